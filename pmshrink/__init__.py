@@ -1,0 +1,58 @@
+"""Bayesian shrinkage regression with validated projection predictive selection."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor
+    from pmshrink.evaluation import evaluate
+    from pmshrink.fit import Fit
+    from pmshrink.model import Model
+    from pmshrink.plots import (
+        plot_calibration,
+        plot_coefficients,
+        plot_elbo,
+        plot_path,
+        plot_performance,
+        plot_shrinkage,
+        plot_stability,
+    )
+    from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
+    from pmshrink.results import Submodel
+    from pmshrink.selection import Reference, Selection, project, select
+    from pmshrink.storage import load, save
+
+__version__ = "0.1.0"
+
+# Imported on first use: PyMC, Matplotlib and scikit-learn take seconds to load.
+_HOMES = {
+    "estimators": ["ProjectionSelector", "ShrinkageClassifier", "ShrinkageRegressor"],
+    "evaluation": ["evaluate"],
+    "fit": ["Fit"],
+    "model": ["Model"],
+    "plots": [
+        "plot_calibration",
+        "plot_coefficients",
+        "plot_elbo",
+        "plot_path",
+        "plot_performance",
+        "plot_shrinkage",
+        "plot_stability",
+    ],
+    "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
+    "results": ["Submodel"],
+    "selection": ["Reference", "Selection", "project", "select"],
+    "storage": ["load", "save"],
+}
+__all__ = [name for names in _HOMES.values() for name in names]
+
+
+def __getattr__(name: str) -> Any:
+    for module, names in _HOMES.items():
+        if name in names:
+            return getattr(import_module(f"pmshrink.{module}"), name)
+    raise AttributeError(f"module 'pmshrink' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

@@ -1,0 +1,19 @@
+"""Outcome families. Only a family's own class knows which family it is."""
+
+from pmshrink.families.base import Family
+from pmshrink.families.binomial import Binomial
+from pmshrink.families.gaussian import Gaussian
+from pmshrink.families.negative_binomial import NegativeBinomial
+from pmshrink.families.observations import Observations
+from pmshrink.families.poisson import Poisson
+from pmshrink.options import one_of
+
+FAMILIES: dict[str, Family] = {
+    family.name: family for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())
+}
+
+__all__ = ["FAMILIES", "Family", "Observations", "family_named"]
+
+
+def family_named(name: str) -> Family:
+    return FAMILIES[one_of("family", name, FAMILIES)]

@@ -1,0 +1,106 @@
+"""What every outcome family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+from scipy.optimize import brentq
+
+from pmshrink.arrays import Bools, Floats
+from pmshrink.families.observations import Observations
+
+# From a submodel's linear predictor (draws x rows) and KL (draws) to its dispersion (draws).
+type DispersionProjector = Callable[[Floats, Floats], Floats | None]
+
+
+@dataclass(frozen=True)
+class Family(ABC):
+    """A likelihood with its link. Arrays broadcast; `eta` includes the offset."""
+
+    name: ClassVar[str]
+    dispersion_name: ClassVar[str | None] = None
+    #: What exp(coefficient) is, where it means something.
+    ratio_name: ClassVar[str | None] = None
+    #: The linear predictor's left-hand side in a printed equation.
+    link_label: ClassVar[str]
+    #: The likelihood's name in `_proj.pyx`; None where least squares is the projection.
+    kernel_case: ClassVar[str | None]
+    #: Whether the outcome is events in trials: it then has an AUC, and folds are stratified.
+    classifies: ClassVar[bool] = False
+
+    @abstractmethod
+    def mean(self, eta: Floats) -> Floats:
+        """The mean outcome per trial."""
+
+    @abstractmethod
+    def link(self, mu: Floats) -> Floats:
+        """The inverse of `mean`."""
+
+    @abstractmethod
+    def log_density(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> Floats:
+        """The log density of one copy of a row, with all constants."""
+
+    @abstractmethod
+    def sample(
+        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
+    ) -> Floats:
+        """Outcomes, in the shape of `eta`."""
+
+    @abstractmethod
+    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+        """`s^2`: one observation's variance on the link scale. Takes arrays or tensors."""
+
+    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:  # noqa: B027
+        """Refuse finite values that the family can't produce."""
+
+    def outcome_unit(self, obs: Observations) -> float:
+        """The unit of the linear predictor: 1, unless it is in the outcome's own units."""
+        return 1.0
+
+    def standardized(self, obs: Observations, unit: float) -> tuple[Observations, float]:
+        """The outcome that samplers see, and the shift that it takes out of the intercept."""
+        return obs, 0.0
+
+    def null_intercept(self, obs: Observations) -> float:
+        """The intercept-only fit: the intercept at which the fitted mean is the observed one."""
+        target = float(self.link(np.array(obs.mean)))
+        offset = obs.offset[obs.mass > 0]
+        share = obs.mass[obs.mass > 0] / obs.mass.sum()
+        if np.ptp(offset) == 0:
+            return target - float(offset[0])
+        return float(
+            brentq(
+                lambda intercept: share @ self.mean(intercept + offset) - obs.mean,
+                target - offset.max() - 1,
+                target - offset.min() + 1,
+            )
+        )
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        """A sentence for the summary where the posterior mean `eta` shows a wrong family."""
+        return None
+
+    def cluster_dispersion(
+        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
+    ) -> Floats | None:
+        """Each cluster's dispersion, from its members' `shares` (clusters x draws).
+
+        `spread()` is the variance of the means within each cluster, averaged over rows.
+        """
+        return None
+
+    def dispersion_projector(
+        self, mu: Floats, dispersion: Floats | None, share: Floats
+    ) -> DispersionProjector:
+        """Prepare to project the dispersion of draws with means `mu`, at row weights `share`."""
+        return lambda eta, kl: None
+
+
+def refuse_values(bad: Bools, y: Floats, name: str, rule: str) -> None:
+    if bad.any():
+        shown = ", ".join(f"{value:g}" for value in np.unique(y[bad])[:5])
+        raise ValueError(f"The outcome {name!r} {rule}, but it holds {shown}.")

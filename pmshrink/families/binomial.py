@@ -1,0 +1,43 @@
+"""Events in trials, with the logit link."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import expit, gammaln, logit
+
+from pmshrink.arrays import Floats
+from pmshrink.families.base import Family, refuse_values
+
+
+class Binomial(Family):
+    name = "binomial"
+    ratio_name = "odds ratio"
+    link_label = "log odds"
+    kernel_case = "logistic"
+    classifies = True
+
+    def mean(self, eta: Floats) -> Floats:
+        return expit(eta)
+
+    def link(self, mu: Floats) -> Floats:
+        return logit(mu)
+
+    def log_density(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> Floats:
+        ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+        # No term is positive, so nothing cancels at extreme eta.
+        wrong_side = y * np.minimum(eta, 0) - (trials - y) * np.maximum(eta, 0)
+        return ways + wrong_side - trials * np.log1p(np.exp(-np.abs(eta)))
+
+    def sample(
+        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
+    ) -> Floats:
+        return rng.binomial(np.asarray(trials, np.int64), expit(eta)).astype(float)
+
+    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+        return 1 / (mean * (1 - mean))
+
+    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
+        rule = "must be 0 or 1" if np.all(trials == 1) else "must count successes, from 0 to trials"
+        refuse_values((y < 0) | (y > trials) | (y != np.round(y)), y, name, rule)

@@ -1,0 +1,64 @@
+"""Continuous outcomes, with the identity link."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+from pmshrink.families.base import DispersionProjector, Family
+from pmshrink.families.observations import Observations
+
+
+class Gaussian(Family):
+    name = "gaussian"
+    dispersion_name = "sigma"
+    link_label = "mean"
+    kernel_case = None
+
+    def mean(self, eta: Floats) -> Floats:
+        return eta
+
+    def link(self, mu: Floats) -> Floats:
+        return mu
+
+    def log_density(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> Floats:
+        assert dispersion is not None
+        return -0.5 * ((y - eta) / dispersion) ** 2 - np.log(np.sqrt(2 * np.pi) * dispersion)
+
+    def sample(
+        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
+    ) -> Floats:
+        assert dispersion is not None
+        return eta + dispersion * rng.standard_normal(eta.shape)
+
+    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+        return dispersion**2
+
+    def outcome_unit(self, obs: Observations) -> float:
+        centred = obs.y - obs.offset - self.null_intercept(obs)
+        return float(np.sqrt(np.average(centred**2, weights=obs.weights)))
+
+    def standardized(self, obs: Observations, unit: float) -> tuple[Observations, float]:
+        shift = self.null_intercept(obs)
+        y = (obs.y - obs.offset - shift) / unit
+        return replace(obs, y=y, offset=np.zeros(len(obs))), shift
+
+    def null_intercept(self, obs: Observations) -> float:
+        return float(np.average(obs.y - obs.offset, weights=obs.weights))
+
+    def cluster_dispersion(
+        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
+    ) -> Floats:
+        assert dispersion is not None
+        return np.sqrt(shares @ dispersion**2 + spread())
+
+    def dispersion_projector(
+        self, mu: Floats, dispersion: Floats | None, share: Floats
+    ) -> DispersionProjector:
+        assert dispersion is not None
+        # kl = log(sigma_proj / sigma)
+        return lambda eta, kl: dispersion * np.exp(kl)

@@ -1,0 +1,57 @@
+"""Overdispersed counts, with the log link and variance mu + mu^2 / phi."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from pmshrink.arrays import Floats
+from pmshrink.families.base import DispersionProjector
+from pmshrink.families.observations import Observations
+from pmshrink.families.phi_projection import PhiProjector
+from pmshrink.families.poisson import Poisson
+
+
+class NegativeBinomial(Poisson):
+    """A Poisson whose rate is multiplied by a gamma variable of mean 1 and shape `phi`."""
+
+    name = "negative_binomial"
+    dispersion_name = "phi"
+    kernel_case = "negative_binomial"
+
+    def log_density(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> Floats:
+        assert dispersion is not None
+        log_odds = eta - np.log(dispersion)
+        # betaln stays accurate at a huge phi, where a difference of gammaln does not.
+        ways = -betaln(y + 1, dispersion) - np.log(y + dispersion)
+        return ways - y * np.logaddexp(0, -log_odds) - dispersion * np.logaddexp(0, log_odds)
+
+    def sample(
+        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
+    ) -> Floats:
+        assert dispersion is not None
+        with np.errstate(divide="ignore"):  # at a small phi the gamma can underflow to 0
+            frailty = np.log(rng.gamma(dispersion, 1 / dispersion, size=eta.shape))
+        return super().sample(eta + frailty, None, trials, rng)
+
+    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+        return 1 / mean + 1 / dispersion
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> None:
+        return None
+
+    def cluster_dispersion(
+        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
+    ) -> Floats:
+        assert dispersion is not None
+        return 1 / (shares @ (1 / dispersion))
+
+    def dispersion_projector(
+        self, mu: Floats, dispersion: Floats | None, share: Floats
+    ) -> DispersionProjector:
+        assert dispersion is not None
+        projector = PhiProjector(mu, dispersion, share)
+        return lambda eta, kl: projector.project(np.exp(eta))

@@ -1,0 +1,68 @@
+"""The negative binomial `phi` closest in KL to a reference draw, with the means fixed.
+
+For a submodel with means `m`, the expected log density has this slope in its shape `a`:
+
+    E[digamma(y + a) - digamma(a)] - log(1 + mu / a)  +  log(1 + d) - d,   d = (mu - m) / (a + m)
+
+The first part is a Laplace transform of the reference's generating function, so it needs no sum
+over counts, which may reach millions. It is 0 at `a = phi`. The second is never positive, so the
+root lies at or below `phi`.
+"""
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+
+_NODE_SPACING = 0.4  # in log t; the trapezoid rule's error is about exp(-pi^2 / spacing)
+_SMALLEST_SHAPE = 1e-6
+_TOLERANCE = 1e-7  # in log(phi)
+_MAX_STEPS = 100  # bisection alone needs under 40
+
+
+class PhiProjector:
+    """Holds the part of the slope that depends on the reference alone."""
+
+    def __init__(self, mu: Floats, phi: Floats, share: Floats) -> None:
+        self._mu, self._phi, self._share = mu, phi, share
+        # Below the first node the integrand falls as t^2; past the last, exp(-a t) is 0.
+        first = 1e-6 / max(mu.max(), phi.max(), 1.0)
+        self._nodes = np.exp(np.arange(np.log(first), np.log(40 / _SMALLEST_SHAPE), _NODE_SPACING))
+        self._integrand = np.empty((len(phi), len(self._nodes)))
+        shape = phi[:, None]
+        for column, t in enumerate(self._nodes):
+            decay = -np.expm1(-t)
+            spread_out = -np.expm1(-shape * np.log1p(mu * (decay / shape))) @ share
+            at_the_mean = -np.expm1(-mu * t) @ share
+            self._integrand[:, column] = _NODE_SPACING * (spread_out * t / decay - at_the_mean)
+
+    def project(self, means: Floats) -> Floats:
+        """Newton's method on log(a), kept inside a bracket."""
+        high = np.log(self._phi)
+        low = np.minimum(np.log(_SMALLEST_SHAPE), high)
+        gap = (self._mu - means) / np.maximum(means, self._mu).clip(min=1e-300)
+        guess = np.maximum(-np.log(1 / self._phi + gap**2 @ self._share), low)
+        todo = np.arange(len(guess))
+        for _ in range(_MAX_STEPS):
+            here = guess[todo]
+            slope, curvature = self._slope(np.exp(here), means[todo], todo)
+            low[todo] = np.where(slope > 0, here, low[todo])
+            high[todo] = np.where(slope > 0, high[todo], here)
+            with np.errstate(divide="ignore", invalid="ignore"):
+                # The slope falls like 1 / a^2; Newton does better on a^2 times it.
+                newton = here - slope / (curvature + 2 * slope)
+            inside = (newton >= low[todo]) & (newton <= high[todo])
+            guess[todo] = np.where(inside, newton, (low[todo] + high[todo]) / 2)
+            todo = todo[np.abs(guess[todo] - here) > _TOLERANCE]
+            if not len(todo):
+                return np.exp(guess)
+        raise RuntimeError(f"The projection of phi did not converge for {len(todo)} draws.")
+
+    def _slope(self, shape: Floats, means: Floats, draws: np.ndarray) -> tuple[Floats, Floats]:
+        """The slope at `shape`, and its derivative in log(shape)."""
+        a, mu = shape[:, None], self._mu[draws]
+        terms = np.exp(-a * self._nodes) * self._integrand[draws]
+        d = (mu - means) / (a + means)
+        log_ratio = np.log1p(np.abs(mu - means) / (a + np.minimum(mu, means))) * np.sign(d)
+        slope = terms.sum(axis=1) + (log_ratio - d) @ self._share
+        curvature = (d**2 / (a + mu)) @ self._share - terms @ self._nodes
+        return slope, shape * curvature

@@ -1,0 +1,58 @@
+"""Counts, with the log link."""
+
+from typing import Any
+
+import numpy as np
+from scipy.special import gammaln
+from scipy.stats import chi2
+
+from pmshrink.arrays import Floats
+from pmshrink.families.base import Family, refuse_values
+from pmshrink.families.observations import Observations
+
+_LARGEST_RATE = 1e18  # NumPy's Poisson generator refuses rates near 2^63
+
+
+class Poisson(Family):
+    name = "poisson"
+    ratio_name = "rate ratio"
+    link_label = "log rate"
+    kernel_case = "poisson"
+
+    def mean(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def log_density(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> Floats:
+        return y * eta - np.exp(eta) - gammaln(y + 1)
+
+    def sample(
+        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
+    ) -> Floats:
+        rate = np.exp(eta)
+        counts = rng.poisson(np.minimum(rate, _LARGEST_RATE))
+        return np.where(rate > _LARGEST_RATE, rate, counts)
+
+    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+        return 1 / mean
+
+    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
+        rule = "must hold counts: whole numbers from 0 up"
+        refuse_values((y < 0) | (y != np.round(y)), y, name, rule)
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        mu = np.exp(eta)
+        pearson = obs.weights @ ((obs.y - mu) ** 2 / mu)
+        freedom = max(obs.weights.sum() - parameters, 1)
+        # Both large and unlikely by chance: either alone raises false alarms.
+        if pearson < 1.5 * freedom or chi2.sf(pearson, freedom) > 0.001:
+            return None
+        return (
+            f"The counts are overdispersed: their variance is {pearson / freedom:.1f} times what "
+            "a Poisson model allows, so its intervals are too narrow. "
+            'Use family="negative_binomial".'
+        )

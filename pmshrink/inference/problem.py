@@ -1,0 +1,76 @@
+"""What a sampler is given, and what it returns. Both are on the standardized scale."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmshrink.arrays import Bools, Floats
+from pmshrink.families import Family, Observations
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from pmshrink.priors import Prior
+
+
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """A regression, ready to sample: no column is constant and no row has weight 0."""
+
+    #: Rows x columns, centred by `obs.mass`, without an intercept column.
+    X: Floats
+    penalized: Bools
+    obs: Observations
+    family: Family
+    prior: "Prior"
+    #: The intercept is Normal(intercept_mean, unpenalized_sd).
+    intercept_mean: float
+    #: Unpenalized coefficients are Normal(0, unpenalized_sd).
+    unpenalized_sd: float
+    #: A Gaussian `sigma` is half-t(3, sigma_scale).
+    sigma_scale: float
+    #: Added to a log-likelihood of `obs`, this gives that of the outcome in the user's units.
+    log_jacobian: float = 0.0
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The options that every method takes."""
+
+    draws: int
+    chains: int
+    seed: int
+    progress: bool
+    n_jobs: int
+    #: A refit for validation: it needs only coefficients and dispersion, at an ESS of 100.
+    refit: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Posterior:
+    """Draws; every array starts with chains x draws."""
+
+    intercept: Floats
+    #: ... x columns of the problem.
+    coefficients: Floats
+    dispersion: Floats | None
+    #: ... x penalized columns: the prior variances `v_j`, infinite under a flat prior.
+    variances: Floats
+    #: The prior's sampled scalars by name, such as `tau`, `slab` (that is, `c`) and `R2`.
+    scales: dict[str, Floats]
+    #: ArviZ's `sample_stats`. Always holds `lp`, the log density for the outcome in user's units.
+    stats: dict[str, np.ndarray]
+    #: Whether the draws are from an approximation; R-hat then means nothing.
+    approximate: bool = False
+    #: The method's own findings: numbers, strings, arrays and data frames.
+    diagnostics: dict[str, Any] = field(default_factory=dict)
+    #: Lines for the summary's header, by label.
+    facts: dict[str, str] = field(default_factory=dict)
+    #: Sentences for the summary that are no cause for alarm.
+    notes: tuple[str, ...] = ()
+    #: What went wrong that R-hat and ESS don't show, a sentence each with what to do.
+    trouble: tuple[str, ...] = ()
+    #: What to do about a high R-hat or a low ESS under this method.
+    mixing_advice: str = ""
+    elbo: "pd.DataFrame | None" = None

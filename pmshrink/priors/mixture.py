@@ -1,0 +1,22 @@
+"""A prior written as a scale mixture of normals, for samplers that need no PyMC model."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class ScaleMixture:
+    """`beta_j ~ Normal(0, sqrt(v_j))`, with `1 / v_j = 1 / c^2 + 1 / (tau * lambda_j)^2`."""
+
+    #: `lambda_j` is 1, or `lambda_j^2 ~ Exponential(mean 2)`, or `lambda_j ~ half-t(local_df, 1)`.
+    local: Literal["constant", "exponential", "half_t"]
+    local_df: float = 1.0
+    #: A fixed `tau`, or None for `tau ~ half-t(global_df, scale)`.
+    tau: float | None = None
+    global_df: float = 1.0
+    #: That scale is `global_scale`, times the noise scale `s` if `follows_noise`.
+    global_scale: float = 1.0
+    follows_noise: bool = False
+    #: `c^2 ~ slab_scale^2 * InverseGamma(slab_df / 2, slab_df / 2)`, or None for an infinite `c`.
+    slab_scale: float | None = None
+    slab_df: float = 4.0
