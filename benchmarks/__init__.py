@@ -1,0 +1,1 @@
+"""Speed and honesty benchmarks. Run each as `python -m benchmarks.NAME`."""

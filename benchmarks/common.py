@@ -1,0 +1,27 @@
+"""Data and timing for the benchmarks."""
+
+import os
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import pandas as pd
+
+DATA = Path(os.environ.get("PMSHRINK_DATA", Path(__file__).resolve().parents[2] / "shared/data"))
+
+
+def load(name: str) -> tuple[pd.DataFrame, pd.Series]:
+    """The predictors and outcome of a public data set in `DATA`."""
+    paths = sorted(DATA.glob(f"{name}.csv*"))
+    if not paths:
+        raise SystemExit(f"{name}.csv is not in {DATA}. Set PMSHRINK_DATA to its folder.")
+    table = pd.read_csv(paths[0])
+    outcome = table.pop("siri" if name == "bodyfat" else "y")
+    return table, outcome
+
+
+def timed[T](job: Callable[[], T]) -> tuple[float, T]:
+    """Wall-clock seconds, and the result."""
+    start = time.perf_counter()
+    result = job()
+    return time.perf_counter() - start, result

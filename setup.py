@@ -1,0 +1,36 @@
+"""Builds the compiled kernels; everything else is in pyproject.toml."""
+
+from glob import glob
+from pathlib import Path
+
+import numpy
+from Cython.Build import cythonize
+from setuptools import Extension, setup
+
+# -O3 is repeated because a user's CFLAGS replaces Python's. No -ffast-math: it drops NaN checks
+# and turns on flush-to-zero for the whole thread. No -march: the instruction set is chosen at
+# run time, so that a wheel is portable.
+FLAGS = ["-O3", "-ffp-contract=fast", "-fno-math-errno", "-Wno-psabi"]
+NUMPY = Path(numpy.get_include())
+
+EXTENSIONS = [
+    Extension(
+        "pmshrink._proj",
+        ["pmshrink/_proj.pyx", "pmshrink/simd/baseline.c", "pmshrink/simd/avx2.c"],
+        depends=sorted(glob("pmshrink/simd/*.h")),
+        extra_compile_args=FLAGS,
+    ),
+    Extension(
+        "pmshrink._gibbs",
+        ["pmshrink/_gibbs.pyx"],
+        depends=sorted(glob("pmshrink/gibbs_moves/*")),
+        include_dirs=[str(NUMPY)],
+        library_dirs=[str(NUMPY.parents[1] / "random" / "lib")],
+        libraries=["npyrandom", "m"],
+        define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
+        extra_compile_args=FLAGS,
+    ),
+]
+
+if __name__ == "__main__":
+    setup(ext_modules=cythonize(EXTENSIONS))
