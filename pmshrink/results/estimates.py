@@ -1,0 +1,130 @@
+"""What a fit and a submodel both offer."""
+
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.arrays import Floats
+from pmshrink.design import Design, Outcome
+from pmshrink.options import flag, one_of
+from pmshrink.results.predictions import Predictor
+from pmshrink.results.tables import central_intervals, column_sds
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from statsmodels.iolib.summary import Summary
+
+
+class Estimates(Predictor, ABC):
+    """Draws of a regression's coefficients, in the user's units.
+
+    Every frame and series is a fresh copy, so changing one changes no result.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        outcome: Outcome,
+        coefficients: Floats,
+        dispersion: Floats | None,
+        column_sd: Floats,
+    ) -> None:
+        super().__init__(design, outcome, coefficients, dispersion)
+        self._column_sd = column_sd
+
+    @property
+    def draws(self) -> pd.DataFrame:
+        """A row per draw, chain after chain, and a column per coefficient, ``Intercept`` first."""
+        index = pd.RangeIndex(len(self._coefficients), name="draw")
+        return pd.DataFrame(self._coefficients, index=index, columns=self._names, copy=True)
+
+    @property
+    def params(self) -> pd.Series:
+        """The coefficients' posterior means."""
+        return pd.Series(self._coefficients.mean(axis=0), index=self._names, name="mean")
+
+    @property
+    def bse(self) -> pd.Series:
+        """The coefficients' posterior SDs."""
+        return pd.Series(column_sds(self._coefficients), index=self._names, name="sd")
+
+    @property
+    def dispersion(self) -> pd.Series | None:
+        """Draws of ``sigma`` or ``phi``; None for a family that has neither."""
+        if self._dispersion is None:
+            return None
+        index = pd.RangeIndex(len(self._dispersion), name="draw")
+        return pd.Series(self._dispersion, index, name=self.family.dispersion_name, copy=True)
+
+    @property
+    def column_sd(self) -> pd.Series:
+        """The SD of each coefficient's column in the training rows."""
+        return pd.Series(self._column_sd, index=self._names[1:], name="sd", copy=True)
+
+    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+        """Central posterior intervals of the coefficients.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``lower`` and ``upper``, with a row per coefficient.
+        """
+        ends = central_intervals(self._coefficients, alpha)
+        return pd.DataFrame(ends, index=self._names, columns=["lower", "upper"])
+
+    def effects(
+        self, per: str = "unit", exponentiate: bool = False, *, alpha: float = 0.05
+    ) -> pd.DataFrame:
+        """The effect of a step in each column, with its interval.
+
+        Parameters
+        ----------
+        per : {"unit", "sd"}
+            A step of 1, or of the column's SD in the training rows. The second puts all
+            columns on one scale, a factor's 0/1 indicators too. No row can move by the SD of an
+            indicator, so report a level's effect per unit: that is its contrast with the
+            reference level.
+        exponentiate : bool
+            Give odds ratios (binomial) or rate ratios (counts).
+        alpha : float
+            The probability outside each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``estimate`` (the posterior mean, or its exponential), ``lower``, ``upper``
+            and ``step``, with a row per coefficient other than the intercept.
+        """
+        one_of("per", per, ("unit", "sd"))
+        if flag("exponentiate", exponentiate) and self.family.ratio_name is None:
+            raise ValueError(
+                f"exponentiate=True gives odds or rate ratios, which a {self.family.name} model "
+                "doesn't have: its effects are differences in the outcome's own units."
+            )
+        step = self._column_sd if per == "sd" else np.ones_like(self._column_sd)
+        values = np.column_stack([self.params, self.conf_int(alpha)])[1:] * step[:, None]
+        if exponentiate:
+            with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
+                values = np.exp(values)
+        table = pd.DataFrame(values, index=self._names[1:], columns=["estimate", "lower", "upper"])
+        return table.assign(step=step.copy())
+
+    @property
+    @abstractmethod
+    def idata(self) -> "xr.DataTree":
+        """The draws, for ArviZ."""
+
+    @abstractmethod
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """Tables and notes that print as text, HTML, LaTeX or CSV."""
+
+    @property
+    def _names(self) -> list[str]:
+        return ["Intercept", *self.design.column_names]

@@ -1,0 +1,49 @@
+"""Draws as an ArviZ `DataTree`. Arrays are taken as they are, so callers pass copies."""
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmshrink import __version__
+from pmshrink.arrays import Floats
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+SAMPLE_DIMS = ("chain", "draw")
+
+# A variable's dimensions and values, by its name.
+type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
+
+
+def coefficient_variables(
+    coefficients: Floats, dispersion_name: str | None, dispersion: Floats | None
+) -> Variables:
+    """Copies of draws in the user's units, given as chains x draws (x 1 + columns)."""
+    variables: Variables = {"Intercept": (SAMPLE_DIMS, coefficients[..., 0].copy())}
+    # ArviZ fails on a variable without values.
+    if coefficients.shape[-1] > 1:
+        variables["coefficients"] = ((*SAMPLE_DIMS, "column"), coefficients[..., 1:].copy())
+    if dispersion_name is not None and dispersion is not None:
+        variables[dispersion_name] = (SAMPLE_DIMS, dispersion.copy())
+    return variables
+
+
+def data_tree(
+    groups: Mapping[str, Variables], labels: Mapping[str, Sequence[Any] | np.ndarray]
+) -> "xr.DataTree":
+    """A group for each entry. A dimension without `labels` is numbered from 0."""
+    import xarray as xr
+
+    attrs = {"inference_library": "pmshrink", "inference_library_version": __version__}
+    datasets = {}
+    for name, variables in groups.items():
+        dataset = xr.Dataset(variables, attrs=attrs)
+        datasets[name] = dataset.assign_coords(
+            {
+                dim: np.array(labels[str(dim)]) if dim in labels else np.arange(size)
+                for dim, size in dataset.sizes.items()
+            }
+        )
+    return xr.DataTree.from_dict(datasets)

@@ -1,0 +1,196 @@
+"""Predictions from draws of the coefficients, a block of rows at a time."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from pmshrink.arrays import Floats, blocks
+from pmshrink.design import Design, Outcome, as_frame
+from pmshrink.families import Family, Observations
+from pmshrink.memory import require_memory
+from pmshrink.options import Seed, fraction, generator, one_of
+
+KINDS = ("link", "mean", "outcome")
+
+
+class Predictor:
+    """A design with draws of its coefficients, in the user's units."""
+
+    def __init__(
+        self, design: Design, outcome: Outcome, coefficients: Floats, dispersion: Floats | None
+    ) -> None:
+        self.design = design
+        self.outcome = outcome
+        #: Draws x (1 + columns), the intercept first.
+        self._coefficients = coefficients
+        self._dispersion = dispersion
+
+    @property
+    def family(self) -> Family:
+        """The outcome's family."""
+        return self.outcome.family
+
+    def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
+        """The posterior mean outcome of each row.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict. Columns are found by name, and others are ignored.
+        offset, trials : column name, array or number, optional
+            By default, the columns named at fitting. A model with an offset needs one.
+
+        Returns
+        -------
+        pandas.Series
+            Under the index of `new`. For a binomial outcome it is the event's probability,
+            times the trials where there are any.
+        """
+        table = as_frame(new)
+        obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
+        means = np.empty(len(table))
+        for rows, eta in self._linear_predictor(table, obs):
+            means[rows] = obs.trials[rows] * self.family.mean(eta).mean(axis=1)
+        return pd.Series(means, index=table.index, name=self.outcome.name)
+
+    def predict_draws(
+        self,
+        new: Any,
+        kind: str = "mean",
+        seed: Seed = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """Each row's prediction under each draw.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict.
+        kind : {"mean", "link", "outcome"}
+            The mean outcome, the linear predictor with its offset, or a simulated outcome.
+        seed : int or numpy.random.Generator, optional
+            Repeats simulated outcomes.
+        offset, trials : column name, array or number, optional
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows x draws, under the index of `new`.
+        """
+        one_of("kind", kind, KINDS)
+        rng, table, draws = generator(seed), as_frame(new), len(self._coefficients)
+        require_memory(
+            len(table) * draws,
+            f"Predicting {len(table):,} rows under {draws:,} draws",
+            "Pass fewer rows at a time, or use predict() or predict_interval().",
+        )
+        obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
+        values = np.empty((len(table), draws))
+        for rows, eta in self._linear_predictor(table, obs):
+            values[rows] = self._on_scale(kind, eta, obs.trials[rows], rng)
+        columns = pd.RangeIndex(draws, name="draw")
+        return pd.DataFrame(values, index=table.index, columns=columns, copy=False)
+
+    def predict_interval(
+        self,
+        new: Any,
+        alpha: float = 0.05,
+        kind: str = "outcome",
+        seed: Seed = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> pd.DataFrame:
+        """A central interval for each row.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict.
+        alpha : float
+            The probability outside the interval.
+        kind : {"outcome", "mean", "link"}
+            An interval for a new outcome, for its mean (such as an event's probability), or
+            for the linear predictor. Intervals for counts end on whole numbers.
+        seed : int or numpy.random.Generator, optional
+            Repeats the simulated outcomes behind an interval of kind ``"outcome"``.
+        offset, trials : column name, array or number, optional
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``lower`` and ``upper``, under the index of `new`.
+        """
+        one_of("kind", kind, KINDS)
+        tail = fraction("alpha", alpha) / 2
+        rng, table = generator(seed), as_frame(new)
+        obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
+        ends = np.empty((len(table), 2))
+        for rows, eta in self._linear_predictor(table, obs):
+            values = self._on_scale(kind, eta, obs.trials[rows], rng)
+            # Interpolating between two outcomes could give one that can't occur.
+            method: Any = "inverted_cdf" if kind == "outcome" else "linear"
+            ends[rows] = np.quantile(values, [tail, 1 - tail], axis=1, method=method).T
+        return pd.DataFrame(ends, index=table.index, columns=["lower", "upper"])
+
+    def log_density(
+        self, new: Any, y: Any = None, *, offset: Any = None, trials: Any = None
+    ) -> pd.Series:
+        """The log of the posterior mean density of each row's outcome.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to score.
+        y : column name or array, optional
+            Their outcomes. By default, the column named at fitting.
+        offset, trials : column name, array or number, optional
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.Series
+            Under the index of `new`, for one copy of each row: weights play no part.
+        """
+        table = as_frame(new)
+        obs = self.outcome.read(table, y=y, offset=offset, trials=trials, need_y=True)
+        totals = np.empty(len(table))
+        for rows, eta in self._linear_predictor(table, obs):
+            totals[rows] = logsumexp(self._log_likelihood(obs.take(rows), eta), axis=1)
+        densities = totals - np.log(len(self._coefficients))
+        return pd.Series(densities, index=table.index, name="log_density")
+
+    def _linear_predictor(
+        self, table: pd.DataFrame, obs: Observations
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows, each with its linear predictor as rows x draws."""
+        draws, columns = self._coefficients.shape
+        # Coding a table has a cost per call, so its blocks are as large as its own size allows.
+        for coded in blocks(len(table), columns):
+            X = self.design.matrix(table.iloc[coded])
+            for part in blocks(len(X), draws):
+                rows = slice(coded.start + part.start, coded.start + part.stop)
+                yield rows, self._eta(X[part], obs.offset[rows])
+
+    def _eta(self, X: Floats, offset: Floats) -> Floats:
+        eta = X @ self._coefficients[:, 1:].T
+        eta += self._coefficients[:, 0]
+        eta += offset[:, None]
+        return eta
+
+    def _log_likelihood(self, obs: Observations, eta: Floats) -> Floats:
+        return self.family.log_density(obs.y[:, None], eta, self._dispersion, obs.trials[:, None])
+
+    def _on_scale(self, kind: str, eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
+        if kind == "link":
+            return eta
+        if kind == "mean":
+            return trials[:, None] * self.family.mean(eta)
+        return self.family.sample(eta, self._dispersion, trials[:, None], rng)

@@ -1,0 +1,155 @@
+"""A reference model's draws, projected onto some of its terms."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+from pmshrink.design import Design, Outcome
+from pmshrink.options import whole_number
+from pmshrink.results.escaping import for_text
+from pmshrink.results.estimates import Estimates
+from pmshrink.results.figures import significant, to_precision
+from pmshrink.results.inference_data import coefficient_variables, data_tree
+from pmshrink.results.report import make_summary
+from pmshrink.results.tables import column_sds, estimate_table, outcome_facts
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from statsmodels.iolib.summary import Summary
+
+_LINE = 100
+_PROJECTED = (
+    "These intervals are projected from the reference model's draws. They are not those of a "
+    "refit to these terms, and a coefficient takes in the effects of the left-out terms that are "
+    "correlated with it."
+)
+
+
+class Submodel(Estimates):
+    """A reference model projected onto some terms, draw by draw.
+
+    It comes from :func:`pmshrink.project` or :meth:`pmshrink.Selection.submodel`, predicts from
+    its own columns alone, and prints as its equation. Its intervals are projected: they are not
+    those of a model refitted to these terms.
+
+    Attributes
+    ----------
+    kl : float
+        The KL divergence from the reference, in nats per observation, averaged over draws.
+    forced : tuple of str
+        The terms that every submodel of its search holds.
+    """
+
+    def __init__(
+        self,
+        design: Design,
+        outcome: Outcome,
+        coefficients: Floats,
+        dispersion: Floats | None,
+        column_sd: Floats,
+        *,
+        kl: float,
+        forced: tuple[str, ...],
+        origin: object = None,
+    ) -> None:
+        # Copied, since a view would keep alive the whole array of a selection's path.
+        super().__init__(
+            design,
+            outcome,
+            np.array(coefficients, float),
+            None if dispersion is None else np.array(dispersion, float),
+            np.array(column_sd, float),
+        )
+        self.kl = float(kl)
+        self.forced = tuple(forced)
+        self.origin = origin
+
+    @property
+    def terms(self) -> list[str]:
+        """The names of the terms, in order, without the forced ones."""
+        return [term.name for term in self.design.terms if term.name not in self.forced]
+
+    @property
+    def size(self) -> int:
+        """The number of terms beyond the intercept and the forced ones."""
+        return len(self.terms)
+
+    @property
+    def idata(self) -> "xr.DataTree":
+        """The projected draws for ArviZ, as one chain."""
+        dispersion = None if self._dispersion is None else self._dispersion[None]
+        variables = coefficient_variables(
+            self._coefficients[None], self.family.dispersion_name, dispersion
+        )
+        return data_tree({"posterior": variables}, {"column": self.design.column_names})
+
+    def equation(self, digits: int = 4) -> str:
+        """The linear predictor at the coefficients' means, on one line.
+
+        Parameters
+        ----------
+        digits : int
+            Significant digits of each coefficient. More are shown where rounding to these
+            would be large beside the coefficient's SD.
+
+        Returns
+        -------
+        str
+            Such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
+        """
+        return " ".join(self._equation_parts(whole_number("digits", digits)))
+
+    def summary(self, alpha: float = 0.05) -> "Summary":
+        """The coefficients' means, SDs and projected intervals, with the equation.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside each interval.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
+        """
+        facts = outcome_facts(self.outcome) | {
+            "Size": str(self.size),
+            "Draws": str(len(self._coefficients)),
+            "KL from the reference": significant(self.kl),
+        }
+        if self.forced:
+            facts["Forced terms"] = ", ".join(self.forced)
+        tables = [estimate_table(self._coefficients, self._names, alpha)]
+        if self._dispersion is not None:
+            name = str(self.family.dispersion_name)
+            tables.append(estimate_table(self._dispersion[:, None], [name], alpha))
+        return make_summary("Projected submodel", facts, tables, [self.equation(), _PROJECTED])
+
+    def __repr__(self) -> str:
+        first, *parts = map(for_text, self._equation_parts(4))
+        lines = [first]
+        for part in parts:
+            if len(lines[-1]) + len(part) < _LINE:
+                lines[-1] += f" {part}"
+            else:
+                lines.append(f"    {part}")
+        return "\n".join(lines)
+
+    def _equation_parts(self, digits: int) -> list[str]:
+        means, sds = self._coefficients.mean(axis=0), column_sds(self._coefficients)
+        intercept, *slopes = (
+            _rounded(mean, sd, digits) for mean, sd in zip(means, sds, strict=True)
+        )
+        event = "" if self.outcome.event in (None, 1) else f" = {self.outcome.event}"
+        parts = [f"{self.family.link_label}({self.outcome.name}{event}) = {intercept}"]
+        for slope, name in zip(slopes, self.design.column_names, strict=True):
+            parts.append(f"{'-' if slope[0] == '-' else '+'} {slope.lstrip('-')} * {name}")
+        return [*parts, "+ offset"] if self.outcome.has_offset else parts
+
+
+def _rounded(mean: float, sd: float, digits: int) -> str:
+    text = significant(mean, digits)
+    if abs(float(text) - mean) > sd / 10 > 0:
+        return to_precision([mean], sd)[0].text
+    return text
