@@ -1,7 +1,7 @@
 """Draws as an ArviZ `DataTree`. Arrays are taken as they are, so callers pass copies."""
 
-from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -31,19 +31,16 @@ def coefficient_variables(
 
 
 def data_tree(
-    groups: Mapping[str, Variables], labels: Mapping[str, Sequence[Any] | np.ndarray]
+    groups: Mapping[str, Variables], coords: Mapping[str, tuple[str, np.ndarray]]
 ) -> "xr.DataTree":
-    """A group for each entry. A dimension without `labels` is numbered from 0."""
+    """A group for each entry, with those `coords` (dimension and values) that it can use."""
     import xarray as xr
 
     attrs = {"inference_library": "pmshrink", "inference_library_version": __version__}
     datasets = {}
     for name, variables in groups.items():
         dataset = xr.Dataset(variables, attrs=attrs)
-        datasets[name] = dataset.assign_coords(
-            {
-                dim: np.array(labels[str(dim)]) if dim in labels else np.arange(size)
-                for dim, size in dataset.sizes.items()
-            }
-        )
+        numbered = {dim: np.arange(size) for dim, size in dataset.sizes.items()}
+        given = {coord: entry for coord, entry in coords.items() if entry[0] in dataset.dims}
+        datasets[name] = dataset.assign_coords(numbered | given)
     return xr.DataTree.from_dict(datasets)

@@ -82,7 +82,8 @@ class Submodel(Estimates):
         variables = coefficient_variables(
             self._coefficients[None], self.family.dispersion_name, dispersion
         )
-        return data_tree({"posterior": variables}, {"column": self.design.column_names})
+        names = np.array(self.design.column_names, dtype=object)
+        return data_tree({"posterior": variables}, {"column": ("column", names)})
 
     def equation(self, digits: int = 4) -> str:
         """The linear predictor at the coefficients' means, on one line.

@@ -1,0 +1,236 @@
+"""A fitted model."""
+
+import warnings
+from copy import deepcopy
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.arrays import Floats, Ints
+from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
+from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.options import Seed, flag, fraction, generator, whole_number
+from pmshrink.results.estimates import Estimates
+from pmshrink.results.fit_idata import fit_tree
+from pmshrink.results.fit_summary import fit_summary, prior_label
+from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out, unreliable_warning
+from pmshrink.results.shrinkage import kappa_blocks
+
+if TYPE_CHECKING:
+    import xarray as xr
+    from statsmodels.iolib.summary import Summary
+
+    from pmshrink.model import Model
+    from pmshrink.selection import Reference
+
+
+class Fit(Estimates):
+    """The posterior of a :class:`pmshrink.Model`, in the user's units.
+
+    It comes from :meth:`pmshrink.Model.fit`.
+
+    Attributes
+    ----------
+    model : Model
+        The model, with its training rows.
+    method : str
+        The method that drew from the posterior; never ``"auto"``.
+    """
+
+    def __init__(
+        self,
+        model: "Model",
+        posterior: Posterior,
+        *,
+        method: str,
+        settings: Settings,
+        options: dict[str, Any],
+    ) -> None:
+        coefficients, dispersion = model.to_user_units(posterior)
+        super().__init__(
+            model.dataset.design,
+            model.dataset.outcome,
+            coefficients.reshape(-1, coefficients.shape[-1]),
+            None if dispersion is None else dispersion.ravel(),
+            model.scaling.sd,
+        )
+        self.model = model
+        self.posterior = posterior
+        self.method = method
+        self.settings = settings
+        self.options = options
+
+    @property
+    def kappa(self) -> pd.Series:
+        """Each penalized coefficient's posterior mean shrinkage factor.
+
+        It is 0 where the prior leaves the coefficient alone, as a flat prior does, and 1 where
+        it is shrunk to 0, as a constant column's is.
+        """
+        names = [self.design.column_names[j] for j in np.flatnonzero(self.model.penalized)]
+        return pd.Series(self._kappa, index=names, name="kappa", copy=True)
+
+    @property
+    def diagnostics(self) -> dict[str, Any]:
+        """How well the method worked, by name.
+
+        Beside the method's own entries it holds ``effective_coefficients`` (the sum of
+        ``1 - kappa``) and ``trouble`` (a sentence for each problem). Markov chains add
+        ``max_rhat``, ``min_ess_bulk`` and ``min_ess_tail``, and NUTS adds ``divergences``.
+        """
+        return deepcopy(self._diagnostics)
+
+    @property
+    def elbo(self) -> pd.DataFrame:
+        """An ADVI fit's history, with columns ``run``, ``iteration``, ``elbo`` and ``elbo_se``."""
+        if self.posterior.elbo is None:
+            raise NoElboError(
+                f"A fit by {self.method!r} has no ELBO. Fit with method='advi' or "
+                "'fullrank_advi', or compare models by loo()."
+            )
+        return self.posterior.elbo.copy()
+
+    @cached_property
+    def idata(self) -> "xr.DataTree":
+        """The draws, the sampler's statistics and the outcome, for ArviZ. See `to_idata`."""
+        return self.to_idata()
+
+    def to_idata(
+        self, *, log_likelihood: bool = False, posterior_predictive: bool = False, seed: Seed = None
+    ) -> "xr.DataTree":
+        """A new ArviZ ``DataTree``, with pointwise draws on request.
+
+        Variables are in the user's units, unless their names end in ``_standardized``. With
+        either option, a row of whole-number weight appears once for each copy.
+
+        Parameters
+        ----------
+        log_likelihood : bool
+            Add each training row's log-likelihood under each draw.
+        posterior_predictive : bool
+            Add a replicated outcome for each training row under each draw.
+        seed : int or numpy.random.Generator, optional
+            Repeats the replicated outcomes.
+
+        Returns
+        -------
+        xarray.DataTree
+        """
+        return fit_tree(
+            self,
+            log_likelihood=flag("log_likelihood", log_likelihood),
+            posterior_predictive=flag("posterior_predictive", posterior_predictive),
+            rng=generator(seed),
+        )
+
+    def loo(self, *, progress: bool = False) -> Any:
+        """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
+
+        Under whole-number weights it leaves out one copy of a row, and equals the result for
+        the expanded table. Under fractional weights it leaves out whole rows, and multiplies
+        each row's score by its weight.
+
+        Parameters
+        ----------
+        progress : bool
+            Show a progress bar.
+
+        Returns
+        -------
+        arviz_stats.utils.ELPDData
+            With pointwise values, ready for ``arviz.compare``.
+
+        Warns
+        -----
+        UserWarning
+            Where a Pareto k is too high, or the posterior is approximate.
+        """
+        dataset = self.model.dataset
+        result = leave_one_out(
+            dataset,
+            lambda rows: self._log_likelihood(dataset.obs.take(rows), self._training_eta(rows)),
+            len(self._coefficients),
+            flag("progress", progress),
+        )
+        if self.posterior.approximate:
+            result.warning = True
+            warnings.warn(APPROXIMATE_WARNING, stacklevel=2)
+        elif result.warning:
+            warnings.warn(unreliable_warning(result), stacklevel=2)
+        return result
+
+    def summary(self, alpha: float = 0.05, *, max_rows: int | None = 60) -> "Summary":
+        """Each coefficient's mean, SD, interval, ESS, R-hat and kappa, with notes on the fit.
+
+        Parameters
+        ----------
+        alpha : float
+            The probability outside each interval.
+        max_rows : int or None
+            The most coefficients to show beside the intercept. Of more, the unpenalized ones
+            and the largest per SD are shown. None shows all.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
+        """
+        limit = None if max_rows is None else whole_number("max_rows", max_rows)
+        return fit_summary(self, fraction("alpha", alpha), limit)
+
+    def as_reference(self) -> "Reference":
+        """This fit as the reference model of a projection or a selection."""
+        from pmshrink.refit import reference_of
+
+        return reference_of(self)
+
+    def __repr__(self) -> str:
+        draws, columns = self._coefficients.shape
+        return (
+            f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.model.prior)}, "
+            f"{columns:,} coefficients, {draws:,} draws by {self.method}>"
+        )
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Everything else is derived from these, and as large again.
+        build = partial(
+            type(self), method=self.method, settings=self.settings, options=self.options
+        )
+        return build, (self.model, self.posterior)
+
+    @cached_property
+    def _kappa(self) -> Floats:
+        sampled = np.flatnonzero(self.model.sampled[self.model.penalized])
+        means = np.ones(np.count_nonzero(self.model.penalized))
+        for part, draws in kappa_blocks(self.model.problem, self.posterior):
+            means[sampled[part]] = draws.mean(axis=(0, 1))
+        return means
+
+    @cached_property
+    def _diagnostics(self) -> dict[str, Any]:
+        posterior = self.posterior
+        found = dict(posterior.diagnostics)
+        if not posterior.approximate:
+            scalars = [posterior.intercept, posterior.dispersion, *posterior.scales.values()]
+            parts = [draws[..., None] for draws in scalars if draws is not None]
+            bulk, tail, rhat = np.hstack(
+                [ess_and_rhat(x) for x in [*parts, posterior.coefficients]]
+            )
+            found["max_rhat"] = float(np.fmax.reduce(rhat))
+            found["min_ess_bulk"] = float(np.fmin.reduce(bulk))
+            found["min_ess_tail"] = float(np.fmin.reduce(tail))
+        if "diverging" in posterior.stats:
+            found["divergences"] = int(posterior.stats["diverging"].sum())
+        found["effective_coefficients"] = float(np.sum(1 - self._kappa))
+        found["trouble"] = sampling_trouble(posterior)
+        return found
+
+    def _training_eta(self, rows: Ints) -> Floats:
+        dataset = self.model.dataset
+        return self._eta(dataset.X[rows], dataset.obs.offset[rows])
+
+
+class NoElboError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and tab completion work on any fit."""
