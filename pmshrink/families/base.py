@@ -54,6 +54,42 @@ class Family(ABC):
     def noise_variance(self, mean: Any, dispersion: Any) -> Any:
         """`s^2`: one observation's variance on the link scale. Takes arrays or tensors."""
 
+    @abstractmethod
+    def mean_slope(self, eta: Floats) -> Floats:
+        """The derivative of `mean`."""
+
+    @abstractmethod
+    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        """The outcome's PyMC distribution class, and its arguments."""
+
+    @abstractmethod
+    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+        """`log_density` less `log_constant`, on tensors: the part that samplers differentiate."""
+
+    @abstractmethod
+    def log_constant(self, y: Floats, trials: Floats) -> Floats:
+        """The part of each row's `log_density` that no parameter changes."""
+
+    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
+        """Add the dispersion to the enclosing PyMC model, with one free variable, and return it."""
+        return None
+
+    def free_dispersion(self, dispersion: float) -> float:
+        """That free variable's unconstrained value at this dispersion."""
+        return float(np.log(dispersion))
+
+    def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
+        """`[1 X]` and the outcome, in as few rows as give exactly the same likelihood."""
+        return np.column_stack([np.ones(len(X)), X]), obs
+
+    def open_side(self, obs: Observations) -> Floats:
+        """For each row: 1 or -1 if its likelihood keeps rising with eta that way, else 0."""
+        return np.zeros(len(obs))
+
+    def exact_predictor(self, obs: Observations) -> Floats | None:
+        """The linear predictor, less the offset, at which the likelihood is unbounded, if any."""
+        return None
+
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:  # noqa: B027
         """Refuse finite values that the family can't produce."""
 

@@ -7,6 +7,7 @@ from scipy.special import expit, gammaln, logit
 
 from pmshrink.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
+from pmshrink.families.observations import Observations
 
 
 class Binomial(Family):
@@ -25,7 +26,7 @@ class Binomial(Family):
     def log_density(
         self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
     ) -> Floats:
-        ways = gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+        ways = self.log_constant(y, trials)
         # No term is positive, so nothing cancels at extreme eta.
         wrong_side = y * np.minimum(eta, 0) - (trials - y) * np.maximum(eta, 0)
         return ways + wrong_side - trials * np.log1p(np.exp(-np.abs(eta)))
@@ -37,6 +38,25 @@ class Binomial(Family):
 
     def noise_variance(self, mean: Any, dispersion: Any) -> Any:
         return 1 / (mean * (1 - mean))
+
+    def mean_slope(self, eta: Floats) -> Floats:
+        return expit(eta) * expit(-eta)
+
+    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Binomial, {"n": trials, "logit_p": eta}
+
+    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return y * eta - trials * pt.softplus(eta)
+
+    def log_constant(self, y: Floats, trials: Floats) -> Floats:
+        return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+
+    def open_side(self, obs: Observations) -> Floats:
+        return (obs.y == obs.trials).astype(float) - (obs.y == 0)
 
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
         rule = "must be 0 or 1" if np.all(trials == 1) else "must count successes, from 0 to trials"

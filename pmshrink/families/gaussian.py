@@ -9,6 +9,7 @@ import numpy as np
 from pmshrink.arrays import Floats
 from pmshrink.families.base import DispersionProjector, Family
 from pmshrink.families.observations import Observations
+from pmshrink.triangular import triangular_factor
 
 
 class Gaussian(Family):
@@ -37,6 +38,47 @@ class Gaussian(Family):
 
     def noise_variance(self, mean: Any, dispersion: Any) -> Any:
         return dispersion**2
+
+    def mean_slope(self, eta: Floats) -> Floats:
+        return np.ones_like(eta)
+
+    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Normal, {"mu": eta, "sigma": dispersion}
+
+    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return -0.5 * ((y - eta) / dispersion) ** 2 - pt.log(dispersion)
+
+    def log_constant(self, y: Floats, trials: Floats) -> Floats:
+        return np.full(len(y), -np.log(2 * np.pi) / 2)
+
+    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
+        import pymc as pm
+
+        return pm.HalfStudentT(name, nu=3.0, sigma=sigma_scale)
+
+    def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
+        """The rows of the triangular factor of `[1 X y]`, which has the same sums of squares.
+
+        Only rows are mixed, so each coefficient keeps its meaning.
+        """
+        rows, size = len(X), X.shape[1] + 2
+        if rows <= size:
+            return super().condensed(X, obs)
+        weight = obs.weights.sum() / size
+        root, y = np.sqrt(obs.weights / weight), obs.y - obs.offset
+
+        def read(block: slice) -> Floats:
+            return np.column_stack([np.ones(len(y[block])), X[block], y[block]]) * root[block, None]
+
+        factor = triangular_factor(read, rows, size)
+        return factor[:, :-1], Observations.of(factor[:, -1], np.full(size, weight))
+
+    def exact_predictor(self, obs: Observations) -> Floats:
+        return obs.y - obs.offset
 
     def outcome_unit(self, obs: Observations) -> float:
         centred = obs.y - obs.offset - self.null_intercept(obs)

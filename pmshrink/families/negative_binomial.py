@@ -12,6 +12,9 @@ from pmshrink.families.observations import Observations
 from pmshrink.families.phi_projection import PhiProjector
 from pmshrink.families.poisson import Poisson
 
+# Above this phi, a difference of gammaln loses more digits than Stirling's series does.
+_STIRLING_PHI = 1e4
+
 
 class NegativeBinomial(Poisson):
     """A Poisson whose rate is multiplied by a gamma variable of mean 1 and shape `phi`."""
@@ -39,6 +42,31 @@ class NegativeBinomial(Poisson):
 
     def noise_variance(self, mean: Any, dispersion: Any) -> Any:
         return 1 / mean + 1 / dispersion
+
+    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": dispersion}
+
+    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+        import pytensor.tensor as pt
+
+        phi, total = dispersion, y + dispersion
+        # log(Gamma(y + phi) / Gamma(phi) / phi^y), which tends to 0 as phi grows.
+        rising = pt.switch(
+            phi < _STIRLING_PHI,
+            pt.gammaln(total) - pt.gammaln(phi) - y * pt.log(phi),
+            (total - 0.5) * pt.log1p(y / phi) - y - y / (12 * phi * total),
+        )
+        return rising + y * eta - total * pt.softplus(eta - pt.log(phi))
+
+    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
+        import pymc as pm
+
+        return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
+
+    def free_dispersion(self, dispersion: float) -> float:
+        return float(-np.log(dispersion) / 2)
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> None:
         return None

@@ -40,6 +40,25 @@ class Poisson(Family):
     def noise_variance(self, mean: Any, dispersion: Any) -> Any:
         return 1 / mean
 
+    def mean_slope(self, eta: Floats) -> Floats:
+        return np.exp(eta)
+
+    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.Poisson, {"mu": pm.math.exp(eta)}
+
+    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+        import pytensor.tensor as pt
+
+        return y * eta - pt.exp(eta)
+
+    def log_constant(self, y: Floats, trials: Floats) -> Floats:
+        return -gammaln(y + 1)
+
+    def open_side(self, obs: Observations) -> Floats:
+        return np.where(obs.y == 0, -1.0, 0.0)
+
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
         rule = "must hold counts: whole numbers from 0 up"
         refuse_values((y < 0) | (y != np.round(y)), y, name, rule)

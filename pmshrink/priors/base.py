@@ -1,0 +1,105 @@
+"""What every prior provides."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+from pmshrink.options import positive, suggestion
+from pmshrink.priors.mixture import ScaleMixture
+
+if TYPE_CHECKING:
+    from pmshrink.inference.problem import Problem
+    from pmshrink.priors.site import Site
+
+
+@dataclass(frozen=True)
+class Prior(ABC):
+    """A prior on the penalized coefficients."""
+
+    def build(self, name: str, *, dims: str | Sequence[str], n: float, noise_scale: Any = 1) -> Any:
+        """Add coefficients with this prior to the enclosing PyMC model.
+
+        Parameters
+        ----------
+        name : str
+            The coefficients' name. The prior's other variables start with it: ``beta_tau``.
+        dims : str or sequence of str
+            The coefficients' dimensions, which the model must already have.
+        n : float
+            The number of observations.
+        noise_scale : float or tensor
+            One observation's SD on the link scale: ``sigma`` for a Gaussian outcome, about 2
+            for a balanced binary one.
+
+        Returns
+        -------
+        TensorVariable
+            The coefficients. The default scales suit columns of unit SD.
+        """
+        import pymc as pm
+
+        from pmshrink.priors.site import Site
+
+        model = pm.modelcontext(None)
+        dims = (dims,) if isinstance(dims, str) else tuple(dims or ())
+        if not dims:
+            raise ValueError("dims must name the coefficients' dimension.")
+        for dim in dims:
+            if dim not in model.dim_lengths:
+                raise ValueError(
+                    f"dims names {dim!r}, which is not among the model's coords."
+                    + suggestion(dim, model.dim_lengths)
+                )
+        p = math.prod(int(model.dim_lengths[dim].eval(mode="FAST_COMPILE")) for dim in dims)
+        self.check_count(p)
+        if isinstance(noise_scale, Real):
+            noise_scale = positive("noise_scale", noise_scale)
+        constants = {
+            key: np.float64(value) for key, value in self.constants(p, positive("n", n)).items()
+        }
+        return self.add_to(Site(name, dims, constants, noise_scale))[0]
+
+    @abstractmethod
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        """Add the variables; return the coefficients and their scale.
+
+        This may read only `structure` from the prior, and must take every number from
+        `site.constants`: one compiled model serves all priors of the same structure.
+        """
+
+    @abstractmethod
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        """The numbers that `add_to` reads, for `p` coefficients and `n` observations."""
+
+    @property
+    def structure(self) -> Hashable:
+        """Equal for priors whose variables differ in their constants alone."""
+        return type(self)
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture | None:
+        """This prior as a global-local mixture of normals, if it is one."""
+        return None
+
+    def variances(self, scale: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
+        """Draws of `v_j`, from draws of what `add_to` returned."""
+        return scale**2
+
+    def check_count(self, p: int) -> None:  # noqa: B027
+        """Refuse a number of coefficients that the prior's settings rule out."""
+
+    def check_constant(self, columns: Sequence[str]) -> None:  # noqa: B027
+        """Refuse penalized columns that never vary, if the prior can't hold them at 0."""
+
+    def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:  # noqa: B027
+        """Refuse data that leave the posterior improper. `columns` are the penalized ones."""
+
+    def _validate(self, check: Callable[[str, object], float], *names: str) -> None:
+        """Check these fields, and keep them as plain floats."""
+        for name in names:
+            object.__setattr__(self, name, check(name, getattr(self, name)))

@@ -1,0 +1,66 @@
+"""No prior on the coefficients, and the checks that the data can do without one."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NoReturn
+
+import numpy as np
+
+from pmshrink.priors.base import Prior
+from pmshrink.priors.identification import dependent_columns, separating_columns
+
+if TYPE_CHECKING:
+    from pmshrink.inference.problem import Problem
+    from pmshrink.priors.site import Site
+
+_NAMES_SHOWN = 8
+
+
+@dataclass(frozen=True)
+class Flat(Prior):
+    """No prior on the coefficients: the plain regression to compare with.
+
+    It is refused where the data leave a coefficient unbounded: constant, collinear or too many
+    columns, and separated outcomes. Its ELBO is not comparable with other priors'.
+    """
+
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        return {}
+
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        import pymc as pm
+
+        return pm.Flat(site.name, dims=site.dims), np.inf
+
+    def check_constant(self, columns: Sequence[str]) -> None:
+        if columns:
+            _refuse(f"these columns are constant: {_listed(columns)}")
+
+    def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:
+        X, obs = problem.X[:, problem.penalized], problem.obs
+        rows, count = X.shape
+        if count >= rows:
+            _refuse(f"{count} columns and an intercept are too many for {rows} rows")
+        X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
+        if found := dependent_columns(X):
+            _refuse(f"these columns are collinear: {_listed([columns[j] for j in found])}")
+        if found := separating_columns(X, problem.family.open_side(obs)):
+            _refuse(
+                "these columns separate the outcome, predicting some rows perfectly as their "
+                f"coefficients grow without limit: {_listed([columns[j] for j in found])}"
+            )
+        exact = problem.family.exact_predictor(obs)
+        if exact is not None and dependent_columns(np.column_stack([X, exact / exact.std()])):
+            _refuse(f"the {count} columns fit the outcome exactly, leaving no noise to estimate")
+
+
+def _listed(names: Sequence[str]) -> str:
+    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
+    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
+
+
+def _refuse(reason: str) -> NoReturn:
+    raise ValueError(
+        f"With Flat() the posterior is improper, because {reason}. Remove columns, or use a "
+        "shrinkage prior such as RegularizedHorseshoe()."
+    )

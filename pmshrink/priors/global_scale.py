@@ -1,0 +1,117 @@
+"""Priors with a global scale `tau`, and the two that have no other."""
+
+from abc import abstractmethod
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+from pmshrink.options import positive
+from pmshrink.priors.base import Prior
+from pmshrink.priors.mixture import ScaleMixture
+
+if TYPE_CHECKING:
+    from pmshrink.priors.site import Site
+
+
+@dataclass(frozen=True)
+class GlobalScalePrior(Prior):
+    """A prior whose `tau` is fixed, or half-t."""
+
+    tau: float | None = field(default=None, kw_only=True)
+
+    @abstractmethod
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture: ...
+
+    @property
+    def follows_noise(self) -> bool:
+        """Whether the scale of `tau` is a multiple of the noise scale."""
+        return False
+
+    @property
+    def structure(self) -> Hashable:
+        return type(self), self.tau is None, self.follows_noise
+
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        mixture = self.scale_mixture(p, n)
+        if mixture.tau is not None:
+            return {"tau": mixture.tau}
+        return {"global_scale": mixture.global_scale, "global_df": mixture.global_df}
+
+    def _add_tau(self, site: "Site") -> Any:
+        if self.tau is not None:
+            return site.constants["tau"]
+        scale = site.constants["global_scale"]
+        if self.follows_noise:
+            scale = site.noise_scale * scale
+        return site.report("tau", site.half_t("tau_raw", site.constants["global_df"]) * scale)
+
+    def _refuse_together(self, given: list[str]) -> None:
+        if len(given) > 1:
+            raise ValueError(
+                f"{' and '.join(given)} each set the global scale. Give only one of them."
+            )
+
+
+@dataclass(frozen=True)
+class _OneScalePrior(GlobalScalePrior):
+    global_scale: float = 1.0
+
+    def __post_init__(self) -> None:
+        self._validate(positive, "global_scale")
+        if self.tau is not None:
+            self._validate(positive, "tau")
+            self._refuse_together(["tau"] if self.global_scale == 1 else ["tau", "global_scale"])
+
+
+@dataclass(frozen=True)
+class Ridge(_OneScalePrior):
+    """Normal coefficients with one shared scale: for many small effects.
+
+    ``beta_j ~ Normal(0, tau)`` and ``tau ~ half-Cauchy(global_scale)``.
+
+    Parameters
+    ----------
+    global_scale : float
+        The scale of the prior on ``tau``.
+    tau : float, optional
+        Fixes ``tau``, in place of ``global_scale``.
+    """
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture:
+        return ScaleMixture("constant", tau=self.tau, global_scale=self.global_scale)
+
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        tau = self._add_tau(site)
+        return site.scaled(tau), tau
+
+
+@dataclass(frozen=True)
+class Lasso(_OneScalePrior):
+    """Laplace coefficients with one shared scale: the Bayesian lasso.
+
+    ``beta_j ~ Laplace(0, tau)`` and ``tau ~ half-Cauchy(global_scale)``.
+
+    Parameters
+    ----------
+    global_scale : float
+        The scale of the prior on ``tau``.
+    tau : float, optional
+        Fixes ``tau``, in place of ``global_scale``.
+    """
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture:
+        return ScaleMixture("exponential", tau=self.tau, global_scale=self.global_scale)
+
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        import pymc as pm
+
+        tau = self._add_tau(site)
+        return site.scaled(tau, pm.Laplace), tau
+
+    def variances(self, scale: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
+        # Given beta and tau, tau^2 / v is inverse Gaussian. The floor keeps its mean finite.
+        size = np.maximum(np.abs(coefficients) / scale, 1e-8)
+        return scale**2 / rng.wald(1 / size, 1.0)

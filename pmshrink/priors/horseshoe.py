@@ -1,0 +1,123 @@
+"""The horseshoe, and the regularized horseshoe of Piironen and Vehtari (2017)."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
+
+from pmshrink.options import positive
+from pmshrink.priors.global_scale import GlobalScalePrior
+from pmshrink.priors.mixture import ScaleMixture
+
+if TYPE_CHECKING:
+    from pmshrink.priors.site import Site
+
+
+@dataclass(frozen=True)
+class Horseshoe(GlobalScalePrior):
+    """A few large effects among many near zero, with no limit on the large ones.
+
+    ``beta_j ~ Normal(0, tau * lambda_j)``, ``lambda_j ~ half-t(local_df, 1)`` and
+    ``tau ~ half-t(global_df, tau0)``. Give at most one of ``expected_nonzero``,
+    ``global_scale`` and ``tau``.
+
+    Parameters
+    ----------
+    expected_nonzero : float, optional
+        A guess ``p0`` at how many of the ``p`` penalized columns matter; by default
+        ``min(5, p / 2)``. It sets ``tau0 = p0 / (p - p0) * s / sqrt(n)``, with ``s`` the noise
+        scale.
+    global_scale : float, optional
+        ``tau0`` itself.
+    global_df, local_df : float
+        Degrees of freedom; 1 is the half-Cauchy.
+    tau : float, optional
+        Fixes ``tau``.
+    """
+
+    expected_nonzero: float | None = None
+    global_scale: float | None = None
+    global_df: float = 1.0
+    local_df: float = 1.0
+
+    def __post_init__(self) -> None:
+        choices = ("tau", "global_scale", "expected_nonzero")
+        given = [name for name in choices if getattr(self, name) is not None]
+        self._validate(positive, *given, "global_df", "local_df")
+        self._refuse_together(given)
+
+    @property
+    def follows_noise(self) -> bool:
+        return self.tau is None and self.global_scale is None
+
+    def check_count(self, p: int) -> None:
+        if self.expected_nonzero is not None and self.expected_nonzero >= p:
+            raise ValueError(
+                f"expected_nonzero must be below the number of penalized columns that vary, "
+                f"which is {p}, not {self.expected_nonzero:g}."
+            )
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture:
+        nonzero = self.expected_nonzero or min(5, p / 2)
+        # Columns can turn constant in a fold of cross-validation, leaving no more than the guess.
+        zero = p - nonzero if nonzero < p else 0.5
+        return ScaleMixture(
+            "half_t",
+            local_df=self.local_df,
+            tau=self.tau,
+            global_df=self.global_df,
+            global_scale=self.global_scale or nonzero / zero / math.sqrt(n),
+            follows_noise=self.follows_noise,
+        )
+
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        return super().constants(p, n) | {"local_df": self.local_df}
+
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        scale = self._add_scale(site)
+        return site.scaled(scale), scale
+
+    def _add_scale(self, site: "Site") -> Any:
+        tau = self._add_tau(site)
+        return site.half_t("lambda", site.constants["local_df"], site.dims) * tau
+
+
+@dataclass(frozen=True)
+class RegularizedHorseshoe(Horseshoe):
+    """A horseshoe whose large effects have a Student-t prior: the default.
+
+    ``beta_j ~ Normal(0, sqrt(v_j))`` with ``1 / v_j = 1 / c^2 + 1 / (tau * lambda_j)^2`` and
+    ``c^2 ~ slab_scale^2 * InverseGamma(slab_df / 2, slab_df / 2)``. The slab ``c`` keeps
+    coefficients finite where the data don't, as with separated classes.
+
+    Parameters
+    ----------
+    expected_nonzero, global_scale, global_df, local_df, tau
+        As for :class:`Horseshoe`.
+    slab_scale : float
+        The scale of the effects that escape shrinkage.
+    slab_df : float
+        The degrees of freedom of their Student-t prior.
+    """
+
+    slab_scale: float = 2.0
+    slab_df: float = 4.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._validate(positive, "slab_scale", "slab_df")
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture:
+        mixture = super().scale_mixture(p, n)
+        return replace(mixture, slab_scale=self.slab_scale, slab_df=self.slab_df)
+
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        return super().constants(p, n) | {"slab_scale": self.slab_scale, "slab_df": self.slab_df}
+
+    def _add_scale(self, site: "Site") -> Any:
+        import pymc as pm
+
+        unbounded = super()._add_scale(site)
+        shape = site.constants["slab_df"] / 2
+        variance = pm.InverseGamma(site.label("slab_raw"), shape, shape)
+        slab = site.report("slab", pm.math.sqrt(variance) * site.constants["slab_scale"])
+        return unbounded / pm.math.sqrt(1 + (unbounded / slab) ** 2)

@@ -1,0 +1,71 @@
+"""Directions in which a likelihood never falls. Columns must have about unit size."""
+
+import numpy as np
+from scipy.linalg import solve_triangular
+from scipy.optimize import linprog
+
+from pmshrink.arrays import Floats
+from pmshrink.triangular import triangular_factor
+
+_COLLINEAR = 1e-7  # the share of a column outside the span of the others, as in R's lm
+_NEGLIGIBLE = 1e-6  # ten times the LP solver's tolerance
+_ROWS_PER_COLUMN = 5  # rows added to the LP at a time
+
+
+def dependent_columns(X: Floats) -> list[int]:
+    """The first set of columns that is linearly dependent, with an intercept; empty if none."""
+    rows, count = X.shape
+    factor = triangular_factor(lambda block: _with_ones(X[block]), rows, count + 1)
+    outside = np.zeros(count + 1)
+    outside[: len(factor)] = np.abs(np.diag(factor)) / np.sqrt(rows)
+    if outside.min() > _COLLINEAR:
+        return []
+    last = int(np.argmax(outside <= _COLLINEAR))
+    recipe = solve_triangular(factor[:last, :last], factor[:last, last])[1:]
+    return [*np.flatnonzero(np.abs(recipe) > _NEGLIGIBLE).tolist(), last - 1]
+
+
+def separating_columns(X: Floats, side: Floats) -> list[int]:
+    """Columns that move some rows to their open `side` and none against it; empty if none can.
+
+    A row of side 0 must not move at all. The linear program starts with a few rows and adds those
+    that its answer violates, as a few rows per column nearly always settle it.
+    """
+    if not side.any():
+        return []
+    gain = np.append(side.mean(), side @ X / len(X))
+    batch = _ROWS_PER_COLUMN * len(gain)
+    active = np.arange(0, len(X), max(1, len(X) // batch))
+    while True:
+        direction = _best_direction(_with_ones(X[active]), side[active], gain)
+        if gain @ direction < _NEGLIGIBLE:
+            return []
+        move = direction[0] + X @ direction[1:]
+        violation = np.where(side == 0, np.abs(move), -side * move)
+        violation[active] = 0
+        worst = np.argsort(-violation)[:batch]
+        worst = worst[violation[worst] > _NEGLIGIBLE / 10]
+        if not len(worst):
+            return np.flatnonzero(np.abs(direction[1:]) > _NEGLIGIBLE).tolist()
+        active = np.append(active, worst)
+
+
+def _best_direction(rows: Floats, side: Floats, gain: Floats) -> Floats:
+    """Maximize the gain over directions of unit L1 norm, which favours few columns."""
+    both_signs = np.hstack([rows, -rows])
+    pinned = side == 0
+    against = -side[~pinned, None] * both_signs[~pinned]
+    result = linprog(
+        np.append(-gain, gain),
+        A_ub=np.vstack([against, np.ones(2 * len(gain))]),
+        b_ub=np.append(np.zeros(len(against)), 1.0),
+        A_eq=both_signs[pinned],
+        b_eq=np.zeros(pinned.sum()),
+    )
+    if not result.success:
+        raise RuntimeError(f"The check for separation failed: {result.message}")
+    return result.x[: len(gain)] - result.x[len(gain) :]
+
+
+def _with_ones(X: Floats) -> Floats:
+    return np.column_stack([np.ones(len(X)), X])

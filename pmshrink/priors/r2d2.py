@@ -1,0 +1,55 @@
+"""A prior on the share of variance explained, and on how the columns divide it."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from pmshrink.options import fraction, positive
+from pmshrink.priors.base import Prior
+
+if TYPE_CHECKING:
+    from pmshrink.priors.site import Site
+
+
+@dataclass(frozen=True)
+class R2D2(Prior):
+    """A Beta prior on R², divided among the columns by a Dirichlet.
+
+    ``beta_j ~ Normal(0, sqrt(v_j))`` with ``v_j = s^2 * share_j * R2 / (1 - R2)``, where ``s``
+    is the noise scale.
+
+    Parameters
+    ----------
+    mean_r2 : float
+        The prior mean of R², between 0 and 1.
+    precision : float
+        How sure that guess is: ``R2 ~ Beta(mean_r2 * precision, (1 - mean_r2) * precision)``.
+    concentration : float
+        ``share ~ Dirichlet(concentration)``. Smaller values give R² to fewer columns.
+    """
+
+    mean_r2: float = 0.5
+    precision: float = 2.0
+    concentration: float = 0.5
+
+    def __post_init__(self) -> None:
+        self._validate(fraction, "mean_r2")
+        self._validate(positive, "precision", "concentration")
+
+    def constants(self, p: int, n: float) -> dict[str, float]:
+        return {
+            "explained": self.mean_r2 * self.precision,
+            "unexplained": (1 - self.mean_r2) * self.precision,
+            "concentration": self.concentration,
+        }
+
+    def add_to(self, site: "Site") -> tuple[Any, Any]:
+        import pymc as pm
+
+        constants = site.constants
+        r2 = pm.Beta(site.label("R2"), constants["explained"], constants["unexplained"])
+        site.report("R2", r2)
+        # Normalized gammas are Dirichlet. They keep one variable per column, and work for one.
+        parts = pm.Gamma(site.label("share_raw"), constants["concentration"], 1.0, dims=site.dims)
+        unit = site.noise_scale * pm.math.sqrt(r2 / (1 - r2) / parts.sum())
+        scale = pm.math.sqrt(parts) * unit
+        return site.scaled(scale), scale
