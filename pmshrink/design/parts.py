@@ -1,0 +1,177 @@
+"""One side of a term: a number, a basis or a factor, with what it learnt in training."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.arrays import Bools, Floats, Ints
+from pmshrink.design.columns import distinct, holds_numbers, is_categorical, label_of
+from pmshrink.design.expressions import Expression
+from pmshrink.design.frames import listed, positions_of
+from pmshrink.design.screening import folded, screen_labels
+from pmshrink.design.syntax import Factor
+from pmshrink.options import suggestion
+
+_SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    expression: Expression
+    #: A factor's levels, the reference first; None for numbers.
+    levels: tuple[str, ...] | None
+    #: Training means of the columns, or shares of the levels. They stand in at gaps.
+    means: tuple[float, ...]
+    state: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def learn(cls, factor: Factor, frame: pd.DataFrame, mass: Floats, notes: list[str]) -> Self:
+        """Decide what the factor is, from rows that all have positive mass."""
+        expression = with_text(factor.expression, frame)
+        state: dict[str, Any] = {}
+        if expression.is_column:
+            column = frame[expression.variables[0]]
+            is_factor = factor.declared or is_categorical(column) or bool(expression.text)
+            if is_factor:
+                notes.extend(screen_labels(column, factor.declared))
+        else:
+            for name in expression.text:
+                notes.extend(screen_labels(frame[name]))
+            values, whole = expression.evaluate(frame, state, mass)
+            is_factor = factor.declared or values.dtype.kind != "f"
+            if not whole.any() or (is_factor and values.ndim > 1):
+                raise ValueError(f"{expression.label} gives no usable column.")
+            column = pd.Series(values if is_factor else [], name=expression.label)
+        levels = _levels(column, factor) if is_factor else None
+        return cls(expression, levels, (), state).relearn(frame, mass)
+
+    def relearn(self, frame: pd.DataFrame, mass: Floats) -> Self:
+        """The same columns, with state and means from the rows of positive mass."""
+        state: dict[str, Any] = {}
+        if self.levels is not None:
+            codes = self._codes(frame, state, mass, average_unseen=False)
+            totals = np.bincount(codes[codes >= 0], mass[codes >= 0], len(self.levels))
+            means = totals / totals.sum() if totals.any() else np.array(self.means)
+        else:
+            values, whole = self.expression.evaluate(frame, state, mass)
+            means = np.average(values.reshape(len(values), -1), axis=0, weights=mass[whole])
+        return replace(self, means=tuple(means.tolist()), state=state)
+
+    def suffixes(self, full: bool) -> list[str]:
+        if self.levels is None:
+            width = len(self.means)
+            return [""] if width == 1 else [f"[{column + 1}]" for column in range(width)]
+        if full or len(self.levels) == 1:
+            return [f"[{level}]" for level in self.levels]
+        return [f"[T.{level}]" for level in self.levels[1:]]
+
+    def columns(self, frame: pd.DataFrame, full: bool, average_unseen: bool) -> Floats:
+        """Rows x columns, with the training means at gaps. `full` keeps the reference level."""
+        means = np.array(self.means)
+        if self.levels is None:
+            values, whole = self.expression.evaluate(frame, self.state)
+            out = np.tile(means, (len(frame), 1))
+            out[whole] = values.reshape(-1, len(means))
+            return out
+        codes = self._codes(frame, self.state, None, average_unseen)
+        known: Bools = (codes >= 0) & (means[codes] > 0)
+        out = np.zeros((len(frame), len(means)))
+        out[known, codes[known]] = 1
+        out[~known] = means
+        if full:
+            return out
+        # In a fold without the reference level, the first level present takes its place.
+        out[:, np.argmax(means > 0)] = 0
+        return out[:, 1:] if len(means) > 1 else out
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "expression": self.expression.to_dict(),
+            "levels": None if self.levels is None else list(self.levels),
+            "means": list(self.means),
+            "state": self.state,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            Expression.from_dict(stored["expression"]),
+            None if stored["levels"] is None else tuple(stored["levels"]),
+            tuple(stored["means"]),
+            stored["state"],
+        )
+
+    def _codes(
+        self, frame: pd.DataFrame, state: dict[str, Any], mass: Floats | None, average_unseen: bool
+    ) -> Ints:
+        """Each row's level; -1 at a gap or an unseen level."""
+        assert self.levels is not None
+        if self.expression.is_column:
+            codes, values = distinct(
+                frame.iloc[:, positions_of(frame, self.expression.variables)[0]]
+            )
+        else:
+            computed, whole = self.expression.evaluate(frame, state, mass)
+            codes = np.full(len(frame), -1)
+            codes[whole], values = distinct(pd.Series(computed))
+        labels = [label_of(value) for value in values]
+        found = match_labels(labels, self.levels)
+        unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
+        if unseen:
+            self._check_unseen(unseen, average_unseen)
+        return np.append(found, -1)[codes]
+
+    def _check_unseen(self, unseen: list[str], average_unseen: bool) -> None:
+        assert self.levels is not None
+        name = self.expression.variables[0] if self.expression.is_column else self.expression.label
+        spellings = {folded(level): level for level in self.levels}
+        for label in unseen:
+            # A slip of the keyboard is no new level, and must not get the average effect.
+            if twin := spellings.get(folded(label).removesuffix(".0")):
+                raise ValueError(
+                    f"Column {name!r} has the level {label!r}, which the training rows spell "
+                    f"{twin!r}. Spell them alike."
+                )
+        if not average_unseen:
+            raise ValueError(
+                f"Column {name!r} has the unseen level {listed(unseen)}; the training rows have "
+                f"{listed(self.levels, 10)}.{suggestion(unseen[0], self.levels)} A model made "
+                'with unseen="average" gives new levels the average effect.'
+            )
+
+
+def match_labels(labels: list[str], levels: tuple[str, ...]) -> Ints:
+    """Each label's position among the levels, or -1. True and False also match 1 and 0."""
+    position = {level: at for at, level in enumerate(levels)}
+    found = [position.get(x, position.get(_SYNONYMS.get(x, x), -1)) for x in labels]
+    return np.array(found, np.intp)
+
+
+def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
+    """Fix which variables are labels, so that new data can't change their kind."""
+    text = tuple(name for name in expression.variables if not holds_numbers(frame[name]))
+    return replace(expression, text=text)
+
+
+def _levels(column: pd.Series, factor: Factor) -> tuple[str, ...]:
+    values = distinct(column)[1]
+    if is_categorical(column):
+        values.sort(key=column.cat.categories.get_loc)
+    else:
+        values.sort(key=float if holds_numbers(column) else label_of)
+    levels = list(dict.fromkeys(map(label_of, values)))
+    label = factor.expression.label
+    if factor.levels is not None:
+        if others := [level for level in levels if level not in factor.levels]:
+            raise ValueError(f"{label} leaves out {listed(others)}, which the table holds.")
+        levels.sort(key=factor.levels.index)
+    if factor.reference is not None:
+        if factor.reference not in levels:
+            raise ValueError(
+                f"The reference of {label} is not among its levels: {listed(levels, 10)}."
+            )
+        levels.sort(key=lambda level: level != factor.reference)
+    return tuple(levels)

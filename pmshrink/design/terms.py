@@ -1,0 +1,136 @@
+"""Terms: their names, their lower-order terms and how their factors are coded."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from itertools import combinations, product
+from math import prod
+
+import pandas as pd
+
+from pmshrink.arrays import Floats
+from pmshrink.design.columns import has_number_type, holds_numbers, is_categorical
+from pmshrink.design.expressions import Expression
+from pmshrink.design.formula import Written
+from pmshrink.design.parts import Part
+from pmshrink.design.syntax import Factor, quoted
+from pmshrink.memory import require_memory
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """What a user would name: a numeric column, a whole factor, a spline, an interaction."""
+
+    name: str
+    #: Its coefficients' names: unique in the design, and never "Intercept".
+    columns: tuple[str, ...]
+    #: The table's columns that it reads.
+    variables: tuple[str, ...]
+    #: The names of its lower-order terms that are in the design.
+    parents: tuple[str, ...] = ()
+    #: The parts that it multiplies, by number, each with whether it keeps its reference level.
+    #: Empty for a numeric column that is used as it stands.
+    recipe: tuple[tuple[int, bool], ...] = field(default=(), repr=False)
+
+
+def build_terms(
+    written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
+) -> tuple[list[Term], dict[int, Part]]:
+    typed = {name for name, dtype in frame.dtypes.items() if has_number_type(dtype)}
+    builder = _Builder(written, frame, mass, notes)
+    terms = []
+    for factors in written:
+        name = factors[0]
+        if (
+            len(factors) == 1
+            and isinstance(name, str)
+            and (name in typed or _is_plain(frame[name]))
+        ):
+            terms.append(Term(name, (name,), (name,)))
+        else:
+            terms.append(builder.term(factors))
+    terms = _with_unique_names(terms)
+    if any(len(factors) > 1 for factors in written):
+        terms = _with_parents(terms, written)
+    return terms, builder.parts
+
+
+def _is_plain(column: pd.Series) -> bool:
+    return not is_categorical(column) and holds_numbers(column)
+
+
+class _Builder:
+    def __init__(
+        self, written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
+    ) -> None:
+        self.frame, self.mass, self.notes = frame, mass, notes
+        self.present = {frozenset(factors) for factors in written} | {frozenset()}
+        self.numbers: dict[str | Factor, int] = {}
+        self.parts: dict[int, Part] = {}
+
+    def term(self, factors: Written) -> Term:
+        numbers = [self._number(factor) for factor in factors]
+        parts = [self.parts[number] for number in numbers]
+        # As in R: a factor loses its reference level where the term without it stands in.
+        full = [
+            part.levels is not None and frozenset(factors) - {factor} not in self.present
+            for factor, part in zip(factors, parts, strict=True)
+        ]
+        labels = [part.expression.label for part in parts]
+        if len(parts) > 1:
+            labels = [
+                quoted(f) if isinstance(f, str) and ":" in f else label
+                for f, label in zip(factors, labels, strict=True)
+            ]
+        name = ":".join(labels)
+        sides = [
+            [label + suffix for suffix in part.suffixes(keep)]
+            for label, part, keep in zip(labels, parts, full, strict=True)
+        ]
+        if (width := prod(map(len, sides))) > 1000:
+            require_memory(width * len(self.frame), f"The term {name}", "Merge some levels.")
+        columns = [":".join(cell) for cell in product(*sides)]
+        if all(full) and len(columns) > 1:
+            del columns[0]  # the cells add up to the intercept, so the first is the reference
+        variables = dict.fromkeys(v for part in parts for v in part.expression.variables)
+        recipe = tuple(zip(numbers, full, strict=True))
+        return Term(name, tuple(columns), tuple(variables), (), recipe)
+
+    def _number(self, written: str | Factor) -> int:
+        if written not in self.numbers:
+            factor = Factor(Expression.column(written)) if isinstance(written, str) else written
+            self.numbers[written] = number = len(self.parts)
+            self.parts[number] = Part.learn(factor, self.frame, self.mass, self.notes)
+        return self.numbers[written]
+
+
+def _with_unique_names(terms: list[Term]) -> list[Term]:
+    """Put backticks round a column called `Intercept`, or `a:b` beside the interaction."""
+    names = Counter(term.name for term in terms)
+    columns = Counter(column for term in terms for column in term.columns)
+    columns["Intercept"] += 1
+
+    def claim(name: str, taken: Counter[str]) -> str:
+        while taken[name] > 1:
+            taken[name] -= 1
+            name = quoted(name)
+            taken[name] += 1
+        return name
+
+    # Those named after a column of the table give way first.
+    for at in sorted(range(len(terms)), key=lambda at: terms[at].variables != (terms[at].name,)):
+        term = terms[at]
+        if names[term.name] > 1 or any(columns[column] > 1 for column in term.columns):
+            unique = tuple(claim(column, columns) for column in term.columns)
+            terms[at] = replace(term, name=claim(term.name, names), columns=unique)
+    return terms
+
+
+def _with_parents(terms: list[Term], written: Sequence[Written]) -> list[Term]:
+    name_of = {frozenset(f): term.name for f, term in zip(written, terms, strict=True)}
+    for at, factors in enumerate(written):
+        if len(factors) > 1:
+            lower = (frozenset(c) for k in range(1, len(factors)) for c in combinations(factors, k))
+            parents = tuple(name_of[key] for key in lower if key in name_of)
+            terms[at] = replace(terms[at], parents=parents)
+    return terms
