@@ -21,6 +21,7 @@ class Family(ABC):
 
     name: ClassVar[str]
     dispersion_name: ClassVar[str | None] = None
+    dispersion_in_outcome_units: ClassVar[bool] = False
     #: What exp(coefficient) is, where it means something.
     ratio_name: ClassVar[str | None] = None
     #: The linear predictor's left-hand side in a printed equation.
@@ -92,6 +93,12 @@ class Family(ABC):
 
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:  # noqa: B027
         """Refuse finite values that the family can't produce."""
+
+    def check_varies(self, obs: Observations, name: str) -> None:
+        """Refuse rows whose intercept-only fit, which sets the priors' scale, is degenerate."""
+        side = self.open_side(obs)
+        if np.all(side == 1) or np.all(side == -1):
+            raise ValueError(f"The outcome {name!r} is constant in the rows to fit.")
 
     def outcome_unit(self, obs: Observations) -> float:
         """The unit of the linear predictor: 1, unless it is in the outcome's own units."""

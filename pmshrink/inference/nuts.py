@@ -1,0 +1,147 @@
+"""The No-U-Turn sampler, through nutpie."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from pmshrink.inference.parameterization import PARAMETERIZATIONS
+from pmshrink.inference.problem import Posterior, Problem, Settings
+from pmshrink.memory import require_memory
+from pmshrink.options import draw_seed, fraction, one_of, whole_number
+from pmshrink.progress import progress_bar
+
+if TYPE_CHECKING:
+    from pmshrink.inference.density import Density
+
+_MASS_MATRICES = {"diagonal": "diag", "low_rank": "low_rank"}
+_STATS = {
+    "lp": "logp",
+    "diverging": "diverging",
+    "energy": "energy",
+    "step_size": "step_size",
+    "n_steps": "n_steps",
+    "tree_depth": "depth",
+    "reached_max_treedepth": "maxdepth_reached",
+    "acceptance_rate": "mean_tree_accept",
+}
+# Trajectories cut short waste time without biasing anything, so a few are no cause for advice.
+_OFTEN_CUT_SHORT = 0.1
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `Model.fit("nuts")` takes beyond the common settings."""
+
+    tune: int = 1000
+    target_accept: float = 0.99
+    max_treedepth: int = 10
+    mass_matrix: str = "diagonal"
+    parameterization: str = "adaptive"
+
+    def __post_init__(self) -> None:
+        whole_number("tune", self.tune)
+        fraction("target_accept", self.target_accept)
+        whole_number("max_treedepth", self.max_treedepth)
+        one_of("mass_matrix", self.mass_matrix, _MASS_MATRICES)
+        one_of("parameterization", self.parameterization, PARAMETERIZATIONS)
+
+
+def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    parameterization = PARAMETERIZATIONS[options.parameterization]
+    _require_memory(problem, settings, options)
+    from pmshrink.inference.density import Density
+
+    rng = np.random.default_rng(settings.seed)
+    total = settings.chains * (options.tune + settings.draws)
+    # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
+    with progress_bar("NUTS", total, settings.progress) as advance, threadpool_limits(1):
+        density = Density(problem, parameterization)
+        points, stats = _run(density, settings, options, draw_seed(rng), advance)
+    return density.posterior(
+        points,
+        rng,
+        stats=stats,
+        diagnostics={"reached_max_treedepth": int(stats["reached_max_treedepth"].sum())},
+        facts={"Divergences": f"{stats['diverging'].sum():,}"},
+        trouble=_divergences(stats["diverging"], options),
+        mixing_advice=_mixing_advice(problem, stats, settings, options),
+    )
+
+
+def _run(
+    density: "Density", settings: Settings, options: Options, seed: int, advance: Any
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    import nutpie
+
+    from pmshrink.inference.nutpie_model import POINT, nutpie_model
+
+    shown = 0
+
+    def report(chains: list[Any]) -> None:
+        nonlocal shown
+        done = sum(chain.finished_draws for chain in chains)
+        advance(done - shown)
+        shown = done
+
+    # A blocking call would swallow Ctrl-C and return the draws so far.
+    sampler = nutpie.sample(
+        nutpie_model(density),
+        blocking=False,
+        draws=int(settings.draws),
+        tune=int(options.tune),
+        chains=int(settings.chains),
+        cores=min(settings.n_jobs, settings.chains),
+        seed=seed,
+        target_accept=float(options.target_accept),
+        maxdepth=int(options.max_treedepth),
+        adaptation=_MASS_MATRICES[options.mass_matrix],
+        save_warmup=False,
+        progress_bar=False,
+        progress_callback=report if settings.progress else None,
+    )
+    try:
+        trace = sampler.wait()
+    except KeyboardInterrupt:
+        sampler.cancel()
+        raise
+    stats = {name: trace["sample_stats"][theirs].to_numpy() for name, theirs in _STATS.items()}
+    return trace["posterior"][POINT].to_numpy(), stats
+
+
+def _require_memory(problem: Problem, settings: Settings, options: Options) -> None:
+    rows, columns = problem.X.shape
+    draws = settings.chains * (options.tune + settings.draws)
+    # nutpie keeps warm-up too, and copies its trace once. A column has up to three free variables.
+    per_column = 2 + PARAMETERIZATIONS[options.parameterization].split_tails
+    require_memory(
+        2 * draws * (per_column * columns + 20) + 3 * problem.X.size,
+        f"NUTS with {draws:,} draws, warm-up included, on {rows:,} rows and {columns:,} columns",
+        "Lower draws, tune or chains, or use fewer columns.",
+    )
+
+
+def _divergences(diverging: np.ndarray, options: Options) -> tuple[str, ...]:
+    if not diverging.any():
+        return ()
+    stricter = 1 - (1 - options.target_accept) / 5
+    return (
+        f"{diverging.sum():,} of {diverging.size:,} draws diverged, so part of the posterior may "
+        f"be missed. Fit with target_accept={stricter:.10g}, or use a prior with lighter tails, "
+        "such as RegularizedHorseshoe(local_df=3).",
+    )
+
+
+def _mixing_advice(
+    problem: Problem, stats: dict[str, np.ndarray], settings: Settings, options: Options
+) -> str:
+    advice = f"Fit with more draws, such as draws={max(1000, 4 * settings.draws)}."
+    if (share := stats["reached_max_treedepth"].mean()) > _OFTEN_CUT_SHORT:
+        advice += (
+            f" {share:.0%} of the trajectories were cut short, as with nearly collinear columns: "
+            f'try mass_matrix="low_rank" or max_treedepth={options.max_treedepth + 2}.'
+        )
+    if problem.X.shape[1] > problem.X.shape[0]:
+        advice += ' With more columns than rows, method="gibbs" mixes better where it applies.'
+    return advice

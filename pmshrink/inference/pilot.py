@@ -1,0 +1,88 @@
+"""A quick ridge fit. It sets a sampler's units and starting points, and changes no posterior."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+
+from pmshrink.arrays import Floats, blocks
+from pmshrink.families import Observations
+from pmshrink.inference.problem import Problem
+
+_MAX_STEPS = 50
+_SETTLED = 0.01  # nats
+_MAX_COLUMNS = 2000  # beyond this, a Newton step costs as much as hundreds of gradients
+_LOG_DISPERSION_RANGE = (-25.0, 5.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Pilot:
+    """Arrays run over the intercept and then the problem's columns."""
+
+    estimate: Floats
+    #: The likelihood's precision for each coefficient, with the others held fixed.
+    information: Floats
+    dispersion: float | None
+
+
+def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
+    """Fisher scoring on the problem's condensed rows. Wide data get the intercept-only fit."""
+    family, unit = problem.family, problem.family.outcome_unit(problem.obs)
+    centre = np.append(problem.intercept_mean, np.zeros(problem.X.shape[1]))
+    size = np.einsum("i,ij,ij->j", obs.mass, matrix, matrix) / obs.mass.sum()
+    ridge = np.where(
+        np.append(False, problem.penalized), size / unit**2, problem.unpenalized_sd**-2
+    )
+
+    def score(estimate: Floats, eta: Floats, dispersion: float | None) -> float:
+        given = None if dispersion is None else np.array(dispersion)
+        with np.errstate(over="ignore", invalid="ignore"):
+            fit = obs.weights @ family.log_density(obs.y, eta, given, obs.trials)
+        return float(fit - ridge @ (estimate - centre) ** 2 / 2)
+
+    def best_dispersion(estimate: Floats, eta: Floats) -> float | None:
+        if family.dispersion_name is None:
+            return None
+        found = minimize_scalar(
+            lambda log: -score(estimate, eta, unit * np.exp(log)), bounds=_LOG_DISPERSION_RANGE
+        )
+        return unit * float(np.exp(found.x))
+
+    def row_weights(eta: Floats, dispersion: float | None) -> Floats:
+        with np.errstate(divide="ignore", over="ignore"):
+            return obs.mass / family.noise_variance(family.mean(eta), dispersion)
+
+    estimate, eta = centre, matrix @ centre + obs.offset
+    dispersion = best_dispersion(estimate, eta)
+    # With fewer than two rows a column, the fit would take noise for signal.
+    tall = len(centre) <= min(len(problem.X) / 2, _MAX_COLUMNS)
+    for _ in range(_MAX_STEPS if tall else 0):
+        weights, before = row_weights(eta, dispersion), score(estimate, eta, dispersion)
+        gap = (obs.y / obs.trials - family.mean(eta)) / np.maximum(family.mean_slope(eta), 1e-300)
+        gradient = (weights * gap) @ matrix - ridge * (estimate - centre)
+        step = _solve(_gram(matrix, weights) + np.diag(ridge), gradient)
+        move = matrix @ step
+        for length in 0.5 ** np.arange(40):
+            if score(estimate + length * step, eta + length * move, dispersion) > before:
+                estimate, eta = estimate + length * step, eta + length * move
+                break
+        dispersion = best_dispersion(estimate, eta)
+        if score(estimate, eta, dispersion) < before + _SETTLED:
+            break
+    information = np.einsum("i,ij,ij->j", row_weights(eta, dispersion), matrix, matrix)
+    return Pilot(estimate, information, dispersion)
+
+
+def _gram(matrix: Floats, weights: Floats) -> Floats:
+    total = np.zeros((matrix.shape[1], matrix.shape[1]))
+    for block in blocks(*matrix.shape):
+        rows = matrix[block] * np.sqrt(weights[block, None])
+        total += rows.T @ rows
+    return total
+
+
+def _solve(hessian: Floats, gradient: Floats) -> Floats:
+    # Beside very precise data the ridge is lost to rounding; duplicated columns still need one.
+    scale = np.sqrt(np.diag(hessian))
+    balanced = hessian / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
+    return np.linalg.solve(balanced, gradient / scale) / scale

@@ -1,0 +1,78 @@
+"""The PyMC model that users get: the same priors, named columns and an observed outcome."""
+
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pymc as pm
+
+from pmshrink.families import Family, Observations
+from pmshrink.inference.graph import add_parameters, graph_inputs
+from pmshrink.inference.parameterization import Parameterization
+
+if TYPE_CHECKING:
+    from pmshrink.model import Model
+
+
+def user_model(model: "Model") -> pm.Model:
+    problem, units, dataset = model.problem, model.units, model.dataset
+    family, rows = problem.family, np.flatnonzero(dataset.obs.mass > 0)
+    columns = np.array(dataset.design.column_names, dtype=object)[model.sampled]
+    coords = {
+        "row": dataset.index[rows].to_flat_index(),
+        "column": columns,
+        "unpenalized_column": columns[~problem.penalized],
+        "penalized_column": columns[problem.penalized],
+    }
+    rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
+    if model.standardize:
+        rename["beta"] = "beta_standardized"
+        if family.dispersion_in_outcome_units:
+            rename[str(family.dispersion_name)] = f"{family.dispersion_name}_standardized"
+    parameterization = Parameterization()
+    constants = graph_inputs(problem, parameterization).data
+
+    with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
+        parameters = add_parameters(problem, parameterization, constants, rename)
+        dispersion = parameters.dispersion
+        if family.dispersion_name in rename:
+            dispersion = pm.Deterministic(family.dispersion_name, dispersion * units.outcome)
+        level = units.shift + units.outcome * parameters.intercept
+        obs = dataset.obs.take(rows)
+        eta = level + pm.Data("offset", obs.offset, dims="row")
+        if len(columns):
+            both = pm.math.concatenate([parameters.unpenalized, parameters.penalized])
+            order = np.argsort(np.argsort(problem.penalized, kind="stable"))
+            slopes = both[order] * (units.outcome / units.columns)
+            slopes = pm.Deterministic("coefficients", slopes, dims="column")
+            X = pm.Data("X", dataset.X[np.ix_(rows, model.sampled)], dims=("row", "column"))
+            eta += (X - units.centres) @ slopes
+            level -= pm.math.dot(units.centres, slopes)
+        pm.Deterministic("Intercept", level)
+        _observe(family, eta, dispersion, obs)
+    return built
+
+
+def _observe(family: Family, eta: Any, dispersion: Any, obs: Observations) -> None:
+    trials = pm.Data("trials", obs.trials.astype(np.int64), dims="row")
+    kind, arguments = family.distribution(eta, dispersion, trials)
+    if np.all(obs.weights == 1):
+        kind("y", **arguments, observed=obs.y, dims="row")
+        return
+
+    def one_copy(weights: Any, *values_and_size: Any) -> Any:
+        *values, size = values_and_size
+        return kind.dist(**dict(zip(arguments, values, strict=True)), size=size)
+
+    def weighted_logp(y: Any, weights: Any, *values: Any) -> Any:
+        return weights * pm.logp(one_copy(weights, *values, None), y)
+
+    pm.CustomDist(
+        "y",
+        pm.Data("weights", obs.weights, dims="row"),
+        *arguments.values(),
+        dist=one_copy,
+        logp=weighted_logp,
+        dtype=kind.dist(**arguments).dtype,
+        observed=obs.y,
+        dims="row",
+    )
