@@ -36,7 +36,7 @@ def to_precision(values: Sequence[float], sd: float) -> list[Figure]:
     # A spread this small is rounding error about a fixed value.
     if not size * 10.0**-_MOST_DIGITS < sd < math.inf:
         return [Figure(float(value), significant(value)) for value in values]
-    last_digit = _exponent(sd) - 2
+    last_digit = _exponent(float(f"{sd:.2e}")) - 2  # 0.09999 rounds up to 0.100
     if size >= _SMALLEST and (size < _LARGEST or sd < 1000):
         return with_decimals(values, -last_digit)
     return [

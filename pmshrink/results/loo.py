@@ -10,7 +10,7 @@ from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.design import Dataset
 from pmshrink.progress import progress_bar
 from pmshrink.psis import reliable_k, smoothed_weights
-from pmshrink.results.training_rows import Units, row_coordinates
+from pmshrink.results.training_rows import HoldOuts, row_coordinates
 
 APPROXIMATE_WARNING = (
     "This fit's draws only approximate the posterior, so leave-one-out by importance sampling "
@@ -26,28 +26,28 @@ def leave_one_out(
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
-    units = Units.of(dataset.obs.weights)
-    elpd, in_sample, pareto_k = np.empty((3, len(units.rows)))
-    with progress_bar("Leaving out rows", len(units.rows), progress) as advance:
-        for part in blocks(len(units.rows), max(draws, dataset.X.shape[1])):
-            log_lik, weights = log_likelihood(units.rows[part]), units.weights[part]
+    held = HoldOuts.of(dataset.obs.weights)
+    elpd, in_sample, pareto_k = np.empty((3, len(held.rows)))
+    with progress_bar("Leaving out rows", len(held.rows), progress) as advance:
+        for part in blocks(len(held.rows), max(draws, dataset.X.shape[1])):
+            log_lik, weights = log_likelihood(held.rows[part]), held.weights[part]
             log_weights, pareto_k[part] = smoothed_weights(weights[:, None] * log_lik)
             elpd[part] = weights * logsumexp(log_weights + log_lik, axis=1)
             in_sample[part] = weights * (logsumexp(log_lik, axis=1) - np.log(draws))
             advance(len(log_lik))
 
-    coords = row_coordinates(dataset, units.positions)
+    coords = row_coordinates(dataset, held.positions)
     elpd_i, p_loo_i, k_i = (
-        xr.DataArray(np.repeat(values, units.copies), coords, dims="row", name="y")
+        xr.DataArray(np.repeat(values, held.copies), coords, dims="row", name="y")
         for values in (elpd, in_sample - elpd, pareto_k)
     )
     good_k = reliable_k(draws)
     return ELPDDataLOO(
         elpd=float(elpd_i.values.sum()),
-        se=float(np.sqrt(len(units) * elpd_i.values.var())),
+        se=float(np.sqrt(len(held) * elpd_i.values.var(ddof=1))),
         p=float(p_loo_i.values.sum()),
         n_samples=draws,
-        n_data_points=len(units),
+        n_data_points=len(held),
         scale="log",
         warning=bool(np.any(pareto_k > good_k)),
         good_k=good_k,

@@ -141,10 +141,11 @@ class Report(Summary):
         return self.extra_txt.splitlines() if self.extra_txt else []
 
     def as_text(self) -> str:
-        numbers = [table for table in self.tables if isinstance(table, NumberTable)]
+        tables = _joined(self.tables)
+        numbers = [table for table in tables if isinstance(table, NumberTable)]
         needed = max((cell_len(table.lines(0)[0]) for table in numbers), default=0)
         width = min(_WIDEST, max(_NARROWEST, needed))
-        parts = [table.as_text(width=width) for table in self.tables]
+        parts = [table.as_text(width=width) for table in tables]
         parts.append("=" * max(width, needed))
         parts += [line for note in self.notes for line in _wrapped(f"* {note}", width, _GAP)]
         return "\n".join(parts)
@@ -163,6 +164,21 @@ class Report(Summary):
         if self.notes:
             parts.append(_csv([[note] for note in self.notes]))
         return "\n".join(parts)
+
+
+def _joined(tables: Sequence[Table]) -> list[Table]:
+    """Continue a table, after a blank row, with the next if that has its first headers."""
+    joined: list[Table] = []
+    for table in tables:
+        last = joined[-1] if joined else None
+        if isinstance(last, NumberTable) and isinstance(table, NumberTable):
+            headers, *rows = table.cells
+            if headers == last.cells[0][: len(headers)]:
+                padded = [row + [""] * (len(last.cells[0]) - len(row)) for row in [[], *rows]]
+                joined[-1] = NumberTable(last.cells + padded)
+                continue
+        joined.append(table)
+    return joined
 
 
 def _shown(cell: Cell, escape: Callable[[str], str]) -> str:

@@ -12,7 +12,7 @@ from pmshrink.results.figures import Figure, aligned
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
-_NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]\d+)?")
+_NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")
 
 
 def make_summary(

@@ -12,14 +12,14 @@ from pmshrink.memory import require_memory
 
 
 @dataclass(frozen=True, eq=False)
-class Units:
+class HoldOuts:
     """What is held out at a time: one copy of a row or, under fractional weights, a whole row."""
 
     #: Positions in the dataset of the rows with positive weight.
     rows: Ints
-    #: How many units each of those rows is.
+    #: How many hold-outs each of those rows makes.
     copies: Ints
-    #: The weight of one of its units.
+    #: The weight of one of its held.
     weights: Floats
 
     @classmethod
@@ -40,7 +40,7 @@ class Units:
 
     @property
     def positions(self) -> Ints:
-        """Each unit's row in the dataset."""
+        """Each hold-out's row in the dataset."""
         return np.repeat(self.rows, self.copies)
 
 

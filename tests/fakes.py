@@ -1,0 +1,105 @@
+"""Fits without sampling: independent draws from a normal approximation to the posterior."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.fit import Fit
+from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.model import Model
+
+
+def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method="nuts", **fields):
+    """A `Fit` of any family, under Normal(0, tau) priors whatever the model's own prior.
+
+    `tau` is on the standardized scale: a number, one per penalized column, or `np.inf` for a
+    flat prior. The dispersion, `tau` and the variances vary by the share `jitter`. With
+    `jitter=0`, a Gaussian model's draws are from its exact posterior given `sigma`. `fields`
+    replace those of the `Posterior`, such as `approximate=True`.
+    """
+    posterior = fake_posterior(model.problem, (chains, draws), seed, tau, jitter)
+    settings = Settings(draws=draws, chains=chains, seed=seed, progress=False, n_jobs=1)
+    return Fit(model, replace(posterior, **fields), method=method, settings=settings, options={})
+
+
+def fake_posterior(problem, shape, seed, tau, jitter):
+    rng = np.random.default_rng(seed)
+    obs, family = problem.obs, problem.family
+    Z = np.column_stack([np.ones(len(obs)), problem.X])
+    sd = np.full(Z.shape[1], float(problem.unpenalized_sd))
+    sd[1:][problem.penalized] = tau
+    centre = np.r_[problem.intercept_mean, np.zeros(Z.shape[1] - 1)]
+
+    mode = centre.copy()
+    dispersion = {"sigma": 1.0, "phi": 2.0, None: None}[family.dispersion_name]
+    for _ in range(25):
+        eta = Z @ mode + obs.offset
+        mu = family.mean(eta)
+        slope = (family.mean(eta + 1e-4) - family.mean(eta - 1e-4)) / 2e-4
+        information = obs.mass / family.noise_variance(np.clip(mu, 1e-9, None), dispersion)
+        score = information * (obs.y / obs.trials - mu) / slope
+        precision = Z.T @ (information[:, None] * Z) + np.diag(sd**-2)
+        step = np.linalg.solve(precision, Z.T @ score - (mode - centre) / sd**2)
+        mode += step
+        if family.dispersion_name == "sigma":
+            residual = np.sqrt(np.average((obs.y - Z @ mode) ** 2, weights=obs.weights))
+            dispersion = max(residual, 0.1)
+        if np.abs(step).max() < 1e-10:
+            break
+
+    root = np.linalg.inv(np.linalg.cholesky(precision))
+    beta = mode + rng.standard_normal((*shape, len(mode))) @ root
+
+    def about_one():
+        return np.exp(jitter * rng.standard_normal(shape))
+
+    dispersion = None if dispersion is None else dispersion * about_one()
+    factor, prior_sd = about_one(), sd[1:][problem.penalized]
+    shrinks = np.isfinite(prior_sd).any()
+    log_lik = family.log_density(
+        obs.y,
+        beta @ Z.T + obs.offset,
+        None if dispersion is None else dispersion[..., None],
+        obs.trials,
+    )
+    return Posterior(
+        intercept=beta[..., 0],
+        coefficients=beta[..., 1:],
+        dispersion=dispersion,
+        variances=(factor[..., None] * prior_sd) ** 2,
+        scales={"tau": factor * np.median(prior_sd)} if shrinks else {},
+        stats={
+            "lp": log_lik @ obs.weights + problem.log_jacobian,
+            "diverging": np.zeros(shape, bool),
+        },
+    )
+
+
+def simulated_table(family, rows=120, seed=0):
+    """Columns `a`, `b` (in large units), `c` (noise), a factor `group` and the outcome `y`."""
+    rng = np.random.default_rng(seed)
+    table = pd.DataFrame(
+        {
+            "a": rng.normal(size=rows),
+            "b": rng.normal(500, 100, rows),
+            "c": rng.normal(size=rows),
+            "group": rng.choice(["low", "mid", "top"], rows),
+        },
+        index=[f"row{i}" for i in range(rows)],
+    )
+    eta = 0.5 + 0.8 * table.a - 0.005 * (table.b - 500) + 0.6 * (table.group == "top")
+    outcomes = {
+        "gaussian": lambda: 40 + 10 * eta + rng.normal(0, 5, rows),
+        "binomial": lambda: rng.binomial(1, 1 / (1 + np.exp(-eta))),
+        "poisson": lambda: rng.poisson(np.exp(eta)),
+        "negative_binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),
+    }
+    return table.assign(y=outcomes[family]())
+
+
+def simulated_fit(family="gaussian", **options):
+    """A fake fit to `simulated_table(family)`, and that table. `options` go to the model."""
+    table = simulated_table(family)
+    model = Model.from_formula("y ~ .", table, family=family, **options)
+    return fake_fit(model), table
