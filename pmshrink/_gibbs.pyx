@@ -1,0 +1,288 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False, cpow=True
+"""One chain of the collapsed Gibbs sampler. The moves are in gibbs_moves/; see docs/gibbs.md."""
+
+from cpython.pycapsule cimport PyCapsule_GetPointer
+from libc.math cimport (
+    INFINITY, M_PI, NAN, erfc, exp, fabs, fmax, fmin, isfinite, isnan, lgamma, log, log1p, sqrt
+)
+from libc.string cimport memcpy, memset
+from numpy.random cimport bitgen_t
+from numpy.random.c_distributions cimport (
+    random_standard_exponential, random_standard_gamma, random_standard_normal, random_standard_t
+)
+from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
+
+import numpy as np
+
+include "gibbs_moves/state.pxi"
+include "gibbs_moves/algebra.pxi"
+include "gibbs_moves/random.pxi"
+include "gibbs_moves/polya_gamma.pxi"
+include "gibbs_moves/densities.pxi"
+include "gibbs_moves/marginal.pxi"
+include "gibbs_moves/global_scales.pxi"
+include "gibbs_moves/visits.pxi"
+include "gibbs_moves/swaps.pxi"
+include "gibbs_moves/local_scales.pxi"
+include "gibbs_moves/conditionals.pxi"
+include "gibbs_moves/logistic.pxi"
+
+
+cdef bint sweep(State* s) noexcept nogil:
+    """False if the chain's own state can't be factored."""
+    cdef int _
+    if s.logistic and not augment(s):
+        return False
+    collapse(s)
+    if not refactor(s):
+        return False
+    for _ in range(s.plan.rounds):
+        if s.stop[0]:
+            break
+        move_global_scales(s)
+        if s.plan.large_rate > 0:
+            move_local_scales(s)
+            if not refactor(s):
+                return False
+    refresh_background(s)
+    draw_coefficients(s)
+    move_given_coefficients(s)
+    if s.logistic:
+        move_under_plain_likelihood(s)
+    return True
+
+
+cdef bitgen_t* bits_of(rng) except NULL:
+    return <bitgen_t*> PyCapsule_GetPointer(rng.bit_generator.capsule, "BitGenerator")
+
+
+def draw_polya_gamma(double trials, double z, Py_ssize_t size, rng):
+    """The sampler's PG(trials, z) variates."""
+    cdef bitgen_t* bits = bits_of(rng)
+    return np.array([polya_gamma(bits, trials, z) for _ in range(size)])
+
+
+cdef class Chain:
+    """Call `follow` and `place` before running it. One thread at a time may use it and `rng`."""
+
+    cdef State s
+    cdef dict arrays
+    cdef object rng
+    cdef int stop
+    cdef long adapted
+    #: Sweeps made so far; another thread may read it.
+    cdef readonly long sweeps
+
+    def __init__(self, regression, prior, rng):
+        self.arrays, self.rng = {}, rng
+        self.s.rng, self.s.stop = bits_of(rng), &self.stop
+        self.set_rows(regression)
+        self.set_prior(regression, prior)
+        self.allocate()
+        refresh_free_gram(&self.s)
+        for walk in range(<int> WALK_COUNT):
+            self.s.step[walk] = 0.5
+
+    cdef double* keep(self, name, values, Py_ssize_t size) except? NULL:
+        """The address of `values`, which is shared if it is column-major already."""
+        self.arrays[name] = np.asarray(values, float).ravel("F")
+        cdef const double[::1] view = self.arrays[name]
+        if view.shape[0] != size:
+            raise ValueError(f"{name} must hold {size} values, not {view.shape[0]}.")
+        return <double*> &view[0]
+
+    cdef double* zeros(self, name, Py_ssize_t size) except? NULL:
+        return self.keep(name, np.zeros(size), size)
+
+    cdef int* indices(self, name, Py_ssize_t size) except? NULL:
+        self.arrays[name] = np.zeros(size, np.intc)
+        cdef int[::1] view = self.arrays[name]
+        return &view[0]
+
+    cdef set_rows(self, regression):
+        cdef State* s = &self.s
+        cdef Py_ssize_t n, columns, count = len(regression.target)
+        n, columns = regression.X.shape
+        s.free, s.penalized = regression.free, columns - regression.free
+        s.logistic = regression.trials is not None
+        s.column_size = self.keep("column_size", regression.column_size, s.penalized)
+        s.rows.count = n
+        s.rows.X = self.keep("X", regression.X, n * columns)
+        s.rows.noise = self.keep("noise", np.ones(n), n)
+        s.rows.unseen_count = regression.unseen_count
+        s.rows.unseen_squares = regression.unseen_squares
+        s.rows.smallest_sigma = regression.smallest_sigma
+        if not s.logistic:
+            s.rows.target = self.keep("target", regression.target, n)
+            return
+        s.rows.target = self.zeros("target", n)
+        s.counts.count, s.counts.X = count, s.rows.X
+        s.counts.events = self.keep("events", regression.target, count)
+        s.counts.trials = self.keep("trials", regression.trials, count)
+        s.counts.offset = self.keep("offset", regression.offset, count)
+        s.counts.fit = self.zeros("fit", count)
+        s.counts.trial_fit = self.zeros("trial_fit", count)
+        s.counts.omega = self.zeros("omega", count)
+        if regression.basis is not None:
+            s.counts.basis = self.keep("basis", regression.basis.T, count * n)
+            s.rows.X = self.zeros("reduced", n * columns)
+
+    cdef set_prior(self, regression, mixture):
+        cdef Prior* prior = &self.s.prior
+        prior.local = {"constant": CONSTANT, "exponential": EXPONENTIAL, "half_t": HALF_T}[
+            mixture.local
+        ]
+        prior.local_df = mixture.local_df
+        prior.local_constant = half_t_constant(mixture.local_df)
+        prior.samples_tau = mixture.tau is None
+        prior.global_df = mixture.global_df
+        prior.global_scale = mixture.global_scale
+        prior.follows_sigma = mixture.follows_noise
+        prior.has_slab = mixture.slab_scale is not None
+        if prior.has_slab:
+            prior.slab_shape = mixture.slab_df / 2
+            prior.slab_rate = mixture.slab_df / 2 * mixture.slab_scale**2
+        prior.free_sd = regression.free_sd
+        prior.sigma_scale = regression.sigma_scale
+
+    cdef Factor new_factor(self, name):
+        cdef Py_ssize_t n = self.s.rows.count, columns = self.s.free + self.s.penalized
+        cdef Factor factor
+        factor.gram = self.zeros((name, "gram"), n * n)
+        factor.lower = self.zeros((name, "lower"), n * n)
+        factor.white = self.zeros((name, "white"), n)
+        factor.root = self.zeros((name, "root"), (n + columns) * n)
+        factor.reflectors = self.zeros((name, "reflectors"), n)
+        return factor
+
+    cdef allocate(self):
+        # The largest arrays are for the worst case; pages that are never touched take no memory.
+        cdef State* s = &self.s
+        cdef Py_ssize_t n = s.rows.count, p = s.penalized
+        s.free_beta = self.zeros("beta", s.free + p)
+        s.beta = s.free_beta + s.free
+        s.local = self.zeros("local", p)
+        s.collapsed = self.indices("collapsed", p)
+        s.held_squares = self.zeros("held_squares", p)
+        s.background = self.zeros("background", n)
+        s.rows.free_gram = self.zeros("free_gram", n * n)
+        s.factor, s.trial = self.new_factor("factor"), self.new_factor("trial")
+        s.visit.column = self.indices("visited", p)
+        s.visit.white = self.zeros("white", n * (p + 1))
+        s.visit.squares = self.zeros("squares", p)
+        s.visit.products = self.zeros("products", p + 1)
+        s.visit.weights = self.zeros("weights", p)
+        s.times_large = self.zeros("times_large", p)
+        s.row_work = self.zeros("row_work", n)
+        s.column_work = self.zeros("column_work", n + s.free + p)
+        s.local_work = self.zeros("local_work", p)
+        s.block_work = self.zeros("block_work", n * BLOCK)
+
+    def follow(self, plan):
+        """Use this mix of moves from now on."""
+        cdef Plan* own = &self.s.plan
+        cdef int p = self.s.penalized
+        own.rounds = plan.rounds
+        own.tau_steps = plan.tau_steps
+        own.slab_steps = plan.slab_steps
+        own.sigma_steps = plan.sigma_steps
+        own.swaps = plan.swaps
+        own.local_steps = plan.local_steps
+        own.background_blocks = plan.background_blocks
+        own.conditional_steps = plan.conditional_steps
+        own.centred_steps = plan.centred_steps
+        own.plain_steps = plan.plain_steps
+        own.large_rate = plan.large_rate
+        own.small_rate = self.keep("small_rate", plan.small_rate, p)
+        own.large_above = self.keep("large_above", plan.large_above, p)
+        own.collapse_above = self.keep(
+            "collapse_above", np.minimum(plan.collapse_above, plan.large_above), p
+        )
+        self.s.gram_is_current = False
+
+    def place(self, beta, local, double tau, double slab, double sigma):
+        """Move to this point. `slab` is infinite, and `sigma` 1, where the model has none."""
+        self.arrays["beta"][:], self.arrays["local"][:] = beta, local
+        self.s.scales = Scales(tau, 1 / (slab * slab), sigma)
+        self.s.gram_is_current = False
+        if self.s.logistic:
+            refresh_fit(&self.s)
+
+    def point(self):
+        """The arguments of `place` that give the current point."""
+        cdef Scales scales = self.s.scales
+        beta, local = self.arrays["beta"].copy(), self.arrays["local"].copy()
+        return beta, local, scales.tau, 1 / sqrt(scales.slab_precision), scales.sigma
+
+    cdef int advance(self, long sweeps, bint adapt) except -1 nogil:
+        cdef long _
+        for _ in range(sweeps):
+            if self.s.stop[0]:
+                break
+            self.adapted += adapt
+            self.s.adaptation = 1 / sqrt(4.0 + self.adapted) if adapt else 0
+            if self.sweeps % 256 == 0:  # a Gram matrix that is only ever rescaled would drift
+                self.s.gram_is_current = False
+            if not sweep(&self.s):
+                raise FloatingPointError("the covariance of the outcome could not be factored")
+            self.sweeps += 1
+        return 0
+
+    def run(self, long sweeps):
+        with nogil:
+            self.advance(sweeps, False)
+
+    def warm_up(self, long sweeps):
+        """Run while adapting the step sizes. Returns the fields of a `Survey` of these sweeps."""
+        cdef State* s = &self.s
+        clear(s.penalized, s.times_large)
+        s.information = s.log_information = s.rounds_seen = 0
+        with nogil:
+            self.advance(sweeps, True)
+        s.refused = s.worst_condition = 0
+        return s.rounds_seen, self.arrays["times_large"].copy(), s.information, s.log_information
+
+    def record(
+        self,
+        long thin,
+        const Py_ssize_t[::1] position,
+        double[:, ::1] coefficients,
+        double[:, ::1] variances,
+        double[:, ::1] scalars,
+    ):
+        """Fill a row of each array every `thin` sweeps.
+
+        Column j after the intercept goes to `position[j]`. The scalars are the intercept's
+        distance from its prior mean, tau, c, sigma and the log joint density.
+        """
+        cdef State* s = &self.s
+        cdef Py_ssize_t draw, j
+        with nogil:
+            for draw in range(scalars.shape[0]):
+                self.advance(thin, False)
+                if s.stop[0]:
+                    break
+                for j in range(position.shape[0]):
+                    coefficients[draw, position[j]] = s.free_beta[1 + j]
+                for j in range(s.penalized):
+                    variances[draw, j] = variance_at(&s.scales, s.local[j])
+                scalars[draw, 0] = s.free_beta[0]
+                scalars[draw, 1] = s.scales.tau
+                scalars[draw, 2] = 1 / sqrt(s.scales.slab_precision)
+                scalars[draw, 3] = s.scales.sigma
+                scalars[draw, 4] = log_joint(s)
+
+    def interrupt(self):
+        """From any thread: make the running call, and all later ones, return unfinished."""
+        self.s.stop[0] = 1
+
+    @property
+    def refused(self):
+        """Proposals since warm-up that were rejected because their density was not a number."""
+        return self.s.refused
+
+    @property
+    def worst_condition(self):
+        """A bound on the condition numbers behind the draws since warm-up."""
+        return self.s.worst_condition

@@ -1,0 +1,57 @@
+# Moves of tau, c and sigma with the collapsed coefficients integrated out and each lambda fixed.
+
+
+cdef double log_held_prior(State* s, Scales* scales, double beta_times) noexcept nogil:
+    """The density of the held beta / tau, as far as tau and c change it: through the slab."""
+    cdef double precision = scales.slab_precision
+    cdef int held = s.penalized - s.collapsed_count
+    return (
+        sum_log1p(held, precision * scales.tau * scales.tau, s.held_squares)
+        - precision * beta_times * beta_times * s.held_beta_squares
+    ) / 2
+
+
+cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
+    cdef Scales new = s.scales
+    cdef double times = exp(propose(s, walk)), tau_times = 1
+    cdef Py_ssize_t cell
+    if walk == COLLAPSED_TAU:
+        tau_times = times
+        new.tau *= times
+    elif walk == COLLAPSED_SLAB:
+        new.slab_precision *= times
+    else:
+        new.sigma *= times
+
+    cdef double log_ratio = log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)
+    if log_ratio == -INFINITY:
+        settle(s, walk, log_ratio)
+        return
+    if s.prior.has_slab and walk != COLLAPSED_SIGMA:
+        log_ratio += log_held_prior(s, &new, tau_times) - log_held_prior(s, &s.scales, 1)
+        fill_gram(s, &new, s.trial.gram)
+    else:
+        for cell in range(<Py_ssize_t> s.rows.count * s.rows.count):
+            s.trial.gram[cell] = tau_times * tau_times * s.factor.gram[cell]
+    if factorize(s, &new, tau_times, &s.trial):
+        log_ratio += log_marginal(s, &new, &s.trial) - log_marginal(s, &s.scales, &s.factor)
+    else:
+        log_ratio = NAN
+
+    if settle(s, walk, log_ratio):
+        s.scales = new
+        s.factor, s.trial = s.trial, s.factor
+        if walk == COLLAPSED_TAU:
+            multiply(s.penalized, times, s.beta)
+            multiply(s.rows.count, times, s.background)
+            s.held_beta_squares *= times * times
+
+
+cdef void move_global_scales(State* s) noexcept nogil:
+    cdef int _
+    for _ in range(s.plan.tau_steps if s.prior.samples_tau else 0):
+        walk_collapsed(s, COLLAPSED_TAU)
+    for _ in range(s.plan.slab_steps if s.prior.has_slab else 0):
+        walk_collapsed(s, COLLAPSED_SLAB)
+    for _ in range(0 if s.logistic else s.plan.sigma_steps):
+        walk_collapsed(s, COLLAPSED_SIGMA)

@@ -1,0 +1,87 @@
+# Half-t local scales, moved with the collapsed coefficients integrated out.
+
+
+cdef inline double local_density(State* s, double local) noexcept nogil:
+    if s.prior.local_df == 1:
+        return s.prior.local_constant / (1 + local * local)
+    return s.prior.local_constant * exp(log_half_t_kernel(local, s.prior.local_df))
+
+
+cdef double log_importance(State* s, int j, Evidence evidence, double local) noexcept nogil:
+    """The target over the proposal: an even mixture of the prior and a Pareto over large values."""
+    cdef double variance = variance_at(&s.scales, local)
+    if not (in_range(local) and variance * evidence.q < STRONGEST):
+        return -INFINITY
+    cdef double weight = visit_rate(s, j, local), spread = 1 + variance * evidence.q
+    if is_large(s, j, local):
+        weight /= 1 + s.plan.large_above[j] / (local * local * local_density(s, local))
+    return evidence.b * evidence.b * variance / (2 * spread) + log(weight / sqrt(spread))
+
+
+cdef void move_visited(State* s, int i) noexcept nogil:
+    """Move one lambda with its own coefficient integrated out too."""
+    cdef int j = s.visit.column[i], _
+    cdef Evidence evidence = evidence_of(s, i)
+    cdef double local = s.local[j], new, new_importance, variance, beta = 0
+    cdef double importance = log_importance(s, j, evidence, local)
+    if importance == -INFINITY:
+        return
+    for _ in range(s.plan.local_steps):
+        new = half_t(s) if uniform(s) < 0.5 else s.plan.large_above[j] / uniform(s)
+        new_importance = log_importance(s, j, evidence, new)
+        if accepts(s, new_importance - importance):
+            local, importance = new, new_importance
+    if local <= s.plan.collapse_above[j]:
+        variance = variance_at(&s.scales, local)
+        variance /= 1 + variance * evidence.q
+        beta = variance * evidence.b + sqrt(variance) * normal(s)
+    set_local(s, i, local, beta, i)
+
+
+cdef void move_local_scales(State* s) noexcept nogil:
+    """One round. It leaves the factor out of date."""
+    cdef int i
+    choose_visits(s)
+    if s.adaptation > 0:
+        note_for_tuning(s)
+    swap_largest(s)
+    for i in range(s.visit.count if s.plan.local_steps else 0):
+        if s.stop[0]:
+            break
+        move_visited(s, i)
+    split_columns(s)
+
+
+cdef void refresh_block(State* s, int start, int count) noexcept nogil:
+    """Propose a block's held scales and coefficients afresh from their prior."""
+    cdef int n = s.rows.count, i, j
+    cdef double* local = s.local_work
+    cdef double* change = s.column_work
+    cdef double* shift = s.row_work
+    cdef double* white_shift = s.block_work
+    for i in range(count):
+        j = start + i
+        local[i], change[i] = s.local[j], 0
+        if not is_collapsed(s, j):
+            local[i] = half_t(s)
+            if not 1 / RANGE < local[i] <= s.plan.collapse_above[j]:
+                local[i] = s.local[j]
+            change[i] = sqrt(variance_at(&s.scales, local[i])) * normal(s) - s.beta[j]
+    product(n, count, column_at(s, s.free + start), change, shift)
+    copy(n, shift, white_shift)
+    solve(n, s.factor.lower, white_shift)
+    if accepts(s, dot(n, white_shift, s.factor.white) - dot(n, white_shift, white_shift) / 2):
+        copy(count, local, s.local + start)
+        add_multiple(count, 1, change, s.beta + start)
+        add_multiple(n, 1, shift, s.background)
+        add_multiple(n, -1, white_shift, s.factor.white)
+
+
+cdef void refresh_background(State* s) noexcept nogil:
+    cdef Py_ssize_t blocks = s.plan.background_blocks, block
+    cdef int start
+    if s.collapsed_count == s.penalized:
+        return
+    for block in range(blocks):
+        start = block * s.penalized // blocks
+        refresh_block(s, start, (block + 1) * s.penalized // blocks - start)

@@ -1,0 +1,53 @@
+# Random variates, and Metropolis steps.
+
+cdef double TARGET_ACCEPTANCE = 0.44  # the best for a walk in one dimension
+cdef double LONGEST_STEP = 5
+
+
+cdef inline double uniform(State* s) noexcept nogil:
+    return s.rng.next_double(s.rng.state)
+
+
+cdef inline double normal(State* s) noexcept nogil:
+    return random_standard_normal(s.rng)
+
+
+cdef inline bint accepts(State* s, double log_ratio) noexcept nogil:
+    """False for NaN."""
+    return log_ratio >= 0 or random_standard_exponential(s.rng) > -log_ratio
+
+
+cdef double inverse_gaussian(bitgen_t* rng, double mean, double shape) noexcept nogil:
+    # The smaller root is written as a quotient: the usual difference cancels at a large mean.
+    cdef double z = random_standard_normal(rng)
+    cdef double t = mean * z * z / (2 * shape)
+    cdef double ratio = 1 + t + sqrt(t) * sqrt(2 + t)
+    return mean / ratio if rng.next_double(rng.state) * (1 + ratio) < ratio else mean * ratio
+
+
+cdef inline double half_t(State* s) noexcept nogil:
+    """A local scale from its prior."""
+    if s.prior.local_df == 1:
+        return fabs(normal(s) / normal(s))
+    return fabs(random_standard_t(s.rng, s.prior.local_df))
+
+
+cdef inline double propose(State* s, Walk walk) noexcept nogil:
+    """A symmetric step. It avoids 0, where little is gained, and is sometimes long."""
+    cdef double size = s.step[<int> walk] * (1 + 0.3 * normal(s))
+    cdef double u = uniform(s)
+    if u < 0.05 or u >= 0.95:
+        size *= 3
+    return size if u < 0.5 else -size
+
+
+cdef bint settle(State* s, Walk walk, double log_ratio) noexcept nogil:
+    """Accept or reject a walk's step, and in warm-up adapt its size."""
+    cdef bint accepted = accepts(s, log_ratio)
+    if isnan(log_ratio):
+        s.refused += 1
+    if s.adaptation > 0:
+        s.step[<int> walk] = fmin(
+            LONGEST_STEP, s.step[<int> walk] * exp(s.adaptation * (accepted - TARGET_ACCEPTANCE))
+        )
+    return accepted

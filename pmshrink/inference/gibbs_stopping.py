@@ -1,0 +1,57 @@
+"""How many sweeps the Gibbs sampler makes for each kept draw."""
+
+import numpy as np
+
+from pmshrink.arrays import Floats, blocks
+from pmshrink.inference import convergence
+from pmshrink.inference.gibbs_regression import Regression
+from pmshrink.inference.problem import Posterior, Settings
+
+# Up to these sizes a sweep takes microseconds, so nearly independent draws cost nothing to speak of.
+_CHEAP_COLUMNS, _CHEAP_TRIALS, _CHEAP_THIN = 32, 1000, 4
+# The worst of many ESS estimates is about half the number of draws even when those are
+# independent. With fewer draws than this for each effective one, a target is out of reach.
+_DRAWS_PER_EFFECTIVE = 2.5
+# Likewise, the worst R-hat of independent draws stays under 1 + this / draws per chain.
+_CHANCE_RHAT = 8
+# A run that must end in a warning anyway aims at a quarter of its draws, and stops here.
+_SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
+_FEWEST_TO_JUDGE = 20
+_FIRST_CHECKED = 64
+
+
+def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
+    trials = 0 if regression.has_sigma else regression.mass
+    cheap = len(regression.position) <= _CHEAP_COLUMNS and trials <= _CHEAP_TRIALS
+    return min(_CHEAP_THIN, max_thin) if cheap and not settings.refit else 1
+
+
+def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin: int) -> bool:
+    """Whether the draws fall short of `sampling_trouble`'s limits, and more sweeps could help."""
+    max_rhat, min_ess = convergence.MAX_RHAT, float(convergence.MIN_ESS)
+    if settings.refit:
+        max_rhat, min_ess = convergence.REFIT_MAX_RHAT, convergence.REFIT_MIN_ESS
+    max_rhat = max(max_rhat, 1 + _CHANCE_RHAT / settings.draws)
+    total = settings.chains * settings.draws
+    if total < _DRAWS_PER_EFFECTIVE * min_ess:
+        min_ess, max_thin = _SHORT_RUN_SHARE * total, min(max_thin, _SHORT_RUN_THIN)
+    if 2 * thin > max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
+        return False
+
+    def falls_short(draws: Floats) -> bool:
+        bulk, tail, rhat = convergence.ess_and_rhat(draws)
+        ess = bulk if settings.refit else np.fmin(bulk, tail)
+        return bool(np.any(np.nan_to_num(ess) < min_ess) or np.any(rhat > max_rhat))
+
+    scalars = [posterior.intercept, *([] if settings.refit else posterior.scales.values())]
+    if posterior.dispersion is not None:
+        scalars.append(posterior.dispersion)
+    if falls_short(np.stack(scalars, axis=-1)):
+        return True
+    # The coefficients that vary most mix worst, so a failure seldom needs more than one block.
+    coefficients = posterior.coefficients
+    order = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))
+    return any(
+        falls_short(coefficients[:, :, order[block]])
+        for block in blocks(len(order), 1, _FIRST_CHECKED)
+    )
