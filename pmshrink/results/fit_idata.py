@@ -80,7 +80,7 @@ def fit_tree(
         groups[group] = {"y": ((*SAMPLE_DIMS, "row"), values)}
     names = np.array(dataset.design.column_names, dtype=object)
     coords = {
-        "column": ("column", names),
+        "coefficient": ("coefficient", names),
         "penalized_column": ("penalized_column", names[fit.model.penalized & fit.model.sampled]),
     }
     return data_tree(groups, coords | row_coordinates(dataset, rows))

@@ -107,9 +107,8 @@ def _parameter_table(fit: "Fit", draws: Floats, names: list[str], alpha: float) 
 
 def _notes(fit: "Fit", shown: Ints) -> list[str]:
     model, names = fit.model, fit.design.column_names
-    notes = [f"Warning: {sentence}" for sentence in fit.diagnostics["trouble"]]
-    if misfit := _misfit(fit):
-        notes.append(f"Warning: {misfit}")
+    problems = [" ".join(fit.diagnostics["trouble"]), _misfit(fit)]
+    notes = [f"Warning: {problem}" for problem in problems if problem]
     notes += [*fit.posterior.notes, *model.dataset.notes]
     if len(shown) < len(names):
         first = "" if model.penalized.all() or not model.penalized.any() else ", unpenalized first"

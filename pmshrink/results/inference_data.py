@@ -24,7 +24,8 @@ def coefficient_variables(
     variables: Variables = {"Intercept": (SAMPLE_DIMS, coefficients[..., 0].copy())}
     # ArviZ fails on a variable without values.
     if coefficients.shape[-1] > 1:
-        variables["coefficients"] = ((*SAMPLE_DIMS, "column"), coefficients[..., 1:].copy())
+        # Not "column": ArviZ's forest plot keeps that dimension for itself.
+        variables["coefficients"] = ((*SAMPLE_DIMS, "coefficient"), coefficients[..., 1:].copy())
     if dispersion_name is not None and dispersion is not None:
         variables[dispersion_name] = (SAMPLE_DIMS, dispersion.copy())
     return variables

@@ -83,7 +83,7 @@ class Submodel(Estimates):
             self._coefficients[None], self.family.dispersion_name, dispersion
         )
         names = np.array(self.design.column_names, dtype=object)
-        return data_tree({"posterior": variables}, {"column": ("column", names)})
+        return data_tree({"posterior": variables}, {"coefficient": ("coefficient", names)})
 
     def equation(self, digits: int = 4) -> str:
         """The linear predictor at the coefficients' means, on one line.

@@ -49,7 +49,7 @@ def has_fractions(weights: Floats) -> bool:
 
 
 def row_coordinates(dataset: Dataset, positions: Ints) -> dict[str, tuple[str, np.ndarray]]:
-    """The dimension `row`: the user's labels, or numbers beside a `label` where those repeat."""
+    """The dimension `row`: the user's labels, or numbers and `row_label` where those repeat."""
     index = dataset.index
     if pd.api.types.is_integer_dtype(index) and not index.hasnans:
         labels = index.to_numpy(np.int64)[positions]
@@ -58,4 +58,4 @@ def row_coordinates(dataset: Dataset, positions: Ints) -> dict[str, tuple[str, n
         labels = np.array([str(label) for label in index], dtype=object)[positions]
     if pd.Index(labels).is_unique:
         return {"row": ("row", labels)}
-    return {"row": ("row", np.arange(len(labels))), "label": ("row", labels)}
+    return {"row": ("row", np.arange(len(labels))), "row_label": ("row", labels)}

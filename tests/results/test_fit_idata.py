@@ -25,7 +25,7 @@ def test_variables_hold_the_fits_draws():
     scales = {"tau_standardized", "prior_sd_standardized"}
     assert set(posterior) == {"Intercept", "coefficients", "sigma", "kappa"} | scales
     np.testing.assert_array_equal(
-        posterior["coefficients"].sel(column="b").values.ravel(), fit.draws.b
+        posterior["coefficients"].sel(coefficient="b").values.ravel(), fit.draws.b
     )
     np.testing.assert_array_equal(posterior["sigma"].values.ravel(), fit.dispersion)
     assert posterior["kappa"].mean(["chain", "draw"]).to_series().to_dict() == pytest.approx(
@@ -59,6 +59,7 @@ def test_arviz_summarizes_and_plots_with_the_users_names(awkward):
         figure = plot(awkward.idata, var_names=["coefficients"]).viz["figure"].item()
         figure.canvas.draw()
         assert all(name in ax.get_title() for name, ax in zip(NAMES, figure.axes, strict=False))
+    az.plot_forest(awkward.idata, var_names=["coefficients"])
     az.plot_ppc_rootogram(awkward.to_idata(posterior_predictive=True, seed=0))
     plt.close("all")
 

@@ -64,7 +64,7 @@ def test_arviz_counts_copies_in_the_log_likelihood_too():
     fit = fake_fit(Model.from_formula("y ~ a", table, weights=weights))
     ours, theirs = fit.loo(), az.loo(fit.to_idata(log_likelihood=True), reff=1)
     assert (ours.elpd, ours.se) == pytest.approx((theirs.elpd, theirs.se))
-    assert list(ours.elpd_i.label) == list(table.index.repeat(weights))
+    assert list(ours.elpd_i.row_label) == list(table.index.repeat(weights))
 
 
 def test_unreliable_rows_are_reported():

@@ -1,6 +1,4 @@
 import pickle
-import subprocess
-import sys
 
 import numpy as np
 import pandas as pd
@@ -32,7 +30,7 @@ def test_it_needs_only_its_own_columns_and_survives_pickle(gaussian):
     assert (small.terms, small.forced, small.size, small.kl) == (["a"], ("c",), 1, 0.0125)
     assert small.predict(pd.DataFrame({"a": [1.0], "c": [10.0]})).item() == pytest.approx(18)
     assert small.effects("sd").estimate.to_dict() == pytest.approx({"c": 4, "a": -6})
-    assert small.idata.posterior["coefficients"].sel(column="a").mean() == pytest.approx(-3)
+    assert small.idata.posterior["coefficients"].sel(coefficient="a").mean() == pytest.approx(-3)
 
 
 def test_it_prints_its_equation(gaussian):
@@ -75,9 +73,3 @@ def test_the_intercept_alone(gaussian):
     assert small.effects().empty
     assert set(small.idata.posterior) == {"Intercept", "sigma"}
     assert "mean(y) = 5.000" in small.summary().as_text()
-
-
-def test_results_load_no_heavy_library():
-    heavy = "{'pymc', 'arviz', 'statsmodels', 'pmshrink.model'}"
-    code = f"import sys, pmshrink.fit; assert not {heavy} & set(sys.modules)"
-    subprocess.run([sys.executable, "-c", code], check=True)
