@@ -1,6 +1,8 @@
 """The model factory: data and a prior, checked and ready to fit."""
 
+import sys
 import warnings
+from collections import ChainMap
 from collections.abc import Iterable, Mapping
 from copy import copy
 from functools import cached_property
@@ -128,7 +130,7 @@ class Model:
         Parameters
         ----------
         formula : str
-            In formulaic's notation.
+            In formulaic's notation. It may use the caller's own functions and constants.
         data : data frame
             The table that the formula reads.
         weights, offset, trials : array or str, optional
@@ -139,6 +141,7 @@ class Model:
         -------
         Model
         """
+        caller = sys._getframe(1)
         dataset = Dataset.from_formula(
             formula,
             data,
@@ -149,6 +152,7 @@ class Model:
             event=event,
             missing=missing,
             unseen=unseen,
+            context=ChainMap(caller.f_locals, caller.f_globals),
         )
         model = cls.__new__(cls)
         model._set_up(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
@@ -279,7 +283,7 @@ class Model:
     @cached_property
     def units(self) -> Units:
         obs, sampled = self.dataset.obs, self.sampled
-        outcome = self._outcome_unit() if self.standardize else 1.0
+        outcome = self.family.outcome_unit(obs) if self.standardize else 1.0
         columns = np.where(self.standardize | ~self.penalized, self.scaling.sd, 1.0)
         shift = self.family.standardized(obs, outcome)[1]
         return Units(sampled, self.scaling.mean[sampled], columns[sampled], outcome, shift)
@@ -288,7 +292,7 @@ class Model:
     def problem(self) -> Problem:
         units, rows = self.units, np.flatnonzero(self.dataset.obs.mass > 0)
         # The priors that follow the data's scale do so whether or not the outcome is scaled.
-        spread = self._outcome_unit() / units.outcome
+        spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
         obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
         problem = Problem(
             X=units.scaled_matrix(self.dataset.X, rows),
@@ -332,7 +336,7 @@ class Model:
         self.sigma_scale = positive("sigma_scale", sigma_scale)
         self.standardize = flag("standardize", standardize)
         design = dataset.design
-        terms = list(dict.fromkeys(design.find(unpenalized, "unpenalized")))
+        terms = design.find(unpenalized, "unpenalized")
         self.unpenalized = tuple(design.terms[term].name for term in terms)
         self.penalized: Bools = np.ones(len(design.column_names), bool)
         self.penalized[design.columns_of(terms)] = False
@@ -347,11 +351,6 @@ class Model:
             "Use fewer rows or columns.",
         )
         self.problem  # noqa: B018 (refuses an improper posterior now)
-
-    def _outcome_unit(self) -> float:
-        obs = self.dataset.obs
-        self.family.check_varies(obs.take(np.flatnonzero(obs.mass > 0)), self.dataset.outcome.name)
-        return self.family.outcome_unit(obs)
 
     def _names(self, columns: Bools) -> list[str]:
         return [self.dataset.design.column_names[j] for j in np.flatnonzero(columns)]

@@ -11,8 +11,8 @@ from scipy.optimize import brentq
 from pmshrink.arrays import Bools, Floats
 from pmshrink.families.observations import Observations
 
-# From a submodel's linear predictor (draws x rows) and KL (draws) to its dispersion (draws).
-type DispersionProjector = Callable[[Floats, Floats], Floats | None]
+# To a submodel's dispersion, from its linear predictor (draws x rows, on request) and its KL.
+type DispersionProjector = Callable[[Callable[[], Floats], Floats], Floats | None]
 
 
 @dataclass(frozen=True)
@@ -93,12 +93,6 @@ class Family(ABC):
 
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:  # noqa: B027
         """Refuse finite values that the family can't produce."""
-
-    def check_varies(self, obs: Observations, name: str) -> None:
-        """Refuse rows whose intercept-only fit, which sets the priors' scale, is degenerate."""
-        side = self.open_side(obs)
-        if np.all(side == 1) or np.all(side == -1):
-            raise ValueError(f"The outcome {name!r} is constant in the rows to fit.")
 
     def outcome_unit(self, obs: Observations) -> float:
         """The unit of the linear predictor: 1, unless it is in the outcome's own units."""

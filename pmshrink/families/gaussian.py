@@ -81,12 +81,6 @@ class Gaussian(Family):
     def exact_predictor(self, obs: Observations) -> Floats:
         return obs.y - obs.offset
 
-    def check_varies(self, obs: Observations, name: str) -> None:
-        # Less than this is the rounding error of subtracting the offset.
-        if np.ptp(obs.y - obs.offset) <= 1e-15 * np.abs(obs.y).max():
-            less = ", less its offset," if obs.offset.any() else ""
-            raise ValueError(f"The outcome {name!r}{less} is constant in the rows to fit.")
-
     def outcome_unit(self, obs: Observations) -> float:
         centred = obs.y - obs.offset - self.null_intercept(obs)
         return float(np.sqrt(np.average(centred**2, weights=obs.weights)))
