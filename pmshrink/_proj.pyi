@@ -1,0 +1,40 @@
+from enum import IntEnum
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pmshrink.arrays import Floats, Ints
+
+class Status(IntEnum):
+    CONVERGED = 0
+    ITERATION_LIMIT = 1
+    NO_DESCENT = 2
+    NOT_FINITE = 3
+
+def instruction_set() -> str: ...
+def use_portable_loops(portable: bool) -> None: ...
+def saturated_loss(case: str, means: Floats, dispersions: Floats, share: Floats) -> Floats: ...
+def project(
+    case: str,
+    means: Floats,
+    dispersions: Floats,
+    share: Floats,
+    offset: Floats,
+    basis: Floats,
+    which: Ints,
+    coefficients: Floats,
+    tolerance: float,
+    max_iterations: int = 300,
+) -> tuple[Floats, NDArray[np.int8]]: ...
+def score(
+    case: str,
+    means: Floats,
+    dispersions: Floats,
+    share: Floats,
+    offset: Floats,
+    basis: Floats,
+    which: Ints,
+    coefficients: Floats,
+    candidates: Floats,
+    starts: Ints,
+) -> Floats: ...

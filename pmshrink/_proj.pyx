@@ -1,0 +1,415 @@
+# cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
+# cython: initializedcheck=False
+"""Projection of GLM means onto a basis: batched IRLS, the score test and the KL.
+
+Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
+Targets are solved one by one without the GIL, so callers may split a batch among threads and get
+the same bits. The loops over rows are in simd/.
+"""
+
+import numpy as np
+
+from libc.math cimport NAN, fabs, isfinite, sqrt
+from libc.string cimport memcpy
+
+
+cdef extern from "simd/loops.h" nogil:
+    const int ROW_MULTIPLE
+
+    ctypedef struct Target:
+        Py_ssize_t n
+        const double *mu
+        const double *share
+        double dispersion
+
+    ctypedef struct Likelihood:
+        double (*loss)(const Target *, const double *, int, double *, double *) noexcept nogil
+        double (*saturated_loss)(const Target *) noexcept nogil
+
+    ctypedef struct Loops:
+        const char *name
+        Likelihood logistic, poisson, negative_binomial
+        void (*combine)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, const double *,
+            double *) noexcept nogil
+        void (*weigh)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
+            double *) noexcept nogil
+        void (*dots)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
+            double *) noexcept nogil
+        void (*cross)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, Py_ssize_t, int,
+            double *, Py_ssize_t) noexcept nogil
+
+    const Loops *baseline_loops()
+    const Loops *avx2_loops()
+
+
+cpdef enum Status:
+    CONVERGED = 0
+    ITERATION_LIMIT = 1
+    NO_DESCENT = 2
+    NOT_FINITE = 3
+
+
+cdef int MAX_HALVINGS = 50
+# Added to the Hessian's diagonal, relative to it. It damps steps and doesn't move the optimum.
+cdef double DAMPING = 1e-14
+# A step that can gain less KL than this ends a fit whose optimum is at infinity (separation).
+cdef double NO_GAIN = 1e-16
+# An old Hessian serves while it shrinks the squared step by this factor...
+cdef double FAST_ENOUGH = 1e-3
+# ...and eta has moved less than this since, in root mean square.
+cdef double MAX_DRIFT = 0.3
+# A column that keeps less than this share of its information lies in the span of the others.
+cdef double IN_SPAN = 1e-12
+
+cdef const Loops *loops = avx2_loops() if avx2_loops() != NULL else baseline_loops()
+
+
+def instruction_set():
+    """The name of the loops in use."""
+    return loops.name.decode()
+
+
+def use_portable_loops(bint portable):
+    """Switch between the loops for any processor and the fastest for this one."""
+    global loops
+    loops = baseline_loops() if portable or avx2_loops() == NULL else avx2_loops()
+
+
+cdef Likelihood likelihood_of(str case) except *:
+    if case == "logistic":
+        return loops.logistic
+    if case == "poisson":
+        return loops.poisson
+    if case == "negative_binomial":
+        return loops.negative_binomial
+    raise ValueError(f"The kernel has no case {case!r}.")
+
+
+cdef int require(bint condition, str what) except -1:
+    if not condition:
+        raise ValueError(f"The kernel was given {what}.")
+    return 0
+
+
+cdef inline double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil:
+    cdef double total = 0
+    cdef Py_ssize_t i
+    for i in range(count):
+        total += a[i] * b[i]
+    return total
+
+
+cdef void cholesky(double *matrix, Py_ssize_t size, const double *least) noexcept nogil:
+    """Factor the lower triangle in place, keeping reciprocals on the diagonal.
+
+    A column whose pivot is not above `least` gets reciprocal 0, and so drops out of solves.
+    """
+    cdef Py_ssize_t a, b
+    cdef double pivot
+    cdef double *row
+    for b in range(size):
+        row = matrix + b * size
+        pivot = row[b] - dot(row, row, b)
+        row[b] = 1 / sqrt(pivot) if pivot > least[b] else 0
+        for a in range(b + 1, size):
+            matrix[a * size + b] = (matrix[a * size + b] - dot(matrix + a * size, row, b)) * row[b]
+
+
+cdef void solve_lower(const double *factor, Py_ssize_t size, double *x) noexcept nogil:
+    cdef Py_ssize_t a
+    for a in range(size):
+        x[a] = (x[a] - dot(factor + a * size, x, a)) * factor[a * size + a]
+
+
+cdef void solve_upper(const double *factor, Py_ssize_t size, double *x) noexcept nogil:
+    cdef Py_ssize_t a, b
+    for a in range(size - 1, -1, -1):
+        x[a] *= factor[a * size + a]
+        for b in range(a):
+            x[b] -= factor[a * size + b] * x[a]
+
+
+cdef class Workspace:
+    """Padded copies of one call's inputs, and its scratch space."""
+
+    cdef list owned
+    cdef Likelihood likelihood
+    cdef Target target
+    cdef const double[:, ::1] means
+    cdef const double[::1] dispersions
+    cdef Py_ssize_t rows, n, stride, size
+    cdef double *mu
+    cdef double *offset
+    cdef double *basis
+    cdef double *eta
+    cdef double *curvature
+    cdef double *weighted  # curvature * basis, and after it...
+    cdef double *slope  # ...the slope, so that one product serves both
+    cdef double *factor
+    cdef double *gradient
+    cdef double *step
+    cdef double *trial
+    cdef double *least
+
+    def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
+                 const double[::1] share):
+        require(means.shape[1] == share.shape[0] > 0, "means and shares of unequal lengths")
+        require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
+        self.owned = []
+        self.likelihood = likelihood_of(case)
+        self.means, self.dispersions = means, dispersions
+        self.rows = share.shape[0]
+        self.n = (self.rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE
+        self.stride = self.n + 8  # an odd number of cache lines spreads vectors over the cache
+        self.mu = self.zeros(self.stride)
+        self.target.n, self.target.mu = self.n, self.mu
+        self.target.share = self.padded(&share[0], 1)
+
+    cdef double *zeros(self, Py_ssize_t count) except NULL:
+        cdef double[::1] block = np.zeros(count + 8)
+        self.owned.append(block)
+        return <double *>((<size_t>&block[0] + 63) & ~(<size_t>63))
+
+    cdef double *padded(self, const double *vectors, Py_ssize_t count) except NULL:
+        cdef double *copy = self.zeros(count * self.stride)
+        cdef Py_ssize_t a
+        for a in range(count):
+            memcpy(copy + a * self.stride, vectors + a * self.rows, self.rows * sizeof(double))
+        return copy
+
+    cdef int prepare(self, const double[:, ::1] basis, const double[::1] offset,
+                     const Py_ssize_t[::1] which, const double[:, ::1] coefficients) except -1:
+        cdef Py_ssize_t i, size = basis.shape[0]
+        require(size > 0 and basis.shape[1] == offset.shape[0] == self.rows,
+                "a basis or an offset of the wrong length")
+        require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == size,
+                "coefficients of the wrong shape")
+        for i in range(which.shape[0]):
+            require(0 <= which[i] < self.means.shape[0], "a target that doesn't exist")
+        self.size = size
+        self.offset, self.basis = self.padded(&offset[0], 1), self.padded(&basis[0, 0], size)
+        self.eta = self.zeros((size + 3) * self.stride + size * (size + 4))
+        self.curvature = self.eta + self.stride
+        self.weighted = self.curvature + self.stride
+        self.slope = self.weighted + size * self.stride
+        self.factor = self.slope + self.stride
+        self.gradient = self.factor + size * size
+        self.step = self.gradient + size
+        self.trial = self.step + size
+        self.least = self.trial + size
+        return 0
+
+    cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
+        memcpy(self.mu, &self.means[index, 0], self.rows * sizeof(double))
+        self.target.dispersion = self.dispersions[index]
+
+    cdef double evaluate(self, const double *coefficients, bint fisher) noexcept nogil:
+        """The loss; leaves the gradient, and each row's slope and curvature."""
+        cdef double loss
+        loops.combine(self.n, self.stride, self.basis, self.size, coefficients, self.offset,
+                      self.eta)
+        loss = self.likelihood.loss(&self.target, self.eta, fisher, self.slope, self.curvature)
+        loops.dots(self.n, self.stride, self.basis, self.size, self.slope, self.gradient)
+        return loss
+
+    cdef double factorize(self) noexcept nogil:
+        """Factor the Hessian at the last evaluation. Returns the mean of its diagonal."""
+        cdef Py_ssize_t a, size = self.size
+        cdef double scale = 0
+        loops.weigh(self.n, self.stride, self.basis, size, self.curvature, self.weighted)
+        loops.cross(self.n, self.stride, self.weighted, size, self.basis, size, True, self.factor,
+                    size)
+        for a in range(size):
+            scale += self.factor[a * size + a] / size
+        for a in range(size):
+            self.factor[a * size + a] += DAMPING * scale
+        cholesky(self.factor, size, self.least)
+        return scale
+
+    cdef double newton_step(self) noexcept nogil:
+        """Leaves the step; returns its squared length."""
+        memcpy(self.step, self.gradient, self.size * sizeof(double))
+        solve_lower(self.factor, self.size, self.step)
+        solve_upper(self.factor, self.size, self.step)
+        return dot(self.step, self.step, self.size)
+
+    cdef bint is_singular(self) noexcept nogil:
+        cdef Py_ssize_t a
+        for a in range(self.size):
+            if self.factor[a * self.size + a] == 0:
+                return True
+        return False
+
+    cdef Status irls(self, double *beta, double *loss, double tolerance,
+                     int max_iterations) noexcept nogil:
+        cdef Py_ssize_t a, size = self.size
+        cdef int iteration, halving
+        cdef double length = 0, last_length = 0, drift = MAX_DRIFT, scale = 0
+        cdef double gain, reach, fraction, rounding, trial_loss
+        loss[0] = self.evaluate(beta, False)
+        for iteration in range(max_iterations):
+            if not isfinite(loss[0]):
+                return NOT_FINITE
+            if drift < MAX_DRIFT:
+                length = self.newton_step()
+            if drift >= MAX_DRIFT or length > FAST_ENOUGH * last_length:
+                scale, drift = self.factorize(), 0
+                if self.is_singular():
+                    return NO_DESCENT
+                length = self.newton_step()
+            gain = dot(self.step, self.gradient, size) / 2
+            if length < tolerance:
+                # So short a step is safe unchecked, and its gain is known to second order.
+                for a in range(size):
+                    beta[a] += self.step[a]
+                loss[0] -= gain
+                return CONVERGED
+            if gain < NO_GAIN:
+                return CONVERGED
+
+            # Where the curvature is nearly 0, Newton's step is astronomical: cut it first.
+            reach = 5 + sqrt(dot(beta, beta, size))
+            fraction = reach / absolute_sum(self.step, size) if length > reach * reach else 1
+            rounding = 1e-14 * (fabs(loss[0]) + scale * reach)
+            for halving in range(MAX_HALVINGS):
+                for a in range(size):
+                    self.trial[a] = beta[a] + fraction * self.step[a]
+                trial_loss = self.evaluate(self.trial, False)
+                if trial_loss <= loss[0] + rounding:
+                    break
+                fraction /= 2
+            else:
+                return NO_DESCENT
+            memcpy(beta, self.trial, size * sizeof(double))
+            loss[0], last_length = trial_loss, length
+            drift += sqrt(length)
+        return ITERATION_LIMIT
+
+
+cdef double absolute_sum(const double *x, Py_ssize_t count) noexcept nogil:
+    """A length that, unlike the sum of squares, does not overflow."""
+    cdef double total = 0
+    cdef Py_ssize_t a
+    for a in range(count):
+        total += fabs(x[a])
+    return total
+
+
+def saturated_loss(str case, means, dispersions, share):
+    """Each target's least possible loss. A projection's KL is its loss minus this."""
+    cdef Workspace work = Workspace(case, means, dispersions, share)
+    cdef Py_ssize_t i
+    result = np.empty(work.means.shape[0])
+    cdef double[::1] out = result
+    with nogil:
+        for i in range(out.shape[0]):
+            work.aim_at(i)
+            out[i] = work.likelihood.saturated_loss(&work.target)
+    return result
+
+
+def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
+            double[:, ::1] coefficients, double tolerance, int max_iterations=300):
+    """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
+
+    `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
+    eta by less than `tolerance` in mean square. Returns each fit's loss and `Status`.
+    """
+    cdef Workspace work = Workspace(case, means, dispersions, share)
+    cdef Py_ssize_t i
+    work.prepare(basis, offset, which, coefficients)
+    losses, statuses = np.empty(which.shape[0]), np.empty(which.shape[0], np.int8)
+    cdef double[::1] loss = losses
+    cdef signed char[::1] status = statuses
+    with nogil:
+        for i in range(which.shape[0]):
+            work.aim_at(which[i])
+            status[i] = work.irls(&coefficients[i, 0], &loss[i], tolerance, max_iterations)
+    return losses, statuses
+
+
+def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
+          const double[:, ::1] coefficients, const double[:, ::1] candidates,
+          const Py_ssize_t[::1] starts):
+    """The score statistic U' I^-1 U for adding each term to each fit, as targets x terms.
+
+    Term `t` is `candidates[starts[t]:starts[t + 1]]` (columns x rows).
+    """
+    cdef Workspace work = Workspace(case, means, dispersions, share)
+    work.prepare(basis, offset, which, coefficients)
+    cdef Py_ssize_t size = work.size, n = work.n, stride = work.stride
+    cdef Py_ssize_t columns = candidates.shape[0], terms = starts.shape[0] - 1
+    cdef Py_ssize_t i, t, a, b, j, first, width, widest = 1
+    require(terms > 0 and starts[0] == 0 and starts[terms] == columns > 0
+            and candidates.shape[1] == work.rows, "candidates of the wrong shape")
+    for t in range(terms):
+        require(starts[t] <= starts[t + 1], "terms out of order")
+        widest = max(widest, starts[t + 1] - starts[t])
+
+    cdef double *x = work.padded(&candidates[0, 0], columns)
+    cdef double *squares = work.zeros(columns * stride)
+    cdef double *weighted_term = work.zeros(widest * stride)
+    # Z'Wx, whitened in place, and then U.
+    cdef double *overlap = work.zeros((size + 3) * columns + widest * (widest + 1))
+    cdef double *u = overlap + size * columns
+    cdef double *total = u + columns
+    cdef double *left = total + columns
+    cdef double *information = left + columns
+    cdef double *least = information + widest * widest
+    cdef double *row
+    cdef double entry
+    result = np.zeros((which.shape[0], terms))
+    cdef double[:, ::1] statistic = result
+
+    with nogil:
+        for j in range(columns):
+            loops.weigh(n, stride, x + j * stride, 1, x + j * stride, squares + j * stride)
+        for i in range(which.shape[0]):
+            work.aim_at(which[i])
+            if not isfinite(work.evaluate(&coefficients[i, 0], True)):
+                statistic[i, :] = NAN
+                continue
+            work.factorize()
+            solve_lower(work.factor, size, work.gradient)
+            loops.cross(n, stride, work.weighted, size + 1, x, columns, False, overlap, columns)
+            loops.dots(n, stride, squares, columns, work.curvature, total)
+            memcpy(left, total, columns * sizeof(double))
+            for a in range(size):
+                row = overlap + a * columns
+                for b in range(a):
+                    entry = work.factor[a * size + b]
+                    for j in range(columns):
+                        row[j] -= entry * overlap[b * columns + j]
+                entry = work.factor[a * size + a]
+                for j in range(columns):
+                    row[j] *= entry
+                    left[j] -= row[j] * row[j]
+                # 0 at the exact optimum; this makes U immune to a loosely converged fit.
+                entry = work.gradient[a]
+                for j in range(columns):
+                    u[j] -= entry * row[j]
+
+            for t in range(terms):
+                first, width = starts[t], starts[t + 1] - starts[t]
+                if width == 1:
+                    if left[first] > IN_SPAN * total[first]:
+                        statistic[i, t] = u[first] * u[first] / left[first]
+                    continue
+                loops.weigh(n, stride, x + first * stride, width, work.curvature, weighted_term)
+                loops.cross(n, stride, weighted_term, width, x + first * stride, width, True,
+                            information, width)
+                for j in range(size):
+                    row = overlap + j * columns + first
+                    for a in range(width):
+                        for b in range(a + 1):
+                            information[a * width + b] -= row[a] * row[b]
+                for a in range(width):
+                    least[a] = IN_SPAN * total[first + a]
+                cholesky(information, width, least)
+                solve_lower(information, width, u + first)
+                statistic[i, t] = dot(u + first, u + first, width)
+    return result

@@ -1,0 +1,86 @@
+/* Each family's loss; see Likelihood in loops.h. */
+#include <math.h>
+
+/* A negative binomial is a logistic model with mu successes, phi failures and log odds
+ * eta - log(phi), so one loop serves both. */
+INLINE double odds_loss(const Target *target, const double *eta, int counts, int fisher,
+                        double *slope, double *curvature) {
+    const ptrdiff_t n = target->n;
+    const double *mu = target->mu, *shares = target->share;
+    const double phi = target->dispersion, shift = counts ? log(phi) : 0;
+    vec sum = splat(0);
+    /* Three short passes overlap better than one long one. `slope` holds the smaller odds. */
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        AT(slope, i) = vec_exp((vec)((bits)(AT(eta, i) - shift) | SIGN_BIT));
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec trials = counts ? AT(mu, i) + phi : splat(1);
+        sum += AT(shares, i) * trials * log1p_of_fraction(AT(slope, i));
+    }
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec z = AT(eta, i) - shift, share = AT(shares, i), successes = AT(mu, i);
+        vec failures = counts ? splat(phi) : 1 - successes;
+        vec likelier = 1 / (1 + AT(slope, i)), rarer = AT(slope, i) * likelier;
+        bits positive = (bits)(z > 0);
+        vec p = choose(positive, likelier, rarer), q = choose(positive, rarer, likelier);
+        sum += share * z * choose(positive, failures, -successes);
+        AT(slope, i) = share * (successes * q - failures * p);
+        AT(curvature, i) = share * p * (!counts ? q : fisher ? failures : (successes + phi) * q);
+    }
+    return total(sum);
+}
+
+static double logistic_loss(const Target *target, const double *eta, int fisher, double *slope,
+                            double *curvature) {
+    return odds_loss(target, eta, 0, fisher, slope, curvature);
+}
+
+static double logistic_saturated_loss(const Target *target) {
+    vec sum = splat(0);
+    for (ptrdiff_t i = 0; i < target->n; i += LANES) {
+        vec p = AT(target->mu, i), q = 1 - p;
+        sum -= AT(target->share, i) * (p * vec_log(p) + q * vec_log(q));
+    }
+    return total(sum);
+}
+
+static double negative_binomial_loss(const Target *target, const double *eta, int fisher,
+                                     double *slope, double *curvature) {
+    return odds_loss(target, eta, 1, fisher, slope, curvature);
+}
+
+static double negative_binomial_saturated_loss(const Target *target) {
+    vec sum = splat(0), phi = splat(target->dispersion);
+    for (ptrdiff_t i = 0; i < target->n; i += LANES) {
+        vec mu = AT(target->mu, i);
+        bits above = (bits)(mu > phi);
+        vec smaller = choose(above, phi, mu), odds = smaller / choose(above, mu, phi);
+        vec loss = (mu + phi) * log1p_of_fraction(odds) - smaller * vec_log(odds);
+        sum += AT(target->share, i) * loss;
+    }
+    return total(sum);
+}
+
+static double poisson_loss(const Target *target, const double *eta, int fisher, double *slope,
+                           double *curvature) {
+    const ptrdiff_t n = target->n;
+    const double *mu = target->mu, *shares = target->share;
+    vec sum = splat(0);
+    (void)fisher; /* the link is canonical, so the two curvatures agree */
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        vec fitted = AT(shares, i) * vec_exp(at_most(AT(eta, i), 700));
+        vec wanted = AT(shares, i) * AT(mu, i);
+        sum += fitted - wanted * AT(eta, i);
+        AT(slope, i) = wanted - fitted;
+        AT(curvature, i) = fitted;
+    }
+    return total(sum);
+}
+
+static double poisson_saturated_loss(const Target *target) {
+    vec sum = splat(0);
+    for (ptrdiff_t i = 0; i < target->n; i += LANES) {
+        vec mu = AT(target->mu, i);
+        sum += AT(target->share, i) * mu * (1 - vec_log(mu));
+    }
+    return total(sum);
+}

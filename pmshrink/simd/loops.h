@@ -1,0 +1,50 @@
+/* The inner loops of _proj.pyx, compiled once for each instruction set.
+ *
+ * Every loop runs along the data's rows. Arrays are aligned to 64 bytes and padded with zeros
+ * to `n`, a multiple of ROW_MULTIPLE; the vectors of a matrix lie `stride` apart. */
+#ifndef PMSHRINK_LOOPS_H
+#define PMSHRINK_LOOPS_H
+
+#include <stddef.h>
+
+#define ROW_MULTIPLE 16
+
+/* One target: the means to get close to. */
+typedef struct {
+    ptrdiff_t n;
+    const double *mu;
+    const double *share; /* row weights that sum to 1 */
+    double dispersion;
+} Target;
+
+typedef struct {
+    /* The expected negative log density at `eta`, up to a constant. Writes each row's slope of
+     * the log density and its curvature, both times the row's share. With `fisher` the
+     * curvature is the IRLS weight, else the exact one. */
+    double (*loss)(const Target *, const double *eta, int fisher, double *slope, double *curvature);
+    /* The least value of `loss`; KL is the difference. */
+    double (*saturated_loss)(const Target *);
+} Likelihood;
+
+typedef struct {
+    const char *name;
+    Likelihood logistic, poisson, negative_binomial;
+    /* eta = offset + coefficients' basis */
+    void (*combine)(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
+                    const double *coefficients, const double *offset, double *eta);
+    /* out[a] = weights * vectors[a] */
+    void (*weigh)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                  const double *weights, double *out);
+    /* out[a] = vectors[a] . other */
+    void (*dots)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                 const double *other, double *out);
+    /* out[a * out_stride + b] = left[a] . right[b]; with `lower`, at least where b <= a */
+    void (*cross)(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                  const double *right, ptrdiff_t right_count, int lower, double *out,
+                  ptrdiff_t out_stride);
+} Loops;
+
+const Loops *baseline_loops(void);
+const Loops *avx2_loops(void); /* NULL where the processor lacks AVX2 or FMA */
+
+#endif

@@ -1,0 +1,74 @@
+/* Products of a few long vectors. At these sizes BLAS spends its time on packing. */
+
+#define UNROLLED _Pragma("GCC unroll 8")
+
+static void combine(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
+                    const double *coefficients, const double *offset, double *eta) {
+    enum { WIDTH = ROW_MULTIPLE / LANES };
+    for (ptrdiff_t i = 0; i < n; i += ROW_MULTIPLE) {
+        vec sum[WIDTH];
+        UNROLLED for (int w = 0; w < WIDTH; w++) sum[w] = AT(offset, i + w * LANES);
+        for (ptrdiff_t a = 0; a < count; a++) {
+            UNROLLED for (int w = 0; w < WIDTH; w++)
+                sum[w] += coefficients[a] * AT(basis, a * stride + i + w * LANES);
+        }
+        UNROLLED for (int w = 0; w < WIDTH; w++) AT(eta, i + w * LANES) = sum[w];
+    }
+}
+
+static void weigh(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                  const double *weights, double *out) {
+    for (ptrdiff_t a = 0; a < count * stride; a += stride)
+        for (ptrdiff_t i = 0; i < n; i += ROW_MULTIPLE) {
+            UNROLLED for (int w = 0; w < ROW_MULTIPLE; w += LANES)
+                AT(out, a + i + w) = AT(vectors, a + i + w) * AT(weights, i + w);
+        }
+}
+
+/* A tile of dot products whose sums stay in registers. Its size is constant once inlined. */
+INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int height,
+                 const double *right, const int width, double *out, ptrdiff_t out_stride) {
+    /* A thin tile has too few sums to hide the latency of an addition, so it keeps two sets. */
+    const int sets = height * width <= 4 ? 2 : 1;
+    vec sum[2][3][4] = {{{{0}}}};
+    for (ptrdiff_t i = 0; i < n; i += sets * LANES) {
+        UNROLLED for (int s = 0; s < sets; s++) {
+            vec held[3];
+            UNROLLED for (int a = 0; a < height; a++) held[a] = AT(left, a * stride + i + s * LANES);
+            UNROLLED for (int b = 0; b < width; b++) {
+                vec passing = AT(right, b * stride + i + s * LANES);
+                UNROLLED for (int a = 0; a < height; a++) sum[s][a][b] += held[a] * passing;
+            }
+        }
+    }
+    UNROLLED for (int a = 0; a < height; a++) {
+        UNROLLED for (int b = 0; b < width; b++)
+            out[a * out_stride + b] = total(sets == 2 ? sum[0][a][b] + sum[1][a][b] : sum[0][a][b]);
+    }
+}
+
+static void cross(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                  const double *right, ptrdiff_t right_count, int lower, double *out,
+                  ptrdiff_t out_stride) {
+    for (ptrdiff_t b = 0; b < right_count; b += 4)
+        for (ptrdiff_t a = lower ? b : 0; a < left_count; a += 3) {
+            int height = left_count - a < 3 ? left_count - a : 3;
+            int width = right_count - b < 4 ? right_count - b : 4;
+            if (lower && a + height - b < width) width = a + height - b;
+#define TILE(h, w)                                                                           \
+    case 4 * h + w:                                                                          \
+        tile(n, stride, left + a * stride, h, right + b * stride, w, out + a * out_stride + b, \
+             out_stride);                                                                    \
+        break;
+            switch (4 * height + width) {
+                TILE(1, 1) TILE(1, 2) TILE(1, 3) TILE(1, 4)
+                TILE(2, 1) TILE(2, 2) TILE(2, 3) TILE(2, 4)
+                TILE(3, 1) TILE(3, 2) TILE(3, 3) TILE(3, 4)
+            }
+        }
+}
+
+static void dots(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                 const double *other, double *out) {
+    cross(n, stride, other, 1, vectors, count, 0, out, count);
+}

@@ -1,0 +1,16 @@
+/* All the loops for one instruction set. Define LANES and NAME first. */
+#include "vector_math.h"
+
+#include "likelihoods.h"
+#include "products.h"
+
+static const Loops table = {
+    .name = NAME,
+    .logistic = {logistic_loss, logistic_saturated_loss},
+    .poisson = {poisson_loss, poisson_saturated_loss},
+    .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss},
+    .combine = combine,
+    .weigh = weigh,
+    .dots = dots,
+    .cross = cross,
+};

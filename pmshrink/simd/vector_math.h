@@ -1,0 +1,68 @@
+/* exp and log on vectors of LANES doubles, to about 2 ulp. The C library's don't vectorize. */
+#include <stdint.h>
+
+typedef double vec __attribute__((vector_size(8 * LANES)));
+typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
+
+#define INLINE static inline __attribute__((always_inline))
+#define AT(array, i) (*(vec *)((array) + (i)))
+#define SIGN_BIT 0x8000000000000000ULL
+
+/* ln 2 in two parts; the first times an exponent is exact. */
+static const double LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
+
+INLINE vec splat(double x) { return x - (vec){0}; }
+
+INLINE vec choose(bits mask, vec yes, vec no) {
+    return (vec)((mask & (bits)yes) | (~mask & (bits)no));
+}
+
+/* Both let a NaN through. */
+INLINE vec at_least(vec x, double low) { return choose((bits)(x < low), splat(low), x); }
+INLINE vec at_most(vec x, double high) { return choose((bits)(x > high), splat(high), x); }
+
+INLINE double total(vec x) {
+    double sum = x[0];
+    for (int lane = 1; lane < LANES; lane++) sum += x[lane];
+    return sum;
+}
+
+/* For x up to 700. Stops at exp(-500), as subnormal products would be slow. */
+INLINE vec vec_exp(vec x) {
+    const double round_to_integer = 0x1.8p52;
+    x = at_least(x, -500);
+    vec shifted = x * 0x1.71547652b82fep0 + round_to_integer;
+    vec exponent = shifted - round_to_integer;
+    vec r = x - exponent * LN2_HIGH - exponent * LN2_LOW, r2 = r * r, r4 = r2 * r2;
+    /* Taylor's series, in three short chains that the processor overlaps. */
+    vec low = (1. / 2 + r * (1. / 6)) + r2 * (1. / 24 + r * (1. / 120));
+    vec middle = (1. / 720 + r * (1. / 5040)) + r2 * (1. / 40320 + r * (1. / 362880));
+    vec high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
+    vec series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
+    return series * (vec)(((bits)shifted + 1023) << 52);
+}
+
+/* log((1 + s) / (1 - s)), for |s| up to 0.172. */
+INLINE vec twice_atanh(vec s) {
+    vec z = s * s, z2 = z * z, z4 = z2 * z2;
+    vec low = (2. / 3 + z * (2. / 5)) + z2 * (2. / 7 + z * (2. / 9));
+    vec high = (2. / 11 + z * (2. / 13)) + z2 * (2. / 15 + z * (2. / 17));
+    return s * (2 + z * (low + z4 * (high + z4 * (2. / 19))));
+}
+
+/* Finite at 0, so x * vec_log(x) is 0 there. */
+INLINE vec vec_log(vec x) {
+    const uint64_t root_half = 0x3fe6a09e667f3bcdULL, one = 0x3ff0000000000000ULL;
+    bits moved = (bits)x + (one - root_half);
+    vec exponent = (vec)((moved >> 52) | 0x4330000000000000ULL) - (0x1p52 + 1023);
+    vec mantissa = (vec)((moved & 0x000fffffffffffffULL) + root_half);
+    vec rest = twice_atanh((mantissa - 1) / (mantissa + 1));
+    return exponent * LN2_HIGH + (rest + exponent * LN2_LOW);
+}
+
+/* log(1 + x) for x in [0, 1], with full relative accuracy near 0. */
+INLINE vec log1p_of_fraction(vec x) {
+    bits halve = (bits)(x > 0.41421356237309503);
+    vec one = (vec)(halve & (bits)splat(1));
+    return one * (LN2_HIGH + LN2_LOW) + twice_atanh((x - one) / (x + 2 + one));
+}
