@@ -82,4 +82,4 @@ class NegativeBinomial(Poisson):
     ) -> DispersionProjector:
         assert dispersion is not None
         projector = PhiProjector(mu, dispersion, share)
-        return lambda eta, kl: projector.project(np.exp(eta))
+        return lambda eta, kl: projector.project(np.exp(eta()))

@@ -1,0 +1,8 @@
+"""Projection predictive selection. It works on arrays and never imports PyMC."""
+
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.result import Selection
+from pmshrink.selection.selecting import select
+from pmshrink.selection.submodels import project
+
+__all__ = ["Reference", "Selection", "project", "select"]

@@ -1,0 +1,100 @@
+"""Clusters of similar draws, which stand in for all of them during a search."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.cluster.vq import vq
+
+from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.selection.draws import Draws
+from pmshrink.selection.space import TermSpace
+from pmshrink.selection.workers import Workers
+
+_SKETCH_SIZE = 16
+_ITERATIONS = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Targets:
+    """What one or more searches aim at."""
+
+    #: Searches x clusters x rows, on the response scale.
+    means: Floats
+    #: Searches x clusters, like `weights`, whose rows sum to 1.
+    dispersion: Floats | None
+    weights: Floats
+
+
+def cluster_labels(
+    space: TermSpace, draws: Draws, count: int | None, rng: np.random.Generator
+) -> Ints:
+    """k-means on the linear predictor. Labels run from 0, and none is unused."""
+    if count is None or count >= len(draws):
+        return np.arange(len(draws))
+    if count == 1:
+        return np.zeros(len(draws), np.intp)
+    points = _sketch(space, draws, rng)
+    centres = points[rng.choice(len(points), count, replace=False)]
+    for _ in range(_ITERATIONS):
+        labels = np.unique(vq(points, centres, check_finite=False)[0], return_inverse=True)[1]
+        sums = np.column_stack([np.bincount(labels, axis) for axis in points.T])
+        centres = sums / np.bincount(labels)[:, None]
+    return labels
+
+
+def _sketch(space: TermSpace, draws: Draws, rng: np.random.Generator) -> Floats:
+    """Each draw's coordinates in the span of a few random ones.
+
+    Unlike a random matrix's, these don't change when rows are reordered or replaced by weights.
+    """
+    picked = rng.choice(len(draws), min(_SKETCH_SIZE + 1, len(draws)), replace=False)
+    anchors = draws.eta(picked, space.rows)
+    directions = anchors[1:] - anchors[0]
+    variances, rotation = np.linalg.eigh((directions * space.share) @ directions.T)
+    scales = np.where(variances > 1e-10 * variances[-1], variances, np.inf) ** -0.5
+    axes = (directions * space.share).T @ (rotation * scales)
+    parts = blocks(len(draws), len(space))
+    return (
+        np.concatenate([draws.eta(part, space.rows) @ axes for part in parts]) - anchors[0] @ axes
+    )
+
+
+def cluster_targets(
+    space: TermSpace, draws: Draws, labels: Ints, log_weights: Floats, workers: Workers
+) -> Targets:
+    """The clusters under each row of `log_weights` (searches x draws)."""
+    family = space.family
+    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    means = np.zeros((len(log_weights), len(members), len(space)))
+    log_totals, dispersion = np.empty((2, *means.shape[:2]))
+
+    def summarize(cluster: int) -> None:
+        own = members[cluster]
+        top = log_weights[:, own].max(axis=1)
+        shares = np.exp(log_weights[:, own] - top[:, None])
+        log_totals[:, cluster] = top + np.log(shares.sum(axis=1))
+        shares /= shares.sum(axis=1, keepdims=True)
+
+        def member_means() -> Iterator[tuple[Floats, Floats]]:
+            for part in blocks(len(own), len(space)):
+                yield shares[:, part], family.mean(draws.eta(own[part], space.rows))
+
+        def spread() -> Floats:
+            origin = means[0, cluster]  # near every search's mean, so that little cancels
+            second = sum(share @ ((mu - origin) ** 2 @ space.share) for share, mu in member_means())
+            return np.maximum(second - (means[:, cluster] - origin) ** 2 @ space.share, 0)
+
+        for share, mu in member_means():
+            means[:, cluster] += share @ mu
+        if family.classifies:  # rounding can carry a mean of ones past 1
+            np.minimum(means[:, cluster], 1, out=means[:, cluster])
+        if draws.dispersion is not None:
+            dispersion[:, cluster] = family.cluster_dispersion(
+                shares, draws.dispersion[own], spread
+            )
+
+    workers.map(summarize, range(len(members)))
+    weights = np.exp(log_totals - log_totals.max(axis=1, keepdims=True))
+    weights /= weights.sum(axis=1, keepdims=True)
+    return Targets(means, None if draws.dispersion is None else dispersion, weights)

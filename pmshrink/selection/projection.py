@@ -1,0 +1,128 @@
+"""Projection of draws onto the prefixes of one or many paths."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.design import Dataset
+from pmshrink.progress import Advance
+from pmshrink.selection.draws import Draws
+from pmshrink.selection.search import Path
+from pmshrink.selection.solvers import solver_for
+from pmshrink.selection.space import Basis, TermSpace
+from pmshrink.selection.workers import Workers
+
+# The last step, which is still taken, changes eta by under 1e-6 in root mean square.
+_TOLERANCE = 1e-12
+# Cells of targets at a time. Many paths share out their sets among the threads, and want few
+# blocks of draws; one path has only its draws to share out.
+_CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
+_FEWEST_DRAWS = 16  # each block rebuilds the bases
+
+
+@dataclass(frozen=True, eq=False)
+class Projected:
+    """Draws projected onto one set of terms, in the user's units."""
+
+    #: The design's columns that have a coefficient; the terms' others are in their span.
+    columns: Ints
+    #: Draws x (1 + columns).
+    coefficients: Floats
+    dispersion: Floats | None
+    kl: Floats
+
+    def eta(self, dataset: Dataset, rows: Ints) -> Floats:
+        """Rows x draws."""
+        eta = dataset.X[np.ix_(rows, self.columns)] @ self.coefficients[:, 1:].T
+        return eta + self.coefficients[:, 0] + dataset.obs.offset[rows, None]
+
+
+@dataclass(frozen=True, eq=False)
+class Visit:
+    """One block of draws, projected onto a set that some of the paths reach."""
+
+    draws: slice
+    #: A position in `sizes`, and positions in `paths`.
+    step: int
+    paths: Ints
+    projected: Projected
+
+
+def project_prefixes[R](
+    space: TermSpace,
+    draws: Draws,
+    which: Ints,
+    paths: Sequence[Path],
+    sizes: Sequence[int],
+    keep: Callable[[Visit], R],
+    workers: Workers,
+    advance: Advance = lambda amount: None,
+) -> list[R]:
+    """Project the draws `which` once onto each distinct set of terms; return what `keep` keeps.
+
+    A path shorter than a size stays at its last set. `advance` is given 1 a path in all.
+    """
+
+    def of_block(block: slice) -> list[R]:
+        mu = space.family.mean(draws.eta(which[block], space.rows))
+        dispersion = draws.dispersion_of(which[block])
+        solver = solver_for(space, mu, dispersion, workers)
+        project_dispersion = space.family.dispersion_projector(mu, dispersion, space.share)
+        # Where each path stands: a basis and a fit to it, the warm start of its next set.
+        states: list[tuple[Basis, Floats | None]] = [(space.root, None)] * len(paths)
+
+        def of_set(task: tuple[int, list[int]]) -> R:
+            step, members = task
+            basis, start = states[members[0]]
+            added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
+            basis = space.extended(basis, added)
+            vectors = space.vectors(basis)
+            fitted, kl = solver.fit(vectors, np.arange(len(mu)), start, _TOLERANCE)
+            for member in members:
+                states[member] = basis, fitted
+            spread = project_dispersion(lambda: fitted @ vectors + space.offset, kl)
+            projected = Projected(basis.columns, space.in_user_units(basis, fitted), spread, kl)
+            advance(len(members) * len(mu) / len(which) / len(sizes))
+            return keep(Visit(block, step, np.array(members), projected))
+
+        kept = []
+        for step, size in enumerate(sizes):
+            sets: dict[frozenset[int], list[int]] = {}
+            for member, path in enumerate(paths):
+                sets.setdefault(frozenset(path[:size]), []).append(member)
+            kept += workers.map(of_set, [(step, members) for members in sets.values()])
+        return kept
+
+    cells = _CELLS_FOR_ONE if len(paths) == 1 else _CELLS_FOR_MANY
+    parts = list(blocks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))
+    return [result for results in workers.map(of_block, parts) for result in results]
+
+
+def project_path(
+    space: TermSpace,
+    draws: Draws,
+    which: Ints,
+    path: Path,
+    sizes: Sequence[int],
+    workers: Workers,
+    advance: Advance = lambda amount: None,
+) -> list[Projected]:
+    """The draws `which`, projected onto the path's first terms for each of `sizes`."""
+    pieces = project_prefixes(
+        space, draws, which, [path], sizes, lambda visit: visit.projected, workers, advance
+    )
+    return [_joined(pieces[step :: len(sizes)]) for step in range(len(sizes))]
+
+
+def _joined(pieces: list[Projected]) -> Projected:
+    def joined(field: str) -> Floats:
+        return np.concatenate([getattr(piece, field) for piece in pieces])
+
+    return replace(
+        pieces[0],
+        coefficients=joined("coefficients"),
+        dispersion=None if pieces[0].dispersion is None else joined("dispersion"),
+        kl=joined("kl"),
+    )

@@ -1,0 +1,132 @@
+"""Draws from the named variables of a PyMC posterior. PyMC itself is not needed to read them."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.arrays import Floats
+from pmshrink.design import Dataset
+from pmshrink.options import suggestion
+from pmshrink.selection.draws import Draws, evenly_spaced
+from pmshrink.selection.given_draws import CHECKED_DRAWS, DECISIVE, mean_log_likelihood
+
+_SAMPLE_DIMS = ("chain", "draw", "sample")
+_LARGEST_ETA = 700.0
+# Nats a row. A posterior that was fitted to these rows is far inside both.
+_WORSE_THAN_NULL = 0.5
+_UNLIKE_REPLICATES = 1.0
+
+
+def draws_from_posterior(
+    idata: Any, dataset: Dataset, eta: str | None, mean: str | None, dispersion: str | None
+) -> tuple[Floats, Floats | None]:
+    """The linear predictor as draws x the given rows, and the dispersion."""
+    if (eta is None) == (mean is None):
+        raise ValueError("Name one posterior variable, as either eta= or mean=.")
+    if not hasattr(idata, "posterior") and not hasattr(idata, "data_vars"):
+        raise TypeError(f"idata must be a sampler's DataTree, not {type(idata).__name__}.")
+    posterior = getattr(idata, "posterior", idata)
+    family = dataset.family
+
+    spread = None
+    if (name := family.dispersion_name if dispersion is None else dispersion) is not None:
+        spread, _ = _variable(posterior, "dispersion", name, rows=None)
+    option, name = ("eta", eta) if mean is None else ("mean", mean)
+    values, labels = _variable(posterior, option, name, rows=dataset.n_given)
+    if mean is not None:
+        with np.errstate(all="ignore"):
+            linked = family.link(values)
+        if np.isnan(linked).any():
+            raise ValueError(
+                f"{mean!r} runs from {values.min():.3g} to {values.max():.3g}, so it is not the "
+                f"mean per trial of a {family.name} outcome. Name a linear predictor as eta=."
+            )
+        values = np.nan_to_num(linked, posinf=_LARGEST_ETA, neginf=-_LARGEST_ETA)
+    return _in_table_order(dataset, values, spread, labels, str(name)), spread
+
+
+def refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
+    """Refuse draws on a standardized scale, without their offset, or for other rows."""
+    family, obs = dataset.family, dataset.obs
+    some = evenly_spaced(len(draws), CHECKED_DRAWS)
+    eta, dispersion = draws.eta(some), draws.dispersion_of(some)
+    fitted = mean_log_likelihood(dataset, eta, dispersion)
+    null = np.broadcast_to(family.null_intercept(obs) + obs.offset, eta.shape)
+    rows = obs.weights.sum()
+    if fitted < mean_log_likelihood(dataset, null, dispersion) - _WORSE_THAN_NULL * rows - DECISIVE:
+        raise ValueError(
+            f"{name!r} predicts {dataset.outcome.name!r} far worse than a constant does: its mean "
+            f"outcome is {family.mean(eta).mean():.4g}, and the observed one {obs.mean:.4g}. It "
+            "must be in the outcome's own units, with the intercept and the offset, and for the "
+            "rows of X in their order."
+        )
+    if dispersion is None:
+        return
+    spread = dispersion[:, None]
+    replicates = family.sample(eta, spread, obs.trials, np.random.default_rng(0))
+    expected = family.log_density(replicates, eta, spread, obs.trials).mean(axis=0) @ obs.weights
+    if abs(fitted - expected) > _UNLIKE_REPLICATES * rows + DECISIVE:
+        raise ValueError(
+            f"The dispersion, about {np.median(dispersion):.4g}, doesn't match how far "
+            f"{dataset.outcome.name!r} lies from {name!r}. It must be {family.dispersion_name}, "
+            "and both must be in the outcome's own units and for the rows of X in their order."
+        )
+
+
+def _variable(
+    posterior: Any, option: str, name: Any, rows: int | None
+) -> tuple[Floats, pd.Index | None]:
+    """Draws (x rows), chain after chain, and the rows' labels."""
+    if not isinstance(name, str):
+        raise TypeError(f"{option} must be a variable's name, not {type(name).__name__}.")
+    if name not in posterior.data_vars:
+        raise ValueError(
+            f"{option} names {name!r}, which is not in the posterior."
+            f"{suggestion(name, posterior.data_vars)} PyMC keeps a computed quantity only if it "
+            "is a pm.Deterministic."
+        )
+    variable = posterior[name]
+    samples = [dim for dim in _SAMPLE_DIMS if dim in variable.dims]
+    variable = variable.squeeze(
+        [dim for dim, size in variable.sizes.items() if size == 1 and dim not in samples]
+    )
+    others = [dim for dim in variable.dims if dim not in samples]
+    if not samples or [variable.sizes[dim] for dim in others] != ([] if rows is None else [rows]):
+        wanted = "one value a draw" if rows is None else f"one dimension of {rows:,} rows"
+        raise ValueError(
+            f"{option} names {name!r}, whose dimensions are {dict(variable.sizes)}. Beside chain "
+            f"and draw it must have {wanted}."
+        )
+    values = np.asarray(variable.transpose(*samples, *others), float)
+    if rows is None:
+        return values.ravel(), None
+    return values.reshape(-1, rows), variable.indexes.get(others[0])
+
+
+def _in_table_order(
+    dataset: Dataset, values: Floats, spread: Floats | None, labels: pd.Index | None, name: str
+) -> Floats:
+    if labels is None or not labels.is_unique:
+        return values
+    by_label = labels.get_indexer(dataset.index)
+    if (by_label < 0).any() or np.array_equal(by_label, dataset.kept):
+        return values
+    relabelled = values.copy()
+    relabelled[:, dataset.kept] = values[:, by_label]
+    if dataset.has_index and not labels.equals(pd.RangeIndex(len(labels))):
+        return relabelled
+    # 0, 1, 2, ... may be labels or mere positions. Only the right reading fits the outcome.
+    some = evenly_spaced(len(values), CHECKED_DRAWS)
+    dispersion = None if spread is None else spread[some]
+    as_labels, as_positions = (
+        mean_log_likelihood(dataset, reading[np.ix_(some, dataset.kept)], dispersion)
+        for reading in (relabelled, values)
+    )
+    if not abs(as_labels - as_positions) > DECISIVE:
+        raise ValueError(
+            f"The rows of {name!r} have the labels of X in another order, and it is unclear "
+            "whether they are labels or positions. Pass X and y in the model's order, with the "
+            "model's row labels as their index."
+        )
+    return relabelled if as_labels > as_positions else values

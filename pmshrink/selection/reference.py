@@ -1,0 +1,197 @@
+"""The model that submodels try to match."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Protocol, Self
+
+import numpy as np
+
+from pmshrink.arrays import Floats
+from pmshrink.design import Dataset
+from pmshrink.families import family_named
+from pmshrink.selection.draws import Draws
+from pmshrink.selection.given_draws import checked_draws
+from pmshrink.selection.pymc_draws import draws_from_posterior, refuse_misfit
+
+type UserRefit = Callable[[np.ndarray, int], tuple[Any, Any]]
+
+
+class Refitter(Protocol):
+    """Fits the reference again, to the same rows under other weights; 0 holds a row out."""
+
+    #: Whether it can hold out some of a row's copies, or only whole rows.
+    splits_copies: bool
+
+    def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
+
+
+class Reference:
+    """Any fitted model, given as draws of its linear predictor.
+
+    Parameters
+    ----------
+    X : data frame or array
+        The candidate predictors, without an intercept column. They need not be the columns
+        that the model was fitted to.
+    y : array or column name
+        The outcome.
+    eta : array
+        Draws x rows, on the link scale and with the offset included.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
+        The likelihood, with the identity, logit or log link.
+    dispersion : array, optional
+        Each draw's ``sigma`` (Gaussian) or ``phi`` (negative binomial).
+    unpenalized : sequence of str
+        Terms that every submodel holds, unless ``forced`` says otherwise.
+    weights, offset, trials, event
+        As in :class:`pmshrink.Model`.
+    refit : callable, optional
+        ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
+        ``(eta, dispersion)`` for all rows. K-fold validation needs it.
+    """
+
+    dataset: Dataset
+    draws: Draws
+    unpenalized: tuple[str, ...]
+    refitter: Refitter | None
+    #: Whether the draws come from an approximation, too rough for importance sampling.
+    approximate: bool = False
+    #: What went wrong in sampling, a sentence each.
+    trouble: tuple[str, ...] = ()
+
+    def __init__(
+        self,
+        X: Any,
+        y: Any,
+        eta: Any,
+        *,
+        family: str,
+        dispersion: Any = None,
+        unpenalized: Any = (),
+        weights: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+        event: object = None,
+        refit: UserRefit | None = None,
+    ) -> None:
+        dataset = _dataset(X, y, family, weights, offset, trials, event)
+        self._adopt(dataset, eta, dispersion, unpenalized, refit)
+
+    @classmethod
+    def from_pymc(
+        cls,
+        idata: Any,
+        X: Any,
+        y: Any,
+        *,
+        eta: str | None = None,
+        mean: str | None = None,
+        family: str,
+        dispersion: str | None = None,
+        unpenalized: Any = (),
+        weights: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+        event: object = None,
+        refit: UserRefit | None = None,
+    ) -> Self:
+        """Read the draws from a fitted PyMC or Bambi model.
+
+        Rows are found by dimension, in any order of the dimensions, and by label where the
+        dimension's labels are those of the index of `X` in another order. Draws that can't be
+        a fit to `y` on the stated scale are refused. Other options are those of the class.
+
+        Parameters
+        ----------
+        idata : xarray.DataTree
+            The sampler's result.
+        X, y
+            The candidate predictors and the outcome.
+        eta : str
+            The posterior variable that holds each row's linear predictor, offset included.
+        mean : str
+            In place of `eta`: the variable that holds each row's mean per trial, such as
+            Bambi's ``mu`` or ``p``.
+        dispersion : str, optional
+            The variable that holds ``sigma`` or ``phi``. By default, the one of that name.
+        """
+        dataset = _dataset(X, y, family, weights, offset, trials, event)
+        reference = cls.__new__(cls)
+        found = draws_from_posterior(idata, dataset, eta, mean, dispersion)
+        reference._adopt(dataset, *found, unpenalized, refit)
+        refuse_misfit(dataset, reference.draws, str(eta or mean))
+        return reference
+
+    @classmethod
+    def _of(
+        cls,
+        dataset: Dataset,
+        draws: Draws,
+        *,
+        unpenalized: tuple[str, ...] = (),
+        refitter: Refitter | None = None,
+        approximate: bool = False,
+        trouble: tuple[str, ...] = (),
+    ) -> Self:
+        """From parts that are already checked."""
+        reference = cls.__new__(cls)
+        reference.dataset, reference.draws = dataset, draws
+        reference.unpenalized, reference.refitter = unpenalized, refitter
+        reference.approximate, reference.trouble = approximate, trouble
+        return reference
+
+    def _adopt(
+        self, dataset: Dataset, eta: Any, dispersion: Any, unpenalized: Any, refit: UserRefit | None
+    ) -> None:
+        if refit is not None and not callable(refit):
+            raise TypeError(f"refit must be a function refit(train_rows, seed), not {refit!r}.")
+        design = dataset.design
+        self.dataset = dataset
+        self.unpenalized = tuple(
+            design.terms[t].name for t in design.find(unpenalized, "unpenalized")
+        )
+        self.draws = checked_draws(dataset, eta, dispersion)
+        self.refitter = None if refit is None else _UserRefitter(dataset, refit)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Reference for {self.dataset.outcome.name!r}: {self.dataset.family.name}, "
+            f"{len(self.dataset.obs):,} rows, {len(self.dataset.design.terms):,} terms, "
+            f"{len(self.draws):,} draws>"
+        )
+
+
+def reference_from(source: Any) -> Reference:
+    if isinstance(source, Reference):
+        return source
+    if not hasattr(source, "as_reference"):
+        raise TypeError(
+            f"source must be a Fit, from Model.fit(), or a Reference, not {type(source).__name__}."
+        )
+    return source.as_reference()
+
+
+def _dataset(
+    X: Any, y: Any, family: str, weights: Any, offset: Any, trials: Any, event: object
+) -> Dataset:
+    family_named(family)  # None would be inferred, but only the user knows what the draws are of
+    return Dataset.from_arrays(
+        X, y, family=family, weights=weights, offset=offset, trials=trials, event=event
+    )
+
+
+@dataclass(eq=False)
+class _UserRefitter:
+    dataset: Dataset
+    refit: UserRefit
+    splits_copies: bool = False
+
+    def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
+        dataset = self.dataset.reweighted(weights)
+        result = self.refit(dataset.kept[weights > 0], seed)
+        if not isinstance(result, tuple | list) or len(result) != 2:
+            raise TypeError(
+                "refit must return (eta, dispersion), with None for a family that has no "
+                f"dispersion, not {type(result).__name__}."
+            )
+        return Reference._of(dataset, checked_draws(dataset, *result))

@@ -1,0 +1,211 @@
+"""The result of `select`."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from numbers import Real
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.options import positive, whole_number
+from pmshrink.results import Submodel
+from pmshrink.results.report import make_summary
+from pmshrink.results.tables import outcome_facts
+
+if TYPE_CHECKING:
+    from statsmodels.iolib.summary import Summary
+
+_UNVALIDATED = (
+    "This path was not validated, so nothing says which size predicts as well as the reference. "
+    "Use select(validate='auto'), or choose by KL with suggest_size(explained=0.8)."
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Validation:
+    """A selection's held-out results."""
+
+    #: "loo" or "kfold".
+    method: str
+    #: A row for each size, and a last one for the reference.
+    performance: pd.DataFrame
+    pointwise: pd.DataFrame
+    frequencies: pd.DataFrame
+    pareto_k: pd.Series | None
+
+
+class NotValidatedError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and tab completion work on any selection."""
+
+
+class Selection:
+    """A path of submodels, from the forced terms alone to the largest searched.
+
+    It comes from :func:`pmshrink.select`. *Size* counts the terms beyond the intercept and the
+    forced ones.
+
+    Attributes
+    ----------
+    notes : tuple of str
+        The summary's sentences on what ran and what to beware of.
+    """
+
+    def __init__(
+        self, submodels: Sequence[Submodel], validation: Validation | None, notes: Sequence[str]
+    ) -> None:
+        self._submodels = tuple(submodels)
+        self._validation = validation
+        self.notes = tuple(notes)
+
+    @property
+    def ranking(self) -> list[str]:
+        """The terms in order of entry, without the forced ones."""
+        return self._submodels[-1].terms
+
+    @property
+    def forced(self) -> list[str]:
+        """The terms that every submodel holds."""
+        return list(self._submodels[0].forced)
+
+    @property
+    def validation(self) -> str | None:
+        """Which validation ran: ``"loo"``, ``"kfold"`` or None."""
+        return None if self._validation is None else self._validation.method
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """By size from 0: the ``term`` that entered, the ``kl`` left and the share ``explained``.
+
+        Validation adds ``elpd``, its difference from the reference ``elpd_diff``, their standard
+        errors, and ``auc``, ``brier`` and ``accuracy`` (binomial) or ``rmse`` and ``r2``.
+        """
+        kl = np.array([submodel.kl for submodel in self._submodels])
+        explained = 1 - kl / kl[0] if kl[0] > 0 else np.ones_like(kl)
+        table = pd.DataFrame({"term": [None, *self.ranking], "kl": kl, "explained": explained})
+        if self._validation is not None:
+            table = table.join(self._validation.performance)
+        return table.rename_axis("size")
+
+    @property
+    def reference_scores(self) -> pd.Series:
+        """The reference model's held-out scores, on the same draws as the submodels'."""
+        scores = self._validated("reference_scores").performance.iloc[-1]
+        return scores.drop(["elpd_diff", "elpd_diff_se"]).rename("reference")
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """By row and size: the held-out ``prediction``, ``elpd`` and ``elpd_diff``.
+
+        Scores are for one copy of a row; ``y`` and ``weight`` stand beside them.
+        """
+        return self._validated("pointwise").pointwise.copy()
+
+    @property
+    def frequencies(self) -> pd.DataFrame:
+        """By size and term: the share of rows or folds with the term among the first so many."""
+        return self._validated("frequencies").frequencies.copy()
+
+    @property
+    def pareto_k(self) -> pd.Series | None:
+        """Each row's Pareto k; None if importance sampling was not tried."""
+        if self._validation is None or self._validation.pareto_k is None:
+            return None
+        return self._validation.pareto_k.copy()
+
+    def suggest_size(self, explained: float | None = None, tolerance: float = 4) -> int:
+        """The smallest size that predicts about as well as the reference.
+
+        Parameters
+        ----------
+        explained : float, optional
+            Choose instead the smallest size that removes this share of the KL at size 0.
+            That needs no validation, and says nothing about new data.
+        tolerance : float
+            A size qualifies if its elpd is within one standard error of the reference's, or
+            within this many nats.
+
+        Returns
+        -------
+        int
+
+        Raises
+        ------
+        ValueError
+            If no size qualifies, or there is no validation to go on.
+        """
+        if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or tolerance != 0:
+            positive("tolerance", tolerance)
+        table = self.table
+        if explained is not None:
+            if positive("explained", explained) > 1:
+                raise ValueError(f"explained must be a share of at most 1, not {explained}.")
+            good = table["explained"] >= explained
+            shortfall = f"explains {explained:.0%} of the KL"
+            best = f"{table['explained'].iloc[-1]:.1%}"
+        elif self._validation is None:
+            raise NotValidatedError(_UNVALIDATED)
+        else:
+            difference = table["elpd_diff"]
+            good = (difference + table["elpd_diff_se"] >= 0) | (difference >= -tolerance)
+            shortfall = "predicts as well as the reference"
+            best = f"size {difference.idxmax()}, {-difference.max():.1f} below it in elpd"
+        if not good.any():
+            raise ValueError(
+                f"No size up to {len(table) - 1} {shortfall}; the best is {best}. Raise max_size, "
+                "or choose a size from the table and call submodel(size)."
+            )
+        return int(good.idxmax())
+
+    def submodel(self, size: int | None = None) -> Submodel:
+        """The reference projected onto the first terms of the ranking.
+
+        Parameters
+        ----------
+        size : int, optional
+            By default, `suggest_size()`.
+
+        Returns
+        -------
+        Submodel
+        """
+        size = self.suggest_size() if size is None else whole_number("size", size, minimum=0)
+        if size >= len(self._submodels):
+            raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
+        return self._submodels[size]
+
+    def summary(self) -> "Summary":
+        """The path with the suggested size, and which validation ran and why.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
+        """
+        first, table, notes = self._submodels[0], self.table, list(self.notes)
+        facts = outcome_facts(first.outcome) | {"Draws": str(len(first.draws))}
+        if self.forced:
+            facts["Forced terms"] = ", ".join(self.forced)
+        facts["Validation"] = {"loo": "LOO", "kfold": "K-fold", None: "none"}[self.validation]
+        try:
+            facts["Suggested size"] = str(self.suggest_size())
+        except ValueError as error:
+            facts["Suggested size"] = "none; see below"
+            notes.insert(0, str(error))
+        if self._validation is not None:
+            table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
+            # The difference's error is the one to judge by; both would not fit a line.
+            table = table.drop(columns="elpd_se").rename(columns={"elpd_diff_se": "diff_se"})
+        table = table.round({"kl": 5, "elpd": 1, "elpd_diff": 1, "diff_se": 1})
+        return make_summary("Projection predictive selection", facts, [table], notes)
+
+    def __repr__(self) -> str:
+        return (
+            f"<Selection for {self._submodels[0].outcome.name!r}: {len(self.ranking)} terms, "
+            f"validation {self.validation!r}>"
+        )
+
+    def _validated(self, wanted: str) -> Validation:
+        if self._validation is None:
+            raise NotValidatedError(f"{wanted} needs validation. Use select(validate='auto').")
+        return self._validation

@@ -1,0 +1,128 @@
+"""Forward search: add, one at a time, the term that leaves the least weighted KL."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmshrink.arrays import Bools, Floats, Ints
+from pmshrink.progress import Advance
+from pmshrink.selection.clusters import Targets
+from pmshrink.selection.solvers import Solver, solver_for
+from pmshrink.selection.space import Basis, TermSpace
+from pmshrink.selection.workers import Workers
+
+type Path = tuple[int, ...]
+
+# A step's KL is corrected to second order, so this leaves an error near 1e-10.
+_TOLERANCE = 1e-7
+# Terms this close, relative to the best, are tied: copies of a column differ by rounding.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True, eq=False)
+class _Branch:
+    """Searches that have chosen the same terms so far, and take the next step as one batch."""
+
+    searches: Ints
+    basis: Basis
+    #: Searches x clusters x basis vectors.
+    coefficients: Floats
+    #: Each column's variance beyond the first `counted` basis vectors.
+    unexplained: Floats
+    counted: int
+
+
+def forward_search(
+    space: TermSpace,
+    targets: Targets,
+    max_size: int,
+    exhaustive: bool,
+    workers: Workers,
+    advance: Advance = lambda amount: None,
+) -> list[Path]:
+    """Each search's terms in order of entry. `advance` is given 1 a search in all."""
+    count, clusters, rows = targets.means.shape
+    dispersion = None if targets.dispersion is None else targets.dispersion.ravel()
+    solver = solver_for(space, targets.means.reshape(-1, rows), dispersion, workers)
+    start, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _TOLERANCE)
+    variances = space.scaling.varies.astype(float)
+    stack = [
+        _Branch(np.arange(count), space.root, start.reshape(count, clusters, -1), variances, 1)
+    ]
+    paths: list[Path] = [()] * count
+    while stack:
+        branch = stack.pop()
+        path = branch.basis.terms[len(space.root.terms) :]
+        children = (
+            _step(solver, targets.weights, branch, exhaustive) if len(path) < max_size else []
+        )
+        stack += children
+        if children:
+            advance(len(branch.searches) / max_size)
+            continue
+        for search in branch.searches:
+            paths[search] = path
+    return paths
+
+
+def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) -> list[_Branch]:
+    """The branches one term further on; none where the design's rank is reached."""
+    space, clusters = solver.space, weights.shape[1]
+    vectors = space.vectors(branch.basis)
+    unexplained = branch.unexplained - space.explained_by(vectors[branch.counted :])
+    candidates = space.candidates(branch.basis, unexplained)
+    weights = weights[branch.searches]
+    targets = branch.searches[:, None] * clusters + np.arange(clusters)
+    if exhaustive or len(candidates) <= solver.shortlist:
+        listed = np.ones((len(weights), len(candidates)), bool)
+    else:
+        promise = _promise(solver, vectors, targets, weights, branch.coefficients, candidates)
+        listed = _best_few(promise, solver.shortlist)
+
+    least_kl, winner = np.full(len(weights), np.inf), np.full(len(weights), -1)
+    fits: dict[int, tuple[Basis, Ints, Floats]] = {}
+    for at in np.flatnonzero(listed.any(axis=0)):
+        term, trying = int(candidates[at]), np.flatnonzero(listed[:, at])
+        basis = space.extended(branch.basis, [term], vectors)
+        start = branch.coefficients[trying].reshape(-1, len(vectors))
+        fitted, kl = solver.fit(space.vectors(basis), targets[trying].ravel(), start, _TOLERANCE)
+        kl = (kl.reshape(-1, clusters) * weights[trying]).sum(axis=1)
+        better = kl < least_kl[trying] * (1 - _TIE)  # so ties go to the first column
+        least_kl[trying[better]], winner[trying[better]] = kl[better], term
+        if better.any():
+            fits[term] = basis, trying, fitted.reshape(len(trying), clusters, -1)
+
+    children = []
+    for term, (basis, trying, fitted) in fits.items():
+        if (won := winner[trying] == term).any():
+            searches = branch.searches[trying[won]]
+            children.append(_Branch(searches, basis, fitted[won], unexplained, len(vectors)))
+    return children
+
+
+def _promise(
+    solver: Solver,
+    vectors: Floats,
+    targets: Ints,
+    weights: Floats,
+    coefficients: Floats,
+    candidates: Ints,
+) -> Floats:
+    """Searches x candidates: the drop in KL to expect, averaged over clusters."""
+    space, fits = solver.space, coefficients.reshape(-1, len(vectors))
+
+    def of_block(block: tuple[Ints, Ints]) -> Floats:
+        columns, starts = block
+        drops = solver.promise(vectors, targets.ravel(), fits, space.columns[columns], starts)
+        return (weights[:, None, :] @ drops.reshape(*weights.shape, -1))[:, 0]
+
+    return np.hstack(solver.workers.map(of_block, list(space.candidate_blocks(candidates))))
+
+
+def _best_few(promise: Floats, count: int) -> Bools:
+    listed = np.zeros(promise.shape, bool)
+    for _ in range(count):
+        open_promise = np.where(listed, -1, promise)
+        tied = open_promise >= open_promise.max(axis=1, keepdims=True) * (1 - _TIE) - 1e-20
+        listed[np.arange(len(listed)), tied.argmax(axis=1)] = True
+    return listed

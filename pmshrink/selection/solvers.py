@@ -1,0 +1,168 @@
+"""The two ways to project means onto a basis: least squares, and the kernel's IRLS."""
+
+from abc import ABC, abstractmethod
+from typing import ClassVar
+
+import numpy as np
+
+from pmshrink import _proj
+from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.selection.space import IN_SPAN, TermSpace
+from pmshrink.selection.workers import Workers
+
+_ROUNDING = 1e-14  # a KL below this is 0
+_WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
+
+
+class ProjectionError(RuntimeError):
+    """A projection did not converge."""
+
+
+class Solver(ABC):
+    """Holds *targets*, the means of draws or clusters. `which` picks some of them."""
+
+    #: How many of the most promising terms must be fitted to find the best.
+    shortlist: ClassVar[int]
+
+    def __init__(
+        self, space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
+    ) -> None:
+        self.space, self.workers = space, workers
+        self.means = np.ascontiguousarray(means)
+        self.dispersion = np.ones(len(means)) if dispersion is None else dispersion.copy()
+
+    @abstractmethod
+    def fit(
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        """Coefficients and KL. `start` is a fit to the leading vectors, if there is one."""
+
+    @abstractmethod
+    def promise(
+        self,
+        vectors: Floats,
+        which: Ints,
+        coefficients: Floats,
+        columns: Floats,
+        starts: Ints,
+    ) -> Floats:
+        """Targets x terms: about how far each term of `columns` would lower each fit's KL."""
+
+
+class LeastSquares(Solver):
+    shortlist = 1
+
+    def fit(
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        share, gaps = self.space.share, self.means[which] - self.space.offset
+        # Taken out first, a large mean doesn't round away the rest.
+        level = gaps @ share
+        gaps -= level[:, None]
+        coefficients = gaps @ (vectors * share).T
+        gaps -= coefficients @ vectors
+        coefficients[:, 0] += level
+        kl = np.log1p(np.square(gaps, out=gaps) @ share / self.dispersion[which] ** 2) / 2
+        return coefficients, np.where(kl < _ROUNDING, 0, kl)
+
+    def promise(
+        self,
+        vectors: Floats,
+        which: Ints,
+        coefficients: Floats,
+        columns: Floats,
+        starts: Ints,
+    ) -> Floats:
+        """Exact, from the part of each term that is orthogonal to the basis."""
+        share, widths = self.space.share, np.diff(starts)
+        rest = columns - (columns @ (vectors * share).T) @ vectors
+        # Each term's columns are made orthonormal; their gains then add up.
+        for width in np.unique(widths[widths > 0]):
+            at = starts[:-1][widths == width, None] + np.arange(width)
+            term = rest[at]
+            variances, rotation = np.linalg.eigh((term * share) @ term.mT)
+            scales = np.where(variances > IN_SPAN / 10, variances, np.inf) ** -0.5
+            rest[at] = (rotation * scales[:, None, :]).mT @ term
+
+        def drop(part: slice) -> Floats:
+            gaps = self.means[which[part]] - self.space.offset - coefficients[part] @ vectors
+            weighted = gaps * share
+            variance = self.dispersion[which[part]] ** 2 + np.einsum("ij,ij->i", weighted, gaps)
+            gain = np.square(weighted @ rest.T)
+            if len(columns) > len(widths):
+                gain = np.add.reduceat(gain, starts[:-1], axis=1)
+            gain /= -variance[:, None]
+            return np.log1p(gain.clip(min=_ROUNDING - 1)) / -2
+
+        parts = list(blocks(len(which), rest.size, _WORK_PER_CALL))
+        return np.concatenate(self.workers.map(drop, parts))
+
+
+class Irls(Solver):
+    shortlist = 3
+
+    def __init__(
+        self, space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
+    ) -> None:
+        super().__init__(space, means, dispersion, workers)
+        assert space.family.kernel_case is not None
+        self._targets = (space.family.kernel_case, self.means, self.dispersion, space.share)
+        self._saturated = _proj.saturated_loss(*self._targets)
+
+    def fit(
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+    ) -> tuple[Floats, Floats]:
+        space = self.space
+        coefficients = np.zeros((len(which), len(vectors)))
+        if start is None:
+            level = np.clip((self.means @ space.share)[which], 1e-200, None)
+            with np.errstate(all="ignore"):
+                intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
+            coefficients[:, 0] = intercept - space.share @ space.offset
+        else:
+            coefficients[:, : start.shape[1]] = start
+
+        def solve(part: slice) -> Floats:
+            loss, status = _proj.project(
+                *self._targets, space.offset, vectors, which[part], coefficients[part], tolerance
+            )
+            if status.any():
+                reason = _proj.Status(status.max()).name.lower().replace("_", " ")
+                raise ProjectionError(
+                    f"A projection onto {len(vectors) - 1} columns did not converge for "
+                    f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "
+                    "Look for extreme values in the reference's draws and in the offset."
+                )
+            return loss
+
+        work = len(space) * (len(vectors) + 20) ** 2
+        losses = self.workers.map(solve, list(blocks(len(which), work, _WORK_PER_CALL)))
+        kl = np.concatenate(losses) - self._saturated[which]
+        rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
+        return coefficients, np.where(kl < rounding, 0, kl)
+
+    def promise(
+        self,
+        vectors: Floats,
+        which: Ints,
+        coefficients: Floats,
+        columns: Floats,
+        starts: Ints,
+    ) -> Floats:
+        """Half the score statistic."""
+        offset = self.space.offset
+
+        def score(part: slice) -> Floats:
+            return _proj.score(
+                *self._targets, offset, vectors, which[part], coefficients[part], columns, starts
+            )
+
+        parts = list(blocks(len(which), columns.size * (len(vectors) + 2), _WORK_PER_CALL))
+        return np.concatenate(self.workers.map(score, parts)) / 2
+
+
+def solver_for(
+    space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
+) -> Solver:
+    kind = LeastSquares if space.family.kernel_case is None else Irls
+    return kind(space, means, dispersion, workers)

@@ -1,0 +1,128 @@
+"""The candidate terms on the training rows, and orthonormal bases of sets of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from pmshrink.arrays import BLOCK_CELLS, Bools, Floats, Ints, blocks
+from pmshrink.design import Dataset, Scaling
+from pmshrink.selection.draws import ALL, Pick
+
+#: A standardized column with less variance than this beyond a basis lies in its span.
+IN_SPAN = 1e-10
+_CACHED_CELLS = 2**16  # a block of candidates that stays in the processor's cache
+_FEWEST_COLUMNS = 128  # with fewer, the work that every block repeats shows
+
+
+@dataclass(frozen=True, eq=False)
+class Basis:
+    """An orthonormal basis of the intercept and some terms, under the row weights.
+
+    It holds only the recipe, as thousands are alive at once; `TermSpace.vectors` applies it.
+    """
+
+    terms: tuple[int, ...]
+    #: The terms' columns, less those in the span of earlier ones.
+    columns: Ints
+    #: Lower triangular: basis vectors from the constant and these standardized columns.
+    transform: Floats
+
+    def __len__(self) -> int:
+        return len(self.transform)
+
+
+class TermSpace:
+    """A dataset's rows of positive weight, with standardized columns."""
+
+    def __init__(self, dataset: Dataset, forced: Sequence[int]) -> None:
+        self.dataset, self.family, self.design = dataset, dataset.family, dataset.design
+        training = dataset.obs.mass > 0
+        self.rows: Pick = ALL if training.all() else np.flatnonzero(training)
+        mass = dataset.obs.mass[self.rows]
+        self.share = mass / mass.sum()
+        self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
+        self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
+        #: Columns x rows.
+        self.columns = np.empty((dataset.X.shape[1], len(mass)))
+        inverse_sd = self.scaling.inverse_sd
+        for part in blocks(*self.columns.shape):
+            centred = dataset.X[self.rows, part] - self.scaling.mean[part]
+            self.columns[part] = (centred * inverse_sd[part]).T
+        self.starts = self.design.starts
+        self.widths = np.diff(self.starts)
+        position = {term.name: t for t, term in enumerate(self.design.terms)}
+        self._parents = {
+            t: [position[name] for name in term.parents]
+            for t, term in enumerate(self.design.terms)
+            if term.parents
+        }
+        self.root = self.extended(Basis((), np.zeros(0, np.intp), np.ones((1, 1))), forced)
+
+    def __len__(self) -> int:
+        return len(self.share)
+
+    def vectors(self, basis: Basis) -> Floats:
+        """Vectors x rows; the first is the constant 1."""
+        return basis.transform[:, 1:] @ self.columns[basis.columns] + basis.transform[:, :1]
+
+    def extended(self, basis: Basis, terms: Sequence[int], vectors: Floats | None = None) -> Basis:
+        """The same vectors, followed by what these terms add. Pass `vectors` if they are known."""
+        added = self.design.columns_of(terms)
+        size, columns = len(basis), list(basis.columns)
+        vectors = self.vectors(basis) if vectors is None else vectors
+        if len(added) > 1:
+            vectors = np.vstack([vectors, np.empty((len(added) - 1, len(self)))])
+        transform = np.zeros((size + len(added),) * 2)
+        transform[:size, :size] = basis.transform
+        for column in added:
+            rest, overlap = self.columns[column], np.zeros(size)
+            for _ in range(2):  # a second pass of Gram-Schmidt removes the first's rounding
+                part = vectors[:size] @ (self.share * rest)
+                rest, overlap = rest - part @ vectors[:size], overlap + part
+            variance = self.share @ rest**2
+            # Below the search's own limit, so that a term that it admits always adds a vector.
+            if variance < IN_SPAN / 10:
+                continue
+            transform[size, :size] = -overlap @ transform[:size, :size]
+            transform[size, size] = 1
+            transform[size] /= np.sqrt(variance)
+            if size < len(vectors):
+                vectors[size] = rest / np.sqrt(variance)
+            columns.append(column)
+            size += 1
+        return Basis((*basis.terms, *terms), np.array(columns, np.intp), transform[:size, :size])
+
+    def explained_by(self, vectors: Floats) -> Floats:
+        """The share of each column's variance that these orthonormal vectors hold."""
+        return np.square(self.columns @ (vectors * self.share).T).sum(axis=1)
+
+    def candidates(self, basis: Basis, unexplained: Floats) -> Ints:
+        """The terms that may enter, given each column's variance beyond the basis."""
+        new_columns = np.concatenate([[0], np.cumsum(unexplained > IN_SPAN)])
+        adds: Bools = np.diff(new_columns[self.starts]) > 0
+        adds[list(basis.terms)] = False
+        ready = adds.copy()
+        # An interaction waits for its lower-order terms, unless they have nothing to add.
+        for term, parents in self._parents.items():
+            ready[term] &= not adds[parents].any()
+        return np.flatnonzero(ready)
+
+    def candidate_blocks(self, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
+        """The columns of a few terms at a time, and where each term starts among them."""
+        limit = max(_CACHED_CELLS // len(self), min(_FEWEST_COLUMNS, BLOCK_CELLS // len(self)), 1)
+        edges = np.concatenate([[0], np.cumsum(self.widths[terms])])
+        columns = np.arange(edges[-1]) + np.repeat(self.starts[terms] - edges[:-1], np.diff(edges))
+        first = 0
+        while first < len(terms):
+            last = max(first + 1, int(np.searchsorted(edges, edges[first] + limit, "right")) - 1)
+            starts = edges[first : last + 1]
+            yield columns[starts[0] : starts[-1]], starts - starts[0]
+            first = last
+
+    def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
+        """Fits x (1 + `basis.columns`), from coefficients of the basis vectors."""
+        result = coefficients @ basis.transform
+        result[:, 1:] /= self.scaling.sd[basis.columns]
+        result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
+        return result

@@ -1,0 +1,92 @@
+"""From projected draws to the `Submodel` that a user takes away."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from pmshrink.options import whole_number, worker_count
+from pmshrink.results import Submodel
+from pmshrink.selection.procedure import Procedure
+from pmshrink.selection.projection import Projected, project_path
+from pmshrink.selection.reference import Reference, reference_from
+from pmshrink.selection.search import Path
+from pmshrink.selection.space import TermSpace
+from pmshrink.selection.workers import worker_threads
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """How a submodel was made, so that `evaluate` can make it again without some rows."""
+
+    reference: Reference
+    procedure: Procedure
+
+
+def project(
+    source: Any,
+    terms: Any,
+    *,
+    forced: Any = None,
+    max_draws: int | None = 400,
+    n_jobs: int | None = None,
+) -> Submodel:
+    """Project a reference model onto some of its terms.
+
+    For each draw, the submodel is the regression on these terms that is closest in KL divergence
+    to that draw's fitted means.
+
+    Parameters
+    ----------
+    source : Fit or Reference
+        The reference model.
+    terms : sequence of str
+        The terms to keep, beside the intercept and the forced ones.
+    forced : sequence of str, optional
+        By default, the source's unpenalized terms.
+    max_draws : int or None
+        Thin the draws evenly to this many. None uses all.
+    n_jobs : int, optional
+        The number of threads; by default one for each core.
+
+    Returns
+    -------
+    Submodel
+    """
+    reference = reference_from(source)
+    held = forced_terms(reference, forced)
+    path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
+    procedure = Procedure(held, len(path), draw_limit(max_draws), given=path)
+    with worker_threads(worker_count(n_jobs)) as workers:
+        space, draws = TermSpace(reference.dataset, held), reference.draws
+        thinned = draws.thinned(procedure.max_draws)
+        (projected,) = project_path(space, draws, thinned, path, [len(path)], workers)
+    return as_submodel(space, path, projected, Origin(reference, procedure))
+
+
+def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
+    names = reference.unpenalized if forced is None else forced
+    return tuple(reference.dataset.design.find(names, "forced"))
+
+
+def draw_limit(max_draws: int | None) -> int | None:
+    return None if max_draws is None else whole_number("max_draws", max_draws)
+
+
+def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Origin) -> Submodel:
+    design, terms = space.design, [*space.root.terms, *path]
+    columns = design.columns_of(terms)
+    # A column in the span of earlier ones gets coefficient 0.
+    place = {column: at for at, column in enumerate(columns.tolist(), 1)}
+    coefficients = np.zeros((len(projected.kl), 1 + len(columns)))
+    coefficients[:, [0, *(place[c] for c in projected.columns.tolist())]] = projected.coefficients
+    return Submodel(
+        design.restrict(terms),
+        space.dataset.outcome,
+        coefficients,
+        projected.dispersion,
+        space.scaling.sd[columns],
+        kl=float(projected.kl.mean()),
+        forced=tuple(design.terms[t].name for t in space.root.terms),
+        origin=origin,
+    )

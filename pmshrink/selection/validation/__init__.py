@@ -1,0 +1,1 @@
+"""Cross-validation of a whole procedure: the search is repeated without the held-out rows."""

@@ -1,0 +1,154 @@
+"""Leave-one-out by importance sampling, with the search repeated for each row."""
+
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.progress import Advance
+from pmshrink.selection.draws import evenly_spaced
+from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.projection import Visit, project_prefixes
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.search import Path
+from pmshrink.selection.validation.auc import auc_leaving_out_pairs
+from pmshrink.selection.validation.folds import Fold
+from pmshrink.selection.validation.held_out import HeldOut
+from pmshrink.selection.validation.importance import Importance, left_out_weight
+from pmshrink.selection.validation.kfold import FoldResult
+from pmshrink.selection.validation.scores import Scores, average_over_draws
+from pmshrink.selection.workers import Workers
+
+_SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets all draws
+_AUC_DRAWS = 400
+# Rows that are searched together. Batches don't depend on the threads, so neither do results.
+_BATCH_ROWS, _BATCH_CELLS = 150, 2**23
+
+
+def leave_one_out(
+    run: Run, procedure: Procedure, importance: Importance, workers: Workers, advance: Advance
+) -> HeldOut:
+    """`advance` is given 2 for each validated row."""
+    dataset, draws, rows = run.reference.dataset, run.reference.draws, importance.rows
+    paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
+
+    on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
+    thin = 1 / (on_thinned**2).sum(axis=1) >= _SMALLEST_SAMPLE
+    if len(run.thinned) == len(draws):
+        thin[:] = True
+    models = procedure.max_size + 2
+    scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
+    # Two rows are compared on draws that both were scored on.
+    common = run.thinned[evenly_spaced(len(run.thinned), _AUC_DRAWS)]
+    common = common if dataset.family.classifies else common[:0]
+    mu = np.empty((models, len(rows), len(common)))
+
+    for chosen, which in ((thin, run.thinned), (~thin, np.arange(len(draws)))):
+        if not len(at := np.flatnonzero(chosen)):
+            continue
+        log_weights = log_softmax(importance.log_weights[np.ix_(at, which)], axis=1)
+        scorer = _Scorer(run.reference, rows[at], which, log_weights, common)
+        own_paths, sizes = [paths[i] for i in at], range(models - 1)
+        pieces = project_prefixes(
+            run.space, draws, which, own_paths, sizes, scorer.submodel, workers, advance
+        )
+        for model, members, log_density, mean, slots, means in pieces + scorer.reference():
+            cell = at[members], model
+            scores.log_density[cell] = np.logaddexp(scores.log_density[cell], log_density)
+            scores.mean[cell] += mean
+            mu[model][np.ix_(at[members], slots)] = means
+
+    obs, auc = dataset.obs.take(rows), None
+    if dataset.family.classifies:
+        weights = softmax(importance.log_weights[:, common], axis=1)
+        auc = np.array([auc_leaving_out_pairs(obs, means, weights) for means in mu])
+    return HeldOut(scores, obs.weights, auc, paths, obs.weights, surrogate=importance.surrogate)
+
+
+def _search_without_each(
+    run: Run, procedure: Procedure, log_weights: Floats, workers: Workers, advance: Advance
+) -> list[Path]:
+    def search(batch: slice) -> list[Path]:
+        return procedure.search(
+            run.space, run.reference, run.labels, log_weights[batch], workers, advance
+        )
+
+    cells = (run.labels.max() + 1) * len(run.space)
+    batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
+    return [path for paths in workers.map(search, batches) for path in paths]
+
+
+# A model, some rows, their share of the log density and the mean from one block of draws, and
+# their means under those of its draws that are common to all rows, with their places among them.
+type _Piece = tuple[int, Ints, Floats, Floats, Ints, Floats]
+
+
+class _Scorer:
+    """Scores some rows on the draws `which`, a block of draws at a time."""
+
+    def __init__(
+        self, reference: Reference, rows: Ints, which: Ints, log_weights: Floats, common: Ints
+    ) -> None:
+        self.dataset, self.draws = reference.dataset, reference.draws
+        self.rows, self.which, self.log_weights = rows, which, log_weights
+        self.slot = np.where(np.isin(which, common), np.searchsorted(common, which), -1)
+
+    def submodel(self, visit: Visit) -> _Piece:
+        eta = visit.projected.eta(self.dataset, self.rows[visit.paths])
+        return self._piece(visit.step, visit.paths, visit.draws, eta, visit.projected.dispersion)
+
+    def reference(self) -> list[_Piece]:
+        pieces, everyone = [], np.arange(len(self.rows))
+        for part in blocks(len(self.which), len(self.rows)):
+            eta = self.draws.eta(self.which[part], self.rows).T
+            dispersion = self.draws.dispersion_of(self.which[part])
+            pieces.append(self._piece(-1, everyone, part, eta, dispersion))
+        return pieces
+
+    def _piece(
+        self, model: int, members: Ints, part: slice, eta: Floats, dispersion: Floats | None
+    ) -> _Piece:
+        log_density, mean, mu = average_over_draws(
+            self.dataset, self.rows[members], eta, dispersion, self.log_weights[members, part]
+        )
+        slots = self.slot[part]
+        return model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0]
+
+
+def folds_without(reference: Reference, rows: Ints) -> list[Fold]:
+    """A fold for each of these rows, to refit where importance sampling fails."""
+    assert reference.refitter is not None
+    weights = reference.dataset.obs.weights
+    left_out = left_out_weight(weights) if reference.refitter.splits_copies else weights
+    folds = []
+    for row, label in zip(rows, reference.dataset.index[rows].tolist(), strict=True):
+        training = weights.copy()
+        training[row] -= left_out[row]
+        name = f"the refit without row {label!r}"
+        folds.append(Fold(name, training, np.array([row]), weights[[row]]))
+    return folds
+
+
+def with_refits(held_out: HeldOut, results: list[FoldResult]) -> HeldOut:
+    """Replace the refitted rows' scores and paths.
+
+    The AUC stays: it compares rows on common draws, and a row can't move it by more than its share.
+    """
+
+    def patched(scores: Scores) -> Scores:
+        log_density, mean = scores.log_density.copy(), scores.mean.copy()
+        for result in results:
+            at = scores.rows == result.scores.rows[0]
+            log_density[at], mean[at] = result.scores.log_density, result.scores.mean
+        return Scores(scores.rows, log_density, mean)
+
+    refitted = {int(result.scores.rows[0]): result.path for result in results}
+    paths = zip(held_out.scores.rows.tolist(), held_out.paths, strict=True)
+    return replace(
+        held_out,
+        scores=patched(held_out.scores),
+        surrogate=None if held_out.surrogate is None else patched(held_out.surrogate),
+        paths=[refitted.get(row, path) for row, path in paths],
+        refit_trouble=tuple(result.trouble for result in results),
+    )

@@ -1,0 +1,202 @@
+"""Which validation to run, and running it."""
+
+import warnings
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from pmshrink.arrays import Ints
+from pmshrink.design.frames import counted, listed
+from pmshrink.options import one_of, whole_number
+from pmshrink.progress import progress_bar
+from pmshrink.results.training_rows import has_fractions
+from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.validation.folds import DEFAULT_FOLDS, Fold, make_folds
+from pmshrink.selection.validation.held_out import HeldOut
+from pmshrink.selection.validation.importance import Importance, importance_weights, left_out_weight
+from pmshrink.selection.validation.kfold import cross_validate, repeat_procedure
+from pmshrink.selection.validation.loo import folds_without, leave_one_out, with_refits
+from pmshrink.selection.workers import worker_threads
+
+#: LOO's work grows with the square of the rows. Past the first figure it samples the second.
+MOST_LOO_ROWS, SAMPLED_LOO_ROWS = 1000, 400
+_UNRELIABLE_SHARE = 0.05
+_ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
+
+
+@dataclass(frozen=True, eq=False)
+class Validated:
+    held_out: HeldOut
+    #: "loo" or "kfold".
+    method: str
+    #: Sentences for the summary: what ran and why, and what to beware of.
+    notes: list[str]
+    importance: Importance | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """Checked options. `folds` is set where K-fold is certain to run."""
+
+    automatic: bool
+    reason: str
+    groups: Ints | None
+    folds: list[Fold] | None
+    loo_rows: int
+
+    @classmethod
+    def of(
+        cls,
+        reference: Reference,
+        validate: str | None,
+        folds: Any,
+        groups: Any,
+        loo_rows: int | None,
+        rng: np.random.Generator,
+    ) -> Self | None:
+        """Refuses what can't be done, before any long work."""
+        one_of("validate", validate, ["auto", "loo", "kfold", None])
+        dataset, refitter = reference.dataset, reference.refitter
+        rows = len(dataset.obs)
+        if loo_rows is None:
+            loo_rows = rows if rows <= MOST_LOO_ROWS else SAMPLED_LOO_ROWS
+        else:
+            loo_rows = min(whole_number("loo_rows", loo_rows, minimum=2), rows)
+        given = "groups" if groups is not None else "folds" if folds is not None else None
+        if given and validate in ("loo", None):
+            raise ValueError(
+                f"{given} can't be used with validate={validate!r}. Use validate='kfold'."
+            )
+        if validate is None:
+            return None
+
+        reason = f"validate={validate!r} was asked for"
+        if validate == "auto":
+            reason = f"{given} was given" if given else ""
+            if not reason and reference.approximate:
+                reason = "draws from an approximation are too rough for importance sampling"
+        if validate == "loo" or not reason:
+            return cls(validate == "auto", reason, None, None, loo_rows)
+        if refitter is None:
+            raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
+        codes = None if groups is None else dataset.row_labels(groups, "groups")
+        made = make_folds(dataset, folds, codes, refitter.splits_copies, rng)
+        return cls(validate == "auto", reason, codes, made, loo_rows)
+
+    def carry_out(
+        self, run: Run, procedure: Procedure, rng: np.random.Generator, n_jobs: int, progress: bool
+    ) -> Validated:
+        reference, dataset = run.reference, run.reference.dataset
+        procedure = replace(procedure, max_size=len(run.path))
+        if self.folds is not None:
+            held_out = cross_validate(reference, procedure, self.folds, rng, n_jobs, progress)
+            return Validated(held_out, "kfold", self._kfold_notes(reference, held_out))
+
+        count = len(dataset.obs)
+        rows = np.arange(count)
+        if self.loo_rows < count:
+            rows = np.sort(rng.choice(count, self.loo_rows, replace=False))
+        with worker_threads(1), progress_bar("Weighing draws", count, progress) as advance:
+            importance = importance_weights(run, rows, advance)
+        unreliable = importance.unreliable
+        refitter = reference.refitter if self.automatic else None
+        if refitter is not None and len(unreliable) > DEFAULT_FOLDS:
+            folds = make_folds(dataset, None, None, refitter.splits_copies, rng)
+            reason = _unreliable_for_loo(importance)
+            instead = replace(self, reason=reason, folds=folds)
+            validated = instead.carry_out(run, procedure, rng, n_jobs, progress)
+            return replace(validated, importance=importance)
+        if refitter is None:
+            self._judge_unreliable(reference, importance)
+
+        with (
+            worker_threads(n_jobs) as workers,
+            progress_bar("Leaving out rows", 2 * len(rows), progress) as advance,
+        ):
+            held_out = leave_one_out(run, procedure, importance, workers, advance)
+        if refitter is not None and len(unreliable):
+            folds = folds_without(reference, unreliable)
+            results = repeat_procedure(reference, procedure, folds, rng, n_jobs, progress)
+            held_out = with_refits(held_out, results)
+        return Validated(held_out, "loo", self._loo_notes(run, importance, held_out), importance)
+
+    def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
+        """Where the unreliable rows won't be refitted, there must be few of them."""
+        weights = reference.dataset.obs.weights
+        copies = weights / left_out_weight(weights)
+        if copies[importance.unreliable].sum() <= _UNRELIABLE_SHARE * copies.sum():
+            return
+        found = f"{_unreliable_for_loo(importance)}, so it would be too hopeful."
+        if self.automatic:
+            raise ValueError(f"{found} {_ASK_FOR_REFIT}")
+        warnings.warn(f"{found} Use validate='auto' or 'kfold'.", stacklevel=4)
+
+    def _kfold_notes(self, reference: Reference, held_out: HeldOut) -> list[str]:
+        assert reference.refitter is not None
+        whole = ", each group kept whole" if self.groups is not None else ""
+        notes = [
+            f"Validated by K-fold, because {self.reason}. The model was refitted and the search "
+            f"repeated in {len(held_out.paths)} folds{whole}."
+        ]
+        weights = reference.dataset.obs.weights
+        if (
+            not reference.refitter.splits_copies
+            and not has_fractions(weights)
+            and weights.max() > 1
+        ):
+            notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
+        return notes + _fraction_notes(reference) + _refit_notes(held_out)
+
+    def _loo_notes(self, run: Run, importance: Importance, held_out: HeldOut) -> list[str]:
+        dataset, unreliable = run.reference.dataset, importance.unreliable
+        reason = self.reason or (
+            "the reference can't be refitted"
+            if run.reference.refitter is None
+            else "importance sampling spares most refits"
+        )
+        notes = [
+            f"Validated by leave-one-out (LOO), because {reason}. The search was repeated without "
+            + (
+                "each row."
+                if importance.surrogate is None
+                else f"each of a random sample of {len(importance.rows):,} of the "
+                f"{len(dataset.obs):,} rows. Totals are for all rows, by the difference "
+                "estimator, and their standard errors include the sampling."
+            )
+        ]
+        found = f"{_unreliable_for_loo(importance)}."
+        if len(unreliable):
+            fate = "Refitted without" if held_out.refit_trouble else "Not refitted, and too hopeful"
+            found += f" {fate}: row {listed(dataset.index[unreliable], len(unreliable))}."
+        notes.append(found)
+        if run.reference.approximate:
+            notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
+        return notes + _fraction_notes(run.reference) + _refit_notes(held_out)
+
+
+def _unreliable_for_loo(importance: Importance) -> str:
+    count, rows = len(importance.unreliable), len(importance.pareto_k)
+    return (
+        f"{count:,} of {rows:,} rows {'is' if count == 1 else 'are'} unreliable for LOO "
+        f"(Pareto k above {importance.limit:.2f})"
+    )
+
+
+def _fraction_notes(reference: Reference) -> list[str]:
+    if has_fractions(reference.dataset.obs.weights):
+        return ["The weights are fractional, so whole rows were held out."]
+    return []
+
+
+def _refit_notes(held_out: HeldOut) -> list[str]:
+    refits, troubled = held_out.refit_trouble, [t for t in held_out.refit_trouble if t]
+    if not refits:
+        return []
+    if not troubled:
+        return [f"No sampling trouble was reported in {counted(len(refits), 'refit')}."]
+    return [
+        f"{len(troubled)} of {counted(len(refits), 'refit')} had sampling trouble. The first: "
+        + " ".join(troubled[0])
+    ]
