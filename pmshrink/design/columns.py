@@ -27,20 +27,21 @@ def label_of(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
     if isinstance(value, _NUMBER):
-        return str(int(value)) if float(value).is_integer() else f"{float(value):.7g}"
+        number = value if isinstance(value, int | np.integer) else float(value)
+        return str(int(number)) if number % 1 == 0 else f"{number:.7g}"
     return str(value)
 
 
 def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
     """A code per row, -1 at a gap, and the values that they stand for. Blank text is a gap."""
     try:
-        codes, uniques = pd.factorize(column)
+        codes, uniques = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
         raise TypeError(
             f"Column {column.name!r} holds values such as {column.dropna().iloc[0]!r}. "
             "Each cell of the argument must be a string or a number."
         ) from error
-    values = list(uniques)
+    values = uniques.tolist()
     # Arrow keeps NaN apart from null.
     real = np.array([v.strip() != "" if isinstance(v, str) else v == v for v in values], bool)
     renumbered = np.append(np.where(real, np.cumsum(real) - 1, -1), -1)
@@ -49,6 +50,8 @@ def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
 
 def holds_numbers(column: pd.Series) -> bool:
     """Whether every value is a number or a boolean, whatever the column's type."""
+    if isinstance(column.dtype, pd.StringDtype):
+        return False
     return has_number_type(column.dtype) or all(
         isinstance(value, _NUMBER) for value in distinct(column)[1]
     )
@@ -64,11 +67,14 @@ def gap_matrix(frame: pd.DataFrame, names: Sequence[str]) -> Bools:
     """Rows x names: where values are missing."""
     positions = positions_of(frame, names)
     dtypes = frame.dtypes.to_numpy()[positions]
-    native = np.array([isinstance(d, np.dtype) and has_number_type(d) for d in dtypes], bool)
+    # Arrow keeps NaN apart from null, and only `gaps_in` sees both.
+    native = np.array(
+        [has_number_type(d) and not isinstance(d, pd.ArrowDtype) for d in dtypes], bool
+    )
     gaps = np.empty((len(frame), len(names)), bool, order="F")
     if native.any():
         gaps[:, native] = frame.isna().to_numpy(bool)[:, positions[native]]
-    for at in np.flatnonzero(~native):
+    for at in np.flatnonzero(~native).tolist():
         gaps[:, at] = gaps_in(frame[names[at]])
     return gaps
 
@@ -106,7 +112,7 @@ def copy_numbers(frame: pd.DataFrame, names: Sequence[str], out: Floats, targets
     """Write the named columns into `out[:, targets]`, NaN at gaps, without a second copy."""
     positions = positions_of(frame, names)
     typed = np.array([has_number_type(d) for d in frame.dtypes.to_numpy()[positions]], bool)
-    for at in np.flatnonzero(~typed):
+    for at in np.flatnonzero(~typed).tolist():
         out[:, targets[at]] = numbers_in(frame[names[at]])
     if not typed.any():
         return

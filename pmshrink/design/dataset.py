@@ -150,6 +150,10 @@ class Dataset:
         one_of("unseen", unseen, ["raise", "average"])
         if family is not None:
             family_named(family)
+        if frame.shape[1] > max(len(frame), 1000):
+            # read_csv keeps each column apart, and pandas then pays per column for every
+            # operation. A copy joins them.
+            frame = frame.copy()
         used = dict.fromkeys(v for term in written for f in term for v in variables_of(f))
         rows = choose_rows(frame, list(used), implied, values, sources, missing)
         outcome = Outcome.learn(rows.given, sources, family, event)

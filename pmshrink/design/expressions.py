@@ -11,7 +11,7 @@ import pandas as pd
 
 from pmshrink.arrays import Bools, Floats
 from pmshrink.design.columns import distinct, label_of, numbers_in
-from pmshrink.design.frames import listed, positions_of
+from pmshrink.design.frames import column_named, listed
 from pmshrink.design.transforms import ROW_WISE, STATEFUL, Memory
 
 OPERATORS: dict[type, Callable[..., Any]] = {
@@ -43,7 +43,7 @@ _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Load, ast.keywo
 class Expression:
     """A column, or a computation on columns. In `source`, `variables[i]` is called `v{i}`."""
 
-    label: str
+    label: str = field(compare=False)
     variables: tuple[str, ...]
     source: str = "v0"
     #: The variables that it reads as labels; the others must be numbers.
@@ -63,18 +63,28 @@ class Expression:
     def learns(self) -> bool:
         return any(isinstance(n, ast.Name) and n.id in STATEFUL for n in ast.walk(self._tree()))
 
+    @property
+    def compared_labels(self) -> list[str]:
+        """The text that it tests for equality, such as "a" in `g == "a"`."""
+        return [
+            side.value
+            for node in ast.walk(self._tree())
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq)
+            for side in (node.left, *node.comparators)
+            if isinstance(side, ast.Constant) and isinstance(side.value, str)
+        ]
+
     def evaluate(
         self, frame: pd.DataFrame, state: dict[str, Any], weights: Floats | None = None
     ) -> tuple[np.ndarray, Bools]:
         """The values in the rows without gaps, and which those are. `weights` fill `state`."""
-        positions_of(frame, self.variables)
-        inputs = [self._read(frame[name]) for name in self.variables]
+        inputs = [self._read(column_named(frame, name)) for name in self.variables]
         whole = ~np.any([pd.isna(values) for values in inputs], axis=0)
         if not whole.any():
             return np.empty(0), whole
         inputs = [values[whole] for values in inputs]
         weights = None if weights is None else weights[whole]
-        values = self._run(inputs, state, weights)
+        values = inputs[0] if self.is_column else self._run(inputs, state, weights)
         if values.dtype.kind == "f" and not np.isfinite(values).all():
             bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
             cause = " and ".join(
@@ -91,7 +101,7 @@ class Expression:
     def series(self, frame: pd.DataFrame) -> pd.Series:
         """One value per row, for an expression that learns nothing."""
         if self.is_column:
-            return frame.iloc[:, positions_of(frame, self.variables)[0]]
+            return column_named(frame, self.variables[0])
         values, whole = self.evaluate(frame, {}, np.ones(len(frame)))
         if values.ndim != 1:
             raise ValueError(f"{self.label} must give one column, not {values.shape[1]}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from pmshrink.design.expressions import Expression
-from pmshrink.design.syntax import Factor, Names, spelt
+from pmshrink.design.syntax import Factor, Names, quoted, spelt
 from pmshrink.memory import require_memory
 
 # A plain column is its name: a wide table then needs no object per column.
@@ -29,11 +29,20 @@ class Formula:
 
 def parse_formula(formula: str, names: Names, reserved: Collection[str]) -> Formula:
     """`reserved` names the columns that `.` leaves out, beside the outcome's."""
+    if not isinstance(formula, str):
+        raise TypeError(f'formula must be text such as "y ~ a + b", not {type(formula).__name__}.')
+    try:
+        return _parse(formula, names, reserved)
+    except ValueError as error:
+        if (name := names.unquoted(formula)) is None:
+            raise
+        raise ValueError(f"{error} Column {name!r} needs backticks: {quoted(name)}.") from None
+
+
+def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    if not isinstance(formula, str):
-        raise TypeError(f'formula must be text such as "y ~ a + b", not {type(formula).__name__}.')
     try:
         tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(names.hide(formula))
     except (FormulaicError, SyntaxError) as error:

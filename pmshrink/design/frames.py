@@ -47,7 +47,7 @@ def listed(values: Iterable[Any], limit: int = 5) -> str:
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
 
 
-def counted(count: int, noun: str) -> str:
+def counted(count: int | np.integer, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
@@ -55,7 +55,7 @@ def positions_of(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
     """Where these columns are; an error names those that the table lacks."""
     positions = frame.columns.get_indexer(pd.Index(names, dtype=frame.columns.dtype))
     if (positions < 0).any():
-        absent = [names[at] for at in np.flatnonzero(positions < 0)]
+        absent = [names[at] for at in np.flatnonzero(positions < 0).tolist()]
         if array_width(frame) is not None:
             hint = " An array's columns are called x0, x1, ...: pass a table with names."
         else:
@@ -64,12 +64,19 @@ def positions_of(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
     return positions
 
 
+def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
+    if name not in frame.columns:
+        positions_of(frame, [name])
+    return frame[name]
+
+
 def as_series(values: Any, option: str) -> pd.Series:
     """One value per row, from a series, a one-column table, an array or a list."""
     if isinstance(values, pd.Series):
         return values
     if nw.dependencies.is_into_series(values):
-        return pd.Series(_from_narwhals(nw.from_native(values, series_only=True)))
+        column = nw.from_native(values, series_only=True)
+        return pd.Series(_from_narwhals(column), name=column.name or None)
     if nw.dependencies.is_into_dataframe(values):
         values = as_frame(values)
         if values.shape[1] == 1:

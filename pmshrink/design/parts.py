@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design.columns import distinct, holds_numbers, is_categorical, label_of
+from pmshrink.design.columns import distinct, holds_numbers, is_categorical, label_of, numbers_in
 from pmshrink.design.expressions import Expression
-from pmshrink.design.frames import listed, positions_of
+from pmshrink.design.frames import listed
 from pmshrink.design.screening import folded, screen_labels
 from pmshrink.design.syntax import Factor
 from pmshrink.options import suggestion
@@ -35,12 +35,15 @@ class Part:
         if expression.is_column:
             column = frame[expression.variables[0]]
             is_factor = factor.declared or is_categorical(column) or bool(expression.text)
+            if not expression.text:
+                numbers_in(column)  # infinity is no level either
             if is_factor:
                 notes.extend(screen_labels(column, factor.declared))
         else:
             for name in expression.text:
                 notes.extend(screen_labels(frame[name]))
             values, whole = expression.evaluate(frame, state, mass)
+            _require_known_labels(expression, frame)
             is_factor = factor.declared or values.dtype.kind != "f"
             if not whole.any() or (is_factor and values.ndim > 1):
                 raise ValueError(f"{expression.label} gives no usable column.")
@@ -110,9 +113,7 @@ class Part:
         """Each row's level; -1 at a gap or an unseen level."""
         assert self.levels is not None
         if self.expression.is_column:
-            codes, values = distinct(
-                frame.iloc[:, positions_of(frame, self.expression.variables)[0]]
-            )
+            codes, values = distinct(self.expression.series(frame))
         else:
             computed, whole = self.expression.evaluate(frame, state, mass)
             codes = np.full(len(frame), -1)
@@ -154,6 +155,17 @@ def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
     """Fix which variables are labels, so that new data can't change their kind."""
     text = tuple(name for name in expression.variables if not holds_numbers(frame[name]))
     return replace(expression, text=text)
+
+
+def _require_known_labels(expression: Expression, frame: pd.DataFrame) -> None:
+    """A misspelt label in `I(g == "A")` would give a column of zeros."""
+    known = {label_of(value) for name in expression.text for value in distinct(frame[name])[1]}
+    for label in expression.compared_labels:
+        if known and label not in known:
+            raise ValueError(
+                f"{expression.label} compares with {label!r}, which no row holds."
+                f"{suggestion(label, known)}"
+            )
 
 
 def _levels(column: pd.Series, factor: Factor) -> tuple[str, ...]:

@@ -73,7 +73,7 @@ def choose_rows(
     gaps = gap_matrix(frame, predictors)
     gaps[~live] = False
     is_empty = gaps.sum(axis=0) == live.sum()
-    empty = [predictors[at] for at in np.flatnonzero(is_empty)]
+    empty = [predictors[at] for at in np.flatnonzero(is_empty).tolist()]
     if named := [name for name in empty if name not in implied]:
         raise ValueError(f"Column {listed(named)} is empty: all its values are missing.")
     if empty:

@@ -77,12 +77,14 @@ class Names:
         return self._hidden[int(match[1])] if match else None
 
     def unknown(self, name: str) -> ValueError:
-        pieces = (c for c in self.columns if name in re.split(r"[^\w.]+", c) and c != name)
-        if whole := next(pieces, None):
-            hint = f" A name such as {whole!r} needs backticks in a formula: {quoted(whole)}."
-        else:
-            hint = suggestion(name, self.columns)
-        return ValueError(f"The table has no column {name!r}.{hint}")
+        return ValueError(f"The table has no column {name!r}.{suggestion(name, self.columns)}")
+
+    def unquoted(self, text: str) -> str | None:
+        """A column that `text` names without the backticks that it needs."""
+        bare = _PIECE.sub(lambda match: match[0] if match["word"] else " ", text)
+        found = (name for name in self.columns if name in bare and spelt(name) != name)
+        lettered = (name for name in found if any(map(str.isalpha, name)))
+        return max(lettered, key=len, default=None)
 
     def factor(self, code: str) -> Factor:
         """Read Python code in which the names are hidden."""
@@ -104,7 +106,7 @@ class Names:
             if name not in self.columns or match["call"] or _LITERAL.fullmatch(name):
                 return match[0]
         elif name not in self.columns:
-            raise ValueError(f"The table has no column {name!r}.{suggestion(name, self.columns)}")
+            raise self.unknown(name)
         if name not in self._numbers:
             self._numbers[name] = len(self._hidden)
             self._hidden.append(name)
@@ -213,7 +215,7 @@ class _Reader:
             rowwise = " For the larger or smaller of two, write maximum(a, b) or minimum(a, b)."
             raise self._refusal(FROM_OTHER_ROWS + (rowwise if last in ("min", "max") else ""))
         if callable(function) and path != "C":
-            self.functions[key := f"f{len(self.functions)}"] = function
+            self.functions[key := "own_" + path.replace(".", "__")] = function
             return key
         unknown = f"{self.names.show(path)} is not a known function."
         raise self._refusal(_ADVICE.get(path, unknown + suggestion(last, ROW_WISE | STATEFUL)))

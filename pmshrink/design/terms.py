@@ -64,7 +64,7 @@ class _Builder:
         self, written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
     ) -> None:
         self.frame, self.mass, self.notes = frame, mass, notes
-        self.present = {frozenset(factors) for factors in written} | {frozenset()}
+        self.present = {frozenset(factors) for factors in [(), *written]}
         self.numbers: dict[str | Factor, int] = {}
         self.parts: dict[int, Part] = {}
 
