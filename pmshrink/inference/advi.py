@@ -1,0 +1,146 @@
+"""Automatic differentiation variational inference: several runs, and draws from the best."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmshrink.arrays import Floats, blocks
+from pmshrink.inference.advi_report import findings, pareto_k
+from pmshrink.inference.advi_run import STAGES, Run, optimize
+from pmshrink.inference.parameterization import PARAMETERIZATIONS
+from pmshrink.inference.problem import Posterior, Problem, Settings
+from pmshrink.memory import require_memory
+from pmshrink.options import fraction, one_of, positive, whole_number
+from pmshrink.progress import Advance, progress_bar
+from pmshrink.selection.workers import one_blas_thread
+
+if TYPE_CHECKING:
+    from pmshrink.inference.advi_steps import Steps
+    from pmshrink.inference.density import Density
+
+#: A step of full rank costs the square of this count, and the steps needed grow with it too.
+MAX_FULL_RANK_VARIABLES = 1000
+_COMPARED_DRAWS = 2000  # behind each run's coefficient means
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `Model.fit("advi")` and `Model.fit("fullrank_advi")` take beyond the common settings."""
+
+    max_iterations: int = 100_000
+    learning_rate: float = 0.1
+    tolerance: float = 0.01
+    elbo_samples: int = 200
+    check_every: int = 200
+    parameterization: str = "adaptive"
+
+    def __post_init__(self) -> None:
+        whole_number("max_iterations", self.max_iterations)
+        fraction("learning_rate", self.learning_rate)
+        positive("tolerance", self.tolerance)
+        whole_number("elbo_samples", self.elbo_samples, minimum=2)
+        whole_number("check_every", self.check_every)
+        one_of("parameterization", self.parameterization, PARAMETERIZATIONS)
+
+
+def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    """Mean field: independent normals."""
+    return _sample(problem, settings, options, full_rank=False)
+
+
+def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    """One normal with a full covariance matrix."""
+    return _sample(problem, settings, options, full_rank=True)
+
+
+def _sample(problem: Problem, settings: Settings, options: Options, full_rank: bool) -> Posterior:
+    # The exact count of variables takes a compilation, but there is at least one for each column.
+    _require_room(problem, settings, problem.X.shape[1] + 1, full_rank)
+    from pmshrink.inference.advi_steps import Steps
+    from pmshrink.inference.density import Density
+
+    rng = np.random.default_rng(settings.seed)
+    label = "Full-rank ADVI" if full_rank else "ADVI"
+    total = settings.chains * STAGES
+    with progress_bar(label, total, settings.progress) as advance, one_blas_thread():
+        density = Density(problem, PARAMETERIZATIONS[options.parameterization])
+        _require_room(problem, settings, density.size, full_rank)
+        steps = Steps(density)
+        runs = _optimize_all(steps, full_rank, settings, options, rng, advance)
+        best = _best(runs, options)
+        points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
+        log_p = np.concatenate(
+            [steps.log_densities(points[block]) for block in blocks(len(points), problem.X.size)]
+        )
+        stats = {"lp": log_p[None], "log_q": log_q[None]}
+        posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
+        means = _coefficient_means(density, runs, rng)
+    k, improper = pareto_k(log_p - log_q), bool(np.isposinf(posterior.variances[0, 0]).any())
+    return replace(posterior, **findings(problem, options, runs, best, means, k, improper))
+
+
+def _optimize_all(
+    steps: "Steps",
+    full_rank: bool,
+    settings: Settings,
+    options: Options,
+    rng: np.random.Generator,
+    advance: Advance,
+) -> list[Run]:
+    def one_run(stream: np.random.Generator) -> Run:
+        with np.errstate(all="ignore"):  # a run reports its own overflow
+            return optimize(steps, full_rank, options, stream, advance)
+
+    # Even one job gets a thread, which leaves this one free to answer Ctrl-C.
+    with ThreadPoolExecutor(min(settings.n_jobs, settings.chains)) as pool:
+        try:
+            return list(pool.map(one_run, rng.spawn(settings.chains)))
+        except BaseException:
+            steps.cancel()
+            raise
+
+
+def _best(runs: list[Run], options: Options) -> int:
+    if all(run.status == "nan" for run in runs):
+        raise FloatingPointError(
+            f"The ELBO went to NaN in every run of ADVI. Try "
+            f'learning_rate={options.learning_rate / 10:g}, or method="nuts".'
+        )
+    return int(np.nanargmax([run.elbo for run in runs]))
+
+
+def _coefficient_means(density: "Density", runs: list[Run], rng: np.random.Generator) -> Floats:
+    """Runs x columns; NaN for a run that failed."""
+    means = np.zeros((len(runs), density.problem.X.shape[1]))
+    seed = rng.integers(2**63)
+    for run, mean in zip(runs, means, strict=True):
+        if run.status == "nan":
+            mean[:] = np.nan
+            continue
+        # With the same noise for all, runs differ only as their approximations do.
+        noise = np.random.default_rng(seed)
+        for block in blocks(_COMPARED_DRAWS, density.size):
+            points, _ = run.approximation.draw(block.stop - block.start, noise)
+            coefficients = density.posterior(points[None], rng, stats={}).coefficients[0]
+            mean += coefficients.sum(axis=0) / _COMPARED_DRAWS
+    return means
+
+
+def _require_room(problem: Problem, settings: Settings, variables: int, full_rank: bool) -> None:
+    columns, draws = problem.X.shape[1], settings.chains * settings.draws
+    if full_rank and variables > MAX_FULL_RANK_VARIABLES:
+        raise ValueError(
+            f"Full-rank ADVI fits a correlation for every pair of variables, and takes at most "
+            f"{MAX_FULL_RANK_VARIABLES:,} variables. These {columns:,} columns need "
+            f'{variables:,} or more. Use method="advi" or method="auto", or fewer columns.'
+        )
+    # Each run keeps its result, and a running one about twelve times that.
+    parameters = variables * (variables if full_rank else 2)
+    held = parameters * (settings.chains + 12 * min(settings.n_jobs, settings.chains))
+    require_memory(
+        draws * (variables + 2 * columns) + held + 3 * problem.X.size,
+        f"ADVI with {draws:,} draws of {variables:,} variables",
+        "Lower draws or chains, or use fewer columns.",
+    )
