@@ -24,6 +24,7 @@ def project(
     which: Ints,
     coefficients: Floats,
     tolerance: float,
+    alike: int = 1,
     max_iterations: int = 300,
 ) -> tuple[Floats, NDArray[np.int8]]: ...
 def score(

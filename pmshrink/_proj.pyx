@@ -3,13 +3,13 @@
 """Projection of GLM means onto a basis: batched IRLS, the score test and the KL.
 
 Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
-Targets are solved one by one without the GIL, so callers may split a batch among threads and get
-the same bits. The loops over rows are in simd/.
+Targets are solved one by one without the GIL, so callers may split a batch among threads.
+The loops over rows are in simd/.
 """
 
 import numpy as np
 
-from libc.math cimport NAN, fabs, isfinite, sqrt
+from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy
 
 
@@ -60,8 +60,8 @@ cdef double DAMPING = 1e-14
 cdef double NO_GAIN = 1e-16
 # An old Hessian serves while it shrinks the squared step by this factor...
 cdef double FAST_ENOUGH = 1e-3
-# ...and eta has moved less than this since, in root mean square.
-cdef double MAX_DRIFT = 0.3
+# ...and eta has moved less than this since, in mean square.
+cdef double MAX_DRIFT = 0.05
 # A column that keeps less than this share of its information lies in the span of the others.
 cdef double IN_SPAN = 1e-12
 
@@ -154,6 +154,9 @@ cdef class Workspace:
     cdef double *step
     cdef double *trial
     cdef double *least
+    cdef double *anchor  # the coefficients at which `factor` was computed
+    cdef double *move
+    cdef double scale  # the mean of the Hessian's diagonal there
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
                  const double[::1] share):
@@ -192,7 +195,7 @@ cdef class Workspace:
             require(0 <= which[i] < self.means.shape[0], "a target that doesn't exist")
         self.size = size
         self.offset, self.basis = self.padded(&offset[0], 1), self.padded(&basis[0, 0], size)
-        self.eta = self.zeros((size + 3) * self.stride + size * (size + 4))
+        self.eta = self.zeros((size + 3) * self.stride + size * (size + 6))
         self.curvature = self.eta + self.stride
         self.weighted = self.curvature + self.stride
         self.slope = self.weighted + size * self.stride
@@ -201,6 +204,8 @@ cdef class Workspace:
         self.step = self.gradient + size
         self.trial = self.step + size
         self.least = self.trial + size
+        self.anchor = self.least + size
+        self.move = self.anchor + size
         return 0
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
@@ -216,8 +221,8 @@ cdef class Workspace:
         loops.dots(self.n, self.stride, self.basis, self.size, self.slope, self.gradient)
         return loss
 
-    cdef double factorize(self) noexcept nogil:
-        """Factor the Hessian at the last evaluation. Returns the mean of its diagonal."""
+    cdef void factorize(self, const double *beta) noexcept nogil:
+        """Factor the Hessian at the last evaluation, which was at `beta`."""
         cdef Py_ssize_t a, size = self.size
         cdef double scale = 0
         loops.weigh(self.n, self.stride, self.basis, size, self.curvature, self.weighted)
@@ -228,7 +233,15 @@ cdef class Workspace:
         for a in range(size):
             self.factor[a * size + a] += DAMPING * scale
         cholesky(self.factor, size, self.least)
-        return scale
+        memcpy(self.anchor, beta, size * sizeof(double))
+        self.scale = scale
+
+    cdef double drift(self, const double *beta) noexcept nogil:
+        cdef Py_ssize_t a
+        cdef double total = 0
+        for a in range(self.size):
+            total += (beta[a] - self.anchor[a]) * (beta[a] - self.anchor[a])
+        return total
 
     cdef double newton_step(self) noexcept nogil:
         """Leaves the step; returns its squared length."""
@@ -244,20 +257,23 @@ cdef class Workspace:
                 return True
         return False
 
-    cdef Status irls(self, double *beta, double *loss, double tolerance,
+    cdef Status irls(self, double *beta, double *loss, bint factored, double tolerance,
                      int max_iterations) noexcept nogil:
+        """Newton's method. With `factored`, it may begin on the previous fit's Hessian."""
         cdef Py_ssize_t a, size = self.size
         cdef int iteration, halving
-        cdef double length = 0, last_length = 0, drift = MAX_DRIFT, scale = 0
+        cdef double length = 0, last_length = INFINITY
         cdef double gain, reach, fraction, rounding, trial_loss
         loss[0] = self.evaluate(beta, False)
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
                 return NOT_FINITE
-            if drift < MAX_DRIFT:
+            factored = factored and self.drift(beta) < MAX_DRIFT
+            if factored:
                 length = self.newton_step()
-            if drift >= MAX_DRIFT or length > FAST_ENOUGH * last_length:
-                scale, drift = self.factorize(), 0
+            if not factored or length > max(FAST_ENOUGH * last_length, tolerance):
+                self.factorize(beta)
+                factored = True
                 if self.is_singular():
                     return NO_DESCENT
                 length = self.newton_step()
@@ -274,7 +290,7 @@ cdef class Workspace:
             # Where the curvature is nearly 0, Newton's step is astronomical: cut it first.
             reach = 5 + sqrt(dot(beta, beta, size))
             fraction = reach / absolute_sum(self.step, size) if length > reach * reach else 1
-            rounding = 1e-14 * (fabs(loss[0]) + scale * reach)
+            rounding = 1e-14 * (fabs(loss[0]) + self.scale * reach)
             for halving in range(MAX_HALVINGS):
                 for a in range(size):
                     self.trial[a] = beta[a] + fraction * self.step[a]
@@ -286,7 +302,6 @@ cdef class Workspace:
                 return NO_DESCENT
             memcpy(beta, self.trial, size * sizeof(double))
             loss[0], last_length = trial_loss, length
-            drift += sqrt(length)
         return ITERATION_LIMIT
 
 
@@ -313,14 +328,21 @@ def saturated_loss(str case, means, dispersions, share):
 
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
-            double[:, ::1] coefficients, double tolerance, int max_iterations=300):
+            double[:, ::1] coefficients, double tolerance, Py_ssize_t alike=1,
+            int max_iterations=300):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
     eta by less than `tolerance` in mean square. Returns each fit's loss and `Status`.
+
+    Where the targets come in runs of `alike` that hardly differ, each fit after a run's first
+    begins by moving as the one before it did, and borrows its Hessian.
     """
     cdef Workspace work = Workspace(case, means, dispersions, share)
-    cdef Py_ssize_t i
+    cdef Py_ssize_t i, a
+    cdef bint follows
+    cdef double start
+    require(alike > 0, "runs of no length")
     work.prepare(basis, offset, which, coefficients)
     losses, statuses = np.empty(which.shape[0]), np.empty(which.shape[0], np.int8)
     cdef double[::1] loss = losses
@@ -328,7 +350,15 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     with nogil:
         for i in range(which.shape[0]):
             work.aim_at(which[i])
-            status[i] = work.irls(&coefficients[i, 0], &loss[i], tolerance, max_iterations)
+            follows = i % alike != 0 and status[i - 1] == CONVERGED
+            for a in range(work.size):
+                start = coefficients[i, a]
+                if follows:
+                    coefficients[i, a] += work.move[a]
+                work.move[a] = -start
+            status[i] = work.irls(&coefficients[i, 0], &loss[i], follows, tolerance, max_iterations)
+            for a in range(work.size):
+                work.move[a] += coefficients[i, a]
     return losses, statuses
 
 
@@ -373,7 +403,7 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
             if not isfinite(work.evaluate(&coefficients[i, 0], True)):
                 statistic[i, :] = NAN
                 continue
-            work.factorize()
+            work.factorize(&coefficients[i, 0])
             solve_lower(work.factor, size, work.gradient)
             loops.cross(n, stride, work.weighted, size + 1, x, columns, False, overlap, columns)
             loops.dots(n, stride, squares, columns, work.curvature, total)

@@ -84,13 +84,16 @@ def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) ->
     for at in np.flatnonzero(listed.any(axis=0)):
         term, trying = int(candidates[at]), np.flatnonzero(listed[:, at])
         basis = space.extended(branch.basis, [term], vectors)
-        start = branch.coefficients[trying].reshape(-1, len(vectors))
-        fitted, kl = solver.fit(space.vectors(basis), targets[trying].ravel(), start, _TOLERANCE)
-        kl = (kl.reshape(-1, clusters) * weights[trying]).sum(axis=1)
+        # Cluster by cluster: leaving out another row hardly changes a cluster's fit.
+        start = branch.coefficients[trying].swapaxes(0, 1).reshape(-1, len(vectors))
+        fitted, kl = solver.fit(
+            space.vectors(basis), targets[trying].T.ravel(), start, _TOLERANCE, len(trying)
+        )
+        kl = (kl.reshape(clusters, -1).T * weights[trying]).sum(axis=1)
         better = kl < least_kl[trying] * (1 - _TIE)  # so ties go to the first column
         least_kl[trying[better]], winner[trying[better]] = kl[better], term
         if better.any():
-            fits[term] = basis, trying, fitted.reshape(len(trying), clusters, -1)
+            fits[term] = basis, trying, fitted.reshape(clusters, len(trying), -1).swapaxes(0, 1)
 
     children = []
     for term, (basis, trying, fitted) in fits.items():

@@ -33,9 +33,12 @@ class Solver(ABC):
 
     @abstractmethod
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
     ) -> tuple[Floats, Floats]:
-        """Coefficients and KL. `start` is a fit to the leading vectors, if there is one."""
+        """Coefficients and KL. `start` is a fit to the leading vectors, if there is one.
+
+        `alike` says that the targets come in runs of this many that hardly differ.
+        """
 
     @abstractmethod
     def promise(
@@ -53,7 +56,7 @@ class LeastSquares(Solver):
     shortlist = 1
 
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
     ) -> tuple[Floats, Floats]:
         share, gaps = self.space.share, self.means[which] - self.space.offset
         # Taken out first, a large mean doesn't round away the rest.
@@ -110,7 +113,7 @@ class Irls(Solver):
         self._saturated = _proj.saturated_loss(*self._targets)
 
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
     ) -> tuple[Floats, Floats]:
         space = self.space
         coefficients = np.zeros((len(which), len(vectors)))
@@ -123,9 +126,8 @@ class Irls(Solver):
             coefficients[:, : start.shape[1]] = start
 
         def solve(part: slice) -> Floats:
-            loss, status = _proj.project(
-                *self._targets, space.offset, vectors, which[part], coefficients[part], tolerance
-            )
+            problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
+            loss, status = _proj.project(*problem, tolerance, alike)
             if status.any():
                 reason = _proj.Status(status.max()).name.lower().replace("_", " ")
                 raise ProjectionError(
@@ -136,8 +138,9 @@ class Irls(Solver):
             return loss
 
         work = len(space) * (len(vectors) + 20) ** 2
-        losses = self.workers.map(solve, list(blocks(len(which), work, _WORK_PER_CALL)))
-        kl = np.concatenate(losses) - self._saturated[which]
+        runs = blocks(len(which) // alike, work * alike, _WORK_PER_CALL)
+        parts = [slice(part.start * alike, part.stop * alike) for part in runs]
+        kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated[which]
         rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
         return coefficients, np.where(kl < rounding, 0, kl)
 
