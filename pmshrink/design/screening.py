@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -44,7 +45,10 @@ _ROW_NAME = re.compile(
 
 
 def folded(label: str) -> str:
-    return "".join(label.split()).casefold()
+    """The same for labels that a reader would take for one."""
+    letters = unicodedata.normalize("NFKC", label).casefold()
+    visible = "".join(filter(str.isprintable, "".join(letters.split())))
+    return visible.rstrip(".") or visible
 
 
 def screen_labels(column: pd.Series, declared: bool = False) -> list[str]:
@@ -90,9 +94,9 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
         spellings[folded(label)].append(label)
     for twins in spellings.values():
         if len(twins) > 1:
-            return (
-                f"Column {name!r} has labels that differ only in case or spaces: {listed(twins)}."
-            )
+            plain = len({"".join(twin.split()).casefold() for twin in twins}) == 1
+            how = "case or spaces" if plain else "a final dot or the way a letter is encoded"
+            return f"Column {name!r} has labels that differ only in {how}: {listed(twins)}."
     return None
 
 

@@ -1,0 +1,121 @@
+import runpy
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+DEMO = Path(__file__).resolve().parents[1] / "examples" / "demo.py"
+main = runpy.run_path(str(DEMO))["main"]
+
+CSV = """größe,dose,therapy,ill
+170.5,1,None,yes
+160.5,2,statin,no
+180.5,3,None,no
+150.5,6,None,yes
+"""
+UNDERSTOOD = """Rows: 4
+Outcome: ill (binomial, event 'yes'), mean 0.5
+Terms: größe, dose, therapy
+Column means:
+  größe: 165.5
+  dose: 3
+  therapy[T.statin]: 0.25
+"""
+
+
+@pytest.fixture
+def check(tmp_path, capsys):
+    def run(content, *options):
+        path = tmp_path / "table.csv"
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        main([str(path), "ill", "--event", "yes", "--check", *options])
+        return capsys.readouterr().out
+
+    return run
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        CSV,
+        CSV.encode("utf-8-sig"),
+        CSV.replace("\n", "\r\n"),
+        CSV.replace(",", ", "),
+        CSV.replace("\n", ",\n") + ",,,,\n\n",
+    ],
+)
+def test_harmless_variations_give_the_same_table(check, content):
+    assert check(content) == UNDERSTOOD
+
+
+@pytest.mark.parametrize(
+    ("content", "options"),
+    [
+        (CSV.replace(",", ";").replace(".", ","), ["--sep", ";", "--decimal", ","]),
+        (CSV.replace(",", "\t"), ["--sep", "tab"]),
+        ("Trial export\n\n" + CSV, ["--skip-rows", "2"]),
+        (CSV.encode("cp1252"), ["--encoding", "cp1252"]),
+        (CSV.encode("utf-16"), ["--encoding", "utf-16"]),
+        (CSV + "?,1,None,no\n", ["--na", "?", "--missing", "drop"]),
+        (CSV + ",1,None,no\n", ["--missing", "drop"]),
+    ],
+)
+def test_other_variations_name_the_option_that_reads_them(check, content, options):
+    with pytest.raises(SystemExit, match=options[0]):
+        check(content)
+    assert check(content, *options) == UNDERSTOOD
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("", "is empty"),
+        (CSV.replace("ill", "sick"), "no column 'ill'"),
+        (CSV.replace("therapy", "dose"), "two columns called 'dose'"),
+        (CSV.replace("170.5", "170,5"), "same fields"),
+        (CSV.replace("180.5", "180,5"), "line 4"),
+        (CSV.replace("160.5", "inf"), "'größe' holds an infinite value .* in row 2"),
+    ],
+)
+def test_a_bad_file_gets_a_plain_message(check, content, message):
+    with pytest.raises(SystemExit, match=message):
+        check(content)
+
+
+def test_an_absent_file_gets_a_plain_message(tmp_path):
+    with pytest.raises(SystemExit, match="No such file"):
+        main([str(tmp_path / "absent.csv"), "y"])
+
+
+def test_the_default_data_is_breast_cancer(capsys):
+    main(["--check"])
+    assert (
+        f"Rows: 569\nOutcome: malignant (binomial), mean {212 / 569:.6g}" in capsys.readouterr().out
+    )
+
+
+def test_the_raw_cleveland_file(shared, capsys):
+    arguments = [str(shared("data/processed.cleveland.data")), "13", "--no-header", "--check"]
+    arguments += ["--na", "?", "--missing", "drop"]
+    with pytest.raises(SystemExit, match="--family"):
+        main(arguments)
+    main([*arguments, "--family", "poisson", "--factors", "2"])
+    assert "2[T.4]: 0.478114" in capsys.readouterr().out  # 142 of 297
+
+
+@pytest.mark.sampling
+@pytest.mark.parametrize(("max_size", "fallback"), [("3", False), ("1", True)])
+@pytest.mark.filterwarnings("ignore:.*(ESS|R-hat|effective)")
+def test_a_whole_run(tmp_path, capsys, max_size, fallback):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(60, 4)), columns=["a", "b", "c", "d"])
+    table.assign(y=20 * table.c - table.a + rng.normal(0, 0.3, 60)).to_csv(
+        tmp_path / "table.csv", index=False
+    )
+    options = ["--method", "gibbs", "--draws", "200", "--chains", "2", "--max-size", max_size]
+    main([str(tmp_path / "table.csv"), "y", *options])
+    printed = capsys.readouterr().out
+    assert ("explains 80%" in printed) == fallback
+    predictions = np.array([line.split() for line in printed.splitlines()[-8:]], float)
+    assert np.corrcoef(predictions[:, 1], predictions[:, 2])[0, 1] > 0.8
