@@ -1,0 +1,17 @@
+"""Matplotlib plots of fits, selections and evaluations. Each returns its axes."""
+
+from pmshrink.plots.coefficients import plot_coefficients
+from pmshrink.plots.elbo import plot_elbo
+from pmshrink.plots.path import plot_path
+from pmshrink.plots.performance import plot_performance
+from pmshrink.plots.shrinkage import plot_shrinkage
+from pmshrink.plots.stability import plot_stability
+
+__all__ = [
+    "plot_coefficients",
+    "plot_elbo",
+    "plot_path",
+    "plot_performance",
+    "plot_shrinkage",
+    "plot_stability",
+]

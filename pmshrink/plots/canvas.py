@@ -1,0 +1,54 @@
+"""Axes, colours and legends that all plots share."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.legend import Legend
+from matplotlib.ticker import MaxNLocator
+
+from pmshrink.plots.names import LITERAL
+
+# Okabe and Ito's colours, less the yellow. Every use has a second cue: a marker or a dash.
+BLUE, VERMILION, GREY = "#0072B2", "#D55E00", "#595959"
+COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+DASHES = ("-", "--", "-.", ":")
+GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
+
+
+def axes_for(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
+    """The user's axes, or those of a new figure of this size in inches."""
+    if ax is None:
+        from matplotlib import pyplot
+
+        ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
+        ax.spines[["top", "right"]].set_visible(False)
+    elif not isinstance(ax, Axes):
+        raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    return ax
+
+
+def size_in_points(ax: Axes) -> tuple[float, float]:
+    width, height = ax.bbox.size * 72 / ax.figure.dpi
+    return width, height
+
+
+def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> Legend:
+    handles, labels = zip(*entries, strict=True)
+    legend = ax.legend(handles, labels, fontsize="small", **{"frameon": False} | options)
+    for text in legend.get_texts():
+        text.set(**LITERAL)
+    return legend
+
+
+def whole_ticks() -> MaxNLocator:
+    return MaxNLocator(nbins="auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def show_nothing(ax: Axes, reason: str) -> Axes:
+    """An empty result is no error: a selection may well keep no term."""
+    ax.text(0.5, 0.5, reason, ha="center", va="center", color=GREY, transform=ax.transAxes)
+    ax.set(xticks=[], yticks=[])
+    return ax

@@ -1,0 +1,172 @@
+"""Coefficients with their intervals."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+
+from pmshrink.fit import Fit
+from pmshrink.options import fraction, suggestion, whole_number
+from pmshrink.plots.arguments import several
+from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
+from pmshrink.plots.names import short_names
+from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.results import Estimates, Submodel
+from pmshrink.selection import Selection
+
+
+def plot_coefficients(
+    result: Any,
+    ax: Axes | None = None,
+    *,
+    per: str = "sd",
+    exponentiate: bool = False,
+    alpha: float = 0.05,
+    terms: Any = None,
+    max_rows: int = 25,
+) -> Axes:
+    """Posterior means and intervals of the coefficients, without the intercept.
+
+    A fit's coefficients are sorted by their size per SD. A submodel's stay in order. A selection
+    shows each term's coefficient in the submodel that it enters.
+
+    Parameters
+    ----------
+    result : Fit, Submodel or Selection, or a dict or list of them
+        Several are overlaid. A dict's keys label them.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    per : {"sd", "unit"}
+        The effect of one SD of each column, which puts columns in any units on one scale, or of
+        one unit.
+    exponentiate : bool
+        Show odds or rate ratios, on a log scale.
+    alpha : float
+        The probability outside each interval.
+    terms : sequence of str, optional
+        Show just these terms or coefficients, in this order.
+    max_rows : int
+        Without `terms`, the most coefficients to show. Small axes hold fewer.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labels, results = zip(
+        *several(result, "plot_coefficients", Fit, Submodel, Selection), strict=True
+    )
+    most = rows_that_fit(ax, whole_number("max_rows", max_rows))
+    alpha = fraction("alpha", alpha)
+    tables = [_effects(result, per, exponentiate, alpha) for result in results]
+    if terms is None:
+        ordered = _in_order(results, tables[0])
+        names, left_out = ordered[:most], len(ordered) > most
+    else:
+        names, left_out = _columns_named(terms, results, tables), False
+    if exponentiate:
+        _refuse_overflow(tables, names)
+
+    ax = axes_for_rows(ax, len(names), len(results))
+    if not names:
+        return show_nothing(ax, "No terms beyond the intercept")
+    step, entries = 0.75 / max(len(results), 2.5), []
+    for series, table in enumerate(tables):
+        rows = np.flatnonzero(pd.Index(names).isin(table.index))
+        shift = step * (series - (len(results) - 1) / 2)
+        shown = table.loc[[names[row] for row in rows]]
+        entries.append(draw_intervals(ax, shown, rows + shift, series))
+    ax.axvline(1 if exponentiate else 0, **GUIDE)
+    stripe_rows(ax, len(names))
+    name_rows(ax, names)
+    if exponentiate:
+        _ratio_scale(ax)
+    ax.set_xlabel(_quantity(results, per, exponentiate, alpha))
+    if left_out:
+        which = "Largest" if isinstance(results[0], Fit) else "First"
+        ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
+    if labels[0] is not None:
+        legend = list(zip(entries, short_names(labels, 24), strict=True))
+        add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
+    return ax
+
+
+def _largest_model(result: Estimates | Selection) -> Estimates:
+    return result.submodel(len(result.ranking)) if isinstance(result, Selection) else result
+
+
+def _effects(
+    result: Estimates | Selection, per: str, exponentiate: bool = False, alpha: float = 0.05
+) -> pd.DataFrame:
+    if not isinstance(result, Selection):
+        return result.effects(per, exponentiate, alpha=alpha)
+    parts = [result.submodel(0).effects(per, exponentiate, alpha=alpha).iloc[:0]]
+    for size in range(1, len(result.ranking) + 1):
+        submodel = result.submodel(size)
+        entering = list(submodel.design.terms[-1].columns)
+        parts.append(submodel.effects(per, exponentiate, alpha=alpha).loc[entering])
+    return pd.concat(parts)
+
+
+def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
+    """By the largest size in any result, after a leading submodel's or selection's own order."""
+    sizes = pd.concat([_size_per_sd(result) for result in results])
+    by_size = sizes.groupby(level=0, sort=False).max().sort_values(ascending=False, kind="stable")
+    leading = [] if isinstance(results[0], Fit) else first.index.tolist()
+    return list(dict.fromkeys([*leading, *by_size.index]))
+
+
+def _size_per_sd(result: Estimates | Selection) -> pd.Series:
+    if isinstance(result, Selection):
+        return _effects(result, "sd")["estimate"].abs()
+    return (result.params.iloc[1:] * result.column_sd).abs()
+
+
+def _columns_named(terms: Any, results: tuple[Any, ...], tables: list[pd.DataFrame]) -> list[str]:
+    known: dict[str, dict[str, None]] = {}
+    for result, table in zip(results, tables, strict=True):
+        for term in _largest_model(result).design.terms:
+            for column in term.columns:
+                if column in table.index:
+                    known.setdefault(term.name, {})[column] = None
+                    known.setdefault(column, {})[column] = None
+    lone = isinstance(terms, str) or not isinstance(terms, Iterable)
+    columns: dict[str, None] = {}
+    for name in map(str, [terms] if lone else terms):
+        if name not in known:
+            raise ValueError(
+                f"terms names {name!r}, which is not a term or coefficient that this plot can "
+                f"show.{suggestion(name, known)}"
+            )
+        columns |= known[name]
+    return list(columns)
+
+
+def _refuse_overflow(tables: list[pd.DataFrame], names: list[str]) -> None:
+    for table in tables:
+        vast = table.index[(table["lower"] < 1e-100) | (table["upper"] > 1e100)].intersection(names)
+        if len(vast):
+            raise ValueError(
+                f"The ratio for {vast[0]!r} is too far from 1 to draw. Use per='sd', or "
+                "exponentiate=False."
+            )
+
+
+def _ratio_scale(ax: Axes) -> None:
+    ax.set_xscale("log")
+    low, high = ax.get_xlim()
+    if high / low < 8:
+        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
+    elif high / low < 300:
+        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, position: f"{ratio:g}"))
+    ax.xaxis.set_minor_locator(NullLocator())
+
+
+def _quantity(results: tuple[Any, ...], per: str, exponentiate: bool, alpha: float) -> str:
+    ratios = {str(_largest_model(result).family.ratio_name) for result in results}
+    what = " or ".join(sorted(ratios)).capitalize() if exponentiate else "Coefficient"
+    entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
+    return f"{what} per {'SD' if per == 'sd' else per}{entering} ({100 * (1 - alpha):g}% interval)"

@@ -1,0 +1,76 @@
+"""The ELBO of each run of ADVI."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pmshrink.fit import Fit
+from pmshrink.options import flag
+from pmshrink.plots.arguments import several
+from pmshrink.plots.canvas import COLOURS, DASHES, add_legend, axes_for, whole_ticks
+from pmshrink.plots.names import short_names
+
+
+def plot_elbo(result: Any, ax: Axes | None = None, *, zoom: bool = True) -> Axes:
+    """The ELBO against the iteration, with a line for each run and a band of two standard errors.
+
+    Parameters
+    ----------
+    result : Fit, or a dict or list of them
+        Fits by ADVI. Of several, each has one colour and dash for all its runs.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    zoom : bool
+        Show the range where the runs settle, not their far lower starts.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    labels, fits = zip(*several(result, "plot_elbo", Fit), strict=True)
+    histories, zoom = [fit.elbo for fit in fits], flag("zoom", zoom)
+    ax = axes_for(ax)
+    entries, runs, lone = {}, [], labels[0] is None
+    for number, (fit, history) in enumerate(zip(fits, histories, strict=True)):
+        for run, points in history.groupby("run"):
+            points = points[np.isfinite(points["elbo"])]
+            series = run if lone else number
+            colour = COLOURS[series % len(COLOURS)]
+            x, elbo, error = points["iteration"], points["elbo"], 2 * points["elbo_se"]
+            ax.fill_between(x, elbo - error, elbo + error, color=colour, alpha=0.12, linewidth=0)
+            (line,) = ax.plot(x, elbo, color=colour, linestyle=DASHES[series % len(DASHES)])
+            line.set(linewidth=1.3, marker="o", markersize=4, markevery=slice(-1, None))
+            entries[series] = line, _run_label(fit, run) if lone else short_names(labels)[number]
+            if len(points) and _status(fit, run) != "nan":
+                runs.append(points)
+    if zoom and runs:
+        ax.set_ylim(_settled_range(runs))
+    ax.set(xlabel="Iteration", ylabel="ELBO")
+    ax.set_xlim(left=0)
+    ax.xaxis.set_major_locator(whole_ticks())
+    ax.ticklabel_format(axis="y", useOffset=False)
+    add_legend(ax, list(entries.values()), loc="lower right", ncols=1 + len(entries) // 9)
+    return ax
+
+
+def _status(fit: Fit, run: int) -> str:
+    return str(fit.posterior.diagnostics["status"][run])
+
+
+def _run_label(fit: Fit, run: int) -> str:
+    remarks = ["best"] if run == fit.posterior.diagnostics["best_run"] else []
+    if (status := _status(fit, run)) != "converged":
+        remarks.append("went to NaN" if status == "nan" else "not converged")
+    return f"Run {run}" + (f" ({', '.join(remarks)})" if remarks else "")
+
+
+def _settled_range(runs: list[pd.DataFrame]) -> tuple[float, float]:
+    """It holds every run's end and most of its second half, with room below for the climb."""
+    late = [points.iloc[len(points) // 2 :] for points in runs]
+    low = min(min(points["elbo"].quantile(0.2), points["elbo"].iloc[-1]) for points in late)
+    high = max(points["elbo"].max() for points in runs)
+    noise = float(np.nanmedian([0.0, *(2 * points["elbo_se"].iloc[-1] for points in runs)]))
+    span = max(high - low, 3 * noise, 0.5)
+    return low - 1.5 * span, high + max(0.15 * span, 1.5 * noise)

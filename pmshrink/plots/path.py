@@ -1,0 +1,88 @@
+"""The KL divergence that is left at each size."""
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import FixedLocator
+
+from pmshrink.options import fraction, whole_number
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import BLUE, GREY, GUIDE, VERMILION, add_legend, axes_for, whole_ticks
+from pmshrink.plots.point_labels import label_points
+from pmshrink.results import Submodel
+from pmshrink.selection import Selection
+
+_STYLES = {"Positive": (VERMILION, "^"), "Negative": (BLUE, "v"), "No single sign": (GREY, "s")}
+
+
+def plot_path(
+    result: Selection, ax: Axes | None = None, *, max_labels: int = 10, explained: float = 0.8
+) -> Axes:
+    """The KL divergence from the reference against the submodel's size.
+
+    A point's colour and marker give the sign of its term's coefficient as it enters. A term with
+    several columns, such as a spline, has no single sign.
+
+    Parameters
+    ----------
+    result : Selection
+        It need not be validated.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    max_labels : int
+        How many of the first terms to name. Small axes hold fewer.
+    explained : float
+        Mark the first size that removes this share of the KL at size 0.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require(result, "plot_path", Selection)
+    labelled = whole_number("max_labels", max_labels, minimum=0)
+    explained = fraction("explained", explained)
+    table = result.table
+    kl, last = table["kl"].to_numpy(), len(table) - 1
+    sizes = np.arange(last + 1)
+    signs = [_sign_of_last(result.submodel(size)) for size in range(1, last + 1)]
+
+    ax = axes_for(ax, height=4.8)
+    size = 6.5 if last <= 40 else 4
+    ax.plot(sizes, kl, "o-", color=GREY, linewidth=1, markersize=size - 1, markevery=[0])
+    entries: list[tuple[Artist, str]] = []
+    for sign, (colour, marker) in _STYLES.items():
+        if at := [step for step, found in enumerate(signs, 1) if found == sign]:
+            entries.append((ax.plot(at, kl[at], marker, color=colour, markersize=size)[0], sign))
+    margin, top = 0.03 * max(last, 1), kl.max() if kl.max() > 0 else 1.0
+    ax.set(xlim=(-margin, max(last, 1) + margin), ylim=(-0.03 * top, 1.05 * top))
+    reached = np.flatnonzero(table["explained"] >= explained)
+    entries.append(_mark(ax, kl, explained, int(reached[0]) if len(reached) else None))
+    legend = add_legend(ax, entries, loc="upper right", ncols=1 + (len(entries) > 2))
+
+    points = np.column_stack([sizes, kl])[1 : labelled + 1]
+    colours = [_STYLES[sign][0] for sign in signs]
+    headroom = legend.get_window_extent().height * 72 / ax.figure.dpi
+    label_points(ax, points, result.ranking, colours, headroom)
+    # The axis may run on past the path to hold labels, but its ticks don't.
+    ticks = whole_ticks().tick_values(0, max(last, ax.get_xlim()[1]))
+    ax.xaxis.set_major_locator(FixedLocator([tick for tick in ticks if 0 <= tick <= last]))
+    ax.set(xlabel="Size (terms)", ylabel="KL from the reference (nats per observation)")
+    return ax
+
+
+def _sign_of_last(submodel: Submodel) -> str:
+    mean = submodel.params.iloc[-1]
+    if len(submodel.design.terms[-1].columns) > 1 or mean == 0:
+        return "No single sign"
+    return "Positive" if mean > 0 else "Negative"
+
+
+def _mark(ax: Axes, kl: np.ndarray, explained: float, size: int | None) -> tuple[Artist, str]:
+    """The mark stops where the curve reaches it, which keeps it clear of the labels."""
+    level, share = (1 - explained) * kl[0], f"{100 * explained:g}% explained"
+    (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
+    if size is None:
+        (line,) = ax.plot([left, right], [level, level], "--", **GUIDE)
+        return line, f"{share}: not reached"
+    (line,) = ax.plot([left, size, size], [level, level, bottom], "--", **GUIDE)
+    return line, f"{share} at size {size}"

@@ -1,0 +1,65 @@
+"""Shrinkage factors beside the coefficients."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from mpl_toolkits.axes_grid1 import make_axes_locatable
+
+from pmshrink.fit import Fit
+from pmshrink.options import whole_number
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
+from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+
+
+def plot_shrinkage(
+    result: Fit, ax: Axes | None = None, *, alpha: float = 0.05, max_rows: int = 25
+) -> Axes:
+    """Each penalized coefficient's shrinkage factor, beside its size per SD.
+
+    The least shrunk come first. Those beyond `max_rows` share the last row, with a tick each.
+
+    Parameters
+    ----------
+    result : Fit
+        A fitted model.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure. Its space is divided between the two panels.
+    alpha : float
+        The probability outside each coefficient's interval.
+    max_rows : int
+        The most coefficients to name. Small axes hold fewer.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The panel of shrinkage factors. That of coefficients is ``ax.figure.axes[-1]``.
+    """
+    require(result, "plot_shrinkage", Fit)
+    most = rows_that_fit(ax, whole_number("max_rows", max_rows))
+    effects = result.effects("sd", alpha=alpha)
+    table = effects.join(result.kappa, how="inner")
+    # A ridge shrinks all alike, and then the size decides.
+    table = table.iloc[np.lexsort((-table["estimate"].abs(), table["kappa"].round(6)))]
+    named = len(table) if len(table) == most + 1 else most
+    shown, rest = table.iloc[:named], table.iloc[named:]
+    names = shown.index.tolist() + ([f"{len(rest):,} others"] if len(rest) else [])
+
+    ax = axes_for_rows(ax, len(names), width=8.0)
+    if not names:
+        return show_nothing(ax, "No coefficient is penalized")
+    beside = make_axes_locatable(ax).append_axes("right", "110%", pad=0.25, sharey=ax)
+    rows = np.arange(len(shown), dtype=float)
+    ax.plot(shown["kappa"], rows, "D", color=VERMILION, markersize=4.5)
+    draw_intervals(beside, shown, rows)
+    beside.axvline(0, **GUIDE)
+    for panel, column in ((ax, "kappa"), (beside, "estimate")):
+        stripe_rows(panel, len(names))
+        if len(rest):
+            panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
+    name_rows(ax, names)
+    ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa (1 = shrunk to 0)")
+    beside.set_xlabel(f"Coefficient per SD ({100 * (1 - alpha):g}% interval)")
+    beside.tick_params(axis="y", left=False, labelleft=False)
+    for side, spine in ax.spines.items():
+        beside.spines[side].set_visible(spine.get_visible())
+    return ax

@@ -1,0 +1,88 @@
+"""How often the repeated searches chose each term."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Rectangle
+from matplotlib.ticker import PercentFormatter
+
+from pmshrink.options import whole_number
+from pmshrink.plots.arguments import require_validated
+from pmshrink.plots.canvas import GUIDE, VERMILION, show_nothing, size_in_points, whole_ticks
+from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+from pmshrink.selection import Selection
+
+_POINTS_A_CELL = 19  # room for "100"
+
+
+def plot_stability(
+    result: Selection, ax: Axes | None = None, *, max_size: int = 15, max_rivals: int = 8
+) -> Axes:
+    """The share of held-out rows or folds whose search had each term among its first so many.
+
+    The ranking's terms come first, each outlined at the size where it enters. Below a line are
+    the rivals: the other terms that the repeated searches chose most.
+
+    Parameters
+    ----------
+    result : Selection
+        A validated one.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    max_size : int
+        The largest size to show. Small axes hold fewer.
+    max_rivals : int
+        The most rivals to show.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require_validated(result, "plot_stability")
+    max_size, max_rivals = (
+        whole_number("max_size", max_size),
+        whole_number("max_rivals", max_rivals, 0),
+    )
+    room = rows_that_fit(ax, max_size + max_rivals)
+    sizes = min(len(result.ranking), max(1, room * max_size // (max_size + max_rivals)))
+    frequencies = result.frequencies.iloc[:sizes]
+    chosen = frequencies.iloc[:, sizes:].sum()
+    rivals = chosen[chosen > 0].nlargest(min(max_rivals, room - sizes)).index.tolist()
+    names = result.ranking[:sizes] + rivals
+
+    ax = axes_for_rows(ax, len(names), width=7.5 if sizes > 6 else 6)
+    if not sizes:
+        return show_nothing(ax, "The path holds no terms")
+    shares = frequencies[names].to_numpy().T
+    edges = np.arange(sizes + 1) + 0.5, np.arange(len(names) + 1) - 0.5
+    mesh = ax.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", lw=0.5)
+    for row in range(sizes):
+        corner = row + 0.5, row - 0.5
+        ax.add_patch(
+            Rectangle(corner, 1, 1, fill=False, edgecolor=VERMILION, lw=1.3, clip_on=False)
+        )
+    if rivals:
+        ax.axhline(sizes - 0.5, **GUIDE)
+    name_rows(ax, names)
+    roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # the colour bar takes some
+    if roomy:
+        _write_shares(ax, shares)
+        ax.set_xticks(range(1, sizes + 1))
+    else:
+        ax.xaxis.set_major_locator(whole_ticks())
+    whole = sizes == len(result.ranking)
+    ax.set_xlabel(
+        "Size (terms)" if whole else f"Size (first {sizes} of {len(result.ranking)} terms)"
+    )
+    ax.spines[:].set_visible(False)
+    units = "rows" if result.validation == "loo" else "folds"
+    bar = ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1), fraction=0.05, pad=0.03)
+    bar.set_label(f"Share of {units}")
+    return ax
+
+
+def _write_shares(ax: Axes, shares: np.ndarray) -> None:
+    for row, column in zip(*np.nonzero(shares), strict=True):
+        share = shares[row, column]
+        text = f"{100 * share:.0f}" if share >= 0.01 else "<1"
+        colour = "white" if share > 0.6 else "black"
+        ax.text(column + 1, row, text, ha="center", va="center_baseline", color=colour, size=7)
