@@ -110,7 +110,7 @@ def test_the_raw_cleveland_file(shared, capsys):
 def test_a_whole_run(tmp_path, capsys, max_size, fallback):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 4)), columns=["a", "b", "c", "d"])
-    table.assign(y=20 * table.c - table.a + rng.normal(0, 0.3, 60)).to_csv(
+    table.assign(y=300 * table.c - table.a + rng.normal(0, 0.5, 60)).to_csv(
         tmp_path / "table.csv", index=False
     )
     options = ["--method", "gibbs", "--draws", "200", "--chains", "2", "--max-size", max_size]

@@ -1,5 +1,6 @@
 """Reading a table's columns as numbers or as labels, with their gaps."""
 
+import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
 from numbers import Real
@@ -29,7 +30,7 @@ def label_of(value: Any) -> str:
     if isinstance(value, _NUMBER):
         number = value if isinstance(value, int | np.integer) else float(value)
         return str(int(number)) if number % 1 == 0 else f"{number:.7g}"
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))  # macOS stores an accent apart from its letter
 
 
 def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
@@ -60,6 +61,9 @@ def holds_numbers(column: pd.Series) -> bool:
 def gaps_in(column: pd.Series) -> Bools:
     if has_number_type(column.dtype):
         return np.isnan(column.to_numpy(float, na_value=np.nan))
+    if column.dtype == object:
+        blank = [isinstance(value, str) and not value.strip() for value in column.to_numpy()]
+        return column.isna().to_numpy() | np.array(blank, bool)
     return distinct(column)[0] < 0
 
 

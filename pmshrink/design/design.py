@@ -165,7 +165,7 @@ class Design:
 
     def _refuse_gaps(self, frame: pd.DataFrame, X: Floats) -> None:
         names, targets = self.plain
-        gappy = np.isnan(X.sum(axis=0))[targets]
+        gappy = np.isnan(X.min(axis=0, initial=0))[targets]
         suspects = [names[at] for at in np.flatnonzero(gappy)]
         suspects += [name for part in self.parts.values() for name in part.expression.variables]
         for name in dict.fromkeys(suspects):

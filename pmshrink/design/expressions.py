@@ -197,6 +197,11 @@ def _is_allowed(node: ast.AST, names: set[str]) -> bool:
     return isinstance(node, _STRUCTURE) or type(node) in OPERATORS or type(node) in COMPARISONS
 
 
+def _require_comparable(sides: Sequence[Any]) -> None:
+    if len({np.asarray(side).dtype.kind in "fiub" for side in sides}) > 1:
+        raise TypeError("it compares text with a number")
+
+
 @dataclass
 class _Interpreter:
     inputs: Sequence[np.ndarray]
@@ -218,8 +223,7 @@ class _Interpreter:
                 return OPERATORS[type(op)](self._number(left), self._number(right))
             case ast.Compare(left, ops, others):
                 sides = [self.visit(side) for side in (left, *others)]
-                if len({np.asarray(side).dtype.kind in "fiub" for side in sides}) > 1:
-                    raise TypeError("it compares text with a number")
+                _require_comparable(sides)
                 tests = zip(ops, sides, sides[1:], strict=False)
                 return np.all([COMPARISONS[type(op)](a, b) for op, a, b in tests], axis=0)
             case ast.Call(ast.Name(name)):
@@ -236,9 +240,8 @@ class _Interpreter:
     def _call(self, name: str, node: ast.Call) -> Any:
         options = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
         if name in STATEFUL:
-            x = self._number(node.args[0])
-            if x.ndim != 1:
-                raise ValueError(f"{name} takes one column")
+            if not node.args or (x := self._number(node.args[0])).ndim != 1:
+                raise ValueError(f"the first argument of {name} must be one column")
             if not np.isfinite(x).all():
                 return x  # the caller names the row
             memory = Memory(self.state.setdefault(ast.unparse(node), {}), self.weights)
@@ -254,6 +257,8 @@ class _Interpreter:
         # NumPy would take the 2 of log(x, 2) for the place to write the result.
         if isinstance(function, np.ufunc) and (options or len(arguments) != function.nin):
             raise TypeError(f"{name} takes {function.nin} argument(s)")
-        if name == "isin" and isinstance(arguments[-1], np.ndarray):
-            raise TypeError("isin takes a column and a list")
+        if name == "isin":
+            if len(arguments) != 2 or not isinstance(arguments[1], list):
+                raise TypeError("isin takes a column and a list")
+            _require_comparable(arguments)
         return function(*arguments, **options)

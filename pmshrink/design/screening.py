@@ -36,7 +36,7 @@ _DATE = re.compile(
 )
 _TIME_TYPES = datetime.date | datetime.time | datetime.timedelta | pd.Period | np.datetime64
 _GAP_MARKS = {"?", ".", "na", "n/a", "#n/a", "nan", "null"}
-_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)(?:$|[\W_])|[a-z]I[dD]$")
+_ID_NAME = re.compile(r"(?:^|[\W_])(?i:id)(?:$|[\W_](?!\d))|[a-z]I[dD]$")
 _ROW_NAME = re.compile(
     r"|unnamed: \d+|index|level_0|row|rownames|n[or]\.?|#|obs|case|patient|subject|record"
     r"|(?:row|case|patient|subject|record|sample)[\W_]?(?:n[or]\.?|num|number|id)",
@@ -102,7 +102,8 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
 
 def look_like_numbers(labels: Sequence[str]) -> bool:
     if len(labels) <= _MANY_LEVELS and any(_BAND.search(label) for label in labels):
-        return False  # "<18", "18-65", ">65"
+        # Beside "18-65", "<18" is a band too.
+        labels = [re.sub(r"^\s*[<>≤≥]", "band", label) for label in labels]
     # "10 mg" and "20 mg" are arms of a trial; dozens of such values are measurements.
     patterns = [_NUMBER, _WITH_UNIT] if len(labels) > _MANY_LEVELS else [_NUMBER]
     hits = sum(any(pattern.fullmatch(label.strip()) for pattern in patterns) for label in labels)

@@ -101,8 +101,7 @@ def bs(
     if memory.weights is not None:
         seen, copies = memory.training(x)
         inner = sorted(knots or [])
-        low = float(min([seen.min(), *inner]) if lower_bound is None else lower_bound)
-        high = float(max([seen.max(), *inner]) if upper_bound is None else upper_bound)
+        low, high = _bounds(seen, knots, lower_bound, upper_bound)
         if df is not None:
             if knots is not None:
                 raise ValueError("give df or knots, not both")
@@ -113,7 +112,7 @@ def bs(
             if len(np.unique([low, *inner, high])) < len(inner) + 2:
                 # Ties would stack the knots, and break the curve there.
                 inner = np.quantile(np.unique(seen[inside]), shares).tolist()
-        if not all(low <= knot <= high for knot in inner):
+        if not all(low < knot < high for knot in knots or []):
             raise ValueError(f"the knots must lie between the bounds, {low:g} and {high:g}")
         padded = [low] * (degree + 1) + inner + [high] * (degree + 1)
         memory.state.update(lower_bound=low, upper_bound=high, knots=padded)
@@ -147,12 +146,8 @@ def _cubic_spline(cyclic: bool) -> Callable[..., Floats]:
         if memory.weights is not None:
             seen, copies = memory.training(x)
             # The knots come from the distinct values, which weights don't change.
-            ends = [] if knots is None else [min(knots), max(knots)]
-            outside = [2 * end - seen.mean() for end in ends if not seen.min() < end < seen.max()]
-            span = np.append(seen, outside)
-            cubic_spline(
-                span, df, knots, lower_bound, upper_bound, constraints, cyclic, _state=state
-            )
+            low, high = _bounds(seen, knots, lower_bound, upper_bound)
+            cubic_spline(seen, df, knots, low, high, constraints, cyclic, _state=state)
             state["constraints"] = None
             if constraints:
                 free = _stacked(cubic_spline(seen, _state=state))
@@ -163,6 +158,18 @@ def _cubic_spline(cyclic: bool) -> Callable[..., Floats]:
         )
 
     return spline
+
+
+def _bounds(
+    x: Floats, knots: list[float] | None, lower: float | None, upper: float | None
+) -> tuple[float, float]:
+    """By default the range of `x`, widened where a fold lacks the rows beyond a given knot."""
+    low, high = x.min(), x.max()
+    if knots:
+        margin = np.ptp([low, high, *knots]) / 10
+        low = low if low < min(knots) else min(knots) - margin
+        high = high if high > max(knots) else max(knots) + margin
+    return float(low if lower is None else lower), float(high if upper is None else upper)
 
 
 def _stacked(columns: Any) -> Floats:

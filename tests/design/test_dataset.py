@@ -109,6 +109,15 @@ def test_a_fold_whose_training_rows_are_all_gaps_stays_finite(gappy):
     ).all()
 
 
+@pytest.mark.parametrize("spline", ["bs", "cr"])
+def test_a_fold_without_rows_beyond_a_knot_still_continues_a_straight_line(spline):
+    x = clean().x.to_numpy()
+    X = build(f"y ~ {spline}(x, knots=[2, 4.5])").reweighted(x < 4.4).X
+    assert np.isfinite(X).all()
+    near = np.column_stack([np.ones(60), X])[x < 4.7]
+    assert_allclose(near @ np.linalg.lstsq(near, x[x < 4.7])[0], x[x < 4.7])
+
+
 def test_a_fold_shares_the_matrix_when_nothing_is_learnt():
     dataset = build("y ~ . + log(x)", missing="impute")
     fold = dataset.reweighted(np.arange(60) % 2)

@@ -38,6 +38,7 @@ def test_coding_does_not_depend_on_row_order(rich):
         ("y ~ v", pd.Categorical(["hi", "lo", "hi"], ["no", "lo", "mid", "hi"]), ("v[T.hi]",)),
         ("y ~ C(v)", [10.0, 2.0, 0.5], ("C(v)[T.2]", "C(v)[T.10]")),
         ("y ~ v", [True, False, True], ("v",)),
+        ("y ~ v", ["a", "\u00e9", "e\u0301"], ("v[T.\u00e9]",)),
         ("y ~ v", ["a", "a", "a"], ("v[a]",)),
     ],
 )

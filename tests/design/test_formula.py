@@ -122,6 +122,7 @@ def test_parents_are_the_lower_order_terms_in_the_design():
         ("y ~ log(x - 2)", "not finite in row"),
         ("y ~ bs(log(z), df=4)", "'z' is -"),
         ("y ~ log(g)", "'g' holds text"),
+        ("y ~ isin(g, [1])", "compares text with a number"),
         ("y ~ I(g > 1)", "compares text with a number"),
         ("y ~ I(g == 'A')", "no row holds. Did you mean 'a'?"),
         ("y ~ bs(x, df=2)", "df must be at least 3"),

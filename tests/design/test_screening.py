@@ -11,7 +11,7 @@ NUMBERS = [f"{value:.2f}" for value in np.linspace(1, 9, 60)]
 DAYS = pd.date_range("2020-01-13", periods=6).repeat(10)
 
 
-@pytest.mark.parametrize("odd", ["1,5", "<0.5", "?", "2.5 ", "1 234", "12%", "n.d."])
+@pytest.mark.parametrize("odd", ["1,5", "<0.5", "?", "2.5 ", "1 234", "12%", "n.d.", "1-2"])
 @pytest.mark.parametrize("others", [NUMBERS[1:], ["0", "1"] * 30, [0.5, 1.5, 7] * 20])
 def test_numbers_that_arrived_as_text_are_refused_by_column_and_value(odd, others):
     with pytest.raises(ValueError, match=f"'v' should hold numbers.*{re.escape(repr(odd))}"):
@@ -78,6 +78,7 @@ def test_ids_are_refused_unless_left_out(name, values):
     ("name", "values"),
     [
         ("year", np.arange(1960, 2020)),
+        ("ID_0042", np.arange(60)),
         ("lipid", np.arange(60)),
         ("heat_index", np.arange(60)),
         ("index", np.linspace(0, 1, 60)),
