@@ -22,6 +22,7 @@ from pmshrink.inference.graph import Inputs, build_graph, graph_inputs, structur
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
 
+_ABSURD = 1e3  # nats
 _MAX_PROGRAMS = 32
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 # Held while building: PyTensor's configuration is global, and a second thread should wait for the
@@ -93,6 +94,7 @@ class Density:
         for name in self.places.keys() & guesses.keys():
             self.guess[self.places[name]], self.spread[self.places[name]] = guesses[name]
         self._data = inputs.data | {"matrix": np.empty((0, 0))}  # the buffer has the one copy
+        self._widen_prior([self.places[name] for name in self.places.keys() - guesses.keys()])
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
@@ -134,6 +136,18 @@ class Density:
             scales={name: scalars[name].reshape(shape) for name in scale_names},
             **fields,
         )
+
+    def _widen_prior(self, scales: list[slice]) -> None:
+        """Raise the guess's prior scales while it is absurdly unlikely under them.
+
+        With very precise data the log density would otherwise start so low that rounding hides
+        every change in it.
+        """
+        step = np.zeros(self.size)
+        for place in scales:
+            step[place] = 1
+        while self(self.guess + step)[0] > self(self.guess)[0] + _ABSURD:
+            self.guess += step
 
 
 def _program(problem: Problem, parameterization: Parameterization, inputs: Inputs) -> Program:

@@ -59,7 +59,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> Inputs
     matrix, obs = family.condensed(problem.X, problem.obs)
     pilot = pilot_fit(problem, matrix, obs)
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
-    information = pilot.information[shrunk] * parameterization.adaptive
+    information = pilot.information[shrunk] * parameterization.centring
     constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
     data: dict[str, Any] = {
         "matrix": matrix.take(np.concatenate([[0], plain, shrunk]), axis=1),

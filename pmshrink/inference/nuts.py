@@ -1,16 +1,16 @@
 """The No-U-Turn sampler, through nutpie."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import draw_seed, fraction, one_of, whole_number
-from pmshrink.progress import progress_bar
+from pmshrink.progress import Advance, progress_bar
+from pmshrink.selection.workers import one_blas_thread
 
 if TYPE_CHECKING:
     from pmshrink.inference.density import Density
@@ -28,6 +28,11 @@ _STATS = {
 }
 # Trajectories cut short waste time without biasing anything, so a few are no cause for advice.
 _OFTEN_CUT_SHORT = 0.1
+_NO_NOISE = 1e-10  # of the outcome's SD
+_EXACT_FIT = (
+    "The columns fit the outcome exactly, so the noise is 0 and the chains can't settle. Check "
+    "whether a column was computed from the outcome."
+)
 
 
 @dataclass(frozen=True)
@@ -35,10 +40,10 @@ class Options:
     """What `Model.fit("nuts")` takes beyond the common settings."""
 
     tune: int = 1000
-    target_accept: float = 0.99
+    target_accept: float = 0.95
     max_treedepth: int = 10
     mass_matrix: str = "diagonal"
-    parameterization: str = "adaptive"
+    parameterization: str = "blended"
 
     def __post_init__(self) -> None:
         whole_number("tune", self.tune)
@@ -55,11 +60,10 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
 
     rng = np.random.default_rng(settings.seed)
     total = settings.chains * (options.tune + settings.draws)
-    # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
-    with progress_bar("NUTS", total, settings.progress) as advance, threadpool_limits(1):
+    with progress_bar("NUTS", total, settings.progress) as advance, one_blas_thread():
         density = Density(problem, parameterization)
         points, stats = _run(density, settings, options, draw_seed(rng), advance)
-    return density.posterior(
+    posterior = density.posterior(
         points,
         rng,
         stats=stats,
@@ -68,10 +72,13 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         trouble=_divergences(stats["diverging"], options),
         mixing_advice=_mixing_advice(problem, stats, settings, options),
     )
+    if _fits_exactly(problem, posterior):
+        return replace(posterior, trouble=(_EXACT_FIT,), mixing_advice="")
+    return posterior
 
 
 def _run(
-    density: "Density", settings: Settings, options: Options, seed: int, advance: Any
+    density: "Density", settings: Settings, options: Options, seed: int, advance: Advance
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     import nutpie
 
@@ -120,6 +127,12 @@ def _require_memory(problem: Problem, settings: Settings, options: Options) -> N
         f"NUTS with {draws:,} draws, warm-up included, on {rows:,} rows and {columns:,} columns",
         "Lower draws, tune or chains, or use fewer columns.",
     )
+
+
+def _fits_exactly(problem: Problem, posterior: Posterior) -> bool:
+    if posterior.dispersion is None or not problem.family.dispersion_in_outcome_units:
+        return False
+    return bool(posterior.dispersion.min() < _NO_NOISE * problem.family.outcome_unit(problem.obs))
 
 
 def _divergences(diverging: np.ndarray, options: Options) -> tuple[str, ...]:

@@ -5,15 +5,18 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Parameterization:
-    #: Non-centred only as far as the prior is tighter than the data; see `Site.scaled`.
-    adaptive: bool = True
+    #: The share of the data's information that `Site.scaled` is told of. 0 is fully non-centred.
+    centring: float
     #: Write each of the prior's half-t scales as a half-normal times the root of an inverse gamma.
     split_tails: bool = False
 
 
 PARAMETERIZATIONS = {
-    "adaptive": Parameterization(adaptive=True, split_tails=False),
-    "adaptive_split": Parameterization(adaptive=True, split_tails=True),
-    "non_centred": Parameterization(adaptive=False, split_tails=False),
-    "non_centred_split": Parameterization(adaptive=False, split_tails=True),
+    "non_centred": Parameterization(0.0),
+    # Non-centred until a prior scale passes about three standard errors. For NUTS, less centring
+    # diverges on strong effects and more slows tau; benchmarks/sampling.py compares them.
+    "blended": Parameterization(0.1),
+    "adaptive": Parameterization(1.0),
+    "non_centred_split": Parameterization(0.0, split_tails=True),
+    "adaptive_split": Parameterization(1.0, split_tails=True),
 }

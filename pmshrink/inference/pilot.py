@@ -12,7 +12,7 @@ from pmshrink.inference.problem import Problem
 _MAX_STEPS = 50
 _SETTLED = 0.01  # nats
 _MAX_COLUMNS = 2000  # beyond this, a Newton step costs as much as hundreds of gradients
-_LOG_DISPERSION_RANGE = (-25.0, 5.0)
+_LOG_DISPERSION_RANGE = (-25.0, 25.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +25,7 @@ class Pilot:
     dispersion: float | None
 
 
+@np.errstate(all="ignore")  # a step that overflows is halved
 def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     """Fisher scoring on the problem's condensed rows. Wide data get the intercept-only fit."""
     family, unit = problem.family, problem.family.outcome_unit(problem.obs)
@@ -36,26 +37,26 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
 
     def score(estimate: Floats, eta: Floats, dispersion: float | None) -> float:
         given = None if dispersion is None else np.array(dispersion)
-        with np.errstate(over="ignore", invalid="ignore"):
-            fit = obs.weights @ family.log_density(obs.y, eta, given, obs.trials)
+        fit = obs.weights @ family.log_density(obs.y, eta, given, obs.trials)
         return float(fit - ridge @ (estimate - centre) ** 2 / 2)
 
     def best_dispersion(estimate: Floats, eta: Floats) -> float | None:
         if family.dispersion_name is None:
             return None
+        # The first term stops the search where the likelihood levels off, as at a large phi.
         found = minimize_scalar(
-            lambda log: -score(estimate, eta, unit * np.exp(log)), bounds=_LOG_DISPERSION_RANGE
+            lambda log: log / 2 - score(estimate, eta, unit * np.exp(log)),
+            bounds=_LOG_DISPERSION_RANGE,
         )
         return unit * float(np.exp(found.x))
 
     def row_weights(eta: Floats, dispersion: float | None) -> Floats:
-        with np.errstate(divide="ignore", over="ignore"):
-            return obs.mass / family.noise_variance(family.mean(eta), dispersion)
+        return obs.mass / family.noise_variance(family.mean(eta), dispersion)
 
     estimate, eta = centre, matrix @ centre + obs.offset
     dispersion = best_dispersion(estimate, eta)
-    # With fewer than two rows a column, the fit would take noise for signal.
-    tall = len(centre) <= min(len(problem.X) / 2, _MAX_COLUMNS)
+    # With fewer than two observations a column, the fit would take noise for signal.
+    tall = len(centre) <= min(obs.mass.sum() / 2, _MAX_COLUMNS)
     for _ in range(_MAX_STEPS if tall else 0):
         weights, before = row_weights(eta, dispersion), score(estimate, eta, dispersion)
         gap = (obs.y / obs.trials - family.mean(eta)) / np.maximum(family.mean_slope(eta), 1e-300)

@@ -7,7 +7,7 @@ import pymc as pm
 
 from pmshrink.families import Family, Observations
 from pmshrink.inference.graph import add_parameters, graph_inputs
-from pmshrink.inference.parameterization import Parameterization
+from pmshrink.inference.parameterization import PARAMETERIZATIONS
 
 if TYPE_CHECKING:
     from pmshrink.model import Model
@@ -28,7 +28,7 @@ def user_model(model: "Model") -> pm.Model:
         rename["beta"] = "beta_standardized"
         if family.dispersion_in_outcome_units:
             rename[str(family.dispersion_name)] = f"{family.dispersion_name}_standardized"
-    parameterization = Parameterization()
+    parameterization = PARAMETERIZATIONS["blended"]
     constants = graph_inputs(problem, parameterization).data
 
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
