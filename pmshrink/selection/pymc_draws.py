@@ -13,9 +13,10 @@ from pmshrink.selection.given_draws import CHECKED_DRAWS, DECISIVE, mean_log_lik
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _LARGEST_ETA = 700.0
-# Nats a row. A posterior that was fitted to these rows is far inside both.
+# Nats a row. A posterior that was fitted to these rows is far inside each. Even a dispersion
+# that is wildly too wide fits its data only 0.5 better than its replicates.
 _WORSE_THAN_NULL = 0.5
-_UNLIKE_REPLICATES = 1.0
+_WORSE_THAN_REPLICATES, _BETTER_THAN_REPLICATES = 1.0, 0.35
 
 
 def draws_from_posterior(
@@ -66,7 +67,8 @@ def refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
     spread = dispersion[:, None]
     replicates = family.sample(eta, spread, obs.trials, np.random.default_rng(0))
     expected = family.log_density(replicates, eta, spread, obs.trials).mean(axis=0) @ obs.weights
-    if abs(fitted - expected) > _UNLIKE_REPLICATES * rows + DECISIVE:
+    allowed = _BETTER_THAN_REPLICATES if fitted > expected else _WORSE_THAN_REPLICATES
+    if abs(fitted - expected) > allowed * rows + DECISIVE:
         raise ValueError(
             f"The dispersion, about {np.median(dispersion):.4g}, doesn't match how far "
             f"{dataset.outcome.name!r} lies from {name!r}. It must be {family.dispersion_name}, "

@@ -129,7 +129,7 @@ class Irls(Solver):
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
             loss, status = _proj.project(*problem, tolerance, alike)
             if status.any():
-                reason = _proj.Status(status.max()).name.lower().replace("_", " ")
+                reason = _proj.Status(int(status.max())).name.lower().replace("_", " ")
                 raise ProjectionError(
                     f"A projection onto {len(vectors) - 1} columns did not converge for "
                     f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "

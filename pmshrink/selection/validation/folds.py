@@ -102,7 +102,7 @@ def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Gener
 
     if groups.max() == 0:
         raise ValueError("groups has a single value, so no group can be held out.")
-    count = min(count, groups.max() + 1)
+    count = min(count, int(groups.max()) + 1)
     stratify = strata.any() and np.bincount(strata).min() >= count and count <= groups.max()
     kind = StratifiedGroupKFold if stratify else GroupKFold
     splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
@@ -115,7 +115,7 @@ def _split(
 ) -> Iterator[tuple[Floats, Floats]]:
     """The copies of each row in training and held out, from a splitter that sees the copies."""
     require_memory(
-        6 * copies.sum(),
+        6 * int(copies.sum()),
         f"Splitting the {copies.sum():,} copies that the weights stand for",
         "Give folds as a count.",
     )

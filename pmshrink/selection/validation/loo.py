@@ -74,7 +74,7 @@ def _search_without_each(
             run.space, run.reference, run.labels, log_weights[batch], workers, advance
         )
 
-    cells = (run.labels.max() + 1) * len(run.space)
+    cells = (int(run.labels.max()) + 1) * len(run.space)
     batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 

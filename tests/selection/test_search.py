@@ -1,0 +1,136 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+
+import pmshrink as pms
+from pmshrink.design import Dataset
+from pmshrink.selection import space
+from pmshrink.selection.draws import StoredDraws
+from tests.selection import plain
+from tests.selection.cases import (
+    FAMILIES,
+    labels_used,
+    names,
+    projpred_case,
+    select,
+    simulate,
+)
+
+each_family = pytest.mark.parametrize("family", FAMILIES)
+
+
+def ranking(source, **options):
+    return select(source, validate=None, **options).ranking
+
+
+@each_family
+@pytest.mark.parametrize("clusters", [1, 4, None])
+def test_screened_and_exhaustive_searches_equal_brute_force(family, clusters):
+    case = simulate(family, columns=10, draws=12 if clusters is None else 60, extras=True, seed=3)
+    reference = case.reference()
+    equal = np.full(case.draws, 1 / case.draws)
+    targets = plain.cluster_targets(case, labels_used(reference, clusters), equal)
+    expected = names(plain.search(case, targets, 6))
+    assert ranking(reference, max_size=6, clusters=clusters) == expected
+    assert ranking(reference, max_size=6, clusters=clusters, exhaustive=True) == expected
+
+
+@pytest.mark.parametrize("name", ["heart", "diabetes", "bodyfat"])
+def test_matches_projpred(shared, name):
+    reference, expected = projpred_case(shared, name)
+    assert ranking(reference, max_size=10, clusters=1) == expected["ranking"]
+
+
+def test_bodyfat_begins_with_abdomen_and_weight(shared):
+    assert ranking(projpred_case(shared, "bodyfat")[0])[:2] == ["abdomen", "weight"]
+
+
+@given(st.sampled_from(FAMILIES), st.integers(0, 500), st.booleans())
+def test_kl_never_rises_and_ends_at_0(family, seed, extras):
+    case = simulate(family, rows=30, columns=4, draws=15, seed=seed, extras=extras)
+    table = select(case.reference(), validate=None, clusters=3).table
+    assert (np.diff(table["kl"]) <= 0).all()
+    assert table["kl"].iloc[-1] == pytest.approx(0, abs=1e-12)
+    assert_allclose(table["explained"].iloc[[0, -1]], [0, 1])
+
+
+@given(st.sampled_from(FAMILIES), st.lists(st.floats(-8, 8), min_size=6, max_size=6))
+def test_rescaling_columns_changes_no_ranking(family, powers):
+    case = simulate(family, draws=20)
+    rescaled = (case.X + 100) * 10.0 ** np.array(powers) * [1, -1, 1, -1, 1, -1]
+    assert ranking(case.reference(rescaled), clusters=2) == ranking(case.reference(), clusters=2)
+
+
+@each_family
+def test_a_factor_enters_whole(family):
+    case = simulate(family, columns=5, seed=2)
+    level = np.digitize(case.X[:, 1], [-0.7, 0, 0.7])
+    case = case.fitted(X=np.column_stack([np.delete(case.X, 1, 1), level[:, None] == [1, 2, 3]]))
+    table = pd.DataFrame(case.X[:, :4], columns=list("abcd")).assign(
+        f=np.array(list("pqrs"))[level]
+    )
+    targets = plain.cluster_targets(case, np.zeros(case.draws), np.ones(case.draws))
+    expected = plain.search(case, targets, 5, terms=[[0], [1], [2], [3], [4, 5, 6]])
+    selection = select(case.reference(table), validate=None, clusters=1)
+    assert selection.ranking == ["abcdf"[t] for t in expected]
+    assert selection.submodel(5).draws.shape[1] == 8
+
+
+def test_an_interaction_waits_for_its_lower_order_terms():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4)), columns=list("abcy"))
+    dataset = Dataset.from_formula("y ~ a * b + c", table)
+    eta = (5 * table.a * table.b + 0.5 * table.c).to_numpy()[None]
+    found = ranking(pms.Reference._of(dataset, StoredDraws(eta, np.ones(1))))
+    assert found.index("a:b") == max(found.index("a"), found.index("b")) + 1
+
+
+@each_family
+@pytest.mark.parametrize("exhaustive", [False, True])
+def test_ties_go_to_the_first_column_and_the_span_is_skipped(family, exhaustive):
+    case = simulate(family, draws=20)
+    copies = [case.X[:, 0] * scale + 1 for scale in (3, -7, 0.1, 11)]
+    X = np.column_stack([case.X, *copies, np.ones(60)])
+    assert ranking(case.reference(X), exhaustive=exhaustive) == ranking(case.reference())
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_wide_search_ends_at_the_rank(family):
+    case = simulate(family, rows=110, columns=150, draws=4, prior_sd=0.1)
+    selection = select(case.reference(), validate=None, max_size=150, clusters=1)
+    assert len(selection.ranking) == 109
+    assert selection.table["kl"].iloc[-1] == pytest.approx(0, abs=1e-10)
+    assert len(ranking(case.reference())) == 20
+
+
+@each_family
+def test_blocks_of_candidates_change_nothing(family, monkeypatch):
+    reference = simulate(family, columns=11, draws=20).reference()
+    whole = ranking(reference)
+    monkeypatch.setattr(space, "_CACHED_CELLS", 1)
+    monkeypatch.setattr(space, "_FEWEST_COLUMNS", 3)
+    assert ranking(reference, n_jobs=2) == whole
+
+
+def test_a_separating_reference_gives_a_finite_path():
+    case = simulate("binomial", draws=10)
+    case.eta = 700 * np.sign(case.eta)
+    table = select(case.reference(), validate=None).table
+    assert np.isfinite(table["kl"]).all()
+    assert (np.diff(table["kl"]) <= 1e-12).all()
+
+
+def test_forced_terms_are_left_out_of_the_ranking():
+    case = simulate("binomial")
+    selection = select(case.reference(unpenalized=["x0"]), validate=None)
+    assert sorted(selection.ranking) == names(range(1, 6))
+    assert_allclose(selection.table["kl"][0], pms.project(case.reference(), ["x0"]).kl)
+
+
+def test_clusters_separate_the_modes_of_a_posterior():
+    case = simulate("gaussian", draws=100)
+    case.eta[::2] += 20 * case.X[:, 3]
+    labels = labels_used(case.reference(), 6)
+    assert not set(labels[::2]) & set(labels[1::2])

@@ -1,0 +1,140 @@
+"""The kernel against plain NumPy, under each instruction set."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose
+from scipy.special import expit
+
+from pmshrink import _proj
+from tests.selection import plain
+
+CASES = {"logistic": "binomial", "poisson": "poisson", "negative_binomial": "negative_binomial"}
+each_case = pytest.mark.parametrize("case", CASES)
+
+
+@pytest.fixture(autouse=True, scope="module", params=["fastest", "portable"])
+def loops(request):
+    _proj.use_portable_loops(request.param == "portable")
+    assert request.param == "fastest" or _proj.instruction_set() == "baseline"
+    yield
+    _proj.use_portable_loops(False)
+
+
+class Problem:
+    def __init__(self, case, rows=45, size=4, targets=3, seed=0):
+        rng = np.random.default_rng(seed)
+        self.case, self.family = case, CASES[case]
+        self.X = rng.normal(size=(rows, size + 5))
+        self.share = rng.dirichlet(np.full(rows, 5.0))
+        self.offset = rng.normal(0, 0.3, rows)
+        root = np.sqrt(self.share)[:, None]
+        Z = plain.with_intercept(self.X, range(size - 1))
+        self.basis = np.ascontiguousarray((np.linalg.qr(Z * root)[0] / root).T)
+        eta = rng.normal(0, 1 / np.sqrt(size + 5), (targets, size + 5)) @ self.X.T
+        self.means, self.phi = plain.mean(self.family, eta), rng.uniform(0.5, 8, targets)
+
+    @property
+    def arguments(self):
+        targets = self.case, self.means, self.phi, self.share
+        return *targets, self.offset, self.basis, np.arange(len(self.means))
+
+    def project(self, start=0.0, **options):
+        coefficients = np.full((len(self.means), len(self.basis)), start)
+        loss, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
+        return coefficients, loss - _proj.saturated_loss(*self.arguments[:4]), status
+
+
+@each_case
+@given(st.integers(30, 70), st.integers(1, 14), st.integers(0, 1000))
+def test_fits_and_kl_match_plain_irls(case, rows, size, seed):
+    p = Problem(case, rows, size, 2, seed)
+    coefficients, kl, status = p.project()
+    assert not status.any()
+    for target, phi, found, found_kl in zip(p.means, p.phi, coefficients, kl, strict=True):
+        beta = plain.fit(p.family, p.basis.T, target, p.share, p.offset, phi)
+        assert_allclose(found, beta, atol=1e-6)
+        mu = plain.mean(p.family, beta @ p.basis + p.offset)
+        assert_allclose(found_kl, plain.kl(p.family, target, mu, p.share, phi), atol=1e-12)
+
+
+@each_case
+@pytest.mark.parametrize("size", [1, 3, 8])
+def test_score_statistic_matches_its_formula(case, size):
+    p = Problem(case, size=size)
+    candidates, starts = p.X[:, size - 1 :], np.array([0, 1, 4, 6])
+    found = _proj.score(*p.arguments, p.project()[0], candidates.T.copy(), starts)
+    expected = [
+        [
+            plain.score_statistic(p.family, p.basis.T, x, target, p.share, p.offset, phi)
+            for x in np.split(candidates, starts[1:-1], axis=1)
+        ]
+        for target, phi in zip(p.means, p.phi, strict=True)
+    ]
+    assert_allclose(found, expected, rtol=1e-5)
+
+
+def test_columns_in_the_span_add_nothing_to_the_score():
+    p = Problem("logistic")
+    old, new = p.X[:, 0] - 2 * p.X[:, 1], p.X[:, 5]
+    candidates = np.array([old, new, new, old + new])
+    found = _proj.score(*p.arguments, p.project()[0], candidates, np.array([0, 1, 2, 4]))
+    assert not found[:, 0].any()
+    assert_allclose(found[:, 2], found[:, 1], rtol=1e-9)
+
+
+@each_case
+@pytest.mark.parametrize("start", [-25.0, 8.0])
+def test_step_halving_recovers_from_a_wild_start(case, start):
+    p = Problem(case)
+    coefficients, _, status = p.project(start)
+    assert not status.any()
+    assert_allclose(coefficients, p.project()[0], atol=1e-6)
+
+
+@each_case
+def test_chained_fits_reach_the_same_optimum_even_if_unlike(case):
+    p = Problem(case, targets=6)
+    assert_allclose(p.project(alike=3)[0], p.project()[0], atol=1e-6)
+
+
+@pytest.mark.parametrize("extreme", [700.0, np.inf])
+def test_means_of_exactly_0_and_1_stay_finite(extreme):
+    p = Problem("logistic")
+    separable, random = np.sign(p.X[:, 0]), np.sign(p.X[:, 6])
+    p.means = expit(extreme * np.array([separable, random, np.ones(45)]))
+    coefficients, kl, status = p.project()
+    assert not status.any()
+    assert np.isfinite(coefficients).all()
+    assert_allclose(kl[[0, 2]], 0, atol=1e-10)
+    mu = expit(coefficients[1] @ p.basis + p.offset)
+    assert_allclose(kl[1], plain.kl("binomial", p.means[1], mu, p.share, None))
+
+
+def test_a_huge_phi_is_a_poisson():
+    p = Problem("negative_binomial")
+    p.phi[:] = 1e12
+    for found, expected in zip(p.project(), Problem("poisson").project(), strict=True):
+        assert_allclose(found, expected, atol=1e-7)
+
+
+def test_each_target_has_its_own_status():
+    p = Problem("logistic")
+    p.means[1, 7] = np.nan
+    assert p.project()[2].tolist() == [0, _proj.Status.NOT_FINITE, 0]
+    assert p.project(max_iterations=1)[2][0] == _proj.Status.ITERATION_LIMIT
+
+
+def test_wrong_shapes_are_refused_before_memory_is_touched():
+    *targets, offset, basis, which = Problem("logistic").arguments
+    with pytest.raises(ValueError, match="wrong length"):
+        _proj.project(*targets, offset[:-1], basis, which, np.zeros((3, 4)), 1e-9)
+    with pytest.raises(ValueError, match="wrong shape"):
+        _proj.project(*targets, offset, basis, which, np.zeros((3, 5)), 1e-9)
+    with pytest.raises(ValueError, match="doesn't exist"):
+        _proj.project(*targets, offset, basis, which + 1, np.zeros((3, 4)), 1e-9)
+
+
+def test_loading_the_kernel_leaves_subnormals_alone():
+    assert np.float64(1e-300) * 1e-15 > 0
