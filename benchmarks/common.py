@@ -1,6 +1,7 @@
 """Data and timing for the benchmarks."""
 
 import os
+import statistics
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -25,3 +26,9 @@ def timed[T](job: Callable[[], T]) -> tuple[float, T]:
     start = time.perf_counter()
     result = job()
     return time.perf_counter() - start, result
+
+
+def median_time[T](job: Callable[[], T], repeats: int = 5) -> tuple[float, T]:
+    """The median of several timings, and the last result."""
+    runs = [timed(job) for _ in range(repeats)]
+    return statistics.median(seconds for seconds, _ in runs), runs[-1][1]

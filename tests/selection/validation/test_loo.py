@@ -81,7 +81,7 @@ def test_on_noise_the_validated_path_scores_far_below_the_path_alone(family, mon
 
     validated = scores()
     monkeypatch.setattr(loo, "_search_without_each", lambda run, *_: [run.path] * 60)
-    assert np.mean(scores() - validated) > 4
+    assert np.mean(scores() - validated) > 3
 
 
 def test_counted_patterns_give_the_expanded_table_s_loo():

@@ -1,0 +1,64 @@
+"""The kernel beside batched NumPy, and on a second thread."""
+
+import numpy as np
+from scipy.special import expit, softmax
+from threadpoolctl import threadpool_limits
+
+import pmshrink as pms
+from benchmarks import batched_numpy
+from benchmarks.common import median_time, timed
+from benchmarks.problems import Problem
+from pmshrink.psis import smoothed_weights
+from pmshrink.selection.clusters import cluster_labels
+from pmshrink.selection.space import TermSpace
+
+SIZE = 20
+
+
+def projection() -> None:
+    problem = Problem.simulated("binomial", 600, 30)
+    reference, eta, X = problem.reference(), problem.eta(), problem.X.iloc[:, :10]
+    theirs, (_, kl) = median_time(lambda: batched_numpy.project(X.to_numpy(), eta), 9)
+    (one, submodel), (two, _) = (
+        median_time(lambda n=n: pms.project(reference, X.columns, max_draws=None, n_jobs=n), 21)
+        for n in (1, 2)
+    )
+    np.testing.assert_allclose(submodel.kl, kl.mean(), rtol=1e-8)
+    print("4,000 draws onto 10 columns of 600 rows")
+    print(f"  NumPy {theirs:.3f} s; kernel {one:.3f} s: {theirs / one:.1f}x")
+    print(f"  two threads {two:.3f} s: {one / two:.2f}x one thread", flush=True)
+
+
+def leave_one_out() -> None:
+    problem = Problem.simulated("binomial", 500, 100)
+    reference, mu = problem.reference(), expit(problem.eta())
+    ours, selection = timed(
+        lambda: pms.select(reference, validate="loo", seed=1, progress=False, n_jobs=1)
+    )
+
+    # NumPy is handed its clusters and targets, and makes no projection and no score.
+    rng = np.random.default_rng(1).spawn(2)[0]
+    labels = cluster_labels(TermSpace(reference.dataset, ()), reference.draws, 20, rng)
+    members = labels == np.unique(labels)[:, None]
+    log_weights, _ = smoothed_weights(np.log(np.where(problem.y, mu, 1 - mu)).T)
+    X = ((problem.X - problem.X.mean()) / problem.X.std(ddof=0)).to_numpy()
+    theirs, entries = 0.0, np.zeros((SIZE, X.shape[1]))
+    for weights in softmax(log_weights, axis=1):
+        totals = members @ weights
+        targets = (members * weights) @ mu / totals[:, None]
+        seconds, path = timed(lambda t=targets, w=totals: batched_numpy.search(X, t, w, SIZE))
+        theirs += seconds
+        entries[np.arange(SIZE), path] += 1
+    frequencies = selection.frequencies.reindex(columns=problem.X.columns, fill_value=0)
+    differing = np.abs(entries.cumsum(axis=0) - len(X) * frequencies.to_numpy()).sum() / 2
+    print("LOO on 500 rows x 100 columns, 20 terms")
+    print(
+        f"  NumPy's searches alone {theirs:.1f} s; all of select {ours:.1f} s: {theirs / ours:.1f}x"
+    )
+    print(f"  {differing:.0f} of the {SIZE * len(X):,} sets differ")
+
+
+if __name__ == "__main__":
+    with threadpool_limits(1):
+        projection()
+        leave_one_out()
