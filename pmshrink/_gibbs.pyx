@@ -83,6 +83,7 @@ cdef class Chain:
         refresh_free_gram(&self.s)
         for walk in range(<int> WALK_COUNT):
             self.s.step[walk] = 0.5
+            self.s.direction[walk] = 1 if uniform(&self.s) < 0.5 else -1
 
     cdef double* keep(self, name, values, Py_ssize_t size) except? NULL:
         """The address of `values`, which is shared if it is column-major already."""

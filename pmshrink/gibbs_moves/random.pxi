@@ -1,6 +1,6 @@
 # Random variates, and Metropolis steps.
 
-cdef double TARGET_ACCEPTANCE = 0.44  # the best for a walk in one dimension
+cdef double TARGET_ACCEPTANCE = 0.45
 cdef double LONGEST_STEP = 5
 
 
@@ -33,17 +33,19 @@ cdef inline double half_t(State* s) noexcept nogil:
 
 
 cdef inline double propose(State* s, Walk walk) noexcept nogil:
-    """A symmetric step. It avoids 0, where little is gained, and is sometimes long."""
+    """A step that avoids 0, where little is gained, and is sometimes long.
+
+    A walk keeps its direction until a step is rejected, which is exact and wanders less.
+    """
     cdef double size = s.step[<int> walk] * (1 + 0.3 * normal(s))
-    cdef double u = uniform(s)
-    if u < 0.05 or u >= 0.95:
-        size *= 3
-    return size if u < 0.5 else -size
+    return s.direction[<int> walk] * (3 * size if uniform(s) < 0.1 else size)
 
 
 cdef bint settle(State* s, Walk walk, double log_ratio) noexcept nogil:
     """Accept or reject a walk's step, and in warm-up adapt its size."""
     cdef bint accepted = accepts(s, log_ratio)
+    if not accepted:
+        s.direction[<int> walk] *= -1
     if isnan(log_ratio):
         s.refused += 1
     if s.adaptation > 0:

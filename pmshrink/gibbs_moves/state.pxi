@@ -136,6 +136,7 @@ cdef struct State:
     Visit visit
 
     double step[<int> WALK_COUNT]
+    int direction[<int> WALK_COUNT]
     double adaptation  # 0 after warm-up
     long refused  # proposals whose likelihood was not a number
     double worst_condition

@@ -13,7 +13,7 @@ from pmshrink.priors.mixture import ScaleMixture
 
 # With q a coefficient's precision from the data alone and v its prior variance:
 _LARGE = 0.5  # a scale is large from this v q on,
-_HELD = 6.0  # and the held columns' v q add up to at most this.
+_HELD = 1.5  # and the held columns' v q add up to at most this.
 # Columns visited in a round: all of so few; or else at most so many large ones,
 _ALWAYS_VISITED = 48
 _LARGE_VISITS = 64
@@ -21,6 +21,9 @@ _LARGE_VISITS = 64
 _RANDOM_VISITS = 32
 _FAVOURITE_VISITS = 96
 _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was large
+# A round takes about as long as a pass over this many columns for each row.
+_ROUND_COST = 20
+_MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -39,15 +42,15 @@ class Plan:
 
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
-    tau_steps: int = 1
+    tau_steps: int = 2
     slab_steps: int = 0
-    sigma_steps: int = 1
+    sigma_steps: int = 2
     swaps: int = 0
     local_steps: int = 4
     #: Once in a sweep.
     background_blocks: int = 0
     conditional_steps: int = 1
-    centred_steps: int = 2
+    centred_steps: int = 3
     plain_steps: int = 1
 
 
@@ -72,13 +75,20 @@ def windows(sweeps: int) -> Iterator[int]:
 
 def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Plan:
     """A plan from the data's shape, and a guess at `tau`."""
-    p = len(regression.column_size)
-    plan = Plan(np.zeros(p), np.zeros(p), np.zeros(p), sigma_steps=2)
+    rows, p = len(regression.X), len(regression.column_size)
+    # Wide binomial data are separable, and moves under the plain likelihood then matter most.
+    plan = Plan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
     if prior.local != "half_t" or not p:
-        return replace(plan, tau_steps=2)
-    plan = replace(plan, large_rate=1.0, swaps=min(8, 1 + p // 8))
+        return plan
+    plan = replace(plan, large_rate=1.0, swaps=min(_SWAPS, 1 + p // 8))
     if p > _ALWAYS_VISITED:
-        plan = replace(plan, rounds=2, centred_steps=1, background_blocks=min(32, p // 16))
+        # Further rounds under the same Polya-Gamma variables gain little.
+        rounds = round(p / (_ROUND_COST * rows)) if regression.has_sigma else 1
+        plan = replace(
+            plan,
+            rounds=min(max(rounds, 1), _MOST_ROUNDS),
+            background_blocks=min(_BLOCKS, p // 16),
+        )
     information = regression.mass * (tau / regression.noise_sd) ** 2
     guess = Survey(1, np.zeros(p), information, np.log(information))
     return revised(plan, regression, prior, [guess])

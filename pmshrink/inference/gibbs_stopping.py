@@ -7,8 +7,8 @@ from pmshrink.inference import convergence
 from pmshrink.inference.gibbs_regression import Regression
 from pmshrink.inference.problem import Posterior, Settings
 
-# Up to these sizes a sweep takes microseconds, so nearly independent draws cost nothing to speak of.
-_CHEAP_COLUMNS, _CHEAP_TRIALS, _CHEAP_THIN = 32, 1000, 4
+# Up to these sizes sweeps are so quick that nearly independent draws add little to the wait.
+_CHEAP_COLUMNS, _CHEAP_TRIALS, _CHEAP_THIN = 80, 1000, 4
 # The worst of many ESS estimates is about half the number of draws even when those are
 # independent. With fewer draws than this for each effective one, a target is out of reach.
 _DRAWS_PER_EFFECTIVE = 2.5
