@@ -1,19 +1,23 @@
 """Automatic differentiation variational inference: several runs, and draws from the best."""
 
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pmshrink.arrays import Floats, blocks
-from pmshrink.inference.advi_report import findings, pareto_k
-from pmshrink.inference.advi_run import STAGES, Run, optimize
+from pmshrink.inference.advi_normal import Normal
+from pmshrink.inference.advi_report import described, trouble
+from pmshrink.inference.advi_run import Run, optimize, schedule
+from pmshrink.inference.advi_starts import starts
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
-from pmshrink.options import fraction, one_of, positive, whole_number
-from pmshrink.progress import Advance, progress_bar
+from pmshrink.options import fraction, positive, whole_number
+from pmshrink.progress import progress_bar
 from pmshrink.selection.workers import one_blas_thread
 
 if TYPE_CHECKING:
@@ -22,7 +26,10 @@ if TYPE_CHECKING:
 
 #: A step of full rank costs the square of this count, and the steps needed grow with it too.
 MAX_FULL_RANK_VARIABLES = 1000
-_COMPARED_DRAWS = 2000  # behind each run's coefficient means
+# Of all the coordinates, these give the highest ELBO and the means nearest to NUTS'.
+_PARAMETERIZATION = PARAMETERIZATIONS["adaptive"]
+_COMPARED_DRAWS = 1000  # behind each run's coefficient means
+_REFIT_RUNS = 2  # one from each kind of start
 
 
 @dataclass(frozen=True)
@@ -34,7 +41,6 @@ class Options:
     tolerance: float = 0.01
     elbo_samples: int = 200
     check_every: int = 200
-    parameterization: str = "adaptive"
 
     def __post_init__(self) -> None:
         whole_number("max_iterations", self.max_iterations)
@@ -42,7 +48,6 @@ class Options:
         positive("tolerance", self.tolerance)
         whole_number("elbo_samples", self.elbo_samples, minimum=2)
         whole_number("check_every", self.check_every)
-        one_of("parameterization", self.parameterization, PARAMETERIZATIONS)
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
@@ -62,44 +67,41 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
     from pmshrink.inference.density import Density
 
     rng = np.random.default_rng(settings.seed)
+    stages = schedule(options.learning_rate, full_rank)
+    count = min(settings.chains, _REFIT_RUNS) if settings.refit else settings.chains
     label = "Full-rank ADVI" if full_rank else "ADVI"
-    total = settings.chains * STAGES
-    with progress_bar(label, total, settings.progress) as advance, one_blas_thread():
-        density = Density(problem, PARAMETERIZATIONS[options.parameterization])
+    with progress_bar(label, count * len(stages), settings.progress) as advance, one_blas_thread():
+        density = Density(problem, _PARAMETERIZATION)
         _require_room(problem, settings, density.size, full_rank)
         steps = Steps(density)
-        runs = _optimize_all(steps, full_rank, settings, options, rng, advance)
-        best = _best(runs, options)
-        points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
-        log_p = np.concatenate(
-            [steps.log_densities(points[block]) for block in blocks(len(points), problem.X.size)]
-        )
+
+        def one_run(start: Normal, stream: np.random.Generator) -> Run:
+            with np.errstate(all="ignore"):  # a run reports its own overflow
+                return optimize(steps, start, stages, options, stream, advance)
+
+        with _threads(steps, min(settings.n_jobs, count)) as pool:
+            runs = list(pool.map(one_run, starts(density, count, rng), rng.spawn(count)))
+            best = _best(runs, options)
+            points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
+            log_p = pool.submit(steps.log_densities, points).result()
         stats = {"lp": log_p[None], "log_q": log_q[None]}
         posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
+        del points
+        posterior = replace(posterior, trouble=trouble(options, runs, best))
+        if settings.refit:
+            return posterior
         means = _coefficient_means(density, runs, rng)
-    k, improper = pareto_k(log_p - log_q), bool(np.isposinf(posterior.variances[0, 0]).any())
-    return replace(posterior, **findings(problem, options, runs, best, means, k, improper))
+    return described(posterior, runs, best, means, full_rank)
 
 
-def _optimize_all(
-    steps: "Steps",
-    full_rank: bool,
-    settings: Settings,
-    options: Options,
-    rng: np.random.Generator,
-    advance: Advance,
-) -> list[Run]:
-    def one_run(stream: np.random.Generator) -> Run:
-        with np.errstate(all="ignore"):  # a run reports its own overflow
-            return optimize(steps, full_rank, options, stream, advance)
-
-    # Even one job gets a thread, which leaves this one free to answer Ctrl-C.
-    with ThreadPoolExecutor(min(settings.n_jobs, settings.chains)) as pool:
+@contextmanager
+def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
+    """Even one job gets a thread, which leaves the caller's free to answer Ctrl-C."""
+    with ThreadPoolExecutor(count) as pool:
         try:
-            return list(pool.map(one_run, rng.spawn(settings.chains)))
-        except BaseException:
+            yield pool
+        finally:
             steps.cancel()
-            raise
 
 
 def _best(runs: list[Run], options: Options) -> int:
@@ -136,9 +138,9 @@ def _require_room(problem: Problem, settings: Settings, variables: int, full_ran
             f"{MAX_FULL_RANK_VARIABLES:,} variables. These {columns:,} columns need "
             f'{variables:,} or more. Use method="advi" or method="auto", or fewer columns.'
         )
-    # Each run keeps its result, and a running one about twelve times that.
+    # Each run keeps its result, and a running one about twenty times that.
     parameters = variables * (variables if full_rank else 2)
-    held = parameters * (settings.chains + 12 * min(settings.n_jobs, settings.chains))
+    held = parameters * (settings.chains + 20 * min(settings.n_jobs, settings.chains))
     require_memory(
         draws * (variables + 2 * columns) + held + 3 * problem.X.size,
         f"ADVI with {draws:,} draws of {variables:,} variables",

@@ -52,13 +52,18 @@ class Normal:
         noise += self.mean
         return noise, log_q
 
-    def elbo(
+    def log_ratios(
         self, log_densities: Callable[[Floats], Floats], count: int, rng: np.random.Generator
-    ) -> tuple[float, float]:
-        """The ELBO from this many new draws, and its standard error; NaN if they overflow."""
+    ) -> Floats:
+        """`log(p / q)` at this many new draws. Their mean estimates the ELBO."""
         ratios = np.empty(count)
         for block in blocks(count, len(self.mean)):
             points, log_q = self.draw(block.stop - block.start, rng)
             ratios[block] = log_densities(points) - log_q
-        elbo, error = float(ratios.mean()), float(ratios.std(ddof=1) / np.sqrt(count))
-        return (elbo, error) if np.isfinite(elbo + error) else (np.nan, np.nan)
+        return ratios
+
+
+def mean_and_error(values: Floats) -> tuple[float, float]:
+    """The mean and its standard error; both NaN if anything overflowed."""
+    mean, error = float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
+    return (mean, error) if np.isfinite(mean + error) else (np.nan, np.nan)

@@ -42,7 +42,6 @@ class Steps:
     """The compiled loops, bound to a density. Runs on several threads can share one."""
 
     def __init__(self, density: Density) -> None:
-        self.density = density
         with _lock:
             if density.program not in _typed_densities:
                 _typed_densities[density.program] = _typed_density(density.program.function)
@@ -130,8 +129,9 @@ def _adam() -> Any:
 def _loops() -> tuple[Any, Any]:
     # Given as signatures, the functions are called through pointers and not compiled in.
     shared = types.FunctionType(_DENSITY), _VECTOR, _LAYOUT, _FLAG
+    generator = numba.typeof(np.random.default_rng(0))
     ascend = types.void(
-        *shared, types.FunctionType(_ADAM), numba.typeof(np.random.default_rng(0)), _VECTOR, _MATRIX,
+        *shared, types.FunctionType(_ADAM), generator, _VECTOR, _MATRIX,
         _MATRIX, _VECTOR, types.float64, types.int64, _VECTOR, _VECTOR, _VECTOR,
     )  # fmt: skip
     options = {"nogil": True, "cache": True, "error_model": "numpy"}
