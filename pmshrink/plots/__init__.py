@@ -1,5 +1,6 @@
 """Matplotlib plots of fits, selections and evaluations. Each returns its axes."""
 
+from pmshrink.plots.calibration import plot_calibration
 from pmshrink.plots.coefficients import plot_coefficients
 from pmshrink.plots.elbo import plot_elbo
 from pmshrink.plots.path import plot_path
@@ -8,6 +9,7 @@ from pmshrink.plots.shrinkage import plot_shrinkage
 from pmshrink.plots.stability import plot_stability
 
 __all__ = [
+    "plot_calibration",
     "plot_coefficients",
     "plot_elbo",
     "plot_path",

@@ -25,9 +25,13 @@ def axes_for(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
 
         ax = pyplot.subplots(figsize=(width, height), layout="constrained")[1]
         ax.spines[["top", "right"]].set_visible(False)
-    elif not isinstance(ax, Axes):
-        raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
+    require_axes(ax)
     return ax
+
+
+def require_axes(ax: object) -> None:
+    if not isinstance(ax, Axes | None):
+        raise TypeError(f"ax must be one Matplotlib Axes, not {type(ax).__name__}.")
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:

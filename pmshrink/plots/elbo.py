@@ -73,4 +73,4 @@ def _settled_range(runs: list[pd.DataFrame]) -> tuple[float, float]:
     high = max(points["elbo"].max() for points in runs)
     noise = float(np.nanmedian([0.0, *(2 * points["elbo_se"].iloc[-1] for points in runs)]))
     span = max(high - low, 3 * noise, 0.5)
-    return low - 1.5 * span, high + max(0.15 * span, 1.5 * noise)
+    return low - span, high + max(0.15 * span, 1.5 * noise)

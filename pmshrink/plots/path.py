@@ -66,7 +66,7 @@ def plot_path(
     # The axis may run on past the path to hold labels, but its ticks don't.
     ticks = whole_ticks().tick_values(0, max(last, ax.get_xlim()[1]))
     ax.xaxis.set_major_locator(FixedLocator([tick for tick in ticks if 0 <= tick <= last]))
-    ax.set(xlabel="Size (terms)", ylabel="KL from the reference (nats per observation)")
+    ax.set(xlabel="Size (terms)", ylabel="KL (nats per observation)")
     return ax
 
 

@@ -61,7 +61,7 @@ def plot_performance(result: Selection, ax: Axes | None = None) -> Axes:
     ax.set_xlim(-margin, len(table) - 1 + margin)
     if roomy and result.ranking:
         names = short_names(result.ranking, 22 if height > 200 else 12)
-        labels = ["0", *(f"{name}  {size}" for size, name in enumerate(names, 1))]
+        labels = ["0", *(f"{name} ({size})" for size, name in enumerate(names, 1))]
         steep = width / len(table) < 1.5 * _POINTS_A_NAME
         ax.set_xticks(sizes, labels, fontsize="small", **LITERAL)
         for label in ax.get_xticklabels():
@@ -70,5 +70,5 @@ def plot_performance(result: Selection, ax: Axes | None = None) -> Axes:
     else:
         ax.xaxis.set_major_locator(whole_ticks())
     method = "LOO" if result.validation == "loo" else "K-fold"
-    ax.set(xlabel="Size (terms)", ylabel=f"elpd less the reference's ({method})")
+    ax.set(xlabel="Size (terms)", ylabel=f"elpd difference ({method})")
     return ax

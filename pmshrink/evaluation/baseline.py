@@ -1,0 +1,62 @@
+"""Refusal of a baseline whose scores can't be paired with the result's."""
+
+import numpy as np
+
+from pmshrink.design import Dataset, Outcome
+from pmshrink.families import Observations
+
+_FIELDS = {"y": "outcomes", "trials": "trials", "weights": "weights"}
+
+
+def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
+    # Families with one link score the same kind of outcome, as the two for counts do.
+    if ours.family.link_label != theirs.family.link_label:
+        raise ValueError(
+            f"The baseline is {theirs.family.name} and the result {ours.family.name}, so their "
+            "scores can't be compared."
+        )
+    if _is_named(ours) and _is_named(theirs) and ours.name != theirs.name:
+        raise ValueError(
+            f"The baseline's outcome is {theirs.name!r}, and the result's is {ours.name!r}. "
+            "Fit both to the same outcome."
+        )
+    if ours.labels and theirs.labels and ours.labels != theirs.labels:
+        raise ValueError(
+            f"The baseline's event is {theirs.event!r}, and the result's is {ours.event!r}. "
+            "Fit both with the same event."
+        )
+
+
+def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
+    remedy = (
+        "Paired cross-validation needs the same rows in the same order. Fit both to one table, "
+        'and with missing="drop" drop the incomplete rows first.'
+    )
+    if len(ours.obs) != len(theirs.obs):
+        raise ValueError(
+            f"The baseline was fitted to {len(theirs.obs):,} rows, and the result to "
+            f"{len(ours.obs):,}. {remedy}"
+        )
+    if ours.has_index and theirs.has_index:
+        same = ours.index.equals(theirs.index)
+    else:
+        same = ours.n_given != theirs.n_given or np.array_equal(ours.kept, theirs.kept)
+    if not same:
+        raise ValueError(f"The baseline was fitted to other rows than the result. {remedy}")
+    require_same_values(ours.obs, theirs.obs, remedy)
+
+
+def require_same_values(ours: Observations, theirs: Observations, remedy: str) -> None:
+    """Offsets may differ: they are part of a model."""
+    for field, what in _FIELDS.items():
+        differ = ~np.isclose(getattr(ours, field), getattr(theirs, field), rtol=1e-12, atol=0)
+        if differ.any():
+            raise ValueError(
+                f"The baseline's {what} differ from the result's in {differ.sum():,} of "
+                f"{len(ours):,} rows. {remedy}"
+            )
+
+
+def _is_named(outcome: Outcome) -> bool:
+    """An outcome that was given as an array is called "y"."""
+    return "y" in outcome.sources or outcome.name != "y"

@@ -1,0 +1,63 @@
+"""The scored observations, and the standard error of anything computed from them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmshrink.arrays import Floats, Ints
+from pmshrink.evaluation.scored import Scored
+from pmshrink.families import Observations
+from pmshrink.results.training_rows import has_fractions
+from pmshrink.selection.validation.totals import weighted_total
+
+
+@dataclass(frozen=True, eq=False)
+class Cases:
+    """The entries of the scores, with a row's trials split into its events and its non-events.
+
+    So a table of counts gives the figures of the table that lists every trial.
+    """
+
+    entries: Ints
+    #: One trial each, weighted by how many it stands for.
+    obs: Observations
+    #: Equal for the same observations in other folds, and how many independent ones those are.
+    identity: Ints
+    copies: Floats
+    groups: Ints | None
+
+    @classmethod
+    def of(cls, scored: Scored, classifies: bool) -> Self:
+        rows, counts = scored.held_out.scores.rows, scored.held_out.counts
+        obs, entries = scored.obs.take(rows), np.arange(len(rows))
+        y, trials, identity = obs.y, obs.trials, rows
+        if classifies:
+            both = np.column_stack([obs.trials - obs.y, obs.y])
+            entries, events = np.nonzero(both)
+            y, trials, identity = events, both[entries, events], 2 * rows[entries] + events
+        copies = trials if has_fractions(scored.obs.weights) else trials * obs.weights[entries]
+        groups = None if scored.groups is None else scored.groups[rows[entries]]
+        return cls(entries, Observations.of(y, counts[entries] * trials), identity, copies, groups)
+
+    def take(self, at: Ints) -> Self:
+        groups = None if self.groups is None else np.unique(self.groups[at], return_inverse=True)[1]
+        return type(self)(
+            self.entries[at], self.obs.take(at), self.identity[at], self.copies[at], groups
+        )
+
+    @property
+    def units(self) -> float:
+        """How many independent units there are."""
+        if self.groups is not None:
+            return float(self.groups.max() + 1)
+        return float(self.copies[np.unique(self.identity, return_index=True)[1]].sum())
+
+    def standard_error(self, influence: Floats) -> float:
+        """From a statistic's derivative by each case's weight: the infinitesimal jackknife."""
+        _, first, kind = np.unique(self.identity, return_index=True, return_inverse=True)
+        copies = self.copies[first]
+        each = np.bincount(kind, self.obs.weights * influence) / copies
+        groups = None if self.groups is None else self.groups[first]
+        with np.errstate(divide="ignore", invalid="ignore"):  # one unit has no spread
+            return float(weighted_total(each[:, None], copies, groups)[1][0])

@@ -1,0 +1,120 @@
+"""`evaluate`: score a result on new rows, or by cross-validation."""
+
+from typing import Any
+
+from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
+from pmshrink.evaluation.cross_validation import cross_validated, training_rows
+from pmshrink.evaluation.new_rows import NewRows
+from pmshrink.evaluation.result import Evaluation
+from pmshrink.fit import Fit
+from pmshrink.model import Model
+from pmshrink.options import Seed, flag, fraction, generator, worker_count
+from pmshrink.results import Submodel
+from pmshrink.selection import Selection
+
+
+def evaluate(
+    result: Fit | Submodel,
+    data: Any = None,
+    y: Any = None,
+    *,
+    baseline: Fit | Submodel | Model | None = None,
+    weights: Any = None,
+    offset: Any = None,
+    trials: Any = None,
+    groups: Any = None,
+    folds: Any = None,
+    seed: Seed = None,
+    alpha: float = 0.05,
+    progress: bool = True,
+    n_jobs: int | None = None,
+) -> Evaluation:
+    """How well a fit or a submodel predicts, alone or against a baseline.
+
+    Without `data`, the training rows are cross-validated: the model is refitted in each fold,
+    and a selected submodel's search is repeated there.
+
+    Parameters
+    ----------
+    result : Fit or Submodel
+        The model to score.
+    data : data frame or array, optional
+        New rows. Those that chose a selected submodel are refused.
+    y : column name or array, optional
+        The new rows' outcomes. By default, the column named at fitting.
+    baseline : Fit, Submodel or Model, optional
+        A model of the same outcome, to score on the same rows and folds. Differences are paired.
+        A `Model` is fitted first, with the default settings.
+    weights, offset, trials : column name, array or number, optional
+        Those of the new rows. By default, the columns named at fitting.
+    groups : column name or array, optional
+        Rows with the same label are held out together, and count as one unit in the intervals.
+    folds : int or scikit-learn splitter, optional
+        The folds of the cross-validation; by default 5.
+    seed : int or numpy.random.Generator, optional
+        Repeats a cross-validation, whatever `n_jobs` and joblib's backend are.
+    alpha : float
+        The probability outside each interval.
+    progress : bool
+        Show a progress bar while refitting.
+    n_jobs : int, optional
+        The number of cores to use; by default all.
+
+    Returns
+    -------
+    Evaluation
+    """
+    rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
+    alpha = fraction("alpha", alpha)
+    _require_kinds(result, baseline)
+    outcomes = [result.outcome]
+    if baseline is not None:
+        outcomes.append(
+            baseline.dataset.outcome if isinstance(baseline, Model) else baseline.outcome
+        )
+        require_same_outcome(*outcomes)
+    for_folds, for_baseline = rng.spawn(2)
+
+    def fitted() -> dict[str, Fit | Submodel]:
+        """Called once the input is checked, as fitting takes long."""
+        if isinstance(baseline, Model):
+            fit = baseline.fit(seed=for_baseline, progress=progress, n_jobs=n_jobs)
+            return {"result": result, "baseline": fit}
+        return {"result": result} | ({} if baseline is None else {"baseline": baseline})
+
+    columns = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    _refuse_mixed_options(data, folds, columns)
+    if data is not None:
+        rows = NewRows.read(outcomes, data, groups, **columns)
+        models = fitted()
+        scored = rows.scored(models)
+    else:
+        training = training_rows("result", result)
+        if baseline is not None:
+            require_same_rows(training, training_rows("baseline", baseline))
+        codes = None if groups is None else training.row_labels(groups, "groups")
+        models = fitted()
+        scored = cross_validated(models, folds, codes, for_folds, n_jobs, progress)
+    return Evaluation(scored, list(models.values()), alpha)
+
+
+def _require_kinds(result: object, baseline: object) -> None:
+    hints = {Model: " Call its fit() first.", Selection: " Pass one of its submodel()s."}
+    for role, given, fine, kinds in (
+        ("result", result, Fit | Submodel, "a Fit or a Submodel"),
+        ("baseline", baseline, Fit | Submodel | Model | None, "a Fit, a Submodel or a Model"),
+    ):
+        if not isinstance(given, fine):
+            hint = hints.get(type(given), "")
+            raise TypeError(f"{role} must be {kinds}, not {type(given).__name__}.{hint}")
+
+
+def _refuse_mixed_options(data: Any, folds: Any, columns: dict[str, Any]) -> None:
+    given = [name for name, value in columns.items() if value is not None]
+    if data is None and given:
+        raise ValueError(
+            f"{given[0]} describes new rows, but data is None. Cross-validation takes it from the "
+            "training rows."
+        )
+    if data is not None and folds is not None:
+        raise ValueError("folds is for cross-validation, and data for new rows. Give only one.")

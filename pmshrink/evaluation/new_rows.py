@@ -1,0 +1,136 @@
+"""Scoring rows that the user brings."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from scipy.special import logsumexp
+
+from pmshrink.arrays import Floats, Ints
+from pmshrink.design import Outcome, as_frame
+from pmshrink.design.columns import distinct
+from pmshrink.design.frames import beside, counted, listed
+from pmshrink.evaluation.baseline import require_same_values
+from pmshrink.evaluation.overlap import training_rows_among
+from pmshrink.evaluation.scored import Scored
+from pmshrink.families import Observations
+from pmshrink.fit import Fit
+from pmshrink.options import suggestion
+from pmshrink.results import Submodel
+from pmshrink.selection.submodels import Origin
+from pmshrink.selection.validation.held_out import HeldOut
+from pmshrink.selection.validation.scores import Scores
+
+_SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
+
+
+@dataclass(frozen=True, eq=False)
+class NewRows:
+    """The rows that count, with their outcome and offset as each model reads them."""
+
+    table: pd.DataFrame
+    obs: list[Observations]
+    groups: Ints | None
+
+    @classmethod
+    def read(
+        cls,
+        outcomes: Sequence[Outcome],
+        data: Any,
+        groups: Any,
+        *,
+        y: Any,
+        weights: Any,
+        offset: Any,
+        trials: Any,
+    ) -> Self:
+        table = as_frame(data)
+        # An offset is for the models that have one. If none has, reading refuses it.
+        any_offset = any(outcome.has_offset for outcome in outcomes)
+        read: list[Observations] = []
+        for outcome in outcomes:
+            obs = outcome.read(
+                table,
+                y=y,
+                weights=read[0].weights if read else weights,
+                offset=offset if outcome.has_offset or not any_offset else None,
+                trials=trials,
+                need_y=True,
+                need_weights=True,
+            )
+            read.append(obs)
+        require_same_values(read[0], read[-1], "Fit both to the same outcome and event.")
+        rows = np.flatnonzero(read[0].mass > 0)
+        if len(rows) < 2:
+            raise ValueError(
+                f"data has {counted(len(rows), 'row')} of positive weight, and an evaluation needs "
+                "at least 2. Use log_density() to score a single row."
+            )
+        codes = None if groups is None else _group_codes(table, groups, rows)
+        kept = table if len(rows) == len(table) else table.iloc[rows]
+        return cls(kept, [obs.take(rows) for obs in read], codes)
+
+    def scored(self, models: Mapping[str, Fit | Submodel]) -> Scored:
+        shape = len(self.table), len(models)
+        scores, notes = Scores(np.arange(shape[0]), np.empty(shape), np.empty(shape)), []
+        for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
+            notes += self._check_unseen(role, model, obs)
+            scores.log_density[:, at], scores.mean[:, at] = _score(model, self.table, obs)
+        obs = self.obs[0]
+        held_out = HeldOut(scores, obs.weights, None, [], np.empty(0))
+        offsets = np.column_stack([own.offset for own in self.obs])
+        return Scored("new", obs, offsets, self.table.index, self.groups, held_out, None, notes)
+
+    def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
+        """Refuse the rows that chose a submodel, and remark on any other training rows."""
+        if isinstance(model, Fit):
+            training, selected = model.model.dataset, False
+        elif isinstance(model.origin, Origin):
+            training = model.origin.reference.dataset
+            selected = model.origin.procedure.given is None
+        else:
+            return [
+                f"The {role} holds no training rows, so it was not checked that these rows are "
+                "new. On the rows that chose a submodel, its scores are too hopeful."
+            ]
+        seen = training_rows_among(training, model.design.variables, self.table, obs)
+        if not seen:
+            return []
+        found = f"all {seen:,}" if seen == len(obs) else f"about {seen:,} of the {len(obs):,}"
+        if selected and seen >= _SUBSTANTIAL * min(len(obs), 10 * len(training.obs)):
+            raise ValueError(
+                f"The {role} is a selected submodel, and {found} rows of data are among the "
+                "training rows that chose it, so its scores would be too hopeful. Leave data out "
+                "to cross-validate with the search repeated, or pass only new rows."
+            )
+        return [
+            f"Too hopeful: {found} rows are among the {role}'s training rows. Leave data out to "
+            "cross-validate, or pass only new rows."
+        ]
+
+
+def _score(model: Fit | Submodel, table: pd.DataFrame, obs: Observations) -> tuple[Floats, Floats]:
+    """Each row's log density and its mean per trial, in one pass over the draws."""
+    log_density, mean = np.empty((2, len(table)))
+    for rows, eta in model._linear_predictor(table, obs):
+        log_likelihood = model._log_likelihood(obs.take(rows), eta)
+        log_density[rows] = logsumexp(log_likelihood, axis=1) - np.log(eta.shape[1])
+        mean[rows] = model.family.mean(eta).mean(axis=1)
+    return log_density, mean
+
+
+def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:
+    if isinstance(groups, str | int):
+        if str(groups) not in table.columns:
+            hint = suggestion(groups, table.columns)
+            raise ValueError(f"groups names {groups!r}, which is not a column of data.{hint}")
+        groups = table[str(groups)]
+    codes = distinct(beside(table, groups, "groups").iloc[rows].rename("groups"))[0]
+    if (codes < 0).any():
+        raise ValueError(f"groups is missing in row {listed(table.index[rows[codes < 0]])}.")
+    codes = np.unique(codes, return_inverse=True)[1]
+    if not codes.any():
+        raise ValueError("groups has a single value, and an interval needs at least 2 groups.")
+    return codes

@@ -1,0 +1,168 @@
+"""Finding training rows among the rows that are offered as new.
+
+Equal rows are not enough: with a few discrete columns, most new rows equal some training row.
+So each rule asks for more agreement than two samples of one population would show.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from pmshrink.arrays import Bools, Floats, Ints
+from pmshrink.design import Dataset
+from pmshrink.design.columns import holds_numbers
+from pmshrink.families import Observations
+from pmshrink.results.training_rows import has_fractions
+
+_BY_CHANCE = 1e-5
+_MORE_COLUMNS = 40  # beyond the model's own; enough to tell rows apart
+
+
+def training_rows_among(
+    training: Dataset, variables: Sequence[str], table: pd.DataFrame, obs: Observations
+) -> int:
+    """About how many of the table's rows are training rows; 0 if chance explains the matches.
+
+    `variables` are the columns that the scored model reads.
+    """
+    present, known = set(table.columns), training.table
+    own = [name for name in variables if name in present]
+    more = [name for name in training.design.variables if name in present.difference(own)]
+    found = 0
+    # More columns tell rows apart better, but the user may have changed those the model ignores.
+    for names in [own + more[:_MORE_COLUMNS], own] if more else [own]:
+        rows = _Rows.of(known[names], training.obs, table[names], obs)
+        found = max(found, _under_same_labels(rows, training.index, table.index), _by_value(rows))
+        if names is not own or not more:
+            found = max(found, _in_same_numbers(rows))
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class _Rows:
+    """The training rows and then the new ones, with equal codes for equal values."""
+
+    is_new: Bools
+    predictors: Ints
+    #: The predictors with the outcome.
+    pattern: Ints
+    weights: Floats
+    #: How many observations each row stands for.
+    copies: Floats
+    #: Whether some column has so many digits that equal values are no coincidence.
+    precise: bool
+
+    @classmethod
+    def of(
+        cls, old: pd.DataFrame, seen: Observations, new: pd.DataFrame, obs: Observations
+    ) -> Self:
+        is_new = np.repeat([False, True], [len(old), len(new)])
+        columns = [_comparable(old[name], new[name]) for name in old.columns]
+        outcome = [_rounded(np.r_[seen.y, obs.y]), np.r_[seen.trials, obs.trials]]
+        predictors = _codes(columns, len(is_new))
+        copies = [np.ones(len(o)) if has_fractions(o.weights) else o.weights for o in (seen, obs)]
+        return cls(
+            is_new,
+            predictors,
+            _codes([predictors, *outcome], len(is_new)),
+            _rounded(np.r_[seen.weights, obs.weights]),
+            np.concatenate(copies),
+            any(_is_precise(column, is_new) for column in [*columns, outcome[0]]),
+        )
+
+
+def _under_same_labels(rows: _Rows, old: pd.Index, new: pd.Index) -> int:
+    """Rows that were sliced from the training table keep their labels."""
+    labels = _codes([old.to_flat_index().astype(object).append(new.to_flat_index())], 0)
+    is_new = rows.is_new
+    values = _codes([rows.pattern, rows.weights], len(labels))
+    keys = _codes([labels, values], len(labels))
+    equal = is_new & np.isin(keys, keys[~is_new])
+    # Two tables that are both numbered from 0 agree in some rows, but not in all.
+    if len(np.unique(labels[equal])) < len(np.intersect1d(labels[is_new], labels[~is_new])):
+        return 0
+    shares = np.bincount(values[~is_new]) / len(old)
+    chance = np.prod(shares[values[equal][np.unique(labels[equal], return_index=True)[1]]])
+    return int(equal.sum()) if chance < _BY_CHANCE else 0
+
+
+def _in_same_numbers(rows: _Rows) -> int:
+    """The whole training table in another order holds each pattern exactly as often."""
+    old, new = _counts(rows.pattern, rows.copies, rows.is_new)
+    if not np.array_equal(old, new):
+        return 0
+    # The chance that a pattern's copies split evenly. The total fixes the commonest one's.
+    chance = np.prod(np.sort(binom.pmf(old, 2 * old, 0.5))[1:])
+    return int(rows.is_new.sum()) if chance < _BY_CHANCE else 0
+
+
+def _by_value(rows: _Rows) -> int:
+    is_new = rows.is_new
+    shared = np.isin(rows.pattern, np.intersect1d(rows.pattern[is_new], rows.pattern[~is_new]))
+    chance, excess = _chance_of_sharing(rows.pattern, rows.copies, is_new)
+    if rows.precise:
+        chance, excess = 0.0, 1.0
+    if chance >= _BY_CHANCE:
+        return 0
+    # A repeated experiment has the training rows' predictors, and some outcomes agree by chance.
+    # It shows in the other rows, which match in everything but the outcome.
+    others = rows.predictors[~shared], rows.copies[~shared], is_new[~shared]
+    repeats = np.intersect1d(others[0][others[2]], others[0][~others[2]])
+    matches = int((shared & is_new).sum())
+    if len(repeats) > 0.02 * matches and (rows.precise or _chance_of_sharing(*others)[0] < 0.05):
+        return 0
+    return round(excess * matches)
+
+
+def _chance_of_sharing(codes: Ints, copies: Floats, is_new: Bools) -> tuple[float, float]:
+    """Were the rows split at random: the chance that so many rare patterns fall on both sides.
+
+    Also the share of those patterns that chance doesn't explain.
+    """
+    old, new = _counts(codes, copies, is_new)
+    if not (old.any() and new.any()):
+        return 1.0, 0.0
+    total, share = old + new, new.sum() / copies.sum()
+    on_both = 1 - share**total - (1 - share) ** total
+    rare = (total > 1) & (on_both < 0.9)
+    count, found = rare.sum(), (rare & (old > 0) & (new > 0)).sum()
+    if not found:
+        return 1.0, 0.0
+    expected = on_both[rare].mean()
+    excess = (found / count - expected) / (1 - expected) * count / found
+    return float(binom.sf(found - 1, count, expected)), float(excess)
+
+
+def _counts(codes: Ints, copies: Floats, is_new: Bools) -> tuple[Floats, Floats]:
+    return np.bincount(codes, copies * ~is_new), np.bincount(codes, copies * is_new)
+
+
+def _codes(columns: Sequence[np.ndarray | pd.Index], rows: int) -> Ints:
+    codes = np.zeros(len(columns[0]) if columns else rows, np.intp)
+    for column in columns:
+        own, values = pd.factorize(column, use_na_sentinel=False)
+        codes = pd.factorize(codes * len(values) + own)[0]
+    return codes
+
+
+def _comparable(old: pd.Series, new: pd.Series) -> np.ndarray:
+    if holds_numbers(old) and holds_numbers(new):
+        return _rounded(np.concatenate([s.to_numpy(float, na_value=np.nan) for s in (old, new)]))
+    return np.concatenate([s.astype("string").fillna("").to_numpy(object) for s in (old, new)])
+
+
+def _rounded(values: Floats) -> Floats:
+    """To single precision, which a row keeps on its way through a text file or float32."""
+    mantissa, exponent = np.frexp(values)
+    return np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
+
+
+def _is_precise(column: np.ndarray, is_new: Bools) -> bool:
+    if column.dtype == object or not all(pd.Index(column[s]).is_unique for s in (is_new, ~is_new)):
+        return False
+    sample = column[~is_new][:100]
+    return bool(np.mean([f"{value:.5g}" != f"{value:.7g}" for value in sample]) > 0.5)

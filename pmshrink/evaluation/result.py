@@ -1,0 +1,153 @@
+"""The result of `evaluate`."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from pmshrink.evaluation.calibration import Calibration
+from pmshrink.evaluation.cases import Cases
+from pmshrink.evaluation.scored import Scored
+from pmshrink.evaluation.tables import measure_table, pointwise_table
+from pmshrink.options import flag, whole_number
+from pmshrink.results import Estimates, make_summary
+from pmshrink.results.figures import Figure, significant, to_precision
+from pmshrink.results.tables import outcome_facts
+
+if TYPE_CHECKING:
+    from statsmodels.iolib.summary import Summary
+
+_METHODS = {"new": "given rows", "kfold": "K-fold", "loo": "LOO"}
+_FEW_GROUPS = 20
+_UNDEFINED = {
+    "auc": "The AUC needs an event and a non-event, and under K-fold both in one fold.",
+    "r2": "R2 needs an outcome that varies.",
+    "calibration_slope": (
+        "The calibration slope needs predictions that vary, and outcomes that they don't "
+        "separate perfectly."
+    ),
+    "calibration_intercept": "The calibration intercept needs an outcome that varies.",
+}
+
+
+class Evaluation:
+    """How well a model predicts, with intervals. It comes from :func:`pmshrink.evaluate`.
+
+    Attributes
+    ----------
+    method : {"new", "kfold", "loo"}
+        Whether the rows were given, or how the training rows were cross-validated.
+    alpha : float
+        The probability outside each interval.
+    notes : tuple of str
+        The summary's sentences on what ran and what to beware of.
+    """
+
+    def __init__(self, scored: Scored, models: Sequence[Estimates], alpha: float) -> None:
+        self.outcome = models[0].outcome
+        self.method = scored.method
+        self.alpha = alpha
+        cases = Cases.of(scored, self.outcome.family.classifies)
+        self._calibrations = [
+            Calibration.of(model, scored, number, cases) for number, model in enumerate(models)
+        ]
+        self._table = measure_table(scored, self._calibrations, alpha)
+        has_trials = self.outcome.has_trials or bool((scored.obs.trials != 1).any())
+        self._pointwise = pointwise_table(scored, has_trials)
+
+        self._facts = outcome_facts(self.outcome)
+        self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(scored.obs))}
+        if (scored.obs.mass != 1).any():
+            self._facts["Observations"] = f"{scored.obs.mass.sum():.10g}"
+        notes = list(scored.notes)
+        if scored.groups is not None:
+            groups = scored.groups.max() + 1
+            self._facts["Groups"] = str(groups)
+            rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
+            notes.append(f"The intervals treat each group as one unit.{rough}")
+        blank = self._table.filter(["estimate", "baseline"]).isna().any(axis=1)
+        self.notes = (*notes, *(_UNDEFINED[n] for n in blank.index[blank] if n in _UNDEFINED))
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row per measure: its ``estimate``, ``se``, ``lower`` and ``upper``.
+
+        The measures are ``elpd``; ``auc``, ``brier`` and ``accuracy`` (binomial) or ``r2`` and
+        ``rmse``; ``calibration_slope`` and ``calibration_intercept``. A baseline adds its own
+        value as ``baseline``, and the result's less that as ``diff``, with ``diff_se``,
+        ``diff_lower`` and ``diff_upper``.
+        """
+        return self._table.copy()
+
+    @property
+    def pointwise(self) -> pd.DataFrame:
+        """By row: ``y``, ``weight``, the ``prediction`` and the ``elpd`` of one copy.
+
+        A baseline adds ``baseline_prediction``, ``baseline_elpd`` and ``elpd_diff``. K-fold adds
+        ``fold``, where each row is in just one.
+        """
+        return self._pointwise.copy()
+
+    @property
+    def has_baseline(self) -> bool:
+        """Whether a baseline was scored too."""
+        return len(self._calibrations) > 1
+
+    def calibration(self, bins: int = 10, *, baseline: bool = False) -> pd.DataFrame:
+        """The mean outcome against the mean prediction, in bins of about equal weight.
+
+        Parameters
+        ----------
+        bins : int
+            The most bins. Equal predictions share one.
+        baseline : bool
+            Bin the baseline's predictions, not the result's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``predicted`` and ``observed`` (both per trial), the latter's ``lower`` and
+            ``upper``, and the ``count`` of observations.
+        """
+        if flag("baseline", baseline) and not self.has_baseline:
+            raise ValueError("This evaluation has no baseline. Pass one to evaluate().")
+        return self._calibrations[baseline].binned(whole_number("bins", bins), self.alpha)
+
+    def summary(self) -> "Summary":
+        """The measures, any differences from the baseline, and notes on how they were found.
+
+        Returns
+        -------
+        statsmodels.iolib.summary.Summary
+            Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
+        """
+        table, notes = self._table.rename_axis(None), list(self.notes)
+        ends = ["se", f"{50 * self.alpha:g}%", f"{100 - 50 * self.alpha:g}%"]
+        tables = [_rounded(table.iloc[:, :4], "se").set_axis(["estimate", *ends], axis=1)]
+        if self.has_baseline:
+            paired = _rounded(table.iloc[:, 4:], "diff_se")
+            tables.append(paired.set_axis(["baseline", "difference", *ends], axis=1))
+            loss = "Brier score" if self.outcome.family.classifies else "RMSE"
+            notes.append(
+                f"A difference is the result's value less the baseline's, on the same rows. A "
+                f"higher elpd is better, and a lower {loss}."
+            )
+        return make_summary("Predictive performance", self._facts, tables, notes)
+
+    def __repr__(self) -> str:
+        elpd, se = self._table.loc["elpd", ["estimate", "se"]]
+        return (
+            f"<Evaluation for {self.outcome.name!r} on {_METHODS[self.method]}: "
+            f"elpd {elpd:.1f} (SE {se:.1f})>"
+        )
+
+
+def _rounded(table: pd.DataFrame, se: str) -> pd.DataFrame:
+    """Each row to the second digit of its standard error."""
+
+    def figures(row: pd.Series) -> list[Figure]:
+        if row.isna().any():
+            return [Figure(value, significant(value, 3)) for value in row]
+        return to_precision(row.tolist(), 10 * row[se])
+
+    return pd.DataFrame([figures(row) for _, row in table.iterrows()], index=table.index)

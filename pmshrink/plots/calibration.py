@@ -1,0 +1,114 @@
+"""Observed against predicted outcomes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from pmshrink.evaluation import Evaluation, evaluate
+from pmshrink.fit import Fit
+from pmshrink.options import whole_number
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import COLOURS, GUIDE, MARKERS, add_legend, axes_for, require_axes
+from pmshrink.plots.names import LITERAL, short_name
+from pmshrink.results import Submodel
+from pmshrink.results.figures import significant
+
+_WIDE_RANGE = 30  # counts whose bins differ by this factor get log axes
+
+
+def plot_calibration(
+    result: Evaluation | Fit | Submodel, ax: Axes | None = None, *, bins: int = 10, **options: Any
+) -> Axes:
+    """The mean outcome against the mean prediction, in bins of about equal weight.
+
+    A calibrated model's intervals cover the diagonal. Any baseline is drawn too.
+
+    Parameters
+    ----------
+    result : Evaluation, Fit or Submodel
+        What :func:`pmshrink.evaluate` returned, or a model to evaluate first.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    bins : int
+        The most bins. Equal predictions share one.
+    **options
+        With a model, those of :func:`pmshrink.evaluate`, such as ``data`` and ``y``. Without
+        ``data`` it is cross-validated, which refits it.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require(result, "plot_calibration", Evaluation, Fit, Submodel)
+    require_axes(ax)
+    bins = whole_number("bins", bins)
+    if not isinstance(result, Evaluation):
+        result = evaluate(result, **options)
+    elif options:
+        raise TypeError(
+            f"plot_calibration takes no {next(iter(options))!r} with an Evaluation, whose rows are "
+            "already scored."
+        )
+    tables = {"Model": result.calibration(bins)}
+    if result.has_baseline:
+        tables["Baseline"] = result.calibration(bins, baseline=True)
+
+    ax = axes_for(ax, 5.2, 5.0)
+    measures = result.table
+    entries: list[tuple[Artist, str]] = []
+    for series, (name, table) in enumerate(tables.items()):
+        style = {"color": COLOURS[series], "zorder": 3 - series}
+        ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
+        (line,) = ax.plot(table["predicted"], table["observed"], MARKERS[series], ms=5, **style)
+        values = measures["baseline" if series else "estimate"]
+        entries.append((line, _described(name, values)))
+    limits = _set_scales(ax, pd.concat(tables.values()), result)
+    entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
+    add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
+
+    outcome = result.outcome
+    event = "" if outcome.event in (None, 1) else f" = {outcome.event}"
+    name, binary = short_name(f"{outcome.name}{event}", 28), outcome.family.classifies
+    ax.set_xlabel(f"Predicted {'probability of' if binary else 'mean of'} {name}", **LITERAL)
+    level = f"{100 * (1 - result.alpha):g}% interval"
+    ax.set_ylabel(f"Observed {'share' if binary else 'mean'} ({level})")
+    return ax
+
+
+def _described(name: str, values: pd.Series) -> str:
+    slope, intercept = values["calibration_slope"], values["calibration_intercept"]
+    parts = [f"slope {slope:.2f}"] if np.isfinite(slope) else []
+    if np.isfinite(intercept):
+        parts.append(f"intercept {significant(intercept, 2)}")
+    return f"{name}: {', '.join(parts)}" if parts else name
+
+
+def _set_scales(ax: Axes, table: pd.DataFrame, evaluation: Evaluation) -> tuple[float, float]:
+    """The same on both axes, so that the diagonal runs from corner to corner."""
+    family, predicted = evaluation.outcome.family, table["predicted"]
+    points = table[["predicted", "observed"]].to_numpy()
+    values = table[["predicted", "observed", "lower", "upper"]].to_numpy()
+    values = values[np.isfinite(values)]
+    counts = not (family.classifies or family.dispersion_in_outcome_units)
+    if counts and predicted.max() > _WIDE_RANGE * predicted.min() > 0:
+        # Linear near 0, where a bin without any counts lies.
+        smallest, has_zero = points[points > 0].min(), points.min() == 0
+        scale: dict[str, Any] = {"value": "log"}
+        if has_zero:
+            scale = {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(smallest))}
+        ax.set_xscale(**scale)
+        ax.set_yscale(**scale)
+        for axis in (ax.xaxis, ax.yaxis):
+            axis.set_major_formatter(FuncFormatter(lambda value, position: f"{value:g}"))
+            axis.set_minor_formatter(NullFormatter())
+        low = -0.2 * scale["linthresh"] if has_zero else max(values.min(), smallest / 5) / 1.3
+        limits = low, 1.3 * min(values.max(), 5 * points.max())
+    else:
+        margin = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
+        limits = values.min() - margin, values.max() + margin
+    ax.set(xlim=limits, ylim=limits)
+    return limits
