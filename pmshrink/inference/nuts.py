@@ -138,7 +138,7 @@ def _fits_exactly(problem: Problem, posterior: Posterior) -> bool:
 def _divergences(diverging: np.ndarray, options: Options) -> tuple[str, ...]:
     if not diverging.any():
         return ()
-    stricter = 1 - (1 - options.target_accept) / 5
+    stricter = max(Options.target_accept, 1 - (1 - options.target_accept) / 5)
     return (
         f"{diverging.sum():,} of {diverging.size:,} draws diverged, so part of the posterior may "
         f"be missed. Fit with target_accept={stricter:.10g}, or use a prior with lighter tails, "

@@ -17,8 +17,10 @@ def user_model(model: "Model") -> pm.Model:
     problem, units, dataset = model.problem, model.units, model.dataset
     family, rows = problem.family, np.flatnonzero(dataset.obs.mass > 0)
     columns = np.array(dataset.design.column_names, dtype=object)[model.sampled]
+    labels = dataset.index[rows]
     coords = {
-        "row": dataset.index[rows].to_flat_index(),
+        # PyMC turns coords into tuples, and ArviZ takes a tuple of tuples for a matrix.
+        "row": labels if labels.nlevels == 1 else [str(label) for label in labels],
         "column": columns,
         "unpenalized_column": columns[~problem.penalized],
         "penalized_column": columns[problem.penalized],

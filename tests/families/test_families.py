@@ -1,0 +1,106 @@
+from decimal import Decimal, localcontext
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy import special, stats
+
+from pmshrink.families import FAMILIES, Observations
+from pmshrink.triangular import triangular_factor
+
+ETA = np.array([-3.0, -0.2, 0.4, 2.0, 13.8])
+COUNTS = np.array([0.0, 2, 1, 9, 1e6])
+TRIALS = np.array([1.0, 5, 1, 12, 1e6])
+#: By family: the dispersion, and SciPy's log density.
+CASES = {
+    "gaussian": (1.7, stats.norm.logpdf(COUNTS, ETA, 1.7)),
+    "binomial": (None, stats.binom.logpmf(COUNTS, TRIALS, special.expit(ETA))),
+    "poisson": (None, stats.poisson.logpmf(COUNTS, np.exp(ETA))),
+    "negative_binomial": (1.7, stats.nbinom.logpmf(COUNTS, 1.7, 1.7 / (1.7 + np.exp(ETA)))),
+}
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_log_density_matches_scipy(name):
+    dispersion, expected = CASES[name]
+    found = FAMILIES[name].log_density(COUNTS, ETA, dispersion, TRIALS)
+    np.testing.assert_allclose(found, expected, rtol=1e-8)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
+def test_slope_and_noise_variance_describe_the_samples(name):
+    family, dispersion, eta = FAMILIES[name], CASES[name][0], np.array(0.4)
+    slope = (family.mean(eta + 1e-6) - family.mean(eta - 1e-6)) / 2e-6
+    assert family.mean_slope(eta) == pytest.approx(slope)
+    y = family.sample(np.full(100_000, eta), dispersion, np.ones(1), np.random.default_rng(0))
+    assert y.mean() == pytest.approx(family.mean(eta), abs=0.02)
+    noise = family.noise_variance(family.mean(eta), dispersion)
+    assert y.var() / slope**2 == pytest.approx(noise, rel=0.03)
+
+
+@given(st.integers(0, 10_000), st.integers(2, 40), st.integers(0, 6), st.floats(0.01, 50))
+def test_condensed_gaussian_rows_have_the_same_likelihood(seed, rows, columns, weight):
+    rng, family = np.random.default_rng(seed), FAMILIES["gaussian"]
+    X, coefficients = rng.normal(size=(rows, columns)), rng.normal(size=columns + 1)
+    obs = Observations.of(rng.normal(size=rows), weight * rng.random(rows), rng.normal(size=rows))
+    matrix, few = family.condensed(X, obs)
+    assert len(few) == min(rows, columns + 2)
+    mean = coefficients[0] + X @ coefficients[1:] + obs.offset
+    found = few.weights @ stats.norm.logpdf(few.y, matrix @ coefficients + few.offset, 0.7)
+    assert found == pytest.approx(obs.weights @ stats.norm.logpdf(obs.y, mean, 0.7))
+
+
+def test_condensing_keeps_a_tiny_residual():
+    rng = np.random.default_rng(0)
+    X, residual = rng.normal(size=(500, 3)), 1e-10 * rng.normal(size=500)
+    matrix, few = FAMILIES["gaussian"].condensed(X, Observations.of(X.sum(axis=1) + residual))
+    squares = few.weights @ (few.y - matrix @ [0, 1, 1, 1]) ** 2
+    assert squares / (residual @ residual) == pytest.approx(1, rel=1e-3)
+
+
+def test_the_triangular_factor_spans_blocks(monkeypatch):
+    monkeypatch.setattr("pmshrink.triangular.BLOCK_CELLS", 1)
+    A = np.random.default_rng(0).normal(size=(103, 4))
+    factor = triangular_factor(A.__getitem__, *A.shape)
+    np.testing.assert_allclose(factor.T @ factor, A.T @ A)
+
+
+@pytest.mark.sampling
+@pytest.mark.parametrize("name", FAMILIES)
+def test_the_pymc_side_matches_scipy(name):
+    import pymc as pm
+    import pytensor.tensor as pt
+
+    family, (dispersion, expected) = FAMILIES[name], CASES[name]
+    given = pt.as_tensor(ETA), dispersion and pt.as_tensor(dispersion), TRIALS
+    kernel = family.log_kernel(COUNTS, *given).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(kernel + family.log_constant(COUNTS, TRIALS), expected, rtol=1e-8)
+    kind, arguments = family.distribution(*given)
+    logp = pm.logp(kind.dist(**arguments), COUNTS).eval(mode="FAST_COMPILE")
+    np.testing.assert_allclose(logp, expected, rtol=1e-8)
+
+
+@pytest.mark.sampling
+def test_the_negative_binomial_kernel_and_its_slope_are_accurate_at_any_phi():
+    import pytensor
+    import pytensor.tensor as pt
+
+    def exact(y, phi):
+        mu = Decimal(3).exp()
+        rising = sum((1 + k / phi).ln() for k in range(y))
+        return rising + 3 * y - (y + phi) * (1 + mu / phi).ln()
+
+    y, phi = pt.dscalars("y", "phi")
+    kernel = FAMILIES["negative_binomial"].log_kernel(y, np.float64(3), phi, 1)
+    compiled = pytensor.function(
+        [y, phi], [kernel, phi * pt.grad(kernel, phi)], mode="FAST_COMPILE"
+    )
+    with localcontext(prec=60):
+        for count in (0, 1, 37):
+            for shape in (1e-4, 2.0, 9_999.0, 10_001.0, 1e8, 1e13, 1e20):
+                value, nudged = (
+                    exact(count, Decimal(shape) * k) for k in (1, 1 + Decimal("1e-12"))
+                )
+                expected = [float(value), float(nudged - value) * 1e12]
+                np.testing.assert_allclose(compiled(count, shape), expected, atol=1e-9, rtol=0)
