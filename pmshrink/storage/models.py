@@ -1,0 +1,60 @@
+"""A `Model`'s entry in the manifest: its training rows and its prior."""
+
+from dataclasses import asdict, replace
+
+from pmshrink.design import Dataset
+from pmshrink.model import Model
+from pmshrink.options import one_of
+from pmshrink.priors import PRIORS, Prior
+from pmshrink.storage.container import Json, Reader, Writer
+from pmshrink.storage.labels import index_from_json, index_to_json
+
+
+def model_to_json(model: Model, writer: Writer) -> Json:
+    return {
+        "prior": _prior_to_json(model.prior),
+        "unpenalized": list(model.unpenalized),
+        "unpenalized_scale": model.unpenalized_scale,
+        "sigma_scale": model.sigma_scale,
+        "standardize": model.standardize,
+        "dataset": _dataset_to_json(model.dataset, writer),
+    }
+
+
+def model_from_json(stored: Json, reader: Reader) -> Model:
+    prior = stored["prior"]
+    return Model.from_dataset(
+        _dataset_from_json(stored["dataset"], reader),
+        prior=PRIORS[one_of("Its prior", prior["name"], PRIORS)](**prior["arguments"]),
+        unpenalized=stored["unpenalized"],
+        unpenalized_scale=stored["unpenalized_scale"],
+        sigma_scale=stored["sigma_scale"],
+        standardize=stored["standardize"],
+    )
+
+
+def _prior_to_json(prior: Prior) -> Json:
+    name = type(prior).__name__
+    if PRIORS.get(name) is not type(prior):
+        raise ValueError(
+            f"A fit with the prior {name} can't be saved, because the class is your own and a "
+            "saved file holds no code. Its selections and submodels can be."
+        )
+    # A prior's fields are its public arguments, so their names last.
+    return {"name": name, "arguments": asdict(prior)}
+
+
+def _dataset_to_json(dataset: Dataset, writer: Writer) -> Json:
+    # The row labels go apart, as the table's own state keeps rarer types only as text.
+    state, arrays = replace(dataset, rest=dataset.rest.reset_index(drop=True)).to_state()
+    return {
+        "state": state,
+        "arrays": {name: writer.keep(values) for name, values in arrays.items()},
+        "index": index_to_json(dataset.index, writer),
+    }
+
+
+def _dataset_from_json(stored: Json, reader: Reader) -> Dataset:
+    arrays = {name: reader.array(pointer) for name, pointer in stored["arrays"].items()}
+    dataset = Dataset.from_state(stored["state"], arrays)
+    return replace(dataset, rest=dataset.rest.set_axis(index_from_json(stored["index"], reader)))

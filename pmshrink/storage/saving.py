@@ -1,0 +1,137 @@
+"""`save` and `load`."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, NamedTuple
+
+import h5py
+import numpy as np
+
+from pmshrink import __version__
+from pmshrink.fit import Fit
+from pmshrink.options import one_of
+from pmshrink.results import Submodel
+from pmshrink.selection import Selection
+from pmshrink.storage.atomic import replacing
+from pmshrink.storage.container import FORMAT, Json, Reader, Writer
+from pmshrink.storage.fits import fit_from_json, fit_to_json
+from pmshrink.storage.selections import selection_from_json, selection_to_json
+from pmshrink.storage.submodels import submodel_from_json, submodel_to_json
+
+
+class _Kind(NamedTuple):
+    result_type: type
+    to_json: Callable[[Any, Writer], Json]
+    from_json: Callable[[Json, Reader], Any]
+
+
+_KINDS = {
+    "Fit": _Kind(Fit, fit_to_json, fit_from_json),
+    "Selection": _Kind(Selection, selection_to_json, selection_from_json),
+    "Submodel": _Kind(Submodel, submodel_to_json, submodel_from_json),
+}
+# What h5py raises on damaged bytes, and the constructors on a manifest of the wrong form.
+_DAMAGE = (OSError, RuntimeError, LookupError, TypeError, AttributeError, ArithmeticError)
+
+
+def save(result: Fit | Selection | Submodel, path: str | os.PathLike[str]) -> None:
+    """Write a result to one NetCDF file, which ArviZ also opens.
+
+    A submodel's file holds no training rows. A selection's holds each row's label and outcome,
+    if it was validated. A fit's holds the whole training table, unused columns included.
+
+    Parameters
+    ----------
+    result : Fit, Selection or Submodel
+        What to save.
+    path : str or path
+        The file, usually ending in ``.nc``. An existing one is replaced only once the new one is
+        complete.
+
+    Raises
+    ------
+    ValueError
+        If the formula calls a function of your own: a file holds no code.
+    """
+    name = next((n for n, kind in _KINDS.items() if isinstance(result, kind.result_type)), None)
+    if name is None:
+        raise TypeError(
+            f"save(result, path) takes a Fit, a Selection or a Submodel as its result, not "
+            f"{type(result).__name__}."
+        )
+    target, writer = _as_path(path), Writer()
+    manifest = {"kind": name, "result": _KINDS[name].to_json(result, writer)}
+    with replacing(target) as stream:
+        writer.write(stream, manifest)
+
+
+def load(path: str | os.PathLike[str]) -> Any:
+    """Read what :func:`save` wrote. It runs no code from the file.
+
+    Parameters
+    ----------
+    path : str or path
+        The file.
+
+    Returns
+    -------
+    Fit, Selection or Submodel
+
+    Raises
+    ------
+    ValueError
+        If the file is cut short, damaged, altered, not pmshrink's, or of a newer format.
+    """
+    source = _as_path(path)
+    with source.open("rb") as stream, _naming(source), _opened(stream) as file:
+        _require_known_format(file)
+        reader = Reader(file)
+        manifest = reader.manifest()
+        kind = _KINDS[one_of("Its kind", manifest["kind"], _KINDS)]
+        return kind.from_json(manifest["result"], reader)
+
+
+def _as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a string or a path, not {type(path).__name__}.")
+    return Path(path).expanduser()
+
+
+@contextmanager
+def _naming(source: Path) -> Iterator[None]:
+    """Turn every failure to read the contents into a ValueError that names the file."""
+    failure = f"{str(source)!r} can't be loaded."
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{failure} {error}") from error
+    except _DAMAGE as error:
+        cause = f"{type(error).__name__}: {error}"
+        raise ValueError(f"{failure} It is damaged or was altered ({cause}).") from error
+
+
+def _opened(stream: BinaryIO) -> h5py.File:
+    try:
+        return h5py.File(stream, "r")
+    except OSError as error:
+        raise ValueError(
+            f"It is truncated or damaged, or is not a NetCDF file from pmshrink.save: {error}."
+        ) from error
+
+
+def _require_known_format(file: h5py.File) -> None:
+    if "pmshrink_format" not in file.attrs:
+        raise ValueError(
+            "It was not written by pmshrink.save: it has no attribute pmshrink_format. Other "
+            "programs' draws open with arviz.from_netcdf."
+        )
+    found = np.asarray(file.attrs["pmshrink_format"]).item()
+    if not isinstance(found, int) or found < 1:
+        raise ValueError(f"Its format version, {found!r}, is not a whole number from 1 up.")
+    if found > FORMAT:
+        raise ValueError(
+            f"It is in format version {found}, from a newer pmshrink. This release, "
+            f"{__version__}, reads up to format {FORMAT}: upgrade pmshrink."
+        )

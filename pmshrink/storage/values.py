@@ -1,0 +1,78 @@
+"""Numbers, text, containers, arrays and data frames as JSON."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.storage.container import Reader, Writer
+from pmshrink.storage.labels import index_from_json, index_to_json
+
+
+def to_json(value: Any, writer: Writer) -> Any:
+    """Scalars and lists stand for themselves; all else is an object that names its type."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    match value:
+        case None | str() | int() | float():
+            return value
+        case list():
+            return [to_json(item, writer) for item in value]
+        case tuple():
+            return {"type": "tuple", "items": to_json(list(value), writer)}
+        case Mapping():
+            return {"type": "dict", "items": to_json([[*pair] for pair in value.items()], writer)}
+        case np.ndarray() if value.dtype.kind in "fiub":
+            return {"type": "array", "values": writer.keep(value)}
+        case np.ndarray() if value.dtype.kind in "OU":
+            items = to_json(value.ravel().tolist(), writer)
+            return {"type": "objects", "shape": list(value.shape), "items": items}
+        case pd.Series():
+            return {
+                "type": "series",
+                "index": index_to_json(value.index, writer),
+                "values": index_to_json(_as_index(value), writer),
+            }
+        case pd.DataFrame():
+            return {
+                "type": "frame",
+                "index": index_to_json(value.index, writer),
+                "columns": index_to_json(value.columns, writer),
+                "values": [index_to_json(_as_index(x), writer) for _, x in value.items()],
+            }
+    raise TypeError(f"A value of type {type(value).__name__} can't be saved: {value!r}.")
+
+
+def from_json(stored: Any, reader: Reader) -> Any:
+    if isinstance(stored, list):
+        return [from_json(item, reader) for item in stored]
+    if not isinstance(stored, dict):
+        return stored
+    match stored["type"]:
+        case "tuple":
+            return tuple(from_json(stored["items"], reader))
+        case "dict":
+            return dict(from_json(stored["items"], reader))
+        case "array":
+            return reader.array(stored["values"])
+        case "objects":
+            return np.fromiter(from_json(stored["items"], reader), object).reshape(stored["shape"])
+        case "series":
+            values = index_from_json(stored["values"], reader)
+            return _as_series(values).set_axis(index_from_json(stored["index"], reader))
+        case "frame":
+            index = index_from_json(stored["index"], reader)
+            columns = [_as_series(index_from_json(x, reader)) for x in stored["values"]]
+            frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(index)))
+            frame.index, frame.columns = index, index_from_json(stored["columns"], reader)
+            return frame
+    raise ValueError(f"It holds a value of an unknown type, {stored['type']!r}.")
+
+
+def _as_index(column: pd.Series) -> pd.Index:
+    return pd.Index(column, dtype=column.dtype, tupleize_cols=False)
+
+
+def _as_series(values: pd.Index) -> pd.Series:
+    return pd.Series(values, dtype=values.dtype)
