@@ -1,0 +1,7 @@
+"""scikit-learn estimators."""
+
+from pmshrink.estimators.classifier import ShrinkageClassifier
+from pmshrink.estimators.regressor import ShrinkageRegressor
+from pmshrink.estimators.selector import ProjectionSelector
+
+__all__ = ["ProjectionSelector", "ShrinkageClassifier", "ShrinkageRegressor"]

@@ -1,0 +1,108 @@
+"""What the three estimators share: the model's options, and fitting it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import effective_n_jobs
+from sklearn.base import BaseEstimator
+from sklearn.utils import Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pmshrink.arrays import Floats
+from pmshrink.estimators.inputs import feature_names, named_columns, read_table, read_weights
+from pmshrink.fit import Fit
+from pmshrink.model import Model
+from pmshrink.options import Seed, worker_count
+from pmshrink.priors import Prior
+from pmshrink.results.estimates import Estimates
+
+
+class ShrinkageEstimator(BaseEstimator):
+    """scikit-learn reads parameters from the signature, so each subclass lists these again."""
+
+    prior: Prior | None
+    unpenalized: Any
+    unpenalized_scale: float
+    standardize: bool
+    missing: str
+    unseen: str
+    method: str
+    draws: int
+    chains: int
+    fit_options: Mapping[str, Any] | None
+    random_state: Any
+    n_jobs: int | None
+    progress: bool
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.input_tags.sparse = True
+        tags.input_tags.allow_nan = isinstance(self.missing, str) and self.missing != "raise"
+        return tags
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return hasattr(self, "fit_")
+
+    def _training_table(self, X: Any) -> pd.DataFrame:
+        # If this fit fails, an earlier one must not answer under the new columns' names.
+        for name in [name for name in vars(self) if name.endswith("_")]:
+            delattr(self, name)
+        return read_table(self, X, training=True)
+
+    def _new_table(self, X: Any) -> pd.DataFrame:
+        check_is_fitted(self)
+        return read_table(self, X, training=False)
+
+    def _model(self, table: pd.DataFrame, y: pd.Series, sample_weight: Any, **own: Any) -> Model:
+        if not isinstance(own.get("offset"), str | None):
+            raise TypeError(
+                "offset must name a column of X, or be an expression such as 'log(days)', so "
+                "that it follows the rows through cross-validation."
+            )
+        return Model(
+            table,
+            y,
+            prior=self.prior,
+            unpenalized=named_columns(self.unpenalized, feature_names(self), "unpenalized"),
+            unpenalized_scale=self.unpenalized_scale,
+            weights=read_weights(sample_weight, len(table)),
+            standardize=self.standardize,
+            missing=self.missing,
+            unseen=self.unseen,
+            **own,
+        )
+
+    def _sample(self, model: Model, seed: Seed) -> Fit:
+        if not isinstance(self.fit_options, Mapping | None):
+            raise TypeError(f"fit_options must be a dict, not {self.fit_options!r}.")
+        options = dict(self.fit_options or {})
+        settings = {
+            "method": self.method,
+            "draws": self.draws,
+            "chains": self.chains,
+            "seed": seed,
+            "progress": self.progress,
+            "n_jobs": self._workers(),
+        }
+        for name in settings:
+            if name in options:
+                own = "random_state" if name == "seed" else name
+                raise ValueError(f"fit_options can't hold {name!r}. Set the parameter {own}.")
+        return model.fit(**options | settings)
+
+    def _workers(self) -> int:
+        """None is scikit-learn's one core, as cross-validation may already use them all."""
+        return int(effective_n_jobs(None)) if self.n_jobs is None else worker_count(self.n_jobs)
+
+    def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[float, Floats, np.ndarray]:
+        """The intercept, and slopes with names in the order of X. An unused column gets 0."""
+        coded = {term.variables[0]: term.columns for term in fit.design.terms}
+        means = estimates.params
+        slopes = dict(zip(estimates.design.column_names, means.iloc[1:], strict=True))
+        features = feature_names(self)
+        names = [name for feature in features for name in coded.get(feature, [feature])]
+        values = np.array([slopes.get(name, 0.0) for name in names])
+        return float(means.iloc[0]), values, np.array(names, object)

@@ -1,0 +1,102 @@
+"""From scikit-learn's conventions for arguments to pmshrink's."""
+
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator
+from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d, get_tags
+from sklearn.utils.validation import check_consistent_length, validate_data
+
+from pmshrink.design import as_frame
+from pmshrink.options import Seed, draw_seed, whole_number
+
+
+def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:
+    """`X` under the training names. As in scikit-learn, columns are matched by position."""
+    if nw.dependencies.is_into_dataframe(X):
+        # Left as it is, so that text and categorical columns become factors.
+        validate_data(estimator, X, reset=training, skip_check_array=True)
+    else:
+        if isinstance(X, list):
+            X = _rows_as_array(X)
+        X = validate_data(
+            estimator,
+            X,
+            reset=training,
+            dtype=None if _holds_text(X) else np.float64,
+            accept_sparse="csr",
+            ensure_all_finite="allow-nan" if get_tags(estimator).input_tags.allow_nan else True,
+            ensure_min_samples=2 if training else 1,
+        )
+    return as_frame(X).set_axis(feature_names(estimator), axis=1)
+
+
+def feature_names(estimator: Any) -> list[str]:
+    if hasattr(estimator, "feature_names_in_"):
+        return [str(name) for name in estimator.feature_names_in_]
+    return [f"x{at}" for at in range(estimator.n_features_in_)]
+
+
+def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Series:
+    """`y` beside the table, matched by position, under its own name if it has one."""
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+    values = column_or_1d(y, warn=True)
+    assert_all_finite(values, input_name="y")
+    check_consistent_length(table, values)
+    return pd.Series(values, table.index, name=getattr(y, "name", None) or "y").infer_objects()
+
+
+def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
+    if sample_weight is None:
+        return None
+    if np.isscalar(sample_weight):
+        sample_weight = np.full(rows, sample_weight)
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ValueError(f"sample_weight must have the shape ({rows},), not {weights.shape}.")
+    if (weights < 0).any() or not weights.any():
+        raise ValueError("sample_weight must not be negative, nor every weight zero.")
+    return np.array(weights)
+
+
+def named_columns(columns: Any, names: list[str], option: str) -> list[Any]:
+    """Whole numbers are positions; anything else is left for the model to look up."""
+    if isinstance(columns, str) or not isinstance(columns, Iterable):
+        columns = [columns]
+    found = []
+    for column in columns:
+        if isinstance(column, Integral):
+            at = whole_number(option, column, minimum=-len(names))
+            if at >= len(names):
+                raise ValueError(f"{option} holds {at}, but X has {len(names):,} columns.")
+            column = names[at]
+        found.append(column)
+    return found
+
+
+def seed_from(random_state: Any) -> Seed:
+    """An integer is the seed itself, so an estimator repeats `Model.fit(seed=)`."""
+    if isinstance(random_state, np.random.Generator):
+        return draw_seed(random_state)
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        return int(check_random_state(random_state).randint(2**31 - 1))
+    return whole_number("random_state", random_state, minimum=0)
+
+
+def _holds_text(X: Any) -> bool:
+    """An earlier step of a pipeline hands on a table with factors as an array of objects."""
+    is_objects = isinstance(X, np.ndarray) and X.dtype.kind in "OU"
+    return is_objects and any(isinstance(value, str) for value in X.flat)
+
+
+def _rows_as_array(rows: list[Any]) -> Any:
+    """Left to itself, NumPy would turn the numbers beside a factor into text."""
+    objects = np.array(rows, object)
+    return objects if _holds_text(objects) else rows

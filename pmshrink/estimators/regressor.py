@@ -1,0 +1,128 @@
+"""Shrinkage regression for measurements and counts."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from sklearn.base import RegressorMixin
+
+from pmshrink.arrays import Floats
+from pmshrink.estimators.base import ShrinkageEstimator
+from pmshrink.estimators.inputs import read_outcome, seed_from
+from pmshrink.families import FAMILIES
+from pmshrink.options import one_of
+from pmshrink.priors import Prior
+
+_FAMILIES = [name for name, family in FAMILIES.items() if not family.classifies]
+
+
+class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
+    """Bayesian regression with a shrinkage prior, as a scikit-learn regressor.
+
+    Parameters
+    ----------
+    family : {"gaussian", "poisson", "negative_binomial"}
+        The outcome's distribution. The two for counts have a log link.
+    offset : str, optional
+        A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
+        predictor. The column is then no predictor.
+    prior : Prior, optional
+        By default ``RegularizedHorseshoe()``.
+    unpenalized : sequence of str or int
+        Columns that are not shrunk, by name or position.
+    unpenalized_scale, sigma_scale, standardize, missing, unseen
+        As for :class:`pmshrink.Model`.
+    method, draws, chains
+        As for :meth:`pmshrink.Model.fit`.
+    fit_options : dict, optional
+        The method's own options, such as ``{"tune": 500}``.
+    random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
+        An integer repeats a result.
+    n_jobs : int, optional
+        The cores to use. As in scikit-learn, None is one and -1 is all.
+    progress : bool
+        Show progress bars.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The posterior, for summaries, intervals, plots, selection and saving.
+    coef_ : numpy.ndarray
+        The coefficients' posterior means in the units of ``X``: one for each numeric column, and
+        one for each level of a factor after the first.
+    coef_names_ : numpy.ndarray
+        Their names.
+    intercept_ : float
+        The intercept's posterior mean.
+    """
+
+    def __init__(
+        self,
+        *,
+        family: str = "gaussian",
+        offset: str | None = None,
+        prior: Prior | None = None,
+        unpenalized: Any = (),
+        unpenalized_scale: float = 5,
+        sigma_scale: float = 1,
+        standardize: bool = True,
+        missing: str = "raise",
+        unseen: str = "raise",
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        fit_options: Mapping[str, Any] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.family = family
+        self.offset = offset
+        self.prior = prior
+        self.unpenalized = unpenalized
+        self.unpenalized_scale = unpenalized_scale
+        self.sigma_scale = sigma_scale
+        self.standardize = standardize
+        self.missing = missing
+        self.unseen = unseen
+        self.method = method
+        self.draws = draws
+        self.chains = chains
+        self.fit_options = fit_options
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Draw from the posterior.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            The predictors. Text and categorical columns become factors.
+        y : array
+            The outcome.
+        sample_weight : array, optional
+            Counts of copies: weight 3 is three rows. Their scale therefore matters.
+
+        Returns
+        -------
+        self
+        """
+        table = self._training_table(X)
+        model = self._model(
+            table,
+            read_outcome(self, y, table),
+            sample_weight,
+            family=one_of("family", self.family, _FAMILIES),
+            offset=self.offset,
+            sigma_scale=self.sigma_scale,
+        )
+        self.fit_ = fit = self._sample(model, seed_from(self.random_state))
+        self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, fit)
+        return self
+
+    def predict(self, X: Any) -> Floats:
+        """The posterior mean outcome of each row of ``X``."""
+        table = self._new_table(X)
+        means: Floats = self.fit_.predict(table).to_numpy(copy=True)
+        return means

@@ -1,0 +1,265 @@
+"""Projection predictive selection as a step of a pipeline."""
+
+import warnings
+from collections.abc import Mapping
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.feature_selection import SelectorMixin
+from sklearn.utils import ClassifierTags, Tags
+from sklearn.utils.validation import check_is_fitted
+
+from pmshrink.arrays import Bools
+from pmshrink.estimators.base import ShrinkageEstimator
+from pmshrink.estimators.inputs import feature_names, read_outcome, seed_from
+from pmshrink.families import family_named
+from pmshrink.options import flag, one_of, positive, whole_number
+from pmshrink.priors import Prior
+from pmshrink.selection import Selection, select
+from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
+
+
+class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
+    """Keep the few columns that predict as well as a shrinkage model of all of them.
+
+    By default the number comes from :meth:`pmshrink.Selection.suggest_size`, after validation.
+    If no size up to ``max_size`` qualifies, the largest is kept, with a warning. A factor counts
+    as one column. Unpenalized columns and an offset's are always kept, and don't count.
+
+    Parameters
+    ----------
+    size : int, optional
+        Keep this many columns instead.
+    explained : float, optional
+        Keep instead the fewest columns that remove this share of the KL at size 0.
+    tolerance : float
+        As for :meth:`pmshrink.Selection.suggest_size`.
+    min_size : int
+        The fewest columns to keep. Set it to 1 if the next step can't do with none.
+    max_size : int, optional
+        The longest path to search; by default ``size``, or else 20.
+    validate : {"auto", "loo", "kfold", None}
+        As for :func:`pmshrink.select`. But with ``size`` or ``explained``, which need no
+        validation, ``"auto"`` runs it only if ``folds`` or ``groups`` is given.
+    folds, clusters, max_draws, exhaustive
+        As for :func:`pmshrink.select`.
+    family : {"gaussian", "binomial", "poisson", "negative_binomial"}, optional
+        By default binomial for two classes, and otherwise Gaussian. It is required for whole
+        numbers that may be counts, grades or classes.
+    offset : str, optional
+        A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
+        predictor. The column is then no predictor.
+    prior : Prior, optional
+        By default ``RegularizedHorseshoe()``.
+    unpenalized : sequence of str or int
+        Columns that are not shrunk, by name or position.
+    unpenalized_scale, sigma_scale, standardize, missing, unseen
+        As for :class:`pmshrink.Model`.
+    method, draws, chains
+        As for :meth:`pmshrink.Model.fit`.
+    fit_options : dict, optional
+        The method's own options, such as ``{"tune": 500}``.
+    random_state : int, numpy.random.RandomState or numpy.random.Generator, optional
+        An integer repeats a result.
+    n_jobs : int, optional
+        The cores to use. As in scikit-learn, None is one and -1 is all.
+    progress : bool
+        Show progress bars.
+
+    Attributes
+    ----------
+    fit_ : Fit
+        The reference model's posterior.
+    selection_ : Selection
+        The path and its validation.
+    size_ : int
+        The number of columns chosen.
+    submodel_ : Submodel
+        The reference projected onto them. It predicts without a further step.
+    support_ : numpy.ndarray
+        Which columns of ``X`` are kept.
+    coef_ : numpy.ndarray
+        The submodel's mean coefficients in the order of ``X``, with 0 for columns left out.
+    coef_names_ : numpy.ndarray
+        Their names.
+    intercept_ : float
+        The submodel's mean intercept.
+    """
+
+    def __init__(
+        self,
+        *,
+        size: int | None = None,
+        explained: float | None = None,
+        tolerance: float = 4,
+        min_size: int = 0,
+        max_size: int | None = None,
+        validate: str | None = "auto",
+        folds: Any = None,
+        clusters: int | None = 20,
+        max_draws: int | None = 400,
+        exhaustive: bool = False,
+        family: str | None = None,
+        offset: str | None = None,
+        prior: Prior | None = None,
+        unpenalized: Any = (),
+        unpenalized_scale: float = 5,
+        sigma_scale: float = 1,
+        standardize: bool = True,
+        missing: str = "raise",
+        unseen: str = "raise",
+        method: str = "auto",
+        draws: int = 1000,
+        chains: int = 4,
+        fit_options: Mapping[str, Any] | None = None,
+        random_state: Any = None,
+        n_jobs: int | None = None,
+        progress: bool = False,
+    ) -> None:
+        self.size = size
+        self.explained = explained
+        self.tolerance = tolerance
+        self.min_size = min_size
+        self.max_size = max_size
+        self.validate = validate
+        self.folds = folds
+        self.clusters = clusters
+        self.max_draws = max_draws
+        self.exhaustive = exhaustive
+        self.family = family
+        self.offset = offset
+        self.prior = prior
+        self.unpenalized = unpenalized
+        self.unpenalized_scale = unpenalized_scale
+        self.sigma_scale = sigma_scale
+        self.standardize = standardize
+        self.missing = missing
+        self.unseen = unseen
+        self.method = method
+        self.draws = draws
+        self.chains = chains
+        self.fit_options = fit_options
+        self.random_state = random_state
+        self.n_jobs = n_jobs
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Fit the reference model, search, and choose a size.
+
+        Parameters
+        ----------
+        X : data frame, array or sparse matrix
+            The predictors. Text and categorical columns become factors.
+        y : array
+            The outcome, or labels of two classes.
+        sample_weight : array, optional
+            Counts of copies: weight 3 is three rows. Their scale therefore matters.
+        groups : array, optional
+            Validation holds out rows with the same label together.
+
+        Returns
+        -------
+        self
+        """
+        table = self._training_table(X)
+        outcome = read_outcome(self, y, table)
+        search = self._search_options(groups)
+        model = self._model(
+            table,
+            outcome,
+            sample_weight,
+            family=self.family,
+            event=self._event(outcome),
+            offset=self.offset,
+            sigma_scale=self.sigma_scale,
+        )
+        if groups is not None:
+            groups = model.dataset.row_labels(np.asarray(groups), "groups")
+        seed = seed_from(self.random_state)
+        fit = self._sample(model, seed)
+        selection = select(
+            fit, groups=groups, seed=seed, progress=self.progress, n_jobs=self._workers(), **search
+        )
+        self.size_ = self._chosen_size(selection)
+        self.fit_, self.selection_ = fit, selection
+        self.submodel_ = submodel = selection.submodel(self.size_)
+        offset = submodel.outcome.sources.get("offset")
+        kept = {*submodel.design.variables, *(offset.variables if offset else ())}
+        self.support_: Bools = np.array([name in kept for name in feature_names(self)])
+        self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, submodel)
+        return self
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        # As for RFE, this says which labels it takes; it doesn't make it a classifier.
+        tags.classifier_tags = ClassifierTags(multi_class=False)
+        return tags
+
+    def _get_support_mask(self) -> Bools:
+        check_is_fitted(self)
+        return self.support_.copy()
+
+    def _event(self, outcome: pd.Series) -> Any:
+        """The second of two sorted labels, as in scikit-learn."""
+        may_classify = self.family is None or family_named(self.family).classifies
+        return np.unique(outcome)[1] if may_classify and outcome.nunique() == 2 else None
+
+    def _search_options(self, groups: Any) -> dict[str, Any]:
+        """`select`'s options. They are checked here too, since sampling comes before it."""
+        if self.size is not None and self.explained is not None:
+            raise ValueError("Give size or explained, not both.")
+        if self.explained is not None and positive("explained", self.explained) > 1:
+            raise ValueError(f"explained must be a share of at most 1, not {self.explained}.")
+        if self.tolerance != 0:
+            positive("tolerance", self.tolerance)
+        if self.folds is not None and not hasattr(self.folds, "split"):
+            whole_number("folds", self.folds, minimum=2)
+        for name in ("clusters", "max_draws"):
+            if getattr(self, name) is not None:
+                whole_number(name, getattr(self, name))
+        return {
+            "max_size": self._longest_path(),
+            "validate": self._validation(self.folds is not None or groups is not None),
+            "folds": self.folds,
+            "clusters": self.clusters,
+            "max_draws": self.max_draws,
+            "exhaustive": flag("exhaustive", self.exhaustive),
+        }
+
+    def _longest_path(self) -> int:
+        needed = whole_number("min_size", self.min_size, minimum=0)
+        if self.size is not None:
+            needed = whole_number("size", self.size, minimum=needed)
+        if self.max_size is not None:
+            return whole_number("max_size", self.max_size, minimum=needed)
+        return max(needed, DEFAULT_MAX_SIZE) if self.size is None else needed
+
+    def _validation(self, has_folds: bool) -> str | None:
+        validate = one_of("validate", self.validate, ["auto", "loo", "kfold", None])
+        needed = self.size is None and self.explained is None
+        if validate is None and needed:
+            raise ValueError("With validate=None nothing suggests a size. Give size or explained.")
+        if has_folds and validate in ("loo", None):
+            raise ValueError(
+                f"folds and groups can't be used with validate={validate!r}. Use validate='kfold'."
+            )
+        return None if validate == "auto" and not (needed or has_folds) else validate
+
+    def _chosen_size(self, selection: Selection) -> int:
+        largest = len(selection.ranking)
+        wanted = self.size
+        if wanted is None:
+            try:
+                wanted = max(selection.suggest_size(self.explained, self.tolerance), self.min_size)
+            except ValueError as shortfall:
+                # An error would sink a whole grid search for one fold's sake.
+                warnings.warn(f"Keeping all {largest} columns searched. {shortfall}", stacklevel=3)
+                return largest
+        if wanted > largest:
+            warnings.warn(
+                f"Keeping {largest} columns, not {wanted}: X has no more that add anything.",
+                stacklevel=3,
+            )
+        return int(min(wanted, largest))
