@@ -1,6 +1,7 @@
 """The scored observations, and the standard error of anything computed from them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -47,17 +48,24 @@ class Cases:
         )
 
     @property
+    def observations(self) -> float:
+        return float(self.copies[self._distinct[0]].sum())
+
+    @property
     def units(self) -> float:
         """How many independent units there are."""
-        if self.groups is not None:
-            return float(self.groups.max() + 1)
-        return float(self.copies[np.unique(self.identity, return_index=True)[1]].sum())
+        return self.observations if self.groups is None else float(self.groups.max() + 1)
 
     def standard_error(self, influence: Floats) -> float:
         """From a statistic's derivative by each case's weight: the infinitesimal jackknife."""
-        _, first, kind = np.unique(self.identity, return_index=True, return_inverse=True)
+        first, kind = self._distinct
         copies = self.copies[first]
         each = np.bincount(kind, self.obs.weights * influence) / copies
         groups = None if self.groups is None else self.groups[first]
         with np.errstate(divide="ignore", invalid="ignore"):  # one unit has no spread
             return float(weighted_total(each[:, None], copies, groups)[1][0])
+
+    @cached_property
+    def _distinct(self) -> tuple[Ints, Ints]:
+        """The first case of each identity, and each case's place among those."""
+        return np.unique(self.identity, return_index=True, return_inverse=True)[1:]

@@ -4,8 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
-from scipy.stats import t
+from scipy.special import expit, logit, stdtrit
 
 
 @dataclass(frozen=True)
@@ -18,7 +17,7 @@ class Estimate:
     events: float | None = None
 
     def margin(self, alpha: float) -> float:
-        return float(t.isf(alpha / 2, self.units - 1)) * self.se
+        return float(-stdtrit(self.units - 1, alpha / 2)) * self.se
 
 
 type Interval = Callable[[Estimate, float], tuple[float, float]]

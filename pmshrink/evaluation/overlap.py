@@ -31,13 +31,16 @@ def training_rows_among(
     """
     present, known = set(table.columns), training.table
     own = [name for name in variables if name in present]
-    more = [name for name in training.design.variables if name in present.difference(own)]
+    present.difference_update(own)
+    more = [name for name in training.design.variables if name in present][:_MORE_COLUMNS]
+    labels = _codes([training.index.to_flat_index().append(table.index.to_flat_index())])
     found = 0
     # More columns tell rows apart better, but the user may have changed those the model ignores.
-    for names in [own + more[:_MORE_COLUMNS], own] if more else [own]:
+    for names in [own + more, own] if more else [own]:
         rows = _Rows.of(known[names], training.obs, table[names], obs)
-        found = max(found, _under_same_labels(rows, training.index, table.index), _by_value(rows))
-        if names is not own or not more:
+        found = max(found, _under_same_labels(rows, labels), _by_value(rows))
+        # A stratified split gives equal numbers in a few columns, so this rule gets them all.
+        if names == own + more:
             found = max(found, _in_same_numbers(rows))
     return found
 
@@ -63,29 +66,28 @@ class _Rows:
         is_new = np.repeat([False, True], [len(old), len(new)])
         columns = [_comparable(old[name], new[name]) for name in old.columns]
         outcome = [_rounded(np.r_[seen.y, obs.y]), np.r_[seen.trials, obs.trials]]
-        predictors = _codes(columns, len(is_new))
+        predictors = _codes(columns) if columns else np.zeros(len(is_new), np.intp)
         copies = [np.ones(len(o)) if has_fractions(o.weights) else o.weights for o in (seen, obs)]
         return cls(
             is_new,
             predictors,
-            _codes([predictors, *outcome], len(is_new)),
+            _codes([predictors, *outcome]),
             _rounded(np.r_[seen.weights, obs.weights]),
             np.concatenate(copies),
             any(_is_precise(column, is_new) for column in [*columns, outcome[0]]),
         )
 
 
-def _under_same_labels(rows: _Rows, old: pd.Index, new: pd.Index) -> int:
+def _under_same_labels(rows: _Rows, labels: Ints) -> int:
     """Rows that were sliced from the training table keep their labels."""
-    labels = _codes([old.to_flat_index().astype(object).append(new.to_flat_index())], 0)
     is_new = rows.is_new
-    values = _codes([rows.pattern, rows.weights], len(labels))
-    keys = _codes([labels, values], len(labels))
+    values = _codes([rows.pattern, rows.weights])
+    keys = _codes([labels, values])
     equal = is_new & np.isin(keys, keys[~is_new])
     # Two tables that are both numbered from 0 agree in some rows, but not in all.
     if len(np.unique(labels[equal])) < len(np.intersect1d(labels[is_new], labels[~is_new])):
         return 0
-    shares = np.bincount(values[~is_new]) / len(old)
+    shares = np.bincount(values[~is_new]) / np.count_nonzero(~is_new)
     chance = np.prod(shares[values[equal][np.unique(labels[equal], return_index=True)[1]]])
     return int(equal.sum()) if chance < _BY_CHANCE else 0
 
@@ -141,8 +143,8 @@ def _counts(codes: Ints, copies: Floats, is_new: Bools) -> tuple[Floats, Floats]
     return np.bincount(codes, copies * ~is_new), np.bincount(codes, copies * is_new)
 
 
-def _codes(columns: Sequence[np.ndarray | pd.Index], rows: int) -> Ints:
-    codes = np.zeros(len(columns[0]) if columns else rows, np.intp)
+def _codes(columns: Sequence[np.ndarray | pd.Index]) -> Ints:
+    codes = np.zeros(len(columns[0]), np.intp)
     for column in columns:
         own, values = pd.factorize(column, use_na_sentinel=False)
         codes = pd.factorize(codes * len(values) + own)[0]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+import numpy as np
 import pandas as pd
 
 from pmshrink.evaluation.calibration import Calibration
@@ -93,13 +94,14 @@ class Evaluation:
         """Whether a baseline was scored too."""
         return len(self._calibrations) > 1
 
-    def calibration(self, bins: int = 10, *, baseline: bool = False) -> pd.DataFrame:
+    def calibration(self, bins: int | None = None, *, baseline: bool = False) -> pd.DataFrame:
         """The mean outcome against the mean prediction, in bins of about equal weight.
 
         Parameters
         ----------
-        bins : int
-            The most bins. Equal predictions share one.
+        bins : int, optional
+            The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
+            predictions share one.
         baseline : bool
             Bin the baseline's predictions, not the result's.
 
@@ -111,7 +113,10 @@ class Evaluation:
         """
         if flag("baseline", baseline) and not self.has_baseline:
             raise ValueError("This evaluation has no baseline. Pass one to evaluate().")
-        return self._calibrations[baseline].binned(whole_number("bins", bins), self.alpha)
+        calibration = self._calibrations[baseline]
+        if bins is None:
+            bins = int(np.clip(calibration.cases.observations // 10, 1, 10))
+        return calibration.binned(whole_number("bins", bins), self.alpha)
 
     def summary(self) -> "Summary":
         """The measures, any differences from the baseline, and notes on how they were found.

@@ -21,7 +21,11 @@ _WIDE_RANGE = 30  # counts whose bins differ by this factor get log axes
 
 
 def plot_calibration(
-    result: Evaluation | Fit | Submodel, ax: Axes | None = None, *, bins: int = 10, **options: Any
+    result: Evaluation | Fit | Submodel,
+    ax: Axes | None = None,
+    *,
+    bins: int | None = None,
+    **options: Any,
 ) -> Axes:
     """The mean outcome against the mean prediction, in bins of about equal weight.
 
@@ -33,8 +37,9 @@ def plot_calibration(
         What :func:`pmshrink.evaluate` returned, or a model to evaluate first.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
-    bins : int
-        The most bins. Equal predictions share one.
+    bins : int, optional
+        The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
+        predictions share one.
     **options
         With a model, those of :func:`pmshrink.evaluate`, such as ``data`` and ``y``. Without
         ``data`` it is cross-validated, which refits it.
@@ -45,7 +50,7 @@ def plot_calibration(
     """
     require(result, "plot_calibration", Evaluation, Fit, Submodel)
     require_axes(ax)
-    bins = whole_number("bins", bins)
+    bins = None if bins is None else whole_number("bins", bins)
     if not isinstance(result, Evaluation):
         result = evaluate(result, **options)
     elif options:
@@ -99,7 +104,8 @@ def _set_scales(ax: Axes, table: pd.DataFrame, evaluation: Evaluation) -> tuple[
         smallest, has_zero = points[points > 0].min(), points.min() == 0
         scale: dict[str, Any] = {"value": "log"}
         if has_zero:
-            scale = {"value": "symlog", "linthresh": 10 ** np.floor(np.log10(smallest))}
+            linear = 10 ** np.ceil(np.log10(smallest))
+            scale = {"value": "symlog", "linthresh": linear, "linscale": 0.6}
         ax.set_xscale(**scale)
         ax.set_yscale(**scale)
         for axis in (ax.xaxis, ax.yaxis):
