@@ -38,9 +38,9 @@ cdef bint sweep(State* s) noexcept nogil:
     if not refactor(s):
         return False
     for _ in range(s.plan.rounds):
-        if s.stop[0]:
-            break
         move_global_scales(s)
+        if s.stop[0]:
+            return True
         if s.plan.large_rate > 0:
             move_local_scales(s)
             if not refactor(s):
@@ -218,6 +218,8 @@ cdef class Chain:
 
     cdef int advance(self, long sweeps, bint adapt) except -1 nogil:
         cdef long _
+        if self.s.plan.collapse_above == NULL:
+            raise RuntimeError("The chain has no plan to follow.")
         for _ in range(sweeps):
             if self.s.stop[0]:
                 break
@@ -258,13 +260,20 @@ cdef class Chain:
         distance from its prior mean, tau, c, sigma and the log joint density.
         """
         cdef State* s = &self.s
-        cdef Py_ssize_t draw, j
+        cdef Py_ssize_t draw, j, draws = scalars.shape[0], columns = s.free + s.penalized - 1
+        if not (
+            position.shape[0] == coefficients.shape[1] == columns
+            and coefficients.shape[0] == variances.shape[0] == draws
+            and variances.shape[1] == s.penalized
+            and scalars.shape[1] == 5
+        ):
+            raise ValueError("The arrays' shapes don't fit the chain's model.")
         with nogil:
-            for draw in range(scalars.shape[0]):
+            for draw in range(draws):
                 self.advance(thin, False)
                 if s.stop[0]:
                     break
-                for j in range(position.shape[0]):
+                for j in range(columns):
                     coefficients[draw, position[j]] = s.free_beta[1 + j]
                 for j in range(s.penalized):
                     variances[draw, j] = variance_at(&s.scales, s.local[j])

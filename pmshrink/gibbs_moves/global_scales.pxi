@@ -15,6 +15,8 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     cdef Scales new = s.scales
     cdef double times = exp(propose(s, walk)), tau_times = 1
     cdef Py_ssize_t cell
+    if s.stop[0]:
+        return
     if walk == COLLAPSED_TAU:
         tau_times = times
         new.tau *= times

@@ -1,8 +1,9 @@
 # Exact Polya-Gamma variates, by Devroye's method (Polson, Scott and Windle 2013).
 #
-# 4 PG(1, 2 z) has a density proportional to exp(-z^2 x / 2) (a_0(x) - a_1(x) + ...), with one series
-# on each side of SEAM. The first term is the envelope: an inverse Gaussian, then an exponential.
-# Only ratios of terms are formed, so nothing underflows at a large z.
+# 4 PG(1, 2 z) has a density proportional to exp(-z^2 x / 2) (a_0(x) - a_1(x) + ...), with one
+# series on each side of SEAM. The first term is the envelope: an inverse Gaussian, and then an
+# exponential. Only ratios of terms are formed, so nothing underflows at a large z. The polyagamma
+# package (2.0.2) returns about 0.16 for every |eta| from 180 on, which separated classes reach.
 
 cdef double SEAM = 0.64
 cdef double LEVY_MASS = 2 * erfc(1 / sqrt(2 * SEAM))  # of the left envelope at z = 0

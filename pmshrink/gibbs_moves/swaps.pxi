@@ -56,7 +56,7 @@ cdef void swap_largest(State* s) noexcept nogil:
     cdef int origin, j, _
     for _ in range(s.plan.swaps):
         origin = next_largest(s, local)
-        if origin < 0:
+        if origin < 0 or s.stop[0]:
             return
         j = s.visit.column[origin]
         local, small = s.local[j], half_t(s)

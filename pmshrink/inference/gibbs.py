@@ -14,6 +14,8 @@ from pmshrink.options import whole_number
 from pmshrink.priors.mixture import ScaleMixture
 
 _TUNE, _REFIT_TUNE = 500, 150
+# A refit keeps at most this many draws a chain, and thins them until their ESS is 100.
+_REFIT_DRAWS = 400
 # An exact Polya-Gamma variate takes time for each trial, where NUTS takes time for each cell.
 _FEW_TRIALS = 100_000
 # A QR factorization keeps 16 digits, less half of this number's.
@@ -67,6 +69,8 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     if (reason := unsupported(problem, options)) is not None:
         raise ValueError(reason)
+    if settings.refit and options.thin is None:
+        settings = replace(settings, draws=min(settings.draws, _REFIT_DRAWS))
     _require_memory(problem, settings)
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.

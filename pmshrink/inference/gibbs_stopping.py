@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink.arrays import Floats, blocks
+from pmshrink.arrays import BLOCK_CELLS, Floats, Ints, blocks
 from pmshrink.inference import convergence
 from pmshrink.inference.gibbs_regression import Regression
 from pmshrink.inference.problem import Posterior, Settings
@@ -16,8 +16,9 @@ _DRAWS_PER_EFFECTIVE = 2.5
 _CHANCE_RHAT = 8
 # A run that must end in a warning anyway aims at a quarter of its draws, and stops here.
 _SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
-_FEWEST_TO_JUDGE = 20
-_FIRST_CHECKED = 64
+# A chain is judged in this many batches, so it needs as many draws.
+_BATCHES = 20
+_SUSPECTS = 40  # by each of four measures
 
 
 def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
@@ -35,7 +36,7 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
     total = settings.chains * settings.draws
     if total < _DRAWS_PER_EFFECTIVE * min_ess:
         min_ess, max_thin = _SHORT_RUN_SHARE * total, min(max_thin, _SHORT_RUN_THIN)
-    if 2 * thin > max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
+    if 2 * thin > max_thin or posterior.trouble or settings.draws < _BATCHES:
         return False
 
     def falls_short(draws: Floats) -> bool:
@@ -46,12 +47,29 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
     scalars = [posterior.intercept, *([] if settings.refit else posterior.scales.values())]
     if posterior.dispersion is not None:
         scalars.append(posterior.dispersion)
-    if falls_short(np.stack(scalars, axis=-1)):
-        return True
-    # The coefficients that vary most mix worst, so a failure seldom needs more than one block.
     coefficients = posterior.coefficients
-    order = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))
-    return any(
-        falls_short(coefficients[:, :, order[block]])
-        for block in blocks(len(order), 1, _FIRST_CHECKED)
+    return falls_short(np.stack(scalars, axis=-1)) or falls_short(
+        coefficients[:, :, suspects(coefficients)]
     )
+
+
+def suspects(draws: Floats) -> Ints:
+    """The variables that may mix worst. To rank the draws of all would take as long as sampling.
+
+    They are those whose side of the median, or distance from it, differs most between batches of
+    draws: half chains for R-hat, and shorter ones for the ESS.
+    """
+    chains, length, count = draws.shape
+    if count <= 4 * _SUSPECTS:
+        return np.arange(count)
+    size = length // _BATCHES
+    drift = np.empty((4, count))
+    for block in blocks(count, chains * length, BLOCK_CELLS // 8):
+        part = draws[:, : size * _BATCHES, block]
+        gap = part - np.median(part[:, ::5], axis=(0, 1))
+        for row, values in enumerate([np.sign(gap), np.log(np.abs(gap) + 1e-300)]):
+            means = values.reshape(chains, 2, _BATCHES // 2, size, -1).mean(axis=3)
+            total = values.var(axis=(0, 1)) + 1e-300
+            drift[2 * row, block] = means.var(axis=(0, 1, 2)) / total
+            drift[2 * row + 1, block] = means.mean(axis=2).var(axis=(0, 1)) / total
+    return np.unique(np.argsort(drift, axis=1)[:, -_SUSPECTS:])
