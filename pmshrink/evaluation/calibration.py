@@ -94,7 +94,8 @@ class Calibration:
         def height(beta: Floats) -> float:
             eta = offset + Z @ beta
             with np.errstate(over="ignore"):
-                return obs.weights @ family.log_density(obs.y, eta, self.dispersion, obs.trials)
+                densities = family.log_density(obs.y, eta, self.dispersion, obs.trials)
+            return float(obs.weights @ densities)
 
         beta = np.zeros(Z.shape[1])
         for _ in range(_STEPS):

@@ -36,7 +36,8 @@ class Cases:
         if classifies:
             both = np.column_stack([obs.trials - obs.y, obs.y])
             entries, events = np.nonzero(both)
-            y, trials, identity = events, both[entries, events], 2 * rows[entries] + events
+            y, trials = events.astype(float), both[entries, events]
+            identity = 2 * rows[entries] + events
         copies = trials if has_fractions(scored.obs.weights) else trials * obs.weights[entries]
         groups = None if scored.groups is None else scored.groups[rows[entries]]
         return cls(entries, Observations.of(y, counts[entries] * trials), identity, copies, groups)

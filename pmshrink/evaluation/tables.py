@@ -86,7 +86,7 @@ def _elpd(scored: Scored, pointwise: Pointwise) -> list[Estimate]:
     weights, groups = scored.obs.weights, scored.groups
     units = (weights / left_out_weight(weights)).sum() if groups is None else groups.max() + 1
     totals, errors = total(scored.obs, scored.held_out, groups, pointwise)
-    return [Estimate(value, se, units) for value, se in zip(totals, errors, strict=True)]
+    return [Estimate(value, se, float(units)) for value, se in zip(totals, errors, strict=True)]
 
 
 def _separate_pairs(cases: Cases) -> float | None:

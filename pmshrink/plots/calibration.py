@@ -66,7 +66,7 @@ def plot_calibration(
     measures = result.table
     entries: list[tuple[Artist, str]] = []
     for series, (name, table) in enumerate(tables.items()):
-        style = {"color": COLOURS[series], "zorder": 3 - series}
+        style: dict[str, Any] = {"color": COLOURS[series], "zorder": 3 - series}
         ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
         (line,) = ax.plot(table["predicted"], table["observed"], MARKERS[series], ms=5, **style)
         values = measures["baseline" if series else "estimate"]

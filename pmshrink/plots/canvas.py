@@ -35,8 +35,7 @@ def require_axes(ax: object) -> None:
 
 
 def size_in_points(ax: Axes) -> tuple[float, float]:
-    width, height = ax.bbox.size * 72 / ax.figure.dpi
-    return width, height
+    return ax.bbox.width * 72 / ax.figure.dpi, ax.bbox.height * 72 / ax.figure.dpi
 
 
 def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) -> Legend:

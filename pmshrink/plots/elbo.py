@@ -39,7 +39,7 @@ def plot_elbo(result: Any, ax: Axes | None = None, *, zoom: bool = True) -> Axes
             series = run if lone else number
             colour = COLOURS[series % len(COLOURS)]
             x, elbo, error = points["iteration"], points["elbo"], 2 * points["elbo_se"]
-            ax.fill_between(x, elbo - error, elbo + error, color=colour, alpha=0.12, linewidth=0)
+            ax.fill_between(x, elbo - error, elbo + error, color=colour, alpha=0.08, linewidth=0)
             (line,) = ax.plot(x, elbo, color=colour, linestyle=DASHES[series % len(DASHES)])
             line.set(linewidth=1.3, marker="o", markersize=4, markevery=slice(-1, None))
             entries[series] = line, _run_label(fit, run) if lone else short_names(labels)[number]
@@ -71,6 +71,6 @@ def _settled_range(runs: list[pd.DataFrame]) -> tuple[float, float]:
     late = [points.iloc[len(points) // 2 :] for points in runs]
     low = min(min(points["elbo"].quantile(0.2), points["elbo"].iloc[-1]) for points in late)
     high = max(points["elbo"].max() for points in runs)
-    noise = float(np.nanmedian([0.0, *(2 * points["elbo_se"].iloc[-1] for points in runs)]))
-    span = max(high - low, 3 * noise, 0.5)
-    return low - span, high + max(0.15 * span, 1.5 * noise)
+    # A view only as tall as the noise would make settled runs look wild.
+    span = max(2.0, high - low, 20 * pd.concat(late)["elbo_se"].median())
+    return low - span, high + 0.25 * span

@@ -59,7 +59,7 @@ def plot_path(
     entries.append(_mark(ax, kl, explained, int(reached[0]) if len(reached) else None))
     legend = add_legend(ax, entries, loc="upper right", ncols=1 + (len(entries) > 2))
 
-    points = np.column_stack([sizes, kl])[1 : labelled + 1]
+    points = np.column_stack([sizes, kl]).astype(float)[1 : labelled + 1]
     colours = [_STYLES[sign][0] for sign in signs]
     headroom = legend.get_window_extent().height * 72 / ax.figure.dpi
     label_points(ax, points, result.ranking, colours, headroom)

@@ -6,8 +6,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.font_manager import FontProperties
 from matplotlib.lines import Line2D
+from numpy.typing import ArrayLike
 
-from pmshrink.arrays import Floats
 from pmshrink.plots.canvas import COLOURS, MARKERS, axes_for, size_in_points
 from pmshrink.plots.names import LITERAL, short_names
 
@@ -41,7 +41,7 @@ def stripe_rows(ax: Axes, count: int) -> None:
         ax.axhspan(row - 0.5, row + 0.5, color="0.5", alpha=0.08, linewidth=0, zorder=0)
 
 
-def draw_intervals(ax: Axes, effects: pd.DataFrame, rows: Floats, series: int = 0) -> Line2D:
+def draw_intervals(ax: Axes, effects: pd.DataFrame, rows: ArrayLike, series: int = 0) -> Line2D:
     colour, marker = COLOURS[series % len(COLOURS)], MARKERS[series % len(MARKERS)]
     ax.hlines(rows, effects["lower"], effects["upper"], color=colour, linewidth=1.5)
     return ax.plot(effects["estimate"], rows, marker, color=colour, markersize=4.5)[0]

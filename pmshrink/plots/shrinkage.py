@@ -57,8 +57,8 @@ def plot_shrinkage(
         if len(rest):
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
     name_rows(ax, names)
-    ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa (1 = shrunk to 0)")
-    beside.set_xlabel(f"Coefficient per SD ({100 * (1 - alpha):g}% interval)")
+    ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
+    beside.set_xlabel(f"Coefficient per SD\n({100 * (1 - alpha):g}% interval)")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():
         beside.spines[side].set_visible(spine.get_visible())
