@@ -90,7 +90,9 @@ class Density:
         self.size = max(place.stop for place in self.places.values())
         #: A point near the bulk of the posterior, and roughly the posterior's SDs.
         self.guess, self.spread = np.zeros(self.size), np.ones(self.size)
-        guesses = {self.program.dispersion: inputs.dispersion_guess, **inputs.guesses}
+        guesses = dict(inputs.guesses)
+        if self.program.dispersion is not None:
+            guesses[self.program.dispersion] = inputs.dispersion_guess
         for name in self.places.keys() & guesses.keys():
             self.guess[self.places[name]], self.spread[self.places[name]] = guesses[name]
         self._data = inputs.data | {"matrix": np.empty((0, 0))}  # the buffer has the one copy

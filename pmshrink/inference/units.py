@@ -21,7 +21,7 @@ class Units:
     def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
         scaled = np.empty((len(rows), len(self.centres)))
         for block in blocks(len(rows), X.shape[1]):
-            scaled[block] = (X[np.ix_(rows[block], self.sampled)] - self.centres) / self.columns
+            scaled[block] = (X[rows[block]][:, self.sampled] - self.centres) / self.columns
         scaled.flags.writeable = False
         return scaled
 

@@ -46,7 +46,7 @@ def user_model(model: "Model") -> pm.Model:
             order = np.argsort(np.argsort(problem.penalized, kind="stable"))
             slopes = both[order] * (units.outcome / units.columns)
             slopes = pm.Deterministic("coefficients", slopes, dims="column")
-            X = pm.Data("X", dataset.X[np.ix_(rows, model.sampled)], dims=("row", "column"))
+            X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "column"))
             eta += (X - units.centres) @ slopes
             level -= pm.math.dot(units.centres, slopes)
         pm.Deterministic("Intercept", level)

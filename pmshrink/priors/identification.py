@@ -1,5 +1,7 @@
 """Directions in which a likelihood never falls. Columns must have about unit size."""
 
+from bisect import bisect_left
+
 import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import linprog
@@ -28,25 +30,38 @@ def dependent_columns(X: Floats) -> list[int]:
 def separating_columns(X: Floats, side: Floats) -> list[int]:
     """Columns that move some rows to their open `side` and none against it; empty if none can.
 
-    A row of side 0 must not move at all. The linear program starts with a few rows and adds those
-    that its answer violates, as a few rows per column nearly always settle it.
+    A row of side 0 must not move at all.
     """
-    if not side.any():
+    slopes = _separating_slopes(X, side) if side.any() else None
+    if slopes is None:
         return []
+    # The best direction also leans on columns that it could do without.
+    used = np.argsort(-np.abs(slopes))[: np.count_nonzero(slopes)]
+    needed = bisect_left(
+        range(len(used)),
+        True,
+        lo=1,
+        key=lambda k: _separating_slopes(X[:, used[:k]], side) is not None,
+    )
+    return sorted(used[:needed].tolist())
+
+
+def _separating_slopes(X: Floats, side: Floats) -> Floats | None:
+    """Solve on a few rows, and add those that the answer violates: a few per column settle it."""
     gain = np.append(side.mean(), side @ X / len(X))
     batch = _ROWS_PER_COLUMN * len(gain)
     active = np.arange(0, len(X), max(1, len(X) // batch))
     while True:
         direction = _best_direction(_with_ones(X[active]), side[active], gain)
         if gain @ direction < _NEGLIGIBLE:
-            return []
+            return None
         move = direction[0] + X @ direction[1:]
         violation = np.where(side == 0, np.abs(move), -side * move)
         violation[active] = 0
         worst = np.argsort(-violation)[:batch]
         worst = worst[violation[worst] > _NEGLIGIBLE / 10]
         if not len(worst):
-            return np.flatnonzero(np.abs(direction[1:]) > _NEGLIGIBLE).tolist()
+            return direction[1:]
         active = np.append(active, worst)
 
 

@@ -49,7 +49,7 @@ def test_an_exact_fit(table):
 
 
 def test_complete_separation(table):
-    assert "'a', 'c'" in refusal(table, table.a + table.c > 0.5)
+    assert "limit: 'a', 'c'." in refusal(table, table.a + table.c > 0.5)
 
 
 @pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])

@@ -164,6 +164,16 @@ class TestBuild:
         assert stats.kstest(total / (total + 4), stats.beta(1.5, 3.5).cdf).pvalue > 0.01
         assert stats.kstest(variances[:, 0] / total, stats.beta(0.5, 1.5).cdf).pvalue > 0.01
 
+    def test_split_tails_are_half_t(self):
+        import pymc as pm
+
+        from pmshrink.priors.site import Site
+
+        with pm.Model(coords={"gene": range(5000)}):
+            scale = Site("b", ("gene",), {}, 1, split_tails=True).half_t("lambda", 3.0, ("gene",))
+        drawn = pm.draw(scale, random_seed=0, mode="FAST_COMPILE")
+        assert stats.kstest(drawn, lambda x: 2 * stats.t.cdf(x, 3) - 1).pvalue > 0.01
+
     def test_two_priors_share_a_model_with_a_random_noise_scale(self):
         import pymc as pm
 
