@@ -8,6 +8,7 @@ import pmshrink as pms
 from benchmarks import batched_numpy
 from benchmarks.common import median_time, timed
 from benchmarks.problems import Problem
+from pmshrink.options import draw_seed
 from pmshrink.psis import smoothed_weights
 from pmshrink.selection.clusters import cluster_labels
 from pmshrink.selection.space import TermSpace
@@ -37,7 +38,7 @@ def leave_one_out() -> None:
     )
 
     # NumPy is handed its clusters and targets, and makes no projection and no score.
-    rng = np.random.default_rng(1).spawn(2)[0]
+    rng = np.random.default_rng(draw_seed(np.random.default_rng(1))).spawn(2)[0]
     labels = cluster_labels(TermSpace(reference.dataset, ()), reference.draws, 20, rng)
     members = labels == np.unique(labels)[:, None]
     log_weights, _ = smoothed_weights(np.log(np.where(problem.y, mu, 1 - mu)).T)

@@ -25,7 +25,7 @@ def project(
     coefficients: Floats,
     tolerance: float,
     alike: int = 1,
-    max_iterations: int = 300,
+    max_iterations: int = 2000,
 ) -> tuple[Floats, NDArray[np.int8]]: ...
 def score(
     case: str,

@@ -58,6 +58,12 @@ cdef int MAX_HALVINGS = 50
 cdef double DAMPING = 1e-14
 # A step that can gain less KL than this ends a fit whose optimum is at infinity (separation).
 cdef double NO_GAIN = 1e-16
+# Where some directions have no curvature left, Newton's method creeps along them for ever. A fit
+# has also converged when this many steps together gain less KL than this.
+cdef int STALL_STEPS = 50
+cdef double STALL_GAIN = 1e-10
+# A borrowed start that needs more steps than this was a bad one.
+cdef int BORROWED_STEPS = 10
 # An old Hessian serves while it shrinks the squared step by this factor...
 cdef double FAST_ENOUGH = 1e-3
 # ...and eta has moved less than this since, in mean square.
@@ -155,7 +161,8 @@ cdef class Workspace:
     cdef double *trial
     cdef double *least
     cdef double *anchor  # the coefficients at which `factor` was computed
-    cdef double *move
+    cdef double *start
+    cdef double *move  # from the previous fit's start to its end
     cdef double scale  # the mean of the Hessian's diagonal there
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
@@ -195,7 +202,7 @@ cdef class Workspace:
             require(0 <= which[i] < self.means.shape[0], "a target that doesn't exist")
         self.size = size
         self.offset, self.basis = self.padded(&offset[0], 1), self.padded(&basis[0, 0], size)
-        self.eta = self.zeros((size + 3) * self.stride + size * (size + 6))
+        self.eta = self.zeros((size + 3) * self.stride + size * (size + 7))
         self.curvature = self.eta + self.stride
         self.weighted = self.curvature + self.stride
         self.slope = self.weighted + size * self.stride
@@ -205,7 +212,8 @@ cdef class Workspace:
         self.trial = self.step + size
         self.least = self.trial + size
         self.anchor = self.least + size
-        self.move = self.anchor + size
+        self.start = self.anchor + size
+        self.move = self.start + size
         return 0
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
@@ -263,11 +271,15 @@ cdef class Workspace:
         cdef Py_ssize_t a, size = self.size
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
-        cdef double gain, reach, fraction, rounding, trial_loss
+        cdef double earlier_loss = INFINITY, gain, reach, fraction, rounding, trial_loss
         loss[0] = self.evaluate(beta, False)
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
                 return NOT_FINITE
+            if iteration % STALL_STEPS == 0:
+                if earlier_loss - loss[0] < STALL_GAIN * (1 + fabs(loss[0]) / 100):
+                    return CONVERGED
+                earlier_loss = loss[0]
             factored = factored and self.drift(beta) < MAX_DRIFT
             if factored:
                 length = self.newton_step()
@@ -304,6 +316,23 @@ cdef class Workspace:
             loss[0], last_length = trial_loss, length
         return ITERATION_LIMIT
 
+    cdef Status fit(self, double *beta, double *loss, bint follows, double tolerance,
+                    int max_iterations) noexcept nogil:
+        """With `follows`, first try the previous fit's move and Hessian."""
+        cdef Py_ssize_t a
+        cdef Status status = ITERATION_LIMIT
+        memcpy(self.start, beta, self.size * sizeof(double))
+        if follows:
+            for a in range(self.size):
+                beta[a] += self.move[a]
+            status = self.irls(beta, loss, True, tolerance, min(BORROWED_STEPS, max_iterations))
+        if status != CONVERGED:
+            memcpy(beta, self.start, self.size * sizeof(double))
+            status = self.irls(beta, loss, False, tolerance, max_iterations)
+        for a in range(self.size):
+            self.move[a] = beta[a] - self.start[a]
+        return status
+
 
 cdef double absolute_sum(const double *x, Py_ssize_t count) noexcept nogil:
     """A length that, unlike the sum of squares, does not overflow."""
@@ -329,7 +358,7 @@ def saturated_loss(str case, means, dispersions, share):
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
             double[:, ::1] coefficients, double tolerance, Py_ssize_t alike=1,
-            int max_iterations=300):
+            int max_iterations=2000):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
@@ -339,9 +368,8 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     begins by moving as the one before it did, and borrows its Hessian.
     """
     cdef Workspace work = Workspace(case, means, dispersions, share)
-    cdef Py_ssize_t i, a
+    cdef Py_ssize_t i
     cdef bint follows
-    cdef double start
     require(alike > 0, "runs of no length")
     work.prepare(basis, offset, which, coefficients)
     losses, statuses = np.empty(which.shape[0]), np.empty(which.shape[0], np.int8)
@@ -351,14 +379,7 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
         for i in range(which.shape[0]):
             work.aim_at(which[i])
             follows = i % alike != 0 and status[i - 1] == CONVERGED
-            for a in range(work.size):
-                start = coefficients[i, a]
-                if follows:
-                    coefficients[i, a] += work.move[a]
-                work.move[a] = -start
-            status[i] = work.irls(&coefficients[i, 0], &loss[i], follows, tolerance, max_iterations)
-            for a in range(work.size):
-                work.move[a] += coefficients[i, a]
+            status[i] = work.fit(&coefficients[i, 0], &loss[i], follows, tolerance, max_iterations)
     return losses, statuses
 
 

@@ -16,7 +16,7 @@ _CACHED_CELLS = 2**17
 
 def reliable_k(draws: int) -> float:
     """The largest Pareto k at which this many draws give a reliable estimate."""
-    return min(0.7, 1 - 1 / np.log10(max(draws, 2)))
+    return min(0.7, 1 - 1 / np.log10(max(draws, 10)))
 
 
 def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:

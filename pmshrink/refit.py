@@ -25,6 +25,7 @@ class ModelRefitter:
     settings: Settings
     options: dict[str, Any]
     splits_copies: bool = True
+    travels: bool = True
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         model = self.model.reweighted(weights)

@@ -138,3 +138,12 @@ def test_wrong_shapes_are_refused_before_memory_is_touched():
 
 def test_loading_the_kernel_leaves_subnormals_alone():
     assert np.float64(1e-300) * 1e-15 > 0
+
+
+def test_a_borrowed_start_that_overflows_is_dropped():
+    p = Problem("poisson", targets=2)
+    coefficients = np.zeros((2, 4))
+    coefficients[0, 0] = -690 * p.basis[0, 0]
+    _, status = _proj.project(*p.arguments, coefficients, 1e-12, 2, 100)
+    assert not status.any()
+    assert_allclose(coefficients, p.project()[0], atol=1e-6)

@@ -24,10 +24,10 @@ def fitted(data, method="gibbs", **options):
 
 
 def test_nuts_refits_reuse_the_compiled_model(monkeypatch):
-    import nutpie
+    from pmshrink.inference import density
 
     fit = fitted(table(), "nuts")
-    monkeypatch.setattr(nutpie, "compile_pymc_model", lambda *_, **__: pytest.fail("compiled"))
+    monkeypatch.setattr(density, "compile_graph", lambda *_, **__: pytest.fail("compiled"))
     selection = select(fit, folds=3)
     assert selection.ranking[:2] == ["a", "b"]
     assert abs(selection.reference_scores["elpd"] - fit.loo().elpd) < 8

@@ -8,16 +8,14 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.arrays import Ints, blocks
 from pmshrink.design import Dataset
-from pmshrink.design.frames import counted
 from pmshrink.evaluation.scored import Scored
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.options import draw_seed
 from pmshrink.refit import ModelRefitter
 from pmshrink.results import Submodel
-from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.selection.submodels import Origin
@@ -93,7 +91,9 @@ def cross_validated(
         method, held_out = "kfold", _kfold(subjects, refitters, made, rng, n_jobs, progress)
         weights = dataset.obs.weights
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
-        notes = _kfold_notes(held_out, weights, groups is not None, splits_copies)
+        whole = "" if groups is None else ", each group kept whole"
+        notes = [f"Cross-validated by refitting in {len(made)} folds{whole}."]
+        notes += held_out.notes(weights, splits_copies)
     elif folds is not None or groups is not None:
         raise ValueError(
             f"{'groups' if folds is None else 'folds'} needs K-fold validation. Give the Reference "
@@ -121,7 +121,8 @@ def _kfold(
         work = [(refitters[0], procedures)]
     else:
         work = [(refitter, [p]) for refitter, p in zip(refitters, procedures, strict=True)]
-    results = over_folds(partial(_score_fold, work), folds, rng, n_jobs, progress)
+    travels = all(refitter.travels for refitter in refitters)
+    results = over_folds(partial(_score_fold, work), folds, rng, n_jobs, progress, travels)
     return HeldOut(
         Scores.stacked([scores for scores, _ in results]),
         np.concatenate([fold.counts for fold in folds]),
@@ -175,23 +176,6 @@ def _score_reference(reference: Reference, rows: Ints) -> Scores:
 def _side_by_side(parts: Sequence[Scores]) -> Scores:
     log_density = np.hstack([part.log_density for part in parts])
     return Scores(parts[0].rows, log_density, np.hstack([part.mean for part in parts]))
-
-
-def _kfold_notes(held_out: HeldOut, weights: Floats, grouped: bool, splits: bool) -> list[str]:
-    assert held_out.folds is not None
-    whole = ", each group kept whole" if grouped else ""
-    notes = [f"Cross-validated by refitting in {held_out.folds.max() + 1} folds{whole}."]
-    if has_fractions(weights):
-        notes.append("The weights are fractional, so whole rows were held out.")
-    elif not splits and not grouped and weights.max() > 1:
-        notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
-    refits = held_out.refit_trouble
-    if troubled := [trouble for trouble in refits if trouble]:
-        notes.append(
-            f"{len(troubled)} of {counted(len(refits), 'refit')} had sampling trouble. "
-            f"The first: {' '.join(troubled[0])}"
-        )
-    return notes
 
 
 def _loo(

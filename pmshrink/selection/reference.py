@@ -21,6 +21,8 @@ class Refitter(Protocol):
 
     #: Whether it can hold out some of a row's copies, or only whole rows.
     splits_copies: bool
+    #: Whether it is known to work in another process.
+    travels: bool
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
 
@@ -185,6 +187,7 @@ class _UserRefitter:
     dataset: Dataset
     refit: UserRefit
     splits_copies: bool = False
+    travels: bool = False
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)

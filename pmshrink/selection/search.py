@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats, Ints
+from pmshrink.arrays import Bools, Floats, Ints, blocks
 from pmshrink.progress import Advance
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.solvers import Solver, solver_for
@@ -17,6 +17,7 @@ type Path = tuple[int, ...]
 _TOLERANCE = 1e-7
 # Terms this close, relative to the best, are tied: copies of a column differ by rounding.
 _TIE = 1e-9
+_DROP_CELLS = 2**20
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,12 +113,17 @@ def _promise(
     candidates: Ints,
 ) -> Floats:
     """Searches x candidates: the drop in KL to expect, averaged over clusters."""
-    space, fits = solver.space, coefficients.reshape(-1, len(vectors))
+    space = solver.space
 
     def of_block(block: tuple[Ints, Ints]) -> Floats:
-        columns, starts = block
-        drops = solver.promise(vectors, targets.ravel(), fits, space.columns[columns], starts)
-        return (weights[:, None, :] @ drops.reshape(*weights.shape, -1))[:, 0]
+        columns, starts = space.columns[block[0]], block[1]
+        averages = []
+        # Averaged a few searches at a time: searches x clusters x candidates is never held.
+        for part in blocks(len(weights), weights.shape[1] * len(columns), _DROP_CELLS):
+            fits = coefficients[part].reshape(-1, len(vectors))
+            drops = solver.promise(vectors, targets[part].ravel(), fits, columns, starts)
+            averages.append(weights[part, None, :] @ drops.reshape(*weights[part].shape, -1))
+        return np.concatenate(averages)[:, 0]
 
     return np.hstack(solver.workers.map(of_block, list(space.candidate_blocks(candidates))))
 

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from pmshrink.memory import require_memory
-from pmshrink.options import Seed, flag, generator, whole_number, worker_count
+from pmshrink.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink.progress import progress_bar
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
@@ -87,7 +87,7 @@ def select(
         exhaustive=flag("exhaustive", exhaustive),
     )
     # Separate streams, so that the ranking is the same however it is validated.
-    for_search, for_validation = rng.spawn(2)
+    for_search, for_validation = generator(draw_seed(rng)).spawn(2)
     plan = Plan.of(reference, validate, folds, groups, loo_rows, for_validation)
     _refuse_oversized(reference, procedure)
 

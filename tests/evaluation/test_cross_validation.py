@@ -137,8 +137,8 @@ def test_a_reference_without_refit_gets_loo():
 @pytest.mark.parametrize("sampled", [False, True])
 def test_loo_matches_the_selections_own_table(sampled, monkeypatch):
     if sampled:
-        monkeypatch.setattr(plan, "MOST_LOO_ROWS", 100)
-        monkeypatch.setattr(plan, "SAMPLED_LOO_ROWS", 80)
+        monkeypatch.setattr(plan, "MOST_ROWS", 100)
+        monkeypatch.setattr(plan, "SAMPLED_ROWS", 80)
     fit, table = simulated_fit("binomial")
     eta = fit.predict_draws(table, "link").to_numpy().T
     selection = select(Reference(table, "y", eta, family="binomial"), loo_rows=120, **QUIET)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 import pmshrink as pms
+from pmshrink.options import draw_seed
 from pmshrink.selection.clusters import cluster_labels
 from pmshrink.selection.space import TermSpace
 from tests.selection import plain
@@ -87,7 +88,7 @@ def select(source, **options):
 
 def labels_used(reference, clusters, seed=1):
     """The clusters that `select` finds under this seed."""
-    rng = np.random.default_rng(seed).spawn(2)[0]
+    rng = np.random.default_rng(draw_seed(np.random.default_rng(seed))).spawn(2)[0]
     return cluster_labels(TermSpace(reference.dataset, ()), reference.draws, clusters, rng)
 
 

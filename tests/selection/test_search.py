@@ -134,3 +134,12 @@ def test_clusters_separate_the_modes_of_a_posterior():
     case.eta[::2] += 20 * case.X[:, 3]
     labels = labels_used(case.reference(), 6)
     assert not set(labels[::2]) & set(labels[1::2])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_nearly_separating_reference_on_wide_data_converges(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(40, 60))
+    eta = (rng.standard_cauchy((30, 60)) * 5 + 200 * np.eye(60)[0]) @ X.T
+    table = select(pms.Reference(X, X[:, 0] > 0, eta, family="binomial"), validate=None).table
+    assert (np.diff(table["kl"]) <= 1e-9).all()

@@ -1,5 +1,6 @@
 """Dealing the rows, or their copies, into folds."""
 
+import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from numbers import Number
@@ -15,6 +16,7 @@ from pmshrink.options import draw_seed, whole_number
 from pmshrink.results.training_rows import has_fractions
 
 DEFAULT_FOLDS = 5
+_MOST_COPIES = 10**9  # the limit of NumPy's hypergeometric sampler
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,6 +66,9 @@ def make_folds(
             f"The splitter in folds never holds out row {listed(dataset.index[times_held == 0])}, "
             "so the validation would not cover the data. Use one such as KFold or RepeatedKFold."
         )
+    for number, fold in enumerate(made, 1):
+        where = f" in the training rows of fold {number} of {len(made)}"
+        dataset.outcome.require_variation(dataset.obs.reweighted(fold.weights), where)
     return [
         replace(
             fold,
@@ -82,6 +87,11 @@ def _strata(dataset: Dataset) -> Ints:
 
 def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
     """Folds x rows: the copies held out. They fall at random, as the expanded table's rows do."""
+    if copies.sum() >= _MOST_COPIES:
+        raise ValueError(
+            f"The weights stand for {copies.sum():,} rows, and K-fold deals fewer than "
+            f"{_MOST_COPIES:,}. If they are not counts of rows, scale them to a mean of 1."
+        )
     count = min(count, int(copies.sum()))
     held, dealt = np.zeros((count, len(copies))), 0
     for stratum in np.unique(strata):
@@ -103,10 +113,12 @@ def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Gener
     if groups.max() == 0:
         raise ValueError("groups has a single value, so no group can be held out.")
     count = min(count, int(groups.max()) + 1)
-    stratify = strata.any() and np.bincount(strata).min() >= count and count <= groups.max()
+    stratify = strata.any() and np.bincount(strata).max() >= count and count <= groups.max()
     kind = StratifiedGroupKFold if stratify else GroupKFold
     splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
-    splits = splitter.split(strata, strata, groups)
+    # It warns of a class with fewer rows than folds, which is where strata matter most.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        splits = list(splitter.split(strata, strata, groups))
     return np.array([np.bincount(held, minlength=len(groups)) for _, held in splits], float)
 
 

@@ -3,14 +3,17 @@
 from dataclasses import dataclass
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design.frames import counted
+from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.search import Path
 from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validation.subsample import Subsample
 
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
     scores: Scores
-    #: How much of its row's weight each entry of `scores` stands for.
+    #: How much weight each entry of `scores` stands for.
     counts: Floats
     #: Each model's AUC, where the family has one.
     auc: Floats | None
@@ -21,5 +24,20 @@ class HeldOut:
     folds: Ints | None = None
     #: Where only a sample of the rows was validated: every row's score on the full-data path.
     surrogate: Scores | None = None
+    subsample: Subsample | None = None
     #: One entry a refit: what went wrong in its sampling, if anything.
     refit_trouble: tuple[tuple[str, ...], ...] = ()
+
+    def notes(self, weights: Floats, splits_copies: bool) -> list[str]:
+        """Sentences on how weighted rows were held out, and on how the refits went."""
+        notes, refits = [], counted(len(self.refit_trouble), "refit")
+        if has_fractions(weights):
+            notes.append("The weights are fractional, so whole rows were held out.")
+        elif self.refit_trouble and not splits_copies and weights.max() > 1:
+            notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
+        if troubled := [trouble for trouble in self.refit_trouble if trouble]:
+            first = " ".join(troubled[0])
+            notes.append(f"{len(troubled)} of {refits} had sampling trouble. The first: {first}")
+        elif self.refit_trouble:
+            notes.append(f"No sampling trouble was reported in {refits}.")
+        return notes

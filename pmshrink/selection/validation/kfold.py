@@ -70,7 +70,7 @@ def repeat_procedure(
 ) -> list[FoldResult]:
     assert reference.refitter is not None
     job = partial(_learn_and_score, reference.refitter, procedure)
-    return over_folds(job, folds, rng, n_jobs, progress)
+    return over_folds(job, folds, rng, n_jobs, progress, reference.refitter.travels)
 
 
 def _learn_and_score(
@@ -88,12 +88,16 @@ def over_folds[R](
     rng: np.random.Generator,
     n_jobs: int,
     progress: bool,
+    travels: bool,
 ) -> list[R]:
-    """Run `job(fold, rng, threads)` for each fold, through joblib."""
+    """Run `job(fold, rng, threads)` for each fold, through joblib.
+
+    Unless it `travels`, it leaves this process only for a backend that the user has configured.
+    """
     backend, configured = get_active_backend()
     if isinstance(backend, LokyBackend) and configured is None:
         # A new process must import and compile, so this one is used until its threads are busy.
-        at_once = max(1, min(len(folds), n_jobs // _THREADS_A_REFIT))
+        at_once = max(1, min(len(folds), n_jobs // _THREADS_A_REFIT)) if travels else 1
     else:
         at_once = joblib.effective_n_jobs(configured or n_jobs)
     threads = max(1, n_jobs // min(at_once, len(folds)))

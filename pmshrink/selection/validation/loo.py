@@ -30,7 +30,7 @@ def leave_one_out(
     run: Run, procedure: Procedure, importance: Importance, workers: Workers, advance: Advance
 ) -> HeldOut:
     """`advance` is given 2 for each validated row."""
-    dataset, draws, rows = run.reference.dataset, run.reference.draws, importance.rows
+    dataset, draws, rows = run.reference.dataset, run.reference.draws, importance.subsample.rows
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
 
     on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
@@ -40,7 +40,8 @@ def leave_one_out(
     models = procedure.max_size + 2
     scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
     # Two rows are compared on draws that both were scored on.
-    common = run.thinned[evenly_spaced(len(run.thinned), _AUC_DRAWS)]
+    common = run.thinned if thin.any() else np.arange(len(draws))
+    common = common[evenly_spaced(len(common), _AUC_DRAWS)]
     common = common if dataset.family.classifies else common[:0]
     mu = np.empty((models, len(rows), len(common)))
 
@@ -59,11 +60,20 @@ def leave_one_out(
             scores.mean[cell] += mean
             mu[model][np.ix_(at[members], slots)] = means
 
-    obs, auc = dataset.obs.take(rows), None
+    counts = dataset.obs.weights[rows] * importance.subsample.inflation
+    obs, auc = dataset.obs.take(rows).reweighted(counts), None
     if dataset.family.classifies:
         weights = softmax(importance.log_weights[:, common], axis=1)
         auc = np.array([auc_leaving_out_pairs(obs, means, weights) for means in mu])
-    return HeldOut(scores, obs.weights, auc, paths, obs.weights, surrogate=importance.surrogate)
+    return HeldOut(
+        scores,
+        counts,
+        auc,
+        paths,
+        counts,
+        surrogate=importance.surrogate,
+        subsample=importance.subsample,
+    )
 
 
 def _search_without_each(

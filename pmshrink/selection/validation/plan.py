@@ -10,7 +10,6 @@ from pmshrink.arrays import Ints
 from pmshrink.design.frames import counted, listed
 from pmshrink.options import one_of, whole_number
 from pmshrink.progress import progress_bar
-from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.validation.folds import DEFAULT_FOLDS, Fold, make_folds
@@ -18,11 +17,11 @@ from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.importance import Importance, importance_weights, left_out_weight
 from pmshrink.selection.validation.kfold import cross_validate, repeat_procedure
 from pmshrink.selection.validation.loo import folds_without, leave_one_out, with_refits
+from pmshrink.selection.validation.subsample import FEWEST_ROWS, MOST_ROWS, SAMPLED_ROWS, Subsample
 from pmshrink.selection.workers import worker_threads
 
-#: LOO's work grows with the square of the rows. Past the first figure it samples the second.
-MOST_LOO_ROWS, SAMPLED_LOO_ROWS = 1000, 400
 _UNRELIABLE_SHARE = 0.05
+_FEW_DRAWS = 400
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
@@ -61,9 +60,9 @@ class Plan:
         dataset, refitter = reference.dataset, reference.refitter
         rows = len(dataset.obs)
         if loo_rows is None:
-            loo_rows = rows if rows <= MOST_LOO_ROWS else SAMPLED_LOO_ROWS
+            loo_rows = rows if rows <= MOST_ROWS else SAMPLED_ROWS
         else:
-            loo_rows = min(whole_number("loo_rows", loo_rows, minimum=2), rows)
+            loo_rows = min(whole_number("loo_rows", loo_rows, minimum=FEWEST_ROWS), rows)
         given = "groups" if groups is not None else "folds" if folds is not None else None
         if given and validate in ("loo", None):
             raise ValueError(
@@ -94,12 +93,9 @@ class Plan:
             held_out = cross_validate(reference, procedure, self.folds, rng, n_jobs, progress)
             return Validated(held_out, "kfold", self._kfold_notes(reference, held_out))
 
-        count = len(dataset.obs)
-        rows = np.arange(count)
-        if self.loo_rows < count:
-            rows = np.sort(rng.choice(count, self.loo_rows, replace=False))
+        count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
         with worker_threads(1), progress_bar("Weighing draws", count, progress) as advance:
-            importance = importance_weights(run, rows, advance)
+            importance = importance_weights(run, subsample, advance)
         unreliable = importance.unreliable
         refitter = reference.refitter if self.automatic else None
         if refitter is not None and len(unreliable) > DEFAULT_FOLDS:
@@ -113,7 +109,7 @@ class Plan:
 
         with (
             worker_threads(n_jobs) as workers,
-            progress_bar("Leaving out rows", 2 * len(rows), progress) as advance,
+            progress_bar("Leaving out rows", 2 * len(subsample.rows), progress) as advance,
         ):
             held_out = leave_one_out(run, procedure, importance, workers, advance)
         if refitter is not None and len(unreliable):
@@ -129,25 +125,22 @@ class Plan:
         if copies[importance.unreliable].sum() <= _UNRELIABLE_SHARE * copies.sum():
             return
         found = f"{_unreliable_for_loo(importance)}, so it would be too hopeful."
+        if len(reference.draws) < _FEW_DRAWS:
+            found += f" The reference has only {counted(len(reference.draws), 'draw')}; use more."
         if self.automatic:
             raise ValueError(f"{found} {_ASK_FOR_REFIT}")
         warnings.warn(f"{found} Use validate='auto' or 'kfold'.", stacklevel=4)
 
     def _kfold_notes(self, reference: Reference, held_out: HeldOut) -> list[str]:
-        assert reference.refitter is not None
         whole = ", each group kept whole" if self.groups is not None else ""
         notes = [
             f"Validated by K-fold, because {self.reason}. The model was refitted and the search "
             f"repeated in {len(held_out.paths)} folds{whole}."
         ]
-        weights = reference.dataset.obs.weights
-        if (
-            not reference.refitter.splits_copies
-            and not has_fractions(weights)
-            and weights.max() > 1
-        ):
-            notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
-        return notes + _fraction_notes(reference) + _refit_notes(held_out)
+        assert reference.refitter is not None
+        return notes + held_out.notes(
+            reference.dataset.obs.weights, reference.refitter.splits_copies
+        )
 
     def _loo_notes(self, run: Run, importance: Importance, held_out: HeldOut) -> list[str]:
         dataset, unreliable = run.reference.dataset, importance.unreliable
@@ -161,7 +154,7 @@ class Plan:
             + (
                 "each row."
                 if importance.surrogate is None
-                else f"each of a random sample of {len(importance.rows):,} of the "
+                else f"each of a random sample of {len(importance.subsample.rows):,} of the "
                 f"{len(dataset.obs):,} rows. Totals are for all rows, by the difference "
                 "estimator, and their standard errors include the sampling."
             )
@@ -173,7 +166,10 @@ class Plan:
         notes.append(found)
         if run.reference.approximate:
             notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
-        return notes + _fraction_notes(run.reference) + _refit_notes(held_out)
+        refitter = run.reference.refitter
+        return notes + held_out.notes(
+            dataset.obs.weights, refitter is None or refitter.splits_copies
+        )
 
 
 def _unreliable_for_loo(importance: Importance) -> str:
@@ -182,21 +178,3 @@ def _unreliable_for_loo(importance: Importance) -> str:
         f"{count:,} of {rows:,} rows {'is' if count == 1 else 'are'} unreliable for LOO "
         f"(Pareto k above {importance.limit:.2f})"
     )
-
-
-def _fraction_notes(reference: Reference) -> list[str]:
-    if has_fractions(reference.dataset.obs.weights):
-        return ["The weights are fractional, so whole rows were held out."]
-    return []
-
-
-def _refit_notes(held_out: HeldOut) -> list[str]:
-    refits, troubled = held_out.refit_trouble, [t for t in held_out.refit_trouble if t]
-    if not refits:
-        return []
-    if not troubled:
-        return [f"No sampling trouble was reported in {counted(len(refits), 'refit')}."]
-    return [
-        f"{len(troubled)} of {counted(len(refits), 'refit')} had sampling trouble. The first: "
-        + " ".join(troubled[0])
-    ]

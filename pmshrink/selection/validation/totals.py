@@ -9,6 +9,7 @@ from pmshrink.families import Observations
 from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validation.subsample import Subsample
 
 #: A value for one copy of each scored row under each model, from those rows and their scores.
 type Pointwise = Callable[[Observations, Scores], Floats]
@@ -27,10 +28,12 @@ def total(
 ) -> tuple[Floats, Floats]:
     """Each model's weighted total over all rows, and its standard error."""
     scores = held_out.scores
-    rows, values = by_row(held_out, pointwise(obs.take(scores.rows), scores))
+    _, values = by_row(held_out, pointwise(obs.take(scores.rows), scores))
     if held_out.surrogate is None:
         return weighted_total(values, obs.weights, groups)
-    return _difference_estimate(rows, values, pointwise(obs, held_out.surrogate), obs.weights)
+    assert held_out.subsample is not None
+    surrogate = pointwise(obs, held_out.surrogate)
+    return _difference_estimate(held_out.subsample, values, surrogate, obs.weights)
 
 
 def weighted_total(values: Floats, weights: Floats, groups: Ints | None) -> tuple[Floats, Floats]:
@@ -53,18 +56,20 @@ def _units(weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _difference_estimate(
-    sample: Ints, exact: Floats, surrogate: Floats, weights: Floats
+    subsample: Subsample, exact: Floats, surrogate: Floats, weights: Floats
 ) -> tuple[Floats, Floats]:
-    """The surrogate's total, corrected by a simple random sample (Magnusson et al. 2020).
+    """The surrogate's total, corrected by a random sample (Magnusson et al. 2020).
 
     The standard error holds both the data's variance and the sampling's.
     """
-    scale, copies = _units(weights)
+    (scale, copies), sample = _units(weights), subsample.rows
     exact, surrogate = scale[sample, None] * exact, scale[:, None] * surrogate
-    rows, count = len(weights), copies.sum()
+    count = copies.sum()
     errors = copies[sample, None] * (exact - surrogate[sample])
-    totals = copies @ surrogate + rows * errors.mean(axis=0)
-    sampling = rows * (rows / len(sample) - 1) * errors.var(axis=0, ddof=1)
+    totals = copies @ surrogate + subsample.inflation @ errors
+    sampling = subsample.variance_of_total(errors)
     exact, surrogate = (exact - totals / count) ** 2, (surrogate - totals / count) ** 2
-    squares = copies @ surrogate + rows / len(sample) * copies[sample] @ (exact - surrogate[sample])
+    squares = copies @ surrogate + subsample.inflation * copies[sample] @ (
+        exact - surrogate[sample]
+    )
     return totals, np.sqrt(count / (count - 1) * np.maximum(squares, 0) + sampling)

@@ -1,3 +1,4 @@
+import threading
 from dataclasses import replace
 
 import joblib
@@ -160,3 +161,23 @@ def test_a_seed_gives_one_answer_on_any_threads():
     check(n_jobs=2)
     with joblib.parallel_config(backend="threading", n_jobs=3):
         check()
+
+
+def test_grouped_folds_part_two_rare_events():
+    case = simulate("binomial", draws=2).fitted(y=1.0 * (np.arange(60) < 2))
+    dataset = case.reference().dataset
+    for seed in range(20):
+        folds = make_folds(dataset, 5, np.arange(60) % 20, True, np.random.default_rng(seed))
+        assert all(fold.weights @ case.y > 0 for fold in folds)
+    with pytest.raises(ValueError, match="training rows of fold 1 of 3"):
+        make_folds(dataset, splitters.KFold(3), None, True, np.random.default_rng(0))
+
+
+def test_a_refit_that_cannot_be_pickled_works_on_many_cores():
+    case, lock = simulate("gaussian", draws=5), threading.Lock()
+
+    def refit(rows, seed):
+        with lock:
+            return case.refit(rows, seed)
+
+    assert select(case.reference(refit=refit), folds=3, n_jobs=16).validation == "kfold"

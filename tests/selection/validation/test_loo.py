@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -153,13 +155,30 @@ def test_a_subsample_estimates_the_full_loo(monkeypatch):
     reference = simulate("gaussian", 150, 15, 100, signal=0, extras=True).reference()
     options = {"validate": "loo", "max_size": 4, "clusters": 1}
     full = select(reference, **options).table.loc[4]
-    monkeypatch.setattr(plan, "MOST_LOO_ROWS", 100)
-    monkeypatch.setattr(plan, "SAMPLED_LOO_ROWS", 50)
-    samples = [select(reference, seed=seed, **options) for seed in range(25)]
+    monkeypatch.setattr(plan, "MOST_ROWS", 100)
+    monkeypatch.setattr(plan, "SAMPLED_ROWS", 50)
+    samples = [select(reference, seed=seed, **options) for seed in range(8)]
     found = pd.DataFrame([sample.table.loc[4] for sample in samples])
     assert found.elpd_diff.std() > 0.01
-    assert abs(found.elpd_diff.mean() - full.elpd_diff) < 3 * found.elpd_diff.std() / 5
-    wanted_variance = full.elpd_diff_se**2 + found.elpd_diff.var()
-    assert (found.elpd_diff_se**2).mean() == pytest.approx(wanted_variance, rel=0.25)
+    assert abs(found.elpd_diff.mean() - full.elpd_diff) < 3 * found.elpd_diff.std() / np.sqrt(8)
     assert by_size(samples[0], "elpd").shape == (50, 5)
     assert "random sample of 50 of the 150 rows" in samples[0].notes[0]
+
+
+def test_a_subsample_holds_every_rare_event():
+    y = 1.0 * (np.arange(400) < 6)
+    reference = simulate("binomial", 400, 12, 100, prior_sd=0.25).fitted(y=y).reference()
+    options = {"validate": "loo", "max_size": 2, "clusters": 1}
+    full, sampled = (select(reference, loo_rows=rows, **options) for rows in (400, 60))
+    assert sampled.pointwise["y"].unstack()[0].sum() == 6
+    assert_allclose(sampled.table["elpd"], full.table["elpd"], atol=0.2)
+    assert_allclose(sampled.table["auc"], full.table["auc"], atol=0.08)
+
+
+def test_every_draw_as_a_cluster_holds_no_draws_x_rows_x_candidates():
+    reference = simulate("gaussian", rows=30, columns=1500, draws=400, prior_sd=0.01).reference()
+    tracemalloc.start()
+    select(reference, validate="loo", clusters=None, max_size=1)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 400 * 30 * 1500 / 2

@@ -50,3 +50,12 @@ def test_without_a_refit_a_few_are_named_and_many_are_refused():
         select(with_outliers(14).reference())
     with pytest.warns(UserWarning, match="unreliable"):
         select(with_outliers(14).reference(), validate="loo", max_size=1)
+
+
+def test_rows_that_every_draw_predicts_surely_are_reliable():
+    case = simulate("binomial", rows=200, columns=2, draws=1000, signal=8, prior_sd=10)
+    sure = np.abs(case.eta).min(axis=0) > 4
+    reference = case.reference(weights=1.0 * sure)
+    selection = select(reference, max_size=1)
+    assert (selection.pareto_k > 0.7).mean() > 0.05
+    assert selection.notes[1].startswith("0 of")
