@@ -13,7 +13,7 @@ from pmshrink.inference.advi_normal import Normal
 from pmshrink.inference.advi_report import described, trouble
 from pmshrink.inference.advi_run import Run, optimize, schedule
 from pmshrink.inference.advi_starts import starts
-from pmshrink.inference.parameterization import PARAMETERIZATIONS
+from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import fraction, positive, whole_number
@@ -26,8 +26,8 @@ if TYPE_CHECKING:
 
 #: A step of full rank costs the square of this count, and the steps needed grow with it too.
 MAX_FULL_RANK_VARIABLES = 1000
-# Of all the coordinates, these give the highest ELBO and the means nearest to NUTS'.
-_PARAMETERIZATION = PARAMETERIZATIONS["adaptive"]
+# Less centring lowers the ELBO by many nats, as split tails do. More narrows the intervals.
+_PARAMETERIZATION = Parameterization(centring=0.3)
 _COMPARED_DRAWS = 1000  # behind each run's coefficient means
 _REFIT_RUNS = 2  # one from each kind of start
 
@@ -91,7 +91,7 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
         if settings.refit:
             return posterior
         means = _coefficient_means(density, runs, rng)
-    return described(posterior, runs, best, means, full_rank)
+    return described(posterior, problem, runs, best, means, full_rank)
 
 
 @contextmanager

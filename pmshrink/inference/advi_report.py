@@ -8,15 +8,18 @@ import pandas as pd
 
 from pmshrink.arrays import Floats
 from pmshrink.inference.advi_run import Run
-from pmshrink.inference.problem import Posterior
+from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.psis import smoothed_weights
 
 if TYPE_CHECKING:
     from pmshrink.inference.advi import Options
 
 GOOD_K = 0.7
-# Runs at one optimum have coefficient means that correlate this well, and ELBOs this near.
-_AGREEING, _SAME_OPTIMUM = 0.95, 2.0
+_SAME_OPTIMUM = 2.0  # nats between two runs' ELBOs, beyond their noise
+_UNCONFIRMED = (
+    "The ADVI runs disagree: no other run reached the best one's ELBO and coefficients, so the "
+    'draws may show one mode of several. Fit with method="auto", or with more chains.'
+)
 
 
 def pareto_k(log_ratios: Floats) -> float:
@@ -28,11 +31,16 @@ def pareto_k(log_ratios: Floats) -> float:
 
 
 def described(
-    posterior: Posterior, runs: list[Run], best: int, means: Floats, full_rank: bool
+    posterior: Posterior,
+    problem: Problem,
+    runs: list[Run],
+    best: int,
+    means: Floats,
+    full_rank: bool,
 ) -> Posterior:
     """The posterior with its history, diagnostics and summary. `means` is runs x columns."""
     k = pareto_k(posterior.stats["lp"][0] - posterior.stats["log_q"][0])
-    correlations = run_correlations(means)
+    alike, unlike = _other_runs(posterior, runs, best, means)
     converged = np.array([run.status == "converged" for run in runs])
     return replace(
         posterior,
@@ -45,7 +53,7 @@ def described(
             "converged": converged,
             "status": np.array([run.status for run in runs]),
             "iterations": np.array([len(run.losses) for run in runs]),
-            "run_correlations": correlations,
+            "run_correlations": run_correlations(means),
             "pareto_k": k,
             "step_history": _step_history(runs),
         },
@@ -54,11 +62,8 @@ def described(
             "Runs converged": f"{converged.sum()} of {len(runs)}",
             "Pareto k": f"{k:.2f}",
         },
-        notes=(
-            _approximation_note(full_rank, k),
-            *_disagreement(runs, best, correlations[best]),
-            *_incomparable(posterior),
-        ),
+        notes=(_approximation_note(full_rank, k), *_cautions(posterior, problem, alike, unlike)),
+        trouble=(*posterior.trouble, *([_UNCONFIRMED] if unlike and not alike else [])),
     )
 
 
@@ -117,33 +122,35 @@ def _approximation_note(full_rank: bool, k: float) -> str:
         return note + f', above {GOOD_K}: check intervals with method="auto" before reporting them.'
     if full_rank:
         return note + f"; up to {GOOD_K} is good."
-    return (
-        note + f"; up to {GOOD_K} is good, but correlated columns still get too narrow intervals."
-    )
+    return note + f"; up to {GOOD_K} is good, but correlated columns get too narrow intervals."
 
 
-def _disagreement(runs: list[Run], best: int, correlations: Floats) -> list[str]:
-    signs = []
-    if (correlations < _AGREEING).any():
-        signs.append(
-            "their coefficient means correlate with the best run's as little as "
-            f"{np.nanmin(correlations):.2f}"
-        )
-    others = [run for run in runs if run is not runs[best] and run.status != "nan"]
-    if others:
-        second = max(others, key=lambda run: run.elbo)
-        gap = runs[best].elbo - second.elbo
-        if gap > _SAME_OPTIMUM + 3 * np.hypot(runs[best].elbo_se, second.elbo_se):
-            signs.append(f"the next best ELBO is {gap:,.1f} lower")
-    if not signs:
-        return []
-    return [
-        f"The runs disagree: {', and '.join(signs)}. The posterior may have several modes, of "
-        'which the draws show one. Use method="auto", or more chains.'
+def _other_runs(posterior: Posterior, runs: list[Run], best: int, means: Floats) -> tuple[int, int]:
+    """How many other converged runs ended where the best one did, and how many elsewhere."""
+    # Correlations can't judge this: they are noise where the coefficients are few or alike.
+    draws = posterior.coefficients[0]
+    sd = draws.std(axis=0) if len(draws) > 1 else np.inf
+    alike = [
+        runs[best].elbo - run.elbo <= _SAME_OPTIMUM + 3 * np.hypot(runs[best].elbo_se, run.elbo_se)
+        and bool(np.all(np.abs(mean - means[best]) <= sd))
+        for run, mean in zip(runs, means, strict=True)
+        if run is not runs[best] and run.status == "converged"
     ]
+    return sum(alike), len(alike) - sum(alike)
 
 
-def _incomparable(posterior: Posterior) -> list[str]:
-    if not np.isposinf(posterior.variances[0, 0]).any():
-        return []
-    return ["The prior is flat, so this ELBO is not comparable with other models'."]
+def _cautions(posterior: Posterior, problem: Problem, alike: int, unlike: int) -> list[str]:
+    notes = []
+    if alike and unlike:
+        notes.append(
+            f"{alike + 1} runs agree on the best optimum, and {unlike} settled elsewhere: the "
+            "posterior may have other modes."
+        )
+    if problem.X.shape[1] > problem.X.shape[0]:
+        notes.append(
+            "With more columns than rows, ADVI tends to keep a few columns and shrink their rivals "
+            'to 0. method="auto" weighs them all.'
+        )
+    if np.isposinf(posterior.variances[0, 0]).any():
+        notes.append("The prior is flat, so this ELBO is not comparable with other models'.")
+    return notes
