@@ -27,7 +27,8 @@ def to_json(value: Any, writer: Writer) -> Any:
             return {"type": "array", "values": writer.keep(value)}
         case np.ndarray() if value.dtype.kind in "OU":
             items = to_json(value.ravel().tolist(), writer)
-            return {"type": "objects", "shape": list(value.shape), "items": items}
+            kind = "text" if value.dtype.kind == "U" else "objects"
+            return {"type": kind, "shape": list(value.shape), "items": items}
         case pd.Series():
             return {
                 "type": "series",
@@ -56,6 +57,8 @@ def from_json(stored: Any, reader: Reader) -> Any:
             return dict(from_json(stored["items"], reader))
         case "array":
             return reader.array(stored["values"])
+        case "text":
+            return np.array(stored["items"], str).reshape(stored["shape"])
         case "objects":
             return np.fromiter(from_json(stored["items"], reader), object).reshape(stored["shape"])
         case "series":

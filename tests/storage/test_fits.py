@@ -147,8 +147,8 @@ def test_results_survive_pickle(reloaded, fit, submodel):
 @pytest.mark.parametrize(
     ("method", "options"),
     [
-        ("gibbs", {"tune": np.int64(30), "thin": 1}),
-        ("nuts", {"tune": 60}),
+        ("gibbs", {"tune": 30, "thin": 1}),
+        ("nuts", {"tune": np.int64(60)}),
         ("advi", {"max_iterations": 400}),
         ("fullrank_advi", {"max_iterations": 400}),
     ],

@@ -63,9 +63,9 @@ def test_a_zone_or_calendar_without_a_name_keeps_its_instants():
 def test_arrays_keep_their_shape_and_type():
     grid = np.arange(12).reshape(3, 4)
     arrays = [grid.T, grid[:, ::2] > 4, grid.astype("f4"), np.empty((2, 0)), np.array(2.5)]
+    arrays += [np.array([["a"], ["bc"]]), np.array([None, "a"])]
     for ours, theirs in zip(round_trip(arrays), arrays, strict=True):
         np.testing.assert_array_equal(ours, theirs, strict=True)
-    assert round_trip(np.array([["a"], ["b"]])).tolist() == [["a"], ["b"]]
 
 
 @settings(max_examples=10)
