@@ -79,7 +79,7 @@ class ShrinkageEstimator(BaseEstimator):
         if not isinstance(self.fit_options, Mapping | None):
             raise TypeError(f"fit_options must be a dict, not {self.fit_options!r}.")
         options = dict(self.fit_options or {})
-        settings = {
+        settings: dict[str, Any] = {
             "method": self.method,
             "draws": self.draws,
             "chains": self.chains,

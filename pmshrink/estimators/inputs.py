@@ -12,6 +12,7 @@ from sklearn.utils import assert_all_finite, check_array, check_random_state, co
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from pmshrink.design import as_frame
+from pmshrink.design.frames import counted
 from pmshrink.options import Seed, draw_seed, whole_number
 
 
@@ -48,6 +49,8 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
     values = column_or_1d(y, warn=True)
+    if gaps := int(pd.isna(values).sum()):
+        raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
     assert_all_finite(values, input_name="y")
     check_consistent_length(table, values)
     return pd.Series(values, table.index, name=getattr(y, "name", None) or "y").infer_objects()

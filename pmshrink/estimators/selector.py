@@ -4,11 +4,12 @@ import warnings
 from collections.abc import Mapping
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import ClassifierTags, Tags
-from sklearn.utils.validation import check_is_fitted
+from sklearn.utils import ClassifierTags, Tags, _safe_indexing
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmshrink.arrays import Bools
 from pmshrink.estimators.base import ShrinkageEstimator
@@ -189,6 +190,17 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         self.support_: Bools = np.array([name in kept for name in feature_names(self)])
         self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, submodel)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """The kept columns of ``X``.
+
+        A data frame with factors stays a data frame, since an array would lose their types.
+        """
+        check_is_fitted(self)
+        if not self.fit_.design.parts or not nw.dependencies.is_into_dataframe(X):
+            return super().transform(X)
+        validate_data(self, X, reset=False, skip_check_array=True)
+        return _safe_indexing(X, self.get_support(indices=True), axis=1)
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
