@@ -5,8 +5,9 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor
-    from pmshrink.evaluation import evaluate
+    from pmshrink.evaluation import Evaluation, evaluate
     from pmshrink.fit import Fit
+    from pmshrink.inference.convergence import SamplingWarning
     from pmshrink.model import Model
     from pmshrink.plots import (
         plot_calibration,
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
     )
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
     from pmshrink.results import Submodel
-    from pmshrink.selection import Reference, Selection, project, select
+    from pmshrink.selection import FoldError, ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
 
 __version__ = "0.1.0"
@@ -27,8 +28,9 @@ __version__ = "0.1.0"
 # Imported on first use: PyMC, Matplotlib and scikit-learn take seconds to load.
 _HOMES = {
     "estimators": ["ProjectionSelector", "ShrinkageClassifier", "ShrinkageRegressor"],
-    "evaluation": ["evaluate"],
+    "evaluation": ["Evaluation", "evaluate"],
     "fit": ["Fit"],
+    "inference.convergence": ["SamplingWarning"],
     "model": ["Model"],
     "plots": [
         "plot_calibration",
@@ -41,7 +43,7 @@ _HOMES = {
     ],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
     "results": ["Submodel"],
-    "selection": ["Reference", "Selection", "project", "select"],
+    "selection": ["FoldError", "ProjectionError", "Reference", "Selection", "project", "select"],
     "storage": ["load", "save"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.arrays import Floats, Ints
-from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
+from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.results.estimates import Estimates
@@ -213,11 +213,7 @@ class Fit(Estimates):
         posterior = self.posterior
         found = dict(posterior.diagnostics)
         if not posterior.approximate:
-            scalars = [posterior.intercept, posterior.dispersion, *posterior.scales.values()]
-            parts = [draws[..., None] for draws in scalars if draws is not None]
-            bulk, tail, rhat = np.hstack(
-                [ess_and_rhat(x) for x in [*parts, posterior.coefficients]]
-            )
+            _, bulk, tail, rhat = mixing_of(posterior)
             found["max_rhat"] = float(np.fmax.reduce(rhat))
             found["min_ess_bulk"] = float(np.fmin.reduce(bulk))
             found["min_ess_tail"] = float(np.fmin.reduce(tail))

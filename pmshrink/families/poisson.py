@@ -3,8 +3,7 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import gammaln
-from scipy.stats import chi2
+from scipy.special import chdtrc, gammaln
 
 from pmshrink.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
@@ -68,7 +67,7 @@ class Poisson(Family):
         pearson = obs.weights @ ((obs.y - mu) ** 2 / mu)
         freedom = max(obs.weights.sum() - parameters, 1)
         # Both large and unlikely by chance: either alone raises false alarms.
-        if pearson < 1.5 * freedom or chi2.sf(pearson, freedom) > 0.001:
+        if pearson < 1.5 * freedom or chdtrc(freedom, pearson) > 0.001:
             return None
         return (
             f"The counts are overdispersed: their variance is {pearson / freedom:.1f} times what "

@@ -1,9 +1,11 @@
 """Rank-normalized R-hat and effective sample sizes, as in ArviZ, for many variables at once."""
 
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
 import numpy as np
 from scipy import fft
 from scipy.special import ndtri
-from scipy.stats import rankdata
 
 from pmshrink.arrays import BLOCK_CELLS, Floats, blocks
 from pmshrink.inference.problem import Posterior
@@ -15,6 +17,18 @@ _FEWEST_DRAWS = 4
 
 class SamplingWarning(UserWarning):
     """The draws may not represent the posterior. The message says what to do."""
+
+
+class Mixing(NamedTuple):
+    """A value for each scalar and each coefficient."""
+
+    names: np.ndarray
+    bulk: Floats
+    tail: Floats
+    rhat: Floats
+
+
+_known: WeakKeyDictionary[Posterior, Mixing] = WeakKeyDictionary()
 
 
 def ess_and_rhat(draws: Floats) -> tuple[Floats, Floats, Floats]:
@@ -39,22 +53,29 @@ def ess_and_rhat(draws: Floats) -> tuple[Floats, Floats, Floats]:
     return bulk, tail, rhat
 
 
+def mixing_of(posterior: Posterior) -> Mixing:
+    """Computed once for each posterior: on wide data it takes seconds."""
+    if posterior not in _known:
+        scalars = {"the intercept": posterior.intercept, "the dispersion": posterior.dispersion}
+        named = {name: x for name, x in (scalars | posterior.scales).items() if x is not None}
+        figures = np.hstack(
+            [
+                ess_and_rhat(np.stack(list(named.values()), axis=-1)),
+                ess_and_rhat(posterior.coefficients),
+            ]
+        )
+        names = np.array([*named, *["a coefficient"] * posterior.coefficients.shape[2]])
+        _known[posterior] = Mixing(names, *figures)
+    return _known[posterior]
+
+
 def sampling_trouble(posterior: Posterior, *, refit: bool = False) -> tuple[str, ...]:
     """Sentences on what is wrong with the draws and what to do; none if all is well."""
     if posterior.approximate:
         return posterior.trouble
-    scalars = {"the intercept": posterior.intercept}
-    if posterior.dispersion is not None:
-        scalars["the dispersion"] = posterior.dispersion
-    if not refit:
-        scalars |= posterior.scales
-    names = [*scalars, *["a coefficient"] * posterior.coefficients.shape[2]]
-    bulk, tail, rhat = np.hstack(
-        [
-            ess_and_rhat(np.stack(list(scalars.values()), axis=-1)),
-            ess_and_rhat(posterior.coefficients),
-        ]
-    )
+    mixing = mixing_of(posterior)
+    judged = ~np.isin(mixing.names, list(posterior.scales) if refit else [])
+    names, bulk, tail, rhat = (values[judged] for values in mixing)
     # A refit is used for means alone. A variable that never moved has no effective draws.
     ess = np.nan_to_num(bulk if refit else np.fmin(bulk, tail))
     rhat = np.nan_to_num(rhat, nan=1.0, posinf=np.inf)
@@ -76,8 +97,17 @@ def sampling_trouble(posterior: Posterior, *, refit: bool = False) -> tuple[str,
 
 
 def _normal_scores(chains: Floats) -> Floats:
-    ranks = rankdata(chains.reshape(len(chains), -1), axis=1)
-    return ndtri((ranks - 3 / 8) / (ranks.shape[1] + 1 / 4)).reshape(chains.shape)
+    """Ties share their mean rank. A table of the few possible scores saves most of the time."""
+    values = chains.reshape(len(chains), -1)
+    count, order = values.shape[1], np.argsort(values, axis=1)
+    steps = np.diff(np.take_along_axis(values, order, axis=1), axis=1) != 0
+    places = np.arange(count)
+    first = np.maximum.accumulate(places * np.pad(steps, ((0, 0), (1, 0))), axis=1)
+    from_end = np.maximum.accumulate(places * np.pad(steps[:, ::-1], ((0, 0), (1, 0))), axis=1)
+    table = ndtri((1 + np.arange(2 * count - 1) / 2 - 3 / 8) / (count + 1 / 4))
+    scores = np.empty(values.shape)
+    np.put_along_axis(scores, order, table[first + count - 1 - from_end[:, ::-1]], axis=1)
+    return scores.reshape(chains.shape)
 
 
 def _rhat(chains: Floats) -> Floats:

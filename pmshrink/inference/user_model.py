@@ -21,7 +21,7 @@ def user_model(model: "Model") -> pm.Model:
     coords = {
         # PyMC turns coords into tuples, and ArviZ takes a tuple of tuples for a matrix.
         "row": labels if labels.nlevels == 1 else [str(label) for label in labels],
-        "column": columns,
+        "coefficient": columns,
         "unpenalized_column": columns[~problem.penalized],
         "penalized_column": columns[problem.penalized],
     }
@@ -45,8 +45,8 @@ def user_model(model: "Model") -> pm.Model:
             both = pm.math.concatenate([parameters.unpenalized, parameters.penalized])
             order = np.argsort(np.argsort(problem.penalized, kind="stable"))
             slopes = both[order] * (units.outcome / units.columns)
-            slopes = pm.Deterministic("coefficients", slopes, dims="column")
-            X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "column"))
+            slopes = pm.Deterministic("coefficients", slopes, dims="coefficient")
+            X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - units.centres) @ slopes
             level -= pm.math.dot(units.centres, slopes)
         pm.Deterministic("Intercept", level)

@@ -3,6 +3,8 @@
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.result import Selection
 from pmshrink.selection.selecting import select
+from pmshrink.selection.solvers import ProjectionError
 from pmshrink.selection.submodels import project
+from pmshrink.selection.validation.kfold import FoldError
 
-__all__ = ["Reference", "Selection", "project", "select"]
+__all__ = ["FoldError", "ProjectionError", "Reference", "Selection", "project", "select"]
