@@ -18,7 +18,8 @@ _CHANCE_RHAT = 8
 _SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
 # A chain is judged in this many batches, so it needs as many draws.
 _BATCHES = 20
-_SUSPECTS = 40  # by each of four measures
+_ALL_CHECKED = 160
+_SUSPECTS = 32  # by each of eight measures
 
 
 def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
@@ -56,20 +57,24 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
 def suspects(draws: Floats) -> Ints:
     """The variables that may mix worst. To rank the draws of all would take as long as sampling.
 
-    They are those whose side of the median, or distance from it, differs most between batches of
-    draws: half chains for R-hat, and shorter ones for the ESS.
+    They are those whose place among their own quantiles differs most between batches of draws:
+    half chains for R-hat, and shorter ones for the ESS.
     """
     chains, length, count = draws.shape
-    if count <= 4 * _SUSPECTS:
+    if count <= _ALL_CHECKED:
         return np.arange(count)
     size = length // _BATCHES
-    drift = np.empty((4, count))
-    for block in blocks(count, chains * length, BLOCK_CELLS // 8):
-        part = draws[:, : size * _BATCHES, block]
-        gap = part - np.median(part[:, ::5], axis=(0, 1))
-        for row, values in enumerate([np.sign(gap), np.log(np.abs(gap) + 1e-300)]):
-            means = values.reshape(chains, 2, _BATCHES // 2, size, -1).mean(axis=3)
-            total = values.var(axis=(0, 1)) + 1e-300
-            drift[2 * row, block] = means.var(axis=(0, 1, 2)) / total
-            drift[2 * row + 1, block] = means.mean(axis=2).var(axis=(0, 1)) / total
+    drift = np.empty((8, count))
+    for block in blocks(count, chains * length, BLOCK_CELLS // 16):
+        part = np.ascontiguousarray(np.moveaxis(draws[:, : size * _BATCHES, block], 2, 0))
+        ordered = np.sort(part.reshape(len(part), -1))
+        ranks = (np.array([0.05, 0.5, 0.95]) * ordered.shape[1]).astype(int)
+        low, median, high = ordered[:, ranks].T[..., None, None]
+        # What the tail ESS, the bulk and the folded R-hat see.
+        views = [part <= low, part <= high, part <= median, np.log(np.abs(part - median) + 1e-30)]
+        for row, values in enumerate(views):
+            means = values.reshape(len(part), 2 * chains, -1, size).mean(axis=3)
+            total = values.var(axis=(1, 2)) + 1e-300
+            drift[2 * row, block] = means.var(axis=(1, 2)) / total
+            drift[2 * row + 1, block] = means.mean(axis=2).var(axis=1) / total
     return np.unique(np.argsort(drift, axis=1)[:, -_SUSPECTS:])

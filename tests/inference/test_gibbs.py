@@ -139,13 +139,15 @@ def test_independent_draws_are_not_thinned_however_few():
         assert not gibbs_stopping.should_double(posterior, settings, 2, 32)
 
 
-@pytest.mark.parametrize("fault", ["shifted", "wider", "slow"])
+@pytest.mark.parametrize("fault", ["shifted", "wider", "slow", "stuck in a tail"])
 def test_one_bad_coefficient_among_many_is_found(fault):
     noise = np.random.default_rng(0).normal(size=(4, 400, 600))
     if fault == "shifted":
         noise[0, :, 77] += 0.7
     elif fault == "wider":
         noise[0, :, 77] *= 2
+    elif fault == "stuck in a tail":
+        noise[0, 100:125, 77] = np.linspace(1.9, 2, 25)
     else:
         noise[..., 77] = noise[:, ::8, 77].repeat(8, axis=1)
     noise[..., 77] *= 1e-6
