@@ -1,4 +1,4 @@
-# Exact Polya-Gamma variates, by Devroye's method (Polson, Scott and Windle 2013).
+# Exact Polya-Gamma variates, by Devroye's method.
 #
 # 4 PG(1, 2 z) has a density proportional to exp(-z^2 x / 2) (a_0(x) - a_1(x) + ...), with one
 # series on each side of SEAM. The first term is the envelope: an inverse Gaussian, and then an
