@@ -133,6 +133,6 @@ class TestPymcModel:
         data = table().assign(y=lambda rows: rows.y + 8 * rows.age)
         with Model.from_formula("y ~ age", data, prior=Ridge(tau=10)).pymc_model:
             idata = pm.sample(400, tune=300, chains=1, random_seed=0, progressbar=False)
-        slope = idata["posterior"]["coefficients"].sel(column="age")
+        slope = idata["posterior"]["coefficients"].sel(coefficient="age")
         assert slope.mean() == pytest.approx(np.polyfit(data.age, data.y, 1)[0], abs=0.1)
         assert 15 < idata["posterior"]["sigma"].mean() < 27
