@@ -36,6 +36,7 @@ sphinx_gallery_conf = {
     "remove_config_comments": True,
     "download_all_examples": False,
     "write_computation_times": False,
+    "min_reported_time": 3600,  # running times describe the machine that built the manual
 }
 
 html_theme = "furo"
@@ -50,5 +51,12 @@ def skip_scikit_learn_members(app, what, name, member, skip, options):
     return True if (getattr(member, "__module__", None) or "").startswith("sklearn.") else None
 
 
+def keep_colons(app, what, name, member, options, lines):
+    """Napoleon takes what precedes a property's first colon for its type. Give it an empty one."""
+    if what == "property" and lines and lines[0]:
+        lines[0] = f": {lines[0]}"
+
+
 def setup(app):
+    app.connect("autodoc-process-docstring", keep_colons, priority=100)
     app.connect("autodoc-skip-member", skip_scikit_learn_members)

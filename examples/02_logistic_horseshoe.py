@@ -7,7 +7,9 @@ baseline model and a horseshoe model, check the second, compare the two, and sel
 
 The script uses scikit-learn's diabetes data. Given the path of ``processed.cleveland.data``, the
 heart disease data of Janosi, Steinbrunn, Pfisterer and Detrano from the UCI Machine Learning
-Repository, it analyses that instead::
+Repository, it analyses that instead:
+
+.. code-block:: text
 
     python examples/02_logistic_horseshoe.py processed.cleveland.data
 """
@@ -105,8 +107,8 @@ print(pms.evaluate(fit, baseline=baseline, seed=1, progress=False).summary())
 # Which few are enough
 # --------------------
 # ``select`` starts from the unpenalized terms, and adds whichever term brings the predictions
-# closest to the full model's. ``kl`` is the distance that is left. ``elpd_diff`` is the loss in
-# held-out log predictive density, with the search repeated without each patient.
+# closest to the full model's. ``kl`` is the distance that is left. ``elpd_diff`` is the held-out
+# elpd less the full model's, with the search repeated without each patient.
 
 selection = pms.select(fit, seed=1, progress=False)
 print(selection.summary())

@@ -83,6 +83,9 @@ plt.show()
 # nearly every time. Leaving out one row changes the data very little. ``folds=5`` is a harder
 # test, at the cost of five refits.
 #
+# Nor does absence mean that a marker is unrelated to the outcome. ``m6`` predicts it nearly as well
+# as ``m3`` does, but adds nothing once ``m3`` is in.
+#
 # Why the search must be repeated
 # -------------------------------
 # A common shortcut is to choose the columns on all rows, and then cross-validate a regression on

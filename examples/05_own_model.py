@@ -109,10 +109,11 @@ for name, result in {"With its rows": idata, "Held out": without}.items():
 # ----------------------------
 # ``Reference.from_pymc`` reads ``eta`` and ``sigma`` from the posterior. ``X`` holds the
 # candidates. It has no clinic column, because a new clinic's level can't be looked up. ``groups``
-# keeps each clinic's patients in one fold.
+# keeps each clinic's patients in one fold. ``n_jobs=1`` keeps the refits in this process, which
+# has the compiled model; their chains still run in parallel.
 
 reference = pms.Reference.from_pymc(idata, X, y, eta="eta", family="gaussian", refit=refit)
-selection = pms.select(reference, groups=clinic, max_size=6, seed=1, progress=False)
+selection = pms.select(reference, groups=clinic, max_size=6, seed=1, progress=False, n_jobs=1)
 print(selection.summary())
 
 pms.plot_performance(selection)
