@@ -1,7 +1,7 @@
 """Automatic differentiation variational inference: several runs, and draws from the best."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -80,10 +80,11 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
                 return optimize(steps, start, stages, options, stream, advance)
 
         with _threads(steps, min(settings.n_jobs, count)) as pool:
-            runs = list(pool.map(one_run, starts(density, count, rng), rng.spawn(count)))
+            jobs = zip(starts(density, count, rng), rng.spawn(count), strict=True)
+            runs = [_awaited(future) for future in [pool.submit(one_run, *job) for job in jobs]]
             best = _best(runs, options)
             points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
-            log_p = pool.submit(steps.log_densities, points).result()
+            log_p = _awaited(pool.submit(steps.log_densities, points))
         stats = {"lp": log_p[None], "log_q": log_q[None]}
         posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
         del points
@@ -101,7 +102,15 @@ def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
         try:
             yield pool
         finally:
+            pool.shutdown(wait=False, cancel_futures=True)
             steps.cancel()
+
+
+def _awaited[T](future: Future[T]) -> T:
+    # A wait without a timeout misses Ctrl-C once a library has set a restarting signal handler.
+    while not future.done():
+        wait([future], timeout=0.1)
+    return future.result()
 
 
 def _best(runs: list[Run], options: Options) -> int:
