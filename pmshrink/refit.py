@@ -24,8 +24,7 @@ class ModelRefitter:
     method: str
     settings: Settings
     options: dict[str, Any]
-    splits_copies: bool = True
-    travels: bool = True
+    by_user: bool = False
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         model = self.model.reweighted(weights)

@@ -86,14 +86,14 @@ def cross_validated(
     dataset = subjects[0].reference.dataset
     refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]
     if len(refitters) == len(subjects):
-        splits_copies = all(refitter.splits_copies for refitter in refitters)
-        made = make_folds(dataset, folds, groups, splits_copies, rng)
+        by_user = any(refitter.by_user for refitter in refitters)
+        made = make_folds(dataset, folds, groups, not by_user, rng)
         method, held_out = "kfold", _kfold(subjects, refitters, made, rng, n_jobs, progress)
         weights = dataset.obs.weights
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
         whole = "" if groups is None else ", each group kept whole"
         notes = [f"Cross-validated by refitting in {len(made)} folds{whole}."]
-        notes += held_out.notes(weights, splits_copies)
+        notes += held_out.notes(weights, by_user)
     elif folds is not None or groups is not None:
         raise ValueError(
             f"{'groups' if folds is None else 'folds'} needs K-fold validation. Give the Reference "
@@ -121,7 +121,7 @@ def _kfold(
         work = [(refitters[0], procedures)]
     else:
         work = [(refitter, [p]) for refitter, p in zip(refitters, procedures, strict=True)]
-    travels = all(refitter.travels for refitter in refitters)
+    travels = not any(refitter.by_user for refitter in refitters)
     results = over_folds(partial(_score_fold, work), folds, rng, n_jobs, progress, travels)
     return HeldOut(
         Scores.stacked([scores for scores, _ in results]),

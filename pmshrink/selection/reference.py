@@ -19,10 +19,8 @@ type UserRefit = Callable[[np.ndarray, int], tuple[Any, Any]]
 class Refitter(Protocol):
     """Fits the reference again, to the same rows under other weights; 0 holds a row out."""
 
-    #: Whether it can hold out some of a row's copies, or only whole rows.
-    splits_copies: bool
-    #: Whether it is known to work in another process.
-    travels: bool
+    #: A user's function holds out whole rows only, and may not work in another process.
+    by_user: bool
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
 
@@ -186,8 +184,7 @@ def _dataset(
 class _UserRefitter:
     dataset: Dataset
     refit: UserRefit
-    splits_copies: bool = False
-    travels: bool = False
+    by_user: bool = True
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)

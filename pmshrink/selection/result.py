@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmshrink.options import positive, whole_number
 from pmshrink.results import Submodel
+from pmshrink.results.figures import with_decimals
 from pmshrink.results.report import make_summary
 from pmshrink.results.tables import outcome_facts
 
@@ -196,7 +197,9 @@ class Selection:
             table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
             # The difference's error is the one to judge by; both would not fit a line.
             table = table.drop(columns="elpd_se").rename(columns={"elpd_diff_se": "diff_se"})
-        table = table.round({"kl": 5, "elpd": 1, "elpd_diff": 1, "diff_se": 1})
+        for column in table.columns.intersection(["elpd", "elpd_diff", "diff_se"]):
+            table[column] = with_decimals(table[column], 1)
+        table["kl"] = table["kl"].round(6)  # so that rounding error at the full model shows as 0
         return make_summary("Projection predictive selection", facts, [table], notes)
 
     def __repr__(self) -> str:

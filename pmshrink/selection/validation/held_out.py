@@ -28,16 +28,19 @@ class HeldOut:
     #: One entry a refit: what went wrong in its sampling, if anything.
     refit_trouble: tuple[tuple[str, ...], ...] = ()
 
-    def notes(self, weights: Floats, splits_copies: bool) -> list[str]:
-        """Sentences on how weighted rows were held out, and on how the refits went."""
+    def notes(self, weights: Floats, by_user: bool) -> list[str]:
+        """Sentences on how weighted rows were held out, and on how the refits went.
+
+        Refits `by_user` take whole rows, and tell nothing of their sampling.
+        """
         notes, refits = [], counted(len(self.refit_trouble), "refit")
         if has_fractions(weights):
             notes.append("The weights are fractional, so whole rows were held out.")
-        elif self.refit_trouble and not splits_copies and weights.max() > 1:
+        elif self.refit_trouble and by_user and weights.max() > 1:
             notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
         if troubled := [trouble for trouble in self.refit_trouble if trouble]:
             first = " ".join(troubled[0])
             notes.append(f"{len(troubled)} of {refits} had sampling trouble. The first: {first}")
-        elif self.refit_trouble:
+        elif self.refit_trouble and not by_user:
             notes.append(f"No sampling trouble was reported in {refits}.")
         return notes

@@ -70,7 +70,7 @@ def repeat_procedure(
 ) -> list[FoldResult]:
     assert reference.refitter is not None
     job = partial(_learn_and_score, reference.refitter, procedure)
-    return over_folds(job, folds, rng, n_jobs, progress, reference.refitter.travels)
+    return over_folds(job, folds, rng, n_jobs, progress, not reference.refitter.by_user)
 
 
 def _learn_and_score(

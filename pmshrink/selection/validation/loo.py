@@ -130,7 +130,7 @@ def folds_without(reference: Reference, rows: Ints) -> list[Fold]:
     """A fold for each of these rows, to refit where importance sampling fails."""
     assert reference.refitter is not None
     weights = reference.dataset.obs.weights
-    left_out = left_out_weight(weights) if reference.refitter.splits_copies else weights
+    left_out = weights if reference.refitter.by_user else left_out_weight(weights)
     folds = []
     for row, label in zip(rows, reference.dataset.index[rows].tolist(), strict=True):
         training = weights.copy()

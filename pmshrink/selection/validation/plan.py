@@ -81,7 +81,7 @@ class Plan:
         if refitter is None:
             raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
         codes = None if groups is None else dataset.row_labels(groups, "groups")
-        made = make_folds(dataset, folds, codes, refitter.splits_copies, rng)
+        made = make_folds(dataset, folds, codes, not refitter.by_user, rng)
         return cls(validate == "auto", reason, codes, made, loo_rows)
 
     def carry_out(
@@ -99,7 +99,7 @@ class Plan:
         unreliable = importance.unreliable
         refitter = reference.refitter if self.automatic else None
         if refitter is not None and len(unreliable) > DEFAULT_FOLDS:
-            folds = make_folds(dataset, None, None, refitter.splits_copies, rng)
+            folds = make_folds(dataset, None, None, not refitter.by_user, rng)
             reason = _unreliable_for_loo(importance)
             instead = replace(self, reason=reason, folds=folds)
             validated = instead.carry_out(run, procedure, rng, n_jobs, progress)
@@ -138,9 +138,7 @@ class Plan:
             f"repeated in {len(held_out.paths)} folds{whole}."
         ]
         assert reference.refitter is not None
-        return notes + held_out.notes(
-            reference.dataset.obs.weights, reference.refitter.splits_copies
-        )
+        return notes + held_out.notes(reference.dataset.obs.weights, reference.refitter.by_user)
 
     def _loo_notes(self, run: Run, importance: Importance, held_out: HeldOut) -> list[str]:
         dataset, unreliable = run.reference.dataset, importance.unreliable
@@ -168,7 +166,7 @@ class Plan:
             notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
         refitter = run.reference.refitter
         return notes + held_out.notes(
-            dataset.obs.weights, refitter is None or refitter.splits_copies
+            dataset.obs.weights, refitter is not None and refitter.by_user
         )
 
 
