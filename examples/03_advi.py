@@ -21,7 +21,7 @@ import pmshrink as pms
 
 X, y = load_diabetes(return_X_y=True, as_frame=True, scaled=False)
 X.columns = ["age", "sex", "bmi", "bp", "tc", "ldl", "hdl", "tch", "ltg", "glu"]
-X = (X - X.mean()) / X.std()  # so that one plot suits all the coefficients
+X = (X - X.mean()) / X.std()  # coefficients per SD can be compared across columns
 
 model = pms.Model(X, y, family="gaussian")
 mean_field = model.fit("advi", seed=1, progress=False)
@@ -49,7 +49,8 @@ print(diagnostics["run_correlations"].round(3))
 # -----------------------------
 # Runs that agree have found the best approximation of their kind, which may still be a poor one.
 # Mean field treats the variables as independent, and full rank fits their correlations too. Both
-# bound the same evidence, so the one with the higher ELBO is the closer to the posterior.
+# bound the same evidence, so the one with the higher ELBO is the closer to the posterior. A full-rank
+# run starts as mean field, and steps up when its correlations are set free.
 
 full_rank = model.fit("fullrank_advi", seed=1, progress=False)
 approximations = {"Mean field": mean_field, "Full rank": full_rank}
@@ -65,7 +66,8 @@ plt.show()
 
 # %%
 # The means are near NUTS', but mean field's intervals are much too narrow for the correlated blood
-# tests. Without NUTS, the warning sign is a Pareto k above 0.7.
+# tests. Full rank's are better, and still too narrow. Without NUTS, the warning sign is a Pareto k
+# above 0.7.
 
 for name, fit in approximations.items():
     ratios = fit.bse / nuts.bse
