@@ -49,8 +49,8 @@ print(diagnostics["run_correlations"].round(3))
 # -----------------------------
 # Runs that agree have found the best approximation of their kind, which may still be a poor one.
 # Mean field treats the variables as independent, and full rank fits their correlations too. Both
-# bound the same evidence, so the one with the higher ELBO is the closer to the posterior. A full-rank
-# run starts as mean field, and steps up when its correlations are set free.
+# bound the same evidence, so the one with the higher ELBO is the closer to the posterior.
+# A full-rank run starts as mean field, and steps up when its correlations are set free.
 
 full_rank = model.fit("fullrank_advi", seed=1, progress=False)
 approximations = {"Mean field": mean_field, "Full rank": full_rank}
