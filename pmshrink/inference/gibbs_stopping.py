@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink.arrays import BLOCK_CELLS, Floats, Ints, blocks
+from pmshrink.arrays import Floats
 from pmshrink.inference import convergence
 from pmshrink.inference.gibbs_regression import Regression
 from pmshrink.inference.problem import Posterior, Settings
@@ -16,10 +16,8 @@ _DRAWS_PER_EFFECTIVE = 2.5
 _CHANCE_RHAT = 8
 # A run that must end in a warning anyway aims at a quarter of its draws, and stops here.
 _SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
-# A chain is judged in this many batches, so it needs as many draws.
-_BATCHES = 20
-_ALL_CHECKED = 160
-_SUSPECTS = 32  # by each of eight measures
+_FEWEST_TO_JUDGE = 20
+_FIRST_CHECKED = 32
 
 
 def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
@@ -37,44 +35,21 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
     total = settings.chains * settings.draws
     if total < _DRAWS_PER_EFFECTIVE * min_ess:
         min_ess, max_thin = _SHORT_RUN_SHARE * total, min(max_thin, _SHORT_RUN_THIN)
-    if 2 * thin > max_thin or posterior.trouble or settings.draws < _BATCHES:
+    if 2 * thin > max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
         return False
 
-    def falls_short(draws: Floats) -> bool:
-        bulk, tail, rhat = convergence.ess_and_rhat(draws)
+    def falls_short(bulk: Floats, tail: Floats, rhat: Floats) -> bool:
         ess = bulk if settings.refit else np.fmin(bulk, tail)
         return bool(np.any(np.nan_to_num(ess) < min_ess) or np.any(rhat > max_rhat))
 
-    scalars = [posterior.intercept, *([] if settings.refit else posterior.scales.values())]
-    if posterior.dispersion is not None:
-        scalars.append(posterior.dispersion)
+    # tau and the largest coefficients mix worst, so a failure seldom needs the whole check.
     coefficients = posterior.coefficients
-    return falls_short(np.stack(scalars, axis=-1)) or falls_short(
-        coefficients[:, :, suspects(coefficients)]
-    )
-
-
-def suspects(draws: Floats) -> Ints:
-    """The variables that may mix worst. To rank the draws of all would take as long as sampling.
-
-    They are those whose place among their own quantiles differs most between batches of draws:
-    half chains for R-hat, and shorter ones for the ESS.
-    """
-    chains, length, count = draws.shape
-    if count <= _ALL_CHECKED:
-        return np.arange(count)
-    size = length // _BATCHES
-    drift = np.empty((8, count))
-    for block in blocks(count, chains * length, BLOCK_CELLS // 16):
-        part = np.ascontiguousarray(np.moveaxis(draws[:, : size * _BATCHES, block], 2, 0))
-        ordered = np.sort(part.reshape(len(part), -1))
-        ranks = (np.array([0.05, 0.5, 0.95]) * ordered.shape[1]).astype(int)
-        low, median, high = ordered[:, ranks].T[..., None, None]
-        # What the tail ESS, the bulk and the folded R-hat see.
-        views = [part <= low, part <= high, part <= median, np.log(np.abs(part - median) + 1e-30)]
-        for row, values in enumerate(views):
-            means = values.reshape(len(part), 2 * chains, -1, size).mean(axis=3)
-            total = values.var(axis=(1, 2)) + 1e-300
-            drift[2 * row, block] = means.var(axis=(1, 2)) / total
-            drift[2 * row + 1, block] = means.mean(axis=2).var(axis=1) / total
-    return np.unique(np.argsort(drift, axis=1)[:, -_SUSPECTS:])
+    largest = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))[:_FIRST_CHECKED]
+    scales = [] if settings.refit else posterior.scales.values()
+    first = np.dstack([posterior.intercept, *scales, coefficients[:, :, largest]])
+    if falls_short(*convergence.ess_and_rhat(first)):
+        return True
+    # This is remembered, and the fit's own diagnostics need it anyway.
+    names, *figures = convergence.mixing_of(posterior)
+    judged = ~np.isin(names, list(posterior.scales) if settings.refit else [])
+    return falls_short(*(values[judged] for values in figures))
