@@ -9,7 +9,7 @@ from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.problem import Settings
 from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.reference import Reference
-from pmshrink.selection.workers import one_blas_thread
+from pmshrink.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from pmshrink.fit import Fit

@@ -1,7 +1,7 @@
 """Automatic differentiation variational inference: several runs, and draws from the best."""
 
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -18,7 +18,7 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import fraction, positive, whole_number
 from pmshrink.progress import progress_bar
-from pmshrink.selection.workers import one_blas_thread
+from pmshrink.threads import awaited, one_blas_thread
 
 if TYPE_CHECKING:
     from pmshrink.inference.advi_steps import Steps
@@ -81,10 +81,10 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
 
         with _threads(steps, min(settings.n_jobs, count)) as pool:
             jobs = zip(starts(density, count, rng), rng.spawn(count), strict=True)
-            runs = [_awaited(future) for future in [pool.submit(one_run, *job) for job in jobs]]
+            runs = [awaited(future) for future in [pool.submit(one_run, *job) for job in jobs]]
             best = _best(runs, options)
             points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
-            log_p = _awaited(pool.submit(steps.log_densities, points))
+            log_p = awaited(pool.submit(steps.log_densities, points))
         stats = {"lp": log_p[None], "log_q": log_q[None]}
         posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
         del points
@@ -104,13 +104,6 @@ def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
             steps.cancel()
-
-
-def _awaited[T](future: Future[T]) -> T:
-    # A wait without a timeout misses Ctrl-C once a library has set a restarting signal handler.
-    while not future.done():
-        wait([future], timeout=0.1)
-    return future.result()
 
 
 def _best(runs: list[Run], options: Options) -> int:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from pmshrink.inference import gibbs_stopping
 from pmshrink.inference.gibbs_chains import INTERCEPT, LOG_DENSITY, SIGMA, SLAB, TAU, Chains
@@ -12,6 +11,7 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import whole_number
 from pmshrink.priors.mixture import ScaleMixture
+from pmshrink.threads import one_blas_thread
 
 _TUNE, _REFIT_TUNE = 500, 150
 # A refit keeps at most this many draws a chain, and thins them until their ESS is 100.
@@ -74,7 +74,7 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     _require_memory(problem, settings)
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
-    with threadpool_limits(1):
+    with one_blas_thread():
         regression = regression_of(problem)
         prior = prior_of(problem, regression)
         chains = Chains(regression, prior, settings)

@@ -10,7 +10,7 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import draw_seed, fraction, one_of, whole_number
 from pmshrink.progress import Advance, progress_bar
-from pmshrink.selection.workers import one_blas_thread
+from pmshrink.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from pmshrink.inference.density import Density

@@ -4,10 +4,8 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
-from typing import Any
 
-from threadpoolctl import ThreadpoolController
+from pmshrink.threads import awaited, one_blas_thread
 
 
 class Workers:
@@ -28,7 +26,7 @@ class Workers:
 
         if self._pool is None or len(items) < 2 or threading.current_thread() is not self._owner:
             return [checked(item) for item in items]
-        return list(self._pool.map(checked, items))
+        return [awaited(future) for future in [self._pool.submit(checked, item) for item in items]]
 
 
 @contextmanager
@@ -39,26 +37,3 @@ def worker_threads(count: int) -> Iterator[Workers]:
             yield workers
         finally:
             workers.cancelled = True
-
-
-_lock = threading.Lock()
-_limits: list[Any] = []
-
-
-@cache
-def _blas() -> ThreadpoolController:
-    # Finding the libraries takes longer than a small search.
-    return ThreadpoolController().select(user_api="blas")
-
-
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Keep BLAS from adding threads to ours, and from rounding differently for each count."""
-    # The limit is process-wide, so it is lifted when the last of several threads leaves.
-    with _lock:
-        _limits.append(_blas().limit(limits=1))
-    try:
-        yield
-    finally:
-        with _lock:
-            _limits.pop().restore_original_limits()

@@ -17,7 +17,8 @@ from pmshrink.selection.validation.auc import auc_within_folds
 from pmshrink.selection.validation.folds import Fold
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.scores import Scores, score_run
-from pmshrink.selection.workers import one_blas_thread, worker_threads
+from pmshrink.selection.workers import worker_threads
+from pmshrink.threads import one_blas_thread
 
 _THREADS_A_REFIT = 4  # a refit's chains keep this many busy
 
