@@ -20,6 +20,7 @@ cdef extern from "simd/loops.h" nogil:
         Py_ssize_t n
         const double *mu
         const double *share
+        bint equal_shares
         double dispersion
 
     ctypedef struct Likelihood:
@@ -167,6 +168,7 @@ cdef class Workspace:
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
                  const double[::1] share):
+        cdef Py_ssize_t row
         require(means.shape[1] == share.shape[0] > 0, "means and shares of unequal lengths")
         require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
         self.owned = []
@@ -178,6 +180,9 @@ cdef class Workspace:
         self.mu = self.zeros(self.stride)
         self.target.n, self.target.mu = self.n, self.mu
         self.target.share = self.padded(&share[0], 1)
+        self.target.equal_shares = True
+        for row in range(self.rows):
+            self.target.equal_shares &= share[row] == share[0]
 
     cdef double *zeros(self, Py_ssize_t count) except NULL:
         cdef double[::1] block = np.zeros(count + 8)

@@ -23,11 +23,11 @@ def loops(request):
 
 
 class Problem:
-    def __init__(self, case, rows=45, size=4, targets=3, seed=0):
+    def __init__(self, case, rows=45, size=4, targets=3, seed=0, equal=False):
         rng = np.random.default_rng(seed)
         self.case, self.family = case, CASES[case]
         self.X = rng.normal(size=(rows, size + 5))
-        self.share = rng.dirichlet(np.full(rows, 5.0))
+        self.share = np.full(rows, 1 / rows) if equal else rng.dirichlet(np.full(rows, 5.0))
         self.offset = rng.normal(0, 0.3, rows)
         root = np.sqrt(self.share)[:, None]
         Z = plain.with_intercept(self.X, range(size - 1))
@@ -47,9 +47,9 @@ class Problem:
 
 
 @each_case
-@given(st.integers(30, 70), st.integers(1, 14), st.integers(0, 1000))
-def test_fits_and_kl_match_plain_irls(case, rows, size, seed):
-    p = Problem(case, rows, size, 2, seed)
+@given(st.integers(30, 70) | st.just(1100), st.integers(1, 14), st.integers(0, 1000), st.booleans())
+def test_fits_and_kl_match_plain_irls(case, rows, size, seed, equal):
+    p = Problem(case, rows, size, 2, seed, equal)
     coefficients, kl, status = p.project()
     assert not status.any()
     for target, phi, found, found_kl in zip(p.means, p.phi, coefficients, kl, strict=True):

@@ -14,6 +14,7 @@ typedef struct {
     ptrdiff_t n;
     const double *mu;
     const double *share; /* row weights that sum to 1 */
+    int equal_shares;    /* whether they are all the same, but for the padding */
     double dispersion;
 } Target;
 

@@ -1,7 +1,5 @@
 /* Products of a few long vectors. At these sizes BLAS spends its time on packing. */
 
-#define UNROLLED _Pragma("GCC unroll 8")
-
 static void combine(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
                     const double *coefficients, const double *offset, double *eta) {
     enum { WIDTH = ROW_MULTIPLE / LANES };

@@ -5,6 +5,7 @@ typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
 
 #define INLINE static inline __attribute__((always_inline))
+#define UNROLLED _Pragma("GCC unroll 8")
 #define AT(array, i) (*(vec *)((array) + (i)))
 #define SIGN_BIT 0x8000000000000000ULL
 
