@@ -1,6 +1,6 @@
 """The baseline: the same logistic projection and screened search, batched in NumPy.
 
-It uses the kernel's starts, stopping rules and shortlist, and BLAS for every product.
+It has warm starts, the kernel's stopping rules and shortlist, and BLAS for every product.
 """
 
 import numpy as np
@@ -41,10 +41,11 @@ def null_fit(targets: Floats, size: int) -> Floats:
 def project(X: Floats, eta: Floats) -> tuple[Floats, Floats]:
     """Each draw's coefficients on the standardized columns, and its KL."""
     Z = np.column_stack([np.ones(len(X)), (X - X.mean(axis=0)) / X.std(axis=0)])
-    fits, kls = [], []
+    typical = expit(eta[:_BATCH]).mean(axis=0, keepdims=True)
+    start, fits, kls = irls(Z, typical, null_fit(typical, Z.shape[1]), 1e-7), [], []
     for first in range(0, len(eta), _BATCH):
         targets = expit(eta[first : first + _BATCH])
-        fits.append(irls(Z, targets, null_fit(targets, Z.shape[1]), 1e-12))
+        fits.append(irls(Z, targets, start.repeat(len(targets), axis=0), 1e-11))
         entropy = -(xlogy(targets, targets) + xlogy(1 - targets, 1 - targets)).mean(axis=1)
         kls.append(loss(Z, targets, fits[-1]) - entropy)
     return np.concatenate(fits), np.concatenate(kls)

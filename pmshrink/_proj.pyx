@@ -10,7 +10,7 @@ The loops over rows are in simd/.
 import numpy as np
 
 from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
-from libc.string cimport memcpy
+from libc.string cimport memcpy, memset
 
 
 cdef extern from "simd/loops.h" nogil:
@@ -26,6 +26,7 @@ cdef extern from "simd/loops.h" nogil:
     ctypedef struct Likelihood:
         double (*loss)(const Target *, const double *, int, double *, double *) noexcept nogil
         double (*saturated_loss)(const Target *) noexcept nogil
+        void (*mean)(Py_ssize_t, double *) noexcept nogil
 
     ctypedef struct Loops:
         const char *name
@@ -40,8 +41,11 @@ cdef extern from "simd/loops.h" nogil:
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
             double *) noexcept nogil
         void (*cross)(
-            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, Py_ssize_t, int,
-            double *, Py_ssize_t) noexcept nogil
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, Py_ssize_t,
+            double *) noexcept nogil
+        void (*gram)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
+            double *) noexcept nogil
 
     const Loops *baseline_loops()
     const Loops *avx2_loops()
@@ -163,7 +167,7 @@ cdef class Workspace:
     cdef double *least
     cdef double *anchor  # the coefficients at which `factor` was computed
     cdef double *start
-    cdef double *move  # from the previous fit's start to its end
+    cdef double *move  # from start to end, averaged over the run's earlier fits
     cdef double scale  # the mean of the Hessian's diagonal there
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
@@ -238,9 +242,7 @@ cdef class Workspace:
         """Factor the Hessian at the last evaluation, which was at `beta`."""
         cdef Py_ssize_t a, size = self.size
         cdef double scale = 0
-        loops.weigh(self.n, self.stride, self.basis, size, self.curvature, self.weighted)
-        loops.cross(self.n, self.stride, self.weighted, size, self.basis, size, True, self.factor,
-                    size)
+        loops.gram(self.n, self.stride, self.basis, size, self.curvature, self.factor)
         for a in range(size):
             scale += self.factor[a * size + a] / size
         for a in range(size):
@@ -321,21 +323,23 @@ cdef class Workspace:
             loss[0], last_length = trial_loss, length
         return ITERATION_LIMIT
 
-    cdef Status fit(self, double *beta, double *loss, bint follows, double tolerance,
+    cdef Status fit(self, double *beta, double *loss, Py_ssize_t earlier, double tolerance,
                     int max_iterations) noexcept nogil:
-        """With `follows`, first try the previous fit's move and Hessian."""
+        """After `earlier` fits to like targets, first try their mean move and last Hessian."""
         cdef Py_ssize_t a
         cdef Status status = ITERATION_LIMIT
         memcpy(self.start, beta, self.size * sizeof(double))
-        if follows:
+        if earlier:
             for a in range(self.size):
                 beta[a] += self.move[a]
             status = self.irls(beta, loss, True, tolerance, min(BORROWED_STEPS, max_iterations))
+        else:
+            memset(self.move, 0, self.size * sizeof(double))
         if status != CONVERGED:
             memcpy(beta, self.start, self.size * sizeof(double))
             status = self.irls(beta, loss, False, tolerance, max_iterations)
         for a in range(self.size):
-            self.move[a] = beta[a] - self.start[a]
+            self.move[a] += (beta[a] - self.start[a] - self.move[a]) / (earlier + 1)
         return status
 
 
@@ -346,6 +350,20 @@ cdef double absolute_sum(const double *x, Py_ssize_t count) noexcept nogil:
     for a in range(count):
         total += fabs(x[a])
     return total
+
+
+def means_of(str case, const double[:, ::1] eta):
+    """The inverse link of targets x rows, several times faster than SciPy's."""
+    cdef Workspace work = Workspace(case, eta, np.zeros(eta.shape[0]), np.zeros(eta.shape[1]))
+    cdef Py_ssize_t i
+    result = np.empty_like(eta)
+    cdef double[:, ::1] out = result
+    with nogil:
+        for i in range(out.shape[0]):
+            work.aim_at(i)
+            work.likelihood.mean(work.n, work.mu)
+            memcpy(&out[i, 0], work.mu, work.rows * sizeof(double))
+    return result
 
 
 def saturated_loss(str case, means, dispersions, share):
@@ -369,12 +387,11 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
     eta by less than `tolerance` in mean square. Returns each fit's loss and `Status`.
 
-    Where the targets come in runs of `alike` that hardly differ, each fit after a run's first
-    begins by moving as the one before it did, and borrows its Hessian.
+    Where the targets come in runs of `alike` that differ little, each fit after a run's first
+    begins by moving as the earlier ones did, and borrows their Hessian.
     """
     cdef Workspace work = Workspace(case, means, dispersions, share)
-    cdef Py_ssize_t i
-    cdef bint follows
+    cdef Py_ssize_t i, earlier = 0
     require(alike > 0, "runs of no length")
     work.prepare(basis, offset, which, coefficients)
     losses, statuses = np.empty(which.shape[0]), np.empty(which.shape[0], np.int8)
@@ -383,8 +400,8 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     with nogil:
         for i in range(which.shape[0]):
             work.aim_at(which[i])
-            follows = i % alike != 0 and status[i - 1] == CONVERGED
-            status[i] = work.fit(&coefficients[i, 0], &loss[i], follows, tolerance, max_iterations)
+            earlier = earlier + 1 if i % alike and status[i - 1] == CONVERGED else 0
+            status[i] = work.fit(&coefficients[i, 0], &loss[i], earlier, tolerance, max_iterations)
     return losses, statuses
 
 
@@ -408,7 +425,6 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
 
     cdef double *x = work.padded(&candidates[0, 0], columns)
     cdef double *squares = work.zeros(columns * stride)
-    cdef double *weighted_term = work.zeros(widest * stride)
     # Z'Wx, whitened in place, and then U.
     cdef double *overlap = work.zeros((size + 3) * columns + widest * (widest + 1))
     cdef double *u = overlap + size * columns
@@ -431,7 +447,8 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
                 continue
             work.factorize(&coefficients[i, 0])
             solve_lower(work.factor, size, work.gradient)
-            loops.cross(n, stride, work.weighted, size + 1, x, columns, False, overlap, columns)
+            loops.weigh(n, stride, work.basis, size, work.curvature, work.weighted)
+            loops.cross(n, stride, work.weighted, size + 1, x, columns, overlap)
             loops.dots(n, stride, squares, columns, work.curvature, total)
             memcpy(left, total, columns * sizeof(double))
             for a in range(size):
@@ -455,9 +472,7 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
                     if left[first] > IN_SPAN * total[first]:
                         statistic[i, t] = u[first] * u[first] / left[first]
                     continue
-                loops.weigh(n, stride, x + first * stride, width, work.curvature, weighted_term)
-                loops.cross(n, stride, weighted_term, width, x + first * stride, width, True,
-                            information, width)
+                loops.gram(n, stride, x + first * stride, width, work.curvature, information)
                 for j in range(size):
                     row = overlap + j * columns + first
                     for a in range(width):

@@ -147,3 +147,9 @@ def test_a_borrowed_start_that_overflows_is_dropped():
     _, status = _proj.project(*p.arguments, coefficients, 1e-12, 2, 100)
     assert not status.any()
     assert_allclose(coefficients, p.project()[0], atol=1e-6)
+
+
+@each_case
+def test_means_match_scipy(case):
+    eta = np.linspace(-490, 490, 3 * 701).reshape(3, -1)
+    assert_allclose(_proj.means_of(case, eta), plain.mean(CASES[case], eta), rtol=2e-15)

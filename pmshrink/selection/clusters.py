@@ -8,6 +8,7 @@ from scipy.cluster.vq import vq
 
 from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.selection.draws import Draws
+from pmshrink.selection.solvers import means_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.selection.workers import Workers
 
@@ -78,7 +79,7 @@ def cluster_targets(
 
         def member_means() -> Iterator[tuple[Floats, Floats]]:
             for part in blocks(len(own), len(space)):
-                yield shares[:, part], family.mean(draws.eta(own[part], space.rows))
+                yield shares[:, part], means_of(space, draws, own[part])
 
         def spread() -> Floats:
             origin = means[0, cluster]  # near every search's mean, so that little cancels

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 
@@ -10,16 +11,16 @@ from pmshrink.design import Dataset
 from pmshrink.progress import Advance
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers import solver_for
+from pmshrink.selection.solvers import means_of, solver_for
 from pmshrink.selection.space import Basis, TermSpace
 from pmshrink.selection.workers import Workers
 
-# The last step, which is still taken, changes eta by under 1e-6 in root mean square.
-_TOLERANCE = 1e-12
+# In mean square. The last step is still taken, which leaves an error in eta under 1e-7.
+_TOLERANCE = 1e-11
 # Cells of targets at a time. Many paths share out their sets among the threads, and want few
 # blocks of draws; one path has only its draws to share out.
 _CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
-_FEWEST_DRAWS = 16  # each block rebuilds the bases
+_FEWEST_DRAWS = 16  # each block has its overheads
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,8 +66,11 @@ def project_prefixes[R](
     A path shorter than a size stays at its last set. `advance` is given 1 a path in all.
     """
 
+    # Every block of draws needs the same bases. Those of many paths are too many to keep.
+    extended = cache(space.extended) if len(paths) == 1 else space.extended
+
     def of_block(block: slice) -> list[R]:
-        mu = space.family.mean(draws.eta(which[block], space.rows))
+        mu = means_of(space, draws, which[block])
         dispersion = draws.dispersion_of(which[block])
         solver = solver_for(space, mu, dispersion, workers)
         project_dispersion = space.family.dispersion_projector(mu, dispersion, space.share)
@@ -77,7 +81,7 @@ def project_prefixes[R](
             step, members = task
             basis, start = states[members[0]]
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
-            basis = space.extended(basis, added)
+            basis = extended(basis, tuple(added))
             vectors = space.vectors(basis)
             fitted, kl = solver.fit(vectors, np.arange(len(mu)), start, _TOLERANCE)
             for member in members:

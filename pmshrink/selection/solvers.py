@@ -7,10 +7,12 @@ import numpy as np
 
 from pmshrink import _proj
 from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.selection.draws import Draws
 from pmshrink.selection.space import IN_SPAN, TermSpace
 from pmshrink.selection.workers import Workers
 
 _ROUNDING = 1e-14  # a KL below this is 0
+_COLD_RUN = 256
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
 
 
@@ -118,9 +120,11 @@ class Irls(Solver):
         space = self.space
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
-            level = np.clip((self.means @ space.share)[which], 1e-200, None)
+            level = np.clip((self.means[which[0]] @ space.share), 1e-200, None)
             with np.errstate(all="ignore"):
                 intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
+            # The other targets' fits are a better start than the intercept alone.
+            alike = min(len(which), _COLD_RUN)
             coefficients[:, 0] = intercept - space.share @ space.offset
         else:
             coefficients[:, : start.shape[1]] = start
@@ -138,7 +142,7 @@ class Irls(Solver):
             return loss
 
         work = len(space) * (len(vectors) + 20) ** 2
-        runs = blocks(len(which) // alike, work * alike, _WORK_PER_CALL)
+        runs = blocks(-(-len(which) // alike), work * alike, _WORK_PER_CALL)
         parts = [slice(part.start * alike, part.stop * alike) for part in runs]
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated[which]
         rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
@@ -162,6 +166,12 @@ class Irls(Solver):
 
         parts = list(blocks(len(which), columns.size * (len(vectors) + 2), _WORK_PER_CALL))
         return np.concatenate(self.workers.map(score, parts)) / 2
+
+
+def means_of(space: TermSpace, draws: Draws, which: Ints) -> Floats:
+    """These draws' means on the training rows."""
+    eta, case = draws.eta(which, space.rows), space.family.kernel_case
+    return eta if case is None else _proj.means_of(case, np.ascontiguousarray(eta))
 
 
 def solver_for(

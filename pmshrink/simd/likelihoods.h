@@ -1,6 +1,15 @@
 /* Each family's loss; see Likelihood in loops.h. */
 #include <math.h>
 
+static void inverse_log(ptrdiff_t n, double *eta) {
+    for (ptrdiff_t i = 0; i < n; i += LANES) AT(eta, i) = vec_exp(at_most(AT(eta, i), 700));
+}
+
+static void inverse_logit(ptrdiff_t n, double *eta) {
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        AT(eta, i) = 1 / (1 + vec_exp(at_most(-AT(eta, i), 500)));
+}
+
 /* The sum of log(1 + x) over the rows with a share, for x in [0, 1], as the log of a product. */
 INLINE double sum_of_log1p(ptrdiff_t n, const double *x, const double *shares) {
     enum { CHAINS = 4, FACTORS = 512 }; /* so few factors of at most 2 can't overflow */

@@ -25,6 +25,8 @@ typedef struct {
     double (*loss)(const Target *, const double *eta, int fisher, double *slope, double *curvature);
     /* The least value of `loss`; KL is the difference. */
     double (*saturated_loss)(const Target *);
+    /* The inverse link, in place. */
+    void (*mean)(ptrdiff_t n, double *eta);
 } Likelihood;
 
 typedef struct {
@@ -39,10 +41,12 @@ typedef struct {
     /* out[a] = vectors[a] . other */
     void (*dots)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
                  const double *other, double *out);
-    /* out[a * out_stride + b] = left[a] . right[b]; with `lower`, at least where b <= a */
+    /* out[a * right_count + b] = left[a] . right[b] */
     void (*cross)(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
-                  const double *right, ptrdiff_t right_count, int lower, double *out,
-                  ptrdiff_t out_stride);
+                  const double *right, ptrdiff_t right_count, double *out);
+    /* out[a * count + b] = (weights * vectors[a]) . vectors[b], at least where b <= a */
+    void (*gram)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                 const double *weights, double *out);
 } Loops;
 
 const Loops *baseline_loops(void);

@@ -23,18 +23,22 @@ static void weigh(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_
         }
 }
 
-/* A tile of dot products whose sums stay in registers. Its size is constant once inlined. */
+/* A tile of dot products whose sums stay in registers. Its constants are known once inlined. */
 INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int height,
-                 const double *right, const int width, double *out, ptrdiff_t out_stride) {
+                 const double *right, const int width, const int weighted, const double *weights,
+                 double *out, ptrdiff_t out_stride) {
     /* A thin tile has too few sums to hide the latency of an addition, so it keeps two sets. */
     const int sets = height * width <= 4 ? 2 : 1;
     vec sum[2][3][4] = {{{{0}}}};
-    for (ptrdiff_t i = 0; i < n; i += sets * LANES) {
+    for (ptrdiff_t first = 0; first < n; first += sets * LANES) {
         UNROLLED for (int s = 0; s < sets; s++) {
+            ptrdiff_t i = first + s * LANES;
             vec held[3];
-            UNROLLED for (int a = 0; a < height; a++) held[a] = AT(left, a * stride + i + s * LANES);
+            UNROLLED for (int a = 0; a < height; a++)
+                held[a] = weighted ? AT(left, a * stride + i) * AT(weights, i)
+                                   : AT(left, a * stride + i);
             UNROLLED for (int b = 0; b < width; b++) {
-                vec passing = AT(right, b * stride + i + s * LANES);
+                vec passing = AT(right, b * stride + i);
                 UNROLLED for (int a = 0; a < height; a++) sum[s][a][b] += held[a] * passing;
             }
         }
@@ -45,18 +49,19 @@ INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int he
     }
 }
 
-static void cross(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
-                  const double *right, ptrdiff_t right_count, int lower, double *out,
-                  ptrdiff_t out_stride) {
+/* With `is_gram` the products are weighted, and tiles above the diagonal are skipped. */
+INLINE void tiles(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                  const double *right, ptrdiff_t right_count, const int is_gram,
+                  const double *weights, double *out) {
     for (ptrdiff_t b = 0; b < right_count; b += 4)
-        for (ptrdiff_t a = lower ? b : 0; a < left_count; a += 3) {
+        for (ptrdiff_t a = is_gram ? b : 0; a < left_count; a += 3) {
             int height = left_count - a < 3 ? left_count - a : 3;
             int width = right_count - b < 4 ? right_count - b : 4;
-            if (lower && a + height - b < width) width = a + height - b;
-#define TILE(h, w)                                                                           \
-    case 4 * h + w:                                                                          \
-        tile(n, stride, left + a * stride, h, right + b * stride, w, out + a * out_stride + b, \
-             out_stride);                                                                    \
+            if (is_gram && a + height - b < width) width = a + height - b;
+#define TILE(h, w)                                                                     \
+    case 4 * h + w:                                                                    \
+        tile(n, stride, left + a * stride, h, right + b * stride, w, is_gram, weights, \
+             out + a * right_count + b, right_count);                                  \
         break;
             switch (4 * height + width) {
                 TILE(1, 1) TILE(1, 2) TILE(1, 3) TILE(1, 4)
@@ -66,7 +71,17 @@ static void cross(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t l
         }
 }
 
+static void cross(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                  const double *right, ptrdiff_t right_count, double *out) {
+    tiles(n, stride, left, left_count, right, right_count, 0, NULL, out);
+}
+
+static void gram(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                 const double *weights, double *out) {
+    tiles(n, stride, vectors, count, vectors, count, 1, weights, out);
+}
+
 static void dots(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
                  const double *other, double *out) {
-    cross(n, stride, other, 1, vectors, count, 0, out, count);
+    tiles(n, stride, other, 1, vectors, count, 0, NULL, out);
 }

@@ -6,11 +6,12 @@
 
 static const Loops table = {
     .name = NAME,
-    .logistic = {logistic_loss, logistic_saturated_loss},
-    .poisson = {poisson_loss, poisson_saturated_loss},
-    .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss},
+    .logistic = {logistic_loss, logistic_saturated_loss, inverse_logit},
+    .poisson = {poisson_loss, poisson_saturated_loss, inverse_log},
+    .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log},
     .combine = combine,
     .weigh = weigh,
     .dots = dots,
     .cross = cross,
+    .gram = gram,
 };

@@ -157,7 +157,7 @@ def test_blocks_and_threads_change_nothing(family, monkeypatch):
     whole = select(reference, validate=None).submodel(3)
     monkeypatch.setattr(projection, "_CELLS_FOR_ONE", 1)
     parts = select(reference, validate=None, n_jobs=3).submodel(3)
-    assert_allclose(parts.draws, whole.draws, atol=1e-12)
+    assert_allclose(parts.draws, whole.draws, atol=1e-7)
     assert_allclose(parts.kl, whole.kl)
 
 

@@ -10,6 +10,7 @@ from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.families import Observations
 
 _TIE = 1e-12  # equal predictions can differ by rounding
+_PAIR_TIE = 1e-6  # and, where a draw was projected twice, by the projection's tolerance
 
 
 def auc_within_folds(obs: Observations, mean: Floats, folds: Ints) -> Floats:
@@ -49,6 +50,6 @@ def auc_leaving_out_pairs(obs: Observations, mu: Floats, weights: Floats) -> flo
     for part in blocks(len(ones), len(zeros)):
         case = weighted[ones[part]] @ weights[zeros].T
         control = weights[ones[part]] @ weighted[zeros].T
-        ahead = np.sign(case - control) * (np.abs(case - control) > _TIE * (case + control))
+        ahead = np.sign(case - control) * (np.abs(case - control) > _PAIR_TIE * (case + control))
         net += cases[ones[part]] @ ahead @ controls[zeros]
     return float(0.5 + net / (2 * cases.sum() * controls.sum()))

@@ -149,6 +149,8 @@ def test_threads_batches_and_blocks_change_nothing(family, monkeypatch):
     one, three = (select(reference, validate="loo", max_draws=120, n_jobs=n).table for n in (1, 3))
     pd.testing.assert_frame_equal(one, three, check_exact=True)
     pd.testing.assert_frame_equal(one, whole, atol=1e-6)
+    # Some rows are scored on all draws and some on thinned ones, and must still tie at size 0.
+    assert family == "gaussian" or whole["auc"][0] == 0.5
 
 
 def test_a_subsample_estimates_the_full_loo(monkeypatch):
