@@ -1,12 +1,16 @@
-"""Time and peak memory of a LOO selection as the rows and the columns grow.
+"""Time and peak memory as the rows and the columns grow.
 
-Each size runs in a process of its own, on every core. Memory is the peak resident size beyond
-what the process held once the reference was made (Linux only).
+    python -m benchmarks.scale [gaussian] [binomial] [tall]
+
+The first two run LOO selections; `tall` runs `loo()` and predictions on 200,000 rows. Each size has
+a process of its own, and every core. Memory is the peak resident size beyond what the process held
+before the call (Linux only).
 """
 
 import multiprocessing
 import sys
 import warnings
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -37,22 +41,35 @@ def make_reference(family: str, rows: int, columns: int) -> pms.Reference:
     return pms.Reference(X, y, eta, family=family, dispersion=sigma)
 
 
-def measure(family: str, rows: int, columns: int) -> None:
-    reference = make_reference(family, rows, columns)
-    warnings.simplefilter("ignore")
+def measure(label: str, rows: int, columns: int, job: Callable[[], object]) -> None:
     before = resident("VmRSS")
     Path("/proc/self/clear_refs").write_text("5")  # resets the peak
-    seconds, _ = timed(lambda: pms.select(reference, validate="loo", seed=1, progress=False))
+    with warnings.catch_warnings(action="ignore"):
+        seconds, _ = timed(job)
     peak = resident("VmHWM") - before
-    print(f"{family:10}{rows:7,}{columns:9,}{seconds:9.1f} s{peak:8.0f} MB", flush=True)
+    print(f"{label:17}{rows:8,}{columns:9,}{seconds:9.1f} s{peak:8.0f} MB", flush=True)
+
+
+def selection(family: str, rows: int, columns: int) -> None:
+    reference = make_reference(family, rows, columns)
+    options = {"validate": "loo", "seed": 1, "progress": False}
+    measure(family, rows, columns, lambda: pms.select(reference, **options))
+
+
+def tall(rows: int = 200_000, columns: int = 300) -> None:
+    X, y = simulate("gaussian", rows, columns, np.random.default_rng(1))
+    fit = pms.Model(X, y).fit("gibbs", seed=1, progress=False)
+    measure("loo", rows, columns, fit.loo)
+    measure("predict", rows, columns, lambda: fit.predict(X))
+    measure("predict_interval", rows, columns, lambda: fit.predict_interval(X, seed=1))
 
 
 if __name__ == "__main__":
-    print(f"{'family':10}{'rows':>7}{'columns':>9}{'time':>11}{'peak':>11}", flush=True)
-    for family in sys.argv[1:] or ["gaussian", "binomial"]:
-        for size in SIZES:
-            process = multiprocessing.get_context("spawn").Process(
-                target=measure, args=(family, *size)
-            )
+    print(f"{'':17}{'rows':>8}{'columns':>9}{'time':>11}{'peak':>11}", flush=True)
+    for name in sys.argv[1:] or ["gaussian", "binomial", "tall"]:
+        for job, given in (
+            [(tall, ())] if name == "tall" else [(selection, (name, *s)) for s in SIZES]
+        ):
+            process = multiprocessing.get_context("spawn").Process(target=job, args=given)
             process.start()
             process.join()
