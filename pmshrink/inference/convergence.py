@@ -40,11 +40,15 @@ def ess_and_rhat(draws: Floats) -> tuple[Floats, Floats, Floats]:
     bulk, tail, rhat = np.full((3, count), np.nan)
     if length < _FEWEST_DRAWS:
         return bulk, tail, rhat
-    for block in blocks(count, chains * length, BLOCK_CELLS // 8):
-        whole = np.moveaxis(draws[:, :, block], 2, 0)
+    for block in blocks(count, chains * length, BLOCK_CELLS // 32):
+        whole = np.ascontiguousarray(np.moveaxis(draws[:, :, block], 2, 0))
         halves = np.concatenate([whole[..., : length // 2], whole[..., -(length // 2) :]], axis=1)
-        low, high = np.quantile(whole, [0.05, 0.95], axis=(1, 2), keepdims=True)
-        folded = np.abs(halves - np.median(halves, axis=(1, 2), keepdims=True))
+        # Sorting is vectorized, and makes the quantiles all but free.
+        ordered = np.sort(whole.reshape(len(whole), -1))
+        low, high = np.quantile(ordered, [0.05, 0.95], axis=1)[..., None, None]
+        ordered = ordered if length % 2 == 0 else np.sort(halves.reshape(len(whole), -1))
+        middle = ordered.shape[1] // 2
+        folded = np.abs(halves - ordered[:, middle - 1 : middle + 1].mean(axis=1)[:, None, None])
         scores = _normal_scores(halves)
         with np.errstate(divide="ignore", invalid="ignore"):
             bulk[block] = _ess(scores)
@@ -97,16 +101,17 @@ def sampling_trouble(posterior: Posterior, *, refit: bool = False) -> tuple[str,
 
 
 def _normal_scores(chains: Floats) -> Floats:
-    """Ties share their mean rank. A table of the few possible scores saves most of the time."""
+    """Ties share their mean rank. Ranks are whole or half, so their scores come from a table."""
     values = chains.reshape(len(chains), -1)
-    count, order = values.shape[1], np.argsort(values, axis=1)
-    steps = np.diff(np.take_along_axis(values, order, axis=1), axis=1) != 0
-    places = np.arange(count)
-    first = np.maximum.accumulate(places * np.pad(steps, ((0, 0), (1, 0))), axis=1)
-    from_end = np.maximum.accumulate(places * np.pad(steps[:, ::-1], ((0, 0), (1, 0))), axis=1)
-    table = ndtri((1 + np.arange(2 * count - 1) / 2 - 3 / 8) / (count + 1 / 4))
+    size = values.shape[1]
+    table = ndtri((np.arange(2 * size - 1) / 2 + 5 / 8) / (size + 1 / 4))
     scores = np.empty(values.shape)
-    np.put_along_axis(scores, order, table[first + count - 1 - from_end[:, ::-1]], axis=1)
+    for row, out in zip(values, scores, strict=True):
+        order = row.argsort()
+        ordered = row[order]
+        edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+        out[order] = table[edges[:-1] + edges[1:] - 1].repeat(edges[1:] - edges[:-1])
+    scores[np.isnan(values).any(axis=1)] = np.nan
     return scores.reshape(chains.shape)
 
 
