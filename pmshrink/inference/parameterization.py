@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from pmshrink.priors.base import BLENDED
+
 
 @dataclass(frozen=True)
 class Parameterization:
@@ -15,7 +17,7 @@ PARAMETERIZATIONS = {
     "non_centred": Parameterization(0.0),
     # Non-centred until a prior scale passes about three standard errors. For NUTS, less centring
     # diverges on strong effects and more slows tau; benchmarks/sampling.py compares them.
-    "blended": Parameterization(0.1),
+    "blended": Parameterization(BLENDED),
     "adaptive": Parameterization(1.0),
     "non_centred_split": Parameterization(0.0, split_tails=True),
     "adaptive_split": Parameterization(1.0, split_tails=True),

@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     from pmshrink.inference.problem import Problem
     from pmshrink.priors.site import Site
 
+#: The default share of the data's information that `Site.scaled` is told of.
+BLENDED = 0.1
+
 
 @dataclass(frozen=True)
 class Prior(ABC):
@@ -63,7 +66,8 @@ class Prior(ABC):
         constants = {
             key: np.float64(value) for key, value in self.constants(p, positive("n", n)).items()
         }
-        return self.add_to(Site(name, dims, constants, noise_scale))[0]
+        information = BLENDED * n / noise_scale**2
+        return self.add_to(Site(name, dims, constants, noise_scale, information))[0]
 
     @abstractmethod
     def add_to(self, site: "Site") -> tuple[Any, Any]:
@@ -89,6 +93,22 @@ class Prior(ABC):
     def variances(self, scale: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
         """Draws of `v_j`, from draws of what `add_to` returned."""
         return scale**2
+
+    @property
+    def has_local_scales(self) -> bool:
+        """Whether one coefficient's scale can grow far beyond the others'."""
+        return False
+
+    def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
+        """Roughly, in nats, how unlikely scales are that admit the last axis of `effects`.
+
+        It is 0 for a prior without scales that could grow.
+        """
+        return np.zeros(effects.shape[:-1])
+
+    def noise_power(self, count: int) -> float:
+        """`k`, where the density of `count` given coefficients falls as `s^k` with the noise."""
+        return 0.0
 
     def check_count(self, p: int) -> None:  # noqa: B027
         """Refuse a number of coefficients that the prior's settings rule out."""

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.special import stdtr
 
 from pmshrink.arrays import Floats
 from pmshrink.options import positive
@@ -14,6 +15,11 @@ from pmshrink.priors.mixture import ScaleMixture
 
 if TYPE_CHECKING:
     from pmshrink.priors.site import Site
+
+
+def half_t_cost(size: Floats, df: float) -> Floats:
+    """Minus the log of the chance that a half-t of scale 1 exceeds `size`."""
+    return -np.log(np.maximum(2 * stdtr(df, -size), np.finfo(float).tiny))
 
 
 @dataclass(frozen=True)
@@ -39,6 +45,12 @@ class GlobalScalePrior(Prior):
         if mixture.tau is not None:
             return {"tau": mixture.tau}
         return {"global_scale": mixture.global_scale, "global_df": mixture.global_df}
+
+    def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
+        mixture = self.scale_mixture(p, n)
+        if mixture.tau is not None:
+            return super().widening_cost(effects, p, n, noise_scale)
+        return half_t_cost(effects.max(axis=-1) / mixture.global_scale, mixture.global_df)
 
     def _add_tau(self, site: "Site") -> Any:
         if self.tau is not None:

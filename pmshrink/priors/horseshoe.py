@@ -4,8 +4,12 @@ import math
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from scipy.special import gammainc
+
+from pmshrink.arrays import Floats
 from pmshrink.options import positive
-from pmshrink.priors.global_scale import GlobalScalePrior
+from pmshrink.priors.global_scale import GlobalScalePrior, half_t_cost
 from pmshrink.priors.mixture import ScaleMixture
 
 if TYPE_CHECKING:
@@ -72,6 +76,23 @@ class Horseshoe(GlobalScalePrior):
     def constants(self, p: int, n: float) -> dict[str, float]:
         return super().constants(p, n) | {"local_df": self.local_df}
 
+    @property
+    def has_local_scales(self) -> bool:
+        return True
+
+    def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
+        tau = self.tau or self.scale_mixture(p, n).global_scale
+        if self.follows_noise:
+            # Below a standard error, tau0 says how few the effects are, and not how small.
+            tau = noise_scale * max(tau, 1 / math.sqrt(n))
+        each = np.maximum(half_t_cost(effects / tau, self.local_df) - math.log(p), 0).sum(axis=-1)
+        if self.tau is not None:
+            return each
+        return np.minimum(each, half_t_cost(effects.max(axis=-1) / tau, self.global_df))
+
+    def noise_power(self, count: int) -> float:
+        return min(self.global_df, count * self.local_df) if self.follows_noise else 0.0
+
     def add_to(self, site: "Site") -> tuple[Any, Any]:
         scale = self._add_scale(site)
         return site.scaled(scale), scale
@@ -112,6 +133,12 @@ class RegularizedHorseshoe(Horseshoe):
 
     def constants(self, p: int, n: float) -> dict[str, float]:
         return super().constants(p, n) | {"slab_scale": self.slab_scale, "slab_df": self.slab_df}
+
+    def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
+        shape = self.slab_df / 2
+        chance = gammainc(shape, shape * (self.slab_scale / effects.max(axis=-1)) ** 2)
+        slab = -np.log(np.maximum(chance, np.finfo(float).tiny))
+        return super().widening_cost(effects, p, n, noise_scale) + slab
 
     def _add_scale(self, site: "Site") -> Any:
         import pymc as pm

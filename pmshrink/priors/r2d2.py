@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+from scipy.special import betainc
+
+from pmshrink.arrays import Floats
 from pmshrink.options import fraction, positive
 from pmshrink.priors.base import Prior
 
@@ -41,6 +45,15 @@ class R2D2(Prior):
             "unexplained": (1 - self.mean_r2) * self.precision,
             "concentration": self.concentration,
         }
+
+    def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
+        odds = np.sum((effects / noise_scale) ** 2, axis=-1)
+        explained = self.mean_r2 * self.precision
+        chance = betainc(self.precision - explained, explained, 1 / (1 + odds))
+        return -np.log(np.maximum(chance, np.finfo(float).tiny))
+
+    def noise_power(self, count: int) -> float:
+        return 2 * (1 - self.mean_r2) * self.precision
 
     def add_to(self, site: "Site") -> tuple[Any, Any]:
         import pymc as pm

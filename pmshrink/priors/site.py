@@ -29,7 +29,8 @@ class Site:
 
     def report(self, part: str, value: Any) -> Any:
         label = self.label(part)
-        self.reported[part] = value if value.name == label else pm.Deterministic(label, value)
+        named = value.name == pm.modelcontext(None).name_for(label)
+        self.reported[part] = value if named else pm.Deterministic(label, value)
         return self.reported[part]
 
     def half_t(self, part: str, df: Any, dims: tuple[str, ...] | None = None) -> Any:

@@ -116,9 +116,10 @@ class TestBuild:
 
     def check(self, prior, point, scale, hyperprior, shape=stats.norm):
         logp, beta = evaluated(built(prior), {"b_z": self.z} | point)
-        np.testing.assert_allclose(beta, self.z * scale)
+        unit = (scale**-2.0 + 0.1 * 50 / 2**2) ** -0.5
+        np.testing.assert_allclose(beta, self.z * unit)
         # From the density of z to that of beta.
-        jacobian = np.log(np.broadcast_to(scale, 3)).sum()
+        jacobian = np.log(np.broadcast_to(unit, 3)).sum()
         assert logp - jacobian == pytest.approx(shape.logpdf(beta, scale=scale).sum() + hyperprior)
 
     @pytest.mark.parametrize(("kind", "shape"), [(Ridge, stats.norm), (Lasso, stats.laplace)])
@@ -151,6 +152,14 @@ class TestBuild:
             stats.beta.logpdf(0.6, 2, 6) + stats.gamma.logpdf(self.local, 0.3).sum(),
         )
 
+    @pytest.mark.parametrize("kind", [R2D2, RegularizedHorseshoe])
+    def test_a_named_model_only_prefixes_the_names(self, kind):
+        import pymc as pm
+
+        with pm.Model(name="part", coords={"gene": range(3)}) as model:
+            kind().build("b", dims="gene", n=50)
+        assert set(model.named_vars) == {f"part::{name}" for name in built(kind()).named_vars}
+
     def test_flat(self):
         assert evaluated(built(Flat()), {"b": self.z})[0] == 0
 
@@ -159,7 +168,7 @@ class TestBuild:
 
         model = built(R2D2(0.3, 5, 0.5), p=4)
         beta, z = pm.draw([model["b"], model["b_z"]], 2000, random_seed=0, mode="FAST_COMPILE")
-        variances = (beta / z) ** 2
+        variances = 1 / ((z / beta) ** 2 - 0.1 * 50 / 2**2)
         total = variances.sum(axis=1)
         assert stats.kstest(total / (total + 4), stats.beta(1.5, 3.5).cdf).pvalue > 0.01
         assert stats.kstest(variances[:, 0] / total, stats.beta(0.5, 1.5).cdf).pvalue > 0.01
