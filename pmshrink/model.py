@@ -14,6 +14,7 @@ from pmshrink.arrays import Bools, Floats
 from pmshrink.design import Dataset, Scaling
 from pmshrink.families import Family
 from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
+from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import resolve, sampler
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
@@ -350,7 +351,8 @@ class Model:
             f"A model of {rows:,} rows and {columns:,} columns",
             "Use fewer rows or columns.",
         )
-        self.problem  # noqa: B018 (refuses an improper posterior now)
+        # Not for folds: by chance, their share of uneven weights can exceed their share of rows.
+        refuse_interpolation(self.problem)
 
     def _names(self, columns: Bools) -> list[str]:
         return [self.dataset.design.column_names[j] for j in np.flatnonzero(columns)]

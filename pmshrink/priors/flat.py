@@ -41,6 +41,14 @@ class Flat(Prior):
         rows, count = X.shape
         if count >= rows:
             _refuse(f"{count} columns and an intercept are too many for {rows} rows")
+        exact = problem.family.exact_predictor(obs)
+        # With its half-t(3) prior, sigma's density then falls as sigma^(count - weights - 4).
+        if exact is not None and obs.weights.sum() <= count - 1:
+            raise ValueError(
+                f"With Flat() the posterior is improper or has no finite variance, because the "
+                f"weights add up to {obs.weights.sum():.6g} observations, too few for {count} "
+                "columns. Rescale the weights to average 1."
+            )
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):
             _refuse(f"these columns are collinear: {_listed([columns[j] for j in found])}")
@@ -49,7 +57,6 @@ class Flat(Prior):
                 "these columns separate the outcome, predicting some rows perfectly as their "
                 f"coefficients grow without limit: {_listed([columns[j] for j in found])}"
             )
-        exact = problem.family.exact_predictor(obs)
         if exact is not None and dependent_columns(np.column_stack([X, exact / exact.std()])):
             _refuse(f"the {count} columns fit the outcome exactly, leaving no noise to estimate")
 

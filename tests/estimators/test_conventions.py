@@ -20,6 +20,8 @@ def expected_failures(estimator):
         "Weights and repeated rows give the same posterior, but different draws from it: the "
         "results agree to Monte Carlo error, and the check asks for 1e-7."
     )
+    if isinstance(estimator, pms.ShrinkageRegressor):
+        reason = "The check repeats rows of wide data, which makes a Gaussian posterior improper."
     kinds = ("dense", "sparse") if hasattr(estimator, "predict") else ()
     return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
 

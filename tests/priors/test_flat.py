@@ -44,6 +44,12 @@ def test_too_many_columns(table):
     assert Model(table[:6], noise(6), prior=Flat()).problem.X.shape == (6, 4)
 
 
+def test_weights_that_add_up_to_too_few_observations(table):
+    with pytest.raises(ValueError, match=r"add up to 1 .* Rescale the weights"):
+        Model(table, noise(), prior=Flat(), weights=np.full(400, 1 / 400))
+    assert Model(table, noise(), prior=Flat(), weights=np.full(400, 0.01)).problem.X.shape[1] == 4
+
+
 def test_an_exact_fit(table):
     assert "exactly" in refusal(table, 3 + table.a - table.b)
 

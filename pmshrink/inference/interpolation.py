@@ -1,0 +1,38 @@
+"""Wide Gaussian data whose weights count as proof that there is no noise."""
+
+import numpy as np
+
+from pmshrink.inference.problem import Problem
+
+_EXACT = 1e-9  # of the outcome's size
+
+
+def refuse_interpolation(problem: Problem) -> None:
+    """Refuse an improper posterior where there are enough columns to fit any outcome.
+
+    With weights that add up to `n`, and `r` independent rows that are fitted exactly, the evidence
+    grows as `sigma^(r - n)` towards 0. A prior that follows `sigma` takes `sigma^k` off that, so
+    the integral diverges when `n - r - k >= 1`.
+    """
+    X, n = problem.X, float(problem.obs.mass.sum())
+    outcome = problem.family.exact_predictor(problem.obs)
+    most = X.shape[1] + 1
+    if outcome is None or len(np.unique(outcome)) > most:
+        return
+    sizes = np.sqrt(np.einsum("ij,ij->j", X, X))
+    # Equal rows have equal projections, and others all but never do.
+    projection = np.einsum("ij,j->i", X, np.random.default_rng(0).normal(size=len(sizes)) / sizes)
+    _, first, copy_of = np.unique(projection, return_index=True, return_inverse=True)
+    p = int(problem.penalized.sum())
+    slack = problem.prior.noise_power(min(p, len(first) - 1)) if p else 0
+    if len(first) > most or n - len(first) - slack < 1 - _EXACT:
+        return
+    rows = np.column_stack([np.ones(len(first)), X[first] / sizes])
+    fitted = rows @ np.linalg.lstsq(rows, outcome[first])[0]
+    if np.abs(fitted[copy_of] - outcome).max() <= _EXACT * np.abs(outcome).max():
+        raise ValueError(
+            f"The posterior is improper: the {X.shape[1]:,} columns can fit the {len(first):,} "
+            f"distinct rows exactly, and counting them as {n:,.6g} observations, through weights "
+            "or repeated rows, is then proof that sigma is 0. Keep one copy of each row, and "
+            "rescale the weights to average 1."
+        )
