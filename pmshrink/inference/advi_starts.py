@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pmshrink.inference.density import Density
 
 _START_SD = 0.3  # of the guessed posterior SD: a narrow start can't overflow
-_LOG_WIDENINGS = np.arange(31.0)
+_LOG_WIDENINGS = np.arange(100.0)
 
 
 def starts(density: "Density", count: int, rng: np.random.Generator) -> list[Normal]:

@@ -19,10 +19,12 @@ from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_gr
 
 from pmshrink.arrays import Floats, blocks
 from pmshrink.inference.graph import Inputs, build_graph, graph_inputs, structure
+from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
 
 _ABSURD = 1e3  # nats
+_LOG_WIDENINGS = np.arange(100.0)
 _MAX_PROGRAMS = 32
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 # Held while building: PyTensor's configuration is global, and a second thread should wait for the
@@ -103,9 +105,30 @@ class Density:
         value, gradient = self.program.function(point, self.buffer, self.layout)
         return float(value), gradient
 
-    def start(self, rng: np.random.Generator) -> Floats:
-        """A dispersed starting point."""
-        return self.guess + self.spread * rng.uniform(-2, 2, self.size)
+    def start(self, rng: np.random.Generator, centre: Floats | None = None) -> Floats:
+        """A dispersed starting point, by default around the guess."""
+        centre = self.guess if centre is None else centre
+        return centre + self.spread * rng.uniform(-2, 2, self.size)
+
+    def centre_of(self, mode: Mode) -> Floats:
+        """The guess, moved to the mode's effects and to prior scales that admit them."""
+        effects = self.places["beta_z"]
+        scales = [
+            at for name, at in self.places.items() if name.startswith("beta_") and at != effects
+        ]
+        point = self.guess.copy()
+        point[effects] = 1  # the coefficients are proportional to these
+        # Raise all the scales together, and then lower each as far as the others allow.
+        for moved in [scales, *([place] for place in reversed(scales))]:
+            points = np.tile(point, (len(_LOG_WIDENINGS), 1))
+            for place in moved:
+                points[:, place] = _LOG_WIDENINGS[:, None]
+            with np.errstate(all="ignore"):
+                found = self.posterior(points[None], np.random.default_rng(0), stats={})
+            least = np.argmax(np.median(found.variances[0], axis=1) >= mode.scale**2)
+            point, units = points[least], found.coefficients[0, least, self.problem.penalized]
+        point[effects] = mode.effects / units if mode.scale else 0
+        return point
 
     def posterior(self, points: Floats, rng: np.random.Generator, **fields: Any) -> Posterior:
         """From chains x draws x size points. `fields` are `stats` and what follows it."""

@@ -7,6 +7,7 @@ import numpy as np
 from pmshrink.inference import gibbs_stopping
 from pmshrink.inference.gibbs_chains import INTERCEPT, LOG_DENSITY, SIGMA, SLAB, TAU, Chains
 from pmshrink.inference.gibbs_regression import LIKELIHOODS, Regression, regression_of
+from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import whole_number
@@ -77,7 +78,8 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     with one_blas_thread():
         regression = regression_of(problem)
         prior = prior_of(problem, regression)
-        chains = Chains(regression, prior, settings)
+        modes = starting_modes(problem, settings.chains)
+        chains = Chains(regression, prior, settings, modes)
         try:
             chains.sample(
                 tune,
@@ -95,7 +97,7 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
                 "these data. Use RegularizedHorseshoe with its default scales, and "
                 "standardize=True."
             ) from None
-    return posterior
+    return checked(posterior, problem, modes)
 
 
 def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:

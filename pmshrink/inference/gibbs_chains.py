@@ -1,8 +1,9 @@
 """Gibbs chains on a pool of threads, and the draws that they fill in."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import numpy as np
 from pmshrink._gibbs import Chain
 from pmshrink.inference.gibbs_plan import Survey, first_plan, revised, windows
 from pmshrink.inference.gibbs_regression import Regression
+from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.progress import progress_bar
@@ -27,13 +29,21 @@ class Chains:
     So the draws don't depend on the number of threads.
     """
 
-    def __init__(self, regression: Regression, prior: ScaleMixture, settings: Settings) -> None:
+    def __init__(
+        self,
+        regression: Regression,
+        prior: ScaleMixture,
+        settings: Settings,
+        modes: Sequence[Mode] = (),
+    ) -> None:
         self._regression, self._prior, self._settings = regression, prior, settings
         self.plan = first_plan(regression, prior, _starting_tau(regression, prior))
         self.chains = [
             _started(regression, prior, rng)
             for rng in np.random.default_rng(settings.seed).spawn(settings.chains)
         ]
+        for chain, mode in zip(self.chains, cycle(modes)):
+            _move_to(chain, mode, regression, prior)
         for chain in self.chains:
             chain.follow(self.plan)
         shape = settings.chains, settings.draws
@@ -51,13 +61,17 @@ class Chains:
             run_all(lambda chain: self._record(chain, 0))
 
     def double(self) -> None:
-        """Run as long again, and keep every second draw of the whole."""
+        """Drop the first quarter of the draws and every second of the rest, and run on.
+
+        Warm-up so grows with the run. Thinning alone would dilute an unfinished one until the
+        diagnostics missed it.
+        """
         draws = self._settings.draws
-        kept = draws // 2
+        kept = 3 * draws // 8
         for chain in range(len(self.chains)):
             for array in self.coefficients, self.variances, self.scalars:
                 # Counted from the last, so that the spacing stays even across the join.
-                array[chain, :kept] = array[chain, draws % 2 + 1 :: 2]
+                array[chain, :kept] = array[chain, draws - 2 * kept + 1 :: 2]
         self.thin *= 2
         label = f"Gibbs, {self.thin} sweeps a draw"
         with self._stage(label, self.thin * (draws - kept)) as run_all:
@@ -132,3 +146,20 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
         sigma=regression.noise_sd * sigma_factor if regression.has_sigma else 1.0,
     )
     return chain
+
+
+def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixture) -> None:
+    """Widen the chain's scales to admit the mode's effects."""
+    if not mode.scale:
+        return
+    beta, local, tau, slab, sigma = chain.point()
+    beta[regression.free :] = mode.effects
+    if prior.local == "half_t":
+        if prior.tau is None:
+            tau = max(
+                tau, regression.noise_sd / np.sqrt(regression.mass * regression.column_size.sum())
+            )
+        local = np.maximum(local, np.abs(mode.effects) / tau)
+    else:
+        tau = max(tau, mode.scale)
+    chain.place(beta, local, tau, max(slab, mode.scale), sigma)

@@ -14,6 +14,7 @@ import numpy as np
 from numba import types
 from nutpie.compile_pymc import CompiledPyMCModel
 
+from pmshrink.arrays import Floats
 from pmshrink.inference.density import Density, Program
 
 #: The one variable in the trace.
@@ -25,7 +26,7 @@ _callbacks: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
-def nutpie_model(density: Density) -> CompiledPyMCModel:
+def nutpie_model(density: Density, centre: Floats) -> CompiledPyMCModel:
     with _lock:
         if density.program not in _callbacks:
             _callbacks[density.program] = _density_callback(density.program.function)
@@ -36,7 +37,7 @@ def nutpie_model(density: Density) -> CompiledPyMCModel:
     return CompiledPyMCModel(
         compiled_logp_func=callback,
         compiled_expand_func=copy,
-        initial_point_func=lambda seed: density.start(np.random.default_rng(seed)),
+        initial_point_func=lambda seed: density.start(np.random.default_rng(seed), centre),
         user_data=user_data,
         _n_dim=density.size,
         n_expanded=density.size,

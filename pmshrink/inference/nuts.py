@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
@@ -61,8 +62,24 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     rng = np.random.default_rng(settings.seed)
     total = settings.chains * (options.tune + settings.draws)
     with progress_bar("NUTS", total, settings.progress) as advance, one_blas_thread():
+        modes = starting_modes(problem, settings.chains)
         density = Density(problem, parameterization)
-        points, stats = _run(density, settings, options, draw_seed(rng), advance)
+        centres = [density.centre_of(mode) for mode in modes] or [density.guess]
+        # nutpie doesn't say which chain a start is for, so each centre gets a run of its own.
+        shares = np.array_split(np.arange(settings.chains), len(centres))
+        runs = [
+            _run(
+                density,
+                centre,
+                replace(settings, chains=len(share)),
+                options,
+                draw_seed(rng),
+                advance,
+            )
+            for centre, share in zip(centres, shares, strict=True)
+        ]
+    points = runs[0][0] if len(runs) == 1 else np.concatenate([run[0] for run in runs])
+    stats = {name: np.concatenate([run[1][name] for run in runs]) for name in _STATS}
     posterior = density.posterior(
         points,
         rng,
@@ -74,11 +91,16 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     )
     if _fits_exactly(problem, posterior):
         return replace(posterior, trouble=(_EXACT_FIT,), mixing_advice="")
-    return posterior
+    return checked(posterior, problem, modes)
 
 
 def _run(
-    density: "Density", settings: Settings, options: Options, seed: int, advance: Advance
+    density: "Density",
+    centre: np.ndarray,
+    settings: Settings,
+    options: Options,
+    seed: int,
+    advance: Advance,
 ) -> tuple[np.ndarray, dict[str, np.ndarray]]:
     import nutpie
 
@@ -94,7 +116,7 @@ def _run(
 
     # A blocking call would swallow Ctrl-C and return the draws so far.
     sampler = nutpie.sample(
-        nutpie_model(density),
+        nutpie_model(density, centre),
         blocking=False,
         draws=int(settings.draws),
         tune=int(options.tune),

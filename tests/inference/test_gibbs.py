@@ -101,7 +101,7 @@ def test_the_seed_alone_fixes_the_draws():
 
 
 @pytest.mark.parametrize("draws", [20, 21])
-def test_doubling_wastes_no_sweeps(draws):
+def test_doubling_extends_warm_up_and_keeps_even_spacing(draws):
     problem = simulated(15, 60)
     regression = gibbs_regression.regression_of(problem)
     settings = Settings(draws, chains=2, seed=1, progress=False, n_jobs=1)
@@ -109,7 +109,7 @@ def test_doubling_wastes_no_sweeps(draws):
     chains.sample(tune=30, thin=1)
     chains.double()
     sweeps = chains.chains[0].sweeps - 30
-    assert sweeps <= 2 * draws + 1
+    assert draws / 4 <= sweeps - 2 * draws <= draws / 4 + 2
     unthinned = sample(problem, draws=sweeps, chains=2, tune=30, thin=1)
     np.testing.assert_array_equal(
         chains.coefficients, unthinned.coefficients[:, ::-2][:, :draws][:, ::-1]

@@ -1,0 +1,153 @@
+"""Where exact samplers start when the prior is far tighter than the data can resolve.
+
+The posterior can then have a mode with the effects at 0, and one in which the prior's scales have
+grown to admit them. No chain crosses between the two, so the start decides the answer.
+"""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink.arrays import Bools, Floats
+from pmshrink.inference.pilot import pilot_fit
+from pmshrink.inference.problem import Posterior, Problem
+
+_ADVICE = (
+    "The prior's scales are far smaller than these data can resolve, so the posterior may have "
+    "one mode with the effects and one without. Use standardize=True with the default scales, or "
+    "give the prior scales of the size of the effects."
+)
+# In nats: chains climb a lower barrier by themselves, and the evidence is no more exact than this.
+_BARRIER, _MARGIN = 4.0, 10.0
+_MOST_CHOSEN, _MOST_FITTED = 30, 500
+
+
+@dataclass(frozen=True, eq=False)
+class Mode:
+    """A start, by its penalized coefficients."""
+
+    effects: Floats
+    #: A prior scale that admits them. 0 leaves the prior's scales at their typical values.
+    scale: float
+
+
+class _Rival(NamedTuple):
+    mode: Mode
+    #: Rough bounds on its log evidence.
+    least: float
+    most: float
+
+
+def starting_modes(problem: Problem, chains: int) -> list[Mode]:
+    """The modes that may hold the posterior's mass, for chains to share; none if any start does."""
+    if not problem.penalized.any():
+        return []
+    obs, family = problem.obs, problem.family
+    noise = float(np.sqrt(family.noise_variance(obs.mean, family.outcome_unit(obs))))
+    errors = noise / np.sqrt(np.einsum("i,ij,ij->j", obs.mass, problem.X, problem.X))
+    barriers = _cost(problem, errors[:, None], noise)
+    hidden = problem.penalized & (barriers > _BARRIER)
+    if not hidden.any():
+        return []
+    # Columns in different units come within the prior's reach at different scales.
+    decades = np.floor(np.log10(errors / errors[hidden].min()))
+    rivals = [_rival(problem, ~hidden, np.zeros_like(hidden), errors, noise)]
+    for decade in np.unique(decades[hidden]):
+        reached = hidden & (decades <= decade)
+        rivals.append(_rival(problem, ~hidden | reached, reached, errors, noise))
+    assured = max(rival.least for rival in rivals)
+    modes = [rival.mode for rival in rivals if rival.most > assured - _MARGIN]
+    if len(modes) > chains:
+        if chains == 1:
+            raise ValueError(f"{_ADVICE} One chain can't show which mode holds: use chains=4.")
+        modes = [modes[k] for k in np.linspace(0, len(modes) - 1, chains).astype(int)]
+    return modes
+
+
+def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Posterior:
+    """Explain chains that disagree, and report those that slid out of the dominant mode."""
+    if len(modes) > 1:
+        return replace(posterior, mixing_advice=_ADVICE)
+    if modes and modes[0].scale:
+        sizes = np.abs(posterior.coefficients.mean(axis=1))[:, problem.penalized].sum(axis=1)
+        if sizes.min() < modes[0].scale / 10:
+            lost = f"Some chains lost effects that the data support. {_ADVICE}"
+            return replace(posterior, trouble=(*posterior.trouble, lost), mixing_advice="")
+    return posterior
+
+
+def _cost(problem: Problem, effects: Floats, noise: float) -> Floats:
+    p, n = int(problem.penalized.sum()), float(problem.obs.mass.sum())
+    return problem.prior.widening_cost(effects, p, n, noise)
+
+
+def _rival(
+    problem: Problem, allowed: Bools, reached: Bools, errors: Floats, noise: float
+) -> _Rival:
+    """The mode in which the `allowed` columns act, the prior having grown to admit `reached`."""
+    penalized = problem.penalized
+    candidates = [_forward(problem, allowed)]
+    tall = allowed.sum() < min(problem.obs.mass.sum() / 2 - 1, len(problem.X) / 2, _MOST_FITTED)
+    if tall:
+        candidates.append(allowed)
+    found = []
+    for used in candidates:
+        fit, effects, information = _fitted(problem, used)
+        sizes = np.maximum(np.abs(effects), errors)
+        needed = sizes[reached & used] if (reached & used).any() else errors[reached][:1]
+        scale = float(needed.max(initial=0))
+        fit -= float(_cost(problem, needed, noise)) if scale else 0
+        # Each coefficient pays for the room that its prior gives it, and for being picked.
+        room = np.log1p(sizes**2 * information)[used & penalized].sum() / 2
+        picking = np.sum(used & penalized) * np.log(penalized.sum()) * (used is not allowed)
+        if not problem.prior.has_local_scales:
+            precision = np.maximum(information, errors**-2)[penalized]
+            shared = np.sort(np.log1p(scale**2 * precision))[-len(problem.X) :].sum() / 2
+            room = max(room, shared)
+        found.append((fit - room - picking, fit, Mode(effects[penalized], scale)))
+    least, _, mode = max(found, key=lambda each: each[0])
+    # A few columns of wide data put no bound on what all of them explain. Ruling out the
+    # mode without the effects still needs no more than those few to beat it.
+    most = max(each[1] for each in found) if tall or not reached.any() else np.inf
+    return _Rival(mode, least, most)
+
+
+def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
+    """The log-likelihood with these columns, and each column's estimate and precision."""
+    part = replace(problem, X=problem.X[:, used], penalized=problem.penalized[used])
+    matrix, obs = part.family.condensed(part.X, part.obs)
+    pilot = pilot_fit(part, matrix, obs)
+    dispersion = None if pilot.dispersion is None else np.array(pilot.dispersion)
+    eta = matrix @ pilot.estimate + obs.offset
+    fit = obs.weights @ part.family.log_density(obs.y, eta, dispersion, obs.trials)
+    effects, information = np.zeros((2, len(used)))
+    effects[used], information[used] = pilot.estimate[1:], pilot.information[1:]
+    return float(fit), effects, information
+
+
+def _forward(problem: Problem, allowed: Bools) -> Bools:
+    """The unpenalized columns, and those that least squares then adds with more than chance."""
+    X, obs, family = problem.X, problem.obs, problem.family
+    root = np.sqrt(obs.mass)
+    residual = root * (obs.y / obs.trials - family.mean(problem.intercept_mean + obs.offset))
+    whole = np.einsum("i,ij,ij->j", obs.mass, X, X)
+    left, used = whole.copy(), ~problem.penalized
+    basis = np.linalg.qr(root[:, None] * X[:, used])[0]
+    residual -= basis @ (residual @ basis)
+    left -= np.sum(((root[:, None] * basis).T @ X) ** 2, axis=0)
+    chance = -np.expm1(-2 * (1 + np.log(len(used))) / obs.mass.sum())
+    for _ in range(min(_MOST_CHOSEN, int(obs.mass.sum() / 2) - 1 - int(used.sum()))):
+        eligible = allowed & ~used & (left > 1e-10 * whole)
+        gains = ((root * residual) @ X) ** 2 / np.where(eligible, left, np.inf)
+        best = gains.argmax()
+        if gains[best] <= chance * (residual @ residual):
+            break
+        used[best] = True
+        direction = root * X[:, best]
+        direction -= basis @ (direction @ basis)
+        direction /= np.linalg.norm(direction)
+        basis = np.column_stack([basis, direction])
+        residual -= direction * (residual @ direction)
+        left -= ((root * direction) @ X) ** 2
+    return used
