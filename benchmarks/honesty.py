@@ -79,4 +79,4 @@ if __name__ == "__main__":
     for setting in sys.argv[1:] or SETTINGS:
         runs = pd.DataFrame([simulation(setting, seed) for seed in range(SIMULATIONS)], dtype=float)
         print(f"\n{setting}: {ROWS} rows x {SETTINGS[setting][0]:,} columns")
-        print(runs.agg(["mean", "sem", "sum"]).T.round(3).to_string(), flush=True)
+        print(runs.agg(["mean", "sem", "sum"]).T.round(4).to_string(), flush=True)

@@ -37,10 +37,8 @@ y = level[clinic] + 0.8 * X["m01"] - 0.6 * X["m02"] + 0.4 * X["m03"] + rng.norma
 # - Each row's log-likelihood is multiplied by a weight held in ``pm.Data``. Weight 0 holds a row
 #   out without changing any shape, so one compiled model serves every fold, and ``eta`` still
 #   covers all rows.
-#
-# ``local_df=3`` gives the horseshoe lighter tails, which NUTS explores with fewer divergences.
 
-prior = pms.RegularizedHorseshoe(expected_nonzero=3, local_df=3)
+prior = pms.RegularizedHorseshoe(expected_nonzero=3)
 
 with pm.Model(coords={"row": X.index, "marker": X.columns, "clinic": range(CLINICS)}) as model:
     sigma = pm.HalfNormal("sigma", 2)
@@ -67,7 +65,7 @@ def sample(train_rows, seed):
     idata = nutpie.sample(
         compiled.with_data(weights=weights),
         chains=2,
-        target_accept=0.995,
+        target_accept=0.99,
         seed=seed,
         progress_bar=False,
     )
@@ -109,11 +107,10 @@ for name, result in {"With its rows": idata, "Held out": without}.items():
 # ----------------------------
 # ``Reference.from_pymc`` reads ``eta`` and ``sigma`` from the posterior. ``X`` holds the
 # candidates. It has no clinic column, because a new clinic's level can't be looked up. ``groups``
-# keeps each clinic's patients in one fold. ``n_jobs=1`` keeps the refits in this process, which
-# has the compiled model; their chains still run in parallel.
+# keeps each clinic's patients in one fold.
 
 reference = pms.Reference.from_pymc(idata, X, y, eta="eta", family="gaussian", refit=refit)
-selection = pms.select(reference, groups=clinic, max_size=6, seed=1, progress=False, n_jobs=1)
+selection = pms.select(reference, groups=clinic, max_size=6, seed=1, progress=False)
 print(selection.summary())
 
 pms.plot_performance(selection)
