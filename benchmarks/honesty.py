@@ -55,13 +55,16 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
     good = (gaps.sum() + np.sqrt(ROWS) * gaps.std() >= 0) | (gaps.sum() >= -4)
     naive_size = int(good.idxmax()) if good.any() else len(selection.ranking)
     elpd, largest = selection.table["elpd"] / ROWS, len(selection.ranking)
+    optimism = elpd[size] - on_fresh_rows(size)
     lasso, kept = fit_lasso(X, y, binary=False)
     return {
         "K-fold ran": selection.validation == "kfold",
         "a size qualified": qualified,
         "suggested size 0": size == 0,
         "suggested size": size,
-        "optimism": elpd[size] - on_fresh_rows(size),
+        "optimism": optimism,
+        "optimism where K-fold ran": optimism if selection.validation == "kfold" else np.nan,
+        "optimism above its own 2 SE": optimism > 2 * selection.table["elpd_se"][size] / ROWS,
         "optimism at size 20": elpd[largest] - on_fresh_rows(largest),
         "unvalidated: suggested size 0": naive_size == 0,
         "unvalidated: optimism": scores[naive_size].mean() - on_fresh_rows(naive_size),
