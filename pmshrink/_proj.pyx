@@ -40,6 +40,9 @@ cdef extern from "simd/loops.h" nogil:
         void (*dots)(
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
             double *) noexcept nogil
+        void (*squares)(
+            Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
+            double *) noexcept nogil
         void (*cross)(
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, Py_ssize_t,
             double *) noexcept nogil
@@ -424,7 +427,6 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
         widest = max(widest, starts[t + 1] - starts[t])
 
     cdef double *x = work.padded(&candidates[0, 0], columns)
-    cdef double *squares = work.zeros(columns * stride)
     # Z'Wx, whitened in place, and then U.
     cdef double *overlap = work.zeros((size + 3) * columns + widest * (widest + 1))
     cdef double *u = overlap + size * columns
@@ -438,8 +440,6 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
     cdef double[:, ::1] statistic = result
 
     with nogil:
-        for j in range(columns):
-            loops.weigh(n, stride, x + j * stride, 1, x + j * stride, squares + j * stride)
         for i in range(which.shape[0]):
             work.aim_at(which[i])
             if not isfinite(work.evaluate(&coefficients[i, 0], True)):
@@ -449,7 +449,7 @@ def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[:
             solve_lower(work.factor, size, work.gradient)
             loops.weigh(n, stride, work.basis, size, work.curvature, work.weighted)
             loops.cross(n, stride, work.weighted, size + 1, x, columns, overlap)
-            loops.dots(n, stride, squares, columns, work.curvature, total)
+            loops.squares(n, stride, x, columns, work.curvature, total)
             memcpy(left, total, columns * sizeof(double))
             for a in range(size):
                 row = overlap + a * columns

@@ -41,6 +41,9 @@ typedef struct {
     /* out[a] = vectors[a] . other */
     void (*dots)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
                  const double *other, double *out);
+    /* out[a] = (weights * vectors[a]) . vectors[a] */
+    void (*squares)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                    const double *weights, double *out);
     /* out[a * right_count + b] = left[a] . right[b] */
     void (*cross)(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
                   const double *right, ptrdiff_t right_count, double *out);

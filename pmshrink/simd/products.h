@@ -23,6 +23,23 @@ static void weigh(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_
         }
 }
 
+static void squares(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
+                    const double *weights, double *out) {
+    enum { WIDTH = ROW_MULTIPLE / LANES };
+    /* Backwards, as the last vectors are still in the cache after `cross`. */
+    for (ptrdiff_t a = count - 1; a >= 0; a--) {
+        vec sum[WIDTH] = {{0}};
+        for (ptrdiff_t i = 0; i < n; i += ROW_MULTIPLE) {
+            UNROLLED for (int w = 0; w < WIDTH; w++) {
+                vec x = AT(vectors, a * stride + i + w * LANES);
+                sum[w] += x * AT(weights, i + w * LANES) * x;
+            }
+        }
+        UNROLLED for (int w = 1; w < WIDTH; w++) sum[0] += sum[w];
+        out[a] = total(sum[0]);
+    }
+}
+
 /* A tile of dot products whose sums stay in registers. Its constants are known once inlined. */
 INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int height,
                  const double *right, const int width, const int weighted, const double *weights,

@@ -12,6 +12,7 @@ static const Loops table = {
     .combine = combine,
     .weigh = weigh,
     .dots = dots,
+    .squares = squares,
     .cross = cross,
     .gram = gram,
 };
