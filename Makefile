@@ -35,5 +35,6 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml $(KERNELS) | $(BIN)/uv
 	@sh .ci/check-compiler
-	$(BIN)/uv pip install --python $(BIN)/python --reinstall-package pmshrink --editable ".[dev]"
+	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --reinstall-package pmshrink \
+		--editable ".[dev]"
 	@touch $@
