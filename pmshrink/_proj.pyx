@@ -61,6 +61,7 @@ cpdef enum Status:
     NOT_FINITE = 3
 
 
+cdef int CACHED_CELLS = 3500
 cdef int MAX_HALVINGS = 50
 # Added to the Hessian's diagonal, relative to it. It damps steps and doesn't move the optimum.
 cdef double DAMPING = 1e-14
@@ -155,7 +156,7 @@ cdef class Workspace:
     cdef Target target
     cdef const double[:, ::1] means
     cdef const double[::1] dispersions
-    cdef Py_ssize_t rows, n, stride, size
+    cdef Py_ssize_t rows, n, stride, size, chunk
     cdef double *mu
     cdef double *offset
     cdef double *basis
@@ -165,6 +166,7 @@ cdef class Workspace:
     cdef double *slope  # ...the slope, so that one product serves both
     cdef double *factor
     cdef double *gradient
+    cdef double *partial
     cdef double *step
     cdef double *trial
     cdef double *least
@@ -213,14 +215,18 @@ cdef class Workspace:
         for i in range(which.shape[0]):
             require(0 <= which[i] < self.means.shape[0], "a target that doesn't exist")
         self.size = size
+        # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
+        cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
+        self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.offset, self.basis = self.padded(&offset[0], 1), self.padded(&basis[0, 0], size)
-        self.eta = self.zeros((size + 3) * self.stride + size * (size + 7))
+        self.eta = self.zeros((size + 3) * self.stride + size * (size + 8))
         self.curvature = self.eta + self.stride
         self.weighted = self.curvature + self.stride
         self.slope = self.weighted + size * self.stride
         self.factor = self.slope + self.stride
         self.gradient = self.factor + size * size
-        self.step = self.gradient + size
+        self.partial = self.gradient + size
+        self.step = self.partial + size
         self.trial = self.step + size
         self.least = self.trial + size
         self.anchor = self.least + size
@@ -234,11 +240,22 @@ cdef class Workspace:
 
     cdef double evaluate(self, const double *coefficients, bint fisher) noexcept nogil:
         """The loss; leaves the gradient, and each row's slope and curvature."""
-        cdef double loss
-        loops.combine(self.n, self.stride, self.basis, self.size, coefficients, self.offset,
-                      self.eta)
-        loss = self.likelihood.loss(&self.target, self.eta, fisher, self.slope, self.curvature)
-        loops.dots(self.n, self.stride, self.basis, self.size, self.slope, self.gradient)
+        cdef Py_ssize_t a, first = 0
+        cdef double loss = 0
+        cdef Target part = self.target
+        memset(self.gradient, 0, self.size * sizeof(double))
+        while first < self.n:
+            part.n = min(self.chunk, self.n - first)
+            part.mu, part.share = self.target.mu + first, self.target.share + first
+            loops.combine(part.n, self.stride, self.basis + first, self.size, coefficients,
+                          self.offset + first, self.eta)
+            loss += self.likelihood.loss(&part, self.eta, fisher, self.slope + first,
+                                         self.curvature + first)
+            loops.dots(part.n, self.stride, self.basis + first, self.size, self.slope + first,
+                       self.partial)
+            for a in range(self.size):
+                self.gradient[a] += self.partial[a]
+            first += part.n
         return loss
 
     cdef void factorize(self, const double *beta) noexcept nogil:
