@@ -27,7 +27,7 @@ def project(
     tolerance: float,
     alike: int = 1,
     max_iterations: int = 2000,
-) -> tuple[Floats, NDArray[np.int8]]: ...
+) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
 def score(
     case: str,
     means: Floats,

@@ -75,7 +75,7 @@ cdef double STALL_GAIN = 1e-10
 cdef int BORROWED_STEPS = 10
 # An old Hessian serves while it shrinks the squared step by this factor...
 cdef double FAST_ENOUGH = 1e-3
-# ...and eta has moved less than this since, in mean square.
+# ...and eta and the relative dispersion have moved less than this since, in mean square.
 cdef double MAX_DRIFT = 0.05
 # A column that keeps less than this share of its information lies in the span of the others.
 cdef double IN_SPAN = 1e-12
@@ -170,9 +170,11 @@ cdef class Workspace:
     cdef double *step
     cdef double *trial
     cdef double *least
-    cdef double *anchor  # the coefficients at which `factor` was computed
+    cdef double *anchor  # the coefficients at which `factor` was computed, and the dispersion
+    cdef double anchor_dispersion
     cdef double *start
     cdef double *move  # from start to end, averaged over the run's earlier fits
+    cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
     cdef double scale  # the mean of the Hessian's diagonal there
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
@@ -269,11 +271,11 @@ cdef class Workspace:
             self.factor[a * size + a] += DAMPING * scale
         cholesky(self.factor, size, self.least)
         memcpy(self.anchor, beta, size * sizeof(double))
-        self.scale = scale
+        self.scale, self.anchor_dispersion = scale, self.target.dispersion
 
     cdef double drift(self, const double *beta) noexcept nogil:
         cdef Py_ssize_t a
-        cdef double total = 0
+        cdef double total = (self.target.dispersion / self.anchor_dispersion - 1) ** 2
         for a in range(self.size):
             total += (beta[a] - self.anchor[a]) * (beta[a] - self.anchor[a])
         return total
@@ -299,7 +301,7 @@ cdef class Workspace:
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
         cdef double earlier_loss = INFINITY, gain, reach, fraction, rounding, trial_loss
-        loss[0] = self.evaluate(beta, False)
+        loss[0], self.slack = self.evaluate(beta, False), 0
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
                 return NOT_FINITE
@@ -322,6 +324,7 @@ cdef class Workspace:
                 for a in range(size):
                     beta[a] += self.step[a]
                 loss[0] -= gain
+                self.slack = gain
                 return CONVERGED
             if gain < NO_GAIN:
                 return CONVERGED
@@ -405,7 +408,8 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
-    eta by less than `tolerance` in mean square. Returns each fit's loss and `Status`.
+    eta by less than `tolerance` in mean square. Returns each fit's loss, its slack and its `Status`.
+    The slack is the last step's predicted gain, of which the loss's error is a small part.
 
     Where the targets come in runs of `alike` that differ little, each fit after a run's first
     begins by moving as the earlier ones did, and borrows their Hessian.
@@ -414,15 +418,16 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     cdef Py_ssize_t i, earlier = 0
     require(alike > 0, "runs of no length")
     work.prepare(basis, offset, which, coefficients)
-    losses, statuses = np.empty(which.shape[0]), np.empty(which.shape[0], np.int8)
-    cdef double[::1] loss = losses
+    (losses, slacks), statuses = np.empty((2, which.shape[0])), np.empty(which.shape[0], np.int8)
+    cdef double[::1] loss = losses, slack = slacks
     cdef signed char[::1] status = statuses
     with nogil:
         for i in range(which.shape[0]):
             work.aim_at(which[i])
             earlier = earlier + 1 if i % alike and status[i - 1] == CONVERGED else 0
             status[i] = work.fit(&coefficients[i, 0], &loss[i], earlier, tolerance, max_iterations)
-    return losses, statuses
+            slack[i] = work.slack
+    return losses, slacks, statuses
 
 
 def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,

@@ -42,7 +42,7 @@ class Problem:
 
     def project(self, start=0.0, **options):
         coefficients = np.full((len(self.means), len(self.basis)), start)
-        loss, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
+        loss, _, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
         return coefficients, loss - _proj.saturated_loss(*self.arguments[:4]), status
 
 
@@ -144,7 +144,7 @@ def test_a_borrowed_start_that_overflows_is_dropped():
     p = Problem("poisson", targets=2)
     coefficients = np.zeros((2, 4))
     coefficients[0, 0] = -690 * p.basis[0, 0]
-    _, status = _proj.project(*p.arguments, coefficients, 1e-12, 2, 100)
+    *_, status = _proj.project(*p.arguments, coefficients, 1e-12, 2, 100)
     assert not status.any()
     assert_allclose(coefficients, p.project()[0], atol=1e-6)
 
@@ -153,3 +153,13 @@ def test_a_borrowed_start_that_overflows_is_dropped():
 def test_means_match_scipy(case):
     eta = np.linspace(-490, 490, 3 * 701).reshape(3, -1)
     assert_allclose(_proj.means_of(case, eta), plain.mean(CASES[case], eta), rtol=2e-15)
+
+
+@each_case
+@given(st.integers(0, 1000), st.sampled_from([1, 8]))
+def test_a_rough_fit_is_within_its_slack(case, seed, alike):
+    p = Problem(case, targets=8, seed=seed)
+    p.means = p.means[0] + 0.1 * (p.means - p.means[0])
+    rough, slack, _ = _proj.project(*p.arguments, np.zeros((8, 4)), 1e-4, alike)
+    exact = _proj.project(*p.arguments, np.zeros((8, 4)), 1e-14)[0]
+    assert (np.abs(rough - exact) <= slack + 1e-14).all()

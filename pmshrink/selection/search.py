@@ -7,16 +7,15 @@ import numpy as np
 from pmshrink.arrays import Bools, Floats, Ints, blocks
 from pmshrink.progress import Advance
 from pmshrink.selection.clusters import Targets
+from pmshrink.selection.contest import TIE, Contest
 from pmshrink.selection.solvers import Solver, solver_for
 from pmshrink.selection.space import Basis, TermSpace
 from pmshrink.selection.workers import Workers
 
 type Path = tuple[int, ...]
 
-# A step's KL is corrected to second order, so this leaves an error near 1e-10.
-_TOLERANCE = 1e-7
-# Terms this close, relative to the best, are tied: copies of a column differ by rounding.
-_TIE = 1e-9
+# A last step's gain is known to second order, so the close tolerance leaves an error near 1e-10.
+_ROUGH, _CLOSE = 1e-4, 1e-7
 _DROP_CELLS = 2**20
 
 
@@ -45,7 +44,7 @@ def forward_search(
     count, clusters, rows = targets.means.shape
     dispersion = None if targets.dispersion is None else targets.dispersion.ravel()
     solver = solver_for(space, targets.means.reshape(-1, rows), dispersion, workers)
-    start, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _TOLERANCE)
+    start, _, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _CLOSE)
     variances = space.scaling.varies.astype(float)
     stack = [
         _Branch(np.arange(count), space.root, start.reshape(count, clusters, -1), variances, 1)
@@ -80,28 +79,28 @@ def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) ->
         promise = _promise(solver, vectors, targets, weights, branch.coefficients, candidates)
         listed = _best_few(promise, solver.shortlist)
 
-    least_kl, winner = np.full(len(weights), np.inf), np.full(len(weights), -1)
-    fits: dict[int, tuple[Basis, Ints, Floats]] = {}
-    for at in np.flatnonzero(listed.any(axis=0)):
-        term, trying = int(candidates[at]), np.flatnonzero(listed[:, at])
-        basis = space.extended(branch.basis, [term], vectors)
-        # Cluster by cluster: leaving out another row hardly changes a cluster's fit.
-        start = branch.coefficients[trying].swapaxes(0, 1).reshape(-1, len(vectors))
-        fitted, kl = solver.fit(
-            space.vectors(basis), targets[trying].T.ravel(), start, _TOLERANCE, len(trying)
-        )
-        kl = (kl.reshape(clusters, -1).T * weights[trying]).sum(axis=1)
-        better = kl < least_kl[trying] * (1 - _TIE)  # so ties go to the first column
-        least_kl[trying[better]], winner[trying[better]] = kl[better], term
-        if better.any():
-            fits[term] = basis, trying, fitted.reshape(clusters, len(trying), -1).swapaxes(0, 1)
+    def contest(listed: Bools, tolerance: float) -> Contest:
+        result = Contest(listed.shape)
+        for at in np.flatnonzero(listed.any(axis=0)):
+            trying = np.flatnonzero(listed[:, at])
+            basis = space.extended(branch.basis, [int(candidates[at])], vectors)
+            # Cluster by cluster: leaving out another row hardly changes a cluster's fit.
+            start = branch.coefficients[trying].swapaxes(0, 1).reshape(-1, len(vectors))
+            which = targets[trying].T.ravel()
+            fits = solver.fit(space.vectors(basis), which, start, tolerance, len(trying))
+            fitted, kl, slack = (x.reshape(clusters, len(trying), -1).swapaxes(0, 1) for x in fits)
+            kl, slack = ((x[:, :, 0] * weights[trying]).sum(axis=1) for x in (kl, slack))
+            result.enter(at, trying, basis, fitted, kl, slack)
+        return result
 
-    children = []
-    for term, (basis, trying, fitted) in fits.items():
-        if (won := winner[trying] == term).any():
-            searches = branch.searches[trying[won]]
-            children.append(_Branch(searches, basis, fitted[won], unexplained, len(vectors)))
-    return children
+    # Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely.
+    result = contest(listed, _ROUGH)
+    if (rivals := result.too_close()).any():
+        result.overrule(contest(rivals, _CLOSE))
+    return [
+        _Branch(branch.searches[won], basis, fitted, unexplained, len(vectors))
+        for won, basis, fitted in result.winners()
+    ]
 
 
 def _promise(
@@ -132,6 +131,6 @@ def _best_few(promise: Floats, count: int) -> Bools:
     listed = np.zeros(promise.shape, bool)
     for _ in range(count):
         open_promise = np.where(listed, -1, promise)
-        tied = open_promise >= open_promise.max(axis=1, keepdims=True) * (1 - _TIE) - 1e-20
+        tied = open_promise >= open_promise.max(axis=1, keepdims=True) * (1 - TIE) - 1e-20
         listed[np.arange(len(listed)), tied.argmax(axis=1)] = True
     return listed

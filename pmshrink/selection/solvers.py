@@ -1,7 +1,7 @@
 """The two ways to project means onto a basis: least squares, and the kernel's IRLS."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 import numpy as np
 
@@ -20,6 +20,13 @@ class ProjectionError(RuntimeError):
     """A projection did not converge."""
 
 
+class Fits(NamedTuple):
+    coefficients: Floats
+    kl: Floats
+    #: How far each KL may be from that of a fit to the last digit.
+    slack: Floats
+
+
 class Solver(ABC):
     """Holds *targets*, the means of draws or clusters. `which` picks some of them."""
 
@@ -36,8 +43,8 @@ class Solver(ABC):
     @abstractmethod
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> tuple[Floats, Floats]:
-        """Coefficients and KL. `start` is a fit to the leading vectors, if there is one.
+    ) -> Fits:
+        """`start` is a fit to the leading vectors, if there is one.
 
         `alike` says that the targets come in runs of this many that hardly differ.
         """
@@ -59,7 +66,7 @@ class LeastSquares(Solver):
 
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> tuple[Floats, Floats]:
+    ) -> Fits:
         share, gaps = self.space.share, self.means[which] - self.space.offset
         # Taken out first, a large mean doesn't round away the rest.
         level = gaps @ share
@@ -68,7 +75,7 @@ class LeastSquares(Solver):
         gaps -= coefficients @ vectors
         coefficients[:, 0] += level
         kl = np.log1p(np.square(gaps, out=gaps) @ share / self.dispersion[which] ** 2) / 2
-        return coefficients, np.where(kl < _ROUNDING, 0, kl)
+        return Fits(coefficients, np.where(kl < _ROUNDING, 0, kl), np.zeros(len(kl)))
 
     def promise(
         self,
@@ -116,7 +123,7 @@ class Irls(Solver):
 
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> tuple[Floats, Floats]:
+    ) -> Fits:
         space = self.space
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
@@ -131,7 +138,7 @@ class Irls(Solver):
 
         def solve(part: slice) -> Floats:
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
-            loss, status = _proj.project(*problem, tolerance, alike)
+            loss, slack, status = _proj.project(*problem, tolerance, alike)
             if status.any():
                 reason = _proj.Status(int(status.max())).name.lower().replace("_", " ")
                 raise ProjectionError(
@@ -139,14 +146,15 @@ class Irls(Solver):
                     f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "
                     "Look for extreme values in the reference's draws and in the offset."
                 )
-            return loss
+            return np.array([loss, slack])
 
         work = len(space) * (len(vectors) + 20) ** 2
         runs = blocks(-(-len(which) // alike), work * alike, _WORK_PER_CALL)
         parts = [slice(part.start * alike, part.stop * alike) for part in runs]
-        kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated[which]
+        loss, slack = np.hstack(self.workers.map(solve, parts))
+        kl = loss - self._saturated[which]
         rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
-        return coefficients, np.where(kl < rounding, 0, kl)
+        return Fits(coefficients, np.where(kl < rounding, 0, kl), slack)
 
     def promise(
         self,
