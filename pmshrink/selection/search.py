@@ -90,7 +90,7 @@ def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) ->
             fits = solver.fit(space.vectors(basis), which, start, tolerance, len(trying))
             fitted, kl, slack = (x.reshape(clusters, len(trying), -1).swapaxes(0, 1) for x in fits)
             kl, slack = ((x[:, :, 0] * weights[trying]).sum(axis=1) for x in (kl, slack))
-            result.enter(at, trying, basis, fitted, kl, slack)
+            result.enter(int(at), trying, basis, fitted, kl, slack)
         return result
 
     # Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely.
