@@ -88,13 +88,13 @@ class LeastSquares(Solver):
         """Exact, from the part of each term that is orthogonal to the basis."""
         share, widths = self.space.share, np.diff(starts)
         rest = columns - (columns @ (vectors * share).T) @ vectors
-        # Each term's columns are made orthonormal; their gains then add up.
-        for width in np.unique(widths[widths > 0]):
+        # The columns of a term are made orthogonal; their gains then add up.
+        for width in np.unique(widths[widths > 1]):
             at = starts[:-1][widths == width, None] + np.arange(width)
             term = rest[at]
-            variances, rotation = np.linalg.eigh((term * share) @ term.mT)
-            scales = np.where(variances > IN_SPAN / 10, variances, np.inf) ** -0.5
-            rest[at] = (rotation * scales[:, None, :]).mT @ term
+            rest[at] = np.linalg.eigh((term * share) @ term.mT).eigenvectors.mT @ term
+        variances = np.square(rest) @ share
+        rest /= np.sqrt(np.where(variances > IN_SPAN / 10, variances, np.inf))[:, None]
 
         def drop(part: slice) -> Floats:
             gaps = self.means[which[part]] - self.space.offset - coefficients[part] @ vectors
