@@ -179,7 +179,9 @@ def _program(problem: Problem, parameterization: Parameterization, inputs: Input
     key = structure(problem, parameterization)
     with _lock:
         if key not in _programs:
-            with pytensor.config.change_flags(floatX="float64"):
+            # Under fast math, code from the disk cache rounds differently from fresh code, and a
+            # seed would not repeat the first fit on a machine.
+            with pytensor.config.change_flags(floatX="float64", numba__fastmath=False):
                 _programs[key] = Program(problem, parameterization, inputs)
             if len(_programs) > _MAX_PROGRAMS:
                 _programs.popitem(last=False)
