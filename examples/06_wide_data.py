@@ -98,11 +98,11 @@ plt.show()
 # On fresh rows
 # -------------
 # The reference averages over each module, and a submodel must bet on one gene. With so few rows
-# it can happen that no size catches up, and ``select`` then suggests none. We take the size that
-# scored best, and compare it with the cross-validated lasso. There one penalty must both select
+# it can happen that no size catches up, and ``select`` then suggests none. We allow a loss of 8
+# nats, and compare that submodel with the cross-validated lasso. There one penalty must both select
 # and shrink, so it tends to keep many more genes.
 
-small = selection.submodel(int(selection.table["elpd"].idxmax()))
+small = selection.submodel(selection.suggest_size(tolerance=8))
 lasso = LassoCV(cv=5, alphas=30, eps=0.02, tol=1e-3).fit(X, y)
 print(small.equation(digits=2))
 
