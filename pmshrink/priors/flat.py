@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
+from pmshrink.design.frames import listed
 from pmshrink.priors.base import Prior
 from pmshrink.priors.identification import dependent_columns, separating_columns
 
@@ -34,9 +35,12 @@ class Flat(Prior):
 
     def check_constant(self, columns: Sequence[str]) -> None:
         if columns:
-            _refuse(f"these columns are constant: {_listed(columns)}")
+            _refuse(f"these columns are constant: {listed(columns, _NAMES_SHOWN)}")
 
     def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:
+        def named(found: Sequence[int]) -> str:
+            return listed((columns[j] for j in found), _NAMES_SHOWN)
+
         X, obs = problem.X[:, problem.penalized], problem.obs
         rows, count = X.shape
         if count >= rows:
@@ -51,19 +55,14 @@ class Flat(Prior):
             )
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):
-            _refuse(f"these columns are collinear: {_listed([columns[j] for j in found])}")
+            _refuse(f"these columns are collinear: {named(found)}")
         if found := separating_columns(X, problem.family.open_side(obs)):
             _refuse(
                 "these columns separate the outcome, predicting some rows perfectly as their "
-                f"coefficients grow without limit: {_listed([columns[j] for j in found])}"
+                f"coefficients grow without limit: {named(found)}"
             )
         if exact is not None and dependent_columns(np.column_stack([X, exact / exact.std()])):
             _refuse(f"the {count} columns fit the outcome exactly, leaving no noise to estimate")
-
-
-def _listed(names: Sequence[str]) -> str:
-    shown = ", ".join(map(repr, names[:_NAMES_SHOWN]))
-    return shown if len(names) <= _NAMES_SHOWN else f"{shown} and {len(names) - _NAMES_SHOWN} more"
 
 
 def _refuse(reason: str) -> NoReturn:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from scipy.cluster.vq import vq
+from scipy.special import softmax
 
 from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.selection.draws import Draws
@@ -96,6 +97,5 @@ def cluster_targets(
             )
 
     workers.map(summarize, range(len(members)))
-    weights = np.exp(log_totals - log_totals.max(axis=1, keepdims=True))
-    weights /= weights.sum(axis=1, keepdims=True)
+    weights = softmax(log_totals, axis=1)
     return Targets(means, None if draws.dispersion is None else dispersion, weights)
