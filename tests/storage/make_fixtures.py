@@ -14,8 +14,8 @@ import pandas as pd
 import pmshrink as pms
 from pmshrink.storage.container import FORMAT
 from tests.fakes import simulated_table
+from tests.storage.studies import QUIET, STUDIES, study_results, study_values
 
-QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 #: A gap, an unseen level, and a value beyond the spline's knots.
 NEW = pd.DataFrame(
     {
@@ -81,10 +81,15 @@ def values_of(fit, selection, submodel):
     }
 
 
-if __name__ == "__main__":
-    warnings.simplefilter("ignore")  # about so few draws
-    folder, made = folder_of(FORMAT), results()
+def write(folder, made, values):
     folder.mkdir()
     for name, result in made.items():
         pms.save(result, folder / f"{name}.nc")
-    (folder / "values.json").write_text(json.dumps(values_of(**made), indent=1) + "\n")
+    (folder / "values.json").write_text(json.dumps(values(**made), indent=1) + "\n")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")  # about so few draws
+    write(folder_of(FORMAT), results(), values_of)
+    for study in STUDIES:
+        write(folder_of(FORMAT) / study, study_results(study), study_values)

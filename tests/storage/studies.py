@@ -1,0 +1,78 @@
+"""Small studies that between them use every method, family and kind of term that a file holds."""
+
+import numpy as np
+import pandas as pd
+
+import pmshrink as pms
+
+QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
+_GIBBS = {"method": "gibbs", "draws": 40, "chains": 2, "tune": 100, "thin": 4}
+
+#: By name: the formula, the model's options and the fit's.
+STUDIES = {
+    "nuts_counts": (
+        "count ~ x + z + g",
+        {"family": "negative_binomial", "offset": "log(days)", "prior": pms.R2D2()},
+        {"method": "nuts", "draws": 40, "chains": 2, "tune": 300},
+    ),
+    "advi_trials": (
+        "hits ~ x + z + h",
+        {"trials": "tries", "prior": pms.Lasso()},
+        {"method": "advi", "draws": 40, "chains": 2, "check_every": 50},
+    ),
+    "whole_weights": ("y ~ x + z + g", {"weights": "whole", "prior": pms.Ridge()}, _GIBBS),
+    "fractional_weights": ("y ~ x + z + g", {"weights": "fractional"}, _GIBBS),
+    "terms": (
+        "y ~ x * g + bs(z, df=4) + cr(days, df=3) + year + I(year**2) + tries:g + tries:h + g:h",
+        {"unpenalized": ["x", "year"]},
+        _GIBBS,
+    ),
+}
+
+
+def table(rows=48, seed=0):
+    rng = np.random.default_rng(seed)
+    x, z = rng.normal(size=(2, rows))
+    g, h = np.resize(["low", "mid", "top"], rows), np.resize(["a", "a", "b", "b"], rows)
+    eta, days, tries = (
+        0.8 * x + 0.6 * (g == "top"),
+        rng.uniform(1, 3, rows),
+        rng.integers(2, 9, rows),
+    )
+    columns = {"x": x, "z": z, "g": g, "h": h, "days": days, "tries": tries}
+    return pd.DataFrame(columns).assign(
+        year=rng.integers(1990, 2025, rows),
+        whole=rng.integers(3, 9, rows),
+        fractional=rng.uniform(1.5, 4.5, rows),
+        y=10 + 2 * eta + rng.normal(size=rows),
+        count=rng.poisson(days * np.exp(eta) * rng.gamma(3, 1 / 3, rows)),
+        hits=rng.binomial(tries, 1 / (1 + np.exp(-eta))),
+    )
+
+
+def study_results(name):
+    formula, model_options, fit_options = STUDIES[name]
+    fit = pms.Model.from_formula(formula, table(), **model_options).fit(**fit_options, **QUIET)
+    return {"fit": fit, "selection": pms.select(fit, max_size=2, folds=2, clusters=2, **QUIET)}
+
+
+def study_values(fit, selection):
+    new, small = table(rows=4, seed=1), selection.submodel(2)
+    return {
+        "params": fit.params.to_dict(),
+        "bse": fit.bse.to_dict(),
+        "dispersion": None if fit.dispersion is None else fit.dispersion.mean(),
+        "kappa": fit.kappa.to_dict(),
+        "weights": fit.model.dataset.obs.weights[:5].tolist(),
+        "loo": fit.loo().elpd,
+        "lp": float(fit.idata["sample_stats"]["lp"].mean()),
+        "prior sd": float(fit.idata["posterior"]["prior_sd_standardized"].mean()),
+        "trouble": list(fit.diagnostics["trouble"]),
+        "predictions": fit.predict(new).tolist(),
+        "log density": fit.log_density(new).tolist(),
+        "ranking": selection.ranking,
+        "elpd": selection.table.elpd.tolist(),
+        "elpd_diff_se": selection.table.elpd_diff_se.tolist(),
+        "submodel predictions": small.predict(new).tolist(),
+        "submodel log density": small.log_density(new).tolist(),
+    }
