@@ -103,7 +103,7 @@ class Fit(Estimates):
         """A new ArviZ ``DataTree``, with pointwise draws on request.
 
         Variables are in the user's units, unless their names end in ``_standardized``. With
-        either option, a row of whole-number weight appears once for each copy.
+        either option, a row of frequency weight appears once for each copy.
 
         Parameters
         ----------
@@ -128,9 +128,9 @@ class Fit(Estimates):
     def loo(self, *, progress: bool = False) -> Any:
         """Leave-one-out cross-validation by Pareto-smoothed importance sampling.
 
-        Under whole-number weights it leaves out one copy of a row, and equals the result for
-        the expanded table. Under fractional weights it leaves out whole rows, and multiplies
-        each row's score by its weight.
+        Under frequency weights it leaves out one copy of a row, and equals the result for the
+        expanded table. Under sampling or fractional weights it leaves out whole rows, and
+        multiplies each row's score by its weight.
 
         Parameters
         ----------

@@ -53,7 +53,12 @@ class Model:
     sigma_scale : float
         The scale of a Gaussian ``sigma``'s half-t prior, in SDs of the outcome.
     weights : array, optional
-        Multiply each row's log-likelihood: weight 3 is three copies of the row.
+        How much each row counts.
+    weight_type : {"frequency", "sampling"}, optional
+        Whether the weights count copies of a row, or are survey, case-cohort or
+        inverse-probability weights, whose scale means nothing. By default, whole numbers that
+        average at most 3 are the first, and fractions that average about 1 the second. Any
+        others need it.
     offset : array, optional
         Added to the linear predictor; for counts, the log of the exposure.
     trials : array, optional
@@ -87,6 +92,7 @@ class Model:
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: Any = None,
@@ -99,6 +105,7 @@ class Model:
             y,
             family=family,
             weights=weights,
+            weight_type=weight_type,
             offset=offset,
             trials=trials,
             event=event,
@@ -119,6 +126,7 @@ class Model:
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: Any = None,
@@ -148,6 +156,7 @@ class Model:
             data,
             family=family,
             weights=weights,
+            weight_type=weight_type,
             offset=offset,
             trials=trials,
             event=event,

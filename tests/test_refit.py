@@ -56,7 +56,9 @@ def test_a_fold_imputes_and_standardizes_from_its_training_rows_alone():
 def test_kfold_selects_from_a_table_of_counted_patterns():
     case = simulate("binomial", rows=400, columns=3, signal=3)
     data = pd.DataFrame(case.X > 0, columns=list("abc")).assign(y=case.y)
-    selection = select(fitted(data.value_counts().reset_index(), weights="count"), folds=5)
+    selection = select(
+        fitted(data.value_counts().reset_index(), weights="count", weight_type="frequency"), folds=5
+    )
     assert selection.suggest_size() > 0
     assert selection.table["elpd"][0] == pytest.approx(400 * np.log(0.5), rel=0.03)
 

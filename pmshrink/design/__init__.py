@@ -6,5 +6,6 @@ from pmshrink.design.frames import as_frame
 from pmshrink.design.outcome import Outcome
 from pmshrink.design.scaling import Scaling
 from pmshrink.design.terms import Term
+from pmshrink.design.weights import Weights
 
-__all__ = ["Dataset", "Design", "Outcome", "Scaling", "Term", "as_frame"]
+__all__ = ["Dataset", "Design", "Outcome", "Scaling", "Term", "Weights", "as_frame"]

@@ -28,6 +28,7 @@ from pmshrink.design.screening import refuse_row_numbers
 from pmshrink.design.syntax import Names
 from pmshrink.design.table_state import frame_from_state, frame_to_state
 from pmshrink.design.terms import build_terms
+from pmshrink.design.weights import Weights, checked_weight_type
 from pmshrink.families import Family, Observations, family_named
 from pmshrink.memory import require_memory
 from pmshrink.options import one_of, suggestion
@@ -62,6 +63,10 @@ class Dataset:
         return self.outcome.family
 
     @property
+    def weights(self) -> Weights:
+        return Weights(self.obs.weights, self.outcome.weight_type)
+
+    @property
     def index(self) -> pd.Index:
         """The user's labels of the kept rows."""
         return self.rest.index
@@ -84,6 +89,7 @@ class Dataset:
         *,
         family: str | None = None,
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: object = None,
@@ -104,7 +110,9 @@ class Dataset:
         reserved = {name for source in sources.values() for name in source.variables}
         names = [name for name in frame.columns.tolist() if name not in reserved]
         terms = [(name,) for name in names]
-        return cls._build(frame, terms, set(names), values, sources, family, event, missing, unseen)
+        return cls._build(
+            frame, terms, set(names), values, sources, family, event, weight_type, missing, unseen
+        )
 
     @classmethod
     def from_formula(
@@ -114,6 +122,7 @@ class Dataset:
         *,
         family: str | None = None,
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: object = None,
@@ -130,7 +139,16 @@ class Dataset:
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
         sources["y"] = with_text(parsed.outcome, frame)
         return cls._build(
-            frame, parsed.terms, parsed.implied, values, sources, family, event, missing, unseen
+            frame,
+            parsed.terms,
+            parsed.implied,
+            values,
+            sources,
+            family,
+            event,
+            weight_type,
+            missing,
+            unseen,
         )
 
     @classmethod
@@ -143,11 +161,13 @@ class Dataset:
         sources: Mapping[str, Expression],
         family: str | None,
         event: object,
+        weight_type: str | None,
         missing: str,
         unseen: str,
     ) -> Self:
         one_of("missing", missing, ["raise", "drop", "impute"])
         one_of("unseen", unseen, ["raise", "average"])
+        checked_weight_type(weight_type)
         if family is not None:
             family_named(family)
         if frame.shape[1] > max(len(frame), 1000):
@@ -156,13 +176,15 @@ class Dataset:
             frame = frame.copy()
         used = dict.fromkeys(v for term in written for f in term for v in variables_of(f))
         rows = choose_rows(frame, list(used), implied, values, sources, missing)
-        outcome = Outcome.learn(rows.given, sources, family, event)
+        outcome = Outcome.learn(rows.given, sources, family, event, weight_type)
         obs = outcome.observations(rows.given, len(rows.kept))
+        weights = Weights.of(obs.weights, outcome.weight_type)
+        obs = obs.reweighted(weights.values)
         outcome.require_variation(obs)
 
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         written = [term for term in written if rows.empty.isdisjoint(term)]
-        terms, parts = build_terms(written, table, obs.mass, rows.notes)
+        terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame))
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
@@ -190,13 +212,14 @@ class Dataset:
         weights = np.array(weights, float)
         if weights.shape != self.obs.y.shape or not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(f"weights must be {len(self.obs):,} finite numbers from 0 up.")
-        obs = self.obs.reweighted(weights)
+        scaled = Weights.of(weights, self.outcome.weight_type)
+        obs = self.obs.reweighted(scaled.values)
         self.outcome.require_variation(obs, " in the training rows")
         design, X = self.design, self.X
         if design.parts:
             table = self.table
             learnt = {
-                number: part.relearn(table, obs.mass)
+                number: part.relearn(table, scaled.as_counts * obs.trials)
                 # Where every training row has a gap, the columns are constant whatever is learnt.
                 if obs.mass[~gap_matrix(table, part.expression.variables).any(axis=1)].any()
                 else part

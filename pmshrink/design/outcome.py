@@ -22,7 +22,9 @@ from pmshrink.design.frames import as_frame, beside, counted, listed, require_sa
 from pmshrink.design.parts import match_labels, with_text
 from pmshrink.design.screening import look_like_numbers, refuse_dates, twins_among
 from pmshrink.design.syntax import Names
+from pmshrink.design.weights import WEIGHT_TYPES, weight_type_of
 from pmshrink.families import Family, Observations, family_named
+from pmshrink.options import one_of
 
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
@@ -42,6 +44,8 @@ class Outcome:
     labels: tuple[str, ...] | None
     #: Those of y, weights, offset and trials that were given as columns of the table.
     sources: Mapping[str, Expression]
+    #: What the training weights mean.
+    weight_type: str
 
     @classmethod
     def learn(
@@ -50,8 +54,9 @@ class Outcome:
         sources: Mapping[str, Expression],
         family: str | None,
         event: object,
+        weight_type: str | None,
     ) -> Self:
-        """Settle the family and the event, from training rows without gaps."""
+        """Settle the family, the event and the weights' type, from training rows without gaps."""
         y = given["y"]
         name = str(y.name)
         values = distinct(y)[1]
@@ -74,7 +79,11 @@ class Outcome:
         elif chosen.classifies:
             labels = _binary_labels(name, values, numeric, event)
         event = event.item() if isinstance(event, np.generic) else event
-        return cls(name, chosen, event, "offset" in given, "trials" in given, labels, sources)
+        if "weights" not in given:
+            weight_type = "frequency"
+        weight_type = weight_type or weight_type_of(role_numbers("weights", given["weights"]))
+        has_offset, has_trials = "offset" in given, "trials" in given
+        return cls(name, chosen, event, has_offset, has_trials, labels, sources, weight_type)
 
     def read(
         self,
@@ -162,6 +171,7 @@ class Outcome:
             "has_trials": self.has_trials,
             "labels": None if self.labels is None else list(self.labels),
             "sources": {role: source.to_dict() for role, source in self.sources.items()},
+            "weight_type": self.weight_type,
         }
 
     @classmethod
@@ -174,6 +184,8 @@ class Outcome:
             stored["has_trials"],
             None if stored["labels"] is None else tuple(stored["labels"]),
             {role: Expression.from_dict(source) for role, source in stored["sources"].items()},
+            # Format 1 knew frequency weights only.
+            one_of("Its weight_type", stored.get("weight_type", "frequency"), WEIGHT_TYPES),
         )
 
     def _events(self, y: pd.Series) -> Floats:

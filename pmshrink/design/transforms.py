@@ -37,9 +37,7 @@ class Memory:
     def training(self, x: Floats) -> tuple[Floats, Floats]:
         """The rows that count, and their numbers of copies."""
         assert self.weights is not None
-        x, weights = x[self.weights > 0], self.weights[self.weights > 0]
-        # Fractional weights count no copies, so their scale must not matter.
-        return x, weights if (weights == np.round(weights)).all() else weights / weights.mean()
+        return x[self.weights > 0], self.weights[self.weights > 0]
 
 
 def center(memory: Memory, x: Floats) -> Floats:

@@ -25,6 +25,7 @@ class ShrinkageEstimator(BaseEstimator):
     prior: Prior | None
     unpenalized: Any
     unpenalized_scale: float
+    weight_type: str | None
     standardize: bool
     missing: str
     unseen: str
@@ -69,6 +70,7 @@ class ShrinkageEstimator(BaseEstimator):
             unpenalized=named_columns(self.unpenalized, feature_names(self), "unpenalized"),
             unpenalized_scale=self.unpenalized_scale,
             weights=read_weights(sample_weight, len(table)),
+            weight_type=self.weight_type,
             standardize=self.standardize,
             missing=self.missing,
             unseen=self.unseen,

@@ -25,7 +25,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
-    unpenalized_scale, standardize, missing, unseen
+    unpenalized_scale, weight_type, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
     method, draws, chains
         As for :meth:`pmshrink.Model.fit`.
@@ -59,6 +59,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         prior: Prior | None = None,
         unpenalized: Any = (),
         unpenalized_scale: float = 5,
+        weight_type: str | None = None,
         standardize: bool = True,
         missing: str = "raise",
         unseen: str = "raise",
@@ -73,6 +74,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         self.prior = prior
         self.unpenalized = unpenalized
         self.unpenalized_scale = unpenalized_scale
+        self.weight_type = weight_type
         self.standardize = standardize
         self.missing = missing
         self.unseen = unseen
@@ -94,7 +96,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         y : array
             Labels of two classes.
         sample_weight : array, optional
-            Counts of copies: weight 3 is three rows. Their scale therefore matters.
+            How much each row counts; see ``weight_type``.
 
         Returns
         -------

@@ -29,7 +29,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
-    unpenalized_scale, sigma_scale, standardize, missing, unseen
+    unpenalized_scale, sigma_scale, weight_type, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
     method, draws, chains
         As for :meth:`pmshrink.Model.fit`.
@@ -64,6 +64,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         unpenalized: Any = (),
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
+        weight_type: str | None = None,
         standardize: bool = True,
         missing: str = "raise",
         unseen: str = "raise",
@@ -81,6 +82,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         self.unpenalized = unpenalized
         self.unpenalized_scale = unpenalized_scale
         self.sigma_scale = sigma_scale
+        self.weight_type = weight_type
         self.standardize = standardize
         self.missing = missing
         self.unseen = unseen
@@ -102,7 +104,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         y : array
             The outcome.
         sample_weight : array, optional
-            Counts of copies: weight 3 is three rows. Their scale therefore matters.
+            How much each row counts; see ``weight_type``.
 
         Returns
         -------

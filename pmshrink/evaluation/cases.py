@@ -7,10 +7,9 @@ from typing import Self
 import numpy as np
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design import Weights
 from pmshrink.evaluation.scored import Scored
 from pmshrink.families import Observations
-from pmshrink.results.training_rows import has_fractions
-from pmshrink.selection.validation.totals import weighted_total
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,7 +37,7 @@ class Cases:
             entries, events = np.nonzero(both)
             y, trials = events.astype(float), both[entries, events]
             identity = 2 * rows[entries] + events
-        copies = trials if has_fractions(scored.obs.weights) else trials * obs.weights[entries]
+        copies = trials * scored.weights.units[rows[entries]]
         groups = None if scored.groups is None else scored.groups[rows[entries]]
         return cls(entries, Observations.of(y, counts[entries] * trials), identity, copies, groups)
 
@@ -64,7 +63,7 @@ class Cases:
         each = np.bincount(kind, self.obs.weights * influence) / copies
         groups = None if self.groups is None else self.groups[first]
         with np.errstate(divide="ignore", invalid="ignore"):  # one unit has no spread
-            return float(weighted_total(each[:, None], copies, groups)[1][0])
+            return float(Weights(copies).total(each[:, None], groups)[1][0])
 
     @cached_property
     def _distinct(self) -> tuple[Ints, Ints]:

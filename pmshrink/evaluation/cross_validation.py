@@ -21,7 +21,6 @@ from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.selection.submodels import Origin
 from pmshrink.selection.validation.folds import Fold, make_folds
 from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.importance import left_out_weight
 from pmshrink.selection.validation.kfold import over_folds
 from pmshrink.selection.validation.plan import Plan, Validated
 from pmshrink.selection.validation.scores import Scores, average_over_draws, score_run
@@ -93,7 +92,7 @@ def cross_validated(
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
         whole = "" if groups is None else ", each group kept whole"
         notes = [f"Cross-validated by refitting in {len(made)} folds{whole}."]
-        notes += held_out.notes(weights, by_user)
+        notes += held_out.notes(dataset.weights, by_user)
     elif folds is not None or groups is not None:
         raise ValueError(
             f"{'groups' if folds is None else 'folds'} needs K-fold validation. Give the Reference "
@@ -101,10 +100,20 @@ def cross_validated(
         )
     else:
         method, (held_out, notes) = "loo", _loo(subjects, rng, n_jobs, progress)
-        left_out = left_out_weight(dataset.obs.weights)[held_out.scores.rows]
+        left_out = dataset.weights.per_unit[held_out.scores.rows]
     notes += [note for subject in subjects for note in subject.notes]
     offsets = np.column_stack([subject.reference.dataset.obs.offset for subject in subjects])
-    return Scored(method, dataset.obs, offsets, dataset.index, groups, held_out, left_out, notes)
+    return Scored(
+        method,
+        dataset.obs,
+        dataset.weights,
+        offsets,
+        dataset.index,
+        groups,
+        held_out,
+        left_out,
+        notes,
+    )
 
 
 def _kfold(

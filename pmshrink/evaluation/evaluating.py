@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from pmshrink.design.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.cross_validation import cross_validated, training_rows
 from pmshrink.evaluation.new_rows import NewRows
@@ -20,6 +21,7 @@ def evaluate(
     *,
     baseline: Fit | Submodel | Model | None = None,
     weights: Any = None,
+    weight_type: str | None = None,
     offset: Any = None,
     trials: Any = None,
     groups: Any = None,
@@ -47,6 +49,9 @@ def evaluate(
         A `Model` is fitted first, with the default settings.
     weights, offset, trials : column name, array or number, optional
         Those of the new rows. By default, the columns named at fitting.
+    weight_type : {"frequency", "sampling"}, optional
+        As for :class:`pmshrink.Model`, except that any fractional weights are sampling weights
+        by default. A column that was named at fitting keeps its meaning.
     groups : column name or array, optional
         Rows with the same label are held out together, and count as one unit in the intervals.
     folds : int or scikit-learn splitter, optional
@@ -83,6 +88,7 @@ def evaluate(
         return {"result": result} | ({} if baseline is None else {"baseline": baseline})
 
     columns = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    columns["weight_type"] = checked_weight_type(weight_type)
     _refuse_mixed_options(data, folds, columns)
     if data is not None:
         rows = NewRows.read(outcomes, data, groups, **columns)

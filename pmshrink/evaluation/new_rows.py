@@ -9,9 +9,10 @@ import pandas as pd
 from scipy.special import logsumexp
 
 from pmshrink.arrays import Floats, Ints
-from pmshrink.design import Outcome, as_frame
+from pmshrink.design import Outcome, Weights, as_frame
 from pmshrink.design.columns import distinct
 from pmshrink.design.frames import beside, counted, listed
+from pmshrink.design.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scored import Scored
@@ -32,6 +33,7 @@ class NewRows:
 
     table: pd.DataFrame
     obs: list[Observations]
+    weights: Weights
     groups: Ints | None
 
     @classmethod
@@ -43,6 +45,7 @@ class NewRows:
         *,
         y: Any,
         weights: Any,
+        weight_type: str | None,
         offset: Any,
         trials: Any,
     ) -> Self:
@@ -70,7 +73,12 @@ class NewRows:
             )
         codes = None if groups is None else _group_codes(table, groups, rows)
         kept = table if len(rows) == len(table) else table.iloc[rows]
-        return cls(kept, [obs.take(rows) for obs in read], codes)
+        if weight_type is None and weights is None:
+            # The column that was named at fitting means what it meant there.
+            weight_type = outcomes[0].weight_type if "weights" in outcomes[0].sources else None
+        given = read[0].weights[rows]
+        scaled = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
+        return cls(kept, [obs.take(rows).reweighted(scaled.values) for obs in read], scaled, codes)
 
     def scored(self, models: Mapping[str, Fit | Submodel]) -> Scored:
         shape = len(self.table), len(models)
@@ -81,7 +89,9 @@ class NewRows:
         obs = self.obs[0]
         held_out = HeldOut(scores, obs.weights, None, [], np.empty(0))
         offsets = np.column_stack([own.offset for own in self.obs])
-        return Scored("new", obs, offsets, self.table.index, self.groups, held_out, None, notes)
+        return Scored(
+            "new", obs, self.weights, offsets, self.table.index, self.groups, held_out, None, notes
+        )
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""
@@ -95,7 +105,7 @@ class NewRows:
                 f"The {role} holds no training rows, so it was not checked that these rows are "
                 "new. On the rows that chose a submodel, its scores are too hopeful."
             ]
-        seen = training_rows_among(training, model.design.variables, self.table, obs)
+        seen = training_rows_among(training, model.design.variables, self.table, obs, self.weights)
         if not seen:
             return []
         found = f"all {seen:,}" if seen == len(obs) else f"about {seen:,} of the {len(obs):,}"

@@ -13,17 +13,20 @@ import pandas as pd
 from scipy.stats import binom
 
 from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design import Dataset
+from pmshrink.design import Dataset, Weights
 from pmshrink.design.columns import holds_numbers
 from pmshrink.families import Observations
-from pmshrink.results.training_rows import has_fractions
 
 _BY_CHANCE = 1e-5
 _MORE_COLUMNS = 40  # beyond the model's own; enough to tell rows apart
 
 
 def training_rows_among(
-    training: Dataset, variables: Sequence[str], table: pd.DataFrame, obs: Observations
+    training: Dataset,
+    variables: Sequence[str],
+    table: pd.DataFrame,
+    obs: Observations,
+    weights: Weights,
 ) -> int:
     """About how many of the table's rows are training rows; 0 if chance explains the matches.
 
@@ -37,7 +40,7 @@ def training_rows_among(
     found = 0
     # More columns tell rows apart better, but the user may have changed those the model ignores.
     for names in [own + more, own] if more else [own]:
-        rows = _Rows.of(known[names], training.obs, table[names], obs)
+        rows = _Rows.of(known[names], training.obs, table[names], obs, [training.weights, weights])
         found = max(found, _under_same_labels(rows, labels), _by_value(rows))
         # A stratified split gives equal numbers in a few columns, so this rule gets them all.
         if names == own + more:
@@ -61,19 +64,25 @@ class _Rows:
 
     @classmethod
     def of(
-        cls, old: pd.DataFrame, seen: Observations, new: pd.DataFrame, obs: Observations
+        cls,
+        old: pd.DataFrame,
+        seen: Observations,
+        new: pd.DataFrame,
+        obs: Observations,
+        weights: Sequence[Weights],
     ) -> Self:
         is_new = np.repeat([False, True], [len(old), len(new)])
         columns = [_comparable(old[name], new[name]) for name in old.columns]
         outcome = [_rounded(np.r_[seen.y, obs.y]), np.r_[seen.trials, obs.trials]]
         predictors = _codes(columns) if columns else np.zeros(len(is_new), np.intp)
-        copies = [np.ones(len(o)) if has_fractions(o.weights) else o.weights for o in (seen, obs)]
+        # Sampling weights are scaled anew for each table, so they can't tell rows apart.
+        are_counts = all(side.type == "frequency" for side in weights)
         return cls(
             is_new,
             predictors,
             _codes([predictors, *outcome]),
-            _rounded(np.r_[seen.weights, obs.weights]),
-            np.concatenate(copies),
+            _rounded(np.r_[seen.weights, obs.weights] * are_counts),
+            np.concatenate([side.units for side in weights]),
             any(_is_precise(column, is_new) for column in [*columns, outcome[0]]),
         )
 

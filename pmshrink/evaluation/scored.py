@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import pandas as pd
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design import Weights
 from pmshrink.families import Observations
 from pmshrink.selection.validation.held_out import HeldOut
 
@@ -14,6 +15,7 @@ class Scored:
     #: "new", "kfold" or "loo".
     method: str
     obs: Observations
+    weights: Weights
     #: Rows x models.
     offsets: Floats
     index: pd.Index

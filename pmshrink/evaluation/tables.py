@@ -12,7 +12,6 @@ from pmshrink.evaluation.cases import Cases
 from pmshrink.evaluation.intervals import Estimate, Interval
 from pmshrink.evaluation.measures import Measure
 from pmshrink.evaluation.scored import Scored
-from pmshrink.selection.validation.importance import left_out_weight
 from pmshrink.selection.validation.metrics import against_last, log_density
 from pmshrink.selection.validation.totals import Pointwise, by_row, total
 
@@ -83,9 +82,9 @@ def _estimates(cases: Cases, found: dict[str, Measure]) -> dict[str, Estimate]:
 
 def _elpd(scored: Scored, pointwise: Pointwise) -> list[Estimate]:
     """A row's density is that of all its trials together, so here they are one unit."""
-    weights, groups = scored.obs.weights, scored.groups
-    units = (weights / left_out_weight(weights)).sum() if groups is None else groups.max() + 1
-    totals, errors = total(scored.obs, scored.held_out, groups, pointwise)
+    weights, groups = scored.weights, scored.groups
+    units = weights.units.sum() if groups is None else groups.max() + 1
+    totals, errors = total(scored.obs, weights, scored.held_out, groups, pointwise)
     return [Estimate(value, se, float(units)) for value, se in zip(totals, errors, strict=True)]
 
 

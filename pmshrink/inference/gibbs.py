@@ -166,7 +166,7 @@ def _numerical_trouble(regression: Regression, chains: Chains) -> tuple[str, ...
             "sigma fell to 0: the columns fit the outcome exactly, so there is no proper "
             "posterior and the intervals mean nothing. Look for a column that is computed from "
             "the outcome. With more columns than rows, repeated rows and weights above 1 do the "
-            "same: keep one copy of each row, and let the weights average 1.",
+            'same: keep one copy of each row, and pass weight_type="sampling".',
         )
     if any(chain.refused or chain.worst_condition > _WORST_CONDITION for chain in chains.chains):
         return (

@@ -34,5 +34,5 @@ def refuse_interpolation(problem: Problem) -> None:
             f"The posterior is improper: the {X.shape[1]:,} columns can fit the {len(first):,} "
             f"distinct rows exactly, and counting them as {n:,.6g} observations, through weights "
             "or repeated rows, is then proof that sigma is 0. Keep one copy of each row, and "
-            "rescale the weights to average 1."
+            'pass weight_type="sampling" if the weights are not counts of rows.'
         )

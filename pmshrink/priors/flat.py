@@ -51,7 +51,7 @@ class Flat(Prior):
             raise ValueError(
                 f"With Flat() the posterior is improper or has no finite variance, because the "
                 f"weights add up to {obs.weights.sum():.6g} observations, too few for {count} "
-                "columns. Rescale the weights to average 1."
+                'columns. If they are not counts of rows, pass weight_type="sampling".'
             )
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):

@@ -14,7 +14,7 @@ from pmshrink.results.inference_data import (
     data_tree,
 )
 from pmshrink.results.shrinkage import kappa_blocks
-from pmshrink.results.training_rows import HoldOuts, row_coordinates
+from pmshrink.results.training_rows import row_coordinates
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -38,14 +38,13 @@ def fit_tree(
     pointwise: dict[str, Floats] = {}
     if log_likelihood or posterior_predictive:
         # ArviZ knows no weights, so its checks get a row for each copy.
-        held = HoldOuts.of(dataset.obs.weights)
+        rows = dataset.weights.unit_rows()
         require_memory(
-            (log_likelihood + 2 * posterior_predictive) * len(held) * posterior.intercept.size,
-            f"Keeping {posterior.intercept.size:,} draws for each of {len(held):,} observations",
+            (log_likelihood + 2 * posterior_predictive) * len(rows) * posterior.intercept.size,
+            f"Keeping {posterior.intercept.size:,} draws for each of {len(rows):,} observations",
             "Use loo(), log_density() or predict_interval(), which work in blocks.",
         )
-        rows = held.positions
-        obs = dataset.obs.take(rows).reweighted(np.repeat(held.weights, held.copies))
+        obs = dataset.obs.take(rows).reweighted(dataset.weights.per_unit[rows])
         if log_likelihood:
             pointwise["log_likelihood"] = np.empty((*posterior.intercept.shape, len(rows)))
         if posterior_predictive:

@@ -13,7 +13,6 @@ from pmshrink.results.figures import with_decimals
 from pmshrink.results.fit_idata import is_standardized
 from pmshrink.results.report import make_summary
 from pmshrink.results.tables import estimate_table, outcome_facts
-from pmshrink.results.training_rows import has_fractions
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -53,7 +52,8 @@ def _facts(fit: "Fit") -> dict[str, str]:
     chains, draws = fit.posterior.intercept.shape
     facts = outcome_facts(fit.outcome) | {"Rows": str(np.count_nonzero(weights))}
     if np.any(weights != 1):
-        facts["Sum of weights"] = f"{weights.sum():.10g}"
+        facts["Weights"] = fit.outcome.weight_type
+        facts["Effective rows"] = f"{round(weights.sum(), 1):.10g}"
     if fit.outcome.has_trials:
         facts["Trials"] = f"{model.dataset.obs.mass.sum():.10g}"
     if fit.outcome.has_offset:
@@ -118,8 +118,8 @@ def _notes(fit: "Fit", shown: Ints) -> list[str]:
         )
     if constant := [names[column] for column in np.flatnonzero(~model.sampled)]:
         notes.append(f"A constant column's coefficient is fixed at 0: {_listed(constant)}.")
-    if has_fractions(model.dataset.obs.weights):
-        notes.append("Some weights are fractional, so cross-validation holds out whole rows.")
+    if note := model.dataset.weights.note:
+        notes.append(note)
     if model.penalized.any():
         notes.append("kappa is 0 for a coefficient that the prior leaves alone, 1 if shrunk to 0.")
     if scales := [scale for scale in fit.posterior.scales if is_standardized(fit, scale)]:

@@ -10,7 +10,7 @@ from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.design import Dataset
 from pmshrink.progress import progress_bar
 from pmshrink.psis import reliable_k, smoothed_weights
-from pmshrink.results.training_rows import HoldOuts, row_coordinates
+from pmshrink.results.training_rows import row_coordinates
 
 APPROXIMATE_WARNING = (
     "This fit's draws only approximate the posterior, so leave-one-out by importance sampling "
@@ -26,28 +26,31 @@ def leave_one_out(
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
-    held = HoldOuts.of(dataset.obs.weights)
-    elpd, in_sample, pareto_k = np.empty((3, len(held.rows)))
-    with progress_bar("Leaving out rows", len(held.rows), progress) as advance:
-        for part in blocks(len(held.rows), max(draws, dataset.X.shape[1])):
-            log_lik, weights = log_likelihood(held.rows[part]), held.weights[part]
-            log_weights, pareto_k[part] = smoothed_weights(weights[:, None] * log_lik)
-            elpd[part] = weights * logsumexp(log_weights + log_lik, axis=1)
-            in_sample[part] = weights * (logsumexp(log_lik, axis=1) - np.log(draws))
+    weights = dataset.weights
+    units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
+    elpd, in_sample, pareto_k = np.zeros((3, len(dataset.obs)))
+    with progress_bar("Leaving out rows", len(rows), progress) as advance:
+        for part in blocks(len(rows), max(draws, dataset.X.shape[1])):
+            at = rows[part]
+            log_lik = log_likelihood(at)
+            log_weights, pareto_k[at] = smoothed_weights(per_unit[at, None] * log_lik)
+            elpd[at] = logsumexp(log_weights + log_lik, axis=1)
+            in_sample[at] = logsumexp(log_lik, axis=1) - np.log(draws)
             advance(len(log_lik))
 
-    coords = row_coordinates(dataset, held.positions)
+    coords = row_coordinates(dataset, units)
     elpd_i, p_loo_i, k_i = (
-        xr.DataArray(np.repeat(values, held.copies), coords, dims="row", name="y")
-        for values in (elpd, in_sample - elpd, pareto_k)
+        xr.DataArray(values[units], coords, dims="row", name="y")
+        for values in (per_unit * elpd, per_unit * (in_sample - elpd), pareto_k)
     )
+    (total,), (error,) = weights.total(elpd[:, None])
     good_k = reliable_k(draws)
     return ELPDDataLOO(
-        elpd=float(elpd_i.values.sum()),
-        se=float(np.sqrt(len(held) * elpd_i.values.var(ddof=1))),
+        elpd=float(total),
+        se=float(error),
         p=float(p_loo_i.values.sum()),
         n_samples=draws,
-        n_data_points=len(held),
+        n_data_points=len(units),
         scale="log",
         warning=bool(np.any(pareto_k > good_k)),
         good_k=good_k,

@@ -43,8 +43,9 @@ class Reference:
         Each draw's ``sigma`` (Gaussian) or ``phi`` (negative binomial).
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
-    weights, offset, trials, event
-        As in :class:`pmshrink.Model`.
+    weights, weight_type, offset, trials, event
+        As in :class:`pmshrink.Model`. Under sampling weights `w`, fit the model with the weights
+        ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
         ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
         ``(eta, dispersion)`` for all rows. K-fold validation needs it.
@@ -69,12 +70,13 @@ class Reference:
         dispersion: Any = None,
         unpenalized: Any = (),
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: object = None,
         refit: UserRefit | None = None,
     ) -> None:
-        dataset = _dataset(X, y, family, weights, offset, trials, event)
+        dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
         self._adopt(dataset, eta, dispersion, unpenalized, refit)
 
     @classmethod
@@ -90,6 +92,7 @@ class Reference:
         dispersion: str | None = None,
         unpenalized: Any = (),
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
         event: object = None,
@@ -115,7 +118,7 @@ class Reference:
         dispersion : str, optional
             The variable that holds ``sigma`` or ``phi``. By default, the one of that name.
         """
-        dataset = _dataset(X, y, family, weights, offset, trials, event)
+        dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
         reference = cls.__new__(cls)
         found = draws_from_posterior(idata, dataset, eta, mean, dispersion)
         reference._adopt(dataset, *found, unpenalized, refit)
@@ -172,11 +175,25 @@ def reference_from(source: Any) -> Reference:
 
 
 def _dataset(
-    X: Any, y: Any, family: str, weights: Any, offset: Any, trials: Any, event: object
+    X: Any,
+    y: Any,
+    family: str,
+    weights: Any,
+    weight_type: str | None,
+    offset: Any,
+    trials: Any,
+    event: object,
 ) -> Dataset:
     family_named(family)  # None would be inferred, but only the user knows what the draws are of
     return Dataset.from_arrays(
-        X, y, family=family, weights=weights, offset=offset, trials=trials, event=event
+        X,
+        y,
+        family=family,
+        weights=weights,
+        weight_type=weight_type,
+        offset=offset,
+        trials=trials,
+        event=event,
     )
 
 

@@ -15,7 +15,7 @@ from pmshrink import __version__
 from pmshrink.memory import require_memory
 
 #: Raise this for any change that an earlier release would misread, and keep reading the old ones.
-FORMAT = 1
+FORMAT = 2
 
 type Json = dict[str, Any]
 

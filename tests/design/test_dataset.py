@@ -89,7 +89,10 @@ def test_weights_equal_copies_in_everything_that_is_learnt(seed):
 
 def test_the_scale_of_fractional_weights_does_not_matter():
     weights = np.random.default_rng(0).uniform(size=60)
-    assert_allclose(build(LEARNS, weights=weights / 1000).X, build(LEARNS, weights=weights).X)
+    assert_allclose(
+        build(LEARNS, weights=weights / 1000, weight_type="frequency").X,
+        build(LEARNS, weights=weights, weight_type="sampling").X,
+    )
 
 
 @pytest.mark.parametrize("absent", ["a", "b"])

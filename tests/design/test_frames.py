@@ -149,7 +149,9 @@ def test_beside_an_array_series_go_by_position_but_must_agree():
 def test_repeated_index_labels_are_kept():
     table = clean().set_axis(["p", "q", "r"] * 20)
     table.iloc[4, 0] = np.nan
-    dataset = build("log(y) ~ . + log(x)", table, weights=table.y, missing="drop")
+    dataset = build(
+        "log(y) ~ . + log(x)", table, weights=table.y, weight_type="frequency", missing="drop"
+    )
     pd.testing.assert_frame_equal(dataset.table, table.dropna())
     assert_array_equal(dataset.obs.weights, table.dropna().y)
     assert_allclose(dataset.obs.y, np.log(table.dropna().y))

@@ -79,7 +79,11 @@ def test_bad_outcomes_are_refused(values, options, message):
 
 def test_the_outcome_may_name_a_column_of_x_but_not_stay_in_it():
     table = clean()
-    assert term_names(Dataset.from_arrays(table, "y", weights="x")) == ["z", "g", "h"]
+    assert term_names(Dataset.from_arrays(table, "y", weights="x", weight_type="frequency")) == [
+        "z",
+        "g",
+        "h",
+    ]
     with pytest.raises(ValueError, match="'y' is also a column of X"):
         Dataset.from_arrays(table, table.y)
 

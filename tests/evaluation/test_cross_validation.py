@@ -100,7 +100,9 @@ def test_groups_stay_whole_and_are_the_units(refits):
 def test_copies_are_dealt_as_the_expanded_tables_rows(refits):
     counts = pd.DataFrame({"x": [0, 0, 1, 1], "y": [0, 1, 0, 1], "n": [300, 100, 150, 250]})
     expanded = counts.loc[counts.index.repeat(counts.n)].reset_index()
-    found = evaluate(fake_fit(Model.from_formula("y ~ x", counts, weights="n")), **QUIET)
+    found = evaluate(
+        fake_fit(Model.from_formula("y ~ x", counts, weights="n", weight_type="frequency")), **QUIET
+    )
     expected = evaluate(fake_fit(Model.from_formula("y ~ x", expanded)), **QUIET).table
     assert (abs(found.table.estimate - expected.estimate) < 0.25 * expected.se).all()
     assert_allclose(found.table.se, expected.se, rtol=0.05)

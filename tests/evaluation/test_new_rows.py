@@ -46,9 +46,10 @@ def test_measures_equal_scikit_learns(family):
             "r2": metrics.r2_score(new.y, mean, sample_weight=w),
             "rmse": metrics.root_mean_squared_error(new.y, mean, sample_weight=w),
         }
-    scores = w * fit.log_density(new)
+    kish, scores = w * w.sum() / (w @ w), fit.log_density(new)
+    error = np.sqrt(200) * (kish * (scores - np.average(scores, weights=w))).std()
     assert_allclose(found.table.estimate[list(expected)], list(expected.values()))
-    assert_allclose(found.table.loc["elpd"][:2], [scores.sum(), np.sqrt(200) * scores.std()])
+    assert_allclose(found.table.loc["elpd"][:2], [kish @ scores, error])
     assert_allclose(found.pointwise.prediction, mean)
     assert found.pointwise.index.equals(new.index)
     assert (found.table.lower < found.table.estimate).all()

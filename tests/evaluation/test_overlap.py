@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from pmshrink import Model, evaluate, project, select
-from pmshrink.design import Dataset
+from pmshrink.design import Dataset, Weights
 from pmshrink.evaluation.overlap import training_rows_among
 from tests.evaluation.models import QUIET, fixed
 from tests.fakes import fake_fit, simulated_fit, simulated_table
@@ -25,9 +25,11 @@ def discrete(rows, columns, seed):
 
 
 def found_in(training, new, **options):
-    dataset = Dataset.from_formula("y ~ .", training, **options)
+    dataset = Dataset.from_formula("y ~ .", training, weight_type="frequency", **options)
     obs = dataset.outcome.read(new, need_y=True, need_weights=True)
-    return training_rows_among(dataset, dataset.design.variables[:2], new, obs)
+    return training_rows_among(
+        dataset, dataset.design.variables[:2], new, obs, Weights(obs.weights)
+    )
 
 
 FRESH = simulated_table("binomial", 200, seed=1)

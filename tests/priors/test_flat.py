@@ -45,9 +45,14 @@ def test_too_many_columns(table):
 
 
 def test_weights_that_add_up_to_too_few_observations(table):
-    with pytest.raises(ValueError, match=r"add up to 1 .* Rescale the weights"):
-        Model(table, noise(), prior=Flat(), weights=np.full(400, 1 / 400))
-    assert Model(table, noise(), prior=Flat(), weights=np.full(400, 0.01)).problem.X.shape[1] == 4
+    with pytest.raises(ValueError, match=r"add up to 1 .* weight_type"):
+        Model(table, noise(), prior=Flat(), weight_type="frequency", weights=np.full(400, 1 / 400))
+    assert (
+        Model(
+            table, noise(), prior=Flat(), weights=np.full(400, 0.01), weight_type="frequency"
+        ).problem.X.shape[1]
+        == 4
+    )
 
 
 def test_an_exact_fit(table):

@@ -31,7 +31,7 @@ def test_it_equals_arviz(family, monkeypatch):
 @pytest.mark.parametrize("weights", [np.arange(40) % 3 + 1.0, np.linspace(2.1, 0.3, 40)])
 def test_it_equals_exact_refits(weights):
     table = simulated_table("gaussian", rows=40)
-    model = Model.from_formula("y ~ a", table, weights=weights)
+    model = Model.from_formula("y ~ a", table, weights=weights, weight_type="frequency")
     fit = fake_fit(model, tau=np.inf, jitter=0, draws=2000)
     whole = weights[0] == 1
     Z, y, sigma = np.c_[np.ones(40), table.a], table.y.values, fit.dispersion[0]
@@ -61,7 +61,7 @@ def test_weights_compare_as_the_expanded_table_does():
 
 def test_arviz_counts_copies_in_the_log_likelihood_too():
     table, weights = simulated_table("gaussian", rows=20), np.arange(20) % 3
-    fit = fake_fit(Model.from_formula("y ~ a", table, weights=weights))
+    fit = fake_fit(Model.from_formula("y ~ a", table, weights=weights, weight_type="frequency"))
     ours, theirs = fit.loo(), az.loo(fit.to_idata(log_likelihood=True), reff=1)
     assert (ours.elpd, ours.se) == pytest.approx((theirs.elpd, theirs.se))
     assert list(ours.elpd_i.row_label) == list(table.index.repeat(weights))
@@ -84,7 +84,9 @@ def test_an_approximate_posterior_warns():
 
 def test_too_many_copies_are_refused():
     table = simulated_table("gaussian", rows=20)
-    fit = fake_fit(Model.from_formula("y ~ a", table, weights=np.full(20, 1e12)))
+    fit = fake_fit(
+        Model.from_formula("y ~ a", table, weights=np.full(20, 1e12), weight_type="frequency")
+    )
     assert fit.idata.observed_data["y"].size == 20
     with pytest.raises(ValueError, match="copies that the weights stand for"):
         fit.loo()

@@ -60,6 +60,7 @@ class Case:
 
     def reference(self, X=None, **options):
         given = {"weights": self.weights, "offset": self.offset, "dispersion": self.dispersion}
+        given["weight_type"] = "frequency"
         if self.trials.max() > 1:
             given["trials"] = self.trials
         X = self.X if X is None else X

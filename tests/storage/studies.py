@@ -20,8 +20,17 @@ STUDIES = {
         {"trials": "tries", "prior": pms.Lasso()},
         {"method": "advi", "draws": 40, "chains": 2, "check_every": 50},
     ),
-    "whole_weights": ("y ~ x + z + g", {"weights": "whole", "prior": pms.Ridge()}, _GIBBS),
-    "fractional_weights": ("y ~ x + z + g", {"weights": "fractional"}, _GIBBS),
+    "whole_weights": (
+        "y ~ x + z + g",
+        {"weights": "whole", "weight_type": "frequency", "prior": pms.Ridge()},
+        _GIBBS,
+    ),
+    # In format 1, which had no weight_type, these were read as frequency weights.
+    "fractional_weights": (
+        "y ~ x + z + g",
+        {"weights": "fractional", "weight_type": "sampling"},
+        _GIBBS,
+    ),
     "terms": (
         "y ~ x * g + bs(z, df=4) + cr(days, df=3) + year + I(year**2) + tries:g + tries:h + g:h",
         {"unpenalized": ["x", "year"]},

@@ -11,7 +11,7 @@ from tests.storage.make_fixtures import folder_of, values_of
 from tests.storage.studies import QUIET, STUDIES, study_values
 
 pytestmark = [
-    pytest.mark.parametrize("version", range(1, FORMAT + 1)),
+    pytest.mark.parametrize("version", range(1, FORMAT)),
     pytest.mark.filterwarnings("ignore::UserWarning"),  # about so few draws
 ]
 
@@ -22,7 +22,7 @@ def loaded_from(folder):
 
 def assert_recorded(folder, found):
     for name, expected in json.loads((folder / "values.json").read_text()).items():
-        if name not in ("trouble", "ranking"):
+        if expected is not None and name not in ("trouble", "ranking"):
             expected = pytest.approx(expected, rel=1e-9, nan_ok=True)
         assert found[name] == expected, name
 

@@ -55,7 +55,7 @@ def test_foreign_files_are_refused(path, submodel):
         pms.load(path)
 
 
-@pytest.mark.parametrize(("version", "message"), [(2, "version 2.*upgrade"), ("one", "'one'")])
+@pytest.mark.parametrize(("version", "message"), [(99, "version 99.*upgrade"), ("one", "'one'")])
 def test_an_unknown_format_is_refused(path, version, message):
     with h5py.File(path, "r+") as file:
         file.attrs["pmshrink_format"] = version

@@ -13,7 +13,6 @@ from pmshrink.design import Dataset
 from pmshrink.design.frames import listed
 from pmshrink.memory import require_memory
 from pmshrink.options import draw_seed, whole_number
-from pmshrink.results.training_rows import has_fractions
 
 DEFAULT_FOLDS = 5
 _MOST_COPIES = 10**9  # the limit of NumPy's hypergeometric sampler
@@ -39,7 +38,7 @@ def make_folds(
 ) -> list[Fold]:
     """From a count or a splitter. Over the folds, each row's counts add up to its weight."""
     weights = dataset.obs.weights
-    whole_rows = groups is not None or not splits_copies or has_fractions(weights)
+    whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
     # A predefined split names a fold for each row, not for each copy.
     copies = np.ones_like(weights) if whole_rows or hasattr(folds, "test_fold") else weights
     strata = _strata(dataset)
@@ -90,7 +89,7 @@ def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generato
     if copies.sum() >= _MOST_COPIES:
         raise ValueError(
             f"The weights stand for {copies.sum():,} rows, and K-fold deals fewer than "
-            f"{_MOST_COPIES:,}. If they are not counts of rows, scale them to a mean of 1."
+            f"{_MOST_COPIES:,}. If they are not counts of rows, pass weight_type='sampling'."
         )
     count = min(count, int(copies.sum()))
     held, dealt = np.zeros((count, len(copies))), 0

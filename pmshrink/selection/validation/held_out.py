@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design import Weights
 from pmshrink.design.frames import counted
-from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.search import Path
 from pmshrink.selection.validation.scores import Scores
 from pmshrink.selection.validation.subsample import Subsample
@@ -28,15 +28,15 @@ class HeldOut:
     #: One entry a refit: what went wrong in its sampling, if anything.
     refit_trouble: tuple[tuple[str, ...], ...] = ()
 
-    def notes(self, weights: Floats, by_user: bool) -> list[str]:
+    def notes(self, weights: Weights, by_user: bool) -> list[str]:
         """Sentences on how weighted rows were held out, and on how the refits went.
 
         Refits `by_user` take whole rows, and tell nothing of their sampling.
         """
         notes, refits = [], counted(len(self.refit_trouble), "refit")
-        if has_fractions(weights):
-            notes.append("The weights are fractional, so whole rows were held out.")
-        elif self.refit_trouble and by_user and weights.max() > 1:
+        if weights.note:
+            notes.append(weights.note)
+        elif self.refit_trouble and by_user and weights.values.max() > 1:
             notes.append("Whole rows were held out, with all their copies, as refit= takes rows.")
         if troubled := [trouble for trouble in self.refit_trouble if trouble]:
             first = " ".join(troubled[0])

@@ -8,7 +8,6 @@ from scipy.special import log_softmax
 from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.progress import Advance
 from pmshrink.psis import reliable_k, smoothed_weights
-from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.validation.scores import Scores, score_run
 from pmshrink.selection.validation.subsample import Subsample
@@ -32,15 +31,10 @@ class Importance:
     surrogate: Scores | None
 
 
-def left_out_weight(weights: Floats) -> Floats:
-    """How much of each row is left out at a time: one copy or, if there are none, all of it."""
-    return weights if has_fractions(weights) else np.ones_like(weights)
-
-
 def importance_weights(run: Run, subsample: Subsample, advance: Advance) -> Importance:
     """`advance` is given 1 for each row of the dataset."""
     dataset, draws = run.reference.dataset, run.reference.draws
-    obs, left_out = dataset.obs, left_out_weight(dataset.obs.weights)
+    obs, left_out = dataset.obs, dataset.weights.per_unit
     wanted = np.isin(np.arange(len(obs)), subsample.rows)
     kept, surrogates = [], []
     pareto_k, excess = np.empty((2, len(obs)))

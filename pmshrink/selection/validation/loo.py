@@ -15,7 +15,7 @@ from pmshrink.selection.search import Path
 from pmshrink.selection.validation.auc import auc_leaving_out_pairs
 from pmshrink.selection.validation.folds import Fold
 from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.importance import Importance, left_out_weight
+from pmshrink.selection.validation.importance import Importance
 from pmshrink.selection.validation.kfold import FoldResult
 from pmshrink.selection.validation.scores import Scores, average_over_draws
 from pmshrink.selection.workers import Workers
@@ -130,7 +130,7 @@ def folds_without(reference: Reference, rows: Ints) -> list[Fold]:
     """A fold for each of these rows, to refit where importance sampling fails."""
     assert reference.refitter is not None
     weights = reference.dataset.obs.weights
-    left_out = weights if reference.refitter.by_user else left_out_weight(weights)
+    left_out = weights if reference.refitter.by_user else reference.dataset.weights.per_unit
     folds = []
     for row, label in zip(rows, reference.dataset.index[rows].tolist(), strict=True):
         training = weights.copy()

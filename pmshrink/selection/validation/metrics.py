@@ -35,14 +35,14 @@ def correct(obs: Observations, scores: Scores) -> Floats:
 
 def performance(dataset: Dataset, held_out: HeldOut, groups: Ints | None) -> pd.DataFrame:
     """A row for each size, and a last one for the reference."""
-    obs = dataset.obs
+    obs, weights = dataset.obs, dataset.weights
 
     def mean_of(pointwise: Pointwise) -> Floats:
-        return np.maximum(total(obs, held_out, groups, pointwise)[0], 0) / obs.mass.sum()
+        return np.maximum(total(obs, weights, held_out, groups, pointwise)[0], 0) / obs.mass.sum()
 
     table = {}
-    table["elpd"], table["elpd_se"] = total(obs, held_out, groups, log_density)
-    table["elpd_diff"], table["elpd_diff_se"] = total(obs, held_out, groups, against_last)
+    table["elpd"], table["elpd_se"] = total(obs, weights, held_out, groups, log_density)
+    table["elpd_diff"], table["elpd_diff_se"] = total(obs, weights, held_out, groups, against_last)
     if held_out.auc is not None:
         table |= {"auc": held_out.auc, "brier": mean_of(brier), "accuracy": mean_of(correct)}
     else:

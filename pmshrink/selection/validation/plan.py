@@ -14,7 +14,7 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.validation.folds import DEFAULT_FOLDS, Fold, make_folds
 from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.importance import Importance, importance_weights, left_out_weight
+from pmshrink.selection.validation.importance import Importance, importance_weights
 from pmshrink.selection.validation.kfold import cross_validate, repeat_procedure
 from pmshrink.selection.validation.loo import folds_without, leave_one_out, with_refits
 from pmshrink.selection.validation.subsample import FEWEST_ROWS, MOST_ROWS, SAMPLED_ROWS, Subsample
@@ -120,9 +120,8 @@ class Plan:
 
     def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
         """Where the unreliable rows won't be refitted, there must be few of them."""
-        weights = reference.dataset.obs.weights
-        copies = weights / left_out_weight(weights)
-        if copies[importance.unreliable].sum() <= _UNRELIABLE_SHARE * copies.sum():
+        units = reference.dataset.weights.units
+        if units[importance.unreliable].sum() <= _UNRELIABLE_SHARE * units.sum():
             return
         found = f"{_unreliable_for_loo(importance)}, so it would be too hopeful."
         if len(reference.draws) < _FEW_DRAWS:
@@ -138,7 +137,7 @@ class Plan:
             f"repeated in {len(held_out.paths)} folds{whole}."
         ]
         assert reference.refitter is not None
-        return notes + held_out.notes(reference.dataset.obs.weights, reference.refitter.by_user)
+        return notes + held_out.notes(reference.dataset.weights, reference.refitter.by_user)
 
     def _loo_notes(self, run: Run, importance: Importance, held_out: HeldOut) -> list[str]:
         dataset, unreliable = run.reference.dataset, importance.unreliable
@@ -165,9 +164,7 @@ class Plan:
         if run.reference.approximate:
             notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
         refitter = run.reference.refitter
-        return notes + held_out.notes(
-            dataset.obs.weights, refitter is not None and refitter.by_user
-        )
+        return notes + held_out.notes(dataset.weights, refitter is not None and refitter.by_user)
 
 
 def _unreliable_for_loo(importance: Importance) -> str:

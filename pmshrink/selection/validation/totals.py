@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design import Weights
 from pmshrink.families import Observations
-from pmshrink.results.training_rows import has_fractions
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.scores import Scores
 from pmshrink.selection.validation.subsample import Subsample
@@ -24,52 +24,35 @@ def by_row(held_out: HeldOut, values: Floats) -> tuple[Ints, Floats]:
 
 
 def total(
-    obs: Observations, held_out: HeldOut, groups: Ints | None, pointwise: Pointwise
+    obs: Observations,
+    weights: Weights,
+    held_out: HeldOut,
+    groups: Ints | None,
+    pointwise: Pointwise,
 ) -> tuple[Floats, Floats]:
     """Each model's weighted total over all rows, and its standard error."""
     scores = held_out.scores
     _, values = by_row(held_out, pointwise(obs.take(scores.rows), scores))
     if held_out.surrogate is None:
-        return weighted_total(values, obs.weights, groups)
+        return weights.total(values, groups)
     assert held_out.subsample is not None
     surrogate = pointwise(obs, held_out.surrogate)
-    return _difference_estimate(held_out.subsample, values, surrogate, obs.weights)
-
-
-def weighted_total(values: Floats, weights: Floats, groups: Ints | None) -> tuple[Floats, Floats]:
-    """sqrt(units) * sd(units' values), where a unit is a group, a copy or a whole row."""
-    if groups is None:
-        scale, copies = _units(weights)
-        values = scale[:, None] * values
-    else:
-        sums = np.zeros((groups.max() + 1, values.shape[1]))
-        np.add.at(sums, groups, weights[:, None] * values)
-        values, copies = sums, np.ones(len(sums))
-    count, totals = copies.sum(), copies @ values
-    return totals, np.sqrt(count / (count - 1) * (copies @ (values - totals / count) ** 2))
-
-
-def _units(weights: Floats) -> tuple[Floats, Floats]:
-    """The weight of one of each row's units, and their number."""
-    ones = np.ones_like(weights)
-    return (weights, ones) if has_fractions(weights) else (ones, weights)
+    return _difference_estimate(held_out.subsample, values, surrogate, weights)
 
 
 def _difference_estimate(
-    subsample: Subsample, exact: Floats, surrogate: Floats, weights: Floats
+    subsample: Subsample, exact: Floats, surrogate: Floats, weights: Weights
 ) -> tuple[Floats, Floats]:
     """The surrogate's total, corrected by a random sample (Magnusson et al. 2020).
 
     The standard error holds both the data's variance and the sampling's.
     """
-    (scale, copies), sample = _units(weights), subsample.rows
-    exact, surrogate = scale[sample, None] * exact, scale[:, None] * surrogate
-    count = copies.sum()
-    errors = copies[sample, None] * (exact - surrogate[sample])
-    totals = copies @ surrogate + subsample.inflation @ errors
+    sample, count = subsample.rows, weights.units.sum()
+    errors = weights.values[sample, None] * (exact - surrogate[sample])
+    totals = weights.values @ surrogate + subsample.inflation @ errors
+    corrected = surrogate.copy()
+    corrected[sample] = exact
+    before, after = (weights.squared_deviations(x, totals) for x in (surrogate, corrected))
+    squares = before.sum(axis=0) + subsample.inflation @ (after - before)[sample]
     sampling = subsample.variance_of_total(errors)
-    exact, surrogate = (exact - totals / count) ** 2, (surrogate - totals / count) ** 2
-    squares = copies @ surrogate + subsample.inflation * copies[sample] @ (
-        exact - surrogate[sample]
-    )
     return totals, np.sqrt(count / (count - 1) * np.maximum(squares, 0) + sampling)

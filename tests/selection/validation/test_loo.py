@@ -48,7 +48,7 @@ def test_fractional_weights_leave_out_whole_rows():
     totals = case.weights[:, None] * scores[:, :-1]
     assert_allclose(selection.table["elpd"], totals.sum(axis=0))
     assert_allclose(selection.table["elpd_se"], np.sqrt(20) * totals.std(axis=0, ddof=1))
-    assert "whole rows were held out" in " ".join(selection.notes)
+    assert "holds out whole rows" in " ".join(selection.notes)
 
 
 @pytest.mark.parametrize("name", ["heart", "diabetes", "bodyfat"])

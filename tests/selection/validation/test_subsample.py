@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose
 
+from pmshrink.design import Weights
 from pmshrink.families import Observations
 from pmshrink.selection.validation.subsample import Subsample
 from pmshrink.selection.validation.totals import _difference_estimate
@@ -16,7 +17,10 @@ def test_the_difference_estimator_is_unbiased_and_knows_its_variance(binary):
     exact = surrogate - rng.exponential(size=(200, 1)) * y[:, None] ** 2
     samples = [Subsample.of(obs, 50, rng) for _ in range(3000)]
     totals, errors = np.transpose(
-        [np.ravel(_difference_estimate(s, exact[s.rows], surrogate, weights)) for s in samples]
+        [
+            np.ravel(_difference_estimate(s, exact[s.rows], surrogate, Weights(weights)))
+            for s in samples
+        ]
     )
     copies = np.repeat(exact, weights.astype(int))
     assert abs(totals.mean() - copies.sum()) < 3 * totals.std() / np.sqrt(3000)
