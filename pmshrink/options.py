@@ -7,6 +7,7 @@ from numbers import Integral, Real
 
 import joblib
 import numpy as np
+from joblib.parallel import get_active_backend
 
 type Seed = int | np.random.Generator | None
 
@@ -71,11 +72,14 @@ def draw_seed(rng: np.random.Generator) -> int:
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """None means every core; negative values count back from there, as in joblib."""
-    cores = joblib.cpu_count()
+    """None means what `joblib.parallel_config` has set, or else every core.
+
+    Negative values count back from every core, as in joblib.
+    """
     if n_jobs is None:
-        return cores
+        _, configured = get_active_backend()
+        n_jobs = -1 if configured is None else configured
     count = whole_number("n_jobs", n_jobs, minimum=-(2**31))
     if count == 0:
         raise ValueError("n_jobs must not be 0. Use None for every core.")
-    return count if count > 0 else max(1, cores + 1 + count)
+    return count if count > 0 else max(1, joblib.cpu_count() + 1 + count)

@@ -6,7 +6,7 @@ from functools import partial
 
 import joblib
 import numpy as np
-from joblib.parallel import LokyBackend, get_active_backend
+from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 
 from pmshrink.options import draw_seed
 from pmshrink.progress import progress_bar
@@ -100,11 +100,14 @@ def over_folds[R](
         # A new process must import and compile, so this one is used until its threads are busy.
         at_once = max(1, min(len(folds), n_jobs // _THREADS_A_REFIT)) if travels else 1
     else:
-        at_once = joblib.effective_n_jobs(configured or n_jobs)
+        at_once = joblib.effective_n_jobs(n_jobs)
+    if isinstance(backend, MultiprocessingBackend):
+        job = joblib.wrap_non_picklable_objects(job)  # plain pickle refuses a local function
     threads = max(1, n_jobs // min(at_once, len(folds)))
     # Seeds are drawn here, so that the answer doesn't depend on where a fold runs.
     tasks = [joblib.delayed(_named)(job, fold, draw_seed(rng), threads) for fold in folds]
-    parallel = joblib.Parallel(configured or at_once, return_as="generator")
+    return_as = "generator" if backend.supports_return_generator else "list"
+    parallel = joblib.Parallel(at_once, return_as=return_as)
     results = []
     with progress_bar("Refitting", len(folds), progress) as advance:
         for result in parallel(tasks):
