@@ -7,6 +7,8 @@ from dataclasses import dataclass
 # Between these sizes a number is written out; beyond them it takes an exponent.
 _SMALLEST, _LARGEST = 1e-3, 1e7
 _MOST_DIGITS = 12
+# Later digits of a mean are rounding error.
+_DOUBLE_DIGITS = 14
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,14 @@ def significant(value: float, digits: int = 4) -> str:
     if not _SMALLEST <= abs(value) < _LARGEST:
         return f"{value:.{digits - 1}e}"
     return _fixed(value, digits - 1 - _exponent(value))
+
+
+def within(value: float, error: float, digits: int) -> str:
+    """At least this many significant digits, and as many more as keep within this error."""
+    error = max(error, abs(value) * 10.0**-_DOUBLE_DIGITS)
+    while abs(float(text := significant(value, digits)) - value) > error:
+        digits += 1
+    return text
 
 
 def with_decimals(values: Iterable[float], decimals: int) -> list[Figure]:

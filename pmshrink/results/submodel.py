@@ -9,10 +9,10 @@ from pmshrink.design import Design, Outcome
 from pmshrink.options import whole_number
 from pmshrink.results.escaping import for_text
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.figures import significant, to_precision
+from pmshrink.results.figures import significant, within
 from pmshrink.results.inference_data import coefficient_variables, data_tree
 from pmshrink.results.report import make_summary
-from pmshrink.results.tables import column_sds, estimate_table, outcome_facts
+from pmshrink.results.tables import estimate_table, outcome_facts
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -91,8 +91,8 @@ class Submodel(Estimates):
         Parameters
         ----------
         digits : int
-            Significant digits of each coefficient. More are shown where rounding to these
-            would be large beside the coefficient's SD.
+            The fewest significant digits of a coefficient. It gets more where rounding could
+            otherwise move some row's linear predictor by a tenth of its posterior SD.
 
         Returns
         -------
@@ -138,9 +138,10 @@ class Submodel(Estimates):
         return "\n".join(lines)
 
     def _equation_parts(self, digits: int) -> list[str]:
-        means, sds = self._coefficients.mean(axis=0), column_sds(self._coefficients)
+        means = self._coefficients.mean(axis=0)
+        errors = _harmless_errors(self._coefficients)
         intercept, *slopes = (
-            _rounded(mean, sd, digits) for mean, sd in zip(means, sds, strict=True)
+            within(mean, error, digits) for mean, error in zip(means, errors, strict=True)
         )
         event = "" if self.outcome.event in (None, 1) else f" = {self.outcome.event}"
         parts = [f"{self.family.link_label}({self.outcome.name}{event}) = {intercept}"]
@@ -149,8 +150,18 @@ class Submodel(Estimates):
         return [*parts, "+ offset"] if self.outcome.has_offset else parts
 
 
-def _rounded(mean: float, sd: float, digits: int) -> str:
-    text = significant(mean, digits)
-    if abs(float(text) - mean) > sd / 10 > 0:
-        return to_precision([mean], sd)[0].text
-    return text
+def _harmless_errors(draws: Floats) -> Floats:
+    """Errors in the coefficients that together move no linear predictor by a tenth of its SD.
+
+    One coefficient's error moves it by at most `error / sd` of its SDs, where `sd` is that
+    coefficient's with the others held fixed. For collinear columns, or those far from zero, that
+    is far below the plain SD. Draws too few to show it allow no error.
+    """
+    errors, varies = np.zeros(draws.shape[1]), np.ptp(draws, axis=0) > 0
+    if 0 < varies.sum() < len(draws):
+        centred = draws[:, varies] - draws[:, varies].mean(axis=0)
+        sd = centred.std(axis=0)
+        _, spreads, axes = np.linalg.svd(centred / sd / np.sqrt(len(draws)), full_matrices=False)
+        held_fixed = sd / np.linalg.norm(axes.T / spreads.clip(np.finfo(float).eps), axis=1)
+        errors[varies] = held_fixed / (10 * varies.sum())
+    return errors

@@ -39,7 +39,7 @@ def test_it_prints_its_equation(gaussian):
 
 
 def test_the_equation_keeps_the_digits_that_the_sd_calls_for(gaussian):
-    assert submodel(gaussian, ["a"], [2024.37, 1]).equation() == "mean(y) = 2024.370 + 1.000 * a"
+    assert submodel(gaussian, ["a"], [2024.37, 1]).equation() == "mean(y) = 2024.37 + 1.000 * a"
 
 
 def test_the_equation_names_the_event_and_the_offset():
