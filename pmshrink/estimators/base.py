@@ -100,11 +100,18 @@ class ShrinkageEstimator(BaseEstimator):
         return int(effective_n_jobs(None)) if self.n_jobs is None else worker_count(self.n_jobs)
 
     def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[float, Floats, np.ndarray]:
-        """The intercept, and slopes with names in the order of X. An unused column gets 0."""
+        """The intercept, and a slope with its name for each column of X. An unused column gets 0.
+
+        scikit-learn's selectors take the slopes for the columns' importances, by position. So a
+        factor of several contrasts gets one number: its highest level's effect less its lowest's.
+        """
         coded = {term.variables[0]: term.columns for term in fit.design.terms}
         means = estimates.params
         slopes = dict(zip(estimates.design.column_names, means.iloc[1:], strict=True))
-        features = feature_names(self)
-        names = [name for feature in features for name in coded.get(feature, [feature])]
-        values = np.array([slopes.get(name, 0.0) for name in names])
-        return float(means.iloc[0]), values, np.array(names, object)
+        values, names = [], []
+        for feature in feature_names(self):
+            columns = coded.get(feature, (feature,))
+            effects = [slopes.get(column, 0.0) for column in columns]
+            values.append(effects[0] if len(columns) == 1 else np.ptp([0.0, *effects]))
+            names.append(columns[0] if len(columns) == 1 else feature)
+        return float(means.iloc[0]), np.array(values), np.array(names, object)

@@ -45,8 +45,9 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
     classes_ : numpy.ndarray
         The two labels, sorted. The second is the event.
     coef_ : numpy.ndarray
-        One row of posterior mean log odds ratios in the units of ``X``: one for each numeric
-        column, and one for each level of a factor after the first.
+        One row, with a posterior mean log odds ratio for each column of ``X``, in its units. A
+        factor of three or more levels has its highest level's effect less its lowest's;
+        ``fit_.params`` has every contrast.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : numpy.ndarray

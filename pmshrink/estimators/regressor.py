@@ -47,8 +47,8 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
     fit_ : Fit
         The posterior, for summaries, intervals, plots, selection and saving.
     coef_ : numpy.ndarray
-        The coefficients' posterior means in the units of ``X``: one for each numeric column, and
-        one for each level of a factor after the first.
+        A posterior mean for each column of ``X``, in its units. A factor of three or more levels
+        has its highest level's effect less its lowest's; ``fit_.params`` has every contrast.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : float

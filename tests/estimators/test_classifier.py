@@ -32,7 +32,7 @@ def test_the_fit_knows_the_outcomes_name_and_labels():
     labels = pd.Series(pd.Categorical.from_codes(y, ["yes", "no"]), name="cured")
     fitted = classifier().fit(X, labels)
     assert (fitted.fit_.outcome.name, fitted.fit_.outcome.event) == ("cured", "yes")
-    assert fitted.coef_.shape == (1, 5)
+    assert fitted.coef_.shape == (1, 4)
     assert fitted.coef_[0, 0] < -0.3
 
 

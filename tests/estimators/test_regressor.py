@@ -27,8 +27,8 @@ def test_it_is_the_models_own_fit():
     fitted = regressor(unpenalized=[2, "group"], **options).fit(X, y)
     model = pms.Model(X, y, unpenalized=["c", "group"], **options)
     fit = model.fit("gibbs", draws=100, chains=1, tune=100, seed=0, progress=False)
-    assert ["Intercept", *fitted.coef_names_] == list(fit.params.index)
-    assert [fitted.intercept_, *fitted.coef_] == list(fit.params)
+    pd.testing.assert_series_equal(fitted.fit_.params, fit.params, check_exact=True)
+    assert [fitted.intercept_, *fitted.coef_[:3]] == list(fit.params[:4])
     np.testing.assert_array_equal(fitted.predict(X), fit.predict(X))
 
 
@@ -37,8 +37,8 @@ def test_weights_are_copies_of_rows():
     copies = np.where(y > y.median(), 4, np.arange(len(y)) % 2)
     fitted = regressor(prior=pms.Ridge(tau=10), draws=1500).fit(X, y, sample_weight=copies)
     ols = smf.ols("y ~ a + b + c + group", TABLE.loc[TABLE.index.repeat(copies)]).fit()
-    names = fitted.coef_names_
-    np.testing.assert_allclose((fitted.coef_ - ols.params[names]) / ols.bse[names], 0, atol=0.15)
+    names = fitted.fit_.params.index[1:]
+    np.testing.assert_allclose(((fitted.fit_.params - ols.params) / ols.bse)[names], 0, atol=0.15)
     np.testing.assert_allclose(fitted.fit_.bse[names], ols.bse[names], rtol=0.1)
 
 

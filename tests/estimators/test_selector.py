@@ -30,7 +30,8 @@ def test_by_default_validation_finds_the_true_columns():
     assert (kept(fitted), fitted.size_) == (["a", "b", "group"], 3)
     pd.testing.assert_frame_equal(fitted.transform(X), X[["a", "b", "group"]])
     coded = np.column_stack([X.a, X.b, X.c, X.group == "mid", X.group == "top"])
-    by_hand = coded @ fitted.coef_ + fitted.intercept_
+    contrasts = fitted.submodel_.params[["group[T.mid]", "group[T.top]"]]
+    by_hand = coded @ [*fitted.coef_[:3], *contrasts] + fitted.intercept_
     np.testing.assert_allclose(fitted.submodel_.predict(X), by_hand)
 
 
