@@ -88,7 +88,9 @@ plt.show()
 # The sum of ``1 - kappa`` is the effective number of penalized coefficients. With many rows and
 # few columns, as here, the prior shrinks little, and dropping columns is left to selection.
 
-print(f"Effective coefficients: {(1 - fit.kappa).sum():.1f} of {len(fit.kappa)}")
+print(
+    f"Effective coefficients: {fit.diagnostics['effective_coefficients']:.1f} of {len(fit.kappa)}"
+)
 
 pms.plot_shrinkage(fit)
 plt.show()

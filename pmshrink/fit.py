@@ -16,7 +16,7 @@ from pmshrink.results.estimates import Estimates
 from pmshrink.results.fit_idata import fit_tree
 from pmshrink.results.fit_summary import fit_summary, prior_label
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out, unreliable_warning
-from pmshrink.results.shrinkage import kappa_blocks
+from pmshrink.results.shrinkage import effective_coefficients, kappa_blocks
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -47,8 +47,11 @@ class Fit(Estimates):
         method: str,
         settings: Settings,
         options: dict[str, Any],
+        saved: Floats | None = None,
     ) -> None:
+        """`saved` are the coefficients from a file, which later rounding must not change."""
         coefficients, dispersion = model.to_user_units(posterior)
+        coefficients = coefficients if saved is None else saved
         super().__init__(
             model.dataset.design,
             model.dataset.outcome,
@@ -76,9 +79,10 @@ class Fit(Estimates):
     def diagnostics(self) -> dict[str, Any]:
         """How well the method worked, by name.
 
-        Beside the method's own entries it holds ``effective_coefficients`` (the sum of
-        ``1 - kappa``) and ``trouble`` (a sentence for each problem). Markov chains add
-        ``max_rhat``, ``min_ess_bulk`` and ``min_ess_tail``, and NUTS adds ``divergences``.
+        Beside the method's own entries it holds ``effective_coefficients`` (the penalized
+        columns' part of the hat matrix's trace) and ``trouble`` (a sentence for each problem).
+        Markov chains add ``max_rhat``, ``min_ess_bulk`` and ``min_ess_tail``, and NUTS adds
+        ``divergences``.
         """
         return deepcopy(self._diagnostics)
 
@@ -202,11 +206,11 @@ class Fit(Estimates):
 
     @cached_property
     def _kappa(self) -> Floats:
-        sampled = np.flatnonzero(self.model.sampled[self.model.penalized])
-        means = np.ones(np.count_nonzero(self.model.penalized))
-        for part, draws in kappa_blocks(self.model.problem, self.posterior):
-            means[sampled[part]] = draws.mean(axis=(0, 1))
-        return means
+        columns, owners = self.model.prior_columns.shrunk
+        means = np.ones(len(self.model.penalized))
+        for part, draws in kappa_blocks(self.model.problem, self.posterior, owners):
+            means[columns[part]] = draws.mean(axis=(0, 1))
+        return means[self.model.penalized]
 
     @cached_property
     def _diagnostics(self) -> dict[str, Any]:
@@ -219,7 +223,7 @@ class Fit(Estimates):
             found["min_ess_tail"] = float(np.fmin.reduce(tail))
         if "diverging" in posterior.stats:
             found["divergences"] = int(posterior.stats["diverging"].sum())
-        found["effective_coefficients"] = float(np.sum(1 - self._kappa))
+        found["effective_coefficients"] = effective_coefficients(self.model.problem, posterior)
         found["trouble"] = sampling_trouble(posterior)
         return found
 

@@ -12,22 +12,25 @@ import numpy as np
 
 from pmshrink.arrays import Bools, Floats
 from pmshrink.design import Dataset, Scaling
+from pmshrink.design.outliers import dominant_value_warning
 from pmshrink.families import Family
 from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
 from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import resolve, sampler
+from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
 from pmshrink.memory import require_memory
 from pmshrink.options import Seed, draw_seed, flag, generator, positive, whole_number, worker_count
 from pmshrink.priors import Prior, RegularizedHorseshoe
+from pmshrink.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import pymc as pm
 
     from pmshrink.fit import Fit
 
-_DERIVED = ("scaling", "units", "problem", "pymc_model")
+_DERIVED = ("scaling", "prior_columns", "units", "problem", "pymc_model")
 
 
 class Model:
@@ -49,7 +52,8 @@ class Model:
         Terms that get a wide normal prior in place of shrinkage. Naming every term gives a
         baseline model.
     unpenalized_scale : float
-        The prior SD of their coefficients and of the intercept, on the standardized scale.
+        The prior SD of the intercept and of their coefficients, once their columns are
+        standardized and uncorrelated.
     sigma_scale : float
         The scale of a Gaussian ``sigma``'s half-t prior, in SDs of the outcome.
     weights : array, optional
@@ -80,6 +84,8 @@ class Model:
     unpenalized : tuple of str
         The names of the unpenalized terms.
     """
+
+    as_written = False
 
     def __init__(
         self,
@@ -113,6 +119,7 @@ class Model:
             unseen=unseen,
         )
         self._set_up(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
+        _warn_of_dominant_value(dataset)
 
     @classmethod
     def from_formula(
@@ -166,6 +173,7 @@ class Model:
         )
         model = cls.__new__(cls)
         model._set_up(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
+        _warn_of_dominant_value(dataset)
         return model
 
     @classmethod
@@ -178,9 +186,14 @@ class Model:
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
         standardize: bool = True,
+        as_written: bool = False,
     ) -> Self:
-        """A model of rows that are already coded, such as another model's ``dataset``."""
+        """A model of rows that are already coded, such as another model's ``dataset``.
+
+        `as_written` puts the priors on the design's own columns, as format 1 fits have them.
+        """
         model = cls.__new__(cls)
+        model.as_written = as_written
         model._set_up(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
         return model
 
@@ -283,20 +296,27 @@ class Model:
 
     @property
     def sampled(self) -> Bools:
-        """Which of the design's columns vary. The others' coefficients are 0."""
-        return self.scaling.varies
+        """Which of the design's columns have a coefficient. The others' is fixed at 0."""
+        return np.diff(self.prior_columns.recipes.indptr) > 0
 
     @cached_property
     def scaling(self) -> Scaling:
         return Scaling.of(self.dataset.X, self.dataset.obs.mass)
 
     @cached_property
+    def prior_columns(self) -> PriorColumns:
+        given = self.dataset, self.scaling, self.penalized, self.standardize
+        if self.as_written:
+            return PriorColumns.as_written(*given)
+        with one_blas_thread():
+            return PriorColumns.of(*given, self.prior.is_proper)
+
+    @cached_property
     def units(self) -> Units:
-        obs, sampled = self.dataset.obs, self.sampled
+        obs = self.dataset.obs
         outcome = self.family.outcome_unit(obs) if self.standardize else 1.0
-        columns = np.where(self.standardize | ~self.penalized, self.scaling.sd, 1.0)
         shift = self.family.standardized(obs, outcome)[1]
-        return Units(sampled, self.scaling.mean[sampled], columns[sampled], outcome, shift)
+        return Units(self.scaling.mean, self.prior_columns.recipes, outcome, shift)
 
     @cached_property
     def problem(self) -> Problem:
@@ -306,7 +326,7 @@ class Model:
         obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
         problem = Problem(
             X=units.scaled_matrix(self.dataset.X, rows),
-            penalized=self.penalized[self.sampled],
+            penalized=self.prior_columns.penalized,
             obs=obs,
             family=self.family,
             prior=self.prior,
@@ -316,7 +336,7 @@ class Model:
             log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
         )
         if problem.penalized.any():
-            self.prior.check_proper(problem, self._names(self.penalized & self.sampled))
+            self.prior.check_proper(problem, self.prior_columns.names[problem.penalized].tolist())
         return problem
 
     def __repr__(self) -> str:
@@ -352,7 +372,7 @@ class Model:
         self.penalized[design.columns_of(terms)] = False
 
         self.prior.check_constant(self._names(self.penalized & ~self.sampled))
-        if count := int(np.sum(self.penalized & self.sampled)):
+        if count := int(self.prior_columns.penalized.sum()):
             self.prior.check_count(count)
         rows, columns = dataset.X.shape
         require_memory(
@@ -365,3 +385,8 @@ class Model:
 
     def _names(self, columns: Bools) -> list[str]:
         return [self.dataset.design.column_names[j] for j in np.flatnonzero(columns)]
+
+
+def _warn_of_dominant_value(dataset: Dataset) -> None:
+    if message := dominant_value_warning(dataset):
+        warnings.warn(message, stacklevel=3)

@@ -42,7 +42,7 @@ def reference_of(fit: "Fit") -> Reference:
         unpenalized=model.unpenalized,
         refitter=ModelRefitter(model, fit.method, fit.settings, fit.options),
         approximate=fit.posterior.approximate,
-        trouble=fit.diagnostics["trouble"],
+        trouble=sampling_trouble(fit.posterior),
     )
 
 

@@ -1,4 +1,5 @@
 import pickle
+from dataclasses import replace
 
 import arviz as az
 import numpy as np
@@ -6,6 +7,7 @@ import pandas as pd
 import pytest
 
 from pmshrink.model import Model
+from pmshrink.results.shrinkage import effective_coefficients
 from tests.fakes import fake_fit, simulated_fit, simulated_table
 
 
@@ -32,7 +34,29 @@ def test_kappa_counts_weights_and_uses_the_familys_noise(family):
     noise = {"binomial": 1 / (m * (1 - m)), "poisson": 1 / m, "negative_binomial": 1 / m + 1 / 2}
     expected = 1 / (1 + weights.sum() * np.array([0.02, 0.3]) ** 2 / noise[family])
     assert fit.kappa.to_dict() == pytest.approx(dict(zip("ac", expected, strict=True)))
-    assert fit.diagnostics["effective_coefficients"] == pytest.approx(2 - expected.sum())
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(60, 8), (20, 300)])
+def test_effective_coefficients_are_the_trace_of_the_hat_matrix(rows, columns):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(rows, columns)) + 2 * rng.normal(size=(rows, 1))
+    model = Model(X, rng.normal(size=rows), unpenalized="x0", unpenalized_scale=1e6)
+    fit = fake_fit(model, tau=0.1, jitter=0, draws=5)
+    Z = np.column_stack([np.ones(rows), (X - X.mean(axis=0)) / X.std(axis=0)])
+    ridge = np.r_[0, 0, np.full(columns - 1, (fit.posterior.dispersion[0, 0] / 0.1) ** 2)]
+    hat = Z @ np.linalg.solve(Z.T @ Z + np.diag(ridge), Z.T)
+    assert fit.diagnostics["effective_coefficients"] == pytest.approx(np.trace(hat) - 2)
+
+
+def test_rows_that_are_all_but_certain_add_no_effective_coefficients():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(40, 200))
+    X[:, 0] += np.repeat([-8, 8], 20)
+    fit = fake_fit(Model(X, X[:, 0] > 0), tau=np.r_[30, np.full(199, 0.03)], jitter=0, draws=5)
+    certain = replace(fit.posterior, intercept=np.zeros((2, 5)))
+    certain.coefficients[..., 0] = 8
+    assert (1 - fit.kappa).sum() > 2.5
+    assert 0.8 < effective_coefficients(fit.model.problem, certain) < 1.1
 
 
 def test_kappa_is_0_under_a_flat_prior_and_1_for_a_constant_column():

@@ -28,7 +28,7 @@ def table(rows=40):
     [
         ({"prior": Ridge}, "prior must be"),
         ({"prior": "horseshoe"}, "prior must be"),
-        ({"prior": Horseshoe(4)}, "expected_nonzero.*which is 4"),
+        ({"prior": Horseshoe(5)}, "expected_nonzero.*which is 5"),
         ({"prior": Horseshoe(2), "unpenalized": "site"}, "expected_nonzero.*which is 2"),
         ({"unpenalized": ["agee"]}, "Did you mean 'age'"),
         ({"unpenalized_scale": 0}, "unpenalized_scale"),
@@ -84,8 +84,8 @@ def test_user_units_give_the_same_standardized_residuals(standardize):
     model = Model.from_formula(
         "y ~ fixed + age + site", data, offset=offset, unpenalized="age", standardize=standardize
     )
-    intercept, slopes = np.full((1, 1), 0.3), rng.normal(size=(1, 1, 3))
-    posterior = Posterior(intercept, slopes, np.full((1, 1), 0.7), np.ones((1, 1, 2)), {}, {})
+    intercept, slopes = np.full((1, 1), 0.3), rng.normal(size=(1, 1, 4))
+    posterior = Posterior(intercept, slopes, np.full((1, 1), 0.7), np.ones((1, 1, 3)), {}, {})
     coefficients, sigma = (part[0, 0] for part in model.to_user_units(posterior))
     assert coefficients[1] == 0
     np.testing.assert_allclose(

@@ -1,7 +1,7 @@
 """Terms: their names, their lower-order terms and how their factors are coded."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmshrink.arrays import Floats
 from pmshrink.design.columns import has_number_type, holds_numbers, is_categorical
+from pmshrink.design.degrees import degrees_of
 from pmshrink.design.expressions import Expression
 from pmshrink.design.formula import Written
 from pmshrink.design.parts import Part
@@ -50,8 +51,8 @@ def build_terms(
         else:
             terms.append(builder.term(factors))
     terms = _with_unique_names(terms)
-    if any(len(factors) > 1 for factors in written):
-        terms = _with_parents(terms, written)
+    if builder.parts:
+        terms = _with_parents(terms, written, builder.borrowed)
     return terms, builder.parts
 
 
@@ -64,7 +65,11 @@ class _Builder:
         self, written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
     ) -> None:
         self.frame, self.mass, self.notes = frame, mass, notes
-        self.present = {frozenset(factors) for factors in [(), *written]}
+        #: The products that the design spans so far. None stands for a term of its own; `x:g`
+        #: spans `x` too, as its columns add up to it.
+        self.spanned: dict[frozenset, Written | None] = {frozenset(f): None for f in [(), *written]}
+        #: By term, the earlier ones whose columns add up to what its reference levels lack.
+        self.borrowed: dict[Written, list[Written]] = {}
         self.numbers: dict[str | Factor, int] = {}
         self.parts: dict[int, Part] = {}
 
@@ -73,7 +78,7 @@ class _Builder:
         parts = [self.parts[number] for number in numbers]
         # As in R: a factor loses its reference level where the term without it stands in.
         full = [
-            part.levels is not None and frozenset(factors) - {factor} not in self.present
+            part.levels is not None and frozenset(factors) - {factor} not in self.spanned
             for factor, part in zip(factors, parts, strict=True)
         ]
         labels = [part.expression.label for part in parts]
@@ -90,8 +95,23 @@ class _Builder:
         if (width := prod(map(len, sides))) > 1000:
             require_memory(width * len(self.frame), f"The term {name}", "Merge some levels.")
         columns = [":".join(cell) for cell in product(*sides)]
-        if all(full) and len(columns) > 1:
-            del columns[0]  # the cells add up to the intercept, so the first is the reference
+        levelled = {f: part for f, part in zip(factors, parts, strict=True) if part.levels}
+        whole = frozenset(factors)
+        needed = [
+            whole - {f} for f, keep in zip(factors, full, strict=True) if f in levelled and not keep
+        ]
+        cells = prod(len(part.means) for part in levelled.values())
+        if (
+            not needed
+            and 1 < cells == width
+            and (rest := whole.difference(levelled)) in self.spanned
+        ):
+            del columns[0]  # the cells add up to what is there already, so one is the reference
+            needed = [rest]
+        self.borrowed[factors] = [term for key in needed if (term := self.spanned[key])]
+        for count in range(1, len(levelled) + 1):
+            for summed in combinations(levelled, count):
+                self.spanned.setdefault(whole.difference(summed), factors)
         variables = dict.fromkeys(v for part in parts for v in part.expression.variables)
         recipe = tuple(zip(numbers, full, strict=True))
         return Term(name, tuple(columns), tuple(variables), (), recipe)
@@ -126,11 +146,23 @@ def _with_unique_names(terms: list[Term]) -> list[Term]:
     return terms
 
 
-def _with_parents(terms: list[Term], written: Sequence[Written]) -> list[Term]:
-    name_of = {frozenset(f): term.name for f, term in zip(written, terms, strict=True)}
-    for at, factors in enumerate(written):
-        if len(factors) > 1:
-            lower = (frozenset(c) for k in range(1, len(factors)) for c in combinations(factors, k))
-            parents = tuple(name_of[key] for key in lower if key in name_of)
-            terms[at] = replace(terms[at], parents=parents)
+def _with_parents(
+    terms: list[Term], written: Sequence[Written], borrowed: Mapping[Written, list[Written]]
+) -> list[Term]:
+    """`x:z` has the parents `x` and `z`, and `I(x**2):g` also `x:g`, where the formula has them."""
+    degrees = [sum(map(degrees_of, factors), Counter()) for factors in written]
+    with_degrees = defaultdict(list)
+    for at, found in enumerate(degrees):
+        with_degrees[frozenset(found.items())].append(at)
+    position = {factors: at for at, factors in enumerate(written)}
+    for at, found in enumerate(degrees):
+        if found.total() > 1:
+            parents = {position[term] for term in borrowed[written[at]]}
+            if prod(power + 1 for power in found.values()) > len(terms):
+                parents.update(other for other, lower in enumerate(degrees) if lower < found)
+            else:
+                for powers in list(product(*(range(power + 1) for power in found.values())))[:-1]:
+                    key = frozenset(pair for pair in zip(found, powers, strict=True) if pair[1])
+                    parents.update(with_degrees.get(key, ()))
+            terms[at] = replace(terms[at], parents=tuple(terms[p].name for p in sorted(parents)))
     return terms

@@ -3,32 +3,38 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy import sparse
 
-from pmshrink.arrays import Bools, Floats, Ints, blocks
+from pmshrink.arrays import Floats, Ints, blocks
+
+_CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
 
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`eta = shift + outcome * (intercept + (X - centres) / columns @ coefficients) + offset`."""
+    """`eta = shift + outcome * (intercept + (X - centres) @ recipes @ coefficients) + offset`."""
 
-    #: Which of the design's columns are in the problem. The next two arrays run over those.
-    sampled: Bools
     centres: Floats
-    columns: Floats
+    #: The design's columns x the problem's.
+    recipes: sparse.csr_array
     outcome: float
     shift: float
 
     def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
-        scaled = np.empty((len(rows), len(self.centres)))
-        for block in blocks(len(rows), X.shape[1]):
-            scaled[block] = (X[rows[block]][:, self.sampled] - self.centres) / self.columns
+        scaled = np.empty((len(rows), self.recipes.shape[1]))
+        for block in blocks(len(rows), X.shape[1], _CACHED_CELLS):
+            scaled[block] = (X[rows[block]] - self.centres) @ self.recipes
         scaled.flags.writeable = False
         return scaled
 
     def user_coefficients(self, intercept: Floats, coefficients: Floats) -> Floats:
         """The intercept and then every column of the design, along the last axis."""
-        slopes = coefficients * (self.outcome / self.columns)
-        result = np.zeros((*intercept.shape, 1 + len(self.sampled)))
-        result[..., 0] = self.shift + self.outcome * intercept - slopes @ self.centres
-        result[..., 1:][..., self.sampled] = slopes
-        return result
+        flat = coefficients.reshape(intercept.size, coefficients.shape[-1])
+        result, to_slopes = (
+            np.empty((len(flat), 1 + len(self.centres))),
+            self.recipes.T * self.outcome,
+        )
+        for block in blocks(*result.shape, _CACHED_CELLS):
+            result[block, 1:] = flat[block] @ to_slopes
+        result[:, 0] = self.shift + self.outcome * intercept.ravel() - result[:, 1:] @ self.centres
+        return result.reshape(*intercept.shape, -1)

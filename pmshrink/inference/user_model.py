@@ -22,8 +22,8 @@ def user_model(model: "Model") -> pm.Model:
         # PyMC turns coords into tuples, and ArviZ takes a tuple of tuples for a matrix.
         "row": labels if labels.nlevels == 1 else [str(label) for label in labels],
         "coefficient": columns,
-        "unpenalized_column": columns[~problem.penalized],
-        "penalized_column": columns[problem.penalized],
+        "unpenalized_column": model.prior_columns.names[~problem.penalized],
+        "penalized_column": model.prior_columns.names[problem.penalized],
     }
     rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
     if model.standardize:
@@ -44,11 +44,14 @@ def user_model(model: "Model") -> pm.Model:
         if len(columns):
             both = pm.math.concatenate([parameters.unpenalized, parameters.penalized])
             order = np.argsort(np.argsort(problem.penalized, kind="stable"))
-            slopes = both[order] * (units.outcome / units.columns)
+            recipes = units.recipes[model.sampled].tocoo()
+            shares = both[order[recipes.col]] * (units.outcome * recipes.data)
+            slopes = pm.math.zeros(len(columns))[recipes.row].inc(shares)
+            centres = units.centres[model.sampled]
             slopes = pm.Deterministic("coefficients", slopes, dims="coefficient")
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
-            eta += (X - units.centres) @ slopes
-            level -= pm.math.dot(units.centres, slopes)
+            eta += (X - centres) @ slopes
+            level -= pm.math.dot(centres, slopes)
         pm.Deterministic("Intercept", level)
         _observe(family, eta, dispersion, obs)
     return built

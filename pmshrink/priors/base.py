@@ -95,6 +95,11 @@ class Prior(ABC):
         return scale**2
 
     @property
+    def is_proper(self) -> bool:
+        """Whether it bounds coefficients that the data don't."""
+        return True
+
+    @property
     def has_local_scales(self) -> bool:
         """Whether one coefficient's scale can grow far beyond the others'."""
         return False

@@ -25,6 +25,10 @@ class Flat(Prior):
     columns, and separated outcomes. Its ELBO is not comparable with other priors'.
     """
 
+    @property
+    def is_proper(self) -> bool:
+        return False
+
     def constants(self, p: int, n: float) -> dict[str, float]:
         return {}
 
@@ -35,7 +39,7 @@ class Flat(Prior):
 
     def check_constant(self, columns: Sequence[str]) -> None:
         if columns:
-            _refuse(f"these columns are constant: {listed(columns, _NAMES_SHOWN)}")
+            _refuse(f"these columns are redundant or constant: {listed(columns, _NAMES_SHOWN)}")
 
     def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:
         def named(found: Sequence[int]) -> str:

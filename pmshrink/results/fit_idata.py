@@ -13,7 +13,7 @@ from pmshrink.results.inference_data import (
     coefficient_variables,
     data_tree,
 )
-from pmshrink.results.shrinkage import kappa_blocks
+from pmshrink.results.shrinkage import kappa_blocks, summed_variances
 from pmshrink.results.training_rows import row_coordinates
 
 if TYPE_CHECKING:
@@ -80,7 +80,7 @@ def fit_tree(
     names = np.array(dataset.design.column_names, dtype=object)
     coords = {
         "coefficient": ("coefficient", names),
-        "penalized_column": ("penalized_column", names[fit.model.penalized & fit.model.sampled]),
+        "penalized_column": ("penalized_column", names[fit.model.prior_columns.shrunk[0]]),
     }
     return data_tree(groups, coords | row_coordinates(dataset, rows))
 
@@ -100,12 +100,16 @@ def _posterior_variables(fit: "Fit") -> Variables:
         variables[named(scale)] = (SAMPLE_DIMS, draws.copy())
     # A flat prior has no variances to show, and shrinks nothing.
     if np.isfinite(posterior.variances).any():
-        kappa = np.empty(posterior.variances.shape)
-        for part, values in kappa_blocks(fit.model.problem, posterior):
+        _, owners = fit.model.prior_columns.shrunk
+        kappa = np.empty((*shape, owners.shape[0]))
+        for part, values in kappa_blocks(fit.model.problem, posterior, owners):
             kappa[..., part] = values
         dims = (*SAMPLE_DIMS, "penalized_column")
         variables["kappa"] = (dims, kappa)
-        variables[named("prior_sd")] = (dims, np.sqrt(posterior.variances))
+        variables[named("prior_sd")] = (
+            dims,
+            np.sqrt(summed_variances(posterior.variances, owners)),
+        )
     return variables
 
 

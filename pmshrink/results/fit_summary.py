@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design.outliers import dominant_value_warning
 from pmshrink.inference.convergence import ess_and_rhat
 from pmshrink.results.figures import with_decimals
 from pmshrink.results.fit_idata import is_standardized
@@ -107,7 +108,11 @@ def _parameter_table(fit: "Fit", draws: Floats, names: list[str], alpha: float) 
 
 def _notes(fit: "Fit", shown: Ints) -> list[str]:
     model, names = fit.model, fit.design.column_names
-    problems = [" ".join(fit.diagnostics["trouble"]), _misfit(fit)]
+    problems = [
+        " ".join(fit.diagnostics["trouble"]),
+        _misfit(fit),
+        dominant_value_warning(model.dataset),
+    ]
     notes = [f"Warning: {problem}" for problem in problems if problem]
     notes += [*fit.posterior.notes, *model.dataset.notes]
     if len(shown) < len(names):
@@ -117,7 +122,9 @@ def _notes(fit: "Fit", shown: Ints) -> list[str]:
             f"{first}. params and summary(max_rows=None) have them all."
         )
     if constant := [names[column] for column in np.flatnonzero(~model.sampled)]:
-        notes.append(f"A constant column's coefficient is fixed at 0: {_listed(constant)}.")
+        notes.append(
+            f"A constant or redundant column's coefficient is fixed at 0: {_listed(constant)}."
+        )
     if note := model.dataset.weights.note:
         notes.append(note)
     if model.penalized.any():
@@ -132,7 +139,7 @@ def _misfit(fit: "Fit") -> str | None:
     model, means = fit.model, fit.params.to_numpy()
     obs = model.dataset.obs
     eta = means[0] + model.dataset.X @ means[1:] + obs.offset
-    unpenalized = 1 + np.count_nonzero(model.sampled & ~model.penalized)
+    unpenalized = 1 + np.count_nonzero(~model.problem.penalized)
     rows = np.flatnonzero(obs.weights > 0)
     parameters = unpenalized + fit.diagnostics["effective_coefficients"]
     return fit.family.misfit_note(obs.take(rows), eta[rows], parameters)

@@ -1,7 +1,7 @@
 """Which of the fitted candidates wins each search's next step."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 
@@ -12,24 +12,38 @@ from pmshrink.selection.space import Basis
 TIE = 1e-9
 
 
-class Contest:
-    """Searches x candidates. Candidates enter in order, and ties go to the first."""
+class Winner(NamedTuple):
+    searches: Ints
+    #: With the candidate added; and each of those searches' fits to it, and weighted KL.
+    basis: Basis
+    fits: Floats
+    kl: Floats
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
+
+class Contest:
+    """Searches x candidates. Candidates enter in order, and ties go to the first.
+
+    A candidate of several terms is credited with the drop in KL per term.
+    """
+
+    def __init__(self, before: Floats, sizes: Ints) -> None:
+        shape = len(before), len(sizes)
+        self._before, self._sizes = before, sizes
         self._kl, self._slack = np.full(shape, np.inf), np.zeros(shape)
         self._least = np.full(shape[0], np.inf)
         #: Each search's leader, as a position in `_leaders`.
         self._leader = np.full(shape[0], -1)
-        self._leaders: list[tuple[Ints, Basis, Floats]] = []
+        self._leaders: list[Winner] = []
 
     def enter(
         self, candidate: int, searches: Ints, basis: Basis, fits: Floats, kl: Floats, slack: Floats
     ) -> None:
-        self._kl[searches, candidate], self._slack[searches, candidate] = kl, slack
-        if (better := kl < self._least[searches] * (1 - TIE)).any():
-            self._least[searches[better]] = kl[better]
+        credited = kl + (self._before[searches] - kl) * (1 - 1 / self._sizes[candidate])
+        self._kl[searches, candidate], self._slack[searches, candidate] = credited, slack
+        if (better := credited < self._least[searches] * (1 - TIE)).any():
+            self._least[searches[better]] = credited[better]
             self._leader[searches[better]] = len(self._leaders)
-            self._leaders.append((searches[better], basis, fits[better]))
+            self._leaders.append(Winner(searches[better], basis, fits[better], kl[better]))
 
     def too_close(self) -> Bools:
         """The candidates that may yet win, in searches where their slack leaves more than one."""
@@ -43,12 +57,14 @@ class Contest:
         self._leader[decided] = closer._leader[decided] + len(self._leaders)
         self._leaders += closer._leaders
 
-    def winners(self) -> Iterator[tuple[Ints, Basis, Floats]]:
-        """For each winning term: its searches, its basis and their fits."""
-        by_terms: dict[tuple[int, ...], list[tuple[Ints, Basis, Floats]]] = {}
-        for number, (searches, basis, fits) in enumerate(self._leaders):
+    def winners(self) -> Iterator[Winner]:
+        """One for each winning candidate."""
+        by_terms: dict[tuple[int, ...], list[Winner]] = {}
+        for number, (searches, basis, fits, kl) in enumerate(self._leaders):
             if (won := self._leader[searches] == number).any():
-                by_terms.setdefault(basis.terms, []).append((searches[won], basis, fits[won]))
+                part = Winner(searches[won], basis, fits[won], kl[won])
+                by_terms.setdefault(basis.terms, []).append(part)
         for parts in by_terms.values():
-            all_searches, bases, all_fits = zip(*parts, strict=True)
-            yield np.concatenate(all_searches), bases[0], np.concatenate(all_fits)
+            all_searches, bases, all_fits, kls = zip(*parts, strict=True)
+            joined = np.concatenate
+            yield Winner(joined(all_searches), bases[0], joined(all_fits), joined(kls))

@@ -9,7 +9,7 @@ from pmshrink.progress import Advance
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.contest import TIE, Contest
 from pmshrink.selection.solvers import Solver, solver_for
-from pmshrink.selection.space import Basis, TermSpace
+from pmshrink.selection.space import Basis, Candidates, TermSpace
 from pmshrink.selection.workers import Workers
 
 type Path = tuple[int, ...]
@@ -27,6 +27,8 @@ class _Branch:
     basis: Basis
     #: Searches x clusters x basis vectors.
     coefficients: Floats
+    #: Each search's weighted KL.
+    kl: Floats
     #: Each column's variance beyond the first `counted` basis vectors.
     unexplained: Floats
     counted: int
@@ -44,10 +46,12 @@ def forward_search(
     count, clusters, rows = targets.means.shape
     dispersion = None if targets.dispersion is None else targets.dispersion.ravel()
     solver = solver_for(space, targets.means.reshape(-1, rows), dispersion, workers)
-    start, _, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _CLOSE)
-    variances = space.scaling.varies.astype(float)
+    start, kl, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _CLOSE)
+    kl = (kl.reshape(count, clusters) * targets.weights).sum(axis=1)
     stack = [
-        _Branch(np.arange(count), space.root, start.reshape(count, clusters, -1), variances, 1)
+        _Branch(
+            np.arange(count), space.root, start.reshape(count, clusters, -1), kl, space.variances, 1
+        )
     ]
     paths: list[Path] = [()] * count
     while stack:
@@ -57,16 +61,17 @@ def forward_search(
             _step(solver, targets.weights, branch, exhaustive) if len(path) < max_size else []
         )
         stack += children
-        if children:
-            advance(len(branch.searches) / max_size)
-            continue
-        for search in branch.searches:
-            paths[search] = path
+        for child in children:
+            size = min(len(child.basis.terms) - len(space.root.terms), max_size)
+            advance(len(child.searches) * (size - len(path)) / max_size)
+        if not children:
+            for search in branch.searches:
+                paths[search] = path[:max_size]
     return paths
 
 
 def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) -> list[_Branch]:
-    """The branches one term further on; none where the design's rank is reached."""
+    """The branches one candidate further on; none where the design's rank is reached."""
     space, clusters = solver.space, weights.shape[1]
     vectors = space.vectors(branch.basis)
     unexplained = branch.unexplained - space.explained_by(vectors[branch.counted :])
@@ -77,13 +82,13 @@ def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) ->
         listed = np.ones((len(weights), len(candidates)), bool)
     else:
         promise = _promise(solver, vectors, targets, weights, branch.coefficients, candidates)
-        listed = _best_few(promise, solver.shortlist)
+        listed = _best_few(promise / candidates.sizes, solver.shortlist)
 
     def contest(listed: Bools, tolerance: float) -> Contest:
-        result = Contest(listed.shape)
+        result = Contest(branch.kl, candidates.sizes)
         for at in np.flatnonzero(listed.any(axis=0)):
             trying = np.flatnonzero(listed[:, at])
-            basis = space.extended(branch.basis, [int(candidates[at])], vectors)
+            basis = space.extended(branch.basis, candidates[int(at)], vectors)
             # Cluster by cluster: leaving out another row hardly changes a cluster's fit.
             start = branch.coefficients[trying].swapaxes(0, 1).reshape(-1, len(vectors))
             which = targets[trying].T.ravel()
@@ -98,8 +103,8 @@ def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) ->
     if (rivals := result.too_close()).any():
         result.overrule(contest(rivals, _CLOSE))
     return [
-        _Branch(branch.searches[won], basis, fitted, unexplained, len(vectors))
-        for won, basis, fitted in result.winners()
+        _Branch(branch.searches[won], basis, fitted, kl, unexplained, len(vectors))
+        for won, basis, fitted, kl in result.winners()
     ]
 
 
@@ -109,7 +114,7 @@ def _promise(
     targets: Ints,
     weights: Floats,
     coefficients: Floats,
-    candidates: Ints,
+    candidates: Candidates,
 ) -> Floats:
     """Searches x candidates: the drop in KL to expect, averaged over clusters."""
     space = solver.space

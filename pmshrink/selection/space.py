@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from pmshrink.selection.draws import ALL, Pick
 #: A standardized column with less variance than this beyond a basis lies in its span.
 IN_SPAN = 1e-10
 _CACHED_CELLS = 2**16  # a block of candidates that stays in the processor's cache
+_ROUNDING = 1e-22  # a column's variance beyond its parents, when it has none
 _FEWEST_COLUMNS = 128  # with fewer, the work that every block repeats shows
 
 
@@ -32,6 +34,27 @@ class Basis:
         return len(self.transform)
 
 
+@dataclass(frozen=True, eq=False)
+class Candidates:
+    """What may enter next: single terms, and then terms together with their missing parents."""
+
+    single: Ints
+    #: Each lists the missing parents first.
+    bundles: list[tuple[int, ...]]
+
+    def __len__(self) -> int:
+        return len(self.single) + len(self.bundles)
+
+    def __getitem__(self, at: int) -> tuple[int, ...]:
+        count = len(self.single)
+        return (int(self.single[at]),) if at < count else self.bundles[at - count]
+
+    @property
+    def sizes(self) -> Ints:
+        """How many terms each one adds."""
+        return np.append(np.ones_like(self.single), [*map(len, self.bundles)]).astype(np.intp)
+
+
 class TermSpace:
     """A dataset's rows of positive weight, with standardized columns."""
 
@@ -43,20 +66,30 @@ class TermSpace:
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
-        #: Columns x rows.
-        self.columns = np.empty((dataset.X.shape[1], len(mass)))
-        inverse_sd = self.scaling.inverse_sd
-        for part in blocks(*self.columns.shape):
-            centred = dataset.X[self.rows, part] - self.scaling.mean[part]
-            self.columns[part] = (centred * inverse_sd[part]).T
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
         position = {term.name: t for t, term in enumerate(self.design.terms)}
         self._parents = {
-            t: [position[name] for name in term.parents]
+            t: sorted(
+                (position[name] for name in term.parents),
+                key=lambda parent: len(self.design.terms[parent].parents),
+            )
             for t, term in enumerate(self.design.terms)
             if term.parents
         }
+        count, children = dataset.X.shape[1], self.design.columns_of(list(self._parents))
+        #: Columns x rows: the design's, and then what the terms with parents add to those.
+        self.columns = np.empty((count + len(children), len(mass)))
+        inverse_sd = self.scaling.inverse_sd
+        for part in blocks(count, len(mass)):
+            centred = dataset.X[self.rows, part] - self.scaling.mean[part]
+            self.columns[part] = (centred * inverse_sd[part]).T
+        #: For each of the design's columns: the one that a search scores in its place, and the
+        #: share of its variance that this holds, which for a cube of years is tiny.
+        self._scored, self._beyond_parents = np.arange(count), np.ones(count)
+        self._scored[children] = count + np.arange(len(children))
+        for term in self._parents:
+            self._take_out_parents(term)
         self.root = self.extended(Basis((), np.zeros(0, np.intp), np.ones((1, 1))), forced)
 
     def __len__(self) -> int:
@@ -82,7 +115,7 @@ class TermSpace:
                 rest, overlap = rest - part @ vectors[:size], overlap + part
             variance = self.share @ rest**2
             # Below the search's own limit, so that a term that it admits always adds a vector.
-            if variance < IN_SPAN / 10:
+            if variance < IN_SPAN / 10 * self._beyond_parents[column]:
                 continue
             transform[size, :size] = -overlap @ transform[:size, :size]
             transform[size, size] = 1
@@ -95,26 +128,36 @@ class TermSpace:
 
     def explained_by(self, vectors: Floats) -> Floats:
         """The share of each column's variance that these orthonormal vectors hold."""
-        return np.square(self.columns @ (vectors * self.share).T).sum(axis=1)
+        return np.square(self.columns @ (vectors * self.share).T).sum(axis=1)[self._scored]
 
-    def candidates(self, basis: Basis, unexplained: Floats) -> Ints:
+    @property
+    def variances(self) -> Floats:
+        """Each column's variance before any is explained: 1, or 0 if it can add nothing."""
+        return self.columns.any(axis=1)[self._scored].astype(float)
+
+    def candidates(self, basis: Basis, unexplained: Floats) -> Candidates:
         """The terms that may enter, given each column's variance beyond the basis."""
         new_columns = np.concatenate([[0], np.cumsum(unexplained > IN_SPAN)])
         adds: Bools = np.diff(new_columns[self.starts]) > 0
         adds[list(basis.terms)] = False
-        ready = adds.copy()
-        # An interaction waits for its lower-order terms, unless they have nothing to add.
+        ready, bundles = adds.copy(), []
+        # A term never precedes its parents, unless they have nothing to add: else the origin of a
+        # column would change the ranking. They need not earn their place alone.
         for term, parents in self._parents.items():
-            ready[term] &= not adds[parents].any()
-        return np.flatnonzero(ready)
+            if adds[term] and (missing := [parent for parent in parents if adds[parent]]):
+                ready[term] = False
+                bundles.append((*missing, term))
+        return Candidates(np.flatnonzero(ready), bundles)
 
-    def candidate_blocks(self, terms: Ints) -> Iterator[tuple[Ints, Ints]]:
-        """The columns of a few terms at a time, and where each term starts among them."""
+    def candidate_blocks(self, candidates: Candidates) -> Iterator[tuple[Ints, Ints]]:
+        """The columns of a few candidates at a time, and where each one starts among them."""
         limit = max(_CACHED_CELLS // len(self), min(_FEWEST_COLUMNS, BLOCK_CELLS // len(self)), 1)
+        terms = np.append(candidates.single, [*chain(*candidates.bundles)]).astype(np.intp)
         edges = np.concatenate([[0], np.cumsum(self.widths[terms])])
         columns = np.arange(edges[-1]) + np.repeat(self.starts[terms] - edges[:-1], np.diff(edges))
+        columns, edges = self._scored[columns], edges[np.append(0, np.cumsum(candidates.sizes))]
         first = 0
-        while first < len(terms):
+        while first < len(candidates):
             last = max(first + 1, int(np.searchsorted(edges, edges[first] + limit, "right")) - 1)
             starts = edges[first : last + 1]
             yield columns[starts[0] : starts[-1]], starts - starts[0]
@@ -126,3 +169,12 @@ class TermSpace:
         result[:, 1:] /= self.scaling.sd[basis.columns]
         result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
         return result
+
+    def _take_out_parents(self, term: int) -> None:
+        own, root = self.design.columns_of([term]), np.sqrt(self.share)
+        rest, parents = self.columns[own], self.columns[self.design.columns_of(self._parents[term])]
+        rest -= np.linalg.lstsq((parents * root).T, (rest * root).T, rcond=1e-12)[0].T @ parents
+        variances = rest**2 @ self.share
+        adds = variances > _ROUNDING
+        self._beyond_parents[own[adds]] = variances[adds]
+        self.columns[self._scored[own]] = rest / np.sqrt(np.where(adds, variances, np.inf))[:, None]

@@ -39,9 +39,15 @@ def fit_to_json(fit: Fit, writer: Writer) -> Json:
 def fit_from_json(stored: Json, reader: Reader) -> Fit:
     method = one_of("Its method", stored["method"], METHODS)
     model, settings = model_from_json(stored["model"], reader), stored["settings"]
+    draws = stored["posterior"]["draws"]
+    intercept = reader.array(draws["intercept"])
+    slopes = require_shape(
+        "coefficients", reader.array(draws["coefficients"]), *intercept.shape, len(model.penalized)
+    )
     return Fit(
         model,
-        _posterior_from_json(stored["posterior"], model, reader),
+        _posterior_from_json(stored["posterior"], model, slopes, reader),
+        saved=np.dstack([intercept, slopes]),
         method=method,
         settings=Settings(
             draws=settings["draws"],
@@ -67,6 +73,7 @@ def _posterior_to_json(fit: Fit, writer: Writer) -> Json:
         # These two are small, and can't be recovered to the last digit from the user's units.
         "standardized_intercept": writer.keep(posterior.intercept),
         "standardized_dispersion": None if dispersion is None else writer.keep(dispersion),
+        "standardized_mixed": writer.keep(posterior.coefficients[..., _mixed(fit.model)]),
         "prior_variances": writer.keep(posterior.variances),
         "scales": {name: show_scale(name) for name in posterior.scales},
         "stats": {
@@ -83,24 +90,27 @@ def _posterior_to_json(fit: Fit, writer: Writer) -> Json:
     }
 
 
-def _posterior_from_json(stored: Json, model: Model, reader: Reader) -> Posterior:
-    intercept, units = reader.array(stored["standardized_intercept"]), model.units
-    chains, draws = intercept.shape
+def _posterior_from_json(
+    stored: Json, model: Model, slopes: np.ndarray, reader: Reader
+) -> Posterior:
+    chains, draws, _ = slopes.shape
 
     def read(name: str, pointer: Json, *columns: int) -> np.ndarray:
         return require_shape(name, reader.array(pointer), chains, draws, *columns)
 
-    slopes = read("coefficients", stored["draws"]["coefficients"], len(units.sampled))
-    # The quotient is the double nearest to the exact one, so `Fit` multiplies it back into the
-    # stored slopes. That spares the file a second copy of its largest array.
-    coefficients = slopes.compress(units.sampled, axis=-1)
-    coefficients /= units.outcome / units.columns
+    # Most follow from the slopes, which spares the file a second copy of its largest array.
+    units, mixed = model.units, _mixed(model)
+    recipes = units.recipes.tocsc()
+    first = recipes.indptr[:-1]
+    coefficients = slopes[..., recipes.indices[first]] / (units.outcome * recipes.data[first])
+    if mixed.any():
+        coefficients[..., mixed] = read("coefficients", stored["standardized_mixed"], mixed.sum())
     dispersion = None
     if model.family.dispersion_name is not None:
         dispersion = read("dispersions", stored["standardized_dispersion"])
     penalized = int(model.problem.penalized.sum())
     return Posterior(
-        intercept=intercept,
+        intercept=read("intercepts", stored["standardized_intercept"]),
         coefficients=coefficients,
         dispersion=dispersion,
         variances=read("prior variances", stored["prior_variances"], penalized),
@@ -114,6 +124,12 @@ def _posterior_from_json(stored: Json, model: Model, reader: Reader) -> Posterio
         mixing_advice=stored["mixing_advice"],
         elbo=from_json(stored["elbo"], reader),
     )
+
+
+def _mixed(model: Model) -> np.ndarray:
+    """Which of the prior's columns share a design column with another."""
+    recipes = model.units.recipes
+    return recipes[np.diff(recipes.indptr) > 1].astype(bool).sum(axis=0) > 0
 
 
 def _show_outcome(dataset: Dataset, writer: Writer) -> None:

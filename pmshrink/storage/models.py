@@ -17,6 +17,7 @@ def model_to_json(model: Model, writer: Writer) -> Json:
         "unpenalized_scale": model.unpenalized_scale,
         "sigma_scale": model.sigma_scale,
         "standardize": model.standardize,
+        "as_written": model.as_written,
         "dataset": _dataset_to_json(model.dataset, writer),
     }
 
@@ -30,6 +31,7 @@ def model_from_json(stored: Json, reader: Reader) -> Model:
         unpenalized_scale=stored["unpenalized_scale"],
         sigma_scale=stored["sigma_scale"],
         standardize=stored["standardize"],
+        as_written=stored.get("as_written", True),  # as it always was in format 1
     )
 
 

@@ -78,9 +78,32 @@ def test_terms(formula, names):
     assert term_names(build(formula)) == names
 
 
+@pytest.mark.parametrize(
+    "formula", ["x:g + x:h", "x + x:g:h", "g:h + g:C(z > 0)", "x:g:h + x:C(z > 0):C(x > 1)"]
+)
+def test_terms_that_share_a_margin_span_it_once(formula):
+    X = build(f"y ~ {formula}").X
+    assert np.linalg.matrix_rank(np.column_stack([np.ones(len(X)), X])) == X.shape[1] + 1
+
+
+@pytest.mark.parametrize(
+    ("formula", "parents"),
+    [
+        ("x + z + I(x * z)", ("x", "z")),
+        ("x + z + I(x + z)", ()),
+        ("x + z + I(x / z)", ()),
+        ("x + exp(z) + square(x - 3)", ("x",)),
+        ("x + I(x**2) + g + x:g + I(x**2):g", ("x", "I(x ** 2)", "g", "x:g")),
+        ("x:g + x:h", ("x:g",)),
+    ],
+)
+def test_powers_and_products_have_parents(formula, parents):
+    assert build(f"y ~ {formula}").design.terms[-1].parents == parents
+
+
 def test_parents_are_the_lower_order_terms_in_the_design():
     terms = build("y ~ x + g + g:x + x:g:h").design.terms
-    assert [term.parents for term in terms] == [(), (), ("g", "x"), ("x", "g", "g:x")]
+    assert [term.parents for term in terms] == [(), (), ("x", "g"), ("x", "g", "g:x")]
 
 
 @pytest.mark.parametrize(

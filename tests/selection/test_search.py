@@ -79,12 +79,39 @@ def test_a_factor_enters_whole(family):
     assert selection.submodel(5).draws.shape[1] == 8
 
 
-def test_an_interaction_waits_for_its_lower_order_terms():
-    table = pd.DataFrame(np.random.default_rng(0).normal(size=(50, 4)), columns=list("abcy"))
-    dataset = Dataset.from_formula("y ~ a * b + c", table)
-    eta = (5 * table.a * table.b + 0.5 * table.c).to_numpy()[None]
-    found = ranking(pms.Reference._of(dataset, StoredDraws(eta, np.ones(1))))
-    assert found.index("a:b") == max(found.index("a"), found.index("b")) + 1
+def reference_of(formula, table, eta, family="gaussian"):
+    y = table.y if family == "gaussian" else table.y > 0
+    dataset = Dataset.from_formula(formula, table.assign(y=y))
+    dispersion = np.ones(1) if family == "gaussian" else None
+    return pms.Reference._of(dataset, StoredDraws(np.asarray(eta)[None], dispersion))
+
+
+def noise_table(rows=200):
+    return pd.DataFrame(np.random.default_rng(0).normal(size=(rows, 9)), columns=list("abcdefghy"))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_term_brings_in_its_parents_where_it_pays_for_all_of_them(family):
+    table = noise_table()
+    others = 0.2 * (table.c + table.d + table.e + table.f)
+    strong = ranking(reference_of("y ~ . + a:b", table, table.a * table.b + others, family))
+    assert strong[:3] == ["a", "b", "a:b"]
+    weak = ranking(reference_of("y ~ . + a:b", table, 0.25 * table.a * table.b + others, family))
+    assert set(weak[:4]) == set("cdef") and weak[6] == "a:b"
+    reference = reference_of("y ~ . + a:b", table, table.a * table.b + others, family)
+    assert ranking(reference, max_size=2) == ["a", "b"]
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("origin", [0, 200])
+def test_a_cubic_is_found_whatever_the_origin(family, origin):
+    table = noise_table()
+    eta = 0.5 * (table.a**3 - 3 * table.a) + 0.2 * (table.c + table.d)
+    formula = "y ~ I(a**3) + I(a**2) + ."
+    reference = reference_of(formula, table.assign(a=table.a + 2 * origin), eta, family)
+    selection = select(reference, validate=None, max_size=5)
+    assert selection.ranking[:3] == ["a", "I(a ** 2)", "I(a ** 3)"]
+    assert selection.table.explained.iloc[-1] > 0.95
 
 
 @each_family
