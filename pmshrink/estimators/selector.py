@@ -1,7 +1,8 @@
 """Projection predictive selection as a step of a pipeline."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, Self
 
 import narwhals.stable.v2 as nw
@@ -25,8 +26,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     """Keep the few columns that predict as well as a shrinkage model of all of them.
 
     By default the number comes from :meth:`pmshrink.Selection.suggest_size`, after validation.
-    If no size up to ``max_size`` qualifies, the largest is kept, with a warning. A factor counts
-    as one column. Unpenalized columns and an offset's are always kept, and don't count.
+    A factor counts as one column. Unpenalized columns and an offset's are always kept, and don't
+    count.
 
     Parameters
     ----------
@@ -39,7 +40,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     min_size : int
         The fewest columns to keep. Set it to 1 if the next step can't do with none.
     max_size : int, optional
-        The longest path to search; by default ``size``, or else 20.
+        The longest path to search. It is an error if no size up to it qualifies. By default the
+        search goes as far as it needs to.
     validate : {"auto", "loo", "kfold", None}
         As for :func:`pmshrink.select`. But with ``size`` or ``explained``, which need no
         validation, ``"auto"`` runs it only if ``folds`` or ``groups`` is given.
@@ -167,7 +169,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         """
         table = self._training_table(X)
         outcome = read_outcome(self, y, table)
-        search = self._search_options(groups)
+        options = self._search_options(groups)
         model = self._model(
             table,
             outcome,
@@ -181,10 +183,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
             groups = model.dataset.row_labels(np.asarray(groups), "groups")
         seed = seed_from(self.random_state)
         fit = self._sample(model, seed)
-        selection = select(
-            fit, groups=groups, seed=seed, progress=self.progress, n_jobs=self._workers(), **search
-        )
-        self.size_ = self._chosen_size(selection)
+        options |= {"seed": seed, "progress": self.progress, "n_jobs": self._workers()}
+        selection, self.size_ = self._choose(partial(select, fit, groups=groups, **options))
         self.fit_, self.selection_ = fit, selection
         self.submodel_ = submodel = selection.submodel(self.size_)
         offset = submodel.outcome.sources.get("offset")
@@ -233,22 +233,18 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         for name in ("clusters", "max_draws"):
             if getattr(self, name) is not None:
                 whole_number(name, getattr(self, name))
+        needed = whole_number("min_size", self.min_size, minimum=0)
+        if self.size is not None:
+            needed = whole_number("size", self.size, minimum=needed)
+        if self.max_size is not None:
+            whole_number("max_size", self.max_size, minimum=needed)
         return {
-            "max_size": self._longest_path(),
             "validate": self._validation(self.folds is not None or groups is not None),
             "folds": self.folds,
             "clusters": self.clusters,
             "max_draws": self.max_draws,
             "exhaustive": flag("exhaustive", self.exhaustive),
         }
-
-    def _longest_path(self) -> int:
-        needed = whole_number("min_size", self.min_size, minimum=0)
-        if self.size is not None:
-            needed = whole_number("size", self.size, minimum=needed)
-        if self.max_size is not None:
-            return whole_number("max_size", self.max_size, minimum=needed)
-        return max(needed, DEFAULT_MAX_SIZE) if self.size is None else needed
 
     def _validation(self, has_folds: bool) -> str | None:
         validate = one_of("validate", self.validate, ["auto", "loo", "kfold", None])
@@ -261,19 +257,29 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
             )
         return None if validate == "auto" and not (needed or has_folds) else validate
 
-    def _chosen_size(self, selection: Selection) -> int:
-        largest = len(selection.ranking)
+    def _choose(self, search: Callable[..., Selection]) -> tuple[Selection, int]:
+        """A path that is long enough, and how much of it to keep."""
+        selection = search(max_size=self.size if self.max_size is None else self.max_size)
         wanted = self.size
         if wanted is None:
-            try:
-                wanted = max(selection.suggest_size(self.explained, self.tolerance), self.min_size)
-            except ValueError as shortfall:
-                # An error would sink a whole grid search for one fold's sake.
-                warnings.warn(f"Keeping all {largest} columns searched. {shortfall}", stacklevel=3)
-                return largest
+            if self.max_size is None and self.explained is not None:
+                selection = _explaining(self.explained, selection, search)
+            wanted = max(selection.suggest_size(self.explained, self.tolerance), self.min_size)
+            if self.max_size is None and wanted > len(selection.ranking) >= DEFAULT_MAX_SIZE:
+                selection = search(max_size=wanted)
+        largest = len(selection.ranking)
         if wanted > largest:
             warnings.warn(
                 f"Keeping {largest} columns, not {wanted}: X has no more that add anything.",
                 stacklevel=3,
             )
-        return int(min(wanted, largest))
+        return selection, int(min(wanted, largest))
+
+
+def _explaining(share: float, selection: Selection, search: Callable[..., Selection]) -> Selection:
+    """Double the path until it explains this share of the KL, or runs out of columns."""
+    limit = DEFAULT_MAX_SIZE
+    while selection.table["explained"].max() < share and len(selection.ranking) >= limit:
+        limit = 2 * len(selection.ranking)
+        selection = search(max_size=limit)
+    return selection

@@ -53,9 +53,21 @@ def test_other_ways_to_choose_the_size(options, columns, validation):
 
 
 @pytest.mark.sampling
-def test_where_no_size_qualifies_it_keeps_the_largest_and_warns():
-    with pytest.warns(UserWarning, match="Keeping all 2 columns searched.*Raise max_size"):
-        assert kept(selector(max_size=2).fit(X, y)) == ["a", "b"]
+def test_without_max_size_the_path_is_as_long_as_the_options_need():
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(150, 30))
+    outcome = wide.sum(axis=1) + rng.normal(size=150)
+    fitted = selector(explained=0.9).fit(wide, outcome)
+    explained = fitted.selection_.table["explained"]
+    assert fitted.size_ > 20
+    assert explained[fitted.size_ - 1] < 0.9 <= explained[fitted.size_]
+    assert selector(explained=0.01, min_size=25).fit(wide, outcome).support_.sum() == 25
+
+
+@pytest.mark.sampling
+def test_limits_that_cannot_be_met_are_reported():
+    with pytest.raises(ValueError, match=r"No size up to 2.*Raise max_size"):
+        selector(max_size=2).fit(X, y)
     with pytest.warns(UserWarning, match="Keeping 4 columns, not 9"):
         assert selector(size=9).fit(X, y).support_.all()
 
