@@ -46,6 +46,12 @@ class Family(ABC):
         """The log density of one copy of a row, with all constants."""
 
     @abstractmethod
+    def derivatives(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> tuple[Floats, Floats]:
+        """The slope of `log_density` in `eta`, and minus its curvature, which is positive."""
+
+    @abstractmethod
     def sample(
         self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
     ) -> Floats:

@@ -8,6 +8,7 @@ from scipy.special import expit, gammaln, logit
 from pmshrink.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
 from pmshrink.families.observations import Observations
+from pmshrink.families.overdispersion import overdispersion
 
 
 class Binomial(Family):
@@ -30,6 +31,11 @@ class Binomial(Family):
         # No term is positive, so nothing cancels at extreme eta.
         wrong_side = y * np.minimum(eta, 0) - (trials - y) * np.maximum(eta, 0)
         return ways + wrong_side - trials * np.log1p(np.exp(-np.abs(eta)))
+
+    def derivatives(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> tuple[Floats, Floats]:
+        return y * expit(-eta) - (trials - y) * expit(eta), trials * self.mean_slope(eta)
 
     def sample(
         self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
@@ -61,3 +67,22 @@ class Binomial(Family):
     def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
         rule = "must be 0 or 1" if np.all(trials == 1) else "must count successes, from 0 to trials"
         refuse_values((y < 0) | (y > trials) | (y != np.round(y)), y, name, rule)
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        rows = np.flatnonzero(obs.trials > 1)  # a single trial's mean fixes its variance
+        if not len(rows):
+            return None
+        information = obs.mass * self.mean_slope(eta)
+        share = information[rows].sum() / (information.sum() or 1)
+        obs, eta = obs.take(rows), eta[rows]
+        residual, variance = self.derivatives(obs.y, eta, None, obs.trials)
+        skew = 1 - 2 * expit(eta)
+        ratio = overdispersion(residual, variance, skew, obs.weights, share * parameters)
+        if ratio is None:
+            return None
+        return (
+            f"The counts of events are overdispersed: their variance is {ratio:.1f} times what "
+            "independent trials allow, so the intervals are too narrow. Leave trials out, and fit "
+            'each row\'s share of events with family="gaussian". For rare events, fit the counts '
+            'with family="negative_binomial" and the log of the trials as offset.'
+        )

@@ -31,6 +31,12 @@ class Gaussian(Family):
         assert dispersion is not None
         return -0.5 * ((y - eta) / dispersion) ** 2 - np.log(np.sqrt(2 * np.pi) * dispersion)
 
+    def derivatives(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> tuple[Floats, Floats]:
+        assert dispersion is not None
+        return (y - eta) / dispersion**2, np.ones_like(eta) / dispersion**2
+
     def sample(
         self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
     ) -> Floats:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, expit
 
 from pmshrink.arrays import Floats
 from pmshrink.families.base import DispersionProjector
@@ -31,6 +31,14 @@ class NegativeBinomial(Poisson):
         # betaln stays accurate at a huge phi, where a difference of gammaln does not.
         ways = -betaln(y + 1, dispersion) - np.log(y + dispersion)
         return ways - y * np.logaddexp(0, -log_odds) - dispersion * np.logaddexp(0, log_odds)
+
+    def derivatives(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> tuple[Floats, Floats]:
+        assert dispersion is not None
+        log_odds = eta - np.log(dispersion)
+        high, low = expit(log_odds), expit(-log_odds)
+        return y * low - dispersion * high, (y + dispersion) * high * low
 
     def sample(
         self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator

@@ -3,11 +3,12 @@
 from typing import Any
 
 import numpy as np
-from scipy.special import chdtrc, gammaln
+from scipy.special import gammaln
 
 from pmshrink.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
 from pmshrink.families.observations import Observations
+from pmshrink.families.overdispersion import overdispersion
 
 _LARGEST_RATE = 1e18  # NumPy's Poisson generator refuses rates near 2^63
 
@@ -28,6 +29,12 @@ class Poisson(Family):
         self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
     ) -> Floats:
         return y * eta - np.exp(eta) - gammaln(y + 1)
+
+    def derivatives(
+        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
+    ) -> tuple[Floats, Floats]:
+        mu = np.exp(eta)
+        return y - mu, mu
 
     def sample(
         self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
@@ -63,14 +70,13 @@ class Poisson(Family):
         refuse_values((y < 0) | (y != np.round(y)), y, name, rule)
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        if obs.y.max() <= 1:  # such an outcome varies less than any Poisson count of its mean
+            return None
         mu = np.exp(eta)
-        pearson = obs.weights @ ((obs.y - mu) ** 2 / mu)
-        freedom = max(obs.weights.sum() - parameters, 1)
-        # Both large and unlikely by chance: either alone raises false alarms.
-        if pearson < 1.5 * freedom or chdtrc(freedom, pearson) > 0.001:
+        ratio = overdispersion(obs.y - mu, mu, 1.0, obs.weights, parameters)
+        if ratio is None:
             return None
         return (
-            f"The counts are overdispersed: their variance is {pearson / freedom:.1f} times what "
-            "a Poisson model allows, so its intervals are too narrow. "
-            'Use family="negative_binomial".'
+            f"The counts are overdispersed: their variance is {ratio:.1f} times what a Poisson "
+            'model allows, so its intervals are too narrow. Use family="negative_binomial".'
         )

@@ -29,6 +29,15 @@ def test_log_density_matches_scipy(name):
 
 
 @pytest.mark.parametrize("name", FAMILIES)
+def test_derivatives_match_finite_differences(name):
+    family, dispersion, step = FAMILIES[name], CASES[name][0], 1e-3
+    y, eta, trials = COUNTS[:4], ETA[:4], TRIALS[:4]
+    low, mid, high = (family.log_density(y, eta + k * step, dispersion, trials) for k in (-1, 0, 1))
+    expected = (high - low) / (2 * step), (2 * mid - low - high) / step**2
+    np.testing.assert_allclose(family.derivatives(y, eta, dispersion, trials), expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("name", FAMILIES)
 def test_slope_and_noise_variance_describe_the_samples(name):
     family, dispersion, eta = FAMILIES[name], CASES[name][0], np.array(0.4)
     slope = (family.mean(eta + 1e-6) - family.mean(eta - 1e-6)) / 2e-6
