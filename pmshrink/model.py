@@ -334,6 +334,7 @@ class Model:
             unpenalized_sd=self.unpenalized_scale * spread,
             sigma_scale=self.sigma_scale * spread,
             log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
+            contrasts=self.prior_columns.identified,
         )
         if problem.penalized.any():
             self.prior.check_proper(problem, self.prior_columns.names[problem.penalized].tolist())

@@ -67,6 +67,7 @@ def fake_posterior(problem, shape, seed, tau, jitter):
         intercept=beta[..., 0],
         coefficients=beta[..., 1:],
         dispersion=dispersion,
+        contrasts=problem.contrasts,
         variances=(factor[..., None] * prior_sd) ** 2,
         scales={"tau": factor * np.median(prior_sd)} if shrinks else {},
         stats={

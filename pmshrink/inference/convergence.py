@@ -65,10 +65,10 @@ def mixing_of(posterior: Posterior) -> Mixing:
         figures = np.hstack(
             [
                 ess_and_rhat(np.stack(list(named.values()), axis=-1)),
-                ess_and_rhat(posterior.coefficients),
+                ess_and_rhat(reported := posterior.reported()),
             ]
         )
-        names = np.array([*named, *["a coefficient"] * posterior.coefficients.shape[2]])
+        names = np.array([*named, *["a coefficient"] * reported.shape[2]])
         _known[posterior] = Mixing(names, *figures)
     return _known[posterior]
 

@@ -159,6 +159,7 @@ class Density:
             dispersion=scalars["dispersion"].reshape(shape) if has_dispersion else None,
             variances=variances.reshape(*shape, variances.shape[1]),
             scales={name: scalars[name].reshape(shape) for name in scale_names},
+            contrasts=self.problem.contrasts,
             **fields,
         )
 

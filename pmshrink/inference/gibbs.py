@@ -152,6 +152,7 @@ def _posterior(
         dispersion=scalars[SIGMA] if regression.has_sigma else None,
         variances=chains.variances,
         scales=scales,
+        contrasts=problem.contrasts,
         stats={"lp": scalars[LOG_DENSITY] + regression.log_constant},
         diagnostics={"tune": tune, "thin": chains.thin},
         facts={"Sweeps per draw": f"{chains.thin:,}"},

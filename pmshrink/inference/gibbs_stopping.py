@@ -43,7 +43,7 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
         return bool(np.any(np.nan_to_num(ess) < min_ess) or np.any(rhat > max_rhat))
 
     # tau and the largest coefficients mix worst, so a failure seldom needs the whole check.
-    coefficients = posterior.coefficients
+    coefficients = posterior.reported()
     largest = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))[:_FIRST_CHECKED]
     scales = [] if settings.refit else posterior.scales.values()
     first = np.dstack([posterior.intercept, *scales, coefficients[:, :, largest]])

@@ -29,8 +29,9 @@ _DEPENDENT = 1e-5
 class PriorColumns:
     #: Design columns x prior columns: each prior column as a sum of the centred design columns.
     recipes: sparse.csr_array
-    #: The same shape: 1 where a design column's own effect is made of that prior column's.
-    owners: sparse.csr_array
+    #: The same shape: each design column's own effect, apart from what its children add to it,
+    #: as a sum of the prior columns' coefficients.
+    contrasts: sparse.csr_array
     penalized: Bools
     names: np.ndarray
 
@@ -40,10 +41,10 @@ class PriorColumns:
     ) -> Self:
         """One for each column that varies."""
         at = np.flatnonzero(scaling.varies)
-        owners = sparse.eye_array(len(penalized), format="csc")[:, at].tocsr()
+        picks = sparse.eye_array(len(penalized), format="csc")[:, at].tocsr()
         scales = np.where(standardize | ~penalized[at], scaling.inverse_sd[at], 1.0)
         names = np.array(dataset.design.column_names, object)[at]
-        return cls((owners @ sparse.diags_array(scales)).tocsr(), owners, penalized[at], names)
+        return cls((picks @ sparse.diags_array(scales)).tocsr(), picks, penalized[at], names)
 
     @classmethod
     def of(
@@ -65,9 +66,15 @@ class PriorColumns:
         return found._decorrelated(recoder) if decorrelate else found
 
     @property
+    def identified(self) -> sparse.csr_array | None:
+        """Prior columns x the contrasts that the data can tell; None if each is one by itself."""
+        counts = np.diff(self.contrasts.indptr)
+        return self.contrasts[counts > 0].T.tocsr() if counts.max(initial=0) > 1 else None
+
+    @property
     def shrunk(self) -> tuple[Ints, sparse.csr_array]:
-        """The design columns that own penalized ones, and that part of `owners`."""
-        owners = self.owners[:, self.penalized]
+        """The design columns that penalized ones make up, and for each a 1 at those."""
+        owners = self.contrasts[:, self.penalized].astype(bool).astype(float)
         columns = np.flatnonzero(np.diff(owners.indptr))
         return columns, owners[columns]
 
@@ -77,18 +84,19 @@ class PriorColumns:
         """These blocks in place of all but the `plain` design columns, in the design's order."""
         if not blocks:
             return self
-        shape, source = len(penalized), self.owners.tocsc().indices
+        shape, source = len(penalized), self.contrasts.tocsc().indices
         kept = np.isin(source, plain)
         first = np.concatenate([source[kept], *(np.full(len(b.sd), b.own[0]) for b in blocks)])
         order = np.argsort(first, kind="stable")
         sd = np.concatenate([np.ones(kept.sum()), *(block.sd for block in blocks)])
         scales = np.where(standardize | ~penalized[first], 1 / sd, 1.0)
         recipes = _stacked([(block.support, block.recipe) for block in blocks], shape)
-        owners = _stacked([(block.own, block.owners) for block in blocks], shape)
+        contrasts = _stacked([(block.own, block.contrasts) for block in blocks], shape)
+        contrasts = sparse.hstack([self.contrasts[:, kept], contrasts]) @ sparse.diags_array(scales)
         recipes = sparse.hstack([self.recipes[:, kept], recipes]) @ sparse.diags_array(scales)
         return type(self)(
             recipes.tocsr()[:, order],
-            sparse.hstack([self.owners[:, kept], owners], "csr")[:, order],
+            contrasts.tocsr()[:, order],
             penalized[first[order]],
             np.concatenate([self.names[kept], *(block.names for block in blocks)])[order],
         )
@@ -106,7 +114,7 @@ class PriorColumns:
             (change.data, (at[change.row], at[change.col])), (len(self.names),) * 2
         )
         recipes = (self.recipes + self.recipes @ change).tocsr()
-        return type(self)(recipes, self.owners, self.penalized, self.names)
+        return type(self)(recipes, self.contrasts, self.penalized, self.names)
 
 
 class _Block(NamedTuple):
@@ -115,9 +123,9 @@ class _Block(NamedTuple):
     #: The design columns of the term and its parents, and their share in each prior column.
     support: Ints
     recipe: Floats
-    #: The term's own design columns, and their rows of `PriorColumns.owners`.
+    #: The term's own design columns, and their rows of `PriorColumns.contrasts`.
     own: Ints
-    owners: Floats
+    contrasts: Floats
     sd: Floats
     names: np.ndarray
 
@@ -186,7 +194,7 @@ class _Recoder:
             sd[at[adds]] = lengths[adds]
             known.append(recipe[:, at[adds]] / lengths[adds])
         kept = sd > 0
-        return _Block(support, recipe[:, kept], own, np.abs(cells[:, kept]), sd[kept], names[kept])
+        return _Block(support, recipe[:, kept], own, cells[:, kept], sd[kept], names[kept])
 
     def _cells(self, term: Term, every_level: bool) -> tuple[Floats, Ints, np.ndarray]:
         """Own columns x prior columns, with each prior column's power in `poly`, and its name.

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy import sparse
 
 from pmshrink.arrays import Bools, Floats
 from pmshrink.families import Family, Observations
@@ -32,6 +33,8 @@ class Problem:
     sigma_scale: float
     #: Added to a log-likelihood of `obs`, this gives that of the outcome in the user's units.
     log_jacobian: float = 0.0
+    #: Columns x the combinations of their coefficients that are reported, if not each by itself.
+    contrasts: sparse.csr_array | None = None
 
 
 @dataclass(frozen=True)
@@ -74,3 +77,12 @@ class Posterior:
     #: What to do about a high R-hat or a low ESS under this method.
     mixing_advice: str = ""
     elbo: "pd.DataFrame | None" = None
+    #: The problem's. Convergence is judged on these: what all levels of a factor share is never
+    #: reported, and chains need not agree on it.
+    contrasts: sparse.csr_array | None = None
+
+    def reported(self) -> Floats:
+        """The coefficients, or their contrasts."""
+        if self.contrasts is None:
+            return self.coefficients
+        return np.stack([chain @ self.contrasts for chain in self.coefficients])

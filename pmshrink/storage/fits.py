@@ -123,6 +123,7 @@ def _posterior_from_json(
         trouble=tuple(stored["trouble"]),
         mixing_advice=stored["mixing_advice"],
         elbo=from_json(stored["elbo"], reader),
+        contrasts=model.problem.contrasts,
     )
 
 

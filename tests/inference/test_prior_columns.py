@@ -1,5 +1,7 @@
 """How a table is written must change neither the prior on its predictions nor any ranking."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +11,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
+from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.selection.draws import StoredDraws
+from tests.fakes import fake_fit
 
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 FORMULAS = [
@@ -134,3 +138,14 @@ def test_a_curve_far_from_the_origin_is_found(unpenalized):
     expected = smf.ols(formula, data).fit()
     assert_allclose((fit.params.to_numpy() - expected.params) / expected.bse, 0, atol=0.15)
     assert_allclose(fit.bse, expected.bse, rtol=0.07)
+
+
+def test_convergence_is_judged_on_contrasts():
+    fit = fake_fit(model_of("h + x", table()), draws=1000)
+    assert not fit.diagnostics["trouble"]
+    shares = np.r_[fit.design.parts[0].means, 0]
+    shift = np.array([0, 5.0])[:, None, None] * np.sqrt(shares * (1 - shares))  # in one chain
+    shared = replace(fit.posterior, coefficients=fit.posterior.coefficients + shift)
+    assert not sampling_trouble(shared)
+    one_level = replace(shared, coefficients=fit.posterior.coefficients + shift * [1, 0, 0, 0, 0])
+    assert "chains disagree" in sampling_trouble(one_level)[0]
