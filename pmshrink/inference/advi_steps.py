@@ -134,11 +134,15 @@ def _loops() -> tuple[Any, Any]:
         *shared, types.FunctionType(_ADAM), generator, _VECTOR, _MATRIX,
         _MATRIX, _VECTOR, types.float64, types.int64, _VECTOR, _VECTOR, _VECTOR,
     )  # fmt: skip
-    options = {"nogil": True, "cache": True, "error_model": "numpy"}
-    return (
-        numba.njit(ascend, **options)(_ascend),
-        numba.njit(types.void(*shared, _MATRIX, _VECTOR), **options)(_evaluate),
-    )
+    return _compiled(_ascend, ascend), _compiled(_evaluate, types.void(*shared, _MATRIX, _VECTOR))
+
+
+def _compiled(function: Any, signature: Any) -> Any:
+    options = {"nogil": True, "error_model": "numpy"}
+    try:
+        return numba.njit(signature, cache=True, **options)(function)
+    except (RuntimeError, OSError):  # numba has no folder that it can write to, or a full one
+        return numba.njit(signature, **options)(function)
 
 
 def _evaluate(
