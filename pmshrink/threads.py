@@ -2,36 +2,68 @@
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, wait
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
+import scipy.linalg  # noqa: F401  (its BLAS must be loaded to be found)
 from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
-_limits: list[Any] = []
+_process_limits: list[Any] = []
 
 
-@cache
-def _blas() -> ThreadpoolController:
-    # Finding the libraries takes longer than a small search. SciPy's must be loaded to be found.
-    import scipy.linalg  # noqa: F401
+class _Libraries(NamedTuple):
+    """The loaded BLAS libraries, by how far a limit on their threads reaches."""
 
-    return ThreadpoolController().select(user_api="blas")
+    per_thread: ThreadpoolController
+    per_process: ThreadpoolController
+
+
+@cache  # finding the libraries takes longer than a small search
+def _blas() -> _Libraries:
+    found = ThreadpoolController().select(user_api="blas")
+    per_thread, per_process = [], []
+    for library in found.info():
+        api, layer = library["internal_api"], library.get("threading_layer")
+        is_local = api == "mkl" or (api, layer) == ("openblas", "openmp")
+        (per_thread if is_local else per_process).append(library["filepath"])
+    return _Libraries(found.select(filepath=per_thread), found.select(filepath=per_process))
 
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS from adding threads to ours, and from rounding differently for each count."""
-    # The limit is process-wide, so it is lifted when the last of several threads leaves.
+    blas = _blas()
+    # A process-wide limit is lifted when the last of several threads leaves.
     with _lock:
-        _limits.append(_blas().limit(limits=1))
+        _process_limits.append(blas.per_process.limit(limits=1))
+        _release_control()
     try:
-        yield
+        with blas.per_thread.limit(limits=1):
+            yield
     finally:
         with _lock:
-            _limits.pop().restore_original_limits()
+            _process_limits.pop().restore_original_limits()
+            _release_control()
+
+
+def _release_control() -> None:
+    # Once a thread has set OpenBLAS's limit, threadpoolctl ignores all other threads until that
+    # one leaves a `with` block. This block changes no limit.
+    with _blas().per_process.limit():
+        pass
+
+
+@contextmanager
+def thread_pool(count: int) -> Iterator[ThreadPoolExecutor]:
+    """A pool in whose threads, as in the caller's, BLAS keeps to one thread."""
+    with (
+        one_blas_thread(),
+        ThreadPoolExecutor(count, initializer=lambda: _blas().per_thread.limit(limits=1)) as pool,
+    ):
+        yield pool
 
 
 def awaited[T](future: Future[T]) -> T:

@@ -18,7 +18,7 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.memory import require_memory
 from pmshrink.options import fraction, positive, whole_number
 from pmshrink.progress import progress_bar
-from pmshrink.threads import awaited, one_blas_thread
+from pmshrink.threads import awaited, one_blas_thread, thread_pool
 
 if TYPE_CHECKING:
     from pmshrink.inference.advi_steps import Steps
@@ -98,7 +98,7 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
 @contextmanager
 def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
     """Even one job gets a thread, which leaves the caller's free to answer Ctrl-C."""
-    with ThreadPoolExecutor(count) as pool:
+    with thread_pool(count) as pool:
         try:
             yield pool
         finally:

@@ -1,7 +1,7 @@
 """Gibbs chains on a pool of threads, and the draws that they fill in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
+from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
@@ -15,6 +15,7 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.progress import progress_bar
+from pmshrink.threads import thread_pool
 
 _POLL_SECONDS = 0.1
 #: The columns of `Chains.scalars`.
@@ -114,7 +115,7 @@ class Chains:
 
         with (
             progress_bar(label, count * sweeps, self._settings.progress) as advance,
-            ThreadPoolExecutor(min(count, self._settings.n_jobs)) as pool,
+            thread_pool(min(count, self._settings.n_jobs)) as pool,
         ):
             try:
                 yield run_all

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import CancelledError, ThreadPoolExecutor
 from contextlib import contextmanager
 
-from pmshrink.threads import awaited, one_blas_thread
+from pmshrink.threads import awaited, thread_pool
 
 
 class Workers:
@@ -31,7 +31,7 @@ class Workers:
 
 @contextmanager
 def worker_threads(count: int) -> Iterator[Workers]:
-    with one_blas_thread(), ThreadPoolExecutor(count) as pool:
+    with thread_pool(count) as pool:
         workers = Workers(pool if count > 1 else None)
         try:
             yield workers
