@@ -3,6 +3,8 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from pmshrink.interrupts import whole_imports
+
 if TYPE_CHECKING:
     from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor
     from pmshrink.evaluation import Evaluation, evaluate
@@ -52,7 +54,9 @@ __all__ = [name for names in _HOMES.values() for name in names]
 def __getattr__(name: str) -> Any:
     for module, names in _HOMES.items():
         if name in names:
-            return getattr(import_module(f"pmshrink.{module}"), name)
+            with whole_imports():
+                globals()[name] = getattr(import_module(f"pmshrink.{module}"), name)
+            return globals()[name]
     raise AttributeError(f"module 'pmshrink' has no attribute {name!r}")
 
 

@@ -9,6 +9,7 @@ from typing import Any
 
 from pmshrink.design.expressions import Expression
 from pmshrink.design.syntax import Factor, Names, quoted, spelt
+from pmshrink.interrupts import whole_imports
 from pmshrink.memory import require_memory
 
 # A plain column is its name: a wide table then needs no object per column.
@@ -39,6 +40,7 @@ def parse_formula(formula: str, names: Names, reserved: Collection[str]) -> Form
         raise ValueError(f"{error} Column {name!r} needs backticks: {quoted(name)}.") from None
 
 
+@whole_imports()
 def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser

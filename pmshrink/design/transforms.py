@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import exp10, expit, logit
 
 from pmshrink.arrays import Floats
+from pmshrink.interrupts import whole_imports
 from pmshrink.options import one_of, whole_number
 
 _NUMPY = """abs absolute arccos arcsin arcsinh arctan cbrt ceil clip cos cosh exp exp2 expm1 floor
@@ -60,6 +61,7 @@ def standardize(memory: Memory, x: Floats, ddof: float = 0) -> Floats:
     return scale(memory, x, ddof=ddof)
 
 
+@whole_imports()
 def poly(memory: Memory, x: Floats, degree: int = 1, raw: bool = False) -> Floats:
     from formulaic.transforms import poly as basis
 
@@ -81,6 +83,7 @@ def poly(memory: Memory, x: Floats, degree: int = 1, raw: bool = False) -> Float
     return np.asarray(basis(x, degree, raw=raw, _state=dict(memory.state)))
 
 
+@whole_imports()
 def bs(
     memory: Memory,
     x: Floats,
@@ -126,6 +129,7 @@ def bs(
 
 
 def _cubic_spline(cyclic: bool) -> Callable[..., Floats]:
+    @whole_imports()
     def spline(
         memory: Memory,
         x: Floats,

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from pmshrink.inference.problem import Posterior, Problem, Settings
+from pmshrink.interrupts import whole_imports
 from pmshrink.options import one_of, suggestion
 
 #: Each method's module in this package, which has an `Options` class, and its function there.
@@ -38,8 +39,16 @@ def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Setti
                 f"The method {method!r} has no option {name!r}. Its options are "
                 f"{', '.join(known)}.{suggestion(name, [*known, *_COMMON])}"
             )
-    return partial(getattr(module, function), options=module.Options(**options))
+    return partial(_sample, getattr(module, function), module.Options(**options))
 
 
+@whole_imports()  # PyTensor, numba and nutpie go on importing throughout a first fit
+def _sample(
+    function: Callable[..., Posterior], options: Any, problem: Problem, settings: Settings
+) -> Posterior:
+    return function(problem, settings, options)
+
+
+@whole_imports()
 def _module(name: str) -> Any:
     return import_module(f"pmshrink.inference.{name}")

@@ -8,6 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
+from pmshrink.interrupts import whole_imports
 from pmshrink.plots.names import LITERAL
 
 # Okabe and Ito's colours, less the yellow. Every use has a second cue: a marker or a dash.
@@ -18,6 +19,7 @@ DASHES = ("-", "--", "-.", ":")
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
 
 
+@whole_imports()
 def axes_for(ax: Axes | None, width: float = 7.0, height: float = 4.4) -> Axes:
     """The user's axes, or those of a new figure of this size in inches."""
     if ax is None:

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmshrink import __version__
 from pmshrink.arrays import Floats
+from pmshrink.interrupts import whole_imports
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -31,6 +32,7 @@ def coefficient_variables(
     return variables
 
 
+@whole_imports()
 def data_tree(
     groups: Mapping[str, Variables], coords: Mapping[str, tuple[str, np.ndarray]]
 ) -> "xr.DataTree":

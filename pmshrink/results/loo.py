@@ -8,6 +8,7 @@ from scipy.special import logsumexp
 
 from pmshrink.arrays import Floats, Ints, blocks
 from pmshrink.design import Dataset
+from pmshrink.interrupts import whole_imports
 from pmshrink.progress import progress_bar
 from pmshrink.psis import reliable_k, smoothed_weights
 from pmshrink.results.training_rows import row_coordinates
@@ -19,6 +20,7 @@ APPROXIMATE_WARNING = (
 )
 
 
+@whole_imports()
 def leave_one_out(
     dataset: Dataset, log_likelihood: Callable[[Ints], Floats], draws: int, progress: bool
 ) -> Any:

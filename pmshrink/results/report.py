@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
+from pmshrink.interrupts import whole_imports
 from pmshrink.results.figures import Figure, aligned
 
 if TYPE_CHECKING:
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")
 
 
+@whole_imports()
 def make_summary(
     title: str, facts: dict[str, str], tables: Sequence[pd.DataFrame], notes: Sequence[str] = ()
 ) -> "Summary":

@@ -11,6 +11,7 @@ import numpy as np
 from pmshrink.arrays import Floats, Ints
 from pmshrink.design import Dataset
 from pmshrink.design.frames import listed
+from pmshrink.interrupts import whole_imports
 from pmshrink.memory import require_memory
 from pmshrink.options import draw_seed, whole_number
 
@@ -106,6 +107,7 @@ def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generato
     return held
 
 
+@whole_imports()
 def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 

@@ -1,0 +1,68 @@
+"""Making Ctrl-C wait where it would otherwise do damage, or be lost."""
+
+import _thread
+import signal
+import sys
+import threading
+import traceback
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
+
+_RETRY_SECONDS = 0.05
+
+
+def uninterrupted() -> AbstractContextManager[None]:
+    """Ctrl-C takes effect when the block ends."""
+    return _delaying(lambda frame: True)
+
+
+@contextmanager
+def whole_imports() -> Iterator[None]:
+    """Ctrl-C waits for any import within the block to end, a library's own included.
+
+    Python forgets a package whose import was cut short, but keeps its finished submodules, and
+    few libraries can then be imported again.
+    """
+    outer = _import_depth(sys._getframe())  # the user's own module may be being imported
+    with _delaying(lambda frame: _import_depth(frame) > outer):
+        yield
+
+
+def _import_depth(frame: FrameType | None) -> int:
+    files = (caller.f_code.co_filename for caller, _ in traceback.walk_stack(frame))
+    return sum(file == "<frozen importlib._bootstrap>" for file in files)
+
+
+@contextmanager
+def _delaying(must_wait: Callable[[FrameType | None], bool]) -> Iterator[None]:
+    usual = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(usual):
+        yield  # no KeyboardInterrupt can be raised here
+        return
+    retries: list[threading.Timer] = []
+    waiting = ending = False
+
+    def handle(number: int, frame: FrameType | None) -> None:
+        nonlocal waiting
+        for retry in retries:
+            retry.cancel()
+        waiting = ending or must_wait(frame)
+        if not waiting:
+            usual(number, frame)
+        elif not ending:
+            retry = threading.Timer(_RETRY_SECONDS, _thread.interrupt_main)
+            retry.start()
+            retries.append(retry)
+
+    try:
+        signal.signal(signal.SIGINT, handle)
+        yield
+    finally:
+        ending = True
+        for retry in retries:  # or one Ctrl-C could arrive twice
+            retry.cancel()
+            retry.join()
+        signal.signal(signal.SIGINT, usual)
+        if waiting:
+            usual(signal.SIGINT, sys._getframe())
