@@ -4,8 +4,10 @@ import errno
 import os
 import secrets
 import shutil
+import stat
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -19,20 +21,37 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
         _require_replaceable(path)
     # Not from `tempfile`, whose files only their owner can read.
     draft = target.with_name(f".pmshrink-{secrets.token_hex(8)}.tmp")
+    # Nobody else may open it before it has the old file's permissions.
+    opener = partial(os.open, mode=0o600 if exists else 0o666)
     try:
-        stream = draft.open("x+b")
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    try:
-        with stream:
+        with open(draft, "xb", opener=opener) as stream:
             if exists:
-                shutil.copymode(target, draft)
+                _copy_access(target, draft)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
         draft.replace(target)
+    except OSError as error:
+        if error.errno is None:
+            raise
+        raise OSError(error.errno, error.strerror, str(path)) from None
     finally:
-        draft.unlink(missing_ok=True)
+        with suppress(OSError):  # it was renamed, or never made
+            draft.unlink()
+
+
+def _copy_access(old: Path, new: Path) -> None:
+    """Give `new` the owner, group, mode and access control list of `old`, as far as allowed."""
+    wanted = old.stat()
+    with suppress(OSError):  # takes a member of the group
+        os.chown(new, -1, wanted.st_gid)
+    shutil.copystat(old, new)
+    if new.stat().st_gid != wanted.st_gid:
+        # What the old group was allowed must not pass to another, which gets what everyone has.
+        mode = stat.S_IMODE(wanted.st_mode)
+        new.chmod(mode & ~stat.S_IRWXG | (mode & stat.S_IRWXO) << 3)
+    with suppress(OSError):  # takes root
+        os.chown(new, wanted.st_uid, -1)
 
 
 def _require_replaceable(path: Path) -> None:

@@ -1,5 +1,6 @@
 """The NetCDF layer: groups for ArviZ, and a JSON manifest that points at arrays."""
 
+import io
 import json
 import math
 import zlib
@@ -12,6 +13,7 @@ import h5py
 import numpy as np
 
 from pmshrink import __version__
+from pmshrink.interrupts import uninterrupted
 from pmshrink.memory import require_memory
 
 #: Raise this for any change that an earlier release would misread, and keep reading the old ones.
@@ -55,7 +57,15 @@ class Writer:
 
     def write(self, stream: BinaryIO, manifest: Json) -> None:
         text = json.dumps(manifest, separators=(",", ":")).encode("ascii")
-        with h5netcdf.File(stream, "w") as file:
+        # HDF5 crashes the interpreter after a failed write, so it never meets the disk. And h5py
+        # runs callbacks and finalizers, in which a KeyboardInterrupt would be lost.
+        image = io.BytesIO()
+        with uninterrupted():
+            self._build(image, text)
+        stream.write(image.getbuffer())
+
+    def _build(self, image: io.BytesIO, text: bytes) -> None:
+        with h5netcdf.File(image, "w") as file:
             file.attrs["pmshrink_format"] = FORMAT
             file.attrs["pmshrink_version"] = __version__
             for name, variables in self._shown.items():
