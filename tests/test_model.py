@@ -110,7 +110,7 @@ class TestPymcModel:
     def test_has_the_users_names_and_is_not_pickled(self):
         model = Model.from_formula("y ~ .", table(), unpenalized="age")
         size, built = len(pickle.dumps(model)), model.pymc_model
-        assert built.coords["penalized_column"] == model.dataset.design.column_names[1:]
+        assert built.coords["penalized_column"] == ("IL-6", "site[a]", "site[b]", "site[c]")
         assert built.coords["row"] == tuple(table().index)
         assert all("standardized" in variable.name for variable in built.free_RVs)
         assert len(pickle.dumps(model)) == size
