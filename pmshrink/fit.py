@@ -1,14 +1,16 @@
 """A fitted model."""
 
 import warnings
-from copy import deepcopy
+from collections.abc import Collection
+from copy import copy, deepcopy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from pmshrink.arrays import Floats, Ints
+from pmshrink.design.donors import Donors
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.options import Seed, flag, fraction, generator, whole_number
@@ -202,7 +204,18 @@ class Fit(Estimates):
         build = partial(
             type(self), method=self.method, settings=self.settings, options=self.options
         )
-        return build, (self.model, self.posterior)
+        return build, (self._trimmed().model, self.posterior)
+
+    def _trimmed(self, keep: Collection[str] = ()) -> Self:
+        """The same fit, with only those of the table's columns that may leave this process."""
+        fit = copy(self)
+        fit.model = copy(self.model)
+        # What the model has derived still holds, as none of its own columns goes.
+        vars(fit.model).update(vars(self.model), dataset=self.model.dataset.trimmed(keep))
+        return fit
+
+    def _donors(self) -> Donors:
+        return Donors.from_rows(self.model.dataset)
 
     @cached_property
     def _kappa(self) -> Floats:

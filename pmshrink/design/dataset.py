@@ -1,5 +1,6 @@
 """The training rows: checked, coded and ready for a model."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
@@ -28,10 +29,14 @@ from pmshrink.design.screening import refuse_row_numbers
 from pmshrink.design.syntax import Names
 from pmshrink.design.table_state import frame_from_state, frame_to_state
 from pmshrink.design.terms import build_terms
+from pmshrink.design.trimming import trimmed_columns, trimmed_index
 from pmshrink.design.weights import Weights, checked_weight_type
 from pmshrink.families import Family, Observations, family_named
 from pmshrink.memory import require_memory
 from pmshrink.options import one_of, suggestion
+
+# The one note that names columns which the model doesn't use.
+_EMPTY_COLUMNS = re.compile(r"^(Left out \S+ empty columns?): .*", re.DOTALL)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -51,6 +56,8 @@ class Dataset:
     rest: pd.DataFrame
     #: Whether the index is the user's own, so that a series beside the table must match it.
     has_index: bool
+    #: Whether some of the user's columns were left out, as they are from a saved fit.
+    is_trimmed: bool = False
 
     def __post_init__(self) -> None:
         self.X.flags.writeable = False
@@ -201,7 +208,7 @@ class Dataset:
         held = set(plain) - rows.gappy
         names = tuple(table.columns.tolist())
         rest = table.iloc[:, [at for at, name in enumerate(names) if name not in held]].copy()
-        rest.attrs = {}
+        rest.attrs, rest.index = {}, trimmed_index(rest.index)
         notes = tuple(dict.fromkeys(rows.notes))
         return cls(
             design, outcome, obs, X, rows.kept, len(frame), notes, names, rest, has_index(frame)
@@ -244,12 +251,25 @@ class Dataset:
                 design.fill(X)
         return replace(self, design=design, obs=obs, X=X)
 
+    def trimmed(self, keep: Collection[str] = ()) -> Self:
+        """With no column but the model's own and those in `keep`, and no unused category."""
+        for name in keep:
+            self._require_column(name, "keep")
+        sources = self.outcome.sources.values()
+        wanted = {*self.design.variables, *keep, *(v for s in sources for v in s.variables)}
+        names = tuple(name for name in self.names if name in wanted)
+        return replace(
+            self,
+            notes=tuple(_EMPTY_COLUMNS.sub(r"\1.", note) for note in self.notes),
+            names=names,
+            rest=trimmed_columns(self.rest.loc[:, self.rest.columns.isin(names)]),
+            is_trimmed=self.is_trimmed or len(names) < len(self.names),
+        )
+
     def row_labels(self, values: Any, option: str) -> Ints:
         """Codes from 0 per kept row, from a column's name or a label per given or kept row."""
         if isinstance(values, str | int):
-            if str(values) not in self.names:
-                hint = suggestion(values, self.names)
-                raise ValueError(f"{option} names {values!r}, which is not a column.{hint}")
+            self._require_column(str(values), option)
             labels = self.table[str(values)]
         else:
             labels = as_series(values, option)
@@ -267,6 +287,18 @@ class Dataset:
             raise ValueError(f"{option} is missing in row {listed(self.index[codes < 0])}.")
         return codes
 
+    def _require_column(self, name: str, option: str) -> None:
+        if name in self.names:
+            return
+        hint = suggestion(name, self.names)
+        if self.is_trimmed:
+            instead = "" if option == "keep" else f", or pass the column's values as {option}"
+            hint += (
+                " A saved or pickled fit has only the columns that its model uses. Save the "
+                f"original fit with keep=[{name!r}]{instead}."
+            )
+        raise ValueError(f"{option} names {name!r}, which is not a column.{hint}")
+
     def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """The whole dataset as plain JSON and numeric arrays."""
         table, arrays = frame_to_state(self.rest)
@@ -277,6 +309,7 @@ class Dataset:
             "notes": list(self.notes),
             "names": list(self.names),
             "has_index": self.has_index,
+            "is_trimmed": self.is_trimmed,
             "table": table,
         }
         return meta, {"X": self.X, "kept": self.kept, **vars(self.obs), **arrays}
@@ -294,6 +327,7 @@ class Dataset:
             tuple(meta["names"]),
             frame_from_state(meta["table"], arrays),
             meta["has_index"],
+            meta.get("is_trimmed", False),  # format 1 kept every column
         )
 
 

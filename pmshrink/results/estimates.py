@@ -1,12 +1,13 @@
 """What a fit and a submodel both offer."""
 
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pmshrink.arrays import Floats
+from pmshrink.copying import CopiedWhole
 from pmshrink.design import Design, Outcome
 from pmshrink.options import flag, one_of
 from pmshrink.results.predictions import Predictor
@@ -17,7 +18,7 @@ if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
 
-class Estimates(Predictor, ABC):
+class Estimates(Predictor, CopiedWhole):
     """Draws of a regression's coefficients, in the user's units.
 
     Every frame and series is a fresh copy, so changing one changes no result.

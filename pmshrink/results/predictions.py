@@ -1,5 +1,6 @@
 """Predictions from draws of the coefficients, a block of rows at a time."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,6 +10,8 @@ from scipy.special import logsumexp
 
 from pmshrink.arrays import Floats, blocks
 from pmshrink.design import Design, Outcome, as_frame
+from pmshrink.design.columns import gap_matrix
+from pmshrink.design.donors import Donors
 from pmshrink.families import Family, Observations
 from pmshrink.memory import require_memory
 from pmshrink.options import Seed, fraction, generator, one_of
@@ -16,7 +19,7 @@ from pmshrink.options import Seed, fraction, generator, one_of
 KINDS = ("link", "mean", "outcome")
 
 
-class Predictor:
+class Predictor(ABC):
     """A design with draws of its coefficients, in the user's units."""
 
     def __init__(
@@ -67,6 +70,8 @@ class Predictor:
     ) -> pd.DataFrame:
         """Each row's prediction under each draw.
 
+        With ``missing="impute"``, each draw puts other plausible values into a row's gaps.
+
         Parameters
         ----------
         new : data frame or array
@@ -92,8 +97,8 @@ class Predictor:
         )
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         values = np.empty((len(table), draws))
-        for rows, eta in self._linear_predictor(table, obs):
-            values[rows] = self._on_scale(kind, eta, obs.trials[rows], rng)
+        for rows, drawn in self._drawn(kind, table, obs, rng, jointly=True):
+            values[rows] = drawn
         columns = pd.RangeIndex(draws, name="draw")
         return pd.DataFrame(values, index=table.index, columns=columns, copy=False)
 
@@ -108,6 +113,8 @@ class Predictor:
         trials: Any = None,
     ) -> pd.DataFrame:
         """A central interval for each row.
+
+        With ``missing="impute"``, it allows for the values that a row's gaps could hold.
 
         Parameters
         ----------
@@ -133,8 +140,7 @@ class Predictor:
         rng, table = generator(seed), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         ends = np.empty((len(table), 2))
-        for rows, eta in self._linear_predictor(table, obs):
-            values = self._on_scale(kind, eta, obs.trials[rows], rng)
+        for rows, values in self._drawn(kind, table, obs, rng, jointly=False):
             # Interpolating between two outcomes could give one that can't occur.
             method: Any = "inverted_cdf" if kind == "outcome" else "linear"
             ends[rows] = np.quantile(values, [tail, 1 - tail], axis=1, method=method).T
@@ -166,6 +172,40 @@ class Predictor:
             totals[rows] = logsumexp(self._log_likelihood(obs.take(rows), eta), axis=1)
         densities = totals - np.log(len(self._coefficients))
         return pd.Series(densities, index=table.index, name="log_density")
+
+    @abstractmethod
+    def _donors(self) -> Donors:
+        """What a gap could hold."""
+
+    def _drawn(
+        self,
+        kind: str,
+        table: pd.DataFrame,
+        obs: Observations,
+        rng: np.random.Generator,
+        *,
+        jointly: bool,
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows, each with its rows x draws, which vary with what its gaps could hold.
+
+        All rows have the same donor in a draw, unless they are to be used `jointly`.
+        """
+        donors, shuffler = None, np.random.default_rng(0)
+        for rows, eta in self._linear_predictor(table, obs):
+            trials = obs.trials[rows]
+            values = self._on_scale(kind, eta, trials, rng)
+            if self.design.fills is not None:
+                block = table.iloc[rows]
+                gappy = gap_matrix(block, self.design.variables).any(axis=1)
+                if gappy.any():
+                    donors = donors or self._donors()
+                    shifts = donors.shifts(block[gappy], self._coefficients[:, 1:])
+                    if jointly:
+                        shifts = shuffler.permuted(shifts, axis=1)
+                    # A stream of their own, so that gaps change no other row's outcomes.
+                    (own,) = rng.spawn(1)
+                    values[gappy] = self._on_scale(kind, eta[gappy] + shifts, trials[gappy], own)
+            yield rows, values
 
     def _linear_predictor(
         self, table: pd.DataFrame, obs: Observations

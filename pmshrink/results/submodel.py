@@ -1,16 +1,18 @@
 """A reference model's draws, projected onto some of its terms."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmshrink.arrays import Floats
 from pmshrink.design import Design, Outcome
+from pmshrink.design.donors import Donors
 from pmshrink.options import whole_number
 from pmshrink.results.escaping import for_text
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.figures import significant, within
 from pmshrink.results.inference_data import coefficient_variables, data_tree
+from pmshrink.results.precision import precision_root
 from pmshrink.results.report import make_summary
 from pmshrink.results.tables import estimate_table, outcome_facts
 
@@ -51,6 +53,7 @@ class Submodel(Estimates):
         *,
         kl: float,
         forced: tuple[str, ...],
+        covariance: Floats | None = None,
         origin: object = None,
     ) -> None:
         # Copied, since a view would keep alive the whole array of a selection's path.
@@ -64,6 +67,8 @@ class Submodel(Estimates):
         self.kl = float(kl)
         self.forced = tuple(forced)
         self.origin = origin
+        #: That of the design's inputs, where gaps are imputed.
+        self._covariance = covariance
 
     @property
     def terms(self) -> list[str]:
@@ -137,6 +142,18 @@ class Submodel(Estimates):
                 lines.append(f"    {part}")
         return "\n".join(lines)
 
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"origin": None}  # it holds the training rows
+
+    def _donors(self) -> Donors:
+        if self._covariance is None:
+            raise ValueError(
+                "An interval for a row with gaps needs the spread of the missing columns, which "
+                "this submodel's file of format 1 doesn't hold. Select or project it again from "
+                "its fit, or fill the gaps."
+            )
+        return Donors.from_covariance(self.design, self._covariance, len(self._coefficients))
+
     def _equation_parts(self, digits: int) -> list[str]:
         means = self._coefficients.mean(axis=0)
         errors = _harmless_errors(self._coefficients)
@@ -157,11 +174,8 @@ def _harmless_errors(draws: Floats) -> Floats:
     coefficient's with the others held fixed. For collinear columns, or those far from zero, that
     is far below the plain SD. Draws too few to show it allow no error.
     """
-    errors, varies = np.zeros(draws.shape[1]), np.ptp(draws, axis=0) > 0
-    if 0 < varies.sum() < len(draws):
-        centred = draws[:, varies] - draws[:, varies].mean(axis=0)
-        sd = centred.std(axis=0)
-        _, spreads, axes = np.linalg.svd(centred / sd / np.sqrt(len(draws)), full_matrices=False)
-        held_fixed = sd / np.linalg.norm(axes.T / spreads.clip(np.finfo(float).eps), axis=1)
-        errors[varies] = held_fixed / (10 * varies.sum())
-    return errors
+    root = precision_root(draws)
+    if root is None:
+        return np.zeros(draws.shape[1])
+    inverse_sd = np.linalg.norm(root, axis=1)
+    return 1 / (10 * len(root) * np.where(inverse_sd > 0, inverse_sd, np.inf))

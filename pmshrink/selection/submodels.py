@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pmshrink.design.covariance import input_covariance
 from pmshrink.options import whole_number, worker_count
 from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure
@@ -80,13 +81,15 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     place = {column: at for at, column in enumerate(columns.tolist(), 1)}
     coefficients = np.zeros((len(projected.kl), 1 + len(columns)))
     coefficients[:, [0, *(place[c] for c in projected.columns.tolist())]] = projected.coefficients
+    own = design.restrict(terms)
     return Submodel(
-        design.restrict(terms),
+        own,
         space.dataset.outcome,
         coefficients,
         projected.dispersion,
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
+        covariance=input_covariance(own, space.dataset),
         origin=origin,
     )

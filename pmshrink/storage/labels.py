@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
+from pmshrink.design.trimming import trimmed_index
 from pmshrink.storage.container import Json, Reader, Writer
 
 # Labels that their text restores. A subclass comes before its base.
@@ -29,11 +30,12 @@ _DTYPES = {"object", "str", "string", "boolean", "Float32", "Float64", *_NULLABL
 
 def index_to_json(index: pd.Index, writer: Writer) -> Json:
     names = [_label_to_json(name) for name in index.names]
-    return _labels_to_json(index, writer) | {"names": names}
+    return _labels_to_json(trimmed_index(index), writer) | {"names": names}
 
 
 def index_from_json(stored: Json, reader: Reader) -> pd.Index:
-    return _labels_from_json(stored, reader).set_names([*map(_label_from_json, stored["names"])])
+    index = trimmed_index(_labels_from_json(stored, reader))  # format 1 kept unused categories
+    return index.set_names([*map(_label_from_json, stored["names"])])
 
 
 def _labels_to_json(index: pd.Index, writer: Writer) -> Json:
@@ -41,8 +43,6 @@ def _labels_to_json(index: pd.Index, writer: Writer) -> Json:
         case pd.RangeIndex():
             return {"type": "range", "start": index.start, "stop": index.stop, "step": index.step}
         case pd.MultiIndex():
-            # A slice of a table keeps the labels of rows that it doesn't hold.
-            index = index.remove_unused_levels()
             return {
                 "type": "multi",
                 "levels": [_labels_to_json(level, writer) for level in index.levels],

@@ -1,7 +1,7 @@
 """`save` and `load`."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
@@ -36,11 +36,16 @@ _KINDS = {
 _DAMAGE = (OSError, RuntimeError, LookupError, TypeError, AttributeError, ArithmeticError)
 
 
-def save(result: Fit | Selection | Submodel, path: str | os.PathLike[str]) -> None:
+def save(
+    result: Fit | Selection | Submodel,
+    path: str | os.PathLike[str],
+    *,
+    keep: str | Iterable[Any] = (),
+) -> None:
     """Write a result to one NetCDF file, which ArviZ also opens.
 
     A submodel's file holds no training rows. A selection's holds each row's label and outcome,
-    if it was validated. A fit's holds the whole training table, unused columns included.
+    if it was validated. A fit's holds the training rows, in the columns that its model uses.
 
     Parameters
     ----------
@@ -49,6 +54,8 @@ def save(result: Fit | Selection | Submodel, path: str | os.PathLike[str]) -> No
     path : str or path
         The file, usually ending in ``.nc``. An existing one is replaced only once the new one is
         complete.
+    keep : str or sequence of str
+        Further columns of a fit's table to store, so that ``groups=`` can name them after loading.
 
     Raises
     ------
@@ -61,6 +68,11 @@ def save(result: Fit | Selection | Submodel, path: str | os.PathLike[str]) -> No
             f"save(result, path) takes a Fit, a Selection or a Submodel as its result, not "
             f"{type(result).__name__}."
         )
+    columns = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
+    if isinstance(result, Fit):
+        result = result._trimmed([str(column) for column in columns])
+    elif columns:
+        raise ValueError(f"keep is for a Fit. A saved {name} holds no columns of the table.")
     target, writer = _as_path(path), Writer()
     manifest = {"kind": name, "result": _KINDS[name].to_json(result, writer)}
     with replacing(target) as stream:

@@ -2,18 +2,24 @@
 
 import numpy as np
 
+from pmshrink.arrays import Floats
 from pmshrink.design import Design, Outcome
+from pmshrink.design.covariance import covariance_from_columns
+from pmshrink.design.inputs import Inputs
 from pmshrink.results import Submodel
+from pmshrink.results.precision import precision_root
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.draws import require_shape, store_draws
 
 
 def submodel_to_json(submodel: Submodel, writer: Writer, *, shown: bool = True) -> Json:
+    covariance = submodel._covariance
     return {
         "design": submodel.design.to_dict(),
         "outcome": submodel.outcome.to_dict(),
         "draws": store_draws(submodel, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel._column_sd),
+        "covariance": None if covariance is None else writer.keep(covariance),
         "kl": submodel.kl,
         "forced": list(submodel.forced),
     }
@@ -27,12 +33,33 @@ def submodel_from_json(stored: Json, reader: Reader) -> Submodel:
     dispersion = None
     if outcome.family.dispersion_name is not None:
         dispersion = require_shape("dispersions", reader.array(draws["dispersion"])[0], count)
+    slopes = require_shape("coefficients", slopes, count, columns)
+    column_sd = require_shape("column SDs", reader.array(stored["column_sd"]), columns)
+    covariance = None
+    if stored.get("covariance") is not None:
+        inputs = len(Inputs.of(design).means)
+        covariance = require_shape(
+            "covariances", reader.array(stored["covariance"]), inputs, inputs
+        )
+    elif design.fills is not None:
+        covariance = covariance_from_columns(design, _implied_covariance(slopes, column_sd))
     return Submodel(
         design,
         outcome,
-        np.column_stack([intercept, require_shape("coefficients", slopes, count, columns)]),
+        np.column_stack([intercept, slopes]),
         dispersion,
-        require_shape("column SDs", reader.array(stored["column_sd"]), columns),
+        column_sd,
         kl=stored["kl"],
         forced=tuple(stored["forced"]),
+        covariance=covariance,
     )
+
+
+def _implied_covariance(slopes: Floats, column_sd: Floats) -> Floats:
+    """Format 1 has the columns' SDs alone. But their correlations show in the slopes' precision."""
+    root = precision_root(slopes)
+    if root is None:
+        return np.diag(column_sd**2)
+    lengths = np.linalg.norm(root, axis=1)
+    root *= (column_sd / np.where(lengths > 0, lengths, 1))[:, None]
+    return root @ root.T

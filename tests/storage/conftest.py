@@ -6,8 +6,8 @@ from tests.fakes import simulated_fit
 
 @pytest.fixture
 def reloaded(tmp_path):
-    def through_a_file(result):
-        pms.save(result, tmp_path / "result.nc")
+    def through_a_file(result, **options):
+        pms.save(result, tmp_path / "result.nc", **options)
         return pms.load(tmp_path / "result.nc")
 
     return through_a_file

@@ -60,7 +60,7 @@ def test_a_messy_model_keeps_its_training_state_and_options(reloaded):
         standardize=False,
     )
     fit = fake_fit(model)
-    loaded = reloaded(fit)
+    loaded = reloaded(fit, keep="clinic")
     assert_same_estimates(loaded, fit, table.assign(group="new", b=table.b + 30))
     assert str(loaded.summary()) == str(fit.summary())
     assert (loaded.settings, loaded.method) == (fit.settings, fit.method)

@@ -47,7 +47,7 @@ def test_a_saved_submodel_holds_nothing_of_the_training_rows(tmp_path):
     # The search does find them where they are.
     pms.save(fit, tmp_path / "fit.nc")
     found = traces(table, tmp_path / "fit.nc")
-    assert {"patient-", "Surname", "oncology", table.a.iloc[1], table.y.iloc[1]} <= set(found)
+    assert {"patient-", "oncology", table.a.iloc[1], table.y.iloc[1]} <= set(found)
 
 
 def test_its_size_does_not_grow_with_the_rows(tmp_path):

@@ -1,0 +1,18 @@
+"""Copies of objects whose pickles leave something out."""
+
+from copy import deepcopy
+from typing import Any, Self
+
+
+class CopiedWhole:
+    """Left to itself, `copy` goes through the pickling methods, and would lose what they omit."""
+
+    def __copy__(self) -> Self:
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = object.__new__(type(self))
+        vars(twin).update(deepcopy(vars(self), memo))
+        return twin
