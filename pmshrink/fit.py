@@ -16,7 +16,7 @@ from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.fit_idata import fit_tree
-from pmshrink.results.fit_summary import fit_summary, prior_label
+from pmshrink.results.fit_summary import Description, describe, fit_summary, prior_label
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out, unreliable_warning
 from pmshrink.results.shrinkage import effective_coefficients, kappa_blocks
 
@@ -66,6 +66,7 @@ class Fit(Estimates):
         self.method = method
         self.settings = settings
         self.options = options
+        self._prior, self._penalized = model.prior, model.penalized
 
     @property
     def kappa(self) -> pd.Series:
@@ -74,7 +75,7 @@ class Fit(Estimates):
         It is 0 where the prior leaves the coefficient alone, as a flat prior does, and 1 where
         it is shrunk to 0, as a constant column's is.
         """
-        names = [self.design.column_names[j] for j in np.flatnonzero(self.model.penalized)]
+        names = [self.design.column_names[j] for j in np.flatnonzero(self._penalized)]
         return pd.Series(self._kappa, index=names, name="kappa", copy=True)
 
     @property
@@ -195,7 +196,7 @@ class Fit(Estimates):
     def __repr__(self) -> str:
         draws, columns = self._coefficients.shape
         return (
-            f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.model.prior)}, "
+            f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self._prior)}, "
             f"{columns:,} coefficients, {draws:,} draws by {self.method}>"
         )
 
@@ -216,6 +217,10 @@ class Fit(Estimates):
 
     def _donors(self) -> Donors:
         return Donors.from_rows(self.model.dataset)
+
+    @cached_property
+    def _description(self) -> Description:
+        return describe(self)
 
     @cached_property
     def _kappa(self) -> Floats:

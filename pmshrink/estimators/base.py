@@ -11,7 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
 from pmshrink.arrays import Floats
+from pmshrink.copying import CopiedWhole
 from pmshrink.estimators.inputs import feature_names, named_columns, read_table, read_weights
+from pmshrink.estimators.without_rows import FitWithoutRows, selection_without_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.options import Seed, worker_count
@@ -19,7 +21,7 @@ from pmshrink.priors import Prior
 from pmshrink.results.estimates import Estimates
 
 
-class ShrinkageEstimator(BaseEstimator):
+class ShrinkageEstimator(CopiedWhole, BaseEstimator):
     """scikit-learn reads parameters from the signature, so each subclass lists these again."""
 
     prior: Prior | None
@@ -46,6 +48,17 @@ class ShrinkageEstimator(BaseEstimator):
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "fit_")
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A pickled estimator is deployed and passed around, so it holds no training rows."""
+        state = dict(super().__getstate__())
+        fit = state.get("fit_")
+        if fit is not None and not isinstance(fit, FitWithoutRows):
+            state["fit_"] = FitWithoutRows.of(fit)
+            if "selection_" in state:
+                index = fit.model.dataset.index
+                state["selection_"] = selection_without_rows(state["selection_"], index)
+        return state
 
     def _training_table(self, X: Any) -> pd.DataFrame:
         # If this fit fails, an earlier one must not answer under the new columns' names.

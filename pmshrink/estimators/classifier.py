@@ -41,7 +41,8 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
     Attributes
     ----------
     fit_ : Fit
-        The posterior, for summaries, intervals, plots, selection and saving.
+        The posterior, for summaries, intervals, plots, selection and saving. Pickling leaves
+        out its training rows.
     classes_ : numpy.ndarray
         The two labels, sorted. The second is the event.
     coef_ : numpy.ndarray

@@ -45,7 +45,8 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
     Attributes
     ----------
     fit_ : Fit
-        The posterior, for summaries, intervals, plots, selection and saving.
+        The posterior, for summaries, intervals, plots, selection and saving. Pickling leaves
+        out its training rows.
     coef_ : numpy.ndarray
         A posterior mean for each column of ``X``, in its units. A factor of three or more levels
         has its highest level's effect less its lowest's; ``fit_.params`` has every contrast.

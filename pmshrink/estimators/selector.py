@@ -83,7 +83,9 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     support_ : numpy.ndarray
         Which columns of ``X`` are kept.
     coef_ : numpy.ndarray
-        The submodel's mean coefficients in the order of ``X``, with 0 for columns left out.
+        The submodel's mean slope for each column of ``X``, with 0 for those left out. A factor of
+        three or more levels has its highest level's effect less its lowest's;
+        ``submodel_.params`` has every contrast.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : float

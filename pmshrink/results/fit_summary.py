@@ -1,8 +1,9 @@
 """What a fit's summary says."""
 
 from collections.abc import Sequence
+from copy import deepcopy
 from dataclasses import MISSING, fields
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -23,10 +24,28 @@ if TYPE_CHECKING:
 _MOST_NAMES = 10
 
 
+class Description(NamedTuple):
+    """The parts of a summary that need the training rows."""
+
+    facts: dict[str, str]
+    notes: list[str]
+
+
+def describe(fit: "Fit", *, names_rows: bool = True) -> Description:
+    return Description(_facts(fit), _notes(fit, names_rows))
+
+
 def fit_summary(fit: "Fit", alpha: float, max_rows: int | None) -> "Summary":
-    shown = _shown_columns(fit, max_rows)
+    shown, penalized = _shown_columns(fit, max_rows), fit._penalized
     tables = [_coefficient_table(fit, shown, alpha), _scalar_table(fit, alpha)]
-    return make_summary("Bayesian shrinkage regression", _facts(fit), tables, _notes(fit, shown))
+    facts, notes = deepcopy(fit._description)
+    if len(shown) < len(penalized):
+        first = "" if penalized.all() or not penalized.any() else ", unpenalized first"
+        notes.append(
+            f"Showing the {len(shown):,} largest of {len(penalized):,} coefficients by effect per "
+            f"SD{first}. params and summary(max_rows=None) have them all."
+        )
+    return make_summary("Bayesian shrinkage regression", facts, tables, notes)
 
 
 def prior_label(prior: Any) -> str:
@@ -44,7 +63,7 @@ def _shown_columns(fit: "Fit", max_rows: int | None) -> Ints:
     if max_rows is None or len(fit.design.column_names) <= max_rows:
         return np.arange(len(fit.design.column_names))
     size = np.abs(fit.params.to_numpy()[1:]) * fit.column_sd.to_numpy()
-    return np.lexsort((-size, fit.model.penalized))[:max_rows]
+    return np.lexsort((-size, fit._penalized))[:max_rows]
 
 
 def _facts(fit: "Fit") -> dict[str, str]:
@@ -79,7 +98,7 @@ def _facts(fit: "Fit") -> dict[str, str]:
 def _coefficient_table(fit: "Fit", shown: Ints, alpha: float) -> pd.DataFrame:
     names = ["Intercept", *(fit.design.column_names[column] for column in shown)]
     table = _parameter_table(fit, fit._coefficients[:, [0, *(shown + 1)]], names, alpha)
-    if fit.model.penalized.any():
+    if fit._penalized.any():
         table["kappa"] = with_decimals(fit.kappa.reindex(names), 2)
     return table
 
@@ -106,21 +125,16 @@ def _parameter_table(fit: "Fit", draws: Floats, names: list[str], alpha: float) 
     return table
 
 
-def _notes(fit: "Fit", shown: Ints) -> list[str]:
+def _notes(fit: "Fit", names_rows: bool) -> list[str]:
     model, names = fit.model, fit.design.column_names
-    problems = [
-        " ".join(fit.diagnostics["trouble"]),
-        _misfit(fit),
-        dominant_value_warning(model.dataset),
-    ]
+    dominant = dominant_value_warning(model.dataset)
+    if dominant and not names_rows:
+        dominant = (
+            "One value holds nearly all of a column's variance. Fitting named it in a warning."
+        )
+    problems = [" ".join(fit.diagnostics["trouble"]), _misfit(fit), dominant]
     notes = [f"Warning: {problem}" for problem in problems if problem]
     notes += [*fit.posterior.notes, *model.dataset.notes]
-    if len(shown) < len(names):
-        first = "" if model.penalized.all() or not model.penalized.any() else ", unpenalized first"
-        notes.append(
-            f"Showing the {len(shown):,} largest of {len(names):,} coefficients by effect per SD"
-            f"{first}. params and summary(max_rows=None) have them all."
-        )
     if constant := [names[column] for column in np.flatnonzero(~model.sampled)]:
         notes.append(
             f"A constant or redundant column's coefficient is fixed at 0: {_listed(constant)}."
