@@ -111,3 +111,11 @@ def test_a_pickled_fit_refits_the_same_in_other_processes():
     with joblib.parallel_config("loky", n_jobs=2):
         away = pms.select(pickle.loads(pickle.dumps(fit)), folds=2, max_size=2, seed=1, n_jobs=2)
     pd.testing.assert_frame_equal(away.table, here.table)
+
+
+def test_a_pickled_evaluation_holds_no_predictors():
+    fit, table = fit_of_a_slice()
+    contents = pickle.dumps(pms.evaluate(fit, table, seed=1))
+    assert b"SECRET" not in contents
+    assert not holds(contents, table[["a", "b", "SECRET_salary"]])
+    assert holds(contents, table.y)
