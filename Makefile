@@ -4,7 +4,7 @@ KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/simd/* pmshrink/gibbs_mov
 # The tests run two at a time, so each keeps BLAS to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 
-.PHONY: demo test test-quick lint docs check-wheel clean
+.PHONY: demo test test-quick lint docs check-wheel check-floors clean
 
 # make demo ARGS="patients.csv disease --event yes"
 demo: .venv/installed
@@ -25,7 +25,11 @@ docs: .venv/installed
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build/html
 
 check-wheel: .venv/installed
-	bash .ci/check-wheel
+	bash .ci/check-wheel $(BIN) highest
+
+# The same, with the oldest version of each dependency that pyproject.toml allows.
+check-floors: .venv/installed
+	bash .ci/check-wheel $(BIN) lowest-direct
 
 clean:
 	rm -rf .venv build dist docs/_build docs/tutorials pmshrink/*.so pmshrink/_*.c

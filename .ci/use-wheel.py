@@ -1,0 +1,54 @@
+"""A short session on the installed wheel that calls into each of its dependencies."""
+
+import sys
+from importlib.metadata import requires, version
+
+import arviz
+import numpy as np
+import pandas as pd
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+import pmshrink as pms
+
+assert "site-packages" in pms.__file__, pms.__file__
+if sys.argv[1] == "lowest-direct":
+    # A floor that can't be installed beside the others is never tested.
+    unreached = [
+        f"{needed} gave {version(needed.name)}"
+        for needed in map(Requirement, requires("pmshrink"))
+        if needed.marker is None
+        and Version(version(needed.name)) not in [Version(s.version) for s in needed.specifier]
+    ]
+    assert not unreached, f"Raise these floors in pyproject.toml: {unreached}"
+
+QUIET = {"seed": 1, "progress": False}
+rng = np.random.default_rng(0)
+table = pd.DataFrame(rng.normal(size=(150, 4)), columns=list("abcd"))
+table["site"] = rng.choice(["north", "south", "west"], 150)
+table["y"] = 2 * table.d + rng.logistic(size=150) > 0
+model = pms.Model.from_formula("y ~ a + bs(b, df=4) + c + d + site", table)
+
+for method in ("nuts", "advi", "gibbs"):
+    fit = model.fit(method, **QUIET)
+    selection = pms.select(fit, **QUIET)
+    submodel = selection.submodel()
+    assert submodel.terms == ["d"], (method, submodel.terms)
+
+assert 150 * np.log(0.5) < fit.loo().elpd < 0
+grouped = pms.select(fit, folds=3, groups=np.arange(150) // 5, **QUIET)
+evaluation = pms.evaluate(submodel, table.assign(d=1.1 * table.d), **QUIET)
+for result in (fit, selection, grouped, submodel, evaluation):
+    assert result.summary().as_text() and result.summary().as_html()
+pms.plot_performance(selection).figure.savefig("performance.png")
+pms.plot_coefficients(fit).figure.savefig("coefficients.png")
+
+pms.save(fit, "fit.nc")
+np.testing.assert_array_equal(pms.load("fit.nc").predict(table), fit.predict(table))
+np.testing.assert_array_equal(
+    arviz.from_netcdf("fit.nc")["posterior/coefficients"], fit.to_idata()["posterior/coefficients"]
+)
+
+classifier = pms.ShrinkageClassifier(method="gibbs", random_state=1)
+assert classifier.fit(table[["a", "d"]], table.y).score(table[["a", "d"]], table.y) > 0.7
+print(f"The wheel works with the {sys.argv[1]} versions of its dependencies.")
