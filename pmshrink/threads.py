@@ -24,7 +24,8 @@ class _Libraries(NamedTuple):
 @cache  # finding the libraries takes longer than a small search
 def _blas() -> _Libraries:
     found = ThreadpoolController().select(user_api="blas")
-    per_thread, per_process = [], []
+    per_thread: list[str] = []
+    per_process: list[str] = []
     for library in found.info():
         api, layer = library["internal_api"], library.get("threading_layer")
         is_local = api == "mkl" or (api, layer) == ("openblas", "openmp")

@@ -22,6 +22,7 @@ FORMAT = 2
 type Json = dict[str, Any]
 
 _OWN_GROUP = "pmshrink"
+_SPARE_BYTES = 2**25  # for labels and HDF5's own records
 # Any other filter would make HDF5 look for a plugin to load.
 _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.FILTER_FLETCHER32}
 
@@ -59,10 +60,17 @@ class Writer:
         text = json.dumps(manifest, separators=(",", ":")).encode("ascii")
         # HDF5 crashes the interpreter after a failed write, so it never meets the disk. And h5py
         # runs callbacks and finalizers, in which a KeyboardInterrupt would be lost.
+        self._try_memory(text)
         image = io.BytesIO()
         with uninterrupted():
             self._build(image, text)
         stream.write(image.getbuffer())
+
+    def _try_memory(self, text: bytes) -> None:
+        """Under `ulimit -v` a write to memory can fail too. Raise MemoryError before HDF5 runs."""
+        arrays = [values for group in self._shown.values() for _, values in group.values()]
+        arrays += [values for pool in self._pools.values() for _, values in pool]
+        np.empty(2 * (len(text) + sum(values.nbytes for values in arrays)) + _SPARE_BYTES, np.uint8)
 
     def _build(self, image: io.BytesIO, text: bytes) -> None:
         with h5netcdf.File(image, "w") as file:

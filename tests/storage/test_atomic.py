@@ -2,6 +2,7 @@
 
 import os
 import stat
+import sys
 
 import pytest
 
@@ -40,6 +41,23 @@ pms.save(fit, path)
 assert (pms.load(path).params == fit.params).all()
 """
     run_python(SAVED_ONCE + program, tmp_path)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux enforces this limit.")
+def test_running_out_of_memory_raises():
+    program = """
+import gc, io, resource, numpy as np, psutil
+from pmshrink.storage.container import Writer
+writer = Writer()
+writer.keep(np.zeros(10**7))
+resource.setrlimit(resource.RLIMIT_AS, (psutil.Process().memory_info().vms + 4 * 10**7,) * 2)
+try:
+    writer.write(io.BytesIO(), {})
+except MemoryError:
+    gc.collect()
+    print("raised")
+"""
+    assert run_python(program) == "raised"
 
 
 def test_ctrl_c_is_never_lost(tmp_path):
