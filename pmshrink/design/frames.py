@@ -1,5 +1,6 @@
 """Any supported table as a pandas frame, and any vector as a series beside it."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -15,6 +16,10 @@ from pmshrink.options import suggestion
 # Marks in `DataFrame.attrs`, which survive slicing: the names, or the index, are ours.
 _NO_NAMES = "pmshrink_no_names"
 _NO_INDEX = "pmshrink_no_index"
+# Another mark: the columns that an Arrow table's metadata lists as a pandas index.
+_STORED_INDEX = "pmshrink_stored_index"
+# What pandas and Dask call an index without a name when they write it to a file.
+_INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def as_frame(new: Any) -> pd.DataFrame:
@@ -27,7 +32,17 @@ def as_frame(new: Any) -> pd.DataFrame:
     if not frame.columns.is_unique:
         repeated = frame.columns[frame.columns.duplicated()].unique()
         raise ValueError(f"The table has duplicate column names: {listed(repeated)}.")
+    if encoded := [at for at, dtype in enumerate(frame.dtypes) if _is_dictionary(dtype)]:
+        frame = frame.copy(deep=False)
+        for at in encoded:
+            frame.isetitem(at, _from_dictionary(frame.iloc[:, at]))
     return frame
+
+
+def stored_index(frame: pd.DataFrame) -> list[str]:
+    """The columns that were a pandas index before the table went through Arrow or Parquet."""
+    marked = frame.attrs.get(_STORED_INDEX, ())
+    return [n for n in frame.columns.tolist() if n in marked or _INDEX_NAME.fullmatch(n)]
 
 
 def array_width(frame: pd.DataFrame) -> int | None:
@@ -72,7 +87,11 @@ def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
 
 def as_series(values: Any, option: str) -> pd.Series:
     """One value per row, from a series, a one-column table, an array or a list."""
+    if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
+        values = pd.Series(values)
     if isinstance(values, pd.Series):
+        if _is_dictionary(values.dtype):
+            return pd.Series(_from_dictionary(values), values.index, name=values.name)
         return values
     if nw.dependencies.is_into_series(values):
         column = nw.from_native(values, series_only=True)
@@ -81,8 +100,6 @@ def as_series(values: Any, option: str) -> pd.Series:
         values = as_frame(values)
         if values.shape[1] == 1:
             return values.iloc[:, 0]
-    if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
-        return pd.Series(values)
     array = _array(values)
     if array.ndim == 2 and array.shape[1] == 1:
         array = array[:, 0]
@@ -134,6 +151,10 @@ def _converted(table: Any) -> pd.DataFrame:
     elif nw.dependencies.is_into_dataframe(table):
         columns = nw.from_native(table, eager_only=True).iter_columns()
         frame = pd.DataFrame({column.name: _from_narwhals(column) for column in columns})
+        if nw.dependencies.is_pyarrow_table(table):
+            # A RangeIndex is listed too, as a mapping, but has no column.
+            levels = (table.schema.pandas_metadata or {}).get("index_columns", [])
+            frame.attrs[_STORED_INDEX] = [name for name in levels if isinstance(name, str)]
     elif _holds_records(table):
         frame = pd.DataFrame(table)
     else:
@@ -184,6 +205,31 @@ def _from_narwhals(column: Any) -> Any:
     # Column by column, since Polars' own conversion needs pyarrow.
     if column.dtype == nw.Enum:
         return pd.Categorical(column.to_list(), categories=column.dtype.categories)
+    if column.dtype == nw.Categorical:
+        if column.implementation.is_pyarrow():
+            return _from_dictionary(pd.arrays.ArrowExtensionArray(column.to_native()))
+        return pd.Categorical(column.to_list())  # Polars gives these no order but the alphabet's
     if column.dtype.is_integer() or column.dtype.is_float():
         return column.to_numpy()
     return pd.Series(column.to_list(), dtype=object).infer_objects().array
+
+
+def _is_dictionary(dtype: Any) -> bool:
+    return isinstance(dtype, pd.ArrowDtype) and dtype.name.startswith("dictionary")
+
+
+def _from_dictionary(values: Any) -> pd.Categorical:
+    """pandas' view of an Arrow dictionary column, as a categorical in the dictionary's order."""
+    # Arrow's own conversion fails on intervals, and on nulls or repeats in a dictionary.
+    chunks = pd.array(values).__arrow_array__().chunks
+    if not chunks:
+        return pd.Categorical([])
+    entries = pd.concat([chunk.dictionary.to_pandas() for chunk in chunks])
+    codes, categories = entries.factorize()
+    starts = np.cumsum([0, *(len(chunk.dictionary) for chunk in chunks)])
+    rows = [
+        np.append(codes[start:stop], -1)[chunk.indices.cast("int64").fill_null(-1).to_numpy()]
+        for chunk, start, stop in zip(chunks, starts, starts[1:], strict=False)
+    ]
+    ordered = chunks[0].type.ordered
+    return pd.Categorical.from_codes(np.concatenate(rows), categories, ordered)

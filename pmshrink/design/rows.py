@@ -9,7 +9,7 @@ import pandas as pd
 from pmshrink.arrays import Bools, Ints
 from pmshrink.design.columns import gap_matrix, gaps_in
 from pmshrink.design.expressions import Expression
-from pmshrink.design.frames import counted, listed
+from pmshrink.design.frames import counted, listed, stored_index
 from pmshrink.design.outcome import role_numbers
 
 
@@ -18,7 +18,8 @@ class Rows:
     kept: Ints
     #: y, and any weights, offset and trials, in the kept rows.
     given: dict[str, pd.Series]
-    #: Predictors without a single value, and those with gaps left to impute.
+    #: Predictors to leave out, which hold no value or only row labels, and those with gaps
+    #: left to impute.
     empty: frozenset[str]
     gappy: frozenset[str]
     notes: list[str]
@@ -35,6 +36,13 @@ def choose_rows(
     """`implied` are the predictors that the user didn't name, which may be empty."""
     notes: list[str] = []
     live = np.ones(len(frame), bool)
+    index = stored_index(frame)
+    if labels := [name for name in index if name in implied]:
+        notes.append(
+            f"Left out {listed(labels)}, which pandas stored as the table's index. To use it as "
+            "a predictor, name it in a formula."
+        )
+        predictors = [name for name in predictors if name not in labels]
 
     def leave_out(rows: Bools, reason: str) -> None:
         if count := int((rows & live).sum()):
@@ -65,7 +73,7 @@ def choose_rows(
     role_gaps = {role: spread(gaps_in(series[role])) for role in roles}
     blank = role_gaps["y"].copy()
     if blank.any():
-        blank[blank] = gap_matrix(frame[blank], list(frame.columns)).all(axis=1)
+        blank[blank] = gap_matrix(frame[blank], list(frame.columns.drop(index))).all(axis=1)
         leave_out(blank, "without any value")
     if not live.any():
         raise ValueError(f"The table has no rows to fit. {' '.join(notes)}".strip())
@@ -103,7 +111,7 @@ def choose_rows(
             notes.append(f"Imputed missing values with training means in {found}.")
     gappy = frozenset(name for name, count in left.items() if count)
     given = {role: read(role) for role in roles}
-    return Rows(np.flatnonzero(live), given, frozenset(empty), gappy, notes)
+    return Rows(np.flatnonzero(live), given, frozenset(empty + labels), gappy, notes)
 
 
 def _tally(counts: Mapping[str, int], limit: int = 10) -> str:
