@@ -1,5 +1,6 @@
 """Reading a table's columns as numbers or as labels, with their gaps."""
 
+import math
 import unicodedata
 from collections.abc import Sequence
 from decimal import Decimal
@@ -24,12 +25,18 @@ def is_categorical(column: pd.Series) -> bool:
 
 
 def label_of(value: Any) -> str:
-    """One spelling for 3, 3.0 and "3", and for a float32 and its float64."""
+    """One spelling for 3, 3.0 and "3", and for 0.1 as a float32 or a float64."""
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
     if isinstance(value, _NUMBER):
-        number = value if isinstance(value, int | np.integer) else float(value)
-        return str(int(number)) if number % 1 == 0 else f"{number:.7g}"
+        number = float(value)
+        if number.is_integer():
+            # A float holds only 16 digits.
+            return str(int(value if isinstance(value, int | np.integer | Decimal) else number))
+        # Seven digits serve where the rest is rounding error, as in 0.1 + 0.2.
+        short = f"{number:.7g}"
+        same = math.isclose(float(short), number, rel_tol=1e-15)
+        return short if same or float(np.float32(short)) == number else repr(number)
     return unicodedata.normalize("NFC", str(value))  # macOS stores an accent apart from its letter
 
 

@@ -1,5 +1,6 @@
 """The outcome, with its weights, offset and trials: in training and in new data."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
@@ -7,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Floats
+from pmshrink.arrays import Bools, Floats, Ints
 from pmshrink.design.columns import (
     distinct,
     gaps_in,
@@ -20,6 +21,7 @@ from pmshrink.design.expressions import Expression
 from pmshrink.design.formula import fixed_expression
 from pmshrink.design.frames import as_frame, beside, counted, listed, require_same_index
 from pmshrink.design.parts import match_labels, with_text
+from pmshrink.design.rounding import differs_by_rounding
 from pmshrink.design.screening import look_like_numbers, refuse_dates, twins_among
 from pmshrink.design.syntax import Names
 from pmshrink.design.weights import WEIGHT_TYPES, weight_type_of
@@ -28,6 +30,11 @@ from pmshrink.options import one_of
 
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
+# Codes for "refused", "don't know" and the like: how many a column has, and the usual ones.
+_MOST_CODES = 4
+_NEGATIVE_CODE = re.compile(r"-[789]+")
+# Beside 0 and 1, a value this far out is a code. So is -1 or 0.5 in at most this share of rows.
+_FAR, _RARE = 5, 0.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +72,8 @@ class Outcome:
             _check_labels(name, values)
         if len(values) == 1 and "trials" not in given:
             raise _constant(name, label_of(values[0]))
+        if numeric and differs_by_rounding(numbers_in(y)):
+            raise _constant(name, f"{float(values[0]):.5g}", " but for rounding")
         if family is None:
             binary = len(values) == 2 or "trials" in given or event is not None or not numeric
             family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
@@ -191,7 +200,8 @@ class Outcome:
     def _events(self, y: pd.Series) -> Floats:
         assert self.labels is not None
         codes, values = distinct(y)
-        found = match_labels([label_of(value) for value in values], self.labels)
+        # Format 1 rounded its labels. With only two, that confuses none.
+        found = match_labels([label_of(value) for value in values], self.labels, rounded=True)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
             raise ValueError(
@@ -271,9 +281,18 @@ def _check_labels(name: str, values: list[Any]) -> None:
 
 
 def _family_of_numbers(y: pd.Series, has_offset: bool) -> str:
-    values = np.unique(numbers_in(y))
-    whole = values[0] >= 0 and (values == np.round(values)).all()
-    if whole and (len(values) <= _FEW_VALUES or values[0] == 0 or has_offset):
+    numbers = numbers_in(y)
+    values, counts = np.unique(numbers, return_counts=True)
+    if (stray := _stray_codes(values, counts, has_offset)).any():
+        rest = values[~stray]
+        raise ValueError(
+            f"The outcome {y.name!r} is {rest[0]:g} {'or' if len(rest) == 2 else 'to'} "
+            f"{rest[-1]:g}, but for {', '.join(map(label_of, values[stray]))} in row "
+            f"{listed(y.index[np.isin(numbers, values[stray])])}. If that is a code for a gap, "
+            'replace it with NaN and use missing="drop". If it is a real value, say '
+            'family="gaussian", or "poisson" or "negative_binomial" for counts.'
+        )
+    if _may_be_counts(values, has_offset):
         raise ValueError(
             f"The outcome {y.name!r} holds whole numbers from {values[0]:g} to {values[-1]:g} "
             f"({len(values)} values), which may be counts or grades. Say which: "
@@ -281,6 +300,26 @@ def _family_of_numbers(y: pd.Series, has_offset: bool) -> str:
             "measurement. For present against absent, make the outcome 0 or 1."
         )
     return "gaussian"
+
+
+def _may_be_counts(values: Floats, has_offset: bool) -> bool:
+    whole = values[0] >= 0 and (values == np.round(values)).all()
+    return bool(whole and (len(values) <= _FEW_VALUES or values[0] == 0 or has_offset))
+
+
+def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
+    """Which of the sorted values keep the rest from being a binary outcome, grades or counts."""
+    for pair in ((0, 1), (1, 2), (-1, 1)):
+        others = ~np.isin(values, pair)
+        if others.sum() == len(values) - 2 <= _MOST_CODES:
+            odd = ((values < 0) | (values % 1 > 0)) & (counts <= _RARE * counts.sum())
+            if (odd | (np.abs(values) >= _FAR))[others].all():
+                return others
+    negative = values < 0
+    coded = negative.sum() <= min(_MOST_CODES, len(values) - 2) and all(
+        _NEGATIVE_CODE.fullmatch(label_of(value)) for value in values[negative]
+    )
+    return negative & (coded and _may_be_counts(values[~negative], has_offset))
 
 
 def _binary_labels(

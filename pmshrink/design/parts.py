@@ -1,6 +1,9 @@
 """One side of a term: a number, a basis or a factor, with what it learnt in training."""
 
-from collections.abc import Mapping
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -16,6 +19,7 @@ from pmshrink.design.syntax import Factor
 from pmshrink.options import suggestion
 
 _SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}
+_FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +30,8 @@ class Part:
     #: Training means of the columns, or shares of the levels. They stand in at gaps.
     means: tuple[float, ...]
     state: dict[str, Any] = field(default_factory=dict)
+    #: Whether numbers are matched with the levels by their first 7 digits, as in format 1.
+    rounded_levels: bool = False
 
     @classmethod
     def learn(cls, factor: Factor, frame: pd.DataFrame, mass: Floats, notes: list[str]) -> Self:
@@ -53,7 +59,7 @@ class Part:
 
     def relearn(self, frame: pd.DataFrame, mass: Floats) -> Self:
         """The same columns, with state and means from the rows of positive mass."""
-        state: dict[str, Any] = {}
+        state = deepcopy(self.state)  # what these rows can't show stays as it was
         if self.levels is not None:
             codes = self._codes(frame, state, mass, average_unseen=False)
             totals = np.bincount(codes[codes >= 0], mass[codes >= 0], len(self.levels))
@@ -96,6 +102,7 @@ class Part:
             "levels": None if self.levels is None else list(self.levels),
             "means": list(self.means),
             "state": self.state,
+            "rounded_levels": self.rounded_levels,
         }
 
     @classmethod
@@ -105,6 +112,7 @@ class Part:
             None if stored["levels"] is None else tuple(stored["levels"]),
             tuple(stored["means"]),
             stored["state"],
+            stored.get("rounded_levels", True),
         )
 
     def _codes(
@@ -119,7 +127,7 @@ class Part:
             codes = np.full(len(frame), -1)
             codes[whole], values = distinct(pd.Series(computed))
         labels = [label_of(value) for value in values]
-        found = match_labels(labels, self.levels)
+        found = match_labels(labels, self.levels, self.rounded_levels)
         unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
         if unseen:
             self._check_unseen(unseen, average_unseen)
@@ -144,11 +152,33 @@ class Part:
             )
 
 
-def match_labels(labels: list[str], levels: tuple[str, ...]) -> Ints:
-    """Each label's position among the levels, or -1. True and False also match 1 and 0."""
+def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = False) -> Ints:
+    """Each label's position among the levels, or -1.
+
+    True and False also match 1 and 0, and a float32 the float64 that it was made from.
+    `rounded` says that the levels may hold only 7 digits of a number.
+    """
     position = {level: at for at, level in enumerate(levels)}
     found = [position.get(x, position.get(_SYNONYMS.get(x, x), -1)) for x in labels]
+    if -1 in found:
+        sharing = defaultdict(list)
+        for level in levels:
+            sharing[_as_float32(level)].append(level)
+        for at in np.flatnonzero(np.array(found) < 0).tolist():
+            label, single = labels[at], _as_float32(labels[at])
+            if rounded and _FRACTION.fullmatch(label):
+                found[at] = position.get(f"{float(label):.7g}", -1)
+            elif single and len(sharing[single]) == 1 and single in (label, *sharing[single]):
+                found[at] = position[sharing[single][0]]
     return np.array(found, np.intp)
+
+
+def _as_float32(label: str) -> str | None:
+    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    if not _FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
+        return None
+    single = np.float32(label)
+    return None if single.is_integer() else label_of(single)
 
 
 def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
@@ -177,13 +207,15 @@ def _levels(column: pd.Series, factor: Factor) -> tuple[str, ...]:
     levels = list(dict.fromkeys(map(label_of, values)))
     label = factor.expression.label
     if factor.levels is not None:
-        if others := [level for level in levels if level not in factor.levels]:
+        places = dict(zip(levels, match_labels(levels, factor.levels), strict=True))
+        if others := [level for level in levels if places[level] < 0]:
             raise ValueError(f"{label} leaves out {listed(others)}, which the table holds.")
-        levels.sort(key=factor.levels.index)
+        levels.sort(key=places.__getitem__)
     if factor.reference is not None:
-        if factor.reference not in levels:
+        (at,) = match_labels([factor.reference], levels)
+        if at < 0:
             raise ValueError(
                 f"The reference of {label} is not among its levels: {listed(levels, 10)}."
             )
-        levels.sort(key=lambda level: level != factor.reference)
+        levels.insert(0, levels.pop(at))
     return tuple(levels)

@@ -8,7 +8,7 @@ import numpy as np
 from pmshrink.arrays import Bools, Floats, blocks
 
 # A column that varies by less than this share of its size holds rounding error alone.
-_CONSTANT = 1e-13
+CONSTANT = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,7 +32,7 @@ class Scaling:
         for block in blocks(len(rows), X.shape[1]):
             variance += share[block] @ (X[rows[block]] - mean) ** 2
         sd = np.sqrt(variance)
-        return cls(mean, np.where(sd > _CONSTANT * np.abs(mean), sd, 0.0))
+        return cls(mean, np.where(sd > CONSTANT * np.abs(mean), sd, 0.0))
 
     @property
     def varies(self) -> Bools:
