@@ -60,7 +60,7 @@ def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
             f"The formula {formula!r} must have one outcome before the ~. Put arithmetic in "
             "I(...), and a name with spaces or signs in backticks."
         )
-    outcome = fixed_expression(names, left.token, "The outcome")
+    outcome = fixed_expression(names, _code(left), "The outcome")
     expansion = _Expansion(names, {*reserved, *outcome.variables})
     terms = [term for term in expansion.terms(right).values() if term]
     used = {name for term in terms for factor in term for name in variables_of(factor)}
@@ -92,6 +92,13 @@ _NO_GROUPS = (
 
 def _symbol(node: Any) -> str | None:
     return node.operator.symbol if hasattr(node, "operator") else None
+
+
+def _code(token: Any) -> str:
+    """A token as it was typed. formulaic's tidied copy lacks the brackets of `(a | b) == 1`."""
+    if token.kind.value != "python":
+        return token.token
+    return token.source[token.source_start : token.source_end + 1].removeprefix("{")
 
 
 class _Expansion:
@@ -169,7 +176,7 @@ class _Expansion:
                 f"{token.token} is not a term. Put arithmetic in I(...), and a name with spaces "
                 "or signs in backticks."
             )
-        factor = self.names.factor(token.token)
+        factor = self.names.factor(_code(token))
         self.named.update(factor.expression.variables)
         plain = factor.expression.is_column and not factor.declared
         term = (factor.expression.variables[0] if plain else factor,)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from pmshrink.design.brackets import condition_advice
 from pmshrink.design.columns import label_of
 from pmshrink.design.expressions import COMPARISONS, FROM_OTHER_ROWS, OPERATORS, Expression
 from pmshrink.design.transforms import ROW_WISE, STATEFUL
@@ -152,6 +153,8 @@ class _Reader:
         return ValueError(f"{self.label} can't be used in a formula. {advice}")
 
     def _rewrite(self, node: ast.expr, lists: bool = False) -> ast.expr:
+        if advice := condition_advice(node):
+            raise self._refusal(self.names.show(advice))
         match node:
             case ast.Constant(str() | int() | float() | None):
                 return node
@@ -168,8 +171,16 @@ class _Reader:
             case ast.Compare(left, ops, others) if all(type(op) in COMPARISONS for op in ops):
                 return ast.Compare(self._rewrite(left), ops, [self._rewrite(o) for o in others])
             case ast.Call(func, args, keywords) if all(keyword.arg for keyword in keywords):
+                name = self._function(ast.unparse(func))
+                if name == "standardize":
+                    # Named, as a second argument without a name is ddof in format 1 files.
+                    named = zip(("center", "rescale", "ddof"), args[1:4], strict=False)
+                    keywords = [*(ast.keyword(*pair) for pair in named), *keywords]
+                    if len(args) > 4 or len({k.arg for k in keywords}) < len(keywords):
+                        raise self._refusal("It takes x, center, rescale and ddof, each once.")
+                    args = args[:1]
                 return ast.Call(
-                    ast.Name(self._function(ast.unparse(func))),
+                    ast.Name(name),
                     [self._rewrite(argument, at > 0) for at, argument in enumerate(args)],
                     [ast.keyword(k.arg, self._rewrite(k.value, True)) for k in keywords],
                 )
