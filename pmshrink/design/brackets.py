@@ -6,7 +6,6 @@
 
 import ast
 from functools import reduce
-from typing import Any
 
 _WORDS: dict[type, str] = {ast.BitAnd: "and", ast.BitOr: "or", ast.Invert: "not"}
 _SIGNS: dict[type, str] = {
@@ -60,15 +59,12 @@ def _in_words(node: ast.expr, parent: ast.expr, leads: bool) -> str:
     return f"({ast.unparse(node)})"
 
 
-def _is_bracketed(node: Any, parent: Any) -> bool:
+def _is_bracketed(node: ast.expr, parent: ast.expr) -> bool:
     """The tree holds no brackets, but a parent's span includes those of its first and last part."""
-    first, *_, last = [None] * isinstance(parent, ast.UnaryOp) + [
-        child for child in ast.iter_child_nodes(parent) if isinstance(child, ast.expr)
-    ]
-    if node is first:
-        return (node.lineno, node.col_offset) != (parent.lineno, parent.col_offset)
-    ends = [(each.end_lineno, each.end_col_offset) for each in (node, parent)]
-    return node is last and ends[0] != ends[1]
+    parts = [child for child in ast.iter_child_nodes(parent) if isinstance(child, ast.expr)]
+    if node is parts[-1]:
+        return (node.end_lineno, node.end_col_offset) != (parent.end_lineno, parent.end_col_offset)
+    return node is parts[0] and (node.lineno, node.col_offset) != (parent.lineno, parent.col_offset)
 
 
 def _with_signs(text: str) -> str:
