@@ -43,6 +43,7 @@ for result in (fit, selection, grouped, submodel, evaluation):
 pms.plot_performance(selection).figure.savefig("performance.png")
 pms.plot_coefficients(fit).figure.savefig("coefficients.png")
 
+fit.to_idata().to_netcdf("draws.nc")
 pms.save(fit, "fit.nc")
 np.testing.assert_array_equal(pms.load("fit.nc").predict(table), fit.predict(table))
 np.testing.assert_array_equal(
