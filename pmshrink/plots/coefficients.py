@@ -14,7 +14,8 @@ from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
 from pmshrink.plots.names import short_names
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
-from pmshrink.results import Estimates, Submodel
+from pmshrink.plots.steps import effects_per, step_label
+from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 
 
@@ -22,7 +23,7 @@ def plot_coefficients(
     result: Any,
     ax: Axes | None = None,
     *,
-    per: str = "sd",
+    per: str = "auto",
     exponentiate: bool = False,
     alpha: float = 0.05,
     terms: Any = None,
@@ -39,9 +40,10 @@ def plot_coefficients(
         Several are overlaid. A dict's keys label them.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
-    per : {"sd", "unit"}
-        The effect of one SD of each column, which puts columns in any units on one scale, or of
-        one unit.
+    per : {"auto", "sd", "unit"}
+        By default, the effect of one SD of a measurement, which puts any units on one scale, and
+        the whole effect of a factor's level, a boolean or any other 0/1 column. Otherwise, that
+        of one SD or one unit of every column.
     exponentiate : bool
         Show odds or rate ratios, on a log scale.
     alpha : float
@@ -83,7 +85,8 @@ def plot_coefficients(
     name_rows(ax, names)
     if exponentiate:
         _ratio_scale(ax)
-    ax.set_xlabel(_quantity(results, per, exponentiate, alpha))
+    pers = pd.concat([table["per"][table.index.isin(names)] for table in tables])
+    ax.set_xlabel(_quantity(results, step_label(pers), exponentiate, alpha))
     if left_out:
         which = "Largest" if isinstance(results[0], Fit) else "First"
         ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
@@ -93,20 +96,20 @@ def plot_coefficients(
     return ax
 
 
-def _largest_model(result: Estimates | Selection) -> Estimates:
+def _largest_model(result: Fit | Submodel | Selection) -> Fit | Submodel:
     return result.submodel(len(result.ranking)) if isinstance(result, Selection) else result
 
 
 def _effects(
-    result: Estimates | Selection, per: str, exponentiate: bool = False, alpha: float = 0.05
+    result: Fit | Submodel | Selection, per: str, exponentiate: bool = False, alpha: float = 0.05
 ) -> pd.DataFrame:
     if not isinstance(result, Selection):
-        return result.effects(per, exponentiate, alpha=alpha)
-    parts = [result.submodel(0).effects(per, exponentiate, alpha=alpha).iloc[:0]]
+        return effects_per(result, per, exponentiate, alpha)
+    parts = [effects_per(result.submodel(0), per, exponentiate, alpha).iloc[:0]]
     for size in range(1, len(result.ranking) + 1):
         submodel = result.submodel(size)
         entering = list(submodel.design.terms[-1].columns)
-        parts.append(submodel.effects(per, exponentiate, alpha=alpha).loc[entering])
+        parts.append(effects_per(submodel, per, exponentiate, alpha).loc[entering])
     return pd.concat(parts)
 
 
@@ -118,7 +121,7 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
     return list(dict.fromkeys([*leading, *by_size.index]))
 
 
-def _size_per_sd(result: Estimates | Selection) -> pd.Series:
+def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
     if isinstance(result, Selection):
         return _effects(result, "sd")["estimate"].abs()
     return (result.params.iloc[1:] * result.column_sd).abs()
@@ -169,4 +172,7 @@ def _quantity(results: tuple[Any, ...], per: str, exponentiate: bool, alpha: flo
     ratios = {str(_largest_model(result).family.ratio_name) for result in results}
     what = " or ".join(sorted(ratios)).capitalize() if exponentiate else "Coefficient"
     entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
-    return f"{what} per {'SD' if per == 'sd' else per}{entering} ({100 * (1 - alpha):g}% interval)"
+    level = f"({100 * (1 - alpha):g}% interval)"
+    if "," in per:  # too long for one line
+        return f"{what}{entering} {level}\n{per}"
+    return f"{what} {per}{entering} {level}"

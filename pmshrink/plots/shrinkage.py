@@ -9,12 +9,13 @@ from pmshrink.options import whole_number
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.plots.steps import effects_per, step_label
 
 
 def plot_shrinkage(
     result: Fit, ax: Axes | None = None, *, alpha: float = 0.05, max_rows: int = 25
 ) -> Axes:
-    """Each penalized coefficient's shrinkage factor, beside its size per SD.
+    """Each penalized coefficient's shrinkage factor, beside its size per SD, or per level.
 
     The least shrunk come first. Those beyond `max_rows` share the last row, with a tick each.
 
@@ -36,10 +37,11 @@ def plot_shrinkage(
     """
     require(result, "plot_shrinkage", Fit)
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
-    effects = result.effects("sd", alpha=alpha)
+    effects = effects_per(result, "auto", False, alpha)
     table = effects.join(result.kappa, how="inner")
     # A ridge shrinks all alike, and then the size decides.
-    table = table.iloc[np.lexsort((-table["estimate"].abs(), table["kappa"].round(6)))]
+    size = (result.params * result.column_sd).abs()[table.index]
+    table = table.iloc[np.lexsort((-size, table["kappa"].round(6)))]
     named = len(table) if len(table) == most + 1 else most
     shown, rest = table.iloc[:named], table.iloc[named:]
     names = shown.index.tolist() + ([f"{len(rest):,} others"] if len(rest) else [])
@@ -58,7 +60,7 @@ def plot_shrinkage(
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
     name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
-    beside.set_xlabel(f"Coefficient per SD\n({100 * (1 - alpha):g}% interval)")
+    beside.set_xlabel(f"Coefficient ({100 * (1 - alpha):g}% interval)\n{step_label(table['per'])}")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():
         beside.spines[side].set_visible(spine.get_visible())

@@ -1,12 +1,14 @@
 """A reference model's draws, projected onto some of its terms."""
 
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmshrink.arrays import Floats
+from pmshrink.arrays import Bools, Floats
 from pmshrink.design import Design, Outcome
 from pmshrink.design.donors import Donors
+from pmshrink.design.indicators import indicators_implied_by, indicators_in
 from pmshrink.options import whole_number
 from pmshrink.results.escaping import for_text
 from pmshrink.results.estimates import Estimates
@@ -54,7 +56,8 @@ class Submodel(Estimates):
         kl: float,
         forced: tuple[str, ...],
         covariance: Floats | None = None,
-        origin: object = None,
+        indicators: Bools | None = None,
+        origin: Any = None,
     ) -> None:
         # Copied, since a view would keep alive the whole array of a selection's path.
         super().__init__(
@@ -69,6 +72,8 @@ class Submodel(Estimates):
         self.origin = origin
         #: That of the design's inputs, where gaps are imputed.
         self._covariance = covariance
+        if indicators is not None:
+            self._indicators = indicators
 
     @property
     def terms(self) -> list[str]:
@@ -143,7 +148,15 @@ class Submodel(Estimates):
         return "\n".join(lines)
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"origin": None}  # it holds the training rows
+        # The origin holds the training rows.
+        return vars(self) | {"_indicators": self._indicators, "origin": None}
+
+    @cached_property
+    def _indicators(self) -> Bools:
+        """Which columns mark a level, and so have no use for an effect per SD."""
+        if self.origin is None:
+            return indicators_implied_by(self.design, self._column_sd)
+        return indicators_in(self.design, self.origin.reference.dataset)
 
     def _donors(self) -> Donors:
         if self._covariance is None:

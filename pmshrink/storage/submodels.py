@@ -20,6 +20,7 @@ def submodel_to_json(submodel: Submodel, writer: Writer, *, shown: bool = True) 
         "draws": store_draws(submodel, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel._column_sd),
         "covariance": None if covariance is None else writer.keep(covariance),
+        "indicators": submodel._indicators.tolist(),
         "kl": submodel.kl,
         "forced": list(submodel.forced),
     }
@@ -43,6 +44,9 @@ def submodel_from_json(stored: Json, reader: Reader) -> Submodel:
         )
     elif design.fills is not None:
         covariance = covariance_from_columns(design, _implied_covariance(slopes, column_sd))
+    indicators = stored.get("indicators")  # format 1 has none
+    if indicators is not None:
+        indicators = require_shape("indicators", np.array(indicators, float), columns) > 0
     return Submodel(
         design,
         outcome,
@@ -52,6 +56,7 @@ def submodel_from_json(stored: Json, reader: Reader) -> Submodel:
         kl=stored["kl"],
         forced=tuple(stored["forced"]),
         covariance=covariance,
+        indicators=indicators,
     )
 
 

@@ -36,7 +36,7 @@ def test_a_fit_is_drawn_per_sd_with_the_largest_first():
     draws = fit.draws[["a", "b"]] * table[["a", "b"]].std(ddof=0)
     assert_allclose(marked(ax, "o")[:2], np.column_stack([draws.mean(), [0, 1]]))
     assert_allclose(segments(ax)[:2, :, 0], draws.quantile([0.1, 0.9]).T)
-    assert ax.get_xlabel() == "Coefficient per SD (80% interval)"
+    assert ax.get_xlabel() == "Coefficient (80% interval)\nper SD of a measurement, or per level"
 
 
 @pytest.mark.parametrize(("family", "ratio"), [("binomial", "Odds"), ("poisson", "Rate")])
@@ -83,7 +83,8 @@ def test_shrinkage_shows_penalized_coefficients_beside_their_kappa():
     names = row_names(ax)
     assert sorted(names) == sorted(fit.kappa.index) and "a" not in names
     assert_allclose(marked(ax, "D")[:, 0], fit.kappa[names])
-    assert_allclose(marked(ax.figure.axes[-1], "o")[:, 0], (fit.params * fit.column_sd)[names])
+    steps = [fit.column_sd[name] if name in "bc" else 1 for name in names]
+    assert_allclose(marked(ax.figure.axes[-1], "o")[:, 0], fit.params[names] * steps)
 
 
 def test_empty_results_say_so():
