@@ -43,6 +43,12 @@ def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
         same = ours.n_given != theirs.n_given or np.array_equal(ours.kept, theirs.kept)
     if not same:
         raise ValueError(f"The baseline was fitted to other rows than the result. {remedy}")
+    weighted = [(dataset.obs.weights != 1).any() for dataset in (ours, theirs)]
+    if all(weighted) and ours.weights.type != theirs.weights.type:
+        raise ValueError(
+            f"The baseline has {theirs.weights.type} weights, and the result {ours.weights.type} "
+            "weights. Fit both with the same weights and weight_type."
+        )
     require_same_values(ours.obs, theirs.obs, remedy)
 
 

@@ -12,11 +12,12 @@ from pmshrink.evaluation.cases import Cases
 from pmshrink.evaluation.intervals import Estimate
 from pmshrink.evaluation.measures import Measure, average
 from pmshrink.evaluation.scored import Scored
-from pmshrink.families import Family, Observations
+from pmshrink.families import Family
 from pmshrink.results import Estimates
 
-_LARGEST_LINK = 30.0  # beyond it, a probability rounds to 1
-_STEPS, _HALVINGS = 60, 40
+_LARGEST_LOG_ODDS = 30.0  # beyond it, a probability rounds to 1
+_LARGEST_LOG_RATE = 300.0  # beyond it, a rate's square overflows
+_STEPS, _HALVINGS = 200, 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +36,8 @@ class Calibration:
 
     @classmethod
     def of(cls, model: Estimates, scored: Scored, number: int, cases: Cases) -> Self:
-        family, scores, draws = model.family, scored.held_out.scores, model.dispersion
-        dispersion = None if draws is None else np.array(1 / (1 / draws).mean())
-        with np.errstate(divide="ignore"):
-            eta = _bounded(family, family.link(scores.mean[:, number]))
+        family, scores, dispersion = model.family, scored.held_out.scores, typical_dispersion(model)
+        eta = bounded_link(family, scores.mean[:, number])
         levelled = eta + _level_lost(family, dispersion, scored, eta)
         offset = scored.offsets[scores.rows, number]
         at, has_terms = cases.entries, bool(model.design.terms)
@@ -46,19 +45,25 @@ class Calibration:
 
     def intercept(self) -> Measure:
         """The shift of all predictions that fits best: calibration in the large."""
-        return self._last_coefficient(np.ones((len(self.eta), 1)), self.eta)
+        if self._is_one_sided:
+            why = "The calibration intercept needs an outcome that varies."
+            return Measure.undefined(len(self.eta), why)
+        # Newton's method would take a step for each factor of e by which a rate is too high.
+        start = self.family.null_intercept(replace(self.cases.obs, offset=self.eta))
+        found = self._last_coefficient(np.ones((len(self.eta), 1)), self.eta + start)
+        return replace(found, value=start + found.value)
 
     def slope(self) -> Measure:
         """The outcome's regression on the prediction, with an intercept and the model's offset."""
         x, weights = self.levelled - self.offset, self.cases.obs.weights
-        if not self.has_terms or np.ptp(x) <= 1e-12 * np.abs(self.levelled).max():
-            return Measure.undefined(len(x))
+        if need := self._lacking_for_slope(x):
+            return Measure.undefined(len(x), f"The calibration slope needs {need}.")
+        # From the typical prediction, since a bad model's own are a poor start.
+        start = self.offset + np.median(x)
         x = x - np.average(x, weights=weights)
         sd = np.sqrt(np.average(x**2, weights=weights))
-        # From the average prediction, since a bad model's own are a poor start.
-        start = self.offset + np.average(self.levelled - self.offset, weights=weights)
         found = self._last_coefficient(np.column_stack([np.ones(len(x)), x / sd]), start)
-        return Measure(found.value / sd, found.influence / sd)
+        return replace(found, value=found.value / sd, influence=found.influence / sd)
 
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
         """Mean prediction and outcome in bins of about equal weight. Ties share a bin."""
@@ -86,27 +91,49 @@ class Calibration:
             ends = 0.0, -np.log(alpha / 2) / cases.units  # the rate at which no counts are unlikely
         return float(np.average(mean[at], weights=obs.weights)), obs.mean, *ends, count
 
+    @property
+    def _is_one_sided(self) -> bool:
+        """Whether every case is fitted best by one extreme, as when no count is above 0."""
+        return bool(abs(self.family.open_side(self.cases.obs).mean()) == 1)
+
+    def _lacking_for_slope(self, x: Floats) -> str | None:
+        """What the regression on `x` would need for its likelihood to have a maximum."""
+        if not self.has_terms or np.ptp(x) <= 1e-12 * np.abs(self.levelled).max():
+            return "predictions that vary"
+        if self._is_one_sided:
+            return "an outcome that varies"
+        side = self.family.open_side(self.cases.obs)
+        if any(signed[side < 1].max() <= signed[side > -1].min() for signed in (x, -x)):
+            return "outcomes that the predictions don't separate perfectly"
+        return None
+
     def _last_coefficient(self, Z: Floats, offset: Floats) -> Measure:
-        """By Fisher scoring. It is undefined where the likelihood has no maximum."""
+        """By Newton's method. Fisher scoring can circle a negative binomial's maximum for ever."""
         family, obs = self.family, self.cases.obs
-        tolerance = 1e-9 * (family.outcome_unit(replace(obs, offset=offset)) or 1)
+        unit = family.outcome_unit(replace(obs, offset=offset)) or 1
+        tolerance = 1e-9 * unit + 1e-14 * np.abs(offset).max()
 
         def height(beta: Floats) -> float:
             eta = offset + Z @ beta
             with np.errstate(over="ignore"):
-                densities = family.log_density(obs.y, eta, self.dispersion, obs.trials)
-            return float(obs.weights @ densities)
+                return float(
+                    obs.weights @ family.log_density(obs.y, eta, self.dispersion, obs.trials)
+                )
 
         beta = np.zeros(Z.shape[1])
-        for _ in range(_STEPS):
-            score, information = _scoring(family, self.dispersion, obs, offset + Z @ beta)
+        for number in range(_STEPS):
+            score, information = family.derivatives(
+                obs.y, offset + Z @ beta, self.dispersion, obs.trials
+            )
             curvature = Z.T @ ((obs.weights * information)[:, None] * Z)
-            if not np.linalg.cond(curvature) < 1e12:
-                break
-            influence = score[:, None] * Z @ np.linalg.inv(curvature)
+            # Far from the maximum, one case can hold all the curvature.
+            curvature += 1e-14 * np.trace(curvature) * np.eye(len(beta))
+            influence = score[:, None] * Z @ np.linalg.pinv(curvature, rcond=0, hermitian=True)
             step = obs.weights @ influence
-            if np.abs(step).max() <= tolerance + 1e-14 * np.abs(offset).max():
+            if np.abs(step).max() <= tolerance * max(1, np.abs(beta).max() / unit):
                 return Measure(float((beta + step)[-1]), influence[:, -1])
+            # Where the likelihood is nearly straight, a full step would overshoot vastly.
+            step *= min(1, 2.0 ** (number + 3) * unit / np.abs(Z @ step).max())
             floor = height(beta)
             floor -= 1e-8 * abs(floor)  # rounding must not stop the last, tiny steps
             for _ in range(_HALVINGS):
@@ -114,7 +141,8 @@ class Calibration:
                     break
                 step /= 2
             beta += step
-        return Measure.undefined(len(obs))
+        why = "A calibration's regression did not converge. Look for extreme predictions."
+        return Measure.undefined(len(obs), why)
 
 
 def _level_lost(family: Family, dispersion: Floats | None, scored: Scored, eta: Floats) -> Floats:
@@ -128,22 +156,21 @@ def _level_lost(family: Family, dispersion: Floats | None, scored: Scored, eta: 
     if scored.left_out is None:
         return np.zeros(len(eta))
     obs = scored.obs.take(held_out.scores.rows)
-    score, information = _scoring(family, dispersion, obs, eta)
+    score, information = family.derivatives(obs.y, eta, dispersion, obs.trials)
     fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
     total = np.average(information, weights=held_out.counts) * scored.obs.weights.sum()
     return np.bincount(fits, scored.left_out * score)[fits] / total
 
 
-def _scoring(
-    family: Family, dispersion: Floats | None, obs: Observations, eta: Floats
-) -> tuple[Floats, Floats]:
-    """Each row's derivative of its log density by `eta`, and its expected information."""
-    eta = _bounded(family, eta)
-    mean = family.mean(eta)
-    information = np.ones_like(eta) / family.noise_variance(mean, dispersion)
-    score = information * (obs.y - obs.trials * mean) / family.mean_slope(eta)
-    return score, obs.trials * information
+def typical_dispersion(model: Estimates) -> Floats | None:
+    draws = model.dispersion
+    return None if draws is None else np.array(1 / (1 / draws).mean())
 
 
-def _bounded(family: Family, eta: Floats) -> Floats:
-    return eta if family.dispersion_in_outcome_units else eta.clip(-_LARGEST_LINK, _LARGEST_LINK)
+def bounded_link(family: Family, mean: Floats) -> Floats:
+    """Finite even where a mean was rounded to the end of its range."""
+    if family.dispersion_in_outcome_units:
+        return family.link(mean)
+    largest = _LARGEST_LOG_ODDS if family.classifies else _LARGEST_LOG_RATE
+    with np.errstate(divide="ignore"):
+        return family.link(mean).clip(-largest, largest)

@@ -52,9 +52,14 @@ class Cases:
         return float(self.copies[self._distinct[0]].sum())
 
     @property
+    def effective_observations(self) -> float:
+        first, kind = self._distinct
+        return effective_units(np.bincount(kind, self.obs.weights), self.copies[first])
+
+    @property
     def units(self) -> float:
         """How many independent units there are."""
-        return self.observations if self.groups is None else float(self.groups.max() + 1)
+        return self.effective_observations if self.groups is None else float(self.groups.max() + 1)
 
     def standard_error(self, influence: Floats) -> float:
         """From a statistic's derivative by each case's weight: the infinitesimal jackknife."""
@@ -69,3 +74,9 @@ class Cases:
     def _distinct(self) -> tuple[Ints, Ints]:
         """The first case of each identity, and each case's place among those."""
         return np.unique(self.identity, return_index=True, return_inverse=True)[1:]
+
+
+def effective_units(weights: Floats, copies: Floats) -> float:
+    """Kish's count, where each weight is shared among so many independent copies."""
+    shares = weights / weights.sum()
+    return float(1 / (shares @ (shares / copies)))

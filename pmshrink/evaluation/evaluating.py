@@ -4,9 +4,10 @@ from typing import Any
 
 from pmshrink.design.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
-from pmshrink.evaluation.cross_validation import cross_validated, training_rows
+from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
+from pmshrink.evaluation.subject import training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.options import Seed, flag, fraction, generator, worker_count
@@ -34,7 +35,8 @@ def evaluate(
     """How well a fit or a submodel predicts, alone or against a baseline.
 
     Without `data`, the training rows are cross-validated: the model is refitted in each fold,
-    and a selected submodel's search is repeated there.
+    and a selected submodel's search is repeated there. Either way, an interval is for what
+    `result` itself would score on new rows.
 
     Parameters
     ----------

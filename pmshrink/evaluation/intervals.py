@@ -17,7 +17,7 @@ class Estimate:
     events: float | None = None
 
     def margin(self, alpha: float) -> float:
-        return float(-stdtrit(self.units - 1, alpha / 2)) * self.se
+        return float(-stdtrit(max(self.units - 1, 1), alpha / 2)) * self.se
 
 
 type Interval = Callable[[Estimate, float], tuple[float, float]]

@@ -14,10 +14,12 @@ from pmshrink.selection.validation.auc import mass_below
 class Measure:
     value: float
     influence: Floats
+    #: A sentence on why the rows can't give it, if they can't.
+    why_undefined: str | None = None
 
     @classmethod
-    def undefined(cls, cases: int) -> Self:
-        return cls(np.nan, np.full(cases, np.nan))
+    def undefined(cls, cases: int, why: str) -> Self:
+        return cls(np.nan, np.full(cases, np.nan), why)
 
     def __sub__(self, other: Self) -> Self:
         return type(self)(self.value - other.value, self.influence - other.influence)
@@ -45,7 +47,7 @@ def rmse(obs: Observations, mean: Floats) -> Measure:
 
 def r2(obs: Observations, mean: Floats) -> Measure:
     if np.ptp(obs.y) == 0:
-        return Measure.undefined(len(obs))
+        return Measure.undefined(len(obs), "R2 needs an outcome that varies.")
     error, variance = squared_error(obs, mean), average((obs.y - obs.mean) ** 2, obs.weights)
     ratio = error.value / variance.value
     return Measure(1 - ratio, (ratio * variance.influence - error.influence) / variance.value)
@@ -63,6 +65,7 @@ def auc(obs: Observations, mean: Floats, folds: Ints) -> Measure:
         above = events[at].sum() - mass_below(risk, events[at])
         right[at] = np.where(is_event, mass_below(risk, others[at]), above)
     if not (total := events @ pairs):
-        return Measure.undefined(len(obs))
+        why = "The AUC needs an event and a non-event, and under K-fold both in one fold."
+        return Measure.undefined(len(obs), why)
     value = min(float(events @ right / total), 1.0)
     return Measure(value, (right - value * pairs) / total)

@@ -15,13 +15,12 @@ from pmshrink.design.frames import beside, counted, listed
 from pmshrink.design.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
-from pmshrink.evaluation.scored import Scored
+from pmshrink.evaluation.scored import Scored, one_entry_a_row
 from pmshrink.families import Observations
 from pmshrink.fit import Fit
 from pmshrink.options import suggestion
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
-from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.scores import Scores
 
 _SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
@@ -73,9 +72,10 @@ class NewRows:
             )
         codes = None if groups is None else _group_codes(table, groups, rows)
         kept = table if len(rows) == len(table) else table.iloc[rows]
-        if weight_type is None and weights is None:
+        source = outcomes[0].sources.get("weights")
+        if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
-            weight_type = outcomes[0].weight_type if "weights" in outcomes[0].sources else None
+            weight_type = weight_type or outcomes[0].weight_type
         given = read[0].weights[rows]
         scaled = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
         return cls(kept, [obs.take(rows).reweighted(scaled.values) for obs in read], scaled, codes)
@@ -87,7 +87,7 @@ class NewRows:
             notes += self._check_unseen(role, model, obs)
             scores.log_density[:, at], scores.mean[:, at] = _score(model, self.table, obs)
         obs = self.obs[0]
-        held_out = HeldOut(scores, obs.weights, None, [], np.empty(0))
+        held_out = one_entry_a_row(scores, obs.weights)
         offsets = np.column_stack([own.offset for own in self.obs])
         return Scored(
             "new", obs, self.weights, offsets, self.table.index, self.groups, held_out, None, notes

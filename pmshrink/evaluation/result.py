@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.evaluation.calibration import Calibration
-from pmshrink.evaluation.cases import Cases
+from pmshrink.evaluation.measured import Measured
+from pmshrink.evaluation.sampled_search import with_sample
 from pmshrink.evaluation.scored import Scored
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.options import flag, whole_number
@@ -20,15 +21,6 @@ if TYPE_CHECKING:
 
 _METHODS = {"new": "given rows", "kfold": "K-fold", "loo": "LOO"}
 _FEW_GROUPS = 20
-_UNDEFINED = {
-    "auc": "The AUC needs an event and a non-event, and under K-fold both in one fold.",
-    "r2": "R2 needs an outcome that varies.",
-    "calibration_slope": (
-        "The calibration slope needs predictions that vary, and outcomes that they don't "
-        "separate perfectly."
-    ),
-    "calibration_intercept": "The calibration intercept needs an outcome that varies.",
-}
 
 
 class Evaluation:
@@ -48,17 +40,23 @@ class Evaluation:
         self.outcome = models[0].outcome
         self.method = scored.method
         self.alpha = alpha
-        cases = Cases.of(scored, self.outcome.family.classifies)
+        measured = Measured.of(scored, models)
+        self._table = measure_table(measured, alpha)
+        scored = with_sample(scored)
         self._calibrations = [
-            Calibration.of(model, scored, number, cases) for number, model in enumerate(models)
+            Calibration.of(model, scored, number, measured.cases)
+            for number, model in enumerate(models)
         ]
-        self._table = measure_table(scored, self._calibrations, alpha)
         has_trials = self.outcome.has_trials or bool((scored.obs.trials != 1).any())
         self._pointwise = pointwise_table(scored, has_trials)
 
         self._facts = outcome_facts(self.outcome)
         self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(scored.obs))}
-        if (scored.obs.mass != 1).any():
+        if (scored.obs.weights != 1).any():
+            self._facts["Weights"] = scored.weights.type
+        if scored.weights.type == "sampling":
+            self._facts["Effective rows"] = f"{round(scored.obs.weights.sum(), 1):.10g}"
+        elif (scored.obs.mass != 1).any():
             self._facts["Observations"] = f"{scored.obs.mass.sum():.10g}"
         notes = list(scored.notes)
         if scored.groups is not None:
@@ -66,8 +64,7 @@ class Evaluation:
             self._facts["Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
             notes.append(f"The intervals treat each group as one unit.{rough}")
-        blank = self._table.filter(["estimate", "baseline"]).isna().any(axis=1)
-        self.notes = (*notes, *(_UNDEFINED[n] for n in blank.index[blank] if n in _UNDEFINED))
+        self.notes = (*notes, *_undefined_notes(measured))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -145,6 +142,14 @@ class Evaluation:
             f"<Evaluation for {self.outcome.name!r} on {_METHODS[self.method]}: "
             f"elpd {elpd:.1f} (SE {se:.1f})>"
         )
+
+
+def _undefined_notes(measured: Measured) -> list[str]:
+    notes = []
+    for (subject, _), measure in measured.measures.items():
+        if (why := measure.why_undefined) and why not in notes:
+            notes.append(why if subject == "result" else f"For the baseline: {why}")
+    return notes
 
 
 def _rounded(table: pd.DataFrame, se: str) -> pd.DataFrame:

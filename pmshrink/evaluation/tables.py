@@ -1,19 +1,18 @@
 """An evaluation's tables: its measures, and each row's scores."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
-from pmshrink.evaluation import intervals, measures
-from pmshrink.evaluation.calibration import Calibration
+from pmshrink.evaluation import intervals
 from pmshrink.evaluation.cases import Cases
 from pmshrink.evaluation.intervals import Estimate, Interval
-from pmshrink.evaluation.measures import Measure
+from pmshrink.evaluation.measured import Key, Measured
+from pmshrink.evaluation.sampled_search import sample_corrections
 from pmshrink.evaluation.scored import Scored
-from pmshrink.selection.validation.metrics import against_last, log_density
-from pmshrink.selection.validation.totals import Pointwise, by_row, total
+from pmshrink.evaluation.training_variance import training_variances
+from pmshrink.selection.validation.totals import by_row
 
 _BOUNDED: dict[str, Interval] = {
     "auc": intervals.share,
@@ -24,68 +23,44 @@ _BOUNDED: dict[str, Interval] = {
 }
 
 
-def measure_table(scored: Scored, models: Sequence[Calibration], alpha: float) -> pd.DataFrame:
+def measure_table(measured: Measured, alpha: float) -> pd.DataFrame:
     """A row per measure of the first model, with its difference from any second."""
-    cases = models[0].cases
-    found = [_measures(scored, number, model) for number, model in enumerate(models)]
-    elpds = _elpd(scored, log_density)
-    estimates = {"elpd": elpds[0]} | _estimates(cases, found[0])
-    if "auc" in estimates:
-        estimates["auc"] = replace(estimates["auc"], events=_separate_pairs(cases))
+    estimates = _estimates(measured)
+    own = {name: one for (subject, name), one in estimates.items() if subject == "result"}
+    if "auc" in own:
+        own["auc"] = replace(own["auc"], events=_separate_pairs(measured.cases))
     table = pd.DataFrame(
         [
             (one.value, one.se, *_BOUNDED.get(name, intervals.symmetric)(one, alpha))
-            for name, one in estimates.items()
+            for name, one in own.items()
         ],
-        index=pd.Index(list(estimates), name="measure"),
+        index=pd.Index(list(own), name="measure"),
         columns=["estimate", "se", "lower", "upper"],
     )
-    if len(models) == 1:
+    if len(measured.models) == 1:
         return table
-    table["baseline"] = [elpds[1].value, *(measure.value for measure in found[1].values())]
-    paired = _estimates(cases, {name: found[0][name] - found[1][name] for name in found[0]})
+    table["baseline"] = [estimates["baseline", name].value for name in own]
     table[["diff", "diff_se", "diff_lower", "diff_upper"]] = [
         (one.value, one.se, *intervals.symmetric(one, alpha))
-        for one in [_elpd(scored, against_last)[0], *paired.values()]
+        for one in (estimates["diff", name] for name in own)
     ]
     return table
 
 
-def _measures(scored: Scored, number: int, calibration: Calibration) -> dict[str, Measure]:
-    held_out, entries, obs = scored.held_out, calibration.cases.entries, calibration.cases.obs
-    mean = held_out.scores.mean[entries, number]
-    if calibration.family.classifies:
-        folds = np.zeros_like(entries) if held_out.folds is None else held_out.folds[entries]
-        auc = measures.auc(obs, mean, folds)
-        if held_out.auc is not None:
-            # LOO has its own unbiased AUC. The pooled one is good enough for the spread.
-            auc = replace(auc, value=float(held_out.auc[number]))
-        found = {
-            "auc": auc,
-            "brier": measures.squared_error(obs, mean),
-            "accuracy": measures.accuracy(obs, mean),
-        }
-    else:
-        found = {"r2": measures.r2(obs, mean), "rmse": measures.rmse(obs, mean)}
-    found["calibration_slope"] = calibration.slope()
-    found["calibration_intercept"] = calibration.intercept()
-    return found
-
-
-def _estimates(cases: Cases, found: dict[str, Measure]) -> dict[str, Estimate]:
-    units = cases.units
-    return {
-        name: Estimate(measure.value, cases.standard_error(measure.influence), units)
-        for name, measure in found.items()
-    }
-
-
-def _elpd(scored: Scored, pointwise: Pointwise) -> list[Estimate]:
-    """A row's density is that of all its trials together, so here they are one unit."""
-    weights, groups = scored.weights, scored.groups
-    units = weights.units.sum() if groups is None else groups.max() + 1
-    totals, errors = total(scored.obs, weights, scored.held_out, groups, pointwise)
-    return [Estimate(value, se, float(units)) for value, se in zip(totals, errors, strict=True)]
+def _estimates(measured: Measured) -> dict[Key, Estimate]:
+    scored, estimates = measured.scored, {}
+    training = {} if scored.refits is None else training_variances(measured, scored.refits)
+    corrections = {} if scored.sample is None else sample_corrections(measured, scored.sample)
+    for key, measure in measured.measures.items():
+        correction, sampling = corrections.get(key, (0.0, 0.0))
+        variance = measured.variance(key[1], measure.influence) + training.get(key, 0) + sampling
+        if key == ("diff", "accuracy"):
+            # Two models may disagree on a few rows only, or none. So count one more each way.
+            variance += 2 / (measured.cases.effective_observations + 2) ** 2
+        estimates[key] = Estimate(
+            measure.value + correction, np.sqrt(variance), measured.units(key[1])
+        )
+    return estimates
 
 
 def _separate_pairs(cases: Cases) -> float | None:

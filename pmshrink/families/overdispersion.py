@@ -23,7 +23,7 @@ def overdispersion(
     statistic = weights @ (residual * (residual - skew) / (1 + variance))
     # The fit spends its parameters on the rows in proportion to their variance.
     spent = parameters * (weights @ (worth * variance)) / (weights @ variance or 1)
-    freedom = max(weights @ worth - spent, 1)
+    freedom = max(float(weights @ worth - spent), 1.0)
     if statistic > _LARGE * freedom and chdtrc(freedom, statistic) < _BY_CHANCE:
         return float(statistic / freedom)
     return None

@@ -88,7 +88,8 @@ def test_a_baseline_is_scored_on_the_same_folds(refits):
     )
 
 
-def test_groups_stay_whole_and_are_the_units(refits):
+def test_groups_stay_whole_and_are_the_units(refits, monkeypatch):
+    monkeypatch.setattr("pmshrink.evaluation.tables.training_variances", lambda *given: {})
     table = simulated_table("gaussian").assign(site=np.arange(120) // 10)
     found = evaluate(fake_fit(Model.from_formula("y ~ a", table)), groups="site", **QUIET)
     by_site = found.pointwise.groupby(table.site)
@@ -146,7 +147,7 @@ def test_loo_matches_the_selections_own_table(sampled, monkeypatch):
     selection = select(Reference(table, "y", eta, family="binomial"), loo_rows=120, **QUIET)
     found = evaluate(selection.submodel(2), baseline=fit, **QUIET)
     expected = selection.table.loc[2]
-    assert len(found.pointwise) == (80 if sampled else 120)
+    assert len(found.pointwise) == 120
     assert found.table.estimate["elpd"] == pytest.approx(expected.elpd, abs=0.01)
     assert found.table["diff"]["elpd"] == pytest.approx(expected.elpd_diff, abs=0.3)
     if not sampled:

@@ -8,6 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
+from scipy import stats
+from scipy.optimize import minimize_scalar
 from scipy.special import expit, logit
 from sklearn import metrics
 
@@ -78,9 +80,7 @@ def test_calibration_equals_a_glm_with_clustered_errors(family, theirs, dispersi
     ]:
         glm = sm.GLM(new.y, Z, theirs, offset=offset).fit(tol=1e-13, **clustered)
         assert table.estimate[name] == pytest.approx(glm.params.iloc[-1], abs=1e-6)
-        # statsmodels takes the observed information, which differs for this family alone.
-        slack = 0.2 if family == "negative_binomial" else 1e-5
-        assert table.se[name] == pytest.approx(glm.bse.iloc[-1] * np.sqrt(60 / 59), rel=slack)
+        assert table.se[name] == pytest.approx(glm.bse.iloc[-1] * np.sqrt(60 / 59), rel=1e-5)
 
 
 def test_auc_errors_are_delongs(pair):
@@ -182,6 +182,53 @@ def test_huge_counts_and_uneven_exposures_stay_finite():
     found = evaluate(fixed("y ~ x", table, [-9, 6], family="poisson", offset="o"), table)
     assert np.isfinite(found.table).all(axis=None)
     assert found.table.estimate["calibration_slope"] == pytest.approx(0.5, abs=0.005)
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=25)
+@given(st.integers(0, 1000), st.sampled_from([0.02, 0.1, 0.5]), st.sampled_from([0.3, 2.0, 30.0]))
+def test_a_negative_binomial_on_a_skewed_column_is_calibrated(seed, slope, phi):
+    rng = np.random.default_rng(seed)
+    x = rng.lognormal(0, 1.5, 150).clip(max=500)
+    table = pd.DataFrame({"x": x, "y": rng.poisson(2 * np.sqrt(x) * rng.gamma(1, 1, 150))})
+    model = fixed("y ~ x", table, [0.5, slope], phi, family="negative_binomial")
+    found = evaluate(model, table).table.estimate
+
+    def best_intercept(eta):
+        def loss(shift):
+            return -stats.nbinom.logpmf(table.y, phi, expit(np.log(phi) - eta - shift)).sum()
+
+        return minimize_scalar(loss, bounds=(-20, 20), options={"xatol": 1e-8})
+
+    assert found.calibration_intercept == pytest.approx(best_intercept(0.5 + slope * x).x, abs=1e-4)
+    profile = [
+        best_intercept(k * found.calibration_slope * slope * x).fun for k in (0.999, 1, 1.001)
+    ]
+    assert np.argmin(profile) == 1
+
+
+@pytest.mark.parametrize(
+    ("counts", "slope", "need"),
+    [
+        ([0, 0, 0, 5], 1, "outcomes that the predictions don't separate"),
+        ([0, 0, 0, 0], 1, "an outcome that varies"),
+        ([1, 0, 3, 5], 0, "predictions that vary"),
+        ([0, 0, 5, 0], 1, None),
+    ],
+)
+def test_a_missing_slope_has_its_true_reason(counts, slope, need):
+    table = pd.DataFrame({"x": [0, 1, 2, 3], "y": [1, 2, 0, 4]})
+    model = fixed("y ~ x", table, [0, slope], 2.0, family="negative_binomial")
+    found = evaluate(model, table.assign(y=counts))
+    notes = [note for note in found.notes if "calibration slope" in note]
+    assert np.isnan(found.table.estimate["calibration_slope"]) == bool(need) == len(notes)
+    assert all(f"needs {need}" in note for note in notes)
+
+
+def test_a_note_says_when_only_the_baseline_lacks_a_slope(pair):
+    table = binary_table(40, 1)
+    found = evaluate(pair[0], table, baseline=fixed("y ~ 1", table, [0.0]))
+    assert found.notes[-1] == "For the baseline: The calibration slope needs predictions that vary."
 
 
 @pytest.mark.filterwarnings("error")

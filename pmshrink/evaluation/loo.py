@@ -1,0 +1,124 @@
+"""Cross-validation by importance sampling, for a reference that can't be refitted."""
+
+from collections.abc import Iterator, Sequence
+from copy import copy
+from dataclasses import replace
+
+import numpy as np
+
+from pmshrink.arrays import Floats, blocks
+from pmshrink.evaluation.scored import RefitScores, one_entry_a_row
+from pmshrink.evaluation.subject import (
+    DRAWS_FOR_ALL_ROWS,
+    Subject,
+    draws_from,
+    score_all_rows,
+    side_by_side,
+)
+from pmshrink.evaluation.training_variance import USUAL_SHARE
+from pmshrink.options import draw_seed
+from pmshrink.selection.draws import StoredDraws
+from pmshrink.selection.procedure import Procedure
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.validation.folds import DEFAULT_FOLDS
+from pmshrink.selection.validation.held_out import HeldOut
+from pmshrink.selection.validation.plan import Plan, Validated
+from pmshrink.selection.workers import worker_threads
+
+# Where a sample's searches disagree, this many rows get one. The work grows with rows x searches.
+_MOST_SEARCHES = 5000
+
+
+def leave_one_out(
+    subjects: Sequence[Subject], rng: np.random.Generator, n_jobs: int, progress: bool
+) -> tuple[HeldOut, HeldOut | None, list[str]]:
+    """Every row's scores; those of the sample, if only some rows got a search; and notes."""
+    seed = draw_seed(rng)  # shared, so that all models get the same sample of a long table's rows
+    found = [_validated(subject, None, seed, n_jobs, progress) for subject in subjects]
+    if any(_is_unsettled(one.held_out) for one in found):
+        found = [_validated(s, _MOST_SEARCHES, seed, n_jobs, progress) for s in subjects]
+    # The last two models of a path are its largest submodel and the reference.
+    parts = [
+        (validated.held_out, [-1 if subject.procedure is None else -2])
+        for subject, validated in zip(subjects, found, strict=True)
+    ]
+    aucs = [held.auc[model] for held, model in parts if held.auc is not None]
+    surrogates = [held.surrogate.of_models(model) for held, model in parts if held.surrogate]
+    searched = replace(
+        parts[0][0],
+        scores=side_by_side([held.scores.of_models(model) for held, model in parts]),
+        auc=np.concatenate(aucs) if aucs else None,
+        surrogate=side_by_side(surrogates) if surrogates else None,
+    )
+    notes = ["Cross-validated by leave-one-out (LOO), because a reference can't be refitted."]
+    # The first of a plan's notes is on the search; the others are on the weights' reliability.
+    notes += dict.fromkeys(note for one in found for note in one.notes[1:])
+    if searched.surrogate is None:
+        return searched, None, notes
+    if any(subject.procedure and subject.procedure.given is None for subject in subjects):
+        notes.append(
+            f"The search was repeated for a random sample of {len(searched.counts):,} rows. The "
+            "others were scored with the terms that all rows chose, and the sample corrects the "
+            "measures for that."
+        )
+    weights = subjects[0].reference.dataset.obs.weights
+    return one_entry_a_row(searched.surrogate, weights, searched.auc), searched, notes
+
+
+def _is_unsettled(held_out: HeldOut) -> bool:
+    """Whether the terms hang on single rows, so that a small sample of them tells too little."""
+    return held_out.surrogate is not None and len(set(map(frozenset, held_out.paths))) > 1
+
+
+def _validated(
+    subject: Subject, rows: int | None, seed: int, n_jobs: int, progress: bool
+) -> Validated:
+    for_search, for_validation = np.random.default_rng(seed).spawn(2)
+    # With the means to refit, the plan might turn to K-fold for one model alone.
+    reference = copy(subject.reference)
+    reference.refitter = None
+    procedure = subject.procedure or Procedure(forced=(), max_size=0, max_draws=None, given=())
+    plan = Plan.of(reference, "auto", None, None, rows, for_validation)
+    assert plan is not None
+    with worker_threads(n_jobs) as workers:
+        run = procedure.run(reference, for_search, workers)
+    return plan.carry_out(run, procedure, for_validation, n_jobs, progress)
+
+
+def stand_in_refits(
+    subjects: Sequence[Subject], rng: np.random.Generator, n_jobs: int
+) -> RefitScores:
+    """The models, under random changes of the rows' weights as large as a fold's absence."""
+    weights, seed = subjects[0].reference.dataset.weights, draw_seed(rng)
+    size = weights.per_unit * np.sqrt(weights.units * USUAL_SHARE / (1 - USUAL_SHARE))
+    changes = size * rng.choice([-1, 1], (DEFAULT_FOLDS, len(size)))
+    by_subject = [
+        [
+            score_all_rows(moved.dataset, draws_from(moved, subject.procedure, seed, n_jobs))
+            for moved in _reweighted(subject.reference, changes)
+        ]
+        for subject in subjects
+    ]
+    return RefitScores(
+        side_by_side([subject.score_own_rows() for subject in subjects]),
+        [side_by_side(scores) for scores in zip(*by_subject, strict=True)],
+        [np.ones(len(size), bool)] * DEFAULT_FOLDS,
+        USUAL_SHARE,
+    )
+
+
+def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
+    """To first order, a posterior mean moves by its covariance with the added log-likelihood."""
+    draws, obs, family = reference.draws, reference.dataset.obs, reference.dataset.family
+    parts = list(blocks(len(obs), len(draws)))
+    added = np.zeros((len(changes), len(draws)))
+    for part in parts:
+        added += changes[:, part] @ family.log_density(
+            obs.y[part, None], draws.eta(rows=part).T, draws.dispersion, obs.trials[part, None]
+        )
+    added -= added.mean(axis=1, keepdims=True)
+    shifts = np.hstack([added @ draws.eta(rows=part) for part in parts]) / len(draws)
+    which = draws.thinned(DRAWS_FOR_ALL_ROWS)
+    for shift in shifts:
+        moved = StoredDraws(draws.eta(which) + shift, draws.dispersion_of(which))
+        yield Reference._of(reference.dataset, moved)

@@ -1,0 +1,112 @@
+"""A model under cross-validation: how to make it again, and score the training rows with it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.design import Dataset
+from pmshrink.fit import Fit
+from pmshrink.model import Model
+from pmshrink.results import Submodel
+from pmshrink.selection.draws import Draws, LinearDraws
+from pmshrink.selection.procedure import Procedure
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.submodels import Origin
+from pmshrink.selection.validation.scores import Scores, average_over_draws
+from pmshrink.selection.workers import worker_threads
+
+DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
+
+
+@dataclass(frozen=True, eq=False)
+class Subject:
+    """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
+
+    role: str
+    model: Fit | Submodel
+    reference: Reference
+    procedure: Procedure | None
+
+    @classmethod
+    def of(cls, role: str, model: Fit | Submodel) -> Self:
+        if isinstance(model, Fit):
+            return cls(role, model, model.as_reference(), None)
+        origin = _origin(role, model)
+        return cls(role, model, origin.reference, origin.procedure)
+
+    def score_own_rows(self) -> Scores:
+        """Every training row's score under the model itself."""
+        dataset = self.reference.dataset
+        if self.procedure is None:
+            return score_all_rows(dataset, self.reference.draws)
+        design = dataset.design
+        columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
+        draws = _linear(dataset, columns, self.model._coefficients, self.model._dispersion)
+        return score_all_rows(dataset, draws)
+
+    @property
+    def notes(self) -> list[str]:
+        if self.procedure is None or not self.procedure.max_size:
+            return []
+        if self.procedure.given is not None:
+            return [
+                f"The {self.role}'s terms were given, and stayed fixed. If they were chosen by "
+                "looking at these rows, its scores are too hopeful: evaluate a selection's "
+                "submodel() instead."
+            ]
+        return [
+            f"The {self.role}'s search was repeated without the held-out rows, up to size "
+            f"{self.procedure.max_size}. The choice of that size was not."
+        ]
+
+
+def training_rows(role: str, model: Fit | Submodel | Model) -> Dataset:
+    if isinstance(model, Submodel):
+        return _origin(role, model).reference.dataset
+    return model.model.dataset if isinstance(model, Fit) else model.dataset
+
+
+def _origin(role: str, submodel: Submodel) -> Origin:
+    if not isinstance(submodel.origin, Origin):
+        raise ValueError(
+            f"The {role} holds no training rows, as a loaded submodel doesn't, so it can't be "
+            "cross-validated. Pass new rows as data, or select it again from its fit."
+        )
+    return submodel.origin
+
+
+def draws_from(reference: Reference, procedure: Procedure | None, seed: int, n_jobs: int) -> Draws:
+    """The reference's own draws, or those of the submodel that the procedure makes from it."""
+    if procedure is None:
+        return reference.draws
+    with worker_threads(n_jobs) as workers:
+        last = procedure.run(reference, np.random.default_rng(seed), workers).projected[-1]
+    return _linear(reference.dataset, last.columns, last.coefficients, last.dispersion)
+
+
+def score_rows(dataset: Dataset, draws: Draws, rows: Ints, max_draws: int | None = None) -> Scores:
+    scores, which = Scores(rows, *np.empty((2, len(rows), 1))), draws.thinned(max_draws)
+    equal, dispersion = np.full(len(which), -np.log(len(which))), draws.dispersion_of(which)
+    for part in blocks(len(rows), len(which)):
+        scores.log_density[part, 0], scores.mean[part, 0], _ = average_over_draws(
+            dataset, rows[part], draws.eta(which, rows[part]).T, dispersion, equal
+        )
+    return scores
+
+
+def score_all_rows(dataset: Dataset, draws: Draws) -> Scores:
+    return score_rows(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
+
+
+def side_by_side(parts: Sequence[Scores]) -> Scores:
+    log_density = np.hstack([part.log_density for part in parts])
+    return Scores(parts[0].rows, log_density, np.hstack([part.mean for part in parts]))
+
+
+def _linear(
+    dataset: Dataset, columns: Ints, coefficients: Floats, dispersion: Floats | None
+) -> Draws:
+    return LinearDraws(coefficients, dataset.X[:, columns], dataset.obs.offset, dispersion)

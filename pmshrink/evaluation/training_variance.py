@@ -1,0 +1,93 @@
+"""The error that a cross-validated measure has beyond that of sampling the scored rows.
+
+It is an error about the model in hand, fitted to all rows, and has two parts:
+
+- Each row is scored once and also trains the other folds' fits, so the folds' errors are
+  correlated. The sum of those covariances is about the variance that the training rows' luck
+  gives to the rows' scores, and the refits show that luck.
+- The refits have fewer rows than the model. Scoring both on all rows shows what that costs
+  (Burman's correction, used here as an error and not added to the estimate).
+
+The factors were set on the tuning settings of benchmarks/coverage.py.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from pmshrink.evaluation.calibration import bounded_link, typical_dispersion
+from pmshrink.evaluation.measured import Key, Measured
+from pmshrink.evaluation.scored import RefitScores
+from pmshrink.selection.validation.scores import Scores
+
+#: Changes are scaled to those of leaving out this share, since not every measure is smooth.
+USUAL_SHARE = 0.2
+# Theory gives 1 for normal errors, but a weak model's errors are skewed.
+_FACTOR = 1.5
+_OWN_FACTORS = {
+    # A rank or a class jumps, and most of the jumps' variance is not shared between folds.
+    "auc": 0.75,
+    "accuracy": 0.6,
+    # A ratio, whose tails are long. It has no second part, as training rows can be separable.
+    "calibration_slope": 2.5,
+}
+_MOST_DAMPING = 2.0  # a fit that all but interpolates its rows would give no limit
+
+
+def training_variances(measured: Measured, refits: RefitScores) -> dict[Key, float]:
+    between_folds, shortfalls = _between_folds(measured, refits), _shortfalls(measured, refits)
+    return {
+        key: _OWN_FACTORS.get(key[1], _FACTOR) * variance + shortfalls.get(key, 0.0) ** 2
+        for key, variance in between_folds.items()
+    }
+
+
+def _between_folds(measured: Measured, refits: RefitScores) -> dict[Key, float]:
+    squares = dict.fromkeys(measured.measures, 0.0)
+    for scores in _moved(measured, refits):
+        moved = Measured.of(measured.scored.with_scores(scores), measured.models).measures
+        for key, measure in measured.measures.items():
+            if np.isfinite(moved[key].value):
+                squares[key] += measured.variance(key[1], (moved[key] - measure).influence)
+    # Each refit moves only the rows that it was trained on. Leaving out a share q gives a change
+    # of q / (1 - q) times the model's variance, and a refit has 1 / (1 - q) times that variance.
+    moves = np.mean(refits.trained, axis=1).sum()
+    scale = (1 - USUAL_SHARE) ** 2 / USUAL_SHARE / (1 - refits.left_out) / moves
+    return {key: scale * value for key, value in squares.items()}
+
+
+def _moved(measured: Measured, refits: RefitScores) -> Iterator[Scores]:
+    """For each refit: the held-out predictions, moved as far as it lies from the model."""
+    held_out, family = measured.scored.held_out, measured.models[0].family
+    scores, obs = held_out.scores, measured.scored.obs.take(held_out.scores.rows)
+    eta, full = (
+        bounded_link(family, scores.mean),
+        bounded_link(family, refits.full.mean[scores.rows]),
+    )
+    slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
+    for number, model in enumerate(measured.models):
+        dispersion = typical_dispersion(model)
+        slopes[:, number], fitted = (
+            model.family.derivatives(obs.y, at[:, number], dispersion, obs.trials)[0]
+            for at in (eta, full)
+        )
+        # A row holds its own prediction in place, by the factor by which its residual shrinks.
+        if residual := held_out.counts @ np.abs(fitted):
+            damping[number] = held_out.counts @ np.abs(slopes[:, number]) / residual
+    odds = USUAL_SHARE / (1 - USUAL_SHARE) * (1 - refits.left_out) / refits.left_out
+    scale = np.sqrt(odds) * damping.clip(1, _MOST_DAMPING)
+    for refit, trained in zip(refits.scores, refits.trained, strict=True):
+        change = bounded_link(family, refit.mean[scores.rows]) - full
+        change *= scale * trained[scores.rows, None]
+        yield Scores(scores.rows, scores.log_density + slopes * change, family.mean(eta + change))
+
+
+def _shortfalls(measured: Measured, refits: RefitScores) -> dict[Key, float]:
+    def on_all_rows(scores: Scores) -> dict[Key, float]:
+        found = Measured.of(measured.scored.in_sample(scores), measured.models, calibrate=False)
+        return {key: measure.value for key, measure in found.measures.items()}
+
+    full, others = on_all_rows(refits.full), [on_all_rows(scores) for scores in refits.scores]
+    return {
+        key: value - float(np.mean([one[key] for one in others])) for key, value in full.items()
+    }
