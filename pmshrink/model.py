@@ -20,6 +20,7 @@ from pmshrink.inference.methods import resolve, sampler
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
+from pmshrink.interrupts import whole_imports
 from pmshrink.memory import require_memory
 from pmshrink.options import Seed, draw_seed, flag, generator, positive, whole_number, worker_count
 from pmshrink.priors import Prior, RegularizedHorseshoe
@@ -238,7 +239,8 @@ class Model:
         SamplingWarning
             Once, with what to do, on divergences, a high R-hat or a low effective sample size.
         """
-        from pmshrink.fit import Fit
+        with whole_imports():
+            from pmshrink.fit import Fit
 
         settings = Settings(
             draws=whole_number("draws", draws),
@@ -273,9 +275,10 @@ class Model:
         on the standardized scale have ``standardized`` in their names. It is for use with PyMC's
         own functions: changing it does not change what `fit` does.
         """
-        from pmshrink.inference.user_model import user_model
+        with whole_imports():
+            from pmshrink.inference.user_model import user_model
 
-        return user_model(self)
+            return user_model(self)
 
     def reweighted(self, weights: Floats) -> Self:
         """The same model with other row weights, standardized anew. Weight 0 holds a row out."""

@@ -24,6 +24,7 @@ from pmshrink.design.frames import (
 )
 from pmshrink.design.outcome import Outcome, given_series, named_sources
 from pmshrink.design.parts import with_text
+from pmshrink.design.rounding import without_rounding
 from pmshrink.design.rows import choose_rows
 from pmshrink.design.screening import refuse_row_numbers
 from pmshrink.design.syntax import Names
@@ -191,6 +192,7 @@ class Dataset:
 
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         written = [term for term in written if rows.empty.isdisjoint(term)]
+        table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame))
         plain, targets = design.plain

@@ -97,7 +97,7 @@ def test_an_array_must_have_its_training_width():
 
 
 def test_splines_stay_level_or_straight_beyond_the_training_range():
-    x = clean().x.max()
+    x = clean().x.max() + 0.01 * np.ptp(clean().x)  # the bounds are rounded outward
     at = {"x": [x, x + 10, x + 20]}
     level, straight = (build(f"y ~ {s}(x, df=4)").design.matrix(at) for s in ["bs", "cr"])
     assert_allclose(level[1:], level[[0, 0]])

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pmshrink.design import Scaling
 from pmshrink.design.rounding import differs_by_rounding, without_rounding
 from pmshrink.design.syntax import Names
 from tests.design.tables import build, clean
@@ -73,6 +74,13 @@ def test_float64_rounding_counts_too_and_codes_in_c_never_do():
     assert table.total.nunique() > 1 == without_rounding(table, [("total",)], []).total.nunique()
     names = Names(table.columns, None)
     assert without_rounding(table, [(names.factor(names.hide("C(total)")),)], []) is table
+
+
+@pytest.mark.parametrize("term", ["total", "scale(total)", "log(total)", "I(total - 1)"])
+def test_no_term_scales_the_rounding_up(term):
+    table = clean().assign(total=total_of(4).mask(lambda total: total.index == 3))
+    dataset = build(f"y ~ {term} + x", table, missing="impute")
+    assert Scaling.of(dataset.X, dataset.obs.mass).varies.tolist() == [False, True]
 
 
 def test_such_an_outcome_is_refused():
