@@ -67,7 +67,9 @@ for options in [{}, {"tolerance": 0}, {"tolerance": 10}, {"explained": 0.8}]:
     print(f"{options!s:20} size {selection.suggest_size(**options)}")
 
 # %%
-# If no size qualifies, ``suggest_size`` raises an error. Search further with ``max_size``.
+# A size must also pass without any one row that swamps the comparison. Left to itself, ``select``
+# searches as far as it needs to, and always suggests a size. A ``max_size`` that stops it before
+# any size qualifies makes ``suggest_size`` raise an error.
 #
 # How stable is the choice?
 # -------------------------

@@ -81,7 +81,7 @@ plt.show()
 # are influential, so the leave-one-out approximation is often unreliable. ``select`` then refits
 # the model, without those rows or in folds; the notes say which.
 
-selection = pms.select(fit, max_size=8, seed=1, progress=False)
+selection = pms.select(fit, seed=1, progress=False)
 print(selection.summary())
 
 pms.plot_performance(selection)
@@ -98,11 +98,11 @@ plt.show()
 # On fresh rows
 # -------------
 # The reference averages over each module, and a submodel must bet on one gene. With so few rows
-# it can happen that no size catches up, and ``select`` then suggests none. We allow a loss of 8
-# nats, and compare that submodel with the cross-validated lasso. There one penalty must both select
-# and shrink, so it tends to keep many more genes.
+# it can happen that no size catches up. ``select`` then suggests the smallest that predicts as well
+# as the best size, and warns of the shortfall. We compare the submodel with the cross-validated
+# lasso. There one penalty must both select and shrink, so it tends to keep many more genes.
 
-small = selection.submodel(selection.suggest_size(tolerance=8))
+small = selection.submodel()
 lasso = LassoCV(cv=5, alphas=30, eps=0.02, tol=1e-3).fit(X, y)
 print(small.equation(digits=2))
 

@@ -20,7 +20,6 @@ LAYOUT_ADVICE = (
     "If the separator is not {sep!r}, give it, as in --sep ';' or --sep tab. If a title or notes "
     "stand above the column names, skip those lines, as in --skip-rows 2."
 )
-FALLBACK_SHARE = 0.8
 
 
 def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
@@ -48,6 +47,11 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--factors", nargs="+", default=[], metavar="COLUMN", help="columns of category codes")
     add("--unpenalized", nargs="+", default=[], metavar="COLUMN", help="always in the model")
     add("--weights", metavar="COLUMN")
+    add(
+        "--weight-type",
+        choices=["frequency", "sampling"],
+        help="frequency if they count copies of a row, sampling for survey weights",
+    )
     add("--offset", metavar="COLUMN", help="a column, or an expression such as 'log(days)'")
     add("--trials", metavar="COLUMN")
 
@@ -55,7 +59,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--draws", type=int, default=1000, help="per chain (default 1000)")
     add("--chains", type=int, default=4)
     add("--method", default="auto", help="auto (default), nuts, gibbs, advi or fullrank_advi")
-    add("--max-size", type=int, help="the most terms to select (default 20)")
+    add("--max-size", type=int, help="the most terms to select (default: as many as needed)")
     add("--seed", type=int, default=1)
 
     args = parser.parse_args(argv)
@@ -146,17 +150,7 @@ def analyse(model: "pms.Model", args: argparse.Namespace) -> None:
     selection = pms.select(fit, max_size=args.max_size, seed=args.seed)
     print(selection.summary(), end="\n\n")
 
-    try:
-        size = selection.suggest_size()
-    except ValueError:
-        print("No size on the path predicts as well as the full model.")
-        if selection.table["explained"].max() >= FALLBACK_SHARE:
-            size = selection.suggest_size(explained=FALLBACK_SHARE)
-            print(f"Using the smallest that explains {FALLBACK_SHARE:.0%} of the KL divergence.")
-        else:
-            size = len(selection.ranking)
-            print("Using the largest. A higher --max-size may do better.")
-    small = selection.submodel(size)
+    small = selection.submodel()
     print(small.summary(), end="\n\n")
 
     rows = model.dataset.table.iloc[:: max(1, len(model.dataset.X) // 8)].head(8)
@@ -180,6 +174,9 @@ def as_flags(message: str) -> str:
     message = message.replace("make it categorical", "use --factors")
     message = message.replace("Leave it out", "Leave it out with --drop")
     message = message.replace("rename it or name it in the formula", "rename it")
+    message = re.sub(r'weight_type="(\w+)"', r"--weight-type \1", message)
+    message = message.replace(", or choose a size from the table and call submodel(size)", "")
+    message = message.replace("max_size", "--max-size")
     return re.sub(r"\b(family|event|missing)=", r"--\1 ", message)
 
 
@@ -194,6 +191,7 @@ def main(argv: list[str] | None = None) -> None:
             prior=pms.RegularizedHorseshoe(),
             unpenalized=args.unpenalized,
             weights=args.weights,
+            weight_type=args.weight_type,
             offset=args.offset,
             trials=args.trials,
             event=args.event,

@@ -8,7 +8,10 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from pmshrink.arrays import Floats, blocks
+from pmshrink.families import Family
 
+#: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
+HIGH_LEVERAGE = 0.7
 _SHORTEST_TAIL = 5
 _HARMLESS_RATIO = 10.0
 _CACHED_CELLS = 2**17
@@ -17,6 +20,17 @@ _CACHED_CELLS = 2**17
 def reliable_k(draws: int) -> float:
     """The largest Pareto k at which this many draws give a reliable estimate."""
     return min(0.7, 1 - 1 / np.log10(max(draws, 10)))
+
+
+def leverage(family: Family, eta: Floats, dispersion: Floats | None, sizes: Floats) -> Floats:
+    """The share of what is known about each row's `eta` (rows x draws) that comes from the row.
+
+    Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
+    the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
+    """
+    with np.errstate(divide="ignore", over="ignore"):  # a sure outcome holds no information
+        information = 1 / family.noise_variance(family.mean(eta), dispersion)
+    return sizes * eta.var(axis=1) * information.mean(axis=-1)
 
 
 def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:

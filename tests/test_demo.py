@@ -95,6 +95,16 @@ def test_the_default_data_is_breast_cancer(capsys):
     )
 
 
+def test_survey_weights_need_their_type(tmp_path, capsys):
+    table = pd.DataFrame({"x": [1.5, 2, 4, 3], "y": [1.0, 2.5, 2, 6], "w": [500, 900, 3000, 600]})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    arguments = [str(tmp_path / "table.csv"), "y", "--weights", "w", "--check"]
+    with pytest.raises(SystemExit, match="Pass --weight-type sampling for survey"):
+        main(arguments)
+    main([*arguments, "--weight-type", "sampling"])
+    assert f"mean {np.average(table.y, weights=table.w):.6g}" in capsys.readouterr().out
+
+
 def test_the_raw_cleveland_file(shared, capsys):
     arguments = [str(shared("data/processed.cleveland.data")), "13", "--no-header", "--check"]
     arguments += ["--na", "?", "--missing", "drop"]
@@ -105,17 +115,17 @@ def test_the_raw_cleveland_file(shared, capsys):
 
 
 @pytest.mark.sampling
-@pytest.mark.parametrize(("max_size", "fallback"), [("3", False), ("1", True)])
 @pytest.mark.filterwarnings("ignore:.*(ESS|R-hat|effective)")
-def test_a_whole_run(tmp_path, capsys, max_size, fallback):
+def test_a_whole_run(tmp_path, capsys):
     rng = np.random.default_rng(0)
     table = pd.DataFrame(rng.normal(size=(60, 4)), columns=["a", "b", "c", "d"])
     table.assign(y=300 * table.c - table.a + rng.normal(0, 0.5, 60)).to_csv(
         tmp_path / "table.csv", index=False
     )
-    options = ["--method", "gibbs", "--draws", "200", "--chains", "2", "--max-size", max_size]
+    options = ["--method", "gibbs", "--draws", "200", "--chains", "2"]
+    with pytest.raises(SystemExit, match=r"Raise --max-size or leave it out\.$"):
+        main([str(tmp_path / "table.csv"), "y", *options, "--max-size", "1"])
     main([str(tmp_path / "table.csv"), "y", *options])
     printed = capsys.readouterr().out
-    assert ("explains 80%" in printed) == fallback
     predictions = np.array([line.split() for line in printed.splitlines()[-8:]], float)
     assert np.corrcoef(predictions[:, 1], predictions[:, 2])[0, 1] > 0.8

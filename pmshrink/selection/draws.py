@@ -24,6 +24,15 @@ class Draws(ABC):
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         """Draws x rows, with the offset."""
 
+    @abstractmethod
+    def take(self, draws: Ints) -> "Draws":
+        """A copy of these draws alone."""
+
+    @property
+    @abstractmethod
+    def cells(self) -> int:
+        """How many numbers they hold, apart from the dataset's."""
+
     def dispersion_of(self, draws: Pick) -> Floats | None:
         return None if self.dispersion is None else self.dispersion[draws]
 
@@ -45,6 +54,13 @@ class StoredDraws(Draws):
             return self.values[draws, rows]
         return self.values[np.ix_(draws, rows)]
 
+    def take(self, draws: Ints) -> Draws:
+        return StoredDraws(self.values[draws], self.dispersion_of(draws))
+
+    @property
+    def cells(self) -> int:
+        return self.values.size
+
 
 @dataclass(frozen=True, eq=False)
 class LinearDraws(Draws):
@@ -64,6 +80,13 @@ class LinearDraws(Draws):
         eta += coefficients[:, :1]
         eta += self.offset[rows]
         return eta
+
+    def take(self, draws: Ints) -> Draws:
+        return LinearDraws(self.coefficients[draws], self.X, self.offset, self.dispersion_of(draws))
+
+    @property
+    def cells(self) -> int:
+        return self.coefficients.size
 
     def stored_if_small(self) -> Draws:
         """A selection reads the draws several times, and on wide data computing them is slow."""

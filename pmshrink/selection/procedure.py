@@ -6,11 +6,11 @@ import numpy as np
 
 from pmshrink.arrays import Floats, Ints
 from pmshrink.progress import Advance
-from pmshrink.selection.clusters import cluster_labels, cluster_targets
+from pmshrink.selection.clusters import Targets, cluster_labels, cluster_targets
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path, forward_search
-from pmshrink.selection.space import TermSpace
+from pmshrink.selection.space import IN_SPAN, TermSpace
 from pmshrink.selection.workers import Workers
 
 
@@ -49,14 +49,37 @@ class Procedure:
         workers: Workers,
         advance: Advance = lambda amount: None,
     ) -> "Run":
-        """Cluster, search and project, on the rows of positive weight. `advance` is given 2."""
+        """Cluster, search and project, on the rows of positive weight.
+
+        Reports two units of progress, one for the search and one for the projection.
+        """
         space, draws = TermSpace(reference.dataset, self.forced), reference.draws
-        labels = cluster_labels(space, draws, self.clusters, rng)
-        (path,) = self.search(space, reference, labels, np.zeros((1, len(draws))), workers, advance)
+        labels, targets = cluster_labels(space, draws, self.clusters, rng), None
+        if self.given is None:
+            targets = cluster_targets(space, draws, labels, np.zeros((1, len(draws))), workers)
+        return self.run_on_clusters(reference, space, labels, targets, workers, advance)
+
+    def run_on_clusters(
+        self,
+        reference: Reference,
+        space: TermSpace,
+        labels: Ints,
+        targets: Targets | None,
+        workers: Workers,
+        advance: Advance = lambda amount: None,
+    ) -> "Run":
+        """`run`, with the clusters of an earlier one. It reads only the thinned draws."""
+        if targets is None:
+            path = self.given or ()
+            advance(1)
+        else:
+            (path,) = forward_search(
+                space, targets, self.max_size, self.exhaustive, workers, advance
+            )
+        draws, sizes = reference.draws, range(len(path) + 1)
         thinned = draws.thinned(self.max_draws)
-        sizes = range(len(path) + 1)
         projected = project_path(space, draws, thinned, path, sizes, workers, advance)
-        return Run(reference, space, labels, thinned, path, projected)
+        return Run(reference, space, labels, targets, thinned, path, projected)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +89,16 @@ class Run:
     reference: Reference
     space: TermSpace
     labels: Ints
+    #: What the search aimed at; None where the terms were given.
+    targets: Targets | None
     thinned: Ints
     path: Path
     #: The thinned draws at each size from 0.
     projected: list[Projected]
+
+    @property
+    def complete(self) -> bool:
+        """Whether every term is in, or has nothing to add to those that are."""
+        space = self.space
+        vectors = space.vectors(space.extended(space.root, self.path))
+        return bool(np.all(space.variances - space.explained_by(vectors) <= IN_SPAN))

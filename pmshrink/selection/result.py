@@ -1,5 +1,6 @@
 """The result of `select`."""
 
+import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Real
@@ -10,9 +11,10 @@ import pandas as pd
 
 from pmshrink.options import positive, whole_number
 from pmshrink.results import Submodel
-from pmshrink.results.figures import with_decimals
+from pmshrink.results.figures import Figure
 from pmshrink.results.report import make_summary
 from pmshrink.results.tables import outcome_facts
+from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -34,6 +36,7 @@ class Validation:
     pointwise: pd.DataFrame
     frequencies: pd.DataFrame
     pareto_k: pd.Series | None
+    rule: SizeRule
 
 
 class NotValidatedError(ValueError, AttributeError):
@@ -53,11 +56,17 @@ class Selection:
     """
 
     def __init__(
-        self, submodels: Sequence[Submodel], validation: Validation | None, notes: Sequence[str]
+        self,
+        submodels: Sequence[Submodel],
+        validation: Validation | None,
+        notes: Sequence[str],
+        complete: bool,
     ) -> None:
         self._submodels = tuple(submodels)
         self._validation = validation
         self.notes = tuple(notes)
+        #: Whether no term is left that a longer search could add.
+        self._complete = complete
 
     @property
     def ranking(self) -> list[str]:
@@ -114,8 +123,11 @@ class Selection:
             return None
         return self._validation.pareto_k.copy()
 
-    def suggest_size(self, explained: float | None = None, tolerance: float = 4) -> int:
+    def suggest_size(self, explained: float | None = None, tolerance: float = TOLERANCE) -> int:
         """The smallest size that predicts about as well as the reference.
+
+        It must do so on all rows, and without any row that swamps the comparison. If no size
+        does, it is the smallest that predicts as well as the best size, with a warning.
 
         Parameters
         ----------
@@ -133,30 +145,14 @@ class Selection:
         Raises
         ------
         ValueError
-            If no size qualifies, or there is no validation to go on.
+            If `max_size` ended the search before any size qualified, or there is no validation
+            to go on.
         """
         if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or tolerance != 0:
             positive("tolerance", tolerance)
-        table = self.table
-        if explained is not None:
-            if positive("explained", explained) > 1:
-                raise ValueError(f"explained must be a share of at most 1, not {explained}.")
-            good = table["explained"] >= explained
-            shortfall = f"explains {explained:.0%} of the KL"
-            best = f"{table['explained'].iloc[-1]:.1%}"
-        elif self._validation is None:
-            raise NotValidatedError(_UNVALIDATED)
-        else:
-            difference = table["elpd_diff"]
-            good = (difference + table["elpd_diff_se"] >= 0) | (difference >= -tolerance)
-            shortfall = "predicts as well as the reference"
-            best = f"size {difference.idxmax()}, {-difference.max():.1f} below it in elpd"
-        if not good.any():
-            raise ValueError(
-                f"No size up to {len(table) - 1} {shortfall}; the best is {best}. Raise max_size, "
-                "or choose a size from the table and call submodel(size)."
-            )
-        return int(good.idxmax())
+        if explained is not None and positive("explained", explained) > 1:
+            raise ValueError(f"explained must be a share of at most 1, not {explained}.")
+        return _warned(*self._suggestion(explained, tolerance))
 
     def submodel(self, size: int | None = None) -> Submodel:
         """The reference projected onto the first terms of the ranking.
@@ -170,7 +166,7 @@ class Selection:
         -------
         Submodel
         """
-        size = self.suggest_size() if size is None else whole_number("size", size, minimum=0)
+        size = _warned(*self._suggestion()) if size is None else whole_number("size", size, 0)
         if size >= len(self._submodels):
             raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
         return self._submodels[size]
@@ -189,16 +185,18 @@ class Selection:
             facts["Forced terms"] = ", ".join(self.forced)
         facts["Validation"] = {"loo": "LOO", "kfold": "K-fold", None: "none"}[self.validation]
         try:
-            facts["Suggested size"] = str(self.suggest_size())
+            size, caveat = self._suggestion()
+            facts["Suggested size"] = f"{size}; see below" if caveat else str(size)
         except ValueError as error:
-            facts["Suggested size"] = "none; see below"
-            notes.insert(0, str(error))
+            facts["Suggested size"], caveat = "none; see below", str(error)
+        if caveat:
+            notes.insert(0, caveat)
         if self._validation is not None:
             table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
             # The difference's error is the one to judge by; both would not fit a line.
             table = table.drop(columns="elpd_se").rename(columns={"elpd_diff_se": "diff_se"})
         for column in table.columns.intersection(["elpd", "elpd_diff", "diff_se"]):
-            table[column] = with_decimals(table[column], 1)
+            table[column] = [Figure(float(value), nats(value)) for value in table[column]]
         table["kl"] = table["kl"].round(6)  # so that rounding error at the full model shows as 0
         return make_summary("Projection predictive selection", facts, [table], notes)
 
@@ -208,7 +206,33 @@ class Selection:
             f"validation {self.validation!r}>"
         )
 
+    def _suggestion(
+        self, explained: float | None = None, tolerance: float = TOLERANCE
+    ) -> tuple[int, str | None]:
+        """The size, and a warning where it is only the best that there is."""
+        if explained is None:
+            if self._validation is None:
+                raise NotValidatedError(_UNVALIDATED)
+            return self._validation.rule.suggest(tolerance)
+        shares = self.table["explained"]
+        if (shares >= explained).any():
+            return int((shares >= explained).idxmax()), None
+        largest = len(shares) - 1
+        none = f"No size up to {largest} explains {explained:.0%} of the KL"
+        if self._complete:
+            return largest, f"{none}. With every term in, {shares[largest]:.1%} is explained."
+        raise ValueError(
+            f"{none}; the best is {shares[largest]:.1%}. Raise max_size, or choose a size from "
+            "the table and call submodel(size)."
+        )
+
     def _validated(self, wanted: str) -> Validation:
         if self._validation is None:
             raise NotValidatedError(f"{wanted} needs validation. Use select(validate='auto').")
         return self._validation
+
+
+def _warned(size: int, caveat: str | None) -> int:
+    if caveat:
+        warnings.warn(caveat, stacklevel=3)
+    return size

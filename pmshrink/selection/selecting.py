@@ -8,15 +8,17 @@ import pandas as pd
 from pmshrink.memory import require_memory
 from pmshrink.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink.progress import progress_bar
+from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
+from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.submodels import Origin, as_submodel, draw_limit, forced_terms
 from pmshrink.selection.validation.metrics import frequency_table, performance, pointwise_table
 from pmshrink.selection.validation.plan import Plan, Validated
 from pmshrink.selection.workers import worker_threads
 
-DEFAULT_MAX_SIZE = 20
+DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 
 
 def select(
@@ -46,7 +48,9 @@ def select(
     source : Fit or Reference
         The reference model.
     max_size : int, optional
-        The most terms to add; by default 20. The search also ends at the design's rank.
+        The most terms to add. By default 20, and then 40 and 80 while no size predicts as well as
+        the reference and the held-out score still rises. The search also ends at the design's
+        rank.
     validate : {"auto", "loo", "kfold", None}
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
         It is K-fold when more than five are, when `groups` or `folds` is given, and for an ADVI
@@ -65,7 +69,7 @@ def select(
         Rows with the same label are held out together.
     loo_rows : int, optional
         LOO repeats the search for a random sample of this many rows. By default it takes every
-        row of up to 1,000, and 400 of more.
+        row of up to 1,000, and of more it takes 400, or up to 2,000 if the metrics need them.
     seed : int or numpy.random.Generator, optional
         Repeats a result, whatever `n_jobs` and joblib's backend are.
     progress : bool
@@ -79,9 +83,10 @@ def select(
     """
     rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
     reference = reference_from(source)
+    limits = SEARCH_SIZES if max_size is None else (whole_number("max_size", max_size, 0),)
     procedure = Procedure(
         forced=forced_terms(reference, forced),
-        max_size=DEFAULT_MAX_SIZE if max_size is None else whole_number("max_size", max_size, 0),
+        max_size=limits[0],
         max_draws=draw_limit(max_draws),
         clusters=None if clusters is None else whole_number("clusters", clusters),
         exhaustive=flag("exhaustive", exhaustive),
@@ -93,21 +98,52 @@ def select(
 
     with worker_threads(n_jobs) as workers, progress_bar("Searching", 2, progress) as advance:
         run = procedure.run(reference, for_search, workers, advance)
-    submodels = [
+    notes = [f"The reference had sampling trouble. {' '.join(reference.trouble)}"]
+    notes = notes if reference.trouble else []
+    if plan is None:
+        return Selection(_submodels(run, procedure), None, notes, run.complete)
+
+    validator = plan.validator(run, for_validation, n_jobs, progress, again=max_size is None)
+    for limit in limits:
+        if limit > procedure.max_size:
+            procedure = replace(procedure, max_size=limit)
+            run = _searched_further(run, procedure, n_jobs, progress)
+        validated, complete = validator(run, procedure), run.complete
+        rule, on_size = SizeRule.of(
+            reference.dataset, validated.held_out, plan.groups, max_size is None or complete
+        )
+        if complete or max_size is not None or not rule.wants_more_terms:
+            break
+    else:
+        on_size.append(
+            f"The search stopped at {limit} terms, with the held-out score still rising. Set "
+            "max_size to go further."
+        )
+    notes = validated.notes + on_size + notes
+    return Selection(
+        _submodels(run, procedure), _tables(run, plan, validated, rule), notes, complete
+    )
+
+
+def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: bool) -> Run:
+    _refuse_oversized(run.reference, procedure)
+    label = f"Searching to {procedure.max_size} terms"
+    with worker_threads(n_jobs) as workers, progress_bar(label, 2, progress) as advance:
+        return procedure.run_on_clusters(
+            run.reference, run.space, run.labels, run.targets, workers, advance
+        )
+
+
+def _submodels(run: Run, procedure: Procedure) -> list[Submodel]:
+    return [
         as_submodel(
             run.space,
             run.path[:size],
             projected,
-            Origin(reference, replace(procedure, max_size=size)),
+            Origin(run.reference, replace(procedure, max_size=size)),
         )
         for size, projected in enumerate(run.projected)
     ]
-    notes = [f"The reference had sampling trouble. {' '.join(reference.trouble)}"]
-    notes = notes if reference.trouble else []
-    if plan is None:
-        return Selection(submodels, None, notes)
-    validated = plan.carry_out(run, procedure, for_validation, n_jobs, progress)
-    return Selection(submodels, _tables(run, plan, validated), validated.notes + notes)
 
 
 def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
@@ -122,7 +158,7 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     )
 
 
-def _tables(run: Run, plan: Plan, validated: Validated) -> Validation:
+def _tables(run: Run, plan: Plan, validated: Validated, rule: SizeRule) -> Validation:
     dataset, held_out, importance = run.reference.dataset, validated.held_out, validated.importance
     return Validation(
         method=validated.method,
@@ -132,4 +168,5 @@ def _tables(run: Run, plan: Plan, validated: Validated) -> Validation:
         pareto_k=None
         if importance is None
         else pd.Series(importance.pareto_k, dataset.index, name="pareto_k"),
+        rule=rule,
     )

@@ -15,7 +15,7 @@ class HeldOut:
     scores: Scores
     #: How much weight each entry of `scores` stands for.
     counts: Floats
-    #: Each model's AUC, where the family has one.
+    #: Each model's AUC on all rows, where the family has one.
     auc: Floats | None
     #: The path of each held-out row or fold, and how much it counts.
     paths: list[Path]
@@ -27,6 +27,8 @@ class HeldOut:
     subsample: Subsample | None = None
     #: One entry a refit: what went wrong in its sampling, if anything.
     refit_trouble: tuple[tuple[str, ...], ...] = ()
+    #: The largest error that the subsample adds to an AUC, in that AUC's standard errors.
+    auc_imprecision: float = 0.0
 
     def notes(self, weights: Weights, by_user: bool) -> list[str]:
         """Sentences on how weighted rows were held out, and on how the refits went.

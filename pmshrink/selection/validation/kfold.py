@@ -1,18 +1,24 @@
 """K-fold: refit, cluster, search and project on the training rows alone."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from dataclasses import dataclass, field
 from functools import partial
+from typing import NamedTuple
 
 import joblib
 import numpy as np
 from joblib.parallel import LokyBackend, MultiprocessingBackend, get_active_backend
 
+from pmshrink.arrays import Ints
 from pmshrink.options import draw_seed
 from pmshrink.progress import progress_bar
-from pmshrink.selection.procedure import Procedure
+from pmshrink.selection.clusters import Targets
+from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.selection.search import Path
+from pmshrink.selection.space import TermSpace
 from pmshrink.selection.validation.auc import auc_within_folds
 from pmshrink.selection.validation.folds import Fold
 from pmshrink.selection.validation.held_out import HeldOut
@@ -21,6 +27,7 @@ from pmshrink.selection.workers import worker_threads
 from pmshrink.threads import one_blas_thread
 
 _THREADS_A_REFIT = 4  # a refit's chains keep this many busy
+_KEPT_CELLS = 2**26  # 540 MB for all folds; larger refits are made again for a longer search
 
 
 class FoldError(RuntimeError):
@@ -34,15 +41,61 @@ class FoldResult:
     trouble: tuple[str, ...]
 
 
-def cross_validate(
-    reference: Reference,
-    procedure: Procedure,
-    folds: Sequence[Fold],
-    rng: np.random.Generator,
-    n_jobs: int,
-    progress: bool,
-) -> HeldOut:
-    results = repeat_procedure(reference, procedure, folds, rng, n_jobs, progress)
+class _Refit(NamedTuple):
+    """All that a longer search needs of a fold's refit."""
+
+    #: With the thinned draws alone.
+    reference: Reference
+    labels: Ints
+    targets: Targets | None
+
+
+@dataclass(eq=False)
+class Refits:
+    """Repeats a procedure in each fold, and again with a larger `max_size` if it is asked to."""
+
+    reference: Reference
+    folds: Sequence[Fold]
+    rng: np.random.Generator
+    n_jobs: int
+    progress: bool
+    #: Whether a longer search may follow.
+    keep: bool
+    _kept: list[_Refit] = field(default_factory=list)
+
+    def results(self, procedure: Procedure) -> list[FoldResult]:
+        if self._kept:
+            return self._searched_again(procedure)
+        refitter = self.reference.refitter
+        assert refitter is not None
+        room = _KEPT_CELLS // len(self.folds) if self.keep else 0
+        job = partial(_learn_and_score, refitter, procedure, room)
+        # From a copy of the generator, so that refits too large to keep come out the same again.
+        found = over_folds(
+            job, self.folds, deepcopy(self.rng), self.n_jobs, self.progress, not refitter.by_user
+        )
+        kept = [refit for _, refit in found if refit is not None]
+        self._kept = kept if len(kept) == len(found) else []
+        return [result for result, _ in found]
+
+    def _searched_again(self, procedure: Procedure) -> list[FoldResult]:
+        results = []
+        with (
+            worker_threads(self.n_jobs) as workers,
+            progress_bar("Searching the folds", 2 * len(self.folds), self.progress) as advance,
+        ):
+            for fold, (refitted, labels, targets) in zip(self.folds, self._kept, strict=True):
+                with _naming(fold):
+                    space = TermSpace(refitted.dataset, procedure.forced)
+                    run = procedure.run_on_clusters(
+                        refitted, space, labels, targets, workers, advance
+                    )
+                    results.append(_result(run, fold, procedure))
+        return results
+
+
+def cross_validate(refits: Refits, procedure: Procedure) -> HeldOut:
+    reference, folds, results = refits.reference, refits.folds, refits.results(procedure)
     scores = Scores.stacked([result.scores for result in results])
     counts = np.concatenate([fold.counts for fold in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(fold.rows) for fold in folds])
@@ -61,26 +114,30 @@ def cross_validate(
     )
 
 
-def repeat_procedure(
-    reference: Reference,
+def _learn_and_score(
+    refitter: Refitter,
     procedure: Procedure,
-    folds: Sequence[Fold],
+    room: int,
+    fold: Fold,
     rng: np.random.Generator,
     n_jobs: int,
-    progress: bool,
-) -> list[FoldResult]:
-    assert reference.refitter is not None
-    job = partial(_learn_and_score, reference.refitter, procedure)
-    return over_folds(job, folds, rng, n_jobs, progress, not reference.refitter.by_user)
-
-
-def _learn_and_score(
-    refitter: Refitter, procedure: Procedure, fold: Fold, rng: np.random.Generator, n_jobs: int
-) -> FoldResult:
+) -> tuple[FoldResult, _Refit | None]:
+    """The refit comes back too, if it holds no more than `room` numbers."""
     refitted = refitter(fold.weights, draw_seed(rng), n_jobs)
     with worker_threads(n_jobs) as workers:
         run = procedure.run(refitted, rng, workers)
-    return FoldResult(run.path, score_run(run, fold.rows, procedure.max_size), refitted.trouble)
+    result, dataset = _result(run, fold, procedure), refitted.dataset
+    # A fold may have its own copy of the columns, and of the table that they came from.
+    cells = refitted.draws.cells * len(run.thinned) // len(refitted.draws) + 2 * dataset.X.size
+    if cells + (run.targets.means.size if run.targets else 0) > room:
+        return result, None
+    thinned = Reference._of(dataset, refitted.draws.take(run.thinned), trouble=refitted.trouble)
+    return result, _Refit(thinned, run.labels, run.targets)
+
+
+def _result(run: Run, fold: Fold, procedure: Procedure) -> FoldResult:
+    scores = score_run(run, fold.rows, procedure.max_size)
+    return FoldResult(run.path, scores, run.reference.trouble)
 
 
 def over_folds[R](
@@ -119,8 +176,13 @@ def over_folds[R](
 def _named[R](
     job: Callable[[Fold, np.random.Generator, int], R], fold: Fold, seed: int, threads: int
 ) -> R:
+    with _naming(fold), one_blas_thread():
+        return job(fold, np.random.default_rng(seed), threads)
+
+
+@contextmanager
+def _naming(fold: Fold) -> Iterator[None]:
     try:
-        with one_blas_thread():
-            return job(fold, np.random.default_rng(seed), threads)
+        yield
     except Exception as error:
         raise FoldError(f"Validation failed in {fold.name}: {error}") from error

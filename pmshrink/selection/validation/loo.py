@@ -1,5 +1,6 @@
 """Leave-one-out by importance sampling, with the search repeated for each row."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,12 +13,13 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
-from pmshrink.selection.validation.auc import auc_leaving_out_pairs
+from pmshrink.selection.validation.auc import auc_of_all_rows, placements_leaving_out_pairs
 from pmshrink.selection.validation.folds import Fold
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.importance import Importance
 from pmshrink.selection.validation.kfold import FoldResult
 from pmshrink.selection.validation.scores import Scores, average_over_draws
+from pmshrink.selection.validation.subsample import Subsample
 from pmshrink.selection.workers import Workers
 
 _SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets all draws
@@ -61,19 +63,53 @@ def leave_one_out(
             mu[model][np.ix_(at[members], slots)] = means
 
     counts = dataset.obs.weights[rows] * importance.subsample.inflation
-    obs, auc = dataset.obs.take(rows).reweighted(counts), None
+    surrogate, auc, imprecision = importance.surrogate(run), None, 0.0
     if dataset.family.classifies:
         weights = softmax(importance.log_weights[:, common], axis=1)
-        auc = np.array([auc_leaving_out_pairs(obs, means, weights) for means in mu])
+        auc, imprecision = _auc(run, importance.subsample, mu, weights, surrogate)
     return HeldOut(
         scores,
         counts,
         auc,
         paths,
         counts,
-        surrogate=importance.surrogate,
+        surrogate=surrogate,
         subsample=importance.subsample,
+        auc_imprecision=imprecision,
     )
+
+
+def _auc(
+    run: Run, subsample: Subsample, mu: Floats, weights: Floats, surrogate: Scores | None
+) -> tuple[Floats, float]:
+    """Each model's AUC, from `mu` (models x rows x draws), and their largest imprecision."""
+    dataset, rows = run.reference.dataset, subsample.rows
+    obs = dataset.obs.take(rows).reweighted(dataset.obs.weights[rows] * subsample.inflation)
+    if not obs.y.any() or np.all(obs.y == obs.trials):
+        return np.full(len(mu), np.nan), 0.0
+    exact = [placements_leaving_out_pairs(obs, means, weights) for means in mu]
+    if surrogate is None:
+        return np.array([pairs.auc(obs) for pairs in exact]), 0.0
+    # Held-out risks follow the pairs best where there are many terms, and fitted ones where many
+    # rows tie: holding a row out breaks each tie against it.
+    found = np.array(
+        [
+            auc_of_all_rows(dataset, subsample, pairs, [fitted, held_out])
+            for pairs, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
+        ]
+    )
+    return found[:, 0], found[:, 1].max()
+
+
+def _fitted(run: Run) -> Iterator[Floats]:
+    """For each size and then the reference: every row's mean at its mean linear predictor."""
+    dataset, draws = run.reference.dataset, run.reference.draws
+    rows = np.arange(len(dataset.obs))
+    for projected in run.projected:
+        average = replace(projected, coefficients=projected.coefficients.mean(0, keepdims=True))
+        yield dataset.family.mean(average.eta(dataset, rows)[:, 0])
+    parts = blocks(len(rows), len(run.thinned))
+    yield dataset.family.mean(np.concatenate([draws.eta(run.thinned, p).mean(0) for p in parts]))
 
 
 def _search_without_each(

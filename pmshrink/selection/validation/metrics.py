@@ -1,5 +1,7 @@
 """The tables of a validated selection."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,7 +11,24 @@ from pmshrink.families import Observations
 from pmshrink.selection.search import Path
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.scores import Scores
-from pmshrink.selection.validation.totals import Pointwise, by_row, total
+from pmshrink.selection.validation.totals import Pointwise, by_row, sampling_error, total
+
+# A density can underflow to 0. Two that do are taken as equal, and squares stay finite.
+_LOWEST_LOG_DENSITY = -1e100
+_UNPRINTED_NATS = 0.05
+
+
+def differences(scores: Scores, model: int = -1) -> Floats:
+    """Each model's log density less that of `model`."""
+    floored = np.maximum(scores.log_density, _LOWEST_LOG_DENSITY)
+    return floored - floored[:, [model]]
+
+
+def unfloored(totals: Any) -> Floats:
+    """Totals of `differences` as they are shown: infinite where the floor made them."""
+    return np.where(
+        np.abs(totals) > -_LOWEST_LOG_DENSITY / 1e10, np.copysign(np.inf, totals), totals
+    )
 
 
 def log_density(obs: Observations, scores: Scores) -> Floats:
@@ -17,7 +36,7 @@ def log_density(obs: Observations, scores: Scores) -> Floats:
 
 
 def against_last(obs: Observations, scores: Scores) -> Floats:
-    return scores.log_density - scores.log_density[:, -1:]
+    return differences(scores)
 
 
 def squared_error(obs: Observations, scores: Scores) -> Floats:
@@ -33,6 +52,7 @@ def correct(obs: Observations, scores: Scores) -> Floats:
     return np.where(scores.mean > 0.5, obs.y[:, None], (obs.trials - obs.y)[:, None])
 
 
+@np.errstate(invalid="ignore", over="ignore")
 def performance(dataset: Dataset, held_out: HeldOut, groups: Ints | None) -> pd.DataFrame:
     """A row for each size, and a last one for the reference."""
     obs, weights = dataset.obs, dataset.weights
@@ -42,7 +62,8 @@ def performance(dataset: Dataset, held_out: HeldOut, groups: Ints | None) -> pd.
 
     table = {}
     table["elpd"], table["elpd_se"] = total(obs, weights, held_out, groups, log_density)
-    table["elpd_diff"], table["elpd_diff_se"] = total(obs, weights, held_out, groups, against_last)
+    compared = total(obs, weights, held_out, groups, against_last)
+    table["elpd_diff"], table["elpd_diff_se"] = unfloored(compared)
     if held_out.auc is not None:
         table |= {"auc": held_out.auc, "brier": mean_of(brier), "accuracy": mean_of(correct)}
     else:
@@ -52,6 +73,22 @@ def performance(dataset: Dataset, held_out: HeldOut, groups: Ints | None) -> pd.
     return pd.DataFrame(table)
 
 
+@np.errstate(invalid="ignore", over="ignore")
+def imprecision(dataset: Dataset, held_out: HeldOut) -> float:
+    """The largest error that sampling the rows adds to a metric, in its standard errors."""
+    if held_out.surrogate is None:
+        return 0.0
+    obs, weights, worst = dataset.obs, dataset.weights, held_out.auc_imprecision
+    others = [squared_error] if held_out.auc is None else [brier, correct]
+    for pointwise in (log_density, against_last, *others):
+        error = sampling_error(obs, weights, held_out, pointwise)
+        se = total(obs, weights, held_out, None, pointwise)[1]
+        shows = error > (_UNPRINTED_NATS if pointwise is against_last else 0)
+        worst = np.fmax.reduce(error[shows] / se[shows], initial=worst)
+    return float(worst)
+
+
+@np.errstate(invalid="ignore", over="ignore")
 def pointwise_table(dataset: Dataset, held_out: HeldOut) -> pd.DataFrame:
     """Each validated row's prediction and score at each size."""
     scores = held_out.scores

@@ -1,7 +1,10 @@
 """Which validation to run, and running it."""
 
 import warnings
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,14 +13,23 @@ from pmshrink.arrays import Ints
 from pmshrink.design.frames import counted, listed
 from pmshrink.options import one_of, whole_number
 from pmshrink.progress import progress_bar
+from pmshrink.psis import HIGH_LEVERAGE
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.validation.folds import DEFAULT_FOLDS, Fold, make_folds
 from pmshrink.selection.validation.held_out import HeldOut
 from pmshrink.selection.validation.importance import Importance, importance_weights
-from pmshrink.selection.validation.kfold import cross_validate, repeat_procedure
+from pmshrink.selection.validation.kfold import Refits, cross_validate
 from pmshrink.selection.validation.loo import folds_without, leave_one_out, with_refits
-from pmshrink.selection.validation.subsample import FEWEST_ROWS, MOST_ROWS, SAMPLED_ROWS, Subsample
+from pmshrink.selection.validation.metrics import imprecision
+from pmshrink.selection.validation.subsample import (
+    FEWEST_ROWS,
+    IMPRECISION,
+    LARGEST_SAMPLE,
+    MOST_ROWS,
+    SAMPLED_ROWS,
+    Subsample,
+)
 from pmshrink.selection.workers import worker_threads
 
 _UNRELIABLE_SHARE = 0.05
@@ -35,6 +47,9 @@ class Validated:
     importance: Importance | None = None
 
 
+type Validator = Callable[[Run, Procedure], Validated]
+
+
 @dataclass(frozen=True, eq=False)
 class Plan:
     """Checked options. `folds` is set where K-fold is certain to run."""
@@ -43,7 +58,9 @@ class Plan:
     reason: str
     groups: Ints | None
     folds: list[Fold] | None
+    #: The size of LOO's sample of rows, and the most that it may grow to.
     loo_rows: int
+    most_loo_rows: int
 
     @classmethod
     def of(
@@ -61,8 +78,9 @@ class Plan:
         rows = len(dataset.obs)
         if loo_rows is None:
             loo_rows = rows if rows <= MOST_ROWS else SAMPLED_ROWS
+            most = min(rows, LARGEST_SAMPLE)
         else:
-            loo_rows = min(whole_number("loo_rows", loo_rows, minimum=FEWEST_ROWS), rows)
+            loo_rows = most = min(whole_number("loo_rows", loo_rows, minimum=FEWEST_ROWS), rows)
         given = "groups" if groups is not None else "folds" if folds is not None else None
         if given and validate in ("loo", None):
             raise ValueError(
@@ -77,22 +95,31 @@ class Plan:
             if not reason and reference.approximate:
                 reason = "draws from an approximation are too rough for importance sampling"
         if validate == "loo" or not reason:
-            return cls(validate == "auto", reason, None, None, loo_rows)
+            return cls(validate == "auto", reason, None, None, loo_rows, most)
         if refitter is None:
             raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
         codes = None if groups is None else dataset.row_labels(groups, "groups")
         made = make_folds(dataset, folds, codes, not refitter.by_user, rng)
-        return cls(validate == "auto", reason, codes, made, loo_rows)
+        return cls(validate == "auto", reason, codes, made, loo_rows, most)
 
     def carry_out(
         self, run: Run, procedure: Procedure, rng: np.random.Generator, n_jobs: int, progress: bool
     ) -> Validated:
-        reference, dataset = run.reference, run.reference.dataset
-        procedure = replace(procedure, max_size=len(run.path))
-        if self.folds is not None:
-            held_out = cross_validate(reference, procedure, self.folds, rng, n_jobs, progress)
-            return Validated(held_out, "kfold", self._kfold_notes(reference, held_out))
+        """Validate one path. LOO's sample depends on `rng` alone, so that models can share it."""
+        fixed = replace(self, most_loo_rows=self.loo_rows)
+        return fixed.validator(run, rng, n_jobs, progress, again=False)(run, procedure)
 
+    def validator(
+        self, run: Run, rng: np.random.Generator, n_jobs: int, progress: bool, again: bool
+    ) -> Validator:
+        """Choose the method. With `again`, its refits and weights will serve longer paths too."""
+        reference, dataset = run.reference, run.reference.dataset
+
+        def refits(folds: list[Fold]) -> Refits:
+            return Refits(reference, folds, deepcopy(rng), n_jobs, progress, again)
+
+        if self.folds is not None:
+            return partial(self._kfold, refits(self.folds), None)
         count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
         with worker_threads(1), progress_bar("Weighing draws", count, progress) as advance:
             importance = importance_weights(run, subsample, advance)
@@ -100,23 +127,20 @@ class Plan:
         refitter = reference.refitter if self.automatic else None
         if refitter is not None and len(unreliable) > DEFAULT_FOLDS:
             folds = make_folds(dataset, None, None, not refitter.by_user, rng)
-            reason = _unreliable_for_loo(importance)
-            instead = replace(self, reason=reason, folds=folds)
-            validated = instead.carry_out(run, procedure, rng, n_jobs, progress)
-            return replace(validated, importance=importance)
+            instead = replace(self, reason=_unreliable_for_loo(importance))
+            return partial(instead._kfold, refits(folds), importance)
+        patches = None
         if refitter is None:
             self._judge_unreliable(reference, importance)
+        elif len(unreliable):
+            patches = refits(folds_without(reference, unreliable))
+        return _Loo(self, importance, patches, rng, n_jobs, progress)
 
-        with (
-            worker_threads(n_jobs) as workers,
-            progress_bar("Leaving out rows", 2 * len(subsample.rows), progress) as advance,
-        ):
-            held_out = leave_one_out(run, procedure, importance, workers, advance)
-        if refitter is not None and len(unreliable):
-            folds = folds_without(reference, unreliable)
-            results = repeat_procedure(reference, procedure, folds, rng, n_jobs, progress)
-            held_out = with_refits(held_out, results)
-        return Validated(held_out, "loo", self._loo_notes(run, importance, held_out), importance)
+    def _kfold(
+        self, refits: Refits, importance: Importance | None, run: Run, procedure: Procedure
+    ) -> Validated:
+        held_out = cross_validate(refits, replace(procedure, max_size=len(run.path)))
+        return Validated(held_out, "kfold", self._kfold_notes(run.reference, held_out), importance)
 
     def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
         """Where the unreliable rows won't be refitted, there must be few of them."""
@@ -150,7 +174,7 @@ class Plan:
             f"Validated by leave-one-out (LOO), because {reason}. The search was repeated without "
             + (
                 "each row."
-                if importance.surrogate is None
+                if held_out.surrogate is None
                 else f"each of a random sample of {len(importance.subsample.rows):,} of the "
                 f"{len(dataset.obs):,} rows. Totals are for all rows, by the difference "
                 "estimator, and their standard errors include the sampling."
@@ -167,9 +191,48 @@ class Plan:
         return notes + held_out.notes(dataset.weights, refitter is not None and refitter.by_user)
 
 
+@dataclass(eq=False)
+class _Loo:
+    """LOO on a sample of the rows that grows until it is precise enough."""
+
+    plan: Plan
+    importance: Importance
+    #: Without each unreliable row.
+    refits: Refits | None
+    rng: np.random.Generator
+    n_jobs: int
+    progress: bool
+
+    def __call__(self, run: Run, procedure: Procedure) -> Validated:
+        dataset, procedure = run.reference.dataset, replace(procedure, max_size=len(run.path))
+        refitted = self.refits.results(procedure) if self.refits else []
+        while True:
+            subsample = self.importance.subsample
+            with (
+                worker_threads(self.n_jobs) as workers,
+                progress_bar("Leaving out rows", 2 * len(subsample.rows), self.progress) as advance,
+            ):
+                held_out = leave_one_out(run, procedure, self.importance, workers, advance)
+            held_out = with_refits(held_out, refitted)
+            error = imprecision(dataset, held_out)
+            if error <= IMPRECISION or len(subsample.rows) >= self.plan.most_loo_rows:
+                break
+            size = min(subsample.size_for(error), self.plan.most_loo_rows)
+            larger = Subsample.of(dataset.obs, size, self.rng)
+            with worker_threads(1):
+                self.importance = self.importance.for_subsample(run.reference, larger)
+        notes = self.plan._loo_notes(run, self.importance, held_out)
+        if error > IMPRECISION:
+            notes[0] += (
+                f" The sampling is up to {error:.0%} of a metric's standard error; a larger "
+                "loo_rows lowers that."
+            )
+        return Validated(held_out, "loo", notes, self.importance)
+
+
 def _unreliable_for_loo(importance: Importance) -> str:
     count, rows = len(importance.unreliable), len(importance.pareto_k)
     return (
         f"{count:,} of {rows:,} rows {'is' if count == 1 else 'are'} unreliable for LOO "
-        f"(Pareto k above {importance.limit:.2f})"
+        f"(Pareto k above {importance.limit:.2f}, or leverage above {HIGH_LEVERAGE})"
     )

@@ -29,6 +29,7 @@ class Scores:
         return type(self)(self.rows, self.log_density[:, models], self.mean[:, models])
 
 
+@np.errstate(over="ignore")  # a row far outside the training rows can have an infinite mean
 def average_over_draws(
     dataset: Dataset, rows: Ints, eta: Floats, dispersion: Floats | None, log_weights: Floats
 ) -> tuple[Floats, Floats, Floats]:

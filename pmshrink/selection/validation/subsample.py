@@ -10,6 +10,8 @@ from pmshrink.families import Observations
 
 #: LOO's work grows with the square of the rows. Past the first figure it samples the second.
 MOST_ROWS, SAMPLED_ROWS = 1000, 400
+#: The sample grows, up to this size, while it adds more than so many standard errors to a metric.
+LARGEST_SAMPLE, IMPRECISION = 2000, 1 / 3
 FEWEST_ROWS = 4  # two a stratum, for a variance
 
 
@@ -47,6 +49,13 @@ class Subsample:
         unusual = np.argsort(rows) < taken
         inflation = np.where(unusual, edge / taken, (count - edge) / (len(rows) - taken))
         return cls(np.sort(rows), unusual, inflation)
+
+    def size_for(self, imprecision: float) -> int:
+        """The size that should bring this imprecision safely under the limit; at least double."""
+        size, count = len(self.rows), self.inflation.sum()
+        # The sampling variance goes with 1 / size - 1 / count.
+        shrink = (0.75 * IMPRECISION / imprecision) ** 2
+        return max(2 * size, round(1 / (1 / count + shrink * (1 / size - 1 / count))))
 
     def variance_of_total(self, values: Floats) -> Floats:
         """The sampling variance of `inflation @ values`, for each column."""

@@ -40,6 +40,17 @@ def total(
     return _difference_estimate(held_out.subsample, values, surrogate, weights)
 
 
+def sampling_error(
+    obs: Observations, weights: Weights, held_out: HeldOut, pointwise: Pointwise
+) -> Floats:
+    """The SD of `total` over the samples that a subsampled LOO might have drawn."""
+    scores, subsample = held_out.scores, held_out.subsample
+    assert subsample is not None and held_out.surrogate is not None
+    errors = pointwise(obs.take(scores.rows), scores)
+    errors = errors - pointwise(obs, held_out.surrogate)[scores.rows]
+    return np.sqrt(subsample.variance_of_total(weights.values[scores.rows, None] * errors))
+
+
 def _difference_estimate(
     subsample: Subsample, exact: Floats, surrogate: Floats, weights: Weights
 ) -> tuple[Floats, Floats]:

@@ -9,7 +9,7 @@ from sklearn import metrics
 
 from pmshrink.psis import smoothed_weights
 from pmshrink.selection import projection
-from pmshrink.selection.validation import loo, plan
+from pmshrink.selection.validation import importance, loo, plan
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, labels_used, projpred_case, select, simulate
 
@@ -159,12 +159,64 @@ def test_a_subsample_estimates_the_full_loo(monkeypatch):
     full = select(reference, **options).table.loc[4]
     monkeypatch.setattr(plan, "MOST_ROWS", 100)
     monkeypatch.setattr(plan, "SAMPLED_ROWS", 50)
+    monkeypatch.setattr(plan, "LARGEST_SAMPLE", 50)
     samples = [select(reference, seed=seed, **options) for seed in range(8)]
     found = pd.DataFrame([sample.table.loc[4] for sample in samples])
     assert found.elpd_diff.std() > 0.01
     assert abs(found.elpd_diff.mean() - full.elpd_diff) < 3 * found.elpd_diff.std() / np.sqrt(8)
     assert by_size(samples[0], "elpd").shape == (50, 5)
     assert "random sample of 50 of the 150 rows" in samples[0].notes[0]
+
+
+@pytest.mark.parametrize("columns", ["measurements", "indicators"])
+def test_a_subsample_gives_the_auc_of_all_rows(columns):
+    case = simulate("binomial", 500, 3, 100, extras=True)
+    if columns == "indicators":  # nearly every pair ties with many others
+        case = case.fitted(X=1.0 * (case.X > 0), offset=np.zeros(500))
+    options = {"validate": "loo", "clusters": 1}
+    full = select(case.reference(), **options).table["auc"]
+    se = 1 / np.sqrt(3 * case.mass.sum())  # Mann and Whitney's, for even classes
+    for seed in range(3):
+        sampled = select(case.reference(), loo_rows=80, seed=seed, **options).table["auc"]
+        assert_allclose(sampled, full, atol=se / 4)
+
+
+def test_the_sample_grows_until_every_metric_is_good_to_a_fraction_of_its_error(monkeypatch):
+    case = simulate("binomial", 300, 20, 100, signal=0)
+    options = {"validate": "loo", "max_size": 3, "clusters": 1}
+    full = select(case.reference(), **options).table
+    errors = {"elpd": full.elpd_se, "accuracy": 0.5 / np.sqrt(300), "auc": 1 / np.sqrt(3 * 300)}
+    monkeypatch.setattr(plan, "MOST_ROWS", 100)
+    monkeypatch.setattr(plan, "SAMPLED_ROWS", 40)
+
+    def worst(selections):
+        squares = sum((s.table[list(errors)] - full[list(errors)]) ** 2 for s in selections)
+        return (np.sqrt(squares / len(selections)) / pd.DataFrame(errors)).max(axis=None)
+
+    grown, fixed = (
+        [select(case.reference(), seed=seed, loo_rows=rows, **options) for seed in range(4)]
+        for rows in (None, 40)
+    )
+    assert worst(grown) < 0.4 < worst(fixed)
+    assert "a larger loo_rows" in fixed[0].notes[0]
+    assert "a larger loo_rows" not in grown[0].notes[0]
+
+
+def test_weights_too_many_to_keep_are_computed_again(monkeypatch):
+    reference = simulate("binomial", 80, 3, 100).reference()
+    kept = select(reference, validate="loo", loo_rows=20, max_draws=50).table
+    monkeypatch.setattr(importance, "_KEPT_CELLS", 0)
+    again = select(reference, validate="loo", loo_rows=20, max_draws=50).table
+    pd.testing.assert_frame_equal(again, kept)
+
+
+def test_a_subsample_holds_no_rows_x_rows():
+    reference = simulate("binomial", 12_000, 1, 30).reference()
+    tracemalloc.start()
+    select(reference, validate="loo", clusters=1, loo_rows=20)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 8 * 6000**2 / 4
 
 
 def test_a_subsample_holds_every_rare_event():
