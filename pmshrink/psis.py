@@ -28,6 +28,9 @@ def leverage(family: Family, eta: Floats, dispersion: Floats | None, sizes: Floa
     Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
     the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
     """
+    # Pooled, or the few draws with almost no noise would make every row of wide data look high.
+    equal = np.full((1, eta.shape[1]), 1 / eta.shape[1])
+    dispersion = family.cluster_dispersion(equal, dispersion, lambda: np.zeros(1))
     with np.errstate(divide="ignore", over="ignore"):  # a sure outcome holds no information
         information = 1 / family.noise_variance(family.mean(eta), dispersion)
     return sizes * eta.var(axis=1) * information.mean(axis=-1)

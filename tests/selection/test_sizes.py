@@ -184,7 +184,7 @@ def test_it_stops_where_the_score_no_longer_rises_or_at_the_cap():
     assert len(level.ranking) == 2
     with pytest.warns(UserWarning, match="Size 1 is the smallest"):
         assert level.suggest_size() == 1
-    rising = select(with_effects(np.ones(12)).reference())
+    rising = select(with_effects(4 * 0.8 ** np.arange(12)).reference())
     assert "stopped at 8 terms, with the held-out score still rising" in text(rising)
     with pytest.warns(UserWarning, match="No size up to 8"):
         rising.suggest_size()

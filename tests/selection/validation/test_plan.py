@@ -94,6 +94,13 @@ def test_a_row_with_leverage_near_1_is_refitted_whatever_its_k(family, monkeypat
     assert selection.pointwise["elpd"][7, 2] < hopeful.pointwise["elpd"][7, 2] - 1
 
 
+def test_an_uncertain_sigma_does_not_raise_the_leverage():
+    rng = np.random.default_rng(0)
+    sigma = rng.uniform(0.02, 1, 20_000)
+    eta = np.sqrt(0.3) * sigma * rng.normal(size=(1, len(sigma)))
+    assert_allclose(leverage(family_named("gaussian"), eta, sigma, np.ones(1)), 0.3, rtol=0.05)
+
+
 def test_one_of_two_copies_has_half_the_leverage(monkeypatch):
     case = simulate("gaussian", rows=100, columns=2, draws=500)
     case.X[7, 0], case.weights[7] = 9999, 2
