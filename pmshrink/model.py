@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 
     from pmshrink.fit import Fit
 
-_DERIVED = ("scaling", "prior_columns", "units", "problem", "pymc_model")
+_DERIVED = ("scaling", "units", "problem", "pymc_model")
 
 
 class Model:
@@ -188,13 +188,17 @@ class Model:
         sigma_scale: float = 1,
         standardize: bool = True,
         as_written: bool = False,
+        prior_columns: PriorColumns | None = None,
     ) -> Self:
         """A model of rows that are already coded, such as another model's ``dataset``.
 
         `as_written` puts the priors on the design's own columns, as format 1 fits have them.
+        `prior_columns` are those of a saved fit, which another machine might round differently.
         """
         model = cls.__new__(cls)
         model.as_written = as_written
+        if prior_columns is not None:
+            model.prior_columns = prior_columns
         model._set_up(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
         return model
 
@@ -284,6 +288,7 @@ class Model:
         """The same model with other row weights, standardized anew. Weight 0 holds a row out."""
         model = copy(self)
         model.dataset = self.dataset.reweighted(weights)
+        vars(model).pop("prior_columns", None)
         return model
 
     def to_user_units(self, posterior: Posterior) -> tuple[Floats, Floats | None]:

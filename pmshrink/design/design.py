@@ -103,17 +103,15 @@ class Design:
         for t, term in enumerate(self.terms):
             if not term.recipe:
                 continue
-            cells = np.ones((len(frame), 1))
-            for number, full in term.recipe:
-                side = coded.get((number, full))
-                if side is None:
-                    side = self.parts[number].columns(frame, full, self.average_unseen)
-                if len(term.recipe) > 1:
-                    coded[number, full] = side
-                width = cells.shape[1] * side.shape[1]
-                cells = (cells[:, :, None] * side[:, None, :]).reshape(len(frame), width)
-            # A term with a reference cell has one column fewer than cells.
-            X[:, self.starts[t] : self.starts[t + 1]] = cells[:, -len(term.columns) :]
+            sides = {
+                (number, full): coded[number, full]
+                if (number, full) in coded
+                else self.parts[number].columns(frame, full, self.average_unseen)
+                for number, full in term.recipe
+            }
+            if len(sides) > 1:
+                coded |= sides
+            X[:, self.starts[t] : self.starts[t + 1]] = term.product_of(sides.values())
 
     def fill(self, X: Floats) -> None:
         """Put the training means into the gaps of the plain columns."""

@@ -12,8 +12,9 @@ import pandas as pd
 
 from pmshrink.arrays import Bools, Floats, Ints
 from pmshrink.design.columns import distinct, holds_numbers, is_categorical, label_of, numbers_in
+from pmshrink.design.degrees import degrees_of
 from pmshrink.design.expressions import Expression
-from pmshrink.design.frames import listed
+from pmshrink.design.frames import column_named, listed
 from pmshrink.design.screening import folded, screen_labels
 from pmshrink.design.syntax import Factor
 from pmshrink.options import suggestion
@@ -55,6 +56,9 @@ class Part:
                 raise ValueError(f"{expression.label} gives no usable column.")
             column = pd.Series(values if is_factor else [], name=expression.label)
         levels = _levels(column, factor) if is_factor else None
+        if sum(isinstance(side, str) for side in degrees_of(factor)) > 1:
+            # A product of columns is filled as an interaction is: by its columns, one at a time.
+            state["fills"] = dict.fromkeys(expression.variables)
         return cls(expression, levels, (), state).relearn(frame, mass)
 
     def relearn(self, frame: pd.DataFrame, mass: Floats) -> Self:
@@ -67,6 +71,9 @@ class Part:
         else:
             values, whole = self.expression.evaluate(frame, state, mass)
             means = np.average(values.reshape(len(values), -1), axis=0, weights=mass[whole])
+            for name in state.get("fills", ()):
+                mean = np.average(numbers_in(frame[name])[whole], weights=mass[whole])
+                state["fills"][name] = float(mean)
         return replace(self, means=tuple(means.tolist()), state=state)
 
     def suffixes(self, full: bool) -> list[str]:
@@ -79,15 +86,21 @@ class Part:
 
     def columns(self, frame: pd.DataFrame, full: bool, average_unseen: bool) -> Floats:
         """Rows x columns, with the training means at gaps. `full` keeps the reference level."""
+        if self.levels is not None:
+            return self.indicators(self._codes(frame, self.state, None, average_unseen), full)
+        if fills := self.state.get("fills"):
+            numbers = {name: numbers_in(column_named(frame, name)) for name in fills}
+            frame = pd.DataFrame(numbers, frame.index).fillna(fills)
+        values, whole = self.expression.evaluate(frame, self.state)
+        out = np.tile(self.means, (len(frame), 1))
+        out[whole] = values.reshape(-1, len(self.means))
+        return out
+
+    def indicators(self, codes: Ints, full: bool) -> Floats:
+        """A factor's columns for rows at these levels; -1 is a gap."""
         means = np.array(self.means)
-        if self.levels is None:
-            values, whole = self.expression.evaluate(frame, self.state)
-            out = np.tile(means, (len(frame), 1))
-            out[whole] = values.reshape(-1, len(means))
-            return out
-        codes = self._codes(frame, self.state, None, average_unseen)
         known: Bools = (codes >= 0) & (means[codes] > 0)
-        out = np.zeros((len(frame), len(means)))
+        out = np.zeros((len(codes), len(means)))
         out[known, codes[known]] = 1
         out[~known] = means
         if full:

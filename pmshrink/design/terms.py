@@ -1,7 +1,7 @@
 """Terms: their names, their lower-order terms and how their factors are coded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
@@ -32,6 +32,15 @@ class Term:
     #: The parts that it multiplies, by number, each with whether it keeps its reference level.
     #: Empty for a numeric column that is used as it stands.
     recipe: tuple[tuple[int, bool], ...] = field(default=(), repr=False)
+
+    def product_of(self, sides: Iterable[Floats]) -> Floats:
+        """Its columns, from those of each part of the recipe."""
+        cells, *others = sides
+        for side in others:
+            width = cells.shape[1] * side.shape[1]
+            cells = (cells[:, :, None] * side[:, None, :]).reshape(len(cells), width)
+        # A term with a reference cell has one column fewer than cells.
+        return cells[:, -len(self.columns) :]
 
 
 def build_terms(

@@ -44,7 +44,7 @@ def project(
     terms : sequence of str
         The terms to keep, beside the intercept and the forced ones.
     forced : sequence of str, optional
-        By default, the source's unpenalized terms.
+        By default, the source's unpenalized terms, with their lower-order terms.
     max_draws : int or None
         Thin the draws evenly to this many. None uses all.
     n_jobs : int, optional
@@ -66,8 +66,12 @@ def project(
 
 
 def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
-    names = reference.unpenalized if forced is None else forced
-    return tuple(reference.dataset.design.find(names, "forced"))
+    design = reference.dataset.design
+    if forced is None:
+        # Without its parents, an interaction would depend on its columns' origins.
+        terms = [design.terms[t] for t in design.find(reference.unpenalized, "unpenalized")]
+        forced = [name for term in terms for name in (*term.parents, term.name)]
+    return tuple(design.find(forced, "forced"))
 
 
 def draw_limit(max_draws: int | None) -> int | None:

@@ -104,7 +104,9 @@ def _posterior_from_json(
     first = recipes.indptr[:-1]
     coefficients = slopes[..., recipes.indices[first]] / (units.outcome * recipes.data[first])
     if mixed.any():
-        coefficients[..., mixed] = read("coefficients", stored["standardized_mixed"], mixed.sum())
+        coefficients[..., mixed] = read(
+            "coefficients", stored["standardized_mixed"], int(mixed.sum())
+        )
     dispersion = None
     if model.family.dispersion_name is not None:
         dispersion = read("dispersions", stored["standardized_dispersion"])

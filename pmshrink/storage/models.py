@@ -2,7 +2,11 @@
 
 from dataclasses import asdict, replace
 
+import numpy as np
+from scipy import sparse
+
 from pmshrink.design import Dataset
+from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.model import Model
 from pmshrink.options import one_of
 from pmshrink.priors import PRIORS, Prior
@@ -18,14 +22,17 @@ def model_to_json(model: Model, writer: Writer) -> Json:
         "sigma_scale": model.sigma_scale,
         "standardize": model.standardize,
         "as_written": model.as_written,
+        "prior_columns": _prior_columns_to_json(model.prior_columns, writer),
         "dataset": _dataset_to_json(model.dataset, writer),
     }
 
 
 def model_from_json(stored: Json, reader: Reader) -> Model:
     prior = stored["prior"]
+    dataset, columns = _dataset_from_json(stored["dataset"], reader), stored.get("prior_columns")
     return Model.from_dataset(
-        _dataset_from_json(stored["dataset"], reader),
+        dataset,
+        prior_columns=columns and _prior_columns_from_json(columns, dataset.X.shape[1], reader),
         prior=PRIORS[one_of("Its prior", prior["name"], PRIORS)](**prior["arguments"]),
         unpenalized=stored["unpenalized"],
         unpenalized_scale=stored["unpenalized_scale"],
@@ -33,6 +40,25 @@ def model_from_json(stored: Json, reader: Reader) -> Model:
         standardize=stored["standardize"],
         as_written=stored.get("as_written", True),  # as it always was in format 1
     )
+
+
+def _prior_columns_to_json(columns: PriorColumns, writer: Writer) -> Json:
+    matrices = {"recipes": columns.recipes, "contrasts": columns.contrasts}
+    return {
+        name: [writer.keep(part) for part in (matrix.data, matrix.indices, matrix.indptr)]
+        for name, matrix in matrices.items()
+    } | {"penalized": writer.keep(columns.penalized), "names": columns.names.tolist()}
+
+
+def _prior_columns_from_json(stored: Json, height: int, reader: Reader) -> PriorColumns:
+    names = np.array(stored["names"], object)
+    recipes, contrasts = (
+        sparse.csr_array(tuple(map(reader.array, stored[name])), (height, len(names)))
+        for name in ("recipes", "contrasts")
+    )
+    for matrix in (recipes, contrasts):
+        matrix.check_format()  # SciPy's products would read out of bounds
+    return PriorColumns(recipes, contrasts, reader.array(stored["penalized"]), names)
 
 
 def _prior_to_json(prior: Prior) -> Json:

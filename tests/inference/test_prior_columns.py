@@ -1,5 +1,6 @@
 """How a table is written must change neither the prior on its predictions nor any ranking."""
 
+import pickle
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,7 @@ from numpy.testing import assert_allclose
 
 import pmshrink as pms
 from pmshrink.inference.convergence import sampling_trouble
+from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.selection.draws import StoredDraws
 from tests.fakes import fake_fit
 
@@ -20,6 +22,8 @@ FORMULAS = [
     "g + h + x",
     "x * g * b",
     "g * h + x * z",
+    "g * h * x",
+    "g + h + g:h + g:b + g:h:z",
     "g:h + x + I(x**2) + I(x**3)",
     "g / x + z",
     "g + h + x:g + x:h",
@@ -64,7 +68,7 @@ def test_the_priors_columns_are_the_same_but_for_order_and_sign(formula, seed):
     data = table(120, seed)
     other, bounds = rewritten(data, seed)
     # One cell of g and h is empty in training, and its prediction must not change either.
-    training = (np.arange(120) < 90) & ~((data.g == "p") & (data.h == "p") & ("g * h" in formula))
+    training = (np.arange(120) < 90) & ~((data.g == "p") & (data.h == "p"))
     ours = prior_columns(model_of(formula, data[training]), data)
     theirs = prior_columns(model_of(formula, other[training], bounds), other)
     assert ours.shape == theirs.shape
@@ -72,12 +76,13 @@ def test_the_priors_columns_are_the_same_but_for_order_and_sign(formula, seed):
     assert max(gaps.min(axis=0).max(), gaps.min(axis=1).max()) < 1e-5
 
 
-@pytest.mark.parametrize("formula", FORMULAS[:7])
+@pytest.mark.parametrize("formula", FORMULAS[:9])
 def test_unpenalized_terms_have_the_same_prior_covariance(formula):
     data, found = table(200), []
+    training = (data.g != "p") | (data.h != "p")
     for version in (data, rewritten(data, 3)[0]):
         terms = [term.name for term in model_of(formula, version).dataset.design.terms]
-        columns = prior_columns(model_of(formula, version, unpenalized=terms), version)
+        columns = prior_columns(model_of(formula, version[training], unpenalized=terms), version)
         found.append(columns @ columns.T)
     assert_allclose(*found, atol=1e-5)
 
@@ -149,3 +154,36 @@ def test_convergence_is_judged_on_contrasts():
     assert not sampling_trouble(shared)
     one_level = replace(shared, coefficients=fit.posterior.coefficients + shift * [1, 0, 0, 0, 0])
     assert "chains disagree" in sampling_trouble(one_level)[0]
+
+
+def test_a_product_is_filled_as_an_interaction_is():
+    data = table().assign(x=lambda rows: (rows.x + 300).mask(rows.index % 9 == 0))
+    product, interaction = (
+        model_of(f"x + z + {term}", data, missing="impute").dataset for term in ("I(x*z)", "x:z")
+    )
+    assert_allclose(product.X[::9], interaction.X[::9])
+    weights = data.w * (data.x != data.x.max())
+    assert_allclose(product.reweighted(weights).X, interaction.reweighted(weights).X)
+
+
+def test_an_unpenalized_interaction_is_forced_with_its_parents():
+    fit = fake_fit(model_of("x * z + g", table(), unpenalized="x:z"))
+    assert pms.project(fit, []).forced == ("x", "z", "x:z")
+
+
+def test_many_unpenalized_columns_keep_their_prior_in_the_fit_and_its_folds():
+    X = np.random.default_rng(0).normal(size=(40, 25))
+    model = pms.Model(X, X[:, 0] ** 2, unpenalized=[f"x{j}" for j in range(25)])
+    assert_allclose(model.problem.X, (X - X.mean(axis=0)) / X.std(axis=0))
+    few = pms.Model(X[:, :20], X[:, 0] ** 2, unpenalized=model.unpenalized[:20])
+    fold = few.reweighted(np.arange(40) < 32).problem.X
+    assert_allclose(fold.T @ fold / 32, np.eye(20), atol=1e-12)
+
+
+def test_a_loaded_fit_keeps_the_columns_that_it_was_sampled_on(tmp_path, monkeypatch):
+    fit = fake_fit(model_of("x * g + h", table(), unpenalized="h"))
+    pms.save(fit, tmp_path / "fit.nc")
+    monkeypatch.delattr(PriorColumns, "of")
+    loaded = pickle.loads(pickle.dumps(pms.load(tmp_path / "fit.nc")))
+    assert_allclose(loaded.posterior.coefficients, fit.posterior.coefficients)
+    assert_allclose(loaded.draws, fit.draws)
