@@ -41,7 +41,7 @@ class SizeRule:
     def wants_more_terms(self) -> bool:
         """No size qualifies, and the second half of the path still improves on the first."""
         found = self.against_reference
-        scores = found.table["trimmed_diff"]
+        scores = found.table["score"]
         rise = scores.max() - scores.iloc[: (len(scores) + 1) // 2].max()
         return found.smallest(TOLERANCE) is None and rise > _LEAST_RISE
 
@@ -72,7 +72,7 @@ class SizeRule:
         return f"{nats(-diff)} (SE {nats(se)}) below the reference in elpd{where}"
 
     def _loss_notes(self) -> list[str]:
-        diff, se, trimmed, _ = self.against_reference.table.iloc[0]
+        diff, se, trimmed, *_ = self.against_reference.table.iloc[0]
         if round(diff, 1) <= 0:
             return []
         cause = (
@@ -87,15 +87,15 @@ class SizeRule:
 
 
 def _swamping_notes(dataset: Dataset, found: Comparison, swamping: list[Ints]) -> list[str]:
-    """Name the rows that matter: up to the suggested size, they change a verdict or a total."""
+    """Name the first rows to change a verdict or double an SE, up to the suggested size."""
     table, last = found.table, found.smallest(TOLERANCE)
     matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
-    matters |= (table["diff"] - table["trimmed_diff"]).abs() > TOLERANCE
+    matters |= table["se"] > 2 * table["trimmed_se"] + TOLERANCE
     sizes = np.flatnonzero(matters.loc[:last])
     if not len(sizes):
         return []
-    rows = np.unique(np.concatenate([swamping[size] for size in sizes]))
-    diff, se, trimmed, trimmed_se = map(nats, table.iloc[sizes[0]])
+    rows = swamping[sizes[0]]
+    diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
     subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
     return [
         f"{subject.format(listed(dataset.index[rows]))} the comparison with the reference: at size "

@@ -64,6 +64,13 @@ def test_one_row_cannot_make_size_0_pass():
     assert f"worse than size 0 does, by {first.elpd_diff:.1f}" in text(selection)
 
 
+def test_the_best_size_is_judged_on_the_same_rows_at_every_size():
+    selection = select(swamped().reference())
+    others = selection.pointwise["elpd_diff"].unstack().drop(7)
+    scores = selection._validation.rule.against_reference.table["score"]
+    assert_allclose(scores, others.sum(), atol=1e-6)
+
+
 def test_clean_rows_get_no_such_notes():
     found = text(select(with_effects([1.5, 1, 0, 0]).reference()))
     assert "swamp" not in found

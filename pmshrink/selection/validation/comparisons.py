@@ -18,16 +18,18 @@ _FEWEST_GROUPS = 10  # among fewer, one often holds half of the variation by cha
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
-    #: By size: the difference in elpd `diff` and its `se`, then `trimmed_diff` and `trimmed_se`.
+    #: By size: the difference in elpd `diff` and its `se`, then `trimmed_diff` and `trimmed_se`
+    #: without that size's swamping rows. `score` is without any size's, so that sizes compare.
     table: pd.DataFrame
 
     @classmethod
     def untrimmed(cls, diff: Floats, se: Floats) -> Self:
-        return cls(pd.DataFrame({"diff": diff, "se": se, "trimmed_diff": diff, "trimmed_se": se}))
+        columns = {"diff": diff, "se": se, "trimmed_diff": diff, "trimmed_se": se, "score": diff}
+        return cls(pd.DataFrame(columns))
 
     @property
     def best(self) -> int:
-        return int(self.table["trimmed_diff"].idxmax())
+        return int(self.table["score"].idxmax())
 
     def passes(self, tolerance: float, prefix: str = "") -> pd.Series:
         """Which sizes are within a standard error or `tolerance`, on all rows or "trimmed_"."""
@@ -53,8 +55,12 @@ def compare(
     swamping = [_swamping_rows(column, weights, groups) for column in values.T[:-1]]
     for size, dropped in enumerate(swamping):
         if len(dropped):
-            trimmed = _total_without(dropped, dataset, held_out, groups, size, model)
-            comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed
+            trimmed = _total_without(dropped, dataset, held_out, groups, [size, model])
+            comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed[:, 0]
+    dropped = np.unique(np.concatenate(swamping))
+    if 0 < len(dropped) < len(obs) - 1:
+        models = [*range(len(swamping)), model]
+        comparison.table["score"] = _total_without(dropped, dataset, held_out, None, models)[0]
     return comparison, swamping
 
 
@@ -90,8 +96,9 @@ def _dominant(squares: Floats, copies: Floats) -> Ints:
 
 
 def _total_without(
-    dropped: Ints, dataset: Dataset, held_out: HeldOut, groups: Ints | None, size: int, model: int
+    dropped: Ints, dataset: Dataset, held_out: HeldOut, groups: Ints | None, models: list[int]
 ) -> Floats:
+    """The differences from the last of `models`, and below them their standard errors."""
     kept = np.ones(len(dataset.obs), bool)
     kept[dropped] = False
     if groups is not None:
@@ -99,6 +106,6 @@ def _total_without(
         groups = np.unique(np.where(kept, groups, groups[kept][0]), return_inverse=True)[1]
     weights = Weights(dataset.weights.values * kept, dataset.weights.type)
     found = total(
-        dataset.obs, weights, held_out, groups, lambda _, s: differences(s.of_models([size, model]))
+        dataset.obs, weights, held_out, groups, lambda _, s: differences(s.of_models(models))
     )
-    return np.array(found)[:, 0]
+    return np.array(found)[:, :-1]
