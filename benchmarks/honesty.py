@@ -42,10 +42,8 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
     new_X, new_y = simulate("gaussian", FRESH, columns, rng, signals)
     fit = pms.Model(X, y).fit(seed=rng, progress=False)
     selection = pms.select(fit, seed=rng, progress=False)
-    try:
-        size, qualified = selection.suggest_size(), True
-    except ValueError:
-        size, qualified = len(selection.ranking), False
+    with warnings.catch_warnings(record=True, action="always") as shortfall:
+        size = selection.suggest_size()
 
     def on_fresh_rows(size: int) -> float:
         return selection.submodel(size).log_density(new_X, new_y).mean()
@@ -59,16 +57,16 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
     lasso, kept = fit_lasso(X, y, binary=False)
     return {
         "K-fold ran": selection.validation == "kfold",
-        "a size qualified": qualified,
+        "a size qualified": not shortfall,
         "suggested size 0": size == 0,
         "suggested size": size,
         "optimism": optimism,
         "optimism where K-fold ran": optimism if selection.validation == "kfold" else np.nan,
         "optimism above its own 2 SE": optimism > 2 * selection.table["elpd_se"][size] / ROWS,
-        "optimism at size 20": elpd[largest] - on_fresh_rows(largest),
+        "optimism at the largest size": elpd[largest] - on_fresh_rows(largest),
         "unvalidated: suggested size 0": naive_size == 0,
         "unvalidated: optimism": scores[naive_size].mean() - on_fresh_rows(naive_size),
-        "unvalidated: optimism at size 20": scores[largest].mean() - on_fresh_rows(largest),
+        "unvalidated: optimism at the largest size": scores[largest].mean() - on_fresh_rows(largest),
         "RMSE on fresh rows": np.sqrt(
             np.mean((selection.submodel(size).predict(new_X) - new_y) ** 2)
         ),

@@ -17,7 +17,7 @@ from pmshrink.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.fit_idata import fit_tree
 from pmshrink.results.fit_summary import Description, describe, fit_summary, prior_label
-from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out, unreliable_warning
+from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
 from pmshrink.results.shrinkage import effective_coefficients, kappa_blocks
 
 if TYPE_CHECKING:
@@ -152,20 +152,19 @@ class Fit(Estimates):
         Warns
         -----
         UserWarning
-            Where a Pareto k is too high, or the posterior is approximate.
+            Where a row's Pareto k or leverage is too high, or the posterior is approximate.
         """
-        dataset = self.model.dataset
-        result = leave_one_out(
-            dataset,
-            lambda rows: self._log_likelihood(dataset.obs.take(rows), self._training_eta(rows)),
+        result, warning = leave_one_out(
+            self.model.dataset,
+            self._training_eta,
+            self._dispersion,
             len(self._coefficients),
             flag("progress", progress),
         )
         if self.posterior.approximate:
-            result.warning = True
-            warnings.warn(APPROXIMATE_WARNING, stacklevel=2)
-        elif result.warning:
-            warnings.warn(unreliable_warning(result), stacklevel=2)
+            result.warning, warning = True, APPROXIMATE_WARNING
+        if warning:
+            warnings.warn(warning, stacklevel=2)
         return result
 
     def summary(self, alpha: float = 0.05, *, max_rows: int | None = 60) -> "Summary":

@@ -4,13 +4,15 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink.arrays import Bools, Floats, Ints, blocks
 from pmshrink.design import Dataset
+from pmshrink.design.frames import listed
 from pmshrink.interrupts import whole_imports
 from pmshrink.progress import progress_bar
-from pmshrink.psis import reliable_k, smoothed_weights
+from pmshrink.psis import HIGH_LEVERAGE, leverage, reliable_k, smoothed_weights
 from pmshrink.results.training_rows import row_coordinates
 
 APPROXIMATE_WARNING = (
@@ -22,19 +24,25 @@ APPROXIMATE_WARNING = (
 
 @whole_imports()
 def leave_one_out(
-    dataset: Dataset, log_likelihood: Callable[[Ints], Floats], draws: int, progress: bool
-) -> Any:
-    """ArviZ's result, from `log_likelihood(rows)`: rows x draws, for one copy of each row."""
+    dataset: Dataset,
+    eta_of: Callable[[Ints], Floats],
+    dispersion: Floats | None,
+    draws: int,
+    progress: bool,
+) -> tuple[Any, str | None]:
+    """ArviZ's result, and a warning if it is unreliable. `eta_of(rows)` is rows x draws."""
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
-    weights = dataset.weights
+    family, obs, weights = dataset.family, dataset.obs, dataset.weights
     units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
-    elpd, in_sample, pareto_k = np.zeros((3, len(dataset.obs)))
+    elpd, in_sample, pareto_k, leverages = np.zeros((4, len(obs)))
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
         for part in blocks(len(rows), max(draws, dataset.X.shape[1])):
             at = rows[part]
-            log_lik = log_likelihood(at)
+            eta = eta_of(at)
+            log_lik = family.log_density(obs.y[at, None], eta, dispersion, obs.trials[at, None])
+            leverages[at] = leverage(family, eta, dispersion, per_unit[at] * obs.trials[at])
             log_weights, pareto_k[at] = smoothed_weights(per_unit[at, None] * log_lik)
             elpd[at] = logsumexp(log_weights + log_lik, axis=1)
             in_sample[at] = logsumexp(log_lik, axis=1) - np.log(draws)
@@ -47,25 +55,34 @@ def leave_one_out(
     )
     (total,), (error,) = weights.total(elpd[:, None])
     good_k = reliable_k(draws)
-    return ELPDDataLOO(
+    warning = _warning(pareto_k[units] > good_k, good_k, dataset.index[leverages > HIGH_LEVERAGE])
+    result = ELPDDataLOO(
         elpd=float(total),
         se=float(error),
         p=float(p_loo_i.values.sum()),
         n_samples=draws,
         n_data_points=len(units),
         scale="log",
-        warning=bool(np.any(pareto_k > good_k)),
+        warning=warning is not None,
         good_k=good_k,
         elpd_i=elpd_i,
         p_loo_i=p_loo_i,
         pareto_k=k_i,
     )
+    return result, warning
 
 
-def unreliable_warning(result: Any) -> str:
-    count = int((result.pareto_k > result.good_k).sum())
-    return (
-        f"{count:,} of {result.n_data_points:,} observations have a Pareto k above "
-        f"{result.good_k:.2f}, so this estimate is unreliable, and likely too hopeful. "
-        "The result's pareto_k shows which. Use evaluate(), which refits."
-    )
+def _warning(high_k: Bools, good_k: float, high_leverage: pd.Index) -> str | None:
+    found = []
+    if high_k.any():
+        found.append(
+            f"{high_k.sum():,} of {len(high_k):,} observations have a Pareto k above "
+            f"{good_k:.2f}; the result's pareto_k shows which."
+        )
+    if len(high_leverage):
+        found.append(
+            f"The leverage is above {HIGH_LEVERAGE} in row {listed(high_leverage)}. Such a row "
+            "all but decides its own fit, whatever its Pareto k."
+        )
+    advice = "So this estimate is unreliable, and likely too hopeful. Use evaluate(), which refits."
+    return " ".join([*found, advice]) if found else None

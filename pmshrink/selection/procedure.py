@@ -25,6 +25,8 @@ class Procedure:
     exhaustive: bool = False
     #: The user's own terms, in place of a search.
     given: Path | None = None
+    #: The user's own limit on the size: a term enters only if its parents fit within it too.
+    room: int | None = None
 
     def search(
         self,
@@ -40,7 +42,9 @@ class Procedure:
             advance(len(log_weights))
             return [self.given] * len(log_weights)
         targets = cluster_targets(space, reference.draws, labels, log_weights, workers)
-        return forward_search(space, targets, self.max_size, self.exhaustive, workers, advance)
+        return forward_search(
+            space, targets, self.max_size, self.exhaustive, workers, advance, self.room
+        )
 
     def run(
         self,
@@ -74,7 +78,7 @@ class Procedure:
             advance(1)
         else:
             (path,) = forward_search(
-                space, targets, self.max_size, self.exhaustive, workers, advance
+                space, targets, self.max_size, self.exhaustive, workers, advance, self.room
             )
         draws, sizes = reference.draws, range(len(path) + 1)
         thinned = draws.thinned(self.max_draws)

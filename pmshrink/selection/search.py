@@ -41,6 +41,7 @@ def forward_search(
     exhaustive: bool,
     workers: Workers,
     advance: Advance = lambda amount: None,
+    room: int | None = None,
 ) -> list[Path]:
     """Each search's terms in order of entry. `advance` is given 1 a search in all."""
     count, clusters, rows = targets.means.shape
@@ -57,9 +58,9 @@ def forward_search(
     while stack:
         branch = stack.pop()
         path = branch.basis.terms[len(space.root.terms) :]
-        children = (
-            _step(solver, targets.weights, branch, exhaustive) if len(path) < max_size else []
-        )
+        children, left = [], None if room is None else room - len(path)
+        if len(path) < max_size:
+            children = _step(solver, targets.weights, branch, exhaustive, left)
         stack += children
         for child in children:
             size = min(len(child.basis.terms) - len(space.root.terms), max_size)
@@ -70,12 +71,14 @@ def forward_search(
     return paths
 
 
-def _step(solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool) -> list[_Branch]:
+def _step(
+    solver: Solver, weights: Floats, branch: _Branch, exhaustive: bool, room: int | None
+) -> list[_Branch]:
     """The branches one candidate further on; none where the design's rank is reached."""
     space, clusters = solver.space, weights.shape[1]
     vectors = space.vectors(branch.basis)
     unexplained = branch.unexplained - space.explained_by(vectors[branch.counted :])
-    candidates = space.candidates(branch.basis, unexplained)
+    candidates = space.candidates(branch.basis, unexplained, room)
     weights = weights[branch.searches]
     targets = branch.searches[:, None] * clusters + np.arange(clusters)
     if exhaustive or len(candidates) <= solver.shortlist:

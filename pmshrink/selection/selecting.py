@@ -90,6 +90,7 @@ def select(
         max_draws=draw_limit(max_draws),
         clusters=None if clusters is None else whole_number("clusters", clusters),
         exhaustive=flag("exhaustive", exhaustive),
+        room=None if max_size is None else limits[0],
     )
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)

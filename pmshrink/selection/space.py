@@ -135,8 +135,8 @@ class TermSpace:
         """Each column's variance before any is explained: 1, or 0 if it can add nothing."""
         return self.columns.any(axis=1)[self._scored].astype(float)
 
-    def candidates(self, basis: Basis, unexplained: Floats) -> Candidates:
-        """The terms that may enter, given each column's variance beyond the basis."""
+    def candidates(self, basis: Basis, unexplained: Floats, room: int | None) -> Candidates:
+        """What may enter, given each column's variance beyond the basis, and room for so many."""
         new_columns = np.concatenate([[0], np.cumsum(unexplained > IN_SPAN)])
         adds: Bools = np.diff(new_columns[self.starts]) > 0
         adds[list(basis.terms)] = False
@@ -146,7 +146,8 @@ class TermSpace:
         for term, parents in self._parents.items():
             if adds[term] and (missing := [parent for parent in parents if adds[parent]]):
                 ready[term] = False
-                bundles.append((*missing, term))
+                if room is None or len(missing) < room:
+                    bundles.append((*missing, term))
         return Candidates(np.flatnonzero(ready), bundles)
 
     def candidate_blocks(self, candidates: Candidates) -> Iterator[tuple[Ints, Ints]]:

@@ -11,6 +11,7 @@ import numpy as np
 
 from pmshrink import __version__
 from pmshrink.fit import Fit
+from pmshrink.interrupts import uninterrupted
 from pmshrink.options import one_of
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
@@ -97,7 +98,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         If the file is cut short, damaged, altered, not pmshrink's, or of a newer format.
     """
     source = _as_path(path)
-    with source.open("rb") as stream, _naming(source), _opened(stream) as file:
+    with uninterrupted(), source.open("rb") as stream, _naming(source), _opened(stream) as file:
         _require_known_format(file)
         reader = Reader(file)
         manifest = reader.manifest()

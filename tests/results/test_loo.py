@@ -76,6 +76,19 @@ def test_unreliable_rows_are_reported():
     assert result.pareto_k.idxmax() == "row4"
 
 
+@pytest.mark.filterwarnings("ignore:Column 'a'")
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_row_with_leverage_near_1_is_reported_whatever_its_k(family, monkeypatch):
+    monkeypatch.setattr(loo, "reliable_k", lambda draws: np.inf)
+    table = simulated_table(family).assign(n=1)
+    table.loc["row4", "a"] = 9999
+    table.loc["row4", ["y", "n"]] = [3, 6] if family != "gaussian" else [40, 1]
+    trials = "n" if family == "binomial" else None
+    fit = fake_fit(Model.from_formula("y ~ a", table, family=family, trials=trials))
+    with pytest.warns(UserWarning, match=r"leverage is above 0.7 in row 'row4'\."):
+        assert fit.loo().warning
+
+
 def test_an_approximate_posterior_warns():
     model = Model.from_formula("y ~ a", simulated_table("gaussian", rows=20))
     with pytest.warns(UserWarning, match="only approximate"):

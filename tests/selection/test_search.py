@@ -99,7 +99,7 @@ def test_a_term_brings_in_its_parents_where_it_pays_for_all_of_them(family):
     weak = ranking(reference_of("y ~ . + a:b", table, 0.25 * table.a * table.b + others, family))
     assert set(weak[:4]) == set("cdef") and weak[6] == "a:b"
     reference = reference_of("y ~ . + a:b", table, table.a * table.b + others, family)
-    assert ranking(reference, max_size=2) == ["a", "b"]
+    assert set(ranking(reference, max_size=2)) < set("cdef")
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial"])
