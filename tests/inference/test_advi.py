@@ -63,7 +63,9 @@ def test_a_baseline_model_matches_the_evidence_and_pymc_advi(regression):
     import pymc as pm
 
     model = pms.Model(*regression, unpenalized=["x0", "x1", "x2", "x3"])
-    exact = log_evidence(*regression, [5.0], 0.0)
+    X, y = regression
+    uncorrelated = np.linalg.qr(X - X.mean(axis=0))[0]
+    exact = log_evidence(uncorrelated, y, [5.0], 0.0)
     assert exact - 0.1 < fit(model, "fullrank_advi").diagnostics["elbo"] < exact + 0.02
 
     with model.pymc_model:

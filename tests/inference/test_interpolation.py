@@ -5,7 +5,7 @@ from pmshrink import R2D2, Horseshoe, Model, RegularizedHorseshoe, Ridge
 
 X, y = np.split(np.random.default_rng(0).normal(size=(20, 31)), [30], axis=1)
 y = y.ravel()
-REFUSAL = "improper.* 20 distinct rows.*average 1"
+REFUSAL = "improper.* 20 distinct rows.*weight_type"
 
 
 @pytest.mark.parametrize(
