@@ -1,6 +1,6 @@
 # Each target sets up .venv first, and rebuilds the kernels when they have changed.
 BIN := .venv/bin
-KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/simd/* pmshrink/gibbs_moves/*)
+KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/_kernels/*/*)
 # The tests run two at a time, so each keeps BLAS to one thread.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
 

@@ -16,14 +16,18 @@ NUMPY = Path(numpy.get_include())
 EXTENSIONS = [
     Extension(
         "pmshrink._proj",
-        ["pmshrink/_proj.pyx", "pmshrink/simd/baseline.c", "pmshrink/simd/avx2.c"],
-        depends=sorted(glob("pmshrink/simd/*.h")),
+        [
+            "pmshrink/_proj.pyx",
+            "pmshrink/_kernels/projection/baseline.c",
+            "pmshrink/_kernels/projection/avx2.c",
+        ],
+        depends=sorted(glob("pmshrink/_kernels/projection/*.h")),
         extra_compile_args=FLAGS,
     ),
     Extension(
         "pmshrink._gibbs",
         ["pmshrink/_gibbs.pyx"],
-        depends=sorted(glob("pmshrink/gibbs_moves/*")),
+        depends=sorted(glob("pmshrink/_kernels/gibbs/*")),
         include_dirs=[str(NUMPY)],
         library_dirs=[str(NUMPY.parents[1] / "random" / "lib")],
         libraries=["npyrandom", "m"],

@@ -6,7 +6,7 @@ It has warm starts, the kernel's stopping rules and shortlist, and BLAS for ever
 import numpy as np
 from scipy.special import expit, xlogy
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 
 _BATCH = 256  # draws at a time, so that the temporaries stay in cache
 

@@ -18,7 +18,7 @@ from scipy.stats import norm
 import pmshrink as pms
 from benchmarks.lasso import fit_lasso
 from benchmarks.problems import SIGNALS, simulate
-from pmshrink.psis import smoothed_weights
+from pmshrink.validation.psis import smoothed_weights
 
 SIMULATIONS, ROWS, FRESH = 20, 100, 10_000
 SETTINGS = {"noise": (50, 0 * SIGNALS), "signals": (50, SIGNALS), "wide": (1000, SIGNALS)}
@@ -66,7 +66,7 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
         "optimism at the largest size": elpd[largest] - on_fresh_rows(largest),
         "unvalidated: suggested size 0": naive_size == 0,
         "unvalidated: optimism": scores[naive_size].mean() - on_fresh_rows(naive_size),
-        "unvalidated: optimism at the largest size": scores[largest].mean() - on_fresh_rows(largest),
+        "unvalidated: optimism at the largest": scores[largest].mean() - on_fresh_rows(largest),
         "RMSE on fresh rows": np.sqrt(
             np.mean((selection.submodel(size).predict(new_X) - new_y) ** 2)
         ),

@@ -8,10 +8,10 @@ import pmshrink as pms
 from benchmarks import batched_numpy
 from benchmarks.common import median_time, timed
 from benchmarks.problems import Problem
-from pmshrink.options import draw_seed
-from pmshrink.psis import smoothed_weights
+from pmshrink._base.options import draw_seed
 from pmshrink.selection.clusters import cluster_labels
 from pmshrink.selection.space import TermSpace
+from pmshrink.validation.psis import smoothed_weights
 
 SIZE = 20
 

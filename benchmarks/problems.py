@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.special import expit
 
 import pmshrink as pms
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 
 SIGNALS = np.array([1.0, -0.8, 0.7, -0.6, 0.5])
 

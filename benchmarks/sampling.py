@@ -12,7 +12,7 @@ import pandas as pd
 import pmshrink as pms
 from benchmarks.common import load, timed
 from pmshrink.inference.convergence import SamplingWarning
-from pmshrink.inference.nuts import Options
+from pmshrink.inference.nuts.method import Options
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 
 DATA_SETS = ["heart", "bodyfat", "sonar", "diabetes"]

@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from pmshrink.interrupts import whole_imports
+from pmshrink._base.interrupts import whole_imports
 
 if TYPE_CHECKING:
     from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor

@@ -1,8 +1,8 @@
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
-from pmshrink.inference.gibbs_plan import Plan
-from pmshrink.inference.gibbs_regression import Regression
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.inference.gibbs.plan import Plan
+from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
 def draw_polya_gamma(trials: float, z: float, size: int, rng: np.random.Generator) -> Floats: ...

@@ -1,6 +1,6 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False, cpow=True
-"""One chain of the collapsed Gibbs sampler. The moves are in gibbs_moves/; see docs/gibbs.md."""
+"""One chain of the collapsed Gibbs sampler. The moves are in _kernels/gibbs/; see docs/gibbs.md."""
 
 from cpython.pycapsule cimport PyCapsule_GetPointer
 from libc.math cimport (
@@ -15,18 +15,18 @@ from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 
 import numpy as np
 
-include "gibbs_moves/state.pxi"
-include "gibbs_moves/algebra.pxi"
-include "gibbs_moves/random.pxi"
-include "gibbs_moves/polya_gamma.pxi"
-include "gibbs_moves/densities.pxi"
-include "gibbs_moves/marginal.pxi"
-include "gibbs_moves/global_scales.pxi"
-include "gibbs_moves/visits.pxi"
-include "gibbs_moves/swaps.pxi"
-include "gibbs_moves/local_scales.pxi"
-include "gibbs_moves/conditionals.pxi"
-include "gibbs_moves/logistic.pxi"
+include "_kernels/gibbs/state.pxi"
+include "_kernels/gibbs/algebra.pxi"
+include "_kernels/gibbs/random.pxi"
+include "_kernels/gibbs/polya_gamma.pxi"
+include "_kernels/gibbs/densities.pxi"
+include "_kernels/gibbs/marginal.pxi"
+include "_kernels/gibbs/global_scales.pxi"
+include "_kernels/gibbs/visits.pxi"
+include "_kernels/gibbs/swaps.pxi"
+include "_kernels/gibbs/local_scales.pxi"
+include "_kernels/gibbs/conditionals.pxi"
+include "_kernels/gibbs/logistic.pxi"
 
 
 cdef bint sweep(State* s) noexcept nogil:

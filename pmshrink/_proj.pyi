@@ -3,7 +3,7 @@ from enum import IntEnum
 import numpy as np
 from numpy.typing import NDArray
 
-from pmshrink.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints
 
 class Status(IntEnum):
     CONVERGED = 0

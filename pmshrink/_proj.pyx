@@ -4,7 +4,7 @@
 
 Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
 Targets are solved one by one without the GIL, so callers may split a batch among threads.
-The loops over rows are in simd/.
+The loops over rows are in _kernels/projection/.
 """
 
 import numpy as np
@@ -13,7 +13,7 @@ from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
 from libc.string cimport memcpy, memset
 
 
-cdef extern from "simd/loops.h" nogil:
+cdef extern from "_kernels/projection/loops.h" nogil:
     const int ROW_MULTIPLE
 
     ctypedef struct Target:

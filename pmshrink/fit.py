@@ -9,16 +9,16 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Floats, Ints
-from pmshrink.design.donors import Donors
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
+from pmshrink.data.donors import Donors
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
-from pmshrink.options import Seed, flag, fraction, generator, whole_number
+from pmshrink.inference.report.idata import fit_tree
+from pmshrink.inference.report.shrinkage import effective_coefficients, kappa_blocks
+from pmshrink.inference.report.summary import Description, describe, fit_summary, prior_label
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.fit_idata import fit_tree
-from pmshrink.results.fit_summary import Description, describe, fit_summary, prior_label
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
-from pmshrink.results.shrinkage import effective_coefficients, kappa_blocks
 
 if TYPE_CHECKING:
     import xarray as xr

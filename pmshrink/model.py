@@ -10,9 +10,21 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats
-from pmshrink.design import Dataset, Scaling
-from pmshrink.design.outliers import dominant_value_warning
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import (
+    Seed,
+    draw_seed,
+    flag,
+    generator,
+    positive,
+    whole_number,
+    worker_count,
+)
+from pmshrink._base.threads import one_blas_thread
+from pmshrink.data import Dataset, Scaling
+from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.families import Family
 from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
 from pmshrink.inference.interpolation import refuse_interpolation
@@ -20,11 +32,7 @@ from pmshrink.inference.methods import resolve, sampler
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
-from pmshrink.interrupts import whole_imports
-from pmshrink.memory import require_memory
-from pmshrink.options import Seed, draw_seed, flag, generator, positive, whole_number, worker_count
 from pmshrink.priors import Prior, RegularizedHorseshoe
-from pmshrink.threads import one_blas_thread
 
 if TYPE_CHECKING:
     import pymc as pm

@@ -3,13 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
-from pmshrink.arrays import Floats
-from pmshrink.design import Dataset
+from pmshrink._base.arrays import Floats
+from pmshrink._base.threads import one_blas_thread
+from pmshrink.data import Dataset
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.problem import Settings
 from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.reference import Reference
-from pmshrink.threads import one_blas_thread
 
 if TYPE_CHECKING:
     from pmshrink.fit import Fit

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pmshrink.inference.report.shrinkage import effective_coefficients
 from pmshrink.model import Model
-from pmshrink.results.shrinkage import effective_coefficients
 from tests.fakes import fake_fit, simulated_fit, simulated_table
 
 

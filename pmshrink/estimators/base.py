@@ -10,13 +10,13 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pmshrink.arrays import Floats
-from pmshrink.copying import CopiedWhole
+from pmshrink._base.arrays import Floats
+from pmshrink._base.copying import CopiedWhole
+from pmshrink._base.options import Seed, worker_count
 from pmshrink.estimators.inputs import feature_names, named_columns, read_table, read_weights
 from pmshrink.estimators.without_rows import FitWithoutRows, selection_without_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
-from pmshrink.options import Seed, worker_count
 from pmshrink.priors import Prior
 from pmshrink.results.estimates import Estimates
 

@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d, get_tags
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from pmshrink.design import as_frame
-from pmshrink.design.frames import counted
-from pmshrink.options import Seed, draw_seed, whole_number
+from pmshrink._base.options import Seed, draw_seed, whole_number
+from pmshrink.data import as_frame
+from pmshrink.data.tables.frames import counted
 
 
 def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:

@@ -5,11 +5,11 @@ from typing import Any, Self
 
 from sklearn.base import RegressorMixin
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import one_of
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.families import FAMILIES
-from pmshrink.options import one_of
 from pmshrink.priors import Prior
 
 _FAMILIES = [name for name, family in FAMILIES.items() if not family.classifies]

@@ -12,11 +12,11 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags, _safe_indexing
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from pmshrink.arrays import Bools
+from pmshrink._base.arrays import Bools
+from pmshrink._base.options import flag, one_of, positive, whole_number
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import feature_names, read_outcome, seed_from
 from pmshrink.families import family_named
-from pmshrink.options import flag, one_of, positive, whole_number
 from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
 from pmshrink.selection.selecting import DEFAULT_MAX_SIZE

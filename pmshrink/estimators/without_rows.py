@@ -7,13 +7,13 @@ from typing import Any, NoReturn, Self
 
 import pandas as pd
 
-from pmshrink.arrays import Floats
-from pmshrink.design.covariance import input_covariance
-from pmshrink.design.donors import Donors
-from pmshrink.design.frames import listed
+from pmshrink._base.arrays import Floats
+from pmshrink.data.covariance import input_covariance
+from pmshrink.data.donors import Donors
+from pmshrink.data.tables.frames import listed
 from pmshrink.fit import Fit
+from pmshrink.inference.report.summary import describe
 from pmshrink.results import Estimates
-from pmshrink.results.fit_summary import describe
 from pmshrink.selection.result import Selection, Validation
 
 # The covariance of more columns would outweigh the draws.

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink.design import Dataset, Outcome
+from pmshrink.data import Dataset, Outcome
 from pmshrink.families import Observations
 
 _FIELDS = {"y": "outcomes", "trials": "trials", "weights": "weights"}

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation import intervals
 from pmshrink.evaluation.cases import Cases
 from pmshrink.evaluation.intervals import Estimate

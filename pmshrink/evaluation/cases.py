@@ -6,8 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
-from pmshrink.design import Weights
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data import Weights
 from pmshrink.evaluation.scored import Scored
 from pmshrink.families import Observations
 

@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmshrink.arrays import Ints
+from pmshrink._base.arrays import Ints
+from pmshrink._base.options import draw_seed
 from pmshrink.evaluation.loo import leave_one_out, stand_in_refits
 from pmshrink.evaluation.scored import RefitScores, Scored
 from pmshrink.evaluation.subject import (
@@ -17,15 +18,14 @@ from pmshrink.evaluation.subject import (
     side_by_side,
 )
 from pmshrink.fit import Fit
-from pmshrink.options import draw_seed
 from pmshrink.refit import ModelRefitter
 from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Refitter
-from pmshrink.selection.validation.folds import Fold, make_folds
-from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.kfold import over_folds
-from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.kfold import over_folds
+from pmshrink.selection.validating.scores import Scores
+from pmshrink.validation.folds import Fold, make_folds
 
 
 class _FoldScores(NamedTuple):

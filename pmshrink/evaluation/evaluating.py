@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from pmshrink.design.weights import checked_weight_type
+from pmshrink._base.options import Seed, flag, fraction, generator, worker_count
+from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.new_rows import NewRows
@@ -10,7 +11,6 @@ from pmshrink.evaluation.result import Evaluation
 from pmshrink.evaluation.subject import training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
-from pmshrink.options import Seed, flag, fraction, generator, worker_count
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 

@@ -6,7 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmshrink.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.options import draw_seed
+from pmshrink._base.workers import worker_threads
 from pmshrink.evaluation.scored import RefitScores, one_entry_a_row
 from pmshrink.evaluation.subject import (
     DRAWS_FOR_ALL_ROWS,
@@ -16,14 +18,12 @@ from pmshrink.evaluation.subject import (
     side_by_side,
 )
 from pmshrink.evaluation.training_variance import USUAL_SHARE
-from pmshrink.options import draw_seed
 from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
-from pmshrink.selection.validation.folds import DEFAULT_FOLDS
-from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.plan import Plan, Validated
-from pmshrink.selection.workers import worker_threads
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.plan import Plan, Validated
+from pmshrink.validation.folds import DEFAULT_FOLDS
 
 # Where a sample's searches disagree, this many rows get one. The work grows with rows x searches.
 _MOST_SEARCHES = 5000

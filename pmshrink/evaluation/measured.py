@@ -6,14 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 from pmshrink.evaluation import measures
 from pmshrink.evaluation.calibration import Calibration
 from pmshrink.evaluation.cases import Cases, effective_units
 from pmshrink.evaluation.measures import Measure
 from pmshrink.evaluation.scored import Scored
 from pmshrink.results import Estimates
-from pmshrink.selection.validation.totals import by_row
+from pmshrink.validation.totals import by_row
 
 #: A subject, which is "result", "baseline" or "diff", and a measure's name.
 type Key = tuple[str, str]

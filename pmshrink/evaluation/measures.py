@@ -5,9 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families import Observations
-from pmshrink.selection.validation.auc import mass_below
+from pmshrink.validation.auc import mass_below
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,20 +8,20 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink.arrays import Floats, Ints
-from pmshrink.design import Outcome, Weights, as_frame
-from pmshrink.design.columns import distinct
-from pmshrink.design.frames import beside, counted, listed
-from pmshrink.design.weights import weight_type_of
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.options import suggestion
+from pmshrink.data import Outcome, Weights, as_frame
+from pmshrink.data.tables.columns import distinct
+from pmshrink.data.tables.frames import beside, counted, listed
+from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scored import Scored, one_entry_a_row
 from pmshrink.families import Observations
 from pmshrink.fit import Fit
-from pmshrink.options import suggestion
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
-from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validating.scores import Scores
 
 _SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
 

@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design import Dataset, Weights
-from pmshrink.design.columns import holds_numbers
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data import Dataset, Weights
+from pmshrink.data.tables.columns import holds_numbers
 from pmshrink.families import Observations
 
 _BY_CHANCE = 1e-5

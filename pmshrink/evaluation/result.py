@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.options import flag, whole_number
 from pmshrink.evaluation.calibration import Calibration
 from pmshrink.evaluation.measured import Measured
 from pmshrink.evaluation.sampled_search import with_sample
 from pmshrink.evaluation.scored import Scored
 from pmshrink.evaluation.tables import measure_table, pointwise_table
-from pmshrink.options import flag, whole_number
 from pmshrink.results import Estimates, make_summary
-from pmshrink.results.figures import Figure, significant, to_precision
-from pmshrink.results.tables import outcome_facts
+from pmshrink.results.report.figures import Figure, significant, to_precision
+from pmshrink.results.report.tables import outcome_facts
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary

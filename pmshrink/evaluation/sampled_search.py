@@ -8,12 +8,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmshrink.arrays import Floats
-from pmshrink.design import Weights
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Weights
 from pmshrink.evaluation.measured import Key, Measured
 from pmshrink.evaluation.scored import Scored, one_entry_a_row
-from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.scores import Scores
 
 
 def sample_corrections(measured: Measured, sample: HeldOut) -> dict[Key, tuple[float, float]]:

@@ -6,11 +6,11 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design import Weights
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data import Weights
 from pmshrink.families import Observations
-from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.scores import Scores
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints, blocks
-from pmshrink.design import Dataset
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.workers import worker_threads
+from pmshrink.data import Dataset
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
@@ -15,8 +16,7 @@ from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.submodels import Origin
-from pmshrink.selection.validation.scores import Scores, average_over_draws
-from pmshrink.selection.workers import worker_threads
+from pmshrink.selection.validating.scores import Scores, average_over_draws
 
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 

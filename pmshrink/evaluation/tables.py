@@ -12,7 +12,7 @@ from pmshrink.evaluation.measured import Key, Measured
 from pmshrink.evaluation.sampled_search import sample_corrections
 from pmshrink.evaluation.scored import Scored
 from pmshrink.evaluation.training_variance import training_variances
-from pmshrink.selection.validation.totals import by_row
+from pmshrink.validation.totals import by_row
 
 _BOUNDED: dict[str, Interval] = {
     "auc": intervals.share,

@@ -18,7 +18,7 @@ import numpy as np
 from pmshrink.evaluation.calibration import bounded_link, typical_dispersion
 from pmshrink.evaluation.measured import Key, Measured
 from pmshrink.evaluation.scored import RefitScores
-from pmshrink.selection.validation.scores import Scores
+from pmshrink.selection.validating.scores import Scores
 
 #: Changes are scaled to those of leaving out this share, since not every measure is smooth.
 USUAL_SHARE = 0.2

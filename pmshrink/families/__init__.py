@@ -1,12 +1,12 @@
 """Outcome families. Only a family's own class knows which family it is."""
 
+from pmshrink._base.options import one_of
 from pmshrink.families.base import Family
 from pmshrink.families.binomial import Binomial
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.negative_binomial import NegativeBinomial
 from pmshrink.families.observations import Observations
 from pmshrink.families.poisson import Poisson
-from pmshrink.options import one_of
 
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 from scipy.optimize import brentq
 
-from pmshrink.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink.families.observations import Observations
 
 # To a submodel's dispersion, from its linear predictor (draws x rows, on request) and its KL.

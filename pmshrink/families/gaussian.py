@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
+from pmshrink._base.triangular import triangular_factor
 from pmshrink.families.base import DispersionProjector, Family
 from pmshrink.families.observations import Observations
-from pmshrink.triangular import triangular_factor
 
 
 class Gaussian(Family):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.special import betaln, expit
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 from pmshrink.families.base import DispersionProjector
 from pmshrink.families.observations import Observations
 from pmshrink.families.phi_projection import PhiProjector

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints
 
 
 @dataclass(frozen=True, eq=False)

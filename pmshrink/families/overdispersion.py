@@ -2,7 +2,7 @@
 
 from scipy.special import chdtrc
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 
 # The excess must be both large and unlikely by chance: either alone raises false alarms.
 _LARGE, _BY_CHANCE = 1.5, 0.001

@@ -11,7 +11,7 @@ root lies at or below `phi`.
 
 import numpy as np
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 
 _NODE_SPACING = 0.4  # in log t; the trapezoid rule's error is about exp(-pi^2 / spacing)
 _SMALLEST_SHAPE = 1e-6

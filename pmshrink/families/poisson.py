@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.special import gammaln
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
 from pmshrink.families.observations import Observations
 from pmshrink.families.overdispersion import overdispersion

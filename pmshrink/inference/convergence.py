@@ -7,7 +7,7 @@ import numpy as np
 from scipy import fft
 from scipy.special import ndtri
 
-from pmshrink.arrays import BLOCK_CELLS, Floats, blocks
+from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
 from pmshrink.inference.problem import Posterior
 
 MAX_RHAT, MIN_ESS = 1.02, 400

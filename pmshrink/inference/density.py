@@ -17,7 +17,7 @@ import pytensor.tensor as pt
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
-from pmshrink.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink.inference.graph import Inputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization

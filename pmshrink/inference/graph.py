@@ -12,7 +12,7 @@ import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem

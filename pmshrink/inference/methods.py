@@ -6,9 +6,9 @@ from functools import partial
 from importlib import import_module
 from typing import Any
 
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.options import one_of, suggestion
 from pmshrink.inference.problem import Posterior, Problem, Settings
-from pmshrink.interrupts import whole_imports
-from pmshrink.options import one_of, suggestion
 
 #: Each method's module in this package, which has an `Options` class, and its function there.
 METHODS = {
@@ -51,4 +51,4 @@ def _sample(
 
 @whole_imports()
 def _module(name: str) -> Any:
-    return import_module(f"pmshrink.inference.{name}")
+    return import_module(f"pmshrink.inference.{name}.method")

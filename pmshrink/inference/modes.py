@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Posterior, Problem
 

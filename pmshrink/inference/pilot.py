@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.optimize import minimize_scalar
 
-from pmshrink.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink.families import Observations
 from pmshrink.inference.problem import Problem
 

@@ -11,8 +11,8 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design import Dataset, Scaling
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data import Dataset, Scaling
 from pmshrink.inference.recoding import DEPENDENT, Block, Recoder, principal_axes
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy import sparse
 
-from pmshrink.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink.families import Family, Observations
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink.arrays import Bools, Floats, Ints
-from pmshrink.design import Dataset, Scaling, Term
-from pmshrink.triangular import triangular_factor
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.triangular import triangular_factor
+from pmshrink.data import Dataset, Scaling, Term
 
 # What is left of a column, as a share of the numbers that cancelled, when it is rounding error.
 _ROUNDING = 1e-12

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import sparse
 
-from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
 
 _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
 

@@ -8,14 +8,14 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
+from pmshrink._base.options import whole_number
 from pmshrink.evaluation import Evaluation, evaluate
 from pmshrink.fit import Fit
-from pmshrink.options import whole_number
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, GUIDE, MARKERS, add_legend, axes_for, require_axes
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.results import Submodel
-from pmshrink.results.figures import significant
+from pmshrink.results.report.figures import significant
 
 _WIDE_RANGE = 30  # counts whose bins differ by this factor get log axes
 

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.legend import Legend
 from matplotlib.ticker import MaxNLocator
 
-from pmshrink.interrupts import whole_imports
+from pmshrink._base.interrupts import whole_imports
 from pmshrink.plots.names import LITERAL
 
 # Okabe and Ito's colours, less the yellow. Every use has a second cue: a marker or a dash.

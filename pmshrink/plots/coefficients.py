@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
+from pmshrink._base.options import fraction, suggestion, whole_number
 from pmshrink.fit import Fit
-from pmshrink.options import fraction, suggestion, whole_number
 from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
 from pmshrink.plots.names import short_names

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from pmshrink._base.options import flag
 from pmshrink.fit import Fit
-from pmshrink.options import flag
 from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import COLOURS, DASHES, add_legend, axes_for, whole_ticks
 from pmshrink.plots.names import short_names

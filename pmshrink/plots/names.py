@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import Any
 
-from pmshrink.results.escaping import for_text
+from pmshrink.results.report.escaping import for_text
 
 #: Text properties under which neither Matplotlib nor TeX interprets a character.
 LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}

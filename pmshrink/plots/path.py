@@ -5,7 +5,7 @@ from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.ticker import FixedLocator
 
-from pmshrink.options import fraction, whole_number
+from pmshrink._base.options import fraction, whole_number
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GREY, GUIDE, VERMILION, add_legend, axes_for, whole_ticks
 from pmshrink.plots.point_labels import label_points

@@ -13,7 +13,7 @@ from matplotlib.font_manager import FontProperties
 from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 
-from pmshrink.arrays import Floats
+from pmshrink._base.arrays import Floats
 from pmshrink.plots.canvas import size_in_points
 from pmshrink.plots.names import LITERAL, short_names
 

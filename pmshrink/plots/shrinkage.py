@@ -4,8 +4,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
+from pmshrink._base.options import whole_number
 from pmshrink.fit import Fit
-from pmshrink.options import whole_number
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows

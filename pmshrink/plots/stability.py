@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from pmshrink.options import whole_number
+from pmshrink._base.options import whole_number
 from pmshrink.plots.arguments import require_validated
 from pmshrink.plots.canvas import GUIDE, VERMILION, show_nothing, size_in_points, whole_ticks
 from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit

@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from pmshrink.design.indicators import indicators_implied_by, indicators_in
+from pmshrink._base.options import one_of
+from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
-from pmshrink.options import one_of
 from pmshrink.results import Submodel
 
 

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmshrink.arrays import Floats
-from pmshrink.options import positive, suggestion
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import positive, suggestion
 from pmshrink.priors.mixture import ScaleMixture
 
 if TYPE_CHECKING:

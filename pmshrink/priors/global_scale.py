@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import stdtr
 
-from pmshrink.arrays import Floats
-from pmshrink.options import positive
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import positive
 from pmshrink.priors.base import Prior
 from pmshrink.priors.mixture import ScaleMixture
 

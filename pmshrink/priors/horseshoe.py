@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import gammainc
 
-from pmshrink.arrays import Floats
-from pmshrink.options import positive
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import positive
 from pmshrink.priors.global_scale import GlobalScalePrior, half_t_cost
 from pmshrink.priors.mixture import ScaleMixture
 

@@ -6,8 +6,8 @@ import numpy as np
 from scipy.linalg import solve_triangular
 from scipy.optimize import linprog
 
-from pmshrink.arrays import Floats
-from pmshrink.triangular import triangular_factor
+from pmshrink._base.arrays import Floats
+from pmshrink._base.triangular import triangular_factor
 
 _COLLINEAR = 1e-7  # the share of a column outside the span of the others, as in R's lm
 _NEGLIGIBLE = 1e-6  # ten times the LP solver's tolerance

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from scipy.special import betainc
 
-from pmshrink.arrays import Floats
-from pmshrink.options import fraction, positive
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import fraction, positive
 from pmshrink.priors.base import Prior
 
 if TYPE_CHECKING:

@@ -1,7 +1,7 @@
 """What fits and submodels share: coefficients, predictions and summaries. Nothing needs PyMC."""
 
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.report import make_summary
+from pmshrink.results.report.summary import make_summary
 from pmshrink.results.submodel import Submodel
 
 __all__ = ["Estimates", "Submodel", "make_summary"]

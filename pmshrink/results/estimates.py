@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Floats
-from pmshrink.copying import CopiedWhole
-from pmshrink.design import Design, Outcome
-from pmshrink.options import flag, one_of
+from pmshrink._base.arrays import Floats
+from pmshrink._base.copying import CopiedWhole
+from pmshrink._base.options import flag, one_of
+from pmshrink.data import Design, Outcome
 from pmshrink.results.predictions import Predictor
-from pmshrink.results.tables import central_intervals, column_sds
+from pmshrink.results.report.tables import central_intervals, column_sds
 
 if TYPE_CHECKING:
     import xarray as xr

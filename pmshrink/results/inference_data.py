@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from pmshrink import __version__
-from pmshrink.arrays import Floats
-from pmshrink.interrupts import whole_imports
+from pmshrink._base.arrays import Floats
+from pmshrink._base.interrupts import whole_imports
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink.arrays import Bools, Floats, Ints, blocks
-from pmshrink.design import Dataset
-from pmshrink.design.frames import listed
-from pmshrink.interrupts import whole_imports
-from pmshrink.progress import progress_bar
-from pmshrink.psis import HIGH_LEVERAGE, leverage, reliable_k, smoothed_weights
+from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.progress import progress_bar
+from pmshrink.data import Dataset
+from pmshrink.data.tables.frames import listed
 from pmshrink.results.training_rows import row_coordinates
+from pmshrink.validation.psis import HIGH_LEVERAGE, leverage, reliable_k, smoothed_weights
 
 APPROXIMATE_WARNING = (
     "This fit's draws only approximate the posterior, so leave-one-out by importance sampling "

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink.arrays import Floats, blocks
-from pmshrink.design import Design, Outcome, as_frame
-from pmshrink.design.columns import gap_matrix
-from pmshrink.design.donors import Donors
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import Seed, fraction, generator, one_of
+from pmshrink.data import Design, Outcome, as_frame
+from pmshrink.data.donors import Donors
+from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
-from pmshrink.memory import require_memory
-from pmshrink.options import Seed, fraction, generator, one_of
 
 KINDS = ("link", "mean", "outcome")
 

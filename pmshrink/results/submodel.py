@@ -5,18 +5,18 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats
-from pmshrink.design import Design, Outcome
-from pmshrink.design.donors import Donors
-from pmshrink.design.indicators import indicators_implied_by, indicators_in
-from pmshrink.options import whole_number
-from pmshrink.results.escaping import for_text
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.options import whole_number
+from pmshrink.data import Design, Outcome
+from pmshrink.data.donors import Donors
+from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.figures import significant, within
 from pmshrink.results.inference_data import coefficient_variables, data_tree
-from pmshrink.results.precision import precision_root
-from pmshrink.results.report import make_summary
-from pmshrink.results.tables import estimate_table, outcome_facts
+from pmshrink.results.report.escaping import for_text
+from pmshrink.results.report.figures import significant, within
+from pmshrink.results.report.precision import precision_root
+from pmshrink.results.report.summary import make_summary
+from pmshrink.results.report.tables import estimate_table, outcome_facts
 
 if TYPE_CHECKING:
     import xarray as xr

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Ints
-from pmshrink.design import Dataset
+from pmshrink._base.arrays import Ints
+from pmshrink.data import Dataset
 
 
 def row_coordinates(dataset: Dataset, positions: Ints) -> dict[str, tuple[str, np.ndarray]]:

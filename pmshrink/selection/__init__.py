@@ -5,6 +5,6 @@ from pmshrink.selection.result import Selection
 from pmshrink.selection.selecting import select
 from pmshrink.selection.solvers import ProjectionError
 from pmshrink.selection.submodels import project
-from pmshrink.selection.validation.kfold import FoldError
+from pmshrink.selection.validating.kfold import FoldError
 
 __all__ = ["FoldError", "ProjectionError", "Reference", "Selection", "project", "select"]

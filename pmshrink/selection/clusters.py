@@ -7,11 +7,11 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.special import softmax
 
-from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.workers import Workers
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.solvers import means_of
 from pmshrink.selection.space import TermSpace
-from pmshrink.selection.workers import Workers
 
 _SKETCH_SIZE = 16
 _ITERATIONS = 5

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats, Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.selection.space import Basis
 
 #: Terms this close, relative to the best, are tied: copies of a column differ by rounding.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints
 
 type Pick = Ints | slice
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink.arrays import Floats, blocks
-from pmshrink.design import Dataset
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink.data import Dataset
 from pmshrink.selection.draws import StoredDraws, evenly_spaced
 
 #: How many nats better one reading of the draws must fit `y` to rule out the other.

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints
-from pmshrink.progress import Advance
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, cluster_labels, cluster_targets
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path, forward_search
 from pmshrink.selection.space import IN_SPAN, TermSpace
-from pmshrink.selection.workers import Workers
 
 
 @dataclass(frozen=True)

@@ -6,14 +6,14 @@ from functools import cache
 
 import numpy as np
 
-from pmshrink.arrays import Floats, Ints, blocks
-from pmshrink.design import Dataset
-from pmshrink.progress import Advance
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
+from pmshrink.data import Dataset
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.search import Path
 from pmshrink.selection.solvers import means_of, solver_for
 from pmshrink.selection.space import Basis, TermSpace
-from pmshrink.selection.workers import Workers
 
 # In mean square. The last step is still taken, which leaves an error in eta under 1e-7.
 _TOLERANCE = 1e-11

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink.arrays import Floats
-from pmshrink.design import Dataset
-from pmshrink.options import suggestion
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import suggestion
+from pmshrink.data import Dataset
 from pmshrink.selection.draws import Draws, evenly_spaced
 from pmshrink.selection.given_draws import CHECKED_DRAWS, DECISIVE, mean_log_likelihood
 

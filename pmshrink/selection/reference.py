@@ -6,8 +6,8 @@ from typing import Any, Protocol, Self
 
 import numpy as np
 
-from pmshrink.arrays import Floats
-from pmshrink.design import Dataset
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Dataset
 from pmshrink.families import family_named
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.given_draws import checked_draws

@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from pmshrink.options import positive, whole_number
+from pmshrink._base.options import positive, whole_number
 from pmshrink.results import Submodel
-from pmshrink.results.figures import Figure
-from pmshrink.results.report import make_summary
-from pmshrink.results.tables import outcome_facts
+from pmshrink.results.report.figures import Figure
+from pmshrink.results.report.summary import make_summary
+from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
 
 if TYPE_CHECKING:

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmshrink.arrays import Bools, Floats, Ints, blocks
-from pmshrink.progress import Advance
+from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.contest import TIE, Contest
 from pmshrink.selection.solvers import Solver, solver_for
 from pmshrink.selection.space import Basis, Candidates, TermSpace
-from pmshrink.selection.workers import Workers
 
 type Path = tuple[int, ...]
 

@@ -5,18 +5,18 @@ from typing import Any
 
 import pandas as pd
 
-from pmshrink.memory import require_memory
-from pmshrink.options import Seed, draw_seed, flag, generator, whole_number, worker_count
-from pmshrink.progress import progress_bar
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
+from pmshrink._base.progress import progress_bar
+from pmshrink._base.workers import worker_threads
 from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.submodels import Origin, as_submodel, draw_limit, forced_terms
-from pmshrink.selection.validation.metrics import frequency_table, performance, pointwise_table
-from pmshrink.selection.validation.plan import Plan, Validated
-from pmshrink.selection.workers import worker_threads
+from pmshrink.selection.validating.metrics import frequency_table, performance, pointwise_table
+from pmshrink.selection.validating.plan import Plan, Validated
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 

@@ -5,12 +5,12 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink.arrays import Ints
-from pmshrink.design import Dataset
-from pmshrink.design.frames import listed
-from pmshrink.selection.validation.comparisons import Comparison, compare
-from pmshrink.selection.validation.held_out import HeldOut
-from pmshrink.selection.validation.metrics import unfloored
+from pmshrink._base.arrays import Ints
+from pmshrink.data import Dataset
+from pmshrink.data.tables.frames import listed
+from pmshrink.selection.validating.comparisons import Comparison, compare
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.metrics import unfloored
 
 #: Without `max_size`, the search goes to the first of these, and on to the next while it must.
 SEARCH_SIZES = (20, 40, 80)

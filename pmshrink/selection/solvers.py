@@ -6,10 +6,10 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.workers import Workers
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.space import IN_SPAN, TermSpace
-from pmshrink.selection.workers import Workers
 
 _ROUNDING = 1e-14  # a KL below this is 0
 _COLD_RUN = 256

@@ -6,8 +6,8 @@ from itertools import chain
 
 import numpy as np
 
-from pmshrink.arrays import BLOCK_CELLS, Bools, Floats, Ints, blocks
-from pmshrink.design import Dataset, Scaling
+from pmshrink._base.arrays import BLOCK_CELLS, Bools, Floats, Ints, blocks
+from pmshrink.data import Dataset, Scaling
 from pmshrink.selection.draws import ALL, Pick
 
 #: A standardized column with less variance than this beyond a basis lies in its span.

@@ -5,15 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink.design.covariance import input_covariance
-from pmshrink.options import whole_number, worker_count
+from pmshrink._base.options import whole_number, worker_count
+from pmshrink._base.workers import worker_threads
+from pmshrink.data.covariance import input_covariance
 from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
-from pmshrink.selection.workers import worker_threads
 
 
 @dataclass(frozen=True, eq=False)

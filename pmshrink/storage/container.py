@@ -13,8 +13,8 @@ import h5py
 import numpy as np
 
 from pmshrink import __version__
-from pmshrink.interrupts import uninterrupted
-from pmshrink.memory import require_memory
+from pmshrink._base.interrupts import uninterrupted
+from pmshrink._base.memory import require_memory
 
 #: Raise this for any change that an earlier release would misread, and keep reading the old ones.
 FORMAT = 2

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from pmshrink.design import Dataset
+from pmshrink._base.options import one_of
+from pmshrink.data import Dataset
 from pmshrink.fit import Fit
 from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.inference.report.idata import is_standardized
 from pmshrink.model import Model
-from pmshrink.options import one_of
-from pmshrink.results.fit_idata import is_standardized
 from pmshrink.results.inference_data import SAMPLE_DIMS
 from pmshrink.results.training_rows import row_coordinates
 from pmshrink.storage.container import Json, Reader, Writer

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from pandas.tseries.frequencies import to_offset
 
-from pmshrink.design.trimming import trimmed_index
+from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.storage.container import Json, Reader, Writer
 
 # Labels that their text restores. A subclass comes before its base.

@@ -5,10 +5,10 @@ from dataclasses import asdict, replace
 import numpy as np
 from scipy import sparse
 
-from pmshrink.design import Dataset
+from pmshrink._base.options import one_of
+from pmshrink.data import Dataset
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.model import Model
-from pmshrink.options import one_of
 from pmshrink.priors import PRIORS, Prior
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.labels import index_from_json, index_to_json

@@ -10,9 +10,9 @@ import h5py
 import numpy as np
 
 from pmshrink import __version__
+from pmshrink._base.interrupts import uninterrupted
+from pmshrink._base.options import one_of
 from pmshrink.fit import Fit
-from pmshrink.interrupts import uninterrupted
-from pmshrink.options import one_of
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 from pmshrink.storage.atomic import replacing

@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from pmshrink.design import Weights
+from pmshrink.data import Weights
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SizeRule
-from pmshrink.selection.validation.comparisons import Comparison
+from pmshrink.selection.validating.comparisons import Comparison
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.submodels import submodel_from_json, submodel_to_json
 from pmshrink.storage.values import from_json, to_json

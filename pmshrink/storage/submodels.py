@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from pmshrink.arrays import Floats
-from pmshrink.design import Design, Outcome
-from pmshrink.design.covariance import covariance_from_columns
-from pmshrink.design.inputs import Inputs
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Design, Outcome
+from pmshrink.data.covariance import covariance_from_columns
+from pmshrink.data.inputs import Inputs
 from pmshrink.results import Submodel
-from pmshrink.results.precision import precision_root
+from pmshrink.results.report.precision import precision_root
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.draws import require_shape, store_draws
 

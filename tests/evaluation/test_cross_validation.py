@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import KFold, LeaveOneOut, RepeatedKFold, cross_val_predict
 
 from pmshrink import Model, Reference, evaluate, project, select
-from pmshrink.selection.validation import plan
+from pmshrink.selection.validating import plan
 from tests.evaluation.models import QUIET, fixed, linear_data, ridge_reference
 from tests.fakes import fake_fit, simulated_fit, simulated_table
 

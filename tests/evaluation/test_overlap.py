@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from pmshrink import Model, evaluate, project, select
-from pmshrink.design import Dataset, Weights
+from pmshrink.data import Dataset, Weights
 from pmshrink.evaluation.overlap import training_rows_among
 from tests.evaluation.models import QUIET, fixed
 from tests.fakes import fake_fit, simulated_fit, simulated_table

@@ -5,7 +5,7 @@ from scipy.special import expit
 
 from pmshrink import Model, Reference, evaluate, project, select
 from pmshrink.evaluation import loo
-from pmshrink.selection.validation import plan
+from pmshrink.selection.validating import plan
 from tests.evaluation.models import QUIET, linear_data
 from tests.fakes import fake_fit
 

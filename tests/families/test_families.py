@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import special, stats
 
+from pmshrink._base.triangular import triangular_factor
 from pmshrink.families import FAMILIES, Observations
-from pmshrink.triangular import triangular_factor
 
 ETA = np.array([-3.0, -0.2, 0.4, 2.0, 13.8])
 COUNTS = np.array([0.0, 2, 1, 9, 1e6])
@@ -69,7 +69,7 @@ def test_condensing_keeps_a_tiny_residual():
 
 
 def test_the_triangular_factor_spans_blocks(monkeypatch):
-    monkeypatch.setattr("pmshrink.triangular.BLOCK_CELLS", 1)
+    monkeypatch.setattr("pmshrink._base.triangular.BLOCK_CELLS", 1)
     A = np.random.default_rng(0).normal(size=(103, 4))
     factor = triangular_factor(A.__getitem__, *A.shape)
     np.testing.assert_allclose(factor.T @ factor, A.T @ A)

@@ -6,7 +6,7 @@ import pytest
 from scipy.special import expit
 
 from pmshrink import Model
-from pmshrink.design import Weights
+from pmshrink.data import Weights
 from pmshrink.families import FAMILIES, Observations
 from tests.fakes import fake_fit
 

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
-from pmshrink.design.indicators import indicators_implied_by
-from pmshrink.design.scaling import Scaling
+from pmshrink.data.indicators import indicators_implied_by
+from pmshrink.data.scaling import Scaling
 from pmshrink.estimators.without_rows import FitWithoutRows
 from tests.fakes import fake_fit
 from tests.plots.drawn import marked, row_names

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import pmshrink as pms
-from pmshrink.design.inputs import Inputs
+from pmshrink.data.inputs import Inputs
 from tests.fakes import fake_fit, simulated_fit
 
 MARKERS = ["m0", "m1", "m2", "m3"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from pmshrink import arrays
+from pmshrink._base import arrays
 from pmshrink.families import FAMILIES
 from pmshrink.model import Model
 from pmshrink.results import loo

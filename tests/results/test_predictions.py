@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from scipy.special import expit
 
-from pmshrink import arrays, memory
+from pmshrink._base import arrays, memory
 from pmshrink.families import FAMILIES
 from pmshrink.model import Model
 from pmshrink.results import predictions

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from pmshrink.design import Dataset
+from pmshrink.data import Dataset
 from pmshrink.results import Submodel
 from tests.fakes import simulated_table
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import pmshrink as pms
-from pmshrink.options import draw_seed
+from pmshrink._base.options import draw_seed
 from pmshrink.selection.clusters import cluster_labels
 from pmshrink.selection.space import TermSpace
 from tests.selection import plain

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
-from pmshrink.design import Dataset
+from pmshrink.data import Dataset
 from pmshrink.selection import space
 from pmshrink.selection.draws import StoredDraws
 from tests.selection import plain

@@ -11,7 +11,7 @@ from numpy.testing import assert_allclose
 
 import pmshrink as pms
 from pmshrink.selection import selecting
-from pmshrink.selection.validation import comparisons, kfold, plan
+from pmshrink.selection.validating import comparisons, kfold, plan
 from tests.selection.cases import select, simulate
 
 

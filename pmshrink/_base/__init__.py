@@ -1,0 +1,1 @@
+"""What every layer needs: options, arrays, threads, memory and progress."""

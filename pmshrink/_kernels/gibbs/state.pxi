@@ -1,0 +1,178 @@
+# What every move reads and writes. Matrices are column-major; `Chain` owns the memory.
+
+cdef enum Local:
+    CONSTANT
+    EXPONENTIAL
+    HALF_T
+
+
+cdef struct Prior:
+    Local local
+    double local_df
+    double local_constant  # the half-t density at 0
+    bint samples_tau
+    double global_df
+    double global_scale
+    bint follows_sigma
+    bint has_slab
+    double slab_shape  # 1 / c^2 ~ Gamma(shape, rate)
+    double slab_rate
+    double free_sd  # of the intercept and the unpenalized coefficients
+    double sigma_scale
+
+
+cdef struct Scales:
+    double tau
+    double slab_precision  # 1 / c^2, or 0 without a slab
+    double sigma
+
+
+# The Gaussian regression that the moves see: target ~ Normal(X beta, noise).
+cdef struct Rows:
+    int count
+    double* X
+    double* target
+    double* noise  # variances, in units of sigma^2
+    double unseen_count  # observations that these rows leave out,
+    double unseen_squares  # and their residual sum of squares
+    double smallest_sigma
+    double* free_gram  # what the free coefficients add to the target's covariance
+
+
+# The observations of a binomial model.
+cdef struct Counts:
+    int count
+    double* events
+    double* trials
+    double* offset
+    double* X  # the columns, or for tall data their coordinates in `basis`
+    double* basis  # orthonormal, stored transposed; NULL for wide data
+    double* fit  # X beta
+    double* trial_fit
+    double* omega
+    double log_likelihood
+
+
+# The covariance M of the target with the collapsed coefficients integrated out, as L L'.
+cdef struct Factor:
+    double* gram  # what the collapsed penalized coefficients add to M
+    double* lower  # L
+    double* white  # L^-1 (target - background)
+    bint by_qr
+    double* root  # the QR factors of M's square root, if `by_qr`
+    double* reflectors
+    double condition  # a bound on M's condition number, in units of the noise
+    double log_determinant
+
+
+# The columns that one round of local moves works on.
+cdef struct Visit:
+    int count
+    int* column  # among the penalized ones
+    double* white  # L^-1 x of each, and then the whitened residual
+    double* squares  # x' M^-1 x
+    double* products
+    double* weights
+
+
+# Random walks, each with its own step size.
+cdef enum Walk:
+    COLLAPSED_TAU
+    COLLAPSED_SLAB
+    COLLAPSED_SIGMA
+    CENTRED_TAU
+    CENTRED_SLAB
+    PLAIN_RESCALE
+    PLAIN_TAU
+    PLAIN_SLAB
+    PLAIN_INTERCEPT
+    WALK_COUNT
+
+
+# See `Plan` in inference/gibbs/plan.py.
+cdef struct Plan:
+    int rounds
+    int tau_steps
+    int slab_steps
+    int sigma_steps
+    int swaps
+    int local_steps
+    int background_blocks
+    int conditional_steps
+    int centred_steps
+    int plain_steps
+    double large_rate
+    double* small_rate
+    double* large_above
+    double* collapse_above
+
+
+cdef struct State:
+    bitgen_t* rng
+    volatile int* stop
+    Prior prior
+    Plan plan
+    Rows rows
+    bint logistic
+    Counts counts
+
+    int free  # the intercept and the unpenalized columns, which come first
+    int penalized
+    double* column_size  # each penalized column's variance
+    double* free_beta  # all coefficients
+    double* beta  # the penalized ones among them
+    double* local  # lambda
+    Scales scales
+
+    # Penalized coefficients are either collapsed (integrated out) or held, as the background.
+    int collapsed_count
+    int* collapsed
+    double* held_squares  # lambda^2 of the others
+    double held_beta_squares
+    double* background  # X beta over the held columns
+    Factor factor
+    Factor trial
+    bint gram_is_current
+    Visit visit
+
+    double step[<int> WALK_COUNT]
+    int direction[<int> WALK_COUNT]
+    double adaptation  # 0 after warm-up
+    long refused  # proposals whose likelihood was not a number
+    double worst_condition
+
+    # Sums over rounds, for tuning.
+    double* times_large
+    double information
+    double log_information
+    long rounds_seen
+
+    double* row_work
+    double* column_work  # one for each row and column
+    double* local_work
+    double* block_work  # rows x BLOCK
+
+
+cdef enum:
+    BLOCK = 128
+
+# Scales stay within 1 / RANGE and RANGE, so that no product of their squares overflows.
+cdef double RANGE = 1e60
+
+
+cdef inline bint in_range(double scale) noexcept nogil:
+    return 1 / RANGE < scale < RANGE
+
+
+cdef inline double variance_at(Scales* scales, double local) noexcept nogil:
+    cdef double square = (scales.tau * local) * (scales.tau * local)
+    return square / (1 + scales.slab_precision * square)
+
+
+cdef inline double* column_at(State* s, int column) noexcept nogil:
+    """Counting from the intercept."""
+    return s.rows.X + <Py_ssize_t> column * s.rows.count
+
+
+cdef inline bint is_collapsed(State* s, int j) noexcept nogil:
+    return s.local[j] > s.plan.collapse_above[j]

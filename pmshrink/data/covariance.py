@@ -1,0 +1,72 @@
+"""The covariance of a design's inputs: what a model without rows knows of how its gaps vary."""
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.design import Design
+from pmshrink.data.inputs import Inputs
+
+# An indicator's covariance with a column gives away that column's mean in the rows that it marks.
+_FEWEST_MARKED = 5
+# In a correlation matrix, a negative eigenvalue this small is rounding error.
+_ROUNDING = 1e-12
+
+
+def input_covariance(design: Design, dataset: Dataset) -> Floats | None:
+    """From the training rows, for some of their terms. None unless gaps are imputed."""
+    if design.fills is None:
+        return None
+    inputs, rows = Inputs.of(design), dataset.obs.mass > 0
+    values, mass = inputs.read(dataset.table)[rows], dataset.obs.mass[rows]
+    variances = _observed_means(_centred(values, mass) ** 2, mass)
+    for span in inputs.spans:
+        _blank_rare_levels(values[:, span])
+    covariance = _pairwise(values, mass)
+    np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), variances))
+    return covariance
+
+
+def covariance_from_columns(design: Design, covariance: Floats) -> Floats | None:
+    """From that of the design's columns. None if some input enters by interactions alone."""
+    inputs = Inputs.of(design)
+    count = len(inputs.means)
+    alone = np.flatnonzero((inputs.products[:, 1:] == count).all(axis=1))
+    from_columns = np.zeros((count, len(covariance)))
+    from_columns[inputs.products[alone, 0], alone] = 1
+    for levels in inputs.factors:
+        if not from_columns[levels.start].any():
+            from_columns[levels.start] = -from_columns[levels].sum(axis=0)
+    return from_columns @ covariance @ from_columns.T if from_columns.any(axis=1).all() else None
+
+
+def _observed_means(values: Floats, mass: Floats) -> Floats:
+    seen = mass @ ~np.isnan(values)
+    return (mass @ np.nan_to_num(values)) / np.where(seen > 0, seen, 1)
+
+
+def _centred(values: Floats, mass: Floats) -> Floats:
+    return values - _observed_means(values, mass)
+
+
+def _blank_rare_levels(values: Floats) -> None:
+    ones, zeros = values == 1, values == 0
+    if (ones | zeros | np.isnan(values)).all():
+        rare = [marked & (marked.sum(axis=0) < _FEWEST_MARKED) for marked in (ones, zeros)]
+        values[np.hstack(rare).any(axis=1)] = np.nan
+
+
+def _pairwise(values: Floats, mass: Floats) -> Floats:
+    """Each pair's covariance in the rows that have both, as far as the pairs are consistent."""
+    root = np.sqrt(mass)[:, None]
+    deviations, seen = root * np.nan_to_num(_centred(values, mass)), root * ~np.isnan(values)
+    sums, both = deviations.T @ deviations, seen.T @ seen
+    both[both == 0] = 1
+    # This one is always a covariance matrix, but too weak between columns with different gaps.
+    cautious = sums / np.sqrt(np.outer(both.diagonal(), both.diagonal()))
+    sd = np.sqrt(np.where(cautious.diagonal() > 0, cautious.diagonal(), 1))
+    for share in np.linspace(1, 0.1, 10):
+        covariance = cautious + share * (sums / both - cautious)
+        if (np.linalg.eigvalsh(covariance / np.outer(sd, sd)) > -_ROUNDING).all():
+            return covariance
+    return cautious

@@ -1,0 +1,203 @@
+"""How a table becomes a matrix. A design holds what was learnt in training, and no rows."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.options import suggestion
+from pmshrink.data.formula.syntax import quoted
+from pmshrink.data.parts import Part
+from pmshrink.data.tables.columns import copy_numbers, gaps_in
+from pmshrink.data.tables.frames import array_width, as_frame, counted, listed, positions_of
+from pmshrink.data.terms import Term
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Design:
+    terms: tuple[Term, ...]
+    #: What the terms' recipes refer to.
+    parts: Mapping[int, Part]
+    #: The training mean of each plain numeric column; None unless gaps are imputed.
+    fills: Mapping[str, float] | None = None
+    average_unseen: bool = False
+    #: The number of columns, if the training table was an array without names.
+    array_width: int | None = None
+
+    def __repr__(self) -> str:
+        return f"Design({listed(term.name for term in self.terms)})"
+
+    @cached_property
+    def column_names(self) -> tuple[str, ...]:
+        return tuple(column for term in self.terms for column in term.columns)
+
+    @cached_property
+    def starts(self) -> Ints:
+        """Term `t` owns the matrix columns `starts[t]:starts[t + 1]`."""
+        return np.cumsum([0, *(len(term.columns) for term in self.terms)], dtype=np.intp)
+
+    @cached_property
+    def variables(self) -> tuple[str, ...]:
+        """The table's columns that a prediction needs."""
+        return tuple(dict.fromkeys(name for term in self.terms for name in term.variables))
+
+    @cached_property
+    def plain(self) -> tuple[list[str], Ints]:
+        """The numeric columns that are used as they stand, and their places in the matrix."""
+        at = [t for t, term in enumerate(self.terms) if not term.recipe]
+        return [self.terms[t].variables[0] for t in at], self.starts[at]
+
+    def find(self, names: Any, option: str) -> list[int]:
+        """The positions of the named terms, each once. `option` is named in errors."""
+        if isinstance(names, str) or not isinstance(names, Iterable):
+            names = [names]
+        return list(dict.fromkeys(self._position(str(name), option) for name in names))
+
+    def columns_of(self, terms: Sequence[int]) -> Ints:
+        spans = [range(self.starts[t], self.starts[t + 1]) for t in terms]
+        return np.array([column for span in spans for column in span], np.intp)
+
+    def restrict(self, terms: Sequence[int]) -> Self:
+        """These terms, in this order and with the same coding."""
+        chosen = [self.terms[t] for t in terms]
+        names = {term.name for term in chosen}
+        for at, term in enumerate(chosen):
+            if not names.issuperset(term.parents):
+                chosen[at] = replace(term, parents=tuple(p for p in term.parents if p in names))
+        parts = {number: self.parts[number] for term in chosen for number, _ in term.recipe}
+        fills = self.fills
+        if fills is not None:
+            fills = {t.variables[0]: fills[t.variables[0]] for t in chosen if not t.recipe}
+        return replace(self, terms=tuple(chosen), parts=parts, fills=fills)
+
+    def matrix(self, new: Any) -> Floats:
+        """Rows x columns in the user's units, without an intercept. No row is dropped."""
+        frame = as_frame(new)
+        width = array_width(frame)
+        if None not in (width, self.array_width) and width != self.array_width:
+            raise ValueError(
+                f"The array has {counted(frame.shape[1], 'column')}, but the model was made from "
+                f"one with {self.array_width}. Pass them all, or a table with the names "
+                f"{listed(self.variables)}."
+            )
+        positions_of(frame, self.variables)
+        X = np.empty((len(frame), self.starts[-1]))
+        names, targets = self.plain
+        copy_numbers(frame, names, X, targets)
+        self.write_built(frame, X)
+        if self.fills is None:
+            self._refuse_gaps(frame, X)
+        else:
+            self.fill(X)
+        return X
+
+    def write_built(self, frame: pd.DataFrame, X: Floats) -> None:
+        """Write the columns of every term but the plain numeric ones."""
+        coded: dict[tuple[int, bool], Floats] = {}
+        for t, term in enumerate(self.terms):
+            if not term.recipe:
+                continue
+            sides = {
+                (number, full): coded[number, full]
+                if (number, full) in coded
+                else self.parts[number].columns(frame, full, self.average_unseen)
+                for number, full in term.recipe
+            }
+            if len(sides) > 1:
+                coded |= sides
+            X[:, self.starts[t] : self.starts[t + 1]] = term.product_of(sides.values())
+
+    def fill(self, X: Floats) -> None:
+        """Put the training means into the gaps of the plain columns."""
+        assert self.fills is not None
+        names, targets = self.plain
+        means = np.zeros(X.shape[1])
+        means[targets] = [self.fills[name] for name in names]
+        for rows in blocks(*X.shape):
+            np.copyto(X[rows], means, where=np.isnan(X[rows]))
+
+    def to_dict(self) -> dict[str, Any]:
+        """Plain JSON. A formula that calls the user's own function is refused."""
+        return {
+            "terms": [
+                term.name
+                if term == Term(term.name, (term.name,), (term.name,))
+                else {
+                    "name": term.name,
+                    "columns": list(term.columns),
+                    "variables": list(term.variables),
+                    "parents": list(term.parents),
+                    "recipe": [list(step) for step in term.recipe],
+                }
+                for term in self.terms
+            ],
+            "parts": {str(n): deepcopy(part.to_dict()) for n, part in self.parts.items()},
+            "fills": None if self.fills is None else dict(self.fills),
+            "average_unseen": self.average_unseen,
+            "array_width": self.array_width,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        """The inverse of `to_dict`. It runs no code from `stored`."""
+        terms = tuple(
+            Term(term, (term,), (term,))
+            if isinstance(term, str)
+            else Term(
+                term["name"],
+                tuple(term["columns"]),
+                tuple(term["variables"]),
+                tuple(term["parents"]),
+                tuple((number, full) for number, full in term["recipe"]),
+            )
+            for term in stored["terms"]
+        )
+        parts = {int(number): Part.from_dict(part) for number, part in stored["parts"].items()}
+        return cls(terms, parts, stored["fills"], stored["average_unseen"], stored["array_width"])
+
+    def _refuse_gaps(self, frame: pd.DataFrame, X: Floats) -> None:
+        names, targets = self.plain
+        gappy = np.isnan(X.min(axis=0, initial=0))[targets]
+        suspects = [names[at] for at in np.flatnonzero(gappy)]
+        suspects += [name for part in self.parts.values() for name in part.expression.variables]
+        for name in dict.fromkeys(suspects):
+            if (gaps := gaps_in(frame[name])).any():
+                raise ValueError(
+                    f"Column {name!r} has {counted(gaps.sum(), 'missing value')} (NaN), in row "
+                    f"{listed(frame.index[gaps])}. A prediction never drops a row: fill the gaps, "
+                    'leave these rows out, or make the model with missing="impute".'
+                )
+
+    @cached_property
+    def _by_name(self) -> dict[str, int]:
+        return {term.name: t for t, term in enumerate(self.terms)}
+
+    @cached_property
+    def _by_spelling(self) -> dict[object, list[int]]:
+        spellings: dict[object, list[int]] = {}
+        for t, term in enumerate(self.terms):
+            is_column = term.name in (term.variables[0], quoted(term.variables[0]))
+            key = quoted(term.variables[0]) if is_column else _spelling(term.name)
+            spellings.setdefault(key, []).append(t)
+        return spellings
+
+    def _position(self, name: str, option: str) -> int:
+        if name in self._by_name:
+            return self._by_name[name]
+        for key in (name, _spelling(name)):
+            if len(found := self._by_spelling.get(key, [])) == 1:
+                return found[0]
+        readers = [t.name for t in self.terms if name in t.columns or name in t.variables]
+        hint = f" It is part of {listed(readers)}." if readers else suggestion(name, self._by_name)
+        raise ValueError(f"{option} names {name!r}, which is not a term of the model.{hint}")
+
+
+def _spelling(name: str) -> tuple[str, ...]:
+    """The same for b:a and a:b, and for bs(x,df=4) and bs(x, df=4)."""
+    return tuple(sorted(re.sub(r"[\s`]", "", name).replace('"', "'").split(":")))

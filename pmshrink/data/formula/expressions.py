@@ -1,0 +1,264 @@
+"""Computed columns such as `log(x)`. They are interpreted node by node, never run by `eval`."""
+
+import ast
+import operator
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL, Memory
+from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.frames import column_named, listed
+
+OPERATORS: dict[type, Callable[..., Any]] = {
+    ast.Add: np.add,
+    ast.Sub: np.subtract,
+    ast.Mult: np.multiply,
+    ast.Div: np.divide,
+    ast.FloorDiv: np.floor_divide,
+    ast.Mod: np.mod,
+    ast.Pow: np.power,
+    ast.USub: np.negative,
+    ast.UAdd: np.positive,
+    ast.BitAnd: np.logical_and,
+    ast.BitOr: np.logical_or,
+    ast.Invert: np.logical_not,
+}
+COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+}
+_STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Load, ast.keyword)
+
+
+@dataclass(frozen=True)
+class Expression:
+    """A column, or a computation on columns. In `source`, `variables[i]` is called `v{i}`."""
+
+    label: str = field(compare=False)
+    variables: tuple[str, ...]
+    source: str = "v0"
+    #: The variables that it reads as labels; the others must be numbers.
+    text: tuple[str, ...] = ()
+    #: The user's own functions, by their names in `source`.
+    functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
+
+    @classmethod
+    def column(cls, name: str) -> Self:
+        return cls(name, (name,))
+
+    @property
+    def is_column(self) -> bool:
+        return self.source == "v0"
+
+    @property
+    def learns(self) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in STATEFUL for n in ast.walk(self._tree()))
+
+    @property
+    def compared_labels(self) -> list[str]:
+        """The text that it tests for equality, such as "a" in `g == "a"`."""
+        return [
+            side.value
+            for node in ast.walk(self._tree())
+            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq)
+            for side in (node.left, *node.comparators)
+            if isinstance(side, ast.Constant) and isinstance(side.value, str)
+        ]
+
+    def evaluate(
+        self, frame: pd.DataFrame, state: dict[str, Any], weights: Floats | None = None
+    ) -> tuple[np.ndarray, Bools]:
+        """The values in the rows without gaps, and which those are. `weights` fill `state`."""
+        inputs = [self._read(column_named(frame, name)) for name in self.variables]
+        whole = ~np.any([pd.isna(values) for values in inputs], axis=0)
+        if not whole.any():
+            return np.empty(0), whole
+        inputs = [values[whole] for values in inputs]
+        weights = None if weights is None else weights[whole]
+        values = inputs[0] if self.is_column else self._run(inputs, state, weights)
+        if values.dtype.kind == "f" and not np.isfinite(values).all():
+            bad = ~np.isfinite(values.reshape(len(values), -1)).all(axis=1)
+            cause = " and ".join(
+                f"{name!r} is {label_of(column[bad][0])}"
+                for name, column in zip(self.variables, inputs, strict=True)
+            )
+            raise ValueError(
+                f"{self.label} is not finite in row {listed(frame.index[whole][bad])}: {cause}."
+            )
+        if weights is not None and self.functions:
+            self._require_row_wise(inputs, state, values)
+        return values, whole
+
+    def series(self, frame: pd.DataFrame) -> pd.Series:
+        """One value per row, for an expression that learns nothing."""
+        if self.is_column:
+            return column_named(frame, self.variables[0])
+        values, whole = self.evaluate(frame, {}, np.ones(len(frame)))
+        if values.ndim != 1:
+            raise ValueError(f"{self.label} must give one column, not {values.shape[1]}.")
+        series = pd.Series(values, index=np.flatnonzero(whole), name=self.label)
+        return series.reindex(range(len(frame))).set_axis(frame.index)
+
+    def to_dict(self) -> dict[str, Any]:
+        if self.functions:
+            raise ValueError(
+                f"{self.label} can't be saved, because it calls a function of your own and a "
+                "saved file holds no code. Compute it as a column of the table, and fit again."
+            )
+        return {
+            "label": self.label,
+            "variables": list(self.variables),
+            "source": self.source,
+            "text": list(self.text),
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        expression = cls(
+            stored["label"], tuple(stored["variables"]), stored["source"], tuple(stored["text"])
+        )
+        names = {f"v{i}" for i in range(len(expression.variables))} | {*ROW_WISE, *STATEFUL}
+        try:
+            allowed = all(_is_allowed(node, names) for node in ast.walk(expression._tree()))
+        except SyntaxError:
+            allowed = False
+        if not allowed:
+            raise ValueError(
+                f"The stored formula holds {expression.source!r}, which is not made of the "
+                "known transforms."
+            )
+        return expression
+
+    def _tree(self) -> ast.expr:
+        return ast.parse(self.source, mode="eval").body
+
+    def _read(self, column: pd.Series) -> np.ndarray:
+        if column.name not in self.text:
+            return numbers_in(column)
+        codes, values = distinct(column)
+        return np.array([*map(label_of, values), None], object)[codes]
+
+    def _run(
+        self, inputs: Sequence[np.ndarray], state: dict[str, Any], weights: Floats | None
+    ) -> np.ndarray:
+        try:
+            with np.errstate(all="ignore"):
+                run = _Interpreter(inputs, self.functions, state, weights)
+                values = np.asarray(run.visit(self._tree()))
+        except (TypeError, ValueError, ArithmeticError, LookupError) as error:
+            text = "".join(
+                f" Column {name!r} holds text, such as {listed(column[:1])}."
+                for name, column in zip(self.variables, inputs, strict=True)
+                if name in self.text
+            )
+            reason = str(error).rstrip(".")
+            raise ValueError(f"{self.label} can't be computed: {reason}.{text}") from error
+        if values.ndim not in (1, 2) or len(values) != len(inputs[0]):
+            raise ValueError(f"{self.label} must give one value per row. {FROM_OTHER_ROWS}")
+        return values.astype(float) if values.dtype.kind in "fiub" else values
+
+    def _require_row_wise(
+        self, inputs: Sequence[np.ndarray], state: dict[str, Any], values: np.ndarray
+    ) -> None:
+        """A user's function must give a row on its own what it gives it in the table."""
+        spread = np.linspace(0, len(values) - 1, 5).astype(int)
+        for row in {int(at) for x in inputs for at in np.argsort(x)[spread]}:
+            try:
+                alone = self._run([x[[row]] for x in inputs], state, None)[0]
+            except ValueError as error:
+                raise ValueError(f"On a single row, {error} {FROM_OTHER_ROWS}") from error
+            same = np.allclose if values.dtype.kind == "f" else np.array_equal
+            if not same(alone, values[row]):
+                raise ValueError(f"{self.label} depends on the other rows. {FROM_OTHER_ROWS}")
+
+
+FROM_OTHER_ROWS = (
+    "A value computed from the rows at hand would change with the rows that you predict. "
+    "Write center(x) or scale(x), which remember the training rows, or type the number."
+)
+
+
+def _is_allowed(node: ast.AST, names: set[str]) -> bool:
+    if isinstance(node, ast.Name):
+        return node.id in names
+    if isinstance(node, ast.Call):
+        return isinstance(node.func, ast.Name) and node.func.id in ROW_WISE | STATEFUL
+    if isinstance(node, ast.Constant):
+        return isinstance(node.value, str | int | float | None)
+    return isinstance(node, _STRUCTURE) or type(node) in OPERATORS or type(node) in COMPARISONS
+
+
+def _require_comparable(sides: Sequence[Any]) -> None:
+    if len({np.asarray(side).dtype.kind in "fiub" for side in sides}) > 1:
+        raise TypeError("it compares text with a number")
+
+
+@dataclass
+class _Interpreter:
+    inputs: Sequence[np.ndarray]
+    functions: Mapping[str, Callable[..., Any]]
+    state: dict[str, Any]
+    weights: Floats | None
+
+    def visit(self, node: ast.expr) -> Any:
+        match node:
+            case ast.Constant(value):
+                return value
+            case ast.Name(name):
+                return self.inputs[int(name[1:])].copy()
+            case ast.List(items):
+                return [self.visit(item) for item in items]
+            case ast.UnaryOp(op, operand):
+                return OPERATORS[type(op)](self._number(operand))
+            case ast.BinOp(left, op, right):
+                return OPERATORS[type(op)](self._number(left), self._number(right))
+            case ast.Compare(left, ops, others):
+                sides = [self.visit(side) for side in (left, *others)]
+                _require_comparable(sides)
+                tests = zip(ops, sides, sides[1:], strict=False)
+                return np.all([COMPARISONS[type(op)](a, b) for op, a, b in tests], axis=0)
+            case ast.Call(ast.Name(name)):
+                return self._call(name, node)
+        raise ValueError(f"{ast.unparse(node)} is not supported")
+
+    def _number(self, node: ast.expr) -> Floats:
+        # As floats, so that (a > 0) + (b > 0) counts to 2.
+        value = np.asarray(self.visit(node))
+        if value.dtype.kind not in "fiub":
+            raise TypeError("it needs numbers")
+        return value.astype(float, copy=False)
+
+    def _call(self, name: str, node: ast.Call) -> Any:
+        options = {str(keyword.arg): self.visit(keyword.value) for keyword in node.keywords}
+        if name in STATEFUL:
+            if not node.args or (x := self._number(node.args[0])).ndim != 1:
+                raise ValueError(f"the first argument of {name} must be one column")
+            if not np.isfinite(x).all():
+                return x  # the caller names the row
+            memory = Memory(self.state.setdefault(ast.unparse(node), {}), self.weights)
+            return STATEFUL[name](memory, x, *map(self.visit, node.args[1:]), **options)
+        arguments = [self.visit(argument) for argument in node.args]
+        if name in self.functions:
+            arguments = [
+                pd.Series(a) if np.ndim(a) == 1 and isinstance(a, np.ndarray) else a
+                for a in arguments
+            ]
+            return np.asarray(self.functions[name](*arguments, **options))
+        function = ROW_WISE[name]
+        # NumPy would take the 2 of log(x, 2) for the place to write the result.
+        if isinstance(function, np.ufunc) and (options or len(arguments) != function.nin):
+            raise TypeError(f"{name} takes {function.nin} argument(s)")
+        if name == "isin":
+            if len(arguments) != 2 or not isinstance(arguments[1], list):
+                raise TypeError("isin takes a column and a list")
+            _require_comparable(arguments)
+        return function(*arguments, **options)

@@ -1,0 +1,212 @@
+"""From a formula to its outcome and terms.
+
+formulaic parses the text. The terms are expanded here, in time linear in their number.
+"""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.memory import require_memory
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
+
+# A plain column is its name: a wide table then needs no object per column.
+type Written = tuple[str | Factor, ...]
+type _Terms = dict[frozenset[str | Factor], Written]
+
+_INTERCEPT: frozenset[str | Factor] = frozenset()
+_CELLS_PER_TERM = 200  # the Python objects that describe one term, in doubles
+
+
+@dataclass(frozen=True)
+class Formula:
+    outcome: Expression
+    terms: list[Written]
+    #: The columns that only `.` brought in.
+    implied: frozenset[str]
+
+
+def parse_formula(formula: str, names: Names, reserved: Collection[str]) -> Formula:
+    """`reserved` names the columns that `.` leaves out, beside the outcome's."""
+    if not isinstance(formula, str):
+        raise TypeError(f'formula must be text such as "y ~ a + b", not {type(formula).__name__}.')
+    try:
+        return _parse(formula, names, reserved)
+    except ValueError as error:
+        if (name := names.unquoted(formula)) is None:
+            raise
+        raise ValueError(f"{error} Column {name!r} needs backticks: {quoted(name)}.") from None
+
+
+@whole_imports()
+def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
+    from formulaic.errors import FormulaicError
+    from formulaic.parser import DefaultFormulaParser
+
+    try:
+        tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(names.hide(formula))
+    except (FormulaicError, SyntaxError) as error:
+        reason = names.show(str(error).splitlines()[0])
+        if "`|`" in reason:
+            reason = _NO_GROUPS
+        raise ValueError(f"The formula {formula!r} can't be read. {reason}") from None
+    if _symbol(tree) != "~" or len(tree.args) != 2:
+        raise ValueError(f'The formula {formula!r} needs an outcome and predictors: "y ~ a + b".')
+    left, right = tree.args
+    if _symbol(left) is not None:
+        raise ValueError(
+            f"The formula {formula!r} must have one outcome before the ~. Put arithmetic in "
+            "I(...), and a name with spaces or signs in backticks."
+        )
+    outcome = fixed_expression(names, _code(left), "The outcome")
+    expansion = _Expansion(names, {*reserved, *outcome.variables})
+    terms = [term for term in expansion.terms(right).values() if term]
+    used = {name for term in terms for factor in term for name in variables_of(factor)}
+    if used.issuperset(outcome.variables):
+        raise ValueError(f"The outcome {outcome.label!r} is also among the predictors.")
+    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named))
+
+
+def fixed_expression(names: Names, code: str, role: str) -> Expression:
+    """An outcome, offset or weight: it must mean the same in every fold and table."""
+    factor = names.factor(code)
+    if factor.declared or factor.expression.learns:
+        raise ValueError(
+            f"{role} can't be {factor.expression.label}: use a column, or a function of the "
+            "row alone, such as log(y)."
+        )
+    return factor.expression
+
+
+def variables_of(factor: str | Factor) -> tuple[str, ...]:
+    return (factor,) if isinstance(factor, str) else factor.expression.variables
+
+
+_NO_GROUPS = (
+    "Group terms with | are not supported. Fit a multilevel model in PyMC or Bambi, and "
+    "select from it with Reference.from_pymc."
+)
+
+
+def _symbol(node: Any) -> str | None:
+    return node.operator.symbol if hasattr(node, "operator") else None
+
+
+def _code(token: Any) -> str:
+    """A token as it was typed. formulaic's tidied copy lacks the brackets of `(a | b) == 1`."""
+    if token.kind.value != "python":
+        return token.token
+    return token.source[token.source_start : token.source_end + 1].removeprefix("{")
+
+
+class _Expansion:
+    def __init__(self, names: Names, reserved: set[str]) -> None:
+        self.names, self.reserved = names, reserved
+        self.named: set[str] = set()
+
+    def terms(self, node: Any) -> _Terms:
+        # A long sum is a deep tree: walk down it without recursion.
+        steps = []
+        while _symbol(node) in ("+", "-") and len(node.args) == 2:
+            steps.append((_symbol(node), node.args[1]))
+            node = node.args[0]
+        if _symbol(node) in ("+", "-"):
+            steps.append((_symbol(node), node.args[0]))
+            terms: _Terms = {}
+        else:
+            terms = self._operand(node)
+        for sign, operand in reversed(steps):
+            named = self.named.copy() if sign == "-" else self.named
+            for key, term in self.terms(operand).items():
+                if sign == "+":
+                    terms.setdefault(key, term)
+                elif key == _INTERCEPT:
+                    raise ValueError(
+                        "The model always has an intercept: take the 0 or -1 out of the formula."
+                    )
+                else:
+                    terms.pop(key, None)
+            self.named = named
+        return terms
+
+    def _operand(self, node: Any) -> _Terms:
+        symbol = _symbol(node)
+        if symbol is None:
+            return self._token(node)
+        if symbol == ".":
+            return {frozenset([c]): (c,) for c in self.names.columns if c not in self.reserved}
+        if symbol in ("|", "~"):
+            raise ValueError(_NO_GROUPS if symbol == "|" else "A formula has only one ~.")
+        left = self.terms(node.args[0])
+        if symbol in ("**", "^"):
+            return self._power(left, node.args[1])
+        right = self.terms(node.args[1])
+        if len(left) == 1 and left.keys() == right.keys():
+            raise _no_power(left, 2)
+        if symbol == "in":
+            left, right = right, left
+        if symbol in ("/", "in"):
+            outer = tuple(dict.fromkeys(factor for term in left.values() for factor in term))
+            return left | _product({frozenset(outer): outer}, right)
+        product = _product(left, right)
+        return product if symbol == ":" else _union(left, right, product)
+
+    def _power(self, base: _Terms, exponent: Any) -> _Terms:
+        text = "" if _symbol(exponent) else self.names.show(exponent.token)
+        if len(base) == 1:
+            raise _no_power(base, text or "p")
+        if not text.isdecimal():
+            raise ValueError("In (a + b)**2, the power must be a positive whole number.")
+        terms = base
+        for _ in range(min(int(text), len(base)) - 1):
+            terms = _union(terms, _product(terms, base))
+        return terms
+
+    def _token(self, token: Any) -> _Terms:
+        if token.token == "1":
+            return {_INTERCEPT: ()}
+        if token.kind.value != "python" and self.names.column(token.token) is None:
+            if token.token in self.names.columns:
+                raise ValueError(f"Write column {token.token} in backticks: `{token.token}`.")
+            if token.kind.value == "name":
+                raise self.names.unknown(token.token)
+            raise ValueError(
+                f"{token.token} is not a term. Put arithmetic in I(...), and a name with spaces "
+                "or signs in backticks."
+            )
+        factor = self.names.factor(_code(token))
+        self.named.update(factor.expression.variables)
+        plain = factor.expression.is_column and not factor.declared
+        term = (factor.expression.variables[0] if plain else factor,)
+        return {frozenset(term): term}
+
+
+def _union(*sets: _Terms) -> _Terms:
+    terms: _Terms = {}
+    for other in sets:
+        for key, term in other.items():
+            terms.setdefault(key, term)
+    return terms
+
+
+def _product(left: _Terms, right: _Terms) -> _Terms:
+    count = len(left) * len(right)
+    if count > 100_000:
+        job = f"A formula with up to {count:,} interactions"
+        require_memory(count * _CELLS_PER_TERM, job, "Name the interactions that you need.")
+    terms: _Terms = {}
+    for a, first in left.items():
+        for b, second in right.items():
+            terms.setdefault(a | b, tuple(dict.fromkeys(first + second)))
+    return terms
+
+
+def _no_power(base: _Terms, power: object) -> ValueError:
+    (term,) = base.values()
+    x = ":".join(spelt(f) if isinstance(f, str) else f.expression.label for f in term)
+    return ValueError(
+        f"In a formula, {x} times itself is plain {x}. For a power, write I({x}**{power}), "
+        f"or poly({x}, {power}) for all powers up to it."
+    )

@@ -1,0 +1,347 @@
+"""The outcome, with its weights, offset and trials: in training and in new data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.options import one_of
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.parsing import fixed_expression
+from pmshrink.data.formula.syntax import Names
+from pmshrink.data.parts import match_labels, with_text
+from pmshrink.data.tables.columns import (
+    distinct,
+    gaps_in,
+    holds_numbers,
+    label_of,
+    not_numbers,
+    numbers_in,
+)
+from pmshrink.data.tables.frames import as_frame, beside, counted, listed, require_same_index
+from pmshrink.data.tables.rounding import differs_by_rounding
+from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
+from pmshrink.data.weights import WEIGHT_TYPES, weight_type_of
+from pmshrink.families import Family, Observations, family_named
+
+# Whole numbers with no more values than this may be grades.
+_FEW_VALUES = 10
+# Codes for "refused", "don't know" and the like: how many a column has, and the usual ones.
+_MOST_CODES = 4
+_NEGATIVE_CODE = re.compile(r"-[789]+")
+# Beside 0 and 1, a value this far out is a code. So is -1 or 0.5 in at most this share of rows.
+_FAR, _RARE = 5, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Outcome:
+    """How to read the outcome, offset, trials and weights from a table. It holds no rows."""
+
+    name: str
+    family: Family
+    #: The label that counts as 1, where one was needed or given.
+    event: object | None
+    has_offset: bool
+    has_trials: bool
+    #: The labels that count as 0 and 1, where there is an event.
+    labels: tuple[str, ...] | None
+    #: Those of y, weights, offset and trials that were given as columns of the table.
+    sources: Mapping[str, Expression]
+    #: What the training weights mean.
+    weight_type: str
+
+    @classmethod
+    def learn(
+        cls,
+        given: Mapping[str, pd.Series],
+        sources: Mapping[str, Expression],
+        family: str | None,
+        event: object,
+        weight_type: str | None,
+    ) -> Self:
+        """Settle the family, the event and the weights' type, from training rows without gaps."""
+        y = given["y"]
+        name = str(y.name)
+        values = distinct(y)[1]
+        numeric = holds_numbers(y)
+        if not numeric:
+            _check_labels(name, values)
+        if len(values) == 1 and "trials" not in given:
+            raise _constant(name, label_of(values[0]))
+        if numeric and differs_by_rounding(numbers_in(y)):
+            raise _constant(name, f"{float(values[0]):.5g}", " but for rounding")
+        if family is None:
+            binary = len(values) == 2 or "trials" in given or event is not None or not numeric
+            family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
+        chosen = family_named(family)
+        for option, used in (("trials", "trials" in given), ("event", event is not None)):
+            if used and not chosen.classifies:
+                raise ValueError(f'{option} needs family="binomial", not {family!r}.')
+        labels = None
+        if "trials" in given:
+            if event is not None:
+                raise ValueError("With trials, y counts successes: leave event out.")
+        elif chosen.classifies:
+            labels = _binary_labels(name, values, numeric, event)
+        event = event.item() if isinstance(event, np.generic) else event
+        if "weights" not in given:
+            weight_type = "frequency"
+        weight_type = weight_type or weight_type_of(role_numbers("weights", given["weights"]))
+        has_offset, has_trials = "offset" in given, "trials" in given
+        return cls(name, chosen, event, has_offset, has_trials, labels, sources, weight_type)
+
+    def read(
+        self,
+        new: Any,
+        *,
+        y: Any = None,
+        weights: Any = None,
+        offset: Any = None,
+        trials: Any = None,
+        need_y: bool,
+        need_weights: bool = False,
+    ) -> Observations:
+        """Read new rows. Each argument defaults to the column that was named at fitting."""
+        frame = as_frame(new)
+        if trials is not None and not self.family.classifies:
+            raise ValueError(f"trials needs a binomial model, and this one is {self.family.name}.")
+        if offset is not None and not self.has_offset:
+            raise ValueError("offset was given, but the model was fitted without one.")
+        passed = {
+            "y": y if need_y else None,
+            "weights": weights,
+            "offset": offset,
+            "trials": trials,
+        }
+        sources = named_sources(passed, frame, None)
+        wanted = {"y": need_y, "weights": need_weights, "offset": True, "trials": True}
+        required = {
+            "y": need_y,
+            "weights": need_weights and "weights" in self.sources,
+            "offset": self.has_offset,
+            "trials": self.has_trials and need_y,
+        }
+        for role, value in passed.items():
+            source = self.sources.get(role)
+            if value is not None or not wanted[role]:
+                continue
+            if source is not None and all(name in frame.columns for name in source.variables):
+                sources[role] = source
+            elif required[role]:
+                what = f"the outcome {self.name!r}" if role == "y" else f"the model's {role}"
+                column = f", or include the column {listed(source.variables)}" if source else ""
+                raise ValueError(f"This needs {what} for the new rows. Pass {role}={column}.")
+        given = given_series(passed, frame, sources)
+        given |= {role: source.series(frame) for role, source in sources.items()}
+        for role, series in given.items():
+            if (gaps := gaps_in(series)).any():
+                raise ValueError(
+                    f"{role} ({series.name!r}) has {counted(gaps.sum(), 'missing value')}, in row "
+                    f"{listed(frame.index[gaps])}. Fill the gaps, or leave these rows out."
+                )
+        return self.observations(given, len(frame))
+
+    def observations(self, given: Mapping[str, pd.Series], rows: int) -> Observations:
+        """Check and convert series without gaps."""
+        extras = {role: role_numbers(role, given[role]) for role in given if role != "y"}
+        if "y" not in given:
+            return Observations.of(np.zeros(rows), **extras)
+        counts = self.labels is None or "trials" in given
+        obs = Observations.of(
+            numbers_in(given["y"]) if counts else self._events(given["y"]), **extras
+        )
+        self.family.check_outcome(obs.y, obs.trials, self.name)
+        return obs
+
+    def require_variation(self, obs: Observations, where: str = "") -> None:
+        """Refuse an outcome that is the same in all rows of positive weight."""
+        obs = obs.take(np.flatnonzero(obs.mass > 0))
+        if not len(obs):
+            raise ValueError("No row has a positive weight.")
+        if self.family.classifies:
+            if not obs.y.any() or (obs.y == obs.trials).all():
+                raise _constant(self.name, "an event" if obs.y.any() else "a non-event", where)
+        elif np.ptp(obs.y) == 0:
+            raise _constant(self.name, label_of(obs.y[0]), where)
+        elif self.family.outcome_unit(obs) == 0:
+            raise _constant(self.name, "its offset plus one number", where)
+
+    def to_dict(self) -> dict[str, Any]:
+        plain = isinstance(self.event, str | int | float | None)
+        return {
+            "name": self.name,
+            "family": self.family.name,
+            "event": self.event if plain else label_of(self.event),
+            "has_offset": self.has_offset,
+            "has_trials": self.has_trials,
+            "labels": None if self.labels is None else list(self.labels),
+            "sources": {role: source.to_dict() for role, source in self.sources.items()},
+            "weight_type": self.weight_type,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            stored["name"],
+            family_named(stored["family"]),
+            stored["event"],
+            stored["has_offset"],
+            stored["has_trials"],
+            None if stored["labels"] is None else tuple(stored["labels"]),
+            {role: Expression.from_dict(source) for role, source in stored["sources"].items()},
+            # Format 1 knew frequency weights only.
+            one_of("Its weight_type", stored.get("weight_type", "frequency"), WEIGHT_TYPES),
+        )
+
+    def _events(self, y: pd.Series) -> Floats:
+        assert self.labels is not None
+        codes, values = distinct(y)
+        # Format 1 rounded its labels. With only two, that confuses none.
+        found = match_labels([label_of(value) for value in values], self.labels, rounded=True)
+        if (found < 0).any():
+            others = [value for value, at in zip(values, found, strict=True) if at < 0]
+            raise ValueError(
+                f"The outcome {self.name!r} must be {self.labels[0]!r} or {self.labels[1]!r}, as "
+                f"in training, but it holds {listed(others)}."
+            )
+        return found[codes].astype(float)
+
+
+def named_sources(
+    passed: Mapping[str, Any], frame: pd.DataFrame, context: Mapping[str, Any] | None
+) -> dict[str, Expression]:
+    """The arguments that are text: a column's name, or an expression such as "log(days)"."""
+    sources = {}
+    for role, text in passed.items():
+        if not isinstance(text, str):
+            continue
+        if text in frame.columns:
+            sources[role] = Expression.column(text)
+            continue
+        names = Names(frame.columns, context)
+        try:
+            if "(" not in text and "`" not in text:
+                raise names.unknown(text)
+            sources[role] = with_text(fixed_expression(names, names.hide(text), "It"), frame)
+        except ValueError as error:
+            raise ValueError(f"{role}={text!r} can't be read. {error}") from None
+    return sources
+
+
+def given_series(
+    passed: Mapping[str, Any], frame: pd.DataFrame, sources: Mapping[str, Expression]
+) -> dict[str, pd.Series]:
+    """The arguments that are values, under the table's index and named for messages."""
+    values = {role: v for role, v in passed.items() if v is not None and role not in sources}
+    given = {role: beside(frame, value, role) for role, value in values.items()}
+    # An array has no index to check against, but the series must still agree with each other.
+    indexed = [(role, v.index) for role, v in values.items() if isinstance(v, pd.Series)]
+    for role, index in indexed[1:]:
+        require_same_index(indexed[0][1], indexed[0][0], index, role)
+    return {
+        role: series.rename(str(series.name) if role == "y" and series.name is not None else role)
+        for role, series in given.items()
+    }
+
+
+def role_numbers(role: str, series: pd.Series) -> Floats:
+    """Weights, an offset or trials as checked numbers, NaN at gaps."""
+    numbers = numbers_in(series)
+    bad = (numbers < 0) & (role != "offset")
+    if role == "trials":
+        bad |= numbers % 1 > 0
+    if bad.any():
+        rule = "be whole numbers from 0 up" if role == "trials" else "not be negative"
+        column = "" if series.name == role else f" (column {series.name!r})"
+        raise ValueError(
+            f"{role}{column} must {rule}, but row {listed(series.index[bad][:1])} has "
+            f"{numbers[bad][0]:g}."
+        )
+    return numbers
+
+
+def _constant(name: str, value: str, where: str = "") -> ValueError:
+    return ValueError(
+        f"The outcome {name!r} is constant{where}: it is always {value}. With one class or "
+        "value there is nothing to predict."
+    )
+
+
+def _check_labels(name: str, values: list[Any]) -> None:
+    refuse_dates(name, values)
+    labels = sorted(map(label_of, values))
+    if len(labels) > 2 and look_like_numbers(labels):
+        raise ValueError(not_numbers(name, values))
+    if twins := twins_among(name, labels):
+        raise ValueError(f"{twins} Spell them alike.")
+
+
+def _family_of_numbers(y: pd.Series, has_offset: bool) -> str:
+    numbers = numbers_in(y)
+    values, counts = np.unique(numbers, return_counts=True)
+    if (stray := _stray_codes(values, counts, has_offset)).any():
+        rest = values[~stray]
+        raise ValueError(
+            f"The outcome {y.name!r} is {rest[0]:g} {'or' if len(rest) == 2 else 'to'} "
+            f"{rest[-1]:g}, but for {', '.join(map(label_of, values[stray]))} in row "
+            f"{listed(y.index[np.isin(numbers, values[stray])])}. If that is a code for a gap, "
+            'replace it with NaN and use missing="drop". If it is a real value, say '
+            'family="gaussian", or "poisson" or "negative_binomial" for counts.'
+        )
+    if _may_be_counts(values, has_offset):
+        raise ValueError(
+            f"The outcome {y.name!r} holds whole numbers from {values[0]:g} to {values[-1]:g} "
+            f"({len(values)} values), which may be counts or grades. Say which: "
+            'family="poisson" or "negative_binomial" for counts, or family="gaussian" for a '
+            "measurement. For present against absent, make the outcome 0 or 1."
+        )
+    return "gaussian"
+
+
+def _may_be_counts(values: Floats, has_offset: bool) -> bool:
+    whole = values[0] >= 0 and (values == np.round(values)).all()
+    return bool(whole and (len(values) <= _FEW_VALUES or values[0] == 0 or has_offset))
+
+
+def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
+    """Which of the sorted values keep the rest from being a binary outcome, grades or counts."""
+    for pair in ((0, 1), (1, 2), (-1, 1)):
+        others = ~np.isin(values, pair)
+        if others.sum() == len(values) - 2 <= _MOST_CODES:
+            odd = ((values < 0) | (values % 1 > 0)) & (counts <= _RARE * counts.sum())
+            if (odd | (np.abs(values) >= _FAR))[others].all():
+                return others
+    negative = values < 0
+    coded = negative.sum() <= min(_MOST_CODES, len(values) - 2) and all(
+        _NEGATIVE_CODE.fullmatch(label_of(value)) for value in values[negative]
+    )
+    return negative & (coded and _may_be_counts(values[~negative], has_offset))
+
+
+def _binary_labels(
+    name: str, values: list[Any], numeric: bool, event: object
+) -> tuple[str, ...] | None:
+    labels = tuple(map(label_of, sorted(values, key=float if numeric else label_of)))
+    shown = ", ".join(labels[:8]) if numeric else listed(labels[:8])
+    if len(labels) != 2:
+        raise ValueError(
+            f"The outcome {name!r} has {len(labels):,} values ({shown}"
+            f"{', ...' if len(labels) > 8 else ''}), but a binary outcome has two, such as 0 and "
+            f"1. Recode it{', or give trials if it counts successes' if numeric else ''}."
+        )
+    if event is None:
+        if numeric and {float(value) for value in values} == {0, 1}:
+            return None
+        example = labels[1] if numeric else repr(labels[1])
+        raise ValueError(
+            f"The outcome {name!r} has the values {shown}. Say which counts as 1, such as "
+            f"event={example}."
+        )
+    (at,) = match_labels([label_of(event)], labels)
+    if at < 0:
+        raise ValueError(f"event={event!r} is not a value of the outcome {name!r}: {shown}.")
+    return labels[1 - at], labels[at]

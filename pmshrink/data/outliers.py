@@ -1,0 +1,107 @@
+"""A value so far from the rest of its column that it alone sets the column's coefficient."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.scaling import Scaling
+from pmshrink.data.tables.columns import label_of, numbers_in
+from pmshrink.data.tables.frames import counted, listed
+
+# The share of a column's variance that counts as nearly all of it.
+_NEARLY_ALL = 0.9
+# A code such as 9999 may be in several rows. A value in more of them than this is a group.
+_RARE = 0.05
+# With fewer rows between its two ends, a column is an indicator or mostly zeros.
+_FEWEST_BETWEEN = 5
+# The chance that a whole table of normal or log-normal columns gets a warning.
+_FALSE_ALARMS = 0.001
+_MOST_SHOWN = 3
+
+
+class _Dominant(NamedTuple):
+    share: float
+    sentence: str
+
+
+def dominant_value_warning(dataset: Dataset) -> str | None:
+    """One warning for all columns in which a rare value holds nearly all of the variance."""
+    names = _suspects(dataset)
+    if not names:
+        return None
+    table, weights = dataset.table, dataset.obs.weights
+    found = []
+    for name in names:
+        x = numbers_in(table[name])
+        rows = ~np.isnan(x) & (weights > 0)
+        x = x[rows]
+        (value,), (share,) = _farthest(x[:, None], weights[rows])
+        if share >= _NEARLY_ALL and _chance(x, value) * dataset.X.shape[1] < _FALSE_ALARMS:
+            others = x[x != value]
+            sentence = (
+                f"Column {name!r} has the value {label_of(value)} in row "
+                f"{listed(dataset.index[rows][x == value], 3)}, which holds "
+                f"{share:.1%} of its variance: the other values run from "
+                f"{others.min():.4g} to {others.max():.4g}."
+            )
+            found.append(_Dominant(share, sentence))
+    if not found:
+        return None
+    sentences = [dominant.sentence for dominant in sorted(found, reverse=True)[:_MOST_SHOWN]]
+    if more := len(found) - len(sentences):
+        sentences.append(f"There is such a value in {counted(more, 'more column')}.")
+    return (
+        f"{' '.join(sentences)} Such a value decides its column's coefficient almost alone. If it "
+        "is a slip or a code for a gap, correct it or mark it as missing. If it is real, "
+        "transform the column, as with log or clip."
+    )
+
+
+def _suspects(dataset: Dataset) -> list[str]:
+    """The table's numeric columns behind the dominated columns of the design.
+
+    A column that only enters as `log(x)` is thus judged after the logarithm has tamed it.
+    """
+    design = dataset.design
+    dominated = np.flatnonzero(_farthest(dataset.X, dataset.obs.weights)[1] >= _NEARLY_ALL)
+    names: list[str] = []
+    for at in np.unique(np.searchsorted(design.starts, dominated, "right") - 1):
+        term = design.terms[at]
+        if not term.recipe:
+            names += term.variables
+        for part in (design.parts[number] for number, _ in term.recipe):
+            if part.levels is None:
+                names += [v for v in part.expression.variables if v not in part.expression.text]
+    return list(dict.fromkeys(names))
+
+
+def _farthest(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    """Each column's value farthest from its mean, and the share of the variance that it holds.
+
+    The share is 0 unless the value is rare and the column is continuous.
+    """
+    scaling = Scaling.of(X, weights)
+    counts = (weights > 0)[:, None]
+    low = X.min(axis=0, where=counts, initial=np.inf)
+    high = X.max(axis=0, where=counts, initial=-np.inf)
+    value = np.where(high - scaling.mean > scaling.mean - low, high, low)
+    held, between = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+    for rows in blocks(*X.shape):
+        held += weights[rows] @ (X[rows] == value) / weights.sum()
+        between += ((X[rows] > low) & (X[rows] < high) & counts[rows]).sum(axis=0)
+    judged = (held <= max(_RARE, 1.5 / counts.sum())) & (between >= _FEWEST_BETWEEN)
+    odds = np.divide(held, 1 - held, out=np.zeros_like(held), where=judged)
+    return value, odds * ((value - scaling.mean) * scaling.inverse_sd) ** 2
+
+
+def _chance(x: Floats, value: float) -> float:
+    """Grubbs' bound on the chance of a value so far out; of its logarithm, if `x` has one."""
+    far = x == value
+    if x.min() >= 0:
+        x = np.log(x if x.min() > 0 else x + x[x > 0].min())
+    others = x[~far]
+    spread = others.std(ddof=1) * np.sqrt(1 + 1 / len(others))
+    return float(2 * len(x) * stdtr(len(others) - 1, -abs(x[far][0] - others.mean()) / spread))

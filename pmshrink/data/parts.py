@@ -1,0 +1,240 @@
+"""One side of a term: a number, a basis or a factor, with what it learnt in training."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.options import suggestion
+from pmshrink.data.formula.degrees import degrees_of
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.syntax import Factor
+from pmshrink.data.tables.columns import (
+    distinct,
+    holds_numbers,
+    is_categorical,
+    label_of,
+    numbers_in,
+)
+from pmshrink.data.tables.frames import column_named, listed
+from pmshrink.data.tables.screening import folded, screen_labels
+
+_SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}
+_FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
+
+
+@dataclass(frozen=True, eq=False)
+class Part:
+    expression: Expression
+    #: A factor's levels, the reference first; None for numbers.
+    levels: tuple[str, ...] | None
+    #: Training means of the columns, or shares of the levels. They stand in at gaps.
+    means: tuple[float, ...]
+    state: dict[str, Any] = field(default_factory=dict)
+    #: Whether numbers are matched with the levels by their first 7 digits, as in format 1.
+    rounded_levels: bool = False
+
+    @classmethod
+    def learn(cls, factor: Factor, frame: pd.DataFrame, mass: Floats, notes: list[str]) -> Self:
+        """Decide what the factor is, from rows that all have positive mass."""
+        expression = with_text(factor.expression, frame)
+        state: dict[str, Any] = {}
+        if expression.is_column:
+            column = frame[expression.variables[0]]
+            is_factor = factor.declared or is_categorical(column) or bool(expression.text)
+            if not expression.text:
+                numbers_in(column)  # infinity is no level either
+            if is_factor:
+                notes.extend(screen_labels(column, factor.declared))
+        else:
+            for name in expression.text:
+                notes.extend(screen_labels(frame[name]))
+            values, whole = expression.evaluate(frame, state, mass)
+            _require_known_labels(expression, frame)
+            is_factor = factor.declared or values.dtype.kind != "f"
+            if not whole.any() or (is_factor and values.ndim > 1):
+                raise ValueError(f"{expression.label} gives no usable column.")
+            column = pd.Series(values if is_factor else [], name=expression.label)
+        levels = _levels(column, factor) if is_factor else None
+        if sum(isinstance(side, str) for side in degrees_of(factor)) > 1:
+            # A product of columns is filled as an interaction is: by its columns, one at a time.
+            state["fills"] = dict.fromkeys(expression.variables)
+        return cls(expression, levels, (), state).relearn(frame, mass)
+
+    def relearn(self, frame: pd.DataFrame, mass: Floats) -> Self:
+        """The same columns, with state and means from the rows of positive mass."""
+        state = deepcopy(self.state)  # what these rows can't show stays as it was
+        if self.levels is not None:
+            codes = self._codes(frame, state, mass, average_unseen=False)
+            totals = np.bincount(codes[codes >= 0], mass[codes >= 0], len(self.levels))
+            means = totals / totals.sum() if totals.any() else np.array(self.means)
+        else:
+            values, whole = self.expression.evaluate(frame, state, mass)
+            means = np.average(values.reshape(len(values), -1), axis=0, weights=mass[whole])
+            for name in state.get("fills", ()):
+                mean = np.average(numbers_in(frame[name])[whole], weights=mass[whole])
+                state["fills"][name] = float(mean)
+        return replace(self, means=tuple(means.tolist()), state=state)
+
+    def suffixes(self, full: bool) -> list[str]:
+        if self.levels is None:
+            width = len(self.means)
+            return [""] if width == 1 else [f"[{column + 1}]" for column in range(width)]
+        if full or len(self.levels) == 1:
+            return [f"[{level}]" for level in self.levels]
+        return [f"[T.{level}]" for level in self.levels[1:]]
+
+    def columns(self, frame: pd.DataFrame, full: bool, average_unseen: bool) -> Floats:
+        """Rows x columns, with the training means at gaps. `full` keeps the reference level."""
+        if self.levels is not None:
+            return self.indicators(self._codes(frame, self.state, None, average_unseen), full)
+        if fills := self.state.get("fills"):
+            numbers = {name: numbers_in(column_named(frame, name)) for name in fills}
+            frame = pd.DataFrame(numbers, frame.index).fillna(fills)
+        values, whole = self.expression.evaluate(frame, self.state)
+        out = np.tile(self.means, (len(frame), 1))
+        out[whole] = values.reshape(-1, len(self.means))
+        return out
+
+    def indicators(self, codes: Ints, full: bool) -> Floats:
+        """A factor's columns for rows at these levels; -1 is a gap."""
+        means = np.array(self.means)
+        known: Bools = (codes >= 0) & (means[codes] > 0)
+        out = np.zeros((len(codes), len(means)))
+        out[known, codes[known]] = 1
+        out[~known] = means
+        if full:
+            return out
+        # In a fold without the reference level, the first level present takes its place.
+        out[:, np.argmax(means > 0)] = 0
+        return out[:, 1:] if len(means) > 1 else out
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "expression": self.expression.to_dict(),
+            "levels": None if self.levels is None else list(self.levels),
+            "means": list(self.means),
+            "state": self.state,
+            "rounded_levels": self.rounded_levels,
+        }
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
+        return cls(
+            Expression.from_dict(stored["expression"]),
+            None if stored["levels"] is None else tuple(stored["levels"]),
+            tuple(stored["means"]),
+            stored["state"],
+            stored.get("rounded_levels", True),
+        )
+
+    def _codes(
+        self, frame: pd.DataFrame, state: dict[str, Any], mass: Floats | None, average_unseen: bool
+    ) -> Ints:
+        """Each row's level; -1 at a gap or an unseen level."""
+        assert self.levels is not None
+        if self.expression.is_column:
+            codes, values = distinct(self.expression.series(frame))
+        else:
+            computed, whole = self.expression.evaluate(frame, state, mass)
+            codes = np.full(len(frame), -1)
+            codes[whole], values = distinct(pd.Series(computed))
+        labels = [label_of(value) for value in values]
+        found = match_labels(labels, self.levels, self.rounded_levels)
+        unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
+        if unseen:
+            self._check_unseen(unseen, average_unseen)
+        return np.append(found, -1)[codes]
+
+    def _check_unseen(self, unseen: list[str], average_unseen: bool) -> None:
+        assert self.levels is not None
+        name = self.expression.variables[0] if self.expression.is_column else self.expression.label
+        spellings = {folded(level): level for level in self.levels}
+        for label in unseen:
+            # A slip of the keyboard is no new level, and must not get the average effect.
+            if twin := spellings.get(folded(label).removesuffix(".0")):
+                raise ValueError(
+                    f"Column {name!r} has the level {label!r}, which the training rows spell "
+                    f"{twin!r}. Spell them alike."
+                )
+        if not average_unseen:
+            raise ValueError(
+                f"Column {name!r} has the unseen level {listed(unseen)}; the training rows have "
+                f"{listed(self.levels, 10)}.{suggestion(unseen[0], self.levels)} A model made "
+                'with unseen="average" gives new levels the average effect.'
+            )
+
+
+def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = False) -> Ints:
+    """Each label's position among the levels, or -1.
+
+    True and False also match 1 and 0, and a float32 the float64 that it was made from.
+    `rounded` says that the levels may hold only 7 digits of a number.
+    """
+    position = {level: at for at, level in enumerate(levels)}
+    found = [position.get(x, position.get(_SYNONYMS.get(x, x), -1)) for x in labels]
+    if -1 in found:
+        sharing = defaultdict(list)
+        for level in levels:
+            sharing[_as_float32(level)].append(level)
+        for at in np.flatnonzero(np.array(found) < 0).tolist():
+            label, single = labels[at], _as_float32(labels[at])
+            if rounded and _FRACTION.fullmatch(label):
+                found[at] = position.get(f"{float(label):.7g}", -1)
+            elif single and len(sharing[single]) == 1 and single in (label, *sharing[single]):
+                found[at] = position[sharing[single][0]]
+    return np.array(found, np.intp)
+
+
+def _as_float32(label: str) -> str | None:
+    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    if not _FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
+        return None
+    single = np.float32(label)
+    return None if single.is_integer() else label_of(single)
+
+
+def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
+    """Fix which variables are labels, so that new data can't change their kind."""
+    text = tuple(name for name in expression.variables if not holds_numbers(frame[name]))
+    return replace(expression, text=text)
+
+
+def _require_known_labels(expression: Expression, frame: pd.DataFrame) -> None:
+    """A misspelt label in `I(g == "A")` would give a column of zeros."""
+    known = {label_of(value) for name in expression.text for value in distinct(frame[name])[1]}
+    for label in expression.compared_labels:
+        if known and label not in known:
+            raise ValueError(
+                f"{expression.label} compares with {label!r}, which no row holds."
+                f"{suggestion(label, known)}"
+            )
+
+
+def _levels(column: pd.Series, factor: Factor) -> tuple[str, ...]:
+    values = distinct(column)[1]
+    if is_categorical(column):
+        values.sort(key=column.cat.categories.get_loc)
+    else:
+        values.sort(key=float if holds_numbers(column) else label_of)
+    levels = list(dict.fromkeys(map(label_of, values)))
+    label = factor.expression.label
+    if factor.levels is not None:
+        places = dict(zip(levels, match_labels(levels, factor.levels), strict=True))
+        if others := [level for level in levels if places[level] < 0]:
+            raise ValueError(f"{label} leaves out {listed(others)}, which the table holds.")
+        levels.sort(key=places.__getitem__)
+    if factor.reference is not None:
+        (at,) = match_labels([factor.reference], levels)
+        if at < 0:
+            raise ValueError(
+                f"The reference of {label} is not among its levels: {listed(levels, 10)}."
+            )
+        levels.insert(0, levels.pop(at))
+    return tuple(levels)

@@ -1,0 +1,44 @@
+"""Between the user's columns and centred, scaled ones."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Bools, Floats, blocks
+
+# A column that varies by less than this share of its size holds rounding error alone.
+CONSTANT = 1e-13
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """Weighted means and SDs (ddof=0). A constant column has SD 0."""
+
+    mean: Floats
+    sd: Floats
+
+    @classmethod
+    def of(cls, X: Floats, mass: Floats) -> Self:
+        """Learn from the rows with positive mass."""
+        rows = np.flatnonzero(mass > 0)
+        share = mass[rows] / mass.sum()
+        # Measured from the first row, a constant column is exactly 0.
+        origin = X[rows[0]]
+        shift, variance = np.zeros(X.shape[1]), np.zeros(X.shape[1])
+        for block in blocks(len(rows), X.shape[1]):
+            shift += share[block] @ (X[rows[block]] - origin)
+        mean = origin + shift
+        for block in blocks(len(rows), X.shape[1]):
+            variance += share[block] @ (X[rows[block]] - mean) ** 2
+        sd = np.sqrt(variance)
+        return cls(mean, np.where(sd > CONSTANT * np.abs(mean), sd, 0.0))
+
+    @property
+    def varies(self) -> Bools:
+        return self.sd > 0
+
+    @property
+    def inverse_sd(self) -> Floats:
+        """1 / SD, and 0 for a constant column, whose coefficient is then 0 in any units."""
+        return np.divide(1, self.sd, out=np.zeros_like(self.sd), where=self.varies)

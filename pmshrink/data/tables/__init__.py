@@ -1,0 +1,1 @@
+"""Reading users' tables, and refusing columns that would mislead."""

@@ -1,0 +1,132 @@
+"""Row weights, and every rule that depends on what they mean."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import one_of
+
+WEIGHT_TYPES = ("frequency", "sampling")
+# Counts of repeated rows are small. Survey weights are often whole numbers too, but large.
+_MOST_COPIES = 3
+# Weights that were scaled to average 1 still do so, roughly, once a few rows are dropped.
+_NEAR_ONE = (0.9, 1.1)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """Frequency weights count copies of a row. Sampling weights say only how the rows compare.
+
+    A *unit* is what validation holds out, and what a standard error counts: one copy of a row
+    under whole-number frequency weights, and otherwise a whole row.
+    """
+
+    #: What multiplies each row's log-likelihood. Their sum is the effective number of rows.
+    values: Floats
+    type: str = "frequency"
+
+    @classmethod
+    def of(cls, given: Floats, weight_type: str) -> Self:
+        """Sampling weights are scaled to add up to Kish's effective count."""
+        if weight_type == "frequency" or not given.any():
+            return cls(given, weight_type)
+        relative = given / given.max()  # squares of the weights themselves could overflow
+        return cls(relative * (relative.sum() / (relative @ relative)), weight_type)
+
+    @cached_property
+    def splits_rows(self) -> bool:
+        """Whether a row's copies are separate units."""
+        return self.type == "frequency" and _are_whole(self.values)
+
+    @property
+    def units(self) -> Floats:
+        """How many units each row holds."""
+        return self.values if self.splits_rows else (self.values > 0).astype(float)
+
+    @property
+    def per_unit(self) -> Floats:
+        """The weight of one of each row's units."""
+        return np.ones_like(self.values) if self.splits_rows else self.values
+
+    @property
+    def as_counts(self) -> Floats:
+        """The weights scaled to add up to the number of units, as quantiles and SDs need them."""
+        return self.values * (self.units.sum() / self.values.sum())
+
+    @property
+    def note(self) -> str | None:
+        """A sentence for summaries, unless the weights are plain copies."""
+        if self.type == "sampling":
+            return (
+                f"The weights are read as sampling weights, worth {self.values.sum():,.1f} equal "
+                "rows. Validation holds out whole rows."
+            )
+        if not self.splits_rows:
+            return "Some weights are fractional, so validation holds out whole rows."
+        return None
+
+    def unit_rows(self) -> Ints:
+        """Each unit's row."""
+        count = self.units.sum()
+        require_memory(
+            8 * count,
+            f"Listing the {count:,.0f} copies that the weights stand for",
+            "Use evaluate(), or give counts of a binary outcome as trials=.",
+        )
+        return np.repeat(np.arange(len(self.values)), self.units.astype(np.intp))
+
+    def total(self, values: Floats, groups: Ints | None = None) -> tuple[Floats, Floats]:
+        """The weighted sum of each column of rows x columns, and its standard error.
+
+        Rows of one group count as one unit.
+        """
+        totals = self.values @ values
+        squares = self.squared_deviations(values, totals, groups).sum(axis=0)
+        count = self.units.sum() if groups is None else groups.max() + 1.0
+        return totals, np.sqrt(count / (count - 1) * squares)
+
+    def squared_deviations(
+        self, values: Floats, totals: Floats, groups: Ints | None = None
+    ) -> Floats:
+        """What each row, or each group, adds to the variance of `totals`."""
+        if self.type == "sampling":
+            # Their sum is fixed by the scaling, so a large weight on an average row adds nothing.
+            values, totals = values - totals / self.values.sum(), np.zeros_like(totals)
+        if groups is None:
+            deviations = self.per_unit[:, None] * values - totals / self.units.sum()
+            return self.units[:, None] * deviations**2
+        sums = np.zeros((groups.max() + 1, values.shape[1]))
+        np.add.at(sums, groups, self.values[:, None] * values)
+        return (sums - totals / len(sums)) ** 2
+
+
+def checked_weight_type(weight_type: str | None) -> str | None:
+    return one_of("weight_type", weight_type, [*WEIGHT_TYPES, None])
+
+
+def weight_type_of(given: Floats, *, scoring: bool = False) -> str:
+    """What these weights must mean, where the user has not said.
+
+    In `scoring`, fractional weights only ever hold out whole rows, so their scale is no risk.
+    """
+    given = given[given > 0]
+    mean, whole = given.mean() if len(given) else 1.0, _are_whole(given)
+    if whole and mean <= _MOST_COPIES:
+        return "frequency"
+    if not whole and (scoring or _NEAR_ONE[0] <= mean <= _NEAR_ONE[1]):
+        return "sampling"
+    raise ValueError(
+        f"The weights run from {given.min():.4g} to {given.max():.4g} and average {mean:.4g}, "
+        'which could mean two things. Pass weight_type="sampling" for survey, case-cohort, '
+        "balancing or inverse-probability weights, whose scale says nothing about how much data "
+        'there is. Pass weight_type="frequency" if each weight counts copies of its row, so that '
+        f"there are {given.sum():,.6g} observations in all."
+    )
+
+
+def _are_whole(values: Floats) -> bool:
+    return bool(np.all(values == np.round(values)))

@@ -1,0 +1,1 @@
+"""Automatic differentiation variational inference. It starts in `method.py`."""

@@ -1,0 +1,150 @@
+"""Automatic differentiation variational inference: several runs, and draws from the best."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import fraction, positive, whole_number
+from pmshrink._base.progress import progress_bar
+from pmshrink._base.threads import awaited, one_blas_thread, thread_pool
+from pmshrink.inference.advi.normal import Normal
+from pmshrink.inference.advi.report import described, trouble
+from pmshrink.inference.advi.run import Run, optimize, schedule
+from pmshrink.inference.advi.starts import starts
+from pmshrink.inference.parameterization import Parameterization
+from pmshrink.inference.problem import Posterior, Problem, Settings
+
+if TYPE_CHECKING:
+    from pmshrink.inference.advi.steps import Steps
+    from pmshrink.inference.density import Density
+
+#: A step of full rank costs the square of this count, and the steps needed grow with it too.
+MAX_FULL_RANK_VARIABLES = 1000
+# Less centring lowers the ELBO by many nats, as split tails do. More narrows the intervals.
+_PARAMETERIZATION = Parameterization(centring=0.3)
+_COMPARED_DRAWS = 1000  # behind each run's coefficient means
+_REFIT_RUNS = 2  # one from each kind of start
+
+
+@dataclass(frozen=True)
+class Options:
+    """What `Model.fit("advi")` and `Model.fit("fullrank_advi")` take beyond the common settings."""
+
+    max_iterations: int = 100_000
+    learning_rate: float = 0.1
+    tolerance: float = 0.01
+    elbo_samples: int = 200
+    check_every: int = 200
+
+    def __post_init__(self) -> None:
+        whole_number("max_iterations", self.max_iterations)
+        fraction("learning_rate", self.learning_rate)
+        positive("tolerance", self.tolerance)
+        whole_number("elbo_samples", self.elbo_samples, minimum=2)
+        whole_number("check_every", self.check_every)
+
+
+def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    """Mean field: independent normals."""
+    return _sample(problem, settings, options, full_rank=False)
+
+
+def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    """One normal with a full covariance matrix."""
+    return _sample(problem, settings, options, full_rank=True)
+
+
+def _sample(problem: Problem, settings: Settings, options: Options, full_rank: bool) -> Posterior:
+    # The exact count of variables takes a compilation, but there is at least one for each column.
+    _require_room(problem, settings, problem.X.shape[1] + 1, full_rank)
+    from pmshrink.inference.advi.steps import Steps
+    from pmshrink.inference.density import Density
+
+    rng = np.random.default_rng(settings.seed)
+    stages = schedule(options.learning_rate, full_rank)
+    count = min(settings.chains, _REFIT_RUNS) if settings.refit else settings.chains
+    label = "Full-rank ADVI" if full_rank else "ADVI"
+    with progress_bar(label, count * len(stages), settings.progress) as advance, one_blas_thread():
+        density = Density(problem, _PARAMETERIZATION)
+        _require_room(problem, settings, density.size, full_rank)
+        steps = Steps(density)
+
+        def one_run(start: Normal, stream: np.random.Generator) -> Run:
+            with np.errstate(all="ignore"):  # a run reports its own overflow
+                return optimize(steps, start, stages, options, stream, advance)
+
+        with _threads(steps, min(settings.n_jobs, count)) as pool:
+            jobs = zip(starts(density, count, rng), rng.spawn(count), strict=True)
+            runs = [awaited(future) for future in [pool.submit(one_run, *job) for job in jobs]]
+            best = _best(runs, options)
+            points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
+            log_p = awaited(pool.submit(steps.log_densities, points))
+        stats = {"lp": log_p[None], "log_q": log_q[None]}
+        posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
+        del points
+        posterior = replace(posterior, trouble=trouble(options, runs, best))
+        if settings.refit:
+            return posterior
+        means = _coefficient_means(density, runs, rng)
+    return described(posterior, problem, runs, best, means, full_rank)
+
+
+@contextmanager
+def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
+    """Even one job gets a thread, which leaves the caller's free to answer Ctrl-C."""
+    with thread_pool(count) as pool:
+        try:
+            yield pool
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+            steps.cancel()
+
+
+def _best(runs: list[Run], options: Options) -> int:
+    if all(run.status == "nan" for run in runs):
+        raise FloatingPointError(
+            f"The ELBO went to NaN in every run of ADVI. Try "
+            f'learning_rate={options.learning_rate / 10:g}, or method="nuts".'
+        )
+    return int(np.nanargmax([run.elbo for run in runs]))
+
+
+def _coefficient_means(density: "Density", runs: list[Run], rng: np.random.Generator) -> Floats:
+    """Runs x columns; NaN for a run that failed."""
+    means = np.zeros((len(runs), density.problem.X.shape[1]))
+    seed = rng.integers(2**63)
+    for run, mean in zip(runs, means, strict=True):
+        if run.status == "nan":
+            mean[:] = np.nan
+            continue
+        # With the same noise for all, runs differ only as their approximations do.
+        noise = np.random.default_rng(seed)
+        for block in blocks(_COMPARED_DRAWS, density.size):
+            points, _ = run.approximation.draw(block.stop - block.start, noise)
+            coefficients = density.posterior(points[None], rng, stats={}).coefficients[0]
+            mean += coefficients.sum(axis=0) / _COMPARED_DRAWS
+    return means
+
+
+def _require_room(problem: Problem, settings: Settings, variables: int, full_rank: bool) -> None:
+    columns, draws = problem.X.shape[1], settings.chains * settings.draws
+    if full_rank and variables > MAX_FULL_RANK_VARIABLES:
+        raise ValueError(
+            f"Full-rank ADVI fits a correlation for every pair of variables, and takes at most "
+            f"{MAX_FULL_RANK_VARIABLES:,} variables. These {columns:,} columns need "
+            f'{variables:,} or more. Use method="advi" or method="auto", or fewer columns.'
+        )
+    # Each run keeps its result, and a running one about twenty times that.
+    parameters = variables * (variables if full_rank else 2)
+    held = parameters * (settings.chains + 20 * min(settings.n_jobs, settings.chains))
+    require_memory(
+        draws * (variables + 2 * columns) + held + 3 * problem.X.size,
+        f"ADVI with {draws:,} draws of {variables:,} variables",
+        "Lower draws or chains, or use fewer columns.",
+    )

@@ -1,0 +1,166 @@
+"""Gibbs chains on a pool of threads, and the draws that they fill in."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import FIRST_EXCEPTION, wait
+from contextlib import contextmanager
+from itertools import cycle
+from typing import Any
+
+import numpy as np
+
+from pmshrink._base.progress import progress_bar
+from pmshrink._base.threads import thread_pool
+from pmshrink._gibbs import Chain
+from pmshrink.inference.gibbs.plan import Survey, first_plan, revised, windows
+from pmshrink.inference.gibbs.regression import Regression
+from pmshrink.inference.modes import Mode
+from pmshrink.inference.problem import Settings
+from pmshrink.priors.mixture import ScaleMixture
+
+_POLL_SECONDS = 0.1
+#: The columns of `Chains.scalars`.
+INTERCEPT, TAU, SLAB, SIGMA, LOG_DENSITY = range(5)
+
+type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
+
+
+class Chains:
+    """Each chain has its own generator, and they meet only between stages.
+
+    So the draws don't depend on the number of threads.
+    """
+
+    def __init__(
+        self,
+        regression: Regression,
+        prior: ScaleMixture,
+        settings: Settings,
+        modes: Sequence[Mode] = (),
+    ) -> None:
+        self._regression, self._prior, self._settings = regression, prior, settings
+        self.plan = first_plan(regression, prior, _starting_tau(regression, prior))
+        self.chains = [
+            _started(regression, prior, rng)
+            for rng in np.random.default_rng(settings.seed).spawn(settings.chains)
+        ]
+        for chain, mode in zip(self.chains, cycle(modes)):
+            _move_to(chain, mode, regression, prior)
+        for chain in self.chains:
+            chain.follow(self.plan)
+        shape = settings.chains, settings.draws
+        self.coefficients = np.empty((*shape, len(regression.position)))
+        self.variances = np.empty((*shape, len(regression.column_size)))
+        self.scalars = np.empty((*shape, 5))
+        #: Sweeps per kept draw.
+        self.thin = 0
+
+    def sample(self, tune: int, thin: int) -> None:
+        with self._stage("Gibbs", tune + thin * self._settings.draws) as run_all:
+            for sweeps in windows(tune):
+                self._warm_up(run_all, sweeps)
+            self.thin = thin
+            run_all(lambda chain: self._record(chain, 0))
+
+    def double(self) -> None:
+        """Drop the first quarter of the draws and every second of the rest, and run on.
+
+        Warm-up so grows with the run. Thinning alone would dilute an unfinished one until the
+        diagnostics missed it.
+        """
+        draws = self._settings.draws
+        kept = 3 * draws // 8
+        for chain in range(len(self.chains)):
+            for array in self.coefficients, self.variances, self.scalars:
+                # Counted from the last, so that the spacing stays even across the join.
+                array[chain, :kept] = array[chain, draws - 2 * kept + 1 :: 2]
+        self.thin *= 2
+        label = f"Gibbs, {self.thin} sweeps a draw"
+        with self._stage(label, self.thin * (draws - kept)) as run_all:
+            run_all(lambda chain: self._record(chain, kept))
+
+    def _warm_up(self, run_all: _RunAll, sweeps: int) -> None:
+        surveys = run_all(lambda chain: Survey(*self.chains[chain].warm_up(sweeps)))
+        self.plan = revised(self.plan, self._regression, self._prior, surveys)
+        for chain in self.chains:
+            chain.follow(self.plan)
+
+    def _record(self, chain: int, start: int) -> None:
+        self.chains[chain].record(
+            self.thin,
+            self._regression.position,
+            self.coefficients[chain, start:],
+            self.variances[chain, start:],
+            self.scalars[chain, start:],
+        )
+
+    def _sweeps(self) -> int:
+        return sum(chain.sweeps for chain in self.chains)
+
+    @contextmanager
+    def _stage(self, label: str, sweeps: int) -> Iterator[_RunAll]:
+        """Yield a function that runs a job for each chain, while this thread awaits Ctrl-C."""
+        count, shown = len(self.chains), self._sweeps()
+
+        def run_all(job: Callable[[int], Any]) -> list[Any]:
+            nonlocal shown
+            futures = [pool.submit(job, chain) for chain in range(count)]
+            while True:
+                done, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
+                for future in done:
+                    future.result()  # raises a chain's error without waiting for the others
+                before, shown = shown, self._sweeps()
+                advance(shown - before)
+                if not running:
+                    return [future.result() for future in futures]
+
+        with (
+            progress_bar(label, count * sweeps, self._settings.progress) as advance,
+            thread_pool(min(count, self._settings.n_jobs)) as pool,
+        ):
+            try:
+                yield run_all
+            except BaseException:
+                for chain in self.chains:
+                    chain.interrupt()
+                raise
+
+
+def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:
+    """The prior's scale, unless the columns would then explain more than there is."""
+    if prior.tau is not None:
+        return prior.tau
+    scale = prior.global_scale * (regression.noise_sd if prior.follows_noise else 1)
+    total_size = regression.column_size.sum()
+    return min(scale, regression.noise_sd / np.sqrt(total_size)) if total_size else scale
+
+
+def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generator) -> Chain:
+    """A chain at a random point, so that R-hat can tell when chains don't meet."""
+    p = len(regression.column_size)
+    tau_factor, slab_factor, sigma_factor = np.exp(rng.uniform(-1, 1, 3))
+    chain = Chain(regression, prior, rng)
+    chain.place(
+        beta=np.zeros(regression.free + p),
+        local=np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p)),
+        tau=_starting_tau(regression, prior) * (tau_factor if prior.tau is None else 1),
+        slab=np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor,
+        sigma=regression.noise_sd * sigma_factor if regression.has_sigma else 1.0,
+    )
+    return chain
+
+
+def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixture) -> None:
+    """Widen the chain's scales to admit the mode's effects."""
+    if not mode.scale:
+        return
+    beta, local, tau, slab, sigma = chain.point()
+    beta[regression.free :] = mode.effects
+    if prior.local == "half_t":
+        if prior.tau is None:
+            tau = max(
+                tau, regression.noise_sd / np.sqrt(regression.mass * regression.column_size.sum())
+            )
+        local = np.maximum(local, np.abs(mode.effects) / tau)
+    else:
+        tau = max(tau, mode.scale)
+    chain.place(beta, local, tau, max(slab, mode.scale), sigma)

@@ -1,0 +1,133 @@
+"""The mix of moves in a sweep, and how warm-up tunes it. Every plan samples the same posterior."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import stdtr
+
+from pmshrink._base.arrays import Floats
+from pmshrink.inference.gibbs.regression import Regression
+from pmshrink.priors.mixture import ScaleMixture
+
+# With q a coefficient's precision from the data alone and v its prior variance:
+_LARGE = 0.5  # a scale is large from this v q on,
+_HELD = 1.5  # and the held columns' v q add up to at most this.
+# Columns visited in a round: all of so few; or else at most so many large ones,
+_ALWAYS_VISITED = 48
+_LARGE_VISITS = 64
+# about so many small ones at random, and so many that warm-up often saw large.
+_RANDOM_VISITS = 32
+_FAVOURITE_VISITS = 96
+_FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was large
+# A round takes about as long as a pass over this many columns for each row.
+_ROUND_COST = 20
+_MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
+_FIRST_WINDOW = 10
+_LAMBDA_GRID = np.logspace(-4, 12, 321)
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """The arrays have a value for each penalized column."""
+
+    #: A coefficient is integrated out while its `lambda` is above this, and otherwise held.
+    collapse_above: Floats
+    #: A `lambda` above this is large.
+    large_above: Floats
+    #: The chance that a round visits a column whose scale is small, or large. 0: no visits.
+    small_rate: Floats
+    large_rate: float = 0.0
+
+    #: Rounds of collapsed moves in a sweep, and the steps in each round.
+    rounds: int = 1
+    tau_steps: int = 2
+    slab_steps: int = 0
+    sigma_steps: int = 2
+    swaps: int = 0
+    local_steps: int = 4
+    #: Once in a sweep.
+    background_blocks: int = 0
+    conditional_steps: int = 1
+    centred_steps: int = 3
+    plain_steps: int = 1
+
+
+class Survey(NamedTuple):
+    """Sums over the rounds of a warm-up window."""
+
+    rounds: int
+    times_large: Floats
+    #: Of `tau^2 q` for a typical column of variance 1, and of its logarithm.
+    information: float
+    log_information: float
+
+
+def windows(sweeps: int) -> Iterator[int]:
+    """Doubling lengths that add up to `sweeps`; the last takes what is left."""
+    length = _FIRST_WINDOW
+    while sweeps >= 3 * length:
+        yield length
+        sweeps, length = sweeps - length, 2 * length
+    yield sweeps
+
+
+def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Plan:
+    """A plan from the data's shape, and a guess at `tau`."""
+    rows, p = len(regression.X), len(regression.column_size)
+    # Wide binomial data are separable, and moves under the plain likelihood then matter most.
+    plan = Plan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
+    if prior.local != "half_t" or not p:
+        return plan
+    plan = replace(plan, large_rate=1.0, swaps=min(_SWAPS, 1 + p // 8))
+    if p > _ALWAYS_VISITED:
+        # Further rounds under the same Polya-Gamma variables gain little.
+        rounds = round(p / (_ROUND_COST * rows)) if regression.has_sigma else 1
+        plan = replace(
+            plan,
+            rounds=min(max(rounds, 1), _MOST_ROUNDS),
+            background_blocks=min(_BLOCKS, p // 16),
+        )
+    information = regression.mass * (tau / regression.noise_sd) ** 2
+    guess = Survey(1, np.zeros(p), information, np.log(information))
+    return revised(plan, regression, prior, [guess])
+
+
+def revised(
+    plan: Plan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
+) -> Plan:
+    """The plan that suits what all the chains have just seen."""
+    rounds = sum(survey.rounds for survey in surveys)
+    if not rounds:
+        return plan
+    size = regression.column_size
+    typical = np.exp(sum(survey.log_information for survey in surveys) / rounds)
+    large_above = np.sqrt(_LARGE / (typical * size))
+    if len(size) <= _ALWAYS_VISITED:
+        return replace(plan, large_above=large_above, small_rate=np.ones(len(size)))
+
+    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
+    large_rate = _LARGE_VISITS / max(share.sum(), _LARGE_VISITS)
+    # What the prior alone would give a column says nothing in its favour.
+    favour = np.minimum(_FAVOUR * np.maximum(share - share.mean(), 0), large_rate)
+    favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
+    information = sum(survey.information for survey in surveys) / rounds
+    return replace(
+        plan,
+        collapse_above=_collapse_thresholds(information * size, prior.local_df),
+        large_above=large_above,
+        small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
+        large_rate=large_rate,
+    )
+
+
+def _collapse_thresholds(information: Floats, df: float) -> Floats:
+    """Thresholds at one v q for all columns: the highest that holds at most `_HELD` in all."""
+    tail = 2 * stdtr(df, -_LAMBDA_GRID)
+    held_squares = np.cumsum(-np.diff(tail) * _LAMBDA_GRID[1:] * _LAMBDA_GRID[:-1])
+    for level in _LARGE * 0.7 ** np.arange(40):
+        thresholds = np.sqrt(level / information)
+        if information @ np.interp(thresholds, _LAMBDA_GRID[1:], held_squares) <= _HELD:
+            return thresholds
+    return np.zeros(len(information))

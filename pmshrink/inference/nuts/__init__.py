@@ -1,0 +1,1 @@
+"""The No-U-Turn sampler. It starts in `method.py`."""

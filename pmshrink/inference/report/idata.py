@@ -1,0 +1,127 @@
+"""A fit as an ArviZ `DataTree`."""
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.memory import require_memory
+from pmshrink.families import Observations
+from pmshrink.inference.report.shrinkage import kappa_blocks, summed_variances
+from pmshrink.results.inference_data import (
+    SAMPLE_DIMS,
+    Variables,
+    coefficient_variables,
+    data_tree,
+)
+from pmshrink.results.training_rows import row_coordinates
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+    from pmshrink.fit import Fit
+
+_UNITLESS_SCALES = {"R2"}
+
+
+def is_standardized(fit: "Fit", scale: str) -> bool:
+    """Whether one of the prior's scales is on the standardized scale."""
+    return fit.model.standardize and scale not in _UNITLESS_SCALES
+
+
+def fit_tree(
+    fit: "Fit", *, log_likelihood: bool, posterior_predictive: bool, rng: np.random.Generator
+) -> "xr.DataTree":
+    dataset, posterior = fit.model.dataset, fit.posterior
+    rows = np.flatnonzero(dataset.obs.weights > 0)
+    obs = dataset.obs.take(rows)
+    pointwise: dict[str, Floats] = {}
+    if log_likelihood or posterior_predictive:
+        # ArviZ knows no weights, so its checks get a row for each copy.
+        rows = dataset.weights.unit_rows()
+        require_memory(
+            (log_likelihood + 2 * posterior_predictive) * len(rows) * posterior.intercept.size,
+            f"Keeping {posterior.intercept.size:,} draws for each of {len(rows):,} observations",
+            "Use loo(), log_density() or predict_interval(), which work in blocks.",
+        )
+        obs = dataset.obs.take(rows).reweighted(dataset.weights.per_unit[rows])
+        if log_likelihood:
+            pointwise["log_likelihood"] = np.empty((*posterior.intercept.shape, len(rows)))
+        if posterior_predictive:
+            pointwise["posterior_predictive"] = np.empty((*posterior.intercept.shape, len(rows)))
+        for part in blocks(len(rows), max(posterior.intercept.size, dataset.X.shape[1])):
+            block, eta = obs.take(part), fit._training_eta(rows[part])
+            shape = (*posterior.intercept.shape, len(block))
+            if log_likelihood:
+                values = block.weights[:, None] * fit._log_likelihood(block, eta)
+                pointwise["log_likelihood"][..., part] = values.T.reshape(shape)
+            if posterior_predictive:
+                values = fit._on_scale("outcome", eta, block.trials, rng)
+                pointwise["posterior_predictive"][..., part] = values.T.reshape(shape)
+
+    y: np.ndarray = obs.y
+    # ArviZ takes an outcome for discrete by its type.
+    if posterior_predictive and _whole(y) and _whole(pointwise["posterior_predictive"]):
+        y = y.astype(np.int64)
+        pointwise["posterior_predictive"] = pointwise["posterior_predictive"].astype(np.int64)
+
+    groups: dict[str, Variables] = {
+        "posterior": _posterior_variables(fit),
+        "sample_stats": {
+            name: (SAMPLE_DIMS, stat.copy()) for name, stat in posterior.stats.items()
+        },
+        # Always "y": the user's name could hold a slash, which NetCDF refuses, or be a dimension's.
+        "observed_data": {"y": (("row",), y)},
+    }
+    if constants := _constant_data(obs):
+        groups["constant_data"] = constants
+    for group, values in pointwise.items():
+        groups[group] = {"y": ((*SAMPLE_DIMS, "row"), values)}
+    names = np.array(dataset.design.column_names, dtype=object)
+    coords = {
+        "coefficient": ("coefficient", names),
+        "penalized_column": ("penalized_column", names[fit.model.prior_columns.shrunk[0]]),
+    }
+    return data_tree(groups, coords | row_coordinates(dataset, rows))
+
+
+def _posterior_variables(fit: "Fit") -> Variables:
+    posterior, shape = fit.posterior, fit.posterior.intercept.shape
+
+    def named(scale: str) -> str:
+        return f"{scale}_standardized" if is_standardized(fit, scale) else scale
+
+    variables = coefficient_variables(
+        fit._coefficients.reshape(*shape, -1),
+        fit.family.dispersion_name,
+        None if fit._dispersion is None else fit._dispersion.reshape(shape),
+    )
+    for scale, draws in posterior.scales.items():
+        variables[named(scale)] = (SAMPLE_DIMS, draws.copy())
+    # A flat prior has no variances to show, and shrinks nothing.
+    if np.isfinite(posterior.variances).any():
+        _, owners = fit.model.prior_columns.shrunk
+        kappa = np.empty((*shape, owners.shape[0]))
+        for part, values in kappa_blocks(fit.model.problem, posterior, owners):
+            kappa[..., part] = values
+        dims = (*SAMPLE_DIMS, "penalized_column")
+        variables["kappa"] = (dims, kappa)
+        variables[named("prior_sd")] = (
+            dims,
+            np.sqrt(summed_variances(posterior.variances, owners)),
+        )
+    return variables
+
+
+def _constant_data(obs: Observations) -> Variables:
+    columns = [("weights", obs.weights, 1), ("offset", obs.offset, 0), ("trials", obs.trials, 1)]
+    return {name: (("row",), values) for name, values, usual in columns if np.any(values != usual)}
+
+
+def _whole(values: Floats) -> bool:
+    """Whether every value is a whole number that a double holds exactly."""
+    flat = values.reshape(-1)
+    return all(
+        np.all((flat[part] == np.round(flat[part])) & (np.abs(flat[part]) < 2**53))
+        for part in blocks(flat.size, 1)
+    )

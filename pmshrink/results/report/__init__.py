@@ -1,0 +1,1 @@
+"""Tables and notes, as text, HTML, LaTeX or CSV."""

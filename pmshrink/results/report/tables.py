@@ -1,0 +1,46 @@
+"""The parts of a summary that fits and submodels share."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.options import fraction
+from pmshrink.data import Outcome
+from pmshrink.results.report.figures import to_precision
+
+
+def column_sds(draws: Floats) -> Floats:
+    """The SD of each column, without a temporary the size of the draws."""
+    if len(draws) == 1:
+        return np.full(draws.shape[1], np.nan)
+    parts = blocks(draws.shape[1], len(draws))
+    return np.concatenate([draws[:, part].std(axis=0, ddof=1) for part in parts])
+
+
+def central_intervals(draws: Floats, alpha: float) -> Floats:
+    """Columns x (lower, upper)."""
+    tail = fraction("alpha", alpha) / 2
+    parts = blocks(draws.shape[1], len(draws))
+    return np.vstack([np.quantile(draws[:, part], [tail, 1 - tail], axis=0).T for part in parts])
+
+
+def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.DataFrame:
+    """Mean, SD and interval of each column of draws, each row rounded to suit its SD."""
+    ends = central_intervals(draws, alpha)
+    # The mean of equal values can be off by a rounding error, which would pass for an SD.
+    sds = np.where(np.ptp(draws, axis=0) > 0, column_sds(draws), 0.0)
+    rows = [
+        to_precision([mean, sd, lower, upper], sd)
+        for mean, sd, (lower, upper) in zip(draws.mean(axis=0), sds, ends, strict=True)
+    ]
+    headers = ["mean", "sd", f"{50 * alpha:g}%", f"{100 - 50 * alpha:g}%"]
+    return pd.DataFrame(rows, index=list(names), columns=headers)
+
+
+def outcome_facts(outcome: Outcome) -> dict[str, str]:
+    facts = {"Outcome": str(outcome.name), "Family": outcome.family.name.replace("_", " ")}
+    if outcome.event is not None:
+        facts["Event"] = str(outcome.event)
+    return facts

@@ -1,0 +1,111 @@
+"""Each size against one model: on all rows, and without any rows that swamp the comparison."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data import Dataset, Weights
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.metrics import differences
+from pmshrink.validation.totals import by_row, total
+
+_MOST_TRIMMED = 0.01  # of the rows, though one may always go
+_FEWEST_GROUPS = 10  # among fewer, one often holds half of the variation by chance
+
+
+@dataclass(frozen=True, eq=False)
+class Comparison:
+    #: By size: the difference in elpd `diff` and its `se`, then `trimmed_diff` and `trimmed_se`
+    #: without that size's swamping rows. `score` is without any size's, so that sizes compare.
+    table: pd.DataFrame
+
+    @classmethod
+    def untrimmed(cls, diff: Floats, se: Floats) -> Self:
+        columns = {"diff": diff, "se": se, "trimmed_diff": diff, "trimmed_se": se, "score": diff}
+        return cls(pd.DataFrame(columns))
+
+    @property
+    def best(self) -> int:
+        return int(self.table["score"].idxmax())
+
+    def passes(self, tolerance: float, prefix: str = "") -> pd.Series:
+        """Which sizes are within a standard error or `tolerance`, on all rows or "trimmed_"."""
+        diff, se = self.table[f"{prefix}diff"], self.table[f"{prefix}se"]
+        return (diff + se >= 0) | (diff >= -tolerance)
+
+    def smallest(self, tolerance: float) -> int | None:
+        """The size rule: the first size that passes both with and without the swamping rows."""
+        good = self.passes(tolerance) & self.passes(tolerance, "trimmed_")
+        return int(good.idxmax()) if good.any() else None
+
+
+def compare(
+    dataset: Dataset, held_out: HeldOut, groups: Ints | None, model: int
+) -> tuple[Comparison, list[Ints]]:
+    """Compare every size with `model`. Also returns each size's swamping rows."""
+    obs, weights = dataset.obs, dataset.weights
+    diff, se = total(obs, weights, held_out, groups, lambda _, s: differences(s, model)[:, :-1])
+    comparison = Comparison.untrimmed(diff, se)
+    rows, exact = by_row(held_out, differences(held_out.scores, model))
+    values = differences(held_out.surrogate, model) if held_out.surrogate else exact
+    values[rows] = exact
+    swamping = [_swamping_rows(column, weights, groups) for column in values.T[:-1]]
+    for size, dropped in enumerate(swamping):
+        if len(dropped):
+            trimmed = _total_without(dropped, dataset, held_out, groups, [size, model])
+            comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed[:, 0]
+    dropped = np.unique(np.concatenate(swamping))
+    if 0 < len(dropped) < len(obs) - 1:
+        models = [*range(len(swamping)), model]
+        comparison.table["score"] = _total_without(dropped, dataset, held_out, None, models)[0]
+    return comparison, swamping
+
+
+def _swamping_rows(values: Floats, weights: Weights, groups: Ints | None) -> Ints:
+    """Standard errors count groups where there are any, and so a whole group can swamp them."""
+    if groups is not None and groups.max() + 1 >= _FEWEST_GROUPS:
+        centred = values - _median(values, weights.values)
+        totals = np.bincount(groups, weights.values * centred)
+        found = _dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
+        return np.flatnonzero(np.isin(groups, found))
+    deviations = weights.per_unit * (values - _median(values, weights.values))
+    found = _dominant(deviations**2, weights.units)
+    # A standard error needs two units.
+    rest = np.delete(np.arange(len(values)) if groups is None else groups, found)
+    return found if rest.min() < rest.max() else found[:0]
+
+
+def _median(values: Floats, weights: Floats) -> float:
+    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+
+
+def _dominant(squares: Floats, copies: Floats) -> Ints:
+    """The most entries, up to the limit, of which each outweighs all that would remain.
+
+    So two outliers of one size, or two copies of one, can't hide each other.
+    """
+    order = np.argsort(-squares, kind="stable")
+    # Summed from the smallest up, since a subtraction would lose them beside the largest.
+    remaining = np.append(np.cumsum((copies * squares)[order][:0:-1])[::-1], 0)
+    allowed = np.cumsum(copies[order]) <= max(1, _MOST_TRIMMED * copies.sum())
+    (ends,) = np.nonzero(allowed & (squares[order] > remaining))
+    return np.sort(order[: ends.max(initial=-1) + 1])
+
+
+def _total_without(
+    dropped: Ints, dataset: Dataset, held_out: HeldOut, groups: Ints | None, models: list[int]
+) -> Floats:
+    """The differences from the last of `models`, and below them their standard errors."""
+    kept = np.ones(len(dataset.obs), bool)
+    kept[dropped] = False
+    if groups is not None:
+        # A dropped group must not count. Its rows weigh nothing, so any other can hold them.
+        groups = np.unique(np.where(kept, groups, groups[kept][0]), return_inverse=True)[1]
+    weights = Weights(dataset.weights.values * kept, dataset.weights.type)
+    found = total(
+        dataset.obs, weights, held_out, groups, lambda _, s: differences(s.of_models(models))
+    )
+    return np.array(found)[:, :-1]

@@ -1,0 +1,200 @@
+"""Leave-one-out by importance sampling, with the search repeated for each row."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+from scipy.special import log_softmax, softmax
+
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
+from pmshrink.selection.draws import evenly_spaced
+from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.projection import Visit, project_prefixes
+from pmshrink.selection.reference import Reference
+from pmshrink.selection.search import Path
+from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.validating.importance import Importance
+from pmshrink.selection.validating.kfold import FoldResult
+from pmshrink.selection.validating.scores import Scores, average_over_draws
+from pmshrink.validation.auc import auc_of_all_rows, placements_leaving_out_pairs
+from pmshrink.validation.folds import Fold
+from pmshrink.validation.subsample import Subsample
+
+_SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets all draws
+_AUC_DRAWS = 400
+# Rows that are searched together. Batches don't depend on the threads, so neither do results.
+_BATCH_ROWS, _BATCH_CELLS = 150, 2**23
+
+
+def leave_one_out(
+    run: Run, procedure: Procedure, importance: Importance, workers: Workers, advance: Advance
+) -> HeldOut:
+    """`advance` is given 2 for each validated row."""
+    dataset, draws, rows = run.reference.dataset, run.reference.draws, importance.subsample.rows
+    paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
+
+    on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
+    thin = 1 / (on_thinned**2).sum(axis=1) >= _SMALLEST_SAMPLE
+    if len(run.thinned) == len(draws):
+        thin[:] = True
+    models = procedure.max_size + 2
+    scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
+    # Two rows are compared on draws that both were scored on.
+    common = run.thinned if thin.any() else np.arange(len(draws))
+    common = common[evenly_spaced(len(common), _AUC_DRAWS)]
+    common = common if dataset.family.classifies else common[:0]
+    mu = np.empty((models, len(rows), len(common)))
+
+    for chosen, which in ((thin, run.thinned), (~thin, np.arange(len(draws)))):
+        if not len(at := np.flatnonzero(chosen)):
+            continue
+        log_weights = log_softmax(importance.log_weights[np.ix_(at, which)], axis=1)
+        scorer = _Scorer(run.reference, rows[at], which, log_weights, common)
+        own_paths, sizes = [paths[i] for i in at], range(models - 1)
+        pieces = project_prefixes(
+            run.space, draws, which, own_paths, sizes, scorer.submodel, workers, advance
+        )
+        for model, members, log_density, mean, slots, means in pieces + scorer.reference():
+            cell = at[members], model
+            scores.log_density[cell] = np.logaddexp(scores.log_density[cell], log_density)
+            scores.mean[cell] += mean
+            mu[model][np.ix_(at[members], slots)] = means
+
+    counts = dataset.obs.weights[rows] * importance.subsample.inflation
+    surrogate, auc, imprecision = importance.surrogate(run), None, 0.0
+    if dataset.family.classifies:
+        weights = softmax(importance.log_weights[:, common], axis=1)
+        auc, imprecision = _auc(run, importance.subsample, mu, weights, surrogate)
+    return HeldOut(
+        scores,
+        counts,
+        auc,
+        paths,
+        counts,
+        surrogate=surrogate,
+        subsample=importance.subsample,
+        auc_imprecision=imprecision,
+    )
+
+
+def _auc(
+    run: Run, subsample: Subsample, mu: Floats, weights: Floats, surrogate: Scores | None
+) -> tuple[Floats, float]:
+    """Each model's AUC, from `mu` (models x rows x draws), and their largest imprecision."""
+    dataset, rows = run.reference.dataset, subsample.rows
+    obs = dataset.obs.take(rows).reweighted(dataset.obs.weights[rows] * subsample.inflation)
+    if not obs.y.any() or np.all(obs.y == obs.trials):
+        return np.full(len(mu), np.nan), 0.0
+    exact = [placements_leaving_out_pairs(obs, means, weights) for means in mu]
+    if surrogate is None:
+        return np.array([pairs.auc(obs) for pairs in exact]), 0.0
+    # Held-out risks follow the pairs best where there are many terms, and fitted ones where many
+    # rows tie: holding a row out breaks each tie against it.
+    found = np.array(
+        [
+            auc_of_all_rows(dataset, subsample, pairs, [fitted, held_out])
+            for pairs, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
+        ]
+    )
+    return found[:, 0], found[:, 1].max()
+
+
+def _fitted(run: Run) -> Iterator[Floats]:
+    """For each size and then the reference: every row's mean at its mean linear predictor."""
+    dataset, draws = run.reference.dataset, run.reference.draws
+    rows = np.arange(len(dataset.obs))
+    for projected in run.projected:
+        average = replace(projected, coefficients=projected.coefficients.mean(0, keepdims=True))
+        yield dataset.family.mean(average.eta(dataset, rows)[:, 0])
+    parts = blocks(len(rows), len(run.thinned))
+    yield dataset.family.mean(np.concatenate([draws.eta(run.thinned, p).mean(0) for p in parts]))
+
+
+def _search_without_each(
+    run: Run, procedure: Procedure, log_weights: Floats, workers: Workers, advance: Advance
+) -> list[Path]:
+    def search(batch: slice) -> list[Path]:
+        return procedure.search(
+            run.space, run.reference, run.labels, log_weights[batch], workers, advance
+        )
+
+    cells = (int(run.labels.max()) + 1) * len(run.space)
+    batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
+    return [path for paths in workers.map(search, batches) for path in paths]
+
+
+# A model, some rows, their share of the log density and the mean from one block of draws, and
+# their means under those of its draws that are common to all rows, with their places among them.
+type _Piece = tuple[int, Ints, Floats, Floats, Ints, Floats]
+
+
+class _Scorer:
+    """Scores some rows on the draws `which`, a block of draws at a time."""
+
+    def __init__(
+        self, reference: Reference, rows: Ints, which: Ints, log_weights: Floats, common: Ints
+    ) -> None:
+        self.dataset, self.draws = reference.dataset, reference.draws
+        self.rows, self.which, self.log_weights = rows, which, log_weights
+        self.slot = np.where(np.isin(which, common), np.searchsorted(common, which), -1)
+
+    def submodel(self, visit: Visit) -> _Piece:
+        eta = visit.projected.eta(self.dataset, self.rows[visit.paths])
+        return self._piece(visit.step, visit.paths, visit.draws, eta, visit.projected.dispersion)
+
+    def reference(self) -> list[_Piece]:
+        pieces, everyone = [], np.arange(len(self.rows))
+        for part in blocks(len(self.which), len(self.rows)):
+            eta = self.draws.eta(self.which[part], self.rows).T
+            dispersion = self.draws.dispersion_of(self.which[part])
+            pieces.append(self._piece(-1, everyone, part, eta, dispersion))
+        return pieces
+
+    def _piece(
+        self, model: int, members: Ints, part: slice, eta: Floats, dispersion: Floats | None
+    ) -> _Piece:
+        log_density, mean, mu = average_over_draws(
+            self.dataset, self.rows[members], eta, dispersion, self.log_weights[members, part]
+        )
+        slots = self.slot[part]
+        return model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0]
+
+
+def folds_without(reference: Reference, rows: Ints) -> list[Fold]:
+    """A fold for each of these rows, to refit where importance sampling fails."""
+    assert reference.refitter is not None
+    weights = reference.dataset.obs.weights
+    left_out = weights if reference.refitter.by_user else reference.dataset.weights.per_unit
+    folds = []
+    for row, label in zip(rows, reference.dataset.index[rows].tolist(), strict=True):
+        training = weights.copy()
+        training[row] -= left_out[row]
+        name = f"the refit without row {label!r}"
+        folds.append(Fold(name, training, np.array([row]), weights[[row]]))
+    return folds
+
+
+def with_refits(held_out: HeldOut, results: list[FoldResult]) -> HeldOut:
+    """Replace the refitted rows' scores and paths.
+
+    The AUC stays: it compares rows on common draws, and a row can't move it by more than its share.
+    """
+
+    def patched(scores: Scores) -> Scores:
+        log_density, mean = scores.log_density.copy(), scores.mean.copy()
+        for result in results:
+            at = scores.rows == result.scores.rows[0]
+            log_density[at], mean[at] = result.scores.log_density, result.scores.mean
+        return Scores(scores.rows, log_density, mean)
+
+    refitted = {int(result.scores.rows[0]): result.path for result in results}
+    paths = zip(held_out.scores.rows.tolist(), held_out.paths, strict=True)
+    return replace(
+        held_out,
+        scores=patched(held_out.scores),
+        surrogate=None if held_out.surrogate is None else patched(held_out.surrogate),
+        paths=[refitted.get(row, path) for row, path in paths],
+        refit_trouble=tuple(result.trouble for result in results),
+    )

@@ -1,0 +1,1 @@
+"""Judging predictions for held-out rows, for `select` and `evaluate` alike."""

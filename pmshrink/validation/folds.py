@@ -1,0 +1,153 @@
+"""Dealing the rows, or their copies, into folds."""
+
+import warnings
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import draw_seed, whole_number
+from pmshrink.data import Dataset
+from pmshrink.data.tables.frames import listed
+
+DEFAULT_FOLDS = 5
+_MOST_COPIES = 10**9  # the limit of NumPy's hypergeometric sampler
+
+
+@dataclass(frozen=True, eq=False)
+class Fold:
+    #: For errors, such as "fold 2 of 5".
+    name: str
+    #: Each row's weight in training.
+    weights: Floats
+    #: The held-out rows, and how much of each one's weight this fold scores.
+    rows: Ints
+    counts: Floats
+
+
+def make_folds(
+    dataset: Dataset,
+    folds: Any,
+    groups: Ints | None,
+    splits_copies: bool,
+    rng: np.random.Generator,
+) -> list[Fold]:
+    """From a count or a splitter. Over the folds, each row's counts add up to its weight."""
+    weights = dataset.obs.weights
+    whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
+    # A predefined split names a fold for each row, not for each copy.
+    copies = np.ones_like(weights) if whole_rows or hasattr(folds, "test_fold") else weights
+    strata = _strata(dataset)
+    if folds is None or isinstance(folds, Number):
+        count = DEFAULT_FOLDS if folds is None else whole_number("folds", folds, minimum=2)
+        if groups is None:
+            held_out = _dealt(copies.astype(np.int64), strata, count, rng)
+        else:
+            held_out = _dealt_by_group(groups, strata, count, rng)
+        splits: Iterable[tuple[Floats, Floats]] = [(copies - held, held) for held in held_out]
+    elif hasattr(folds, "split") and not isinstance(folds, str):
+        splits = _split(folds, dataset, copies.astype(np.intp), groups)
+    else:
+        raise TypeError(f"folds must be a count or a scikit-learn splitter, not {folds!r}.")
+
+    made, times_held = [], np.zeros(len(weights))
+    for train, held in splits:
+        if held.any():
+            rows = np.flatnonzero(held)
+            made.append(Fold("", weights / copies * train, rows, held[rows]))
+            times_held += held
+    if not times_held.all():
+        raise ValueError(
+            f"The splitter in folds never holds out row {listed(dataset.index[times_held == 0])}, "
+            "so the validation would not cover the data. Use one such as KFold or RepeatedKFold."
+        )
+    for number, fold in enumerate(made, 1):
+        where = f" in the training rows of fold {number} of {len(made)}"
+        dataset.outcome.require_variation(dataset.obs.reweighted(fold.weights), where)
+    return [
+        replace(
+            fold,
+            name=f"fold {number} of {len(made)}",
+            counts=fold.counts / times_held[fold.rows] * weights[fold.rows],
+        )
+        for number, fold in enumerate(made, 1)
+    ]
+
+
+def _strata(dataset: Dataset) -> Ints:
+    obs = dataset.obs
+    binary = dataset.family.classifies and np.all(obs.trials == 1)
+    return obs.y.astype(np.intp) if binary else np.zeros(len(obs), np.intp)
+
+
+def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
+    """Folds x rows: the copies held out. They fall at random, as the expanded table's rows do."""
+    if copies.sum() >= _MOST_COPIES:
+        raise ValueError(
+            f"The weights stand for {copies.sum():,} rows, and K-fold deals fewer than "
+            f"{_MOST_COPIES:,}. If they are not counts of rows, pass weight_type='sampling'."
+        )
+    count = min(count, int(copies.sum()))
+    held, dealt = np.zeros((count, len(copies))), 0
+    for stratum in np.unique(strata):
+        rows = np.flatnonzero(strata == stratum)
+        left = copies[rows]
+        # Each stratum goes on where the last one stopped, which evens out the folds' sizes.
+        total = int(left.sum())
+        sizes = total // count + ((np.arange(count) - dealt) % count < total % count)
+        for fold, size in enumerate(sizes):
+            taken = rng.multivariate_hypergeometric(left, size)
+            held[fold, rows], left = taken, left - taken
+        dealt += total
+    return held
+
+
+@whole_imports()
+def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
+    from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
+
+    if groups.max() == 0:
+        raise ValueError("groups has a single value, so no group can be held out.")
+    count = min(count, int(groups.max()) + 1)
+    stratify = strata.any() and np.bincount(strata).max() >= count and count <= groups.max()
+    kind = StratifiedGroupKFold if stratify else GroupKFold
+    splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
+    # It warns of a class with fewer rows than folds, which is where strata matter most.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        splits = list(splitter.split(strata, strata, groups))
+    return np.array([np.bincount(held, minlength=len(groups)) for _, held in splits], float)
+
+
+def _split(
+    splitter: Any, dataset: Dataset, copies: Ints, groups: Ints | None
+) -> Iterator[tuple[Floats, Floats]]:
+    """The copies of each row in training and held out, from a splitter that sees the copies."""
+    require_memory(
+        6 * int(copies.sum()),
+        f"Splitting the {copies.sum():,} copies that the weights stand for",
+        "Give folds as a count.",
+    )
+    rows = np.repeat(np.arange(len(copies)), copies)
+    predefined = len(getattr(splitter, "test_fold", rows))
+    if predefined == dataset.n_given != len(rows):
+        splitter = type(splitter)(splitter.test_fold[dataset.kept])
+    elif predefined != len(rows):
+        raise ValueError(f"folds assigns {predefined:,} rows, but there are {dataset.n_given:,}.")
+    labels = {} if groups is None else {"groups": groups}
+    for train, held in splitter.split(rows[:, None], dataset.obs.y[rows], **labels):
+        if groups is not None and len(np.intersect1d(groups[train], groups[held])):
+            raise ValueError(
+                "The splitter in folds puts rows of one group on both sides of a fold. Use one "
+                "such as GroupKFold, or give folds as a count."
+            )
+        if len(np.intersect1d(train, held)):
+            raise ValueError("The splitter in folds trains on rows that it holds out.")
+        in_training, held_out = (
+            np.bincount(rows[side], minlength=len(copies)).astype(float) for side in (train, held)
+        )
+        yield in_training, held_out

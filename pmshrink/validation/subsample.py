@@ -1,0 +1,66 @@
+"""The rows that LOO validates, where there are too many to take them all."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.families import Observations
+
+#: LOO's work grows with the square of the rows. Past the first figure it samples the second.
+MOST_ROWS, SAMPLED_ROWS = 1000, 400
+#: The sample grows, up to this size, while it adds more than so many standard errors to a metric.
+LARGEST_SAMPLE, IMPRECISION = 2000, 1 / 3
+FEWEST_ROWS = 4  # two a stratum, for a variance
+
+
+@dataclass(frozen=True, eq=False)
+class Subsample:
+    """A simple random sample from each of two strata: the unusual outcomes, and the rest.
+
+    The unusual ones sway a search the most. Without strata, a sample can miss every rare event,
+    and then finds no fault with the full-data path.
+    """
+
+    #: In order.
+    rows: Ints
+    #: For each of them: its stratum, and how many rows it stands for.
+    unusual: Bools
+    inflation: Floats
+
+    @classmethod
+    def of(cls, obs: Observations, size: int, rng: np.random.Generator) -> Self:
+        count = len(obs)
+        if size >= count:
+            return cls(np.arange(count), np.zeros(count, bool), np.ones(count))
+        # The rows that hold half of all deviation; of a binary outcome, just the rarer class.
+        deviation = obs.weights * np.abs(obs.y - obs.trials * obs.mean)
+        order = np.argsort(-deviation, kind="stable")
+        running = np.cumsum(deviation[order])
+        edge = max(1, int(np.searchsorted(running, running[-1] / 2 * (1 + 1e-9))))
+        taken = min(edge, size // 2)
+        rows = np.concatenate(
+            [
+                rng.choice(order[:edge], taken, replace=False),
+                rng.choice(order[edge:], min(size - taken, count - edge), replace=False),
+            ]
+        )
+        unusual = np.argsort(rows) < taken
+        inflation = np.where(unusual, edge / taken, (count - edge) / (len(rows) - taken))
+        return cls(np.sort(rows), unusual, inflation)
+
+    def size_for(self, imprecision: float) -> int:
+        """The size that should bring this imprecision safely under the limit; at least double."""
+        size, count = len(self.rows), self.inflation.sum()
+        # The sampling variance goes with 1 / size - 1 / count.
+        shrink = (0.75 * IMPRECISION / imprecision) ** 2
+        return max(2 * size, round(1 / (1 / count + shrink * (1 / size - 1 / count))))
+
+    def variance_of_total(self, values: Floats) -> Floats:
+        """The sampling variance of `inflation @ values`, for each column."""
+        variance = np.zeros(values.shape[1])
+        for stratum in (self.unusual, ~self.unusual):
+            if (each := self.inflation[stratum][0]) > 1:
+                variance += stratum.sum() * each * (each - 1) * values[stratum].var(axis=0, ddof=1)
+        return variance

@@ -1,0 +1,77 @@
+from dataclasses import replace
+
+import pytest
+
+from pmshrink.priors.mixture import ScaleMixture
+from tests.inference.gibbs.joint import NO_MOVES, SHAPES, World, largest_drift
+
+pytestmark = pytest.mark.sampling
+
+# Of up to 70 features, by chance, in about one test in 2,000.
+LIMIT = 4.5
+REGULARIZED = ScaleMixture("half_t", global_scale=0.5, slab_scale=1.0)
+PRIORS = {
+    "ridge": ScaleMixture("constant", global_scale=0.5),
+    "lasso": ScaleMixture("exponential", global_scale=0.5),
+    "horseshoe": ScaleMixture("half_t", global_scale=0.3),
+    "regularized": REGULARIZED,
+}
+VARIANTS = {
+    "fixed ridge": ScaleMixture("constant", tau=0.6),
+    "fixed lasso": ScaleMixture("exponential", tau=0.6),
+    "fixed regularized": replace(REGULARIZED, tau=0.6),
+    "light tails": replace(REGULARIZED, local_df=3.5, global_df=4, slab_df=9),
+    "heavy tails": replace(REGULARIZED, local_df=0.6, global_df=0.7, slab_df=2),
+}
+
+
+def world_of(prior, family, shape, **options):
+    follows_noise = family == "gaussian" and prior.local == "half_t"
+    return World(replace(prior, follows_noise=follows_noise), family, shape, **options)
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("prior", PRIORS)
+def test_sweeps_keep_the_joint_distribution(prior, family, shape):
+    assert largest_drift(world_of(PRIORS[prior], family, shape)) < LIMIT
+
+
+@pytest.mark.parametrize(("family", "shape"), [("gaussian", "wide"), ("binomial", "tall")])
+@pytest.mark.parametrize("prior", VARIANTS)
+def test_fixed_tau_and_other_degrees_of_freedom(prior, family, shape):
+    assert largest_drift(world_of(VARIANTS[prior], family, shape), runs=1000) < LIMIT
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+def test_signals_too_strong_for_a_cholesky_factor(shape):
+    world = world_of(PRIORS["horseshoe"], "gaussian", shape, column_scale=1e7)
+    assert largest_drift(world, runs=1000) < LIMIT
+
+
+@pytest.mark.parametrize("move", NO_MOVES)
+def test_each_move_alone(move):
+    """In a whole sweep, the other moves would repair much of one move's error."""
+    world = world_of(REGULARIZED, "gaussian" if move == "sigma_steps" else "binomial", "wide")
+    assert largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {move: 3}))]) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("move", "family", "mistake"),
+    [
+        # sigma's acceptance ratio without tau's prior, which depends on it
+        ("sigma_steps", "gaussian", {"follows_noise": False}),
+        ("tau_steps", "gaussian", {"global_df": 4}),
+        ("slab_steps", "binomial", {"slab_scale": 1.2}),
+        ("local_steps", "gaussian", {"local_df": 1.2}),
+        ("swaps", "binomial", {"local_df": 0.2}),
+        ("background_blocks", "binomial", {"local_df": 0.2}),
+        ("conditional_steps", "binomial", {"local_df": 1.2}),
+        ("centred_steps", "binomial", {"global_scale": 1.0}),
+        ("plain_steps", "binomial", {"global_scale": 0.7}),
+    ],
+)
+def test_a_broken_move_is_caught(move, family, mistake):
+    world = world_of(REGULARIZED, family, "wide")
+    broken = replace(world.prior, **mistake), world.plan(**NO_MOVES | {move: 3})
+    assert largest_drift(world, [broken]) > LIMIT

@@ -1,0 +1,190 @@
+"""The draws against posteriors that are known by other means."""
+
+import numpy as np
+import pytest
+from scipy import stats
+from scipy.special import expit, softmax
+
+from pmshrink import Model
+from pmshrink._gibbs import draw_polya_gamma
+from pmshrink.inference.convergence import sampling_trouble
+from pmshrink.priors import Horseshoe, Lasso, RegularizedHorseshoe, Ridge
+from tests.inference.gibbs.problems import mean_and_error, problem_of, sample, simulated
+
+pytestmark = pytest.mark.sampling
+
+
+def assert_means(draws, expected):
+    mean, error = mean_and_error(np.dstack(draws))
+    np.testing.assert_array_less(np.abs(mean - expected), 4.5 * error)
+
+
+@pytest.mark.parametrize("trials", [1, 7])
+@pytest.mark.parametrize("z", [0, 1, 3.1, -3.2, 8, 200, -1e5, 1e12])
+def test_polya_gamma_has_its_laplace_transform(trials, z):
+    draws = draw_polya_gamma(trials, z, 100_000, np.random.default_rng(0))
+    for t in np.array([0.1, 1, 4]) * (4 + 2 * abs(z)) / trials:
+        # (cosh(a) / cosh(b))^trials, without overflow
+        a, b = abs(z) / 2, np.sqrt(z**2 / 4 + t / 2)
+        log_ratio = -t / 2 / (a + b) + np.log1p(np.exp(-2 * a)) - np.log1p(np.exp(-2 * b))
+        values = np.exp(-t * draws)
+        assert abs(values.mean() - np.exp(trials * log_ratio)) < 4 * stats.sem(values)
+
+
+@pytest.mark.parametrize(("rows", "columns"), [(30, 4), (5, 4), (8, 12)])
+def test_gaussian_ridge_matches_quadrature(rows, columns):
+    rng = np.random.default_rng(1)
+    weights, offset = rng.uniform(0.2, 1.4, rows), rng.normal(size=rows)
+    problem = simulated(
+        rows, columns, prior=Ridge(0.7), unpenalized=[2], weights=weights, offset=offset
+    )
+    X = np.column_stack([np.ones(rows), problem.X])
+    y = problem.obs.y - offset - problem.intercept_mean
+    tau, sigma = np.exp(np.mgrid[-9:6:90j, -7:4:90j]).reshape(2, -1, 1)
+    variance = np.where(np.r_[False, problem.penalized], tau**2, 4.0)
+    precision = X.T * weights @ X / sigma[..., None] ** 2 + np.eye(columns + 1) / variance[:, None]
+    mean = np.linalg.solve(precision, (X.T @ (weights * y) / sigma**2)[..., None])[..., 0]
+    tau, sigma = tau[:, 0], sigma[:, 0]
+    share = softmax(
+        stats.cauchy.logpdf(tau / 0.7)
+        + stats.t.logpdf(sigma / 1.5, 3)
+        + np.log(tau * sigma)
+        - weights.sum() * np.log(sigma)
+        - (y - mean @ X.T) ** 2 @ weights / (2 * sigma**2)
+        - (mean**2 / variance + np.log(variance)).sum(axis=1) / 2
+        - np.linalg.slogdet(precision)[1] / 2
+    )
+    squares = mean**2 + np.diagonal(np.linalg.inv(precision), axis1=1, axis2=2)
+
+    found = sample(problem, draws=2000)
+    beta = np.dstack([found.intercept - problem.intercept_mean, found.coefficients])
+    assert_means(
+        [beta, beta**2, np.log(found.scales["tau"]), np.log(found.dispersion)],
+        share @ np.column_stack([mean, squares, np.log(tau), np.log(sigma)]),
+    )
+
+
+def test_binomial_lasso_matches_quadrature():
+    rng = np.random.default_rng(2)
+    weights, offset = np.tile([0.5, 1, 2], 4), rng.normal(size=12)
+    options = {"weights": weights, "offset": offset, "trials": np.tile([2, 3, 1], 4)}
+    problem = simulated(12, 1, "binomial", prior=Lasso(tau=0.5), **options)
+    intercept, beta = np.mgrid[-5:5:201j, -5:6:441j].reshape(2, -1, 1)
+    chance = expit(intercept + beta * problem.X[:, 0] + offset)
+    share = softmax(
+        stats.binom.logpmf(problem.obs.y, problem.obs.trials, chance) @ weights
+        + stats.norm.logpdf(intercept[:, 0], problem.intercept_mean, 2)
+        + stats.laplace.logpdf(beta[:, 0], scale=0.5)
+    )
+    found = sample(problem, draws=2000)
+    assert_means(
+        [found.intercept, found.coefficients, found.coefficients**2],
+        share @ np.hstack([intercept, beta, beta**2]),
+    )
+
+
+def test_wide_horseshoe_matches_importance_sampling():
+    """Enough columns for the tuned plan, which holds most of them and visits few."""
+    prior = RegularizedHorseshoe(expected_nonzero=3, slab_scale=1)
+    problem = simulated(5, 60, prior=prior)
+    rng, count = np.random.default_rng(3), 60_000
+    sigma = 1.5 * np.abs(rng.standard_t(3, count))
+    tau = 3 / 57 * sigma / np.sqrt(5) * np.abs(rng.standard_cauchy(count))
+    scale = tau[:, None] * rng.standard_cauchy((count, 60))
+    variance = 1 / (rng.chisquare(4, (count, 1)) / 4 + scale**-2)
+    outer = np.einsum("ij,kj->jik", problem.X, problem.X)
+    M = np.tensordot(variance, outer, 1) + 4 + sigma[:, None, None] ** 2 * np.eye(5)
+    y = problem.obs.y - problem.intercept_mean
+    solved = np.linalg.solve(M, y)
+    share = softmax(-(np.linalg.slogdet(M)[1] + solved @ y) / 2)
+    values = np.column_stack([variance * (solved @ problem.X), np.log(tau), np.log(sigma)])
+    expected = share @ values
+    expected_error = np.sqrt(share**2 @ (values - expected) ** 2)
+
+    found = sample(problem, draws=4000, thin=2)
+    logs = np.log([found.scales["tau"], found.dispersion])
+    mean, error = mean_and_error(np.dstack([found.coefficients, *logs]))
+    np.testing.assert_array_less(np.abs(mean - expected), 4.5 * np.hypot(error, expected_error))
+
+
+def test_means_agree_with_nuts():
+    problem = simulated(60, 6, "binomial", trials=np.full(60, 2))
+    model = Model(problem.X, problem.obs.y, trials=problem.obs.trials, unpenalized=["x2"])
+    summaries = []
+    for method in "gibbs", "nuts":
+        found = model.fit(method, seed=1, progress=False, n_jobs=1).posterior
+        logs = np.log([found.scales["tau"], found.scales["slab"]])
+        parts = [found.intercept, found.coefficients, *logs, np.log(found.variances)]
+        summaries.append(mean_and_error(np.dstack(parts)))
+    (mean, error), (other_mean, other_error) = summaries
+    np.testing.assert_array_less(np.abs(mean - other_mean), 4.5 * np.hypot(error, other_error))
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("rows", [4, 20])
+@pytest.mark.parametrize(
+    "prior",
+    [Ridge(0.7), Lasso(0.7), RegularizedHorseshoe(global_scale=0.7, local_df=3)],
+    ids=lambda prior: type(prior).__name__,
+)
+def test_lp_is_the_log_joint_density(prior, rows, family):
+    weights, trials = np.tile([0.5, 1], rows // 2), np.full(rows, 1 + (family == "binomial"))
+    offset = np.linspace(-1, 1, rows)
+    problem = simulated(
+        rows, 5, family, prior=prior, unpenalized=[1], weights=weights, trials=trials, offset=offset
+    )
+    found = sample(problem, draws=5, chains=1, thin=1, tune=20)
+    beta, variances, tau = found.coefficients[0], found.variances[0], found.scales["tau"][0]
+    eta = found.intercept[0][:, None] + beta @ problem.X.T + offset
+    expected = problem.log_jacobian + stats.halfcauchy.logpdf(tau, scale=0.7)
+    expected += stats.norm.logpdf(found.intercept[0], problem.intercept_mean, 2)
+    expected += stats.norm.logpdf(beta[:, 1], 0, 2)
+    expected += stats.norm.logpdf(beta[:, problem.penalized], 0, np.sqrt(variances)).sum(axis=1)
+    if family == "gaussian":
+        sigma = found.dispersion[0]
+        expected += stats.norm.logpdf(problem.obs.y, eta, sigma[:, None]) @ weights
+        expected += stats.t.logpdf(sigma, 3, scale=1.5) + np.log(2)
+    else:
+        expected += stats.binom.logpmf(problem.obs.y, trials, expit(eta)) @ weights
+    if isinstance(prior, Lasso):
+        expected += stats.rayleigh.logpdf(np.sqrt(variances) / tau[:, None]).sum(axis=1)
+    if isinstance(prior, RegularizedHorseshoe):
+        slab = found.scales["slab"][0]
+        local = (1 / variances - 1 / slab[:, None] ** 2) ** -0.5 / tau[:, None]
+        expected += (stats.t.logpdf(local, 3) + np.log(2)).sum(axis=1)
+        expected += stats.invgamma.logpdf(slab**2, 2, scale=8) + np.log(2 * slab)
+    np.testing.assert_allclose(found.stats["lp"][0], expected, rtol=1e-9)
+
+
+def test_a_duplicated_column_of_wide_data_takes_turns_with_its_twin():
+    rng = np.random.default_rng(4)
+    X = rng.normal(size=(30, 120))
+    X[:, 119] = X[:, 0]
+    found = sample(problem_of(X, 2 * X[:, 0] + 0.3 * rng.normal(size=30)))
+    assert sampling_trouble(found) == ()
+    first, twin = found.coefficients[..., 0], found.coefficients[..., 119]
+    np.testing.assert_allclose((first > twin).mean(axis=1), 0.5, atol=0.07)
+    assert (first + twin).mean() == pytest.approx(2, abs=0.2)
+
+
+def test_separated_classes_leave_the_horseshoe_its_heavy_tail():
+    """Beyond the data's reach the posterior is the prior, whose tail falls as 1 / beta."""
+    x = np.r_[-2, -1, 1, 2.0]
+    found = sample(problem_of(x[:, None], x > 0, "binomial", Horseshoe(tau=1)), draws=20_000)
+    assert found.trouble == ()
+    beta = found.coefficients
+    assert (beta > 200).sum() / (beta > 20).sum() == pytest.approx(0.1, rel=0.5)
+
+
+@pytest.mark.parametrize("noise", [1e-3, 1e-6])
+def test_tiny_noise_gives_the_least_squares_posterior(noise):
+    rng = np.random.default_rng(5)
+    X = rng.normal(size=(200, 3))
+    problem = problem_of(X, X.sum(axis=1) + noise * rng.normal(size=200), prior=Horseshoe())
+    centred = problem.obs.y - problem.obs.y.mean()
+    estimate, squares, *_ = np.linalg.lstsq(problem.X, centred)
+    errors = np.sqrt(squares / 196 * np.diag(np.linalg.inv(problem.X.T @ problem.X)))
+    found = sample(problem)
+    assert sampling_trouble(found) == ()
+    assert_means([found.coefficients], estimate)
+    np.testing.assert_allclose(found.coefficients.std(axis=(0, 1)), errors, rtol=0.06)

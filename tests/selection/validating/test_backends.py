@@ -1,0 +1,56 @@
+"""Where folds run, for each way of configuring joblib."""
+
+import os
+import threading
+
+import joblib
+import numpy as np
+import pytest
+
+from pmshrink._base.options import worker_count
+from pmshrink.selection.validating.kfold import FoldError, over_folds
+from pmshrink.validation.folds import Fold
+
+FOLDS = [Fold(f"fold {i + 1} of 3", np.ones(3), np.array([i]), np.ones(1)) for i in range(3)]
+
+
+def run(job, n_jobs):
+    return over_folds(job, FOLDS, np.random.default_rng(0), worker_count(n_jobs), False, True)
+
+
+def place(fold, rng, threads):
+    return os.getpid(), threading.get_ident()
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_the_multiprocessing_backend_runs_a_local_function_and_names_a_failed_fold():
+    def draw(fold, rng, threads):
+        return os.getpid(), rng.random()
+
+    with joblib.parallel_config(backend="multiprocessing"):
+        processes, values = zip(*run(draw, 2), strict=True)
+        with pytest.raises(FoldError, match="fold 2 of 3"):
+            run(lambda fold, rng, threads: 1 / (int(fold.rows[0]) - 1), 2)
+    assert os.getpid() not in processes
+    assert list(values) == [value for _, value in run(draw, 1)]
+
+
+@pytest.mark.parametrize("backend", ["loky", "threading", "multiprocessing"])
+def test_an_explicit_n_jobs_overrides_a_configured_one(backend):
+    with joblib.parallel_config(backend=backend, n_jobs=3):
+        assert set(run(place, 1)) == {(os.getpid(), threading.get_ident())}
+
+
+@pytest.mark.parametrize(("configured", "explicit"), [(3, None), (1, 3)])
+def test_three_folds_run_at_once(configured, explicit):
+    together = threading.Barrier(3, timeout=30)
+    with joblib.parallel_config(backend="threading", n_jobs=configured):
+        assert sorted(run(lambda *_: together.wait(), explicit)) == [0, 1, 2]
+
+
+def test_none_means_the_configured_count_or_every_core():
+    assert worker_count(None) == joblib.cpu_count()
+    with joblib.parallel_config(n_jobs=37):
+        assert worker_count(None) == 37
+    with joblib.parallel_config(n_jobs=-1):
+        assert worker_count(None) == joblib.cpu_count()

@@ -1,0 +1,108 @@
+"""What validate="auto" does about rows that are unreliable for LOO."""
+
+import numpy as np
+import pytest
+import statsmodels.api as sm
+from numpy.testing import assert_allclose
+
+from pmshrink.families import family_named
+from pmshrink.selection.validating import importance
+from pmshrink.validation.psis import leverage
+from tests.selection import plain
+from tests.selection.cases import FAMILIES, PHI, select, simulate
+from tests.selection.validating.test_kfold import by_hand, refittable
+
+
+def with_outliers(count):
+    """Each of the first rows has a column to itself, which leaves its fit nothing else to go on."""
+    case = simulate("gaussian", rows=80, columns=2, draws=500)
+    return case.fitted(X=np.column_stack([case.X, 200 * np.eye(80, count)]))
+
+
+def unreliable(selection):
+    return np.flatnonzero(selection.pareto_k > 1 - 1 / np.log10(500)).tolist()
+
+
+def test_a_few_are_refitted():
+    case = with_outliers(2)
+    options = {"max_size": 2, "clusters": 1, "max_draws": None}
+    selection, unpatched = (
+        select(refittable(case), validate=v, **options) for v in ("auto", "loo")
+    )
+    rows = unreliable(selection)
+    assert selection.validation == "loo"
+    assert rows
+    expected = unpatched.pointwise["elpd"].unstack()
+    for row in rows:
+        others = np.delete(np.arange(80), row)
+        kept = case.X[others].any(axis=0)
+        assert kept[:2].all()
+        expected.loc[row] = by_hand(case, others, [row], 2)[0][0]
+    assert_allclose(selection.pointwise["elpd"].unstack(), expected, atol=1e-8)
+    assert f"Refitted without: row {rows[0]}" in selection.notes[1]
+
+
+def test_many_mean_kfold():
+    selection = select(refittable(with_outliers(14)), max_size=2)
+    assert selection.validation == "kfold"
+    # Each has a leverage of 1, though k shows only some of them.
+    assert len(unreliable(selection)) < 14
+    assert "because 14 of 80 rows are unreliable" in selection.notes[0]
+
+
+def test_without_a_refit_a_few_are_named_and_many_are_refused():
+    selection = select(with_outliers(2).reference(), max_size=1)
+    assert f"too hopeful: row {unreliable(selection)[0]}" in selection.notes[1]
+    with pytest.raises(ValueError, match=r"unreliable.*refit="):
+        select(with_outliers(14).reference())
+    with pytest.warns(UserWarning, match="unreliable"):
+        select(with_outliers(14).reference(), validate="loo", max_size=1)
+
+
+def test_rows_that_every_draw_predicts_surely_are_reliable():
+    case = simulate("binomial", rows=200, columns=2, draws=1000, signal=8, prior_sd=10)
+    sure = np.abs(case.eta).min(axis=0) > 4
+    reference = case.reference(weights=1.0 * sure)
+    selection = select(reference, max_size=1)
+    assert (selection.pareto_k > 0.7).mean() > 0.05
+    assert selection.notes[1].startswith("0 of")
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_leverage_from_the_draws_is_the_hat_matrix_s_diagonal(family):
+    case = simulate(family, rows=300, columns=3, draws=4000, extras=True, prior_sd=100)
+    Z, mu = sm.add_constant(case.X), plain.mean(family, case.eta.mean(axis=0))
+    weight = case.mass * (1 if family == "gaussian" else plain.irls_weights(family, mu, PHI)[1])
+    hat = sm.OLS(case.y, Z * np.sqrt(weight)[:, None]).fit().get_influence().hat_matrix_diag
+    found = leverage(family_named(family), case.eta.T, case.dispersion, case.mass)
+    assert_allclose(found, hat, rtol=0.12)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_row_with_leverage_near_1_is_refitted_whatever_its_k(family, monkeypatch):
+    case = simulate(family, rows=100, columns=2, draws=100)
+    case.X[7, 0], case.y[7] = 60, 3
+    case.trials[7] = 20 if family == "binomial" else 1
+    case = case.fitted()
+    monkeypatch.setattr(importance, "reliable_k", lambda draws: np.inf)
+    selection = select(refittable(case), clusters=1)
+    assert selection.notes[1].endswith("Refitted without: row 7.")
+    exact = by_hand(case, np.delete(np.arange(100), 7), [7], 0)[0].item()
+    assert selection.pointwise["elpd"][7, 0] == pytest.approx(exact)
+    hopeful = select(case.reference(), clusters=1)
+    assert hopeful.notes[1].endswith("too hopeful: row 7.")
+    assert selection.pointwise["elpd"][7, 2] < hopeful.pointwise["elpd"][7, 2] - 1
+
+
+def test_an_uncertain_sigma_does_not_raise_the_leverage():
+    rng = np.random.default_rng(0)
+    sigma = rng.uniform(0.02, 1, 20_000)
+    eta = np.sqrt(0.3) * sigma * rng.normal(size=(1, len(sigma)))
+    assert_allclose(leverage(family_named("gaussian"), eta, sigma, np.ones(1)), 0.3, rtol=0.05)
+
+
+def test_one_of_two_copies_has_half_the_leverage(monkeypatch):
+    case = simulate("gaussian", rows=100, columns=2, draws=500)
+    case.X[7, 0], case.weights[7] = 9999, 2
+    monkeypatch.setattr(importance, "reliable_k", lambda draws: np.inf)
+    assert select(case.fitted().reference()).notes[1].startswith("0 of")
