@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.version import VERSION
 
 if TYPE_CHECKING:
     from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor
@@ -25,7 +26,7 @@ if TYPE_CHECKING:
     from pmshrink.selection import FoldError, ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
 
-__version__ = "0.1.0"
+__version__ = VERSION
 
 # Imported on first use: PyMC, Matplotlib and scikit-learn take seconds to load.
 _HOMES = {

@@ -1,34 +1,33 @@
 """A fitted model."""
 
 import warnings
-from collections.abc import Collection
-from copy import copy, deepcopy
+from copy import deepcopy
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.data.donors import Donors
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import fit_tree
-from pmshrink.inference.report.shrinkage import effective_coefficients, kappa_blocks
+from pmshrink.inference.report.shrinkage import effective_coefficients, mean_kappa
 from pmshrink.inference.report.summary import Description, describe, fit_summary, prior_label
+from pmshrink.inference.specification import Specification
+from pmshrink.refit import ModelRefitter
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
+from pmshrink.selection import Reference
 
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
-    from pmshrink.model import Model
-    from pmshrink.selection import Reference
 
-
-class Fit(Estimates):
+class Fit[M: Specification](Estimates):
     """The posterior of a :class:`pmshrink.Model`, in the user's units.
 
     It comes from :meth:`pmshrink.Model.fit`.
@@ -43,30 +42,23 @@ class Fit(Estimates):
 
     def __init__(
         self,
-        model: "Model",
+        model: M,
         posterior: Posterior,
         *,
         method: str,
         settings: Settings,
         options: dict[str, Any],
-        saved: Floats | None = None,
+        saved: ParameterDraws | None = None,
     ) -> None:
-        """`saved` are the coefficients from a file, which later rounding must not change."""
-        coefficients, dispersion = model.to_user_units(posterior)
-        coefficients = coefficients if saved is None else saved
-        super().__init__(
-            model.dataset.design,
-            model.dataset.outcome,
-            coefficients.reshape(-1, coefficients.shape[-1]),
-            None if dispersion is None else dispersion.ravel(),
-            model.scaling.sd,
-        )
+        """`saved` are the draws from a file, which later rounding must not change."""
+        parameters = model.to_user_units(posterior) if saved is None else saved
+        super().__init__(model.dataset.design, model.dataset.outcome, parameters, model.scaling.sd)
         self.model = model
         self.posterior = posterior
         self.method = method
         self.settings = settings
         self.options = options
-        self._prior, self._penalized = model.prior, model.penalized
+        self.prior = model.prior
 
     @property
     def kappa(self) -> pd.Series:
@@ -75,8 +67,7 @@ class Fit(Estimates):
         It is 0 where the prior leaves the coefficient alone, as a flat prior does, and 1 where
         it is shrunk to 0, as a constant column's is.
         """
-        names = [self.design.column_names[j] for j in np.flatnonzero(self._penalized)]
-        return pd.Series(self._kappa, index=names, name="kappa", copy=True)
+        return self._kappa.copy()
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -126,7 +117,9 @@ class Fit(Estimates):
         xarray.DataTree
         """
         return fit_tree(
-            self,
+            self.model,
+            self.posterior,
+            self.parameters,
             log_likelihood=flag("log_likelihood", log_likelihood),
             posterior_predictive=flag("posterior_predictive", posterior_predictive),
             rng=generator(seed),
@@ -155,11 +148,7 @@ class Fit(Estimates):
             Where a row's Pareto k or leverage is too high, or the posterior is approximate.
         """
         result, warning = leave_one_out(
-            self.model.dataset,
-            self._training_eta,
-            self._dispersion,
-            len(self._coefficients),
-            flag("progress", progress),
+            self.model.dataset, self.parameters, flag("progress", progress)
         )
         if self.posterior.approximate:
             result.warning, warning = True, APPROXIMATE_WARNING
@@ -184,19 +173,20 @@ class Fit(Estimates):
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
         limit = None if max_rows is None else whole_number("max_rows", max_rows)
-        return fit_summary(self, fraction("alpha", alpha), limit)
+        return fit_summary(
+            self, self.posterior, self._kappa, self._description, fraction("alpha", alpha), limit
+        )
 
-    def as_reference(self) -> "Reference":
+    def as_reference(self) -> Reference:
         """This fit as the reference model of a projection or a selection."""
-        from pmshrink.refit import reference_of
-
-        return reference_of(self)
+        refitter = ModelRefitter(self.model, self.method, self.settings, self.options)
+        return refitter.reference(self.parameters, self.posterior)
 
     def __repr__(self) -> str:
-        draws, columns = self._coefficients.shape
+        draws, columns = self.parameters.slopes.shape
         return (
-            f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self._prior)}, "
-            f"{columns:,} coefficients, {draws:,} draws by {self.method}>"
+            f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.prior)}, "
+            f"{1 + columns:,} coefficients, {draws:,} draws by {self.method}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -204,30 +194,18 @@ class Fit(Estimates):
         build = partial(
             type(self), method=self.method, settings=self.settings, options=self.options
         )
-        return build, (self._trimmed().model, self.posterior)
-
-    def _trimmed(self, keep: Collection[str] = ()) -> Self:
-        """The same fit, with only those of the table's columns that may leave this process."""
-        fit = copy(self)
-        fit.model = copy(self.model)
-        # What the model has derived still holds, as none of its own columns goes.
-        vars(fit.model).update(vars(self.model), dataset=self.model.dataset.trimmed(keep))
-        return fit
+        return build, (self.model.trimmed(), self.posterior)
 
     def _donors(self) -> Donors:
         return Donors.from_rows(self.model.dataset)
 
     @cached_property
     def _description(self) -> Description:
-        return describe(self)
+        return describe(self.model, self.posterior, self, self.method, self._diagnostics)
 
     @cached_property
-    def _kappa(self) -> Floats:
-        columns, owners = self.model.prior_columns.shrunk
-        means = np.ones(len(self.model.penalized))
-        for part, draws in kappa_blocks(self.model.problem, self.posterior, owners):
-            means[columns[part]] = draws.mean(axis=(0, 1))
-        return means[self.model.penalized]
+    def _kappa(self) -> pd.Series:
+        return mean_kappa(self.model, self.posterior)
 
     @cached_property
     def _diagnostics(self) -> dict[str, Any]:
@@ -243,10 +221,6 @@ class Fit(Estimates):
         found["effective_coefficients"] = effective_coefficients(self.model.problem, posterior)
         found["trouble"] = sampling_trouble(posterior)
         return found
-
-    def _training_eta(self, rows: Ints) -> Floats:
-        dataset = self.model.dataset
-        return self._eta(dataset.X[rows], dataset.obs.offset[rows])
 
 
 class NoElboError(ValueError, AttributeError):

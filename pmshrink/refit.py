@@ -1,26 +1,24 @@
-"""A `Fit` as a reference model, with the means to refit it to some of its rows."""
+"""A fit as a reference model, with the means to refit it to some of its rows."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
 from pmshrink.inference.convergence import sampling_trouble
-from pmshrink.inference.problem import Settings
+from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.inference.specification import Specification
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.reference import Reference
-
-if TYPE_CHECKING:
-    from pmshrink.fit import Fit
-    from pmshrink.model import Model
 
 
 @dataclass(eq=False)
 class ModelRefitter:
     """Refits by the fit's own method and options. It holds no draws and nothing compiled."""
 
-    model: "Model"
+    model: Specification
     method: str
     settings: Settings
     options: dict[str, Any]
@@ -30,28 +28,22 @@ class ModelRefitter:
         model = self.model.reweighted(weights)
         settings = replace(self.settings, seed=seed, progress=False, n_jobs=n_jobs, refit=True)
         posterior = model.sample(self.method, settings, self.options)
-        draws = _draws(model.dataset, *model.to_user_units(posterior))
-        return Reference._of(model.dataset, draws, trouble=sampling_trouble(posterior, refit=True))
+        trouble = sampling_trouble(posterior, refit=True)
+        draws = _draws(model.dataset, model.to_user_units(posterior))
+        return Reference.from_parts(model.dataset, draws, trouble=trouble)
+
+    def reference(self, parameters: ParameterDraws, posterior: Posterior) -> Reference:
+        """The fit to all rows, which this refits."""
+        return Reference.from_parts(
+            self.model.dataset,
+            _draws(self.model.dataset, parameters),
+            unpenalized=self.model.unpenalized,
+            refitter=self,
+            approximate=posterior.approximate,
+            trouble=sampling_trouble(posterior),
+        )
 
 
-def reference_of(fit: "Fit") -> Reference:
-    model = fit.model
-    return Reference._of(
-        model.dataset,
-        _draws(model.dataset, fit._coefficients, fit._dispersion),
-        unpenalized=model.unpenalized,
-        refitter=ModelRefitter(model, fit.method, fit.settings, fit.options),
-        approximate=fit.posterior.approximate,
-        trouble=sampling_trouble(fit.posterior),
-    )
-
-
-def _draws(dataset: Dataset, coefficients: Floats, dispersion: Floats | None) -> Draws:
-    draws = LinearDraws(
-        coefficients.reshape(-1, coefficients.shape[-1]),
-        dataset.X,
-        dataset.obs.offset,
-        None if dispersion is None else dispersion.ravel(),
-    )
+def _draws(dataset: Dataset, parameters: ParameterDraws) -> Draws:
     with one_blas_thread():
-        return draws.stored_if_small()
+        return LinearDraws(parameters, dataset.X, dataset.obs.offset).stored_if_small()

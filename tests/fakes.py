@@ -8,6 +8,7 @@ import pandas as pd
 from pmshrink.fit import Fit
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.model import Model
+from pmshrink.results.draws import ParameterDraws
 
 
 def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method="nuts", **fields):
@@ -32,19 +33,17 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     centre = np.r_[problem.intercept_mean, np.zeros(Z.shape[1] - 1)]
 
     mode = centre.copy()
-    dispersion = {"sigma": 1.0, "phi": 2.0, None: None}[family.dispersion_name]
+    named = {each.name: each.typical or 2.0 - each.in_outcome_units for each in family.parameters}
     for _ in range(25):
         eta = Z @ mode + obs.offset
-        mu = family.mean(eta)
-        slope = (family.mean(eta + 1e-4) - family.mean(eta - 1e-4)) / 2e-4
-        information = obs.mass / family.noise_variance(np.clip(mu, 1e-9, None), dispersion)
-        score = information * (obs.y / obs.trials - mu) / slope
+        information = obs.mass * family.information(eta, named)
+        score = obs.weights * family.derivatives(obs, eta, named)[0]
         precision = Z.T @ (information[:, None] * Z) + np.diag(sd**-2)
         step = np.linalg.solve(precision, Z.T @ score - (mode - centre) / sd**2)
         mode += step
-        if family.dispersion_name == "sigma":
+        if "sigma" in named:
             residual = np.sqrt(np.average((obs.y - Z @ mode) ** 2, weights=obs.weights))
-            dispersion = max(residual, 0.1)
+            named["sigma"] = max(residual, 0.1)
         if np.abs(step).max() < 1e-10:
             break
 
@@ -54,19 +53,15 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     def about_one():
         return np.exp(jitter * rng.standard_normal(shape))
 
-    dispersion = None if dispersion is None else dispersion * about_one()
+    named = {name: value * about_one() for name, value in named.items()}
     factor, prior_sd = about_one(), sd[1:][problem.penalized]
     shrinks = np.isfinite(prior_sd).any()
-    log_lik = family.log_density(
-        obs.y,
-        beta @ Z.T + obs.offset,
-        None if dispersion is None else dispersion[..., None],
-        obs.trials,
-    )
+    by_row = {name: x[..., None] for name, x in named.items()}
+    log_lik = family.log_density(obs, beta @ Z.T + obs.offset, by_row)
     return Posterior(
-        intercept=beta[..., 0],
-        coefficients=beta[..., 1:],
-        dispersion=dispersion,
+        parameters=ParameterDraws.of(
+            beta.reshape(-1, len(mode)), {name: x.ravel() for name, x in named.items()}
+        ),
         contrasts=problem.contrasts,
         variances=(factor[..., None] * prior_sd) ** 2,
         scales={"tau": factor * np.median(prior_sd)} if shrinks else {},

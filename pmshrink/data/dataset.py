@@ -11,6 +11,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import one_of, suggestion
+from pmshrink._base.text import counted, listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import Written, parse_formula, variables_of
@@ -24,9 +25,7 @@ from pmshrink.data.tables.frames import (
     array_width,
     as_frame,
     as_series,
-    counted,
     has_index,
-    listed,
     require_same_index,
 )
 from pmshrink.data.tables.rounding import without_rounding

@@ -12,10 +12,11 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.syntax import quoted
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
-from pmshrink.data.tables.frames import array_width, as_frame, counted, listed, positions_of
+from pmshrink.data.tables.frames import array_width, as_frame, positions_of
 from pmshrink.data.terms import Term
 
 

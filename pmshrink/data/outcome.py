@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.options import one_of
+from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
@@ -22,11 +23,11 @@ from pmshrink.data.tables.columns import (
     not_numbers,
     numbers_in,
 )
-from pmshrink.data.tables.frames import as_frame, beside, counted, listed, require_same_index
+from pmshrink.data.tables.frames import as_frame, beside, require_same_index
 from pmshrink.data.tables.rounding import differs_by_rounding
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
 from pmshrink.data.weights import WEIGHT_TYPES, weight_type_of
-from pmshrink.families import Family, Observations, family_named
+from pmshrink.families import FAMILIES, Family, Observations, family_named
 
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
@@ -79,14 +80,14 @@ class Outcome:
             family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
         chosen = family_named(family)
         for option, used in (("trials", "trials" in given), ("event", event is not None)):
-            if used and not chosen.classifies:
-                raise ValueError(f'{option} needs family="binomial", not {family!r}.')
+            if used:
+                _require_option(chosen, option)
         labels = None
         if "trials" in given:
             if event is not None:
                 raise ValueError("With trials, y counts successes: leave event out.")
-        elif chosen.classifies:
-            labels = _binary_labels(name, values, numeric, event)
+        else:
+            labels = _levels(chosen, name, values, numeric, event)
         event = event.item() if isinstance(event, np.generic) else event
         if "weights" not in given:
             weight_type = "frequency"
@@ -107,8 +108,8 @@ class Outcome:
     ) -> Observations:
         """Read new rows. Each argument defaults to the column that was named at fitting."""
         frame = as_frame(new)
-        if trials is not None and not self.family.classifies:
-            raise ValueError(f"trials needs a binomial model, and this one is {self.family.name}.")
+        if trials is not None:
+            _require_option(self.family, "trials")
         if offset is not None and not self.has_offset:
             raise ValueError("offset was given, but the model was fitted without one.")
         passed = {
@@ -154,7 +155,7 @@ class Outcome:
         obs = Observations.of(
             numbers_in(given["y"]) if counts else self._events(given["y"]), **extras
         )
-        self.family.check_outcome(obs.y, obs.trials, self.name)
+        self.family.check_outcome(obs, self.name)
         return obs
 
     def require_variation(self, obs: Observations, where: str = "") -> None:
@@ -162,13 +163,8 @@ class Outcome:
         obs = obs.take(np.flatnonzero(obs.mass > 0))
         if not len(obs):
             raise ValueError("No row has a positive weight.")
-        if self.family.classifies:
-            if not obs.y.any() or (obs.y == obs.trials).all():
-                raise _constant(self.name, "an event" if obs.y.any() else "a non-event", where)
-        elif np.ptp(obs.y) == 0:
-            raise _constant(self.name, label_of(obs.y[0]), where)
-        elif self.family.outcome_unit(obs) == 0:
-            raise _constant(self.name, "its offset plus one number", where)
+        if always := self.family.constant_outcome(obs):
+            raise _constant(self.name, always, where)
 
     def to_dict(self) -> dict[str, Any]:
         plain = isinstance(self.event, str | int | float | None)
@@ -322,26 +318,20 @@ def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
     return negative & (coded and _may_be_counts(values[~negative], has_offset))
 
 
-def _binary_labels(
-    name: str, values: list[Any], numeric: bool, event: object
+def _require_option(family: Family, option: str) -> None:
+    if option not in family.options:
+        takers = " or ".join(f'"{name}"' for name, f in FAMILIES.items() if option in f.options)
+        raise ValueError(f"{option} needs family={takers}, not {family.name!r}.")
+
+
+def _levels(
+    family: Family, name: str, values: list[Any], numeric: bool, event: object
 ) -> tuple[str, ...] | None:
-    labels = tuple(map(label_of, sorted(values, key=float if numeric else label_of)))
-    shown = ", ".join(labels[:8]) if numeric else listed(labels[:8])
-    if len(labels) != 2:
-        raise ValueError(
-            f"The outcome {name!r} has {len(labels):,} values ({shown}"
-            f"{', ...' if len(labels) > 8 else ''}), but a binary outcome has two, such as 0 and "
-            f"1. Recode it{', or give trials if it counts successes' if numeric else ''}."
-        )
-    if event is None:
-        if numeric and {float(value) for value in values} == {0, 1}:
-            return None
-        example = labels[1] if numeric else repr(labels[1])
-        raise ValueError(
-            f"The outcome {name!r} has the values {shown}. Say which counts as 1, such as "
-            f"event={example}."
-        )
-    (at,) = match_labels([label_of(event)], labels)
-    if at < 0:
+    def labels() -> tuple[str, ...]:  # on request, as a measurement has one for every row
+        return tuple(map(label_of, sorted(values, key=float if numeric else label_of)))
+
+    at = None if event is None else int(match_labels([label_of(event)], labels())[0])
+    if at == -1 and len(values) == 2:
+        shown = ", ".join(labels()) if numeric else listed(labels())
         raise ValueError(f"event={event!r} is not a value of the outcome {name!r}: {shown}.")
-    return labels[1 - at], labels[at]
+    return family.levels(name, labels, numeric, at)

@@ -6,10 +6,10 @@ import numpy as np
 from scipy.special import stdtr
 
 from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.text import counted, listed
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.scaling import Scaling
 from pmshrink.data.tables.columns import label_of, numbers_in
-from pmshrink.data.tables.frames import counted, listed
 
 # The share of a column's variance that counts as nearly all of it.
 _NEARLY_ALL = 0.9

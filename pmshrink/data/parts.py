@@ -12,6 +12,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import listed
 from pmshrink.data.formula.degrees import degrees_of
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import Factor
@@ -22,7 +23,7 @@ from pmshrink.data.tables.columns import (
     label_of,
     numbers_in,
 )
-from pmshrink.data.tables.frames import column_named, listed
+from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.screening import folded, screen_labels
 
 _SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}

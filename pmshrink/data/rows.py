@@ -7,10 +7,11 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Ints
+from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.outcome import role_numbers
 from pmshrink.data.tables.columns import gap_matrix, gaps_in
-from pmshrink.data.tables.frames import counted, listed, stored_index
+from pmshrink.data.tables.frames import stored_index
 
 
 @dataclass(frozen=True)

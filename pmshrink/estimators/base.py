@@ -54,7 +54,7 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         state = dict(super().__getstate__())
         fit = state.get("fit_")
         if fit is not None and not isinstance(fit, FitWithoutRows):
-            state["fit_"] = FitWithoutRows.of(fit)
+            state["fit_"] = FitWithoutRows(fit)
             if "selection_" in state:
                 index = fit.model.dataset.index
                 state["selection_"] = selection_without_rows(state["selection_"], index)

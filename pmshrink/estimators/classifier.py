@@ -10,7 +10,7 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.tables.frames import listed
+from pmshrink._base.text import listed
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.priors import Prior

@@ -12,8 +12,8 @@ from sklearn.utils import assert_all_finite, check_array, check_random_state, co
 from sklearn.utils.validation import check_consistent_length, validate_data
 
 from pmshrink._base.options import Seed, draw_seed, whole_number
+from pmshrink._base.text import counted
 from pmshrink.data import as_frame
-from pmshrink.data.tables.frames import counted
 
 
 def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:

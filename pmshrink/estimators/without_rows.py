@@ -3,14 +3,13 @@
 import re
 from copy import copy
 from dataclasses import replace
-from typing import Any, NoReturn, Self
+from typing import Any, NoReturn
 
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.text import listed
 from pmshrink.data.covariance import input_covariance
 from pmshrink.data.donors import Donors
-from pmshrink.data.tables.frames import listed
 from pmshrink.fit import Fit
 from pmshrink.inference.report.summary import describe
 from pmshrink.results import Estimates
@@ -35,26 +34,22 @@ class FitWithoutRows(Fit):
     """It predicts and summarizes."""
 
     model = property(_needs_rows)
-    _covariance: Floats | None
 
-    @classmethod
-    def of(cls, fit: Fit) -> Self:
-        dataset, posterior, bare = fit.model.dataset, fit.posterior, cls.__new__(cls)
-        Estimates.__init__(
-            bare, fit.design, fit.outcome, fit._coefficients, fit._dispersion, fit._column_sd
+    def __init__(self, fit: Fit) -> None:
+        dataset, posterior = fit.model.dataset, fit.posterior
+        Estimates.__init__(self, fit.design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
+        self.method, self.settings, self.options = fit.method, fit.settings, fit.options
+        self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
+        self._description = describe(
+            fit.model, posterior, fit, fit.method, self._diagnostics, names_rows=False
         )
-        bare.method, bare.settings, bare.options = fit.method, fit.settings, fit.options
         # The two large arrays have done their work, in kappa and the diagnostics.
-        none = posterior.coefficients[..., :0]
-        bare.posterior = replace(posterior, coefficients=none, variances=none)
-        bare._prior, bare._penalized = fit._prior, fit._penalized
-        bare._kappa, bare._diagnostics = fit._kappa, fit._diagnostics
-        bare._description = describe(fit, names_rows=False)
+        bare = replace(posterior.parameters, slopes=posterior.parameters.slopes[:, :0])
+        self.posterior = replace(posterior, parameters=bare, variances=posterior.variances[..., :0])
         # With few rows to a column, the covariance comes close to being the rows.
         rows, columns = dataset.X.shape
         is_narrow = columns <= min(_MOST_COLUMNS, rows / 2)
-        bare._covariance = input_covariance(fit.design, dataset) if is_narrow else None
-        return bare
+        self._covariance = input_covariance(fit.design, dataset) if is_narrow else None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)
@@ -62,7 +57,7 @@ class FitWithoutRows(Fit):
     def _donors(self) -> Donors:
         if self._covariance is None:
             _needs_rows()
-        return Donors.from_covariance(self.design, self._covariance, len(self._coefficients))
+        return Donors.from_covariance(self.design, self._covariance, len(self.parameters))
 
 
 class _ValidationWithoutRows(Validation):

@@ -121,4 +121,4 @@ def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
     which = draws.thinned(DRAWS_FOR_ALL_ROWS)
     for shift in shifts:
         moved = StoredDraws(draws.eta(which) + shift, draws.dispersion_of(which))
-        yield Reference._of(reference.dataset, moved)
+        yield Reference.from_parts(reference.dataset, moved)

@@ -10,9 +10,10 @@ from scipy.special import logsumexp
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import counted, listed
 from pmshrink.data import Outcome, Weights, as_frame
 from pmshrink.data.tables.columns import distinct
-from pmshrink.data.tables.frames import beside, counted, listed
+from pmshrink.data.tables.frames import beside
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among

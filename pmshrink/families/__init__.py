@@ -6,13 +6,14 @@ from pmshrink.families.binomial import Binomial
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.negative_binomial import NegativeBinomial
 from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named
 from pmshrink.families.poisson import Poisson
 
 FAMILIES: dict[str, Family] = {
     family.name: family for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())
 }
 
-__all__ = ["FAMILIES", "Family", "Observations", "family_named"]
+__all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named"]
 
 
 def family_named(name: str) -> Family:

@@ -1,35 +1,80 @@
-"""What every outcome family provides."""
+"""What every outcome family provides. docs/architecture.md says how to add one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from scipy.optimize import brentq
 
-from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named, Parameter
 
-# To a submodel's dispersion, from its linear predictor (draws x rows, on request) and its KL.
-type DispersionProjector = Callable[[Callable[[], Floats], Floats], Floats | None]
+#: Given a submodel's linear predictor (draws x rows, on request) and the KL that the kernel
+#: found, it gives the submodel's own parameters and its KL under them.
+type Projector = Callable[[Callable[[], Floats], Floats], tuple[Named, Floats]]
+
+
+class SingleTrials(NamedTuple):
+    """Observations taken apart, so that each part is of one trial and has one outcome."""
+
+    rows: Ints
+    y: Floats
+    #: How many of its row's trials each part stands for, and its place among the row's parts.
+    trials: Floats
+    place: Ints
 
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A likelihood with its link. Arrays broadcast; `eta` includes the offset."""
+    """A likelihood with its link. `obs`, `eta` and `named` broadcast; `eta` includes the offset."""
 
     name: ClassVar[str]
-    dispersion_name: ClassVar[str | None] = None
-    dispersion_in_outcome_units: ClassVar[bool] = False
-    #: What exp(coefficient) is, where it means something.
-    ratio_name: ClassVar[str | None] = None
-    #: The linear predictor's left-hand side in a printed equation.
+    #: The first is what users know as the dispersion.
+    parameters: ClassVar[tuple[Parameter, ...]] = ()
+    #: What the outcome is. Families that agree on this give scores that can be compared.
+    outcome_kind: ClassVar[str]
+    #: Those of `Model`'s options for reading an outcome that not every family takes.
+    options: ClassVar[tuple[str, ...]] = ()
+    #: The range of the mean, and the size of `eta` past which the mean is at an end of it.
+    mean_range: ClassVar[tuple[float, float]]
+    largest_eta: ClassVar[float]
+    #: Its columns in tables beside the elpd, by their names in `validation/metrics.py`.
+    metrics: ClassVar[tuple[str, ...]] = ("rmse", "r2")
+    #: How `selection/solvers.py` projects its means: least squares, or a case of `_proj.pyx`.
+    projection: ClassVar[str]
+    #: How `inference/gibbs/` makes its rows Gaussian; None if that sampler doesn't cover it.
+    augmentation: ClassVar[str | None]
+
+    #: For printing: the linear predictor, a predicted and an observed mean, and exp(coefficient)
+    #: where that means something.
     link_label: ClassVar[str]
-    #: The likelihood's name in `_proj.pyx`; None where least squares is the projection.
-    kernel_case: ClassVar[str | None]
-    #: Whether the outcome is events in trials: it then has an AUC, and folds are stratified.
-    classifies: ClassVar[bool] = False
+    mean_labels: ClassVar[tuple[str, str]] = ("mean", "mean")
+    ratio_label: ClassVar[str | None] = None
+
+    # Reading the outcome
+
+    def levels(
+        self, name: str, labels: Callable[[], Sequence[str]], numeric: bool, event: int | None
+    ) -> tuple[str, ...] | None:
+        """The labels that `y` codes as 0, 1, ..., or None where it holds the numbers themselves.
+
+        `labels()` gives the training rows', in order. `event` is the position of the user's event.
+        """
+        return None
+
+    def check_outcome(self, obs: Observations, name: str) -> None:  # noqa: B027
+        """Refuse finite values that the family can't produce."""
+
+    def constant_outcome(self, obs: Observations) -> str | None:
+        """What the outcome always is, if these rows leave nothing to predict."""
+        if np.ptp(obs.y) == 0:
+            return f"{obs.y[0]:.12g}"
+        return "its offset plus one number" if self.outcome_unit(obs) == 0 else None
+
+    # The likelihood
 
     @abstractmethod
     def mean(self, eta: Floats) -> Floats:
@@ -40,54 +85,28 @@ class Family(ABC):
         """The inverse of `mean`."""
 
     @abstractmethod
-    def log_density(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> Floats:
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """The log density of one copy of a row, with all constants."""
 
     @abstractmethod
-    def derivatives(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> tuple[Floats, Floats]:
-        """The slope of `log_density` in `eta`, and minus its curvature, which is positive."""
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        """The slope of `log_density` in `eta`, and minus its curvature.
+
+        Where that could be negative, the second is its expectation over outcomes.
+        """
 
     @abstractmethod
-    def sample(
-        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         """Outcomes, in the shape of `eta`."""
 
     @abstractmethod
-    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
-        """`s^2`: one observation's variance on the link scale. Takes arrays or tensors."""
+    def noise_variance(self, mean: Any, named: Named) -> Any:
+        """`s^2`: one over one trial's expected information on `eta`. Takes arrays or tensors."""
 
-    @abstractmethod
-    def mean_slope(self, eta: Floats) -> Floats:
-        """The derivative of `mean`."""
-
-    @abstractmethod
-    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
-        """The outcome's PyMC distribution class, and its arguments."""
-
-    @abstractmethod
-    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
-        """`log_density` less `log_constant`, on tensors: the part that samplers differentiate."""
-
-    @abstractmethod
-    def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        """The part of each row's `log_density` that no parameter changes."""
-
-    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
-        """Add the dispersion to the enclosing PyMC model, with one free variable, and return it."""
-        return None
-
-    def free_dispersion(self, dispersion: float) -> float:
-        """That free variable's unconstrained value at this dispersion."""
-        return float(np.log(dispersion))
-
-    def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
-        """`[1 X]` and the outcome, in as few rows as give exactly the same likelihood."""
-        return np.column_stack([np.ones(len(X)), X]), obs
+    def information(self, eta: Floats, named: Named) -> Floats:
+        """One trial's expected information on `eta`; 0 where its outcome is certain."""
+        with np.errstate(divide="ignore", over="ignore"):
+            return np.ones_like(eta) / self.noise_variance(self.mean(eta), named)
 
     def open_side(self, obs: Observations) -> Floats:
         """For each row: 1 or -1 if its likelihood keeps rising with eta that way, else 0."""
@@ -97,8 +116,27 @@ class Family(ABC):
         """The linear predictor, less the offset, at which the likelihood is unbounded, if any."""
         return None
 
-    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:  # noqa: B027
-        """Refuse finite values that the family can't produce."""
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        """A sentence for the summary where the posterior mean `eta` shows a wrong family."""
+        return None
+
+    # For samplers
+
+    @abstractmethod
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+        """The outcome's PyMC distribution class, and its arguments."""
+
+    @abstractmethod
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
+        """`log_density` less `log_constant`, on tensors: the part that samplers differentiate."""
+
+    @abstractmethod
+    def log_constant(self, obs: Observations) -> Floats:
+        """The part of each row's `log_density` that no parameter changes."""
+
+    def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
+        """`[1 X]` and the outcome, in as few rows as give exactly the same likelihood."""
+        return np.column_stack([np.ones(len(X)), X]), obs
 
     def outcome_unit(self, obs: Observations) -> float:
         """The unit of the linear predictor: 1, unless it is in the outcome's own units."""
@@ -107,6 +145,17 @@ class Family(ABC):
     def standardized(self, obs: Observations, unit: float) -> tuple[Observations, float]:
         """The outcome that samplers see, and the shift that it takes out of the intercept."""
         return obs, 0.0
+
+    def rescaled(self, named: Named, unit: Any) -> dict[str, Any]:
+        """The parameters for an outcome that is multiplied by `unit`."""
+        return {
+            each.name: named[each.name] * unit if each.in_outcome_units else named[each.name]
+            for each in self.parameters
+        }
+
+    def guessed(self, scale: float) -> dict[str, Any]:
+        """Each parameter at its typical value, or else at this one."""
+        return {each.name: np.array(each.typical or scale) for each in self.parameters}
 
     def null_intercept(self, obs: Observations) -> float:
         """The intercept-only fit: the intercept at which the fitted mean is the observed one."""
@@ -123,24 +172,29 @@ class Family(ABC):
             )
         )
 
-    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
-        """A sentence for the summary where the posterior mean `eta` shows a wrong family."""
-        return None
+    # For selection and validation
 
-    def cluster_dispersion(
-        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
-    ) -> Floats | None:
-        """Each cluster's dispersion, from its members' `shares` (clusters x draws).
+    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
+        """Each cluster's parameters, from its members' `shares` (clusters x draws).
 
         `spread()` is the variance of the means within each cluster, averaged over rows.
         """
-        return None
+        return {}
 
-    def dispersion_projector(
-        self, mu: Floats, dispersion: Floats | None, share: Floats
-    ) -> DispersionProjector:
-        """Prepare to project the dispersion of draws with means `mu`, at row weights `share`."""
-        return lambda eta, kl: None
+    def projection_scale(self, named: Named) -> Floats | None:
+        """The one number for each target that its `projection` needs beside the means, if any."""
+        return named[self.parameters[0].name] if self.parameters else None
+
+    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
+        """Prepare to project the parameters of draws with means `mu`, at row weights `share`."""
+        return lambda eta, kl: ({}, kl)
+
+    def strata(self, obs: Observations) -> Ints:
+        """Codes from 0 for the kinds of row that every fold should have its share of."""
+        return np.zeros(len(obs), np.intp)
+
+    def single_trials(self, obs: Observations) -> SingleTrials:
+        return SingleTrials(np.arange(len(obs)), obs.y, obs.trials, np.zeros(len(obs), np.intp))
 
 
 def refuse_values(bad: Bools, y: Floats, name: str, rule: str) -> None:

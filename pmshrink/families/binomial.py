@@ -1,22 +1,56 @@
 """Events in trials, with the logit link."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from scipy.special import expit, gammaln, logit
 
-from pmshrink._base.arrays import Floats
-from pmshrink.families.base import Family, refuse_values
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.text import listed
+from pmshrink.families.base import Family, SingleTrials, refuse_values
 from pmshrink.families.observations import Observations
 from pmshrink.families.overdispersion import overdispersion
+from pmshrink.families.parameters import Named
 
 
 class Binomial(Family):
     name = "binomial"
-    ratio_name = "odds ratio"
+    ratio_label = "odds ratio"
     link_label = "log odds"
-    kernel_case = "logistic"
-    classifies = True
+    mean_labels = "probability", "share"
+    outcome_kind = "events"
+    options = "trials", "event"
+    mean_range = 0.0, 1.0
+    largest_eta = 30.0  # beyond it, a probability rounds to 1
+    metrics = "auc", "brier", "accuracy"
+    projection = "logistic"
+    augmentation = "polya_gamma"
+
+    def levels(
+        self, name: str, labels: Callable[[], Sequence[str]], numeric: bool, event: int | None
+    ) -> tuple[str, ...] | None:
+        found = labels()
+        shown = ", ".join(found[:8]) if numeric else listed(found[:8])
+        if len(found) != 2:
+            raise ValueError(
+                f"The outcome {name!r} has {len(found):,} values ({shown}"
+                f"{', ...' if len(found) > 8 else ''}), but a binary outcome has two, such as 0 "
+                f"and 1. Recode it{', or give trials if it counts successes' if numeric else ''}."
+            )
+        if event is not None:
+            return found[1 - event], found[event]
+        if numeric and found[0] in ("0", "False") and found[1] in ("1", "True"):
+            return None
+        raise ValueError(
+            f"The outcome {name!r} has the values {shown}. Say which counts as 1, such as "
+            f"event={found[1] if numeric else repr(found[1])}."
+        )
+
+    def constant_outcome(self, obs: Observations) -> str | None:
+        if not obs.y.any():
+            return "a non-event"
+        return "an event" if (obs.y == obs.trials).all() else None
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
@@ -24,58 +58,59 @@ class Binomial(Family):
     def link(self, mu: Floats) -> Floats:
         return logit(mu)
 
-    def log_density(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> Floats:
-        ways = self.log_constant(y, trials)
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        y, trials, ways = obs.y, obs.trials, self.log_constant(obs)
         # No term is positive, so nothing cancels at extreme eta.
         wrong_side = y * np.minimum(eta, 0) - (trials - y) * np.maximum(eta, 0)
         return ways + wrong_side - trials * np.log1p(np.exp(-np.abs(eta)))
 
-    def derivatives(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> tuple[Floats, Floats]:
-        return y * expit(-eta) - (trials - y) * expit(eta), trials * self.mean_slope(eta)
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        high, low = expit(eta), expit(-eta)
+        return obs.y * low - (obs.trials - obs.y) * high, obs.trials * (high * low)
 
-    def sample(
-        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         return rng.binomial(np.asarray(trials, np.int64), expit(eta)).astype(float)
 
-    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+    def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / (mean * (1 - mean))
 
-    def mean_slope(self, eta: Floats) -> Floats:
-        return expit(eta) * expit(-eta)
-
-    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
         return pm.Binomial, {"n": trials, "logit_p": eta}
 
-    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
 
-        return y * eta - trials * pt.softplus(eta)
+        return obs.y * eta - obs.trials * pt.softplus(eta)
 
-    def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return gammaln(trials + 1) - gammaln(y + 1) - gammaln(trials - y + 1)
+    def log_constant(self, obs: Observations) -> Floats:
+        return gammaln(obs.trials + 1) - gammaln(obs.y + 1) - gammaln(obs.trials - obs.y + 1)
 
     def open_side(self, obs: Observations) -> Floats:
         return (obs.y == obs.trials).astype(float) - (obs.y == 0)
 
-    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
+    def check_outcome(self, obs: Observations, name: str) -> None:
+        y, trials = obs.y, obs.trials
         rule = "must be 0 or 1" if np.all(trials == 1) else "must count successes, from 0 to trials"
         refuse_values((y < 0) | (y > trials) | (y != np.round(y)), y, name, rule)
+
+    def strata(self, obs: Observations) -> Ints:
+        return obs.y.astype(np.intp) if np.all(obs.trials == 1) else super().strata(obs)
+
+    def single_trials(self, obs: Observations) -> SingleTrials:
+        both = np.column_stack([obs.trials - obs.y, obs.y])
+        rows, events = np.nonzero(both)
+        return SingleTrials(rows, events.astype(float), both[rows, events], events)
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
         rows = np.flatnonzero(obs.trials > 1)  # a single trial's mean fixes its variance
         if not len(rows):
             return None
-        information = obs.mass * self.mean_slope(eta)
+        information = obs.mass * self.information(eta, {})
         share = information[rows].sum() / (information.sum() or 1)
         obs, eta = obs.take(rows), eta[rows]
-        residual, variance = self.derivatives(obs.y, eta, None, obs.trials)
+        residual, variance = self.derivatives(obs, eta, {})
         skew = 1 - 2 * expit(eta)
         ratio = overdispersion(residual, variance, skew, obs.weights, share * parameters)
         if ratio is None:

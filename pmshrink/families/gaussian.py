@@ -2,22 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.triangular import triangular_factor
-from pmshrink.families.base import DispersionProjector, Family
+from pmshrink.families.base import Family, Projector
 from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named, Parameter
+
+
+def _add_sigma(name: str, sigma_scale: Any) -> Any:
+    import pymc as pm
+
+    return pm.HalfStudentT(name, nu=3.0, sigma=sigma_scale)
 
 
 class Gaussian(Family):
     name = "gaussian"
-    dispersion_name = "sigma"
-    dispersion_in_outcome_units = True
+    parameters: ClassVar[tuple[Parameter, ...]] = (
+        Parameter("sigma", _add_sigma, in_outcome_units=True),
+    )
+    outcome_kind = "measurements"
+    mean_range = -np.inf, np.inf
+    largest_eta = np.inf
     link_label = "mean"
-    kernel_case = None
+    projection = "least_squares"
+    augmentation = "none_needed"
 
     def mean(self, eta: Floats) -> Floats:
         return eta
@@ -25,47 +37,32 @@ class Gaussian(Family):
     def link(self, mu: Floats) -> Floats:
         return mu
 
-    def log_density(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> Floats:
-        assert dispersion is not None
-        return -0.5 * ((y - eta) / dispersion) ** 2 - np.log(np.sqrt(2 * np.pi) * dispersion)
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        return -0.5 * ((obs.y - eta) / named["sigma"]) ** 2 - np.log(
+            np.sqrt(2 * np.pi) * named["sigma"]
+        )
 
-    def derivatives(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> tuple[Floats, Floats]:
-        assert dispersion is not None
-        return (y - eta) / dispersion**2, np.ones_like(eta) / dispersion**2
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        return (obs.y - eta) / named["sigma"] ** 2, np.ones_like(eta) / named["sigma"] ** 2
 
-    def sample(
-        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
-    ) -> Floats:
-        assert dispersion is not None
-        return eta + dispersion * rng.standard_normal(eta.shape)
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
+        return eta + named["sigma"] * rng.standard_normal(eta.shape)
 
-    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
-        return dispersion**2
+    def noise_variance(self, mean: Any, named: Named) -> Any:
+        return named["sigma"] ** 2
 
-    def mean_slope(self, eta: Floats) -> Floats:
-        return np.ones_like(eta)
-
-    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.Normal, {"mu": eta, "sigma": dispersion}
+        return pm.Normal, {"mu": eta, "sigma": named["sigma"]}
 
-    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
 
-        return -0.5 * ((y - eta) / dispersion) ** 2 - pt.log(dispersion)
+        return -0.5 * ((obs.y - eta) / named["sigma"]) ** 2 - pt.log(named["sigma"])
 
-    def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return np.full(len(y), -np.log(2 * np.pi) / 2)
-
-    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
-        import pymc as pm
-
-        return pm.HalfStudentT(name, nu=3.0, sigma=sigma_scale)
+    def log_constant(self, obs: Observations) -> Floats:
+        return np.full(len(obs), -np.log(2 * np.pi) / 2)
 
     def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
         """The rows of the triangular factor of `[1 X y]`, which has the same sums of squares.
@@ -99,15 +96,9 @@ class Gaussian(Family):
     def null_intercept(self, obs: Observations) -> float:
         return float(np.average(obs.y - obs.offset, weights=obs.weights))
 
-    def cluster_dispersion(
-        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
-    ) -> Floats:
-        assert dispersion is not None
-        return np.sqrt(shares @ dispersion**2 + spread())
+    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
+        return {"sigma": np.sqrt(shares @ named["sigma"] ** 2 + spread())}
 
-    def dispersion_projector(
-        self, mu: Floats, dispersion: Floats | None, share: Floats
-    ) -> DispersionProjector:
-        assert dispersion is not None
+    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
         # kl = log(sigma_proj / sigma)
-        return lambda eta, kl: dispersion * np.exp(kl)
+        return lambda eta, kl: ({"sigma": named["sigma"] * np.exp(kl)}, kl)

@@ -7,8 +7,9 @@ import numpy as np
 from scipy.special import betaln, expit
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.base import DispersionProjector
+from pmshrink.families.base import Projector
 from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named, Parameter
 from pmshrink.families.phi_projection import PhiProjector
 from pmshrink.families.poisson import Poisson
 
@@ -16,50 +17,50 @@ from pmshrink.families.poisson import Poisson
 _STIRLING_PHI = 1e4
 
 
+def _add_phi(name: str, sigma_scale: Any) -> Any:
+    import pymc as pm
+
+    return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
+
+
 class NegativeBinomial(Poisson):
     """A Poisson whose rate is multiplied by a gamma variable of mean 1 and shape `phi`."""
 
     name = "negative_binomial"
-    dispersion_name = "phi"
-    kernel_case = "negative_binomial"
+    parameters = (Parameter("phi", _add_phi, lambda phi: -np.log(phi) / 2),)
+    projection = "negative_binomial"
 
-    def log_density(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> Floats:
-        assert dispersion is not None
-        log_odds = eta - np.log(dispersion)
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        y, phi = obs.y, named["phi"]
+        log_odds = eta - np.log(phi)
         # betaln stays accurate at a huge phi, where a difference of gammaln does not.
-        ways = -betaln(y + 1, dispersion) - np.log(y + dispersion)
-        return ways - y * np.logaddexp(0, -log_odds) - dispersion * np.logaddexp(0, log_odds)
+        ways = -betaln(y + 1, phi) - np.log(y + phi)
+        return ways - y * np.logaddexp(0, -log_odds) - phi * np.logaddexp(0, log_odds)
 
-    def derivatives(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> tuple[Floats, Floats]:
-        assert dispersion is not None
-        log_odds = eta - np.log(dispersion)
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        y, phi = obs.y, named["phi"]
+        log_odds = eta - np.log(phi)
         high, low = expit(log_odds), expit(-log_odds)
-        return y * low - dispersion * high, (y + dispersion) * high * low
+        return y * low - phi * high, (y + phi) * high * low
 
-    def sample(
-        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
-    ) -> Floats:
-        assert dispersion is not None
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         with np.errstate(divide="ignore"):  # at a small phi the gamma can underflow to 0
-            frailty = np.log(rng.gamma(dispersion, 1 / dispersion, size=eta.shape))
-        return super().sample(eta + frailty, None, trials, rng)
+            frailty = np.log(rng.gamma(named["phi"], 1 / named["phi"], size=eta.shape))
+        return super().sample(eta + frailty, {}, trials, rng)
 
-    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
-        return 1 / mean + 1 / dispersion
+    def noise_variance(self, mean: Any, named: Named) -> Any:
+        return 1 / mean + 1 / named["phi"]
 
-    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
-        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": dispersion}
+        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": named["phi"]}
 
-    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
 
-        phi, total = dispersion, y + dispersion
+        y, phi = obs.y, named["phi"]
+        total = y + phi
         # log(Gamma(y + phi) / Gamma(phi) / phi^y), which tends to 0 as phi grows.
         rising = pt.switch(
             phi < _STIRLING_PHI,
@@ -68,26 +69,12 @@ class NegativeBinomial(Poisson):
         )
         return rising + y * eta - total * pt.softplus(eta - pt.log(phi))
 
-    def add_dispersion(self, name: str, sigma_scale: Any) -> Any:
-        import pymc as pm
-
-        return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
-
-    def free_dispersion(self, dispersion: float) -> float:
-        return float(-np.log(dispersion) / 2)
-
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> None:
         return None
 
-    def cluster_dispersion(
-        self, shares: Floats, dispersion: Floats | None, spread: Callable[[], Floats]
-    ) -> Floats:
-        assert dispersion is not None
-        return 1 / (shares @ (1 / dispersion))
+    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
+        return {"phi": 1 / (shares @ (1 / named["phi"]))}
 
-    def dispersion_projector(
-        self, mu: Floats, dispersion: Floats | None, share: Floats
-    ) -> DispersionProjector:
-        assert dispersion is not None
-        projector = PhiProjector(mu, dispersion, share)
-        return lambda eta, kl: projector.project(np.exp(eta()))
+    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
+        projector = PhiProjector(mu, named["phi"], share)
+        return lambda eta, kl: ({"phi": projector.project(np.exp(eta()))}, kl)

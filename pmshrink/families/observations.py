@@ -50,5 +50,9 @@ class Observations:
     def take(self, rows: Ints | slice) -> Self:
         return type(self)(self.y[rows], self.weights[rows], self.offset[rows], self.trials[rows])
 
+    def for_draws(self, rows: Ints | slice = slice(None)) -> Self:
+        """These rows, shaped to broadcast against rows x draws."""
+        return type(self)(*(values[rows, None] for values in vars(self).values()))
+
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=np.asarray(weights, float))

@@ -1,6 +1,6 @@
 """Counts, with the log link."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from scipy.special import gammaln
@@ -9,15 +9,20 @@ from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
 from pmshrink.families.observations import Observations
 from pmshrink.families.overdispersion import overdispersion
+from pmshrink.families.parameters import Named
 
 _LARGEST_RATE = 1e18  # NumPy's Poisson generator refuses rates near 2^63
 
 
 class Poisson(Family):
     name = "poisson"
-    ratio_name = "rate ratio"
+    ratio_label = "rate ratio"
     link_label = "log rate"
-    kernel_case = "poisson"
+    outcome_kind = "counts"
+    mean_range = 0.0, np.inf
+    largest_eta = 300.0  # beyond it, a rate's square overflows
+    projection = "poisson"
+    augmentation: ClassVar[str | None] = None
 
     def mean(self, eta: Floats) -> Floats:
         return np.exp(eta)
@@ -25,49 +30,40 @@ class Poisson(Family):
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)
 
-    def log_density(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> Floats:
-        return y * eta - np.exp(eta) - gammaln(y + 1)
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        return obs.y * eta - np.exp(eta) - gammaln(obs.y + 1)
 
-    def derivatives(
-        self, y: Floats, eta: Floats, dispersion: Floats | None, trials: Floats
-    ) -> tuple[Floats, Floats]:
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
         mu = np.exp(eta)
-        return y - mu, mu
+        return obs.y - mu, mu
 
-    def sample(
-        self, eta: Floats, dispersion: Floats | None, trials: Floats, rng: np.random.Generator
-    ) -> Floats:
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         rate = np.exp(eta)
         counts = rng.poisson(np.minimum(rate, _LARGEST_RATE))
         return np.where(rate > _LARGEST_RATE, rate, counts)
 
-    def noise_variance(self, mean: Any, dispersion: Any) -> Any:
+    def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / mean
 
-    def mean_slope(self, eta: Floats) -> Floats:
-        return np.exp(eta)
-
-    def distribution(self, eta: Any, dispersion: Any, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
         import pymc as pm
 
         return pm.Poisson, {"mu": pm.math.exp(eta)}
 
-    def log_kernel(self, y: Any, eta: Any, dispersion: Any, trials: Any) -> Any:
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
 
-        return y * eta - pt.exp(eta)
+        return obs.y * eta - pt.exp(eta)
 
-    def log_constant(self, y: Floats, trials: Floats) -> Floats:
-        return -gammaln(y + 1)
+    def log_constant(self, obs: Observations) -> Floats:
+        return -gammaln(obs.y + 1)
 
     def open_side(self, obs: Observations) -> Floats:
         return np.where(obs.y == 0, -1.0, 0.0)
 
-    def check_outcome(self, y: Floats, trials: Floats, name: str) -> None:
+    def check_outcome(self, obs: Observations, name: str) -> None:
         rule = "must hold counts: whole numbers from 0 up"
-        refuse_values((y < 0) | (y != np.round(y)), y, name, rule)
+        refuse_values((obs.y < 0) | (obs.y != np.round(obs.y)), obs.y, name, rule)
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
         if obs.y.max() <= 1:  # such an outcome varies less than any Poisson count of its mean

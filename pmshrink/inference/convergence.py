@@ -60,8 +60,9 @@ def ess_and_rhat(draws: Floats) -> tuple[Floats, Floats, Floats]:
 def mixing_of(posterior: Posterior) -> Mixing:
     """Computed once for each posterior: on wide data it takes seconds."""
     if posterior not in _known:
-        scalars = {"the intercept": posterior.intercept, "the dispersion": posterior.dispersion}
-        named = {name: x for name, x in (scalars | posterior.scales).items() if x is not None}
+        draws = posterior.parameters
+        scalars = {"the intercept": draws.intercept, **draws.of_family}
+        named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
         figures = np.hstack(
             [
                 ess_and_rhat(np.stack(list(named.values()), axis=-1)),

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.families import Observations
+from pmshrink.families import Named, Observations
 from pmshrink.inference.problem import Problem
 
 _MAX_STEPS = 50
@@ -22,7 +22,8 @@ class Pilot:
     estimate: Floats
     #: The likelihood's precision for each coefficient, with the others held fixed.
     information: Floats
-    dispersion: float | None
+    #: The family's parameters.
+    named: Named
 
 
 @np.errstate(all="ignore")  # a step that overflows is halved
@@ -35,43 +36,42 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
         np.append(False, problem.penalized), size / unit**2, problem.unpenalized_sd**-2
     )
 
-    def score(estimate: Floats, eta: Floats, dispersion: float | None) -> float:
-        given = None if dispersion is None else np.array(dispersion)
-        fit = obs.weights @ family.log_density(obs.y, eta, given, obs.trials)
+    def score(estimate: Floats, eta: Floats, named: Named) -> float:
+        fit = obs.weights @ family.log_density(obs, eta, named)
         return float(fit - ridge @ (estimate - centre) ** 2 / 2)
 
-    def best_dispersion(estimate: Floats, eta: Floats) -> float | None:
-        if family.dispersion_name is None:
-            return None
+    def best_named(estimate: Floats, eta: Floats) -> Named:
+        if not family.parameters:
+            return {}
         # The first term stops the search where the likelihood levels off, as at a large phi.
         found = minimize_scalar(
-            lambda log: log / 2 - score(estimate, eta, unit * np.exp(log)),
+            lambda log: log / 2 - score(estimate, eta, family.guessed(unit * np.exp(log))),
             bounds=_LOG_DISPERSION_RANGE,
         )
-        return unit * float(np.exp(found.x))
+        return family.guessed(unit * float(np.exp(found.x)))
 
-    def row_weights(eta: Floats, dispersion: float | None) -> Floats:
-        return obs.mass / family.noise_variance(family.mean(eta), dispersion)
+    def row_weights(eta: Floats, named: Named) -> Floats:
+        return obs.mass / family.noise_variance(family.mean(eta), named)
 
     estimate, eta = centre, matrix @ centre + obs.offset
-    dispersion = best_dispersion(estimate, eta)
+    named = best_named(estimate, eta)
     # With fewer than two observations a column, the fit would take noise for signal.
     tall = len(centre) <= min(obs.mass.sum() / 2, _MAX_COLUMNS)
     for _ in range(_MAX_STEPS if tall else 0):
-        weights, before = row_weights(eta, dispersion), score(estimate, eta, dispersion)
-        gap = (obs.y / obs.trials - family.mean(eta)) / np.maximum(family.mean_slope(eta), 1e-300)
-        gradient = (weights * gap) @ matrix - ridge * (estimate - centre)
+        weights, before = row_weights(eta, named), score(estimate, eta, named)
+        slopes = obs.weights * family.derivatives(obs, eta, named)[0]
+        gradient = slopes @ matrix - ridge * (estimate - centre)
         step = _solve(_gram(matrix, weights) + np.diag(ridge), gradient)
         move = matrix @ step
         for length in 0.5 ** np.arange(40):
-            if score(estimate + length * step, eta + length * move, dispersion) > before:
+            if score(estimate + length * step, eta + length * move, named) > before:
                 estimate, eta = estimate + length * step, eta + length * move
                 break
-        dispersion = best_dispersion(estimate, eta)
-        if score(estimate, eta, dispersion) < before + _SETTLED:
+        named = best_named(estimate, eta)
+        if score(estimate, eta, named) < before + _SETTLED:
             break
-    information = np.einsum("i,ij,ij->j", row_weights(eta, dispersion), matrix, matrix)
-    return Pilot(estimate, information, dispersion)
+    information = np.einsum("i,ij,ij->j", row_weights(eta, named), matrix, matrix)
+    return Pilot(estimate, information, named)
 
 
 def _gram(matrix: Floats, weights: Floats) -> Floats:

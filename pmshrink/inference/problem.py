@@ -1,18 +1,16 @@
 """What a sampler is given, and what it returns. Both are on the standardized scale."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.families import Family, Observations
-
-if TYPE_CHECKING:
-    import pandas as pd
-
-    from pmshrink.priors import Prior
+from pmshrink.priors import Prior
+from pmshrink.results.draws import ParameterDraws
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,12 +22,12 @@ class Problem:
     penalized: Bools
     obs: Observations
     family: Family
-    prior: "Prior"
+    prior: Prior
     #: The intercept is Normal(intercept_mean, unpenalized_sd).
     intercept_mean: float
     #: Unpenalized coefficients are Normal(0, unpenalized_sd).
     unpenalized_sd: float
-    #: A Gaussian `sigma` is half-t(3, sigma_scale).
+    #: A `sigma` is half-t(3, sigma_scale).
     sigma_scale: float
     #: Added to a log-likelihood of `obs`, this gives that of the outcome in the user's units.
     log_jacobian: float = 0.0
@@ -46,18 +44,16 @@ class Settings:
     seed: int
     progress: bool
     n_jobs: int
-    #: A refit for validation: it needs only coefficients and dispersion, at an ESS of 100.
+    #: A refit for validation: it needs only the regression's parameters, at an ESS of 100.
     refit: bool = False
 
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws; every array starts with chains x draws."""
+    """Draws, and what the method says of them. Its own arrays start with chains x draws."""
 
-    intercept: Floats
-    #: ... x columns of the problem.
-    coefficients: Floats
-    dispersion: Floats | None
+    #: With a slope for each column of the problem.
+    parameters: ParameterDraws
     #: ... x penalized columns: the prior variances `v_j`, infinite under a flat prior.
     variances: Floats
     #: The prior's sampled scalars by name, such as `tau`, `slab` (that is, `c`) and `R2`.
@@ -76,13 +72,16 @@ class Posterior:
     trouble: tuple[str, ...] = ()
     #: What to do about a high R-hat or a low ESS under this method.
     mixing_advice: str = ""
-    elbo: "pd.DataFrame | None" = None
+    elbo: pd.DataFrame | None = None
     #: The problem's. Convergence is judged on these: what all levels of a factor share is never
     #: reported, and chains need not agree on it.
     contrasts: sparse.csr_array | None = None
 
+    def by_chain(self, draws: Floats) -> Floats:
+        """An array of `ParameterDraws` as chains x draws (x ...)."""
+        return draws.reshape(*self.variances.shape[:2], *draws.shape[1:])
+
     def reported(self) -> Floats:
-        """The coefficients, or their contrasts."""
-        if self.contrasts is None:
-            return self.coefficients
-        return np.stack([chain @ self.contrasts for chain in self.coefficients])
+        """The slopes or their contrasts, by chain."""
+        slopes = self.by_chain(self.parameters.slopes)
+        return slopes if self.contrasts is None else np.stack([x @ self.contrasts for x in slopes])

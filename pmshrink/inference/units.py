@@ -27,14 +27,11 @@ class Units:
         scaled.flags.writeable = False
         return scaled
 
-    def user_coefficients(self, intercept: Floats, coefficients: Floats) -> Floats:
-        """The intercept and then every column of the design, along the last axis."""
-        flat = coefficients.reshape(intercept.size, coefficients.shape[-1])
-        result, to_slopes = (
-            np.empty((len(flat), 1 + len(self.centres))),
-            self.recipes.T * self.outcome,
-        )
+    def user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
+        """Draws x (1 + the design's columns), the intercept first."""
+        result = np.empty((len(intercept), 1 + len(self.centres)))
+        to_slopes = self.recipes.T * self.outcome
         for block in blocks(*result.shape, _CACHED_CELLS):
-            result[block, 1:] = flat[block] @ to_slopes
-        result[:, 0] = self.shift + self.outcome * intercept.ravel() - result[:, 1:] @ self.centres
-        return result.reshape(*intercept.shape, -1)
+            result[block, 1:] = slopes[block] @ to_slopes
+        result[:, 0] = self.shift + self.outcome * intercept - result[:, 1:] @ self.centres
+        return result

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import numpy as np
 
-from pmshrink.data.tables.frames import listed
+from pmshrink._base.text import listed
 from pmshrink.priors.base import Prior
 from pmshrink.priors.identification import dependent_columns, separating_columns
 

@@ -1,6 +1,7 @@
 """What a fit and a submodel both offer."""
 
 from abc import abstractmethod
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -10,6 +11,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import flag, one_of
 from pmshrink.data import Design, Outcome
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.tables import central_intervals, column_sds
 
@@ -28,36 +30,36 @@ class Estimates(Predictor, CopiedWhole):
         self,
         design: Design,
         outcome: Outcome,
-        coefficients: Floats,
-        dispersion: Floats | None,
+        parameters: ParameterDraws,
         column_sd: Floats,
     ) -> None:
-        super().__init__(design, outcome, coefficients, dispersion)
+        super().__init__(design, outcome, parameters)
         self._column_sd = column_sd
 
     @property
     def draws(self) -> pd.DataFrame:
         """A row per draw, chain after chain, and a column per coefficient, ``Intercept`` first."""
-        index = pd.RangeIndex(len(self._coefficients), name="draw")
-        return pd.DataFrame(self._coefficients, index=index, columns=self._names, copy=True)
+        return pd.DataFrame(self.parameters.coefficients(), self._draw, self._names, copy=False)
 
     @property
     def params(self) -> pd.Series:
         """The coefficients' posterior means."""
-        return pd.Series(self._coefficients.mean(axis=0), index=self._names, name="mean")
+        return pd.Series(self.parameters.mean().coefficients()[0], index=self._names, name="mean")
 
     @property
     def bse(self) -> pd.Series:
         """The coefficients' posterior SDs."""
-        return pd.Series(column_sds(self._coefficients), index=self._names, name="sd")
+        return pd.Series(self._by_coefficient(column_sds), index=self._names, name="sd")
+
+    @property
+    def family_draws(self) -> pd.DataFrame:
+        """A row per draw, and a column for each of the family's own parameters."""
+        return pd.DataFrame(self.parameters.of_family, self._draw, copy=True)
 
     @property
     def dispersion(self) -> pd.Series | None:
         """Draws of ``sigma`` or ``phi``; None for a family that has neither."""
-        if self._dispersion is None:
-            return None
-        index = pd.RangeIndex(len(self._dispersion), name="draw")
-        return pd.Series(self._dispersion, index, name=self.family.dispersion_name, copy=True)
+        return self.family_draws[self.family.parameters[0].name] if self.family.parameters else None
 
     @property
     def column_sd(self) -> pd.Series:
@@ -77,7 +79,7 @@ class Estimates(Predictor, CopiedWhole):
         pandas.DataFrame
             Columns ``lower`` and ``upper``, with a row per coefficient.
         """
-        ends = central_intervals(self._coefficients, alpha)
+        ends = self._by_coefficient(lambda draws: central_intervals(draws, alpha))
         return pd.DataFrame(ends, index=self._names, columns=["lower", "upper"])
 
     def effects(
@@ -104,7 +106,7 @@ class Estimates(Predictor, CopiedWhole):
             and ``step``, with a row per coefficient other than the intercept.
         """
         one_of("per", per, ("unit", "sd"))
-        if flag("exponentiate", exponentiate) and self.family.ratio_name is None:
+        if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
             raise ValueError(
                 f"exponentiate=True gives odds or rate ratios, which a {self.family.name} model "
                 "doesn't have: its effects are differences in the outcome's own units."
@@ -129,3 +131,12 @@ class Estimates(Predictor, CopiedWhole):
     @property
     def _names(self) -> list[str]:
         return ["Intercept", *self.design.column_names]
+
+    @property
+    def _draw(self) -> pd.Index:
+        return pd.RangeIndex(len(self.parameters), name="draw")
+
+    def _by_coefficient(self, describe: Callable[[Floats], Floats]) -> Floats:
+        """Without a copy of all the draws. `describe` takes draws x coefficients."""
+        parts = self.parameters.intercept[:, None], self.parameters.slopes
+        return np.concatenate([describe(draws) for draws in parts if draws.size])

@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmshrink import __version__
-from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.version import VERSION
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -18,17 +18,15 @@ SAMPLE_DIMS = ("chain", "draw")
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
-def coefficient_variables(
-    coefficients: Floats, dispersion_name: str | None, dispersion: Floats | None
-) -> Variables:
-    """Copies of draws in the user's units, given as chains x draws (x 1 + columns)."""
-    variables: Variables = {"Intercept": (SAMPLE_DIMS, coefficients[..., 0].copy())}
+def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
+    """Views of draws in the user's units, by chain."""
+    draws = draws.mapped(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]))
+    variables: Variables = {name: (SAMPLE_DIMS, values) for name, values in draws.named.items()}
     # ArviZ fails on a variable without values.
-    if coefficients.shape[-1] > 1:
+    if draws.slopes.size:
         # Not "column": ArviZ's forest plot keeps that dimension for itself.
-        variables["coefficients"] = ((*SAMPLE_DIMS, "coefficient"), coefficients[..., 1:].copy())
-    if dispersion_name is not None and dispersion is not None:
-        variables[dispersion_name] = (SAMPLE_DIMS, dispersion.copy())
+        slopes = (*SAMPLE_DIMS, "coefficient"), draws.slopes
+        return {INTERCEPT: variables[INTERCEPT], "coefficients": slopes} | variables
     return variables
 
 
@@ -39,7 +37,7 @@ def data_tree(
     """A group for each entry, with those `coords` (dimension and values) that it can use."""
     import xarray as xr
 
-    attrs = {"inference_library": "pmshrink", "inference_library_version": __version__}
+    attrs = {"inference_library": "pmshrink", "inference_library_version": VERSION}
     datasets = {}
     for name, variables in groups.items():
         dataset = xr.Dataset(variables, attrs=attrs)

@@ -1,17 +1,17 @@
 """Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.arrays import Bools, blocks
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.progress import progress_bar
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.tables.frames import listed
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.training_rows import row_coordinates
 from pmshrink.validation.psis import HIGH_LEVERAGE, leverage, reliable_k, smoothed_weights
 
@@ -25,24 +25,22 @@ APPROXIMATE_WARNING = (
 @whole_imports()
 def leave_one_out(
     dataset: Dataset,
-    eta_of: Callable[[Ints], Floats],
-    dispersion: Floats | None,
-    draws: int,
+    parameters: ParameterDraws,
     progress: bool,
 ) -> tuple[Any, str | None]:
-    """ArviZ's result, and a warning if it is unreliable. `eta_of(rows)` is rows x draws."""
+    """ArviZ's result, and a warning if it is unreliable."""
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
-    family, obs, weights = dataset.family, dataset.obs, dataset.weights
+    family, obs, weights, draws = dataset.family, dataset.obs, dataset.weights, len(parameters)
     units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
     elpd, in_sample, pareto_k, leverages = np.zeros((4, len(obs)))
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
         for part in blocks(len(rows), max(draws, dataset.X.shape[1])):
             at = rows[part]
-            eta = eta_of(at)
-            log_lik = family.log_density(obs.y[at, None], eta, dispersion, obs.trials[at, None])
-            leverages[at] = leverage(family, eta, dispersion, per_unit[at] * obs.trials[at])
+            eta = parameters.eta(dataset.X[at], obs.offset[at])
+            log_lik = family.log_density(obs.for_draws(at), eta, parameters.named)
+            leverages[at] = leverage(family, eta, parameters.named, per_unit[at] * obs.trials[at])
             log_weights, pareto_k[at] = smoothed_weights(per_unit[at, None] * log_lik)
             elpd[at] = logsumexp(log_weights + log_lik, axis=1)
             in_sample[at] = logsumexp(log_lik, axis=1) - np.log(draws)

@@ -15,6 +15,7 @@ from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
+from pmshrink.results.draws import ParameterDraws
 
 KINDS = ("link", "mean", "outcome")
 
@@ -22,14 +23,8 @@ KINDS = ("link", "mean", "outcome")
 class Predictor(ABC):
     """A design with draws of its coefficients, in the user's units."""
 
-    def __init__(
-        self, design: Design, outcome: Outcome, coefficients: Floats, dispersion: Floats | None
-    ) -> None:
-        self.design = design
-        self.outcome = outcome
-        #: Draws x (1 + columns), the intercept first.
-        self._coefficients = coefficients
-        self._dispersion = dispersion
+    def __init__(self, design: Design, outcome: Outcome, parameters: ParameterDraws) -> None:
+        self.design, self.outcome, self.parameters = design, outcome, parameters
 
     @property
     def family(self) -> Family:
@@ -55,7 +50,7 @@ class Predictor(ABC):
         table = as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         means = np.empty(len(table))
-        for rows, eta in self._linear_predictor(table, obs):
+        for rows, eta in self.linear_predictor(table, obs):
             means[rows] = obs.trials[rows] * self.family.mean(eta).mean(axis=1)
         return pd.Series(means, index=table.index, name=self.outcome.name)
 
@@ -89,7 +84,7 @@ class Predictor(ABC):
             Rows x draws, under the index of `new`.
         """
         one_of("kind", kind, KINDS)
-        rng, table, draws = generator(seed), as_frame(new), len(self._coefficients)
+        rng, table, draws = generator(seed), as_frame(new), len(self.parameters)
         require_memory(
             len(table) * draws,
             f"Predicting {len(table):,} rows under {draws:,} draws",
@@ -167,10 +162,10 @@ class Predictor(ABC):
         """
         table = as_frame(new)
         obs = self.outcome.read(table, y=y, offset=offset, trials=trials, need_y=True)
-        totals = np.empty(len(table))
-        for rows, eta in self._linear_predictor(table, obs):
-            totals[rows] = logsumexp(self._log_likelihood(obs.take(rows), eta), axis=1)
-        densities = totals - np.log(len(self._coefficients))
+        densities = np.empty(len(table))
+        for rows, eta in self.linear_predictor(table, obs):
+            each = self.family.log_density(obs.for_draws(rows), eta, self.parameters.named)
+            densities[rows] = logsumexp(each, axis=1) - np.log(len(self.parameters))
         return pd.Series(densities, index=table.index, name="log_density")
 
     @abstractmethod
@@ -191,7 +186,7 @@ class Predictor(ABC):
         All rows have the same donor in a draw, unless they are to be used `jointly`.
         """
         donors, shuffler = None, np.random.default_rng(0)
-        for rows, eta in self._linear_predictor(table, obs):
+        for rows, eta in self.linear_predictor(table, obs):
             trials = obs.trials[rows]
             values = self._on_scale(kind, eta, trials, rng)
             if self.design.fills is not None:
@@ -199,7 +194,7 @@ class Predictor(ABC):
                 gappy = gap_matrix(block, self.design.variables).any(axis=1)
                 if gappy.any():
                     donors = donors or self._donors()
-                    shifts = donors.shifts(block[gappy], self._coefficients[:, 1:])
+                    shifts = donors.shifts(block[gappy], self.parameters.slopes)
                     if jointly:
                         shifts = shuffler.permuted(shifts, axis=1)
                     # A stream of their own, so that gaps change no other row's outcomes.
@@ -207,30 +202,21 @@ class Predictor(ABC):
                     values[gappy] = self._on_scale(kind, eta[gappy] + shifts, trials[gappy], own)
             yield rows, values
 
-    def _linear_predictor(
+    def linear_predictor(
         self, table: pd.DataFrame, obs: Observations
     ) -> Iterator[tuple[slice, Floats]]:
         """Blocks of rows, each with its linear predictor as rows x draws."""
-        draws, columns = self._coefficients.shape
+        draws, columns = self.parameters.slopes.shape
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
-        for coded in blocks(len(table), columns):
+        for coded in blocks(len(table), 1 + columns):
             X = self.design.matrix(table.iloc[coded])
             for part in blocks(len(X), draws):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
-                yield rows, self._eta(X[part], obs.offset[rows])
-
-    def _eta(self, X: Floats, offset: Floats) -> Floats:
-        eta = X @ self._coefficients[:, 1:].T
-        eta += self._coefficients[:, 0]
-        eta += offset[:, None]
-        return eta
-
-    def _log_likelihood(self, obs: Observations, eta: Floats) -> Floats:
-        return self.family.log_density(obs.y[:, None], eta, self._dispersion, obs.trials[:, None])
+                yield rows, self.parameters.eta(X[part], obs.offset[rows])
 
     def _on_scale(self, kind: str, eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
         if kind == "link":
             return eta
         if kind == "mean":
             return trials[:, None] * self.family.mean(eta)
-        return self.family.sample(eta, self._dispersion, trials[:, None], rng)
+        return self.family.sample(eta, self.parameters.named, trials[:, None], rng)

@@ -10,8 +10,9 @@ from pmshrink._base.options import whole_number
 from pmshrink.data import Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.inference_data import coefficient_variables, data_tree
+from pmshrink.results.inference_data import data_tree, parameter_variables
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import significant, within
 from pmshrink.results.report.precision import precision_root
@@ -49,8 +50,7 @@ class Submodel(Estimates):
         self,
         design: Design,
         outcome: Outcome,
-        coefficients: Floats,
-        dispersion: Floats | None,
+        parameters: ParameterDraws,
         column_sd: Floats,
         *,
         kl: float,
@@ -60,20 +60,14 @@ class Submodel(Estimates):
         origin: Any = None,
     ) -> None:
         # Copied, since a view would keep alive the whole array of a selection's path.
-        super().__init__(
-            design,
-            outcome,
-            np.array(coefficients, float),
-            None if dispersion is None else np.array(dispersion, float),
-            np.array(column_sd, float),
-        )
+        super().__init__(design, outcome, parameters.mapped(np.copy), np.array(column_sd, float))
         self.kl = float(kl)
         self.forced = tuple(forced)
         self.origin = origin
         #: That of the design's inputs, where gaps are imputed.
-        self._covariance = covariance
+        self.covariance = covariance
         if indicators is not None:
-            self._indicators = indicators
+            self.indicators = indicators
 
     @property
     def terms(self) -> list[str]:
@@ -88,10 +82,7 @@ class Submodel(Estimates):
     @property
     def idata(self) -> "xr.DataTree":
         """The projected draws for ArviZ, as one chain."""
-        dispersion = None if self._dispersion is None else self._dispersion[None]
-        variables = coefficient_variables(
-            self._coefficients[None], self.family.dispersion_name, dispersion
-        )
+        variables = parameter_variables(self.parameters.mapped(np.copy), chains=1)
         names = np.array(self.design.column_names, dtype=object)
         return data_tree({"posterior": variables}, {"coefficient": ("coefficient", names)})
 
@@ -126,15 +117,16 @@ class Submodel(Estimates):
         """
         facts = outcome_facts(self.outcome) | {
             "Size": str(self.size),
-            "Draws": str(len(self._coefficients)),
+            "Draws": str(len(self.parameters)),
             "KL from the reference": significant(self.kl),
         }
         if self.forced:
             facts["Forced terms"] = ", ".join(self.forced)
-        tables = [estimate_table(self._coefficients, self._names, alpha)]
-        if self._dispersion is not None:
-            name = str(self.family.dispersion_name)
-            tables.append(estimate_table(self._dispersion[:, None], [name], alpha))
+        tables = [
+            estimate_table(x.to_numpy(), list(x), alpha)
+            for x in (self.draws, self.family_draws)
+            if x.size
+        ]
         return make_summary("Projected submodel", facts, tables, [self.equation(), _PROJECTED])
 
     def __repr__(self) -> str:
@@ -149,27 +141,27 @@ class Submodel(Estimates):
 
     def __getstate__(self) -> dict[str, Any]:
         # The origin holds the training rows.
-        return vars(self) | {"_indicators": self._indicators, "origin": None}
+        return vars(self) | {"indicators": self.indicators, "origin": None}
 
     @cached_property
-    def _indicators(self) -> Bools:
+    def indicators(self) -> Bools:
         """Which columns mark a level, and so have no use for an effect per SD."""
         if self.origin is None:
             return indicators_implied_by(self.design, self._column_sd)
         return indicators_in(self.design, self.origin.reference.dataset)
 
     def _donors(self) -> Donors:
-        if self._covariance is None:
+        if self.covariance is None:
             raise ValueError(
                 "An interval for a row with gaps needs the spread of the missing columns, which "
                 "this submodel's file of format 1 doesn't hold. Select or project it again from "
                 "its fit, or fill the gaps."
             )
-        return Donors.from_covariance(self.design, self._covariance, len(self._coefficients))
+        return Donors.from_covariance(self.design, self.covariance, len(self.parameters))
 
     def _equation_parts(self, digits: int) -> list[str]:
-        means = self._coefficients.mean(axis=0)
-        errors = _harmless_errors(self._coefficients)
+        means = self.params.to_numpy()
+        errors = _harmless_errors(self.parameters.coefficients())
         intercept, *slopes = (
             within(mean, error, digits) for mean, error in zip(means, errors, strict=True)
         )

@@ -126,7 +126,7 @@ class Reference:
         return reference
 
     @classmethod
-    def _of(
+    def from_parts(
         cls,
         dataset: Dataset,
         draws: Draws,
@@ -211,4 +211,4 @@ class _UserRefitter:
                 "refit must return (eta, dispersion), with None for a family that has no "
                 f"dispersion, not {type(result).__name__}."
             )
-        return Reference._of(dataset, checked_draws(dataset, *result))
+        return Reference.from_parts(dataset, checked_draws(dataset, *result))

@@ -6,8 +6,8 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Ints
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.tables.frames import listed
 from pmshrink.selection.validating.comparisons import Comparison, compare
 from pmshrink.selection.validating.held_out import HeldOut
 from pmshrink.selection.validating.metrics import unfloored

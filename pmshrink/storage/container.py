@@ -12,9 +12,9 @@ import h5netcdf
 import h5py
 import numpy as np
 
-from pmshrink import __version__
 from pmshrink._base.interrupts import uninterrupted
 from pmshrink._base.memory import require_memory
+from pmshrink._base.version import VERSION
 
 #: Raise this for any change that an earlier release would misread, and keep reading the old ones.
 FORMAT = 2
@@ -75,7 +75,7 @@ class Writer:
     def _build(self, image: io.BytesIO, text: bytes) -> None:
         with h5netcdf.File(image, "w") as file:
             file.attrs["pmshrink_format"] = FORMAT
-            file.attrs["pmshrink_version"] = __version__
+            file.attrs["pmshrink_version"] = VERSION
             for name, variables in self._shown.items():
                 self._write_shown(file.create_group(name), variables)
             own = file.create_group(_OWN_GROUP)
@@ -93,7 +93,7 @@ class Writer:
         self, group: Any, variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]]
     ) -> None:
         group.attrs.update(
-            inference_library="pmshrink", inference_library_version=__version__, **self.attributes
+            inference_library="pmshrink", inference_library_version=VERSION, **self.attributes
         )
         sizes = {d: n for dims, x in variables.values() for d, n in zip(dims, x.shape, strict=True)}
         group.dimensions = sizes

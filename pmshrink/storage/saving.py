@@ -9,9 +9,9 @@ from typing import Any, BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
-from pmshrink import __version__
 from pmshrink._base.interrupts import uninterrupted
 from pmshrink._base.options import one_of
+from pmshrink._base.version import VERSION
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
@@ -146,5 +146,5 @@ def _require_known_format(file: h5py.File) -> None:
     if found > FORMAT:
         raise ValueError(
             f"It is in format version {found}, from a newer pmshrink. This release, "
-            f"{__version__}, reads up to format {FORMAT}: upgrade pmshrink."
+            f"{VERSION}, reads up to format {FORMAT}: upgrade pmshrink."
         )

@@ -12,8 +12,8 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import draw_seed, whole_number
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.tables.frames import listed
 
 DEFAULT_FOLDS = 5
 _MOST_COPIES = 10**9  # the limit of NumPy's hypergeometric sampler

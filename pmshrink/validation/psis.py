@@ -8,7 +8,7 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.families import Family
+from pmshrink.families import Family, Named
 
 #: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
 HIGH_LEVERAGE = 0.7
@@ -22,7 +22,7 @@ def reliable_k(draws: int) -> float:
     return min(0.7, 1 - 1 / np.log10(max(draws, 10)))
 
 
-def leverage(family: Family, eta: Floats, dispersion: Floats | None, sizes: Floats) -> Floats:
+def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats:
     """The share of what is known about each row's `eta` (rows x draws) that comes from the row.
 
     Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
@@ -30,9 +30,7 @@ def leverage(family: Family, eta: Floats, dispersion: Floats | None, sizes: Floa
     """
     # Pooled, or the few draws with almost no noise would make every row of wide data look high.
     equal = np.full((1, eta.shape[1]), 1 / eta.shape[1])
-    dispersion = family.cluster_dispersion(equal, dispersion, lambda: np.zeros(1))
-    with np.errstate(divide="ignore", over="ignore"):  # a sure outcome holds no information
-        information = 1 / family.noise_variance(family.mean(eta), dispersion)
+    information = family.information(eta, family.pooled(equal, named, lambda: np.zeros(1)))
     return sizes * eta.var(axis=1) * information.mean(axis=-1)
 
 

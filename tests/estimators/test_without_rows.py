@@ -12,7 +12,7 @@ import pytest
 from sklearn.model_selection import cross_validate
 
 import pmshrink as pms
-from pmshrink.data.tables.frames import listed
+from pmshrink._base.text import listed
 from pmshrink.estimators.without_rows import _without_labels
 from tests.estimators.test_base import ESTIMATORS, each_estimator, study
 

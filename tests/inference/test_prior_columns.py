@@ -95,7 +95,7 @@ def test_the_ranking_is_the_same(formula, seed):
     eta = np.random.default_rng(seed).normal(size=(1, 90))
     for version, bounds in ((data, (-5, 5)), rewritten(data, seed)):
         dataset = model_of(formula, version, bounds).dataset
-        reference = pms.Reference._of(dataset, StoredDraws(eta, np.ones(1)))
+        reference = pms.Reference.from_parts(dataset, StoredDraws(eta, np.ones(1)))
         ranking = pms.select(reference, validate=None, **QUIET).ranking
         rankings.append(dataset.design.find(ranking, "ranking"))
     assert rankings[0] == rankings[1]

@@ -51,7 +51,7 @@ def test_levels_are_drawn_whole_by_every_kind_of_result(awkward, tmp_path):
     pickled = pickle.loads(pickle.dumps(submodel))
     pms.save(submodel, tmp_path / "small.nc")
     results = [fit, submodel, pickled, pms.load(tmp_path / "small.nc")]
-    for result in results if awkward else [*results, FitWithoutRows.of(fit)]:
+    for result in results if awkward else [*results, FitWithoutRows(fit)]:
         assert_steps(result, MEASURED)
 
 

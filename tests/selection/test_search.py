@@ -83,7 +83,7 @@ def reference_of(formula, table, eta, family="gaussian"):
     y = table.y if family == "gaussian" else table.y > 0
     dataset = Dataset.from_formula(formula, table.assign(y=y))
     dispersion = np.ones(1) if family == "gaussian" else None
-    return pms.Reference._of(dataset, StoredDraws(np.asarray(eta)[None], dispersion))
+    return pms.Reference.from_parts(dataset, StoredDraws(np.asarray(eta)[None], dispersion))
 
 
 def noise_table(rows=200):

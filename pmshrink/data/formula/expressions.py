@@ -10,9 +10,10 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.text import listed
 from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL, Memory
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
-from pmshrink.data.tables.frames import column_named, listed
+from pmshrink.data.tables.frames import column_named
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,

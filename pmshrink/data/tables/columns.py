@@ -11,7 +11,8 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints, blocks
-from pmshrink.data.tables.frames import listed, positions_of
+from pmshrink._base.text import listed
+from pmshrink.data.tables.frames import positions_of
 
 _NUMBER = Real | Decimal | np.bool_
 

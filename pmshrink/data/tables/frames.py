@@ -1,7 +1,7 @@
 """Any supported table as a pandas frame, and any vector as a series beside it."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -12,6 +12,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import counted, listed
 
 # Marks in `DataFrame.attrs`, which survive slicing: the names, or the index, are ours.
 _NO_NAMES = "pmshrink_no_names"
@@ -53,17 +54,6 @@ def array_width(frame: pd.DataFrame) -> int | None:
 def has_index(frame: pd.DataFrame) -> bool:
     """Whether the row labels are the user's own."""
     return not frame.attrs.get(_NO_INDEX)
-
-
-def listed(values: Iterable[Any], limit: int = 5) -> str:
-    """The first few values, for a message."""
-    items = [value.item() if isinstance(value, np.generic) else value for value in values]
-    shown = ", ".join(repr(item) for item in items[:limit])
-    return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"
-
-
-def counted(count: int | np.integer, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def positions_of(frame: pd.DataFrame, names: Sequence[str]) -> Ints:

@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.text import listed
 from pmshrink.data.formula.parsing import Written, variables_of
 from pmshrink.data.scaling import CONSTANT
-from pmshrink.data.tables.frames import listed, positions_of
+from pmshrink.data.tables.frames import positions_of
 
 # The range, in steps from one float32 to the next, that a sum of a thousand shares can reach.
 _MOST_STEPS = 32

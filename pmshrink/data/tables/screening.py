@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import (
     distinct,
     holds_numbers,
@@ -18,7 +19,6 @@ from pmshrink.data.tables.columns import (
     not_numbers,
     numbers_in,
 )
-from pmshrink.data.tables.frames import listed
 
 # More distinct values than a hand-made set of labels usually has.
 _MANY_LEVELS = 20

@@ -7,32 +7,39 @@ import numpy as np
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink.families import Observations
+from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.shrinkage import kappa_blocks, summed_variances
+from pmshrink.inference.specification import Specification
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.inference_data import (
     SAMPLE_DIMS,
     Variables,
-    coefficient_variables,
     data_tree,
+    parameter_variables,
 )
 from pmshrink.results.training_rows import row_coordinates
 
 if TYPE_CHECKING:
     import xarray as xr
 
-    from pmshrink.fit import Fit
-
 _UNITLESS_SCALES = {"R2"}
 
 
-def is_standardized(fit: "Fit", scale: str) -> bool:
+def is_standardized(model: Specification, scale: str) -> bool:
     """Whether one of the prior's scales is on the standardized scale."""
-    return fit.model.standardize and scale not in _UNITLESS_SCALES
+    return model.standardize and scale not in _UNITLESS_SCALES
 
 
 def fit_tree(
-    fit: "Fit", *, log_likelihood: bool, posterior_predictive: bool, rng: np.random.Generator
+    model: Specification,
+    posterior: Posterior,
+    draws: ParameterDraws,
+    *,
+    log_likelihood: bool,
+    posterior_predictive: bool,
+    rng: np.random.Generator,
 ) -> "xr.DataTree":
-    dataset, posterior = fit.model.dataset, fit.posterior
+    dataset, family, shape = model.dataset, model.family, posterior.variances.shape[:2]
     rows = np.flatnonzero(dataset.obs.weights > 0)
     obs = dataset.obs.take(rows)
     pointwise: dict[str, Floats] = {}
@@ -40,24 +47,23 @@ def fit_tree(
         # ArviZ knows no weights, so its checks get a row for each copy.
         rows = dataset.weights.unit_rows()
         require_memory(
-            (log_likelihood + 2 * posterior_predictive) * len(rows) * posterior.intercept.size,
-            f"Keeping {posterior.intercept.size:,} draws for each of {len(rows):,} observations",
+            (log_likelihood + 2 * posterior_predictive) * len(rows) * len(draws),
+            f"Keeping {len(draws):,} draws for each of {len(rows):,} observations",
             "Use loo(), log_density() or predict_interval(), which work in blocks.",
         )
         obs = dataset.obs.take(rows).reweighted(dataset.weights.per_unit[rows])
         if log_likelihood:
-            pointwise["log_likelihood"] = np.empty((*posterior.intercept.shape, len(rows)))
+            pointwise["log_likelihood"] = np.empty((*shape, len(rows)))
         if posterior_predictive:
-            pointwise["posterior_predictive"] = np.empty((*posterior.intercept.shape, len(rows)))
-        for part in blocks(len(rows), max(posterior.intercept.size, dataset.X.shape[1])):
-            block, eta = obs.take(part), fit._training_eta(rows[part])
-            shape = (*posterior.intercept.shape, len(block))
+            pointwise["posterior_predictive"] = np.empty((*shape, len(rows)))
+        for part in blocks(len(rows), max(len(draws), dataset.X.shape[1])):
+            block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.offset[part])
             if log_likelihood:
-                values = block.weights[:, None] * fit._log_likelihood(block, eta)
-                pointwise["log_likelihood"][..., part] = values.T.reshape(shape)
+                values = block.weights * family.log_density(block, eta, draws.named)
+                pointwise["log_likelihood"][..., part] = posterior.by_chain(values.T)
             if posterior_predictive:
-                values = fit._on_scale("outcome", eta, block.trials, rng)
-                pointwise["posterior_predictive"][..., part] = values.T.reshape(shape)
+                values = family.sample(eta, draws.named, block.trials, rng)
+                pointwise["posterior_predictive"][..., part] = posterior.by_chain(values.T)
 
     y: np.ndarray = obs.y
     # ArviZ takes an outcome for discrete by its type.
@@ -66,7 +72,7 @@ def fit_tree(
         pointwise["posterior_predictive"] = pointwise["posterior_predictive"].astype(np.int64)
 
     groups: dict[str, Variables] = {
-        "posterior": _posterior_variables(fit),
+        "posterior": _posterior_variables(model, posterior, draws),
         "sample_stats": {
             name: (SAMPLE_DIMS, stat.copy()) for name, stat in posterior.stats.items()
         },
@@ -80,29 +86,27 @@ def fit_tree(
     names = np.array(dataset.design.column_names, dtype=object)
     coords = {
         "coefficient": ("coefficient", names),
-        "penalized_column": ("penalized_column", names[fit.model.prior_columns.shrunk[0]]),
+        "penalized_column": ("penalized_column", names[model.prior_columns.shrunk[0]]),
     }
     return data_tree(groups, coords | row_coordinates(dataset, rows))
 
 
-def _posterior_variables(fit: "Fit") -> Variables:
-    posterior, shape = fit.posterior, fit.posterior.intercept.shape
+def _posterior_variables(
+    model: Specification, posterior: Posterior, draws: ParameterDraws
+) -> Variables:
+    shape = posterior.variances.shape[:2]
 
     def named(scale: str) -> str:
-        return f"{scale}_standardized" if is_standardized(fit, scale) else scale
+        return f"{scale}_standardized" if is_standardized(model, scale) else scale
 
-    variables = coefficient_variables(
-        fit._coefficients.reshape(*shape, -1),
-        fit.family.dispersion_name,
-        None if fit._dispersion is None else fit._dispersion.reshape(shape),
-    )
-    for scale, draws in posterior.scales.items():
-        variables[named(scale)] = (SAMPLE_DIMS, draws.copy())
+    variables = parameter_variables(draws.mapped(np.copy), shape[0])
+    for scale, values in posterior.scales.items():
+        variables[named(scale)] = (SAMPLE_DIMS, values.copy())
     # A flat prior has no variances to show, and shrinks nothing.
     if np.isfinite(posterior.variances).any():
-        _, owners = fit.model.prior_columns.shrunk
+        _, owners = model.prior_columns.shrunk
         kappa = np.empty((*shape, owners.shape[0]))
-        for part, values in kappa_blocks(fit.model.problem, posterior, owners):
+        for part, values in kappa_blocks(model.problem, posterior, owners):
             kappa[..., part] = values
         dims = (*SAMPLE_DIMS, "penalized_column")
         variables["kappa"] = (dims, kappa)

@@ -4,12 +4,15 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
+import pandas as pd
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.data import Scaling
 from pmshrink.inference.problem import Posterior, Problem
+from pmshrink.inference.specification import Specification
+from pmshrink.results.draws import ParameterDraws
 
 # The hat matrix is averaged over this many draws, or as few as fit in so many multiplications.
 _MOST_DRAWS, _FEWEST_DRAWS, _WORK = 200, 10, 2e9
@@ -30,12 +33,22 @@ def kappa_blocks(
     """
     mass = problem.obs.mass
     information = mass.sum() * Scaling.of(problem.X, mass).sd[problem.penalized] ** 2
-    noise = np.asarray(problem.family.noise_variance(problem.obs.mean, posterior.dispersion))
-    for part in blocks(owners.shape[0], posterior.intercept.size):
+    noise = problem.family.noise_variance(problem.obs.mean, posterior.parameters.named)
+    noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
+    for part in blocks(owners.shape[0], noise.size):
         used = np.unique(owners[part].indices)
         with np.errstate(over="ignore"):  # an infinite ratio is a kappa of 0, as it should be
             ratio = information[used] * posterior.variances[..., used] / noise[..., None]
         yield part, 1 / (1 + summed_variances(ratio, owners[part][:, used]))
+
+
+def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
+    """By penalized column of the design. One without a coefficient has 1."""
+    columns, owners = model.prior_columns.shrunk
+    means = np.ones(len(model.penalized))
+    for part, draws in kappa_blocks(model.problem, posterior, owners):
+        means[columns[part]] = draws.mean(axis=(0, 1))
+    return pd.Series(means, list(model.dataset.design.column_names), name="kappa")[model.penalized]
 
 
 def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
@@ -43,36 +56,30 @@ def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
 
     The sum of `1 - kappa` is that trace only for uncorrelated columns and equally noisy rows.
     """
-    penalized, count = problem.penalized, posterior.intercept.size
+    penalized, count = problem.penalized, len(posterior.parameters)
     if not penalized.any() or np.isinf(posterior.variances[0, 0]).all():
         return float(penalized.sum())
     side = min(len(problem.X), int(penalized.sum()))
     draws = np.clip(_WORK / (side**2 * (penalized.sum() + 10 * side)), _FEWEST_DRAWS, _MOST_DRAWS)
-    some = np.unravel_index(
-        np.unique(np.linspace(0, count - 1, int(draws)).astype(np.intp)), posterior.intercept.shape
-    )
-    rows = _informative_rows(problem, posterior, some)
+    some = np.unique(np.linspace(0, count - 1, int(draws)).astype(np.intp))
+    rows = _informative_rows(problem, posterior.parameters.take(some))
     traces = []
-    for variances in posterior.variances[some]:
+    for variances in posterior.variances.reshape(count, -1)[some]:
         scaled = rows * np.sqrt(variances)
         gains = np.linalg.eigvalsh(scaled @ scaled.T).clip(min=0)
         traces.append(np.sum(gains / (1 + gains)))
     return float(np.mean(traces))
 
 
-def _informative_rows(problem: Problem, posterior: Posterior, some: tuple) -> Floats:
+def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     """`R`, where `R'R` is the penalized columns' information beyond the other columns'."""
     family, obs = problem.family, problem.obs
-    coefficients, intercept = posterior.coefficients[some], posterior.intercept[some]
-    dispersion = None if posterior.dispersion is None else posterior.dispersion[some]
     order = np.argsort(problem.penalized, kind="stable")
 
     weights = obs.mass.copy()
-    for block in blocks(len(obs), len(intercept)):
-        eta = problem.X[block] @ coefficients.T + intercept + obs.offset[block, None]
-        with np.errstate(divide="ignore", over="ignore"):  # a certain outcome tells nothing
-            each = np.ones_like(eta) / family.noise_variance(family.mean(eta), dispersion)
-        weights[block] *= each.mean(axis=1)
+    for block in blocks(len(obs), len(draws)):
+        eta = draws.eta(problem.X[block], obs.offset[block])
+        weights[block] *= family.information(eta, draws.named).mean(axis=1)
 
     def read(block: slice) -> Floats:
         rows = np.column_stack([np.ones_like(weights[block]), problem.X[block][:, order]])

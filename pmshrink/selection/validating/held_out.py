@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.text import counted
 from pmshrink.data import Weights
-from pmshrink.data.tables.frames import counted
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.scores import Scores
 from pmshrink.validation.subsample import Subsample

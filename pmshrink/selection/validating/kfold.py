@@ -131,7 +131,9 @@ def _learn_and_score(
     cells = refitted.draws.cells * len(run.thinned) // len(refitted.draws) + 2 * dataset.X.size
     if cells + (run.targets.means.size if run.targets else 0) > room:
         return result, None
-    thinned = Reference._of(dataset, refitted.draws.take(run.thinned), trouble=refitted.trouble)
+    thinned = Reference.from_parts(
+        dataset, refitted.draws.take(run.thinned), trouble=refitted.trouble
+    )
     return result, _Refit(thinned, run.labels, run.targets)
 
 

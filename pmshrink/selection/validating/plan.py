@@ -12,8 +12,8 @@ import numpy as np
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import one_of, whole_number
 from pmshrink._base.progress import progress_bar
+from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
-from pmshrink.data.tables.frames import counted, listed
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.validating.held_out import HeldOut

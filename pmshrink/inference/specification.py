@@ -1,0 +1,156 @@
+"""Data and a prior, and the way from them to a sampler and back."""
+
+from collections.abc import Collection, Iterable, Mapping
+from copy import copy
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.memory import require_memory
+from pmshrink._base.options import (
+    flag,
+    positive,
+)
+from pmshrink._base.threads import one_blas_thread
+from pmshrink.data import Dataset, Scaling
+from pmshrink.families import Family
+from pmshrink.inference.interpolation import refuse_interpolation
+from pmshrink.inference.methods import sampler
+from pmshrink.inference.prior_columns import PriorColumns
+from pmshrink.inference.problem import Posterior, Problem, Settings
+from pmshrink.inference.units import Units
+from pmshrink.priors import Prior, RegularizedHorseshoe
+from pmshrink.results.draws import ParameterDraws
+
+
+class Specification:
+    """All of a `Model` that fitting and refitting need. A `Fit` is built on this."""
+
+    def __init__(
+        self,
+        dataset: Dataset,
+        prior: Prior | None,
+        unpenalized: str | Iterable[Any],
+        unpenalized_scale: float,
+        sigma_scale: float,
+        standardize: bool,
+        as_written: bool = False,
+        prior_columns: PriorColumns | None = None,
+    ) -> None:
+        if not isinstance(prior, Prior | None):
+            raise TypeError(f"prior must be a prior such as pmshrink.Horseshoe(), not {prior!r}.")
+        self.dataset, self.as_written = dataset, as_written
+        if prior_columns is not None:
+            self.prior_columns = prior_columns
+        self.prior = RegularizedHorseshoe() if prior is None else prior
+        self.unpenalized_scale = positive("unpenalized_scale", unpenalized_scale)
+        self.sigma_scale = positive("sigma_scale", sigma_scale)
+        self.standardize = flag("standardize", standardize)
+        design = dataset.design
+        terms = design.find(unpenalized, "unpenalized")
+        self.unpenalized = tuple(design.terms[term].name for term in terms)
+        self.penalized: Bools = np.ones(len(design.column_names), bool)
+        self.penalized[design.columns_of(terms)] = False
+
+        self.prior.check_constant(self._names(self.penalized & ~self.sampled))
+        if count := int(self.prior_columns.penalized.sum()):
+            self.prior.check_count(count)
+        rows, columns = dataset.X.shape
+        require_memory(
+            2 * dataset.X.size,
+            f"A model of {rows:,} rows and {columns:,} columns",
+            "Use fewer rows or columns.",
+        )
+        # Not for folds: by chance, their share of uneven weights can exceed their share of rows.
+        refuse_interpolation(self.problem)
+
+    def sample(self, method: str, settings: Settings, options: Mapping[str, Any]) -> Posterior:
+        """The draws behind `fit`, on the standardized scale and without warnings."""
+        run = sampler(method, options)
+        draws, columns = settings.draws * settings.chains, len(self.penalized)
+        # Coefficients and their variances, then the coefficients twice on the way to user's units.
+        require_memory(
+            4 * draws * (columns + 1) + 2 * self.dataset.X.size,
+            f"Keeping {draws:,} draws of {columns + 1:,} coefficients",
+            "Lower draws or chains, or use fewer columns.",
+        )
+        return run(self.problem, settings)
+
+    def reweighted(self, weights: Floats) -> Self:
+        """The same model with other row weights, standardized anew. Weight 0 holds a row out."""
+        model = copy(self)
+        model.dataset = self.dataset.reweighted(weights)
+        vars(model).pop("prior_columns", None)
+        return model
+
+    def trimmed(self, keep: Collection[str] = ()) -> Self:
+        """The same model, with only those of the table's columns that may leave this process."""
+        model = copy(self)
+        # What was derived still holds, as none of the model's own columns goes.
+        vars(model).update(vars(self), dataset=self.dataset.trimmed(keep))
+        return model
+
+    def to_user_units(self, posterior: Posterior) -> ParameterDraws:
+        """With a slope for every column of the design."""
+        draws, units = posterior.parameters, self.units
+        coefficients = units.user_coefficients(draws.intercept, draws.slopes)
+        return ParameterDraws.of(coefficients, self.family.rescaled(draws.named, units.outcome))
+
+    @property
+    def family(self) -> Family:
+        return self.dataset.family
+
+    @property
+    def sampled(self) -> Bools:
+        """Which of the design's columns have a coefficient. The others' is fixed at 0."""
+        return np.diff(self.prior_columns.recipes.indptr) > 0
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return Scaling.of(self.dataset.X, self.dataset.obs.mass)
+
+    @cached_property
+    def prior_columns(self) -> PriorColumns:
+        given = self.dataset, self.scaling, self.penalized, self.standardize
+        if self.as_written:
+            return PriorColumns.as_written(*given)
+        with one_blas_thread():
+            return PriorColumns.of(*given, self.prior.is_proper)
+
+    @cached_property
+    def units(self) -> Units:
+        obs = self.dataset.obs
+        outcome = self.family.outcome_unit(obs) if self.standardize else 1.0
+        shift = self.family.standardized(obs, outcome)[1]
+        return Units(self.scaling.mean, self.prior_columns.recipes, outcome, shift)
+
+    @cached_property
+    def problem(self) -> Problem:
+        units, rows = self.units, np.flatnonzero(self.dataset.obs.mass > 0)
+        # The priors that follow the data's scale do so whether or not the outcome is scaled.
+        spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
+        obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
+        problem = Problem(
+            X=units.scaled_matrix(self.dataset.X, rows),
+            penalized=self.prior_columns.penalized,
+            obs=obs,
+            family=self.family,
+            prior=self.prior,
+            intercept_mean=self.family.null_intercept(obs),
+            unpenalized_sd=self.unpenalized_scale * spread,
+            sigma_scale=self.sigma_scale * spread,
+            log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
+            contrasts=self.prior_columns.identified,
+        )
+        if problem.penalized.any():
+            self.prior.check_proper(problem, self.prior_columns.names[problem.penalized].tolist())
+        return problem
+
+    def __getstate__(self) -> dict[str, Any]:
+        derived = "scaling", "units", "problem", "pymc_model"
+        return {name: value for name, value in vars(self).items() if name not in derived}
+
+    def _names(self, columns: Bools) -> list[str]:
+        return [self.dataset.design.column_names[j] for j in np.flatnonzero(columns)]

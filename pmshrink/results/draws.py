@@ -1,0 +1,63 @@
+"""Draws of a regression's parameters: the one form that posteriors and projections take."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints
+
+INTERCEPT = "Intercept"
+
+
+@dataclass(frozen=True, eq=False)
+class ParameterDraws:
+    """Every array has the draws along its first axis, chain after chain."""
+
+    #: Draws x columns, and x linear predictors where a row has several.
+    slopes: Floats
+    #: The intercept, if the model has one, and the family's parameters.
+    named: Mapping[str, Floats]
+
+    @classmethod
+    def of(cls, coefficients: Floats, named: Mapping[str, Floats]) -> Self:
+        """From draws x (1 + columns), the intercept first, and the family's parameters."""
+        return cls(coefficients[:, 1:], {INTERCEPT: coefficients[:, 0], **named})
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        named = {name: np.concatenate([p.named[name] for p in parts]) for name in parts[0].named}
+        return cls(np.concatenate([part.slopes for part in parts]), named)
+
+    def __len__(self) -> int:
+        return len(self.slopes)
+
+    @property
+    def intercept(self) -> Floats:
+        return self.named[INTERCEPT]
+
+    @property
+    def of_family(self) -> dict[str, Floats]:
+        return {name: values for name, values in self.named.items() if name != INTERCEPT}
+
+    def eta(self, X: Floats, offset: Floats) -> Floats:
+        """The linear predictor, as rows x draws (x linear predictors)."""
+        eta = np.tensordot(X, self.slopes, (1, 1)) if self.slopes.ndim > 2 else X @ self.slopes.T
+        eta += self.named.get(INTERCEPT, 0.0)
+        eta += offset.reshape(-1, *[1] * (eta.ndim - 1))
+        return eta
+
+    def coefficients(self, columns: Ints | slice = slice(None)) -> Floats:
+        """A copy of the intercept and these slopes, side by side."""
+        return np.concatenate([self.intercept[:, None], self.slopes[:, columns]], axis=1)
+
+    def take(self, draws: Ints | slice) -> Self:
+        return self.mapped(lambda values: values[draws])
+
+    def mean(self) -> Self:
+        """The means, as a single draw."""
+        return self.mapped(lambda values: values.mean(axis=0, keepdims=True))
+
+    def mapped(self, change: Callable[[Floats], Floats]) -> Self:
+        return type(self)(change(self.slopes), {k: change(v) for k, v in self.named.items()})
