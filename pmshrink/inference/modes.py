@@ -44,7 +44,9 @@ def starting_modes(problem: Problem, chains: int) -> list[Mode]:
     if not problem.penalized.any():
         return []
     obs, family = problem.obs, problem.family
-    noise = float(np.sqrt(family.noise_variance(obs.mean, family.outcome_unit(obs))))
+    noise = float(
+        np.sqrt(family.noise_variance(obs.mean, family.guessed(family.outcome_unit(obs))))
+    )
     errors = noise / np.sqrt(np.einsum("i,ij,ij->j", obs.mass, problem.X, problem.X))
     barriers = _cost(problem, errors[:, None], noise)
     hidden = problem.penalized & (barriers > _BARRIER)
@@ -70,7 +72,8 @@ def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Poster
     if len(modes) > 1:
         return replace(posterior, mixing_advice=_ADVICE)
     if modes and modes[0].scale:
-        sizes = np.abs(posterior.coefficients.mean(axis=1))[:, problem.penalized].sum(axis=1)
+        means = posterior.by_chain(posterior.parameters.slopes).mean(axis=1)
+        sizes = np.abs(means)[:, problem.penalized].sum(axis=1)
         if sizes.min() < modes[0].scale / 10:
             lost = f"Some chains lost effects that the data support. {_ADVICE}"
             return replace(posterior, trouble=(*posterior.trouble, lost), mixing_advice="")
@@ -118,9 +121,8 @@ def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
     part = replace(problem, X=problem.X[:, used], penalized=problem.penalized[used])
     matrix, obs = part.family.condensed(part.X, part.obs)
     pilot = pilot_fit(part, matrix, obs)
-    dispersion = None if pilot.dispersion is None else np.array(pilot.dispersion)
     eta = matrix @ pilot.estimate + obs.offset
-    fit = obs.weights @ part.family.log_density(obs.y, eta, dispersion, obs.trials)
+    fit = obs.weights @ part.family.log_density(obs, eta, pilot.named)
     effects, information = np.zeros((2, len(used)))
     effects[used], information[used] = pilot.estimate[1:], pilot.information[1:]
     return float(fit), effects, information

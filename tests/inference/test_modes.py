@@ -5,6 +5,7 @@ from pmshrink import R2D2, Horseshoe, Lasso, Model, RegularizedHorseshoe, Ridge
 from pmshrink.inference.convergence import SamplingWarning
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.results.draws import ParameterDraws
 
 rng = np.random.default_rng(0)
 X, noise = rng.normal(size=(1000, 5)), rng.normal(size=1000)
@@ -16,7 +17,7 @@ def in_large_units(effect, unit=1e5, **options):
 
 def chain_means(model, method):
     settings = Settings(100, chains=2, seed=1, progress=False, n_jobs=1)
-    return model.sample(method, settings, {"tune": 200}).coefficients[..., 0].mean(axis=1)
+    return model.sample(method, settings, {"tune": 200}).reported()[..., 0].mean(axis=1)
 
 
 @pytest.mark.parametrize("shape", [(1000, 5), (8, 3), (30, 5000)])
@@ -58,7 +59,7 @@ def test_a_close_call_is_never_silent():
 
 def test_chains_that_all_lose_the_effects_are_reported():
     problem, zeros = in_large_units(1).problem, np.zeros((2, 9, 5))
-    posterior = Posterior(zeros[..., 0], zeros, None, zeros, {}, {})
+    posterior = Posterior(ParameterDraws(zeros.reshape(-1, 5), {}), zeros, {}, {})
     assert "lost effects" in checked(posterior, problem, starting_modes(problem, 2)).trouble[0]
 
 
