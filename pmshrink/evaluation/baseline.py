@@ -9,8 +9,7 @@ _FIELDS = {"y": "outcomes", "trials": "trials", "weights": "weights"}
 
 
 def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
-    # Families with one link score the same kind of outcome, as the two for counts do.
-    if ours.family.link_label != theirs.family.link_label:
+    if ours.family.outcome_kind != theirs.family.outcome_kind:
         raise ValueError(
             f"The baseline is {theirs.family.name} and the result {ours.family.name}, so their "
             "scores can't be compared."

@@ -12,11 +12,9 @@ from pmshrink.evaluation.cases import Cases
 from pmshrink.evaluation.intervals import Estimate
 from pmshrink.evaluation.measures import Measure, average
 from pmshrink.evaluation.scored import Scored
-from pmshrink.families import Family
+from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
 
-_LARGEST_LOG_ODDS = 30.0  # beyond it, a probability rounds to 1
-_LARGEST_LOG_RATE = 300.0  # beyond it, a rate's square overflows
 _STEPS, _HALVINGS = 200, 60
 
 
@@ -25,8 +23,8 @@ class Calibration:
     """One model's predictions for the cases, on the link scale."""
 
     family: Family
-    #: A typical value; it weighs the cases of a negative binomial.
-    dispersion: Floats | None
+    #: Typical values of the family's parameters, which can weigh the cases.
+    named: Named
     cases: Cases
     offset: Floats
     eta: Floats
@@ -36,12 +34,12 @@ class Calibration:
 
     @classmethod
     def of(cls, model: Estimates, scored: Scored, number: int, cases: Cases) -> Self:
-        family, scores, dispersion = model.family, scored.held_out.scores, typical_dispersion(model)
+        family, scores, named = model.family, scored.held_out.scores, typical_parameters(model)
         eta = bounded_link(family, scores.mean[:, number])
-        levelled = eta + _level_lost(family, dispersion, scored, eta)
+        levelled = eta + _level_lost(family, named, scored, eta)
         offset = scored.offsets[scores.rows, number]
         at, has_terms = cases.entries, bool(model.design.terms)
-        return cls(family, dispersion, cases, offset[at], eta[at], levelled[at], has_terms)
+        return cls(family, named, cases, offset[at], eta[at], levelled[at], has_terms)
 
     def intercept(self) -> Measure:
         """The shift of all predictions that fits best: calibration in the large."""
@@ -81,9 +79,9 @@ class Calibration:
         obs, count = cases.obs, cases.obs.weights.sum()
         error = cases.standard_error(average(obs.y - mean[at], obs.weights).influence)
         observed = Estimate(obs.mean, error, cases.units)
-        if self.family.classifies:
+        if self.family.mean_range == (0, 1):
             ends = intervals.share(observed, alpha)
-        elif self.family.dispersion_in_outcome_units:
+        elif self.family.mean_range[0] < 0:
             ends = intervals.symmetric(observed, alpha)
         elif obs.mean > 0:
             ends = intervals.above_zero(observed, alpha)
@@ -116,15 +114,11 @@ class Calibration:
         def height(beta: Floats) -> float:
             eta = offset + Z @ beta
             with np.errstate(over="ignore"):
-                return float(
-                    obs.weights @ family.log_density(obs.y, eta, self.dispersion, obs.trials)
-                )
+                return float(obs.weights @ family.log_density(obs, eta, self.named))
 
         beta = np.zeros(Z.shape[1])
         for number in range(_STEPS):
-            score, information = family.derivatives(
-                obs.y, offset + Z @ beta, self.dispersion, obs.trials
-            )
+            score, information = family.derivatives(obs, offset + Z @ beta, self.named)
             curvature = Z.T @ ((obs.weights * information)[:, None] * Z)
             # Far from the maximum, one case can hold all the curvature.
             curvature += 1e-14 * np.trace(curvature) * np.eye(len(beta))
@@ -145,7 +139,7 @@ class Calibration:
         return Measure.undefined(len(obs), why)
 
 
-def _level_lost(family: Family, dispersion: Floats | None, scored: Scored, eta: Floats) -> Floats:
+def _level_lost(family: Family, named: Named, scored: Scored, eta: Floats) -> Floats:
     """How far each entry's fit fell in overall level, by being made without its held-out rows.
 
     Holding out high outcomes lowers the intercept that then predicts them. Pooled over folds, that
@@ -156,21 +150,18 @@ def _level_lost(family: Family, dispersion: Floats | None, scored: Scored, eta: 
     if scored.left_out is None:
         return np.zeros(len(eta))
     obs = scored.obs.take(held_out.scores.rows)
-    score, information = family.derivatives(obs.y, eta, dispersion, obs.trials)
+    score, information = family.derivatives(obs, eta, named)
     fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
     total = np.average(information, weights=held_out.counts) * scored.obs.weights.sum()
     return np.bincount(fits, scored.left_out * score)[fits] / total
 
 
-def typical_dispersion(model: Estimates) -> Floats | None:
-    draws = model.dispersion
-    return None if draws is None else np.array(1 / (1 / draws).mean())
+def typical_parameters(model: Estimates) -> Named:
+    """One value for each of the family's parameters."""
+    return {name: np.array(1 / (1 / draws).mean()) for name, draws in model.family_draws.items()}
 
 
+@np.errstate(divide="ignore")
 def bounded_link(family: Family, mean: Floats) -> Floats:
     """Finite even where a mean was rounded to the end of its range."""
-    if family.dispersion_in_outcome_units:
-        return family.link(mean)
-    largest = _LARGEST_LOG_ODDS if family.classifies else _LARGEST_LOG_RATE
-    with np.errstate(divide="ignore"):
-        return family.link(mean).clip(-largest, largest)
+    return family.link(mean).clip(-family.largest_eta, family.largest_eta)

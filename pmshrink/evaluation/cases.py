@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Weights
 from pmshrink.evaluation.scored import Scored
-from pmshrink.families import Observations
+from pmshrink.families import Family, Observations
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,15 +28,10 @@ class Cases:
     groups: Ints | None
 
     @classmethod
-    def of(cls, scored: Scored, classifies: bool) -> Self:
+    def of(cls, scored: Scored, family: Family) -> Self:
         rows, counts = scored.held_out.scores.rows, scored.held_out.counts
-        obs, entries = scored.obs.take(rows), np.arange(len(rows))
-        y, trials, identity = obs.y, obs.trials, rows
-        if classifies:
-            both = np.column_stack([obs.trials - obs.y, obs.y])
-            entries, events = np.nonzero(both)
-            y, trials = events.astype(float), both[entries, events]
-            identity = 2 * rows[entries] + events
+        entries, y, trials, place = family.single_trials(scored.obs.take(rows))
+        identity = (place.max() + 1) * rows[entries] + place
         copies = trials * scored.weights.units[rows[entries]]
         groups = None if scored.groups is None else scored.groups[rows[entries]]
         return cls(entries, Observations.of(y, counts[entries] * trials), identity, copies, groups)

@@ -114,11 +114,11 @@ def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
     added = np.zeros((len(changes), len(draws)))
     for part in parts:
         added += changes[:, part] @ family.log_density(
-            obs.y[part, None], draws.eta(rows=part).T, draws.dispersion, obs.trials[part, None]
+            obs.for_draws(part), draws.eta(rows=part).T, draws.named
         )
     added -= added.mean(axis=1, keepdims=True)
     shifts = np.hstack([added @ draws.eta(rows=part) for part in parts]) / len(draws)
     which = draws.thinned(DRAWS_FOR_ALL_ROWS)
     for shift in shifts:
-        moved = StoredDraws(draws.eta(which) + shift, draws.dispersion_of(which))
+        moved = StoredDraws(draws.eta(which) + shift, draws.named_of(which))
         yield Reference.from_parts(reference.dataset, moved)

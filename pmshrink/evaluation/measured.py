@@ -28,10 +28,10 @@ class Measured:
 
     @classmethod
     def of(cls, scored: Scored, models: Sequence[Estimates], *, calibrate: bool = True) -> Self:
-        cases = Cases.of(scored, models[0].family.classifies)
+        cases = Cases.of(scored, models[0].family)
         found: dict[Key, Measure] = {}
         for number, model in enumerate(models):
-            own = _scores(scored, number, cases, model.family.classifies)
+            own = _scores(scored, number, cases, "auc" in model.family.metrics)
             if calibrate:
                 calibration = Calibration.of(model, scored, number, cases)
                 own["calibration_slope"] = calibration.slope()

@@ -125,8 +125,8 @@ class NewRows:
 def _score(model: Fit | Submodel, table: pd.DataFrame, obs: Observations) -> tuple[Floats, Floats]:
     """Each row's log density and its mean per trial, in one pass over the draws."""
     log_density, mean = np.empty((2, len(table)))
-    for rows, eta in model._linear_predictor(table, obs):
-        log_likelihood = model._log_likelihood(obs.take(rows), eta)
+    for rows, eta in model.linear_predictor(table, obs):
+        log_likelihood = model.family.log_density(obs.for_draws(rows), eta, model.family_draws)
         log_density[rows] = logsumexp(log_likelihood, axis=1) - np.log(eta.shape[1])
         mean[rows] = model.family.mean(eta).mean(axis=1)
     return log_density, mean

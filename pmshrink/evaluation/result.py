@@ -129,7 +129,7 @@ class Evaluation:
         if self.has_baseline:
             paired = _rounded(table.iloc[:, 4:], "diff_se")
             tables.append(paired.set_axis(["baseline", "difference", *ends], axis=1))
-            loss = "Brier score" if self.outcome.family.classifies else "RMSE"
+            loss = "Brier score" if "brier" in self.outcome.family.metrics else "RMSE"
             notes.append(
                 f"A difference is the result's value less the baseline's, on the same rows. A "
                 f"higher elpd is better, and a lower {loss}."

@@ -6,12 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Ints, blocks
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
@@ -44,7 +45,7 @@ class Subject:
             return score_all_rows(dataset, self.reference.draws)
         design = dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        draws = _linear(dataset, columns, self.model._coefficients, self.model._dispersion)
+        draws = _linear(dataset, columns, self.model.parameters)
         return score_all_rows(dataset, draws)
 
     @property
@@ -84,15 +85,15 @@ def draws_from(reference: Reference, procedure: Procedure | None, seed: int, n_j
         return reference.draws
     with worker_threads(n_jobs) as workers:
         last = procedure.run(reference, np.random.default_rng(seed), workers).projected[-1]
-    return _linear(reference.dataset, last.columns, last.coefficients, last.dispersion)
+    return _linear(reference.dataset, last.columns, last.parameters)
 
 
 def score_rows(dataset: Dataset, draws: Draws, rows: Ints, max_draws: int | None = None) -> Scores:
     scores, which = Scores(rows, *np.empty((2, len(rows), 1))), draws.thinned(max_draws)
-    equal, dispersion = np.full(len(which), -np.log(len(which))), draws.dispersion_of(which)
+    equal, named = np.full(len(which), -np.log(len(which))), draws.named_of(which)
     for part in blocks(len(rows), len(which)):
         scores.log_density[part, 0], scores.mean[part, 0], _ = average_over_draws(
-            dataset, rows[part], draws.eta(which, rows[part]).T, dispersion, equal
+            dataset, rows[part], draws.eta(which, rows[part]).T, named, equal
         )
     return scores
 
@@ -106,7 +107,5 @@ def side_by_side(parts: Sequence[Scores]) -> Scores:
     return Scores(parts[0].rows, log_density, np.hstack([part.mean for part in parts]))
 
 
-def _linear(
-    dataset: Dataset, columns: Ints, coefficients: Floats, dispersion: Floats | None
-) -> Draws:
-    return LinearDraws(coefficients, dataset.X[:, columns], dataset.obs.offset, dispersion)
+def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> Draws:
+    return LinearDraws(parameters, dataset.X[:, columns], dataset.obs.offset)

@@ -15,7 +15,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmshrink.evaluation.calibration import bounded_link, typical_dispersion
+from pmshrink.evaluation.calibration import bounded_link, typical_parameters
 from pmshrink.evaluation.measured import Key, Measured
 from pmshrink.evaluation.scored import RefitScores
 from pmshrink.selection.validating.scores import Scores
@@ -69,10 +69,9 @@ def _moved(measured: Measured, refits: RefitScores) -> Iterator[Scores]:
     )
     slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
     for number, model in enumerate(measured.models):
-        dispersion = typical_dispersion(model)
+        named = typical_parameters(model)
         slopes[:, number], fitted = (
-            model.family.derivatives(obs.y, at[:, number], dispersion, obs.trials)[0]
-            for at in (eta, full)
+            model.family.derivatives(obs, at[:, number], named)[0] for at in (eta, full)
         )
         # A row holds its own prediction in place, by the factor by which its residual shrinks.
         if residual := held_out.counts @ np.abs(fitted):

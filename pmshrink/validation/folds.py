@@ -42,7 +42,7 @@ def make_folds(
     whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
     # A predefined split names a fold for each row, not for each copy.
     copies = np.ones_like(weights) if whole_rows or hasattr(folds, "test_fold") else weights
-    strata = _strata(dataset)
+    strata = dataset.family.strata(dataset.obs)
     if folds is None or isinstance(folds, Number):
         count = DEFAULT_FOLDS if folds is None else whole_number("folds", folds, minimum=2)
         if groups is None:
@@ -77,12 +77,6 @@ def make_folds(
         )
         for number, fold in enumerate(made, 1)
     ]
-
-
-def _strata(dataset: Dataset) -> Ints:
-    obs = dataset.obs
-    binary = dataset.family.classifies and np.all(obs.trials == 1)
-    return obs.y.astype(np.intp) if binary else np.zeros(len(obs), np.intp)
 
 
 def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generator) -> Floats:

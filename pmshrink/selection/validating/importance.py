@@ -68,7 +68,7 @@ def importance_weights(run: Run, subsample: Subsample, advance: Advance) -> Impo
         log_weights, pareto_k[part] = smoothed_weights(log_lik)
         largest = 1 / np.exp(log_lik.min(axis=1, keepdims=True) - log_lik).sum(axis=1)
         excess[part] = largest - 1 / len(draws)
-        leverages[part] = leverage(dataset.family, eta, draws.dispersion, sizes[part])
+        leverages[part] = leverage(dataset.family, eta, draws.named, sizes[part])
         kept.append(log_weights[wanted[part]])
         if on_thinned is not None:
             on_thinned[part] = log_weights[:, run.thinned]
@@ -87,7 +87,5 @@ def _log_weights(reference: Reference, rows: Ints) -> Floats:
 def _log_likelihood(reference: Reference, rows: Ints, eta: Floats) -> Floats:
     """Rows x draws, of what is left out: one unit of each row."""
     dataset, obs = reference.dataset, reference.dataset.obs
-    log_density = dataset.family.log_density(
-        obs.y[rows, None], eta, reference.draws.dispersion, obs.trials[rows, None]
-    )
+    log_density = dataset.family.log_density(obs.for_draws(rows), eta, reference.draws.named)
     return np.multiply(log_density, dataset.weights.per_unit[rows, None], order="C")

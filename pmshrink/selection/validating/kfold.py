@@ -100,7 +100,7 @@ def cross_validate(refits: Refits, procedure: Procedure) -> HeldOut:
     counts = np.concatenate([fold.counts for fold in folds])
     numbers = np.repeat(np.arange(len(folds)), [len(fold.rows) for fold in folds])
     dataset, auc = reference.dataset, None
-    if dataset.family.classifies:
+    if "auc" in dataset.family.metrics:
         obs = dataset.obs.take(scores.rows).reweighted(counts)
         auc = auc_within_folds(obs, scores.mean, numbers)
     return HeldOut(

@@ -9,6 +9,7 @@ from scipy.special import log_softmax, softmax
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
+from pmshrink.families import Named
 from pmshrink.selection.draws import evenly_spaced
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
@@ -44,7 +45,7 @@ def leave_one_out(
     # Two rows are compared on draws that both were scored on.
     common = run.thinned if thin.any() else np.arange(len(draws))
     common = common[evenly_spaced(len(common), _AUC_DRAWS)]
-    common = common if dataset.family.classifies else common[:0]
+    common = common if "auc" in dataset.family.metrics else common[:0]
     mu = np.empty((models, len(rows), len(common)))
 
     for chosen, which in ((thin, run.thinned), (~thin, np.arange(len(draws)))):
@@ -64,7 +65,7 @@ def leave_one_out(
 
     counts = dataset.obs.weights[rows] * importance.subsample.inflation
     surrogate, auc, imprecision = importance.surrogate(run), None, 0.0
-    if dataset.family.classifies:
+    if "auc" in dataset.family.metrics:
         weights = softmax(importance.log_weights[:, common], axis=1)
         auc, imprecision = _auc(run, importance.subsample, mu, weights, surrogate)
     return HeldOut(
@@ -106,7 +107,7 @@ def _fitted(run: Run) -> Iterator[Floats]:
     dataset, draws = run.reference.dataset, run.reference.draws
     rows = np.arange(len(dataset.obs))
     for projected in run.projected:
-        average = replace(projected, coefficients=projected.coefficients.mean(0, keepdims=True))
+        average = replace(projected, parameters=projected.parameters.mean())
         yield dataset.family.mean(average.eta(dataset, rows)[:, 0])
     parts = blocks(len(rows), len(run.thinned))
     yield dataset.family.mean(np.concatenate([draws.eta(run.thinned, p).mean(0) for p in parts]))
@@ -142,21 +143,21 @@ class _Scorer:
 
     def submodel(self, visit: Visit) -> _Piece:
         eta = visit.projected.eta(self.dataset, self.rows[visit.paths])
-        return self._piece(visit.step, visit.paths, visit.draws, eta, visit.projected.dispersion)
+        return self._piece(
+            visit.step, visit.paths, visit.draws, eta, visit.projected.parameters.named
+        )
 
     def reference(self) -> list[_Piece]:
         pieces, everyone = [], np.arange(len(self.rows))
         for part in blocks(len(self.which), len(self.rows)):
             eta = self.draws.eta(self.which[part], self.rows).T
-            dispersion = self.draws.dispersion_of(self.which[part])
-            pieces.append(self._piece(-1, everyone, part, eta, dispersion))
+            named = self.draws.named_of(self.which[part])
+            pieces.append(self._piece(-1, everyone, part, eta, named))
         return pieces
 
-    def _piece(
-        self, model: int, members: Ints, part: slice, eta: Floats, dispersion: Floats | None
-    ) -> _Piece:
+    def _piece(self, model: int, members: Ints, part: slice, eta: Floats, named: Named) -> _Piece:
         log_density, mean, mu = average_over_draws(
-            self.dataset, self.rows[members], eta, dispersion, self.log_weights[members, part]
+            self.dataset, self.rows[members], eta, named, self.log_weights[members, part]
         )
         slots = self.slot[part]
         return model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset
+from pmshrink.families import Named
 from pmshrink.selection.procedure import Run
 
 
@@ -31,13 +32,11 @@ class Scores:
 
 @np.errstate(over="ignore")  # a row far outside the training rows can have an infinite mean
 def average_over_draws(
-    dataset: Dataset, rows: Ints, eta: Floats, dispersion: Floats | None, log_weights: Floats
+    dataset: Dataset, rows: Ints, eta: Floats, named: Named, log_weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """For each row of `eta` (rows x draws): its log mean density, its mean, and each draw's."""
     family, obs = dataset.family, dataset.obs
-    terms = log_weights + family.log_density(
-        obs.y[rows, None], eta, dispersion, obs.trials[rows, None]
-    )
+    terms = log_weights + family.log_density(obs.for_draws(rows), eta, named)
     # By hand, as SciPy's logsumexp costs more in overhead than this does in all.
     top = terms.max(axis=1).clip(min=-np.finfo(float).max)
     with np.errstate(divide="ignore"):
@@ -60,11 +59,11 @@ def score_run(run: Run, rows: Ints, max_size: int, log_weights: Floats | None = 
         for model in range(max_size + 2):
             if model <= max_size:
                 projected = run.projected[min(model, len(run.path))]
-                eta, dispersion = projected.eta(dataset, rows[part]), projected.dispersion
+                eta, named = projected.eta(dataset, rows[part]), projected.parameters.named
             else:
                 eta = draws.eta(run.thinned, rows[part]).T
-                dispersion = draws.dispersion_of(run.thinned)
+                named = draws.named_of(run.thinned)
             scores.log_density[part, model], scores.mean[part, model], _ = average_over_draws(
-                dataset, rows[part], eta, dispersion, log_weights[part]
+                dataset, rows[part], eta, named, log_weights[part]
             )
     return scores
