@@ -158,7 +158,9 @@ def _level_lost(family: Family, named: Named, scored: Scored, eta: Floats) -> Fl
 
 def typical_parameters(model: Estimates) -> Named:
     """One value for each of the family's parameters."""
-    return {name: np.array(1 / (1 / draws).mean()) for name, draws in model.family_draws.items()}
+    return {
+        name: np.array(1 / (1 / draws).mean()) for name, draws in model.parameters.of_family.items()
+    }
 
 
 @np.errstate(divide="ignore")

@@ -126,7 +126,9 @@ def _score(model: Fit | Submodel, table: pd.DataFrame, obs: Observations) -> tup
     """Each row's log density and its mean per trial, in one pass over the draws."""
     log_density, mean = np.empty((2, len(table)))
     for rows, eta in model.linear_predictor(table, obs):
-        log_likelihood = model.family.log_density(obs.for_draws(rows), eta, model.family_draws)
+        log_likelihood = model.family.log_density(
+            obs.for_draws(rows), eta, model.parameters.of_family
+        )
         log_density[rows] = logsumexp(log_likelihood, axis=1) - np.log(eta.shape[1])
         mean[rows] = model.family.mean(eta).mean(axis=1)
     return log_density, mean
