@@ -17,7 +17,7 @@ from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import significant
 
-_WIDE_RANGE = 30  # counts whose bins differ by this factor get log axes
+_WIDE_RANGE = 30  # a positive mean whose bins differ by this factor gets log axes
 
 
 def plot_calibration(
@@ -77,10 +77,10 @@ def plot_calibration(
 
     outcome = result.outcome
     event = "" if outcome.event in (None, 1) else f" = {outcome.event}"
-    name, binary = short_name(f"{outcome.name}{event}", 28), outcome.family.classifies
-    ax.set_xlabel(f"Predicted {'probability of' if binary else 'mean of'} {name}", **LITERAL)
-    level = f"{100 * (1 - result.alpha):g}% interval"
-    ax.set_ylabel(f"Observed {'share' if binary else 'mean'} ({level})")
+    predicted, observed = outcome.family.mean_labels
+    name = short_name(f"{outcome.name}{event}", 28)
+    ax.set_xlabel(f"Predicted {predicted} of {name}", **LITERAL)
+    ax.set_ylabel(f"Observed {observed} ({100 * (1 - result.alpha):g}% interval)")
     return ax
 
 
@@ -98,8 +98,7 @@ def _set_scales(ax: Axes, table: pd.DataFrame, evaluation: Evaluation) -> tuple[
     points = table[["predicted", "observed"]].to_numpy()
     values = table[["predicted", "observed", "lower", "upper"]].to_numpy()
     values = values[np.isfinite(values)]
-    counts = not (family.classifies or family.dispersion_in_outcome_units)
-    if counts and predicted.max() > _WIDE_RANGE * predicted.min() > 0:
+    if family.mean_range == (0, np.inf) and predicted.max() > _WIDE_RANGE * predicted.min() > 0:
         # Linear near 0, where a bin without any counts lies.
         smallest, has_zero = points[points > 0].min(), points.min() == 0
         scale: dict[str, Any] = {"value": "log"}

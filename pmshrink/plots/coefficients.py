@@ -169,7 +169,7 @@ def _ratio_scale(ax: Axes) -> None:
 
 
 def _quantity(results: tuple[Any, ...], per: str, exponentiate: bool, alpha: float) -> str:
-    ratios = {str(_largest_model(result).family.ratio_name) for result in results}
+    ratios = {str(_largest_model(result).family.ratio_label) for result in results}
     what = " or ".join(sorted(ratios)).capitalize() if exponentiate else "Coefficient"
     entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
     level = f"({100 * (1 - alpha):g}% interval)"

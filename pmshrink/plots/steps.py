@@ -30,7 +30,7 @@ def step_label(pers: pd.Series) -> str:
 
 def _indicators(result: Fit | Submodel) -> np.ndarray:
     if isinstance(result, Submodel):
-        return result._indicators
+        return result.indicators
     if hasattr(result, "model"):  # a pickled estimator's fit has none
         return indicators_in(result.design, result.model.dataset)
-    return indicators_implied_by(result.design, result._column_sd)
+    return indicators_implied_by(result.design, result.column_sd.to_numpy())

@@ -19,11 +19,11 @@ def store_draws(result: Estimates, chains: int, writer: Writer, *, shown: bool =
 
     if shown:
         writer.label("coefficient", "coefficient", np.array(result.design.column_names, object))
-    dispersion, name = result._dispersion, str(result.family.dispersion_name)
+    own = [store(name, values) for name, values in result.parameters.of_family.items()]
     return {
-        "intercept": store("Intercept", result._coefficients[:, 0]),
-        "coefficients": store("coefficients", result._coefficients[:, 1:], "coefficient"),
-        "dispersion": None if dispersion is None else store(name, dispersion),
+        "intercept": store("Intercept", result.parameters.intercept),
+        "coefficients": store("coefficients", result.parameters.slopes, "coefficient"),
+        "dispersion": own[0] if own else None,
     }
 
 

@@ -9,6 +9,7 @@ from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import is_standardized
 from pmshrink.model import Model
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import SAMPLE_DIMS
 from pmshrink.results.training_rows import row_coordinates
 from pmshrink.storage.container import Json, Reader, Writer
@@ -47,7 +48,13 @@ def fit_from_json(stored: Json, reader: Reader) -> Fit:
     return Fit(
         model,
         _posterior_from_json(stored["posterior"], model, slopes, reader),
-        saved=np.dstack([intercept, slopes]),
+        saved=ParameterDraws.of(
+            np.concatenate(np.dstack([intercept, slopes])),
+            {
+                each.name: reader.array(draws["dispersion"]).ravel()
+                for each in model.family.parameters
+            },
+        ),
         method=method,
         settings=Settings(
             draws=settings["draws"],
@@ -64,16 +71,17 @@ def _posterior_to_json(fit: Fit, writer: Writer) -> Json:
     posterior = fit.posterior
 
     def show_scale(name: str) -> Json:
-        shown = f"{name}_standardized" if is_standardized(fit, name) else name
+        shown = f"{name}_standardized" if is_standardized(fit.model, name) else name
         return writer.show("posterior", shown, SAMPLE_DIMS, posterior.scales[name])
 
-    dispersion = posterior.dispersion
+    draws = posterior.parameters.mapped(posterior.by_chain)
+    dispersion = next(iter(draws.of_family.values()), None)
     return {
-        "draws": store_draws(fit, len(posterior.intercept), writer),
+        "draws": store_draws(fit, len(draws.intercept), writer),
         # These two are small, and can't be recovered to the last digit from the user's units.
-        "standardized_intercept": writer.keep(posterior.intercept),
+        "standardized_intercept": writer.keep(draws.intercept),
         "standardized_dispersion": None if dispersion is None else writer.keep(dispersion),
-        "standardized_mixed": writer.keep(posterior.coefficients[..., _mixed(fit.model)]),
+        "standardized_mixed": writer.keep(draws.slopes[..., _mixed(fit.model)]),
         "prior_variances": writer.keep(posterior.variances),
         "scales": {name: show_scale(name) for name in posterior.scales},
         "stats": {
@@ -107,14 +115,12 @@ def _posterior_from_json(
         coefficients[..., mixed] = read(
             "coefficients", stored["standardized_mixed"], int(mixed.sum())
         )
-    dispersion = None
-    if model.family.dispersion_name is not None:
-        dispersion = read("dispersions", stored["standardized_dispersion"])
+    named = {INTERCEPT: read("intercepts", stored["standardized_intercept"])}
+    for each in model.family.parameters:
+        named[each.name] = read("dispersions", stored["standardized_dispersion"])
     penalized = int(model.problem.penalized.sum())
     return Posterior(
-        intercept=read("intercepts", stored["standardized_intercept"]),
-        coefficients=coefficients,
-        dispersion=dispersion,
+        parameters=ParameterDraws(coefficients, named).mapped(np.concatenate),
         variances=read("prior variances", stored["prior_variances"], penalized),
         scales={name: read("scales", pointer) for name, pointer in stored["scales"].items()},
         stats={name: read("statistics", pointer) for name, pointer in stored["stats"].items()},

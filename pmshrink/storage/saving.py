@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from copy import copy
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
@@ -71,7 +72,8 @@ def save(
         )
     columns = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
     if isinstance(result, Fit):
-        result = result._trimmed([str(column) for column in columns])
+        result = copy(result)
+        result.model = result.model.trimmed([str(column) for column in columns])
     elif columns:
         raise ValueError(f"keep is for a Fit. A saved {name} holds no columns of the table.")
     target, writer = _as_path(path), Writer()

@@ -15,11 +15,11 @@ from pmshrink.storage.values import from_json, to_json
 def selection_to_json(selection: Selection, writer: Writer) -> Json:
     largest = len(selection.ranking)
     try:
-        shown, _ = selection._suggestion()
+        shown, _ = selection.suggestion()
     except ValueError:
         shown = largest
     writer.attributes["submodel_size"] = shown
-    validation = selection._validation
+    validation = selection.validated
     return {
         "submodels": [
             submodel_to_json(selection.submodel(size), writer, shown=size == shown)
@@ -27,7 +27,7 @@ def selection_to_json(selection: Selection, writer: Writer) -> Json:
         ],
         "validation": None if validation is None else _validation_to_json(validation, writer),
         "notes": list(selection.notes),
-        "complete": selection._complete,
+        "complete": selection.complete,
     }
 
 

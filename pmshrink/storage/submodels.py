@@ -7,20 +7,21 @@ from pmshrink.data import Design, Outcome
 from pmshrink.data.covariance import covariance_from_columns
 from pmshrink.data.inputs import Inputs
 from pmshrink.results import Submodel
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.report.precision import precision_root
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.draws import require_shape, store_draws
 
 
 def submodel_to_json(submodel: Submodel, writer: Writer, *, shown: bool = True) -> Json:
-    covariance = submodel._covariance
+    covariance = submodel.covariance
     return {
         "design": submodel.design.to_dict(),
         "outcome": submodel.outcome.to_dict(),
         "draws": store_draws(submodel, 1, writer, shown=shown),
-        "column_sd": writer.keep(submodel._column_sd),
+        "column_sd": writer.keep(submodel.column_sd.to_numpy()),
         "covariance": None if covariance is None else writer.keep(covariance),
-        "indicators": submodel._indicators.tolist(),
+        "indicators": submodel.indicators.tolist(),
         "kl": submodel.kl,
         "forced": list(submodel.forced),
     }
@@ -31,9 +32,10 @@ def submodel_from_json(stored: Json, reader: Reader) -> Submodel:
     draws = stored["draws"]
     (intercept,), (slopes,) = reader.array(draws["intercept"]), reader.array(draws["coefficients"])
     count, columns = len(intercept), len(design.column_names)
-    dispersion = None
-    if outcome.family.dispersion_name is not None:
-        dispersion = require_shape("dispersions", reader.array(draws["dispersion"])[0], count)
+    named = {
+        each.name: require_shape("dispersions", reader.array(draws["dispersion"])[0], count)
+        for each in outcome.family.parameters
+    }
     slopes = require_shape("coefficients", slopes, count, columns)
     column_sd = require_shape("column SDs", reader.array(stored["column_sd"]), columns)
     covariance = None
@@ -50,8 +52,7 @@ def submodel_from_json(stored: Json, reader: Reader) -> Submodel:
     return Submodel(
         design,
         outcome,
-        np.column_stack([intercept, slopes]),
-        dispersion,
+        ParameterDraws.of(np.column_stack([intercept, slopes]), named),
         column_sd,
         kl=stored["kl"],
         forced=tuple(stored["forced"]),

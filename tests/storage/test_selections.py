@@ -67,7 +67,7 @@ def test_a_format_1_selection_with_no_size_now_has_one(reloaded, monkeypatch, lo
     loaded = reloaded(selection)
     with pytest.warns(UserWarning, match="No size up to 4"):
         assert loaded.submodel().size == 2
-    ours, theirs = (x._validation.rule.against_best.table for x in (loaded, selection))
+    ours, theirs = (x.validated.rule.against_best.table for x in (loaded, selection))
     np.testing.assert_allclose(ours["diff"], theirs["diff"], atol=1e-9)
     np.testing.assert_allclose(ours["se"], 0 if loo_rows else theirs["se"], atol=1e-9)
 
