@@ -1,39 +1,62 @@
-"""Threads for the kernel, which frees the GIL."""
+"""The one pool of threads, for work that frees the GIL. It answers Ctrl-C."""
 
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import CancelledError, ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor, wait
 from contextlib import contextmanager
 
-from pmshrink._base.threads import awaited, thread_pool
+from pmshrink._base.threads import thread_pool
+
+# A wait without a timeout misses Ctrl-C once a library has set a restarting signal handler.
+_POLL_SECONDS = 0.1
 
 
 class Workers:
-    """Maps short tasks over threads. Ctrl-C ends a map as soon as its running tasks end."""
-
-    def __init__(self, pool: ThreadPoolExecutor | None) -> None:
-        self._pool = pool
+    def __init__(self, pool: ThreadPoolExecutor, count: int, long_tasks: bool) -> None:
+        self._pool, self._count, self._long_tasks = pool, count, long_tasks
         self._owner = threading.current_thread()
         self.cancelled = False
 
-    def map[T, R](self, task: Callable[[T], R], items: Sequence[T]) -> list[R]:
-        """The results in order. A map within a task stays on that task's thread."""
+    def map[T, R](
+        self, task: Callable[[T], R], items: Sequence[T], report: Callable[[], None] = lambda: None
+    ) -> list[R]:
+        """The results in order. `report` is called now and then while waiting for other threads.
+
+        A map within a task stays on that task's thread.
+        """
 
         def checked(item: T) -> R:
             if self.cancelled:
                 raise CancelledError
             return task(item)
 
-        if self._pool is None or len(items) < 2 or threading.current_thread() is not self._owner:
+        # Even a single long task gets a thread, which leaves the caller's free to answer Ctrl-C.
+        threaded = self._long_tasks or min(self._count, len(items)) > 1
+        if not threaded or threading.current_thread() is not self._owner:
             return [checked(item) for item in items]
-        return [awaited(future) for future in [self._pool.submit(checked, item) for item in items]]
+        futures, results = [self._pool.submit(checked, item) for item in items], []
+        for future in futures:
+            while wait([future], _POLL_SECONDS).not_done:
+                report()
+                for other in futures:
+                    if self._long_tasks and other.done():
+                        other.result()  # raises its error without waiting for earlier tasks
+            results.append(future.result())
+        return results
 
 
 @contextmanager
-def worker_threads(count: int) -> Iterator[Workers]:
+def worker_threads(count: int, stop: Callable[[], None] | None = None) -> Iterator[Workers]:
+    """After an error or Ctrl-C no task starts, and the block ends once the running ones have.
+
+    For long tasks pass `stop`, which must make the running ones return soon.
+    """
     with thread_pool(count) as pool:
-        workers = Workers(pool if count > 1 else None)
+        workers = Workers(pool, count, long_tasks=stop is not None)
         try:
             yield workers
-        finally:
+        except BaseException:
             workers.cancelled = True
+            if stop is not None:
+                stop()
+            raise

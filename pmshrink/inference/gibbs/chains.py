@@ -1,7 +1,6 @@
 """Gibbs chains on a pool of threads, and the draws that they fill in."""
 
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import FIRST_EXCEPTION, wait
 from contextlib import contextmanager
 from itertools import cycle
 from typing import Any
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from pmshrink._base.progress import progress_bar
-from pmshrink._base.threads import thread_pool
+from pmshrink._base.workers import worker_threads
 from pmshrink._gibbs import Chain
 from pmshrink.inference.gibbs.plan import Survey, first_plan, revised, windows
 from pmshrink.inference.gibbs.regression import Regression
@@ -17,7 +16,6 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
 
-_POLL_SECONDS = 0.1
 #: The columns of `Chains.scalars`.
 INTERCEPT, TAU, SLAB, SIGMA, LOG_DENSITY = range(5)
 
@@ -93,36 +91,25 @@ class Chains:
             self.scalars[chain, start:],
         )
 
-    def _sweeps(self) -> int:
-        return sum(chain.sweeps for chain in self.chains)
+    def _interrupt(self) -> None:
+        for chain in self.chains:
+            chain.interrupt()
 
     @contextmanager
     def _stage(self, label: str, sweeps: int) -> Iterator[_RunAll]:
-        """Yield a function that runs a job for each chain, while this thread awaits Ctrl-C."""
-        count, shown = len(self.chains), self._sweeps()
+        """Yield a function that runs a job for each chain, under one progress bar."""
+        count, shown = len(self.chains), sum(chain.sweeps for chain in self.chains)
 
-        def run_all(job: Callable[[int], Any]) -> list[Any]:
+        def report() -> None:
             nonlocal shown
-            futures = [pool.submit(job, chain) for chain in range(count)]
-            while True:
-                done, running = wait(futures, _POLL_SECONDS, FIRST_EXCEPTION)
-                for future in done:
-                    future.result()  # raises a chain's error without waiting for the others
-                before, shown = shown, self._sweeps()
-                advance(shown - before)
-                if not running:
-                    return [future.result() for future in futures]
+            before, shown = shown, sum(chain.sweeps for chain in self.chains)
+            advance(shown - before)
 
         with (
             progress_bar(label, count * sweeps, self._settings.progress) as advance,
-            thread_pool(min(count, self._settings.n_jobs)) as pool,
+            worker_threads(min(count, self._settings.n_jobs), self._interrupt) as workers,
         ):
-            try:
-                yield run_all
-            except BaseException:
-                for chain in self.chains:
-                    chain.interrupt()
-                raise
+            yield lambda job: workers.map(job, range(count), report)
 
 
 def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:

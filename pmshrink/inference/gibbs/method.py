@@ -13,6 +13,7 @@ from pmshrink.inference.gibbs.regression import LIKELIHOODS, Regression, regress
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.priors.mixture import ScaleMixture
+from pmshrink.results import draws
 
 _TUNE, _REFIT_TUNE = 500, 150
 # A refit keeps at most this many draws a chain, and thins them until their ESS is 100.
@@ -46,11 +47,11 @@ class Options:
 def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     """Why this model can't be sampled exactly, or None if it can. No option changes that."""
     family, mass = problem.family, problem.obs.mass
-    if family.kernel_case not in LIKELIHOODS:
+    if family.augmentation not in LIKELIHOODS:
         return _refusal(f"the {family.name} family")
     if _mixture_of(problem) is None:
         return _refusal(f"the {type(problem.prior).__name__} prior")
-    if not family.classifies:
+    if family.augmentation != "polya_gamma":
         return None
     fractional = ~np.isclose(mass, np.round(mass), rtol=1e-12, atol=0)
     if fractional.any():
@@ -146,10 +147,12 @@ def _posterior(
         scales["tau"] = scalars[TAU]
     if prior.slab_scale is not None:
         scales["slab"] = scalars[SLAB]
+    named = {draws.INTERCEPT: scalars[INTERCEPT].ravel() + problem.intercept_mean}
+    if regression.has_sigma:
+        named["sigma"] = scalars[SIGMA].ravel()
+    slopes = chains.coefficients.reshape(scalars[INTERCEPT].size, len(regression.position))
     return Posterior(
-        intercept=scalars[INTERCEPT] + problem.intercept_mean,
-        coefficients=chains.coefficients,
-        dispersion=scalars[SIGMA] if regression.has_sigma else None,
+        parameters=draws.ParameterDraws(slopes, named),
         variances=chains.variances,
         scales=scales,
         contrasts=problem.contrasts,

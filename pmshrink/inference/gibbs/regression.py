@@ -65,7 +65,7 @@ def regression_of(problem: Problem) -> Regression:
         noise_sd=1.0,
         log_constant=problem.log_jacobian,
     )
-    return LIKELIHOODS[problem.family.kernel_case](problem, unfilled)
+    return LIKELIHOODS[problem.family.augmentation](problem, unfilled)
 
 
 def _columns(X: Floats, position: Ints) -> Floats:
@@ -106,12 +106,12 @@ def _logistic(problem: Problem, unfilled: Regression) -> Regression:
     if len(X) > X.shape[1]:
         basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
     # At eta = 0 each trial has probability 1 / 2, and what remains is the binomial coefficient.
-    ways = family.log_density(obs.y, np.zeros(len(obs)), None, obs.trials) + obs.trials * np.log(2)
+    ways = family.log_density(obs, np.zeros(len(obs)), {}) + obs.trials * np.log(2)
     return replace(
         unfilled,
         X=np.asfortranarray(X),
         target=obs.weights * obs.y,
-        noise_sd=float(np.sqrt(family.noise_variance(obs.mean, None))),
+        noise_sd=float(np.sqrt(family.noise_variance(obs.mean, {}))),
         log_constant=unfilled.log_constant + float(obs.weights @ ways),
         trials=np.round(obs.mass),
         offset=obs.offset + problem.intercept_mean,
@@ -119,8 +119,8 @@ def _logistic(problem: Problem, unfilled: Regression) -> Regression:
     )
 
 
-#: The likelihoods that the kernel knows, by the family's `kernel_case`.
+#: The likelihoods that the kernel knows, by the family's `augmentation`.
 LIKELIHOODS: dict[str | None, Callable[[Problem, Regression], Regression]] = {
-    None: _least_squares,
-    "logistic": _logistic,
+    "none_needed": _least_squares,
+    "polya_gamma": _logistic,
 }

@@ -46,7 +46,8 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
     coefficients = posterior.reported()
     largest = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))[:_FIRST_CHECKED]
     scales = [] if settings.refit else posterior.scales.values()
-    first = np.dstack([posterior.intercept, *scales, coefficients[:, :, largest]])
+    intercept = posterior.by_chain(posterior.parameters.intercept)
+    first = np.dstack([intercept, *scales, coefficients[:, :, largest]])
     if falls_short(*convergence.ess_and_rhat(first)):
         return True
     # This is remembered, and the fit's own diagnostics need it anyway.

@@ -44,3 +44,11 @@ def sample(problem, *, draws=1000, chains=4, seed=1, n_jobs=1, refit=False, **op
 def mean_and_error(draws):
     """Of each variable in chains x draws x variables, with its Monte Carlo standard error."""
     return draws.mean(axis=(0, 1)), draws.std(axis=(0, 1)) / np.sqrt(ess_and_rhat(draws)[0])
+
+
+def slopes(posterior):
+    return posterior.by_chain(posterior.parameters.slopes)
+
+
+def named(posterior, name):
+    return posterior.by_chain(posterior.parameters.named[name])

@@ -18,13 +18,14 @@ from pmshrink.inference.gibbs import regression as gibbs_regression
 from pmshrink.inference.gibbs import stopping as gibbs_stopping
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
-from tests.inference.gibbs.problems import problem_of, sample, simulated
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from tests.inference.gibbs.problems import named, problem_of, sample, simulated, slopes
 
 pytestmark = pytest.mark.sampling
 
 
 @pytest.mark.parametrize(
-    ("problem", "named"),
+    ("problem", "reason"),
     [
         (replace(simulated(9, 3, "binomial"), family=FAMILIES["poisson"]), "poisson family"),
         (
@@ -37,8 +38,8 @@ pytestmark = pytest.mark.sampling
         (simulated(9, 3, "binomial", trials=np.full(9, 10**6)), "9,000,000 trials"),
     ],
 )
-def test_what_it_cannot_sample_is_refused_by_name(problem, named):
-    with pytest.raises(ValueError, match=named) as error:
+def test_what_it_cannot_sample_is_refused_by_name(problem, reason):
+    with pytest.raises(ValueError, match=reason) as error:
         sample(problem)
     assert gibbs.unsupported(problem) == str(error.value)
 
@@ -73,11 +74,11 @@ def test_any_shape_gives_finite_draws(rows, columns, binomial, prior, tau, unpen
     problem = problem_of(X, y, family, prior(tau=tau), range(unpenalized))
     found = sample(problem, draws=draws, chains=2, tune=40)
     penalized = problem.penalized.sum()
-    assert found.coefficients.shape == (2, draws, columns)
+    assert slopes(found).shape == (2, draws, columns)
     assert found.variances.shape == (2, draws, penalized)
     assert ("tau" in found.scales) == (tau is None and penalized > 0)
     assert ("slab" in found.scales) == (prior is RegularizedHorseshoe and penalized > 0)
-    assert (found.dispersion is None) == binomial
+    assert ("sigma" in found.parameters.named) != binomial
     assert found.trouble == ()
     assert np.isfinite(found.stats["lp"]).all()
 
@@ -99,9 +100,9 @@ def test_the_seed_alone_fixes_the_draws():
         sample(problem, draws=100, tune=50, seed=seed, n_jobs=n_jobs)
         for seed, n_jobs in [(1, 1), (1, 3), (2, 1)]
     )
-    np.testing.assert_array_equal(one.coefficients, threaded.coefficients)
-    assert not np.array_equal(one.coefficients, other.coefficients)
-    assert not np.array_equal(one.coefficients[0], one.coefficients[1])
+    np.testing.assert_array_equal(slopes(one), slopes(threaded))
+    assert not np.array_equal(slopes(one), slopes(other))
+    assert not np.array_equal(slopes(one)[0], slopes(one)[1])
 
 
 @pytest.mark.parametrize("draws", [20, 21])
@@ -116,7 +117,7 @@ def test_doubling_extends_warm_up_and_keeps_even_spacing(draws):
     assert draws / 4 <= sweeps - 2 * draws <= draws / 4 + 2
     unthinned = sample(problem, draws=sweeps, chains=2, tune=30, thin=1)
     np.testing.assert_array_equal(
-        chains.coefficients, unthinned.coefficients[:, ::-2][:, :draws][:, ::-1]
+        chains.coefficients, slopes(unthinned)[:, ::-2][:, :draws][:, ::-1]
     )
 
 
@@ -125,20 +126,27 @@ def test_it_thins_until_the_chains_converge_or_the_cap():
     found = sample(problem, draws=250)
     assert found.diagnostics["thin"] > 2
     assert sampling_trouble(found, refit=True) == ()
-    assert ess_and_rhat(found.coefficients)[0].min() >= 400
+    assert ess_and_rhat(slopes(found))[0].min() >= 400
     capped = sample(problem, draws=250, max_thin=3)
     assert capped.diagnostics["thin"] == 2
     assert "Raise max_thin (now 3)" in sampling_trouble(capped)[-1]
     refit = sample(problem, refit=True)
     assert sampling_trouble(refit, refit=True) == ()
-    assert refit.intercept.size * refit.diagnostics["thin"] < 1000 * found.diagnostics["thin"]
+    assert (
+        named(refit, INTERCEPT).size * refit.diagnostics["thin"] < 1000 * found.diagnostics["thin"]
+    )
+
+
+def posterior_of(noise):
+    flat = noise.reshape(-1, noise.shape[2])
+    return Posterior(ParameterDraws(flat, {INTERCEPT: flat[:, 0]}), noise, {}, {})
 
 
 def test_independent_draws_are_not_thinned_however_few():
     rng = np.random.default_rng(0)
     for draws in 3, 30, 100, 250, 500:
         noise = rng.normal(size=(4, draws, 200))
-        posterior = Posterior(noise[..., 0], noise, None, noise, {}, {})
+        posterior = posterior_of(noise)
         settings = Settings(draws, 4, 0, False, 1)
         assert not gibbs_stopping.should_double(posterior, settings, 2, 32)
 
@@ -155,7 +163,7 @@ def test_one_bad_coefficient_among_many_is_found(fault):
     else:
         noise[..., 77] = noise[:, ::8, 77].repeat(8, axis=1)
     noise[..., 77] *= 1e-6
-    posterior = Posterior(noise[..., 0], noise, None, noise, {}, {})
+    posterior = posterior_of(noise)
     assert gibbs_stopping.should_double(posterior, Settings(400, 4, 0, False, 1), 1, 32)
 
 

@@ -9,7 +9,15 @@ from pmshrink import Model
 from pmshrink._gibbs import draw_polya_gamma
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.priors import Horseshoe, Lasso, RegularizedHorseshoe, Ridge
-from tests.inference.gibbs.problems import mean_and_error, problem_of, sample, simulated
+from pmshrink.results.draws import INTERCEPT
+from tests.inference.gibbs.problems import (
+    mean_and_error,
+    named,
+    problem_of,
+    sample,
+    simulated,
+    slopes,
+)
 
 pytestmark = pytest.mark.sampling
 
@@ -57,9 +65,9 @@ def test_gaussian_ridge_matches_quadrature(rows, columns):
     squares = mean**2 + np.diagonal(np.linalg.inv(precision), axis1=1, axis2=2)
 
     found = sample(problem, draws=2000)
-    beta = np.dstack([found.intercept - problem.intercept_mean, found.coefficients])
+    beta = np.dstack([named(found, INTERCEPT) - problem.intercept_mean, slopes(found)])
     assert_means(
-        [beta, beta**2, np.log(found.scales["tau"]), np.log(found.dispersion)],
+        [beta, beta**2, np.log(found.scales["tau"]), np.log(named(found, "sigma"))],
         share @ np.column_stack([mean, squares, np.log(tau), np.log(sigma)]),
     )
 
@@ -78,7 +86,7 @@ def test_binomial_lasso_matches_quadrature():
     )
     found = sample(problem, draws=2000)
     assert_means(
-        [found.intercept, found.coefficients, found.coefficients**2],
+        [named(found, INTERCEPT), slopes(found), slopes(found) ** 2],
         share @ np.hstack([intercept, beta, beta**2]),
     )
 
@@ -102,8 +110,8 @@ def test_wide_horseshoe_matches_importance_sampling():
     expected_error = np.sqrt(share**2 @ (values - expected) ** 2)
 
     found = sample(problem, draws=4000, thin=2)
-    logs = np.log([found.scales["tau"], found.dispersion])
-    mean, error = mean_and_error(np.dstack([found.coefficients, *logs]))
+    logs = np.log([found.scales["tau"], named(found, "sigma")])
+    mean, error = mean_and_error(np.dstack([slopes(found), *logs]))
     np.testing.assert_array_less(np.abs(mean - expected), 4.5 * np.hypot(error, expected_error))
 
 
@@ -114,7 +122,7 @@ def test_means_agree_with_nuts():
     for method in "gibbs", "nuts":
         found = model.fit(method, seed=1, progress=False, n_jobs=1).posterior
         logs = np.log([found.scales["tau"], found.scales["slab"]])
-        parts = [found.intercept, found.coefficients, *logs, np.log(found.variances)]
+        parts = [named(found, INTERCEPT), slopes(found), *logs, np.log(found.variances)]
         summaries.append(mean_and_error(np.dstack(parts)))
     (mean, error), (other_mean, other_error) = summaries
     np.testing.assert_array_less(np.abs(mean - other_mean), 4.5 * np.hypot(error, other_error))
@@ -134,14 +142,14 @@ def test_lp_is_the_log_joint_density(prior, rows, family):
         rows, 5, family, prior=prior, unpenalized=[1], weights=weights, trials=trials, offset=offset
     )
     found = sample(problem, draws=5, chains=1, thin=1, tune=20)
-    beta, variances, tau = found.coefficients[0], found.variances[0], found.scales["tau"][0]
-    eta = found.intercept[0][:, None] + beta @ problem.X.T + offset
+    beta, variances, tau = slopes(found)[0], found.variances[0], found.scales["tau"][0]
+    eta = named(found, INTERCEPT)[0][:, None] + beta @ problem.X.T + offset
     expected = problem.log_jacobian + stats.halfcauchy.logpdf(tau, scale=0.7)
-    expected += stats.norm.logpdf(found.intercept[0], problem.intercept_mean, 2)
+    expected += stats.norm.logpdf(named(found, INTERCEPT)[0], problem.intercept_mean, 2)
     expected += stats.norm.logpdf(beta[:, 1], 0, 2)
     expected += stats.norm.logpdf(beta[:, problem.penalized], 0, np.sqrt(variances)).sum(axis=1)
     if family == "gaussian":
-        sigma = found.dispersion[0]
+        sigma = named(found, "sigma")[0]
         expected += stats.norm.logpdf(problem.obs.y, eta, sigma[:, None]) @ weights
         expected += stats.t.logpdf(sigma, 3, scale=1.5) + np.log(2)
     else:
@@ -162,7 +170,7 @@ def test_a_duplicated_column_of_wide_data_takes_turns_with_its_twin():
     X[:, 119] = X[:, 0]
     found = sample(problem_of(X, 2 * X[:, 0] + 0.3 * rng.normal(size=30)))
     assert sampling_trouble(found) == ()
-    first, twin = found.coefficients[..., 0], found.coefficients[..., 119]
+    first, twin = slopes(found)[..., 0], slopes(found)[..., 119]
     np.testing.assert_allclose((first > twin).mean(axis=1), 0.5, atol=0.07)
     assert (first + twin).mean() == pytest.approx(2, abs=0.2)
 
@@ -172,7 +180,7 @@ def test_separated_classes_leave_the_horseshoe_its_heavy_tail():
     x = np.r_[-2, -1, 1, 2.0]
     found = sample(problem_of(x[:, None], x > 0, "binomial", Horseshoe(tau=1)), draws=20_000)
     assert found.trouble == ()
-    beta = found.coefficients
+    beta = slopes(found)
     assert (beta > 200).sum() / (beta > 20).sum() == pytest.approx(0.1, rel=0.5)
 
 
@@ -186,5 +194,5 @@ def test_tiny_noise_gives_the_least_squares_posterior(noise):
     errors = np.sqrt(squares / 196 * np.diag(np.linalg.inv(problem.X.T @ problem.X)))
     found = sample(problem)
     assert sampling_trouble(found) == ()
-    assert_means([found.coefficients], estimate)
-    np.testing.assert_allclose(found.coefficients.std(axis=(0, 1)), errors, rtol=0.06)
+    assert_means([slopes(found)], estimate)
+    np.testing.assert_allclose(slopes(found).std(axis=(0, 1)), errors, rtol=0.06)
