@@ -7,7 +7,7 @@ particular problem is compiled in, so PyTensor's on-disk cache also serves later
 
 import threading
 from collections import OrderedDict
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import Any
 
@@ -22,9 +22,10 @@ from pmshrink.inference.graph import Inputs, build_graph, graph_inputs, structur
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 _ABSURD = 1e3  # nats
-_LOG_WIDENINGS = np.arange(100.0)
+_WIDENINGS = 100
 _MAX_PROGRAMS = 32
 _programs: OrderedDict[Hashable, "Program"] = OrderedDict()
 # Held while building: PyTensor's configuration is global, and a second thread should wait for the
@@ -36,30 +37,30 @@ class Program:
     """The compiled functions of one structure. It holds no data."""
 
     def __init__(self, problem: Problem, parameterization: Parameterization, inputs: Inputs):
-        blanks = {name: np.ones((2,) * value.ndim) for name, value in inputs.data.items()}
-        model, parameters = build_graph(problem, parameterization, blanks)
+        model, added = build_graph(problem, parameterization, inputs)
         free = sorted(model.free_RVs, key=lambda variable: variable.ndim)
         #: Each free variable's dim, or None for a scalar, in their order in a point.
         self.dims = {rv.name: model.named_vars_to_dims.get(rv.name, [None])[0] for rv in free}
-        sources = (
-            set(ancestors([parameters.dispersion])) if parameters.dispersion is not None else ()
-        )
-        self.dispersion = next((rv.name for rv in free if rv in sources), None)
-        self._data_names = sorted(blanks, key=lambda name: blanks[name].ndim)
-
-        values = {rv.name: model.rvs_to_values[rv] for rv in free}
-        data = {name: model[name] for name in self._data_names}
+        #: The names of the prior's free variables, as `PriorVariables` tells them apart.
+        self.effects = getattr(added.prior.effects, "name", "")
+        self.scales = [rv.name for rv in free if rv in added.prior.scales]
+        #: For each of the other free variables, its key in `Inputs.guesses`.
+        self.guessed = {
+            source.name: key
+            for key, variable in added.guessed().items()
+            if variable is not None
+            for source in ([variable] if variable in free else ancestors([variable]))
+            if source in free
+        }
+        values, data = [model.rvs_to_values[rv] for rv in free], model.data_vars
         #: A numba function, from `(point, buffer, layout)` to the log density and its gradient.
         self.function = _compile_density(model.logp(), values, data)
 
-        outputs = {name: value for name, value in vars(parameters).items() if name != "scales"}
-        outputs = {name: value for name, value in outputs.items() if value is not None}
-        outputs |= parameters.scales
-        self.scale_names = tuple(parameters.scales)
-        self._output_names = tuple(outputs)
-        self._transform = _compile_transform(
-            model.replace_rvs_by_values(list(outputs.values())), values, data
-        )
+        named = {INTERCEPT: added.intercept, **added.named}
+        self.named, self.reported = list(named), list(added.prior.reported)
+        outputs = [added.unpenalized, added.prior.coefficients, pt.as_tensor(added.prior.scale)]
+        outputs += [*named.values(), *added.prior.reported.values()]
+        self._transform = _compile_transform(model.replace_rvs_by_values(outputs), values, data)
 
     def pack(self, inputs: Inputs) -> tuple[Floats, np.ndarray, dict[str, slice]]:
         """The buffer, the layout, and each free variable's place in a point."""
@@ -68,17 +69,18 @@ class Program:
             places[name] = slice(start, start + (1 if dim is None else inputs.lengths[dim]))
             start = places[name].stop
             layout += [] if dim is None else [start]
-        arrays, start = [inputs.data[name] for name in self._data_names], 0
+        arrays, start = sorted(inputs.arrays(), key=np.ndim), 0
         for array in arrays:
             start += array.size
             layout += [start, *array.shape[1:]] if array.ndim else []
         return np.concatenate([a.ravel() for a in arrays]), np.array(layout, np.int64), places
 
-    def transform(self, values: list[Floats], data: Mapping[str, Floats]) -> dict[str, Floats]:
-        """The parameters at draws of the free variables; those that are fixed have no draw axis."""
+    def transform(self, values: list[Floats], data: list[Floats]) -> list[Floats]:
+        """From draws of the free variables, those of the unpenalized and the penalized slopes,
+        the prior's scale, `named` and `reported`. Whatever is fixed has no draw axis.
+        """
         with _lock:  # a PyTensor function keeps its arguments in shared storage
-            results = self._transform(*values, *[data[name] for name in self._data_names])
-        return dict(zip(self._output_names, results, strict=True))
+            return self._transform(*values, *data)
 
 
 class Density:
@@ -92,13 +94,19 @@ class Density:
         self.size = max(place.stop for place in self.places.values())
         #: A point near the bulk of the posterior, and roughly the posterior's SDs.
         self.guess, self.spread = np.zeros(self.size), np.ones(self.size)
-        guesses = dict(inputs.guesses)
-        if self.program.dispersion is not None:
-            guesses[self.program.dispersion] = inputs.dispersion_guess
-        for name in self.places.keys() & guesses.keys():
-            self.guess[self.places[name]], self.spread[self.places[name]] = guesses[name]
-        self._data = inputs.data | {"matrix": np.empty((0, 0))}  # the buffer has the one copy
-        self._widen_prior([self.places[name] for name in self.places.keys() - guesses.keys()])
+        for name, key in self.program.guessed.items():
+            self.guess[self.places[name]], self.spread[self.places[name]] = inputs.guesses[key]
+        #: The places of the prior's effects, if it has said which they are, and of its scales.
+        self.effects = self.places.get(self.program.effects)
+        self.scales = [self.places[name] for name in self.program.scales]
+        inputs.data["matrix"] = np.empty((0, 0))  # the buffer has the one copy
+        self._data = inputs.arrays()
+        # With very precise data, the guess can be so unlikely under typical scales that rounding
+        # would hide every change in the log density.
+        for wider in self.widenings(self.guess, self.scales)[1:]:
+            if not self(wider)[0] > self(self.guess)[0] + _ABSURD:
+                break
+            self.guess = wider.copy()
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
@@ -110,70 +118,63 @@ class Density:
         centre = self.guess if centre is None else centre
         return centre + self.spread * rng.uniform(-2, 2, self.size)
 
+    def widenings(self, point: Floats, scales: list[slice]) -> Floats:
+        """A row for each widening of the prior: these scales times 1, e, e^2 and so on."""
+        points = np.tile(point, (_WIDENINGS, 1))
+        for place in scales:
+            points[:, place] += np.arange(_WIDENINGS)[:, None]
+        return points
+
+    @np.errstate(all="ignore")  # the widest priors overflow
+    def penalized_at(self, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+        """The penalized slopes at each point, and their prior variances."""
+        found = self.posterior(points[None], rng, stats={})
+        return found.parameters.slopes[:, self.problem.penalized], found.variances[0]
+
     def centre_of(self, mode: Mode) -> Floats:
         """The guess, moved to the mode's effects and to prior scales that admit them."""
-        effects = self.places["beta_z"]
-        scales = [
-            at for name, at in self.places.items() if name.startswith("beta_") and at != effects
-        ]
+        if self.effects is None:
+            return self.guess
         point = self.guess.copy()
-        point[effects] = 1  # the coefficients are proportional to these
+        point[self.effects] = 1  # the slopes are proportional to these
         # Raise all the scales together, and then lower each as far as the others allow.
-        for moved in [scales, *([place] for place in reversed(scales))]:
-            points = np.tile(point, (len(_LOG_WIDENINGS), 1))
+        for moved in [self.scales, *([place] for place in reversed(self.scales))]:
             for place in moved:
-                points[:, place] = _LOG_WIDENINGS[:, None]
-            with np.errstate(all="ignore"):
-                found = self.posterior(points[None], np.random.default_rng(0), stats={})
-            least = np.argmax(np.median(found.variances[0], axis=1) >= mode.scale**2)
-            point, units = points[least], found.coefficients[0, least, self.problem.penalized]
-        point[effects] = mode.effects / units if mode.scale else 0
+                point[place] = 0
+            points = self.widenings(point, moved)
+            slopes, variances = self.penalized_at(points, np.random.default_rng(0))
+            least = np.argmax(np.median(variances, axis=1) >= mode.scale**2)
+            point = points[least]
+        point[self.effects] = mode.effects / slopes[least] if mode.scale else 0
         return point
 
     def posterior(self, points: Floats, rng: np.random.Generator, **fields: Any) -> Posterior:
         """From chains x draws x size points. `fields` are `stats` and what follows it."""
         shape, flat = points.shape[:2], points.reshape(-1, self.size)
-        penalized, scale_names = self.problem.penalized, self.program.scale_names
-        coefficients = np.empty((len(flat), len(penalized)))
+        penalized = self.problem.penalized
+        slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
-        has_dispersion = self.program.dispersion is not None
-        names = ["intercept", *scale_names, *["dispersion"] * has_dispersion]
-        scalars = {name: np.empty(len(flat)) for name in names}
+        named = {name: np.empty(len(flat)) for name in self.program.named}
+        reported = {name: np.empty(len(flat)) for name in self.program.reported}
         for block in blocks(len(flat), self.size):
             values = [
                 flat[block, place.start if self.program.dims[name] is None else place]
                 for name, place in self.places.items()
             ]
-            found = self.program.transform(values, self._data)
-            coefficients[block, ~penalized] = found["unpenalized"]
-            coefficients[block, penalized] = found["penalized"]
+            plain, shrunk, scale, *scalars = self.program.transform(values, self._data)
+            slopes[block, ~penalized], slopes[block, penalized] = plain, shrunk
             if penalized.any():
-                scale = found["prior_scale"]
                 scale = scale if scale.ndim == 2 else scale[..., None]
-                variances[block] = self.problem.prior.variances(scale, found["penalized"], rng)
-            for name in names:
-                scalars[name][block] = found[name]
+                variances[block] = self.problem.prior.variances(scale, shrunk, rng)
+            for draws, found in zip([*named.values(), *reported.values()], scalars, strict=True):
+                draws[block] = found
         return Posterior(
-            intercept=scalars["intercept"].reshape(shape),
-            coefficients=coefficients.reshape(*shape, coefficients.shape[1]),
-            dispersion=scalars["dispersion"].reshape(shape) if has_dispersion else None,
+            parameters=ParameterDraws(slopes, named),
             variances=variances.reshape(*shape, variances.shape[1]),
-            scales={name: scalars[name].reshape(shape) for name in scale_names},
+            scales={name: draws.reshape(shape) for name, draws in reported.items()},
             contrasts=self.problem.contrasts,
             **fields,
         )
-
-    def _widen_prior(self, scales: list[slice]) -> None:
-        """Raise the guess's prior scales while it is absurdly unlikely under them.
-
-        With very precise data the log density would otherwise start so low that rounding hides
-        every change in it.
-        """
-        step = np.zeros(self.size)
-        for place in scales:
-            step[place] = 1
-        while self(self.guess + step)[0] > self(self.guess)[0] + _ABSURD:
-            self.guess += step
 
 
 def _program(problem: Problem, parameterization: Parameterization, inputs: Inputs) -> Program:
@@ -190,23 +191,25 @@ def _program(problem: Problem, parameterization: Parameterization, inputs: Input
         return _programs[key]
 
 
-def _compile_density(logp: Any, values: Mapping[str, Any], data: Mapping[str, Any]) -> Any:
+def _compile_density(logp: Any, values: list[Any], data: list[Any]) -> Any:
     # Stabilizing first gives the gradient the stable forms too.
     logp = rewrite_graph(
         logp, include=["canonicalize", "stabilize", "local_remove_check_parameter"], clone=False
     )
-    gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, list(values.values()))])
+    gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
     point, buffer, layout = pt.dvector("point"), pt.dvector("buffer"), pt.lvector("layout")
     integers = (layout[position] for position in count())
-    pieces = _cut(point, values, integers) | _cut(buffer, data, integers)
+    pieces = _cut(point, values, integers) | _cut(
+        buffer, sorted(data, key=lambda x: x.ndim), integers
+    )
     outputs = graph_replace([logp, gradient], pieces, strict=False)
     return compile_graph([point, buffer, layout], outputs, mode="NUMBA").vm.jit_fn
 
 
-def _cut(flat: Any, variables: Mapping[str, Any], integers: Iterator[Any]) -> dict[Any, Any]:
+def _cut(flat: Any, variables: list[Any], integers: Iterator[Any]) -> dict[Any, Any]:
     """Each variable as a piece of `flat`, as `Program.pack` lays them out: scalars come first."""
     pieces, start = {}, 0
-    for variable in variables.values():
+    for variable in variables:
         stop = next(integers) if variable.ndim else start + 1
         piece = flat[start:stop] if variable.ndim else flat[start]
         pieces[variable] = piece.reshape((-1, next(integers))) if variable.ndim == 2 else piece
@@ -214,12 +217,10 @@ def _cut(flat: Any, variables: Mapping[str, Any], integers: Iterator[Any]) -> di
     return pieces
 
 
-def _compile_transform(
-    outputs: list[Any], values: Mapping[str, Any], data: Mapping[str, Any]
-) -> Any:
+def _compile_transform(outputs: list[Any], values: list[Any], data: list[Any]) -> Any:
     # NumPy does this for all draws in less time than compiling it would take.
-    draws = {v: pt.tensor(shape=(None,) * (v.ndim + 1)) for v in values.values()}
-    inputs = draws | {variable: variable.type() for variable in data.values()}
+    draws = {v: pt.tensor(shape=(None,) * (v.ndim + 1)) for v in values}
+    inputs = draws | {variable: variable.type() for variable in data}
     return pytensor.function(
         list(inputs.values()),
         vectorize_graph(outputs, inputs),

@@ -6,19 +6,25 @@ only in their `Inputs`. The log density has all its constants, for the outcome i
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pymc as pm
 import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats
+from pmshrink.families import Named, Observations
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem
-from pmshrink.priors.site import Site
+from pmshrink.priors.site import PriorVariables, Site
 
-_PRIOR = "prior_"  # starts the names of the prior's constants among the data
+
+class Guess(NamedTuple):
+    """A free variable's likely unconstrained value, and roughly its posterior SD."""
+
+    value: Any
+    sd: Any
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,26 +32,36 @@ class Inputs:
     """Everything about a problem that its graph leaves open."""
 
     data: dict[str, Floats]
+    #: The values of `Prior.constants`.
+    constants: dict[str, Floats]
     #: The length of each of the free variables' dims.
     lengths: dict[str, int]
-    #: By free variable: a likely unconstrained value, and roughly its posterior SD. Those that
-    #: are absent are of the order of 1.
-    guesses: dict[str, tuple[Any, Any]]
-    #: The same for the dispersion's one free variable.
-    dispersion_guess: tuple[float, float]
+    #: By the keys of `Variables.guessed`. The prior's scales are taken to be of the order of 1.
+    guesses: dict[str, Guess]
+
+    def arrays(self) -> list[Floats]:
+        """In the order of the model's `data_vars`."""
+        return [*self.data.values(), *self.constants.values()]
 
 
-@dataclass(frozen=True, eq=False)
-class Parameters:
-    """A model's parameters, as tensors."""
+class Variables(NamedTuple):
+    """A regression's variables in a PyMC model."""
 
     intercept: Any
     unpenalized: Any
-    penalized: Any
-    #: The penalized coefficients' scale, for `Prior.variances`.
-    prior_scale: Any
-    dispersion: Any
-    scales: dict[str, Any]
+    prior: PriorVariables
+    #: The family's parameters.
+    named: Named
+
+    def guessed(self) -> dict[str, Any]:
+        """The variables that have a `Guess`. Each is free, or a function of one that is."""
+        direct = self.prior.effects is self.prior.coefficients
+        return {
+            "intercept": self.intercept,
+            "unpenalized": self.unpenalized,
+            "penalized" if direct else "scaled": self.prior.effects,
+            **self.named,
+        }
 
 
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
@@ -63,79 +79,76 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> Inputs
     constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
     data: dict[str, Any] = {
         "matrix": matrix.take(np.concatenate([[0], plain, shrunk]), axis=1),
-        "y": obs.y,
-        "weights": obs.weights,
-        "offset": obs.offset,
-        "trials": obs.trials,
-        "constant": obs.weights @ family.log_constant(obs.y, obs.trials) + problem.log_jacobian,
+        **vars(obs),
+        "constant": obs.weights @ family.log_constant(obs) + problem.log_jacobian,
         "outcome_mean": problem.obs.mean,
         "intercept_mean": problem.intercept_mean,
         "intercept_sd": problem.unpenalized_sd,
         "unpenalized_sd": np.full(len(plain), problem.unpenalized_sd),
         "sigma_scale": problem.sigma_scale,
         "information": information,
-        **{_PRIOR + name: value for name, value in constants.items()},
     }
     sd = 1 / np.sqrt(pilot.information + problem.unpenalized_sd**-2)
-    dispersion = 0.0 if pilot.dispersion is None else family.free_dispersion(pilot.dispersion)
+    guesses = {
+        "intercept": Guess(pilot.estimate[0], sd[0]),
+        "unpenalized": Guess(pilot.estimate[plain], sd[plain]),
+        "penalized": Guess(pilot.estimate[shrunk], sd[shrunk]),
+        "scaled": Guess(pilot.estimate[shrunk] * np.sqrt(information), 1.0),
+    }
+    for each in family.parameters:
+        guesses[each.name] = Guess(each.unconstrained(pilot.named[each.name]), 0.5)
     return Inputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
+        constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
         lengths={"unpenalized_column": len(plain), "penalized_column": len(shrunk)},
-        guesses={
-            "intercept": (pilot.estimate[0], sd[0]),
-            "unpenalized": (pilot.estimate[plain], sd[plain]),
-            "beta": (pilot.estimate[shrunk], sd[shrunk]),
-            "beta_z": (pilot.estimate[shrunk] * np.sqrt(information), 1.0),
-        },
-        dispersion_guess=(dispersion, 0.5),
+        guesses=guesses,
     )
 
 
 def build_graph(
-    problem: Problem, parameterization: Parameterization, values: Mapping[str, Floats]
-) -> tuple[pm.Model, Parameters]:
-    """The model, holding `values` (an `Inputs.data`). It reads only the problem's structure."""
+    problem: Problem, parameterization: Parameterization, inputs: Inputs
+) -> tuple[pm.Model, Variables]:
+    """The model, with blanks in place of the inputs. It reads only the problem's structure."""
+    dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
+
+    def blank(name: str, like: Floats) -> Any:
+        return pm.Data(name, np.ones((2,) * like.ndim), dims=dims.get(name))
+
     with pm.Model(model=None, check_bounds=False) as model:
-        dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
-        data = {name: pm.Data(name, value, dims=dims.get(name)) for name, value in values.items()}
-        parameters = add_parameters(problem, parameterization, data)
-        coefficients = [parameters.intercept[None], parameters.unpenalized, parameters.penalized]
-        eta = data["matrix"] @ pt.concatenate(coefficients) + data["offset"]
-        kernel = problem.family.log_kernel(data["y"], eta, parameters.dispersion, data["trials"])
-        pm.Potential("likelihood", (data["weights"] * kernel).sum() + data["constant"])
-    return model, parameters
+        data = {name: blank(name, value) for name, value in inputs.data.items()}
+        constants = {name: blank(f"prior_{name}", x) for name, x in inputs.constants.items()}
+        added = add_variables(problem, parameterization, data, constants, rename={})
+        obs = Observations(**{name: data[name] for name in vars(problem.obs)})
+        coefficients = [added.intercept[None], added.unpenalized, added.prior.coefficients]
+        eta = data["matrix"] @ pt.concatenate(coefficients) + obs.offset
+        kernel = problem.family.log_kernel(obs, eta, added.named)
+        pm.Potential("likelihood", (obs.weights * kernel).sum() + data["constant"])
+    return model, added
 
 
-def add_parameters(
+def add_variables(
     problem: Problem,
     parameterization: Parameterization,
     data: Mapping[str, Any],
-    rename: Mapping[str, str] | None = None,
-) -> Parameters:
+    constants: Mapping[str, Any],
+    rename: Mapping[str, str],
+) -> Variables:
     """Add the priors to the enclosing model, under other names where `rename` has them."""
 
-    def named(name: str) -> str:
-        return (rename or {}).get(name, name)
+    def label(name: str) -> str:
+        return rename.get(name, name)
 
     family, nothing = problem.family, pt.zeros(0)
-    intercept = pm.Normal(named("intercept"), data["intercept_mean"], data["intercept_sd"])
-    unpenalized = nothing
+    intercept = pm.Normal(label("intercept"), data["intercept_mean"], data["intercept_sd"])
+    unpenalized, prior = nothing, PriorVariables(nothing, nothing, None, [], {})
     if "unpenalized_column" in pm.modelcontext(None).dim_lengths:
         unpenalized = pm.Normal(
-            named("unpenalized"), 0.0, data["unpenalized_sd"], dims="unpenalized_column"
+            label("unpenalized"), 0.0, data["unpenalized_sd"], dims="unpenalized_column"
         )
-    dispersion = family.add_dispersion(named(str(family.dispersion_name)), data["sigma_scale"])
-    if not problem.penalized.any():
-        return Parameters(intercept, unpenalized, nothing, nothing, dispersion, {})
-    site = Site(
-        named("beta"),
-        ("penalized_column",),
-        {key.removeprefix(_PRIOR): data[key] for key in data if key.startswith(_PRIOR)},
-        pt.sqrt(family.noise_variance(data["outcome_mean"], dispersion)),
-        data["information"],
-        parameterization.split_tails,
-    )
-    penalized, scale = problem.prior.add_to(site)
-    return Parameters(
-        intercept, unpenalized, penalized, pt.as_tensor(scale), dispersion, site.reported
-    )
+    named = {p.name: p.add_prior(label(p.name), data["sigma_scale"]) for p in family.parameters}
+    if problem.penalized.any():
+        noise = pt.sqrt(family.noise_variance(data["outcome_mean"], named))
+        dims, split = ("penalized_column",), parameterization.split_tails
+        site = Site(label("beta"), dims, constants, noise, data["information"], split)
+        prior = site.fill(problem.prior.add_to)
+    return Variables(intercept, unpenalized, prior, named)

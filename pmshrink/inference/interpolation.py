@@ -1,4 +1,4 @@
-"""Wide Gaussian data whose weights count as proof that there is no noise."""
+"""Wide data whose weights count as proof that there is no noise."""
 
 import numpy as np
 

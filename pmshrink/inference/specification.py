@@ -145,7 +145,8 @@ class Specification:
             contrasts=self.prior_columns.identified,
         )
         if problem.penalized.any():
-            self.prior.check_proper(problem, self.prior_columns.names[problem.penalized].tolist())
+            names = self.prior_columns.names[problem.penalized].tolist()
+            self.prior.check_proper(problem.X, problem.penalized, obs, self.family, names)
         return problem
 
     def __getstate__(self) -> dict[str, Any]:

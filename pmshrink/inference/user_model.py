@@ -1,19 +1,17 @@
 """The PyMC model that users get: the same priors, named columns and an observed outcome."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pymc as pm
 
-from pmshrink.families import Family, Observations
-from pmshrink.inference.graph import add_parameters, graph_inputs
+from pmshrink.families import Family, Named, Observations
+from pmshrink.inference.graph import add_variables, graph_inputs
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
-
-if TYPE_CHECKING:
-    from pmshrink.model import Model
+from pmshrink.inference.specification import Specification
 
 
-def user_model(model: "Model") -> pm.Model:
+def user_model(model: Specification) -> pm.Model:
     problem, units, dataset = model.problem, model.units, model.dataset
     family, rows = problem.family, np.flatnonzero(dataset.obs.mass > 0)
     columns = np.array(dataset.design.column_names, dtype=object)[model.sampled]
@@ -28,21 +26,22 @@ def user_model(model: "Model") -> pm.Model:
     rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
     if model.standardize:
         rename["beta"] = "beta_standardized"
-        if family.dispersion_in_outcome_units:
-            rename[str(family.dispersion_name)] = f"{family.dispersion_name}_standardized"
+        scaled = [each.name for each in family.parameters if each.in_outcome_units]
+        rename |= {name: f"{name}_standardized" for name in scaled}
     parameterization = PARAMETERIZATIONS["blended"]
-    constants = graph_inputs(problem, parameterization).data
+    inputs = graph_inputs(problem, parameterization)
 
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
-        parameters = add_parameters(problem, parameterization, constants, rename)
-        dispersion = parameters.dispersion
-        if family.dispersion_name in rename:
-            dispersion = pm.Deterministic(family.dispersion_name, dispersion * units.outcome)
-        level = units.shift + units.outcome * parameters.intercept
+        added = add_variables(problem, parameterization, inputs.data, inputs.constants, rename)
+        named = {
+            name: pm.Deterministic(name, value) if name in rename else added.named[name]
+            for name, value in family.rescaled(added.named, units.outcome).items()
+        }
+        level = units.shift + units.outcome * added.intercept
         obs = dataset.obs.take(rows)
         eta = level + pm.Data("offset", obs.offset, dims="row")
         if len(columns):
-            both = pm.math.concatenate([parameters.unpenalized, parameters.penalized])
+            both = pm.math.concatenate([added.unpenalized, added.prior.coefficients])
             order = np.argsort(np.argsort(problem.penalized, kind="stable"))
             recipes = units.recipes[model.sampled].tocoo()
             shares = both[order[recipes.col]] * (units.outcome * recipes.data)
@@ -53,13 +52,13 @@ def user_model(model: "Model") -> pm.Model:
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
         pm.Deterministic("Intercept", level)
-        _observe(family, eta, dispersion, obs)
+        _observe(family, eta, named, obs)
     return built
 
 
-def _observe(family: Family, eta: Any, dispersion: Any, obs: Observations) -> None:
+def _observe(family: Family, eta: Any, named: Named, obs: Observations) -> None:
     trials = pm.Data("trials", obs.trials.astype(np.int64), dims="row")
-    kind, arguments = family.distribution(eta, dispersion, trials)
+    kind, arguments = family.distribution(eta, named, trials)
     if np.all(obs.weights == 1):
         kind("y", **arguments, observed=obs.y, dims="row")
         return

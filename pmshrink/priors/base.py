@@ -5,17 +5,15 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import positive, suggestion
+from pmshrink.families import Family, Observations
 from pmshrink.priors.mixture import ScaleMixture
-
-if TYPE_CHECKING:
-    from pmshrink.inference.problem import Problem
-    from pmshrink.priors.site import Site
+from pmshrink.priors.site import Site
 
 #: The default share of the data's information that `Site.scaled` is told of.
 BLENDED = 0.1
@@ -47,8 +45,6 @@ class Prior(ABC):
         """
         import pymc as pm
 
-        from pmshrink.priors.site import Site
-
         model = pm.modelcontext(None)
         dims = (dims,) if isinstance(dims, str) else tuple(dims or ())
         if not dims:
@@ -70,11 +66,12 @@ class Prior(ABC):
         return self.add_to(Site(name, dims, constants, noise_scale, information))[0]
 
     @abstractmethod
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         """Add the variables; return the coefficients and their scale.
 
         This may read only `structure` from the prior, and must take every number from
-        `site.constants`: one compiled model serves all priors of the same structure.
+        `site.constants`: one compiled model serves all priors of the same structure. Samplers
+        start and move best if the coefficients come from `site.scaled`.
         """
 
     @abstractmethod
@@ -121,8 +118,10 @@ class Prior(ABC):
     def check_constant(self, columns: Sequence[str]) -> None:  # noqa: B027
         """Refuse penalized columns that never vary, if the prior can't hold them at 0."""
 
-    def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:  # noqa: B027
-        """Refuse data that leave the posterior improper. `columns` are the penalized ones."""
+    def check_proper(  # noqa: B027
+        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
+    ) -> None:
+        """Refuse data that leave the posterior improper. `columns` names the penalized ones."""
 
     def _validate(self, check: Callable[[str, object], float], *names: str) -> None:
         """Check these fields, and keep them as plain floats."""

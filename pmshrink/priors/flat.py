@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.text import listed
+from pmshrink.families import Family, Observations
 from pmshrink.priors.base import Prior
 from pmshrink.priors.identification import dependent_columns, separating_columns
-
-if TYPE_CHECKING:
-    from pmshrink.inference.problem import Problem
-    from pmshrink.priors.site import Site
+from pmshrink.priors.site import Site
 
 _NAMES_SHOWN = 8
 
@@ -32,7 +31,7 @@ class Flat(Prior):
     def constants(self, p: int, n: float) -> dict[str, float]:
         return {}
 
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         import pymc as pm
 
         return pm.Flat(site.name, dims=site.dims), np.inf
@@ -41,15 +40,17 @@ class Flat(Prior):
         if columns:
             _refuse(f"these columns are redundant or constant: {listed(columns, _NAMES_SHOWN)}")
 
-    def check_proper(self, problem: "Problem", columns: Sequence[str]) -> None:
+    def check_proper(
+        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
+    ) -> None:
         def named(found: Sequence[int]) -> str:
             return listed((columns[j] for j in found), _NAMES_SHOWN)
 
-        X, obs = problem.X[:, problem.penalized], problem.obs
+        X = X[:, penalized]
         rows, count = X.shape
         if count >= rows:
             _refuse(f"{count} columns and an intercept are too many for {rows} rows")
-        exact = problem.family.exact_predictor(obs)
+        exact = family.exact_predictor(obs)
         # With its half-t(3) prior, sigma's density then falls as sigma^(count - weights - 4).
         if exact is not None and obs.weights.sum() <= count - 1:
             raise ValueError(
@@ -60,7 +61,7 @@ class Flat(Prior):
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):
             _refuse(f"these columns are collinear: {named(found)}")
-        if found := separating_columns(X, problem.family.open_side(obs)):
+        if found := separating_columns(X, family.open_side(obs)):
             _refuse(
                 "these columns separate the outcome, predicting some rows perfectly as their "
                 f"coefficients grow without limit: {named(found)}"

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import stdtr
@@ -12,9 +12,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import positive
 from pmshrink.priors.base import Prior
 from pmshrink.priors.mixture import ScaleMixture
-
-if TYPE_CHECKING:
-    from pmshrink.priors.site import Site
+from pmshrink.priors.site import Site
 
 
 def half_t_cost(size: Floats, df: float) -> Floats:
@@ -52,7 +50,7 @@ class GlobalScalePrior(Prior):
             return super().widening_cost(effects, p, n, noise_scale)
         return half_t_cost(effects.max(axis=-1) / mixture.global_scale, mixture.global_df)
 
-    def _add_tau(self, site: "Site") -> Any:
+    def _add_tau(self, site: Site) -> Any:
         if self.tau is not None:
             return site.constants["tau"]
         scale = site.constants["global_scale"]
@@ -95,7 +93,7 @@ class Ridge(_OneScalePrior):
     def scale_mixture(self, p: int, n: float) -> ScaleMixture:
         return ScaleMixture("constant", tau=self.tau, global_scale=self.global_scale)
 
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         tau = self._add_tau(site)
         return site.scaled(tau), tau
 
@@ -117,7 +115,7 @@ class Lasso(_OneScalePrior):
     def scale_mixture(self, p: int, n: float) -> ScaleMixture:
         return ScaleMixture("exponential", tau=self.tau, global_scale=self.global_scale)
 
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         import pymc as pm
 
         tau = self._add_tau(site)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import gammainc
@@ -11,9 +11,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import positive
 from pmshrink.priors.global_scale import GlobalScalePrior, half_t_cost
 from pmshrink.priors.mixture import ScaleMixture
-
-if TYPE_CHECKING:
-    from pmshrink.priors.site import Site
+from pmshrink.priors.site import Site
 
 
 @dataclass(frozen=True)
@@ -93,11 +91,11 @@ class Horseshoe(GlobalScalePrior):
     def noise_power(self, count: int) -> float:
         return min(self.global_df, count * self.local_df) if self.follows_noise else 0.0
 
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         scale = self._add_scale(site)
         return site.scaled(scale), scale
 
-    def _add_scale(self, site: "Site") -> Any:
+    def _add_scale(self, site: Site) -> Any:
         tau = self._add_tau(site)
         return site.half_t("lambda", site.constants["local_df"], site.dims) * tau
 
@@ -140,7 +138,7 @@ class RegularizedHorseshoe(Horseshoe):
         slab = -np.log(np.maximum(chance, np.finfo(float).tiny))
         return super().widening_cost(effects, p, n, noise_scale) + slab
 
-    def _add_scale(self, site: "Site") -> Any:
+    def _add_scale(self, site: Site) -> Any:
         import pymc as pm
 
         unbounded = super()._add_scale(site)

@@ -1,7 +1,7 @@
 """A prior on the share of variance explained, and on how the columns divide it."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from scipy.special import betainc
@@ -9,9 +9,7 @@ from scipy.special import betainc
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import fraction, positive
 from pmshrink.priors.base import Prior
-
-if TYPE_CHECKING:
-    from pmshrink.priors.site import Site
+from pmshrink.priors.site import Site
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,7 @@ class R2D2(Prior):
     def noise_power(self, count: int) -> float:
         return 2 * (1 - self.mean_r2) * self.precision
 
-    def add_to(self, site: "Site") -> tuple[Any, Any]:
+    def add_to(self, site: Site) -> tuple[Any, Any]:
         import pymc as pm
 
         constants = site.constants

@@ -1,11 +1,23 @@
 """The place in a PyMC model where a prior adds its variables, and the parts that priors share."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
-import pymc as pm
-import pytensor.tensor as pt
+
+class PriorVariables(NamedTuple):
+    """What a prior added to a model."""
+
+    coefficients: Any
+    #: The coefficients' scale, for `Prior.variances`.
+    scale: Any
+    #: The free variable to which the coefficients are proportional. None if the prior neither
+    #: samples them directly nor uses `Site.scaled`.
+    effects: Any
+    #: Its other free variables. Raising them widens the prior.
+    scales: list[Any]
+    #: The sampled scalars that a fit shows.
+    reported: dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -21,35 +33,56 @@ class Site:
     information: Any = 0.0
     #: Whether to write a half-t as a half-normal times the root of an inverse gamma.
     split_tails: bool = False
-    #: Filled by `report`: the sampled scalars that a fit shows.
-    reported: dict[str, Any] = field(default_factory=dict)
+    _reported: dict[str, Any] = field(default_factory=dict, init=False)
+    #: The free variable behind each result of `scaled`.
+    _effects: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    def fill(self, add_to: Callable[["Site"], tuple[Any, Any]]) -> PriorVariables:
+        """Add a prior's variables to the enclosing model, and say what each of them is."""
+        import pymc as pm
+
+        free = pm.modelcontext(None).free_RVs
+        first = len(free)
+        coefficients, scale = add_to(self)
+        effects = self._effects.get(coefficients, coefficients if coefficients in free else None)
+        scales = [variable for variable in free[first:] if variable is not effects]
+        return PriorVariables(coefficients, scale, effects, scales, self._reported)
 
     def label(self, part: str) -> str:
         return f"{self.name}_{part}"
 
     def report(self, part: str, value: Any) -> Any:
+        """Have fits show the draws of this scalar."""
+        import pymc as pm
+
         label = self.label(part)
         named = value.name == pm.modelcontext(None).name_for(label)
-        self.reported[part] = value if named else pm.Deterministic(label, value)
-        return self.reported[part]
+        self._reported[part] = value if named else pm.Deterministic(label, value)
+        return self._reported[part]
 
     def half_t(self, part: str, df: Any, dims: tuple[str, ...] | None = None) -> Any:
         """A half-t variable of scale 1."""
+        import pymc as pm
+
         label = self.label(part)
         if not self.split_tails:
             return pm.HalfStudentT(label, nu=df, sigma=1.0, dims=dims)
         normal = pm.HalfNormal(f"{label}_normal", 1.0, dims=dims)
         variance = pm.InverseGamma(f"{label}_variance", df / 2, df / 2, dims=dims)
-        return pm.Deterministic(label, normal * pt.sqrt(variance), dims=dims)
+        return pm.Deterministic(label, normal * pm.math.sqrt(variance), dims=dims)
 
-    def scaled(self, scale: Any, distribution: Any = pm.Normal) -> Any:
-        """Coefficients from `distribution(0, scale)`, sampled in units that suit the posterior.
+    def scaled(self, scale: Any, distribution: Any = None) -> Any:
+        """Normal coefficients, or `distribution(0, scale)`, in units that suit the posterior.
 
         The unit is `1 / sqrt(1 / scale^2 + information)`. Where the prior is the tighter, that is
         `scale`: the non-centred form. Where the data are, it stops following `scale`, which would
         otherwise have to move in step with `z` along a thin curved ridge. The distribution of the
         coefficients is the same for any `information`.
         """
-        width = pt.sqrt(1 + self.information * scale**2)
-        z = distribution(self.label("z"), 0.0, width, dims=self.dims)
-        return pm.Deterministic(self.name, z * (scale / width), dims=self.dims)
+        import pymc as pm
+
+        width = pm.math.sqrt(1 + self.information * scale**2)
+        z = (distribution or pm.Normal)(self.label("z"), 0.0, width, dims=self.dims)
+        coefficients = pm.Deterministic(self.name, z * (scale / width), dims=self.dims)
+        self._effects[coefficients] = z
+        return coefficients

@@ -41,31 +41,31 @@ def test_the_whole_density_matches_scipy(family, parameterization):
     point = density.start(rng)
     free = {name: point[place] for name, place in density.places.items()}
     drawn = density.posterior(point[None, None], rng, stats={})
-    coefficients, dispersion = model.to_user_units(drawn)
-    eta = coefficients[0, 0, 0] + X @ coefficients[0, 0, 1:] + extras["offset"]
+    standardized, user = drawn.parameters, model.to_user_units(drawn)
+    eta = user.intercept + X @ user.slopes[0] + extras["offset"]
     weights, trials = extras["weights"], extras.get("trials", 1)
     n = np.sum(weights * trials)
     mean, expected = weights @ y / n, 0.0
     if family == "gaussian":
-        noise = drawn.dispersion.item()
-        rows, expected = stats.norm.logpdf(y, eta, dispersion.item()), half_t(noise, 3)
+        noise = standardized.named["sigma"].item()
+        rows, expected = stats.norm.logpdf(y, eta, user.named["sigma"]), half_t(noise, 3)
     elif family == "binomial":
         rows, noise = stats.binom.logpmf(y, trials, special.expit(eta)), (mean - mean**2) ** -0.5
     elif family == "poisson":
         rows, noise = stats.poisson.logpmf(y, np.exp(eta)), mean**-0.5
     else:
-        phi = dispersion.item()
+        phi = user.named["phi"].item()
         rows, noise = stats.nbinom.logpmf(y, phi, phi / (phi + np.exp(eta))), (1 / mean + 1 / phi)
         noise, expected = noise**0.5, stats.halfnorm.logpdf(phi**-0.5) - np.log(phi) / 2
 
     tau, slab = drawn.scales["tau"].item(), drawn.scales["slab"].item()
-    local, beta = np.exp(free["beta_lambda"]), drawn.coefficients[0, 0, [0, 2]]
+    local, beta = np.exp(free["beta_lambda"]), standardized.slopes[0, [0, 2]]
     variances = 1 / (slab**-2 + (tau * local) ** -2)
     np.testing.assert_allclose(drawn.variances[0, 0], variances)
     expected += (
         weights @ rows
-        + stats.norm.logpdf(drawn.intercept.item(), model.problem.intercept_mean, 2)
-        + stats.norm.logpdf(drawn.coefficients[0, 0, 1], 0, 2)
+        + stats.norm.logpdf(standardized.intercept.item(), model.problem.intercept_mean, 2)
+        + stats.norm.logpdf(standardized.slopes[0, 1], 0, 2)
         + stats.norm.logpdf(beta, 0, np.sqrt(variances)).sum()
         + np.log(beta / free["beta_z"]).sum()
         + half_t(tau / (0.5 / 1.5 * noise / np.sqrt(n)), 2)
@@ -109,8 +109,8 @@ def test_the_users_model_is_the_samplers(family):
         [theirs.logp(), *outputs], inputs=theirs.value_vars, mode="FAST_COMPILE"
     )(values)
     assert logp == pytest.approx(density(point)[0], rel=1e-10)
-    ours = model.to_user_units(density.posterior(point[None, None], rng, stats={}))[0]
-    np.testing.assert_allclose(np.hstack(coefficients), ours[0, 0])
+    ours = model.to_user_units(density.posterior(point[None, None], rng, stats={}))
+    np.testing.assert_allclose(np.hstack(coefficients), ours.coefficients()[0])
 
 
 def test_one_program_serves_every_shape_and_setting():

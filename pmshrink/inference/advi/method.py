@@ -3,19 +3,19 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.memory import require_memory
-from pmshrink._base.options import fraction, positive, whole_number
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.threads import awaited, one_blas_thread, thread_pool
 from pmshrink.inference.advi.normal import Normal
+from pmshrink.inference.advi.options import Options
 from pmshrink.inference.advi.report import described, trouble
-from pmshrink.inference.advi.run import Run, optimize, schedule
+from pmshrink.inference.advi.run import AdviRun, optimize, schedule
 from pmshrink.inference.advi.starts import starts
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -30,24 +30,6 @@ MAX_FULL_RANK_VARIABLES = 1000
 _PARAMETERIZATION = Parameterization(centring=0.3)
 _COMPARED_DRAWS = 1000  # behind each run's coefficient means
 _REFIT_RUNS = 2  # one from each kind of start
-
-
-@dataclass(frozen=True)
-class Options:
-    """What `Model.fit("advi")` and `Model.fit("fullrank_advi")` take beyond the common settings."""
-
-    max_iterations: int = 100_000
-    learning_rate: float = 0.1
-    tolerance: float = 0.01
-    elbo_samples: int = 200
-    check_every: int = 200
-
-    def __post_init__(self) -> None:
-        whole_number("max_iterations", self.max_iterations)
-        fraction("learning_rate", self.learning_rate)
-        positive("tolerance", self.tolerance)
-        whole_number("elbo_samples", self.elbo_samples, minimum=2)
-        whole_number("check_every", self.check_every)
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
@@ -75,7 +57,7 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
         _require_room(problem, settings, density.size, full_rank)
         steps = Steps(density)
 
-        def one_run(start: Normal, stream: np.random.Generator) -> Run:
+        def one_run(start: Normal, stream: np.random.Generator) -> AdviRun:
             with np.errstate(all="ignore"):  # a run reports its own overflow
                 return optimize(steps, start, stages, options, stream, advance)
 
@@ -106,7 +88,7 @@ def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
             steps.cancel()
 
 
-def _best(runs: list[Run], options: Options) -> int:
+def _best(runs: list[AdviRun], options: Options) -> int:
     if all(run.status == "nan" for run in runs):
         raise FloatingPointError(
             f"The ELBO went to NaN in every run of ADVI. Try "
@@ -115,7 +97,7 @@ def _best(runs: list[Run], options: Options) -> int:
     return int(np.nanargmax([run.elbo for run in runs]))
 
 
-def _coefficient_means(density: "Density", runs: list[Run], rng: np.random.Generator) -> Floats:
+def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.Generator) -> Floats:
     """Runs x columns; NaN for a run that failed."""
     means = np.zeros((len(runs), density.problem.X.shape[1]))
     seed = rng.integers(2**63)
@@ -127,8 +109,8 @@ def _coefficient_means(density: "Density", runs: list[Run], rng: np.random.Gener
         noise = np.random.default_rng(seed)
         for block in blocks(_COMPARED_DRAWS, density.size):
             points, _ = run.approximation.draw(block.stop - block.start, noise)
-            coefficients = density.posterior(points[None], rng, stats={}).coefficients[0]
-            mean += coefficients.sum(axis=0) / _COMPARED_DRAWS
+            slopes = density.posterior(points[None], rng, stats={}).parameters.slopes
+            mean += slopes.sum(axis=0) / _COMPARED_DRAWS
     return means
 
 

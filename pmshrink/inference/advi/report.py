@@ -1,18 +1,15 @@
 """What an ADVI fit says about its runs, and about how near it is to the posterior."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats
-from pmshrink.inference.advi.run import Run
+from pmshrink.inference.advi.options import Options
+from pmshrink.inference.advi.run import AdviRun
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.validation.psis import smoothed_weights
-
-if TYPE_CHECKING:
-    from pmshrink.inference.advi.method import Options
 
 GOOD_K = 0.7
 _SAME_OPTIMUM = 2.0  # nats between two runs' ELBOs, beyond their noise
@@ -33,7 +30,7 @@ def pareto_k(log_ratios: Floats) -> float:
 def described(
     posterior: Posterior,
     problem: Problem,
-    runs: list[Run],
+    runs: list[AdviRun],
     best: int,
     means: Floats,
     full_rank: bool,
@@ -67,7 +64,7 @@ def described(
     )
 
 
-def trouble(options: "Options", runs: list[Run], best: int) -> tuple[str, ...]:
+def trouble(options: Options, runs: list[AdviRun], best: int) -> tuple[str, ...]:
     """A sentence for each way in which runs ended without converging."""
     found = []
     if count := sum(run.status == "limit" for run in runs):
@@ -93,7 +90,7 @@ def run_correlations(means: Floats) -> Floats:
         return np.atleast_2d(np.corrcoef(means))
 
 
-def _stacked(runs: list[Run]) -> pd.DataFrame:
+def _stacked(runs: list[AdviRun]) -> pd.DataFrame:
     iteration, elbo, error = np.concatenate([run.history for run in runs]).T
     numbers = np.repeat(np.arange(len(runs)), [len(run.history) for run in runs])
     return pd.DataFrame(
@@ -101,7 +98,7 @@ def _stacked(runs: list[Run]) -> pd.DataFrame:
     )
 
 
-def _step_history(runs: list[Run]) -> pd.DataFrame:
+def _step_history(runs: list[AdviRun]) -> pd.DataFrame:
     lengths = [len(run.losses) for run in runs]
     return pd.DataFrame(
         {
@@ -125,10 +122,12 @@ def _approximation_note(full_rank: bool, k: float) -> str:
     return note + f"; up to {GOOD_K} is good, but correlated columns get too narrow intervals."
 
 
-def _other_runs(posterior: Posterior, runs: list[Run], best: int, means: Floats) -> tuple[int, int]:
+def _other_runs(
+    posterior: Posterior, runs: list[AdviRun], best: int, means: Floats
+) -> tuple[int, int]:
     """How many other converged runs ended where the best one did, and how many elsewhere."""
     # Correlations can't judge this: they are noise where the coefficients are few or alike.
-    draws = posterior.coefficients[0]
+    draws = posterior.parameters.slopes
     sd = draws.std(axis=0) if len(draws) > 1 else np.inf
     alike = [
         runs[best].elbo - run.elbo <= _SAME_OPTIMUM + 3 * np.hypot(runs[best].elbo_se, run.elbo_se)

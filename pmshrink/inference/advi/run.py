@@ -9,9 +9,9 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink._base.progress import Advance
 from pmshrink.inference.advi.normal import Normal, mean_and_error
+from pmshrink.inference.advi.options import Options
 
 if TYPE_CHECKING:
-    from pmshrink.inference.advi.method import Options
     from pmshrink.inference.advi.steps import Steps
 
 type Status = Literal["converged", "limit", "nan"]
@@ -29,7 +29,7 @@ class Stage:
 
 
 @dataclass(frozen=True, eq=False)
-class Run:
+class AdviRun:
     approximation: Normal
     status: Status
     #: A row for each point of the history: the iteration, the ELBO and its standard error.
@@ -56,10 +56,10 @@ def optimize(
     steps: "Steps",
     start: Normal,
     stages: list[Stage],
-    options: "Options",
+    options: Options,
     rng: np.random.Generator,
     advance: Advance,
-) -> Run:
+) -> AdviRun:
     """Climb at each stage's step size until the ELBO levels off. `advance` counts stages."""
     climber = _Climber(steps, start, rng)
     history: list[tuple[int, float, float]] = []
@@ -75,7 +75,7 @@ def optimize(
         (ratios,) = climber.log_ratios([result], _FINAL_SAMPLES * options.elbo_samples)
         history[-1] = (climber.done, *mean_and_error(ratios))
         status = "nan" if np.isnan(history[-1][1]) else status
-    return Run(result, status, np.array(history), np.concatenate(climber.losses))
+    return AdviRun(result, status, np.array(history), np.concatenate(climber.losses))
 
 
 def has_levelled(points: Floats, tolerance: float) -> bool:
@@ -98,7 +98,7 @@ def _finish_stage(
     rate: float,
     average: Normal,
     history: list[tuple[int, float, float]],
-    options: "Options",
+    options: Options,
 ) -> tuple[Status, Normal]:
     """Adds to the history. Returns the stage's average, in which later points weigh more."""
     first = len(history)

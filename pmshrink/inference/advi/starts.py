@@ -11,7 +11,6 @@ if TYPE_CHECKING:
     from pmshrink.inference.density import Density
 
 _START_SD = 0.3  # of the guessed posterior SD: a narrow start can't overflow
-_LOG_WIDENINGS = np.arange(100.0)
 
 
 def starts(density: "Density", count: int, rng: np.random.Generator) -> list[Normal]:
@@ -29,13 +28,11 @@ def starts(density: "Density", count: int, rng: np.random.Generator) -> list[Nor
 
 def _widening(density: "Density", rng: np.random.Generator) -> Floats:
     """The least rise in all the prior's scales that puts each effect within one prior SD."""
-    if "beta_z" not in density.places:
+    effects, probe = density.effects, density.guess.copy()
+    if effects is None:
         return np.zeros(density.size)
-    scales, probe, effects = np.zeros(density.size), density.guess.copy(), density.places["beta_z"]
-    for name, place in density.places.items():
-        scales[place] = name.startswith("beta_") and name != "beta_z"
     probe[effects] = np.abs(probe[effects]) + 2 * density.spread[effects]
-    with np.errstate(all="ignore"):
-        found = density.posterior(probe + _LOG_WIDENINGS[None, :, None] * scales, rng, stats={})
-        free = found.coefficients[0][:, density.problem.penalized] ** 2 <= found.variances[0]
-    return _LOG_WIDENINGS[free.sum(axis=1).argmax()] * scales
+    points = density.widenings(probe, density.scales)
+    slopes, variances = density.penalized_at(points, rng)
+    with np.errstate(over="ignore"):
+        return points[np.sum(slopes**2 <= variances, axis=1).argmax()] - probe

@@ -1,7 +1,7 @@
 """The No-U-Turn sampler, through nutpie."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -54,6 +54,12 @@ class Options:
         one_of("parameterization", self.parameterization, PARAMETERIZATIONS)
 
 
+class _Trace(NamedTuple):
+    #: Chains x draws x the density's size.
+    points: np.ndarray
+    stats: dict[str, np.ndarray]
+
+
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     parameterization = PARAMETERIZATIONS[options.parameterization]
     _require_memory(problem, settings, options)
@@ -67,19 +73,10 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         centres = [density.centre_of(mode) for mode in modes] or [density.guess]
         # nutpie doesn't say which chain a start is for, so each centre gets a run of its own.
         shares = np.array_split(np.arange(settings.chains), len(centres))
-        runs = [
-            _run(
-                density,
-                centre,
-                replace(settings, chains=len(share)),
-                options,
-                draw_seed(rng),
-                advance,
-            )
-            for centre, share in zip(centres, shares, strict=True)
-        ]
-    points = runs[0][0] if len(runs) == 1 else np.concatenate([run[0] for run in runs])
-    stats = {name: np.concatenate([run[1][name] for run in runs]) for name in _STATS}
+        each = [replace(settings, chains=len(share), seed=draw_seed(rng)) for share in shares]
+        runs = [_run(density, *job, options, advance) for job in zip(centres, each, strict=True)]
+    points = runs[0].points if len(runs) == 1 else np.concatenate([run.points for run in runs])
+    stats = {name: np.concatenate([run.stats[name] for run in runs]) for name in _STATS}
     posterior = density.posterior(
         points,
         rng,
@@ -95,13 +92,8 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
 
 
 def _run(
-    density: "Density",
-    centre: np.ndarray,
-    settings: Settings,
-    options: Options,
-    seed: int,
-    advance: Advance,
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    density: "Density", centre: np.ndarray, settings: Settings, options: Options, advance: Advance
+) -> _Trace:
     import nutpie
 
     from pmshrink.inference.nuts.nutpie_model import POINT, nutpie_model
@@ -122,7 +114,7 @@ def _run(
         tune=int(options.tune),
         chains=int(settings.chains),
         cores=min(settings.n_jobs, settings.chains),
-        seed=seed,
+        seed=settings.seed,
         target_accept=float(options.target_accept),
         maxdepth=int(options.max_treedepth),
         adaptation=_MASS_MATRICES[options.mass_matrix],
@@ -136,7 +128,7 @@ def _run(
         sampler.cancel()
         raise
     stats = {name: trace["sample_stats"][theirs].to_numpy() for name, theirs in _STATS.items()}
-    return trace["posterior"][POINT].to_numpy(), stats
+    return _Trace(trace["posterior"][POINT].to_numpy(), stats)
 
 
 def _require_memory(problem: Problem, settings: Settings, options: Options) -> None:
@@ -152,9 +144,11 @@ def _require_memory(problem: Problem, settings: Settings, options: Options) -> N
 
 
 def _fits_exactly(problem: Problem, posterior: Posterior) -> bool:
-    if posterior.dispersion is None or not problem.family.dispersion_in_outcome_units:
-        return False
-    return bool(posterior.dispersion.min() < _NO_NOISE * problem.family.outcome_unit(problem.obs))
+    family, named = problem.family, posterior.parameters.named
+    least = _NO_NOISE * family.outcome_unit(problem.obs)
+    return any(
+        each.in_outcome_units and named[each.name].min() < least for each in family.parameters
+    )
 
 
 def _divergences(diverging: np.ndarray, options: Options) -> tuple[str, ...]:

@@ -46,7 +46,7 @@ def test_the_history_and_diagnostics_describe_every_run(result):
     assert found["run_correlations"].shape == (4, 4)
     assert found["run_correlations"].min() > 0.999
     assert found["step_history"].query("iteration == 1")["loss"].std() > 1
-    assert result.posterior.coefficients.shape == (1, 4000, 5)
+    assert result.posterior.reported().shape == (1, 4000, 5)
 
 
 def test_standard_errors_match_the_scatter_of_the_settled_points(result):
@@ -89,10 +89,10 @@ def test_refits_compile_nothing(result):
         whole = fit(model)
         fit(simulated(30, 9), "fullrank_advi", chains=1)
     assert not compiled.buffer
-    assert refit.coefficients.shape == (1, 4000, 5)
+    assert refit.reported().shape == (1, 4000, 5)
     assert not refit.trouble
     np.testing.assert_allclose(
-        refit.coefficients.mean(axis=1), whole.posterior.coefficients.mean(axis=1), atol=0.01
+        refit.reported().mean(axis=1), whole.posterior.reported().mean(axis=1), atol=0.01
     )
 
 

@@ -110,7 +110,7 @@ def test_one_coefficient_matches_quadrature(prior):
     beta = fit.draws["x0"].to_numpy().reshape(2, -1)
     assert_mean(beta, mean)
     assert_mean(beta**2, square)
-    assert_mean(fit.posterior.dispersion, sigma)
+    assert_mean(fit.posterior.parameters.named["sigma"].reshape(2, -1), sigma)
     assert fit.kappa.item() == pytest.approx(kappa, abs=0.02)
 
 
