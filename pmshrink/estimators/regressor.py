@@ -12,7 +12,7 @@ from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.families import FAMILIES
 from pmshrink.priors import Prior
 
-_FAMILIES = [name for name, family in FAMILIES.items() if not family.classifies]
+_FAMILIES = [name for name, family in FAMILIES.items() if "event" not in family.options]
 
 
 class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):

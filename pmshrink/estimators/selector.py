@@ -219,7 +219,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
 
     def _event(self, outcome: pd.Series) -> Any:
         """The second of two sorted labels, as in scikit-learn."""
-        may_classify = self.family is None or family_named(self.family).classifies
+        may_classify = self.family is None or "event" in family_named(self.family).options
         return np.unique(outcome)[1] if may_classify and outcome.nunique() == 2 else None
 
     def _search_options(self, groups: Any) -> dict[str, Any]:

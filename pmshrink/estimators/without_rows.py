@@ -68,10 +68,10 @@ def selection_without_rows(selection: Selection, index: pd.Index) -> Selection:
     """`index` has the training rows' labels, which the notes may name."""
     bare = copy(selection)
     bare.notes = tuple(_without_labels(note, index) for note in selection.notes)
-    if selection._validation is not None:
-        bare._validation = object.__new__(_ValidationWithoutRows)
-        kept = vars(selection._validation).items()
-        vars(bare._validation).update(x for x in kept if x[0] not in ("pointwise", "pareto_k"))
+    if selection.validated is not None:
+        bare.validated = object.__new__(_ValidationWithoutRows)
+        kept = vars(selection.validated).items()
+        vars(bare.validated).update(x for x in kept if x[0] not in ("pointwise", "pareto_k"))
     return bare
 
 

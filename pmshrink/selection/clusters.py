@@ -9,6 +9,7 @@ from scipy.special import softmax
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.workers import Workers
+from pmshrink.families import Named
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.solvers import means_of
 from pmshrink.selection.space import TermSpace
@@ -23,8 +24,8 @@ class Targets:
 
     #: Searches x clusters x rows, on the response scale.
     means: Floats
-    #: Searches x clusters, like `weights`, whose rows sum to 1.
-    dispersion: Floats | None
+    #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
+    named: Named
     weights: Floats
 
 
@@ -69,9 +70,9 @@ def cluster_targets(
     family = space.family
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
     means = np.zeros((len(log_weights), len(members), len(space)))
-    log_totals, dispersion = np.empty((2, *means.shape[:2]))
+    log_totals = np.empty(means.shape[:2])
 
-    def summarize(cluster: int) -> None:
+    def summarize(cluster: int) -> Named:
         own = members[cluster]
         top = log_weights[:, own].max(axis=1)
         shares = np.exp(log_weights[:, own] - top[:, None])
@@ -89,13 +90,10 @@ def cluster_targets(
 
         for share, mu in member_means():
             means[:, cluster] += share @ mu
-        if family.classifies:  # rounding can carry a mean of ones past 1
-            np.minimum(means[:, cluster], 1, out=means[:, cluster])
-        if draws.dispersion is not None:
-            dispersion[:, cluster] = family.cluster_dispersion(
-                shares, draws.dispersion[own], spread
-            )
+        # Rounding can carry a mean of probabilities past 1.
+        np.clip(means[:, cluster], *family.mean_range, out=means[:, cluster])
+        return family.pooled(shares, draws.named_of(own), spread)
 
-    workers.map(summarize, range(len(members)))
-    weights = softmax(log_totals, axis=1)
-    return Targets(means, None if draws.dispersion is None else dispersion, weights)
+    pooled = workers.map(summarize, range(len(members)))
+    named = {name: np.column_stack([each[name] for each in pooled]) for name in pooled[0]}
+    return Targets(means, named, softmax(log_totals, axis=1))

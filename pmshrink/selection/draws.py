@@ -6,6 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.families import Named
+from pmshrink.results.draws import ParameterDraws
 
 type Pick = Ints | slice
 
@@ -14,8 +16,8 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 
 class Draws(ABC):
-    #: One value a draw, where the family has a dispersion.
-    dispersion: Floats | None
+    #: The family's parameters, with one value a draw.
+    named: Named
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -33,8 +35,8 @@ class Draws(ABC):
     def cells(self) -> int:
         """How many numbers they hold, apart from the dataset's."""
 
-    def dispersion_of(self, draws: Pick) -> Floats | None:
-        return None if self.dispersion is None else self.dispersion[draws]
+    def named_of(self, draws: Pick) -> dict[str, Floats]:
+        return {name: values[draws] for name, values in self.named.items()}
 
     def thinned(self, max_draws: int | None) -> Ints:
         """The positions of at most this many evenly spaced draws."""
@@ -44,7 +46,7 @@ class Draws(ABC):
 @dataclass(frozen=True, eq=False)
 class StoredDraws(Draws):
     values: Floats
-    dispersion: Floats | None
+    named: Named
 
     def __len__(self) -> int:
         return len(self.values)
@@ -55,44 +57,38 @@ class StoredDraws(Draws):
         return self.values[np.ix_(draws, rows)]
 
     def take(self, draws: Ints) -> Draws:
-        return StoredDraws(self.values[draws], self.dispersion_of(draws))
+        return StoredDraws(self.values[draws], self.named_of(draws))
 
     @property
     def cells(self) -> int:
         return self.values.size
 
 
-@dataclass(frozen=True, eq=False)
 class LinearDraws(Draws):
-    """A regression's draws: `coefficients` is draws x (1 + columns of `X`)."""
+    """A regression's draws, whose linear predictor is computed when it is read."""
 
-    coefficients: Floats
-    X: Floats
-    offset: Floats
-    dispersion: Floats | None
+    def __init__(self, parameters: ParameterDraws, X: Floats, offset: Floats) -> None:
+        self.parameters, self.X, self.offset = parameters, X, offset
+        self.named = parameters.of_family
 
     def __len__(self) -> int:
-        return len(self.coefficients)
+        return len(self.parameters)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        coefficients = self.coefficients[draws]
-        eta = coefficients[:, 1:] @ self.X[rows].T
-        eta += coefficients[:, :1]
-        eta += self.offset[rows]
-        return eta
+        return self.parameters.take(draws).eta(self.X[rows], self.offset[rows]).T
 
     def take(self, draws: Ints) -> Draws:
-        return LinearDraws(self.coefficients[draws], self.X, self.offset, self.dispersion_of(draws))
+        return LinearDraws(self.parameters.take(draws), self.X, self.offset)
 
     @property
     def cells(self) -> int:
-        return self.coefficients.size
+        return self.parameters.slopes.size + len(self)
 
     def stored_if_small(self) -> Draws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
         if len(self) * len(self.X) > _STORED_CELLS:
             return self
-        return StoredDraws(self.eta(), self.dispersion)
+        return StoredDraws(np.ascontiguousarray(self.eta()), self.named)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

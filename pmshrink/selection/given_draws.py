@@ -1,11 +1,14 @@
 """Checks of the draws that a user hands in."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.options import one_of
 from pmshrink.data import Dataset
+from pmshrink.families import Family, Named
 from pmshrink.selection.draws import StoredDraws, evenly_spaced
 
 #: How many nats better one reading of the draws must fit `y` to rule out the other.
@@ -13,7 +16,27 @@ DECISIVE = 5.0
 CHECKED_DRAWS = 50
 
 
-def checked_draws(dataset: Dataset, eta: Any, dispersion: Any) -> StoredDraws:
+def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str, Any]:
+    """What the user's two options give for each of the family's parameters, perhaps not all."""
+    names = [parameter.name for parameter in family.parameters]
+    if family_draws is not None and not hasattr(family_draws, "keys"):
+        raise TypeError(
+            "family_draws must be a mapping or data frame, with the family's parameters as its "
+            f"keys, not {type(family_draws).__name__}."
+        )
+    given = {} if family_draws is None else {name: family_draws[name] for name in family_draws}
+    if not names and (given or dispersion is not None):
+        raise ValueError(f"A {family.name} model has no dispersion. Leave it out.")
+    for name in given:
+        one_of("A name in family_draws", name, names)
+    if dispersion is None:
+        return given
+    if names[0] in given:
+        raise ValueError(f"Both dispersion and family_draws give {names[0]}. Leave one out.")
+    return {names[0]: dispersion} | given
+
+
+def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> StoredDraws:
     values = _numbers("eta", eta)
     if values.ndim != 2 or values.shape[1] != dataset.n_given or not len(values):
         turned = values.ndim == 2 and len(values) == dataset.n_given
@@ -31,18 +54,21 @@ def checked_draws(dataset: Dataset, eta: Any, dispersion: Any) -> StoredDraws:
                 f"eta is missing, infinite or too large for a {dataset.family.name} linear "
                 f"predictor in row {dataset.index.tolist()[int(np.argmin(finite))]!r}."
             )
-    draws = StoredDraws(values, _checked_dispersion(dataset, dispersion, len(values)))
+    draws = StoredDraws(values, _checked_parameters(dataset.family, given, len(values)))
     _refuse_means(dataset, draws)
     return draws
 
 
-def mean_log_likelihood(dataset: Dataset, eta: Floats, dispersion: Floats | None) -> float:
+def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named) -> float:
     """The training rows' log-likelihood, averaged over these draws."""
-    obs = dataset.obs
-    spread = None if dispersion is None else dispersion[:, None]
     with np.errstate(over="ignore"):
-        densities = dataset.family.log_density(obs.y, eta, spread, obs.trials)
-    return float(densities.mean(axis=0) @ obs.weights)
+        densities = dataset.family.log_density(dataset.obs, eta, against_rows(named))
+    return float(densities.mean(axis=0) @ dataset.obs.weights)
+
+
+def against_rows(named: Named) -> Named:
+    """Shaped to broadcast against draws x rows."""
+    return {name: values[:, None] for name, values in named.items()}
 
 
 def _numbers(name: str, values: Any) -> Floats:
@@ -54,39 +80,35 @@ def _numbers(name: str, values: Any) -> Floats:
         ) from error
 
 
-def _checked_dispersion(dataset: Dataset, dispersion: Any, draws: int) -> Floats | None:
-    family = dataset.family
-    if family.dispersion_name is None:
-        if dispersion is not None:
-            raise ValueError(f"A {family.name} model has no dispersion. Leave it out.")
-        return None
-    if dispersion is None:
-        raise ValueError(
-            f"A {family.name} model needs dispersion=, its draws of {family.dispersion_name}."
-        )
-    values = _numbers("dispersion", dispersion)
-    if values.shape not in ((), (draws,), (draws, 1)):
-        raise ValueError(
-            f"dispersion must hold one value for each of the {draws:,} draws, but its shape is "
-            f"{values.shape}."
-        )
-    values = np.broadcast_to(values.ravel(), draws).copy()
-    if (bad := ~(np.isfinite(values) & (values > 0))).any():
-        raise ValueError(f"dispersion must be positive and finite, but it holds {values[bad][0]}.")
-    return values
+def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) -> Named:
+    named = {}
+    for name in (parameter.name for parameter in family.parameters):
+        if name not in given:
+            option = "dispersion=" if len(family.parameters) == 1 else "family_draws="
+            raise ValueError(f"A {family.name} model needs {option}, with its draws of {name}.")
+        values = _numbers(name, given[name])
+        if values.shape not in ((), (draws,), (draws, 1)):
+            raise ValueError(
+                f"{name} must hold one value for each of the {draws:,} draws, but its shape is "
+                f"{values.shape}."
+            )
+        named[name] = values = np.broadcast_to(values.ravel(), draws).copy()
+        if (bad := ~(np.isfinite(values) & (values > 0))).any():
+            raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
+    return named
 
 
 def _refuse_means(dataset: Dataset, draws: StoredDraws) -> None:
     """Probabilities or rates, passed as if they were the linear predictor."""
     some = evenly_spaced(len(draws), CHECKED_DRAWS)
-    eta, dispersion = draws.eta(some), draws.dispersion_of(some)
+    eta, named = draws.eta(some), draws.named_of(some)
     with np.errstate(all="ignore"):
         linked = dataset.family.link(eta)
     if np.isnan(linked).any() or eta.min() == eta.max():
         return
     linked = np.nan_to_num(linked, posinf=700, neginf=-700)
-    as_means = mean_log_likelihood(dataset, linked, dispersion)
-    if as_means > mean_log_likelihood(dataset, eta, dispersion) + DECISIVE:
+    as_means = mean_log_likelihood(dataset, linked, named)
+    if as_means > mean_log_likelihood(dataset, eta, named) + DECISIVE:
         raise ValueError(
             f"eta holds mean outcomes, from {eta.min():.3g} to {eta.max():.3g}, but it must be "
             f"on the scale of the {dataset.family.link_label}. Apply the link first, or use "

@@ -1,7 +1,7 @@
 """Projection of draws onto the prefixes of one or many paths."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -10,6 +10,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.search import Path
 from pmshrink.selection.solvers import means_of, solver_for
@@ -29,15 +30,12 @@ class Projected:
 
     #: The design's columns that have a coefficient; the terms' others are in their span.
     columns: Ints
-    #: Draws x (1 + columns).
-    coefficients: Floats
-    dispersion: Floats | None
+    parameters: ParameterDraws
     kl: Floats
 
     def eta(self, dataset: Dataset, rows: Ints) -> Floats:
         """Rows x draws."""
-        eta = dataset.X[np.ix_(rows, self.columns)] @ self.coefficients[:, 1:].T
-        return eta + self.coefficients[:, 0] + dataset.obs.offset[rows, None]
+        return self.parameters.eta(dataset.X[np.ix_(rows, self.columns)], dataset.obs.offset[rows])
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +61,7 @@ def project_prefixes[R](
 ) -> list[R]:
     """Project the draws `which` once onto each distinct set of terms; return what `keep` keeps.
 
-    A path shorter than a size stays at its last set. `advance` is given 1 a path in all.
+    A path shorter than a size stays at its last set. Reports one unit of progress a path.
     """
 
     # Every block of draws needs the same bases. Those of many paths are too many to keep.
@@ -71,9 +69,9 @@ def project_prefixes[R](
 
     def of_block(block: slice) -> list[R]:
         mu = means_of(space, draws, which[block])
-        dispersion = draws.dispersion_of(which[block])
-        solver = solver_for(space, mu, dispersion, workers)
-        project_dispersion = space.family.dispersion_projector(mu, dispersion, space.share)
+        named = draws.named_of(which[block])
+        solver = solver_for(space, mu, named, workers)
+        projector = space.family.projector(mu, named, space.share)
         # Where each path stands: a basis and a fit to it, the warm start of its next set.
         states: list[tuple[Basis, Floats | None]] = [(space.root, None)] * len(paths)
 
@@ -86,10 +84,12 @@ def project_prefixes[R](
             fitted, kl, _ = solver.fit(vectors, np.arange(len(mu)), start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
-            spread = project_dispersion(lambda: fitted @ vectors + space.offset, kl)
-            projected = Projected(basis.columns, space.in_user_units(basis, fitted), spread, kl)
+            own, kl = projector(lambda: fitted @ vectors + space.offset, kl)
+            parameters = ParameterDraws.of(space.in_user_units(basis, fitted), own)
             advance(len(members) * len(mu) / len(which) / len(sizes))
-            return keep(Visit(block, step, np.array(members), projected))
+            return keep(
+                Visit(block, step, np.array(members), Projected(basis.columns, parameters, kl))
+            )
 
         kept = []
         for step, size in enumerate(sizes):
@@ -121,12 +121,5 @@ def project_path(
 
 
 def _joined(pieces: list[Projected]) -> Projected:
-    def joined(field: str) -> Floats:
-        return np.concatenate([getattr(piece, field) for piece in pieces])
-
-    return replace(
-        pieces[0],
-        coefficients=joined("coefficients"),
-        dispersion=None if pieces[0].dispersion is None else joined("dispersion"),
-        kl=joined("kl"),
-    )
+    parameters = ParameterDraws.joined([piece.parameters for piece in pieces])
+    return Projected(pieces[0].columns, parameters, np.concatenate([piece.kl for piece in pieces]))

@@ -1,5 +1,6 @@
 """Draws from the named variables of a PyMC posterior. PyMC itself is not needed to read them."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,8 +9,14 @@ import pandas as pd
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import suggestion
 from pmshrink.data import Dataset
+from pmshrink.families import Named
 from pmshrink.selection.draws import Draws, evenly_spaced
-from pmshrink.selection.given_draws import CHECKED_DRAWS, DECISIVE, mean_log_likelihood
+from pmshrink.selection.given_draws import (
+    CHECKED_DRAWS,
+    DECISIVE,
+    against_rows,
+    mean_log_likelihood,
+)
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _LARGEST_ETA = 700.0
@@ -20,9 +27,12 @@ _WORSE_THAN_REPLICATES, _BETTER_THAN_REPLICATES = 1.0, 0.35
 
 
 def draws_from_posterior(
-    idata: Any, dataset: Dataset, eta: str | None, mean: str | None, dispersion: str | None
-) -> tuple[Floats, Floats | None]:
-    """The linear predictor as draws x the given rows, and the dispersion."""
+    idata: Any, dataset: Dataset, eta: str | None, mean: str | None, variables: Named
+) -> tuple[Floats, Named]:
+    """The linear predictor as draws x the given rows, and the family's parameters.
+
+    `variables` names those of the parameters that the posterior holds under another name.
+    """
     if (eta is None) == (mean is None):
         raise ValueError("Name one posterior variable, as either eta= or mean=.")
     if not hasattr(idata, "posterior") and not hasattr(idata, "data_vars"):
@@ -30,9 +40,10 @@ def draws_from_posterior(
     posterior = getattr(idata, "posterior", idata)
     family = dataset.family
 
-    spread = None
-    if (name := family.dispersion_name if dispersion is None else dispersion) is not None:
-        spread, _ = _variable(posterior, "dispersion", name, rows=None)
+    named = {
+        name: _variable(posterior, f"The option for {name}", variables.get(name, name), None)[0]
+        for name in (parameter.name for parameter in family.parameters)
+    }
     option, name = ("eta", eta) if mean is None else ("mean", mean)
     values, labels = _variable(posterior, option, name, rows=dataset.n_given)
     if mean is not None:
@@ -44,34 +55,35 @@ def draws_from_posterior(
                 f"mean per trial of a {family.name} outcome. Name a linear predictor as eta=."
             )
         values = np.nan_to_num(linked, posinf=_LARGEST_ETA, neginf=-_LARGEST_ETA)
-    return _in_table_order(dataset, values, spread, labels, str(name)), spread
+    return _in_table_order(dataset, values, named, labels, str(name)), named
 
 
 def refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
     some = evenly_spaced(len(draws), CHECKED_DRAWS)
-    eta, dispersion = draws.eta(some), draws.dispersion_of(some)
-    fitted = mean_log_likelihood(dataset, eta, dispersion)
+    eta, named = draws.eta(some), draws.named_of(some)
+    fitted = mean_log_likelihood(dataset, eta, named)
     null = np.broadcast_to(family.null_intercept(obs) + obs.offset, eta.shape)
     rows = obs.weights.sum()
-    if fitted < mean_log_likelihood(dataset, null, dispersion) - _WORSE_THAN_NULL * rows - DECISIVE:
+    if fitted < mean_log_likelihood(dataset, null, named) - _WORSE_THAN_NULL * rows - DECISIVE:
         raise ValueError(
             f"{name!r} predicts {dataset.outcome.name!r} far worse than a constant does: its mean "
             f"outcome is {family.mean(eta).mean():.4g}, and the observed one {obs.mean:.4g}. It "
             "must be in the outcome's own units, with the intercept and the offset, and for the "
             "rows of X in their order."
         )
-    if dispersion is None:
+    if not named:
         return
-    spread = dispersion[:, None]
-    replicates = family.sample(eta, spread, obs.trials, np.random.default_rng(0))
-    expected = family.log_density(replicates, eta, spread, obs.trials).mean(axis=0) @ obs.weights
+    by_draw = against_rows(named)
+    replicates = replace(obs, y=family.sample(eta, by_draw, obs.trials, np.random.default_rng(0)))
+    expected = family.log_density(replicates, eta, by_draw).mean(axis=0) @ obs.weights
     allowed = _BETTER_THAN_REPLICATES if fitted > expected else _WORSE_THAN_REPLICATES
     if abs(fitted - expected) > allowed * rows + DECISIVE:
+        first = family.parameters[0].name
         raise ValueError(
-            f"The dispersion, about {np.median(dispersion):.4g}, doesn't match how far "
-            f"{dataset.outcome.name!r} lies from {name!r}. It must be {family.dispersion_name}, "
+            f"The dispersion, about {np.median(named[first]):.4g}, doesn't match how far "
+            f"{dataset.outcome.name!r} lies from {name!r}. It must be {first}, "
             "and both must be in the outcome's own units and for the rows of X in their order."
         )
 
@@ -107,7 +119,7 @@ def _variable(
 
 
 def _in_table_order(
-    dataset: Dataset, values: Floats, spread: Floats | None, labels: pd.Index | None, name: str
+    dataset: Dataset, values: Floats, named: Named, labels: pd.Index | None, name: str
 ) -> Floats:
     if labels is None or not labels.is_unique:
         return values
@@ -120,9 +132,9 @@ def _in_table_order(
         return relabelled
     # 0, 1, 2, ... may be labels or mere positions. Only the right reading fits the outcome.
     some = evenly_spaced(len(values), CHECKED_DRAWS)
-    dispersion = None if spread is None else spread[some]
+    named = {name: draws[some] for name, draws in named.items()}
     as_labels, as_positions = (
-        mean_log_likelihood(dataset, reading[np.ix_(some, dataset.kept)], dispersion)
+        mean_log_likelihood(dataset, reading[np.ix_(some, dataset.kept)], named)
         for reading in (relabelled, values)
     )
     if not abs(as_labels - as_positions) > DECISIVE:

@@ -1,6 +1,6 @@
 """The model that submodels try to match."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
@@ -8,9 +8,9 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
-from pmshrink.families import family_named
+from pmshrink.families import Named, family_named
 from pmshrink.selection.draws import Draws
-from pmshrink.selection.given_draws import checked_draws
+from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.pymc_draws import draws_from_posterior, refuse_misfit
 
 type UserRefit = Callable[[np.ndarray, int], tuple[Any, Any]]
@@ -37,10 +37,13 @@ class Reference:
         The outcome.
     eta : array
         Draws x rows, on the link scale and with the offset included.
-    family : {"gaussian", "binomial", "poisson", "negative_binomial"}
-        The likelihood, with the identity, logit or log link.
+    family : str
+        The likelihood and its link: one of the :ref:`families <families>`.
     dispersion : array, optional
-        Each draw's ``sigma`` (Gaussian) or ``phi`` (negative binomial).
+        The draws of the family's first parameter, such as ``sigma``.
+    family_draws : mapping or data frame, optional
+        The draws of each of the family's parameters by its name, as ``Fit.family_draws`` gives
+        them. A family with several parameters needs it.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
     weights, weight_type, offset, trials, event
@@ -48,7 +51,7 @@ class Reference:
         ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
         ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
-        ``(eta, dispersion)`` for all rows. K-fold validation needs it.
+        ``(eta, dispersion)`` for all rows, or ``(eta, family_draws)``. K-fold validation needs it.
     """
 
     dataset: Dataset
@@ -68,6 +71,7 @@ class Reference:
         *,
         family: str,
         dispersion: Any = None,
+        family_draws: Any = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -77,7 +81,8 @@ class Reference:
         refit: UserRefit | None = None,
     ) -> None:
         dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
-        self._adopt(dataset, eta, dispersion, unpenalized, refit)
+        given = by_parameter(dataset.family, dispersion, family_draws)
+        self._adopt(dataset, eta, given, unpenalized, refit)
 
     @classmethod
     def from_pymc(
@@ -90,6 +95,7 @@ class Reference:
         mean: str | None = None,
         family: str,
         dispersion: str | None = None,
+        family_draws: Mapping[str, str] | None = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -116,11 +122,15 @@ class Reference:
             In place of `eta`: the variable that holds each row's mean per trial, such as
             Bambi's ``mu`` or ``p``.
         dispersion : str, optional
-            The variable that holds ``sigma`` or ``phi``. By default, the one of that name.
+            The variable that holds the family's first parameter, such as ``sigma``.
+        family_draws : mapping, optional
+            The variable that holds each of the family's parameters, by the parameter's name.
+            By default, each is in the variable of its own name.
         """
         dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
         reference = cls.__new__(cls)
-        found = draws_from_posterior(idata, dataset, eta, mean, dispersion)
+        variables = by_parameter(dataset.family, dispersion, family_draws)
+        found = draws_from_posterior(idata, dataset, eta, mean, variables)
         reference._adopt(dataset, *found, unpenalized, refit)
         refuse_misfit(dataset, reference.draws, str(eta or mean))
         return reference
@@ -144,7 +154,7 @@ class Reference:
         return reference
 
     def _adopt(
-        self, dataset: Dataset, eta: Any, dispersion: Any, unpenalized: Any, refit: UserRefit | None
+        self, dataset: Dataset, eta: Any, given: Named, unpenalized: Any, refit: UserRefit | None
     ) -> None:
         if refit is not None and not callable(refit):
             raise TypeError(f"refit must be a function refit(train_rows, seed), not {refit!r}.")
@@ -153,7 +163,7 @@ class Reference:
         self.unpenalized = tuple(
             design.terms[t].name for t in design.find(unpenalized, "unpenalized")
         )
-        self.draws = checked_draws(dataset, eta, dispersion)
+        self.draws = checked_draws(dataset, eta, given)
         self.refitter = None if refit is None else _UserRefitter(dataset, refit)
 
     def __repr__(self) -> str:
@@ -208,7 +218,11 @@ class _UserRefitter:
         result = self.refit(dataset.kept[weights > 0], seed)
         if not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
-                "refit must return (eta, dispersion), with None for a family that has no "
-                f"dispersion, not {type(result).__name__}."
+                "refit must return (eta, dispersion) or (eta, family_draws), with None for a "
+                f"family that has no parameters, not {type(result).__name__}."
             )
-        return Reference.from_parts(dataset, checked_draws(dataset, *result))
+        eta, second = result
+        # A Series has keys too, but holds the draws of one parameter.
+        by_name = hasattr(second, "keys") and getattr(second, "ndim", 2) != 1
+        given = by_parameter(dataset.family, *((None, second) if by_name else (second, None)))
+        return Reference.from_parts(dataset, checked_draws(dataset, eta, given))

@@ -63,10 +63,10 @@ class Selection:
         complete: bool,
     ) -> None:
         self._submodels = tuple(submodels)
-        self._validation = validation
+        self.validated = validation
         self.notes = tuple(notes)
         #: Whether no term is left that a longer search could add.
-        self._complete = complete
+        self.complete = complete
 
     @property
     def ranking(self) -> list[str]:
@@ -81,7 +81,7 @@ class Selection:
     @property
     def validation(self) -> str | None:
         """Which validation ran: ``"loo"``, ``"kfold"`` or None."""
-        return None if self._validation is None else self._validation.method
+        return None if self.validated is None else self.validated.method
 
     @property
     def table(self) -> pd.DataFrame:
@@ -93,14 +93,14 @@ class Selection:
         kl = np.array([submodel.kl for submodel in self._submodels])
         explained = 1 - kl / kl[0] if kl[0] > 0 else np.ones_like(kl)
         table = pd.DataFrame({"term": [None, *self.ranking], "kl": kl, "explained": explained})
-        if self._validation is not None:
-            table = table.join(self._validation.performance)
+        if self.validated is not None:
+            table = table.join(self.validated.performance)
         return table.rename_axis("size")
 
     @property
     def reference_scores(self) -> pd.Series:
         """The reference model's held-out scores, on the same draws as the submodels'."""
-        scores = self._validated("reference_scores").performance.iloc[-1]
+        scores = self._required("reference_scores").performance.iloc[-1]
         return scores.drop(["elpd_diff", "elpd_diff_se"]).rename("reference")
 
     @property
@@ -109,19 +109,19 @@ class Selection:
 
         Scores are for one copy of a row; ``y`` and ``weight`` stand beside them.
         """
-        return self._validated("pointwise").pointwise.copy()
+        return self._required("pointwise").pointwise.copy()
 
     @property
     def frequencies(self) -> pd.DataFrame:
         """By size and term: the share of rows or folds with the term among the first so many."""
-        return self._validated("frequencies").frequencies.copy()
+        return self._required("frequencies").frequencies.copy()
 
     @property
     def pareto_k(self) -> pd.Series | None:
         """Each row's Pareto k; None if importance sampling was not tried."""
-        if self._validation is None or self._validation.pareto_k is None:
+        if self.validated is None or self.validated.pareto_k is None:
             return None
-        return self._validation.pareto_k.copy()
+        return self.validated.pareto_k.copy()
 
     def suggest_size(self, explained: float | None = None, tolerance: float = TOLERANCE) -> int:
         """The smallest size that predicts about as well as the reference.
@@ -152,7 +152,7 @@ class Selection:
             positive("tolerance", tolerance)
         if explained is not None and positive("explained", explained) > 1:
             raise ValueError(f"explained must be a share of at most 1, not {explained}.")
-        return _warned(*self._suggestion(explained, tolerance))
+        return _warned(*self.suggestion(explained, tolerance))
 
     def submodel(self, size: int | None = None) -> Submodel:
         """The reference projected onto the first terms of the ranking.
@@ -166,7 +166,7 @@ class Selection:
         -------
         Submodel
         """
-        size = _warned(*self._suggestion()) if size is None else whole_number("size", size, 0)
+        size = _warned(*self.suggestion()) if size is None else whole_number("size", size, 0)
         if size >= len(self._submodels):
             raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
         return self._submodels[size]
@@ -185,13 +185,13 @@ class Selection:
             facts["Forced terms"] = ", ".join(self.forced)
         facts["Validation"] = {"loo": "LOO", "kfold": "K-fold", None: "none"}[self.validation]
         try:
-            size, caveat = self._suggestion()
+            size, caveat = self.suggestion()
             facts["Suggested size"] = f"{size}; see below" if caveat else str(size)
         except ValueError as error:
             facts["Suggested size"], caveat = "none; see below", str(error)
         if caveat:
             notes.insert(0, caveat)
-        if self._validation is not None:
+        if self.validated is not None:
             table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
             # The difference's error is the one to judge by; both would not fit a line.
             table = table.drop(columns="elpd_se").rename(columns={"elpd_diff_se": "diff_se"})
@@ -206,30 +206,30 @@ class Selection:
             f"validation {self.validation!r}>"
         )
 
-    def _suggestion(
+    def suggestion(
         self, explained: float | None = None, tolerance: float = TOLERANCE
     ) -> tuple[int, str | None]:
         """The size, and a warning where it is only the best that there is."""
         if explained is None:
-            if self._validation is None:
+            if self.validated is None:
                 raise NotValidatedError(_UNVALIDATED)
-            return self._validation.rule.suggest(tolerance)
+            return self.validated.rule.suggest(tolerance)
         shares = self.table["explained"]
         if (shares >= explained).any():
             return int((shares >= explained).idxmax()), None
         largest = len(shares) - 1
         none = f"No size up to {largest} explains {explained:.0%} of the KL"
-        if self._complete:
+        if self.complete:
             return largest, f"{none}. With every term in, {shares[largest]:.1%} is explained."
         raise ValueError(
             f"{none}; the best is {shares[largest]:.1%}. Raise max_size, or choose a size from "
             "the table and call submodel(size)."
         )
 
-    def _validated(self, wanted: str) -> Validation:
-        if self._validation is None:
+    def _required(self, wanted: str) -> Validation:
+        if self.validated is None:
             raise NotValidatedError(f"{wanted} needs validation. Use select(validate='auto').")
-        return self._validation
+        return self.validated
 
 
 def _warned(size: int, caveat: str | None) -> int:

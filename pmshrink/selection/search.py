@@ -43,10 +43,9 @@ def forward_search(
     advance: Advance = lambda amount: None,
     room: int | None = None,
 ) -> list[Path]:
-    """Each search's terms in order of entry. `advance` is given 1 a search in all."""
+    """Each search's terms in order of entry. Reports one unit of progress a search."""
     count, clusters, rows = targets.means.shape
-    dispersion = None if targets.dispersion is None else targets.dispersion.ravel()
-    solver = solver_for(space, targets.means.reshape(-1, rows), dispersion, workers)
+    solver = solver_for(space, targets.means.reshape(-1, rows), targets.named, workers)
     start, kl, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _CLOSE)
     kl = (kl.reshape(count, clusters) * targets.weights).sum(axis=1)
     stack = [

@@ -7,7 +7,9 @@ import numpy as np
 
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
+from pmshrink.families import Named
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.space import IN_SPAN, TermSpace
 
@@ -33,12 +35,15 @@ class Solver(ABC):
     #: How many of the most promising terms must be fitted to find the best.
     shortlist: ClassVar[int]
 
-    def __init__(
-        self, space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
-    ) -> None:
+    def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
         self.means = np.ascontiguousarray(means)
-        self.dispersion = np.ones(len(means)) if dispersion is None else dispersion.copy()
+        scale = space.family.projection_scale(named)
+        self.scale = np.ones(len(means)) if scale is None else scale.flatten()
+
+    @staticmethod
+    def mean(space: TermSpace, eta: Floats) -> Floats:
+        return space.family.mean(eta)
 
     @abstractmethod
     def fit(
@@ -74,7 +79,7 @@ class LeastSquares(Solver):
         coefficients = gaps @ (vectors * share).T
         gaps -= coefficients @ vectors
         coefficients[:, 0] += level
-        kl = np.log1p(np.square(gaps, out=gaps) @ share / self.dispersion[which] ** 2) / 2
+        kl = np.log1p(np.square(gaps, out=gaps) @ share / self.scale[which] ** 2) / 2
         return Fits(coefficients, np.where(kl < _ROUNDING, 0, kl), np.zeros(len(kl)))
 
     def promise(
@@ -99,7 +104,7 @@ class LeastSquares(Solver):
         def drop(part: slice) -> Floats:
             gaps = self.means[which[part]] - self.space.offset - coefficients[part] @ vectors
             weighted = gaps * share
-            variance = self.dispersion[which[part]] ** 2 + np.einsum("ij,ij->i", weighted, gaps)
+            variance = self.scale[which[part]] ** 2 + np.einsum("ij,ij->i", weighted, gaps)
             gain = np.square(weighted @ rest.T)
             if len(columns) > len(widths):
                 gain = np.add.reduceat(gain, starts[:-1], axis=1)
@@ -113,13 +118,14 @@ class LeastSquares(Solver):
 class Irls(Solver):
     shortlist = 3
 
-    def __init__(
-        self, space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
-    ) -> None:
-        super().__init__(space, means, dispersion, workers)
-        assert space.family.kernel_case is not None
-        self._targets = (space.family.kernel_case, self.means, self.dispersion, space.share)
+    def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
+        super().__init__(space, means, named, workers)
+        self._targets = (space.family.projection, self.means, self.scale, space.share)
         self._saturated = _proj.saturated_loss(*self._targets)
+
+    @staticmethod
+    def mean(space: TermSpace, eta: Floats) -> Floats:
+        return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
 
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
@@ -176,14 +182,23 @@ class Irls(Solver):
         return np.concatenate(self.workers.map(score, parts)) / 2
 
 
+#: By `Family.projection`.
+SOLVERS: dict[str, type[Solver]] = {
+    "least_squares": LeastSquares,
+    "logistic": Irls,
+    "poisson": Irls,
+    "negative_binomial": Irls,
+}
+
+
 def means_of(space: TermSpace, draws: Draws, which: Ints) -> Floats:
     """These draws' means on the training rows."""
-    eta, case = draws.eta(which, space.rows), space.family.kernel_case
-    return eta if case is None else _proj.means_of(case, np.ascontiguousarray(eta))
+    return _solver_class(space).mean(space, draws.eta(which, space.rows))
 
 
-def solver_for(
-    space: TermSpace, means: Floats, dispersion: Floats | None, workers: Workers
-) -> Solver:
-    kind = LeastSquares if space.family.kernel_case is None else Irls
-    return kind(space, means, dispersion, workers)
+def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) -> Solver:
+    return _solver_class(space)(space, means, named, workers)
+
+
+def _solver_class(space: TermSpace) -> type[Solver]:
+    return SOLVERS[one_of("A family's projection", space.family.projection, SOLVERS)]

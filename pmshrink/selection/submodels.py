@@ -9,6 +9,7 @@ from pmshrink._base.options import whole_number, worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
 from pmshrink.results import Submodel
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.reference import Reference, reference_from
@@ -82,15 +83,14 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     design, terms = space.design, [*space.root.terms, *path]
     columns = design.columns_of(terms)
     # A column in the span of earlier ones gets coefficient 0.
-    place = {column: at for at, column in enumerate(columns.tolist(), 1)}
-    coefficients = np.zeros((len(projected.kl), 1 + len(columns)))
-    coefficients[:, [0, *(place[c] for c in projected.columns.tolist())]] = projected.coefficients
+    place = {column: at for at, column in enumerate(columns.tolist())}
+    slopes = np.zeros((len(projected.kl), len(columns)))
+    slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
     own = design.restrict(terms)
     return Submodel(
         own,
         space.dataset.outcome,
-        coefficients,
-        projected.dispersion,
+        ParameterDraws(slopes, projected.parameters.named),
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),

@@ -41,7 +41,7 @@ def test_rows_are_found_by_dimension(family, dims):
     idata = posterior(case, dims=dims, mu=plain.mean(family, case.eta))
     for reference in (read(idata, case), read(idata, case, mean="mu")):
         assert_allclose(reference.draws.eta(), case.eta, atol=1e-9)
-        assert np.array_equal(reference.draws.dispersion, case.dispersion)
+        assert all(np.array_equal(x, case.dispersion) for x in reference.draws.named.values())
 
 
 @pytest.mark.parametrize("labels", [np.arange(60), np.array([f"id{i}" for i in range(60)])])
@@ -94,7 +94,7 @@ def test_means_in_place_of_the_linear_predictor_are_refused(family):
         (lambda c: {"eta": c.eta[0]}, "draws x rows"),
         (lambda c: {"eta": np.where(np.arange(60) == 9, np.nan, c.eta)}, "in row 9"),
         (lambda c: {"eta": "mu"}, "from_pymc"),
-        (lambda c: {"dispersion": None}, "needs dispersion=, its draws of sigma"),
+        (lambda c: {"dispersion": None}, "needs dispersion=, with its draws of sigma"),
         (lambda c: {"dispersion": c.dispersion[:5]}, "each of the 60 draws"),
         (lambda c: {"dispersion": -c.dispersion}, "positive"),
         (lambda c: {"family": "binomial", "y": c.y > 0}, "has no dispersion"),

@@ -82,8 +82,8 @@ def test_a_factor_enters_whole(family):
 def reference_of(formula, table, eta, family="gaussian"):
     y = table.y if family == "gaussian" else table.y > 0
     dataset = Dataset.from_formula(formula, table.assign(y=y))
-    dispersion = np.ones(1) if family == "gaussian" else None
-    return pms.Reference.from_parts(dataset, StoredDraws(np.asarray(eta)[None], dispersion))
+    named = {"sigma": np.ones(1)} if family == "gaussian" else {}
+    return pms.Reference.from_parts(dataset, StoredDraws(np.asarray(eta)[None], named))
 
 
 def noise_table(rows=200):

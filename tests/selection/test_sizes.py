@@ -45,7 +45,7 @@ def falling_short():
 
 
 def trimmed(selection):
-    return selection._validation.rule.against_reference.table[["trimmed_diff", "trimmed_se"]]
+    return selection.validated.rule.against_reference.table[["trimmed_diff", "trimmed_se"]]
 
 
 def total_and_se(values):
@@ -67,7 +67,7 @@ def test_one_row_cannot_make_size_0_pass():
 def test_the_best_size_is_judged_on_the_same_rows_at_every_size():
     selection = select(swamped().reference())
     others = selection.pointwise["elpd_diff"].unstack().drop(7)
-    scores = selection._validation.rule.against_reference.table["score"]
+    scores = selection.validated.rule.against_reference.table["score"]
     assert_allclose(scores, others.sum(), atol=1e-6)
 
 
