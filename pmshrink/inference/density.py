@@ -41,7 +41,7 @@ class Program:
         free = sorted(model.free_RVs, key=lambda variable: variable.ndim)
         #: Each free variable's dim, or None for a scalar, in their order in a point.
         self.dims = {rv.name: model.named_vars_to_dims.get(rv.name, [None])[0] for rv in free}
-        #: The names of the prior's free variables, as `PriorVariables` tells them apart.
+        #: The names of the prior's free variables, as in `PriorVariables`; "" for no effects.
         self.effects = getattr(added.prior.effects, "name", "")
         self.scales = [rv.name for rv in free if rv in added.prior.scales]
         #: For each of the other free variables, its key in `Inputs.guesses`.

@@ -1,8 +1,5 @@
 """Automatic differentiation variational inference: several runs, and draws from the best."""
 
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,8 +8,8 @@ import numpy as np
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.progress import progress_bar
-from pmshrink._base.threads import awaited, one_blas_thread, thread_pool
-from pmshrink.inference.advi.normal import Normal
+from pmshrink._base.threads import one_blas_thread
+from pmshrink._base.workers import worker_threads
 from pmshrink.inference.advi.options import Options
 from pmshrink.inference.advi.report import described, trouble
 from pmshrink.inference.advi.run import AdviRun, optimize, schedule
@@ -21,7 +18,6 @@ from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem, Settings
 
 if TYPE_CHECKING:
-    from pmshrink.inference.advi.steps import Steps
     from pmshrink.inference.density import Density
 
 #: A step of full rank costs the square of this count, and the steps needed grow with it too.
@@ -56,17 +52,17 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
         density = Density(problem, _PARAMETERIZATION)
         _require_room(problem, settings, density.size, full_rank)
         steps = Steps(density)
+        normals, streams = starts(density, count, rng), rng.spawn(count)
 
-        def one_run(start: Normal, stream: np.random.Generator) -> AdviRun:
-            with np.errstate(all="ignore"):  # a run reports its own overflow
-                return optimize(steps, start, stages, options, stream, advance)
+        @np.errstate(all="ignore")  # a run reports its own overflow
+        def one_run(run: int) -> AdviRun:
+            return optimize(steps, normals[run], stages, options, streams[run], advance)
 
-        with _threads(steps, min(settings.n_jobs, count)) as pool:
-            jobs = zip(starts(density, count, rng), rng.spawn(count), strict=True)
-            runs = [awaited(future) for future in [pool.submit(one_run, *job) for job in jobs]]
+        with worker_threads(min(settings.n_jobs, count), stop=steps.cancel) as workers:
+            runs = workers.map(one_run, range(count))
             best = _best(runs, options)
             points, log_q = runs[best].approximation.draw(settings.chains * settings.draws, rng)
-            log_p = awaited(pool.submit(steps.log_densities, points))
+            (log_p,) = workers.map(steps.log_densities, [points])
         stats = {"lp": log_p[None], "log_q": log_q[None]}
         posterior = density.posterior(points[None], rng, stats=stats, approximate=True)
         del points
@@ -75,17 +71,6 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
             return posterior
         means = _coefficient_means(density, runs, rng)
     return described(posterior, problem, runs, best, means, full_rank)
-
-
-@contextmanager
-def _threads(steps: "Steps", count: int) -> Iterator[ThreadPoolExecutor]:
-    """Even one job gets a thread, which leaves the caller's free to answer Ctrl-C."""
-    with thread_pool(count) as pool:
-        try:
-            yield pool
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
-            steps.cancel()
 
 
 def _best(runs: list[AdviRun], options: Options) -> int:

@@ -6,6 +6,7 @@ compilation serves every model, shape and thread. They free the GIL.
 """
 
 import threading
+from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -32,10 +33,6 @@ _ADAM = types.void(_VECTOR, _MATRIX, _SCALAR, _VECTOR, _VECTOR, _SCALAR)
 
 _typed_densities: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
 _lock = threading.Lock()
-
-
-class CancelledRunError(Exception):
-    """The fit was interrupted, or another of its runs raised."""
 
 
 class Steps:
@@ -90,7 +87,7 @@ class Steps:
 
     def _check_cancelled(self) -> None:
         if self._cancelled[0]:
-            raise CancelledRunError
+            raise CancelledError
 
 
 def _typed_density(function: Any) -> Any:
