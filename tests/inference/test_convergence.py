@@ -7,6 +7,7 @@ from scipy.signal import lfilter
 
 from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
 from pmshrink.inference.problem import Posterior
+from pmshrink.results.draws import ParameterDraws
 
 
 @given(st.integers(0, 10_000), st.integers(2, 4), st.integers(8, 301), st.floats(-0.8, 0.99))
@@ -32,9 +33,7 @@ def test_constants_and_short_chains_have_no_diagnostics():
 def posterior(length=500, **changes):
     draws = np.random.default_rng(0).normal(size=(4, length, 4))
     fields = {
-        "intercept": draws[..., 0],
-        "coefficients": draws[..., 1:3],
-        "dispersion": None,
+        "parameters": ParameterDraws.of(draws[..., :3].reshape(-1, 3), {}),
         "variances": np.ones((4, length, 2)),
         "scales": {"tau": draws[..., 3]},
         "stats": {},
@@ -61,7 +60,9 @@ def test_a_refit_needs_fewer_draws():
     assert sampling_trouble(posterior(80), refit=True) == ()
 
 
-@pytest.mark.parametrize("draws", [posterior(2), posterior(intercept=np.ones((4, 500)))])
+@pytest.mark.parametrize(
+    "draws", [posterior(2), posterior(parameters=ParameterDraws.of(np.ones((2000, 3)), {}))]
+)
 def test_draws_that_cannot_be_judged_do_not_pass(draws):
     assert "effective sample size is 0" in sampling_trouble(draws)[0]
 

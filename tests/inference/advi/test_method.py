@@ -59,19 +59,24 @@ def test_the_elbo_bounds_the_exact_evidence_and_full_rank_nearly_meets_it(regres
     assert full_rank["pareto_k"] < mean_field["pareto_k"]
 
 
-def test_a_baseline_model_matches_the_evidence_and_pymc_advi(regression):
-    import pymc as pm
-
+def test_a_baseline_model_matches_the_evidence(regression):
     model = pms.Model(*regression, unpenalized=["x0", "x1", "x2", "x3"])
     X, y = regression
     uncorrelated = np.linalg.qr(X - X.mean(axis=0))[0]
     exact = log_evidence(uncorrelated, y, [5.0], 0.0)
     assert exact - 0.1 < fit(model, "fullrank_advi").diagnostics["elbo"] < exact + 0.02
 
+
+def test_mean_field_on_correlated_columns_matches_pymc_advi(regression):
+    import pymc as pm
+
+    # Mean field is far from exact here, so the loss's spread is that of the approximation.
+    model = pms.Model(*regression, prior=pms.Ridge(tau=5))
     with model.pymc_model:
         advi = pm.ADVI(random_seed=1)
         theirs = advi.fit(20_000, obj_optimizer=pm.adam(learning_rate=0.002), progressbar=False)
     ours = fit(model).diagnostics["step_history"].query("run == 0")["loss"].to_numpy()[-2000:]
+    assert -ours.mean() < log_evidence(*regression, [5.0], 0.0) - 1
     assert ours.mean() == pytest.approx(theirs.hist[-2000:].mean(), abs=0.3)
     assert ours.std() == pytest.approx(theirs.hist[-2000:].std(), rel=0.25)
 
