@@ -1,7 +1,7 @@
-"""ADVI's inner loops: PyMC's log density and PyMC's Adam, called from compiled code.
+"""ADVI's inner loops: Adam on PyMC's log density, in compiled code.
 
 `pm.ADVI` compiles the number of variables into its step, keeps its state in shared variables and
-returns to Python at every step. These loops take functions and state as arguments, so one
+returns to Python at every step. These loops take the density and their state as arguments, so one
 compilation serves every model, shape and thread. They free the GIL.
 """
 
@@ -13,11 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
-import pymc as pm
-import pytensor
-import pytensor.tensor as pt
 from numba import types
-from pytensor.graph import graph_replace
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.inference.density import Density, Program
@@ -25,11 +21,10 @@ from pmshrink.inference.density import Density, Program
 # Gradients are per SD of the approximation, so of the order of 1 near the optimum. A far larger
 # one would stall Adam for as long as it remembers it.
 _LARGEST_GRADIENT = 300.0
+_BETA1, _EPSILON = 0.9, 1e-8  # Adam's usual constants
 _VECTOR, _MATRIX, _FLAG = types.float64[::1], types.float64[:, ::1], types.boolean[::1]
 _LAYOUT = types.int64[::1]
-_SCALAR = types.Array(types.float64, 0, "C")
 _DENSITY = types.Tuple((types.float64, _VECTOR))(_VECTOR, _VECTOR, _LAYOUT)
-_ADAM = types.void(_VECTOR, _MATRIX, _SCALAR, _VECTOR, _VECTOR, _SCALAR)
 
 _typed_densities: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
 _lock = threading.Lock()
@@ -43,7 +38,6 @@ class Steps:
             if density.program not in _typed_densities:
                 _typed_densities[density.program] = _typed_density(density.program.function)
             self._data = _typed_densities[density.program], density.buffer, density.layout
-            self._adam = _adam()
             self._ascend, self._evaluate = _loops()
         self._cancelled = np.zeros(1, bool)
 
@@ -79,7 +73,7 @@ class Steps:
         last, average = np.zeros((2, len(rates)))
         losses = np.empty(count)
         self._ascend(
-            *self._data, self._cancelled, self._adam, rng, mean, np.atleast_2d(factor),
+            *self._data, self._cancelled, rng, mean, np.atleast_2d(factor),
             moments, rates, memory, done, last, average, losses,
         )  # fmt: skip
         self._check_cancelled()
@@ -100,35 +94,12 @@ def _typed_density(function: Any) -> Any:
 
 
 @cache
-def _adam() -> Any:
-    """`pm.adam` as a numba function without state, for vectors of any length."""
-    position = pytensor.shared(np.zeros(1), shape=(None,))
-    gradient, rates, memory = pt.dvector(), pt.dvector(), pt.dscalar()
-    updates = pm.adam([gradient], [position], learning_rate=rates, beta2=memory)
-    first, second, _, time = updates
-    inputs = {shared: shared.type() for shared in (position, first, second, time)}
-    outputs = graph_replace([updates[shared] for shared in (position, first, second)], inputs)
-    arguments = [*inputs.values(), gradient, rates, memory]
-    function = pytensor.function(arguments, outputs, mode="NUMBA").vm.jit_fn
-
-    @numba.njit(_ADAM)
-    def adam(
-        move: Floats, moments: Floats, time: Floats, gradient: Floats, rates: Floats, memory: Floats
-    ) -> None:
-        moved, first, second = function(move, moments[0], moments[1], time, gradient, rates, memory)
-        for k in range(len(move)):
-            move[k], moments[0, k], moments[1, k] = moved[k], first[k], second[k]
-
-    return adam
-
-
-@cache
 def _loops() -> tuple[Any, Any]:
-    # Given as signatures, the functions are called through pointers and not compiled in.
+    # Given as a signature, the density is called through a pointer and not compiled in.
     shared = types.FunctionType(_DENSITY), _VECTOR, _LAYOUT, _FLAG
     generator = numba.typeof(np.random.default_rng(0))
     ascend = types.void(
-        *shared, types.FunctionType(_ADAM), generator, _VECTOR, _MATRIX,
+        *shared, generator, _VECTOR, _MATRIX,
         _MATRIX, _VECTOR, types.float64, types.int64, _VECTOR, _VECTOR, _VECTOR,
     )  # fmt: skip
     return _compiled(_ascend, ascend), _compiled(_evaluate, types.void(*shared, _MATRIX, _VECTOR))
@@ -156,7 +127,6 @@ def _ascend(
     buffer: Floats,
     layout: Any,
     cancelled: Bools,
-    adam: Any,
     rng: np.random.Generator,
     mean: Floats,
     factor: Floats,
@@ -177,7 +147,7 @@ def _ascend(
     noise, diagonal, offset = np.empty(size), np.empty(size), np.empty(size)
     ahead, behind = np.empty(size), np.empty(size)
     even, odd, score = np.empty(size), np.empty(size), np.empty(size)
-    gradient, time, beta2 = np.empty(len(move)), np.empty(()), np.full((), memory)
+    gradient = np.empty(len(move))
     log_normalizer = size * np.log(2 * np.pi) / 2
     for i in range(size):
         log_normalizer += np.log(factor[i if full_rank else 0, i])
@@ -229,11 +199,23 @@ def _ascend(
                     row = gradient[_row(size, i) :]
                     for j in range(i):
                         row[j] = clip * odd[i] * noise[j]
-            time[()] = done + step
-            adam(move, moments, time, gradient, rates, beta2)
+            _adam(move, moments, gradient, rates, memory, done + step + 1.0)
         else:  # a draw overflowed: skip the step
             losses[step] = np.nan
         _add(average, 1 / len(losses), move, len(move))
+
+
+@numba.njit(error_model="numpy")
+def _adam(
+    move: Floats, moments: Floats, gradient: Floats, rates: Floats, beta2: float, time: float
+) -> None:
+    """Step number `time`, from 1, of Adam (Kingma and Ba 2015), in place."""
+    first, second = moments[0], moments[1]
+    unbiasing = np.sqrt(1 - beta2**time) / (1 - _BETA1**time)
+    for k in range(len(move)):
+        first[k] = _BETA1 * first[k] + (1 - _BETA1) * gradient[k]
+        second[k] = beta2 * second[k] + (1 - beta2) * gradient[k] ** 2
+        move[k] -= unbiasing * rates[k] * first[k] / (np.sqrt(second[k]) + _EPSILON)
 
 
 @numba.njit

@@ -60,6 +60,24 @@ def test_the_elbo_is_the_log_constant_less_the_kl_divergence():
     assert error < kl / 50
 
 
+def test_adam_takes_the_steps_of_pymcs():
+    import pymc as pm
+    import pytensor
+    import pytensor.tensor as pt
+
+    from pmshrink.inference.advi.steps import _adam
+
+    move, moments, rates = np.zeros(3), np.zeros((2, 3)), np.array([0.1, 0.2, 0.01])
+    theirs, given = pytensor.shared(np.zeros(3)), pt.dvector()
+    updates = pm.adam([given], [theirs], learning_rate=rates, beta2=np.float64(0.99))
+    step = pytensor.function([given], updates=updates, mode="FAST_COMPILE")
+    gradients = np.random.default_rng(0).normal(size=(20, 3)) * [1, 100, 1e-8]
+    for time, gradient in enumerate(gradients, 1):
+        step(gradient)
+        _adam(move, moments, gradient, rates, 0.99, float(time))
+    np.testing.assert_allclose(move, theirs.get_value(), rtol=1e-10)
+
+
 def test_a_plateau_is_judged_against_the_noise():
     def points(elbos, error):
         return np.column_stack([elbos, np.broadcast_to(error, len(elbos))])
