@@ -19,6 +19,7 @@ from scipy.special import expit, softmax
 import pmshrink as pms
 from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.results.draws import ParameterDraws
 
 POPULATION, QUIET = 4000, {"progress": False, "n_jobs": 1}
 #: The prior SDs of a standardized slope that a ridge averages over, and a wide one.
@@ -78,7 +79,8 @@ class NormalModel(pms.Model):
 
     def sample(self, method: str, settings: Settings, options: Any) -> Posterior:
         problem, rng = self.problem, np.random.default_rng(settings.seed)
-        Z, binary = np.column_stack([np.ones(len(problem.X)), problem.X]), self.family.classifies
+        Z = np.column_stack([np.ones(len(problem.X)), problem.X])
+        binary = self.family.name == "binomial"
         sds = [sd * (1 + binary) for sd in self.prior_sds]
         fits = [laplace(Z, problem.obs.y, problem.obs.weights, sd, binary) for sd in sds]
         modes, roots, sigmas, evidence = map(np.array, zip(*fits, strict=True))
@@ -86,11 +88,10 @@ class NormalModel(pms.Model):
         pairs = settings.draws // 2
         which = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(pairs) + 0.5) / pairs)
         noise = np.einsum("sj,sjk->sk", rng.normal(size=(pairs, Z.shape[1])), roots[which])
-        beta = np.vstack([modes[which] + noise, modes[which] - noise])[None]
-        sigma = None if binary else np.tile(sigmas[which], 2)[None]
-        slopes = beta[..., 1:]
-        variances = np.ones_like(slopes)
-        return Posterior(beta[..., 0], slopes, sigma, variances, {}, {}, approximate=True)
+        beta = np.vstack([modes[which] + noise, modes[which] - noise])
+        parameters = ParameterDraws.of(beta, {} if binary else {"sigma": np.tile(sigmas[which], 2)})
+        variances = np.ones_like(parameters.slopes)[None]
+        return Posterior(parameters, variances, {}, {}, approximate=True)
 
 
 def laplace(Z: np.ndarray, y: np.ndarray, w: np.ndarray, sd: float, binary: bool) -> tuple:
@@ -156,7 +157,7 @@ def truth(model: Any, X: pd.DataFrame, eta: np.ndarray, rows: float) -> pd.Serie
     every = slice(None, None, max(1, len(model.draws) // 200))
     draws = model.draws.iloc[every]
     link = X[draws.columns[1:]].to_numpy() @ draws.to_numpy()[:, 1:].T + draws.to_numpy()[:, 0]
-    if not model.family.classifies:
+    if model.family.name == "gaussian":
         sigma, mean = model.dispersion.to_numpy()[every], link.mean(axis=1)
         # The predictive mixture is all but normal.
         variance, squares = link.var(axis=1) + (sigma**2).mean(), 1 + (eta - mean) ** 2

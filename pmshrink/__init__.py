@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     )
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
     from pmshrink.results import Submodel
-    from pmshrink.selection import FoldError, ProjectionError, Reference, Selection, project, select
+    from pmshrink.selection import ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
+    from pmshrink.validation.kfold import FoldError
 
 __version__ = VERSION
 
@@ -46,8 +47,9 @@ _HOMES = {
     ],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
     "results": ["Submodel"],
-    "selection": ["FoldError", "ProjectionError", "Reference", "Selection", "project", "select"],
+    "selection": ["ProjectionError", "Reference", "Selection", "project", "select"],
     "storage": ["load", "save"],
+    "validation.kfold": ["FoldError"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]
 

@@ -7,13 +7,12 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation import intervals
-from pmshrink.evaluation.cases import Cases
-from pmshrink.evaluation.intervals import Estimate
-from pmshrink.evaluation.measures import Measure, average
-from pmshrink.evaluation.scored import Scored
+from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
+from pmshrink.validation.cases import Cases
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.statistic import Statistic
 
 _STEPS, _HALVINGS = 200, 60
 
@@ -33,29 +32,37 @@ class Calibration:
     has_terms: bool
 
     @classmethod
-    def of(cls, model: Estimates, scored: Scored, number: int, cases: Cases) -> Self:
-        family, scores, named = model.family, scored.held_out.scores, typical_parameters(model)
-        eta = bounded_link(family, scores.mean[:, number])
-        levelled = eta + _level_lost(family, named, scored, eta)
-        offset = scored.offsets[scores.rows, number]
+    def of(
+        cls,
+        model: Estimates,
+        held_out: HeldOut,
+        number: int,
+        offset: Floats,
+        left_out: Floats | None,
+    ) -> Self:
+        """`offset` is by row, and `left_out` by entry: the weight that its fit was made without."""
+        family, named, cases = model.family, typical_parameters(model), held_out.cases
+        eta = bounded_link(family, held_out.scores.mean[:, number])
+        lost = 0 if left_out is None else _level_lost(family, named, held_out, left_out, eta)
         at, has_terms = cases.entries, bool(model.design.terms)
-        return cls(family, named, cases, offset[at], eta[at], levelled[at], has_terms)
+        offset = offset[held_out.scores.rows[at]]
+        return cls(family, named, cases, offset, eta[at], (eta + lost)[at], has_terms)
 
-    def intercept(self) -> Measure:
+    def intercept(self) -> Statistic:
         """The shift of all predictions that fits best: calibration in the large."""
         if self._is_one_sided:
             why = "The calibration intercept needs an outcome that varies."
-            return Measure.undefined(len(self.eta), why)
+            return Statistic.undefined(len(self.eta), why)
         # Newton's method would take a step for each factor of e by which a rate is too high.
         start = self.family.null_intercept(replace(self.cases.obs, offset=self.eta))
         found = self._last_coefficient(np.ones((len(self.eta), 1)), self.eta + start)
         return replace(found, value=start + found.value)
 
-    def slope(self) -> Measure:
+    def slope(self) -> Statistic:
         """The outcome's regression on the prediction, with an intercept and the model's offset."""
         x, weights = self.levelled - self.offset, self.cases.obs.weights
         if need := self._lacking_for_slope(x):
-            return Measure.undefined(len(x), f"The calibration slope needs {need}.")
+            return Statistic.undefined(len(x), f"The calibration slope needs {need}.")
         # From the typical prediction, since a bad model's own are a poor start.
         start = self.offset + np.median(x)
         x = x - np.average(x, weights=weights)
@@ -77,15 +84,9 @@ class Calibration:
     def _bin(self, at: Ints, mean: Floats, alpha: float) -> tuple[float, ...]:
         cases = self.cases.take(at)
         obs, count = cases.obs, cases.obs.weights.sum()
-        error = cases.standard_error(average(obs.y - mean[at], obs.weights).influence)
-        observed = Estimate(obs.mean, error, cases.units)
-        if self.family.mean_range == (0, 1):
-            ends = intervals.share(observed, alpha)
-        elif self.family.mean_range[0] < 0:
-            ends = intervals.symmetric(observed, alpha)
-        elif obs.mean > 0:
-            ends = intervals.above_zero(observed, alpha)
-        else:
+        se = cases.standard_error(Statistic.average(obs.y - mean[at], obs.weights).influence)
+        ends = interval(obs.mean, se, cases.units, alpha, self.family.mean_range)
+        if obs.mean == 0 and self.family.mean_range == (0, np.inf):
             ends = 0.0, -np.log(alpha / 2) / cases.units  # the rate at which no counts are unlikely
         return float(np.average(mean[at], weights=obs.weights)), obs.mean, *ends, count
 
@@ -105,7 +106,7 @@ class Calibration:
             return "outcomes that the predictions don't separate perfectly"
         return None
 
-    def _last_coefficient(self, Z: Floats, offset: Floats) -> Measure:
+    def _last_coefficient(self, Z: Floats, offset: Floats) -> Statistic:
         """By Newton's method. Fisher scoring can circle a negative binomial's maximum for ever."""
         family, obs = self.family, self.cases.obs
         unit = family.outcome_unit(replace(obs, offset=offset)) or 1
@@ -125,7 +126,7 @@ class Calibration:
             influence = score[:, None] * Z @ np.linalg.pinv(curvature, rcond=0, hermitian=True)
             step = obs.weights @ influence
             if np.abs(step).max() <= tolerance * max(1, np.abs(beta).max() / unit):
-                return Measure(float((beta + step)[-1]), influence[:, -1])
+                return Statistic(float((beta + step)[-1]), influence[:, -1])
             # Where the likelihood is nearly straight, a full step would overshoot vastly.
             step *= min(1, 2.0 ** (number + 3) * unit / np.abs(Z @ step).max())
             floor = height(beta)
@@ -136,24 +137,23 @@ class Calibration:
                 step /= 2
             beta += step
         why = "A calibration's regression did not converge. Look for extreme predictions."
-        return Measure.undefined(len(obs), why)
+        return Statistic.undefined(len(obs), why)
 
 
-def _level_lost(family: Family, named: Named, scored: Scored, eta: Floats) -> Floats:
+def _level_lost(
+    family: Family, named: Named, held_out: HeldOut, left_out: Floats, eta: Floats
+) -> Floats:
     """How far each entry's fit fell in overall level, by being made without its held-out rows.
 
     Holding out high outcomes lowers the intercept that then predicts them. Pooled over folds, that
     reads as a negative slope, which swamps the real one of a weak model. One Newton step for the
     intercept, with the held-out rows put back, measures the fall.
     """
-    held_out = scored.held_out
-    if scored.left_out is None:
-        return np.zeros(len(eta))
-    obs = scored.obs.take(held_out.scores.rows)
+    obs = held_out.obs.take(held_out.scores.rows)
     score, information = family.derivatives(obs, eta, named)
     fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
-    total = np.average(information, weights=held_out.counts) * scored.obs.weights.sum()
-    return np.bincount(fits, scored.left_out * score)[fits] / total
+    total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
+    return np.bincount(fits, left_out * score)[fits] / total
 
 
 def typical_parameters(model: Estimates) -> Named:

@@ -94,16 +94,12 @@ def evaluate(
     _refuse_mixed_options(data, folds, columns)
     if data is not None:
         rows = NewRows.read(outcomes, data, groups, **columns)
-        models = fitted()
-        scored = rows.scored(models)
-    else:
-        training = training_rows("result", result)
-        if baseline is not None:
-            require_same_rows(training, training_rows("baseline", baseline))
-        codes = None if groups is None else training.row_labels(groups, "groups")
-        models = fitted()
-        scored = cross_validated(models, folds, codes, for_folds, n_jobs, progress)
-    return Evaluation(scored, list(models.values()), alpha)
+        return Evaluation(rows.scorecard(fitted()), alpha)
+    training = training_rows("result", result)
+    if baseline is not None:
+        require_same_rows(training, training_rows("baseline", baseline))
+    codes = None if groups is None else training.row_labels(groups, "groups")
+    return Evaluation(cross_validated(fitted(), folds, codes, for_folds, n_jobs, progress), alpha)
 
 
 def _require_kinds(result: object, baseline: object) -> None:

@@ -1,52 +1,43 @@
 """Intervals that stay within the range of what they estimate."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-
 import numpy as np
 from scipy.special import expit, logit, stdtrit
 
-
-@dataclass(frozen=True)
-class Estimate:
-    value: float
-    se: float
-    #: The independent units behind it.
-    units: float
-    #: The fewest independent events that would all have to go one way for a share of 0 or 1.
-    events: float | None = None
-
-    def margin(self, alpha: float) -> float:
-        return float(-stdtrit(max(self.units - 1, 1), alpha / 2)) * self.se
+UNBOUNDED = -np.inf, np.inf
 
 
-type Interval = Callable[[Estimate, float], tuple[float, float]]
+def interval(
+    value: float, se: float, units: float, alpha: float, within: tuple[float, float] = UNBOUNDED
+) -> tuple[float, float]:
+    """Symmetric on the plain, log or logit scale, as the range has no end, one or two.
 
-
-def symmetric(estimate: Estimate, alpha: float) -> tuple[float, float]:
-    margin = estimate.margin(alpha)
-    return estimate.value - margin, estimate.value + margin
-
-
-def above_zero(estimate: Estimate, alpha: float) -> tuple[float, float]:
-    """Symmetric on the log scale."""
-    if estimate.value == 0:
-        return 0.0, np.nan
-    with np.errstate(over="ignore"):
-        factor = np.exp(estimate.margin(alpha) / estimate.value)
-    return estimate.value / factor, estimate.value * factor
-
-
-def below_one(estimate: Estimate, alpha: float) -> tuple[float, float]:
-    lower, upper = above_zero(Estimate(1 - estimate.value, estimate.se, estimate.units), alpha)
-    return 1 - upper, 1 - lower
-
-
-def share(estimate: Estimate, alpha: float) -> tuple[float, float]:
-    """Symmetric on the logit scale. A share of 0 or 1 has no spread, and gets the exact bound."""
-    value = estimate.value
-    if min(value, 1 - value) < 1e-12:
-        bound = (alpha / 2) ** (1 / (estimate.events or estimate.units))
+    `units` counts the independent observations behind the value.
+    """
+    margin = float(-stdtrit(max(units - 1, 1), alpha / 2)) * se
+    if within == UNBOUNDED:
+        return value - margin, value + margin
+    lowest, highest = within
+    if highest == np.inf:
+        near, far = _above_zero(value - lowest, margin)
+        return lowest + near, lowest + far
+    if lowest == -np.inf:
+        near, far = _above_zero(highest - value, margin)
+        return highest - far, highest - near
+    assert within == (0, 1)
+    if is_extreme(value):  # it has no spread, so this is the exact bound
+        bound = (alpha / 2) ** (1 / units)
         return (bound, 1.0) if value > 0.5 else (0.0, 1 - bound)
-    margin = estimate.margin(alpha) / (value * (1 - value))
+    margin /= value * (1 - value)
     return float(expit(logit(value) - margin)), float(expit(logit(value) + margin))
+
+
+def is_extreme(share: float) -> bool:
+    return min(share, 1 - share) < 1e-12
+
+
+@np.errstate(over="ignore")
+def _above_zero(value: float, margin: float) -> tuple[float, float]:
+    if value == 0:
+        return 0.0, np.nan
+    factor = np.exp(margin / value)
+    return value / factor, value * factor

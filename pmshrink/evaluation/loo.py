@@ -9,21 +9,16 @@ import numpy as np
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import draw_seed
 from pmshrink._base.workers import worker_threads
-from pmshrink.evaluation.scored import RefitScores, one_entry_a_row
-from pmshrink.evaluation.subject import (
-    DRAWS_FOR_ALL_ROWS,
-    Subject,
-    draws_from,
-    score_all_rows,
-    side_by_side,
-)
+from pmshrink.evaluation.subject import DRAWS_FOR_ALL_ROWS, Subject, draws_from, score_all_rows
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
-from pmshrink.selection.validating.held_out import HeldOut
-from pmshrink.selection.validating.plan import Plan, Validated
+from pmshrink.selection.validating.plan import ValidationPlan
+from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.folds import DEFAULT_FOLDS
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.scores import Scores
 
 # Where a sample's searches disagree, this many rows get one. The work grows with rows x searches.
 _MOST_SEARCHES = 5000
@@ -31,64 +26,62 @@ _MOST_SEARCHES = 5000
 
 def leave_one_out(
     subjects: Sequence[Subject], rng: np.random.Generator, n_jobs: int, progress: bool
-) -> tuple[HeldOut, HeldOut | None, list[str]]:
-    """Every row's scores; those of the sample, if only some rows got a search; and notes."""
+) -> HeldOut:
     seed = draw_seed(rng)  # shared, so that all models get the same sample of a long table's rows
     found = [_validated(subject, None, seed, n_jobs, progress) for subject in subjects]
-    if any(_is_unsettled(one.held_out) for one in found):
+    if any(map(_is_unsettled, found)):
         found = [_validated(s, _MOST_SEARCHES, seed, n_jobs, progress) for s in subjects]
     # The last two models of a path are its largest submodel and the reference.
     parts = [
-        (validated.held_out, [-1 if subject.procedure is None else -2])
-        for subject, validated in zip(subjects, found, strict=True)
+        (search.held_out, [-1 if subject.procedure is None else -2])
+        for subject, search in zip(subjects, found, strict=True)
     ]
     aucs = [held.auc[model] for held, model in parts if held.auc is not None]
     surrogates = [held.surrogate.of_models(model) for held, model in parts if held.surrogate]
-    searched = replace(
-        parts[0][0],
-        scores=side_by_side([held.scores.of_models(model) for held, model in parts]),
-        auc=np.concatenate(aucs) if aucs else None,
-        surrogate=side_by_side(surrogates) if surrogates else None,
-    )
     notes = ["Cross-validated by leave-one-out (LOO), because a reference can't be refitted."]
-    # The first of a plan's notes is on the search; the others are on the weights' reliability.
-    notes += dict.fromkeys(note for one in found for note in one.notes[1:])
-    if searched.surrogate is None:
-        return searched, None, notes
-    if any(subject.procedure and subject.procedure.given is None for subject in subjects):
+    # The first of a search's notes is on what ran; the others are on the weights' reliability.
+    notes += dict.fromkeys(note for held, _ in parts for note in held.notes[1:])
+    if surrogates and any(s.procedure and s.procedure.given is None for s in subjects):
         notes.append(
-            f"The search was repeated for a random sample of {len(searched.counts):,} rows. The "
+            f"The search was repeated for a random sample of {len(found[0].paths):,} rows. The "
             "others were scored with the terms that all rows chose, and the sample corrects the "
             "measures for that."
         )
-    weights = subjects[0].reference.dataset.obs.weights
-    return one_entry_a_row(searched.surrogate, weights, searched.auc), searched, notes
+    return replace(
+        found[0].held_out,
+        scores=Scores.side_by_side([held.scores.of_models(model) for held, model in parts]),
+        notes=tuple(notes),
+        auc=np.concatenate(aucs) if aucs else None,
+        surrogate=Scores.side_by_side(surrogates) if surrogates else None,
+    )
 
 
-def _is_unsettled(held_out: HeldOut) -> bool:
+def _is_unsettled(search: RepeatedSearch) -> bool:
     """Whether the terms hang on single rows, so that a small sample of them tells too little."""
-    return held_out.surrogate is not None and len(set(map(frozenset, held_out.paths))) > 1
+    return search.held_out.surrogate is not None and len(set(map(frozenset, search.paths))) > 1
 
 
 def _validated(
     subject: Subject, rows: int | None, seed: int, n_jobs: int, progress: bool
-) -> Validated:
+) -> RepeatedSearch:
     for_search, for_validation = np.random.default_rng(seed).spawn(2)
     # With the means to refit, the plan might turn to K-fold for one model alone.
     reference = copy(subject.reference)
     reference.refitter = None
     procedure = subject.procedure or Procedure(forced=(), max_size=0, max_draws=None, given=())
-    plan = Plan.of(reference, "auto", None, None, rows, for_validation)
+    plan = ValidationPlan.of(reference, "auto", None, None, rows, for_validation)
     assert plan is not None
     with worker_threads(n_jobs) as workers:
         run = procedure.run(reference, for_search, workers)
-    return plan.carry_out(run, procedure, for_validation, n_jobs, progress)
+    # The sample of rows must not grow, or the models would end with different ones.
+    plan = replace(plan, most_loo_rows=plan.loo_rows)
+    return plan.validator(run, for_validation, n_jobs, progress, again=False)(run, procedure)
 
 
 def stand_in_refits(
     subjects: Sequence[Subject], rng: np.random.Generator, n_jobs: int
-) -> RefitScores:
-    """The models, under random changes of the rows' weights as large as a fold's absence."""
+) -> list[Scores]:
+    """All rows' scores, under random changes of their weights as large as a fold's absence."""
     weights, seed = subjects[0].reference.dataset.weights, draw_seed(rng)
     size = weights.per_unit * np.sqrt(weights.units * USUAL_SHARE / (1 - USUAL_SHARE))
     changes = size * rng.choice([-1, 1], (DEFAULT_FOLDS, len(size)))
@@ -99,12 +92,7 @@ def stand_in_refits(
         ]
         for subject in subjects
     ]
-    return RefitScores(
-        side_by_side([subject.score_own_rows() for subject in subjects]),
-        [side_by_side(scores) for scores in zip(*by_subject, strict=True)],
-        [np.ones(len(size), bool)] * DEFAULT_FOLDS,
-        USUAL_SHARE,
-    )
+    return [Scores.side_by_side(scores) for scores in zip(*by_subject, strict=True)]
 
 
 def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:

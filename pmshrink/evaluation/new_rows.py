@@ -6,9 +6,8 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data import Outcome, Weights, as_frame
@@ -17,12 +16,13 @@ from pmshrink.data.tables.frames import beside
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
-from pmshrink.evaluation.scored import Scored, one_entry_a_row
+from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.families import Observations
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
-from pmshrink.selection.validating.scores import Scores
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
 
 _SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
 
@@ -81,18 +81,20 @@ class NewRows:
         scaled = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
         return cls(kept, [obs.take(rows).reweighted(scaled.values) for obs in read], scaled, codes)
 
-    def scored(self, models: Mapping[str, Fit | Submodel]) -> Scored:
-        shape = len(self.table), len(models)
-        scores, notes = Scores(np.arange(shape[0]), np.empty(shape), np.empty(shape)), []
+    def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
+        table, shape = self.table, (len(self.table), len(models))
+        scores, notes = Scores(np.arange(len(table)), np.empty(shape), np.empty(shape)), []
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
-            scores.log_density[:, at], scores.mean[:, at] = _score(model, self.table, obs)
-        obs = self.obs[0]
-        held_out = one_entry_a_row(scores, obs.weights)
+            named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
+            for rows, eta in model.linear_predictor(table, obs):
+                scores.log_density[rows, at], scores.mean[rows, at], _ = average_over_draws(
+                    model.family, obs.take(rows), eta, named, equal
+                )
+        scored = models["result"].family, self.obs[0], self.weights, table.index
+        held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
-        return Scored(
-            "new", obs, self.weights, offsets, self.table.index, self.groups, held_out, None, notes
-        )
+        return Scorecard(list(models.values()), offsets, held_out)
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""
@@ -120,18 +122,6 @@ class NewRows:
             f"Too hopeful: {found} rows are among the {role}'s training rows. Leave data out to "
             "cross-validate, or pass only new rows."
         ]
-
-
-def _score(model: Fit | Submodel, table: pd.DataFrame, obs: Observations) -> tuple[Floats, Floats]:
-    """Each row's log density and its mean per trial, in one pass over the draws."""
-    log_density, mean = np.empty((2, len(table)))
-    for rows, eta in model.linear_predictor(table, obs):
-        log_likelihood = model.family.log_density(
-            obs.for_draws(rows), eta, model.parameters.of_family
-        )
-        log_density[rows] = logsumexp(log_likelihood, axis=1) - np.log(eta.shape[1])
-        mean[rows] = model.family.mean(eta).mean(axis=1)
-    return log_density, mean
 
 
 def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:

@@ -1,20 +1,18 @@
 """The result of `evaluate`."""
 
-from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import flag, whole_number
-from pmshrink.evaluation.calibration import Calibration
-from pmshrink.evaluation.measured import Measured
-from pmshrink.evaluation.sampled_search import with_sample
-from pmshrink.evaluation.scored import Scored
+from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.tables import measure_table, pointwise_table
-from pmshrink.results import Estimates, make_summary
+from pmshrink.results import make_summary
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.results.report.tables import outcome_facts
+from pmshrink.validation.metrics import METRICS
+from pmshrink.validation.statistic import Statistic
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -36,42 +34,41 @@ class Evaluation:
         The summary's sentences on what ran and what to beware of.
     """
 
-    def __init__(self, scored: Scored, models: Sequence[Estimates], alpha: float) -> None:
-        self.outcome = models[0].outcome
-        self.method = scored.method
+    def __init__(self, card: Scorecard, alpha: float) -> None:
+        self.outcome = card.models[0].outcome
+        self.method = card.held_out.method
         self.alpha = alpha
-        measured = Measured.of(scored, models)
-        self._table = measure_table(measured, alpha)
-        scored = with_sample(scored)
-        self._calibrations = [
-            Calibration.of(model, scored, number, measured.cases)
-            for number, model in enumerate(models)
-        ]
-        has_trials = self.outcome.has_trials or bool((scored.obs.trials != 1).any())
-        self._pointwise = pointwise_table(scored, has_trials)
+        statistics = card.statistics()
+        self._table = measure_table(card, statistics, alpha)
+        if card.sample is not None:  # a row that had a search of its own is shown with that
+            card = card.with_scores(card.held_out.scores.updated(card.sample.scores))
+        self._calibrations = [card.calibration(model) for model in range(len(card.models))]
+        held_out = card.held_out
+        has_trials = self.outcome.has_trials or bool((held_out.obs.trials != 1).any())
+        self._pointwise = pointwise_table(held_out, has_trials)
 
         self._facts = outcome_facts(self.outcome)
-        self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(scored.obs))}
-        if (scored.obs.weights != 1).any():
-            self._facts["Weights"] = scored.weights.type
-        if scored.weights.type == "sampling":
-            self._facts["Effective rows"] = f"{round(scored.obs.weights.sum(), 1):.10g}"
-        elif (scored.obs.mass != 1).any():
-            self._facts["Observations"] = f"{scored.obs.mass.sum():.10g}"
-        notes = list(scored.notes)
-        if scored.groups is not None:
-            groups = scored.groups.max() + 1
+        self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(held_out.obs))}
+        if (held_out.obs.weights != 1).any():
+            self._facts["Weights"] = held_out.weights.type
+        if held_out.weights.type == "sampling":
+            self._facts["Effective rows"] = f"{round(held_out.obs.weights.sum(), 1):.10g}"
+        elif (held_out.obs.mass != 1).any():
+            self._facts["Observations"] = f"{held_out.obs.mass.sum():.10g}"
+        notes = list(held_out.notes)
+        if held_out.groups is not None:
+            groups = held_out.groups.max() + 1
             self._facts["Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
             notes.append(f"The intervals treat each group as one unit.{rough}")
-        self.notes = (*notes, *_undefined_notes(measured))
+        self.notes = (*notes, *_undefined_notes(statistics))
 
     @property
     def table(self) -> pd.DataFrame:
         """A row per measure: its ``estimate``, ``se``, ``lower`` and ``upper``.
 
-        The measures are ``elpd``; ``auc``, ``brier`` and ``accuracy`` (binomial) or ``r2`` and
-        ``rmse``; ``calibration_slope`` and ``calibration_intercept``. A baseline adds its own
+        The measures are ``elpd``; ``r2`` and ``rmse`` or, for events, ``auc``, ``brier`` and
+        ``accuracy``; ``calibration_slope`` and ``calibration_intercept``. A baseline adds its own
         value as ``baseline``, and the result's less that as ``diff``, with ``diff_se``,
         ``diff_lower`` and ``diff_upper``.
         """
@@ -129,7 +126,8 @@ class Evaluation:
         if self.has_baseline:
             paired = _rounded(table.iloc[:, 4:], "diff_se")
             tables.append(paired.set_axis(["baseline", "difference", *ends], axis=1))
-            loss = "Brier score" if "brier" in self.outcome.family.metrics else "RMSE"
+            metrics = (METRICS[name] for name in self.outcome.family.metrics)
+            loss = " or ".join(metric.label for metric in metrics if metric.lower_is_better)
             notes.append(
                 f"A difference is the result's value less the baseline's, on the same rows. A "
                 f"higher elpd is better, and a lower {loss}."
@@ -144,11 +142,11 @@ class Evaluation:
         )
 
 
-def _undefined_notes(measured: Measured) -> list[str]:
+def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:
     notes = []
-    for (subject, _), measure in measured.measures.items():
-        if (why := measure.why_undefined) and why not in notes:
-            notes.append(why if subject == "result" else f"For the baseline: {why}")
+    for (role, _), statistic in statistics.items():
+        if (why := statistic.why_undefined) and why not in notes:
+            notes.append(why if role == "result" else f"For the baseline: {why}")
     return notes
 
 

@@ -8,48 +8,28 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
 from pmshrink.data import Weights
-from pmshrink.evaluation.measured import Key, Measured
-from pmshrink.evaluation.scored import Scored, one_entry_a_row
-from pmshrink.selection.validating.held_out import HeldOut
-from pmshrink.selection.validating.scores import Scores
+from pmshrink.evaluation.scorecard import Key, Scorecard
+from pmshrink.validation.scores import Scores
 
 
-def sample_corrections(measured: Measured, sample: HeldOut) -> dict[Key, tuple[float, float]]:
-    """What to add to each measure of the full-data path, and to its variance."""
-    scored, rows = measured.scored, sample.scores.rows
-    assert scored.left_out is not None
-    left_out, hopeful = scored.left_out[rows], scored.held_out.scores
-
-    def on_sample(log_density: Floats, mean: Floats) -> Measured:
-        scores = Scores(np.arange(len(rows)), log_density, mean)
-        inflated = replace(
-            scored,
-            obs=scored.obs.take(rows).reweighted(sample.counts),
-            weights=Weights(sample.counts, "sampling"),
-            offsets=scored.offsets[rows],
-            # LOO's own AUC is for all rows already.
-            held_out=one_entry_a_row(scores, sample.counts, scored.held_out.auc),
-            left_out=left_out,
-        )
-        return Measured.of(inflated, measured.models)
-
-    searched = on_sample(sample.scores.log_density, sample.scores.mean)
-    unsearched = on_sample(hopeful.log_density[rows], hopeful.mean[rows])
-    outside, corrections = 1 - len(rows) / len(scored.obs), {}
-    for key, measure in searched.measures.items():
-        gap = measure - unsearched.measures[key]
+def sample_corrections(card: Scorecard) -> dict[Key, tuple[float, float]]:
+    """What to add to each statistic of the full-data path, and to its variance."""
+    if card.sample is None or card.left_out is None:
+        return {}
+    everyone, rows, counts = card.held_out, card.sample.scores.rows, card.sample.counts
+    exact = replace(card.sample.scores, rows=np.arange(len(rows)))
+    hopeful = Scores(exact.rows, everyone.scores.log_density[rows], everyone.scores.mean[rows])
+    # The sample as a table of its own. It keeps LOO's AUC, which is for all rows already.
+    obs, weights = everyone.obs.take(rows).reweighted(counts), Weights(counts, "sampling")
+    held_out = replace(everyone, obs=obs, weights=weights, index=everyone.index[rows])
+    sample = Scorecard(
+        card.models, card.offsets[rows], held_out.once_each(exact), card.left_out[rows]
+    )
+    unsearched = sample.with_scores(hopeful).statistics()
+    outside, corrections = 1 - len(rows) / len(everyone.obs), {}
+    for key, searched in sample.statistics().items():
+        gap = searched - unsearched[key]
         if np.isfinite(gap.value):
-            corrections[key] = gap.value, outside * searched.variance(key[1], gap.influence)
+            corrections[key] = gap.value, outside * sample.variance(key[1], gap.influence)
     return corrections
-
-
-def with_sample(scored: Scored) -> Scored:
-    """Each row's best scores: those of its own search, if it had one."""
-    if scored.sample is None:
-        return scored
-    own, scores = scored.sample.scores, scored.held_out.scores
-    log_density, mean = scores.log_density.copy(), scores.mean.copy()
-    log_density[own.rows], mean[own.rows] = own.log_density, own.mean
-    return scored.with_scores(Scores(scores.rows, log_density, mean))

@@ -1,12 +1,11 @@
 """A model under cross-validation: how to make it again, and score the training rows with it."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Ints, blocks
+from pmshrink._base.arrays import Ints
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
 from pmshrink.fit import Fit
@@ -17,7 +16,7 @@ from pmshrink.selection.draws import Draws, LinearDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.submodels import Origin
-from pmshrink.selection.validating.scores import Scores, average_over_draws
+from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 
@@ -88,23 +87,14 @@ def draws_from(reference: Reference, procedure: Procedure | None, seed: int, n_j
     return _linear(reference.dataset, last.columns, last.parameters)
 
 
-def score_rows(dataset: Dataset, draws: Draws, rows: Ints, max_draws: int | None = None) -> Scores:
-    scores, which = Scores(rows, *np.empty((2, len(rows), 1))), draws.thinned(max_draws)
-    equal, named = np.full(len(which), -np.log(len(which))), draws.named_of(which)
-    for part in blocks(len(rows), len(which)):
-        scores.log_density[part, 0], scores.mean[part, 0], _ = average_over_draws(
-            dataset, rows[part], draws.eta(which, rows[part]).T, named, equal
-        )
-    return scores
+def score_draws(dataset: Dataset, draws: Draws, rows: Ints, max_draws: int | None = None) -> Scores:
+    which = draws.thinned(max_draws)
+    named, equal = draws.named_of(which), equal_log_weights(len(which))
+    return score_rows(dataset, rows, lambda at: draws.eta(which, at).T, named, equal)
 
 
 def score_all_rows(dataset: Dataset, draws: Draws) -> Scores:
-    return score_rows(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
-
-
-def side_by_side(parts: Sequence[Scores]) -> Scores:
-    log_density = np.hstack([part.log_density for part in parts])
-    return Scores(parts[0].rows, log_density, np.hstack([part.mean for part in parts]))
+    return score_draws(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
 
 
 def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> Draws:

@@ -12,13 +12,14 @@ The factors were set on settings like the tuning ones of benchmarks/coverage.py.
 """
 
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
 from pmshrink.evaluation.calibration import bounded_link, typical_parameters
-from pmshrink.evaluation.measured import Key, Measured
-from pmshrink.evaluation.scored import RefitScores
-from pmshrink.selection.validating.scores import Scores
+from pmshrink.evaluation.scorecard import Key, Scorecard, Sensitivity
+from pmshrink.validation.scores import Scores
+from pmshrink.validation.statistic import Statistic
 
 #: Changes are scaled to those of leaving out this share, since not every measure is smooth.
 USUAL_SHARE = 0.2
@@ -36,22 +37,25 @@ _LOO_FACTORS = _OWN_FACTORS | {"auc": 2.0}
 _MOST_DAMPING = 2.0  # a fit that all but interpolates its rows would give no limit
 
 
-def training_variances(measured: Measured, refits: RefitScores) -> dict[Key, float]:
-    between_folds, shortfalls = _between_folds(measured, refits), _shortfalls(measured, refits)
-    factors = _LOO_FACTORS if measured.scored.method == "loo" else _OWN_FACTORS
+def training_variances(card: Scorecard, statistics: dict[Key, Statistic]) -> dict[Key, float]:
+    if card.sensitivity is None:
+        return {}
+    shortfalls = _shortfalls(card, card.sensitivity)
+    factors = _LOO_FACTORS if card.held_out.method == "loo" else _OWN_FACTORS
     return {
         key: factors.get(key[1], _FACTOR) * variance + shortfalls.get(key, 0.0) ** 2
-        for key, variance in between_folds.items()
+        for key, variance in _between_folds(card, card.sensitivity, statistics).items()
     }
 
 
-def _between_folds(measured: Measured, refits: RefitScores) -> dict[Key, float]:
-    squares = dict.fromkeys(measured.measures, 0.0)
-    for scores in _moved(measured, refits):
-        moved = Measured.of(measured.scored.with_scores(scores), measured.models).measures
-        for key, measure in measured.measures.items():
-            if np.isfinite(moved[key].value):
-                squares[key] += measured.variance(key[1], (moved[key] - measure).influence)
+def _between_folds(
+    card: Scorecard, refits: Sensitivity, statistics: dict[Key, Statistic]
+) -> dict[Key, float]:
+    squares = dict.fromkeys(statistics, 0.0)
+    for scores in _moved(card, refits):
+        for key, moved in card.with_scores(scores).statistics().items():
+            if np.isfinite(moved.value):
+                squares[key] += card.variance(key[1], (moved - statistics[key]).influence)
     # Each refit moves only the rows that it was trained on. Leaving out a share q gives a change
     # of q / (1 - q) times the model's variance, and a refit has 1 / (1 - q) times that variance.
     moves = np.mean(refits.trained, axis=1).sum()
@@ -59,16 +63,13 @@ def _between_folds(measured: Measured, refits: RefitScores) -> dict[Key, float]:
     return {key: scale * value for key, value in squares.items()}
 
 
-def _moved(measured: Measured, refits: RefitScores) -> Iterator[Scores]:
+def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
     """For each refit: the held-out predictions, moved as far as it lies from the model."""
-    held_out, family = measured.scored.held_out, measured.models[0].family
-    scores, obs = held_out.scores, measured.scored.obs.take(held_out.scores.rows)
-    eta, full = (
-        bounded_link(family, scores.mean),
-        bounded_link(family, refits.full.mean[scores.rows]),
-    )
+    held_out, family = card.held_out, card.held_out.family
+    scores, obs = held_out.scores, held_out.obs.take(held_out.scores.rows)
+    eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
     slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
-    for number, model in enumerate(measured.models):
+    for number, model in enumerate(card.models):
         named = typical_parameters(model)
         slopes[:, number], fitted = (
             model.family.derivatives(obs, at[:, number], named)[0] for at in (eta, full)
@@ -84,10 +85,10 @@ def _moved(measured: Measured, refits: RefitScores) -> Iterator[Scores]:
         yield Scores(scores.rows, scores.log_density + slopes * change, family.mean(eta + change))
 
 
-def _shortfalls(measured: Measured, refits: RefitScores) -> dict[Key, float]:
+def _shortfalls(card: Scorecard, refits: Sensitivity) -> dict[Key, float]:
     def on_all_rows(scores: Scores) -> dict[Key, float]:
-        found = Measured.of(measured.scored.in_sample(scores), measured.models, calibrate=False)
-        return {key: measure.value for key, measure in found.measures.items()}
+        in_sample = replace(card, held_out=replace(card.held_out.once_each(scores), auc=None))
+        return {key: found.value for key, found in in_sample.statistics(calibrate=False).items()}
 
     full, others = on_all_rows(refits.full), [on_all_rows(scores) for scores in refits.scores]
     return {

@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import logsumexp
 
 from pmshrink._base.arrays import Bools, blocks
 from pmshrink._base.interrupts import whole_imports
@@ -13,7 +12,9 @@ from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.training_rows import row_coordinates
-from pmshrink.validation.psis import HIGH_LEVERAGE, leverage, reliable_k, smoothed_weights
+from pmshrink.validation.importance import HIGH_LEVERAGE, LeftOutRows
+from pmshrink.validation.psis import reliable_k
+from pmshrink.validation.scores import equal_log_weights, log_average
 
 APPROXIMATE_WARNING = (
     "This fit's draws only approximate the posterior, so leave-one-out by importance sampling "
@@ -24,27 +25,24 @@ APPROXIMATE_WARNING = (
 
 @whole_imports()
 def leave_one_out(
-    dataset: Dataset,
-    parameters: ParameterDraws,
-    progress: bool,
+    dataset: Dataset, parameters: ParameterDraws, progress: bool
 ) -> tuple[Any, str | None]:
     """ArviZ's result, and a warning if it is unreliable."""
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 
-    family, obs, weights, draws = dataset.family, dataset.obs, dataset.weights, len(parameters)
+    weights, draws, count = dataset.weights, len(parameters), len(dataset.obs)
     units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
-    elpd, in_sample, pareto_k, leverages = np.zeros((4, len(obs)))
+    (elpd, in_sample, pareto_k), high_leverage = np.zeros((3, count)), np.zeros(count, bool)
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
         for part in blocks(len(rows), max(draws, dataset.X.shape[1])):
             at = rows[part]
-            eta = parameters.eta(dataset.X[at], obs.offset[at])
-            log_lik = family.log_density(obs.for_draws(at), eta, parameters.named)
-            leverages[at] = leverage(family, eta, parameters.named, per_unit[at] * obs.trials[at])
-            log_weights, pareto_k[at] = smoothed_weights(per_unit[at, None] * log_lik)
-            elpd[at] = logsumexp(log_weights + log_lik, axis=1)
-            in_sample[at] = logsumexp(log_lik, axis=1) - np.log(draws)
-            advance(len(log_lik))
+            eta = parameters.eta(dataset.X[at], dataset.obs.offset[at])
+            left_out = LeftOutRows(dataset, at, eta, parameters.named)
+            pareto_k[at], high_leverage[at] = left_out.pareto_k, left_out.high_leverage
+            elpd[at] = log_average(left_out.log_density, left_out.log_weights)
+            in_sample[at] = log_average(left_out.log_density, equal_log_weights(draws))
+            advance(len(at))
 
     coords = row_coordinates(dataset, units)
     elpd_i, p_loo_i, k_i = (
@@ -53,7 +51,7 @@ def leave_one_out(
     )
     (total,), (error,) = weights.total(elpd[:, None])
     good_k = reliable_k(draws)
-    warning = _warning(pareto_k[units] > good_k, good_k, dataset.index[leverages > HIGH_LEVERAGE])
+    warning = _warning(pareto_k[units] > good_k, good_k, dataset.index[high_leverage])
     result = ELPDDataLOO(
         elpd=float(total),
         se=float(error),

@@ -5,6 +5,5 @@ from pmshrink.selection.result import Selection
 from pmshrink.selection.selecting import select
 from pmshrink.selection.solvers import ProjectionError
 from pmshrink.selection.submodels import project
-from pmshrink.selection.validating.kfold import FoldError
 
-__all__ = ["FoldError", "ProjectionError", "Reference", "Selection", "project", "select"]
+__all__ = ["ProjectionError", "Reference", "Selection", "project", "select"]

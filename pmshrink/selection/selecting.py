@@ -15,8 +15,9 @@ from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.submodels import Origin, as_submodel, draw_limit, forced_terms
-from pmshrink.selection.validating.metrics import frequency_table, performance, pointwise_table
-from pmshrink.selection.validating.plan import Plan, Validated
+from pmshrink.selection.validating.plan import ValidationPlan
+from pmshrink.selection.validating.repeated import RepeatedSearch
+from pmshrink.selection.validating.tables import frequency_table, performance, pointwise_table
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 
@@ -94,7 +95,7 @@ def select(
     )
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)
-    plan = Plan.of(reference, validate, folds, groups, loo_rows, for_validation)
+    plan = ValidationPlan.of(reference, validate, folds, groups, loo_rows, for_validation)
     _refuse_oversized(reference, procedure)
 
     with worker_threads(n_jobs) as workers, progress_bar("Searching", 2, progress) as advance:
@@ -109,10 +110,8 @@ def select(
         if limit > procedure.max_size:
             procedure = replace(procedure, max_size=limit)
             run = _searched_further(run, procedure, n_jobs, progress)
-        validated, complete = validator(run, procedure), run.complete
-        rule, on_size = SizeRule.of(
-            reference.dataset, validated.held_out, plan.groups, max_size is None or complete
-        )
+        search, complete = validator(run, procedure), run.complete
+        rule, on_size = SizeRule.of(search.held_out, max_size is None or complete)
         if complete or max_size is not None or not rule.wants_more_terms:
             break
     else:
@@ -120,10 +119,8 @@ def select(
             f"The search stopped at {limit} terms, with the held-out score still rising. Set "
             "max_size to go further."
         )
-    notes = validated.notes + on_size + notes
-    return Selection(
-        _submodels(run, procedure), _tables(run, plan, validated, rule), notes, complete
-    )
+    notes = [*search.held_out.notes, *on_size, *notes]
+    return Selection(_submodels(run, procedure), _tables(run, search, rule), notes, complete)
 
 
 def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: bool) -> Run:
@@ -159,15 +156,13 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     )
 
 
-def _tables(run: Run, plan: Plan, validated: Validated, rule: SizeRule) -> Validation:
-    dataset, held_out, importance = run.reference.dataset, validated.held_out, validated.importance
+def _tables(run: Run, search: RepeatedSearch, rule: SizeRule) -> Validation:
+    dataset, held_out, pareto_k = run.reference.dataset, search.held_out, search.pareto_k
     return Validation(
-        method=validated.method,
-        performance=performance(dataset, held_out, plan.groups),
+        method=held_out.method,
+        performance=performance(held_out),
         pointwise=pointwise_table(dataset, held_out),
-        frequencies=frequency_table(dataset, held_out, run.path),
-        pareto_k=None
-        if importance is None
-        else pd.Series(importance.pareto_k, dataset.index, name="pareto_k"),
+        frequencies=frequency_table(dataset, search, run.path),
+        pareto_k=None if pareto_k is None else pd.Series(pareto_k, dataset.index, name="pareto_k"),
         rule=rule,
     )

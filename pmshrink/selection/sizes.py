@@ -7,10 +7,9 @@ import numpy as np
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import listed
-from pmshrink.data import Dataset
 from pmshrink.selection.validating.comparisons import Comparison, compare
-from pmshrink.selection.validating.held_out import HeldOut
-from pmshrink.selection.validating.metrics import unfloored
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.scores import unfloored
 
 #: Without `max_size`, the search goes to the first of these, and on to the next while it must.
 SEARCH_SIZES = (20, 40, 80)
@@ -26,16 +25,11 @@ class SizeRule:
     against_best: Comparison | None
 
     @classmethod
-    def of(
-        cls, dataset: Dataset, held_out: HeldOut, groups: Ints | None, falls_back: bool
-    ) -> tuple[Self, list[str]]:
+    def of(cls, held_out: HeldOut, falls_back: bool) -> tuple[Self, list[str]]:
         """The rule, and sentences for the summary."""
-        against_reference, swamping = compare(dataset, held_out, groups, -1)
-        best = against_reference.best
-        rule = cls(
-            against_reference, compare(dataset, held_out, groups, best)[0] if falls_back else None
-        )
-        return rule, _swamping_notes(dataset, against_reference, swamping) + rule._loss_notes()
+        found, swamping = compare(held_out, -1)
+        rule = cls(found, compare(held_out, found.best)[0] if falls_back else None)
+        return rule, _swamping_notes(held_out, found, swamping) + _loss_notes(found)
 
     @property
     def wants_more_terms(self) -> bool:
@@ -71,22 +65,23 @@ class SizeRule:
         where = ", without the rows that swamp the comparison" if prefix else ""
         return f"{nats(-diff)} (SE {nats(se)}) below the reference in elpd{where}"
 
-    def _loss_notes(self) -> list[str]:
-        diff, se, trimmed, *_ = self.against_reference.table.iloc[0]
-        if round(diff, 1) <= 0:
-            return []
-        cause = (
-            "That comes from the rows that swamp the comparison."
-            if trimmed < -TOLERANCE
-            else "The terms may hold no signal, or the prior may shrink them too little."
-        )
-        return [
-            f"The reference predicts held-out rows worse than size 0 does, by {nats(diff)} "
-            f"(SE {nats(se)}) in elpd. {cause}"
-        ]
+
+def _loss_notes(found: Comparison) -> list[str]:
+    diff, se, trimmed, *_ = found.table.iloc[0]
+    if round(diff, 1) <= 0:
+        return []
+    cause = (
+        "That comes from the rows that swamp the comparison."
+        if trimmed < -TOLERANCE
+        else "The terms may hold no signal, or the prior may shrink them too little."
+    )
+    return [
+        f"The reference predicts held-out rows worse than size 0 does, by {nats(diff)} "
+        f"(SE {nats(se)}) in elpd. {cause}"
+    ]
 
 
-def _swamping_notes(dataset: Dataset, found: Comparison, swamping: list[Ints]) -> list[str]:
+def _swamping_notes(held_out: HeldOut, found: Comparison, swamping: list[Ints]) -> list[str]:
     """Name the first rows to change a verdict or double an SE, up to the suggested size."""
     table, last = found.table, found.smallest(TOLERANCE)
     matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
@@ -98,7 +93,7 @@ def _swamping_notes(dataset: Dataset, found: Comparison, swamping: list[Ints]) -
     diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
     subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
     return [
-        f"{subject.format(listed(dataset.index[rows]))} the comparison with the reference: at size "
+        f"{subject.format(listed(held_out.index[rows]))} the comparison with the reference: at size "
         f"{sizes[0]}, elpd_diff is {diff} (SE {se}) with {them} and {trimmed} (SE {trimmed_se}) "
         f"without. A suggested size must pass both ways. Check {them} for a wrong value, and "
         "whether the outcome needs a transformation or another family."

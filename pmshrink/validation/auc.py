@@ -1,106 +1,99 @@
-"""AUC from held-out predictions, comparing only predictions that come from the same fit.
+"""The AUC of held-out predictions, comparing only those that come from the same fit.
 
-Pooling them is biased: leaving out a case lowers its own prediction, so that a model with an
+Pooling them is biased: leaving out an event lowers its own prediction, so that a model with an
 intercept alone would score 0.
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset
 from pmshrink.families import Observations
+from pmshrink.validation.statistic import Statistic
 from pmshrink.validation.subsample import Subsample
 
 _TIE = 1e-12  # equal predictions can differ by rounding
 _PAIR_TIE = 1e-6  # and, where a draw was projected twice, by the projection's tolerance
 
 
-def auc_within_folds(obs: Observations, mean: Floats, folds: Ints) -> Floats:
-    """Each model's AUC over the pairs that share a fold; `mean` is rows x models.
-
-    It is NaN where no fold holds both a case and a control.
-    """
-    cases, controls = obs.weights * obs.y, obs.weights * (obs.trials - obs.y)
-    concordant, pairs = np.zeros(mean.shape[1]), 0.0
-    for fold in np.unique(folds):
-        rows = np.flatnonzero(folds == fold)
-        pairs += cases[rows].sum() * controls[rows].sum()
-        for model, risk in enumerate(mean[rows].T):
-            concordant[model] += cases[rows] @ mass_below(risk, controls[rows])
-    return concordant / pairs if pairs else np.full(mean.shape[1], np.nan)
+def auc_by_rank(obs: Observations, risk: Floats, folds: Ints | None = None) -> Statistic:
+    """Over the pairs of an event and a non-event that share a fold."""
+    events, others = _events_and_others(obs)
+    pairs, right = np.empty((2, 2, len(obs)))
+    folds = np.zeros(len(obs), np.intp) if folds is None else folds
+    order = np.argsort(folds, kind="stable")
+    for at in np.split(order, np.flatnonzero(np.diff(folds[order])) + 1):
+        pairs[:, at] = [others[at].sum()], [events[at].sum()]
+        right[:, at] = _mass_below(risk[at], np.array([others[at], events[at]]))
+    right[1] = pairs[1] - right[1]  # a non-event belongs below the events
+    return _auc(obs, pairs, right)
 
 
-def mass_below(risk: Floats, mass: Floats) -> Floats:
-    """For each row, the mass of the rows of lower risk, and half that of its ties."""
-    order = np.argsort(risk)
-    running = np.concatenate([[0], np.cumsum(mass[order])])
-    below = np.searchsorted(risk[order], risk * (1 - _TIE), "left")
-    through = np.searchsorted(risk[order], risk * (1 + _TIE), "right")
-    return (running[below] + running[through]) / 2
-
-
-class Placements(NamedTuple):
-    """For each row: the share of controls that it beats, and the share of cases that beat it."""
-
-    as_case: Floats
-    as_control: Floats
-
-    def auc(self, obs: Observations) -> float:
-        return float(np.average(self.as_case, weights=obs.weights * obs.y))
-
-    def influence(self, obs: Observations) -> Floats:
-        """What a unit of each row's weight adds to the AUC, to first order (DeLong)."""
-        auc, failures = self.auc(obs), obs.trials - obs.y
-        of_cases = obs.y * (self.as_case - auc) / (obs.weights @ obs.y)
-        return of_cases + failures * (self.as_control - auc) / (obs.weights @ failures)
-
-
-def placements_by_rank(obs: Observations, risk: Floats) -> Placements:
-    cases, controls = obs.weights * obs.y, obs.weights * (obs.trials - obs.y)
-    return Placements(
-        mass_below(risk, controls) / controls.sum(), 1 - mass_below(risk, cases) / cases.sum()
-    )
-
-
-def placements_leaving_out_pairs(obs: Observations, mu: Floats, weights: Floats) -> Placements:
-    """Compare each case and control under the product of their rows' importance weights.
+def auc_leaving_out_pairs(obs: Observations, mu: Floats, weights: Floats) -> Statistic:
+    """Compare each event and non-event under the product of their rows' importance weights.
 
     `mu` and `weights` are rows x draws.
     """
-    cases, controls = obs.weights * obs.y, obs.weights * (obs.trials - obs.y)
-    ones, zeros = np.flatnonzero(cases), np.flatnonzero(controls)
-    weighted, found = weights * mu, Placements(*np.full((2, len(obs)), 0.5))
+    events, others = _events_and_others(obs)
+    ones, zeros = np.flatnonzero(events), np.flatnonzero(others)
+    pairs = np.repeat([[others.sum()], [events.sum()]], len(obs), axis=1)
+    weighted, right = weights * mu, pairs / 2
     for part in blocks(len(ones), len(zeros)):
-        case = weighted[ones[part]] @ weights[zeros].T
-        control = weights[ones[part]] @ weighted[zeros].T
-        ahead = np.sign(case - control) * (np.abs(case - control) > _PAIR_TIE * (case + control))
-        found.as_case[ones[part]] += ahead @ controls[zeros] / (2 * controls.sum())
-        found.as_control[zeros] += cases[ones[part]] @ ahead / (2 * cases.sum())
-    return found
+        event = weighted[ones[part]] @ weights[zeros].T
+        other = weights[ones[part]] @ weighted[zeros].T
+        ahead = np.sign(event - other) * (np.abs(event - other) > _PAIR_TIE * (event + other))
+        right[0, ones[part]] += ahead @ others[zeros] / 2
+        right[1, zeros] += events[ones[part]] @ ahead / 2
+    return _auc(obs, pairs, right)
 
 
 def auc_of_all_rows(
-    dataset: Dataset, subsample: Subsample, exact: Placements, surrogates: Sequence[Floats]
+    dataset: Dataset, subsample: Subsample, exact: Statistic, surrogates: Sequence[Floats]
 ) -> tuple[float, float]:
-    """The difference estimator: a surrogate risk's AUC, corrected by the sample's `exact` pairs.
+    """The difference estimator: a surrogate risk's AUC, corrected by the sample's `exact` one.
 
     It takes the surrogate that leaves the least sampling error, and returns that error too, in
     the AUC's standard errors.
     """
     obs, rows = dataset.obs, subsample.rows
-    sample = obs.take(rows).reweighted(obs.weights[rows] * subsample.inflation)
 
     def correction(risk: Floats) -> tuple[float, float]:
-        rough = placements_by_rank(sample, risk[rows])
-        errors = obs.weights[rows] * (exact.influence(sample) - rough.influence(sample))
-        variance = subsample.variance_of_total(errors[:, None]).item()
-        return variance, exact.auc(sample) - rough.auc(sample)
+        gap = exact - auc_by_rank(subsample.inflated(obs), risk[rows])
+        errors = obs.weights[rows] * gap.influence
+        return subsample.variance_of_total(errors[:, None]).item(), gap.value
 
     (variance, shift), risk = min(((correction(r), r) for r in surrogates), key=lambda x: x[0][0])
-    everyone = placements_by_rank(obs, risk)
-    se = dataset.weights.total(everyone.influence(obs)[:, None])[1].item()
+    everyone = auc_by_rank(obs, risk)
+    se = dataset.weights.total(everyone.influence[:, None])[1].item()
     imprecision = np.sqrt(variance / (se**2 + variance)) if variance > _TIE**2 else 0.0
-    return float(np.clip(everyone.auc(obs) + shift, 0, 1)), float(imprecision)
+    return float(np.clip(everyone.value + shift, 0, 1)), float(imprecision)
+
+
+def _auc(obs: Observations, pairs: Floats, right: Floats) -> Statistic:
+    """The AUC, with the influences of DeLong's variance. Both arrays are 2 x rows.
+
+    `pairs[0]` is the weight of the non-events that an event in each row is compared with, and
+    `right[0]` that of those it is ranked rightly against. Their second rows are for a non-event.
+    """
+    events, _ = _events_and_others(obs)
+    if not (total := events @ pairs[0]):
+        why = "The AUC needs an event and a non-event, and under K-fold both in one fold."
+        return Statistic.undefined(len(obs), why)
+    value = min(float(events @ right[0] / total), 1.0)
+    as_event, as_other = (right - value * pairs) / total
+    return Statistic(value, obs.y * as_event + (obs.trials - obs.y) * as_other)
+
+
+def _events_and_others(obs: Observations) -> tuple[Floats, Floats]:
+    return obs.weights * obs.y, obs.weights * (obs.trials - obs.y)
+
+
+def _mass_below(risk: Floats, masses: Floats) -> Floats:
+    """For each of `masses` and each row: that of the rows of lower risk, and half of its ties'."""
+    order = np.argsort(risk)
+    running = np.pad(np.cumsum(masses[:, order], axis=1), ((0, 0), (1, 0)))
+    below = np.searchsorted(risk[order], risk * (1 - _TIE), "left")
+    through = np.searchsorted(risk[order], risk * (1 + _TIE), "right")
+    return (running[:, below] + running[:, through]) / 2

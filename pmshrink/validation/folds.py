@@ -79,6 +79,18 @@ def make_folds(
     ]
 
 
+def folds_without(dataset: Dataset, rows: Ints, splits_copies: bool) -> list[Fold]:
+    """A fold for each of these rows, to refit where importance sampling fails."""
+    weights, folds = dataset.obs.weights, []
+    left_out = dataset.weights.per_unit if splits_copies else weights
+    for row, label in zip(rows, dataset.index[rows].tolist(), strict=True):
+        training = weights.copy()
+        training[row] -= left_out[row]
+        name = f"the refit without row {label!r}"
+        folds.append(Fold(name, training, np.array([row]), weights[[row]]))
+    return folds
+
+
 def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
     """Folds x rows: the copies held out. They fall at random, as the expanded table's rows do."""
     if copies.sum() >= _MOST_COPIES:

@@ -8,10 +8,7 @@ import numpy as np
 from scipy.special import exprel, softmax
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.families import Family, Named
 
-#: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
-HIGH_LEVERAGE = 0.7
 _SHORTEST_TAIL = 5
 _HARMLESS_RATIO = 10.0
 _CACHED_CELLS = 2**17
@@ -20,18 +17,6 @@ _CACHED_CELLS = 2**17
 def reliable_k(draws: int) -> float:
     """The largest Pareto k at which this many draws give a reliable estimate."""
     return min(0.7, 1 - 1 / np.log10(max(draws, 10)))
-
-
-def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats:
-    """The share of what is known about each row's `eta` (rows x draws) that comes from the row.
-
-    Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
-    the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
-    """
-    # Pooled, or the few draws with almost no noise would make every row of wide data look high.
-    equal = np.full((1, eta.shape[1]), 1 / eta.shape[1])
-    information = family.information(eta, family.pooled(equal, named, lambda: np.zeros(1)))
-    return sizes * eta.var(axis=1) * information.mean(axis=-1)
 
 
 def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data import Weights
 from pmshrink.families import Observations
 
 #: LOO's work grows with the square of the rows. Past the first figure it samples the second.
@@ -50,6 +51,10 @@ class Subsample:
         inflation = np.where(unusual, edge / taken, (count - edge) / (len(rows) - taken))
         return cls(np.sort(rows), unusual, inflation)
 
+    def inflated(self, obs: Observations) -> Observations:
+        """The sampled rows, weighted to stand for all."""
+        return obs.take(self.rows).reweighted(obs.weights[self.rows] * self.inflation)
+
     def size_for(self, imprecision: float) -> int:
         """The size that should bring this imprecision safely under the limit; at least double."""
         size, count = len(self.rows), self.inflation.sum()
@@ -64,3 +69,20 @@ class Subsample:
             if (each := self.inflation[stratum][0]) > 1:
                 variance += stratum.sum() * each * (each - 1) * values[stratum].var(axis=0, ddof=1)
         return variance
+
+    def difference_estimate(
+        self, exact: Floats, surrogate: Floats, weights: Weights
+    ) -> tuple[Floats, Floats]:
+        """The surrogate's total, corrected by the sample's exact values (Magnusson et al. 2020).
+
+        The standard error holds both the data's variance and the sampling's.
+        """
+        rows, count = self.rows, weights.units.sum()
+        errors = weights.values[rows, None] * (exact - surrogate[rows])
+        totals = weights.values @ surrogate + self.inflation @ errors
+        corrected = surrogate.copy()
+        corrected[rows] = exact
+        before, after = (weights.squared_deviations(x, totals) for x in (surrogate, corrected))
+        squares = before.sum(axis=0) + self.inflation @ (after - before)[rows]
+        sampling = self.variance_of_total(errors)
+        return totals, np.sqrt(count / (count - 1) * np.maximum(squares, 0) + sampling)

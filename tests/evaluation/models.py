@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink import Model, Reference, Submodel
+from pmshrink.results.draws import ParameterDraws
 
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 
@@ -11,15 +12,10 @@ QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 def fixed(formula, table, coefficients, dispersion=None, **options):
     """A submodel with one draw and no training rows."""
     dataset = Model.from_formula(formula, table, **options).dataset
-    return Submodel(
-        dataset.design,
-        dataset.outcome,
-        np.array([coefficients]),
-        None if dispersion is None else np.array([dispersion]),
-        np.ones(len(coefficients) - 1),
-        kl=0,
-        forced=(),
-    )
+    named = {each.name: np.array([dispersion]) for each in dataset.family.parameters}
+    parameters = ParameterDraws.of(np.array([coefficients], float), named)
+    column_sd = np.ones(len(coefficients) - 1)
+    return Submodel(dataset.design, dataset.outcome, parameters, column_sd, kl=0, forced=())
 
 
 def linear_data(rows, effects, seed=0):

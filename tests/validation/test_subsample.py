@@ -5,7 +5,6 @@ from numpy.testing import assert_allclose
 from pmshrink.data import Weights
 from pmshrink.families import Observations
 from pmshrink.validation.subsample import Subsample
-from pmshrink.validation.totals import _difference_estimate
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -18,7 +17,7 @@ def test_the_difference_estimator_is_unbiased_and_knows_its_variance(binary):
     samples = [Subsample.of(obs, 50, rng) for _ in range(3000)]
     totals, errors = np.transpose(
         [
-            np.ravel(_difference_estimate(s, exact[s.rows], surrogate, Weights(weights)))
+            np.ravel(s.difference_estimate(exact[s.rows], surrogate, Weights(weights)))
             for s in samples
         ]
     )

@@ -1,1 +1,1 @@
-"""Cross-validation of a whole procedure: the search is repeated without the held-out rows."""
+"""LOO and K-fold of a whole procedure: the search is repeated without the held-out rows."""

@@ -1,16 +1,14 @@
 """Each size against one model: on all rows, and without any rows that swamp the comparison."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.data import Dataset, Weights
-from pmshrink.selection.validating.held_out import HeldOut
-from pmshrink.selection.validating.metrics import differences
-from pmshrink.validation.totals import by_row, total
+from pmshrink.data import Weights
+from pmshrink.validation.held_out import HeldOut
 
 _MOST_TRIMMED = 0.01  # of the rows, though one may always go
 _FEWEST_GROUPS = 10  # among fewer, one often holds half of the variation by chance
@@ -42,25 +40,22 @@ class Comparison:
         return int(good.idxmax()) if good.any() else None
 
 
-def compare(
-    dataset: Dataset, held_out: HeldOut, groups: Ints | None, model: int
-) -> tuple[Comparison, list[Ints]]:
+def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:
     """Compare every size with `model`. Also returns each size's swamping rows."""
-    obs, weights = dataset.obs, dataset.weights
-    diff, se = total(obs, weights, held_out, groups, lambda _, s: differences(s, model)[:, :-1])
-    comparison = Comparison.untrimmed(diff, se)
-    rows, exact = by_row(held_out, differences(held_out.scores, model))
-    values = differences(held_out.surrogate, model) if held_out.surrogate else exact
+    weights, groups = held_out.weights, held_out.groups
+    comparison = Comparison.untrimmed(*held_out.total(lambda s: s.differences(model)[:, :-1]))
+    rows, exact = held_out.by_row(held_out.scores.differences(model))
+    values = held_out.surrogate.differences(model) if held_out.surrogate else exact
     values[rows] = exact
     swamping = [_swamping_rows(column, weights, groups) for column in values.T[:-1]]
     for size, dropped in enumerate(swamping):
         if len(dropped):
-            trimmed = _total_without(dropped, dataset, held_out, groups, [size, model])
+            trimmed = _total_without(dropped, held_out, groups, [size, model])
             comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed[:, 0]
     dropped = np.unique(np.concatenate(swamping))
-    if 0 < len(dropped) < len(obs) - 1:
+    if 0 < len(dropped) < len(held_out.obs) - 1:
         models = [*range(len(swamping)), model]
-        comparison.table["score"] = _total_without(dropped, dataset, held_out, None, models)[0]
+        comparison.table["score"] = _total_without(dropped, held_out, None, models)[0]
     return comparison, swamping
 
 
@@ -96,16 +91,14 @@ def _dominant(squares: Floats, copies: Floats) -> Ints:
 
 
 def _total_without(
-    dropped: Ints, dataset: Dataset, held_out: HeldOut, groups: Ints | None, models: list[int]
+    dropped: Ints, held_out: HeldOut, groups: Ints | None, models: list[int]
 ) -> Floats:
     """The differences from the last of `models`, and below them their standard errors."""
-    kept = np.ones(len(dataset.obs), bool)
+    kept = np.ones(len(held_out.obs), bool)
     kept[dropped] = False
     if groups is not None:
         # A dropped group must not count. Its rows weigh nothing, so any other can hold them.
         groups = np.unique(np.where(kept, groups, groups[kept][0]), return_inverse=True)[1]
-    weights = Weights(dataset.weights.values * kept, dataset.weights.type)
-    found = total(
-        dataset.obs, weights, held_out, groups, lambda _, s: differences(s.of_models(models))
-    )
-    return np.array(found)[:, :-1]
+    weights = Weights(held_out.weights.values * kept, held_out.weights.type)
+    trimmed = replace(held_out, weights=weights, groups=groups)
+    return np.array(trimmed.total(lambda scores: scores.of_models(models).differences()))[:, :-1]

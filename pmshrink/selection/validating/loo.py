@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import log_softmax, softmax
@@ -15,12 +16,12 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
-from pmshrink.selection.validating.held_out import HeldOut
 from pmshrink.selection.validating.importance import Importance
-from pmshrink.selection.validating.kfold import FoldResult
-from pmshrink.selection.validating.scores import Scores, average_over_draws
-from pmshrink.validation.auc import auc_of_all_rows, placements_leaving_out_pairs
-from pmshrink.validation.folds import Fold
+from pmshrink.selection.validating.repeated import RepeatedSearch
+from pmshrink.validation.auc import auc_leaving_out_pairs, auc_of_all_rows
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.kfold import FoldResult
+from pmshrink.validation.scores import Scores, average_over_draws
 from pmshrink.validation.subsample import Subsample
 
 _SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets all draws
@@ -31,9 +32,10 @@ _BATCH_ROWS, _BATCH_CELLS = 150, 2**23
 
 def leave_one_out(
     run: Run, procedure: Procedure, importance: Importance, workers: Workers, advance: Advance
-) -> HeldOut:
-    """`advance` is given 2 for each validated row."""
-    dataset, draws, rows = run.reference.dataset, run.reference.draws, importance.subsample.rows
+) -> RepeatedSearch:
+    """Reports two units of progress for each validated row: its search and its projection."""
+    dataset, draws = run.reference.dataset, run.reference.draws
+    subsample, rows = importance.subsample, importance.subsample.rows
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
 
     on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
@@ -45,7 +47,8 @@ def leave_one_out(
     # Two rows are compared on draws that both were scored on.
     common = run.thinned if thin.any() else np.arange(len(draws))
     common = common[evenly_spaced(len(common), _AUC_DRAWS)]
-    common = common if "auc" in dataset.family.metrics else common[:0]
+    compares_pairs = "auc" in dataset.family.metrics
+    common = common if compares_pairs else common[:0]
     mu = np.empty((models, len(rows), len(common)))
 
     for chosen, which in ((thin, run.thinned), (~thin, np.arange(len(draws)))):
@@ -63,40 +66,29 @@ def leave_one_out(
             scores.mean[cell] += mean
             mu[model][np.ix_(at[members], slots)] = means
 
-    counts = dataset.obs.weights[rows] * importance.subsample.inflation
-    surrogate, auc, imprecision = importance.surrogate(run), None, 0.0
-    if "auc" in dataset.family.metrics:
+    counts, surrogate = subsample.inflated(dataset.obs).weights, importance.surrogate(run)
+    held_out = HeldOut.of("loo", dataset, scores, counts, subsample=subsample, surrogate=surrogate)
+    if compares_pairs:
         weights = softmax(importance.log_weights[:, common], axis=1)
-        auc, imprecision = _auc(run, importance.subsample, mu, weights, surrogate)
-    return HeldOut(
-        scores,
-        counts,
-        auc,
-        paths,
-        counts,
-        surrogate=surrogate,
-        subsample=importance.subsample,
-        auc_imprecision=imprecision,
-    )
+        auc, imprecision = _auc(run, subsample, mu, weights, surrogate)
+        held_out = replace(held_out, auc=auc, auc_imprecision=imprecision)
+    return RepeatedSearch(held_out, paths, counts, importance.pareto_k)
 
 
 def _auc(
     run: Run, subsample: Subsample, mu: Floats, weights: Floats, surrogate: Scores | None
 ) -> tuple[Floats, float]:
     """Each model's AUC, from `mu` (models x rows x draws), and their largest imprecision."""
-    dataset, rows = run.reference.dataset, subsample.rows
-    obs = dataset.obs.take(rows).reweighted(dataset.obs.weights[rows] * subsample.inflation)
-    if not obs.y.any() or np.all(obs.y == obs.trials):
-        return np.full(len(mu), np.nan), 0.0
-    exact = [placements_leaving_out_pairs(obs, means, weights) for means in mu]
-    if surrogate is None:
-        return np.array([pairs.auc(obs) for pairs in exact]), 0.0
+    dataset = run.reference.dataset
+    exact = [auc_leaving_out_pairs(subsample.inflated(dataset.obs), means, weights) for means in mu]
+    if surrogate is None or exact[0].why_undefined:
+        return np.array([auc.value for auc in exact]), 0.0
     # Held-out risks follow the pairs best where there are many terms, and fitted ones where many
     # rows tie: holding a row out breaks each tie against it.
     found = np.array(
         [
-            auc_of_all_rows(dataset, subsample, pairs, [fitted, held_out])
-            for pairs, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
+            auc_of_all_rows(dataset, subsample, auc, [fitted, held_out])
+            for auc, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
         ]
     )
     return found[:, 0], found[:, 1].max()
@@ -126,9 +118,16 @@ def _search_without_each(
     return [path for paths in workers.map(search, batches) for path in paths]
 
 
-# A model, some rows, their share of the log density and the mean from one block of draws, and
-# their means under those of its draws that are common to all rows, with their places among them.
-type _Piece = tuple[int, Ints, Floats, Floats, Ints, Floats]
+class _Piece(NamedTuple):
+    """What one block of draws adds to one model's scores for some of a scorer's rows."""
+
+    model: int
+    members: Ints
+    log_density: Floats
+    mean: Floats
+    #: The block's draws that are common to all rows: their places among those, and their means.
+    slots: Ints
+    mu: Floats
 
 
 class _Scorer:
@@ -156,46 +155,21 @@ class _Scorer:
         return pieces
 
     def _piece(self, model: int, members: Ints, part: slice, eta: Floats, named: Named) -> _Piece:
-        log_density, mean, mu = average_over_draws(
-            self.dataset, self.rows[members], eta, named, self.log_weights[members, part]
-        )
+        family, obs = self.dataset.family, self.dataset.obs.take(self.rows[members])
+        log_weights = self.log_weights[members, part]
+        log_density, mean, mu = average_over_draws(family, obs, eta, named, log_weights)
         slots = self.slot[part]
-        return model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0]
+        return _Piece(model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0])
 
 
-def folds_without(reference: Reference, rows: Ints) -> list[Fold]:
-    """A fold for each of these rows, to refit where importance sampling fails."""
-    assert reference.refitter is not None
-    weights = reference.dataset.obs.weights
-    left_out = weights if reference.refitter.by_user else reference.dataset.weights.per_unit
-    folds = []
-    for row, label in zip(rows, reference.dataset.index[rows].tolist(), strict=True):
-        training = weights.copy()
-        training[row] -= left_out[row]
-        name = f"the refit without row {label!r}"
-        folds.append(Fold(name, training, np.array([row]), weights[[row]]))
-    return folds
-
-
-def with_refits(held_out: HeldOut, results: list[FoldResult]) -> HeldOut:
+def with_refits(search: RepeatedSearch, results: list[FoldResult[Path]]) -> RepeatedSearch:
     """Replace the refitted rows' scores and paths.
 
     The AUC stays: it compares rows on common draws, and a row can't move it by more than its share.
     """
-
-    def patched(scores: Scores) -> Scores:
-        log_density, mean = scores.log_density.copy(), scores.mean.copy()
-        for result in results:
-            at = scores.rows == result.scores.rows[0]
-            log_density[at], mean[at] = result.scores.log_density, result.scores.mean
-        return Scores(scores.rows, log_density, mean)
-
-    refitted = {int(result.scores.rows[0]): result.path for result in results}
-    paths = zip(held_out.scores.rows.tolist(), held_out.paths, strict=True)
-    return replace(
-        held_out,
-        scores=patched(held_out.scores),
-        surrogate=None if held_out.surrogate is None else patched(held_out.surrogate),
-        paths=[refitted.get(row, path) for row, path in paths],
-        refit_trouble=tuple(result.trouble for result in results),
-    )
+    held_out, exact = search.held_out, Scores.stacked([result.scores for result in results])
+    refitted = {int(result.scores.rows[0]): result.extra for result in results}
+    paths = zip(held_out.scores.rows.tolist(), search.paths, strict=True)
+    surrogate = held_out.surrogate and held_out.surrogate.updated(exact)
+    held_out = replace(held_out, scores=held_out.scores.updated(exact), surrogate=surrogate)
+    return replace(search, held_out=held_out, paths=[refitted.get(*pair) for pair in paths])

@@ -16,13 +16,14 @@ from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
-from pmshrink.selection.validating.held_out import HeldOut
+from pmshrink.selection.search import Path
 from pmshrink.selection.validating.importance import Importance, importance_weights
 from pmshrink.selection.validating.kfold import Refits, cross_validate
-from pmshrink.selection.validating.loo import folds_without, leave_one_out, with_refits
-from pmshrink.selection.validating.metrics import imprecision
-from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, make_folds
-from pmshrink.validation.psis import HIGH_LEVERAGE
+from pmshrink.selection.validating.loo import leave_one_out, with_refits
+from pmshrink.selection.validating.repeated import RepeatedSearch
+from pmshrink.selection.validating.tables import imprecision
+from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
+from pmshrink.validation.kfold import FoldResult, refit_notes
 from pmshrink.validation.subsample import (
     FEWEST_ROWS,
     IMPRECISION,
@@ -37,21 +38,11 @@ _FEW_DRAWS = 400
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
-@dataclass(frozen=True, eq=False)
-class Validated:
-    held_out: HeldOut
-    #: "loo" or "kfold".
-    method: str
-    #: Sentences for the summary: what ran and why, and what to beware of.
-    notes: list[str]
-    importance: Importance | None = None
-
-
-type Validator = Callable[[Run, Procedure], Validated]
+type Validator = Callable[[Run, Procedure], RepeatedSearch]
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class ValidationPlan:
     """Checked options. `folds` is set where K-fold is certain to run."""
 
     automatic: bool
@@ -102,100 +93,49 @@ class Plan:
         made = make_folds(dataset, folds, codes, not refitter.by_user, rng)
         return cls(validate == "auto", reason, codes, made, loo_rows, most)
 
-    def carry_out(
-        self, run: Run, procedure: Procedure, rng: np.random.Generator, n_jobs: int, progress: bool
-    ) -> Validated:
-        """Validate one path. LOO's sample depends on `rng` alone, so that models can share it."""
-        fixed = replace(self, most_loo_rows=self.loo_rows)
-        return fixed.validator(run, rng, n_jobs, progress, again=False)(run, procedure)
-
     def validator(
         self, run: Run, rng: np.random.Generator, n_jobs: int, progress: bool, again: bool
     ) -> Validator:
         """Choose the method. With `again`, its refits and weights will serve longer paths too."""
-        reference, dataset = run.reference, run.reference.dataset
+        reference, dataset, refitter = run.reference, run.reference.dataset, run.reference.refitter
 
         def refits(folds: list[Fold]) -> Refits:
-            return Refits(reference, folds, deepcopy(rng), n_jobs, progress, again)
+            assert refitter is not None
+            return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again)
 
         if self.folds is not None:
-            return partial(self._kfold, refits(self.folds), None)
+            return partial(cross_validate, refits(self.folds), self.reason, self.groups, None)
         count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
         with worker_threads(1), progress_bar("Weighing draws", count, progress) as advance:
             importance = importance_weights(run, subsample, advance)
-        unreliable = importance.unreliable
-        refitter = reference.refitter if self.automatic else None
-        if refitter is not None and len(unreliable) > DEFAULT_FOLDS:
-            folds = make_folds(dataset, None, None, not refitter.by_user, rng)
-            instead = replace(self, reason=_unreliable_for_loo(importance))
-            return partial(instead._kfold, refits(folds), importance)
-        patches = None
-        if refitter is None:
+        unreliable, patches = importance.unreliable, None
+        if refitter is None or not self.automatic:
             self._judge_unreliable(reference, importance)
+        elif len(unreliable) > DEFAULT_FOLDS:
+            instead = refits(make_folds(dataset, None, None, not refitter.by_user, rng))
+            return partial(cross_validate, instead, importance.verdict, None, importance.pareto_k)
         elif len(unreliable):
-            patches = refits(folds_without(reference, unreliable))
+            patches = refits(folds_without(dataset, unreliable, not refitter.by_user))
         return _Loo(self, importance, patches, rng, n_jobs, progress)
-
-    def _kfold(
-        self, refits: Refits, importance: Importance | None, run: Run, procedure: Procedure
-    ) -> Validated:
-        held_out = cross_validate(refits, replace(procedure, max_size=len(run.path)))
-        return Validated(held_out, "kfold", self._kfold_notes(run.reference, held_out), importance)
 
     def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
         """Where the unreliable rows won't be refitted, there must be few of them."""
         units = reference.dataset.weights.units
         if units[importance.unreliable].sum() <= _UNRELIABLE_SHARE * units.sum():
             return
-        found = f"{_unreliable_for_loo(importance)}, so it would be too hopeful."
+        found = f"{importance.verdict}, so it would be too hopeful."
         if len(reference.draws) < _FEW_DRAWS:
             found += f" The reference has only {counted(len(reference.draws), 'draw')}; use more."
         if self.automatic:
             raise ValueError(f"{found} {_ASK_FOR_REFIT}")
         warnings.warn(f"{found} Use validate='auto' or 'kfold'.", stacklevel=4)
 
-    def _kfold_notes(self, reference: Reference, held_out: HeldOut) -> list[str]:
-        whole = ", each group kept whole" if self.groups is not None else ""
-        notes = [
-            f"Validated by K-fold, because {self.reason}. The model was refitted and the search "
-            f"repeated in {len(held_out.paths)} folds{whole}."
-        ]
-        assert reference.refitter is not None
-        return notes + held_out.notes(reference.dataset.weights, reference.refitter.by_user)
-
-    def _loo_notes(self, run: Run, importance: Importance, held_out: HeldOut) -> list[str]:
-        dataset, unreliable = run.reference.dataset, importance.unreliable
-        reason = self.reason or (
-            "the reference can't be refitted"
-            if run.reference.refitter is None
-            else "importance sampling spares most refits"
-        )
-        notes = [
-            f"Validated by leave-one-out (LOO), because {reason}. The search was repeated without "
-            + (
-                "each row."
-                if held_out.surrogate is None
-                else f"each of a random sample of {len(importance.subsample.rows):,} of the "
-                f"{len(dataset.obs):,} rows. Totals are for all rows, by the difference "
-                "estimator, and their standard errors include the sampling."
-            )
-        ]
-        found = f"{_unreliable_for_loo(importance)}."
-        if len(unreliable):
-            fate = "Refitted without" if held_out.refit_trouble else "Not refitted, and too hopeful"
-            found += f" {fate}: row {listed(dataset.index[unreliable], len(unreliable))}."
-        notes.append(found)
-        if run.reference.approximate:
-            notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
-        refitter = run.reference.refitter
-        return notes + held_out.notes(dataset.weights, refitter is not None and refitter.by_user)
-
 
 @dataclass(eq=False)
 class _Loo:
     """LOO on a sample of the rows that grows until it is precise enough."""
 
-    plan: Plan
+    plan: ValidationPlan
     importance: Importance
     #: Without each unreliable row.
     refits: Refits | None
@@ -203,7 +143,7 @@ class _Loo:
     n_jobs: int
     progress: bool
 
-    def __call__(self, run: Run, procedure: Procedure) -> Validated:
+    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
         dataset, procedure = run.reference.dataset, replace(procedure, max_size=len(run.path))
         refitted = self.refits.results(procedure) if self.refits else []
         while True:
@@ -212,27 +152,45 @@ class _Loo:
                 worker_threads(self.n_jobs) as workers,
                 progress_bar("Leaving out rows", 2 * len(subsample.rows), self.progress) as advance,
             ):
-                held_out = leave_one_out(run, procedure, self.importance, workers, advance)
-            held_out = with_refits(held_out, refitted)
-            error = imprecision(dataset, held_out)
+                search = leave_one_out(run, procedure, self.importance, workers, advance)
+            search = with_refits(search, refitted) if refitted else search
+            error = imprecision(search.held_out)
             if error <= IMPRECISION or len(subsample.rows) >= self.plan.most_loo_rows:
                 break
             size = min(subsample.size_for(error), self.plan.most_loo_rows)
             larger = Subsample.of(dataset.obs, size, self.rng)
             with worker_threads(1):
                 self.importance = self.importance.for_subsample(run.reference, larger)
-        notes = self.plan._loo_notes(run, self.importance, held_out)
+        notes = self._notes(run.reference, error, refitted)
+        return replace(search, held_out=replace(search.held_out, notes=tuple(notes)))
+
+    def _notes(
+        self, reference: Reference, error: float, refitted: list[FoldResult[Path]]
+    ) -> list[str]:
+        dataset, refitter, importance = reference.dataset, reference.refitter, self.importance
+        reason = self.plan.reason or (
+            "the reference can't be refitted"
+            if refitter is None
+            else "importance sampling spares most refits"
+        )
+        sampled, rows = len(importance.subsample.rows), len(dataset.obs)
+        ran = f"Validated by leave-one-out (LOO), because {reason}. The search was repeated "
+        ran += (
+            "without each row."
+            if sampled == rows
+            else f"without each of a random sample of {sampled:,} of the {rows:,} rows. Totals are "
+            "for all rows, by the difference estimator, and their standard errors include the "
+            "sampling."
+        )
         if error > IMPRECISION:
-            notes[0] += (
+            ran += (
                 f" The sampling is up to {error:.0%} of a metric's standard error; a larger "
                 "loo_rows lowers that."
             )
-        return Validated(held_out, "loo", notes, self.importance)
-
-
-def _unreliable_for_loo(importance: Importance) -> str:
-    count, rows = len(importance.unreliable), len(importance.pareto_k)
-    return (
-        f"{count:,} of {rows:,} rows {'is' if count == 1 else 'are'} unreliable for LOO "
-        f"(Pareto k above {importance.limit:.2f}, or leverage above {HIGH_LEVERAGE})"
-    )
+        notes = [ran, f"{importance.verdict}."]
+        if count := len(importance.unreliable):
+            fate = "Refitted without" if refitted else "Not refitted, and too hopeful"
+            notes[1] += f" {fate}: row {listed(dataset.index[importance.unreliable], count)}."
+        if reference.approximate:
+            notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
+        return notes + refit_notes(dataset.weights, refitted, bool(refitter and refitter.by_user))

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from sklearn import model_selection as splitters
 from sklearn.metrics import roc_auc_score
 
-from pmshrink.selection.validating.kfold import FoldError
 from pmshrink.validation.folds import make_folds
+from pmshrink.validation.kfold import FoldError
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, select, simulate
 

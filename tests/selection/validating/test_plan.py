@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 
 from pmshrink.families import family_named
 from pmshrink.selection.validating import importance
-from pmshrink.validation.psis import leverage
+from pmshrink.validation.importance import leverage
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, PHI, select, simulate
 from tests.selection.validating.test_kfold import by_hand, refittable
@@ -74,7 +74,8 @@ def test_leverage_from_the_draws_is_the_hat_matrix_s_diagonal(family):
     Z, mu = sm.add_constant(case.X), plain.mean(family, case.eta.mean(axis=0))
     weight = case.mass * (1 if family == "gaussian" else plain.irls_weights(family, mu, PHI)[1])
     hat = sm.OLS(case.y, Z * np.sqrt(weight)[:, None]).fit().get_influence().hat_matrix_diag
-    found = leverage(family_named(family), case.eta.T, case.dispersion, case.mass)
+    named = {each.name: case.dispersion for each in family_named(family).parameters}
+    found = leverage(family_named(family), case.eta.T, named, case.mass)
     assert_allclose(found, hat, rtol=0.12)
 
 
@@ -98,7 +99,8 @@ def test_an_uncertain_sigma_does_not_raise_the_leverage():
     rng = np.random.default_rng(0)
     sigma = rng.uniform(0.02, 1, 20_000)
     eta = np.sqrt(0.3) * sigma * rng.normal(size=(1, len(sigma)))
-    assert_allclose(leverage(family_named("gaussian"), eta, sigma, np.ones(1)), 0.3, rtol=0.05)
+    found = leverage(family_named("gaussian"), eta, {"sigma": sigma}, np.ones(1))
+    assert_allclose(found, 0.3, rtol=0.05)
 
 
 def test_one_of_two_copies_has_half_the_leverage(monkeypatch):

@@ -8,8 +8,8 @@ import numpy as np
 import pytest
 
 from pmshrink._base.options import worker_count
-from pmshrink.selection.validating.kfold import FoldError, over_folds
 from pmshrink.validation.folds import Fold
+from pmshrink.validation.kfold import FoldError, over_folds
 
 FOLDS = [Fold(f"fold {i + 1} of 3", np.ones(3), np.array([i]), np.ones(1)) for i in range(3)]
 

@@ -5,36 +5,29 @@ from functools import cached_property
 from typing import Self
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Weights
-from pmshrink.evaluation.scored import Scored
-from pmshrink.families import Family, Observations
+from pmshrink.families import Observations
 
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The entries of the scores, with a row's trials split into its events and its non-events.
+    """The entries of the scores, with a row's trials taken apart by their outcome.
 
     So a table of counts gives the figures of the table that lists every trial.
     """
 
+    #: Each case's entry.
     entries: Ints
     #: One trial each, weighted by how many it stands for.
     obs: Observations
-    #: Equal for the same observations in other folds, and how many independent ones those are.
+    #: A code that the same observations have in every fold that scored them.
     identity: Ints
+    #: How many independent observations have each case's code.
     copies: Floats
     groups: Ints | None
-
-    @classmethod
-    def of(cls, scored: Scored, family: Family) -> Self:
-        rows, counts = scored.held_out.scores.rows, scored.held_out.counts
-        entries, y, trials, place = family.single_trials(scored.obs.take(rows))
-        identity = (place.max() + 1) * rows[entries] + place
-        copies = trials * scored.weights.units[rows[entries]]
-        groups = None if scored.groups is None else scored.groups[rows[entries]]
-        return cls(entries, Observations.of(y, counts[entries] * trials), identity, copies, groups)
 
     def take(self, at: Ints) -> Self:
         groups = None if self.groups is None else np.unique(self.groups[at], return_inverse=True)[1]
@@ -75,3 +68,8 @@ def effective_units(weights: Floats, copies: Floats) -> float:
     """Kish's count, where each weight is shared among so many independent copies."""
     shares = weights / weights.sum()
     return float(1 / (shares @ (shares / copies)))
+
+
+def sums_by(codes: Ints, weights: Floats, values: Floats, count: int) -> Floats:
+    """For each of `count` codes, the weighted sum of the rows of `values` that have it."""
+    return csr_array((weights, (codes, np.arange(len(codes)))), (count, len(codes))) @ values

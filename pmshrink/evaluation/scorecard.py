@@ -1,0 +1,82 @@
+"""The held-out scores of a result and any baseline, and every statistic of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink.evaluation.calibration import Calibration
+from pmshrink.results import Estimates
+from pmshrink.validation.cases import effective_units
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.metrics import METRICS
+from pmshrink.validation.scores import Scores
+from pmshrink.validation.statistic import Statistic
+
+#: Whose statistic it is ("result", "baseline" or "diff"), and its row in an evaluation's table.
+type Key = tuple[str, str]
+
+
+@dataclass(frozen=True, eq=False)
+class Sensitivity:
+    """How the scores of all rows change when the models are made from only some of them."""
+
+    #: From the models themselves, and from each refit.
+    full: Scores
+    scores: list[Scores]
+    #: For each refit, whether it was trained on each row.
+    trained: list[Bools]
+    #: The share of the data that a refit goes without, on average.
+    left_out: float
+
+
+@dataclass(frozen=True, eq=False)
+class Scorecard:
+    #: The result and then any baseline, and their offsets as rows x models.
+    models: Sequence[Estimates]
+    offsets: Floats
+    held_out: HeldOut
+    #: These two are for cross-validation. The first is how much of each entry's row its fit was
+    #: made without.
+    left_out: Floats | None = None
+    sensitivity: Sensitivity | None = None
+    #: Where LOO repeated the search for only a sample of the rows: its scores for those.
+    #: `held_out` then has every row's score on the full-data path.
+    sample: HeldOut | None = None
+
+    def with_scores(self, scores: Scores) -> Self:
+        """The same entries with other predictions."""
+        return replace(self, held_out=replace(self.held_out, scores=scores))
+
+    def calibration(self, model: int) -> Calibration:
+        offset = self.offsets[:, model]
+        return Calibration.of(self.models[model], self.held_out, model, offset, self.left_out)
+
+    def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
+        held_out, found = self.held_out, {}
+        names = [name for name in METRICS if name in held_out.family.metrics]
+        by_model = held_out.by_row(held_out.scores.log_density)[1].T
+        for model, (role, elpd) in enumerate(zip(("result", "baseline"), by_model, strict=False)):
+            own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
+            own |= {name: METRICS[name].statistic(held_out, model) for name in names}
+            if calibrate:
+                calibration = self.calibration(model)
+                own["calibration_slope"] = calibration.slope()
+                own["calibration_intercept"] = calibration.intercept()
+            found |= {(role, name): statistic for name, statistic in own.items()}
+        if len(self.models) > 1:
+            found |= {("diff", n): found["result", n] - found["baseline", n] for n in own}
+        return found
+
+    def variance(self, name: str, influence: Floats) -> float:
+        """The variance from sampling the scored rows, of what has this influence on a statistic."""
+        held_out = self.held_out
+        if name != "elpd":
+            return held_out.cases.standard_error(influence) ** 2
+        return float(held_out.weights.total(influence[:, None], held_out.groups)[1][0] ** 2)
+
+    def units(self, name: str) -> float:
+        """A row's density is that of all its trials together, so for the elpd they are one unit."""
+        if name != "elpd" or self.held_out.groups is not None:
+            return self.held_out.cases.units
+        return effective_units(self.held_out.weights.values, self.held_out.weights.units)

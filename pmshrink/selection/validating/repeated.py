@@ -1,0 +1,36 @@
+"""What repeating a search found, and how a path is scored."""
+
+from dataclasses import dataclass
+from functools import partial
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.selection.procedure import Run
+from pmshrink.selection.search import Path
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
+
+
+@dataclass(frozen=True, eq=False)
+class RepeatedSearch:
+    held_out: HeldOut
+    #: The path without each held-out row or fold, and how much it counts.
+    paths: list[Path]
+    path_weights: Floats
+    #: For every row, if importance sampling was tried.
+    pareto_k: Floats | None
+
+
+def score_run(run: Run, rows: Ints, max_size: int, log_weights: Floats | None = None) -> Scores:
+    """Score a path's submodels, and the reference on the same draws.
+
+    `log_weights` is rows x thinned draws; by default the draws are equal. A path that ended at
+    its design's rank keeps its last submodel up to `max_size`.
+    """
+    dataset, draws, thinned = run.reference.dataset, run.reference.draws, run.thinned
+    if log_weights is None:
+        log_weights = equal_log_weights(len(thinned))
+    score = partial(score_rows, dataset, rows, log_weights=log_weights)
+    sizes = [score(partial(p.eta, dataset), p.parameters.named) for p in run.projected]
+    reference = score(lambda at: draws.eta(thinned, at).T, draws.named_of(thinned))
+    models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
+    return Scores.side_by_side([*models, reference])

@@ -1,0 +1,91 @@
+"""Scores for rows that the models have not seen, and their totals with standard errors."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data import Dataset, Weights
+from pmshrink.families import Family, Observations
+from pmshrink.validation.cases import Cases, sums_by
+from pmshrink.validation.scores import Scores
+from pmshrink.validation.subsample import Subsample
+
+#: Gives entries x models: a value for one copy of each scored row.
+type Pointwise = Callable[[Scores], Floats]
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOut:
+    #: "loo", "kfold" or "new".
+    method: str
+    family: Family
+    #: Of all rows, scored or not.
+    obs: Observations
+    weights: Weights
+    index: pd.Index
+    scores: Scores
+    #: How much weight each entry of `scores` stands for.
+    counts: Floats
+    #: Rows of one group count as one unit.
+    groups: Ints | None = None
+    #: Sentences for the summary: what ran and why, and what to beware of.
+    notes: tuple[str, ...] = ()
+    #: Each entry's fold, for K-fold.
+    folds: Ints | None = None
+    #: Where LOO scored only a sample of the rows: that sample, and rougher scores for all rows.
+    subsample: Subsample | None = None
+    surrogate: Scores | None = None
+    #: Each model's AUC under LOO, which takes more than `scores` to find, and the largest error
+    #: that the subsample adds to one, in its standard errors.
+    auc: Floats | None = None
+    auc_imprecision: float = 0.0
+
+    @classmethod
+    def of(
+        cls, method: str, dataset: Dataset, scores: Scores, counts: Floats, **others: Any
+    ) -> Self:
+        """For training rows. `others` are the optional fields."""
+        rows = dataset.family, dataset.obs, dataset.weights, dataset.index
+        return cls(method, *rows, scores, counts, **others)
+
+    @cached_property
+    def cases(self) -> Cases:
+        rows = self.scores.rows
+        entries, y, trials, place = self.family.single_trials(self.obs.take(rows))
+        obs, rows = Observations.of(y, self.counts[entries] * trials), rows[entries]
+        identity, copies = (place.max() + 1) * rows + place, trials * self.weights.units[rows]
+        groups = None if self.groups is None else self.groups[rows]
+        return Cases(entries, obs, identity, copies, groups)
+
+    def once_each(self, scores: Scores) -> Self:
+        """The same rows, with one entry each."""
+        counts = self.obs.weights
+        return replace(self, scores=scores, counts=counts, folds=None, surrogate=None)
+
+    def by_row(self, values: Floats) -> tuple[Ints, Floats]:
+        """The scored rows, and each one's values averaged over its entries."""
+        rows, places = np.unique(self.scores.rows, return_inverse=True)
+        sums = sums_by(places, self.counts, values, len(rows))
+        return rows, sums / np.bincount(places, self.counts)[:, None]
+
+    def total(self, pointwise: Pointwise) -> tuple[Floats, Floats]:
+        """Each model's weighted total over all rows, and its standard error."""
+        _, values = self.by_row(pointwise(self.scores))
+        if self.surrogate is None:
+            return self.weights.total(values, self.groups)
+        assert self.subsample is not None
+        return self.subsample.difference_estimate(values, pointwise(self.surrogate), self.weights)
+
+    def imprecision(self, pointwise: Pointwise, negligible: float = 0) -> float:
+        """The largest error that sampling the rows adds to a `total`, in its standard errors."""
+        assert self.subsample is not None and self.surrogate is not None
+        rows = self.scores.rows
+        gaps = pointwise(self.scores) - pointwise(self.surrogate)[rows]
+        error = np.sqrt(self.subsample.variance_of_total(self.weights.values[rows, None] * gaps))
+        shows, se = error > negligible, self.total(pointwise)[1]
+        return float(np.fmax.reduce(error[shows] / se[shows], initial=0))

@@ -1,0 +1,46 @@
+"""Leaving rows out of a posterior by weighing its draws, and the signs that this fails."""
+
+import numpy as np
+
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data import Dataset
+from pmshrink.families import Family, Named
+from pmshrink.validation.psis import smoothed_weights
+
+#: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
+HIGH_LEVERAGE = 0.7
+
+
+class LeftOutRows:
+    """Weights on the draws that leave out one unit of each row. `eta` is rows x draws."""
+
+    def __init__(self, dataset: Dataset, rows: Ints | slice, eta: Floats, named: Named) -> None:
+        self.family, self.obs = dataset.family, dataset.obs.for_draws(rows)
+        self.eta, self.named, self.per_unit = eta, named, dataset.weights.per_unit[rows, None]
+        #: Of one copy of each row, and of what is left out.
+        self.log_density = self.family.log_density(self.obs, eta, named)
+        self.log_lik = np.multiply(self.log_density, self.per_unit, order="C")
+        self.log_weights, self.pareto_k = smoothed_weights(self.log_lik)
+
+    @property
+    def high_leverage(self) -> Bools:
+        sizes = (self.per_unit * self.obs.trials)[:, 0]
+        return leverage(self.family, self.eta, self.named, sizes) > HIGH_LEVERAGE
+
+    @property
+    def excess(self) -> Floats:
+        """How far each row's largest weight lies above an equal share, before smoothing."""
+        ratios = np.exp(self.log_lik.min(axis=1, keepdims=True) - self.log_lik)
+        return 1 / ratios.sum(axis=1) - 1 / ratios.shape[1]
+
+
+def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats:
+    """The share of what is known about each row's `eta` (rows x draws) that comes from the row.
+
+    Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
+    the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
+    """
+    # Pooled, or the few draws with almost no noise would make every row of wide data look high.
+    equal = np.full((1, eta.shape[1]), 1 / eta.shape[1])
+    information = family.information(eta, family.pooled(equal, named, lambda: np.zeros(1)))
+    return sizes * eta.var(axis=1) * information.mean(axis=-1)
