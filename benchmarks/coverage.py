@@ -204,11 +204,13 @@ def simulation(setting: Setting, binary: bool, population: tuple, seed: list[int
     baseline = fitted(plain, X[["x0"]], y, seed[-1], **options)
     # The steps of evaluate(), so that one set of refits gives both kinds of interval.
     models = {"result": result, "baseline": baseline}
-    scored = cross_validated(models, setting.folds, None, rng, 1, False)
-    true, base = (truth(model, *population, scored.obs.weights.sum()) for model in models.values())
+    card = cross_validated(models, setting.folds, None, rng, 1, False)
+    true, base = (
+        truth(model, *population, card.held_out.obs.weights.sum()) for model in models.values()
+    )
     found = {}
-    for when, one in (("before", replace(scored, refits=None)), ("now", scored)):
-        table = pms.Evaluation(one, [result, baseline], 0.05).table
+    for when, one in (("before", replace(card, sensitivity=None)), ("now", card)):
+        table = pms.Evaluation(one, 0.05).table
         for name, value, prefix in (("own", true, ""), ("diff", true - base, "diff_")):
             lower, upper = table[f"{prefix}lower"], table[f"{prefix}upper"]
             found[name, when] = 100.0 * value.between(lower, upper)

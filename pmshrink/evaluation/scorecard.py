@@ -53,7 +53,8 @@ class Scorecard:
         return Calibration.of(self.models[model], self.held_out, model, offset, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
-        held_out, found = self.held_out, {}
+        held_out = self.held_out
+        found: dict[Key, Statistic] = {}
         names = [name for name in METRICS if name in held_out.family.metrics]
         by_model = held_out.by_row(held_out.scores.log_density)[1].T
         for model, (role, elpd) in enumerate(zip(("result", "baseline"), by_model, strict=False)):

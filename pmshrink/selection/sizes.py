@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import listed
@@ -29,7 +30,7 @@ class SizeRule:
         """The rule, and sentences for the summary."""
         found, swamping = compare(held_out, -1)
         rule = cls(found, compare(held_out, found.best)[0] if falls_back else None)
-        return rule, _swamping_notes(held_out, found, swamping) + _loss_notes(found)
+        return rule, _swamping_notes(held_out.index, found, swamping) + _loss_notes(found)
 
     @property
     def wants_more_terms(self) -> bool:
@@ -81,7 +82,7 @@ def _loss_notes(found: Comparison) -> list[str]:
     ]
 
 
-def _swamping_notes(held_out: HeldOut, found: Comparison, swamping: list[Ints]) -> list[str]:
+def _swamping_notes(index: pd.Index, found: Comparison, swamping: list[Ints]) -> list[str]:
     """Name the first rows to change a verdict or double an SE, up to the suggested size."""
     table, last = found.table, found.smallest(TOLERANCE)
     matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
@@ -93,7 +94,7 @@ def _swamping_notes(held_out: HeldOut, found: Comparison, swamping: list[Ints]) 
     diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
     subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
     return [
-        f"{subject.format(listed(held_out.index[rows]))} the comparison with the reference: at size "
+        f"{subject.format(listed(index[rows]))} the comparison with the reference: at size "
         f"{sizes[0]}, elpd_diff is {diff} (SE {se}) with {them} and {trimmed} (SE {trimmed_se}) "
         f"without. A suggested size must pass both ways. Check {them} for a wrong value, and "
         "whether the outcome needs a transformation or another family."
