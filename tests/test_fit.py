@@ -43,7 +43,7 @@ def test_effective_coefficients_are_the_trace_of_the_hat_matrix(rows, columns):
     model = Model(X, rng.normal(size=rows), unpenalized="x0", unpenalized_scale=1e6)
     fit = fake_fit(model, tau=0.1, jitter=0, draws=5)
     Z = np.column_stack([np.ones(rows), (X - X.mean(axis=0)) / X.std(axis=0)])
-    ridge = np.r_[0, 0, np.full(columns - 1, (fit.posterior.dispersion[0, 0] / 0.1) ** 2)]
+    ridge = np.r_[0, 0, np.full(columns - 1, (fit.posterior.parameters.named["sigma"][0] / 0.1) ** 2)]
     hat = Z @ np.linalg.solve(Z.T @ Z + np.diag(ridge), Z.T)
     assert fit.diagnostics["effective_coefficients"] == pytest.approx(np.trace(hat) - 2)
 
@@ -53,8 +53,8 @@ def test_rows_that_are_all_but_certain_add_no_effective_coefficients():
     X = rng.normal(size=(40, 200))
     X[:, 0] += np.repeat([-8, 8], 20)
     fit = fake_fit(Model(X, X[:, 0] > 0), tau=np.r_[30, np.full(199, 0.03)], jitter=0, draws=5)
-    certain = replace(fit.posterior, intercept=np.zeros((2, 5)))
-    certain.coefficients[..., 0] = 8
+    certain = fit.posterior
+    certain.parameters.intercept[:], certain.parameters.slopes[:, 0] = 0, 8
     assert (1 - fit.kappa).sum() > 2.5
     assert 0.8 < effective_coefficients(fit.model.problem, certain) < 1.1
 
@@ -75,11 +75,12 @@ def test_a_baseline_model_has_no_kappa():
 
 def test_diagnostics_find_a_stuck_chain_and_count_divergences():
     good, _ = simulated_fit("gaussian")
-    coefficients = good.posterior.coefficients.copy()
+    parameters = good.posterior.parameters.mapped(np.copy)
+    coefficients = good.posterior.by_chain(parameters.slopes)
     coefficients[1, :, 2] += 1
     stats = good.posterior.stats | {"diverging": np.arange(500).reshape(2, -1) < 3}
     found = fake_fit(
-        good.model, coefficients=coefficients, stats=stats, diagnostics={"step_size": 0.1}
+        good.model, parameters=parameters, stats=stats, diagnostics={"step_size": 0.1}
     ).diagnostics
     assert found["max_rhat"] == pytest.approx(az.rhat(coefficients[..., 2]))
     assert found["min_ess_bulk"] == pytest.approx(az.ess(coefficients[..., 2]), rel=0.05)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from pmshrink import Horseshoe, Model, Ridge
 from pmshrink.inference.problem import Posterior
+from pmshrink.results.draws import ParameterDraws
 
 
 def table(rows=40):
@@ -85,8 +86,9 @@ def test_user_units_give_the_same_standardized_residuals(standardize):
         "y ~ fixed + age + site", data, offset=offset, unpenalized="age", standardize=standardize
     )
     intercept, slopes = np.full((1, 1), 0.3), rng.normal(size=(1, 1, 4))
-    posterior = Posterior(intercept, slopes, np.full((1, 1), 0.7), np.ones((1, 1, 3)), {}, {})
-    coefficients, sigma = (part[0, 0] for part in model.to_user_units(posterior))
+    draws = ParameterDraws(slopes[0], {"Intercept": intercept[0], "sigma": np.array([0.7])})
+    found = model.to_user_units(Posterior(draws, np.ones((1, 1, 3)), {}, {}))
+    coefficients, sigma = found.coefficients()[0], found.named["sigma"]
     assert coefficients[1] == 0
     np.testing.assert_allclose(
         (data.y - offset - coefficients[0] - model.dataset.X @ coefficients[1:]) / sigma,

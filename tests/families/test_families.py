@@ -4,48 +4,10 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from scipy import special, stats
+from scipy import stats
 
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.families import FAMILIES, Observations
-
-ETA = np.array([-3.0, -0.2, 0.4, 2.0, 13.8])
-COUNTS = np.array([0.0, 2, 1, 9, 1e6])
-TRIALS = np.array([1.0, 5, 1, 12, 1e6])
-#: By family: the dispersion, and SciPy's log density.
-CASES = {
-    "gaussian": (1.7, stats.norm.logpdf(COUNTS, ETA, 1.7)),
-    "binomial": (None, stats.binom.logpmf(COUNTS, TRIALS, special.expit(ETA))),
-    "poisson": (None, stats.poisson.logpmf(COUNTS, np.exp(ETA))),
-    "negative_binomial": (1.7, stats.nbinom.logpmf(COUNTS, 1.7, 1.7 / (1.7 + np.exp(ETA)))),
-}
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-def test_log_density_matches_scipy(name):
-    dispersion, expected = CASES[name]
-    found = FAMILIES[name].log_density(COUNTS, ETA, dispersion, TRIALS)
-    np.testing.assert_allclose(found, expected, rtol=1e-8)
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-def test_derivatives_match_finite_differences(name):
-    family, dispersion, step = FAMILIES[name], CASES[name][0], 1e-3
-    y, eta, trials = COUNTS[:4], ETA[:4], TRIALS[:4]
-    low, mid, high = (family.log_density(y, eta + k * step, dispersion, trials) for k in (-1, 0, 1))
-    expected = (high - low) / (2 * step), (2 * mid - low - high) / step**2
-    np.testing.assert_allclose(family.derivatives(y, eta, dispersion, trials), expected, rtol=1e-5)
-
-
-@pytest.mark.parametrize("name", FAMILIES)
-def test_slope_and_noise_variance_describe_the_samples(name):
-    family, dispersion, eta = FAMILIES[name], CASES[name][0], np.array(0.4)
-    slope = (family.mean(eta + 1e-6) - family.mean(eta - 1e-6)) / 2e-6
-    assert family.mean_slope(eta) == pytest.approx(slope)
-    y = family.sample(np.full(100_000, eta), dispersion, np.ones(1), np.random.default_rng(0))
-    assert y.mean() == pytest.approx(family.mean(eta), abs=0.02)
-    noise = family.noise_variance(family.mean(eta), dispersion)
-    assert y.var() / slope**2 == pytest.approx(noise, rel=0.03)
 
 
 @given(st.integers(0, 10_000), st.integers(2, 40), st.integers(0, 6), st.floats(0.01, 50))
@@ -76,21 +38,6 @@ def test_the_triangular_factor_spans_blocks(monkeypatch):
 
 
 @pytest.mark.sampling
-@pytest.mark.parametrize("name", FAMILIES)
-def test_the_pymc_side_matches_scipy(name):
-    import pymc as pm
-    import pytensor.tensor as pt
-
-    family, (dispersion, expected) = FAMILIES[name], CASES[name]
-    given = pt.as_tensor(ETA), dispersion and pt.as_tensor(dispersion), TRIALS
-    kernel = family.log_kernel(COUNTS, *given).eval(mode="FAST_COMPILE")
-    np.testing.assert_allclose(kernel + family.log_constant(COUNTS, TRIALS), expected, rtol=1e-8)
-    kind, arguments = family.distribution(*given)
-    logp = pm.logp(kind.dist(**arguments), COUNTS).eval(mode="FAST_COMPILE")
-    np.testing.assert_allclose(logp, expected, rtol=1e-8)
-
-
-@pytest.mark.sampling
 def test_the_negative_binomial_kernel_and_its_slope_are_accurate_at_any_phi():
     import pytensor
     import pytensor.tensor as pt
@@ -101,7 +48,9 @@ def test_the_negative_binomial_kernel_and_its_slope_are_accurate_at_any_phi():
         return rising + 3 * y - (y + phi) * (1 + mu / phi).ln()
 
     y, phi = pt.dscalars("y", "phi")
-    kernel = FAMILIES["negative_binomial"].log_kernel(y, np.float64(3), phi, 1)
+    kernel = FAMILIES["negative_binomial"].log_kernel(
+        Observations(y, 1, 0, 1), np.float64(3), {"phi": phi}
+    )
     compiled = pytensor.function(
         [y, phi], [kernel, phi * pt.grad(kernel, phi)], mode="FAST_COMPILE"
     )

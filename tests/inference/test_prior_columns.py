@@ -95,7 +95,7 @@ def test_the_ranking_is_the_same(formula, seed):
     eta = np.random.default_rng(seed).normal(size=(1, 90))
     for version, bounds in ((data, (-5, 5)), rewritten(data, seed)):
         dataset = model_of(formula, version, bounds).dataset
-        reference = pms.Reference.from_parts(dataset, StoredDraws(eta, np.ones(1)))
+        reference = pms.Reference.from_parts(dataset, StoredDraws(eta, {"sigma": np.ones(1)}))
         ranking = pms.select(reference, validate=None, **QUIET).ranking
         rankings.append(dataset.design.find(ranking, "ranking"))
     assert rankings[0] == rankings[1]
@@ -150,10 +150,14 @@ def test_convergence_is_judged_on_contrasts():
     assert not fit.diagnostics["trouble"]
     shares = np.r_[fit.design.parts[0].means, 0]
     shift = np.array([0, 5.0])[:, None, None] * np.sqrt(shares * (1 - shares))  # in one chain
-    shared = replace(fit.posterior, coefficients=fit.posterior.coefficients + shift)
-    assert not sampling_trouble(shared)
-    one_level = replace(shared, coefficients=fit.posterior.coefficients + shift * [1, 0, 0, 0, 0])
-    assert "chains disagree" in sampling_trouble(one_level)[0]
+
+    def trouble_after(move):
+        draws = fit.posterior.parameters
+        moved = (fit.posterior.by_chain(draws.slopes) + move).reshape(draws.slopes.shape)
+        return sampling_trouble(replace(fit.posterior, parameters=replace(draws, slopes=moved)))
+
+    assert not trouble_after(shift)
+    assert "chains disagree" in trouble_after(shift * [1, 0, 0, 0, 0])[0]
 
 
 def test_a_product_is_filled_as_an_interaction_is():
@@ -185,5 +189,5 @@ def test_a_loaded_fit_keeps_the_columns_that_it_was_sampled_on(tmp_path, monkeyp
     pms.save(fit, tmp_path / "fit.nc")
     monkeypatch.delattr(PriorColumns, "of")
     loaded = pickle.loads(pickle.dumps(pms.load(tmp_path / "fit.nc")))
-    assert_allclose(loaded.posterior.coefficients, fit.posterior.coefficients)
+    assert_allclose(loaded.posterior.parameters.slopes, fit.posterior.parameters.slopes)
     assert_allclose(loaded.draws, fit.draws)

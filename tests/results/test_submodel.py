@@ -6,16 +6,17 @@ import pytest
 
 from pmshrink.data import Dataset
 from pmshrink.results import Submodel
+from pmshrink.results.draws import ParameterDraws
 from tests.fakes import simulated_table
 
 
 def submodel(dataset, terms, means, *, sd=0.1, forced=()):
     design = dataset.design.restrict(dataset.design.find(terms, "terms") if terms else [])
     coefficients = np.array(means) + sd * np.array([[-1.0], [0.0], [1.0]])
-    dispersion = np.array([1.0, 2.0, 3.0]) if dataset.family.dispersion_name else None
+    named = {each.name: np.array([1.0, 2.0, 3.0]) for each in dataset.family.parameters}
     column_sd = np.full(len(means) - 1, 2.0)
     return Submodel(
-        design, dataset.outcome, coefficients, dispersion, column_sd, kl=0.0125, forced=forced
+        design, dataset.outcome, ParameterDraws.of(coefficients, named), column_sd, kl=0.0125, forced=forced
     )
 
 

@@ -93,7 +93,7 @@ def test_notes_tell_of_the_data():
     for part in [
         "Event: ill",
         "Rows: 119",
-        "fixed at 0: site.",
+        "fixed at 0: 'site'.",
         "whole rows",
         model.dataset.notes[0],
     ]:

@@ -1,0 +1,50 @@
+"""Each family as SciPy knows it. One entry here gives a new family all the contract tests."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy import stats
+from scipy.special import expit
+
+
+class Known(NamedTuple):
+    #: From `eta`, `trials` and the parameters by name, to a frozen SciPy distribution.
+    distribution: Callable
+    parameters: dict
+    #: The family whose KL the coefficients of a projection minimize, if it is another.
+    located_as: str | None = None
+    #: Whether a projection's KL is taken once its dispersion has been projected too.
+    kl_follows_dispersion: bool = True
+
+
+KNOWN = {
+    "gaussian": Known(lambda eta, trials, sigma, **_: stats.norm(eta, sigma), {"sigma": 0.8}),
+    "binomial": Known(lambda eta, trials: stats.binom(np.int64(trials), expit(eta)), {}),
+    "poisson": Known(lambda eta, trials: stats.poisson(np.exp(eta)), {}),
+    "negative_binomial": Known(
+        lambda eta, trials, phi: stats.nbinom(phi, phi / (phi + np.exp(eta))),
+        {"phi": 2.7},
+        kl_follows_dispersion=False,
+    ),
+}
+
+
+def is_discrete(frozen):
+    return hasattr(frozen.dist, "pmf")
+
+
+def log_density(frozen, y):
+    return frozen.logpmf(y) if is_discrete(frozen) else frozen.logpdf(y)
+
+
+def outcomes(frozen):
+    """Outcomes x rows, and their probabilities, for expectations by brute force."""
+    if is_discrete(frozen):
+        counts = np.arange(frozen.isf(1e-13).max() + 1)[:, None]
+        return counts, frozen.pmf(counts)
+    # The trapezoid rule on normal scores, which reaches far into heavy tails.
+    scores = np.linspace(-7, 7, 141)[:, None]
+    lower = frozen.ppf(stats.norm.cdf(-np.abs(scores)))
+    y = np.where(scores < 0, lower, frozen.isf(stats.norm.sf(np.abs(scores))))
+    return y, stats.norm.pdf(scores) / stats.norm.pdf(scores).sum()
