@@ -43,7 +43,9 @@ def test_effective_coefficients_are_the_trace_of_the_hat_matrix(rows, columns):
     model = Model(X, rng.normal(size=rows), unpenalized="x0", unpenalized_scale=1e6)
     fit = fake_fit(model, tau=0.1, jitter=0, draws=5)
     Z = np.column_stack([np.ones(rows), (X - X.mean(axis=0)) / X.std(axis=0)])
-    ridge = np.r_[0, 0, np.full(columns - 1, (fit.posterior.parameters.named["sigma"][0] / 0.1) ** 2)]
+    ridge = np.r_[
+        0, 0, np.full(columns - 1, (fit.posterior.parameters.named["sigma"][0] / 0.1) ** 2)
+    ]
     hat = Z @ np.linalg.solve(Z.T @ Z + np.diag(ridge), Z.T)
     assert fit.diagnostics["effective_coefficients"] == pytest.approx(np.trace(hat) - 2)
 

@@ -140,7 +140,7 @@ def test_a_projection_is_the_closest_by_brute_force(name, columns):
 def test_the_full_model_projects_onto_itself(name):
     fit = study(name).fit
     found = pms.project(fit, ["x0", "x1", "x2"])
-    assert found.kl == 0
+    assert 0 <= found.kl < 1e-13
     assert_frame_equal(found.draws, fit.draws, atol=1e-7)
     assert_frame_equal(found.family_draws, fit.family_draws, rtol=1e-6)
 

@@ -127,7 +127,7 @@ def test_saving_and_pickling_keep_the_intervals(kind, tmp_path):
 
 def as_in_format_1(submodel, tmp_path):
     submodel = pickle.loads(pickle.dumps(submodel))
-    submodel._covariance = None
+    submodel.covariance = None
     pms.save(submodel, tmp_path / "submodel.nc")
     return pms.load(tmp_path / "submodel.nc")
 
@@ -154,7 +154,7 @@ def test_the_covariance_does_not_give_away_the_one_row_of_a_level(rare):
         table = patients(61, "z", seed=0).assign(site=[rare[0], *rare[1:] * 30])
         table.loc[0, "z"] = value
         fit = fake_fit(pms.Model.from_formula("y ~ z + site", table, missing="impute"))
-        covariances.append(pms.project(fit, ["z", "site"], n_jobs=1)._covariance[0, 1:])
+        covariances.append(pms.project(fit, ["z", "site"], n_jobs=1).covariance[0, 1:])
     np.testing.assert_allclose(*covariances, atol=1e-12)
 
 

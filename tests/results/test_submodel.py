@@ -16,7 +16,12 @@ def submodel(dataset, terms, means, *, sd=0.1, forced=()):
     named = {each.name: np.array([1.0, 2.0, 3.0]) for each in dataset.family.parameters}
     column_sd = np.full(len(means) - 1, 2.0)
     return Submodel(
-        design, dataset.outcome, ParameterDraws.of(coefficients, named), column_sd, kl=0.0125, forced=forced
+        design,
+        dataset.outcome,
+        ParameterDraws.of(coefficients, named),
+        column_sd,
+        kl=0.0125,
+        forced=forced,
     )
 
 
