@@ -1,11 +1,23 @@
+from typing import NamedTuple
+
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.inference.gibbs.plan import Plan
+from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
 def draw_polya_gamma(trials: float, z: float, size: int, rng: np.random.Generator) -> Floats: ...
+
+class Point(NamedTuple):
+    beta: Floats
+    local: Floats
+    tau: float
+    #: Infinite, and `sigma` 1, where the model has none.
+    slab: float
+    sigma: float
+    #: The augmentation's own, end to end.
+    parameters: Floats
 
 class Chain:
     def __init__(
@@ -17,9 +29,9 @@ class Chain:
     def refused(self) -> int: ...
     @property
     def worst_condition(self) -> float: ...
-    def follow(self, plan: Plan) -> None: ...
-    def place(self, beta: Floats, local: Floats, tau: float, slab: float, sigma: float) -> None: ...
-    def point(self) -> tuple[Floats, Floats, float, float, float]: ...
+    def follow(self, plan: SweepPlan) -> None: ...
+    def place(self, point: Point) -> None: ...
+    def point(self) -> Point: ...
     def run(self, sweeps: int) -> None: ...
     def warm_up(self, sweeps: int) -> tuple[int, Floats, float, float]: ...
     def record(

@@ -13,12 +13,13 @@ from numpy.random.c_distributions cimport (
 )
 from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 
+from collections import namedtuple
+
 import numpy as np
 
 include "_kernels/gibbs/state.pxi"
 include "_kernels/gibbs/algebra.pxi"
 include "_kernels/gibbs/random.pxi"
-include "_kernels/gibbs/polya_gamma.pxi"
 include "_kernels/gibbs/densities.pxi"
 include "_kernels/gibbs/marginal.pxi"
 include "_kernels/gibbs/global_scales.pxi"
@@ -26,13 +27,21 @@ include "_kernels/gibbs/visits.pxi"
 include "_kernels/gibbs/swaps.pxi"
 include "_kernels/gibbs/local_scales.pxi"
 include "_kernels/gibbs/conditionals.pxi"
-include "_kernels/gibbs/logistic.pxi"
+include "_kernels/gibbs/likelihood.pxi"
+include "_kernels/gibbs/plain_moves.pxi"
+
+# By `Family.augmentation`: each file below enters the address of its `Augmentation`.
+AUGMENTATIONS = {}
+include "_kernels/gibbs/already_normal.pxi"
+include "_kernels/gibbs/polya_gamma.pxi"
+
+Point = namedtuple("Point", "beta local tau slab sigma parameters")
 
 
 cdef bint sweep(State* s) noexcept nogil:
     """False if the chain's own state can't be factored."""
     cdef int _
-    if s.logistic and not augment(s):
+    if has_latent_variables(s) and not augment(s):
         return False
     collapse(s)
     if not refactor(s):
@@ -48,7 +57,7 @@ cdef bint sweep(State* s) noexcept nogil:
     refresh_background(s)
     draw_coefficients(s)
     move_given_coefficients(s)
-    if s.logistic:
+    if has_latent_variables(s):
         move_under_plain_likelihood(s)
     return True
 
@@ -77,12 +86,14 @@ cdef class Chain:
     def __init__(self, regression, prior, rng):
         self.arrays, self.rng = {}, rng
         self.s.rng, self.s.stop = bits_of(rng), &self.stop
-        self.set_rows(regression)
+        self.set_likelihood(regression)
         self.set_prior(regression, prior)
         self.allocate()
         refresh_free_gram(&self.s)
-        for walk in range(<int> WALK_COUNT):
-            self.s.step[walk] = 0.5
+        walks = <int> OWN_PARAMETER + len(self.arrays["parameters"])
+        self.s.step = self.keep("step", np.full(walks, 0.5), walks)
+        self.s.direction = self.indices("direction", walks)
+        for walk in range(walks):
             self.s.direction[walk] = 1 if uniform(&self.s) < 0.5 else -1
 
     cdef double* keep(self, name, values, Py_ssize_t size) except? NULL:
@@ -101,51 +112,51 @@ cdef class Chain:
         cdef int[::1] view = self.arrays[name]
         return &view[0]
 
-    cdef set_rows(self, regression):
+    cdef set_likelihood(self, regression):
         cdef State* s = &self.s
-        cdef Py_ssize_t n, columns, count = len(regression.target)
-        n, columns = regression.X.shape
+        cdef Likelihood* data = &s.likelihood
+        given = regression.likelihood
+        cdef Py_ssize_t n, columns, count = len(given.y)
+        n, columns = given.X.shape
         s.free, s.penalized = regression.free, columns - regression.free
-        s.logistic = regression.trials is not None
         s.column_size = self.keep("column_size", regression.column_size, s.penalized)
-        s.rows.count = n
-        s.rows.X = self.keep("X", regression.X, n * columns)
+
+        data.augmentation = (<Augmentation*> <size_t> AUGMENTATIONS[regression.augmentation])[0]
+        data.has_sigma, data.count = given.has_sigma, count
+        data.X = self.keep("X", given.X, n * columns)
+        data.y = self.keep("y", given.y, count)
+        data.mass = self.keep("mass", given.mass, count)
+        data.offset = self.keep("offset", given.offset, count)
+        data.parameters = self.zeros("parameters", sum(map(np.size, given.own_parameters.values())))
+        data.fit, data.trial_fit = self.zeros("fit", count), self.zeros("trial_fit", count)
+        data.weight = self.zeros("weight", count)
+        data.weighted_target = self.zeros("weighted_target", count)
+
+        s.rows.count, s.rows.X = n, data.X
+        s.rows.target = self.zeros("target", n) if has_latent_variables(s) else data.y
         s.rows.noise = self.keep("noise", np.ones(n), n)
-        s.rows.unseen_count = regression.unseen_count
-        s.rows.unseen_squares = regression.unseen_squares
-        s.rows.smallest_sigma = regression.smallest_sigma
-        if not s.logistic:
-            s.rows.target = self.keep("target", regression.target, n)
-            return
-        s.rows.target = self.zeros("target", n)
-        s.counts.count, s.counts.X = count, s.rows.X
-        s.counts.events = self.keep("events", regression.target, count)
-        s.counts.trials = self.keep("trials", regression.trials, count)
-        s.counts.offset = self.keep("offset", regression.offset, count)
-        s.counts.fit = self.zeros("fit", count)
-        s.counts.trial_fit = self.zeros("trial_fit", count)
-        s.counts.omega = self.zeros("omega", count)
-        if regression.basis is not None:
-            s.counts.basis = self.keep("basis", regression.basis.T, count * n)
+        s.rows.unseen_count = regression.mass - n if data.has_sigma else 0
+        s.rows.unseen_squares = given.unseen_squares
+        if given.basis is not None:
+            data.basis = self.keep("basis", given.basis.T, count * n)
             s.rows.X = self.zeros("reduced", n * columns)
 
     cdef set_prior(self, regression, mixture):
         cdef Prior* prior = &self.s.prior
-        prior.local = {"constant": CONSTANT, "exponential": EXPONENTIAL, "half_t": HALF_T}[
-            mixture.local
-        ]
+        kinds = {"constant": CONSTANT, "exponential": EXPONENTIAL, "half_t": HALF_T}
+        prior.local = kinds[mixture.local]
         prior.local_df = mixture.local_df
         prior.local_constant = half_t_constant(mixture.local_df)
         prior.samples_tau = mixture.tau is None
         prior.global_df = mixture.global_df
         prior.global_scale = mixture.global_scale
-        prior.follows_sigma = mixture.follows_noise
+        prior.follows_noise = mixture.follows_noise
         prior.has_slab = mixture.slab_scale is not None
         if prior.has_slab:
             prior.slab_shape = mixture.slab_df / 2
             prior.slab_rate = mixture.slab_df / 2 * mixture.slab_scale**2
         prior.free_sd = regression.free_sd
-        prior.sigma_scale = regression.sigma_scale
+        prior.sigma_scale, prior.smallest_sigma = regression.sigma_scale, regression.smallest_sigma
 
     cdef Factor new_factor(self, name):
         cdef Py_ssize_t n = self.s.rows.count, columns = self.s.free + self.s.penalized
@@ -182,43 +193,29 @@ cdef class Chain:
 
     def follow(self, plan):
         """Use this mix of moves from now on."""
-        cdef Plan* own = &self.s.plan
-        cdef int p = self.s.penalized
-        own.rounds = plan.rounds
-        own.tau_steps = plan.tau_steps
-        own.slab_steps = plan.slab_steps
-        own.sigma_steps = plan.sigma_steps
-        own.swaps = plan.swaps
-        own.local_steps = plan.local_steps
-        own.background_blocks = plan.background_blocks
-        own.conditional_steps = plan.conditional_steps
-        own.centred_steps = plan.centred_steps
-        own.plain_steps = plan.plain_steps
-        own.large_rate = plan.large_rate
-        own.small_rate = self.keep("small_rate", plan.small_rate, p)
-        own.large_above = self.keep("large_above", plan.large_above, p)
-        own.collapse_above = self.keep(
-            "collapse_above", np.minimum(plan.collapse_above, plan.large_above), p
-        )
-        self.s.gram_is_current = False
+        cdef State* s = &self.s
+        s.plan = vars(plan)
+        s.small_rate = self.keep("small_rate", plan.small_rate, s.penalized)
+        s.large_above = self.keep("large_above", plan.large_above, s.penalized)
+        collapse_above = np.minimum(plan.collapse_above, plan.large_above)
+        s.collapse_above = self.keep("collapse_above", collapse_above, s.penalized)
+        s.gram_is_current = False
 
-    def place(self, beta, local, double tau, double slab, double sigma):
-        """Move to this point. `slab` is infinite, and `sigma` 1, where the model has none."""
-        self.arrays["beta"][:], self.arrays["local"][:] = beta, local
-        self.s.scales = Scales(tau, 1 / (slab * slab), sigma)
+    def place(self, point):
+        self.arrays["beta"][:], self.arrays["local"][:] = point.beta, point.local
+        self.arrays["parameters"][:] = point.parameters
+        self.s.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
         self.s.gram_is_current = False
-        if self.s.logistic:
-            refresh_fit(&self.s)
+        refresh_fit(&self.s)
 
     def point(self):
-        """The arguments of `place` that give the current point."""
         cdef Scales scales = self.s.scales
-        beta, local = self.arrays["beta"].copy(), self.arrays["local"].copy()
-        return beta, local, scales.tau, 1 / sqrt(scales.slab_precision), scales.sigma
+        beta, local, own = [self.arrays[name].copy() for name in ("beta", "local", "parameters")]
+        return Point(beta, local, scales.tau, 1 / sqrt(scales.slab_precision), scales.sigma, own)
 
     cdef int advance(self, long sweeps, bint adapt) except -1 nogil:
         cdef long _
-        if self.s.plan.collapse_above == NULL:
+        if self.s.collapse_above == NULL:
             raise RuntimeError("The chain has no plan to follow.")
         for _ in range(sweeps):
             if self.s.stop[0]:
@@ -257,7 +254,8 @@ cdef class Chain:
         """Fill a row of each array every `thin` sweeps.
 
         Column j after the intercept goes to `position[j]`. The scalars are the intercept's
-        distance from its prior mean, tau, c, sigma and the log joint density.
+        distance from its prior mean, tau, c, sigma, the log joint density, and then the
+        augmentation's own parameters.
         """
         cdef State* s = &self.s
         cdef Py_ssize_t draw, j, draws = scalars.shape[0], columns = s.free + s.penalized - 1
@@ -265,7 +263,7 @@ cdef class Chain:
             position.shape[0] == coefficients.shape[1] == columns
             and coefficients.shape[0] == variances.shape[0] == draws
             and variances.shape[1] == s.penalized
-            and scalars.shape[1] == 5
+            and scalars.shape[1] == 5 + len(self.arrays["parameters"])
         ):
             raise ValueError("The arrays' shapes don't fit the chain's model.")
         with nogil:
@@ -282,6 +280,8 @@ cdef class Chain:
                 scalars[draw, 2] = 1 / sqrt(s.scales.slab_precision)
                 scalars[draw, 3] = s.scales.sigma
                 scalars[draw, 4] = log_joint(s)
+                for j in range(5, scalars.shape[1]):
+                    scalars[draw, j] = s.likelihood.parameters[j - 5]
 
     def interrupt(self):
         """From any thread: make the running call, and all later ones, return unfinished."""

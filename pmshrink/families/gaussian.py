@@ -29,7 +29,7 @@ class Gaussian(Family):
     largest_eta = np.inf
     link_label = "mean"
     projection = "least_squares"
-    augmentation = "none_needed"
+    augmentation = "already_normal"
 
     def mean(self, eta: Floats) -> Floats:
         return eta

@@ -19,58 +19,45 @@ cdef double log_hyperprior(State* s, Scales* scales) noexcept nogil:
         if not in_range(scales.tau):
             return -INFINITY
         relative = scales.tau / s.prior.global_scale
-        if s.prior.follows_sigma:
+        if s.prior.follows_noise:
             relative /= scales.sigma
+            if s.likelihood.augmentation.relative_noise != NULL:
+                relative /= s.likelihood.augmentation.relative_noise(s)
         total += log(relative) + log_half_t_kernel(relative, s.prior.global_df)
     if s.prior.has_slab:
         if not in_range(scales.slab_precision):
             return -INFINITY
         total += s.prior.slab_shape * log(scales.slab_precision)
         total -= s.prior.slab_rate * scales.slab_precision
-    if not s.logistic:
-        if not s.rows.smallest_sigma < scales.sigma < RANGE:
+    if s.likelihood.has_sigma:
+        if not s.prior.smallest_sigma < scales.sigma < RANGE:
             return -INFINITY
         relative = scales.sigma / s.prior.sigma_scale
         total += log(relative) + log_half_t_kernel(relative, SIGMA_DF)
     return total
 
 
-cdef double log_logistic(Counts* counts, double* fit) noexcept nogil:
-    """The binomial log-likelihood, without its binomial coefficients."""
-    cdef double total = 0, eta, wrong_side
-    cdef int i
-    for i in range(counts.count):
-        eta = fit[i] + counts.offset[i]
-        wrong_side = counts.events[i] if eta < 0 else counts.trials[i] - counts.events[i]
-        total -= wrong_side * fabs(eta) + counts.trials[i] * log(1 + exp(-fabs(eta)))
-    return total
-
-
-cdef double log_gaussian(State* s) noexcept nogil:
-    cdef Rows* rows = &s.rows
-    cdef double sigma = s.scales.sigma
-    product(rows.count, s.free + s.penalized, rows.X, s.free_beta, s.row_work)
-    add_multiple(rows.count, -1, rows.target, s.row_work)
-    cdef double squares = dot(rows.count, s.row_work, s.row_work) + rows.unseen_squares
-    cdef double count = rows.count + rows.unseen_count
-    return -count * (log(sigma) + LOG_2PI / 2) - squares / (2 * sigma * sigma)
-
-
 cdef double log_joint(State* s) noexcept nogil:
-    """The density of the data, the coefficients, lambda, tau, c and sigma."""
+    """The density of the data, the coefficients, lambda, tau, c and the family's parameters.
+
+    It leaves out the family's `log_constant`.
+    """
     cdef Prior* prior = &s.prior
     cdef Scales* scales = &s.scales
-    cdef double total = s.counts.log_likelihood if s.logistic else log_gaussian(s)
     cdef double variance, local
     cdef int j
+    if not has_latent_variables(s):  # otherwise every sweep keeps it current
+        refresh_fit(s)
 
-    total += log_hyperprior(s, scales)
+    cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
+    if s.likelihood.augmentation.log_prior != NULL:
+        total += s.likelihood.augmentation.log_prior(s)
     if prior.samples_tau:
         total += log(half_t_constant(prior.global_df) / scales.tau)
     if prior.has_slab:
         total += prior.slab_shape * log(prior.slab_rate) - lgamma(prior.slab_shape)
         total += log(2 * sqrt(scales.slab_precision))
-    if not s.logistic:
+    if s.likelihood.has_sigma:
         total += log(half_t_constant(SIGMA_DF) / scales.sigma)
 
     total -= (s.free + s.penalized) * LOG_2PI / 2 + s.free * log(prior.free_sd)

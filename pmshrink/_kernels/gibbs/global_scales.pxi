@@ -55,5 +55,5 @@ cdef void move_global_scales(State* s) noexcept nogil:
         walk_collapsed(s, COLLAPSED_TAU)
     for _ in range(s.plan.slab_steps if s.prior.has_slab else 0):
         walk_collapsed(s, COLLAPSED_SLAB)
-    for _ in range(0 if s.logistic else s.plan.sigma_steps):
+    for _ in range(s.plan.sigma_steps if s.likelihood.has_sigma else 0):
         walk_collapsed(s, COLLAPSED_SIGMA)

@@ -1,4 +1,4 @@
-# Exact Polya-Gamma variates, by Devroye's method.
+# The logit link, whose rows are Gaussian given Polya-Gamma variables. Devroye's method draws those.
 #
 # 4 PG(1, 2 z) has a density proportional to exp(-z^2 x / 2) (a_0(x) - a_1(x) + ...), with one
 # series on each side of SEAM. The first term is the envelope: an inverse Gaussian, and then an
@@ -58,3 +58,27 @@ cdef double polya_gamma(bitgen_t* rng, double trials, double eta) noexcept nogil
             total += x
             trials -= 1
     return total / 4
+
+
+cdef double log_logistic(State* s, double* fit) noexcept nogil:
+    """For `y` events in `mass` trials."""
+    cdef Likelihood* data = &s.likelihood
+    cdef double total = 0, eta, wrong_side
+    cdef int i
+    for i in range(data.count):
+        eta = fit[i] + data.offset[i]
+        wrong_side = data.y[i] if eta < 0 else data.mass[i] - data.y[i]
+        total -= wrong_side * fabs(eta) + data.mass[i] * log(1 + exp(-fabs(eta)))
+    return total
+
+
+cdef void draw_logistic_weights(State* s) noexcept nogil:
+    cdef Likelihood* data = &s.likelihood
+    cdef int i
+    for i in range(data.count):
+        data.weight[i] = polya_gamma(s.rng, data.mass[i], data.fit[i] + data.offset[i])
+        data.weighted_target[i] = data.y[i] - data.mass[i] / 2 - data.weight[i] * data.offset[i]
+
+
+cdef Augmentation POLYA_GAMMA = Augmentation(log_logistic, draw_logistic_weights, NULL, NULL, NULL)
+AUGMENTATIONS["polya_gamma"] = <size_t> &POLYA_GAMMA

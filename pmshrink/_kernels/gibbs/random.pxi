@@ -32,24 +32,23 @@ cdef inline double half_t(State* s) noexcept nogil:
     return fabs(random_standard_t(s.rng, s.prior.local_df))
 
 
-cdef inline double propose(State* s, Walk walk) noexcept nogil:
+cdef inline double propose(State* s, int walk) noexcept nogil:
     """A step that avoids 0, where little is gained, and is sometimes long.
 
     A walk keeps its direction until a step is rejected, which is exact and wanders less.
     """
-    cdef double size = s.step[<int> walk] * (1 + 0.3 * normal(s))
-    return s.direction[<int> walk] * (3 * size if uniform(s) < 0.1 else size)
+    cdef double size = s.step[walk] * (1 + 0.3 * normal(s))
+    return s.direction[walk] * (3 * size if uniform(s) < 0.1 else size)
 
 
-cdef bint settle(State* s, Walk walk, double log_ratio) noexcept nogil:
+cdef bint settle(State* s, int walk, double log_ratio) noexcept nogil:
     """Accept or reject a walk's step, and in warm-up adapt its size."""
     cdef bint accepted = accepts(s, log_ratio)
     if not accepted:
-        s.direction[<int> walk] *= -1
+        s.direction[walk] *= -1
     if isnan(log_ratio):
         s.refused += 1
     if s.adaptation > 0:
-        s.step[<int> walk] = fmin(
-            LONGEST_STEP, s.step[<int> walk] * exp(s.adaptation * (accepted - TARGET_ACCEPTANCE))
-        )
+        s.step[walk] *= exp(s.adaptation * (accepted - TARGET_ACCEPTANCE))
+        s.step[walk] = fmin(LONGEST_STEP, s.step[walk])
     return accepted

@@ -13,12 +13,13 @@ cdef struct Prior:
     bint samples_tau
     double global_df
     double global_scale
-    bint follows_sigma
+    bint follows_noise
     bint has_slab
     double slab_shape  # 1 / c^2 ~ Gamma(shape, rate)
     double slab_rate
     double free_sd  # of the intercept and the unpenalized coefficients
     double sigma_scale
+    double smallest_sigma
 
 
 cdef struct Scales:
@@ -33,24 +34,42 @@ cdef struct Rows:
     double* X
     double* target
     double* noise  # variances, in units of sigma^2
-    double unseen_count  # observations that these rows leave out,
+    double unseen_count  # with a sigma, the observations that these rows leave out,
     double unseen_squares  # and their residual sum of squares
-    double smallest_sigma
     double* free_gram  # what the free coefficients add to the target's covariance
 
 
-# The observations of a binomial model.
-cdef struct Counts:
+# What one kind of likelihood does for itself. All but the first may be NULL.
+cdef struct Augmentation:
+    # The plain log-likelihood at this X beta, less the family's `log_constant`.
+    double (*log_likelihood)(State*, double* fit) noexcept nogil
+    # Draw the latent variables given `fit`, and set `weight` and `weighted_target` from them.
+    void (*draw_latent)(State*) noexcept nogil
+    # The log prior density of its own `parameters`, with constants.
+    double (*log_prior)(State*) noexcept nogil
+    # Move those under the plain likelihood, and keep `log_density` current: see `walk_positive`.
+    void (*move_parameters)(State*) noexcept nogil
+    # The noise scale that tau's prior follows, over sigma, if they change it.
+    double (*relative_noise)(State*) noexcept nogil
+
+
+# The observations, and all that depends on their family. See inference/gibbs/augmentations.py.
+cdef struct Likelihood:
+    Augmentation augmentation
+    bint has_sigma
     int count
-    double* events
-    double* trials
+    double* y
+    double* mass
     double* offset
     double* X  # the columns, or for tall data their coordinates in `basis`
-    double* basis  # orthonormal, stored transposed; NULL for wide data
+    double* basis  # orthonormal, stored transposed; or NULL
+    double* parameters  # the augmentation's own, end to end
     double* fit  # X beta
     double* trial_fit
-    double* omega
-    double log_likelihood
+    double log_density  # `log_likelihood` at `fit`
+    # Given the latent variables, weighted_target / weight ~ Normal(fit, sigma^2 / weight).
+    double* weight
+    double* weighted_target
 
 
 # The covariance M of the target with the collapsed coefficients integrated out, as L L'.
@@ -86,11 +105,11 @@ cdef enum Walk:
     PLAIN_TAU
     PLAIN_SLAB
     PLAIN_INTERCEPT
-    WALK_COUNT
+    OWN_PARAMETER  # the first of the augmentation's, which have one each
 
 
-# See `Plan` in inference/gibbs/plan.py.
-cdef struct Plan:
+# The numbers of `SweepPlan` in inference/gibbs/plan.py, copied by name.
+cdef struct SweepPlan:
     int rounds
     int tau_steps
     int slab_steps
@@ -102,19 +121,18 @@ cdef struct Plan:
     int centred_steps
     int plain_steps
     double large_rate
-    double* small_rate
-    double* large_above
-    double* collapse_above
 
 
 cdef struct State:
     bitgen_t* rng
     volatile int* stop
     Prior prior
-    Plan plan
+    SweepPlan plan
+    double* small_rate  # and the plan's arrays
+    double* large_above
+    double* collapse_above
     Rows rows
-    bint logistic
-    Counts counts
+    Likelihood likelihood
 
     int free  # the intercept and the unpenalized columns, which come first
     int penalized
@@ -135,8 +153,8 @@ cdef struct State:
     bint gram_is_current
     Visit visit
 
-    double step[<int> WALK_COUNT]
-    int direction[<int> WALK_COUNT]
+    double* step  # for each walk
+    int* direction
     double adaptation  # 0 after warm-up
     long refused  # proposals whose likelihood was not a number
     double worst_condition
@@ -175,4 +193,4 @@ cdef inline double* column_at(State* s, int column) noexcept nogil:
 
 
 cdef inline bint is_collapsed(State* s, int j) noexcept nogil:
-    return s.local[j] > s.plan.collapse_above[j]
+    return s.local[j] > s.collapse_above[j]

@@ -16,11 +16,11 @@ cdef struct Evidence:
 
 
 cdef inline bint is_large(State* s, int j, double local) noexcept nogil:
-    return local > s.plan.large_above[j]
+    return local > s.large_above[j]
 
 
 cdef inline double visit_rate(State* s, int j, double local) noexcept nogil:
-    return s.plan.large_rate if is_large(s, j, local) else s.plan.small_rate[j]
+    return s.plan.large_rate if is_large(s, j, local) else s.small_rate[j]
 
 
 cdef inline double* white_at(State* s, int i) noexcept nogil:

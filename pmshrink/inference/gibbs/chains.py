@@ -9,15 +9,16 @@ import numpy as np
 
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink._gibbs import Chain
+from pmshrink._gibbs import Chain, Point
 from pmshrink.inference.gibbs.plan import Survey, first_plan, revised, windows
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
+from pmshrink.results.draws import INTERCEPT
 
-#: The columns of `Chains.scalars`.
-INTERCEPT, TAU, SLAB, SIGMA, LOG_DENSITY = range(5)
+#: What the kernel records for every model, in its order.
+_SCALARS = INTERCEPT, "tau", "slab", "sigma", "lp"
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
@@ -48,7 +49,9 @@ class Chains:
         shape = settings.chains, settings.draws
         self.coefficients = np.empty((*shape, len(regression.position)))
         self.variances = np.empty((*shape, len(regression.column_size)))
-        self.scalars = np.empty((*shape, 5))
+        shapes = dict.fromkeys(_SCALARS, np.empty(())) | regression.likelihood.own_parameters
+        #: With a field for each of `_SCALARS` and of the augmentation's own parameters.
+        self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
         #: Sweeps per kept draw.
         self.thin = 0
 
@@ -88,7 +91,7 @@ class Chains:
             self._regression.position,
             self.coefficients[chain, start:],
             self.variances[chain, start:],
-            self.scalars[chain, start:],
+            self.scalars[chain, start:, None].view(float),
         )
 
     def _interrupt(self) -> None:
@@ -125,13 +128,14 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
     """A chain at a random point, so that R-hat can tell when chains don't meet."""
     p = len(regression.column_size)
     tau_factor, slab_factor, sigma_factor = np.exp(rng.uniform(-1, 1, 3))
-    chain = Chain(regression, prior, rng)
+    chain, likelihood = Chain(regression, prior, rng), regression.likelihood
+    local = np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p))
+    tau = _starting_tau(regression, prior) * (tau_factor if prior.tau is None else 1)
+    slab = np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor
+    sigma = likelihood.parameters["sigma"] * sigma_factor if likelihood.has_sigma else 1.0
+    own = [at * np.exp(rng.uniform(-1, 1)) for at in likelihood.own_parameters.values()]
     chain.place(
-        beta=np.zeros(regression.free + p),
-        local=np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p)),
-        tau=_starting_tau(regression, prior) * (tau_factor if prior.tau is None else 1),
-        slab=np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor,
-        sigma=regression.noise_sd * sigma_factor if regression.has_sigma else 1.0,
+        Point(np.zeros(regression.free + p), local, tau, slab, sigma, np.hstack([[], *own]))
     )
     return chain
 
@@ -140,8 +144,9 @@ def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixtu
     """Widen the chain's scales to admit the mode's effects."""
     if not mode.scale:
         return
-    beta, local, tau, slab, sigma = chain.point()
-    beta[regression.free :] = mode.effects
+    point = chain.point()
+    point.beta[regression.free :] = mode.effects
+    local, tau = point.local, point.tau
     if prior.local == "half_t":
         if prior.tau is None:
             tau = max(
@@ -150,4 +155,4 @@ def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixtu
         local = np.maximum(local, np.abs(mode.effects) / tau)
     else:
         tau = max(tau, mode.scale)
-    chain.place(beta, local, tau, max(slab, mode.scale), sigma)
+    chain.place(point._replace(local=local, tau=tau, slab=max(point.slab, mode.scale)))

@@ -1,25 +1,22 @@
-"""The collapsed Gibbs sampler, for Gaussian and binomial models. It compiles nothing."""
+"""The collapsed Gibbs sampler. It compiles nothing."""
 
 from dataclasses import dataclass, replace
-
-import numpy as np
 
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.inference.gibbs import stopping
-from pmshrink.inference.gibbs.chains import INTERCEPT, LOG_DENSITY, SIGMA, SLAB, TAU, Chains
-from pmshrink.inference.gibbs.regression import LIKELIHOODS, Regression, regression_of
+from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
+from pmshrink.inference.gibbs.chains import Chains
+from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.priors.mixture import ScaleMixture
-from pmshrink.results import draws
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 _TUNE, _REFIT_TUNE = 500, 150
 # A refit keeps at most this many draws a chain, and thins them until their ESS is 100.
 _REFIT_DRAWS = 400
-# An exact Polya-Gamma variate takes time for each trial, where NUTS takes time for each cell.
-_FEW_TRIALS = 100_000
 # A QR factorization keeps 16 digits, less half of this number's.
 _WORST_CONDITION = 1e28
 # A chain that comes this close to the floor under sigma is being held up by it.
@@ -46,26 +43,14 @@ class Options:
 
 def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     """Why this model can't be sampled exactly, or None if it can. No option changes that."""
-    family, mass = problem.family, problem.obs.mass
-    if family.augmentation not in LIKELIHOODS:
-        return _refusal(f"the {family.name} family")
-    if _mixture_of(problem) is None:
-        return _refusal(f"the {type(problem.prior).__name__} prior")
-    if family.augmentation != "polya_gamma":
-        return None
-    fractional = ~np.isclose(mass, np.round(mass), rtol=1e-12, atol=0)
-    if fractional.any():
-        return _refusal(
-            f"a {family.name} model with fractional weights: weights times trials must be whole "
-            f"numbers, and one is {mass[fractional][0]:.13g}"
-        )
-    most = max(_FEW_TRIALS, problem.X.size + len(mass))
-    if mass.sum() > most:
-        return _refusal(
-            f"{mass.sum():,.0f} trials, weights included: each one costs time in every sweep, and "
-            f"the limit for this table is {most:,}"
-        )
-    return None
+    what: str | None
+    if problem.family.augmentation is None:
+        what = f"the {problem.family.name} family"
+    elif _mixture_of(problem) is None:
+        what = f"the {type(problem.prior).__name__} prior"
+    else:
+        what = AUGMENTATIONS[problem.family.augmentation].refusal(problem)
+    return what and f'The Gibbs sampler does not cover {what}. Use method="nuts".'
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
@@ -102,10 +87,10 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
 
 
 def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
-    """The prior as the kernel takes it: `follows_noise` then means that `tau` follows `sigma`."""
+    """The prior as the kernel takes it: a noise scale that never changes is part of `tau`'s."""
     prior = _mixture_of(problem)
     assert prior is not None
-    if prior.follows_noise and not regression.has_sigma:
+    if prior.follows_noise and not problem.family.parameters:
         scale = prior.global_scale * regression.noise_sd
         return replace(prior, global_scale=scale, follows_noise=False)
     return prior
@@ -118,14 +103,10 @@ def _mixture_of(problem: Problem) -> ScaleMixture | None:
     return problem.prior.scale_mixture(p, float(problem.obs.mass.sum()))
 
 
-def _refusal(what: str) -> str:
-    return f'The Gibbs sampler does not cover {what}. Use method="nuts".'
-
-
 def _require_memory(problem: Problem, settings: Settings) -> None:
     rows, columns = problem.X.shape
     side = min(rows, columns + 1)
-    per_chain = settings.draws * 2 * columns + 8 * side**2 + 3 * rows
+    per_chain = settings.draws * 2 * columns + 8 * side**2 + 4 * rows
     require_memory(
         settings.chains * per_chain + 2 * side * columns,
         f"Gibbs sampling of {settings.chains:,} chains of {settings.draws:,} draws",
@@ -141,22 +122,17 @@ def _posterior(
     tune: int,
     options: Options,
 ) -> Posterior:
-    scalars = np.moveaxis(chains.scalars, 2, 0).copy()
-    scales = {}
-    if prior.tau is None:
-        scales["tau"] = scalars[TAU]
-    if prior.slab_scale is not None:
-        scales["slab"] = scalars[SLAB]
-    named = {draws.INTERCEPT: scalars[INTERCEPT].ravel() + problem.intercept_mean}
-    if regression.has_sigma:
-        named["sigma"] = scalars[SIGMA].ravel()
-    slopes = chains.coefficients.reshape(scalars[INTERCEPT].size, len(regression.position))
+    scalars, draws = chains.scalars, chains.scalars.ravel()
+    named = {INTERCEPT: draws[INTERCEPT] + problem.intercept_mean}
+    named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
+    sampled = {"tau": prior.tau is None, "slab": prior.slab_scale is not None}
+    constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
     return Posterior(
-        parameters=draws.ParameterDraws(slopes, named),
+        ParameterDraws(chains.coefficients.reshape(len(draws), problem.X.shape[1]), named),
         variances=chains.variances,
-        scales=scales,
+        scales={name: scalars[name].copy() for name in sampled if sampled[name]},
         contrasts=problem.contrasts,
-        stats={"lp": scalars[LOG_DENSITY] + regression.log_constant},
+        stats={"lp": scalars["lp"] + constant},
         diagnostics={"tune": tune, "thin": chains.thin},
         facts={"Sweeps per draw": f"{chains.thin:,}"},
         trouble=_numerical_trouble(regression, chains),
@@ -165,7 +141,7 @@ def _posterior(
 
 
 def _numerical_trouble(regression: Regression, chains: Chains) -> tuple[str, ...]:
-    if chains.scalars[..., SIGMA].min() < _NEAR_FLOOR * regression.smallest_sigma:
+    if chains.scalars["sigma"].min() < _NEAR_FLOOR * regression.smallest_sigma:
         return (
             "sigma fell to 0: the columns fit the outcome exactly, so there is no proper "
             "posterior and the intervals mean nothing. Look for a column that is computed from "

@@ -11,15 +11,14 @@ from pmshrink._base.arrays import Floats
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
-# With q a coefficient's precision from the data alone and v its prior variance:
-_LARGE = 0.5  # a scale is large from this v q on,
-_HELD = 1.5  # and the held columns' v q add up to at most this.
-# Columns visited in a round: all of so few; or else at most so many large ones,
+# With q a coefficient's precision from the data alone and v its prior variance, a scale counts as
+# large once v q reaches _LARGE. The v q of the held columns add up to at most _HELD.
+_LARGE, _HELD = 0.5, 1.5
+# With at most this many columns, every round visits them all.
 _ALWAYS_VISITED = 48
-_LARGE_VISITS = 64
-# about so many small ones at random, and so many that warm-up often saw large.
-_RANDOM_VISITS = 32
-_FAVOURITE_VISITS = 96
+# With more, it visits about this many of each kind: columns whose scale is large, small ones at
+# random, and "favourites", which are small now but were often large in warm-up.
+_LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 32, 96
 _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was large
 # A round takes about as long as a pass over this many columns for each row.
 _ROUND_COST = 20
@@ -29,7 +28,7 @@ _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
 
 @dataclass(frozen=True, eq=False)
-class Plan:
+class SweepPlan:
     """The arrays have a value for each penalized column."""
 
     #: A coefficient is integrated out while its `lambda` is above this, and otherwise held.
@@ -73,17 +72,17 @@ def windows(sweeps: int) -> Iterator[int]:
     yield sweeps
 
 
-def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Plan:
+def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> SweepPlan:
     """A plan from the data's shape, and a guess at `tau`."""
-    rows, p = len(regression.X), len(regression.column_size)
-    # Wide binomial data are separable, and moves under the plain likelihood then matter most.
-    plan = Plan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
+    rows, p = len(regression.likelihood.X), len(regression.column_size)
+    # Classes in wide data are separable, and moves under the plain likelihood then matter most.
+    plan = SweepPlan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
     if prior.local != "half_t" or not p:
         return plan
     plan = replace(plan, large_rate=1.0, swaps=min(_SWAPS, 1 + p // 8))
     if p > _ALWAYS_VISITED:
-        # Further rounds under the same Polya-Gamma variables gain little.
-        rounds = round(p / (_ROUND_COST * rows)) if regression.has_sigma else 1
+        # Further rounds under the same latent variables gain little.
+        rounds = 1 if regression.likelihood.latent_count else round(p / (_ROUND_COST * rows))
         plan = replace(
             plan,
             rounds=min(max(rounds, 1), _MOST_ROUNDS),
@@ -95,8 +94,8 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Plan:
 
 
 def revised(
-    plan: Plan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
-) -> Plan:
+    plan: SweepPlan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
+) -> SweepPlan:
     """The plan that suits what all the chains have just seen."""
     rounds = sum(survey.rounds for survey in surveys)
     if not rounds:

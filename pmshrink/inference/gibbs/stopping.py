@@ -8,7 +8,7 @@ from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.problem import Posterior, Settings
 
 # Up to these sizes sweeps are so quick that nearly independent draws add little to the wait.
-_CHEAP_COLUMNS, _CHEAP_TRIALS, _CHEAP_THIN = 80, 1000, 4
+_CHEAP_COLUMNS, _CHEAP_LATENT, _CHEAP_THIN = 80, 1000, 4
 # The worst of many ESS estimates is about half the number of draws even when those are
 # independent. With fewer draws than this for each effective one, a target is out of reach.
 _DRAWS_PER_EFFECTIVE = 2.5
@@ -21,8 +21,8 @@ _FIRST_CHECKED = 32
 
 
 def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
-    trials = 0 if regression.has_sigma else regression.mass
-    cheap = len(regression.position) <= _CHEAP_COLUMNS and trials <= _CHEAP_TRIALS
+    latent = regression.likelihood.latent_count
+    cheap = len(regression.position) <= _CHEAP_COLUMNS and latent <= _CHEAP_LATENT
     return min(_CHEAP_THIN, max_thin) if cheap and not settings.refit else 1
 
 

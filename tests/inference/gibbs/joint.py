@@ -9,16 +9,19 @@ the prior has Cauchy tails.
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.special import expit
 
-from pmshrink._gibbs import Chain
+from pmshrink._gibbs import Chain, Point
 from pmshrink.families import FAMILIES, Observations
-from pmshrink.inference.gibbs.plan import Plan
+from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
+from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
 from pmshrink.inference.problem import Problem
 
 SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
+COVERED = [name for name, family in FAMILIES.items() if family.augmentation is not None]
+#: A draw from the prior of each family parameter, by its name. A new augmentation adds its own.
+PARAMETER_PRIORS = {"sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3))}
 NO_MOVES = {
     "tau_steps": 0,
     "slab_steps": 0,
@@ -34,10 +37,10 @@ NO_MOVES = {
 
 @dataclass
 class World:
-    """A model with an unpenalized column, offsets, a duplicated column and, if binomial, trials."""
+    """A model with an unpenalized column, offsets, a duplicated column and perhaps trials."""
 
     prior: object
-    family: str
+    family_name: str
     shape: str
     column_scale: float = 1.0
 
@@ -50,15 +53,17 @@ class World:
         self.penalized = np.arange(columns) != 1
         self.p = columns - 1
         self.offset = rng.normal(size=n) / 2
-        self.binomial = self.family == "binomial"
-        self.trials = 1.0 + np.arange(n) % 3 if self.binomial else np.ones(n)
+        self.family = FAMILIES[self.family_name]
+        self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
-        self.template = self._regression(np.arange(n) % 2.0)
+        self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
 
     def plan(self, **changes):
         """Every move, with thresholds and rates that differ by column and are often crossed."""
         ramp = np.linspace(0, 1, self.p)
-        plan = Plan(np.zeros(self.p), np.zeros(self.p), np.zeros(self.p), rounds=2, slab_steps=1)
+        plan = SweepPlan(
+            np.zeros(self.p), np.zeros(self.p), np.zeros(self.p), rounds=2, slab_steps=1
+        )
         if self.prior.local == "half_t":
             plan = replace(
                 plan,
@@ -73,9 +78,10 @@ class World:
 
     def from_prior(self, rng):
         prior, p = self.prior, self.p
-        sigma = 1.0 if self.binomial else SIGMA_SCALE * abs(rng.standard_t(3))
+        named = {each.name: PARAMETER_PRIORS[each.name](rng) for each in self.family.parameters}
+        noise_sd = np.sqrt(self.family.noise_variance(self.family.mean(INTERCEPT_MEAN), named))
         tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
-        tau = prior.tau or tau * (sigma if prior.follows_noise else 1)
+        tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
         slab = np.inf
         if prior.slab_scale:
             slab = prior.slab_scale * np.sqrt(prior.slab_df / rng.chisquare(prior.slab_df))
@@ -85,35 +91,45 @@ class World:
         elif prior.local == "half_t":
             local = np.abs(rng.standard_t(prior.local_df, p))
         sd = np.r_[FREE_SD, FREE_SD, (slab**-2 + (tau * local) ** -2) ** -0.5]
-        return sd * rng.normal(size=p + 2), local, tau, slab, sigma
+        own = np.hstack([[], *(named[name] for name in self.template.likelihood.own_parameters)])
+        return Point(sd * rng.normal(size=p + 2), local, tau, slab, named.get("sigma", 1.0), own)
+
+    def _named(self, point):
+        named, start = {"sigma": point.sigma}, 0
+        for name, at in self.template.likelihood.own_parameters.items():
+            named[name] = point.parameters[start : start + at.size].reshape(at.shape)
+            start += at.size
+        return named
+
+    def _eta(self, point):
+        return INTERCEPT_MEAN + self.offset + self.ordered @ point.beta
+
+    def _observed(self, y):
+        return Observations.of(y, offset=self.offset, trials=self.trials)
+
+    def _problem(self, y):
+        constants = INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE
+        return Problem(self.X, self.penalized, self._observed(y), self.family, None, *constants)
 
     def outcome(self, point, rng):
-        eta = INTERCEPT_MEAN + self.offset + self.ordered @ point[0]
-        if self.binomial:
-            return rng.binomial(self.trials.astype(int), expit(eta)).astype(float)
-        return eta + point[4] * rng.normal(size=len(eta))
-
-    def _regression(self, y):
-        obs = Observations.of(y, offset=self.offset, trials=self.trials)
-        family = FAMILIES[self.family]
-        return regression_of(
-            Problem(self.X, self.penalized, obs, family, None, INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE)
-        )
+        return self.family.sample(self._eta(point), self._named(point), self.trials, rng)
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.
-        if self.binomial:
-            return replace(self.template, target=y)
-        return replace(self._regression(y), smallest_sigma=0.0)
+        likelihood = AUGMENTATIONS[self.family.augmentation].likelihood(self._problem(y))
+        return replace(self.template, likelihood=likelihood)
 
-    def features(self, points, y):
+    def _residual(self, point, y):
+        slope, _ = self.family.derivatives(self._observed(y), self._eta(point), self._named(point))
+        return slope * point.sigma
+
+    def features(self, points, outcomes):
         """Functions of the points and outcomes, with a row for each run."""
-        beta, local, tau, slab, sigma = (np.array(part) for part in zip(*points, strict=True))
+        beta, local, tau, slab, sigma, own = (np.array(part) for part in zip(*points, strict=True))
         tau, slab, sigma = tau[:, None], slab[:, None], sigma[:, None]
         z = beta[:, 2:] * np.sqrt(slab**-2 + (tau * local) ** -2)
-        eta = INTERCEPT_MEAN + self.offset + beta @ self.ordered.T
-        residual = y - self.trials * expit(eta) if self.binomial else (y - eta) / sigma
-        scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma]))
+        residual = np.array(list(map(self._residual, points, outcomes)))
+        scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own)]))
         by_column = [np.log(local), np.log(local) ** 2, 1.0 * (local > 2), z**2, np.log(z**2)]
         by_column.append(np.log(beta[:, 2:] ** 2))
         return np.hstack(
@@ -146,11 +162,11 @@ def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
         for prior, plan in stages:
             chain = Chain(regression, prior, rng)
             chain.follow(plan)
-            chain.place(*point)
+            chain.place(point)
             chain.run(sweeps)
             assert chain.refused == 0
             point = chain.point()
         after.append(point)
-    change = world.features(after, np.array(outcomes)) - world.features(before, np.array(outcomes))
+    change = world.features(after, outcomes) - world.features(before, outcomes)
     moved = change[:, change.std(axis=0) > 1e-9]
     return np.abs(moved.mean(axis=0) / moved.std(axis=0)).max() * np.sqrt(runs)

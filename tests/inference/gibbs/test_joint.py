@@ -2,8 +2,9 @@ from dataclasses import replace
 
 import pytest
 
+from pmshrink.families import FAMILIES
 from pmshrink.priors.mixture import ScaleMixture
-from tests.inference.gibbs.joint import NO_MOVES, SHAPES, World, largest_drift
+from tests.inference.gibbs.joint import COVERED, NO_MOVES, SHAPES, World, largest_drift
 
 pytestmark = pytest.mark.sampling
 
@@ -26,12 +27,22 @@ VARIANTS = {
 
 
 def world_of(prior, family, shape, **options):
-    follows_noise = family == "gaussian" and prior.local == "half_t"
+    follows_noise = bool(FAMILIES[family].parameters) and prior.local == "half_t"
     return World(replace(prior, follows_noise=follows_noise), family, shape, **options)
 
 
+def likelihood_of(family):
+    return world_of(REGULARIZED, family, "wide").template.likelihood
+
+
+@pytest.mark.parametrize("family", COVERED)
+def test_the_augmentation_has_the_familys_parameters(family):
+    """A subclass inherits its parent's augmentation, which is for another likelihood."""
+    assert set(likelihood_of(family).parameters) == {p.name for p in FAMILIES[family].parameters}
+
+
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("family", COVERED)
 @pytest.mark.parametrize("prior", PRIORS)
 def test_sweeps_keep_the_joint_distribution(prior, family, shape):
     assert largest_drift(world_of(PRIORS[prior], family, shape)) < LIMIT
@@ -49,10 +60,22 @@ def test_signals_too_strong_for_a_cholesky_factor(shape):
     assert largest_drift(world, runs=1000) < LIMIT
 
 
-@pytest.mark.parametrize("move", NO_MOVES)
-def test_each_move_alone(move):
+def moves_and_families():
+    """Each move with one family, and those that depend on the family with all that make them."""
+    yield from (
+        (move, "binomial") for move in NO_MOVES if move not in ("sigma_steps", "plain_steps")
+    )
+    for family in COVERED:
+        if "sigma" in likelihood_of(family).parameters:
+            yield "sigma_steps", family
+        if likelihood_of(family).latent_count:
+            yield "plain_steps", family
+
+
+@pytest.mark.parametrize(("move", "family"), list(moves_and_families()))
+def test_each_move_alone(move, family):
     """In a whole sweep, the other moves would repair much of one move's error."""
-    world = world_of(REGULARIZED, "gaussian" if move == "sigma_steps" else "binomial", "wide")
+    world = world_of(REGULARIZED, family, "wide")
     assert largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {move: 3}))]) < LIMIT
 
 

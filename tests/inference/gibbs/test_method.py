@@ -84,13 +84,13 @@ def test_any_shape_gives_finite_draws(rows, columns, binomial, prior, tau, unpen
 
 
 def test_tall_rows_are_reduced_block_by_block(monkeypatch):
-    monkeypatch.setattr(gibbs_regression, "BLOCK_CELLS", 1)
+    monkeypatch.setattr("pmshrink.inference.gibbs.augmentations.BLOCK_CELLS", 1)
     weights = np.linspace(0.5, 2, 100)
     problem = simulated(100, 3, weights=weights, unpenalized=[2])
-    reduced, beta = gibbs_regression.regression_of(problem), np.array([0.3, 1, -2, 0.5])
+    reduced, beta = gibbs_regression.regression_of(problem).likelihood, np.array([0.3, 1, -2, 0.5])
     residuals = problem.obs.y - problem.intercept_mean - 0.3 - problem.X @ [-2, 0.5, 1]
     assert reduced.X.shape == (4, 4)
-    squares = np.sum((reduced.target - reduced.X @ beta) ** 2) + reduced.unseen_squares
+    squares = np.sum((reduced.y - reduced.X @ beta) ** 2) + reduced.unseen_squares
     assert squares == pytest.approx(weights @ residuals**2)
 
 
