@@ -1,8 +1,8 @@
-"""What every job on our own threads needs: a quiet BLAS, and a wait that answers Ctrl-C."""
+"""Keeps BLAS to one thread while ours run."""
 
 import threading
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cache
 from typing import Any, NamedTuple
@@ -65,10 +65,3 @@ def thread_pool(count: int) -> Iterator[ThreadPoolExecutor]:
         ThreadPoolExecutor(count, initializer=lambda: _blas().per_thread.limit(limits=1)) as pool,
     ):
         yield pool
-
-
-def awaited[T](future: Future[T]) -> T:
-    # A wait without a timeout misses Ctrl-C once a library has set a restarting signal handler.
-    while not future.done():
-        wait([future], timeout=0.1)
-    return future.result()

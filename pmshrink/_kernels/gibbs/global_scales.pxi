@@ -1,8 +1,8 @@
-# Moves of tau, c and sigma with the collapsed coefficients integrated out and each lambda fixed.
+# Moves of tau and sigma with the collapsed coefficients integrated out and each lambda fixed.
 
 
 cdef double log_held_prior(State* s, Scales* scales, double beta_times) noexcept nogil:
-    """The density of the held beta / tau, as far as tau and c change it: through the slab."""
+    """The density of the held beta / tau, as far as tau changes it: through the slab."""
     cdef double precision = scales.slab_precision
     cdef int held = s.penalized - s.collapsed_count
     return (
@@ -20,8 +20,6 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     if walk == COLLAPSED_TAU:
         tau_times = times
         new.tau *= times
-    elif walk == COLLAPSED_SLAB:
-        new.slab_precision *= times
     else:
         new.sigma *= times
 
@@ -29,7 +27,7 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     if log_ratio == -INFINITY:
         settle(s, walk, log_ratio)
         return
-    if s.prior.has_slab and walk != COLLAPSED_SIGMA:
+    if s.prior.has_slab and walk == COLLAPSED_TAU:
         log_ratio += log_held_prior(s, &new, tau_times) - log_held_prior(s, &s.scales, 1)
         fill_gram(s, &new, s.trial.gram)
     else:
@@ -53,7 +51,5 @@ cdef void move_global_scales(State* s) noexcept nogil:
     cdef int _
     for _ in range(s.plan.tau_steps if s.prior.samples_tau else 0):
         walk_collapsed(s, COLLAPSED_TAU)
-    for _ in range(s.plan.slab_steps if s.prior.has_slab else 0):
-        walk_collapsed(s, COLLAPSED_SLAB)
     for _ in range(s.plan.sigma_steps if s.likelihood.has_sigma else 0):
         walk_collapsed(s, COLLAPSED_SIGMA)

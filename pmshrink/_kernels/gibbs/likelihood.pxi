@@ -40,21 +40,12 @@ cdef double unseen_squares(State* s) noexcept nogil:
 cdef bint reduce_rows(State* s) noexcept nogil:
     """Replace tall weighted rows by as many rows as columns, of weight 1 and equal likelihood."""
     cdef Likelihood* data = &s.likelihood
-    cdef int n = s.rows.count, filled = 0, i, k
+    cdef int n = s.rows.count, i
     cdef double* lower = s.trial.lower
-    cdef double* row
-    cdef double* out
-    cdef double root, one = 1
+    cdef double one = 1
     clear(<Py_ssize_t> n * n, lower)
     for i in range(data.count):
-        root = sqrt(data.weight[i])
-        row, out = data.basis + <Py_ssize_t> i * n, s.block_work + filled * n
-        for k in range(n):
-            out[k] = root * row[k]
-        filled += 1
-        if filled == BLOCK or i == data.count - 1:
-            add_gram(n, filled, 1, s.block_work, lower)
-            filled = 0
+        add_outer(s, i, data.count, sqrt(data.weight[i]), data.basis + <Py_ssize_t> i * n, lower)
     # The basis is orthonormal, so collinear columns can't make this singular.
     if not cholesky(n, lower):
         return False

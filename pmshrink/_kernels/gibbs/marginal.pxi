@@ -50,22 +50,24 @@ cdef inline double integrated_sd(State* s, Scales* scales, int i) noexcept nogil
     return sqrt(variance_at(scales, s.local[s.collapsed[i - s.free]]))
 
 
+cdef inline void add_outer(
+    State* s, int i, int count, double times, double* x, double* gram
+) noexcept nogil:
+    """gram += times^2 x x'. Call it for each i below `count`: the terms are added in blocks."""
+    cdef int n = s.rows.count, place = i % BLOCK, row
+    cdef double* out = s.block_work + place * n
+    for row in range(n):
+        out[row] = times * x[row]
+    if place == BLOCK - 1 or i == count - 1:
+        add_gram(n, place + 1, 1, s.block_work, gram)
+
+
 cdef void fill_gram(State* s, Scales* scales, double* gram) noexcept nogil:
-    cdef int n = s.rows.count, filled = 0, last = s.free + s.collapsed_count - 1, i, row
-    cdef double sd
-    cdef double* x
-    cdef double* out
-    clear(<Py_ssize_t> n * n, gram)
-    for i in range(s.free, last + 1):
-        sd = integrated_sd(s, scales, i)
-        x = column_at(s, integrated_column(s, i))
-        out = s.block_work + filled * n
-        for row in range(n):
-            out[row] = sd * x[row]
-        filled += 1
-        if filled == BLOCK or i == last:
-            add_gram(n, filled, 1, s.block_work, gram)
-            filled = 0
+    cdef int i, count = s.collapsed_count
+    clear(<Py_ssize_t> s.rows.count * s.rows.count, gram)
+    for i in range(count):
+        x = column_at(s, s.free + s.collapsed[i])
+        add_outer(s, i, count, integrated_sd(s, scales, s.free + i), x, gram)
 
 
 cdef bint factor_by_qr(State* s, Scales* scales, Factor* f) noexcept nogil:

@@ -97,7 +97,7 @@ cdef struct Visit:
 # Random walks, each with its own step size.
 cdef enum Walk:
     COLLAPSED_TAU
-    COLLAPSED_SLAB
+    UNUSED  # each walk takes a random number at the start, so seeded draws depend on this place
     COLLAPSED_SIGMA
     CENTRED_TAU
     CENTRED_SLAB
@@ -112,7 +112,6 @@ cdef enum Walk:
 cdef struct SweepPlan:
     int rounds
     int tau_steps
-    int slab_steps
     int sigma_steps
     int swaps
     int local_steps

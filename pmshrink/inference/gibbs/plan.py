@@ -42,7 +42,6 @@ class SweepPlan:
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
     tau_steps: int = 2
-    slab_steps: int = 0
     sigma_steps: int = 2
     swaps: int = 0
     local_steps: int = 4

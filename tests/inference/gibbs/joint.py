@@ -24,7 +24,6 @@ COVERED = [name for name, family in FAMILIES.items() if family.augmentation is n
 PARAMETER_PRIORS = {"sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3))}
 NO_MOVES = {
     "tau_steps": 0,
-    "slab_steps": 0,
     "sigma_steps": 0,
     "swaps": 0,
     "local_steps": 0,
@@ -61,9 +60,7 @@ class World:
     def plan(self, **changes):
         """Every move, with thresholds and rates that differ by column and are often crossed."""
         ramp = np.linspace(0, 1, self.p)
-        plan = SweepPlan(
-            np.zeros(self.p), np.zeros(self.p), np.zeros(self.p), rounds=2, slab_steps=1
-        )
+        plan = SweepPlan(np.zeros(self.p), np.zeros(self.p), np.zeros(self.p), rounds=2)
         if self.prior.local == "half_t":
             plan = replace(
                 plan,

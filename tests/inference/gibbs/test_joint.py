@@ -85,7 +85,7 @@ def test_each_move_alone(move, family):
         # sigma's acceptance ratio without tau's prior, which depends on it
         ("sigma_steps", "gaussian", {"follows_noise": False}),
         ("tau_steps", "gaussian", {"global_df": 4}),
-        ("slab_steps", "binomial", {"slab_scale": 1.2}),
+        ("centred_steps", "binomial", {"slab_scale": 1.2}),
         ("local_steps", "gaussian", {"local_df": 1.2}),
         ("swaps", "binomial", {"local_df": 0.2}),
         ("background_blocks", "binomial", {"local_df": 0.2}),
