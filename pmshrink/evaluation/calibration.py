@@ -1,7 +1,6 @@
 """Whether predictions are right on average, and neither too extreme nor too timid."""
 
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,43 +9,34 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
-from pmshrink.validation.cases import Cases
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
 _STEPS, _HALVINGS = 200, 60
 
 
-@dataclass(frozen=True, eq=False)
 class Calibration:
-    """One model's predictions for the cases, on the link scale."""
+    """One model's predictions for the cases, on the link scale.
 
-    family: Family
-    #: Typical values of the family's parameters, which can weigh the cases.
-    named: Named
-    cases: Cases
-    offset: Floats
-    eta: Floats
-    #: `eta` without the shifts of level between the fits of a cross-validation.
-    levelled: Floats
-    has_terms: bool
+    `offset` is by row, and `left_out` by entry: the weight that its fit was made without.
+    """
 
-    @classmethod
-    def of(
-        cls,
+    def __init__(
+        self,
         model: Estimates,
         held_out: HeldOut,
         number: int,
         offset: Floats,
         left_out: Floats | None,
-    ) -> Self:
-        """`offset` is by row, and `left_out` by entry: the weight that its fit was made without."""
-        family, named, cases = model.family, typical_parameters(model), held_out.cases
-        eta = bounded_link(family, held_out.scores.mean[:, number])
-        lost = 0 if left_out is None else _level_lost(family, named, held_out, left_out, eta)
-        at, has_terms = cases.entries, bool(model.design.terms)
-        offset = offset[held_out.scores.rows[at]]
-        return cls(family, named, cases, offset, eta[at], (eta + lost)[at], has_terms)
+    ) -> None:
+        self.family, self.named = model.family, typical_parameters(model)
+        self.cases, self.has_terms = held_out.cases, bool(model.design.terms)
+        eta, at = bounded_link(self.family, held_out.scores.mean[:, number]), self.cases.entries
+        self.offset, self.eta = offset[held_out.scores.rows[at]], eta[at]
+        #: `eta` without the shifts of level between the fits of a cross-validation.
+        self.levelled = self.eta
+        if left_out is not None:
+            self.levelled = (eta + self._level_lost(held_out, left_out, eta))[at]
 
     def intercept(self) -> Statistic:
         """The shift of all predictions that fits best: calibration in the large."""
@@ -80,6 +70,19 @@ class Calibration:
         rows = [self._bin(np.flatnonzero(numbers == n), mean, alpha) for n in np.unique(numbers)]
         columns = ["predicted", "observed", "lower", "upper", "count"]
         return pd.DataFrame(rows, columns=columns).rename_axis("bin")
+
+    def _level_lost(self, held_out: HeldOut, left_out: Floats, eta: Floats) -> Floats:
+        """How far each entry's fit fell in overall level, by being made without its held-out rows.
+
+        Holding out high outcomes lowers the intercept that then predicts them. Pooled over folds,
+        that reads as a negative slope, which swamps the real one of a weak model. One Newton step
+        for the intercept, with the held-out rows put back, measures the fall.
+        """
+        obs = held_out.obs.take(held_out.scores.rows)
+        score, information = self.family.derivatives(obs, eta, self.named)
+        fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
+        total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
+        return np.bincount(fits, left_out * score)[fits] / total
 
     def _bin(self, at: Ints, mean: Floats, alpha: float) -> tuple[float, ...]:
         cases = self.cases.take(at)
@@ -138,22 +141,6 @@ class Calibration:
             beta += step
         why = "A calibration's regression did not converge. Look for extreme predictions."
         return Statistic.undefined(len(obs), why)
-
-
-def _level_lost(
-    family: Family, named: Named, held_out: HeldOut, left_out: Floats, eta: Floats
-) -> Floats:
-    """How far each entry's fit fell in overall level, by being made without its held-out rows.
-
-    Holding out high outcomes lowers the intercept that then predicts them. Pooled over folds, that
-    reads as a negative slope, which swamps the real one of a weak model. One Newton step for the
-    intercept, with the held-out rows put back, measures the fall.
-    """
-    obs = held_out.obs.take(held_out.scores.rows)
-    score, information = family.derivatives(obs, eta, named)
-    fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
-    total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
-    return np.bincount(fits, left_out * score)[fits] / total
 
 
 def typical_parameters(model: Estimates) -> Named:

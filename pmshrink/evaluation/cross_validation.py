@@ -34,7 +34,7 @@ def cross_validated(
     n_jobs: int,
     progress: bool,
 ) -> Scorecard:
-    subjects = [Subject.of(role, model) for role, model in models.items()]
+    subjects = [Subject(role, model) for role, model in models.items()]
     dataset, sample = subjects[0].reference.dataset, None
     weights = dataset.obs.weights
     refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]

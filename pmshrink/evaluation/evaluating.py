@@ -90,10 +90,9 @@ def evaluate(
         return {"result": result} | ({} if baseline is None else {"baseline": baseline})
 
     columns = {"y": y, "weights": weights, "offset": offset, "trials": trials}
-    columns["weight_type"] = checked_weight_type(weight_type)
-    _refuse_mixed_options(data, folds, columns)
+    _refuse_mixed_options(data, folds, columns | {"weight_type": checked_weight_type(weight_type)})
     if data is not None:
-        rows = NewRows.read(outcomes, data, groups, **columns)
+        rows = NewRows(outcomes, data, groups, weight_type, columns)
         return Evaluation(rows.scorecard(fitted()), alpha)
     training = training_rows("result", result)
     if baseline is not None:

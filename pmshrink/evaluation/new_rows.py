@@ -1,8 +1,7 @@
 """Scoring rows that the user brings."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,43 +26,28 @@ from pmshrink.validation.scores import Scores, average_over_draws, equal_log_wei
 _SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
 
 
-@dataclass(frozen=True, eq=False)
 class NewRows:
-    """The rows that count, with their outcome and offset as each model reads them."""
+    """The rows that count, with their outcome and offset as each model reads them.
 
-    table: pd.DataFrame
-    obs: list[Observations]
-    weights: Weights
-    groups: Ints | None
+    `columns` holds `evaluate`'s `y`, `weights`, `offset` and `trials`.
+    """
 
-    @classmethod
-    def read(
-        cls,
+    def __init__(
+        self,
         outcomes: Sequence[Outcome],
         data: Any,
         groups: Any,
-        *,
-        y: Any,
-        weights: Any,
         weight_type: str | None,
-        offset: Any,
-        trials: Any,
-    ) -> Self:
-        table = as_frame(data)
-        # An offset is for the models that have one. If none has, reading refuses it.
-        any_offset = any(outcome.has_offset for outcome in outcomes)
+        columns: Mapping[str, Any],
+    ) -> None:
+        table, weights = as_frame(data), columns["weights"]
         read: list[Observations] = []
         for outcome in outcomes:
-            obs = outcome.read(
-                table,
-                y=y,
-                weights=read[0].weights if read else weights,
-                offset=offset if outcome.has_offset or not any_offset else None,
-                trials=trials,
-                need_y=True,
-                need_weights=True,
-            )
-            read.append(obs)
+            own = {**columns, "weights": read[0].weights if read else weights}
+            # An offset is for the models that have one. If none has, reading refuses it.
+            if not outcome.has_offset and any(other.has_offset for other in outcomes):
+                own["offset"] = None
+            read.append(outcome.read(table, **own, need_y=True, need_weights=True))
         require_same_values(read[0], read[-1], "Fit both to the same outcome and event.")
         rows = np.flatnonzero(read[0].mass > 0)
         if len(rows) < 2:
@@ -71,15 +55,15 @@ class NewRows:
                 f"data has {counted(len(rows), 'row')} of positive weight, and an evaluation needs "
                 "at least 2. Use log_density() to score a single row."
             )
-        codes = None if groups is None else _group_codes(table, groups, rows)
-        kept = table if len(rows) == len(table) else table.iloc[rows]
+        self.groups = None if groups is None else _group_codes(table, groups, rows)
+        self.table = table if len(rows) == len(table) else table.iloc[rows]
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
             weight_type = weight_type or outcomes[0].weight_type
         given = read[0].weights[rows]
-        scaled = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
-        return cls(kept, [obs.take(rows).reweighted(scaled.values) for obs in read], scaled, codes)
+        self.weights = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
+        self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
 
     def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
         table, shape = self.table, (len(self.table), len(models))

@@ -5,8 +5,6 @@ So each rule asks for more agreement than two samples of one population would sh
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Self
 
 import numpy as np
 import pandas as pd
@@ -32,7 +30,7 @@ def training_rows_among(
 
     `variables` are the columns that the scored model reads.
     """
-    present, known = set(table.columns), training.table
+    present = set(table.columns)
     own = [name for name in variables if name in present]
     present.difference_update(own)
     more = [name for name in training.design.variables if name in present][:_MORE_COLUMNS]
@@ -40,7 +38,7 @@ def training_rows_among(
     found = 0
     # More columns tell rows apart better, but the user may have changed those the model ignores.
     for names in [own + more, own] if more else [own]:
-        rows = _Rows.of(known[names], training.obs, table[names], obs, [training.weights, weights])
+        rows = _Rows(training, table[names], obs, weights)
         found = max(found, _under_same_labels(rows, labels), _by_value(rows))
         # A stratified split gives equal numbers in a few columns, so this rule gets them all.
         if names == own + more:
@@ -48,43 +46,26 @@ def training_rows_among(
     return found
 
 
-@dataclass(frozen=True, eq=False)
 class _Rows:
     """The training rows and then the new ones, with equal codes for equal values."""
 
-    is_new: Bools
-    predictors: Ints
-    #: The predictors with the outcome.
-    pattern: Ints
-    weights: Floats
-    #: How many observations each row stands for.
-    copies: Floats
-    #: Whether some column has so many digits that equal values are no coincidence.
-    precise: bool
-
-    @classmethod
-    def of(
-        cls,
-        old: pd.DataFrame,
-        seen: Observations,
-        new: pd.DataFrame,
-        obs: Observations,
-        weights: Sequence[Weights],
-    ) -> Self:
-        is_new = np.repeat([False, True], [len(old), len(new)])
-        columns = [_comparable(old[name], new[name]) for name in old.columns]
+    def __init__(
+        self, training: Dataset, new: pd.DataFrame, obs: Observations, weights: Weights
+    ) -> None:
+        old, seen, sides = training.table[new.columns], training.obs, (training.weights, weights)
+        columns = [_comparable(old[name], new[name]) for name in new.columns]
         outcome = [_rounded(np.r_[seen.y, obs.y]), np.r_[seen.trials, obs.trials]]
-        predictors = _codes(columns) if columns else np.zeros(len(is_new), np.intp)
+        self.is_new = np.repeat([False, True], [len(old), len(new)])
+        self.predictors = _codes(columns) if columns else np.zeros(len(self.is_new), np.intp)
+        #: The predictors with the outcome.
+        self.pattern = _codes([self.predictors, *outcome])
         # Sampling weights are scaled anew for each table, so they can't tell rows apart.
-        are_counts = all(side.type == "frequency" for side in weights)
-        return cls(
-            is_new,
-            predictors,
-            _codes([predictors, *outcome]),
-            _rounded(np.r_[seen.weights, obs.weights] * are_counts),
-            np.concatenate([side.units for side in weights]),
-            any(_is_precise(column, is_new) for column in [*columns, outcome[0]]),
-        )
+        are_counts = all(side.type == "frequency" for side in sides)
+        self.weights = _rounded(np.r_[seen.weights, obs.weights] * are_counts)
+        #: How many observations each row stands for.
+        self.copies = np.concatenate([side.units for side in sides])
+        #: Whether some column has so many digits that equal values are no coincidence.
+        self.precise = any(_is_precise(column, self.is_new) for column in [*columns, outcome[0]])
 
 
 def _under_same_labels(rows: _Rows, labels: Ints) -> int:

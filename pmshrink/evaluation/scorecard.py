@@ -50,7 +50,7 @@ class Scorecard:
 
     def calibration(self, model: int) -> Calibration:
         offset = self.offsets[:, model]
-        return Calibration.of(self.models[model], self.held_out, model, offset, self.left_out)
+        return Calibration(self.models[model], self.held_out, model, offset, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
         held_out = self.held_out

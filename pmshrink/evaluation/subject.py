@@ -1,8 +1,5 @@
 """A model under cross-validation: how to make it again, and score the training rows with it."""
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from pmshrink._base.arrays import Ints
@@ -21,21 +18,17 @@ from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 
 
-@dataclass(frozen=True, eq=False)
 class Subject:
     """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
 
-    role: str
-    model: Fit | Submodel
-    reference: Reference
-    procedure: Procedure | None
-
-    @classmethod
-    def of(cls, role: str, model: Fit | Submodel) -> Self:
+    def __init__(self, role: str, model: Fit | Submodel) -> None:
+        self.role, self.model = role, model
+        self.procedure: Procedure | None = None
         if isinstance(model, Fit):
-            return cls(role, model, model.as_reference(), None)
-        origin = _origin(role, model)
-        return cls(role, model, origin.reference, origin.procedure)
+            self.reference = model.as_reference()
+        else:
+            origin = _origin(role, model)
+            self.reference, self.procedure = origin.reference, origin.procedure
 
     def score_own_rows(self) -> Scores:
         """Every training row's score under the model itself."""
@@ -44,8 +37,7 @@ class Subject:
             return score_all_rows(dataset, self.reference.draws)
         design = dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        draws = _linear(dataset, columns, self.model.parameters)
-        return score_all_rows(dataset, draws)
+        return score_all_rows(dataset, _linear(dataset, columns, self.model.parameters))
 
     @property
     def notes(self) -> list[str]:

@@ -46,15 +46,11 @@ def _separate_pairs(cases: Cases) -> float | None:
 
 
 def pointwise_table(held_out: HeldOut, has_trials: bool) -> pd.DataFrame:
-    rows, elpd = held_out.by_row(held_out.scores.log_density)
-    obs = held_out.obs.take(rows)
-    prediction = obs.trials[:, None] * held_out.by_row(held_out.scores.mean)[1]
-    columns = {"y": obs.y} | ({"trials": obs.trials} if has_trials else {})
-    columns |= {"weight": obs.weights, "prediction": prediction[:, 0], "elpd": elpd[:, 0]}
+    table, prediction, elpd = held_out.pointwise(has_trials)
+    table["prediction"], table["elpd"] = prediction[:, 0], elpd[:, 0]
     if elpd.shape[1] > 1:
-        columns |= {"baseline_prediction": prediction[:, 1], "baseline_elpd": elpd[:, 1]}
-        columns["elpd_diff"] = elpd[:, 0] - elpd[:, 1]
-    table = pd.DataFrame(columns, held_out.index[rows])
-    if held_out.folds is not None and len(held_out.folds) == len(rows):
+        table["baseline_prediction"], table["baseline_elpd"] = prediction[:, 1], elpd[:, 1]
+        table["elpd_diff"] = elpd[:, 0] - elpd[:, 1]
+    if held_out.folds is not None and len(held_out.folds) == len(table):
         table["fold"] = held_out.folds[np.argsort(held_out.scores.rows)]
     return table

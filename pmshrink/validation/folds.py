@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Number
 from typing import Any
 
@@ -57,26 +57,21 @@ def make_folds(
 
     made, times_held = [], np.zeros(len(weights))
     for train, held in splits:
-        if held.any():
-            rows = np.flatnonzero(held)
-            made.append(Fold("", weights / copies * train, rows, held[rows]))
+        if len(rows := np.flatnonzero(held)):
+            made.append((weights / copies * train, rows, held[rows]))
             times_held += held
     if not times_held.all():
         raise ValueError(
             f"The splitter in folds never holds out row {listed(dataset.index[times_held == 0])}, "
             "so the validation would not cover the data. Use one such as KFold or RepeatedKFold."
         )
-    for number, fold in enumerate(made, 1):
-        where = f" in the training rows of fold {number} of {len(made)}"
-        dataset.outcome.require_variation(dataset.obs.reweighted(fold.weights), where)
-    return [
-        replace(
-            fold,
-            name=f"fold {number} of {len(made)}",
-            counts=fold.counts / times_held[fold.rows] * weights[fold.rows],
-        )
-        for number, fold in enumerate(made, 1)
-    ]
+    found = []
+    for number, (training, rows, held) in enumerate(made, 1):
+        name = f"fold {number} of {len(made)}"
+        where = f" in the training rows of {name}"
+        dataset.outcome.require_variation(dataset.obs.reweighted(training), where)
+        found.append(Fold(name, training, rows, held / times_held[rows] * weights[rows]))
+    return found
 
 
 def folds_without(dataset: Dataset, rows: Ints, splits_copies: bool) -> list[Fold]:

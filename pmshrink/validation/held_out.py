@@ -73,6 +73,14 @@ class HeldOut:
         sums = sums_by(places, self.counts, values, len(rows))
         return rows, sums / np.bincount(places, self.counts)[:, None]
 
+    def pointwise(self, has_trials: bool) -> tuple[pd.DataFrame, Floats, Floats]:
+        """The scored rows' outcomes and weights; then, as rows x models, predictions and elpds."""
+        rows, elpd = self.by_row(self.scores.log_density)
+        obs = self.obs.take(rows)
+        columns = {"y": obs.y} | ({"trials": obs.trials} if has_trials else {})
+        table = pd.DataFrame(columns | {"weight": obs.weights}, self.index[rows])
+        return table, obs.trials[:, None] * self.by_row(self.scores.mean)[1], elpd
+
     def total(self, pointwise: Pointwise) -> tuple[Floats, Floats]:
         """Each model's weighted total over all rows, and its standard error."""
         _, values = self.by_row(pointwise(self.scores))

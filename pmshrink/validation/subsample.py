@@ -9,11 +9,8 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Weights
 from pmshrink.families import Observations
 
-#: LOO's work grows with the square of the rows. Past the first figure it samples the second.
-MOST_ROWS, SAMPLED_ROWS = 1000, 400
-#: The sample grows, up to this size, while it adds more than so many standard errors to a metric.
-LARGEST_SAMPLE, IMPRECISION = 2000, 1 / 3
-FEWEST_ROWS = 4  # two a stratum, for a variance
+#: The most standard errors that sampling the rows should add to a metric.
+IMPRECISION = 1 / 3
 
 
 @dataclass(frozen=True, eq=False)

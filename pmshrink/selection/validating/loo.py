@@ -40,8 +40,7 @@ def leave_one_out(
 
     on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
     thin = 1 / (on_thinned**2).sum(axis=1) >= _SMALLEST_SAMPLE
-    if len(run.thinned) == len(draws):
-        thin[:] = True
+    thin |= len(run.thinned) == len(draws)
     models = procedure.max_size + 2
     scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
     # Two rows are compared on draws that both were scored on.
@@ -142,9 +141,8 @@ class _Scorer:
 
     def submodel(self, visit: Visit) -> _Piece:
         eta = visit.projected.eta(self.dataset, self.rows[visit.paths])
-        return self._piece(
-            visit.step, visit.paths, visit.draws, eta, visit.projected.parameters.named
-        )
+        named = visit.projected.parameters.named
+        return self._piece(visit.step, visit.paths, visit.draws, eta, named)
 
     def reference(self) -> list[_Piece]:
         pieces, everyone = [], np.arange(len(self.rows))

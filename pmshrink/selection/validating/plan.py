@@ -24,19 +24,15 @@ from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
 from pmshrink.validation.kfold import FoldResult, refit_notes
-from pmshrink.validation.subsample import (
-    FEWEST_ROWS,
-    IMPRECISION,
-    LARGEST_SAMPLE,
-    MOST_ROWS,
-    SAMPLED_ROWS,
-    Subsample,
-)
+from pmshrink.validation.subsample import IMPRECISION, Subsample
 
+#: LOO's work grows with the square of the rows. Past the first figure it samples the second, and
+#: while that is imprecise the sample grows, up to the third.
+MOST_ROWS, SAMPLED_ROWS, LARGEST_SAMPLE = 1000, 400, 2000
+_FEWEST_ROWS = 4  # two a stratum, for a variance
 _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
-
 
 type Validator = Callable[[Run, Procedure], RepeatedSearch]
 
@@ -71,7 +67,7 @@ class ValidationPlan:
             loo_rows = rows if rows <= MOST_ROWS else SAMPLED_ROWS
             most = min(rows, LARGEST_SAMPLE)
         else:
-            loo_rows = most = min(whole_number("loo_rows", loo_rows, minimum=FEWEST_ROWS), rows)
+            loo_rows = most = min(whole_number("loo_rows", loo_rows, minimum=_FEWEST_ROWS), rows)
         given = "groups" if groups is not None else "folds" if folds is not None else None
         if given and validate in ("loo", None):
             raise ValueError(

@@ -38,25 +38,13 @@ def imprecision(held_out: HeldOut) -> float:
 @np.errstate(invalid="ignore", over="ignore")
 def pointwise_table(dataset: Dataset, held_out: HeldOut) -> pd.DataFrame:
     """Each validated row's prediction and score at each size."""
-    scores = held_out.scores
-    rows, elpd = held_out.by_row(scores.log_density)
-    _, mean = held_out.by_row(scores.mean)
-    obs, sizes = dataset.obs.take(rows), elpd.shape[1] - 1
-    labels = dataset.index[rows].to_flat_index().repeat(sizes)
-    index = pd.MultiIndex.from_arrays(
-        [labels, np.tile(np.arange(sizes), len(rows))], names=["row", "size"]
-    )
-    columns = {
-        "y": obs.y.repeat(sizes),
-        "trials": obs.trials.repeat(sizes),
-        "weight": obs.weights.repeat(sizes),
-        "prediction": (obs.trials[:, None] * mean[:, :-1]).ravel(),
-        "elpd": elpd[:, :-1].ravel(),
-        "elpd_diff": (elpd[:, :-1] - elpd[:, -1:]).ravel(),
-    }
-    if not dataset.outcome.has_trials:
-        del columns["trials"]
-    return pd.DataFrame(columns, index)
+    rows, prediction, elpd = held_out.pointwise(dataset.outcome.has_trials)
+    sizes = elpd.shape[1] - 1
+    labels = rows.index.to_flat_index().repeat(sizes), np.tile(np.arange(sizes), len(rows))
+    columns = {name: rows[name].to_numpy().repeat(sizes) for name in rows.columns}
+    columns["prediction"], columns["elpd"] = prediction[:, :-1].ravel(), elpd[:, :-1].ravel()
+    columns["elpd_diff"] = (elpd[:, :-1] - elpd[:, -1:]).ravel()
+    return pd.DataFrame(columns, pd.MultiIndex.from_arrays(labels, names=["row", "size"]))
 
 
 def frequency_table(dataset: Dataset, search: RepeatedSearch, ranking: Path) -> pd.DataFrame:
