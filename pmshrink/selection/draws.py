@@ -75,7 +75,11 @@ class LinearDraws(Draws):
         return len(self.parameters)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        return self.parameters.take(draws).eta(self.X[rows], self.offset[rows]).T
+        # Transposing `ParameterDraws.eta` instead makes a search of many rows a third slower.
+        eta = self.parameters.slopes[draws] @ self.X[rows].T
+        eta += self.parameters.intercept[draws, None]
+        eta += self.offset[rows]
+        return eta
 
     def take(self, draws: Ints) -> Draws:
         return LinearDraws(self.parameters.take(draws), self.X, self.offset)
@@ -88,7 +92,7 @@ class LinearDraws(Draws):
         """A selection reads the draws several times, and on wide data computing them is slow."""
         if len(self) * len(self.X) > _STORED_CELLS:
             return self
-        return StoredDraws(np.ascontiguousarray(self.eta()), self.named)
+        return StoredDraws(self.eta(), self.named)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:
