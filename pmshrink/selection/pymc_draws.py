@@ -15,6 +15,7 @@ from pmshrink.selection.given_draws import (
     CHECKED_DRAWS,
     DECISIVE,
     against_rows,
+    checked_draws,
     mean_log_likelihood,
 )
 
@@ -28,11 +29,8 @@ _WORSE_THAN_REPLICATES, _BETTER_THAN_REPLICATES = 1.0, 0.35
 
 def draws_from_posterior(
     idata: Any, dataset: Dataset, eta: str | None, mean: str | None, variables: Named
-) -> tuple[Floats, Named]:
-    """The linear predictor as draws x the given rows, and the family's parameters.
-
-    `variables` names those of the parameters that the posterior holds under another name.
-    """
+) -> Draws:
+    """`variables` has the posterior's names for the family's parameters, where they differ."""
     if (eta is None) == (mean is None):
         raise ValueError("Name one posterior variable, as either eta= or mean=.")
     if not hasattr(idata, "posterior") and not hasattr(idata, "data_vars"):
@@ -40,10 +38,12 @@ def draws_from_posterior(
     posterior = getattr(idata, "posterior", idata)
     family = dataset.family
 
-    named = {
-        name: _variable(posterior, f"The option for {name}", variables.get(name, name), None)[0]
-        for name in (parameter.name for parameter in family.parameters)
-    }
+    named = {}
+    for at, each in enumerate(family.parameters):
+        option = f"family_draws[{each.name!r}]" if at else f"dispersion ({each.name})"
+        named[each.name], _ = _variable(
+            posterior, option, variables.get(each.name, each.name), None
+        )
     option, name = ("eta", eta) if mean is None else ("mean", mean)
     values, labels = _variable(posterior, option, name, rows=dataset.n_given)
     if mean is not None:
@@ -55,10 +55,13 @@ def draws_from_posterior(
                 f"mean per trial of a {family.name} outcome. Name a linear predictor as eta=."
             )
         values = np.nan_to_num(linked, posinf=_LARGEST_ETA, neginf=-_LARGEST_ETA)
-    return _in_table_order(dataset, values, named, labels, str(name)), named
+    values = _in_table_order(dataset, values, named, labels, str(name))
+    draws = checked_draws(dataset, values, named)
+    _refuse_misfit(dataset, draws, str(name))
+    return draws
 
 
-def refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
+def _refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
     some = evenly_spaced(len(draws), CHECKED_DRAWS)

@@ -8,10 +8,10 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
-from pmshrink.families import Named, family_named
+from pmshrink.families import family_named
 from pmshrink.selection.draws import Draws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
-from pmshrink.selection.pymc_draws import draws_from_posterior, refuse_misfit
+from pmshrink.selection.pymc_draws import draws_from_posterior
 
 type UserRefit = Callable[[np.ndarray, int], tuple[Any, Any]]
 
@@ -80,9 +80,11 @@ class Reference:
         event: object = None,
         refit: UserRefit | None = None,
     ) -> None:
-        dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
+        self.dataset = dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
+        self.refitter = None if refit is None else _UserRefitter(dataset, refit)
+        self.unpenalized = _term_names(dataset, unpenalized)
         given = by_parameter(dataset.family, dispersion, family_draws)
-        self._adopt(dataset, eta, given, unpenalized, refit)
+        self.draws = checked_draws(dataset, eta, given)
 
     @classmethod
     def from_pymc(
@@ -128,12 +130,11 @@ class Reference:
             By default, each is in the variable of its own name.
         """
         dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
-        reference = cls.__new__(cls)
+        refitter = None if refit is None else _UserRefitter(dataset, refit)
+        unpenalized = _term_names(dataset, unpenalized)
         variables = by_parameter(dataset.family, dispersion, family_draws)
-        found = draws_from_posterior(idata, dataset, eta, mean, variables)
-        reference._adopt(dataset, *found, unpenalized, refit)
-        refuse_misfit(dataset, reference.draws, str(eta or mean))
-        return reference
+        draws = draws_from_posterior(idata, dataset, eta, mean, variables)
+        return cls.from_parts(dataset, draws, unpenalized=unpenalized, refitter=refitter)
 
     @classmethod
     def from_parts(
@@ -153,19 +154,6 @@ class Reference:
         reference.approximate, reference.trouble = approximate, trouble
         return reference
 
-    def _adopt(
-        self, dataset: Dataset, eta: Any, given: Named, unpenalized: Any, refit: UserRefit | None
-    ) -> None:
-        if refit is not None and not callable(refit):
-            raise TypeError(f"refit must be a function refit(train_rows, seed), not {refit!r}.")
-        design = dataset.design
-        self.dataset = dataset
-        self.unpenalized = tuple(
-            design.terms[t].name for t in design.find(unpenalized, "unpenalized")
-        )
-        self.draws = checked_draws(dataset, eta, given)
-        self.refitter = None if refit is None else _UserRefitter(dataset, refit)
-
     def __repr__(self) -> str:
         return (
             f"<Reference for {self.dataset.outcome.name!r}: {self.dataset.family.name}, "
@@ -184,27 +172,15 @@ def reference_from(source: Any) -> Reference:
     return source.as_reference()
 
 
-def _dataset(
-    X: Any,
-    y: Any,
-    family: str,
-    weights: Any,
-    weight_type: str | None,
-    offset: Any,
-    trials: Any,
-    event: object,
-) -> Dataset:
+def _dataset(X: Any, y: Any, family: str, *options: Any) -> Dataset:
     family_named(family)  # None would be inferred, but only the user knows what the draws are of
-    return Dataset.from_arrays(
-        X,
-        y,
-        family=family,
-        weights=weights,
-        weight_type=weight_type,
-        offset=offset,
-        trials=trials,
-        event=event,
-    )
+    names = "weights", "weight_type", "offset", "trials", "event"
+    return Dataset.from_arrays(X, y, family=family, **dict(zip(names, options, strict=True)))
+
+
+def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:
+    design = dataset.design
+    return tuple(design.terms[t].name for t in design.find(unpenalized, "unpenalized"))
 
 
 @dataclass(eq=False)
@@ -212,6 +188,10 @@ class _UserRefitter:
     dataset: Dataset
     refit: UserRefit
     by_user: bool = True
+
+    def __post_init__(self) -> None:
+        if not callable(self.refit):
+            raise TypeError(f"refit must be a function of (train_rows, seed), not {self.refit!r}.")
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)

@@ -5,6 +5,10 @@ import xarray as xr
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
+from pmshrink import families
+from pmshrink.families.gaussian import Gaussian
+from pmshrink.families.parameters import Parameter
+from tests.fakes import simulated_fit
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, simulate
 
@@ -98,6 +102,9 @@ def test_means_in_place_of_the_linear_predictor_are_refused(family):
         (lambda c: {"dispersion": c.dispersion[:5]}, "each of the 60 draws"),
         (lambda c: {"dispersion": -c.dispersion}, "positive"),
         (lambda c: {"family": "binomial", "y": c.y > 0}, "has no dispersion"),
+        (lambda c: {"family_draws": {"sigma": 1}}, "Both dispersion and family_draws give sigma"),
+        (lambda c: {"family_draws": {"phi": 1}}, "must be one of 'sigma', not 'phi'"),
+        (lambda c: {"family_draws": c.dispersion}, "family_draws must be a mapping"),
         (lambda c: {"family": None}, "family must be one of"),
         (lambda c: {"unpenalized": ["age"]}, "unpenalized names 'age'"),
         (lambda c: {"refit": 3}, "refit must be a function"),
@@ -107,3 +114,81 @@ def test_bad_draws_are_named(case, change, message):
     given = {"y": case.y, "eta": case.eta, "family": "gaussian", "dispersion": case.dispersion}
     with pytest.raises((ValueError, TypeError), match=message):
         pms.Reference(case.X, **given | change(case))
+
+
+class TwoParameters(Gaussian):
+    """A Gaussian that carries an idle second parameter, and reports twice the KL."""
+
+    name = "two"
+    parameters = (*Gaussian.parameters, Parameter("idle", None))
+
+    def pooled(self, shares, named, spread):
+        return {**super().pooled(shares, named, spread), "idle": shares @ named["idle"]}
+
+    def projector(self, mu, named, share):
+        return lambda eta, kl: ({**named, "sigma": named["sigma"] * np.exp(kl)}, 2 * kl)
+
+
+@pytest.fixture
+def two(monkeypatch, case):
+    monkeypatch.setitem(families.FAMILIES, "two", TwoParameters())
+    return {"idle": np.linspace(1, 2, case.draws), "sigma": case.dispersion}
+
+
+def test_every_parameter_is_projected_and_the_familys_kl_is_reported(case, two):
+    expected = pms.project(case.reference(), ["x0"])
+    given = {"family": "two", "family_draws": two}
+    idata = posterior(case, tails=two["idle"])
+    for reference in (
+        pms.Reference(case.X, case.y, case.eta, **given),
+        read(idata, case, family="two", family_draws={"idle": "tails"}),
+    ):
+        found = pms.project(reference, ["x0"])
+        assert_allclose(found.family_draws, np.column_stack([expected.dispersion, two["idle"]]))
+        assert found.kl == pytest.approx(2 * expected.kl)
+
+
+def test_a_missing_parameter_is_named(case, two):
+    with pytest.raises(ValueError, match="needs family_draws=, with its draws of idle"):
+        pms.Reference(case.X, case.y, case.eta, family="two", dispersion=case.dispersion)
+    with pytest.raises(ValueError, match=r"family_draws\['idle'\] names 'idle', which is not in"):
+        read(posterior(case), case, family="two")
+
+
+@pytest.mark.filterwarnings("ignore:.*unreliable for LOO")
+@pytest.mark.parametrize("validate", ["loo", "kfold"])
+@pytest.mark.parametrize("holder", [dict, pd.DataFrame])
+def test_validation_carries_every_parameter(case, two, validate, holder):
+    def refit(rows, seed):
+        eta, sigma = case.refit(rows, seed)
+        return eta, holder(two | {"sigma": sigma})
+
+    def as_series(rows, seed):
+        eta, sigma = case.refit(rows, seed)
+        return eta, pd.Series(sigma)
+
+    given = {"family": "two", "family_draws": holder(two), "refit": refit}
+    found, expected = (
+        pms.select(reference, validate=validate, max_size=2, seed=0, progress=False, n_jobs=1)
+        for reference in (
+            pms.Reference(case.X, case.y, case.eta, **given),
+            case.reference(refit=as_series),
+        )
+    )
+    assert_allclose(found.table["elpd"], expected.table["elpd"])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_fits_own_draws_make_the_same_reference(family):
+    fit, table = simulated_fit(family)
+    eta = fit.as_reference().draws.eta()
+    given = {"family": family, "family_draws": fit.family_draws}
+    reference = pms.Reference(table.drop(columns="y"), table.y, eta, **given)
+    assert pms.project(reference, ["a"]).kl == pytest.approx(pms.project(fit, ["a"]).kl)
+
+
+def test_an_unknown_projection_is_refused(case, two, monkeypatch):
+    monkeypatch.setattr(TwoParameters, "projection", "probit")
+    reference = pms.Reference(case.X, case.y, case.eta, family="two", family_draws=two)
+    with pytest.raises(ValueError, match=r"projection must be one of .* not 'probit'"):
+        pms.project(reference, ["x0"])
