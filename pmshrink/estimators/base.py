@@ -39,6 +39,12 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
     n_jobs: int | None
     progress: bool
 
+    def _keep_parameters(self, arguments: Mapping[str, Any]) -> None:
+        """Store a constructor's `locals()` unchanged and unchecked, as scikit-learn requires."""
+        for name, value in arguments.items():
+            if value is not self:
+                setattr(self, name, value)
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.required = True

@@ -73,20 +73,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self.prior = prior
-        self.unpenalized = unpenalized
-        self.unpenalized_scale = unpenalized_scale
-        self.weight_type = weight_type
-        self.standardize = standardize
-        self.missing = missing
-        self.unseen = unseen
-        self.method = method
-        self.draws = draws
-        self.chains = chains
-        self.fit_options = fit_options
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.

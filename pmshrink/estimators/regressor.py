@@ -12,7 +12,8 @@ from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.families import FAMILIES
 from pmshrink.priors import Prior
 
-_FAMILIES = [name for name, family in FAMILIES.items() if "event" not in family.options]
+_OUTCOMES = "measurements", "counts"
+_FAMILIES = [name for name, family in FAMILIES.items() if family.outcome_kind in _OUTCOMES]
 
 
 class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
@@ -20,8 +21,8 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
 
     Parameters
     ----------
-    family : {"gaussian", "poisson", "negative_binomial"}
-        The outcome's distribution. The two for counts have a log link.
+    family : str
+        One of the :ref:`families <families>` for measurements or counts.
     offset : str, optional
         A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
         predictor. The column is then no predictor.
@@ -56,6 +57,10 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         The intercept's posterior mean.
     """
 
+    family: str
+    offset: str | None
+    sigma_scale: float
+
     def __init__(
         self,
         *,
@@ -77,23 +82,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self.family = family
-        self.offset = offset
-        self.prior = prior
-        self.unpenalized = unpenalized
-        self.unpenalized_scale = unpenalized_scale
-        self.sigma_scale = sigma_scale
-        self.weight_type = weight_type
-        self.standardize = standardize
-        self.missing = missing
-        self.unseen = unseen
-        self.method = method
-        self.draws = draws
-        self.chains = chains
-        self.fit_options = fit_options
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.

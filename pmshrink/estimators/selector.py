@@ -9,16 +9,17 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 from sklearn.feature_selection import SelectorMixin
-from sklearn.utils import ClassifierTags, Tags, _safe_indexing
+from sklearn.utils import ClassifierTags, Tags, _safe_indexing  # public, despite its name
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmshrink._base.arrays import Bools
-from pmshrink._base.options import flag, one_of, positive, whole_number
+from pmshrink._base.options import whole_number
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import feature_names, read_outcome, seed_from
 from pmshrink.families import family_named
 from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
+from pmshrink.selection.options import check_size_options, check_validation_options, search_options
 from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
 
 
@@ -47,9 +48,9 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         validation, ``"auto"`` runs it only if ``folds`` or ``groups`` is given.
     folds, clusters, max_draws, exhaustive
         As for :func:`pmshrink.select`.
-    family : {"gaussian", "binomial", "poisson", "negative_binomial"}, optional
-        By default binomial for two classes, and otherwise Gaussian. It is required for whole
-        numbers that may be counts, grades or classes.
+    family : str, optional
+        One of the :ref:`families <families>`. By default binomial for two classes, and otherwise
+        Gaussian. It is required for whole numbers that may be counts, grades or classes.
     offset : str, optional
         A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
         predictor. The column is then no predictor.
@@ -92,6 +93,20 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         The submodel's mean intercept.
     """
 
+    size: int | None
+    explained: float | None
+    tolerance: float
+    min_size: int
+    max_size: int | None
+    validate: str | None
+    folds: Any
+    clusters: int | None
+    max_draws: int | None
+    exhaustive: bool
+    family: str | None
+    offset: str | None
+    sigma_scale: float
+
     def __init__(
         self,
         *,
@@ -123,33 +138,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         n_jobs: int | None = None,
         progress: bool = False,
     ) -> None:
-        self.size = size
-        self.explained = explained
-        self.tolerance = tolerance
-        self.min_size = min_size
-        self.max_size = max_size
-        self.validate = validate
-        self.folds = folds
-        self.clusters = clusters
-        self.max_draws = max_draws
-        self.exhaustive = exhaustive
-        self.family = family
-        self.offset = offset
-        self.prior = prior
-        self.unpenalized = unpenalized
-        self.unpenalized_scale = unpenalized_scale
-        self.sigma_scale = sigma_scale
-        self.weight_type = weight_type
-        self.standardize = standardize
-        self.missing = missing
-        self.unseen = unseen
-        self.method = method
-        self.draws = draws
-        self.chains = chains
-        self.fit_options = fit_options
-        self.random_state = random_state
-        self.n_jobs = n_jobs
-        self.progress = progress
+        self._keep_parameters(locals())
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the reference model, search, and choose a size.
@@ -223,41 +212,24 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         return np.unique(outcome)[1] if may_classify and outcome.nunique() == 2 else None
 
     def _search_options(self, groups: Any) -> dict[str, Any]:
-        """`select`'s options. They are checked here too, since sampling comes before it."""
+        """`select`'s options, checked now so that a mistake costs no sampling."""
         if self.size is not None and self.explained is not None:
             raise ValueError("Give size or explained, not both.")
-        if self.explained is not None and positive("explained", self.explained) > 1:
-            raise ValueError(f"explained must be a share of at most 1, not {self.explained}.")
-        if self.tolerance != 0:
-            positive("tolerance", self.tolerance)
+        check_size_options(self.explained, self.tolerance)
         if self.folds is not None and not hasattr(self.folds, "split"):
             whole_number("folds", self.folds, minimum=2)
-        for name in ("clusters", "max_draws"):
-            if getattr(self, name) is not None:
-                whole_number(name, getattr(self, name))
         needed = whole_number("min_size", self.min_size, minimum=0)
         if self.size is not None:
             needed = whole_number("size", self.size, minimum=needed)
         if self.max_size is not None:
             whole_number("max_size", self.max_size, minimum=needed)
-        return {
-            "validate": self._validation(self.folds is not None or groups is not None),
-            "folds": self.folds,
-            "clusters": self.clusters,
-            "max_draws": self.max_draws,
-            "exhaustive": flag("exhaustive", self.exhaustive),
-        }
-
-    def _validation(self, has_folds: bool) -> str | None:
-        validate = one_of("validate", self.validate, ["auto", "loo", "kfold", None])
-        needed = self.size is None and self.explained is None
-        if validate is None and needed:
+        by_folds = check_validation_options(self.validate, self.folds, groups)
+        suggests = self.size is None and self.explained is None
+        if self.validate is None and suggests:
             raise ValueError("With validate=None nothing suggests a size. Give size or explained.")
-        if has_folds and validate in ("loo", None):
-            raise ValueError(
-                f"folds and groups can't be used with validate={validate!r}. Use validate='kfold'."
-            )
-        return None if validate == "auto" and not (needed or has_folds) else validate
+        validate = None if self.validate == "auto" and not (suggests or by_folds) else self.validate
+        search = search_options(self.max_draws, self.clusters, self.exhaustive)
+        return search | {"validate": validate, "folds": self.folds}
 
     def _choose(self, search: Callable[..., Selection]) -> tuple[Selection, int]:
         """A path that is long enough, and how much of it to keep."""

@@ -47,9 +47,9 @@ def cluster_labels(
 
 
 def _sketch(space: TermSpace, draws: Draws, rng: np.random.Generator) -> Floats:
-    """Each draw's coordinates in the span of a few random ones.
+    """Each draw's coordinates in the span of a few draws picked at random.
 
-    Unlike a random matrix's, these don't change when rows are reordered or replaced by weights.
+    Unlike a random projection, this ignores the rows' order, and treats weights as copies.
     """
     picked = rng.choice(len(draws), min(_SKETCH_SIZE + 1, len(draws)), replace=False)
     anchors = draws.eta(picked, space.rows)

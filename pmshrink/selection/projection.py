@@ -16,10 +16,10 @@ from pmshrink.selection.search import Path
 from pmshrink.selection.solvers import means_of, solver_for
 from pmshrink.selection.space import Basis, TermSpace
 
-# In mean square. The last step is still taken, which leaves an error in eta under 1e-7.
+# IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
 _TOLERANCE = 1e-11
-# Cells of targets at a time. Many paths share out their sets among the threads, and want few
-# blocks of draws; one path has only its draws to share out.
+# The size of a block of draws, as draws x rows. With many paths the threads divide the sets of
+# terms, so blocks can be large. With one path they divide the blocks, so those must be small.
 _CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
 _FEWEST_DRAWS = 16  # each block has its overheads
 
@@ -64,7 +64,7 @@ def project_prefixes[R](
     A path shorter than a size stays at its last set. Reports one unit of progress a path.
     """
 
-    # Every block of draws needs the same bases. Those of many paths are too many to keep.
+    # Every block of draws needs the same bases, so one path's are cached. Many paths have too many.
     extended = cache(space.extended) if len(paths) == 1 else space.extended
 
     def of_block(block: slice) -> list[R]:

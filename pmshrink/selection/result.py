@@ -3,17 +3,17 @@
 import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from numbers import Real
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.options import positive, whole_number
+from pmshrink._base.options import whole_number
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
+from pmshrink.selection.options import check_size_options
 from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
 
 if TYPE_CHECKING:
@@ -63,6 +63,7 @@ class Selection:
         complete: bool,
     ) -> None:
         self._submodels = tuple(submodels)
+        #: The held-out results; `validation` says only which method gave them.
         self.validated = validation
         self.notes = tuple(notes)
         #: Whether no term is left that a longer search could add.
@@ -88,7 +89,7 @@ class Selection:
         """By size from 0: the ``term`` that entered, the ``kl`` left and the share ``explained``.
 
         Validation adds ``elpd``, its difference from the reference ``elpd_diff``, their standard
-        errors, and ``auc``, ``brier`` and ``accuracy`` (binomial) or ``rmse`` and ``r2``.
+        errors, and the family's own metrics, such as ``auc`` or ``rmse``.
         """
         kl = np.array([submodel.kl for submodel in self._submodels])
         explained = 1 - kl / kl[0] if kl[0] > 0 else np.ones_like(kl)
@@ -148,10 +149,7 @@ class Selection:
             If `max_size` ended the search before any size qualified, or there is no validation
             to go on.
         """
-        if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or tolerance != 0:
-            positive("tolerance", tolerance)
-        if explained is not None and positive("explained", explained) > 1:
-            raise ValueError(f"explained must be a share of at most 1, not {explained}.")
+        check_size_options(explained, tolerance)
         return _warned(*self.suggestion(explained, tolerance))
 
     def submodel(self, size: int | None = None) -> Submodel:

@@ -14,7 +14,8 @@ from pmshrink.selection.space import Basis, Candidates, TermSpace
 
 type Path = tuple[int, ...]
 
-# A last step's gain is known to second order, so the close tolerance leaves an error near 1e-10.
+# IRLS tolerances for a first comparison of candidates, and for a second of the near ties. The last
+# step's gain is known to second order, so the close one leaves an error in the KL near 1e-10.
 _ROUGH, _CLOSE = 1e-4, 1e-7
 _DROP_CELLS = 2**20
 

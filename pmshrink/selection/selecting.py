@@ -10,11 +10,12 @@ from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_numbe
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.results import Submodel
+from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
-from pmshrink.selection.submodels import Origin, as_submodel, draw_limit, forced_terms
+from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
 from pmshrink.selection.validating.plan import ValidationPlan
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import frequency_table, performance, pointwise_table
@@ -88,10 +89,8 @@ def select(
     procedure = Procedure(
         forced=forced_terms(reference, forced),
         max_size=limits[0],
-        max_draws=draw_limit(max_draws),
-        clusters=None if clusters is None else whole_number("clusters", clusters),
-        exhaustive=flag("exhaustive", exhaustive),
         room=None if max_size is None else limits[0],
+        **search_options(max_draws, clusters, exhaustive),
     )
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)

@@ -22,7 +22,7 @@ class ProjectionError(RuntimeError):
     """A projection did not converge."""
 
 
-class Fits(NamedTuple):
+class Solutions(NamedTuple):
     coefficients: Floats
     kl: Floats
     #: How far each KL may be from that of a fit to the last digit.
@@ -38,6 +38,7 @@ class Solver(ABC):
     def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
         self.means = np.ascontiguousarray(means)
+        #: One number a target: `sigma` for least squares, and the kernel's dispersion for IRLS.
         scale = space.family.projection_scale(named)
         self.scale = np.ones(len(means)) if scale is None else scale.flatten()
 
@@ -48,20 +49,16 @@ class Solver(ABC):
     @abstractmethod
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> Fits:
-        """`start` is a fit to the leading vectors, if there is one.
+    ) -> Solutions:
+        """Project the targets `which` onto the basis `vectors`.
 
-        `alike` says that the targets come in runs of this many that hardly differ.
+        `start` has their coefficients for the first few vectors, if those are known. `alike` says
+        that they come in runs of this many that hardly differ, and so can share work.
         """
 
     @abstractmethod
     def promise(
-        self,
-        vectors: Floats,
-        which: Ints,
-        coefficients: Floats,
-        columns: Floats,
-        starts: Ints,
+        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
     ) -> Floats:
         """Targets x terms: about how far each term of `columns` would lower each fit's KL."""
 
@@ -71,7 +68,7 @@ class LeastSquares(Solver):
 
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> Fits:
+    ) -> Solutions:
         share, gaps = self.space.share, self.means[which] - self.space.offset
         # Taken out first, a large mean doesn't round away the rest.
         level = gaps @ share
@@ -80,15 +77,10 @@ class LeastSquares(Solver):
         gaps -= coefficients @ vectors
         coefficients[:, 0] += level
         kl = np.log1p(np.square(gaps, out=gaps) @ share / self.scale[which] ** 2) / 2
-        return Fits(coefficients, np.where(kl < _ROUNDING, 0, kl), np.zeros(len(kl)))
+        return Solutions(coefficients, np.where(kl < _ROUNDING, 0, kl), np.zeros(len(kl)))
 
     def promise(
-        self,
-        vectors: Floats,
-        which: Ints,
-        coefficients: Floats,
-        columns: Floats,
-        starts: Ints,
+        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
     ) -> Floats:
         """Exact, from the part of each term that is orthogonal to the basis."""
         share, widths = self.space.share, np.diff(starts)
@@ -129,7 +121,7 @@ class Irls(Solver):
 
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
-    ) -> Fits:
+    ) -> Solutions:
         space = self.space
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
@@ -160,15 +152,10 @@ class Irls(Solver):
         loss, slack = np.hstack(self.workers.map(solve, parts))
         kl = loss - self._saturated[which]
         rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
-        return Fits(coefficients, np.where(kl < rounding, 0, kl), slack)
+        return Solutions(coefficients, np.where(kl < rounding, 0, kl), slack)
 
     def promise(
-        self,
-        vectors: Floats,
-        which: Ints,
-        coefficients: Floats,
-        columns: Floats,
-        starts: Ints,
+        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
     ) -> Floats:
         """Half the score statistic."""
         offset = self.space.offset

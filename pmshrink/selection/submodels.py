@@ -5,11 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.options import whole_number, worker_count
+from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.reference import Reference, reference_from
@@ -58,7 +59,7 @@ def project(
     reference = reference_from(source)
     held = forced_terms(reference, forced)
     path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
-    procedure = Procedure(held, len(path), draw_limit(max_draws), given=path)
+    procedure = Procedure(held, len(path), given=path, **search_options(max_draws))
     with worker_threads(worker_count(n_jobs)) as workers:
         space, draws = TermSpace(reference.dataset, held), reference.draws
         thinned = draws.thinned(procedure.max_draws)
@@ -73,10 +74,6 @@ def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
         terms = [design.terms[t] for t in design.find(reference.unpenalized, "unpenalized")]
         forced = [name for term in terms for name in (*term.parents, term.name)]
     return tuple(design.find(forced, "forced"))
-
-
-def draw_limit(max_draws: int | None) -> int | None:
-    return None if max_draws is None else whole_number("max_draws", max_draws)
 
 
 def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Origin) -> Submodel:
