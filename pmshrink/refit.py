@@ -10,7 +10,7 @@ from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import Draws, LinearDraws
+from pmshrink.selection.draws import LinearDraws, ReferenceDraws
 from pmshrink.selection.reference import Reference
 
 
@@ -44,6 +44,6 @@ class ModelRefitter:
         )
 
 
-def _draws(dataset: Dataset, parameters: ParameterDraws) -> Draws:
+def _draws(dataset: Dataset, parameters: ParameterDraws) -> ReferenceDraws:
     with one_blas_thread():
         return LinearDraws(parameters, dataset.X, dataset.obs.offset).stored_if_small()

@@ -9,7 +9,7 @@ from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import Draws, LinearDraws
+from pmshrink.selection.draws import LinearDraws, ReferenceDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.submodels import Origin
@@ -70,7 +70,9 @@ def _origin(role: str, submodel: Submodel) -> Origin:
     return submodel.origin
 
 
-def draws_from(reference: Reference, procedure: Procedure | None, seed: int, n_jobs: int) -> Draws:
+def draws_from(
+    reference: Reference, procedure: Procedure | None, seed: int, n_jobs: int
+) -> ReferenceDraws:
     """The reference's own draws, or those of the submodel that the procedure makes from it."""
     if procedure is None:
         return reference.draws
@@ -79,15 +81,17 @@ def draws_from(reference: Reference, procedure: Procedure | None, seed: int, n_j
     return _linear(reference.dataset, last.columns, last.parameters)
 
 
-def score_draws(dataset: Dataset, draws: Draws, rows: Ints, max_draws: int | None = None) -> Scores:
+def score_draws(
+    dataset: Dataset, draws: ReferenceDraws, rows: Ints, max_draws: int | None = None
+) -> Scores:
     which = draws.thinned(max_draws)
     named, equal = draws.named_of(which), equal_log_weights(len(which))
     return score_rows(dataset, rows, lambda at: draws.eta(which, at).T, named, equal)
 
 
-def score_all_rows(dataset: Dataset, draws: Draws) -> Scores:
+def score_all_rows(dataset: Dataset, draws: ReferenceDraws) -> Scores:
     return score_draws(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
 
 
-def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> Draws:
+def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> ReferenceDraws:
     return LinearDraws(parameters, dataset.X[:, columns], dataset.obs.offset)

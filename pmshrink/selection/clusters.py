@@ -10,7 +10,7 @@ from scipy.special import softmax
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
-from pmshrink.selection.draws import Draws
+from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.solvers import means_of
 from pmshrink.selection.space import TermSpace
 
@@ -30,7 +30,7 @@ class Targets:
 
 
 def cluster_labels(
-    space: TermSpace, draws: Draws, count: int | None, rng: np.random.Generator
+    space: TermSpace, draws: ReferenceDraws, count: int | None, rng: np.random.Generator
 ) -> Ints:
     """k-means on the linear predictor. Labels run from 0, and none is unused."""
     if count is None or count >= len(draws):
@@ -46,7 +46,7 @@ def cluster_labels(
     return labels
 
 
-def _sketch(space: TermSpace, draws: Draws, rng: np.random.Generator) -> Floats:
+def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -> Floats:
     """Each draw's coordinates in the span of a few draws picked at random.
 
     Unlike a random projection, this ignores the rows' order, and treats weights as copies.
@@ -64,7 +64,7 @@ def _sketch(space: TermSpace, draws: Draws, rng: np.random.Generator) -> Floats:
 
 
 def cluster_targets(
-    space: TermSpace, draws: Draws, labels: Ints, log_weights: Floats, workers: Workers
+    space: TermSpace, draws: ReferenceDraws, labels: Ints, log_weights: Floats, workers: Workers
 ) -> Targets:
     """The clusters under each row of `log_weights` (searches x draws)."""
     family = space.family

@@ -15,7 +15,7 @@ ALL = slice(None)
 _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 
-class Draws(ABC):
+class ReferenceDraws(ABC):
     #: The family's parameters, with one value a draw.
     named: Named
 
@@ -27,7 +27,7 @@ class Draws(ABC):
         """Draws x rows, with the offset."""
 
     @abstractmethod
-    def take(self, draws: Ints) -> "Draws":
+    def take(self, draws: Ints) -> "ReferenceDraws":
         """A copy of these draws alone."""
 
     @property
@@ -44,7 +44,7 @@ class Draws(ABC):
 
 
 @dataclass(frozen=True, eq=False)
-class StoredDraws(Draws):
+class StoredDraws(ReferenceDraws):
     values: Floats
     named: Named
 
@@ -56,7 +56,7 @@ class StoredDraws(Draws):
             return self.values[draws, rows]
         return self.values[np.ix_(draws, rows)]
 
-    def take(self, draws: Ints) -> Draws:
+    def take(self, draws: Ints) -> ReferenceDraws:
         return StoredDraws(self.values[draws], self.named_of(draws))
 
     @property
@@ -64,7 +64,7 @@ class StoredDraws(Draws):
         return self.values.size
 
 
-class LinearDraws(Draws):
+class LinearDraws(ReferenceDraws):
     """A regression's draws, whose linear predictor is computed when it is read."""
 
     def __init__(self, parameters: ParameterDraws, X: Floats, offset: Floats) -> None:
@@ -81,14 +81,14 @@ class LinearDraws(Draws):
         eta += self.offset[rows]
         return eta
 
-    def take(self, draws: Ints) -> Draws:
+    def take(self, draws: Ints) -> ReferenceDraws:
         return LinearDraws(self.parameters.take(draws), self.X, self.offset)
 
     @property
     def cells(self) -> int:
         return self.parameters.slopes.size + len(self)
 
-    def stored_if_small(self) -> Draws:
+    def stored_if_small(self) -> ReferenceDraws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
         if len(self) * len(self.X) > _STORED_CELLS:
             return self

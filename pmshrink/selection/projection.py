@@ -11,7 +11,7 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import Draws
+from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.search import Path
 from pmshrink.selection.solvers import means_of, solver_for
 from pmshrink.selection.space import Basis, TermSpace
@@ -51,7 +51,7 @@ class Visit:
 
 def project_prefixes[R](
     space: TermSpace,
-    draws: Draws,
+    draws: ReferenceDraws,
     which: Ints,
     paths: Sequence[Path],
     sizes: Sequence[int],
@@ -106,7 +106,7 @@ def project_prefixes[R](
 
 def project_path(
     space: TermSpace,
-    draws: Draws,
+    draws: ReferenceDraws,
     which: Ints,
     path: Path,
     sizes: Sequence[int],

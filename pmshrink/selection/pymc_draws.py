@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import suggestion
 from pmshrink.data import Dataset
 from pmshrink.families import Named
-from pmshrink.selection.draws import Draws, evenly_spaced
+from pmshrink.selection.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.given_draws import (
     CHECKED_DRAWS,
     DECISIVE,
@@ -29,7 +29,7 @@ _WORSE_THAN_REPLICATES, _BETTER_THAN_REPLICATES = 1.0, 0.35
 
 def draws_from_posterior(
     idata: Any, dataset: Dataset, eta: str | None, mean: str | None, variables: Named
-) -> Draws:
+) -> ReferenceDraws:
     """`variables` has the posterior's names for the family's parameters, where they differ."""
     if (eta is None) == (mean is None):
         raise ValueError("Name one posterior variable, as either eta= or mean=.")
@@ -61,7 +61,7 @@ def draws_from_posterior(
     return draws
 
 
-def _refuse_misfit(dataset: Dataset, draws: Draws, name: str) -> None:
+def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
     some = evenly_spaced(len(draws), CHECKED_DRAWS)

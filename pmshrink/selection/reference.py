@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
 from pmshrink.families import family_named
-from pmshrink.selection.draws import Draws
+from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.pymc_draws import draws_from_posterior
 
@@ -55,7 +55,7 @@ class Reference:
     """
 
     dataset: Dataset
-    draws: Draws
+    draws: ReferenceDraws
     unpenalized: tuple[str, ...]
     refitter: Refitter | None
     #: Whether the draws come from an approximation, too rough for importance sampling.
@@ -140,7 +140,7 @@ class Reference:
     def from_parts(
         cls,
         dataset: Dataset,
-        draws: Draws,
+        draws: ReferenceDraws,
         *,
         unpenalized: tuple[str, ...] = (),
         refitter: Refitter | None = None,

@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
-from pmshrink.selection.draws import Draws
+from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.space import IN_SPAN, TermSpace
 
 _ROUNDING = 1e-14  # a KL below this is 0
@@ -178,7 +178,7 @@ SOLVERS: dict[str, type[Solver]] = {
 }
 
 
-def means_of(space: TermSpace, draws: Draws, which: Ints) -> Floats:
+def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
     """These draws' means on the training rows."""
     return _solver_class(space).mean(space, draws.eta(which, space.rows))
 
