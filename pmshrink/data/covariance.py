@@ -27,19 +27,6 @@ def input_covariance(design: Design, dataset: Dataset) -> Floats | None:
     return covariance
 
 
-def covariance_from_columns(design: Design, covariance: Floats) -> Floats | None:
-    """From that of the design's columns. None if some input enters by interactions alone."""
-    inputs = Inputs.of(design)
-    count = len(inputs.means)
-    alone = np.flatnonzero((inputs.products[:, 1:] == count).all(axis=1))
-    from_columns = np.zeros((count, len(covariance)))
-    from_columns[inputs.products[alone, 0], alone] = 1
-    for levels in inputs.factors:
-        if not from_columns[levels.start].any():
-            from_columns[levels.start] = -from_columns[levels].sum(axis=0)
-    return from_columns @ covariance @ from_columns.T if from_columns.any(axis=1).all() else None
-
-
 def _observed_means(values: Floats, mass: Floats) -> Floats:
     seen = mass @ ~np.isnan(values)
     return (mass @ np.nan_to_num(values)) / np.where(seen > 0, seen, 1)

@@ -19,7 +19,6 @@ from pmshrink.data.formula.syntax import Names
 from pmshrink.data.outcome import Outcome, given_series, named_sources
 from pmshrink.data.parts import with_text
 from pmshrink.data.rows import choose_rows
-from pmshrink.data.table_state import frame_from_state, frame_to_state
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
 from pmshrink.data.tables.frames import (
     array_width,
@@ -299,37 +298,6 @@ class Dataset:
                 f"original fit with keep=[{name!r}]{instead}."
             )
         raise ValueError(f"{option} names {name!r}, which is not a column.{hint}")
-
-    def to_state(self) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-        """The whole dataset as plain JSON and numeric arrays."""
-        table, arrays = frame_to_state(self.rest)
-        meta = {
-            "design": self.design.to_dict(),
-            "outcome": self.outcome.to_dict(),
-            "n_given": self.n_given,
-            "notes": list(self.notes),
-            "names": list(self.names),
-            "has_index": self.has_index,
-            "is_trimmed": self.is_trimmed,
-            "table": table,
-        }
-        return meta, {"X": self.X, "kept": self.kept, **vars(self.obs), **arrays}
-
-    @classmethod
-    def from_state(cls, meta: Mapping[str, Any], arrays: Mapping[str, np.ndarray]) -> Self:
-        return cls(
-            Design.from_dict(meta["design"]),
-            Outcome.from_dict(meta["outcome"]),
-            Observations.of(*(arrays[field.name] for field in fields(Observations))),
-            np.ascontiguousarray(arrays["X"], float).view(),
-            np.asarray(arrays["kept"], np.intp),
-            meta["n_given"],
-            tuple(meta["notes"]),
-            tuple(meta["names"]),
-            frame_from_state(meta["table"], arrays),
-            meta["has_index"],
-            meta.get("is_trimmed", False),  # format 1 kept every column
-        )
 
 
 def _with_fills(design: Design, X: Floats, mass: Floats) -> Design:

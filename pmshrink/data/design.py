@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -122,45 +121,6 @@ class Design:
         means[targets] = [self.fills[name] for name in names]
         for rows in blocks(*X.shape):
             np.copyto(X[rows], means, where=np.isnan(X[rows]))
-
-    def to_dict(self) -> dict[str, Any]:
-        """Plain JSON. A formula that calls the user's own function is refused."""
-        return {
-            "terms": [
-                term.name
-                if term == Term(term.name, (term.name,), (term.name,))
-                else {
-                    "name": term.name,
-                    "columns": list(term.columns),
-                    "variables": list(term.variables),
-                    "parents": list(term.parents),
-                    "recipe": [list(step) for step in term.recipe],
-                }
-                for term in self.terms
-            ],
-            "parts": {str(n): deepcopy(part.to_dict()) for n, part in self.parts.items()},
-            "fills": None if self.fills is None else dict(self.fills),
-            "average_unseen": self.average_unseen,
-            "array_width": self.array_width,
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        """The inverse of `to_dict`. It runs no code from `stored`."""
-        terms = tuple(
-            Term(term, (term,), (term,))
-            if isinstance(term, str)
-            else Term(
-                term["name"],
-                tuple(term["columns"]),
-                tuple(term["variables"]),
-                tuple(term["parents"]),
-                tuple((number, full) for number, full in term["recipe"]),
-            )
-            for term in stored["terms"]
-        )
-        parts = {int(number): Part.from_dict(part) for number, part in stored["parts"].items()}
-        return cls(terms, parts, stored["fills"], stored["average_unseen"], stored["array_width"])
 
     def _refuse_gaps(self, frame: pd.DataFrame, X: Floats) -> None:
         names, targets = self.plain

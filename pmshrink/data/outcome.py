@@ -9,7 +9,6 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
-from pmshrink._base.options import one_of
 from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
@@ -26,7 +25,7 @@ from pmshrink.data.tables.columns import (
 from pmshrink.data.tables.frames import as_frame, beside, require_same_index
 from pmshrink.data.tables.rounding import differs_by_rounding
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
-from pmshrink.data.weights import WEIGHT_TYPES, weight_type_of
+from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 
 # Whole numbers with no more values than this may be grades.
@@ -166,37 +165,10 @@ class Outcome:
         if always := self.family.constant_outcome(obs):
             raise _constant(self.name, always, where)
 
-    def to_dict(self) -> dict[str, Any]:
-        plain = isinstance(self.event, str | int | float | None)
-        return {
-            "name": self.name,
-            "family": self.family.name,
-            "event": self.event if plain else label_of(self.event),
-            "has_offset": self.has_offset,
-            "has_trials": self.has_trials,
-            "labels": None if self.labels is None else list(self.labels),
-            "sources": {role: source.to_dict() for role, source in self.sources.items()},
-            "weight_type": self.weight_type,
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            stored["name"],
-            family_named(stored["family"]),
-            stored["event"],
-            stored["has_offset"],
-            stored["has_trials"],
-            None if stored["labels"] is None else tuple(stored["labels"]),
-            {role: Expression.from_dict(source) for role, source in stored["sources"].items()},
-            # Format 1 knew frequency weights only.
-            one_of("Its weight_type", stored.get("weight_type", "frequency"), WEIGHT_TYPES),
-        )
-
     def _events(self, y: pd.Series) -> Floats:
         assert self.labels is not None
         codes, values = distinct(y)
-        # Format 1 rounded its labels. With only two, that confuses none.
+        # A saved model's labels may hold only 7 digits. With just two, that confuses none.
         found = match_labels([label_of(value) for value in values], self.labels, rounded=True)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]

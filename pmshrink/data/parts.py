@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -38,7 +38,7 @@ class Part:
     #: Training means of the columns, or shares of the levels. They stand in at gaps.
     means: tuple[float, ...]
     state: dict[str, Any] = field(default_factory=dict)
-    #: Whether numbers are matched with the levels by their first 7 digits, as in format 1.
+    #: Whether numbers are matched with the levels by their first 7 digits. Only loading sets it.
     rounded_levels: bool = False
 
     @classmethod
@@ -115,25 +115,6 @@ class Part:
         # In a fold without the reference level, the first level present takes its place.
         out[:, np.argmax(means > 0)] = 0
         return out[:, 1:] if len(means) > 1 else out
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "expression": self.expression.to_dict(),
-            "levels": None if self.levels is None else list(self.levels),
-            "means": list(self.means),
-            "state": self.state,
-            "rounded_levels": self.rounded_levels,
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        return cls(
-            Expression.from_dict(stored["expression"]),
-            None if stored["levels"] is None else tuple(stored["levels"]),
-            tuple(stored["means"]),
-            stored["state"],
-            stored.get("rounded_levels", True),
-        )
 
     def _codes(
         self, frame: pd.DataFrame, state: dict[str, Any], mass: Floats | None, average_unseen: bool

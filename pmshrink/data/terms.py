@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
+from typing import Self
 
 import pandas as pd
 
@@ -33,6 +34,10 @@ class Term:
     #: Empty for a numeric column that is used as it stands.
     recipe: tuple[tuple[int, bool], ...] = field(default=(), repr=False)
 
+    @classmethod
+    def column(cls, name: str) -> Self:
+        return cls(name, (name,), (name,))
+
     def product_of(self, sides: Iterable[Floats]) -> Floats:
         """Its columns, from those of each part of the recipe."""
         cells, *others = sides
@@ -56,7 +61,7 @@ def build_terms(
             and isinstance(name, str)
             and (name in typed or _is_plain(frame[name]))
         ):
-            terms.append(Term(name, (name,), (name,)))
+            terms.append(Term.column(name))
         else:
             terms.append(builder.term(factors))
     terms = _with_unique_names(terms)

@@ -6,6 +6,7 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Mapping
+from functools import cache, partial
 from typing import Any, BinaryIO
 
 import h5netcdf
@@ -40,6 +41,8 @@ class Writer:
 
     def show(self, group: str, name: str, dims: tuple[str, ...], values: np.ndarray) -> Json:
         """Store an array where ArviZ finds it. The result is its pointer for the manifest."""
+        # ArviZ's names for the axes that `dims` doesn't reach.
+        dims += tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - len(dims)))
         self._shown[group][name] = (dims, values)
         return _pointer(f"{group}/{name}", values)
 
@@ -83,11 +86,14 @@ class Writer:
             stored = _new_vector(own, "manifest", len(text), "S1")
             stored[:] = np.frombuffer(text, "S1")
             stored.attrs["crc32"] = zlib.crc32(text)
+            for pool, length in self._lengths.items():
+                _new_vector(own, pool, length, pool)
+        # By h5py, as h5netcdf takes a millisecond for each array, and a wide table has many.
+        with h5py.File(image, "r+") as file:
             for pool, arrays in self._pools.items():
-                stored = _new_vector(own, pool, self._lengths[pool], pool)
+                stored = file[f"{_OWN_GROUP}/{pool}"]
                 for start, values in arrays:
-                    if values.size:
-                        stored[start : start + values.size] = _as_stored(values).reshape(-1)
+                    stored[start : start + values.size] = _as_stored(values).reshape(-1)
 
     def _write_shown(
         self, group: Any, variables: Mapping[str, tuple[tuple[str, ...], np.ndarray]]
@@ -117,7 +123,7 @@ class Reader:
     """Reads by h5py, which touches only what is asked for."""
 
     def __init__(self, file: h5py.File) -> None:
-        self._file = file
+        self._variable = cache(partial(_plain_variable, file))
 
     def manifest(self) -> Json:
         stored = self._variable(f"{_OWN_GROUP}/manifest")
@@ -127,7 +133,9 @@ class Reader:
         manifest: Json = json.loads(text)
         return manifest
 
-    def array(self, pointer: Json) -> np.ndarray:
+    def array(self, pointer: Json | np.ndarray) -> np.ndarray:
+        if isinstance(pointer, np.ndarray):  # made by the upgrade from an earlier format
+            return pointer
         stored, shape = self._variable(pointer["variable"]), tuple(pointer["shape"])
         start = pointer.get("start")
         values = stored[...] if start is None else stored[start : start + math.prod(shape)]
@@ -135,20 +143,21 @@ class Reader:
             raise ValueError(f"The numbers in {pointer['variable']} don't match their checksum.")
         return values.reshape(shape).astype(bool if pointer["bool"] else values.dtype, copy=False)
 
-    def _variable(self, path: str) -> h5py.Dataset:
-        """A variable whose bytes are all in this file: HDF5 can also refer to other files."""
-        node = self._file
-        for name in path.split("/"):
-            if not isinstance(node.get(name, getlink=True), h5py.HardLink):
-                raise ValueError(f"The variable {path} is not in the file.")
-            node = node[name]
-        layout = node.id.get_create_plist()
-        filters = {layout.get_filter(at)[0] for at in range(layout.get_nfilters())}
-        plain = node.dtype.kind in "fiuS" and filters <= _BUILT_IN_FILTERS
-        if node.external or node.is_virtual or not plain:
-            raise ValueError(f"The variable {path} is not a plain array within the file.")
-        require_memory(node.nbytes / 8, f"Reading {path}", "Load it on a larger machine.")
-        return node
+
+def _plain_variable(file: h5py.File, path: str) -> h5py.Dataset:
+    """A variable whose bytes are all in this file: HDF5 can also refer to other files."""
+    node = file
+    for name in path.split("/"):
+        if not isinstance(node.get(name, getlink=True), h5py.HardLink):
+            raise ValueError(f"The variable {path} is not in the file.")
+        node = node[name]
+    layout = node.id.get_create_plist()
+    filters = {layout.get_filter(at)[0] for at in range(layout.get_nfilters())}
+    plain = node.dtype.kind in "fiuS" and filters <= _BUILT_IN_FILTERS
+    if node.external or node.is_virtual or not plain:
+        raise ValueError(f"The variable {path} is not a plain array within the file.")
+    require_memory(node.nbytes / 8, f"Reading {path}", "Load it on a larger machine.")
+    return node
 
 
 def _pointer(variable: str, values: np.ndarray) -> Json:

@@ -1,30 +1,35 @@
-"""Draws in the user's units, in the group where ArviZ looks for them."""
+"""Parameter draws by name. A result's own are in the group where ArviZ looks for them."""
 
 import numpy as np
 
-from pmshrink.results.estimates import Estimates
-from pmshrink.results.inference_data import SAMPLE_DIMS
-from pmshrink.storage.container import Json, Writer
+from pmshrink.families import Family
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.inference_data import parameter_variables
+from pmshrink.storage.container import Json, Reader, Writer
 
 
-def store_draws(result: Estimates, chains: int, writer: Writer, *, shown: bool = True) -> Json:
-    """Pointers to the intercept, the slopes and any dispersion, each as chains x draws (x ...)."""
-
-    def store(name: str, values: np.ndarray, *dims: str) -> Json:
-        values = values.reshape(chains, len(values) // chains, *values.shape[1:])
-        # ArviZ fails on a variable without values.
-        if shown and values.size:
-            return writer.show("posterior", name, (*SAMPLE_DIMS, *dims), values)
-        return writer.keep(values)
-
-    if shown:
-        writer.label("coefficient", "coefficient", np.array(result.design.column_names, object))
-    own = [store(name, values) for name, values in result.parameters.of_family.items()]
+def write_draws(draws: ParameterDraws, chains: int, writer: Writer, *, shown: bool) -> Json:
+    """A pointer for each of ArviZ's variables, as chains x draws (x ...)."""
     return {
-        "intercept": store("Intercept", result.parameters.intercept),
-        "coefficients": store("coefficients", result.parameters.slopes, "coefficient"),
-        "dispersion": own[0] if own else None,
+        name: writer.show("posterior", name, dims, values) if shown else writer.keep(values)
+        for name, (dims, values) in parameter_variables(draws, chains).items()
     }
+
+
+def read_draws(
+    stored: Json, family: Family, shape: tuple[int, int], columns: int, reader: Reader
+) -> ParameterDraws:
+    """`shape` is chains x draws. Any axes after those, or after the columns, stay as stored."""
+
+    def read(name: str, *size: int) -> np.ndarray:
+        values = reader.array(stored[name])
+        further = values.shape[2 + len(size) :]
+        require_shape(f"draws of {name}", values, *shape, *size, *further)
+        return values.reshape(shape[0] * shape[1], *size, *further)
+
+    slopes = read("coefficients", columns) if columns else np.empty((shape[0] * shape[1], 0))
+    names = INTERCEPT, *(parameter.name for parameter in family.parameters)
+    return ParameterDraws(slopes, {name: read(name) for name in names})
 
 
 def require_shape(name: str, values: np.ndarray, *shape: int) -> np.ndarray:

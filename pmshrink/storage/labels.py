@@ -34,8 +34,7 @@ def index_to_json(index: pd.Index, writer: Writer) -> Json:
 
 
 def index_from_json(stored: Json, reader: Reader) -> pd.Index:
-    index = trimmed_index(_labels_from_json(stored, reader))  # format 1 kept unused categories
-    return index.set_names([*map(_label_from_json, stored["names"])])
+    return _labels_from_json(stored, reader).set_names([*map(_label_from_json, stored["names"])])
 
 
 def _labels_to_json(index: pd.Index, writer: Writer) -> Json:

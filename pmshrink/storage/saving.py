@@ -18,24 +18,33 @@ from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 from pmshrink.storage.atomic import replacing
 from pmshrink.storage.container import FORMAT, Json, Reader, Writer
-from pmshrink.storage.fits import fit_from_json, fit_to_json
-from pmshrink.storage.selections import selection_from_json, selection_to_json
-from pmshrink.storage.submodels import submodel_from_json, submodel_to_json
+from pmshrink.storage.fits import read_fit, write_fit
+from pmshrink.storage.format_1 import upgraded_from_format_1
+from pmshrink.storage.selections import read_selection, write_selection
+from pmshrink.storage.submodels import read_submodel, write_submodel
 
 
 class _Kind(NamedTuple):
     result_type: type
-    to_json: Callable[[Any, Writer], Json]
-    from_json: Callable[[Json, Reader], Any]
+    write: Callable[[Any, Writer], Json]
+    read: Callable[[Json, Reader], Any]
 
 
 _KINDS = {
-    "Fit": _Kind(Fit, fit_to_json, fit_from_json),
-    "Selection": _Kind(Selection, selection_to_json, selection_from_json),
-    "Submodel": _Kind(Submodel, submodel_to_json, submodel_from_json),
+    "Fit": _Kind(Fit, write_fit, read_fit),
+    "Selection": _Kind(Selection, write_selection, read_selection),
+    "Submodel": _Kind(Submodel, write_submodel, read_submodel),
 }
 # What h5py raises on damaged bytes, and the constructors on a manifest of the wrong form.
-_DAMAGE = (OSError, RuntimeError, LookupError, TypeError, AttributeError, ArithmeticError)
+_DAMAGE = (
+    OSError,
+    RuntimeError,
+    LookupError,
+    TypeError,
+    AttributeError,
+    ArithmeticError,
+    SyntaxError,
+)
 
 
 def save(
@@ -77,7 +86,7 @@ def save(
     elif columns:
         raise ValueError(f"keep is for a Fit. A saved {name} holds no columns of the table.")
     target, writer = _as_path(path), Writer()
-    manifest = {"kind": name, "result": _KINDS[name].to_json(result, writer)}
+    manifest = {"kind": name, "result": _KINDS[name].write(result, writer)}
     with replacing(target) as stream:
         writer.write(stream, manifest)
 
@@ -101,11 +110,12 @@ def load(path: str | os.PathLike[str]) -> Any:
     """
     source = _as_path(path)
     with uninterrupted(), source.open("rb") as stream, _naming(source), _opened(stream) as file:
-        _require_known_format(file)
-        reader = Reader(file)
+        version, reader = _known_format(file), Reader(file)
         manifest = reader.manifest()
-        kind = _KINDS[one_of("Its kind", manifest["kind"], _KINDS)]
-        return kind.from_json(manifest["result"], reader)
+        kind, stored = one_of("Its kind", manifest["kind"], _KINDS), manifest["result"]
+        if version == 1:
+            stored = upgraded_from_format_1(kind, stored, reader)
+        return _KINDS[kind].read(stored, reader)
 
 
 def _as_path(path: object) -> Path:
@@ -136,7 +146,7 @@ def _opened(stream: BinaryIO) -> h5py.File:
         ) from error
 
 
-def _require_known_format(file: h5py.File) -> None:
+def _known_format(file: h5py.File) -> int:
     if "pmshrink_format" not in file.attrs:
         raise ValueError(
             "It was not written by pmshrink.save: it has no attribute pmshrink_format. Other "
@@ -150,3 +160,4 @@ def _require_known_format(file: h5py.File) -> None:
             f"It is in format version {found}, from a newer pmshrink. This release, "
             f"{VERSION}, reads up to format {FORMAT}: upgrade pmshrink."
         )
+    return found

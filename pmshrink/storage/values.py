@@ -1,12 +1,13 @@
 """Numbers, text, containers, arrays and data frames as JSON."""
 
 from collections.abc import Mapping
+from itertools import groupby
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink.storage.container import Reader, Writer
+from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.labels import index_from_json, index_to_json
 
 
@@ -40,7 +41,7 @@ def to_json(value: Any, writer: Writer) -> Any:
                 "type": "frame",
                 "index": index_to_json(value.index, writer),
                 "columns": index_to_json(value.columns, writer),
-                "values": [index_to_json(_as_index(x), writer) for _, x in value.items()],
+                "values": _columns_to_json(value, writer),
             }
     raise TypeError(f"A value of type {type(value).__name__} can't be saved: {value!r}.")
 
@@ -66,11 +67,30 @@ def from_json(stored: Any, reader: Reader) -> Any:
             return _as_series(values).set_axis(index_from_json(stored["index"], reader))
         case "frame":
             index = index_from_json(stored["index"], reader)
-            columns = [_as_series(index_from_json(x, reader)) for x in stored["values"]]
-            frame = pd.DataFrame(dict(enumerate(columns)), pd.RangeIndex(len(index)))
+            runs = [_columns_from_json(run, reader) for run in stored["values"]]
+            frame = pd.concat(runs, axis=1) if runs else pd.DataFrame(index=index)
             frame.index, frame.columns = index, index_from_json(stored["columns"], reader)
             return frame
     raise ValueError(f"It holds a value of an unknown type, {stored['type']!r}.")
+
+
+def _columns_to_json(frame: pd.DataFrame, writer: Writer) -> list[Json]:
+    """Adjacent columns of one NumPy type share an array, so that a wide table is quick."""
+    stored, start = [], 0
+    for dtype, alike in groupby(frame.dtypes):
+        run = frame.iloc[:, start : start + len([*alike])]
+        start += run.shape[1]
+        if isinstance(dtype, np.dtype) and dtype.kind in "fiub":
+            stored.append(to_json(run.to_numpy(), writer))
+        else:
+            stored += [index_to_json(_as_index(column), writer) for _, column in run.items()]
+    return stored
+
+
+def _columns_from_json(stored: Json, reader: Reader) -> pd.DataFrame | pd.Series:
+    if stored["type"] == "array":
+        return pd.DataFrame(from_json(stored, reader), copy=False)
+    return _as_series(index_from_json(stored, reader))
 
 
 def _as_index(column: pd.Series) -> pd.Index:

@@ -1,4 +1,3 @@
-import json
 import pickle
 import tracemalloc
 
@@ -10,7 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pmshrink.data import Dataset
+from pmshrink.storage.models import DATASET
 from tests.data.examples import build, clean, with_column
+from tests.storage.round_trips import round_trip
 
 LEARNS = "y ~ x + g*h + bs(x, df=6) + cr(z, df=3) + poly(z, 2) + scale(log(x)):h + center(z)"
 
@@ -159,19 +160,18 @@ def test_row_labels(gappy):
         pd.MultiIndex.from_product([["a", "b"], range(30)], names=["site", None]),
     ],
 )
-def test_a_dataset_survives_json_and_pickle(gappy, index):
+def test_a_dataset_survives_a_file_and_pickle(gappy, index):
     table = gappy.assign(
         h=lambda t: pd.Categorical(t.h, ["v", "u"]),
         band=lambda t: pd.cut(t.z, 3),
         day=pd.Timestamp("2021-02-03"),
         mixed=[1, "a", None] * 20,
+        count=pd.array([1, None, 4] * 20, "int32[pyarrow]"),
+        long=np.resize([0.5, np.nan, 2, 3], 60).astype(np.longdouble),
     ).set_axis(index)
-    dataset = build(LEARNS + " + band", table, missing="impute", offset="z")
-    meta, arrays = dataset.to_state()
-    assert all(array.dtype.kind in "fi" for array in arrays.values())
-    stored = Dataset.from_state(json.loads(json.dumps(meta, allow_nan=False)), arrays)
+    dataset = build(LEARNS + " + band + count + long", table, missing="impute", offset="z")
     weights = np.arange(60) % 3
-    for loaded in [stored, pickle.loads(pickle.dumps(dataset))]:
+    for loaded in [round_trip(dataset, DATASET), pickle.loads(pickle.dumps(dataset))]:
         assert loaded.index.equals(index)
         assert loaded.index.names == index.names
         assert not loaded.X.flags.writeable

@@ -1,4 +1,3 @@
-import json
 import pickle
 
 import numpy as np
@@ -6,8 +5,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pmshrink.data import Dataset, Design, as_frame
+from pmshrink.data import Dataset, as_frame
+from pmshrink.storage.designs import DESIGN
 from tests.data.examples import build, clean, with_column
+from tests.storage.round_trips import round_trip
 
 RICH = "y ~ z + g*h + bs(x, df=5) + cr(z, df=3) + poly(x, 2) + scale(log(x)):g + C(x > 3)"
 
@@ -140,7 +141,7 @@ def test_a_design_and_an_outcome_hold_no_rows():
 
 
 def test_a_design_survives_json(rich):
-    loaded = Design.from_dict(json.loads(json.dumps(rich.design.to_dict(), allow_nan=False)))
+    loaded = round_trip(rich.design, DESIGN)
     new = clean(seed=1)
     new.loc[0] = None
     assert loaded.terms == rich.design.terms
@@ -162,7 +163,7 @@ def test_a_design_survives_json(rich):
     ],
 )
 def test_a_stored_expression_must_be_made_of_known_transforms(source):
-    stored = build("y ~ log(x)").design.to_dict()
+    stored = DESIGN.write(build("y ~ log(x)").design, None)
     stored["parts"]["0"]["expression"]["source"] = source
     with pytest.raises(ValueError, match="known transforms"):
-        Design.from_dict(stored)
+        DESIGN.read(stored, None)

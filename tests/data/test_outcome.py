@@ -1,12 +1,12 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from pmshrink.data import Dataset, Outcome
+from pmshrink.data import Dataset
+from pmshrink.storage.designs import OUTCOME
 from tests.data.examples import build, clean, term_names
+from tests.storage.round_trips import round_trip
 
 
 def of(values, **options):
@@ -96,7 +96,7 @@ def trial():
 def test_named_columns_are_left_out_of_the_dot_and_read_again_in_new_data(trial):
     dataset = build(table=trial, weights="w", offset="log(x)", trials="n")
     assert term_names(dataset) == ["z", "g", "h"]
-    outcome = Outcome.from_dict(json.loads(json.dumps(dataset.outcome.to_dict())))
+    outcome = round_trip(dataset.outcome, OUTCOME)
     new = trial.iloc[5:9]
     obs = outcome.read(new, need_y=True, need_weights=True)
     assert_allclose(

@@ -5,6 +5,7 @@ from numpy.testing import assert_allclose
 
 from pmshrink import Fit, Model, plot_coefficients, plot_shrinkage
 from pmshrink.inference.problem import Posterior
+from pmshrink.results.draws import ParameterDraws
 from tests.fakes import simulated_fit
 from tests.plots.drawn import any_overlap, boxes, legend_texts, marked, row_names, segments
 from tests.plots.results import selection_of, small_fit
@@ -17,9 +18,10 @@ def wide_fit():
     X = rng.normal(size=(10, 5000))
     size = np.broadcast_to(0.97 ** np.arange(5000)[::-1], (1, 20, 5000))
     posterior = Posterior(
-        intercept=np.zeros((1, 20)),
-        coefficients=size * np.linspace(0.5, 1.5, 20)[:, None],
-        dispersion=np.ones((1, 20)),
+        parameters=ParameterDraws(
+            size[0] * np.linspace(0.5, 1.5, 20)[:, None],
+            {"Intercept": np.zeros(20), "sigma": np.ones(20)},
+        ),
         variances=size**2,
         scales={},
         stats={},

@@ -1,17 +1,26 @@
-"""Files that earlier releases wrote must give the values that they gave before saving."""
+"""Files of every format must give the values that they gave before saving."""
 
 import json
+from dataclasses import make_dataclass
 
 import numpy as np
 import pytest
 
 import pmshrink as pms
+from pmshrink.data import Dataset, Design, Outcome
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.parts import Part
+from pmshrink.families import Observations
+from pmshrink.inference.prior_columns import PriorColumns
+from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.selection.result import Validation
+from pmshrink.selection.sizes import SizeRule
 from pmshrink.storage.container import FORMAT
 from tests.storage.make_fixtures import folder_of, values_of
 from tests.storage.studies import QUIET, STUDIES, study_values
 
 pytestmark = [
-    pytest.mark.parametrize("version", range(1, FORMAT)),
+    pytest.mark.parametrize("version", range(1, FORMAT + 1)),
     pytest.mark.filterwarnings("ignore::UserWarning"),  # about so few draws
 ]
 
@@ -43,6 +52,25 @@ def test_every_study_gives_its_recorded_values_even_when_saved_again(version, st
         assert "x" in str(result.summary())
         pms.save(result, tmp_path / f"{name}.nc")
     assert_recorded(folder, study_values(**loaded_from(tmp_path)))
+
+
+class Unsavable:
+    def __getitem__(self, rows):
+        return self
+
+
+def test_a_new_field_in_a_live_class_changes_no_file(version, monkeypatch, tmp_path):
+    classes = [Observations, Dataset, Design, Outcome, Part, Expression, PriorColumns]
+    for cls in (*classes, Settings, Posterior, Validation, SizeRule):
+        added = [("added", object, Unsavable())]
+        wider = make_dataclass("Wider", added, bases=(cls,), frozen=True)
+        for name in ("__init__", "__dataclass_fields__"):
+            monkeypatch.setattr(cls, name, getattr(wider, name))
+    loaded = loaded_from(folder_of(version))
+    assert isinstance(vars(loaded["fit"].model.dataset.obs)["added"], Unsavable)
+    for name, result in loaded.items():
+        pms.save(result, tmp_path / f"{name}.nc")
+    assert_recorded(folder_of(version), values_of(**loaded_from(tmp_path)))
 
 
 @pytest.mark.sampling

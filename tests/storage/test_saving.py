@@ -88,7 +88,7 @@ def test_a_formula_outside_the_known_transforms_is_refused_and_not_run(path, sou
         ('"RegularizedHorseshoe"', '"Prior"', "Its prior must be one of"),
         ('"gaussian"', '"gamma"', "family must be one of"),
         ('"settings"', '"other"', "damaged or was altered.*settings"),
-        ('"shape":[2,250,2]', '"shape":[2,500,1]', "coefficients have the shape"),
+        ('"shape":[2,250,2]', '"shape":[2,500,1]', "draws of coefficients have the shape"),
     ],
 )
 def test_an_altered_manifest_is_refused(path, old, new, message):

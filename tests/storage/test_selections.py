@@ -7,7 +7,6 @@ import pytest
 import xarray as xr
 
 import pmshrink as pms
-from pmshrink.storage import selections
 from tests.fakes import fake_fit, simulated_table
 from tests.selection.test_sizes import falling_short, swamped
 from tests.storage.comparing import assert_same_selection
@@ -53,23 +52,6 @@ def test_the_size_rule_survives_saving(reloaded):
         assert reloaded(selection).submodel().size == 2
     with pytest.raises(ValueError, match="Raise max_size"):
         reloaded(pms.select(falling_short().reference(), max_size=1, **QUIET)).submodel()
-
-
-@pytest.mark.parametrize("loo_rows", [None, 50])
-def test_a_format_1_selection_with_no_size_now_has_one(reloaded, monkeypatch, loo_rows):
-    selection = pms.select(falling_short().reference(), loo_rows=loo_rows, **QUIET)
-    write = selections._validation_to_json
-    monkeypatch.setattr(
-        selections,
-        "_validation_to_json",
-        lambda *args: {k: v for k, v in write(*args).items() if not k.startswith("against")},
-    )
-    loaded = reloaded(selection)
-    with pytest.warns(UserWarning, match="No size up to 4"):
-        assert loaded.submodel().size == 2
-    ours, theirs = (x.validated.rule.against_best.table for x in (loaded, selection))
-    np.testing.assert_allclose(ours["diff"], theirs["diff"], atol=1e-9)
-    np.testing.assert_allclose(ours["se"], 0 if loo_rows else theirs["se"], atol=1e-9)
 
 
 def test_a_loaded_selection_plots_the_same_lines(reloaded, selection):

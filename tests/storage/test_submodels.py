@@ -1,5 +1,9 @@
+from copy import copy
+from dataclasses import replace
+
 import numpy as np
 import pytest
+import xarray as xr
 
 import pmshrink as pms
 from tests.fakes import fake_fit, simulated_fit, simulated_table
@@ -17,6 +21,22 @@ def test_a_submodel_comes_back_exactly_and_needs_only_its_columns(reloaded, fami
     loaded = reloaded(submodel)
     assert_same_estimates(loaded, submodel, table[[*terms, *forced, "y"]])
     assert (loaded.terms, list(loaded.forced), loaded.kl) == (terms, forced, submodel.kl)
+
+
+def test_a_family_may_have_any_parameters_of_any_shape(monkeypatch, tmp_path, submodel):
+    rng, (sigma,) = np.random.default_rng(0), submodel.family.parameters
+    added = {"nu": rng.random(20), "cutpoints": rng.random((20, 3))}
+    parameters = sigma, *(replace(sigma, name=name) for name in added)
+    monkeypatch.setattr(type(submodel.family), "parameters", parameters)
+    wider = copy(submodel)
+    wider.parameters = replace(submodel.parameters, named=submodel.parameters.named | added)
+    pms.save(wider, tmp_path / "wider.nc")
+    loaded = pms.load(tmp_path / "wider.nc").parameters.named
+    assert list(loaded) == ["Intercept", "sigma", "nu", "cutpoints"]
+    with xr.open_datatree(tmp_path / "wider.nc") as tree:
+        for name, values in wider.parameters.named.items():
+            np.testing.assert_array_equal(loaded[name], values, strict=True)
+            np.testing.assert_array_equal(tree.posterior[name][0], values, strict=True)
 
 
 def confidential(rows):

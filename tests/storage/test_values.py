@@ -1,17 +1,14 @@
 import datetime
-import io
 from decimal import Decimal
 from uuid import UUID
 
-import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from pmshrink.storage.container import Reader, Writer
-from pmshrink.storage.values import from_json, to_json
+from tests.storage.round_trips import round_trip
 
 DAYS = pd.date_range("2024-03-30", periods=3, name="day")
 INDEXES = [
@@ -21,6 +18,8 @@ INDEXES = [
     pd.Index([True, False, True]),
     pd.Index(["größe", None, "a\0b"]),
     pd.Index([1, None, 2**60 + 1], dtype="Int64"),
+    pd.Index([0.5, None, 2], dtype="Float32"),
+    pd.Index([True, None, False], dtype="boolean"),
     pd.Index(["1", 1, (1.5, "a", None)], tupleize_cols=False),
     pd.Index([datetime.date(2024, 1, 2), datetime.time(3, 4), Decimal("1.10")]),
     pd.Index([UUID(int=5), pd.Period("2024Q1"), pd.Interval(1, 2)]),
@@ -38,20 +37,19 @@ INDEXES = [
 ]
 
 
-def round_trip(value):
-    writer, stream = Writer(), io.BytesIO()
-    writer.write(stream, {"value": to_json(value, writer)})
-    with h5py.File(stream) as file:
-        reader = Reader(file)
-        return from_json(reader.manifest()["value"], reader)
-
-
 def test_labels_keep_their_types_as_an_index_and_as_a_column():
     frames = [
         pd.DataFrame({"x": pd.Series(index.to_flat_index())}).set_axis(index) for index in INDEXES
     ]
     for ours, theirs in zip(round_trip(frames), frames, strict=True):
         pd.testing.assert_frame_equal(ours, theirs, check_exact=True, check_index_type=True)
+
+
+def test_a_table_keeps_the_order_and_types_of_its_columns():
+    types = ["f8", "f8", "i8", "f2", "f2", "str", "str", "bool", "f8", "Int8", "Int8", "u1"]
+    table = pd.DataFrame(np.arange(36).reshape(3, 12), DAYS).astype(dict(enumerate(types)))
+    for frame in (table, table.iloc[:, :0], table.iloc[:0]):
+        pd.testing.assert_frame_equal(round_trip(frame), frame, check_exact=True)
 
 
 def test_a_zone_or_calendar_without_a_name_keeps_its_instants():

@@ -109,35 +109,14 @@ class Expression:
         series = pd.Series(values, index=np.flatnonzero(whole), name=self.label)
         return series.reindex(range(len(frame))).set_axis(frame.index)
 
-    def to_dict(self) -> dict[str, Any]:
-        if self.functions:
-            raise ValueError(
-                f"{self.label} can't be saved, because it calls a function of your own and a "
-                "saved file holds no code. Compute it as a column of the table, and fit again."
-            )
-        return {
-            "label": self.label,
-            "variables": list(self.variables),
-            "source": self.source,
-            "text": list(self.text),
-        }
-
-    @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> Self:
-        expression = cls(
-            stored["label"], tuple(stored["variables"]), stored["source"], tuple(stored["text"])
-        )
-        names = {f"v{i}" for i in range(len(expression.variables))} | {*ROW_WISE, *STATEFUL}
+    @property
+    def has_only_known_transforms(self) -> bool:
+        """A `source` from a file must pass this before it is interpreted."""
+        names = {f"v{i}" for i in range(len(self.variables))} | {*ROW_WISE, *STATEFUL}
         try:
-            allowed = all(_is_allowed(node, names) for node in ast.walk(expression._tree()))
+            return all(_is_allowed(node, names) for node in ast.walk(self._tree()))
         except SyntaxError:
-            allowed = False
-        if not allowed:
-            raise ValueError(
-                f"The stored formula holds {expression.source!r}, which is not made of the "
-                "known transforms."
-            )
-        return expression
+            return False
 
     def _tree(self) -> ast.expr:
         return ast.parse(self.source, mode="eval").body

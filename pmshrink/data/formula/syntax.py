@@ -172,13 +172,6 @@ class _Reader:
                 return ast.Compare(self._rewrite(left), ops, [self._rewrite(o) for o in others])
             case ast.Call(func, args, keywords) if all(keyword.arg for keyword in keywords):
                 name = self._function(ast.unparse(func))
-                if name == "standardize":
-                    # Named, as a second argument without a name is ddof in format 1 files.
-                    named = zip(("center", "rescale", "ddof"), args[1:4], strict=False)
-                    keywords = [*(ast.keyword(*pair) for pair in named), *keywords]
-                    if len(args) > 4 or len({k.arg for k in keywords}) < len(keywords):
-                        raise self._refusal("It takes x, center, rescale and ddof, each once.")
-                    args = args[:1]
                 return ast.Call(
                     ast.Name(name),
                     [self._rewrite(argument, at > 0) for at, argument in enumerate(args)],

@@ -67,9 +67,8 @@ def scale(
 
 
 def standardize(
-    memory: Memory, x: Floats, ddof: float = 0, *, center: bool = True, rescale: bool = True
+    memory: Memory, x: Floats, center: bool = True, rescale: bool = True, ddof: float = 0
 ) -> Floats:
-    """A formula gives `center, rescale, ddof` in that order, and its reader names them."""
     if not (isinstance(center, bool) and isinstance(rescale, bool)):
         raise ValueError("center and rescale must be True or False. For ddof, write ddof=1")
     return scale(memory, x, center, rescale, ddof)

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 
@@ -30,5 +31,7 @@ def _remembers(dtype: Any) -> bool:
 
 def _trimmed(values: Any) -> Any:
     if isinstance(values, pd.Categorical):
-        return values.remove_unused_categories()
+        # Looking is far quicker than removing, and a wide table has many factors.
+        rows = np.bincount(values.codes[values.codes >= 0], minlength=len(values.categories))
+        return values if rows.all() else values.remove_unused_categories()
     return pd.array([None if value is pd.NA else value for value in values], values.dtype)

@@ -9,7 +9,9 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from pmshrink.data import Dataset
+from pmshrink.storage.designs import DESIGN
 from tests.data.examples import build, clean, term_names
+from tests.storage.round_trips import round_trip
 
 
 @pytest.mark.parametrize(
@@ -151,7 +153,7 @@ def test_parents_are_the_lower_order_terms_in_the_design():
         ("y ~ I(g > 1)", "compares text with a number"),
         ("y ~ I(g == 'A')", "no row holds. Did you mean 'a'?"),
         ("y ~ standardize(x, 1)", "write ddof=1"),
-        ("y ~ standardize(x, False, center=True)", "each once"),
+        ("y ~ standardize(x, False, center=True)", "multiple values for argument 'center'"),
         ("y ~ bs(x, df=2)", "df must be at least 3"),
         ("y ~ bs(x, dof=4)", "dof"),
         ("y ~ poly(I(x > 2), 2)", "different values"),
@@ -235,14 +237,14 @@ def test_the_callers_constants_are_copied_and_functions_work_but_cannot_be_store
     context = {"cut": 2.5, "knots": np.array([2, 3]), "ln": np.log, "half": lambda x: x / 2}
     dataset = build("y ~ I(x > cut) + ln(x) + bs(x, knots=knots)", context=context)
     assert_array_equal(dataset.X, build("y ~ I(x > 2.5) + log(x) + bs(x, knots=[2, 3])").X)
-    assert dataset.design.to_dict()
+    assert round_trip(dataset.design, DESIGN).terms == dataset.design.terms
     design = build(
         "y ~ half(x) + z + third(x)", context=context | {"third": lambda x: x / 3}
     ).design
     assert_allclose(design.matrix({"x": 3, "z": 1}), [[1.5, 1, 1]])
-    assert design.restrict([1]).to_dict()
+    assert round_trip(design.restrict([1]), DESIGN).column_names == ("z",)
     with pytest.raises(ValueError, match=r"half\(x\) can't be saved"):
-        design.to_dict()
+        round_trip(design, DESIGN)
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,8 +6,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.interpolate import BSpline
 
 import pmshrink as pms
-from pmshrink.data import Design
+from pmshrink.storage.designs import DESIGN
 from tests.data.examples import build, clean, with_column
+from tests.storage.round_trips import round_trip
 
 GRADES = np.append(np.resize([1.0, 2, 3], 59), 4)
 LEARNERS = [
@@ -71,12 +70,12 @@ def test_no_extreme_value_is_stored_and_the_bounds_stay_near(seed, power, shift,
     x = ((np.floor(x) if whole else x) + shift) * 10.0**power
     for spline in ["bs", "cr"] if whole else ["bs", "cr", "cc"]:
         dataset = build(f"y ~ {spline}(v, df=5)", with_column(x))
-        text, state = json.dumps(dataset.design.to_dict()), state_of(dataset)
+        state = state_of(dataset)
         bounds = [state["lower_bound"], state["upper_bound"]]
         assert not np.isin([x.min(), x.max()], [*bounds, *state["knots"]]).any()
         assert 0 < (x.min() - bounds[0]) / np.ptp(x) < 0.0101
         assert 0 < (bounds[1] - x.max()) / np.ptp(x) < 0.0101
-        assert_array_equal(Design.from_dict(json.loads(text)).matrix({"v": x}), dataset.X)
+        assert_array_equal(round_trip(dataset.design, DESIGN).matrix({"v": x}), dataset.X)
 
 
 def test_a_bound_does_not_give_the_extreme_away():
@@ -109,11 +108,3 @@ def test_a_clock_keeps_its_period_also_in_a_fold(clock):
     dataset = build("y ~ cc(v, df=3)", with_column(x))
     for state in map(state_of, [dataset, dataset.reweighted(x < x.max())]):
         assert (state["lower_bound"], state["upper_bound"]) == (x.min(), x.max())
-
-
-def test_in_format_1_the_second_argument_of_standardize_is_still_ddof():
-    stored = build("y ~ standardize(x, ddof=1)").design.to_dict()
-    part = Design.from_dict(json.loads(json.dumps(stored).replace("ddof=", ""))).parts[0]
-    expected = (clean().x - clean().x.mean()) / clean().x.std(ddof=1)
-    for version in (part, part.relearn(clean(), np.ones(60))):
-        assert_allclose(version.columns(clean(), False, False)[:, 0], expected)

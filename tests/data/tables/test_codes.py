@@ -1,6 +1,5 @@
 """Numbers that stand for something else: levels of a factor, and gaps in an outcome."""
 
-import json
 from decimal import Decimal
 
 import numpy as np
@@ -9,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
-from pmshrink.data import Design
+from pmshrink.storage.designs import DESIGN
 from tests.data.examples import build, clean
+from tests.storage.round_trips import round_trip
 
 
 def with_codes(codes, terms="C(run)"):
@@ -34,7 +34,7 @@ def assert_one_level_each(design, codes):
 def test_codes_that_print_alike_stay_apart(codes):
     design = with_codes(codes).design
     assert_one_level_each(design, codes)
-    assert_one_level_each(Design.from_dict(json.loads(json.dumps(design.to_dict()))), codes)
+    assert_one_level_each(round_trip(design, DESIGN), codes)
 
 
 @given(st.integers(-(10**13), 10**13), st.integers(1, 9))
@@ -62,15 +62,6 @@ def test_a_float32_matches_its_float64_either_way(seed, power, digits):
 
 def test_the_error_of_a_sum_makes_no_new_level():
     assert_one_level_each(with_codes([0.1, 0.3, 0.1 + 0.2]).design, [0.1, 0.3])
-
-
-def test_format_1_levels_keep_their_seven_digits_even_when_saved_again():
-    stored = with_codes([0.5, 0.7, 0.9]).design.to_dict()
-    stored["parts"]["0"]["levels"] = ["0.3333333", "2.02401e+07", "20240102"]
-    del stored["parts"]["0"]["rounded_levels"]
-    design = Design.from_dict(Design.from_dict(stored).to_dict())
-    new = {"run": [1 / 3, 20240101.1, 20240101.2, 20240102]}
-    assert_array_equal(design.matrix(new), [[0, 0], [1, 0], [1, 0], [0, 1]])
 
 
 def with_outcome(values, codes):

@@ -145,4 +145,4 @@ def test_the_raw_cleveland_file(shared):
         build("`13` ~ .", table, missing="drop", family="binomial")
     dataset = build("I(`13` > 0) ~ .", table, missing="drop")
     assert (dataset.X.shape, dataset.obs.y.sum()) == ((297, 13), 137)
-    assert dataset.family.classifies
+    assert dataset.family.name == "binomial"

@@ -1,0 +1,79 @@
+"""The manifest's entries for a `Design` and an `Outcome`, which hold no rows."""
+
+from typing import Any
+
+from pmshrink.data import Design, Outcome, Term
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.parts import Part
+from pmshrink.data.tables.columns import label_of
+from pmshrink.data.weights import WEIGHT_TYPES
+from pmshrink.families import family_named
+from pmshrink.storage.codecs import PLAIN, TUPLE, Codec, choice, dict_of, optional, record, tuple_of
+from pmshrink.storage.container import Reader, Writer
+
+_UNCHECKED_EXPRESSION = record(Expression, label=PLAIN, variables=TUPLE, source=PLAIN, text=TUPLE)
+_BUILT_TERM = record(
+    Term, name=PLAIN, columns=TUPLE, variables=TUPLE, parents=TUPLE, recipe=tuple_of(TUPLE)
+)
+
+
+def _write_expression(expression: Expression, writer: Writer) -> Any:
+    if expression.functions:
+        raise ValueError(
+            f"{expression.label} can't be saved, because it calls a function of your own and a "
+            "saved file holds no code. Compute it as a column of the table, and fit again."
+        )
+    return _UNCHECKED_EXPRESSION.write(expression, writer)
+
+
+def _read_expression(stored: Any, reader: Reader) -> Expression:
+    expression: Expression = _UNCHECKED_EXPRESSION.read(stored, reader)
+    if not expression.has_only_known_transforms:
+        raise ValueError(
+            f"The stored formula holds {expression.source!r}, which is not made of the known "
+            "transforms."
+        )
+    return expression
+
+
+def _write_term(term: Term, writer: Writer) -> Any:
+    """A numeric column is just its name, which keeps a wide design's entry short."""
+    return term.name if term == Term.column(term.name) else _BUILT_TERM.write(term, writer)
+
+
+def _read_term(stored: Any, reader: Reader) -> Any:
+    return Term.column(stored) if isinstance(stored, str) else _BUILT_TERM.read(stored, reader)
+
+
+def _write_event(event: object, writer: Writer) -> object:
+    return event if isinstance(event, str | int | float | None) else label_of(event)
+
+
+_EXPRESSION = Codec(_write_expression, _read_expression)
+_PART = record(
+    Part,
+    expression=_EXPRESSION,
+    levels=optional(TUPLE),
+    means=TUPLE,
+    state=PLAIN,
+    rounded_levels=PLAIN,
+)
+DESIGN = record(
+    Design,
+    terms=tuple_of(Codec(_write_term, _read_term)),
+    parts=dict_of(_PART, key=int),
+    fills=PLAIN,
+    average_unseen=PLAIN,
+    array_width=PLAIN,
+)
+OUTCOME = record(
+    Outcome,
+    name=PLAIN,
+    family=Codec(lambda family, _: family.name, lambda name, _: family_named(name)),
+    event=Codec(_write_event, PLAIN.read),
+    has_offset=PLAIN,
+    has_trials=PLAIN,
+    labels=optional(TUPLE),
+    sources=dict_of(_EXPRESSION),
+    weight_type=choice("weight_type", WEIGHT_TYPES),
+)
