@@ -39,10 +39,8 @@ class GlobalScalePrior(Prior):
         return type(self), self.tau is None, self.follows_noise
 
     def constants(self, p: int, n: float) -> dict[str, float]:
-        mixture = self.scale_mixture(p, n)
-        if mixture.tau is not None:
-            return {"tau": mixture.tau}
-        return {"global_scale": mixture.global_scale, "global_df": mixture.global_df}
+        fields = vars(self.scale_mixture(p, n))
+        return {name: value for name, value in fields.items() if isinstance(value, int | float)}
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
         mixture = self.scale_mixture(p, n)

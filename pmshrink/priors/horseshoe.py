@@ -71,9 +71,6 @@ class Horseshoe(GlobalScalePrior):
             follows_noise=self.follows_noise,
         )
 
-    def constants(self, p: int, n: float) -> dict[str, float]:
-        return super().constants(p, n) | {"local_df": self.local_df}
-
     @property
     def has_local_scales(self) -> bool:
         return True
@@ -128,9 +125,6 @@ class RegularizedHorseshoe(Horseshoe):
     def scale_mixture(self, p: int, n: float) -> ScaleMixture:
         mixture = super().scale_mixture(p, n)
         return replace(mixture, slab_scale=self.slab_scale, slab_df=self.slab_df)
-
-    def constants(self, p: int, n: float) -> dict[str, float]:
-        return super().constants(p, n) | {"slab_scale": self.slab_scale, "slab_df": self.slab_df}
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
         shape = self.slab_df / 2
