@@ -18,6 +18,7 @@ from pmshrink.data.formula.parsing import Written, parse_formula, variables_of
 from pmshrink.data.formula.syntax import Names
 from pmshrink.data.outcome import Outcome, given_series, named_sources
 from pmshrink.data.parts import with_text
+from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import choose_rows
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
 from pmshrink.data.tables.frames import (
@@ -27,7 +28,6 @@ from pmshrink.data.tables.frames import (
     has_index,
     require_same_index,
 )
-from pmshrink.data.tables.rounding import without_rounding
 from pmshrink.data.tables.screening import refuse_row_numbers
 from pmshrink.data.tables.trimming import trimmed_columns, trimmed_index
 from pmshrink.data.terms import build_terms

@@ -14,6 +14,7 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
 from pmshrink.data.parts import match_labels, with_text
+from pmshrink.data.rounding import differs_by_rounding
 from pmshrink.data.tables.columns import (
     distinct,
     gaps_in,
@@ -23,7 +24,6 @@ from pmshrink.data.tables.columns import (
     numbers_in,
 )
 from pmshrink.data.tables.frames import as_frame, beside, require_same_index
-from pmshrink.data.tables.rounding import differs_by_rounding
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named

@@ -6,7 +6,7 @@ import pytest
 
 from pmshrink.data import Scaling
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.tables.rounding import differs_by_rounding, without_rounding
+from pmshrink.data.rounding import differs_by_rounding, without_rounding
 from tests.data.examples import build, clean
 
 RNG = np.random.default_rng(0)
