@@ -90,9 +90,8 @@ class LinearDraws(ReferenceDraws):
 
     def stored_if_small(self) -> ReferenceDraws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
-        if len(self) * len(self.X) > _STORED_CELLS:
-            return self
-        return StoredDraws(self.eta(), self.named)
+        is_small = len(self) * len(self.X) <= _STORED_CELLS
+        return StoredDraws(self.eta(), self.named) if is_small else self
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

@@ -1,6 +1,7 @@
 """Checks of the draws that a user hands in."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import one_of
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named
-from pmshrink.selection.draws import StoredDraws, evenly_spaced
+from pmshrink.selection.draws import StoredDraws
 
 #: How many nats better one reading of the draws must fit `y` to rule out the other.
 DECISIVE = 5.0
@@ -59,16 +60,12 @@ def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> Store
     return draws
 
 
-def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named) -> float:
-    """The training rows' log-likelihood, averaged over these draws."""
+def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = None) -> float:
+    """The training rows' log-likelihood, averaged over these draws. `y` replaces the outcome."""
+    obs = dataset.obs if y is None else replace(dataset.obs, y=y)
     with np.errstate(over="ignore"):
-        densities = dataset.family.log_density(dataset.obs, eta, against_rows(named))
-    return float(densities.mean(axis=0) @ dataset.obs.weights)
-
-
-def against_rows(named: Named) -> Named:
-    """Shaped to broadcast against draws x rows."""
-    return {name: values[:, None] for name, values in named.items()}
+        densities = dataset.family.log_density(obs, eta, named)
+    return float(densities.mean(axis=0) @ obs.weights)
 
 
 def _numbers(name: str, values: Any) -> Floats:
@@ -100,8 +97,8 @@ def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) ->
 
 def _refuse_means(dataset: Dataset, draws: StoredDraws) -> None:
     """Probabilities or rates, passed as if they were the linear predictor."""
-    some = evenly_spaced(len(draws), CHECKED_DRAWS)
-    eta, named = draws.eta(some), draws.named_of(some)
+    some = draws.thinned(CHECKED_DRAWS)
+    eta, named = draws.eta(some), draws.named_of(some[:, None])
     with np.errstate(all="ignore"):
         linked = dataset.family.link(eta)
     if np.isnan(linked).any() or eta.min() == eta.max():

@@ -1,6 +1,5 @@
 """Draws from the named variables of a PyMC posterior. PyMC itself is not needed to read them."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,6 @@ from pmshrink.selection.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.given_draws import (
     CHECKED_DRAWS,
     DECISIVE,
-    against_rows,
     checked_draws,
     mean_log_likelihood,
 )
@@ -64,8 +62,8 @@ def draws_from_posterior(
 def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
-    some = evenly_spaced(len(draws), CHECKED_DRAWS)
-    eta, named = draws.eta(some), draws.named_of(some)
+    some = draws.thinned(CHECKED_DRAWS)
+    eta, named = draws.eta(some), draws.named_of(some[:, None])
     fitted = mean_log_likelihood(dataset, eta, named)
     null = np.broadcast_to(family.null_intercept(obs) + obs.offset, eta.shape)
     rows = obs.weights.sum()
@@ -78,9 +76,8 @@ def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
         )
     if not named:
         return
-    by_draw = against_rows(named)
-    replicates = replace(obs, y=family.sample(eta, by_draw, obs.trials, np.random.default_rng(0)))
-    expected = family.log_density(replicates, eta, by_draw).mean(axis=0) @ obs.weights
+    replicates = family.sample(eta, named, obs.trials, np.random.default_rng(0))
+    expected = mean_log_likelihood(dataset, eta, named, replicates)
     allowed = _BETTER_THAN_REPLICATES if fitted > expected else _WORSE_THAN_REPLICATES
     if abs(fitted - expected) > allowed * rows + DECISIVE:
         first = family.parameters[0].name
@@ -135,7 +132,7 @@ def _in_table_order(
         return relabelled
     # 0, 1, 2, ... may be labels or mere positions. Only the right reading fits the outcome.
     some = evenly_spaced(len(values), CHECKED_DRAWS)
-    named = {name: draws[some] for name, draws in named.items()}
+    named = {name: draws[some, None] for name, draws in named.items()}
     as_labels, as_positions = (
         mean_log_likelihood(dataset, reading[np.ix_(some, dataset.kept)], named)
         for reading in (relabelled, values)

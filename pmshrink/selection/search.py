@@ -49,11 +49,8 @@ def forward_search(
     solver = solver_for(space, targets.means.reshape(-1, rows), targets.named, workers)
     start, kl, _ = solver.fit(space.vectors(space.root), np.arange(count * clusters), None, _CLOSE)
     kl = (kl.reshape(count, clusters) * targets.weights).sum(axis=1)
-    stack = [
-        _Branch(
-            np.arange(count), space.root, start.reshape(count, clusters, -1), kl, space.variances, 1
-        )
-    ]
+    start = start.reshape(count, clusters, -1)
+    stack = [_Branch(np.arange(count), space.root, start, kl, space.variances, 1)]
     paths: list[Path] = [()] * count
     while stack:
         branch = stack.pop()

@@ -172,9 +172,7 @@ class Irls(Solver):
 #: By `Family.projection`.
 SOLVERS: dict[str, type[Solver]] = {
     "least_squares": LeastSquares,
-    "logistic": Irls,
-    "poisson": Irls,
-    "negative_binomial": Irls,
+    **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Irls),
 }
 
 
