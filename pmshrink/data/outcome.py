@@ -27,6 +27,7 @@ from pmshrink.data.tables.frames import as_frame, beside, require_same_index
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
+from pmshrink.families.base import constant_error
 
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
@@ -71,9 +72,9 @@ class Outcome:
         if not numeric:
             _check_labels(name, values)
         if len(values) == 1 and "trials" not in given:
-            raise _constant(name, label_of(values[0]))
+            raise constant_error(name, label_of(values[0]))
         if numeric and differs_by_rounding(numbers_in(y)):
-            raise _constant(name, f"{float(values[0]):.5g}", " but for rounding")
+            raise constant_error(name, f"{float(values[0]):.5g}", " but for rounding")
         if family is None:
             binary = len(values) == 2 or "trials" in given or event is not None or not numeric
             family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
@@ -162,8 +163,7 @@ class Outcome:
         obs = obs.take(np.flatnonzero(obs.mass > 0))
         if not len(obs):
             raise ValueError("No row has a positive weight.")
-        if always := self.family.constant_outcome(obs):
-            raise _constant(self.name, always, where)
+        self.family.check_training(obs, self.name, where)
 
     def _events(self, y: pd.Series) -> Floats:
         assert self.labels is not None
@@ -230,13 +230,6 @@ def role_numbers(role: str, series: pd.Series) -> Floats:
             f"{numbers[bad][0]:g}."
         )
     return numbers
-
-
-def _constant(name: str, value: str, where: str = "") -> ValueError:
-    return ValueError(
-        f"The outcome {name!r} is constant{where}: it is always {value}. With one class or "
-        "value there is nothing to predict."
-    )
 
 
 def _check_labels(name: str, values: list[Any]) -> None:

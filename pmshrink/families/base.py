@@ -68,11 +68,12 @@ class Family(ABC):
     def check_outcome(self, obs: Observations, name: str) -> None:  # noqa: B027
         """Refuse finite values that the family can't produce."""
 
-    def constant_outcome(self, obs: Observations) -> str | None:
-        """What the outcome always is, if these rows leave nothing to predict."""
+    def check_training(self, obs: Observations, name: str, where: str) -> None:
+        """Refuse rows that leave nothing to fit. `where` says which they are, for the message."""
         if np.ptp(obs.y) == 0:
-            return f"{obs.y[0]:.12g}"
-        return "its offset plus one number" if self.outcome_unit(obs) == 0 else None
+            raise constant_error(name, f"{obs.y[0]:.12g}", where)
+        if self.outcome_unit(obs) == 0:
+            raise constant_error(name, "its offset plus one number", where)
 
     # The likelihood
 
@@ -195,6 +196,13 @@ class Family(ABC):
 
     def single_trials(self, obs: Observations) -> SingleTrials:
         return SingleTrials(np.arange(len(obs)), obs.y, obs.trials, np.zeros(len(obs), np.intp))
+
+
+def constant_error(name: str, value: str, where: str = "") -> ValueError:
+    return ValueError(
+        f"The outcome {name!r} is constant{where}: it is always {value}. With one class or "
+        "value there is nothing to predict."
+    )
 
 
 def refuse_values(bad: Bools, y: Floats, name: str, rule: str) -> None:

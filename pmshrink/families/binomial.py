@@ -8,7 +8,7 @@ from scipy.special import expit, gammaln, logit
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
-from pmshrink.families.base import Family, SingleTrials, refuse_values
+from pmshrink.families.base import Family, SingleTrials, constant_error, refuse_values
 from pmshrink.families.observations import Observations
 from pmshrink.families.overdispersion import overdispersion
 from pmshrink.families.parameters import Named
@@ -47,10 +47,9 @@ class Binomial(Family):
             f"event={found[1] if numeric else repr(found[1])}."
         )
 
-    def constant_outcome(self, obs: Observations) -> str | None:
-        if not obs.y.any():
-            return "a non-event"
-        return "an event" if (obs.y == obs.trials).all() else None
+    def check_training(self, obs: Observations, name: str, where: str) -> None:
+        if not obs.y.any() or (obs.y == obs.trials).all():
+            raise constant_error(name, "an event" if obs.y.any() else "a non-event", where)
 
     def mean(self, eta: Floats) -> Floats:
         return expit(eta)
