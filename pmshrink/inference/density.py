@@ -18,7 +18,7 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.inference.graph import Inputs, build_graph, graph_inputs, structure
+from pmshrink.inference.graph import GraphInputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
@@ -36,7 +36,7 @@ _lock = threading.Lock()
 class Program:
     """The compiled functions of one structure. It holds no data."""
 
-    def __init__(self, problem: Problem, parameterization: Parameterization, inputs: Inputs):
+    def __init__(self, problem: Problem, parameterization: Parameterization, inputs: GraphInputs):
         model, added = build_graph(problem, parameterization, inputs)
         free = sorted(model.free_RVs, key=lambda variable: variable.ndim)
         #: Each free variable's dim, or None for a scalar, in their order in a point.
@@ -44,7 +44,7 @@ class Program:
         #: The names of the prior's free variables, as in `PriorVariables`; "" for no effects.
         self.effects = getattr(added.prior.effects, "name", "")
         self.scales = [rv.name for rv in free if rv in added.prior.scales]
-        #: For each of the other free variables, its key in `Inputs.guesses`.
+        #: For each of the other free variables, its key in `GraphInputs.guesses`.
         self.guessed = {
             source.name: key
             for key, variable in added.guessed().items()
@@ -62,7 +62,7 @@ class Program:
         outputs += [*named.values(), *added.prior.reported.values()]
         self._transform = _compile_transform(model.replace_rvs_by_values(outputs), values, data)
 
-    def pack(self, inputs: Inputs) -> tuple[Floats, np.ndarray, dict[str, slice]]:
+    def pack(self, inputs: GraphInputs) -> tuple[Floats, np.ndarray, dict[str, slice]]:
         """The buffer, the layout, and each free variable's place in a point."""
         layout, places, start = [], {}, 0
         for name, dim in self.dims.items():
@@ -177,7 +177,7 @@ class Density:
         )
 
 
-def _program(problem: Problem, parameterization: Parameterization, inputs: Inputs) -> Program:
+def _program(problem: Problem, parameterization: Parameterization, inputs: GraphInputs) -> Program:
     key = structure(problem, parameterization)
     with _lock:
         if key not in _programs:

@@ -1,7 +1,7 @@
 """From a `Problem` to the PyMC model that samplers work on.
 
 Every number enters as `pm.Data` and no shape is fixed, so problems of the same `structure` differ
-only in their `Inputs`. The log density has all its constants, for the outcome in the user's units.
+only in their `GraphInputs`. The log density has all its constants, for the outcome in the user's units.
 """
 
 from collections.abc import Hashable, Mapping
@@ -28,7 +28,7 @@ class Guess(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Inputs:
+class GraphInputs:
     """Everything about a problem that its graph leaves open."""
 
     data: dict[str, Floats]
@@ -70,7 +70,7 @@ def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     return problem.family, prior, parameterization.split_tails
 
 
-def graph_inputs(problem: Problem, parameterization: Parameterization) -> Inputs:
+def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
     family, penalized = problem.family, problem.penalized
     matrix, obs = family.condensed(problem.X, problem.obs)
     pilot = pilot_fit(problem, matrix, obs)
@@ -97,7 +97,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> Inputs
     }
     for each in family.parameters:
         guesses[each.name] = Guess(each.unconstrained(pilot.named[each.name]), 0.5)
-    return Inputs(
+    return GraphInputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
         constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
         lengths={"unpenalized_column": len(plain), "penalized_column": len(shrunk)},
@@ -106,7 +106,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> Inputs
 
 
 def build_graph(
-    problem: Problem, parameterization: Parameterization, inputs: Inputs
+    problem: Problem, parameterization: Parameterization, inputs: GraphInputs
 ) -> tuple[pm.Model, Variables]:
     """The model, with blanks in place of the inputs. It reads only the problem's structure."""
     dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}

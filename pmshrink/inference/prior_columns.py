@@ -51,12 +51,12 @@ class PriorColumns:
         recoder = Recoder(dataset, scaling, penalized, proper_prior)
         blocks = [recoder.block(t) for t, term in enumerate(design.terms) if term.recipe]
         written = cls.as_written(dataset, scaling, penalized, standardize)
-        found = written._with(blocks, design.plain[1], penalized, standardize)
+        found = written.replaced_by(blocks, design.plain[1], penalized, standardize)
         # Nearer the number of rows, columns are collinear by chance, and need their prior. Rows
         # that a fold holds out count here, so that it has the same kind of prior as the fit.
         if found.penalized.all() or not 1 < np.sum(~penalized) <= len(dataset.obs) / 2:
             return found
-        return found._decorrelated(recoder)
+        return found.decorrelated(recoder)
 
     @property
     def identified(self) -> sparse.csr_array | None:
@@ -71,7 +71,7 @@ class PriorColumns:
         columns = np.flatnonzero(np.diff(owners.indptr))
         return columns, owners[columns]
 
-    def _with(
+    def replaced_by(
         self, blocks: Sequence[Block], plain: Ints, penalized: Bools, standardize: bool
     ) -> Self:
         """These blocks in place of all but the `plain` design columns, in the design's order."""
@@ -94,7 +94,7 @@ class PriorColumns:
             np.concatenate([self.names[kept], *(block.names for block in blocks)])[order],
         )
 
-    def _decorrelated(self, recoder: Recoder) -> Self:
+    def decorrelated(self, recoder: Recoder) -> Self:
         """The unpenalized columns, moved as little as makes them uncorrelated."""
         at = np.flatnonzero(~self.penalized)
         support = np.unique(self.recipes[:, at].tocoo().row)

@@ -41,9 +41,15 @@ class ParameterDraws:
     def of_family(self) -> dict[str, Floats]:
         return {name: values for name, values in self.named.items() if name != INTERCEPT}
 
-    def eta(self, X: Floats, offset: Floats) -> Floats:
-        """The linear predictor, as rows x draws (x linear predictors)."""
-        eta = np.tensordot(X, self.slopes, (1, 1)) if self.slopes.ndim > 2 else X @ self.slopes.T
+    def eta(self, X: Floats, offset: Floats, *, by_draw: bool = False) -> Floats:
+        """The linear predictor, as rows x draws (x linear predictors).
+
+        `by_draw` keeps each draw's values together in memory, as a search reads them.
+        """
+        if self.slopes.ndim > 2:
+            eta = np.tensordot(X, self.slopes, (1, 1))
+        else:
+            eta = (self.slopes @ X.T).T if by_draw else X @ self.slopes.T
         eta += self.named.get(INTERCEPT, 0.0)
         eta += offset.reshape(-1, *[1] * (eta.ndim - 1))
         return eta

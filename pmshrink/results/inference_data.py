@@ -21,7 +21,11 @@ type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
     """Views of draws in the user's units, by chain."""
     draws = draws.mapped(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]))
-    variables: Variables = {name: (SAMPLE_DIMS, values) for name, values in draws.named.items()}
+    variables: Variables = {
+        # ArviZ's names for any further axes.
+        name: ((*SAMPLE_DIMS, *(f"{name}_dim_{k}" for k in range(values.ndim - 2))), values)
+        for name, values in draws.named.items()
+    }
     # ArviZ fails on a variable without values.
     if draws.slopes.size:
         # Not "column": ArviZ's forest plot keeps that dimension for itself.

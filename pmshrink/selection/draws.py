@@ -75,11 +75,7 @@ class LinearDraws(ReferenceDraws):
         return len(self.parameters)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        # Transposing `ParameterDraws.eta` instead makes a search of many rows a third slower.
-        eta = self.parameters.slopes[draws] @ self.X[rows].T
-        eta += self.parameters.intercept[draws, None]
-        eta += self.offset[rows]
-        return eta
+        return self.parameters.take(draws).eta(self.X[rows], self.offset[rows], by_draw=True).T
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return LinearDraws(self.parameters.take(draws), self.X, self.offset)

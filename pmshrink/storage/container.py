@@ -41,8 +41,6 @@ class Writer:
 
     def show(self, group: str, name: str, dims: tuple[str, ...], values: np.ndarray) -> Json:
         """Store an array where ArviZ finds it. The result is its pointer for the manifest."""
-        # ArviZ's names for the axes that `dims` doesn't reach.
-        dims += tuple(f"{name}_dim_{axis}" for axis in range(values.ndim - len(dims)))
         self._shown[group][name] = (dims, values)
         return _pointer(f"{group}/{name}", values)
 

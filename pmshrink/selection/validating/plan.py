@@ -10,10 +10,11 @@ from typing import Any, Self
 import numpy as np
 
 from pmshrink._base.arrays import Ints
-from pmshrink._base.options import one_of, whole_number
+from pmshrink._base.options import whole_number
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
+from pmshrink.selection.options import check_validation_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
@@ -60,7 +61,7 @@ class ValidationPlan:
         rng: np.random.Generator,
     ) -> Self | None:
         """Refuses what can't be done, before any long work."""
-        one_of("validate", validate, ["auto", "loo", "kfold", None])
+        given = check_validation_options(validate, folds, groups)
         dataset, refitter = reference.dataset, reference.refitter
         rows = len(dataset.obs)
         if loo_rows is None:
@@ -68,11 +69,6 @@ class ValidationPlan:
             most = min(rows, LARGEST_SAMPLE)
         else:
             loo_rows = most = min(whole_number("loo_rows", loo_rows, minimum=_FEWEST_ROWS), rows)
-        given = "groups" if groups is not None else "folds" if folds is not None else None
-        if given and validate in ("loo", None):
-            raise ValueError(
-                f"{given} can't be used with validate={validate!r}. Use validate='kfold'."
-            )
         if validate is None:
             return None
 
