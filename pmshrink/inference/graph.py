@@ -1,7 +1,8 @@
 """From a `Problem` to the PyMC model that samplers work on.
 
 Every number enters as `pm.Data` and no shape is fixed, so problems of the same `structure` differ
-only in their `GraphInputs`. The log density has all its constants, for the outcome in the user's units.
+only in their `GraphInputs`. The log density has all its constants,
+for the outcome in the user's units.
 """
 
 from collections.abc import Hashable, Mapping
