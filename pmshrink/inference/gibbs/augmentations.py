@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import linalg
 
-from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.problem import Problem
 
@@ -84,9 +84,8 @@ def _already_normal(problem: Problem) -> Likelihood:
     def read(block: slice) -> Floats:
         return root[block, None] * np.column_stack([_columns(problem, block), outcome[block]])
 
-    parts = blocks(len(obs), width, max(BLOCK_CELLS, 2 * width**2))
     tall = len(obs) > width
-    rows = triangular_factor(read, len(obs), width + 1, parts) if tall else read(slice(None))
+    rows = triangular_factor(read, len(obs), width + 1) if tall else read(slice(None))
     X, y = np.asfortranarray(rows[:width, :-1]), rows[:width, -1].copy()
     sigma = float(np.sqrt(obs.weights @ outcome**2 / obs.mass.sum())) or problem.sigma_scale
     unseen = float(np.sum(rows[width:, -1] ** 2))
