@@ -10,6 +10,7 @@ from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
 from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.importance import typical
 from pmshrink.validation.statistic import Statistic
 
 _STEPS, _HALVINGS = 200, 60
@@ -145,9 +146,7 @@ class Calibration:
 
 def typical_parameters(model: Estimates) -> Named:
     """One value for each of the family's parameters."""
-    return {
-        name: np.array(1 / (1 / draws).mean()) for name, draws in model.parameters.of_family.items()
-    }
+    return typical(model.family, model.parameters.named, len(model.parameters))
 
 
 @np.errstate(divide="ignore")

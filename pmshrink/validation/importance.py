@@ -41,6 +41,10 @@ def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats
     the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
     """
     # Pooled, or the few draws with almost no noise would make every row of wide data look high.
-    equal = np.full((1, eta.shape[1]), 1 / eta.shape[1])
-    information = family.information(eta, family.pooled(equal, named, lambda: np.zeros(1)))
+    information = family.information(eta, typical(family, named, eta.shape[1]))
     return sizes * eta.var(axis=1) * information.mean(axis=-1)
+
+
+def typical(family: Family, named: Named, draws: int) -> Named:
+    """One value for each of the family's parameters, pooled over all draws."""
+    return family.pooled(np.full((1, draws), 1 / draws), named, lambda: np.zeros(1))
