@@ -1,10 +1,11 @@
 """Clusters of similar draws, which stand in for all of them during a search."""
 
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.vq import vq
+from scipy.cluster.vq import kmeans2
 from scipy.special import softmax
 
 from pmshrink._base.arrays import Floats, Ints, blocks
@@ -39,11 +40,10 @@ def cluster_labels(
         return np.zeros(len(draws), np.intp)
     points = _sketch(space, draws, rng)
     centres = points[rng.choice(len(points), count, replace=False)]
-    for _ in range(_ITERATIONS):
-        labels = np.unique(vq(points, centres, check_finite=False)[0], return_inverse=True)[1]
-        sums = np.column_stack([np.bincount(labels, axis) for axis in points.T])
-        centres = sums / np.bincount(labels)[:, None]
-    return labels
+    # It warns of an empty cluster, which repeated draws can cause. Renumbering drops those.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        _, labels = kmeans2(points, centres, _ITERATIONS, minit="matrix", check_finite=False)
+    return np.unique(labels, return_inverse=True)[1]
 
 
 def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -> Floats:

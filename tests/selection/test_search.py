@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 import pmshrink as pms
 from pmshrink.data import Dataset
 from pmshrink.selection import space
+from pmshrink.selection.clusters import cluster_labels
 from pmshrink.selection.draws import StoredDraws
 from tests.selection import plain
 from tests.selection.cases import (
@@ -170,3 +171,14 @@ def test_a_nearly_separating_reference_on_wide_data_converges(seed):
     eta = (rng.standard_cauchy((30, 60)) * 5 + 200 * np.eye(60)[0]) @ X.T
     table = select(pms.Reference(X, X[:, 0] > 0, eta, family="binomial"), validate=None).table
     assert (np.diff(table["kl"]) <= 1e-9).all()
+
+
+@pytest.mark.filterwarnings("error")
+def test_repeated_draws_share_a_cluster_and_leave_none_empty():
+    case = simulate("binomial", draws=5)
+    case.eta = np.tile(case.eta, (12, 1))
+    reference = case.reference()
+    rng = np.random.default_rng(0)
+    labels = cluster_labels(space.TermSpace(reference.dataset, ()), reference.draws, 20, rng)
+    assert (labels.reshape(12, 5) == labels[:5]).all()
+    assert sorted(labels[:5]) == list(range(5))
