@@ -8,12 +8,13 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Family, Named
+from pmshrink.families.scoring import Scoring
 from pmshrink.results import Estimates
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.importance import typical
 from pmshrink.validation.statistic import Statistic
 
-_STEPS, _HALVINGS = 200, 60
+_STEPS = 200
 
 
 class Calibration:
@@ -111,35 +112,15 @@ class Calibration:
         return None
 
     def _last_coefficient(self, Z: Floats, offset: Floats) -> Statistic:
-        """By Newton's method. Fisher scoring can circle a negative binomial's maximum for ever."""
-        family, obs = self.family, self.cases.obs
-        unit = family.outcome_unit(replace(obs, offset=offset)) or 1
+        family, obs = self.family, replace(self.cases.obs, offset=offset)
+        unit = family.outcome_unit(obs) or 1
         tolerance = 1e-9 * unit + 1e-14 * np.abs(offset).max()
-
-        def height(beta: Floats) -> float:
-            eta = offset + Z @ beta
-            with np.errstate(over="ignore"):
-                return float(obs.weights @ family.log_density(obs, eta, self.named))
-
-        beta = np.zeros(Z.shape[1])
+        fit = Scoring(family, obs, Z, ridge=np.zeros(Z.shape[1]))
         for number in range(_STEPS):
-            score, information = family.derivatives(obs, offset + Z @ beta, self.named)
-            curvature = Z.T @ ((obs.weights * information)[:, None] * Z)
-            # Far from the maximum, one case can hold all the curvature.
-            curvature += 1e-14 * np.trace(curvature) * np.eye(len(beta))
-            influence = score[:, None] * Z @ np.linalg.pinv(curvature, rcond=0, hermitian=True)
-            step = obs.weights @ influence
-            if np.abs(step).max() <= tolerance * max(1, np.abs(beta).max() / unit):
-                return Statistic(float((beta + step)[-1]), influence[:, -1])
             # Where the likelihood is nearly straight, a full step would overshoot vastly.
-            step *= min(1, 2.0 ** (number + 3) * unit / np.abs(Z @ step).max())
-            floor = height(beta)
-            floor -= 1e-8 * abs(floor)  # rounding must not stop the last, tiny steps
-            for _ in range(_HALVINGS):
-                if height(beta + step) >= floor:
-                    break
-                step /= 2
-            beta += step
+            step = fit.step(self.named, reach=2.0 ** (number + 3) * unit)
+            if np.abs(step).max() <= tolerance * max(1, np.abs(fit.coefficients).max() / unit):
+                return Statistic(float(fit.coefficients[-1]), fit.influence(self.named, -1))
         why = "A calibration's regression did not converge. Look for extreme predictions."
         return Statistic.undefined(len(obs), why)
 
