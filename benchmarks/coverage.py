@@ -51,6 +51,8 @@ SETTINGS = {
         "faint": Setting(200, 5, 0.15),
         "strong": Setting(100, 10, 1.2),
         "overfitted": Setting(80, 25, 0.6, "wide"),
+        "weak, LOO": Setting(120, 8, 0.25, loo=True),
+        "weak, selected, LOO": Setting(120, 8, 0.25, size=2, loo=True),
     },
     "report": {
         "noise": Setting(150, 20, 0, correlation=0.5),
@@ -61,8 +63,8 @@ SETTINGS = {
         "strong": Setting(400, 8, 1.0, correlation=0.3),
     },
     "loo": {
-        "weak": Setting(120, 8, 0.25, loo=True),
-        "weak, selected": Setting(120, 8, 0.25, size=2, loo=True),
+        "weak": Setting(150, 12, 0.2, correlation=0.3, loo=True),
+        "weak, selected": Setting(150, 10, 0.3, size=3, correlation=0.3, loo=True),
     },
     "survey": {"weak": Setting(400, 8, 0.3, survey=True)},
     "gibbs": {"weak": Setting(100, 30, 0.35, "gibbs", correlation=0.3)},

@@ -8,7 +8,7 @@ It is an error about the model in hand, fitted to all rows, and has two parts:
 - The refits have fewer rows than the model. Scoring both on all rows shows what that costs
   (Burman's correction, used here as an error and not added to the estimate).
 
-The factors were set on the tuning settings of benchmarks/coverage.py.
+The factors were set on settings like the tuning ones of benchmarks/coverage.py.
 """
 
 from collections.abc import Iterator
@@ -31,13 +31,16 @@ _OWN_FACTORS = {
     # A ratio, whose tails are long. It has no second part, as training rows can be separable.
     "calibration_slope": 2.5,
 }
+# LOO's AUC compares rows across searches, so that a change of terms moves many pairs at once.
+_LOO_FACTORS = _OWN_FACTORS | {"auc": 2.0}
 _MOST_DAMPING = 2.0  # a fit that all but interpolates its rows would give no limit
 
 
 def training_variances(measured: Measured, refits: RefitScores) -> dict[Key, float]:
     between_folds, shortfalls = _between_folds(measured, refits), _shortfalls(measured, refits)
+    factors = _LOO_FACTORS if measured.scored.method == "loo" else _OWN_FACTORS
     return {
-        key: _OWN_FACTORS.get(key[1], _FACTOR) * variance + shortfalls.get(key, 0.0) ** 2
+        key: factors.get(key[1], _FACTOR) * variance + shortfalls.get(key, 0.0) ** 2
         for key, variance in between_folds.items()
     }
 

@@ -6,6 +6,7 @@ from scipy.special import expit
 from pmshrink import Model, Reference, evaluate, project, select
 from pmshrink.evaluation import loo
 from pmshrink.selection.validation import plan
+from pmshrink.selection.validation.subsample import IMPRECISION
 from tests.evaluation.models import QUIET, linear_data
 from tests.fakes import fake_fit
 
@@ -40,7 +41,8 @@ def test_a_settled_search_gives_the_measures_of_all_rows(family, monkeypatch):
     assert "sample of 40 rows" in " ".join(found.notes)
     for value, error in (("estimate", "se"), ("diff", "diff_se")):
         gaps = (found.table[value] - expected.table[value]) / expected.table[error]
-        assert gaps.drop("auc", errors="ignore").abs().max() < 0.1
+        # Only the AUC, which leaves out pairs of rows, still hangs on the sample.
+        assert (gaps.abs() < np.where(gaps.index == "auc", IMPRECISION, 1e-6)).all()
         assert np.allclose(found.table[error], expected.table[error], rtol=0.01)
     assert_frame_equal(found.calibration(), expected.calibration())
     assert_frame_equal(found.pointwise, expected.pointwise)
