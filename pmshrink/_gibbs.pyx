@@ -34,6 +34,7 @@ include "_kernels/gibbs/plain_moves.pxi"
 AUGMENTATIONS = {}
 include "_kernels/gibbs/already_normal.pxi"
 include "_kernels/gibbs/polya_gamma.pxi"
+include "_kernels/gibbs/gamma_weights.pxi"
 
 Point = namedtuple("Point", "beta local tau slab sigma parameters")
 

@@ -87,6 +87,7 @@ def simulated_table(family, rows=120, seed=0):
     eta = 0.5 + 0.8 * table.a - 0.005 * (table.b - 500) + 0.6 * (table.group == "top")
     outcomes = {
         "gaussian": lambda: 40 + 10 * eta + rng.normal(0, 5, rows),
+        "student_t": lambda: 40 + 10 * eta + 5 * rng.standard_t(3, rows),
         "binomial": lambda: rng.binomial(1, 1 / (1 + np.exp(-eta))),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative_binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),

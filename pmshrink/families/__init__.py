@@ -8,9 +8,11 @@ from pmshrink.families.negative_binomial import NegativeBinomial
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named
 from pmshrink.families.poisson import Poisson
+from pmshrink.families.student_t import StudentT
 
 FAMILIES: dict[str, Family] = {
-    family.name: family for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial())
+    family.name: family
+    for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), StudentT())
 }
 
 __all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named"]

@@ -19,6 +19,13 @@ def _add_sigma(name: str, sigma_scale: Any) -> Any:
     return pm.HalfStudentT(name, nu=3.0, sigma=sigma_scale)
 
 
+def _moment(values: Floats, weights: Floats, power: int) -> float:
+    """Of the standardized values; 0 if they don't vary."""
+    centred = values - np.average(values, weights=weights)
+    sd = np.sqrt(np.average(centred**2, weights=weights))
+    return float(np.average((centred / (sd or 1)) ** power, weights=weights))
+
+
 class Gaussian(Family):
     name = "gaussian"
     parameters: ClassVar[tuple[Parameter, ...]] = (
@@ -83,6 +90,26 @@ class Gaussian(Family):
 
     def exact_predictor(self, obs: Observations) -> Floats:
         return obs.y - obs.offset
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        residuals, count = obs.y - eta, obs.weights.sum()
+        # A few wild values skew the residuals too, so skew is judged without the extremes.
+        ends = np.quantile(residuals, [0.02, 0.98], weights=obs.weights, method="inverted_cdf")
+        skew = _moment(residuals.clip(*ends), obs.weights, 3)
+        kurtosis = _moment(residuals, obs.weights, 4) - 3
+        # Each must be both large and unlikely by chance: either alone raises false alarms.
+        if abs(skew) > max(0.8, 3.5 * np.sqrt(6 / count)):
+            example = ", such as its logarithm" if skew > 0 and obs.y.min() > 0 else ""
+            return (
+                f"The residuals are far from normal: their skewness is {skew:.1f}. Fit a transform "
+                f'of the outcome{example}, or use family="student_t" if a few values are wild.'
+            )
+        if kurtosis > max(2.5, 6 * np.sqrt(24 / count)):
+            return (
+                f"The residuals are far from normal: their excess kurtosis is {kurtosis:.1f}, so a "
+                'few rows sway the fit. Check those rows, or use family="student_t".'
+            )
+        return None
 
     def outcome_unit(self, obs: Observations) -> float:
         centred = obs.y - obs.offset - self.null_intercept(obs)

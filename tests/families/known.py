@@ -27,6 +27,11 @@ KNOWN = {
         {"phi": 2.7},
         kl_follows_dispersion=False,
     ),
+    "student_t": Known(
+        lambda eta, trials, sigma, nu: stats.t(nu, eta, sigma),
+        {"sigma": 0.8, "nu": 5.0},
+        located_as="gaussian",
+    ),
 }
 
 

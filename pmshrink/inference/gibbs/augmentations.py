@@ -116,8 +116,15 @@ def _unfit_trials(problem: Problem) -> str | None:
     return None
 
 
+def _gamma_weights(problem: Problem) -> Likelihood:
+    obs = problem.obs
+    sigma = problem.family.outcome_unit(obs) or problem.sigma_scale
+    return _with_latent_variables(problem, obs.y, obs.weights, len(obs), sigma=sigma, nu=4.0)
+
+
 #: By `Family.augmentation`. `_gibbs.pyx` has a table with the same keys.
 AUGMENTATIONS = {
     "already_normal": Augmentation(_already_normal),
     "polya_gamma": Augmentation(_polya_gamma, _unfit_trials),
+    "gamma_weights": Augmentation(_gamma_weights),
 }

@@ -21,7 +21,10 @@ SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
 COVERED = [name for name, family in FAMILIES.items() if family.augmentation is not None]
 #: A draw from the prior of each family parameter, by its name. A new augmentation adds its own.
-PARAMETER_PRIORS = {"sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3))}
+PARAMETER_PRIORS = {
+    "sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3)),
+    "nu": lambda rng: 1 + rng.gamma(2, 10),
+}
 NO_MOVES = {
     "tau_steps": 0,
     "sigma_steps": 0,

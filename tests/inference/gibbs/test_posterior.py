@@ -128,7 +128,7 @@ def test_means_agree_with_nuts():
     np.testing.assert_array_less(np.abs(mean - other_mean), 4.5 * np.hypot(error, other_error))
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "student_t"])
 @pytest.mark.parametrize("rows", [4, 20])
 @pytest.mark.parametrize(
     "prior",
@@ -148,9 +148,12 @@ def test_lp_is_the_log_joint_density(prior, rows, family):
     expected += stats.norm.logpdf(named(found, INTERCEPT)[0], problem.intercept_mean, 2)
     expected += stats.norm.logpdf(beta[:, 1], 0, 2)
     expected += stats.norm.logpdf(beta[:, problem.penalized], 0, np.sqrt(variances)).sum(axis=1)
-    if family == "gaussian":
-        sigma = named(found, "sigma")[0]
-        expected += stats.norm.logpdf(problem.obs.y, eta, sigma[:, None]) @ weights
+    if family != "binomial":
+        sigma, nu = named(found, "sigma")[0], np.full(5, np.inf)
+        if family == "student_t":
+            nu = named(found, "nu")[0]
+            expected += stats.gamma.logpdf(nu - 1, 2, scale=10)
+        expected += stats.t.logpdf(problem.obs.y, nu[:, None], eta, sigma[:, None]) @ weights
         expected += stats.t.logpdf(sigma, 3, scale=1.5) + np.log(2)
     else:
         expected += stats.binom.logpmf(problem.obs.y, trials, expit(eta)) @ weights

@@ -1,0 +1,74 @@
+"""The Student-t scale closest in KL to a reference draw, with the locations and `nu` fixed.
+
+Write the draw's noise as `sqrt(nu) * tan(t)`, in units of its `sigma`. For a submodel whose
+location is off by `g * sqrt(nu)`, and whose scale is `s` times the draw's,
+
+    KL = log(s) + (nu + 1) / 2 * E[log(cos(t)^2 + (g * cos(t) + sin(t))^2 / s^2)]
+
+That is bounded and smooth however heavy the tails are, so a short quadrature over `t` is enough.
+A second one stands in for the rows' values of `g`, which are the same at every step towards `s`.
+"""
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from pmshrink._base.arrays import Floats
+
+_ANGLES = 24
+_FEWEST_GAPS, _GAPS_PER_E = 5, 1.5  # more nodes for each factor of e that the squared gaps span
+_TOLERANCE = 1e-3  # in log(s^2); Newton's last step leaves about its square
+_MAX_STEPS = 100
+
+
+class ScaleProjector:
+    """Holds the part that depends on the reference alone."""
+
+    def __init__(self, nu: Floats, share: Floats) -> None:
+        self._nu, self._share = nu, share
+        # Gauss's rule for the density of sin(t), (1 - x^2)^(nu / 2 - 1), by Golub and Welsch.
+        k, nus = np.arange(2, _ANGLES), nu[:, None]
+        squares = np.hstack([1 / (nus + 1), k * (k + nus - 2) / ((2 * k + nus - 2) ** 2 - 1)])
+        jacobi = np.zeros((len(nu), _ANGLES, _ANGLES))
+        jacobi[:, np.arange(1, _ANGLES), np.arange(_ANGLES - 1)] = np.sqrt(squares)
+        sines, vectors = np.linalg.eigh(jacobi)
+        self._sin, self._cos = sines[:, None], np.sqrt(1 - sines**2)[:, None]
+        self._chance = vectors[:, :1] ** 2
+
+    def project(self, gaps: Floats) -> tuple[Floats, Floats]:
+        """Each draw's `s` and KL, from the gaps in location (draws x rows) in units of `sigma`."""
+        squares = gaps**2
+        unit = np.exp(np.log1p(squares) @ self._share)  # a typical one, whatever a few rows do
+        nodes, weights = self._few_gaps(squares, unit)
+        weights = weights[:, :, None] * self._chance * (self._nu + 1)[:, None, None]
+        g = np.sqrt(nodes / self._nu[:, None])[:, :, None]
+        odds, weights = (
+            ((g + self._sin / self._cos) ** 2).reshape(len(g), -1),
+            weights.reshape(len(g), -1),
+        )
+        square = unit
+        for _ in range(_MAX_STEPS):
+            pull = odds / (odds + square[:, None])
+            weighted = weights * pull
+            total = weighted.sum(axis=1)
+            # The best s makes the total 1, and its logarithm is nearly straight in log(s^2).
+            step = np.log(total) * total / (total - np.vecdot(weighted, pull))
+            square = square * np.exp(step.clip(-2, 2))
+            if np.abs(step).max() < _TOLERANCE:
+                inside = self._cos**2 * (1 + odds / square[:, None]).reshape(*g.shape[:2], -1)
+                kl = (np.log(square) + np.vecdot(weights, np.log(inside).reshape(len(g), -1))) / 2
+                return np.sqrt(square), np.maximum(kl, 0)
+        raise RuntimeError("The projection of a Student-t scale did not converge.")
+
+    def _few_gaps(self, squares: Floats, unit: Floats) -> tuple[Floats, Floats]:
+        """Squared gaps with weights, that average any smooth function of them as the rows do."""
+        logs = np.log1p(squares / unit[:, None])
+        half = np.maximum(logs.max(axis=1, keepdims=True) / 2, 1e-300)
+        x, count = logs / half - 1, _FEWEST_GAPS + int(_GAPS_PER_E * 2 * half.max())
+        before, current, means = np.ones_like(x), x, [np.ones(len(x))]
+        for _ in range(count - 1):
+            means.append(current @ self._share)
+            before, current = current, 2 * x * current - before
+        # These weights give each Chebyshev polynomial the same mean at the nodes as over the rows.
+        nodes = chebyshev.chebpts1(count)
+        weights = np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, means).T
+        return unit[:, None] * np.expm1(half * (nodes + 1)), weights

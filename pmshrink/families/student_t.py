@@ -1,0 +1,92 @@
+"""Continuous outcomes with heavy-tailed noise, so that a few wild values move little."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.special import betaln
+
+from pmshrink._base.arrays import Floats
+from pmshrink.families.base import Family, Projector
+from pmshrink.families.gaussian import Gaussian
+from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named, Parameter
+from pmshrink.families.scale_projection import ScaleProjector
+
+
+def _add_nu(name: str, sigma_scale: Any) -> Any:
+    import pymc as pm
+
+    # Shifted so that the outcome always has a mean, which is then its location.
+    return pm.Deterministic(name, 1 + pm.Gamma(f"{name}_beyond_one", 2.0, 0.1))
+
+
+class StudentT(Gaussian):
+    """A Gaussian whose precision is multiplied, row by row, by a gamma variable of mean 1."""
+
+    name = "student_t"
+    parameters = (
+        *Gaussian.parameters,
+        Parameter("nu", _add_nu, lambda nu: np.log(nu - 1), typical=4),
+    )
+    augmentation = "gamma_weights"
+
+    # Sums of squares don't tell its likelihood, and it expects wild values.
+    condensed = Family.condensed
+    misfit_note = Family.misfit_note
+
+    def check_training(self, obs: Observations, name: str, where: str) -> None:
+        super().check_training(obs, name, where)
+        values, kind = np.unique(obs.y - obs.offset, return_inverse=True)
+        copies = np.bincount(kind, obs.weights)
+        # The other rows could all pass for outliers, and the posterior would pile up at sigma = 0.
+        if copies.max() - 2 >= copies.sum() - copies.max():
+            raise ValueError(
+                f"The outcome {name!r} is {values[copies.argmax()]:.12g} in over half of the "
+                f"observations{where}, which leaves a Student-t model no noise. Use "
+                'family="gaussian" or a family for counts, or make the outcome binary.'
+            )
+
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        nu, width = named["nu"], np.sqrt(named["nu"]) * named["sigma"]
+        # betaln stays accurate at a huge nu, where a difference of gammaln does not.
+        constant = betaln(0.5, nu / 2) + np.log(width)
+        return -(nu + 1) / 2 * np.log1p(((obs.y - eta) / width) ** 2) - constant
+
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        nu, residual = named["nu"], obs.y - eta
+        slope = (nu + 1) * residual / (nu * named["sigma"] ** 2 + residual**2)
+        return slope, self.information(eta, named)
+
+    def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
+        return eta + named["sigma"] * rng.standard_t(named["nu"], eta.shape)
+
+    def noise_variance(self, mean: Any, named: Named) -> Any:
+        return named["sigma"] ** 2 * (named["nu"] + 3) / (named["nu"] + 1)
+
+    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+        import pymc as pm
+
+        return pm.StudentT, {"nu": named["nu"], "mu": eta, "sigma": named["sigma"]}
+
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
+        import pytensor.tensor as pt
+
+        nu, width = named["nu"], pt.sqrt(named["nu"]) * named["sigma"]
+        constant = pt.gammaln((nu + 1) / 2) - pt.gammaln(nu / 2) - pt.log(width)
+        return constant - (nu + 1) / 2 * pt.log1p(((obs.y - eta) / width) ** 2)
+
+    def log_constant(self, obs: Observations) -> Floats:
+        return np.full(len(obs), -np.log(np.pi) / 2)
+
+    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
+        return {**super().pooled(shares, named, spread), "nu": 1 / (shares @ (1 / named["nu"]))}
+
+    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
+        projector = ScaleProjector(named["nu"], share)
+
+        def project(eta: Callable[[], Floats], squares_kl: Floats) -> tuple[Named, Floats]:
+            ratio, kl = projector.project((mu - eta()) / named["sigma"][:, None])
+            return {"sigma": named["sigma"] * ratio, "nu": named["nu"]}, kl * (squares_kl > 0)
+
+        return project
