@@ -228,8 +228,8 @@ class Model(Specification):
         Parameters
         ----------
         method : {"auto", "nuts", "gibbs", "advi", "fullrank_advi"}
-            ``"auto"`` is Gibbs where there are more columns than rows and it supports the
-            model, and otherwise NUTS.
+            ``"auto"`` is whichever of Gibbs and NUTS should converge first, which is nearly always
+            Gibbs where it supports the model. An option that only one of them takes chooses it.
         draws : int
             The draws to keep from each chain.
         chains : int
@@ -241,8 +241,8 @@ class Model(Specification):
         n_jobs : int, optional
             How many chains run at once; by default one for each core.
         **options
-            The method's own, such as ``tune``, ``target_accept`` and ``max_treedepth`` for
-            NUTS. One that it doesn't know is an error.
+            The method's own, such as ``target_accept`` for NUTS, ``thin`` for Gibbs, and ``tune``
+            for both. One that it doesn't know is an error.
 
         Returns
         -------
@@ -260,7 +260,7 @@ class Model(Specification):
             progress=flag("progress", progress),
             n_jobs=worker_count(n_jobs),
         )
-        method = resolve(method, self.problem)
+        method = resolve(method, self.problem, options)
         posterior = self.sample(method, settings, options)
         if trouble := sampling_trouble(posterior):
             warnings.warn(" ".join(trouble), SamplingWarning, stacklevel=2)

@@ -1,6 +1,6 @@
 """The table of methods. A method's module is imported when it is asked for."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import fields
 from functools import partial
 from importlib import import_module
@@ -20,26 +20,38 @@ METHODS = {
 _COMMON = ("draws", "chains", "seed", "progress", "n_jobs")
 
 
-def resolve(method: str, problem: Problem) -> str:
-    """The method itself; for "auto", Gibbs on wide data that it supports, and otherwise NUTS."""
+def resolve(method: str, problem: Problem, options: Collection[str] = ()) -> str:
+    """The method itself; for "auto", the quicker of the samplers that take these options."""
     if one_of("method", method, ["auto", *METHODS]) != "auto":
         return method
-    rows, columns = problem.X.shape
-    return "gibbs" if columns > rows and _module("gibbs").unsupported(problem) is None else "nuts"
+    gibbs, nuts = _option_names("gibbs"), _option_names("nuts")
+    _require_known("auto", options, [*dict.fromkeys(nuts + gibbs)])
+    if any(name not in gibbs for name in options):
+        return "nuts"
+    if any(name not in nuts for name in options) or _module("gibbs").is_first_choice(problem):
+        return "gibbs"
+    return "nuts"
 
 
 def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Settings], Posterior]:
     """The method's function, with its options checked and filled in."""
     home, function = METHODS[one_of("method", method, METHODS)]
+    _require_known(method, options, _option_names(home))
     module = _module(home)
-    known = [field.name for field in fields(module.Options)]
+    return partial(_sample, getattr(module, function), module.Options(**options))
+
+
+def _option_names(home: str) -> list[str]:
+    return [field.name for field in fields(_module(home).Options)]
+
+
+def _require_known(method: str, options: Collection[str], known: list[str]) -> None:
     for name in options:
         if name not in known:
             raise TypeError(
                 f"The method {method!r} has no option {name!r}. Its options are "
                 f"{', '.join(known)}.{suggestion(name, [*known, *_COMMON])}"
             )
-    return partial(_sample, getattr(module, function), module.Options(**options))
 
 
 @whole_imports()  # PyTensor, numba and nutpie go on importing throughout a first fit

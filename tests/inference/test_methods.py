@@ -3,7 +3,8 @@ import sys
 import numpy as np
 import pytest
 
-from pmshrink import R2D2, Model
+from pmshrink import Model
+from pmshrink.inference.gibbs import method as gibbs
 from pmshrink.inference.methods import resolve
 
 
@@ -15,14 +16,28 @@ def model(rows=10, columns=3, **options):
 @pytest.mark.parametrize(
     ("columns", "options", "method"),
     [
-        (10, {}, "nuts"),
-        (11, {}, "gibbs"),
-        (11, {"prior": R2D2()}, "nuts"),
-        (10, {"weights": [0] + [1] * 9}, "gibbs"),
+        (3, [], "gibbs"),
+        (11, [], "gibbs"),
+        (3, ["tune"], "gibbs"),
+        (3, ["tune", "target_accept"], "nuts"),
+        (11, ["max_treedepth"], "nuts"),
     ],
 )
-def test_auto_is_gibbs_on_wide_data_that_it_supports(columns, options, method):
-    assert resolve("auto", model(10, columns, **options).problem) == method
+def test_auto_is_gibbs_unless_an_option_belongs_to_nuts(columns, options, method):
+    assert resolve("auto", model(10, columns).problem, options) == method
+
+
+@pytest.mark.parametrize(("events", "method"), [(10, "nuts"), (5000, "gibbs")])
+def test_auto_leaves_very_rare_events_to_nuts(events, method):
+    X = np.random.default_rng(0).normal(size=(20_000, 3))
+    problem = Model(X, np.arange(len(X)) < events).problem
+    assert resolve("auto", problem) == method
+    assert resolve("auto", problem, ["thin"]) == "gibbs"
+
+
+def test_auto_leaves_to_nuts_what_gibbs_refuses(monkeypatch):
+    monkeypatch.setattr(gibbs, "unsupported", lambda problem: "Not covered.")
+    assert resolve("auto", model(10, 11).problem) == "nuts"
 
 
 @pytest.mark.parametrize(
@@ -43,7 +58,8 @@ def test_auto_is_gibbs_on_wide_data_that_it_supports(columns, options, method):
         ({"n_jobs": 0}, "n_jobs"),
         ({"progress": "no"}, "progress"),
         ({"draws": 10**12}, "GB of memory.*Lower draws"),
-        ({"tune": 10**12}, "GB of memory.*Lower draws, tune"),
+        ({"thin": 2, "target_accept": 0.9}, "'nuts' has no option 'thin'"),
+        ({"method": "nuts", "tune": 10**12}, "GB of memory.*Lower draws, tune"),
     ],
 )
 def test_bad_options_are_refused_before_compiling(options, message, monkeypatch):

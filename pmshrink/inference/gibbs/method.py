@@ -8,6 +8,7 @@ from pmshrink._base.threads import one_blas_thread
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.chains import Chains
+from pmshrink.inference.gibbs.race import gibbs_is_quicker
 from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -51,6 +52,11 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     else:
         what = AUGMENTATIONS[problem.family.augmentation].refusal(problem)
     return what and f'The Gibbs sampler does not cover {what}. Use method="nuts".'
+
+
+def is_first_choice(problem: Problem) -> bool:
+    """Whether Gibbs covers this model, and should converge before NUTS."""
+    return unsupported(problem) is None and gibbs_is_quicker(problem)
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:

@@ -9,6 +9,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import draw_seed, fraction, one_of, whole_number
 from pmshrink._base.progress import Advance, progress_bar
 from pmshrink._base.threads import one_blas_thread
+from pmshrink.inference.gibbs.method import is_first_choice
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -171,6 +172,6 @@ def _mixing_advice(
             f" {share:.0%} of the trajectories were cut short, as with nearly collinear columns: "
             f'try mass_matrix="low_rank" or max_treedepth={options.max_treedepth + 2}.'
         )
-    if problem.X.shape[1] > problem.X.shape[0]:
-        advice += ' With more columns than rows, method="gibbs" mixes better where it applies.'
+    if is_first_choice(problem):
+        advice += ' Or try method="gibbs", which suits this model.'
     return advice

@@ -214,7 +214,7 @@ def test_roaches_need_the_negative_binomial(shared):
 @pytest.mark.parametrize(("name", "outcome"), [("heart", "y"), ("bodyfat", "siri")])
 def test_defaults_sample_real_data_without_trouble(shared, name, outcome):
     table = pd.read_csv(shared(f"data/{name}.csv"))
-    fit = Model.from_formula(f"{outcome} ~ .", table).fit(seed=1, progress=False, n_jobs=1)
+    fit = Model.from_formula(f"{outcome} ~ .", table).fit("nuts", seed=1, progress=False, n_jobs=1)
     assert fit.method == "nuts" and fit.draws.shape[0] == 4000
     assert fit.diagnostics["divergences"] == 0 and fit.diagnostics["trouble"] == ()
 

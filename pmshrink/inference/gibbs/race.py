@@ -1,0 +1,26 @@
+"""Which sampler converges first, by a rough count of their work. No clock is read."""
+
+from pmshrink.inference.gibbs.regression import regression_of
+from pmshrink.inference.problem import Problem
+
+# Work is in nanoseconds of one core, as measured on logistic regressions. Only ratios matter.
+_NUTS_COMPILING, _NUTS_STEPS, _STEP_ROW, _STEP_CELL = 5e9, 200_000, 40, 0.45
+_SWEEPS, _SWEEP_LATENT, _SWEEP_ROW, _SWEEP_PRODUCT = 5000, 40, 135, 0.05
+# Where events are rare, latent variables say far more than the data, and sweeps move little.
+_SWEEPS_PER_NOISE_VARIANCE = 120
+
+
+def gibbs_is_quicker(problem: Problem) -> bool:
+    """For a model that Gibbs supports. It loses only where latent variables hold it back."""
+    rows, columns = problem.X.shape
+    if columns > rows:
+        return True
+    regression = regression_of(problem)
+    likelihood = regression.likelihood
+    if not likelihood.latent_count:
+        return True
+    slow = 0 if likelihood.has_sigma else _SWEEPS_PER_NOISE_VARIANCE * regression.noise_sd**2
+    sweep = _SWEEP_LATENT * likelihood.latent_count
+    sweep += rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns**2)
+    step = rows * (_STEP_ROW + _STEP_CELL * columns)
+    return max(_SWEEPS, slow) * sweep <= _NUTS_COMPILING + _NUTS_STEPS * step
