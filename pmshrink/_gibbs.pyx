@@ -17,6 +17,7 @@ from collections import namedtuple
 
 import numpy as np
 
+include "_kernels/gibbs/move_state.pxi"
 include "_kernels/gibbs/state.pxi"
 include "_kernels/gibbs/algebra.pxi"
 include "_kernels/gibbs/random.pxi"
@@ -29,6 +30,7 @@ include "_kernels/gibbs/local_scales.pxi"
 include "_kernels/gibbs/conditionals.pxi"
 include "_kernels/gibbs/likelihood.pxi"
 include "_kernels/gibbs/plain_moves.pxi"
+include "_kernels/gibbs/sweep.pxi"
 
 # By `Family.augmentation`: each file below enters the address of its `Augmentation`.
 AUGMENTATIONS = {}
@@ -41,22 +43,12 @@ Point = namedtuple("Point", "beta local tau slab sigma parameters")
 
 cdef bint sweep(State* s) noexcept nogil:
     """False if the chain's own state can't be factored."""
-    cdef int _
     if has_latent_variables(s) and not augment(s):
         return False
-    collapse(s)
-    if not refactor(s):
+    if not move_collapsed(s):
         return False
-    for _ in range(s.plan.rounds):
-        move_global_scales(s)
-        if s.stop[0]:
-            return True
-        if s.plan.large_rate > 0:
-            move_local_scales(s)
-            if not refactor(s):
-                return False
-    refresh_background(s)
-    draw_coefficients(s)
+    if s.stop[0]:
+        return True
     move_given_coefficients(s)
     if has_latent_variables(s):
         move_under_plain_likelihood(s)
@@ -159,16 +151,6 @@ cdef class Chain:
         prior.free_sd = regression.free_sd
         prior.sigma_scale, prior.smallest_sigma = regression.sigma_scale, regression.smallest_sigma
 
-    cdef Factor new_factor(self, name):
-        cdef Py_ssize_t n = self.s.rows.count, columns = self.s.free + self.s.penalized
-        cdef Factor factor
-        factor.gram = self.zeros((name, "gram"), n * n)
-        factor.lower = self.zeros((name, "lower"), n * n)
-        factor.white = self.zeros((name, "white"), n)
-        factor.root = self.zeros((name, "root"), (n + columns) * n)
-        factor.reflectors = self.zeros((name, "reflectors"), n)
-        return factor
-
     cdef allocate(self):
         # The largest arrays are for the worst case; pages that are never touched take no memory.
         cdef State* s = &self.s
@@ -176,31 +158,16 @@ cdef class Chain:
         s.free_beta = self.zeros("beta", s.free + p)
         s.beta = s.free_beta + s.free
         s.local = self.zeros("local", p)
-        s.collapsed = self.indices("collapsed", p)
-        s.held_squares = self.zeros("held_squares", p)
-        s.background = self.zeros("background", n)
         s.rows.free_gram = self.zeros("free_gram", n * n)
-        s.factor, s.trial = self.new_factor("factor"), self.new_factor("trial")
-        s.visit.column = self.indices("visited", p)
-        s.visit.white = self.zeros("white", n * (p + 1))
-        s.visit.squares = self.zeros("squares", p)
-        s.visit.products = self.zeros("products", p + 1)
-        s.visit.weights = self.zeros("weights", p)
-        s.times_large = self.zeros("times_large", p)
         s.row_work = self.zeros("row_work", n)
         s.column_work = self.zeros("column_work", n + s.free + p)
         s.local_work = self.zeros("local_work", p)
         s.block_work = self.zeros("block_work", n * BLOCK)
+        allocate_moves(self)
 
     def follow(self, plan):
         """Use this mix of moves from now on."""
-        cdef State* s = &self.s
-        s.plan = vars(plan)
-        s.small_rate = self.keep("small_rate", plan.small_rate, s.penalized)
-        s.large_above = self.keep("large_above", plan.large_above, s.penalized)
-        collapse_above = np.minimum(plan.collapse_above, plan.large_above)
-        s.collapse_above = self.keep("collapse_above", collapse_above, s.penalized)
-        s.gram_is_current = False
+        follow_plan(self, plan)
 
     def place(self, point):
         self.arrays["beta"][:], self.arrays["local"][:] = point.beta, point.local
@@ -216,7 +183,7 @@ cdef class Chain:
 
     cdef int advance(self, long sweeps, bint adapt) except -1 nogil:
         cdef long _
-        if self.s.collapse_above == NULL:
+        if self.s.moves.collapse_above == NULL:
             raise RuntimeError("The chain has no plan to follow.")
         for _ in range(sweeps):
             if self.s.stop[0]:
@@ -236,13 +203,11 @@ cdef class Chain:
 
     def warm_up(self, long sweeps):
         """Run while adapting the step sizes. Returns the fields of a `Survey` of these sweeps."""
-        cdef State* s = &self.s
-        clear(s.penalized, s.times_large)
-        s.information = s.log_information = s.rounds_seen = 0
+        start_survey(&self.s)
         with nogil:
             self.advance(sweeps, True)
-        s.refused = s.worst_condition = 0
-        return s.rounds_seen, self.arrays["times_large"].copy(), s.information, s.log_information
+        self.s.refused = self.s.worst_condition = 0
+        return survey(self)
 
     def record(
         self,

@@ -14,7 +14,7 @@ cdef double log_importance(State* s, int j, Evidence evidence, double local) noe
         return -INFINITY
     cdef double weight = visit_rate(s, j, local), spread = 1 + variance * evidence.q
     if is_large(s, j, local):
-        weight /= 1 + s.large_above[j] / (local * local * local_density(s, local))
+        weight /= 1 + s.moves.large_above[j] / (local * local * local_density(s, local))
     return evidence.b * evidence.b * variance / (2 * spread) + log(weight / sqrt(spread))
 
 
@@ -27,11 +27,11 @@ cdef void move_visited(State* s, int i) noexcept nogil:
     if importance == -INFINITY:
         return
     for _ in range(s.plan.local_steps):
-        new = half_t(s) if uniform(s) < 0.5 else s.large_above[j] / uniform(s)
+        new = half_t(s) if uniform(s) < 0.5 else s.moves.large_above[j] / uniform(s)
         new_importance = log_importance(s, j, evidence, new)
         if accepts(s, new_importance - importance):
             local, importance = new, new_importance
-    if local <= s.collapse_above[j]:
+    if local <= s.moves.collapse_above[j]:
         variance = variance_at(&s.scales, local)
         variance /= 1 + variance * evidence.q
         beta = variance * evidence.b + sqrt(variance) * normal(s)
@@ -64,7 +64,7 @@ cdef void refresh_block(State* s, int start, int count) noexcept nogil:
         local[i], change[i] = s.local[j], 0
         if not is_collapsed(s, j):
             local[i] = half_t(s)
-            if not 1 / RANGE < local[i] <= s.collapse_above[j]:
+            if not 1 / RANGE < local[i] <= s.moves.collapse_above[j]:
                 local[i] = s.local[j]
             change[i] = sqrt(variance_at(&s.scales, local[i])) * normal(s) - s.beta[j]
     product(n, count, column_at(s, s.free + start), change, shift)

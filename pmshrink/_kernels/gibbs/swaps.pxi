@@ -40,7 +40,7 @@ cdef int choose_stand_in(State* s, int origin, double local) noexcept nogil:
         largest = fmax(largest, visit.weights[i])
     for i in range(visit.count):
         if visit.weights[i] > -INFINITY:
-            total += exp(visit.weights[i] - largest) / s.small_rate[visit.column[i]]
+            total += exp(visit.weights[i] - largest) / s.moves.small_rate[visit.column[i]]
         visit.weights[i] = total
     total *= uniform(s)
     for i in range(visit.count):

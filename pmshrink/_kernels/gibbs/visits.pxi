@@ -16,11 +16,11 @@ cdef struct Evidence:
 
 
 cdef inline bint is_large(State* s, int j, double local) noexcept nogil:
-    return local > s.large_above[j]
+    return local > s.moves.large_above[j]
 
 
 cdef inline double visit_rate(State* s, int j, double local) noexcept nogil:
-    return s.plan.large_rate if is_large(s, j, local) else s.small_rate[j]
+    return s.plan.large_rate if is_large(s, j, local) else s.moves.small_rate[j]
 
 
 cdef inline double* white_at(State* s, int i) noexcept nogil:
@@ -79,11 +79,11 @@ cdef void note_for_tuning(State* s) noexcept nogil:
             counted += 1
     if counted:
         total *= s.scales.tau * s.scales.tau / counted
-        s.information += total
-        s.log_information += log(total)
-        s.rounds_seen += 1
+        s.moves.information += total
+        s.moves.log_information += log(total)
+        s.moves.rounds_seen += 1
         for j in range(s.penalized):
-            s.times_large[j] += is_large(s, j, s.local[j])
+            s.moves.times_large[j] += is_large(s, j, s.local[j])
 
 
 cdef void shift_held(State* s, int i, double beta) noexcept nogil:

@@ -1,0 +1,68 @@
+# The collapsed moves in their order, and the memory and plan that all moves use.
+
+
+cdef bint move_collapsed(State* s) noexcept nogil:
+    """Move scales and coefficients given the Gaussian rows. False if they can't be factored."""
+    cdef int _
+    collapse(s)
+    if not refactor(s):
+        return False
+    for _ in range(s.plan.rounds):
+        move_global_scales(s)
+        if s.stop[0]:
+            return True
+        if s.plan.large_rate > 0:
+            move_local_scales(s)
+            if not refactor(s):
+                return False
+    refresh_background(s)
+    draw_coefficients(s)
+    return True
+
+
+cdef Factor new_factor(Chain chain, name):
+    cdef Py_ssize_t n = chain.s.rows.count, columns = chain.s.free + chain.s.penalized
+    cdef Factor factor
+    factor.gram = chain.zeros((name, "gram"), n * n)
+    factor.lower = chain.zeros((name, "lower"), n * n)
+    factor.white = chain.zeros((name, "white"), n)
+    factor.root = chain.zeros((name, "root"), (n + columns) * n)
+    factor.reflectors = chain.zeros((name, "reflectors"), n)
+    return factor
+
+
+cdef allocate_moves(Chain chain):
+    cdef State* s = &chain.s
+    cdef Py_ssize_t n = s.rows.count, p = s.penalized
+    s.collapsed = chain.indices("collapsed", p)
+    s.held_squares = chain.zeros("held_squares", p)
+    s.background = chain.zeros("background", n)
+    s.factor, s.trial = new_factor(chain, "factor"), new_factor(chain, "trial")
+    s.visit.column = chain.indices("visited", p)
+    s.visit.white = chain.zeros("white", n * (p + 1))
+    s.visit.squares = chain.zeros("squares", p)
+    s.visit.products = chain.zeros("products", p + 1)
+    s.visit.weights = chain.zeros("weights", p)
+    s.moves.times_large = chain.zeros("times_large", p)
+
+
+cdef follow_plan(Chain chain, plan):
+    cdef State* s = &chain.s
+    s.plan = vars(plan)
+    s.moves.small_rate = chain.keep("small_rate", plan.small_rate, s.penalized)
+    s.moves.large_above = chain.keep("large_above", plan.large_above, s.penalized)
+    collapse_above = np.minimum(plan.collapse_above, plan.large_above)
+    s.moves.collapse_above = chain.keep("collapse_above", collapse_above, s.penalized)
+    s.gram_is_current = False
+
+
+cdef void start_survey(State* s) noexcept nogil:
+    clear(s.penalized, s.moves.times_large)
+    s.moves.information = s.moves.log_information = s.moves.rounds_seen = 0
+
+
+cdef tuple survey(Chain chain):
+    """The fields of a `Survey` of the sweeps since `start_survey`."""
+    cdef Moves* moves = &chain.s.moves
+    times_large = chain.arrays["times_large"].copy()
+    return moves.rounds_seen, times_large, moves.information, moves.log_information
