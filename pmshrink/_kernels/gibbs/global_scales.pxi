@@ -48,8 +48,7 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
 
 
 cdef void move_global_scales(State* s) noexcept nogil:
-    cdef int _
-    for _ in range(s.plan.tau_steps if s.prior.samples_tau else 0):
-        walk_collapsed(s, COLLAPSED_TAU)
-    for _ in range(s.plan.sigma_steps if s.likelihood.has_sigma else 0):
-        walk_collapsed(s, COLLAPSED_SIGMA)
+    cdef int taus = s.plan.tau_steps if s.prior.samples_tau else 0, i
+    cdef int steps = taus + (s.plan.sigma_steps if s.likelihood.has_sigma else 0)
+    for i in range(steps):
+        walk_collapsed(s, COLLAPSED_TAU if in_turn(s, i, steps) < taus else COLLAPSED_SIGMA)

@@ -35,7 +35,7 @@ cdef void move_visited(State* s, int i) noexcept nogil:
         variance = variance_at(&s.scales, local)
         variance /= 1 + variance * evidence.q
         beta = variance * evidence.b + sqrt(variance) * normal(s)
-    set_local(s, i, local, beta, i)
+    set_local(s, i, local, beta, 0 if s.backwards else i)
 
 
 cdef void move_local_scales(State* s) noexcept nogil:
@@ -44,11 +44,14 @@ cdef void move_local_scales(State* s) noexcept nogil:
     choose_visits(s)
     if s.adaptation > 0:
         note_for_tuning(s)
-    swap_largest(s)
+    if not s.backwards:
+        swap_largest(s)
     for i in range(s.visit.count if s.plan.local_steps else 0):
         if s.stop[0]:
             break
-        move_visited(s, i)
+        move_visited(s, in_turn(s, i, s.visit.count))
+    if s.backwards:
+        swap_largest(s)
     split_columns(s)
 
 
@@ -79,9 +82,10 @@ cdef void refresh_block(State* s, int start, int count) noexcept nogil:
 
 cdef void refresh_background(State* s) noexcept nogil:
     cdef Py_ssize_t blocks = s.plan.background_blocks, block
-    cdef int start
+    cdef int start, i
     if s.collapsed_count == s.penalized:
         return
-    for block in range(blocks):
+    for i in range(blocks):
+        block = in_turn(s, i, blocks)
         start = block * s.penalized // blocks
         refresh_block(s, start, (block + 1) * s.penalized // blocks - start)

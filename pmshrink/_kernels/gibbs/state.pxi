@@ -98,6 +98,7 @@ cdef struct State:
     Factor factor
     Factor trial
     bint gram_is_current
+    bint backwards  # make the collapsed moves in the opposite order: see surrogate.pxi
     Visit visit
 
     double* step  # for each walk
@@ -121,6 +122,11 @@ cdef double RANGE = 1e60
 
 cdef inline bint in_range(double scale) noexcept nogil:
     return 1 / RANGE < scale < RANGE
+
+
+cdef inline int in_turn(State* s, int i, int count) noexcept nogil:
+    """Which of `count` collapsed moves comes i-th."""
+    return count - 1 - i if s.backwards else i
 
 
 cdef inline double variance_at(Scales* scales, double local) noexcept nogil:

@@ -16,6 +16,14 @@ cdef int next_largest(State* s, double below) noexcept nogil:
     return best
 
 
+cdef int of_rank(State* s, int rank) noexcept nogil:
+    """The visited column whose large scale has `rank` larger ones, or -1."""
+    cdef int i = next_largest(s, INFINITY)
+    while rank and i >= 0:
+        i, rank = next_largest(s, s.local[s.visit.column[i]]), rank - 1
+    return i
+
+
 cdef double log_swap_weight(State* s, int i, double local, bint is_origin) noexcept nogil:
     """The log posterior with `local` on the i-th column, less that with its small scale."""
     cdef int j = s.visit.column[i]
@@ -52,12 +60,12 @@ cdef int choose_stand_in(State* s, int origin, double local) noexcept nogil:
 
 cdef void swap_largest(State* s) noexcept nogil:
     """Swaps leave the large values as they are, so choosing them by rank is exact."""
-    cdef double local = INFINITY, small
-    cdef int origin, j, _
-    for _ in range(s.plan.swaps):
-        origin = next_largest(s, local)
+    cdef double local, small
+    cdef int origin, j, i
+    for i in range(s.plan.swaps):
+        origin = of_rank(s, in_turn(s, i, s.plan.swaps))
         if origin < 0 or s.stop[0]:
-            return
+            continue
         j = s.visit.column[origin]
         local, small = s.local[j], half_t(s)
         if is_large(s, j, small) or not in_range(small):

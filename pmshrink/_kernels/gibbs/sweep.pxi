@@ -7,15 +7,22 @@ cdef bint move_collapsed(State* s) noexcept nogil:
     collapse(s)
     if not refactor(s):
         return False
+    if s.backwards:
+        refresh_background(s)
+        split_columns(s)
     for _ in range(s.plan.rounds):
-        move_global_scales(s)
+        if not s.backwards:
+            move_global_scales(s)
         if s.stop[0]:
             return True
         if s.plan.large_rate > 0:
             move_local_scales(s)
             if not refactor(s):
                 return False
-    refresh_background(s)
+        if s.backwards:
+            move_global_scales(s)
+    if not s.backwards:
+        refresh_background(s)
     draw_coefficients(s)
     return True
 
