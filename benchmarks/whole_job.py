@@ -1,0 +1,135 @@
+"""The whole job, a fit and a validated selection, beside an earlier checkout and `cv.glmnet`.
+
+`python -m benchmarks.whole_job CHECKOUT [NAME ...]`, where CHECKOUT is a copy of commit 3f119e3
+with its kernels built. Needs Rscript with glmnet (Debian: r-cran-glmnet).
+"""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from scipy.stats import gmean
+
+from benchmarks.common import DATA, load, timed
+from benchmarks.problems import SIGNALS, simulate
+
+HERE = Path(__file__).resolve().parent
+#: An earlier checkout's job is stopped after this long, and its time is then a lower bound.
+PATIENCE = 60
+REAL = [
+    "heart",
+    "diabetes",
+    "bodyfat",
+    "roaches",
+    "sonar",
+    "breast cancer",
+    "ovarian",
+    "riboflavin",
+]
+SIMULATED = {
+    "gaussian 150 x 40": ("gaussian", 150, 40),
+    "binomial 3,000 x 25": ("binomial", 3000, 25),
+    "gaussian 102 x 5,966": ("gaussian", 102, 5966),
+    "separable 72 x 7,129": ("separable", 72, 7129),
+}
+#: These are timed beside `cv.glmnet` alone: the earlier checkout takes many minutes.
+LARGE = {
+    "binomial 500 x 5,000": ("binomial", 500, 5000),
+    "poisson 200 x 2,000": ("poisson", 200, 2000),
+    "negative binomial 200 x 2,000": ("negative_binomial", 200, 2000),
+}
+
+
+def table_of(name: str) -> tuple[pd.DataFrame, str]:
+    """With the outcome as `y` and any offset as `offset`; and the family."""
+    if name in SIMULATED | LARGE:
+        family, rows, columns = (SIMULATED | LARGE)[name]
+        rng = np.random.default_rng([12, rows, columns])
+        drawn = {"separable": "binomial", "negative_binomial": "poisson"}.get(family, family)
+        X, y = simulate(drawn, rows, columns, rng)
+        if family == "separable":  # many genes differ between the classes, as in leukaemia
+            X.iloc[:, 5:105] += np.outer(y, rng.normal(0, 1.2, 100))
+        if family == "negative_binomial":
+            y = rng.poisson(rng.gamma(3, 1 / 3, rows) * np.exp(X.iloc[:, :5] @ SIGNALS))
+        return X.assign(y=y), "binomial" if family == "separable" else family
+    if name == "breast cancer":
+        from sklearn.datasets import load_breast_cancer
+
+        X, y = load_breast_cancer(return_X_y=True, as_frame=True)
+    elif name == "srbct":
+        X = pd.read_csv(DATA / "srbct.csv.gz")
+        y = X.pop("class") == "EWS"
+    else:
+        X, y = load(name)
+    if name == "roaches":
+        exposure = X.pop("exposure2")
+        return X.assign(y=y, offset=np.log(exposure)), "negative_binomial"
+    return X.assign(y=1 * y), "binomial" if y.nunique() == 2 else "gaussian"
+
+
+def python(
+    checkout: Path, script: str, *arguments: str, patience: float | None = None, **env: str
+) -> str:
+    return subprocess.check_output(
+        [sys.executable, HERE / "jobs" / script, *arguments],
+        env=os.environ | {"PYTHONPATH": str(checkout)} | env,
+        text=True,
+        stderr=subprocess.DEVNULL,
+        timeout=patience,
+    )
+
+
+def time_job(checkout: Path, path: Path, family: str, patience: float | None = None) -> dict:
+    try:
+        return json.loads(
+            python(checkout, "fit_and_select.py", str(path), family, patience=patience)
+        )
+    except subprocess.TimeoutExpired:
+        return {"fit": np.nan, "select": np.nan, "total": patience - 5}  # less the imports
+
+
+def time_glmnet(table: pd.DataFrame, family: str, folder: Path) -> float:
+    offset = table.get("offset", 0.0)
+    ordered = table.drop(columns=["y", "offset"], errors="ignore").assign(offset=offset, y=table.y)
+    ordered.to_numpy(float).T.tofile(folder / "table.bin")
+    theirs = "poisson" if family == "negative_binomial" else family
+    command = ["Rscript", HERE / "jobs/glmnet.R", folder / "table.bin", str(len(table)), theirs]
+    return float(subprocess.check_output(command, text=True))
+
+
+def first_use(checkout: Path) -> float:
+    """The README's example on heart, in a new process with empty caches."""
+    with tempfile.TemporaryDirectory() as cache:
+        caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
+        return timed(lambda: python(checkout, "readme.py", str(DATA / "heart.csv"), **caches))[0]
+
+
+def main(earlier: Path, names: list[str]) -> None:
+    rows = {}
+    for name in names or [*REAL, "srbct", *SIMULATED, *LARGE]:
+        table, family = table_of(name)
+        with tempfile.TemporaryDirectory() as folder:
+            table.to_pickle(path := Path(folder, "table.pkl"))
+            now = time_job(HERE.parent, path, family)
+            before = {} if name in LARGE else time_job(earlier, path, family, PATIENCE)
+            glmnet = time_glmnet(table, family, Path(folder))
+        rows[name] = now | {"before": before.get("total"), "size before": before.get("size")}
+        rows[name] |= {"glmnet": glmnet, "times glmnet": now["total"] / glmnet}
+        rows[name]["speed-up"] = before.get("total", np.nan) / now["total"]
+        print(name, rows[name], flush=True)
+    found = pd.DataFrame(rows).T.infer_objects()
+    print(found.round(2).to_string())
+    for column in ("speed-up", "times glmnet"):
+        print(f"Geometric mean {column}: {gmean(found[column].drop(LARGE, errors='ignore')):.1f}")
+    if not names:
+        before, now = first_use(earlier), first_use(HERE.parent)
+        print(f"First use: {before:.1f} s before, and {now:.1f} s now: {before / now:.1f} times")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]), sys.argv[2:])
