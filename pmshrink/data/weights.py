@@ -37,6 +37,11 @@ class Weights:
         relative = given / given.max()  # squares of the weights themselves could overflow
         return cls(relative * (relative.sum() / (relative @ relative)), weight_type)
 
+    @property
+    def are_as_given(self) -> bool:
+        """Whether `values` are the user's own numbers, unscaled."""
+        return self.type == "frequency"
+
     @cached_property
     def splits_rows(self) -> bool:
         """Whether a row's copies are separate units."""

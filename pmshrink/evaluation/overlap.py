@@ -59,8 +59,8 @@ class _Rows:
         self.predictors = _codes(columns) if columns else np.zeros(len(self.is_new), np.intp)
         #: The predictors with the outcome.
         self.pattern = _codes([self.predictors, *outcome])
-        # Sampling weights are scaled anew for each table, so they can't tell rows apart.
-        are_counts = all(side.type == "frequency" for side in sides)
+        # Weights that are scaled anew for each table can't tell its rows from another's.
+        are_counts = all(side.are_as_given for side in sides)
         self.weights = _rounded(np.r_[seen.weights, obs.weights] * are_counts)
         #: How many observations each row stands for.
         self.copies = np.concatenate([side.units for side in sides])

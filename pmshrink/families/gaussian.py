@@ -94,7 +94,8 @@ class Gaussian(Family):
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
         residuals, count = obs.y - eta, obs.weights.sum()
         # A few wild values skew the residuals too, so skew is judged without the extremes.
-        ends = np.quantile(residuals, [0.02, 0.98], weights=obs.weights, method="inverted_cdf")
+        tail = min(max(0.05, 2.5 / count), 0.5)
+        ends = np.quantile(residuals, [tail, 1 - tail], weights=obs.weights, method="inverted_cdf")
         skew = _moment(residuals.clip(*ends), obs.weights, 3)
         kurtosis = _moment(residuals, obs.weights, 4) - 3
         # Each must be both large and unlikely by chance: either alone raises false alarms.

@@ -14,7 +14,7 @@ from numpy.polynomial import chebyshev
 
 from pmshrink._base.arrays import Floats
 
-_ANGLES = 24
+_ANGLES = 24  # good to 0.05% from nu = 3; heavier tails under gaps of many sigma get 2%
 _FEWEST_GAPS, _GAPS_PER_E = 5, 1.5  # more nodes for each factor of e that the squared gaps span
 _TOLERANCE = 1e-3  # in log(s^2); Newton's last step leaves about its square
 _MAX_STEPS = 100
@@ -32,29 +32,30 @@ class ScaleProjector:
         jacobi[:, np.arange(1, _ANGLES), np.arange(_ANGLES - 1)] = np.sqrt(squares)
         sines, vectors = np.linalg.eigh(jacobi)
         self._sin, self._cos = sines[:, None], np.sqrt(1 - sines**2)[:, None]
-        self._chance = vectors[:, :1] ** 2
+        self._angle_weights = vectors[:, :1] ** 2
 
     def project(self, gaps: Floats) -> tuple[Floats, Floats]:
         """Each draw's `s` and KL, from the gaps in location (draws x rows) in units of `sigma`."""
         squares = gaps**2
         unit = np.exp(np.log1p(squares) @ self._share)  # a typical one, whatever a few rows do
         nodes, weights = self._few_gaps(squares, unit)
-        weights = weights[:, :, None] * self._chance * (self._nu + 1)[:, None, None]
+        weights = weights[:, :, None] * self._angle_weights * (self._nu + 1)[:, None, None]
         g = np.sqrt(nodes / self._nu[:, None])[:, :, None]
-        odds, weights = (
+        # At every pair of nodes: the submodel's squared error over nu, and its weight.
+        errors, weights = (
             ((g + self._sin / self._cos) ** 2).reshape(len(g), -1),
             weights.reshape(len(g), -1),
         )
-        square = unit
+        square = unit  # s^2
         for _ in range(_MAX_STEPS):
-            pull = odds / (odds + square[:, None])
-            weighted = weights * pull
+            bounded = errors / (errors + square[:, None])
+            weighted = weights * bounded
             total = weighted.sum(axis=1)
             # The best s makes the total 1, and its logarithm is nearly straight in log(s^2).
-            step = np.log(total) * total / (total - np.vecdot(weighted, pull))
+            step = np.log(total) * total / (total - np.vecdot(weighted, bounded))
             square = square * np.exp(step.clip(-2, 2))
             if np.abs(step).max() < _TOLERANCE:
-                inside = self._cos**2 * (1 + odds / square[:, None]).reshape(*g.shape[:2], -1)
+                inside = self._cos**2 * (1 + errors / square[:, None]).reshape(*g.shape[:2], -1)
                 kl = (np.log(square) + np.vecdot(weights, np.log(inside).reshape(len(g), -1))) / 2
                 return np.sqrt(square), np.maximum(kl, 0)
         raise RuntimeError("The projection of a Student-t scale did not converge.")

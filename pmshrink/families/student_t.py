@@ -4,14 +4,22 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.special import betaln
+from scipy.special import betaln, ndtri
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.text import counted
 from pmshrink.families.base import Family, Projector
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter
 from pmshrink.families.scale_projection import ScaleProjector
+
+_TYPICAL = 0.75  # a quantile of distances: the median is 0 where half of the rows tie
+_WILD = 20
+
+
+def _quantile(values: Floats, weights: Floats, share: float) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
 def _add_nu(name: str, sigma_scale: Any) -> Any:
@@ -31,9 +39,28 @@ class StudentT(Gaussian):
     )
     augmentation = "gamma_weights"
 
-    # Sums of squares don't tell its likelihood, and it expects wild values.
+    # Unlike a Gaussian's, its likelihood needs every row, and not just their sums of squares.
     condensed = Family.condensed
-    misfit_note = Family.misfit_note
+
+    def null_intercept(self, obs: Observations) -> float:
+        """The median: the priors are centred here, and one wild value must not move them."""
+        return _quantile(obs.y - obs.offset, obs.weights, 0.5)
+
+    def outcome_unit(self, obs: Observations) -> float:
+        """The SD that normal data with the same typical distance from the median would have."""
+        distances = np.abs(obs.y - obs.offset - self.null_intercept(obs))
+        typical = _quantile(distances, obs.weights, _TYPICAL)
+        return typical / ndtri((1 + _TYPICAL) / 2) or super().outcome_unit(obs)
+
+    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
+        distances = np.abs(obs.y - eta)
+        if not (wild := np.sum(distances > _WILD * _quantile(distances, obs.weights, _TYPICAL))):
+            return None
+        return (
+            f"In {counted(wild, 'row')} the outcome is over {_WILD} typical residuals from the "
+            "fit. Check the values. The model discounts them, but the RMSE and R2 don't, so "
+            "judge it by the elpd."
+        )
 
     def check_training(self, obs: Observations, name: str, where: str) -> None:
         super().check_training(obs, name, where)

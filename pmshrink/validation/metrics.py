@@ -49,7 +49,7 @@ class _Average(Metric):
 
     def values(self, held_out: HeldOut) -> Floats:
         obs, (totals, _) = held_out.obs, held_out.total(partial(self._per_row, held_out))
-        # Corrected by a sample, a total can fall below 0.
+        # A total that is estimated from a sample of the rows can fall below 0.
         averages = [Statistic(x, np.zeros(1)) for x in np.maximum(totals, 0) / obs.mass.sum()]
         return np.array([self.from_average(average, obs).value for average in averages])
 

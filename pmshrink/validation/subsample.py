@@ -32,7 +32,8 @@ class Subsample:
         count = len(obs)
         if size >= count:
             return cls(np.arange(count), np.zeros(count, bool), np.ones(count))
-        # The rows that hold half of all deviation; of a binary outcome, just the rarer class.
+        # Unusual rows are those furthest from the mean outcome, until they add up to half of all
+        # the distances. For a binary outcome that is the rarer class.
         deviation = obs.weights * np.abs(obs.y - obs.trials * obs.mean)
         order = np.argsort(-deviation, kind="stable")
         running = np.cumsum(deviation[order])

@@ -60,7 +60,11 @@ def test_the_note_points_to_a_transform_or_to_the_student_t():
     rng = np.random.default_rng(0)
     assert "logarithm" in note_on(rng.lognormal(size=150))
     assert "logarithm" not in (left := note_on(-rng.lognormal(size=150))) and "transform" in left
-    for y in (rng.standard_t(2, 150), np.r_[40, rng.normal(size=149)]):
+    for y in (
+        rng.standard_t(2, 150),
+        np.r_[40, rng.normal(size=29)],
+        np.r_[40, rng.normal(size=149)],
+    ):
         assert "student_t" in note_on(y) and "transform" not in note_on(y)
     X = rng.normal(size=(150, 2))
     for family, expected in (("gaussian", True), ("student_t", False)):
@@ -121,3 +125,17 @@ def test_one_wild_value_leaves_bodyfats_first_terms(shared):
     table.loc[38, "siri"] *= 10
     fit = pms.Model.from_formula("siri ~ .", table, family="student_t").fit("gibbs", **QUIET)
     assert pms.select(fit, max_size=3, **QUIET).ranking[:2] == ["abdomen", "weight"]
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("error::pmshrink.SamplingWarning")
+def test_how_wild_a_value_is_hardly_matters():
+    X, y = heavy_tailed(80)
+    fits = [
+        pms.Model(X, np.r_[wild, y[1:]], family="student_t").fit("gibbs", **QUIET)
+        for wild in (1e4, 1e12)
+    ]
+    assert_allclose(fits[1].params, fits[0].params, atol=0.3 * fits[0].bse.max())
+    assert "In 1 row the outcome is over" in " ".join(str(fits[1].summary()).split())
+    table = pms.evaluate(fits[0], X, np.r_[1e4, y[1:]]).table
+    assert abs(table.loc["calibration_intercept", "estimate"]) < 1
