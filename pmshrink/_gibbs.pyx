@@ -27,16 +27,19 @@ include "_kernels/gibbs/global_scales.pxi"
 include "_kernels/gibbs/visits.pxi"
 include "_kernels/gibbs/swaps.pxi"
 include "_kernels/gibbs/local_scales.pxi"
+include "_kernels/gibbs/shares.pxi"
 include "_kernels/gibbs/conditionals.pxi"
 include "_kernels/gibbs/likelihood.pxi"
 include "_kernels/gibbs/plain_moves.pxi"
 include "_kernels/gibbs/sweep.pxi"
+include "_kernels/gibbs/surrogate.pxi"
 
 # By `Family.augmentation`: each file below enters the address of its `Augmentation`.
 AUGMENTATIONS = {}
 include "_kernels/gibbs/already_normal.pxi"
 include "_kernels/gibbs/polya_gamma.pxi"
 include "_kernels/gibbs/gamma_weights.pxi"
+include "_kernels/gibbs/counts.pxi"
 
 Point = namedtuple("Point", "beta local tau slab sigma parameters")
 
@@ -45,7 +48,7 @@ cdef bint sweep(State* s) noexcept nogil:
     """False if the chain's own state can't be factored."""
     if has_latent_variables(s) and not augment(s):
         return False
-    if not move_collapsed(s):
+    if not (move_corrected(s) if has_surrogate(s) else move_collapsed(s)):
         return False
     if s.stop[0]:
         return True
@@ -87,7 +90,7 @@ cdef class Chain:
         self.s.step = self.keep("step", np.full(walks, 0.5), walks)
         self.s.direction = self.indices("direction", walks)
         for walk in range(walks):
-            self.s.direction[walk] = 1 if uniform(&self.s) < 0.5 else -1
+            self.s.direction[walk] = sign(&self.s)
 
     cdef double* keep(self, name, values, Py_ssize_t size) except? NULL:
         """The address of `values`, which is shared if it is column-major already."""
@@ -125,6 +128,9 @@ cdef class Chain:
         data.weight = self.zeros("weight", count)
         data.weighted_target = self.zeros("weighted_target", count)
 
+        if given.centre is not None:
+            self.set_surrogate(given)
+
         s.rows.count, s.rows.X = n, data.X
         s.rows.target = self.zeros("target", n) if has_latent_variables(s) else data.y
         s.rows.noise = self.keep("noise", np.ones(n), n)
@@ -134,9 +140,20 @@ cdef class Chain:
             data.basis = self.keep("basis", given.basis.T, count * n)
             s.rows.X = self.zeros("reduced", n * columns)
 
+    cdef set_surrogate(self, given):
+        cdef Surrogate* surrogate = &self.s.likelihood.surrogate
+        cdef Py_ssize_t count = self.s.likelihood.count
+        self.s.likelihood.augmentation.draw_latent = draw_surrogate_weights
+        surrogate.is_corrected = given.is_corrected
+        surrogate.centre = self.keep("centre", given.centre.copy(), count)
+        surrogate.expansion = <Expansion*> self.zeros("expansion", count * sizeof(Expansion) // 8)
+        surrogate.hyperbola = <Hyperbola*> self.zeros("hyperbola", count * sizeof(Hyperbola) // 8)
+        surrogate.old_beta = self.zeros("old_beta", self.s.free + self.s.penalized)
+        surrogate.old_local = self.zeros("old_local", self.s.penalized)
+
     cdef set_prior(self, regression, mixture):
         cdef Prior* prior = &self.s.prior
-        kinds = {"constant": CONSTANT, "exponential": EXPONENTIAL, "half_t": HALF_T}
+        kinds = {"constant": CONSTANT, "exponential": EXPONENTIAL, "half_t": HALF_T, "chi": CHI}
         prior.local = kinds[mixture.local]
         prior.local_df = mixture.local_df
         prior.local_constant = half_t_constant(mixture.local_df)
@@ -144,6 +161,8 @@ cdef class Chain:
         prior.global_df = mixture.global_df
         prior.global_scale = mixture.global_scale
         prior.follows_noise = mixture.follows_noise
+        prior.outcome_mean = regression.outcome_mean
+        prior.explained, prior.unexplained = mixture.r2_shapes
         prior.has_slab = mixture.slab_scale is not None
         if prior.has_slab:
             prior.slab_shape = mixture.slab_df / 2
@@ -172,6 +191,7 @@ cdef class Chain:
     def place(self, point):
         self.arrays["beta"][:], self.arrays["local"][:] = point.beta, point.local
         self.arrays["parameters"][:] = point.parameters
+        self.s.local_total = dot(self.s.penalized, self.s.local, self.s.local)
         self.s.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
         self.s.gram_is_current = False
         refresh_fit(&self.s)
@@ -220,7 +240,7 @@ cdef class Chain:
         """Fill a row of each array every `thin` sweeps.
 
         Column j after the intercept goes to `position[j]`. The scalars are the intercept's
-        distance from its prior mean, tau, c, sigma, the log joint density, and then the
+        distance from its prior mean, tau (or R2), c, sigma, the log joint density, and then the
         augmentation's own parameters.
         """
         cdef State* s = &self.s
@@ -242,7 +262,7 @@ cdef class Chain:
                 for j in range(s.penalized):
                     variances[draw, j] = variance_at(&s.scales, s.local[j])
                 scalars[draw, 0] = s.free_beta[0]
-                scalars[draw, 1] = s.scales.tau
+                scalars[draw, 1] = r2_of(s) if s.prior.local == CHI else s.scales.tau
                 scalars[draw, 2] = 1 / sqrt(s.scales.slab_precision)
                 scalars[draw, 3] = s.scales.sigma
                 scalars[draw, 4] = log_joint(s)
@@ -257,6 +277,11 @@ cdef class Chain:
     def refused(self):
         """Proposals since warm-up that were rejected because their density was not a number."""
         return self.s.refused
+
+    @property
+    def corrections_passed(self):
+        """Sweeps so far whose proposal from a surrogate likelihood was accepted."""
+        return self.s.likelihood.surrogate.accepted
 
     @property
     def worst_condition(self):

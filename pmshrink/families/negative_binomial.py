@@ -29,6 +29,7 @@ class NegativeBinomial(Poisson):
     name = "negative_binomial"
     parameters = (Parameter("phi", _add_phi, lambda phi: -np.log(phi) / 2),)
     projection = "negative_binomial"
+    augmentation = "negative_binomial"
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         y, phi = obs.y, named["phi"]

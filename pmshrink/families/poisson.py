@@ -22,7 +22,7 @@ class Poisson(Family):
     mean_range = 0.0, np.inf
     largest_eta = 300.0  # beyond it, a rate's square overflows
     projection = "poisson"
-    augmentation: ClassVar[str | None] = None
+    augmentation: ClassVar[str | None] = "poisson"
 
     def mean(self, eta: Floats) -> Floats:
         return np.exp(eta)

@@ -9,7 +9,8 @@ class ScaleMixture:
     """`beta_j ~ Normal(0, sqrt(v_j))`, with `1 / v_j = 1 / c^2 + 1 / (tau * lambda_j)^2`."""
 
     #: `lambda_j` is 1, or `lambda_j^2 ~ Exponential(mean 2)`, or `lambda_j ~ half-t(local_df, 1)`.
-    local: Literal["constant", "exponential", "half_t"]
+    #: Under "chi", `lambda_j^2 ~ chi-square(local_df)`, and `r2_shapes` gives `tau` its prior.
+    local: Literal["constant", "exponential", "half_t", "chi"]
     local_df: float = 1.0
     #: A fixed `tau`, or None for `tau ~ half-t(global_df, scale)`.
     tau: float | None = None
@@ -20,3 +21,10 @@ class ScaleMixture:
     #: `c^2 ~ slab_scale^2 * InverseGamma(slab_df / 2, slab_df / 2)`, or None for an infinite `c`.
     slab_scale: float | None = None
     slab_df: float = 4.0
+    #: `R2 ~ Beta(*r2_shapes)`, where `R2 / (1 - R2)` is the sum of `v_j` over `scale^2`.
+    r2_shapes: tuple[float, float] = 1.0, 1.0
+
+    @property
+    def global_name(self) -> str:
+        """What is reported of the global scale: under "chi", `tau` alone means nothing."""
+        return "R2" if self.local == "chi" else "tau"

@@ -9,7 +9,12 @@ from scipy.special import betainc
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import fraction, positive
 from pmshrink.priors.base import Prior
+from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.priors.site import Site
+
+# With a smaller shape, over a millionth of the prior is at variances that the Gibbs kernel's
+# range of numbers leaves out.
+_SMALLEST_SHAPE = 0.05
 
 
 @dataclass(frozen=True)
@@ -43,6 +48,13 @@ class R2D2(Prior):
             "unexplained": (1 - self.mean_r2) * self.precision,
             "concentration": self.concentration,
         }
+
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture | None:
+        explained, unexplained, concentration = self.constants(p, n).values()
+        if min(explained, unexplained, concentration) < _SMALLEST_SHAPE:
+            return None
+        shapes = explained, unexplained
+        return ScaleMixture("chi", 2 * concentration, follows_noise=True, r2_shapes=shapes)
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
         odds = np.sum((effects / noise_scale) ** 2, axis=-1)

@@ -10,5 +10,5 @@ cdef double log_normal(State* s, double* fit) noexcept nogil:
     return -(rows.count + rows.unseen_count) * log(sigma) - squares / (2 * sigma * sigma)
 
 
-cdef Augmentation ALREADY_NORMAL = Augmentation(log_normal, NULL, NULL, NULL, NULL)
+cdef Augmentation ALREADY_NORMAL = Augmentation(log_normal, NULL, NULL, NULL, NULL, NULL)
 AUGMENTATIONS["already_normal"] = <size_t> &ALREADY_NORMAL

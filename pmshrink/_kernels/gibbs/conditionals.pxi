@@ -87,8 +87,13 @@ cdef void walk_centred_slab(State* s) noexcept nogil:
 cdef void move_given_coefficients(State* s) noexcept nogil:
     cdef int _
     for _ in range(0 if s.prior.local == CONSTANT else s.plan.conditional_steps):
-        draw_local_scales(s)
-    if s.plan.centred_steps:
+        if s.prior.local == CHI:
+            draw_shares(s)
+        else:
+            draw_local_scales(s)
+    if s.plan.centred_steps and s.prior.local == CHI:
+        draw_total(s)
+    elif s.plan.centred_steps:
         fill_local_squares(s)
         if s.prior.has_slab:
             walk_centred_slab(s)

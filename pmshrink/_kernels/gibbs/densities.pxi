@@ -12,18 +12,32 @@ cdef inline double log_half_t_kernel(double x, double df) noexcept nogil:
     return -(df + 1) / 2 * log1p(x * x / df)
 
 
+cdef inline double log_r2_kernel(Prior* prior, double odds) noexcept nogil:
+    """The density of the logarithm of R2 / (1 - R2)."""
+    return prior.explained * log(odds) - (prior.explained + prior.unexplained) * log1p(odds)
+
+
+cdef double relative_tau(State* s, Scales* scales) noexcept nogil:
+    """tau over the scale of its prior."""
+    cdef double relative = scales.tau / s.prior.global_scale
+    if s.prior.follows_noise:
+        relative /= scales.sigma
+        if s.likelihood.augmentation.relative_noise != NULL:
+            relative /= s.likelihood.augmentation.relative_noise(s)
+    return relative
+
+
 cdef double log_hyperprior(State* s, Scales* scales) noexcept nogil:
     """The density of log(tau), log(1 / c^2) and log(sigma), without constants."""
     cdef double total = 0, relative
     if s.prior.samples_tau:
         if not in_range(scales.tau):
             return -INFINITY
-        relative = scales.tau / s.prior.global_scale
-        if s.prior.follows_noise:
-            relative /= scales.sigma
-            if s.likelihood.augmentation.relative_noise != NULL:
-                relative /= s.likelihood.augmentation.relative_noise(s)
-        total += log(relative) + log_half_t_kernel(relative, s.prior.global_df)
+        relative = relative_tau(s, scales)
+        if s.prior.local == CHI:
+            total += log_r2_kernel(&s.prior, relative * relative * s.local_total)
+        else:
+            total += log(relative) + log_half_t_kernel(relative, s.prior.global_df)
     if s.prior.has_slab:
         if not in_range(scales.slab_precision):
             return -INFINITY
@@ -52,7 +66,11 @@ cdef double log_joint(State* s) noexcept nogil:
     cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
     if s.likelihood.augmentation.log_prior != NULL:
         total += s.likelihood.augmentation.log_prior(s)
-    if prior.samples_tau:
+    if prior.local == CHI:
+        total += log(2 / scales.tau) + lgamma(prior.explained + prior.unexplained)
+        total -= lgamma(prior.explained) + lgamma(prior.unexplained)
+        total -= s.penalized * ((prior.local_df / 2 - 1) * log(2) + lgamma(prior.local_df / 2))
+    elif prior.samples_tau:
         total += log(half_t_constant(prior.global_df) / scales.tau)
     if prior.has_slab:
         total += prior.slab_shape * log(prior.slab_rate) - lgamma(prior.slab_shape)
@@ -69,6 +87,8 @@ cdef double log_joint(State* s) noexcept nogil:
         s.local_work[j] = local * local
         if prior.local == EXPONENTIAL:
             total += log(local) - local * local / 2
+        elif prior.local == CHI:
+            total += (prior.local_df - 1) * log(local) - local * local / 2
     if prior.local == HALF_T:
         total += s.penalized * log(prior.local_constant)
         total -= (prior.local_df + 1) / 2 * sum_log1p(s.penalized, 1 / prior.local_df, s.local_work)

@@ -39,6 +39,6 @@ cdef double student_t_noise(State* s) noexcept nogil:
 
 
 cdef Augmentation GAMMA_WEIGHTS = Augmentation(
-    log_student_t, draw_gamma_weights, log_nu_prior, move_nu, student_t_noise
+    log_student_t, draw_gamma_weights, NULL, log_nu_prior, move_nu, student_t_noise
 )
 AUGMENTATIONS["gamma_weights"] = <size_t> &GAMMA_WEIGHTS

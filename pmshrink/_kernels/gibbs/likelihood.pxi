@@ -1,6 +1,10 @@
 # What all augmentations share: the linear predictor, and Gaussian rows from latent variables.
 
 
+cdef inline bint has_surrogate(State* s) noexcept nogil:
+    return s.likelihood.surrogate.centre != NULL
+
+
 cdef inline bint has_latent_variables(State* s) noexcept nogil:
     return s.likelihood.augmentation.draw_latent != NULL
 

@@ -12,6 +12,10 @@ cdef inline double normal(State* s) noexcept nogil:
     return random_standard_normal(s.rng)
 
 
+cdef inline int sign(State* s) noexcept nogil:
+    return 1 if uniform(s) < 0.5 else -1
+
+
 cdef inline bint accepts(State* s, double log_ratio) noexcept nogil:
     """False for NaN."""
     return log_ratio >= 0 or random_standard_exponential(s.rng) > -log_ratio

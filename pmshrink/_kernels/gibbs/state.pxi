@@ -4,6 +4,7 @@ cdef enum Local:
     CONSTANT
     EXPONENTIAL
     HALF_T
+    CHI
 
 
 cdef struct Prior:
@@ -14,6 +15,9 @@ cdef struct Prior:
     double global_df
     double global_scale
     bint follows_noise
+    double outcome_mean  # which the noise scale may depend on
+    double explained  # with CHI scales, R2 ~ Beta(explained, unexplained)
+    double unexplained
     bint has_slab
     double slab_shape  # 1 / c^2 ~ Gamma(shape, rate)
     double slab_rate
@@ -39,12 +43,41 @@ cdef struct Rows:
     double* free_gram  # what the free coefficients add to the target's covariance
 
 
+# One row's log-likelihood near a point.
+cdef struct Expansion:
+    double slope
+    double curvature  # minus the second derivative
+    double skew  # the third derivative over the second, from -1 to 1
+
+
+# tilt x - size sqrt(bend + x^2), where x = fit - vertex.
+cdef struct Hyperbola:
+    double tilt
+    double size
+    double bend
+    double vertex
+
+
+# See surrogate.pxi. The first three arrays have a value for each row.
+cdef struct Surrogate:
+    double* centre  # the fit at which the row is expanded; NULL where there is no surrogate
+    Expansion* expansion
+    Hyperbola* hyperbola
+    bint is_current
+    bint is_corrected
+    long accepted
+    double* old_beta
+    double* old_local
+
+
 # What one kind of likelihood does for itself. All but the first may be NULL.
 cdef struct Augmentation:
     # The plain log-likelihood at this X beta, less the family's `log_constant`.
     double (*log_likelihood)(State*, double* fit) noexcept nogil
     # Draw the latent variables given `fit`, and set `weight` and `weighted_target` from them.
     void (*draw_latent)(State*) noexcept nogil
+    # Or, for a surrogate, expand a row's log-likelihood at this eta, which includes the offset.
+    Expansion (*expand)(State*, int row, double eta) noexcept nogil
     # The log prior density of its own `parameters`, with constants.
     double (*log_prior)(State*) noexcept nogil
     # Move those under the plain likelihood, and keep `log_density` current: see `walk_positive`.
@@ -56,6 +89,7 @@ cdef struct Augmentation:
 # The observations, and all that depends on their family. See inference/gibbs/augmentations.py.
 cdef struct Likelihood:
     Augmentation augmentation
+    Surrogate surrogate
     bint has_sigma
     int count
     double* y
@@ -67,6 +101,8 @@ cdef struct Likelihood:
     double* fit  # X beta
     double* trial_fit
     double log_density  # `log_likelihood` at `fit`
+    double constant  # for `log_likelihood` to keep a term that only its parameter changes,
+    double constant_at  # and that parameter
     # Given the latent variables, weighted_target / weight ~ Normal(fit, sigma^2 / weight).
     double* weight
     double* weighted_target
@@ -87,6 +123,7 @@ cdef struct State:
     double* free_beta  # all coefficients
     double* beta  # the penalized ones among them
     double* local  # lambda
+    double local_total  # with CHI scales, the sum of lambda^2
     Scales scales
 
     # Penalized coefficients are either collapsed (integrated out) or held, as the background.

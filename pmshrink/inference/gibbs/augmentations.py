@@ -1,8 +1,8 @@
 """How each likelihood gives the sampler Gaussian rows. docs/gibbs.md says how to add one."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 from scipy import linalg
@@ -11,8 +11,8 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.problem import Problem
 
-# An exact Polya-Gamma variate takes time for each trial, where NUTS takes time for each cell.
-_FEW_TRIALS = 100_000
+# A Polya-Gamma variate takes time for each trial. With more in an average row, a surrogate is used.
+_FEW_TRIALS = 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,6 +34,10 @@ class Likelihood:
     basis: Floats | None = None
     #: For tall data without them, the residual sum of squares that the rows of `X` leave out.
     unseen_squares: float = 0.0
+    #: For a surrogate likelihood (surrogate.pxi), the `X beta` at which it starts out exact.
+    centre: Floats | None = None
+    #: False samples the surrogate's posterior, so that a test can show what the correction does.
+    is_corrected: bool = True
 
     @property
     def has_sigma(self) -> bool:
@@ -43,12 +47,6 @@ class Likelihood:
     def own_parameters(self) -> dict[str, Floats]:
         """Those that the augmentation moves itself: all but `sigma`."""
         return {name: np.asarray(at) for name, at in self.parameters.items() if name != "sigma"}
-
-
-class Augmentation(NamedTuple):
-    likelihood: Callable[[Problem], Likelihood]
-    #: What it can't sample exactly, as the object of "does not cover"; None if it can.
-    refusal: Callable[[Problem], str | None] = lambda problem: None
 
 
 def column_order(problem: Problem) -> Ints:
@@ -93,27 +91,27 @@ def _already_normal(problem: Problem) -> Likelihood:
     return Likelihood(X, y, ones, zeros, {"sigma": sigma}, unseen_squares=unseen)
 
 
+def _with_surrogate(
+    problem: Problem, y: Floats, mass: Floats, eta: Floats, **parameters: float | Floats
+) -> Likelihood:
+    """`eta` is a finite linear predictor that nearly fits each row by itself."""
+    likelihood = _with_latent_variables(problem, y, mass, len(y), **parameters)
+    return replace(likelihood, centre=eta - likelihood.offset)
+
+
 def _polya_gamma(problem: Problem) -> Likelihood:
     """A row's events and trials both include its weight."""
     obs = problem.obs
-    return _with_latent_variables(problem, obs.weights * obs.y, np.round(obs.mass), obs.mass.sum())
+    events = obs.weights * obs.y
+    if obs.mass.mean() > _FEW_TRIALS:
+        eta = np.log((events + 0.5) / (obs.weights * (obs.trials - obs.y) + 0.5))
+        return _with_surrogate(problem, events, obs.mass, eta)
+    return _with_latent_variables(problem, events, obs.mass, np.maximum(obs.mass, 1).sum())
 
 
-def _unfit_trials(problem: Problem) -> str | None:
-    mass = problem.obs.mass
-    fractional = ~np.isclose(mass, np.round(mass), rtol=1e-12, atol=0)
-    if fractional.any():
-        return (
-            f"a {problem.family.name} model with fractional weights: weights times trials must be "
-            f"whole numbers, and one is {mass[fractional][0]:.13g}"
-        )
-    most = max(_FEW_TRIALS, problem.X.size + len(mass))
-    if mass.sum() > most:
-        return (
-            f"{mass.sum():,.0f} trials, weights included: each one costs time in every sweep, and "
-            f"the limit for this table is {most:,}"
-        )
-    return None
+def _counts(problem: Problem, **parameters: float) -> Likelihood:
+    obs = problem.obs
+    return _with_surrogate(problem, obs.y, obs.weights, np.log(obs.y + 0.5), **parameters)
 
 
 def _gamma_weights(problem: Problem) -> Likelihood:
@@ -123,8 +121,10 @@ def _gamma_weights(problem: Problem) -> Likelihood:
 
 
 #: By `Family.augmentation`. `_gibbs.pyx` has a table with the same keys.
-AUGMENTATIONS = {
-    "already_normal": Augmentation(_already_normal),
-    "polya_gamma": Augmentation(_polya_gamma, _unfit_trials),
-    "gamma_weights": Augmentation(_gamma_weights),
+AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
+    "already_normal": _already_normal,
+    "polya_gamma": _polya_gamma,
+    "gamma_weights": _gamma_weights,
+    "poisson": _counts,
+    "negative_binomial": partial(_counts, phi=1.0),
 }

@@ -49,7 +49,8 @@ class Chains:
         shape = settings.chains, settings.draws
         self.coefficients = np.empty((*shape, len(regression.position)))
         self.variances = np.empty((*shape, len(regression.column_size)))
-        shapes = dict.fromkeys(_SCALARS, np.empty(())) | regression.likelihood.own_parameters
+        names = [prior.global_name if name == "tau" else name for name in _SCALARS]
+        shapes = dict.fromkeys(names, np.empty(())) | regression.likelihood.own_parameters
         #: With a field for each of `_SCALARS` and of the augmentation's own parameters.
         self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
         #: Sweeps per kept draw.

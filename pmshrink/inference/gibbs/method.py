@@ -6,7 +6,6 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.inference.gibbs import stopping
-from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.chains import Chains
 from pmshrink.inference.gibbs.race import gibbs_is_quicker
 from pmshrink.inference.gibbs.regression import Regression, regression_of
@@ -44,14 +43,13 @@ class Options:
 
 def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     """Why this model can't be sampled exactly, or None if it can. No option changes that."""
-    what: str | None
     if problem.family.augmentation is None:
         what = f"the {problem.family.name} family"
     elif _mixture_of(problem) is None:
-        what = f"the {type(problem.prior).__name__} prior"
+        what = f"the prior {problem.prior!r}"
     else:
-        what = AUGMENTATIONS[problem.family.augmentation].refusal(problem)
-    return what and f'The Gibbs sampler does not cover {what}. Use method="nuts".'
+        return None
+    return f'The Gibbs sampler does not cover {what}. Use method="nuts".'
 
 
 def is_first_choice(problem: Problem) -> bool:
@@ -131,7 +129,7 @@ def _posterior(
     scalars, draws = chains.scalars, chains.scalars.ravel()
     named = {INTERCEPT: draws[INTERCEPT] + problem.intercept_mean}
     named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
-    sampled = {"tau": prior.tau is None, "slab": prior.slab_scale is not None}
+    sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
     return Posterior(
         ParameterDraws(chains.coefficients.reshape(len(draws), problem.X.shape[1]), named),

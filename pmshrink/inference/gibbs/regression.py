@@ -29,6 +29,7 @@ class Regression:
     #: The number of single observations, and the SD of one on the link scale before fitting.
     mass: float
     noise_sd: float
+    outcome_mean: float
     #: The scale of the prior on `sigma`, and the floor under it.
     sigma_scale: float
     smallest_sigma: float
@@ -37,7 +38,7 @@ class Regression:
 def regression_of(problem: Problem) -> Regression:
     family, obs = problem.family, problem.obs
     assert family.augmentation is not None
-    likelihood = AUGMENTATIONS[family.augmentation].likelihood(problem)
+    likelihood = AUGMENTATIONS[family.augmentation](problem)
     return Regression(
         family.augmentation,
         likelihood,
@@ -47,6 +48,7 @@ def regression_of(problem: Problem) -> Regression:
         column_size=Scaling.of(problem.X, obs.mass).sd[problem.penalized] ** 2,
         mass=float(obs.mass.sum()),
         noise_sd=float(np.sqrt(family.noise_variance(obs.mean, likelihood.parameters))),
+        outcome_mean=obs.mean,
         sigma_scale=problem.sigma_scale,
         smallest_sigma=_SMALLEST_SIGMA * float(likelihood.parameters.get("sigma", 0)),
     )

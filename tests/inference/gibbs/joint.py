@@ -24,7 +24,10 @@ COVERED = [name for name, family in FAMILIES.items() if family.augmentation is n
 PARAMETER_PRIORS = {
     "sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3)),
     "nu": lambda rng: 1 + rng.gamma(2, 10),
+    "phi": lambda rng: rng.normal() ** -2,
 }
+# Leaving out runs by their outcome alone keeps the rest draws from their posteriors.
+LARGEST_COUNT = 1e7
 NO_MOVES = {
     "tau_steps": 0,
     "sigma_steps": 0,
@@ -45,6 +48,12 @@ class World:
     family_name: str
     shape: str
     column_scale: float = 1.0
+    trials_scale: int = 1
+    #: Whether each row comes twice, with fractional weights that add up to 1.
+    split: bool = False
+    #: For a surrogate likelihood: how far to put its centres astray, and whether to correct it.
+    astray: float = 0.0
+    is_corrected: bool = True
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -57,6 +66,7 @@ class World:
         self.offset = rng.normal(size=n) / 2
         self.family = FAMILIES[self.family_name]
         self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
+        self.trials *= self.trials_scale
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
         self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
 
@@ -79,7 +89,7 @@ class World:
     def from_prior(self, rng):
         prior, p = self.prior, self.p
         named = {each.name: PARAMETER_PRIORS[each.name](rng) for each in self.family.parameters}
-        noise_sd = np.sqrt(self.family.noise_variance(self.family.mean(INTERCEPT_MEAN), named))
+        noise_sd = np.sqrt(self.family.noise_variance(self.template.outcome_mean, named))
         tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
         tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
         slab = np.inf
@@ -90,6 +100,11 @@ class World:
             local = np.sqrt(rng.exponential(2, p))
         elif prior.local == "half_t":
             local = np.abs(rng.standard_t(prior.local_df, p))
+        elif prior.local == "chi":
+            local = np.sqrt(rng.chisquare(prior.local_df, p))
+            odds = np.divide(*rng.gamma(prior.r2_shapes))
+            tau = np.sqrt(odds / (local @ local)) * prior.global_scale
+            tau *= noise_sd if prior.follows_noise else 1
         sd = np.r_[FREE_SD, FREE_SD, (slab**-2 + (tau * local) ** -2) ** -0.5]
         own = np.hstack([[], *(named[name] for name in self.template.likelihood.own_parameters)])
         return Point(sd * rng.normal(size=p + 2), local, tau, slab, named.get("sigma", 1.0), own)
@@ -109,14 +124,25 @@ class World:
 
     def _problem(self, y):
         constants = INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE
-        return Problem(self.X, self.penalized, self._observed(y), self.family, None, *constants)
+        X, obs = self.X, self._observed(y)
+        if self.split:
+            part = np.linspace(0.02, 0.6, len(y))
+            rows = np.tile(np.arange(len(y)), 2)
+            X, obs = X[rows], replace(obs.take(rows), weights=np.r_[part, 1 - part])
+        return Problem(X, self.penalized, obs, self.family, None, *constants)
 
     def outcome(self, point, rng):
-        return self.family.sample(self._eta(point), self._named(point), self.trials, rng)
+        """None if it has a count that is too large."""
+        with np.errstate(over="ignore"):
+            y = self.family.sample(self._eta(point), self._named(point), self.trials, rng)
+        return None if self.family.outcome_kind == "counts" and y.max() > LARGEST_COUNT else y
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.
-        likelihood = AUGMENTATIONS[self.family.augmentation].likelihood(self._problem(y))
+        likelihood = AUGMENTATIONS[self.family.augmentation](self._problem(y))
+        if likelihood.centre is not None:
+            centre = likelihood.centre + self.astray
+            likelihood = replace(likelihood, centre=centre, is_corrected=self.is_corrected)
         return replace(self.template, likelihood=likelihood)
 
     def _residual(self, point, y):
@@ -154,11 +180,13 @@ def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
     rng = np.random.default_rng(seed)
     stages = stages or [(world.prior, world.plan())]
     before, after, outcomes = [], [], []
-    for _ in range(runs):
+    while len(before) < runs:
         point = world.from_prior(rng)
+        if (y := world.outcome(point, rng)) is None:
+            continue
         before.append(point)
-        outcomes.append(world.outcome(point, rng))
-        regression = world.regression(outcomes[-1])
+        outcomes.append(y)
+        regression = world.regression(y)
         for prior, plan in stages:
             chain = Chain(regression, prior, rng)
             chain.follow(plan)

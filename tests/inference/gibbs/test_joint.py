@@ -11,11 +11,13 @@ pytestmark = pytest.mark.sampling
 # Of up to 70 features, by chance, in about one test in 2,000.
 LIMIT = 4.5
 REGULARIZED = ScaleMixture("half_t", global_scale=0.5, slab_scale=1.0)
+R2D2 = ScaleMixture("chi", local_df=0.8, r2_shapes=(1.5, 2.0))
 PRIORS = {
     "ridge": ScaleMixture("constant", global_scale=0.5),
     "lasso": ScaleMixture("exponential", global_scale=0.5),
     "horseshoe": ScaleMixture("half_t", global_scale=0.3),
     "regularized": REGULARIZED,
+    "r2d2": R2D2,
 }
 VARIANTS = {
     "fixed ridge": ScaleMixture("constant", tau=0.6),
@@ -23,11 +25,12 @@ VARIANTS = {
     "fixed regularized": replace(REGULARIZED, tau=0.6),
     "light tails": replace(REGULARIZED, local_df=3.5, global_df=4, slab_df=9),
     "heavy tails": replace(REGULARIZED, local_df=0.6, global_df=0.7, slab_df=2),
+    "sparse r2d2": replace(R2D2, local_df=0.2, r2_shapes=(0.5, 0.7)),
 }
 
 
 def world_of(prior, family, shape, **options):
-    follows_noise = bool(FAMILIES[family].parameters) and prior.local == "half_t"
+    follows_noise = bool(FAMILIES[family].parameters) and prior.local in ("half_t", "chi")
     return World(replace(prior, follows_noise=follows_noise), family, shape, **options)
 
 
@@ -58,6 +61,46 @@ def test_fixed_tau_and_other_degrees_of_freedom(prior, family, shape):
 def test_signals_too_strong_for_a_cholesky_factor(shape):
     world = world_of(PRIORS["horseshoe"], "gaussian", shape, column_scale=1e7)
     assert largest_drift(world, runs=1000) < LIMIT
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+def test_fractional_weights(family, shape):
+    assert largest_drift(world_of(REGULARIZED, family, shape, split=True)) < LIMIT
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("trials", [15, 10**6])
+def test_many_trials(trials, shape):
+    world = world_of(REGULARIZED, "binomial", shape, trials_scale=trials)
+    assert world.template.likelihood.centre is not None
+    assert largest_drift(world) < LIMIT
+
+
+@pytest.mark.parametrize("is_corrected", [True, False])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
+    """Well centred, it is too near the likelihood for this test to tell them apart."""
+    options = {"trials_scale": 15 if family == "binomial" else 1, "is_corrected": is_corrected}
+    world = world_of(REGULARIZED, family, "tall", astray=2, **options)
+    plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=0)
+    assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
+
+
+@pytest.mark.parametrize(
+    ("move", "mistake"),
+    [
+        ("conditional_steps", {"local_df": 1.0}),
+        ("conditional_steps", {"r2_shapes": (2.5, 2.0)}),
+        ("centred_steps", {"local_df": 1.0}),
+        ("tau_steps", {"r2_shapes": (1.5, 3.0)}),
+    ],
+)
+def test_each_r2d2_move_alone_and_broken(move, mistake):
+    world = world_of(R2D2, "gaussian", "wide")
+    plan = world.plan(**NO_MOVES | {move: 3})
+    assert largest_drift(world, [(world.prior, plan)]) < LIMIT
+    assert largest_drift(world, [(replace(world.prior, **mistake), plan)]) > LIMIT
 
 
 def moves_and_families():
@@ -92,9 +135,10 @@ def test_each_move_alone(move, family):
         ("conditional_steps", "binomial", {"local_df": 1.2}),
         ("centred_steps", "binomial", {"global_scale": 1.0}),
         ("plain_steps", "binomial", {"global_scale": 0.7}),
+        ("plain_steps", "negative_binomial", {"follows_noise": False}),
     ],
 )
 def test_a_broken_move_is_caught(move, family, mistake):
     world = world_of(REGULARIZED, family, "wide")
     broken = replace(world.prior, **mistake), world.plan(**NO_MOVES | {move: 3})
-    assert largest_drift(world, [broken]) > LIMIT
+    assert largest_drift(world, [broken], runs=3000) > LIMIT

@@ -2,14 +2,12 @@ import _thread
 import subprocess
 import sys
 import threading
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pmshrink.families import FAMILIES
 from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
 from pmshrink.inference.gibbs import chains as gibbs_chains
 from pmshrink.inference.gibbs import method as gibbs
@@ -27,15 +25,8 @@ pytestmark = pytest.mark.sampling
 @pytest.mark.parametrize(
     ("problem", "reason"),
     [
-        (replace(simulated(9, 3, "binomial"), family=FAMILIES["poisson"]), "poisson family"),
-        (
-            replace(simulated(9, 3, "binomial"), family=FAMILIES["negative_binomial"]),
-            "negative_binomial family",
-        ),
-        (simulated(9, 3, prior=Flat()), "Flat prior"),
-        (simulated(9, 3, prior=R2D2()), "R2D2 prior"),
-        (simulated(9, 3, "binomial", weights=np.full(9, 1.5)), "fractional weights.*1.5"),
-        (simulated(9, 3, "binomial", trials=np.full(9, 10**6)), "9,000,000 trials"),
+        (simulated(9, 3, prior=Flat()), "prior Flat"),
+        (simulated(9, 3, prior=R2D2(concentration=0.01)), "prior R2D2.*concentration=0.01"),
     ],
 )
 def test_what_it_cannot_sample_is_refused_by_name(problem, reason):

@@ -27,7 +27,7 @@ def assert_means(draws, expected):
     np.testing.assert_array_less(np.abs(mean - expected), 4.5 * error)
 
 
-@pytest.mark.parametrize("trials", [1, 7])
+@pytest.mark.parametrize("trials", [0.03, 0.6, 1, 7.5])
 @pytest.mark.parametrize("z", [0, 1, 3.1, -3.2, 8, 200, -1e5, 1e12])
 def test_polya_gamma_has_its_laplace_transform(trials, z):
     draws = draw_polya_gamma(trials, z, 100_000, np.random.default_rng(0))
