@@ -11,10 +11,19 @@ cdef double log_held_prior(State* s, Scales* scales, double beta_times) noexcept
     ) / 2
 
 
+cdef void fill_trial_gram(State* s, Scales* new) noexcept nogil:
+    cdef double times = new.tau / s.scales.tau
+    cdef Py_ssize_t cell
+    if s.prior.has_slab and times != 1:
+        fill_gram(s, new, s.trial.gram)
+    else:
+        for cell in range(<Py_ssize_t> s.rows.count * s.rows.count):
+            s.trial.gram[cell] = times * times * s.factor.gram[cell]
+
+
 cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     cdef Scales new = s.scales
     cdef double times = exp(propose(s, walk)), tau_times = 1
-    cdef Py_ssize_t cell
     if s.stop[0]:
         return
     if walk == COLLAPSED_TAU:
@@ -29,10 +38,8 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
         return
     if s.prior.has_slab and walk == COLLAPSED_TAU:
         log_ratio += log_held_prior(s, &new, tau_times) - log_held_prior(s, &s.scales, 1)
-        fill_gram(s, &new, s.trial.gram)
-    else:
-        for cell in range(<Py_ssize_t> s.rows.count * s.rows.count):
-            s.trial.gram[cell] = tau_times * tau_times * s.factor.gram[cell]
+    if not s.moves.by_columns:
+        fill_trial_gram(s, &new)
     if factorize(s, &new, tau_times, &s.trial):
         log_ratio += log_marginal(s, &new, &s.trial) - log_marginal(s, &s.scales, &s.factor)
     else:
@@ -43,8 +50,9 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
         s.factor, s.trial = s.trial, s.factor
         if walk == COLLAPSED_TAU:
             multiply(s.penalized, times, s.beta)
-            multiply(s.rows.count, times, s.background)
-            s.held_beta_squares *= times * times
+            stretch_background(s, times)
+            if s.moves.by_columns:
+                stretch_weighted_background(s, times)
 
 
 cdef void move_global_scales(State* s) noexcept nogil:

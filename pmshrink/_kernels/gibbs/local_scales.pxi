@@ -42,6 +42,9 @@ cdef void move_local_scales(State* s) noexcept nogil:
     """One round. It leaves the factor out of date."""
     cdef int i
     choose_visits(s)
+    if not s.visit.count:
+        return
+    measure_visits(s)
     if s.adaptation > 0:
         note_for_tuning(s)
     if not s.backwards:
@@ -53,39 +56,3 @@ cdef void move_local_scales(State* s) noexcept nogil:
     if s.backwards:
         swap_largest(s)
     split_columns(s)
-
-
-cdef void refresh_block(State* s, int start, int count) noexcept nogil:
-    """Propose a block's held scales and coefficients afresh from their prior."""
-    cdef int n = s.rows.count, i, j
-    cdef double* local = s.local_work
-    cdef double* change = s.column_work
-    cdef double* shift = s.row_work
-    cdef double* white_shift = s.block_work
-    for i in range(count):
-        j = start + i
-        local[i], change[i] = s.local[j], 0
-        if not is_collapsed(s, j):
-            local[i] = half_t(s)
-            if not 1 / RANGE < local[i] <= s.moves.collapse_above[j]:
-                local[i] = s.local[j]
-            change[i] = sqrt(variance_at(&s.scales, local[i])) * normal(s) - s.beta[j]
-    product(n, count, column_at(s, s.free + start), change, shift)
-    copy(n, shift, white_shift)
-    solve(n, s.factor.lower, white_shift)
-    if accepts(s, dot(n, white_shift, s.factor.white) - dot(n, white_shift, white_shift) / 2):
-        copy(count, local, s.local + start)
-        add_multiple(count, 1, change, s.beta + start)
-        add_multiple(n, 1, shift, s.background)
-        add_multiple(n, -1, white_shift, s.factor.white)
-
-
-cdef void refresh_background(State* s) noexcept nogil:
-    cdef Py_ssize_t blocks = s.plan.background_blocks, block
-    cdef int start, i
-    if s.collapsed_count == s.penalized:
-        return
-    for i in range(blocks):
-        block = in_turn(s, i, blocks)
-        start = block * s.penalized // blocks
-        refresh_block(s, start, (block + 1) * s.penalized // blocks - start)

@@ -14,29 +14,10 @@ cdef void refresh_free_gram(State* s) noexcept nogil:
     add_gram(n, s.free, s.prior.free_sd * s.prior.free_sd, s.rows.X, s.rows.free_gram)
 
 
-cdef void split_columns(State* s) noexcept nogil:
-    cdef int j, collapsed = 0, held = 0
-    cdef double beta_squares = 0
-    for j in range(s.penalized):
-        if is_collapsed(s, j):
-            s.collapsed[collapsed] = j
-            collapsed += 1
-        else:
-            s.held_squares[held] = s.local[j] * s.local[j]
-            beta_squares += s.beta[j] * s.beta[j]
-            held += 1
-    s.collapsed_count = collapsed
-    s.held_beta_squares = beta_squares
-
-
 cdef void collapse(State* s) noexcept nogil:
     """Forget the collapsed coefficients, which are 0 until `draw_coefficients`."""
-    cdef int i
-    split_columns(s)
-    for i in range(s.collapsed_count):
-        s.beta[s.collapsed[i]] = 0
-    cdef int columns = s.penalized if s.collapsed_count < s.penalized else 0
-    product(s.rows.count, columns, column_at(s, s.free), s.beta, s.background)
+    update_background(s)
+    copy(s.penalized, s.moves.counted, s.beta)
 
 
 cdef inline int integrated_column(State* s, int i) noexcept nogil:
@@ -92,11 +73,10 @@ cdef bint factor_by_qr(State* s, Scales* scales, Factor* f) noexcept nogil:
     return info == 0
 
 
-cdef bint factorize(State* s, Scales* scales, double background_times, Factor* f) noexcept nogil:
-    """Fill in `f` from its `gram`. False if the result is not finite."""
+cdef bint factor_by_rows(State* s, Scales* scales, Factor* f) noexcept nogil:
     cdef int n = s.rows.count, i
     cdef Py_ssize_t cell, diagonal
-    cdef double noise, running = 1
+    cdef double noise
     f.condition = 0
     for i in range(n):
         diagonal = <Py_ssize_t> i * (n + 1)
@@ -105,36 +85,56 @@ cdef bint factorize(State* s, Scales* scales, double background_times, Factor* f
         noise = scales.sigma * scales.sigma * s.rows.noise[i]
         f.lower[diagonal] += noise
         f.condition += f.lower[diagonal] / noise
-    f.by_qr = not (f.condition < CHOLESKY_UP_TO and cholesky(n, f.lower))
-    if f.by_qr and not factor_by_qr(s, scales, f):
-        return False
+    return f.condition < CHOLESKY_UP_TO and cholesky(n, f.lower)
 
-    f.log_determinant = 0
+
+cdef bint factorize(State* s, Scales* scales, double background_times, Factor* f) noexcept nogil:
+    """Fill in `f`, from its `gram` unless by columns. False if the result is not finite."""
+    cdef int n = s.rows.count, i
     for i in range(n):
         f.white[i] = s.rows.target[i] - background_times * s.background[i]
-        running *= fabs(f.lower[<Py_ssize_t> i * (n + 1)])
-        if i == n - 1 or not 1e-100 < running < 1e100:
-            f.log_determinant += 2 * log(running)
-            running = 1
-    solve(n, f.lower, f.white)
+    if s.moves.by_columns and factor_by_columns(s, scales, background_times, f):
+        f.form = BY_COLUMNS
+    else:
+        f.form = BY_ROWS if not s.moves.by_columns and factor_by_rows(s, scales, f) else BY_QR
+        if f.form == BY_QR and not factor_by_qr(s, scales, f):
+            return False
+        f.rank, f.log_determinant = 0, 2 * sum_logs(n, f.lower, n + 1)
+        solve(n, f.lower, f.white)
     return isfinite(f.log_determinant + dot(n, f.white, f.white))
 
 
 cdef bint refactor(State* s) noexcept nogil:
     """Factor the current state afresh, which also sheds the updates' rounding errors."""
-    if not s.gram_is_current:
+    s.moves.by_columns = weigh_columns(s)
+    if not (s.moves.by_columns or s.gram_is_current):
         fill_gram(s, &s.scales, s.factor.gram)
-        s.gram_is_current = True
+    s.gram_is_current = not s.moves.by_columns
     return factorize(s, &s.scales, 1, &s.factor)
 
 
+cdef void whiten(State* s, int count, double* X, double* loadings) noexcept nogil:
+    """Replace columns by their white parts, and fill in their loadings."""
+    if s.factor.form == BY_COLUMNS:
+        whiten_by_columns(s, count, X, loadings)
+    else:
+        solve_each(s.rows.count, count, s.factor.lower, X)
+
+
+cdef inline double with_residual(
+    State* s, Factor* f, double* white, double* loadings
+) noexcept nogil:
+    """x' M^-1 (target - background)"""
+    return dot(s.rows.count, white, f.white) - dot(f.rank, loadings, f.loadings)
+
+
 cdef double log_marginal(State* s, Scales* scales, Factor* f) noexcept nogil:
-    cdef double squares = dot(s.rows.count, f.white, f.white)
+    cdef double squares = with_residual(s, f, f.white, f.loadings)
     squares += s.rows.unseen_squares / (scales.sigma * scales.sigma)
     return -(f.log_determinant + squares) / 2 - s.rows.unseen_count * log(scales.sigma)
 
 
-cdef void draw_by_cholesky(State* s, double* z) noexcept nogil:
+cdef void draw_by_rows(State* s, double* z) noexcept nogil:
     """Bhattacharya, Chakraborty and Mallick (2016): correct a draw from the prior."""
     cdef int n = s.rows.count, integrated = s.free + s.collapsed_count, i
     cdef double* gap = s.row_work
@@ -168,12 +168,15 @@ cdef void draw_by_qr(State* s, double* z) noexcept nogil:
 cdef void draw_coefficients(State* s) noexcept nogil:
     cdef int integrated = s.free + s.collapsed_count, i
     cdef double* z = s.column_work  # coefficients and then noise, in prior SDs
-    for i in range(integrated + s.rows.count):
+    for i in range(integrated + (0 if s.factor.form == BY_COLUMNS else s.rows.count)):
         z[i] = normal(s)
-    if s.factor.by_qr:
+    if s.factor.form == BY_COLUMNS:
+        add_multiple(integrated, 1, s.factor.loadings, z)
+        solve_transposed(integrated, s.factor.lower, z)
+    elif s.factor.form == BY_QR:
         draw_by_qr(s, z)
     else:
-        draw_by_cholesky(s, z)
+        draw_by_rows(s, z)
     for i in range(integrated):
         s.free_beta[integrated_column(s, i)] = integrated_sd(s, &s.scales, i) * z[i]
     s.worst_condition = fmax(s.worst_condition, s.factor.condition)

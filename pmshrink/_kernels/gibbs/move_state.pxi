@@ -1,12 +1,22 @@
 # The parts of `State` that belong to the moves. sweep.pxi allocates them.
 
-# The covariance M of the target with the collapsed coefficients integrated out, as L L'.
+cdef enum Form:
+    BY_ROWS  # M = L L'
+    BY_QR  # the same, from the QR factors of M's square root
+    BY_COLUMNS  # see by_columns.pxi
+
+
+# The covariance M of the target with the collapsed coefficients integrated out. For any vectors,
+# x' M^-1 y is the product of their `white` parts less that of their `loadings`: see `whiten`.
 cdef struct Factor:
-    double* gram  # what the collapsed penalized coefficients add to M
+    Form form
+    double* gram  # by rows: what the collapsed penalized coefficients add to M
     double* lower  # L
-    double* white  # L^-1 (target - background)
-    bint by_qr
-    double* root  # the QR factors of M's square root, if `by_qr`
+    double* white  # of target - background
+    double* loadings
+    int rank  # the number of loadings, which is 0 unless by columns
+    double* sd  # by columns: the integrated coefficients' prior SDs over sigma
+    double* root  # by QR: the factors
     double* reflectors
     double condition  # a bound on M's condition number, in units of the noise
     double log_determinant
@@ -16,10 +26,15 @@ cdef struct Factor:
 cdef struct Visit:
     int count
     int* column  # among the penalized ones
-    double* white  # L^-1 x of each, and then the whitened residual
-    double* squares  # x' M^-1 x
-    double* products
-    double* weights
+    double* white
+    double* loadings
+    double* inner  # X' M^-1 X, in the lower triangle
+    double* products  # X' M^-1 residual
+    double* work
+
+
+cdef enum:
+    MOST_VISITS = 400
 
 
 # Random walks, each with its own step size.
@@ -43,9 +58,11 @@ cdef struct SweepPlan:
     int swaps
     int local_steps
     int background_blocks
+    int background_period
     int conditional_steps
     int centred_steps
     int plain_steps
+    int plain_swaps
     double large_rate
 
 
@@ -54,6 +71,24 @@ cdef struct Moves:
     double* small_rate
     double* large_above
     double* collapse_above
+    double* small_hazard  # -log(1 - small_rate)
+    double* sign
+    int* partners
+    int partner_count
+    double* times_partner  # how often each column is among the `partners`
+
+    double* counted  # the coefficients that `background` is the fit of
+    int background_age  # updates since it was computed afresh
+    long turn  # which of the background's blocks are next
+
+    bint by_columns  # whether the next four are current
+    double* root_weight  # 1 / sqrt(noise)
+    double log_noise  # summed over the rows
+    double* weighted  # the integrated columns, the background and the target, times `root_weight`
+    double* inner  # their products, in the lower triangle
+
+    int* holder  # for plain swaps: the column that has each of the leading coefficients,
+    int* place  # and the inverse of that, or -1
 
     # Sums over rounds, for tuning.
     double* times_large

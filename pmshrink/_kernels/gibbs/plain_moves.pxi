@@ -39,15 +39,20 @@ cdef void rescale(State* s) noexcept nogil:
     if settle_fit(s, PLAIN_RESCALE, log_ratio):
         s.scales = new
         multiply(s.free + s.penalized, times, s.free_beta)
-        multiply(s.rows.count * s.rows.count, times * times, s.factor.gram)
+        stretch_background(s, times)
+        if s.gram_is_current:
+            multiply(s.rows.count * s.rows.count, times * times, s.factor.gram)
 
 
 cdef void walk_standardized(State* s, Walk walk) noexcept nogil:
-    """Move tau or c, with each coefficient fixed in units of its prior SD."""
+    """Move tau or c, with each collapsed coefficient fixed in units of its prior SD.
+
+    The held ones, which the slab hardly touches, follow tau.
+    """
     cdef Scales new = s.scales
     cdef double* beta = s.column_work
     cdef double times = exp(propose(s, walk)), square
-    cdef int j
+    cdef int i, j
     if walk == PLAIN_TAU:
         new.tau *= times
     else:
@@ -55,16 +60,19 @@ cdef void walk_standardized(State* s, Walk walk) noexcept nogil:
     cdef double old_slab = s.scales.slab_precision * s.scales.tau * s.scales.tau
     cdef double new_slab = new.slab_precision * new.tau * new.tau
     times = new.tau / s.scales.tau
-    copy(s.free, s.free_beta, beta)
-    for j in range(s.penalized):
+    copy(s.free + s.penalized, s.free_beta, beta)
+    multiply(s.penalized, times, beta + s.free)
+    for i in range(s.collapsed_count):
+        j = s.collapsed[i]
         square = s.local[j] * s.local[j]
-        beta[s.free + j] = (
-            s.beta[j] * times * sqrt((1 + old_slab * square) / (1 + new_slab * square))
-        )
-    fill_fit(s, beta, s.likelihood.trial_fit)
-    if settle_fit(s, walk, log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)):
+        beta[s.free + j] *= sqrt((1 + old_slab * square) / (1 + new_slab * square))
+    fill_split_fit(s, beta, times, s.likelihood.trial_fit)
+    cdef double log_ratio = log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)
+    log_ratio += log_held_prior(s, &new, times) - log_held_prior(s, &s.scales, 1)
+    if settle_fit(s, walk, log_ratio):
         s.scales = new
         copy(s.free + s.penalized, beta, s.free_beta)
+        stretch_background(s, times)
         s.gram_is_current = False
 
 
@@ -79,9 +87,17 @@ cdef void walk_intercept(State* s) noexcept nogil:
         s.free_beta[0] += step
 
 
+cdef void update_fit(State* s) noexcept nogil:
+    """`refresh_fit`, without a pass over the held columns."""
+    cdef Likelihood* data = &s.likelihood
+    update_background(s)
+    fill_split_fit(s, s.free_beta, 1, data.fit)
+    data.log_density = data.augmentation.log_likelihood(s, data.fit)
+
+
 cdef void move_under_plain_likelihood(State* s) noexcept nogil:
     cdef int _
-    refresh_fit(s)
+    update_fit(s)
     for _ in range(s.plan.plain_steps):
         if s.likelihood.augmentation.move_parameters != NULL:
             s.likelihood.augmentation.move_parameters(s)
@@ -92,3 +108,4 @@ cdef void move_under_plain_likelihood(State* s) noexcept nogil:
             walk_standardized(s, PLAIN_SLAB)
             if s.prior.samples_tau:
                 walk_standardized(s, PLAIN_TAU)
+    swap_under_plain_likelihood(s)

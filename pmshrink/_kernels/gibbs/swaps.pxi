@@ -29,7 +29,7 @@ cdef double log_swap_weight(State* s, int i, double local, bint is_origin) noexc
     cdef int j = s.visit.column[i]
     if is_large(s, j, s.local[j]) or not is_large(s, j, local):
         return -INFINITY
-    cdef Evidence evidence = evidence_from(s, j, s.visit.squares[i], s.visit.products[i])
+    cdef Evidence evidence = evidence_of(s, i)
     cdef double variance = variance_at(&s.scales, local), beta = s.beta[j]
     if not (is_origin or variance * evidence.q < STRONGEST):
         return -INFINITY
@@ -42,17 +42,16 @@ cdef int choose_stand_in(State* s, int origin, double local) noexcept nogil:
     cdef Visit* visit = &s.visit
     cdef double largest = -INFINITY, total = 0
     cdef int i
-    cross(s.rows.count, visit.count, visit.white, white_at(s, visit.count), visit.products)
     for i in range(visit.count):
-        visit.weights[i] = log_swap_weight(s, i, local, i == origin)
-        largest = fmax(largest, visit.weights[i])
+        visit.work[i] = log_swap_weight(s, i, local, i == origin)
+        largest = fmax(largest, visit.work[i])
     for i in range(visit.count):
-        if visit.weights[i] > -INFINITY:
-            total += exp(visit.weights[i] - largest) / s.moves.small_rate[visit.column[i]]
-        visit.weights[i] = total
+        if visit.work[i] > -INFINITY:
+            total += exp(visit.work[i] - largest) / s.moves.small_rate[visit.column[i]]
+        visit.work[i] = total
     total *= uniform(s)
     for i in range(visit.count):
-        if total < visit.weights[i]:
+        if total < visit.work[i]:
             return i
     s.refused += 1
     return origin

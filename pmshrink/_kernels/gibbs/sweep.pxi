@@ -1,15 +1,22 @@
 # The collapsed moves in their order, and the memory and plan that all moves use.
 
+include "background.pxi"
+include "by_columns.pxi"
+include "plain_swaps.pxi"
+
 
 cdef bint move_collapsed(State* s) noexcept nogil:
     """Move scales and coefficients given the Gaussian rows. False if they can't be factored."""
     cdef int _
     collapse(s)
+    weigh_rows(s)
     if not refactor(s):
         return False
     if s.backwards:
         refresh_background(s)
         split_columns(s)
+        if not refactor(s):
+            return False
     for _ in range(s.plan.rounds):
         if not s.backwards:
             move_global_scales(s)
@@ -33,6 +40,8 @@ cdef Factor new_factor(Chain chain, name):
     factor.gram = chain.zeros((name, "gram"), n * n)
     factor.lower = chain.zeros((name, "lower"), n * n)
     factor.white = chain.zeros((name, "white"), n)
+    factor.loadings = chain.zeros((name, "loadings"), n)
+    factor.sd = chain.zeros((name, "sd"), n)
     factor.root = chain.zeros((name, "root"), (n + columns) * n)
     factor.reflectors = chain.zeros((name, "reflectors"), n)
     return factor
@@ -46,10 +55,18 @@ cdef allocate_moves(Chain chain):
     s.background = chain.zeros("background", n)
     s.factor, s.trial = new_factor(chain, "factor"), new_factor(chain, "trial")
     s.visit.column = chain.indices("visited", p)
-    s.visit.white = chain.zeros("white", n * (p + 1))
-    s.visit.squares = chain.zeros("squares", p)
-    s.visit.products = chain.zeros("products", p + 1)
-    s.visit.weights = chain.zeros("weights", p)
+    cdef Py_ssize_t visits = min(p, <int> MOST_VISITS)
+    s.visit.white = chain.zeros("white", n * visits)
+    s.visit.loadings = chain.zeros("loadings", n * visits)
+    s.visit.inner = chain.zeros("visit_inner", visits * visits)
+    s.visit.products = chain.zeros("products", visits)
+    s.visit.work = chain.zeros("visit_work", visits)
+    s.moves.counted = chain.zeros("counted", p)
+    s.moves.root_weight = chain.zeros("root_weight", n)
+    s.moves.weighted = chain.zeros("weighted", n * (n + 2))
+    s.moves.inner = chain.zeros("inner", (n + 2) * (n + 2))
+    s.moves.holder, s.moves.place = chain.indices("holder", p), chain.indices("place", p)
+    chain.arrays["place"][:] = -1
     s.moves.times_large = chain.zeros("times_large", p)
 
 
@@ -60,6 +77,15 @@ cdef follow_plan(Chain chain, plan):
     s.moves.large_above = chain.keep("large_above", plan.large_above, s.penalized)
     collapse_above = np.minimum(plan.collapse_above, plan.large_above)
     s.moves.collapse_above = chain.keep("collapse_above", collapse_above, s.penalized)
+    with np.errstate(divide="ignore"):
+        hazard = -np.log1p(-plan.small_rate)
+    s.moves.small_hazard = chain.keep("small_hazard", hazard, s.penalized)
+    if plan.plain_swaps:
+        s.moves.partner_count = len(plan.partners)
+        s.moves.partners = chain.indices("partners", len(plan.partners))
+        chain.arrays["partners"][:] = plan.partners
+        s.moves.times_partner = chain.keep("times_partner", plan.times_partner, s.penalized)
+        s.moves.sign = chain.keep("sign", np.where(plan.scores < 0, -1, 1), s.penalized)
     s.gram_is_current = False
 
 

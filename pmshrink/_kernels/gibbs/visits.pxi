@@ -23,26 +23,16 @@ cdef inline double visit_rate(State* s, int j, double local) noexcept nogil:
     return s.plan.large_rate if is_large(s, j, local) else s.moves.small_rate[j]
 
 
-cdef inline double* white_at(State* s, int i) noexcept nogil:
-    """The i-th visited column, whitened; after the last comes the residual."""
-    return s.visit.white + <Py_ssize_t> i * s.rows.count
-
-
-cdef inline Evidence evidence_from(State* s, int j, double square, double product) noexcept nogil:
-    """From x' M^-1 x and x' M^-1 residual. `q` is infinite where rounding has lost it."""
-    cdef double kept
+cdef inline Evidence evidence_of(State* s, int i) noexcept nogil:
+    """Of the i-th visited column. `q` is infinite where rounding has lost it."""
+    cdef int j = s.visit.column[i]
+    cdef double square = s.visit.inner[i * (s.visit.count + 1)], product = s.visit.products[i]
     if not is_collapsed(s, j):
         return Evidence(square, product + square * s.beta[j])
-    kept = 1 - variance_at(&s.scales, s.local[j]) * square
+    cdef double kept = 1 - variance_at(&s.scales, s.local[j]) * square
     if kept * (1 + STRONGEST) <= 1:
         return Evidence(INFINITY, 0)
     return Evidence(square / kept, product / kept)
-
-
-cdef inline Evidence evidence_of(State* s, int i) noexcept nogil:
-    cdef int n = s.rows.count
-    cdef double* u = white_at(s, i)
-    return evidence_from(s, s.visit.column[i], dot(n, u, u), dot(n, u, white_at(s, s.visit.count)))
 
 
 cdef inline double log_gain(Evidence evidence, double variance) noexcept nogil:
@@ -52,19 +42,35 @@ cdef inline double log_gain(Evidence evidence, double variance) noexcept nogil:
 
 
 cdef void choose_visits(State* s) noexcept nogil:
-    cdef Visit* visit = &s.visit
-    cdef int n = s.rows.count, count = 0, i, j
-    cdef double one = 1
+    """The columns' hazards use up an exponential variate, which saves a variate for each."""
+    cdef int* column = s.visit.column
+    cdef int count = 0, first, j
+    cdef double large_hazard = -log1p(-s.plan.large_rate), left = random_standard_exponential(s.rng)
     for j in range(s.penalized):
-        if uniform(s) < visit_rate(s, j, s.local[j]):
-            visit.column[count] = j
-            copy(n, column_at(s, s.free + j), white_at(s, count))
+        left -= large_hazard if is_large(s, j, s.local[j]) else s.moves.small_hazard[j]
+        if left < 0:
+            column[count], left = j, random_standard_exponential(s.rng)
             count += 1
-    visit.count = count
-    blas.dtrsm("L", "L", "N", "N", &n, &count, &one, s.factor.lower, &n, visit.white, &n)
-    copy(n, s.factor.white, white_at(s, count))
-    for i in range(count):
-        visit.squares[i] = dot(n, white_at(s, i), white_at(s, i))
+    if count > MOST_VISITS:  # which of the chosen ones are moved has no bearing on the target
+        first = <int> (uniform(s) * (count - MOST_VISITS + 1))
+        count = MOST_VISITS
+        for j in range(count):
+            column[j] = column[first + j]
+    s.visit.count = count
+
+
+cdef void measure_visits(State* s) noexcept nogil:
+    cdef Visit* visit = &s.visit
+    cdef int n = s.rows.count, k = s.factor.rank
+    cdef Py_ssize_t i
+    for i in range(visit.count):
+        copy(n, column_at(s, s.free + visit.column[i]), visit.white + i * n)
+    whiten(s, visit.count, visit.white, visit.loadings)
+    add_inner(n, visit.count, 1, visit.white, 0, visit.inner)
+    if k:
+        add_inner(k, visit.count, -1, visit.loadings, 1, visit.inner)
+    for i in range(visit.count):
+        visit.products[i] = with_residual(s, &s.factor, visit.white + i * n, visit.loadings + i * k)
 
 
 cdef void note_for_tuning(State* s) noexcept nogil:
@@ -73,7 +79,7 @@ cdef void note_for_tuning(State* s) noexcept nogil:
     cdef double total = 0, q
     for i in range(s.visit.count):
         j = s.visit.column[i]
-        q = evidence_from(s, j, s.visit.squares[i], 0).q
+        q = evidence_of(s, i).q
         if 0 < q < INFINITY:
             total += q / s.column_size[j]
             counted += 1
@@ -86,28 +92,39 @@ cdef void note_for_tuning(State* s) noexcept nogil:
             s.moves.times_large[j] += is_large(s, j, s.local[j])
 
 
-cdef void shift_held(State* s, int i, double beta) noexcept nogil:
-    cdef int n = s.rows.count, j = s.visit.column[i]
+cdef double* inner_with(State* s, int i, int first) noexcept nogil:
+    """The i-th column of `inner`, filled in from `first` on."""
+    cdef Visit* visit = &s.visit
+    cdef int count = visit.count, k
+    for k in range(first, i):
+        visit.work[k] = visit.inner[k * count + i]
+    copy(count - i, visit.inner + i * (count + 1), visit.work + i)
+    return visit.work
+
+
+cdef void shift_held(State* s, int i, double beta, int first) noexcept nogil:
+    cdef int j = s.visit.column[i], count = s.visit.count - first
     cdef double change = beta - s.beta[j]
     if change != 0:
-        add_multiple(n, -change, white_at(s, i), white_at(s, s.visit.count))
-        add_multiple(n, change, column_at(s, s.free + j), s.background)
-        s.beta[j] = beta
+        add_multiple(count, -change, inner_with(s, i, first) + first, s.visit.products + first)
+        add_multiple(s.rows.count, change, column_at(s, s.free + j), s.background)
+        s.beta[j] = s.moves.counted[j] = beta
 
 
 cdef void add_variance(State* s, int i, double change, int first) noexcept nogil:
-    """Whiten the columns from `first` on, and the residual, for M + change x x'."""
+    """Update the columns from `first` on for M + change x x'."""
     cdef Visit* visit = &s.visit
-    cdef int n = s.rows.count, count = visit.count + 1 - first, k
-    cdef double* u = s.row_work
-    copy(n, white_at(s, i), u)
-    cdef double spread = 1 + change * dot(n, u, u)
-    cdef double times = -change / (spread + sqrt(spread))
-    cross(n, count, white_at(s, first), u, visit.products)
-    blas.dger(&n, &count, &times, u, &ONE, visit.products, &ONE, white_at(s, first), &n)
-    times = change / spread
-    for k in range(count - 1):
-        visit.squares[first + k] -= times * visit.products[k] * visit.products[k]
+    cdef int count = visit.count, rest = count - first, k
+    cdef double* u = inner_with(s, i, first)
+    cdef double shrink = 1 / (1 + change * u[i]), times = -change * shrink, own = visit.products[i]
+    add_multiple(rest, times * own, u + first, visit.products + first)
+    blas.dsyr("L", &rest, &times, u + first, &ONE, visit.inner + first * (count + 1), &count)
+    # For the column itself that difference cancels.
+    visit.products[i] = shrink * own
+    for k in range(first, i):
+        visit.inner[k * count + i] = shrink * u[k]
+    for k in range(i, count):
+        visit.inner[i * count + k] = shrink * u[k]
     s.gram_is_current = False
 
 
@@ -122,6 +139,6 @@ cdef void set_local(State* s, int i, double local, double beta, int first) noexc
     if is_collapsed(s, j):
         change += variance_at(&s.scales, local)
         beta = 0
-    shift_held(s, i, beta)
+    shift_held(s, i, beta, first)
     if change != 0:
         add_variance(s, i, change, first)

@@ -1,19 +1,19 @@
 """The mix of moves in a sweep, and how warm-up tunes it. Every plan samples the same posterior."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
 # With q a coefficient's precision from the data alone and v its prior variance, a scale counts as
 # large once v q reaches _LARGE. The v q of the held columns add up to at most _HELD.
-_LARGE, _HELD = 0.5, 1.5
+_LARGE, _HELD = 0.5, 5.0
 # With at most this many columns, every round visits them all.
 _ALWAYS_VISITED = 48
 # With more, it visits about this many of each kind: columns whose scale is large, small ones at
@@ -23,6 +23,7 @@ _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was
 # A round takes about as long as a pass over this many columns for each row.
 _ROUND_COST = 20
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
+_PLAIN_SWAPS, _BY_SCORE, _BY_SHARE = 300, 8, 8
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -50,6 +51,18 @@ class SweepPlan:
     conditional_steps: int = 1
     centred_steps: int = 3
     plain_steps: int = 1
+    plain_swaps: int = 0
+    #: Each of the background's blocks is moved once in this many sweeps.
+    background_period: int = 1
+
+    #: For plain swaps: each column's association with the outcome, whose signs align the
+    #: coefficients, and a table of columns to propose, with each one at least once.
+    scores: Floats = field(default_factory=lambda: np.zeros(0))
+    partners: Ints = field(default_factory=lambda: np.zeros(0, int))
+
+    @property
+    def times_partner(self) -> Ints:
+        return np.bincount(self.partners)
 
 
 class Survey(NamedTuple):
@@ -87,6 +100,8 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
             rounds=min(max(rounds, 1), _MOST_ROUNDS),
             background_blocks=min(_BLOCKS, p // 16),
         )
+    if regression.likelihood.latent_count and regression.likelihood.basis is None:
+        plan = replace(plan, plain_swaps=_PLAIN_SWAPS, scores=_marginal_scores(regression))
     information = regression.mass * (tau / regression.noise_sd) ** 2
     guess = Survey(1, np.zeros(p), information, np.log(information))
     return revised(plan, regression, prior, [guess])
@@ -102,10 +117,12 @@ def revised(
     size = regression.column_size
     typical = np.exp(sum(survey.log_information for survey in surveys) / rounds)
     large_above = np.sqrt(_LARGE / (typical * size))
+    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
+    if plan.plain_swaps:
+        plan = replace(plan, partners=_partners(plan.scores, share))
     if len(size) <= _ALWAYS_VISITED:
         return replace(plan, large_above=large_above, small_rate=np.ones(len(size)))
 
-    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
     large_rate = _LARGE_VISITS / max(share.sum(), _LARGE_VISITS)
     # What the prior alone would give a column says nothing in its favour.
     favour = np.minimum(_FAVOUR * np.maximum(share - share.mean(), 0), large_rate)
@@ -118,6 +135,22 @@ def revised(
         small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
         large_rate=large_rate,
     )
+
+
+def _marginal_scores(regression: Regression) -> Floats:
+    """Proportional to each penalized column's correlation with the outcome."""
+    data = regression.likelihood
+    residual = data.y - data.mass * data.y.sum() / data.mass.sum()
+    return residual @ data.X[:, regression.free :] / np.sqrt(regression.column_size)
+
+
+def _partners(scores: Floats, share: Floats) -> Ints:
+    """Columns with high scores, and those that were often large, are listed most often."""
+    p = len(scores)
+    by_score = 1 / (10 + np.argsort(np.argsort(-np.abs(scores), kind="stable"))) ** 1.5
+    by_share = np.maximum(share - share.mean(), 0)
+    odds = _BY_SCORE * by_score / by_score.sum() + _BY_SHARE * by_share / (by_share.sum() or 1)
+    return np.repeat(np.arange(p), 1 + (p * odds).astype(int))
 
 
 def _collapse_thresholds(information: Floats, df: float) -> Floats:
