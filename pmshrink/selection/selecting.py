@@ -21,6 +21,8 @@ from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import frequency_table, performance, pointwise_table
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
+#: More take longer, and choose terms that predict no better (benchmarks/clusters.py).
+DEFAULT_CLUSTERS = 1
 
 
 def select(
@@ -28,7 +30,7 @@ def select(
     *,
     max_size: int | None = None,
     validate: str | None = "auto",
-    clusters: int | None = 20,
+    clusters: int | None = DEFAULT_CLUSTERS,
     max_draws: int | None = 400,
     forced: Any = None,
     exhaustive: bool = False,
