@@ -262,7 +262,7 @@ class Model(Specification):
         )
         method = resolve(method, self.problem, options)
         posterior = self.sample(method, settings, options)
-        if trouble := sampling_trouble(posterior):
+        if trouble := sampling_trouble(posterior, n_jobs=settings.n_jobs):
             warnings.warn(" ".join(trouble), SamplingWarning, stacklevel=2)
         return Fit(self, posterior, method=method, settings=settings, options=options)
 

@@ -28,7 +28,7 @@ class ModelRefitter:
         model = self.model.reweighted(weights)
         settings = replace(self.settings, seed=seed, progress=False, n_jobs=n_jobs, refit=True)
         posterior = model.sample(self.method, settings, self.options)
-        trouble = sampling_trouble(posterior, refit=True)
+        trouble = sampling_trouble(posterior, refit=True, n_jobs=n_jobs)
         draws = _draws(model.dataset, model.to_user_units(posterior))
         return Reference.from_parts(model.dataset, draws, trouble=trouble)
 

@@ -73,7 +73,7 @@ def test_groups_may_name_a_column():
 def test_trouble_in_a_refit_is_reported(monkeypatch):
     fit = fitted(table())
     monkeypatch.setattr(
-        convergence, "ess_and_rhat", lambda draws: np.full((3, draws.shape[-1]), 2.0)
+        convergence, "ess_and_rhat", lambda draws, n_jobs=1: np.full((3, draws.shape[-1]), 2.0)
     )
     assert "2 of 2 refits had sampling trouble" in " ".join(select(fit, folds=2).notes)
 

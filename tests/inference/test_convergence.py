@@ -25,6 +25,22 @@ def test_matches_arviz(seed, chains, length, memory):
     np.testing.assert_allclose(ess_and_rhat(draws), expected, rtol=1e-8)
 
 
+@pytest.mark.parametrize("length", [4, 7, 50, 101])
+def test_ties_and_draws_that_differ_in_their_last_bits_match_arviz(length):
+    steps = np.random.default_rng(length).integers(-9, 9, (3, length, 40)).astype(float)
+    draws = np.dstack([steps, 1 + steps * 2.0**-50, -1 + steps * 2.0**-50])
+    bulk, _, rhat = ess_and_rhat(draws)
+    np.testing.assert_allclose(bulk, array_stats.ess(draws, chain_axis=0, draw_axis=1))
+    np.testing.assert_allclose(rhat, array_stats.rhat(draws, chain_axis=0, draw_axis=1))
+
+
+def test_threads_and_a_neighbours_nan_change_nothing():
+    draws = np.random.default_rng(0).normal(size=(4, 500, 200))
+    expected = np.array(ess_and_rhat(draws))
+    draws[1, 2, 3] = expected[:, 3] = np.nan
+    np.testing.assert_array_equal(ess_and_rhat(draws, n_jobs=2), expected)
+
+
 def test_constants_and_short_chains_have_no_diagnostics():
     assert np.isnan(ess_and_rhat(np.ones((2, 50, 1)))).all()
     assert np.isnan(ess_and_rhat(np.arange(6.0).reshape(2, 3, 1))).all()

@@ -1,0 +1,3 @@
+from pmshrink._base.arrays import Floats
+
+def figures(draws: Floats, chains: int, normal_scores: Floats) -> Floats: ...
