@@ -2,11 +2,12 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle
+from itertools import cycle, groupby
 from typing import Any
 
 import numpy as np
 
+from pmshrink._base.arrays import BLOCK_CELLS, blocks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink._gibbs import Chain, Point
@@ -19,6 +20,8 @@ from pmshrink.results.draws import INTERCEPT
 
 #: What the kernel records for every model, in its order.
 _SCALARS = INTERCEPT, "tau", "slab", "sigma", "lp"
+# Warm-up grows by this many sweeps for each that the kept part of a run gains.
+_WARM_UP_SHARE = 0.25
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
@@ -53,8 +56,8 @@ class Chains:
         shapes = dict.fromkeys(names, np.empty(())) | regression.likelihood.own_parameters
         #: With a field for each of `_SCALARS` and of the augmentation's own parameters.
         self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
-        #: Sweeps per kept draw.
-        self.thin = 0
+        #: Sweeps per kept draw, on average.
+        self.thin: float = 0
 
     def sample(self, tune: int, thin: int) -> None:
         with self._stage("Gibbs", tune + thin * self._settings.draws) as run_all:
@@ -63,22 +66,26 @@ class Chains:
             self.thin = thin
             run_all(lambda chain: self._record(chain, 0))
 
-    def double(self) -> None:
-        """Drop the first quarter of the draws and every second of the rest, and run on.
+    def extend(self, thin: float) -> None:
+        """Run on until the draws are this far apart, keeping an even share of the old ones.
 
-        Warm-up so grows with the run. Thinning alone would dilute an unfinished one until the
-        diagnostics missed it.
+        The earliest are dropped, so that warm-up grows with the run. Thinning alone would dilute
+        an unfinished one until the diagnostics missed it.
         """
-        draws = self._settings.draws
-        kept = 3 * draws // 8
-        for chain in range(len(self.chains)):
-            for array in self.coefficients, self.variances, self.scalars:
-                # Counted from the last, so that the spacing stays even across the join.
-                array[chain, :kept] = array[chain, draws - 2 * kept + 1 :: 2]
-        self.thin *= 2
-        label = f"Gibbs, {self.thin} sweeps a draw"
-        with self._stage(label, self.thin * (draws - kept)) as run_all:
-            run_all(lambda chain: self._record(chain, kept))
+        draws, growth = self._settings.draws, thin / self.thin
+        count = int(draws * (1 - _WARM_UP_SHARE * (growth - 1)) / growth)
+        # Counted from the last, so that the spacing stays even across the join.
+        kept = draws - 1 - np.round(growth * np.arange(count)[::-1]).astype(int)
+        self.thin = thin
+
+        def run_on(chain: int) -> None:
+            for array in self.coefficients[chain], self.variances[chain], self.scalars[chain]:
+                for block in blocks(count, array[0].size, BLOCK_CELLS // 32):
+                    array[block] = array[kept[block]]
+            self._record(chain, count)
+
+        with self._stage(f"Gibbs, {thin:.3g} sweeps a draw", thin * (draws - count)) as run_all:
+            run_all(run_on)
 
     def _warm_up(self, run_all: _RunAll, sweeps: int) -> None:
         surveys = run_all(lambda chain: Survey(*self.chains[chain].warm_up(sweeps)))
@@ -87,20 +94,24 @@ class Chains:
             chain.follow(self.plan)
 
     def _record(self, chain: int, start: int) -> None:
-        self.chains[chain].record(
-            self.thin,
-            self._regression.position,
-            self.coefficients[chain, start:],
-            self.variances[chain, start:],
-            self.scalars[chain, start:, None].view(float),
-        )
+        """Under a fractional `thin`, the gaps are the whole numbers on either side of it."""
+        gaps = np.diff(np.round(self.thin * np.arange(self._settings.draws - start + 1)))
+        for gap, run in groupby(gaps.tolist()):
+            rows = slice(start, start := start + len(list(run)))
+            self.chains[chain].record(
+                int(gap),
+                self._regression.position,
+                self.coefficients[chain, rows],
+                self.variances[chain, rows],
+                self.scalars[chain, rows, None].view(float),
+            )
 
     def _interrupt(self) -> None:
         for chain in self.chains:
             chain.interrupt()
 
     @contextmanager
-    def _stage(self, label: str, sweeps: int) -> Iterator[_RunAll]:
+    def _stage(self, label: str, sweeps: float) -> Iterator[_RunAll]:
         """Yield a function that runs a job for each chain, under one progress bar."""
         count, shown = len(self.chains), sum(chain.sweeps for chain in self.chains)
 

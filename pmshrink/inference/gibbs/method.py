@@ -14,8 +14,10 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
-_TUNE, _REFIT_TUNE = 500, 150
-# A refit keeps at most this many draws a chain, and thins them until their ESS is 100.
+# Chains that meet the limits in their first pass forget their start in about ten sweeps. For
+# slower ones, warm-up grows with the run.
+_TUNE, _REFIT_TUNE = 150, 70
+# However few draws a refit keeps, it may make `max_thin` sweeps for each of this many.
 _REFIT_DRAWS = 400
 # A QR factorization keeps 16 digits, less half of this number's.
 _WORST_CONDITION = 1e28
@@ -27,9 +29,9 @@ _NEAR_FLOOR = 100
 class Options:
     """What `Model.fit("gibbs")` takes beyond the common settings."""
 
-    #: Warm-up sweeps. None is 500, or 150 in a refit.
+    #: Warm-up sweeps. None is 150, or 70 in a refit.
     tune: int | None = None
-    #: Sweeps per kept draw. None doubles them until the chains converge or reach `max_thin`.
+    #: Sweeps per kept draw. None raises them until the chains converge or reach `max_thin`.
     thin: int | None = None
     max_thin: int = 32
 
@@ -60,8 +62,11 @@ def is_first_choice(problem: Problem) -> bool:
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     if (reason := unsupported(problem, options)) is not None:
         raise ValueError(reason)
+    max_thin: float = options.thin or options.max_thin
     if settings.refit and options.thin is None:
-        settings = replace(settings, draws=min(settings.draws, _REFIT_DRAWS))
+        draws = min(settings.draws, stopping.refit_draws(settings.chains))
+        max_thin *= min(settings.draws, _REFIT_DRAWS) / draws
+        settings = replace(settings, draws=draws)
     _require_memory(problem, settings)
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
@@ -71,16 +76,14 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         modes = starting_modes(problem, settings.chains)
         chains = Chains(regression, prior, settings, modes)
         try:
-            chains.sample(
-                tune,
-                options.thin or stopping.first_thin(regression, settings, options.max_thin),
-            )
-            posterior = _posterior(problem, regression, prior, chains, tune, options)
-            while options.thin is None and stopping.should_double(
-                posterior, settings, chains.thin, options.max_thin
-            ):
-                chains.double()
-                posterior = _posterior(problem, regression, prior, chains, tune, options)
+            chains.sample(tune, options.thin or 1)
+            while True:
+                advice = _mixing_advice(options, capped=chains.thin >= max_thin)
+                posterior = _posterior(problem, regression, prior, chains, tune, advice)
+                thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
+                if thin == chains.thin:
+                    break
+                chains.extend(thin)
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The Gibbs sampler stopped: {error}. The prior's scales are too extreme for "
@@ -124,7 +127,7 @@ def _posterior(
     prior: ScaleMixture,
     chains: Chains,
     tune: int,
-    options: Options,
+    advice: str,
 ) -> Posterior:
     scalars, draws = chains.scalars, chains.scalars.ravel()
     named = {INTERCEPT: draws[INTERCEPT] + problem.intercept_mean}
@@ -138,9 +141,9 @@ def _posterior(
         contrasts=problem.contrasts,
         stats={"lp": scalars["lp"] + constant},
         diagnostics={"tune": tune, "thin": chains.thin},
-        facts={"Sweeps per draw": f"{chains.thin:,}"},
+        facts={"Sweeps per draw": f"{round(chains.thin, 2):,.10g}"},
         trouble=_numerical_trouble(regression, chains),
-        mixing_advice=_mixing_advice(chains, options),
+        mixing_advice=advice,
     )
 
 
@@ -160,9 +163,9 @@ def _numerical_trouble(regression: Regression, chains: Chains) -> tuple[str, ...
     return ()
 
 
-def _mixing_advice(chains: Chains, options: Options) -> str:
+def _mixing_advice(options: Options, capped: bool) -> str:
     if options.thin is not None:
         return f"Raise thin (now {options.thin}) or leave it unset, or ask for more draws."
-    if 2 * chains.thin > options.max_thin:
+    if capped:
         return f"Raise max_thin (now {options.max_thin}), or ask for more draws."
     return "Ask for more draws."

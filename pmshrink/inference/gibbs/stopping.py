@@ -4,11 +4,8 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.inference import convergence
-from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.problem import Posterior, Settings
 
-# Up to these sizes sweeps are so quick that nearly independent draws add little to the wait.
-_CHEAP_COLUMNS, _CHEAP_LATENT, _CHEAP_THIN = 80, 1000, 4
 # The worst of many ESS estimates is about half the number of draws even when those are
 # independent. With fewer draws than this for each effective one, a target is out of reach.
 _DRAWS_PER_EFFECTIVE = 2.5
@@ -17,17 +14,23 @@ _CHANCE_RHAT = 8
 # A run that must end in a warning anyway aims at a quarter of its draws, and stops here.
 _SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
 _FEWEST_TO_JUDGE = 20
-_FIRST_CHECKED = 32
+_FIRST_CHECKED, _FIRST_SHARE = 32, 1 / 32
+# A run grows by its shortfall and this margin. The shortfall is a noisy estimate, and a run that
+# was judged again after every few sweeps would pass by luck: hence the bounds.
+_MARGIN, _LEAST_GROWTH, _MOST_GROWTH = 1.05, 1.25, 2.0
 
 
-def first_thin(regression: Regression, settings: Settings, max_thin: int) -> int:
-    latent = regression.likelihood.latent_count
-    cheap = len(regression.position) <= _CHEAP_COLUMNS and latent <= _CHEAP_LATENT
-    return min(_CHEAP_THIN, max_thin) if cheap and not settings.refit else 1
+def refit_draws(chains: int) -> int:
+    """The fewest draws a chain that can meet a refit's limits."""
+    for_rhat = _CHANCE_RHAT / (convergence.REFIT_MAX_RHAT - 1)
+    return round(max(for_rhat, 4 * convergence.REFIT_MIN_ESS / chains))
 
 
-def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin: int) -> bool:
-    """Whether the draws fall short of `sampling_trouble`'s limits, and more sweeps could help."""
+def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: float) -> float:
+    """The sweeps a draw that should meet `sampling_trouble`'s limits.
+
+    It is `thin` itself if they are met, or if more sweeps can't help.
+    """
     max_rhat, min_ess = convergence.MAX_RHAT, float(convergence.MIN_ESS)
     if settings.refit:
         max_rhat, min_ess = convergence.REFIT_MAX_RHAT, convergence.REFIT_MIN_ESS
@@ -35,22 +38,31 @@ def should_double(posterior: Posterior, settings: Settings, thin: int, max_thin:
     total = settings.chains * settings.draws
     if total < _DRAWS_PER_EFFECTIVE * min_ess:
         min_ess, max_thin = _SHORT_RUN_SHARE * total, min(max_thin, _SHORT_RUN_THIN)
-    if 2 * thin > max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
-        return False
+    if thin >= max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
+        return thin
 
-    def falls_short(bulk: Floats, tail: Floats, rhat: Floats) -> bool:
-        ess = bulk if settings.refit else np.fmin(bulk, tail)
-        return bool(np.any(np.nan_to_num(ess) < min_ess) or np.any(rhat > max_rhat))
+    def shortfall(bulk: Floats, tail: Floats, rhat: Floats) -> float:
+        """ESS grows with the run's length, and R-hat's distance from 1 falls with it."""
+        ess = np.nan_to_num(bulk if settings.refit else np.fmin(bulk, tail)).min()
+        return max(min_ess / max(ess, 1), (np.fmax.reduce(rhat, initial=1) - 1) / (max_rhat - 1))
 
-    # tau and the largest coefficients mix worst, so a failure seldom needs the whole check.
+    short = shortfall(*convergence.ess_and_rhat(_suspects(posterior, settings), settings.n_jobs))
+    if short <= 1:
+        # This is remembered, and the fit's own diagnostics need it anyway.
+        names, *figures = convergence.mixing_of(posterior, settings.n_jobs)
+        judged = ~np.isin(names, list(posterior.scales) if settings.refit else [])
+        short = shortfall(*(values[judged] for values in figures))
+    if short <= 1:
+        return thin
+    return min(thin * float(np.clip(_MARGIN * short, _LEAST_GROWTH, _MOST_GROWTH)), max_thin)
+
+
+def _suspects(posterior: Posterior, settings: Settings) -> Floats:
+    """tau and the largest coefficients mix worst, so a failure seldom needs the whole check."""
     coefficients = posterior.reported()
-    largest = np.argsort(-np.einsum("cdk,cdk->k", coefficients, coefficients))[:_FIRST_CHECKED]
+    some = coefficients[:, :: 1 + settings.draws // 100]
+    count = max(_FIRST_CHECKED, int(_FIRST_SHARE * some.shape[2]))
+    largest = np.argsort(-np.einsum("cdk,cdk->k", some, some))[:count]
     scales = [] if settings.refit else posterior.scales.values()
     intercept = posterior.by_chain(posterior.parameters.intercept)
-    first = np.dstack([intercept, *scales, coefficients[:, :, largest]])
-    if falls_short(*convergence.ess_and_rhat(first)):
-        return True
-    # This is remembered, and the fit's own diagnostics need it anyway.
-    names, *figures = convergence.mixing_of(posterior)
-    judged = ~np.isin(names, list(posterior.scales) if settings.refit else [])
-    return falls_short(*(values[judged] for values in figures))
+    return np.dstack([intercept, *scales, coefficients.take(np.sort(largest), axis=2)])

@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy.signal import lfilter
 
 from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
 from pmshrink.inference.gibbs import chains as gibbs_chains
@@ -96,20 +97,26 @@ def test_the_seed_alone_fixes_the_draws():
     assert not np.array_equal(slopes(one)[0], slopes(one)[1])
 
 
-@pytest.mark.parametrize("draws", [20, 21])
-def test_doubling_extends_warm_up_and_keeps_even_spacing(draws):
+@pytest.mark.parametrize("thins", [[1.25], [2], [1.5, 2.9], [1.25, 1.6, 2, 4]])
+@pytest.mark.parametrize("draws", [40, 61])
+def test_extending_lengthens_warm_up_and_keeps_even_spacing(draws, thins):
     problem = simulated(15, 60)
     regression = gibbs_regression.regression_of(problem)
     settings = Settings(draws, chains=2, seed=1, progress=False, n_jobs=1)
     chains = gibbs_chains.Chains(regression, gibbs.prior_of(problem, regression), settings)
     chains.sample(tune=30, thin=1)
-    chains.double()
+    for thin in thins:
+        chains.extend(thin)
     sweeps = chains.chains[0].sweeps - 30
-    assert draws / 4 <= sweeps - 2 * draws <= draws / 4 + 2
-    unthinned = sample(problem, draws=sweeps, chains=2, tune=30, thin=1)
-    np.testing.assert_array_equal(
-        chains.coefficients, slopes(unthinned)[:, ::-2][:, :draws][:, ::-1]
-    )
+    whole = sample(problem, draws=sweeps, chains=2, tune=30, thin=1)
+    at = np.array([slopes(whole)[0, :, 0].tolist().index(x) for x in chains.coefficients[0, :, 0]])
+    np.testing.assert_array_equal(chains.coefficients, slopes(whole)[:, at])
+    np.testing.assert_array_equal(chains.variances, whole.variances[:, at])
+    assert at[-1] == sweeps - 1
+    # Each extension rounds to a whole draw.
+    assert at[0] == pytest.approx((thin - 1) * draws / 4, abs=thin + sum(thins))
+    assert np.diff(at).mean() == pytest.approx(thin, rel=0.03)
+    assert 1 <= np.diff(at).min() <= np.diff(at).max() <= 2 * thin
 
 
 def test_it_thins_until_the_chains_converge_or_the_cap():
@@ -118,9 +125,9 @@ def test_it_thins_until_the_chains_converge_or_the_cap():
     assert found.diagnostics["thin"] > 2
     assert sampling_trouble(found, refit=True) == ()
     assert ess_and_rhat(slopes(found))[0].min() >= 400
-    capped = sample(problem, draws=250, max_thin=3)
+    capped = sample(problem, draws=250, max_thin=2)
     assert capped.diagnostics["thin"] == 2
-    assert "Raise max_thin (now 3)" in sampling_trouble(capped)[-1]
+    assert "Raise max_thin (now 2)" in sampling_trouble(capped)[-1]
     refit = sample(problem, refit=True)
     assert sampling_trouble(refit, refit=True) == ()
     assert (
@@ -139,7 +146,7 @@ def test_independent_draws_are_not_thinned_however_few():
         noise = rng.normal(size=(4, draws, 200))
         posterior = posterior_of(noise)
         settings = Settings(draws, 4, 0, False, 1)
-        assert not gibbs_stopping.should_double(posterior, settings, 2, 32)
+        assert gibbs_stopping.next_thin(posterior, settings, 2, 32) == 2
 
 
 @pytest.mark.parametrize("fault", ["shifted", "wider", "slow", "stuck in a tail"])
@@ -155,7 +162,24 @@ def test_one_bad_coefficient_among_many_is_found(fault):
         noise[..., 77] = noise[:, ::8, 77].repeat(8, axis=1)
     noise[..., 77] *= 1e-6
     posterior = posterior_of(noise)
-    assert gibbs_stopping.should_double(posterior, Settings(400, 4, 0, False, 1), 1, 32)
+    assert gibbs_stopping.next_thin(posterior, Settings(400, 4, 0, False, 1), 1, 32) > 1
+
+
+def test_a_run_grows_by_its_shortfall():
+    noise = np.random.default_rng(1).normal(size=(4, 1000, 1))
+    draws = lfilter([1], [1, -0.85], noise, axis=1)
+    ess = np.min(ess_and_rhat(draws)[:2])
+    assert 220 < ess < 320
+    thin = gibbs_stopping.next_thin(posterior_of(draws), Settings(1000, 4, 0, False, 1), 3, 32)
+    assert 400 <= ess * thin / 3 <= 440
+
+
+@pytest.mark.parametrize("refit", [False, True])
+def test_an_easy_problem_gets_one_sweep_a_draw(refit):
+    found = sample(simulated(100, 4), refit=refit)
+    assert found.diagnostics["thin"] == 1
+    assert slopes(found).shape[1] == (160 if refit else 1000)
+    assert sampling_trouble(found, refit=refit) == ()
 
 
 @given(st.integers(1, 5000))
