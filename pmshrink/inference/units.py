@@ -6,6 +6,7 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink.data.tables.columns import as_slice
 
 _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
 
@@ -30,8 +31,16 @@ class Units:
     def user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
         """Draws x (1 + the design's columns), the intercept first."""
         result = np.empty((len(intercept), 1 + len(self.centres)))
-        to_slopes = self.recipes.T * self.outcome
-        for block in blocks(*result.shape, _CACHED_CELLS):
-            result[block, 1:] = slopes[block] @ to_slopes
+        recipes = self.recipes * self.outcome
+        # Most columns are a multiple of one of the problem's, and need no sparse product.
+        mixed = np.flatnonzero(np.diff(recipes.indptr) != 1)
+        first = np.minimum(recipes.indptr[:-1], recipes.nnz - 1)
+        if recipes.nnz:
+            sources, factors = as_slice(recipes.indices[first]), recipes.data[first]
+            for block in blocks(*result.shape, _CACHED_CELLS):
+                np.multiply(slopes[block, sources], factors, out=result[block, 1:])
+        to_mixed = recipes[mixed].T
+        for block in blocks(*result.shape, _CACHED_CELLS) if len(mixed) else ():
+            result[block, 1 + mixed] = slopes[block] @ to_mixed
         result[:, 0] = self.shift + self.outcome * intercept - result[:, 1:] @ self.centres
         return result
