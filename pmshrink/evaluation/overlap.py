@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.stats import binom
+from scipy.special import betainc, betaln
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset, Weights
@@ -88,7 +88,8 @@ def _in_same_numbers(rows: _Rows) -> int:
     if not np.array_equal(old, new):
         return 0
     # The chance that a pattern's copies split evenly. The total fixes the commonest one's.
-    chance = np.prod(np.sort(binom.pmf(old, 2 * old, 0.5))[1:])
+    even = np.exp(-betaln(old + 1, old + 1) - old * np.log(4)) / (2 * old + 1)
+    chance = np.prod(np.sort(even)[1:])
     return int(rows.is_new.sum()) if chance < _BY_CHANCE else 0
 
 
@@ -126,7 +127,8 @@ def _chance_of_sharing(codes: Ints, copies: Floats, is_new: Bools) -> tuple[floa
         return 1.0, 0.0
     expected = on_both[rare].mean()
     excess = (found / count - expected) / (1 - expected) * count / found
-    return float(binom.sf(found - 1, count, expected)), float(excess)
+    # The binomial's upper tail.
+    return float(betainc(found, count - found + 1, expected)), float(excess)
 
 
 def _counts(codes: Ints, copies: Floats, is_new: Bools) -> tuple[Floats, Floats]:

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
-from scipy.optimize import brentq
 
 from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.interrupts import whole_imports
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter
 
@@ -165,6 +165,9 @@ class Family(ABC):
         share = obs.mass[obs.mass > 0] / obs.mass.sum()
         if np.ptp(offset) == 0:
             return target - float(offset[0])
+        with whole_imports():
+            from scipy.optimize import brentq
+
         return float(
             brentq(
                 lambda intercept: share @ self.mean(intercept + offset) - obs.mean,

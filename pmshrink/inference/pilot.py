@@ -3,9 +3,9 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.optimize import minimize_scalar
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.interrupts import whole_imports
 from pmshrink.families import Named, Observations
 from pmshrink.families.scoring import Scoring
 from pmshrink.inference.problem import Problem
@@ -41,6 +41,9 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     def best_named() -> Named:
         if not family.parameters:
             return {}
+        with whole_imports():
+            from scipy.optimize import minimize_scalar
+
         # The first term stops the search where the likelihood levels off, as at a large phi.
         found = minimize_scalar(
             lambda log: log / 2 - fit.objective(family.guessed(unit * np.exp(log))),

@@ -4,9 +4,9 @@ from bisect import bisect_left
 
 import numpy as np
 from scipy.linalg import solve_triangular
-from scipy.optimize import linprog
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.triangular import triangular_factor
 
 _COLLINEAR = 1e-7  # the share of a column outside the span of the others, as in R's lm
@@ -65,8 +65,11 @@ def _separating_slopes(X: Floats, side: Floats) -> Floats | None:
         active = np.append(active, worst)
 
 
+@whole_imports()
 def _best_direction(rows: Floats, side: Floats, gain: Floats) -> Floats:
     """Maximize the gain over directions of unit L1 norm, which favours few columns."""
+    from scipy.optimize import linprog
+
     both_signs = np.hstack([rows, -rows])
     pinned = side == 0
     against = -side[~pinned, None] * both_signs[~pinned]
