@@ -21,7 +21,7 @@ EXTENSIONS = [
             "pmshrink/_kernels/projection/baseline.c",
             "pmshrink/_kernels/projection/avx2.c",
         ],
-        depends=sorted(glob("pmshrink/_kernels/projection/*.h")),
+        depends=sorted(glob("pmshrink/_kernels/projection/*")),
         extra_compile_args=FLAGS,
     ),
     Extension(

@@ -28,15 +28,25 @@ def project(
     alike: int = 1,
     max_iterations: int = 2000,
 ) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
-def score(
-    case: str,
-    means: Floats,
-    dispersions: Floats,
-    share: Floats,
-    offset: Floats,
-    basis: Floats,
-    which: Ints,
-    coefficients: Floats,
-    candidates: Floats,
-    starts: Ints,
-) -> Floats: ...
+
+IN_SPAN: float
+ROUNDING: float
+
+class NotConverged(Exception): ...
+
+class Columns:
+    def __init__(
+        self, values: Floats, places: Ints, starts: Ints, parents: Ints, parent_starts: Ints
+    ) -> None: ...
+
+class Search:
+    def run(self, search: int, room: int) -> tuple[int, ...]: ...
+    def first_promises(self, search: int) -> tuple[Floats, Floats]: ...
+
+class LeastSquaresSearch(Search):
+    def __init__(self, *arguments: object) -> None: ...
+
+class IrlsSearch(Search):
+    def __init__(
+        self, saturated: Floats, root_fits: Floats, root_kl: Floats, *arguments: object
+    ) -> None: ...

@@ -1,20 +1,21 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False
-"""Projection of GLM means onto a basis: batched IRLS, the score test and the KL.
+"""Projection of GLM means onto a basis: batched IRLS, the KL and the forward search.
 
 Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
 Targets are solved one by one without the GIL, so callers may split a batch among threads.
-The loops over rows are in _kernels/projection/.
+The search and the loops over rows are in _kernels/projection/.
 """
 
 import numpy as np
 
-from libc.math cimport INFINITY, NAN, fabs, isfinite, sqrt
+cimport cython
+from libc.math cimport INFINITY, fabs, isfinite, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 
 cdef extern from "_kernels/projection/loops.h" nogil:
-    const int ROW_MULTIPLE
+    const int ROW_MULTIPLE, PANEL
 
     ctypedef struct Target:
         Py_ssize_t n
@@ -49,6 +50,10 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         void (*gram)(
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *,
             double *) noexcept nogil
+        void (*to_floats)(Py_ssize_t, const double *, double, float *) noexcept nogil
+        void (*screen)(
+            Py_ssize_t, Py_ssize_t, const float *, Py_ssize_t, Py_ssize_t, const float *,
+            const float *, Py_ssize_t, float *, float *, float *) noexcept nogil
 
     const Loops *baseline_loops()
     const Loops *avx2_loops()
@@ -62,7 +67,7 @@ cpdef enum Status:
 
 
 cdef int CACHED_CELLS = 3500
-cdef int MAX_HALVINGS = 50
+cdef int MAX_ITERATIONS = 2000, MAX_HALVINGS = 50
 # Added to the Hessian's diagonal, relative to it. It damps steps and doesn't move the optimum.
 cdef double DAMPING = 1e-14
 # A step that can gain less KL than this ends a fit whose optimum is at infinity (separation).
@@ -77,8 +82,6 @@ cdef int BORROWED_STEPS = 10
 cdef double FAST_ENOUGH = 1e-3
 # ...and eta and the relative dispersion have moved less than this since, in mean square.
 cdef double MAX_DRIFT = 0.05
-# A column that keeps less than this share of its information lies in the span of the others.
-cdef double IN_SPAN = 1e-12
 
 cdef const Loops *loops = avx2_loops() if avx2_loops() != NULL else baseline_loops()
 
@@ -148,8 +151,9 @@ cdef void solve_upper(const double *factor, Py_ssize_t size, double *x) noexcept
             x[b] -= factor[a * size + b] * x[a]
 
 
+@cython.final
 cdef class Workspace:
-    """Padded copies of one call's inputs, and its scratch space."""
+    """Padded copies of one call's inputs, and its scratch space. Least squares has no `case`."""
 
     cdef list owned
     cdef Likelihood likelihood
@@ -183,14 +187,15 @@ cdef class Workspace:
         require(means.shape[1] == share.shape[0] > 0, "means and shares of unequal lengths")
         require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
         self.owned = []
-        self.likelihood = likelihood_of(case)
+        if case is not None:
+            self.likelihood = likelihood_of(case)
         self.means, self.dispersions = means, dispersions
         self.rows = share.shape[0]
         self.n = (self.rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE
         self.stride = self.n + 8  # an odd number of cache lines spreads vectors over the cache
         self.mu = self.zeros(self.stride)
         self.target.n, self.target.mu = self.n, self.mu
-        self.target.share = self.padded(&share[0], 1)
+        self.target.share = self.padded(&share[0], 1, 1)
         self.target.equal_shares = True
         for row in range(self.rows):
             self.target.equal_shares &= share[row] == share[0]
@@ -200,41 +205,42 @@ cdef class Workspace:
         self.owned.append(block)
         return <double *>((<size_t>&block[0] + 63) & ~(<size_t>63))
 
-    cdef double *padded(self, const double *vectors, Py_ssize_t count) except NULL:
-        cdef double *copy = self.zeros(count * self.stride)
+    cdef double *padded(self, const double *vectors, Py_ssize_t count,
+                        Py_ssize_t capacity) except NULL:
+        cdef double *copy = self.zeros(capacity * self.stride)
         cdef Py_ssize_t a
         for a in range(count):
             memcpy(copy + a * self.stride, vectors + a * self.rows, self.rows * sizeof(double))
         return copy
 
-    cdef int prepare(self, const double[:, ::1] basis, const double[::1] offset,
-                     const Py_ssize_t[::1] which, const double[:, ::1] coefficients) except -1:
-        cdef Py_ssize_t i, size = basis.shape[0]
-        require(size > 0 and basis.shape[1] == offset.shape[0] == self.rows,
+    cdef int hold(self, const double[:, ::1] basis, const double[::1] offset,
+                  Py_ssize_t capacity) except -1:
+        """Take a basis, with room for it to grow to `capacity` vectors."""
+        require(basis.shape[0] > 0 and basis.shape[1] == offset.shape[0] == self.rows,
                 "a basis or an offset of the wrong length")
-        require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == size,
-                "coefficients of the wrong shape")
-        for i in range(which.shape[0]):
-            require(0 <= which[i] < self.means.shape[0], "a target that doesn't exist")
-        self.size = size
+        self.offset = self.padded(&offset[0], 1, 1)
+        self.basis = self.padded(&basis[0, 0], basis.shape[0], capacity)
+        self.eta = self.zeros((capacity + 3) * self.stride + capacity * (capacity + 8))
+        self.curvature = self.eta + self.stride
+        self.weighted = self.curvature + self.stride
+        self.factor = self.weighted + (capacity + 1) * self.stride
+        self.gradient = self.factor + capacity * capacity
+        self.partial = self.gradient + capacity
+        self.step = self.partial + capacity
+        self.trial = self.step + capacity
+        self.least = self.trial + capacity
+        self.anchor = self.least + capacity
+        self.start = self.anchor + capacity
+        self.move = self.start + capacity
+        self.resize(basis.shape[0])
+        return 0
+
+    cdef void resize(self, Py_ssize_t size) noexcept nogil:
+        """Work on the first so many basis vectors."""
         # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
         cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
         self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
-        self.offset, self.basis = self.padded(&offset[0], 1), self.padded(&basis[0, 0], size)
-        self.eta = self.zeros((size + 3) * self.stride + size * (size + 8))
-        self.curvature = self.eta + self.stride
-        self.weighted = self.curvature + self.stride
-        self.slope = self.weighted + size * self.stride
-        self.factor = self.slope + self.stride
-        self.gradient = self.factor + size * size
-        self.partial = self.gradient + size
-        self.step = self.partial + size
-        self.trial = self.step + size
-        self.least = self.trial + size
-        self.anchor = self.least + size
-        self.start = self.anchor + size
-        self.move = self.start + size
-        return 0
+        self.size, self.slope = size, self.weighted + size * self.stride
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
         memcpy(self.mu, &self.means[index, 0], self.rows * sizeof(double))
@@ -404,7 +410,7 @@ def saturated_loss(str case, means, dispersions, share):
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
             double[:, ::1] coefficients, double tolerance, Py_ssize_t alike=1,
-            int max_iterations=2000):
+            int max_iterations=MAX_ITERATIONS):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
@@ -417,7 +423,11 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     cdef Workspace work = Workspace(case, means, dispersions, share)
     cdef Py_ssize_t i, earlier = 0
     require(alike > 0, "runs of no length")
-    work.prepare(basis, offset, which, coefficients)
+    work.hold(basis, offset, len(basis))
+    require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == work.size,
+            "coefficients of the wrong shape")
+    for i in range(which.shape[0]):
+        require(0 <= which[i] < work.means.shape[0], "a target that doesn't exist")
     (losses, slacks), statuses = np.empty((2, which.shape[0])), np.empty(which.shape[0], np.int8)
     cdef double[::1] loss = losses, slack = slacks
     cdef signed char[::1] status = statuses
@@ -430,79 +440,7 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     return losses, slacks, statuses
 
 
-def score(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
-          const double[:, ::1] coefficients, const double[:, ::1] candidates,
-          const Py_ssize_t[::1] starts):
-    """The score statistic U' I^-1 U for adding each term to each fit, as targets x terms.
-
-    Term `t` is `candidates[starts[t]:starts[t + 1]]` (columns x rows).
-    """
-    cdef Workspace work = Workspace(case, means, dispersions, share)
-    work.prepare(basis, offset, which, coefficients)
-    cdef Py_ssize_t size = work.size, n = work.n, stride = work.stride
-    cdef Py_ssize_t columns = candidates.shape[0], terms = starts.shape[0] - 1
-    cdef Py_ssize_t i, t, a, b, j, first, width, widest = 1
-    require(terms > 0 and starts[0] == 0 and starts[terms] == columns > 0
-            and candidates.shape[1] == work.rows, "candidates of the wrong shape")
-    for t in range(terms):
-        require(starts[t] <= starts[t + 1], "terms out of order")
-        widest = max(widest, starts[t + 1] - starts[t])
-
-    cdef double *x = work.padded(&candidates[0, 0], columns)
-    # Z'Wx, whitened in place, and then U.
-    cdef double *overlap = work.zeros((size + 3) * columns + widest * (widest + 1))
-    cdef double *u = overlap + size * columns
-    cdef double *total = u + columns
-    cdef double *left = total + columns
-    cdef double *information = left + columns
-    cdef double *least = information + widest * widest
-    cdef double *row
-    cdef double entry
-    result = np.zeros((which.shape[0], terms))
-    cdef double[:, ::1] statistic = result
-
-    with nogil:
-        for i in range(which.shape[0]):
-            work.aim_at(which[i])
-            if not isfinite(work.evaluate(&coefficients[i, 0], True)):
-                statistic[i, :] = NAN
-                continue
-            work.factorize(&coefficients[i, 0])
-            solve_lower(work.factor, size, work.gradient)
-            loops.weigh(n, stride, work.basis, size, work.curvature, work.weighted)
-            loops.cross(n, stride, work.weighted, size + 1, x, columns, overlap)
-            loops.squares(n, stride, x, columns, work.curvature, total)
-            memcpy(left, total, columns * sizeof(double))
-            for a in range(size):
-                row = overlap + a * columns
-                for b in range(a):
-                    entry = work.factor[a * size + b]
-                    for j in range(columns):
-                        row[j] -= entry * overlap[b * columns + j]
-                entry = work.factor[a * size + a]
-                for j in range(columns):
-                    row[j] *= entry
-                    left[j] -= row[j] * row[j]
-                # 0 at the exact optimum; this makes U immune to a loosely converged fit.
-                entry = work.gradient[a]
-                for j in range(columns):
-                    u[j] -= entry * row[j]
-
-            for t in range(terms):
-                first, width = starts[t], starts[t + 1] - starts[t]
-                if width == 1:
-                    if left[first] > IN_SPAN * total[first]:
-                        statistic[i, t] = u[first] * u[first] / left[first]
-                    continue
-                loops.gram(n, stride, x + first * stride, width, work.curvature, information)
-                for j in range(size):
-                    row = overlap + j * columns + first
-                    for a in range(width):
-                        for b in range(a + 1):
-                            information[a * width + b] -= row[a] * row[b]
-                for a in range(width):
-                    least[a] = IN_SPAN * total[first + a]
-                cholesky(information, width, least)
-                solve_lower(information, width, u + first)
-                statistic[i, t] = dot(u + first, u + first, width)
-    return result
+include "_kernels/projection/screen.pxi"
+include "_kernels/projection/search.pxi"
+include "_kernels/projection/least_squares_search.pxi"
+include "_kernels/projection/irls_search.pxi"

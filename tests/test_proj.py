@@ -45,6 +45,30 @@ class Problem:
         loss, _, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
         return coefficients, loss - _proj.saturated_loss(*self.arguments[:4]), status
 
+    def promises(self, candidates, starts, weights, blur=0.0):
+        """The screened drop in KL for each column, and the exact one for each term."""
+        none, places = np.zeros(len(starts), np.intp), np.arange(len(candidates))
+        columns = _proj.Columns(np.ascontiguousarray(candidates), places, starts, none[:0], none)
+        basis = self.basis * self.basis[0, 0]  # the constant must be positive
+        fits, kl, _ = self.project()
+        start = _proj.saturated_loss(*self.arguments[:4]), fits * self.basis[0, 0] + blur, kl
+        options = np.ones(len(starts) - 1, np.uint8), np.array([weights], float), 1, False, int
+        search = _proj.IrlsSearch(*start, *self.arguments[:5], basis, columns, *options)
+        return search.first_promises(0)
+
+    def half_scores(self, terms):
+        """Targets x terms."""
+        given = self.family, self.basis.T
+        return np.array(
+            [
+                [
+                    plain.score_statistic(*given, x, target, self.share, self.offset, phi) / 2
+                    for x in terms
+                ]
+                for target, phi in zip(self.means, self.phi, strict=True)
+            ]
+        )
+
 
 @each_case
 @given(st.integers(30, 70) | st.just(1100), st.integers(1, 14), st.integers(0, 1000), st.booleans())
@@ -64,24 +88,31 @@ def test_fits_and_kl_match_plain_irls(case, rows, size, seed, equal):
 def test_score_statistic_matches_its_formula(case, size):
     p = Problem(case, size=size)
     candidates, starts = p.X[:, size - 1 :], np.array([0, 1, 4, 6])
-    found = _proj.score(*p.arguments, p.project()[0], candidates.T.copy(), starts)
-    expected = [
-        [
-            plain.score_statistic(p.family, p.basis.T, x, target, p.share, p.offset, phi)
-            for x in np.split(candidates, starts[1:-1], axis=1)
-        ]
-        for target, phi in zip(p.means, p.phi, strict=True)
-    ]
+    weights = np.array([0.2, 0.5, 0.3])
+    _, found = p.promises(candidates.T, starts, weights)
+    expected = weights @ p.half_scores(np.split(candidates, starts[1:-1], axis=1))
     assert_allclose(found, expected, rtol=1e-5)
+
+
+@each_case
+@pytest.mark.parametrize(("size", "targets"), [(1, 1), (2, 1), (3, 1), (3, 2), (5, 1), (9, 4)])
+@pytest.mark.parametrize("blur", [0, 1e-4])
+def test_the_screen_is_the_score_where_clusters_have_the_same_weights(case, size, targets, blur):
+    p = Problem(case, size=size, targets=targets)
+    p.means[:], p.phi[:] = p.means[0], p.phi[0]
+    candidates = np.random.default_rng(1).normal(size=(70, 45))
+    found = p.promises(candidates, np.arange(71), np.full(targets, 1 / targets), blur)
+    expected = p.half_scores(candidates[:, :, None])[0]
+    assert_allclose(found, [expected, expected], atol=(1e-5 + 5 * blur) * expected.max())
 
 
 def test_columns_in_the_span_add_nothing_to_the_score():
     p = Problem("logistic")
     old, new = p.X[:, 0] - 2 * p.X[:, 1], p.X[:, 5]
     candidates = np.array([old, new, new, old + new])
-    found = _proj.score(*p.arguments, p.project()[0], candidates, np.array([0, 1, 2, 4]))
-    assert not found[:, 0].any()
-    assert_allclose(found[:, 2], found[:, 1], rtol=1e-9)
+    _, found = p.promises(candidates, np.array([0, 1, 2, 4]), np.full(3, 1 / 3))
+    assert found[0] == 0
+    assert_allclose(found[2], found[1], rtol=1e-9)
 
 
 @each_case

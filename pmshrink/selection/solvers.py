@@ -1,9 +1,12 @@
 """The two ways to project means onto a basis: least squares, and the kernel's IRLS."""
 
 from abc import ABC, abstractmethod
-from typing import ClassVar, NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints, blocks
@@ -11,15 +14,24 @@ from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.space import IN_SPAN, TermSpace
+from pmshrink.selection.space import TermSpace
 
-_ROUNDING = 1e-14  # a KL below this is 0
+_ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
 _COLD_RUN = 256
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
 
 
 class ProjectionError(RuntimeError):
     """A projection did not converge."""
+
+    @classmethod
+    def of(cls, vectors: int, status: NDArray[np.int8]) -> Self:
+        reason = _proj.Status(int(status.max())).name.lower().replace("_", " ")
+        return cls(
+            f"A projection onto {vectors - 1} columns did not converge for "
+            f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "
+            "Look for extreme values in the reference's draws and in the offset."
+        )
 
 
 class Solutions(NamedTuple):
@@ -31,9 +43,6 @@ class Solutions(NamedTuple):
 
 class Solver(ABC):
     """Holds *targets*, the means of draws or clusters. `which` picks some of them."""
-
-    #: How many of the most promising terms must be fitted to find the best.
-    shortlist: ClassVar[int]
 
     def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
@@ -57,15 +66,11 @@ class Solver(ABC):
         """
 
     @abstractmethod
-    def promise(
-        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
-    ) -> Floats:
-        """Targets x terms: about how far each term of `columns` would lower each fit's KL."""
+    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
+        """The kernel's `Search`, with the targets and the vectors `root` already given."""
 
 
 class LeastSquares(Solver):
-    shortlist = 1
-
     def fit(
         self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
     ) -> Solutions:
@@ -77,39 +82,14 @@ class LeastSquares(Solver):
         gaps -= coefficients @ vectors
         coefficients[:, 0] += level
         kl = np.log1p(np.square(gaps, out=gaps) @ share / self.scale[which] ** 2) / 2
-        return Solutions(coefficients, np.where(kl < _ROUNDING, 0, kl), np.zeros(len(kl)))
+        return Solutions(coefficients, np.where(kl < _proj.ROUNDING, 0, kl), np.zeros(len(kl)))
 
-    def promise(
-        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
-    ) -> Floats:
-        """Exact, from the part of each term that is orthogonal to the basis."""
-        share, widths = self.space.share, np.diff(starts)
-        rest = columns - (columns @ (vectors * share).T) @ vectors
-        # The columns of a term are made orthogonal; their gains then add up.
-        for width in np.unique(widths[widths > 1]):
-            at = starts[:-1][widths == width, None] + np.arange(width)
-            term = rest[at]
-            rest[at] = np.linalg.eigh((term * share) @ term.mT).eigenvectors.mT @ term
-        variances = np.square(rest) @ share
-        rest /= np.sqrt(np.where(variances > IN_SPAN / 10, variances, np.inf))[:, None]
-
-        def drop(part: slice) -> Floats:
-            gaps = self.means[which[part]] - self.space.offset - coefficients[part] @ vectors
-            weighted = gaps * share
-            variance = self.scale[which[part]] ** 2 + np.einsum("ij,ij->i", weighted, gaps)
-            gain = np.square(weighted @ rest.T)
-            if len(columns) > len(widths):
-                gain = np.add.reduceat(gain, starts[:-1], axis=1)
-            gain /= -variance[:, None]
-            return np.log1p(gain.clip(min=_ROUNDING - 1)) / -2
-
-        parts = list(blocks(len(which), rest.size, _WORK_PER_CALL))
-        return np.concatenate(self.workers.map(drop, parts))
+    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
+        targets = self.means, self.scale, self.space.share
+        return partial(_proj.LeastSquaresSearch, *targets, self.space.offset, root)
 
 
 class Irls(Solver):
-    shortlist = 3
-
     def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         super().__init__(space, means, named, workers)
         self._targets = (space.family.projection, self.means, self.scale, space.share)
@@ -138,12 +118,7 @@ class Irls(Solver):
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
             loss, slack, status = _proj.project(*problem, tolerance, alike)
             if status.any():
-                reason = _proj.Status(int(status.max())).name.lower().replace("_", " ")
-                raise ProjectionError(
-                    f"A projection onto {len(vectors) - 1} columns did not converge for "
-                    f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "
-                    "Look for extreme values in the reference's draws and in the offset."
-                )
+                raise ProjectionError.of(len(vectors), status)
             return np.array([loss, slack])
 
         work = len(space) * (len(vectors) + 20) ** 2
@@ -151,22 +126,13 @@ class Irls(Solver):
         parts = [slice(part.start * alike, part.stop * alike) for part in runs]
         loss, slack = np.hstack(self.workers.map(solve, parts))
         kl = loss - self._saturated[which]
-        rounding = _ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
+        rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
         return Solutions(coefficients, np.where(kl < rounding, 0, kl), slack)
 
-    def promise(
-        self, vectors: Floats, which: Ints, coefficients: Floats, columns: Floats, starts: Ints
-    ) -> Floats:
-        """Half the score statistic."""
-        offset = self.space.offset
-
-        def score(part: slice) -> Floats:
-            return _proj.score(
-                *self._targets, offset, vectors, which[part], coefficients[part], columns, starts
-            )
-
-        parts = list(blocks(len(which), columns.size * (len(vectors) + 2), _WORK_PER_CALL))
-        return np.concatenate(self.workers.map(score, parts)) / 2
+    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
+        fits = self.fit(root, np.arange(len(self.means)), None, _ROOT_TOLERANCE)
+        start = self._saturated, fits.coefficients, fits.kl
+        return partial(_proj.IrlsSearch, *start, *self._targets, self.space.offset, root)
 
 
 #: By `Family.projection`.

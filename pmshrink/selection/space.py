@@ -1,20 +1,20 @@
 """The candidate terms on the training rows, and orthonormal bases of sets of them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from pmshrink._base.arrays import BLOCK_CELLS, Bools, Floats, Ints, blocks
+from pmshrink import _proj
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset, Scaling
 from pmshrink.selection.draws import ALL, Pick
 
 #: A standardized column with less variance than this beyond a basis lies in its span.
-IN_SPAN = 1e-10
-_CACHED_CELLS = 2**16  # a block of candidates that stays in the processor's cache
+IN_SPAN = _proj.IN_SPAN
 _ROUNDING = 1e-22  # a column's variance beyond its parents, when it has none
-_FEWEST_COLUMNS = 128  # with fewer, the work that every block repeats shows
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,27 +32,6 @@ class Basis:
 
     def __len__(self) -> int:
         return len(self.transform)
-
-
-@dataclass(frozen=True, eq=False)
-class Candidates:
-    """What may enter next: single terms, and then terms together with their missing parents."""
-
-    single: Ints
-    #: Each lists the missing parents first.
-    bundles: list[tuple[int, ...]]
-
-    def __len__(self) -> int:
-        return len(self.single) + len(self.bundles)
-
-    def __getitem__(self, at: int) -> tuple[int, ...]:
-        count = len(self.single)
-        return (int(self.single[at]),) if at < count else self.bundles[at - count]
-
-    @property
-    def sizes(self) -> Ints:
-        """How many terms each one adds."""
-        return np.append(np.ones_like(self.single), [*map(len, self.bundles)]).astype(np.intp)
 
 
 class TermSpace:
@@ -135,34 +114,13 @@ class TermSpace:
         """Each column's variance before any is explained: 1, or 0 if it can add nothing."""
         return self.columns.any(axis=1)[self._scored].astype(float)
 
-    def candidates(self, basis: Basis, unexplained: Floats, room: int | None) -> Candidates:
-        """What may enter, given each column's variance beyond the basis, and room for so many."""
-        new_columns = np.concatenate([[0], np.cumsum(unexplained > IN_SPAN)])
-        adds: Bools = np.diff(new_columns[self.starts]) > 0
-        adds[list(basis.terms)] = False
-        ready, bundles = adds.copy(), []
-        # A term never precedes its parents, unless they have nothing to add: else the origin of a
-        # column would change the ranking. They need not earn their place alone.
-        for term, parents in self._parents.items():
-            if adds[term] and (missing := [parent for parent in parents if adds[parent]]):
-                ready[term] = False
-                if room is None or len(missing) < room:
-                    bundles.append((*missing, term))
-        return Candidates(np.flatnonzero(ready), bundles)
-
-    def candidate_blocks(self, candidates: Candidates) -> Iterator[tuple[Ints, Ints]]:
-        """The columns of a few candidates at a time, and where each one starts among them."""
-        limit = max(_CACHED_CELLS // len(self), min(_FEWEST_COLUMNS, BLOCK_CELLS // len(self)), 1)
-        terms = np.append(candidates.single, [*chain(*candidates.bundles)]).astype(np.intp)
-        edges = np.concatenate([[0], np.cumsum(self.widths[terms])])
-        columns = np.arange(edges[-1]) + np.repeat(self.starts[terms] - edges[:-1], np.diff(edges))
-        columns, edges = self._scored[columns], edges[np.append(0, np.cumsum(candidates.sizes))]
-        first = 0
-        while first < len(candidates):
-            last = max(first + 1, int(np.searchsorted(edges, edges[first] + limit, "right")) - 1)
-            starts = edges[first : last + 1]
-            yield columns[starts[0] : starts[-1]], starts - starts[0]
-            first = last
+    @cached_property
+    def candidates(self) -> _proj.Columns:
+        """The terms as a search reads them."""
+        counts = np.zeros(len(self.starts), np.intp)
+        counts[[term + 1 for term in self._parents]] = [*map(len, self._parents.values())]
+        parents = np.array([*chain(*self._parents.values())], np.intp)
+        return _proj.Columns(self.columns, self._scored, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
         """Fits x (1 + `basis.columns`), from coefficients of the basis vectors."""

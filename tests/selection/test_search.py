@@ -1,3 +1,5 @@
+from concurrent.futures import CancelledError
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -6,10 +8,12 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
+from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
 from pmshrink.selection import space
-from pmshrink.selection.clusters import cluster_labels
+from pmshrink.selection.clusters import cluster_labels, cluster_targets
 from pmshrink.selection.draws import StoredDraws
+from pmshrink.selection.search import forward_search
 from tests.selection import plain
 from tests.selection.cases import (
     FAMILIES,
@@ -134,12 +138,38 @@ def test_a_wide_search_ends_at_the_rank(family):
 
 
 @each_family
-def test_blocks_of_candidates_change_nothing(family, monkeypatch):
-    reference = simulate(family, columns=11, draws=20).reference()
-    whole = ranking(reference)
-    monkeypatch.setattr(space, "_CACHED_CELLS", 1)
-    monkeypatch.setattr(space, "_FEWEST_COLUMNS", 3)
-    assert ranking(reference, n_jobs=2) == whole
+@pytest.mark.parametrize("clusters", [1, 5])
+def test_screening_many_candidates_finds_the_exhaustive_path(family, clusters):
+    reference = simulate(family, rows=91, columns=150, draws=20, prior_sd=0.1).reference()
+    options = {"max_size": 10, "clusters": clusters}
+    assert ranking(reference, **options) == ranking(reference, exhaustive=True, **options)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_a_column_that_adds_too_little_for_single_precision_is_still_found(family):
+    table = noise_table()
+    eta = 2 * table.a + table.b + 0.1 * (table.c + table.d + table.e + table.f + table.g)
+    reference = reference_of("y ~ .", table.assign(b=table.a + 1e-4 * table.b), eta, family)
+    assert set(ranking(reference, max_size=2)) == {"a", "b"}
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_factors_that_fill_several_blocks_are_all_scored(family):
+    levels = np.random.default_rng(0).choice(list("pqrst"), (300, 40))
+    table = pd.DataFrame(levels).add_prefix("f").assign(y=noise_table(300).y)
+    eta = 2.0 * (table.f39 == "q") + 1.2 * (table.f16 == "r") + 0.6 * (table.f3 == "s")
+    assert ranking(reference_of("y ~ .", table, eta, family), max_size=3) == ["f39", "f16", "f3"]
+
+
+def test_a_cancelled_search_stops_within_a_step():
+    reference = simulate("binomial", rows=200, columns=300, draws=50, prior_sd=0.1).reference()
+    terms = space.TermSpace(reference.dataset, ())
+    with worker_threads(1) as workers:
+        targets = cluster_targets(terms, reference.draws, np.arange(50), np.zeros((1, 50)), workers)
+        workers.cancelled = True
+        workers.map = lambda task, items: [*map(task, items)]  # leaves the check to the kernel
+        with pytest.raises(CancelledError):
+            forward_search(terms, targets, 1, True, workers)
 
 
 def test_a_separating_reference_gives_a_finite_path():

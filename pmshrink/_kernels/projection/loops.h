@@ -8,6 +8,7 @@
 #include <stddef.h>
 
 #define ROW_MULTIPLE 16
+#define PANEL 16
 
 /* One target: the means to get close to. */
 typedef struct {
@@ -50,6 +51,14 @@ typedef struct {
     /* out[a * count + b] = (weights * vectors[a]) . vectors[b], at least where b <= a */
     void (*gram)(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdiff_t count,
                  const double *weights, double *out);
+    /* out = factor * vector */
+    void (*to_floats)(ptrdiff_t n, const double *vector, double factor, float *out);
+    /* For each column x: adds (vectors[a] . x)^2 to `gain` for a < split, and to `explained` for
+     * the other vectors; and with `weights`, sets squares = (weights * x) . x. The columns come in
+     * panels, each a matrix of n rows x PANEL columns. Here n need only be even. */
+    void (*screen)(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_t count,
+                   ptrdiff_t split, const float *weights, const float *panels, ptrdiff_t columns,
+                   float *gain, float *explained, float *squares);
 } Loops;
 
 const Loops *baseline_loops(void);

@@ -2,6 +2,7 @@
 #include "vector_math.h"
 
 #include "likelihoods.h"
+#include "panels.h"
 #include "products.h"
 
 static const Loops table = {
@@ -15,4 +16,6 @@ static const Loops table = {
     .squares = squares,
     .cross = cross,
     .gram = gram,
+    .to_floats = to_floats,
+    .screen = screen,
 };

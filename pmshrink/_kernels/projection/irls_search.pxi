@@ -1,0 +1,204 @@
+# The search by IRLS: the score test picks a few candidates, and their fits decide.
+
+# Tolerances for a first comparison of candidates, and for a second of the near ties. The last
+# step's gain is known to second order, so the close one leaves an error in the KL near 1e-10.
+cdef double ROUGH = 1e-4, CLOSE = 1e-7
+cdef Py_ssize_t FINALISTS = 12, SHORTLIST = 3
+cdef double MARGIN = 0.9  # allows for what `doubt` misses
+# The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
+# grow by this times the weights' variance among clusters, and the margin widens with their SD.
+cdef double MORE_FINALISTS = 2e4, WIDER_MARGIN = 3
+
+
+class NotConverged(Exception):
+    """Holds the number of basis vectors, and each cluster's `Status`."""
+
+
+cdef class IrlsSearch(Search):
+    """Takes each target's saturated loss, and its coefficients and KL on the root."""
+
+    cdef const double[::1] saturated, root_kl
+    cdef const double[:, ::1] root_fits
+    cdef signed char[::1] status
+    # Clusters x `capacity` coefficients: on the basis, with a candidate, and with the leader.
+    cdef double *fits
+    cdef double *trial
+    cdef double *leading
+    cdef double kl, leading_kl, trial_slack
+    cdef double[::1] credited, slack  # for each candidate
+    cdef double *curvatures  # each cluster's total
+    cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
+
+    def __init__(self, saturated, root_fits, root_kl, *arguments):
+        super().__init__(*arguments)
+        require(len(saturated) == len(root_kl) == len(self.work.means)
+                and root_fits.shape == (len(root_kl), self.root_size), "fits of the wrong shape")
+        self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
+        self.status = np.zeros(self.clusters, np.int8)
+        self.fits = self.work.zeros(self.clusters * (3 * self.capacity + 1))
+        self.trial = self.fits + self.clusters * self.capacity
+        self.leading = self.trial + self.clusters * self.capacity
+        self.curvatures = self.leading + self.clusters * self.capacity
+        self.credited, self.slack = np.empty((2, self.columns.terms))
+        self.shortlist = self.columns.terms if self.exhaustive else SHORTLIST
+
+    cdef void begin(self) noexcept nogil:
+        cdef Py_ssize_t c, first = self.search * self.clusters
+        self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
+        for c in range(self.clusters):
+            memcpy(self.fits + c * self.capacity, &self.root_fits[first + c, 0],
+                   self.size * sizeof(double))
+
+    cdef void evaluate(self, Py_ssize_t cluster) noexcept nogil:
+        self.work.aim_at(self.search * self.clusters + cluster)
+        self.work.evaluate(self.fits + cluster * self.capacity, True)
+
+    cdef int pool_clusters(self) except -1 nogil:
+        """Leaves each cluster's slope, its gradient in `trial`, and shared weights in `scratch`.
+
+        Those are the mean of the clusters' IRLS weights, each scaled to sum to 1.
+        """
+        cdef Py_ssize_t c, size = self.size, n = self.work.n, stride = self.work.stride
+        cdef double factor, square, mean_curvature = 0, variance = 0
+        self.work.resize(size)
+        memset(self.scratch, 0, n * sizeof(double))
+        for c in range(self.clusters):
+            self.evaluate(c)
+            memcpy(self.slopes + c * stride, self.work.slope, n * sizeof(double))
+            memcpy(self.trial + c * self.capacity, self.work.gradient, size * sizeof(double))
+            loops.dots(n, stride, self.work.basis, 1, self.work.curvature, self.curvatures + c)
+            mean_curvature += self.weights[self.search, c] * self.curvatures[c]
+            factor = self.weights[self.search, c] / self.curvatures[c]
+            loops.combine(n, stride, self.work.curvature, 1, &factor, self.scratch, self.scratch)
+            loops.dots(n, stride, self.work.curvature, 1, self.work.curvature, &square)
+            variance += factor * square / self.curvatures[c]
+            self.spend(2 * size + 20)
+        self.reach = 2 / mean_curvature
+        loops.dots(n, stride, self.scratch, 1, self.scratch, &square)
+        variance = variance - square if variance > square else 0
+        self.finalists = FINALISTS + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
+        self.margin = MARGIN / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
+        return 0
+
+    cdef int screen_all(self) except -1 nogil:
+        cdef Py_ssize_t a, b, c, size = self.size, n = self.work.n, stride = self.work.stride
+        cdef double *vector
+        cdef double *whitened = self.work.weighted
+        cdef double *row = self.work.partial
+        self.pool_clusters()
+        memcpy(self.work.curvature, self.scratch, n * sizeof(double))
+        self.work.factorize(self.fits)
+        # L^-1 Z'W, where LL' = Z'WZ.
+        memset(self.work.eta, 0, n * sizeof(double))
+        for a in range(size):
+            vector = whitened + a * stride
+            loops.weigh(n, stride, self.work.basis + a * stride, 1, self.scratch, vector)
+            row[a] = self.work.factor[a * size + a]
+            for b in range(a):
+                row[b] = -self.work.factor[a * size + b] * row[a]
+            loops.combine(n, stride, whitened, a + 1, row, self.work.eta, vector)
+            self.screen.set_vector(self.clusters + a, vector, 1)
+        for c in range(self.clusters):
+            # The gradient is 0 at the exact optimum; this makes U immune to a rough fit.
+            for a in range(size):
+                row[a] = -self.trial[c * self.capacity + a]
+            solve_lower(self.work.factor, size, row)
+            vector = self.slopes + c * stride
+            loops.combine(n, stride, whitened, size, row, vector, vector)
+            self.screen.set_vector(c, vector,
+                                   sqrt(self.weights[self.search, c] / self.curvatures[c] / 2))
+        self.screen.multiply(self.clusters, size, self.scratch)
+        return 0
+
+    cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
+        """Half the score statistic, with each cluster's own information."""
+        cdef Py_ssize_t a, b, c, j, place, size = self.size, width = self.block_width
+        cdef Py_ssize_t n = self.work.n, stride = self.work.stride
+        cdef double *u = self.overlap + size * width
+        cdef double *row
+        cdef double entry
+        for c in range(self.clusters):
+            self.evaluate(c)
+            self.work.factorize(self.fits + c * self.capacity)
+            solve_lower(self.work.factor, size, self.work.gradient)
+            loops.weigh(n, stride, self.work.basis, size, self.work.curvature, self.work.weighted)
+            loops.cross(n, stride, self.work.weighted, size + 1, self.block, width, self.overlap)
+            loops.squares(n, stride, self.block, width, self.work.curvature, self.total)
+            for a in range(size):
+                row = self.overlap + a * width
+                for b in range(a):
+                    entry = self.work.factor[a * size + b]
+                    for j in range(width):
+                        row[j] -= entry * self.overlap[b * width + j]
+                for j in range(width):
+                    row[j] *= self.work.factor[a * size + a]
+                    u[j] -= self.work.gradient[a] * row[j]
+            for place in range(count):
+                self.factor_information(place, self.work.curvature)
+                entry = self.statistic(place, u)
+                self.promise[first + place] += self.weights[self.search, c] * entry / 2
+            self.spend((size + 5) * (size + width))
+        return 0
+
+    cdef int enter_best(self) except -1 nogil:
+        """Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely."""
+        cdef Py_ssize_t i, rivals = 0, winner = self.contest(ROUGH)
+        cdef double assured = INFINITY
+        if winner < 0:
+            return 0
+        for i in range(self.count):
+            assured = min(assured, self.credited[i] + self.slack[i])
+        for i in range(self.count):
+            if self.credited[i] - self.slack[i] < assured:
+                self.listed[rivals] = self.listed[i]
+                rivals += 1
+        if rivals > 1:
+            self.count = rivals
+            winner = self.contest(CLOSE)
+        self.enter(winner, self.extended_size if winner == self.extended else self.extend(winner))
+        self.fits, self.leading, self.kl = self.leading, self.fits, self.leading_kl
+        return 0
+
+    cdef Py_ssize_t contest(self, double tolerance) except -2 nogil:
+        """The candidate with the largest drop in KL per term, or -1. Ties go to the first."""
+        cdef Py_ssize_t i, leader = -1
+        cdef double kl, least = INFINITY
+        for i in range(self.count):
+            self.extended = self.listed[i]
+            self.extended_size = self.extend(self.extended)
+            self.credited[i], self.slack[i] = INFINITY, 0
+            if not self.extended_size:
+                continue
+            kl = self.fit_trial(self.extended_size, tolerance)
+            self.credited[i] = kl + (self.kl - kl) * (1 - 1. / self.make_bundle(self.extended))
+            self.slack[i] = self.trial_slack
+            if leader < 0 or self.credited[i] < least * (1 - TIE):
+                leader, least, self.leading_kl = self.extended, self.credited[i], kl
+                self.leading, self.trial = self.trial, self.leading
+        return leader
+
+    cdef double fit_trial(self, Py_ssize_t size, double tolerance) except? -1 nogil:
+        """The weighted KL on so many basis vectors."""
+        cdef Py_ssize_t c, target
+        cdef double loss, kl, total = 0
+        cdef double *beta
+        cdef bint failed = False
+        self.work.resize(size)
+        self.trial_slack = 0
+        for c in range(self.clusters):
+            target, beta = self.search * self.clusters + c, self.trial + c * self.capacity
+            memset(beta, 0, size * sizeof(double))
+            memcpy(beta, self.fits + c * self.capacity, self.size * sizeof(double))
+            self.work.aim_at(target)
+            self.status[c] = self.work.fit(beta, &loss, 0 if failed else c, tolerance,
+                                           MAX_ITERATIONS)
+            failed |= self.status[c] != CONVERGED
+            kl = loss - self.saturated[target]
+            if kl >= NO_KL * max(fabs(self.saturated[target]), 1):
+                total += self.weights[self.search, c] * kl
+            self.trial_slack += self.weights[self.search, c] * self.work.slack
+            self.spend((size + 20) ** 2)
+        if failed:
+            with gil:
+                raise NotConverged(size, np.array(self.status))
+        return total

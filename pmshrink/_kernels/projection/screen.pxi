@@ -1,0 +1,89 @@
+# The first look at every column, in single precision, with one information term for all clusters.
+
+cdef class Columns:
+    """The candidate terms, shared by all of a dataset's searches.
+
+    Term `t` is the rows `values[places[starts[t]:starts[t + 1]]]`, each of unit variance or 0,
+    and `parents[parent_starts[t]:parent_starts[t + 1]]` must enter before it.
+    """
+
+    cdef const double[:, ::1] values
+    cdef const Py_ssize_t[::1] places, starts, parents, parent_starts
+    cdef float[:, :, ::1] panels  # see `screen` in loops.h
+    cdef double[::1] peaks  # each column's largest absolute value
+    cdef Py_ssize_t count, terms
+    cdef Py_ssize_t widest  # the most columns in a term and its parents
+
+    def __init__(self, values, places, starts, parents, parent_starts):
+        cdef Py_ssize_t i, j, rows = values.shape[1]
+        cdef double peak
+        cdef const double *column
+        widths = np.diff(starts)
+        require(starts[0] == 0 and starts[len(widths)] == len(places) and np.all(widths >= 0)
+                and np.all((0 <= places) & (places < len(values))), "terms out of order")
+        require(len(parent_starts) == len(starts) and np.all(np.diff(parent_starts) >= 0)
+                and parent_starts[0] == 0 and parent_starts[len(widths)] == len(parents)
+                and np.all(parents >= 0), "parents out of order")
+        self.values, self.places, self.starts = values, places, starts
+        self.parents, self.parent_starts = parents, parent_starts
+        self.count, self.terms = len(places), len(widths)
+        inherited = np.diff(np.append(0, np.cumsum(widths[parents]))[parent_starts])
+        self.widest = (widths + inherited).max(initial=1)
+        self.panels = np.zeros((self.count // PANEL + 1, rows + rows % 2, PANEL), np.float32)
+        self.peaks = np.empty(self.count)
+        with nogil:
+            for j in range(self.count):
+                column, peak = self.column(j), 0
+                for i in range(rows):
+                    self.panels[j // PANEL, i, j % PANEL] = <float>column[i]
+                    peak = max(peak, fabs(column[i]))
+                self.peaks[j] = peak
+
+    cdef inline const double *column(self, Py_ssize_t j) noexcept nogil:
+        return &self.values[self.places[j], 0]
+
+
+@cython.final
+cdef class Screen:
+    """Each column's approximate drop in KL is `gain / (total - explained)`."""
+
+    cdef Columns columns
+    cdef Py_ssize_t n, stride, padded_count
+    cdef float *vectors  # a slope for each cluster, and then those that explain the columns
+    cdef float *weights
+    cdef float *gain
+    cdef float *explained
+    cdef float *total
+    cdef double rounding  # more than the error in `total - explained`, relative to `total`
+
+    def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
+        self.columns, self.n, self.stride = columns, work.n, work.stride
+        self.padded_count = columns.panels.shape[0] * PANEL
+        self.weights = <float *>work.zeros((vectors + 1) * self.stride // 2)
+        self.vectors = self.weights + self.stride
+        self.gain = <float *>work.zeros(3 * self.padded_count // 2)
+        self.explained = self.gain + self.padded_count
+        self.total = self.explained + self.padded_count
+        self.rounding = 2e-6 * sqrt(work.rows)
+
+    cdef void set_vector(self, Py_ssize_t at, const double *vector, double factor) noexcept nogil:
+        loops.to_floats(self.n, vector, factor, self.vectors + at * self.stride)
+
+    cdef void multiply(self, Py_ssize_t slopes, Py_ssize_t others,
+                       const double *weights) noexcept nogil:
+        """Find `gain`. With row `weights` find the rest afresh too; else add to `explained`."""
+        memset(self.gain, 0, self.padded_count * sizeof(float))
+        if weights:
+            memset(self.explained, 0, self.padded_count * sizeof(float))
+            loops.to_floats(self.n, weights, 1, self.weights)
+        loops.screen(self.columns.panels.shape[1], self.stride, self.vectors, slopes + others,
+                     slopes, self.weights if weights else NULL, &self.columns.panels[0, 0, 0],
+                     self.columns.count, self.gain, self.explained, self.total)
+
+    cdef inline double information(self, Py_ssize_t j, double errors) noexcept nogil:
+        """Moved by so many times its largest rounding error."""
+        return self.total[j] * (1 + errors * self.rounding) - self.explained[j]
+
+    cdef inline bint can_judge(self, Py_ssize_t j) noexcept nogil:
+        """False for a column so near the span of the basis that rounding hides what it adds."""
+        return self.information(j, -2) > 0 and self.gain[j] + self.total[j] < INFINITY

@@ -1,0 +1,337 @@
+# Forward search. A step screens every term, scores the finalists exactly, and adds the best.
+
+# A standardized column with less variance than this beyond a basis lies in its span.
+cdef double NO_VARIANCE = 1e-10
+IN_SPAN = NO_VARIANCE
+# Terms this close, relative to the best, are tied: copies of a column differ by rounding, and by
+# more in single precision.
+cdef double TIE = 1e-9, SCREEN_TIE = 1e-4
+cdef double NO_PROMISE = 1e-20  # drops in KL that differ by less are tied too
+# A column that keeps less than this share of its information is left out of a term's score.
+cdef double NO_INFORMATION = 1e-12
+cdef Py_ssize_t BLOCK_COLUMNS = 64  # scored exactly at a time
+cdef double WORK_PER_POLL = 2**28  # multiplications: well under a second, so Ctrl-C is answered
+
+
+cdef class Search:
+    """Searches one after another, each for a row of `weights` (searches x clusters).
+
+    Their targets are consecutive rows of `means`. They begin with the orthonormal vectors `root`,
+    and may add the terms that are `allowed`. `poll` is called now and then, and may raise.
+    """
+
+    cdef Workspace work
+    cdef Columns columns
+    cdef Screen screen
+    cdef object poll
+    cdef const double[:, ::1] weights
+    cdef const unsigned char[::1] allowed
+    cdef bint exhaustive
+    cdef Py_ssize_t clusters, root_size, capacity, max_size
+    cdef double spent
+    # Set by a subclass: the most terms to score exactly, and to pass on to `enter_best`. A screened
+    # drop must reach `margin` times the best, after both are moved by what `reach` allows.
+    cdef Py_ssize_t finalists, shortlist
+    cdef double margin, reach
+
+    # The search under way.
+    cdef Py_ssize_t search, size, length
+    cdef Py_ssize_t[::1] path
+    cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
+    cdef double *slopes  # a vector for each cluster
+    cdef double *scratch
+    # The step's candidates, in the design's order, and each one's expected drop in KL per term.
+    cdef Py_ssize_t count
+    cdef Py_ssize_t[::1] listed
+    cdef double[::1] promise
+    cdef unsigned char[::1] kept
+    cdef Py_ssize_t[::1] bundle  # one candidate's terms: its missing parents, and then itself
+    # A block of candidates' columns, and what the exact score needs of them.
+    cdef Py_ssize_t block_capacity, block_width
+    cdef Py_ssize_t[::1] block_starts
+    cdef double *block
+    cdef double *overlap  # with the basis vectors, whitened; and then U, for each cluster
+    cdef double *total
+    cdef double *information
+    cdef double *least
+
+    def __init__(self, str case, means, dispersions, share, offset, root, Columns columns, allowed,
+                 weights, Py_ssize_t max_size, bint exhaustive, poll):
+        cdef Workspace work = Workspace(case, means, dispersions, share)
+        require(weights.size == len(means), "not one weight for each target")
+        require(columns.values.shape[1] == work.rows and len(allowed) == columns.terms,
+                "candidates of the wrong shape")
+        self.work, self.columns, self.poll, self.weights = work, columns, poll, weights
+        self.allowed, self.exhaustive, self.max_size = allowed, exhaustive, min(max_size, work.rows)
+        self.clusters, self.root_size = weights.shape[1], len(root)
+        widths = np.sort(np.diff(columns.starts))[::-1]
+        most = self.root_size + widths[:self.max_size].sum() + columns.widest
+        self.capacity = max(min(most, work.rows), self.root_size) + 1
+        work.hold(root, offset, self.capacity)
+        self.screen = Screen(columns, work, self.clusters + self.capacity)
+        self.slopes = work.zeros((self.clusters + 1) * work.stride)
+        self.scratch = self.slopes + self.clusters * work.stride
+        self.path, self.listed = np.empty((2, columns.terms), np.intp)
+        self.bundle = np.empty(len(columns.parents) + 1, np.intp)
+        self.is_open, self.kept = np.empty((2, columns.terms), np.uint8)
+        self.promise = np.empty(columns.terms)
+        self.block_capacity = max(BLOCK_COLUMNS, columns.widest)
+        self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
+        self.block = work.zeros(self.block_capacity * work.stride)
+        self.overlap = work.zeros((self.capacity + self.clusters) * self.block_capacity)
+        self.total = work.zeros(2 * self.block_capacity + columns.widest**2)
+        self.least = self.total + self.block_capacity
+        self.information = self.least + self.block_capacity
+
+    def run(self, Py_ssize_t search, Py_ssize_t room):
+        """One search's terms in order of entry. A term enters only if its parents fit in `room`."""
+        self.restart(search)
+        with nogil:
+            while self.length < self.max_size and self.step(room - self.length):
+                pass
+        return tuple(np.asarray(self.path[:min(self.length, self.max_size)]).tolist())
+
+    def first_promises(self, Py_ssize_t search):
+        """For checks: each column's screened drop in KL at the root, and each term's exact one."""
+        self.restart(search)
+        self.screen_all()
+        screened = [self.screen.gain[j] / self.screen.information(j, 0)
+                    for j in range(self.columns.count)]
+        self.count, self.listed = self.columns.terms, np.arange(self.columns.terms, dtype=np.intp)
+        self.score_listed()
+        return np.array(screened), np.array(self.promise)
+
+    cdef int restart(self, Py_ssize_t search) except -1:
+        require(0 <= search < self.weights.shape[0], "a search that doesn't exist")
+        self.search, self.size, self.length = search, self.root_size, 0
+        self.is_open[:] = self.allowed
+        with nogil:
+            self.begin()
+        return 0
+
+    # What a subclass supplies.
+
+    cdef void begin(self) noexcept nogil:
+        """Take up the fits to the root."""
+
+    cdef int screen_all(self) except -1 nogil:
+        """Fill `screen`."""
+
+    cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
+        """Add each cluster's part to the promises of the candidates in `block`."""
+
+    cdef int enter_best(self) except -1 nogil:
+        """Fit and `enter` the best candidate, or close those that have nothing to add."""
+
+    cdef bint step(self, Py_ssize_t room) except -1 nogil:
+        """False where no candidate is left."""
+        self.screen_all()
+        self.spend((self.clusters + self.size) * self.columns.count)
+        self.list_candidates(room)
+        if self.count == 0:
+            return False
+        if self.count > self.shortlist:
+            self.keep_best(self.finalists, SCREEN_TIE)
+            self.score_listed()
+            self.keep_best(self.shortlist, TIE)
+        self.enter_best()
+        return True
+
+    cdef int spend(self, double passes) except -1 nogil:
+        """Count passes over the rows, and poll when they add up."""
+        self.spent += passes * self.work.n
+        if self.spent > WORK_PER_POLL:
+            self.spent = 0
+            with gil:
+                self.poll()
+        return 0
+
+    cdef int list_candidates(self, Py_ssize_t room) except -1 nogil:
+        """The terms that may be the best. Those that the screen can't judge promise infinity."""
+        cdef Py_ssize_t t, j, terms
+        cdef const Py_ssize_t *starts = &self.columns.starts[0]
+        cdef const Py_ssize_t *parent_starts = &self.columns.parent_starts[0]
+        cdef double promise, assured = 0
+        for t in range(self.columns.terms):
+            if not self.is_open[t]:
+                continue
+            self.promise[t] = INFINITY
+            for j in range(starts[t], starts[t + 1]):
+                if self.screen.can_judge(j):
+                    break
+            else:
+                self.is_open[t] = self.add_columns(t, self.size) > self.size
+                continue
+            if starts[t + 1] - starts[t] == 1:
+                self.promise[t] = self.screen.gain[j] / self.screen.information(j, -1)
+                if self.promise[t] > assured and parent_starts[t] == parent_starts[t + 1]:
+                    promise = self.screen.gain[j] / self.screen.information(j, 1)
+                    assured = max(assured, promise / self.doubt(j, promise))
+        assured = 0 if self.exhaustive else assured * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
+        self.count = 0
+        for t in range(self.columns.terms):
+            if not self.is_open[t]:
+                continue
+            promise = self.promise[t]
+            if parent_starts[t] < parent_starts[t + 1]:
+                terms = self.make_bundle(t)
+                if terms > room:
+                    continue
+                promise = promise if terms == 1 else INFINITY
+            # A drop is at most about twice its promise: the limit as a mean goes to 0 or 1.
+            if promise >= assured or (2 * promise >= assured
+                                      and promise * self.doubt(starts[t], promise) >= assured):
+                self.listed[self.count], self.promise[self.count] = t, promise
+                self.count += 1
+        return 0
+
+    cdef inline double doubt(self, Py_ssize_t j, double promise) noexcept nogil:
+        """The factor by which a column's drop may differ from its promise.
+
+        That is 1, plus a third of the largest change that it would make in a linear predictor.
+        """
+        if self.reach == 0:
+            return 1
+        return 1 + self.columns.peaks[j] * sqrt(promise * self.reach
+                                                / self.screen.information(j, 0)) / 3
+
+    cdef void keep_best(self, Py_ssize_t most, double tie) noexcept nogil:
+        """Keep the unjudged candidates, and the `most` best of the rest. Ties go to the first."""
+        cdef Py_ssize_t i, count = 0
+        cdef double best
+        if self.count <= most:
+            return
+        for i in range(self.count):
+            self.kept[i] = self.promise[i] == INFINITY
+        for _ in range(most):
+            best = 0
+            for i in range(self.count):
+                if not self.kept[i] and self.promise[i] > best:
+                    best = self.promise[i]
+            for i in range(self.count):
+                if not (self.kept[i] or self.promise[i] < best * (1 - tie) - NO_PROMISE):
+                    self.kept[i] = True
+                    break
+        for i in range(self.count):
+            if self.kept[i]:
+                self.listed[count], self.promise[count] = self.listed[i], self.promise[i]
+                count += 1
+        self.count = count
+
+    cdef Py_ssize_t make_bundle(self, Py_ssize_t term) noexcept nogil:
+        """Fill `bundle`, and return its length.
+
+        A term never precedes its parents, unless they have nothing to add: else the origin of a
+        column would change the ranking. They need not earn their place alone.
+        """
+        cdef Py_ssize_t at, count = 0
+        for at in range(self.columns.parent_starts[term], self.columns.parent_starts[term + 1]):
+            if self.is_open[self.columns.parents[at]]:
+                self.bundle[count] = self.columns.parents[at]
+                count += 1
+        self.bundle[count] = term
+        return count + 1
+
+    cdef int score_listed(self) except -1 nogil:
+        """Replace the promises by exact ones."""
+        cdef Py_ssize_t i, j, at, first = 0, count = 0
+        cdef Py_ssize_t stride = self.work.stride, bytes = self.work.rows * sizeof(double)
+        self.block_width = 0
+        for i in range(self.count):
+            for at in range(self.make_bundle(self.listed[i])):
+                for j in range(self.columns.starts[self.bundle[at]],
+                               self.columns.starts[self.bundle[at] + 1]):
+                    memcpy(self.block + self.block_width * stride, self.columns.column(j), bytes)
+                    self.block_width += 1
+            count += 1
+            self.block_starts[count], self.promise[i] = self.block_width, 0
+            if (i + 1 == self.count or count == self.block_capacity
+                    or self.block_width + self.width_of(self.listed[i + 1]) > self.block_capacity):
+                self.score_block(first, count)
+                first, count, self.block_width = i + 1, 0, 0
+        for i in range(self.count):
+            self.promise[i] /= self.make_bundle(self.listed[i])
+        return 0
+
+    cdef Py_ssize_t width_of(self, Py_ssize_t term) noexcept nogil:
+        cdef Py_ssize_t at, width = 0
+        for at in range(self.make_bundle(term)):
+            width += self.columns.starts[self.bundle[at] + 1] - self.columns.starts[self.bundle[at]]
+        return width
+
+    cdef void factor_information(self, Py_ssize_t place, const double *weights) noexcept nogil:
+        """Factor what one candidate of the block has beyond the basis, under these row weights."""
+        cdef Py_ssize_t a, b, j, first = self.block_starts[place]
+        cdef Py_ssize_t width = self.block_starts[place + 1] - first
+        cdef const double *row
+        if width == 1:
+            self.information[0] = self.total[first]
+        else:
+            loops.gram(self.work.n, self.work.stride, self.block + first * self.work.stride, width,
+                       weights, self.information)
+        for a in range(width):
+            self.least[a] = NO_INFORMATION * self.total[first + a]
+            for j in range(self.size):
+                row = self.overlap + j * self.block_width + first
+                for b in range(a + 1):
+                    self.information[a * width + b] -= row[a] * row[b]
+        cholesky(self.information, width, self.least)
+
+    cdef double statistic(self, Py_ssize_t place, double *u) noexcept nogil:
+        """U' I^-1 U for the candidate that was last factored, from the whole block's U."""
+        cdef Py_ssize_t width = self.block_starts[place + 1] - self.block_starts[place]
+        u += self.block_starts[place]
+        solve_lower(self.information, width, u)
+        return dot(u, u, width)
+
+    cdef double take_out(self, double *vector, Py_ssize_t first, Py_ssize_t last) noexcept nogil:
+        """Remove these basis vectors' part, and return the variance that is left."""
+        cdef Py_ssize_t a, n = self.work.n, stride = self.work.stride
+        cdef const double *basis = self.work.basis + first * stride
+        cdef double *parts = self.work.partial
+        cdef double variance
+        loops.weigh(n, stride, vector, 1, self.work.target.share, self.scratch)
+        loops.dots(n, stride, basis, last - first, self.scratch, parts)
+        for a in range(last - first):
+            parts[a] = -parts[a]
+        loops.combine(n, stride, basis, last - first, parts, vector, vector)
+        loops.squares(n, stride, vector, 1, self.work.target.share, &variance)
+        return variance
+
+    cdef Py_ssize_t add_columns(self, Py_ssize_t term, Py_ssize_t size) except -1 nogil:
+        """Write what a term adds after `size` basis vectors, and return their new number."""
+        cdef Py_ssize_t i, j, before = size
+        cdef double variance, factor, most = 0
+        cdef double *vector
+        for j in range(self.columns.starts[term], self.columns.starts[term + 1]):
+            if size + 1 == self.capacity:
+                break
+            vector = self.work.basis + size * self.work.stride
+            memcpy(vector, self.columns.column(j), self.work.rows * sizeof(double))
+            variance = self.take_out(vector, 0, size)
+            if variance < 0.01:  # much has cancelled, so a second pass removes the first's rounding
+                variance = self.take_out(vector, 0, size)
+            self.spend(4 * size)
+            most = max(most, variance)
+            if variance > NO_VARIANCE / 10:
+                factor = 1 / sqrt(variance)
+                for i in range(self.work.rows):
+                    vector[i] *= factor
+                size += 1
+        return size if most > NO_VARIANCE else before
+
+    cdef Py_ssize_t extend(self, Py_ssize_t term) except -1 nogil:
+        """The basis's size with a candidate written after it; or 0, if that closed the term."""
+        cdef Py_ssize_t at, before = self.size, size = self.size
+        for at in range(self.make_bundle(term)):
+            before, size = size, self.add_columns(self.bundle[at], size)
+        self.is_open[term] = size > before
+        return size if size > before else 0
+
+    cdef void enter(self, Py_ssize_t term, Py_ssize_t size) noexcept nogil:
+        """Keep the last extension."""
+        cdef Py_ssize_t at
+        for at in range(self.make_bundle(term)):
+            self.path[self.length], self.is_open[self.bundle[at]] = self.bundle[at], False
+            self.length += 1
+        self.size = size
