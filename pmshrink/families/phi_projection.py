@@ -12,8 +12,10 @@ root lies at or below `phi`.
 import numpy as np
 
 from pmshrink._base.arrays import Floats
+from pmshrink.families.quadrature import few_nodes
 
 _NODE_SPACING = 0.4  # in log t; the trapezoid rule's error is about exp(-pi^2 / spacing)
+_FEWEST_MEANS, _MEANS_PER_E = 12, 7  # more for each factor of e that the means span
 _SMALLEST_SHAPE = 1e-6
 _TOLERANCE = 1e-7  # in log(phi)
 _MAX_STEPS = 100  # bisection alone needs under 40
@@ -27,13 +29,19 @@ class PhiProjector:
         # Below the first node the integrand falls as t^2; past the last, exp(-a t) is 0.
         first = 1e-6 / max(mu.max(), phi.max(), 1.0)
         self._nodes = np.exp(np.arange(np.log(first), np.log(40 / _SMALLEST_SHAPE), _NODE_SPACING))
-        self._integrand = np.empty((len(phi), len(self._nodes)))
-        shape = phi[:, None]
-        for column, t in enumerate(self._nodes):
-            decay = -np.expm1(-t)
-            spread_out = -np.expm1(-shape * np.log1p(mu * (decay / shape))) @ share
-            at_the_mean = -np.expm1(-mu * t) @ share
-            self._integrand[:, column] = _NODE_SPACING * (spread_out * t / decay - at_the_mean)
+        means, weights = _few_means(mu, share)
+        decay, shape = -np.expm1(-self._nodes), phi[:, None]
+        distinct, place = np.unique(decay, return_inverse=True)  # the later nodes' are all 1
+        spread_out = np.column_stack(
+            [
+                np.vecdot(-np.expm1(-shape * np.log1p(means * (d / shape))), weights)
+                for d in distinct
+            ]
+        )
+        at_the_mean = np.column_stack(
+            [np.vecdot(-np.expm1(-means * t), weights) for t in self._nodes]
+        )
+        self._integrand = _NODE_SPACING * (spread_out[:, place] * self._nodes / decay - at_the_mean)
 
     def project(self, means: Floats) -> Floats:
         """Newton's method on log(a), kept inside a bracket."""
@@ -66,3 +74,14 @@ class PhiProjector:
         slope = terms.sum(axis=1) + (log_ratio - d) @ self._share
         curvature = (d**2 / (a + mu)) @ self._share - terms @ self._nodes
         return slope, shape * curvature
+
+
+def _few_means(mu: Floats, share: Floats) -> tuple[Floats, Floats]:
+    """Means with weights, that average a smooth function of log(mu) as each draw's rows do."""
+    logs = np.log(mu.clip(min=1e-300))
+    low, half = logs.min(), max(np.ptp(logs) / 2, 1e-3)
+    count = _FEWEST_MEANS + int(_MEANS_PER_E * 2 * half)
+    if count >= len(share):
+        return mu, share
+    nodes, weights = few_nodes((logs - low) / half - 1, share, count)
+    return np.exp(low + half * (nodes + 1)), weights

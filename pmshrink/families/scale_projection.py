@@ -10,9 +10,9 @@ A second one stands in for the rows' values of `g`, which are the same at every 
 """
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from pmshrink._base.arrays import Floats
+from pmshrink.families.quadrature import few_nodes
 
 _ANGLES = 24  # good to 0.05% from nu = 3; heavier tails under gaps of many sigma get 2%
 _FEWEST_GAPS, _GAPS_PER_E = 5, 1.5  # more nodes for each factor of e that the squared gaps span
@@ -65,11 +65,5 @@ class ScaleProjector:
         logs = np.log1p(squares / unit[:, None])
         half = np.maximum(logs.max(axis=1, keepdims=True) / 2, 1e-300)
         x, count = logs / half - 1, _FEWEST_GAPS + int(_GAPS_PER_E * 2 * half.max())
-        before, current, means = np.ones_like(x), x, [np.ones(len(x))]
-        for _ in range(count - 1):
-            means.append(current @ self._share)
-            before, current = current, 2 * x * current - before
-        # These weights give each Chebyshev polynomial the same mean at the nodes as over the rows.
-        nodes = chebyshev.chebpts1(count)
-        weights = np.linalg.solve(chebyshev.chebvander(nodes, count - 1).T, means).T
+        nodes, weights = few_nodes(x, self._share, count)
         return unit[:, None] * np.expm1(half * (nodes + 1)), weights
