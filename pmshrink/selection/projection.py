@@ -21,6 +21,7 @@ _TOLERANCE = 1e-11
 # The size of a block of draws, as draws x rows. With many paths the threads divide the sets of
 # terms, so blocks can be large. With one path they divide the blocks, so those must be small.
 _CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
+_MOST_DRAWS_FOR_ONE = 200
 _FEWEST_DRAWS = 16  # each block has its overheads
 
 
@@ -99,7 +100,9 @@ def project_prefixes[R](
             kept += workers.map(of_set, [(step, members) for members in sets.values()])
         return kept
 
-    cells = _CELLS_FOR_ONE if len(paths) == 1 else _CELLS_FOR_MANY
+    cells = _CELLS_FOR_MANY
+    if len(paths) == 1:
+        cells = min(_CELLS_FOR_ONE, _MOST_DRAWS_FOR_ONE * len(space))
     parts = list(blocks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))
     return [result for results in workers.map(of_block, parts) for result in results]
 

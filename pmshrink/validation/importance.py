@@ -9,6 +9,7 @@ from pmshrink.validation.psis import smoothed_weights
 
 #: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
 HIGH_LEVERAGE = 0.7
+_INFORMATION_DRAWS = 1000
 
 
 class LeftOutRows:
@@ -27,10 +28,10 @@ class LeftOutRows:
         sizes = (self.per_unit * self.obs.trials)[:, 0]
         return leverage(self.family, self.eta, self.named, sizes) > HIGH_LEVERAGE
 
-    @property
-    def excess(self) -> Floats:
-        """How far each row's largest weight lies above an equal share, before smoothing."""
-        ratios = np.exp(self.log_lik.min(axis=1, keepdims=True) - self.log_lik)
+    def excess(self, rows: Bools) -> Floats:
+        """How far these rows' largest weights lie above an equal share, before smoothing."""
+        log_lik = self.log_lik[rows]
+        ratios = np.exp(log_lik.min(axis=1, keepdims=True) - log_lik)
         return 1 / ratios.sum(axis=1) - 1 / ratios.shape[1]
 
 
@@ -40,8 +41,9 @@ def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats
     Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
     the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
     """
+    some = eta[:, :: max(1, eta.shape[1] // _INFORMATION_DRAWS)]
     # Pooled, or the few draws with almost no noise would make every row of wide data look high.
-    information = family.information(eta, typical(family, named, eta.shape[1]))
+    information = family.information(some, typical(family, named, eta.shape[1]))
     return sizes * eta.var(axis=1) * information.mean(axis=-1)
 
 

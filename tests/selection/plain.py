@@ -144,14 +144,22 @@ def project(case, columns, draws):
 def leave_one_out(case, labels, size, thinned, whole_rows=False):
     """Each row's path, and its log density at each size and (last) under the reference."""
     mu, everything = mean(case.family, case.eta), np.arange(len(case.eta))
-    paths, scores, projections = [], [], {}
+    paths, scores, projections, rows = [], [], {}, []
+    heavy = np.zeros(len(everything), bool)
     for i, y in enumerate(case.y):
         log_lik = log_density(case.family, y, mu[:, i], case.dispersion, case.trials[i])
         log_weights, _ = array_stats.psislw(log_lik * (case.weights[i] if whole_rows else 1))
-        path = search(case, cluster_targets(case, labels, np.exp(log_weights)), size)
         kept = np.exp(log_weights[thinned])
-        draws = thinned if kept.sum() ** 2 / (kept**2).sum() >= 100 else everything
-        log_weights = log_weights[draws] - logsumexp(log_weights[draws])
+        rows.append((log_lik, log_weights, few := kept.sum() ** 2 / (kept**2).sum() < 100))
+        heavy |= few & (np.exp(log_weights) * len(everything) / len(thinned) > 1 / 100)
+    copies = 1.0 * heavy
+    light = [draw for draw in thinned if not heavy[draw]]
+    copies[light or ~heavy] = np.sum(~heavy) / len(light) if light else 1
+    for i, (y, (log_lik, log_weights, few)) in enumerate(zip(case.y, rows, strict=True)):
+        path = search(case, cluster_targets(case, labels, np.exp(log_weights)), size)
+        draws = np.flatnonzero(copies) if few else thinned
+        log_weights = log_weights[draws] + (np.log(copies[draws]) if few else 0)
+        log_weights -= logsumexp(log_weights)
         densities = []
         for k in range(size + 1):
             key = frozenset(path[:k]), len(draws)

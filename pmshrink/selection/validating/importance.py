@@ -8,6 +8,7 @@ from scipy.special import log_softmax
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.validating.repeated import score_run
@@ -19,7 +20,7 @@ from pmshrink.validation.subsample import Subsample
 # A row that every draw predicts almost surely has a heavy tail of weights, and so a high k, but on
 # a scale too small to matter: no draw has this much more than an equal share of the weight.
 _HARMLESS_EXCESS = 2.5e-4
-_BLOCK_CELLS = 2**20
+_BLOCK_CELLS, _CACHED_CELLS = 2**20, 2**17
 _KEPT_CELLS = 2**24  # 130 MB; more weights than this are computed again when they are needed
 
 
@@ -63,25 +64,32 @@ class Importance:
         return Scores.stacked(scores)
 
 
-def importance_weights(run: Run, subsample: Subsample, advance: Advance) -> Importance:
+def importance_weights(
+    run: Run, subsample: Subsample, workers: Workers, advance: Advance
+) -> Importance:
     """Reports one unit of progress for each row of the dataset."""
     count, draws = len(run.reference.dataset.obs), len(run.reference.draws)
-    wanted, kept = np.isin(np.arange(count), subsample.rows), []
+    wanted = np.isin(np.arange(count), subsample.rows)
     shape = count, len(run.thinned)
     on_thinned = None if wanted.all() or np.prod(shape) > _KEPT_CELLS else np.empty(shape)
     pareto_k, failed, limit = np.empty(count), np.empty(count, bool), reliable_k(draws)
-    for part in blocks(count, draws, _BLOCK_CELLS):
+
+    def weigh(part: slice) -> Floats:
         left_out = _left_out(run.reference, part)
-        heavy_tailed = (left_out.pareto_k > limit) & (left_out.excess > _HARMLESS_EXCESS)
+        heavy_tailed = left_out.pareto_k > limit
+        heavy_tailed[heavy_tailed.copy()] = left_out.excess(heavy_tailed) > _HARMLESS_EXCESS
         pareto_k[part], failed[part] = left_out.pareto_k, heavy_tailed | left_out.high_leverage
-        kept.append(left_out.log_weights[wanted[part]])
         if on_thinned is not None:
             on_thinned[part] = left_out.log_weights[:, run.thinned]
         advance(len(heavy_tailed))
+        return left_out.log_weights[wanted[part]]
+
+    kept = workers.map(weigh, list(blocks(count, draws, _CACHED_CELLS)))
     unreliable = np.flatnonzero(failed)
     return Importance(subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned)
 
 
 def _left_out(reference: Reference, rows: Ints | slice) -> LeftOutRows:
     draws = reference.draws
-    return LeftOutRows(reference.dataset, rows, draws.eta(rows=rows).T, draws.named)
+    eta = np.ascontiguousarray(draws.eta(rows=rows).T)
+    return LeftOutRows(reference.dataset, rows, eta, draws.named)

@@ -24,7 +24,7 @@ from pmshrink.validation.kfold import FoldResult
 from pmshrink.validation.scores import Scores, average_over_draws
 from pmshrink.validation.subsample import Subsample
 
-_SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets all draws
+_SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets more draws
 _AUC_DRAWS = 400
 # Rows that are searched together. Batches don't depend on the threads, so neither do results.
 _BATCH_ROWS, _BATCH_CELLS = 150, 2**23
@@ -38,22 +38,15 @@ def leave_one_out(
     subsample, rows = importance.subsample, importance.subsample.rows
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
 
-    on_thinned = softmax(importance.log_weights[:, run.thinned], axis=1)
-    thin = 1 / (on_thinned**2).sum(axis=1) >= _SMALLEST_SAMPLE
-    thin |= len(run.thinned) == len(draws)
     models = procedure.max_size + 2
     scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
     # Two rows are compared on draws that both were scored on.
-    common = run.thinned if thin.any() else np.arange(len(draws))
-    common = common[evenly_spaced(len(common), _AUC_DRAWS)]
+    common = run.thinned[evenly_spaced(len(run.thinned), _AUC_DRAWS)]
     compares_pairs = "auc" in dataset.family.metrics
     common = common if compares_pairs else common[:0]
     mu = np.empty((models, len(rows), len(common)))
 
-    for chosen, which in ((thin, run.thinned), (~thin, np.arange(len(draws)))):
-        if not len(at := np.flatnonzero(chosen)):
-            continue
-        log_weights = log_softmax(importance.log_weights[np.ix_(at, which)], axis=1)
+    for at, which, log_weights in _draws_for_rows(importance.log_weights, run.thinned):
         scorer = _Scorer(run.reference, rows[at], which, log_weights, common)
         own_paths, sizes = [paths[i] for i in at], range(models - 1)
         pieces = project_prefixes(
@@ -72,6 +65,24 @@ def leave_one_out(
         auc, imprecision = _auc(run, subsample, mu, weights, surrogate)
         held_out = replace(held_out, auc=auc, auc_imprecision=imprecision)
     return RepeatedSearch(held_out, paths, counts, importance.pareto_k)
+
+
+def _draws_for_rows(log_weights: Floats, thinned: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
+    """Groups of rows, each with the draws that score it and its log weights on those."""
+    count = log_weights.shape[1]
+    on_thinned = log_softmax(log_weights[:, thinned], axis=1)
+    enough = np.exp(2 * on_thinned).sum(axis=1) <= 1 / _SMALLEST_SAMPLE
+    enough |= len(thinned) == count
+    if len(at := np.flatnonzero(enough)):
+        yield at, thinned, on_thinned[at]
+    if len(at := np.flatnonzero(~enough)):
+        # Draws too heavy to be left to chance stand for themselves, and the thinned for the rest.
+        own = log_weights[at]
+        heavy = own.max(axis=0) > np.log(len(thinned) / count / _SMALLEST_SAMPLE)
+        light = thinned[~heavy[thinned]]
+        which = np.union1d(np.flatnonzero(heavy), light) if len(light) else np.arange(count)
+        stands_for = np.where(np.isin(which, light), np.sum(~heavy) / max(len(light), 1), 1)
+        yield at, which, log_softmax(own[:, which] + np.log(stands_for), axis=1)
 
 
 def _auc(

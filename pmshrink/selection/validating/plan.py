@@ -98,8 +98,11 @@ class ValidationPlan:
         if self.folds is not None:
             return partial(cross_validate, refits(self.folds), self.reason, self.groups, None)
         count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
-        with worker_threads(1), progress_bar("Weighing draws", count, progress) as advance:
-            importance = importance_weights(run, subsample, advance)
+        with (
+            worker_threads(n_jobs) as workers,
+            progress_bar("Weighing draws", count, progress) as advance,
+        ):
+            importance = importance_weights(run, subsample, workers, advance)
         unreliable, patches = importance.unreliable, None
         if refitter is None or not self.automatic:
             self._judge_unreliable(reference, importance)
