@@ -7,7 +7,8 @@ from pmshrink.inference.problem import Problem
 _NUTS_COMPILING, _NUTS_STEPS, _STEP_ROW, _STEP_CELL = 5e9, 200_000, 40, 0.45
 _SWEEPS, _SWEEP_LATENT, _SWEEP_ROW, _SWEEP_PRODUCT = 5000, 40, 135, 0.05
 # Where events are rare, latent variables say far more than the data, and sweeps move little.
-_SWEEPS_PER_NOISE_VARIANCE = 120
+# A noise scale or a surrogate keeps the two in step.
+_SWEEPS_PER_NOISE_VARIANCE = 250
 
 
 def gibbs_is_quicker(problem: Problem) -> bool:
@@ -19,7 +20,8 @@ def gibbs_is_quicker(problem: Problem) -> bool:
     likelihood = regression.likelihood
     if not likelihood.latent_count:
         return True
-    slow = 0 if likelihood.has_sigma else _SWEEPS_PER_NOISE_VARIANCE * regression.noise_sd**2
+    in_step = likelihood.has_sigma or likelihood.centre is not None
+    slow = 0 if in_step else _SWEEPS_PER_NOISE_VARIANCE * regression.noise_sd**2
     sweep = _SWEEP_LATENT * likelihood.latent_count
     sweep += rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns**2)
     step = rows * (_STEP_ROW + _STEP_CELL * columns)
