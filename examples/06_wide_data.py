@@ -38,7 +38,7 @@ X_fresh, y_fresh = simulate(5000)
 # %%
 # The fit
 # -------
-# With more columns than rows, ``fit`` uses the :doc:`Gibbs sampler </gibbs>`. It makes more sweeps
+# ``fit`` uses the :doc:`Gibbs sampler </gibbs>`, which suits wide data. It makes more sweeps
 # for each kept draw (``thin``) until every R-hat is at most 1.02 and every effective sample size
 # at least 400, and warns if it can't get there.
 

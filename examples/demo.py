@@ -40,7 +40,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add("--na", nargs="+", default=[], metavar="MARK", help="more marks of a missing value")
 
     add = parser.add_argument_group("the model").add_argument
-    add("--family", choices=["gaussian", "binomial", "poisson", "negative_binomial"])
+    add("--family", choices=["gaussian", "student_t", "binomial", "poisson", "negative_binomial"])
     add("--event", help="the outcome's label that counts as 1")
     add("--missing", choices=["raise", "drop", "impute"], default="raise")
     add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")

@@ -51,7 +51,7 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
         found[:, block] = figures(np.ascontiguousarray(columns.T), chains, scores)
 
     with worker_threads(n_jobs) as workers:
-        workers.map(fill, list(blocks(count, chains * length, BLOCK_CELLS // 32)))
+        workers.map(fill, list(blocks(count, chains * length, BLOCK_CELLS // 64)))
     return bulk, tail, rhat
 
 

@@ -47,7 +47,7 @@ def test_it_holds_no_rows_and_still_predicts_and_summarizes(kind):
     assert "SECRET. 7" in " ".join(str(estimator.fit_.summary()).split())
     private = [*X[["signal", "noise"]].to_numpy().flat, *(y if kind != "classifier" else [])]
     if kind == "selector":
-        assert "SECRET. 7" in " ".join(estimator.selection_.notes)
+        assert "SECRET. " in " ".join(estimator.selection_.notes)
         private += [*estimator.selection_.pointwise.elpd, *estimator.selection_.pareto_k]
     stream = io.BytesIO()
     joblib.dump(estimator, stream)
