@@ -7,6 +7,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
 from pmshrink.inference.convergence import sampling_trouble
+from pmshrink.inference.methods import refit_work
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -31,6 +32,9 @@ class ModelRefitter:
         trouble = sampling_trouble(posterior, refit=True, n_jobs=n_jobs)
         draws = _draws(model.dataset, model.to_user_units(posterior))
         return Reference.from_parts(model.dataset, draws, trouble=trouble)
+
+    def work(self) -> float:
+        return refit_work(self.method, self.model.problem, self.settings, self.options)
 
     def reference(self, parameters: ParameterDraws, posterior: Posterior) -> Reference:
         """The fit to all rows, which this refits."""

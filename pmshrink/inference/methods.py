@@ -41,6 +41,16 @@ def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Setti
     return partial(_sample, getattr(module, function), module.Options(**options))
 
 
+def refit_work(
+    method: str, problem: Problem, settings: Settings, options: Mapping[str, Any]
+) -> float:
+    """In nanoseconds of one core; infinite for a method whose module gives no estimate."""
+    module = _module(METHODS[method][0])
+    if not hasattr(module, "refit_work"):
+        return float("inf")
+    return module.refit_work(problem, settings, module.Options(**options))
+
+
 def _option_names(home: str) -> list[str]:
     return [field.name for field in fields(_module(home).Options)]
 

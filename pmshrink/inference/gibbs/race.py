@@ -1,11 +1,12 @@
 """Which sampler converges first, by a rough count of their work. No clock is read."""
 
-from pmshrink.inference.gibbs.regression import regression_of
+from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.problem import Problem
 
 # Work is in nanoseconds of one core, as measured on logistic regressions. Only ratios matter.
 _NUTS_COMPILING, _NUTS_STEPS, _STEP_ROW, _STEP_CELL = 5e9, 200_000, 40, 0.45
 _SWEEPS, _SWEEP_LATENT, _SWEEP_ROW, _SWEEP_PRODUCT = 5000, 40, 135, 0.05
+_SWEEP_COLUMN = 600
 # Where events are rare, latent variables say far more than the data, and sweeps move little.
 # A noise scale or a surrogate keeps the two in step.
 _SWEEPS_PER_NOISE_VARIANCE = 250
@@ -22,7 +23,14 @@ def gibbs_is_quicker(problem: Problem) -> bool:
         return True
     in_step = likelihood.has_sigma or likelihood.centre is not None
     slow = 0 if in_step else _SWEEPS_PER_NOISE_VARIANCE * regression.noise_sd**2
-    sweep = _SWEEP_LATENT * likelihood.latent_count
-    sweep += rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns**2)
     step = rows * (_STEP_ROW + _STEP_CELL * columns)
-    return max(_SWEEPS, slow) * sweep <= _NUTS_COMPILING + _NUTS_STEPS * step
+    return (
+        max(_SWEEPS, slow) * sweep_work(problem, regression) <= _NUTS_COMPILING + _NUTS_STEPS * step
+    )
+
+
+def sweep_work(problem: Problem, regression: Regression) -> float:
+    (rows, columns), latent = problem.X.shape, regression.likelihood.latent_count
+    rows = rows if latent else min(rows, columns)  # without latent variables, rows are reduced
+    work = _SWEEP_LATENT * latent + _SWEEP_COLUMN * columns
+    return work + rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns * min(rows, columns))
