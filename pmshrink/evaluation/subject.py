@@ -77,7 +77,7 @@ def draws_from(
     if procedure is None:
         return reference.draws
     with worker_threads(n_jobs) as workers:
-        last = procedure.run(reference, np.random.default_rng(seed), workers).projected[-1]
+        last = procedure.last(reference, np.random.default_rng(seed), workers)
     return _linear(reference.dataset, last.columns, last.parameters)
 
 

@@ -1,5 +1,6 @@
 """The recipe for a path of submodels. Validation repeats it without the held-out rows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -57,11 +58,34 @@ class Procedure:
 
         Reports two units of progress, one for the search and one for the projection.
         """
+        clustered = self._clustered(reference, rng, workers)
+        return self.run_on_clusters(reference, *clustered, workers, advance)
+
+    def last(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> Projected:
+        """The largest of `run`'s submodels, without the work of the others."""
+        space, _, targets = self._clustered(reference, rng, workers)
+        path, draws = self._path(space, targets, workers, lambda amount: None), reference.draws
+        thinned = draws.thinned(self.max_draws)
+        return project_path(space, draws, thinned, path, [len(path)], workers)[0]
+
+    def _clustered(
+        self, reference: Reference, rng: np.random.Generator, workers: Workers
+    ) -> tuple[TermSpace, Ints, Targets | None]:
         space, draws = TermSpace(reference.dataset, self.forced), reference.draws
         labels, targets = cluster_labels(space, draws, self.clusters, rng), None
         if self.given is None:
             targets = cluster_targets(space, draws, labels, np.zeros((1, len(draws))), workers)
-        return self.run_on_clusters(reference, space, labels, targets, workers, advance)
+        return space, labels, targets
+
+    def _path(
+        self, space: TermSpace, targets: Targets | None, workers: Workers, advance: Advance
+    ) -> Path:
+        if targets is None:
+            advance(1)
+            return self.given or ()
+        return forward_search(
+            space, targets, self.max_size, self.exhaustive, workers, advance, self.room
+        )[0]
 
     def run_on_clusters(
         self,
@@ -71,19 +95,17 @@ class Procedure:
         targets: Targets | None,
         workers: Workers,
         advance: Advance = lambda amount: None,
+        known: Sequence[Projected] = (),
     ) -> "Run":
-        """`run`, with the clusters of an earlier one. It reads only the thinned draws."""
-        if targets is None:
-            path = self.given or ()
-            advance(1)
-        else:
-            (path,) = forward_search(
-                space, targets, self.max_size, self.exhaustive, workers, advance, self.room
-            )
-        draws, sizes = reference.draws, range(len(path) + 1)
+        """`run`, with the clusters of an earlier one. It reads only the thinned draws.
+
+        `known` is that one's projections. A longer path begins as a shorter one did.
+        """
+        path = self._path(space, targets, workers, advance)
+        draws, sizes = reference.draws, range(len(known), len(path) + 1)
         thinned = draws.thinned(self.max_draws)
         projected = project_path(space, draws, thinned, path, sizes, workers, advance)
-        return Run(reference, space, labels, targets, thinned, path, projected)
+        return Run(reference, space, labels, targets, thinned, path, [*known, *projected])
 
 
 @dataclass(frozen=True, eq=False)

@@ -24,6 +24,10 @@ class Refitter(Protocol):
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
 
+    def work(self) -> float:
+        """A refit's rough cost in nanoseconds of one core; infinite if it is long or unknown."""
+        ...
+
 
 class Reference:
     """Any fitted model, given as draws of its linear predictor.
@@ -192,6 +196,9 @@ class _UserRefitter:
     def __post_init__(self) -> None:
         if not callable(self.refit):
             raise TypeError(f"refit must be a function of (train_rows, seed), not {self.refit!r}.")
+
+    def work(self) -> float:
+        return np.inf
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)

@@ -57,8 +57,8 @@ def select(
         rank.
     validate : {"auto", "loo", "kfold", None}
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
-        It is K-fold when more than five are, when `groups` or `folds` is given, and for an ADVI
-        fit. ``"loo"`` never refits.
+        It is K-fold when more than five are, when `groups` or `folds` is given, for an ADVI fit,
+        and where the table's size makes LOO far slower. ``"loo"`` never refits.
     clusters : int or None
         The search runs on this many clusters of draws. None uses every draw.
     max_draws : int or None
@@ -129,7 +129,7 @@ def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: boo
     label = f"Searching to {procedure.max_size} terms"
     with worker_threads(n_jobs) as workers, progress_bar(label, 2, progress) as advance:
         return procedure.run_on_clusters(
-            run.reference, run.space, run.labels, run.targets, workers, advance
+            run.reference, run.space, run.labels, run.targets, workers, advance, run.projected
         )
 
 

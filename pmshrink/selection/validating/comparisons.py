@@ -47,7 +47,8 @@ def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:
     rows, exact = held_out.by_row(held_out.scores.differences(model))
     values = held_out.surrogate.differences(model) if held_out.surrogate else exact
     values[rows] = exact
-    swamping = [_swamping_rows(column, weights, groups) for column in values.T[:-1]]
+    centred = values[:, :-1] - _medians(values[:, :-1], weights.values)
+    swamping = [_swamping_rows(column, weights, groups) for column in centred.T]
     for size, dropped in enumerate(swamping):
         if len(dropped):
             trimmed = _total_without(dropped, held_out, groups, [size, model])
@@ -59,22 +60,21 @@ def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:
     return comparison, swamping
 
 
-def _swamping_rows(values: Floats, weights: Weights, groups: Ints | None) -> Ints:
+def _swamping_rows(centred: Floats, weights: Weights, groups: Ints | None) -> Ints:
     """Standard errors count groups where there are any, and so a whole group can swamp them."""
     if groups is not None and groups.max() + 1 >= _FEWEST_GROUPS:
-        centred = values - _median(values, weights.values)
         totals = np.bincount(groups, weights.values * centred)
         found = _dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
         return np.flatnonzero(np.isin(groups, found))
-    deviations = weights.per_unit * (values - _median(values, weights.values))
+    deviations = weights.per_unit * centred
     found = _dominant(deviations**2, weights.units)
     # A standard error needs two units.
-    rest = np.delete(np.arange(len(values)) if groups is None else groups, found)
+    rest = np.delete(np.arange(len(centred)) if groups is None else groups, found)
     return found if rest.min() < rest.max() else found[:0]
 
 
-def _median(values: Floats, weights: Floats) -> float:
-    return float(np.quantile(values, 0.5, weights=weights, method="inverted_cdf"))
+def _medians(values: Floats, weights: Floats) -> Floats:
+    return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
 
 
 def _dominant(squares: Floats, copies: Floats) -> Ints:

@@ -14,6 +14,7 @@ from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.projection import Projected
 from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
@@ -31,6 +32,7 @@ class _Clustered(NamedTuple):
     reference: Reference
     labels: Ints
     targets: Targets | None
+    projected: list[Projected]
 
 
 @dataclass(eq=False)
@@ -64,12 +66,14 @@ class Refits:
             worker_threads(self.n_jobs) as workers,
             progress_bar("Searching the folds", 2 * len(self.folds), self.progress) as advance,
         ):
-            for fold, (refitted, labels, targets) in zip(self.folds, self._kept, strict=True):
+            for fold, kept in zip(self.folds, self._kept, strict=True):
+                refitted, labels, targets, known = kept
                 with failing_as(fold):
                     space = TermSpace(refitted.dataset, procedure.forced)
                     run = procedure.run_on_clusters(
-                        refitted, space, labels, targets, workers, advance
+                        refitted, space, labels, targets, workers, advance, known
                     )
+                    known[:] = run.projected
                     results.append(_result(run, fold, procedure))
         return results
 
@@ -104,12 +108,13 @@ def _learn_and_score(
     result, dataset = _result(run, fold, procedure), refitted.dataset
     # A fold may have its own copy of the columns, and of the table that they came from.
     cells = refitted.draws.cells * len(run.thinned) // len(refitted.draws) + 2 * dataset.X.size
+    cells += sum(each.parameters.slopes.size for each in run.projected)
     if cells + (run.targets.means.size if run.targets else 0) > room:
         return result, None
     thinned = Reference.from_parts(
         dataset, refitted.draws.take(run.thinned), trouble=refitted.trouble
     )
-    return result, _Clustered(thinned, run.labels, run.targets)
+    return result, _Clustered(thinned, run.labels, run.targets, run.projected)
 
 
 def _result(run: Run, fold: Fold, procedure: Procedure) -> FoldResult[Path]:

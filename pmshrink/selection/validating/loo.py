@@ -27,7 +27,7 @@ from pmshrink.validation.subsample import Subsample
 _SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets more draws
 _AUC_DRAWS = 400
 # Rows that are searched together. Batches don't depend on the threads, so neither do results.
-_BATCH_ROWS, _BATCH_CELLS = 150, 2**23
+_BATCH_ROWS, _BATCH_CELLS = 500, 2**23
 
 
 def leave_one_out(

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from functools import partial
@@ -23,6 +24,7 @@ from pmshrink.selection.validating.kfold import Refits, cross_validate
 from pmshrink.selection.validating.loo import leave_one_out, with_refits
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
+from pmshrink.selection.validating.work import loo_is_too_slow
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
 from pmshrink.validation.kfold import FoldResult, refit_notes
 from pmshrink.validation.subsample import IMPRECISION, Subsample
@@ -49,6 +51,8 @@ class ValidationPlan:
     #: The size of LOO's sample of rows, and the most that it may grow to.
     loo_rows: int
     most_loo_rows: int
+    #: Whether K-fold may run in LOO's place, only to save time.
+    may_spare_loo: bool = False
 
     @classmethod
     def of(
@@ -63,7 +67,7 @@ class ValidationPlan:
         """Refuses what can't be done, before any long work."""
         given = check_validation_options(validate, folds, groups)
         dataset, refitter = reference.dataset, reference.refitter
-        rows = len(dataset.obs)
+        rows, is_open = len(dataset.obs), validate == "auto" and loo_rows is None
         if loo_rows is None:
             loo_rows = rows if rows <= MOST_ROWS else SAMPLED_ROWS
             most = min(rows, LARGEST_SAMPLE)
@@ -78,7 +82,7 @@ class ValidationPlan:
             if not reason and reference.approximate:
                 reason = "draws from an approximation are too rough for importance sampling"
         if validate == "loo" or not reason:
-            return cls(validate == "auto", reason, None, None, loo_rows, most)
+            return cls(validate == "auto", reason, None, None, loo_rows, most, is_open)
         if refitter is None:
             raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
         codes = None if groups is None else dataset.row_labels(groups, "groups")
@@ -95,8 +99,18 @@ class ValidationPlan:
             assert refitter is not None
             return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again)
 
+        def default_folds() -> Refits:
+            assert refitter is not None
+            return refits(make_folds(dataset, None, None, not refitter.by_user, rng))
+
         if self.folds is not None:
             return partial(cross_validate, refits(self.folds), self.reason, self.groups, None)
+        if self.may_spare_loo and loo_is_too_slow(run, self.most_loo_rows):
+            rows, columns = dataset.X.shape
+            reason = f"LOO would take far longer on {rows:,} rows and {columns:,} columns"
+            # Where the outcome can't be dealt into folds, LOO may still serve.
+            with suppress(ValueError):
+                return partial(cross_validate, default_folds(), reason, None, None)
         count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
         with (
             worker_threads(n_jobs) as workers,
@@ -107,7 +121,7 @@ class ValidationPlan:
         if refitter is None or not self.automatic:
             self._judge_unreliable(reference, importance)
         elif len(unreliable) > DEFAULT_FOLDS:
-            instead = refits(make_folds(dataset, None, None, not refitter.by_user, rng))
+            instead = default_folds()
             return partial(cross_validate, instead, importance.verdict, None, importance.pareto_k)
         elif len(unreliable):
             patches = refits(folds_without(dataset, unreliable, not refitter.by_user))

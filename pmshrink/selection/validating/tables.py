@@ -53,10 +53,10 @@ def frequency_table(dataset: Dataset, search: RepeatedSearch, ranking: Path) -> 
     The ranking's terms come first, then the others that any path holds, most frequent first.
     """
     sizes = len(ranking)
-    entries = {term: np.zeros(sizes) for term in ranking}
-    for path, weight in zip(search.paths, search.path_weights, strict=True):
+    entries = {term: [0.0] * sizes for term in set(ranking).union(*search.paths)}
+    for path, weight in zip(search.paths, search.path_weights.tolist(), strict=True):
         for step, term in enumerate(path):
-            entries.setdefault(term, np.zeros(sizes))[step] += weight
+            entries[term][step] += weight
     shares = {t: np.cumsum(counts) / search.path_weights.sum() for t, counts in entries.items()}
     others = sorted(shares.keys() - set(ranking), key=lambda term: (-shares[term].sum(), term))
     names = dataset.design.terms

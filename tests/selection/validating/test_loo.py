@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
-from scipy.special import expit
+from scipy.special import expit, log_softmax
 from sklearn import metrics
 
 from pmshrink.selection import projection
@@ -236,3 +236,15 @@ def test_every_draw_as_a_cluster_holds_no_draws_x_rows_x_candidates():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * 400 * 30 * 1500 / 2
+
+
+def test_uneven_weights_need_only_the_heavy_draws_and_the_thinned():
+    values = np.random.default_rng(0).normal(size=(40, 4000))
+    log_weights, thinned = log_softmax(1.6 * values, axis=1), np.arange(0, 4000, 10)
+    errors = []
+    for own, weights in zip(values[:, None], log_weights[:, None], strict=True):
+        ((_, which, found),) = loo._draws_for_rows(weights, thinned)
+        assert len(which) < 800
+        errors.append(np.vdot(np.exp(found), own[:, which]) - np.vdot(np.exp(weights), own))
+    assert np.sqrt(np.mean(np.square(errors))) < 0.06
+    assert abs(np.mean(errors)) < 0.02

@@ -1,12 +1,15 @@
 """What validate="auto" does about rows that are unreliable for LOO."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
+import pmshrink as pms
 from pmshrink.families import family_named
-from pmshrink.selection.validating import importance
+from pmshrink.selection.validating import importance, plan
 from pmshrink.validation.importance import leverage
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, PHI, select, simulate
@@ -108,3 +111,45 @@ def test_one_of_two_copies_has_half_the_leverage(monkeypatch):
     case.X[7, 0], case.weights[7] = 9999, 2
     monkeypatch.setattr(importance, "reliable_k", lambda draws: np.inf)
     assert select(case.fitted().reference()).notes[1].startswith("0 of")
+
+
+def with_refits_costing(work, rows, columns):
+    reference = refittable(simulate("gaussian", rows=rows, columns=columns, draws=400))
+    reference.refitter.work = lambda: work
+    return reference
+
+
+@pytest.mark.parametrize(
+    ("work", "rows", "options", "method"),
+    [
+        (1e7, 1500, {}, "kfold"),
+        (1e7, 100, {}, "loo"),
+        (np.inf, 1500, {}, "loo"),
+        (1e7, 1500, {"loo_rows": 1500}, "loo"),
+        (1e7, 1500, {"validate": "loo"}, "loo"),
+    ],
+)
+def test_kfold_spares_a_slow_loo_unless_that_is_asked_for(work, rows, options, method, monkeypatch):
+    monkeypatch.setattr("pmshrink.selection.validating.work._AFFORDABLE", 1e8)
+    selection = select(with_refits_costing(work, rows, 4), max_size=3, **options)
+    assert selection.validation == method
+    assert ("far longer on 1,500 rows and 4 columns" in selection.notes[0]) == (method == "kfold")
+    assert (selection.pareto_k is None) == (method == "kfold")
+
+
+def test_loo_runs_however_slow_where_folds_cannot_be_made(monkeypatch):
+    monkeypatch.setattr(plan, "loo_is_too_slow", lambda run, rows: True)
+    case = simulate("binomial", rows=60, columns=2, draws=1000, prior_sd=0.2)
+    reference = refittable(case.fitted(y=1.0 * (np.arange(60) == 0)))
+    monkeypatch.setattr(importance, "reliable_k", lambda draws: np.inf)
+    with pytest.raises(ValueError, match="constant"):
+        select(reference, validate="kfold")
+    assert select(reference).validation == "loo"
+
+
+@pytest.mark.sampling
+def test_a_gibbs_fit_to_a_tall_table_gets_kfold():
+    case = simulate("gaussian", rows=3000, columns=10, draws=2)
+    fit = pms.Model(case.X, case.y).fit("gibbs", seed=1, progress=False, n_jobs=1)
+    assert "far longer" in select(fit).notes[0]
+    assert replace(fit.as_reference().refitter, method="advi", options={}).work() == np.inf
