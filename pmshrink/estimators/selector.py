@@ -20,7 +20,7 @@ from pmshrink.families import family_named
 from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
-from pmshrink.selection.selecting import DEFAULT_CLUSTERS, DEFAULT_MAX_SIZE
+from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
 
 
 class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
@@ -100,7 +100,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     max_size: int | None
     validate: str | None
     folds: Any
-    clusters: int | None
+    clusters: int | str | None
     max_draws: int | None
     exhaustive: bool
     family: str | None
@@ -117,7 +117,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         max_size: int | None = None,
         validate: str | None = "auto",
         folds: Any = None,
-        clusters: int | None = DEFAULT_CLUSTERS,
+        clusters: int | str | None = "auto",
         max_draws: int | None = 400,
         exhaustive: bool = False,
         family: str | None = None,

@@ -8,9 +8,13 @@ from pmshrink._base.options import flag, one_of, positive, whole_number
 
 def search_options(max_draws: Any, clusters: Any = 1, exhaustive: Any = False) -> dict[str, Any]:
     """Checked, under the names that `select` and `Procedure` share."""
+    if isinstance(clusters, str):
+        one_of("clusters", clusters, ["auto"])
+    elif clusters is not None:
+        clusters = whole_number("clusters", clusters)
     return {
         "max_draws": None if max_draws is None else whole_number("max_draws", max_draws),
-        "clusters": None if clusters is None else whole_number("clusters", clusters),
+        "clusters": clusters,
         "exhaustive": flag("exhaustive", exhaustive),
     }
 

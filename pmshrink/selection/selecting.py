@@ -21,8 +21,8 @@ from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import frequency_table, performance, pointwise_table
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
-#: More take longer, and choose terms that predict no better (benchmarks/clusters.py).
-DEFAULT_CLUSTERS = 1
+# Only on wide data do several clusters choose terms that predict better (benchmarks/clusters.py).
+_CLUSTERS_IF_WIDE = 20
 
 
 def select(
@@ -30,7 +30,7 @@ def select(
     *,
     max_size: int | None = None,
     validate: str | None = "auto",
-    clusters: int | None = DEFAULT_CLUSTERS,
+    clusters: int | str | None = "auto",
     max_draws: int | None = 400,
     forced: Any = None,
     exhaustive: bool = False,
@@ -59,8 +59,9 @@ def select(
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
         It is K-fold when more than five are, when `groups` or `folds` is given, for an ADVI fit,
         and where the table's size makes LOO far slower. ``"loo"`` never refits.
-    clusters : int or None
-        The search runs on this many clusters of draws. None uses every draw.
+    clusters : int, "auto" or None
+        The search runs on this many clusters of draws. ``"auto"`` is 1, or 20 where there are more
+        columns than rows. None uses every draw.
     max_draws : int or None
         The table and the submodels come from this many evenly thinned draws. None uses all.
     forced : sequence of str, optional
@@ -88,11 +89,15 @@ def select(
     rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
     reference = reference_from(source)
     limits = SEARCH_SIZES if max_size is None else (whole_number("max_size", max_size, 0),)
+    options, dataset = search_options(max_draws, clusters, exhaustive), reference.dataset
+    if options["clusters"] == "auto":
+        is_wide = dataset.X.shape[1] > dataset.weights.units.sum()
+        options["clusters"] = _CLUSTERS_IF_WIDE if is_wide else 1
     procedure = Procedure(
         forced=forced_terms(reference, forced),
         max_size=limits[0],
         room=None if max_size is None else limits[0],
-        **search_options(max_draws, clusters, exhaustive),
+        **options,
     )
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)

@@ -92,6 +92,7 @@ def test_progress_goes_to_stderr(reference, capsys):
     [
         ({"max_size": -1}, "max_size"),
         ({"clusters": 0}, "clusters"),
+        ({"clusters": "many"}, "clusters"),
         ({"max_draws": 2.5}, "max_draws"),
         ({"validate": "LOO"}, "validate must be one of"),
         ({"validate": False}, "validate must be one of"),
@@ -119,3 +120,10 @@ def test_other_mistakes_are_named(selection):
         selection.suggest_size(explained=80)
     with pytest.raises(ValueError, match="tolerance"):
         selection.suggest_size(tolerance=-1)
+
+
+@pytest.mark.parametrize(("columns", "copies", "clusters"), [(12, 1, 1), (13, 1, 20), (13, 2, 1)])
+def test_only_wide_data_is_clustered_by_default(columns, copies, clusters):
+    case = simulate("gaussian", rows=12, columns=columns)
+    selection = select(case.reference(weights=np.full(12, copies)), max_size=1, validate=None)
+    assert selection.submodel(1).origin.procedure.clusters == clusters

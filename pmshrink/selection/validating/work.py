@@ -13,7 +13,7 @@ _PROJECTING, _BY_ITERATION, _SET = {"least_squares": 4}, 40, 5e5
 # The share of the searches' steps that reach a set of their own, over (columns / rows)^2. Terms
 # of pure noise keep it above the second figure.
 _DISAGREEMENT, _LEAST_DISAGREEMENT = 2.4, 0.01
-# For each search and row: a draw's part in its target, and a column's in each step.
+# For each search and row: a draw's part in the targets, and a column's in a cluster's step.
 _AIMING, _SEARCHING = 0.06, 0.1
 
 
@@ -24,7 +24,8 @@ def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
     draws, cells = len(reference.draws), rows * len(run.thinned)
     path = sizes * (_SET + cells * _PROJECTING.get(run.space.family.projection, _BY_ITERATION))
     scoring = sizes * cells * _SCORING
-    search = rows * (draws * _AIMING + sizes * columns * _SEARCHING)
+    clusters = int(run.labels.max()) + 1
+    search = rows * (draws * _AIMING + clusters * sizes * columns * _SEARCHING)
     disagreement = min(1, max(_LEAST_DISAGREEMENT, _DISAGREEMENT * (columns / rows) ** 2))
     loo = rows * draws * _WEIGHING + path + loo_rows * (search + disagreement * path) + scoring
     if loo < _AFFORDABLE or reference.refitter is None:
