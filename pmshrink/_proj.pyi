@@ -25,7 +25,6 @@ def project(
     which: Ints,
     coefficients: Floats,
     tolerance: float,
-    alike: int = 1,
     max_iterations: int = 2000,
 ) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
 

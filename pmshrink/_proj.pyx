@@ -3,7 +3,7 @@
 """Projection of GLM means onto a basis: batched IRLS, the KL and the forward search.
 
 Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
-Targets are solved one by one without the GIL, so callers may split a batch among threads.
+Targets are solved without the GIL, so callers may split them among threads.
 The search and the loops over rows are in _kernels/projection/.
 """
 
@@ -24,7 +24,26 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         bint equal_shares
         double dispersion
 
+    ctypedef void (*Derivatives)(
+        Py_ssize_t, const float *, const float *, const float *, float *, float *) noexcept nogil
+
+    ctypedef struct Batch:
+        Py_ssize_t n, stride, size
+        Derivatives derivatives
+        float *basis
+        float *offset
+        float *share
+        float *mu
+        float *dispersion
+        float *beta
+        float *step
+        float *factor
+        float *scale
+        float *anchor
+        float *sound
+
     ctypedef struct Likelihood:
+        Derivatives derivatives
         double (*loss)(const Target *, const double *, int, double *, double *) noexcept nogil
         double (*saturated_loss)(const Target *) noexcept nogil
         void (*mean)(Py_ssize_t, double *) noexcept nogil
@@ -54,6 +73,8 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         void (*screen)(
             Py_ssize_t, Py_ssize_t, const float *, Py_ssize_t, Py_ssize_t, const float *,
             const float *, Py_ssize_t, float *, float *, float *) noexcept nogil
+        Py_ssize_t lanes
+        void (*approach)(const Batch *, double, int) noexcept nogil
 
     const Loops *baseline_loops()
     const Loops *avx2_loops()
@@ -76,11 +97,9 @@ cdef double NO_GAIN = 1e-16
 # has also converged when this many steps together gain less KL than this.
 cdef int STALL_STEPS = 50
 cdef double STALL_GAIN = 1e-10
-# A borrowed start that needs more steps than this was a bad one.
-cdef int BORROWED_STEPS = 10
 # An old Hessian serves while it shrinks the squared step by this factor...
 cdef double FAST_ENOUGH = 1e-3
-# ...and eta and the relative dispersion have moved less than this since, in mean square.
+# ...and eta has moved less than this since, in mean square.
 cdef double MAX_DRIFT = 0.05
 
 cdef const Loops *loops = avx2_loops() if avx2_loops() != NULL else baseline_loops()
@@ -174,10 +193,7 @@ cdef class Workspace:
     cdef double *step
     cdef double *trial
     cdef double *least
-    cdef double *anchor  # the coefficients at which `factor` was computed, and the dispersion
-    cdef double anchor_dispersion
-    cdef double *start
-    cdef double *move  # from start to end, averaged over the run's earlier fits
+    cdef double *anchor  # the coefficients at which `factor` was computed
     cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
     cdef double scale  # the mean of the Hessian's diagonal there
 
@@ -205,6 +221,9 @@ cdef class Workspace:
         self.owned.append(block)
         return <double *>((<size_t>&block[0] + 63) & ~(<size_t>63))
 
+    cdef float *float_zeros(self, Py_ssize_t count) except NULL:
+        return <float *>self.zeros((count + 1) // 2)
+
     cdef double *padded(self, const double *vectors, Py_ssize_t count,
                         Py_ssize_t capacity) except NULL:
         cdef double *copy = self.zeros(capacity * self.stride)
@@ -220,7 +239,7 @@ cdef class Workspace:
                 "a basis or an offset of the wrong length")
         self.offset = self.padded(&offset[0], 1, 1)
         self.basis = self.padded(&basis[0, 0], basis.shape[0], capacity)
-        self.eta = self.zeros((capacity + 3) * self.stride + capacity * (capacity + 8))
+        self.eta = self.zeros((capacity + 3) * self.stride + capacity * (capacity + 6))
         self.curvature = self.eta + self.stride
         self.weighted = self.curvature + self.stride
         self.factor = self.weighted + (capacity + 1) * self.stride
@@ -230,8 +249,6 @@ cdef class Workspace:
         self.trial = self.step + capacity
         self.least = self.trial + capacity
         self.anchor = self.least + capacity
-        self.start = self.anchor + capacity
-        self.move = self.start + capacity
         self.resize(basis.shape[0])
         return 0
 
@@ -277,11 +294,11 @@ cdef class Workspace:
             self.factor[a * size + a] += DAMPING * scale
         cholesky(self.factor, size, self.least)
         memcpy(self.anchor, beta, size * sizeof(double))
-        self.scale, self.anchor_dispersion = scale, self.target.dispersion
+        self.scale = scale
 
     cdef double drift(self, const double *beta) noexcept nogil:
         cdef Py_ssize_t a
-        cdef double total = (self.target.dispersion / self.anchor_dispersion - 1) ** 2
+        cdef double total = 0
         for a in range(self.size):
             total += (beta[a] - self.anchor[a]) * (beta[a] - self.anchor[a])
         return total
@@ -302,7 +319,7 @@ cdef class Workspace:
 
     cdef Status irls(self, double *beta, double *loss, bint factored, double tolerance,
                      int max_iterations) noexcept nogil:
-        """Newton's method. With `factored`, it may begin on the previous fit's Hessian."""
+        """Newton's method. With `factored`, it may begin on the Hessian in `factor`."""
         cdef Py_ssize_t a, size = self.size
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
@@ -352,25 +369,6 @@ cdef class Workspace:
             loss[0], last_length = trial_loss, length
         return ITERATION_LIMIT
 
-    cdef Status fit(self, double *beta, double *loss, Py_ssize_t earlier, double tolerance,
-                    int max_iterations) noexcept nogil:
-        """After `earlier` fits to like targets, first try their mean move and last Hessian."""
-        cdef Py_ssize_t a
-        cdef Status status = ITERATION_LIMIT
-        memcpy(self.start, beta, self.size * sizeof(double))
-        if earlier:
-            for a in range(self.size):
-                beta[a] += self.move[a]
-            status = self.irls(beta, loss, True, tolerance, min(BORROWED_STEPS, max_iterations))
-        else:
-            memset(self.move, 0, self.size * sizeof(double))
-        if status != CONVERGED:
-            memcpy(beta, self.start, self.size * sizeof(double))
-            status = self.irls(beta, loss, False, tolerance, max_iterations)
-        for a in range(self.size):
-            self.move[a] += (beta[a] - self.start[a] - self.move[a]) / (earlier + 1)
-        return status
-
 
 cdef double absolute_sum(const double *x, Py_ssize_t count) noexcept nogil:
     """A length that, unlike the sum of squares, does not overflow."""
@@ -409,20 +407,15 @@ def saturated_loss(str case, means, dispersions, share):
 
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
-            double[:, ::1] coefficients, double tolerance, Py_ssize_t alike=1,
-            int max_iterations=MAX_ITERATIONS):
+            double[:, ::1] coefficients, double tolerance, int max_iterations=MAX_ITERATIONS):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
     eta by less than `tolerance` in mean square. Returns each fit's loss, its slack and its `Status`.
     The slack is the last step's predicted gain, of which the loss's error is a small part.
-
-    Where the targets come in runs of `alike` that differ little, each fit after a run's first
-    begins by moving as the earlier ones did, and borrows their Hessian.
     """
     cdef Workspace work = Workspace(case, means, dispersions, share)
-    cdef Py_ssize_t i, earlier = 0
-    require(alike > 0, "runs of no length")
+    cdef Py_ssize_t i
     work.hold(basis, offset, len(basis))
     require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == work.size,
             "coefficients of the wrong shape")
@@ -431,15 +424,15 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     (losses, slacks), statuses = np.empty((2, which.shape[0])), np.empty(which.shape[0], np.int8)
     cdef double[::1] loss = losses, slack = slacks
     cdef signed char[::1] status = statuses
+    cdef Fitter fitter = Fitter(work, work.size)
     with nogil:
-        for i in range(which.shape[0]):
-            work.aim_at(which[i])
-            earlier = earlier + 1 if i % alike and status[i - 1] == CONVERGED else 0
-            status[i] = work.fit(&coefficients[i, 0], &loss[i], earlier, tolerance, max_iterations)
-            slack[i] = work.slack
+        # The last step is often taken on an old Hessian, and leaves a tenth of itself as error.
+        fitter.fit(&which[0], which.shape[0], &coefficients[0, 0], work.size, tolerance / 100,
+                   tolerance, max_iterations, &loss[0], &slack[0], &status[0])
     return losses, slacks, statuses
 
 
+include "_kernels/projection/batch.pxi"
 include "_kernels/projection/screen.pxi"
 include "_kernels/projection/search.pxi"
 include "_kernels/projection/least_squares_search.pxi"

@@ -125,9 +125,40 @@ def test_step_halving_recovers_from_a_wild_start(case, start):
 
 
 @each_case
-def test_chained_fits_reach_the_same_optimum_even_if_unlike(case):
-    p = Problem(case, targets=6)
-    assert_allclose(p.project(alike=3)[0], p.project()[0], atol=1e-6)
+@pytest.mark.parametrize(("rows", "size"), [(45, 1), (45, 7), (301, 4), (301, 19)])
+def test_batches_reach_the_optima_of_single_fits(case, rows, size):
+    p = Problem(case, rows, size, targets=21)
+    coefficients, kl, status = p.project()
+    assert not status.any()
+    for target in range(21):
+        alone = np.zeros((1, size))
+        _proj.project(*p.arguments[:-1], np.array([target]), alone, 1e-16)
+        assert_allclose(coefficients[target], alone[0], atol=1e-6)
+        mu = plain.mean(p.family, alone[0] @ p.basis + p.offset)
+        expected = plain.kl(p.family, p.means[target], mu, p.share, p.phi[target])
+        assert_allclose(kl[target], expected, atol=1e-12)
+
+
+@each_case
+def test_single_precision_leaves_a_batch_few_steps_to_take(case):
+    p = Problem(case, rows=301, size=10, targets=8)
+    p.means[:], p.phi[:] = p.means[0], p.phi[0]
+    alone = *p.arguments[:-1], np.array([0])
+    too_few = max(
+        steps for steps in range(20) if _proj.project(*alone, np.zeros((1, 10)), 1e-12, steps)[2]
+    )
+    assert not p.project(max_iterations=too_few - 1)[2].any()
+
+
+@pytest.mark.parametrize("scale", [1e-60, 1e60])
+def test_means_beyond_single_precision_are_still_fitted(scale):
+    p = Problem("poisson", targets=8)
+    expected = p.project()[0]
+    p.means, p.offset = p.means * scale, p.offset + np.log(scale)
+    coefficients, _, status = p.project()
+    assert not status.any()
+    if scale > 1:  # else there is no KL to gain, and any start has converged
+        assert_allclose(coefficients, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("extreme", [700.0, np.inf])
@@ -171,11 +202,11 @@ def test_loading_the_kernel_leaves_subnormals_alone():
     assert np.float64(1e-300) * 1e-15 > 0
 
 
-def test_a_borrowed_start_that_overflows_is_dropped():
-    p = Problem("poisson", targets=2)
-    coefficients = np.zeros((2, 4))
-    coefficients[0, 0] = -690 * p.basis[0, 0]
-    *_, status = _proj.project(*p.arguments, coefficients, 1e-12, 2, 100)
+def test_wild_starts_do_not_mislead_later_fits():
+    p = Problem("poisson", targets=19)
+    coefficients = np.zeros((19, 4))
+    coefficients[:8, 0] = -690 * p.basis[0, 0]
+    *_, status = _proj.project(*p.arguments, coefficients, 1e-12, 100)
     assert not status.any()
     assert_allclose(coefficients, p.project()[0], atol=1e-6)
 
@@ -187,10 +218,10 @@ def test_means_match_scipy(case):
 
 
 @each_case
-@given(st.integers(0, 1000), st.sampled_from([1, 8]))
-def test_a_rough_fit_is_within_its_slack(case, seed, alike):
-    p = Problem(case, targets=8, seed=seed)
+@given(st.integers(0, 1000), st.sampled_from([2, 20]))
+def test_a_rough_fit_is_within_its_slack(case, seed, targets):
+    p = Problem(case, targets=targets, seed=seed)
     p.means = p.means[0] + 0.1 * (p.means - p.means[0])
-    rough, slack, _ = _proj.project(*p.arguments, np.zeros((8, 4)), 1e-4, alike)
-    exact = _proj.project(*p.arguments, np.zeros((8, 4)), 1e-14)[0]
+    rough, slack, _ = _proj.project(*p.arguments, np.zeros((targets, 4)), 1e-4)
+    exact = _proj.project(*p.arguments, np.zeros((targets, 4)), 1e-14)[0]
     assert (np.abs(rough - exact) <= slack + 1e-14).all()

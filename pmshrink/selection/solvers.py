@@ -17,7 +17,6 @@ from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.space import TermSpace
 
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
-_COLD_RUN = 256
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
 
 
@@ -57,12 +56,11 @@ class Solver(ABC):
 
     @abstractmethod
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
     ) -> Solutions:
         """Project the targets `which` onto the basis `vectors`.
 
-        `start` has their coefficients for the first few vectors, if those are known. `alike` says
-        that they come in runs of this many that hardly differ, and so can share work.
+        `start` has their coefficients for the first few vectors, if those are known.
         """
 
     @abstractmethod
@@ -72,7 +70,7 @@ class Solver(ABC):
 
 class LeastSquares(Solver):
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
     ) -> Solutions:
         share, gaps = self.space.share, self.means[which] - self.space.offset
         # Taken out first, a large mean doesn't round away the rest.
@@ -100,7 +98,7 @@ class Irls(Solver):
         return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
 
     def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float, alike: int = 1
+        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
     ) -> Solutions:
         space = self.space
         coefficients = np.zeros((len(which), len(vectors)))
@@ -108,22 +106,19 @@ class Irls(Solver):
             level = np.clip((self.means[which[0]] @ space.share), 1e-200, None)
             with np.errstate(all="ignore"):
                 intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
-            # The other targets' fits are a better start than the intercept alone.
-            alike = min(len(which), _COLD_RUN)
             coefficients[:, 0] = intercept - space.share @ space.offset
         else:
             coefficients[:, : start.shape[1]] = start
 
         def solve(part: slice) -> Floats:
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
-            loss, slack, status = _proj.project(*problem, tolerance, alike)
+            loss, slack, status = _proj.project(*problem, tolerance)
             if status.any():
                 raise ProjectionError.of(len(vectors), status)
             return np.array([loss, slack])
 
         work = len(space) * (len(vectors) + 20) ** 2
-        runs = blocks(-(-len(which) // alike), work * alike, _WORK_PER_CALL)
-        parts = [slice(part.start * alike, part.stop * alike) for part in runs]
+        parts = list(blocks(len(which), work, _WORK_PER_CALL))
         loss, slack = np.hstack(self.workers.map(solve, parts))
         kl = loss - self._saturated[which]
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)

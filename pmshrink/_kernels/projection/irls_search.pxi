@@ -4,6 +4,7 @@
 # step's gain is known to second order, so the close one leaves an error in the KL near 1e-10.
 cdef double ROUGH = 1e-4, CLOSE = 1e-7
 cdef Py_ssize_t FINALISTS = 12, SHORTLIST = 3
+cdef Py_ssize_t CLUSTERS_PER_POLL = 32
 cdef double MARGIN = 0.9  # allows for what `doubt` misses
 # The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
 # grow by this times the weights' variance among clusters, and the margin widens with their SD.
@@ -19,12 +20,16 @@ cdef class IrlsSearch(Search):
 
     cdef const double[::1] saturated, root_kl
     cdef const double[:, ::1] root_fits
+    cdef Fitter fitter
+    # For each cluster: its row of `means`, and how its last fit ended.
+    cdef Py_ssize_t[::1] targets
+    cdef double[::1] losses, slacks
     cdef signed char[::1] status
     # Clusters x `capacity` coefficients: on the basis, with a candidate, and with the leader.
     cdef double *fits
     cdef double *trial
     cdef double *leading
-    cdef double kl, leading_kl, trial_slack
+    cdef double kl, kl_slack, leading_kl, leading_slack
     cdef double[::1] credited, slack  # for each candidate
     cdef double *curvatures  # each cluster's total
     cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
@@ -34,6 +39,9 @@ cdef class IrlsSearch(Search):
         require(len(saturated) == len(root_kl) == len(self.work.means)
                 and root_fits.shape == (len(root_kl), self.root_size), "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
+        self.fitter = Fitter(self.work, self.capacity)
+        self.targets = np.empty(self.clusters, np.intp)
+        self.losses, self.slacks = np.empty((2, self.clusters))
         self.status = np.zeros(self.clusters, np.int8)
         self.fits = self.work.zeros(self.clusters * (3 * self.capacity + 1))
         self.trial = self.fits + self.clusters * self.capacity
@@ -45,6 +53,7 @@ cdef class IrlsSearch(Search):
     cdef void begin(self) noexcept nogil:
         cdef Py_ssize_t c, first = self.search * self.clusters
         self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
+        self.kl_slack = 0
         for c in range(self.clusters):
             memcpy(self.fits + c * self.capacity, &self.root_fits[first + c, 0],
                    self.size * sizeof(double))
@@ -150,55 +159,68 @@ cdef class IrlsSearch(Search):
             assured = min(assured, self.credited[i] + self.slack[i])
         for i in range(self.count):
             if self.credited[i] - self.slack[i] < assured:
-                self.listed[rivals] = self.listed[i]
+                self.listed[rivals], self.promise[rivals] = self.listed[i], self.promise[i]
                 rivals += 1
         if rivals > 1:
             self.count = rivals
             winner = self.contest(CLOSE)
         self.enter(winner, self.extended_size if winner == self.extended else self.extend(winner))
-        self.fits, self.leading, self.kl = self.leading, self.fits, self.leading_kl
+        self.fits, self.leading = self.leading, self.fits
+        self.kl, self.kl_slack = self.leading_kl, self.leading_slack
         return 0
 
     cdef Py_ssize_t contest(self, double tolerance) except -2 nogil:
         """The candidate with the largest drop in KL per term, or -1. Ties go to the first."""
-        cdef Py_ssize_t i, leader = -1
-        cdef double kl, least = INFINITY
+        cdef Py_ssize_t turn, i, favourite = 0, leader = -1
+        cdef double kl, least = INFINITY, to_beat = 0
         for i in range(self.count):
+            if self.promise[i] > self.promise[favourite]:
+                favourite = i
+        # The favourite goes first, as its drop may put the others out of reach.
+        for turn in range(self.count):
+            i = favourite if turn == 0 else turn - (turn <= favourite)
+            self.credited[i], self.slack[i] = INFINITY, 0
+            if tolerance == ROUGH and not self.may_reach(self.listed[i], self.promise[i], to_beat):
+                continue
             self.extended = self.listed[i]
             self.extended_size = self.extend(self.extended)
-            self.credited[i], self.slack[i] = INFINITY, 0
             if not self.extended_size:
                 continue
             kl = self.fit_trial(self.extended_size, tolerance)
             self.credited[i] = kl + (self.kl - kl) * (1 - 1. / self.make_bundle(self.extended))
-            self.slack[i] = self.trial_slack
-            if leader < 0 or self.credited[i] < least * (1 - TIE):
-                leader, least, self.leading_kl = self.extended, self.credited[i], kl
+            self.slack[i] = dot(&self.weights[self.search, 0], &self.slacks[0], self.clusters)
+            if (leader < 0 or self.credited[i] < least * (1 - TIE)
+                    or (self.credited[i] * (1 - TIE) <= least and self.extended < leader)):
+                leader, least = self.extended, self.credited[i]
+                self.leading_kl, self.leading_slack = kl, self.slack[i]
                 self.leading, self.trial = self.trial, self.leading
+                to_beat = self.kl - least - self.kl_slack - self.slack[i]
         return leader
 
     cdef double fit_trial(self, Py_ssize_t size, double tolerance) except? -1 nogil:
         """The weighted KL on so many basis vectors."""
-        cdef Py_ssize_t c, target
-        cdef double loss, kl, total = 0
+        cdef Py_ssize_t c, first = self.search * self.clusters
+        cdef double kl, total = 0
         cdef double *beta
-        cdef bint failed = False
         self.work.resize(size)
-        self.trial_slack = 0
         for c in range(self.clusters):
-            target, beta = self.search * self.clusters + c, self.trial + c * self.capacity
+            self.targets[c], beta = first + c, self.trial + c * self.capacity
             memset(beta, 0, size * sizeof(double))
             memcpy(beta, self.fits + c * self.capacity, self.size * sizeof(double))
-            self.work.aim_at(target)
-            self.status[c] = self.work.fit(beta, &loss, 0 if failed else c, tolerance,
-                                           MAX_ITERATIONS)
-            failed |= self.status[c] != CONVERGED
-            kl = loss - self.saturated[target]
-            if kl >= NO_KL * max(fabs(self.saturated[target]), 1):
+        for c in range((self.clusters + CLUSTERS_PER_POLL - 1) // CLUSTERS_PER_POLL):
+            self.fit_clusters(c * CLUSTERS_PER_POLL, tolerance)
+        for c in range(self.clusters):
+            if self.status[c] != CONVERGED:
+                with gil:
+                    raise NotConverged(size, np.array(self.status))
+            kl = self.losses[c] - self.saturated[first + c]
+            if kl >= NO_KL * max(fabs(self.saturated[first + c]), 1):
                 total += self.weights[self.search, c] * kl
-            self.trial_slack += self.weights[self.search, c] * self.work.slack
-            self.spend((size + 20) ** 2)
-        if failed:
-            with gil:
-                raise NotConverged(size, np.array(self.status))
         return total
+
+    cdef int fit_clusters(self, Py_ssize_t first, double tolerance) except -1 nogil:
+        cdef Py_ssize_t count = min(self.clusters - first, CLUSTERS_PER_POLL)
+        self.fitter.fit(&self.targets[first], count, self.trial + first * self.capacity,
+                        self.capacity, tolerance, tolerance, MAX_ITERATIONS, &self.losses[first],
+                        &self.slacks[first], &self.status[first])
+        return self.spend(count * (self.work.size + 20) * (self.work.size + 20))

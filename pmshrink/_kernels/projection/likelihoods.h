@@ -69,6 +69,18 @@ static double logistic_loss(const Target *target, const double *eta, int fisher,
     return odds_loss(target, eta, 0, fisher, slope, curvature);
 }
 
+static void logistic_derivatives(ptrdiff_t n, const float *shares, const float *mu,
+                                 const float *dispersion, float *slope, float *curvature) {
+    (void)dispersion;
+    for (ptrdiff_t i = 0; i < n * FLOAT_LANES; i += FLOAT_LANES)
+        FLOATS_AT(slope, i) = floats_exp(-FLOATS_AT(slope, i));
+    for (ptrdiff_t row = 0, i = 0; row < n; row++, i += FLOAT_LANES) {
+        floats against = FLOATS_AT(slope, i), p = 1 / (1 + against);
+        FLOATS_AT(slope, i) = shares[row] * (FLOATS_AT(mu, i) - p);
+        FLOATS_AT(curvature, i) = shares[row] * p * (against * p);
+    }
+}
+
 static double logistic_saturated_loss(const Target *target) {
     vec sum = splat(0);
     for (ptrdiff_t i = 0; i < target->n; i += LANES) {
@@ -81,6 +93,17 @@ static double logistic_saturated_loss(const Target *target) {
 static double negative_binomial_loss(const Target *target, const double *eta, int fisher,
                                      double *slope, double *curvature) {
     return odds_loss(target, eta, 1, fisher, slope, curvature);
+}
+
+static void negative_binomial_derivatives(ptrdiff_t n, const float *shares, const float *mu,
+                                          const float *dispersion, float *slope, float *curvature) {
+    const floats inverse_phi = 1 / FLOATS_AT(dispersion, 0);
+    for (ptrdiff_t row = 0, i = 0; row < n; row++, i += FLOAT_LANES) {
+        floats fitted = floats_exp(FLOATS_AT(slope, i)), wanted = FLOATS_AT(mu, i);
+        floats q = 1 / (1 + fitted * inverse_phi);
+        FLOATS_AT(slope, i) = shares[row] * q * (wanted - fitted);
+        FLOATS_AT(curvature, i) = shares[row] * q * fitted * q * (1 + wanted * inverse_phi);
+    }
 }
 
 static double negative_binomial_saturated_loss(const Target *target) {
@@ -109,6 +132,16 @@ static double poisson_loss(const Target *target, const double *eta, int fisher, 
         AT(curvature, i) = fitted;
     }
     return total(sum);
+}
+
+static void poisson_derivatives(ptrdiff_t n, const float *shares, const float *mu,
+                                const float *dispersion, float *slope, float *curvature) {
+    (void)dispersion;
+    for (ptrdiff_t row = 0, i = 0; row < n; row++, i += FLOAT_LANES) {
+        floats fitted = floats_exp(FLOATS_AT(slope, i));
+        FLOATS_AT(slope, i) = shares[row] * (FLOATS_AT(mu, i) - fitted);
+        FLOATS_AT(curvature, i) = shares[row] * fitted;
+    }
 }
 
 static double poisson_saturated_loss(const Target *target) {

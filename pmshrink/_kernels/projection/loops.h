@@ -19,6 +19,23 @@ typedef struct {
     double dispersion;
 } Target;
 
+/* As a `loss` writes them, but in single precision, for rows x lanes. `slope` begins as eta. */
+typedef void (*Derivatives)(ptrdiff_t n, const float *shares, const float *mu,
+                            const float *dispersion, float *slope, float *curvature);
+
+/* Several targets in single precision, one in each lane of a vector. Here n is a multiple of 8. */
+typedef struct {
+    ptrdiff_t n, stride, size;
+    Derivatives derivatives;
+    float *basis, *offset, *share;
+    /* The rest have lanes as their last axis. */
+    float *mu, *dispersion, *beta;
+    float *step; /* scratch space for twice `size` */
+    /* The last Hessian: its factor, the mean of its diagonal, and the coefficients it was at. */
+    float *factor, *scale, *anchor;
+    float *sound; /* 0 where `beta` and the Hessian are not to be used */
+} Batch;
+
 typedef struct {
     /* The expected negative log density at `eta`, up to a constant. Writes each row's slope of
      * the log density and its curvature, both times the row's share. With `fisher` the
@@ -28,6 +45,7 @@ typedef struct {
     double (*saturated_loss)(const Target *);
     /* The inverse link, in place. */
     void (*mean)(ptrdiff_t n, double *eta);
+    Derivatives derivatives;
 } Likelihood;
 
 typedef struct {
@@ -59,6 +77,9 @@ typedef struct {
     void (*screen)(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_t count,
                    ptrdiff_t split, const float *weights, const float *panels, ptrdiff_t columns,
                    float *gain, float *explained, float *squares);
+    /* Move a batch of `lanes` fits until their next squared steps should be under `tolerance`. */
+    ptrdiff_t lanes;
+    void (*approach)(const Batch *, double tolerance, int max_iterations);
 } Loops;
 
 const Loops *baseline_loops(void);

@@ -1,9 +1,4 @@
 /* The screen's products with every column, in single precision; see `screen` in loops.h. */
-typedef float floats __attribute__((vector_size(8 * LANES), aligned(4)));
-
-enum { FLOAT_LANES = 2 * LANES, TALLEST = 6 };
-#define FLOATS_AT(array, i) (*(floats *)((array) + (i)))
-
 /* Adds the squared products of `height` vectors with 2 * FLOAT_LANES columns of a panel: those of
  * the first `split` vectors to `gain`, and the others' to `explained`. */
 INLINE void panel_tile(ptrdiff_t n, ptrdiff_t stride, const float *vectors, const int height,
@@ -45,18 +40,9 @@ static void screen(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_
                    float *gain, float *explained, float *squares) {
     for (ptrdiff_t j = 0; j < columns; j += 2 * FLOAT_LANES) {
         const float *panel = panels + j / PANEL * PANEL * n + j % PANEL;
-        /* Tiles of nearly equal heights, as a short one is slow. */
-        for (ptrdiff_t a = 0, left = (count + TALLEST - 1) / TALLEST; left; left--) {
-            int height = (count - a) / left;
-#define PANEL_TILE(h)                                                                              \
-    case h:                                                                                        \
-        panel_tile(n, stride, vectors + a * stride, h, split - a, panel, gain + j, explained + j); \
-        break;
-            switch (height) {
-                PANEL_TILE(1) PANEL_TILE(2) PANEL_TILE(3) PANEL_TILE(4) PANEL_TILE(5) PANEL_TILE(6)
-            }
-            a += height;
-        }
+#define PANEL_TILE(h) \
+    panel_tile(n, stride, vectors + a * stride, h, split - a, panel, gain + j, explained + j)
+        IN_TILES(count, PANEL_TILE)
         if (weights) panel_squares(n, weights, panel, squares + j);
     }
 }

@@ -29,7 +29,10 @@ cdef class Columns:
         self.count, self.terms = len(places), len(widths)
         inherited = np.diff(np.append(0, np.cumsum(widths[parents]))[parent_starts])
         self.widest = (widths + inherited).max(initial=1)
-        self.panels = np.zeros((self.count // PANEL + 1, rows + rows % 2, PANEL), np.float32)
+        shape = self.count // PANEL + 1, rows + rows % 2, PANEL
+        cells = np.zeros(np.prod(shape) + PANEL, np.float32)
+        first = -cells.ctypes.data % 64 // 4  # aligned for the loops
+        self.panels = cells[first:first + np.prod(shape)].reshape(shape)
         self.peaks = np.empty(self.count)
         with nogil:
             for j in range(self.count):
@@ -59,9 +62,9 @@ cdef class Screen:
     def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
         self.columns, self.n, self.stride = columns, work.n, work.stride
         self.padded_count = columns.panels.shape[0] * PANEL
-        self.weights = <float *>work.zeros((vectors + 1) * self.stride // 2)
+        self.weights = work.float_zeros((vectors + 1) * self.stride)
         self.vectors = self.weights + self.stride
-        self.gain = <float *>work.zeros(3 * self.padded_count // 2)
+        self.gain = work.float_zeros(3 * self.padded_count)
         self.explained = self.gain + self.padded_count
         self.total = self.explained + self.padded_count
         self.rounding = 2e-6 * sqrt(work.rows)

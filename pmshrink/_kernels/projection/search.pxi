@@ -45,6 +45,7 @@ cdef class Search:
     cdef Py_ssize_t[::1] listed
     cdef double[::1] promise
     cdef unsigned char[::1] kept
+    cdef unsigned char[::1] is_judged  # for each term: whether the screen gave its promise
     cdef Py_ssize_t[::1] bundle  # one candidate's terms: its missing parents, and then itself
     # A block of candidates' columns, and what the exact score needs of them.
     cdef Py_ssize_t block_capacity, block_width
@@ -73,7 +74,7 @@ cdef class Search:
         self.scratch = self.slopes + self.clusters * work.stride
         self.path, self.listed = np.empty((2, columns.terms), np.intp)
         self.bundle = np.empty(len(columns.parents) + 1, np.intp)
-        self.is_open, self.kept = np.empty((2, columns.terms), np.uint8)
+        self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
         self.promise = np.empty(columns.terms)
         self.block_capacity = max(BLOCK_COLUMNS, columns.widest)
         self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
@@ -155,7 +156,7 @@ cdef class Search:
         for t in range(self.columns.terms):
             if not self.is_open[t]:
                 continue
-            self.promise[t] = INFINITY
+            self.promise[t], self.is_judged[t] = INFINITY, False
             for j in range(starts[t], starts[t + 1]):
                 if self.screen.can_judge(j):
                     break
@@ -164,10 +165,10 @@ cdef class Search:
                 continue
             if starts[t + 1] - starts[t] == 1:
                 self.promise[t] = self.screen.gain[j] / self.screen.information(j, -1)
+                self.is_judged[t] = True
                 if self.promise[t] > assured and parent_starts[t] == parent_starts[t + 1]:
                     promise = self.screen.gain[j] / self.screen.information(j, 1)
                     assured = max(assured, promise / self.doubt(j, promise))
-        assured = 0 if self.exhaustive else assured * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
         self.count = 0
         for t in range(self.columns.terms):
             if not self.is_open[t]:
@@ -177,13 +178,21 @@ cdef class Search:
                 terms = self.make_bundle(t)
                 if terms > room:
                     continue
-                promise = promise if terms == 1 else INFINITY
-            # A drop is at most about twice its promise: the limit as a mean goes to 0 or 1.
-            if promise >= assured or (2 * promise >= assured
-                                      and promise * self.doubt(starts[t], promise) >= assured):
+                if terms > 1:
+                    promise, self.is_judged[t] = INFINITY, False
+            if self.may_reach(t, promise, assured):
                 self.listed[self.count], self.promise[self.count] = t, promise
                 self.count += 1
         return 0
+
+    cdef inline bint may_reach(self, Py_ssize_t term, double promise, double drop) noexcept nogil:
+        """Whether a term with this promise may lower the KL by so much."""
+        cdef Py_ssize_t j = self.columns.starts[term]
+        drop = drop * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
+        if self.exhaustive or not self.is_judged[term] or not promise < drop:
+            return True
+        # A drop is at most about twice its promise: the limit as a mean goes to 0 or 1.
+        return 2 * promise >= drop and promise * self.doubt(j, promise) >= drop
 
     cdef inline double doubt(self, Py_ssize_t j, double promise) noexcept nogil:
         """The factor by which a column's drop may differ from its promise.

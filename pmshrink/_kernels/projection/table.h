@@ -1,15 +1,17 @@
 /* All the loops for one instruction set. Define LANES and NAME first. */
 #include "vector_math.h"
 
+#include "approach.h"
 #include "likelihoods.h"
 #include "panels.h"
 #include "products.h"
 
 static const Loops table = {
     .name = NAME,
-    .logistic = {logistic_loss, logistic_saturated_loss, inverse_logit},
-    .poisson = {poisson_loss, poisson_saturated_loss, inverse_log},
-    .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log},
+    .logistic = {logistic_loss, logistic_saturated_loss, inverse_logit, logistic_derivatives},
+    .poisson = {poisson_loss, poisson_saturated_loss, inverse_log, poisson_derivatives},
+    .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log,
+                          negative_binomial_derivatives},
     .combine = combine,
     .weigh = weigh,
     .dots = dots,
@@ -18,4 +20,6 @@ static const Loops table = {
     .gram = gram,
     .to_floats = to_floats,
     .screen = screen,
+    .lanes = FLOAT_LANES,
+    .approach = approach,
 };

@@ -3,11 +3,29 @@
 
 typedef double vec __attribute__((vector_size(8 * LANES)));
 typedef uint64_t bits __attribute__((vector_size(8 * LANES)));
+typedef float floats __attribute__((vector_size(8 * LANES)));
+typedef int32_t flags __attribute__((vector_size(8 * LANES)));
 
+#define FLOAT_LANES (2 * LANES)
+#define FLOATS_AT(array, i) (*(floats *)((array) + (i)))
 #define INLINE static inline __attribute__((always_inline))
 #define UNROLLED _Pragma("GCC unroll 8")
 #define AT(array, i) (*(vec *)((array) + (i)))
 #define SIGN_BIT 0x8000000000000000ULL
+
+/* Cover `count` vectors by tiles of nearly equal heights, as a short one is slow. Calls
+ * tile(height) with a constant, while `a` is the tile's first vector. */
+#define TALLEST 6
+#define IN_TILES(count, tile)                                                            \
+    for (int a = 0, height, left = ((count) + TALLEST - 1) / TALLEST; left; a += height) \
+        switch (height = ((int)(count) - a) / left--) {                                  \
+        case 1: tile(1); break;                                                          \
+        case 2: tile(2); break;                                                          \
+        case 3: tile(3); break;                                                          \
+        case 4: tile(4); break;                                                          \
+        case 5: tile(5); break;                                                          \
+        case 6: tile(6); break;                                                          \
+        }
 
 /* ln 2 in two parts; the first times an exponent is exact. */
 static const double LN2_HIGH = 0x1.62e42feep-1, LN2_LOW = 0x1.a39ef35793c76p-33;
@@ -16,6 +34,10 @@ INLINE vec splat(double x) { return x - (vec){0}; }
 
 INLINE vec choose(bits mask, vec yes, vec no) {
     return (vec)((mask & (bits)yes) | (~mask & (bits)no));
+}
+
+INLINE floats choose_floats(flags mask, floats yes, floats no) {
+    return (floats)((mask & (flags)yes) | (~mask & (flags)no));
 }
 
 /* Both let a NaN through. */
@@ -41,6 +63,17 @@ INLINE vec vec_exp(vec x) {
     vec high = (1. / 3628800 + r * (1. / 39916800)) + r2 * (1. / 479001600);
     vec series = 1 + (r + r2 * (low + r4 * (middle + r4 * high)));
     return series * (vec)(((bits)shifted + 1023) << 52);
+}
+
+/* In single precision. It stops at exp(-40) and exp(40), so that squares stay in range. */
+INLINE floats floats_exp(floats x) {
+    const floats limit = 40 - (floats){0};
+    x = choose_floats(x < -limit, -limit, choose_floats(x > limit, limit, x));
+    floats shifted = x * 0x1.715476p0f + 0x1.8p23f, exponent = shifted - 0x1.8p23f;
+    floats r = x - exponent * 0x1.62e4p-1f - exponent * 0x1.7f7d1cp-20f, r2 = r * r;
+    floats low = 1.f / 2 + r * (1.f / 6), high = 1.f / 24 + r * (1.f / 120) + r2 * (1.f / 720);
+    floats power = (floats)((((flags)shifted + 127) & 255) << 23);
+    return (1 + (r + r2 * (low + r2 * high))) * power;
 }
 
 /* log((1 + s) / (1 - s)), for |s| up to 0.172. */

@@ -1,0 +1,100 @@
+# Many fits to one basis. Single precision brings a batch of them near their optima, and then
+# `Workspace.irls` finishes each, so it alone decides what has converged.
+
+cdef Py_ssize_t SMALLEST_BATCH = 3  # fewer targets are quicker one by one
+cdef int APPROACH_STEPS = 10
+# A start from single precision that needs more steps than this was a bad one.
+cdef int FINISHING_STEPS = 10
+
+
+@cython.final
+cdef class Fitter:
+    cdef Workspace work
+    cdef Batch batch
+    cdef Py_ssize_t lanes
+    cdef double *near
+    cdef double *move  # from start to end, averaged over the earlier fits
+    cdef Py_ssize_t moves
+
+    def __init__(self, Workspace work, Py_ssize_t capacity):
+        cdef Py_ssize_t lanes = loops.lanes
+        self.work, self.lanes = work, lanes
+        self.batch.n, self.batch.stride = (work.rows + 7) // 8 * 8, work.stride
+        self.batch.derivatives = work.likelihood.derivatives
+        self.batch.share = work.float_zeros((capacity + 2 + lanes) * work.stride)
+        self.batch.offset = self.batch.share + work.stride
+        self.batch.mu = self.batch.offset + work.stride
+        self.batch.basis = self.batch.mu + lanes * work.stride
+        self.batch.dispersion = work.float_zeros(lanes * (3 + capacity * (capacity + 4)))
+        self.batch.scale = self.batch.dispersion + lanes
+        self.batch.sound = self.batch.scale + lanes
+        self.batch.beta = self.batch.sound + lanes
+        self.batch.anchor = self.batch.beta + lanes * capacity
+        self.batch.step = self.batch.anchor + lanes * capacity
+        self.batch.factor = self.batch.step + lanes * 2 * capacity
+        self.near = work.zeros(2 * capacity)
+        self.move = self.near + capacity
+        loops.to_floats(work.n, work.target.share, 1, self.batch.share)
+        loops.to_floats(work.n, work.offset, 1, self.batch.offset)
+
+    cdef void fit(self, const Py_ssize_t *which, Py_ssize_t count, double *betas,
+                  Py_ssize_t stride, double aim, double tolerance, int max_iterations,
+                  double *loss, double *slack, signed char *status) noexcept nogil:
+        """Fit these targets, whose starts in `betas` lie `stride` apart.
+
+        `aim` is the tolerance in single precision.
+        """
+        cdef Py_ssize_t a, i, lane, size = self.work.size
+        cdef bint batched = False
+        cdef double *beta
+        self.batch.size, self.moves = size, 0
+        memset(self.move, 0, size * sizeof(double))
+        for a in range(size if count >= SMALLEST_BATCH else 0):
+            loops.to_floats(self.work.n, self.work.basis + a * self.work.stride, 1,
+                            self.batch.basis + a * self.work.stride)
+        for i in range(count):
+            lane, beta = i % self.lanes, betas + i * stride
+            if lane == 0:
+                batched = count - i >= SMALLEST_BATCH
+                if batched:
+                    self.load(which + i, count - i, beta, stride)
+                    loops.approach(&self.batch, aim, min(APPROACH_STEPS, max_iterations))
+            self.work.aim_at(which[i])
+            status[i] = NO_DESCENT
+            if batched and self.batch.sound[lane]:
+                self.unload(lane)
+                status[i] = self.work.irls(self.near, loss + i, True, tolerance,
+                                           min(FINISHING_STEPS, max_iterations))
+            if status[i] == CONVERGED:
+                self.moves += 1
+                for a in range(size):
+                    self.move[a] += (self.near[a] - beta[a] - self.move[a]) / self.moves
+                    beta[a] = self.near[a]
+            else:
+                status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
+            slack[i] = self.work.slack
+
+    cdef void load(self, const Py_ssize_t *which, Py_ssize_t count, const double *betas,
+                   Py_ssize_t stride) noexcept nogil:
+        """Each target begins by moving as the earlier ones did. Spare lanes repeat the last."""
+        cdef Py_ssize_t a, i, lane, at, lanes = self.lanes
+        cdef const double *means
+        cdef float *mu = self.batch.mu
+        for lane in range(lanes):
+            at = min(lane, count - 1)
+            means = &self.work.means[which[at], 0]
+            for i in range(self.work.rows):
+                mu[i * lanes + lane] = <float>means[i]
+            self.batch.dispersion[lane] = <float>self.work.dispersions[which[at]]
+            for a in range(self.batch.size):
+                self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.move[a])
+
+    cdef void unload(self, Py_ssize_t lane) noexcept nogil:
+        """Take up one lane's coefficients and Hessian."""
+        cdef Py_ssize_t a, b, size = self.batch.size, lanes = self.lanes
+        for a in range(size):
+            self.near[a] = self.batch.beta[a * lanes + lane]
+            self.work.anchor[a] = self.batch.anchor[a * lanes + lane]
+            for b in range(a + 1):
+                self.work.factor[a * size + b] = self.batch.factor[(a * size + b) * lanes + lane]
+        self.work.scale = self.batch.scale[lane]
