@@ -44,11 +44,23 @@ include "_kernels/gibbs/counts.pxi"
 Point = namedtuple("Point", "beta local tau slab sigma parameters")
 
 
+cdef bint move_given_rows(State* s) noexcept nogil:
+    """All moves that need Gaussian rows. False if those can't be factored."""
+    cdef bint jumps = s.prior.local == CHI and s.plan.local_steps > 0
+    if jumps and s.backwards:
+        jump_shares(s)
+    if not move_collapsed(s):
+        return False
+    if jumps and not s.backwards:
+        jump_shares(s)
+    return True
+
+
 cdef bint sweep(State* s) noexcept nogil:
     """False if the chain's own state can't be factored."""
     if has_latent_variables(s) and not augment(s):
         return False
-    if not (move_corrected(s) if has_surrogate(s) else move_collapsed(s)):
+    if not (move_corrected(s) if has_surrogate(s) else move_given_rows(s)):
         return False
     if s.stop[0]:
         return True

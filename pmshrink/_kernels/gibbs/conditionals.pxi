@@ -18,8 +18,12 @@ cdef void draw_local_scales(State* s) noexcept nogil:
     cdef double square, local, u
     cdef int j
     for j in range(s.penalized):
+        if not is_collapsed(s, j):  # `refresh_background` moves it
+            continue
         square = local_square_without_slab(s, j)
         local, u = sqrt(square), uniform(s)
+        if local <= s.moves.collapse_above[j]:
+            continue
         if in_range(local) and u * u * (1 + slab * s.local[j] * s.local[j]) < 1 + slab * square:
             s.local[j] = local
     s.gram_is_current = False
@@ -88,7 +92,7 @@ cdef void move_given_coefficients(State* s) noexcept nogil:
     cdef int _
     for _ in range(0 if s.prior.local == CONSTANT else s.plan.conditional_steps):
         if s.prior.local == CHI:
-            draw_shares(s)
+            move_shares(s, draw_share)
         else:
             draw_local_scales(s)
     if s.plan.centred_steps and s.prior.local == CHI:

@@ -61,7 +61,7 @@ cdef double log_joint(State* s) noexcept nogil:
     cdef double variance, local
     cdef int j
     if not has_latent_variables(s):  # otherwise every sweep keeps it current
-        refresh_fit(s)
+        update_fit(s)
 
     cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
     if s.likelihood.augmentation.log_prior != NULL:
@@ -83,12 +83,14 @@ cdef double log_joint(State* s) noexcept nogil:
     for j in range(s.penalized):
         local = s.local[j]
         variance = variance_at(scales, local)
-        total -= (log(variance) + s.beta[j] * s.beta[j] / variance) / 2
+        total -= s.beta[j] * s.beta[j] / (2 * variance)
+        s.column_work[j] = variance
         s.local_work[j] = local * local
         if prior.local == EXPONENTIAL:
             total += log(local) - local * local / 2
         elif prior.local == CHI:
             total += (prior.local_df - 1) * log(local) - local * local / 2
+    total -= sum_logs(s.penalized, s.column_work, 1) / 2
     if prior.local == HALF_T:
         total += s.penalized * log(prior.local_constant)
         total -= (prior.local_df + 1) / 2 * sum_log1p(s.penalized, 1 / prior.local_df, s.local_work)

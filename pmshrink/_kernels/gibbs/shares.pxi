@@ -1,5 +1,5 @@
-# R2D2's local scales, given the coefficients. Each lambda^2 is chi-square, so their shares of the
-# total are Dirichlet, and tau's prior depends on that total: see `log_r2_kernel`.
+# R2D2's local scales. Each lambda^2 is chi-square, so their shares of the total are Dirichlet,
+# and tau's prior depends on that total: see `log_r2_kernel`.
 
 cdef double SLICE_WIDTH = 4
 
@@ -41,21 +41,63 @@ cdef double slice_share(State* s, Share* share, double at) noexcept nogil:
             high = new
 
 
-cdef void draw_shares(State* s) noexcept nogil:
+cdef void draw_share(State* s, Share* share, int j) noexcept nogil:
+    share.beta_square = (s.beta[j] / s.scales.tau) ** 2
+    s.local[j] = exp(slice_share(s, share, 2 * log(s.local[j])) / 2)
+
+
+cdef inline double log_jump(State* s, Share* share, Evidence seen, double square) noexcept nogil:
+    """The posterior of this lambda^2 over its chi-square density, with beta integrated out."""
+    cdef double spread = 1 + s.scales.tau * s.scales.tau * square * seen.q
+    cdef double prior = log_r2_kernel(&s.prior, share.tau_square * (share.others + square))
+    return prior - (seen.b * seen.b / (seen.q * spread) + log(spread)) / 2
+
+
+cdef void jump_share(State* s, Share* share, int j) noexcept nogil:
+    """Propose lambda from its prior, and draw beta. `row_work` holds the residuals."""
+    cdef double* x = column_at(s, s.free + j)
+    cdef double* weighted = s.column_work
+    cdef double noise = s.scales.sigma * s.scales.sigma, square = s.local[j] * s.local[j], new
+    cdef int n = s.rows.count, i
+    for i in range(n):
+        weighted[i] = x[i] / (noise * s.rows.noise[i])
+    cdef Evidence seen = Evidence(dot(n, weighted, x), dot(n, weighted, s.row_work))
+    seen.b += seen.q * s.beta[j]
+    cdef double density = log_jump(s, share, seen, square), new_density
+    for i in range(s.plan.local_steps):
+        new = 2 * random_standard_gamma(s.rng, s.prior.local_df / 2)
+        new_density = log_jump(s, share, seen, new)
+        if in_range(sqrt(new)) and accepts(s, new_density - density):
+            square, density = new, new_density
+    cdef double variance = 1 / (seen.q + 1 / (s.scales.tau * s.scales.tau * square))
+    cdef double beta = variance * seen.b + sqrt(variance) * normal(s)
+    add_multiple(n, s.beta[j] - beta, x, s.row_work)
+    s.local[j], s.beta[j] = sqrt(square), beta
+
+
+cdef void move_shares(State* s, void (*move)(State*, Share*, int) noexcept nogil) noexcept nogil:
     cdef double* later = s.local_work  # subtracting a dominant share from the total would cancel
     cdef double total = 0
     cdef Share share
-    cdef int j
-    for j in range(s.penalized - 1, -1, -1):
-        later[j] = total
-        total += s.local[j] * s.local[j]
+    cdef int p = s.penalized, i, j
+    for i in range(p - 1, -1, -1):
+        later[i] = total
+        total += s.local[in_turn(s, i, p)] ** 2
     share.tau_square, total = relative_tau(s, &s.scales) ** 2, 0
-    for j in range(s.penalized):
-        share.others, share.beta_square = total + later[j], (s.beta[j] / s.scales.tau) ** 2
-        s.local[j] = exp(slice_share(s, &share, 2 * log(s.local[j])) / 2)
-        total += s.local[j] * s.local[j]
+    for i in range(p):
+        j, share.others = in_turn(s, i, p), total + later[i]
+        move(s, &share, j)
+        total += s.local[j] ** 2
     s.local_total = total
     s.gram_is_current = False
+
+
+cdef void jump_shares(State* s) noexcept nogil:
+    """A small share and its coefficient hold each other down, unless they move together."""
+    product(s.rows.count, s.free + s.penalized, s.rows.X, s.free_beta, s.row_work)
+    multiply(s.rows.count, -1, s.row_work)
+    add_multiple(s.rows.count, 1, s.rows.target, s.row_work)
+    move_shares(s, jump_share)
 
 
 cdef void draw_total(State* s) noexcept nogil:

@@ -1,7 +1,7 @@
 # Gaussian rows for any smooth, log-concave likelihood: a surrogate, and a Metropolis correction.
 #
 # Each row's log-likelihood is replaced by a hyperbola, which is a Gaussian row given one inverse
-# Gaussian variable, however large the count. The collapsed moves then act as a proposal. Made in
+# Gaussian variable, however large the count. The moves given those rows are a proposal. Made in
 # either order at random they are reversible for the surrogate, so the ratio of the likelihood to
 # the surrogate is all that the test for acceptance needs.
 #
@@ -92,19 +92,20 @@ cdef void move_centres(State* s, double* proposed) noexcept nogil:
 
 
 cdef bint move_corrected(State* s) noexcept nogil:
-    """`move_collapsed`, accepted or undone. False if the Gaussian rows can't be factored."""
+    """`move_given_rows`, accepted or undone. False if the Gaussian rows can't be factored."""
     cdef Likelihood* data = &s.likelihood
     cdef Surrogate* surrogate = &data.surrogate
     cdef Scales scales = s.scales
+    cdef double local_total = s.local_total
     copy(s.free + s.penalized, s.free_beta, surrogate.old_beta)
     copy(s.penalized, s.local, surrogate.old_local)
     # A walk that remembered its direction would not be reversible.
     s.direction[<int> COLLAPSED_TAU], s.direction[<int> COLLAPSED_SIGMA] = sign(s), sign(s)
     s.backwards = sign(s) < 0
-    if not move_collapsed(s):
+    if not move_given_rows(s):
         return False
 
-    fill_fit(s, s.free_beta, data.trial_fit)
+    fill_split_fit(s, s.free_beta, 1, data.trial_fit)
     cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
     cdef double gain = log_density - data.log_density
     cdef double expected = surrogate_gain(s, data.fit, data.trial_fit)
@@ -119,6 +120,6 @@ cdef bint move_corrected(State* s) noexcept nogil:
     else:
         copy(s.free + s.penalized, surrogate.old_beta, s.free_beta)
         copy(s.penalized, surrogate.old_local, s.local)
-        s.scales = scales
+        s.scales, s.local_total = scales, local_total
         s.gram_is_current = False
     return True

@@ -11,8 +11,10 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.problem import Problem
 
-# A Polya-Gamma variate takes time for each trial. With more in an average row, a surrogate is used.
-_FEW_TRIALS = 20
+# Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
+# surrogate does neither, but is poor where the linear predictor is uncertain by several units, as
+# in wide binary data. So they serve up to these rows a column, trials a row, and weighted trials.
+_FEW_ROWS, _FEW_TRIALS, _FEW_IN_ALL = 10, 20, 100_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,7 +105,8 @@ def _polya_gamma(problem: Problem) -> Likelihood:
     """A row's events and trials both include its weight."""
     obs = problem.obs
     events = obs.weights * obs.y
-    if obs.mass.mean() > _FEW_TRIALS:
+    tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
+    if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
         eta = np.log((events + 0.5) / (obs.weights * (obs.trials - obs.y) + 0.5))
         return _with_surrogate(problem, events, obs.mass, eta)
     return _with_latent_variables(problem, events, obs.mass, np.maximum(obs.mass, 1).sum())

@@ -93,6 +93,8 @@ def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
         ("conditional_steps", {"local_df": 1.0}),
         ("conditional_steps", {"r2_shapes": (2.5, 2.0)}),
         ("centred_steps", {"local_df": 1.0}),
+        ("local_steps", {"local_df": 1.0}),
+        ("local_steps", {"r2_shapes": (2.5, 2.0)}),
         ("tau_steps", {"r2_shapes": (1.5, 3.0)}),
     ],
 )
