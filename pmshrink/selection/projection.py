@@ -82,7 +82,7 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis)
-            fitted, kl, _ = solver.fit(vectors, np.arange(len(mu)), start, _TOLERANCE)
+            fitted, kl = solver.fit(vectors, start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
             own, kl = projector(lambda: fitted @ vectors + space.offset, kl)

@@ -156,7 +156,7 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)
     require_memory(
-        2 * rows * columns + 4 * clusters * rows + draws * size**2,
+        5 * rows * columns // 2 + 4 * clusters * rows + draws * size**2,
         f"A search of {rows:,} rows and {columns:,} columns on {clusters:,} clusters",
         "Lower clusters, max_draws or max_size.",
     )

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -36,12 +36,10 @@ class ProjectionError(RuntimeError):
 class Solutions(NamedTuple):
     coefficients: Floats
     kl: Floats
-    #: How far each KL may be from that of a fit to the last digit.
-    slack: Floats
 
 
 class Solver(ABC):
-    """Holds *targets*, the means of draws or clusters. `which` picks some of them."""
+    """Holds *targets*, the means of draws or clusters."""
 
     def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
@@ -55,10 +53,8 @@ class Solver(ABC):
         return space.family.mean(eta)
 
     @abstractmethod
-    def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
-    ) -> Solutions:
-        """Project the targets `which` onto the basis `vectors`.
+    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
+        """Project the targets onto the basis `vectors`.
 
         `start` has their coefficients for the first few vectors, if those are known.
         """
@@ -69,18 +65,26 @@ class Solver(ABC):
 
 
 class LeastSquares(Solver):
-    def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
-    ) -> Solutions:
-        share, gaps = self.space.share, self.means[which] - self.space.offset
+    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
+        level, gaps, total = self._centred
+        share, known = self.space.share, level[:, None] if start is None else start
+        coefficients = np.hstack([known, gaps @ (vectors[known.shape[1] :] * share).T])
+        slopes = coefficients[:, 1:]
+        left = total - np.vecdot(slopes, slopes)
+        # Where little is left, that subtraction loses its digits.
+        if len(at := np.flatnonzero(left < 1e-4 * total)):
+            left[at] = np.square(gaps[at] - slopes[at] @ vectors[1:]) @ share
+        kl = np.log1p(left / self.scale**2) / 2
+        return Solutions(coefficients, np.where(kl < _proj.ROUNDING, 0, kl))
+
+    @cached_property
+    def _centred(self) -> tuple[Floats, Floats, Floats]:
+        """Each target's level, its gaps from that, and their mean square."""
+        gaps = self.means - self.space.offset
         # Taken out first, a large mean doesn't round away the rest.
-        level = gaps @ share
+        level = gaps @ self.space.share
         gaps -= level[:, None]
-        coefficients = gaps @ (vectors * share).T
-        gaps -= coefficients @ vectors
-        coefficients[:, 0] += level
-        kl = np.log1p(np.square(gaps, out=gaps) @ share / self.scale[which] ** 2) / 2
-        return Solutions(coefficients, np.where(kl < _proj.ROUNDING, 0, kl), np.zeros(len(kl)))
+        return level, gaps, np.square(gaps) @ self.space.share
 
     def searches(self, root: Floats) -> Callable[..., _proj.Search]:
         targets = self.means, self.scale, self.space.share
@@ -97,13 +101,11 @@ class Irls(Solver):
     def mean(space: TermSpace, eta: Floats) -> Floats:
         return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
 
-    def fit(
-        self, vectors: Floats, which: Ints, start: Floats | None, tolerance: float
-    ) -> Solutions:
-        space = self.space
+    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
+        space, which = self.space, np.arange(len(self.means))
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
-            level = np.clip((self.means[which[0]] @ space.share), 1e-200, None)
+            level = np.clip(self.means @ space.share, 1e-200, None)
             with np.errstate(all="ignore"):
                 intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
             coefficients[:, 0] = intercept - space.share @ space.offset
@@ -112,20 +114,19 @@ class Irls(Solver):
 
         def solve(part: slice) -> Floats:
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
-            loss, slack, status = _proj.project(*problem, tolerance)
+            loss, _, status = _proj.project(*problem, tolerance)
             if status.any():
                 raise ProjectionError.of(len(vectors), status)
-            return np.array([loss, slack])
+            return loss
 
         work = len(space) * (len(vectors) + 20) ** 2
         parts = list(blocks(len(which), work, _WORK_PER_CALL))
-        loss, slack = np.hstack(self.workers.map(solve, parts))
-        kl = loss - self._saturated[which]
-        rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated[which]), 1)
-        return Solutions(coefficients, np.where(kl < rounding, 0, kl), slack)
+        kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
+        rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
+        return Solutions(coefficients, np.where(kl < rounding, 0, kl))
 
     def searches(self, root: Floats) -> Callable[..., _proj.Search]:
-        fits = self.fit(root, np.arange(len(self.means)), None, _ROOT_TOLERANCE)
+        fits = self.fit(root, None, _ROOT_TOLERANCE)
         start = self._saturated, fits.coefficients, fits.kl
         return partial(_proj.IrlsSearch, *start, *self._targets, self.space.offset, root)
 
