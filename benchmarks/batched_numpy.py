@@ -1,6 +1,7 @@
-"""The baseline: the same logistic projection and screened search, batched in NumPy.
+"""The baseline: the same logistic projection and score-test search, batched in NumPy.
 
-It has warm starts, the kernel's stopping rules and shortlist, and BLAS for every product.
+It has warm starts, the kernel's stopping rules and shortlist, and BLAS for every product. It scores
+every candidate exactly, and in double precision.
 """
 
 import numpy as np

@@ -1,19 +1,52 @@
-"""The kernel beside batched NumPy, and on a second thread."""
+"""The kernel beside BLAS and batched NumPy, and on a second thread.
+
+Run it with OPENBLAS_CORETYPE and OPENBLAS_L2_SIZE unset, so that BLAS runs at its best.
+"""
 
 import numpy as np
 from scipy.special import expit, softmax
-from threadpoolctl import threadpool_limits
+from threadpoolctl import threadpool_info, threadpool_limits
 
 import pmshrink as pms
 from benchmarks import batched_numpy
 from benchmarks.common import median_time, timed
-from benchmarks.problems import Problem
+from benchmarks.problems import Problem, simulate
+from pmshrink import _proj
 from pmshrink._base.options import draw_seed
-from pmshrink.selection.clusters import cluster_labels
+from pmshrink._base.workers import worker_threads
+from pmshrink.selection.clusters import cluster_labels, cluster_targets
+from pmshrink.selection.search import forward_search
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
 
 SIZE = 20
+
+
+def arithmetic_rate() -> None:
+    """Counts only the screen's products, and times the whole of a logistic search."""
+    rows, columns, clusters = 200, 20_000, 20
+    rng = np.random.default_rng(1)
+    X, y = simulate("binomial", rows, columns, rng)
+    eta = rng.normal(0.1, 0.02, (clusters, 30)) @ X.iloc[:, :30].to_numpy().T
+    reference = pms.Reference(X, y, eta, family="binomial")
+    space, equal = TermSpace(reference.dataset, ()), np.zeros((1, clusters))
+    with worker_threads(1) as workers:
+        targets = cluster_targets(space, reference.draws, np.arange(clusters), equal, workers)
+        seconds, _ = median_time(lambda: forward_search(space, targets, SIZE, False, workers), 9)
+    # A step multiplies each column by each cluster's slope, by each basis vector, and by itself.
+    ours = 2e-9 * rows * columns * sum(clusters + size + 2 for size in range(SIZE)) / seconds
+    blas = next(pool for pool in threadpool_info() if pool["user_api"] == "blas")
+    print(f"A search of {rows} x {columns:,} on {clusters} clusters, in single precision")
+    print(f"  kernel ({_proj.instruction_set()}) {ours:.0f} GFLOP/s")
+    shapes = {"the same shape": (clusters + SIZE // 2, rows, columns), "a square": (1500,) * 3}
+    for name, (height, depth, width) in shapes.items():
+        left, right = (rng.random(shape, np.float32) for shape in [(height, depth), (depth, width)])
+        theirs = 2e-9 * height * depth * width / median_time(lambda a=left, b=right: a @ b, 9)[0]
+        print(
+            f"  BLAS ({blas.get('architecture')}) on {name} {theirs:.0f} GFLOP/s: "
+            f"the kernel runs at {ours / theirs:.0%} of it",
+            flush=True,
+        )
 
 
 def projection() -> None:
@@ -34,7 +67,7 @@ def leave_one_out() -> None:
     problem = Problem.simulated("binomial", 500, 100)
     reference, mu = problem.reference(), expit(problem.eta())
     ours, selection = timed(
-        lambda: pms.select(reference, validate="loo", seed=1, progress=False, n_jobs=1)
+        lambda: pms.select(reference, validate="loo", clusters=20, seed=1, progress=False, n_jobs=1)
     )
 
     # NumPy is handed its clusters and targets, and makes no projection and no score.
@@ -61,5 +94,6 @@ def leave_one_out() -> None:
 
 if __name__ == "__main__":
     with threadpool_limits(1):
+        arithmetic_rate()
         projection()
         leave_one_out()
