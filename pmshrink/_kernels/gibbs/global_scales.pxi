@@ -23,7 +23,8 @@ cdef void fill_trial_gram(State* s, Scales* new) noexcept nogil:
 
 cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     cdef Scales new = s.scales
-    cdef double times = exp(propose(s, walk)), tau_times = 1
+    cdef double times = exp(propose_tau(s, walk) if walk == COLLAPSED_TAU else propose(s, walk))
+    cdef double tau_times = 1
     if s.stop[0]:
         return
     if walk == COLLAPSED_TAU:
@@ -32,7 +33,7 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     else:
         new.sigma *= times
 
-    cdef double log_ratio = log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)
+    cdef double log_ratio = log_prior_ratio(s, &new)
     if log_ratio == -INFINITY:
         settle(s, walk, log_ratio)
         return

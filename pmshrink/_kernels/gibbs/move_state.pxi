@@ -64,18 +64,26 @@ cdef struct SweepPlan:
     int plain_steps
     int plain_swaps
     double large_rate
+    double usual_tau
+    double tau_power
 
 
 cdef struct Moves:
-    # The plan's arrays.
-    double* small_rate
-    double* large_above
-    double* collapse_above
+    # The plan's arrays,
+    double* planned_large
+    double* planned_collapse
     double* small_hazard  # -log(1 - small_rate)
     double* sign
     int* partners
     int partner_count
     double* times_partner  # how often each column is among the `partners`
+
+    # and what `follow_tau` makes of them.
+    double pivot
+    double reach
+    double* large_above
+    double* collapse_above
+    double* small_rate  # current for the visited columns only
 
     double* counted  # the coefficients that `background` is the fit of
     int background_age  # updates since it was computed afresh
@@ -90,8 +98,6 @@ cdef struct Moves:
     int* holder  # for plain swaps: the column that has each of the leading coefficients,
     int* place  # and the inverse of that, or -1
 
-    # Sums over rounds, for tuning.
+    # For tuning: the fields of `Survey` in inference/gibbs/plan.py.
     double* times_large
-    double information
-    double log_information
-    long rounds_seen
+    double* moments

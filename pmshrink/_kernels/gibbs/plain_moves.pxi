@@ -1,11 +1,11 @@
 # Moves under the plain likelihood: the family's own, with the latent variables integrated out.
 
 
-cdef bint settle_fit(State* s, int walk, double log_prior_ratio) noexcept nogil:
+cdef bint settle_fit(State* s, int walk, double log_ratio) noexcept nogil:
     """Accept or reject `trial_fit`."""
     cdef Likelihood* data = &s.likelihood
     cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
-    if not settle(s, walk, log_prior_ratio + log_density - data.log_density):
+    if not settle(s, walk, log_ratio + log_density - data.log_density):
         return False
     data.fit, data.trial_fit = data.trial_fit, data.fit
     data.log_density = log_density
@@ -32,7 +32,7 @@ cdef void rescale(State* s) noexcept nogil:
     new.tau *= times
     new.slab_precision /= times * times
     cdef double free_squares = dot(s.free, s.free_beta, s.free_beta) / s.prior.free_sd ** 2
-    cdef double log_ratio = log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)
+    cdef double log_ratio = log_prior_ratio(s, &new)
     log_ratio += s.free * step - (times * times - 1) * free_squares / 2
     copy(s.likelihood.count, s.likelihood.fit, s.likelihood.trial_fit)
     multiply(s.likelihood.count, times, s.likelihood.trial_fit)
@@ -51,7 +51,8 @@ cdef void walk_standardized(State* s, Walk walk) noexcept nogil:
     """
     cdef Scales new = s.scales
     cdef double* beta = s.column_work
-    cdef double times = exp(propose(s, walk)), square
+    cdef double times = exp(propose_tau(s, walk) if walk == PLAIN_TAU else propose(s, walk))
+    cdef double square
     cdef int i, j
     if walk == PLAIN_TAU:
         new.tau *= times
@@ -67,7 +68,7 @@ cdef void walk_standardized(State* s, Walk walk) noexcept nogil:
         square = s.local[j] * s.local[j]
         beta[s.free + j] *= sqrt((1 + old_slab * square) / (1 + new_slab * square))
     fill_split_fit(s, beta, times, s.likelihood.trial_fit)
-    cdef double log_ratio = log_hyperprior(s, &new) - log_hyperprior(s, &s.scales)
+    cdef double log_ratio = log_prior_ratio(s, &new)
     log_ratio += log_held_prior(s, &new, times) - log_held_prior(s, &s.scales, 1)
     if settle_fit(s, walk, log_ratio):
         s.scales = new
@@ -97,6 +98,7 @@ cdef void update_fit(State* s) noexcept nogil:
 
 cdef void move_under_plain_likelihood(State* s) noexcept nogil:
     cdef int _
+    follow_tau(s)
     update_fit(s)
     for _ in range(s.plan.plain_steps):
         if s.likelihood.augmentation.move_parameters != NULL:

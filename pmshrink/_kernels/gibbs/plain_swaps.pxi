@@ -45,9 +45,9 @@ cdef void try_swap(State* s, int j, int k) noexcept nogil:
     cdef double at_k = s.beta[k] * s.beta[k] if moves.place[k] >= 0 else 0
     cdef double forth = at_j * moves.times_partner[k] + at_k * moves.times_partner[j]
     cdef double back = at_j * moves.times_partner[j] + at_k * moves.times_partner[k]
-    cdef double needed = data.log_density + log(uniform(s) * forth / back)
+    data.floor = data.log_density + log(uniform(s) * forth / back)
     cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
-    if not log_density > needed:
+    if not log_density > data.floor:
         return
     data.fit, data.trial_fit, data.log_density = data.trial_fit, data.fit, log_density
     s.beta[j], s.beta[k] = sign * s.beta[k], sign * s.beta[j]
@@ -69,5 +69,6 @@ cdef void swap_under_plain_likelihood(State* s) noexcept nogil:
         k = moves.partners[<int> (uniform(s) * moves.partner_count)]
         if j != k:
             try_swap(s, j, k)
+    s.likelihood.floor = -INFINITY
     for i in range(count):
         moves.place[moves.holder[i]] = -1

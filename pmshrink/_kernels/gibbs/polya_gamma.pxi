@@ -50,6 +50,10 @@ cdef double log_logistic(State* s, double* fit) noexcept nogil:
         eta = fit[i] + data.offset[i]
         wrong_side = data.y[i] if eta < 0 else data.mass[i] - data.y[i]
         total -= wrong_side * fabs(eta)
+        if total < data.floor:
+            return total
+    for i in range(data.count):
+        eta = fit[i] + data.offset[i]
         if data.mass[i] == 1:  # one logarithm serves many rows
             running *= 1 + exp(-fabs(eta))
             if running > RANGE:

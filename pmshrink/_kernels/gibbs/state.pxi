@@ -101,6 +101,7 @@ cdef struct Likelihood:
     double* fit  # X beta
     double* trial_fit
     double log_density  # `log_likelihood` at `fit`
+    double floor  # `log_likelihood` may return any value under this, once it knows it is under
     double constant  # for `log_likelihood` to keep a term that only its parameter changes,
     double constant_at  # and that parameter
     # Given the latent variables, weighted_target / weight ~ Normal(fit, sigma^2 / weight).

@@ -1,13 +1,17 @@
 # The collapsed moves in their order, and the memory and plan that all moves use.
 
+from libc.math cimport expm1
+
 include "background.pxi"
 include "by_columns.pxi"
+include "pivot.pxi"
 include "plain_swaps.pxi"
 
 
 cdef bint move_collapsed(State* s) noexcept nogil:
     """Move scales and coefficients given the Gaussian rows. False if they can't be factored."""
     cdef int _
+    follow_tau(s)
     collapse(s)
     weigh_rows(s)
     if not refactor(s):
@@ -67,16 +71,21 @@ cdef allocate_moves(Chain chain):
     s.moves.inner = chain.zeros("inner", (n + 2) * (n + 2))
     s.moves.holder, s.moves.place = chain.indices("holder", p), chain.indices("place", p)
     chain.arrays["place"][:] = -1
+    s.moves.small_rate = chain.zeros("small_rate", p)
     s.moves.times_large = chain.zeros("times_large", p)
+    s.moves.moments = chain.zeros("moments", 9)
+    s.likelihood.floor = -INFINITY
 
 
 cdef follow_plan(Chain chain, plan):
     cdef State* s = &chain.s
     s.plan = vars(plan)
-    s.moves.small_rate = chain.keep("small_rate", plan.small_rate, s.penalized)
-    s.moves.large_above = chain.keep("large_above", plan.large_above, s.penalized)
+    s.moves.planned_large = chain.keep("planned_large", plan.large_above, s.penalized)
     collapse_above = np.minimum(plan.collapse_above, plan.large_above)
-    s.moves.collapse_above = chain.keep("collapse_above", collapse_above, s.penalized)
+    s.moves.planned_collapse = chain.keep("planned_collapse", collapse_above, s.penalized)
+    s.moves.large_above = chain.zeros("large_above", s.penalized)
+    s.moves.collapse_above = chain.zeros("collapse_above", s.penalized)
+    set_reach(s, 1)
     with np.errstate(divide="ignore"):
         hazard = -np.log1p(-plan.small_rate)
     s.moves.small_hazard = chain.keep("small_hazard", hazard, s.penalized)
@@ -86,16 +95,13 @@ cdef follow_plan(Chain chain, plan):
         chain.arrays["partners"][:] = plan.partners
         s.moves.times_partner = chain.keep("times_partner", plan.times_partner, s.penalized)
         s.moves.sign = chain.keep("sign", np.where(plan.scores < 0, -1, 1), s.penalized)
-    s.gram_is_current = False
 
 
 cdef void start_survey(State* s) noexcept nogil:
     clear(s.penalized, s.moves.times_large)
-    s.moves.information = s.moves.log_information = s.moves.rounds_seen = 0
+    clear(9, s.moves.moments)
 
 
 cdef tuple survey(Chain chain):
     """The fields of a `Survey` of the sweeps since `start_survey`."""
-    cdef Moves* moves = &chain.s.moves
-    times_large = chain.arrays["times_large"].copy()
-    return moves.rounds_seen, times_large, moves.information, moves.log_information
+    return chain.arrays["times_large"].copy(), chain.arrays["moments"].reshape(3, 3).copy()

@@ -24,6 +24,8 @@ _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was
 _ROUND_COST = 20
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
 _PLAIN_SWAPS, _BY_SCORE, _BY_SHARE = 300, 8, 8
+# Thresholds need not follow a log(tau) whose variance is well under this.
+_STILL_TAU = 0.1
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -39,6 +41,9 @@ class SweepPlan:
     #: The chance that a round visits a column whose scale is small, or large. 0: no visits.
     small_rate: Floats
     large_rate: float = 0.0
+    #: The thresholds are for this `tau`, and fall with this power of it. 0: they are fixed.
+    usual_tau: float = 1.0
+    tau_power: float = 0.0
 
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
@@ -68,11 +73,9 @@ class SweepPlan:
 class Survey(NamedTuple):
     """Sums over the rounds of a warm-up window."""
 
-    rounds: int
     times_large: Floats
-    #: Of `tau^2 q` for a typical column of variance 1, and of its logarithm.
-    information: float
-    log_information: float
+    #: The products of 1, log(tau) and log(tau^2 q), for a typical column of variance 1.
+    moments: Floats
 
 
 def windows(sweeps: int) -> Iterator[int]:
@@ -103,7 +106,8 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
     if regression.likelihood.latent_count and regression.likelihood.basis is None:
         plan = replace(plan, plain_swaps=_PLAIN_SWAPS, scores=_marginal_scores(regression))
     information = regression.mass * (tau / regression.noise_sd) ** 2
-    guess = Survey(1, np.zeros(p), information, np.log(information))
+    point = np.log([np.e, tau, information])
+    guess = Survey(np.zeros(p), np.outer(point, point))
     return revised(plan, regression, prior, [guess])
 
 
@@ -111,13 +115,15 @@ def revised(
     plan: SweepPlan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
 ) -> SweepPlan:
     """The plan that suits what all the chains have just seen."""
-    rounds = sum(survey.rounds for survey in surveys)
+    moments = np.sum([survey.moments for survey in surveys], axis=0)
+    rounds = moments[0, 0]
     if not rounds:
         return plan
+    means = moments[0] / rounds
+    _, usual_tau, typical = np.exp(means)
     size = regression.column_size
-    typical = np.exp(sum(survey.log_information for survey in surveys) / rounds)
     large_above = np.sqrt(_LARGE / (typical * size))
-    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
+    share = sum(survey.times_large for survey in surveys) / rounds
     if plan.plain_swaps:
         plan = replace(plan, partners=_partners(plan.scores, share))
     if len(size) <= _ALWAYS_VISITED:
@@ -127,13 +133,17 @@ def revised(
     # What the prior alone would give a column says nothing in its favour.
     favour = np.minimum(_FAVOUR * np.maximum(share - share.mean(), 0), large_rate)
     favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
-    information = sum(survey.information for survey in surveys) / rounds
+    # q falls as tau grows, once the columns explain all that the rows can tell.
+    covariance = moments / rounds - np.outer(means, means)
+    power = covariance[1, 2] / (2 * covariance[1, 1] + _STILL_TAU) if prior.tau is None else 0
     return replace(
         plan,
-        collapse_above=_collapse_thresholds(information * size, prior.local_df),
+        collapse_above=_collapse_thresholds(typical * size, prior.local_df),
         large_above=large_above,
         small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
         large_rate=large_rate,
+        usual_tau=usual_tau,
+        tau_power=min(max(power, 0), 1),
     )
 
 
