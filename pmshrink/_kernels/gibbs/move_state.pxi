@@ -40,6 +40,7 @@ cdef enum:
 # Random walks, each with its own step size.
 cdef enum Walk:
     COLLAPSED_TAU
+    ANCHORED_TAU
     COLLAPSED_SIGMA
     CENTRED_TAU
     CENTRED_SLAB
@@ -54,6 +55,7 @@ cdef enum Walk:
 cdef struct SweepPlan:
     int rounds
     int tau_steps
+    int anchored_steps
     int sigma_steps
     int swaps
     int local_steps
@@ -73,6 +75,7 @@ cdef struct Moves:
     double* planned_large
     double* planned_collapse
     double* small_hazard  # -log(1 - small_rate)
+    double least_hazard
     double* sign
     int* partners
     int partner_count
@@ -100,4 +103,6 @@ cdef struct Moves:
 
     # For tuning: the fields of `Survey` in inference/gibbs/plan.py.
     double* times_large
-    double* moments
+    long rounds_seen
+    double log_tau
+    double log_q

@@ -5,7 +5,8 @@
 # copy of log(tau), which is part of the target until it is drawn again.
 
 cdef double PIVOT_SD = 0.5
-cdef double LONGEST_REACH = 6
+cdef double SHORTEST_REACH = 0.1
+cdef double LONGEST_REACH = 3
 
 
 cdef void follow_tau(State* s) noexcept nogil:
@@ -15,7 +16,7 @@ cdef void follow_tau(State* s) noexcept nogil:
         return
     moves.pivot = log(s.scales.tau) + PIVOT_SD * normal(s)
     cdef double reach = exp(s.plan.tau_power * (moves.pivot - log(s.plan.usual_tau)))
-    set_reach(s, min(max(reach, 1 / LONGEST_REACH), LONGEST_REACH))
+    set_reach(s, min(max(reach, SHORTEST_REACH), LONGEST_REACH))
 
 
 cdef void set_reach(State* s, double reach) noexcept nogil:

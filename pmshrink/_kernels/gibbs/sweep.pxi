@@ -11,6 +11,8 @@ include "plain_swaps.pxi"
 cdef bint move_collapsed(State* s) noexcept nogil:
     """Move scales and coefficients given the Gaussian rows. False if they can't be factored."""
     cdef int _
+    if has_surrogate(s):  # as `move_corrected` does for the other walks
+        s.direction[<int> ANCHORED_TAU] = sign(s)
     follow_tau(s)
     collapse(s)
     weigh_rows(s)
@@ -73,7 +75,6 @@ cdef allocate_moves(Chain chain):
     chain.arrays["place"][:] = -1
     s.moves.small_rate = chain.zeros("small_rate", p)
     s.moves.times_large = chain.zeros("times_large", p)
-    s.moves.moments = chain.zeros("moments", 9)
     s.likelihood.floor = -INFINITY
 
 
@@ -89,6 +90,7 @@ cdef follow_plan(Chain chain, plan):
     with np.errstate(divide="ignore"):
         hazard = -np.log1p(-plan.small_rate)
     s.moves.small_hazard = chain.keep("small_hazard", hazard, s.penalized)
+    s.moves.least_hazard = hazard.min(initial=1)
     if plan.plain_swaps:
         s.moves.partner_count = len(plan.partners)
         s.moves.partners = chain.indices("partners", len(plan.partners))
@@ -99,9 +101,10 @@ cdef follow_plan(Chain chain, plan):
 
 cdef void start_survey(State* s) noexcept nogil:
     clear(s.penalized, s.moves.times_large)
-    clear(9, s.moves.moments)
+    s.moves.log_tau = s.moves.log_q = s.moves.rounds_seen = 0
 
 
 cdef tuple survey(Chain chain):
     """The fields of a `Survey` of the sweeps since `start_survey`."""
-    return chain.arrays["times_large"].copy(), chain.arrays["moments"].reshape(3, 3).copy()
+    cdef Moves* moves = &chain.s.moves
+    return moves.rounds_seen, chain.arrays["times_large"].copy(), moves.log_tau, moves.log_q

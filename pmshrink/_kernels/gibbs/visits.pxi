@@ -45,13 +45,13 @@ cdef void choose_visits(State* s) noexcept nogil:
     """The columns' hazards use up an exponential variate, which saves a variate for each."""
     cdef int* column = s.visit.column
     cdef int count = 0, first, j
-    cdef double more = max(s.moves.reach, 1)
+    cdef double more = max(s.moves.reach - 1, 0) * s.moves.least_hazard
     cdef double large_hazard = -log1p(-s.plan.large_rate), left = random_standard_exponential(s.rng)
     for j in range(s.penalized):
-        left -= large_hazard if is_large(s, j, s.local[j]) else more * s.moves.small_hazard[j]
+        left -= large_hazard if is_large(s, j, s.local[j]) else more + s.moves.small_hazard[j]
         if left < 0:
             column[count], left = j, random_standard_exponential(s.rng)
-            s.moves.small_rate[j] = -expm1(-more * s.moves.small_hazard[j])
+            s.moves.small_rate[j] = -expm1(-more - s.moves.small_hazard[j])
             count += 1
     if count > MOST_VISITS:  # which of the chosen ones are moved has no bearing on the target
         first = <int> (uniform(s) * (count - MOST_VISITS + 1))
@@ -76,10 +76,9 @@ cdef void measure_visits(State* s) noexcept nogil:
 
 
 cdef void note_for_tuning(State* s) noexcept nogil:
-    """Count the large scales, and measure tau^2 q for a typical column of variance 1."""
+    """Count the large scales, and measure q for a typical column of variance 1."""
     cdef int i, j, counted = 0
     cdef double total = 0, q
-    cdef double point[3]
     for i in range(s.visit.count):
         j = s.visit.column[i]
         q = evidence_of(s, i).q
@@ -87,10 +86,9 @@ cdef void note_for_tuning(State* s) noexcept nogil:
             total += q / s.column_size[j]
             counted += 1
     if counted:
-        point[0], point[1] = 1, log(s.scales.tau)
-        point[2] = 2 * point[1] + log(total / counted)
-        for i in range(9):
-            s.moves.moments[i] += point[i // 3] * point[i % 3]
+        s.moves.rounds_seen += 1
+        s.moves.log_tau += log(s.scales.tau)
+        s.moves.log_q += log(total / counted)
         for j in range(s.penalized):
             s.moves.times_large[j] += is_large(s, j, s.local[j])
 

@@ -24,8 +24,8 @@ _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was
 _ROUND_COST = 20
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
 _PLAIN_SWAPS, _BY_SCORE, _BY_SHARE = 300, 8, 8
-# Thresholds need not follow a log(tau) whose variance is well under this.
-_STILL_TAU = 0.1
+# With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
+_ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -48,6 +48,7 @@ class SweepPlan:
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
     tau_steps: int = 2
+    anchored_steps: int = 0
     sigma_steps: int = 2
     swaps: int = 0
     local_steps: int = 4
@@ -73,9 +74,11 @@ class SweepPlan:
 class Survey(NamedTuple):
     """Sums over the rounds of a warm-up window."""
 
+    rounds: int
     times_large: Floats
-    #: The products of 1, log(tau) and log(tau^2 q), for a typical column of variance 1.
-    moments: Floats
+    log_tau: float
+    #: For a typical column of variance 1.
+    log_q: float
 
 
 def windows(sweeps: int) -> Iterator[int]:
@@ -94,7 +97,7 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
     plan = SweepPlan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
     if prior.local != "half_t" or not p:
         return plan
-    plan = replace(plan, large_rate=1.0, swaps=min(_SWAPS, 1 + p // 8))
+    plan = replace(plan, large_rate=1.0, anchored_steps=2, swaps=min(_SWAPS, 1 + p // 8))
     if p > _ALWAYS_VISITED:
         # Further rounds under the same latent variables gain little.
         rounds = 1 if regression.likelihood.latent_count else round(p / (_ROUND_COST * rows))
@@ -105,9 +108,7 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
         )
     if regression.likelihood.latent_count and regression.likelihood.basis is None:
         plan = replace(plan, plain_swaps=_PLAIN_SWAPS, scores=_marginal_scores(regression))
-    information = regression.mass * (tau / regression.noise_sd) ** 2
-    point = np.log([np.e, tau, information])
-    guess = Survey(np.zeros(p), np.outer(point, point))
+    guess = Survey(1, np.zeros(p), np.log(tau), np.log(regression.mass / regression.noise_sd**2))
     return revised(plan, regression, prior, [guess])
 
 
@@ -115,15 +116,14 @@ def revised(
     plan: SweepPlan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
 ) -> SweepPlan:
     """The plan that suits what all the chains have just seen."""
-    moments = np.sum([survey.moments for survey in surveys], axis=0)
-    rounds = moments[0, 0]
+    rounds = sum(survey.rounds for survey in surveys)
     if not rounds:
         return plan
-    means = moments[0] / rounds
-    _, usual_tau, typical = np.exp(means)
+    tau = np.exp(sum(survey.log_tau for survey in surveys) / rounds)
+    typical = tau**2 * np.exp(sum(survey.log_q for survey in surveys) / rounds)
     size = regression.column_size
     large_above = np.sqrt(_LARGE / (typical * size))
-    share = sum(survey.times_large for survey in surveys) / rounds
+    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
     if plan.plain_swaps:
         plan = replace(plan, partners=_partners(plan.scores, share))
     if len(size) <= _ALWAYS_VISITED:
@@ -133,17 +133,15 @@ def revised(
     # What the prior alone would give a column says nothing in its favour.
     favour = np.minimum(_FAVOUR * np.maximum(share - share.mean(), 0), large_rate)
     favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
-    # q falls as tau grows, once the columns explain all that the rows can tell.
-    covariance = moments / rounds - np.outer(means, means)
-    power = covariance[1, 2] / (2 * covariance[1, 1] + _STILL_TAU) if prior.tau is None else 0
+    follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
     return replace(
         plan,
         collapse_above=_collapse_thresholds(typical * size, prior.local_df),
         large_above=large_above,
         small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
         large_rate=large_rate,
-        usual_tau=usual_tau,
-        tau_power=min(max(power, 0), 1),
+        usual_tau=tau,
+        tau_power=_TAU_POWER if follows_tau else 0.0,
     )
 
 
