@@ -73,22 +73,27 @@ cdef void refresh_block(State* s, int start, int count) noexcept nogil:
     cdef double* white = s.block_work
     cdef double* loadings = s.block_work + n
     cdef Factor* f = &s.factor
+    cdef Scales scales = s.scales
+    cdef double* beta = s.beta + start
+    cdef double smallest = 1 / RANGE
+    for i in range(count):
+        local[i], change[i] = half_t(s), normal(s)
     for i in range(count):
         j = start + i
-        local[i], change[i] = s.local[j], 0
-        if not is_collapsed(s, j):
-            local[i] = half_t(s)
-            if not 1 / RANGE < local[i] <= s.moves.collapse_above[j]:
-                local[i] = s.local[j]
-            change[i] = sqrt(variance_at(&s.scales, local[i])) * normal(s) - s.beta[j]
+        if is_collapsed(s, j):
+            local[i], change[i] = s.local[j], 0
+        elif not smallest < local[i] <= s.moves.collapse_above[j]:
+            local[i] = s.local[j]
+    for i in range(count):  # on its own, this loop is vectorized
+        change[i] = sqrt(variance_at(&scales, local[i])) * change[i] - beta[i]
     product(n, count, column_at(s, s.free + start), change, shift)
     copy(n, shift, white)
     whiten(s, 1, white, loadings)
     cdef double square = dot(n, white, white) - dot(f.rank, loadings, loadings)
     if accepts(s, with_residual(s, f, white, loadings) - square / 2):
         copy(count, local, s.local + start)
-        add_multiple(count, 1, change, s.beta + start)
-        copy(count, s.beta + start, s.moves.counted + start)
+        add_multiple(count, 1, change, beta)
+        copy(count, beta, s.moves.counted + start)
         add_multiple(n, 1, shift, s.background)
         add_multiple(n, -1, white, f.white)
         add_multiple(f.rank, -1, loadings, f.loadings)

@@ -21,9 +21,14 @@ _ALWAYS_VISITED = 48
 _LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 32, 96
 _FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was large
 # A round takes about as long as a pass over this many columns for each row.
-_ROUND_COST = 20
+_ROUND_COST = 30
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
-_PLAIN_SWAPS, _BY_SCORE, _BY_SHARE = 300, 8, 8
+# Latent variables slow the large scales down, so the background need not keep a faster pace.
+_LATENT_PERIOD, _MANY_COLUMNS = 3, 1000
+# With more rows than this a plain swap costs more and succeeds less, so fewer are tried.
+_PLAIN_SWAPS, _FEW_ROWS = 400, 70
+# For each column, the table of partners has this many more places by score, and by warm-up.
+_BY_SCORE, _BY_SHARE = 8, 8
 # With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
 _ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
 _FIRST_WINDOW = 10
@@ -107,7 +112,12 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
             background_blocks=min(_BLOCKS, p // 16),
         )
     if regression.likelihood.latent_count and regression.likelihood.basis is None:
-        plan = replace(plan, plain_swaps=_PLAIN_SWAPS, scores=_marginal_scores(regression))
+        plan = replace(
+            plan,
+            plain_swaps=min(p, round(_PLAIN_SWAPS * min(_FEW_ROWS / rows, 1) ** 2)),
+            scores=_marginal_scores(regression),
+            background_period=_LATENT_PERIOD if p > _MANY_COLUMNS else 1,
+        )
     guess = Survey(1, np.zeros(p), np.log(tau), np.log(regression.mass / regression.noise_sd**2))
     return revised(plan, regression, prior, [guess])
 

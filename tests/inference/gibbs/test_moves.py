@@ -1,5 +1,7 @@
 """The joint-distribution test, for the moves and forms that the small worlds seldom reach."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -10,6 +12,7 @@ from tests.inference.gibbs.test_joint import LIMIT, REGULARIZED, likelihood_of, 
 pytestmark = pytest.mark.sampling
 
 LATENT = [family for family in COVERED if likelihood_of(family).latent_count]
+FOLLOWING_TAU = {"usual_tau": 0.4, "tau_power": 1.0}
 
 
 def with_plain_swaps(world, **changes):
@@ -35,5 +38,27 @@ def test_sweeps_that_factor_by_columns_and_by_rows(family, monkeypatch):
     """About as many columns are integrated out as there are rows, so the form keeps changing."""
     monkeypatch.setitem(SHAPES, "nearly square", (8, 10))
     world = world_of(REGULARIZED, family, "nearly square")
-    plan = with_plain_swaps(world, background_blocks=3, background_period=2)
+    plan = with_plain_swaps(
+        world, background_blocks=3, background_period=2, anchored_steps=2, **FOLLOWING_TAU
+    )
     assert largest_drift(world, [(world.prior, plan)], runs=1000) < LIMIT
+
+
+def drift_of(family, move, prior_mistake=None, **changes):
+    world = world_of(REGULARIZED, family, "wide")
+    plan = world.plan(**NO_MOVES | {move: 3} | changes)
+    return largest_drift(world, [(replace(world.prior, **prior_mistake or {}), plan)])
+
+
+@pytest.mark.parametrize("family", ["gaussian", "binomial"])
+def test_the_anchored_walk_alone(family):
+    assert drift_of(family, "anchored_steps") < LIMIT
+
+
+def test_an_anchored_walk_with_the_wrong_local_prior_is_caught():
+    assert drift_of("gaussian", "anchored_steps", {"local_df": 3}) > LIMIT
+
+
+@pytest.mark.parametrize("move", ["tau_steps", "anchored_steps", "local_steps", "plain_steps"])
+def test_each_move_with_thresholds_that_follow_tau(move):
+    assert drift_of("binomial", move, **FOLLOWING_TAU) < LIMIT
