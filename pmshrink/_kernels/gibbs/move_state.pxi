@@ -103,6 +103,7 @@ cdef struct Moves:
 
     # For tuning: the fields of `Survey` in inference/gibbs/plan.py.
     double* times_large
+    double* chance_large
     long rounds_seen
     double log_tau
     double log_q

@@ -6,6 +6,7 @@ include "background.pxi"
 include "by_columns.pxi"
 include "pivot.pxi"
 include "plain_swaps.pxi"
+include "tuning.pxi"
 
 
 cdef bint move_collapsed(State* s) noexcept nogil:
@@ -75,6 +76,7 @@ cdef allocate_moves(Chain chain):
     chain.arrays["place"][:] = -1
     s.moves.small_rate = chain.zeros("small_rate", p)
     s.moves.times_large = chain.zeros("times_large", p)
+    s.moves.chance_large = chain.zeros("chance_large", p)
     s.likelihood.floor = -INFINITY
 
 
@@ -97,14 +99,3 @@ cdef follow_plan(Chain chain, plan):
         chain.arrays["partners"][:] = plan.partners
         s.moves.times_partner = chain.keep("times_partner", plan.times_partner, s.penalized)
         s.moves.sign = chain.keep("sign", np.where(plan.scores < 0, -1, 1), s.penalized)
-
-
-cdef void start_survey(State* s) noexcept nogil:
-    clear(s.penalized, s.moves.times_large)
-    s.moves.log_tau = s.moves.log_q = s.moves.rounds_seen = 0
-
-
-cdef tuple survey(Chain chain):
-    """The fields of a `Survey` of the sweeps since `start_survey`."""
-    cdef Moves* moves = &chain.s.moves
-    return moves.rounds_seen, chain.arrays["times_large"].copy(), moves.log_tau, moves.log_q

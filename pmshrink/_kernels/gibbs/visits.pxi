@@ -75,24 +75,6 @@ cdef void measure_visits(State* s) noexcept nogil:
         visit.products[i] = with_residual(s, &s.factor, visit.white + i * n, visit.loadings + i * k)
 
 
-cdef void note_for_tuning(State* s) noexcept nogil:
-    """Count the large scales, and measure q for a typical column of variance 1."""
-    cdef int i, j, counted = 0
-    cdef double total = 0, q
-    for i in range(s.visit.count):
-        j = s.visit.column[i]
-        q = evidence_of(s, i).q
-        if 0 < q < INFINITY:
-            total += q / s.column_size[j]
-            counted += 1
-    if counted:
-        s.moves.rounds_seen += 1
-        s.moves.log_tau += log(s.scales.tau)
-        s.moves.log_q += log(total / counted)
-        for j in range(s.penalized):
-            s.moves.times_large[j] += is_large(s, j, s.local[j])
-
-
 cdef double* inner_with(State* s, int i, int first) noexcept nogil:
     """The i-th column of `inner`, filled in from `first` on."""
     cdef Visit* visit = &s.visit

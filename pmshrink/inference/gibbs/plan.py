@@ -18,8 +18,8 @@ _LARGE, _HELD = 0.5, 5.0
 _ALWAYS_VISITED = 48
 # With more, it visits about this many of each kind: columns whose scale is large, small ones at
 # random, and "favourites", which are small now but were often large in warm-up.
-_LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 32, 96
-_FAVOUR = 8.0  # a favourite's visit rate over the share of the time that it was large
+_LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 24, 96
+_FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it was large
 # A round takes about as long as a pass over this many columns for each row.
 _ROUND_COST = 30
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
@@ -80,6 +80,7 @@ class Survey(NamedTuple):
     """Sums over the rounds of a warm-up window."""
 
     rounds: int
+    #: Two estimates: the count itself, and the sum of the chances of growing large while held.
     times_large: Floats
     log_tau: float
     #: For a typical column of variance 1.
@@ -118,7 +119,9 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
             scores=_marginal_scores(regression),
             background_period=_LATENT_PERIOD if p > _MANY_COLUMNS else 1,
         )
-    guess = Survey(1, np.zeros(p), np.log(tau), np.log(regression.mass / regression.noise_sd**2))
+    guess = Survey(
+        1, np.zeros((2, p)), np.log(tau), np.log(regression.mass / regression.noise_sd**2)
+    )
     return revised(plan, regression, prior, [guess])
 
 
@@ -133,7 +136,7 @@ def revised(
     typical = tau**2 * np.exp(sum(survey.log_q for survey in surveys) / rounds)
     size = regression.column_size
     large_above = np.sqrt(_LARGE / (typical * size))
-    share = sum(survey.times_large for survey in surveys) / np.float64(rounds)
+    share, chance = np.sum([survey.times_large for survey in surveys], axis=0) / rounds
     if plan.plain_swaps:
         plan = replace(plan, partners=_partners(plan.scores, share))
     if len(size) <= _ALWAYS_VISITED:
@@ -141,7 +144,8 @@ def revised(
 
     large_rate = _LARGE_VISITS / max(share.sum(), _LARGE_VISITS)
     # What the prior alone would give a column says nothing in its favour.
-    favour = np.minimum(_FAVOUR * np.maximum(share - share.mean(), 0), large_rate)
+    likely = (share + chance) / 2
+    favour = np.minimum(_FAVOUR * np.maximum(likely - likely.mean(), 0), large_rate)
     favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
     follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
     return replace(
