@@ -9,6 +9,7 @@ the prior has Cauchy tails.
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.stats import rankdata
 
 from pmshrink._gibbs import Chain, Point
 from pmshrink.families import FAMILIES, Observations
@@ -172,11 +173,8 @@ class World:
         )
 
 
-def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
-    """The largest change in a feature's mean, in standard errors.
-
-    A run goes through the `stages`, each a prior and a plan: by default the world's own.
-    """
+def _simulate(world, stages, runs, sweeps, seed):
+    """The features of each run, before and after."""
     rng = np.random.default_rng(seed)
     stages = stages or [(world.prior, world.plan())]
     before, after, outcomes = [], [], []
@@ -195,6 +193,26 @@ def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
             assert chain.refused == 0
             point = chain.point()
         after.append(point)
-    change = world.features(after, outcomes) - world.features(before, outcomes)
-    moved = change[:, change.std(axis=0) > 1e-9]
-    return np.abs(moved.mean(axis=0) / moved.std(axis=0)).max() * np.sqrt(runs)
+    return world.features(before, outcomes), world.features(after, outcomes)
+
+
+def _largest_mean(values):
+    varied = values[:, values.std(axis=0) > 1e-9]
+    return np.abs(varied.mean(axis=0) / varied.std(axis=0)).max() * np.sqrt(len(values))
+
+
+def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
+    """The largest change in a feature's mean, in standard errors.
+
+    A run goes through the `stages`, each a prior and a plan: by default the world's own.
+    """
+    before, after = _simulate(world, stages, runs, sweeps, seed)
+    return _largest_mean(after - before)
+
+
+def largest_circulation(world, plan, *, runs=3000, seed=0):
+    """Likewise for f(before) g(after) - g(before) f(after), which a reversible sweep keeps at 0."""
+    both = np.stack(_simulate(world, [(world.prior, plan)], runs, 1, seed))
+    before, after = rankdata(both.reshape(2 * runs, -1), axis=0).reshape(both.shape) / runs - 1
+    f, g = np.triu_indices(both.shape[2], 1)
+    return _largest_mean(before[:, f] * after[:, g] - before[:, g] * after[:, f])

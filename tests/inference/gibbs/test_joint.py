@@ -4,12 +4,20 @@ import pytest
 
 from pmshrink.families import FAMILIES
 from pmshrink.priors.mixture import ScaleMixture
-from tests.inference.gibbs.joint import COVERED, NO_MOVES, SHAPES, World, largest_drift
+from tests.inference.gibbs.joint import (
+    COVERED,
+    NO_MOVES,
+    SHAPES,
+    World,
+    largest_circulation,
+    largest_drift,
+)
 
 pytestmark = pytest.mark.sampling
 
 # Of up to 70 features, by chance, in about one test in 2,000.
 LIMIT = 4.5
+PAIRS_LIMIT = 5.2  # likewise, of their pairs
 REGULARIZED = ScaleMixture("half_t", global_scale=0.5, slab_scale=1.0)
 R2D2 = ScaleMixture("chi", local_df=0.8, r2_shapes=(1.5, 2.0))
 PRIORS = {
@@ -85,6 +93,15 @@ def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
     world = world_of(REGULARIZED, family, "tall", astray=2, **options)
     plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=0)
     assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
+
+
+@pytest.mark.parametrize("prior", ["regularized", "r2d2"])
+@pytest.mark.parametrize(("family", "is_reversible"), [("poisson", True), ("gaussian", False)])
+def test_the_moves_that_are_corrected_are_reversible(prior, family, is_reversible):
+    """The correction is exact only then. Without a surrogate they have a fixed order."""
+    world = world_of(PRIORS[prior], family, "wide")
+    plan = world.plan(rounds=1, conditional_steps=0, centred_steps=0, plain_steps=0, plain_swaps=0)
+    assert (largest_circulation(world, plan) < PAIRS_LIMIT) == is_reversible
 
 
 @pytest.mark.parametrize(

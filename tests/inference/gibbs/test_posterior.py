@@ -8,7 +8,11 @@ from scipy.special import expit, softmax
 from pmshrink import Model
 from pmshrink._gibbs import draw_polya_gamma
 from pmshrink.inference.convergence import sampling_trouble
-from pmshrink.priors import Horseshoe, Lasso, RegularizedHorseshoe, Ridge
+from pmshrink.inference.gibbs.chains import Chains
+from pmshrink.inference.gibbs.method import prior_of
+from pmshrink.inference.gibbs.regression import regression_of
+from pmshrink.inference.problem import Settings
+from pmshrink.priors import R2D2, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
 from pmshrink.results.draws import INTERCEPT
 from tests.inference.gibbs.problems import (
     mean_and_error,
@@ -115,17 +119,95 @@ def test_wide_horseshoe_matches_importance_sampling():
     np.testing.assert_array_less(np.abs(mean - expected), 4.5 * np.hypot(error, expected_error))
 
 
-def test_means_agree_with_nuts():
-    problem = simulated(60, 6, "binomial", trials=np.full(60, 2))
-    model = Model(problem.X, problem.obs.y, trials=problem.obs.trials, unpenalized=["x2"])
+UNEVEN = {"weights": np.linspace(0.2, 3, 60), "offset": np.linspace(-1, 1, 60)}
+
+
+@pytest.mark.parametrize(
+    ("family", "prior", "observed"),
+    [
+        ("binomial", RegularizedHorseshoe(), {"trials": np.full(60, 2)} | UNEVEN),
+        ("poisson", RegularizedHorseshoe(), UNEVEN),
+        ("negative_binomial", R2D2(), UNEVEN),
+    ],
+)
+def test_means_agree_with_nuts(family, prior, observed):
+    problem = simulated(60, 6, family, **observed)
+    options = {"family": family, "prior": prior, "unpenalized": ["x2"], "weight_type": "sampling"}
+    model = Model(problem.X, problem.obs.y, **options, **observed)
     summaries = []
     for method in "gibbs", "nuts":
         found = model.fit(method, seed=1, progress=False, n_jobs=1).posterior
-        logs = np.log([found.scales["tau"], found.scales["slab"]])
+        scales = [found.scales[name] for name in sorted(found.scales)]
+        logs = np.log([*scales, *(named(found, each.name) for each in problem.family.parameters)])
         parts = [named(found, INTERCEPT), slopes(found), *logs, np.log(found.variances)]
         summaries.append(mean_and_error(np.dstack(parts)))
     (mean, error), (other_mean, other_error) = summaries
     np.testing.assert_array_less(np.abs(mean - other_mean), 4.5 * np.hypot(error, other_error))
+
+
+@pytest.mark.parametrize("size", [1e-2, 1, 1e6])
+def test_negative_binomial_matches_quadrature(size):
+    """From nearly all zeros to millions."""
+    rng = np.random.default_rng(6)
+    weights, offset = rng.uniform(0.2, 2, 40), rng.normal(size=40)
+    y = rng.poisson(size * np.exp(offset) * rng.gamma(2, 0.5, 40)) + (np.arange(40) == 0)
+    problem = problem_of(np.empty((40, 0)), y, "negative_binomial", weights=weights, offset=offset)
+    shift, log_phi = np.mgrid[-6:6:241j, -6:18:161j].reshape(2, -1)
+    phi, mean = np.exp(log_phi)[:, None], np.exp(problem.intercept_mean + shift[:, None] + offset)
+    share = softmax(
+        stats.nbinom.logpmf(y, phi, phi / (phi + mean)) @ weights
+        + stats.norm.logpdf(shift, 0, 2)
+        + stats.halfnorm.logpdf(np.exp(-log_phi / 2))
+        - log_phi / 2
+    )
+    found = sample(problem, draws=2000)
+    drawn = named(found, INTERCEPT) - problem.intercept_mean
+    assert_means(
+        [drawn, drawn**2, np.log(named(found, "phi"))],
+        share @ np.column_stack([shift, shift**2, log_phi]),
+    )
+
+
+@pytest.mark.parametrize("columns", [4, 60])
+@pytest.mark.parametrize("level", [-3, 0, 14])
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_warm_up_brings_the_surrogate_near_the_likelihood(family, level, columns):
+    """The counts are overdispersed, so each row's own count is a poor centre."""
+    drawn = simulated(40, columns, "negative_binomial", offset=np.full(40, level))
+    problem = problem_of(drawn.X, drawn.obs.y, family)
+    regression = regression_of(problem)
+    settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
+    (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
+    chain.warm_up(200)
+    before = chain.corrections_passed
+    chain.run(200)
+    assert chain.corrections_passed - before > 200 / 2
+
+
+@pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
+def test_lp_of_counts_under_r2d2(family):
+    weights, offset = np.tile([0.5, 1], 5), np.linspace(-1, 1, 10)
+    prior = R2D2(mean_r2=0.25, precision=6, concentration=0.7)
+    problem = simulated(10, 5, family, prior=prior, weights=weights, offset=offset)
+    regression, y = regression_of(problem), problem.obs.y
+    settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
+    (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
+    scalars = np.empty((1, 5 + len(problem.family.parameters)))
+    chain.record(20, regression.position, np.empty((1, 5)), np.empty((1, 5)), scalars)
+    point, noise = chain.point(), 1 / problem.obs.mean
+    mean = np.exp(problem.intercept_mean + point.beta[0] + problem.X @ point.beta[1:] + offset)
+    expected = stats.poisson.logpmf(y, mean) @ weights
+    for phi in point.parameters:
+        noise += 1 / phi
+        expected = stats.nbinom.logpmf(y, phi, phi / (phi + mean)) @ weights
+        expected += stats.invgamma.logpdf(phi, 0.5, scale=0.5)
+    odds = point.tau**2 * np.sum(point.local**2) / noise
+    expected += stats.betaprime.logpdf(odds, 1.5, 4.5) + np.log(2 * odds / point.tau)
+    expected += stats.chi.logpdf(point.local, 1.4).sum()
+    expected += stats.norm.logpdf(point.beta, 0, np.r_[2, point.tau * point.local]).sum()
+    constant = weights @ problem.family.log_constant(problem.obs)
+    assert scalars[0, 4] + constant == pytest.approx(expected, rel=1e-9)
+    assert scalars[0, 1] == pytest.approx(odds / (1 + odds))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "student_t"])
