@@ -210,7 +210,7 @@ def largest_drift(world, stages=None, *, runs=1500, sweeps=8, seed=0):
     return _largest_mean(after - before)
 
 
-def largest_circulation(world, plan, *, runs=3000, seed=0):
+def largest_circulation(world, plan, *, runs=8000, seed=0):
     """Likewise for f(before) g(after) - g(before) f(after), which a reversible sweep keeps at 0."""
     both = np.stack(_simulate(world, [(world.prior, plan)], runs, 1, seed))
     before, after = rankdata(both.reshape(2 * runs, -1), axis=0).reshape(both.shape) / runs - 1

@@ -99,8 +99,9 @@ def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
 @pytest.mark.parametrize(("family", "is_reversible"), [("poisson", True), ("gaussian", False)])
 def test_the_moves_that_are_corrected_are_reversible(prior, family, is_reversible):
     """The correction is exact only then. Without a surrogate they have a fixed order."""
-    world = world_of(PRIORS[prior], family, "wide")
-    plan = world.plan(rounds=1, conditional_steps=0, centred_steps=0, plain_steps=0, plain_swaps=0)
+    world = world_of(PRIORS[prior], family, "tall", column_scale=3)
+    others = dict.fromkeys(["conditional_steps", "centred_steps", "plain_steps", "plain_swaps"], 0)
+    plan = world.plan(rounds=1, tau_steps=6, **others)
     assert (largest_circulation(world, plan) < PAIRS_LIMIT) == is_reversible
 
 
