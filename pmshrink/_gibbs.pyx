@@ -67,6 +67,8 @@ cdef bint sweep(State* s) noexcept nogil:
     move_given_coefficients(s)
     if has_latent_variables(s):
         move_under_plain_likelihood(s)
+    else:  # for `log_joint`; in every sweep, so that recording leaves the rounding as it is
+        update_fit(s)
     return True
 
 

@@ -60,8 +60,6 @@ cdef double log_joint(State* s) noexcept nogil:
     cdef Scales* scales = &s.scales
     cdef double variance, local
     cdef int j
-    if not has_latent_variables(s):  # otherwise every sweep keeps it current
-        update_fit(s)
 
     cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
     if s.likelihood.augmentation.log_prior != NULL:

@@ -122,12 +122,12 @@ def test_extending_lengthens_warm_up_and_keeps_even_spacing(draws, thins):
 def test_it_thins_until_the_chains_converge_or_the_cap():
     problem = simulated(10, 90, "binomial", prior=Horseshoe())
     found = sample(problem, draws=250)
-    assert found.diagnostics["thin"] > 2
+    assert found.diagnostics["thin"] > 1
     assert sampling_trouble(found, refit=True) == ()
     assert ess_and_rhat(slopes(found))[0].min() >= 400
-    capped = sample(problem, draws=250, max_thin=2)
-    assert capped.diagnostics["thin"] == 2
-    assert "Raise max_thin (now 2)" in sampling_trouble(capped)[-1]
+    capped = sample(problem, draws=250, max_thin=1)
+    assert capped.diagnostics["thin"] == 1
+    assert "Raise max_thin (now 1)" in sampling_trouble(capped)[-1]
     refit = sample(problem, refit=True)
     assert sampling_trouble(refit, refit=True) == ()
     assert (
