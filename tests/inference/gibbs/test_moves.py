@@ -12,7 +12,7 @@ from tests.inference.gibbs.test_joint import LIMIT, REGULARIZED, likelihood_of, 
 pytestmark = pytest.mark.sampling
 
 LATENT = [family for family in COVERED if likelihood_of(family).latent_count]
-FOLLOWING_TAU = {"usual_tau": 0.4, "tau_power": 1.0}
+FOLLOWING_TAU = {"usual_tau": 1.5, "tau_power": 3.0}  # so steep that a wrong ratio shows
 
 
 def with_plain_swaps(world, **changes):
