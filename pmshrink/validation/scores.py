@@ -13,6 +13,8 @@ from pmshrink.families import Family, Named, Observations
 # A density can underflow to 0. Two that do are taken as equal, and squares stay finite.
 _LOWEST_LOG_DENSITY = -1e100
 
+_CACHED_CELLS = 2**16
+
 
 @dataclass(frozen=True, eq=False)
 class Scores:
@@ -69,7 +71,8 @@ def log_average(log_density: Floats, log_weights: Floats) -> Floats:
     terms = log_weights + log_density
     # By hand, as SciPy's logsumexp costs more in overhead than this does in all.
     top = terms.max(axis=1).clip(min=-np.finfo(float).max)
-    return top + np.log(np.exp(terms - top[:, None]).sum(axis=1))
+    terms -= top[:, None]
+    return top + np.log(np.exp(terms, out=terms).sum(axis=1))
 
 
 @np.errstate(over="ignore")  # a row far outside the training rows can have an infinite mean
@@ -78,7 +81,7 @@ def average_over_draws(
 ) -> tuple[Floats, Floats, Floats]:
     """For each row of `eta` (rows x draws): its log mean density, its mean, and each draw's."""
     log_density, mu = family.log_density(obs.for_draws(), eta, named), family.mean(eta)
-    return log_average(log_density, log_weights), (np.exp(log_weights) * mu).sum(axis=1), mu
+    return log_average(log_density, log_weights), np.vecdot(np.exp(log_weights), mu), mu
 
 
 def score_rows(
@@ -89,7 +92,7 @@ def score_rows(
     `log_weights` is the same, or has only the draws' axis where all rows share it.
     """
     scores = Scores(rows, *np.empty((2, len(rows), 1)))
-    for part in blocks(len(rows), log_weights.shape[-1]):
+    for part in blocks(len(rows), log_weights.shape[-1], _CACHED_CELLS):
         own = log_weights if log_weights.ndim == 1 else log_weights[part]
         scores.log_density[part, 0], scores.mean[part, 0], _ = average_over_draws(
             dataset.family, dataset.obs.take(rows[part]), eta(rows[part]), named, own
