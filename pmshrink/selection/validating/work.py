@@ -9,7 +9,7 @@ _AFFORDABLE, _WORTH = 1e9, 2
 # For each row and draw: its importance weight, and its score under one submodel.
 _WEIGHING, _SCORING = 70, 25
 # For each row and draw of a projection, by `Family.projection`; and for each set of terms.
-_PROJECTING, _BY_ITERATION, _SET = {"least_squares": 4}, 40, 5e5
+_PROJECTING, _BY_ITERATION, _SET = {"least_squares": 2}, 25, 5e5
 # The share of the searches' steps that reach a set of their own, over (columns / rows)^2. Terms
 # of pure noise keep it above the second figure.
 _DISAGREEMENT, _LEAST_DISAGREEMENT = 2.4, 0.01
