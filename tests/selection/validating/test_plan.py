@@ -114,7 +114,7 @@ def test_one_of_two_copies_has_half_the_leverage(monkeypatch):
 
 
 def with_refits_costing(work, rows, columns):
-    reference = refittable(simulate("gaussian", rows=rows, columns=columns, draws=400))
+    reference = refittable(simulate("gaussian", rows=rows, columns=columns, draws=2000))
     reference.refitter.work = lambda: work
     return reference
 
