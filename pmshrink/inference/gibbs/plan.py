@@ -14,6 +14,9 @@ from pmshrink.priors.mixture import ScaleMixture
 # With q a coefficient's precision from the data alone and v its prior variance, a scale counts as
 # large once v q reaches _LARGE. The v q of the held columns add up to at most _HELD.
 _LARGE, _HELD = 0.5, 5.0
+# Separable classes let tau soar. Under fixed thresholds the held v q grow with it, and the
+# background then seldom moves.
+_HELD_IF_SEPARABLE = 2.0
 # With at most this many columns, every round visits them all.
 _ALWAYS_VISITED = 48
 # With more, it visits about this many of each kind: columns whose scale is large, small ones at
@@ -23,8 +26,8 @@ _FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it wa
 # A round takes about as long as a pass over this many columns for each row.
 _ROUND_COST = 30
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
-# Latent variables slow the large scales down, so the background need not keep a faster pace.
-_LATENT_PERIOD, _MANY_COLUMNS = 3, 1000
+# Latent variables slow the large scales down, so a costly background need not keep a faster pace.
+_LATENT_PERIOD, _MANY_CELLS = 3, 1_000_000
 # With more rows than this a plain swap costs more and succeeds less, so fewer are tried.
 _PLAIN_SWAPS, _FEW_ROWS = 400, 70
 # For each column, the table of partners has this many more places by score, and by warm-up.
@@ -117,7 +120,7 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
             plan,
             plain_swaps=min(p, round(_PLAIN_SWAPS * min(_FEW_ROWS / rows, 1) ** 2)),
             scores=_marginal_scores(regression),
-            background_period=_LATENT_PERIOD if p > _MANY_COLUMNS else 1,
+            background_period=_LATENT_PERIOD if rows * p > _MANY_CELLS else 1,
         )
     guess = Survey(
         1, np.zeros((2, p)), np.log(tau), np.log(regression.mass / regression.noise_sd**2)
@@ -148,9 +151,10 @@ def revised(
     favour = np.minimum(_FAVOUR * np.maximum(likely - likely.mean(), 0), large_rate)
     favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
     follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
+    held = _HELD_IF_SEPARABLE if plan.plain_swaps and not follows_tau else _HELD
     return replace(
         plan,
-        collapse_above=_collapse_thresholds(typical * size, prior.local_df),
+        collapse_above=_collapse_thresholds(typical * size, prior.local_df, held),
         large_above=large_above,
         small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
         large_rate=large_rate,
@@ -175,12 +179,12 @@ def _partners(scores: Floats, share: Floats) -> Ints:
     return np.repeat(np.arange(p), 1 + (p * odds).astype(int))
 
 
-def _collapse_thresholds(information: Floats, df: float) -> Floats:
-    """Thresholds at one v q for all columns: the highest that holds at most `_HELD` in all."""
+def _collapse_thresholds(information: Floats, df: float, held: float) -> Floats:
+    """Thresholds at one v q for all columns: the highest that holds at most `held` in all."""
     tail = 2 * stdtr(df, -_LAMBDA_GRID)
     held_squares = np.cumsum(-np.diff(tail) * _LAMBDA_GRID[1:] * _LAMBDA_GRID[:-1])
     for level in _LARGE * 0.7 ** np.arange(40):
         thresholds = np.sqrt(level / information)
-        if information @ np.interp(thresholds, _LAMBDA_GRID[1:], held_squares) <= _HELD:
+        if information @ np.interp(thresholds, _LAMBDA_GRID[1:], held_squares) <= held:
             return thresholds
     return np.zeros(len(information))
