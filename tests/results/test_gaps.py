@@ -2,6 +2,7 @@
 
 import pickle
 import tracemalloc
+from copy import copy
 from functools import cache
 
 import numpy as np
@@ -10,6 +11,7 @@ import pytest
 
 import pmshrink as pms
 from pmshrink.data.inputs import Inputs
+from pmshrink.storage.format_1 import _input_covariance
 from tests.fakes import fake_fit, simulated_fit
 
 MARKERS = ["m0", "m1", "m2", "m3"]
@@ -125,23 +127,23 @@ def test_saving_and_pickling_keep_the_intervals(kind, tmp_path):
         pd.testing.assert_frame_equal(twin.predict_draws(new), result.predict_draws(new))
 
 
-def as_in_format_1(submodel, tmp_path):
-    submodel = pickle.loads(pickle.dumps(submodel))
-    submodel.covariance = None
-    pms.save(submodel, tmp_path / "submodel.nc")
-    return pms.load(tmp_path / "submodel.nc")
+def as_in_format_1(submodel):
+    """With the covariance that the reader of format 1 infers."""
+    submodel, sd = copy(submodel), submodel.column_sd.to_numpy()
+    submodel.covariance = _input_covariance(submodel.design, submodel.parameters.slopes, sd)
+    return submodel
 
 
 @pytest.mark.parametrize("study", STUDIES)
-def test_a_submodel_with_its_columns_sds_alone_covers_too(study, tmp_path):
-    loaded = as_in_format_1(results(study)["submodel"], tmp_path)
+def test_a_submodel_with_its_columns_sds_alone_covers_too(study):
+    loaded = as_in_format_1(results(study)["submodel"])
     # Made-up donors are normal and the curve in years is skewed, which costs it 2 points.
     assert coverage(loaded, study) == pytest.approx(0.95, abs=0.035)
 
 
-def test_where_those_sds_say_nothing_of_a_gap_it_says_what_to_do(tmp_path):
+def test_where_those_sds_say_nothing_of_a_gap_it_says_what_to_do():
     fit = results("both sides of a product")["fit"]
-    loaded, new = as_in_format_1(pms.project(fit, ["m0:z"]), tmp_path), patients(3, "z", 1)
+    loaded, new = as_in_format_1(pms.project(fit, ["m0:z"])), patients(3, "z", 1)
     assert np.isfinite(loaded.predict_interval(new)).all(axis=None)
     with pytest.raises(ValueError, match="project it again from its fit"):
         loaded.predict_interval(blanked(new, ["z"]))

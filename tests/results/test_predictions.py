@@ -12,14 +12,7 @@ from pmshrink.families import FAMILIES
 from pmshrink.model import Model
 from pmshrink.results import predictions
 from tests.fakes import fake_fit, simulated_fit, simulated_table
-
-MEANS = {"gaussian": lambda eta: eta, "binomial": expit}
-DENSITIES = {
-    "gaussian": lambda y, mu, sigma: stats.norm.pdf(y, mu, sigma),
-    "binomial": lambda y, mu, _: stats.bernoulli.pmf(y, mu),
-    "poisson": lambda y, mu, _: stats.poisson.pmf(y, mu),
-    "negative_binomial": lambda y, mu, phi: stats.nbinom.pmf(y, phi, phi / (phi + mu)),
-}
+from tests.families.known import KNOWN, log_density
 
 
 def link_by_hand(fit, table):
@@ -41,9 +34,9 @@ def test_predictions_equal_those_by_hand_in_blocks_of_any_size(family, cells, mo
     fit, _ = simulated_fit(family)
     new = simulated_table(family, rows=40, seed=1).iloc[::-1, ::-1]
     eta = link_by_hand(fit, new)
-    mu = MEANS.get(family, np.exp)(eta)
-    dispersion = None if fit.dispersion is None else fit.dispersion.values
-    density = DENSITIES[family](new.y.values[:, None], mu, dispersion)
+    named = {name: draws.values for name, draws in fit.family_draws.items()}
+    frozen = KNOWN[family].distribution(eta, 1, **named)
+    mu, density = frozen.mean(), np.exp(log_density(frozen, new.y.values[:, None]))
     for result, expected in [
         (fit.predict(new), mu.mean(axis=1)),
         (fit.predict_draws(new), mu),

@@ -123,7 +123,7 @@ def _mixture_of(problem: Problem) -> ScaleMixture | None:
 def _require_memory(problem: Problem, settings: Settings) -> None:
     rows, columns = problem.X.shape
     side = min(rows, columns + 1)
-    per_chain = settings.draws * 2 * columns + 8 * side**2 + 4 * rows
+    per_chain = settings.draws * 2 * columns + 10 * side**2 + 800 * side + 4 * rows
     require_memory(
         settings.chains * per_chain + 2 * side * columns,
         f"Gibbs sampling of {settings.chains:,} chains of {settings.draws:,} draws",
