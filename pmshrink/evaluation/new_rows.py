@@ -12,6 +12,7 @@ from pmshrink._base.text import counted, listed
 from pmshrink.data import Outcome, Weights, as_frame
 from pmshrink.data.tables.columns import distinct
 from pmshrink.data.tables.frames import beside
+from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
@@ -75,7 +76,7 @@ class NewRows:
                 scores.log_density[rows, at], scores.mean[rows, at], _ = average_over_draws(
                     model.family, obs.take(rows), eta, named, equal
                 )
-        scored = models["result"].family, self.obs[0], self.weights, table.index
+        scored = models["result"].family, self.obs[0], self.weights, trimmed_index(table.index)
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
         return Scorecard(list(models.values()), offsets, held_out)

@@ -65,6 +65,14 @@ def test_no_result_holds_unused_columns_or_the_labels_of_other_rows(index, tmp_p
     assert "SECRET_empty" in str(fit.summary())
 
 
+@pytest.mark.parametrize("index", INDEXES)
+def test_an_evaluation_of_new_rows_holds_no_labels_of_other_rows(index):
+    fit, table = fit_of_a_slice(INDEXES[index])
+    contents = pickle.dumps(pms.evaluate(fit, table.assign(a=table.a + 1)))
+    assert b"patient number" in contents
+    assert b"SECRET" not in contents
+
+
 def test_a_column_is_kept_only_by_name(reloaded, tmp_path):
     fit, table = fit_of_a_slice()
     loaded = reloaded(fit, keep=["clinic"])
