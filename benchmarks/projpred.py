@@ -35,7 +35,8 @@ def time_projpred(problem: Problem, terms: int, rows: int) -> tuple[float, list[
 def time_pmshrink(problem: Problem, terms: int, validate: str | None) -> tuple[float, list[str]]:
     reference = problem.reference()
     options = {"max_size": terms, "validate": validate, "seed": 1, "progress": False, "n_jobs": 1}
-    seconds, selection = median_time(lambda: pms.select(reference, **options))
+    # As many clusters as projpred has, although the default for tall data is one.
+    seconds, selection = median_time(lambda: pms.select(reference, clusters=20, **options))
     return seconds, selection.ranking
 
 

@@ -66,6 +66,7 @@ def table_of(name: str) -> tuple[pd.DataFrame, str]:
         y = X.pop("class") == "EWS"
     else:
         X, y = load(name)
+    X = X.copy()  # a wide CSV is read as a block for each column, which pandas warns of
     if name == "roaches":
         exposure = X.pop("exposure2")
         return X.assign(y=y, offset=np.log(exposure)), "negative_binomial"
