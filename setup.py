@@ -34,6 +34,7 @@ EXTENSIONS = [
         define_macros=[("NPY_NO_DEPRECATED_API", "NPY_2_0_API_VERSION")],
         extra_compile_args=FLAGS,
     ),
+    Extension("pmshrink._pairs", ["pmshrink/_pairs.pyx"], extra_compile_args=FLAGS),
     Extension("pmshrink._mixing", ["pmshrink/_mixing.pyx"], extra_compile_args=FLAGS),
 ]
 

@@ -7,7 +7,12 @@ from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
 
 if TYPE_CHECKING:
-    from pmshrink.estimators import ProjectionSelector, ShrinkageClassifier, ShrinkageRegressor
+    from pmshrink.estimators import (
+        ProjectionSelector,
+        ShrinkageClassifier,
+        ShrinkageRegressor,
+        ShrinkageSurvival,
+    )
     from pmshrink.evaluation import Evaluation, evaluate
     from pmshrink.fit import Fit
     from pmshrink.inference.convergence import SamplingWarning
@@ -20,6 +25,7 @@ if TYPE_CHECKING:
         plot_performance,
         plot_shrinkage,
         plot_stability,
+        plot_survival,
     )
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
     from pmshrink.results import Submodel
@@ -31,7 +37,12 @@ __version__ = VERSION
 
 # Imported on first use: PyMC, Matplotlib and scikit-learn take seconds to load.
 _HOMES = {
-    "estimators": ["ProjectionSelector", "ShrinkageClassifier", "ShrinkageRegressor"],
+    "estimators": [
+        "ProjectionSelector",
+        "ShrinkageClassifier",
+        "ShrinkageRegressor",
+        "ShrinkageSurvival",
+    ],
     "evaluation": ["Evaluation", "evaluate"],
     "fit": ["Fit"],
     "inference.convergence": ["SamplingWarning"],
@@ -44,6 +55,7 @@ _HOMES = {
         "plot_performance",
         "plot_shrinkage",
         "plot_stability",
+        "plot_survival",
     ],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
     "results": ["Submodel"],

@@ -19,10 +19,15 @@ cdef extern from "_kernels/projection/loops.h" nogil:
 
     ctypedef struct Target:
         Py_ssize_t n
-        const double *mu
+        double *mu
         const double *share
         bint equal_shares
         double dispersion
+        Py_ssize_t intervals, stride
+        double *exposure
+        double *events
+        double *risk
+        double *baseline
 
     ctypedef void (*Derivatives)(
         Py_ssize_t, const float *, const float *, const float *, float *, float *) noexcept nogil
@@ -50,7 +55,10 @@ cdef extern from "_kernels/projection/loops.h" nogil:
 
     ctypedef struct Loops:
         const char *name
-        Likelihood logistic, poisson, negative_binomial
+        Likelihood logistic, poisson, negative_binomial, hazards
+        void (*follow_up)(
+            const Target *, const double *, const double *, const double *, Py_ssize_t,
+            double *) noexcept nogil
         void (*combine)(
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, const double *,
             double *) noexcept nogil
@@ -123,6 +131,8 @@ cdef Likelihood likelihood_of(str case) except *:
         return loops.poisson
     if case == "negative_binomial":
         return loops.negative_binomial
+    if case == "hazards":
+        return loops.hazards
     raise ValueError(f"The kernel has no case {case!r}.")
 
 
@@ -196,11 +206,18 @@ cdef class Workspace:
     cdef double *anchor  # the coefficients at which `factor` was computed
     cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
     cdef double scale  # the mean of the Hessian's diagonal there
+    # A baseline that follows eta takes U U' out of the rows' curvature. These are the vectors of U,
+    # one for each interval, and their products with the basis as basis vectors x intervals.
+    cdef double *absorbed
+    cdef double *absorbed_basis
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
                  const double[::1] share):
-        cdef Py_ssize_t row
-        require(means.shape[1] == share.shape[0] > 0, "means and shares of unequal lengths")
+        cdef Py_ssize_t row, intervals = 0, width = share.shape[0]
+        if case == "hazards":
+            intervals = max(means.shape[1] // (width + 1) - 1, 1)
+            width = (intervals + 1) * (width + 1)
+        require(means.shape[1] == width and len(share) > 0, "means and shares of unequal lengths")
         require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
         self.owned = []
         if case is not None:
@@ -209,8 +226,15 @@ cdef class Workspace:
         self.rows = share.shape[0]
         self.n = (self.rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE
         self.stride = self.n + 8  # an odd number of cache lines spreads vectors over the cache
-        self.mu = self.zeros(self.stride)
+        self.mu = self.zeros((intervals + 1) * self.stride)
         self.target.n, self.target.mu = self.n, self.mu
+        self.target.intervals, self.target.stride = intervals, self.stride
+        if intervals:
+            self.target.exposure = self.mu + self.stride
+            self.target.risk = self.zeros((intervals + 1) * (self.stride + 2))
+            self.absorbed = self.target.risk + self.stride
+            self.target.events = self.absorbed + intervals * self.stride
+            self.target.baseline = self.target.events + intervals + 1
         self.target.share = self.padded(&share[0], 1, 1)
         self.target.equal_shares = True
         for row in range(self.rows):
@@ -249,6 +273,7 @@ cdef class Workspace:
         self.trial = self.step + capacity
         self.least = self.trial + capacity
         self.anchor = self.least + capacity
+        self.absorbed_basis = self.zeros(capacity * self.target.intervals)
         self.resize(basis.shape[0])
         return 0
 
@@ -256,11 +281,18 @@ cdef class Workspace:
         """Work on the first so many basis vectors."""
         # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
         cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
+        if self.target.intervals:  # the baseline depends on all rows
+            chunks = 1
         self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.size, self.slope = size, self.weighted + size * self.stride
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
-        memcpy(self.mu, &self.means[index, 0], self.rows * sizeof(double))
+        cdef Py_ssize_t j, vectors = self.target.intervals + 1
+        cdef const double *means = &self.means[index, 0]
+        for j in range(vectors):
+            memcpy(self.mu + j * self.stride, means + j * self.rows, self.rows * sizeof(double))
+        if self.target.intervals:
+            memcpy(self.target.events, means + vectors * self.rows, vectors * sizeof(double))
         self.target.dispersion = self.dispersions[index]
 
     cdef double evaluate(self, const double *coefficients, bint fisher) noexcept nogil:
@@ -283,7 +315,7 @@ cdef class Workspace:
             first += part.n
         return loss
 
-    cdef void factorize(self, const double *beta) noexcept nogil:
+    cdef void factorize(self, const double *beta, bint holds_baseline=False) noexcept nogil:
         """Factor the Hessian at the last evaluation, which was at `beta`."""
         cdef Py_ssize_t a, size = self.size
         cdef double scale = 0
@@ -292,9 +324,32 @@ cdef class Workspace:
             scale += self.factor[a * size + a] / size
         for a in range(size):
             self.factor[a * size + a] += DAMPING * scale
+        if self.target.intervals and not holds_baseline:
+            self.absorb(scale)
         cholesky(self.factor, size, self.least)
         memcpy(self.anchor, beta, size * sizeof(double))
         self.scale = scale
+
+    cdef void absorb(self, double scale) noexcept nogil:
+        """Take the baseline's part out of the Hessian in `factor`."""
+        cdef Py_ssize_t a, b, j, count = self.target.intervals, size = self.size
+        cdef double root
+        cdef double *vector
+        loops.weigh(self.n, self.stride, self.target.exposure, count, self.target.risk,
+                    self.absorbed)
+        for j in range(count):
+            root = self.target.baseline[j] / sqrt(self.target.events[j])
+            vector = self.absorbed + j * self.stride
+            for a in range(self.n):
+                vector[a] *= root
+        loops.cross(self.n, self.stride, self.basis, size, self.absorbed, count,
+                    self.absorbed_basis)
+        for a in range(size):
+            for b in range(a + 1):
+                self.factor[a * size + b] -= dot(self.absorbed_basis + a * count,
+                                                 self.absorbed_basis + b * count, count)
+        # The baseline also undoes any change of the intercept, so this holds that still.
+        self.factor[0] += scale
 
     cdef double drift(self, const double *beta) noexcept nogil:
         cdef Py_ssize_t a
@@ -383,6 +438,7 @@ def means_of(str case, const double[:, ::1] eta):
     """The inverse link of targets x rows, several times faster than SciPy's."""
     cdef Workspace work = Workspace(case, eta, np.zeros(eta.shape[0]), np.zeros(eta.shape[1]))
     cdef Py_ssize_t i
+    require(work.likelihood.mean != NULL, "a case that has no inverse link")
     result = np.empty_like(eta)
     cdef double[:, ::1] out = result
     with nogil:
@@ -433,6 +489,7 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
 
 
 include "_kernels/projection/batch.pxi"
+include "_kernels/projection/hazards.pxi"
 include "_kernels/projection/screen.pxi"
 include "_kernels/projection/search.pxi"
 include "_kernels/projection/least_squares_search.pxi"

@@ -41,11 +41,14 @@ class Model(Specification):
         The predictors, without an intercept column. An array's columns are named ``x0``,
         ``x1``, ... Text and categorical columns become factors.
     y : array or Series
-        The outcome; with ``trials``, the number of successes.
+        The outcome; with ``trials``, the number of successes; with ``status``, the time.
+    status : array, optional
+        For a time to an event: 1 or True where the event happened then, and 0 or False where the
+        row was censored.
     family : str, optional
-        One of the :ref:`families <families>`. By default binomial for an outcome with two values or
-        with ``trials``, and otherwise Gaussian. It is required for an outcome that may be counts
-        or grades.
+        One of the :ref:`families <families>`. By default survival with ``status``, binomial for an
+        outcome with two values or with ``trials``, and otherwise Gaussian. It is required for an
+        outcome that may be counts or grades.
     prior : Prior, optional
         By default ``RegularizedHorseshoe()``.
     unpenalized : str or sequence of str
@@ -68,7 +71,7 @@ class Model(Specification):
     trials : array, optional
         Each row's number of binomial trials.
     event : optional
-        The label of a binary outcome that counts as 1, unless it is 0/1 or boolean.
+        The label of a binary outcome or a status that counts as 1, unless it is 0/1 or boolean.
     standardize : bool
         Put the shrinkage prior on columns, and a continuous outcome, of unit SD. If False, it is
         in the user's units. Results are in the user's units either way.
@@ -90,6 +93,7 @@ class Model(Specification):
         X: Any,
         y: Any,
         *,
+        status: Any = None,
         family: str | None = None,
         prior: Prior | None = None,
         unpenalized: str | Iterable[Any] = (),
@@ -107,6 +111,7 @@ class Model(Specification):
         dataset = Dataset.from_arrays(
             X,
             y,
+            status=status,
             family=family,
             weights=weights,
             weight_type=weight_type,
@@ -144,7 +149,8 @@ class Model(Specification):
         Parameters
         ----------
         formula : str
-            In formulaic's notation. It may use the caller's own functions and constants.
+            In formulaic's notation. It may use the caller's own functions and constants. A time
+            to an event is written ``Surv(time, status)``.
         data : data frame
             The table that the formula reads.
         weights, offset, trials : array or str, optional

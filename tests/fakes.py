@@ -33,10 +33,10 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     centre = np.r_[problem.intercept_mean, np.zeros(Z.shape[1] - 1)]
 
     mode = centre.copy()
-    named = {each.name: each.typical or 2.0 - each.in_outcome_units for each in family.parameters}
+    named = family.guessed(2.0) | {p.name: 1.0 for p in family.parameters if p.in_outcome_units}
     for _ in range(25):
         eta = Z @ mode + obs.offset
-        information = obs.mass * family.information(eta, named)
+        information = obs.mass * family.information(obs, eta, named)
         score = obs.weights * family.derivatives(obs, eta, named)[0]
         precision = Z.T @ (information[:, None] * Z) + np.diag(sd**-2)
         step = np.linalg.solve(precision, Z.T @ score - (mode - centre) / sd**2)
@@ -53,14 +53,19 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     def about_one():
         return np.exp(jitter * rng.standard_normal(shape))
 
-    named = {name: value * about_one() for name, value in named.items()}
+    def jittered(value):
+        if np.ndim(value):
+            return value + jitter * rng.standard_normal((*shape, len(value)))
+        return value * about_one()
+
+    named = {name: jittered(value) for name, value in named.items()}
     factor, prior_sd = about_one(), sd[1:][problem.penalized]
     shrinks = np.isfinite(prior_sd).any()
-    by_row = {name: x[..., None] for name, x in named.items()}
+    by_row = {name: x[:, :, None] for name, x in named.items()}
     log_lik = family.log_density(obs, beta @ Z.T + obs.offset, by_row)
     return Posterior(
         parameters=ParameterDraws.of(
-            beta.reshape(-1, len(mode)), {name: x.ravel() for name, x in named.items()}
+            beta.reshape(-1, len(mode)), {k: x.reshape(-1, *x.shape[2:]) for k, x in named.items()}
         ),
         contrasts=problem.contrasts,
         variances=(factor[..., None] * prior_sd) ** 2,
@@ -85,6 +90,9 @@ def simulated_table(family, rows=120, seed=0):
         index=[f"row{i}" for i in range(rows)],
     )
     eta = 0.5 + 0.8 * table.a - 0.005 * (table.b - 500) + 0.6 * (table.group == "top")
+    if family == "survival":
+        event, censoring = rng.weibull(1.5, rows) * np.exp(-eta / 1.5), rng.uniform(0, 2, rows)
+        return table.assign(y=np.minimum(event, censoring), died=1 * (event < censoring))
     outcomes = {
         "gaussian": lambda: 40 + 10 * eta + rng.normal(0, 5, rows),
         "student_t": lambda: 40 + 10 * eta + 5 * rng.standard_t(3, rows),
@@ -95,8 +103,13 @@ def simulated_table(family, rows=120, seed=0):
     return table.assign(y=outcomes[family]())
 
 
+def outcome_of(family):
+    """The left side of a formula for `simulated_table(family)`."""
+    return "Surv(y, died)" if family == "survival" else "y"
+
+
 def simulated_fit(family="gaussian", **options):
     """A fake fit to `simulated_table(family)`, and that table. `options` go to the model."""
     table = simulated_table(family)
-    model = Model.from_formula("y ~ .", table, family=family, **options)
+    model = Model.from_formula(f"{outcome_of(family)} ~ .", table, family=family, **options)
     return fake_fit(model), table

@@ -16,7 +16,7 @@ from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import Written, parse_formula, variables_of
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.outcome import Outcome, given_series, named_sources
+from pmshrink.data.outcome import Outcome, given_series, named_sources, outcome_values
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import choose_rows
@@ -93,6 +93,7 @@ class Dataset:
         X: Any,
         y: Any,
         *,
+        status: Any = None,
         family: str | None = None,
         weights: Any = None,
         weight_type: str | None = None,
@@ -106,12 +107,17 @@ class Dataset:
         if y is None:
             raise ValueError("y must hold the outcome, but it is None.")
         frame = as_frame(X)
-        passed = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+        passed = {
+            **outcome_values(y, status),
+            "weights": weights,
+            "offset": offset,
+            "trials": trials,
+        }
         sources = named_sources(passed, frame, None)
         values = given_series(passed, frame, sources)
-        if "y" in values and (name := values["y"].name) in frame.columns:
-            ours, theirs = frame[name].astype(object), values["y"].astype(object)
-            if ours.equals(theirs):
+        for role in values.keys() & {"y", "status"}:
+            name, theirs = values[role].name, values[role].astype(object)
+            if name in frame.columns and frame[name].astype(object).equals(theirs):
                 raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
         reserved = {name for source in sources.values() for name in source.variables}
         names = [name for name in frame.columns.tolist() if name not in reserved]
@@ -143,7 +149,13 @@ class Dataset:
         values = given_series(passed, frame, sources)
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
-        sources["y"] = with_text(parsed.outcome, frame)
+        sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
+        if parsed.event is not None:
+            if event is not None:
+                raise ValueError(
+                    "Both the formula's Surv(...) and event= name the event. Keep one."
+                )
+            event = parsed.event
         return cls._build(
             frame,
             parsed.terms,
@@ -186,7 +198,7 @@ class Dataset:
         obs = outcome.observations(rows.given, len(rows.kept))
         weights = Weights.of(obs.weights, outcome.weight_type)
         obs = obs.reweighted(weights.values)
-        outcome.require_variation(obs)
+        outcome = outcome.learnt(obs)
 
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         written = [term for term in written if rows.empty.isdisjoint(term)]
@@ -221,7 +233,7 @@ class Dataset:
             raise ValueError(f"weights must be {len(self.obs):,} finite numbers from 0 up.")
         scaled = Weights.of(weights, self.outcome.weight_type)
         obs = self.obs.reweighted(scaled.values)
-        self.outcome.require_variation(obs, " in the training rows")
+        outcome = self.outcome.learnt(obs, " in the training rows")
         design, X = self.design, self.X
         if design.parts:
             table = self.table
@@ -249,7 +261,11 @@ class Dataset:
             design = _with_fills(design, X, obs.mass)
             if len(gappy):
                 design.fill(X)
-        return replace(self, design=design, obs=obs, X=X)
+        return replace(self, design=design, outcome=outcome, obs=obs, X=X)
+
+    def with_family(self, family: Family) -> Self:
+        """The same rows, under another setting of their family, such as the time of its risks."""
+        return replace(self, outcome=replace(self.outcome, family=family))
 
     def trimmed(self, keep: Collection[str] = ()) -> Self:
         """With no column but the model's own and those in `keep`, and no unused category."""

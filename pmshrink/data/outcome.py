@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -29,6 +29,7 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 from pmshrink.families.base import constant_error
 
+_OUTCOME = {"y", "status"}
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
 # Codes for "refused", "don't know" and the like: how many a column has, and the usual ones.
@@ -48,9 +49,9 @@ class Outcome:
     event: object | None
     has_offset: bool
     has_trials: bool
-    #: The labels that count as 0 and 1, where there is an event.
+    #: Where there is an event: the labels that count as 0, and last the one that counts as 1.
     labels: tuple[str, ...] | None
-    #: Those of y, weights, offset and trials that were given as columns of the table.
+    #: Those of y, status, weights, offset and trials that were given as columns of the table.
     sources: Mapping[str, Expression]
     #: What the training weights mean.
     weight_type: str
@@ -65,23 +66,30 @@ class Outcome:
         weight_type: str | None,
     ) -> Self:
         """Settle the family, the event and the weights' type, from training rows without gaps."""
-        y = given["y"]
+        y = given.get("status", given["y"])  # the column that may hold labels
         name = str(y.name)
         values = distinct(y)[1]
         numeric = holds_numbers(y)
         if not numeric:
             _check_labels(name, values)
-        if len(values) == 1 and "trials" not in given:
+        if "status" in given:
+            family = family or "survival"
+        elif family is not None and "status" in family_named(family).options:
+            raise ValueError(
+                f'family="{family}" needs to know which times are censored. Pass status=, or write '
+                'the formula as "Surv(time, status) ~ ...".'
+            )
+        elif len(values) == 1 and "trials" not in given:
             raise constant_error(name, label_of(values[0]))
-        if numeric and differs_by_rounding(numbers_in(y)):
+        elif numeric and differs_by_rounding(numbers_in(y)):
             raise constant_error(name, f"{float(values[0]):.5g}", " but for rounding")
         if family is None:
             binary = len(values) == 2 or "trials" in given or event is not None or not numeric
             family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
         chosen = family_named(family)
-        for option, used in (("trials", "trials" in given), ("event", event is not None)):
-            if used:
-                _require_option(chosen, option)
+        for option in ("status", "trials", "event"):
+            if option in given or (option == "event" and event is not None):
+                require_option(chosen, option)
         labels = None
         if "trials" in given:
             if event is not None:
@@ -93,13 +101,32 @@ class Outcome:
             weight_type = "frequency"
         weight_type = weight_type or weight_type_of(role_numbers("weights", given["weights"]))
         has_offset, has_trials = "offset" in given, "trials" in given
+        name = str(given["y"].name)
         return cls(name, chosen, event, has_offset, has_trials, labels, sources, weight_type)
+
+    @property
+    def predicted(self) -> str:
+        """What a prediction is of, such as `disease = yes`."""
+        name = "status" if "status" in self.family.options else self.name
+        name = self.sources["status"].label if "status" in self.sources else name
+        return name if self.event in (None, 1) else f"{name} = {self.event}"
+
+    @property
+    def note(self) -> str | None:
+        """A sentence for summaries, where a status has more than an event and censoring."""
+        if self.labels is None or len(self.labels) <= 2:
+            return None
+        return (
+            f"The statuses {listed(self.labels[:-1])} all count as censored. If one is a competing "
+            "event, the risks ignore it: they are too high for people who could have it first."
+        )
 
     def read(
         self,
         new: Any,
         *,
         y: Any = None,
+        status: Any = None,
         weights: Any = None,
         offset: Any = None,
         trials: Any = None,
@@ -108,27 +135,26 @@ class Outcome:
     ) -> Observations:
         """Read new rows. Each argument defaults to the column that was named at fitting."""
         frame = as_frame(new)
-        if trials is not None:
-            _require_option(self.family, "trials")
+        outcome = outcome_values(y, status) if need_y else {"y": None, "status": None}
+        for option, value in (("trials", trials), ("status", outcome["status"])):
+            if value is not None:
+                require_option(self.family, option)
         if offset is not None and not self.has_offset:
             raise ValueError("offset was given, but the model was fitted without one.")
-        passed = {
-            "y": y if need_y else None,
-            "weights": weights,
-            "offset": offset,
-            "trials": trials,
-        }
+        passed = {**outcome, "weights": weights, "offset": offset, "trials": trials}
+        need_status = need_y and "status" in self.family.options
         sources = named_sources(passed, frame, None)
-        wanted = {"y": need_y, "weights": need_weights, "offset": True, "trials": True}
+        wanted = {"y": need_y, "status": need_status, "weights": need_weights}
         required = {
             "y": need_y,
+            "status": need_status,
             "weights": need_weights and "weights" in self.sources,
             "offset": self.has_offset,
             "trials": self.has_trials and need_y,
         }
         for role, value in passed.items():
             source = self.sources.get(role)
-            if value is not None or not wanted[role]:
+            if value is not None or not wanted.get(role, True):
                 continue
             if source is not None and all(name in frame.columns for name in source.variables):
                 sources[role] = source
@@ -148,13 +174,15 @@ class Outcome:
 
     def observations(self, given: Mapping[str, pd.Series], rows: int) -> Observations:
         """Check and convert series without gaps."""
-        extras = {role: role_numbers(role, given[role]) for role in given if role != "y"}
+        extras = {role: role_numbers(role, given[role]) for role in given.keys() - _OUTCOME}
         if "y" not in given:
             return Observations.of(np.zeros(rows), **extras)
-        counts = self.labels is None or "trials" in given
-        obs = Observations.of(
-            numbers_in(given["y"]) if counts else self._events(given["y"]), **extras
-        )
+        if "status" in given:
+            obs = Observations.of(self._status(given["status"]), time=_times(given["y"]), **extras)
+        elif self.labels is None or "trials" in given:
+            obs = Observations.of(numbers_in(given["y"]), **extras)
+        else:
+            obs = Observations.of(self._events(given["y"], self.labels), **extras)
         self.family.check_outcome(obs, self.name)
         return obs
 
@@ -165,18 +193,51 @@ class Outcome:
             raise ValueError("No row has a positive weight.")
         self.family.check_training(obs, self.name, where)
 
-    def _events(self, y: pd.Series) -> Floats:
-        assert self.labels is not None
+    def learnt(self, obs: Observations, where: str = "") -> Self:
+        """With all that the family takes from these training rows, which must vary."""
+        self.require_variation(obs, where)
+        return replace(self, family=self.family.learnt(obs))
+
+    def _status(self, status: pd.Series) -> Floats:
+        return self._events(status, self.labels or ("0", "1"))
+
+    def _events(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
         codes, values = distinct(y)
-        # A saved model's labels may hold only 7 digits. With just two, that confuses none.
-        found = match_labels([label_of(value) for value in values], self.labels, rounded=True)
+        # A saved model's labels may hold only 7 digits. With so few, that confuses none.
+        found = match_labels([label_of(value) for value in values], labels, rounded=True)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
             raise ValueError(
-                f"The outcome {self.name!r} must be {self.labels[0]!r} or {self.labels[1]!r}, as "
-                f"in training, but it holds {listed(others)}."
+                f"The outcome {y.name!r} must be {' or '.join(map(repr, labels))}, as in "
+                f"training, but it holds {listed(others)}."
             )
-        return found[codes].astype(float)
+        return (found[codes] == len(labels) - 1).astype(float)
+
+
+def is_structured(y: Any) -> bool:
+    return getattr(getattr(y, "dtype", None), "names", None) is not None
+
+
+def outcome_values(y: Any, status: Any) -> dict[str, Any]:
+    """`y` and `status` by name, taken apart if `y` is scikit-survival's structured array."""
+    if not is_structured(y):
+        return {"y": y, "status": status}
+    fields = y.dtype.names
+    if len(fields) != 2 or y.dtype[0].kind != "b" or status is not None:
+        raise ValueError(
+            "A structured y must have two fields, a boolean status and then the time, and comes "
+            f"without status=. Its fields are {y.dtype}."
+        )
+    return {"y": y[fields[1]], "status": y[fields[0]]}
+
+
+def _times(time: pd.Series) -> Floats:
+    if time.dtype.kind in "mM":
+        raise ValueError(
+            f"The time {time.name!r} must be a number, but it holds {time.dtype} values. Give the "
+            "time from the start of follow-up, such as (end - start).dt.days."
+        )
+    return numbers_in(time)
 
 
 def named_sources(
@@ -211,7 +272,9 @@ def given_series(
     for role, index in indexed[1:]:
         require_same_index(indexed[0][1], indexed[0][0], index, role)
     return {
-        role: series.rename(str(series.name) if role == "y" and series.name is not None else role)
+        role: series.rename(
+            role if role not in _OUTCOME or series.name is None else str(series.name)
+        )
         for role, series in given.items()
     }
 
@@ -283,7 +346,7 @@ def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
     return negative & (coded and _may_be_counts(values[~negative], has_offset))
 
 
-def _require_option(family: Family, option: str) -> None:
+def require_option(family: Family, option: str) -> None:
     if option not in family.options:
         takers = " or ".join(f'"{name}"' for name, f in FAMILIES.items() if option in f.options)
         raise ValueError(f"{option} needs family={takers}, not {family.name!r}.")
@@ -296,7 +359,7 @@ def _levels(
         return tuple(map(label_of, sorted(values, key=float if numeric else label_of)))
 
     at = None if event is None else int(match_labels([label_of(event)], labels())[0])
-    if at == -1 and len(values) == 2:
+    if at == -1 and (len(values) == 2 or "status" in family.options):
         shown = ", ".join(labels()) if numeric else listed(labels())
         raise ValueError(f"event={event!r} is not a value of the outcome {name!r}: {shown}.")
     return family.levels(name, labels, numeric, at)

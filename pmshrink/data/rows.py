@@ -17,7 +17,7 @@ from pmshrink.data.tables.frames import stored_index
 @dataclass(frozen=True)
 class Rows:
     kept: Ints
-    #: y, and any weights, offset and trials, in the kept rows.
+    #: y, and any status, weights, offset and trials, in the kept rows.
     given: dict[str, pd.Series]
     #: Predictors to leave out, which hold no value or only row labels, and those with gaps
     #: left to impute.
@@ -60,7 +60,9 @@ def choose_rows(
         everywhere[live] = flags
         return everywhere
 
-    roles = [r for r in ("weights", "trials", "offset", "y") if r in values or r in sources]
+    roles = [
+        r for r in ("weights", "trials", "offset", "status", "y") if r in values or r in sources
+    ]
     # First, because nothing else in a row of weight 0 may matter.
     if "weights" in roles:
         leave_out(spread(role_numbers("weights", read("weights")) == 0), "of weight 0")

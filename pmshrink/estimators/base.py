@@ -1,4 +1,4 @@
-"""What the three estimators share: the model's options, and fitting it."""
+"""What the estimators share: the model's options, and fitting it."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -76,7 +76,7 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         check_is_fitted(self)
         return read_table(self, X, training=False)
 
-    def _model(self, table: pd.DataFrame, y: pd.Series, sample_weight: Any, **own: Any) -> Model:
+    def _model(self, table: pd.DataFrame, y: Any, sample_weight: Any, **own: Any) -> Model:
         if not isinstance(own.get("offset"), str | None):
             raise TypeError(
                 "offset must name a column of X, or be an expression such as 'log(days)', so "
@@ -125,12 +125,12 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         factor of several contrasts gets one number: its highest level's effect less its lowest's.
         """
         coded = {term.variables[0]: term.columns for term in fit.design.terms}
-        means = estimates.params
-        slopes = dict(zip(estimates.design.column_names, means.iloc[1:], strict=True))
+        means = estimates.parameters.mean().coefficients()[0]
+        slopes = dict(zip(estimates.design.column_names, means[1:], strict=True))
         values, names = [], []
         for feature in feature_names(self):
             columns = coded.get(feature, (feature,))
             effects = [slopes.get(column, 0.0) for column in columns]
             values.append(effects[0] if len(columns) == 1 else np.ptp([0.0, *effects]))
             names.append(columns[0] if len(columns) == 1 else feature)
-        return float(means.iloc[0]), np.array(values), np.array(names, object)
+        return float(means[0]), np.array(values), np.array(names, object)

@@ -14,6 +14,7 @@ from sklearn.utils.validation import check_consistent_length, validate_data
 from pmshrink._base.options import Seed, draw_seed, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
+from pmshrink.data.outcome import is_structured
 
 
 def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:
@@ -54,6 +55,18 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
     assert_all_finite(values, input_name="y")
     check_consistent_length(table, values)
     return pd.Series(values, table.index, name=getattr(y, "name", None) or "y").infer_objects()
+
+
+def read_times(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> np.ndarray:
+    if not is_structured(y):
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be a structured array of a boolean status "
+            'and the time, such as numpy.rec.fromarrays([status == 1, time], names="event,time").'
+        )
+    check_consistent_length(table, y)
+    if gaps := int(pd.isna(y[y.dtype.names[-1]]).sum()):
+        raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
+    return np.asarray(y)
 
 
 def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:

@@ -7,15 +7,15 @@ from typing import Any, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
-import pandas as pd
 from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import ClassifierTags, Tags, _safe_indexing  # public, despite its name
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import whole_number
+from pmshrink.data.outcome import is_structured
 from pmshrink.estimators.base import ShrinkageEstimator
-from pmshrink.estimators.inputs import feature_names, read_outcome, seed_from
+from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
 from pmshrink.families import family_named
 from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
@@ -90,7 +90,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : float
-        The submodel's mean intercept.
+        The submodel's mean intercept; for survival, the constant that centres its predictor.
     """
 
     size: int | None
@@ -148,7 +148,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         X : data frame, array or sparse matrix
             The predictors. Text and categorical columns become factors.
         y : array
-            The outcome, or labels of two classes.
+            The outcome, labels of two classes, or scikit-survival's array of status and time.
         sample_weight : array, optional
             How much each row counts; see ``weight_type``.
         groups : array, optional
@@ -159,14 +159,15 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         self
         """
         table = self._training_table(X)
-        outcome = read_outcome(self, y, table)
+        is_timed = is_structured(y) or self.family == "survival"
+        outcome = (read_times if is_timed else read_outcome)(self, y, table)
         options = self._search_options(groups)
         model = self._model(
             table,
             outcome,
             sample_weight,
             family=self.family,
-            event=self._event(outcome),
+            event=None if is_timed else self._event(outcome),
             offset=self.offset,
             sigma_scale=self.sigma_scale,
         )
@@ -206,7 +207,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         check_is_fitted(self)
         return self.support_.copy()
 
-    def _event(self, outcome: pd.Series) -> Any:
+    def _event(self, outcome: Any) -> Any:
         """The second of two sorted labels, as in scikit-learn."""
         may_classify = self.family is None or "event" in family_named(self.family).options
         return np.unique(outcome)[1] if may_classify and outcome.nunique() == 2 else None

@@ -5,7 +5,7 @@ import numpy as np
 from pmshrink.data import Dataset, Outcome
 from pmshrink.families import Observations
 
-_FIELDS = {"y": "outcomes", "trials": "trials", "weights": "weights"}
+_FIELDS = {"y": "outcomes", "time": "times", "trials": "trials", "weights": "weights"}
 
 
 def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
@@ -54,7 +54,9 @@ def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
 def require_same_values(ours: Observations, theirs: Observations, remedy: str) -> None:
     """Offsets may differ: they are part of a model."""
     for field, what in _FIELDS.items():
-        differ = ~np.isclose(getattr(ours, field), getattr(theirs, field), rtol=1e-12, atol=0)
+        if field not in ours.arrays:
+            continue
+        differ = ~np.isclose(ours.arrays[field], theirs.arrays[field], rtol=1e-12, atol=0)
         if differ.any():
             raise ValueError(
                 f"The baseline's {what} differ from the result's in {differ.sum():,} of "

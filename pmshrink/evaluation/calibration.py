@@ -1,5 +1,6 @@
 """Whether predictions are right on average, and neither too extreme nor too timid."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +41,9 @@ class Calibration:
         if left_out is not None:
             self.levelled = (eta + self._level_lost(held_out, left_out, eta))[at]
 
+    def measures(self) -> dict[str, Statistic]:
+        return {"calibration_slope": self.slope(), "calibration_intercept": self.intercept()}
+
     def intercept(self) -> Statistic:
         """The shift of all predictions that fits best: calibration in the large."""
         if self._is_one_sided:
@@ -63,15 +67,10 @@ class Calibration:
         return replace(found, value=found.value / sd, influence=found.influence / sd)
 
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
-        """Mean prediction and outcome in bins of about equal weight. Ties share a bin."""
         mean, weights = self.family.mean(self.levelled), self.cases.obs.weights
         # Without terms, only rounding would tell one fit's predictions from another's.
-        _, rank = np.unique(mean if self.has_terms else self.offset, return_inverse=True)
-        mass = np.bincount(rank, weights)
-        numbers = (bins * (np.cumsum(mass) - mass / 2) / mass.sum()).astype(np.intp)[rank]
-        rows = [self._bin(np.flatnonzero(numbers == n), mean, alpha) for n in np.unique(numbers)]
-        columns = ["predicted", "observed", "lower", "upper", "count"]
-        return pd.DataFrame(rows, columns=columns).rename_axis("bin")
+        ranked = mean if self.has_terms else self.offset
+        return in_bins(mean, ranked, weights, bins, lambda at: self._observed(at, mean, alpha))
 
     def _level_lost(self, held_out: HeldOut, left_out: Floats, eta: Floats) -> Floats:
         """How far each entry's fit fell in overall level, by being made without its held-out rows.
@@ -86,14 +85,14 @@ class Calibration:
         total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
         return np.bincount(fits, left_out * score)[fits] / total
 
-    def _bin(self, at: Ints, mean: Floats, alpha: float) -> tuple[float, ...]:
+    def _observed(self, at: Ints, mean: Floats, alpha: float) -> tuple[float, ...]:
         cases = self.cases.take(at)
-        obs, count = cases.obs, cases.obs.weights.sum()
+        obs = cases.obs
         se = cases.standard_error(Statistic.average(obs.y - mean[at], obs.weights).influence)
         ends = interval(obs.mean, se, cases.units, alpha, self.family.mean_range)
         if obs.mean == 0 and self.family.mean_range == (0, np.inf):
             ends = 0.0, -np.log(alpha / 2) / cases.units  # the rate at which no counts are unlikely
-        return float(np.average(mean[at], weights=obs.weights)), obs.mean, *ends, count
+        return obs.mean, *ends
 
     @property
     def _is_one_sided(self) -> bool:
@@ -123,6 +122,30 @@ class Calibration:
                 return Statistic(float(fit.coefficients[-1]), fit.influence(self.named, -1))
         why = "A calibration's regression did not converge. Look for extreme predictions."
         return Statistic.undefined(len(obs), why)
+
+
+def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:
+    """Bins of about equal weight along `ranked`, whose ties share one."""
+    _, rank = np.unique(ranked, return_inverse=True)
+    mass = np.bincount(rank, weights)
+    numbers = (bins * (np.cumsum(mass) - mass / 2) / mass.sum()).astype(np.intp)[rank]
+    return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
+
+
+def in_bins(
+    predicted: Floats,
+    ranked: Floats,
+    weights: Floats,
+    bins: int,
+    observed: Callable[[Ints], tuple[float, ...]],
+) -> pd.DataFrame:
+    """A calibration table. `observed` gives the outcome of a bin's cases, with its interval."""
+    rows = [
+        (np.average(predicted[at], weights=weights[at]), *observed(at), weights[at].sum())
+        for at in bin_members(ranked, weights, bins)
+    ]
+    columns = ["predicted", "observed", "lower", "upper", "count"]
+    return pd.DataFrame(rows, columns=columns).rename_axis("bin")
 
 
 def typical_parameters(model: Estimates) -> Named:

@@ -30,18 +30,19 @@ def cross_validated(
     models: Mapping[str, Fit | Submodel],
     folds: Any,
     groups: Ints | None,
+    time: float | None,
     rng: np.random.Generator,
     n_jobs: int,
     progress: bool,
 ) -> Scorecard:
-    subjects = [Subject(role, model) for role, model in models.items()]
+    subjects = [Subject(role, model, time) for role, model in models.items()]
     dataset, sample = subjects[0].reference.dataset, None
     weights = dataset.obs.weights
     refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]
     if len(refitters) == len(subjects):
         by_user = any(refitter.by_user for refitter in refitters)
         made = make_folds(dataset, folds, groups, not by_user, rng)
-        job = partial(_score_fold, _shared_refits(subjects, refitters))
+        job = partial(_score_fold, _shared_refits(subjects, refitters), dataset.family.horizon)
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
         held_out = gathered(dataset, groups, made, results, by_user, "Cross-validated by refitting")
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
@@ -80,14 +81,14 @@ def _shared_refits(subjects: Sequence[Subject], refitters: list[Refitter]) -> _W
 
 
 def _score_fold(
-    work: _Work, fold: Fold, rng: np.random.Generator, n_jobs: int
+    work: _Work, horizon: float | None, fold: Fold, rng: np.random.Generator, n_jobs: int
 ) -> FoldResult[Scores]:
     """The held-out rows' scores, with those of all rows as the extra."""
     # Each model gets the same seeds, so that its scores don't depend on having a baseline.
     for_refit, for_search = draw_seed(rng), draw_seed(rng)
     held_out, all_rows, troubles = [], [], []
     for refitter, procedures in work:
-        refitted = refitter(fold.weights, for_refit, n_jobs)
+        refitted = refitter(fold.weights, for_refit, n_jobs).at(horizon)
         troubles.append(refitted.trouble)
         for procedure in procedures:
             draws = draws_from(refitted, procedure, for_search, n_jobs)

@@ -20,6 +20,8 @@ def evaluate(
     data: Any = None,
     y: Any = None,
     *,
+    status: Any = None,
+    time: float | None = None,
     baseline: Fit | Submodel | Model | None = None,
     weights: Any = None,
     weight_type: str | None = None,
@@ -44,8 +46,11 @@ def evaluate(
         The model to score.
     data : data frame or array, optional
         New rows. Those that chose a selected submodel are refused.
-    y : column name or array, optional
-        The new rows' outcomes. By default, the column named at fitting.
+    y, status : column name or array, optional
+        The new rows' outcomes: for survival, the time and the status. By default, the columns
+        named at fitting.
+    time : float, optional
+        For survival: also score the risks of the event by this time.
     baseline : Fit, Submodel or Model, optional
         A model of the same outcome, to score on the same rows and folds. Differences are paired.
         A `Model` is fitted first, with the default settings.
@@ -80,6 +85,7 @@ def evaluate(
             baseline.dataset.outcome if isinstance(baseline, Model) else baseline.outcome
         )
         require_same_outcome(*outcomes)
+    families = [o.family if time is None else o.family.at(time) for o in outcomes]
     for_folds, for_baseline = rng.spawn(2)
 
     def fitted() -> dict[str, Fit | Submodel]:
@@ -89,16 +95,17 @@ def evaluate(
             return {"result": result, "baseline": fit}
         return {"result": result} | ({} if baseline is None else {"baseline": baseline})
 
-    columns = {"y": y, "weights": weights, "offset": offset, "trials": trials}
+    columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
     _refuse_mixed_options(data, folds, columns | {"weight_type": checked_weight_type(weight_type)})
     if data is not None:
-        rows = NewRows(outcomes, data, groups, weight_type, columns)
+        rows = NewRows(outcomes, families, data, groups, weight_type, columns)
         return Evaluation(rows.scorecard(fitted()), alpha)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     codes = None if groups is None else training.row_labels(groups, "groups")
-    return Evaluation(cross_validated(fitted(), folds, codes, for_folds, n_jobs, progress), alpha)
+    card = cross_validated(fitted(), folds, codes, time, for_folds, n_jobs, progress)
+    return Evaluation(card, alpha)
 
 
 def _require_kinds(result: object, baseline: object) -> None:

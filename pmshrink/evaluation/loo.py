@@ -36,7 +36,10 @@ def leave_one_out(
         (search.held_out, [-1 if subject.procedure is None else -2])
         for subject, search in zip(subjects, found, strict=True)
     ]
-    aucs = [held.auc[model] for held, model in parts if held.auc is not None]
+    by_pairs = {
+        pairing: own._replace(values=np.hstack([h.by_pairs[pairing].values[m] for h, m in parts]))
+        for pairing, own in parts[0][0].by_pairs.items()
+    }
     surrogates = [held.surrogate.of_models(model) for held, model in parts if held.surrogate]
     notes = ["Cross-validated by leave-one-out (LOO), because a reference can't be refitted."]
     # The first of a search's notes is on what ran; the others are on the weights' reliability.
@@ -51,7 +54,7 @@ def leave_one_out(
         found[0].held_out,
         scores=Scores.side_by_side([held.scores.of_models(model) for held, model in parts]),
         notes=tuple(notes),
-        auc=np.concatenate(aucs) if aucs else None,
+        by_pairs=by_pairs,
         surrogate=Scores.side_by_side(surrogates) if surrogates else None,
     )
 

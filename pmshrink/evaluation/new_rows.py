@@ -17,7 +17,8 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Scorecard
-from pmshrink.families import Observations
+from pmshrink.families import Family, Observations
+from pmshrink.families.survival import Survival
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
@@ -30,12 +31,14 @@ _SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
 class NewRows:
     """The rows that count, with their outcome and offset as each model reads them.
 
-    `columns` holds `evaluate`'s `y`, `weights`, `offset` and `trials`.
+    `families` are the outcomes' own, at any time that was asked for. `columns` holds `evaluate`'s
+    `y`, `status`, `weights`, `offset` and `trials`.
     """
 
     def __init__(
         self,
         outcomes: Sequence[Outcome],
+        families: Sequence[Family],
         data: Any,
         groups: Any,
         weight_type: str | None,
@@ -65,18 +68,19 @@ class NewRows:
         given = read[0].weights[rows]
         self.weights = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
+        self.families, self.notes = families, _follow_up_notes(families[0], self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
         table, shape = self.table, (len(self.table), len(models))
-        scores, notes = Scores(np.arange(len(table)), np.empty(shape), np.empty(shape)), []
+        scores, notes = Scores(np.arange(len(table)), np.empty(shape), np.empty(shape)), self.notes
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
             for rows, eta in model.linear_predictor(table, obs):
                 scores.log_density[rows, at], scores.mean[rows, at], _ = average_over_draws(
-                    model.family, obs.take(rows), eta, named, equal
+                    self.families[at], obs.take(rows), eta, named, equal
                 )
-        scored = models["result"].family, self.obs[0], self.weights, trimmed_index(table.index)
+        scored = self.families[0], self.obs[0], self.weights, trimmed_index(table.index)
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
         return Scorecard(list(models.values()), offsets, held_out)
@@ -107,6 +111,22 @@ class NewRows:
             f"Too hopeful: {found} rows are among the {role}'s training rows. Leave data out to "
             "cross-validate, or pass only new rows."
         ]
+
+
+def _follow_up_notes(family: Family, obs: Observations) -> list[str]:
+    if not isinstance(family, Survival):
+        return []
+    if family.time is not None and family.time > obs.times.max():
+        raise ValueError(
+            f"time is {family.time:.12g}, but the last follow-up in data is at "
+            f"{obs.times.max():.12g}. Choose an earlier time, in the unit of the model's outcome."
+        )
+    if not (later := np.count_nonzero(obs.times > family.last_follow_up)):
+        return []
+    return [
+        f"{later:,} of these times are past the model's last follow-up, "
+        f"{family.last_follow_up:.6g}. The elpd assumes that its last hazard goes on."
+    ]
 
 
 def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:

@@ -54,7 +54,8 @@ class _Rows:
     ) -> None:
         old, seen, sides = training.table[new.columns], training.obs, (training.weights, weights)
         columns = [_comparable(old[name], new[name]) for name in new.columns]
-        outcome = [_rounded(np.r_[seen.y, obs.y]), np.r_[seen.trials, obs.trials]]
+        outcome = [_rounded(np.r_[seen.as_given, obs.as_given]), np.r_[seen.trials, obs.trials]]
+        outcome += [] if obs.time is None else [np.r_[seen.y, obs.y]]
         self.is_new = np.repeat([False, True], [len(old), len(new)])
         self.predictors = _codes(columns) if columns else np.zeros(len(self.is_new), np.intp)
         #: The predictors with the outcome.

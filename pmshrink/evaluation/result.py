@@ -11,7 +11,7 @@ from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.results import make_summary
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.results.report.tables import outcome_facts
-from pmshrink.validation.metrics import METRICS
+from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.statistic import Statistic
 
 if TYPE_CHECKING:
@@ -36,6 +36,8 @@ class Evaluation:
 
     def __init__(self, card: Scorecard, alpha: float) -> None:
         self.outcome = card.models[0].outcome
+        #: The outcome's, at any time that was asked for.
+        self.family = card.held_out.family
         self.method = card.held_out.method
         self.alpha = alpha
         statistics = card.statistics()
@@ -49,13 +51,14 @@ class Evaluation:
 
         self._facts = outcome_facts(self.outcome)
         self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(held_out.obs))}
+        self._facts |= self.family.facts(held_out.obs)
         if (held_out.obs.weights != 1).any():
             self._facts["Weights"] = held_out.weights.type
         if held_out.weights.type == "sampling":
             self._facts["Effective rows"] = f"{round(held_out.obs.weights.sum(), 1):.10g}"
         elif (held_out.obs.mass != 1).any():
             self._facts["Observations"] = f"{held_out.obs.mass.sum():.10g}"
-        notes = list(held_out.notes)
+        notes = [*held_out.notes, *filter(None, [self.outcome.note])]
         if held_out.groups is not None:
             groups = held_out.groups.max() + 1
             self._facts["Groups"] = str(groups)
@@ -68,9 +71,12 @@ class Evaluation:
         """A row per measure: its ``estimate``, ``se``, ``lower`` and ``upper``.
 
         The measures are ``elpd``; ``r2`` and ``rmse`` or, for events, ``auc``, ``brier`` and
-        ``accuracy``; ``calibration_slope`` and ``calibration_intercept``. A baseline adds its own
-        value as ``baseline``, and the result's less that as ``diff``, with ``diff_se``,
-        ``diff_lower`` and ``diff_upper``.
+        ``accuracy``; ``calibration_slope`` and ``calibration_intercept``. Survival has ``elpd``
+        and ``c_index``; and at a time ``uno_c``, ``auc``, ``brier``, ``calibration_slope`` and
+        ``observed_expected``.
+
+        A baseline adds its own value as ``baseline``, and the result's less that as ``diff``, with
+        ``diff_se``, ``diff_lower`` and ``diff_upper``.
         """
         return self._table.copy()
 
@@ -103,7 +109,8 @@ class Evaluation:
         -------
         pandas.DataFrame
             Columns ``predicted`` and ``observed`` (both per trial), the latter's ``lower`` and
-            ``upper``, and the ``count`` of observations.
+            ``upper``, and the ``count`` of observations. For survival they are risks by the
+            evaluation's time, and the observed one is Kaplan-Meier's.
         """
         if flag("baseline", baseline) and not self.has_baseline:
             raise ValueError("This evaluation has no baseline. Pass one to evaluate().")
@@ -126,11 +133,11 @@ class Evaluation:
         if self.has_baseline:
             paired = _rounded(table.iloc[:, 4:], "diff_se")
             tables.append(paired.set_axis(["baseline", "difference", *ends], axis=1))
-            metrics = (METRICS[name] for name in self.outcome.family.metrics)
+            metrics = metrics_of(self.family).values()
             loss = " or ".join(metric.label for metric in metrics if metric.lower_is_better)
             notes.append(
                 f"A difference is the result's value less the baseline's, on the same rows. A "
-                f"higher elpd is better, and a lower {loss}."
+                f"higher elpd is better{f', and a lower {loss}' if loss else ''}."
             )
         return make_summary("Predictive performance", self._facts, tables, notes)
 

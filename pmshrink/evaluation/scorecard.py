@@ -6,6 +6,9 @@ from typing import Self
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.evaluation.calibration import Calibration
+from pmshrink.evaluation.risk_calibration import RiskCalibration
+from pmshrink.families import Family
+from pmshrink.families.survival import Survival
 from pmshrink.results import Estimates
 from pmshrink.validation.cases import effective_units
 from pmshrink.validation.held_out import HeldOut
@@ -48,22 +51,29 @@ class Scorecard:
         """The same entries with other predictions."""
         return replace(self, held_out=replace(self.held_out, scores=scores))
 
-    def calibration(self, model: int) -> Calibration:
-        offset = self.offsets[:, model]
+    def family(self, model: int) -> Family:
+        """One model's own, set to the time of the scores if they have one."""
+        own, scored = self.models[model].family, self.held_out.family
+        if isinstance(own, Survival) and isinstance(scored, Survival):
+            return replace(own, time=scored.time, median_event_time=scored.median_event_time)
+        return own
+
+    def calibration(self, model: int) -> Calibration | RiskCalibration:
+        offset, has_terms = self.offsets[:, model], bool(self.models[model].design.terms)
+        if isinstance(family := self.family(model), Survival):
+            return RiskCalibration(family, has_terms, self.held_out, model, offset)
         return Calibration(self.models[model], self.held_out, model, offset, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
         held_out = self.held_out
         found: dict[Key, Statistic] = {}
-        names = [name for name in METRICS if name in held_out.family.metrics]
+        metrics = [metric for key, metric in METRICS.items() if key in held_out.family.metrics]
         by_model = held_out.by_row(held_out.scores.log_density)[1].T
         for model, (role, elpd) in enumerate(zip(("result", "baseline"), by_model, strict=False)):
             own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
-            own |= {name: METRICS[name].statistic(held_out, model) for name in names}
+            own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}
             if calibrate:
-                calibration = self.calibration(model)
-                own["calibration_slope"] = calibration.slope()
-                own["calibration_intercept"] = calibration.intercept()
+                own |= self.calibration(model).measures()
             found |= {(role, name): statistic for name, statistic in own.items()}
         if len(self.models) > 1:
             found |= {("diff", n): found["result", n] - found["baseline", n] for n in own}

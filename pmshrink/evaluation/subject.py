@@ -21,14 +21,14 @@ DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 class Subject:
     """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
 
-    def __init__(self, role: str, model: Fit | Submodel) -> None:
+    def __init__(self, role: str, model: Fit | Submodel, time: float | None) -> None:
         self.role, self.model = role, model
         self.procedure: Procedure | None = None
         if isinstance(model, Fit):
-            self.reference = model.as_reference()
+            self.reference = model.as_reference().at(time)
         else:
             origin = _origin(role, model)
-            self.reference, self.procedure = origin.reference, origin.procedure
+            self.reference, self.procedure = origin.reference.at(time), origin.procedure
 
     def score_own_rows(self) -> Scores:
         """Every training row's score under the model itself."""

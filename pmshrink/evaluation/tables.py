@@ -6,10 +6,10 @@ import pandas as pd
 from pmshrink.evaluation.intervals import UNBOUNDED, interval, is_extreme
 from pmshrink.evaluation.sampled_search import sample_corrections
 from pmshrink.evaluation.scorecard import Key, Scorecard
-from pmshrink.evaluation.training_variance import training_variances
+from pmshrink.evaluation.training_variance import CONCORDANCES, training_variances
 from pmshrink.validation.cases import Cases
 from pmshrink.validation.held_out import HeldOut
-from pmshrink.validation.metrics import METRICS
+from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.statistic import Statistic
 
 
@@ -17,6 +17,8 @@ def measure_table(card: Scorecard, statistics: dict[Key, Statistic], alpha: floa
     """A row per measure of the result, with its difference from any baseline."""
     training, corrections = training_variances(card, statistics), sample_corrections(card)
     cases = card.held_out.cases
+    ranges = {name: metric.range for name, metric in metrics_of(card.held_out.family).items()}
+    ranges["observed_expected"] = 0, np.inf
     rows: dict[str, list[float]] = {}
     for key, statistic in statistics.items():
         (role, name), (correction, sampling) = key, corrections.get(key, (0.0, 0.0))
@@ -28,9 +30,9 @@ def measure_table(card: Scorecard, statistics: dict[Key, Statistic], alpha: floa
         if key == ("diff", "accuracy"):
             # Two models may disagree on a few rows only, or none. So count one more each way.
             variance += 2 / (cases.effective_observations + 2) ** 2
-        if key == ("result", "auc") and is_extreme(value):
+        if role == "result" and name in CONCORDANCES and is_extreme(value):
             units = _separate_pairs(cases) or units
-        within = METRICS[name].range if role == "result" and name in METRICS else UNBOUNDED
+        within = ranges.get(name, UNBOUNDED) if role == "result" else UNBOUNDED
         se = np.sqrt(variance)
         rows.setdefault(name, []).extend([value, se, *interval(value, se, units, alpha, within)])
     columns = ["estimate", "se", "lower", "upper"]

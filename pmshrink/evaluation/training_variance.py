@@ -23,17 +23,18 @@ from pmshrink.validation.statistic import Statistic
 
 #: Changes are scaled to those of leaving out this share, since not every measure is smooth.
 USUAL_SHARE = 0.2
+CONCORDANCES = "auc", "c_index", "uno_c"
 # Theory gives 1 for normal errors, but a weak model's errors are skewed.
 _FACTOR = 1.5
 _OWN_FACTORS = {
     # A rank or a class jumps, and most of the jumps' variance is not shared between folds.
-    "auc": 0.75,
+    **dict.fromkeys(CONCORDANCES, 0.75),
     "accuracy": 0.6,
     # A ratio, whose tails are long. It has no second part, as training rows can be separable.
     "calibration_slope": 2.5,
 }
 # LOO's AUC compares rows across searches, so that a change of terms moves many pairs at once.
-_LOO_FACTORS = _OWN_FACTORS | {"auc": 2.0}
+_LOO_FACTORS = _OWN_FACTORS | dict.fromkeys(CONCORDANCES, 2.0)
 _MOST_DAMPING = 2.0  # a fit that all but interpolates its rows would give no limit
 
 
@@ -70,9 +71,9 @@ def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
     eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
     slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
     for number, model in enumerate(card.models):
-        named = typical_parameters(model)
+        own, named = card.family(number), typical_parameters(model)
         slopes[:, number], fitted = (
-            model.family.derivatives(obs, at[:, number], named)[0] for at in (eta, full)
+            own.derivatives(obs, at[:, number] - own.shift(named), named)[0] for at in (eta, full)
         )
         # A row holds its own prediction in place, by the factor by which its residual shrinks.
         if residual := held_out.counts @ np.abs(fitted):
@@ -87,7 +88,7 @@ def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
 
 def _shortfalls(card: Scorecard, refits: Sensitivity) -> dict[Key, float]:
     def on_all_rows(scores: Scores) -> dict[Key, float]:
-        in_sample = replace(card, held_out=replace(card.held_out.once_each(scores), auc=None))
+        in_sample = replace(card, held_out=replace(card.held_out.once_each(scores), by_pairs={}))
         return {key: found.value for key, found in in_sample.statistics(calibrate=False).items()}
 
     full, others = on_all_rows(refits.full), [on_all_rows(scores) for scores in refits.scores]

@@ -6,16 +6,17 @@ from pmshrink.families.binomial import Binomial
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.negative_binomial import NegativeBinomial
 from pmshrink.families.observations import Observations
-from pmshrink.families.parameters import Named
+from pmshrink.families.parameters import Named, scalars_of
 from pmshrink.families.poisson import Poisson
 from pmshrink.families.student_t import StudentT
+from pmshrink.families.survival import Survival
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), StudentT())
+    for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), StudentT(), Survival())
 }
 
-__all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named"]
+__all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named", "scalars_of"]
 
 
 def family_named(name: str) -> Family:

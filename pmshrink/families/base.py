@@ -3,7 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 
@@ -27,22 +27,41 @@ class SingleTrials(NamedTuple):
     place: Ints
 
 
+class Terms(NamedTuple):
+    """A model's terms. Term `t` is the columns of `X` from `starts[t]` to `starts[t + 1]`."""
+
+    X: Floats
+    starts: Ints
+    names: Sequence[str]
+
+
+class Check(NamedTuple):
+    """A test of what the family assumes of every term, for the summary."""
+
+    label: str
+    verdict: str
+    warning: str | None
+
+
 @dataclass(frozen=True)
 class Family(ABC):
-    """A likelihood with its link. `obs`, `eta` and `named` broadcast; `eta` includes the offset."""
+    """A likelihood with its link. `obs`, `eta` and `named` broadcast; `eta` includes the offset.
+
+    Its fields, if any, are what it has learnt from the training rows.
+    """
 
     name: ClassVar[str]
     #: The first is what users know as the dispersion.
     parameters: ClassVar[tuple[Parameter, ...]] = ()
     #: What the outcome is. Families that agree on this give scores that can be compared.
     outcome_kind: ClassVar[str]
-    #: Those of `Model`'s options for reading an outcome that not every family takes.
+    #: The options for reading or predicting an outcome that not every family takes.
     options: ClassVar[tuple[str, ...]] = ()
+    #: Whether results report one. If not, one of the family's parameters holds the overall level.
+    has_intercept: ClassVar[bool] = True
     #: The range of the mean, and the size of `eta` past which the mean is at an end of it.
     mean_range: ClassVar[tuple[float, float]]
     largest_eta: ClassVar[float]
-    #: Its columns in tables beside the elpd, by their names in `validation/metrics.py`.
-    metrics: ClassVar[tuple[str, ...]] = ("rmse", "r2")
     #: How `selection/solvers.py` projects its means: least squares, or a case of `_proj.pyx`.
     projection: ClassVar[str]
     #: How `inference/gibbs/` makes its rows Gaussian; None if that sampler doesn't cover it.
@@ -53,6 +72,16 @@ class Family(ABC):
     link_label: ClassVar[str]
     mean_labels: ClassVar[tuple[str, str]] = ("mean", "mean")
     ratio_label: ClassVar[str | None] = None
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        """Its columns in tables beside the elpd, by their keys in `validation/metrics.py`."""
+        return "rmse", "r2"
+
+    @property
+    def horizon(self) -> float | None:
+        """The time that the mean refers to, if the outcome unfolds over time."""
+        return None
 
     # Reading the outcome
 
@@ -75,6 +104,16 @@ class Family(ABC):
         if self.outcome_unit(obs) == 0:
             raise constant_error(name, "its offset plus one number", where)
 
+    def learnt(self, obs: Observations) -> Self:
+        """With its fields taken from the rows of positive weight."""
+        return self
+
+    def at(self, time: Any) -> Self:
+        """The family whose mean is that at the user's `time`, if its outcome unfolds over time."""
+        if time is not None:
+            raise ValueError(f"time is for survival models, and this one is {self.name}.")
+        return self
+
     # The likelihood
 
     @abstractmethod
@@ -84,6 +123,14 @@ class Family(ABC):
     @abstractmethod
     def link(self, mu: Floats) -> Floats:
         """The inverse of `mean`."""
+
+    def shift(self, named: Named) -> Any:
+        """What the family's parameters add to a linear predictor before `mean` applies."""
+        return 0.0
+
+    def prediction(self, eta: Floats, named: Named) -> Floats:
+        """The mean outcome per trial, from the linear predictor."""
+        return self.mean(eta + shift if np.any(shift := self.shift(named)) else eta)
 
     @abstractmethod
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
@@ -104,7 +151,7 @@ class Family(ABC):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         """`s^2`: one over one trial's expected information on `eta`. Takes arrays or tensors."""
 
-    def information(self, eta: Floats, named: Named) -> Floats:
+    def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """One trial's expected information on `eta`; 0 where its outcome is certain."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.ones_like(eta) / self.noise_variance(self.mean(eta), named)
@@ -121,11 +168,26 @@ class Family(ABC):
         """A sentence for the summary where the posterior mean `eta` shows a wrong family."""
         return None
 
+    def facts(self, obs: Observations) -> dict[str, str]:
+        """Lines on these rows for a summary's header, by label."""
+        return {}
+
+    def check(self, obs: Observations, eta: Floats, terms: Terms) -> Check | None:
+        """Test each term at the posterior mean `eta`."""
+        return None
+
     # For samplers
 
     @abstractmethod
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
-        """The outcome's PyMC distribution class, and its arguments."""
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
+        """Add the outcome `y` to the enclosing PyMC model."""
+
+    def graph_data(self, obs: Observations) -> dict[str, tuple[Floats, str | None]]:
+        """Further arrays, each with its dim if a prior needs one. `log_kernel` has them in `named`.
+
+        A compiled graph serves every fold, so it must take all that is learnt from these.
+        """
+        return {}
 
     @abstractmethod
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
@@ -153,6 +215,10 @@ class Family(ABC):
             each.name: named[each.name] * unit if each.in_outcome_units else named[each.name]
             for each in self.parameters
         }
+
+    def levelled(self, intercept: Any, named: Named) -> tuple[Any, Named]:
+        """A sampler's intercept and parameters as results hold them. Takes arrays or tensors."""
+        return intercept, named
 
     def guessed(self, scale: float) -> dict[str, Any]:
         """Each parameter at its typical value, or else at this one."""

@@ -10,6 +10,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.families.base import Family, SingleTrials, constant_error, refuse_values
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.overdispersion import overdispersion
 from pmshrink.families.parameters import Named
 
@@ -23,9 +24,12 @@ class Binomial(Family):
     options = "trials", "event"
     mean_range = 0.0, 1.0
     largest_eta = 30.0  # beyond it, a probability rounds to 1
-    metrics = "auc", "brier", "accuracy"
     projection = "logistic"
     augmentation = "polya_gamma"
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return "auc", "brier", "accuracy"
 
     def levels(
         self, name: str, labels: Callable[[], Sequence[str]], numeric: bool, event: int | None
@@ -73,10 +77,11 @@ class Binomial(Family):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / (mean * (1 - mean))
 
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
 
-        return pm.Binomial, {"n": trials, "logit_p": eta}
+        trials = pm.Data("trials", obs.trials.astype(np.int64), dims="row")
+        observe_as(pm.Binomial, obs, n=trials, logit_p=eta)
 
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
@@ -106,7 +111,7 @@ class Binomial(Family):
         rows = np.flatnonzero(obs.trials > 1)  # a single trial's mean fixes its variance
         if not len(rows):
             return None
-        information = obs.mass * self.information(eta, {})
+        information = obs.mass * self.information(obs, eta, {})
         share = information[rows].sum() / (information.sum() or 1)
         obs, eta = obs.take(rows), eta[rows]
         residual, variance = self.derivatives(obs, eta, {})

@@ -10,13 +10,14 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.families.base import Family, Projector
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.parameters import Named, Parameter
 
 
-def _add_sigma(name: str, sigma_scale: Any) -> Any:
+def _add_sigma(name: str, data: Named) -> Any:
     import pymc as pm
 
-    return pm.HalfStudentT(name, nu=3.0, sigma=sigma_scale)
+    return pm.HalfStudentT(name, nu=3.0, sigma=data["sigma_scale"])
 
 
 def _moment(values: Floats, weights: Floats, power: int) -> float:
@@ -58,10 +59,10 @@ class Gaussian(Family):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return named["sigma"] ** 2
 
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
 
-        return pm.Normal, {"mu": eta, "sigma": named["sigma"]}
+        observe_as(pm.Normal, obs, mu=eta, sigma=named["sigma"])
 
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt

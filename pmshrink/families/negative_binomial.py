@@ -9,6 +9,7 @@ from scipy.special import betaln, expit
 from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Projector
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.parameters import Named, Parameter
 from pmshrink.families.phi_projection import PhiProjector
 from pmshrink.families.poisson import Poisson
@@ -17,7 +18,7 @@ from pmshrink.families.poisson import Poisson
 _STIRLING_PHI = 1e4
 
 
-def _add_phi(name: str, sigma_scale: Any) -> Any:
+def _add_phi(name: str, data: Named) -> Any:
     import pymc as pm
 
     return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
@@ -52,10 +53,10 @@ class NegativeBinomial(Poisson):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / mean + 1 / named["phi"]
 
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
 
-        return pm.NegativeBinomial, {"mu": pm.math.exp(eta), "alpha": named["phi"]}
+        observe_as(pm.NegativeBinomial, obs, mu=pm.math.exp(eta), alpha=named["phi"])
 
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt

@@ -10,12 +10,16 @@ from pmshrink._base.arrays import Floats, Ints
 
 @dataclass(frozen=True, eq=False)
 class Observations:
-    """One value per row in each field. `y` counts successes where there are trials."""
+    """One value per row in each field. `y` counts successes where there are trials.
+
+    Where rows are followed over time, `y` says whether the event happened at `time`.
+    """
 
     y: Floats
     weights: Floats
     offset: Floats
     trials: Floats
+    time: Floats | None = None
 
     @classmethod
     def of(
@@ -24,18 +28,34 @@ class Observations:
         weights: Floats | None = None,
         offset: Floats | None = None,
         trials: Floats | None = None,
+        time: Floats | None = None,
     ) -> Self:
         """Fill in weight 1, offset 0 and one trial."""
 
         def filled(values: Floats | None, default: float) -> Floats:
             return np.full(len(y), default) if values is None else np.asarray(values, float)
 
-        return cls(
-            np.asarray(y, float), filled(weights, 1.0), filled(offset, 0.0), filled(trials, 1.0)
-        )
+        extras = filled(weights, 1.0), filled(offset, 0.0), filled(trials, 1.0)
+        return cls(np.asarray(y, float), *extras, time)
 
     def __len__(self) -> int:
         return len(self.y)
+
+    @property
+    def arrays(self) -> dict[str, Floats]:
+        """The fields that are present, by name."""
+        return {name: values for name, values in vars(self).items() if values is not None}
+
+    @property
+    def times(self) -> Floats:
+        """`time`, for code that needs one."""
+        assert self.time is not None
+        return self.time
+
+    @property
+    def as_given(self) -> Floats:
+        """What users pass as `y`: the time, if there is one."""
+        return self.y if self.time is None else self.time
 
     @property
     def mass(self) -> Floats:
@@ -48,11 +68,11 @@ class Observations:
         return float(self.weights @ self.y / self.mass.sum())
 
     def take(self, rows: Ints | slice) -> Self:
-        return type(self)(self.y[rows], self.weights[rows], self.offset[rows], self.trials[rows])
+        return type(self)(**{name: values[rows] for name, values in self.arrays.items()})
 
     def for_draws(self, rows: Ints | slice = slice(None)) -> Self:
         """These rows, shaped to broadcast against rows x draws."""
-        return type(self)(*(values[rows, None] for values in vars(self).values()))
+        return type(self)(**{name: values[rows, None] for name, values in self.arrays.items()})
 
     def reweighted(self, weights: Floats) -> Self:
         return replace(self, weights=np.asarray(weights, float))

@@ -8,6 +8,7 @@ from scipy.special import gammaln
 from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Family, refuse_values
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.overdispersion import overdispersion
 from pmshrink.families.parameters import Named
 
@@ -45,10 +46,10 @@ class Poisson(Family):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / mean
 
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
 
-        return pm.Poisson, {"mu": pm.math.exp(eta)}
+        observe_as(pm.Poisson, obs, mu=pm.math.exp(eta))
 
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt

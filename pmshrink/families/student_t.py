@@ -11,6 +11,7 @@ from pmshrink._base.text import counted
 from pmshrink.families.base import Family, Projector
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.parameters import Named, Parameter
 from pmshrink.families.scale_projection import ScaleProjector
 
@@ -22,7 +23,7 @@ def _quantile(values: Floats, weights: Floats, share: float) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
-def _add_nu(name: str, sigma_scale: Any) -> Any:
+def _add_nu(name: str, data: Named) -> Any:
     import pymc as pm
 
     # Shifted so that the outcome always has a mean, which is then its location.
@@ -83,7 +84,7 @@ class StudentT(Gaussian):
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
         nu, residual = named["nu"], obs.y - eta
         slope = (nu + 1) * residual / (nu * named["sigma"] ** 2 + residual**2)
-        return slope, self.information(eta, named)
+        return slope, self.information(obs, eta, named)
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         return eta + named["sigma"] * rng.standard_t(named["nu"], eta.shape)
@@ -91,10 +92,10 @@ class StudentT(Gaussian):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return named["sigma"] ** 2 * (named["nu"] + 3) / (named["nu"] + 1)
 
-    def distribution(self, eta: Any, named: Named, trials: Any) -> tuple[Any, dict[str, Any]]:
+    def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
 
-        return pm.StudentT, {"nu": named["nu"], "mu": eta, "sigma": named["sigma"]}
+        observe_as(pm.StudentT, obs, nu=named["nu"], mu=eta, sigma=named["sigma"])
 
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt

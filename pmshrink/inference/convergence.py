@@ -9,6 +9,7 @@ from scipy.special import ndtri
 from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
 from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
+from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
 
 MAX_RHAT, MIN_ESS = 1.02, 400
@@ -59,7 +60,7 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
     """Computed once for each posterior."""
     if posterior not in _known:
         draws = posterior.parameters
-        scalars = {"the intercept": draws.intercept, **draws.of_family}
+        scalars = {"the intercept": draws.intercept, **scalars_of(draws.of_family)}
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
         found = np.hstack(
             [

@@ -154,7 +154,10 @@ class Density:
         penalized = self.problem.penalized
         slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
-        named = {name: np.empty(len(flat)) for name in self.program.named}
+        typical = {INTERCEPT: 0.0} | self.problem.family.guessed(1.0)
+        named = {
+            name: np.empty((len(flat), *np.shape(typical[name]))) for name in self.program.named
+        }
         reported = {name: np.empty(len(flat)) for name in self.program.reported}
         for block in blocks(len(flat), self.size):
             values = [

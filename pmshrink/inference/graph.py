@@ -35,7 +35,8 @@ class GraphInputs:
     data: dict[str, Floats]
     #: The values of `Prior.constants`.
     constants: dict[str, Floats]
-    #: The length of each of the free variables' dims.
+    #: The dim of each of the data that a free variable takes its length from, and those lengths.
+    dims: dict[str, str]
     lengths: dict[str, int]
     #: By the keys of `Variables.guessed`. The prior's scales are taken to be of the order of 1.
     guesses: dict[str, Guess]
@@ -68,7 +69,7 @@ class Variables(NamedTuple):
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     """Equal for problems that have the same graph."""
     prior = problem.prior.structure if problem.penalized.any() else None
-    return problem.family, prior, parameterization.split_tails
+    return type(problem.family), prior, parameterization.split_tails
 
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
@@ -78,9 +79,11 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
     information = pilot.information[shrunk] * parameterization.centring
     constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
+    own = family.graph_data(obs)
     data: dict[str, Any] = {
         "matrix": matrix.take(np.concatenate([[0], plain, shrunk]), axis=1),
-        **vars(obs),
+        **obs.arrays,
+        **{name: values for name, (values, _) in own.items()},
         "constant": obs.weights @ family.log_constant(obs) + problem.log_jacobian,
         "outcome_mean": problem.obs.mean,
         "intercept_mean": problem.intercept_mean,
@@ -98,10 +101,13 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     }
     for each in family.parameters:
         guesses[each.name] = Guess(each.unconstrained(pilot.named[each.name]), 0.5)
+    dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
+    dims |= {name: dim for name, (_, dim) in own.items() if dim}
     return GraphInputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
         constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
-        lengths={"unpenalized_column": len(plain), "penalized_column": len(shrunk)},
+        dims=dims,
+        lengths={dim: len(data[name]) for name, dim in dims.items()},
         guesses=guesses,
     )
 
@@ -110,19 +116,18 @@ def build_graph(
     problem: Problem, parameterization: Parameterization, inputs: GraphInputs
 ) -> tuple[pm.Model, Variables]:
     """The model, with blanks in place of the inputs. It reads only the problem's structure."""
-    dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
 
     def blank(name: str, like: Floats) -> Any:
-        return pm.Data(name, np.ones((2,) * like.ndim), dims=dims.get(name))
+        return pm.Data(name, np.ones((2,) * like.ndim), dims=inputs.dims.get(name))
 
     with pm.Model(model=None, check_bounds=False) as model:
         data = {name: blank(name, value) for name, value in inputs.data.items()}
         constants = {name: blank(f"prior_{name}", x) for name, x in inputs.constants.items()}
         added = add_variables(problem, parameterization, data, constants, rename={})
-        obs = Observations(**{name: data[name] for name in vars(problem.obs)})
+        obs = Observations(**{name: data[name] for name in problem.obs.arrays})
         coefficients = [added.intercept[None], added.unpenalized, added.prior.coefficients]
         eta = data["matrix"] @ pt.concatenate(coefficients) + obs.offset
-        kernel = problem.family.log_kernel(obs, eta, added.named)
+        kernel = problem.family.log_kernel(obs, eta, {**data, **added.named})
         pm.Potential("likelihood", (obs.weights * kernel).sum() + data["constant"])
     return model, added
 
@@ -146,7 +151,7 @@ def add_variables(
         unpenalized = pm.Normal(
             label("unpenalized"), 0.0, data["unpenalized_sd"], dims="unpenalized_column"
         )
-    named = {p.name: p.add_prior(label(p.name), data["sigma_scale"]) for p in family.parameters}
+    named = {p.name: p.add_prior(label(p.name), data) for p in family.parameters}
     if problem.penalized.any():
         noise = pt.sqrt(family.noise_variance(data["outcome_mean"], named))
         dims, split = ("penalized_column",), parameterization.split_tails

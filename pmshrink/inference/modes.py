@@ -132,7 +132,8 @@ def _forward(problem: Problem, allowed: Bools) -> Bools:
     """The unpenalized columns, and those that least squares then adds with more than chance."""
     X, obs, family = problem.X, problem.obs, problem.family
     root = np.sqrt(obs.mass)
-    residual = root * (obs.y / obs.trials - family.mean(problem.intercept_mean + obs.offset))
+    null = problem.intercept_mean + obs.offset, family.guessed(family.outcome_unit(obs))
+    residual = root * family.derivatives(obs, *null)[0] / obs.trials
     whole = np.einsum("i,ij,ij->j", obs.mass, X, X)
     left, used = whole.copy(), ~problem.penalized
     basis = np.linalg.qr(root[:, None] * X[:, used])[0]

@@ -39,8 +39,8 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     fit = Scoring(family, replace(obs, offset=matrix @ centre + obs.offset), matrix, ridge)
 
     def best_named() -> Named:
-        if not family.parameters:
-            return {}
+        if all(each.is_vector for each in family.parameters):
+            return family.guessed(unit)
         with whole_imports():
             from scipy.optimize import minimize_scalar
 
@@ -60,5 +60,5 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
         named = best_named()
         if fit.objective(named) < before + _SETTLED:
             break
-    weights = obs.mass * family.information(fit.eta, named)
+    weights = obs.mass * family.information(obs, fit.eta, named)
     return Pilot(centre + fit.coefficients, np.einsum("i,ij,ij->j", weights, matrix, matrix), named)

@@ -95,8 +95,9 @@ class Specification:
     def to_user_units(self, posterior: Posterior) -> ParameterDraws:
         """With a slope for every column of the design."""
         draws, units = posterior.parameters, self.units
-        coefficients = units.user_coefficients(draws.intercept, draws.slopes)
-        return ParameterDraws.of(coefficients, self.family.rescaled(draws.named, units.outcome))
+        intercept, named = self.family.levelled(draws.intercept, draws.named)
+        coefficients = units.user_coefficients(intercept, draws.slopes)
+        return ParameterDraws.of(coefficients, self.family.rescaled(named, units.outcome))
 
     @property
     def family(self) -> Family:

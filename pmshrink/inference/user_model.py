@@ -1,11 +1,8 @@
 """The PyMC model that users get: the same priors, named columns and an observed outcome."""
 
-from typing import Any
-
 import numpy as np
 import pymc as pm
 
-from pmshrink.families import Family, Named, Observations
 from pmshrink.inference.graph import add_variables, graph_inputs
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
@@ -30,14 +27,16 @@ def user_model(model: Specification) -> pm.Model:
         rename |= {name: f"{name}_standardized" for name in scaled}
     parameterization = PARAMETERIZATIONS["blended"]
     inputs = graph_inputs(problem, parameterization)
+    coords |= {dim: np.arange(size) for dim, size in inputs.lengths.items() if dim not in coords}
 
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
         added = add_variables(problem, parameterization, inputs.data, inputs.constants, rename)
+        intercept, own = family.levelled(added.intercept, added.named)
         named = {
-            name: pm.Deterministic(name, value) if name in rename else added.named[name]
-            for name, value in family.rescaled(added.named, units.outcome).items()
+            name: built[name] if name in built.named_vars else pm.Deterministic(name, value)
+            for name, value in family.rescaled(own, units.outcome).items()
         }
-        level = units.shift + units.outcome * added.intercept
+        level = units.shift + units.outcome * intercept
         obs = dataset.obs.take(rows)
         eta = level + pm.Data("offset", obs.offset, dims="row")
         if len(columns):
@@ -51,32 +50,7 @@ def user_model(model: Specification) -> pm.Model:
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
-        pm.Deterministic("Intercept", level)
-        _observe(family, eta, named, obs)
+        if family.has_intercept:
+            pm.Deterministic("Intercept", level)
+        family.observe(obs, eta, named)
     return built
-
-
-def _observe(family: Family, eta: Any, named: Named, obs: Observations) -> None:
-    trials = pm.Data("trials", obs.trials.astype(np.int64), dims="row")
-    kind, arguments = family.distribution(eta, named, trials)
-    if np.all(obs.weights == 1):
-        kind("y", **arguments, observed=obs.y, dims="row")
-        return
-
-    def one_copy(weights: Any, *values_and_size: Any) -> Any:
-        *values, size = values_and_size
-        return kind.dist(**dict(zip(arguments, values, strict=True)), size=size)
-
-    def weighted_logp(y: Any, weights: Any, *values: Any) -> Any:
-        return weights * pm.logp(one_copy(weights, *values, None), y)
-
-    pm.CustomDist(
-        "y",
-        pm.Data("weights", obs.weights, dims="row"),
-        *arguments.values(),
-        dist=one_copy,
-        logp=weighted_logp,
-        dtype=kind.dist(**arguments).dtype,
-        observed=obs.y,
-        dims="row",
-    )

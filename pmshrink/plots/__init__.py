@@ -7,6 +7,7 @@ from pmshrink.plots.path import plot_path
 from pmshrink.plots.performance import plot_performance
 from pmshrink.plots.shrinkage import plot_shrinkage
 from pmshrink.plots.stability import plot_stability
+from pmshrink.plots.survival import plot_survival
 
 __all__ = [
     "plot_calibration",
@@ -16,4 +17,5 @@ __all__ = [
     "plot_performance",
     "plot_shrinkage",
     "plot_stability",
+    "plot_survival",
 ]

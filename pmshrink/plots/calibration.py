@@ -41,8 +41,8 @@ def plot_calibration(
         The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
         predictions share one.
     **options
-        With a model, those of :func:`pmshrink.evaluate`, such as ``data`` and ``y``. Without
-        ``data`` it is cross-validated, which refits it.
+        With a model, those of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
+        survival, ``time``. Without ``data`` it is cross-validated, which refits it.
 
     Returns
     -------
@@ -52,6 +52,7 @@ def plot_calibration(
     require_axes(ax)
     bins = None if bins is None else whole_number("bins", bins)
     if not isinstance(result, Evaluation):
+        result.family.at(options.get("time"))  # a missing time is refused before any refit
         result = evaluate(result, **options)
     elif options:
         raise TypeError(
@@ -75,20 +76,20 @@ def plot_calibration(
     entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
     add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
 
-    outcome = result.outcome
-    event = "" if outcome.event in (None, 1) else f" = {outcome.event}"
-    predicted, observed = outcome.family.mean_labels
-    name = short_name(f"{outcome.name}{event}", 28)
+    (predicted, observed), time = result.family.mean_labels, result.family.horizon
+    name = short_name(result.outcome.predicted, 28) + ("" if time is None else f" by {time:g}")
     ax.set_xlabel(f"Predicted {predicted} of {name}", **LITERAL)
     ax.set_ylabel(f"Observed {observed} ({100 * (1 - result.alpha):g}% interval)")
     return ax
 
 
 def _described(name: str, values: pd.Series) -> str:
-    slope, intercept = values["calibration_slope"], values["calibration_intercept"]
+    slope, intercept = values["calibration_slope"], values.get("calibration_intercept", np.nan)
     parts = [f"slope {slope:.2f}"] if np.isfinite(slope) else []
     if np.isfinite(intercept):
         parts.append(f"intercept {significant(intercept, 2)}")
+    if np.isfinite(ratio := values.get("observed_expected", np.nan)):
+        parts.append(f"observed / expected {ratio:.2f}")
     return f"{name}: {', '.join(parts)}" if parts else name
 
 

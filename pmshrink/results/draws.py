@@ -17,7 +17,8 @@ class ParameterDraws:
 
     #: Draws x columns, and x linear predictors where a row has several.
     slopes: Floats
-    #: The intercept, if the model has one, and the family's parameters.
+    #: The intercept and the family's parameters. Where a family reports no intercept, it only
+    #: centres the linear predictor.
     named: Mapping[str, Floats]
 
     @classmethod
@@ -41,6 +42,11 @@ class ParameterDraws:
     def of_family(self) -> dict[str, Floats]:
         return {name: values for name, values in self.named.items() if name != INTERCEPT}
 
+    @property
+    def single_numbers(self) -> dict[str, Floats]:
+        """The family's parameters other than vectors."""
+        return {name: values for name, values in self.of_family.items() if values.ndim == 1}
+
     def eta(self, X: Floats, offset: Floats, *, by_draw: bool = False) -> Floats:
         """The linear predictor, as rows x draws (x linear predictors).
 
@@ -50,7 +56,7 @@ class ParameterDraws:
             eta = np.tensordot(X, self.slopes, (1, 1))
         else:
             eta = (self.slopes @ X.T).T if by_draw else X @ self.slopes.T
-        eta += self.named.get(INTERCEPT, 0.0)
+        eta += self.intercept
         eta += offset.reshape(-1, *[1] * (eta.ndim - 1))
         return eta
 

@@ -11,16 +11,17 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import flag, one_of
 from pmshrink.data import Design, Outcome
+from pmshrink.families import scalars_of
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.tables import central_intervals, column_sds
+from pmshrink.results.survival_curves import CurvePredictor
 
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
 
-class Estimates(Predictor, CopiedWhole):
+class Estimates(CurvePredictor, CopiedWhole):
     """Draws of a regression's coefficients, in the user's units.
 
     Every frame and series is a fresh copy, so changing one changes no result.
@@ -38,13 +39,15 @@ class Estimates(Predictor, CopiedWhole):
 
     @property
     def draws(self) -> pd.DataFrame:
-        """A row per draw, chain after chain, and a column per coefficient, ``Intercept`` first."""
-        return pd.DataFrame(self.parameters.coefficients(), self._draw, self._names, copy=False)
+        """A row per draw, chain after chain, and a column per coefficient, as in `params`."""
+        draws = self.parameters.coefficients()[:, self.reported]
+        return pd.DataFrame(draws, self._draw, self._names, copy=False)
 
     @property
     def params(self) -> pd.Series:
         """The coefficients' posterior means."""
-        return pd.Series(self.parameters.mean().coefficients()[0], index=self._names, name="mean")
+        means = self.parameters.mean().coefficients()[0, self.reported]
+        return pd.Series(means, index=self._names, name="mean")
 
     @property
     def bse(self) -> pd.Series:
@@ -54,17 +57,18 @@ class Estimates(Predictor, CopiedWhole):
     @property
     def family_draws(self) -> pd.DataFrame:
         """A row per draw, and a column for each of the family's own parameters."""
-        return pd.DataFrame(self.parameters.of_family, self._draw, copy=True)
+        return pd.DataFrame(scalars_of(self.parameters.of_family), self._draw, copy=True)
 
     @property
     def dispersion(self) -> pd.Series | None:
         """Draws of ``sigma`` or ``phi``; None for a family that has neither."""
-        return self.family_draws[self.family.parameters[0].name] if self.family.parameters else None
+        names = list(self.parameters.single_numbers)
+        return self.family_draws[names[0]] if names else None
 
     @property
     def column_sd(self) -> pd.Series:
         """The SD of each coefficient's column in the training rows."""
-        return pd.Series(self._column_sd, index=self._names[1:], name="sd", copy=True)
+        return pd.Series(self._column_sd, list(self.design.column_names), name="sd", copy=True)
 
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Central posterior intervals of the coefficients.
@@ -95,7 +99,7 @@ class Estimates(Predictor, CopiedWhole):
             indicator, so report a level's effect per unit: that is its contrast with the
             reference level.
         exponentiate : bool
-            Give odds ratios (binomial) or rate ratios (counts).
+            Give odds ratios (binomial), rate ratios (counts) or hazard ratios (survival).
         alpha : float
             The probability outside each interval.
 
@@ -108,15 +112,16 @@ class Estimates(Predictor, CopiedWhole):
         one_of("per", per, ("unit", "sd"))
         if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
             raise ValueError(
-                f"exponentiate=True gives odds or rate ratios, which a {self.family.name} model "
+                f"exponentiate=True gives ratios, which a {self.family.name} model "
                 "doesn't have: its effects are differences in the outcome's own units."
             )
         step = self._column_sd if per == "sd" else np.ones_like(self._column_sd)
-        values = np.column_stack([self.params, self.conf_int(alpha)])[1:] * step[:, None]
+        values = np.column_stack([self.params, self.conf_int(alpha)])
+        values = values[len(values) - len(step) :] * step[:, None]
         if exponentiate:
             with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
                 values = np.exp(values)
-        table = pd.DataFrame(values, index=self._names[1:], columns=["estimate", "lower", "upper"])
+        table = pd.DataFrame(values, list(self.design.column_names), ["estimate", "lower", "upper"])
         return table.assign(step=step.copy())
 
     @property
@@ -129,8 +134,13 @@ class Estimates(Predictor, CopiedWhole):
         """Tables and notes that print as text, HTML, LaTeX or CSV."""
 
     @property
+    def reported(self) -> slice:
+        """Which of the intercept and the slopes are shown as coefficients."""
+        return slice(0 if self.family.has_intercept else 1, None)
+
+    @property
     def _names(self) -> list[str]:
-        return ["Intercept", *self.design.column_names]
+        return ["Intercept", *self.design.column_names][self.reported]
 
     @property
     def _draw(self) -> pd.Index:
@@ -139,4 +149,4 @@ class Estimates(Predictor, CopiedWhole):
     def _by_coefficient(self, describe: Callable[[Floats], Floats]) -> Floats:
         """Without a copy of all the draws. `describe` takes draws x coefficients."""
         parts = self.parameters.intercept[:, None], self.parameters.slopes
-        return np.concatenate([describe(draws) for draws in parts if draws.size])
+        return np.concatenate([describe(draws) for draws in parts if draws.size])[self.reported]

@@ -7,6 +7,7 @@ import numpy as np
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
+from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 if TYPE_CHECKING:
@@ -32,6 +33,12 @@ def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
         slopes = (*SAMPLE_DIMS, "coefficient"), draws.slopes
         return {INTERCEPT: variables[INTERCEPT], "coefficients": slopes} | variables
     return variables
+
+
+def reported_variables(family: Family, draws: ParameterDraws, chains: int) -> Variables:
+    """Copies of the variables that users see."""
+    variables = parameter_variables(draws.mapped(np.copy), chains)
+    return {k: v for k, v in variables.items() if k != INTERCEPT or family.has_intercept}
 
 
 @whole_imports()

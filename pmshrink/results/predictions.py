@@ -1,7 +1,7 @@
 """Predictions from draws of the coefficients, a block of rows at a time."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -19,6 +19,9 @@ from pmshrink.results.draws import ParameterDraws
 
 KINDS = ("link", "mean", "outcome")
 
+#: From rows x draws of the linear predictor, with the rows' trials, to what is predicted.
+type Scale = Callable[[Floats, Floats, np.random.Generator], Floats]
+
 
 class Predictor(ABC):
     """A design with draws of its coefficients, in the user's units."""
@@ -31,7 +34,9 @@ class Predictor(ABC):
         """The outcome's family."""
         return self.outcome.family
 
-    def predict(self, new: Any, *, offset: Any = None, trials: Any = None) -> pd.Series:
+    def predict(
+        self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None
+    ) -> pd.Series:
         """The posterior mean outcome of each row.
 
         Parameters
@@ -40,6 +45,8 @@ class Predictor(ABC):
             Rows to predict. Columns are found by name, and others are ignored.
         offset, trials : column name, array or number, optional
             By default, the columns named at fitting. A model with an offset needs one.
+        time : float, optional
+            A survival model needs it, and predicts the risk of the event by then.
 
         Returns
         -------
@@ -47,11 +54,13 @@ class Predictor(ABC):
             Under the index of `new`. For a binomial outcome it is the event's probability,
             times the trials where there are any.
         """
-        table = as_frame(new)
+        family, table = self.family.at(time), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         means = np.empty(len(table))
         for rows, eta in self.linear_predictor(table, obs):
-            means[rows] = obs.trials[rows] * self.family.mean(eta).mean(axis=1)
+            means[rows] = obs.trials[rows] * family.prediction(eta, self.parameters.named).mean(
+                axis=1
+            )
         return pd.Series(means, index=table.index, name=self.outcome.name)
 
     def predict_draws(
@@ -62,6 +71,7 @@ class Predictor(ABC):
         *,
         offset: Any = None,
         trials: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """Each row's prediction under each draw.
 
@@ -75,15 +85,16 @@ class Predictor(ABC):
             The mean outcome, the linear predictor with its offset, or a simulated outcome.
         seed : int or numpy.random.Generator, optional
             Repeats simulated outcomes.
-        offset, trials : column name, array or number, optional
-            As in `predict`.
+        offset, trials, time : optional
+            As in `predict`. Only the mean takes a time. A simulated time of the event is infinite
+            where it is past the last follow-up.
 
         Returns
         -------
         pandas.DataFrame
             Rows x draws, under the index of `new`.
         """
-        one_of("kind", kind, KINDS)
+        scale = self._scale(kind, time)
         rng, table, draws = generator(seed), as_frame(new), len(self.parameters)
         require_memory(
             len(table) * draws,
@@ -92,7 +103,7 @@ class Predictor(ABC):
         )
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         values = np.empty((len(table), draws))
-        for rows, drawn in self._drawn(kind, table, obs, rng, jointly=True):
+        for rows, drawn in self._drawn(scale, table, obs, rng, jointly=True):
             values[rows] = drawn
         columns = pd.RangeIndex(draws, name="draw")
         return pd.DataFrame(values, index=table.index, columns=columns, copy=False)
@@ -101,11 +112,12 @@ class Predictor(ABC):
         self,
         new: Any,
         alpha: float = 0.05,
-        kind: str = "outcome",
+        kind: str | None = None,
         seed: Seed = None,
         *,
         offset: Any = None,
         trials: Any = None,
+        time: float | None = None,
     ) -> pd.DataFrame:
         """A central interval for each row.
 
@@ -117,32 +129,34 @@ class Predictor(ABC):
             Rows to predict.
         alpha : float
             The probability outside the interval.
-        kind : {"outcome", "mean", "link"}
+        kind : {"outcome", "mean", "link"}, optional
             An interval for a new outcome, for its mean (such as an event's probability), or
-            for the linear predictor. Intervals for counts end on whole numbers.
+            for the linear predictor. By default the first, or with `time` the second: the risk.
+            Intervals for counts end on whole numbers.
         seed : int or numpy.random.Generator, optional
             Repeats the simulated outcomes behind an interval of kind ``"outcome"``.
-        offset, trials : column name, array or number, optional
-            As in `predict`.
+        offset, trials, time : optional
+            As in `predict_draws`.
 
         Returns
         -------
         pandas.DataFrame
             Columns ``lower`` and ``upper``, under the index of `new`.
         """
-        one_of("kind", kind, KINDS)
-        tail = fraction("alpha", alpha) / 2
+        if kind is None:
+            kind = "outcome" if time is None else "mean"
+        scale, tail = self._scale(kind, time), fraction("alpha", alpha) / 2
         rng, table = generator(seed), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         ends = np.empty((len(table), 2))
-        for rows, values in self._drawn(kind, table, obs, rng, jointly=False):
+        for rows, values in self._drawn(scale, table, obs, rng, jointly=False):
             # Interpolating between two outcomes could give one that can't occur.
             method: Any = "inverted_cdf" if kind == "outcome" else "linear"
             ends[rows] = np.quantile(values, [tail, 1 - tail], axis=1, method=method).T
         return pd.DataFrame(ends, index=table.index, columns=["lower", "upper"])
 
     def log_density(
-        self, new: Any, y: Any = None, *, offset: Any = None, trials: Any = None
+        self, new: Any, y: Any = None, *, status: Any = None, offset: Any = None, trials: Any = None
     ) -> pd.Series:
         """The log of the posterior mean density of each row's outcome.
 
@@ -150,8 +164,9 @@ class Predictor(ABC):
         ----------
         new : data frame or array
             Rows to score.
-        y : column name or array, optional
-            Their outcomes. By default, the column named at fitting.
+        y, status : column name or array, optional
+            Their outcomes: for survival, the time and the status. By default, the columns named
+            at fitting.
         offset, trials : column name, array or number, optional
             As in `predict`.
 
@@ -161,7 +176,9 @@ class Predictor(ABC):
             Under the index of `new`, for one copy of each row: weights play no part.
         """
         table = as_frame(new)
-        obs = self.outcome.read(table, y=y, offset=offset, trials=trials, need_y=True)
+        obs = self.outcome.read(
+            table, y=y, status=status, offset=offset, trials=trials, need_y=True
+        )
         densities = np.empty(len(table))
         for rows, eta in self.linear_predictor(table, obs):
             each = self.family.log_density(obs.for_draws(rows), eta, self.parameters.named)
@@ -174,7 +191,7 @@ class Predictor(ABC):
 
     def _drawn(
         self,
-        kind: str,
+        scale: Scale,
         table: pd.DataFrame,
         obs: Observations,
         rng: np.random.Generator,
@@ -188,7 +205,7 @@ class Predictor(ABC):
         donors, shuffler = None, np.random.default_rng(0)
         for rows, eta in self.linear_predictor(table, obs):
             trials = obs.trials[rows]
-            values = self._on_scale(kind, eta, trials, rng)
+            values = scale(eta, trials, rng)
             if self.design.fills is not None:
                 block = table.iloc[rows]
                 gappy = gap_matrix(block, self.design.variables).any(axis=1)
@@ -199,7 +216,7 @@ class Predictor(ABC):
                         shifts = shuffler.permuted(shifts, axis=1)
                     # A stream of their own, so that gaps change no other row's outcomes.
                     (own,) = rng.spawn(1)
-                    values[gappy] = self._on_scale(kind, eta[gappy] + shifts, trials[gappy], own)
+                    values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
             yield rows, values
 
     def linear_predictor(
@@ -214,9 +231,21 @@ class Predictor(ABC):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
                 yield rows, self.parameters.eta(X[part], obs.offset[rows])
 
-    def _on_scale(self, kind: str, eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
+    def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
+        """Each row's, at the coefficients' means."""
+        obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
+        scores = np.empty(len(table))
+        for rows in blocks(len(table), 1 + means.slopes.shape[1]):
+            scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.offset[rows])[:, 0]
+        return scores
+
+    def _scale(self, kind: str, time: float | None) -> Scale:
+        named = self.parameters.named
+        if one_of("kind", kind, KINDS) == "mean":
+            family = self.family.at(time)
+            return lambda eta, trials, rng: trials[:, None] * family.prediction(eta, named)
+        if time is not None:
+            raise ValueError(f'time is for the risk by then, which is kind="mean", not {kind!r}.')
         if kind == "link":
-            return eta
-        if kind == "mean":
-            return trials[:, None] * self.family.mean(eta)
-        return self.family.sample(eta, self.parameters.named, trials[:, None], rng)
+            return lambda eta, trials, rng: eta
+        return lambda eta, trials, rng: self.family.sample(eta, named, trials[:, None], rng)

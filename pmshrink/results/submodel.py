@@ -4,6 +4,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import whole_number
@@ -12,7 +13,7 @@ from pmshrink.data.donors import Donors
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.inference_data import data_tree, parameter_variables
+from pmshrink.results.inference_data import data_tree, reported_variables
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import significant, within
 from pmshrink.results.report.precision import precision_root
@@ -82,12 +83,14 @@ class Submodel(Estimates):
     @property
     def idata(self) -> "xr.DataTree":
         """The projected draws for ArviZ, as one chain."""
-        variables = parameter_variables(self.parameters.mapped(np.copy), chains=1)
+        variables = reported_variables(self.family, self.parameters, chains=1)
         names = np.array(self.design.column_names, dtype=object)
         return data_tree({"posterior": variables}, {"coefficient": ("coefficient", names)})
 
     def equation(self, digits: int = 4) -> str:
         """The linear predictor at the coefficients' means, on one line.
+
+        For survival, two more lines give the risk from it, and the baseline survival.
 
         Parameters
         ----------
@@ -100,7 +103,8 @@ class Submodel(Estimates):
         str
             Such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
         """
-        return " ".join(self._equation_parts(whole_number("digits", digits)))
+        digits = whole_number("digits", digits)
+        return "\n".join(" ".join(parts) for parts in self._equations(digits))
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The coefficients' means, SDs and projected intervals, with the equation.
@@ -124,19 +128,21 @@ class Submodel(Estimates):
             facts["Forced terms"] = ", ".join(self.forced)
         tables = [
             estimate_table(x.to_numpy(), list(x), alpha)
-            for x in (self.draws, self.family_draws)
+            for x in (self.draws, pd.DataFrame(self.parameters.single_numbers))
             if x.size
         ]
-        return make_summary("Projected submodel", facts, tables, [self.equation(), _PROJECTED])
+        notes = [*(" ".join(parts) for parts in self._equations(4)), _PROJECTED, self.outcome.note]
+        return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
-        first, *parts = map(for_text, self._equation_parts(4))
-        lines = [first]
-        for part in parts:
-            if len(lines[-1]) + len(part) < _LINE:
-                lines[-1] += f" {part}"
-            else:
-                lines.append(f"    {part}")
+        lines = []
+        for first, *parts in self._equations(4):
+            lines.append(for_text(first))
+            for part in map(for_text, parts):
+                if len(lines[-1]) + len(part) < _LINE:
+                    lines[-1] += f" {part}"
+                else:
+                    lines.append(f"    {part}")
         return "\n".join(lines)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -159,14 +165,17 @@ class Submodel(Estimates):
             )
         return Donors.from_covariance(self.design, self.covariance, len(self.parameters))
 
+    def _equations(self, digits: int) -> list[list[str]]:
+        """Each in the parts between which a line may break."""
+        return [self._equation_parts(digits), *self._risk_equations(digits)]
+
     def _equation_parts(self, digits: int) -> list[str]:
-        means = self.params.to_numpy()
-        errors = _harmless_errors(self.parameters.coefficients())
+        means = self.parameters.mean().coefficients()[0]
+        errors = _harmless_errors(self._with_level(self.parameters.coefficients()))
         intercept, *slopes = (
             within(mean, error, digits) for mean, error in zip(means, errors, strict=True)
         )
-        event = "" if self.outcome.event in (None, 1) else f" = {self.outcome.event}"
-        parts = [f"{self.family.link_label}({self.outcome.name}{event}) = {intercept}"]
+        parts = [f"{self.family.link_label}({self.outcome.predicted}) = {intercept}"]
         for slope, name in zip(slopes, self.design.column_names, strict=True):
             parts.append(f"{'-' if slope[0] == '-' else '+'} {slope.lstrip('-')} * {name}")
         return [*parts, "+ offset"] if self.outcome.has_offset else parts

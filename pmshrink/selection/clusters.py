@@ -12,7 +12,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.solvers import means_of
+from pmshrink.selection.solvers import means_of, target_width
 from pmshrink.selection.space import TermSpace
 
 _SKETCH_SIZE = 16
@@ -23,7 +23,7 @@ _ITERATIONS = 5
 class Targets:
     """What one or more searches aim at."""
 
-    #: Searches x clusters x rows, on the response scale.
+    #: Searches x clusters x the solver's target, which begins with each row's mean.
     means: Floats
     #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
     named: Named
@@ -67,9 +67,9 @@ def cluster_targets(
     space: TermSpace, draws: ReferenceDraws, labels: Ints, log_weights: Floats, workers: Workers
 ) -> Targets:
     """The clusters under each row of `log_weights` (searches x draws)."""
-    family = space.family
+    family, width = space.family, target_width(space)
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    means = np.zeros((len(log_weights), len(members), len(space)))
+    means = np.zeros((len(log_weights), len(members), width))
     log_totals = np.empty(means.shape[:2])
 
     def summarize(cluster: int) -> Named:
@@ -80,7 +80,7 @@ def cluster_targets(
         shares /= shares.sum(axis=1, keepdims=True)
 
         def member_means() -> Iterator[tuple[Floats, Floats]]:
-            for part in blocks(len(own), len(space)):
+            for part in blocks(len(own), width):
                 yield shares[:, part], means_of(space, draws, own[part])
 
         def spread() -> Floats:
@@ -91,9 +91,10 @@ def cluster_targets(
         for share, mu in member_means():
             means[:, cluster] += share @ mu
         # Rounding can carry a mean of probabilities past 1.
-        np.clip(means[:, cluster], *family.mean_range, out=means[:, cluster])
+        of_rows = means[:, cluster, : len(space)]
+        np.clip(of_rows, *family.mean_range, out=of_rows)
         return family.pooled(shares, draws.named_of(own), spread)
 
     pooled = workers.map(summarize, range(len(members)))
-    named = {name: np.column_stack([each[name] for each in pooled]) for name in pooled[0]}
+    named = {name: np.stack([each[name] for each in pooled], axis=1) for name in pooled[0]}
     return Targets(means, named, softmax(log_totals, axis=1))

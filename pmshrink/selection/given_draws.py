@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,12 @@ def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str
             f"keys, not {type(family_draws).__name__}."
         )
     given = {} if family_draws is None else {name: family_draws[name] for name in family_draws}
-    if not names and (given or dispersion is not None):
+    has_dispersion = bool(names) and not family.parameters[0].is_vector
+    if (given and not names) or (dispersion is not None and not has_dispersion):
         raise ValueError(f"A {family.name} model has no dispersion. Leave it out.")
+    for name in names:  # as `Fit.family_draws` lists a vector
+        if entries := list(takewhile(given.__contains__, (f"{name}[{at}]" for at in count()))):
+            given[name] = np.column_stack([given.pop(entry) for entry in entries])
     for name in given:
         one_of("A name in family_draws", name, names)
     if dispersion is None:
@@ -79,11 +84,15 @@ def _numbers(name: str, values: Any) -> Floats:
 
 def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) -> Named:
     named = {}
-    for name in (parameter.name for parameter in family.parameters):
+    for name, typical in family.guessed(1.0).items():
         if name not in given:
-            option = "dispersion=" if len(family.parameters) == 1 else "family_draws="
+            alone = len(family.parameters) == 1 and not typical.ndim
+            option = "dispersion=" if alone else "family_draws="
             raise ValueError(f"A {family.name} model needs {option}, with its draws of {name}.")
         values = _numbers(name, given[name])
+        if typical.ndim:
+            named[name] = _checked_vector(name, values, (draws, *typical.shape))
+            continue
         if values.shape not in ((), (draws,), (draws, 1)):
             raise ValueError(
                 f"{name} must hold one value for each of the {draws:,} draws, but its shape is "
@@ -93,6 +102,17 @@ def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) ->
         if (bad := ~(np.isfinite(values) & (values > 0))).any():
             raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
     return named
+
+
+def _checked_vector(name: str, values: Floats, shape: tuple[int, ...]) -> Floats:
+    if values.shape != shape:
+        raise ValueError(
+            f"{name} must be {shape[0]:,} draws x {shape[1]} values, but its shape is "
+            f"{values.shape}."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite, but it holds {values[~np.isfinite(values)][0]}.")
+    return values.copy()
 
 
 def _refuse_means(dataset: Dataset, draws: StoredDraws) -> None:

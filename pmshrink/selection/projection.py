@@ -13,7 +13,7 @@ from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers import means_of, solver_for
+from pmshrink.selection.solvers import means_of, solver_for, target_width
 from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
@@ -72,7 +72,6 @@ def project_prefixes[R](
         mu = means_of(space, draws, which[block])
         named = draws.named_of(which[block])
         solver = solver_for(space, mu, named, workers)
-        projector = space.family.projector(mu, named, space.share)
         # Where each path stands: a basis and a fit to it, the warm start of its next set.
         states: list[tuple[Basis, Floats | None]] = [(space.root, None)] * len(paths)
 
@@ -82,10 +81,10 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis)
-            fitted, kl = solver.fit(vectors, start, _TOLERANCE)
+            fitted, _ = fits = solver.fit(vectors, start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
-            own, kl = projector(lambda: fitted @ vectors + space.offset, kl)
+            own, kl = solver.family_parameters(vectors, fits)
             parameters = ParameterDraws.of(space.in_user_units(basis, fitted), own)
             advance(len(members) * len(mu) / len(which) / len(sizes))
             return keep(
@@ -100,7 +99,7 @@ def project_prefixes[R](
             kept += workers.map(of_set, [(step, members) for members in sets.values()])
         return kept
 
-    cells = _CELLS_FOR_MANY
+    cells = _CELLS_FOR_MANY * len(space) // target_width(space)
     if len(paths) == 1:
         cells = min(_CELLS_FOR_ONE, _MOST_DRAWS_FOR_ONE * len(space))
     parts = list(blocks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))

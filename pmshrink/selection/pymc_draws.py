@@ -38,10 +38,14 @@ def draws_from_posterior(
 
     named = {}
     for at, each in enumerate(family.parameters):
-        option = f"family_draws[{each.name!r}]" if at else f"dispersion ({each.name})"
+        by_name = at or each.is_vector
+        option = f"family_draws[{each.name!r}]" if by_name else f"dispersion ({each.name})"
+        size = len(family.guessed(1.0)[each.name]) if each.is_vector else None
         named[each.name], _ = _variable(
-            posterior, option, variables.get(each.name, each.name), None
+            posterior, option, variables.get(each.name, each.name), size
         )
+    if mean is not None and not family.has_intercept:
+        raise ValueError(f"A {family.name} reference needs its linear predictor, as eta=.")
     option, name = ("eta", eta) if mean is None else ("mean", mean)
     values, labels = _variable(posterior, option, name, rows=dataset.n_given)
     if mean is not None:
@@ -66,15 +70,18 @@ def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     eta, named = draws.eta(some), draws.named_of(some[:, None])
     fitted = mean_log_likelihood(dataset, eta, named)
     null = np.broadcast_to(family.null_intercept(obs) + obs.offset, eta.shape)
-    rows = obs.weights.sum()
-    if fitted < mean_log_likelihood(dataset, null, named) - _WORSE_THAN_NULL * rows - DECISIVE:
+    rows, beside_null = obs.weights.sum(), named if family.has_intercept else family.guessed(1.0)
+    if (
+        fitted
+        < mean_log_likelihood(dataset, null, beside_null) - _WORSE_THAN_NULL * rows - DECISIVE
+    ):
         raise ValueError(
             f"{name!r} predicts {dataset.outcome.name!r} far worse than a constant does: its mean "
-            f"outcome is {family.mean(eta).mean():.4g}, and the observed one {obs.mean:.4g}. It "
-            "must be in the outcome's own units, with the intercept and the offset, and for the "
-            "rows of X in their order."
+            f"outcome is {family.prediction(eta, named).mean():.4g}, and the observed one "
+            f"{obs.mean:.4g}. It must be in the outcome's own units, with the intercept and the "
+            "offset, and for the rows of X in their order."
         )
-    if not named:
+    if all(each.is_vector for each in family.parameters):
         return
     replicates = family.sample(eta, named, obs.trials, np.random.default_rng(0))
     expected = mean_log_likelihood(dataset, eta, named, replicates)
@@ -107,7 +114,8 @@ def _variable(
     )
     others = [dim for dim in variable.dims if dim not in samples]
     if not samples or [variable.sizes[dim] for dim in others] != ([] if rows is None else [rows]):
-        wanted = "one value a draw" if rows is None else f"one dimension of {rows:,} rows"
+        unit = "rows" if option in ("eta", "mean") else "values"
+        wanted = "one value a draw" if rows is None else f"one dimension of {rows:,} {unit}"
         raise ValueError(
             f"{option} names {name!r}, whose dimensions are {dict(variable.sizes)}. Beside chain "
             f"and draw it must have {wanted}."

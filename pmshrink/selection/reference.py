@@ -1,14 +1,17 @@
 """The model that submodels try to match."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
+from pmshrink.data.outcome import require_option
 from pmshrink.families import family_named
+from pmshrink.families.survival import Survival
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.pymc_draws import draws_from_posterior
@@ -43,6 +46,9 @@ class Reference:
         Draws x rows, on the link scale and with the offset included.
     family : str
         The likelihood and its link: one of the :ref:`families <families>`.
+    cuts : sequence of float, optional
+        For survival, the times at which the baseline hazard changes, as in ``fit.family.cuts``.
+        `family_draws` then holds ``log_baseline_hazard``, as draws x (cuts + 1).
     dispersion : array, optional
         The draws of the family's first parameter, such as ``sigma``.
     family_draws : mapping or data frame, optional
@@ -50,7 +56,7 @@ class Reference:
         them. A family with several parameters needs it.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
-    weights, weight_type, offset, trials, event
+    status, weights, weight_type, offset, trials, event
         As in :class:`pmshrink.Model`. Under sampling weights `w`, fit the model with the weights
         ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
@@ -74,6 +80,8 @@ class Reference:
         eta: Any,
         *,
         family: str,
+        status: Any = None,
+        cuts: Any = None,
         dispersion: Any = None,
         family_draws: Any = None,
         unpenalized: Any = (),
@@ -84,7 +92,8 @@ class Reference:
         event: object = None,
         refit: UserRefit | None = None,
     ) -> None:
-        self.dataset = dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
+        options = status, weights, weight_type, offset, trials, event
+        self.dataset = dataset = _dataset(X, y, family, cuts, *options)
         self.refitter = None if refit is None else _UserRefitter(dataset, refit)
         self.unpenalized = _term_names(dataset, unpenalized)
         given = by_parameter(dataset.family, dispersion, family_draws)
@@ -100,6 +109,8 @@ class Reference:
         eta: str | None = None,
         mean: str | None = None,
         family: str,
+        status: Any = None,
+        cuts: Any = None,
         dispersion: str | None = None,
         family_draws: Mapping[str, str] | None = None,
         unpenalized: Any = (),
@@ -133,7 +144,7 @@ class Reference:
             The variable that holds each of the family's parameters, by the parameter's name.
             By default, each is in the variable of its own name.
         """
-        dataset = _dataset(X, y, family, weights, weight_type, offset, trials, event)
+        dataset = _dataset(X, y, family, cuts, status, weights, weight_type, offset, trials, event)
         refitter = None if refit is None else _UserRefitter(dataset, refit)
         unpenalized = _term_names(dataset, unpenalized)
         variables = by_parameter(dataset.family, dispersion, family_draws)
@@ -158,6 +169,16 @@ class Reference:
         reference.approximate, reference.trouble = approximate, trouble
         return reference
 
+    def at(self, time: float | None) -> Self:
+        """The same reference, whose predictions are risks by this time if there is one."""
+        if time is None:
+            return self
+        moved, family = copy(self), self.dataset.family
+        assert isinstance(family, Survival)
+        # A fold's own follow-up may end sooner, so the time is not checked against that.
+        moved.dataset = self.dataset.with_family(replace(family, time=time))
+        return moved
+
     def __repr__(self) -> str:
         return (
             f"<Reference for {self.dataset.outcome.name!r}: {self.dataset.family.name}, "
@@ -176,10 +197,15 @@ def reference_from(source: Any) -> Reference:
     return source.as_reference()
 
 
-def _dataset(X: Any, y: Any, family: str, *options: Any) -> Dataset:
+def _dataset(X: Any, y: Any, family: str, cuts: Any, *options: Any) -> Dataset:
     family_named(family)  # None would be inferred, but only the user knows what the draws are of
-    names = "weights", "weight_type", "offset", "trials", "event"
-    return Dataset.from_arrays(X, y, family=family, **dict(zip(names, options, strict=True)))
+    names = "status", "weights", "weight_type", "offset", "trials", "event"
+    dataset = Dataset.from_arrays(X, y, family=family, **dict(zip(names, options, strict=True)))
+    if cuts is not None:
+        require_option(dataset.family, "cuts")
+    if isinstance(dataset.family, Survival):
+        return dataset.with_family(dataset.family.with_cuts(cuts))
+    return dataset
 
 
 def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:

@@ -189,6 +189,7 @@ class Selection:
             facts["Suggested size"], caveat = "none; see below", str(error)
         if caveat:
             notes.insert(0, caveat)
+        notes += filter(None, [first.outcome.note])
         if self.validated is not None:
             table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
             # The difference's error is the one to judge by; both would not fit a line.

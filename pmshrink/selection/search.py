@@ -30,8 +30,8 @@ def forward_search(
     room: int | None = None,
 ) -> list[Path]:
     """Each search's terms in order of entry. Reports one unit of progress a search."""
-    count, _, rows = targets.means.shape
-    solver = solver_for(space, targets.means.reshape(-1, rows), targets.named, workers)
+    count, _, width = targets.means.shape
+    solver = solver_for(space, targets.means.reshape(-1, width), targets.named, workers)
     new_kernel, candidates = solver.searches(space.vectors(space.root)), space.candidates
     allowed = np.ones(len(space.widths), np.uint8)
     allowed[list(space.root.terms)] = False

@@ -1,4 +1,4 @@
-"""The two ways to project means onto a basis: least squares, and the kernel's IRLS."""
+"""The ways to project means onto a basis: least squares, and the kernel's IRLS."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -13,6 +13,8 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
+from pmshrink.families.base import Projector
+from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.space import TermSpace
 
@@ -43,14 +45,28 @@ class Solver(ABC):
 
     def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
-        self.means = np.ascontiguousarray(means)
+        self.means, self.named = np.ascontiguousarray(means), named
         #: One number a target: `sigma` for least squares, and the kernel's dispersion for IRLS.
         scale = space.family.projection_scale(named)
         self.scale = np.ones(len(means)) if scale is None else scale.flatten()
 
     @staticmethod
-    def mean(space: TermSpace, eta: Floats) -> Floats:
+    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
+        """Draws' targets. Each begins with the rows' means, and a cluster's is their average."""
         return space.family.mean(eta)
+
+    @staticmethod
+    def width(space: TermSpace) -> int:
+        """How many numbers a target holds."""
+        return len(space)
+
+    def family_parameters(self, vectors: Floats, fits: Solutions) -> tuple[Named, Floats]:
+        """Those that go with these fits to draws, and the KL under them."""
+        return self._projector(lambda: fits.coefficients @ vectors + self.space.offset, fits.kl)
+
+    @cached_property
+    def _projector(self) -> Projector:
+        return self.space.family.projector(self.means, self.named, self.space.share)
 
     @abstractmethod
     def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
@@ -98,17 +114,14 @@ class Irls(Solver):
         self._saturated = _proj.saturated_loss(*self._targets)
 
     @staticmethod
-    def mean(space: TermSpace, eta: Floats) -> Floats:
+    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
         return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
 
     def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
         space, which = self.space, np.arange(len(self.means))
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
-            level = np.clip(self.means @ space.share, 1e-200, None)
-            with np.errstate(all="ignore"):
-                intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
-            coefficients[:, 0] = intercept - space.share @ space.offset
+            coefficients[:, 0] = self._first_intercept()
         else:
             coefficients[:, : start.shape[1]] = start
 
@@ -119,7 +132,7 @@ class Irls(Solver):
                 raise ProjectionError.of(len(vectors), status)
             return loss
 
-        work = len(space) * (len(vectors) + 20) ** 2
+        work = len(space) * (len(vectors) + 20) ** 2 + self.width(space) * len(vectors)
         parts = list(blocks(len(which), work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
@@ -130,17 +143,63 @@ class Irls(Solver):
         start = self._saturated, fits.coefficients, fits.kl
         return partial(_proj.IrlsSearch, *start, *self._targets, self.space.offset, root)
 
+    def _first_intercept(self) -> Floats | float:
+        space = self.space
+        level = np.clip(self.means @ space.share, 1e-200, None)
+        with np.errstate(all="ignore"):
+            intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
+        return intercept - space.share @ space.offset
+
+
+class Hazards(Irls):
+    """The targets are those of _kernels/projection/hazards.pxi. The intercept stays at 0."""
+
+    @staticmethod
+    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
+        # Taken out of eta, a large level can't reach the kernel's limits.
+        level = eta @ space.share
+        baseline = named[BASELINE] + _log_widths(space) + level[:, None]
+        eta, baseline = (np.ascontiguousarray(x) for x in (eta - level[:, None], baseline))
+        return _proj.hazard_targets(eta, baseline, space.uncensored, space.share)
+
+    @staticmethod
+    def width(space: TermSpace) -> int:
+        return (len(_log_widths(space)) + 1) * (len(space) + 1)
+
+    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
+        fits = super().fit(vectors, start, tolerance)
+        fits.coefficients[:, 0] = 0  # from its rounding error
+        return fits
+
+    def family_parameters(self, vectors: Floats, fits: Solutions) -> tuple[Named, Floats]:
+        space = self.space
+        best = _proj.best_baselines(self.means, space.share, space.offset, vectors, fits[0])
+        return {BASELINE: np.log(best) - _log_widths(space)}, fits.kl
+
+    def _first_intercept(self) -> float:
+        return 0.0
+
+
+def _log_widths(space: TermSpace) -> Floats:
+    assert isinstance(space.family, Survival)
+    return np.log(np.diff(space.family.ends))
+
 
 #: By `Family.projection`.
 SOLVERS: dict[str, type[Solver]] = {
     "least_squares": LeastSquares,
     **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Irls),
+    "hazards": Hazards,
 }
 
 
 def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
-    """These draws' means on the training rows."""
-    return _solver_class(space).mean(space, draws.eta(which, space.rows))
+    """These draws' targets on the training rows."""
+    return _solver_class(space).mean(space, draws.eta(which, space.rows), draws.named_of(which))
+
+
+def target_width(space: TermSpace) -> int:
+    return _solver_class(space).width(space)
 
 
 def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) -> Solver:

@@ -10,6 +10,8 @@ import numpy as np
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset, Scaling
+from pmshrink.families.survival import Survival
+from pmshrink.selection.censoring import uncensored_table
 from pmshrink.selection.draws import ALL, Pick
 
 #: A standardized column with less variance than this beyond a basis lies in its span.
@@ -73,6 +75,12 @@ class TermSpace:
 
     def __len__(self) -> int:
         return len(self.share)
+
+    @cached_property
+    def uncensored(self) -> Floats:
+        """For a survival outcome, what censoring leaves of the time at risk in these rows."""
+        assert isinstance(self.family, Survival)
+        return uncensored_table(self.family, self.dataset.obs.take(self.rows))
 
     def vectors(self, basis: Basis) -> Floats:
         """Vectors x rows; the first is the constant 1."""

@@ -7,7 +7,8 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.weights import WEIGHT_TYPES
-from pmshrink.families import family_named
+from pmshrink.families import Family, family_named
+from pmshrink.families.survival import Survival
 from pmshrink.storage.codecs import PLAIN, TUPLE, Codec, choice, dict_of, optional, record, tuple_of
 from pmshrink.storage.container import Reader, Writer
 
@@ -15,6 +16,17 @@ _UNCHECKED_EXPRESSION = record(Expression, label=PLAIN, variables=TUPLE, source=
 _BUILT_TERM = record(
     Term, name=PLAIN, columns=TUPLE, variables=TUPLE, parents=TUPLE, recipe=tuple_of(TUPLE)
 )
+#: What families learn from the training rows, by name.
+_LEARNT = {
+    "survival": record(
+        Survival,
+        cuts=TUPLE,
+        last_follow_up=PLAIN,
+        median_event_time=PLAIN,
+        instant=PLAIN,
+        keeps_cuts=PLAIN,
+    )
+}
 
 
 def _write_expression(expression: Expression, writer: Writer) -> Any:
@@ -49,6 +61,18 @@ def _write_event(event: object, writer: Writer) -> object:
     return event if isinstance(event, str | int | float | None) else label_of(event)
 
 
+def _write_family(family: Family, writer: Writer) -> Any:
+    if family.name not in _LEARNT:
+        return family.name
+    return {"name": family.name} | _LEARNT[family.name].write(family, writer)
+
+
+def _read_family(stored: Any, reader: Reader) -> Family:
+    if isinstance(stored, str) and stored not in _LEARNT:
+        return family_named(stored)
+    return _LEARNT[stored["name"]].read(stored, reader)
+
+
 _EXPRESSION = Codec(_write_expression, _read_expression)
 _PART = record(
     Part,
@@ -69,7 +93,7 @@ DESIGN = record(
 OUTCOME = record(
     Outcome,
     name=PLAIN,
-    family=Codec(lambda family, _: family.name, lambda name, _: family_named(name)),
+    family=Codec(_write_family, _read_family),
     event=Codec(_write_event, PLAIN.read),
     has_offset=PLAIN,
     has_trials=PLAIN,

@@ -19,17 +19,15 @@ def write_draws(draws: ParameterDraws, chains: int, writer: Writer, *, shown: bo
 def read_draws(
     stored: Json, family: Family, shape: tuple[int, int], columns: int, reader: Reader
 ) -> ParameterDraws:
-    """`shape` is chains x draws. Any axes after those, or after the columns, stay as stored."""
+    """`shape` is chains x draws."""
 
     def read(name: str, *size: int) -> np.ndarray:
-        values = reader.array(stored[name])
-        further = values.shape[2 + len(size) :]
-        require_shape(f"draws of {name}", values, *shape, *size, *further)
-        return values.reshape(shape[0] * shape[1], *size, *further)
+        values = require_shape(f"draws of {name}", reader.array(stored[name]), *shape, *size)
+        return values.reshape(shape[0] * shape[1], *size)
 
     slopes = read("coefficients", columns) if columns else np.empty((shape[0] * shape[1], 0))
-    names = INTERCEPT, *(parameter.name for parameter in family.parameters)
-    return ParameterDraws(slopes, {name: read(name) for name in names})
+    typical = {INTERCEPT: 0.0} | family.guessed(1.0)
+    return ParameterDraws(slopes, {name: read(name, *np.shape(x)) for name, x in typical.items()})
 
 
 def require_shape(name: str, values: np.ndarray, *shape: int) -> np.ndarray:

@@ -58,7 +58,7 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
             for name, values in posterior.stats.items()
         },
     }
-    writer.show("observed_data", "y", ("row",), dataset.obs.y)
+    writer.show("observed_data", "y", ("row",), dataset.obs.as_given)
     writer.label("coefficient", "coefficient", np.array(fit.design.column_names, object))
     for name, (dim, labels) in row_coordinates(dataset, np.arange(len(dataset.obs))).items():
         writer.label(name, dim, labels)

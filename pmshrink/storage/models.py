@@ -50,11 +50,16 @@ def _checked_sparse(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.
 
 
 _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape=TUPLE)
+_ROWS = record(Observations, y=ARRAY, weights=ARRAY, offset=ARRAY, trials=ARRAY)
+_TIMED_ROWS = record(Observations, y=ARRAY, weights=ARRAY, offset=ARRAY, trials=ARRAY, time=ARRAY)
 DATASET = record(
     Dataset,
     design=DESIGN,
     outcome=OUTCOME,
-    obs=record(Observations, y=ARRAY, weights=ARRAY, offset=ARRAY, trials=ARRAY),
+    obs=Codec(
+        lambda obs, writer: (_ROWS if obs.time is None else _TIMED_ROWS).write(obs, writer),
+        lambda stored, reader: (_TIMED_ROWS if "time" in stored else _ROWS).read(stored, reader),
+    ),
     X=ARRAY,
     kept=ARRAY,
     n_given=PLAIN,

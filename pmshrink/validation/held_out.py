@@ -1,9 +1,9 @@
 """Scores for rows that the models have not seen, and their totals with standard errors."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -12,11 +12,19 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset, Weights
 from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import Cases, sums_by
+from pmshrink.validation.concordance import Pairing
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.subsample import Subsample
 
 #: Gives entries x models: a value for one copy of each scored row.
 type Pointwise = Callable[[Scores], Floats]
+
+
+class ByPairs(NamedTuple):
+    """Each model's value, and the most standard errors that the subsample adds to one."""
+
+    values: Floats
+    imprecision: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,10 +48,8 @@ class HeldOut:
     #: Where LOO scored only a sample of the rows: that sample, and rougher scores for all rows.
     subsample: Subsample | None = None
     surrogate: Scores | None = None
-    #: Each model's AUC under LOO, which takes more than `scores` to find, and the largest error
-    #: that the subsample adds to one, in its standard errors.
-    auc: Floats | None = None
-    auc_imprecision: float = 0.0
+    #: LOO's concordances by their pairing, as they take more than `scores` to find.
+    by_pairs: Mapping[Pairing, ByPairs] = field(default_factory=dict)
 
     @classmethod
     def of(
@@ -57,7 +63,8 @@ class HeldOut:
     def cases(self) -> Cases:
         rows = self.scores.rows
         entries, y, trials, place = self.family.single_trials(self.obs.take(rows))
-        obs, rows = Observations.of(y, self.counts[entries] * trials), rows[entries]
+        rows = rows[entries]
+        obs = Observations.of(y, self.counts[entries] * trials, time=self.obs.take(rows).time)
         identity, copies = (place.max() + 1) * rows + place, trials * self.weights.units[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Cases(entries, obs, identity, copies, groups)
@@ -77,7 +84,8 @@ class HeldOut:
         """The scored rows' outcomes and weights; then, as rows x models, predictions and elpds."""
         rows, elpd = self.by_row(self.scores.log_density)
         obs = self.obs.take(rows)
-        columns = {"y": obs.y} | ({"trials": obs.trials} if has_trials else {})
+        columns = {"y": obs.as_given} | ({"trials": obs.trials} if has_trials else {})
+        columns |= {} if obs.time is None else {"status": obs.y}
         table = pd.DataFrame(columns | {"weight": obs.weights}, self.index[rows])
         return table, obs.trials[:, None] * self.by_row(self.scores.mean)[1], elpd
 

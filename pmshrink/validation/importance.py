@@ -4,7 +4,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset
-from pmshrink.families import Family, Named
+from pmshrink.families import Family, Named, Observations
 from pmshrink.validation.psis import smoothed_weights
 
 #: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
@@ -25,8 +25,8 @@ class LeftOutRows:
 
     @property
     def high_leverage(self) -> Bools:
-        sizes = (self.per_unit * self.obs.trials)[:, 0]
-        return leverage(self.family, self.eta, self.named, sizes) > HIGH_LEVERAGE
+        left_out = self.obs.reweighted(self.per_unit)
+        return leverage(self.family, left_out, self.eta, self.named) > HIGH_LEVERAGE
 
     def excess(self, rows: Bools) -> Floats:
         """How far these rows' largest weights lie above an equal share, before smoothing."""
@@ -35,16 +35,16 @@ class LeftOutRows:
         return 1 / ratios.sum(axis=1) - 1 / ratios.shape[1]
 
 
-def leverage(family: Family, eta: Floats, named: Named, sizes: Floats) -> Floats:
+def leverage(family: Family, obs: Observations, eta: Floats, named: Named) -> Floats:
     """The share of what is known about each row's `eta` (rows x draws) that comes from the row.
 
     Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
-    the draws, and can miss that. `sizes` is the weight that is left out, times the trials.
+    the draws, and can miss that. `obs` is shaped for draws, with the weight that is left out.
     """
     some = eta[:, :: max(1, eta.shape[1] // _INFORMATION_DRAWS)]
     # Pooled, or the few draws with almost no noise would make every row of wide data look high.
-    information = family.information(some, typical(family, named, eta.shape[1]))
-    return sizes * eta.var(axis=1) * information.mean(axis=-1)
+    information = family.information(obs, some, typical(family, named, eta.shape[1]))
+    return obs.mass[:, 0] * eta.var(axis=1) * information.mean(axis=-1)
 
 
 def typical(family: Family, named: Named, draws: int) -> Named:

@@ -8,9 +8,10 @@ from functools import partial
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families import Observations
-from pmshrink.validation.auc import auc_by_rank
+from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import sums_by
+from pmshrink.validation.censored import events_by_then, harrells_pairs, known_by, unos_pairs
+from pmshrink.validation.concordance import Pairing, by_rank, events_and_others
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
@@ -18,7 +19,8 @@ from pmshrink.validation.statistic import Statistic
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    #: As a sentence names it.
+    #: As a table names it, and as a sentence does.
+    name: str
     label: str
     range: tuple[float, float]
     lower_is_better: bool
@@ -62,22 +64,48 @@ class _Average(Metric):
         return sums_by(entries, trials, values, len(scores.rows))
 
 
-class _Auc(Metric):
+@dataclass(frozen=True)
+class _CensoredBrier(Metric):
+    """The rows whose outcome by the time is known stand for those censored before it."""
+
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
-        entries = held_out.cases.entries
-        folds = None if held_out.folds is None else held_out.folds[entries]
-        auc = auc_by_rank(held_out.cases.obs, held_out.scores.mean[entries, model], folds)
-        # LOO has its own unbiased value. The pooled ranks are good enough for the spread.
-        return auc if held_out.auc is None else replace(auc, value=float(held_out.auc[model]))
+        obs, risk = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
+        known = known_by(held_out.family, obs)
+        return Statistic.average(known.event * (1 - risk) ** 2 + known.free * risk**2, obs.weights)
 
     def values(self, held_out: HeldOut) -> Floats:
-        if held_out.auc is not None:
-            return held_out.auc
+        return held_out.total(partial(self._per_row, held_out))[0] / held_out.obs.mass.sum()
+
+    def imprecision(self, held_out: HeldOut) -> float:
+        return held_out.imprecision(partial(self._per_row, held_out))
+
+    def _per_row(self, held_out: HeldOut, scores: Scores) -> Floats:
+        event, free = (x[scores.rows, None] for x in known_by(held_out.family, held_out.obs))
+        return event * (1 - scores.mean) ** 2 + free * scores.mean**2
+
+
+@dataclass(frozen=True)
+class _Concordance(Metric):
+    pairing: Pairing
+
+    def statistic(self, held_out: HeldOut, model: int) -> Statistic:
+        obs, entries = held_out.cases.obs, held_out.cases.entries
+        folds = None if held_out.folds is None else held_out.folds[entries]
+        pairs, risk = self.pairing(held_out.family, obs), held_out.scores.mean[entries, model]
+        found = by_rank(pairs, obs.weights, risk, folds)
+        # LOO has its own unbiased value. The pooled ranks are good enough for the spread.
+        own = held_out.by_pairs.get(self.pairing)
+        return found if own is None else replace(found, value=float(own.values[model]))
+
+    def values(self, held_out: HeldOut) -> Floats:
+        if self.pairing in held_out.by_pairs:
+            return held_out.by_pairs[self.pairing].values
         models = range(held_out.scores.mean.shape[1])
         return np.array([self.statistic(held_out, model).value for model in models])
 
     def imprecision(self, held_out: HeldOut) -> float:
-        return held_out.auc_imprecision
+        own = held_out.by_pairs.get(self.pairing)
+        return 0.0 if own is None else own.imprecision
 
 
 def _squared_error(y: Floats, mean: Floats) -> Floats:
@@ -101,11 +129,25 @@ def _explained(error: Statistic, obs: Observations) -> Statistic:
     return Statistic(1 - ratio, (ratio * variance.influence - error.influence) / variance.value)
 
 
-#: By the names in `Family.metrics`, and in the order of an evaluation's rows.
+#: By the keys in `Family.metrics`, and in the order of an evaluation's rows.
 METRICS: dict[str, Metric] = {
-    "r2": _Average("R2", (-np.inf, 1), False, _squared_error, _explained),
-    "rmse": _Average("RMSE", (0, np.inf), True, _squared_error, _root),
-    "auc": _Auc("AUC", (0, 1), False),
-    "brier": _Average("Brier score", (0, 1), True, _squared_error),
-    "accuracy": _Average("accuracy", (0, 1), False, _is_right),
+    "r2": _Average("r2", "R2", (-np.inf, 1), False, _squared_error, _explained),
+    "rmse": _Average("rmse", "RMSE", (0, np.inf), True, _squared_error, _root),
+    "c_index": _Concordance("c_index", "Harrell's C", (0, 1), False, harrells_pairs),
+    "uno_c": _Concordance("uno_c", "Uno's C", (0, 1), False, unos_pairs),
+    "auc": _Concordance("auc", "AUC", (0, 1), False, events_and_others),
+    "censored_auc": _Concordance("auc", "AUC", (0, 1), False, events_by_then),
+    "brier": _Average("brier", "Brier score", (0, 1), True, _squared_error),
+    "censored_brier": _CensoredBrier("brier", "Brier score", (0, 1), True),
+    "accuracy": _Average("accuracy", "accuracy", (0, 1), False, _is_right),
 }
+
+
+def metrics_of(family: Family) -> dict[str, Metric]:
+    """By their names in tables, in the family's order."""
+    return {METRICS[key].name: METRICS[key] for key in family.metrics}
+
+
+def pairings(family: Family) -> list[Pairing]:
+    """Those of the family's metrics that compare pairs of rows."""
+    return [m.pairing for m in metrics_of(family).values() if isinstance(m, _Concordance)]

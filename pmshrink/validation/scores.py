@@ -80,7 +80,7 @@ def average_over_draws(
     family: Family, obs: Observations, eta: Floats, named: Named, log_weights: Floats
 ) -> tuple[Floats, Floats, Floats]:
     """For each row of `eta` (rows x draws): its log mean density, its mean, and each draw's."""
-    log_density, mu = family.log_density(obs.for_draws(), eta, named), family.mean(eta)
+    log_density, mu = family.log_density(obs.for_draws(), eta, named), family.prediction(eta, named)
     return log_average(log_density, log_weights), np.vecdot(np.exp(log_weights), mu), mu
 
 

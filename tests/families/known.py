@@ -1,4 +1,7 @@
-"""Each family as SciPy knows it. One entry here gives a new family all the contract tests."""
+"""Each family as SciPy knows it. One entry here gives a new family all the contract tests.
+
+A censored outcome has no such distribution. test_survival.py asks the same of that family.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple

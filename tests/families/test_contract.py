@@ -16,7 +16,7 @@ from pmshrink.families import FAMILIES, Observations
 from tests.fakes import fake_fit
 from tests.families.known import KNOWN, is_discrete, log_density, outcomes
 
-pytestmark = pytest.mark.parametrize("name", FAMILIES)
+pytestmark = pytest.mark.parametrize("name", [name for name in FAMILIES if name != "survival"])
 
 ETA = np.array([-3.0, -0.2, 0.4, 2.0, 13.8])
 OBS = Observations.of(np.array([0.0, 2, 1, 9, 1e6]), trials=np.array([1.0, 5, 1, 12, 1e6]))
@@ -45,7 +45,7 @@ def test_the_derivatives_are_the_finite_differences(name):
     assert_allclose(slope, (high - low) / (2 * step), rtol=1e-5, atol=1e-6)
     bend = (2 * mid - low - high) / step**2
     expected = (chance * bend).sum(axis=0)
-    assert_allclose(family.information(ETA[:4], named), expected, rtol=1e-4)
+    assert_allclose(family.information(obs, ETA[:4], named), expected, rtol=1e-4)
     wanted = bend if (bend > 0).all() else np.broadcast_to(expected, np.shape(curvature))
     assert_allclose(np.broadcast_to(curvature, wanted.shape), wanted, rtol=1e-4)
 
@@ -60,12 +60,13 @@ def test_pytensor_agrees_with_numpy(name):
     expected = family.log_density(OBS, ETA, values)
     kernel = family.log_kernel(OBS, eta, named).eval(mode="FAST_COMPILE")
     assert_allclose(kernel + family.log_constant(OBS), expected, rtol=1e-8)
-    kind, arguments = family.distribution(eta, named, OBS.trials)
-    logp = pm.logp(kind.dist(**arguments), OBS.y).eval(mode="FAST_COMPILE")
+    with pm.Model(coords={"row": range(len(OBS))}) as model:
+        family.observe(OBS, eta, named)
+    logp = model.logp(sum=False)[0].eval(mode="FAST_COMPILE")
     assert_allclose(logp, expected, rtol=1e-8)
     for each in family.parameters:
         with pm.Model() as model:
-            variable = each.add_prior(each.name, 1.0)
+            variable = each.add_prior(each.name, {"sigma_scale": 1.0})
         (graph,), (free,) = model.replace_rvs_by_values([variable]), model.value_vars
         found = graph.eval({free: each.unconstrained(values[each.name])}, mode="FAST_COMPILE")
         assert found == pytest.approx(values[each.name])

@@ -1,4 +1,5 @@
 import io
+from functools import partial
 from xml.etree import ElementTree
 
 import matplotlib
@@ -11,6 +12,7 @@ from matplotlib import pyplot
 
 import pmshrink as pms
 from pmshrink.plots.names import short_names
+from tests.fakes import fake_fit, simulated_table
 from tests.plots.results import HOSTILE, LONG, advi_fit, named_fit, selection_of, small_fit
 
 PLOTS = [name for name in pms.__all__ if name.startswith("plot_")]
@@ -28,7 +30,7 @@ def written(ax):
 @pytest.mark.parametrize("plot", PLOTS)
 def test_names_stay_text(plot):
     fit, ax = named_fit(tuple(HOSTILE)), pyplot.subplots()[1]
-    result, expected = selection_of(fit), SHOWN
+    result, expected, draw = selection_of(fit), SHOWN, getattr(pms, plot)
     if plot in ("plot_coefficients", "plot_shrinkage"):
         result = fit
     elif plot == "plot_elbo":
@@ -36,7 +38,12 @@ def test_names_stay_text(plot):
     elif plot == "plot_calibration":
         new = pd.DataFrame(np.eye(7), columns=HOSTILE)
         result, expected = pms.evaluate(fit, new, np.arange(7.0)), ["$y_$"]
-    assert getattr(pms, plot)(result, ax) is ax
+    elif plot == "plot_survival":
+        table = simulated_table("survival").rename(columns={"y": "$y_$"})
+        result = fake_fit(pms.Model(table[["a"]], table["$y_$"], status=table.died))
+        rows, expected = table[:7].set_axis(HOSTILE), [*SHOWN, "$y_$"]
+        draw = partial(draw, data=rows)
+    assert draw(result, ax=ax) is ax
     text = written(ax)
     assert [name for name in expected if name not in text] == []
 
@@ -49,7 +56,7 @@ def test_wrong_arguments_are_type_errors(plot):
     if plot in ("plot_path", "plot_performance", "plot_stability"):
         result = selection_of(result)
     with pytest.raises(TypeError, match="ax must be one Matplotlib Axes"):
-        getattr(pms, plot)(result, np.empty(2, object))
+        getattr(pms, plot)(result, ax=np.empty(2, object))
 
 
 def test_long_names_keep_what_tells_them_apart():

@@ -6,14 +6,13 @@ from pmshrink.results.draws import ParameterDraws
 
 
 @pytest.mark.parametrize("predictors", [(), (3,)])
-@pytest.mark.parametrize("has_intercept", [True, False])
-def test_the_linear_predictor_is_a_sum_for_each_row_and_draw(predictors, has_intercept):
+def test_the_linear_predictor_is_a_sum_for_each_row_and_draw(predictors):
     rng = np.random.default_rng(0)
     X, offset = rng.normal(size=(5, 4)), rng.normal(size=5)
     slopes, intercept = rng.normal(size=(6, 4, *predictors)), rng.normal(size=(6, *predictors))
-    draws = ParameterDraws(slopes, {"Intercept": intercept} if has_intercept else {})
+    draws = ParameterDraws(slopes, {"Intercept": intercept})
     expected = [
-        [x @ b + a * has_intercept + o for a, b in zip(intercept, slopes, strict=True)]
+        [x @ b + a + o for a, b in zip(intercept, slopes, strict=True)]
         for x, o in zip(X, offset, strict=True)
     ]
     assert_allclose(draws.eta(X, offset), expected)

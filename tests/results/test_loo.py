@@ -10,7 +10,7 @@ from pmshrink._base import arrays
 from pmshrink.families import FAMILIES
 from pmshrink.model import Model
 from pmshrink.results import loo
-from tests.fakes import fake_fit, simulated_table
+from tests.fakes import fake_fit, outcome_of, simulated_table
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|shape parameter)")
 
@@ -19,7 +19,11 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|shape parameter)")
 def test_it_equals_arviz(family, monkeypatch):
     monkeypatch.setattr(loo, "blocks", partial(arrays.blocks, budget=7000))
     table = simulated_table(family, rows=40)
-    fit = fake_fit(Model.from_formula("y ~ a + b", table, family=family, offset=table.c / 10))
+    fit = fake_fit(
+        Model.from_formula(
+            f"{outcome_of(family)} ~ a + b", table, family=family, offset=table.c / 10
+        )
+    )
     ours, theirs = fit.loo(), az.loo(fit.to_idata(log_likelihood=True), pointwise=True, reff=1)
     assert type(ours) is type(theirs)
     for name in ("elpd", "se", "p", "elpd_i", "pareto_k", "good_k", "n_data_points", "warning"):
@@ -84,7 +88,10 @@ def test_a_row_with_leverage_near_1_is_reported_whatever_its_k(family, monkeypat
     table.loc["row4", "a"] = 9999
     table.loc["row4", ["y", "n"]] = [3, 6] if family != "gaussian" else [40, 1]
     trials = "n" if family == "binomial" else None
-    fit = fake_fit(Model.from_formula("y ~ a", table, family=family, trials=trials))
+    if family == "survival":
+        table.loc["row4", "died"] = 1
+    formula = f"{outcome_of(family)} ~ a"
+    fit = fake_fit(Model.from_formula(formula, table, family=family, trials=trials))
     with pytest.warns(UserWarning, match=r"leverage is above 0.7 in row 'row4'\."):
         assert fit.loo().warning
 

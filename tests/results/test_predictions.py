@@ -8,7 +8,6 @@ from scipy import stats
 from scipy.special import expit
 
 from pmshrink._base import arrays, memory
-from pmshrink.families import FAMILIES
 from pmshrink.model import Model
 from pmshrink.results import predictions
 from tests.fakes import fake_fit, simulated_fit, simulated_table
@@ -27,7 +26,7 @@ def gaussian():
     return simulated_fit("gaussian")
 
 
-@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("family", KNOWN)
 @pytest.mark.parametrize("cells", [arrays.BLOCK_CELLS, 100])
 def test_predictions_equal_those_by_hand_in_blocks_of_any_size(family, cells, monkeypatch):
     monkeypatch.setattr(predictions, "blocks", partial(arrays.blocks, budget=cells))

@@ -36,7 +36,10 @@ STUDIES = {
         {"unpenalized": ["x", "year"]},
         _GIBBS,
     ),
+    "survival": ("Surv(days, fate) ~ x + z + g", {"event": "died"}, _GIBBS),
 }
+#: The first format that can hold a study, if it isn't 1.
+SINCE = {"survival": 2}
 
 
 def table(rows=48, seed=0):
@@ -56,6 +59,7 @@ def table(rows=48, seed=0):
         y=10 + 2 * eta + rng.normal(size=rows),
         count=rng.poisson(days * np.exp(eta) * rng.gamma(3, 1 / 3, rows)),
         hits=rng.binomial(tries, 1 / (1 + np.exp(-eta))),
+        fate=np.where(rng.random(rows) < 1 / (1 + np.exp(-2 * eta)), "died", h),
     )
 
 
@@ -67,6 +71,7 @@ def study_results(name):
 
 def study_values(fit, selection):
     new, small = table(rows=4, seed=1), selection.submodel(2)
+    when = {"time": 2} if fit.family.name == "survival" else {}
     return {
         "params": fit.params.to_dict(),
         "bse": fit.bse.to_dict(),
@@ -77,11 +82,11 @@ def study_values(fit, selection):
         "lp": float(fit.idata["sample_stats"]["lp"].mean()),
         "prior sd": float(fit.idata["posterior"]["prior_sd_standardized"].mean()),
         "trouble": list(fit.diagnostics["trouble"]),
-        "predictions": fit.predict(new).tolist(),
+        "predictions": fit.predict(new, **when).tolist(),
         "log density": fit.log_density(new).tolist(),
         "ranking": selection.ranking,
         "elpd": selection.table.elpd.tolist(),
         "elpd_diff_se": selection.table.elpd_diff_se.tolist(),
-        "submodel predictions": small.predict(new).tolist(),
+        "submodel predictions": small.predict(new, **when).tolist(),
         "submodel log density": small.log_density(new).tolist(),
     }

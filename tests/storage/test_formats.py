@@ -17,12 +17,18 @@ from pmshrink.selection.result import Validation
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.storage.container import FORMAT
 from tests.storage.make_fixtures import folder_of, values_of
-from tests.storage.studies import QUIET, STUDIES, study_values
+from tests.storage.studies import QUIET, SINCE, STUDIES, study_values
 
 pytestmark = [
     pytest.mark.parametrize("version", range(1, FORMAT + 1)),
     pytest.mark.filterwarnings("ignore::UserWarning"),  # about so few draws
 ]
+
+
+def study_folder(version, study):
+    if version < SINCE.get(study, 1):
+        pytest.skip(f"Format {version} has no such study.")
+    return folder_of(version) / study
 
 
 def loaded_from(folder):
@@ -45,7 +51,7 @@ def test_every_format_gives_its_recorded_values(version):
 
 @pytest.mark.parametrize("study", STUDIES)
 def test_every_study_gives_its_recorded_values_even_when_saved_again(version, study, tmp_path):
-    folder = folder_of(version) / study
+    folder = study_folder(version, study)
     loaded = loaded_from(folder)
     assert_recorded(folder, study_values(**loaded))
     for name, result in loaded.items():
@@ -84,7 +90,7 @@ def test_every_formats_fit_refits(version):
 def test_every_study_refits_to_the_same_posterior(version, study):
     """Read as sampling weights, these weights would make the SDs 1.7 to 2.4 times as large."""
     fit, selection = (
-        pms.load(folder_of(version) / study / f"{n}.nc") for n in ("fit", "selection")
+        pms.load(study_folder(version, study) / f"{n}.nc") for n in ("fit", "selection")
     )
     again = fit.model.fit(fit.method, draws=500, chains=2, **fit.options, **QUIET)
     assert again.bse["x"] == pytest.approx(fit.bse["x"], rel=0.25)

@@ -1,5 +1,3 @@
-from copy import copy
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -23,20 +21,16 @@ def test_a_submodel_comes_back_exactly_and_needs_only_its_columns(reloaded, fami
     assert (loaded.terms, list(loaded.forced), loaded.kl) == (terms, forced, submodel.kl)
 
 
-def test_a_family_may_have_any_parameters_of_any_shape(monkeypatch, tmp_path, submodel):
-    rng, (sigma,) = np.random.default_rng(0), submodel.family.parameters
-    added = {"nu": rng.random(20), "cutpoints": rng.random((20, 3))}
-    parameters = sigma, *(replace(sigma, name=name) for name in added)
-    monkeypatch.setattr(type(submodel.family), "parameters", parameters)
-    wider = copy(submodel)
-    wider.parameters = replace(submodel.parameters, named=submodel.parameters.named | added)
-    pms.save(wider, tmp_path / "wider.nc")
-    loaded = pms.load(tmp_path / "wider.nc").parameters.named
-    assert list(loaded) == ["Intercept", "sigma", "nu", "cutpoints"]
-    with xr.open_datatree(tmp_path / "wider.nc") as tree:
-        for name, values in wider.parameters.named.items():
-            np.testing.assert_array_equal(loaded[name], values, strict=True)
-            np.testing.assert_array_equal(tree.posterior[name][0], values, strict=True)
+def test_a_survival_submodel_s_file_holds_few_of_the_training_times(tmp_path):
+    fit, table = simulated_fit("survival")
+    pms.save(pms.project(fit, "a", n_jobs=1), path := tmp_path / "small.nc")
+    contents = path.read_bytes()
+    held = {
+        t for t in table.y if repr(t).encode() in contents or np.float64(t).tobytes() in contents
+    }
+    assert held == {*fit.family.cuts, fit.family.median_event_time, table.y.max()}
+    with xr.open_datatree(path) as tree:
+        assert tree.posterior["log_baseline_hazard"].shape == (1, 400, len(fit.family.cuts) + 1)
 
 
 def confidential(rows):

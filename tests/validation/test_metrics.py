@@ -1,4 +1,4 @@
-"""What every metric must do, for every family that lists it."""
+"""What every metric must do, for every family that lists it. test_censored.py has the others."""
 
 from dataclasses import replace
 
@@ -13,6 +13,7 @@ from pmshrink.families import FAMILIES, Observations
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import METRICS
 from pmshrink.validation.scores import Scores
+from tests.families.known import KNOWN
 
 ROWS = 40
 SKLEARN = {
@@ -23,7 +24,7 @@ SKLEARN = {
     "accuracy": lambda y, mean, **weights: theirs.accuracy_score(y, mean > 0.5, **weights),
 }
 every_metric = pytest.mark.parametrize(
-    ("family", "name"), [(key, name) for key, family in FAMILIES.items() for name in family.metrics]
+    ("family", "name"), [(key, name) for key in KNOWN for name in FAMILIES[key].metrics]
 )
 
 

@@ -45,17 +45,17 @@ cdef class Fitter:
         `aim` is the tolerance in single precision.
         """
         cdef Py_ssize_t a, i, lane, size = self.work.size
-        cdef bint batched = False
+        cdef bint batched = False, can_batch = self.batch.derivatives != NULL
         cdef double *beta
         self.batch.size, self.moves = size, 0
         memset(self.move, 0, size * sizeof(double))
-        for a in range(size if count >= SMALLEST_BATCH else 0):
+        for a in range(size if can_batch and count >= SMALLEST_BATCH else 0):
             loops.to_floats(self.work.n, self.work.basis + a * self.work.stride, 1,
                             self.batch.basis + a * self.work.stride)
         for i in range(count):
             lane, beta = i % self.lanes, betas + i * stride
             if lane == 0:
-                batched = count - i >= SMALLEST_BATCH
+                batched = can_batch and count - i >= SMALLEST_BATCH
                 if batched:
                     self.load(which + i, count - i, beta, stride)
                     loops.approach(&self.batch, aim, min(APPROACH_STEPS, max_iterations))

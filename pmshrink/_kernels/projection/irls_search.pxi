@@ -9,6 +9,8 @@ cdef double MARGIN = 0.9  # allows for what `doubt` misses
 # The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
 # grow by this times the weights' variance among clusters, and the margin widens with their SD.
 cdef double MORE_FINALISTS = 2e4, WIDER_MARGIN = 3
+# It also holds a baseline hazard fixed, and so sees as little as this share of a strong term's drop.
+cdef double HELD_BASELINE = 0.5
 
 
 class NotConverged(Exception):
@@ -87,6 +89,8 @@ cdef class IrlsSearch(Search):
         variance = variance - square if variance > square else 0
         self.finalists = FINALISTS + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
         self.margin = MARGIN / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
+        if self.work.target.intervals:
+            self.margin *= HELD_BASELINE
         return 0
 
     cdef int screen_all(self) except -1 nogil:
@@ -96,7 +100,7 @@ cdef class IrlsSearch(Search):
         cdef double *row = self.work.partial
         self.pool_clusters()
         memcpy(self.work.curvature, self.scratch, n * sizeof(double))
-        self.work.factorize(self.fits)
+        self.work.factorize(self.fits, True)
         # L^-1 Z'W, where LL' = Z'WZ.
         memset(self.work.eta, 0, n * sizeof(double))
         for a in range(size):
@@ -133,6 +137,8 @@ cdef class IrlsSearch(Search):
             loops.weigh(n, stride, self.work.basis, size, self.work.curvature, self.work.weighted)
             loops.cross(n, stride, self.work.weighted, size + 1, self.block, width, self.overlap)
             loops.squares(n, stride, self.block, width, self.work.curvature, self.total)
+            if self.work.target.intervals:
+                self.absorb_block()
             for a in range(size):
                 row = self.overlap + a * width
                 for b in range(a):
@@ -148,6 +154,18 @@ cdef class IrlsSearch(Search):
                 self.promise[first + place] += self.weights[self.search, c] * entry / 2
             self.spend((size + 5) * (size + width))
         return 0
+
+    cdef void absorb_block(self) noexcept nogil:
+        """Take the baseline's part out of the block's overlap with the basis."""
+        cdef Py_ssize_t a, j, k, count = self.work.target.intervals, width = self.block_width
+        cdef double entry
+        loops.cross(self.work.n, self.work.stride, self.work.absorbed, count, self.block, width,
+                    self.absorbed)
+        for a in range(self.size):
+            for k in range(count):
+                entry = self.work.absorbed_basis[a * count + k]
+                for j in range(width):
+                    self.overlap[a * width + j] -= entry * self.absorbed[k * width + j]
 
     cdef int enter_best(self) except -1 nogil:
         """Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely."""

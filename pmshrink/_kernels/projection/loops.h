@@ -9,14 +9,19 @@
 
 #define ROW_MULTIPLE 16
 #define PANEL 16
+#define NEGLIGIBLE 1e-150 /* added to a sum that must not be 0 */
 
 /* One target: the means to get close to. */
 typedef struct {
     ptrdiff_t n;
-    const double *mu;
+    double *mu;
     const double *share; /* row weights that sum to 1 */
     int equal_shares;    /* whether they are all the same, but for the padding */
     double dispersion;
+    /* For hazards, as in hazards.pxi; other cases have no intervals. `exposure` follows `mu`. */
+    ptrdiff_t intervals, stride;
+    double *exposure, *events;
+    double *risk, *baseline; /* left by the loss: share * exp(eta), and the best hazards */
 } Target;
 
 /* As a `loss` writes them, but in single precision, for rows x lanes. `slope` begins as eta. */
@@ -45,12 +50,16 @@ typedef struct {
     double (*saturated_loss)(const Target *);
     /* The inverse link, in place. */
     void (*mean)(ptrdiff_t n, double *eta);
-    Derivatives derivatives;
+    Derivatives derivatives; /* NULL where there is no fit in single precision */
 } Likelihood;
 
 typedef struct {
     const char *name;
-    Likelihood logistic, poisson, negative_binomial;
+    Likelihood logistic, poisson, negative_binomial, hazards;
+    /* Fill in a draw's target. Censoring leaves a share of each interval's time at risk, given in
+     * `uncensored` at `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
+    void (*follow_up)(const Target *, const double *eta, const double *log_baseline,
+                      const double *uncensored, ptrdiff_t cells, double *alive);
     /* eta = offset + coefficients' basis */
     void (*combine)(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
                     const double *coefficients, const double *offset, double *eta);

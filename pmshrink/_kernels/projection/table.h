@@ -6,12 +6,16 @@
 #include "panels.h"
 #include "products.h"
 
+#include "hazards.h"
+
 static const Loops table = {
     .name = NAME,
     .logistic = {logistic_loss, logistic_saturated_loss, inverse_logit, logistic_derivatives},
     .poisson = {poisson_loss, poisson_saturated_loss, inverse_log, poisson_derivatives},
     .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log,
                           negative_binomial_derivatives},
+    .hazards = {hazards_loss, hazards_saturated_loss, NULL, NULL},
+    .follow_up = follow_up,
     .combine = combine,
     .weigh = weigh,
     .dots = dots,

@@ -10,6 +10,7 @@ from typing import Any
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
 from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.surv import outcome_parts
 from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
 
 # A plain column is its name: a wide table then needs no object per column.
@@ -22,7 +23,10 @@ _CELLS_PER_TERM = 200  # the Python objects that describe one term, in doubles
 
 @dataclass(frozen=True)
 class Formula:
-    outcome: Expression
+    #: "y", and for `Surv(time, status)` "status" too.
+    outcome: dict[str, Expression]
+    #: The 2 of `Surv(time, status == 2)`.
+    event: object
     terms: list[Written]
     #: The columns that only `.` brought in.
     implied: frozenset[str]
@@ -60,13 +64,16 @@ def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
             f"The formula {formula!r} must have one outcome before the ~. Put arithmetic in "
             "I(...), and a name with spaces or signs in backticks."
         )
-    outcome = fixed_expression(names, _code(left), "The outcome")
-    expansion = _Expansion(names, {*reserved, *outcome.variables})
+    codes, event = outcome_parts(names, _code(left))
+    outcome = {role: fixed_expression(names, code, "The outcome") for role, code in codes.items()}
+    variables = {name for part in outcome.values() for name in part.variables}
+    expansion = _Expansion(names, {*reserved, *variables})
     terms = [term for term in expansion.terms(right).values() if term]
     used = {name for term in terms for factor in term for name in variables_of(factor)}
-    if used.issuperset(outcome.variables):
-        raise ValueError(f"The outcome {outcome.label!r} is also among the predictors.")
-    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named))
+    for part in outcome.values():
+        if used.issuperset(part.variables):
+            raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
+    return Formula(outcome, event, sorted(terms, key=len), frozenset(used - expansion.named))
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:

@@ -35,6 +35,11 @@ _ADVICE = {
     "factor": "Write C(x) for a factor.",
     "ns": "Write cr(x, df=4) for a natural spline.",
     "s": "Write cr(x, df=4) or bs(x, df=4) for a spline.",
+    "strata": (
+        "Strata, each with its own baseline hazard, are not supported. Make it an unpenalized "
+        "factor, or fit each stratum by itself."
+    ),
+    "Surv": "Surv(time, status) must be all that stands before the ~.",
     "C": "C(...) must be the outermost call.",
 }
 

@@ -15,7 +15,7 @@ from pmshrink.results.inference_data import (
     SAMPLE_DIMS,
     Variables,
     data_tree,
-    parameter_variables,
+    reported_variables,
 )
 from pmshrink.results.training_rows import row_coordinates
 
@@ -65,7 +65,7 @@ def fit_tree(
                 values = family.sample(eta, draws.named, block.trials, rng)
                 pointwise["posterior_predictive"][..., part] = posterior.by_chain(values.T)
 
-    y: np.ndarray = obs.y
+    y: np.ndarray = obs.as_given
     # ArviZ takes an outcome for discrete by its type.
     if posterior_predictive and _whole(y) and _whole(pointwise["posterior_predictive"]):
         y = y.astype(np.int64)
@@ -99,7 +99,7 @@ def _posterior_variables(
     def named(scale: str) -> str:
         return f"{scale}_standardized" if is_standardized(model, scale) else scale
 
-    variables = parameter_variables(draws.mapped(np.copy), shape[0])
+    variables = reported_variables(model.family, draws, shape[0])
     for scale, values in posterior.scales.items():
         variables[named(scale)] = (SAMPLE_DIMS, values.copy())
     # A flat prior has no variances to show, and shrinks nothing.
@@ -119,7 +119,9 @@ def _posterior_variables(
 
 def _constant_data(obs: Observations) -> Variables:
     columns = [("weights", obs.weights, 1), ("offset", obs.offset, 0), ("trials", obs.trials, 1)]
-    return {name: (("row",), values) for name, values, usual in columns if np.any(values != usual)}
+    kept = {name: values for name, values, usual in columns if np.any(values != usual)}
+    status = {} if obs.time is None else {"status": obs.y}
+    return {name: (("row",), values) for name, values in (kept | status).items()}
 
 
 def _whole(values: Floats) -> bool:

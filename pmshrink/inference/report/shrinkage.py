@@ -79,7 +79,7 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     weights = obs.mass.copy()
     for block in blocks(len(obs), len(draws)):
         eta = draws.eta(problem.X[block], obs.offset[block])
-        weights[block] *= family.information(eta, draws.named).mean(axis=1)
+        weights[block] *= family.information(obs.for_draws(block), eta, draws.named).mean(axis=1)
 
     def read(block: slice) -> Floats:
         rows = np.column_stack([np.ones_like(weights[block]), problem.X[block][:, order]])

@@ -10,6 +10,7 @@ import pandas as pd
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data.outliers import dominant_value_warning
+from pmshrink.families.base import Check, Terms
 from pmshrink.inference.convergence import ess_and_rhat
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.idata import is_standardized
@@ -49,6 +50,9 @@ def describe(
         )
     misfit = _misfit(model, fit, diagnostics["effective_coefficients"])
     problems = [" ".join(diagnostics["trouble"]), misfit, dominant]
+    if check := _check(model, fit):
+        facts[check.label] = check.verdict
+        problems.append(check.warning)
     warnings = [f"Warning: {problem}" for problem in problems if problem]
     return Description(facts, [*warnings, *_notes(model, posterior)])
 
@@ -63,13 +67,16 @@ def fit_summary(
 ) -> "Summary":
     penalized = pd.Index(fit.design.column_names).isin(kappa.index)
     shown = _shown_columns(fit, penalized, max_rows)
-    names = ["Intercept", *(fit.design.column_names[column] for column in shown)]
-    coefficients = _parameter_table(posterior, fit.parameters.coefficients(shown), names, alpha)
+    names = ["Intercept", *(fit.design.column_names[column] for column in shown)][fit.reported]
+    draws = fit.parameters.coefficients(shown)[:, fit.reported]
+    coefficients = _parameter_table(posterior, draws, names, alpha)
     if len(kappa):
         coefficients["kappa"] = with_decimals(kappa.reindex(names), 2)
-    scalars = posterior.scales | fit.parameters.of_family | {"log density": posterior.stats["lp"]}
+    scalars = posterior.scales | fit.parameters.single_numbers
+    scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
-    tables = [coefficients, _parameter_table(posterior, draws, list(scalars), alpha)]
+    tables = [coefficients] if names else []
+    tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
     facts, notes = deepcopy(description)
     if len(shown) < len(penalized):
         first = "" if penalized.all() or not penalized.any() else ", unpenalized first"
@@ -104,6 +111,7 @@ def _facts(
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
     chains, draws = posterior.variances.shape[:2]
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
+    facts |= model.family.facts(model.dataset.obs)
     if np.any(weights != 1):
         facts["Weights"] = outcome.weight_type
         facts["Effective rows"] = f"{round(weights.sum(), 1):.10g}"
@@ -151,8 +159,7 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
             f"A constant or redundant column's coefficient is fixed at 0: "
             f"{listed(constant, _MOST_NAMES)}."
         )
-    if note := model.dataset.weights.note:
-        notes.append(note)
+    notes += filter(None, [model.dataset.weights.note, model.dataset.outcome.note])
     if model.penalized.any():
         notes.append("kappa is 0 for a coefficient that the prior leaves alone, 1 if shrunk to 0.")
     if scales := [scale for scale in posterior.scales if is_standardized(model, scale)]:
@@ -166,3 +173,10 @@ def _misfit(model: Specification, fit: Estimates, effective_coefficients: float)
     eta = fit.parameters.mean().eta(model.dataset.X, obs.offset)[rows, 0]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
     return model.family.misfit_note(obs.take(rows), eta, parameters)
+
+
+def _check(model: Specification, fit: Estimates) -> Check | None:
+    X, obs, design = model.dataset.X, model.dataset.obs, model.dataset.design
+    eta = fit.parameters.mean().eta(X, obs.offset)[:, 0]
+    terms = Terms(X, design.starts, [term.name for term in design.terms])
+    return model.family.check(obs, eta, terms) if design.terms else None

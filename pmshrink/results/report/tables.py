@@ -41,6 +41,8 @@ def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.Data
 
 def outcome_facts(outcome: Outcome) -> dict[str, str]:
     facts = {"Outcome": str(outcome.name), "Family": outcome.family.name.replace("_", " ")}
+    if "status" in outcome.sources:
+        facts["Status"] = outcome.sources["status"].label
     if outcome.event is not None:
         facts["Event"] = str(outcome.event)
     return facts

@@ -16,16 +16,19 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
+from pmshrink.selection.solvers import target_width
 from pmshrink.selection.validating.importance import Importance
 from pmshrink.selection.validating.repeated import RepeatedSearch
-from pmshrink.validation.auc import auc_leaving_out_pairs, auc_of_all_rows
-from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.concordance import Pairing, leaving_out_pairs, of_all_rows
+from pmshrink.validation.held_out import ByPairs, HeldOut
+from pmshrink.validation.importance import typical
 from pmshrink.validation.kfold import FoldResult
+from pmshrink.validation.metrics import pairings
 from pmshrink.validation.scores import Scores, average_over_draws
 from pmshrink.validation.subsample import Subsample
 
 _SMALLEST_SAMPLE = 100  # a row with a smaller effective sample after thinning gets more draws
-_AUC_DRAWS = 400
+_PAIRED_DRAWS = 400
 # Rows that are searched together. Batches don't depend on the threads, so neither do results.
 _BATCH_ROWS, _BATCH_CELLS = 500, 2**23
 
@@ -41,9 +44,9 @@ def leave_one_out(
     models = procedure.max_size + 2
     scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
     # Two rows are compared on draws that both were scored on.
-    common = run.thinned[evenly_spaced(len(run.thinned), _AUC_DRAWS)]
-    compares_pairs = "auc" in dataset.family.metrics
-    common = common if compares_pairs else common[:0]
+    common = run.thinned[evenly_spaced(len(run.thinned), _PAIRED_DRAWS)]
+    paired = pairings(dataset.family)
+    common = common if paired else common[:0]
     mu = np.empty((models, len(rows), len(common)))
 
     for at, which, log_weights in _draws_for_rows(importance.log_weights, run.thinned):
@@ -60,10 +63,10 @@ def leave_one_out(
 
     counts, surrogate = subsample.inflated(dataset.obs).weights, importance.surrogate(run)
     held_out = HeldOut.of("loo", dataset, scores, counts, subsample=subsample, surrogate=surrogate)
-    if compares_pairs:
+    if paired:
         weights = softmax(importance.log_weights[:, common], axis=1)
-        auc, imprecision = _auc(run, subsample, mu, weights, surrogate)
-        held_out = replace(held_out, auc=auc, auc_imprecision=imprecision)
+        found = {p: _concordance(p, run, subsample, mu, weights, surrogate) for p in paired}
+        held_out = replace(held_out, by_pairs=found)
     return RepeatedSearch(held_out, paths, counts, importance.pareto_k)
 
 
@@ -85,34 +88,41 @@ def _draws_for_rows(log_weights: Floats, thinned: Ints) -> Iterator[tuple[Ints, 
         yield at, which, log_softmax(own[:, which] + np.log(stands_for), axis=1)
 
 
-def _auc(
-    run: Run, subsample: Subsample, mu: Floats, weights: Floats, surrogate: Scores | None
-) -> tuple[Floats, float]:
-    """Each model's AUC, from `mu` (models x rows x draws), and their largest imprecision."""
+def _concordance(
+    pairing: Pairing,
+    run: Run,
+    subsample: Subsample,
+    mu: Floats,
+    weights: Floats,
+    surrogate: Scores | None,
+) -> ByPairs:
+    """`mu` is models x rows x draws."""
     dataset = run.reference.dataset
-    exact = [auc_leaving_out_pairs(subsample.inflated(dataset.obs), means, weights) for means in mu]
+    sample = subsample.inflated(dataset.obs)
+    pairs = pairing(dataset.family, sample)
+    exact = [leaving_out_pairs(pairs, sample.weights, means, weights) for means in mu]
     if surrogate is None or exact[0].why_undefined:
-        return np.array([auc.value for auc in exact]), 0.0
+        return ByPairs(np.array([each.value for each in exact]), 0.0)
     # Held-out risks follow the pairs best where there are many terms, and fitted ones where many
     # rows tie: holding a row out breaks each tie against it.
     found = np.array(
         [
-            auc_of_all_rows(dataset, subsample, auc, [fitted, held_out])
-            for auc, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
+            of_all_rows(pairing, dataset, subsample, each, [fitted, held_out])
+            for each, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
         ]
     )
-    return found[:, 0], found[:, 1].max()
+    return ByPairs(found[:, 0], found[:, 1].max())
 
 
 def _fitted(run: Run) -> Iterator[Floats]:
     """For each size and then the reference: every row's mean at its mean linear predictor."""
     dataset, draws = run.reference.dataset, run.reference.draws
-    rows = np.arange(len(dataset.obs))
+    family, rows = dataset.family, np.arange(len(dataset.obs))
     for projected in run.projected:
         average = replace(projected, parameters=projected.parameters.mean())
-        yield dataset.family.mean(average.eta(dataset, rows)[:, 0])
-    parts = blocks(len(rows), len(run.thinned))
-    yield dataset.family.mean(np.concatenate([draws.eta(run.thinned, p).mean(0) for p in parts]))
+        yield family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
+    eta = [draws.eta(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
+    yield family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
 
 
 def _search_without_each(
@@ -123,7 +133,7 @@ def _search_without_each(
             run.space, run.reference, run.labels, log_weights[batch], workers, advance
         )
 
-    cells = (int(run.labels.max()) + 1) * len(run.space)
+    cells = (int(run.labels.max()) + 1) * target_width(run.space)
     batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 
@@ -174,7 +184,7 @@ class _Scorer:
 def with_refits(search: RepeatedSearch, results: list[FoldResult[Path]]) -> RepeatedSearch:
     """Replace the refitted rows' scores and paths.
 
-    The AUC stays: it compares rows on common draws, and a row can't move it by more than its share.
+    A concordance stays: it compares rows on common draws, and a row moves it only by its share.
     """
     held_out, exact = search.held_out, Scores.stacked([result.scores for result in results])
     refitted = {int(result.scores.rows[0]): result.extra for result in results}

@@ -7,7 +7,7 @@ from pmshrink.data import Dataset
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.held_out import HeldOut
-from pmshrink.validation.metrics import METRICS
+from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.scores import Scores, unfloored
 
 _UNPRINTED_NATS = 0.05
@@ -19,7 +19,7 @@ def performance(held_out: HeldOut) -> pd.DataFrame:
     table = {}
     table["elpd"], table["elpd_se"] = held_out.total(lambda scores: scores.log_density)
     table["elpd_diff"], table["elpd_diff_se"] = unfloored(held_out.total(Scores.differences))
-    table |= {name: METRICS[name].values(held_out) for name in held_out.family.metrics}
+    table |= {name: each.values(held_out) for name, each in metrics_of(held_out.family).items()}
     return pd.DataFrame(table)
 
 
@@ -31,7 +31,7 @@ def imprecision(held_out: HeldOut) -> float:
     return max(
         held_out.imprecision(lambda scores: scores.log_density),
         held_out.imprecision(Scores.differences, _UNPRINTED_NATS),
-        *(METRICS[name].imprecision(held_out) for name in held_out.family.metrics),
+        *(metric.imprecision(held_out) for metric in metrics_of(held_out.family).values()),
     )
 
 

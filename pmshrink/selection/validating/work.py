@@ -1,6 +1,7 @@
 """Whether LOO is worth its work, by a rough count from the sizes. No clock is read."""
 
 from pmshrink.selection.procedure import Run
+from pmshrink.selection.solvers import target_width
 from pmshrink.validation.folds import DEFAULT_FOLDS
 
 # K-fold is noisier and trains on fewer rows. So LOO runs if it takes under the first figure, or
@@ -9,7 +10,7 @@ _AFFORDABLE, _WORTH = 1e9, 2
 # For each row and draw: its importance weight, and its score under one submodel.
 _WEIGHING, _SCORING = 70, 25
 # For each row and draw of a projection, by `Family.projection`; and for each set of terms.
-_PROJECTING, _BY_ITERATION, _SET = {"least_squares": 2}, 25, 5e5
+_PROJECTING, _BY_ITERATION, _SET = {"least_squares": 2, "hazards": 60}, 25, 5e5
 # The share of the searches' steps that reach a set of their own, over (columns / rows)^2. Terms
 # of pure noise keep it above the second figure.
 _DISAGREEMENT, _LEAST_DISAGREEMENT = 2.4, 0.01
@@ -25,7 +26,8 @@ def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
     path = sizes * (_SET + cells * _PROJECTING.get(run.space.family.projection, _BY_ITERATION))
     scoring = sizes * cells * _SCORING
     clusters = int(run.labels.max()) + 1
-    search = rows * (draws * _AIMING + clusters * sizes * columns * _SEARCHING)
+    search = target_width(run.space) * draws * _AIMING
+    search += rows * clusters * sizes * columns * _SEARCHING
     disagreement = min(1, max(_LEAST_DISAGREEMENT, _DISAGREEMENT * (columns / rows) ** 2))
     loo = rows * draws * _WEIGHING + path + loo_rows * (search + disagreement * path) + scoring
     if loo < _AFFORDABLE or reference.refitter is None:

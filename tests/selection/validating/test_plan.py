@@ -8,7 +8,7 @@ import statsmodels.api as sm
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
-from pmshrink.families import family_named
+from pmshrink.families import Observations, family_named
 from pmshrink.selection.validating import importance, plan
 from pmshrink.validation.importance import leverage
 from tests.selection import plain
@@ -71,6 +71,10 @@ def test_rows_that_every_draw_predicts_surely_are_reliable():
     assert selection.notes[1].startswith("0 of")
 
 
+def rows_of(mass):
+    return Observations.of(np.zeros(len(mass)), mass).for_draws()
+
+
 @pytest.mark.parametrize("family", FAMILIES)
 def test_leverage_from_the_draws_is_the_hat_matrix_s_diagonal(family):
     case = simulate(family, rows=300, columns=3, draws=4000, extras=True, prior_sd=100)
@@ -78,7 +82,7 @@ def test_leverage_from_the_draws_is_the_hat_matrix_s_diagonal(family):
     weight = case.mass * (1 if family == "gaussian" else plain.irls_weights(family, mu, PHI)[1])
     hat = sm.OLS(case.y, Z * np.sqrt(weight)[:, None]).fit().get_influence().hat_matrix_diag
     named = {each.name: case.dispersion for each in family_named(family).parameters}
-    found = leverage(family_named(family), case.eta.T, named, case.mass)
+    found = leverage(family_named(family), rows_of(case.mass), case.eta.T, named)
     assert_allclose(found, hat, rtol=0.12)
 
 
@@ -102,7 +106,7 @@ def test_an_uncertain_sigma_does_not_raise_the_leverage():
     rng = np.random.default_rng(0)
     sigma = rng.uniform(0.02, 1, 20_000)
     eta = np.sqrt(0.3) * sigma * rng.normal(size=(1, len(sigma)))
-    found = leverage(family_named("gaussian"), eta, {"sigma": sigma}, np.ones(1))
+    found = leverage(family_named("gaussian"), rows_of(np.ones(1)), eta, {"sigma": sigma})
     assert_allclose(found, 0.3, rtol=0.05)
 
 

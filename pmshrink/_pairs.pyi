@@ -1,0 +1,3 @@
+from pmshrink._base.arrays import Floats, Ints
+
+def sums_below(mass: Floats, rank: Ints, earlier: Ints, limits: Ints) -> Floats: ...

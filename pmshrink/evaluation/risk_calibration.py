@@ -1,0 +1,107 @@
+"""Whether risks by a time are right on average, and neither too extreme nor too timid."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.evaluation.calibration import bounded_link, in_bins
+from pmshrink.evaluation.intervals import interval
+from pmshrink.families import Observations
+from pmshrink.families.follow_up import RiskSets, from_the_end
+from pmshrink.families.survival import Survival
+from pmshrink.validation.censored import observed_risk
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.statistic import Statistic
+
+_STEPS = 50
+_LONGEST_STEP = 2.0  # in the log hazard ratio for one SD
+
+
+class RiskCalibration:
+    """One model's risks for the cases. `offset` is by row."""
+
+    def __init__(
+        self, family: Survival, has_terms: bool, held_out: HeldOut, number: int, offset: Floats
+    ) -> None:
+        self.family, self.has_terms, self.cases = family, has_terms, held_out.cases
+        at = self.cases.entries
+        self.risk, self.offset = held_out.scores.mean[at, number], offset[held_out.scores.rows[at]]
+        self.folds = np.zeros(len(at), np.intp) if held_out.folds is None else held_out.folds[at]
+
+    def measures(self) -> dict[str, Statistic]:
+        if self.family.time is None:
+            return {}
+        return {"calibration_slope": self._slope(), "observed_expected": self._ratio()}
+
+    def binned(self, bins: int, alpha: float) -> pd.DataFrame:
+        """The observed risk is Kaplan-Meier's; NaN in a bin that isn't followed for long enough."""
+        if (time := self.family.time) is None:
+            raise ValueError("The calibration of a risk needs its time. Pass time= to evaluate().")
+
+        def observed(at: Ints) -> tuple[float, float, float]:
+            cases = self.cases.take(at)
+            risk = observed_risk(cases.obs, time)
+            if risk.why_undefined:
+                return np.nan, np.nan, np.nan
+            # With no spread, the exact bound counts only the rows whose outcome is known.
+            known = np.flatnonzero((cases.obs.y == 1) | (cases.obs.times >= time))
+            se, units = cases.standard_error(risk.influence), cases.take(known).units
+            return risk.value, *interval(risk.value, se, units, alpha, (0, 1))
+
+        ranked = self.risk if self.has_terms else self.offset
+        return in_bins(self.risk, ranked, self.cases.obs.weights, bins, observed)
+
+    def _ratio(self) -> Statistic:
+        observed = observed_risk(self.cases.obs, self.family.horizon)
+        expected = Statistic.average(self.risk, self.cases.obs.weights)
+        if not expected.value:
+            return Statistic.undefined(len(self.risk), "Observed over expected needs a risk.")
+        ratio = observed.value / expected.value
+        influence = (observed.influence - ratio * expected.influence) / expected.value
+        return replace(observed, value=ratio, influence=influence)
+
+    def _slope(self) -> Statistic:
+        """Cox's regression on the log cumulative hazard, up to the time.
+
+        Each fold is a stratum, so that the shifts of level between their fits play no part.
+        """
+        obs, x = self.cases.obs, bounded_link(self.family, self.risk) - self.offset
+        obs = replace(obs, y=obs.y * (obs.times <= self.family.horizon), offset=self.offset)
+        x = x - np.average(x, weights=obs.weights)
+        sd = np.sqrt(np.average(x**2, weights=obs.weights))
+        if not self.has_terms or sd < 1e-12:
+            return Statistic.undefined(len(x), "The calibration slope needs predictions that vary.")
+        strata = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
+        slope, residuals = 0.0, np.empty(len(x))
+        for number in range(_STEPS):
+            information = 0.0
+            for at in strata:
+                residuals[at], own = _cox_derivatives(obs.take(at), x[at] / sd, slope)
+                information += own
+            if not information > 1e-9:
+                break
+            step = obs.weights @ residuals / information
+            if abs(step) < 1e-9:
+                return Statistic(slope / sd, residuals / information / sd)
+            # The limit shrinks, so that steps can't swing between two points for ever.
+            limit = _LONGEST_STEP / (1 + number / 5)
+            slope += float(np.clip(step, -limit, limit))
+        why = "The calibration slope needs events by the time that the risks don't order perfectly."
+        return Statistic.undefined(len(x), why)
+
+
+@np.errstate(all="ignore")  # a slope without a limit ends as NaN
+def _cox_derivatives(obs: Observations, x: Floats, slope: float) -> tuple[Floats, float]:
+    """Each row's score residual, and the information, with Breslow's ties."""
+    sets, eta = RiskSets.of(obs), slope * x + obs.offset
+    risk = np.exp(eta - eta.max())
+    total, first, second = (
+        from_the_end(np.bincount(sets.place, obs.weights * risk * x**power)) for power in range(3)
+    )
+    mean, hazard = first / total, sets.events / total
+    expected = risk * (x * np.cumsum(hazard)[sets.place] - np.cumsum(hazard * mean)[sets.place])
+    return obs.y * (x - mean[sets.place]) - expected, float(
+        sets.events @ (second / total - mean**2)
+    )

@@ -1,0 +1,74 @@
+"""Kaplan-Meier curves of the time to the event, and of the time to censoring."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.families.observations import Observations
+
+
+class RiskSets(NamedTuple):
+    """Weighted counts at each distinct time. Where both happen at once, events come first."""
+
+    times: Floats
+    #: Each row's position in `times`.
+    place: Ints
+    at_risk: Floats
+    events: Floats
+    censored: Floats
+
+    @classmethod
+    def of(cls, obs: Observations) -> "RiskSets":
+        times, place = np.unique(obs.times, return_inverse=True)
+        events = np.bincount(place, obs.weights * obs.y)
+        censored = np.bincount(place, obs.weights * (1 - obs.y))
+        return cls(times, place, from_the_end(events + censored), events, censored)
+
+    @property
+    def survival(self) -> "Curve":
+        return self._curve(self.events, self.at_risk)
+
+    @property
+    def uncensored(self) -> "Curve":
+        """The reverse Kaplan-Meier curve."""
+        return self._curve(self.censored, np.append(self.at_risk[1:], 0) + self.censored)
+
+    def _curve(self, leaving: Floats, among: Floats) -> "Curve":
+        falls = leaving > 0
+        return Curve(self.times[falls], np.cumprod(np.r_[1, 1 - leaving[falls] / among[falls]]))
+
+
+class Curve(NamedTuple):
+    """A step function. `values` has 1, and then its value from each of `times` on."""
+
+    times: Floats
+    values: Floats
+
+    def after(self, times: Floats | float) -> Floats:
+        return self.values[np.searchsorted(self.times, times, "right")]
+
+    def before(self, times: Floats | float) -> Floats:
+        return self.values[np.searchsorted(self.times, times, "left")]
+
+    @property
+    def median(self) -> float | None:
+        below = self.times[self.values[1:] <= 0.5 + 1e-12]
+        return float(below[0]) if len(below) else None
+
+
+def from_the_end(values: Floats) -> Floats:
+    """Along the first axis, the sum of each entry and all later ones."""
+    return np.cumsum(values[::-1], axis=0)[::-1]
+
+
+def follow_up_facts(obs: Observations) -> dict[str, str]:
+    sets = RiskSets.of(obs)
+    facts = {"Events": f"{round(sets.events.sum(), 1):.10g}"}
+    if (median := sets.uncensored.median) is not None:
+        facts["Median follow-up"] = _shown(median)
+    return facts | {"Last follow-up": _shown(sets.times[-1])}
+
+
+def _shown(time: float) -> str:
+    return f"{time:.0f}" if time >= 1000 else f"{time:.4g}"

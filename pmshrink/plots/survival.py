@@ -1,0 +1,160 @@
+"""Predicted survival curves: of single rows, or of risk groups beside Kaplan-Meier."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.options import fraction, whole_number
+from pmshrink._base.text import counted
+from pmshrink.data import as_frame
+from pmshrink.evaluation.calibration import bin_members
+from pmshrink.evaluation.subject import training_rows
+from pmshrink.families import Observations
+from pmshrink.families.follow_up import RiskSets
+from pmshrink.fit import Fit
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
+from pmshrink.plots.names import LITERAL, short_name, short_names
+from pmshrink.results import Submodel
+
+_USUAL_GROUPS = 3
+_MOST_AVERAGED = 100  # so many rows, spread evenly over its risks, stand for a larger group
+
+
+def plot_survival(
+    result: Fit | Submodel,
+    data: Any = None,
+    ax: Axes | None = None,
+    *,
+    risk_groups: int | None = None,
+    y: Any = None,
+    status: Any = None,
+    weights: Any = None,
+    offset: Any = None,
+    alpha: float = 0.05,
+) -> Axes:
+    """Survival curves of a few rows, or of risk groups beside their Kaplan-Meier curves.
+
+    Parameters
+    ----------
+    result : Fit or Submodel
+        A survival model.
+    data : data frame or array, optional
+        Up to seven rows, each drawn with its interval; or with `risk_groups`, any number with
+        their outcomes. By default the training rows, in three groups. Those look better than
+        new rows would.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    risk_groups : int, optional
+        Split the rows by predicted risk into this many groups of about equal weight.
+    y, status, weights, offset : column name or array, optional
+        Those of `data`. By default, the columns named at fitting.
+    alpha : float
+        The probability outside a row's interval.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require(result, "plot_survival", Fit, Submodel)
+    require_axes(ax)
+    result.require_survival("plot_survival")
+    alpha = fraction("alpha", alpha)
+    count = _USUAL_GROUPS if risk_groups is None else whole_number("risk_groups", risk_groups)
+    if count > len(COLOURS):
+        raise ValueError(f"risk_groups must be at most {len(COLOURS)}, not {count}.")
+    columns = {"y": y, "status": status, "weights": weights, "offset": offset}
+    if data is None:
+        if given := [name for name, value in columns.items() if value is not None]:
+            raise ValueError(f"{given[0]} describes the rows of data, but data is None.")
+        if isinstance(result, Submodel) and result.origin is None:
+            raise ValueError("A loaded submodel holds no training rows. Pass rows as data.")
+        training = training_rows("result", result)
+        ax = _draw_groups(result, training.table, training.obs, count, ax, "Training rows")
+    elif risk_groups is None:
+        ax = _draw_rows(result, as_frame(data), offset, alpha, ax)
+    else:
+        obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
+        ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
+    ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
+    ax.set_xlabel(short_name(result.outcome.name, 60), **LITERAL)
+    return ax
+
+
+def _draw_rows(
+    result: Fit | Submodel, table: pd.DataFrame, offset: Any, alpha: float, ax: Axes | None
+) -> Axes:
+    if not 0 < len(table) <= len(COLOURS):
+        raise ValueError(
+            f"data has {counted(len(table), 'row')}, and 1 to {len(COLOURS)} can be told apart. "
+            f"For more, pass risk_groups={_USUAL_GROUPS} to draw them in groups."
+        )
+    curves = result.predict_survival(table, offset=offset)
+    bands = result.predict_survival_interval(table, alpha=alpha, offset=offset).to_numpy()
+    ax = axes_for(ax)
+    lines: list[Artist] = []
+    for row, band in enumerate(np.split(bands, len(table))):
+        ax.fill_between(curves.columns, *band.T, color=COLOURS[row], alpha=0.15, linewidth=0)
+        dash = DASHES[row % len(DASHES)]
+        lines += ax.plot(curves.columns, curves.iloc[row], dash, color=COLOURS[row])
+    title = f"Row, with its {100 * (1 - alpha):g}% interval"
+    _legend(ax, list(zip(lines, short_names(table.index), strict=True)), title)
+    return ax
+
+
+def _draw_groups(
+    result: Fit | Submodel,
+    table: pd.DataFrame,
+    obs: Observations,
+    count: int,
+    ax: Axes | None,
+    title: str | None,
+) -> Axes:
+    counted_rows = np.flatnonzero(obs.weights > 0)
+    table, obs = table.iloc[counted_rows], obs.take(counted_rows)
+    offset = obs.offset if result.outcome.has_offset else None
+    scores = result.mean_linear_predictor(table, offset)
+    groups, ax = bin_members(scores, obs.weights, count), axes_for(ax)
+    entries: list[tuple[Artist, str]] = []
+    for number, rows in enumerate(groups):
+        some, weights = _standing_for(rows, scores, obs.weights)
+        own = None if offset is None else offset[some]
+        curves = result.predict_survival(table.iloc[some], offset=own)
+        predicted = np.average(curves, axis=0, weights=weights)
+        ax.plot(curves.columns, predicted, "--", color=COLOURS[number])
+        sets = RiskSets.of(obs.take(rows))
+        times = np.r_[0, sets.survival.times, sets.times[-1]]
+        values = np.r_[sets.survival.values, sets.survival.values[-1]]
+        (line,) = ax.step(times, values, where="post", color=COLOURS[number], linewidth=1.2)
+        entries.append((line, f"{_group_name(number, len(groups))}: {counted(len(rows), 'row')}"))
+    entries.append((Line2D([], [], color=GREY, linewidth=1.2), "Kaplan-Meier"))
+    entries.append((Line2D([], [], color=GREY, linestyle="--"), "Predicted"))
+    _legend(ax, entries, title)
+    return ax
+
+
+def _standing_for(rows: Ints, scores: Floats, weights: Floats) -> tuple[Ints, Floats]:
+    if len(rows) <= _MOST_AVERAGED:
+        return rows, weights[rows]
+    rows = rows[np.argsort(scores[rows])]
+    shares = np.cumsum(weights[rows]) / weights[rows].sum()
+    middles = (np.arange(_MOST_AVERAGED) + 0.5) / _MOST_AVERAGED
+    return rows[np.searchsorted(shares, middles)], np.ones(_MOST_AVERAGED)
+
+
+def _group_name(number: int, count: int) -> str:
+    if count == 1:
+        return "All"
+    ends = {0: "Lowest risk", count - 1: "Highest risk"}
+    return ends.get(number, "Middle risk" if count == 3 else f"Group {number + 1}")
+
+
+def _legend(ax: Axes, entries: list[tuple[Artist, str]], title: str | None) -> None:
+    """Beside the axes, since curves can fill any corner."""
+    options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
+    add_legend(ax, entries, title=title, title_fontsize="small", **options)

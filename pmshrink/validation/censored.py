@@ -1,0 +1,66 @@
+"""What the measures of a censored outcome count: pairs of rows, and outcomes by a time.
+
+The chance of being uncensored comes from the scored rows themselves, just before each time.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.families import Family, Observations
+from pmshrink.families.follow_up import RiskSets
+from pmshrink.families.survival import Survival
+from pmshrink.validation.concordance import Pairs
+from pmshrink.validation.statistic import Statistic
+
+
+class Known(NamedTuple):
+    """How many rows each stands for, as one with the event by a time and as one without."""
+
+    event: Floats
+    free: Floats
+
+
+def known_by(family: Family, obs: Observations) -> Known:
+    """Inverse-probability-of-censoring weights. A row censored at the time was free until then."""
+    time = _horizon(family)
+    event = (obs.y == 1) & (obs.times <= time)
+    free = ~event & (obs.times >= time)
+    uncensored = RiskSets.of(obs).uncensored.before(np.minimum(obs.times, time))
+    weights = np.divide(1, uncensored, out=np.zeros(len(obs)), where=uncensored > 0)
+    return Known(event * weights, free * weights)
+
+
+def harrells_pairs(family: Family, obs: Observations) -> Pairs:
+    """An event, and a row that outlasts it. One that is censored at the same time does."""
+    order = 2.0 * np.unique(obs.times, return_inverse=True)[1] - obs.y
+    why = "A C index needs an event and a row that outlasts it, and under K-fold both in one fold."
+    return Pairs(obs.y, np.ones(len(obs)), order, why)
+
+
+def unos_pairs(family: Family, obs: Observations) -> Pairs:
+    """Harrell's up to the time, weighted to undo the censoring (Uno et al. 2011)."""
+    return harrells_pairs(family, obs)._replace(higher=known_by(family, obs).event ** 2)
+
+
+def events_by_then(family: Family, obs: Observations) -> Pairs:
+    why = "The AUC needs a row with the event by the time, and one that is followed until then."
+    return Pairs(*known_by(family, obs), None, why)
+
+
+def observed_risk(obs: Observations, time: float) -> Statistic:
+    """One less the Kaplan-Meier curve. Its influences give Greenwood's variance."""
+    sets = RiskSets.of(obs)
+    survival, counted = float(sets.survival.after(time)), sets.times <= time
+    if sets.times[-1] < time and survival > 0:
+        return Statistic.undefined(len(obs), "An observed risk needs a row followed to the time.")
+    left = sets.at_risk - sets.events
+    inverse = np.divide(counted, left, out=np.zeros(len(left)), where=left > 1e-9 * sets.at_risk)
+    exposure = np.cumsum(inverse * sets.events / sets.at_risk)
+    return Statistic(1 - survival, survival * (obs.y * inverse[sets.place] - exposure[sets.place]))
+
+
+def _horizon(family: Family) -> float:
+    assert isinstance(family, Survival)
+    return family.horizon

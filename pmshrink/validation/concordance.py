@@ -1,0 +1,135 @@
+"""How often two rows are ranked rightly, comparing only predictions from the same fit.
+
+Pooling held-out predictions is biased: leaving out an event lowers its own prediction, so that a
+model with an intercept alone would score 0.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._pairs import sums_below
+from pmshrink.data import Dataset
+from pmshrink.families import Family, Observations
+from pmshrink.validation.statistic import Statistic
+from pmshrink.validation.subsample import Subsample
+
+_TIE = 1e-12  # equal predictions can differ by rounding
+_PAIR_TIE = 1e-6  # and, where a draw was projected twice, by the projection's tolerance
+
+
+class Pairs(NamedTuple):
+    """A pair is a row that should get the higher risk, and one that should get the lower."""
+
+    #: How much one copy of each row counts on either side.
+    higher: Floats
+    lower: Floats
+    #: If there is one, the lower row must come later in it.
+    order: Floats | None
+    #: A sentence for where there is no pair.
+    lacking: str
+
+
+type Pairing = Callable[[Family, Observations], Pairs]
+
+
+def events_and_others(family: Family, obs: Observations) -> Pairs:
+    why = "The AUC needs an event and a non-event, and under K-fold both in one fold."
+    return Pairs(obs.y, obs.trials - obs.y, None, why)
+
+
+def by_rank(pairs: Pairs, weights: Floats, risk: Floats, folds: Ints | None = None) -> Statistic:
+    """Over the pairs that share a fold."""
+    compared, right = np.empty((2, 2, len(risk)))
+    folds = np.zeros(len(risk), np.intp) if folds is None else folds
+    by_fold = np.argsort(folds, kind="stable")
+    for at in np.split(by_fold, np.flatnonzero(np.diff(folds[by_fold])) + 1):
+        for side, (others, sign) in enumerate([(pairs.lower, -1), (pairs.higher, 1)]):
+            order = None if pairs.order is None else sign * pairs.order[at]
+            found = _below(weights[at] * others[at], risk[at], order)
+            right[side, at], compared[side, at] = found
+    right[1] = compared[1] - right[1]  # the lower side belongs below its partners
+    return _share_right(pairs, weights, compared, right)
+
+
+def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Floats) -> Statistic:
+    """Compare each pair under the product of its rows' importance weights `on_draws`.
+
+    Those and `mu` are rows x draws.
+    """
+    higher, lower = weights * pairs.higher, weights * pairs.lower
+    firsts, seconds = np.flatnonzero(higher), np.flatnonzero(lower)
+    (compared, right), weighted = np.zeros((2, 2, len(weights))), on_draws * mu
+    for part in blocks(len(firsts), len(seconds)):
+        at = firsts[part]
+        first, second = weighted[at] @ on_draws[seconds].T, on_draws[at] @ weighted[seconds].T
+        gap, tie = first - second, _PAIR_TIE * (first + second)
+        ahead, counts = ((gap > tie) + 1.0 * (gap >= -tie)) / 2, np.ones_like(gap)
+        if pairs.order is not None:
+            counts *= pairs.order[at, None] < pairs.order[seconds]
+        for sums, of_pairs in ((compared, counts), (right, counts * ahead)):
+            sums[0, at] = of_pairs @ lower[seconds]
+            sums[1, seconds] += higher[at] @ of_pairs
+    return _share_right(pairs, weights, compared, right)
+
+
+def of_all_rows(
+    pairing: Pairing,
+    dataset: Dataset,
+    subsample: Subsample,
+    exact: Statistic,
+    surrogates: Sequence[Floats],
+) -> tuple[float, float]:
+    """The difference estimator: a surrogate risk's value, corrected by the sample's `exact` one.
+
+    It takes the surrogate that leaves the least sampling error, and returns that error too, in
+    the value's standard errors.
+    """
+    obs, rows, sample = dataset.obs, subsample.rows, subsample.inflated(dataset.obs)
+    sampled = pairing(dataset.family, sample)
+
+    def correction(risk: Floats) -> tuple[float, float]:
+        gap = exact - by_rank(sampled, sample.weights, risk[rows])
+        errors = obs.weights[rows] * gap.influence
+        return subsample.variance_of_total(errors[:, None]).item(), gap.value
+
+    (variance, shift), risk = min(((correction(r), r) for r in surrogates), key=lambda x: x[0][0])
+    everyone = by_rank(pairing(dataset.family, obs), obs.weights, risk)
+    se = dataset.weights.total(everyone.influence[:, None])[1].item()
+    imprecision = np.sqrt(variance / (se**2 + variance)) if variance > _TIE**2 else 0.0
+    return float(np.clip(everyone.value + shift, 0, 1)), float(imprecision)
+
+
+def _share_right(pairs: Pairs, weights: Floats, compared: Floats, right: Floats) -> Statistic:
+    """With the influences of DeLong's variance. The last two arrays are 2 x rows.
+
+    `compared[0]` is the weight of the rows that each one should be above, and `right[0]` that of
+    those it is above. Their second rows are for those that it should be below.
+    """
+    higher = weights * pairs.higher
+    if not (total := higher @ compared[0]):
+        return Statistic.undefined(len(weights), pairs.lacking)
+    value = min(float(higher @ right[0] / total), 1.0)
+    as_higher, as_lower = (right - value * compared) / total
+    return Statistic(value, pairs.higher * as_higher + pairs.lower * as_lower)
+
+
+def _below(mass: Floats, risk: Floats, order: Floats | None) -> tuple[Floats, Floats]:
+    """Among the rows that precede each in `order`, or else among all: the mass of those of lower
+    risk with half of its ties', and the whole mass.
+    """
+    count, by_risk = len(risk), np.argsort(risk)
+    ranks, ranked = np.empty(count, np.intp), risk[by_risk]
+    ranks[by_risk] = np.arange(count)
+    limits = np.full((count, 3), count)
+    limits[by_risk, 0] = np.searchsorted(ranked, ranked * (1 - _TIE), "left")
+    limits[by_risk, 1] = np.searchsorted(ranked, ranked * (1 + _TIE), "right")
+    if order is None:
+        sums = np.append(0, np.cumsum(mass[by_risk]))[limits]
+    else:
+        turn, sums = np.argsort(order), np.empty((count, 3))
+        earlier = np.searchsorted(order[turn], order[turn], "left")
+        sums[turn] = sums_below(mass[turn], ranks[turn], earlier, limits[turn])
+    return sums[:, :2].mean(axis=1), sums[:, 2]

@@ -1,0 +1,205 @@
+"""The survival family's likelihood, and how its outcome is read."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy import stats
+from sksurv.nonparametric import kaplan_meier_estimator
+from sksurv.util import Surv
+
+import pmshrink as pms
+from pmshrink.families import Observations
+from pmshrink.families.follow_up import RiskSets
+from pmshrink.families.survival import BASELINE, Survival
+from tests.censored import QUIET, cohort, cohort_fit, cumulative, uncensored_after
+from tests.fakes import fake_fit
+
+FAMILY = Survival(cuts=(1.0, 2.5), last_follow_up=4.0, instant=0.05)
+HAZARDS = np.array([0.3, 0.9, 0.5])
+NAMED = {BASELINE: np.log(HAZARDS)}
+ETA = np.array([-3.0, -0.2, 0.4, 2.0, 0.0, 1.0])
+OBS = Observations.of(np.array([1, 0, 1, 1, 0, 1]), time=np.array([0.4, 1, 2.5, 3, 9, 0]))
+FORMULA = "Surv(time, died) ~ ."
+
+
+def test_the_density_is_the_survival_curve_or_its_fall():
+    def curve(times):
+        return np.exp(-np.exp(ETA) * cumulative(FAMILY.cuts, HAZARDS, times))
+
+    times = np.maximum(OBS.time, FAMILY.instant)
+    expected = np.where(OBS.y, (curve(times - 1e-7) - curve(times)) / 1e-7, curve(times))
+    assert_allclose(np.exp(FAMILY.log_density(OBS, ETA, NAMED)), expected, rtol=1e-5)
+    assert_allclose(FAMILY.at(3).prediction(ETA, NAMED), 1 - curve(3))
+
+
+def test_draws_may_run_along_either_axis():
+    rng = np.random.default_rng(0)
+    eta, baseline = rng.normal(size=(4, len(OBS))), rng.normal(size=(4, 3))
+    each = [FAMILY.log_density(OBS, e, {BASELINE: b}) for e, b in zip(eta, baseline, strict=True)]
+    assert_allclose(FAMILY.log_density(OBS, eta, {BASELINE: baseline[:, None]}), each)
+    assert_allclose(FAMILY.log_density(OBS.for_draws(), eta.T, {BASELINE: baseline}).T, each)
+
+
+def test_the_derivatives_are_the_finite_differences():
+    low, mid, high = (FAMILY.log_density(OBS, ETA + k * 1e-3, NAMED) for k in (-1, 0, 1))
+    slope, curvature = FAMILY.derivatives(OBS, ETA, NAMED)
+    assert_allclose(slope, (high - low) / 2e-3, rtol=1e-5)
+    assert_allclose(curvature, (2 * mid - low - high) / 1e-6, rtol=1e-5)
+
+
+def test_samples_follow_the_curve_until_the_last_follow_up():
+    times = FAMILY.sample(np.full(100_000, -0.4), NAMED, 1.0, np.random.default_rng(0))
+    seen = np.isfinite(times)
+    risk, by_end = (
+        -np.expm1(-np.exp(-0.4) * cumulative(FAMILY.cuts, HAZARDS, t)) for t in (times[seen], 4)
+    )
+    assert seen.mean() == pytest.approx(by_end, abs=0.005)
+    assert stats.kstest(risk / by_end, "uniform").pvalue > 0.001
+
+
+@pytest.mark.sampling
+@pytest.mark.parametrize("method", ["nuts", "gibbs"])
+def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
+    table = cohort(40).assign(w=np.resize([1, 2, 3], 40), o=np.linspace(-1, 1, 40))
+    table.loc[:1, "time"] = 0
+    model = pms.Model.from_formula(
+        FORMULA, table, weights="w", offset="o", prior=pms.Ridge(scale=1)
+    )
+    fit = model.fit(method, draws=5, chains=1, tune=50, **QUIET)
+    ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
+    draws, graph = fit.posterior.parameters, model.pymc_model
+    steps = np.diff(draws.named[BASELINE])
+    prior = stats.t(3, scale=0.7).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
+    prior += stats.norm(model.problem.intercept_mean, 5).logpdf(draws.intercept)
+    # NUTS samples the slopes on another scale, which adds a constant Jacobian.
+    gaps = fit.posterior.stats["lp"][0] - ours - prior
+    assert_allclose(gaps, gaps[0] if method == "nuts" else 0, atol=1e-8)
+    given = {
+        graph["coefficients"]: fit.draws.values[0],
+        graph[BASELINE]: fit.family_draws.values[0],
+    }
+    import pymc as pm
+    from pytensor.graph import graph_replace
+
+    logp = pm.logp(graph["y"], model.dataset.obs.time).sum()
+    constants = {variable: variable.type.filter_variable(x) for variable, x in given.items()}
+    assert graph_replace(logp, constants).eval(mode="FAST_COMPILE") == pytest.approx(ours[0])
+
+
+rows = st.lists(st.tuples(st.integers(0, 6), st.booleans(), st.integers(1, 3)), min_size=2)
+
+
+@given(rows)
+def test_kaplan_meier_curves_are_scikit_survival_s_on_the_copies(found):
+    time, died, copies = np.array(found).T
+    obs = Observations.of(died, copies, time=1.0 * time)
+    times, expected = kaplan_meier_estimator(died.repeat(copies) == 1, time.repeat(copies))
+    assert_allclose(RiskSets.of(obs).survival.after(times), expected, atol=1e-12)
+    expected = [uncensored_after(obs, moment) for moment in times]
+    assert_allclose(RiskSets.of(obs).uncensored.after(times), expected, atol=1e-12)
+
+
+@given(rows.filter(lambda rows: any(r[1] for r in rows) and len({r[0] for r in rows}) > 1))
+def test_the_intervals_follow_copies_and_the_unit_of_time(found):
+    time, died, copies = np.array(found).T
+    obs = Observations.of(died, copies, time=1.0 * time)
+    family = Survival().learnt(obs)
+    assert len(family.cuts) >= 1 and (np.diff(family.ends) > 0).all()
+    assert family == Survival().learnt(
+        Observations.of(died.repeat(copies), time=time.repeat(copies))
+    )
+    assert_allclose(Survival().learnt(replace(obs, time=time / 365.25)).ends * 365.25, family.ends)
+
+
+def spellings():
+    table = cohort(30)
+    X, time, died = table[["x0", "x1", "x2"]], table.time, table.died
+    text = table.assign(died=np.where(died, "dead", np.resize(["alive", "moved"], 30)))
+    yield pms.Model(X, time, status=died)
+    yield pms.Model(table, "time", status="died", family="survival")
+    yield pms.Model(X, time.to_numpy(), status=(died == 1).to_numpy())
+    yield pms.Model(X, Surv.from_arrays(died, time))
+    yield pms.Model(X, time, status=died + 1, event=2)
+    yield pms.Model.from_formula(FORMULA, table.astype({"died": "boolean"}))
+    yield pms.Model.from_formula(FORMULA, text, event="dead")
+    yield pms.Model.from_formula("Surv(time, died == 'dead') ~ .", text)
+    yield pms.Model.from_formula("Surv(time=time, event=died > 0) ~ .", table)
+    yield pms.Model.from_formula("Surv( `a b`,died )~.", table.rename(columns={"time": "a b"}))
+
+
+def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
+    table = cohort(30)
+    for model in spellings():
+        assert model.dataset.design.column_names == ("x0", "x1", "x2")
+        assert_array_equal([model.dataset.obs.time, model.dataset.obs.y], [table.time, table.died])
+
+
+@pytest.mark.parametrize(
+    ("formula", "changes", "message"),
+    [
+        (
+            FORMULA,
+            {"time": lambda t: t.time - 1},
+            "'time' must be a time from 0 up, but it holds -",
+        ),
+        (FORMULA, {"died": 0}, "'time' has no events"),
+        (FORMULA, {"time": 3}, "'time' is always 3"),
+        (FORMULA, {"died": lambda t: t.died + 1}, "'died' has the values 1, 2.*event=2"),
+        (FORMULA, {"died": lambda t: t.index % 3}, "'died' has the values 0, 1, 2.*event=2"),
+        (FORMULA, {"died": lambda t: t.died.map(["no", "yes"].__getitem__)}, "event='yes'"),
+        (FORMULA, {"died": lambda t: t.died.where(t.index > 0)}, r"missing .* 'died' \(1\)"),
+        (FORMULA, {"time": lambda t: pd.to_timedelta(t.time, "D")}, r"'time' must be a number"),
+        (FORMULA, {"time": lambda t: t.time.astype(str)}, "'time' should hold numbers"),
+        ("Surv(time, died == 3) ~ .", {}, "event=3 is not a value of the outcome 'died': 0, 1"),
+        ("Surv(x0, time, died) ~ .", {}, "delayed entry is not supported"),
+        ("Surv(x0, time2=time, event=died) ~ .", {}, "delayed entry is not supported"),
+        ("Surv(time) ~ .", {}, r"must be Surv\(time, status\)"),
+        ("Surv(time, died, type='left') ~ .", {}, "censored on the right only"),
+        ("Surv(time, died) ~ x0 + strata(x1)", {}, "Strata.* are not supported"),
+        ("Surv(time, died) ~ x0 + died", {}, "'died' is also among the predictors"),
+        ("Surv(time, died) ~ x0:log(time)", {}, "'time' is also among the predictors"),
+        ("Surv(time, dead) ~ .", {}, "no column 'dead'. Did you mean 'died'"),
+    ],
+)
+def test_a_bad_outcome_is_named(formula, changes, message):
+    with pytest.raises(ValueError, match=message):
+        pms.Model.from_formula(formula, cohort().assign(**changes))
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"family": "survival"}, "needs to know which times are censored"),
+        ({"status": "died", "family": "poisson"}, 'status needs family="survival"'),
+        ({"status": "died", "trials": 2}, 'trials needs family="binomial"'),
+        ({"status": cohort().died}, "'died' is also a column of X"),
+    ],
+)
+def test_options_that_don_t_go_together_are_named(options, message):
+    with pytest.raises(ValueError, match=message):
+        pms.Model(cohort(), "time", **options)
+
+
+def test_the_summaries_give_events_and_follow_up_and_warn_of_competing_events():
+    table = cohort(100)
+    times, uncensored = kaplan_meier_estimator(table.died == 1, table.time, reverse=True)
+    text = " ".join(str(cohort_fit(table).summary()).split())
+    assert f"Events: {table.died.sum()} " in text and "Intercept" not in text
+    assert f"Median follow-up: {times[uncensored <= 0.5][0]:.4g} " in text
+    assert "competing" not in text
+    fit = cohort_fit(table.assign(died=np.where(table.died, 2, table.index % 2)), event=2)
+    selection = pms.select(fit, validate=None, **QUIET)
+    new = cohort(50, seed=1).replace({"died": {1: 2}})
+    for result in (fit, selection, selection.submodel(1), pms.evaluate(fit, new)):
+        assert "competing event, the risks ignore it" in " ".join(str(result.summary()).split())
+
+
+def test_kappa_and_tau_s_prior_count_the_events():
+    table = cohort(200)
+    fit = fake_fit(pms.Model.from_formula(FORMULA, table), tau=0.1, jitter=0)
+    assert_allclose(fit.kappa, 1 / (1 + table.died.sum() * 0.1**2))
