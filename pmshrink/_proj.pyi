@@ -18,9 +18,7 @@ def saturated_loss(case: str, means: Floats, dispersions: Floats, share: Floats)
 def hazard_targets(
     eta: Floats, log_baseline: Floats, uncensored: Floats, share: Floats
 ) -> Floats: ...
-def best_baselines(
-    means: Floats, share: Floats, offset: Floats, basis: Floats, coefficients: Floats
-) -> Floats: ...
+def hazard_width(rows: int, intervals: int) -> int: ...
 def project(
     case: str,
     means: Floats,
@@ -32,8 +30,10 @@ def project(
     coefficients: Floats,
     tolerance: float,
     max_iterations: int = 2000,
+    log_baselines: Floats | None = None,
 ) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
 
+CENSORING_TERMS: int
 IN_SPAN: float
 ROUNDING: float
 

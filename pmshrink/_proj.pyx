@@ -10,12 +10,13 @@ The search and the loops over rows are in _kernels/projection/.
 import numpy as np
 
 cimport cython
-from libc.math cimport INFINITY, fabs, isfinite, log1p, sqrt
+from libc.math cimport INFINITY, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
 
 cdef extern from "_kernels/projection/loops.h" nogil:
-    const int ROW_MULTIPLE, PANEL
+    const int ROW_MULTIPLE, PANEL, PERIODS, SERIES_TERMS
+    Py_ssize_t FIRST_IN(Py_ssize_t period, Py_ssize_t intervals)
 
     ctypedef struct Target:
         Py_ssize_t n
@@ -26,8 +27,11 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         Py_ssize_t intervals, stride
         double *exposure
         double *events
+        const double *zeros
         double *risk
         double *baseline
+        double *absorbed
+        double *period_scale
 
     ctypedef void (*Derivatives)(
         Py_ssize_t, const float *, const float *, const float *, float *, float *) noexcept nogil
@@ -107,6 +111,7 @@ cdef int STALL_STEPS = 50
 cdef double STALL_GAIN = 1e-10
 # An old Hessian serves while it shrinks the squared step by this factor...
 cdef double FAST_ENOUGH = 1e-3
+cdef double FAST_ENOUGH_BY_PERIODS = 1e-2  # as even a new one is then a little off
 # ...and eta has moved less than this since, in mean square.
 cdef double MAX_DRIFT = 0.05
 
@@ -140,6 +145,13 @@ cdef int require(bint condition, str what) except -1:
     if not condition:
         raise ValueError(f"The kernel was given {what}.")
     return 0
+
+
+cdef aligned_empty(Py_ssize_t count, dtype):
+    """A NumPy array that begins on a cache line, as the loops need."""
+    cells = np.empty(count + 16, dtype)
+    first = -cells.ctypes.data % 64 // cells.itemsize
+    return cells[first:first + count]
 
 
 cdef inline double dot(const double *a, const double *b, Py_ssize_t count) noexcept nogil:
@@ -180,6 +192,11 @@ cdef void solve_upper(const double *factor, Py_ssize_t size, double *x) noexcept
             x[b] -= factor[a * size + b] * x[a]
 
 
+cdef inline Py_ssize_t stride_for(Py_ssize_t rows) noexcept nogil:
+    """The padded rows, and 8 more: an odd number of cache lines spreads vectors over the cache."""
+    return (rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE + 8
+
+
 @cython.final
 cdef class Workspace:
     """Padded copies of one call's inputs, and its scratch space. Least squares has no `case`."""
@@ -206,17 +223,16 @@ cdef class Workspace:
     cdef double *anchor  # the coefficients at which `factor` was computed
     cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
     cdef double scale  # the mean of the Hessian's diagonal there
-    # A baseline that follows eta takes U U' out of the rows' curvature. These are the vectors of U,
-    # one for each interval, and their products with the basis as basis vectors x intervals.
-    cdef double *absorbed
-    cdef double *absorbed_basis
+    cdef Py_ssize_t periods  # 0 without a baseline hazard
+    cdef double *absorbed_basis  # basis vectors x periods: their products with `target.absorbed`
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
                  const double[::1] share):
         cdef Py_ssize_t row, intervals = 0, width = share.shape[0]
         if case == "hazards":
-            intervals = max(means.shape[1] // (width + 1) - 1, 1)
-            width = (intervals + 1) * (width + 1)
+            intervals = 1
+            while (width := hazard_width(len(share), intervals)) < means.shape[1]:
+                intervals += 1
         require(means.shape[1] == width and len(share) > 0, "means and shares of unequal lengths")
         require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
         self.owned = []
@@ -224,17 +240,17 @@ cdef class Workspace:
             self.likelihood = likelihood_of(case)
         self.means, self.dispersions = means, dispersions
         self.rows = share.shape[0]
-        self.n = (self.rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE
-        self.stride = self.n + 8  # an odd number of cache lines spreads vectors over the cache
-        self.mu = self.zeros((intervals + 1) * self.stride)
+        self.stride = stride_for(self.rows)
+        self.n = self.stride - 8
+        self.mu = self.zeros(max(width, self.stride))
         self.target.n, self.target.mu = self.n, self.mu
         self.target.intervals, self.target.stride = intervals, self.stride
         if intervals:
-            self.target.exposure = self.mu + self.stride
-            self.target.risk = self.zeros((intervals + 1) * (self.stride + 2))
-            self.absorbed = self.target.risk + self.stride
-            self.target.events = self.absorbed + intervals * self.stride
-            self.target.baseline = self.target.events + intervals + 1
+            self.periods, self.target.zeros = PERIODS, self.zeros(self.stride)
+            self.target.risk = self.zeros((PERIODS + 1) * self.stride + intervals + PERIODS)
+            self.target.absorbed = self.target.risk + self.stride
+            self.target.baseline = self.target.absorbed + PERIODS * self.stride
+            self.target.period_scale = self.target.baseline + intervals
         self.target.share = self.padded(&share[0], 1, 1)
         self.target.equal_shares = True
         for row in range(self.rows):
@@ -273,7 +289,7 @@ cdef class Workspace:
         self.trial = self.step + capacity
         self.least = self.trial + capacity
         self.anchor = self.least + capacity
-        self.absorbed_basis = self.zeros(capacity * self.target.intervals)
+        self.absorbed_basis = self.zeros(capacity * self.periods)
         self.resize(basis.shape[0])
         return 0
 
@@ -281,75 +297,62 @@ cdef class Workspace:
         """Work on the first so many basis vectors."""
         # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
         cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
-        if self.target.intervals:  # the baseline depends on all rows
+        if self.periods:  # the baseline depends on all rows
             chunks = 1
         self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.size, self.slope = size, self.weighted + size * self.stride
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
-        cdef Py_ssize_t j, vectors = self.target.intervals + 1
-        cdef const double *means = &self.means[index, 0]
-        for j in range(vectors):
-            memcpy(self.mu + j * self.stride, means + j * self.rows, self.rows * sizeof(double))
-        if self.target.intervals:
-            memcpy(self.target.events, means + vectors * self.rows, vectors * sizeof(double))
+        if self.periods:
+            aim_at_hazards(self, &self.means[index, 0])
+        else:
+            memcpy(self.mu, &self.means[index, 0], self.rows * sizeof(double))
         self.target.dispersion = self.dispersions[index]
 
     cdef double evaluate(self, const double *coefficients, bint fisher) noexcept nogil:
         """The loss; leaves the gradient, and each row's slope and curvature."""
         cdef Py_ssize_t a, first = 0
         cdef double loss = 0
-        cdef Target part = self.target
+        cdef Target *part = &self.target
+        cdef double *mu = part.mu
+        cdef const double *share = part.share
         memset(self.gradient, 0, self.size * sizeof(double))
         while first < self.n:
             part.n = min(self.chunk, self.n - first)
-            part.mu, part.share = self.target.mu + first, self.target.share + first
+            part.mu, part.share = mu + first, share + first
             loops.combine(part.n, self.stride, self.basis + first, self.size, coefficients,
                           self.offset + first, self.eta)
-            loss += self.likelihood.loss(&part, self.eta, fisher, self.slope + first,
+            loss += self.likelihood.loss(part, self.eta, fisher, self.slope + first,
                                          self.curvature + first)
             loops.dots(part.n, self.stride, self.basis + first, self.size, self.slope + first,
                        self.partial)
             for a in range(self.size):
                 self.gradient[a] += self.partial[a]
             first += part.n
+        part.n, part.mu, part.share = self.n, mu, share
         return loss
 
     cdef void factorize(self, const double *beta, bint holds_baseline=False) noexcept nogil:
         """Factor the Hessian at the last evaluation, which was at `beta`."""
-        cdef Py_ssize_t a, size = self.size
+        cdef Py_ssize_t a, b, size = self.size
         cdef double scale = 0
         loops.gram(self.n, self.stride, self.basis, size, self.curvature, self.factor)
         for a in range(size):
             scale += self.factor[a * size + a] / size
         for a in range(size):
             self.factor[a * size + a] += DAMPING * scale
-        if self.target.intervals and not holds_baseline:
-            self.absorb(scale)
+        if self.periods and not holds_baseline:
+            loops.cross(self.n, self.stride, self.basis, size, self.target.absorbed, PERIODS,
+                        self.absorbed_basis)
+            for a in range(size):
+                for b in range(a + 1):
+                    self.factor[a * size + b] -= dot(self.absorbed_basis + a * PERIODS,
+                                                     self.absorbed_basis + b * PERIODS, PERIODS)
+            # The baseline also undoes any change of the intercept, so this holds that still.
+            self.factor[0] += scale
         cholesky(self.factor, size, self.least)
         memcpy(self.anchor, beta, size * sizeof(double))
         self.scale = scale
-
-    cdef void absorb(self, double scale) noexcept nogil:
-        """Take the baseline's part out of the Hessian in `factor`."""
-        cdef Py_ssize_t a, b, j, count = self.target.intervals, size = self.size
-        cdef double root
-        cdef double *vector
-        loops.weigh(self.n, self.stride, self.target.exposure, count, self.target.risk,
-                    self.absorbed)
-        for j in range(count):
-            root = self.target.baseline[j] / sqrt(self.target.events[j])
-            vector = self.absorbed + j * self.stride
-            for a in range(self.n):
-                vector[a] *= root
-        loops.cross(self.n, self.stride, self.basis, size, self.absorbed, count,
-                    self.absorbed_basis)
-        for a in range(size):
-            for b in range(a + 1):
-                self.factor[a * size + b] -= dot(self.absorbed_basis + a * count,
-                                                 self.absorbed_basis + b * count, count)
-        # The baseline also undoes any change of the intercept, so this holds that still.
-        self.factor[0] += scale
 
     cdef double drift(self, const double *beta) noexcept nogil:
         cdef Py_ssize_t a
@@ -379,6 +382,7 @@ cdef class Workspace:
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
         cdef double earlier_loss = INFINITY, gain, reach, fraction, rounding, trial_loss
+        cdef double fast_enough = FAST_ENOUGH_BY_PERIODS if self.periods else FAST_ENOUGH
         loss[0], self.slack = self.evaluate(beta, False), 0
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
@@ -390,7 +394,7 @@ cdef class Workspace:
             factored = factored and self.drift(beta) < MAX_DRIFT
             if factored:
                 length = self.newton_step()
-            if not factored or length > max(FAST_ENOUGH * last_length, tolerance):
+            if not factored or length > max(fast_enough * last_length, tolerance):
                 self.factorize(beta)
                 factored = True
                 if self.is_singular():
@@ -463,12 +467,15 @@ def saturated_loss(str case, means, dispersions, share):
 
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
-            double[:, ::1] coefficients, double tolerance, int max_iterations=MAX_ITERATIONS):
+            double[:, ::1] coefficients, double tolerance, int max_iterations=MAX_ITERATIONS,
+            double[:, ::1] log_baselines=None):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, and is overwritten. A fit has converged when a step changes
     eta by less than `tolerance` in mean square. Returns each fit's loss, its slack and its `Status`.
     The slack is the last step's predicted gain, of which the loss's error is a small part.
+
+    For hazards, `log_baselines` gets each fit's own, as the log of each interval's cumulative hazard.
     """
     cdef Workspace work = Workspace(case, means, dispersions, share)
     cdef Py_ssize_t i
@@ -481,6 +488,10 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
     cdef double[::1] loss = losses, slack = slacks
     cdef signed char[::1] status = statuses
     cdef Fitter fitter = Fitter(work, work.size)
+    if log_baselines is not None:
+        require(log_baselines.shape[0] == which.shape[0]
+                and log_baselines.shape[1] == work.target.intervals, "baselines of the wrong shape")
+        fitter.log_baselines = &log_baselines[0, 0]
     with nogil:
         # The last step is often taken on an old Hessian, and leaves a tenth of itself as error.
         fitter.fit(&which[0], which.shape[0], &coefficients[0, 0], work.size, tolerance / 100,

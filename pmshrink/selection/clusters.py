@@ -8,7 +8,7 @@ import numpy as np
 from scipy.cluster.vq import kmeans2
 from scipy.special import softmax
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
@@ -17,6 +17,7 @@ from pmshrink.selection.space import TermSpace
 
 _SKETCH_SIZE = 16
 _ITERATIONS = 5
+_CACHED_CELLS = 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -80,7 +81,9 @@ def cluster_targets(
         shares /= shares.sum(axis=1, keepdims=True)
 
         def member_means() -> Iterator[tuple[Floats, Floats]]:
-            for part in blocks(len(own), width):
+            # A block stays in the cache, unless adding it to every search would then cost more.
+            cells = min(BLOCK_CELLS, max(_CACHED_CELLS, len(log_weights) * width))
+            for part in blocks(len(own), width, cells):
                 yield shares[:, part], means_of(space, draws, own[part])
 
         def spread() -> Floats:

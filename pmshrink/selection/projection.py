@@ -81,10 +81,9 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis)
-            fitted, _ = fits = solver.fit(vectors, start, _TOLERANCE)
+            (fitted, kl), own = solver.project(vectors, start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
-            own, kl = solver.family_parameters(vectors, fits)
             parameters = ParameterDraws.of(space.in_user_units(basis, fitted), own)
             advance(len(members) * len(mu) / len(which) / len(sizes))
             return keep(

@@ -60,9 +60,13 @@ class Solver(ABC):
         """How many numbers a target holds."""
         return len(space)
 
-    def family_parameters(self, vectors: Floats, fits: Solutions) -> tuple[Named, Floats]:
-        """Those that go with these fits to draws, and the KL under them."""
-        return self._projector(lambda: fits.coefficients @ vectors + self.space.offset, fits.kl)
+    def project(
+        self, vectors: Floats, start: Floats | None, tolerance: float
+    ) -> tuple[Solutions, Named]:
+        """`fit` for draws, with the family's parameters projected too, and the KL under those."""
+        fitted, kl = self.fit(vectors, start, tolerance)
+        own, kl = self._projector(lambda: fitted @ vectors + self.space.offset, kl)
+        return Solutions(fitted, kl), own
 
     @cached_property
     def _projector(self) -> Projector:
@@ -117,7 +121,13 @@ class Irls(Solver):
     def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
         return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
 
-    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
+    def fit(
+        self,
+        vectors: Floats,
+        start: Floats | None,
+        tolerance: float,
+        log_baselines: Floats | None = None,
+    ) -> Solutions:
         space, which = self.space, np.arange(len(self.means))
         coefficients = np.zeros((len(which), len(vectors)))
         if start is None:
@@ -127,7 +137,8 @@ class Irls(Solver):
 
         def solve(part: slice) -> Floats:
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
-            loss, _, status = _proj.project(*problem, tolerance)
+            own = None if log_baselines is None else log_baselines[part]
+            loss, _, status = _proj.project(*problem, tolerance, log_baselines=own)
             if status.any():
                 raise ProjectionError.of(len(vectors), status)
             return loss
@@ -164,17 +175,17 @@ class Hazards(Irls):
 
     @staticmethod
     def width(space: TermSpace) -> int:
-        return (len(_log_widths(space)) + 1) * (len(space) + 1)
+        return _proj.hazard_width(len(space), len(_log_widths(space)))
 
-    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
-        fits = super().fit(vectors, start, tolerance)
+    def project(
+        self, vectors: Floats, start: Floats | None, tolerance: float
+    ) -> tuple[Solutions, Named]:
+        log_widths = _log_widths(self.space)
+        baselines = np.empty((len(self.means), len(log_widths)))
+        fits = self.fit(vectors, start, tolerance, baselines)
+        baselines += fits.coefficients[:, :1] - log_widths
         fits.coefficients[:, 0] = 0  # from its rounding error
-        return fits
-
-    def family_parameters(self, vectors: Floats, fits: Solutions) -> tuple[Named, Floats]:
-        space = self.space
-        best = _proj.best_baselines(self.means, space.share, space.offset, vectors, fits[0])
-        return {BASELINE: np.log(best) - _log_widths(space)}, fits.kl
+        return fits, {BASELINE: baselines}
 
     def _first_intercept(self) -> float:
         return 0.0

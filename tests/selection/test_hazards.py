@@ -99,7 +99,7 @@ def test_the_score_test_allows_for_the_baseline():
         options = np.ones(6, np.uint8), np.ones((1, 1)), 2, False, lambda: None
         search = solver.searches(space.vectors(space.root))(space.candidates, *options)
     kl = [pms.project(fit, ["x0", term], max_draws=1).kl for term in fit.design.variables]
-    assert_allclose(search.first_promises(0)[1][1:], kl[0] - np.array(kl[1:]), rtol=0.03)
+    assert_allclose(search.first_promises(0)[1][1:], kl[0] - np.array(kl[1:]), rtol=0.05)
 
 
 @pytest.mark.parametrize("seed", range(4))

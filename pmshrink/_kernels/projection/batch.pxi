@@ -3,7 +3,7 @@
 
 cdef Py_ssize_t SMALLEST_BATCH = 3  # fewer targets are quicker one by one
 cdef int APPROACH_STEPS = 10
-# A start from single precision that needs more steps than this was a bad one.
+# A rough start that needs more steps than this was a bad one.
 cdef int FINISHING_STEPS = 10
 
 
@@ -15,6 +15,7 @@ cdef class Fitter:
     cdef double *near
     cdef double *move  # from start to end, averaged over the earlier fits
     cdef Py_ssize_t moves
+    cdef double *log_baselines  # where the fits' own go, if anywhere
 
     def __init__(self, Workspace work, Py_ssize_t capacity):
         cdef Py_ssize_t lanes = loops.lanes
@@ -65,6 +66,11 @@ cdef class Fitter:
                 self.unload(lane)
                 status[i] = self.work.irls(self.near, loss + i, True, tolerance,
                                            min(FINISHING_STEPS, max_iterations))
+            elif not can_batch:
+                for a in range(size):
+                    self.near[a] = beta[a] + self.move[a]
+                status[i] = self.work.irls(self.near, loss + i, False, tolerance,
+                                           min(FINISHING_STEPS, max_iterations))
             if status[i] == CONVERGED:
                 self.moves += 1
                 for a in range(size):
@@ -73,6 +79,8 @@ cdef class Fitter:
             else:
                 status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
             slack[i] = self.work.slack
+            if self.log_baselines:
+                write_log_baseline(self.work, self.log_baselines + i * self.work.target.intervals)
 
     cdef void load(self, const Py_ssize_t *which, Py_ssize_t count, const double *betas,
                    Py_ssize_t stride) noexcept nogil:

@@ -21,16 +21,46 @@ static double hazards_loss(const Target *target, const double *eta, int fisher, 
         loss -= target->events[j] * log(baseline[j]);
     }
     memset(curvature, 0, n * sizeof(double));
-    combine(n, target->stride, target->exposure, count, baseline, curvature, curvature);
-    for (ptrdiff_t i = 0; i < n; i += LANES) {
-        AT(curvature, i) *= AT(risk, i);
-        AT(slope, i) = AT(shares, i) * AT(mu, i) - AT(curvature, i);
+    for (ptrdiff_t period = 0; period < PERIODS; period++) {
+        const ptrdiff_t first = FIRST_IN(period, count), stop = FIRST_IN(period + 1, count);
+        double events = NEGLIGIBLE, *absorbed = target->absorbed + period * target->stride;
+        for (ptrdiff_t j = first; j < stop; j++) events += target->events[j];
+        const double scale = target->period_scale[period] = 1 / sqrt(events);
+        combine(n, target->stride, target->exposure + first * target->stride, stop - first,
+                baseline + first, target->zeros, absorbed);
+        for (ptrdiff_t i = 0; i < n; i += LANES) {
+            vec fitted = AT(absorbed, i) * AT(risk, i);
+            AT(curvature, i) += fitted, AT(absorbed, i) = fitted * scale;
+        }
     }
+    for (ptrdiff_t i = 0; i < n; i += LANES)
+        AT(slope, i) = AT(shares, i) * AT(mu, i) - AT(curvature, i);
     return loss;
 }
 
 static double hazards_saturated_loss(const Target *target) {
     return target->events[target->intervals];
+}
+
+static const double EXP_SERIES[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040,
+                                    1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800};
+
+/* With an even number of terms, in two chains that the processor overlaps. */
+INLINE vec polynomial(const double *coefficients, const int terms, vec x) {
+    vec even = splat(0), odd = splat(0);
+    UNROLLED for (int k = terms - 2; k >= 0; k -= 2)
+        even = even * (x * x) + coefficients[k], odd = odd * (x * x) + coefficients[k + 1];
+    return even + x * odd;
+}
+
+/* From a table whose points are even in 1 / a, for a from 1 up. */
+INLINE vec interpolated(const double *table, ptrdiff_t cells, vec a) {
+    vec place = choose((bits)(a >= 1), (double)cells / a, splat(0));
+    for (int lane = 0; lane < LANES; lane++) {
+        const int cell = (int)place[lane];
+        place[lane] = table[cell] + (table[cell + 1] - table[cell]) * (place[lane] - cell);
+    }
+    return place;
 }
 
 static void follow_up(const Target *target, const double *eta, const double *log_baseline,
@@ -42,22 +72,21 @@ static void follow_up(const Target *target, const double *eta, const double *log
         AT(alive, i) = splat(1), AT(mu, i) = splat(0);
     }
     for (ptrdiff_t j = 0; j < count; j++) {
-        const double baseline = exp(fmin(log_baseline[j], 300)), *table = uncensored + j * (cells + 2);
+        const double baseline = exp(fmin(log_baseline[j], 300));
+        const double *table = uncensored + j * (SERIES_TERMS + cells + 2);
         double *exposure = target->exposure + j * target->stride;
         vec events = splat(0);
-        /* Two short passes overlap better than one long one. */
-        for (ptrdiff_t i = 0; i < n; i += LANES) AT(exposure, i) = vec_exp(-baseline * AT(risk, i));
         for (ptrdiff_t i = 0; i < n; i += LANES) {
-            vec a = baseline * AT(risk, i), survives = AT(exposure, i), seen, rise;
-            vec series = 1 - a * (1. / 2 - a * (1. / 6 - a * (1. / 24)));
-            vec lasts = choose((bits)(a < 1e-3), series, (1 - survives) / a);
-            vec place = choose((bits)(a >= 0), (double)cells * a / (1 + a), splat(0));
-            UNROLLED for (int lane = 0; lane < LANES; lane++) {
-                const int cell = (int)place[lane];
-                seen[lane] = table[cell], rise[lane] = table[cell + 1] - table[cell];
-                place[lane] -= cell;
+            /* The cumulative hazard over the interval, which is seldom large. */
+            const vec a = baseline * AT(risk, i);
+            const bits large = (bits)(a > 1);
+            vec survives = polynomial(EXP_SERIES, 12, -a), lasts = polynomial(table, SERIES_TERMS, a);
+            if (any((flags)large)) {
+                survives = choose(large, vec_exp(-a), survives);
+                vec seen = interpolated(table + SERIES_TERMS, cells, a);
+                lasts = choose(large, (1 - survives) / a * seen, lasts);
             }
-            vec at_risk = AT(alive, i) * lasts * (seen + rise * place), left = AT(alive, i) * survives;
+            vec at_risk = AT(alive, i) * lasts, left = AT(alive, i) * survives;
             AT(exposure, i) = at_risk;
             AT(alive, i) = choose((bits)(left < 1e-80), splat(0), left); /* subnormals are slow */
             AT(mu, i) += at_risk * a;

@@ -2,7 +2,22 @@
 #
 # A target is one vector: each row's chance of an observed event; for each interval, each row's
 # expected time at risk; each interval's expected events per row; and the saturated loss. All are
-# expectations, so a cluster's target is the average of its draws'.
+# expectations, so a cluster's target is the average of its draws'. Targets are large, so they are
+# padded as the loops need, and read where they lie.
+
+CENSORING_TERMS = SERIES_TERMS
+
+
+cpdef Py_ssize_t hazard_width(Py_ssize_t rows, Py_ssize_t intervals) noexcept:
+    return (intervals + 1) * stride_for(rows) + (intervals + 8) // 8 * 8
+
+
+cdef void aim_at_hazards(Workspace work, const double *target) noexcept nogil:
+    if <size_t>target % 64:
+        target = <double *>memcpy(work.mu, target, work.means.shape[1] * sizeof(double))
+    work.target.mu = <double *>target
+    work.target.exposure = work.target.mu + work.stride
+    work.target.events = work.target.exposure + work.target.intervals * work.stride
 
 
 def hazard_targets(const double[:, ::1] eta, const double[:, ::1] log_baseline,
@@ -11,37 +26,33 @@ def hazard_targets(const double[:, ::1] eta, const double[:, ::1] log_baseline,
 
     `uncensored` is the table of `follow_up` in loops.h.
     """
-    cdef Py_ssize_t draw, j, rows = eta.shape[1], count = uncensored.shape[0]
-    require(log_baseline.shape[0] == eta.shape[0] and log_baseline.shape[1] == count > 0
-            and uncensored.shape[1] > 2 and rows == share.shape[0], "hazards of the wrong shape")
-    result = np.empty((eta.shape[0], (count + 1) * (rows + 1)))
-    cdef double[:, ::1] out = result
-    cdef Workspace work = Workspace("hazards", out, np.zeros(eta.shape[0]), share)
+    cdef Py_ssize_t draw, j, draws = eta.shape[0], rows = eta.shape[1], count = uncensored.shape[0]
+    cdef Py_ssize_t width = hazard_width(rows, count), cells = uncensored.shape[1] - SERIES_TERMS - 2
+    require(log_baseline.shape[0] == draws and log_baseline.shape[1] == count > 0
+            and cells > 0 and rows == share.shape[0], "hazards of the wrong shape")
+    result = aligned_empty(draws * width, np.float64).reshape(draws, width)
+    cdef Workspace work = Workspace("hazards", result, np.zeros(draws), share)
     cdef Target *target = &work.target
     cdef double *padded = work.zeros(2 * work.stride)
     with nogil:
-        for draw in range(eta.shape[0]):
+        for draw in range(draws):
+            work.aim_at(draw)
+            for j in range(count + 1):
+                memset(target.mu + j * work.stride + work.n, 0, 8 * sizeof(double))
+            memset(target.events, 0, (width - (count + 1) * work.stride) * sizeof(double))
             memcpy(padded, &eta[draw, 0], rows * sizeof(double))
             loops.follow_up(target, padded, &log_baseline[draw, 0], &uncensored[0, 0],
-                            uncensored.shape[1] - 2, padded + work.stride)
-            for j in range(count + 1):
-                memcpy(&out[draw, j * rows], target.mu + j * work.stride, rows * sizeof(double))
-            memcpy(&out[draw, (count + 1) * rows], target.events, (count + 1) * sizeof(double))
+                            cells, padded + work.stride)
     return result
 
 
-def best_baselines(means, share, offset, basis, const double[:, ::1] coefficients):
-    """Targets x intervals: the cumulative hazards that go best with these coefficients."""
-    cdef Workspace work = Workspace("hazards", means, np.zeros(len(means)), share)
-    cdef Py_ssize_t i, count = work.target.intervals
-    work.hold(basis, offset, len(basis))
-    require(coefficients.shape[0] == len(means) and coefficients.shape[1] == work.size,
-            "coefficients of the wrong shape")
-    result = np.empty((len(means), count))
-    cdef double[:, ::1] out = result
-    with nogil:
-        for i in range(out.shape[0]):
-            work.aim_at(i)
-            work.evaluate(&coefficients[i, 0], False)
-            memcpy(&out[i, 0], work.target.baseline, count * sizeof(double))
-    return result
+cdef void write_log_baseline(Workspace work, double *out) noexcept nogil:
+    """That of the last fit. Its last step may have come after its last evaluation."""
+    cdef Py_ssize_t a, j, period, count = work.target.intervals
+    cdef double change
+    for period in range(PERIODS):
+        change = 0
+        for a in range(work.size if work.slack else 0):
+            change += work.absorbed_basis[a * PERIODS + period] * work.step[a]
+        for j in range(FIRST_IN(period, count), FIRST_IN(period + 1, count)):
+            out[j] = log(work.target.baseline[j]) - change * work.target.period_scale[period]

@@ -89,7 +89,7 @@ cdef class IrlsSearch(Search):
         variance = variance - square if variance > square else 0
         self.finalists = FINALISTS + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
         self.margin = MARGIN / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
-        if self.work.target.intervals:
+        if self.work.periods:
             self.margin *= HELD_BASELINE
         return 0
 
@@ -137,7 +137,7 @@ cdef class IrlsSearch(Search):
             loops.weigh(n, stride, self.work.basis, size, self.work.curvature, self.work.weighted)
             loops.cross(n, stride, self.work.weighted, size + 1, self.block, width, self.overlap)
             loops.squares(n, stride, self.block, width, self.work.curvature, self.total)
-            if self.work.target.intervals:
+            if self.work.periods:
                 self.absorb_block()
             for a in range(size):
                 row = self.overlap + a * width
@@ -157,10 +157,10 @@ cdef class IrlsSearch(Search):
 
     cdef void absorb_block(self) noexcept nogil:
         """Take the baseline's part out of the block's overlap with the basis."""
-        cdef Py_ssize_t a, j, k, count = self.work.target.intervals, width = self.block_width
+        cdef Py_ssize_t a, j, k, count = self.work.periods, width = self.block_width
         cdef double entry
-        loops.cross(self.work.n, self.work.stride, self.work.absorbed, count, self.block, width,
-                    self.absorbed)
+        loops.cross(self.work.n, self.work.stride, self.work.target.absorbed, count, self.block,
+                    width, self.absorbed)
         for a in range(self.size):
             for k in range(count):
                 entry = self.work.absorbed_basis[a * count + k]

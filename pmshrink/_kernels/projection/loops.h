@@ -10,6 +10,11 @@
 #define ROW_MULTIPLE 16
 #define PANEL 16
 #define NEGLIGIBLE 1e-150 /* added to a sum that must not be 0 */
+/* For the curvature alone, intervals count in so many periods. That leaves out about a twentieth of
+ * the baseline's part, which changes no optimum and seldom costs a step. */
+#define PERIODS 4
+#define FIRST_IN(period, intervals) ((period) * (intervals) / PERIODS)
+#define SERIES_TERMS 10
 
 /* One target: the means to get close to. */
 typedef struct {
@@ -21,7 +26,11 @@ typedef struct {
     /* For hazards, as in hazards.pxi; other cases have no intervals. `exposure` follows `mu`. */
     ptrdiff_t intervals, stride;
     double *exposure, *events;
-    double *risk, *baseline; /* left by the loss: share * exp(eta), and the best hazards */
+    const double *zeros;
+    /* Left by the loss: share * exp(eta); the best hazards; and for each period, the fitted events
+     * times its `period_scale`. As the baseline follows eta, it takes the outer products of those
+     * vectors out of the rows' curvature. */
+    double *risk, *baseline, *absorbed, *period_scale;
 } Target;
 
 /* As a `loss` writes them, but in single precision, for rows x lanes. `slope` begins as eta. */
@@ -56,8 +65,8 @@ typedef struct {
 typedef struct {
     const char *name;
     Likelihood logistic, poisson, negative_binomial, hazards;
-    /* Fill in a draw's target. Censoring leaves a share of each interval's time at risk, given in
-     * `uncensored` at `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
+    /* Fill in a draw's target. For each interval, `uncensored` has SERIES_TERMS coefficients and
+     * `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
     void (*follow_up)(const Target *, const double *eta, const double *log_baseline,
                       const double *uncensored, ptrdiff_t cells, double *alive);
     /* eta = offset + coefficients' basis */

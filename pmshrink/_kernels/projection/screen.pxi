@@ -30,9 +30,8 @@ cdef class Columns:
         inherited = np.diff(np.append(0, np.cumsum(widths[parents]))[parent_starts])
         self.widest = (widths + inherited).max(initial=1)
         shape = self.count // PANEL + 1, rows + rows % 2, PANEL
-        cells = np.zeros(np.prod(shape) + PANEL, np.float32)
-        first = -cells.ctypes.data % 64 // 4  # aligned for the loops
-        self.panels = cells[first:first + np.prod(shape)].reshape(shape)
+        self.panels = aligned_empty(np.prod(shape), np.float32).reshape(shape)
+        self.panels[:] = 0
         self.peaks = np.empty(self.count)
         with nogil:
             for j in range(self.count):

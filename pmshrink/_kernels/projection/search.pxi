@@ -52,7 +52,7 @@ cdef class Search:
     cdef Py_ssize_t[::1] block_starts
     cdef double *block
     cdef double *overlap  # with the basis vectors, whitened; and then U, for each cluster
-    cdef double *absorbed  # with the vectors of `Workspace.absorbed`
+    cdef double *absorbed  # with the vectors of `target.absorbed`
     cdef double *total
     cdef double *information
     cdef double *least
@@ -81,7 +81,7 @@ cdef class Search:
         self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
         self.block = work.zeros(self.block_capacity * work.stride)
         self.overlap = work.zeros((self.capacity + self.clusters) * self.block_capacity)
-        self.absorbed = work.zeros(work.target.intervals * self.block_capacity)
+        self.absorbed = work.zeros(work.periods * self.block_capacity)
         self.total = work.zeros(2 * self.block_capacity + columns.widest**2)
         self.least = self.total + self.block_capacity
         self.information = self.least + self.block_capacity
@@ -282,7 +282,7 @@ cdef class Search:
                        weights, self.information)
         for a in range(width):
             self.least[a] = NO_INFORMATION * self.total[first + a]
-            for j in range(self.size + self.work.target.intervals):
+            for j in range(self.size + self.work.periods):
                 row = self.overlap if j < self.size else self.absorbed - self.size * self.block_width
                 row += j * self.block_width + first
                 for b in range(a + 1):
