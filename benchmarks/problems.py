@@ -32,6 +32,15 @@ def simulate(
     return pd.DataFrame(X).add_prefix("x"), outcomes[family]()
 
 
+def censored_times(eta: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
+    """Weibull times under these log hazard ratios, and the status. About 40% are censored."""
+    event, censoring = (
+        rng.weibull(1.5, len(eta)) * np.exp(-eta / 1.5),
+        rng.uniform(0, 2.5, len(eta)),
+    )
+    return np.minimum(event, censoring), 1.0 * (event <= censoring)
+
+
 @dataclass(frozen=True)
 class Problem:
     name: str

@@ -35,6 +35,12 @@ def patients_of(seed, rows=120):
     return table.assign(disease=rng.binomial(1, risk))
 
 
+def cohort_of(seed):
+    table, rng = patients_of(seed).drop(columns="disease"), np.random.default_rng([1, seed])
+    years = rng.exponential(6 * np.exp(-table.chol))
+    return table.assign(years=years.clip(max=8), died=years < 8)
+
+
 @pytest.fixture(scope="module")
 def given():
     """What the pages take as made already."""
@@ -53,6 +59,8 @@ def given():
         "RepeatedStratifiedKFold": RepeatedStratifiedKFold,
         "patients": patients,
         "new_patients": new,
+        "cohort": cohort_of(0),
+        "other_cohort": cohort_of(1),
         "survey": new.rename(columns={"pulse": "y"}).assign(
             pulse=new.glucose**2, w=weights, design_weight=weights
         ),

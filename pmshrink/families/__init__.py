@@ -1,4 +1,4 @@
-"""Outcome families. Only a family's own class knows which family it is."""
+"""Outcome families: each is one class, which the rest of the package asks to do its part."""
 
 from pmshrink._base.options import one_of
 from pmshrink.families.base import Family

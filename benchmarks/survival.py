@@ -1,0 +1,106 @@
+"""Survival models: `python -m benchmarks.survival [time] [honesty] [lasso]`.
+
+time: the whole job beside a logistic one on the same columns, and on dlbcl beside `cv.glmnet`.
+honesty: twenty simulations of noise and of real effects, each scored on 10,000 fresh rows.
+lasso: the submodel beside `cv.glmnet`'s Cox lasso, with everything inside five outer folds.
+"""
+
+import sys
+import warnings
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+from sklearn.model_selection import StratifiedKFold
+from sksurv.metrics import concordance_index_censored
+
+import pmshrink as pms
+from benchmarks.common import load_survival, timed
+from benchmarks.problems import SIGNALS, censored_times, simulate
+from benchmarks.rivals import glmnet
+
+SHAPES = (150, 40), (300, 20), (700, 10), (3000, 25), (120, 600), (200, 2000)
+SIMULATIONS, ROWS, COLUMNS, FRESH = 20, 150, 50, 10_000
+QUIET = {"seed": 1, "progress": False}
+
+
+def whole_job(X: pd.DataFrame, y: np.ndarray, **status: np.ndarray) -> pms.Selection:
+    fit = pms.Model(X, y, **status).fit(**QUIET)
+    if trouble := fit.diagnostics["trouble"]:
+        print("   ", *trouble)
+    return pms.select(fit, **QUIET)
+
+
+def time() -> None:
+    def compare(name: str, X: pd.DataFrame, times: np.ndarray, status: np.ndarray, y: np.ndarray):
+        ours, found = timed(lambda: whole_job(X, times, status=status))
+        theirs, other = timed(lambda: whole_job(X, y))
+        ran = f"{found.validation}, {other.validation}"
+        print(f"{name:12} {ours:6.2f} s, logistic {theirs:6.2f} s: {ours / theirs:.2f} ({ran})")
+
+    whole_job(*simulate("binomial", 50, 5, np.random.default_rng(0)))  # for the imports
+    for rows, columns in SHAPES:
+        rng = np.random.default_rng([13, rows, columns])
+        X, _ = simulate("binomial", rows, columns, rng)
+        eta = X.iloc[:, :5].to_numpy() @ SIGNALS
+        compare(f"{rows} x {columns}", X, *censored_times(eta, rng), rng.binomial(1, expit(eta)))
+    for name in ("pbc", "gbsg", "rotterdam", "sorlie"):
+        X, times, status = load_survival(name)
+        compare(name, X, times, status, status)
+    X, times, status = load_survival("dlbcl")
+    ours = timed(lambda: whole_job(X, times, status=status))[0]
+    theirs = glmnet(X, np.column_stack([times, status]), X[:1], "survival").terms["seconds"]
+    print(f"dlbcl {ours:.1f} s, cv.glmnet {theirs:.1f} s: {ours / theirs:.2f}")
+
+
+def honesty() -> None:
+    def simulation(signals: np.ndarray, seed: int) -> dict[str, float]:
+        rng = np.random.default_rng([13, seed, int(signals.any())])
+        X, _ = simulate("binomial", ROWS + FRESH, COLUMNS, rng)
+        times, status = censored_times(X.iloc[:, :5].to_numpy() @ signals, rng)
+        selection = whole_job(X[:ROWS], times[:ROWS], status=status[:ROWS])
+        small = selection.submodel()
+        fresh = pms.evaluate(small, X[ROWS:], times[ROWS:], status=status[ROWS:]).table
+        reported = selection.table.loc[small.size]
+        elpd = reported.elpd / ROWS - fresh.estimate["elpd"] / FRESH
+        c_index = reported.c_index - fresh.estimate["c_index"]
+        # One study's own standard error of C, from that of the fresh rows.
+        c_se = fresh.se["c_index"] * np.sqrt(FRESH / ROWS)
+        return {
+            "size 0": small.size == 0,
+            "size": small.size,
+            "elpd optimism a row": elpd,
+            "elpd within 2 SE": abs(elpd) <= 2 * reported.elpd_se / ROWS,
+            "C optimism": c_index,
+            "C within 2 SE": abs(c_index) <= 2 * c_se,
+        }
+
+    for name, signals in {"noise": 0 * SIGNALS, "signals": SIGNALS}.items():
+        runs = pd.DataFrame([simulation(signals, seed) for seed in range(SIMULATIONS)], dtype=float)
+        print(f"\n{name}\n{runs.agg(['mean', 'sem', 'sum']).T.round(4).to_string()}", flush=True)
+
+
+def lasso() -> None:
+    for name in ("sorlie", "dlbcl"):
+        (X, times, status), results = load_survival(name), []
+        for train, held in StratifiedKFold(5, shuffle=True, random_state=0).split(X, status):
+            rows, new = X.iloc[train], X.iloc[held]
+            fit = pms.Model(rows, times[train], status=status[train]).fit(**QUIET)
+            small = pms.select(fit, **QUIET).submodel()
+            theirs = glmnet(rows, np.column_stack([times, status])[train], new, "survival")
+            for model, (terms, *eta) in {
+                "reference": (X.shape[1], *fit.mean_linear_predictor(new)),
+                "submodel": (small.size, *small.mean_linear_predictor(new)),
+                "lasso": theirs.loc["cv.glmnet"],
+            }.items():
+                c_index = concordance_index_censored(status[held] == 1, times[held], eta)[0]
+                results.append({"model": model, "terms": terms, "C": c_index})
+        found = pd.DataFrame(results).groupby("model", sort=False).agg(["mean", "sem"])
+        print(f"\n{name}\n{found.round(3).to_string()}", flush=True)
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    parts = {"time": time, "honesty": honesty, "lasso": lasso}
+    for part in sys.argv[1:] or parts:
+        parts[part]()
