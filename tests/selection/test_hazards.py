@@ -160,6 +160,7 @@ def test_folds_share_the_events():
 
 
 @pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
 @pytest.mark.parametrize("change", [{"time": 99.0}, {"time": 1e-3}, {"died": 0}])
 def test_a_held_out_row_s_outcome_changes_nothing_that_its_fold_learns(change):
     table, folds = cohort(60), np.arange(60) % 3
