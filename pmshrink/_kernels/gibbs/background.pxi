@@ -76,8 +76,9 @@ cdef void refresh_block(State* s, int start, int count) noexcept nogil:
     cdef Scales scales = s.scales
     cdef double* beta = s.beta + start
     cdef double smallest = 1 / RANGE
+    fill_half_t(s, count, local)
     for i in range(count):
-        local[i], change[i] = half_t(s), normal(s)
+        change[i] = normal(s)
     for i in range(count):
         j = start + i
         if is_collapsed(s, j):

@@ -37,7 +37,7 @@ cdef void try_swap(State* s, int j, int k) noexcept nogil:
     cdef double sign = moves.sign[j] * moves.sign[k], change = sign * s.beta[k] - s.beta[j]
     cdef double* x = column_at(s, s.free + j)
     cdef double* other = column_at(s, s.free + k)
-    cdef int i
+    cdef Py_ssize_t i
     for i in range(data.count):
         data.trial_fit[i] = data.fit[i] + change * (x[i] - sign * other[i])
     # Either column may be the one that is drawn first.

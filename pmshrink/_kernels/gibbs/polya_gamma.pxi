@@ -41,19 +41,30 @@ cdef double polya_gamma(bitgen_t* rng, double trials, double z) noexcept nogil:
     return total
 
 
+cdef double least_loss(State* s, double* fit) noexcept nogil:
+    """A bound that vectorizes, from log(1 + exp(-x)) >= 0.075 max(3 - x, 0)^2 for x >= 0."""
+    cdef Likelihood* data = &s.likelihood
+    cdef double total = 0, eta, size, near
+    cdef Py_ssize_t i
+    for i in range(data.count):
+        eta = fit[i] + data.offset[i]
+        size = fabs(eta)
+        near = (3 - size + fabs(3 - size)) / 2
+        total += data.mass[i] * ((eta + size) / 2 + 0.075 * near * near) - data.y[i] * eta
+    return total
+
+
 cdef double log_logistic(State* s, double* fit) noexcept nogil:
     """For `y` events in `mass` trials."""
     cdef Likelihood* data = &s.likelihood
     cdef double total = 0, running = 1, eta, wrong_side
     cdef int i
+    if data.floor > -INFINITY and -least_loss(s, fit) < data.floor:
+        return -INFINITY
     for i in range(data.count):
         eta = fit[i] + data.offset[i]
         wrong_side = data.y[i] if eta < 0 else data.mass[i] - data.y[i]
         total -= wrong_side * fabs(eta)
-        if total < data.floor:
-            return total
-    for i in range(data.count):
-        eta = fit[i] + data.offset[i]
         if data.mass[i] == 1:  # one logarithm serves many rows
             running *= 1 + exp(-fabs(eta))
             if running > RANGE:

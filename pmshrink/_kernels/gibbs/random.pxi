@@ -36,6 +36,18 @@ cdef inline double half_t(State* s) noexcept nogil:
     return fabs(random_standard_t(s.rng, s.prior.local_df))
 
 
+cdef void fill_half_t(State* s, int count, double* out) noexcept nogil:
+    """A half-Cauchy is the slope of a point in a quarter circle, which needs no branch."""
+    cdef int i = 0
+    cdef double x, y
+    while i < count and s.prior.local_df == 1:
+        x, y = 1 - uniform(s), uniform(s)
+        out[i] = y / x
+        i += x * x + y * y < 1
+    for i in range(i, count):
+        out[i] = half_t(s)
+
+
 cdef inline double propose(State* s, int walk) noexcept nogil:
     """A step that avoids 0, where little is gained, and is sometimes long.
 

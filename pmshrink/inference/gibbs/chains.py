@@ -41,9 +41,10 @@ class Chains:
     ) -> None:
         self._regression, self._prior, self._settings = regression, prior, settings
         self.plan = first_plan(regression, prior, _starting_tau(regression, prior))
+        # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
         self.chains = [
             _started(regression, prior, rng)
-            for rng in np.random.default_rng(settings.seed).spawn(settings.chains)
+            for rng in np.random.Generator(np.random.SFC64(settings.seed)).spawn(settings.chains)
         ]
         for chain, mode in zip(self.chains, cycle(modes)):
             _move_to(chain, mode, regression, prior)
