@@ -68,6 +68,7 @@ cdef struct SweepPlan:
     double large_rate
     double usual_tau
     double tau_power
+    double first_rung
 
 
 cdef struct Moves:
@@ -84,6 +85,7 @@ cdef struct Moves:
     # and what `follow_tau` makes of them.
     double pivot
     double reach
+    int rung
     double* large_above
     double* collapse_above
     double* small_rate  # current for the visited columns only
@@ -106,4 +108,5 @@ cdef struct Moves:
     double* chance_large
     long rounds_seen
     double log_tau
+    double log_sigma
     double log_q

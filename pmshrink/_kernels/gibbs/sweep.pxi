@@ -24,7 +24,8 @@ cdef bint move_collapsed(State* s) noexcept nogil:
         split_columns(s)
         if not refactor(s):
             return False
-    for _ in range(s.plan.rounds):
+    # On a higher rung, one round takes as long as several.
+    for _ in range(1 if s.moves.rung else s.plan.rounds):
         if not s.backwards:
             move_global_scales(s)
         if s.stop[0]:
@@ -88,7 +89,7 @@ cdef follow_plan(Chain chain, plan):
     s.moves.planned_collapse = chain.keep("planned_collapse", collapse_above, s.penalized)
     s.moves.large_above = chain.zeros("large_above", s.penalized)
     s.moves.collapse_above = chain.zeros("collapse_above", s.penalized)
-    set_reach(s, 1)
+    set_thresholds(s, 1, 0)
     with np.errstate(divide="ignore"):
         hazard = -np.log1p(-plan.small_rate)
     s.moves.small_hazard = chain.keep("small_hazard", hazard, s.penalized)

@@ -18,6 +18,7 @@ cdef void note_for_tuning(State* s) noexcept nogil:
         return
     s.moves.rounds_seen += 1
     s.moves.log_tau += log(s.scales.tau)
+    s.moves.log_sigma += log(s.scales.sigma)
     s.moves.log_q += log(total / counted)
     for i in range(s.collapsed_count):
         j = s.collapsed[i]
@@ -54,11 +55,11 @@ cdef void screen(State* s, int start, int count, double prior_odds) noexcept nog
 cdef void start_survey(State* s) noexcept nogil:
     clear(s.penalized, s.moves.times_large)
     clear(s.penalized, s.moves.chance_large)
-    s.moves.log_tau = s.moves.log_q = s.moves.rounds_seen = 0
+    s.moves.log_tau = s.moves.log_sigma = s.moves.log_q = s.moves.rounds_seen = 0
 
 
 cdef tuple survey(Chain chain):
     """The fields of a `Survey` of the sweeps since `start_survey`."""
     cdef Moves* moves = &chain.s.moves
     counts = np.array([chain.arrays["times_large"], chain.arrays["chance_large"]])
-    return moves.rounds_seen, counts, moves.log_tau, moves.log_q
+    return moves.rounds_seen, counts, moves.log_tau, moves.log_sigma, moves.log_q

@@ -29,11 +29,13 @@ _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
 # Latent variables slow the large scales down, so a costly background need not keep a faster pace.
 _LATENT_PERIOD, _MANY_CELLS = 3, 1_000_000
 # With more rows than this a plain swap costs more and succeeds less, so fewer are tried.
-_PLAIN_SWAPS, _FEW_ROWS = 400, 70
+_PLAIN_SWAPS, _FEW_ROWS = 200, 100
 # For each column, the table of partners has this many more places by score, and by warm-up.
 _BY_SCORE, _BY_SHARE = 8, 8
 # With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
 _ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
+# The first rung over the usual tau / sigma. Thresholds that follow tau need it only further up.
+_FIRST_RUNG, _FIRST_RUNG_IF_FOLLOWING = 2.5, 10.0
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -52,6 +54,8 @@ class SweepPlan:
     #: The thresholds are for this `tau`, and fall with this power of it. 0: they are fixed.
     usual_tau: float = 1.0
     tau_power: float = 0.0
+    #: `collapse_above` falls in steps once `tau / sigma` is past about this.
+    first_rung: float = np.inf
 
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
@@ -86,6 +90,7 @@ class Survey(NamedTuple):
     #: Two estimates: the count itself, and the sum of the chances of growing large while held.
     times_large: Floats
     log_tau: float
+    log_sigma: float
     #: For a typical column of variance 1.
     log_q: float
 
@@ -122,9 +127,12 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
             scores=_marginal_scores(regression),
             background_period=_LATENT_PERIOD if rows * p > _MANY_CELLS else 1,
         )
-    guess = Survey(
-        1, np.zeros((2, p)), np.log(tau), np.log(regression.mass / regression.noise_sd**2)
-    )
+    if plan.plain_swaps and rows <= min(_FEW_ROWS, p) and _is_classes(regression):
+        # Under separation the plain walks carry tau and c, at a fraction of these walks' cost.
+        plan = replace(plan, tau_steps=1, anchored_steps=1, centred_steps=1)
+    sigma = regression.likelihood.parameters.get("sigma", 1.0)
+    q = regression.mass / regression.noise_sd**2
+    guess = Survey(1, np.zeros((2, p)), *np.log([tau, sigma, q]))
     return revised(plan, regression, prior, [guess])
 
 
@@ -136,6 +144,7 @@ def revised(
     if not rounds:
         return plan
     tau = np.exp(sum(survey.log_tau for survey in surveys) / rounds)
+    sigma = np.exp(sum(survey.log_sigma for survey in surveys) / rounds)
     typical = tau**2 * np.exp(sum(survey.log_q for survey in surveys) / rounds)
     size = regression.column_size
     large_above = np.sqrt(_LARGE / (typical * size))
@@ -160,7 +169,13 @@ def revised(
         large_rate=large_rate,
         usual_tau=tau,
         tau_power=_TAU_POWER if follows_tau else 0.0,
+        first_rung=tau / sigma * (_FIRST_RUNG_IF_FOLLOWING if follows_tau else _FIRST_RUNG),
     )
+
+
+def _is_classes(regression: Regression) -> bool:
+    """Whether the rows are binomial, with few enough trials to be separable."""
+    return regression.augmentation == "polya_gamma" and regression.likelihood.centre is None
 
 
 def _marginal_scores(regression: Regression) -> Floats:

@@ -13,6 +13,7 @@ pytestmark = pytest.mark.sampling
 
 LATENT = [family for family in COVERED if likelihood_of(family).latent_count]
 FOLLOWING_TAU = {"usual_tau": 1.5, "tau_power": 3.0}  # so steep that a wrong ratio shows
+CLIMBING = {"first_rung": 0.3}  # so low that the first three rungs are all common
 
 
 def with_plain_swaps(world, **changes):
@@ -38,9 +39,8 @@ def test_sweeps_that_factor_by_columns_and_by_rows(family, monkeypatch):
     """About as many columns are integrated out as there are rows, so the form keeps changing."""
     monkeypatch.setitem(SHAPES, "nearly square", (8, 10))
     world = world_of(REGULARIZED, family, "nearly square")
-    plan = with_plain_swaps(
-        world, background_blocks=3, background_period=2, anchored_steps=2, **FOLLOWING_TAU
-    )
+    moves = {"background_blocks": 3, "background_period": 2, "anchored_steps": 2}
+    plan = with_plain_swaps(world, **moves | FOLLOWING_TAU | CLIMBING)
     assert largest_drift(world, [(world.prior, plan)], runs=1000) < LIMIT
 
 
@@ -62,3 +62,22 @@ def test_an_anchored_walk_with_the_wrong_local_prior_is_caught():
 @pytest.mark.parametrize("move", ["tau_steps", "anchored_steps", "local_steps", "plain_steps"])
 def test_each_move_with_thresholds_that_follow_tau(move):
     assert drift_of("binomial", move, **FOLLOWING_TAU) < LIMIT
+
+
+@pytest.mark.parametrize(
+    ("move", "family"),
+    [
+        ("tau_steps", "gaussian"),
+        ("sigma_steps", "gaussian"),
+        ("anchored_steps", "binomial"),
+        ("local_steps", "binomial"),
+        ("plain_steps", "binomial"),
+        ("tau_steps", "poisson"),
+    ],
+)
+def test_each_move_on_the_ladder(move, family):
+    assert drift_of(family, move, **CLIMBING) < LIMIT
+
+
+def test_a_move_on_the_ladder_with_the_wrong_prior_is_caught():
+    assert drift_of("gaussian", "tau_steps", {"global_df": 4}, **CLIMBING) > LIMIT
