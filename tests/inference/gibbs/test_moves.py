@@ -76,7 +76,11 @@ def test_each_move_with_thresholds_that_follow_tau(move):
     ],
 )
 def test_each_move_on_the_ladder(move, family):
-    assert drift_of(family, move, **CLIMBING) < LIMIT
+    """A ratio without the rung's chance shows only in long runs, where holding hinders a move."""
+    world = world_of(REGULARIZED, family, "wide", column_scale=10)
+    high = {"collapse_above": np.full(world.p, 2.0), "large_above": np.full(world.p, 3.0)}
+    plan = world.plan(**NO_MOVES | {move: 1} | high, rounds=1, first_rung=1.0)
+    assert largest_drift(world, [(world.prior, plan)], runs=4000, sweeps=60) < LIMIT
 
 
 def test_a_move_on_the_ladder_with_the_wrong_prior_is_caught():
