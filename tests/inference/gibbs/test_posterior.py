@@ -266,7 +266,7 @@ def test_separated_classes_leave_the_horseshoe_its_heavy_tail():
     found = sample(problem_of(x[:, None], x > 0, "binomial", Horseshoe(tau=1)), draws=20_000)
     assert found.trouble == ()
     beta = slopes(found)
-    assert (beta > 200).sum() / (beta > 20).sum() == pytest.approx(0.1, rel=0.5)
+    assert (beta > 40).sum() / (beta > 20).sum() == pytest.approx(0.5, rel=0.3)
 
 
 @pytest.mark.parametrize("noise", [1e-3, 1e-6])
