@@ -35,7 +35,8 @@ _BY_SCORE, _BY_SHARE = 8, 8
 # With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
 _ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
 # The first rung over the usual tau / sigma. Thresholds that follow tau need it only further up.
-_FIRST_RUNG, _FIRST_RUNG_IF_FOLLOWING = 2.5, 10.0
+# So do counts, whose noise can't vanish as it does under separation or a falling sigma.
+_FIRST_RUNG, _HIGH_FIRST_RUNG = 2.5, 10.0
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -132,7 +133,7 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
         plan = replace(plan, tau_steps=1, anchored_steps=1, centred_steps=1)
     sigma = regression.likelihood.parameters.get("sigma", 1.0)
     q = regression.mass / regression.noise_sd**2
-    guess = Survey(1, np.zeros((2, p)), *np.log([tau, sigma, q]))
+    guess = Survey(1, np.zeros((2, p)), np.log(tau), float(np.log(sigma)), np.log(q))
     return revised(plan, regression, prior, [guess])
 
 
@@ -160,6 +161,7 @@ def revised(
     favour = np.minimum(_FAVOUR * np.maximum(likely - likely.mean(), 0), large_rate)
     favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
     follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
+    seldom_trapped = follows_tau or regression.likelihood.centre is not None
     held = _HELD_IF_SEPARABLE if plan.plain_swaps and not follows_tau else _HELD
     return replace(
         plan,
@@ -169,7 +171,7 @@ def revised(
         large_rate=large_rate,
         usual_tau=tau,
         tau_power=_TAU_POWER if follows_tau else 0.0,
-        first_rung=tau / sigma * (_FIRST_RUNG_IF_FOLLOWING if follows_tau else _FIRST_RUNG),
+        first_rung=tau / sigma * (_HIGH_FIRST_RUNG if seldom_trapped else _FIRST_RUNG),
     )
 
 
