@@ -40,6 +40,7 @@ include "_kernels/gibbs/already_normal.pxi"
 include "_kernels/gibbs/polya_gamma.pxi"
 include "_kernels/gibbs/gamma_weights.pxi"
 include "_kernels/gibbs/counts.pxi"
+include "_kernels/gibbs/hazards.pxi"
 
 Point = namedtuple("Point", "beta local tau slab sigma parameters")
 
@@ -137,7 +138,10 @@ cdef class Chain:
         data.y = self.keep("y", given.y, count)
         data.mass = self.keep("mass", given.mass, count)
         data.offset = self.keep("offset", given.offset, count)
-        data.parameters = self.zeros("parameters", sum(map(np.size, given.own_parameters.values())))
+        data.parameter_count = sum(map(np.size, given.own_parameters.values()))
+        data.parameters = self.zeros("parameters", data.parameter_count)
+        data.constants = self.keep("constants", given.constants, len(given.constants))
+        data.work = self.zeros("work", len(given.constants))
         data.fit, data.trial_fit = self.zeros("fit", count), self.zeros("trial_fit", count)
         data.weight = self.zeros("weight", count)
         data.weighted_target = self.zeros("weighted_target", count)
@@ -207,7 +211,7 @@ cdef class Chain:
         self.arrays["parameters"][:] = point.parameters
         self.s.local_total = dot(self.s.penalized, self.s.local, self.s.local)
         self.s.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
-        self.s.gram_is_current = False
+        self.s.gram_is_current, self.s.likelihood.constant_at = False, NAN
         refresh_fit(&self.s)
 
     def point(self):

@@ -51,7 +51,7 @@ class Survival(Family):
     mean_range = 0.0, 1.0
     largest_eta = 30.0
     projection = "hazards"
-    augmentation = None
+    augmentation = "hazards"
 
     #: Where one interval ends and the next begins.
     cuts: tuple[float, ...] = ()

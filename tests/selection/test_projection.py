@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -163,7 +165,7 @@ def test_blocks_and_threads_change_nothing(family, monkeypatch):
 
 def test_a_projection_that_does_not_converge_is_an_error(monkeypatch):
     kernel = _proj.project
-    monkeypatch.setattr(_proj, "project", lambda *given: kernel(*given, max_iterations=1))
+    monkeypatch.setattr(_proj, "project", partial(kernel, max_iterations=1))
     with pytest.raises(ProjectionError, match=r"did not converge .*iteration limit"):
         pms.project(simulate("binomial").reference(), ["x0"])
 

@@ -98,6 +98,9 @@ cdef struct Likelihood:
     double* X  # the columns, or for tall data their coordinates in `basis`
     double* basis  # orthonormal, stored transposed; or NULL
     double* parameters  # the augmentation's own, end to end
+    int parameter_count
+    double* constants  # any other numbers that it needs,
+    double* work  # and as many for it to write
     double* fit  # X beta
     double* trial_fit
     double log_density  # `log_likelihood` at `fit`

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
+from pmshrink.families.survival import Survival
 from pmshrink.inference.problem import Problem
 
 # Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
@@ -38,6 +39,8 @@ class Likelihood:
     unseen_squares: float = 0.0
     #: For a surrogate likelihood (surrogate.pxi), the `X beta` at which it starts out exact.
     centre: Floats | None = None
+    #: Whatever else its file reads, end to end.
+    constants: Floats = field(default_factory=lambda: np.empty(0))
     #: False samples the surrogate's posterior, so that a test can show what the correction does.
     is_corrected: bool = True
 
@@ -96,7 +99,7 @@ def _already_normal(problem: Problem) -> Likelihood:
 def _with_surrogate(
     problem: Problem, y: Floats, mass: Floats, eta: Floats, **parameters: float | Floats
 ) -> Likelihood:
-    """`eta` is a finite linear predictor that nearly fits each row by itself."""
+    """`eta` is a finite linear predictor for each row, where its surrogate starts out exact."""
     likelihood = _with_latent_variables(problem, y, mass, len(y), **parameters)
     return replace(likelihood, centre=eta - likelihood.offset)
 
@@ -123,6 +126,19 @@ def _gamma_weights(problem: Problem) -> Likelihood:
     return _with_latent_variables(problem, obs.y, obs.weights, len(obs), sigma=sigma, nu=4.0)
 
 
+def _hazards(problem: Problem) -> Likelihood:
+    obs, family = problem.obs, problem.family
+    assert isinstance(family, Survival)
+    times, widths = family.at_risk_until(obs), np.diff(family.ends)
+    interval = family.interval(times)
+    events = np.bincount(interval, obs.weights * obs.y, len(widths))
+    # One time says little about its row, and a baseline that bends would make that wrong too.
+    eta = obs.offset + problem.intercept_mean
+    likelihood = _with_surrogate(problem, obs.y, obs.weights, eta, **family.guessed(1.0))
+    constants = np.concatenate([interval, times - family.ends[interval], widths, events])
+    return replace(likelihood, constants=constants)
+
+
 #: By `Family.augmentation`. `_gibbs.pyx` has a table with the same keys.
 AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
     "already_normal": _already_normal,
@@ -130,4 +146,5 @@ AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
     "gamma_weights": _gamma_weights,
     "poisson": _counts,
     "negative_binomial": partial(_counts, phi=1.0),
+    "hazards": _hazards,
 }

@@ -13,6 +13,7 @@ from scipy.stats import rankdata
 
 from pmshrink._gibbs import Chain, Point
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.families.survival import Survival
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
@@ -26,7 +27,9 @@ PARAMETER_PRIORS = {
     "sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3)),
     "nu": lambda rng: 1 + rng.gamma(2, 10),
     "phi": lambda rng: rng.normal() ** -2,
+    "log_baseline_hazard": lambda rng: centred_walk(0.7 * rng.standard_t(3, 2)),
 }
+LEARNT = {"survival": Survival(cuts=(0.2, 0.7), last_follow_up=2.0)}
 # Leaving out runs by their outcome alone keeps the rest draws from their posteriors.
 LARGEST_COUNT = 1e7
 NO_MOVES = {
@@ -39,6 +42,11 @@ NO_MOVES = {
     "centred_steps": 0,
     "plain_steps": 0,
 }
+
+
+def centred_walk(steps):
+    walk = np.cumsum([0, *steps])
+    return walk - walk.mean()
 
 
 @dataclass
@@ -65,7 +73,8 @@ class World:
         self.penalized = np.arange(columns) != 1
         self.p = columns - 1
         self.offset = rng.normal(size=n) / 2
-        self.family = FAMILIES[self.family_name]
+        self.family = (FAMILIES | LEARNT)[self.family_name]
+        self.censoring = np.linspace(0.3, 2, n)
         self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
         self.trials *= self.trials_scale
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
@@ -121,7 +130,10 @@ class World:
         return INTERCEPT_MEAN + self.offset + self.ordered @ point.beta
 
     def _observed(self, y):
-        return Observations.of(y, offset=self.offset, trials=self.trials)
+        time = None
+        if self.family_name == "survival":
+            y, time = y < self.censoring, np.minimum(y, self.censoring)
+        return Observations.of(y, offset=self.offset, trials=self.trials, time=time)
 
     def _problem(self, y):
         constants = INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE
@@ -133,9 +145,11 @@ class World:
         return Problem(X, self.penalized, obs, self.family, None, *constants)
 
     def outcome(self, point, rng):
-        """None if it has a count that is too large."""
+        """None if it has a count that is too large, or a time that is too short."""
         with np.errstate(over="ignore"):
             y = self.family.sample(self._eta(point), self._named(point), self.trials, rng)
+        if self.family_name == "survival" and y.min() < 1 / LARGEST_COUNT:
+            return None
         return None if self.family.outcome_kind == "counts" and y.max() > LARGEST_COUNT else y
 
     def regression(self, y):

@@ -7,8 +7,10 @@ from pmshrink.priors.mixture import ScaleMixture
 from tests.inference.gibbs.joint import (
     COVERED,
     NO_MOVES,
+    PARAMETER_PRIORS,
     SHAPES,
     World,
+    centred_walk,
     largest_circulation,
     largest_drift,
 )
@@ -38,7 +40,8 @@ VARIANTS = {
 
 
 def world_of(prior, family, shape, **options):
-    follows_noise = bool(FAMILIES[family].parameters) and prior.local in ("half_t", "chi")
+    has_noise = any(not each.is_vector for each in FAMILIES[family].parameters)
+    follows_noise = has_noise and prior.local in ("half_t", "chi")
     return World(replace(prior, follows_noise=follows_noise), family, shape, **options)
 
 
@@ -72,7 +75,7 @@ def test_signals_too_strong_for_a_cholesky_factor(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial", "survival"])
 def test_fractional_weights(family, shape):
     assert largest_drift(world_of(REGULARIZED, family, shape, split=True)) < LIMIT
 
@@ -86,7 +89,7 @@ def test_many_trials(trials, shape):
 
 
 @pytest.mark.parametrize("is_corrected", [True, False])
-@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial"])
+@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial", "survival"])
 def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
     """Well centred, it is too near the likelihood for this test to tell them apart."""
     options = {"trials_scale": 15 if family == "binomial" else 1, "is_corrected": is_corrected}
@@ -140,6 +143,17 @@ def test_each_move_alone(move, family):
     """In a whole sweep, the other moves would repair much of one move's error."""
     world = world_of(REGULARIZED, family, "wide")
     assert largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {move: 3}))]) < LIMIT
+
+
+def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
+    def wider(rng):
+        return centred_walk(rng.standard_t(3, 2))
+
+    monkeypatch.setitem(PARAMETER_PRIORS, "log_baseline_hazard", wider)
+    world = world_of(REGULARIZED, "survival", "wide")
+    assert (
+        largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {"plain_steps": 3}))]) > LIMIT
+    )
 
 
 @pytest.mark.parametrize(
