@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         plot_path,
         plot_performance,
         plot_shrinkage,
+        plot_signals,
         plot_stability,
         plot_survival,
     )
@@ -54,6 +55,7 @@ _HOMES = {
         "plot_path",
         "plot_performance",
         "plot_shrinkage",
+        "plot_signals",
         "plot_stability",
         "plot_survival",
     ],

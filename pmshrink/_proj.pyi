@@ -53,5 +53,10 @@ class LeastSquaresSearch(Search):
 
 class IrlsSearch(Search):
     def __init__(
-        self, saturated: Floats, root_fits: Floats, root_kl: Floats, *arguments: object
+        self,
+        saturated: Floats,
+        root_fits: Floats,
+        root_kl: Floats,
+        *arguments: object,
+        penalty: tuple[Floats, Floats] | None = None,
     ) -> None: ...

@@ -57,9 +57,14 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         double (*saturated_loss)(const Target *) noexcept nogil
         void (*mean)(Py_ssize_t, double *) noexcept nogil
 
+    ctypedef struct Shifts:
+        Py_ssize_t stride
+        float *factors
+        float *values
+
     ctypedef struct Loops:
         const char *name
-        Likelihood logistic, poisson, negative_binomial, hazards
+        Likelihood normal, logistic, poisson, negative_binomial, hazards
         void (*follow_up)(
             const Target *, const double *, const double *, const double *, Py_ssize_t,
             double *) noexcept nogil
@@ -84,7 +89,7 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         void (*to_floats)(Py_ssize_t, const double *, double, float *) noexcept nogil
         void (*screen)(
             Py_ssize_t, Py_ssize_t, const float *, Py_ssize_t, Py_ssize_t, const float *,
-            const float *, Py_ssize_t, float *, float *, float *) noexcept nogil
+            const float *, Py_ssize_t, const Shifts *, float *, float *, float *) noexcept nogil
         Py_ssize_t lanes
         void (*approach)(const Batch *, double, int) noexcept nogil
 
@@ -130,6 +135,8 @@ def use_portable_loops(bint portable):
 
 
 cdef Likelihood likelihood_of(str case) except *:
+    if case == "normal":
+        return loops.normal
     if case == "logistic":
         return loops.logistic
     if case == "poisson":
@@ -197,6 +204,9 @@ cdef inline Py_ssize_t stride_for(Py_ssize_t rows) noexcept nogil:
     return (rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE + 8
 
 
+include "_kernels/projection/penalty.pxi"
+
+
 @cython.final
 cdef class Workspace:
     """Padded copies of one call's inputs, and its scratch space. Least squares has no `case`."""
@@ -223,6 +233,7 @@ cdef class Workspace:
     cdef double *anchor  # the coefficients at which `factor` was computed
     cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
     cdef double scale  # the mean of the Hessian's diagonal there
+    cdef Penalty penalty  # None but in a search for new rows
     cdef Py_ssize_t periods  # 0 without a baseline hazard
     cdef double *absorbed_basis  # basis vectors x periods: their products with `target.absorbed`
 
@@ -308,6 +319,8 @@ cdef class Workspace:
         else:
             memcpy(self.mu, &self.means[index, 0], self.rows * sizeof(double))
         self.target.dispersion = self.dispersions[index]
+        if self.penalty is not None:
+            self.penalty.aim_at(index)
 
     cdef double evaluate(self, const double *coefficients, bint fisher) noexcept nogil:
         """The loss; leaves the gradient, and each row's slope and curvature."""
@@ -330,6 +343,8 @@ cdef class Workspace:
                 self.gradient[a] += self.partial[a]
             first += part.n
         part.n, part.mu, part.share = self.n, mu, share
+        if self.penalty is not None:
+            loss += self.penalty.evaluate(self.size, coefficients, self.gradient)
         return loss
 
     cdef void factorize(self, const double *beta, bint holds_baseline=False) noexcept nogil:
@@ -337,6 +352,8 @@ cdef class Workspace:
         cdef Py_ssize_t a, b, size = self.size
         cdef double scale = 0
         loops.gram(self.n, self.stride, self.basis, size, self.curvature, self.factor)
+        if self.penalty is not None:
+            self.penalty.add_curvature(size, self.factor)
         for a in range(size):
             scale += self.factor[a * size + a] / size
         for a in range(size):
@@ -457,6 +474,7 @@ def saturated_loss(str case, means, dispersions, share):
     """Each target's least possible loss. A projection's KL is its loss minus this."""
     cdef Workspace work = Workspace(case, means, dispersions, share)
     cdef Py_ssize_t i
+    require(work.likelihood.saturated_loss != NULL, "a case that has no saturated loss")
     result = np.empty(work.means.shape[0])
     cdef double[::1] out = result
     with nogil:

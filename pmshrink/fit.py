@@ -14,6 +14,7 @@ from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import fit_tree
 from pmshrink.inference.report.shrinkage import effective_coefficients, mean_kappa
+from pmshrink.inference.report.signals import find_signals, why_no_signals
 from pmshrink.inference.report.summary import Description, describe, fit_summary, prior_label
 from pmshrink.inference.specification import Specification
 from pmshrink.refit import ModelRefitter
@@ -155,6 +156,30 @@ class Fit[M: Specification](Estimates):
         if warning:
             warnings.warn(warning, stacklevel=2)
         return result
+
+    def signals(self, level: float = 0.95) -> pd.DataFrame:
+        """Which effects are real: sets of correlated terms, each very probably holding one.
+
+        Where terms correlate closely, the data may be sure that one of them has an effect, but
+        not which. A term is *active* in a draw when its effect per SD exceeds ``s / sqrt(n)``, the
+        least that these rows could resolve. It needs a horseshoe prior, and an exact sampler.
+
+        Parameters
+        ----------
+        level : float
+            The least probability that some member of a set is active.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each member of each set: the set's number ``signal``, the ``term``, the set's
+            ``probability``, the member's own as ``share``, and its mean ``effect`` per SD when it
+            is active (NaN for several columns). Unpenalized terms are in no set.
+        """
+        level = fraction("level", level)
+        if reason := why_no_signals(self.model, self.posterior):
+            raise ValueError(reason)
+        return find_signals(self.model, self.parameters, level)
 
     def summary(self, alpha: float = 0.05, *, max_rows: int | None = 60) -> "Summary":
         """Each coefficient's mean, SD, interval, ESS, R-hat and kappa, with notes on the fit.

@@ -73,6 +73,10 @@ class Dataset:
         return Weights(self.obs.weights, self.outcome.weight_type)
 
     @property
+    def is_wide(self) -> bool:
+        return bool(self.X.shape[1] > self.weights.units.sum())
+
+    @property
     def index(self) -> pd.Index:
         """The user's labels of the kept rows."""
         return self.rest.index

@@ -59,6 +59,11 @@ class Design:
             names = [names]
         return list(dict.fromkeys(self._position(str(name), option) for name in names))
 
+    def parents_of(self, term: int) -> list[int]:
+        """Their positions, each after its own parents."""
+        parents = self.find(self.terms[term].parents, "parents")
+        return sorted(parents, key=lambda parent: len(self.terms[parent].parents))
+
     def columns_of(self, terms: Sequence[int]) -> Ints:
         spans = [range(self.starts[t], self.starts[t + 1]) for t in terms]
         return np.array([column for span in spans for column in span], np.intp)

@@ -46,7 +46,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     validate : {"auto", "loo", "kfold", None}
         As for :func:`pmshrink.select`. But with ``size`` or ``explained``, which need no
         validation, ``"auto"`` runs it only if ``folds`` or ``groups`` is given.
-    folds, clusters, max_draws, exhaustive
+    folds, search, clusters, max_draws, exhaustive
         As for :func:`pmshrink.select`.
     family : str, optional
         One of the :ref:`families <families>`. By default binomial for two classes, and otherwise
@@ -100,6 +100,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     max_size: int | None
     validate: str | None
     folds: Any
+    search: str
     clusters: int | str | None
     max_draws: int | None
     exhaustive: bool
@@ -117,6 +118,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         max_size: int | None = None,
         validate: str | None = "auto",
         folds: Any = None,
+        search: str = "auto",
         clusters: int | str | None = "auto",
         max_draws: int | None = 400,
         exhaustive: bool = False,
@@ -229,7 +231,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         if self.validate is None and suggests:
             raise ValueError("With validate=None nothing suggests a size. Give size or explained.")
         validate = None if self.validate == "auto" and not (suggests or by_folds) else self.validate
-        search = search_options(self.max_draws, self.clusters, self.exhaustive)
+        search = search_options(self.max_draws, self.clusters, self.exhaustive, self.search)
         return search | {"validate": validate, "folds": self.folds}
 
     def _choose(self, search: Callable[..., Selection]) -> tuple[Selection, int]:

@@ -6,6 +6,7 @@ from pmshrink.plots.elbo import plot_elbo
 from pmshrink.plots.path import plot_path
 from pmshrink.plots.performance import plot_performance
 from pmshrink.plots.shrinkage import plot_shrinkage
+from pmshrink.plots.signals import plot_signals
 from pmshrink.plots.stability import plot_stability
 from pmshrink.plots.survival import plot_survival
 
@@ -16,6 +17,7 @@ __all__ = [
     "plot_path",
     "plot_performance",
     "plot_shrinkage",
+    "plot_signals",
     "plot_stability",
     "plot_survival",
 ]

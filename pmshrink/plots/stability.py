@@ -5,7 +5,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
 
-from pmshrink._base.options import whole_number
+from pmshrink._base.options import flag, whole_number
 from pmshrink.plots.arguments import require_validated
 from pmshrink.plots.canvas import GUIDE, VERMILION, show_nothing, size_in_points, whole_ticks
 from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
@@ -15,12 +15,18 @@ _POINTS_A_CELL = 19  # room for "100"
 
 
 def plot_stability(
-    result: Selection, ax: Axes | None = None, *, max_size: int = 15, max_rivals: int = 8
+    result: Selection,
+    ax: Axes | None = None,
+    *,
+    max_size: int = 15,
+    max_rivals: int = 8,
+    stand_ins: bool = True,
 ) -> Axes:
     """The share of held-out rows or folds whose search had each term among its first so many.
 
-    The ranking's terms come first, each outlined at the size where it enters. Below a line are
-    the rivals: the other terms that the repeated searches chose most.
+    The ranking's terms come first, each outlined at the size where it enters. A term's close
+    stand-ins count as it, and its label says how many did. Below a line are the rivals: the other
+    terms that the repeated searches chose most.
 
     Parameters
     ----------
@@ -32,6 +38,8 @@ def plot_stability(
         The largest size to show. Small axes hold fewer.
     max_rivals : int
         The most rivals to show.
+    stand_ins : bool
+        If False, each term counts by itself.
 
     Returns
     -------
@@ -46,6 +54,18 @@ def plot_stability(
     sizes = min(len(result.ranking), max(1, room * max_size // (max_size + max_rivals)))
     frequencies = result.frequencies.iloc[:sizes]
     chosen = frequencies.iloc[:, sizes:].sum()
+    assert result.validated is not None
+    close = result.validated.close_stand_ins if flag("stand_ins", stand_ins) else {}
+    # Of each shown term's stand-ins, those that some search chose by the largest size shown.
+    counted = {
+        term: [other for other in close.get(term, ()) if frequencies[other].any()]
+        for term in result.ranking[:sizes]
+    }
+    if close:
+        frequencies[list(counted)] = result.signal_frequencies[list(counted)]
+    chosen = chosen.drop(
+        [other for others in counted.values() for other in others], errors="ignore"
+    )
     rivals = chosen[chosen > 0].nlargest(min(max_rivals, room - sizes)).index.tolist()
     names = result.ranking[:sizes] + rivals
 
@@ -62,7 +82,9 @@ def plot_stability(
         )
     if rivals:
         ax.axhline(sizes - 0.5, **GUIDE)
-    name_rows(ax, names)
+    name_rows(ax, [f"{n} +{len(counted[n])}" if counted.get(n) else n for n in names])
+    if any(counted.values()):
+        ax.set_ylabel("Term, + its close stand-ins")
     roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # the colour bar takes some
     if roomy:
         _write_shares(ax, shares)

@@ -10,6 +10,7 @@ from scipy.special import softmax
 
 from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
 from pmshrink._base.workers import Workers
+from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.solvers import means_of, target_width
@@ -29,6 +30,12 @@ class Targets:
     #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
     named: Named
     weights: Floats
+    #: For a search for new rows, searches x clusters x axes: the reference's mean effects.
+    effects: Floats | None
+
+    @property
+    def cells(self) -> int:
+        return self.means.size + (0 if self.effects is None else self.effects.size)
 
 
 def cluster_labels(
@@ -65,13 +72,19 @@ def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -
 
 
 def cluster_targets(
-    space: TermSpace, draws: ReferenceDraws, labels: Ints, log_weights: Floats, workers: Workers
+    space: TermSpace,
+    draws: ReferenceDraws,
+    labels: Ints,
+    log_weights: Floats,
+    workers: Workers,
+    for_new_rows: bool = False,
 ) -> Targets:
     """The clusters under each row of `log_weights` (searches x draws)."""
     family, width = space.family, target_width(space)
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
     means = np.zeros((len(log_weights), len(members), width))
-    log_totals = np.empty(means.shape[:2])
+    log_totals, slopes = np.empty(means.shape[:2]), draws.slopes if for_new_rows else None
+    effects = None if slopes is None else np.zeros((*log_totals.shape, slopes.shape[1]))
 
     def summarize(cluster: int) -> Named:
         own = members[cluster]
@@ -93,6 +106,10 @@ def cluster_targets(
 
         for share, mu in member_means():
             means[:, cluster] += share @ mu
+        if slopes is not None and effects is not None:
+            parts = blocks(len(own), slopes.shape[1])
+            mean = sum(shares[:, part] @ slopes[as_slice(own[part])] for part in parts)
+            effects[:, cluster] = space.axes.effects(np.asarray(mean))
         # Rounding can carry a mean of probabilities past 1.
         of_rows = means[:, cluster, : len(space)]
         np.clip(of_rows, *family.mean_range, out=of_rows)
@@ -100,4 +117,4 @@ def cluster_targets(
 
     pooled = workers.map(summarize, range(len(members)))
     named = {name: np.stack([each[name] for each in pooled], axis=1) for name in pooled[0]}
-    return Targets(means, named, softmax(log_totals, axis=1))
+    return Targets(means, named, softmax(log_totals, axis=1), effects)

@@ -18,6 +18,8 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 class ReferenceDraws(ABC):
     #: The family's parameters, with one value a draw.
     named: Named
+    #: Draws x the design's columns, where the reference is a regression on them.
+    slopes: Floats | None
 
     @abstractmethod
     def __len__(self) -> int: ...
@@ -28,7 +30,7 @@ class ReferenceDraws(ABC):
 
     @abstractmethod
     def take(self, draws: Ints) -> "ReferenceDraws":
-        """A copy of these draws alone."""
+        """A copy of these draws alone, to project and score but not to search."""
 
     @property
     @abstractmethod
@@ -47,6 +49,7 @@ class ReferenceDraws(ABC):
 class StoredDraws(ReferenceDraws):
     values: Floats
     named: Named
+    slopes: Floats | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -69,7 +72,7 @@ class LinearDraws(ReferenceDraws):
 
     def __init__(self, parameters: ParameterDraws, X: Floats, offset: Floats) -> None:
         self.parameters, self.X, self.offset = parameters, X, offset
-        self.named = parameters.of_family
+        self.named, self.slopes = parameters.of_family, parameters.slopes
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -87,7 +90,7 @@ class LinearDraws(ReferenceDraws):
     def stored_if_small(self) -> ReferenceDraws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
         is_small = len(self) * len(self.X) <= _STORED_CELLS
-        return StoredDraws(self.eta(), self.named) if is_small else self
+        return StoredDraws(self.eta(), self.named, self.slopes) if is_small else self
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

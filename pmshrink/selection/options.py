@@ -6,8 +6,10 @@ from typing import Any
 from pmshrink._base.options import flag, one_of, positive, whole_number
 
 
-def search_options(max_draws: Any, clusters: Any = 1, exhaustive: Any = False) -> dict[str, Any]:
-    """Checked, under the names that `select` and `Procedure` share."""
+def search_options(
+    max_draws: Any, clusters: Any = 1, exhaustive: Any = False, search: Any = "auto"
+) -> dict[str, Any]:
+    """Checked, under `select`'s names."""
     if isinstance(clusters, str):
         one_of("clusters", clusters, ["auto"])
     elif clusters is not None:
@@ -16,6 +18,7 @@ def search_options(max_draws: Any, clusters: Any = 1, exhaustive: Any = False) -
         "max_draws": None if max_draws is None else whole_number("max_draws", max_draws),
         "clusters": clusters,
         "exhaustive": flag("exhaustive", exhaustive),
+        "search": one_of("search", search, ["auto", "new_rows", "plain"]),
     }
 
 

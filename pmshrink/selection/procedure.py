@@ -24,6 +24,7 @@ class Procedure:
     max_draws: int | None
     clusters: int | None = 1
     exhaustive: bool = False
+    for_new_rows: bool = False
     #: The user's own terms, in place of a search.
     given: Path | None = None
     #: The user's own limit on the size: a term enters only if its parents fit within it too.
@@ -42,7 +43,9 @@ class Procedure:
         if self.given is not None:
             advance(len(log_weights))
             return [self.given] * len(log_weights)
-        targets = cluster_targets(space, reference.draws, labels, log_weights, workers)
+        targets = cluster_targets(
+            space, reference.draws, labels, log_weights, workers, self.for_new_rows
+        )
         return forward_search(
             space, targets, self.max_size, self.exhaustive, workers, advance, self.room
         )
@@ -74,7 +77,8 @@ class Procedure:
         space, draws = TermSpace(reference.dataset, self.forced), reference.draws
         labels, targets = cluster_labels(space, draws, self.clusters, rng), None
         if self.given is None:
-            targets = cluster_targets(space, draws, labels, np.zeros((1, len(draws))), workers)
+            equal = np.zeros((1, len(draws)))
+            targets = cluster_targets(space, draws, labels, equal, workers, self.for_new_rows)
         return space, labels, targets
 
     def _path(

@@ -1,20 +1,23 @@
 """The result of `select`."""
 
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import whole_number
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
-from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
+from pmshrink.selection.sizes import SEARCH_SIZES, TOLERANCE, SizeRule, nats
+from pmshrink.selection.stand_ins import stand_ins_by_size
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -23,6 +26,7 @@ _UNVALIDATED = (
     "This path was not validated, so nothing says which size predicts as well as the reference. "
     "Use select(validate='auto'), or choose by KL with suggest_size(explained=0.8)."
 )
+_FORMAT_1 = "This selection's file of format 1 doesn't hold {}. Select again from its fit."
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,13 +41,17 @@ class Validation:
     frequencies: pd.DataFrame
     pareto_k: pd.Series | None
     rule: SizeRule
+    #: Like `frequencies`, for the ranking's terms, counting these close stand-ins of each with it.
+    #: A file of format 1 has neither.
+    signal_frequencies: pd.DataFrame | None
+    close_stand_ins: Mapping[str, Sequence[str]]
 
 
 class NotValidatedError(ValueError, AttributeError):
     """Also an AttributeError, so that `hasattr` and tab completion work on any selection."""
 
 
-class Selection:
+class Selection(CopiedWhole):
     """A path of submodels, from the forced terms alone to the largest searched.
 
     It comes from :func:`pmshrink.select`. *Size* counts the terms beyond the intercept and the
@@ -61,7 +69,9 @@ class Selection:
         validation: Validation | None,
         notes: Sequence[str],
         complete: bool,
+        stand_ins: Mapping[int, pd.DataFrame] | None = None,
     ) -> None:
+        self._stand_ins = dict(stand_ins or {})
         self._submodels = tuple(submodels)
         #: The held-out results; `validation` says only which method gave them.
         self.validated = validation
@@ -118,6 +128,17 @@ class Selection:
         return self._required("frequencies").frequencies.copy()
 
     @property
+    def signal_frequencies(self) -> pd.DataFrame:
+        """`frequencies` for the ranking's terms, with each one's close stand-ins counted as it.
+
+        Those are the terms that correlate with it by 0.8 or more, in either direction.
+        """
+        found = self._required("signal_frequencies").signal_frequencies
+        if found is None:
+            raise NotValidatedError(_FORMAT_1.format("signal_frequencies"))
+        return found.copy()
+
+    @property
     def pareto_k(self) -> pd.Series | None:
         """Each row's Pareto k; None if importance sampling was not tried."""
         if self.validated is None or self.validated.pareto_k is None:
@@ -168,6 +189,43 @@ class Selection:
         if size >= len(self._submodels):
             raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
         return self._submodels[size]
+
+    def stand_ins(self, size: int | None = None) -> pd.DataFrame:
+        """What could be measured instead: for each chosen term, up to eight that could replace it.
+
+        A stand-in correlates with its term by 0.8 or more, in either direction; or by 0.5, if it
+        also keeps half of what the term adds to the others. Each exchange is made alone.
+
+        Parameters
+        ----------
+        size : int, optional
+            That of the submodel; by default `suggest_size()`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each ``term`` and ``stand_in``, by their ``correlation``. The exchange raises
+            the KL by ``kl_cost``, and dropping the term would raise it by ``kl_drop``. Both are from
+            the reference's mean prediction, on the training rows, so a cost can be negative.
+        """
+        size = _warned(*self.suggestion()) if size is None else size
+        size = self.submodel(size).size
+        if size not in self._known_stand_ins([size]):
+            if not self._stand_ins:
+                raise ValueError(_FORMAT_1.format("stand_ins"))
+            raise ValueError(
+                f"A saved selection holds the stand-ins of sizes up to {SEARCH_SIZES[0]}, and of "
+                f"its suggested size. For size {size}, select again from its fit."
+            )
+        return self._stand_ins[size].copy()
+
+    @property
+    def saved_stand_ins(self) -> dict[int, pd.DataFrame]:
+        # By size: those that a file holds in place of the training rows.
+        sizes = {*range(min(SEARCH_SIZES[0], len(self.ranking)) + 1)}
+        with suppress(ValueError):
+            sizes.add(self.suggestion()[0])
+        return self._known_stand_ins(sorted(sizes))
 
     def summary(self) -> "Summary":
         """The path with the suggested size, and which validation ran and why.
@@ -224,6 +282,15 @@ class Selection:
             f"{none}; the best is {shares[largest]:.1%}. Raise max_size, or choose a size from "
             "the table and call submodel(size)."
         )
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_stand_ins": self.saved_stand_ins}
+
+    def _known_stand_ins(self, sizes: list[int]) -> dict[int, pd.DataFrame]:
+        origin, new = self._submodels[0].origin, [n for n in sizes if n not in self._stand_ins]
+        if new and origin is not None:
+            self._stand_ins |= zip(new, stand_ins_by_size(origin, self.ranking, new), strict=True)
+        return {size: self._stand_ins[size] for size in sizes if size in self._stand_ins}
 
     def _required(self, wanted: str) -> Validation:
         if self.validated is None:

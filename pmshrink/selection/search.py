@@ -12,6 +12,7 @@ from pmshrink._base.arrays import blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
+from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.solvers import ProjectionError, solver_for
 from pmshrink.selection.space import TermSpace
 
@@ -32,7 +33,12 @@ def forward_search(
     """Each search's terms in order of entry. Reports one unit of progress a search."""
     count, _, width = targets.means.shape
     solver = solver_for(space, targets.means.reshape(-1, width), targets.named, workers)
-    new_kernel, candidates = solver.searches(space.vectors(space.root)), space.candidates
+    if targets.effects is None:
+        penalty, candidates = None, space.candidates
+    else:
+        effects = targets.effects.reshape(-1, targets.effects.shape[2])
+        penalty, candidates = Penalty(space.penalty_strength, effects), space.candidate_axes
+    new_kernel = solver.searches(space.vectors(space.root), penalty)
     allowed = np.ones(len(space.widths), np.uint8)
     allowed[list(space.root.terms)] = False
     weights = np.ascontiguousarray(targets.weights)

@@ -15,14 +15,24 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
+from pmshrink.selection.stand_ins import close_stand_ins
 from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
 from pmshrink.selection.validating.plan import ValidationPlan
 from pmshrink.selection.validating.repeated import RepeatedSearch
-from pmshrink.selection.validating.tables import frequency_table, performance, pointwise_table
+from pmshrink.selection.validating.tables import (
+    found_by_size,
+    frequency_table,
+    performance,
+    pointwise_table,
+)
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
-# Only on wide data do several clusters choose terms that predict better (benchmarks/clusters.py).
+# Only in a plain search of wide data do several clusters choose terms that predict better.
 _CLUSTERS_IF_WIDE = 20
+_FOR_NEW_ROWS = (
+    "The search was for new rows: it passed over columns that match the reference on these rows "
+    "only by chance. The kl is on these rows."
+)
 
 
 def select(
@@ -30,6 +40,7 @@ def select(
     *,
     max_size: int | None = None,
     validate: str | None = "auto",
+    search: str = "auto",
     clusters: int | str | None = "auto",
     max_draws: int | None = 400,
     forced: Any = None,
@@ -59,9 +70,13 @@ def select(
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
         It is K-fold when more than five are, when `groups` or `folds` is given, for an ADVI fit,
         and where the table's size makes LOO far slower. ``"loo"`` never refits.
+    search : {"auto", "new_rows", "plain"}
+        ``"plain"`` matches the reference on the training rows. ``"new_rows"`` also stays near its
+        coefficients, and so passes over columns that match only by chance. ``"auto"`` is the
+        second for a `Fit` with more columns than rows.
     clusters : int, "auto" or None
-        The search runs on this many clusters of draws. ``"auto"`` is 1, or 20 where there are more
-        columns than rows. None uses every draw.
+        The search runs on this many clusters of draws. ``"auto"`` is 1, or 20 for a plain search
+        with more columns than rows. None uses every draw.
     max_draws : int or None
         The table and the submodels come from this many evenly thinned draws. None uses all.
     forced : sequence of str, optional
@@ -89,10 +104,7 @@ def select(
     rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
     reference = reference_from(source)
     limits = SEARCH_SIZES if max_size is None else (whole_number("max_size", max_size, 0),)
-    options, dataset = search_options(max_draws, clusters, exhaustive), reference.dataset
-    if options["clusters"] == "auto":
-        is_wide = dataset.X.shape[1] > dataset.weights.units.sum()
-        options["clusters"] = _CLUSTERS_IF_WIDE if is_wide else 1
+    options = _settled(reference, **search_options(max_draws, clusters, exhaustive, search))
     procedure = Procedure(
         forced=forced_terms(reference, forced),
         max_size=limits[0],
@@ -108,6 +120,7 @@ def select(
         run = procedure.run(reference, for_search, workers, advance)
     notes = [f"The reference had sampling trouble. {' '.join(reference.trouble)}"]
     notes = notes if reference.trouble else []
+    notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
     if plan is None:
         return Selection(_submodels(run, procedure), None, notes, run.complete)
 
@@ -116,8 +129,8 @@ def select(
         if limit > procedure.max_size:
             procedure = replace(procedure, max_size=limit)
             run = _searched_further(run, procedure, n_jobs, progress)
-        search, complete = validator(run, procedure), run.complete
-        rule, on_size = SizeRule.of(search.held_out, max_size is None or complete)
+        repeated, complete = validator(run, procedure), run.complete
+        rule, on_size = SizeRule.of(repeated.held_out, max_size is None or complete)
         if complete or max_size is not None or not rule.wants_more_terms:
             break
     else:
@@ -125,8 +138,22 @@ def select(
             f"The search stopped at {limit} terms, with the held-out score still rising. Set "
             "max_size to go further."
         )
-    notes = [*search.held_out.notes, *on_size, *notes]
-    return Selection(_submodels(run, procedure), _tables(run, search, rule), notes, complete)
+    notes = [*repeated.held_out.notes, *on_size, *notes]
+    return Selection(_submodels(run, procedure), _tables(run, repeated, rule), notes, complete)
+
+
+def _settled(reference: Reference, search: str, clusters: Any, **others: Any) -> dict[str, Any]:
+    """The search's options under `Procedure`'s names, with nothing left automatic."""
+    is_wide, has_slopes = reference.dataset.is_wide, reference.draws.slopes is not None
+    if search == "new_rows" and not has_slopes:
+        raise ValueError(
+            'search="new_rows" needs the coefficients of a Fit, and a Reference has none. Use '
+            'search="plain".'
+        )
+    for_new_rows = search == "new_rows" or (search == "auto" and is_wide and has_slopes)
+    if clusters == "auto":
+        clusters = _CLUSTERS_IF_WIDE if is_wide and not for_new_rows else 1
+    return others | {"clusters": clusters, "for_new_rows": for_new_rows}
 
 
 def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: bool) -> Run:
@@ -165,6 +192,7 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
 
 def _tables(run: Run, search: RepeatedSearch, rule: SizeRule) -> Validation:
     dataset, held_out, pareto_k = run.reference.dataset, search.held_out, search.pareto_k
+    close, terms = close_stand_ins(run.space, run.path, search.paths), dataset.design.terms
     return Validation(
         method=held_out.method,
         performance=performance(held_out),
@@ -172,4 +200,6 @@ def _tables(run: Run, search: RepeatedSearch, rule: SizeRule) -> Validation:
         frequencies=frequency_table(dataset, search, run.path),
         pareto_k=None if pareto_k is None else pd.Series(pareto_k, dataset.index, name="pareto_k"),
         rule=rule,
+        signal_frequencies=found_by_size(dataset, search, len(run.path), close),
+        close_stand_ins={terms[t].name: [terms[o].name for o in close[t]] for t in close},
     )

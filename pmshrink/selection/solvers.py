@@ -16,6 +16,7 @@ from pmshrink.families import Named
 from pmshrink.families.base import Projector
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
@@ -80,7 +81,7 @@ class Solver(ABC):
         """
 
     @abstractmethod
-    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
+    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
         """The kernel's `Search`, with the targets and the vectors `root` already given."""
 
 
@@ -106,9 +107,19 @@ class LeastSquares(Solver):
         gaps -= level[:, None]
         return level, gaps, np.square(gaps) @ self.space.share
 
-    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
-        targets = self.means, self.scale, self.space.share
-        return partial(_proj.LeastSquaresSearch, *targets, self.space.offset, root)
+    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
+        share, offset = self.space.share, self.space.offset
+        if penalty is None:
+            return partial(_proj.LeastSquaresSearch, self.means, self.scale, share, offset, root)
+        # Newton's method has tolerances for a linear predictor of the order of 1.
+        _, gaps, total = self._centred
+        unit = np.sqrt(np.mean(total + self.scale**2))
+        gaps, sigma = gaps / unit, self.scale / unit
+        fits = gaps @ (root * share).T
+        start = Solutions(fits, np.square(gaps - fits @ root) @ share / sigma**2 / 2)
+        problem = "normal", gaps, sigma, share, np.zeros_like(offset), root
+        penalty = penalty._replace(effects=penalty.effects / unit)
+        return _irls_searches(problem, np.zeros(len(gaps)), start, penalty, sigma**-2)
 
 
 class Irls(Solver):
@@ -149,10 +160,13 @@ class Irls(Solver):
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
         return Solutions(coefficients, np.where(kl < rounding, 0, kl))
 
-    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
-        fits = self.fit(root, None, _ROOT_TOLERANCE)
-        start = self._saturated, fits.coefficients, fits.kl
-        return partial(_proj.IrlsSearch, *start, *self._targets, self.space.offset, root)
+    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
+        space, start = self.space, self.fit(root, None, _ROOT_TOLERANCE)
+        named = {name: values.reshape(len(self.means), -1) for name, values in self.named.items()}
+        with np.errstate(divide="ignore"):
+            weights = 1 / space.family.noise_variance(self.means[:, : len(space)], named)
+        problem = *self._targets, space.offset, root
+        return _irls_searches(problem, self._saturated, start, penalty, weights @ space.share)
 
     def _first_intercept(self) -> Floats | float:
         space = self.space
@@ -189,6 +203,22 @@ class Hazards(Irls):
 
     def _first_intercept(self) -> float:
         return 0.0
+
+
+def _irls_searches(
+    problem: tuple[object, ...],
+    saturated: Floats,
+    start: Solutions,
+    penalty: Penalty | None,
+    mean_weights: Floats,
+) -> Callable[..., _proj.Search]:
+    """`mean_weights` is each target's mean IRLS weight, the `w` of the penalty."""
+    if penalty is None:
+        return partial(_proj.IrlsSearch, saturated, *start, *problem)
+    strengths, effects = penalty.strength * mean_weights, np.ascontiguousarray(penalty.effects)
+    at_root = strengths * np.vecdot(effects, effects) / 2
+    fits = saturated - at_root, start.coefficients, start.kl + at_root
+    return partial(_proj.IrlsSearch, *fits, *problem, penalty=(strengths, effects))
 
 
 def _log_widths(space: TermSpace) -> Floats:

@@ -8,11 +8,13 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset, Scaling
+from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
 from pmshrink.selection.draws import ALL, Pick
+from pmshrink.selection.new_rows import penalty_strength
 
 #: A standardized column with less variance than this beyond a basis lies in its span.
 IN_SPAN = _proj.IN_SPAN
@@ -49,22 +51,12 @@ class TermSpace:
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
-        position = {term.name: t for t, term in enumerate(self.design.terms)}
-        self._parents = {
-            t: sorted(
-                (position[name] for name in term.parents),
-                key=lambda parent: len(self.design.terms[parent].parents),
-            )
-            for t, term in enumerate(self.design.terms)
-            if term.parents
-        }
+        terms = enumerate(self.design.terms)
+        self._parents = {t: self.design.parents_of(t) for t, term in terms if term.parents}
         count, children = dataset.X.shape[1], self.design.columns_of(list(self._parents))
         #: Columns x rows: the design's, and then what the terms with parents add to those.
         self.columns = np.empty((count + len(children), len(mass)))
-        inverse_sd = self.scaling.inverse_sd
-        for part in blocks(count, len(mass)):
-            centred = dataset.X[self.rows, part] - self.scaling.mean[part]
-            self.columns[part] = (centred * inverse_sd[part]).T
+        write_standardized(dataset, self.scaling, self.rows, self.columns[:count])
         #: For each of the design's columns: the one that a search scores in its place, and the
         #: share of its variance that this holds, which for a cube of years is tiny.
         self._scored, self._beyond_parents = np.arange(count), np.ones(count)
@@ -125,10 +117,27 @@ class TermSpace:
     @cached_property
     def candidates(self) -> _proj.Columns:
         """The terms as a search reads them."""
+        return self._for_kernel(self.columns, self._scored)
+
+    @cached_property
+    def axes(self) -> TermAxes:
+        columns = self.columns[: len(self._scored)]
+        return TermAxes(self.design, columns, self.scaling.sd, self.share)
+
+    @cached_property
+    def candidate_axes(self) -> _proj.Columns:
+        """The terms as a search for new rows reads them: its penalty is on their axes."""
+        return self._for_kernel(self.axes.values, np.arange(len(self._scored)))
+
+    @cached_property
+    def penalty_strength(self) -> float:
+        return penalty_strength(self.axes, self.dataset.weights.units[self.rows])
+
+    def _for_kernel(self, values: Floats, places: Ints) -> _proj.Columns:
         counts = np.zeros(len(self.starts), np.intp)
         counts[[term + 1 for term in self._parents]] = [*map(len, self._parents.values())]
         parents = np.array([*chain(*self._parents.values())], np.intp)
-        return _proj.Columns(self.columns, self._scored, self.starts, parents, np.cumsum(counts))
+        return _proj.Columns(values, places, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
         """Fits x (1 + `basis.columns`), from coefficients of the basis vectors."""
@@ -138,9 +147,9 @@ class TermSpace:
         return result
 
     def _take_out_parents(self, term: int) -> None:
-        own, root = self.design.columns_of([term]), np.sqrt(self.share)
+        own = self.design.columns_of([term])
         rest, parents = self.columns[own], self.columns[self.design.columns_of(self._parents[term])]
-        rest -= np.linalg.lstsq((parents * root).T, (rest * root).T, rcond=1e-12)[0].T @ parents
+        rest -= regression_on(parents, rest, self.share) @ parents
         variances = rest**2 @ self.share
         adds = variances > _ROUNDING
         self._beyond_parents[own[adds]] = variances[adds]

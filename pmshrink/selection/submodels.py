@@ -59,7 +59,7 @@ def project(
     reference = reference_from(source)
     held = forced_terms(reference, forced)
     path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
-    procedure = Procedure(held, len(path), given=path, **search_options(max_draws))
+    procedure = Procedure(held, len(path), search_options(max_draws)["max_draws"], given=path)
     with worker_threads(worker_count(n_jobs)) as workers:
         space, draws = TermSpace(reference.dataset, held), reference.draws
         thinned = draws.thinned(procedure.max_draws)

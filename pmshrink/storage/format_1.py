@@ -151,9 +151,11 @@ def _selection(stored: Json, reader: Reader) -> Json:
             for name in ("pointwise", "pareto_k")
         }
         validation = validation | by_row | {"rule": _size_rule(performance, by_row["pointwise"])}
+        validation |= {"signal_frequencies": None, "close_stand_ins": {}}
     return stored | {
         "submodels": [_submodel(submodel, reader) for submodel in submodels],
         "validation": validation,
+        "stand_ins": {},
         # A path that leaves no KL has nothing more to add.
         "complete": submodels[-1]["kl"] <= 1e-9 * submodels[0]["kl"],
     }

@@ -3,7 +3,7 @@
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.selection.validating.comparisons import Comparison
-from pmshrink.storage.codecs import PLAIN, VALUE, optional, record
+from pmshrink.storage.codecs import PLAIN, VALUE, dict_of, optional, record
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.submodels import read_submodel, write_submodel
 
@@ -17,8 +17,11 @@ _VALIDATION = optional(
         frequencies=VALUE,
         pareto_k=VALUE,
         rule=record(SizeRule, against_reference=_COMPARISON, against_best=optional(_COMPARISON)),
+        signal_frequencies=VALUE,
+        close_stand_ins=PLAIN,
     )
 )
+_STAND_INS = dict_of(VALUE, key=int)
 
 
 def write_selection(selection: Selection, writer: Writer) -> Json:
@@ -36,6 +39,7 @@ def write_selection(selection: Selection, writer: Writer) -> Json:
         "validation": _VALIDATION.write(selection.validated, writer),
         "notes": list(selection.notes),
         "complete": selection.complete,
+        "stand_ins": _STAND_INS.write(selection.saved_stand_ins, writer),
     }
 
 
@@ -44,4 +48,5 @@ def read_selection(stored: Json, reader: Reader) -> Selection:
     if not submodels or any(submodel.size != at for at, submodel in enumerate(submodels)):
         raise ValueError("Its submodels don't run through the sizes from 0.")
     validation = _VALIDATION.read(stored["validation"], reader)
-    return Selection(submodels, validation, stored["notes"], stored["complete"])
+    stand_ins = _STAND_INS.read(stored["stand_ins"], reader)
+    return Selection(submodels, validation, stored["notes"], stored["complete"], stand_ins)

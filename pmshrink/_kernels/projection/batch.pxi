@@ -46,7 +46,7 @@ cdef class Fitter:
         `aim` is the tolerance in single precision.
         """
         cdef Py_ssize_t a, i, lane, size = self.work.size
-        cdef bint batched = False, can_batch = self.batch.derivatives != NULL
+        cdef bint batched = False, can_batch = self.batch.derivatives != NULL and self.work.penalty is None
         cdef double *beta
         self.batch.size, self.moves = size, 0
         memset(self.move, 0, size * sizeof(double))

@@ -18,7 +18,10 @@ class NotConverged(Exception):
 
 
 cdef class IrlsSearch(Search):
-    """Takes each target's saturated loss, and its coefficients and KL on the root."""
+    """Takes each target's saturated loss, and its coefficients and KL on the root.
+
+    A `penalty` is each target's strength and effects. The losses and KLs then include it.
+    """
 
     cdef const double[::1] saturated, root_kl
     cdef const double[:, ::1] root_fits
@@ -33,11 +36,21 @@ cdef class IrlsSearch(Search):
     cdef double *leading
     cdef double kl, kl_slack, leading_kl, leading_slack
     cdef double[::1] credited, slack  # for each candidate
+    # A quadratic loss keeps its curvature, so the screen need only add each new basis vector.
+    cdef bint is_quadratic
+    cdef Py_ssize_t counted
     cdef double *curvatures  # each cluster's total
     cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
 
-    def __init__(self, saturated, root_fits, root_kl, *arguments):
+    def __init__(self, saturated, root_fits, root_kl, *arguments, penalty=None):
         super().__init__(*arguments)
+        self.is_quadratic = arguments[0] == "normal"
+        if penalty is not None:
+            strengths, effects = penalty
+            require(len(strengths) == len(root_kl)
+                    and effects.shape == (len(root_kl), self.columns.count), "a misshapen penalty")
+            self.work.penalty = Penalty(strengths, effects, self.capacity)
+            self.screen.allow_shifts(self.work, self.clusters)
         require(len(saturated) == len(root_kl) == len(self.work.means)
                 and root_fits.shape == (len(root_kl), self.root_size), "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
@@ -53,12 +66,18 @@ cdef class IrlsSearch(Search):
         self.shortlist = self.columns.terms if self.exhaustive else SHORTLIST
 
     cdef void begin(self) noexcept nogil:
-        cdef Py_ssize_t c, first = self.search * self.clusters
+        cdef Py_ssize_t c, j, first = self.search * self.clusters
+        cdef double effect
         self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
-        self.kl_slack = 0
+        self.kl_slack = self.counted = 0
         for c in range(self.clusters):
             memcpy(self.fits + c * self.capacity, &self.root_fits[first + c, 0],
                    self.size * sizeof(double))
+            for j in range(self.columns.count if self.work.penalty is not None else 0):
+                effect = self.work.penalty.all_effects[first + c, j]
+                # Tiny ones become 0, as subnormal products would be slow.
+                self.screen.shifts.values[c * self.screen.padded_count + j] = (
+                    <float>effect if fabs(effect) > 1e-15 else 0)
 
     cdef void evaluate(self, Py_ssize_t cluster) noexcept nogil:
         self.work.aim_at(self.search * self.clusters + cluster)
@@ -73,6 +92,7 @@ cdef class IrlsSearch(Search):
         cdef double factor, square, mean_curvature = 0, variance = 0
         self.work.resize(size)
         memset(self.scratch, 0, n * sizeof(double))
+        self.screen.penalty = 0
         for c in range(self.clusters):
             self.evaluate(c)
             memcpy(self.slopes + c * stride, self.work.slope, n * sizeof(double))
@@ -81,10 +101,13 @@ cdef class IrlsSearch(Search):
             mean_curvature += self.weights[self.search, c] * self.curvatures[c]
             factor = self.weights[self.search, c] / self.curvatures[c]
             loops.combine(n, stride, self.work.curvature, 1, &factor, self.scratch, self.scratch)
+            if self.work.penalty is not None:
+                self.screen.penalty += factor * self.work.penalty.strength
+                self.screen.shifts.factors[c] = sqrt(factor / 2) * self.work.penalty.strength
             loops.dots(n, stride, self.work.curvature, 1, self.work.curvature, &square)
             variance += factor * square / self.curvatures[c]
             self.spend(2 * size + 20)
-        self.reach = 2 / mean_curvature
+        self.reach = 0 if self.is_quadratic else 2 / mean_curvature
         loops.dots(n, stride, self.scratch, 1, self.scratch, &square)
         variance = variance - square if variance > square else 0
         self.finalists = FINALISTS + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
@@ -100,6 +123,8 @@ cdef class IrlsSearch(Search):
         cdef double *row = self.work.partial
         self.pool_clusters()
         memcpy(self.work.curvature, self.scratch, n * sizeof(double))
+        if self.work.penalty is not None:
+            self.work.penalty.strength = self.screen.penalty
         self.work.factorize(self.fits, True)
         # L^-1 Z'W, where LL' = Z'WZ.
         memset(self.work.eta, 0, n * sizeof(double))
@@ -110,7 +135,8 @@ cdef class IrlsSearch(Search):
             for b in range(a):
                 row[b] = -self.work.factor[a * size + b] * row[a]
             loops.combine(n, stride, whitened, a + 1, row, self.work.eta, vector)
-            self.screen.set_vector(self.clusters + a, vector, 1)
+            if a >= self.counted:
+                self.screen.set_vector(self.clusters + a - self.counted, vector, 1)
         for c in range(self.clusters):
             # The gradient is 0 at the exact optimum; this makes U immune to a rough fit.
             for a in range(size):
@@ -120,7 +146,9 @@ cdef class IrlsSearch(Search):
             loops.combine(n, stride, whitened, size, row, vector, vector)
             self.screen.set_vector(c, vector,
                                    sqrt(self.weights[self.search, c] / self.curvatures[c] / 2))
-        self.screen.multiply(self.clusters, size, self.scratch)
+        self.screen.multiply(self.clusters, size - self.counted,
+                             NULL if self.counted else self.scratch)
+        self.counted = size if self.is_quadratic else 0
         return 0
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
@@ -139,6 +167,9 @@ cdef class IrlsSearch(Search):
             loops.squares(n, stride, self.block, width, self.work.curvature, self.total)
             if self.work.periods:
                 self.absorb_block()
+            for j in range(width if self.work.penalty is not None else 0):
+                self.total[j] += self.work.penalty.strength
+                u[j] += self.work.penalty.strength * self.work.penalty.effects[self.block_columns[j]]
             for a in range(size):
                 row = self.overlap + a * width
                 for b in range(a):

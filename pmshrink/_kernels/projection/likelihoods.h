@@ -10,6 +10,21 @@ static void inverse_logit(ptrdiff_t n, double *eta) {
         AT(eta, i) = 1 / (1 + vec_exp(at_most(-AT(eta, i), 500)));
 }
 
+/* For a penalized search alone. Its least loss is 0, and `dispersion` is sigma. */
+static double normal_loss(const Target *target, const double *eta, int fisher, double *slope,
+                          double *curvature) {
+    const double precision = 1 / (target->dispersion * target->dispersion);
+    vec sum = splat(0);
+    (void)fisher;
+    for (ptrdiff_t i = 0; i < target->n; i += LANES) {
+        vec gap = AT(target->mu, i) - AT(eta, i);
+        AT(curvature, i) = precision * AT(target->share, i);
+        AT(slope, i) = AT(curvature, i) * gap;
+        sum += AT(slope, i) * gap / 2;
+    }
+    return total(sum);
+}
+
 /* The sum of log(1 + x) over the rows with a share, for x in [0, 1], as the log of a product. */
 INLINE double sum_of_log1p(ptrdiff_t n, const double *x, const double *shares) {
     enum { CHAINS = 4, FACTORS = 512 }; /* so few factors of at most 2 can't overflow */

@@ -62,9 +62,15 @@ typedef struct {
     Derivatives derivatives; /* NULL where there is no fit in single precision */
 } Likelihood;
 
+/* The screen adds `factors[a] * values[a * stride + j]` to vector a's product with column j. */
+typedef struct {
+    ptrdiff_t stride;
+    float *factors, *values;
+} Shifts;
+
 typedef struct {
     const char *name;
-    Likelihood logistic, poisson, negative_binomial, hazards;
+    Likelihood normal, logistic, poisson, negative_binomial, hazards;
     /* Fill in a draw's target. For each interval, `uncensored` has SERIES_TERMS coefficients and
      * `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
     void (*follow_up)(const Target *, const double *eta, const double *log_baseline,
@@ -94,7 +100,7 @@ typedef struct {
      * panels, each a matrix of n rows x PANEL columns. Here n need only be even. */
     void (*screen)(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_t count,
                    ptrdiff_t split, const float *weights, const float *panels, ptrdiff_t columns,
-                   float *gain, float *explained, float *squares);
+                   const Shifts *shifts, float *gain, float *explained, float *squares);
     /* Move a batch of `lanes` fits until their next squared steps should be under `tolerance`. */
     ptrdiff_t lanes;
     void (*approach)(const Batch *, double tolerance, int max_iterations);

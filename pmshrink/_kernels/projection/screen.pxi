@@ -56,6 +56,8 @@ cdef class Screen:
     cdef float *gain
     cdef float *explained
     cdef float *total
+    cdef Shifts shifts  # under a penalty: each cluster's effects, and what they count for
+    cdef double penalty  # and what it adds to each column's information
     cdef double rounding  # more than the error in `total - explained`, relative to `total`
 
     def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
@@ -67,6 +69,12 @@ cdef class Screen:
         self.explained = self.gain + self.padded_count
         self.total = self.explained + self.padded_count
         self.rounding = 2e-6 * sqrt(work.rows)
+
+    cdef int allow_shifts(self, Workspace work, Py_ssize_t clusters) except -1:
+        self.shifts.stride = self.padded_count
+        self.shifts.values = work.float_zeros(clusters * self.padded_count)
+        self.shifts.factors = work.float_zeros(clusters)
+        return 0
 
     cdef void set_vector(self, Py_ssize_t at, const double *vector, double factor) noexcept nogil:
         loops.to_floats(self.n, vector, factor, self.vectors + at * self.stride)
@@ -80,11 +88,12 @@ cdef class Screen:
             loops.to_floats(self.n, weights, 1, self.weights)
         loops.screen(self.columns.panels.shape[1], self.stride, self.vectors, slopes + others,
                      slopes, self.weights if weights else NULL, &self.columns.panels[0, 0, 0],
-                     self.columns.count, self.gain, self.explained, self.total)
+                     self.columns.count, &self.shifts if self.shifts.values else NULL, self.gain,
+                     self.explained, self.total)
 
     cdef inline double information(self, Py_ssize_t j, double errors) noexcept nogil:
         """Moved by so many times its largest rounding error."""
-        return self.total[j] * (1 + errors * self.rounding) - self.explained[j]
+        return self.total[j] * (1 + errors * self.rounding) + self.penalty - self.explained[j]
 
     cdef inline bint can_judge(self, Py_ssize_t j) noexcept nogil:
         """False for a column so near the span of the basis that rounding hides what it adds."""

@@ -49,7 +49,7 @@ cdef class Search:
     cdef Py_ssize_t[::1] bundle  # one candidate's terms: its missing parents, and then itself
     # A block of candidates' columns, and what the exact score needs of them.
     cdef Py_ssize_t block_capacity, block_width
-    cdef Py_ssize_t[::1] block_starts
+    cdef Py_ssize_t[::1] block_starts, block_columns
     cdef double *block
     cdef double *overlap  # with the basis vectors, whitened; and then U, for each cluster
     cdef double *absorbed  # with the vectors of `target.absorbed`
@@ -78,7 +78,7 @@ cdef class Search:
         self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
         self.promise = np.empty(columns.terms)
         self.block_capacity = max(BLOCK_COLUMNS, columns.widest)
-        self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
+        self.block_starts, self.block_columns = np.zeros((2, self.block_capacity + 1), np.intp)
         self.block = work.zeros(self.block_capacity * work.stride)
         self.overlap = work.zeros((self.capacity + self.clusters) * self.block_capacity)
         self.absorbed = work.zeros(work.periods * self.block_capacity)
@@ -128,6 +128,8 @@ cdef class Search:
 
     cdef bint step(self, Py_ssize_t room) except -1 nogil:
         """False where no candidate is left."""
+        if self.size >= self.work.rows:
+            return False
         self.screen_all()
         self.spend((self.clusters + self.size) * self.columns.count)
         self.list_candidates(room)
@@ -253,6 +255,7 @@ cdef class Search:
                 for j in range(self.columns.starts[self.bundle[at]],
                                self.columns.starts[self.bundle[at] + 1]):
                     memcpy(self.block + self.block_width * stride, self.columns.column(j), bytes)
+                    self.block_columns[self.block_width] = j
                     self.block_width += 1
             count += 1
             self.block_starts[count], self.promise[i] = self.block_width, 0
@@ -275,12 +278,11 @@ cdef class Search:
         cdef Py_ssize_t a, b, j, first = self.block_starts[place]
         cdef Py_ssize_t width = self.block_starts[place + 1] - first
         cdef const double *row
-        if width == 1:
-            self.information[0] = self.total[first]
-        else:
+        if width > 1:
             loops.gram(self.work.n, self.work.stride, self.block + first * self.work.stride, width,
                        weights, self.information)
         for a in range(width):
+            self.information[a * width + a] = self.total[first + a]
             self.least[a] = NO_INFORMATION * self.total[first + a]
             for j in range(self.size + self.work.periods):
                 row = self.overlap if j < self.size else self.absorbed - self.size * self.block_width
@@ -320,15 +322,22 @@ cdef class Search:
                 break
             vector = self.work.basis + size * self.work.stride
             memcpy(vector, self.columns.column(j), self.work.rows * sizeof(double))
-            variance = self.take_out(vector, 0, size)
-            if variance < 0.01:  # much has cancelled, so a second pass removes the first's rounding
+            if self.work.penalty is not None:
+                self.work.penalty.start_vector(size, j)
+            for _ in range(2):
                 variance = self.take_out(vector, 0, size)
+                if self.work.penalty is not None:
+                    self.work.penalty.mix_vector(size, self.work.partial)
+                if variance >= 0.01:  # else much has cancelled, and a second pass removes rounding
+                    break
             self.spend(4 * size)
             most = max(most, variance)
             if variance > NO_VARIANCE / 10:
                 factor = 1 / sqrt(variance)
                 for i in range(self.work.rows):
                     vector[i] *= factor
+                if self.work.penalty is not None:
+                    self.work.penalty.scale_vector(size, factor)
                 size += 1
         return size if most > NO_VARIANCE else before
 

@@ -10,6 +10,7 @@
 
 static const Loops table = {
     .name = NAME,
+    .normal = {normal_loss, NULL, NULL, NULL},
     .logistic = {logistic_loss, logistic_saturated_loss, inverse_logit, logistic_derivatives},
     .poisson = {poisson_loss, poisson_saturated_loss, inverse_log, poisson_derivatives},
     .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log,

@@ -14,6 +14,7 @@ from pmshrink.families.base import Check, Terms
 from pmshrink.inference.convergence import ess_and_rhat
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.idata import is_standardized
+from pmshrink.inference.report.signals import find_signals, signal_notes, why_no_signals
 from pmshrink.inference.specification import Specification
 from pmshrink.results import Estimates
 from pmshrink.results.report.figures import with_decimals
@@ -54,7 +55,10 @@ def describe(
         facts[check.label] = check.verdict
         problems.append(check.warning)
     warnings = [f"Warning: {problem}" for problem in problems if problem]
-    return Description(facts, [*warnings, *_notes(model, posterior)])
+    signals = []
+    if model.dataset.is_wide and not why_no_signals(model, posterior):
+        signals = signal_notes(find_signals(model, fit.parameters, 0.95))
+    return Description(facts, [*warnings, *signals, *_notes(model, posterior)])
 
 
 def fit_summary(

@@ -133,7 +133,8 @@ def _search_without_each(
             run.space, run.reference, run.labels, log_weights[batch], workers, advance
         )
 
-    cells = (int(run.labels.max()) + 1) * target_width(run.space)
+    width = target_width(run.space) + procedure.for_new_rows * run.space.starts[-1]
+    cells = (int(run.labels.max()) + 1) * width
     batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 

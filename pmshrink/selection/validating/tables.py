@@ -1,5 +1,7 @@
 """The tables of a validated selection."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -52,16 +54,27 @@ def frequency_table(dataset: Dataset, search: RepeatedSearch, ranking: Path) -> 
 
     The ranking's terms come first, then the others that any path holds, most frequent first.
     """
-    sizes = len(ranking)
-    entries = {term: [0.0] * sizes for term in set(ranking).union(*search.paths)}
+    others = sorted(set().union(*search.paths) - set(ranking))
+    table = found_by_size(dataset, search, len(ranking), {t: [] for t in [*ranking, *others]})
+    order = np.argsort(-table.iloc[:, len(ranking) :].sum().to_numpy(), kind="stable")
+    return table.iloc[:, np.r_[: len(ranking), len(ranking) + order]]
+
+
+def found_by_size(
+    dataset: Dataset, search: RepeatedSearch, sizes: int, alike: Mapping[int, Sequence[int]]
+) -> pd.DataFrame:
+    """Sizes x the terms of `alike`: how often each, or one alike, is among the first so many."""
+    counts_for: dict[int, list[int]] = {}
+    for column, (term, others) in enumerate(alike.items()):
+        for each in (term, *others):
+            counts_for.setdefault(each, []).append(column)
+    entries = np.zeros((sizes, len(alike)))
     for path, weight in zip(search.paths, search.path_weights.tolist(), strict=True):
-        for step, term in enumerate(path):
-            entries[term][step] += weight
-    shares = {t: np.cumsum(counts) / search.path_weights.sum() for t, counts in entries.items()}
-    others = sorted(shares.keys() - set(ranking), key=lambda term: (-shares[term].sum(), term))
-    names = dataset.design.terms
-    table = pd.DataFrame(
-        {names[term].name: shares[term].clip(max=1) for term in [*ranking, *others]},
+        # Backwards, so that the earliest step stands.
+        steps = {c: s for s in reversed(range(len(path))) for c in counts_for.get(path[s], ())}
+        entries[list(steps.values()), list(steps)] += weight
+    return pd.DataFrame(
+        (entries.cumsum(axis=0) / search.path_weights.sum()).clip(max=1),
         pd.RangeIndex(1, sizes + 1, name="size"),
+        pd.Index([dataset.design.terms[term].name for term in alike], name="term"),
     )
-    return table.rename_axis(columns="term")

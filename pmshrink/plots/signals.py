@@ -1,0 +1,72 @@
+"""Which sets of terms hold an effect, and how the chance is shared within each."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.patches import Patch
+from matplotlib.ticker import PercentFormatter
+
+from pmshrink._base.options import whole_number
+from pmshrink.fit import Fit
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import BLUE, GREY, VERMILION, add_legend, require_axes, show_nothing
+from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+
+# By the sign of the effect.
+_STYLES: dict[int, tuple[str, dict[str, Any]]] = {
+    1: ("Raises the outcome", {"facecolor": VERMILION}),
+    -1: ("Lowers it", {"facecolor": BLUE, "hatch": "///"}),
+    0: ("Several columns", {"facecolor": GREY, "hatch": ".."}),
+}
+_MOST_MEMBERS = 8
+
+
+def plot_signals(
+    result: Fit, ax: Axes | None = None, *, level: float = 0.95, max_rows: int = 40
+) -> Axes:
+    """The sets of :meth:`pmshrink.Fit.signals`, with each member's own chance of an effect.
+
+    Parameters
+    ----------
+    result : Fit
+        A fit under a horseshoe prior.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    level : float
+        The least probability that a set holds an effect.
+    max_rows : int
+        The most terms to show, and at most eight of one set. Small axes hold fewer.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require(result, "plot_signals", Fit)
+    require_axes(ax)
+    room, signals = rows_that_fit(ax, whole_number("max_rows", max_rows)), result.signals(level)
+    shown = signals.groupby("signal").head(_MOST_MEMBERS).head(room).reset_index(drop=True)
+    ax = axes_for_rows(ax, len(shown) + 1)
+    if shown.empty:
+        return show_nothing(ax, f"No set of terms has an effect with {level:.0%} probability")
+    signs, entries = np.sign(shown["effect"].fillna(0)), []
+    for sign, (label, style) in _STYLES.items():
+        if len(rows := shown[signs == sign]):
+            ax.barh(rows.index, rows["share"], 0.7, edgecolor="white", linewidth=0, **style)
+            entries.append((Patch(edgecolor="white", linewidth=0, **style), label))
+    sizes = signals["signal"].value_counts()
+    for number, members in shown.groupby("signal"):
+        top, bottom = members.index[0] - 0.5, members.index[-1] + 0.5
+        if number % 2:
+            ax.axhspan(top, bottom, color="0.5", alpha=0.08, linewidth=0, zorder=0)
+        hidden = f", {sizes[number] - len(members)} more terms" * bool(sizes[number] > len(members))
+        label = f"Signal {number}: {members['probability'].iloc[0]:.0%}{hidden}"
+        place, axes = (1.02, (top + bottom) / 2), ("axes fraction", "data")
+        ax.annotate(label, place, xycoords=axes, va="center", size="small")
+    name_rows(ax, shown["term"].tolist())
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    last, count = shown["signal"].max(), signals["signal"].max()
+    some = f" (first {last} of {count} signals)" if last < count else ""
+    ax.set(xlim=(0, 1), xlabel=f"Probability that the term itself has an effect{some}")
+    add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+    return ax

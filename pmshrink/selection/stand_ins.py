@@ -1,0 +1,97 @@
+"""What could be measured instead of a chosen term."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.workers import Workers, worker_threads
+from pmshrink.selection.clusters import cluster_targets
+from pmshrink.selection.search import Path
+from pmshrink.selection.solvers import solver_for
+from pmshrink.selection.space import Basis, TermSpace
+from pmshrink.selection.submodels import Origin
+
+#: A stand-in correlates with its term by at least the first, and a close one by the second.
+RELATED, CLOSE = 0.5, 0.8
+# Only the most correlated are tried. Of thousands of others, some would fit as well by chance.
+_MOST_TRIED = 8
+_TOLERANCE = 1e-9
+_COLUMNS = {"term": str, "stand_in": str} | dict.fromkeys(
+    ["correlation", "kl_cost", "kl_drop"], float
+)
+
+
+def stand_ins_by_size(
+    origin: Origin, ranking: Sequence[str], sizes: Iterable[int]
+) -> list[pd.DataFrame]:
+    with worker_threads(1) as workers:
+        exchanges = _Exchanges(origin, ranking, workers)
+        return [exchanges.table(size) for size in sizes]
+
+
+def close_stand_ins(space: TermSpace, ranking: Path, paths: Sequence[Path]) -> dict[int, list[int]]:
+    """For each of the ranking's terms, the close ones that any path holds, closest first."""
+    chosen, found = np.array(sorted(set(ranking).union(*paths)), np.intp), {}
+    for term in ranking:
+        sizes = np.abs(space.axes.correlations(term, chosen)) * (chosen != term)
+        found[term] = chosen[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= CLOSE)]].tolist()
+    return found
+
+
+class _Exchanges:
+    """KLs are from the reference's mean prediction, so that each takes one fit."""
+
+    def __init__(self, origin: Origin, ranking: Sequence[str], workers: Workers) -> None:
+        reference, procedure = origin.reference, origin.procedure
+        self.space = space = TermSpace(reference.dataset, procedure.forced)
+        self.path = space.design.find(ranking, "ranking")
+        draws = reference.draws.take(reference.draws.thinned(procedure.max_draws))
+        as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
+        targets = cluster_targets(space, draws, *as_one, workers)
+        self.solver = solver_for(space, targets.means[0], targets.named, workers)
+        terms = enumerate(space.design.terms)
+        self.parents = {t: space.design.parents_of(t) for t, term in terms if term.parents}
+        self._correlations: dict[int, Floats] = {}
+
+    def table(self, size: int) -> pd.DataFrame:
+        space, chosen, rows = self.space, self.path[:size], []
+        basis, whole = space.root, None
+        for step, term in enumerate(chosen):
+            if len(candidates := self._candidates(term, chosen)):
+                if whole is None:
+                    whole = self._fit(space.extended(space.root, chosen))[1]
+                rows += self._exchanges(
+                    term, candidates, space.extended(basis, chosen[step + 1 :]), whole
+                )
+            basis = space.extended(basis, [term])
+        return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+
+    def _candidates(self, term: int, chosen: Sequence[int]) -> Ints:
+        """An exchange must leave every term with its parents."""
+        rest = {*self.space.root.terms, *chosen} - {term}
+        if any(term in self.parents.get(other, ()) for other in rest):
+            return np.empty(0, np.intp)
+        if term not in self._correlations:
+            self._correlations[term] = self.space.axes.correlations(term)
+        related = np.abs(self._correlations[term]) >= RELATED
+        related[[term, *rest]] = False
+        related[[t for t, parents in self.parents.items() if not rest.issuperset(parents)]] = False
+        found = np.flatnonzero(related)
+        return found[np.argsort(-np.abs(self._correlations[term][found]))[:_MOST_TRIED]]
+
+    def _exchanges(self, term: int, candidates: Ints, rest: Basis, whole: float) -> list[tuple]:
+        space, vectors = self.space, self.space.vectors(rest)
+        start, without = self._fit(rest)
+        terms, found, drop = space.design.terms, [], without - whole
+        for other in candidates.tolist():
+            cost = self._fit(space.extended(rest, [other], vectors), start)[1] - whole
+            correlation = self._correlations[term][other]
+            if abs(correlation) >= CLOSE or cost < drop / 2:
+                found.append((terms[term].name, terms[other].name, correlation, cost, drop))
+        return found
+
+    def _fit(self, basis: Basis, start: Floats | None = None) -> tuple[Floats, float]:
+        coefficients, kl = self.solver.fit(self.space.vectors(basis), start, _TOLERANCE)
+        return coefficients, float(kl[0])
