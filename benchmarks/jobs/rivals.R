@@ -1,5 +1,6 @@
 # glmnet's lasso on a folder's rows. Arguments: the folder, the numbers of training and of new rows,
-# and the family. Writes, for each method, the terms kept and the new rows' linear predictors.
+# the family, and the largest size to trace. Writes, for each method, the terms kept and the new
+# rows' linear predictors.
 suppressMessages(library(glmnet))
 given <- commandArgs(TRUE)
 read <- function(name, rows) {
@@ -18,3 +19,20 @@ set.seed(1)
 seconds <- system.time(lasso <- suppressWarnings(cv.glmnet(X, y, family = family)))[["elapsed"]]
 report("seconds", seconds, numeric(nrow(new)))
 report("cv.glmnet", lasso$nzero[lasso$index["min", ]], predict(lasso, new, s = "lambda.min"))
+
+# At each size, the last lasso on the path with no more terms. The relaxed lasso blends that with a
+# refit of its terms, in the proportion that cross-validation favours there.
+sizes <- as.integer(given[5])
+if (sizes > 0) {
+  lambda <- suppressWarnings(glmnet(X, y, family = family, nlambda = 200, dfmax = sizes + 1))$lambda
+  path <- suppressWarnings(cv.glmnet(X, y, family = family, lambda = lambda, relax = TRUE, nfolds = 5))
+  for (size in seq_len(sizes)) {
+    at <- max(which(path$nzero <= size))
+    errors <- sapply(path$relaxed$statlist, function(blend) blend$cvm[at])
+    blends <- c(lasso = 1, relaxed = path$relaxed$gamma[c(which.min(errors), length(errors))[1]])
+    for (method in names(blends)) {
+      eta <- predict(path$glmnet.fit, new, s = path$lambda[at], gamma = blends[[method]])
+      report(paste0(method, ":", size), path$nzero[at], eta)
+    }
+  }
+}
