@@ -1,7 +1,7 @@
 """Signals and stand-ins: `python -m benchmarks.signals [sets] [time]`.
 
-sets: twenty simulations of each outcome, of 120 rows and 600 columns in blocks of ten that correlate
-at 0.95, with four effects or none. The linear ones are also given to SuSiE (r-cran-susier).
+sets: twenty simulations of each outcome, of 120 rows and 600 columns in blocks of ten that
+correlate at 0.95, with four effects or none. SuSiE (r-cran-susier) gets the linear ones too.
 time: both searches, `signals` and `stand_ins`; and how often riboflavin's folds agree.
 """
 

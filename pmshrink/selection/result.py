@@ -205,8 +205,8 @@ class Selection(CopiedWhole):
         -------
         pandas.DataFrame
             A row for each ``term`` and ``stand_in``, by their ``correlation``. The exchange raises
-            the KL by ``kl_cost``, and dropping the term would raise it by ``kl_drop``. Both are from
-            the reference's mean prediction, on the training rows, so a cost can be negative.
+            the KL by ``kl_cost``, and dropping the term would raise it by ``kl_drop``. Both are
+            from the reference's mean prediction, on the training rows, so a cost can be negative.
         """
         size = _warned(*self.suggestion()) if size is None else size
         size = self.submodel(size).size

@@ -31,7 +31,9 @@ def written(ax):
 def test_names_stay_text(plot):
     fit, ax = named_fit(tuple(HOSTILE)), pyplot.subplots()[1]
     result, expected, draw = selection_of(fit), SHOWN, getattr(pms, plot)
-    if plot in ("plot_coefficients", "plot_shrinkage"):
+    if plot == "plot_signals":
+        result, draw = fit, partial(draw, level=0.5)
+    elif plot in ("plot_coefficients", "plot_shrinkage"):
         result = fit
     elif plot == "plot_elbo":
         result = dict.fromkeys(HOSTILE, advi_fit())
