@@ -70,7 +70,7 @@ print(small)
 # A patient's outlook
 # -------------------
 
-patients = other_cohort.head(3).set_axis(["Patient A", "Patient B", "Patient C"])
+patients = other_cohort.iloc[1:4].set_axis(["Patient A", "Patient B", "Patient C"])
 risks = small.predict_interval(patients, time=5)
 risks.insert(0, "five-year risk", small.predict(patients, time=5))
 print(risks.round(2))

@@ -208,10 +208,10 @@ class Fit[M: Specification](Estimates):
         return refitter.reference(self.parameters, self.posterior)
 
     def __repr__(self) -> str:
-        draws, columns = self.parameters.slopes.shape
+        draws, count = len(self.parameters), len(self._names)
         return (
             f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.prior)}, "
-            f"{1 + columns:,} coefficients, {draws:,} draws by {self.method}>"
+            f"{count:,} coefficients, {draws:,} draws by {self.method}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -124,7 +124,7 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
 def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
     if isinstance(result, Selection):
         return _effects(result, "sd")["estimate"].abs()
-    return (result.params.iloc[1:] * result.column_sd).abs()
+    return (result.parameters.slopes.mean(axis=0) * result.column_sd).abs()
 
 
 def _columns_named(terms: Any, results: tuple[Any, ...], tables: list[pd.DataFrame]) -> list[str]:

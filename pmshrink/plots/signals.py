@@ -15,8 +15,8 @@ from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
 
 # By the sign of the effect.
 _STYLES: dict[int, tuple[str, dict[str, Any]]] = {
-    1: ("Raises the outcome", {"facecolor": VERMILION}),
-    -1: ("Lowers it", {"facecolor": BLUE, "hatch": "///"}),
+    1: ("Positive effect", {"facecolor": VERMILION}),
+    -1: ("Negative effect", {"facecolor": BLUE, "hatch": "///"}),
     0: ("Several columns", {"facecolor": GREY, "hatch": ".."}),
 }
 _MOST_MEMBERS = 8

@@ -30,6 +30,18 @@ def test_risk_groups_are_drawn_beside_kaplan_meier():
     assert len(pms.plot_survival(pms.project(FIT, [])).lines) == 2
 
 
+def test_the_other_plots_and_a_short_summary_need_no_intercept():
+    selection = pms.select(FIT, validate=None, progress=False)
+    for result in (FIT, selection, selection.submodel(3)):
+        ax = pms.plot_coefficients(result, exponentiate=True)
+        assert [label.get_text() for label in ax.get_yticklabels()] == ["x0", "x1", "x2"]
+        assert "azard ratio" in ax.get_xlabel()
+    assert len(pms.plot_shrinkage(FIT).get_yticklabels()) == 3
+    assert pms.plot_path(selection).lines
+    short = str(FIT.summary(max_rows=1))
+    assert "x0" in short and "x1" not in short and "3 coefficients" in repr(FIT)
+
+
 def test_calibration_is_drawn_at_a_time():
     ax = pms.plot_calibration(FIT, data=NEW, time=4)
     table = pms.evaluate(FIT, NEW, time=4).calibration()

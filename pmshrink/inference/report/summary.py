@@ -105,7 +105,7 @@ def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> In
     """Every column in order, or the unpenalized ones and then the largest per SD."""
     if max_rows is None or len(fit.design.column_names) <= max_rows:
         return np.arange(len(fit.design.column_names))
-    size = np.abs(fit.params.to_numpy()[1:]) * fit.column_sd.to_numpy()
+    size = np.abs(fit.parameters.slopes.mean(axis=0)) * fit.column_sd.to_numpy()
     return np.lexsort((-size, penalized))[:max_rows]
 
 
