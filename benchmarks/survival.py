@@ -64,15 +64,17 @@ def honesty() -> None:
         reported = selection.table.loc[small.size]
         elpd = reported.elpd / ROWS - fresh.estimate["elpd"] / FRESH
         c_index = reported.c_index - fresh.estimate["c_index"]
-        # One study's own standard error of C, from that of the fresh rows.
-        c_se = fresh.se["c_index"] * np.sqrt(FRESH / ROWS)
+        # The selection's table gives C no standard error, but `evaluate` does.
+        own = pms.evaluate(small, **QUIET).table.loc["c_index"]
+        gap = own.estimate - fresh.estimate["c_index"]
         return {
             "size 0": small.size == 0,
             "size": small.size,
             "elpd optimism a row": elpd,
             "elpd within 2 SE": abs(elpd) <= 2 * reported.elpd_se / ROWS,
             "C optimism": c_index,
-            "C within 2 SE": abs(c_index) <= 2 * c_se,
+            "evaluate's C optimism": gap,
+            "evaluate's C within 2 SE": abs(gap) <= 2 * own.se,
         }
 
     for name, signals in {"noise": 0 * SIGNALS, "signals": SIGNALS}.items():

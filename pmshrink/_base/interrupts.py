@@ -42,24 +42,39 @@ def _delaying(must_wait: Callable[[FrameType | None], bool]) -> Iterator[None]:
         return
     retries: list[threading.Timer] = []
     waiting = ending = False
+    usual_hook = sys.unraisablehook
+
+    def try_later() -> None:
+        if not ending:
+            retry = threading.Timer(_RETRY_SECONDS, _thread.interrupt_main)
+            retry.start()
+            retries.append(retry)
 
     def handle(number: int, frame: FrameType | None) -> None:
         nonlocal waiting
         for retry in retries:
             retry.cancel()
         waiting = ending or must_wait(frame)
-        if not waiting:
+        if waiting:
+            try_later()
+        else:
             usual(number, frame)
-        elif not ending:
-            retry = threading.Timer(_RETRY_SECONDS, _thread.interrupt_main)
-            retry.start()
-            retries.append(retry)
+
+    def recover(lost: "sys.UnraisableHookArgs") -> None:
+        """Python drops what a destructor or a callback from C raises, and LLVM has many of both."""
+        nonlocal waiting
+        if lost.exc_type is KeyboardInterrupt:
+            waiting = True
+            try_later()
+        else:
+            usual_hook(lost)
 
     try:
         signal.signal(signal.SIGINT, handle)
+        sys.unraisablehook = recover
         yield
     finally:
-        ending = True
+        ending, sys.unraisablehook = True, usual_hook
         for retry in retries:  # or one Ctrl-C could arrive twice
             retry.cancel()
             retry.join()

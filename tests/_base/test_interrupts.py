@@ -87,6 +87,28 @@ except KeyboardInterrupt:
     assert run_python(program, tmp_path).split() == ["imported", "interrupted"]
 
 
+@pytest.mark.parametrize("seconds", [0, 30])
+def test_ctrl_c_in_a_destructor_is_not_lost(seconds):
+    program = f"""
+import time
+from pmshrink._base.interrupts import whole_imports
+
+class Pressing:
+    def __del__(self):
+        signal.raise_signal(signal.SIGINT)
+
+start = time.monotonic()
+try:
+    with whole_imports():
+        Pressing()
+        while time.monotonic() < start + {seconds}:
+            time.sleep(0.01)
+except KeyboardInterrupt:
+    print("interrupted", time.monotonic() < start + 30)
+"""
+    assert run_python(program) == "interrupted True"
+
+
 def test_the_users_own_handler_and_other_threads_are_respected():
     program = """
 from concurrent.futures import ThreadPoolExecutor
