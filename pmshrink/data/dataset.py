@@ -112,7 +112,7 @@ class Dataset:
             raise ValueError("y must hold the outcome, but it is None.")
         frame = as_frame(X)
         passed = {
-            **outcome_values(y, status),
+            **outcome_values(y, status, frame),
             "weights": weights,
             "offset": offset,
             "trials": trials,
@@ -120,8 +120,8 @@ class Dataset:
         sources = named_sources(passed, frame, None)
         values = given_series(passed, frame, sources)
         for role in values.keys() & {"y", "status"}:
-            name, theirs = values[role].name, values[role].astype(object)
-            if name in frame.columns and frame[name].astype(object).equals(theirs):
+            name = values[role].name
+            if name in frame.columns and _gives_away(frame[name], values[role], role):
                 raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
         reserved = {name for source in sources.values() for name in source.variables}
         names = [name for name in frame.columns.tolist() if name not in reserved]
@@ -154,12 +154,6 @@ class Dataset:
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
         sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
-        if parsed.event is not None:
-            if event is not None:
-                raise ValueError(
-                    "Both the formula's Surv(...) and event= name the event. Keep one."
-                )
-            event = parsed.event
         return cls._build(
             frame,
             parsed.terms,
@@ -205,6 +199,7 @@ class Dataset:
         outcome = outcome.learnt(obs)
 
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
+        outcome = outcome.with_censored(table, rows.given, obs)
         written = [term for term in written if rows.empty.isdisjoint(term)]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
@@ -318,6 +313,14 @@ class Dataset:
                 f"original fit with keep=[{name!r}]{instead}."
             )
         raise ValueError(f"{option} names {name!r}, which is not a column.{hint}")
+
+
+def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
+    """A status may be computed from its column, as `table.status == 2` is."""
+    if role == "y":
+        return column.astype(object).equals(outcome.astype(object))
+    codes = distinct(column)[0], distinct(outcome)[0]
+    return len(set(zip(*codes, strict=True))) == len(set(codes[0]))
 
 
 def _with_fills(design: Design, X: Floats, mass: Floats) -> Design:

@@ -55,6 +55,8 @@ class Outcome:
     sources: Mapping[str, Expression]
     #: What the training weights mean.
     weight_type: str
+    #: The values of the status column that censored training rows have.
+    censored: tuple[str, ...] = ()
 
     @classmethod
     def learn(
@@ -66,6 +68,11 @@ class Outcome:
         weight_type: str | None,
     ) -> Self:
         """Settle the family, the event and the weights' type, from training rows without gaps."""
+        if pd.api.types.is_list_like(event):
+            raise TypeError(
+                "event is the one label that counts as the event. Pass a column that says which "
+                "times are censored as status=."
+            )
         y = given.get("status", given["y"])  # the column that may hold labels
         name = str(y.name)
         values = distinct(y)[1]
@@ -114,10 +121,10 @@ class Outcome:
     @property
     def note(self) -> str | None:
         """A sentence for summaries, where a status has more than an event and censoring."""
-        if self.labels is None or len(self.labels) <= 2:
+        if len(self.censored) < 2:
             return None
         return (
-            f"The statuses {listed(self.labels[:-1])} all count as censored. If one is a competing "
+            f"The statuses {listed(self.censored)} all count as censored. If one is a competing "
             "event, the risks ignore it: they are too high for people who could have it first."
         )
 
@@ -135,7 +142,7 @@ class Outcome:
     ) -> Observations:
         """Read new rows. Each argument defaults to the column that was named at fitting."""
         frame = as_frame(new)
-        outcome = outcome_values(y, status) if need_y else {"y": None, "status": None}
+        outcome = outcome_values(y, status, frame) if need_y else {"y": None, "status": None}
         for option, value in (("trials", trials), ("status", outcome["status"])):
             if value is not None:
                 require_option(self.family, option)
@@ -198,6 +205,18 @@ class Outcome:
         self.require_variation(obs, where)
         return replace(self, family=self.family.learnt(obs))
 
+    def with_censored(
+        self, table: pd.DataFrame, given: Mapping[str, pd.Series], obs: Observations
+    ) -> Self:
+        """It looks behind a condition such as `status == 2`, to the column that it tests."""
+        if "status" not in given:
+            return self
+        tested = self.sources["status"].variables if "status" in self.sources else ()
+        column = table[tested[0]] if len(tested) == 1 else given["status"]
+        values = distinct(column[obs.y == 0])[1]
+        labels = sorted(map(label_of, values)) if len(values) <= _FEW_VALUES else []
+        return replace(self, censored=tuple(labels))
+
     def _status(self, status: pd.Series) -> Floats:
         return self._events(status, self.labels or ("0", "1"))
 
@@ -209,7 +228,7 @@ class Outcome:
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
             raise ValueError(
                 f"The outcome {y.name!r} must be {' or '.join(map(repr, labels))}, as in "
-                f"training, but it holds {listed(others)}."
+                f"training, but it holds {listed(others)}. Recode those rows, or leave them out."
             )
         return (found[codes] == len(labels) - 1).astype(float)
 
@@ -218,7 +237,7 @@ def is_structured(y: Any) -> bool:
     return getattr(getattr(y, "dtype", None), "names", None) is not None
 
 
-def outcome_values(y: Any, status: Any) -> dict[str, Any]:
+def outcome_values(y: Any, status: Any, frame: pd.DataFrame) -> dict[str, Any]:
     """`y` and `status` by name, taken apart if `y` is scikit-survival's structured array."""
     if not is_structured(y):
         return {"y": y, "status": status}
@@ -228,7 +247,8 @@ def outcome_values(y: Any, status: Any) -> dict[str, Any]:
             "A structured y must have two fields, a boolean status and then the time, and comes "
             f"without status=. Its fields are {y.dtype}."
         )
-    return {"y": y[fields[1]], "status": y[fields[0]]}
+    status, time = (beside(frame, y[field], "y").rename(field) for field in fields)
+    return {"y": time, "status": status}
 
 
 def _times(time: pd.Series) -> Floats:

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pmshrink._base.options import Seed, flag, fraction, generator, worker_count
+from pmshrink._base.options import Seed, flag, fraction, generator, positive, worker_count
 from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.cross_validation import cross_validated
@@ -85,7 +85,7 @@ def evaluate(
             baseline.dataset.outcome if isinstance(baseline, Model) else baseline.outcome
         )
         require_same_outcome(*outcomes)
-    families = [o.family if time is None else o.family.at(time) for o in outcomes]
+    families = [o.family if time is None else o.family.at(positive("time", time)) for o in outcomes]
     for_folds, for_baseline = rng.spawn(2)
 
     def fitted() -> dict[str, Fit | Submodel]:

@@ -71,15 +71,14 @@ class NewRows:
         self.families, self.notes = families, _follow_up_notes(families[0], self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
-        table, shape = self.table, (len(self.table), len(models))
-        scores, notes = Scores(np.arange(len(table)), np.empty(shape), np.empty(shape)), self.notes
+        table, notes = self.table, self.notes
+        scores = Scores.zeros(np.arange(len(table)), len(models))
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
             for rows, eta in model.linear_predictor(table, obs):
-                scores.log_density[rows, at], scores.mean[rows, at], _ = average_over_draws(
-                    self.families[at], obs.take(rows), eta, named, equal
-                )
+                found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
+                scores.put((rows, at), found)
         scored = self.families[0], self.obs[0], self.weights, trimmed_index(table.index)
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])

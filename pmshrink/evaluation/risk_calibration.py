@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation.calibration import bounded_link, in_bins
+from pmshrink.evaluation.calibration import in_bins
 from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets, from_the_end
+from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
 from pmshrink.validation.censored import observed_risk
 from pmshrink.validation.held_out import HeldOut
@@ -28,6 +28,7 @@ class RiskCalibration:
         self.family, self.has_terms, self.cases = family, has_terms, held_out.cases
         at = self.cases.entries
         self.risk, self.offset = held_out.scores.mean[at, number], offset[held_out.scores.rows[at]]
+        self.eta = held_out.scores.eta[at, number]
         self.folds = np.zeros(len(at), np.intp) if held_out.folds is None else held_out.folds[at]
 
     def measures(self) -> dict[str, Statistic]:
@@ -63,15 +64,15 @@ class RiskCalibration:
         return replace(observed, value=ratio, influence=influence)
 
     def _slope(self) -> Statistic:
-        """Cox's regression on the log cumulative hazard, up to the time.
+        """Cox's regression on the mean log cumulative hazard, up to the time.
 
         Each fold is a stratum, so that the shifts of level between their fits play no part.
         """
-        obs, x = self.cases.obs, bounded_link(self.family, self.risk) - self.offset
+        obs, x = self.cases.obs, self.eta - self.offset
         obs = replace(obs, y=obs.y * (obs.times <= self.family.horizon), offset=self.offset)
         x = x - np.average(x, weights=obs.weights)
         sd = np.sqrt(np.average(x**2, weights=obs.weights))
-        if not self.has_terms or sd < 1e-12:
+        if not self.has_terms or sd < 1e-9:
             return Statistic.undefined(len(x), "The calibration slope needs predictions that vary.")
         strata = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
         slope, residuals = 0.0, np.empty(len(x))
@@ -94,14 +95,12 @@ class RiskCalibration:
 
 @np.errstate(all="ignore")  # a slope without a limit ends as NaN
 def _cox_derivatives(obs: Observations, x: Floats, slope: float) -> tuple[Floats, float]:
-    """Each row's score residual, and the information, with Breslow's ties."""
+    """Each row's score residual, and the information."""
     sets, eta = RiskSets.of(obs), slope * x + obs.offset
-    risk = np.exp(eta - eta.max())
-    total, first, second = (
-        from_the_end(np.bincount(sets.place, obs.weights * risk * x**power)) for power in range(3)
-    )
+    risk = np.exp(np.maximum(eta - eta.max(), -600))
+    powers = (obs.weights * risk)[:, None] * x[:, None] ** np.arange(3)
+    total, first, second = sets.among_at_risk(obs.y, powers).T
     mean, hazard = first / total, sets.events / total
-    expected = risk * (x * np.cumsum(hazard)[sets.place] - np.cumsum(hazard * mean)[sets.place])
-    return obs.y * (x - mean[sets.place]) - expected, float(
-        sets.events @ (second / total - mean**2)
-    )
+    exposed, centre = sets.while_at_risk(obs.y, np.array([hazard, hazard * mean]))
+    residuals = obs.y * (x - mean[sets.place]) - risk * (x * exposed - centre)
+    return residuals, float(sets.events @ (second / total - mean**2))

@@ -19,7 +19,7 @@ def sample_corrections(card: Scorecard) -> dict[Key, tuple[float, float]]:
         return {}
     everyone, rows, counts = card.held_out, card.sample.scores.rows, card.sample.counts
     exact = replace(card.sample.scores, rows=np.arange(len(rows)))
-    hopeful = Scores(exact.rows, everyone.scores.log_density[rows], everyone.scores.mean[rows])
+    hopeful = Scores(exact.rows, *(values[rows] for values in everyone.scores.values))
     # The sample as a table of its own. It keeps LOO's concordances, which are for all rows already.
     obs, weights = everyone.obs.take(rows).reweighted(counts), Weights(counts, "sampling")
     held_out = replace(everyone, obs=obs, weights=weights, index=everyone.index[rows])

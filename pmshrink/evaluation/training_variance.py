@@ -83,7 +83,8 @@ def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
     for refit, trained in zip(refits.scores, refits.trained, strict=True):
         change = bounded_link(family, refit.mean[scores.rows]) - full
         change *= scale * trained[scores.rows, None]
-        yield Scores(scores.rows, scores.log_density + slopes * change, family.mean(eta + change))
+        log_density = scores.log_density + slopes * change
+        yield Scores(scores.rows, log_density, family.mean(eta + change), scores.eta + change)
 
 
 def _shortfalls(card: Scorecard, refits: Sensitivity) -> dict[Key, float]:

@@ -168,8 +168,8 @@ class Family(ABC):
         """A sentence for the summary where the posterior mean `eta` shows a wrong family."""
         return None
 
-    def facts(self, obs: Observations) -> dict[str, str]:
-        """Lines on these rows for a summary's header, by label."""
+    def facts(self, obs: Observations, units: Floats) -> dict[str, str]:
+        """Lines for a summary's header, by label. `units` counts each row's copies."""
         return {}
 
     def check(self, obs: Observations, eta: Floats, terms: Terms) -> Check | None:

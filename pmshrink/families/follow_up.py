@@ -3,9 +3,12 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families.observations import Observations
+
+_MANY_TIED = 5  # fewer change little, and a file would come close to holding their rows' times
 
 
 class RiskSets(NamedTuple):
@@ -24,6 +27,30 @@ class RiskSets(NamedTuple):
         events = np.bincount(place, obs.weights * obs.y)
         censored = np.bincount(place, obs.weights * (1 - obs.y))
         return cls(times, place, from_the_end(events + censored), events, censored)
+
+    @property
+    def tied(self) -> Floats:
+        """For each time, the share of the way since the last event that its events didn't last.
+
+        Many events at one time were rounded up to it, as to a yearly visit. As in Efron's rule,
+        they are then taken to have come one after another.
+        """
+        many = self.events >= _MANY_TIED - 1e-9
+        return np.where(many, (1 - 1 / np.maximum(self.events, 1)) / 2, 0)
+
+    def among_at_risk(self, status: Floats, values: Floats) -> Floats:
+        """For each time, the sum of `values` (rows first) over the rows at risk of its events."""
+        rows, shape = np.arange(len(status)), (len(self.times), len(status))
+        ending, spared = (
+            csr_array((share, (self.place, rows)), shape) @ values
+            for share in (np.ones(len(rows)), status * self.tied[self.place])
+        )
+        return from_the_end(ending) - spared
+
+    def while_at_risk(self, status: Floats, values: Floats) -> Floats:
+        """For each row, the sum of `values` (times last) over the times when it was at risk."""
+        spared = status * (self.tied * values)[..., self.place]
+        return np.cumsum(values, axis=-1)[..., self.place] - spared
 
     @property
     def survival(self) -> "Curve":
@@ -62,9 +89,8 @@ def from_the_end(values: Floats) -> Floats:
     return np.cumsum(values[::-1], axis=0)[::-1]
 
 
-def follow_up_facts(obs: Observations) -> dict[str, str]:
-    sets = RiskSets.of(obs)
-    facts = {"Events": f"{round(sets.events.sum(), 1):.10g}"}
+def follow_up_facts(obs: Observations, units: Floats) -> dict[str, str]:
+    sets, facts = RiskSets.of(obs), {"Events": f"{units @ obs.y:.10g}"}
     if (median := sets.uncensored.median) is not None:
         facts["Median follow-up"] = _shown(median)
     return facts | {"Last follow-up": _shown(sets.times[-1])}

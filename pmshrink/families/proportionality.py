@@ -3,13 +3,12 @@
 from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csr_array
 from scipy.special import chdtrc
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import counted, listed
 from pmshrink.families.base import Check, Terms
-from pmshrink.families.follow_up import RiskSets, from_the_end
+from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.observations import Observations
 
 _LEVEL = 0.05  # the chance of a false alarm, over all terms together
@@ -43,18 +42,17 @@ def p_values(obs: Observations, eta: Floats, terms: Terms) -> Floats:
     trend = sets.survival.before(sets.times)
     trend -= np.average(trend, weights=sets.events)
     risk = obs.weights * np.exp(np.maximum(eta - eta.max(), -300))
-    by_time = csr_array((risk, (sets.place, np.arange(len(obs)))))
-    total, died = from_the_end(by_time.sum(axis=1)), sets.events > 0
+    total, died = sets.among_at_risk(obs.y, risk), sets.events > 0
     # Events at each time, by the trend's powers 0, 1 and 2; and what each row adds to those.
     powers = sets.events * trend ** np.arange(3)[:, None]
-    exposed = risk * np.cumsum(powers / total, axis=1)[:, sets.place]
+    exposed = risk * sets.while_at_risk(obs.y, powers / total)
     observed = obs.weights * obs.y * trend[sets.place] ** np.arange(2)[:, None]
 
     def test(columns: Floats) -> Floats:
         """Terms of equal width, as rows x terms x columns."""
         columns = columns - columns.mean(axis=0)
         columns /= np.where(columns.any(axis=0), np.abs(columns).max(axis=0), 1)
-        sums = from_the_end(by_time @ columns.reshape(len(obs), -1))
+        sums = sets.among_at_risk(obs.y, risk[:, None] * columns.reshape(len(obs), -1))
         means = (sums / total[:, None])[died].reshape(-1, *columns.shape[1:])
         level, slope = np.tensordot(observed - exposed[:2], columns, 1)[..., None]
         own, shared, of_trend = np.einsum(

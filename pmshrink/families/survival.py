@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.families.base import Check, Family, Terms, refuse_values
-from pmshrink.families.follow_up import follow_up_facts
+from pmshrink.families.follow_up import RiskSets, follow_up_facts
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter
 from pmshrink.families.proportionality import proportionality
@@ -19,6 +19,7 @@ BASELINE = "log_baseline_hazard"
 #: That smooths away the noise of a few events, and its tails let a real jump through.
 STEP_DF, STEP_SCALE = 3.0, 0.7
 _MOST_INTERVALS, _CURVE_STEPS = 20, 40
+_ROUNDING = 1e-7  # of a time that has been a float32, or changed its unit
 _LARGEST_LOG_HAZARD = 300.0  # beyond it, a cumulative hazard's square overflows
 
 
@@ -59,6 +60,9 @@ class Survival(Family):
     median_event_time: float = 1.0
     #: What a time of 0 counts as. An event without time at risk would have an unbounded likelihood.
     instant: float = 0.0
+    #: The times that many events share, and when each one's events are taken to have come.
+    tied_times: tuple[float, ...] = ()
+    untied_times: tuple[float, ...] = ()
     #: Whether the cuts are those of the user's own model, so that no fold may move them.
     keeps_cuts: bool = False
     #: The horizon, where the user has asked for one.
@@ -95,8 +99,13 @@ class Survival(Family):
         if numeric and set(found) <= {"0", "1", "False", "True"}:
             return None
         shown = ", ".join(found[:8]) if numeric else listed(found[:8])
+        if len(found) > 8:
+            raise ValueError(
+                f"The status {name!r} has {len(found):,} values ({shown}, ...). The time comes "
+                "first, and then the status. If they are in that order, name the event with event=."
+            )
         raise ValueError(
-            f"The status {name!r} has the values {shown}{', ...' if len(found) > 8 else ''}. Say "
+            f"The status {name!r} has the values {shown}. Say "
             f"which is the event, such as event={found[-1] if numeric else repr(found[-1])}. The "
             "others then count as censored."
         )
@@ -106,9 +115,10 @@ class Survival(Family):
 
     def check_training(self, obs: Observations, name: str, where: str) -> None:
         if not obs.y.any():
+            advice = "Check which status marks the event, and name it with event=."
             raise ValueError(
-                f"The outcome {name!r} has no events{where}: every time is censored. Check which "
-                "status marks the event, and name it with event=."
+                f"The outcome {name!r} has no events{where}: every time is censored. "
+                f"{'There are too few to hold any out.' if where else advice}"
             )
         if np.ptp(obs.times) == 0:
             raise ValueError(
@@ -129,8 +139,17 @@ class Survival(Family):
         shares = np.append(shares, 0.5) - 1e-9  # or rounding in a sum of weights could move a cut
         *found, median = np.quantile(times, shares, weights=events, method="inverted_cdf").tolist()
         cuts = tuple(sorted({cut for cut in found if cut < last})) or (last / 2,)
+        sets = RiskSets.of(replace(obs, time=times))
+        moments, tied = sets.times[sets.events > 0], sets.tied[sets.events > 0]
+        untied = moments - tied * np.diff(moments, prepend=0)
         return replace(
-            self, cuts=cuts, last_follow_up=last, median_event_time=median, instant=instant
+            self,
+            cuts=cuts,
+            last_follow_up=last,
+            median_event_time=median,
+            instant=instant,
+            tied_times=tuple(moments[tied > 0].tolist()),
+            untied_times=tuple(untied[tied > 0].tolist()),
         )
 
     def with_cuts(self, cuts: Any) -> Self:
@@ -161,8 +180,7 @@ class Survival(Family):
         given = np.atleast_1d(times)
         if given.dtype.kind not in "fiu" or given.ndim != 1 or not len(given):
             raise TypeError(f"{option} must hold numbers, in the outcome's unit, not {times!r}.")
-        # A time that has been through a unit's conversion may be past the end by rounding.
-        if (bad := ~((given >= 0) & (given <= self.last_follow_up * (1 + 1e-12)))).any():
+        if (bad := ~((given >= 0) & (given <= self.last_follow_up * (1 + _ROUNDING)))).any():
             raise ValueError(
                 f"{option} must lie from 0 to the last follow-up, {self.last_follow_up:.12g}, not "
                 f"{given[bad][0]:.12g}. The training rows say nothing about other times."
@@ -193,7 +211,14 @@ class Survival(Family):
         return np.searchsorted(self.cuts, times)
 
     def at_risk_until(self, obs: Observations) -> Floats:
-        return np.where(obs.times > 0, obs.times, self.instant)
+        times = np.where(obs.times > 0, obs.times, self.instant)
+        if not self.tied_times:
+            return times
+        at = np.searchsorted(self.tied_times, times * (1 - _ROUNDING)).clip(
+            max=len(self.tied_times) - 1
+        )
+        is_tied = np.isclose(times, np.take(self.tied_times, at), _ROUNDING, 0) & (obs.y == 1)
+        return np.where(is_tied, np.take(self.untied_times, at), times)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         log_hazard = eta + _picked(named[BASELINE], self.interval(self.at_risk_until(obs)))
@@ -224,8 +249,8 @@ class Survival(Family):
     def open_side(self, obs: Observations) -> Floats:
         return np.where(obs.y == 0, -1.0, 0.0)
 
-    def facts(self, obs: Observations) -> dict[str, str]:
-        return follow_up_facts(obs) | (
+    def facts(self, obs: Observations, units: Floats) -> dict[str, str]:
+        return follow_up_facts(obs, units) | (
             {} if self.time is None else {"Risks by": f"{self.time:.6g}"}
         )
 
@@ -240,24 +265,25 @@ class Survival(Family):
 
         starts, widths = self.ends[:-1], np.append(np.diff(self.ends[:-1]), np.inf)
 
-        def logp(time: Any, eta: Any, status: Any, weights: Any, baseline: Any) -> Any:
-            baseline, time = baseline.ravel(), pt.switch(time > 0, time, self.instant)
+        def logp(time: Any, eta: Any, status: Any, weights: Any, moved: Any, baseline: Any) -> Any:
+            baseline, time = baseline.ravel(), time + moved
             exposure = pt.clip(time[..., None] - starts, 0, widths)
             log_hazard = eta + baseline[(time[..., None] > starts[1:]).sum(axis=-1)]
             return weights * (status * log_hazard - pt.exp(eta) * (exposure @ pt.exp(baseline)))
 
-        def random(eta: Any, status: Any, weights: Any, baseline: Any, rng: Any, size: Any) -> Any:
-            return self.sample(eta, {BASELINE: baseline}, np.ones(1), rng)
+        def random(eta: Any, *others: Any, rng: Any, size: Any) -> Any:
+            return self.sample(eta, {BASELINE: others[-1]}, np.ones(1), rng)
 
         pm.CustomDist(
             "y",
             eta,
             pm.Data("status", obs.y, dims="row"),
             pm.Data("weights", obs.weights, dims="row"),
+            pm.Data("time_moved", self.at_risk_until(obs) - obs.times, dims="row"),
             named[BASELINE],
             logp=logp,
             random=random,
-            signature="(),(),(),(j)->()",
+            signature="(),(),(),(),(j)->()",
             observed=obs.times,
             dims="row",
         )

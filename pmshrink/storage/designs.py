@@ -24,6 +24,8 @@ _LEARNT = {
         last_follow_up=PLAIN,
         median_event_time=PLAIN,
         instant=PLAIN,
+        tied_times=TUPLE,
+        untied_times=TUPLE,
         keeps_cuts=PLAIN,
     )
 }
@@ -100,4 +102,5 @@ OUTCOME = record(
     labels=optional(TUPLE),
     sources=dict_of(_EXPRESSION),
     weight_type=choice("weight_type", WEIGHT_TYPES),
+    censored=TUPLE,
 )

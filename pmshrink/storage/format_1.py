@@ -83,7 +83,7 @@ def _without_unused_labels(table: Any) -> Any:
 
 
 def _outcome(stored: Json) -> Json:
-    return stored | {"weight_type": "frequency"}
+    return stored | {"weight_type": "frequency", "censored": []}
 
 
 def _design(stored: Json) -> Json:

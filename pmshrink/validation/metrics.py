@@ -16,6 +16,8 @@ from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
 
+_ALL_BUT_CERTAIN = 1 - 1e-9
+
 
 @dataclass(frozen=True)
 class Metric(ABC):
@@ -92,6 +94,9 @@ class _Concordance(Metric):
         obs, entries = held_out.cases.obs, held_out.cases.entries
         folds = None if held_out.folds is None else held_out.folds[entries]
         pairs, risk = self.pairing(held_out.family, obs), held_out.scores.mean[entries, model]
+        # Risks that are all but certain are ranked by their linear predictors.
+        beyond = 1 + np.exp(held_out.scores.eta[entries, model].clip(0, 700))
+        risk = np.where(risk > _ALL_BUT_CERTAIN, beyond, risk)
         found = by_rank(pairs, obs.weights, risk, folds)
         # LOO has its own unbiased value. The pooled ranks are good enough for the spread.
         own = held_out.by_pairs.get(self.pairing)

@@ -1,6 +1,6 @@
 """Predictions for rows, and the log densities of their outcomes, averaged over draws."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
@@ -26,6 +26,16 @@ class Scores:
     log_density: Floats
     #: The mean outcome per trial.
     mean: Floats
+    #: The mean of what `Family.mean` is applied to. It still tells rows apart where that saturates.
+    eta: Floats
+
+    @classmethod
+    def zeros(cls, rows: Ints, models: int) -> Self:
+        return cls(rows, *np.zeros((3, len(rows), models)))
+
+    @property
+    def values(self) -> tuple[Floats, Floats, Floats]:
+        return self.log_density, self.mean, self.eta
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
@@ -35,18 +45,22 @@ class Scores:
     @classmethod
     def side_by_side(cls, parts: Sequence[Self]) -> Self:
         """Several models' scores for the same rows."""
-        log_density = np.hstack([part.log_density for part in parts])
-        return cls(parts[0].rows, log_density, np.hstack([part.mean for part in parts]))
+        return cls(parts[0].rows, *map(np.hstack, zip(*(p.values for p in parts), strict=True)))
 
     def of_models(self, models: list[int]) -> Self:
-        return type(self)(self.rows, self.log_density[:, models], self.mean[:, models])
+        return type(self)(self.rows, *(values[:, models] for values in self.values))
 
     def updated(self, better: Self) -> Self:
         """With the scores of `better` for the rows that both have, each once."""
         _, ours, theirs = np.intersect1d(self.rows, better.rows, True, return_indices=True)
-        log_density, mean = self.log_density.copy(), self.mean.copy()
-        log_density[ours], mean[ours] = better.log_density[theirs], better.mean[theirs]
-        return type(self)(self.rows, log_density, mean)
+        result = type(self)(self.rows, *map(np.copy, self.values))
+        result.put(ours, (values[theirs] for values in better.values))
+        return result
+
+    def put(self, cells: Any, new: Iterable[Floats]) -> None:
+        """Overwrite these cells of each of `values`."""
+        for values, own in zip(self.values, new, strict=True):
+            values[cells] = own
 
     def differences(self, model: int = -1) -> Floats:
         """Each model's log density less that of `model`."""
@@ -78,10 +92,14 @@ def log_average(log_density: Floats, log_weights: Floats) -> Floats:
 @np.errstate(over="ignore")  # a row far outside the training rows can have an infinite mean
 def average_over_draws(
     family: Family, obs: Observations, eta: Floats, named: Named, log_weights: Floats
-) -> tuple[Floats, Floats, Floats]:
-    """For each row of `eta` (rows x draws): its log mean density, its mean, and each draw's."""
+) -> tuple[tuple[Floats, Floats, Floats], Floats]:
+    """For each row of `eta` (rows x draws): its `Scores.values`, and each draw's mean."""
     log_density, mu = family.log_density(obs.for_draws(), eta, named), family.prediction(eta, named)
-    return log_average(log_density, log_weights), np.vecdot(np.exp(log_weights), mu), mu
+    weights = np.exp(log_weights)
+    mean_eta = np.vecdot(weights, eta) + weights @ np.broadcast_to(
+        family.shift(named), eta.shape[1]
+    )
+    return (log_average(log_density, log_weights), np.vecdot(weights, mu), mean_eta), mu
 
 
 def score_rows(
@@ -91,10 +109,11 @@ def score_rows(
 
     `log_weights` is the same, or has only the draws' axis where all rows share it.
     """
-    scores = Scores(rows, *np.empty((2, len(rows), 1)))
+    scores = Scores.zeros(rows, 1)
     for part in blocks(len(rows), log_weights.shape[-1], _CACHED_CELLS):
         own = log_weights if log_weights.ndim == 1 else log_weights[part]
-        scores.log_density[part, 0], scores.mean[part, 0], _ = average_over_draws(
-            dataset.family, dataset.obs.take(rows[part]), eta(rows[part]), named, own
+        obs = dataset.obs.take(rows[part])
+        scores.put(
+            (part, 0), average_over_draws(dataset.family, obs, eta(rows[part]), named, own)[0]
         )
     return scores

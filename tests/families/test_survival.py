@@ -63,10 +63,11 @@ def test_samples_follow_the_curve_until_the_last_follow_up():
 
 
 @pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])
 def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     table = cohort(40).assign(w=np.resize([1, 2, 3], 40), o=np.linspace(-1, 1, 40))
-    table.loc[:1, "time"] = 0
+    table.loc[:1, "time"], table.loc[2:9, "time"] = 0, 3
     model = pms.Model.from_formula(FORMULA, table, weights="w", offset="o", prior=pms.Ridge(tau=1))
     fit = model.fit(method, draws=5, chains=1, tune=50, **QUIET)
     ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
@@ -153,7 +154,8 @@ def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
         (FORMULA, {"died": lambda t: t.died.where(t.index > 0)}, r"missing .* 'died' \(1\)"),
         (FORMULA, {"time": lambda t: pd.to_timedelta(t.time, "D")}, r"'time' must be a number"),
         (FORMULA, {"time": lambda t: t.time.astype(str)}, "'time' should hold numbers"),
-        ("Surv(time, died == 3) ~ .", {}, "event=3 is not a value of the outcome 'died': 0, 1"),
+        ("Surv(time, died == 3) ~ .", {}, "'time' has no events"),
+        ("Surv(died, time) ~ .", {}, "80 values.*The time comes first"),
         ("Surv(x0, time, died) ~ .", {}, "delayed entry is not supported"),
         ("Surv(x0, time2=time, event=died) ~ .", {}, "delayed entry is not supported"),
         ("Surv(time) ~ .", {}, r"must be Surv\(time, status\)"),
@@ -176,6 +178,8 @@ def test_a_bad_outcome_is_named(formula, changes, message):
         ({"status": "died", "family": "poisson"}, 'status needs family="survival"'),
         ({"status": "died", "trials": 2}, 'trials needs family="binomial"'),
         ({"status": cohort().died}, "'died' is also a column of X"),
+        ({"status": cohort().died == 1}, "'died' is also a column of X"),
+        ({"status": "died", "event": 3}, "event=3 is not a value of the outcome 'died': 0, 1"),
     ],
 )
 def test_options_that_don_t_go_together_are_named(options, message):
@@ -195,6 +199,48 @@ def test_the_summaries_give_events_and_follow_up_and_warn_of_competing_events():
     new = cohort(50, seed=1).replace({"died": {1: 2}})
     for result in (fit, selection, selection.submodel(1), pms.evaluate(fit, new)):
         assert "competing event, the risks ignore it" in " ".join(str(result.summary()).split())
+
+
+@pytest.mark.parametrize("status", ["died == 2", "2 == died", "died > 1", "isin(died, [2])"])
+def test_any_condition_on_the_status_warns_of_competing_events(status):
+    table = cohort().assign(died=lambda table: np.where(table.died, 2, table.index % 2))
+    formula = f"Surv(time, {status}) ~ 1"
+    text = str(fake_fit(pms.Model.from_formula(formula, table)).summary())
+    assert "The statuses '0', '1' all count as censored" in text
+    simple = fake_fit(pms.Model.from_formula(formula, table[table.died != 1]))
+    assert simple.outcome.note is None and np.isfinite(simple.log_density(table)).all()
+
+
+def test_a_structured_outcome_s_own_columns_are_no_predictors():
+    with pytest.raises(ValueError, match="is also a column of X"):
+        pms.Model(cohort(), Surv.from_dataframe("died", "time", cohort()))
+
+
+def test_sampling_weights_don_t_change_the_count_of_events():
+    table = cohort().assign(w=lambda table: 10 - 9 * table.died)
+    text = str(cohort_fit(table, weights="w", weight_type="sampling").summary())
+    assert f"Events: {table.died.sum()} " in " ".join(text.split())
+
+
+@pytest.mark.sampling
+@pytest.mark.parametrize("visits", [[1, 2, 3, 4, 5], [0.5, 1, 2, 3.5, 5]])
+def test_events_that_are_found_at_visits_give_right_risks_and_hazard_ratios(visits):
+    def study(seed):
+        rng = np.random.default_rng(seed)
+        x = rng.normal(size=3000)
+        visit = np.searchsorted(visits, rng.exponential(2.5 * np.exp(-0.5 * x)))
+        return pd.DataFrame({"x": x, "time": np.take(visits, visit.clip(max=4)), "died": visit < 5})
+
+    table = study(0)
+    fit = pms.Model.from_formula(FORMULA, table).fit(**QUIET)
+    assert fit.params["x"] == pytest.approx(0.5, abs=0.05)
+    assert "no term offends" in str(fit.summary())
+    for time in visits:
+        observed = (table.died & (table.time <= time)).mean()
+        for result in (fit, pms.project(fit, [])):
+            assert result.predict(table, time=time).mean() == pytest.approx(observed, abs=0.01)
+    found = pms.evaluate(fit, study(1), time=5).table.estimate
+    assert found["calibration_slope"] == pytest.approx(1, abs=0.1)
 
 
 def test_kappa_and_tau_s_prior_count_the_events():

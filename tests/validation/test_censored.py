@@ -27,7 +27,7 @@ def test_the_table_is_scikit_survival_s_on_the_same_predictions():
     found, risk = pms.evaluate(FIT, NEW, time=4), FIT.predict(NEW, time=4)
     y, early = Surv.from_arrays(NEW.died, NEW.time), NEW.died * (NEW.time <= 4)
     curve = SurvfuncRight(NEW.time, NEW.died)
-    cox = PHReg(NEW.time, np.log(-np.log1p(-risk)).to_frame(), early).fit()
+    cox = PHReg(NEW.time, FIT.predict_draws(NEW, "link").mean(axis=1).to_frame(), early).fit()
     expected = {
         "elpd": FIT.log_density(NEW).sum(),
         "c_index": metrics.concordance_index_censored(y["event"], y["time"], risk)[0],
@@ -96,6 +96,15 @@ def test_weights_are_copies_and_a_baseline_is_paired():
     assert "a lower Brier score" in " ".join(str(weighted.summary()).split())
 
 
+def test_risks_that_round_to_1_are_still_ranked():
+    fit, new = cohort_fit(cohort(300, (4, 0))), cohort(1000, (4, 0), seed=1)
+    assert (fit.predict(new, time=8) > 1 - 1e-12).mean() > 0.1
+    expected = metrics.concordance_index_censored(new.died == 1, new.time, new.x0)[0]
+    assert pms.evaluate(fit, new, time=8).table.estimate["c_index"] == pytest.approx(
+        expected, abs=1e-3
+    )
+
+
 def test_a_study_that_ends_at_the_time_is_scored_as_a_longer_one():
     ended = NEW.assign(time=NEW.time.clip(upper=4), died=NEW.died * (NEW.time <= 4))
     short, long = (pms.evaluate(FIT, rows, time=4).table.iloc[2:] for rows in (ended, NEW))
@@ -118,6 +127,7 @@ def test_calibration_bins_hold_kaplan_meier_risks():
 
 def test_what_can_t_be_scored_is_named():
     for call, message in [
+        (lambda: pms.evaluate(FIT, NEW, time=0), "time must be positive"),
         (lambda: pms.evaluate(FIT, NEW, time=20), "time must lie from 0 to the last follow-up"),
         (lambda: pms.evaluate(FIT, NEW[NEW.time < 3], time=4), "last follow-up in data is at 2.9"),
         (lambda: pms.evaluate(FIT, NEW).calibration(), "Pass time= to evaluate"),

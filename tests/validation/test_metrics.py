@@ -36,7 +36,10 @@ def held_out(name, most_trials=1):
     y = family.sample(eta, family.guessed(1.0), trials, rng)
     obs = Observations.of(y, rng.integers(1, 4, ROWS), trials=trials)
     mean = family.mean(np.column_stack([eta, rng.permutation(eta)]))
-    scores, weights = Scores(np.arange(ROWS), np.zeros_like(mean), mean), Weights(obs.weights)
+    scores, weights = (
+        Scores(np.arange(ROWS), np.zeros_like(mean), mean, family.link(mean)),
+        Weights(obs.weights),
+    )
     return HeldOut("new", family, obs, weights, pd.RangeIndex(ROWS), scores, obs.weights)
 
 

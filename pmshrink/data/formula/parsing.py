@@ -25,8 +25,6 @@ _CELLS_PER_TERM = 200  # the Python objects that describe one term, in doubles
 class Formula:
     #: "y", and for `Surv(time, status)` "status" too.
     outcome: dict[str, Expression]
-    #: The 2 of `Surv(time, status == 2)`.
-    event: object
     terms: list[Written]
     #: The columns that only `.` brought in.
     implied: frozenset[str]
@@ -64,7 +62,7 @@ def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
             f"The formula {formula!r} must have one outcome before the ~. Put arithmetic in "
             "I(...), and a name with spaces or signs in backticks."
         )
-    codes, event = outcome_parts(names, _code(left))
+    codes = outcome_parts(names, _code(left))
     outcome = {role: fixed_expression(names, code, "The outcome") for role, code in codes.items()}
     variables = {name for part in outcome.values() for name in part.variables}
     expansion = _Expansion(names, {*reserved, *variables})
@@ -73,7 +71,7 @@ def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
     for part in outcome.values():
         if used.issuperset(part.variables):
             raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
-    return Formula(outcome, event, sorted(terms, key=len), frozenset(used - expansion.named))
+    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named))
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:

@@ -7,17 +7,19 @@ from pmshrink.data.formula.syntax import Names
 _ROLES = {"time": "y", "event": "status", "status": "status"}
 
 
-def outcome_parts(names: Names, code: str) -> tuple[dict[str, str], object]:
-    """The code of "y" and of any "status"; and the event, if it is written `status == event`."""
+def outcome_parts(names: Names, code: str) -> dict[str, str]:
+    """The code of "y" and of any "status"."""
     if not code.startswith("Surv("):
-        return {"y": code}, None
+        return {"y": code}
     try:
         call = ast.parse(code, mode="eval").body
     except SyntaxError as error:
         raise ValueError(f"{names.show(code)!r} can't be read: {error.msg}.") from None
     if not isinstance(call, ast.Call):
-        return {"y": code}, None
+        return {"y": code}
     options = {str(keyword.arg): keyword.value for keyword in call.keywords}
+    if isinstance(kind := options.get("type"), ast.Constant) and kind.value == "right":
+        del options["type"]
     if len(call.args) + len(options) > 2 and options.keys() <= {*_ROLES, "time2"}:
         raise ValueError(
             f"{names.show(code)} has a start time, and delayed entry is not supported. Measure "
@@ -31,8 +33,4 @@ def outcome_parts(names: Names, code: str) -> tuple[dict[str, str], object]:
             f"{names.show(code)} must be Surv(time, status). Times are censored on the right "
             "only: the status is 1 for the event, and 0 where follow-up ended without it."
         )
-    event = None
-    match parts["status"]:
-        case ast.Compare(ast.Name() as column, [ast.Eq()], [ast.Constant() as label]):
-            parts["status"], event = column, label.value
-    return {role: ast.unparse(node) for role, node in parts.items()}, event
+    return {role: ast.unparse(node) for role, node in parts.items()}

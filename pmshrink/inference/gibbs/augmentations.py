@@ -135,7 +135,9 @@ def _hazards(problem: Problem) -> Likelihood:
     # One time says little about its row, and a baseline that bends would make that wrong too.
     eta = obs.offset + problem.intercept_mean
     likelihood = _with_surrogate(problem, obs.y, obs.weights, eta, **family.guessed(1.0))
-    constants = np.concatenate([interval, times - family.ends[interval], widths, events])
+    constants = np.concatenate(
+        [interval, times - family.ends[interval], widths, events], dtype=float
+    )
     return replace(likelihood, constants=constants)
 
 

@@ -73,13 +73,12 @@ def fit_summary(
     shown = _shown_columns(fit, penalized, max_rows)
     names = ["Intercept", *(fit.design.column_names[column] for column in shown)][fit.reported]
     draws = fit.parameters.coefficients(shown)[:, fit.reported]
-    coefficients = _parameter_table(posterior, draws, names, alpha)
+    tables = [_parameter_table(posterior, draws, names, alpha)] if names else []
     if len(kappa):
-        coefficients["kappa"] = with_decimals(kappa.reindex(names), 2)
+        tables[0]["kappa"] = with_decimals(kappa.reindex(names), 2)
     scalars = posterior.scales | fit.parameters.single_numbers
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
-    tables = [coefficients] if names else []
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
     facts, notes = deepcopy(description)
     if len(shown) < len(penalized):
@@ -115,7 +114,7 @@ def _facts(
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
     chains, draws = posterior.variances.shape[:2]
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
-    facts |= model.family.facts(model.dataset.obs)
+    facts |= model.family.facts(model.dataset.obs, model.dataset.weights.units)
     if np.any(weights != 1):
         facts["Weights"] = outcome.weight_type
         facts["Effective rows"] = f"{round(weights.sum(), 1):.10g}"

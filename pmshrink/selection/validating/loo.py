@@ -42,7 +42,8 @@ def leave_one_out(
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
 
     models = procedure.max_size + 2
-    scores = Scores(rows, np.full((len(rows), models), -np.inf), np.zeros((len(rows), models)))
+    scores = Scores.zeros(rows, models)
+    scores.log_density[:] = -np.inf
     # Two rows are compared on draws that both were scored on.
     common = run.thinned[evenly_spaced(len(run.thinned), _PAIRED_DRAWS)]
     paired = pairings(dataset.family)
@@ -55,10 +56,11 @@ def leave_one_out(
         pieces = project_prefixes(
             run.space, draws, which, own_paths, sizes, scorer.submodel, workers, advance
         )
-        for model, members, log_density, mean, slots, means in pieces + scorer.reference():
+        for model, members, (log_density, mean, eta), slots, means in pieces + scorer.reference():
             cell = at[members], model
             scores.log_density[cell] = np.logaddexp(scores.log_density[cell], log_density)
             scores.mean[cell] += mean
+            scores.eta[cell] += eta
             mu[model][np.ix_(at[members], slots)] = means
 
     counts, surrogate = subsample.inflated(dataset.obs).weights, importance.surrogate(run)
@@ -144,8 +146,7 @@ class _Piece(NamedTuple):
 
     model: int
     members: Ints
-    log_density: Floats
-    mean: Floats
+    values: tuple[Floats, Floats, Floats]
     #: The block's draws that are common to all rows: their places among those, and their means.
     slots: Ints
     mu: Floats
@@ -177,9 +178,9 @@ class _Scorer:
     def _piece(self, model: int, members: Ints, part: slice, eta: Floats, named: Named) -> _Piece:
         family, obs = self.dataset.family, self.dataset.obs.take(self.rows[members])
         log_weights = self.log_weights[members, part]
-        log_density, mean, mu = average_over_draws(family, obs, eta, named, log_weights)
+        values, mu = average_over_draws(family, obs, eta, named, log_weights)
         slots = self.slot[part]
-        return _Piece(model, members, log_density, mean, slots[slots >= 0], mu[:, slots >= 0])
+        return _Piece(model, members, values, slots[slots >= 0], mu[:, slots >= 0])
 
 
 def with_refits(search: RepeatedSearch, results: list[FoldResult[Path]]) -> RepeatedSearch:
