@@ -1,6 +1,5 @@
 """Each term's own directions in the training rows, whatever its coding."""
 
-from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -38,27 +37,31 @@ class TermAxes:
         """`columns` is standardized, as columns x rows, and `sd` is what it was divided by."""
         self.starts, self.share = design.starts, share
         self.widths = np.diff(self.starts)
-        built = {t: design.parents_of(t) for t in np.flatnonzero(self.widths > 1).tolist()}
-        built |= {t: design.parents_of(t) for t, term in enumerate(design.terms) if term.parents}
+        terms = enumerate(design.terms)
+        parents = {t: design.parents_of(t) for t, term in terms if term.parents}
+        is_plain = self.widths == 1
+        is_plain[list(parents)] = False
         #: Columns x rows.
-        self.values = columns.copy() if built else columns
-        plain = np.setdiff1d(np.arange(len(sd)), design.columns_of(list(built)))
-        entries = [(plain, plain, sd[plain])]
-        for term in sorted(built, key=lambda term: len(built[term])):
-            own, inherited = design.columns_of([term]), design.columns_of(built[term])
+        self.values = columns if is_plain.all() else columns.copy()
+        self._plain_sd = sd if is_plain.all() else None
+        # Entries of the matrix that takes standardized slopes to effects.
+        plain = self.starts[:-1][is_plain]
+        entries = [(plain, plain, np.ones(len(plain)))]
+        alone = np.setdiff1d(np.flatnonzero(~is_plain & (self.widths > 0)), list(parents))
+        for width in np.unique(self.widths[alone]):
+            firsts = self.starts[alone[self.widths[alone] == width]]
+            entries.append(self._whiten(firsts[:, None] + np.arange(width)))
+        for term in sorted(parents, key=lambda term: len(parents[term])):
+            own, inherited = design.columns_of([term]), design.columns_of(parents[term])
             on_parents = regression_on(self.values[inherited], columns[own], share)
-            rest = columns[own] - on_parents @ self.values[inherited]
-            turn, sizes, _ = np.linalg.svd(rest * np.sqrt(share), full_matrices=False)
-            turn *= np.where(turn[0] < 0, -1, 1)  # so that a lone column's axis has its direction
-            real = sizes**2 > _ROUNDING
-            self.values[own], axes = 0, own[: real.sum()]
-            self.values[axes] = (turn[:, real] / sizes[real]).T @ rest
-            loadings = sd[own, None] * np.hstack([on_parents, turn[:, real] * sizes[real]])
-            places = np.meshgrid(own, np.r_[inherited, axes], indexing="ij")
-            entries.append((places[0].ravel(), places[1].ravel(), loadings.ravel()))
+            self.values[own] -= on_parents @ self.values[inherited]
+            entries.append(
+                (own.repeat(len(inherited)), np.tile(inherited, len(own)), on_parents.ravel())
+            )
+            entries += [self._whiten(own[None])] if len(own) else []
         sources, targets, factors = map(np.concatenate, zip(*entries, strict=True))
-        self._from_slopes = sparse.csc_array((factors, (sources, targets)), (len(sd),) * 2)
-        self._plain_sd = None if built else sd
+        shape = len(sd), len(sd)
+        self._from_slopes = sparse.csc_array((factors * sd[sources], (sources, targets)), shape)
 
     @classmethod
     def of(cls, dataset: Dataset) -> "TermAxes":
@@ -82,23 +85,38 @@ class TermAxes:
             return values
         return values @ self._owners
 
-    def correlations(self, term: int, others: Sequence[int] | Ints | None = None) -> Floats:
-        """Of one term with these others, by default all.
+    def correlations(self, term: int, eta: Floats, others: Ints | None = None) -> Floats:
+        """Of one term with these others, by default all. Between single columns it has a sign.
 
-        Between single columns it has a sign. Otherwise it is the largest canonical correlation.
+        A term of several columns stands for its fit to the linear predictor `eta`, and another
+        counts by how well it can follow that. Two factors that merely share a rare level would
+        otherwise correlate perfectly.
         """
-        others = np.arange(len(self.widths)) if others is None else np.asarray(others, np.intp)
-        own = self.values[self.starts[term] : self.starts[term + 1]] * self.share
-        found, single = np.zeros(len(others)), self.widths[others] == 1
-        firsts = self.starts[others[single]]
+        others = np.arange(len(self.widths)) if others is None else others
+        own = self.values[self.starts[term] : self.starts[term + 1]]
+        loadings = np.ones(1) if len(own) == 1 else own @ (self.share * eta)
+        direction = loadings / (np.linalg.norm(loadings) or 1) @ own * self.share
+        widths = self.widths[others]
+        owner, firsts = np.arange(len(others)).repeat(widths), np.cumsum(widths) - widths
+        axes = (self.starts[others] - firsts)[owner] + np.arange(len(owner))
         # Taking many columns out would cost more than the product with all.
-        many = 4 * len(firsts) > len(self.values)
-        products = (self.values @ own.T)[firsts] if many else self.values[firsts] @ own.T
-        found[single] = products[:, 0] if len(own) == 1 else np.linalg.norm(products, axis=1)
-        for at in np.flatnonzero(self.widths[others] > 1) if len(own) else ():
-            theirs = self.values[self.starts[others[at]] : self.starts[others[at] + 1]]
-            found[at] = np.linalg.norm(theirs @ own.T, 2)
+        many = 4 * len(axes) > len(self.values)
+        products = (self.values @ direction)[axes] if many else self.values[axes] @ direction
+        found = np.sqrt(np.bincount(owner, products**2, len(others)))
+        if len(own) == 1:
+            found[widths == 1] = products[firsts[widths == 1]]
         return found.clip(-1, 1)
+
+    def _whiten(self, own: Ints) -> tuple[Ints, Ints, Floats]:
+        """Turn these columns (terms x columns) into axes, and return their entries."""
+        rest = self.values[own]
+        turn, sizes, _ = np.linalg.svd(rest * np.sqrt(self.share), full_matrices=False)
+        turn *= np.where(turn[:, :1] < 0, -1, 1)  # so that a lone column's axis has its direction
+        sizes = np.where(sizes**2 > _ROUNDING, sizes, 0)[:, None]
+        self.values[own], axes = 0, own[:, : sizes.shape[2]]
+        self.values[axes] = (turn / np.where(sizes > 0, sizes, np.inf)).mT @ rest
+        sources, targets = np.broadcast_arrays(own[:, :, None], axes[:, None])
+        return sources.ravel(), targets.ravel(), (turn * sizes).ravel()
 
     @cached_property
     def _owners(self) -> sparse.csc_array:

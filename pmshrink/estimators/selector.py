@@ -198,6 +198,11 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         validate_data(self, X, reset=False, skip_check_array=True)
         return _safe_indexing(X, self.get_support(indices=True), axis=1)
 
+    def __getstate__(self) -> dict[str, Any]:
+        if hasattr(self, "selection_"):
+            self.selection_.stand_ins(self.size_)  # so that the pickle has them without the rows
+        return super().__getstate__()
+
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]

@@ -17,7 +17,7 @@ from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
 _STYLES: dict[int, tuple[str, dict[str, Any]]] = {
     1: ("Positive effect", {"facecolor": VERMILION}),
     -1: ("Negative effect", {"facecolor": BLUE, "hatch": "///"}),
-    0: ("Several columns", {"facecolor": GREY, "hatch": ".."}),
+    0: ("No single sign", {"facecolor": GREY, "hatch": ".."}),
 }
 _MOST_MEMBERS = 8
 

@@ -1,6 +1,7 @@
 """How often the repeated searches chose each term."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Rectangle
 from matplotlib.ticker import PercentFormatter
@@ -25,8 +26,9 @@ def plot_stability(
     """The share of held-out rows or folds whose search had each term among its first so many.
 
     The ranking's terms come first, each outlined at the size where it enters. A term's close
-    stand-ins count as it, and its label says how many did. Below a line are the rivals: the other
-    terms that the repeated searches chose most.
+    stand-ins count as it, and its label says how many did. A later term that is one of those is
+    marked, and counts alone. Below a line are the rivals: the other terms that
+    the repeated searches chose most.
 
     Parameters
     ----------
@@ -54,18 +56,10 @@ def plot_stability(
     sizes = min(len(result.ranking), max(1, room * max_size // (max_size + max_rivals)))
     frequencies = result.frequencies.iloc[:sizes]
     chosen = frequencies.iloc[:, sizes:].sum()
-    assert result.validated is not None
-    close = result.validated.close_stand_ins if flag("stand_ins", stand_ins) else {}
-    # Of each shown term's stand-ins, those that some search chose by the largest size shown.
-    counted = {
-        term: [other for other in close.get(term, ()) if frequencies[other].any()]
-        for term in result.ranking[:sizes]
-    }
-    if close:
-        frequencies[list(counted)] = result.signal_frequencies[list(counted)]
-    chosen = chosen.drop(
-        [other for others in counted.values() for other in others], errors="ignore"
+    labels, counted = (
+        _with_stand_ins(result, frequencies) if flag("stand_ins", stand_ins) else ({}, set())
     )
+    chosen = chosen.drop(list(counted), errors="ignore")
     rivals = chosen[chosen > 0].nlargest(min(max_rivals, room - sizes)).index.tolist()
     names = result.ranking[:sizes] + rivals
 
@@ -82,8 +76,8 @@ def plot_stability(
         )
     if rivals:
         ax.axhline(sizes - 0.5, **GUIDE)
-    name_rows(ax, [f"{n} +{len(counted[n])}" if counted.get(n) else n for n in names])
-    if any(counted.values()):
+    name_rows(ax, [labels.get(name, name) for name in names])
+    if labels:
         ax.set_ylabel("Term, + its close stand-ins")
     roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # the colour bar takes some
     if roomy:
@@ -100,6 +94,24 @@ def plot_stability(
     bar = ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1), fraction=0.05, pad=0.03)
     bar.set_label(f"Share of {units}")
     return ax
+
+
+def _with_stand_ins(result: Selection, shown: pd.DataFrame) -> tuple[dict[str, str], set[str]]:
+    """Count each signal in its first term's column of `shown`.
+
+    Returns the labels that change, and the terms that were counted with another.
+    """
+    assert result.validated is not None
+    labels: dict[str, str] = {}
+    first_of: dict[str, str] = {}
+    for term in result.ranking[: len(shown)]:
+        close = result.validated.close_stand_ins.get(term, [])
+        if term in first_of:
+            labels[term] = f"{term} (as {first_of[term]})"
+        elif found := [other for other in close if shown[other].any()]:
+            labels[term], shown[term] = f"{term} +{len(found)}", result.signal_frequencies[term]
+            first_of = dict.fromkeys(found, term) | first_of
+    return labels, set(first_of)
 
 
 def _write_shares(ax: Axes, shares: np.ndarray) -> None:

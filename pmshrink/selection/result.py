@@ -214,15 +214,15 @@ class Selection(CopiedWhole):
             if not self._stand_ins:
                 raise ValueError(_FORMAT_1.format("stand_ins"))
             raise ValueError(
-                f"A saved selection holds the stand-ins of sizes up to {SEARCH_SIZES[0]}, and of "
-                f"its suggested size. For size {size}, select again from its fit."
+                f"A saved selection holds the stand-ins of sizes up to {SEARCH_SIZES[0]}, of its "
+                f"suggested size, and of any asked for earlier. For size {size}, select again."
             )
         return self._stand_ins[size].copy()
 
     @property
     def saved_stand_ins(self) -> dict[int, pd.DataFrame]:
         # By size: those that a file holds in place of the training rows.
-        sizes = {*range(min(SEARCH_SIZES[0], len(self.ranking)) + 1)}
+        sizes = {*range(min(SEARCH_SIZES[0], len(self.ranking)) + 1), *self._stand_ins}
         with suppress(ValueError):
             sizes.add(self.suggestion()[0])
         return self._known_stand_ins(sorted(sizes))

@@ -192,7 +192,7 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
 
 def _tables(run: Run, search: RepeatedSearch, rule: SizeRule) -> Validation:
     dataset, held_out, pareto_k = run.reference.dataset, search.held_out, search.pareto_k
-    close, terms = close_stand_ins(run.space, run.path, search.paths), dataset.design.terms
+    close, terms = close_stand_ins(run, search.paths), dataset.design.terms
     return Validation(
         method=held_out.method,
         performance=performance(held_out),

@@ -5,9 +5,11 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.workers import Workers, worker_threads
 from pmshrink.selection.clusters import cluster_targets
+from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.procedure import Run
 from pmshrink.selection.search import Path
 from pmshrink.selection.solvers import solver_for
 from pmshrink.selection.space import Basis, TermSpace
@@ -31,13 +33,20 @@ def stand_ins_by_size(
         return [exchanges.table(size) for size in sizes]
 
 
-def close_stand_ins(space: TermSpace, ranking: Path, paths: Sequence[Path]) -> dict[int, list[int]]:
+def close_stand_ins(run: Run, paths: Sequence[Path]) -> dict[int, list[int]]:
     """For each of the ranking's terms, the close ones that any path holds, closest first."""
-    chosen, found = np.array(sorted(set(ranking).union(*paths)), np.intp), {}
-    for term in ranking:
-        sizes = np.abs(space.axes.correlations(term, chosen)) * (chosen != term)
+    chosen, found = np.array(sorted(set(run.path).union(*paths)), np.intp), {}
+    eta = _mean_eta(run.space, run.reference.draws, run.thinned)
+    for term in run.path:
+        sizes = np.abs(run.space.axes.correlations(term, eta, chosen)) * (chosen != term)
         found[term] = chosen[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= CLOSE)]].tolist()
     return found
+
+
+def _mean_eta(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
+    parts = blocks(len(which), len(space))
+    total = sum(draws.eta(which[part], space.rows).sum(axis=0) for part in parts)
+    return total / len(which) - space.offset
 
 
 class _Exchanges:
@@ -48,6 +57,7 @@ class _Exchanges:
         self.space = space = TermSpace(reference.dataset, procedure.forced)
         self.path = space.design.find(ranking, "ranking")
         draws = reference.draws.take(reference.draws.thinned(procedure.max_draws))
+        self.eta = _mean_eta(space, draws, np.arange(len(draws)))
         as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
         targets = cluster_targets(space, draws, *as_one, workers)
         self.solver = solver_for(space, targets.means[0], targets.named, workers)
@@ -74,12 +84,16 @@ class _Exchanges:
         if any(term in self.parents.get(other, ()) for other in rest):
             return np.empty(0, np.intp)
         if term not in self._correlations:
-            self._correlations[term] = self.space.axes.correlations(term)
+            self._correlations[term] = self.space.axes.correlations(term, self.eta)
         related = np.abs(self._correlations[term]) >= RELATED
         related[[term, *rest]] = False
         related[[t for t, parents in self.parents.items() if not rest.issuperset(parents)]] = False
         found = np.flatnonzero(related)
-        return found[np.argsort(-np.abs(self._correlations[term][found]))[:_MOST_TRIED]]
+        return found[
+            np.argsort(-np.abs(self._correlations[term][found]).round(9), kind="stable")[
+                :_MOST_TRIED
+            ]
+        ]
 
     def _exchanges(self, term: int, candidates: Ints, rest: Basis, whole: float) -> list[tuple]:
         space, vectors = self.space, self.space.vectors(rest)

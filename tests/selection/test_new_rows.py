@@ -197,11 +197,24 @@ def test_loo_aims_each_row_s_search_at_the_effects_without_it():
     )
 
 
-@given(st.integers(0, 1000), st.floats(0, 2))
-def test_the_shrinkage_is_scikit_learn_s_on_the_copies(seed, common):
+@pytest.mark.parametrize("blur", [0, 0.05])
+def test_a_signal_with_many_copies_still_leads(blur):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80, 400))
+    X[:, 1:10] = (X[:, :1] + blur * X[:, 1:10]) * np.resize([-1, 2], 9)
+    model = pms.Model(X, X[:, 0] + 0.6 * X[:, 100] + 0.5 * rng.normal(size=80))
+    fit = fake_fit(
+        model, draws=50, tau=np.where(np.isin(np.arange(400), [*range(10), 100]), 1, 1e-3)
+    )
+    first, second = fit.design.find(pms.select(fit, max_size=2, **ONCE).ranking, "")
+    assert first < (10 if blur else 1) and second == 100
+
+
+@given(st.integers(0, 1000), st.floats(0, 2), st.sampled_from([5, 30]))
+def test_the_shrinkage_is_scikit_learn_s_on_the_copies(seed, common, columns):
     rng = np.random.default_rng(seed)
     X, copies = (
-        rng.normal(size=(12, 30)) + common * rng.normal(size=(12, 1)),
+        rng.normal(size=(12, columns)) + common * rng.normal(size=(12, 1)),
         rng.integers(1, 4, 12),
     )
     expanded = X.repeat(copies, axis=0)

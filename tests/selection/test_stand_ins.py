@@ -51,8 +51,19 @@ def test_the_costs_are_those_of_projecting_onto_each_exchange(family):
         rest = [name for name in small.terms if name != term]
         assert cost == pytest.approx(pms.project(fit, [*rest, other]).kl - small.kl, abs=1e-7)
         assert drop == pytest.approx(pms.project(fit, rest).kl - small.kl, abs=1e-7)
-        best = table.groupby("group").score.transform("mean") if term == "group" else table[term]
+        eta = fit.predict_draws(table, "link")[0]
+        best = eta.groupby(table.group).transform("mean") if term == "group" else table[term]
         assert correlation == pytest.approx(best.corr(table[other]))
+
+
+def test_factors_that_share_only_a_rare_level_are_no_stand_ins():
+    rng = np.random.default_rng(0)
+    dose = rng.integers(0, 2, (100, 12))
+    dose[5:, 11], dose[0] = dose[5:, 0], 2
+    table = pd.DataFrame(np.array(["AA", "AB", "BB"])[dose]).add_prefix("snp")
+    fit = fake_fit(pms.Model(table, dose[:, 0] + rng.normal(0, 0.3, 100)), draws=20)
+    found = pms.select(fit, max_size=1, validate=None, **QUIET).stand_ins(1)
+    assert found[["term", "stand_in"]].values.tolist() == [["snp0", "snp11"]]
 
 
 def test_an_exchange_leaves_every_term_its_parents():
@@ -98,6 +109,8 @@ def test_the_stability_plot_counts_them_together():
         labels = [label.get_text() for label in ax.get_yticklabels()]
         assert labels[0] == first + " +1" * stand_ins and (second in labels) != stand_ins
         assert ax.collections[0].get_array()[0, 0] == pytest.approx(share)
+    labels = [label.get_text() for label in pms.plot_stability(selection).get_yticklabels()]
+    assert f"{second} (as {first})" in labels
 
 
 def test_they_survive_saving_and_pickling(tmp_path):
@@ -114,7 +127,9 @@ def test_they_survive_saving_and_pickling(tmp_path):
 def test_what_a_file_doesn_t_hold_is_named():
     rng = np.random.default_rng(0)
     fit = fake_fit(pms.Model(pd.DataFrame(rng.normal(size=(40, 25))), rng.normal(size=40)), draws=5)
-    long = pickle.loads(pickle.dumps(pms.select(fit, max_size=25, validate=None, **QUIET)))
+    long = pms.select(fit, max_size=25, validate=None, **QUIET)
+    asked, long = long.stand_ins(23), pickle.loads(pickle.dumps(long))
+    assert_frame_equal(long.stand_ins(23), asked)
     with pytest.raises(ValueError, match="For size 22, select again"):
         long.stand_ins(22)
     old = pms.load(folder_of(1) / "selection.nc")

@@ -1,5 +1,8 @@
 """Sets of correlated terms that very probably hold an effect, even if no one term clearly does."""
 
+from collections.abc import Callable
+from functools import partial
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -13,8 +16,11 @@ from pmshrink.results.draws import ParameterDraws
 
 type _Bits = NDArray[np.uint8]
 
-_LEAST_CORRELATION = 0.5
-_LEAST_FIRST_SHARE = 0.05  # a set spread more thinly than this would point to nothing
+_RELATED, _TIGHT, _COPY = 0.5, 0.9, 1 - 1e-9  # correlations
+# Where all columns share a factor, enough of them are always active. So a set that starts from a
+# smaller share than this, or has more members, must be tight.
+_LEAST_LOOSE_SHARE, _MOST_LOOSE_MEMBERS = 0.05, 20
+_MOST_SMALL_STARTS = 50
 _MOST_SHOWN, _MOST_NAMED = 10, 6
 _COLUMNS = {"signal": int, "term": str, "probability": float, "share": float, "effect": float}
 
@@ -41,11 +47,28 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     axes, design, count = TermAxes.of(model.dataset), model.dataset.design, len(draws)
     active = _activity(model, draws, axes)
     shares = _times(active) / count
-    free = shares > 0
+    free = np.ones(len(shares), bool)
     free[design.find(model.unpenalized, "unpenalized")] = False
-    rows, number = [], 0
-    for first in np.argsort(-shares, kind="stable")[: np.sum(shares >= _LEAST_FIRST_SHARE)]:
-        if free[first] and (members := _grown(first, free, active, axes, level * count)):
+    eta = axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0] @ axes.values
+
+    def closeness(term: int, others: Ints) -> Floats:
+        return np.abs(axes.correlations(term, eta, others))
+
+    rows, number, starts = [], 0, np.sum(shares >= _LEAST_LOOSE_SHARE) + _MOST_SMALL_STARTS
+    for first in np.argsort(-shares, kind="stable")[:starts]:
+        if not free[first] or not shares[first]:
+            continue
+        least = _RELATED if shares[first] >= _LEAST_LOOSE_SHARE else _TIGHT
+        grow = partial(_grown, first, np.flatnonzero(free), active, closeness, level * count)
+        if len(members := grow(least)) > _MOST_LOOSE_MEMBERS and least < _TIGHT:
+            members = grow(_TIGHT)
+        if members:
+            # Nothing in the data tells a member from its exact copies.
+            near = np.flatnonzero(free)
+            near = near[closeness(members[0], near) >= least]
+            members = sorted(
+                {*members, *(c for m in members for c in near[closeness(m, near) >= _COPY])}
+            )
             number, free[members] = number + 1, False
             probability = _times(np.bitwise_or.reduce(active[members])) / count
             for term in sorted(members, key=lambda term: -shares[term]):
@@ -57,9 +80,7 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
 def signal_notes(signals: pd.DataFrame) -> list[str]:
     """For a summary, at the default level."""
     if signals.empty:
-        return [
-            "No signals: no term, nor set of correlated terms, has an effect with 95% probability."
-        ]
+        return ["No signals (sets of terms with a 95% probability of an effect) were found."]
     count = signals["signal"].max()
     notes = [
         f"{counted(count, 'signal')}. Each is a set of correlated terms, of which one or more has "
@@ -88,13 +109,17 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
 
 
 def _grown(
-    first: int, free: NDArray[np.bool_], active: _Bits, axes: TermAxes, needed: float
+    first: int,
+    candidates: Ints,
+    active: _Bits,
+    closeness: Callable[[int, Ints], Floats],
+    needed: float,
+    least: float,
 ) -> list[int]:
-    """A set that is active in so many draws, or none."""
-    members, covered, candidates = [first], active[first], np.flatnonzero(free)
+    """A set that is active in so many draws, and whose members correlate by `least`; or none."""
+    members, covered = [first], active[first]
     while _times(covered) < needed:
-        related = np.abs(axes.correlations(members[-1], candidates)) >= _LEAST_CORRELATION
-        candidates = candidates[related]
+        candidates = candidates[closeness(members[-1], candidates) >= least]
         added = active[candidates] & ~covered
         if _times(covered | np.bitwise_or.reduce(added)) < needed:
             return []
@@ -118,4 +143,6 @@ def _effect(term: int, draws: ParameterDraws, axes: TermAxes, active: _Bits) -> 
     if axes.widths[term] != 1:
         return np.nan
     chosen = np.unpackbits(active, count=len(draws)).astype(bool)
-    return axes.effect_on(axes.starts[term], draws.slopes)[chosen].mean()
+    return (
+        axes.effect_on(axes.starts[term], draws.slopes)[chosen].mean() if chosen.any() else np.nan
+    )

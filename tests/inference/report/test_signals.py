@@ -72,6 +72,15 @@ def test_sets_of_correlated_terms_that_take_turns():
     assert fit_with({}).signals().empty
 
 
+@pytest.mark.parametrize(("blur", "members"), [(0, 40), (0.2, 39), (0.6, 0)])
+def test_a_set_that_is_thinly_spread_must_be_tight(blur, members):
+    table = table_of()
+    many = table.columns[:40]
+    table[many] = table[["m0a"]].values + blur * np.random.default_rng(1).normal(size=(ROWS, 40))
+    turns = {name: during(5 * at, 5 * at + 5) for at, name in enumerate(many)}
+    assert len(fit_with(turns, table).signals()) == members
+
+
 def test_a_factor_is_active_by_the_spread_of_its_levels():
     assert list(fit_with({"site[T.y]": during(0, DRAWS, 0.41)}).signals().term) == ["site"]
     assert fit_with({"site[T.y]": during(0, DRAWS, 0.39)}).signals().empty
