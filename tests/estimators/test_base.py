@@ -5,6 +5,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
+from packaging.version import Version
 from sklearn.feature_selection import RFE, SelectFromModel
 
 import pmshrink as pms
@@ -18,6 +20,9 @@ ESTIMATORS = {
     "selector": partial(pms.ProjectionSelector, size=2, method="gibbs", **SHORT),
 }
 each_estimator = pytest.mark.parametrize("kind", ESTIMATORS)
+RFE_TAKES_TEXT = pytest.mark.skipif(
+    Version(sklearn.__version__) < Version("1.10"), reason="RFE turns the table into numbers first"
+)
 
 
 def study(kind, site_effect=0.0, rows=200):
@@ -31,12 +36,15 @@ def study(kind, site_effect=0.0, rows=200):
 
 @each_estimator
 @pytest.mark.parametrize(("site_effect", "real"), [(0, ["signal"]), (3, ["site", "signal"])])
-def test_scikit_learns_selectors_find_the_real_columns_after_a_factor(kind, site_effect, real):
+@pytest.mark.parametrize("tool", [SelectFromModel, pytest.param(RFE, marks=RFE_TAKES_TEXT)])
+def test_scikit_learns_selectors_find_the_real_columns_after_a_factor(
+    kind, site_effect, real, tool
+):
     X, y = study(kind, site_effect)
     estimator = ESTIMATORS[kind](**({"size": len(real)} if kind == "selector" else {}))
-    for selector in (SelectFromModel(estimator), RFE(estimator, n_features_to_select=len(real))):
-        assert selector.fit(X, y).get_feature_names_out().tolist() == real
-        assert selector.transform(X).shape == (len(X), len(real))
+    selector = tool(estimator, **({"n_features_to_select": len(real)} if tool is RFE else {}))
+    assert selector.fit(X, y).get_feature_names_out().tolist() == real
+    assert selector.transform(X).shape == (len(X), len(real))
 
 
 def test_a_factors_slope_is_the_range_of_its_levels_effects():

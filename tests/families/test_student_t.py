@@ -83,7 +83,8 @@ def heavy_tailed(rows=400):
 def test_every_method_agrees_with_maximum_likelihood(method):
     X, y = heavy_tailed()
     model = pms.Model(X, y, family="student_t", unpenalized=["x0", "x1", "x2", "x3"])
-    fit = model.fit(method, **QUIET)
+    # One posterior mean lies 0.11 SE from the maximum, which leaves little room for chance.
+    fit = model.fit(method, draws=8000 if method == "gibbs" else 1000, **QUIET)
     ml = TLinearModel(y, np.column_stack([np.ones(len(y)), X])).fit(method="bfgs", disp=False)
     assert_allclose((fit.params - ml.params[:5]) / ml.bse[:5], 0, atol=0.15)
     assert_allclose(fit.bse, ml.bse[:5], rtol=0.12)
