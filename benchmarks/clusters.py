@@ -1,4 +1,4 @@
-"""What the number of clusters does to a search's time, and to its submodels' held-out scores.
+"""What the number of clusters does to a plain search's time, and to held-out scores.
 
 One fit to each of five outer folds serves every count. A row's score is its log predictive
 density, averaged over the sizes from 1 to 20, and counts are compared row by row.
@@ -17,6 +17,7 @@ from benchmarks.common import load
 from benchmarks.problems import simulate
 
 COUNTS = (20, 5, 1)
+QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 REAL = ("heart", "diabetes", "bodyfat", "sonar", "ovarian", "riboflavin")
 SIMULATED = {"gaussian": (100, 300), "binomial": (200, 100)}
 
@@ -30,10 +31,10 @@ def compare(name: str) -> pd.DataFrame:
     scores, seconds = np.empty((len(COUNTS), len(y))), np.zeros(len(COUNTS))
     for train, held in KFold(5, shuffle=True, random_state=0).split(X):
         model = pms.Model(X.iloc[train], y.iloc[train])
-        fit = model.fit("gibbs", draws=500, chains=2, thin=2, seed=1, progress=False, n_jobs=1)
+        fit = model.fit("gibbs", draws=500, chains=2, thin=2, **QUIET)
         for at, count in enumerate(COUNTS):
             start = time.process_time()
-            found = pms.select(fit, validate=None, clusters=count, seed=1, progress=False, n_jobs=1)
+            found = pms.select(fit, search="plain", validate=None, clusters=count, **QUIET)
             seconds[at] += time.process_time() - start
             submodels = map(found.submodel, range(1, len(found.ranking) + 1))
             each = [s.log_density(X.iloc[held], y.iloc[held]) for s in submodels]

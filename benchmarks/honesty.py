@@ -16,7 +16,6 @@ from scipy.special import logsumexp
 from scipy.stats import norm
 
 import pmshrink as pms
-from benchmarks.lasso import fit_lasso
 from benchmarks.problems import SIGNALS, simulate
 from pmshrink.validation.psis import smoothed_weights
 
@@ -54,7 +53,6 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
     naive_size = int(good.idxmax()) if good.any() else len(selection.ranking)
     elpd, largest = selection.table["elpd"] / ROWS, len(selection.ranking)
     optimism = elpd[size] - on_fresh_rows(size)
-    lasso, kept = fit_lasso(X, y, binary=False)
     return {
         "K-fold ran": selection.validation == "kfold",
         "a size qualified": not shortfall,
@@ -67,11 +65,6 @@ def simulation(setting: str, seed: int) -> dict[str, float]:
         "unvalidated: suggested size 0": naive_size == 0,
         "unvalidated: optimism": scores[naive_size].mean() - on_fresh_rows(naive_size),
         "unvalidated: optimism at the largest": scores[largest].mean() - on_fresh_rows(largest),
-        "RMSE on fresh rows": np.sqrt(
-            np.mean((selection.submodel(size).predict(new_X) - new_y) ** 2)
-        ),
-        "lasso: terms kept": kept,
-        "lasso: RMSE on fresh rows": np.sqrt(np.mean((lasso.predict(new_X) - new_y) ** 2)),
     }
 
 

@@ -98,9 +98,10 @@ def draw(found: pd.DataFrame, path: Path) -> None:
             ax.plot(curves[method], DASHES[at % 4], label=label, **style)
         reference = study[study.method == "reference"].error.mean()
         ax.axhline(reference, color="0.4", linewidth=0.8, label="All columns", zorder=0)
-        low, high = min(reference, curves.min().min()), curves["lasso"].max()
+        # Only abess, which overfits by far on some studies, may run off the top.
+        low, high = min(reference, curves.min().min()), curves.drop(columns="abess").max().max()
         ax.set(title=name, xticks=[1, 5, 10, 15, 20])
-        ax.set_ylim(low - 0.05 * (high - low), min(curves.max().max(), 2 * high - low))
+        ax.set_ylim(low - 0.05 * (high - low), high + 0.2 * (high - low))
         ax.spines[["top", "right"]].set_visible(False)
     figure.supxlabel("Terms")
     figure.supylabel("Held-out error")
