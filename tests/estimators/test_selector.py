@@ -4,6 +4,7 @@ import polars as pl
 import pytest
 from sklearn import config_context
 from sklearn.linear_model import LinearRegression
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, cross_validate
 from sklearn.pipeline import make_pipeline
 
@@ -113,9 +114,15 @@ def test_groups_and_weights_are_routed_to_it():
     with config_context(enable_metadata_routing=True):
         first = selector(max_size=2).set_fit_request(groups=True, sample_weight=True)
         last = LinearRegression().set_fit_request(sample_weight=False)
-        pipeline = make_pipeline(first, last.set_score_request(sample_weight=False))
         results = cross_validate(
-            pipeline, X[["a", "b"]], y, params=params, cv=GroupKFold(2), return_estimator=True
+            make_pipeline(first, last),
+            X[["a", "b"]],
+            y,
+            params=params,
+            cv=GroupKFold(2),
+            scoring=make_scorer(r2_score).set_score_request(sample_weight=False),
+            error_score="raise",
+            return_estimator=True,
         )
     fitted = results["estimator"][0][0]
     assert "in 3 folds, each group kept whole" in fitted.selection_.notes[0]
