@@ -59,10 +59,13 @@ class Design:
             names = [names]
         return list(dict.fromkeys(self._position(str(name), option) for name in names))
 
-    def parents_of(self, term: int) -> list[int]:
-        """Their positions, each after its own parents."""
-        parents = self.find(self.terms[term].parents, "parents")
-        return sorted(parents, key=lambda parent: len(self.terms[parent].parents))
+    def parents_by_term(self) -> dict[int, list[int]]:
+        """For each term that has any: their positions, each after its own parents."""
+        return {
+            at: sorted(self.find(term.parents, "parents"), key=lambda p: len(self.terms[p].parents))
+            for at, term in enumerate(self.terms)
+            if term.parents
+        }
 
     def columns_of(self, terms: Sequence[int]) -> Ints:
         spans = [range(self.starts[t], self.starts[t + 1]) for t in terms]

@@ -37,8 +37,7 @@ class TermAxes:
         """`columns` is standardized, as columns x rows, and `sd` is what it was divided by."""
         self.starts, self.share = design.starts, share
         self.widths = np.diff(self.starts)
-        terms = enumerate(design.terms)
-        parents = {t: design.parents_of(t) for t, term in terms if term.parents}
+        parents = design.parents_by_term()
         is_plain = self.widths == 1
         is_plain[list(parents)] = False
         #: Columns x rows.

@@ -51,8 +51,7 @@ class TermSpace:
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
-        terms = enumerate(self.design.terms)
-        self._parents = {t: self.design.parents_of(t) for t, term in terms if term.parents}
+        self._parents = self.design.parents_by_term()
         count, children = dataset.X.shape[1], self.design.columns_of(list(self._parents))
         #: Columns x rows: the design's, and then what the terms with parents add to those.
         self.columns = np.empty((count + len(children), len(mass)))

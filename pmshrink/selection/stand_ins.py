@@ -61,8 +61,7 @@ class _Exchanges:
         as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
         targets = cluster_targets(space, draws, *as_one, workers)
         self.solver = solver_for(space, targets.means[0], targets.named, workers)
-        terms = enumerate(space.design.terms)
-        self.parents = {t: space.design.parents_of(t) for t, term in terms if term.parents}
+        self.parents = space.design.parents_by_term()
         self._correlations: dict[int, Floats] = {}
 
     def table(self, size: int) -> pd.DataFrame:
