@@ -79,6 +79,11 @@ class Family(ABC):
         return "rmse", "r2"
 
     @property
+    def has_dispersion(self) -> bool:
+        """Whether any of its parameters is a single number, such as `sigma`."""
+        return any(not each.is_vector for each in self.parameters)
+
+    @property
     def horizon(self) -> float | None:
         """The time that the mean refers to, if the outcome unfolds over time."""
         return None

@@ -39,7 +39,7 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     fit = Scoring(family, replace(obs, offset=matrix @ centre + obs.offset), matrix, ridge)
 
     def best_named() -> Named:
-        if all(each.is_vector for each in family.parameters):
+        if not family.has_dispersion:
             return family.guessed(unit)
         with whole_imports():
             from scipy.optimize import minimize_scalar

@@ -27,8 +27,7 @@ def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str
             f"keys, not {type(family_draws).__name__}."
         )
     given = {} if family_draws is None else {name: family_draws[name] for name in family_draws}
-    has_dispersion = bool(names) and not family.parameters[0].is_vector
-    if (given and not names) or (dispersion is not None and not has_dispersion):
+    if (given and not names) or (dispersion is not None and not family.has_dispersion):
         raise ValueError(f"A {family.name} model has no dispersion. Leave it out.")
     for name in names:  # as `Fit.family_draws` lists a vector
         if entries := list(takewhile(given.__contains__, (f"{name}[{at}]" for at in count()))):

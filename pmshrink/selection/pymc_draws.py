@@ -81,7 +81,7 @@ def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
             f"{obs.mean:.4g}. It must be in the outcome's own units, with the intercept and the "
             "offset, and for the rows of X in their order."
         )
-    if all(each.is_vector for each in family.parameters):
+    if not family.has_dispersion:
         return
     replicates = family.sample(eta, named, obs.trials, np.random.default_rng(0))
     expected = mean_log_likelihood(dataset, eta, named, replicates)

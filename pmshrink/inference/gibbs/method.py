@@ -107,7 +107,7 @@ def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
     """The prior as the kernel takes it: a noise scale that never changes is part of `tau`'s."""
     prior = _mixture_of(problem)
     assert prior is not None
-    if prior.follows_noise and all(each.is_vector for each in problem.family.parameters):
+    if prior.follows_noise and not problem.family.has_dispersion:
         scale = prior.global_scale * regression.noise_sd
         return replace(prior, global_scale=scale, follows_noise=False)
     return prior
