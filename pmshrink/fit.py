@@ -66,7 +66,7 @@ class Fit[M: Specification](Estimates):
         """Each penalized coefficient's posterior mean shrinkage factor.
 
         It is 0 where the prior leaves the coefficient alone, as a flat prior does, and 1 where
-        it is shrunk to 0, as a constant column's is.
+        it is shrunk to 0, as a constant column's is. A column has one for all classes together.
         """
         return self._kappa.copy()
 
@@ -174,7 +174,8 @@ class Fit[M: Specification](Estimates):
         pandas.DataFrame
             A row for each member of each set: the set's number ``signal``, the ``term``, the set's
             ``probability``, the member's own as ``share``, and its mean ``effect`` per SD when it
-            is active (NaN for several columns). Unpenalized terms are in no set.
+            is active (NaN for several columns). Unpenalized terms are in no set. For a
+            multinomial model the effect is on the ``class`` where it is largest.
         """
         level = fraction("level", level)
         if reason := why_no_signals(self.model, self.posterior):
@@ -208,7 +209,7 @@ class Fit[M: Specification](Estimates):
         return refitter.reference(self.parameters, self.posterior)
 
     def __repr__(self) -> str:
-        draws, count = len(self.parameters), len(self._names)
+        draws, count = len(self.parameters), len(self._names) * self.family.predictors
         return (
             f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.prior)}, "
             f"{count:,} coefficients, {draws:,} draws by {self.method}>"

@@ -47,8 +47,8 @@ class Model(Specification):
         row was censored.
     family : str, optional
         One of the :ref:`families <families>`. By default survival with ``status``, binomial for an
-        outcome with two values or with ``trials``, and otherwise Gaussian. It is required for an
-        outcome that may be counts or grades.
+        outcome with two values or with ``trials``, ordinal for an ordered categorical, and
+        otherwise Gaussian. It is required for an outcome that may be counts, grades or classes.
     prior : Prior, optional
         By default ``RegularizedHorseshoe()``.
     unpenalized : str or sequence of str

@@ -50,4 +50,6 @@ class ModelRefitter:
 
 def _draws(dataset: Dataset, parameters: ParameterDraws) -> ReferenceDraws:
     with one_blas_thread():
-        return LinearDraws(parameters, dataset.X, dataset.obs.offset).stored_if_small()
+        return LinearDraws(
+            parameters.anchored(dataset.family), dataset.X, dataset.obs.offset
+        ).stored_if_small()

@@ -10,6 +10,8 @@ from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.model import Model
 from pmshrink.results.draws import ParameterDraws
 
+GRADES, CLASSES = ["none", "mild", "marked", "severe"], ["lung", "bone", "skin"]
+
 
 def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method="nuts", **fields):
     """A `Fit` of any family, under Normal(0, tau) priors whatever the model's own prior.
@@ -25,6 +27,8 @@ def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method
 
 
 def fake_posterior(problem, shape, seed, tau, jitter):
+    if problem.family.eta_shape:
+        return _fake_classes(problem, shape, seed, tau, jitter)
     rng = np.random.default_rng(seed)
     obs, family = problem.obs, problem.family
     Z = np.column_stack([np.ones(len(obs)), problem.X])
@@ -55,7 +59,8 @@ def fake_posterior(problem, shape, seed, tau, jitter):
 
     def jittered(value):
         if np.ndim(value):
-            return value + jitter * rng.standard_normal((*shape, len(value)))
+            moved = value + jitter * rng.standard_normal((*shape, len(value)))
+            return np.sort(moved) if family.is_ordered else moved
         return value * about_one()
 
     named = {name: jittered(value) for name, value in named.items()}
@@ -75,6 +80,17 @@ def fake_posterior(problem, shape, seed, tau, jitter):
             "diverging": np.zeros(shape, bool),
         },
     )
+
+
+def _fake_classes(problem, shape, seed, tau, jitter):
+    """Each class against the rest."""
+    each = [
+        fake_posterior(own, shape, [seed, k], tau, jitter)
+        for k, own in enumerate(problem.by_predictor())
+    ]
+    coefficients = np.dstack([own.parameters.coefficients() for own in each])
+    coefficients -= coefficients.mean(axis=2, keepdims=True)
+    return replace(each[0], parameters=ParameterDraws.of(coefficients, {}))
 
 
 def simulated_table(family, rows=120, seed=0):
@@ -99,6 +115,12 @@ def simulated_table(family, rows=120, seed=0):
         "binomial": lambda: rng.binomial(1, 1 / (1 + np.exp(-eta))),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative_binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),
+        "ordinal": lambda: pd.cut(
+            eta + rng.logistic(size=rows), [-np.inf, -0.5, 0.7, 2, np.inf], labels=GRADES
+        ),
+        "multinomial": lambda: np.array(CLASSES)[
+            (np.column_stack([eta, -table.a, 0 * eta]) + rng.gumbel(size=(rows, 3))).argmax(axis=1)
+        ],
     }
     return table.assign(y=outcomes[family]())
 

@@ -1,6 +1,7 @@
 """Array type names, and blocks that bound the size of temporaries."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,3 +18,21 @@ def blocks(count: int, cells_each: int, budget: int = BLOCK_CELLS) -> Iterator[s
     size = max(1, budget // max(1, cells_each))
     for start in range(0, count, size):
         yield slice(start, min(start + size, count))
+
+
+def over_columns(change: Callable[[Floats], Floats], slopes: Floats) -> Floats:
+    """Apply a function of rows x columns to draws x columns (x linear predictors).
+
+    In memory a predictor's columns lie together, so that nothing is copied.
+    """
+    if slopes.ndim == 2:
+        return change(slopes)
+    draws, columns, predictors = slopes.shape
+    changed = change(slopes.swapaxes(1, 2).reshape(draws * predictors, columns))
+    return changed.reshape(draws, predictors, changed.shape[1]).swapaxes(1, 2)
+
+
+def along_first[A: np.ndarray](values: A, like: Floats) -> A:
+    """`values` with as many axes as `like`, so that its own stay the first in broadcasting."""
+    widened: Any = values[(..., *[None] * (like.ndim - values.ndim))]
+    return widened

@@ -85,6 +85,8 @@ class Donors:
 
     def shifts(self, frame: pd.DataFrame, slopes: Floats) -> Floats:
         """Rows x draws: how the linear predictor moves when donors' values replace the means."""
+        if slopes.ndim > 2:  # every linear predictor gets the same donors
+            return np.dstack([self.shifts(frame, own) for own in np.moveaxis(slopes, -1, 0)])
         inputs, draws = self.inputs, len(slopes)
         values = _with_ones(inputs.read(frame))
         alike = defaultdict(list)

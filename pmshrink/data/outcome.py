@@ -10,6 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted, listed
+from pmshrink.data.classes import classes_in, has_order
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
@@ -19,6 +20,7 @@ from pmshrink.data.tables.columns import (
     distinct,
     gaps_in,
     holds_numbers,
+    is_categorical,
     label_of,
     not_numbers,
     numbers_in,
@@ -28,6 +30,7 @@ from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twin
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 from pmshrink.families.base import constant_error
+from pmshrink.families.levels import Levels
 
 _OUTCOME = {"y", "status"}
 # Whole numbers with no more values than this may be grades.
@@ -49,7 +52,7 @@ class Outcome:
     event: object | None
     has_offset: bool
     has_trials: bool
-    #: Where there is an event: the labels that count as 0, and last the one that counts as 1.
+    #: The family's classes; or the labels that count as 0, and last the event, which counts as 1.
     labels: tuple[str, ...] | None
     #: Those of y, status, weights, offset and trials that were given as columns of the table.
     sources: Mapping[str, Expression]
@@ -78,7 +81,7 @@ class Outcome:
         values = distinct(y)[1]
         numeric = holds_numbers(y)
         if not numeric:
-            _check_labels(name, values)
+            _check_labels(name, values, is_categorical(y))
         if "status" in given:
             family = family or "survival"
         elif family is not None and "status" in family_named(family).options:
@@ -91,16 +94,19 @@ class Outcome:
         elif numeric and differs_by_rounding(numbers_in(y)):
             raise constant_error(name, f"{float(values[0]):.5g}", " but for rounding")
         if family is None:
-            binary = len(values) == 2 or "trials" in given or event is not None or not numeric
-            family = "binomial" if binary else _family_of_numbers(y, "offset" in given)
+            binary = len(values) == 2 or "trials" in given or event is not None
+            family = "binomial" if binary else _family_of(y, values, "offset" in given)
         chosen = family_named(family)
-        for option in ("status", "trials", "event"):
+        for option in ("status", "trials", "event", "offset"):
             if option in given or (option == "event" and event is not None):
                 require_option(chosen, option)
         labels = None
         if "trials" in given:
             if event is not None:
                 raise ValueError("With trials, y counts successes: leave event out.")
+        elif isinstance(chosen, Levels):
+            chosen = chosen.with_classes(classes_in(y, chosen))
+            labels = tuple(map(label_of, chosen.classes))
         else:
             labels = _levels(chosen, name, values, numeric, event)
         event = event.item() if isinstance(event, np.generic) else event
@@ -189,7 +195,7 @@ class Outcome:
         elif self.labels is None or "trials" in given:
             obs = Observations.of(numbers_in(given["y"]), **extras)
         else:
-            obs = Observations.of(self._events(given["y"], self.labels), **extras)
+            obs = Observations.of(self._coded(given["y"], self.labels), **extras)
         self.family.check_outcome(obs, self.name)
         return obs
 
@@ -218,19 +224,26 @@ class Outcome:
         return replace(self, censored=tuple(labels))
 
     def _status(self, status: pd.Series) -> Floats:
-        return self._events(status, self.labels or ("0", "1"))
+        return self._coded(status, self.labels or ("0", "1"))
 
-    def _events(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
+    def _coded(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
         codes, values = distinct(y)
         # A saved model's labels may hold only 7 digits. With so few, that confuses none.
         found = match_labels([label_of(value) for value in values], labels, rounded=True)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
+            either = (
+                " or ".join(map(repr, labels))
+                if len(labels) < 3
+                else f"one of {listed(labels, 12)}"
+            )
             raise ValueError(
-                f"The outcome {y.name!r} must be {' or '.join(map(repr, labels))}, as in "
+                f"The outcome {y.name!r} must be {either}, as in "
                 f"training, but it holds {listed(others)}. Recode those rows, or leave them out."
             )
-        return (found[codes] == len(labels) - 1).astype(float)
+        return (found[codes] if self.family.classes else found[codes] == len(labels) - 1).astype(
+            float
+        )
 
 
 def is_structured(y: Any) -> bool:
@@ -315,13 +328,27 @@ def role_numbers(role: str, series: pd.Series) -> Floats:
     return numbers
 
 
-def _check_labels(name: str, values: list[Any]) -> None:
+def _check_labels(name: str, values: list[Any], are_declared: bool) -> None:
     refuse_dates(name, values)
     labels = sorted(map(label_of, values))
-    if len(labels) > 2 and look_like_numbers(labels):
+    if len(labels) > 2 and not are_declared and look_like_numbers(labels):
         raise ValueError(not_numbers(name, values))
     if twins := twins_among(name, labels):
         raise ValueError(f"{twins} Spell them alike.")
+
+
+def _family_of(y: pd.Series, values: list[Any], has_offset: bool) -> str:
+    """For an outcome of three or more values."""
+    if has_order(y):
+        return "ordinal"
+    if holds_numbers(y):
+        return _family_of_numbers(y, has_offset)
+    raise ValueError(
+        f"The outcome {y.name!r} has {len(values):,} values "
+        f'({listed(sorted(map(label_of, values)), 8)}). Say family="multinomial" for classes, or '
+        'for grades make it an ordered pandas.Categorical, which gets family="ordinal". If it '
+        "should have two values, recode the others or mark them as missing."
+    )
 
 
 def _family_of_numbers(y: pd.Series, has_offset: bool) -> str:
@@ -334,13 +361,15 @@ def _family_of_numbers(y: pd.Series, has_offset: bool) -> str:
             f"{rest[-1]:g}, but for {', '.join(map(label_of, values[stray]))} in row "
             f"{listed(y.index[np.isin(numbers, values[stray])])}. If that is a code for a gap, "
             'replace it with NaN and use missing="drop". If it is a real value, say '
-            'family="gaussian", or "poisson" or "negative_binomial" for counts.'
+            'family="gaussian"; or "poisson" or "negative_binomial" for counts, "ordinal" for '
+            'grades, or "multinomial" for classes.'
         )
     if _may_be_counts(values, has_offset):
         raise ValueError(
             f"The outcome {y.name!r} holds whole numbers from {values[0]:g} to {values[-1]:g} "
-            f"({len(values)} values), which may be counts or grades. Say which: "
-            'family="poisson" or "negative_binomial" for counts, or family="gaussian" for a '
+            f"({len(values)} values), which may be counts, grades or classes. Say which: "
+            'family="poisson" or "negative_binomial" for counts, family="ordinal" for grades, '
+            'family="multinomial" for classes without an order, or family="gaussian" for a '
             "measurement. For present against absent, make the outcome 0 or 1."
         )
     return "gaussian"

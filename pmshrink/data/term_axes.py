@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, along_first, blocks, over_columns
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.scaling import Scaling
@@ -70,13 +70,18 @@ class TermAxes:
         return cls(dataset.design, columns, scaling.sd, mass[rows] / mass.sum())
 
     def effects(self, slopes: Floats) -> Floats:
-        """From draws x the design's columns, in the user's units, to draws x axes."""
-        return slopes @ self._from_slopes if self._plain_sd is None else slopes * self._plain_sd
+        """From draws x the design's columns, in the user's units, to draws x axes.
+
+        Any last axis, of linear predictors, stays.
+        """
+        if self._plain_sd is None:
+            return over_columns(lambda own: own @ self._from_slopes, slopes)
+        return slopes * along_first(self._plain_sd, slopes[0])
 
     def effect_on(self, axis: int, slopes: Floats) -> Floats:
         """One column of `effects`."""
         sources = self._from_slopes[:, [axis]]
-        return slopes[:, sources.indices] @ sources.data
+        return np.tensordot(slopes[:, sources.indices], sources.data, (1, 0))
 
     def by_term(self, values: Floats) -> Floats:
         """Sum the last axis over each term's columns."""
@@ -93,7 +98,9 @@ class TermAxes:
         """
         others = np.arange(len(self.widths)) if others is None else others
         own = self.values[self.starts[term] : self.starts[term + 1]]
-        loadings = np.ones(1) if len(own) == 1 else own @ (self.share * eta)
+        loadings = np.ones(1) if len(own) == 1 else own * self.share @ eta
+        if loadings.ndim > 1:  # the direction that the linear predictors share most
+            loadings = np.linalg.svd(loadings, full_matrices=False)[0][:, 0]
         direction = loadings / (np.linalg.norm(loadings) or 1) @ own * self.share
         widths = self.widths[others]
         owner, firsts = np.arange(len(others)).repeat(widths), np.cumsum(widths) - widths

@@ -118,19 +118,24 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         """None is scikit-learn's one core, as cross-validation may already use them all."""
         return int(effective_n_jobs(None)) if self.n_jobs is None else worker_count(self.n_jobs)
 
-    def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[float, Floats, np.ndarray]:
+    def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[Any, Floats, np.ndarray]:
         """The intercept, and a slope with its name for each column of X. An unused column gets 0.
 
         scikit-learn's selectors take the slopes for the columns' importances, by position. So a
         factor of several contrasts gets one number: its highest level's effect less its lowest's.
+        With a linear predictor for each class, both have a first axis for those.
         """
         coded = {term.variables[0]: term.columns for term in fit.design.terms}
         means = estimates.parameters.mean().coefficients()[0]
         slopes = dict(zip(estimates.design.column_names, means[1:], strict=True))
-        values, names = [], []
+        values, names, zero = [], [], np.zeros_like(means[0])
         for feature in feature_names(self):
             columns = coded.get(feature, (feature,))
-            effects = [slopes.get(column, 0.0) for column in columns]
-            values.append(effects[0] if len(columns) == 1 else np.ptp([0.0, *effects]))
+            effects = [slopes.get(column, zero) for column in columns]
+            values.append(effects[0] if len(columns) == 1 else np.ptp([zero, *effects], axis=0))
             names.append(columns[0] if len(columns) == 1 else feature)
-        return float(means[0]), np.array(values), np.array(names, object)
+        return (
+            means[0] if zero.ndim else float(means[0]),
+            np.array(values).T,
+            np.array(names, object),
+        )

@@ -1,26 +1,32 @@
-"""Shrinkage logistic regression for two classes."""
+"""Shrinkage logistic regression for any number of classes."""
 
 from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-from scipy.special import expit, log_expit
+import pandas as pd
+from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
-from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 
 from pmshrink._base.arrays import Floats
-from pmshrink._base.text import listed
+from pmshrink._base.options import one_of
+from pmshrink.data.classes import has_order
+from pmshrink.data.parts import match_labels
+from pmshrink.data.tables.columns import label_of
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.priors import Prior
 
 
 class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
-    """Bayesian logistic regression with a shrinkage prior, as a binary scikit-learn classifier.
+    """Bayesian logistic regression with a shrinkage prior, as a scikit-learn classifier.
 
     Parameters
     ----------
+    family : {"binomial", "multinomial", "ordinal"}, optional
+        By default binomial for two classes. For more it is multinomial, or ordinal if ``y`` is an
+        ordered pandas categorical.
     prior : Prior, optional
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
@@ -44,20 +50,24 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         The posterior, for summaries, intervals, plots, selection and saving. Pickling leaves
         out its training rows.
     classes_ : numpy.ndarray
-        The two labels, sorted. The second is the event.
+        The labels, sorted. Of two, the second is the event.
     coef_ : numpy.ndarray
-        One row, with a posterior mean log odds ratio for each column of ``X``, in its units. A
-        factor of three or more levels has its highest level's effect less its lowest's;
-        ``fit_.params`` has every contrast.
+        A posterior mean log odds ratio for each column of ``X``, in its units: one row, or for a
+        multinomial model a row for each class, and those average 0. A factor of three or more
+        levels has its highest level's effect less its lowest's; ``fit_.params`` has every contrast.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : numpy.ndarray
-        The intercept's posterior mean, of shape (1,).
+        The posterior mean intercept of each row of ``coef_``. An ordinal model's is 0: see
+        ``fit_.cutpoints``.
     """
+
+    family: str | None
 
     def __init__(
         self,
         *,
+        family: str | None = None,
         prior: Prior | None = None,
         unpenalized: Any = (),
         unpenalized_scale: float = 5,
@@ -83,7 +93,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         X : data frame, array or sparse matrix
             The predictors. Text and categorical columns become factors.
         y : array
-            Labels of two classes.
+            The labels of the classes.
         sample_weight : array, optional
             How much each row counts; see ``weight_type``.
 
@@ -96,47 +106,51 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         labels = outcome.to_numpy()
         check_classification_targets(labels)
         classes = np.unique(labels)
-        if len(classes) > 2:
-            raise ValueError(
-                f"Only binary classification is supported. y has {len(classes):,} classes: "
-                f"{listed(classes)}. Wrap the classifier in OneVsRestClassifier."
-            )
-        model = self._model(table, outcome, sample_weight, family="binomial", event=classes[-1])
+        family = one_of("family", self.family, ["binomial", "multinomial", "ordinal", None])
+        if family is None:
+            many = "ordinal" if has_order(outcome) else "multinomial"
+            family = many if len(classes) > 2 else "binomial"
+        event = classes[-1] if family == "binomial" else None
+        if family == "multinomial":  # in the order of `classes_`, and none is taken for a code
+            outcome = outcome.astype(pd.CategoricalDtype(classes))
+        model = self._model(table, outcome, sample_weight, family=family, event=event)
         self.fit_ = fit = self._sample(model, seed_from(self.random_state))
         intercept, slopes, self.coef_names_ = self._coefficients(fit, fit)
         self.classes_, self.intercept_, self.coef_ = classes, np.array([intercept]), slopes[None]
+        if fit.family.eta_shape:
+            self.intercept_, self.coef_ = self._by_class(intercept), self._by_class(slopes.T).T
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The log odds of each row's posterior mean probability of ``classes_[1]``.
+        """The logarithms of ``predict_proba``; with two classes, the log odds of ``classes_[1]``.
 
-        It is nearer 0 than ``X @ coef_.T + intercept_``, which ignores the uncertainty.
+        Those are nearer 0 than ``X @ coef_.T + intercept_``, which ignores the uncertainty.
         """
-        table = self._new_table(X)
-        # From both classes' log probabilities, so that it stays finite where one rounds to 1.
-        other, event = (
-            self.fit_.log_density(table, self.classes_[[at]].repeat(len(table))).to_numpy()
-            for at in (0, 1)
-        )
-        odds: Floats = event - other
-        return odds
+        logs = self.predict_log_proba(X)
+        return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def predict_proba(self, X: Any) -> Floats:
         """Posterior mean probabilities, with a column for each of ``classes_``."""
-        probabilities: Floats = expit(np.outer(self.decision_function(X), [-1, 1]))
+        probabilities: Floats = softmax(self.predict_log_proba(X), axis=1)
         return probabilities
 
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of ``predict_proba``."""
-        logs: Floats = log_expit(np.outer(self.decision_function(X), [-1, 1]))
+        table = self._new_table(X)
+        if self.fit_.family.classes:
+            chances = self._by_class(self.fit_.predict(table).to_numpy())
+            return np.log(chances.clip(min=np.finfo(float).tiny))
+        # From both classes' log probabilities, so that it stays finite where one rounds to 1.
+        both = [self.fit_.log_density(table, self.classes_[[k]].repeat(len(table))) for k in (0, 1)]
+        logs: Floats = log_softmax(np.column_stack(both), axis=1)
         return logs
 
     def predict(self, X: Any) -> np.ndarray:
-        """The more probable class of each row."""
-        is_event = self.decision_function(X) > 0
-        return np.asarray(self.classes_[is_event.astype(int)])
+        """The most probable class of each row."""
+        likeliest = self.predict_log_proba(X).argmax(axis=1)
+        return np.asarray(self.classes_[likeliest])
 
-    def __sklearn_tags__(self) -> Tags:
-        tags = super().__sklearn_tags__()
-        tags.classifier_tags.multi_class = False
-        return tags
+    def _by_class(self, values: Floats) -> Floats:
+        """A last axis of the model's classes, as one of `classes_`. Some may have had no weight."""
+        places = match_labels([*map(label_of, self.classes_)], self.fit_.outcome.labels or ())
+        return np.where(places < 0, 0, values[..., places])

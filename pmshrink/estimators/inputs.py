@@ -54,6 +54,8 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
         raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
     assert_all_finite(values, input_name="y")
     check_consistent_length(table, values)
+    if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):  # it may hold the grades' order
+        values = pd.Categorical(y)
     return pd.Series(values, table.index, name=getattr(y, "name", None) or "y").infer_objects()
 
 

@@ -13,7 +13,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import whole_number
+from pmshrink.data.classes import has_order
 from pmshrink.data.outcome import is_structured
+from pmshrink.data.tables.columns import holds_numbers
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
 from pmshrink.families import family_named
@@ -49,8 +51,9 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     folds, search, clusters, max_draws, exhaustive
         As for :func:`pmshrink.select`.
     family : str, optional
-        One of the :ref:`families <families>`. By default binomial for two classes, and otherwise
-        Gaussian. It is required for whole numbers that may be counts, grades or classes.
+        One of the :ref:`families <families>`. By default binomial for two classes, ordinal for an
+        ordered categorical, multinomial for other labels, and Gaussian for numbers. It is required
+        for whole numbers that may be counts, grades or classes.
     offset : str, optional
         A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
         predictor. The column is then no predictor.
@@ -86,11 +89,12 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     coef_ : numpy.ndarray
         The submodel's mean slope for each column of ``X``, with 0 for those left out. A factor of
         three or more levels has its highest level's effect less its lowest's;
-        ``submodel_.params`` has every contrast.
+        ``submodel_.params`` has every contrast. A multinomial model has a row for each class.
     coef_names_ : numpy.ndarray
         Their names.
-    intercept_ : float
-        The submodel's mean intercept; for survival, the constant that centres its predictor.
+    intercept_ : float or numpy.ndarray
+        The submodel's mean intercept, or each class's; for survival, the constant that centres its
+        predictor.
     """
 
     size: int | None
@@ -150,7 +154,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         X : data frame, array or sparse matrix
             The predictors. Text and categorical columns become factors.
         y : array
-            The outcome, labels of two classes, or scikit-survival's array of status and time.
+            The outcome, labels of classes, or scikit-survival's array of status and time.
         sample_weight : array, optional
             How much each row counts; see ``weight_type``.
         groups : array, optional
@@ -168,7 +172,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
             table,
             outcome,
             sample_weight,
-            family=self.family,
+            family=self.family if is_timed else self._family(outcome),
             event=None if is_timed else self._event(outcome),
             offset=self.offset,
             sigma_scale=self.sigma_scale,
@@ -207,12 +211,17 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         # As for RFE, this says which labels it takes; it doesn't make it a classifier.
-        tags.classifier_tags = ClassifierTags(multi_class=False)
+        tags.classifier_tags = ClassifierTags()
         return tags
 
     def _get_support_mask(self) -> Bools:
         check_is_fitted(self)
         return self.support_.copy()
+
+    def _family(self, outcome: Any) -> str | None:
+        """As in scikit-learn, labels that are not numbers are classes."""
+        are_classes = outcome.nunique() > 2 and not (has_order(outcome) or holds_numbers(outcome))
+        return self.family or ("multinomial" if are_classes else None)
 
     def _event(self, outcome: Any) -> Any:
         """The second of two sorted labels, as in scikit-learn."""

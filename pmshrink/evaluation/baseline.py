@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset, Outcome
 from pmshrink.families import Observations
 
@@ -18,6 +19,11 @@ def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
         raise ValueError(
             f"The baseline's outcome is {theirs.name!r}, and the result's is {ours.name!r}. "
             "Fit both to the same outcome."
+        )
+    if ours.family.classes and ours.labels != theirs.labels:
+        raise ValueError(
+            f"The baseline's levels are {listed(theirs.family.classes, 12)}, and the result's "
+            f"{listed(ours.family.classes, 12)}. Fit both to the same outcome column."
         )
     if ours.labels and theirs.labels and ours.labels != theirs.labels:
         raise ValueError(

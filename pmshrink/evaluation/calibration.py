@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,22 +19,28 @@ from pmshrink.validation.statistic import Statistic
 _STEPS = 200
 
 
+class Scored(NamedTuple):
+    """What a calibration needs of one of the scored models."""
+
+    #: Its place among the scores.
+    number: int
+    family: Family
+    #: One value for each of the family's parameters.
+    named: Named
+    has_terms: bool
+    #: By row.
+    offset: Floats
+
+
 class Calibration:
     """One model's predictions for the cases, on the link scale.
 
-    `offset` is by row, and `left_out` by entry: the weight that its fit was made without.
+    `left_out` is by entry: the weight that its fit was made without.
     """
 
-    def __init__(
-        self,
-        model: Estimates,
-        held_out: HeldOut,
-        number: int,
-        offset: Floats,
-        left_out: Floats | None,
-    ) -> None:
-        self.family, self.named = model.family, typical_parameters(model)
-        self.cases, self.has_terms = held_out.cases, bool(model.design.terms)
+    def __init__(self, model: Scored, held_out: HeldOut, left_out: Floats | None) -> None:
+        number, self.family, self.named, self.has_terms, offset = model
+        self.cases = held_out.cases
         eta, at = bounded_link(self.family, held_out.scores.mean[:, number]), self.cases.entries
         self.offset, self.eta = offset[held_out.scores.rows[at]], eta[at]
         #: `eta` without the shifts of level between the fits of a cross-validation.

@@ -13,6 +13,7 @@ from pmshrink.evaluation.loo import leave_one_out, stand_in_refits
 from pmshrink.evaluation.scorecard import Scorecard, Sensitivity
 from pmshrink.evaluation.subject import Subject, draws_from, score_all_rows, score_draws
 from pmshrink.evaluation.training_variance import USUAL_SHARE
+from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.refit import ModelRefitter
 from pmshrink.results import Submodel
@@ -30,19 +31,20 @@ def cross_validated(
     models: Mapping[str, Fit | Submodel],
     folds: Any,
     groups: Ints | None,
-    time: float | None,
+    family: Family,
     rng: np.random.Generator,
     n_jobs: int,
     progress: bool,
 ) -> Scorecard:
-    subjects = [Subject(role, model, time) for role, model in models.items()]
+    """`family` is the result's, at any time that was asked for."""
+    subjects = [Subject(role, model, family) for role, model in models.items()]
     dataset, sample = subjects[0].reference.dataset, None
     weights = dataset.obs.weights
     refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]
     if len(refitters) == len(subjects):
         by_user = any(refitter.by_user for refitter in refitters)
         made = make_folds(dataset, folds, groups, not by_user, rng)
-        job = partial(_score_fold, _shared_refits(subjects, refitters), dataset.family.horizon)
+        job = partial(_score_fold, _shared_refits(subjects, refitters), family)
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
         held_out = gathered(dataset, groups, made, results, by_user, "Cross-validated by refitting")
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
@@ -81,14 +83,14 @@ def _shared_refits(subjects: Sequence[Subject], refitters: list[Refitter]) -> _W
 
 
 def _score_fold(
-    work: _Work, horizon: float | None, fold: Fold, rng: np.random.Generator, n_jobs: int
+    work: _Work, family: Family, fold: Fold, rng: np.random.Generator, n_jobs: int
 ) -> FoldResult[Scores]:
     """The held-out rows' scores, with those of all rows as the extra."""
     # Each model gets the same seeds, so that its scores don't depend on having a baseline.
     for_refit, for_search = draw_seed(rng), draw_seed(rng)
     held_out, all_rows, troubles = [], [], []
     for refitter, procedures in work:
-        refitted = refitter(fold.weights, for_refit, n_jobs).at(horizon)
+        refitted = refitter(fold.weights, for_refit, n_jobs).timed_like(family)
         troubles.append(refitted.trouble)
         for procedure in procedures:
             draws = draws_from(refitted, procedure, for_search, n_jobs)

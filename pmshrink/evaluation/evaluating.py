@@ -104,7 +104,7 @@ def evaluate(
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     codes = None if groups is None else training.row_labels(groups, "groups")
-    card = cross_validated(fitted(), folds, codes, time, for_folds, n_jobs, progress)
+    card = cross_validated(fitted(), folds, codes, families[0], for_folds, n_jobs, progress)
     return Evaluation(card, alpha)
 
 

@@ -23,7 +23,10 @@ def interval(
     if lowest == -np.inf:
         near, far = _above_zero(highest - value, margin)
         return highest - far, highest - near
-    assert within == (0, 1)
+    if within != (0, 1):
+        span = highest - lowest
+        near, far = interval((value - lowest) / span, se / span, units, alpha, (0, 1))
+        return lowest + span * near, lowest + span * far
     if is_extreme(value):  # it has no spread, so this is the exact bound
         bound = (alpha / 2) ** (1 / units)
         return (bound, 1.0) if value > 0.5 else (0.0, 1 - bound)

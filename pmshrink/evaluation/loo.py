@@ -101,14 +101,16 @@ def stand_in_refits(
 def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
     """To first order, a posterior mean moves by its covariance with the added log-likelihood."""
     draws, obs, family = reference.draws, reference.dataset.obs, reference.dataset.family
-    parts = list(blocks(len(obs), len(draws)))
+    parts = list(blocks(len(obs), len(draws) * family.width))
     added = np.zeros((len(changes), len(draws)))
     for part in parts:
         added += changes[:, part] @ family.log_density(
-            obs.for_draws(part), draws.eta(rows=part).T, draws.named
+            obs.for_draws(part), draws.by_row(rows=part), draws.named
         )
     added -= added.mean(axis=1, keepdims=True)
-    shifts = np.hstack([added @ draws.eta(rows=part) for part in parts]) / len(draws)
+    shifts = np.hstack([np.tensordot(added, draws.eta(rows=part), 1) for part in parts]) / len(
+        draws
+    )
     which = draws.thinned(DRAWS_FOR_ALL_ROWS)
     for shift in shifts:
         moved = StoredDraws(draws.eta(which) + shift, draws.named_of(which))

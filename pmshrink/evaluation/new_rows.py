@@ -18,7 +18,6 @@ from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.families import Family, Observations
-from pmshrink.families.survival import Survival
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
@@ -68,11 +67,11 @@ class NewRows:
         given = read[0].weights[rows]
         self.weights = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
-        self.families, self.notes = families, _follow_up_notes(families[0], self.obs[0])
+        self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
         table, notes = self.table, self.notes
-        scores = Scores.zeros(np.arange(len(table)), len(models))
+        scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
@@ -110,22 +109,6 @@ class NewRows:
             f"Too hopeful: {found} rows are among the {role}'s training rows. Leave data out to "
             "cross-validate, or pass only new rows."
         ]
-
-
-def _follow_up_notes(family: Family, obs: Observations) -> list[str]:
-    if not isinstance(family, Survival):
-        return []
-    if family.time is not None and family.time > obs.times.max():
-        raise ValueError(
-            f"time is {family.time:.12g}, but the last follow-up in data is at "
-            f"{obs.times.max():.12g}. Choose an earlier time, in the unit of the model's outcome."
-        )
-    if not (later := np.count_nonzero(obs.times > family.last_follow_up)):
-        return []
-    return [
-        f"{later:,} of these times are past the model's last follow-up, "
-        f"{family.last_follow_up:.6g}. The elpd assumes that its last hazard goes on."
-    ]
 
 
 def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:

@@ -73,7 +73,9 @@ class Evaluation:
         The measures are ``elpd``; ``r2`` and ``rmse`` or, for events, ``auc``, ``brier`` and
         ``accuracy``; ``calibration_slope`` and ``calibration_intercept``. Survival has ``elpd``
         and ``c_index``; and at a time ``uno_c``, ``auc``, ``brier``, ``calibration_slope`` and
-        ``observed_expected``.
+        ``observed_expected``. Classes have ``brier``, ``accuracy`` and each one's calibration, as
+        in ``calibration_slope[B]``. Grades add ``c_index`` and ``rps``, the ranked probability
+        score.
 
         A baseline adds its own value as ``baseline``, and the result's less that as ``diff``, with
         ``diff_se``, ``diff_lower`` and ``diff_upper``.
@@ -85,7 +87,8 @@ class Evaluation:
         """By row: ``y``, ``weight``, the ``prediction`` and the ``elpd`` of one copy.
 
         A baseline adds ``baseline_prediction``, ``baseline_elpd`` and ``elpd_diff``. K-fold adds
-        ``fold``, where each row is in just one.
+        ``fold``, where each row is in just one. With grades or classes the prediction is the
+        likeliest, and each has its ``probability[label]``.
         """
         return self._pointwise.copy()
 
@@ -110,7 +113,8 @@ class Evaluation:
         pandas.DataFrame
             Columns ``predicted`` and ``observed`` (both per trial), the latter's ``lower`` and
             ``upper``, and the ``count`` of observations. For survival they are risks by the
-            evaluation's time, and the observed one is Kaplan-Meier's.
+            evaluation's time, and the observed one is Kaplan-Meier's. Grades and classes each have
+            their own bins, by ``class`` and ``bin``.
         """
         if flag("baseline", baseline) and not self.has_baseline:
             raise ValueError("This evaluation has no baseline. Pass one to evaluate().")

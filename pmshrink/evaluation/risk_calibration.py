@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation.calibration import in_bins
+from pmshrink.evaluation.calibration import Scored, in_bins
 from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Observations
 from pmshrink.families.follow_up import RiskSets
@@ -20,12 +20,12 @@ _LONGEST_STEP = 2.0  # in the log hazard ratio for one SD
 
 
 class RiskCalibration:
-    """One model's risks for the cases. `offset` is by row."""
+    """One model's risks for the cases. Each fold is judged apart, so `left_out` plays no part."""
 
-    def __init__(
-        self, family: Survival, has_terms: bool, held_out: HeldOut, number: int, offset: Floats
-    ) -> None:
-        self.family, self.has_terms, self.cases = family, has_terms, held_out.cases
+    def __init__(self, model: Scored, held_out: HeldOut, left_out: Floats | None) -> None:
+        number, family, _, self.has_terms, offset = model
+        assert isinstance(family, Survival)
+        self.family, self.cases = family, held_out.cases
         at = self.cases.entries
         self.risk, self.offset = held_out.scores.mean[at, number], offset[held_out.scores.rows[at]]
         self.eta = held_out.scores.eta[at, number]

@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Self
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.evaluation.calibration import Calibration
+from pmshrink.evaluation.calibration import Calibration, Scored, typical_parameters
+from pmshrink.evaluation.class_calibration import ClassCalibration
 from pmshrink.evaluation.risk_calibration import RiskCalibration
 from pmshrink.families import Family
-from pmshrink.families.survival import Survival
 from pmshrink.results import Estimates
 from pmshrink.validation.cases import effective_units
 from pmshrink.validation.held_out import HeldOut
@@ -18,6 +18,14 @@ from pmshrink.validation.statistic import Statistic
 
 #: Whose statistic it is ("result", "baseline" or "diff"), and its row in an evaluation's table.
 type Key = tuple[str, str]
+
+type AnyCalibration = Calibration | RiskCalibration | ClassCalibration
+#: By `Family.calibration`.
+CALIBRATIONS: dict[str, type[AnyCalibration]] = {
+    "means": Calibration,
+    "risks": RiskCalibration,
+    "by_class": ClassCalibration,
+}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,16 +61,13 @@ class Scorecard:
 
     def family(self, model: int) -> Family:
         """One model's own, set to the time of the scores if they have one."""
-        own, scored = self.models[model].family, self.held_out.family
-        if isinstance(own, Survival) and isinstance(scored, Survival):
-            return replace(own, time=scored.time, median_event_time=scored.median_event_time)
-        return own
+        return self.models[model].family.timed_like(self.held_out.family)
 
-    def calibration(self, model: int) -> Calibration | RiskCalibration:
-        offset, has_terms = self.offsets[:, model], bool(self.models[model].design.terms)
-        if isinstance(family := self.family(model), Survival):
-            return RiskCalibration(family, has_terms, self.held_out, model, offset)
-        return Calibration(self.models[model], self.held_out, model, offset, self.left_out)
+    def calibration(self, model: int) -> AnyCalibration:
+        own, family = self.models[model], self.family(model)
+        named, has_terms = typical_parameters(own), bool(own.design.terms)
+        scored = Scored(model, family, named, has_terms, self.offsets[:, model])
+        return CALIBRATIONS[family.calibration](scored, self.held_out, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
         held_out = self.held_out

@@ -5,6 +5,7 @@ import numpy as np
 from pmshrink._base.arrays import Ints
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
+from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
@@ -21,14 +22,14 @@ DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 class Subject:
     """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
 
-    def __init__(self, role: str, model: Fit | Submodel, time: float | None) -> None:
+    def __init__(self, role: str, model: Fit | Submodel, family: Family) -> None:
         self.role, self.model = role, model
         self.procedure: Procedure | None = None
         if isinstance(model, Fit):
-            self.reference = model.as_reference().at(time)
+            self.reference = model.as_reference().timed_like(family)
         else:
             origin = _origin(role, model)
-            self.reference, self.procedure = origin.reference.at(time), origin.procedure
+            self.reference, self.procedure = origin.reference.timed_like(family), origin.procedure
 
     def score_own_rows(self) -> Scores:
         """Every training row's score under the model itself."""
@@ -86,7 +87,7 @@ def score_draws(
 ) -> Scores:
     which = draws.thinned(max_draws)
     named, equal = draws.named_of(which), equal_log_weights(len(which))
-    return score_rows(dataset, rows, lambda at: draws.eta(which, at).T, named, equal)
+    return score_rows(dataset, rows, lambda at: draws.by_row(which, at), named, equal)
 
 
 def score_all_rows(dataset: Dataset, draws: ReferenceDraws) -> Scores:

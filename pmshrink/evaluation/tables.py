@@ -7,6 +7,7 @@ from pmshrink.evaluation.intervals import UNBOUNDED, interval, is_extreme
 from pmshrink.evaluation.sampled_search import sample_corrections
 from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.training_variance import CONCORDANCES, training_variances
+from pmshrink.results.classes import as_labels, prediction_columns
 from pmshrink.validation.cases import Cases
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
@@ -49,9 +50,14 @@ def _separate_pairs(cases: Cases) -> float | None:
 
 def pointwise_table(held_out: HeldOut, has_trials: bool) -> pd.DataFrame:
     table, prediction, elpd = held_out.pointwise(has_trials)
-    table["prediction"], table["elpd"] = prediction[:, 0], elpd[:, 0]
+    family = held_out.family
+    columns = {name: column.to_numpy() for name, column in table.items()}
+    columns["y"] = as_labels(family, columns["y"])
+    for model, prefix in enumerate(("", "baseline_")[: elpd.shape[1]]):
+        columns |= prediction_columns(family, prediction[:, model], prefix)
+        columns[f"{prefix}elpd"] = elpd[:, model]
+    table = pd.DataFrame(columns, table.index)
     if elpd.shape[1] > 1:
-        table["baseline_prediction"], table["baseline_elpd"] = prediction[:, 1], elpd[:, 1]
         table["elpd_diff"] = elpd[:, 0] - elpd[:, 1]
     if held_out.folds is not None and len(held_out.folds) == len(table):
         table["fold"] = held_out.folds[np.argsort(held_out.scores.rows)]

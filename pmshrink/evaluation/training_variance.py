@@ -16,6 +16,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmshrink._base.arrays import along_first
 from pmshrink.evaluation.calibration import bounded_link, typical_parameters
 from pmshrink.evaluation.scorecard import Key, Scorecard, Sensitivity
 from pmshrink.validation.scores import Scores
@@ -44,7 +45,8 @@ def training_variances(card: Scorecard, statistics: dict[Key, Statistic]) -> dic
     shortfalls = _shortfalls(card, card.sensitivity)
     factors = _LOO_FACTORS if card.held_out.method == "loo" else _OWN_FACTORS
     return {
-        key: factors.get(key[1], _FACTOR) * variance + shortfalls.get(key, 0.0) ** 2
+        key: factors.get(key[1].partition("[")[0], _FACTOR) * variance
+        + shortfalls.get(key, 0.0) ** 2
         for key, variance in _between_folds(card, card.sensitivity, statistics).items()
     }
 
@@ -66,25 +68,26 @@ def _between_folds(
 
 def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
     """For each refit: the held-out predictions, moved as far as it lies from the model."""
-    held_out, family = card.held_out, card.held_out.family
+    held_out, family = card.held_out, card.held_out.family.of_predictions
     scores, obs = held_out.scores, held_out.obs.take(held_out.scores.rows)
     eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
     slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
     for number, model in enumerate(card.models):
-        own, named = card.family(number), typical_parameters(model)
+        own, named = card.family(number).of_predictions, typical_parameters(model)
         slopes[:, number], fitted = (
             own.derivatives(obs, at[:, number] - own.shift(named), named)[0] for at in (eta, full)
         )
         # A row holds its own prediction in place, by the factor by which its residual shrinks.
-        if residual := held_out.counts @ np.abs(fitted):
-            damping[number] = held_out.counts @ np.abs(slopes[:, number]) / residual
+        if residual := np.sum(held_out.counts @ np.abs(fitted)):
+            damping[number] = np.sum(held_out.counts @ np.abs(slopes[:, number])) / residual
     odds = USUAL_SHARE / (1 - USUAL_SHARE) * (1 - refits.left_out) / refits.left_out
     scale = np.sqrt(odds) * damping.clip(1, _MOST_DAMPING)
     for refit, trained in zip(refits.scores, refits.trained, strict=True):
         change = bounded_link(family, refit.mean[scores.rows]) - full
-        change *= scale * trained[scores.rows, None]
-        log_density = scores.log_density + slopes * change
-        yield Scores(scores.rows, log_density, family.mean(eta + change), scores.eta + change)
+        change *= along_first(scale * trained[scores.rows, None], change)
+        log_density = scores.log_density + np.atleast_3d(slopes * change).sum(axis=2)
+        moved = scores.eta if family.eta_shape else scores.eta + change
+        yield Scores(scores.rows, log_density, family.mean(eta + change), moved)
 
 
 def _shortfalls(card: Scorecard, refits: Sensitivity) -> dict[Key, float]:

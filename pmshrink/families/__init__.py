@@ -4,8 +4,10 @@ from pmshrink._base.options import one_of
 from pmshrink.families.base import Family
 from pmshrink.families.binomial import Binomial
 from pmshrink.families.gaussian import Gaussian
+from pmshrink.families.multinomial import Multinomial
 from pmshrink.families.negative_binomial import NegativeBinomial
 from pmshrink.families.observations import Observations
+from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.parameters import Named, scalars_of
 from pmshrink.families.poisson import Poisson
 from pmshrink.families.student_t import StudentT
@@ -13,7 +15,16 @@ from pmshrink.families.survival import Survival
 
 FAMILIES: dict[str, Family] = {
     family.name: family
-    for family in (Gaussian(), Binomial(), Poisson(), NegativeBinomial(), StudentT(), Survival())
+    for family in (
+        Gaussian(),
+        Binomial(),
+        Poisson(),
+        NegativeBinomial(),
+        StudentT(),
+        Survival(),
+        Ordinal(),
+        Multinomial(),
+    )
 }
 
 __all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named", "scalars_of"]

@@ -1,7 +1,8 @@
 """What every outcome family provides. docs/architecture.md says how to add one."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
@@ -15,6 +16,9 @@ from pmshrink.families.parameters import Named, Parameter
 #: Given a submodel's linear predictor (draws x rows, on request) and the KL that the kernel
 #: found, it gives the submodel's own parameters and its KL under them.
 type Projector = Callable[[Callable[[], Floats], Floats], tuple[Named, Floats]]
+
+#: One of an outcome's grades or classes, as results show it.
+type Label = str | float
 
 
 class SingleTrials(NamedTuple):
@@ -56,7 +60,9 @@ class Family(ABC):
     #: What the outcome is. Families that agree on this give scores that can be compared.
     outcome_kind: ClassVar[str]
     #: The options for reading or predicting an outcome that not every family takes.
-    options: ClassVar[tuple[str, ...]] = ()
+    options: ClassVar[tuple[str, ...]] = ("offset",)
+    #: Whether its `classes` have an order.
+    is_ordered: ClassVar[bool] = False
     #: Whether results report one. If not, one of the family's parameters holds the overall level.
     has_intercept: ClassVar[bool] = True
     #: The range of the mean, and the size of `eta` past which the mean is at an end of it.
@@ -66,6 +72,8 @@ class Family(ABC):
     projection: ClassVar[str]
     #: How `inference/gibbs/` makes its rows Gaussian; None if that sampler doesn't cover it.
     augmentation: ClassVar[str | None]
+    #: How `evaluation/` judges its calibration.
+    calibration: ClassVar[str] = "means"
 
     #: For printing: the linear predictor, a predicted and an observed mean, and exp(coefficient)
     #: where that means something.
@@ -87,6 +95,30 @@ class Family(ABC):
     def horizon(self) -> float | None:
         """The time that the mean refers to, if the outcome unfolds over time."""
         return None
+
+    @property
+    def classes(self) -> tuple[Label, ...]:
+        """The outcome's grades or classes, if a prediction gives the chance of each."""
+        return ()
+
+    @property
+    def eta_shape(self) -> tuple[int, ...]:
+        """The last axis of `eta`, where a row has several linear predictors."""
+        return ()
+
+    @property
+    def predictors(self) -> int:
+        return math.prod(self.eta_shape)
+
+    @property
+    def mean_shape(self) -> tuple[int, ...]:
+        """The last axis of a prediction, if it has one."""
+        return (len(self.classes),) if self.classes else ()
+
+    @property
+    def width(self) -> int:
+        """How many numbers a prediction holds."""
+        return math.prod(self.mean_shape)
 
     # Reading the outcome
 
@@ -119,6 +151,21 @@ class Family(ABC):
             raise ValueError(f"time is for survival models, and this one is {self.name}.")
         return self
 
+    def timed_like(self, other: "Family") -> Self:
+        """With the `horizon` of another family for the same outcome, unchecked."""
+        return self
+
+    def with_cuts(self, cuts: Any) -> Self:
+        """With the intervals of time of the user's own model, if it has any."""
+        return self
+
+    def new_rows_notes(self, obs: Observations) -> list[str]:
+        """Refuse new rows that can't be scored, and say what to beware of in the others."""
+        return []
+
+    def check_draws(self, named: Named) -> None:  # noqa: B027
+        """Refuse a user's draws of a vector parameter that the family can't have."""
+
     # The likelihood
 
     @abstractmethod
@@ -136,6 +183,10 @@ class Family(ABC):
     def prediction(self, eta: Floats, named: Named) -> Floats:
         """The mean outcome per trial, from the linear predictor."""
         return self.mean(eta + shift if np.any(shift := self.shift(named)) else eta)
+
+    def risk(self, mean: Floats) -> Floats:
+        """The one number in a prediction that rows are ranked by."""
+        return mean
 
     @abstractmethod
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
@@ -156,14 +207,29 @@ class Family(ABC):
     def noise_variance(self, mean: Any, named: Named) -> Any:
         """`s^2`: one over one trial's expected information on `eta`. Takes arrays or tensors."""
 
+    def noise_statistic(self, obs: Observations) -> float:
+        """What `noise_variance` takes for the training rows as a whole: their mean outcome."""
+        return obs.mean
+
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """One trial's expected information on `eta`; 0 where its outcome is certain."""
         with np.errstate(divide="ignore", over="ignore"):
             return np.ones_like(eta) / self.noise_variance(self.mean(eta), named)
 
+    def leverage(self, obs: Observations, eta: Floats, named: Named, some: slice) -> Floats:
+        """One trial's information times the variance of `eta` (rows x draws).
+
+        `named` holds typical values, and `some` of the draws are enough for an average.
+        """
+        return eta.var(axis=1) * self.information(obs, eta[:, some], named).mean(axis=-1)
+
     def open_side(self, obs: Observations) -> Floats:
         """For each row: 1 or -1 if its likelihood keeps rising with eta that way, else 0."""
         return np.zeros(len(obs))
+
+    def open_rows(self, X: Floats, obs: Observations) -> tuple[Floats, Floats]:
+        """Rows with their `open_side`, in which to look for a direction without a maximum."""
+        return X, self.open_side(obs)
 
     def exact_predictor(self, obs: Observations) -> Floats | None:
         """The linear predictor, less the offset, at which the likelihood is unbounded, if any."""
@@ -177,8 +243,8 @@ class Family(ABC):
         """Lines for a summary's header, by label. `units` counts each row's copies."""
         return {}
 
-    def check(self, obs: Observations, eta: Floats, terms: Terms) -> Check | None:
-        """Test each term at the posterior mean `eta`."""
+    def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check | None:
+        """Test each term at the posterior means."""
         return None
 
     # For samplers
@@ -202,6 +268,10 @@ class Family(ABC):
     def log_constant(self, obs: Observations) -> Floats:
         """The part of each row's `log_density` that no parameter changes."""
 
+    def by_predictor(self, obs: Observations) -> Iterator[tuple["Family", Observations]]:
+        """For each linear predictor, a regression that is roughly its own, for a first guess."""
+        yield self, obs
+
     def condensed(self, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
         """`[1 X]` and the outcome, in as few rows as give exactly the same likelihood."""
         return np.column_stack([np.ones(len(X)), X]), obs
@@ -222,14 +292,25 @@ class Family(ABC):
         }
 
     def levelled(self, intercept: Any, named: Named) -> tuple[Any, Named]:
-        """A sampler's intercept and parameters as results hold them. Takes arrays or tensors."""
+        """A sampler's intercept and parameters, with the level moved to where results have it.
+
+        The columns are still centred. Takes arrays or tensors.
+        """
         return intercept, named
+
+    def reported(self, intercept: Any, named: Named) -> tuple[Any, Named]:
+        """The same, for the user's own columns."""
+        return intercept, named
+
+    def anchored(self, named: Named) -> tuple[Any, Named]:
+        """What to add to each draw's `eta` for the data to pin it down, and `named` to match."""
+        return 0.0, named
 
     def guessed(self, scale: float) -> dict[str, Any]:
         """Each parameter at its typical value, or else at this one."""
         return {each.name: np.array(each.typical or scale) for each in self.parameters}
 
-    def null_intercept(self, obs: Observations) -> float:
+    def null_intercept(self, obs: Observations) -> Any:
         """The intercept-only fit: the intercept at which the fitted mean is the observed one."""
         target = float(self.link(np.array(obs.mean)))
         offset = obs.offset[obs.mass > 0]
@@ -249,6 +330,11 @@ class Family(ABC):
 
     # For selection and validation
 
+    @property
+    def of_predictions(self) -> "Family":
+        """The family whose `link` and `mean` take a prediction there and back."""
+        return self
+
     def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
         """Each cluster's parameters, from its members' `shares` (clusters x draws).
 
@@ -267,6 +353,10 @@ class Family(ABC):
     def strata(self, obs: Observations) -> Ints:
         """Codes from 0 for the kinds of row that every fold should have its share of."""
         return np.zeros(len(obs), np.intp)
+
+    def unusualness(self, obs: Observations) -> Floats:
+        """How far each row's outcome lies from the usual one."""
+        return np.abs(obs.y - obs.trials * obs.mean)
 
     def single_trials(self, obs: Observations) -> SingleTrials:
         return SingleTrials(np.arange(len(obs)), obs.y, obs.trials, np.zeros(len(obs), np.intp))

@@ -21,7 +21,7 @@ class Binomial(Family):
     link_label = "log odds"
     mean_labels = "probability", "share"
     outcome_kind = "events"
-    options = "trials", "event"
+    options = "offset", "trials", "event"
     mean_range = 0.0, 1.0
     largest_eta = 30.0  # beyond it, a probability rounds to 1
     projection = "logistic"
@@ -40,7 +40,8 @@ class Binomial(Family):
             raise ValueError(
                 f"The outcome {name!r} has {len(found):,} values ({shown}"
                 f"{', ...' if len(found) > 8 else ''}), but a binary outcome has two, such as 0 "
-                f"and 1. Recode it{', or give trials if it counts successes' if numeric else ''}."
+                f"and 1. Recode it{', or give trials if it counts successes' if numeric else ''}. "
+                'For grades use family="ordinal", and for classes family="multinomial".'
             )
         if event is not None:
             return found[1 - event], found[event]

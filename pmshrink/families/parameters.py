@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from pmshrink._base.arrays import Floats, Ints
+
 #: Values by parameter name: draws, a single value, or tensors. They broadcast against `eta`.
 type Named = Mapping[str, Any]
 
@@ -36,3 +38,11 @@ def scalars_of(named: Named) -> dict[str, Any]:
         else:
             scalars |= {f"{name}[{at}]": entry for at, entry in enumerate(draws.T)}
     return scalars
+
+
+def entry_at(table: Floats, at: Ints) -> Floats:
+    """`table[..., at]`, where `at` broadcasts against the table's other axes."""
+    if table.ndim == 2 and np.shape(at)[1:] == (1,):  # rows x draws: whole rows copy quickest
+        return np.ascontiguousarray(table.T)[at[:, 0]]
+    first = np.arange(0, table.size, table.shape[-1]).reshape(table.shape[:-1])
+    return table.ravel()[first + at]

@@ -11,7 +11,7 @@ from pmshrink._base.text import listed
 from pmshrink.families.base import Check, Family, Terms, refuse_values
 from pmshrink.families.follow_up import RiskSets, follow_up_facts
 from pmshrink.families.observations import Observations
-from pmshrink.families.parameters import Named, Parameter
+from pmshrink.families.parameters import Named, Parameter, entry_at
 from pmshrink.families.proportionality import proportionality
 
 BASELINE = "log_baseline_hazard"
@@ -47,12 +47,13 @@ class Survival(Family):
     link_label = "log relative hazard"
     mean_labels = "risk", "risk"
     outcome_kind = "times to an event"
-    options = "status", "event", "time", "cuts"
+    options = "offset", "status", "event", "time", "cuts"
     has_intercept = False
     mean_range = 0.0, 1.0
     largest_eta = 30.0
     projection = "hazards"
     augmentation = "hazards"
+    calibration = "risks"
 
     #: Where one interval ends and the next begins.
     cuts: tuple[float, ...] = ()
@@ -176,6 +177,24 @@ class Survival(Family):
             raise TypeError(f"time must be one number, not {time!r}. predict_survival takes many.")
         return replace(self, time=float(self.checked_times(time, "time")[0]))
 
+    def timed_like(self, other: Family) -> Self:
+        assert isinstance(other, Survival)
+        return replace(self, time=other.time, median_event_time=other.median_event_time)
+
+    def new_rows_notes(self, obs: Observations) -> list[str]:
+        if self.time is not None and self.time > obs.times.max():
+            raise ValueError(
+                f"time is {self.time:.12g}, but the last follow-up in data is at "
+                f"{obs.times.max():.12g}. Choose an earlier time, in the unit of the model's "
+                "outcome."
+            )
+        if not (later := np.count_nonzero(obs.times > self.last_follow_up)):
+            return []
+        return [
+            f"{later:,} of these times are past the model's last follow-up, "
+            f"{self.last_follow_up:.6g}. The elpd assumes that its last hazard goes on."
+        ]
+
     def checked_times(self, times: Any, option: str) -> Floats:
         given = np.atleast_1d(times)
         if given.dtype.kind not in "fiu" or given.ndim != 1 or not len(given):
@@ -205,7 +224,7 @@ class Survival(Family):
         hazard, starts, interval = np.exp(named[BASELINE]), self.ends[:-1], self.interval(times)
         before = np.zeros_like(hazard)
         np.cumsum(hazard[..., :-1] * np.diff(starts), axis=-1, out=before[..., 1:])
-        return _picked(before, interval) + _picked(hazard, interval) * (times - starts[interval])
+        return entry_at(before, interval) + entry_at(hazard, interval) * (times - starts[interval])
 
     def interval(self, times: Floats) -> Ints:
         return np.searchsorted(self.cuts, times)
@@ -221,7 +240,7 @@ class Survival(Family):
         return np.where(is_tied, np.take(self.untied_times, at), times)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        log_hazard = eta + _picked(named[BASELINE], self.interval(self.at_risk_until(obs)))
+        log_hazard = eta + entry_at(named[BASELINE], self.interval(self.at_risk_until(obs)))
         return obs.y * log_hazard - self.information(obs, eta, named)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
@@ -254,16 +273,21 @@ class Survival(Family):
             {} if self.time is None else {"Risks by": f"{self.time:.6g}"}
         )
 
-    def check(self, obs: Observations, eta: Floats, terms: Terms) -> Check:
+    def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check:
         return proportionality(obs, eta, terms)
 
     # For samplers
+
+    @property
+    def _open_intervals(self) -> tuple[Floats, Floats]:
+        """Their starts and widths, with the last going on for ever."""
+        return self.ends[:-1], np.append(np.diff(self.ends[:-1]), np.inf)
 
     def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
         import pytensor.tensor as pt
 
-        starts, widths = self.ends[:-1], np.append(np.diff(self.ends[:-1]), np.inf)
+        starts, widths = self._open_intervals
 
         def logp(time: Any, eta: Any, status: Any, weights: Any, moved: Any, baseline: Any) -> Any:
             baseline, time = baseline.ravel(), time + moved
@@ -289,8 +313,7 @@ class Survival(Family):
         )
 
     def graph_data(self, obs: Observations) -> dict[str, tuple[Floats, str | None]]:
-        times, starts = self.at_risk_until(obs), self.ends[:-1]
-        widths = np.append(np.diff(starts), np.inf)
+        times, (starts, widths) = self.at_risk_until(obs), self._open_intervals
         return {
             "exposure": (np.clip(times[:, None] - starts, 0, widths), None),
             "interval": (self.interval(times).astype(float), None),
@@ -328,11 +351,3 @@ class Survival(Family):
 
     def strata(self, obs: Observations) -> Ints:
         return obs.y.astype(np.intp)
-
-
-def _picked(table: Floats, interval: Ints) -> Floats:
-    """`table[..., interval]`, where `interval` broadcasts against the table's other axes."""
-    if table.ndim == 2 and np.shape(interval)[1:] == (1,):  # rows x draws: whole rows copy quickest
-        return np.ascontiguousarray(table.T)[interval[:, 0]]
-    first = np.arange(0, table.size, table.shape[-1]).reshape(table.shape[:-1])
-    return table.ravel()[first + interval]

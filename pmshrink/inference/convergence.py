@@ -60,7 +60,9 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
     """Computed once for each posterior."""
     if posterior not in _known:
         draws = posterior.parameters
-        scalars = {"the intercept": draws.intercept, **scalars_of(draws.of_family)}
+        # A sampler's vectors average 0, so one of a single entry never moves.
+        own = {name: x for name, x in draws.of_family.items() if x.shape[1:] != (1,)}
+        scalars = scalars_of({"the intercept": draws.intercept, **own})
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
         found = np.hstack(
             [

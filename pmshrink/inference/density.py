@@ -89,6 +89,7 @@ class Density:
     def __init__(self, problem: Problem, parameterization: Parameterization) -> None:
         inputs = graph_inputs(problem, parameterization)
         self.problem = problem
+        self._penalized = np.tile(problem.penalized, problem.family.predictors)
         self.program = _program(problem, parameterization, inputs)
         self.buffer, self.layout, self.places = self.program.pack(inputs)
         self.size = max(place.stop for place in self.places.values())
@@ -128,8 +129,8 @@ class Density:
     @np.errstate(all="ignore")  # the widest priors overflow
     def penalized_at(self, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
         """The penalized slopes at each point, and their prior variances."""
-        found = self.posterior(points[None], rng, stats={})
-        return found.parameters.slopes[:, self.problem.penalized], found.variances[0]
+        slopes, variances, *_ = self._variables(points, rng)
+        return slopes[:, self._penalized], variances
 
     def centre_of(self, mode: Mode) -> Floats:
         """The guess, moved to the mode's effects and to prior scales that admit them."""
@@ -150,11 +151,29 @@ class Density:
 
     def posterior(self, points: Floats, rng: np.random.Generator, **fields: Any) -> Posterior:
         """From chains x draws x size points. `fields` are `stats` and what follows it."""
-        shape, flat = points.shape[:2], points.reshape(-1, self.size)
-        penalized = self.problem.penalized
+        shape, count = points.shape[:2], self.problem.family.predictors
+        slopes, variances, named, reported = self._variables(points.reshape(-1, self.size), rng)
+        if self.problem.family.eta_shape:
+            slopes = slopes.reshape(len(slopes), count, self.problem.X.shape[1]).swapaxes(1, 2)
+            variances = variances.reshape(len(slopes), count, variances.shape[1] // count).sum(1)
+            for values in slopes, named[INTERCEPT]:
+                values -= values.mean(axis=-1, keepdims=True)
+        return Posterior(
+            parameters=ParameterDraws(slopes, named),
+            variances=variances.reshape(*shape, variances.shape[1]),
+            scales={name: draws.reshape(shape) for name, draws in reported.items()},
+            contrasts=self.problem.contrasts,
+            **fields,
+        )
+
+    def _variables(
+        self, flat: Floats, rng: np.random.Generator
+    ) -> tuple[Floats, Floats, dict[str, Floats], dict[str, Floats]]:
+        """At each point: the slopes and their variances, `named` and the prior's `reported`."""
+        penalized, family = self._penalized, self.problem.family
         slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
-        typical = {INTERCEPT: 0.0} | self.problem.family.guessed(1.0)
+        typical = {INTERCEPT: self.problem.intercept_mean} | family.guessed(1.0)
         named = {
             name: np.empty((len(flat), *np.shape(typical[name]))) for name in self.program.named
         }
@@ -171,13 +190,7 @@ class Density:
                 variances[block] = self.problem.prior.variances(scale, shrunk, rng)
             for draws, found in zip([*named.values(), *reported.values()], scalars, strict=True):
                 draws[block] = found
-        return Posterior(
-            parameters=ParameterDraws(slopes, named),
-            variances=variances.reshape(*shape, variances.shape[1]),
-            scales={name: draws.reshape(shape) for name, draws in reported.items()},
-            contrasts=self.problem.contrasts,
-            **fields,
-        )
+        return slopes, variances, named, reported
 
 
 def _program(problem: Problem, parameterization: Parameterization, inputs: GraphInputs) -> Program:

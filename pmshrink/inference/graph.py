@@ -55,6 +55,14 @@ class Variables(NamedTuple):
     #: The family's parameters.
     named: Named
 
+    def coefficients(self) -> Any:
+        """The intercept, the unpenalized slopes and the penalized ones (x linear predictors)."""
+        parts = [self.intercept[None], self.unpenalized, self.prior.coefficients]
+        if self.intercept.ndim:
+            count = self.intercept.shape[0]
+            parts[1:] = [x.reshape((count, x.shape[0] // count)).T for x in parts[1:]]
+        return pt.concatenate(parts)
+
     def guessed(self) -> dict[str, Any]:
         """The variables that have a `Guess`. Each is free, or a function of one that is."""
         direct = self.prior.effects is self.prior.coefficients
@@ -75,9 +83,15 @@ def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
     family, penalized = problem.family, problem.penalized
     matrix, obs = family.condensed(problem.X, problem.obs)
-    pilot = pilot_fit(problem, matrix, obs)
+    pilots = [
+        pilot_fit(each, matrix, each.obs if family.eta_shape else obs)
+        for each in problem.by_predictor()
+    ]
+    # Linear predictors x columns. The graph's vectors hold one predictor after another.
+    estimates = np.array([pilot.estimate for pilot in pilots])
+    precisions = np.array([pilot.information for pilot in pilots])
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
-    information = pilot.information[shrunk] * parameterization.centring
+    information = precisions[:, shrunk].ravel() * parameterization.centring
     constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
     own = family.graph_data(obs)
     data: dict[str, Any] = {
@@ -85,24 +99,29 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         **obs.arrays,
         **{name: values for name, (values, _) in own.items()},
         "constant": obs.weights @ family.log_constant(obs) + problem.log_jacobian,
-        "outcome_mean": problem.obs.mean,
+        "noise_statistic": problem.noise_statistic,
         "intercept_mean": problem.intercept_mean,
         "intercept_sd": problem.unpenalized_sd,
-        "unpenalized_sd": np.full(len(plain), problem.unpenalized_sd),
+        "unpenalized_sd": np.full(len(pilots) * len(plain), problem.unpenalized_sd),
         "sigma_scale": problem.sigma_scale,
         "information": information,
     }
-    sd = 1 / np.sqrt(pilot.information + problem.unpenalized_sd**-2)
-    guesses = {
-        "intercept": Guess(pilot.estimate[0], sd[0]),
-        "unpenalized": Guess(pilot.estimate[plain], sd[plain]),
-        "penalized": Guess(pilot.estimate[shrunk], sd[shrunk]),
-        "scaled": Guess(pilot.estimate[shrunk] * np.sqrt(information), 1.0),
-    }
-    for each in family.parameters:
-        guesses[each.name] = Guess(each.unconstrained(pilot.named[each.name]), 0.5)
     dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
     dims |= {name: dim for name, (_, dim) in own.items() if dim}
+    if family.eta_shape:
+        estimates -= estimates.mean(axis=0)
+        dims["intercept_mean"] = "class"
+        data |= _pins(problem, precisions.sum(axis=0)[np.concatenate([[0], plain, shrunk])])
+
+    sd = 1 / np.sqrt(precisions + problem.unpenalized_sd**-2)
+    guesses = {
+        "intercept": Guess(estimates[:, 0], sd[:, 0]),
+        "unpenalized": Guess(estimates[:, plain].ravel(), sd[:, plain].ravel()),
+        "penalized": Guess(estimates[:, shrunk].ravel(), sd[:, shrunk].ravel()),
+        "scaled": Guess(estimates[:, shrunk].ravel() * np.sqrt(information), 1.0),
+    }
+    for each in family.parameters:
+        guesses[each.name] = Guess(each.unconstrained(pilots[0].named[each.name]), 0.5)
     return GraphInputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
         constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
@@ -110,6 +129,21 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         lengths={dim: len(data[name]) for name, dim in dims.items()},
         guesses=guesses,
     )
+
+
+def _pins(problem: Problem, information: Floats) -> dict[str, Any]:
+    """A precision for each coefficient's mean over the classes, which the data say nothing of.
+
+    Under equal normal priors or flat ones that mean is independent of the contrasts, so this
+    changes none of them. It makes a flat prior proper, and spares a sampler a long thin ridge.
+    """
+    free, variance = 1 + np.sum(~problem.penalized), problem.unpenalized_sd**2
+    pins = np.where(
+        (np.arange(len(information)) < free) | ~np.bool(problem.prior.is_proper), information, 0
+    )
+    # What keeps the whole prior a density.
+    constant = np.log1p(pins[:free] * variance / problem.family.predictors).sum() / 2
+    return {"pins": pins, "pins_constant": constant}
 
 
 def build_graph(
@@ -125,11 +159,20 @@ def build_graph(
         constants = {name: blank(f"prior_{name}", x) for name, x in inputs.constants.items()}
         added = add_variables(problem, parameterization, data, constants, rename={})
         obs = Observations(**{name: data[name] for name in problem.obs.arrays})
-        coefficients = [added.intercept[None], added.unpenalized, added.prior.coefficients]
-        eta = data["matrix"] @ pt.concatenate(coefficients) + obs.offset
+        coefficients = added.coefficients()
+        eta = data["matrix"] @ coefficients
+        if problem.family.eta_shape:
+            pin_class_means(coefficients, data)
+        else:
+            eta += obs.offset
         kernel = problem.family.log_kernel(obs, eta, {**data, **added.named})
         pm.Potential("likelihood", (obs.weights * kernel).sum() + data["constant"])
     return model, added
+
+
+def pin_class_means(coefficients: Any, data: Mapping[str, Any]) -> None:
+    squares = (data["pins"] * coefficients.mean(axis=1) ** 2).sum()
+    pm.Potential("class_means", data["pins_constant"] - squares / 2)
 
 
 def add_variables(
@@ -145,7 +188,10 @@ def add_variables(
         return rename.get(name, name)
 
     family, nothing = problem.family, pt.zeros(0)
-    intercept = pm.Normal(label("intercept"), data["intercept_mean"], data["intercept_sd"])
+    by_class = "class" if family.eta_shape else None
+    intercept = pm.Normal(
+        label("intercept"), data["intercept_mean"], data["intercept_sd"], dims=by_class
+    )
     unpenalized, prior = nothing, PriorVariables(nothing, nothing, None, [], {})
     if "unpenalized_column" in pm.modelcontext(None).dim_lengths:
         unpenalized = pm.Normal(
@@ -153,7 +199,7 @@ def add_variables(
         )
     named = {p.name: p.add_prior(label(p.name), data) for p in family.parameters}
     if problem.penalized.any():
-        noise = pt.sqrt(family.noise_variance(data["outcome_mean"], named))
+        noise = pt.sqrt(family.noise_variance(data["noise_statistic"], named))
         dims, split = ("penalized_column",), parameterization.split_tails
         site = Site(label("beta"), dims, constants, noise, data["information"], split)
         prior = site.fill(problem.prior.add_to)

@@ -25,7 +25,7 @@ _MOST_CHOSEN, _MOST_FITTED = 30, 500
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """A start, by its penalized coefficients."""
+    """A start, by its penalized coefficients, one linear predictor after another."""
 
     effects: Floats
     #: A prior scale that admits them. 0 leaves the prior's scales at their typical values.
@@ -43,10 +43,32 @@ def starting_modes(problem: Problem, chains: int) -> list[Mode]:
     """The modes that may hold the posterior's mass, for chains to share; none if any start does."""
     if not problem.penalized.any():
         return []
+    found = [_modes(each) for each in problem.by_predictor()]
+    none = [Mode(np.zeros(problem.penalized.sum()), 0.0)]
+    # The linear predictors share their scales, so their first modes go together, and so on.
+    together = [
+        [(own or none)[min(at, len(own or none) - 1)] for own in found]
+        for at in range(max(map(len, found)))
+    ]
+    modes = [
+        Mode(np.concatenate([mode.effects for mode in each]), max(mode.scale for mode in each))
+        for each in together
+    ]
+    if len(modes) > chains:
+        if chains == 1:
+            raise ValueError(f"{_ADVICE} One chain can't show which mode holds: use chains=4.")
+        modes = [modes[k] for k in np.linspace(0, len(modes) - 1, chains).astype(int)]
+    return modes
+
+
+def _modes(problem: Problem) -> list[Mode]:
+    """Of a problem with one linear predictor."""
     obs, family = problem.obs, problem.family
-    noise = float(
-        np.sqrt(family.noise_variance(obs.mean, family.guessed(family.outcome_unit(obs))))
-    )
+    named = family.guessed(family.outcome_unit(obs))
+    with np.errstate(divide="ignore"):  # a fold can lack a class
+        noise = float(np.sqrt(family.noise_variance(np.float64(problem.noise_statistic), named)))
+    if np.isinf(noise):
+        return []
     errors = noise / np.sqrt(np.einsum("i,ij,ij->j", obs.mass, problem.X, problem.X))
     barriers = _cost(problem, errors[:, None], noise)
     hidden = problem.penalized & (barriers > _BARRIER)
@@ -59,12 +81,7 @@ def starting_modes(problem: Problem, chains: int) -> list[Mode]:
         reached = hidden & (decades <= decade)
         rivals.append(_rival(problem, ~hidden | reached, reached, errors, noise))
     assured = max(rival.least for rival in rivals)
-    modes = [rival.mode for rival in rivals if rival.most > assured - _MARGIN]
-    if len(modes) > chains:
-        if chains == 1:
-            raise ValueError(f"{_ADVICE} One chain can't show which mode holds: use chains=4.")
-        modes = [modes[k] for k in np.linspace(0, len(modes) - 1, chains).astype(int)]
-    return modes
+    return [rival.mode for rival in rivals if rival.most > assured - _MARGIN]
 
 
 def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Posterior:
@@ -73,7 +90,7 @@ def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Poster
         return replace(posterior, mixing_advice=_ADVICE)
     if modes and modes[0].scale:
         means = posterior.by_chain(posterior.parameters.slopes).mean(axis=1)
-        sizes = np.abs(means)[:, problem.penalized].sum(axis=1)
+        sizes = np.abs(means)[:, problem.penalized].reshape(len(means), -1).sum(axis=1)
         if sizes.min() < modes[0].scale / 10:
             lost = f"Some chains lost effects that the data support. {_ADVICE}"
             return replace(posterior, trouble=(*posterior.trouble, lost), mixing_advice="")

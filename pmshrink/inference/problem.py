@@ -1,13 +1,13 @@
 """What a sampler is given, and what it returns. Both are on the standardized scale."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats, over_columns
 from pmshrink.families import Family, Observations
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
@@ -23,8 +23,8 @@ class Problem:
     obs: Observations
     family: Family
     prior: Prior
-    #: The intercept is Normal(intercept_mean, unpenalized_sd).
-    intercept_mean: float
+    #: The intercept is Normal(intercept_mean, unpenalized_sd), for each linear predictor.
+    intercept_mean: Any
     #: Unpenalized coefficients are Normal(0, unpenalized_sd).
     unpenalized_sd: float
     #: A `sigma` is half-t(3, sigma_scale).
@@ -33,6 +33,20 @@ class Problem:
     log_jacobian: float = 0.0
     #: Columns x the combinations of their coefficients that are reported, if not each by itself.
     contrasts: sparse.csr_array | None = None
+
+    @property
+    def noise_statistic(self) -> float:
+        return self.family.noise_statistic(self.obs)
+
+    def by_predictor(self) -> list["Problem"]:
+        """For each linear predictor, a problem that is roughly its own: for a first guess."""
+        if not self.family.eta_shape:
+            return [self]
+        odds = np.exp(self.intercept_mean)
+        return [
+            replace(self, family=family, obs=obs, intercept_mean=np.log(own / (odds.sum() - own)))
+            for own, (family, obs) in zip(odds, self.family.by_predictor(self.obs), strict=True)
+        ]
 
 
 @dataclass(frozen=True)
@@ -54,7 +68,8 @@ class Posterior:
 
     #: With a slope for each column of the problem.
     parameters: ParameterDraws
-    #: ... x penalized columns: the prior variances `v_j`, infinite under a flat prior.
+    #: ... x penalized columns: the prior variances `v_j`, infinite under a flat prior. Those of a
+    #: column's linear predictors are added up.
     variances: Floats
     #: The prior's sampled scalars by name, such as `tau`, `slab` (that is, `c`) and `R2`.
     scales: dict[str, Floats]
@@ -82,6 +97,8 @@ class Posterior:
         return draws.reshape(*self.variances.shape[:2], *draws.shape[1:])
 
     def reported(self) -> Floats:
-        """The slopes or their contrasts, by chain."""
-        slopes = self.by_chain(self.parameters.slopes)
-        return slopes if self.contrasts is None else np.stack([x @ self.contrasts for x in slopes])
+        """The slopes or their contrasts, as chains x draws x those of all linear predictors."""
+        slopes = self.parameters.slopes
+        if (contrasts := self.contrasts) is not None:
+            slopes = over_columns(lambda own: own @ contrasts, slopes)
+        return self.by_chain(slopes.swapaxes(1, -1).reshape(len(slopes), -1))

@@ -69,7 +69,8 @@ class Specification:
     def sample(self, method: str, settings: Settings, options: Mapping[str, Any]) -> Posterior:
         """The draws behind `fit`, on the standardized scale and without warnings."""
         run = sampler(method, options)
-        draws, columns = settings.draws * settings.chains, len(self.penalized)
+        draws = settings.draws * settings.chains
+        columns = len(self.penalized) * self.family.predictors
         # Coefficients and their variances, then the coefficients twice on the way to user's units.
         require_memory(
             4 * draws * (columns + 1) + 2 * self.dataset.X.size,
@@ -97,7 +98,8 @@ class Specification:
         draws, units = posterior.parameters, self.units
         intercept, named = self.family.levelled(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
-        return ParameterDraws.of(coefficients, self.family.rescaled(named, units.outcome))
+        named = self.family.rescaled(named, units.outcome)
+        return ParameterDraws.of(coefficients, named).reported(self.family)
 
     @property
     def family(self) -> Family:

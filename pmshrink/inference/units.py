@@ -1,11 +1,12 @@
 """Between a dataset in the user's units and the problem that samplers see."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks, over_columns
 from pmshrink.data.tables.columns import as_slice
 
 _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
@@ -29,7 +30,10 @@ class Units:
         return scaled
 
     def user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
-        """Draws x (1 + the design's columns), the intercept first."""
+        """Draws x (1 + the design's columns) (x linear predictors), the intercept first."""
+        return over_columns(partial(self._user_coefficients, intercept.ravel()), slopes)
+
+    def _user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
         result = np.empty((len(intercept), 1 + len(self.centres)))
         recipes = self.recipes * self.outcome
         # Most columns are a multiple of one of the problem's, and need no sparse product.

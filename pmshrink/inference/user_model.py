@@ -1,9 +1,13 @@
 """The PyMC model that users get: the same priors, named columns and an observed outcome."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pymc as pm
 
-from pmshrink.inference.graph import add_variables, graph_inputs
+from pmshrink._base.arrays import along_first
+from pmshrink.families import Family
+from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
 
@@ -17,8 +21,9 @@ def user_model(model: Specification) -> pm.Model:
         # PyMC turns coords into tuples, and ArviZ takes a tuple of tuples for a matrix.
         "row": labels if labels.nlevels == 1 else [str(label) for label in labels],
         "coefficient": columns,
-        "unpenalized_column": model.prior_columns.names[~problem.penalized],
-        "penalized_column": model.prior_columns.names[problem.penalized],
+        "unpenalized_column": _by_class(model.prior_columns.names[~problem.penalized], family),
+        "penalized_column": _by_class(model.prior_columns.names[problem.penalized], family),
+        "class": family.classes,
     }
     rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
     if model.standardize:
@@ -31,26 +36,36 @@ def user_model(model: Specification) -> pm.Model:
 
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
         added = add_variables(problem, parameterization, inputs.data, inputs.constants, rename)
-        intercept, own = family.levelled(added.intercept, added.named)
-        named = {
-            name: built[name] if name in built.named_vars else pm.Deterministic(name, value)
-            for name, value in family.rescaled(own, units.outcome).items()
-        }
-        level = units.shift + units.outcome * intercept
-        obs = dataset.obs.take(rows)
-        eta = level + pm.Data("offset", obs.offset, dims="row")
+        coefficients = added.coefficients()
+        if family.eta_shape:
+            if not model.prior.is_proper:
+                pin_class_means(coefficients, inputs.data)
+            coefficients -= coefficients.mean(axis=1, keepdims=True)
+        intercept, own = family.levelled(coefficients[0], added.named)
+        level, own = units.shift + units.outcome * intercept, family.rescaled(own, units.outcome)
+        obs, dims = dataset.obs.take(rows), ["class"] if family.eta_shape else []
+        eta = level + along_first(pm.Data("offset", obs.offset, dims="row"), coefficients)
         if len(columns):
-            both = pm.math.concatenate([added.unpenalized, added.prior.coefficients])
-            order = np.argsort(np.argsort(problem.penalized, kind="stable"))
+            order = 1 + np.argsort(np.argsort(problem.penalized, kind="stable"))
             recipes = units.recipes[model.sampled].tocoo()
-            shares = both[order[recipes.col]] * (units.outcome * recipes.data)
-            slopes = pm.math.zeros(len(columns))[recipes.row].inc(shares)
+            shares = coefficients[order[recipes.col]]
+            shares *= along_first(units.outcome * recipes.data, shares)
+            slopes = pm.math.zeros((len(columns), *family.eta_shape))[recipes.row].inc(shares)
             centres = units.centres[model.sampled]
-            slopes = pm.Deterministic("coefficients", slopes, dims="coefficient")
+            slopes = pm.Deterministic("coefficients", slopes, dims=("coefficient", *dims))
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
         if family.has_intercept:
-            pm.Deterministic("Intercept", level)
-        family.observe(obs, eta, named)
+            pm.Deterministic("Intercept", level, dims=dims or None)
+        for name, value in family.reported(level, own)[1].items():
+            if name not in built.named_vars:
+                pm.Deterministic(name, value)
+        family.observe(obs, eta, own)
     return built
+
+
+def _by_class(names: np.ndarray, family: Family) -> Sequence[str]:
+    if not family.eta_shape:
+        return list(names)
+    return [f"{name} ({label})" for label in family.classes for name in names]

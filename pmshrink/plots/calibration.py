@@ -14,6 +14,7 @@ from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, GUIDE, MARKERS, add_legend, axes_for, require_axes
 from pmshrink.plots.names import LITERAL, short_name
+from pmshrink.plots.steps import by_class
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import significant
 
@@ -29,7 +30,8 @@ def plot_calibration(
 ) -> Axes:
     """The mean outcome against the mean prediction, in bins of about equal weight.
 
-    A calibrated model's intervals cover the diagonal. Any baseline is drawn too.
+    A calibrated model's intervals cover the diagonal. Any baseline is drawn too. Each grade or
+    class is set against the rest.
 
     Parameters
     ----------
@@ -59,22 +61,34 @@ def plot_calibration(
             f"plot_calibration takes no {next(iter(options))!r} with an Evaluation, whose rows are "
             "already scored."
         )
-    tables = {"Model": result.calibration(bins)}
-    if result.has_baseline:
-        tables["Baseline"] = result.calibration(bins, baseline=True)
-
-    ax = axes_for(ax, 5.2, 5.0)
-    measures = result.table
+    ax, tables = axes_for(ax, 8.0 if result.family.classes else 5.2, 5.0), []
     entries: list[tuple[Artist, str]] = []
-    for series, (name, table) in enumerate(tables.items()):
-        style: dict[str, Any] = {"color": COLOURS[series], "zorder": 3 - series}
-        ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
-        (line,) = ax.plot(table["predicted"], table["observed"], MARKERS[series], ms=5, **style)
-        values = measures["baseline" if series else "estimate"]
-        entries.append((line, _described(name, values)))
-    limits = _set_scales(ax, pd.concat(tables.values()), result)
+    for model, role in enumerate(["Model", "Baseline"][: 1 + result.has_baseline]):
+        values = result.table["baseline" if model else "estimate"]
+        for at, (label, table) in enumerate(
+            by_class(result.calibration(bins, baseline=bool(model))).items()
+        ):
+            # Each class has a colour and a marker, and the baseline's are hollow.
+            series, name, own = model, role, ""
+            if label is not None:
+                series, own = at, f"[{label}]"
+                name = short_name(str(label), 20) + (", baseline" if model else "")
+            style: dict[str, Any] = {"color": COLOURS[series % len(COLOURS)], "zorder": 3 - model}
+            ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
+            style |= {"mfc": "white"} if model and own else {}
+            marker = MARKERS[series % len(MARKERS)]
+            (line,) = ax.plot(table["predicted"], table["observed"], marker, ms=5, **style)
+            entries.append((line, _described(name, values, own)))
+            tables.append(table)
+
+    limits = _set_scales(ax, pd.concat(tables), result)
     entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
-    add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
+    if result.family.classes:
+        add_legend(
+            ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(entries) // 24
+        )
+    else:
+        add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
 
     (predicted, observed), time = result.family.mean_labels, result.family.horizon
     name = short_name(result.outcome.predicted, 28) + ("" if time is None else f" by {time:g}")
@@ -83,8 +97,9 @@ def plot_calibration(
     return ax
 
 
-def _described(name: str, values: pd.Series) -> str:
-    slope, intercept = values["calibration_slope"], values.get("calibration_intercept", np.nan)
+def _described(name: str, values: pd.Series, of_class: str) -> str:
+    slope = values[f"calibration_slope{of_class}"]
+    intercept = values.get(f"calibration_intercept{of_class}", np.nan)
     parts = [f"slope {slope:.2f}"] if np.isfinite(slope) else []
     if np.isfinite(intercept):
         parts.append(f"intercept {significant(intercept, 2)}")

@@ -1,6 +1,6 @@
 """Coefficients with their intervals."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,9 +14,11 @@ from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
 from pmshrink.plots.names import short_names
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
-from pmshrink.plots.steps import effects_per, step_label
+from pmshrink.plots.steps import by_class, effects_per, step_label
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
+
+_NO_TERMS = "No terms beyond the intercept"
 
 
 def plot_coefficients(
@@ -28,6 +30,7 @@ def plot_coefficients(
     alpha: float = 0.05,
     terms: Any = None,
     max_rows: int = 25,
+    against: Any = None,
 ) -> Axes:
     """Posterior means and intervals of the coefficients, without the intercept.
 
@@ -52,6 +55,9 @@ def plot_coefficients(
         Show just these terms or coefficients, in this order.
     max_rows : int
         Without `terms`, the most coefficients to show. Small axes hold fewer.
+    against : label, optional
+        For a multinomial model, the class that each other one is compared with; by default the
+        first.
 
     Returns
     -------
@@ -62,7 +68,15 @@ def plot_coefficients(
     )
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     alpha = fraction("alpha", alpha)
-    tables = [_effects(result, per, exponentiate, alpha) for result in results]
+    # A series for each result, or for each of its classes.
+    series_of = [
+        (_series_label(label, result, own, against), result, table)
+        for label, result in zip(labels, results, strict=True)
+        for own, table in _effects(result, per, exponentiate, alpha, against).items()
+    ]
+    if not series_of:
+        return show_nothing(axes_for_rows(ax, 0), _NO_TERMS)
+    labels, results, tables = zip(*series_of, strict=True)
     if terms is None:
         ordered = _in_order(results, tables[0])
         names, left_out = ordered[:most], len(ordered) > most
@@ -73,7 +87,7 @@ def plot_coefficients(
 
     ax = axes_for_rows(ax, len(names), len(results))
     if not names:
-        return show_nothing(ax, "No terms beyond the intercept")
+        return show_nothing(ax, _NO_TERMS)
     step, entries = 0.75 / max(len(results), 2.5), []
     for series, table in enumerate(tables):
         rows = np.flatnonzero(pd.Index(names).isin(table.index))
@@ -91,7 +105,7 @@ def plot_coefficients(
         which = "Largest" if isinstance(results[0], Fit) else "First"
         ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
     if labels[0] is not None:
-        legend = list(zip(entries, short_names(labels, 24), strict=True))
+        legend = list(zip(entries, short_names(labels, 32), strict=True))
         add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
     return ax
 
@@ -100,22 +114,35 @@ def _largest_model(result: Fit | Submodel | Selection) -> Fit | Submodel:
     return result.submodel(len(result.ranking)) if isinstance(result, Selection) else result
 
 
+def _series_label(label: str | None, result: Any, own: Any, against: Any) -> str | None:
+    if own is None:
+        return label
+    base = _largest_model(result).family.classes[0] if against is None else against
+    return f"{'' if label is None else f'{label}: '}{own} against {base}"
+
+
 def _effects(
-    result: Fit | Submodel | Selection, per: str, exponentiate: bool = False, alpha: float = 0.05
-) -> pd.DataFrame:
+    result: Fit | Submodel | Selection,
+    per: str,
+    exponentiate: bool = False,
+    alpha: float = 0.05,
+    against: Any = None,
+) -> dict[Any, pd.DataFrame]:
+    """See `by_class`."""
     if not isinstance(result, Selection):
-        return effects_per(result, per, exponentiate, alpha)
-    parts = [effects_per(result.submodel(0), per, exponentiate, alpha).iloc[:0]]
-    for size in range(1, len(result.ranking) + 1):
+        return by_class(effects_per(result, per, exponentiate, alpha, against))
+    parts = []
+    for size in range(len(result.ranking) + 1):
         submodel = result.submodel(size)
-        entering = list(submodel.design.terms[-1].columns)
-        parts.append(effects_per(submodel, per, exponentiate, alpha).loc[entering])
-    return pd.concat(parts)
+        table = effects_per(submodel, per, exponentiate, alpha, against)
+        entering = submodel.design.terms[-1].columns if size else ()
+        parts.append(table[table.index.get_level_values(-1).isin(entering)])
+    return by_class(pd.concat(parts))
 
 
 def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
     """By the largest size in any result, after a leading submodel's or selection's own order."""
-    sizes = pd.concat([_size_per_sd(result) for result in results])
+    sizes = pd.concat([_size_per_sd(result) for result in dict.fromkeys(results)])
     by_size = sizes.groupby(level=0, sort=False).max().sort_values(ascending=False, kind="stable")
     leading = [] if isinstance(results[0], Fit) else first.index.tolist()
     return list(dict.fromkeys([*leading, *by_size.index]))
@@ -123,11 +150,18 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
 
 def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
     if isinstance(result, Selection):
-        return _effects(result, "sd")["estimate"].abs()
-    return (result.parameters.slopes.mean(axis=0) * result.column_sd).abs()
+        return pd.concat(
+            [
+                pd.Series(dtype=float),
+                *(x["estimate"].abs() for x in _effects(result, "sd").values()),
+            ]
+        )
+    return pd.Series(result.column_sizes, result.design.column_names)
 
 
-def _columns_named(terms: Any, results: tuple[Any, ...], tables: list[pd.DataFrame]) -> list[str]:
+def _columns_named(
+    terms: Any, results: tuple[Any, ...], tables: Sequence[pd.DataFrame]
+) -> list[str]:
     known: dict[str, dict[str, None]] = {}
     for result, table in zip(results, tables, strict=True):
         for term in _largest_model(result).design.terms:
@@ -147,7 +181,7 @@ def _columns_named(terms: Any, results: tuple[Any, ...], tables: list[pd.DataFra
     return list(columns)
 
 
-def _refuse_overflow(tables: list[pd.DataFrame], names: list[str]) -> None:
+def _refuse_overflow(tables: Sequence[pd.DataFrame], names: list[str]) -> None:
     for table in tables:
         vast = table.index[(table["lower"] < 1e-100) | (table["upper"] > 1e100)].intersection(names)
         if len(vast):

@@ -21,7 +21,7 @@ def plot_path(
     """The KL divergence from the reference against the submodel's size.
 
     A point's colour and marker give the sign of its term's coefficient as it enters. A term with
-    several columns, such as a spline, has no single sign.
+    several columns, such as a spline, has no single sign, and nor has one for several classes.
 
     Parameters
     ----------
@@ -71,8 +71,8 @@ def plot_path(
 
 
 def _sign_of_last(submodel: Submodel) -> str:
-    mean = submodel.params.iloc[-1]
-    if len(submodel.design.terms[-1].columns) > 1 or mean == 0:
+    mean = submodel.parameters.slopes[:, -1].mean()
+    if len(submodel.design.terms[-1].columns) * submodel.family.predictors > 1 or mean == 0:
         return "No single sign"
     return "Positive" if mean > 0 else "Negative"
 

@@ -1,6 +1,7 @@
 """Shrinkage factors beside the coefficients."""
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
@@ -17,7 +18,8 @@ def plot_shrinkage(
 ) -> Axes:
     """Each penalized coefficient's shrinkage factor, beside its size per SD, or per level.
 
-    The least shrunk come first. Those beyond `max_rows` share the last row, with a tick each.
+    The least shrunk come first. Those beyond `max_rows` share the last row, with a tick each. A
+    multinomial model shows each column's largest contrast with the first class.
 
     Parameters
     ----------
@@ -38,9 +40,12 @@ def plot_shrinkage(
     require(result, "plot_shrinkage", Fit)
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     effects = effects_per(result, "auto", False, alpha)
+    if result.family.eta_shape:
+        effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")].droplevel(0)
+        effects = effects[~effects.index.duplicated()]
     table = effects.join(result.kappa, how="inner")
     # A ridge shrinks all alike, and then the size decides.
-    size = (result.params * result.column_sd).abs()[table.index]
+    size = pd.Series(result.column_sizes, result.design.column_names)[table.index]
     table = table.iloc[np.lexsort((-size, table["kappa"].round(6)))]
     named = len(table) if len(table) == most + 1 else most
     shown, rest = table.iloc[:named], table.iloc[named:]
@@ -60,7 +65,8 @@ def plot_shrinkage(
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
     name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
-    beside.set_xlabel(f"Coefficient ({100 * (1 - alpha):g}% interval)\n{step_label(table['per'])}")
+    what = "Largest contrast" if result.family.eta_shape else "Coefficient"
+    beside.set_xlabel(f"{what} ({100 * (1 - alpha):g}% interval)\n{step_label(table['per'])}")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():
         beside.spines[side].set_visible(spine.get_visible())

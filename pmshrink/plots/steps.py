@@ -1,5 +1,8 @@
 """The step in each column whose effect a plot shows."""
 
+from functools import partial
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,16 +12,26 @@ from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 
 
-def effects_per(result: Fit | Submodel, per: str, exponentiate: bool, alpha: float) -> pd.DataFrame:
+def effects_per(
+    result: Fit | Submodel, per: str, exponentiate: bool, alpha: float, against: Any = None
+) -> pd.DataFrame:
     """The result's `effects`, with what each one is `per`."""
+    effects = partial(result.effects, exponentiate=exponentiate, alpha=alpha, against=against)
     if one_of("per", per, ("auto", "sd", "unit")) != "auto":
-        return result.effects(per, exponentiate, alpha=alpha).assign(per=per)
+        return effects(per).assign(per=per)
     # No row can move by the SD of an indicator.
-    is_level = _indicators(result)
-    table = result.effects("sd", exponentiate, alpha=alpha)
+    is_level = np.tile(_indicators(result), max(result.family.predictors - 1, 1))
+    table = effects("sd")
     if is_level.any():
-        table.loc[is_level] = result.effects("unit", exponentiate, alpha=alpha)[is_level]
+        table.loc[is_level] = effects("unit")[is_level]
     return table.assign(per=np.where(is_level, "level", "sd"))
+
+
+def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:
+    """A table for each class; without classes, the one table under None."""
+    if effects.index.nlevels == 1:
+        return {None: effects}
+    return {label: own.droplevel(0) for label, own in effects.groupby(level=0, sort=False)}
 
 
 def step_label(pers: pd.Series) -> str:

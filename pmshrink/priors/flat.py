@@ -7,6 +7,7 @@ from typing import Any, NoReturn
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.memory import require_memory
 from pmshrink._base.text import listed
 from pmshrink.families import Family, Observations
 from pmshrink.priors.base import Prior
@@ -61,7 +62,11 @@ class Flat(Prior):
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):
             _refuse(f"these columns are collinear: {named(found)}")
-        if found := separating_columns(X, family.open_side(obs)):
+        pairs = max(family.predictors - 1, 1)
+        job = f"Checking {rows:,} rows for separation"
+        require_memory(3 * X.size * pairs**2, job, "Use a shrinkage prior such as Ridge().")
+        separating = separating_columns(*family.open_rows(X, obs))
+        if found := sorted({at // pairs for at in separating} - {count}):
             _refuse(
                 "these columns separate the outcome, predicting some rows perfectly as their "
                 f"coefficients grow without limit: {named(found)}"

@@ -6,7 +6,8 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, along_first, over_columns
+from pmshrink.families import Family
 
 INTERCEPT = "Intercept"
 
@@ -53,16 +54,26 @@ class ParameterDraws:
         `by_draw` keeps each draw's values together in memory, as a search reads them.
         """
         if self.slopes.ndim > 2:
-            eta = np.tensordot(X, self.slopes, (1, 1))
+            eta = over_columns(lambda slopes: slopes @ X.T, self.slopes).swapaxes(0, 1)
         else:
             eta = (self.slopes @ X.T).T if by_draw else X @ self.slopes.T
         eta += self.intercept
-        eta += offset.reshape(-1, *[1] * (eta.ndim - 1))
+        eta += along_first(offset, eta)
         return eta
 
     def coefficients(self, columns: Ints | slice = slice(None)) -> Floats:
         """A copy of the intercept and these slopes, side by side."""
         return np.concatenate([self.intercept[:, None], self.slopes[:, columns]], axis=1)
+
+    def reported(self, family: Family) -> Self:
+        """As results hold them: an ordinal model's intercept goes into its cutpoints."""
+        intercept, named = family.reported(self.intercept, self.of_family)
+        return type(self)(self.slopes, {INTERCEPT: intercept, **named})
+
+    def anchored(self, family: Family) -> Self:
+        """The same model, with a linear predictor that the data pin down."""
+        level, named = family.anchored(self.of_family)
+        return type(self)(self.slopes, {INTERCEPT: self.intercept + level, **named})
 
     def take(self, draws: Ints | slice) -> Self:
         return self.mapped(lambda values: values[draws])

@@ -1,17 +1,19 @@
 """What a fit and a submodel both offer."""
 
 from abc import abstractmethod
-from collections.abc import Callable
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import flag, one_of
 from pmshrink.data import Design, Outcome
 from pmshrink.families import scalars_of
+from pmshrink.families.ordinal import CUTPOINTS, Ordinal
+from pmshrink.results.classes import class_index, class_position, crossed
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.survival_curves import CurvePredictor
@@ -39,20 +41,33 @@ class Estimates(CurvePredictor, CopiedWhole):
 
     @property
     def draws(self) -> pd.DataFrame:
-        """A row per draw, chain after chain, and a column per coefficient, as in `params`."""
-        draws = self.parameters.coefficients()[:, self.reported]
-        return pd.DataFrame(draws, self._draw, self._names, copy=False)
+        """A row per draw, chain after chain, and a column per coefficient, as in `conf_int`."""
+        draws = self.parameters.coefficients()[:, self.reported].swapaxes(1, -1)
+        index = self._by_class(self._names)
+        return pd.DataFrame(draws.reshape(len(draws), len(index)), self._draw, index, copy=False)
 
     @property
-    def params(self) -> pd.Series:
-        """The coefficients' posterior means."""
-        means = self.parameters.mean().coefficients()[0, self.reported]
-        return pd.Series(means, index=self._names, name="mean")
+    def params(self) -> Any:
+        """The coefficients' posterior means: a series, or a frame with a column for each class.
+
+        A column's coefficients average 0 over the classes.
+        """
+        return self._labelled(self.parameters.mean().coefficients()[0, self.reported], "mean")
 
     @property
-    def bse(self) -> pd.Series:
-        """The coefficients' posterior SDs."""
-        return pd.Series(self._by_coefficient(column_sds), index=self._names, name="sd")
+    def bse(self) -> Any:
+        """The coefficients' posterior SDs, laid out as `params`."""
+        return self._labelled(self._by_coefficient(column_sds).T, "sd")
+
+    @property
+    def cutpoints(self) -> pd.DataFrame:
+        """An ordinal model's, with a row per draw. Each is named by the grades that it parts."""
+        if not isinstance(family := self.family, Ordinal):
+            raise NoCutpointsError(
+                f"Only an ordinal model has cutpoints; this one is {family.name}."
+            )
+        names = pd.Index(family.cutpoint_names, name="cutpoint")
+        return pd.DataFrame(self.parameters.named[CUTPOINTS], self._draw, names, copy=True)
 
     @property
     def family_draws(self) -> pd.DataFrame:
@@ -81,13 +96,19 @@ class Estimates(CurvePredictor, CopiedWhole):
         Returns
         -------
         pandas.DataFrame
-            Columns ``lower`` and ``upper``, with a row per coefficient.
+            Columns ``lower`` and ``upper``, with a row per coefficient; for a multinomial model,
+            per class and coefficient.
         """
         ends = self._by_coefficient(lambda draws: central_intervals(draws, alpha))
-        return pd.DataFrame(ends, index=self._names, columns=["lower", "upper"])
+        return pd.DataFrame(ends.reshape(-1, 2), self._by_class(self._names), ["lower", "upper"])
 
     def effects(
-        self, per: str = "unit", exponentiate: bool = False, *, alpha: float = 0.05
+        self,
+        per: str = "unit",
+        exponentiate: bool = False,
+        *,
+        alpha: float = 0.05,
+        against: Any = None,
     ) -> pd.DataFrame:
         """The effect of a step in each column, with its interval.
 
@@ -99,15 +120,20 @@ class Estimates(CurvePredictor, CopiedWhole):
             indicator, so report a level's effect per unit: that is its contrast with the
             reference level.
         exponentiate : bool
-            Give odds ratios (binomial), rate ratios (counts) or hazard ratios (survival).
+            Give odds ratios (events, grades and classes), rate ratios (counts) or hazard ratios
+            (survival). For grades, the odds are those of a higher grade, at any cutpoint.
         alpha : float
             The probability outside each interval.
+        against : label, optional
+            For a multinomial model, the class that each other one is compared with; by default
+            the first.
 
         Returns
         -------
         pandas.DataFrame
             Columns ``estimate`` (the posterior mean, or its exponential), ``lower``, ``upper``
-            and ``step``, with a row per coefficient other than the intercept.
+            and ``step``, with a row per coefficient other than the intercept; for a multinomial
+            model, per class and coefficient.
         """
         one_of("per", per, ("unit", "sd"))
         if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
@@ -116,13 +142,24 @@ class Estimates(CurvePredictor, CopiedWhole):
                 "doesn't have: its effects are differences in the outcome's own units."
             )
         step = self._column_sd if per == "sd" else np.ones_like(self._column_sd)
-        values = np.column_stack([self.params, self.conf_int(alpha)])
-        values = values[len(values) - len(step) :] * step[:, None]
+        slopes, index = self.parameters.slopes, pd.Index(self.design.column_names)
+        if self.family.eta_shape:
+            base = 0 if against is None else class_position(self.family, against, "against")
+            others = np.delete(np.arange(self.family.predictors), base)
+            found = [_estimates(slopes[..., k] - slopes[..., base], alpha) for k in others]
+            index = crossed(class_index(self.family)[others], index.rename("coefficient"))
+            step = np.tile(step, len(others))
+        elif against is not None:
+            raise ValueError(
+                f"against is for multinomial models, and this one is {self.family.name}."
+            )
+        else:
+            found = [_estimates(slopes, alpha)]
+        values = np.vstack(found) * step[:, None]
         if exponentiate:
             with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
                 values = np.exp(values)
-        table = pd.DataFrame(values, list(self.design.column_names), ["estimate", "lower", "upper"])
-        return table.assign(step=step.copy())
+        return pd.DataFrame(values, index, ["estimate", "lower", "upper"]).assign(step=step.copy())
 
     @property
     @abstractmethod
@@ -138,6 +175,29 @@ class Estimates(CurvePredictor, CopiedWhole):
         """Which of the intercept and the slopes are shown as coefficients."""
         return slice(0 if self.family.has_intercept else 1, None)
 
+    def tabled(self, columns: Ints) -> Iterator[tuple[str | None, list[str], Floats]]:
+        # A summary's tables of these columns, one for each class: the title, names and draws.
+        names = ["Intercept", *(self.design.column_names[at] for at in columns)][self.reported]
+        draws = self.parameters.coefficients(columns)[:, self.reported]
+        if self.family.eta_shape:
+            for k, label in enumerate(self.family.classes):
+                yield f"{self.outcome.name} = {label}", names, draws[..., k]
+        elif names:
+            yield None, names, draws
+
+    @property
+    def tabled_parameters(self) -> dict[str, Floats]:
+        # Those of the family that a summary shows.
+        if not isinstance(self.family, Ordinal):
+            return self.parameters.single_numbers
+        return {f"cutpoint {name}": draws.to_numpy() for name, draws in self.cutpoints.items()}
+
+    @property
+    def column_sizes(self) -> Floats:
+        # How large each column's mean effect per SD is; with classes, the largest's.
+        means = np.abs(self.parameters.slopes.mean(axis=0))
+        return (means.max(axis=1) if self.family.eta_shape else means) * self._column_sd
+
     @property
     def _names(self) -> list[str]:
         return ["Intercept", *self.design.column_names][self.reported]
@@ -146,7 +206,33 @@ class Estimates(CurvePredictor, CopiedWhole):
     def _draw(self) -> pd.Index:
         return pd.RangeIndex(len(self.parameters), name="draw")
 
+    def _by_class(self, names: list[str]) -> pd.Index:
+        if not self.family.eta_shape:
+            return pd.Index(names)
+        return crossed(class_index(self.family), pd.Index(names, name="coefficient"))
+
+    def _labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
+        if self.family.eta_shape:
+            return pd.DataFrame(values, self._names, class_index(self.family))
+        return pd.Series(values, self._names, name=name)
+
     def _by_coefficient(self, describe: Callable[[Floats], Floats]) -> Floats:
-        """Without a copy of all the draws. `describe` takes draws x coefficients."""
-        parts = self.parameters.intercept[:, None], self.parameters.slopes
-        return np.concatenate([describe(draws) for draws in parts if draws.size])[self.reported]
+        """(Classes x) coefficients, without a copy of the draws. `describe` takes draws x some."""
+
+        def of(intercept: Floats, slopes: Floats) -> Floats:
+            parts = [describe(draws) for draws in (intercept[:, None], slopes) if draws.size]
+            return np.concatenate(parts)[self.reported]
+
+        intercept, slopes = self.parameters.intercept, self.parameters.slopes
+        if not self.family.eta_shape:
+            return of(intercept, slopes)
+        return np.array([of(intercept[:, k], slopes[..., k]) for k in range(intercept.shape[1])])
+
+
+class NoCutpointsError(ValueError, AttributeError):
+    """Also an AttributeError, so that `hasattr` and tab completion work on any result."""
+
+
+def _estimates(slopes: Floats, alpha: float) -> Floats:
+    """Columns x (mean, lower, upper)."""
+    return np.column_stack([slopes.mean(axis=0), central_intervals(slopes, alpha)])

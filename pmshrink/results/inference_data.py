@@ -7,13 +7,17 @@ import numpy as np
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
+from pmshrink.data import Design
 from pmshrink.families import Family
+from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMS = ("chain", "draw")
+# Any other vector gets ArviZ's own name for its axis.
+_LAST_DIMS = {INTERCEPT: "class", CUTPOINTS: "cutpoint"}
 
 # A variable's dimensions and values, by its name.
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
@@ -23,16 +27,25 @@ def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
     """Views of draws in the user's units, by chain."""
     draws = draws.mapped(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]))
     variables: Variables = {
-        # ArviZ's names for any further axes.
-        name: ((*SAMPLE_DIMS, *(f"{name}_dim_{k}" for k in range(values.ndim - 2))), values)
+        name: ((*SAMPLE_DIMS, _LAST_DIMS.get(name, f"{name}_dim_0"))[: values.ndim], values)
         for name, values in draws.named.items()
     }
     # ArviZ fails on a variable without values.
     if draws.slopes.size:
         # Not "column": ArviZ's forest plot keeps that dimension for itself.
-        slopes = (*SAMPLE_DIMS, "coefficient"), draws.slopes
+        slopes = (*SAMPLE_DIMS, "coefficient", "class")[: draws.slopes.ndim], draws.slopes
         return {INTERCEPT: variables[INTERCEPT], "coefficients": slopes} | variables
     return variables
+
+
+def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str, np.ndarray]]:
+    """For the dimensions of `parameter_variables`."""
+    labels = {"coefficient": list(design.column_names)}
+    if family.eta_shape:
+        labels["class"] = list(map(str, family.classes))
+    if isinstance(family, Ordinal):
+        labels["cutpoint"] = family.cutpoint_names
+    return {dim: (dim, np.array(values, object)) for dim, values in labels.items()}
 
 
 def reported_variables(family: Family, draws: ParameterDraws, chains: int) -> Variables:

@@ -32,10 +32,11 @@ def leave_one_out(
     from arviz_stats.utils import ELPDDataLOO
 
     weights, draws, count = dataset.weights, len(parameters), len(dataset.obs)
+    parameters, cells = parameters.anchored(dataset.family), draws * dataset.family.width
     units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
     (elpd, in_sample, pareto_k), high_leverage = np.zeros((3, count)), np.zeros(count, bool)
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
-        for part in blocks(len(rows), max(draws, dataset.X.shape[1])):
+        for part in blocks(len(rows), max(cells, dataset.X.shape[1])):
             at = rows[part]
             eta = parameters.eta(dataset.X[at], dataset.obs.offset[at])
             left_out = LeftOutRows(dataset, at, eta, parameters.named)

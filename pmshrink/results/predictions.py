@@ -1,5 +1,6 @@
 """Predictions from draws of the coefficients, a block of rows at a time."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -8,13 +9,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, along_first, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
+from pmshrink.results.classes import as_labels, class_index, crossed
 from pmshrink.results.draws import ParameterDraws
 
 KINDS = ("link", "mean", "outcome")
@@ -36,7 +38,7 @@ class Predictor(ABC):
 
     def predict(
         self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None
-    ) -> pd.Series:
+    ) -> Any:
         """The posterior mean outcome of each row.
 
         Parameters
@@ -50,18 +52,19 @@ class Predictor(ABC):
 
         Returns
         -------
-        pandas.Series
+        pandas.Series or pandas.DataFrame
             Under the index of `new`. For a binomial outcome it is the event's probability,
-            times the trials where there are any.
+            times the trials where there are any. For grades or classes it is a frame, with each
+            one's probability in a column.
         """
         family, table = self.family.at(time), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
-        means = np.empty(len(table))
+        means = np.empty((len(table), *family.mean_shape))
         for rows, eta in self.linear_predictor(table, obs):
-            means[rows] = obs.trials[rows] * family.prediction(eta, self.parameters.named).mean(
-                axis=1
-            )
-        return pd.Series(means, index=table.index, name=self.outcome.name)
+            means[rows] = family.prediction(eta, self.parameters.named).mean(axis=1)
+        if family.classes:
+            return pd.DataFrame(means, table.index, class_index(family), copy=False)
+        return pd.Series(obs.trials * means, index=table.index, name=self.outcome.name)
 
     def predict_draws(
         self,
@@ -92,20 +95,25 @@ class Predictor(ABC):
         Returns
         -------
         pandas.DataFrame
-            Rows x draws, under the index of `new`.
+            Rows x draws, under the index of `new`. Where each class has a value, the columns are
+            by ``class`` and ``draw``.
         """
         scale = self._scale(kind, time)
         rng, table, draws = generator(seed), as_frame(new), len(self.parameters)
         require_memory(
-            len(table) * draws,
+            len(table) * draws * math.prod(shape := self._shape_of(kind)),
             f"Predicting {len(table):,} rows under {draws:,} draws",
             "Pass fewer rows at a time, or use predict() or predict_interval().",
         )
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
-        values = np.empty((len(table), draws))
+        values = np.empty((len(table), *shape, draws))
         for rows, drawn in self._drawn(scale, table, obs, rng, jointly=True):
-            values[rows] = drawn
-        columns = pd.RangeIndex(draws, name="draw")
+            values[rows] = drawn.swapaxes(1, -1)
+        columns: pd.Index = pd.RangeIndex(draws, name="draw")
+        if shape:
+            columns = crossed(class_index(self.family), columns)
+        values = values.reshape(len(table), len(columns))
+        values = as_labels(self.family, values) if kind == "outcome" else values
         return pd.DataFrame(values, index=table.index, columns=columns, copy=False)
 
     def predict_interval(
@@ -131,8 +139,8 @@ class Predictor(ABC):
             The probability outside the interval.
         kind : {"outcome", "mean", "link"}, optional
             An interval for a new outcome, for its mean (such as an event's probability), or
-            for the linear predictor. By default the first, or with `time` the second: the risk.
-            Intervals for counts end on whole numbers.
+            for the linear predictor. By default the first, but the second for grades, for classes
+            and with `time`. Intervals for counts end on whole numbers.
         seed : int or numpy.random.Generator, optional
             Repeats the simulated outcomes behind an interval of kind ``"outcome"``.
         offset, trials, time : optional
@@ -141,19 +149,27 @@ class Predictor(ABC):
         Returns
         -------
         pandas.DataFrame
-            Columns ``lower`` and ``upper``, under the index of `new`.
+            Columns ``lower`` and ``upper``, under the index of `new`; or by ``row`` and ``class``
+            where each class has a value.
         """
         if kind is None:
-            kind = "outcome" if time is None else "mean"
+            kind = "outcome" if time is None and not self.family.classes else "mean"
+        if kind == "outcome" and self.family.classes and not self.family.is_ordered:
+            raise ValueError('Classes have no order, and so no interval. Use kind="mean".')
         scale, tail = self._scale(kind, time), fraction("alpha", alpha) / 2
         rng, table = generator(seed), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
-        ends = np.empty((len(table), 2))
+        ends = np.empty((len(table), *(shape := self._shape_of(kind)), 2))
         for rows, values in self._drawn(scale, table, obs, rng, jointly=False):
             # Interpolating between two outcomes could give one that can't occur.
             method: Any = "inverted_cdf" if kind == "outcome" else "linear"
-            ends[rows] = np.quantile(values, [tail, 1 - tail], axis=1, method=method).T
-        return pd.DataFrame(ends, index=table.index, columns=["lower", "upper"])
+            found = np.quantile(values, [tail, 1 - tail], axis=1, method=method)
+            ends[rows] = np.moveaxis(found, 0, -1)
+        index = table.index
+        if shape:
+            index = crossed(index.to_flat_index().rename("row"), class_index(self.family))
+        ends = as_labels(self.family, ends) if kind == "outcome" else ends.reshape(-1, 2)
+        return pd.DataFrame(ends, index=index, columns=["lower", "upper"])
 
     def log_density(
         self, new: Any, y: Any = None, *, status: Any = None, offset: Any = None, trials: Any = None
@@ -213,7 +229,8 @@ class Predictor(ABC):
                     donors = donors or self._donors()
                     shifts = donors.shifts(block[gappy], self.parameters.slopes)
                     if jointly:
-                        shifts = shuffler.permuted(shifts, axis=1)
+                        order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
+                        shifts = np.take_along_axis(shifts, along_first(order, shifts), 1)
                     # A stream of their own, so that gaps change no other row's outcomes.
                     (own,) = rng.spawn(1)
                     values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
@@ -223,27 +240,35 @@ class Predictor(ABC):
         self, table: pd.DataFrame, obs: Observations
     ) -> Iterator[tuple[slice, Floats]]:
         """Blocks of rows, each with its linear predictor as rows x draws."""
-        draws, columns = self.parameters.slopes.shape
+        draws, columns = self.parameters.slopes.shape[:2]
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
         for coded in blocks(len(table), 1 + columns):
             X = self.design.matrix(table.iloc[coded])
-            for part in blocks(len(X), draws):
+            for part in blocks(len(X), draws * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
                 yield rows, self.parameters.eta(X[part], obs.offset[rows])
 
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's, at the coefficients' means."""
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
-        scores = np.empty(len(table))
+        scores = np.empty((len(table), *self.family.eta_shape))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
             scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.offset[rows])[:, 0]
         return scores
+
+    def _shape_of(self, kind: str) -> tuple[int, ...]:
+        """The last axis of one row's value under one draw."""
+        return {"mean": self.family.mean_shape, "link": self.family.eta_shape}.get(kind, ())
 
     def _scale(self, kind: str, time: float | None) -> Scale:
         named = self.parameters.named
         if one_of("kind", kind, KINDS) == "mean":
             family = self.family.at(time)
-            return lambda eta, trials, rng: trials[:, None] * family.prediction(eta, named)
+
+            def mean(eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
+                return along_first(trials, each := family.prediction(eta, named)) * each
+
+            return mean
         if time is not None:
             raise ValueError(f'time is for the risk by then, which is kind="mean", not {kind!r}.')
         if kind == "link":

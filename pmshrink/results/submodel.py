@@ -4,7 +4,6 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import whole_number
@@ -12,11 +11,11 @@ from pmshrink.data import Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.equations import equations
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.inference_data import data_tree, reported_variables
+from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.report.escaping import for_text
-from pmshrink.results.report.figures import significant, within
-from pmshrink.results.report.precision import precision_root
+from pmshrink.results.report.figures import significant
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, outcome_facts
 
@@ -84,13 +83,13 @@ class Submodel(Estimates):
     def idata(self) -> "xr.DataTree":
         """The projected draws for ArviZ, as one chain."""
         variables = reported_variables(self.family, self.parameters, chains=1)
-        names = np.array(self.design.column_names, dtype=object)
-        return data_tree({"posterior": variables}, {"coefficient": ("coefficient", names)})
+        return data_tree({"posterior": variables}, parameter_coordinates(self.design, self.family))
 
     def equation(self, digits: int = 4) -> str:
         """The linear predictor at the coefficients' means, on one line.
 
-        For survival, two more lines give the risk from it, and the baseline survival.
+        For survival and for grades, two more lines lead from it to a probability. Classes have a
+        line each.
 
         Parameters
         ----------
@@ -104,7 +103,7 @@ class Submodel(Estimates):
             Such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
         """
         digits = whole_number("digits", digits)
-        return "\n".join(" ".join(parts) for parts in self._equations(digits))
+        return "\n".join(" ".join(parts) for parts in equations(self, digits))
 
     def summary(self, alpha: float = 0.05) -> "Summary":
         """The coefficients' means, SDs and projected intervals, with the equation.
@@ -127,16 +126,17 @@ class Submodel(Estimates):
         if self.forced:
             facts["Forced terms"] = ", ".join(self.forced)
         tables = [
-            estimate_table(x.to_numpy(), list(x), alpha)
-            for x in (self.draws, pd.DataFrame(self.parameters.single_numbers))
-            if x.size
+            estimate_table(draws, names, alpha).rename_axis(title)
+            for title, names, draws in self.tabled(np.arange(len(self.design.column_names)))
         ]
-        notes = [*(" ".join(parts) for parts in self._equations(4)), _PROJECTED, self.outcome.note]
+        if own := self.tabled_parameters:
+            tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
+        notes = [*(" ".join(parts) for parts in equations(self, 4)), _PROJECTED, self.outcome.note]
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
         lines = []
-        for first, *parts in self._equations(4):
+        for first, *parts in equations(self, 4):
             lines.append(for_text(first))
             for part in map(for_text, parts):
                 if len(lines[-1]) + len(part) < _LINE:
@@ -164,32 +164,3 @@ class Submodel(Estimates):
                 "its fit, or fill the gaps."
             )
         return Donors.from_covariance(self.design, self.covariance, len(self.parameters))
-
-    def _equations(self, digits: int) -> list[list[str]]:
-        """Each in the parts between which a line may break."""
-        return [self._equation_parts(digits), *self._risk_equations(digits)]
-
-    def _equation_parts(self, digits: int) -> list[str]:
-        means = self.parameters.mean().coefficients()[0]
-        errors = _harmless_errors(self._with_level(self.parameters.coefficients()))
-        intercept, *slopes = (
-            within(mean, error, digits) for mean, error in zip(means, errors, strict=True)
-        )
-        parts = [f"{self.family.link_label}({self.outcome.predicted}) = {intercept}"]
-        for slope, name in zip(slopes, self.design.column_names, strict=True):
-            parts.append(f"{'-' if slope[0] == '-' else '+'} {slope.lstrip('-')} * {name}")
-        return [*parts, "+ offset"] if self.outcome.has_offset else parts
-
-
-def _harmless_errors(draws: Floats) -> Floats:
-    """Errors in the coefficients that together move no linear predictor by a tenth of its SD.
-
-    One coefficient's error moves it by at most `error / sd` of its SDs, where `sd` is that
-    coefficient's with the others held fixed. For collinear columns, or those far from zero, that
-    is far below the plain SD. Draws too few to show it allow no error.
-    """
-    root = precision_root(draws)
-    if root is None:
-        return np.zeros(draws.shape[1])
-    inverse_sd = np.linalg.norm(root, axis=1)
-    return 1 / (10 * len(root) * np.where(inverse_sd > 0, inverse_sd, np.inf))

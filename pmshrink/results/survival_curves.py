@@ -11,7 +11,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import fraction, generator
 from pmshrink.data import as_frame
 from pmshrink.families import Observations
-from pmshrink.families.survival import BASELINE, Survival
+from pmshrink.families.survival import Survival
 from pmshrink.results.predictions import Predictor
 
 
@@ -115,32 +115,8 @@ class CurvePredictor(Predictor):
         baselines = family.cumulative_hazard(times[:, None], self.parameters.named)
         return table, obs, pd.Index(times, name="time"), baselines
 
-    def _risk_equations(self, digits: int) -> list[list[str]]:
-        """From the linear predictor to a risk by hand, in parts; nothing for another family."""
-        if not isinstance(family := self.family, Survival):
-            return []
-        curve = self.baseline_survival(_round_times(family.last_follow_up))
-        # A survival near 1 needs its digits counted from the first that is not a 9.
-        places = digits - 1 - np.floor(np.log10(np.minimum(curve, 1 - curve).clip(lower=1e-12)))
-        values = [f"S0({t:g}) = {s:.{int(places[t])}f}," for t, s in curve.items()]
-        risk = f"risk by time t = 1 - S0(t) ** exp({family.link_label})"
-        return [[risk], [*values[:-1], values[-1].rstrip(",")]]
-
-    def _with_level(self, coefficients: Floats) -> Floats:
-        """Where the baseline holds the level, the intercept is as uncertain as that is."""
-        if BASELINE in self.parameters.named:
-            coefficients[:, 0] += self.parameters.named[BASELINE].mean(axis=1)
-        return coefficients
-
 
 def _survival_draws(eta: Floats, baselines: Floats) -> Iterator[Floats]:
     """Rows x draws, for each time."""
     relative = np.exp(np.minimum(eta, 300))
     return (np.exp(-baseline * relative) for baseline in baselines)
-
-
-def _round_times(last: float) -> Floats:
-    """Four to ten round times within the follow-up."""
-    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(last / 10))
-    step = steps[last / steps < 11][0]
-    return np.minimum(step * np.arange(1, int(last / step * (1 + 1e-12)) + 1), last)

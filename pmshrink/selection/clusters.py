@@ -13,7 +13,7 @@ from pmshrink._base.workers import Workers
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.solvers import means_of, target_width
+from pmshrink.selection.solver_table import means_of, target_width
 from pmshrink.selection.space import TermSpace
 
 _SKETCH_SIZE = 16
@@ -30,7 +30,8 @@ class Targets:
     #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
     named: Named
     weights: Floats
-    #: For a search for new rows, searches x clusters x axes: the reference's mean effects.
+    #: For a search for new rows, searches x clusters x axes (x linear predictors): the reference's
+    #: mean effects.
     effects: Floats | None
 
     @property
@@ -60,15 +61,18 @@ def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -
     Unlike a random projection, this ignores the rows' order, and treats weights as copies.
     """
     picked = rng.choice(len(draws), min(_SKETCH_SIZE + 1, len(draws)), replace=False)
-    anchors = draws.eta(picked, space.rows)
+    share = space.share.repeat(space.family.predictors)
+
+    def eta(which: Ints | slice) -> Floats:
+        return draws.eta(which, space.rows).reshape(-1, len(share))
+
+    anchors = eta(picked)
     directions = anchors[1:] - anchors[0]
-    variances, rotation = np.linalg.eigh((directions * space.share) @ directions.T)
+    variances, rotation = np.linalg.eigh((directions * share) @ directions.T)
     scales = np.where(variances > 1e-10 * variances[-1], variances, np.inf) ** -0.5
-    axes = (directions * space.share).T @ (rotation * scales)
-    parts = blocks(len(draws), len(space))
-    return (
-        np.concatenate([draws.eta(part, space.rows) @ axes for part in parts]) - anchors[0] @ axes
-    )
+    axes = (directions * share).T @ (rotation * scales)
+    parts = blocks(len(draws), len(share))
+    return np.concatenate([eta(part) @ axes for part in parts]) - anchors[0] @ axes
 
 
 def cluster_targets(
@@ -84,7 +88,7 @@ def cluster_targets(
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
     means = np.zeros((len(log_weights), len(members), width))
     log_totals, slopes = np.empty(means.shape[:2]), draws.slopes if for_new_rows else None
-    effects = None if slopes is None else np.zeros((*log_totals.shape, slopes.shape[1]))
+    effects = None if slopes is None else np.zeros((*log_totals.shape, *slopes.shape[1:]))
 
     def summarize(cluster: int) -> Named:
         own = members[cluster]
@@ -107,9 +111,11 @@ def cluster_targets(
         for share, mu in member_means():
             means[:, cluster] += share @ mu
         if slopes is not None and effects is not None:
-            parts = blocks(len(own), slopes.shape[1])
-            mean = sum(shares[:, part] @ slopes[as_slice(own[part])] for part in parts)
-            effects[:, cluster] = space.axes.effects(np.asarray(mean))
+            parts = blocks(len(own), slopes[0].size)
+            # In the order that they lie in memory.
+            stored = slopes.swapaxes(1, -1)
+            mean = sum(np.tensordot(shares[:, at], stored[as_slice(own[at])], 1) for at in parts)
+            effects[:, cluster] = space.axes.effects(np.swapaxes(mean, 1, -1))
         # Rounding can carry a mean of probabilities past 1.
         of_rows = means[:, cluster, : len(space)]
         np.clip(of_rows, *family.mean_range, out=of_rows)

@@ -26,7 +26,7 @@ class ReferenceDraws(ABC):
 
     @abstractmethod
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """Draws x rows, with the offset."""
+        """Draws x rows (x linear predictors), with the offset."""
 
     @abstractmethod
     def take(self, draws: Ints) -> "ReferenceDraws":
@@ -36,6 +36,10 @@ class ReferenceDraws(ABC):
     @abstractmethod
     def cells(self) -> int:
         """How many numbers they hold, apart from the dataset's."""
+
+    def by_row(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+        """`eta` as rows x draws."""
+        return self.eta(draws, rows).swapaxes(0, 1)
 
     def named_of(self, draws: Pick) -> dict[str, Floats]:
         return {name: values[draws] for name, values in self.named.items()}
@@ -78,7 +82,8 @@ class LinearDraws(ReferenceDraws):
         return len(self.parameters)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        return self.parameters.take(draws).eta(self.X[rows], self.offset[rows], by_draw=True).T
+        eta = self.parameters.take(draws).eta(self.X[rows], self.offset[rows], by_draw=True)
+        return eta.swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return LinearDraws(self.parameters.take(draws), self.X, self.offset)
@@ -89,7 +94,7 @@ class LinearDraws(ReferenceDraws):
 
     def stored_if_small(self) -> ReferenceDraws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
-        is_small = len(self) * len(self.X) <= _STORED_CELLS
+        is_small = self.parameters.intercept.size * len(self.X) <= _STORED_CELLS
         return StoredDraws(self.eta(), self.named, self.slopes) if is_small else self
 
 

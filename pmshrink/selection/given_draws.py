@@ -7,8 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, along_first, blocks
 from pmshrink._base.options import one_of
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named
 from pmshrink.selection.draws import StoredDraws
@@ -43,7 +44,16 @@ def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str
 
 def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> StoredDraws:
     values = _numbers("eta", eta)
-    if values.ndim != 2 or values.shape[1] != dataset.n_given or not len(values):
+    family = dataset.family
+    if family.eta_shape and (
+        values.shape[1:] != (dataset.n_given, family.predictors) or not values.size
+    ):
+        raise ValueError(
+            f"eta must be draws x {dataset.n_given:,} rows x the classes "
+            f"{listed(family.classes, 12)}, but its shape is {values.shape}. A baseline class's "
+            "linear predictor is 0."
+        )
+    if values.shape[1:] != (dataset.n_given, *family.eta_shape) or not len(values):
         turned = values.ndim == 2 and len(values) == dataset.n_given
         raise ValueError(
             f"eta must be draws x rows, with {dataset.n_given:,} rows, but its shape is "
@@ -51,17 +61,23 @@ def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> Store
         )
     # A copy, so that the user's later changes to the array don't reach a selection.
     values = values.take(dataset.kept, axis=1)
-    for part in blocks(*values.shape):
-        with np.errstate(over="ignore"):
-            extremes = dataset.family.mean(values[part].max(axis=0))
-        if not (finite := np.isfinite(values[part]).all(axis=0) & np.isfinite(extremes)).all():
+    for part in blocks(len(values), values[0].size):
+        with np.errstate(over="ignore", invalid="ignore"):
+            extremes = family.mean(values[part].max(axis=0))
+        finite = np.isfinite(values[part]).all(axis=0) & np.isfinite(extremes)
+        if not (finite := finite.reshape(len(finite), -1).all(axis=1)).all():
             raise ValueError(
                 f"eta is missing, infinite or too large for a {dataset.family.name} linear "
                 f"predictor in row {dataset.index.tolist()[int(np.argmin(finite))]!r}."
             )
-    draws = StoredDraws(values, _checked_parameters(dataset.family, given, len(values)))
-    _refuse_means(dataset, draws)
-    return draws
+    named = _checked_parameters(family, given, len(values))
+    family.check_draws(named)
+    _refuse_means(dataset, StoredDraws(values, named))
+    level, named = family.anchored(named)
+    values += along_first(np.asarray(level), values)
+    if family.eta_shape:
+        values -= values.mean(axis=2, keepdims=True)
+    return StoredDraws(values, named)
 
 
 def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = None) -> float:

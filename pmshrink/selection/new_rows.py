@@ -25,18 +25,19 @@ class Penalty(NamedTuple):
     """For each target, `strength * w / 2` times the squared distance from its `effects`."""
 
     strength: float
-    #: Targets x the terms' axes.
+    #: Targets x the terms' axes, one linear predictor after another.
     effects: Floats
 
 
 def with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
     """Give the effects (targets x axes) of near copies to the one that has most, or to the first.
 
-    A posterior spreads a signal over its copies, and the penalty would favour none of them.
+    A posterior spreads a signal over its copies, and the penalty would favour none of them. A last
+    axis of linear predictors comes back as `Penalty` holds it.
     """
-    effects = effects.copy()
-    effects[:, forced] = 0
-    sizes = np.abs(effects).max(axis=0)  # 0 once an axis is dealt with
+    effects = np.array(np.atleast_3d(effects).swapaxes(1, 2), order="C")
+    effects[..., forced] = 0
+    sizes = np.abs(effects).max(axis=(0, 1))  # 0 once an axis is dealt with
     for _ in range(_ROUNDS):
         largest = np.argsort(-sizes, kind="stable")[:_AT_A_TIME]
         for axis, with_all in zip(
@@ -48,13 +49,14 @@ def with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
             sizes[group] = 0
             if len(group) > 1:
                 signs = np.sign(with_all[group])
-                pooled, most = effects[:, group] @ signs, np.abs(effects[:, group]).argmax(axis=1)
+                own = effects[..., group]
+                pooled, most = own @ signs, np.square(own).sum(axis=1).argmax(axis=1)
                 leaders, place = np.unique(most, return_inverse=True)
                 alike = axes.values[group[leaders]] * axes.share @ axes.values[group].T
                 heir = (np.abs(alike) >= _COPY).argmax(axis=1)[place]
-                effects[:, group] = 0
-                effects[np.arange(len(effects)), group[heir]] = pooled * signs[heir]
-    return effects
+                effects[..., group] = 0
+                effects[np.arange(len(effects)), :, group[heir]] = pooled * signs[heir, None]
+    return effects.reshape(len(effects), -1)
 
 
 def penalty_strength(axes: TermAxes, units: Floats) -> float:

@@ -13,7 +13,7 @@ from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers import means_of, solver_for, target_width
+from pmshrink.selection.solver_table import means_of, solver_for, target_width
 from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
@@ -84,7 +84,7 @@ def project_prefixes[R](
             (fitted, kl), own = solver.project(vectors, start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
-            parameters = ParameterDraws.of(space.in_user_units(basis, fitted), own)
+            parameters = ParameterDraws.of(space.in_user_units(basis, solver.on_basis(fitted)), own)
             advance(len(members) * len(mu) / len(which) / len(sizes))
             return keep(
                 Visit(block, step, np.array(members), Projected(basis.columns, parameters, kl))
@@ -100,7 +100,7 @@ def project_prefixes[R](
 
     cells = _CELLS_FOR_MANY * len(space) // target_width(space)
     if len(paths) == 1:
-        cells = min(_CELLS_FOR_ONE, _MOST_DRAWS_FOR_ONE * len(space))
+        cells = min(_CELLS_FOR_ONE // space.family.width, _MOST_DRAWS_FOR_ONE * len(space))
     parts = list(blocks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))
     return [result for results in workers.map(of_block, parts) for result in results]
 

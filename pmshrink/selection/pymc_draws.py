@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.families import Named
+from pmshrink.data.parts import match_labels
+from pmshrink.data.tables.columns import label_of
+from pmshrink.families import Family, Named
 from pmshrink.selection.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.given_draws import (
     CHECKED_DRAWS,
@@ -47,7 +50,7 @@ def draws_from_posterior(
     if mean is not None and not family.has_intercept:
         raise ValueError(f"A {family.name} reference needs its linear predictor, as eta=.")
     option, name = ("eta", eta) if mean is None else ("mean", mean)
-    values, labels = _variable(posterior, option, name, rows=dataset.n_given)
+    values, labels = _variable(posterior, option, name, dataset.n_given, family)
     if mean is not None:
         with np.errstate(all="ignore"):
             linked = family.link(values)
@@ -69,17 +72,21 @@ def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     some = draws.thinned(CHECKED_DRAWS)
     eta, named = draws.eta(some), draws.named_of(some[:, None])
     fitted = mean_log_likelihood(dataset, eta, named)
-    null = np.broadcast_to(family.null_intercept(obs) + obs.offset, eta.shape)
+    null = np.broadcast_to(np.add.outer(obs.offset, family.null_intercept(obs)), eta.shape)
     rows, beside_null = obs.weights.sum(), named if family.has_intercept else family.guessed(1.0)
     if (
         fitted
         < mean_log_likelihood(dataset, null, beside_null) - _WORSE_THAN_NULL * rows - DECISIVE
     ):
+        cause = (
+            f": its mean outcome is {family.prediction(eta, named).mean():.4g}, and the observed "
+            f"one {obs.mean:.4g}. It must be in the outcome's own units"
+        )
+        if family.classes:
+            cause = f". It must be for the levels in the order {listed(family.classes, 12)}"
         raise ValueError(
-            f"{name!r} predicts {dataset.outcome.name!r} far worse than a constant does: its mean "
-            f"outcome is {family.prediction(eta, named).mean():.4g}, and the observed one "
-            f"{obs.mean:.4g}. It must be in the outcome's own units, with the intercept and the "
-            "offset, and for the rows of X in their order."
+            f"{name!r} predicts {dataset.outcome.name!r} far worse than a constant does{cause}, "
+            "with the intercept and the offset, and for the rows of X in their order."
         )
     if not family.has_dispersion:
         return
@@ -96,9 +103,9 @@ def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
 
 
 def _variable(
-    posterior: Any, option: str, name: Any, rows: int | None
+    posterior: Any, option: str, name: Any, rows: int | None, family: Family | None = None
 ) -> tuple[Floats, pd.Index | None]:
-    """Draws (x rows), chain after chain, and the rows' labels."""
+    """Draws (x rows (x the `family`'s linear predictors)), and the rows' labels."""
     if not isinstance(name, str):
         raise TypeError(f"{option} must be a variable's name, not {type(name).__name__}.")
     if name not in posterior.data_vars:
@@ -113,17 +120,30 @@ def _variable(
         [dim for dim, size in variable.sizes.items() if size == 1 and dim not in samples]
     )
     others = [dim for dim in variable.dims if dim not in samples]
-    if not samples or [variable.sizes[dim] for dim in others] != ([] if rows is None else [rows]):
+    shape = [] if rows is None else [rows, *(family.eta_shape if family else ())]
+    others.sort(key=lambda dim: variable.sizes[dim] != rows)
+    if not samples or [variable.sizes[dim] for dim in others] != [n for n in shape if n > 1]:
         unit = "rows" if option in ("eta", "mean") else "values"
         wanted = "one value a draw" if rows is None else f"one dimension of {rows:,} {unit}"
+        wanted += f", and one of {shape[1]} classes" if len(shape) > 1 else ""
         raise ValueError(
             f"{option} names {name!r}, whose dimensions are {dict(variable.sizes)}. Beside chain "
             f"and draw it must have {wanted}."
         )
     values = np.asarray(variable.transpose(*samples, *others), float)
-    if rows is None:
-        return values.ravel(), None
-    return values.reshape(-1, rows), variable.indexes.get(others[0])
+    values = values.reshape(-1, *shape)
+    if family and family.eta_shape:
+        values = values[..., _class_order(family, variable.indexes.get(others[1]))]
+    return values, variable.indexes.get(others[0]) if others else None
+
+
+def _class_order(family: Family, labels: pd.Index | None) -> Ints:
+    """By the dimension's labels, where those are the classes."""
+    ours = [label_of(label) for label in family.classes]
+    found = match_labels(ours, [] if labels is None else [label_of(label) for label in labels])
+    # 0, 1, 2, ... may be mere positions.
+    are_labels = labels is not None and not labels.equals(pd.RangeIndex(len(labels)))
+    return found if are_labels and (found >= 0).all() else np.arange(len(ours))
 
 
 def _in_table_order(

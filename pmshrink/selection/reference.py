@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from copy import copy
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -10,8 +10,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
 from pmshrink.data.outcome import require_option
-from pmshrink.families import family_named
-from pmshrink.families.survival import Survival
+from pmshrink.families import Family, family_named
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.pymc_draws import draws_from_posterior
@@ -43,7 +42,8 @@ class Reference:
     y : array or column name
         The outcome.
     eta : array
-        Draws x rows, on the link scale and with the offset included.
+        Draws x rows, on the link scale and with the offset included. A multinomial model's has a
+        last axis with a linear predictor for each class, in their sorted or categorical order.
     family : str
         The likelihood and its link: one of the :ref:`families <families>`.
     cuts : sequence of float, optional
@@ -53,7 +53,8 @@ class Reference:
         The draws of the family's first parameter, such as ``sigma``.
     family_draws : mapping or data frame, optional
         The draws of each of the family's parameters by its name, as ``Fit.family_draws`` gives
-        them. A family with several parameters needs it.
+        them. A family with several parameters needs it, and an ordinal model gives its
+        ``cutpoints`` here, as draws x (grades - 1).
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
     status, weights, weight_type, offset, trials, event
@@ -169,14 +170,10 @@ class Reference:
         reference.approximate, reference.trouble = approximate, trouble
         return reference
 
-    def at(self, time: float | None) -> Self:
-        """The same reference, whose predictions are risks by this time if there is one."""
-        if time is None:
-            return self
-        moved, family = copy(self), self.dataset.family
-        assert isinstance(family, Survival)
-        # A fold's own follow-up may end sooner, so the time is not checked against that.
-        moved.dataset = self.dataset.with_family(replace(family, time=time))
+    def timed_like(self, family: Family) -> Self:
+        """The same reference, whose predictions are for that family's time if it has one."""
+        moved = copy(self)
+        moved.dataset = self.dataset.with_family(self.dataset.family.timed_like(family))
         return moved
 
     def __repr__(self) -> str:
@@ -203,9 +200,7 @@ def _dataset(X: Any, y: Any, family: str, cuts: Any, *options: Any) -> Dataset:
     dataset = Dataset.from_arrays(X, y, family=family, **dict(zip(names, options, strict=True)))
     if cuts is not None:
         require_option(dataset.family, "cuts")
-    if isinstance(dataset.family, Survival):
-        return dataset.with_family(dataset.family.with_cuts(cuts))
-    return dataset
+    return dataset.with_family(dataset.family.with_cuts(cuts))
 
 
 def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:

@@ -13,7 +13,8 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.new_rows import Penalty, with_copies_pooled
-from pmshrink.selection.solvers import ProjectionError, solver_for
+from pmshrink.selection.solver_table import solver_for
+from pmshrink.selection.solvers import ProjectionError
 from pmshrink.selection.space import TermSpace
 
 type Path = tuple[int, ...]
@@ -36,7 +37,7 @@ def forward_search(
     if targets.effects is None:
         penalty, candidates = None, space.candidates
     else:
-        effects = targets.effects.reshape(-1, targets.effects.shape[2])
+        effects = targets.effects.reshape(-1, *targets.effects.shape[2:])
         effects = with_copies_pooled(effects, space.axes, space.design.columns_of(space.root.terms))
         penalty, candidates = Penalty(space.penalty_strength, effects), space.candidate_axes
     new_kernel = solver.searches(space.vectors(space.root), penalty)

@@ -183,8 +183,10 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)
     vectors = 1 + sum(draws[0].size for draws in reference.draws.named.values() if draws.ndim > 1)
+    each = reference.dataset.family.predictors
+    cells = (4 * clusters * rows * vectors + (draws + 4 * each) * size**2) * each
     require_memory(
-        5 * rows * columns // 2 + 4 * clusters * rows * vectors + draws * size**2,
+        5 * rows * columns // 2 + cells,
         f"A search of {rows:,} rows and {columns:,} columns on {clusters:,} clusters",
         "Lower clusters, max_draws or max_size.",
     )

@@ -9,13 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, Ints, blocks
-from pmshrink._base.options import one_of
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.base import Projector
-from pmshrink.families.survival import BASELINE, Survival
-from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 
@@ -37,6 +34,7 @@ class ProjectionError(RuntimeError):
 
 
 class Solutions(NamedTuple):
+    #: Targets x the kernel's unknowns. Those of a longer basis begin with a shorter one's.
     coefficients: Floats
     kl: Floats
 
@@ -68,6 +66,10 @@ class Solver(ABC):
         fitted, kl = self.fit(vectors, start, tolerance)
         own, kl = self._projector(lambda: fitted @ vectors + self.space.offset, kl)
         return Solutions(fitted, kl), own
+
+    def on_basis(self, unknowns: Floats) -> Floats:
+        """Each fit's coefficients of the basis vectors (x linear predictors)."""
+        return unknowns
 
     @cached_property
     def _projector(self) -> Projector:
@@ -140,11 +142,9 @@ class Irls(Solver):
         log_baselines: Floats | None = None,
     ) -> Solutions:
         space, which = self.space, np.arange(len(self.means))
-        coefficients = np.zeros((len(which), len(vectors)))
-        if start is None:
-            coefficients[:, 0] = self._first_intercept()
-        else:
-            coefficients[:, : start.shape[1]] = start
+        coefficients = np.zeros((len(which), self._unknowns(len(vectors))))
+        start = self._null_fit() if start is None else start
+        coefficients[:, : start.shape[1]] = start
 
         def solve(part: slice) -> Floats:
             problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
@@ -154,7 +154,7 @@ class Irls(Solver):
                 raise ProjectionError.of(len(vectors), status)
             return loss
 
-        work = len(space) * (len(vectors) + 20) ** 2 + self.width(space) * len(vectors)
+        work = len(space) * (coefficients.shape[1] + 20) ** 2 + self.width(space) * len(vectors)
         parts = list(blocks(len(which), work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
@@ -162,47 +162,26 @@ class Irls(Solver):
 
     def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
         space, start = self.space, self.fit(root, None, _ROOT_TOLERANCE)
-        named = {name: values.reshape(len(self.means), -1) for name, values in self.named.items()}
-        with np.errstate(divide="ignore"):
-            weights = 1 / space.family.noise_variance(self.means[:, : len(space)], named)
         problem = *self._targets, space.offset, root
-        return _irls_searches(problem, self._saturated, start, penalty, weights @ space.share)
+        return _irls_searches(problem, self._saturated, start, penalty, self._mean_weights())
 
-    def _first_intercept(self) -> Floats | float:
+    def _unknowns(self, vectors: int) -> int:
+        return vectors
+
+    def _null_fit(self) -> Floats:
+        """A start for the intercept alone."""
         space = self.space
         level = np.clip(self.means @ space.share, 1e-200, None)
         with np.errstate(all="ignore"):
             intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
-        return intercept - space.share @ space.offset
+        return (intercept - space.share @ space.offset)[:, None]
 
-
-class Hazards(Irls):
-    """The targets are those of _kernels/projection/hazards.pxi. The intercept stays at 0."""
-
-    @staticmethod
-    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
-        # Taken out of eta, a large level can't reach the kernel's limits.
-        level = eta @ space.share
-        baseline = named[BASELINE] + _log_widths(space) + level[:, None]
-        eta, baseline = (np.ascontiguousarray(x) for x in (eta - level[:, None], baseline))
-        return _proj.hazard_targets(eta, baseline, space.uncensored, space.share)
-
-    @staticmethod
-    def width(space: TermSpace) -> int:
-        return _proj.hazard_width(len(space), len(_log_widths(space)))
-
-    def project(
-        self, vectors: Floats, start: Floats | None, tolerance: float
-    ) -> tuple[Solutions, Named]:
-        log_widths = _log_widths(self.space)
-        baselines = np.empty((len(self.means), len(log_widths)))
-        fits = self.fit(vectors, start, tolerance, baselines)
-        baselines += fits.coefficients[:, :1] - log_widths
-        fits.coefficients[:, 0] = 0  # from its rounding error
-        return fits, {BASELINE: baselines}
-
-    def _first_intercept(self) -> float:
-        return 0.0
+    @np.errstate(divide="ignore")
+    def _mean_weights(self) -> Floats:
+        """Each target's mean IRLS weight, the `w` of a penalty."""
+        space = self.space
+        named = {name: values.reshape(len(self.means), -1) for name, values in self.named.items()}
+        return 1 / space.family.noise_variance(self.means[:, : len(space)], named) @ space.share
 
 
 def _irls_searches(
@@ -212,40 +191,9 @@ def _irls_searches(
     penalty: Penalty | None,
     mean_weights: Floats,
 ) -> Callable[..., _proj.Search]:
-    """`mean_weights` is each target's mean IRLS weight, the `w` of the penalty."""
     if penalty is None:
         return partial(_proj.IrlsSearch, saturated, *start, *problem)
     strengths, effects = penalty.strength * mean_weights, np.ascontiguousarray(penalty.effects)
     at_root = strengths * np.vecdot(effects, effects) / 2
     fits = saturated - at_root, start.coefficients, start.kl + at_root
     return partial(_proj.IrlsSearch, *fits, *problem, penalty=(strengths, effects))
-
-
-def _log_widths(space: TermSpace) -> Floats:
-    assert isinstance(space.family, Survival)
-    return np.log(np.diff(space.family.ends))
-
-
-#: By `Family.projection`.
-SOLVERS: dict[str, type[Solver]] = {
-    "least_squares": LeastSquares,
-    **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Irls),
-    "hazards": Hazards,
-}
-
-
-def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
-    """These draws' targets on the training rows."""
-    return _solver_class(space).mean(space, draws.eta(which, space.rows), draws.named_of(which))
-
-
-def target_width(space: TermSpace) -> int:
-    return _solver_class(space).width(space)
-
-
-def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) -> Solver:
-    return _solver_class(space)(space, means, named, workers)
-
-
-def _solver_class(space: TermSpace) -> type[Solver]:
-    return SOLVERS[one_of("A family's projection", space.family.projection, SOLVERS)]

@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, over_columns
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
@@ -139,11 +139,15 @@ class TermSpace:
         return _proj.Columns(values, places, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
-        """Fits x (1 + `basis.columns`), from coefficients of the basis vectors."""
-        result = coefficients @ basis.transform
-        result[:, 1:] /= self.scaling.sd[basis.columns]
-        result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
-        return result
+        """Fits x (1 + `basis.columns`) (x linear predictors), from coefficients of the basis."""
+
+        def convert(coefficients: Floats) -> Floats:
+            result = coefficients @ basis.transform
+            result[:, 1:] /= self.scaling.sd[basis.columns]
+            result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
+            return result
+
+        return over_columns(convert, coefficients)
 
     def _take_out_parents(self, term: int) -> None:
         own = self.design.columns_of([term])

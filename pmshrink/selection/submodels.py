@@ -81,13 +81,13 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     columns = design.columns_of(terms)
     # A column in the span of earlier ones gets coefficient 0.
     place = {column: at for at, column in enumerate(columns.tolist())}
-    slopes = np.zeros((len(projected.kl), len(columns)))
+    slopes = np.zeros((len(projected.kl), len(columns), *space.family.eta_shape))
     slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
     own = design.restrict(terms)
     return Submodel(
         own,
         space.dataset.outcome,
-        ParameterDraws(slopes, projected.parameters.named),
+        ParameterDraws(slopes, projected.parameters.named).reported(space.family),
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),

@@ -8,6 +8,8 @@ from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.weights import WEIGHT_TYPES
 from pmshrink.families import Family, family_named
+from pmshrink.families.multinomial import Multinomial
+from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import Survival
 from pmshrink.storage.codecs import PLAIN, TUPLE, Codec, choice, dict_of, optional, record, tuple_of
 from pmshrink.storage.container import Reader, Writer
@@ -27,7 +29,8 @@ _LEARNT = {
         tied_times=TUPLE,
         untied_times=TUPLE,
         keeps_cuts=PLAIN,
-    )
+    ),
+    **{kind.name: record(kind, labels=TUPLE, shares=TUPLE) for kind in (Ordinal, Multinomial)},
 }
 
 

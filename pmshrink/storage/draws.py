@@ -25,8 +25,9 @@ def read_draws(
         values = require_shape(f"draws of {name}", reader.array(stored[name]), *shape, *size)
         return values.reshape(shape[0] * shape[1], *size)
 
-    slopes = read("coefficients", columns) if columns else np.empty((shape[0] * shape[1], 0))
-    typical = {INTERCEPT: 0.0} | family.guessed(1.0)
+    each = columns, *family.eta_shape
+    slopes = read("coefficients", *each) if columns else np.empty((shape[0] * shape[1], *each))
+    typical = {INTERCEPT: np.zeros(family.eta_shape)} | family.guessed(1.0)
     return ParameterDraws(slopes, {name: read(name, *np.shape(x)) for name, x in typical.items()})
 
 

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from pmshrink._base.arrays import over_columns
 from pmshrink.fit import Fit
 from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import is_standardized
 from pmshrink.model import Model
 from pmshrink.results.draws import INTERCEPT
-from pmshrink.results.inference_data import SAMPLE_DIMS
+from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates
 from pmshrink.results.training_rows import row_coordinates
 from pmshrink.storage.codecs import PLAIN, TUPLE, VALUE, choice, dict_of, record
 from pmshrink.storage.container import Json, Reader, Writer
@@ -59,8 +60,10 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
         },
     }
     writer.show("observed_data", "y", ("row",), dataset.obs.as_given)
-    writer.label("coefficient", "coefficient", np.array(fit.design.column_names, object))
-    for name, (dim, labels) in row_coordinates(dataset, np.arange(len(dataset.obs))).items():
+    coords = parameter_coordinates(fit.design, fit.family)
+    for name, (dim, labels) in (
+        coords | row_coordinates(dataset, np.arange(len(dataset.obs)))
+    ).items():
         writer.label(name, dim, labels)
     return stored
 
@@ -79,7 +82,8 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     # of its largest array.
     recipes = units.recipes.tocsc()
     first = recipes.indptr[:-1]
-    slopes = saved.slopes[:, recipes.indices[first]] / (units.outcome * recipes.data[first])
+    sources, factors = recipes.indices[first], units.outcome * recipes.data[first]
+    slopes = over_columns(lambda own: own[:, sources] / factors, saved.slopes)
     slopes[:, mixed] = small.slopes
     penalized = int(model.problem.penalized.sum())
     posterior = Posterior(

@@ -1,10 +1,9 @@
 """A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
 
-import numpy as np
-
 from pmshrink.data.inputs import Inputs
 from pmshrink.results import Submodel
 from pmshrink.results.draws import INTERCEPT
+from pmshrink.results.inference_data import parameter_coordinates
 from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
@@ -22,8 +21,9 @@ _SUBMODEL = record(
 
 
 def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) -> Json:
-    if shown:
-        writer.label("coefficient", "coefficient", np.array(submodel.design.column_names, object))
+    for name, (dim, labels) in parameter_coordinates(submodel.design, submodel.family).items():
+        if shown:
+            writer.label(name, dim, labels)
     return _SUBMODEL.write(submodel, writer) | {
         "draws": write_draws(submodel.parameters, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel.column_sd.to_numpy()),

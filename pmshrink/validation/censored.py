@@ -10,7 +10,6 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family, Observations
 from pmshrink.families.follow_up import RiskSets
-from pmshrink.families.survival import Survival
 from pmshrink.validation.concordance import Pairs
 from pmshrink.validation.statistic import Statistic
 
@@ -24,7 +23,8 @@ class Known(NamedTuple):
 
 def known_by(family: Family, obs: Observations) -> Known:
     """Inverse-probability-of-censoring weights. A row censored at the time was free until then."""
-    time = _horizon(family)
+    time = family.horizon
+    assert time is not None
     event = (obs.y == 1) & (obs.times <= time)
     free = ~event & (obs.times >= time)
     uncensored = RiskSets.of(obs).uncensored.before(np.minimum(obs.times, time))
@@ -59,8 +59,3 @@ def observed_risk(obs: Observations, time: float) -> Statistic:
     inverse = np.divide(counted, left, out=np.zeros(len(left)), where=left > 1e-9 * sets.at_risk)
     exposure = np.cumsum(inverse * sets.events / sets.at_risk)
     return Statistic(1 - survival, survival * (obs.y * inverse[sets.place] - exposure[sets.place]))
-
-
-def _horizon(family: Family) -> float:
-    assert isinstance(family, Survival)
-    return family.horizon

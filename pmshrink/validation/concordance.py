@@ -18,6 +18,7 @@ from pmshrink.validation.subsample import Subsample
 
 _TIE = 1e-12  # equal predictions can differ by rounding
 _PAIR_TIE = 1e-6  # and, where a draw was projected twice, by the projection's tolerance
+_CACHED_PAIRS = 2**16
 
 
 class Pairs(NamedTuple):
@@ -38,6 +39,11 @@ type Pairing = Callable[[Family, Observations], Pairs]
 def events_and_others(family: Family, obs: Observations) -> Pairs:
     why = "The AUC needs an event and a non-event, and under K-fold both in one fold."
     return Pairs(obs.y, obs.trials - obs.y, None, why)
+
+
+def higher_and_lower_grades(family: Family, obs: Observations) -> Pairs:
+    why = "A C index needs rows of two grades, and under K-fold both in one fold."
+    return Pairs(np.ones(len(obs)), np.ones(len(obs)), -obs.y, why)
 
 
 def by_rank(pairs: Pairs, weights: Floats, risk: Floats, folds: Ints | None = None) -> Statistic:
@@ -62,16 +68,22 @@ def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Float
     higher, lower = weights * pairs.higher, weights * pairs.lower
     firsts, seconds = np.flatnonzero(higher), np.flatnonzero(lower)
     (compared, right), weighted = np.zeros((2, 2, len(weights))), on_draws * mu
-    for part in blocks(len(firsts), len(seconds)):
-        at = firsts[part]
-        first, second = weighted[at] @ on_draws[seconds].T, on_draws[at] @ weighted[seconds].T
+    order = np.zeros(len(weights)) if pairs.order is None else pairs.order
+    firsts, seconds = (at[np.argsort(order[at], kind="stable")] for at in (firsts, seconds))
+    lower_draws, lower_weighted = on_draws[seconds], weighted[seconds]
+    for part in blocks(len(firsts), len(seconds), _CACHED_PAIRS):
+        at, later = firsts[part], slice(None)
+        if pairs.order is not None:  # in blocks along it, most pairs that don't count are skipped
+            later = slice(np.searchsorted(order[seconds], order[at[0]], "right"), None)
+        others = seconds[later]
+        first, second = weighted[at] @ lower_draws[later].T, on_draws[at] @ lower_weighted[later].T
         gap, tie = first - second, _PAIR_TIE * (first + second)
         ahead, counts = ((gap > tie) + 1.0 * (gap >= -tie)) / 2, np.ones_like(gap)
         if pairs.order is not None:
-            counts *= pairs.order[at, None] < pairs.order[seconds]
+            counts *= order[at, None] < order[others]
         for sums, of_pairs in ((compared, counts), (right, counts * ahead)):
-            sums[0, at] = of_pairs @ lower[seconds]
-            sums[1, seconds] += higher[at] @ of_pairs
+            sums[0, at] = of_pairs @ lower[others]
+            sums[1, others] += higher[at] @ of_pairs
     return _share_right(pairs, weights, compared, right)
 
 

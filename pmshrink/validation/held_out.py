@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, along_first
 from pmshrink.data import Dataset, Weights
 from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import Cases, sums_by
@@ -77,8 +77,9 @@ class HeldOut:
     def by_row(self, values: Floats) -> tuple[Ints, Floats]:
         """The scored rows, and each one's values averaged over its entries."""
         rows, places = np.unique(self.scores.rows, return_inverse=True)
-        sums = sums_by(places, self.counts, values, len(rows))
-        return rows, sums / np.bincount(places, self.counts)[:, None]
+        sums = sums_by(places, self.counts, values.reshape(len(values), -1), len(rows))
+        means = sums / np.bincount(places, self.counts)[:, None]
+        return rows, means.reshape(len(rows), *values.shape[1:])
 
     def pointwise(self, has_trials: bool) -> tuple[pd.DataFrame, Floats, Floats]:
         """The scored rows' outcomes and weights; then, as rows x models, predictions and elpds."""
@@ -87,7 +88,8 @@ class HeldOut:
         columns = {"y": obs.as_given} | ({"trials": obs.trials} if has_trials else {})
         columns |= {} if obs.time is None else {"status": obs.y}
         table = pd.DataFrame(columns | {"weight": obs.weights}, self.index[rows])
-        return table, obs.trials[:, None] * self.by_row(self.scores.mean)[1], elpd
+        means = self.by_row(self.scores.mean)[1]
+        return table, along_first(obs.trials, means) * means, elpd
 
     def total(self, pointwise: Pointwise) -> tuple[Floats, Floats]:
         """Each model's weighted total over all rows, and its standard error."""

@@ -41,10 +41,9 @@ def leverage(family: Family, obs: Observations, eta: Floats, named: Named) -> Fl
     Near 1, no draw lies where the posterior without the row does. The estimate of k sees only
     the draws, and can miss that. `obs` is shaped for draws, with the weight that is left out.
     """
-    some = eta[:, :: max(1, eta.shape[1] // _INFORMATION_DRAWS)]
+    some = slice(None, None, max(1, eta.shape[1] // _INFORMATION_DRAWS))
     # Pooled, or the few draws with almost no noise would make every row of wide data look high.
-    information = family.information(obs, some, typical(family, named, eta.shape[1]))
-    return obs.mass[:, 0] * eta.var(axis=1) * information.mean(axis=-1)
+    return obs.mass[:, 0] * family.leverage(obs, eta, typical(family, named, eta.shape[1]), some)
 
 
 def typical(family: Family, named: Named, draws: int) -> Named:

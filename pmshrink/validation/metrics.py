@@ -11,7 +11,12 @@ from pmshrink._base.arrays import Floats
 from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import sums_by
 from pmshrink.validation.censored import events_by_then, harrells_pairs, known_by, unos_pairs
-from pmshrink.validation.concordance import Pairing, by_rank, events_and_others
+from pmshrink.validation.concordance import (
+    Pairing,
+    by_rank,
+    events_and_others,
+    higher_and_lower_grades,
+)
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
@@ -72,8 +77,7 @@ class _CensoredBrier(Metric):
 
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
         obs, risk = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
-        known = known_by(held_out.family, obs)
-        return Statistic.average(known.event * (1 - risk) ** 2 + known.free * risk**2, obs.weights)
+        return Statistic.average(self._error(*known_by(held_out.family, obs), risk), obs.weights)
 
     def values(self, held_out: HeldOut) -> Floats:
         return held_out.total(partial(self._per_row, held_out))[0] / held_out.obs.mass.sum()
@@ -83,7 +87,11 @@ class _CensoredBrier(Metric):
 
     def _per_row(self, held_out: HeldOut, scores: Scores) -> Floats:
         event, free = (x[scores.rows, None] for x in known_by(held_out.family, held_out.obs))
-        return event * (1 - scores.mean) ** 2 + free * scores.mean**2
+        return self._error(event, free, scores.mean)
+
+    @staticmethod
+    def _error(event: Floats, free: Floats, risk: Floats) -> Floats:
+        return event * (1 - risk) ** 2 + free * risk**2
 
 
 @dataclass(frozen=True)
@@ -93,7 +101,10 @@ class _Concordance(Metric):
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
         obs, entries = held_out.cases.obs, held_out.cases.entries
         folds = None if held_out.folds is None else held_out.folds[entries]
-        pairs, risk = self.pairing(held_out.family, obs), held_out.scores.mean[entries, model]
+        pairs, risk = (
+            self.pairing(held_out.family, obs),
+            held_out.family.risk(held_out.scores.mean[entries, model]),
+        )
         # Risks that are all but certain are ranked by their linear predictors.
         beyond = 1 + np.exp(held_out.scores.eta[entries, model].clip(0, 700))
         risk = np.where(risk > _ALL_BUT_CERTAIN, beyond, risk)
@@ -121,6 +132,24 @@ def _is_right(y: Floats, mean: Floats) -> Floats:
     return ((mean > 0.5) == y).astype(float)
 
 
+def _gaps(y: Floats, chances: Floats) -> Floats:
+    return chances - (y[..., None] == np.arange(chances.shape[-1]))
+
+
+def _class_errors(y: Floats, chances: Floats) -> Floats:
+    """Summed over the classes; for two it is halved, to be the binary score, as in scikit-learn."""
+    return np.square(_gaps(y, chances)).sum(axis=-1) / (2 if chances.shape[-1] == 2 else 1)
+
+
+def _ranked_errors(y: Floats, chances: Floats) -> Floats:
+    """The binary Brier score at each cutpoint, averaged."""
+    return np.square(_gaps(y, chances).cumsum(axis=-1)[..., :-1]).mean(axis=-1)
+
+
+def _is_likeliest(y: Floats, chances: Floats) -> Floats:
+    return (chances.argmax(axis=-1) == y).astype(float)
+
+
 def _root(error: Statistic, obs: Observations) -> Statistic:
     root = np.sqrt(error.value)
     return Statistic(root, error.influence / (2 * root or 1))
@@ -139,12 +168,16 @@ METRICS: dict[str, Metric] = {
     "r2": _Average("r2", "R2", (-np.inf, 1), False, _squared_error, _explained),
     "rmse": _Average("rmse", "RMSE", (0, np.inf), True, _squared_error, _root),
     "c_index": _Concordance("c_index", "Harrell's C", (0, 1), False, harrells_pairs),
+    "grade_c_index": _Concordance("c_index", "C index", (0, 1), False, higher_and_lower_grades),
     "uno_c": _Concordance("uno_c", "Uno's C", (0, 1), False, unos_pairs),
     "auc": _Concordance("auc", "AUC", (0, 1), False, events_and_others),
     "censored_auc": _Concordance("auc", "AUC", (0, 1), False, events_by_then),
     "brier": _Average("brier", "Brier score", (0, 1), True, _squared_error),
     "censored_brier": _CensoredBrier("brier", "Brier score", (0, 1), True),
+    "rps": _Average("rps", "ranked probability score", (0, 1), True, _ranked_errors),
+    "class_brier": _Average("brier", "Brier score", (0, 2), True, _class_errors),
     "accuracy": _Average("accuracy", "accuracy", (0, 1), False, _is_right),
+    "class_accuracy": _Average("accuracy", "accuracy", (0, 1), False, _is_likeliest),
 }
 
 

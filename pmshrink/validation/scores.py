@@ -24,14 +24,16 @@ class Scores:
     rows: Ints
     #: For one copy of the row.
     log_density: Floats
-    #: The mean outcome per trial.
+    #: The mean outcome per trial; or with a last axis, the chance of each class.
     mean: Floats
     #: The mean of what `Family.mean` is applied to. It still tells rows apart where that saturates.
+    #: It is 0 where a row has several.
     eta: Floats
 
     @classmethod
-    def zeros(cls, rows: Ints, models: int) -> Self:
-        return cls(rows, *np.zeros((3, len(rows), models)))
+    def zeros(cls, rows: Ints, models: int, family: Family) -> Self:
+        shape = len(rows), models
+        return cls(rows, np.zeros(shape), np.zeros(shape + family.mean_shape), np.zeros(shape))
 
     @property
     def values(self) -> tuple[Floats, Floats, Floats]:
@@ -96,10 +98,14 @@ def average_over_draws(
     """For each row of `eta` (rows x draws): its `Scores.values`, and each draw's mean."""
     log_density, mu = family.log_density(obs.for_draws(), eta, named), family.prediction(eta, named)
     weights = np.exp(log_weights)
-    mean_eta = np.vecdot(weights, eta) + weights @ np.broadcast_to(
-        family.shift(named), eta.shape[1]
-    )
-    return (log_average(log_density, log_weights), np.vecdot(weights, mu), mean_eta), mu
+    if family.eta_shape:
+        mean_eta = np.zeros(len(eta))
+    else:
+        shift = np.broadcast_to(family.shift(named), eta.shape[1])
+        mean_eta = np.vecdot(weights, eta) + weights @ shift
+    # With the classes first, each one's draws lie together.
+    mean = np.vecdot(weights, np.moveaxis(mu, 2, 0) if family.classes else mu).T
+    return (log_average(log_density, log_weights), mean, mean_eta), mu
 
 
 def score_rows(
@@ -109,8 +115,8 @@ def score_rows(
 
     `log_weights` is the same, or has only the draws' axis where all rows share it.
     """
-    scores = Scores.zeros(rows, 1)
-    for part in blocks(len(rows), log_weights.shape[-1], _CACHED_CELLS):
+    scores = Scores.zeros(rows, 1, dataset.family)
+    for part in blocks(len(rows), log_weights.shape[-1] * dataset.family.width, _CACHED_CELLS):
         own = log_weights if log_weights.ndim == 1 else log_weights[part]
         obs = dataset.obs.take(rows[part])
         scores.put(

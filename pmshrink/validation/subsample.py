@@ -7,7 +7,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Weights
-from pmshrink.families import Observations
+from pmshrink.families import Family, Observations
 
 #: The most standard errors that sampling the rows should add to a metric.
 IMPRECISION = 1 / 3
@@ -28,13 +28,13 @@ class Subsample:
     inflation: Floats
 
     @classmethod
-    def of(cls, obs: Observations, size: int, rng: np.random.Generator) -> Self:
+    def of(cls, family: Family, obs: Observations, size: int, rng: np.random.Generator) -> Self:
         count = len(obs)
         if size >= count:
             return cls(np.arange(count), np.zeros(count, bool), np.ones(count))
-        # Unusual rows are those furthest from the mean outcome, until they add up to half of all
+        # Unusual rows are those furthest from the usual outcome, until they add up to half of all
         # the distances. For a binary outcome that is the rarer class.
-        deviation = obs.weights * np.abs(obs.y - obs.trials * obs.mean)
+        deviation = obs.weights * family.unusualness(obs)
         order = np.argsort(-deviation, kind="stable")
         running = np.cumsum(deviation[order])
         edge = max(1, int(np.searchsorted(running, running[-1] / 2 * (1 + 1e-9))))

@@ -150,5 +150,5 @@ def test_bad_options_are_named_before_sampling(options, message, monkeypatch):
 
 
 def test_grades_or_several_classes_are_not_taken_for_a_measurement():
-    with pytest.raises(ValueError, match="counts or grades"):
+    with pytest.raises(ValueError, match="counts, grades or classes"):
         selector().fit(X, np.arange(len(X)) % 5)

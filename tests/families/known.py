@@ -8,7 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy import stats
-from scipy.special import expit
+from scipy.special import expit, softmax
+
+from pmshrink.families import FAMILIES
 
 
 class Known(NamedTuple):
@@ -19,6 +21,41 @@ class Known(NamedTuple):
     located_as: str | None = None
     #: Whether a projection's KL is taken once its dispersion has been projected too.
     kl_follows_dispersion: bool = True
+    #: How many grades or classes the tests use.
+    levels: int = 0
+
+
+class Chances:
+    """A frozen distribution over 0, 1, ..., from their chances along the last axis."""
+
+    def __init__(self, chances):
+        self.chances, self.dist = chances, self
+
+    def mean(self):
+        return self.chances
+
+    def pmf(self, y):
+        return (self.chances * (np.expand_dims(y, -1) == np.arange(self.isf(0) + 1))).sum(axis=-1)
+
+    def logpmf(self, y):
+        return np.log(self.pmf(y))
+
+    def cdf(self, y):
+        return sum(self.pmf(k) * (k <= y) for k in range(self.isf(0) + 1))
+
+    def isf(self, chance):
+        return np.int64(self.chances.shape[-1] - 1)
+
+    def rvs(self, random_state):
+        return random_state.multinomial(1, self.chances).argmax(axis=-1)
+
+
+def _grades(eta, trials, cutpoints):
+    gaps = np.asarray(cutpoints) - np.expand_dims(eta, -1)
+    # From whichever tail keeps its digits.
+    below = np.diff(stats.logistic.cdf(gaps), prepend=0, append=1)
+    above = -np.diff(stats.logistic.sf(gaps), prepend=1, append=0)
+    return Chances(np.where(gaps[..., :1] > 0, above, below))
 
 
 KNOWN = {
@@ -35,7 +72,14 @@ KNOWN = {
         {"sigma": 0.8, "nu": 5.0},
         located_as="gaussian",
     ),
+    "ordinal": Known(_grades, {"cutpoints": np.array([-0.9, 0.2, 0.7])}, levels=4),
+    "multinomial": Known(lambda eta, trials: Chances(softmax(eta, axis=-1)), {}, levels=3),
 }
+
+
+def family_of(name):
+    levels = KNOWN[name].levels
+    return FAMILIES[name].with_classes(range(levels)) if levels else FAMILIES[name]
 
 
 def is_discrete(frozen):

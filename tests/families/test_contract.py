@@ -1,5 +1,6 @@
 """What every registered family must do, against SciPy and brute force."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -13,8 +14,9 @@ from scipy.special import logsumexp
 
 import pmshrink as pms
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.validation.metrics import metrics_of
 from tests.fakes import fake_fit
-from tests.families.known import KNOWN, is_discrete, log_density, outcomes
+from tests.families.known import KNOWN, Chances, family_of, is_discrete, log_density, outcomes
 
 pytestmark = pytest.mark.parametrize("name", [name for name in FAMILIES if name != "survival"])
 
@@ -27,27 +29,36 @@ def scipys(name, eta, trials=1, **named):
     return KNOWN[name].distribution(eta, trials, **KNOWN[name].parameters | named)
 
 
+def examples(name):
+    """The family, and `OBS` and `ETA` in its form."""
+    family = family_of(name)
+    obs = Observations.of(OBS.y % len(family.classes)) if family.classes else OBS
+    return family, obs, np.outer(ETA, [0.5, -0.3, -0.2]) if family.eta_shape else ETA
+
+
 def test_the_density_is_scipys(name):
-    family, named = FAMILIES[name], KNOWN[name].parameters
+    (family, obs, eta), named = examples(name), KNOWN[name].parameters
     assert [each.name for each in family.parameters] == list(named)
-    expected = log_density(scipys(name, ETA, OBS.trials), OBS.y)
-    assert_allclose(family.log_density(OBS, ETA, named), expected, rtol=1e-8)
-    assert_allclose(family.mean(ETA), scipys(name, ETA).mean(), rtol=1e-8)
-    assert_allclose(family.link(family.mean(ETA)), ETA)
+    expected = log_density(scipys(name, eta, obs.trials), obs.y)
+    assert_allclose(family.log_density(obs, eta, named), expected, rtol=1e-8)
+    assert_allclose(family.prediction(eta, named), scipys(name, eta).mean(), rtol=1e-8)
+    linked = family.link(family.mean(eta))
+    assert_allclose(linked - linked.mean(-1, keepdims=True) if family.eta_shape else linked, eta)
 
 
 def test_the_derivatives_are_the_finite_differences(name):
-    family, named, step = FAMILIES[name], KNOWN[name].parameters, 1e-3
-    y, chance = outcomes(scipys(name, ETA[:4]))
-    obs = Observations(y, 1.0, 0.0, 1.0)
-    low, mid, high = (family.log_density(obs, ETA[:4] + k * step, named) for k in (-1, 0, 1))
-    slope, curvature = family.derivatives(obs, ETA[:4], named)
-    assert_allclose(slope, (high - low) / (2 * step), rtol=1e-5, atol=1e-6)
-    bend = (2 * mid - low - high) / step**2
-    expected = (chance * bend).sum(axis=0)
-    assert_allclose(family.information(obs, ETA[:4], named), expected, rtol=1e-4)
-    wanted = bend if (bend > 0).all() else np.broadcast_to(expected, np.shape(curvature))
-    assert_allclose(np.broadcast_to(curvature, wanted.shape), wanted, rtol=1e-4)
+    (family, _, eta), named, step = examples(name), KNOWN[name].parameters, 1e-3
+    y, chance = outcomes(scipys(name, eta := eta[:4]))
+    obs, eta, informations = Observations(y, 1.0, 0.0, 1.0), eta[None], []
+    slopes, curvatures = (np.atleast_3d(x) for x in family.derivatives(obs, eta, named))
+    for at, move in enumerate(step * np.eye(family.predictors)):
+        low, mid, high = (family.log_density(obs, eta + k * move, named) for k in (-1, 0, 1))
+        assert_allclose(slopes[..., at], (high - low) / (2 * step), rtol=1e-5, atol=1e-6)
+        bend = (2 * mid - low - high) / step**2
+        informations.append((chance * bend).sum(axis=0))
+        wanted = bend if (bend > 0).all() else np.broadcast_to(informations[-1], bend.shape)
+        assert_allclose(np.broadcast_to(curvatures[..., at], wanted.shape), wanted, rtol=1e-4)
+    assert_allclose(family.information(obs, eta[0], named), np.mean(informations, 0), rtol=1e-4)
 
 
 @pytest.mark.sampling
@@ -55,26 +66,31 @@ def test_pytensor_agrees_with_numpy(name):
     import pymc as pm
     import pytensor.tensor as pt
 
-    family, values = FAMILIES[name], KNOWN[name].parameters
-    eta, named = pt.as_tensor(ETA), {k: pt.as_tensor(np.float64(v)) for k, v in values.items()}
-    expected = family.log_density(OBS, ETA, values)
-    kernel = family.log_kernel(OBS, eta, named).eval(mode="FAST_COMPILE")
-    assert_allclose(kernel + family.log_constant(OBS), expected, rtol=1e-8)
-    with pm.Model(coords={"row": range(len(OBS))}) as model:
-        family.observe(OBS, eta, named)
-    logp = model.logp(sum=False)[0].eval(mode="FAST_COMPILE")
-    assert_allclose(logp, expected, rtol=1e-8)
+    (family, obs, at), values = examples(name), KNOWN[name].parameters
+    eta, named = pt.as_tensor(at), {k: pt.as_tensor(np.float64(v)) for k, v in values.items()}
+    expected = family.log_density(obs, at, values)
+    tensors = replace(obs, y=pt.as_tensor(obs.y))
+    kernel = family.log_kernel(tensors, eta, named).eval(mode="FAST_COMPILE")
+    assert_allclose(kernel + family.log_constant(obs), expected, rtol=1e-8)
+    for weights in (1, 2):
+        with pm.Model(coords={"row": range(len(obs))}) as model:
+            family.observe(obs.reweighted(weights * obs.weights), eta, named)
+        logp = model.logp(sum=False)[0].eval(mode="FAST_COMPILE")
+        assert_allclose(logp, weights * expected, rtol=1e-8)
+    data = family.graph_data(obs)
     for each in family.parameters:
-        with pm.Model() as model:
-            variable = each.add_prior(each.name, {"sigma_scale": 1.0})
+        with pm.Model(coords={dim: range(len(x)) for x, dim in data.values()}) as model:
+            given = {"sigma_scale": 1.0} | {key: x for key, (x, _) in data.items()}
+            variable = each.add_prior(each.name, given)
         (graph,), (free,) = model.replace_rvs_by_values([variable]), model.value_vars
         found = graph.eval({free: each.unconstrained(values[each.name])}, mode="FAST_COMPILE")
         assert found == pytest.approx(values[each.name])
 
 
 def test_samples_follow_the_density(name):
-    rng, frozen = np.random.default_rng(0), scipys(name, 0.4, 3)
-    y = FAMILIES[name].sample(np.full(100_000, 0.4), KNOWN[name].parameters, np.array(3.0), rng)
+    (family, _, eta), rng = examples(name), np.random.default_rng(0)
+    frozen, eta = scipys(name, eta[2], 3), eta[np.full(100_000, 2)]
+    y = family.sample(eta, KNOWN[name].parameters, np.array(3.0), rng)
     uniform = frozen.cdf(y) - (frozen.pmf(y) * rng.random(len(y)) if is_discrete(frozen) else 0)
     assert stats.kstest(uniform, "uniform").pvalue > 0.001
 
@@ -84,21 +100,35 @@ class Study(NamedTuple):
     X: np.ndarray
     y: np.ndarray
     weights: np.ndarray
-    offset: np.ndarray
+    #: None for a family that takes none.
+    offset: np.ndarray | None
+
+    def eta(self, coefficients, columns=(0, 1, 2)):
+        linear = np.column_stack([np.ones(len(self.X)), self.X[:, list(columns)]]) @ coefficients
+        return linear if self.offset is None else linear + self.offset
+
+    def drawn(self, model, kind):
+        """Rows x draws (x classes)."""
+        frame = model.predict_draws(self.X, kind, offset=self.offset)
+        shape = getattr(frame.columns, "levshape", (-1,))
+        return frame.to_numpy().reshape(len(frame), *shape).swapaxes(1, -1)
 
 
 def study(name, rows=30, draws=30):
-    rng = np.random.default_rng(0)
+    rng, family = np.random.default_rng(0), family_of(name)
     X, offset = rng.normal(size=(rows, 3)), rng.normal(0, 0.3, rows)
-    weights = rng.integers(1, 3, rows)
-    y = scipys(name, 0.3 + X @ [0.8, -0.5, 0.4] + offset).rvs(random_state=rng)
-    model = pms.Model(X, y, family=name, weights=weights, offset=offset)
-    return Study(fake_fit(model, draws=draws, chains=2, tau=0.5), X, y, weights, offset)
+    data = Study(None, X, None, rng.integers(1, 3, rows), None if family.eta_shape else offset)
+    truth = np.array([0.3, 0.8, -0.5, 0.4])
+    truth = np.column_stack([truth, truth[::-1], 0 * truth]) if family.eta_shape else truth
+    y = scipys(name, data.eta(truth)).rvs(random_state=rng)
+    y[: len(family.classes)] = family.classes  # so that each has a row
+    model = pms.Model(X, y, family=name, weights=data.weights, offset=data.offset)
+    return data._replace(fit=fake_fit(model, draws=draws, chains=2, tau=0.5), y=y)
 
 
-def kl_from(name, eta, named, weights):
-    """The KL from the distribution at `eta` and `named`, as a function of another's."""
-    y, chance = outcomes(truth := scipys(name, eta, **named))
+def kl_from(truth, name, named, weights):
+    """The KL from the distribution `truth`, as a function of another's `eta` and parameters."""
+    y, chance = outcomes(truth)
     own = log_density(truth, y)
 
     def kl(other, **changed):
@@ -108,32 +138,45 @@ def kl_from(name, eta, named, weights):
     return kl
 
 
-def closest(name, data, columns, eta, named):
-    """The coefficients that are nearest in KL, their linear predictor, and that KL."""
-    Z = np.column_stack([np.ones(len(eta)), data.X[:, columns]])
-    kl = kl_from(KNOWN[name].located_as or name, eta, named, data.weights)
-    start = np.linalg.lstsq(Z, eta - data.offset)[0]
-    found = minimize(lambda b: kl(Z @ b + data.offset), start, method="SLSQP", tol=1e-14)
-    return found.x, Z @ found.x + data.offset, found.fun
+def closest(name, data, columns, truth, named):
+    """The coefficients that are nearest in KL, any cutpoints beside them, and that KL."""
+    kl = kl_from(truth, KNOWN[name].located_as or name, named, data.weights)
+    shape, cuts = (1 + len(columns), *data.fit.family.eta_shape), len(named.get("cutpoints", ()))
+
+    def unpacked(x):
+        coefficients = x[cuts:].reshape(shape).copy()
+        if cuts:
+            coefficients[0] = 0
+            return coefficients, {"cutpoints": np.cumsum([x[0], *np.exp(x[1:cuts])])}
+        return coefficients - (coefficients.mean(1, keepdims=True) if len(shape) > 1 else 0), {}
+
+    def loss(x):
+        coefficients, own = unpacked(x)
+        return kl(data.eta(coefficients, columns), **own)
+
+    found = minimize(loss, np.zeros(cuts + np.prod(shape)), method="SLSQP", tol=1e-15)
+    return *unpacked(found.x), found.fun
 
 
 @pytest.mark.parametrize("columns", [[], [0, 2]])
 def test_a_projection_is_the_closest_by_brute_force(name, columns):
     data, kls = study(name, draws=1), []
     found = pms.project(data.fit, [f"x{j}" for j in columns])
-    etas = data.fit.predict_draws(data.X, "link", offset=data.offset)
-    for draw in range(2):
-        eta, named = etas[draw].to_numpy(), data.fit.family_draws.iloc[draw].to_dict()
-        coefficients, nearest, _ = closest(name, data, columns, eta, named)
-        assert_allclose(found.draws.iloc[draw], coefficients, atol=1e-5)
-        kl, projected = kl_from(name, eta, named, data.weights), dict(named)
-        for first in list(named)[:1]:
+    for draw, eta in enumerate(data.drawn(data.fit, "link").swapaxes(0, 1)):
+        named = {key: x[draw] for key, x in data.fit.parameters.of_family.items()}
+        located = scipys(KNOWN[name].located_as or name, eta, **named)
+        coefficients, cutpoints, _ = closest(name, data, columns, located, named)
+        assert_allclose(found.parameters.coefficients()[draw], coefficients, atol=1e-5)
+        kl = kl_from(scipys(name, eta, **named), name, named, data.weights)
+        nearest, projected = data.eta(coefficients, columns), named | cutpoints
+        for first in list(found.parameters.single_numbers)[:1]:
             best = minimize_scalar(
                 lambda log: kl(nearest, **{first: np.exp(log)}),  # noqa: B023
                 np.log(named[first]) + np.array([-0.1, 0.1]),
             )
             projected[first] = np.exp(best.x)
-        assert found.family_draws.iloc[draw].to_dict() == pytest.approx(projected, rel=1e-4)
+        for key, values in found.parameters.of_family.items():
+            assert_allclose(values[draw], projected[key], rtol=0 if cutpoints else 1e-4, atol=1e-5)
         kls.append(kl(nearest, **(projected if KNOWN[name].kl_follows_dispersion else {})))
     assert found.kl == pytest.approx(np.mean(kls), rel=1e-4)
 
@@ -148,20 +191,23 @@ def test_the_full_model_projects_onto_itself(name):
 
 @pytest.mark.filterwarnings("ignore:.*unreliable")
 def test_loo_is_a_plain_loop_over_the_rows(name):
-    data, family = study(name, rows=12, draws=50), FAMILIES[name]
+    data = study(name, rows=12, draws=50)
+    family, located_as = data.fit.family, KNOWN[name].located_as or name
     found = pms.select(data.fit, max_size=1, clusters=1, validate="loo", exhaustive=True, **QUIET)
 
     def log_lik(model):
-        eta = model.predict_draws(data.X, "link", offset=data.offset).to_numpy()
-        named = {k: v.to_numpy() for k, v in model.family_draws.items()}
-        return log_density(scipys(name, eta, **named), data.y[:, None])
+        frozen = scipys(name, data.drawn(model, "link"), **model.parameters.of_family)
+        return log_density(frozen, data.y[:, None])
 
-    means = data.fit.predict_draws(data.X, offset=data.offset).to_numpy()
+    means = data.drawn(data.fit, "mean")
     by_term = [log_lik(pms.project(data.fit, terms)) for terms in (["x0"], ["x1"], ["x2"], [])]
-    typical, expected = data.fit.family_draws.mean().to_dict(), []
+    typical, expected = {k: x.mean(axis=0) for k, x in data.fit.parameters.of_family.items()}, []
     for row, own in enumerate(log_lik(data.fit)):
         log_weights = array_stats.psislw(own)[0]
-        target = family.link(means @ np.exp(log_weights))
+        mean = np.tensordot(means, np.exp(log_weights), (1, 0))
+        target = (
+            Chances(mean) if family.classes else scipys(located_as, family.link(mean), **typical)
+        )
         best = np.argmin([closest(name, data, [j], target, typical)[2] for j in range(3)])
         expected.append([logsumexp(log_weights + by_term[at][row]) for at in (-1, best)])
     assert_allclose(found.pointwise.elpd.unstack(), expected, atol=1e-6)
@@ -177,18 +223,20 @@ def test_results_load_as_they_were_saved(name, tmp_path):
         assert str(loaded.summary()) == str(result.summary())
         if result is not selection:
             assert_frame_equal(loaded.family_draws, result.family_draws, check_exact=True)
-            ours, theirs = (x.log_density(data.X, data.y, offset=0) for x in (loaded, result))
+            ours, theirs = (
+                x.log_density(data.X, data.y, offset=data.offset) for x in (loaded, result)
+            )
             assert ours.equals(theirs)
 
 
 def test_a_reference_and_an_evaluation_take_it(name):
     data = study(name, rows=60)
-    eta = data.fit.predict_draws(data.X, "link", offset=data.offset).T
+    eta = data.drawn(data.fit, "link").swapaxes(0, 1)
     given = {"weights": data.weights, "offset": data.offset}
     reference = pms.Reference(
         data.X, data.y, eta, family=name, family_draws=data.fit.family_draws, **given
     )
     assert pms.project(reference, "x0").kl == pytest.approx(pms.project(data.fit, "x0").kl)
     table = pms.evaluate(data.fit, data.X, data.y, **given).table
-    assert set(FAMILIES[name].metrics) < set(table.index)
+    assert set(metrics_of(data.fit.family)) < set(table.index)
     assert (table.lower < table.estimate).all() and (table.estimate < table.upper).all()

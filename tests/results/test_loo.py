@@ -19,10 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|shape parameter)")
 def test_it_equals_arviz(family, monkeypatch):
     monkeypatch.setattr(loo, "blocks", partial(arrays.blocks, budget=7000))
     table = simulated_table(family, rows=40)
+    offset = table.c / 10 if "offset" in FAMILIES[family].options else None
     fit = fake_fit(
-        Model.from_formula(
-            f"{outcome_of(family)} ~ a + b", table, family=family, offset=table.c / 10
-        )
+        Model.from_formula(f"{outcome_of(family)} ~ a + b", table, family=family, offset=offset)
     )
     ours, theirs = fit.loo(), az.loo(fit.to_idata(log_likelihood=True), pointwise=True, reff=1)
     assert type(ours) is type(theirs)
@@ -81,12 +80,15 @@ def test_unreliable_rows_are_reported():
 
 
 @pytest.mark.filterwarnings("ignore:Column 'a'")
-@pytest.mark.parametrize("family", FAMILIES)
+# One row of classes can't hold its own log odds: they only ever gain from growing.
+@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "multinomial"])
 def test_a_row_with_leverage_near_1_is_reported_whatever_its_k(family, monkeypatch):
     monkeypatch.setattr(loo, "reliable_k", lambda draws: np.inf)
     table = simulated_table(family).assign(n=1)
     table.loc["row4", "a"] = 9999
-    table.loc["row4", ["y", "n"]] = [3, 6] if family != "gaussian" else [40, 1]
+    table.loc["row4", ["y", "n"]] = {"gaussian": [40, 1], "ordinal": ["mild", 1]}.get(
+        family, [3, 6]
+    )
     trials = "n" if family == "binomial" else None
     if family == "survival":
         table.loc["row4", "died"] = 1

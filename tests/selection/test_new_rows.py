@@ -15,11 +15,12 @@ from pmshrink._base.workers import worker_threads
 from pmshrink.families import FAMILIES
 from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.new_rows import Penalty, ledoit_wolf
-from pmshrink.selection.solvers import means_of, solver_for
+from pmshrink.selection.solver_table import means_of, solver_for
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
 from tests.censored import QUIET, expected_follow_up
 from tests.fakes import fake_fit, outcome_of, simulated_table
+from tests.families.known import KNOWN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unreliable")
 ONCE = {"validate": None, **QUIET}
@@ -46,6 +47,7 @@ def objective(fit, alpha):
     owner = np.repeat(np.arange(len(fit.design.terms)), np.diff(fit.design.starts))
     free = np.isin(owner, fit.design.find(fit.model.unpenalized, ""))
     blocks = np.cov(X.T, bias=True) * (owner[:, None] == owner) * ~free
+    extras = 0  # parameters that are fitted beside the slopes
     if name == "survival":
         at_risk, events = expected_follow_up(fit, 0)
         weight = events.sum(1).mean()
@@ -53,6 +55,20 @@ def objective(fit, alpha):
         def kl(other):
             fitted = at_risk * np.exp(other)[:, None]
             return xlogy(events, events / fitted * fitted.sum(0) / events.sum(0)).sum(1).mean()
+    elif fit.family.classes:
+        named = {key: x[0] for key, x in fit.parameters.of_family.items()}
+        truth, count = KNOWN[name].distribution(eta, 1, **named).mean(), fit.family.width
+        weight = (
+            (1 - (truth**3).sum(1).mean()) / 3
+            if named
+            else (1 - (truth**2).sum(1).mean()) / (count - 1)
+        )
+        extras = len(named) * (count - 2)
+
+        def kl(other, *logs):
+            moved = {k: x[0] + np.cumsum([0, *np.diff(x) * np.exp(logs)]) for k, x in named.items()}
+            chances = KNOWN[name].distribution(other, 1, **moved).mean()
+            return xlogy(truth, truth / chances).sum(1).mean()
     elif name in ("gaussian", "student_t"):
         weight = own.sigma**-2
 
@@ -73,13 +89,13 @@ def objective(fit, alpha):
     def least(terms):
         used = np.isin(owner, terms) | free
 
-        def total(scaled):
-            b = np.zeros_like(beta)
-            b[used] = scaled[1:] / X.std(0)[used]
-            gap = b - beta
-            return kl(eta.mean() + scaled[0] + X @ b) + alpha * weight / 2 * gap @ blocks @ gap
+        def total(unknowns):
+            b, scaled = np.zeros_like(beta), unknowns[extras:].reshape(-1, *beta.shape[1:])
+            b[used] = (scaled[1:].T / X.std(0)[used]).T
+            penalty = alpha * weight / 2 * np.sum((b - beta) * (blocks @ (b - beta)))
+            return kl(eta.mean(0) + scaled[0] + X @ b, *unknowns[:extras]) + penalty
 
-        return minimize(total, np.zeros(1 + used.sum())).fun
+        return minimize(total, np.zeros(extras + (1 + used.sum()) * fit.family.predictors)).fun
 
     return least
 

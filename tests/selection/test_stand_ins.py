@@ -51,9 +51,10 @@ def test_the_costs_are_those_of_projecting_onto_each_exchange(family):
         rest = [name for name in small.terms if name != term]
         assert cost == pytest.approx(pms.project(fit, [*rest, other]).kl - small.kl, abs=1e-7)
         assert drop == pytest.approx(pms.project(fit, rest).kl - small.kl, abs=1e-7)
-        eta = fit.predict_draws(table, "link")[0]
-        best = eta.groupby(table.group).transform("mean") if term == "group" else table[term]
-        assert correlation == pytest.approx(best.corr(table[other]))
+        means = fit.predict_draws(table, "link").groupby(table.group).transform("mean")
+        shared = np.linalg.svd(means - means.mean(), full_matrices=False)[0][:, 0]
+        best = table[other].corr(pd.Series(shared, table.index) if term == "group" else table[term])
+        assert correlation == pytest.approx(abs(best) if term == "group" else best)
 
 
 def test_factors_that_share_only_a_rare_level_are_no_stand_ins():

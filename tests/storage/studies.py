@@ -37,9 +37,11 @@ STUDIES = {
         _GIBBS,
     ),
     "survival": ("Surv(days, fate) ~ x + z + g", {"event": "died"}, _GIBBS),
+    "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
+    "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
 }
 #: The first format that can hold a study, if it isn't 1.
-SINCE = {"survival": 2}
+SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2}
 
 
 def table(rows=48, seed=0):
@@ -60,6 +62,9 @@ def table(rows=48, seed=0):
         count=rng.poisson(days * np.exp(eta) * rng.gamma(3, 1 / 3, rows)),
         hits=rng.binomial(tries, 1 / (1 + np.exp(-eta))),
         fate=np.where(rng.random(rows) < 1 / (1 + np.exp(-2 * eta)), "died", h),
+        grade=pd.cut(
+            eta + rng.logistic(size=rows), [-99, -1, 1, 99], labels=["low", "fair", "high"]
+        ),
     )
 
 
@@ -69,12 +74,18 @@ def study_results(name):
     return {"fit": fit, "selection": pms.select(fit, max_size=2, folds=2, clusters=2, **QUIET)}
 
 
+def _by_name(values):
+    if values.ndim == 1:
+        return values.to_dict()
+    return {f"{name} ({label})": value for (name, label), value in values.stack().items()}
+
+
 def study_values(fit, selection):
     new, small = table(rows=4, seed=1), selection.submodel(2)
     when = {"time": 2} if fit.family.name == "survival" else {}
     return {
-        "params": fit.params.to_dict(),
-        "bse": fit.bse.to_dict(),
+        "params": _by_name(fit.params),
+        "bse": _by_name(fit.bse),
         "dispersion": None if fit.dispersion is None else fit.dispersion.mean(),
         "kappa": fit.kappa.to_dict(),
         "weights": fit.model.dataset.obs.weights[:5].tolist(),
@@ -82,11 +93,11 @@ def study_values(fit, selection):
         "lp": float(fit.idata["sample_stats"]["lp"].mean()),
         "prior sd": float(fit.idata["posterior"]["prior_sd_standardized"].mean()),
         "trouble": list(fit.diagnostics["trouble"]),
-        "predictions": fit.predict(new, **when).tolist(),
+        "predictions": fit.predict(new, **when).to_numpy().ravel().tolist(),
         "log density": fit.log_density(new).tolist(),
         "ranking": selection.ranking,
         "elpd": selection.table.elpd.tolist(),
         "elpd_diff_se": selection.table.elpd_diff_se.tolist(),
-        "submodel predictions": small.predict(new, **when).tolist(),
+        "submodel predictions": small.predict(new, **when).to_numpy().ravel().tolist(),
         "submodel log density": small.log_density(new).tolist(),
     }

@@ -4,6 +4,7 @@ from numpy.testing import assert_allclose
 
 from pmshrink.data import Weights
 from pmshrink.families import Observations
+from pmshrink.families.binomial import Binomial
 from pmshrink.validation.subsample import Subsample
 
 
@@ -14,7 +15,7 @@ def test_the_difference_estimator_is_unbiased_and_knows_its_variance(binary):
     obs = Observations.of(y > 1.3 if binary else y, weights)
     surrogate = rng.normal(size=(200, 1))
     exact = surrogate - rng.exponential(size=(200, 1)) * y[:, None] ** 2
-    samples = [Subsample.of(obs, 50, rng) for _ in range(3000)]
+    samples = [Subsample.of(Binomial(), obs, 50, rng) for _ in range(3000)]
     totals, errors = np.transpose(
         [
             np.ravel(s.difference_estimate(exact[s.rows], surrogate, Weights(weights)))

@@ -37,23 +37,32 @@ cdef void fill_local_squares(State* s) noexcept nogil:
 
 cdef double log_centred_tau(State* s, Scales* new) noexcept nogil:
     """The density of each tau lambda (for a ridge, of each beta), held as it is, under `new`."""
-    cdef int p = s.penalized, j
+    cdef int p = s.penalized
     cdef double shrink = (s.scales.tau / new.tau) ** 2, df = s.prior.local_df
-    cdef double total = log_hyperprior(s, new) - p * log(new.tau)
-    if s.prior.local == HALF_T:
-        return total - (df + 1) / 2 * sum_log1p(p, shrink / df, s.local_work)
-    if s.prior.local == EXPONENTIAL:
-        return total - p * log(new.tau) - shrink * dot(p, s.local, s.local) / 2
-    total += p * log1p(new.slab_precision * new.tau * new.tau) / 2
-    return total - dot(p, s.beta, s.beta) / (2 * new.tau * new.tau)
+    cdef double total = log_hyperprior(s, new)
+    while s:
+        total -= p * log(new.tau)
+        if s.prior.local == HALF_T:
+            total -= (df + 1) / 2 * sum_log1p(p, shrink / df, s.local_work)
+        elif s.prior.local == EXPONENTIAL:
+            total -= p * log(new.tau) + shrink * dot(p, s.local, s.local) / 2
+        else:
+            total += p * log1p(new.slab_precision * new.tau * new.tau) / 2
+            total -= dot(p, s.beta, s.beta) / (2 * new.tau * new.tau)
+        s = s.next
+    return total
 
 
 cdef double log_centred_slab(State* s, Scales* new) noexcept nogil:
     cdef int p = s.penalized
-    return log_hyperprior(s, new) + (
-        sum_log1p(p, new.slab_precision * new.tau * new.tau, s.local_work)
-        - new.slab_precision * dot(p, s.beta, s.beta)
-    ) / 2
+    cdef double total = log_hyperprior(s, new)
+    while s:
+        total += (
+            sum_log1p(p, new.slab_precision * new.tau * new.tau, s.local_work)
+            - new.slab_precision * dot(p, s.beta, s.beta)
+        ) / 2
+        s = s.next
+    return total
 
 
 cdef void walk_centred_tau(State* s) noexcept nogil:
@@ -66,40 +75,46 @@ cdef void walk_centred_tau(State* s) noexcept nogil:
         new_density = log_centred_tau(s, &new)
         if settle(s, CENTRED_TAU, new_density - density):
             here, density = new, new_density
-    if s.prior.local != CONSTANT:
-        multiply(s.penalized, s.scales.tau / here.tau, s.local)
-    elif s.prior.has_slab:
-        s.gram_is_current = False
-    else:  # a ridge's Gram matrix only ever needs rescaling
-        multiply(s.rows.count * s.rows.count, (here.tau / s.scales.tau) ** 2, s.factor.gram)
-    s.scales = here
+    while s:
+        if s.prior.local != CONSTANT:
+            multiply(s.penalized, s.scales.tau / here.tau, s.local)
+        elif s.prior.has_slab:
+            s.gram_is_current = False
+        else:  # a ridge's Gram matrix only ever needs rescaling
+            multiply(s.rows.count * s.rows.count, (here.tau / s.scales.tau) ** 2, s.factor.gram)
+        s.scales, s = here, s.next
 
 
 cdef void walk_centred_slab(State* s) noexcept nogil:
-    cdef double density = log_centred_slab(s, &s.scales), new_density
-    cdef Scales new
+    cdef Scales here = s.scales, new
+    cdef double density = log_centred_slab(s, &here), new_density
     cdef int _
     for _ in range(s.plan.centred_steps):
-        new = s.scales
+        new = here
         new.slab_precision *= exp(propose(s, CENTRED_SLAB))
         new_density = log_centred_slab(s, &new)
         if settle(s, CENTRED_SLAB, new_density - density):
-            s.scales, density = new, new_density
-    s.gram_is_current = False
+            here, density = new, new_density
+    while s:
+        s.scales, s.gram_is_current = here, False
+        s = s.next
 
 
-cdef void move_given_coefficients(State* s) noexcept nogil:
+cdef void move_given_coefficients(State* first) noexcept nogil:
+    cdef State* s = first
     cdef int _
-    for _ in range(0 if s.prior.local == CONSTANT else s.plan.conditional_steps):
-        if s.prior.local == CHI:
-            move_shares(s, draw_share)
-        else:
-            draw_local_scales(s)
-    if s.plan.centred_steps and s.prior.local == CHI:
-        draw_total(s)
-    elif s.plan.centred_steps:
+    while s:
+        for _ in range(0 if s.prior.local == CONSTANT else s.plan.conditional_steps):
+            if s.prior.local == CHI:
+                move_shares(s, draw_share)
+            else:
+                draw_local_scales(s)
         fill_local_squares(s)
-        if s.prior.has_slab:
-            walk_centred_slab(s)
-        if s.prior.samples_tau:
-            walk_centred_tau(s)
+        s = s.next
+    if first.plan.centred_steps and first.prior.local == CHI:
+        draw_total(first)
+    elif first.plan.centred_steps:
+        if first.prior.has_slab:
+            walk_centred_slab(first)
+        if first.prior.samples_tau:
+            walk_centred_tau(first)

@@ -63,7 +63,7 @@ cdef void move_phi(State* s) noexcept nogil:
 
 
 cdef double negative_binomial_noise(State* s) noexcept nogil:
-    return sqrt(1 / s.prior.outcome_mean + 1 / s.likelihood.parameters[0])
+    return sqrt(1 / s.prior.noise_statistic + 1 / s.likelihood.parameters[0])
 
 
 cdef Augmentation POISSON = Augmentation(log_poisson, NULL, expand_poisson, NULL, NULL, NULL)

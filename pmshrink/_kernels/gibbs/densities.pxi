@@ -27,6 +27,16 @@ cdef double relative_tau(State* s, Scales* scales) noexcept nogil:
     return relative
 
 
+cdef double local_total_beside(State* s, State* without) noexcept nogil:
+    """`local_total` over all linear predictors, or all but one."""
+    cdef double total = 0
+    s = s.first
+    while s:
+        total += 0 if s == without else s.local_total
+        s = s.next
+    return total
+
+
 cdef double log_hyperprior(State* s, Scales* scales) noexcept nogil:
     """The density of log(tau), log(1 / c^2) and log(sigma), without constants."""
     cdef double total = 0, relative
@@ -35,7 +45,7 @@ cdef double log_hyperprior(State* s, Scales* scales) noexcept nogil:
             return -INFINITY
         relative = relative_tau(s, scales)
         if s.prior.local == CHI:
-            total += log_r2_kernel(&s.prior, relative * relative * s.local_total)
+            total += log_r2_kernel(&s.prior, relative * relative * local_total_beside(s, NULL))
         else:
             total += log(relative) + log_half_t_kernel(relative, s.prior.global_df)
     if s.prior.has_slab:
@@ -58,8 +68,6 @@ cdef double log_joint(State* s) noexcept nogil:
     """
     cdef Prior* prior = &s.prior
     cdef Scales* scales = &s.scales
-    cdef double variance, local
-    cdef int j
 
     cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
     if s.likelihood.augmentation.log_prior != NULL:
@@ -67,7 +75,6 @@ cdef double log_joint(State* s) noexcept nogil:
     if prior.local == CHI:
         total += log(2 / scales.tau) + lgamma(prior.explained + prior.unexplained)
         total -= lgamma(prior.explained) + lgamma(prior.unexplained)
-        total -= s.penalized * ((prior.local_df / 2 - 1) * log(2) + lgamma(prior.local_df / 2))
     elif prior.samples_tau:
         total += log(half_t_constant(prior.global_df) / scales.tau)
     if prior.has_slab:
@@ -76,7 +83,21 @@ cdef double log_joint(State* s) noexcept nogil:
     if s.likelihood.has_sigma:
         total += log(half_t_constant(SIGMA_DF) / scales.sigma)
 
-    total -= (s.free + s.penalized) * LOG_2PI / 2 + s.free * log(prior.free_sd)
+    while s:
+        total += log_coefficient_prior(s)
+        s = s.next
+    return total
+
+
+cdef double log_coefficient_prior(State* s) noexcept nogil:
+    """With that of lambda."""
+    cdef Prior* prior = &s.prior
+    cdef Scales* scales = &s.scales
+    cdef double total = -(s.free + s.penalized) * LOG_2PI / 2 - s.free * log(prior.free_sd)
+    cdef double variance, local
+    cdef int j
+    if prior.local == CHI:
+        total -= s.penalized * ((prior.local_df / 2 - 1) * log(2) + lgamma(prior.local_df / 2))
     total -= dot(s.free, s.free_beta, s.free_beta) / (2 * prior.free_sd * prior.free_sd)
     for j in range(s.penalized):
         local = s.local[j]

@@ -41,6 +41,12 @@ cdef double anchor_large_scales(State* s, double tau_times) noexcept nogil:
     return total
 
 
+cdef void restore_large_scales(State* s) noexcept nogil:
+    cdef int i
+    for i in range(s.collapsed_count):
+        s.local[s.collapsed[i]] = s.local_work[i]
+
+
 cdef double log_collapsed_ratio(State* s, Scales* new, Walk walk, double tau_times) noexcept nogil:
     """It leaves the new factor in `trial`."""
     cdef double total = log_prior_ratio(s, new)
@@ -61,7 +67,6 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
     """The held coefficients follow tau."""
     cdef Scales new = s.scales
     cdef double tau_times = 1
-    cdef int i
     if s.stop[0]:
         return
     if walk == COLLAPSED_SIGMA:
@@ -77,8 +82,7 @@ cdef void walk_collapsed(State* s, Walk walk) noexcept nogil:
         if s.moves.by_columns:
             stretch_weighted_background(s, tau_times)
     elif walk == ANCHORED_TAU:
-        for i in range(s.collapsed_count):
-            s.local[s.collapsed[i]] = s.local_work[i]
+        restore_large_scales(s)
 
 
 cdef void move_global_scales(State* s) noexcept nogil:
@@ -86,7 +90,8 @@ cdef void move_global_scales(State* s) noexcept nogil:
     cdef int plain = s.plan.tau_steps, anchored = s.plan.anchored_steps, i, place
     cdef int taus = 2 * max(plain, anchored) if s.prior.samples_tau else 0
     cdef int steps = taus + (s.plan.sigma_steps if s.likelihood.has_sigma else 0)
-    for i in range(steps):
+    # Only one class is collapsed at a time. And where light sweeps pay, they move tau for less.
+    for i in range(0 if has_classes(s) or s.plan.light_sweeps else steps):
         place = in_turn(s, i, steps)
         if place >= taus:
             walk_collapsed(s, COLLAPSED_SIGMA)

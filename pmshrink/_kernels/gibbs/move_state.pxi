@@ -46,6 +46,7 @@ cdef enum Walk:
     CENTRED_SLAB
     PLAIN_RESCALE
     PLAIN_TAU
+    PLAIN_ANCHORED_TAU
     PLAIN_SLAB
     PLAIN_INTERCEPT
     OWN_PARAMETER  # the first of the augmentation's, which have one each
@@ -53,6 +54,7 @@ cdef enum Walk:
 
 # The numbers of `SweepPlan` in inference/gibbs/plan.py, copied by name.
 cdef struct SweepPlan:
+    int light_sweeps
     int rounds
     int tau_steps
     int anchored_steps

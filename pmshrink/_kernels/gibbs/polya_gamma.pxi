@@ -89,4 +89,4 @@ cdef Expansion expand_binomial(State* s, int i, double eta) noexcept nogil:
 cdef Augmentation POLYA_GAMMA = Augmentation(
     log_logistic, draw_logistic_weights, expand_binomial, NULL, NULL, NULL
 )
-AUGMENTATIONS["polya_gamma"] = <size_t> &POLYA_GAMMA
+AUGMENTATIONS["polya_gamma"] = AUGMENTATIONS["classes"] = <size_t> &POLYA_GAMMA

@@ -54,30 +54,23 @@ cdef inline double log_jump(State* s, Share* share, Evidence seen, double square
 
 
 cdef void jump_share(State* s, Share* share, int j) noexcept nogil:
-    """Propose lambda from its prior, and draw beta. `row_work` holds the residuals."""
-    cdef double* x = column_at(s, s.free + j)
-    cdef double* weighted = s.column_work
-    cdef double noise = s.scales.sigma * s.scales.sigma, square = s.local[j] * s.local[j], new
-    cdef int n = s.rows.count, i
-    for i in range(n):
-        weighted[i] = x[i] / (noise * s.rows.noise[i])
-    cdef Evidence seen = Evidence(dot(n, weighted, x), dot(n, weighted, s.row_work))
-    seen.b += seen.q * s.beta[j]
+    """Propose lambda from its prior, and draw beta."""
+    cdef Evidence seen = evidence_alone(s, j)
+    cdef double square = s.local[j] * s.local[j], new
+    cdef int i
     cdef double density = log_jump(s, share, seen, square), new_density
     for i in range(s.plan.local_steps):
         new = 2 * random_standard_gamma(s.rng, s.prior.local_df / 2)
         new_density = log_jump(s, share, seen, new)
         if in_range(sqrt(new)) and accepts(s, new_density - density):
             square, density = new, new_density
-    cdef double variance = 1 / (seen.q + 1 / (s.scales.tau * s.scales.tau * square))
-    cdef double beta = variance * seen.b + sqrt(variance) * normal(s)
-    add_multiple(n, s.beta[j] - beta, x, s.row_work)
-    s.local[j], s.beta[j] = sqrt(square), beta
+    s.local[j] = sqrt(square)
+    draw_alone(s, j, seen)
 
 
 cdef void move_shares(State* s, void (*move)(State*, Share*, int) noexcept nogil) noexcept nogil:
     cdef double* later = s.local_work  # subtracting a dominant share from the total would cancel
-    cdef double total = 0
+    cdef double total = 0, elsewhere = local_total_beside(s, s)
     cdef Share share
     cdef int p = s.penalized, i, j
     for i in range(p - 1, -1, -1):
@@ -85,7 +78,7 @@ cdef void move_shares(State* s, void (*move)(State*, Share*, int) noexcept nogil
         total += s.local[in_turn(s, i, p)] ** 2
     share.tau_square, total = relative_tau(s, &s.scales) ** 2, 0
     for i in range(p):
-        j, share.others = in_turn(s, i, p), total + later[i]
+        j, share.others = in_turn(s, i, p), total + later[i] + elsewhere
         move(s, &share, j)
         total += s.local[j] ** 2
     s.local_total = total
@@ -95,25 +88,30 @@ cdef void move_shares(State* s, void (*move)(State*, Share*, int) noexcept nogil
 cdef void jump_shares(State* s) noexcept nogil:
     """A small share and its coefficient hold each other down, unless they move together."""
     product(s.rows.count, s.free + s.penalized, s.rows.X, s.free_beta, s.row_work)
-    multiply(s.rows.count, -1, s.row_work)
-    add_multiple(s.rows.count, 1, s.rows.target, s.row_work)
+    start_alone(s, s.row_work)
     move_shares(s, jump_share)
 
 
-cdef void draw_total(State* s) noexcept nogil:
+cdef void draw_total(State* first) noexcept nogil:
     """With each tau lambda fixed, the sum of lambda^2 has its prior distribution."""
-    cdef double total = 2 * random_standard_gamma(s.rng, s.penalized * s.prior.local_df / 2)
-    cdef double times = sqrt(total / s.local_total)
+    cdef State* s = first
+    cdef double count = 0, least = INFINITY, most = 0
     cdef int j
-    for j in range(s.penalized):
-        if not in_range(times * s.local[j]):
-            return
-    if in_range(s.scales.tau / times):
-        multiply(s.penalized, times, s.local)
-        s.scales.tau /= times
-        s.local_total = total
+    while s:
+        for j in range(s.penalized):
+            least, most = min(least, s.local[j]), max(most, s.local[j])
+        count, s = count + s.penalized, s.next
+    cdef double total = 2 * random_standard_gamma(first.rng, count * first.prior.local_df / 2)
+    cdef double times = sqrt(total / local_total_beside(first, NULL))
+    if in_range(times * least) and in_range(times * most) and in_range(first.scales.tau / times):
+        s = first
+        while s:
+            multiply(s.penalized, times, s.local)
+            s.scales.tau /= times
+            s.local_total *= times * times
+            s = s.next
 
 
 cdef double r2_of(State* s) noexcept nogil:
-    cdef double odds = relative_tau(s, &s.scales) ** 2 * s.local_total
+    cdef double odds = relative_tau(s, &s.scales) ** 2 * local_total_beside(s, NULL)
     return odds / (1 + odds)

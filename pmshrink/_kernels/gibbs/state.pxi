@@ -15,7 +15,7 @@ cdef struct Prior:
     double global_df
     double global_scale
     bint follows_noise
-    double outcome_mean  # which the noise scale may depend on
+    double noise_statistic  # which the noise scale may depend on
     double explained  # with CHI scales, R2 ~ Beta(explained, unexplained)
     double unexplained
     bint has_slab
@@ -99,8 +99,9 @@ cdef struct Likelihood:
     double* basis  # orthonormal, stored transposed; or NULL
     double* parameters  # the augmentation's own, end to end
     int parameter_count
+    bint are_cutpoints  # whether they average 0, and stretch with the linear predictor
     double* constants  # any other numbers that it needs,
-    double* work  # and as many for it to write
+    double* work  # and four times as many for it to write
     double* fit  # X beta
     double* trial_fit
     double log_density  # `log_likelihood` at `fit`
@@ -112,7 +113,10 @@ cdef struct Likelihood:
     double* weighted_target
 
 
+# One linear predictor's. Several are linked, and hold equal copies of `scales`: see classes.pxi.
 cdef struct State:
+    State* first
+    State* next
     bitgen_t* rng
     volatile int* stop
     Prior prior
@@ -163,6 +167,10 @@ cdef double RANGE = 1e60
 
 cdef inline bint in_range(double scale) noexcept nogil:
     return 1 / RANGE < scale < RANGE
+
+
+cdef inline bint has_classes(State* s) noexcept nogil:
+    return s.first.next != NULL
 
 
 cdef inline int in_turn(State* s, int i, int count) noexcept nogil:

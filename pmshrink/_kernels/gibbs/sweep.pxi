@@ -42,61 +42,66 @@ cdef bint move_collapsed(State* s) noexcept nogil:
     return True
 
 
-cdef Factor new_factor(Chain chain, name):
-    cdef Py_ssize_t n = chain.s.rows.count, columns = chain.s.free + chain.s.penalized
+cdef Factor new_factor(Coefficients own, name):
+    cdef Py_ssize_t n = own.s.rows.count, columns = own.s.free + own.s.penalized
     cdef Factor factor
-    factor.gram = chain.zeros((name, "gram"), n * n)
-    factor.lower = chain.zeros((name, "lower"), n * n)
-    factor.white = chain.zeros((name, "white"), n)
-    factor.loadings = chain.zeros((name, "loadings"), n)
-    factor.sd = chain.zeros((name, "sd"), n)
-    factor.root = chain.zeros((name, "root"), (n + columns) * n)
-    factor.reflectors = chain.zeros((name, "reflectors"), n)
+    factor.gram = own.zeros((name, "gram"), n * n)
+    factor.lower = own.zeros((name, "lower"), n * n)
+    factor.white = own.zeros((name, "white"), n)
+    factor.loadings = own.zeros((name, "loadings"), n)
+    factor.sd = own.zeros((name, "sd"), n)
+    factor.root = own.zeros((name, "root"), (n + columns) * n)
+    factor.reflectors = own.zeros((name, "reflectors"), n)
     return factor
 
 
-cdef allocate_moves(Chain chain):
-    cdef State* s = &chain.s
+cdef allocate_moves(Coefficients own):
+    cdef State* s = &own.s
     cdef Py_ssize_t n = s.rows.count, p = s.penalized
-    s.collapsed = chain.indices("collapsed", p)
-    s.held_squares = chain.zeros("held_squares", p)
-    s.background = chain.zeros("background", n)
-    s.factor, s.trial = new_factor(chain, "factor"), new_factor(chain, "trial")
-    s.visit.column = chain.indices("visited", p)
+    s.collapsed = own.indices("collapsed", p)
+    s.held_squares = own.zeros("held_squares", p)
+    s.background = own.zeros("background", n)
+    s.factor, s.trial = new_factor(own, "factor"), new_factor(own, "trial")
+    s.visit.column = own.indices("visited", p)
     cdef Py_ssize_t visits = min(p, <int> MOST_VISITS)
-    s.visit.white = chain.zeros("white", n * visits)
-    s.visit.loadings = chain.zeros("loadings", n * visits)
-    s.visit.inner = chain.zeros("visit_inner", visits * visits)
-    s.visit.products = chain.zeros("products", visits)
-    s.visit.work = chain.zeros("visit_work", visits)
-    s.moves.counted = chain.zeros("counted", p)
-    s.moves.root_weight = chain.zeros("root_weight", n)
-    s.moves.weighted = chain.zeros("weighted", n * (n + 2))
-    s.moves.inner = chain.zeros("inner", (n + 2) * (n + 2))
-    s.moves.holder, s.moves.place = chain.indices("holder", p), chain.indices("place", p)
-    chain.arrays["place"][:] = -1
-    s.moves.small_rate = chain.zeros("small_rate", p)
-    s.moves.times_large = chain.zeros("times_large", p)
-    s.moves.chance_large = chain.zeros("chance_large", p)
+    s.visit.white = own.zeros("white", n * visits)
+    s.visit.loadings = own.zeros("loadings", n * visits)
+    s.visit.inner = own.zeros("visit_inner", visits * visits)
+    s.visit.products = own.zeros("products", visits)
+    s.visit.work = own.zeros("visit_work", visits)
+    s.moves.counted = own.zeros("counted", p)
+    s.moves.root_weight = own.zeros("root_weight", n)
+    s.moves.weighted = own.zeros("weighted", n * (n + 2))
+    s.moves.inner = own.zeros("inner", (n + 2) * (n + 2))
+    s.moves.holder, s.moves.place = own.indices("holder", p), own.indices("place", p)
+    own.arrays["place"][:] = -1
+    s.moves.small_rate = own.zeros("small_rate", p)
+    s.moves.times_large = own.zeros("times_large", p)
+    s.moves.chance_large = own.zeros("chance_large", p)
     s.likelihood.floor = -INFINITY
 
 
-cdef follow_plan(Chain chain, plan):
-    cdef State* s = &chain.s
+cdef follow_plan(Coefficients own, plan):
+    cdef State* s = &own.s
     s.plan = vars(plan)
-    s.moves.planned_large = chain.keep("planned_large", plan.large_above, s.penalized)
+    if plan.light_sweeps and not (
+        s.prior.local == HALF_T and has_latent_variables(s) and s.likelihood.basis == NULL
+        and not has_surrogate(s) and not s.likelihood.has_sigma
+    ):
+        raise ValueError("Light sweeps need a horseshoe, and wide logistic rows.")
+    s.moves.planned_large = own.keep("planned_large", plan.large_above, s.penalized)
     collapse_above = np.minimum(plan.collapse_above, plan.large_above)
-    s.moves.planned_collapse = chain.keep("planned_collapse", collapse_above, s.penalized)
-    s.moves.large_above = chain.zeros("large_above", s.penalized)
-    s.moves.collapse_above = chain.zeros("collapse_above", s.penalized)
+    s.moves.planned_collapse = own.keep("planned_collapse", collapse_above, s.penalized)
+    s.moves.large_above = own.zeros("large_above", s.penalized)
+    s.moves.collapse_above = own.zeros("collapse_above", s.penalized)
     set_thresholds(s, 1, 0)
     with np.errstate(divide="ignore"):
         hazard = -np.log1p(-plan.small_rate)
-    s.moves.small_hazard = chain.keep("small_hazard", hazard, s.penalized)
+    s.moves.small_hazard = own.keep("small_hazard", hazard, s.penalized)
     s.moves.least_hazard = hazard.min(initial=1)
     if plan.plain_swaps:
         s.moves.partner_count = len(plan.partners)
-        s.moves.partners = chain.indices("partners", len(plan.partners))
-        chain.arrays["partners"][:] = plan.partners
-        s.moves.times_partner = chain.keep("times_partner", plan.times_partner, s.penalized)
-        s.moves.sign = chain.keep("sign", np.where(plan.scores < 0, -1, 1), s.penalized)
+        s.moves.partners = own.indices("partners", len(plan.partners))
+        own.arrays["partners"][:] = plan.partners
+        s.moves.times_partner = own.keep("times_partner", plan.times_partner, s.penalized)
+        s.moves.sign = own.keep("sign", np.where(plan.scores < 0, -1, 1), s.penalized)

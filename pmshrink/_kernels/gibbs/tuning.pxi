@@ -58,8 +58,8 @@ cdef void start_survey(State* s) noexcept nogil:
     s.moves.log_tau = s.moves.log_sigma = s.moves.log_q = s.moves.rounds_seen = 0
 
 
-cdef tuple survey(Chain chain):
+cdef tuple survey(Coefficients own):
     """The fields of a `Survey` of the sweeps since `start_survey`."""
-    cdef Moves* moves = &chain.s.moves
-    counts = np.array([chain.arrays["times_large"], chain.arrays["chance_large"]])
+    cdef Moves* moves = &own.s.moves
+    counts = np.array([own.arrays["times_large"], own.arrays["chance_large"]])
     return moves.rounds_seen, counts, moves.log_tau, moves.log_sigma, moves.log_q

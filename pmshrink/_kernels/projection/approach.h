@@ -92,7 +92,7 @@ INLINE floats lane_substitute(const floats *row, const floats *x, ptrdiff_t a) {
     return a % 2 ? even + odd - row[a - 1] * x[a - 1] : even + odd;
 }
 
-/* As `cholesky` in _proj.pyx. Returns the lanes whose pivots are all sound. */
+/* As `cholesky` in triangles.h. Returns the lanes whose pivots are all sound. */
 static flags lane_cholesky(floats *matrix, ptrdiff_t size, floats *scale) {
     flags sound = ~(flags){0};
     *scale = (floats){0};

@@ -2,7 +2,6 @@
 # `Workspace.irls` finishes each, so it alone decides what has converged.
 
 cdef Py_ssize_t SMALLEST_BATCH = 3  # fewer targets are quicker one by one
-cdef int APPROACH_STEPS = 10
 # A rough start that needs more steps than this was a bad one.
 cdef int FINISHING_STEPS = 10
 
@@ -33,8 +32,8 @@ cdef class Fitter:
         self.batch.anchor = self.batch.beta + lanes * capacity
         self.batch.step = self.batch.anchor + lanes * capacity
         self.batch.factor = self.batch.step + lanes * 2 * capacity
-        self.near = work.zeros(2 * capacity)
-        self.move = self.near + capacity
+        self.near = work.zeros(2 * work.unknowns_on(capacity))
+        self.move = self.near + work.unknowns_on(capacity)
         loops.to_floats(work.n, work.target.share, 1, self.batch.share)
         loops.to_floats(work.n, work.offset, 1, self.batch.offset)
 
@@ -45,8 +44,9 @@ cdef class Fitter:
 
         `aim` is the tolerance in single precision.
         """
-        cdef Py_ssize_t a, i, lane, size = self.work.size
+        cdef Py_ssize_t a, i, lane, size = self.work.unknowns
         cdef bint batched = False, can_batch = self.batch.derivatives != NULL and self.work.penalty is None
+        cdef bint is_near
         cdef double *beta
         self.batch.size, self.moves = size, 0
         memset(self.move, 0, size * sizeof(double))
@@ -69,8 +69,11 @@ cdef class Fitter:
             elif not can_batch:
                 for a in range(size):
                     self.near[a] = beta[a] + self.move[a]
-                status[i] = self.work.irls(self.near, loss + i, False, tolerance,
-                                           min(FINISHING_STEPS, max_iterations))
+                is_near = self.work.target.levels > 0 and max_iterations > APPROACH_STEPS
+                if not is_near or self.work.approach(self.near, i > 0 and status[i - 1] == CONVERGED,
+                                                     tolerance):
+                    status[i] = self.work.irls(self.near, loss + i, is_near, tolerance,
+                                               min(FINISHING_STEPS, max_iterations))
             if status[i] == CONVERGED:
                 self.moves += 1
                 for a in range(size):

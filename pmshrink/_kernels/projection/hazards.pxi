@@ -12,6 +12,33 @@ cpdef Py_ssize_t hazard_width(Py_ssize_t rows, Py_ssize_t intervals) noexcept:
     return (intervals + 1) * stride_for(rows) + (intervals + 8) // 8 * 8
 
 
+cdef Py_ssize_t shape_hazards(Workspace work) except -1:
+    """`Workspace.shape_target`."""
+    cdef Target *target = &work.target
+    target.intervals = 1
+    while hazard_width(work.rows, target.intervals) < work.means.shape[1]:
+        target.intervals += 1
+    work.periods, work.held_share, target.zeros = PERIODS, HELD_SHARE, work.zeros(work.stride)
+    target.risk = work.zeros((PERIODS + 1) * work.stride + target.intervals + PERIODS)
+    target.absorbed = target.risk + work.stride
+    target.baseline = target.absorbed + PERIODS * work.stride
+    target.period_scale = target.baseline + target.intervals
+    return hazard_width(work.rows, target.intervals)
+
+
+cdef void absorb_baseline(Workspace work) noexcept nogil:
+    """Take the baseline's part out of the Hessian."""
+    cdef Py_ssize_t a, b, size = work.size
+    loops.cross(work.n, work.stride, work.basis, size, work.target.absorbed, PERIODS,
+                work.absorbed_basis)
+    for a in range(size):
+        for b in range(a + 1):
+            work.factor[a * size + b] -= dot(work.absorbed_basis + a * PERIODS,
+                                             work.absorbed_basis + b * PERIODS, PERIODS)
+    # The baseline also undoes any change of the intercept, so this holds that still.
+    work.factor[0] += work.scale
+
+
 cdef void aim_at_hazards(Workspace work, const double *target) noexcept nogil:
     if <size_t>target % 64:
         target = <double *>memcpy(work.mu, target, work.means.shape[1] * sizeof(double))

@@ -9,8 +9,6 @@ cdef double MARGIN = 0.9  # allows for what `doubt` misses
 # The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
 # grow by this times the weights' variance among clusters, and the margin widens with their SD.
 cdef double MORE_FINALISTS = 2e4, WIDER_MARGIN = 3
-# It also holds a baseline hazard fixed, and so sees as little as this share of a strong term's drop.
-cdef double HELD_BASELINE = 0.5
 
 
 class NotConverged(Exception):
@@ -30,7 +28,8 @@ cdef class IrlsSearch(Search):
     cdef Py_ssize_t[::1] targets
     cdef double[::1] losses, slacks
     cdef signed char[::1] status
-    # Clusters x `capacity` coefficients: on the basis, with a candidate, and with the leader.
+    # Clusters x `most` unknowns: on the basis, with a candidate, and with the leader.
+    cdef Py_ssize_t most
     cdef double *fits
     cdef double *trial
     cdef double *leading
@@ -39,98 +38,120 @@ cdef class IrlsSearch(Search):
     # A quadratic loss keeps its curvature, so the screen need only add each new basis vector.
     cdef bint is_quadratic
     cdef Py_ssize_t counted
-    cdef double *curvatures  # each cluster's total
+    # Views x clusters: the total curvature, and the gradient for each basis vector.
+    cdef double *curvatures
+    cdef double *gradients
     cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
 
     def __init__(self, saturated, root_fits, root_kl, *arguments, penalty=None):
         super().__init__(*arguments)
         self.is_quadratic = arguments[0] == "normal"
+        self.most = self.work.unknowns_on(self.capacity)
+        cdef Py_ssize_t views = self.work.views
         if penalty is not None:
             strengths, effects = penalty
             require(len(strengths) == len(root_kl)
-                    and effects.shape == (len(root_kl), self.columns.count), "a misshapen penalty")
-            self.work.penalty = Penalty(strengths, effects, self.capacity)
+                    and effects.shape == (len(root_kl), views * self.columns.count),
+                    "a misshapen penalty")
+            self.work.penalty = Penalty(strengths, effects, self.work, self.capacity)
             self.screen.allow_shifts(self.work, self.clusters)
         require(len(saturated) == len(root_kl) == len(self.work.means)
-                and root_fits.shape == (len(root_kl), self.root_size), "fits of the wrong shape")
+                and root_fits.shape == (len(root_kl), self.work.unknowns_on(self.root_size)),
+                "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
         self.fitter = Fitter(self.work, self.capacity)
         self.targets = np.empty(self.clusters, np.intp)
         self.losses, self.slacks = np.empty((2, self.clusters))
         self.status = np.zeros(self.clusters, np.int8)
-        self.fits = self.work.zeros(self.clusters * (3 * self.capacity + 1))
-        self.trial = self.fits + self.clusters * self.capacity
-        self.leading = self.trial + self.clusters * self.capacity
-        self.curvatures = self.leading + self.clusters * self.capacity
+        self.fits = self.work.zeros(self.clusters * 3 * self.most)
+        self.trial = self.fits + self.clusters * self.most
+        self.leading = self.trial + self.clusters * self.most
+        self.curvatures = self.work.zeros(views * self.clusters * (1 + self.capacity))
+        self.gradients = self.curvatures + views * self.clusters
         self.credited, self.slack = np.empty((2, self.columns.terms))
         self.shortlist = self.columns.terms if self.exhaustive else SHORTLIST
 
     cdef void begin(self) noexcept nogil:
-        cdef Py_ssize_t c, j, first = self.search * self.clusters
-        cdef double effect
+        cdef Py_ssize_t c, first = self.search * self.clusters
         self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
         self.kl_slack = self.counted = 0
         for c in range(self.clusters):
-            memcpy(self.fits + c * self.capacity, &self.root_fits[first + c, 0],
-                   self.size * sizeof(double))
-            for j in range(self.columns.count if self.work.penalty is not None else 0):
-                effect = self.work.penalty.all_effects[first + c, j]
-                # Tiny ones become 0, as subnormal products would be slow.
-                self.screen.shifts.values[c * self.screen.padded_count + j] = (
-                    <float>effect if fabs(effect) > 1e-15 else 0)
+            memcpy(self.fits + c * self.most, &self.root_fits[first + c, 0],
+                   self.root_fits.shape[1] * sizeof(double))
+            if self.work.penalty is not None:
+                self.screen.set_effects(c, &self.work.penalty.all_effects[first + c, 0])
 
     cdef void evaluate(self, Py_ssize_t cluster) noexcept nogil:
         self.work.aim_at(self.search * self.clusters + cluster)
-        self.work.evaluate(self.fits + cluster * self.capacity, True)
+        self.work.evaluate(self.fits + cluster * self.most, True)
 
     cdef int pool_clusters(self) except -1 nogil:
-        """Leaves each cluster's slope, its gradient in `trial`, and shared weights in `scratch`.
+        """Leaves each view's slopes and gradients, and its shared weights in `scratch`.
 
         Those are the mean of the clusters' IRLS weights, each scaled to sum to 1.
         """
-        cdef Py_ssize_t c, size = self.size, n = self.work.n, stride = self.work.stride
+        cdef Py_ssize_t a, c, view, at, views = self.work.views
+        cdef Py_ssize_t n = self.work.n, stride = self.work.stride
         cdef double factor, square, mean_curvature = 0, variance = 0
-        self.work.resize(size)
-        memset(self.scratch, 0, n * sizeof(double))
-        self.screen.penalty = 0
+        cdef double *curvature
+        cdef double *shared
+        self.work.resize(self.size)
+        memset(self.scratch, 0, views * stride * sizeof(double))
         for c in range(self.clusters):
             self.evaluate(c)
-            memcpy(self.slopes + c * stride, self.work.slope, n * sizeof(double))
-            memcpy(self.trial + c * self.capacity, self.work.gradient, size * sizeof(double))
-            loops.dots(n, stride, self.work.basis, 1, self.work.curvature, self.curvatures + c)
-            mean_curvature += self.weights[self.search, c] * self.curvatures[c]
-            factor = self.weights[self.search, c] / self.curvatures[c]
-            loops.combine(n, stride, self.work.curvature, 1, &factor, self.scratch, self.scratch)
-            if self.work.penalty is not None:
-                self.screen.penalty += factor * self.work.penalty.strength
-                self.screen.shifts.factors[c] = sqrt(factor / 2) * self.work.penalty.strength
-            loops.dots(n, stride, self.work.curvature, 1, self.work.curvature, &square)
-            variance += factor * square / self.curvatures[c]
-            self.spend(2 * size + 20)
-        self.reach = 0 if self.is_quadratic else 2 / mean_curvature
-        loops.dots(n, stride, self.scratch, 1, self.scratch, &square)
-        variance = variance - square if variance > square else 0
-        self.finalists = FINALISTS + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
-        self.margin = MARGIN / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
-        if self.work.periods:
-            self.margin *= HELD_BASELINE
+            for view in range(views):
+                at, shared = view * self.clusters + c, self.scratch + view * stride
+                curvature = self.work.curvature + view * stride
+                memcpy(self.slopes + at * stride, self.work.slope + view * stride, n * sizeof(double))
+                for a in range(self.size):
+                    self.gradients[at * self.capacity + a] = self.work.gradient_in(view, a)
+                loops.dots(n, stride, self.work.basis, 1, curvature, self.curvatures + at)
+                mean_curvature += self.weights[self.search, c] * self.curvatures[at]
+                factor = self.weights[self.search, c] / self.curvatures[at]
+                loops.combine(n, stride, curvature, 1, &factor, shared, shared)
+                loops.dots(n, stride, curvature, 1, curvature, &square)
+                variance += factor * square / self.curvatures[at]
+            self.spend(views * (2 * self.size + 20))
+        self.reach = 0 if self.is_quadratic or views > 1 else 2 / mean_curvature
+        for view in range(views):
+            shared = self.scratch + view * stride
+            loops.dots(n, stride, shared, 1, shared, &square)
+            variance -= square
+        variance = variance / views if variance > 0 else 0
+        self.finalists = FINALISTS * min(views, 3) + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
+        self.margin = MARGIN * self.work.held_share / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
         return 0
 
     cdef int screen_all(self) except -1 nogil:
-        cdef Py_ssize_t a, b, c, size = self.size, n = self.work.n, stride = self.work.stride
+        cdef Py_ssize_t view, views = self.work.views
+        self.pool_clusters()
+        for view in range(views):
+            self.screen_view(view)
+            if views > 1:
+                self.screen.add_view(view)
+        return 0
+
+    cdef void screen_view(self, Py_ssize_t view) noexcept nogil:
+        cdef Py_ssize_t a, b, c, at, size = self.size, n = self.work.n, stride = self.work.stride
         cdef double *vector
+        cdef double *shared = self.scratch + view * stride
         cdef double *whitened = self.work.weighted
         cdef double *row = self.work.partial
-        self.pool_clusters()
-        memcpy(self.work.curvature, self.scratch, n * sizeof(double))
+        cdef double factor, strength, pooled = 0
         if self.work.penalty is not None:
-            self.work.penalty.strength = self.screen.penalty
-        self.work.factorize(self.fits, True)
+            for c in range(self.clusters):
+                factor = self.weights[self.search, c] / self.curvatures[view * self.clusters + c]
+                strength = self.work.penalty.strengths[self.search * self.clusters + c]
+                pooled += factor * strength
+                self.screen.shifts.factors[c] = sqrt(factor / 2) * strength
+            self.work.penalty.strength = pooled
+            self.screen.aim_at(view, pooled * (1 - self.work.penalty.in_mean))
+        self.work.factorize_view(shared)
         # L^-1 Z'W, where LL' = Z'WZ.
         memset(self.work.eta, 0, n * sizeof(double))
         for a in range(size):
             vector = whitened + a * stride
-            loops.weigh(n, stride, self.work.basis + a * stride, 1, self.scratch, vector)
+            loops.weigh(n, stride, self.work.basis + a * stride, 1, shared, vector)
             row[a] = self.work.factor[a * size + a]
             for b in range(a):
                 row[b] = -self.work.factor[a * size + b] * row[a]
@@ -138,38 +159,35 @@ cdef class IrlsSearch(Search):
             if a >= self.counted:
                 self.screen.set_vector(self.clusters + a - self.counted, vector, 1)
         for c in range(self.clusters):
+            at = view * self.clusters + c
             # The gradient is 0 at the exact optimum; this makes U immune to a rough fit.
             for a in range(size):
-                row[a] = -self.trial[c * self.capacity + a]
-            solve_lower(self.work.factor, size, row)
-            vector = self.slopes + c * stride
+                row[a] = -self.gradients[at * self.capacity + a]
+            loops.solve_lower(self.work.factor, size, row)
+            vector = self.slopes + at * stride
             loops.combine(n, stride, whitened, size, row, vector, vector)
             self.screen.set_vector(c, vector,
-                                   sqrt(self.weights[self.search, c] / self.curvatures[c] / 2))
-        self.screen.multiply(self.clusters, size - self.counted,
-                             NULL if self.counted else self.scratch)
+                                   sqrt(self.weights[self.search, c] / self.curvatures[at] / 2))
+        self.screen.multiply(self.clusters, size - self.counted, NULL if self.counted else shared)
         self.counted = size if self.is_quadratic else 0
-        return 0
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
         """Half the score statistic, with each cluster's own information."""
-        cdef Py_ssize_t a, b, c, j, place, size = self.size, width = self.block_width
-        cdef Py_ssize_t n = self.work.n, stride = self.work.stride
+        cdef Py_ssize_t a, b, c, j, place, size = self.work.unknowns, each = self.work.predictors
+        cdef Py_ssize_t width = self.block_width * each, own
         cdef double *u = self.overlap + size * width
         cdef double *row
         cdef double entry
         for c in range(self.clusters):
             self.evaluate(c)
-            self.work.factorize(self.fits + c * self.capacity)
-            solve_lower(self.work.factor, size, self.work.gradient)
-            loops.weigh(n, stride, self.work.basis, size, self.work.curvature, self.work.weighted)
-            loops.cross(n, stride, self.work.weighted, size + 1, self.block, width, self.overlap)
-            loops.squares(n, stride, self.block, width, self.work.curvature, self.total)
+            self.work.factorize(self.fits + c * self.most)
+            loops.solve_lower(self.work.factor, size, self.work.gradient)
+            self.work.fill_overlap(self.block, self.block_width, self.overlap)
             if self.work.periods:
                 self.absorb_block()
             for j in range(width if self.work.penalty is not None else 0):
-                self.total[j] += self.work.penalty.strength
-                u[j] += self.work.penalty.strength * self.work.penalty.effects[self.block_columns[j]]
+                entry = self.work.penalty.effect(self.block_columns[j // each], j % each)
+                u[j] += self.work.penalty.strength * entry
             for a in range(size):
                 row = self.overlap + a * width
                 for b in range(a):
@@ -180,7 +198,12 @@ cdef class IrlsSearch(Search):
                     row[j] *= self.work.factor[a * size + a]
                     u[j] -= self.work.gradient[a] * row[j]
             for place in range(count):
-                self.factor_information(place, self.work.curvature)
+                own = self.columns_in(place)
+                self.work.fill_information(self.candidate(place), own, self.information)
+                for j in range(own if self.work.penalty is not None else 0):
+                    self.work.penalty.add_block(1, each, self.information + j * each * (own * each + 1),
+                                                own * each)
+                self.factor_information(place)
                 entry = self.statistic(place, u)
                 self.promise[first + place] += self.weights[self.search, c] * entry / 2
             self.spend((size + 5) * (size + width))
@@ -253,9 +276,9 @@ cdef class IrlsSearch(Search):
         cdef double *beta
         self.work.resize(size)
         for c in range(self.clusters):
-            self.targets[c], beta = first + c, self.trial + c * self.capacity
-            memset(beta, 0, size * sizeof(double))
-            memcpy(beta, self.fits + c * self.capacity, self.size * sizeof(double))
+            self.targets[c], beta = first + c, self.trial + c * self.most
+            memset(beta, 0, self.work.unknowns * sizeof(double))
+            memcpy(beta, self.fits + c * self.most, self.work.unknowns_on(self.size) * sizeof(double))
         for c in range((self.clusters + CLUSTERS_PER_POLL - 1) // CLUSTERS_PER_POLL):
             self.fit_clusters(c * CLUSTERS_PER_POLL, tolerance)
         for c in range(self.clusters):
@@ -269,7 +292,7 @@ cdef class IrlsSearch(Search):
 
     cdef int fit_clusters(self, Py_ssize_t first, double tolerance) except -1 nogil:
         cdef Py_ssize_t count = min(self.clusters - first, CLUSTERS_PER_POLL)
-        self.fitter.fit(&self.targets[first], count, self.trial + first * self.capacity,
-                        self.capacity, tolerance, tolerance, MAX_ITERATIONS, &self.losses[first],
+        self.fitter.fit(&self.targets[first], count, self.trial + first * self.most,
+                        self.most, tolerance, tolerance, MAX_ITERATIONS, &self.losses[first],
                         &self.slacks[first], &self.status[first])
-        return self.spend(count * (self.work.size + 20) * (self.work.size + 20))
+        return self.spend(count * (self.work.unknowns + 20) * (self.work.unknowns + 20))

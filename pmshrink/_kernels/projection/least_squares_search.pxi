@@ -68,9 +68,10 @@ cdef class LeastSquaresSearch(Search):
         loops.weigh(n, stride, self.work.basis, 1, share, self.work.weighted)
         loops.cross(n, stride, self.work.weighted, self.size, self.block, width, self.overlap)
         loops.cross(n, stride, self.slopes, self.clusters, self.block, width, u)
-        loops.squares(n, stride, self.block, width, share, self.total)
         for place in range(count):
-            self.factor_information(place, share)
+            loops.gram(n, stride, self.candidate(place), self.columns_in(place), share,
+                       self.information)
+            self.factor_information(place)
             for c in range(self.clusters):
                 gain = min(self.statistic(place, u + c * width) / self.variances[c], 1 - NO_KL)
                 self.promise[first + place] -= self.weights[self.search, c] * log1p(-gain) / 2

@@ -23,6 +23,7 @@ typedef struct {
     const double *share; /* row weights that sum to 1 */
     int equal_shares;    /* whether they are all the same, but for the padding */
     double dispersion;
+    ptrdiff_t levels; /* of grades or classes; `mu` then has a vector for each */
     /* For hazards, as in hazards.pxi; other cases have no intervals. `exposure` follows `mu`. */
     ptrdiff_t intervals, stride;
     double *exposure, *events;
@@ -70,7 +71,24 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    Likelihood normal, logistic, poisson, negative_binomial, hazards;
+    Likelihood normal, logistic, poisson, negative_binomial, hazards, levels;
+    /* One cutpoint's part of the loss of grades. It adds to `slope` and `curvature`, writes its
+     * `own` curvature, and puts the totals of its slope and its curvature in `sums`. */
+    double (*cut_loss)(const Target *, ptrdiff_t cut, double at, const double *eta, double *slope,
+                       double *curvature, double *own, double *sums);
+    /* The same without the loss, and wrong at extreme values. Cut 0 turns `eta` into odds. */
+    void (*cut_derivatives)(const Target *, ptrdiff_t cut, double at, double *eta, double *slope,
+                            double *curvature, double *own, double *sums);
+    /* The loss of classes. Each array has a vector for each class. `eta` becomes their chances,
+     * and its last vector is not read. A curvature is that of one class against the rest. */
+    double (*softmax_loss)(const Target *, double *eta, double *slopes, double *curvatures);
+    /* Likewise rough, and without the last class's slope and curvature. */
+    void (*softmax_derivatives)(const Target *, double *eta, double *slopes, double *curvatures);
+    /* Factor the lower triangle in place, keeping reciprocals on the diagonal. A column whose
+     * pivot is not above `least` gets reciprocal 0, and so drops out of solves. No alignment. */
+    void (*cholesky)(double *matrix, ptrdiff_t size, const double *least);
+    void (*solve_lower)(const double *factor, ptrdiff_t size, double *x);
+    void (*solve_upper)(const double *factor, ptrdiff_t size, double *x);
     /* Fill in a draw's target. For each interval, `uncensored` has SERIES_TERMS coefficients and
      * `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
     void (*follow_up)(const Target *, const double *eta, const double *log_baseline,

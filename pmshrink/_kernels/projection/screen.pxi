@@ -50,7 +50,7 @@ cdef class Screen:
     """Each column's approximate drop in KL is `gain / (total - explained)`."""
 
     cdef Columns columns
-    cdef Py_ssize_t n, stride, padded_count
+    cdef Py_ssize_t n, stride, padded_count, views, clusters
     cdef float *vectors  # a slope for each cluster, and then those that explain the columns
     cdef float *weights
     cdef float *gain
@@ -58,6 +58,10 @@ cdef class Screen:
     cdef float *total
     cdef Shifts shifts  # under a penalty: each cluster's effects, and what they count for
     cdef double penalty  # and what it adds to each column's information
+    cdef float *effects  # those of all views
+    # Over the views so far: the sum of the drops, and the least share of a column that is explained.
+    cdef float *drops
+    cdef float *least_explained
     cdef double rounding  # more than the error in `total - explained`, relative to `total`
 
     def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
@@ -65,16 +69,50 @@ cdef class Screen:
         self.padded_count = columns.panels.shape[0] * PANEL
         self.weights = work.float_zeros((vectors + 1) * self.stride)
         self.vectors = self.weights + self.stride
-        self.gain = work.float_zeros(3 * self.padded_count)
+        self.views, self.gain = work.views, work.float_zeros(5 * self.padded_count)
         self.explained = self.gain + self.padded_count
         self.total = self.explained + self.padded_count
+        self.drops = self.total + self.padded_count
+        self.least_explained = self.drops + self.padded_count
         self.rounding = 2e-6 * sqrt(work.rows)
 
     cdef int allow_shifts(self, Workspace work, Py_ssize_t clusters) except -1:
-        self.shifts.stride = self.padded_count
-        self.shifts.values = work.float_zeros(clusters * self.padded_count)
+        self.shifts.stride, self.clusters = self.padded_count, clusters
+        self.effects = work.float_zeros(self.views * clusters * self.padded_count)
         self.shifts.factors = work.float_zeros(clusters)
         return 0
+
+    cdef void set_effects(self, Py_ssize_t cluster, const double *effects) noexcept nogil:
+        cdef Py_ssize_t view, j
+        cdef float *out
+        for view in range(self.views):
+            out = self.effects + (view * self.clusters + cluster) * self.padded_count
+            for j in range(self.columns.count):
+                # Tiny ones become 0, as subnormal products would be slow.
+                out[j] = <float>effects[j] if fabs(effects[j]) > 1e-15 else 0
+            effects += self.columns.count
+
+    cdef void aim_at(self, Py_ssize_t view, double penalty) noexcept nogil:
+        self.shifts.values = self.effects + view * self.clusters * self.padded_count
+        self.penalty = penalty
+
+    cdef void add_view(self, Py_ssize_t view) noexcept nogil:
+        """Add up the classes' drops. After the last, the screen reads as that of a single view."""
+        cdef Py_ssize_t j
+        cdef float penalty = self.penalty, most = 1 + 2 * self.rounding, explained
+        cdef float overlap = 1 - 1. / self.views  # one class's drop repeats the others'
+        if view == 0:
+            for j in range(self.padded_count):
+                self.drops[j], self.least_explained[j] = 0, 1
+        for j in range(self.padded_count):
+            self.drops[j] += self.gain[j] / (most * self.total[j] + penalty - self.explained[j])
+            explained = self.explained[j] / (self.total[j] + penalty)
+            self.least_explained[j] = min(self.least_explained[j], explained)
+        if view == self.views - 1:
+            for j in range(self.padded_count):
+                self.gain[j] = overlap * self.drops[j] * (1 - self.least_explained[j])
+                self.total[j], self.explained[j] = 1, self.least_explained[j]
+            self.penalty = 0
 
     cdef void set_vector(self, Py_ssize_t at, const double *vector, double factor) noexcept nogil:
         loops.to_floats(self.n, vector, factor, self.vectors + at * self.stride)

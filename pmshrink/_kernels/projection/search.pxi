@@ -38,8 +38,8 @@ cdef class Search:
     cdef Py_ssize_t search, size, length
     cdef Py_ssize_t[::1] path
     cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
-    cdef double *slopes  # a vector for each cluster
-    cdef double *scratch
+    cdef double *slopes  # a vector for each view and cluster
+    cdef double *scratch  # and one for each view
     # The step's candidates, in the design's order, and each one's expected drop in KL per term.
     cdef Py_ssize_t count
     cdef Py_ssize_t[::1] listed
@@ -51,15 +51,14 @@ cdef class Search:
     cdef Py_ssize_t block_capacity, block_width
     cdef Py_ssize_t[::1] block_starts, block_columns
     cdef double *block
-    cdef double *overlap  # with the basis vectors, whitened; and then U, for each cluster
+    cdef double *overlap  # with the unknowns, whitened; and then U, for each cluster
     cdef double *absorbed  # with the vectors of `target.absorbed`
-    cdef double *total
     cdef double *information
     cdef double *least
 
     def __init__(self, str case, means, dispersions, share, offset, root, Columns columns, allowed,
                  weights, Py_ssize_t max_size, bint exhaustive, poll):
-        cdef Workspace work = Workspace(case, means, dispersions, share)
+        cdef Workspace work = workspace_for(case, means, dispersions, share)
         require(weights.size == len(means), "not one weight for each target")
         require(columns.values.shape[1] == work.rows and len(allowed) == columns.terms,
                 "candidates of the wrong shape")
@@ -69,22 +68,23 @@ cdef class Search:
         widths = np.sort(np.diff(columns.starts))[::-1]
         most = self.root_size + widths[:self.max_size].sum() + columns.widest
         self.capacity = max(min(most, work.rows), self.root_size) + 1
-        work.hold(root, offset, self.capacity)
+        self.block_capacity = max(BLOCK_COLUMNS // work.predictors, columns.widest)
+        work.hold(root, offset, self.capacity, self.block_capacity)
         self.screen = Screen(columns, work, self.clusters + self.capacity)
-        self.slopes = work.zeros((self.clusters + 1) * work.stride)
-        self.scratch = self.slopes + self.clusters * work.stride
+        self.slopes = work.zeros((self.clusters + 1) * work.views * work.stride)
+        self.scratch = self.slopes + self.clusters * work.views * work.stride
         self.path, self.listed = np.empty((2, columns.terms), np.intp)
         self.bundle = np.empty(len(columns.parents) + 1, np.intp)
         self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
         self.promise = np.empty(columns.terms)
-        self.block_capacity = max(BLOCK_COLUMNS, columns.widest)
         self.block_starts, self.block_columns = np.zeros((2, self.block_capacity + 1), np.intp)
         self.block = work.zeros(self.block_capacity * work.stride)
-        self.overlap = work.zeros((self.capacity + self.clusters) * self.block_capacity)
+        cdef Py_ssize_t scored = self.block_capacity * work.predictors
+        cdef Py_ssize_t widest = columns.widest * work.predictors
+        self.overlap = work.zeros((work.unknowns_on(self.capacity) + self.clusters) * scored)
         self.absorbed = work.zeros(work.periods * self.block_capacity)
-        self.total = work.zeros(2 * self.block_capacity + columns.widest**2)
-        self.least = self.total + self.block_capacity
-        self.information = self.least + self.block_capacity
+        self.least = work.zeros(widest * (widest + 1))
+        self.information = self.least + widest
 
     def run(self, Py_ssize_t search, Py_ssize_t room):
         """One search's terms in order of entry. A term enters only if its parents fit in `room`."""
@@ -273,29 +273,33 @@ cdef class Search:
             width += self.columns.starts[self.bundle[at] + 1] - self.columns.starts[self.bundle[at]]
         return width
 
-    cdef void factor_information(self, Py_ssize_t place, const double *weights) noexcept nogil:
-        """Factor what one candidate of the block has beyond the basis, under these row weights."""
-        cdef Py_ssize_t a, b, j, first = self.block_starts[place]
-        cdef Py_ssize_t width = self.block_starts[place + 1] - first
+    cdef inline double *candidate(self, Py_ssize_t place) noexcept nogil:
+        return self.block + self.block_starts[place] * self.work.stride
+
+    cdef inline Py_ssize_t columns_in(self, Py_ssize_t place) noexcept nogil:
+        return self.block_starts[place + 1] - self.block_starts[place]
+
+    cdef void factor_information(self, Py_ssize_t place) noexcept nogil:
+        """From one candidate's own `information`, factor what it has beyond the basis."""
+        cdef Py_ssize_t a, b, j, each = self.work.predictors, stride = self.block_width * each
+        cdef Py_ssize_t width = self.columns_in(place) * each
+        cdef Py_ssize_t unknowns = self.work.unknowns_on(self.size)
         cdef const double *row
-        if width > 1:
-            loops.gram(self.work.n, self.work.stride, self.block + first * self.work.stride, width,
-                       weights, self.information)
         for a in range(width):
-            self.information[a * width + a] = self.total[first + a]
-            self.least[a] = NO_INFORMATION * self.total[first + a]
-            for j in range(self.size + self.work.periods):
-                row = self.overlap if j < self.size else self.absorbed - self.size * self.block_width
-                row += j * self.block_width + first
+            self.least[a] = NO_INFORMATION * self.information[a * width + a]
+        for j in range(unknowns + self.work.periods):
+            row = self.overlap if j < unknowns else self.absorbed - unknowns * stride
+            row += j * stride + self.block_starts[place] * each
+            for a in range(width):
                 for b in range(a + 1):
                     self.information[a * width + b] -= row[a] * row[b]
-        cholesky(self.information, width, self.least)
+        loops.cholesky(self.information, width, self.least)
 
     cdef double statistic(self, Py_ssize_t place, double *u) noexcept nogil:
         """U' I^-1 U for the candidate that was last factored, from the whole block's U."""
-        cdef Py_ssize_t width = self.block_starts[place + 1] - self.block_starts[place]
-        u += self.block_starts[place]
-        solve_lower(self.information, width, u)
+        cdef Py_ssize_t width = self.columns_in(place) * self.work.predictors
+        u += self.block_starts[place] * self.work.predictors
+        loops.solve_lower(self.information, width, u)
         return dot(u, u, width)
 
     cdef double take_out(self, double *vector, Py_ssize_t first, Py_ssize_t last) noexcept nogil:

@@ -7,6 +7,8 @@
 #include "products.h"
 
 #include "hazards.h"
+#include "levels.h"
+#include "triangles.h"
 
 static const Loops table = {
     .name = NAME,
@@ -16,6 +18,14 @@ static const Loops table = {
     .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log,
                           negative_binomial_derivatives},
     .hazards = {hazards_loss, hazards_saturated_loss, NULL, NULL},
+    .levels = {NULL, entropy, NULL, NULL},
+    .cut_loss = cut_loss,
+    .cut_derivatives = cut_derivatives,
+    .softmax_loss = softmax_loss,
+    .softmax_derivatives = softmax_derivatives,
+    .cholesky = cholesky,
+    .solve_lower = solve_lower,
+    .solve_upper = solve_upper,
     .follow_up = follow_up,
     .combine = combine,
     .weigh = weigh,

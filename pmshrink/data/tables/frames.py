@@ -194,7 +194,7 @@ def _array(values: Any) -> np.ndarray:
 def _from_narwhals(column: Any) -> Any:
     # Column by column, since Polars' own conversion needs pyarrow.
     if column.dtype == nw.Enum:
-        return pd.Categorical(column.to_list(), categories=column.dtype.categories)
+        return pd.Categorical(column.to_list(), column.dtype.categories, ordered=True)
     if column.dtype == nw.Categorical:
         if column.implementation.is_pyarrow():
             return _from_dictionary(pd.arrays.ArrowExtensionArray(column.to_native()))

@@ -40,7 +40,9 @@ def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> P
 
 def _sample(problem: Problem, settings: Settings, options: Options, full_rank: bool) -> Posterior:
     # The exact count of variables takes a compilation, but there is at least one for each column.
-    _require_room(problem, settings, problem.X.shape[1] + 1, full_rank)
+    _require_room(
+        problem, settings, (problem.X.shape[1] + 1) * problem.family.predictors, full_rank
+    )
     from pmshrink.inference.advi.steps import Steps
     from pmshrink.inference.density import Density
 
@@ -83,8 +85,8 @@ def _best(runs: list[AdviRun], options: Options) -> int:
 
 
 def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.Generator) -> Floats:
-    """Runs x columns; NaN for a run that failed."""
-    means = np.zeros((len(runs), density.problem.X.shape[1]))
+    """Runs x coefficients; NaN for a run that failed."""
+    means = np.zeros((len(runs), density.problem.X.shape[1], *density.problem.family.eta_shape))
     seed = rng.integers(2**63)
     for run, mean in zip(runs, means, strict=True):
         if run.status == "nan":
@@ -96,7 +98,7 @@ def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.G
             points, _ = run.approximation.draw(block.stop - block.start, noise)
             slopes = density.posterior(points[None], rng, stats={}).parameters.slopes
             mean += slopes.sum(axis=0) / _COMPARED_DRAWS
-    return means
+    return means.reshape(len(runs), -1)
 
 
 def _require_room(problem: Problem, settings: Settings, variables: int, full_rank: bool) -> None:
@@ -111,7 +113,7 @@ def _require_room(problem: Problem, settings: Settings, variables: int, full_ran
     parameters = variables * (variables if full_rank else 2)
     held = parameters * (settings.chains + 20 * min(settings.n_jobs, settings.chains))
     require_memory(
-        draws * (variables + 2 * columns) + held + 3 * problem.X.size,
+        draws * (variables + 2 * columns * problem.family.predictors) + held + 3 * problem.X.size,
         f"ADVI with {draws:,} draws of {variables:,} variables",
         "Lower draws or chains, or use fewer columns.",
     )

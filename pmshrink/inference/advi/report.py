@@ -127,7 +127,7 @@ def _other_runs(
 ) -> tuple[int, int]:
     """How many other converged runs ended where the best one did, and how many elsewhere."""
     # Correlations can't judge this: they are noise where the coefficients are few or alike.
-    draws = posterior.parameters.slopes
+    draws = posterior.parameters.slopes.reshape(len(posterior.parameters), -1)
     sd = draws.std(axis=0) if len(draws) > 1 else np.inf
     alike = [
         runs[best].elbo - run.elbo <= _SAME_OPTIMUM + 3 * np.hypot(runs[best].elbo_se, run.elbo_se)

@@ -9,6 +9,7 @@ from scipy import linalg
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
+from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import Survival
 from pmshrink.inference.problem import Problem
 
@@ -25,6 +26,8 @@ class Likelihood:
     #: Column-major: the intercept and then `column_order`, in no more rows than columns.
     X: Floats
     #: For each row: the outcome, its number of single observations, and what is added to `X beta`.
+    #: With several linear predictors, all but `mass` have a first axis for those, as do `centre`
+    #: and `constants`.
     y: Floats
     mass: Floats
     offset: Floats
@@ -43,6 +46,10 @@ class Likelihood:
     constants: Floats = field(default_factory=lambda: np.empty(0))
     #: False samples the surrogate's posterior, so that a test can show what the correction does.
     is_corrected: bool = True
+
+    def of_predictor(self, at: int) -> "Likelihood":
+        own = {name: getattr(self, name) for name in ("y", "offset", "centre", "constants")}
+        return replace(self, **{name: x[at] for name, x in own.items() if x is not None})
 
     @property
     def has_sigma(self) -> bool:
@@ -75,7 +82,7 @@ def _with_latent_variables(
     if len(X) > X.shape[1]:
         basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
         basis = np.ascontiguousarray(basis)
-    offset = problem.obs.offset + problem.intercept_mean
+    offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
     return Likelihood(np.asfortranarray(X), y, mass, offset, parameters, latent_count, basis)
 
 
@@ -100,19 +107,44 @@ def _with_surrogate(
     problem: Problem, y: Floats, mass: Floats, eta: Floats, **parameters: float | Floats
 ) -> Likelihood:
     """`eta` is a finite linear predictor for each row, where its surrogate starts out exact."""
-    likelihood = _with_latent_variables(problem, y, mass, len(y), **parameters)
+    likelihood = _with_latent_variables(problem, y, mass, len(mass), **parameters)
     return replace(likelihood, centre=eta - likelihood.offset)
+
+
+def _logistic(
+    problem: Problem, y: Floats, eta: Floats, each: int = 1, **parameters: Floats
+) -> Likelihood:
+    """For rows of so many logistic parts `each`. A surrogate would start out exact at `eta`."""
+    obs = problem.obs
+    tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
+    if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
+        return _with_surrogate(problem, y, obs.mass, eta, **parameters)
+    count = each * np.maximum(obs.mass, 1).sum()
+    return _with_latent_variables(problem, y, obs.mass, count, **parameters)
 
 
 def _polya_gamma(problem: Problem) -> Likelihood:
     """A row's events and trials both include its weight."""
     obs = problem.obs
     events = obs.weights * obs.y
-    tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
-    if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
-        eta = np.log((events + 0.5) / (obs.weights * (obs.trials - obs.y) + 0.5))
-        return _with_surrogate(problem, events, obs.mass, eta)
-    return _with_latent_variables(problem, events, obs.mass, np.maximum(obs.mass, 1).sum())
+    return _logistic(problem, events, np.log((events + 0.5) / (obs.mass - events + 0.5)))
+
+
+def _grades(problem: Problem) -> Likelihood:
+    obs, family = problem.obs, problem.family
+    assert isinstance(family, Ordinal)
+    eta = obs.offset + problem.intercept_mean
+    likelihood = _logistic(problem, obs.y, eta, 2, **family.guessed(1.0))
+    return replace(likelihood, constants=family.counts(obs))
+
+
+def _classes(problem: Problem) -> Likelihood:
+    """Each class against the rest, whose part of the offset the kernel adds."""
+    obs, each = problem.obs, problem.by_predictor()
+    events = np.array([obs.weights * own.obs.y for own in each])
+    eta = np.array([own.intercept_mean + obs.offset for own in each])
+    likelihood = _logistic(problem, events, eta)
+    return replace(likelihood, constants=likelihood.offset)
 
 
 def _counts(problem: Problem, **parameters: float) -> Likelihood:
@@ -149,4 +181,6 @@ AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
     "poisson": _counts,
     "negative_binomial": partial(_counts, phi=1.0),
     "hazards": _hazards,
+    "grades": _grades,
+    "classes": _classes,
 }

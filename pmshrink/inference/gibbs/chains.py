@@ -11,7 +11,14 @@ from pmshrink._base.arrays import BLOCK_CELLS, blocks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink._gibbs import Chain, Point
-from pmshrink.inference.gibbs.plan import Survey, first_plan, revised, windows
+from pmshrink.inference.gibbs.plan import (
+    Survey,
+    SweepPlan,
+    first_plan,
+    for_a_long_run,
+    revised,
+    windows,
+)
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
@@ -19,9 +26,10 @@ from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT
 
 #: What the kernel records for every model, in its order.
-_SCALARS = INTERCEPT, "tau", "slab", "sigma", "lp"
+_SCALARS = "tau", "slab", "sigma", "lp"
 # Warm-up grows by this many sweeps for each that the kept part of a run gains.
 _WARM_UP_SHARE = 0.25
+_LONG_RUN = 2  # sweeps a draw
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
@@ -40,7 +48,7 @@ class Chains:
         modes: Sequence[Mode] = (),
     ) -> None:
         self._regression, self._prior, self._settings = regression, prior, settings
-        self.plan = first_plan(regression, prior, _starting_tau(regression, prior))
+        self._parts, tau = regression.by_predictor, _starting_tau(regression, prior)
         # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
         self.chains = [
             _started(regression, prior, rng)
@@ -48,14 +56,15 @@ class Chains:
         ]
         for chain, mode in zip(self.chains, cycle(modes)):
             _move_to(chain, mode, regression, prior)
-        for chain in self.chains:
-            chain.follow(self.plan)
+        self._follow([first_plan(part, prior, tau) for part in self._parts])
         shape = settings.chains, settings.draws
-        self.coefficients = np.empty((*shape, len(regression.position)))
+        self.coefficients = np.empty((*shape, len(self._parts), len(regression.position)))
         self.variances = np.empty((*shape, len(regression.column_size)))
         names = [prior.global_name if name == "tau" else name for name in _SCALARS]
-        shapes = dict.fromkeys(names, np.empty(())) | regression.likelihood.own_parameters
-        #: With a field for each of `_SCALARS` and of the augmentation's own parameters.
+        shapes = dict.fromkeys(names, np.empty(())) | {INTERCEPT: regression.likelihood.y[..., 0]}
+        shapes |= regression.likelihood.own_parameters
+        #: With a field for each of `_SCALARS`, the intercept, and the augmentation's own
+        #: parameters.
         self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
         #: Sweeps per kept draw, on average.
         self.thin: float = 0
@@ -78,6 +87,10 @@ class Chains:
         # Counted from the last, so that the spacing stays even across the join.
         kept = draws - 1 - np.round(growth * np.arange(count)[::-1]).astype(int)
         self.thin = thin
+        if thin >= _LONG_RUN:
+            self._follow(
+                [for_a_long_run(*pair) for pair in zip(self.plans, self._parts, strict=True)]
+            )
 
         def run_on(chain: int) -> None:
             for array in self.coefficients[chain], self.variances[chain], self.scalars[chain]:
@@ -89,10 +102,19 @@ class Chains:
             run_all(run_on)
 
     def _warm_up(self, run_all: _RunAll, sweeps: int) -> None:
-        surveys = run_all(lambda chain: Survey(*self.chains[chain].warm_up(sweeps)))
-        self.plan = revised(self.plan, self._regression, self._prior, surveys)
+        found = run_all(lambda chain: self.chains[chain].warm_up(sweeps))
+        self._follow(
+            [
+                revised(plan, part, self._prior, [Survey(*fields) for fields in surveys])
+                for plan, part, *surveys in zip(self.plans, self._parts, *found, strict=True)
+            ]
+        )
+
+    def _follow(self, plans: list[SweepPlan]) -> None:
+        #: One for each linear predictor.
+        self.plans = plans
         for chain in self.chains:
-            chain.follow(self.plan)
+            chain.follow(*plans)
 
     def _record(self, chain: int, start: int) -> None:
         """Under a fractional `thin`, the gaps are the whole numbers on either side of it."""
@@ -139,7 +161,8 @@ def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:
 
 def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generator) -> Chain:
     """A chain at a random point, so that R-hat can tell when chains don't meet."""
-    p = len(regression.column_size)
+    count = len(regression.by_predictor)
+    p = count * len(regression.column_size)
     tau_factor, slab_factor, sigma_factor = np.exp(rng.uniform(-1, 1, 3))
     chain, likelihood = Chain(regression, prior, rng), regression.likelihood
     local = np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p))
@@ -148,7 +171,7 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
     sigma = likelihood.parameters["sigma"] * sigma_factor if likelihood.has_sigma else 1.0
     own = [at * np.exp(rng.uniform(-1, 1)) for at in likelihood.own_parameters.values()]
     chain.place(
-        Point(np.zeros(regression.free + p), local, tau, slab, sigma, np.hstack([[], *own]))
+        Point(np.zeros(count * regression.free + p), local, tau, slab, sigma, np.hstack([[], *own]))
     )
     return chain
 
@@ -158,7 +181,8 @@ def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixtu
     if not mode.scale:
         return
     point = chain.point()
-    point.beta[regression.free :] = mode.effects
+    count = len(regression.by_predictor)
+    point.beta.reshape(count, -1)[:, regression.free :] = mode.effects.reshape(count, -1)
     local, tau = point.local, point.tau
     if prior.local == "half_t":
         if prior.tau is None:

@@ -125,7 +125,7 @@ def _require_memory(problem: Problem, settings: Settings) -> None:
     side = min(rows, columns + 1)
     per_chain = settings.draws * 2 * columns + 10 * side**2 + 800 * side + 4 * rows
     require_memory(
-        settings.chains * per_chain + 2 * side * columns,
+        settings.chains * problem.family.predictors * per_chain + 2 * side * columns,
         f"Gibbs sampling of {settings.chains:,} chains of {settings.draws:,} draws",
         "Ask for fewer draws or chains.",
     )
@@ -144,8 +144,9 @@ def _posterior(
     named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
     sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
+    slopes = chains.coefficients.reshape(len(draws), *problem.family.eta_shape, problem.X.shape[1])
     return Posterior(
-        ParameterDraws(chains.coefficients.reshape(len(draws), problem.X.shape[1]), named),
+        ParameterDraws(slopes.swapaxes(1, -1), named),
         variances=chains.variances,
         scales={name: scalars[name].copy() for name in sampled if sampled[name]},
         contrasts=problem.contrasts,

@@ -37,6 +37,11 @@ _ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
 # The first rung over the usual tau / sigma. Thresholds that follow tau need it only further up.
 # So do counts, whose noise can't vanish as it does under separation or a falling sigma.
 _FIRST_RUNG, _HIGH_FIRST_RUNG = 2.5, 10.0
+# In nanoseconds: a product in a Gram matrix; and for a light sweep, a column and a cell.
+_PRODUCT, _LIGHT_COLUMN, _LIGHT_CELL = 0.03, 250, 1.2
+# Light sweeps take as long as this many Gram matrices, of which the whole sweep then makes two.
+_LIGHT_GRAMS, _MOST_LIGHT = 5, 50
+_LIGHT_FOR_SLOW_CLASSES = 3
 _FIRST_WINDOW = 10
 _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
@@ -58,6 +63,8 @@ class SweepPlan:
     #: `collapse_above` falls in steps once `tau / sigma` is past about this.
     first_rung: float = np.inf
 
+    #: Each sweep is followed by this many without the collapsed moves.
+    light_sweeps: int = 0
     #: Rounds of collapsed moves in a sweep, and the steps in each round.
     rounds: int = 1
     tau_steps: int = 2
@@ -163,9 +170,11 @@ def revised(
     follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
     seldom_trapped = follows_tau or regression.likelihood.centre is not None
     held = _HELD_IF_SEPARABLE if plan.plain_swaps and not follows_tau else _HELD
+    collapse_above = _collapse_thresholds(typical * size, prior.local_df, held)
     return replace(
         plan,
-        collapse_above=_collapse_thresholds(typical * size, prior.local_df, held),
+        light_sweeps=_light_sweeps(regression, 2 * stdtr(prior.local_df, -collapse_above).sum()),
+        collapse_above=collapse_above,
         large_above=large_above,
         small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
         large_rate=large_rate,
@@ -175,9 +184,26 @@ def revised(
     )
 
 
+def for_a_long_run(plan: SweepPlan, regression: Regression) -> SweepPlan:
+    """Classes have no collapsed walk of tau, so where they are slow, light sweeps pay sooner."""
+    if regression.augmentation != "classes" or not (plan.plain_swaps and _is_classes(regression)):
+        return plan
+    return replace(plan, light_sweeps=max(plan.light_sweeps, _LIGHT_FOR_SLOW_CLASSES))
+
+
+def _light_sweeps(regression: Regression, collapsed: float) -> int:
+    """They pay where more columns are collapsed than there are rows."""
+    rows, p = len(regression.likelihood.X), len(regression.column_size)
+    if collapsed <= rows or regression.likelihood.basis is not None or not _is_classes(regression):
+        return 0
+    gram, light = _PRODUCT * collapsed * rows**2, p * (_LIGHT_COLUMN + _LIGHT_CELL * rows)
+    return min(int(_LIGHT_GRAMS * gram / light), _MOST_LIGHT)
+
+
 def _is_classes(regression: Regression) -> bool:
-    """Whether the rows are binomial, with few enough trials to be separable."""
-    return regression.augmentation == "polya_gamma" and regression.likelihood.centre is None
+    """Whether the rows are logistic, with few enough trials to be separable."""
+    is_logistic = regression.augmentation in ("polya_gamma", "grades", "classes")
+    return is_logistic and regression.likelihood.centre is None
 
 
 def _marginal_scores(regression: Regression) -> Floats:

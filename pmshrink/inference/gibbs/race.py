@@ -23,7 +23,7 @@ def gibbs_is_quicker(problem: Problem) -> bool:
         return True
     in_step = likelihood.has_sigma or likelihood.centre is not None
     slow = 0 if in_step else _SWEEPS_PER_NOISE_VARIANCE * regression.noise_sd**2
-    step = rows * (_STEP_ROW + _STEP_CELL * columns)
+    step = rows * (_STEP_ROW + _STEP_CELL * columns) * problem.family.predictors
     return (
         max(_SWEEPS, slow) * sweep_work(problem, regression) <= _NUTS_COMPILING + _NUTS_STEPS * step
     )
@@ -33,4 +33,5 @@ def sweep_work(problem: Problem, regression: Regression) -> float:
     (rows, columns), latent = problem.X.shape, regression.likelihood.latent_count
     rows = rows if latent else min(rows, columns)  # without latent variables, rows are reduced
     work = _SWEEP_LATENT * latent + _SWEEP_COLUMN * columns
-    return work + rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns * min(rows, columns))
+    work += rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns * min(rows, columns))
+    return work * problem.family.predictors

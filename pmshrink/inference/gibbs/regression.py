@@ -1,6 +1,6 @@
 """A problem as the Gibbs kernel takes it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -29,10 +29,19 @@ class Regression:
     #: The number of single observations, and the SD of one on the link scale before fitting.
     mass: float
     noise_sd: float
-    outcome_mean: float
+    noise_statistic: float
     #: The scale of the prior on `sigma`, and the floor under it.
     sigma_scale: float
     smallest_sigma: float
+
+    @property
+    def by_predictor(self) -> list["Regression"]:
+        """That of each linear predictor, given the others."""
+        if (likelihood := self.likelihood).y.ndim == 1:
+            return [self]
+        return [
+            replace(self, likelihood=likelihood.of_predictor(k)) for k in range(len(likelihood.y))
+        ]
 
 
 def regression_of(problem: Problem) -> Regression:
@@ -47,8 +56,10 @@ def regression_of(problem: Problem) -> Regression:
         free_sd=problem.unpenalized_sd,
         column_size=Scaling.of(problem.X, obs.mass).sd[problem.penalized] ** 2,
         mass=float(obs.mass.sum()),
-        noise_sd=float(np.sqrt(family.noise_variance(obs.mean, likelihood.parameters))),
-        outcome_mean=obs.mean,
+        noise_sd=float(
+            np.sqrt(family.noise_variance(problem.noise_statistic, likelihood.parameters))
+        ),
+        noise_statistic=problem.noise_statistic,
         sigma_scale=problem.sigma_scale,
         smallest_sigma=_SMALLEST_SIGMA * float(likelihood.parameters.get("sigma", 0)),
     )

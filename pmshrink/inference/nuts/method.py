@@ -133,7 +133,7 @@ def _run(
 
 
 def _require_memory(problem: Problem, settings: Settings, options: Options) -> None:
-    rows, columns = problem.X.shape
+    rows, columns = len(problem.X), problem.X.shape[1] * problem.family.predictors
     draws = settings.chains * (options.tune + settings.draws)
     # nutpie keeps warm-up too, and copies its trace once. A column has up to three free variables.
     per_column = 2 + PARAMETERIZATIONS[options.parameterization].split_tails

@@ -15,6 +15,7 @@ from pmshrink.results.inference_data import (
     SAMPLE_DIMS,
     Variables,
     data_tree,
+    parameter_coordinates,
     reported_variables,
 )
 from pmshrink.results.training_rows import row_coordinates
@@ -56,7 +57,7 @@ def fit_tree(
             pointwise["log_likelihood"] = np.empty((*shape, len(rows)))
         if posterior_predictive:
             pointwise["posterior_predictive"] = np.empty((*shape, len(rows)))
-        for part in blocks(len(rows), max(len(draws), dataset.X.shape[1])):
+        for part in blocks(len(rows), max(len(draws) * family.width, dataset.X.shape[1])):
             block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.offset[part])
             if log_likelihood:
                 values = block.weights * family.log_density(block, eta, draws.named)
@@ -84,10 +85,8 @@ def fit_tree(
     for group, values in pointwise.items():
         groups[group] = {"y": ((*SAMPLE_DIMS, "row"), values)}
     names = np.array(dataset.design.column_names, dtype=object)
-    coords = {
-        "coefficient": ("coefficient", names),
-        "penalized_column": ("penalized_column", names[model.prior_columns.shrunk[0]]),
-    }
+    coords = parameter_coordinates(dataset.design, family)
+    coords["penalized_column"] = "penalized_column", names[model.prior_columns.shrunk[0]]
     return data_tree(groups, coords | row_coordinates(dataset, rows))
 
 

@@ -33,7 +33,7 @@ def kappa_blocks(
     """
     mass = problem.obs.mass
     information = mass.sum() * Scaling.of(problem.X, mass).sd[problem.penalized] ** 2
-    noise = problem.family.noise_variance(problem.obs.mean, posterior.parameters.named)
+    noise = problem.family.noise_variance(problem.noise_statistic, posterior.parameters.named)
     noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
     for part in blocks(owners.shape[0], noise.size):
         used = np.unique(owners[part].indices)
@@ -77,7 +77,7 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     order = np.argsort(problem.penalized, kind="stable")
 
     weights = obs.mass.copy()
-    for block in blocks(len(obs), len(draws)):
+    for block in blocks(len(obs), len(draws) * family.width):
         eta = draws.eta(problem.X[block], obs.offset[block])
         weights[block] *= family.information(obs.for_draws(block), eta, draws.named).mean(axis=1)
 

@@ -49,7 +49,7 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     shares = _times(active) / count
     free = np.ones(len(shares), bool)
     free[design.find(model.unpenalized, "unpenalized")] = False
-    eta = axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0] @ axes.values
+    eta = axes.values.T @ axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0]
 
     def closeness(term: int, others: Ints) -> Floats:
         return np.abs(axes.correlations(term, eta, others))
@@ -73,8 +73,17 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
             probability = _times(np.bitwise_or.reduce(active[members])) / count
             for term in sorted(members, key=lambda term: -shares[term]):
                 effect = _effect(term, draws, axes, active[term])
-                rows.append((number, design.terms[term].name, probability, shares[term], effect))
-    return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
+                own = (
+                    [model.family.classes[np.abs(effect).argmax()]]
+                    if model.family.eta_shape
+                    else []
+                )
+                size = effect.flat[np.abs(effect).argmax()] if axes.widths[term] == 1 else np.nan
+                rows.append(
+                    (number, design.terms[term].name, probability, shares[term], size, *own)
+                )
+    columns = [*_COLUMNS, *(["class"] if model.family.eta_shape else [])]
+    return pd.DataFrame(rows, columns=columns).astype(_COLUMNS)
 
 
 def signal_notes(signals: pd.DataFrame) -> list[str]:
@@ -96,14 +105,18 @@ def signal_notes(signals: pd.DataFrame) -> list[str]:
 def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _Bits:
     """Terms x draws, eight to a byte: whether the effect exceeds what the rows could resolve.
 
-    That is one standard error of a lone column, `s / sqrt(n)`, for each of the term's columns.
+    That is one standard error of a lone column, `s / sqrt(n)`, for each of the term's columns, and
+    for each contrast of classes.
     """
-    obs = model.dataset.obs
-    noise = np.broadcast_to(model.family.noise_variance(obs.mean, draws.named), len(draws))
+    obs, family, classes = model.dataset.obs, model.family, model.family.predictors
+    noise = family.noise_variance(family.noise_statistic(obs), draws.named)
+    # A contrast of unit length has K / (K - 1) times the information of one class's predictor.
+    noise = np.broadcast_to(noise * max(classes - 1, 1) ** 2 / classes, len(draws))
     least, parts = axes.widths / obs.mass.sum(), []
-    for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values), 2**20):
+    for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)
-        squares = axes.by_term(np.square(axes.effects(draws.slopes[part])))
+        squares = np.square(axes.effects(draws.slopes[part]))
+        squares = axes.by_term(squares.sum(axis=2) if family.eta_shape else squares)
         parts.append(np.packbits(squares > noise[part, None] * least, axis=0))
     return np.ascontiguousarray(np.concatenate(parts).T)
 
@@ -138,11 +151,14 @@ def _times(bits: _Bits) -> Ints:
     return np.bitwise_count(bits).sum(axis=-1, dtype=np.intp)
 
 
-def _effect(term: int, draws: ParameterDraws, axes: TermAxes, active: _Bits) -> Floats | float:
-    """A single column's mean effect per SD, in the draws where it has one."""
-    if axes.widths[term] != 1:
-        return np.nan
+def _effect(term: int, draws: ParameterDraws, axes: TermAxes, active: _Bits) -> Floats:
+    """For each linear predictor, the mean effect per SD in the draws where the term has one.
+
+    Over several columns, it is that effect's size.
+    """
     chosen = np.unpackbits(active, count=len(draws)).astype(bool)
-    return (
-        axes.effect_on(axes.starts[term], draws.slopes)[chosen].mean() if chosen.any() else np.nan
-    )
+    if not chosen.any():
+        return np.array(np.nan)
+    own = range(axes.starts[term], axes.starts[term + 1])
+    means = np.array([axes.effect_on(axis, draws.slopes)[chosen].mean(axis=0) for axis in own])
+    return np.asarray(means[0] if len(means) == 1 else np.linalg.norm(means, axis=0))

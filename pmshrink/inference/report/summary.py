@@ -71,12 +71,13 @@ def fit_summary(
 ) -> "Summary":
     penalized = pd.Index(fit.design.column_names).isin(kappa.index)
     shown = _shown_columns(fit, penalized, max_rows)
-    names = ["Intercept", *(fit.design.column_names[column] for column in shown)][fit.reported]
-    draws = fit.parameters.coefficients(shown)[:, fit.reported]
-    tables = [_parameter_table(posterior, draws, names, alpha)] if names else []
-    if len(kappa):
-        tables[0]["kappa"] = with_decimals(kappa.reindex(names), 2)
-    scalars = posterior.scales | fit.parameters.single_numbers
+    tables = []
+    for title, names, draws in fit.tabled(shown):
+        tables.append(_parameter_table(posterior, draws, names, alpha).rename_axis(title))
+        if len(kappa):
+            tables[-1]["kappa"] = with_decimals(kappa.reindex(names), 2)
+
+    scalars = posterior.scales | fit.tabled_parameters
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
@@ -102,10 +103,10 @@ def prior_label(prior: Any) -> str:
 
 def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> Ints:
     """Every column in order, or the unpenalized ones and then the largest per SD."""
-    if max_rows is None or len(fit.design.column_names) <= max_rows:
-        return np.arange(len(fit.design.column_names))
-    size = np.abs(fit.parameters.slopes.mean(axis=0)) * fit.column_sd.to_numpy()
-    return np.lexsort((-size, penalized))[:max_rows]
+    most = len(penalized) if max_rows is None else max(1, max_rows // fit.family.predictors)
+    if len(penalized) <= most:
+        return np.arange(len(penalized))
+    return np.lexsort((-fit.column_sizes, penalized))[:most]
 
 
 def _facts(
@@ -124,7 +125,8 @@ def _facts(
         facts["Offset"] = "yes"
     facts["Penalized columns"] = f"{model.penalized.sum()} of {len(model.penalized)}"
     if model.penalized.any():
-        facts["Effective coefficients"] = f"{diagnostics['effective_coefficients']:.1f}"
+        counted = "columns" if model.family.eta_shape else "coefficients"
+        facts[f"Effective {counted}"] = f"{diagnostics['effective_coefficients']:.1f}"
     facts["Method"] = method
     by_chain = "" if posterior.approximate or chains == 1 else f" in {chains} chains"
     facts["Draws"] = f"{chains * draws}{by_chain}"
@@ -163,6 +165,11 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
             f"{listed(constant, _MOST_NAMES)}."
         )
     notes += filter(None, [model.dataset.weights.note, model.dataset.outcome.note])
+    if model.family.eta_shape:
+        notes.append(
+            "A column's coefficients average 0 over the classes. effects() compares each class "
+            "with one of them."
+        )
     if model.penalized.any():
         notes.append("kappa is 0 for a coefficient that the prior leaves alone, 1 if shrunk to 0.")
     if scales := [scale for scale in posterior.scales if is_standardized(model, scale)]:
@@ -180,6 +187,7 @@ def _misfit(model: Specification, fit: Estimates, effective_coefficients: float)
 
 def _check(model: Specification, fit: Estimates) -> Check | None:
     X, obs, design = model.dataset.X, model.dataset.obs, model.dataset.design
-    eta = fit.parameters.mean().eta(X, obs.offset)[:, 0]
+    means = fit.parameters.mean()
+    eta = means.eta(X, obs.offset)[:, 0]
     terms = Terms(X, design.starts, [term.name for term in design.terms])
-    return model.family.check(obs, eta, terms) if design.terms else None
+    return model.family.check(obs, eta, means.named, terms) if design.terms else None

@@ -23,7 +23,8 @@ def central_intervals(draws: Floats, alpha: float) -> Floats:
     """Columns x (lower, upper)."""
     tail = fraction("alpha", alpha) / 2
     parts = blocks(draws.shape[1], len(draws))
-    return np.vstack([np.quantile(draws[:, part], [tail, 1 - tail], axis=0).T for part in parts])
+    ends = [np.quantile(draws[:, part], [tail, 1 - tail], axis=0).T for part in parts]
+    return np.vstack([np.empty((0, 2)), *ends])
 
 
 def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.DataFrame:

@@ -46,7 +46,7 @@ class Importance:
         )
 
     def for_subsample(self, reference: Reference, subsample: Subsample) -> Self:
-        parts = blocks(len(subsample.rows), len(reference.draws), _BLOCK_CELLS)
+        parts = blocks(len(subsample.rows), _cells(reference), _BLOCK_CELLS)
         log_weights = [_left_out(reference, subsample.rows[part]).log_weights for part in parts]
         return replace(self, subsample=subsample, log_weights=np.concatenate(log_weights))
 
@@ -55,7 +55,7 @@ class Importance:
         rows, scores = np.arange(len(self.pareto_k)), []
         if len(self.subsample.rows) == len(rows):
             return None
-        for part in blocks(len(rows), len(run.reference.draws), _BLOCK_CELLS):
+        for part in blocks(len(rows), _cells(run.reference), _BLOCK_CELLS):
             if self.on_thinned is None:
                 log_weights = _left_out(run.reference, part).log_weights[:, run.thinned]
             else:
@@ -84,12 +84,17 @@ def importance_weights(
         advance(len(heavy_tailed))
         return left_out.log_weights[wanted[part]]
 
-    kept = workers.map(weigh, list(blocks(count, draws, _CACHED_CELLS)))
+    kept = workers.map(weigh, list(blocks(count, _cells(run.reference), _CACHED_CELLS)))
     unreliable = np.flatnonzero(failed)
     return Importance(subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned)
 
 
+def _cells(reference: Reference) -> int:
+    """In one row's linear predictors under all draws."""
+    return len(reference.draws) * reference.dataset.family.predictors
+
+
 def _left_out(reference: Reference, rows: Ints | slice) -> LeftOutRows:
     draws = reference.draws
-    eta = np.ascontiguousarray(draws.eta(rows=rows).T)
+    eta = np.ascontiguousarray(draws.by_row(rows=rows))
     return LeftOutRows(reference.dataset, rows, eta, draws.named)

@@ -16,7 +16,7 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers import target_width
+from pmshrink.selection.solver_table import target_width
 from pmshrink.selection.validating.importance import Importance
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.concordance import Pairing, leaving_out_pairs, of_all_rows
@@ -42,7 +42,7 @@ def leave_one_out(
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
 
     models = procedure.max_size + 2
-    scores = Scores.zeros(rows, models)
+    scores = Scores.zeros(rows, models, dataset.family)
     scores.log_density[:] = -np.inf
     # Two rows are compared on draws that both were scored on.
     common = run.thinned[evenly_spaced(len(run.thinned), _PAIRED_DRAWS)]
@@ -110,21 +110,27 @@ def _concordance(
     found = np.array(
         [
             of_all_rows(pairing, dataset, subsample, each, [fitted, held_out])
-            for each, fitted, held_out in zip(exact, _fitted(run), surrogate.mean.T, strict=True)
+            for each, fitted, held_out in zip(
+                exact, _fitted(run), dataset.family.risk(surrogate.mean).T, strict=True
+            )
         ]
     )
     return ByPairs(found[:, 0], found[:, 1].max())
 
 
 def _fitted(run: Run) -> Iterator[Floats]:
-    """For each size and then the reference: every row's mean at its mean linear predictor."""
+    """For each size and then the reference: every row's risk at its mean linear predictor."""
     dataset, draws = run.reference.dataset, run.reference.draws
     family, rows = dataset.family, np.arange(len(dataset.obs))
     for projected in run.projected:
         average = replace(projected, parameters=projected.parameters.mean())
-        yield family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
+        yield family.risk(
+            family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
+        )
     eta = [draws.eta(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
-    yield family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
+    yield family.risk(
+        family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
+    )
 
 
 def _search_without_each(
@@ -135,7 +141,10 @@ def _search_without_each(
             run.space, run.reference, run.labels, log_weights[batch], workers, advance
         )
 
-    width = target_width(run.space) + procedure.for_new_rows * run.space.starts[-1]
+    width = (
+        target_width(run.space)
+        + procedure.for_new_rows * run.space.starts[-1] * run.space.family.predictors
+    )
     cells = (int(run.labels.max()) + 1) * width
     batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
@@ -147,7 +156,7 @@ class _Piece(NamedTuple):
     model: int
     members: Ints
     values: tuple[Floats, Floats, Floats]
-    #: The block's draws that are common to all rows: their places among those, and their means.
+    #: The block's draws that are common to all rows: their places among those, and their risks.
     slots: Ints
     mu: Floats
 
@@ -169,8 +178,8 @@ class _Scorer:
 
     def reference(self) -> list[_Piece]:
         pieces, everyone = [], np.arange(len(self.rows))
-        for part in blocks(len(self.which), len(self.rows)):
-            eta = self.draws.eta(self.which[part], self.rows).T
+        for part in blocks(len(self.which), len(self.rows) * self.dataset.family.width):
+            eta = self.draws.by_row(self.which[part], self.rows)
             named = self.draws.named_of(self.which[part])
             pieces.append(self._piece(-1, everyone, part, eta, named))
         return pieces
@@ -180,7 +189,8 @@ class _Scorer:
         log_weights = self.log_weights[members, part]
         values, mu = average_over_draws(family, obs, eta, named, log_weights)
         slots = self.slot[part]
-        return _Piece(model, members, values, slots[slots >= 0], mu[:, slots >= 0])
+        risks = family.risk(mu)[:, slots >= 0] if slots.max() >= 0 else np.empty((len(mu), 0))
+        return _Piece(model, members, values, slots[slots >= 0], risks)
 
 
 def with_refits(search: RepeatedSearch, results: list[FoldResult[Path]]) -> RepeatedSearch:

@@ -111,7 +111,10 @@ class ValidationPlan:
             # Where the outcome can't be dealt into folds, LOO may still serve.
             with suppress(ValueError):
                 return partial(cross_validate, default_folds(), reason, None, None)
-        count, subsample = len(dataset.obs), Subsample.of(dataset.obs, self.loo_rows, rng)
+        count, subsample = (
+            len(dataset.obs),
+            Subsample.of(dataset.family, dataset.obs, self.loo_rows, rng),
+        )
         with (
             worker_threads(n_jobs) as workers,
             progress_bar("Weighing draws", count, progress) as advance,
@@ -167,7 +170,7 @@ class _Loo:
             if error <= IMPRECISION or len(subsample.rows) >= self.plan.most_loo_rows:
                 break
             size = min(subsample.size_for(error), self.plan.most_loo_rows)
-            larger = Subsample.of(dataset.obs, size, self.rng)
+            larger = Subsample.of(dataset.family, dataset.obs, size, self.rng)
             with worker_threads(1):
                 self.importance = self.importance.for_subsample(run.reference, larger)
         notes = self._notes(run.reference, error, refitted)

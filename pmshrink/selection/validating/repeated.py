@@ -31,6 +31,6 @@ def score_run(run: Run, rows: Ints, max_size: int, log_weights: Floats | None = 
         log_weights = equal_log_weights(len(thinned))
     score = partial(score_rows, dataset, rows, log_weights=log_weights)
     sizes = [score(partial(p.eta, dataset), p.parameters.named) for p in run.projected]
-    reference = score(lambda at: draws.eta(thinned, at).T, draws.named_of(thinned))
+    reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned))
     models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
     return Scores.side_by_side([*models, reference])

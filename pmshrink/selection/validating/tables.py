@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.data import Dataset
+from pmshrink.results.classes import as_labels, prediction_columns
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.held_out import HeldOut
@@ -44,7 +45,9 @@ def pointwise_table(dataset: Dataset, held_out: HeldOut) -> pd.DataFrame:
     sizes = elpd.shape[1] - 1
     labels = rows.index.to_flat_index().repeat(sizes), np.tile(np.arange(sizes), len(rows))
     columns = {name: rows[name].to_numpy().repeat(sizes) for name in rows.columns}
-    columns["prediction"], columns["elpd"] = prediction[:, :-1].ravel(), elpd[:, :-1].ravel()
+    family = dataset.family
+    columns |= prediction_columns(family, prediction[:, :-1].reshape(-1, *family.mean_shape))
+    columns["y"], columns["elpd"] = as_labels(family, columns["y"]), elpd[:, :-1].ravel()
     columns["elpd_diff"] = (elpd[:, :-1] - elpd[:, -1:]).ravel()
     return pd.DataFrame(columns, pd.MultiIndex.from_arrays(labels, names=["row", "size"]))
 

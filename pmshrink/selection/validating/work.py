@@ -1,7 +1,7 @@
 """Whether LOO is worth its work, by a rough count from the sizes. No clock is read."""
 
 from pmshrink.selection.procedure import Run
-from pmshrink.selection.solvers import target_width
+from pmshrink.selection.solver_table import target_width
 from pmshrink.validation.folds import DEFAULT_FOLDS
 
 # K-fold is noisier and trains on fewer rows. So LOO runs if it takes under the first figure, or
@@ -23,13 +23,20 @@ def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
     reference, sizes = run.reference, len(run.path) + 1
     rows, columns = reference.dataset.X.shape
     draws, cells = len(reference.draws), rows * len(run.thinned)
-    path = sizes * (_SET + cells * _PROJECTING.get(run.space.family.projection, _BY_ITERATION))
+    family = run.space.family
+    cells *= family.width
+    path = sizes * (_SET + cells * _PROJECTING.get(family.projection, _BY_ITERATION))
     scoring = sizes * cells * _SCORING
     clusters = int(run.labels.max()) + 1
     search = target_width(run.space) * draws * _AIMING
-    search += rows * clusters * sizes * columns * _SEARCHING
+    search += rows * clusters * sizes * columns * family.predictors * _SEARCHING
     disagreement = min(1, max(_LEAST_DISAGREEMENT, _DISAGREEMENT * (columns / rows) ** 2))
-    loo = rows * draws * _WEIGHING + path + loo_rows * (search + disagreement * path) + scoring
+    loo = (
+        rows * draws * family.predictors * _WEIGHING
+        + path
+        + loo_rows * (search + disagreement * path)
+        + scoring
+    )
     if loo < _AFFORDABLE or reference.refitter is None:
         return False
     return loo > _WORTH * (DEFAULT_FOLDS * (reference.refitter.work() + path) + scoring)

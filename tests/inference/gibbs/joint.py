@@ -28,8 +28,13 @@ PARAMETER_PRIORS = {
     "nu": lambda rng: 1 + rng.gamma(2, 10),
     "phi": lambda rng: rng.normal() ** -2,
     "log_baseline_hazard": lambda rng: centred_walk(0.7 * rng.standard_t(3, 2)),
+    "cutpoints": lambda rng: centred_walk(rng.exponential(10 / 5, 4)),
 }
-LEARNT = {"survival": Survival(cuts=(0.2, 0.7), last_follow_up=2.0)}
+LEARNT = {
+    "survival": Survival(cuts=(0.2, 0.7), last_follow_up=2.0),
+    "ordinal": FAMILIES["ordinal"].with_classes(range(6)),
+    "multinomial": FAMILIES["multinomial"].with_classes(range(3)),
+}
 # Leaving out runs by their outcome alone keeps the rest draws from their posteriors.
 LARGEST_COUNT = 1e7
 NO_MOVES = {
@@ -74,6 +79,9 @@ class World:
         self.p = columns - 1
         self.offset = rng.normal(size=n) / 2
         self.family = (FAMILIES | LEARNT)[self.family_name]
+        self.predictors, self.intercept_mean = self.family.predictors, INTERCEPT_MEAN
+        if self.family.eta_shape:
+            self.offset, self.intercept_mean = np.zeros(n), INTERCEPT_MEAN * np.array([1, 0, -1])
         self.censoring = np.linspace(0.3, 2, n)
         self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
         self.trials *= self.trials_scale
@@ -97,9 +105,9 @@ class World:
         return replace(plan, **changes)
 
     def from_prior(self, rng):
-        prior, p = self.prior, self.p
+        prior, p = self.prior, self.p * self.predictors
         named = {each.name: PARAMETER_PRIORS[each.name](rng) for each in self.family.parameters}
-        noise_sd = np.sqrt(self.family.noise_variance(self.template.outcome_mean, named))
+        noise_sd = np.sqrt(self.family.noise_variance(self.template.noise_statistic, named))
         tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
         tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
         slab = np.inf
@@ -115,9 +123,10 @@ class World:
             odds = np.divide(*rng.gamma(prior.r2_shapes))
             tau = np.sqrt(odds / (local @ local)) * prior.global_scale
             tau *= noise_sd if prior.follows_noise else 1
-        sd = np.r_[FREE_SD, FREE_SD, (slab**-2 + (tau * local) ** -2) ** -0.5]
+        sd = ((slab**-2 + (tau * local) ** -2) ** -0.5).reshape(self.predictors, -1)
+        sd = np.pad(sd, ((0, 0), (2, 0)), constant_values=FREE_SD).ravel()
         own = np.hstack([[], *(named[name] for name in self.template.likelihood.own_parameters)])
-        return Point(sd * rng.normal(size=p + 2), local, tau, slab, named.get("sigma", 1.0), own)
+        return Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
 
     def _named(self, point):
         named, start = {"sigma": point.sigma}, 0
@@ -127,7 +136,8 @@ class World:
         return named
 
     def _eta(self, point):
-        return INTERCEPT_MEAN + self.offset + self.ordered @ point.beta
+        beta = point.beta.reshape(*self.family.eta_shape, -1)
+        return np.add.outer(self.offset, self.intercept_mean) + self.ordered @ beta.T
 
     def _observed(self, y):
         time = None
@@ -136,7 +146,7 @@ class World:
         return Observations.of(y, offset=self.offset, trials=self.trials, time=time)
 
     def _problem(self, y):
-        constants = INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE
+        constants = self.intercept_mean, FREE_SD, SIGMA_SCALE
         X, obs = self.X, self._observed(y)
         if self.split:
             part = np.linspace(0.02, 0.6, len(y))
@@ -162,24 +172,29 @@ class World:
 
     def _residual(self, point, y):
         slope, _ = self.family.derivatives(self._observed(y), self._eta(point), self._named(point))
-        return slope * point.sigma
+        return slope.ravel() * point.sigma
 
     def features(self, points, outcomes):
         """Functions of the points and outcomes, with a row for each run."""
         beta, local, tau, slab, sigma, own = (np.array(part) for part in zip(*points, strict=True))
         tau, slab, sigma = tau[:, None], slab[:, None], sigma[:, None]
-        z = beta[:, 2:] * np.sqrt(slab**-2 + (tau * local) ** -2)
+        by_predictor = beta.reshape(len(beta), self.predictors, -1)
+        free, beta = (x.reshape(len(beta), -1) for x in np.split(by_predictor, [2], axis=2))
+        z = beta * np.sqrt(slab**-2 + (tau * local) ** -2)
         residual = np.array(list(map(self._residual, points, outcomes)))
         scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own)]))
         by_column = [np.log(local), np.log(local) ** 2, 1.0 * (local > 2), z**2, np.log(z**2)]
-        by_column.append(np.log(beta[:, 2:] ** 2))
+        by_column.append(np.log(beta**2))
+        if self.predictors > 1:  # how a column's coefficients go together
+            by_column.append(np.tanh(by_predictor.prod(axis=1)))
+            by_column.append(np.log(by_predictor.mean(axis=1) ** 2))
         return np.hstack(
             [
                 scalars,
                 scalars**2,
                 scalars[:, :1] * scalars[:, 1:],
-                beta[:, :2],
-                beta[:, :2] ** 2,
+                free,
+                free**2,
                 residual,
                 *by_column,
                 *[part.mean(axis=1, keepdims=True) for part in [residual**2, *by_column]],

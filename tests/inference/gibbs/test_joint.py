@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pmshrink.families import FAMILIES
+from pmshrink.inference.gibbs import augmentations
 from pmshrink.priors.mixture import ScaleMixture
 from tests.inference.gibbs.joint import (
     COVERED,
@@ -17,7 +18,7 @@ from tests.inference.gibbs.joint import (
 
 pytestmark = pytest.mark.sampling
 
-# Of up to 70 features, by chance, in about one test in 2,000.
+# Of up to 70 features (200 for classes), by chance, in about one test in 2,000 (700).
 LIMIT = 4.5
 PAIRS_LIMIT = 5.2  # likewise, of their pairs
 REGULARIZED = ScaleMixture("half_t", global_scale=0.5, slab_scale=1.0)
@@ -75,7 +76,9 @@ def test_signals_too_strong_for_a_cholesky_factor(shape):
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial", "survival"])
+@pytest.mark.parametrize(
+    "family", ["binomial", "poisson", "negative_binomial", "survival", "ordinal", "multinomial"]
+)
 def test_fractional_weights(family, shape):
     assert largest_drift(world_of(REGULARIZED, family, shape, split=True)) < LIMIT
 
@@ -96,6 +99,34 @@ def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
     world = world_of(REGULARIZED, family, "tall", astray=2, **options)
     plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=0)
     assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
+
+
+@pytest.mark.parametrize("is_corrected", [True, False])
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_levels_under_a_surrogate(family, is_corrected, monkeypatch):
+    monkeypatch.setattr(augmentations, "_FEW_ROWS", 0)
+    world = world_of(REGULARIZED, family, "tall", astray=3, is_corrected=is_corrected)
+    assert world.template.likelihood.centre is not None
+    plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=int(is_corrected))
+    assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
+
+
+@pytest.mark.parametrize("move", ["anchored_steps", "centred_steps", "plain_steps"])
+def test_each_move_of_all_classes_alone_and_broken(move):
+    world = world_of(REGULARIZED, "multinomial", "wide")
+    plan = world.plan(**NO_MOVES | {move: 3})
+    assert largest_drift(world, [(world.prior, plan)], runs=3000) < LIMIT
+    assert largest_drift(world, [(replace(world.prior, local_df=2), plan)], runs=3000) > LIMIT
+
+
+def test_the_cutpoints_move_under_another_prior_is_caught(monkeypatch):
+    def wider(rng):
+        return centred_walk(rng.exponential(3, 4))
+
+    monkeypatch.setitem(PARAMETER_PRIORS, "cutpoints", wider)
+    world = world_of(REGULARIZED, "ordinal", "wide")
+    plan = world.plan(**NO_MOVES | {"plain_steps": 3})
+    assert largest_drift(world, [(world.prior, plan)]) > LIMIT
 
 
 @pytest.mark.parametrize("prior", ["regularized", "r2d2"])

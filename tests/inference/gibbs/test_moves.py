@@ -28,6 +28,20 @@ def test_plain_swaps_alone(family):
     assert largest_drift(world, [(world.prior, with_plain_swaps(world, **NO_MOVES))]) < LIMIT
 
 
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial"])
+def test_light_sweeps(family):
+    world = world_of(REGULARIZED, family, "wide")
+    plan = with_plain_swaps(world, light_sweeps=4, anchored_steps=1, **FOLLOWING_TAU | CLIMBING)
+    assert largest_drift(world, [(world.prior, plan)], sweeps=3) < LIMIT
+
+
+def test_light_sweeps_alone_and_broken():
+    world = world_of(REGULARIZED, "binomial", "wide")
+    plan = world.plan(**NO_MOVES, light_sweeps=4)
+    assert largest_drift(world, [(world.prior, plan)], sweeps=2) < LIMIT
+    assert largest_drift(world, [(replace(world.prior, local_df=1.3), plan)], sweeps=2) > LIMIT
+
+
 def test_plain_swaps_that_ignore_their_table_are_caught(monkeypatch):
     world = world_of(REGULARIZED, "binomial", "wide")
     monkeypatch.setattr(SweepPlan, "times_partner", np.ones(world.p))

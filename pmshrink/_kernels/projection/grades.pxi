@@ -1,0 +1,113 @@
+# Ordered grades, under the cumulative logit.
+#
+# A grade's chance is expit(b - eta) expit(eta - a) (1 - exp(a - b)), between its cutpoints a and b.
+# So the loss has a logistic part for each cutpoint, and a part for each gap between two. The first
+# cutpoint is 0, beside the intercept. The logarithms of the gaps are fitted, which keeps the
+# cutpoints in order and a rare grade's chance accurate.
+
+cdef double WIDEST_GAP = 700
+
+
+cdef class Grades(Workspace):
+    cdef double *masses  # each grade's total chance
+    cdef double *gaps
+    cdef double *bends  # the curvature of each gap's own part
+    cdef double *sums  # for each cutpoint: the totals of its slope and its curvature
+    # For each cutpoint, its curvature by row. `gather` adds the higher cutpoints' to each.
+    cdef double *by_cut
+    cdef bint gathered
+
+    cdef Py_ssize_t shape_target(self) except -1:
+        cdef Py_ssize_t levels = levels_in(self)
+        self.extras, self.held_share = levels - 2, HELD_SHARE
+        self.by_cut = self.zeros(levels * self.stride)
+        self.masses = self.zeros(5 * levels)
+        self.gaps, self.bends = self.masses + levels, self.masses + 2 * levels
+        self.sums = self.masses + 3 * levels
+        return levels * self.rows
+
+    cdef void take_means(self, const double *means) noexcept nogil:
+        take_levels(self, means)
+        loops.dots(self.n, self.stride, self.mu, self.target.levels, self.target.share, self.masses)
+
+    cdef double evaluate_rows(self, const double *unknowns, bint fisher) noexcept nogil:
+        cdef Py_ssize_t k
+        cdef double loss = 0, at = 0, pull = 0, gap, mass, grown
+        loops.combine(self.n, self.stride, self.basis, self.size, unknowns + self.extras,
+                      self.offset, self.eta)
+        memset(self.slope, 0, self.n * sizeof(double))
+        memset(self.curvature, 0, self.n * sizeof(double))
+        for k in range(self.extras + 1):
+            if self.is_rough:
+                loops.cut_derivatives(&self.target, k, at, self.eta, self.slope, self.curvature,
+                                      self.by_cut + k * self.stride, self.sums + 2 * k)
+            else:
+                loss += loops.cut_loss(&self.target, k, at, self.eta, self.slope, self.curvature,
+                                       self.by_cut + k * self.stride, self.sums + 2 * k)
+            if k < self.extras:
+                self.gaps[k] = exp(unknowns[k])
+                at += self.gaps[k]
+        for k in range(self.extras - 1, -1, -1):
+            gap, mass = self.gaps[k], self.masses[k + 1]
+            grown = expm1(min(gap, WIDEST_GAP))
+            loss += mass * log1p(1 / grown)
+            pull -= self.sums[2 * k + 2]
+            self.gradient[k] = gap * (pull + mass / grown)
+            self.bends[k] = mass * (gap / grown) * (gap / grown + gap)
+        loops.dots(self.n, self.stride, self.basis, self.size, self.slope,
+                   self.gradient + self.extras)
+        self.gathered = False
+        return loss
+
+    cdef void gather(self) noexcept nogil:
+        """A gap moves all the cutpoints above it."""
+        cdef Py_ssize_t k
+        cdef double one = 1
+        cdef double *own
+        for k in range(0 if self.gathered else self.extras - 1, 0, -1):
+            own = self.by_cut + k * self.stride
+            loops.combine(self.n, self.stride, own + self.stride, 1, &one, own, own)
+            self.sums[2 * k + 1] += self.sums[2 * k + 3]
+        self.gathered = True
+
+    cdef void with_gaps(self, const double *vectors, Py_ssize_t count, double *out) noexcept nogil:
+        """Gaps x vectors: their shared information."""
+        cdef Py_ssize_t k, j
+        self.gather()
+        loops.cross(self.n, self.stride, self.by_cut + self.stride, self.extras, vectors, count, out)
+        for k in range(self.extras):
+            for j in range(count):
+                out[k * count + j] *= -self.gaps[k]
+
+    cdef void fill_hessian(self) noexcept nogil:
+        """That of the gaps themselves, turned to their logarithms: it is never indefinite."""
+        cdef Py_ssize_t a, k, size = self.size, extras = self.extras, width = self.unknowns
+        cdef double *corner = self.factor + extras * (width + 1)
+        loops.gram(self.n, self.stride, self.basis, size, self.curvature, self.block)
+        for a in range(size):
+            memcpy(corner + a * width, self.block + a * size, (a + 1) * sizeof(double))
+        self.with_gaps(self.basis, size, self.block)
+        for k in range(extras):
+            for a in range(size):
+                self.factor[(extras + a) * width + k] = self.block[k * size + a]
+            for a in range(k + 1):
+                self.factor[k * width + a] = self.gaps[k] * self.gaps[a] * self.sums[2 * k + 3]
+            self.factor[k * width + k] += self.bends[k]
+
+    cdef void fill_overlap(self, const double *vectors, Py_ssize_t count,
+                           double *out) noexcept nogil:
+        self.with_gaps(vectors, count, out)
+        Workspace.fill_overlap(self, vectors, count, out + self.extras * count)
+
+
+cdef Py_ssize_t levels_in(Workspace work) except -1:
+    """A target holds each level's chances, one level after another."""
+    work.target.levels = work.means.shape[1] // work.rows
+    require(work.target.levels > 1, "fewer than two levels")
+    return work.target.levels
+
+
+cdef void take_levels(Workspace work, const double *means) noexcept nogil:
+    cdef Py_ssize_t k
+    for k in range(work.target.levels):
+        memcpy(work.mu + k * work.stride, means + k * work.rows, work.rows * sizeof(double))

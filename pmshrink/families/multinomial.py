@@ -1,0 +1,109 @@
+"""Unordered classes, under the softmax."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.families.base import Family
+from pmshrink.families.binomial import Binomial
+from pmshrink.families.levels import Levels, levels_first
+from pmshrink.families.observations import Observations
+from pmshrink.families.parameters import Named
+
+
+@dataclass(frozen=True)
+class Multinomial(Levels):
+    """`eta` has a last axis, with a linear predictor for each class. Only their gaps matter."""
+
+    name = "multinomial"
+    link_label = "score"
+    options = ()
+    projection = "classes"
+    augmentation = "classes"
+
+    @property
+    def metrics(self) -> tuple[str, ...]:
+        return "class_brier", "class_accuracy"
+
+    @property
+    def eta_shape(self) -> tuple[int, ...]:
+        return (len(self.labels),)
+
+    # The likelihood
+
+    def mean(self, eta: Floats) -> Floats:
+        odds = np.exp(below := _below_the_top(eta), out=below)
+        odds /= odds.sum(axis=0)
+        return np.moveaxis(odds, 0, -1)
+
+    def link(self, mu: Floats) -> Floats:
+        return np.log(mu)
+
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        below, own = _below_the_top(eta), self.strata(obs)
+        own = np.take_along_axis(below, own[(None,) * (below.ndim - own.ndim)], 0)[0]
+        return own - np.log(np.exp(below, out=below).sum(axis=0))
+
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        """For each class, with the others' linear predictors held."""
+        chances = self.mean(eta)
+        return (obs.y[..., None] == np.arange(len(self.labels))) - chances, chances * (1 - chances)
+
+    def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        """On one class's linear predictor, averaged over the classes."""
+        chances = self.mean(eta)
+        return (1 - np.einsum("...k,...k->...", chances, chances)) / len(self.labels)
+
+    def noise_statistic(self, obs: Observations) -> float:
+        return float(1 - np.sum((self.counts(obs) / obs.weights.sum()) ** 2)) / len(self.labels)
+
+    def leverage(self, obs: Observations, eta: Floats, named: Named, some: slice) -> Floats:
+        """The largest of any class against the rest."""
+        below = _below_the_top(eta[:, some])
+        odds, is_top = np.exp(below), below == 0
+        # Beside the top class, a subtraction would lose the others.
+        others = (odds * ~is_top).sum(axis=0) + (is_top.sum(axis=0) - 1)
+        rest, total = np.where(is_top, others, others + 1 - odds), others + 1
+        log_odds = below - np.log(rest.clip(min=1e-300))
+        return (log_odds.var(axis=-1) * (odds * rest / total**2).mean(axis=-1)).max(axis=0)
+
+    def open_rows(self, X: Floats, obs: Observations) -> tuple[Floats, Floats]:
+        """A row for each row's own class against each other, in the classes' coefficients.
+
+        The first class's are 0. A last row of zeros keeps out a constant common to all rows.
+        """
+        classes, own = np.eye(len(self.labels))[:, 1:], self.strata(obs)
+        rows, other = np.nonzero(own[:, None] != np.arange(len(classes)))
+        X, gaps = np.column_stack([X, np.ones(len(X))]), classes[own[rows]] - classes[other]
+        pairs = (X[rows, :, None] * gaps[:, None]).reshape(len(rows), -1)
+        return np.vstack([pairs, np.zeros(pairs.shape[1])]), np.append(np.ones(len(rows)), 0)
+
+    # For samplers
+
+    def by_predictor(self, obs: Observations) -> Iterator[tuple[Family, Observations]]:
+        for k in range(len(self.labels)):
+            yield Binomial(), replace(obs, y=(obs.y == k).astype(float))
+
+    def log_chances(self, eta: Any, named: Named) -> Any:
+        import pytensor.tensor as pt
+
+        return pt.special.log_softmax(eta, axis=-1)
+
+    def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
+        import pytensor.tensor as pt
+
+        is_own = pt.eq(obs.y[:, None], pt.arange(eta.shape[1]))
+        return (is_own * self.log_chances(eta, named)).sum(axis=1)
+
+    def null_intercept(self, obs: Observations) -> Any:
+        return np.log(self.shares) - np.log(self.shares).mean()
+
+
+def _below_the_top(eta: Floats) -> Floats:
+    """Classes x ...: how far each linear predictor lies below its row's largest."""
+    below = levels_first(eta)
+    below -= below.max(axis=0)
+    return below

@@ -1,0 +1,47 @@
+"""Frames for results that have a value for each grade or class."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats
+from pmshrink._base.text import listed
+from pmshrink.data.parts import match_labels
+from pmshrink.data.tables.columns import label_of
+from pmshrink.families import Family
+
+
+def class_index(family: Family) -> pd.Index:
+    return pd.Index(family.classes, name="class")
+
+
+def crossed(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
+    """Each of `inner` under each of `outer`. Levels keep this order, so lookups are quick."""
+    outer, inner = (
+        outer.to_flat_index().rename(outer.name),
+        inner.to_flat_index().rename(inner.name),
+    )
+    codes, levels = zip(*(x.factorize(use_na_sentinel=False) for x in (outer, inner)), strict=True)
+    codes = codes[0].repeat(len(inner)), np.tile(codes[1], len(outer))
+    return pd.MultiIndex(levels, codes, names=[outer.name, inner.name])
+
+
+def class_position(family: Family, label: Any, option: str) -> int:
+    (at,) = match_labels([label_of(label)], [label_of(each) for each in family.classes])
+    if at < 0:
+        raise ValueError(f"{option}={label!r} is not a class: {listed(family.classes, 12)}.")
+    return int(at)
+
+
+def as_labels(family: Family, codes: np.ndarray) -> Any:
+    """An outcome's values as users know them."""
+    return class_index(family).to_numpy()[codes.astype(np.intp)] if family.classes else codes
+
+
+def prediction_columns(family: Family, means: Floats, prefix: str = "") -> dict[str, Any]:
+    """For a table of rows. With classes: the likeliest, and each one's probability."""
+    if not family.classes:
+        return {f"{prefix}prediction": means}
+    chances = {f"{prefix}probability[{c}]": means[:, k] for k, c in enumerate(family.classes)}
+    return {f"{prefix}prediction": as_labels(family, means.argmax(axis=1))} | chances

@@ -1,0 +1,37 @@
+"""Each family's solver, and its draws as that solver's targets."""
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.options import one_of
+from pmshrink._base.workers import Workers
+from pmshrink.families import Named
+from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.hazard_solver import Hazards
+from pmshrink.selection.level_solvers import Classes, Grades
+from pmshrink.selection.solvers import Irls, LeastSquares, Solver
+from pmshrink.selection.space import TermSpace
+
+#: By `Family.projection`.
+SOLVERS: dict[str, type[Solver]] = {
+    "least_squares": LeastSquares,
+    **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Irls),
+    "hazards": Hazards,
+    "grades": Grades,
+    "classes": Classes,
+}
+
+
+def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
+    """These draws' targets on the training rows."""
+    return _solver_class(space).mean(space, draws.eta(which, space.rows), draws.named_of(which))
+
+
+def target_width(space: TermSpace) -> int:
+    return _solver_class(space).width(space)
+
+
+def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) -> Solver:
+    return _solver_class(space)(space, means, named, workers)
+
+
+def _solver_class(space: TermSpace) -> type[Solver]:
+    return SOLVERS[one_of("A family's projection", space.family.projection, SOLVERS)]

@@ -1,0 +1,156 @@
+"""What a result with grades or classes predicts and reports."""
+
+import pickle
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+from numpy.testing import assert_allclose
+from scipy.special import expit, softmax
+
+import pmshrink as pms
+from tests.fakes import CLASSES, GRADES, fake_fit, simulated_fit, simulated_table
+from tests.plots.drawn import legend_texts, marked, row_names
+
+both = pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+NEW = simulated_table("gaussian", 7, 1).drop(columns="y")
+QUIET = {"seed": 1, "progress": False}
+
+
+def by_hand(result):
+    """Rows x draws x classes, from the result's public frames."""
+    X = NEW.assign(Intercept=1, **{f"group[T.{g}]": NEW.group == g for g in ("mid", "top")})
+    if result.family.name == "multinomial":
+        own = [result.draws[label] for label in result.params]
+        return softmax(np.dstack([X[x.columns].to_numpy(float) @ x.values.T for x in own]), axis=2)
+    eta = X[result.draws.columns].to_numpy(float) @ result.draws.values.T
+    return np.diff(expit(result.cutpoints.values - eta[..., None]), prepend=0, append=1)
+
+
+@both
+@pytest.mark.parametrize("terms", [None, ["b", "group"], []])
+def test_predictions_are_frames_of_the_classes(family, terms):
+    fit, _ = simulated_fit(family)
+    result = fit if terms is None else pms.project(fit, terms)
+    chances, classes = by_hand(result), GRADES if family == "ordinal" else sorted(CLASSES)
+    found, last = result.predict(NEW), classes[-1]
+    assert list(found) == classes and found.index.equals(NEW.index)
+    assert_allclose(found, chances.mean(axis=1))
+    assert_allclose(result.predict_draws(NEW)[last], chances[..., -1])
+    ends = result.predict_interval(NEW, 0.2).xs(last, level="class")
+    assert_allclose(ends, np.quantile(chances[..., -1], [0.1, 0.9], axis=1).T)
+    assert_allclose(result.log_density(NEW, [last] * 7), np.log(found[last]))
+    drawn = result.predict_draws(NEW, "outcome", seed=0)
+    assert (drawn == last).to_numpy().mean() == pytest.approx(found[last].mean(), abs=0.03)
+    assert result.predict(NEW[:0]).shape == (0, len(classes))
+    assert "Outcome" in str(result.summary())
+    assert pickle.loads(pickle.dumps(result)).predict(NEW).equals(found)
+
+
+def test_only_grades_have_an_interval_for_the_outcome():
+    ends = simulated_fit("ordinal")[0].predict_interval(NEW, 0.5, "outcome", seed=0)
+    assert (ends.lower.map(GRADES.index) <= ends.upper.map(GRADES.index)).all()
+    with pytest.raises(ValueError, match="Classes have no order"):
+        simulated_fit("multinomial")[0].predict_interval(NEW, kind="outcome")
+
+
+def test_odds_ratios_compare_each_class_with_one():
+    fit, _ = simulated_fit("multinomial")
+    assert_allclose(fit.params.sum(axis=1), 0, atol=1e-12)
+    assert_allclose(fit.bse["lung"], fit.draws["lung"].std())
+    assert_allclose(fit.conf_int().loc["lung"], fit.draws["lung"].quantile([0.025, 0.975]).T)
+    assert list(fit.effects().index.unique("class")) == ["lung", "skin"]
+    gap = fit.draws["bone", "a"] - fit.draws["skin", "a"]
+    found = fit.effects(exponentiate=True, against="skin").loc["bone", "a"]
+    assert_allclose(found[:3], np.exp([gap.mean(), *gap.quantile([0.025, 0.975])]))
+    with pytest.raises(ValueError, match="against='liver' is not a class"):
+        fit.effects(against="liver")
+    with pytest.raises(ValueError, match="against is for multinomial"):
+        simulated_fit("ordinal")[0].effects(against="mild")
+    assert not hasattr(fit, "cutpoints")
+
+
+@both
+def test_the_equation_gives_the_probabilities(family):
+    small = pms.project(simulated_fit(family)[0], ["a", "b"])
+    lines, row = small.equation().splitlines(), NEW.iloc[0].to_dict()
+    scores = [eval(line.rpartition(" = ")[2], row) for line in lines if line.startswith("score")]
+    chances = softmax(scores)
+    if family == "ordinal":
+        cutpoints = np.array(re.findall(r"= ([-\d.]+)", lines[-1]), float)
+        chances = np.diff(expit(cutpoints - scores[0]), prepend=0, append=1)
+    assert_allclose(chances, small.predict(NEW).iloc[0], atol=0.01)
+
+
+@both
+def test_a_gap_widens_the_intervals(family):
+    fit, _ = simulated_fit(family, missing="impute")
+    for result in (fit, pms.project(fit, ["a", "b"])):
+        known, gappy = (result.predict_interval(NEW.assign(a=a)) for a in (0.0, np.nan))
+        assert (gappy.upper - gappy.lower).mean() > 1.5 * (known.upper - known.lower).mean()
+        drawn = result.predict_draws(NEW.assign(a=np.nan))
+        assert_allclose(drawn.T.groupby("draw").sum(), 1)
+
+
+@both
+def test_arviz_gets_the_labels(family):
+    posterior = simulated_fit(family)[0].to_idata(posterior_predictive=True)["posterior"]
+    if family == "ordinal":
+        assert posterior["cutpoint"][0] == "none|mild" and "Intercept" not in posterior
+    else:
+        assert posterior["coefficients"].sel({"class": "lung", "coefficient": "a"}).ndim == 2
+
+
+@both
+def test_each_class_is_calibrated_as_a_binary_outcome(family):
+    import statsmodels.api as sm
+
+    (fit, _), new = simulated_fit(family), simulated_table(family, 300, 2)
+    found, chances = pms.evaluate(fit, new, baseline=pms.project(fit, "a")), fit.predict(new)
+    for label, own in chances.items():
+        logit = sm.add_constant(np.log(own / (1 - own)))
+        slope = sm.Logit(new.y == label, logit).fit(disp=0).params.iloc[1]
+        assert found.table.estimate[f"calibration_slope[{label}]"] == pytest.approx(slope)
+        bins = found.calibration().loc[label]
+        assert bins.observed @ bins["count"] == pytest.approx((new.y == label).sum())
+        assert_allclose(found.pointwise[f"probability[{label}]"], own)
+    assert list(found.pointwise.y) == list(new.y)
+    assert list(found.pointwise.prediction) == list(chances.idxmax(axis=1))
+    assert legend_texts(pms.plot_calibration(found))[0].startswith(f"{chances.columns[0]}: slope")
+
+
+def test_grades_can_be_compared_with_classes():
+    table, new = simulated_table("ordinal"), simulated_table("ordinal", 200, 1)
+    grades, classes = (
+        fake_fit(pms.Model.from_formula("y ~ .", table, family=name))
+        for name in ("ordinal", "multinomial")
+    )
+    found = pms.evaluate(grades, new, baseline=classes).table
+    assert found.baseline["elpd"] == pytest.approx(classes.log_density(new).sum())
+    other = fake_fit(
+        pms.Model.from_formula("y ~ .", table.astype({"y": str}), family="multinomial")
+    )
+    with pytest.raises(ValueError, match="The baseline's levels are"):
+        pms.evaluate(grades, new, baseline=other)
+
+
+@both
+@pytest.mark.filterwarnings("ignore:.*unreliable")
+def test_the_plots_take_them(family):
+    fit, _ = simulated_fit(family)
+    selection = pms.select(fit, validate="loo", **QUIET)
+    for plot in (pms.plot_path, pms.plot_performance, pms.plot_stability, pms.plot_coefficients):
+        assert plot(selection).has_data()
+    assert pms.plot_shrinkage(fit).has_data()
+    assert not pms.plot_coefficients(selection.submodel(0)).has_data()
+    if family == "multinomial":
+        ax = pms.plot_coefficients(fit, per="unit", terms="a", against="skin")
+        assert legend_texts(ax) == ["bone against skin", "lung against skin"]
+        assert row_names(ax) == ["a"]
+        assert marked(ax, "s")[0, 0] == fit.effects(against="skin").estimate["lung", "a"]
+
+
+def test_rows_may_have_any_labels():
+    new = NEW.set_axis(pd.MultiIndex.from_arrays([[1, 1, 1, 2, 2, 2, 2], list("aabbccc")]))
+    assert len(simulated_fit("ordinal")[0].predict_interval(new)) == 7 * 4
