@@ -55,6 +55,7 @@ def given():
     return {
         "pms": pms,
         "np": np,
+        "pd": pd,
         "joblib": joblib,
         "RepeatedStratifiedKFold": RepeatedStratifiedKFold,
         "patients": patients,
