@@ -228,7 +228,10 @@ class Family(ABC):
         return np.zeros(len(obs))
 
     def open_rows(self, X: Floats, obs: Observations) -> tuple[Floats, Floats]:
-        """Rows with their `open_side`, in which to look for a direction without a maximum."""
+        """Rows with their `open_side`, in which to look for a direction without a maximum.
+
+        Columns that stand for intercepts or cutpoints come last.
+        """
         return X, self.open_side(obs)
 
     def exact_predictor(self, obs: Observations) -> Floats | None:

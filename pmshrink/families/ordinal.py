@@ -16,8 +16,9 @@ from pmshrink.families.parameters import Named, Parameter, entry_at
 from pmshrink.families.proportional_odds import proportional_odds
 
 CUTPOINTS = "cutpoints"
-#: Each gap between neighbouring cutpoints is exponential, with this mean over their number. So the
-#: prior on their whole span is wide, and hardly changes with the number of grades.
+#: The distance from the first cutpoint to the last is exponential with this mean, and the gaps take
+#: uniform shares of it. Independent gaps would all but fix the span of many grades, and with it
+#: the scale of the slopes.
 CUTPOINT_SPAN = 10.0
 _LARGEST_LOG_ODDS = 300.0  # a product of two odds must not overflow
 
@@ -26,10 +27,38 @@ def _add_cutpoints(name: str, data: Named) -> Any:
     """They average 0, as samplers keep their level in the intercept."""
     import pymc as pm
     import pytensor.tensor as pt
+    from pymc.logprob.transforms import LogTransform
+
+    class JointLog(LogTransform):
+        """PyMC's own is only for independent entries."""
+
+        def log_jac_det(self, value: Any, *inputs: Any) -> Any:
+            return value.sum(axis=-1)
+
+    def logp(gaps: Any, mean_gaps: Any) -> Any:
+        span, count = gaps.sum(axis=-1), pt.cast(gaps.shape[-1], "float64")
+        of_shares = pt.gammaln(count) - (count - 1) * pt.log(span)
+        of_span = pm.logp(pm.Exponential.dist(scale=mean_gaps.sum(axis=-1)), span)
+        return pt.switch(count > 0, of_span + of_shares, 0)  # one graph serves two grades too
+
+    def random(mean_gaps: Floats, rng: np.random.Generator, size: Any) -> Floats:
+        shares = rng.dirichlet(np.ones(mean_gaps.shape[-1]), size)
+        return shares * rng.exponential(
+            mean_gaps.sum(axis=-1, keepdims=True), shares[..., :1].shape
+        )
 
     if "gap" not in pm.modelcontext(None).dim_lengths:  # two grades
         return pt.zeros(1)
-    gaps = pm.Exponential(f"{name}_gaps", scale=data["mean_gap"], dims="gap")
+    gaps = pm.CustomDist(
+        f"{name}_gaps",
+        data["mean_gap"],
+        logp=logp,
+        random=random,
+        support_point=lambda gaps, size, mean_gaps: mean_gaps,
+        signature="(k)->(k)",
+        default_transform=JointLog(),
+        dims="gap",
+    )
     cutpoints = pt.concatenate([pt.zeros(1), pt.cumsum(gaps)])
     return cutpoints - cutpoints.mean()
 
@@ -117,8 +146,16 @@ class Ordinal(Levels):
     def noise_statistic(self, obs: Observations) -> float:
         return float(1 - np.sum((self.counts(obs) / obs.weights.sum()) ** 3)) / 3
 
-    def open_side(self, obs: Observations) -> Floats:
-        return (obs.y == len(self.labels) - 1).astype(float) - (obs.y == 0)
+    def open_rows(self, X: Floats, obs: Observations) -> tuple[Floats, Floats]:
+        """A row for each row and cutpoint beside it. The intercept serves as the first cutpoint.
+
+        Only grades with rows count, as those rows are what keeps the cutpoints in order.
+        """
+        grades, own = np.unique(obs.y, return_inverse=True)
+        above, below = np.flatnonzero(own > 0), np.flatnonzero(own < len(grades) - 1)
+        rows, cutpoints = np.append(above, below), np.append(own[above] - 1, own[below])
+        is_at = cutpoints[:, None] == np.arange(1, len(grades) - 1)
+        return np.hstack([X[rows], is_at]), np.repeat([1.0, -1.0], [len(above), len(below)])
 
     def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check | None:
         return proportional_odds(obs, eta, named[CUTPOINTS][0], terms)
@@ -126,8 +163,8 @@ class Ordinal(Levels):
     # For samplers
 
     def graph_data(self, obs: Observations) -> dict[str, tuple[Floats, str | None]]:
-        cuts = len(self.labels) - 1
-        return {"mean_gap": (np.full(cuts - 1, CUTPOINT_SPAN / cuts), "gap")}
+        gaps = len(self.labels) - 2
+        return {"mean_gap": (np.full(gaps, CUTPOINT_SPAN) / gaps, "gap")}
 
     def log_chances(self, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt

@@ -64,9 +64,12 @@ class Flat(Prior):
             _refuse(f"these columns are collinear: {named(found)}")
         pairs = max(family.predictors - 1, 1)
         job = f"Checking {rows:,} rows for separation"
-        require_memory(3 * X.size * pairs**2, job, "Use a shrinkage prior such as Ridge().")
-        separating = separating_columns(*family.open_rows(X, obs))
-        if found := sorted({at // pairs for at in separating} - {count}):
+        cells = (
+            rows * max(pairs, 2 if family.classes else 1) * (count * pairs + len(family.classes))
+        )
+        require_memory(3 * cells, job, "Use a shrinkage prior such as Ridge().")
+        separating = separating_columns(*family.open_rows(X, obs), count * pairs)
+        if found := sorted({at // pairs for at in separating}):
             _refuse(
                 "these columns separate the outcome, predicting some rows perfectly as their "
                 f"coefficients grow without limit: {named(found)}"

@@ -27,21 +27,22 @@ def dependent_columns(X: Floats) -> list[int]:
     return [*np.flatnonzero(np.abs(recipe) > _NEGLIGIBLE).tolist(), last - 1]
 
 
-def separating_columns(X: Floats, side: Floats) -> list[int]:
+def separating_columns(X: Floats, side: Floats, candidates: int | None = None) -> list[int]:
     """Columns that move some rows to their open `side` and none against it; empty if none can.
 
-    A row of side 0 must not move at all.
+    A row of side 0 must not move at all. Columns after the first `candidates` are like the
+    intercept: always at hand, and never named.
     """
     slopes = _separating_slopes(X, side) if side.any() else None
     if slopes is None:
         return []
+    slopes, free = slopes[:candidates], np.arange(len(slopes))[len(slopes[:candidates]) :]
     # The best direction also leans on columns that it could do without.
     used = np.argsort(-np.abs(slopes))[: np.count_nonzero(slopes)]
     needed = bisect_left(
         range(len(used)),
         True,
-        lo=1,
-        key=lambda k: _separating_slopes(X[:, used[:k]], side) is not None,
+        key=lambda k: _separating_slopes(X[:, np.append(used[:k], free)], side) is not None,
     )
     return sorted(used[:needed].tolist())
 

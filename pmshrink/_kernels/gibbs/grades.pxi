@@ -79,11 +79,12 @@ cdef Expansion expand_grade(State* s, int i, double eta) noexcept nogil:
 
 
 cdef double log_cutpoint_prior(State* s) noexcept nogil:
-    """Each gap between neighbours is exponential."""
-    cdef int cuts = s.likelihood.parameter_count
-    cdef double rate = cuts / CUTPOINT_SPAN
-    cdef double* cut = s.likelihood.parameters
-    return (cuts - 1) * log(rate) - rate * (cut[cuts - 1] - cut[0])
+    """Their span is exponential, and the gaps' shares of it are uniform."""
+    cdef int gaps = s.likelihood.parameter_count - 1
+    cdef double span = s.likelihood.parameters[gaps] - s.likelihood.parameters[0]
+    if not span > 0:
+        return -INFINITY if gaps else 0
+    return lgamma(gaps) - log(CUTPOINT_SPAN) - span / CUTPOINT_SPAN - (gaps - 1) * log(span)
 
 
 cdef double log_all_gaps(State* s) noexcept nogil:

@@ -28,7 +28,7 @@ PARAMETER_PRIORS = {
     "nu": lambda rng: 1 + rng.gamma(2, 10),
     "phi": lambda rng: rng.normal() ** -2,
     "log_baseline_hazard": lambda rng: centred_walk(0.7 * rng.standard_t(3, 2)),
-    "cutpoints": lambda rng: centred_walk(rng.exponential(10 / 5, 4)),
+    "cutpoints": lambda rng: centred_walk(rng.exponential(10) * rng.dirichlet(np.ones(4))),
 }
 LEARNT = {
     "survival": Survival(cuts=(0.2, 0.7), last_follow_up=2.0),

@@ -120,10 +120,10 @@ def test_each_move_of_all_classes_alone_and_broken(move):
 
 
 def test_the_cutpoints_move_under_another_prior_is_caught(monkeypatch):
-    def wider(rng):
-        return centred_walk(rng.exponential(3, 4))
+    def independent_gaps(rng):
+        return centred_walk(rng.exponential(10 / 4, 4))
 
-    monkeypatch.setitem(PARAMETER_PRIORS, "cutpoints", wider)
+    monkeypatch.setitem(PARAMETER_PRIORS, "cutpoints", independent_gaps)
     world = world_of(REGULARIZED, "ordinal", "wide")
     plan = world.plan(**NO_MOVES | {"plain_steps": 3})
     assert largest_drift(world, [(world.prior, plan)]) > LIMIT
