@@ -150,3 +150,40 @@ def test_a_class_without_weight_gets_no_probability():
     y = table.pop("y")
     classifier = pms.ShrinkageClassifier(draws=500, random_state=1).fit(table, y, 1 * (y != "lung"))
     assert_allclose(classifier.predict_proba(table)[:, 1], 0, atol=1e-300)
+
+
+@pytest.mark.parametrize("method", ["gibbs", "nuts"])
+def test_many_grades_do_not_shrink_a_strong_slope(method):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(200, 1))
+    y = pd.qcut(5 * x[:, 0] + rng.logistic(size=200), 100, labels=False)
+    model = pms.Model(x, y, family="ordinal", prior=pms.Ridge(tau=100))
+    expected = OrderedModel(y, x, distr="logit").fit(method="bfgs", maxiter=500, disp=0).params[0]
+    assert model.fit(method, **QUIET).params["x0"] == pytest.approx(expected, rel=0.06)
+
+
+@pytest.mark.parametrize("order", [["low", "high"], ["a", "b"]])
+def test_two_grades_have_the_coefficients_of_the_second_sorted_class(order):
+    table, options = simulated_table("binomial"), {"draws": 500, "random_state": 1}
+    X, y = table[["a"]], pd.Categorical.from_codes(table.y, order, ordered=True)
+    expected = pms.ShrinkageClassifier(**options).fit(X, y)
+    for estimator in (pms.ShrinkageClassifier(), pms.ProjectionSelector(size=1)):
+        found = estimator.set_params(family="ordinal", **options).fit(X, y)
+        assert list(found.classes_) == sorted(order)
+        assert_allclose(np.ravel(found.coef_), expected.coef_[0], atol=0.06)
+        assert_allclose(found.intercept_, expected.intercept_[0], atol=0.06)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [pd.Categorical([*"zma"], [*"zma"]), pd.Categorical([2, 0, 1]), np.array([*"201"])],
+    ids=["unsorted", "numbered", "digits"],
+)
+def test_the_selector_has_the_classifier_s_classes(labels):
+    table, options = simulated_table("multinomial"), {"draws": 500, "random_state": 1}
+    X, y = table[["a"]], labels[table.y.factorize()[0]]
+    classifier = pms.ShrinkageClassifier(**options).fit(X, y)
+    selector = pms.ProjectionSelector(size=1, **options).fit(X, y)
+    assert list(selector.classes_) == list(classifier.classes_) == sorted(labels)
+    assert_allclose(selector.coef_, classifier.coef_, atol=0.05)
+    assert_allclose(selector.intercept_, classifier.intercept_, atol=0.05)

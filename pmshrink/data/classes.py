@@ -23,6 +23,17 @@ def has_order(y: pd.Series) -> bool:
     return is_categorical(y) and bool(y.cat.ordered)
 
 
+def family_of_classes(y: pd.Series) -> str:
+    """The default for an outcome that is known to hold labels."""
+    return "binomial" if y.nunique() <= 2 else "ordinal" if has_order(y) else "multinomial"
+
+
+def spell_numbers(labels: Sequence[str]) -> bool:
+    """Whether each is a different number and nothing else, as codes that were read as text are."""
+    numbers = pd.to_numeric(pd.Series(labels), errors="coerce")
+    return bool(np.isfinite(numbers).all() and numbers.is_unique)
+
+
 def classes_in(y: pd.Series, family: Family) -> list[Label]:
     """Those that occur: in a categorical's own order, or else sorted."""
     name, values, numeric = str(y.name), distinct(y)[1], holds_numbers(y)
@@ -51,6 +62,8 @@ def classes_in(y: pd.Series, family: Family) -> list[Label]:
         )
     else:
         values.sort(key=label_of)
+        if spell_numbers([*map(label_of, values)]):
+            _refuse_codes(name, sorted(values, key=float))
     # Values that are spelt alike, as 3 and "3", are one class.
     return list({label_of(value): _plain(value, numeric) for value in values}.values())
 

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted, listed
-from pmshrink.data.classes import classes_in, has_order
+from pmshrink.data.classes import classes_in, family_of_classes, has_order, spell_numbers
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
@@ -81,7 +81,7 @@ class Outcome:
         values = distinct(y)[1]
         numeric = holds_numbers(y)
         if not numeric:
-            _check_labels(name, values, is_categorical(y))
+            _check_labels(name, values, is_categorical(y), family)
         if "status" in given:
             family = family or "survival"
         elif family is not None and "status" in family_named(family).options:
@@ -328,9 +328,10 @@ def role_numbers(role: str, series: pd.Series) -> Floats:
     return numbers
 
 
-def _check_labels(name: str, values: list[Any], are_declared: bool) -> None:
+def _check_labels(name: str, values: list[Any], are_declared: bool, family: str | None) -> None:
     refuse_dates(name, values)
     labels = sorted(map(label_of, values))
+    are_declared |= family == "multinomial" and spell_numbers(labels)
     if len(labels) > 2 and not are_declared and look_like_numbers(labels):
         raise ValueError(not_numbers(name, values))
     if twins := twins_among(name, labels):
@@ -340,7 +341,7 @@ def _check_labels(name: str, values: list[Any], are_declared: bool) -> None:
 def _family_of(y: pd.Series, values: list[Any], has_offset: bool) -> str:
     """For an outcome of three or more values."""
     if has_order(y):
-        return "ordinal"
+        return family_of_classes(y)
     if holds_numbers(y):
         return _family_of_numbers(y, has_offset)
     raise ValueError(

@@ -4,17 +4,14 @@ from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import log_softmax, softmax
 from sklearn.base import ClassifierMixin
 from sklearn.utils.multiclass import check_classification_targets
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_of
-from pmshrink.data.classes import has_order
-from pmshrink.data.parts import match_labels
-from pmshrink.data.tables.columns import label_of
 from pmshrink.estimators.base import ShrinkageEstimator
+from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled, by_class
 from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.priors import Prior
 
@@ -55,11 +52,12 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         A posterior mean log odds ratio for each column of ``X``, in its units: one row, or for a
         multinomial model a row for each class, and those average 0. A factor of three or more
         levels has its highest level's effect less its lowest's; ``fit_.params`` has every contrast.
+        The odds are those of the event, or with three or more grades of a higher one.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : numpy.ndarray
-        The posterior mean intercept of each row of ``coef_``. An ordinal model's is 0: see
-        ``fit_.cutpoints``.
+        The posterior mean intercept of each row of ``coef_``. For three or more grades it is 0:
+        see ``fit_.cutpoints``.
     """
 
     family: str | None
@@ -103,22 +101,15 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         """
         table = self._training_table(X)
         outcome = read_outcome(self, y, table)
-        labels = outcome.to_numpy()
-        check_classification_targets(labels)
-        classes = np.unique(labels)
-        family = one_of("family", self.family, ["binomial", "multinomial", "ordinal", None])
-        if family is None:
-            many = "ordinal" if has_order(outcome) else "multinomial"
-            family = many if len(classes) > 2 else "binomial"
-        event = classes[-1] if family == "binomial" else None
-        if family == "multinomial":  # in the order of `classes_`, and none is taken for a code
-            outcome = outcome.astype(pd.CategoricalDtype(classes))
+        check_classification_targets(outcome.to_numpy())
+        labelled = Labelled.of(outcome, one_of("family", self.family, [*CLASS_FAMILIES, None]))
+        classes, outcome, family, event = labelled
         model = self._model(table, outcome, sample_weight, family=family, event=event)
         self.fit_ = fit = self._sample(model, seed_from(self.random_state))
         intercept, slopes, self.coef_names_ = self._coefficients(fit, fit)
-        self.classes_, self.intercept_, self.coef_ = classes, np.array([intercept]), slopes[None]
-        if fit.family.eta_shape:
-            self.intercept_, self.coef_ = self._by_class(intercept), self._by_class(slopes.T).T
+        intercept, slopes = labelled.aligned(fit, intercept, slopes)
+        self.classes_ = classes
+        self.intercept_, self.coef_ = np.atleast_1d(intercept), np.atleast_2d(slopes)
         return self
 
     def decision_function(self, X: Any) -> Floats:
@@ -138,7 +129,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         """The logarithm of ``predict_proba``."""
         table = self._new_table(X)
         if self.fit_.family.classes:
-            chances = self._by_class(self.fit_.predict(table).to_numpy())
+            chances = by_class(self.classes_, self.fit_, self.fit_.predict(table).to_numpy())
             return np.log(chances.clip(min=np.finfo(float).tiny))
         # From both classes' log probabilities, so that it stays finite where one rounds to 1.
         both = [self.fit_.log_density(table, self.classes_[[k]].repeat(len(table))) for k in (0, 1)]
@@ -149,8 +140,3 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         """The most probable class of each row."""
         likeliest = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])
-
-    def _by_class(self, values: Floats) -> Floats:
-        """A last axis of the model's classes, as one of `classes_`. Some may have had no weight."""
-        places = match_labels([*map(label_of, self.classes_)], self.fit_.outcome.labels or ())
-        return np.where(places < 0, 0, values[..., places])

@@ -13,12 +13,11 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import whole_number
-from pmshrink.data.classes import has_order
 from pmshrink.data.outcome import is_structured
-from pmshrink.data.tables.columns import holds_numbers
+from pmshrink.data.tables.columns import holds_numbers, is_categorical
 from pmshrink.estimators.base import ShrinkageEstimator
+from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
-from pmshrink.families import family_named
 from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
@@ -52,8 +51,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         As for :func:`pmshrink.select`.
     family : str, optional
         One of the :ref:`families <families>`. By default binomial for two classes, ordinal for an
-        ordered categorical, multinomial for other labels, and Gaussian for numbers. It is required
-        for whole numbers that may be counts, grades or classes.
+        ordered categorical, multinomial for other categoricals and text, and Gaussian for numbers.
+        It is required for whole numbers that may be counts, grades or classes.
     offset : str, optional
         A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
         predictor. The column is then no predictor.
@@ -86,10 +85,13 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         The reference projected onto them. It predicts without a further step.
     support_ : numpy.ndarray
         Which columns of ``X`` are kept.
+    classes_ : numpy.ndarray
+        Where ``y`` holds classes or grades: the labels, sorted. Of two, the second is the event.
     coef_ : numpy.ndarray
         The submodel's mean slope for each column of ``X``, with 0 for those left out. A factor of
         three or more levels has its highest level's effect less its lowest's;
-        ``submodel_.params`` has every contrast. A multinomial model has a row for each class.
+        ``submodel_.params`` has every contrast. A multinomial model has a row for each of
+        ``classes_``.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : float or numpy.ndarray
@@ -168,12 +170,13 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         is_timed = is_structured(y) or self.family == "survival"
         outcome = (read_times if is_timed else read_outcome)(self, y, table)
         options = self._search_options(groups)
+        labelled = None if is_timed else self._labelled(outcome)
         model = self._model(
             table,
-            outcome,
+            labelled.y if labelled else outcome,
             sample_weight,
-            family=self.family if is_timed else self._family(outcome),
-            event=None if is_timed else self._event(outcome),
+            family=labelled.family if labelled else self.family,
+            event=labelled.event if labelled else None,
             offset=self.offset,
             sigma_scale=self.sigma_scale,
         )
@@ -189,6 +192,9 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         kept = {*submodel.design.variables, *(offset.variables if offset else ())}
         self.support_: Bools = np.array([name in kept for name in feature_names(self)])
         self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, submodel)
+        if labelled:
+            self.classes_ = labelled.classes
+            self.intercept_, self.coef_ = labelled.aligned(submodel, self.intercept_, self.coef_)
         return self
 
     def transform(self, X: Any) -> Any:
@@ -218,15 +224,15 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         check_is_fitted(self)
         return self.support_.copy()
 
-    def _family(self, outcome: Any) -> str | None:
-        """As in scikit-learn, labels that are not numbers are classes."""
-        are_classes = outcome.nunique() > 2 and not (has_order(outcome) or holds_numbers(outcome))
-        return self.family or ("multinomial" if are_classes else None)
-
-    def _event(self, outcome: Any) -> Any:
-        """The second of two sorted labels, as in scikit-learn."""
-        may_classify = self.family is None or "event" in family_named(self.family).options
-        return np.unique(outcome)[1] if may_classify and outcome.nunique() == 2 else None
+    def _labelled(self, outcome: Any) -> Labelled | None:
+        """As in scikit-learn, two values are classes, and so are any that are not plain numbers."""
+        if self.family is not None:
+            are_classes = self.family in CLASS_FAMILIES
+        else:
+            count = outcome.nunique()
+            are_labels = is_categorical(outcome) or not holds_numbers(outcome)
+            are_classes = count == 2 or (count > 2 and are_labels)
+        return Labelled.of(outcome, self.family) if are_classes else None
 
     def _search_options(self, groups: Any) -> dict[str, Any]:
         """`select`'s options, checked now so that a mistake costs no sampling."""

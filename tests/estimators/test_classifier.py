@@ -53,10 +53,9 @@ def test_cross_validation():
 
 
 @pytest.mark.sampling
-def test_three_classes_work_by_the_means_that_the_error_names():
+def test_three_classes_work_together_or_each_against_the_rest():
     thirds = np.digitize(X.a, [-0.5, 0.5])
-    with pytest.raises(ValueError, match=r"3 classes: 0, 1, 2.*OneVsRestClassifier"):
-        classifier().fit(X, thirds)
+    assert classifier().fit(X, thirds).score(X, thirds) > 0.7
     assert OneVsRestClassifier(classifier()).fit(X, thirds).score(X, thirds) > 0.7
 
 

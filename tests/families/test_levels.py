@@ -160,3 +160,48 @@ def test_a_class_s_leverage_is_that_against_the_rest():
     p = KNOWN["multinomial"].distribution(eta, 1).mean()
     expected = (np.log(p / (1 - p)).var(axis=1) * (p * (1 - p)).mean(axis=1)).max(axis=1)
     assert_allclose(family.leverage(None, eta, {}, slice(None)), expected)
+
+
+@pytest.mark.parametrize("grades", [2, 3, 100])
+def test_flat_grades_are_refused_where_a_column_puts_them_in_order(grades):
+    rows = np.random.default_rng(0).normal(size=(200, 3))
+    y = pd.qcut(rows[:, 1], grades, labels=False)
+    with pytest.raises(ValueError, match=r"separate the outcome.*: 'x1'\. Remove"):
+        pms.Model(rows, y, family="ordinal", prior=pms.Flat())
+    y[rows[:, 1].argsort()[::20]] = np.resize([grades - 1, 0], 10)
+    pms.Model(rows, y, family="ordinal", prior=pms.Flat())
+
+
+def test_flat_grades_may_be_separated_at_only_one_cutpoint():
+    """The other cutpoint still bounds the slope that they share."""
+    x = np.arange(12.0)[:, None]
+    pms.Model(x, [0] * 4 + [1, 2] * 4, family="ordinal", prior=pms.Flat())
+
+
+def test_numbers_as_text_are_classes_only_where_they_are_clean():
+    assert family_for(["0", "1", "2"] * 4, family="multinomial").classes == ("0", "1", "2")
+    for odd, message in [("?", "should hold numbers"), ("1.0", "should hold"), ("-9", "a code")]:
+        with pytest.raises(ValueError, match=message):
+            family_for(["0", "1", "2", odd] * 3, family="multinomial")
+
+
+@pytest.mark.parametrize("grades", [3, 100])
+def test_the_cutpoints_span_has_one_prior_for_any_number_of_grades(grades):
+    import pymc as pm
+
+    family = pms.families.FAMILIES["ordinal"].with_classes(range(grades))
+    means, dim = family.graph_data(Observations.of(np.arange(grades)))["mean_gap"]
+    with pm.Model(coords={dim: range(grades - 2)}) as model:
+        family.parameters[0].add_prior("cutpoints", {"mean_gap": means})
+    (variable,) = model.free_RVs
+    gaps = pm.draw(variable, 500, random_seed=0, mode="FAST_COMPILE")
+    assert stats.kstest(gaps.sum(axis=1), stats.expon(scale=10).cdf).pvalue > 0.01
+    span = gaps[0].sum()
+    shares = stats.dirichlet(np.ones(grades - 2)).logpdf(gaps[0] / span) if grades > 3 else 0
+    expected = stats.expon(scale=10).logpdf(span) + shares - (grades - 3) * np.log(span)
+    assert pm.logp(variable, gaps[0]).eval(mode="FAST_COMPILE") == pytest.approx(expected)
+
+
+def test_an_accent_that_is_stored_in_two_ways_is_named_as_the_cause():
+    with pytest.raises(ValueError, match="the way a letter is encoded"):
+        family_for(["a", "b", "\u00e9", "e\u0301"] * 3, family="multinomial")

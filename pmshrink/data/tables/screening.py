@@ -95,6 +95,7 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
     for twins in spellings.values():
         if len(twins) > 1:
             plain = len({"".join(twin.split()).casefold() for twin in twins}) == 1
+            plain &= len(set(twins)) > 1  # `label_of` has already joined accents to their letters
             how = "case or spaces" if plain else "a final dot or the way a letter is encoded"
             return f"Column {name!r} has labels that differ only in {how}: {listed(twins)}."
     return None
