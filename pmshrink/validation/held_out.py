@@ -8,13 +8,16 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, along_first
+from pmshrink._base.arrays import Bools, Floats, Ints, along_first
 from pmshrink.data import Dataset, Weights
 from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import Cases, sums_by
 from pmshrink.validation.concordance import Pairing
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.subsample import Subsample
+
+# A model without terms has a ratio of up to 1 in `are_null`. The rest allows for Monte Carlo error.
+_NULL_VARIANCE = 2
 
 #: Gives entries x models: a value for one copy of each scored row.
 type Pointwise = Callable[[Scores], Floats]
@@ -68,6 +71,39 @@ class HeldOut:
         identity, copies = (place.max() + 1) * rows + place, trials * self.weights.units[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Cases(entries, obs, identity, copies, groups)
+
+    @property
+    def observed(self) -> Floats:
+        """Each row's share of events; or with a last axis, 1 for its class."""
+        if self.family.classes:
+            return np.eye(len(self.family.classes))[self.family.strata(self.obs)]
+        return self.obs.y / self.obs.trials.clip(min=1)
+
+    @cached_property
+    def are_null(self) -> Bools:
+        """Which models' chances of a class or event vary no more than holding rows out explains.
+
+        That moves an intercept away from the rows' outcomes, by their share of all rows. Even a
+        useless term spreads the chances further, by about the root of the number of rows.
+        """
+        rows, models = self.scores.rows, self.scores.mean.shape[1]
+        if self.method == "new":
+            return np.zeros(models, bool)
+        together, held = self.folds, self.counts
+        if together is None:
+            together, held = np.arange(len(rows)), self.weights.per_unit[rows]
+        trials, observed = self.obs.trials[rows], self.observed[rows].reshape(len(rows), -1)
+
+        def spread(chances: Floats) -> float:
+            centred = chances - np.average(chances, 0, self.counts * trials)
+            return float(self.counts * trials @ np.square(centred).sum(axis=1))
+
+        def is_null(chances: Floats) -> bool:
+            moves = sums_by(together, held * trials, observed - chances, int(together.max()) + 1)
+            return spread(chances) < _NULL_VARIANCE * spread(moves[together] / self.obs.mass.sum())
+
+        by_model = self.scores.mean.reshape(len(rows), models, -1)
+        return np.array([is_null(by_model[:, model]) for model in range(models)])
 
     def once_each(self, scores: Scores) -> Self:
         """The same rows, with one entry each."""

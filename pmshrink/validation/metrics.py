@@ -53,7 +53,11 @@ class _Average(Metric):
     from_average: Callable[[Statistic, Observations], Statistic] = lambda average, obs: average
 
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
-        obs, mean = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
+        obs, means = (
+            held_out.cases.obs,
+            self._means(held_out, held_out.scores, slice(model, model + 1 or None)),
+        )
+        mean = means[held_out.cases.entries, 0]
         return self.from_average(Statistic.average(self.per_trial(obs.y, mean), obs.weights), obs)
 
     def values(self, held_out: HeldOut) -> Floats:
@@ -67,8 +71,25 @@ class _Average(Metric):
 
     def _per_row(self, held_out: HeldOut, scores: Scores) -> Floats:
         entries, y, trials, _ = held_out.family.single_trials(held_out.obs.take(scores.rows))
-        values = self.per_trial(y[:, None], scores.mean[entries])
+        values = self.per_trial(y[:, None], self._means(held_out, scores, slice(None))[entries])
         return sums_by(entries, trials, values, len(scores.rows))
+
+    def _means(self, held_out: HeldOut, scores: Scores, models: slice) -> Floats:
+        return scores.mean[:, models]
+
+
+@dataclass(frozen=True)
+class _Accuracy(_Average):
+    """A model that doesn't tell rows apart predicts the commonest class.
+
+    Its held-out chances won't do: among equal classes, leaving a row out makes its own the rarest.
+    """
+
+    def _means(self, held_out: HeldOut, scores: Scores, models: slice) -> Floats:
+        means, are_null = scores.mean[:, models].copy(), held_out.are_null[models]
+        if are_null.any():
+            means[:, are_null] = np.average(held_out.observed, 0, held_out.obs.mass)
+        return means
 
 
 @dataclass(frozen=True)
@@ -176,8 +197,8 @@ METRICS: dict[str, Metric] = {
     "censored_brier": _CensoredBrier("brier", "Brier score", (0, 1), True),
     "rps": _Average("rps", "ranked probability score", (0, 1), True, _ranked_errors),
     "class_brier": _Average("brier", "Brier score", (0, 2), True, _class_errors),
-    "accuracy": _Average("accuracy", "accuracy", (0, 1), False, _is_right),
-    "class_accuracy": _Average("accuracy", "accuracy", (0, 1), False, _is_likeliest),
+    "accuracy": _Accuracy("accuracy", "accuracy", (0, 1), False, _is_right),
+    "class_accuracy": _Accuracy("accuracy", "accuracy", (0, 1), False, _is_likeliest),
 }
 
 
