@@ -13,12 +13,14 @@ from pmshrink.evaluation import Evaluation, evaluate
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, GUIDE, MARKERS, add_legend, axes_for, require_axes
+from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.plots.steps import by_class
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import significant
 
 _WIDE_RANGE = 30  # a positive mean whose bins differ by this factor gets log axes
+_LEGEND_ROWS = 24
 
 
 def plot_calibration(
@@ -26,6 +28,7 @@ def plot_calibration(
     ax: Axes | None = None,
     *,
     bins: int | None = None,
+    classes: Any = None,
     **options: Any,
 ) -> Axes:
     """The mean outcome against the mean prediction, in bins of about equal weight.
@@ -42,6 +45,8 @@ def plot_calibration(
     bins : int, optional
         The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
         predictions share one.
+    classes : sequence of labels, optional
+        The grades or classes to show; by default the seven commonest.
     **options
         With a model, those of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
         survival, ``time``. Without ``data`` it is cross-validated, which refits it.
@@ -53,6 +58,11 @@ def plot_calibration(
     require(result, "plot_calibration", Evaluation, Fit, Submodel)
     require_axes(ax)
     bins = None if bins is None else whole_number("bins", bins)
+    if classes is not None and not result.family.classes:
+        raise ValueError(
+            f"classes is for grades and classes, and this model is {result.family.name}."
+        )
+    shown = shown_classes(result.family, classes, result.family.classes or [None])
     if not isinstance(result, Evaluation):
         result.family.at(options.get("time"))  # a missing time is refused before any refit
         result = evaluate(result, **options)
@@ -61,13 +71,14 @@ def plot_calibration(
             f"plot_calibration takes no {next(iter(options))!r} with an Evaluation, whose rows are "
             "already scored."
         )
-    ax, tables = axes_for(ax, 8.0 if result.family.classes else 5.2, 5.0), []
+    columns = 1 + len(shown) * (1 + result.has_baseline) // _LEGEND_ROWS
+    ax, tables = axes_for(ax, 5.2 + 2.8 * columns * bool(result.family.classes), 5.0), []
     entries: list[tuple[Artist, str]] = []
     for model, role in enumerate(["Model", "Baseline"][: 1 + result.has_baseline]):
         values = result.table["baseline" if model else "estimate"]
-        for at, (label, table) in enumerate(
-            by_class(result.calibration(bins, baseline=bool(model))).items()
-        ):
+        binned = by_class(result.calibration(bins, baseline=bool(model)))
+        for at, label in enumerate(shown):
+            table = binned[label]
             # Each class has a colour and a marker, and the baseline's are hollow.
             series, name, own = model, role, ""
             if label is not None:
@@ -84,9 +95,8 @@ def plot_calibration(
     limits = _set_scales(ax, pd.concat(tables), result)
     entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
     if result.family.classes:
-        add_legend(
-            ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=1 + len(entries) // 24
-        )
+        title = left_out_title(classes, len(shown), len(result.family.classes))
+        add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **title)
     else:
         add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
 

@@ -12,6 +12,7 @@ from pmshrink._base.options import fraction, suggestion, whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
+from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import short_names
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
 from pmshrink.plots.steps import by_class, effects_per, step_label
@@ -31,6 +32,7 @@ def plot_coefficients(
     terms: Any = None,
     max_rows: int = 25,
     against: Any = None,
+    classes: Any = None,
 ) -> Axes:
     """Posterior means and intervals of the coefficients, without the intercept.
 
@@ -58,6 +60,8 @@ def plot_coefficients(
     against : label, optional
         For a multinomial model, the class that each other one is compared with; by default the
         first.
+    classes : sequence of labels, optional
+        Which of those others to show; by default the seven commonest.
 
     Returns
     -------
@@ -68,12 +72,22 @@ def plot_coefficients(
     )
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     alpha = fraction("alpha", alpha)
+    families = [_largest_model(result).family for result in results]
+    for option, value in (("against", against), ("classes", classes)):
+        if value is not None and not any(family.eta_shape for family in families):
+            raise ValueError(
+                f"{option} is for multinomial models, and this one is {families[0].name}."
+            )
     # A series for each result, or for each of its classes.
-    series_of = [
-        (_series_label(label, result, own, against), result, table)
-        for label, result in zip(labels, results, strict=True)
-        for own, table in _effects(result, per, exponentiate, alpha, against).items()
-    ]
+    series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
+    title: dict[str, str] = {}
+    for label, each, family in zip(labels, results, families, strict=True):
+        found = _effects(each, per, exponentiate, alpha, against if family.eta_shape else None)
+        chosen = shown_classes(family, classes, found)
+        series_of += [
+            (_series_label(label, each, own, against), each, found[own]) for own in chosen
+        ]
+        title |= left_out_title(classes, len(chosen), len(found))
     if not series_of:
         return show_nothing(axes_for_rows(ax, 0), _NO_TERMS)
     labels, results, tables = zip(*series_of, strict=True)
@@ -106,7 +120,7 @@ def plot_coefficients(
         ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
     if labels[0] is not None:
         legend = list(zip(entries, short_names(labels, 32), strict=True))
-        add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2)
+        add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, **title)
     return ax
 
 

@@ -154,3 +154,58 @@ def test_the_plots_take_them(family):
 def test_rows_may_have_any_labels():
     new = NEW.set_axis(pd.MultiIndex.from_arrays([[1, 1, 1, 2, 2, 2, 2], list("aabbccc")]))
     assert len(simulated_fit("ordinal")[0].predict_interval(new)) == 7 * 4
+
+
+def test_against_leaves_other_families_in_a_plot_alone():
+    fits = {family: simulated_fit(family)[0] for family in ("ordinal", "multinomial")}
+    ax = pms.plot_coefficients(fits, against="skin", classes="lung")
+    assert legend_texts(ax) == ["ordinal", "multinomial: lung against skin"]
+    for option in ("against", "classes"):
+        with pytest.raises(ValueError, match=f"{option} is for multinomial models"):
+            pms.plot_coefficients(fits["ordinal"], **{option: GRADES[0]})
+
+
+def test_plots_of_many_classes_show_the_commonest_or_those_named():
+    y = np.append(np.arange(120) % 30, np.arange(70) % 7 + 20)
+    X = np.random.default_rng(0).normal(size=(len(y), 2))
+    fit = fake_fit(pms.Model(X, y, family="multinomial"), draws=20)
+    ax = pms.plot_coefficients(fit)
+    assert legend_texts(ax) == [f"{label} against 0" for label in range(20, 27)]
+    assert ax.get_legend().get_title().get_text() == "Commonest 7 of 29"
+    found = pms.evaluate(fit, X + 0.1, y=y)
+    for classes, expected in [(None, range(20, 27)), ([9, 3], [9, 3])]:
+        texts = legend_texts(pms.plot_calibration(found, classes=classes))[:-1]
+        assert [int(text.split(":")[0]) for text in texts] == list(expected)
+    with pytest.raises(ValueError, match="classes=30 is not a class"):
+        pms.plot_calibration(found, classes=30)
+
+
+@pytest.mark.parametrize(
+    ("family", "counts"),
+    [
+        ("binomial", [45, 45]),
+        ("binomial", [45, 46]),
+        ("multinomial", [30, 30, 30]),
+        ("multinomial", [30, 31, 29]),
+        ("ordinal", [30, 30, 30]),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:.*unreliable")
+def test_without_terms_the_loo_accuracy_is_the_commonest_class_s_share(family, counts):
+    y = np.arange(len(counts)).repeat(counts)
+    X = 2 * y[:, None] + np.random.default_rng(0).normal(size=(len(y), 2))
+    fit = fake_fit(pms.Model(X, y, family=family))
+    selection = pms.select(fit, validate="loo", **QUIET)
+    assert selection.table.accuracy[0] == pytest.approx(max(counts) / len(y))
+    assert selection.table.accuracy[1] > max(counts) / len(y) + 0.1
+
+
+@pytest.mark.filterwarnings("ignore:.*unreliable")
+def test_a_baseline_without_terms_keeps_its_accuracy_under_loo():
+    rng, y = np.random.default_rng(0), np.arange(90) % 3
+    X = y[:, None] + rng.normal(size=(90, 2))
+    eta = np.log(rng.dirichlet([30] * 3, 500))[:, None].repeat(90, axis=1)
+    reference = pms.Reference(X, y, eta=eta, family="multinomial")
+    null = pms.select(reference, validate=None, max_size=1, **QUIET).submodel(0)
+    found = pms.evaluate(null, baseline=null, **QUIET).table.loc["accuracy"]
+    assert_allclose(found[["estimate", "baseline"]], 1 / 3)
