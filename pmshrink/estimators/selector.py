@@ -217,7 +217,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         # As for RFE, this says which labels it takes; it doesn't make it a classifier.
-        tags.classifier_tags = ClassifierTags()
+        # Three or more whole numbers are classes only where the family says so.
+        tags.classifier_tags = ClassifierTags(multi_class=self.family in ("multinomial", "ordinal"))
         return tags
 
     def _get_support_mask(self) -> Bools:
