@@ -18,6 +18,8 @@ class Point(NamedTuple):
     sigma: float
     #: The augmentation's own, end to end.
     parameters: Floats
+    effects: Floats = ...
+    group_sd: Floats = ...
 
 class Chain:
     def __init__(
@@ -37,6 +39,12 @@ class Chain:
     def run(self, sweeps: int) -> None: ...
     def warm_up(self, sweeps: int) -> list[tuple[int, Floats, float, float, float]]: ...
     def record(
-        self, thin: int, position: Ints, coefficients: Floats, variances: Floats, scalars: Floats
+        self,
+        thin: int,
+        position: Ints,
+        coefficients: Floats,
+        effects: Floats,
+        variances: Floats,
+        scalars: Floats,
     ) -> None: ...
     def interrupt(self) -> None: ...

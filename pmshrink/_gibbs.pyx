@@ -34,6 +34,7 @@ include "_kernels/gibbs/conditionals.pxi"
 include "_kernels/gibbs/likelihood.pxi"
 include "_kernels/gibbs/classes.pxi"
 include "_kernels/gibbs/plain_moves.pxi"
+include "_kernels/gibbs/groups.pxi"
 include "_kernels/gibbs/sweep.pxi"
 include "_kernels/gibbs/surrogate.pxi"
 include "_kernels/gibbs/memory.pxi"
@@ -47,7 +48,7 @@ include "_kernels/gibbs/counts.pxi"
 include "_kernels/gibbs/hazards.pxi"
 include "_kernels/gibbs/grades.pxi"
 
-Point = namedtuple("Point", "beta local tau slab sigma parameters")
+Point = namedtuple("Point", "beta local tau slab sigma parameters effects group_sd", defaults=((), ()))
 
 
 cdef bint move_given_rows(State* s) noexcept nogil:
@@ -120,7 +121,7 @@ cdef class Chain:
         for part in reversed(self.parts):
             part.s.next, part.s.stop, self.s = self.s, &self.stop, &part.s
         for part in self.parts:
-            part.s.first = self.s
+            part.s.first, part.s.groups.ratio = self.s, self.s.groups.ratio
 
     def follow(self, *plans):
         """Use this mix of moves from now on: one plan for all linear predictors, or one each."""
@@ -129,22 +130,29 @@ cdef class Chain:
 
     def place(self, point):
         cdef Coefficients part
-        betas, scales = [np.split(x, len(self.parts)) for x in (point.beta, point.local)]
-        for part, beta, local in zip(self.parts, betas, scales):
+        split = [np.split(np.asarray(x), len(self.parts)) for x in (point.beta, point.local, point.effects)]
+        for part, beta, local, effects in zip(self.parts, *split):
+            part.arrays["effects"][:] = effects
+            part.arrays["group_ratio"][:] = np.divide(point.group_sd, point.sigma)
             part.arrays["beta"][:], part.arrays["local"][:] = beta, local
             part.arrays["parameters"][:] = point.parameters
             part.s.local_total = dot(part.s.penalized, part.s.local, part.s.local)
             part.s.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
             part.s.gram_is_current, part.s.likelihood.constant_at = False, NAN
+            fill_fit(&part.s, part.s.free_beta, part.s.likelihood.fit)
+            restore_effects(&part.s)
             refresh_fit(&part.s)
 
     def point(self):
         cdef Scales scales = self.s.scales
-        beta, local, own = [
+        for part in self.parts:
+            note_effects(&(<Coefficients> part).s)
+        beta, local, own, effects = [
             np.concatenate([(<Coefficients> part).arrays[name] for part in self.parts])
-            for name in ("beta", "local", "parameters")
+            for name in ("beta", "local", "parameters", "effects")
         ]
-        return Point(beta, local, scales.tau, 1 / sqrt(scales.slab_precision), scales.sigma, own)
+        slab, sds = 1 / sqrt(scales.slab_precision), [group_sd(self.s, t) for t in range(self.s.groups.terms)]
+        return Point(beta, local, scales.tau, slab, scales.sigma, own, effects, np.array(sds))
 
     cdef int advance(self, long sweeps, bint adapt) except -1 nogil:
         cdef State* s
@@ -187,6 +195,7 @@ cdef class Chain:
         long thin,
         const Py_ssize_t[::1] position,
         double[:, :, ::1] coefficients,
+        double[:, :, ::1] effects,
         double[:, ::1] variances,
         double[:, ::1] scalars,
     ):
@@ -194,8 +203,9 @@ cdef class Chain:
 
         `coefficients` is draws x linear predictors x columns, and column j after the intercept
         goes to `position[j]`. `variances` are summed over the predictors. The scalars are tau (or
-        R2), c, sigma, the log joint density, each intercept's distance from its prior mean, and
-        then the augmentation's own parameters. Classes' coefficients are centred on their mean.
+        R2), c, sigma, the log joint density, each intercept's distance from its prior mean, the
+        augmentation's own parameters, and the group SDs. `effects` is like `coefficients`, by group
+        level. Both are centred on their mean over any classes.
         """
         cdef State* s = self.s
         cdef Py_ssize_t draw, j, draws = scalars.shape[0], count = len(self.parts)
@@ -204,7 +214,8 @@ cdef class Chain:
             and coefficients.shape[0] == variances.shape[0] == draws
             and coefficients.shape[1] == count
             and variances.shape[1] == s.penalized
-            and scalars.shape[1] == 4 + count + s.likelihood.parameter_count
+            and scalars.shape[1] == 4 + count + s.likelihood.parameter_count + s.groups.terms
+            and (effects.shape[0], effects.shape[1], effects.shape[2]) == (draws, count, s.groups.levels)
         ):
             raise ValueError("The arrays' shapes don't fit the chain's model.")
         with nogil:
@@ -219,6 +230,9 @@ cdef class Chain:
                 scalars[draw, 3] = log_joint(s)
                 for j in range(s.likelihood.parameter_count):
                     scalars[draw, 4 + count + j] = s.likelihood.parameters[j]
+                for j in range(s.groups.terms):
+                    scalars[draw, 4 + count + s.likelihood.parameter_count + j] = group_sd(s, j)
+                record_effects(s, effects[draw])
 
     def interrupt(self):
         """From any thread: make the running call, and all later ones, return unfinished."""
@@ -259,3 +273,16 @@ cdef void record_coefficients(
         for j in range(s.penalized):
             variances[j] = variance_at(&s.scales, s.local[j]) + (variances[j] if k else 0)
         s = s.next
+
+
+cdef void record_effects(State* first, double[:, ::1] effects) noexcept nogil:
+    cdef Py_ssize_t k, level, count = effects.shape[0]
+    cdef State* s
+    cdef double mean
+    for level in range(effects.shape[1]):
+        s, mean = first, 0
+        for k in range(count):
+            effects[k, level] = effect_of(s, s.likelihood.fit, level)
+            mean, s = mean + effects[k, level] / count, s.next
+        for k in range(count if count > 1 else 0):
+            effects[k, level] -= mean

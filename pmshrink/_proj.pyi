@@ -31,13 +31,18 @@ def project(
     tolerance: float,
     max_iterations: int = 2000,
     log_baselines: Floats | None = None,
+    groups: GroupPattern | None = None,
 ) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
 
 CENSORING_TERMS: int
+HAZARD_EXTRAS: int
 IN_SPAN: float
 ROUNDING: float
 
 class NotConverged(Exception): ...
+
+class GroupPattern:
+    def __init__(self, *arrays: object) -> None: ...
 
 class Columns:
     def __init__(
@@ -59,4 +64,5 @@ class IrlsSearch(Search):
         root_kl: Floats,
         *arguments: object,
         penalty: tuple[Floats, Floats] | None = None,
+        groups: GroupPattern | None = None,
     ) -> None: ...

@@ -175,11 +175,13 @@ include "_kernels/projection/penalty.pxi"
 include "_kernels/projection/workspace.pxi"
 include "_kernels/projection/grades.pxi"
 include "_kernels/projection/classes.pxi"
+include "_kernels/projection/hazards.pxi"
+include "_kernels/projection/groups.pxi"
 
 
-cdef Workspace workspace_for(str case, means, dispersions, share):
-    kind = {"grades": Grades, "classes": Classes}.get(case, Workspace)
-    return kind(case, means, dispersions, share)
+cdef Workspace workspace_for(str case, means, dispersions, share, groups=None):
+    kind = {"grades": Grades, "classes": Classes, "hazards": Hazards}.get(case, Workspace)
+    return kind(case, means, dispersions, share, groups)
 
 
 def means_of(str case, const double[:, ::1] eta):
@@ -213,7 +215,7 @@ def saturated_loss(str case, means, dispersions, share):
 
 def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
             double[:, ::1] coefficients, double tolerance, int max_iterations=MAX_ITERATIONS,
-            double[:, ::1] log_baselines=None):
+            double[:, ::1] log_baselines=None, GroupPattern groups=None):
     """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
     `coefficients` holds the starts, as `Workspace` lays out its unknowns, and is overwritten. A fit has converged when a step changes
@@ -222,7 +224,7 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
 
     For hazards, `log_baselines` gets each fit's own, as the log of each interval's cumulative hazard.
     """
-    cdef Workspace work = workspace_for(case, means, dispersions, share)
+    cdef Workspace work = workspace_for(case, means, dispersions, share, groups)
     cdef Py_ssize_t i
     work.hold(basis, offset, len(basis))
     require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == work.unknowns,
@@ -245,7 +247,6 @@ def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t
 
 
 include "_kernels/projection/batch.pxi"
-include "_kernels/projection/hazards.pxi"
 include "_kernels/projection/screen.pxi"
 include "_kernels/projection/search.pxi"
 include "_kernels/projection/least_squares_search.pxi"

@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -58,7 +58,11 @@ class Model(Specification):
         The prior SD of the intercept and of their coefficients, once their columns are
         standardized and uncorrelated.
     sigma_scale : float
-        The scale of ``sigma``'s half-t prior, in SDs of the outcome.
+        The scale of the half-t prior on ``sigma`` and on each group SD: in SDs of a continuous
+        outcome, and otherwise on the link scale.
+    group_effects : str or sequence of str, optional
+        Columns of `X` whose levels each get an intercept of their own, as ``(1 | centre)`` gives
+        in a formula. ``"school/class"`` nests the second in the first.
     weights : array, optional
         How much each row counts.
     weight_type : {"frequency", "sampling"}, optional
@@ -99,6 +103,7 @@ class Model(Specification):
         unpenalized: str | Iterable[Any] = (),
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
+        group_effects: str | Sequence[str] | None = None,
         weights: Any = None,
         weight_type: str | None = None,
         offset: Any = None,
@@ -120,6 +125,7 @@ class Model(Specification):
             event=event,
             missing=missing,
             unseen=unseen,
+            group_effects=group_effects,
         )
         super().__init__(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
         _warn_of_dominant_value(dataset)
@@ -150,7 +156,8 @@ class Model(Specification):
         ----------
         formula : str
             In formulaic's notation. It may use the caller's own functions and constants. A time
-            to an event is written ``Surv(time, status)``.
+            to an event is written ``Surv(time, status)``, and a group's own intercept
+            ``(1 | centre)``.
         data : data frame
             The table that the formula reads.
         weights, offset, trials : array or str, optional

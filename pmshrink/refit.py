@@ -51,5 +51,5 @@ class ModelRefitter:
 def _draws(dataset: Dataset, parameters: ParameterDraws) -> ReferenceDraws:
     with one_blas_thread():
         return LinearDraws(
-            parameters.anchored(dataset.family), dataset.X, dataset.obs.offset
+            parameters.anchored(dataset.family), dataset.X, dataset.obs
         ).stored_if_small()

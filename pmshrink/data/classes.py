@@ -52,10 +52,10 @@ def classes_in(y: pd.Series, family: Family) -> list[Label]:
     else:
         values.sort(key=label_of)
     # Values that are spelt alike, as 3 and "3", are one class.
-    return list({label_of(value): _plain(value, numeric) for value in values}.values())
+    return list({label_of(value): plain_label(value, numeric) for value in values}.values())
 
 
-def _plain(value: Any, numeric: bool) -> Label:
+def plain_label(value: Any, numeric: bool) -> Label:
     """What a file can hold. A column with gaps has its whole numbers as floats."""
     if isinstance(value, bool | np.bool_):
         return bool(value)

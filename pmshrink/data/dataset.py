@@ -1,7 +1,7 @@
 """The training rows: checked, coded and ready for a model."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
 from typing import Any, Self
 
@@ -14,8 +14,10 @@ from pmshrink._base.options import one_of, suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
-from pmshrink.data.formula.parsing import Written, parse_formula, variables_of
+from pmshrink.data.formula.group_terms import named_group_terms
+from pmshrink.data.formula.parsing import Formula, parse_formula
 from pmshrink.data.formula.syntax import Names
+from pmshrink.data.groups import group_codes, learn_groups, refuse_single_rows, with_rows
 from pmshrink.data.outcome import Outcome, given_series, named_sources, outcome_values
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
@@ -106,8 +108,14 @@ class Dataset:
         event: object = None,
         missing: str = "raise",
         unseen: str = "raise",
+        group_effects: object = None,
+        formula: str | None = None,
+        context: Mapping[str, Any] | None = None,
     ) -> Self:
-        """Every column of `X` is a term, but for those that another argument names."""
+        """Every column of `X` is a term, but for those that another argument names.
+
+        Or a `formula` without an outcome gives the terms.
+        """
         if y is None:
             raise ValueError("y must hold the outcome, but it is None.")
         frame = as_frame(X)
@@ -119,16 +127,27 @@ class Dataset:
         }
         sources = named_sources(passed, frame, None)
         values = given_series(passed, frame, sources)
-        for role in values.keys() & {"y", "status"}:
-            name = values[role].name
-            if name in frame.columns and _gives_away(frame[name], values[role], role):
-                raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
+        names = Names(frame.columns.tolist(), context)
+        groups = [] if group_effects is None else named_group_terms(group_effects, names)
         reserved = {name for source in sources.values() for name in source.variables}
-        names = [name for name in frame.columns.tolist() if name not in reserved]
-        terms = [(name,) for name in names]
-        return cls._build(
-            frame, terms, set(names), values, sources, family, event, weight_type, missing, unseen
-        )
+        grouping = {name for term in groups for name in term}
+        if formula is None:
+            plain = [
+                name for name in names.columns if name not in reserved and name not in grouping
+            ]
+            parsed = Formula({}, [(name,) for name in plain], frozenset(plain), groups)
+        else:
+            parsed = parse_formula(formula, names, reserved | grouping, with_outcome=False)
+            parsed = replace(parsed, groups=parsed.groups + groups)
+        used = {*parsed.variables, *parsed.grouping}
+        for role in passed.keys() & {"y", "status"}:
+            if role in sources and used.issuperset(sources[role].variables):
+                raise ValueError(f"The outcome {sources[role].label!r} is among the predictors.")
+            name = values[role].name if role in values else None
+            if name in used and _gives_away(frame[name], values[role], role):
+                raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
+        options = family, event, weight_type, missing, unseen
+        return cls._build(frame, parsed, values, sources, *options)
 
     @classmethod
     def from_formula(
@@ -154,25 +173,14 @@ class Dataset:
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
         sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
-        return cls._build(
-            frame,
-            parsed.terms,
-            parsed.implied,
-            values,
-            sources,
-            family,
-            event,
-            weight_type,
-            missing,
-            unseen,
-        )
+        options = family, event, weight_type, missing, unseen
+        return cls._build(frame, parsed, values, sources, *options)
 
     @classmethod
     def _build(
         cls,
         frame: pd.DataFrame,
-        written: Sequence[Written],
-        implied: Collection[str],
+        parsed: Formula,
         values: Mapping[str, pd.Series],
         sources: Mapping[str, Expression],
         family: str | None,
@@ -190,8 +198,8 @@ class Dataset:
             # read_csv keeps each column apart, and pandas then pays per column for every
             # operation. A copy joins them.
             frame = frame.copy()
-        used = dict.fromkeys(v for term in written for f in term for v in variables_of(f))
-        rows = choose_rows(frame, list(used), implied, values, sources, missing)
+        implied, grouping = parsed.implied, parsed.grouping
+        rows = choose_rows(frame, parsed.variables, implied, values, sources, missing, grouping)
         outcome = Outcome.learn(rows.given, sources, family, event, weight_type)
         obs = outcome.observations(rows.given, len(rows.kept))
         weights = Weights.of(obs.weights, outcome.weight_type)
@@ -200,10 +208,14 @@ class Dataset:
 
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         outcome = outcome.with_censored(table, rows.given, obs)
-        written = [term for term in written if rows.empty.isdisjoint(term)]
+        written = [term for term in parsed.terms if rows.empty.isdisjoint(term)]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
-        design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame))
+        groups = learn_groups(parsed.groups, table)
+        obs = replace(obs, groups=group_codes(groups, table))
+        if outcome.family.exact_predictor(obs) is not None:
+            refuse_single_rows(groups, weights.units.sum())
+        design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame), groups)
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
@@ -216,7 +228,7 @@ class Dataset:
             design = _with_fills(design, X, obs.mass)
             design.fill(X)
 
-        held = set(plain) - rows.gappy
+        held = set(plain) - rows.gappy - set(grouping)
         names = tuple(table.columns.tolist())
         rest = table.iloc[:, [at for at, name in enumerate(names) if name not in held]].copy()
         rest.attrs, rest.index = {}, trimmed_index(rest.index)
@@ -234,6 +246,10 @@ class Dataset:
         obs = self.obs.reweighted(scaled.values)
         outcome = self.outcome.learnt(obs, " in the training rows")
         design, X = self.design, self.X
+        if design.groups:
+            assert obs.groups is not None
+            groups, codes = with_rows(design.groups, obs.groups, np.flatnonzero(obs.mass > 0))
+            design, obs = replace(design, groups=groups), replace(obs, groups=codes)
         if design.parts:
             table = self.table
             learnt = {
@@ -272,6 +288,7 @@ class Dataset:
             self._require_column(name, "keep")
         sources = self.outcome.sources.values()
         wanted = {*self.design.variables, *keep, *(v for s in sources for v in s.variables)}
+        wanted.update(name for each in self.design.groups for name in each.variables)
         names = tuple(name for name in self.names if name in wanted)
         return replace(
             self,
@@ -282,8 +299,17 @@ class Dataset:
         )
 
     def row_labels(self, values: Any, option: str) -> Ints:
-        """Codes from 0 per kept row, from a column's name or a label per given or kept row."""
+        """Codes from 0 for `labels`."""
+        return distinct(self.labels(values, option))[0]
+
+    def labels(self, values: Any, option: str) -> pd.Series:
+        """One per kept row, from a column's or group term's name, or one per given or kept row."""
         if isinstance(values, str | int):
+            for each in self.design.groups:
+                if values == each.name and values not in self.names:
+                    return pd.Series(
+                        np.array(each.labels, object)[each.codes(self.rest)], self.index
+                    )
             self._require_column(str(values), option)
             labels = self.table[str(values)]
         else:
@@ -297,10 +323,9 @@ class Dataset:
                 )
             if isinstance(values, pd.Series) and self.has_index:
                 require_same_index(self.index, "the table", labels.index, option)
-        codes = distinct(labels.rename(option))[0]
-        if (codes < 0).any():
-            raise ValueError(f"{option} is missing in row {listed(self.index[codes < 0])}.")
-        return codes
+        if (gaps := distinct(labels := labels.rename(option))[0] < 0).any():
+            raise ValueError(f"{option} is missing in row {listed(self.index[gaps])}.")
+        return labels
 
     def _require_column(self, name: str, option: str) -> None:
         if name in self.names:

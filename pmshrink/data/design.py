@@ -13,6 +13,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.syntax import quoted
+from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, positions_of
@@ -29,6 +30,8 @@ class Design:
     average_unseen: bool = False
     #: The number of columns, if the training table was an array without names.
     array_width: int | None = None
+    #: The group terms. They have no columns, and every restriction keeps them.
+    groups: tuple[Grouping, ...] = ()
 
     def __repr__(self) -> str:
         return f"Design({listed(term.name for term in self.terms)})"
@@ -162,6 +165,11 @@ class Design:
         for key in (name, _spelling(name)):
             if len(found := self._by_spelling.get(key, [])) == 1:
                 return found[0]
+        if any(name in (each.name, each.term) for each in self.groups):
+            raise ValueError(
+                f"{option} names the group term {name!r}. Leave it out: group effects have their "
+                "own prior, and every submodel keeps them."
+            )
         readers = [t.name for t in self.terms if name in t.columns or name in t.variables]
         hint = f" It is part of {listed(readers)}." if readers else suggestion(name, self._by_name)
         raise ValueError(f"{option} names {name!r}, which is not a term of the model.{hint}")

@@ -62,7 +62,7 @@ class Donors:
             numbers[levels] = False
         order = [*np.flatnonzero(numbers & binary), *np.flatnonzero(numbers & ~binary)]
 
-        normals = _even_normals(draws, len(means))
+        normals = even_normals(draws, len(means))
         values, expected = np.empty_like(normals), np.tile(means, (draws, 1))
         left = covariance.copy()
         for span in [*factors, *(slice(at, at + 1) for at in order)]:
@@ -133,7 +133,7 @@ def _even_sample(mass: Floats, count: int) -> Ints:
     return np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))
 
 
-def _even_normals(count: int, columns: int) -> Floats:
+def even_normals(count: int, columns: int) -> Floats:
     """Evenly spread and exactly uncorrelated: chance would bias every row's interval alike."""
     quantiles = ndtri((np.arange(count) + 0.5) / count)
     normals = np.random.default_rng(_SEED).permuted(np.tile(quantiles, (columns, 1)), axis=1).T

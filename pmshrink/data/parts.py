@@ -137,19 +137,23 @@ class Part:
     def _check_unseen(self, unseen: list[str], average_unseen: bool) -> None:
         assert self.levels is not None
         name = self.expression.variables[0] if self.expression.is_column else self.expression.label
-        spellings = {folded(level): level for level in self.levels}
-        for label in unseen:
-            # A slip of the keyboard is no new level, and must not get the average effect.
-            if twin := spellings.get(folded(label).removesuffix(".0")):
-                raise ValueError(
-                    f"Column {name!r} has the level {label!r}, which the training rows spell "
-                    f"{twin!r}. Spell them alike."
-                )
+        refuse_misspelt(name, unseen, self.levels)
         if not average_unseen:
             raise ValueError(
                 f"Column {name!r} has the unseen level {listed(unseen)}; the training rows have "
                 f"{listed(self.levels, 10)}.{suggestion(unseen[0], self.levels)} A model made "
                 'with unseen="average" gives new levels the average effect.'
+            )
+
+
+def refuse_misspelt(name: str, unseen: Sequence[str], levels: Sequence[str]) -> None:
+    """A slip of the keyboard is no new level, and must not get the average effect."""
+    spellings = {folded(level): level for level in levels} if unseen else {}
+    for label in unseen:
+        if twin := spellings.get(folded(label).removesuffix(".0")):
+            raise ValueError(
+                f"Column {name!r} has the level {label!r}, which the training rows spell "
+                f"{twin!r}. Spell them alike."
             )
 
 

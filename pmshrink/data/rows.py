@@ -33,8 +33,12 @@ def choose_rows(
     values: Mapping[str, pd.Series],
     sources: Mapping[str, Expression],
     missing: str,
+    grouping: Sequence[str],
 ) -> Rows:
-    """`implied` are the predictors that the user didn't name, which may be empty."""
+    """`implied` are the predictors that the user didn't name, which may be empty.
+
+    A gap in a `grouping` column is never imputed.
+    """
     notes: list[str] = []
     live = np.ones(len(frame), bool)
     index = stored_index(frame)
@@ -92,13 +96,15 @@ def choose_rows(
         gaps[:, is_empty] = False
 
     unusable = {str(series[r].name): int((role_gaps[r] & live).sum()) for r in reversed(roles)}
+    ungrouped = gap_matrix(frame, grouping)
+    unusable |= dict(zip(grouping, ungrouped[live].sum(axis=0).tolist(), strict=True))
     counts = dict(zip(predictors, gaps.sum(axis=0).tolist(), strict=True))
     if missing == "raise" and (found := _tally(unusable | counts)):
         raise ValueError(
             f'There are missing values (NaN) in {found}. Use missing="drop" to leave those rows '
             'out, or missing="impute" to fill the predictors from the training rows.'
         )
-    lost = np.any(list(role_gaps.values()), axis=0)
+    lost = np.any(list(role_gaps.values()), axis=0) | ungrouped.any(axis=1)
     if missing == "drop":
         lost |= gaps.any(axis=1)
         unusable |= counts

@@ -11,9 +11,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.families import Family, Named
 from pmshrink.families.scoring import Scoring
-from pmshrink.results import Estimates
 from pmshrink.validation.held_out import HeldOut
-from pmshrink.validation.importance import typical
 from pmshrink.validation.statistic import Statistic
 
 _STEPS = 200
@@ -153,11 +151,6 @@ def in_bins(
     ]
     columns = ["predicted", "observed", "lower", "upper", "count"]
     return pd.DataFrame(rows, columns=columns).rename_axis("bin")
-
-
-def typical_parameters(model: Estimates) -> Named:
-    """One value for each of the family's parameters."""
-    return typical(model.family, model.parameters.named, len(model.parameters))
 
 
 @np.errstate(divide="ignore")

@@ -10,7 +10,7 @@ import numpy as np
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import draw_seed
 from pmshrink.evaluation.loo import leave_one_out, stand_in_refits
-from pmshrink.evaluation.scorecard import Scorecard, Sensitivity
+from pmshrink.evaluation.scorecard import Profile, Scorecard, Sensitivity
 from pmshrink.evaluation.subject import Subject, draws_from, score_all_rows, score_draws
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.families import Family
@@ -18,7 +18,7 @@ from pmshrink.fit import Fit
 from pmshrink.refit import ModelRefitter
 from pmshrink.results import Submodel
 from pmshrink.selection.procedure import Procedure
-from pmshrink.selection.reference import Refitter
+from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.validation.folds import Fold, make_folds
 from pmshrink.validation.kfold import FoldResult, gathered, over_folds
 from pmshrink.validation.scores import Scores
@@ -28,7 +28,7 @@ type _Work = list[tuple[Refitter, list[Procedure | None]]]
 
 
 def cross_validated(
-    models: Mapping[str, Fit | Submodel],
+    models: Mapping[str, Fit | Submodel | Reference],
     folds: Any,
     groups: Ints | None,
     family: Family,
@@ -64,7 +64,7 @@ def cross_validated(
     notes = *held_out.notes, *(note for subject in subjects for note in subject.notes)
     full = Scores.side_by_side([subject.score_own_rows() for subject in subjects])
     return Scorecard(
-        list(models.values()),
+        [Profile.of(model) for model in models.values()],
         np.column_stack([subject.reference.dataset.obs.offset for subject in subjects]),
         replace(held_out, notes=notes),
         left_out,

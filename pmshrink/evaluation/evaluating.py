@@ -2,9 +2,12 @@
 
 from typing import Any
 
+import pandas as pd
+
 from pmshrink._base.options import Seed, flag, fraction, generator, positive, worker_count
 from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
+from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
@@ -12,22 +15,23 @@ from pmshrink.evaluation.subject import training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
-from pmshrink.selection import Selection
+from pmshrink.selection import Reference, Selection
 
 
 def evaluate(
-    result: Fit | Submodel,
+    result: Fit | Submodel | Reference,
     data: Any = None,
     y: Any = None,
     *,
     status: Any = None,
     time: float | None = None,
-    baseline: Fit | Submodel | Model | None = None,
+    baseline: Fit | Submodel | Reference | Model | None = None,
     weights: Any = None,
     weight_type: str | None = None,
     offset: Any = None,
     trials: Any = None,
     groups: Any = None,
+    by: Any = None,
     folds: Any = None,
     seed: Seed = None,
     alpha: float = 0.05,
@@ -42,8 +46,8 @@ def evaluate(
 
     Parameters
     ----------
-    result : Fit or Submodel
-        The model to score.
+    result : Fit, Submodel or Reference
+        The model to score. A `Reference` is cross-validated, by LOO unless it has ``refit``.
     data : data frame or array, optional
         New rows. Those that chose a selected submodel are refused.
     y, status : column name or array, optional
@@ -51,7 +55,7 @@ def evaluate(
         named at fitting.
     time : float, optional
         For survival: also score the risks of the event by this time.
-    baseline : Fit, Submodel or Model, optional
+    baseline : Fit, Submodel, Reference or Model, optional
         A model of the same outcome, to score on the same rows and folds. Differences are paired.
         A `Model` is fitted first, with the default settings.
     weights, offset, trials : column name, array or number, optional
@@ -61,6 +65,8 @@ def evaluate(
         by default. A column that was named at fitting keeps its meaning.
     groups : column name or array, optional
         Rows with the same label are held out together, and count as one unit in the intervals.
+    by : column name or array, optional
+        Also report the measures for each of these groups of rows, such as each centre.
     folds : int or scikit-learn splitter, optional
         The folds of the cross-validation; by default 5.
     seed : int or numpy.random.Generator, optional
@@ -79,40 +85,62 @@ def evaluate(
     rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
     alpha = fraction("alpha", alpha)
     _require_kinds(result, baseline)
-    outcomes = [result.outcome]
-    if baseline is not None:
-        outcomes.append(
-            baseline.dataset.outcome if isinstance(baseline, Model) else baseline.outcome
+    given: dict[str, Any] = {"result": result} | (
+        {} if baseline is None else {"baseline": baseline}
+    )
+    if data is not None and any(isinstance(model, Reference) for model in given.values()):
+        raise ValueError(
+            "A Reference has draws for its own rows only, so it can't score data. Leave data out "
+            "to cross-validate it, or project it onto its terms first."
         )
+    outcomes = [
+        model.dataset.outcome if isinstance(model, Model | Reference) else model.outcome
+        for model in given.values()
+    ]
+    if baseline is not None:
         require_same_outcome(*outcomes)
     families = [o.family if time is None else o.family.at(positive("time", time)) for o in outcomes]
     for_folds, for_baseline = rng.spawn(2)
 
-    def fitted() -> dict[str, Fit | Submodel]:
+    def fitted() -> dict[str, Any]:
         """Called once the input is checked, as fitting takes long."""
         if isinstance(baseline, Model):
             fit = baseline.fit(seed=for_baseline, progress=progress, n_jobs=n_jobs)
             return {"result": result, "baseline": fit}
-        return {"result": result} | ({} if baseline is None else {"baseline": baseline})
+        return given
+
+    def reported(labels: pd.Series | None) -> pd.Series | None:
+        return (
+            None
+            if labels is None
+            else reported_groups(labels, by if isinstance(by, str) else "group")
+        )
 
     columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
     _refuse_mixed_options(data, folds, columns | {"weight_type": checked_weight_type(weight_type)})
     if data is not None:
-        rows = NewRows(outcomes, families, data, groups, weight_type, columns)
-        return Evaluation(rows.scorecard(fitted()), alpha)
+        rows = NewRows(outcomes, families, data, groups, by, weight_type, columns)
+        labels = reported(rows.by)
+        return Evaluation(rows.scorecard(fitted()), alpha, labels)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     codes = None if groups is None else training.row_labels(groups, "groups")
+    labels = reported(None if by is None else training.labels(by, "by"))
     card = cross_validated(fitted(), folds, codes, families[0], for_folds, n_jobs, progress)
-    return Evaluation(card, alpha)
+    return Evaluation(card, alpha, labels)
 
 
 def _require_kinds(result: object, baseline: object) -> None:
     hints = {Model: " Call its fit() first.", Selection: " Pass one of its submodel()s."}
     for role, given, fine, kinds in (
-        ("result", result, Fit | Submodel, "a Fit or a Submodel"),
-        ("baseline", baseline, Fit | Submodel | Model | None, "a Fit, a Submodel or a Model"),
+        ("result", result, Fit | Submodel | Reference, "a Fit, a Submodel or a Reference"),
+        (
+            "baseline",
+            baseline,
+            Fit | Submodel | Reference | Model | None,
+            "a Fit, a Submodel, a Reference or a Model",
+        ),
     ):
         if not isinstance(given, fine):
             hint = hints.get(type(given), "")

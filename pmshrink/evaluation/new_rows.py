@@ -10,17 +10,19 @@ from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data import Outcome, Weights, as_frame
+from pmshrink.data.groups import group_codes
 from pmshrink.data.tables.columns import distinct
 from pmshrink.data.tables.frames import beside
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
-from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.scorecard import Profile, Scorecard
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
+from pmshrink.validation.group_notes import group_notes
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
 
@@ -40,6 +42,7 @@ class NewRows:
         families: Sequence[Family],
         data: Any,
         groups: Any,
+        by: Any,
         weight_type: str | None,
         columns: Mapping[str, Any],
     ) -> None:
@@ -59,6 +62,7 @@ class NewRows:
                 "at least 2. Use log_density() to score a single row."
             )
         self.groups = None if groups is None else _group_codes(table, groups, rows)
+        self.by = None if by is None else _labels(table, by, rows, "by")
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
@@ -74,6 +78,9 @@ class NewRows:
         scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
+            if (codes := group_codes(model.design.groups, table)) is not None:
+                shares = self.weights.values @ (codes < 0) / self.weights.values.sum()
+                notes += [x for x in group_notes(model.design.groups, shares) if x not in notes]
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
             for rows, eta in model.linear_predictor(table, obs):
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
@@ -81,7 +88,7 @@ class NewRows:
         scored = self.families[0], self.obs[0], self.weights, trimmed_index(table.index)
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
-        return Scorecard(list(models.values()), offsets, held_out)
+        return Scorecard([*map(Profile.of, models.values())], offsets, held_out)
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""
@@ -111,16 +118,20 @@ class NewRows:
         ]
 
 
+def _labels(table: pd.DataFrame, given: Any, rows: Ints, option: str) -> pd.Series:
+    if isinstance(given, str | int):
+        if str(given) not in table.columns:
+            hint = suggestion(given, table.columns)
+            raise ValueError(f"{option} names {given!r}, which is not a column of data.{hint}")
+        given = table[str(given)]
+    labels = beside(table, given, option).iloc[rows].rename(option)
+    if (gaps := distinct(labels)[0] < 0).any():
+        raise ValueError(f"{option} is missing in row {listed(table.index[rows[gaps]])}.")
+    return labels
+
+
 def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:
-    if isinstance(groups, str | int):
-        if str(groups) not in table.columns:
-            hint = suggestion(groups, table.columns)
-            raise ValueError(f"groups names {groups!r}, which is not a column of data.{hint}")
-        groups = table[str(groups)]
-    codes = distinct(beside(table, groups, "groups").iloc[rows].rename("groups"))[0]
-    if (codes < 0).any():
-        raise ValueError(f"groups is missing in row {listed(table.index[rows[codes < 0]])}.")
-    codes = np.unique(codes, return_inverse=True)[1]
+    codes = np.unique(distinct(_labels(table, groups, rows, "groups"))[0], return_inverse=True)[1]
     if not codes.any():
         raise ValueError("groups has a single value, and an interval needs at least 2 groups.")
     return codes

@@ -6,9 +6,11 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import flag, whole_number
+from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.results import make_summary
+from pmshrink.results.estimates import NotInModelError
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.validation.metrics import metrics_of
@@ -34,7 +36,7 @@ class Evaluation:
         The summary's sentences on what ran and what to beware of.
     """
 
-    def __init__(self, card: Scorecard, alpha: float) -> None:
+    def __init__(self, card: Scorecard, alpha: float, by: pd.Series | None = None) -> None:
         self.outcome = card.models[0].outcome
         #: The outcome's, at any time that was asked for.
         self.family = card.held_out.family
@@ -44,6 +46,7 @@ class Evaluation:
         self._table = measure_table(card, statistics, alpha)
         if card.sample is not None:  # a row that had a search of its own is shown with that
             card = card.with_scores(card.held_out.scores.updated(card.sample.scores))
+        self._by_group = None if by is None else group_table(card, by, alpha)
         self._calibrations = [card.calibration(model) for model in range(len(card.models))]
         held_out = card.held_out
         has_trials = self.outcome.has_trials or bool((held_out.obs.trials != 1).any())
@@ -81,6 +84,19 @@ class Evaluation:
         ``diff_se``, ``diff_lower`` and ``diff_upper``.
         """
         return self._table.copy()
+
+    @property
+    def by_group(self) -> pd.DataFrame:
+        """`table` for each of the groups in ``evaluate(by=...)``, with its number of ``rows``.
+
+        Its intervals allow for sampling the group's rows, with the predictions as they are. A
+        measure that a group is too small for is NaN.
+        """
+        if self._by_group is None:
+            raise NotInModelError(
+                'by_group needs the groups to report, as in evaluate(by="centre").'
+            )
+        return self._by_group.copy()
 
     @property
     def pointwise(self) -> pd.DataFrame:
@@ -143,6 +159,9 @@ class Evaluation:
                 f"A difference is the result's value less the baseline's, on the same rows. A "
                 f"higher elpd is better{f', and a lower {loss}' if loss else ''}."
             )
+        if self._by_group is not None:
+            tables.append(_estimates_by_group(self._by_group))
+            notes.append("by_group has each group's intervals, and its other measures.")
         return make_summary("Predictive performance", self._facts, tables, notes)
 
     def __repr__(self) -> str:
@@ -159,6 +178,16 @@ def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:
         if (why := statistic.why_undefined) and why not in notes:
             notes.append(why if role == "result" else f"For the baseline: {why}")
     return notes
+
+
+def _estimates_by_group(table: pd.DataFrame) -> pd.DataFrame:
+    """A row for each group, with as many measures as fit a line."""
+    wide = table["estimate"].unstack(sort=False)
+    wide = wide.loc[:, ~wide.columns.str.contains("[", regex=False)]
+    wide.columns = wide.columns.str.removeprefix("calibration_")
+    rows = table["rows"].groupby(level=0, sort=False).first()
+    figures = wide.map(lambda value: Figure(value, significant(value, 3)))
+    return pd.concat([rows, figures], axis=1)
 
 
 def _rounded(table: pd.DataFrame, se: str) -> pd.DataFrame:

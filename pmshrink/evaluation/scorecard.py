@@ -2,16 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import NamedTuple, Self
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.evaluation.calibration import Calibration, Scored, typical_parameters
+from pmshrink.data import Outcome
+from pmshrink.evaluation.calibration import Calibration, Scored
 from pmshrink.evaluation.class_calibration import ClassCalibration
 from pmshrink.evaluation.risk_calibration import RiskCalibration
-from pmshrink.families import Family
+from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
+from pmshrink.selection import Reference
 from pmshrink.validation.cases import effective_units
 from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.importance import typical
 from pmshrink.validation.metrics import METRICS
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
@@ -26,6 +29,23 @@ CALIBRATIONS: dict[str, type[AnyCalibration]] = {
     "risks": RiskCalibration,
     "by_class": ClassCalibration,
 }
+
+
+class Profile(NamedTuple):
+    """What the statistics need to know of a model."""
+
+    outcome: Outcome
+    #: One value for each of the family's parameters.
+    named: Named
+    has_terms: bool
+
+    @classmethod
+    def of(cls, model: Estimates | Reference) -> "Profile":
+        if isinstance(model, Reference):
+            outcome, draws = model.dataset.outcome, model.draws
+            return cls(outcome, typical(outcome.family, draws.named, len(draws)), True)
+        named = typical(model.family, model.parameters.named, len(model.parameters))
+        return cls(model.outcome, named, bool(model.design.terms or model.design.groups))
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +64,7 @@ class Sensitivity:
 @dataclass(frozen=True, eq=False)
 class Scorecard:
     #: The result and then any baseline, and their offsets as rows x models.
-    models: Sequence[Estimates]
+    models: Sequence[Profile]
     offsets: Floats
     held_out: HeldOut
     #: These two are for cross-validation. The first is how much of each entry's row its fit was
@@ -61,12 +81,11 @@ class Scorecard:
 
     def family(self, model: int) -> Family:
         """One model's own, set to the time of the scores if they have one."""
-        return self.models[model].family.timed_like(self.held_out.family)
+        return self.models[model].outcome.family.timed_like(self.held_out.family)
 
     def calibration(self, model: int) -> AnyCalibration:
         own, family = self.models[model], self.family(model)
-        named, has_terms = typical_parameters(own), bool(own.design.terms)
-        scored = Scored(model, family, named, has_terms, self.offsets[:, model])
+        scored = Scored(model, family, own.named, own.has_terms, self.offsets[:, model])
         return CALIBRATIONS[family.calibration](scored, self.held_out, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:

@@ -12,7 +12,7 @@ from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.draws import LinearDraws, ReferenceDraws
 from pmshrink.selection.procedure import Procedure
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.submodels import Origin
 from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
@@ -22,11 +22,11 @@ DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 class Subject:
     """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
 
-    def __init__(self, role: str, model: Fit | Submodel, family: Family) -> None:
+    def __init__(self, role: str, model: Fit | Submodel | Reference, family: Family) -> None:
         self.role, self.model = role, model
         self.procedure: Procedure | None = None
-        if isinstance(model, Fit):
-            self.reference = model.as_reference().timed_like(family)
+        if not isinstance(model, Submodel):
+            self.reference = reference_from(model).timed_like(family)
         else:
             origin = _origin(role, model)
             self.reference, self.procedure = origin.reference.timed_like(family), origin.procedure
@@ -34,7 +34,7 @@ class Subject:
     def score_own_rows(self) -> Scores:
         """Every training row's score under the model itself."""
         dataset = self.reference.dataset
-        if self.procedure is None:
+        if not isinstance(self.model, Submodel):
             return score_all_rows(dataset, self.reference.draws)
         design = dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
@@ -56,7 +56,7 @@ class Subject:
         ]
 
 
-def training_rows(role: str, model: Fit | Submodel | Model) -> Dataset:
+def training_rows(role: str, model: Fit | Submodel | Model | Reference) -> Dataset:
     if isinstance(model, Submodel):
         return _origin(role, model).reference.dataset
     return model.model.dataset if isinstance(model, Fit) else model.dataset
@@ -95,4 +95,4 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws) -> Scores:
 
 
 def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> ReferenceDraws:
-    return LinearDraws(parameters, dataset.X[:, columns], dataset.obs.offset)
+    return LinearDraws(parameters, dataset.X[:, columns], dataset.obs)

@@ -17,7 +17,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmshrink._base.arrays import along_first
-from pmshrink.evaluation.calibration import bounded_link, typical_parameters
+from pmshrink.evaluation.calibration import bounded_link
 from pmshrink.evaluation.scorecard import Key, Scorecard, Sensitivity
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
@@ -73,7 +73,7 @@ def _moved(card: Scorecard, refits: Sensitivity) -> Iterator[Scores]:
     eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
     slopes, damping = np.empty_like(eta), np.ones(eta.shape[1])
     for number, model in enumerate(card.models):
-        own, named = card.family(number).of_predictions, typical_parameters(model)
+        own, named = card.family(number).of_predictions, model.named
         slopes[:, number], fitted = (
             own.derivatives(obs, at[:, number] - own.shift(named), named)[0] for at in (eta, full)
         )

@@ -78,7 +78,7 @@ class Gaussian(Family):
         Only rows are mixed, so each coefficient keeps its meaning.
         """
         rows, size = len(X), X.shape[1] + 2
-        if rows <= size:
+        if rows <= size or obs.groups is not None:
             return super().condensed(X, obs)
         weight = obs.weights.sum() / size
         root, y = np.sqrt(obs.weights / weight), obs.y - obs.offset

@@ -1,7 +1,7 @@
 """The outcome, with everything that the likelihood needs beside it."""
 
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -20,6 +20,8 @@ class Observations:
     offset: Floats
     trials: Floats
     time: Floats | None = None
+    #: Rows x group terms: each row's level, as `data/groups.py` numbers them.
+    groups: Ints | None = None
 
     @classmethod
     def of(
@@ -42,7 +44,7 @@ class Observations:
         return len(self.y)
 
     @property
-    def arrays(self) -> dict[str, Floats]:
+    def arrays(self) -> dict[str, Any]:
         """The fields that are present, by name."""
         return {name: values for name, values in vars(self).items() if values is not None}
 

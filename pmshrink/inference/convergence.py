@@ -11,10 +11,12 @@ from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
 from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 MAX_RHAT, MIN_ESS = 1.02, 400
 REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.05, 100
 _FEWEST_DRAWS = 4
+_MOST_EFFECTS = 200  # of many groups', an even spread is judged. They mix faster than their SD.
 
 
 class SamplingWarning(UserWarning):
@@ -62,16 +64,17 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         draws = posterior.parameters
         # A sampler's vectors average 0, so one of a single entry never moves.
         own = {name: x for name, x in draws.of_family.items() if x.shape[1:] != (1,)}
+        own |= {GROUP_SD: draws.named[GROUP_SD]} if draws.of_groups else {}
         scalars = scalars_of({"the intercept": draws.intercept, **own})
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
-        found = np.hstack(
-            [
-                ess_and_rhat(np.stack(list(named.values()), axis=-1)),
-                ess_and_rhat(reported := posterior.reported(), n_jobs),
-            ]
-        )
-        names = np.array([*named, *["a coefficient"] * reported.shape[2]])
-        _known[posterior] = Mixing(names, *found)
+        many = {"a coefficient": posterior.reported()}
+        if draws.of_groups:
+            effects = posterior.by_chain(draws.named[GROUP_EFFECTS].reshape(len(draws), -1))
+            many["a group's effect"] = effects[..., :: -(-effects.shape[2] // _MOST_EFFECTS)]
+        found = [ess_and_rhat(np.stack(list(named.values()), axis=-1))]
+        found += [ess_and_rhat(values, n_jobs) for values in many.values()]
+        names = [*named, *(name for name, values in many.items() for _ in range(values.shape[2]))]
+        _known[posterior] = Mixing(np.array(names), *np.hstack(found))
     return _known[posterior]
 
 

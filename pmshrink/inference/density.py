@@ -23,6 +23,7 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_PARAMETERS, GROUP_SD
 
 _ABSURD = 1e3  # nats
 _WIDENINGS = 100
@@ -57,6 +58,7 @@ class Program:
         self.function = _compile_density(model.logp(), values, data)
 
         named = {INTERCEPT: added.intercept, **added.named}
+        named |= {name: added.groups[name] for name in GROUP_PARAMETERS if added.groups}
         self.named, self.reported = list(named), list(added.prior.reported)
         outputs = [added.unpenalized, added.prior.coefficients, pt.as_tensor(added.prior.scale)]
         outputs += [*named.values(), *added.prior.reported.values()]
@@ -156,7 +158,7 @@ class Density:
         if self.problem.family.eta_shape:
             slopes = slopes.reshape(len(slopes), count, self.problem.X.shape[1]).swapaxes(1, 2)
             variances = variances.reshape(len(slopes), count, variances.shape[1] // count).sum(1)
-            for values in slopes, named[INTERCEPT]:
+            for values in slopes, named[INTERCEPT], named.get(GROUP_EFFECTS, np.zeros(1)):
                 values -= values.mean(axis=-1, keepdims=True)
         return Posterior(
             parameters=ParameterDraws(slopes, named),
@@ -174,6 +176,8 @@ class Density:
         slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
         typical = {INTERCEPT: self.problem.intercept_mean} | family.guessed(1.0)
+        sizes = self.problem.group_sizes
+        typical |= {GROUP_EFFECTS: np.empty((sum(sizes), *family.eta_shape)), GROUP_SD: sizes}
         named = {
             name: np.empty((len(flat), *np.shape(typical[name]))) for name in self.program.named
         }

@@ -15,10 +15,19 @@ import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Named, Observations
+from pmshrink.inference.group_graph import (
+    GROUP_DIMS,
+    add_groups,
+    effects_by_row,
+    group_data,
+    group_starts,
+)
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem
 from pmshrink.priors.site import PriorVariables, Site
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 
 class Guess(NamedTuple):
@@ -54,6 +63,8 @@ class Variables(NamedTuple):
     prior: PriorVariables
     #: The family's parameters.
     named: Named
+    #: What `add_groups` returns, if there are group terms.
+    groups: Named
 
     def coefficients(self) -> Any:
         """The intercept, the unpenalized slopes and the penalized ones (x linear predictors)."""
@@ -71,13 +82,14 @@ class Variables(NamedTuple):
             "unpenalized": self.unpenalized,
             "penalized" if direct else "scaled": self.prior.effects,
             **self.named,
+            **{name: x for name, x in self.groups.items() if name != GROUP_EFFECTS},
         }
 
 
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     """Equal for problems that have the same graph."""
     prior = problem.prior.structure if problem.penalized.any() else None
-    return type(problem.family), prior, parameterization.split_tails
+    return type(problem.family), prior, parameterization.split_tails, bool(problem.group_sizes)
 
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
@@ -91,11 +103,15 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     estimates = np.array([pilot.estimate for pilot in pilots])
     precisions = np.array([pilot.information for pilot in pilots])
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
+    if problem.group_sizes:
+        # The pilot fit takes the groups' differences for noise.
+        guess = guess_groups(problem)
+        precisions[:] = guess.weights @ matrix**2 * guess.information_left(matrix)
     information = precisions[:, shrunk].ravel() * parameterization.centring
     constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
-    own = family.graph_data(obs)
+    own, order = family.graph_data(obs), np.concatenate([[0], plain, shrunk])
     data: dict[str, Any] = {
-        "matrix": matrix.take(np.concatenate([[0], plain, shrunk]), axis=1),
+        "matrix": matrix.take(order, axis=1),
         **obs.arrays,
         **{name: values for name, (values, _) in own.items()},
         "constant": obs.weights @ family.log_constant(obs) + problem.log_jacobian,
@@ -111,7 +127,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     if family.eta_shape:
         estimates -= estimates.mean(axis=0)
         dims["intercept_mean"] = "class"
-        data |= _pins(problem, precisions.sum(axis=0)[np.concatenate([[0], plain, shrunk])])
+        data |= _pins(problem, precisions.sum(axis=0)[order])
 
     sd = 1 / np.sqrt(precisions + problem.unpenalized_sd**-2)
     guesses = {
@@ -121,7 +137,12 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         "scaled": Guess(estimates[:, shrunk].ravel() * np.sqrt(information), 1.0),
     }
     for each in family.parameters:
-        guesses[each.name] = Guess(each.unconstrained(pilots[0].named[each.name]), 0.5)
+        fitted = guess_groups(problem) if problem.group_sizes else pilots[0]
+        guesses[each.name] = Guess(each.unconstrained(fitted.named[each.name]), 0.5)
+    if problem.group_sizes:
+        data, dims = data | group_data(problem, order), dims | GROUP_DIMS
+        changes = estimates - np.outer(problem.intercept_mean, order == 0)
+        guesses |= {name: Guess(*x) for name, x in group_starts(problem, changes).items()}
     return GraphInputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
         constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
@@ -165,6 +186,8 @@ def build_graph(
             pin_class_means(coefficients, data)
         else:
             eta += obs.offset
+        if added.groups:
+            eta += effects_by_row(added.groups[GROUP_EFFECTS], obs.groups)
         kernel = problem.family.log_kernel(obs, eta, {**data, **added.named})
         pm.Potential("likelihood", (obs.weights * kernel).sum() + data["constant"])
     return model, added
@@ -203,4 +226,7 @@ def add_variables(
         dims, split = ("penalized_column",), parameterization.split_tails
         site = Site(label("beta"), dims, constants, noise, data["information"], split)
         prior = site.fill(problem.prior.add_to)
-    return Variables(intercept, unpenalized, prior, named)
+    added = Variables(intercept, unpenalized, prior, named, {})
+    if not problem.group_sizes:
+        return added
+    return added._replace(groups=add_groups(data, added.coefficients(), label(GROUP_SD)))

@@ -33,6 +33,8 @@ class Problem:
     log_jacobian: float = 0.0
     #: Columns x the combinations of their coefficients that are reported, if not each by itself.
     contrasts: sparse.csr_array | None = None
+    #: Each group term's number of levels. Its effects are Normal(0, half-t(3, sigma_scale)).
+    group_sizes: tuple[int, ...] = ()
 
     @property
     def noise_statistic(self) -> float:

@@ -70,7 +70,7 @@ class Specification:
         """The draws behind `fit`, on the standardized scale and without warnings."""
         run = sampler(method, options)
         draws = settings.draws * settings.chains
-        columns = len(self.penalized) * self.family.predictors
+        columns = (len(self.penalized) + sum(self.problem.group_sizes)) * self.family.predictors
         # Coefficients and their variances, then the coefficients twice on the way to user's units.
         require_memory(
             4 * draws * (columns + 1) + 2 * self.dataset.X.size,
@@ -99,6 +99,7 @@ class Specification:
         intercept, named = self.family.levelled(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
         named = self.family.rescaled(named, units.outcome)
+        named |= {name: units.outcome * values for name, values in draws.of_groups.items()}
         return ParameterDraws.of(coefficients, named).reported(self.family)
 
     @property
@@ -146,6 +147,7 @@ class Specification:
             sigma_scale=self.sigma_scale * spread,
             log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
             contrasts=self.prior_columns.identified,
+            group_sizes=tuple(len(each.levels) for each in self.dataset.design.groups),
         )
         if problem.penalized.any():
             names = self.prior_columns.names[problem.penalized].tolist()

@@ -6,10 +6,13 @@ import numpy as np
 import pymc as pm
 
 from pmshrink._base.arrays import along_first
+from pmshrink.data.groups import level_names
 from pmshrink.families import Family
 from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
+from pmshrink.inference.group_graph import effects_by_row
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 
 def user_model(model: Specification) -> pm.Model:
@@ -24,12 +27,14 @@ def user_model(model: Specification) -> pm.Model:
         "unpenalized_column": _by_class(model.prior_columns.names[~problem.penalized], family),
         "penalized_column": _by_class(model.prior_columns.names[problem.penalized], family),
         "class": family.classes,
+        "group": level_names(dataset.design.groups),
+        "group_term": [each.name for each in dataset.design.groups],
     }
     rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
     if model.standardize:
         rename["beta"] = "beta_standardized"
         scaled = [each.name for each in family.parameters if each.in_outcome_units]
-        rename |= {name: f"{name}_standardized" for name in scaled}
+        rename |= {name: f"{name}_standardized" for name in [*scaled, GROUP_SD]}
     parameterization = PARAMETERIZATIONS["blended"]
     inputs = graph_inputs(problem, parameterization)
     coords |= {dim: np.arange(size) for dim, size in inputs.lengths.items() if dim not in coords}
@@ -56,6 +61,15 @@ def user_model(model: Specification) -> pm.Model:
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
+        if added.groups:
+            effects = units.outcome * added.groups[GROUP_EFFECTS]
+            effects -= effects.mean(axis=1, keepdims=True) if dims else 0
+            effects = pm.Deterministic(GROUP_EFFECTS, effects, dims=("group", *dims))
+            if model.standardize:
+                pm.Deterministic(
+                    GROUP_SD, units.outcome * added.groups[GROUP_SD], dims="group_term"
+                )
+            eta += effects_by_row(effects, obs.groups)
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
         for name, value in family.reported(level, own)[1].items():

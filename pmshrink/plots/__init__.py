@@ -3,6 +3,7 @@
 from pmshrink.plots.calibration import plot_calibration
 from pmshrink.plots.coefficients import plot_coefficients
 from pmshrink.plots.elbo import plot_elbo
+from pmshrink.plots.groups import plot_group_effects
 from pmshrink.plots.path import plot_path
 from pmshrink.plots.performance import plot_performance
 from pmshrink.plots.shrinkage import plot_shrinkage
@@ -14,6 +15,7 @@ __all__ = [
     "plot_calibration",
     "plot_coefficients",
     "plot_elbo",
+    "plot_group_effects",
     "plot_path",
     "plot_performance",
     "plot_shrinkage",

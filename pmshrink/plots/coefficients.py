@@ -19,6 +19,7 @@ from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 
 _NO_TERMS = "No terms beyond the intercept"
+_NO_INTERVALS = "No intervals where the reference has structure that the candidates lack"
 
 
 def plot_coefficients(
@@ -206,7 +207,9 @@ def _quantity(results: tuple[Any, ...], per: str, exponentiate: bool, alpha: flo
     ratios = {str(_largest_model(result).family.ratio_label) for result in results}
     what = " or ".join(sorted(ratios)).capitalize() if exponentiate else "Coefficient"
     entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
-    level = f"({100 * (1 - alpha):g}% interval)"
+    shown = [_largest_model(result).has_intervals for result in results]
+    level = f" ({100 * (1 - alpha):g}% interval)" if any(shown) else ""
+    why = "" if all(shown) else f"\n{_NO_INTERVALS}"
     if "," in per:  # too long for one line
-        return f"{what}{entering} {level}\n{per}"
-    return f"{what} {per}{entering} {level}"
+        return f"{what}{entering}{level}\n{per}{why}"
+    return f"{what} {per}{entering}{level}{why}"

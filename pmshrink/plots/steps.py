@@ -1,6 +1,6 @@
 """The step in each column whose effect a plot shows."""
 
-from functools import partial
+import warnings
 from typing import Any
 
 import numpy as np
@@ -10,13 +10,18 @@ from pmshrink._base.options import one_of
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
+from pmshrink.results.estimates import NoIntervalsWarning
 
 
 def effects_per(
     result: Fit | Submodel, per: str, exponentiate: bool, alpha: float, against: Any = None
 ) -> pd.DataFrame:
     """The result's `effects`, with what each one is `per`."""
-    effects = partial(result.effects, exponentiate=exponentiate, alpha=alpha, against=against)
+
+    def effects(per: str) -> pd.DataFrame:
+        with warnings.catch_warnings(action="ignore", category=NoIntervalsWarning):
+            return result.effects(per, exponentiate, alpha=alpha, against=against)
+
     if one_of("per", per, ("auto", "sd", "unit")) != "auto":
         return effects(per).assign(per=per)
     # No row can move by the SD of an indicator.

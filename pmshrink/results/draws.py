@@ -7,7 +7,13 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, along_first, over_columns
-from pmshrink.families import Family
+from pmshrink.families import Family, Observations
+from pmshrink.results.group_effects import (
+    GROUP_PARAMETERS,
+    GROUP_SD,
+    add_known_effects,
+    add_new_effects,
+)
 
 INTERCEPT = "Intercept"
 
@@ -18,8 +24,8 @@ class ParameterDraws:
 
     #: Draws x columns, and x linear predictors where a row has several.
     slopes: Floats
-    #: The intercept and the family's parameters. Where a family reports no intercept, it only
-    #: centres the linear predictor.
+    #: The intercept, the family's parameters and any groups'. Where a family reports no intercept,
+    #: it only centres the linear predictor.
     named: Mapping[str, Floats]
 
     @classmethod
@@ -41,24 +47,39 @@ class ParameterDraws:
 
     @property
     def of_family(self) -> dict[str, Floats]:
-        return {name: values for name, values in self.named.items() if name != INTERCEPT}
+        others = INTERCEPT, *GROUP_PARAMETERS
+        return {name: values for name, values in self.named.items() if name not in others}
+
+    @property
+    def of_groups(self) -> dict[str, Floats]:
+        return {name: self.named[name] for name in GROUP_PARAMETERS if name in self.named}
 
     @property
     def single_numbers(self) -> dict[str, Floats]:
         """The family's parameters other than vectors."""
         return {name: values for name, values in self.of_family.items() if values.ndim == 1}
 
-    def eta(self, X: Floats, offset: Floats, *, by_draw: bool = False) -> Floats:
+    @property
+    def cells(self) -> int:
+        return self.slopes.size + sum(values.size for values in self.named.values())
+
+    def eta(
+        self, X: Floats, obs: Observations, *, by_draw: bool = False, apart: bool = False
+    ) -> Floats:
         """The linear predictor, as rows x draws (x linear predictors).
 
-        `by_draw` keeps each draw's values together in memory, as a search reads them.
+        `by_draw` keeps each draw's values together in memory, as a search reads them. `apart`
+        is for `add_new_effects`.
         """
         if self.slopes.ndim > 2:
             eta = over_columns(lambda slopes: slopes @ X.T, self.slopes).swapaxes(0, 1)
         else:
             eta = (self.slopes @ X.T).T if by_draw else X @ self.slopes.T
         eta += self.intercept
-        eta += along_first(offset, eta)
+        eta += along_first(obs.offset, eta)
+        if obs.groups is not None:
+            add_known_effects(eta.swapaxes(0, 1), obs.groups, self.named)
+            add_new_effects(eta.swapaxes(0, 1), obs.groups, self.named[GROUP_SD], apart=apart)
         return eta
 
     def coefficients(self, columns: Ints | slice = slice(None)) -> Floats:
@@ -68,12 +89,12 @@ class ParameterDraws:
     def reported(self, family: Family) -> Self:
         """As results hold them: an ordinal model's intercept goes into its cutpoints."""
         intercept, named = family.reported(self.intercept, self.of_family)
-        return type(self)(self.slopes, {INTERCEPT: intercept, **named})
+        return type(self)(self.slopes, {INTERCEPT: intercept, **named, **self.of_groups})
 
     def anchored(self, family: Family) -> Self:
         """The same model, with a linear predictor that the data pin down."""
         level, named = family.anchored(self.of_family)
-        return type(self)(self.slopes, {INTERCEPT: self.intercept + level, **named})
+        return type(self)(self.slopes, {**self.named, INTERCEPT: self.intercept + level, **named})
 
     def take(self, draws: Ints | slice) -> Self:
         return self.mapped(lambda values: values[draws])

@@ -36,6 +36,7 @@ def _sum(model: Estimates, left: str, coefficients: Sequence[str]) -> Equation:
     parts = [f"{left} = {intercept}"]
     for slope, name in zip(slopes, model.design.column_names, strict=True):
         parts.append(f"{'-' if slope[0] == '-' else '+'} {slope.lstrip('-')} * {name}")
+    parts += [f"+ effect({each.name})" for each in model.design.groups]
     return [*parts, "+ offset"] if model.outcome.has_offset else parts
 
 

@@ -1,5 +1,6 @@
 """What a fit and a submodel both offer."""
 
+import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
@@ -11,10 +12,12 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import flag, one_of
 from pmshrink.data import Design, Outcome
+from pmshrink.data.groups import Grouping
 from pmshrink.families import scalars_of
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import class_index, class_position, crossed
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD, effects_frame
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.survival_curves import CurvePredictor
 
@@ -22,12 +25,20 @@ if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
+NO_INTERVALS = (
+    "The coefficients have no intervals. The reference has structure that all candidate terms "
+    "together can't reproduce, such as group effects, and a projection loses that part of the "
+    "uncertainty. Give the Reference its group_effects, or the terms that it lacks."
+)
+
 
 class Estimates(CurvePredictor, CopiedWhole):
     """Draws of a regression's coefficients, in the user's units.
 
     Every frame and series is a fresh copy, so changing one changes no result.
     """
+
+    has_intervals = True
 
     def __init__(
         self,
@@ -57,13 +68,13 @@ class Estimates(CurvePredictor, CopiedWhole):
     @property
     def bse(self) -> Any:
         """The coefficients' posterior SDs, laid out as `params`."""
-        return self._labelled(self._by_coefficient(column_sds).T, "sd")
+        return self._labelled(self._spread(self._by_coefficient(column_sds)).T, "sd")
 
     @property
     def cutpoints(self) -> pd.DataFrame:
         """An ordinal model's, with a row per draw. Each is named by the grades that it parts."""
         if not isinstance(family := self.family, Ordinal):
-            raise NoCutpointsError(
+            raise NotInModelError(
                 f"Only an ordinal model has cutpoints; this one is {family.name}."
             )
         names = pd.Index(family.cutpoint_names, name="cutpoint")
@@ -73,6 +84,21 @@ class Estimates(CurvePredictor, CopiedWhole):
     def family_draws(self) -> pd.DataFrame:
         """A row per draw, and a column for each of the family's own parameters."""
         return pd.DataFrame(scalars_of(self.parameters.of_family), self._draw, copy=True)
+
+    @property
+    def group_effects(self) -> pd.DataFrame:
+        """A row per draw, and a column for each group ``term`` and ``level``.
+
+        ``group_effects["centre"]`` has one term's. A multinomial model has a ``class`` between the
+        two, and a level's effects average 0 over the classes.
+        """
+        return effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
+
+    @property
+    def group_sd(self) -> pd.DataFrame:
+        """A row per draw, and a column for each group term: the SD of its effects."""
+        names = pd.Index([each.name for each in self._groups], name="term")
+        return pd.DataFrame(self.parameters.named[GROUP_SD], self._draw, names, copy=True)
 
     @property
     def dispersion(self) -> pd.Series | None:
@@ -99,7 +125,7 @@ class Estimates(CurvePredictor, CopiedWhole):
             Columns ``lower`` and ``upper``, with a row per coefficient; for a multinomial model,
             per class and coefficient.
         """
-        ends = self._by_coefficient(lambda draws: central_intervals(draws, alpha))
+        ends = self._spread(self._by_coefficient(lambda draws: central_intervals(draws, alpha)))
         return pd.DataFrame(ends.reshape(-1, 2), self._by_class(self._names), ["lower", "upper"])
 
     def effects(
@@ -156,6 +182,7 @@ class Estimates(CurvePredictor, CopiedWhole):
         else:
             found = [_estimates(slopes, alpha)]
         values = np.vstack(found) * step[:, None]
+        values[:, 1:] = self._spread(values[:, 1:])
         if exponentiate:
             with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
                 values = np.exp(values)
@@ -187,10 +214,19 @@ class Estimates(CurvePredictor, CopiedWhole):
 
     @property
     def tabled_parameters(self) -> dict[str, Floats]:
-        # Those of the family that a summary shows.
-        if not isinstance(self.family, Ordinal):
-            return self.parameters.single_numbers
-        return {f"cutpoint {name}": draws.to_numpy() for name, draws in self.cutpoints.items()}
+        # Those of the family and the groups that a summary shows.
+        shown = self.parameters.single_numbers
+        if isinstance(self.family, Ordinal):
+            shown |= {f"cutpoint {name}": x.to_numpy() for name, x in self.cutpoints.items()}
+        if self.design.groups:
+            shown |= {f"SD of {name}": x.to_numpy() for name, x in self.group_sd.items()}
+        return shown
+
+    @property
+    def _groups(self) -> tuple[Grouping, ...]:
+        if not self.design.groups:
+            raise NotInModelError("This model has no group term, such as (1 | centre).")
+        return self.design.groups
 
     @property
     def column_sizes(self) -> Floats:
@@ -205,6 +241,12 @@ class Estimates(CurvePredictor, CopiedWhole):
     @property
     def _draw(self) -> pd.Index:
         return pd.RangeIndex(len(self.parameters), name="draw")
+
+    def _spread(self, values: Floats) -> Floats:
+        if self.has_intervals:
+            return values
+        warnings.warn(NO_INTERVALS, NoIntervalsWarning, stacklevel=3)
+        return np.full_like(values, np.nan)
 
     def _by_class(self, names: list[str]) -> pd.Index:
         if not self.family.eta_shape:
@@ -229,7 +271,11 @@ class Estimates(CurvePredictor, CopiedWhole):
         return np.array([of(intercept[:, k], slopes[..., k]) for k in range(intercept.shape[1])])
 
 
-class NoCutpointsError(ValueError, AttributeError):
+class NoIntervalsWarning(UserWarning):
+    """A plot says the same in its own way."""
+
+
+class NotInModelError(ValueError, AttributeError):
     """Also an AttributeError, so that `hasattr` and tab completion work on any result."""
 
 

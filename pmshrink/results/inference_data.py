@@ -8,16 +8,23 @@ import numpy as np
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
 from pmshrink.data import Design
+from pmshrink.data.groups import level_names
 from pmshrink.families import Family
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 if TYPE_CHECKING:
     import xarray as xr
 
 SAMPLE_DIMS = ("chain", "draw")
 # Any other vector gets ArviZ's own name for its axis.
-_LAST_DIMS = {INTERCEPT: "class", CUTPOINTS: "cutpoint"}
+_OWN_DIMS = {
+    INTERCEPT: ["class"],
+    CUTPOINTS: ["cutpoint"],
+    GROUP_EFFECTS: ["group", "class"],
+    GROUP_SD: ["group_term"],
+}
 
 # A variable's dimensions and values, by its name.
 type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
@@ -26,11 +33,12 @@ type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
     """Views of draws in the user's units, by chain."""
     draws = draws.mapped(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]))
-    variables: Variables = {
-        name: ((*SAMPLE_DIMS, _LAST_DIMS.get(name, f"{name}_dim_0"))[: values.ndim], values)
-        for name, values in draws.named.items()
-    }
     # ArviZ fails on a variable without values.
+    variables: Variables = {
+        name: ((*SAMPLE_DIMS, *_OWN_DIMS.get(name, [f"{name}_dim_0"]))[: values.ndim], values)
+        for name, values in draws.named.items()
+        if values.size
+    }
     if draws.slopes.size:
         # Not "column": ArviZ's forest plot keeps that dimension for itself.
         slopes = (*SAMPLE_DIMS, "coefficient", "class")[: draws.slopes.ndim], draws.slopes
@@ -45,6 +53,10 @@ def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str
         labels["class"] = list(map(str, family.classes))
     if isinstance(family, Ordinal):
         labels["cutpoint"] = family.cutpoint_names
+    if design.groups:
+        labels["group_term"] = [each.name for each in design.groups]
+    if levels := level_names(design.groups):
+        labels["group"] = levels
     return {dim: (dim, np.array(values, object)) for dim, values in labels.items()}
 
 

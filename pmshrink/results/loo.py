@@ -38,7 +38,7 @@ def leave_one_out(
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
         for part in blocks(len(rows), max(cells, dataset.X.shape[1])):
             at = rows[part]
-            eta = parameters.eta(dataset.X[at], dataset.obs.offset[at])
+            eta = parameters.eta(dataset.X[at], dataset.obs.take(at))
             left_out = LeftOutRows(dataset, at, eta, parameters.named)
             pareto_k[at], high_leverage[at] = left_out.pareto_k, left_out.high_leverage
             elpd[at] = log_average(left_out.log_density, left_out.log_weights)

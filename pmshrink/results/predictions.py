@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
+from pmshrink.data.groups import group_codes
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.results.classes import as_labels, class_index, crossed
@@ -44,7 +46,8 @@ class Predictor(ABC):
         Parameters
         ----------
         new : data frame or array
-            Rows to predict. Columns are found by name, and others are ignored.
+            Rows to predict. Columns are found by name, and others are ignored. A known group has
+            its own effect. That of a new one, or of a row that names none, is integrated out.
         offset, trials : column name, array or number, optional
             By default, the columns named at fitting. A model with an offset needs one.
         time : float, optional
@@ -219,7 +222,7 @@ class Predictor(ABC):
         All rows have the same donor in a draw, unless they are to be used `jointly`.
         """
         donors, shuffler = None, np.random.default_rng(0)
-        for rows, eta in self.linear_predictor(table, obs):
+        for rows, eta in self.linear_predictor(table, obs, apart=jointly):
             trials = obs.trials[rows]
             values = scale(eta, trials, rng)
             if self.design.fills is not None:
@@ -237,23 +240,28 @@ class Predictor(ABC):
             yield rows, values
 
     def linear_predictor(
-        self, table: pd.DataFrame, obs: Observations
+        self, table: pd.DataFrame, obs: Observations, *, apart: bool = False
     ) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of rows, each with its linear predictor as rows x draws."""
+        """Blocks of rows, each with its linear predictor as rows x draws.
+
+        All new groups have the same effect in a draw, unless they are wanted `apart`.
+        """
+        obs = replace(obs, groups=group_codes(self.design.groups, table))
         draws, columns = self.parameters.slopes.shape[:2]
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
         for coded in blocks(len(table), 1 + columns):
             X = self.design.matrix(table.iloc[coded])
             for part in blocks(len(X), draws * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
-                yield rows, self.parameters.eta(X[part], obs.offset[rows])
+                yield rows, self.parameters.eta(X[part], obs.take(rows), apart=apart)
 
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's, at the coefficients' means."""
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
+        obs = replace(obs, groups=group_codes(self.design.groups, table))
         scores = np.empty((len(table), *self.family.eta_shape))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
-            scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.offset[rows])[:, 0]
+            scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.take(rows))[:, 0]
         return scores
 
     def _shape_of(self, kind: str) -> tuple[int, ...]:

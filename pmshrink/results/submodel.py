@@ -1,5 +1,7 @@
 """A reference model's draws, projected onto some of its terms."""
 
+from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,12 +14,13 @@ from pmshrink.data.donors import Donors
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.equations import equations
-from pmshrink.results.estimates import Estimates
+from pmshrink.results.estimates import NO_INTERVALS, Estimates
+from pmshrink.results.group_effects import GROUP_EFFECTS
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.summary import make_summary
-from pmshrink.results.report.tables import estimate_table, outcome_facts
+from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -44,6 +47,9 @@ class Submodel(Estimates):
         The KL divergence from the reference, in nats per observation, averaged over draws.
     forced : tuple of str
         The terms that every submodel of its search holds.
+    has_intervals : bool
+        False where the reference has structure that no candidate holds, and that was not given as
+        group effects. The coefficients' intervals would be too narrow, and are NaN.
     """
 
     def __init__(
@@ -57,13 +63,14 @@ class Submodel(Estimates):
         forced: tuple[str, ...],
         covariance: Floats | None = None,
         indicators: Bools | None = None,
+        has_intervals: bool = True,
         origin: Any = None,
     ) -> None:
         # Copied, since a view would keep alive the whole array of a selection's path.
         super().__init__(design, outcome, parameters.mapped(np.copy), np.array(column_sd, float))
         self.kl = float(kl)
         self.forced = tuple(forced)
-        self.origin = origin
+        self.origin, self.has_intervals = origin, has_intervals
         #: That of the design's inputs, where gaps are imputed.
         self.covariance = covariance
         if indicators is not None:
@@ -84,6 +91,22 @@ class Submodel(Estimates):
         """The projected draws for ArviZ, as one chain."""
         variables = reported_variables(self.family, self.parameters, chains=1)
         return data_tree({"posterior": variables}, parameter_coordinates(self.design, self.family))
+
+    def for_new_groups(self) -> "Submodel":
+        """A copy without the groups' labels and effects, such as to hand to another centre.
+
+        It keeps each group SD, and predicts every row as one from a new group.
+        """
+        groups = tuple(replace(each, levels=()) for each in self._groups)
+        named = {
+            **self.parameters.named,
+            GROUP_EFFECTS: self.parameters.named[GROUP_EFFECTS][:, :0].copy(),
+        }
+        copied = copy(self)
+        copied.design = replace(self.design, groups=groups)
+        copied.parameters = replace(self.parameters, named=named)
+        copied.indicators, copied.origin = self.indicators, None
+        return copied
 
     def equation(self, digits: int = 4) -> str:
         """The linear predictor at the coefficients' means, on one line.
@@ -123,15 +146,19 @@ class Submodel(Estimates):
             "Draws": str(len(self.parameters)),
             "KL from the reference": significant(self.kl),
         }
+        facts |= group_facts(self.design.groups)
         if self.forced:
             facts["Forced terms"] = ", ".join(self.forced)
         tables = [
             estimate_table(draws, names, alpha).rename_axis(title)
             for title, names, draws in self.tabled(np.arange(len(self.design.column_names)))
         ]
+        if not self.has_intervals:
+            tables = [table[["mean"]] for table in tables]
         if own := self.tabled_parameters:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        notes = [*(" ".join(parts) for parts in equations(self, 4)), _PROJECTED, self.outcome.note]
+        notes: list[str | None] = [" ".join(parts) for parts in equations(self, 4)]
+        notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:

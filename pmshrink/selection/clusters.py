@@ -104,9 +104,13 @@ def cluster_targets(
                 yield shares[:, part], means_of(space, draws, own[part])
 
         def spread() -> Floats:
-            origin = means[0, cluster]  # near every search's mean, so that little cancels
-            second = sum(share @ ((mu - origin) ** 2 @ space.share) for share, mu in member_means())
-            return np.maximum(second - (means[:, cluster] - origin) ** 2 @ space.share, 0)
+            origin = means[0, cluster, : len(space)]  # near every search's, so that little cancels
+
+            def squares(targets: Floats) -> Floats:
+                return (targets[:, : len(space)] - origin) ** 2 @ space.share
+
+            second = sum(share @ squares(mu) for share, mu in member_means())
+            return np.maximum(second - squares(means[:, cluster]), 0)
 
         for share, mu in member_means():
             means[:, cluster] += share @ mu

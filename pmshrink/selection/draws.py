@@ -1,13 +1,14 @@
 """A reference model's draws of its linear predictor, read a block at a time."""
 
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.families import Named
+from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.group_effects import GROUP_SD, add_known_effects, add_new_effects
 
 type Pick = Ints | slice
 
@@ -16,7 +17,7 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 
 class ReferenceDraws(ABC):
-    #: The family's parameters, with one value a draw.
+    #: The family's parameters and any groups', with the draws first.
     named: Named
     #: Draws x the design's columns, where the reference is a regression on them.
     slopes: Floats | None
@@ -26,7 +27,10 @@ class ReferenceDraws(ABC):
 
     @abstractmethod
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """Draws x rows (x linear predictors), with the offset."""
+        """Draws x rows (x linear predictors), with the offset and any group effects.
+
+        A new level's effects are spread evenly over the draws that are asked for.
+        """
 
     @abstractmethod
     def take(self, draws: Ints) -> "ReferenceDraws":
@@ -54,48 +58,58 @@ class StoredDraws(ReferenceDraws):
     values: Floats
     named: Named
     slopes: Floats | None = None
+    #: The rows' levels. `values` hold no effect of a new one.
+    groups: Ints | None = None
 
     def __len__(self) -> int:
         return len(self.values)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         if isinstance(draws, slice) or isinstance(rows, slice):
-            return self.values[draws, rows]
-        return self.values[np.ix_(draws, rows)]
+            eta = self.values[draws, rows]
+        else:
+            eta = self.values[np.ix_(draws, rows)]
+        if self.groups is not None and (self.groups[rows] < 0).any():
+            add_new_effects(eta := eta.copy(), self.groups[rows], self.named[GROUP_SD][draws])
+        return eta
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        return StoredDraws(self.values[draws], self.named_of(draws))
+        return StoredDraws(self.values[draws], self.named_of(draws), groups=self.groups)
 
     @property
     def cells(self) -> int:
-        return self.values.size
+        return self.values.size + sum(values.size for values in self.named.values())
 
 
 class LinearDraws(ReferenceDraws):
     """A regression's draws, whose linear predictor is computed when it is read."""
 
-    def __init__(self, parameters: ParameterDraws, X: Floats, offset: Floats) -> None:
-        self.parameters, self.X, self.offset = parameters, X, offset
-        self.named, self.slopes = parameters.of_family, parameters.slopes
+    def __init__(self, parameters: ParameterDraws, X: Floats, obs: Observations) -> None:
+        self.parameters, self.X, self.obs = parameters, X, obs
+        self.named, self.slopes = parameters.of_family | parameters.of_groups, parameters.slopes
 
     def __len__(self) -> int:
         return len(self.parameters)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        eta = self.parameters.take(draws).eta(self.X[rows], self.offset[rows], by_draw=True)
+        eta = self.parameters.take(draws).eta(self.X[rows], self.obs.take(rows), by_draw=True)
         return eta.swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        return LinearDraws(self.parameters.take(draws), self.X, self.offset)
+        return LinearDraws(self.parameters.take(draws), self.X, self.obs)
 
     @property
     def cells(self) -> int:
-        return self.parameters.slopes.size + len(self)
+        return self.parameters.cells
 
     def stored_if_small(self) -> ReferenceDraws:
         """A selection reads the draws several times, and on wide data computing them is slow."""
-        is_small = self.parameters.intercept.size * len(self.X) <= _STORED_CELLS
-        return StoredDraws(self.eta(), self.named, self.slopes) if is_small else self
+        if self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
+            return self
+        eta = self.parameters.eta(self.X, replace(self.obs, groups=None), by_draw=True)
+        if self.obs.groups is not None:
+            add_known_effects(eta.swapaxes(0, 1), self.obs.groups, self.named)
+        return StoredDraws(eta.swapaxes(0, 1), self.named, self.slopes, self.obs.groups)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

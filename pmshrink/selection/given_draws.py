@@ -11,8 +11,12 @@ from pmshrink._base.arrays import Floats, along_first, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
+from pmshrink.data.groups import level_names
 from pmshrink.families import Family, Named
+from pmshrink.results.group_effects import GROUP_EFFECTS, add_known_effects
 from pmshrink.selection.draws import StoredDraws
+from pmshrink.selection.given_groups import GivenGroups, numbers, positive_draws
+from pmshrink.selection.structure import NEGLIGIBLE, STRUCTURE_DRAWS, share_beyond_candidates
 
 #: How many nats better one reading of the draws must fit `y` to rule out the other.
 DECISIVE = 5.0
@@ -42,8 +46,11 @@ def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str
     return {names[0]: dispersion} | given
 
 
-def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> StoredDraws:
-    values = _numbers("eta", eta)
+def checked_draws(
+    dataset: Dataset, eta: Any, given: Mapping[str, Any], groups: GivenGroups, whole: Dataset
+) -> StoredDraws:
+    """`whole` is `dataset` before any rows were held out."""
+    values = numbers("eta", eta)
     family = dataset.family
     if family.eta_shape and (
         values.shape[1:] != (dataset.n_given, family.predictors) or not values.size
@@ -77,7 +84,34 @@ def checked_draws(dataset: Dataset, eta: Any, given: Mapping[str, Any]) -> Store
     values += along_first(np.asarray(level), values)
     if family.eta_shape:
         values -= values.mean(axis=2, keepdims=True)
-    return StoredDraws(values, named)
+    if not (of_groups := groups.checked(whole, len(values))):
+        return StoredDraws(values, named)
+    return _with_groups(dataset, whole, StoredDraws(values, {**named, **of_groups}))
+
+
+def _with_groups(dataset: Dataset, whole: Dataset, draws: StoredDraws) -> StoredDraws:
+    """Keep the effects of levels that have training rows, and take the others out of `eta`."""
+    codes, effects = whole.obs.groups, draws.named[GROUP_EFFECTS]
+    assert codes is not None
+    trained, names = np.unique(codes[dataset.obs.mass > 0]), level_names(whole.design.groups)
+    if lacking := [names[at] for at in trained if np.isnan(effects[0, at]).any()]:
+        raise ValueError(f"group_effects has no draws for {listed(lacking)}.")
+    effects = np.nan_to_num(effects)
+    eta = draws.eta(some := draws.thinned(STRUCTURE_DRAWS))
+    add_known_effects(without := eta.copy(), codes, {GROUP_EFFECTS: -effects[some]})
+    if share_beyond_candidates(dataset, without) > max(
+        1.5 * share_beyond_candidates(dataset, eta), NEGLIGIBLE
+    ):
+        raise ValueError(
+            "eta doesn't hold these group effects. It must include them, and their levels must be "
+            f"labelled, or else in the order {listed(names)}."
+        )
+    if len(trained) < len(names):
+        add_known_effects(
+            draws.values, np.where(np.isin(codes, trained), -1, codes), {GROUP_EFFECTS: -effects}
+        )
+    named = {**draws.named, GROUP_EFFECTS: effects[:, trained]}
+    return StoredDraws(draws.values, named, groups=dataset.obs.groups)
 
 
 def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = None) -> float:
@@ -88,15 +122,6 @@ def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = No
     return float(densities.mean(axis=0) @ obs.weights)
 
 
-def _numbers(name: str, values: Any) -> Floats:
-    try:
-        return np.asarray(values, float)
-    except (TypeError, ValueError) as error:
-        raise TypeError(
-            f"{name} must be an array of numbers. To name a variable, use Reference.from_pymc."
-        ) from error
-
-
 def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) -> Named:
     named = {}
     for name, typical in family.guessed(1.0).items():
@@ -104,18 +129,10 @@ def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) ->
             alone = len(family.parameters) == 1 and not typical.ndim
             option = "dispersion=" if alone else "family_draws="
             raise ValueError(f"A {family.name} model needs {option}, with its draws of {name}.")
-        values = _numbers(name, given[name])
         if typical.ndim:
-            named[name] = _checked_vector(name, values, (draws, *typical.shape))
-            continue
-        if values.shape not in ((), (draws,), (draws, 1)):
-            raise ValueError(
-                f"{name} must hold one value for each of the {draws:,} draws, but its shape is "
-                f"{values.shape}."
-            )
-        named[name] = values = np.broadcast_to(values.ravel(), draws).copy()
-        if (bad := ~(np.isfinite(values) & (values > 0))).any():
-            raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
+            named[name] = _checked_vector(name, numbers(name, given[name]), (draws, *typical.shape))
+        else:
+            named[name] = positive_draws(name, given[name], draws)
     return named
 
 

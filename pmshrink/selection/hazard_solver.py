@@ -25,18 +25,22 @@ class Hazards(Irls):
     def width(space: TermSpace) -> int:
         return _proj.hazard_width(len(space), len(_log_widths(space)))
 
-    def project(
+    def _with_parameters(
         self, vectors: Floats, start: Floats | None, tolerance: float
     ) -> tuple[Solutions, Named]:
         log_widths = _log_widths(self.space)
         baselines = np.empty((len(self.means), len(log_widths)))
         fits = self.fit(vectors, start, tolerance, baselines)
-        baselines += fits.coefficients[:, :1] - log_widths
-        fits.coefficients[:, 0] = 0  # from its rounding error
+        baselines += (intercept := self.on_basis(fits.coefficients)[:, :1]) - log_widths
+        intercept[:] = 0  # from its rounding error
         return fits, {BASELINE: baselines}
 
+    @property
+    def _extras(self) -> int:
+        return _proj.HAZARD_EXTRAS
+
     def _null_fit(self) -> Floats:
-        return np.zeros((len(self.means), 1))
+        return np.zeros((len(self.means), self._extras + 1))
 
 
 def _log_widths(space: TermSpace) -> Floats:

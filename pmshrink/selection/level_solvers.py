@@ -36,22 +36,16 @@ class _Levels(Irls):
 class Grades(_Levels):
     """The unknowns are those of _kernels/projection/grades.pxi."""
 
-    def project(
+    def _with_parameters(
         self, vectors: Floats, start: Floats | None, tolerance: float
     ) -> tuple[Solutions, Named]:
         fits = self.fit(vectors, start, tolerance)
-        gaps = np.exp(fits.coefficients[:, : self._gaps])
+        gaps = np.exp(fits.coefficients[:, self.lead : self.lead + self._extras])
         return fits, {CUTPOINTS: np.pad(gaps.cumsum(axis=1), ((0, 0), (1, 0)))}
 
-    def on_basis(self, unknowns: Floats) -> Floats:
-        return unknowns[:, self._gaps :]
-
     @property
-    def _gaps(self) -> int:
+    def _extras(self) -> int:
         return self.space.family.width - 2
-
-    def _unknowns(self, vectors: int) -> int:
-        return self._gaps + vectors
 
     def _null_fit(self) -> Floats:
         shares = self._chances @ self.space.share
@@ -69,16 +63,13 @@ class Classes(_Levels):
     """The unknowns are each vector's coefficients for all classes but the last, which has 0."""
 
     def on_basis(self, unknowns: Floats) -> Floats:
-        others = unknowns.reshape(len(unknowns), -1, self._others)
+        others = super().on_basis(unknowns).reshape(len(unknowns), -1, self._others)
         every = np.pad(others, ((0, 0), (0, 0), (0, 1)))
         return every - every.mean(axis=2, keepdims=True)
 
     @property
     def _others(self) -> int:
         return self.space.family.width - 1
-
-    def _unknowns(self, vectors: int) -> int:
-        return vectors * self._others
 
     def _null_fit(self) -> Floats:
         logs = np.log(self._chances @ self.space.share)

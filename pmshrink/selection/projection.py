@@ -36,7 +36,7 @@ class Projected:
 
     def eta(self, dataset: Dataset, rows: Ints) -> Floats:
         """Rows x draws."""
-        return self.parameters.eta(dataset.X[np.ix_(rows, self.columns)], dataset.obs.offset[rows])
+        return self.parameters.eta(dataset.X[np.ix_(rows, self.columns)], dataset.obs.take(rows))
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,6 +19,7 @@ from pmshrink.selection.given_draws import (
     checked_draws,
     mean_log_likelihood,
 )
+from pmshrink.selection.given_groups import GivenGroups
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _LARGEST_ETA = 700.0
@@ -29,9 +30,17 @@ _WORSE_THAN_REPLICATES, _BETTER_THAN_REPLICATES = 1.0, 0.35
 
 
 def draws_from_posterior(
-    idata: Any, dataset: Dataset, eta: str | None, mean: str | None, variables: Named
+    idata: Any,
+    dataset: Dataset,
+    eta: str | None,
+    mean: str | None,
+    variables: Named,
+    groups: GivenGroups,
 ) -> ReferenceDraws:
-    """`variables` has the posterior's names for the family's parameters, where they differ."""
+    """`variables` has the posterior's names for the family's parameters, where they differ.
+
+    `groups` has its names too.
+    """
     if (eta is None) == (mean is None):
         raise ValueError("Name one posterior variable, as either eta= or mean=.")
     if not hasattr(idata, "posterior") and not hasattr(idata, "data_vars"):
@@ -61,9 +70,34 @@ def draws_from_posterior(
             )
         values = np.nan_to_num(linked, posinf=_LARGEST_ETA, neginf=-_LARGEST_ETA)
     values = _in_table_order(dataset, values, named, labels, str(name))
-    draws = checked_draws(dataset, values, named)
+    draws = checked_draws(dataset, values, named, _group_draws(posterior, dataset, groups), dataset)
     _refuse_misfit(dataset, draws, str(name))
     return draws
+
+
+def _group_draws(posterior: Any, dataset: Dataset, variables: GivenGroups) -> GivenGroups:
+    effects, family = dict(variables.effects), dataset.family
+    for each in dataset.design.groups:
+        if each.name not in effects:
+            continue
+        name, option, count = effects[each.name], f"group_effects[{each.name!r}]", len(each.levels)
+        ours = [label_of(label) for label in each.labels]
+        # The model may know levels that these rows lack.
+        for labels in (
+            getattr(posterior.get(name), "indexes", {}).values() if isinstance(name, str) else ()
+        ):
+            found = match_labels(ours, [label_of(label) for label in labels])
+            if labels.name not in _SAMPLE_DIMS and (found >= 0).all():
+                effects[each.name] = _variable(posterior, option, name, len(labels), family)[0][
+                    :, found
+                ]
+                break
+        else:
+            effects[each.name] = _variable(posterior, option, name, count, family)[0]
+    sds = {
+        t: _variable(posterior, f"group_sd[{t!r}]", n, None)[0] for t, n in variables.sds.items()
+    }
+    return GivenGroups(effects, sds)
 
 
 def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:

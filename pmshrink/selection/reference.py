@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from copy import copy
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Protocol, Self
 
 import numpy as np
@@ -13,9 +14,11 @@ from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
+from pmshrink.selection.given_groups import GivenGroups
 from pmshrink.selection.pymc_draws import draws_from_posterior
+from pmshrink.selection.structure import NEGLIGIBLE, STRUCTURE_DRAWS, share_beyond_candidates
 
-type UserRefit = Callable[[np.ndarray, int], tuple[Any, Any]]
+type UserRefit = Callable[[np.ndarray, int], tuple[Any, ...]]
 
 
 class Refitter(Protocol):
@@ -55,6 +58,14 @@ class Reference:
         The draws of each of the family's parameters by its name, as ``Fit.family_draws`` gives
         them. A family with several parameters needs it, and an ordinal model gives its
         ``cutpoints`` here, as draws x (grades - 1).
+    formula : str, optional
+        The candidate terms, such as ``"~ sex + cr(age, df=3)"``. By default, each column of `X`.
+    group_effects : mapping or data frame, optional
+        For each group column of `X`, by its name: what each group adds to `eta`, as draws x levels.
+        The levels are a data frame's columns, or else in sorted or categorical order. A term such
+        as ``"school:class"`` has a level for each combination.
+    group_sd : mapping or data frame, optional
+        Likewise, the draws of each group term's SD.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
     status, weights, weight_type, offset, trials, event
@@ -63,6 +74,8 @@ class Reference:
     refit : callable, optional
         ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
         ``(eta, dispersion)`` for all rows, or ``(eta, family_draws)``. K-fold validation needs it.
+        With groups it returns ``group_effects`` and ``group_sd`` after those. A held-out group's
+        effect may be in both `eta` and `group_effects`, or in neither.
     """
 
     dataset: Dataset
@@ -85,6 +98,9 @@ class Reference:
         cuts: Any = None,
         dispersion: Any = None,
         family_draws: Any = None,
+        formula: str | None = None,
+        group_effects: Any = None,
+        group_sd: Any = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -93,12 +109,13 @@ class Reference:
         event: object = None,
         refit: UserRefit | None = None,
     ) -> None:
-        options = status, weights, weight_type, offset, trials, event
-        self.dataset = dataset = _dataset(X, y, family, cuts, *options)
+        groups = GivenGroups.of(group_effects, group_sd)
+        options = status, weights, weight_type, offset, trials, event, formula
+        self.dataset = dataset = _dataset(X, y, family, cuts, groups, *options)
         self.refitter = None if refit is None else _UserRefitter(dataset, refit)
         self.unpenalized = _term_names(dataset, unpenalized)
         given = by_parameter(dataset.family, dispersion, family_draws)
-        self.draws = checked_draws(dataset, eta, given)
+        self.draws = checked_draws(dataset, eta, given, groups, dataset)
 
     @classmethod
     def from_pymc(
@@ -114,6 +131,9 @@ class Reference:
         cuts: Any = None,
         dispersion: str | None = None,
         family_draws: Mapping[str, str] | None = None,
+        formula: str | None = None,
+        group_effects: Mapping[str, str] | None = None,
+        group_sd: Mapping[str, str] | None = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -122,7 +142,7 @@ class Reference:
         event: object = None,
         refit: UserRefit | None = None,
     ) -> Self:
-        """Read the draws from a fitted PyMC or Bambi model.
+        """Read the draws from a fitted PyMC model.
 
         Rows are found by dimension, in any order of the dimensions, and by label where the
         dimension's labels are those of the index of `X` in another order. Draws that can't be
@@ -137,19 +157,23 @@ class Reference:
         eta : str
             The posterior variable that holds each row's linear predictor, offset included.
         mean : str
-            In place of `eta`: the variable that holds each row's mean per trial, such as
-            Bambi's ``mu`` or ``p``.
+            In place of `eta`: the variable that holds each row's mean per trial.
         dispersion : str, optional
             The variable that holds the family's first parameter, such as ``sigma``.
         family_draws : mapping, optional
             The variable that holds each of the family's parameters, by the parameter's name.
             By default, each is in the variable of its own name.
+        group_effects, group_sd : mapping, optional
+            For each group column of `X`, by its name: the variable that holds the groups' effects,
+            and the one that holds their SD.
         """
-        dataset = _dataset(X, y, family, cuts, status, weights, weight_type, offset, trials, event)
+        groups = GivenGroups.of(group_effects, group_sd)
+        options = status, weights, weight_type, offset, trials, event, formula
+        dataset = _dataset(X, y, family, cuts, groups, *options)
         refitter = None if refit is None else _UserRefitter(dataset, refit)
         unpenalized = _term_names(dataset, unpenalized)
         variables = by_parameter(dataset.family, dispersion, family_draws)
-        draws = draws_from_posterior(idata, dataset, eta, mean, variables)
+        draws = draws_from_posterior(idata, dataset, eta, mean, variables, groups)
         return cls.from_parts(dataset, draws, unpenalized=unpenalized, refitter=refitter)
 
     @classmethod
@@ -169,6 +193,14 @@ class Reference:
         reference.unpenalized, reference.refitter = unpenalized, refitter
         reference.approximate, reference.trouble = approximate, trouble
         return reference
+
+    @cached_property
+    def has_unknown_structure(self) -> bool:
+        # Whether all candidates together can't reproduce it, and no group effects say why.
+        if self.draws.slopes is not None or self.dataset.design.groups:
+            return False
+        eta = self.draws.eta(self.draws.thinned(STRUCTURE_DRAWS))
+        return share_beyond_candidates(self.dataset, eta) > NEGLIGIBLE
 
     def timed_like(self, family: Family) -> Self:
         """The same reference, whose predictions are for that family's time if it has one."""
@@ -194,10 +226,11 @@ def reference_from(source: Any) -> Reference:
     return source.as_reference()
 
 
-def _dataset(X: Any, y: Any, family: str, cuts: Any, *options: Any) -> Dataset:
+def _dataset(X: Any, y: Any, family: str, cuts: Any, groups: GivenGroups, *options: Any) -> Dataset:
     family_named(family)  # None would be inferred, but only the user knows what the draws are of
-    names = "status", "weights", "weight_type", "offset", "trials", "event"
-    dataset = Dataset.from_arrays(X, y, family=family, **dict(zip(names, options, strict=True)))
+    names = "status", "weights", "weight_type", "offset", "trials", "event", "formula"
+    given = dict(zip(names, options, strict=True))
+    dataset = Dataset.from_arrays(X, y, family=family, group_effects=[*groups.effects], **given)
     if cuts is not None:
         require_option(dataset.family, "cuts")
     return dataset.with_family(dataset.family.with_cuts(cuts))
@@ -224,13 +257,21 @@ class _UserRefitter:
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)
         result = self.refit(dataset.kept[weights > 0], seed)
-        if not isinstance(result, tuple | list) or len(result) != 2:
+        if self.dataset.design.groups:
+            if not isinstance(result, tuple | list) or len(result) != 4:
+                raise TypeError(
+                    "With groups, refit must return (eta, dispersion, group_effects, group_sd)."
+                )
+        elif not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
                 "refit must return (eta, dispersion) or (eta, family_draws), with None for a "
                 f"family that has no parameters, not {type(result).__name__}."
             )
-        eta, second = result
+        eta, second, *of_groups = result
         # A Series has keys too, but holds the draws of one parameter.
         by_name = hasattr(second, "keys") and getattr(second, "ndim", 2) != 1
         given = by_parameter(dataset.family, *((None, second) if by_name else (second, None)))
-        return Reference.from_parts(dataset, checked_draws(dataset, eta, given))
+        groups = GivenGroups.of(*(of_groups or (None, None)))
+        return Reference.from_parts(
+            dataset, checked_draws(dataset, eta, given, groups, self.dataset)
+        )

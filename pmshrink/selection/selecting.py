@@ -9,6 +9,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
+from pmshrink.data.groups import level_starts
 from pmshrink.results import Submodel
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
@@ -86,7 +87,8 @@ def select(
     folds : int or scikit-learn splitter, optional
         The folds of K-fold; by default 5.
     groups : array or column name, optional
-        Rows with the same label are held out together.
+        Rows with the same label are held out together. With group effects, name the group term to
+        select for new groups; by default the selection is for new rows from the known ones.
     loo_rows : int, optional
         LOO repeats the search for a random sample of this many rows. By default it takes every
         row of up to 1,000, and of more it takes 400, or up to 2,000 if the metrics need them.
@@ -182,9 +184,12 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     count = len(reference.draws)
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)
-    vectors = 1 + sum(draws[0].size for draws in reference.draws.named.values() if draws.ndim > 1)
-    each = reference.dataset.family.predictors
-    cells = (4 * clusters * rows * vectors + (draws + 4 * each) * size**2) * each
+    family, levels = reference.dataset.family, level_starts(reference.dataset.design.groups)[-1]
+    vectors, each = (
+        1 + sum(x.size for x in family.guessed(1.0).values() if x.ndim),
+        family.predictors,
+    )
+    cells = (4 * clusters * rows * vectors + (draws + 4 * each) * size * (size + 2 * levels)) * each
     require_memory(
         5 * rows * columns // 2 + cells,
         f"A search of {rows:,} rows and {columns:,} columns on {clusters:,} clusters",

@@ -1,10 +1,13 @@
 """Each family's solver, and its draws as that solver's targets."""
 
+import numpy as np
+
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.grouped_least_squares import GroupedLeastSquares
 from pmshrink.selection.hazard_solver import Hazards
 from pmshrink.selection.level_solvers import Classes, Grades
 from pmshrink.selection.solvers import Irls, LeastSquares, Solver
@@ -22,11 +25,13 @@ SOLVERS: dict[str, type[Solver]] = {
 
 def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
     """These draws' targets on the training rows."""
-    return _solver_class(space).mean(space, draws.eta(which, space.rows), draws.named_of(which))
+    named = draws.named_of(which)
+    means = _solver_class(space).mean(space, draws.eta(which, space.rows), named)
+    return means if space.groups is None else np.hstack([means, space.groups.tails(named)])
 
 
 def target_width(space: TermSpace) -> int:
-    return _solver_class(space).width(space)
+    return _solver_class(space).width(space) + (space.groups.tail_width if space.groups else 0)
 
 
 def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) -> Solver:
@@ -34,4 +39,5 @@ def solver_for(space: TermSpace, means: Floats, named: Named, workers: Workers) 
 
 
 def _solver_class(space: TermSpace) -> type[Solver]:
-    return SOLVERS[one_of("A family's projection", space.family.projection, SOLVERS)]
+    solver = SOLVERS[one_of("A family's projection", space.family.projection, SOLVERS)]
+    return GroupedLeastSquares if solver is LeastSquares and space.groups else solver

@@ -13,6 +13,7 @@ from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.base import Projector
+from pmshrink.results.group_effects import add_known_effects
 from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 
@@ -42,12 +43,14 @@ class Solutions(NamedTuple):
 class Solver(ABC):
     """Holds *targets*, the means of draws or clusters."""
 
-    def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
+    def __init__(self, space: TermSpace, targets: Floats, named: Named, workers: Workers) -> None:
         self.space, self.workers = space, workers
-        self.means, self.named = np.ascontiguousarray(means), named
+        self.targets, self.named = np.ascontiguousarray(targets), named
+        #: The targets without any groups' tail.
+        self.means = self.targets[:, : self.width(space)]
         #: One number a target: `sigma` for least squares, and the kernel's dispersion for IRLS.
         scale = space.family.projection_scale(named)
-        self.scale = np.ones(len(means)) if scale is None else scale.flatten()
+        self.scale = np.ones(len(targets)) if scale is None else scale.flatten()
 
     @staticmethod
     def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
@@ -56,16 +59,43 @@ class Solver(ABC):
 
     @staticmethod
     def width(space: TermSpace) -> int:
-        """How many numbers a target holds."""
+        """How many numbers a target holds before any groups' tail."""
         return len(space)
 
     def project(
         self, vectors: Floats, start: Floats | None, tolerance: float
     ) -> tuple[Solutions, Named]:
-        """`fit` for draws, with the family's parameters projected too, and the KL under those."""
-        fitted, kl = self.fit(vectors, start, tolerance)
-        own, kl = self._projector(lambda: fitted @ vectors + self.space.offset, kl)
-        return Solutions(fitted, kl), own
+        """`fit` for draws, with all other parameters projected too, and the KL under those."""
+        (fitted, kl), own = self._with_parameters(vectors, start, tolerance)
+        space, moved, price = self.space, dict[str, Floats](), np.zeros(len(kl))
+        if space.groups is not None:
+            moved, price = space.groups.moved(self.named, self._moves(fitted))
+            price[kl == 0] = 0  # from its rounding error
+
+        def eta() -> Floats:
+            values = self.on_basis(fitted) @ vectors + space.offset
+            if space.groups is not None:
+                add_known_effects(values, space.groups.codes, moved)
+            return values
+
+        more, kl = self._parameters(eta, kl, price)
+        return Solutions(fitted, kl), {**own, **more, **moved}
+
+    def _with_parameters(
+        self, vectors: Floats, start: Floats | None, tolerance: float
+    ) -> tuple[Solutions, Named]:
+        """`fit`, with those of the family's parameters that the kernel finds."""
+        return self.fit(vectors, start, tolerance), {}
+
+    def _parameters(
+        self, eta: Callable[[], Floats], kl: Floats, price: Floats
+    ) -> tuple[Named, Floats]:
+        """The family's others. `price` is the part of the KL that is the group effects'."""
+        own, kl = self._projector(eta, np.maximum(kl - price, 0))
+        return own, kl + price
+
+    def _moves(self, unknowns: Floats) -> Floats:
+        return unknowns
 
     def on_basis(self, unknowns: Floats) -> Floats:
         """Each fit's coefficients of the basis vectors (x linear predictors)."""
@@ -125,10 +155,15 @@ class LeastSquares(Solver):
 
 
 class Irls(Solver):
-    def __init__(self, space: TermSpace, means: Floats, named: Named, workers: Workers) -> None:
-        super().__init__(space, means, named, workers)
-        self._targets = (space.family.projection, self.means, self.scale, space.share)
-        self._saturated = _proj.saturated_loss(*self._targets)
+    """A fit's unknowns are any groups' moves, the case's extras, and then the coefficients."""
+
+    def __init__(self, space: TermSpace, targets: Floats, named: Named, workers: Workers) -> None:
+        super().__init__(space, targets, named, workers)
+        self.lead = 0 if space.groups is None else space.groups.lead
+        self._pattern = None if space.groups is None else space.groups.pattern
+
+    def on_basis(self, unknowns: Floats) -> Floats:
+        return unknowns[:, self.lead + self._extras :]
 
     @staticmethod
     def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
@@ -142,34 +177,48 @@ class Irls(Solver):
         log_baselines: Floats | None = None,
     ) -> Solutions:
         space, which = self.space, np.arange(len(self.means))
-        coefficients = np.zeros((len(which), self._unknowns(len(vectors))))
-        start = self._null_fit() if start is None else start
-        coefficients[:, : start.shape[1]] = start
+        width = self._extras + len(vectors) * max(space.family.predictors - 1, 1)
+        coefficients = np.zeros((len(which), self.lead + width))
+        first, start = (self.lead, self._null_fit()) if start is None else (0, start)
+        coefficients[:, first : first + start.shape[1]] = start
 
         def solve(part: slice) -> Floats:
-            problem = (*self._targets, space.offset, vectors, which[part], coefficients[part])
+            problem = (*self._problem, vectors, which[part], coefficients[part])
             own = None if log_baselines is None else log_baselines[part]
-            loss, _, status = _proj.project(*problem, tolerance, log_baselines=own)
+            loss, _, status = _proj.project(
+                *problem, tolerance, log_baselines=own, groups=self._pattern
+            )
             if status.any():
                 raise ProjectionError.of(len(vectors), status)
             return loss
 
-        work = len(space) * (coefficients.shape[1] + 20) ** 2 + self.width(space) * len(vectors)
+        work = len(space) * (width + 20) ** 2 + self.width(space) * len(vectors)
         parts = list(blocks(len(which), work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
         return Solutions(coefficients, np.where(kl < rounding, 0, kl))
 
     def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
-        space, start = self.space, self.fit(root, None, _ROOT_TOLERANCE)
-        problem = *self._targets, space.offset, root
-        return _irls_searches(problem, self._saturated, start, penalty, self._mean_weights())
+        start, problem = self.fit(root, None, _ROOT_TOLERANCE), (*self._problem, root)
+        searches = _irls_searches(problem, self._saturated, start, penalty, self._mean_weights())
+        return partial(searches, groups=self._pattern)
 
-    def _unknowns(self, vectors: int) -> int:
-        return vectors
+    @property
+    def _extras(self) -> int:
+        return 0
+
+    @property
+    def _problem(self) -> tuple[str, Floats, Floats, Floats, Floats]:
+        space = self.space
+        return space.family.projection, self.targets, self.scale, space.share, space.offset
+
+    @cached_property
+    def _saturated(self) -> Floats:
+        space, means = self.space, np.ascontiguousarray(self.means)
+        return _proj.saturated_loss(space.family.projection, means, self.scale, space.share)
 
     def _null_fit(self) -> Floats:
-        """A start for the intercept alone."""
+        """A start for the extras and the intercept."""
         space = self.space
         level = np.clip(self.means @ space.share, 1e-200, None)
         with np.errstate(all="ignore"):

@@ -10,10 +10,12 @@ import numpy as np
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints, over_columns
 from pmshrink.data import Dataset, Scaling
+from pmshrink.data.groups import level_starts
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
 from pmshrink.selection.draws import ALL, Pick
+from pmshrink.selection.groups import GroupSpace
 from pmshrink.selection.new_rows import penalty_strength
 
 #: A standardized column with less variance than this beyond a basis lies in its span.
@@ -48,6 +50,10 @@ class TermSpace:
         mass = dataset.obs.mass[self.rows]
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
+        self.groups = None
+        if (codes := dataset.obs.groups) is not None:
+            starts = level_starts(self.design.groups)
+            self.groups = GroupSpace(starts, codes[self.rows], self.family, float(mass.sum()))
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)

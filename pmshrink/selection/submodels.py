@@ -92,5 +92,6 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
         covariance=input_covariance(own, space.dataset),
+        has_intervals=not origin.reference.has_unknown_structure,
         origin=origin,
     )

@@ -13,6 +13,8 @@ class Codec(NamedTuple):
 
     write: Callable[[Any, Writer], Any]
     read: Callable[[Any, Reader], Any]
+    #: If set, a record has no entry for a value that passes this test: its default.
+    is_usual: Callable[[Any], bool] | None = None
 
 
 #: What is JSON already.
@@ -26,10 +28,23 @@ VALUE = Codec(to_json, from_json)
 
 def record(build: Callable[..., Any], /, **fields: Codec) -> Codec:
     """These attributes of an object and no others. `build` takes them back as keywords."""
-    return Codec(
-        lambda value, writer: {n: f.write(getattr(value, n), writer) for n, f in fields.items()},
-        lambda stored, reader: build(**{n: f.read(stored[n], reader) for n, f in fields.items()}),
-    )
+
+    def write(value: Any, writer: Writer) -> Any:
+        own = {name: (field, getattr(value, name)) for name, field in fields.items()}
+        return {
+            n: f.write(x, writer) for n, (f, x) in own.items() if not (f.is_usual and f.is_usual(x))
+        }
+
+    def read(stored: Any, reader: Reader) -> Any:
+        held = {n: f for n, f in fields.items() if not f.is_usual or n in stored}
+        return build(**{n: f.read(stored[n], reader) for n, f in held.items()})
+
+    return Codec(write, read)
+
+
+def unless(default: object, codec: Codec) -> Codec:
+    """For a field that most models leave at its default."""
+    return codec._replace(is_usual=lambda value: type(value) is type(default) and value == default)
 
 
 def optional(codec: Codec) -> Codec:

@@ -4,6 +4,7 @@ from typing import Any
 
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.weights import WEIGHT_TYPES
@@ -11,7 +12,17 @@ from pmshrink.families import Family, family_named
 from pmshrink.families.multinomial import Multinomial
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import Survival
-from pmshrink.storage.codecs import PLAIN, TUPLE, Codec, choice, dict_of, optional, record, tuple_of
+from pmshrink.storage.codecs import (
+    PLAIN,
+    TUPLE,
+    Codec,
+    choice,
+    dict_of,
+    optional,
+    record,
+    tuple_of,
+    unless,
+)
 from pmshrink.storage.container import Reader, Writer
 
 _UNCHECKED_EXPRESSION = record(Expression, label=PLAIN, variables=TUPLE, source=PLAIN, text=TUPLE)
@@ -94,6 +105,7 @@ DESIGN = record(
     fills=PLAIN,
     average_unseen=PLAIN,
     array_width=PLAIN,
+    groups=unless((), tuple_of(record(Grouping, variables=TUPLE, levels=tuple_of(TUPLE)))),
 )
 OUTCOME = record(
     Outcome,

@@ -1,9 +1,13 @@
 """Parameter draws by name. A result's own are in the group where ArviZ looks for them."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.results.inference_data import parameter_variables
 from pmshrink.storage.container import Json, Reader, Writer
 
@@ -17,18 +21,27 @@ def write_draws(draws: ParameterDraws, chains: int, writer: Writer, *, shown: bo
 
 
 def read_draws(
-    stored: Json, family: Family, shape: tuple[int, int], columns: int, reader: Reader
+    stored: Json,
+    family: Family,
+    groups: Sequence[Grouping],
+    shape: tuple[int, int],
+    columns: int,
+    reader: Reader,
 ) -> ParameterDraws:
     """`shape` is chains x draws."""
 
     def read(name: str, *size: int) -> np.ndarray:
+        if not all(size):
+            return np.empty((shape[0] * shape[1], *size))
         values = require_shape(f"draws of {name}", reader.array(stored[name]), *shape, *size)
         return values.reshape(shape[0] * shape[1], *size)
 
-    each = columns, *family.eta_shape
-    slopes = read("coefficients", *each) if columns else np.empty((shape[0] * shape[1], *each))
-    typical = {INTERCEPT: np.zeros(family.eta_shape)} | family.guessed(1.0)
-    return ParameterDraws(slopes, {name: read(name, *np.shape(x)) for name, x in typical.items()})
+    sizes = {INTERCEPT: family.eta_shape} | {n: np.shape(x) for n, x in family.guessed(1.0).items()}
+    if groups:
+        levels = int(level_starts(groups)[-1])
+        sizes |= {GROUP_EFFECTS: (levels, *family.eta_shape), GROUP_SD: (len(groups),)}
+    slopes = read("coefficients", columns, *family.eta_shape)
+    return ParameterDraws(slopes, {name: read(name, *size) for name, size in sizes.items()})
 
 
 def require_shape(name: str, values: np.ndarray, *shape: int) -> np.ndarray:

@@ -1,7 +1,5 @@
 """A `Fit`'s entry in the manifest."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from pmshrink._base.arrays import over_columns
@@ -10,7 +8,7 @@ from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import is_standardized
 from pmshrink.model import Model
-from pmshrink.results.draws import INTERCEPT
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates
 from pmshrink.results.training_rows import row_coordinates
 from pmshrink.storage.codecs import PLAIN, TUPLE, VALUE, choice, dict_of, record
@@ -47,7 +45,10 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
         return writer.show("posterior", shown, SAMPLE_DIMS, posterior.scales[name])
 
     # These are small, and can't be recovered to the last digit from the user's units.
-    small = replace(posterior.parameters, slopes=posterior.parameters.slopes[:, _mixed(fit.model)])
+    draws = posterior.parameters
+    small = ParameterDraws(
+        draws.slopes[:, _mixed(fit.model)], {INTERCEPT: draws.intercept, **draws.of_family}
+    )
     stored = _FIT.write(fit, writer)
     stored["posterior"] = _FINDINGS.write(posterior, writer) | {
         "draws": write_draws(fit.parameters, chains, writer, shown=True),
@@ -75,9 +76,9 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     def read(name: str, pointer: Json, *columns: int) -> np.ndarray:
         return require_shape(name, reader.array(pointer), *shape, *columns)
 
-    units, mixed = model.units, _mixed(model)
-    saved = read_draws(stored["draws"], model.family, shape, len(model.penalized), reader)
-    small = read_draws(stored["standardized"], model.family, shape, int(mixed.sum()), reader)
+    units, mixed, groups = model.units, _mixed(model), model.dataset.design.groups
+    saved = read_draws(stored["draws"], model.family, groups, shape, len(model.penalized), reader)
+    small = read_draws(stored["standardized"], model.family, (), shape, int(mixed.sum()), reader)
     # Most standardized slopes follow from one saved slope, which spares the file a second copy
     # of its largest array.
     recipes = units.recipes.tocsc()
@@ -85,9 +86,10 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     sources, factors = recipes.indices[first], units.outcome * recipes.data[first]
     slopes = over_columns(lambda own: own[:, sources] / factors, saved.slopes)
     slopes[:, mixed] = small.slopes
+    of_groups = {name: values / units.outcome for name, values in saved.of_groups.items()}
     penalized = int(model.problem.penalized.sum())
     posterior = Posterior(
-        parameters=replace(small, slopes=slopes),
+        parameters=ParameterDraws(slopes, {**small.named, **of_groups}),
         variances=read("prior variances", stored["prior_variances"], penalized),
         scales={name: read("scales", pointer) for name, pointer in stored["scales"].items()},
         stats={name: read("statistics", pointer) for name, pointer in stored["stats"].items()},

@@ -9,13 +9,15 @@ from scipy import sparse
 
 from pmshrink._base.options import one_of
 from pmshrink.data import Dataset
+from pmshrink.data.groups import level_starts
 from pmshrink.families import Observations
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.model import Model
 from pmshrink.priors import PRIORS, Prior
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, Codec, optional, record
+from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, Codec, optional, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
+from pmshrink.storage.draws import require_shape
 
 
 def _write_prior(prior: Prior, writer: Writer) -> Json:
@@ -50,16 +52,29 @@ def _checked_sparse(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.
 
 
 _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape=TUPLE)
-_ROWS = record(Observations, y=ARRAY, weights=ARRAY, offset=ARRAY, trials=ARRAY)
-_TIMED_ROWS = record(Observations, y=ARRAY, weights=ARRAY, offset=ARRAY, trials=ARRAY, time=ARRAY)
+_ROWS = record(
+    Observations,
+    **dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY),
+    **dict.fromkeys(["time", "groups"], unless(None, ARRAY)),
+)
+
+
+def _checked_dataset(**fields: Any) -> Dataset:
+    """The kernels index by the rows' levels."""
+    dataset = Dataset(**fields)
+    codes, starts = dataset.obs.groups, level_starts(dataset.design.groups)
+    codes = np.empty((len(dataset.obs), 0), np.intp) if codes is None else codes
+    require_shape("rows' groups", codes, len(dataset.obs), len(starts) - 1)
+    if codes.dtype.kind != "i" or ((codes < starts[:-1]) | (codes >= starts[1:])).any():
+        raise ValueError("Its rows have groups that its design lacks.")
+    return dataset
+
+
 DATASET = record(
-    Dataset,
+    _checked_dataset,
     design=DESIGN,
     outcome=OUTCOME,
-    obs=Codec(
-        lambda obs, writer: (_ROWS if obs.time is None else _TIMED_ROWS).write(obs, writer),
-        lambda stored, reader: (_TIMED_ROWS if "time" in stored else _ROWS).read(stored, reader),
-    ),
+    obs=_ROWS,
     X=ARRAY,
     kept=ARRAY,
     n_given=PLAIN,

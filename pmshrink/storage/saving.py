@@ -57,6 +57,7 @@ def save(
 
     A submodel's file holds no training rows. A selection's holds each row's label and outcome,
     if it was validated. A fit's holds the training rows, in the columns that its model uses.
+    With group effects, all three hold the groups' labels: see :meth:`Submodel.for_new_groups`.
 
     Parameters
     ----------

@@ -4,7 +4,7 @@ from pmshrink.data.inputs import Inputs
 from pmshrink.results import Submodel
 from pmshrink.results.draws import INTERCEPT
 from pmshrink.results.inference_data import parameter_coordinates
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record
+from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
@@ -17,6 +17,7 @@ _SUBMODEL = record(
     indicators=ARRAY,
     kl=PLAIN,
     forced=TUPLE,
+    has_intervals=unless(True, PLAIN),
 )
 
 
@@ -38,7 +39,9 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
         inputs = len(Inputs.of(fields["design"]).means)
         require_shape("covariances", fields["covariance"], inputs, inputs)
     return Submodel(
-        parameters=read_draws(draws, fields["outcome"].family, shape, columns, reader),
+        parameters=read_draws(
+            draws, fields["outcome"].family, fields["design"].groups, shape, columns, reader
+        ),
         column_sd=require_shape("column SDs", reader.array(stored["column_sd"]), columns),
         **fields,
     )

@@ -15,6 +15,7 @@ from pmshrink._base.text import counted
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Weights
 from pmshrink.validation.folds import Fold
+from pmshrink.validation.group_notes import held_out_notes
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores
 
@@ -43,7 +44,7 @@ def gathered[T](
 ) -> HeldOut:
     """All folds' scores. `what_ran` begins a sentence that ends "in 5 folds"."""
     whole = "" if groups is None else ", each group kept whole"
-    notes = refit_notes(dataset.weights, results, by_user)
+    notes = held_out_notes(dataset, folds) + refit_notes(dataset.weights, results, by_user)
     return HeldOut.of(
         "kfold",
         dataset,

@@ -45,7 +45,7 @@ cdef void take_turn(State* own) noexcept nogil:
             data.surrogate.centre[i] += data.offset[i] - offset
             data.surrogate.hyperbola[i].vertex += data.offset[i] - offset
         data.offset[i] = offset
-    data.log_density = data.augmentation.log_likelihood(own, data.fit)
+    data.log_density = log_density_at(own, data.fit)
 
 
 cdef double log_softmax(State* first, bint is_trial) noexcept nogil:
@@ -60,6 +60,7 @@ cdef double log_softmax(State* first, bint is_trial) noexcept nogil:
             eta = class_eta(s, i, is_trial)
             total += s.likelihood.y[i] * eta
             summed[i] += exp(eta)
+        total += log_effects(s, s.likelihood.trial_fit if is_trial else s.likelihood.fit)
         s = s.next
     for i in range(data.count):
         if not in_range(summed[i]):

@@ -19,6 +19,15 @@ cdef Expansion expand_poisson(State* s, int i, double eta) noexcept nogil:
     return Expansion(mass * (s.likelihood.y[i] - mean), mass * mean, 1)
 
 
+cdef inline Measure measure_count(double mass, double y, double eta, double exposure) noexcept nogil:
+    cdef double mean = exposure * exp(eta)
+    return Measure(mass * (y * eta - mean), mass * (y - mean), mass * mean)
+
+
+cdef Measure measure_poisson(State* s, int i, double eta) noexcept nogil:
+    return measure_count(s.likelihood.mass[i], s.likelihood.y[i], eta, 1)
+
+
 cdef double log_rising(Likelihood* data, double phi) noexcept nogil:
     """The sum of log(Gamma(y + phi) / Gamma(phi) / phi^y), which is 0 for a count of 0 or 1."""
     cdef double total = 0, log_gamma = lgamma(phi), log_phi = log(phi), y, term
@@ -51,6 +60,13 @@ cdef Expansion expand_negative_binomial(State* s, int i, double eta) noexcept no
     return expand_logistic(mass * s.likelihood.y[i], mass * phi, exp(eta) / phi)
 
 
+cdef Measure measure_negative_binomial(State* s, int i, double eta) noexcept nogil:
+    cdef double mass = s.likelihood.mass[i], y = s.likelihood.y[i], phi = s.likelihood.parameters[0]
+    cdef double odds = exp(eta) / phi
+    cdef Expansion at = expand_logistic(mass * y, mass * phi, odds)
+    return Measure(mass * (y * eta - (y + phi) * log1p(odds)), at.slope, at.curvature)
+
+
 cdef double log_phi_prior(State* s) noexcept nogil:
     """1 / sqrt(phi) ~ half-Normal(1), as in families/negative_binomial.py."""
     cdef double phi = s.likelihood.parameters[0]
@@ -66,7 +82,9 @@ cdef double negative_binomial_noise(State* s) noexcept nogil:
     return sqrt(1 / s.prior.noise_statistic + 1 / s.likelihood.parameters[0])
 
 
-cdef Augmentation POISSON = Augmentation(log_poisson, NULL, expand_poisson, NULL, NULL, NULL)
+cdef Augmentation POISSON = Augmentation(
+    log_poisson, NULL, expand_poisson, NULL, NULL, NULL, measure_poisson
+)
 cdef Augmentation NEGATIVE_BINOMIAL = Augmentation(
     log_negative_binomial,
     NULL,
@@ -74,6 +92,7 @@ cdef Augmentation NEGATIVE_BINOMIAL = Augmentation(
     log_phi_prior,
     move_phi,
     negative_binomial_noise,
+    measure_negative_binomial,
 )
 AUGMENTATIONS["poisson"] = <size_t> &POISSON
 AUGMENTATIONS["negative_binomial"] = <size_t> &NEGATIVE_BINOMIAL

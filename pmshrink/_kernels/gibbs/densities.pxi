@@ -38,8 +38,8 @@ cdef double local_total_beside(State* s, State* without) noexcept nogil:
 
 
 cdef double log_hyperprior(State* s, Scales* scales) noexcept nogil:
-    """The density of log(tau), log(1 / c^2) and log(sigma), without constants."""
-    cdef double total = 0, relative
+    """The density of log(tau), log(1 / c^2), log(sigma) and each log group SD, without constants."""
+    cdef double total = log_group_sd_prior(s, scales.sigma), relative
     if s.prior.samples_tau:
         if not in_range(scales.tau):
             return -INFINITY
@@ -69,6 +69,7 @@ cdef double log_joint(State* s) noexcept nogil:
     cdef Prior* prior = &s.prior
     cdef Scales* scales = &s.scales
 
+    cdef int term
     cdef double total = s.likelihood.log_density + log_hyperprior(s, scales)
     if s.likelihood.augmentation.log_prior != NULL:
         total += s.likelihood.augmentation.log_prior(s)
@@ -83,6 +84,8 @@ cdef double log_joint(State* s) noexcept nogil:
     if s.likelihood.has_sigma:
         total += log(half_t_constant(SIGMA_DF) / scales.sigma)
 
+    for term in range(s.groups.terms):
+        total += log(half_t_constant(GROUP_SD_DF) / group_sd(s, term))
     while s:
         total += log_coefficient_prior(s)
         s = s.next

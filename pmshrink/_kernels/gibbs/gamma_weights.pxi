@@ -24,6 +24,12 @@ cdef void draw_gamma_weights(State* s) noexcept nogil:
         data.weighted_target[i] = data.weight[i] * (data.y[i] - data.offset[i])
 
 
+cdef Measure measure_student_t(State* s, int i, double eta) noexcept nogil:
+    cdef double mass = s.likelihood.mass[i], nu = s.likelihood.parameters[0], sigma = s.scales.sigma
+    cdef double z = (s.likelihood.y[i] - eta) / sigma, weight = mass * (nu + 1) / (nu + z * z)
+    return Measure(mass * log_half_t_kernel(z, nu), weight * z / sigma, weight / (sigma * sigma))
+
+
 cdef double log_nu_prior(State* s) noexcept nogil:
     """nu - 1 ~ Gamma(2, rate 0.1), as in families/student_t.py."""
     cdef double beyond_one = s.likelihood.parameters[0] - 1
@@ -39,6 +45,7 @@ cdef double student_t_noise(State* s) noexcept nogil:
 
 
 cdef Augmentation GAMMA_WEIGHTS = Augmentation(
-    log_student_t, draw_gamma_weights, NULL, log_nu_prior, move_nu, student_t_noise
+    log_student_t, draw_gamma_weights, NULL, log_nu_prior, move_nu, student_t_noise,
+    measure_student_t
 )
 AUGMENTATIONS["gamma_weights"] = <size_t> &GAMMA_WEIGHTS

@@ -78,6 +78,18 @@ cdef Expansion expand_grade(State* s, int i, double eta) noexcept nogil:
     return total
 
 
+cdef Measure measure_grade(State* s, int i, double eta) noexcept nogil:
+    cdef Likelihood* data = &s.likelihood
+    cdef Measure total = Measure(0, 0, 0), part
+    cdef int grade = <int> data.y[i], k
+    for k in range(max(grade - 1, 0), min(grade + 1, data.parameter_count)):
+        part = measure_logistic(data.mass[i] * (k < grade), data.mass[i], eta - data.parameters[k])
+        total = Measure(
+            total.value + part.value, total.slope + part.slope, total.curvature + part.curvature
+        )
+    return total
+
+
 cdef double log_cutpoint_prior(State* s) noexcept nogil:
     """Each gap between neighbours is exponential."""
     cdef int cuts = s.likelihood.parameter_count
@@ -125,7 +137,7 @@ cdef void weigh_steps(State* s, double* steps, double* gains) noexcept nogil:
 cdef void move_cutpoint_runs(State* s, int length) noexcept nogil:
     """Shift each run of so many cutpoints. The change in their mean goes to the intercept."""
     cdef Likelihood* data = &s.likelihood
-    cdef int cuts = data.parameter_count, start = 0, stop, k, i
+    cdef int cuts = data.parameter_count, start = 0, stop, k
     cdef int first_stop = 1 + <int> (uniform(s) * length)
     cdef double* cut = data.parameters
     cdef double* steps = data.work
@@ -157,9 +169,7 @@ cdef void move_cutpoint_runs(State* s, int length) noexcept nogil:
         shift += cut[k] / cuts
     for k in range(cuts):
         cut[k] -= shift
-    for i in range(data.count):
-        data.fit[i] -= shift
-    s.free_beta[0] -= shift
+    shift_intercept(s, -shift)
 
 
 cdef void move_cutpoints(State* s) noexcept nogil:
@@ -168,10 +178,11 @@ cdef void move_cutpoints(State* s) noexcept nogil:
     while length < s.likelihood.parameter_count:
         move_cutpoint_runs(s, length)
         length *= 3
-    s.likelihood.log_density = log_grades(s, s.likelihood.fit)
+    s.likelihood.log_density = log_density_at(s, s.likelihood.fit)
 
 
 cdef Augmentation GRADES = Augmentation(
-    log_grades, draw_grade_weights, expand_grade, log_cutpoint_prior, move_cutpoints, NULL
+    log_grades, draw_grade_weights, expand_grade, log_cutpoint_prior, move_cutpoints, NULL,
+    measure_grade
 )
 AUGMENTATIONS["grades"] = <size_t> &GRADES

@@ -42,6 +42,10 @@ cdef Expansion expand_hazards(State* s, int i, double eta) noexcept nogil:
     return Expansion(mass * (s.likelihood.y[i] - mean), mass * mean, 1)
 
 
+cdef Measure measure_hazards(State* s, int i, double eta) noexcept nogil:
+    return measure_count(s.likelihood.mass[i], s.likelihood.y[i], eta, s.likelihood.work[i])
+
+
 cdef inline double log_step(double step) noexcept nogil:
     return -(STEP_DF + 1) / 2 * log1p(step * step / (STEP_DF * STEP_SCALE * STEP_SCALE))
 
@@ -89,14 +93,12 @@ cdef void move_baseline(State* s) noexcept nogil:
                 shift += step / count
     for j in range(count):
         baseline[j] -= shift
-    for i in range(n):
-        data.fit[i] += shift
-    s.free_beta[0] += shift
+    shift_intercept(s, shift)
     accumulate_baseline(s)
-    data.log_density = log_hazards(s, data.fit)
+    data.log_density = log_density_at(s, data.fit)
 
 
 cdef Augmentation HAZARDS = Augmentation(
-    log_hazards, NULL, expand_hazards, log_baseline_prior, move_baseline, NULL
+    log_hazards, NULL, expand_hazards, log_baseline_prior, move_baseline, NULL, measure_hazards
 )
 AUGMENTATIONS["hazards"] = <size_t> &HAZARDS

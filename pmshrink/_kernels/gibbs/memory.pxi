@@ -14,7 +14,7 @@ cdef class Coefficients:
         self.set_prior(regression, prior)
         self.allocate()
         refresh_free_gram(&self.s)
-        walks = <int> OWN_PARAMETER + len(self.arrays["parameters"])
+        walks = <int> OWN_PARAMETER + self.s.likelihood.parameter_count + self.s.groups.terms
         self.s.step = self.keep("step", np.full(walks, 0.5), walks)
         self.s.direction = self.indices("direction", walks)
         for walk in range(walks):
@@ -40,37 +40,56 @@ cdef class Coefficients:
         cdef State* s = &self.s
         cdef Likelihood* data = &s.likelihood
         given = regression.likelihood
-        cdef Py_ssize_t n, columns, count = len(given.y)
+        cdef Py_ssize_t n, columns, count = len(given.y), length = len(given.offset)
         n, columns = given.X.shape
         s.free, s.penalized = regression.free, columns - regression.free
         s.column_size = self.keep("column_size", regression.column_size, s.penalized)
-
         data.augmentation = (<Augmentation*> <size_t> AUGMENTATIONS[regression.augmentation])[0]
-        data.has_sigma, data.count = given.has_sigma, count
+        data.has_sigma, data.count, data.length = given.has_sigma, count, length
         data.X = self.keep("X", given.X, n * columns)
         data.y = self.keep("y", given.y, count)
         data.mass = self.keep("mass", given.mass, count)
-        data.offset = self.keep("offset", given.offset.copy(), count)
+        data.offset = self.keep("offset", given.offset.copy(), length)
         data.parameter_count = sum(map(np.size, given.own_parameters.values()))
         data.parameters = self.zeros("parameters", data.parameter_count)
         data.are_cutpoints = "cutpoints" in given.own_parameters
-        data.constants = self.keep("constants", given.constants, len(given.constants))
+        data.constants = self.keep("constants", given.constants.copy(), len(given.constants))
         data.work = self.zeros("work", 4 * len(given.constants))
-        data.fit, data.trial_fit = self.zeros("fit", count), self.zeros("trial_fit", count)
-        data.weight = self.zeros("weight", count)
-        data.weighted_target = self.zeros("weighted_target", count)
-
+        data.constant_column = self.keep("constant_column", given.constant_column, length)
+        data.fit, data.trial_fit = self.zeros("fit", length), self.zeros("trial_fit", length)
+        data.weight = self.zeros("weight", length)
+        data.weighted_target = self.zeros("weighted_target", length)
         if given.centre is not None:
             self.set_surrogate(given)
-
         s.rows.count, s.rows.X = n, data.X
         s.rows.target = self.zeros("target", n) if has_latent_variables(s) else data.y
         s.rows.noise = self.keep("noise", np.ones(n), n)
-        s.rows.unseen_count = regression.mass - n if data.has_sigma else 0
-        s.rows.unseen_squares = given.unseen_squares
+        s.rows.unseen_count = regression.mass + length - count - n if data.has_sigma else 0
+        s.rows.unseen_squares = data.unseen_squares = given.unseen_squares
         if given.basis is not None:
-            data.basis = self.keep("basis", given.basis.T, count * n)
+            data.basis = self.keep("basis", given.basis.T, length * n)
             s.rows.X = self.zeros("reduced", n * columns)
+        self.set_groups(given.groups)
+
+    cdef int* keep_indices(self, name, values) except? NULL:
+        cdef int* first = self.indices(name, np.size(values))
+        self.arrays[name][:] = np.ravel(values)
+        return first
+
+    cdef set_groups(self, given):
+        cdef Groups* groups = &self.s.groups
+        cdef int levels = self.s.likelihood.length - self.s.likelihood.count
+        groups.terms, groups.levels = len(given.starts) - 1, levels
+        if given.starts[groups.terms] != levels or given.levels.size != groups.terms * self.s.likelihood.count:
+            raise ValueError("The groups don't fit the chain's rows.")
+        groups.starts = self.keep_indices("group_starts", given.starts)
+        groups.level = self.keep_indices("group_levels", given.levels)
+        groups.component = self.keep_indices("group_components", given.components)
+        groups.ratio = self.zeros("group_ratio", groups.terms)
+        groups.effects = self.zeros("effects", levels)
+        groups.change = self.zeros("group_change", levels + 1)
+        groups.here = <Measure*> self.zeros("group_measures", 2 * (levels + 1) * sizeof(Measure) // 8)
+        groups.there = groups.here + levels + 1
 
     cdef set_surrogate(self, given):
         cdef Surrogate* surrogate = &self.s.likelihood.surrogate

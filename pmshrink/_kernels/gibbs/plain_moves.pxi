@@ -4,7 +4,7 @@
 cdef bint settle_fit(State* s, int walk, double log_ratio) noexcept nogil:
     """Accept or reject `trial_fit`."""
     cdef Likelihood* data = &s.likelihood
-    cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
+    cdef double log_density = log_density_at(s, data.trial_fit)
     if not settle(s, walk, log_ratio + log_density - data.log_density):
         return False
     data.fit, data.trial_fit = data.trial_fit, data.fit
@@ -34,7 +34,7 @@ cdef inline void walk_positive(State* s, int k) noexcept nogil:
     cdef double before = data.augmentation.log_prior(s) + log_hyperprior(s, &s.scales)
     data.parameters[k] *= exp(step)
     cdef double after = data.augmentation.log_prior(s) + log_hyperprior(s, &s.scales)
-    copy(data.count, data.fit, data.trial_fit)
+    copy(data.length, data.fit, data.trial_fit)
     if not settle_fit(s, walk, step + after - before):
         data.parameters[k] = old
 
@@ -60,8 +60,8 @@ cdef void rescale(State* first) noexcept nogil:
     while s:
         free_squares = dot(s.free, s.free_beta, s.free_beta) / s.prior.free_sd ** 2
         log_ratio += s.free * step - (times * times - 1) * free_squares / 2
-        copy(s.likelihood.count, s.likelihood.fit, s.likelihood.trial_fit)
-        multiply(s.likelihood.count, times, s.likelihood.trial_fit)
+        copy(s.likelihood.length, s.likelihood.fit, s.likelihood.trial_fit)
+        multiply(s.likelihood.length, times, s.likelihood.trial_fit)
         s = s.next
     if not settle_all_fits(first, PLAIN_RESCALE, log_ratio):
         stretch_cutpoints(first, 1 / times)
@@ -124,8 +124,8 @@ cdef void walk_intercept(State* s) noexcept nogil:
     cdef double step = propose(s, PLAIN_INTERCEPT)
     cdef double log_ratio = -step * (s.free_beta[0] + step / 2) / s.prior.free_sd ** 2
     cdef int i
-    for i in range(s.likelihood.count):
-        s.likelihood.trial_fit[i] = s.likelihood.fit[i] + step
+    for i in range(s.likelihood.length):
+        s.likelihood.trial_fit[i] = s.likelihood.fit[i] + step * s.likelihood.constant_column[i]
     if settle_fit(s, PLAIN_INTERCEPT, log_ratio):
         s.free_beta[0] += step
 
@@ -134,7 +134,7 @@ cdef void update_fit(State* s) noexcept nogil:
     """`refresh_fit`, without a pass over the held columns."""
     update_background(s)
     fill_split_fit(s, s.free_beta, 1, s.likelihood.fit)
-    s.likelihood.log_density = s.likelihood.augmentation.log_likelihood(s, s.likelihood.fit)
+    s.likelihood.log_density = log_density_at(s, s.likelihood.fit)
 
 
 cdef void walk_scales(State* s) noexcept nogil:
@@ -161,6 +161,9 @@ cdef void move_under_plain_likelihood(State* s, bint is_light) noexcept nogil:
     cdef int _
     follow_tau(s)
     update_fit(s)
+    if s.plan.group_steps:
+        move_effects(s)
+        move_group_scales(s)
     for _ in range(steps_in(s.plan.plain_steps, is_light)):
         if s.likelihood.augmentation.move_parameters != NULL:
             s.likelihood.augmentation.move_parameters(s)
@@ -175,6 +178,8 @@ cdef void move_under_plain_likelihood(State* s, bint is_light) noexcept nogil:
 cdef void move_class_alone(State* s, bint is_light) noexcept nogil:
     """Those of the moves above that leave the shared scales as they are."""
     update_fit(s)
+    if s.plan.group_steps:
+        move_effects(s)
     if s.plan.plain_steps:
         walk_intercept(s)
     if not is_light:
@@ -189,6 +194,7 @@ cdef void move_classes_together(State* first, bint is_light) noexcept nogil:
     while s:
         if s.moves.reach != first.moves.reach or s.moves.rung != first.moves.rung:
             set_thresholds(s, first.moves.reach, first.moves.rung)
+        note_effects(s)
         s = s.next
     if first.plan.plain_steps:
         shift_classes(first)
@@ -196,8 +202,11 @@ cdef void move_classes_together(State* first, bint is_light) noexcept nogil:
     while s:
         update_background(s)
         fill_split_fit(s, s.free_beta, 1, s.likelihood.fit)
+        restore_effects(s)
         s = s.next
     first.likelihood.log_density = log_softmax(first, False)
+    if first.plan.group_steps:
+        move_group_scales(first)
     for _ in range(steps_in(first.plan.plain_steps, is_light)):
         walk_scales(first)
     walk_anchored(first, steps_in(first.plan.anchored_steps, is_light))

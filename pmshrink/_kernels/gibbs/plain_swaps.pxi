@@ -38,7 +38,7 @@ cdef void try_swap(State* s, int j, int k) noexcept nogil:
     cdef double* x = column_at(s, s.free + j)
     cdef double* other = column_at(s, s.free + k)
     cdef Py_ssize_t i
-    for i in range(data.count):
+    for i in range(data.length):
         data.trial_fit[i] = data.fit[i] + change * (x[i] - sign * other[i])
     # Either column may be the one that is drawn first.
     cdef double at_j = s.beta[j] * s.beta[j]
@@ -46,7 +46,7 @@ cdef void try_swap(State* s, int j, int k) noexcept nogil:
     cdef double forth = at_j * moves.times_partner[k] + at_k * moves.times_partner[j]
     cdef double back = at_j * moves.times_partner[j] + at_k * moves.times_partner[k]
     data.floor = data.log_density + log(uniform(s) * forth / back)
-    cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
+    cdef double log_density = log_density_at(s, data.trial_fit)
     if not log_density > data.floor:
         return
     data.fit, data.trial_fit, data.log_density = data.trial_fit, data.fit, log_density

@@ -86,7 +86,20 @@ cdef Expansion expand_binomial(State* s, int i, double eta) noexcept nogil:
     return expand_logistic(s.likelihood.y[i], s.likelihood.mass[i] - s.likelihood.y[i], exp(eta))
 
 
+cdef inline Measure measure_logistic(double events, double trials, double eta) noexcept nogil:
+    cdef double odds = exp(-fabs(eta)), likelier = 1 / (1 + odds)
+    return Measure(
+        events * eta - trials * (fmax(eta, 0) - log(likelier)),
+        events - trials * (likelier if eta > 0 else odds * likelier),
+        trials * odds * likelier * likelier,
+    )
+
+
+cdef Measure measure_binomial(State* s, int i, double eta) noexcept nogil:
+    return measure_logistic(s.likelihood.y[i], s.likelihood.mass[i], eta)
+
+
 cdef Augmentation POLYA_GAMMA = Augmentation(
-    log_logistic, draw_logistic_weights, expand_binomial, NULL, NULL, NULL
+    log_logistic, draw_logistic_weights, expand_binomial, NULL, NULL, NULL, measure_binomial
 )
 AUGMENTATIONS["polya_gamma"] = AUGMENTATIONS["classes"] = <size_t> &POLYA_GAMMA

@@ -50,6 +50,25 @@ cdef struct Expansion:
     double skew  # the third derivative over the second, from -1 to 1
 
 
+# Likewise, or the sum over a group's rows. The curvature need only be near the true one.
+cdef struct Measure:
+    double value
+    double slope
+    double curvature
+
+# See groups.pxi. Arrays by level have a spare last entry, for rows that have no level.
+cdef struct Groups:
+    int terms
+    int levels
+    int* starts  # each term's first level
+    int* level  # for each term, each row's
+    int* component  # for each pair of terms, by level: see `shift_between_terms`
+    double* ratio  # each term's SD over sigma, which all linear predictors share
+    double* effects  # as they were last noted
+    double* change
+    Measure* here
+    Measure* there
+
 # tilt x - size sqrt(bend + x^2), where x = fit - vertex.
 cdef struct Hyperbola:
     double tilt
@@ -84,6 +103,8 @@ cdef struct Augmentation:
     void (*move_parameters)(State*) noexcept nogil
     # The noise scale that tau's prior follows, over sigma, if they change it.
     double (*relative_noise)(State*) noexcept nogil
+    # For group effects: one row's log-likelihood at this eta, less any term without eta.
+    Measure (*measure)(State*, int row, double eta) noexcept nogil
 
 
 # The observations, and all that depends on their family. See inference/gibbs/augmentations.py.
@@ -92,8 +113,10 @@ cdef struct Likelihood:
     Surrogate surrogate
     bint has_sigma
     int count
+    int length  # with a row for each group level, as `offset` and the later arrays have
     double* y
     double* mass
+    double unseen_squares  # that even these rows leave out
     double* offset
     double* X  # the columns, or for tall data their coordinates in `basis`
     double* basis  # orthonormal, stored transposed; or NULL
@@ -102,9 +125,10 @@ cdef struct Likelihood:
     bint are_cutpoints  # whether they average 0, and stretch with the linear predictor
     double* constants  # any other numbers that it needs,
     double* work  # and four times as many for it to write
+    double* constant_column  # the intercept's
     double* fit  # X beta
     double* trial_fit
-    double log_density  # `log_likelihood` at `fit`
+    double log_density  # `log_density_at` the fit
     double floor  # `log_likelihood` may return any value under this, once it knows it is under
     double constant  # for `log_likelihood` to keep a term that only its parameter changes,
     double constant_at  # and that parameter
@@ -124,6 +148,7 @@ cdef struct State:
     Moves moves
     Rows rows
     Likelihood likelihood
+    Groups groups
 
     int free  # the intercept and the unpenalized columns, which come first
     int penalized

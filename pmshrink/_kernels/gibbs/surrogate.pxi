@@ -54,7 +54,7 @@ cdef void draw_surrogate_weights(State* s) noexcept nogil:
     cdef int i
     if s.adaptation > 0 or not data.surrogate.is_current or data.augmentation.log_prior != NULL:
         fit_hyperbolas(s)
-    data.surrogate.is_current = s.adaptation == 0
+    data.surrogate.is_current = s.adaptation == 0 and not s.groups.terms
     for i in range(data.count):
         row = data.surrogate.hyperbola[i]
         x = data.fit[i] - row.vertex
@@ -106,9 +106,10 @@ cdef bint move_corrected(State* s) noexcept nogil:
         return False
 
     fill_split_fit(s, s.free_beta, 1, data.trial_fit)
-    cdef double log_density = data.augmentation.log_likelihood(s, data.trial_fit)
+    cdef double log_density = log_density_at(s, data.trial_fit)
     cdef double gain = log_density - data.log_density
     cdef double expected = surrogate_gain(s, data.fit, data.trial_fit)
+    expected += log_effects(s, data.trial_fit) - log_effects(s, data.fit)
     if s.adaptation > 0:
         move_centres(s, data.trial_fit)
         # Far from the centres the surrogate means little, and would keep a chain at its start.

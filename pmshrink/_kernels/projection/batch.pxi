@@ -45,7 +45,9 @@ cdef class Fitter:
         `aim` is the tolerance in single precision.
         """
         cdef Py_ssize_t a, i, lane, size = self.work.unknowns
-        cdef bint batched = False, can_batch = self.batch.derivatives != NULL and self.work.penalty is None
+        cdef bint batched = False
+        cdef bint can_batch = (self.batch.derivatives != NULL and self.work.penalty is None
+                               and self.work.groups is None)
         cdef bint is_near
         cdef double *beta
         self.batch.size, self.moves = size, 0

@@ -25,8 +25,8 @@ cdef class Classes(Workspace):
         for k in range(self.predictors):
             for a in range(self.size):
                 self.partial[a] = unknowns[a * self.predictors + k]
-            loops.combine(self.n, self.stride, self.basis, self.size, self.partial, self.offset,
-                          self.chances + k * self.stride)
+            loops.combine(self.n, self.stride, self.basis, self.size, self.partial,
+                          self.offset + k * self.offset_stride, self.chances + k * self.stride)
         if self.is_rough:
             loops.softmax_derivatives(&self.target, self.chances, self.slope, self.curvature)
         else:
@@ -36,7 +36,6 @@ cdef class Classes(Workspace):
         return loss
 
     cdef const double *weights_of(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
-        """The rows' curvature between two classes; with its sign changed, unless they are one."""
         if k == other:
             return self.curvature + k * self.stride
         loops.weigh(self.n, self.stride, self.chances + k * self.stride, 1, self.target.share,
@@ -75,4 +74,4 @@ cdef class Classes(Workspace):
                         out[(a * each + k) * width + j * each + other] = entry
                         out[(a * each + other) * width + j * each + k] = entry
         loops.cross(self.n, self.stride, vectors, count, self.slope, each,
-                    out + self.unknowns * width)
+                    out + self.width * width)

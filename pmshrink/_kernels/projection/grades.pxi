@@ -13,7 +13,7 @@ cdef class Grades(Workspace):
     cdef double *gaps
     cdef double *bends  # the curvature of each gap's own part
     cdef double *sums  # for each cutpoint: the totals of its slope and its curvature
-    # For each cutpoint, its curvature by row. `gather` adds the higher cutpoints' to each.
+    # For each cutpoint, its curvature by row. `fill_extras` adds the higher cutpoints' to each.
     cdef double *by_cut
     cdef bint gathered
 
@@ -21,9 +21,10 @@ cdef class Grades(Workspace):
         cdef Py_ssize_t levels = levels_in(self)
         self.extras, self.held_share = levels - 2, HELD_SHARE
         self.by_cut = self.zeros(levels * self.stride)
-        self.masses = self.zeros(5 * levels)
+        self.masses = self.zeros(6 * levels)
         self.gaps, self.bends = self.masses + levels, self.masses + 2 * levels
         self.sums = self.masses + 3 * levels
+        self.extra_rows, self.extra_factors = self.by_cut + self.stride, self.masses + 5 * levels
         return levels * self.rows
 
     cdef void take_means(self, const double *means) noexcept nogil:
@@ -59,50 +60,27 @@ cdef class Grades(Workspace):
         self.gathered = False
         return loss
 
-    cdef void gather(self) noexcept nogil:
-        """A gap moves all the cutpoints above it."""
-        cdef Py_ssize_t k
+    cdef void fill_extras(self) noexcept nogil:
+        """Those of the gaps themselves, turned to their logarithms: that is never indefinite."""
+        cdef Py_ssize_t a, k
         cdef double one = 1
         cdef double *own
+        # A gap moves all the cutpoints above it.
         for k in range(0 if self.gathered else self.extras - 1, 0, -1):
             own = self.by_cut + k * self.stride
             loops.combine(self.n, self.stride, own + self.stride, 1, &one, own, own)
             self.sums[2 * k + 1] += self.sums[2 * k + 3]
         self.gathered = True
-
-    cdef void with_gaps(self, const double *vectors, Py_ssize_t count, double *out) noexcept nogil:
-        """Gaps x vectors: their shared information."""
-        cdef Py_ssize_t k, j
-        self.gather()
-        loops.cross(self.n, self.stride, self.by_cut + self.stride, self.extras, vectors, count, out)
         for k in range(self.extras):
-            for j in range(count):
-                out[k * count + j] *= -self.gaps[k]
-
-    cdef void fill_hessian(self) noexcept nogil:
-        """That of the gaps themselves, turned to their logarithms: it is never indefinite."""
-        cdef Py_ssize_t a, k, size = self.size, extras = self.extras, width = self.unknowns
-        cdef double *corner = self.factor + extras * (width + 1)
-        loops.gram(self.n, self.stride, self.basis, size, self.curvature, self.block)
-        for a in range(size):
-            memcpy(corner + a * width, self.block + a * size, (a + 1) * sizeof(double))
-        self.with_gaps(self.basis, size, self.block)
-        for k in range(extras):
-            for a in range(size):
-                self.factor[(extras + a) * width + k] = self.block[k * size + a]
+            self.extra_factors[k] = -self.gaps[k]
             for a in range(k + 1):
-                self.factor[k * width + a] = self.gaps[k] * self.gaps[a] * self.sums[2 * k + 3]
-            self.factor[k * width + k] += self.bends[k]
-
-    cdef void fill_overlap(self, const double *vectors, Py_ssize_t count,
-                           double *out) noexcept nogil:
-        self.with_gaps(vectors, count, out)
-        Workspace.fill_overlap(self, vectors, count, out + self.extras * count)
+                self.factor[k * self.width + a] = self.gaps[k] * self.gaps[a] * self.sums[2 * k + 3]
+            self.factor[k * self.width + k] += self.bends[k]
 
 
 cdef Py_ssize_t levels_in(Workspace work) except -1:
     """A target holds each level's chances, one level after another."""
-    work.target.levels = work.means.shape[1] // work.rows
+    work.target.levels = work.means_width // work.rows
     require(work.target.levels > 1, "fewer than two levels")
     return work.target.levels
 

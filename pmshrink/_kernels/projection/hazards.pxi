@@ -5,46 +5,47 @@
 # expectations, so a cluster's target is the average of its draws'. Targets are large, so they are
 # padded as the loops need, and read where they lie.
 
-CENSORING_TERMS = SERIES_TERMS
+CENSORING_TERMS, HAZARD_EXTRAS = SERIES_TERMS, PERIODS
 
 
 cpdef Py_ssize_t hazard_width(Py_ssize_t rows, Py_ssize_t intervals) noexcept:
     return (intervals + 1) * stride_for(rows) + (intervals + 8) // 8 * 8
 
 
-cdef Py_ssize_t shape_hazards(Workspace work) except -1:
-    """`Workspace.shape_target`."""
-    cdef Target *target = &work.target
-    target.intervals = 1
-    while hazard_width(work.rows, target.intervals) < work.means.shape[1]:
-        target.intervals += 1
-    work.periods, work.held_share, target.zeros = PERIODS, HELD_SHARE, work.zeros(work.stride)
-    target.risk = work.zeros((PERIODS + 1) * work.stride + target.intervals + PERIODS)
-    target.absorbed = target.risk + work.stride
-    target.baseline = target.absorbed + PERIODS * work.stride
-    target.period_scale = target.baseline + target.intervals
-    return hazard_width(work.rows, target.intervals)
+cdef class Hazards(Workspace):
+    """The loss fits the baseline by itself. The extras stand for its periods, so that Newton's step
+    allows for that: their gradient is 0, and their values mean nothing.
+    """
 
+    cdef Py_ssize_t shape_target(self) except -1:
+        cdef Target *target = &self.target
+        cdef Py_ssize_t period
+        target.intervals = 1
+        while hazard_width(self.rows, target.intervals) < self.means_width:
+            target.intervals += 1
+        self.extras, self.has_baseline, self.held_share = PERIODS, True, HELD_SHARE
+        target.zeros = self.zeros(self.stride)
+        target.risk = self.zeros((PERIODS + 1) * self.stride + target.intervals + 2 * PERIODS)
+        self.extra_rows = target.absorbed = target.risk + self.stride
+        target.baseline = target.absorbed + PERIODS * self.stride
+        target.period_scale = target.baseline + target.intervals
+        self.extra_factors = target.period_scale + PERIODS
+        for period in range(PERIODS):
+            self.extra_factors[period] = 1
+        return hazard_width(self.rows, target.intervals)
 
-cdef void absorb_baseline(Workspace work) noexcept nogil:
-    """Take the baseline's part out of the Hessian."""
-    cdef Py_ssize_t a, b, size = work.size
-    loops.cross(work.n, work.stride, work.basis, size, work.target.absorbed, PERIODS,
-                work.absorbed_basis)
-    for a in range(size):
-        for b in range(a + 1):
-            work.factor[a * size + b] -= dot(work.absorbed_basis + a * PERIODS,
-                                             work.absorbed_basis + b * PERIODS, PERIODS)
-    # The baseline also undoes any change of the intercept, so this holds that still.
-    work.factor[0] += work.scale
+    cdef void take_means(self, const double *means) noexcept nogil:
+        if <size_t>means % 64:
+            means = <double *>memcpy(self.mu, means, self.means_width * sizeof(double))
+        self.target.mu = <double *>means
+        self.target.exposure = self.target.mu + self.stride
+        self.target.events = self.target.exposure + self.target.intervals * self.stride
 
-
-cdef void aim_at_hazards(Workspace work, const double *target) noexcept nogil:
-    if <size_t>target % 64:
-        target = <double *>memcpy(work.mu, target, work.means.shape[1] * sizeof(double))
-    work.target.mu = <double *>target
-    work.target.exposure = work.target.mu + work.stride
-    work.target.events = work.target.exposure + work.target.intervals * work.stride
+    cdef void fill_extras(self) noexcept nogil:
+        cdef Py_ssize_t period
+        for period in range(PERIODS):
+            memset(self.factor + period * self.width, 0, period * sizeof(double))
+            self.factor[period * (self.width + 1)] = 1
 
 
 def hazard_targets(const double[:, ::1] eta, const double[:, ::1] log_baseline,
@@ -58,7 +59,7 @@ def hazard_targets(const double[:, ::1] eta, const double[:, ::1] log_baseline,
     require(log_baseline.shape[0] == draws and log_baseline.shape[1] == count > 0
             and cells > 0 and rows == share.shape[0], "hazards of the wrong shape")
     result = aligned_empty(draws * width, np.float64).reshape(draws, width)
-    cdef Workspace work = Workspace("hazards", result, np.zeros(draws), share)
+    cdef Workspace work = Hazards("hazards", result, np.zeros(draws), share)
     cdef Target *target = &work.target
     cdef double *padded = work.zeros(2 * work.stride)
     with nogil:
@@ -75,11 +76,9 @@ def hazard_targets(const double[:, ::1] eta, const double[:, ::1] log_baseline,
 
 cdef void write_log_baseline(Workspace work, double *out) noexcept nogil:
     """That of the last fit. Its last step may have come after its last evaluation."""
-    cdef Py_ssize_t a, j, period, count = work.target.intervals
+    cdef Py_ssize_t j, period, count = work.target.intervals
     cdef double change
     for period in range(PERIODS):
-        change = 0
-        for a in range(work.size if work.slack else 0):
-            change += work.absorbed_basis[a * PERIODS + period] * work.step[a]
+        change = work.step[work.lead + period] if work.slack else 0
         for j in range(FIRST_IN(period, count), FIRST_IN(period + 1, count)):
-            out[j] = log(work.target.baseline[j]) - change * work.target.period_scale[period]
+            out[j] = log(work.target.baseline[j]) + change * work.target.period_scale[period]

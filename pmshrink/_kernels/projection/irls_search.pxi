@@ -9,6 +9,8 @@ cdef double MARGIN = 0.9  # allows for what `doubt` misses
 # The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
 # grow by this times the weights' variance among clusters, and the margin widens with their SD.
 cdef double MORE_FINALISTS = 2e4, WIDER_MARGIN = 3
+# It allows for group effects only roughly. So it rules out no term, and passes on this many.
+cdef Py_ssize_t FINALISTS_IN_GROUPS = 64
 
 
 class NotConverged(Exception):
@@ -43,9 +45,9 @@ cdef class IrlsSearch(Search):
     cdef double *gradients
     cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
 
-    def __init__(self, saturated, root_fits, root_kl, *arguments, penalty=None):
-        super().__init__(*arguments)
-        self.is_quadratic = arguments[0] == "normal"
+    def __init__(self, saturated, root_fits, root_kl, *arguments, penalty=None, groups=None):
+        super().__init__(*arguments, groups=groups)
+        self.is_quadratic = arguments[0] == "normal" and groups is None
         self.most = self.work.unknowns_on(self.capacity)
         cdef Py_ssize_t views = self.work.views
         if penalty is not None:
@@ -59,6 +61,7 @@ cdef class IrlsSearch(Search):
                 and root_fits.shape == (len(root_kl), self.work.unknowns_on(self.root_size)),
                 "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
+        self.trusts_screen = groups is None
         self.fitter = Fitter(self.work, self.capacity)
         self.targets = np.empty(self.clusters, np.intp)
         self.losses, self.slacks = np.empty((2, self.clusters))
@@ -80,6 +83,24 @@ cdef class IrlsSearch(Search):
                    self.root_fits.shape[1] * sizeof(double))
             if self.work.penalty is not None:
                 self.screen.set_effects(c, &self.work.penalty.all_effects[first + c, 0])
+        if self.work.groups is not None and self.columns.terms > FINALISTS_IN_GROUPS:
+            self.measure_groups()
+
+    cdef void measure_groups(self) noexcept nogil:
+        """Tell the screen how much of each column's information the effects leave, at the root."""
+        cdef Py_ssize_t j
+        cdef double total
+        self.work.resize(self.size)
+        self.evaluate(0)
+        self.work.factorize(self.fits)
+        for j in range(self.columns.count):
+            memcpy(self.block, self.columns.column(j), self.work.rows * sizeof(double))
+            self.work.fill_information(self.block, 1, self.information)
+            total = self.information[0]
+            self.work.groups.share_with(self.work, self.block, 1, self.work.groups.shared_by_block,
+                                        self.work.groups.solved_for_block)
+            self.work.groups.reduce_information(0, 1, self.information)
+            self.screen.beside_groups[j] = max(self.information[0] / total, 1e-9) if total else 1
 
     cdef void evaluate(self, Py_ssize_t cluster) noexcept nogil:
         self.work.aim_at(self.search * self.clusters + cluster)
@@ -120,6 +141,8 @@ cdef class IrlsSearch(Search):
         variance = variance / views if variance > 0 else 0
         self.finalists = FINALISTS * min(views, 3) + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
         self.margin = MARGIN * self.work.held_share / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
+        if self.work.groups is not None:
+            self.finalists = max(self.finalists, FINALISTS_IN_GROUPS)
         return 0
 
     cdef int screen_all(self) except -1 nogil:
@@ -127,6 +150,8 @@ cdef class IrlsSearch(Search):
         self.pool_clusters()
         for view in range(views):
             self.screen_view(view)
+            if self.work.groups is not None:
+                self.screen.allow_for_groups()
             if views > 1:
                 self.screen.add_view(view)
         return 0
@@ -173,7 +198,7 @@ cdef class IrlsSearch(Search):
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
         """Half the score statistic, with each cluster's own information."""
-        cdef Py_ssize_t a, b, c, j, place, size = self.work.unknowns, each = self.work.predictors
+        cdef Py_ssize_t a, b, c, j, place, size = self.work.width, each = self.work.predictors
         cdef Py_ssize_t width = self.block_width * each, own
         cdef double *u = self.overlap + size * width
         cdef double *row
@@ -181,10 +206,11 @@ cdef class IrlsSearch(Search):
         for c in range(self.clusters):
             self.evaluate(c)
             self.work.factorize(self.fits + c * self.most)
-            loops.solve_lower(self.work.factor, size, self.work.gradient)
             self.work.fill_overlap(self.block, self.block_width, self.overlap)
-            if self.work.periods:
-                self.absorb_block()
+            if self.work.groups is not None:
+                self.work.groups.reduce_gradient(size, self.work.gradient)
+                self.work.groups.reduce_overlap(self.work, self.block, self.block_width, self.overlap)
+            loops.solve_lower(self.work.factor, size, self.work.gradient)
             for j in range(width if self.work.penalty is not None else 0):
                 entry = self.work.penalty.effect(self.block_columns[j // each], j % each)
                 u[j] += self.work.penalty.strength * entry
@@ -200,6 +226,8 @@ cdef class IrlsSearch(Search):
             for place in range(count):
                 own = self.columns_in(place)
                 self.work.fill_information(self.candidate(place), own, self.information)
+                if self.work.groups is not None:
+                    self.work.groups.reduce_information(self.block_starts[place], own, self.information)
                 for j in range(own if self.work.penalty is not None else 0):
                     self.work.penalty.add_block(1, each, self.information + j * each * (own * each + 1),
                                                 own * each)
@@ -208,18 +236,6 @@ cdef class IrlsSearch(Search):
                 self.promise[first + place] += self.weights[self.search, c] * entry / 2
             self.spend((size + 5) * (size + width))
         return 0
-
-    cdef void absorb_block(self) noexcept nogil:
-        """Take the baseline's part out of the block's overlap with the basis."""
-        cdef Py_ssize_t a, j, k, count = self.work.periods, width = self.block_width
-        cdef double entry
-        loops.cross(self.work.n, self.work.stride, self.work.target.absorbed, count, self.block,
-                    width, self.absorbed)
-        for a in range(self.size):
-            for k in range(count):
-                entry = self.work.absorbed_basis[a * count + k]
-                for j in range(width):
-                    self.overlap[a * width + j] -= entry * self.absorbed[k * width + j]
 
     cdef int enter_best(self) except -1 nogil:
         """Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely."""

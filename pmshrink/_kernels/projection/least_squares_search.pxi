@@ -16,6 +16,7 @@ cdef class LeastSquaresSearch(Search):
         self.residuals = self.work.zeros(self.clusters * self.work.stride)
         self.variances = self.work.zeros(self.clusters)
         self.finalists, self.shortlist = self.columns.terms, 1
+        self.trusts_screen = True
         for j in range(self.columns.count):
             self.screen.total[j] = 1 if self.columns.peaks[j] else 0
 

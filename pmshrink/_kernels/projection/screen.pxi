@@ -62,6 +62,7 @@ cdef class Screen:
     # Over the views so far: the sum of the drops, and the least share of a column that is explained.
     cdef float *drops
     cdef float *least_explained
+    cdef float *beside_groups  # the share of each column's information that group effects leave
     cdef double rounding  # more than the error in `total - explained`, relative to `total`
 
     def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
@@ -69,11 +70,14 @@ cdef class Screen:
         self.padded_count = columns.panels.shape[0] * PANEL
         self.weights = work.float_zeros((vectors + 1) * self.stride)
         self.vectors = self.weights + self.stride
-        self.views, self.gain = work.views, work.float_zeros(5 * self.padded_count)
+        self.views, self.gain = work.views, work.float_zeros(6 * self.padded_count)
         self.explained = self.gain + self.padded_count
         self.total = self.explained + self.padded_count
         self.drops = self.total + self.padded_count
         self.least_explained = self.drops + self.padded_count
+        self.beside_groups = self.least_explained + self.padded_count
+        for j in range(self.padded_count):
+            self.beside_groups[j] = 1
         self.rounding = 2e-6 * sqrt(work.rows)
 
     cdef int allow_shifts(self, Workspace work, Py_ssize_t clusters) except -1:
@@ -95,6 +99,12 @@ cdef class Screen:
     cdef void aim_at(self, Py_ssize_t view, double penalty) noexcept nogil:
         self.shifts.values = self.effects + view * self.clusters * self.padded_count
         self.penalty = penalty
+
+    cdef void allow_for_groups(self) noexcept nogil:
+        cdef Py_ssize_t j
+        for j in range(self.padded_count):
+            self.total[j] *= self.beside_groups[j]
+            self.explained[j] *= self.beside_groups[j]
 
     cdef void add_view(self, Py_ssize_t view) noexcept nogil:
         """Add up the classes' drops. After the last, the screen reads as that of a single view."""

@@ -33,6 +33,7 @@ cdef class Search:
     # drop must reach `margin` times the best, after both are moved by what `reach` allows.
     cdef Py_ssize_t finalists, shortlist
     cdef double margin, reach
+    cdef bint trusts_screen
 
     # The search under way.
     cdef Py_ssize_t search, size, length
@@ -52,13 +53,12 @@ cdef class Search:
     cdef Py_ssize_t[::1] block_starts, block_columns
     cdef double *block
     cdef double *overlap  # with the unknowns, whitened; and then U, for each cluster
-    cdef double *absorbed  # with the vectors of `target.absorbed`
     cdef double *information
     cdef double *least
 
     def __init__(self, str case, means, dispersions, share, offset, root, Columns columns, allowed,
-                 weights, Py_ssize_t max_size, bint exhaustive, poll):
-        cdef Workspace work = workspace_for(case, means, dispersions, share)
+                 weights, Py_ssize_t max_size, bint exhaustive, poll, groups=None):
+        cdef Workspace work = workspace_for(case, means, dispersions, share, groups)
         require(weights.size == len(means), "not one weight for each target")
         require(columns.values.shape[1] == work.rows and len(allowed) == columns.terms,
                 "candidates of the wrong shape")
@@ -81,8 +81,7 @@ cdef class Search:
         self.block = work.zeros(self.block_capacity * work.stride)
         cdef Py_ssize_t scored = self.block_capacity * work.predictors
         cdef Py_ssize_t widest = columns.widest * work.predictors
-        self.overlap = work.zeros((work.unknowns_on(self.capacity) + self.clusters) * scored)
-        self.absorbed = work.zeros(work.periods * self.block_capacity)
+        self.overlap = work.zeros((work.unknowns_on(self.capacity) - work.lead + self.clusters) * scored)
         self.least = work.zeros(widest * (widest + 1))
         self.information = self.least + widest
 
@@ -184,7 +183,7 @@ cdef class Search:
                     continue
                 if terms > 1:
                     promise, self.is_judged[t] = INFINITY, False
-            if self.may_reach(t, promise, assured):
+            if not self.trusts_screen or self.may_reach(t, promise, assured):
                 self.listed[self.count], self.promise[self.count] = t, promise
                 self.count += 1
         return 0
@@ -283,13 +282,12 @@ cdef class Search:
         """From one candidate's own `information`, factor what it has beyond the basis."""
         cdef Py_ssize_t a, b, j, each = self.work.predictors, stride = self.block_width * each
         cdef Py_ssize_t width = self.columns_in(place) * each
-        cdef Py_ssize_t unknowns = self.work.unknowns_on(self.size)
+        cdef Py_ssize_t unknowns = self.work.unknowns_on(self.size) - self.work.lead
         cdef const double *row
         for a in range(width):
             self.least[a] = NO_INFORMATION * self.information[a * width + a]
-        for j in range(unknowns + self.work.periods):
-            row = self.overlap if j < unknowns else self.absorbed - unknowns * stride
-            row += j * stride + self.block_starts[place] * each
+        for j in range(unknowns):
+            row = self.overlap + j * stride + self.block_starts[place] * each
             for a in range(width):
                 for b in range(a + 1):
                     self.information[a * width + b] -= row[a] * row[b]

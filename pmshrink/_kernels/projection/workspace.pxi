@@ -24,8 +24,9 @@ cdef double HELD_SHARE = 0.5  # with a baseline hazard or cutpoints held
 cdef class Workspace:
     """Padded copies of one call's inputs, and its scratch space. Least squares has no `case`.
 
-    A fit's *unknowns* are its `extras`, and then each basis vector's coefficient for each of the
-    linear `predictors`. This class has one predictor and no extras; a subclass may differ.
+    A fit's *unknowns* begin with those of any `groups`. The other `width` are its `extras`, and then
+    each basis vector's coefficient for each of the linear `predictors`. This class has one predictor
+    and no extras; a subclass may differ.
     """
 
     cdef list owned
@@ -34,7 +35,14 @@ cdef class Workspace:
     cdef const double[:, ::1] means
     cdef const double[::1] dispersions
     cdef Py_ssize_t rows, n, stride, size, chunk
-    cdef Py_ssize_t extras, predictors, unknowns
+    cdef Py_ssize_t lead, extras, predictors, width, unknowns
+    cdef Py_ssize_t means_width  # how much of a target is the family's
+    # An extra shares this information with each row's linear predictor: its vector times its factor.
+    cdef double *extra_rows
+    cdef double *extra_factors
+    cdef GroupPattern pattern
+    cdef Groups groups  # None without group effects
+    cdef Py_ssize_t offset_stride  # between the predictors' offsets, which then hold those
     # The screen's regressions of one predictor each, with a vector in `slope` and in `curvature`.
     # They hold the rest of a fit fixed, and so may see as little as this share of a term's drop.
     cdef Py_ssize_t views
@@ -48,7 +56,8 @@ cdef class Workspace:
     cdef double *slope  # ...the slope, so that one product serves both
     cdef double *factor
     cdef double *block  # scratch space for the products of the basis with as many vectors
-    cdef double *gradient
+    cdef double *whole_gradient
+    cdef double *gradient  # its part after the groups'
     cdef double *partial
     cdef double *step
     cdef double *trial
@@ -58,11 +67,10 @@ cdef class Workspace:
     cdef double scale  # the mean of the Hessian's diagonal there
     cdef bint is_rough  # whether an evaluation may leave out the loss
     cdef Penalty penalty  # None but in a search for new rows
-    cdef Py_ssize_t periods  # 0 without a baseline hazard
-    cdef double *absorbed_basis  # basis vectors x periods: their products with `target.absorbed`
+    cdef bint has_baseline
 
     def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
-                 const double[::1] share):
+                 const double[::1] share, GroupPattern pattern=None):
         cdef Py_ssize_t row
         require(len(share) > 0, "no rows")
         require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
@@ -74,8 +82,10 @@ cdef class Workspace:
         self.target.stride = self.stride = stride_for(self.rows)
         self.target.n = self.n = self.stride - 8
         self.predictors, self.views, self.held_share = 1, 1, 1
-        cdef Py_ssize_t width = shape_hazards(self) if case == "hazards" else self.shape_target()
-        require(means.shape[1] == width, "means and shares of unequal lengths")
+        self.pattern, self.lead = pattern, 0 if pattern is None else pattern.nodes
+        self.means_width = means.shape[1] - (0 if pattern is None else pattern.nodes + pattern.terms)
+        cdef Py_ssize_t width = self.shape_target()
+        require(self.means_width == width, "means and shares of unequal lengths")
         self.target.mu = self.mu = self.zeros(max(width, max(self.target.levels, 1) * self.stride))
         self.target.share = self.padded(&share[0], 1, 1)
         self.target.equal_shares = True
@@ -87,7 +97,7 @@ cdef class Workspace:
         return self.rows
 
     cdef inline Py_ssize_t unknowns_on(self, Py_ssize_t size) noexcept nogil:
-        return self.extras + size * self.predictors
+        return self.lead + self.extras + size * self.predictors
 
     cdef double *zeros(self, Py_ssize_t count) except NULL:
         cdef double[::1] block = np.zeros(count + 8)
@@ -108,23 +118,25 @@ cdef class Workspace:
     cdef int hold(self, const double[:, ::1] basis, const double[::1] offset,
                   Py_ssize_t capacity, Py_ssize_t scored=0) except -1:
         """Take a basis, which may grow to `capacity` vectors and meet `scored` others at a time."""
-        cdef Py_ssize_t most = self.unknowns_on(capacity)
+        cdef Py_ssize_t whole = self.unknowns_on(capacity), most = whole - self.lead
         require(basis.shape[0] > 0 and basis.shape[1] == offset.shape[0] == self.rows,
                 "a basis or an offset of the wrong length")
         self.offset = self.padded(&offset[0], 1, 1)
         self.basis = self.padded(&basis[0, 0], basis.shape[0], capacity)
-        self.eta = self.zeros((1 + capacity + 2 * self.views) * self.stride + most * (most + 6))
+        self.eta = self.zeros((1 + capacity + 2 * self.views) * self.stride + most * (most + 2) + 4 * whole)
         self.curvature = self.eta + self.stride
         self.weighted = self.curvature + self.views * self.stride
         self.factor = self.weighted + (capacity + self.views) * self.stride
-        self.gradient = self.factor + most * most
-        self.partial = self.gradient + most
+        self.whole_gradient = self.factor + most * most
+        self.gradient = self.whole_gradient + self.lead
+        self.partial = self.whole_gradient + whole
         self.step = self.partial + most
-        self.trial = self.step + most
-        self.least = self.trial + most
+        self.trial = self.step + whole
+        self.least = self.trial + whole
         self.anchor = self.least + most
         self.block = self.zeros(max(capacity, scored) * max(capacity, scored, self.extras))
-        self.absorbed_basis = self.zeros(capacity * self.periods)
+        if self.pattern is not None:
+            self.groups = Groups(self.pattern, self, most, scored)
         self.resize(basis.shape[0])
         return 0
 
@@ -132,29 +144,33 @@ cdef class Workspace:
         """Work on the first so many basis vectors."""
         # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
         cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
-        if self.periods:  # the baseline depends on all rows
+        if self.has_baseline:  # the baseline depends on all rows
             chunks = 1
         self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.size, self.slope = size, self.weighted + size * self.stride
         self.unknowns = self.unknowns_on(size)
+        self.width = self.unknowns - self.lead
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
         self.take_means(&self.means[index, 0])
         self.target.dispersion = self.dispersions[index]
         if self.penalty is not None:
             self.penalty.aim_at(index)
+        if self.groups is not None:
+            self.groups.aim_at(&self.means[index, self.means_width])
 
     cdef void take_means(self, const double *means) noexcept nogil:
-        if self.periods:
-            aim_at_hazards(self, means)
-        else:
-            memcpy(self.mu, means, self.rows * sizeof(double))
+        memcpy(self.mu, means, self.rows * sizeof(double))
 
     cdef double evaluate(self, const double *unknowns, bint fisher) noexcept nogil:
         """The loss; leaves the gradient, and each row's slope and curvature."""
-        cdef double loss = self.evaluate_rows(unknowns, fisher)
+        if self.groups is not None:
+            self.groups.fill_offset(self, unknowns)
+        cdef double loss = self.evaluate_rows(unknowns + self.lead, fisher)
+        if self.groups is not None:
+            loss += self.groups.evaluate(self, unknowns, self.whole_gradient)
         if self.penalty is not None:
-            loss += self.penalty.evaluate(self.size, unknowns + self.extras,
+            loss += self.penalty.evaluate(self.size, unknowns + self.lead + self.extras,
                                           self.gradient + self.extras)
         return loss
 
@@ -164,50 +180,80 @@ cdef class Workspace:
         cdef Target *part = &self.target
         cdef double *mu = part.mu
         cdef const double *share = part.share
-        memset(self.gradient, 0, self.size * sizeof(double))
+        memset(self.gradient, 0, self.width * sizeof(double))
         while first < self.n:
             part.n = min(self.chunk, self.n - first)
             part.mu, part.share = mu + first, share + first
-            loops.combine(part.n, self.stride, self.basis + first, self.size, unknowns,
-                          self.offset + first, self.eta)
+            loops.combine(part.n, self.stride, self.basis + first, self.size,
+                          unknowns + self.extras, self.offset + first, self.eta)
             loss += self.likelihood.loss(part, self.eta, fisher, self.slope + first,
                                          self.curvature + first)
             loops.dots(part.n, self.stride, self.basis + first, self.size, self.slope + first,
                        self.partial)
             for a in range(self.size):
-                self.gradient[a] += self.partial[a]
+                self.gradient[self.extras + a] += self.partial[a]
             first += part.n
         part.n, part.mu, part.share = self.n, mu, share
         return loss
 
-    # The next three are at the last evaluation, and leave out any penalty and baseline hazard.
+    # The next six are at the last evaluation, and leave out any penalty and groups.
+
+    cdef const double *weights_of(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
+        """The rows' curvature between two predictors; with its sign changed, unless they are one."""
+        return self.curvature
 
     cdef void fill_information(self, const double *vectors, Py_ssize_t count,
                                double *out) noexcept nogil:
         """The lower triangle for the coefficients of these vectors."""
         loops.gram(self.n, self.stride, vectors, count, self.curvature, out)
 
+    cdef void fill_extras(self) noexcept nogil:
+        """Their corner of the Hessian, their `extra_rows` and their `extra_factors`."""
+
+    cdef void share_extras(self, const double *vectors, Py_ssize_t count, double *out) noexcept nogil:
+        """Extras x vectors: their shared information. `fill_extras` comes first."""
+        cdef Py_ssize_t k, j
+        loops.cross(self.n, self.stride, self.extra_rows, self.extras, vectors, count, out)
+        for k in range(self.extras):
+            for j in range(count):
+                out[k * count + j] *= self.extra_factors[k]
+
     cdef void fill_hessian(self) noexcept nogil:
-        self.fill_information(self.basis, self.size, self.factor)
+        cdef Py_ssize_t a, k, size = self.size, extras = self.extras, width = self.width
+        self.fill_information(self.basis, size, self.block if extras else self.factor)
+        if not extras:
+            return
+        for a in range(size):
+            memcpy(self.factor + (extras + a) * width + extras, self.block + a * size,
+                   (a + 1) * sizeof(double))
+        self.fill_extras()
+        self.share_extras(self.basis, size, self.block)
+        for k in range(extras):
+            for a in range(size):
+                self.factor[(extras + a) * width + k] = self.block[k * size + a]
 
     cdef void fill_overlap(self, const double *vectors, Py_ssize_t count,
                            double *out) noexcept nogil:
-        """Unknowns x these vectors' coefficients: their shared information. Then the gradient."""
+        """`width` x these vectors' coefficients: their shared information. Then the gradient."""
+        self.share_extras(vectors, count, out)
         loops.weigh(self.n, self.stride, self.basis, self.size, self.curvature, self.weighted)
-        loops.cross(self.n, self.stride, self.weighted, self.size + 1, vectors, count, out)
+        loops.cross(self.n, self.stride, self.weighted, self.size + 1, vectors, count,
+                    out + self.extras * count)
 
     cdef void factorize(self, const double *beta) noexcept nogil:
         """Factor the Hessian at the last evaluation, which was at `beta`."""
-        cdef Py_ssize_t width = self.unknowns
+        cdef Py_ssize_t width = self.width
+        cdef double *corner = self.factor + self.extras * (width + 1)
         self.fill_hessian()
         if self.penalty is not None:
-            self.penalty.add_curvature(self.size, self.predictors,
-                                       self.factor + self.extras * (width + 1), width)
+            self.penalty.add_curvature(self.size, self.predictors, corner, width)
         self.damp(width)
-        if self.periods:
-            absorb_baseline(self)
+        if self.has_baseline:  # it undoes any change of the intercept, so this holds that still
+            corner[0] += self.scale
+        if self.groups is not None:
+            self.groups.eliminate(self)
         loops.cholesky(self.factor, width, self.least)
-        memcpy(self.anchor, beta, width * sizeof(double))
+        memcpy(self.anchor, beta, self.unknowns * sizeof(double))
 
     cdef void factorize_view(self, const double *weights) noexcept nogil:
         """Likewise for one linear predictor with this curvature, and nothing else."""
@@ -227,7 +273,7 @@ cdef class Workspace:
 
     cdef double gradient_in(self, Py_ssize_t view, Py_ssize_t a) noexcept nogil:
         """For one basis vector. Over all classes, the gradients add up to 0."""
-        cdef const double *own = self.gradient + self.unknowns_on(a)
+        cdef const double *own = self.whole_gradient + self.unknowns_on(a)
         cdef Py_ssize_t k
         cdef double total = 0
         if view < self.predictors:
@@ -245,15 +291,20 @@ cdef class Workspace:
 
     cdef double newton_step(self) noexcept nogil:
         """Leaves the step; returns its squared length."""
-        memcpy(self.step, self.gradient, self.unknowns * sizeof(double))
-        loops.solve_lower(self.factor, self.unknowns, self.step)
-        loops.solve_upper(self.factor, self.unknowns, self.step)
+        cdef double *own = self.step + self.lead
+        memcpy(own, self.gradient, self.width * sizeof(double))
+        if self.groups is not None:
+            self.groups.reduce_gradient(self.width, own)
+        loops.solve_lower(self.factor, self.width, own)
+        loops.solve_upper(self.factor, self.width, own)
+        if self.groups is not None:
+            self.groups.follow_step(self.width, own, self.step)
         return dot(self.step, self.step, self.unknowns)
 
     cdef bint is_singular(self) noexcept nogil:
         cdef Py_ssize_t a
-        for a in range(self.unknowns):
-            if self.factor[a * self.unknowns + a] == 0:
+        for a in range(self.width):
+            if self.factor[a * self.width + a] == 0:
                 return True
         return False
 
@@ -292,7 +343,7 @@ cdef class Workspace:
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
         cdef double earlier_loss = INFINITY, gain, reach, fraction, rounding, trial_loss
-        cdef double fast_enough = FAST_ENOUGH_BY_PERIODS if self.periods else FAST_ENOUGH
+        cdef double fast_enough = FAST_ENOUGH_BY_PERIODS if self.has_baseline else FAST_ENOUGH
         loss[0], self.slack = self.evaluate(beta, False), 0
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
@@ -310,7 +361,7 @@ cdef class Workspace:
                 if self.is_singular():
                     return NO_DESCENT
                 length = self.newton_step()
-            gain = dot(self.step, self.gradient, size) / 2
+            gain = dot(self.step, self.whole_gradient, size) / 2
             if length < tolerance:
                 # So short a step is safe unchecked, and its gain is known to second order.
                 for a in range(size):

@@ -5,11 +5,13 @@ formulaic parses the text. The terms are expanded here, in time linear in their 
 
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
 from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.group_terms import HOW_TO_WRITE, GroupTerms, without_group_terms
 from pmshrink.data.formula.surv import outcome_parts
 from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
 
@@ -28,14 +30,27 @@ class Formula:
     terms: list[Written]
     #: The columns that only `.` brought in.
     implied: frozenset[str]
+    groups: GroupTerms
+
+    @cached_property
+    def variables(self) -> list[str]:
+        """The columns that the terms use."""
+        return list(dict.fromkeys(v for term in self.terms for f in term for v in variables_of(f)))
+
+    @property
+    def grouping(self) -> list[str]:
+        """Those of the group terms."""
+        return list(dict.fromkeys(name for term in self.groups for name in term))
 
 
-def parse_formula(formula: str, names: Names, reserved: Collection[str]) -> Formula:
-    """`reserved` names the columns that `.` leaves out, beside the outcome's."""
+def parse_formula(
+    formula: str, names: Names, reserved: Collection[str], with_outcome: bool = True
+) -> Formula:
+    """`reserved` names the columns that `.` leaves out, beside the outcome's and the groups'."""
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text such as "y ~ a + b", not {type(formula).__name__}.')
     try:
-        return _parse(formula, names, reserved)
+        return _parse(formula, names, reserved, with_outcome)
     except ValueError as error:
         if (name := names.unquoted(formula)) is None:
             raise
@@ -43,35 +58,41 @@ def parse_formula(formula: str, names: Names, reserved: Collection[str]) -> Form
 
 
 @whole_imports()
-def _parse(formula: str, names: Names, reserved: Collection[str]) -> Formula:
+def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: bool) -> Formula:
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
+    text, groups = without_group_terms(names.hide(formula), names)
     try:
-        tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(names.hide(formula))
+        tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(text)
     except (FormulaicError, SyntaxError) as error:
         reason = names.show(str(error).splitlines()[0])
         if "`|`" in reason:
-            reason = _NO_GROUPS
+            reason = HOW_TO_WRITE
         raise ValueError(f"The formula {formula!r} can't be read. {reason}") from None
-    if _symbol(tree) != "~" or len(tree.args) != 2:
+    sides = tree.args if _symbol(tree) == "~" else [tree]
+    if with_outcome and len(sides) != 2:
         raise ValueError(f'The formula {formula!r} needs an outcome and predictors: "y ~ a + b".')
-    left, right = tree.args
-    if _symbol(left) is not None:
+    if not with_outcome and (len(sides) != 1 or tree is None):
+        raise ValueError(
+            f'y gives the outcome, so write only the terms: "~ a + b", not {formula!r}.'
+        )
+    if with_outcome and _symbol(sides[0]) is not None:
         raise ValueError(
             f"The formula {formula!r} must have one outcome before the ~. Put arithmetic in "
             "I(...), and a name with spaces or signs in backticks."
         )
-    codes = outcome_parts(names, _code(left))
+    codes = outcome_parts(names, _code(sides[0])) if with_outcome else {}
     outcome = {role: fixed_expression(names, code, "The outcome") for role, code in codes.items()}
     variables = {name for part in outcome.values() for name in part.variables}
-    expansion = _Expansion(names, {*reserved, *variables})
-    terms = [term for term in expansion.terms(right).values() if term]
+    grouping = {name for term in groups for name in term}
+    expansion = _Expansion(names, {*reserved, *variables, *grouping})
+    terms = [term for term in expansion.terms(sides[-1]).values() if term]
     used = {name for term in terms for factor in term for name in variables_of(factor)}
     for part in outcome.values():
-        if used.issuperset(part.variables):
+        if (used | grouping).issuperset(part.variables):
             raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
-    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named))
+    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named), groups)
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:
@@ -87,12 +108,6 @@ def fixed_expression(names: Names, code: str, role: str) -> Expression:
 
 def variables_of(factor: str | Factor) -> tuple[str, ...]:
     return (factor,) if isinstance(factor, str) else factor.expression.variables
-
-
-_NO_GROUPS = (
-    "Group terms with | are not supported. Fit a multilevel model in PyMC or Bambi, and "
-    "select from it with Reference.from_pymc."
-)
 
 
 def _symbol(node: Any) -> str | None:
@@ -143,7 +158,7 @@ class _Expansion:
         if symbol == ".":
             return {frozenset([c]): (c,) for c in self.names.columns if c not in self.reserved}
         if symbol in ("|", "~"):
-            raise ValueError(_NO_GROUPS if symbol == "|" else "A formula has only one ~.")
+            raise ValueError(HOW_TO_WRITE if symbol == "|" else "A formula has only one ~.")
         left = self.terms(node.args[0])
         if symbol in ("**", "^"):
             return self._power(left, node.args[1])

@@ -39,6 +39,7 @@ _ADVICE = {
         "Strata, each with its own baseline hazard, are not supported. Make it an unpenalized "
         "factor, or fit each stratum by itself."
     ),
+    "frailty": "Write (1 | centre) for a normal effect of each group on the log hazard.",
     "cluster": "Pass groups= to select() and evaluate(), which keep each cluster together.",
     "Surv": "Surv(time, status) must be all that stands before the ~.",
     "C": "C(...) must be the outermost call.",

@@ -9,8 +9,11 @@ from scipy import linalg
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
+from pmshrink.data.groups import level_indicators
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import Survival
+from pmshrink.inference.gibbs.groups import Groups
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Problem
 
 # Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
@@ -46,10 +49,18 @@ class Likelihood:
     constants: Floats = field(default_factory=lambda: np.empty(0))
     #: False samples the surrogate's posterior, so that a test can show what the correction does.
     is_corrected: bool = True
+    #: With these, `X`, `offset` and the intercept's column have a further row for each level.
+    groups: Groups = field(default_factory=Groups)
 
     def of_predictor(self, at: int) -> "Likelihood":
         own = {name: getattr(self, name) for name in ("y", "offset", "centre", "constants")}
         return replace(self, **{name: x[at] for name, x in own.items() if x is not None})
+
+    @property
+    def constant_column(self) -> Floats:
+        if not self.groups.count:
+            return np.ones(self.offset.shape[-1])
+        return self.X[:, 0] if self.basis is None else self.basis @ self.X[:, 0]
 
     @property
     def has_sigma(self) -> bool:
@@ -78,12 +89,22 @@ def _with_latent_variables(
     problem: Problem, y: Floats, mass: Floats, latent_count: float, **parameters: float | Floats
 ) -> Likelihood:
     """For rows whose weights change in every sweep, so that the kernel has to reduce them."""
-    X, basis = _columns(problem), None
+    offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
+    likelihood = Likelihood(_columns(problem), y, mass, offset, parameters, latent_count)
+    return _for_kernel(likelihood, problem, problem.obs.groups)
+
+
+def _for_kernel(likelihood: Likelihood, problem: Problem, codes: Ints | None) -> Likelihood:
+    """With the rows of any groups' levels, and with a basis if the rows are then many."""
+    X, basis, groups = likelihood.X, None, Groups.of(problem.group_sizes, codes)
+    if codes is not None:
+        follows = guess_groups(problem).follows[:, np.append(0, 1 + column_order(problem))]
+        X = np.vstack([X - level_indicators(codes, groups.count) @ follows, -follows])
     if len(X) > X.shape[1]:
         basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
         basis = np.ascontiguousarray(basis)
-    offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
-    return Likelihood(np.asfortranarray(X), y, mass, offset, parameters, latent_count, basis)
+    offset = np.insert(likelihood.offset, [len(likelihood.mass)] * groups.count, 0, axis=-1)
+    return replace(likelihood, X=np.asfortranarray(X), offset=offset, basis=basis, groups=groups)
 
 
 def _already_normal(problem: Problem) -> Likelihood:
@@ -103,12 +124,37 @@ def _already_normal(problem: Problem) -> Likelihood:
     return Likelihood(X, y, ones, zeros, {"sigma": sigma}, unseen_squares=unseen)
 
 
+def _weighted_normal(problem: Problem) -> Likelihood:
+    """Rows beside group effects.
+
+    Tall data shrink to a mean for each combination of levels, and a triangle for the rest.
+    """
+    obs, width, unseen = problem.obs, 1 + problem.X.shape[1], 0.0
+    assert obs.groups is not None
+    codes, mass = obs.groups, obs.weights
+    rows = np.column_stack([_columns(problem), obs.y - obs.offset - problem.intercept_mean])
+    cells, cell = np.unique(codes, axis=0, return_inverse=True)
+    if len(cells) + width < len(obs):
+        members = level_indicators(cell[:, None], len(cells)).T * mass
+        means = members @ rows / members.sum(axis=1)[:, None]
+        gaps = (rows - means[cell]) * np.sqrt(mass)[:, None]
+        rest = triangular_factor(gaps.__getitem__, len(obs), width + 1)
+        rows, unseen = np.vstack([means, rest[:width]]), float(np.sum(rest[width:, -1] ** 2))
+        mass = np.append(members.sum(axis=1), np.ones(width))
+        codes = np.pad(cells, ((0, width), (0, 0)), constant_values=sum(problem.group_sizes))
+    sigma = {"sigma": float(guess_groups(problem).named["sigma"])}
+    given = rows[:, :-1], rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
+    constants = np.array([obs.mass.sum(), unseen])
+    likelihood = Likelihood(*given, unseen_squares=unseen, constants=constants)
+    return _for_kernel(likelihood, problem, codes)
+
+
 def _with_surrogate(
     problem: Problem, y: Floats, mass: Floats, eta: Floats, **parameters: float | Floats
 ) -> Likelihood:
     """`eta` is a finite linear predictor for each row, where its surrogate starts out exact."""
     likelihood = _with_latent_variables(problem, y, mass, len(mass), **parameters)
-    return replace(likelihood, centre=eta - likelihood.offset)
+    return replace(likelihood, centre=eta - likelihood.offset[..., : len(mass)])
 
 
 def _logistic(
@@ -117,17 +163,28 @@ def _logistic(
     """For rows of so many logistic parts `each`. A surrogate would start out exact at `eta`."""
     obs = problem.obs
     tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
+    # A surrogate follows what one linear predictor's group effects do to a row, but not several.
+    tall &= not (problem.group_sizes and problem.family.eta_shape)
     if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
         return _with_surrogate(problem, y, obs.mass, eta, **parameters)
     count = each * np.maximum(obs.mass, 1).sum()
     return _with_latent_variables(problem, y, obs.mass, count, **parameters)
 
 
+def _less_effects(problem: Problem, eta: Floats) -> Floats:
+    """The kernel adds group effects to the offset, so a surrogate's centre leaves them out."""
+    if not problem.group_sizes:
+        return eta
+    guess = guess_groups(problem)
+    return eta - guess.Z @ guess.effects[0]
+
+
 def _polya_gamma(problem: Problem) -> Likelihood:
     """A row's events and trials both include its weight."""
     obs = problem.obs
     events = obs.weights * obs.y
-    return _logistic(problem, events, np.log((events + 0.5) / (obs.mass - events + 0.5)))
+    eta = np.log((events + 0.5) / (obs.mass - events + 0.5))
+    return _logistic(problem, events, _less_effects(problem, eta))
 
 
 def _grades(problem: Problem) -> Likelihood:
@@ -149,7 +206,8 @@ def _classes(problem: Problem) -> Likelihood:
 
 def _counts(problem: Problem, **parameters: float) -> Likelihood:
     obs = problem.obs
-    return _with_surrogate(problem, obs.y, obs.weights, np.log(obs.y + 0.5), **parameters)
+    eta = _less_effects(problem, np.log(obs.y + 0.5))
+    return _with_surrogate(problem, obs.y, obs.weights, eta, **parameters)
 
 
 def _gamma_weights(problem: Problem) -> Likelihood:
@@ -176,6 +234,7 @@ def _hazards(problem: Problem) -> Likelihood:
 #: By `Family.augmentation`. `_gibbs.pyx` has a table with the same keys.
 AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
     "already_normal": _already_normal,
+    "weighted_normal": _weighted_normal,
     "polya_gamma": _polya_gamma,
     "gamma_weights": _gamma_weights,
     "poisson": _counts,

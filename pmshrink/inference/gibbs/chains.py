@@ -24,6 +24,7 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT
+from pmshrink.results.group_effects import GROUP_SD
 
 #: What the kernel records for every model, in its order.
 _SCALARS = "tau", "slab", "sigma", "lp"
@@ -59,12 +60,14 @@ class Chains:
         self._follow([first_plan(part, prior, tau) for part in self._parts])
         shape = settings.chains, settings.draws
         self.coefficients = np.empty((*shape, len(self._parts), len(regression.position)))
+        groups = regression.likelihood.groups
+        self.effects = np.empty((*shape, len(self._parts), groups.count))
         self.variances = np.empty((*shape, len(regression.column_size)))
         names = [prior.global_name if name == "tau" else name for name in _SCALARS]
         shapes = dict.fromkeys(names, np.empty(())) | {INTERCEPT: regression.likelihood.y[..., 0]}
-        shapes |= regression.likelihood.own_parameters
-        #: With a field for each of `_SCALARS`, the intercept, and the augmentation's own
-        #: parameters.
+        shapes |= regression.likelihood.own_parameters | {GROUP_SD: np.empty(len(groups.levels))}
+        #: With a field for each of `_SCALARS`, the intercept, the augmentation's own parameters
+        #: and the group SDs.
         self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
         #: Sweeps per kept draw, on average.
         self.thin: float = 0
@@ -93,7 +96,8 @@ class Chains:
             )
 
         def run_on(chain: int) -> None:
-            for array in self.coefficients[chain], self.variances[chain], self.scalars[chain]:
+            for arrays in self.coefficients, self.effects, self.variances, self.scalars:
+                array = arrays[chain]
                 for block in blocks(count, array[0].size, BLOCK_CELLS // 32):
                     array[block] = array[kept[block]]
             self._record(chain, count)
@@ -125,6 +129,7 @@ class Chains:
                 int(gap),
                 self._regression.position,
                 self.coefficients[chain, rows],
+                self.effects[chain, rows],
                 self.variances[chain, rows],
                 self.scalars[chain, rows, None].view(float),
             )
@@ -170,9 +175,15 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
     slab = np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor
     sigma = likelihood.parameters["sigma"] * sigma_factor if likelihood.has_sigma else 1.0
     own = [at * np.exp(rng.uniform(-1, 1)) for at in likelihood.own_parameters.values()]
-    chain.place(
-        Point(np.zeros(count * regression.free + p), local, tau, slab, sigma, np.hstack([[], *own]))
+    point = Point(
+        np.zeros(count * regression.free + p), local, tau, slab, sigma, np.hstack([[], *own])
     )
+    if guess := regression.group_guess:
+        sds = guess.sds[likelihood.groups.starts[:-1]]
+        spread = rng.normal(size=guess.effects.shape) / np.sqrt(guess.information + guess.sds**-2)
+        sds = sds * np.exp(rng.uniform(-1, 1, len(sds)))
+        point = point._replace(effects=(guess.effects + spread).ravel(), group_sd=sds)
+    chain.place(point)
     return chain
 
 

@@ -13,6 +13,7 @@ from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 # Chains that meet the limits in their first pass forget their start in about ten sweeps. For
 # slower ones, warm-up grows with the run.
@@ -121,9 +122,10 @@ def _mixture_of(problem: Problem) -> ScaleMixture | None:
 
 
 def _require_memory(problem: Problem, settings: Settings) -> None:
-    rows, columns = problem.X.shape
+    levels = sum(problem.group_sizes)
+    rows, columns = len(problem.X) + levels, problem.X.shape[1]
     side = min(rows, columns + 1)
-    per_chain = settings.draws * 2 * columns + 10 * side**2 + 800 * side + 4 * rows
+    per_chain = settings.draws * (2 * columns + levels) + 10 * side**2 + 800 * side + 4 * rows
     require_memory(
         settings.chains * problem.family.predictors * per_chain + 2 * side * columns,
         f"Gibbs sampling of {settings.chains:,} chains of {settings.draws:,} draws",
@@ -142,6 +144,9 @@ def _posterior(
     scalars, draws = chains.scalars, chains.scalars.ravel()
     named = {INTERCEPT: draws[INTERCEPT] + problem.intercept_mean}
     named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
+    if problem.group_sizes:
+        effects = chains.effects.reshape(len(draws), *problem.family.eta_shape, -1)
+        named |= {GROUP_EFFECTS: effects.swapaxes(1, -1), GROUP_SD: draws[GROUP_SD].copy()}
     sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
     slopes = chains.coefficients.reshape(len(draws), *problem.family.eta_shape, problem.X.shape[1])

@@ -78,6 +78,7 @@ class SweepPlan:
     centred_steps: int = 3
     plain_steps: int = 1
     plain_swaps: int = 0
+    group_steps: bool = True
     #: Each of the background's blocks is moved once in this many sweeps.
     background_period: int = 1
 
@@ -210,7 +211,7 @@ def _marginal_scores(regression: Regression) -> Floats:
     """Proportional to each penalized column's correlation with the outcome."""
     data = regression.likelihood
     residual = data.y - data.mass * data.y.sum() / data.mass.sum()
-    return residual @ data.X[:, regression.free :] / np.sqrt(regression.column_size)
+    return residual @ data.X[: len(residual), regression.free :] / np.sqrt(regression.column_size)
 
 
 def _partners(scores: Floats, share: Floats) -> Ints:

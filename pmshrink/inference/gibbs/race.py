@@ -31,7 +31,8 @@ def gibbs_is_quicker(problem: Problem) -> bool:
 
 def sweep_work(problem: Problem, regression: Regression) -> float:
     (rows, columns), latent = problem.X.shape, regression.likelihood.latent_count
-    rows = rows if latent else min(rows, columns)  # without latent variables, rows are reduced
+    # Without latent variables, rows are reduced.
+    rows = regression.likelihood.offset.shape[-1] if latent else min(rows, columns)
     work = _SWEEP_LATENT * latent + _SWEEP_COLUMN * columns
     work += rows * (_SWEEP_ROW + _SWEEP_PRODUCT * columns * min(rows, columns))
     return work * problem.family.predictors

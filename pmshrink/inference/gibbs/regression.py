@@ -7,6 +7,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.scaling import Scaling
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, Likelihood, column_order
+from pmshrink.inference.group_guess import GroupGuess, guess_groups
 from pmshrink.inference.problem import Problem
 
 # Relative to the outcome's spread. Further down, the residuals are rounding error.
@@ -33,6 +34,7 @@ class Regression:
     #: The scale of the prior on `sigma`, and the floor under it.
     sigma_scale: float
     smallest_sigma: float
+    group_guess: GroupGuess | None = None
 
     @property
     def by_predictor(self) -> list["Regression"]:
@@ -47,9 +49,15 @@ class Regression:
 def regression_of(problem: Problem) -> Regression:
     family, obs = problem.family, problem.obs
     assert family.augmentation is not None
-    likelihood = AUGMENTATIONS[family.augmentation](problem)
-    return Regression(
+    augmentation, guess = (
         family.augmentation,
+        guess_groups(problem) if problem.group_sizes else None,
+    )
+    if guess and augmentation == "already_normal":
+        augmentation = "weighted_normal"
+    likelihood = AUGMENTATIONS[augmentation](problem)
+    return Regression(
+        augmentation,
         likelihood,
         position=column_order(problem),
         free=1 + int(np.sum(~problem.penalized)),
@@ -62,4 +70,5 @@ def regression_of(problem: Problem) -> Regression:
         noise_statistic=problem.noise_statistic,
         sigma_scale=problem.sigma_scale,
         smallest_sigma=_SMALLEST_SIGMA * float(likelihood.parameters.get("sigma", 0)),
+        group_guess=guess,
     )

@@ -5,6 +5,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.inference import convergence
 from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.results.group_effects import GROUP_SD
 
 # The worst of many ESS estimates is about half the number of draws even when those are
 # independent. With fewer draws than this for each effective one, a target is out of reach.
@@ -64,5 +65,7 @@ def _suspects(posterior: Posterior, settings: Settings) -> Floats:
     count = max(_FIRST_CHECKED, int(_FIRST_SHARE * some.shape[2]))
     largest = np.argsort(-np.einsum("cdk,cdk->k", some, some))[:count]
     scales = [] if settings.refit else posterior.scales.values()
+    if posterior.parameters.of_groups:
+        scales = [*scales, posterior.by_chain(posterior.parameters.named[GROUP_SD])]
     intercept = posterior.by_chain(posterior.parameters.intercept)
     return np.dstack([intercept, *scales, coefficients.take(np.sort(largest), axis=2)])

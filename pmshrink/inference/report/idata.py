@@ -58,7 +58,7 @@ def fit_tree(
         if posterior_predictive:
             pointwise["posterior_predictive"] = np.empty((*shape, len(rows)))
         for part in blocks(len(rows), max(len(draws) * family.width, dataset.X.shape[1])):
-            block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.offset[part])
+            block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.take(part))
             if log_likelihood:
                 values = block.weights * family.log_density(block, eta, draws.named)
                 pointwise["log_likelihood"][..., part] = posterior.by_chain(values.T)

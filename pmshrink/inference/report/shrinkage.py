@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +11,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.data import Scaling
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -29,10 +31,12 @@ def kappa_blocks(
 ) -> Iterator[tuple[slice, Floats]]:
     """Blocks of the rows of `owners`, each with its chains x draws x rows.
 
-    `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`.
+    `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`, with `n` less what any group effects take.
     """
     mass = problem.obs.mass
     information = mass.sum() * Scaling.of(problem.X, mass).sd[problem.penalized] ** 2
+    if problem.group_sizes:
+        information *= guess_groups(problem).information_left(problem.X[:, problem.penalized])
     noise = problem.family.noise_variance(problem.noise_statistic, posterior.parameters.named)
     noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
     for part in blocks(owners.shape[0], noise.size):
@@ -78,12 +82,20 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
 
     weights = obs.mass.copy()
     for block in blocks(len(obs), len(draws) * family.width):
-        eta = draws.eta(problem.X[block], obs.offset[block])
+        eta = draws.eta(problem.X[block], obs.take(block))
         weights[block] *= family.information(obs.for_draws(block), eta, draws.named).mean(axis=1)
 
+    X, constant = problem.X, np.ones(len(obs))
+    if problem.group_sizes:
+        guess = replace(guess_groups(problem), weights=weights)
+        beside = np.vstack(
+            [np.column_stack([constant, X]) - guess.Z @ guess.follows, guess.follows]
+        )
+        X, constant, weights = beside[:, 1:], beside[:, 0], np.append(weights, guess.sds**-2)
+
     def read(block: slice) -> Floats:
-        rows = np.column_stack([np.ones_like(weights[block]), problem.X[block][:, order]])
+        rows = np.column_stack([constant[block], X[block][:, order]])
         return rows * np.sqrt(weights[block, None])
 
     free = 1 + np.sum(~problem.penalized)
-    return triangular_factor(read, len(obs), 1 + len(order))[free:, free:]
+    return triangular_factor(read, len(X), 1 + len(order))[free:, free:]

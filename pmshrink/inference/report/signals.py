@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import counted
 from pmshrink.data.term_axes import TermAxes
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -106,13 +107,16 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
     """Terms x draws, eight to a byte: whether the effect exceeds what the rows could resolve.
 
     That is one standard error of a lone column, `s / sqrt(n)`, for each of the term's columns, and
-    for each contrast of classes.
+    for each contrast of classes. A column that varies mostly between groups has a larger one.
     """
     obs, family, classes = model.dataset.obs, model.family, model.family.predictors
     noise = family.noise_variance(family.noise_statistic(obs), draws.named)
     # A contrast of unit length has K / (K - 1) times the information of one class's predictor.
     noise = np.broadcast_to(noise * max(classes - 1, 1) ** 2 / classes, len(draws))
     least, parts = axes.widths / obs.mass.sum(), []
+    if model.problem.group_sizes:
+        left = guess_groups(model.problem).information_left(axes.values.T)
+        least = axes.by_term(1 / left[None])[0] / obs.mass.sum()
     for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)
         squares = np.square(axes.effects(draws.slopes[part]))

@@ -12,6 +12,7 @@ from pmshrink._base.text import listed
 from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.families.base import Check, Terms
 from pmshrink.inference.convergence import ess_and_rhat
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.idata import is_standardized
 from pmshrink.inference.report.signals import find_signals, signal_notes, why_no_signals
@@ -19,7 +20,7 @@ from pmshrink.inference.specification import Specification
 from pmshrink.results import Estimates
 from pmshrink.results.report.figures import with_decimals
 from pmshrink.results.report.summary import make_summary
-from pmshrink.results.report.tables import estimate_table, outcome_facts
+from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -116,6 +117,7 @@ def _facts(
     chains, draws = posterior.variances.shape[:2]
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
     facts |= model.family.facts(model.dataset.obs, model.dataset.weights.units)
+    facts |= group_facts(model.dataset.design.groups)
     if np.any(weights != 1):
         facts["Weights"] = outcome.weight_type
         facts["Effective rows"] = f"{round(weights.sum(), 1):.10g}"
@@ -180,14 +182,16 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
 
 def _misfit(model: Specification, fit: Estimates, effective_coefficients: float) -> str | None:
     obs, rows = model.dataset.obs, np.flatnonzero(model.dataset.obs.weights)
-    eta = fit.parameters.mean().eta(model.dataset.X, obs.offset)[rows, 0]
+    eta = fit.parameters.mean().eta(model.dataset.X, obs)[rows, 0]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
+    if model.problem.group_sizes:
+        parameters += guess_groups(model.problem).parameters
     return model.family.misfit_note(obs.take(rows), eta, parameters)
 
 
 def _check(model: Specification, fit: Estimates) -> Check | None:
     X, obs, design = model.dataset.X, model.dataset.obs, model.dataset.design
     means = fit.parameters.mean()
-    eta = means.eta(X, obs.offset)[:, 0]
+    eta = means.eta(X, obs)[:, 0]
     terms = Terms(X, design.starts, [term.name for term in design.terms])
     return model.family.check(obs, eta, means.named, terms) if design.terms else None

@@ -8,6 +8,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import fraction
 from pmshrink.data import Outcome
+from pmshrink.data.groups import Grouping
 from pmshrink.results.report.figures import to_precision
 
 
@@ -47,3 +48,7 @@ def outcome_facts(outcome: Outcome) -> dict[str, str]:
     if outcome.event is not None:
         facts["Event"] = str(outcome.event)
     return facts
+
+
+def group_facts(groups: Sequence[Grouping]) -> dict[str, str]:
+    return {f"Groups of {each.name}": str(len(each.levels)) for each in groups if each.levels}

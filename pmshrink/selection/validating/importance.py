@@ -11,6 +11,7 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.reference import Reference
+from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.selection.validating.repeated import score_run
 from pmshrink.validation.importance import HIGH_LEVERAGE, LeftOutRows
 from pmshrink.validation.psis import reliable_k
@@ -36,6 +37,7 @@ class Importance:
     unreliable: Ints
     #: Every row's log weights on the thinned draws, where a surrogate needs them and they are few.
     on_thinned: Floats | None
+    pull: OwnPull | None
 
     @property
     def verdict(self) -> str:
@@ -60,7 +62,8 @@ class Importance:
                 log_weights = _left_out(run.reference, part).log_weights[:, run.thinned]
             else:
                 log_weights = self.on_thinned[part]
-            scores.append(score_run(run, rows[part], len(run.path), log_softmax(log_weights, 1)))
+            log_weights = log_softmax(log_weights, 1)
+            scores.append(score_run(run, rows[part], len(run.path), log_weights, self.pull))
         return Scores.stacked(scores)
 
 
@@ -85,8 +88,10 @@ def importance_weights(
         return left_out.log_weights[wanted[part]]
 
     kept = workers.map(weigh, list(blocks(count, _cells(run.reference), _CACHED_CELLS)))
-    unreliable = np.flatnonzero(failed)
-    return Importance(subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned)
+    unreliable, pull = np.flatnonzero(failed), OwnPull.of(run.reference)
+    return Importance(
+        subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned, pull
+    )
 
 
 def _cells(reference: Reference) -> int:

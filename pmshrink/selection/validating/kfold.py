@@ -108,7 +108,7 @@ def _learn_and_score(
     result, dataset = _result(run, fold, procedure), refitted.dataset
     # A fold may have its own copy of the columns, and of the table that they came from.
     cells = refitted.draws.cells * len(run.thinned) // len(refitted.draws) + 2 * dataset.X.size
-    cells += sum(each.parameters.slopes.size for each in run.projected)
+    cells += sum(each.parameters.cells for each in run.projected)
     if cells + (run.targets.cells if run.targets else 0) > room:
         return result, None
     thinned = Reference.from_parts(

@@ -18,6 +18,7 @@ from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
 from pmshrink.selection.solver_table import target_width
 from pmshrink.selection.validating.importance import Importance
+from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.concordance import Pairing, leaving_out_pairs, of_all_rows
 from pmshrink.validation.held_out import ByPairs, HeldOut
@@ -51,7 +52,7 @@ def leave_one_out(
     mu = np.empty((models, len(rows), len(common)))
 
     for at, which, log_weights in _draws_for_rows(importance.log_weights, run.thinned):
-        scorer = _Scorer(run.reference, rows[at], which, log_weights, common)
+        scorer = _Scorer(run.reference, rows[at], which, log_weights, common, importance.pull)
         own_paths, sizes = [paths[i] for i in at], range(models - 1)
         pieces = project_prefixes(
             run.space, draws, which, own_paths, sizes, scorer.submodel, workers, advance
@@ -165,15 +166,23 @@ class _Scorer:
     """Scores some rows on the draws `which`, a block of draws at a time."""
 
     def __init__(
-        self, reference: Reference, rows: Ints, which: Ints, log_weights: Floats, common: Ints
+        self,
+        reference: Reference,
+        rows: Ints,
+        which: Ints,
+        log_weights: Floats,
+        common: Ints,
+        pull: OwnPull | None,
     ) -> None:
-        self.dataset, self.draws = reference.dataset, reference.draws
+        self.dataset, self.draws, self.pull = reference.dataset, reference.draws, pull
         self.rows, self.which, self.log_weights = rows, which, log_weights
         self.slot = np.where(np.isin(which, common), np.searchsorted(common, which), -1)
 
     def submodel(self, visit: Visit) -> _Piece:
-        eta = visit.projected.eta(self.dataset, self.rows[visit.paths])
-        named = visit.projected.parameters.named
+        rows, named = self.rows[visit.paths], visit.projected.parameters.named
+        eta = visit.projected.eta(self.dataset, rows)
+        if self.pull:
+            eta = self.pull.removed(eta, named, rows, self.which[visit.draws])
         return self._piece(visit.step, visit.paths, visit.draws, eta, named)
 
     def reference(self) -> list[_Piece]:

@@ -26,6 +26,7 @@ from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
 from pmshrink.selection.validating.work import loo_is_too_slow
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
+from pmshrink.validation.group_notes import held_out_notes
 from pmshrink.validation.kfold import FoldResult, refit_notes
 from pmshrink.validation.subsample import IMPRECISION, Subsample
 
@@ -205,4 +206,5 @@ class _Loo:
             notes[1] += f" {fate}: row {listed(dataset.index[importance.unreliable], count)}."
         if reference.approximate:
             notes.append("The draws are approximate, so LOO can be wrong whatever its Pareto k.")
+        notes[1:1] = held_out_notes(dataset)
         return notes + refit_notes(dataset.weights, refitted, bool(refitter and refitter.by_user))

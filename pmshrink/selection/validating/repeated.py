@@ -5,7 +5,9 @@ from functools import partial
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.selection.procedure import Run
+from pmshrink.selection.projection import Projected
 from pmshrink.selection.search import Path
+from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
@@ -20,7 +22,13 @@ class RepeatedSearch:
     pareto_k: Floats | None
 
 
-def score_run(run: Run, rows: Ints, max_size: int, log_weights: Floats | None = None) -> Scores:
+def score_run(
+    run: Run,
+    rows: Ints,
+    max_size: int,
+    log_weights: Floats | None = None,
+    pull: OwnPull | None = None,
+) -> Scores:
     """Score a path's submodels, and the reference on the same draws.
 
     `log_weights` is rows x thinned draws; by default the draws are equal. A path that ended at
@@ -30,7 +38,12 @@ def score_run(run: Run, rows: Ints, max_size: int, log_weights: Floats | None = 
     if log_weights is None:
         log_weights = equal_log_weights(len(thinned))
     score = partial(score_rows, dataset, rows, log_weights=log_weights)
-    sizes = [score(partial(p.eta, dataset), p.parameters.named) for p in run.projected]
+
+    def eta(projected: Projected, at: Ints) -> Floats:
+        own = projected.eta(dataset, at)
+        return pull.removed(own, projected.parameters.named, at, thinned) if pull else own
+
+    sizes = [score(partial(eta, p), p.parameters.named) for p in run.projected]
     reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned))
     models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
     return Scores.side_by_side([*models, reference])

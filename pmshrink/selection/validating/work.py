@@ -25,7 +25,11 @@ def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
     draws, cells = len(reference.draws), rows * len(run.thinned)
     family = run.space.family
     cells *= family.width
-    path = sizes * (_SET + cells * _PROJECTING.get(family.projection, _BY_ITERATION))
+    each = _PROJECTING.get(family.projection, _BY_ITERATION)
+    if groups := reference.dataset.design.groups:
+        has_closed_form = family.projection == "least_squares" and len(groups) == 1
+        each = 2 * each if has_closed_form else max(each, _BY_ITERATION) * (1 + len(groups))
+    path = sizes * (_SET + cells * each)
     scoring = sizes * cells * _SCORING
     clusters = int(run.labels.max()) + 1
     search = target_width(run.space) * draws * _AIMING

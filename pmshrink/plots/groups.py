@@ -1,0 +1,90 @@
+"""The groups' own effects."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from pmshrink._base.options import fraction, one_of, whole_number
+from pmshrink.fit import Fit
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, show_nothing
+from pmshrink.plots.names import LITERAL, short_name
+from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.results import Submodel
+from pmshrink.results.classes import class_position
+from pmshrink.results.report.figures import significant
+from pmshrink.results.report.tables import central_intervals
+
+
+def plot_group_effects(
+    result: Fit | Submodel,
+    ax: Axes | None = None,
+    *,
+    term: str | None = None,
+    alpha: float = 0.05,
+    max_rows: int = 50,
+    of_class: Any = None,
+) -> Axes:
+    """Each group's effect on the linear predictor with its interval, from highest to lowest.
+
+    Parameters
+    ----------
+    result : Fit or Submodel
+        A model with group effects.
+    ax : matplotlib.axes.Axes, optional
+        By default, a new figure.
+    term : str, optional
+        Which group term, such as ``"centre"``; by default the first.
+    alpha : float
+        The probability outside each interval.
+    max_rows : int
+        The most groups to name. More are all drawn, by rank. Small axes name fewer.
+    of_class : label, optional
+        For a multinomial model, the class whose effects are shown; by default the first.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+    """
+    require(result, "plot_group_effects", Fit, Submodel)
+    sds, family = result.group_sd, result.family
+    term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
+    most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
+    if of_class is not None and not family.eta_shape:
+        raise ValueError(f"of_class is for multinomial models, and this one is {family.name}.")
+    if not result.design.groups[0].levels:
+        return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
+    draws, quantity = result.group_effects[term], family.link_label
+    if family.eta_shape:
+        at = 0 if of_class is None else class_position(family, of_class, "of_class")
+        draws = draws[family.classes[at]]
+        quantity += f" of {short_name(family.classes[at])}"
+    table = pd.DataFrame(
+        central_intervals(draws.to_numpy(), alpha), draws.columns, ["lower", "upper"]
+    )
+    table = table.assign(estimate=draws.mean()).sort_values(
+        "estimate", ascending=False, kind="stable"
+    )
+
+    rows, label = np.arange(len(table)), short_name(term)
+    if len(table) <= most:
+        ax = axes_for_rows(ax, len(table))
+        draw_intervals(ax, table, rows)
+        stripe_rows(ax, len(table))
+        name_rows(ax, table.index.tolist())
+    else:
+        ax, label = axes_for(ax, height=5.5), f"{label}, by rank"
+        ax.fill_betweenx(
+            rows + 1, table["lower"], table["upper"], step="mid", color=BLUE, alpha=0.3, linewidth=0
+        )
+        ax.plot(table["estimate"], rows + 1, color=BLUE)
+        ax.set_ylim(len(table) + 0.5, 0.5)
+    ax.axvline(0, **GUIDE)
+    sd = float(sds[term].mean())
+    guides = [ax.axvline(side * sd, linestyle="--", **GUIDE) for side in (-1, 1)]
+    add_legend(ax, [(guides[0], f"± SD ({significant(sd, 2)})")], loc="lower right")
+    ax.set_xlabel(f"Effect on the {quantity} ({100 * (1 - alpha):g}% interval)", **LITERAL)
+    ax.set_ylabel(label, **LITERAL)
+    return ax

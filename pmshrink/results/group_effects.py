@@ -1,0 +1,57 @@
+"""Draws of group effects: in a linear predictor, and as frames."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints, along_first
+from pmshrink.data.donors import even_normals
+from pmshrink.data.groups import Grouping, level_starts
+from pmshrink.families import Family, Named
+from pmshrink.results.classes import class_index, crossed
+
+#: Among the named draws: draws x all terms' levels (x linear predictors), and draws x terms.
+GROUP_EFFECTS, GROUP_SD = GROUP_PARAMETERS = "group_effects", "group_sd"
+
+
+def add_known_effects(eta: Floats, codes: Ints, named: Named) -> None:
+    """To draws x rows (x linear predictors). `codes` is rows x terms."""
+    for levels in codes.T:
+        known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
+        eta[:, known] += named[GROUP_EFFECTS][:, levels[known]]
+
+
+def add_new_effects(eta: Floats, codes: Ints, sds: Floats, *, apart: bool = False) -> None:
+    """Likewise for new levels, whose effect is integrated out by giving each draw another.
+
+    Those are evenly spread, and the same in every call. All new levels share them, unless they
+    are wanted `apart`.
+    """
+    for term in np.flatnonzero((codes < 0).any(axis=0)):
+        new = np.flatnonzero(codes[:, term] < 0)
+        normals = _normals(len(sds), sds.shape[1], eta.shape[2:])[:, term, None]
+        if apart:
+            levels, places = np.unique(codes[new, term], return_inverse=True)
+            orders = [np.random.default_rng([term, -n]).permutation(len(sds)) for n in levels]
+            normals = normals[np.column_stack(orders)[:, places], 0]
+        effects = along_first(sds[:, term], normals) * normals
+        eta[:, new] += effects - effects.mean(axis=0)
+
+
+@lru_cache(8)
+def _normals(draws: int, terms: int, shape: tuple[int, ...]) -> Floats:
+    return even_normals(draws, terms * int(np.prod(shape))).reshape(draws, terms, *shape)
+
+
+def effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
+    """Draws x (term, level), or (term, class, level)."""
+    if not effects.size:
+        raise ValueError("This submodel is for new groups, and holds no group's effect.")
+    frames = {}
+    for each, own in zip(groups, np.split(effects, level_starts(groups)[1:-1], 1), strict=True):
+        columns = pd.Index(each.labels, dtype=object, name="level")
+        columns = crossed(class_index(family), columns) if family.eta_shape else columns
+        frames[each.name] = pd.DataFrame(own.swapaxes(1, -1).reshape(len(own), -1), columns=columns)
+    return pd.concat(frames, axis=1, names=["term"]).rename_axis("draw")

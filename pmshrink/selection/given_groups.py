@@ -1,0 +1,129 @@
+"""Checks of the group effects that a user hands in."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.special import chdtri
+
+from pmshrink._base.arrays import Floats
+from pmshrink._base.text import listed
+from pmshrink.data import Dataset
+from pmshrink.data.groups import Grouping
+from pmshrink.data.parts import match_labels
+from pmshrink.data.tables.columns import label_of
+from pmshrink.families import Family, Named
+from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
+
+_UNLIKELY = 1e-6
+
+
+class GivenGroups(NamedTuple):
+    """The user's options: each term's draws, by the term's name."""
+
+    effects: dict[str, Any]
+    sds: dict[str, Any]
+
+    @classmethod
+    def of(cls, group_effects: Any, group_sd: Any) -> "GivenGroups":
+        effects, sds = _by_term("group_effects", group_effects), _by_term("group_sd", group_sd)
+        if effects.keys() != sds.keys():
+            raise ValueError(
+                "group_effects and group_sd must have the same group terms, but only one has "
+                f"{listed(sorted(effects.keys() ^ sds.keys()))}."
+            )
+        return cls(effects, sds)
+
+    def checked(self, dataset: Dataset, draws: int) -> Named:
+        """For all the design's levels. The effect of one that is not given is NaN."""
+        groups = dataset.design.groups
+        if [*sorted(self.effects)] != sorted(each.name for each in groups):
+            raise ValueError(
+                f"The group terms are {listed(each.name for each in groups) or 'none'}, and "
+                f"group_effects has {listed(self.effects) or 'none'}. Give the draws of each "
+                "term's effects and of its SD, under the term's name."
+            )
+        if not groups:
+            return {}
+        effects = [
+            _effects(each, dataset.family, self.effects[each.name], draws) for each in groups
+        ]
+        sds = [positive_draws(f"group_sd[{g.name!r}]", self.sds[g.name], draws) for g in groups]
+        for each, own, sd in zip(groups, effects, sds, strict=True):
+            _refuse_other_scale(each, own, sd)
+        return {GROUP_EFFECTS: np.concatenate(effects, axis=1), GROUP_SD: np.column_stack(sds)}
+
+
+def numbers(name: str, values: Any) -> Floats:
+    try:
+        return np.asarray(values, float)
+    except (TypeError, ValueError) as error:
+        raise TypeError(
+            f"{name} must be an array of numbers. To name a variable, use Reference.from_pymc."
+        ) from error
+
+
+def positive_draws(name: str, given: Any, draws: int) -> Floats:
+    values = numbers(name, given)
+    if values.shape not in ((), (draws,), (draws, 1)):
+        raise ValueError(
+            f"{name} must hold one value for each of the {draws:,} draws, but its shape is "
+            f"{values.shape}."
+        )
+    values = np.broadcast_to(values.ravel(), draws).copy()
+    if (bad := ~(np.isfinite(values) & (values > 0))).any():
+        raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
+    return values
+
+
+def _by_term(option: str, given: Any) -> dict[str, Any]:
+    if isinstance(given, pd.DataFrame):
+        return {str(name): given[name] for name in given.columns.unique(0)}
+    if not isinstance(given, Mapping | None):
+        raise TypeError(
+            f"{option} must be a mapping from each group column's name to its draws, not "
+            f"{type(given).__name__}."
+        )
+    return {str(name): draws for name, draws in (given or {}).items()}
+
+
+def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
+    """Draws x levels (x classes). A data frame's columns are labels, as in `Fit.group_effects`."""
+    name, ours = f"group_effects[{grouping.name!r}]", [label_of(x) for x in grouping.labels]
+    values, found = numbers(name, given), np.arange(len(ours))
+    if isinstance(given, pd.DataFrame):
+        labels = given.columns.unique(-1)
+        found = match_labels(ours, [label_of(label) for label in labels])
+        if given.columns.nlevels > 1:
+            values = values.reshape(len(values), -1, len(labels)).swapaxes(1, 2)
+    shape = draws, len(labels if isinstance(given, pd.DataFrame) else ours), *family.eta_shape
+    if values.shape != shape:
+        raise ValueError(
+            f"{name} must be draws x levels{' x classes' * len(family.eta_shape)}, with the shape "
+            f"{shape}, but it has {values.shape}. The levels are {listed(grouping.labels)}; or "
+            "pass a data frame with them as its columns."
+        )
+    if not np.isfinite(values).all():
+        raise ValueError(f"{name} must be finite.")
+    values = values[:, found] - (values[:, found].mean(2, keepdims=True) if family.eta_shape else 0)
+    values[:, found < 0] = np.nan
+    return values
+
+
+def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:
+    """Such as effects that hold the intercept, or a non-centred model's standard normals."""
+    scores = np.atleast_3d(effects) / sd[:, None, None]
+    scores = scores[:, ~np.isnan(scores[0, :, 0])]
+    if not (count := scores.shape[1]):
+        return
+    level = np.abs(np.median(scores.mean(axis=1), axis=0)).max()
+    size = np.median(np.square(scores).mean(axis=(1, 2)))
+    # A tight prior on the SD, or classes with a baseline, can move the size by some factor.
+    least, most = chdtri(count, [1 - _UNLIKELY, _UNLIKELY]) / count * [0.2, 3]
+    if count * level**2 > chdtri(1, _UNLIKELY) or not least < size < most:
+        raise ValueError(
+            f"The effects of {grouping.name!r} average {np.nanmean(effects):.3g} and spread by "
+            f"{np.nanstd(effects):.3g}, which doesn't fit Normal(0, {np.median(sd):.3g}). They "
+            "must be what each group adds to eta, without the intercept."
+        )

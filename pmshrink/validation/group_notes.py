@@ -1,0 +1,43 @@
+"""Which question a validation answered: that for known groups, or for new ones."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Dataset
+from pmshrink.data.groups import Grouping
+from pmshrink.validation.folds import Fold
+
+
+def held_out_notes(dataset: Dataset, folds: Sequence[Fold] | None = None) -> list[str]:
+    """A sentence for each group term. Without `folds`, single rows were left out."""
+    if (codes := dataset.obs.groups) is None:
+        return []
+    weights = dataset.obs.weights
+    if folds is None:
+        is_new = np.column_stack(
+            [np.bincount(own, dataset.weights.units)[own] <= 1 for own in codes.T]
+        )
+        shares = weights @ is_new / weights.sum()
+    else:
+        new = sum(f.counts @ ~np.isin(codes[f.rows], codes[f.weights > 0]) for f in folds)
+        shares = new / weights.sum()
+    notes = group_notes(dataset.design.groups, shares)
+    for at in np.flatnonzero(shares < 1 - 1e-9):
+        notes[at] += f" To judge it on new groups, pass groups={dataset.design.groups[at].name!r}."
+    return notes
+
+
+def group_notes(groups: Sequence[Grouping], shares_new: Floats) -> list[str]:
+    notes = []
+    for each, share in zip(groups, shares_new, strict=True):
+        known = f"known groups of {each.name!r}, whose effects are used"
+        if share >= 1 - 1e-9:
+            what = f"new groups of {each.name!r}, whose effects are integrated out"
+        elif share < 0.005:
+            what = f"new rows from {known}"
+        else:
+            what = f"new rows from {known}, except for {share:.0%} of the rows, whose group was new"
+        notes.append(f"The scores are for {what}.")
+    return notes
