@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.fit import Fit
+from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.model import Model
 from pmshrink.results.draws import ParameterDraws
@@ -22,6 +23,8 @@ def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method
     replace those of the `Posterior`, such as `approximate=True`.
     """
     posterior = fake_posterior(model.problem, (chains, draws), seed, tau, jitter)
+    if model.problem.group_sizes:
+        posterior = _with_groups(model.problem, posterior, seed)
     settings = Settings(draws=draws, chains=chains, seed=seed, progress=False, n_jobs=1)
     return Fit(model, replace(posterior, **fields), method=method, settings=settings, options={})
 
@@ -82,6 +85,22 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     )
 
 
+def _with_groups(problem, posterior, seed):
+    """Effects of about the right size, which ignore the coefficients."""
+    rng, guess, draws = np.random.default_rng(seed), guess_groups(problem), posterior.parameters
+    noise = rng.normal(size=(len(draws), *guess.effects.shape)) / np.sqrt(
+        guess.information + guess.sds**-2
+    )
+    effects = (guess.effects + noise).swapaxes(1, 2)
+    effects = (
+        effects - effects.mean(2, keepdims=True) if problem.family.eta_shape else effects[..., 0]
+    )
+    sds = guess.sds[np.cumsum(problem.group_sizes) - 1]
+    sds = sds * np.exp(0.2 * rng.normal(size=(len(draws), len(sds))))
+    named = {**draws.named, "group_effects": effects, "group_sd": sds}
+    return replace(posterior, parameters=replace(draws, named=named))
+
+
 def _fake_classes(problem, shape, seed, tau, jitter):
     """Each class against the rest."""
     each = [
@@ -106,6 +125,11 @@ def simulated_table(family, rows=120, seed=0):
         index=[f"row{i}" for i in range(rows)],
     )
     eta = 0.5 + 0.8 * table.a - 0.005 * (table.b - 500) + 0.6 * (table.group == "top")
+    return _with_outcome(table, family, eta, rng)
+
+
+def _with_outcome(table, family, eta, rng):
+    rows = len(table)
     if family == "survival":
         event, censoring = rng.weibull(1.5, rows) * np.exp(-eta / 1.5), rng.uniform(0, 2, rows)
         return table.assign(y=np.minimum(event, censoring), died=1 * (event < censoring))
@@ -135,3 +159,31 @@ def simulated_fit(family="gaussian", **options):
     table = simulated_table(family)
     model = Model.from_formula(f"{outcome_of(family)} ~ .", table, family=family, **options)
     return fake_fit(model), table
+
+
+def grouped_table(family, rows=120, sites=8, raters=5, sd=1.0, seed=0):
+    """Rows in `site`s of two `ward`s each, crossed with `rater`s. `size` is the site's own."""
+    rng = np.random.default_rng(seed)
+    site, rater = rng.permutation(rows) % sites, rng.permutation(rows) % raters
+    table = pd.DataFrame(rng.normal(size=(rows, 3)), columns=["a", "b", "c"])
+    table["size"] = rng.normal(size=sites)[site]
+    levels = sd * rng.normal(size=sites)[site] + sd / 2 * rng.normal(size=raters)[rater]
+    eta = 0.8 * table.a - 0.5 * table.b + 0.5 * table["size"] + levels
+    labels = {
+        "site": [f"s{s:03}" for s in site],
+        "ward": rng.integers(2, size=rows),
+        "rater": rater,
+    }
+    return _with_outcome(table.assign(**labels), family, eta, rng)
+
+
+def grouped_model(family, groups="(1 | site)", table=None, **options):
+    table = grouped_table(family) if table is None else table
+    formula = f"{outcome_of(family)} ~ a + b + c + size + {groups}"
+    return Model.from_formula(formula, table, family=family, **options)
+
+
+def grouped_fit(family, groups="(1 | site)", draws=100, **shape):
+    """A fake fit to `grouped_table`, and that table."""
+    table = grouped_table(family, **shape)
+    return fake_fit(grouped_model(family, groups, table), draws=draws), table

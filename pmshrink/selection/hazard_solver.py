@@ -22,6 +22,11 @@ class Hazards(Irls):
         return _proj.hazard_targets(eta, baseline, space.uncensored, space.share)
 
     @staticmethod
+    def information(space: TermSpace, eta: Floats, named: Named) -> Floats:
+        """The chance of an observed event. The family's own figure depends on the outcome."""
+        return Hazards.mean(space, eta, named)[:, : len(space)]
+
+    @staticmethod
     def width(space: TermSpace) -> int:
         return _proj.hazard_width(len(space), len(_log_widths(space)))
 

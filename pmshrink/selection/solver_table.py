@@ -30,6 +30,13 @@ def means_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
     return means if space.groups is None else np.hstack([means, space.groups.tails(named)])
 
 
+def information_of(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
+    """Draws x training rows: one trial's, as a projection counts it."""
+    return _solver_class(space).information(
+        space, draws.eta(which, space.rows), draws.named_of(which)
+    )
+
+
 def target_width(space: TermSpace) -> int:
     return _solver_class(space).width(space) + (space.groups.tail_width if space.groups else 0)
 

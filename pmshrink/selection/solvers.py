@@ -58,6 +58,11 @@ class Solver(ABC):
         return space.family.mean(eta)
 
     @staticmethod
+    def information(space: TermSpace, eta: Floats, named: Named) -> Floats:
+        obs = space.dataset.obs.take(space.rows).for_draws()
+        return space.family.information(obs, eta.swapaxes(0, 1), named).T
+
+    @staticmethod
     def width(space: TermSpace) -> int:
         """How many numbers a target holds before any groups' tail."""
         return len(space)

@@ -12,7 +12,7 @@ from matplotlib import pyplot
 
 import pmshrink as pms
 from pmshrink.plots.names import short_names
-from tests.fakes import fake_fit, simulated_table
+from tests.fakes import fake_fit, grouped_fit, simulated_table
 from tests.plots.results import HOSTILE, LONG, advi_fit, named_fit, selection_of, small_fit
 
 PLOTS = [name for name in pms.__all__ if name.startswith("plot_")]
@@ -45,6 +45,10 @@ def test_names_stay_text(plot):
         result = fake_fit(pms.Model(table[["a"]], table["$y_$"], status=table.died))
         rows, expected = table[:7].set_axis(HOSTILE), [*SHOWN, "$y_$"]
         draw = partial(draw, data=rows)
+    elif plot == "plot_group_effects":
+        table = simulated_table("gaussian").assign(**{"$y_$": np.resize(HOSTILE, 120)})
+        result = fake_fit(pms.Model(table[["a", "$y_$"]], table.y, group_effects="$y_$"))
+        expected = [*SHOWN, "$y_$"]
     assert draw(result, ax=ax) is ax
     text = written(ax)
     assert [name for name in expected if name not in text] == []
@@ -57,6 +61,8 @@ def test_wrong_arguments_are_type_errors(plot):
     result = {"plot_elbo": advi_fit()}.get(plot, small_fit())
     if plot in ("plot_path", "plot_performance", "plot_stability"):
         result = selection_of(result)
+    elif plot == "plot_group_effects":
+        result, _ = grouped_fit("gaussian")
     with pytest.raises(TypeError, match="ax must be one Matplotlib Axes"):
         getattr(pms, plot)(result, ax=np.empty(2, object))
 

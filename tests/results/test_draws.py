@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
+from pmshrink.families import Observations
 from pmshrink.results.draws import ParameterDraws
 
 
@@ -15,7 +16,7 @@ def test_the_linear_predictor_is_a_sum_for_each_row_and_draw(predictors):
         [x @ b + a + o for a, b in zip(intercept, slopes, strict=True)]
         for x, o in zip(X, offset, strict=True)
     ]
-    assert_allclose(draws.eta(X, offset), expected)
+    assert_allclose(draws.eta(X, Observations.of(np.zeros(5), offset=offset)), expected)
 
 
 def test_parameters_of_any_shape_are_taken_and_joined_together():

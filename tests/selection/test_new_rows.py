@@ -43,7 +43,7 @@ def objective(fit, alpha):
     """From a set of terms to the least KL plus penalty, for the fit's one draw."""
     dataset, name = fit.model.dataset, fit.family.name
     X, beta, own = dataset.X - dataset.X.mean(0), fit.parameters.slopes[0], fit.family_draws.mean()
-    eta = fit.parameters.eta(dataset.X, dataset.obs.offset)[:, 0]
+    eta = fit.parameters.eta(dataset.X, dataset.obs)[:, 0]
     owner = np.repeat(np.arange(len(fit.design.terms)), np.diff(fit.design.starts))
     free = np.isin(owner, fit.design.find(fit.model.unpenalized, ""))
     blocks = np.cov(X.T, bias=True) * (owner[:, None] == owner) * ~free

@@ -39,9 +39,10 @@ STUDIES = {
     "survival": ("Surv(days, fate) ~ x + z + g", {"event": "died"}, _GIBBS),
     "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
     "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
+    "groups": ("y ~ x + z + (1 | g/h) + (1 | whole)", {}, _GIBBS),
 }
 #: The first format that can hold a study, if it isn't 1.
-SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2}
+SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2, "groups": 2}
 
 
 def table(rows=48, seed=0):

@@ -88,7 +88,8 @@ def importance_weights(
         return left_out.log_weights[wanted[part]]
 
     kept = workers.map(weigh, list(blocks(count, _cells(run.reference), _CACHED_CELLS)))
-    unreliable, pull = np.flatnonzero(failed), OwnPull.of(run.reference)
+    unreliable = np.flatnonzero(failed)
+    pull = OwnPull(run.space, run.reference.draws) if run.space.groups else None
     return Importance(
         subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned, pull
     )

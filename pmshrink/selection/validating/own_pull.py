@@ -4,47 +4,57 @@ LOO projects onto all rows. A projected group effect then takes up part of what 
 of the reference in this very row, and in a small group that part is large.
 """
 
-from dataclasses import dataclass
-from typing import Self
-
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, along_first, blocks
 from pmshrink.families import Named
 from pmshrink.results.group_effects import GROUP_SD
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.solver_table import information_of
+from pmshrink.selection.space import TermSpace
 from pmshrink.validation.importance import typical
 
 _DRAWS = 50
+# A row that holds nearly all of its group's information leaves the rest to be guessed.
+_LEAST_LEFT = 0.25
 
 
-@dataclass(frozen=True, eq=False)
 class OwnPull:
-    reference: Reference
-    #: For each row, `h / (1 - h)`, where `h` is its leverage on its groups' effects.
-    odds: Floats
+    """For a space with group effects, in which every row has a positive weight."""
 
-    @classmethod
-    def of(cls, reference: Reference) -> Self | None:
-        dataset, draws = reference.dataset, reference.draws
-        family, obs, some = dataset.family, dataset.obs, draws.thinned(_DRAWS)
-        if obs.groups is None:
-            return None
-        named, each = typical(family, draws.named, len(draws)), obs.trials.copy()
-        for part in blocks(len(obs), len(some) * family.width):
-            information = family.information(obs.for_draws(part), draws.by_row(some, part), named)
-            each[part] *= information.mean(axis=1)
+    def __init__(self, space: TermSpace, draws: ReferenceDraws) -> None:
+        family, obs = space.family, space.dataset.obs
+        self._family, self._obs, self._draws = family, obs, draws
+        assert obs.groups is not None
+        some = draws.thinned(_DRAWS)
+        parts = blocks(len(some), len(obs) * family.width)
+        each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
-        each *= family.predictors / max(family.predictors - 1, 1)
-        own, odds = each * dataset.weights.per_unit, np.zeros(len(obs))
-        for levels, sds in zip(obs.groups.T, draws.named[GROUP_SD].T, strict=True):
-            others = np.bincount(levels, each * obs.weights)[levels] - own
-            odds += own / (others.clip(0) + 1 / np.mean(sds**2))
-        return cls(reference, odds)
+        each *= obs.trials / len(some) * family.predictors / max(family.predictors - 1, 1)
+        self._typical = typical(family, draws.named, len(draws))
+        #: The information in what is left out of each row, and as rows x terms that of its groups.
+        self._own = each * space.dataset.weights.per_unit
+        by_level = np.bincount(obs.groups.ravel(), (each * obs.weights).repeat(obs.groups.shape[1]))
+        self._of_groups, self._prior = (
+            by_level[obs.groups],
+            1 / np.mean(draws.named[GROUP_SD] ** 2, axis=0),
+        )
 
     def removed(self, eta: Floats, named: Named, rows: Ints, which: Ints) -> Floats:
         """A submodel's `eta` (rows x the draws `which`), by a step of Newton's method."""
-        family, draws = self.reference.dataset.family, self.reference.draws
-        missed = draws.by_row(which, rows) - eta
-        missed += family.shift({p.name: draws.named[p.name][which] for p in family.parameters})
-        return eta - along_first(self.odds[rows], eta) * (missed - family.shift(named))
+        family, target = self._family, self._draws.by_row(which, rows)
+        theirs = {each.name: self._draws.named[each.name][which] for each in family.parameters}
+        missed = target - eta + (family.shift(theirs) - family.shift(named))
+        # The row's information at the reference, half way to the submodel, and there.
+        points = target.mean(axis=1)[:, None] - missed.mean(axis=1)[:, None] * along_first(
+            np.array([[0, 0.5, 1]]), eta
+        )
+        found = family.information(self._obs.for_draws(rows), points, self._typical).clip(
+            1e-300, 1e300
+        )
+        own, between, fitted = (self._own[rows, None] * found / found[:, :1]).T[..., None]
+        left = np.maximum(
+            self._of_groups[rows] - fitted, _LEAST_LEFT * (self._of_groups[rows] - own)
+        )
+        odds = (between / (left + self._prior)).sum(axis=1)
+        return eta - along_first(odds, eta) * missed

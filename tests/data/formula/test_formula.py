@@ -138,7 +138,7 @@ def test_parents_are_the_lower_order_terms_in_the_design():
         ("y ~ log(xx)", "no column 'xx'"),
         ("y ~ lgo(x)", "Did you mean 'log'?"),
         ("y ~ 2*x", "2 is not a term"),
-        ("y ~ x + (1 | g)", "Reference.from_pymc"),
+        ("y ~ x + 1 | g", "in brackets of its own"),
         ("y ~ offset(x)", "offset="),
         ("cbind(x, z) ~ g", "trials="),
         ("y ~ I(x - x.mean())", "center(x)"),

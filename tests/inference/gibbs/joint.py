@@ -14,6 +14,7 @@ from scipy.stats import rankdata
 from pmshrink._gibbs import Chain, Point
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import Survival
+from pmshrink.inference import group_guess
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
@@ -21,6 +22,7 @@ from pmshrink.inference.problem import Problem
 
 SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
+GROUP_SCALE = SIGMA_SCALE
 COVERED = [name for name, family in FAMILIES.items() if family.augmentation is not None]
 #: A draw from the prior of each family parameter, by its name. A new augmentation adds its own.
 PARAMETER_PRIORS = {
@@ -68,6 +70,8 @@ class World:
     #: For a surrogate likelihood: how far to put its centres astray, and whether to correct it.
     astray: float = 0.0
     is_corrected: bool = True
+    #: For each group term: a row's level is its number modulo this, so 2 and 4 are nested.
+    groups: tuple[int, ...] = ()
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -86,6 +90,9 @@ class World:
         self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
         self.trials *= self.trials_scale
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
+        self.codes, self.template = None, None
+        if self.groups:
+            self.codes = np.arange(n)[:, None] % self.groups + np.cumsum([0, *self.groups[:-1]])
         self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
 
     def plan(self, **changes):
@@ -126,7 +133,12 @@ class World:
         sd = ((slab**-2 + (tau * local) ** -2) ** -0.5).reshape(self.predictors, -1)
         sd = np.pad(sd, ((0, 0), (2, 0)), constant_values=FREE_SD).ravel()
         own = np.hstack([[], *(named[name] for name in self.template.likelihood.own_parameters)])
-        return Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
+        point = Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
+        if not self.groups:
+            return point
+        sds = GROUP_SCALE * np.abs(rng.standard_t(3, len(self.groups)))
+        each = np.tile(np.repeat(sds, self.groups), self.predictors)
+        return point._replace(effects=each * rng.normal(size=len(each)), group_sd=sds)
 
     def _named(self, point):
         named, start = {"sigma": point.sigma}, 0
@@ -137,13 +149,17 @@ class World:
 
     def _eta(self, point):
         beta = point.beta.reshape(*self.family.eta_shape, -1)
-        return np.add.outer(self.offset, self.intercept_mean) + self.ordered @ beta.T
+        eta = np.add.outer(self.offset, self.intercept_mean) + self.ordered @ beta.T
+        if self.groups:
+            eta += point.effects.reshape(*self.family.eta_shape, -1).T[self.codes].sum(axis=1)
+        return eta
 
     def _observed(self, y):
         time = None
         if self.family_name == "survival":
             y, time = y < self.censoring, np.minimum(y, self.censoring)
-        return Observations.of(y, offset=self.offset, trials=self.trials, time=time)
+        obs = Observations.of(y, offset=self.offset, trials=self.trials, time=time)
+        return replace(obs, groups=self.codes)
 
     def _problem(self, y):
         constants = self.intercept_mean, FREE_SD, SIGMA_SCALE
@@ -152,7 +168,12 @@ class World:
             part = np.linspace(0.02, 0.6, len(y))
             rows = np.tile(np.arange(len(y)), 2)
             X, obs = X[rows], replace(obs.take(rows), weights=np.r_[part, 1 - part])
-        return Problem(X, self.penalized, obs, self.family, None, *constants)
+        problem = Problem(
+            X, self.penalized, obs, self.family, None, *constants, group_sizes=self.groups
+        )
+        if self.groups and self.template:  # any guess is right, and making one takes long
+            group_guess._known[problem] = self.template.group_guess
+        return problem
 
     def outcome(self, point, rng):
         """None if it has a count that is too large, or a time that is too short."""
@@ -164,7 +185,7 @@ class World:
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.
-        likelihood = AUGMENTATIONS[self.family.augmentation](self._problem(y))
+        likelihood = AUGMENTATIONS[self.template.augmentation](self._problem(y))
         if likelihood.centre is not None:
             centre = likelihood.centre + self.astray
             likelihood = replace(likelihood, centre=centre, is_corrected=self.is_corrected)
@@ -176,18 +197,21 @@ class World:
 
     def features(self, points, outcomes):
         """Functions of the points and outcomes, with a row for each run."""
-        beta, local, tau, slab, sigma, own = (np.array(part) for part in zip(*points, strict=True))
+        beta, local, tau, slab, sigma, own, effects, sds = map(np.array, zip(*points, strict=True))
         tau, slab, sigma = tau[:, None], slab[:, None], sigma[:, None]
         by_predictor = beta.reshape(len(beta), self.predictors, -1)
         free, beta = (x.reshape(len(beta), -1) for x in np.split(by_predictor, [2], axis=2))
         z = beta * np.sqrt(slab**-2 + (tau * local) ** -2)
         residual = np.array(list(map(self._residual, points, outcomes)))
-        scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own)]))
+        scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own), sds]))
         by_column = [np.log(local), np.log(local) ** 2, 1.0 * (local > 2), z**2, np.log(z**2)]
         by_column.append(np.log(beta**2))
         if self.predictors > 1:  # how a column's coefficients go together
             by_column.append(np.tanh(by_predictor.prod(axis=1)))
             by_column.append(np.log(by_predictor.mean(axis=1) ** 2))
+        if self.groups:
+            scores = effects / np.tile(np.repeat(sds, self.groups, axis=1), self.predictors)
+            by_column += [scores, scores**2, np.tanh(effects * free[:, :1])]
         return np.hstack(
             [
                 scalars,

@@ -5,6 +5,7 @@ import pytest
 from pmshrink.families import FAMILIES
 from pmshrink.inference.gibbs import augmentations
 from pmshrink.priors.mixture import ScaleMixture
+from tests.inference.gibbs import joint
 from tests.inference.gibbs.joint import (
     COVERED,
     NO_MOVES,
@@ -67,6 +68,21 @@ def test_sweeps_keep_the_joint_distribution(prior, family, shape):
 @pytest.mark.parametrize("prior", VARIANTS)
 def test_fixed_tau_and_other_degrees_of_freedom(prior, family, shape):
     assert largest_drift(world_of(VARIANTS[prior], family, shape), runs=1000) < LIMIT
+
+
+@pytest.mark.parametrize(("shape", "groups"), [("tall", (2, 4)), ("wide", (2, 3))])
+@pytest.mark.parametrize("family", COVERED)
+def test_with_group_effects(family, shape, groups):
+    assert largest_drift(world_of(REGULARIZED, family, shape, groups=groups), runs=1000) < LIMIT
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+def test_the_groups_moves_alone_and_under_another_prior(family, monkeypatch):
+    world = world_of(REGULARIZED, family, "tall", groups=(2, 4))
+    stages = [(world.prior, world.plan(**NO_MOVES))]
+    assert largest_drift(world, stages) < LIMIT
+    monkeypatch.setattr(joint, "GROUP_SCALE", 1.4)
+    assert largest_drift(world, stages) > LIMIT
 
 
 @pytest.mark.parametrize("shape", SHAPES)
