@@ -95,9 +95,7 @@ def search() -> None:
     }
     seconds = np.array(run_r("multilevel.R", given, len(X), CLUSTERS, *steps).split(), float)
     theirs = np.interp(np.arange(len(path)), steps, seconds) @ (count - np.arange(len(path)))
-    print(
-        f"bdf, {count} terms: {1000 * ours:.1f} ms, projpred about {theirs:.0f} s: {theirs / ours:,.0f} times"
-    )
+    print(f"{1000 * ours:.1f} ms, projpred about {theirs:.0f} s: {theirs / ours:,.0f} times")
 
 
 def whole_job(
@@ -126,10 +124,8 @@ def scale() -> None:
                 plain, grouped = (
                     pool.submit(whole_job, family, *shape, g).result() for g in (False, True)
                 )
-                print(
-                    f"{family} {shape}: {grouped[1]}, against {plain[1]}: {grouped[0] / plain[0]:.2f}",
-                    flush=True,
-                )
+                ratio = grouped[0] / plain[0]
+                print(family, shape, f"{grouped[1]}, against {plain[1]}: {ratio:.2f}", flush=True)
 
 
 if __name__ == "__main__":

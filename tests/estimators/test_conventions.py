@@ -22,8 +22,7 @@ def expected_failures(estimator):
     )
     if isinstance(estimator, pms.ShrinkageRegressor):
         reason = "The check repeats rows of wide data, which makes a Gaussian posterior improper."
-    kinds = ("dense", "sparse") if hasattr(estimator, "predict") else ()
-    return {f"check_sample_weight_equivalence_on_{kind}_data": reason for kind in kinds}
+    return {f"check_sample_weight_equivalence_on_{k}_data": reason for k in ("dense", "sparse")}
 
 
 @estimator_checks.parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)

@@ -67,7 +67,6 @@ cdef struct SweepPlan:
     int centred_steps
     int plain_steps
     int plain_swaps
-    bint group_steps
     double large_rate
     double usual_tau
     double tau_power

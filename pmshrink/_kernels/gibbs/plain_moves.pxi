@@ -161,9 +161,8 @@ cdef void move_under_plain_likelihood(State* s, bint is_light) noexcept nogil:
     cdef int _
     follow_tau(s)
     update_fit(s)
-    if s.plan.group_steps:
-        move_effects(s)
-        move_group_scales(s)
+    move_effects(s)
+    move_group_scales(s)
     for _ in range(steps_in(s.plan.plain_steps, is_light)):
         if s.likelihood.augmentation.move_parameters != NULL:
             s.likelihood.augmentation.move_parameters(s)
@@ -178,8 +177,7 @@ cdef void move_under_plain_likelihood(State* s, bint is_light) noexcept nogil:
 cdef void move_class_alone(State* s, bint is_light) noexcept nogil:
     """Those of the moves above that leave the shared scales as they are."""
     update_fit(s)
-    if s.plan.group_steps:
-        move_effects(s)
+    move_effects(s)
     if s.plan.plain_steps:
         walk_intercept(s)
     if not is_light:
@@ -205,8 +203,7 @@ cdef void move_classes_together(State* first, bint is_light) noexcept nogil:
         restore_effects(s)
         s = s.next
     first.likelihood.log_density = log_softmax(first, False)
-    if first.plan.group_steps:
-        move_group_scales(first)
+    move_group_scales(first)
     for _ in range(steps_in(first.plan.plain_steps, is_light)):
         walk_scales(first)
     walk_anchored(first, steps_in(first.plan.anchored_steps, is_light))

@@ -78,7 +78,6 @@ class SweepPlan:
     centred_steps: int = 3
     plain_steps: int = 1
     plain_swaps: int = 0
-    group_steps: bool = True
     #: Each of the background's blocks is moved once in this many sweeps.
     background_period: int = 1
 
