@@ -47,15 +47,15 @@ def honesty() -> None:
         rng = np.random.default_rng([16, seed])
         table, new = study(rng, 40, 8), study(rng, 200, 1).drop(columns="centre")
         fit = pms.Model.from_formula(formula, table).fit(**QUIET)
-        flat = pms.Model.from_formula(formula, table, prior=pms.Flat()).fit(**QUIET)
+        flat = pms.Model.from_formula(formula, table, prior=pms.Ridge(tau=100.0)).fit(**QUIET)
         every, few = [term.name for term in fit.design.terms], ["real", "null", "x0"]
         small, run = pms.project(fit, few), {}
         for name, result in {
             "fit": fit,
             "all terms": pms.project(fit, every),
             "three terms": small,
-            "flat prior, all terms": pms.project(flat, every),
-            "flat prior, three terms": pms.project(flat, few),
+            "wide prior, all terms": pms.project(flat, every),
+            "wide prior, three terms": pms.project(flat, few),
         }.items():
             run[f"null covers 0: {name}"] = np.prod(result.conf_int().loc["null"]) < 0
         for name, result in ("fit", fit), ("submodel", small):

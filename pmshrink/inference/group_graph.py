@@ -28,12 +28,12 @@ GROUP_DISTANCES = "group_distances"
 def group_data(problem: Problem, order: Ints) -> dict[str, Floats]:
     """`order` is that of the graph's coefficients."""
     assert problem.obs.groups is not None
-    guess, sizes = guess_groups(problem), problem.group_sizes
+    guess, sizes, predictors = guess_groups(problem), problem.group_sizes, problem.family.predictors
     return {
         "groups": problem.obs.groups.astype(float),
         "group_sd_scale": np.full(len(sizes), problem.sigma_scale),
-        "group_terms": np.repeat(np.arange(len(sizes), dtype=float), sizes),
-        "group_information": np.tile(guess.information, problem.family.predictors),
+        "group_terms": np.tile(np.repeat(np.arange(len(sizes), dtype=float), sizes), predictors),
+        "group_information": np.tile(guess.information, predictors),
         # As they would follow under a flat prior.
         "group_follows": guess.follows[:, order] / guess.shrinkage[:, None],
     }
@@ -53,8 +53,6 @@ def add_groups(data: Mapping[str, Any], coefficients: Any, sd_name: str) -> dict
     sds = pm.HalfStudentT(sd_name, nu=3.0, sigma=data["group_sd_scale"], dims="group_term")
     changes = coefficients[0].inc(-data["intercept_mean"])
     led, sd = (data["group_follows"] @ changes).T.ravel(), sds[data["group_terms"].astype("int64")]
-    if coefficients.ndim > 1:
-        sd = (pt.ones((coefficients.shape[1], 1)) * sd).ravel()
     ratio = data["group_information"] * sd**2
     led, width = led * ratio / (1 + ratio), sd / pt.sqrt(1 + ratio)
     distances = pm.Normal(GROUP_DISTANCES, led / width, pt.sqrt(1 + ratio), dims="group_by_class")

@@ -18,9 +18,14 @@ GROUP_EFFECTS, GROUP_SD = GROUP_PARAMETERS = "group_effects", "group_sd"
 
 def add_known_effects(eta: Floats, codes: Ints, named: Named) -> None:
     """To draws x rows (x linear predictors). `codes` is rows x terms."""
+    effects = named[GROUP_EFFECTS]
     for levels in codes.T:
         known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
-        eta[:, known] += named[GROUP_EFFECTS][:, levels[known]]
+        # Each way gives its result the layout of `eta`.
+        own = (
+            effects.take(levels[known], 1) if eta.flags.c_contiguous else effects[:, levels[known]]
+        )
+        eta[:, known] += own
 
 
 def add_new_effects(eta: Floats, codes: Ints, sds: Floats, *, apart: bool = False) -> None:

@@ -32,6 +32,7 @@ class GroupedLeastSquares(Irls):
         self._unit = float(space.family.outcome_unit(space.dataset.obs))
         self._scaled = np.hstack([gaps, self.targets[:, rows:]]) / self._unit
         self._scaled[:, rows + self.lead :] /= self._unit
+        self._last: tuple[Floats, tuple[Floats, Floats, Floats]] | None = None
 
     @staticmethod
     def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
@@ -47,12 +48,16 @@ class GroupedLeastSquares(Irls):
         if self._groups.codes.shape[1] > 1:
             return super().fit(vectors, start, tolerance)
         # With a single term there is a closed form, in sums by level.
-        weighted, (gaps, sums, shrink, left) = vectors * self.space.share, self._beside_effects
-        means = self._groups.by_level @ weighted.T
-        hessian = np.eye(len(vectors)) - (shrink[:, None] * means.T) @ means
-        gradient = gaps @ weighted.T - (shrink * sums) @ means
+        # One path's bases are the first rows of one array, whose products then serve them all.
+        size, whole = len(vectors), _begun_by(vectors)
+        _, sums, shrink, left = self._beside_effects
+        last = self._last  # read once, as threads share it
+        if last is None or last[0] is not whole:
+            self._last = last = whole, self._normal_equations(whole)
+        means, hessian, gradient = last[1]
+        means, hessian, gradient = means[:size], hessian[:, :size, :size], gradient[:, :size]
         coefficients = np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        moves = shrink * (sums - coefficients @ means.T) / np.sqrt(self._groups.levels)
+        moves = shrink * (sums - coefficients @ means) / np.sqrt(self._groups.levels)
         rest = left - np.vecdot(coefficients, gradient)
         kl = np.where(rest > _ROUNDING * left, rest, 0) / (2 * (self.scale / self._unit) ** 2)
         return Solutions(np.hstack([moves, coefficients]), kl)
@@ -66,6 +71,15 @@ class GroupedLeastSquares(Irls):
         return super().searches(
             root, penalty and penalty._replace(effects=penalty.effects / self._unit)
         )
+
+    def _normal_equations(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        """The vectors' sums by level, and each target's Hessian and gradient beside the effects."""
+        (gaps, sums, shrink, _), means = (
+            self._beside_effects,
+            self._groups.sums_by_level(vectors).copy("C"),
+        )
+        hessian = np.eye(len(means)) - np.array([own * means @ means.T for own in shrink])
+        return means, hessian, gaps @ vectors.T - (shrink * sums) @ means.T
 
     def _moves(self, unknowns: Floats) -> Floats:
         return self._unit * unknowns[:, : self.lead]
@@ -87,19 +101,29 @@ class GroupedLeastSquares(Irls):
 
     @cached_property
     def _beside_effects(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """The gaps less the effects; their sums by level; what turns such a sum into a move; and
-        the mean square that is left of the gaps, with the moves' price.
+        """The gaps less the effects, times the rows' shares; their sums by level; what turns such
+        a sum into a move; and the mean square that is left of the gaps, with the moves' price.
         """
-        rows, share, by_level = len(self.space), self.space.share, self._groups.by_level
-        gaps = self._scaled[:, :rows] - self._scaled[:, rows:-1][:, self._groups.codes[:, 0]]
-        sums = (by_level @ (gaps * share).T).T
-        shrink = 1 / (
-            by_level @ share + (self.scale[:, None] / self._unit) ** 2 / self._scaled[:, -1:]
-        )
-        return gaps, sums, shrink, np.square(gaps) @ share - np.vecdot(shrink * sums, sums)
+        rows, share, groups = len(self.space), self.space.share, self._groups
+        gaps = self._scaled[:, :rows] - self._scaled[:, rows:-1].take(groups.codes[:, 0], 1)
+        sums, weighted = np.ascontiguousarray(groups.sums_by_level(gaps)), gaps * share
+        price = (self.scale[:, None] / self._unit) ** 2 / self._scaled[:, -1:]
+        shrink = 1 / (groups.sums_by_level(np.ones(rows)) + price)
+        return weighted, sums, shrink, np.vecdot(weighted, gaps) - np.vecdot(shrink * sums, sums)
 
     def _null_fit(self) -> Floats:
         return np.zeros((len(self.means), 1))
 
     def _mean_weights(self) -> Floats:
         return (self._unit / self.scale) ** 2
+
+
+def _begun_by(rows: Floats) -> Floats:
+    """The array of which these are the first rows, or else they themselves."""
+    whole = rows.base
+    if (
+        isinstance(whole, np.ndarray)
+        and whole[: len(rows)].__array_interface__ == rows.__array_interface__
+    ):
+        return whole
+    return rows

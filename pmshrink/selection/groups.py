@@ -28,19 +28,21 @@ class GroupSpace:
     moves.
     """
 
-    def __init__(self, starts: Ints, codes: Ints, family: Family, mass: float) -> None:
-        self.codes, self.mass, self._family = codes, mass, family
+    def __init__(self, starts: Ints, codes: Ints, family: Family, mass: Floats) -> None:
+        self.codes, self.mass, self._family = codes, mass.sum(), family
+        self._share = mass / self.mass
         self._terms = np.argsort(-np.diff(starts), kind="stable")
         self._starts, self.levels = starts, int(starts[-1])
         #: The design's level at each of the kernel's places.
         self._order = np.concatenate([np.arange(*starts[t : t + 2]) for t in self._terms])
+        self._places = np.argsort(self._order)
         self._each = max(family.predictors - 1, 1)
         self.lead = self.levels * self._each
         self.tail_width = self.lead + len(self._terms)
 
     def tails(self, named: Named) -> Floats:
         """Those of some draws. A cluster's is their average."""
-        effects = named[GROUP_EFFECTS][:, self._order]
+        effects = named[GROUP_EFFECTS].take(self._order, 1)
         if self._family.eta_shape:
             effects = effects[..., :-1] - effects[..., -1:]
         variances = np.maximum(named[GROUP_SD][:, self._terms] ** 2, _LEAST_VARIANCE)
@@ -51,7 +53,7 @@ class GroupSpace:
         moves = np.sqrt(self.levels) * unknowns[:, : self.lead].reshape(
             len(unknowns), self.levels, -1
         )
-        moves = moves[:, np.argsort(self._order)]
+        moves = moves.take(self._places, 1)
         if self._family.eta_shape:
             moves = np.pad(moves, ((0, 0), (0, 0), (0, 1)))
             moves -= moves.mean(axis=2, keepdims=True)
@@ -64,7 +66,7 @@ class GroupSpace:
     @cached_property
     def pattern(self) -> _proj.GroupPattern:
         levels, each = self.levels, self._each
-        own = np.argsort(self._order)[self.codes[:, self._terms].T]
+        own = self._places[self.codes[:, self._terms].T]
         sizes = np.diff(self._starts)[self._terms]
         # A cell is a level with itself, or with one of an earlier term that shares a row with it.
         keys = np.array([later * levels + first for first, later in combinations(own, 2)], np.intp)
@@ -91,7 +93,11 @@ class GroupSpace:
         arrays = cells, np.repeat(np.arange(len(sizes)), sizes), places, starts, entries % self.lead
         return _proj.GroupPattern(*(np.ascontiguousarray(x, np.intc) for x in arrays), is_exact)
 
+    def sums_by_level(self, vectors: Floats) -> Floats:
+        """Vectors x the kernel's levels, weighted by the rows' shares."""
+        return (self._by_level @ vectors.T).T
+
     @cached_property
-    def by_level(self) -> sparse.csr_array:
-        """The kernel's levels x rows: 1 where the row has the level."""
-        return level_indicators(np.argsort(self._order)[self.codes], self.levels).T.tocsr()
+    def _by_level(self) -> sparse.csr_array:
+        levels = level_indicators(self._places[self.codes], self.levels)
+        return (levels.T * self._share).tocsr()

@@ -1,7 +1,7 @@
 """Projection of draws onto the prefixes of one or many paths."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 
 import numpy as np
@@ -11,6 +11,7 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.group_effects import GROUP_EFFECTS
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.search import Path
 from pmshrink.selection.solver_table import means_of, solver_for, target_width
@@ -68,6 +69,12 @@ def project_prefixes[R](
     # Every block of draws needs the same bases, so one path's are cached. Many paths have too many.
     extended = cache(space.extended) if len(paths) == 1 else space.extended
 
+    # A longer basis begins with a shorter one's vectors, so one path needs only its last's.
+    whole = None
+    if len(paths) == 1 and len(sizes):
+        added = tuple(t for t in paths[0][: sizes[-1]] if t not in space.root.terms)
+        whole = space.vectors(extended(space.root, added))
+
     def of_block(block: slice) -> list[R]:
         mu = means_of(space, draws, which[block])
         named = draws.named_of(which[block])
@@ -80,7 +87,7 @@ def project_prefixes[R](
             basis, start = states[members[0]]
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
-            vectors = space.vectors(basis)
+            vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
             (fitted, kl), own = solver.project(vectors, start, _TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
@@ -123,4 +130,7 @@ def project_path(
 
 def _joined(pieces: list[Projected]) -> Projected:
     parameters = ParameterDraws.joined([piece.parameters for piece in pieces])
+    if of_groups := parameters.of_groups:  # they are read a few levels at a time
+        effects = np.ascontiguousarray(of_groups[GROUP_EFFECTS].swapaxes(0, 1)).swapaxes(0, 1)
+        parameters = replace(parameters, named={**parameters.named, GROUP_EFFECTS: effects})
     return Projected(pieces[0].columns, parameters, np.concatenate([piece.kl for piece in pieces]))

@@ -53,7 +53,7 @@ class TermSpace:
         self.groups = None
         if (codes := dataset.obs.groups) is not None:
             starts = level_starts(self.design.groups)
-            self.groups = GroupSpace(starts, codes[self.rows], self.family, float(mass.sum()))
+            self.groups = GroupSpace(starts, codes[self.rows], self.family, mass)
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
