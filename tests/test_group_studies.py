@@ -124,6 +124,18 @@ def test_loo_and_k_fold_agree_on_small_groups():
     assert_allclose(loo["elpd_diff"], folds["elpd_diff"], rtol=0.15)
 
 
+def test_a_centre_s_own_column_is_selected_for_new_centres_and_named_for_known_ones():
+    table = grouped_table("gaussian", rows=600, sites=30)
+    table["y"] += 30 * table["size"]
+    fit = grouped_model(
+        "gaussian", table=table.assign(y=table.y + 20 * np.sin(table["size"] * 99))
+    ).fit(**QUIET)
+    assert "size" in pms.select(fit, groups="site", **QUIET).submodel().terms
+    known = pms.select(fit, **QUIET)
+    assert "size" not in known.submodel().terms
+    assert any("leaves out 'size'" in note for note in known.notes)
+
+
 def test_frequency_weights_are_copies_of_rows():
     table, weights = grouped_table("gaussian"), 1 + np.arange(120) % 3
     weighted = grouped_model("gaussian", table=table, weights=weights).fit(**QUIET)

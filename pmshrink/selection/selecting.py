@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from pmshrink._base.memory import require_memory
@@ -11,11 +12,13 @@ from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.groups import level_starts
 from pmshrink.results import Submodel
+from pmshrink.results.group_effects import GROUP_SD
+from pmshrink.results.report.figures import significant
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
-from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
+from pmshrink.selection.sizes import SEARCH_SIZES, TOLERANCE, SizeRule
 from pmshrink.selection.stand_ins import close_stand_ins
 from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
 from pmshrink.selection.validating.plan import ValidationPlan
@@ -30,6 +33,7 @@ from pmshrink.selection.validating.tables import (
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 # Only in a plain search of wide data do several clusters choose terms that predict better.
 _CLUSTERS_IF_WIDE = 20
+_ABSORBED = 1.15  # a group SD this many times the largest submodel's gets a note
 _FOR_NEW_ROWS = (
     "The search was for new rows: it passed over columns that match the reference on these rows "
     "only by chance. The kl is on these rows."
@@ -141,7 +145,31 @@ def select(
             "max_size to go further."
         )
     notes = [*repeated.held_out.notes, *on_size, *notes]
+    if groups is None:
+        notes += _absorbed_notes(run, rule)
     return Selection(_submodels(run, procedure), _tables(run, repeated, rule), notes, complete)
+
+
+def _absorbed_notes(run: Run, rule: SizeRule) -> list[str]:
+    """Known groups' effects stand in for the groups' own columns, however large their effect."""
+    design = run.reference.dataset.design
+    if not design.groups:
+        return []
+    try:
+        size = rule.suggest(TOLERANCE)[0]
+    except ValueError:
+        return []
+    sds, notes = np.array([p.parameters.named[GROUP_SD].mean(axis=0) for p in run.projected]), []
+    for each, own in zip(design.groups, sds[size:].T, strict=True):
+        if own[0] > _ABSORBED * own[-1]:
+            name = design.terms[run.path[size + np.diff(own).argmin()]].name
+            notes.append(
+                f"The suggested size leaves out {name!r}, which explains part of how the groups of "
+                f"{each.name!r} differ: their SD is {significant(own[0], 2)} at that size, and "
+                f"{significant(own[-1], 2)} at the last. A known group's effect stands in for it, "
+                "but a new group needs it."
+            )
+    return notes
 
 
 def _settled(reference: Reference, search: str, clusters: Any, **others: Any) -> dict[str, Any]:
