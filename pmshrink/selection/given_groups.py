@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.groups import Grouping
@@ -24,6 +24,8 @@ class GivenGroups(NamedTuple):
 
     effects: dict[str, Any]
     sds: dict[str, Any]
+    #: Whether they were read from a model's own structure, and so can't be something else.
+    trusted: bool = False
 
     @classmethod
     def of(cls, group_effects: Any, group_sd: Any) -> "GivenGroups":
@@ -51,7 +53,8 @@ class GivenGroups(NamedTuple):
         ]
         sds = [positive_draws(f"group_sd[{g.name!r}]", self.sds[g.name], draws) for g in groups]
         for each, own, sd in zip(groups, effects, sds, strict=True):
-            _refuse_other_scale(each, own, sd)
+            if not self.trusted:
+                _refuse_other_scale(each, own, sd)
         return {GROUP_EFFECTS: np.concatenate(effects, axis=1), GROUP_SD: np.column_stack(sds)}
 
 
@@ -95,8 +98,8 @@ def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floa
     if isinstance(given, pd.DataFrame):
         labels = given.columns.unique(-1)
         found = match_labels(ours, [label_of(label) for label in labels])
-        if given.columns.nlevels > 1:
-            values = values.reshape(len(values), -1, len(labels)).swapaxes(1, 2)
+        if given.columns.nlevels == 2 and family.eta_shape:
+            values = values[:, _cells(name, given.columns, labels, family)]
     shape = draws, len(labels if isinstance(given, pd.DataFrame) else ours), *family.eta_shape
     if values.shape != shape:
         raise ValueError(
@@ -106,9 +109,25 @@ def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floa
         )
     if not np.isfinite(values).all():
         raise ValueError(f"{name} must be finite.")
-    values = values[:, found] - (values[:, found].mean(2, keepdims=True) if family.eta_shape else 0)
+    values = values[:, found]
+    if family.eta_shape:
+        values -= values.mean(axis=2, keepdims=True)
     values[:, found < 0] = np.nan
     return values
+
+
+def _cells(name: str, columns: pd.Index, levels: pd.Index, family: Family) -> Ints:
+    """Levels x classes: the place of each among (class, level) columns in any order."""
+    classes = [label_of(label) for label in family.classes]
+    of_class = match_labels([label_of(label) for label in columns.get_level_values(0)], classes)
+    cells = np.full((len(levels), len(classes)), -1)
+    cells[levels.get_indexer(columns.get_level_values(1)), of_class] = np.arange(len(columns))
+    if (of_class < 0).any() or (cells < 0).any() or cells.size != len(columns):
+        raise ValueError(
+            f"{name} must have one (class, level) column for each level and each of the classes "
+            f"{listed(family.classes, 12)}."
+        )
+    return cells
 
 
 def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:
@@ -121,6 +140,8 @@ def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None
     size = np.median(np.square(scores).mean(axis=(1, 2)))
     # A tight prior on the SD, or classes with a baseline, can move the size by some factor.
     least, most = chdtri(count, [1 - _UNLIKELY, _UNLIKELY]) / count * [0.2, 3]
+    if sd.min() == sd.max():  # a fixed SD may be far wider than the effects
+        least = -np.inf
     if count * level**2 > chdtri(1, _UNLIKELY) or not least < size < most:
         raise ValueError(
             f"The effects of {grouping.name!r} average {np.nanmean(effects):.3g} and spread by "

@@ -1,5 +1,6 @@
 """Draws from the named variables of a PyMC posterior. PyMC itself is not needed to read them."""
 
+from math import prod
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
+from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
 from pmshrink.families import Family, Named
@@ -71,36 +73,45 @@ def draws_from_posterior(
         values = np.nan_to_num(linked, posinf=_LARGEST_ETA, neginf=-_LARGEST_ETA)
     values = _in_table_order(dataset, values, named, labels, str(name))
     draws = checked_draws(dataset, values, named, _group_draws(posterior, dataset, groups), dataset)
-    _refuse_misfit(dataset, draws, str(name))
+    refuse_misfit(dataset, draws, str(name))
     return draws
 
 
 def _group_draws(posterior: Any, dataset: Dataset, variables: GivenGroups) -> GivenGroups:
-    effects, family = dict(variables.effects), dataset.family
+    effects = dict(variables.effects)
     for each in dataset.design.groups:
-        if each.name not in effects:
-            continue
-        name, option, count = effects[each.name], f"group_effects[{each.name!r}]", len(each.levels)
-        ours = [label_of(label) for label in each.labels]
-        # The model may know levels that these rows lack.
-        for labels in (
-            getattr(posterior.get(name), "indexes", {}).values() if isinstance(name, str) else ()
-        ):
-            found = match_labels(ours, [label_of(label) for label in labels])
-            if labels.name not in _SAMPLE_DIMS and (found >= 0).all():
-                effects[each.name] = _variable(posterior, option, name, len(labels), family)[0][
-                    :, found
-                ]
-                break
-        else:
-            effects[each.name] = _variable(posterior, option, name, count, family)[0]
+        if each.name in effects:
+            effects[each.name] = _effects(posterior, effects[each.name], each, dataset)
     sds = {
-        t: _variable(posterior, f"group_sd[{t!r}]", n, None)[0] for t, n in variables.sds.items()
+        term: _variable(posterior, f"group_sd[{term!r}]", name, None)[0]
+        for term, name in variables.sds.items()
     }
     return GivenGroups(effects, sds)
 
 
-def _refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
+def _effects(posterior: Any, name: Any, groups: Grouping, dataset: Dataset) -> Floats:
+    """One term's, in the order of its levels."""
+    option, family = f"group_effects[{groups.name!r}]", dataset.family
+    count = len(groups.levels)
+    if isinstance(name, str) and name in posterior.data_vars:
+        # The model may know levels that these rows lack.
+        sizes = [size for dim, size in posterior[name].sizes.items() if dim not in _SAMPLE_DIMS]
+        count = max(count, prod(sizes) // family.predictors if family.eta_shape else prod(sizes))
+    values, labels = _variable(posterior, option, name, count, family)
+    theirs = [] if labels is None else [label_of(label) for label in labels]
+    found = match_labels([label_of(label) for label in groups.labels], theirs)
+    if (found >= 0).all():
+        return values[:, found]
+    if count > len(found):
+        lacking = [groups.labels[at] for at in np.flatnonzero(found < 0)]
+        raise ValueError(
+            f"{option} names {name!r}, which has {count:,} levels where X has {len(found):,}, and "
+            f"none with the label {listed(lacking)}. Give its dimension the groups' labels."
+        )
+    return values
+
+
+def refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
     some = draws.thinned(CHECKED_DRAWS)
@@ -155,7 +166,9 @@ def _variable(
     )
     others = [dim for dim in variable.dims if dim not in samples]
     shape = [] if rows is None else [rows, *(family.eta_shape if family else ())]
-    others.sort(key=lambda dim: variable.sizes[dim] != rows)
+    # With as many groups as classes, only labels tell the two dimensions apart.
+    classes = {label_of(label) for label in family.classes} if family else None
+    others.sort(key=lambda dim: (variable.sizes[dim] != rows, _labels(variable, dim) == classes))
     if not samples or [variable.sizes[dim] for dim in others] != [n for n in shape if n > 1]:
         unit = "rows" if option in ("eta", "mean") else "values"
         wanted = "one value a draw" if rows is None else f"one dimension of {rows:,} {unit}"
@@ -171,13 +184,21 @@ def _variable(
     return values, variable.indexes.get(others[0]) if others else None
 
 
+def _are_labels(index: pd.Index | None) -> bool:
+    """0, 1, 2, ... may be mere positions."""
+    return index is not None and not index.equals(pd.RangeIndex(len(index)))
+
+
+def _labels(variable: Any, dim: str) -> set[str]:
+    index = variable.indexes.get(dim)
+    return set(map(label_of, index)) if _are_labels(index) else set()
+
+
 def _class_order(family: Family, labels: pd.Index | None) -> Ints:
     """By the dimension's labels, where those are the classes."""
     ours = [label_of(label) for label in family.classes]
     found = match_labels(ours, [] if labels is None else [label_of(label) for label in labels])
-    # 0, 1, 2, ... may be mere positions.
-    are_labels = labels is not None and not labels.equals(pd.RangeIndex(len(labels)))
-    return found if are_labels and (found >= 0).all() else np.arange(len(ours))
+    return found if _are_labels(labels) and (found >= 0).all() else np.arange(len(ours))
 
 
 def _in_table_order(
@@ -190,7 +211,7 @@ def _in_table_order(
         return values
     relabelled = values.copy()
     relabelled[:, dataset.kept] = values[:, by_label]
-    if dataset.has_index and not labels.equals(pd.RangeIndex(len(labels))):
+    if dataset.has_index and _are_labels(labels):
         return relabelled
     # 0, 1, 2, ... may be labels or mere positions. Only the right reading fits the outcome.
     some = evenly_spaced(len(values), CHECKED_DRAWS)

@@ -12,6 +12,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
+from pmshrink.selection.bambi_draws import BambiFit
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.given_groups import GivenGroups
@@ -177,6 +178,38 @@ class Reference:
         return cls.from_parts(dataset, draws, unpenalized=unpenalized, refitter=refitter)
 
     @classmethod
+    def from_bambi(
+        cls, model: Any, idata: Any, *, formula: str | None = None, unpenalized: Any = ()
+    ) -> Self:
+        """Read a fitted Bambi model: its family, terms, offset, weights and group intercepts.
+
+        K-fold validation refits it with the same priors. Neither argument is changed.
+
+        Parameters
+        ----------
+        model : bambi.Model
+            Its family is gaussian, t, bernoulli, binomial, poisson, negativebinomial, cumulative
+            or categorical, with the default link.
+        idata : xarray.DataTree
+            What ``model.fit()`` returned.
+        formula : str, optional
+            The candidate terms, such as ``"~ sex + cr(age, df=4)"``. By default, the model's own.
+            A model with ``hsgp`` or a function of your own needs it.
+        unpenalized : sequence of str
+            Terms that every submodel holds, unless ``forced`` says otherwise. Bambi's names and
+            aliases will do.
+        """
+        fit = BambiFit(model, idata, formula)
+        return cls.from_parts(
+            fit.dataset,
+            fit.draws,
+            unpenalized=_term_names(fit.dataset, fit.term_names(unpenalized)),
+            refitter=_BambiRefitter(fit),
+            approximate=fit.approximate,
+            trouble=fit.trouble,
+        )
+
+    @classmethod
     def from_parts(
         cls,
         dataset: Dataset,
@@ -239,6 +272,21 @@ def _dataset(X: Any, y: Any, family: str, cuts: Any, groups: GivenGroups, *optio
 def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:
     design = dataset.design
     return tuple(design.terms[t].name for t in design.find(unpenalized, "unpenalized"))
+
+
+@dataclass(eq=False)
+class _BambiRefitter:
+    fit: BambiFit
+    #: It holds out whole rows, and stays in the process that compiled it.
+    by_user: bool = True
+
+    def work(self) -> float:
+        return np.inf
+
+    def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
+        dataset = self.fit.dataset.reweighted(weights)
+        draws, trouble = self.fit.refit(dataset, seed, n_jobs)
+        return Reference.from_parts(dataset, draws, trouble=trouble)
 
 
 @dataclass(eq=False)

@@ -13,22 +13,31 @@ NEGLIGIBLE = 1e-3
 
 def share_beyond_candidates(dataset: Dataset, eta: Floats) -> float:
     """The mean square that least squares leaves of draws x rows, over their variance by draw."""
-    rows, columns = dataset.X.shape
+    shares = dataset.obs.mass / dataset.obs.mass.sum()
+    # The second term is for draws that are all alike, or in single precision.
+    spread = np.mean(eta.var(axis=0).T @ shares) + 1e-9 * np.square(eta).mean()
+    return float(left_of_draws(dataset, eta) / spread) if spread else 0.0
+
+
+def left_of_draws(dataset: Dataset, eta: Floats) -> float:
+    """That mean square itself."""
+    # An offset that all classes share cancels, and their draws don't hold it.
+    offset = 0 if dataset.family.eta_shape else dataset.obs.offset[:, None]
+    targets = eta.swapaxes(0, 1).reshape(len(dataset.X), -1) - offset
+    return float(left_by_candidates(dataset, targets).mean())
+
+
+def left_by_candidates(dataset: Dataset, targets: Floats) -> Floats:
+    """The mean square that least squares leaves of each column of rows x targets."""
+    (rows, columns), mass = dataset.X.shape, dataset.obs.mass
     if columns + 1 >= rows:
-        return 0.0
-    targets = eta.swapaxes(0, 1).reshape(rows, -1) - dataset.obs.offset[:, None]
-    scaling, root = (
-        Scaling.of(dataset.X, dataset.obs.mass),
-        np.sqrt(dataset.obs.mass / dataset.obs.mass.sum()),
-    )
-    targets -= root**2 @ targets
+        return np.zeros(targets.shape[1])
+    scaling, root = Scaling.of(dataset.X, mass), np.sqrt(mass / mass.sum())
+    targets = targets - root**2 @ targets
 
     def read(block: slice) -> Floats:
         scaled = (dataset.X[block] - scaling.mean) / np.where(scaling.sd > 0, scaling.sd, np.inf)
         return root[block, None] * np.hstack([scaled, targets[block]])
 
     X, reduced = np.hsplit(triangular_factor(read, rows, columns + targets.shape[1]), [columns])
-    left = np.square(reduced - X @ np.linalg.lstsq(X, reduced)[0]).sum(axis=0).mean()
-    # The second term is for draws that are all alike, or in single precision.
-    spread = np.mean(eta.var(axis=0).T @ root**2) + 1e-9 * np.square(eta).mean()
-    return float(left / spread) if spread else 0.0
+    return np.square(reduced - X @ np.linalg.lstsq(X, reduced)[0]).sum(axis=0)

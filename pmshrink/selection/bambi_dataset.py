@@ -1,0 +1,197 @@
+"""A Bambi model's rows, outcome and candidate terms, or why it can't be a reference."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.text import listed
+from pmshrink.data import Dataset
+from pmshrink.data.formula.syntax import spelt
+from pmshrink.selection.bambi_terms import OWN_CANDIDATES, Detail, Translator
+from pmshrink.selection.structure import left_by_candidates
+
+
+class Match(NamedTuple):
+    """What one of Bambi's families is here."""
+
+    family: str
+    link: str
+    #: Our name for each of Bambi's parameters.
+    parameters: dict[str, str]
+
+
+FAMILIES = {
+    "gaussian": Match("gaussian", "identity", {"sigma": "sigma"}),
+    "t": Match("student_t", "identity", {"sigma": "sigma", "nu": "nu"}),
+    "bernoulli": Match("binomial", "logit", {}),
+    "binomial": Match("binomial", "logit", {}),
+    "poisson": Match("poisson", "log", {}),
+    "negativebinomial": Match("negative_binomial", "log", {"alpha": "phi"}),
+    "cumulative": Match("ordinal", "logit", {"threshold": "cutpoints"}),
+    "categorical": Match("multinomial", "softmax", {}),
+}
+# The share of a column's variance that rounding can leave outside a span that holds it.
+_ROUNDING = 1e-10
+
+
+class BambiData(NamedTuple):
+    dataset: Dataset
+    #: The place of each of the dataset's rows among those that Bambi fitted.
+    rows: Ints
+    #: Our name for each of Bambi's terms, by its name and by its alias.
+    term_names: dict[str, str]
+    #: Bambi's group terms, in the design's order.
+    group_terms: list[Any]
+
+
+def predictor_of(model: Any) -> Any:
+    """The part of the model that holds the terms."""
+    return model.parameters[model.family.likelihood.parent]
+
+
+def columns_of(term: Any) -> Floats:
+    return np.asarray(term.data, float).reshape(len(term.data), -1)
+
+
+def read_data(model: Any, formula: str | None) -> BambiData:
+    _refuse_other_models(model)
+    predictor = predictor_of(model)
+    used = model.data.columns.intersection(list(predictor.design.model.var_names))
+    fitted = model.data[used].notna().all(axis=1).to_numpy()
+    translator = Translator(model.data[fitted])
+    outcome, table, options = _outcome(model, translator)
+    if not fitted.all():
+        # Other candidates may have no gap in a row that Bambi dropped.
+        for name in used.intersection(list(model.response_term.term.var_names)):
+            table[name] = table[name].where(fitted)
+    group_terms = list(predictor.group_specific_terms.values())
+    groups = [":".join(map(spelt, translator.group_columns(term))) for term in group_terms]
+
+    def data_with(candidates: list[str], names: dict[str, str]) -> BambiData:
+        terms = " + ".join([*(f"(1 | {group})" for group in groups), *candidates]) or "1"
+        dataset = Dataset.from_formula(
+            f"{outcome} ~ {terms}",
+            table,
+            family=FAMILIES[model.family.name].family,
+            offset=_offset(predictor, translator),
+            missing="raise" if fitted.all() else "drop",
+            **options,
+        )
+        if extra := [each.term for each in dataset.design.groups[len(groups) :]]:
+            raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
+        return BambiData(dataset, (np.cumsum(fitted) - 1)[dataset.kept], names, group_terms)
+
+    if formula is not None:
+        return data_with([_right_side(formula)], {})
+    terms = [*predictor.common_terms.values(), *predictor.hsgp_terms.values()]
+    for detail in Detail:
+        codes = [Translator(translator.table, detail).term(term) for term in terms]
+        names = {n: c for t, c in zip(terms, codes, strict=True) for n in (t.name, t.alias) if n}
+        data = data_with(codes, names)
+        if not (beyond := [term.name for term in terms if not _is_spanned(term, data)]):
+            return data
+    raise ValueError(
+        f"Bambi computes {listed(beyond)} otherwise than pmshrink does. {OWN_CANDIDATES}"
+    )
+
+
+def _right_side(formula: Any) -> str:
+    if not isinstance(formula, str):
+        raise TypeError(f'formula must be text such as "~ a + b", not {type(formula).__name__}.')
+    outcome, tilde, terms = formula.partition("~")
+    if tilde and outcome.strip():
+        raise ValueError(
+            f'The model gives the outcome, so write only the terms: "~ a + b", not {formula!r}.'
+        )
+    return terms if tilde else formula
+
+
+def _is_spanned(term: Any, data: BambiData) -> bool:
+    columns = columns_of(term)[data.rows]
+    spread = columns.var(axis=0)
+    return bool((left_by_candidates(data.dataset, columns) <= _ROUNDING * spread)[spread > 0].all())
+
+
+def _offset(predictor: Any, translator: Translator) -> str | float | None:
+    terms = list(predictor.offset_terms.values())
+    if not any(term.term.var_names & set(translator.table.columns) for term in terms):
+        return sum(float(term.data[0]) for term in terms) or None
+    return translator.sum_of([term.term.components[0] for term in terms])
+
+
+def _outcome(model: Any, translator: Translator) -> tuple[str, pd.DataFrame, dict[str, Any]]:
+    """What stands before the ~, a copy of the table to read it from, and the options it implies."""
+    response, table = model.response_term, model.data.copy()
+    component = response.term.components[0]
+    if response.is_weighted or model.family.name == "binomial":
+        outcome, second = translator.arguments(component)
+        value = float(second) if second.replace(".", "", 1).isdecimal() else second
+        if response.is_weighted:
+            return outcome, table, {"weights": value, "weight_type": "frequency"}
+        return outcome, table, {"trials": value}
+    outcome = translator.whole(component)
+    if model.family.name == "bernoulli" and response.categorical:
+        if len(component.levels) > 2:
+            return f"I({outcome} == {response.success!r})", table, {}
+        return outcome, table, {"event": response.success}
+    if model.family.name in ("cumulative", "categorical"):
+        name = next((name for name in table.columns if spelt(str(name)) == outcome), None)
+        if name is None:
+            raise ValueError(f"Make the outcome {outcome} a column of the table, and fit that.")
+        levels = pd.Index(component.levels)
+        if unused := levels[~levels.isin(translator.table[name])].tolist():
+            raise ValueError(
+                f"No row has {listed(unused)} as its outcome. Drop such levels, with "
+                f"table[{name!r}].cat.remove_unused_categories(), and fit again."
+            )
+        table[name] = pd.Categorical.from_codes(
+            levels.get_indexer(table[name]), levels, ordered=model.family.name == "cumulative"
+        )
+    return outcome, table, {}
+
+
+def _refuse_other_models(model: Any) -> None:
+    if not hasattr(model, "response_term"):
+        raise TypeError(
+            f"model must be a bambi.Model, from Bambi 0.21 on, not {type(model).__name__}."
+        )
+    name, parent = model.family.name, model.family.likelihood.parent
+    if name not in FAMILIES:
+        raise ValueError(
+            f"pmshrink has no counterpart of Bambi's {name} family. Fit the model with one of "
+            f"{', '.join(FAMILIES)}."
+        )
+    if (link := model.family.link[parent].name) != FAMILIES[name].link:
+        raise ValueError(
+            f"A {name} reference can't have the {link} link. Fit the model with "
+            f'link="{FAMILIES[name].link}".'
+        )
+    if varying := [each for each in model.conditional_parameters if each != parent]:
+        raise ValueError(
+            f"The model has a formula for {listed(varying)}, but a submodel has one value of it "
+            "for all rows. Fit the model without that formula."
+        )
+    for kind in ("censored", "truncated", "constrained"):
+        if getattr(model.response_term, f"is_{kind}"):
+            raise ValueError(
+                f"A {kind} outcome, {model.response_term.name}, is not supported. Fit the plain "
+                'outcome, or for times to an event use pmshrink.Model with family="survival".'
+            )
+    for term in predictor_of(model).group_specific_terms.values():
+        _refuse_other_groups(term)
+
+
+def _refuse_other_groups(term: Any) -> None:
+    if term.kind != "intercept":
+        raise ValueError(
+            f"({term.name}) has group slopes, which are not supported. Fit the model with "
+            f"(1 | {term.term.factor.name}) for an intercept in each group."
+        )
+    mean, sd = term.prior.args.get("mu", 0), term.prior.args.get("sigma")
+    if term.prior.name != "Normal" or not hasattr(sd, "args") or np.any(mean != 0):
+        raise ValueError(
+            f"The effects of ({term.name}) have the prior {term.prior}, but a submodel's are "
+            'normal around 0. Fit the model with Prior("Normal", mu=0, sigma=Prior(...)).'
+        )

@@ -1,0 +1,162 @@
+"""Draws from a Bambi model's posterior, and from its refits."""
+
+from typing import Any
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, along_first
+from pmshrink.data import Dataset
+from pmshrink.data.groups import level_starts
+from pmshrink.selection.bambi_dataset import FAMILIES, columns_of, predictor_of, read_data
+from pmshrink.selection.bambi_sampler import Sampler, trouble_in
+from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.given_draws import checked_draws
+from pmshrink.selection.given_groups import GivenGroups
+from pmshrink.selection.pymc_draws import refuse_misfit
+
+_OTHER_FIT = "idata must be what fit() returned for this model, with the same rows and aliases."
+
+
+class BambiFit:
+    """It copies what it needs, so that later changes to the model don't reach a refit."""
+
+    def __init__(self, model: Any, idata: Any, formula: str | None) -> None:
+        self.dataset, self._rows, self._names, group_terms = read_data(model, formula)
+        predictor = predictor_of(model)
+        intercept = predictor.intercept_term
+        self._fitted_rows = model.response_term.shape[0]
+        self._intercept = None if intercept is None else _label(intercept)
+        self._columns = {_label(t): columns_of(t).copy() for t in predictor.common_terms.values()}
+        self._is_centred = bool(self._intercept and self._columns and model.center_predictors)
+        self._processes = [_label(term) for term in predictor.hsgp_terms.values()]
+        self._groups = [_Group(term) for term in group_terms]
+        # Each is a variable's name, or the number that the model fixes it at.
+        self._parameters = {
+            ours: part.prior if isinstance(part.prior, int | float) else _label(part)
+            for theirs, ours in FAMILIES[model.family.name].parameters.items()
+            for part in [model.parameters[theirs]]
+        }
+        posterior = self._posterior_of(idata)
+        self.draws = self._draws(posterior, self.dataset, centred=False)
+        self._refuse_other_fit()
+        self.approximate = "diverging" not in getattr(idata, "sample_stats", ())
+        self.trouble = () if self.approximate else trouble_in(idata, self._variables)
+        self._sampler = Sampler(model, self._variables, posterior.sizes)
+
+    def term_names(self, names: Any) -> Any:
+        """Ours, for any of these that are Bambi's names or aliases."""
+        names = [names] if isinstance(names, str) or not np.iterable(names) else names
+        return [self._names.get(name, name) for name in names]
+
+    def refit(
+        self, dataset: Dataset, seed: int, n_jobs: int
+    ) -> tuple[ReferenceDraws, tuple[str, ...]]:
+        """The draws and any trouble, from a fit to the rows that have weight in `dataset`."""
+        training = np.zeros(self._fitted_rows)
+        training[self._rows] = dataset.obs.weights > 0
+        idata = self._sampler.sample(training, seed, n_jobs)
+        draws = self._draws(idata.posterior, dataset, self._is_centred)
+        return draws, trouble_in(idata, self._variables)
+
+    @property
+    def _variables(self) -> list[str]:
+        names = [self._intercept, *self._columns, *self._processes, *self._parameters.values()]
+        names += [name for group in self._groups for name in (group.effects, group.sd)]
+        return [name for name in names if isinstance(name, str)]
+
+    def _posterior_of(self, idata: Any) -> Any:
+        if not hasattr(idata, "posterior"):
+            raise TypeError(
+                f"idata must be the draws that model.fit() returns, not {type(idata).__name__}. "
+                "For a variational fit, sample the model by MCMC."
+            )
+        if self._is_centred and idata.posterior.attrs.get("modeling_interface") != "bambi":
+            raise ValueError(
+                "idata doesn't come from Bambi's fit(), so its intercept may be that of centred "
+                "predictors. Pass what model.fit() returns, by MCMC."
+            )
+        return idata.posterior
+
+    def _draws(self, posterior: Any, dataset: Dataset, centred: bool) -> ReferenceDraws:
+        """Bambi samples with `centred` predictors, and its fit() then moves the intercept back."""
+        rows, whole = self._rows, self.dataset
+        # A categorical model has no coefficients for its first class.
+        classes = tuple(count - 1 for count in whole.family.eta_shape)
+        eta = np.zeros((posterior.sizes["chain"] * posterior.sizes["draw"], len(rows), *classes))
+        if self._intercept:
+            eta += _read(posterior, self._intercept, 1, *classes)
+        for name, columns in self._columns.items():
+            slopes = _read(posterior, name, columns.shape[1], *classes)
+            X = columns[rows] - centred * columns.mean(axis=0)
+            eta += np.einsum("rc,dc...->dr...", X, slopes, optimize=True)
+        for name in self._processes:
+            eta += _read(posterior, name, self._fitted_rows, *classes)[:, rows]
+        groups = GivenGroups({}, {}, trusted=True)
+        for at, (ours, theirs) in enumerate(zip(whole.design.groups, self._groups, strict=True)):
+            effects = _read(posterior, theirs.effects, theirs.count, *classes)
+            eta += effects[:, theirs.codes[rows]]
+            assert whole.obs.groups is not None
+            places = np.empty(len(ours.levels), np.intp)
+            codes = whole.obs.groups[:, at] - level_starts(whole.design.groups)[at]
+            places[codes] = theirs.codes[rows]
+            groups.effects[ours.name] = _with_first_class(effects[:, places])
+            groups.sds[ours.name] = _one_sd(_read(posterior, theirs.sd, *classes))
+        eta += along_first(whole.obs.offset, eta[0])
+        given = np.zeros((len(eta), whole.n_given, *whole.family.eta_shape))
+        given[:, whole.kept] = _with_first_class(eta)
+        typical = whole.family.guessed(1.0)
+        named = {
+            name: _read(posterior, source, *typical[name].shape)
+            if isinstance(source, str)
+            else source
+            for name, source in self._parameters.items()
+        }
+        return checked_draws(dataset, given, named, groups, whole)
+
+    def _refuse_other_fit(self) -> None:
+        if not all(isinstance(source, str) for source in self._parameters.values()):
+            return  # a fixed dispersion need not match the residuals
+        try:
+            refuse_misfit(self.dataset, self.draws, "idata")
+        except ValueError as error:
+            outcome = self.dataset.outcome.name
+            raise ValueError(f"The draws don't fit {outcome!r}. {_OTHER_FIT}") from error
+
+
+class _Group:
+    """A group term's variables in the posterior, and each fitted row's level."""
+
+    def __init__(self, term: Any) -> None:
+        self.effects = _label(term)
+        self.sd = f"{self.effects}_{term.hyperprior_alias.get('sigma', 'sigma')}"
+        self.codes, self.count = np.array(term.group_index).ravel(), len(term.groups)
+
+
+def _label(part: Any) -> str:
+    return part.alias or part.name
+
+
+def _read(posterior: Any, name: str, *shape: int) -> Floats:
+    """Draws x `shape`."""
+    if name not in posterior.data_vars:
+        raise ValueError(f"The posterior has no {name!r}. {_OTHER_FIT}")
+    variable = posterior[name]
+    # Bambi puts the classes before a term's own dimension.
+    own = sorted(variable.dims[2:], key=lambda dim: dim.endswith("_reduced_dim"))
+    values = np.asarray(variable.transpose("chain", "draw", *own), float)
+    if values[0, 0].size != np.prod(shape):
+        advice = "If predict() was given new rows, call model.predict(idata) once more."
+        raise ValueError(
+            f"{name!r} has {values[0, 0].size} values a draw, but the model has "
+            f"{int(np.prod(shape))}. {advice if '__obs__' in own else _OTHER_FIT}"
+        )
+    return values.reshape(-1, *shape)
+
+
+def _with_first_class(values: Floats) -> Floats:
+    return np.pad(values, [(0, 0), (0, 0), (1, 0)]) if values.ndim == 3 else values
+
+
+def _one_sd(sds: Floats) -> Floats:
+    """Bambi has one for each class but the first. Ours gives the classes the same total spread."""
+    return np.sqrt(np.square(sds).sum(axis=1) / (sds.shape[1] + 1)) if sds.ndim == 2 else sds

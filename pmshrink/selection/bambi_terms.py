@@ -1,0 +1,143 @@
+"""A Bambi model's terms, in the words of pmshrink's formulas."""
+
+from dataclasses import dataclass
+from enum import IntEnum
+from inspect import signature
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink.data.formula.syntax import Names, spelt
+from pmshrink.data.tables.columns import holds_numbers, is_categorical
+
+_FACTORS = ("C", "S", "T")
+OWN_CANDIDATES = (
+    'Give the candidate terms yourself, as in formula="~ z + cr(x, df=5)": the reference keeps '
+    "all of Bambi's. Or make the term a column of the table, and fit that."
+)
+
+
+class Detail(IntEnum):
+    """How much of a spline is spelt out. Less gives a shorter name, and hides the extremes."""
+
+    AS_WRITTEN, KNOTS, BOUNDS = range(3)
+
+
+@dataclass(frozen=True)
+class Translator:
+    """It reads formulae's trees, as their names have lost their brackets and backticks."""
+
+    #: The rows that Bambi fitted.
+    table: pd.DataFrame
+    detail: Detail = Detail.AS_WRITTEN
+
+    def term(self, term: Any) -> str:
+        try:
+            return ":".join(self._factor(each) for each in term.term.components)
+        except ValueError as error:
+            raise ValueError(
+                f"Bambi's term {term.name} can't be a candidate. {error} {OWN_CANDIDATES}"
+            ) from None
+
+    def whole(self, component: Any) -> str:
+        """A column or a call, without any C(...) around it."""
+        if not hasattr(component, "call"):
+            return spelt(component.name)
+        call = component.call
+        return self._code(call.args[0] if call.callee in _FACTORS else call, component.env)
+
+    def arguments(self, component: Any) -> list[str]:
+        """Those of a call such as offset(...) or p(y, n)."""
+        nodes = [*component.call.args, *component.call.kwargs.values()]
+        return [self._code(node, component.env) for node in nodes]
+
+    def sum_of(self, offsets: list[Any]) -> str:
+        """Of what stands within each offset(...)."""
+        code = " + ".join(self.arguments(each)[0] for each in offsets)
+        is_arithmetic = len(offsets) > 1 or hasattr(offsets[0].call.args[0], "symbol")
+        return f"I({code})" if is_arithmetic else code
+
+    def group_columns(self, term: Any) -> tuple[str, ...]:
+        names = Names(self.table.columns, None)
+        codes = [self.whole(each) for each in term.term.factor.components]
+        columns = tuple(filter(None, (names.column(names.hide(code)) for code in codes)))
+        if len(columns) < len(codes):
+            raise ValueError(
+                f"The groups of ({term.name}) are computed. Make them a column of the table, and "
+                "fit that."
+            )
+        return columns
+
+    def _factor(self, component: Any) -> str:
+        code, call = self.whole(component), getattr(component, "call", None)
+        if component.kind == "categoric":
+            if call is None:
+                column = self.table[component.name]
+                if is_categorical(column) or not holds_numbers(column):
+                    return code
+            # The level that Bambi codes as zeros, if it is not the first.
+            zeros = np.flatnonzero(~component.contrast_matrix.matrix[1:].any(axis=1))
+            options = [f"reference={_literal(component.levels[at + 1])}" for at in zeros]
+            code = f"C({', '.join([code, *options])})"
+        elif call is None:
+            return code
+        names = Names(self.table.columns, None)
+        return names.factor(names.hide(code)).expression.label
+
+    def _code(self, node: Any, env: Any) -> str:
+        if hasattr(node, "callee"):
+            return self._call(node, env)
+        if hasattr(node, "symbol"):
+            sides = [
+                f"({self._code(side, env)})" if hasattr(side, "symbol") else self._code(side, env)
+                for side in node.args
+            ]
+            return f" {node.symbol} ".join(sides) if len(sides) > 1 else node.symbol + sides[0]
+        if hasattr(node, "name") and node.name in self.table.columns:
+            return spelt(node.name)
+        value = node.eval(self.table, env)
+        if np.size(value) >= len(self.table):
+            raise ValueError(f"{node} is not a column of the table.")
+        return _literal(value)
+
+    def _call(self, call: Any, env: Any) -> str:
+        if call.callee == "bs":
+            return self._spline(call, env)
+        if call.callee in ("B", "binary"):
+            x, *success = call.args + list(call.kwargs.values())
+            value = success[0].eval(self.table, env) if success else min(x.eval(self.table, env))
+            return f"I(({self._code(x, env)}) == {_literal(value)})"
+        if call.callee == "hsgp":
+            raise ValueError("A submodel has no Gaussian process.")
+        arguments = [self._code(node, env) for node in call.args]
+        arguments += [f"{name}={self._code(node, env)}" for name, node in call.kwargs.items()]
+        return f"{call.callee}({', '.join(arguments)})"
+
+    def _spline(self, call: Any, env: Any) -> str:
+        nodes = signature(call.stateful_transform).bind(*call.args, **call.kwargs).arguments
+        options = {name: node.eval(self.table, env) for name, node in nodes.items()}
+        options = {
+            name.replace("intercept", "include_intercept"): value
+            for name, value in options.items()
+            if value is not None
+        }
+        x = np.asarray(options.pop("x"), float)
+        bounds = {"lower_bound": x.min(), "upper_bound": x.max()}
+        if self.detail >= Detail.KNOTS and "knots" not in options:
+            # Bambi takes plain quantiles, whatever the ties and weights.
+            count = options["df"] - options.get("degree", 3) - options.get("include_intercept", 0)
+            options["knots"] = np.quantile(x, np.linspace(0, 1, count + 2)[1:-1])
+        if "knots" in options:
+            low, high = (options.get(name, end) for name, end in bounds.items())
+            options["knots"] = [knot for knot in options["knots"] if low < knot < high]
+            options.pop("df", None)
+        if self.detail >= Detail.BOUNDS:
+            options |= {name: options.get(name, end) for name, end in bounds.items()}
+        arguments = [f"{name}={_literal(value)}" for name, value in options.items()]
+        return f"bs({', '.join([self._code(nodes['x'], env), *arguments])})"
+
+
+def _literal(value: Any) -> str:
+    plain = np.asarray(value).tolist()
+    return f"({plain!r})" if isinstance(plain, int | float) and plain < 0 else repr(plain)

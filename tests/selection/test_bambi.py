@@ -1,0 +1,270 @@
+"""`Reference.from_bambi`, against Bambi's own draws, likelihood and design matrices."""
+
+import pickle
+from copy import deepcopy
+from functools import cache
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import pmshrink as pms
+from pmshrink.selection.bambi_dataset import columns_of, predictor_of, read_data
+
+bmb = pytest.importorskip("bambi")
+pytestmark = pytest.mark.sampling
+
+QUIET = {"n_jobs": 1, "progress": False, "seed": 1}
+KNOTS = [-0.5, 0.5]
+
+
+def table_of(rows=160):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(rng.normal(size=(rows, 2)), np.arange(rows)[::-1] + 7, ["x", "z"])
+    subject = rng.permutation(rows) % 40
+    eta = table["x"] + rng.normal(size=40)[subject]
+    return table.assign(
+        subject=subject + 5,
+        treated=subject % 2,
+        site=rng.choice(["north", "east", "west"], rows),
+        ward=rng.choice([10, 2, 3], rows),
+        arm=rng.choice(["b", "a"], rows),
+        digits=rng.choice(["1", "2", "5"], rows),
+        tied=rng.poisson(1.0, rows) * rng.uniform(1, 2, rows),
+        time=(time := rng.uniform(1, 3, rows)),
+        w=rng.integers(1, 4, rows),
+        n=(n := rng.integers(3, 9, rows)),
+        y=eta + 0.5 * rng.normal(size=rows),
+        hits=rng.binomial(n, 1 / (1 + np.exp(-eta))),
+        count=rng.poisson(time * np.exp(eta / 2)),
+        sick=np.where(eta + rng.logistic(size=rows) > 0, "ill", "well"),
+        grade=pd.cut(eta + rng.logistic(size=rows), [-99, -1, 1, 99], labels=["lo", "mid", "hi"]),
+        **{"body mass": rng.uniform(1, 2, rows)},
+    )
+
+
+def square(x):
+    return x**2
+
+
+def bent(x):
+    return np.maximum(x, 0)
+
+
+def model_of(formula, table=None, **options):
+    names = {"bent": bent, "sqrt": square, "KNOTS": KNOTS}
+    return bmb.Model(
+        formula, table_of() if table is None else table, extra_namespace=names, **options
+    )
+
+
+MODELS = {
+    "gaussian": "y ~ x + z + treated + (1|subject)",
+    "t": "y ~ bs(x, df=4) + arm * scale(z)",
+    "bernoulli": "sick['ill'] ~ x + (1|site/ward) + (1|subject)",
+    "binomial": "p(hits, n) ~ x + C(ward)",
+    "poisson": "weighted(count, w) ~ x + z + offset(log(time)) + (1|subject)",
+    "negativebinomial": "count ~ x + offset(log(time))",
+    "cumulative": "grade ~ x + site",
+    "categorical": "grade ~ x + site + (1|ward)",
+}
+
+
+@cache
+def fitted(family):
+    table = table_of()
+    if family == "poisson":
+        table.loc[table.index[[3, 50]], "z"] = np.nan
+    model = model_of(MODELS[family], table, family=family, dropna=True)
+    if family == "poisson":
+        model.set_alias({"x": "dose", "Intercept": "a", "1|subject": "u", "sigma": "tau"})
+    draws = 400 if family == "gaussian" else 100
+    # nutpie is quicker, but can't take the comma in a spline's name.
+    options = {} if family in ("gaussian", "t") else {"inference_method": "nutpie"}
+    idata = model.fit(
+        draws,
+        300,
+        chains=2,
+        cores=1,
+        random_seed=1,
+        progressbar=False,
+        compute_convergence_checks=False,
+        **options,
+    )
+    return model, idata
+
+
+def full(reference):
+    terms = [term.name for term in reference.dataset.design.terms]
+    return pms.project(reference, terms, max_draws=None)
+
+
+def test_a_subject_level_covariate_keeps_bambis_interval():
+    model, idata = fitted("gaussian")
+    before = deepcopy(idata), str(model), model.data.copy()
+    reference = pms.Reference.from_bambi(model, idata)
+    theirs = np.quantile(idata.posterior["treated"], [0.025, 0.975])
+    np.testing.assert_allclose(full(reference).conf_int().loc["treated"], theirs, atol=1e-6)
+    assert pms.select(reference, validate="loo", **QUIET).submodel().terms == ["x"]
+    assert pms.select(reference, groups="subject", folds=3, **QUIET).submodel().terms == ["x"]
+    assert idata.identical(before[0]) and str(model) == before[1] and model.data.equals(before[2])
+    assert len(model.backend.model.observed_RVs) == 1 and not model.backend.model.potentials
+
+
+@pytest.mark.parametrize("family", MODELS)
+def test_the_reference_and_its_full_projection_predict_as_bambi_does(family, tmp_path):
+    model, idata = fitted(family)
+    reference = pms.Reference.from_bambi(model, idata)
+    assert not reference.approximate
+    submodel = full(reference)
+    assert submodel.kl == pytest.approx(0, abs=1e-7) and submodel.has_intervals
+    pms.save(submodel, tmp_path / "submodel.pms")
+    rows = table_of().iloc[reference.dataset.kept]
+    ours = np.asarray(pms.load(tmp_path / "submodel.pms").predict(rows))
+    means = model.predict(idata, inplace=False).posterior[model.family.likelihood.parent]
+    theirs = means.mean(["chain", "draw"]).to_numpy()
+    np.testing.assert_allclose(ours, theirs * rows["n"] if family == "binomial" else theirs, 1e-3)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "binomial", "negativebinomial"])
+def test_the_likelihood_is_bambis(family):
+    model, idata = fitted(family)
+    reference = pms.Reference.from_bambi(model, idata)
+    dataset, draws = reference.dataset, reference.draws
+    named = draws.named_of(np.arange(len(draws))[:, None])
+    ours = dataset.family.log_density(dataset.obs, draws.eta(), named)
+    (theirs,) = model.compute_log_likelihood(idata, inplace=False).log_likelihood.data_vars.values()
+    np.testing.assert_allclose(ours, theirs.to_numpy().reshape(ours.shape), atol=1e-7)
+
+
+@pytest.mark.parametrize("family", ["t", "poisson", "categorical"])
+def test_a_refit_to_all_rows_repeats_the_fit(family):
+    reference = pickle.loads(pickle.dumps(pms.Reference.from_bambi(*fitted(family))))
+    eta, again = reference.draws.eta(), reference.refitter(reference.dataset.obs.weights, 1, 1)
+    gaps = (again.draws.eta().mean(axis=0) - eta.mean(axis=0)) / eta.std(axis=0)
+    assert np.abs(gaps).max() < 0.6
+    assert again.draws.eta().std(axis=0).mean() == pytest.approx(eta.std(axis=0).mean(), rel=0.15)
+
+
+def test_a_held_out_outcome_never_reaches_a_refit():
+    _, idata = fitted("poisson")
+    table = fitted("poisson")[0].data
+    held = table["subject"] < 15
+    refits = []
+    swapped = table["count"].copy()
+    swapped[held] = swapped[held].to_numpy()[::-1]
+    for counts in table["count"], swapped:
+        # Not built, as a model is whose draws come from a file.
+        model = model_of(
+            MODELS["poisson"], table.assign(count=counts), family="poisson", dropna=True
+        )
+        model.set_alias({"x": "dose", "Intercept": "a", "1|subject": "u", "sigma": "tau"})
+        reference = pms.Reference.from_bambi(model, idata, unpenalized="dose")
+        refits.append(reference.refitter(1.0 - held.to_numpy()[reference.dataset.kept], 1, 1))
+        assert not model.built and reference.unpenalized == ("x",)
+    assert len(refits[0].dataset.design.groups[0].levels) == 30
+    np.testing.assert_allclose(refits[0].draws.eta(), refits[1].draws.eta())
+
+
+def test_other_candidates_keep_the_rows_that_bambi_fitted():
+    reference = pms.Reference.from_bambi(*fitted("poisson"), formula="~ cr(x, df=3)")
+    assert np.setdiff1d(np.arange(160), reference.dataset.kept).tolist() == [3, 50]
+
+
+def test_a_gaussian_process_stays_in_the_reference_beside_given_candidates(monkeypatch):
+    import pymc as pm
+
+    # Bambi 0.21 passes an option that PyMC 6 has dropped.
+    process = pm.gp.HSGP
+    monkeypatch.setattr(pm.gp, "HSGP", lambda drop_first, **options: process(**options))
+    model = model_of("y ~ z + hsgp(x, m=4, c=1.5)")
+    idata = model.fit(50, 100, chains=1, cores=1, random_seed=1, progressbar=False)
+    with pytest.raises(ValueError, match=r"hsgp\(x.*Gaussian process.*formula="):
+        pms.Reference.from_bambi(model, idata)
+    reference = pms.Reference.from_bambi(model, idata, formula="~ z + x")
+    means = model.predict(idata, inplace=False).posterior["mu"]
+    np.testing.assert_allclose(reference.draws.eta(), means.to_numpy()[0], atol=1e-8)
+    assert not full(reference).has_intervals
+
+
+@pytest.mark.parametrize(
+    "terms",
+    [
+        "bs(x, df=6)", "bs(tied, df=7)", "bs(x, 5, degree=2, intercept=True)", "bs(x, knots=KNOTS)",
+        "bs(x, df=4):z", "bs(x, df=4) * arm", "bs(log(time), df=4)", "poly(x, 3) + center(z):x",
+        "I((x + z) * time) + {x / (time + 1)}", "np.log(`body mass`) + `body mass`", "0 + site + x",
+        "site:arm", "site:x", "site / x", "site * arm * x", "digits", "C(ward) + S(site)",
+        "T(site, 'west')", "C(site, Treatment('north')):x + x", "B(site, 'west') + binary(arm)",
+        "I(x > 0) + standardize(z)", "x + offset(z) + offset(2)", "x + offset(2)",
+        "x + offset(2 * z)", "x + offset(`body mass`)",
+    ],
+)  # fmt: skip
+def test_the_candidates_span_what_bambis_terms_do(terms):
+    model = model_of(f"y ~ {terms}")
+    dataset, predictor = read_data(model, None).dataset, predictor_of(model)
+    theirs = np.hstack([np.ones((160, 1)), *map(columns_of, predictor.common_terms.values())])
+    ours = np.hstack([np.ones((160, 1)), dataset.design.matrix(table_of())])
+    ranks = {np.linalg.matrix_rank(X, 1e-8) for X in (ours, theirs, np.hstack([ours, theirs]))}
+    assert len(ranks) == 1
+    offset = sum(term.data for term in predictor.offset_terms.values())
+    np.testing.assert_allclose(dataset.obs.offset, offset)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family"),
+    [
+        ("sick", "bernoulli"), ("sick['well']", "bernoulli"), ("site['north']", "bernoulli"),
+        ("treated", "bernoulli"), ("log(time)", "gaussian"), ("`body mass`", "gaussian"),
+        ("p(hits, 9)", "binomial"), ("site", "cumulative"), ("C(ward)", "categorical"),
+    ],
+)  # fmt: skip
+def test_the_outcome_is_coded_as_bambi_codes_it(outcome, family):
+    model = model_of(f"{outcome} ~ x", family=family)
+    theirs = model.response_term.data.reshape(160, -1)[:, 0]
+    np.testing.assert_allclose(read_data(model, None).dataset.obs.y, theirs)
+
+
+def test_a_factor_keeps_its_chosen_reference_level():
+    columns = read_data(model_of("y ~ T(site, 'west')"), None).dataset.design.column_names
+    assert not any("[west]" in name for name in columns)
+
+
+HEAVY = {"1|site": bmb.Prior("StudentT", nu=3, mu=0, sigma=bmb.Prior("HalfNormal", sigma=1))}
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "message"),
+    [
+        ("time ~ x", {"family": "gamma"}, "gamma family.*gaussian, t"),
+        ("sick ~ x", {"family": "bernoulli", "link": "probit"}, 'probit.*link="logit"'),
+        (bmb.Formula("y ~ x", "sigma ~ z"), {}, "formula for 'sigma'"),
+        ("censored(time, status) ~ x", {}, "censored outcome"),
+        ("truncated(time, 0) ~ x", {}, "truncated outcome"),
+        ("y ~ x + (x|site)", {}, r"\(x\|site\) has group slopes.*\(1 \| site\)"),
+        ("y ~ x + (1|site)", {"priors": HEAVY}, "StudentT"),
+        ("y ~ bent(x)", {}, r"bent\(x\) can't be a candidate.*formula="),
+        ("y ~ sqrt(time)", {}, r"computes 'sqrt\(time\)' otherwise"),
+    ],
+)
+def test_other_models_are_refused_by_name(formula, options, message):
+    model = model_of(formula, table_of().assign(status="none"), **options)
+    with pytest.raises(ValueError, match=message):
+        pms.Reference.from_bambi(model, None)
+
+
+def test_other_arguments_are_refused():
+    model, idata = fitted("gaussian")
+    with pytest.raises(TypeError, match=r"bambi\.Model"):
+        pms.Reference.from_bambi(idata, model)
+    with pytest.raises(TypeError, match=r"model\.fit\(\) returns"):
+        pms.Reference.from_bambi(model, None)
+    with pytest.raises(ValueError, match="posterior has no 'time'"):
+        pms.Reference.from_bambi(model_of("y ~ x + time"), idata)
+    with pytest.raises(ValueError, match="don't fit 'y'"):
+        pms.Reference.from_bambi(
+            model_of(MODELS["gaussian"], table_of().assign(x=lambda t: -9 * t.x)), idata
+        )
+    with pytest.raises(ValueError, match="only the terms"):
+        pms.Reference.from_bambi(model, idata, formula="y ~ x")
+    with pytest.raises(ValueError, match=r"\(1 \| site\).*lacks"):
+        pms.Reference.from_bambi(model, idata, formula="~ x + (1 | site)")
