@@ -110,7 +110,10 @@ def test_held_out_centres_are_scored_as_a_fit_without_them_scores_them():
     assert by_centre.by_group.xs("elpd", level=1)["estimate"].sum() == pytest.approx(
         by_centre.table.estimate["elpd"]
     )
-    assert pms.evaluate(fit, **QUIET).table.estimate["elpd"] > by_centre.table.estimate["elpd"] + 50
+    by_row = pms.evaluate(fit, by="site", **QUIET)
+    assert by_row.table.estimate["elpd"] > by_centre.table.estimate["elpd"] + 50
+    slopes = [x.by_group.xs("calibration_slope", level=1)["estimate"] for x in (by_row, by_centre)]
+    assert slopes[0].isna().all() and slopes[1].notna().all()
 
 
 def test_loo_and_k_fold_agree_on_small_groups():

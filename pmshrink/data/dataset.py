@@ -17,7 +17,14 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, parse_formula
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.groups import group_codes, learn_groups, refuse_single_rows, with_rows
+from pmshrink.data.group_gaps import refuse_invented_variation
+from pmshrink.data.groups import (
+    group_codes,
+    joined_labels,
+    learn_groups,
+    refuse_single_rows,
+    with_rows,
+)
 from pmshrink.data.outcome import Outcome, given_series, named_sources, outcome_values
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
@@ -227,6 +234,8 @@ class Dataset:
         if missing == "impute":
             design = _with_fills(design, X, obs.mass)
             design.fill(X)
+            if obs.groups is not None:
+                refuse_invented_variation(design, table, X, obs.groups, rows.gappy)
 
         held = set(plain) - rows.gappy - set(grouping)
         names = tuple(table.columns.tolist())
@@ -304,12 +313,9 @@ class Dataset:
 
     def labels(self, values: Any, option: str) -> pd.Series:
         """One per kept row, from a column's or group term's name, or one per given or kept row."""
-        if isinstance(values, str | int):
-            for each in self.design.groups:
-                if values == each.name and values not in self.names:
-                    return pd.Series(
-                        np.array(each.labels, object)[each.codes(self.rest)], self.index
-                    )
+        if (joined := joined_labels(self.rest, values)) is not None:
+            labels = joined
+        elif isinstance(values, str | int):
             self._require_column(str(values), option)
             labels = self.table[str(values)]
         else:
@@ -331,6 +337,8 @@ class Dataset:
         if name in self.names:
             return
         hint = suggestion(name, self.names)
+        if "/" in name and self.design.groups:
+            hint = f" The group terms are {listed(each.name for each in self.design.groups)}."
         if self.is_trimmed:
             instead = "" if option == "keep" else f", or pass the column's values as {option}"
             hint += (

@@ -11,10 +11,16 @@ from scipy import sparse
 
 from pmshrink._base.arrays import Ints
 from pmshrink.data.classes import plain_label
-from pmshrink.data.formula.syntax import spelt
+from pmshrink.data.formula.syntax import quoted, spelt
 from pmshrink.data.parts import match_labels, refuse_misspelt
-from pmshrink.data.tables.columns import distinct, holds_numbers, is_categorical, label_of
-from pmshrink.data.tables.screening import twins_among
+from pmshrink.data.tables.columns import (
+    distinct,
+    gap_matrix,
+    holds_numbers,
+    is_categorical,
+    label_of,
+)
+from pmshrink.data.tables.screening import folded, twins_among
 from pmshrink.families.base import Label
 
 MOST_TERMS = 10  # work grows with their pairs
@@ -51,7 +57,7 @@ class Grouping:
 
     @cached_property
     def labels(self) -> list[Label]:
-        return [own[0] if len(own) == 1 else ":".join(map(label_of, own)) for own in self.levels]
+        return [own[0] if len(own) == 1 else _joined(own) for own in self.levels]
 
     def among(self, kept: Ints) -> Self:
         return replace(self, levels=tuple(self.levels[at] for at in kept))
@@ -59,15 +65,19 @@ class Grouping:
     def codes(self, frame: pd.DataFrame) -> Ints:
         """Each row's level. A new one has a negative code of its own, as has each gap."""
         rows = np.arange(len(frame))
-        if not len(frame) or any(name not in frame.columns for name in self.variables):
+        absent = [name for name in self.variables if name not in frame.columns]
+        for name in absent:
+            if twins := [own for own in frame.columns if folded(own) == folded(name)]:
+                raise ValueError(f"The table has the column {twins[0]!r}. Name it {name!r}.")
+        if absent or not len(frame):
             return -1 - rows
         columns, known = [], []
         for at, name in enumerate(self.variables):
             ours, seen = pd.factorize(
-                np.array([label_of(level[at]) for level in self.levels], object)
+                np.array([_label(level[at]) for level in self.levels], object)
             )
             codes, values = distinct(frame[name])
-            labels = [label_of(value) for value in values]
+            labels = [_label(value) for value in values]
             found = match_labels(labels, seen.tolist())
             refuse_misspelt(name, [labels[new] for new in np.flatnonzero(found < 0)], seen.tolist())
             found = np.where(found < 0, len(seen) + np.arange(len(found)), found)
@@ -134,6 +144,25 @@ def with_rows(
         g.among(own - first) for g, own, first in zip(groups, parts, starts, strict=False)
     )
     return fewer, np.where(codes < 0, codes, renumbered[codes.clip(0)])
+
+
+def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:
+    """Each row's label, if `term` joins the table's columns as "site:ward" does."""
+    if not isinstance(term, str) or term in table.columns:
+        return None
+    if not set(variables := term.split(":")).issubset(table.columns):
+        return None
+    labels = [_joined(row) for row in table[variables].itertuples(index=False)]
+    return pd.Series(labels, table.index).mask(gap_matrix(table, variables).any(axis=1))
+
+
+def _joined(values: Sequence[object]) -> str:
+    return ":".join(quoted(label) if ":" in label else label for label in map(_label, values))
+
+
+def _label(value: object) -> str:
+    """A day is the same group as a timestamp, a date or text."""
+    return label_of(value).removesuffix(" 00:00:00")
 
 
 def _ranked(column: pd.Series) -> tuple[Ints, list[Label]]:

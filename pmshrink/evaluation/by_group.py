@@ -9,6 +9,7 @@ from pmshrink._base.arrays import Ints
 from pmshrink.data.groups import Grouping
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.evaluation.tables import measure_table
+from pmshrink.evaluation.training_variance import CONCORDANCES
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores
 
@@ -37,8 +38,19 @@ def group_table(card: Scorecard, labels: pd.Series, alpha: float) -> pd.DataFram
         own = _among(card, rows := np.flatnonzero(codes == code))
         with np.errstate(all="ignore"):  # a small group leaves some measures undefined
             table = measure_table(own, own.statistics(), alpha)
+        table.loc[table.index.str.startswith(_misleading(own))] = np.nan
         tables.append(table.assign(rows=len(rows)))
     return pd.concat(tables, keys=labels.cat.categories, names=[labels.name])
+
+
+def _misleading(card: Scorecard) -> tuple[str, ...]:
+    """Holding out a group's high outcomes lowers its effect, which would pass for a wrong slope."""
+    held_out = card.held_out
+    if held_out.method == "new" or not any(model.has_groups for model in card.models):
+        return ()
+    if held_out.folds is None:
+        return "calibration_slope", *CONCORDANCES
+    return ("calibration_slope",) if np.ptp(held_out.folds) else ()
 
 
 def _among(card: Scorecard, rows: Ints) -> Scorecard:

@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data import Outcome, Weights, as_frame
-from pmshrink.data.groups import group_codes
+from pmshrink.data.groups import joined_labels
 from pmshrink.data.tables.columns import distinct
 from pmshrink.data.tables.frames import beside
 from pmshrink.data.tables.trimming import trimmed_index
@@ -78,7 +78,8 @@ class NewRows:
         scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
-            if (codes := group_codes(model.design.groups, table)) is not None:
+            obs = model.with_groups(table, obs)
+            if (codes := obs.groups) is not None:
                 shares = self.weights.values @ (codes < 0) / self.weights.values.sum()
                 notes += [x for x in group_notes(model.design.groups, shares) if x not in notes]
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
@@ -119,7 +120,9 @@ class NewRows:
 
 
 def _labels(table: pd.DataFrame, given: Any, rows: Ints, option: str) -> pd.Series:
-    if isinstance(given, str | int):
+    if (joined := joined_labels(table, given)) is not None:
+        given = joined
+    elif isinstance(given, str | int):
         if str(given) not in table.columns:
             hint = suggestion(given, table.columns)
             raise ValueError(f"{option} names {given!r}, which is not a column of data.{hint}")

@@ -90,7 +90,8 @@ class Evaluation:
         """`table` for each of the groups in ``evaluate(by=...)``, with its number of ``rows``.
 
         Its intervals allow for sampling the group's rows, with the predictions as they are. A
-        measure that a group is too small for is NaN.
+        measure that a group is too small for is NaN. So is its calibration slope where its own rows
+        trained its effect: hold out whole groups for that.
         """
         if self._by_group is None:
             raise NotInModelError(
@@ -161,7 +162,10 @@ class Evaluation:
             )
         if self._by_group is not None:
             tables.append(_estimates_by_group(self._by_group))
-            notes.append("by_group has each group's intervals, and its other measures.")
+            notes.append(
+                "by_group has each group's intervals. A measure is missing where the group is too "
+                "small for it, or where it needs whole groups held out."
+            )
         return make_summary("Predictive performance", self._facts, tables, notes)
 
     def __repr__(self) -> str:

@@ -38,14 +38,21 @@ class Profile(NamedTuple):
     #: One value for each of the family's parameters.
     named: Named
     has_terms: bool
+    has_groups: bool
 
     @classmethod
     def of(cls, model: Estimates | Reference) -> "Profile":
         if isinstance(model, Reference):
             outcome, draws = model.dataset.outcome, model.draws
-            return cls(outcome, typical(outcome.family, draws.named, len(draws)), True)
+            return cls(
+                outcome,
+                typical(outcome.family, draws.named, len(draws)),
+                True,
+                bool(model.dataset.design.groups),
+            )
         named = typical(model.family, model.parameters.named, len(model.parameters))
-        return cls(model.outcome, named, bool(model.design.terms or model.design.groups))
+        has_groups = bool(model.design.groups)
+        return cls(model.outcome, named, has_groups or bool(model.design.terms), has_groups)
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,9 +9,9 @@ from scipy.special import ndtri
 from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
 from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 MAX_RHAT, MIN_ESS = 1.02, 400
 REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.05, 100

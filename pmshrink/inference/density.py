@@ -18,12 +18,12 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from pmshrink._base.arrays import Floats, blocks
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_PARAMETERS, GROUP_SD
 from pmshrink.inference.graph import GraphInputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_PARAMETERS, GROUP_SD
 
 _ABSURD = 1e3  # nats
 _WIDENINGS = 100

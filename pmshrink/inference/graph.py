@@ -14,6 +14,7 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.families import Named, Observations
 from pmshrink.inference.group_graph import (
     GROUP_DIMS,
@@ -27,7 +28,6 @@ from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem
 from pmshrink.priors.site import PriorVariables, Site
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 
 class Guess(NamedTuple):

@@ -13,9 +13,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Problem
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 #: The dim of each of `group_data` that a free variable takes its length from.
 GROUP_DIMS = {"group_sd_scale": "group_term", "group_information": "group_by_class"}

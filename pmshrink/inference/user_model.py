@@ -6,13 +6,13 @@ import numpy as np
 import pymc as pm
 
 from pmshrink._base.arrays import along_first
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import level_names
 from pmshrink.families import Family
 from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
 from pmshrink.inference.group_graph import effects_by_row
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 
 def user_model(model: Specification) -> pm.Model:

@@ -73,7 +73,7 @@ def plot_survival(
         if given := [name for name, value in columns.items() if value is not None]:
             raise ValueError(f"{given[0]} describes the rows of data, but data is None.")
         if isinstance(result, Submodel) and result.origin is None:
-            raise ValueError("A loaded submodel holds no training rows. Pass rows as data.")
+            raise ValueError("This submodel holds no training rows. Pass rows as data.")
         training = training_rows("result", result)
         ax = _draw_groups(result, training.table, training.obs, count, ax, "Training rows")
     elif risk_groups is None:

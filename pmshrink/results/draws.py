@@ -7,13 +7,13 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, along_first, over_columns
-from pmshrink.families import Family, Observations
-from pmshrink.results.group_effects import (
+from pmshrink.data.group_effects import (
     GROUP_PARAMETERS,
     GROUP_SD,
     add_known_effects,
     add_new_effects,
 )
+from pmshrink.families import Family, Observations
 
 INTERCEPT = "Intercept"
 

@@ -2,7 +2,7 @@
 
 import warnings
 from abc import abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +12,12 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import flag, one_of
 from pmshrink.data import Design, Outcome
-from pmshrink.data.groups import Grouping
-from pmshrink.families import scalars_of
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data.groups import Grouping, level_starts
+from pmshrink.families import Family, scalars_of
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import class_index, class_position, crossed
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD, effects_frame
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.survival_curves import CurvePredictor
 
@@ -92,7 +92,7 @@ class Estimates(CurvePredictor, CopiedWhole):
         ``group_effects["centre"]`` has one term's. A multinomial model has a ``class`` between the
         two, and a level's effects average 0 over the classes.
         """
-        return effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
+        return _effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
 
     @property
     def group_sd(self) -> pd.DataFrame:
@@ -282,3 +282,15 @@ class NotInModelError(ValueError, AttributeError):
 def _estimates(slopes: Floats, alpha: float) -> Floats:
     """Columns x (mean, lower, upper)."""
     return np.column_stack([slopes.mean(axis=0), central_intervals(slopes, alpha)])
+
+
+def _effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
+    """Draws x (term, level), or (term, class, level)."""
+    if not effects.size:
+        raise ValueError("This submodel is for new groups, and holds no group's effect.")
+    frames = {}
+    for each, own in zip(groups, np.split(effects, level_starts(groups)[1:-1], 1), strict=True):
+        columns = pd.Index(each.labels, dtype=object, name="level")
+        columns = crossed(class_index(family), columns) if family.eta_shape else columns
+        frames[each.name] = pd.DataFrame(own.swapaxes(1, -1).reshape(len(own), -1), columns=columns)
+    return pd.concat(frames, axis=1, names=["term"]).rename_axis("draw")

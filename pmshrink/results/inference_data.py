@@ -8,11 +8,11 @@ import numpy as np
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
 from pmshrink.data import Design
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import level_names
 from pmshrink.families import Family
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 if TYPE_CHECKING:
     import xarray as xr

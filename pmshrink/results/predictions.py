@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -15,11 +16,13 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
+from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.data.groups import group_codes
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.results.classes import as_labels, class_index, crossed
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.validation.new_groups import log_densities
 
 KINDS = ("link", "mean", "outcome")
 
@@ -62,8 +65,13 @@ class Predictor(ABC):
         """
         family, table = self.family.at(time), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
-        means = np.empty((len(table), *family.mean_shape))
-        for rows, eta in self.linear_predictor(table, obs):
+        means, model = np.empty((len(table), *family.mean_shape)), copy(self)
+        if self.design.groups and family.mean_range == (0, np.inf):
+            # Over the SD's long tail a new group's mean count is infinite, and one draw would rule.
+            sds = self.parameters.named[GROUP_SD]
+            typical = {GROUP_SD: np.broadcast_to(np.median(sds, axis=0), sds.shape)}
+            model.parameters = replace(self.parameters, named={**self.parameters.named, **typical})
+        for rows, eta in model.linear_predictor(table, obs):
             means[rows] = family.prediction(eta, self.parameters.named).mean(axis=1)
         if family.classes:
             return pd.DataFrame(means, table.index, class_index(family), copy=False)
@@ -198,9 +206,9 @@ class Predictor(ABC):
         obs = self.outcome.read(
             table, y=y, status=status, offset=offset, trials=trials, need_y=True
         )
-        densities = np.empty(len(table))
+        obs, densities = self.with_groups(table, obs), np.empty(len(table))
         for rows, eta in self.linear_predictor(table, obs):
-            each = self.family.log_density(obs.for_draws(rows), eta, self.parameters.named)
+            each = log_densities(self.family, obs.take(rows), eta, self.parameters.named)
             densities[rows] = logsumexp(each, axis=1) - np.log(len(self.parameters))
         return pd.Series(densities, index=table.index, name="log_density")
 
@@ -246,7 +254,7 @@ class Predictor(ABC):
 
         All new groups have the same effect in a draw, unless they are wanted `apart`.
         """
-        obs = replace(obs, groups=group_codes(self.design.groups, table))
+        obs = self.with_groups(table, obs)
         draws, columns = self.parameters.slopes.shape[:2]
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
         for coded in blocks(len(table), 1 + columns):
@@ -258,11 +266,17 @@ class Predictor(ABC):
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's, at the coefficients' means."""
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
-        obs = replace(obs, groups=group_codes(self.design.groups, table))
+        obs = self.with_groups(table, obs)
         scores = np.empty((len(table), *self.family.eta_shape))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
             scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.take(rows))[:, 0]
         return scores
+
+    def with_groups(self, table: pd.DataFrame, obs: Observations) -> Observations:
+        # With each row's levels in this model's group terms.
+        if obs.groups is not None:
+            return obs
+        return replace(obs, groups=group_codes(self.design.groups, table))
 
     def _shape_of(self, kind: str) -> tuple[int, ...]:
         """The last axis of one row's value under one draw."""

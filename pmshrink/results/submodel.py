@@ -11,11 +11,11 @@ from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import whole_number
 from pmshrink.data import Design, Outcome
 from pmshrink.data.donors import Donors
+from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.equations import equations
 from pmshrink.results.estimates import NO_INTERVALS, Estimates
-from pmshrink.results.group_effects import GROUP_EFFECTS
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import significant
@@ -97,6 +97,12 @@ class Submodel(Estimates):
 
         It keeps each group SD, and predicts every row as one from a new group.
         """
+        grouping = {name for each in self._groups for name in each.variables}
+        if named_in := [t.name for t in self.design.terms if grouping.intersection(t.variables)]:
+            raise ValueError(
+                f"The term {named_in[0]!r} holds the groups' labels, and has no value for a new "
+                "group. Project onto the other terms."
+            )
         groups = tuple(replace(each, levels=()) for each in self._groups)
         named = {
             **self.parameters.named,

@@ -1,4 +1,4 @@
-"""Projection predictive selection. It works on arrays and never imports PyMC."""
+"""Projection predictive selection. It works on arrays."""
 
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.result import Selection

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.group_effects import GROUP_SD, add_known_effects, add_new_effects
 
 type Pick = Ints | slice
 

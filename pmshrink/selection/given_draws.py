@@ -11,9 +11,9 @@ from pmshrink._base.arrays import Floats, along_first, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
+from pmshrink.data.group_effects import GROUP_EFFECTS, add_known_effects
 from pmshrink.data.groups import level_names
 from pmshrink.families import Family, Named
-from pmshrink.results.group_effects import GROUP_EFFECTS, add_known_effects
 from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.given_groups import GivenGroups, numbers, positive_draws
 from pmshrink.selection.structure import (

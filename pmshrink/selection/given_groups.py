@@ -10,11 +10,11 @@ from scipy.special import chdtri
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
 from pmshrink.families import Family, Named
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 _UNLIKELY = 1e-6
 

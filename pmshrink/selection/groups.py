@@ -11,9 +11,9 @@ from scipy import sparse
 
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import level_indicators
 from pmshrink.families import Family, Named
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 # Crossed terms fill in a factor among the nodes of all but the largest. Up to this many it is
 # made whole, and beyond them it only guides an iteration.

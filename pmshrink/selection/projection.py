@@ -10,8 +10,8 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
+from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.search import Path
 from pmshrink.selection.solver_table import means_of, solver_for, target_width

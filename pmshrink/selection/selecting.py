@@ -10,9 +10,9 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
+from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.data.groups import level_starts
 from pmshrink.results import Submodel
-from pmshrink.results.group_effects import GROUP_SD
 from pmshrink.results.report.figures import significant
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run

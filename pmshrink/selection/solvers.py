@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.workers import Workers
+from pmshrink.data.group_effects import add_known_effects
 from pmshrink.families import Named
 from pmshrink.families.base import Projector
-from pmshrink.results.group_effects import add_known_effects
 from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.results.inference_data import parameter_variables
 from pmshrink.storage.container import Json, Reader, Writer
 

@@ -9,6 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
+from pmshrink.validation.new_groups import log_densities
 
 # A density can underflow to 0. Two that do are taken as equal, and squares stay finite.
 _LOWEST_LOG_DENSITY = -1e100
@@ -96,7 +97,7 @@ def average_over_draws(
     family: Family, obs: Observations, eta: Floats, named: Named, log_weights: Floats
 ) -> tuple[tuple[Floats, Floats, Floats], Floats]:
     """For each row of `eta` (rows x draws): its `Scores.values`, and each draw's mean."""
-    log_density, mu = family.log_density(obs.for_draws(), eta, named), family.prediction(eta, named)
+    log_density, mu = log_densities(family, obs, eta, named), family.prediction(eta, named)
     weights = np.exp(log_weights)
     if family.eta_shape:
         mean_eta = np.zeros(len(eta))

@@ -138,3 +138,40 @@ def test_a_fold_knows_only_its_training_groups():
     assert [g.levels for g in fold.design.groups] == [g.levels for g in alone.design.groups]
     assert_array_equal(fold.obs.groups[~held], alone.obs.groups)
     assert (fold.obs.groups[held] < 0).all()
+
+
+@pytest.mark.parametrize("column", [TABLE["size"], np.where(TABLE["size"] > 0, "big", "small")])
+def test_a_group_s_own_column_is_not_imputed_within_groups(column):
+    table, formula = TABLE.assign(own=column), "y ~ a + own + (1 | site)"
+    gappy = table.assign(own=table.own.mask(table.index % 20 == 0))
+    with pytest.raises(ValueError, match="'own' varies largely between the groups of 'site'"):
+        dataset(formula, gappy, missing="impute")
+    mended = gappy.assign(own=gappy.own.fillna(gappy.groupby(["site"]).own.transform("first")))
+    assert_array_equal(dataset(formula, mended, missing="impute").X, dataset(formula, table).X)
+    unmeasured = table.assign(own=table.own.mask(table.site == "s001"))
+    assert len(dataset(formula, unmeasured, missing="impute").X) == 120
+
+
+def test_other_columns_are_imputed():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 2000))).mask(rng.random((120, 2000)) < 0.3)
+    model = pms.Model(
+        X.assign(site=np.arange(120) // 4), TABLE.y, group_effects="site", missing="impute"
+    )
+    assert np.isfinite(model.dataset.X).all()
+
+
+def test_known_groups_do_not_pass_for_new_ones():
+    days = pd.Series(pd.to_datetime("2020-01-01") + pd.to_timedelta(TABLE.rater, "D"))
+    own = dataset("y ~ a + (1 | day)", TABLE.assign(day=days))
+    for again in days.dt.date, days.astype(str):
+        assert_array_equal(own.design.groups[0].codes(again.to_frame("day")), own.obs.groups[:, 0])
+    with pytest.raises(ValueError, match=r"'Day'\. Name it 'day'"):
+        own.design.groups[0].codes(days.to_frame("Day"))
+
+
+def test_labels_with_colons_stay_apart():
+    table = TABLE.assign(site=["a", "a:b"] * 60, ward=["b:c", "c"] * 60)
+    own = dataset("y ~ a + (1 | site:ward)", table)
+    assert own.design.groups[0].labels == ["a:`b:c`", "`a:b`:c"]
+    assert_array_equal(own.row_labels("site:ward", "groups"), own.obs.groups[:, 0])

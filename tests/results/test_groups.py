@@ -117,3 +117,45 @@ def test_each_group_s_report_is_the_evaluation_of_its_rows(family):
     assert_frame_equal(report.by_group.loc["s003"], own.assign(rows=15))
     assert "one row" in report.summary().as_text()
     assert any("1% of the rows, whose group was new" in note for note in report.notes)
+
+
+@pytest.mark.parametrize("sigma", [10, 1, 1e-2, 1e-4])
+def test_a_new_group_s_density_however_small_the_noise(sigma):
+    fit, table = grouped_fit("gaussian", draws=200)
+    fit.parameters.named["sigma"][:] *= sigma / fit.dispersion.mean()
+    new = table.drop(columns="site")
+    sd = np.hypot(fit.dispersion, fit.group_sd["site"]).to_numpy()
+    expected = np.log(norm.pdf(new[["y"]], fixed_part(fit, new), sd).mean(axis=1))
+    assert np.abs(fit.log_density(new) - expected).mean() < 0.04
+    assert_allclose(pms.evaluate(fit, new).pointwise["elpd"], fit.log_density(new))
+
+
+def test_a_large_count_s_density_in_a_new_group():
+    fit, table = grouped_fit("poisson", draws=200)
+    fit.parameters.intercept[:] += 12
+    new = table[:10].drop(columns="site").assign(y=np.arange(1, 11) * 50_000)
+    # So large a count all but gives its rate.
+    rates = norm.pdf(np.log(new[["y"]]), fixed_part(fit, new), fit.group_sd["site"].to_numpy())
+    assert_allclose(fit.log_density(new), np.log(rates.mean(axis=1) / new.y), atol=0.01)
+
+
+def test_one_wild_sd_does_not_rule_a_new_group_s_mean_count():
+    fit, table = grouped_fit("poisson", draws=1000)
+    new = table[:3].drop(columns="site")
+    expected = np.exp(fixed_part(fit, new) + fit.group_sd["site"].median() ** 2 / 2).mean(axis=1)
+    fit.parameters.named["group_sd"][:5] = 30
+    assert_allclose(fit.predict(new), expected, rtol=0.02)
+
+
+def test_a_term_of_the_groups_keeps_a_submodel_from_new_ones():
+    fit, _ = grouped_fit("gaussian", "b:site + (1 | site)")
+    with pytest.raises(ValueError, match="'b:site' holds the groups' labels"):
+        pms.project(fit, ["b:site"]).for_new_groups()
+
+
+def test_new_rows_are_reported_by_a_nested_term():
+    fit, table = grouped_fit("gaussian", "(1 | site/ward)")
+    assert (
+        pms.evaluate(fit, table, by="site:ward").by_group.index.unique(0).tolist()
+        == fit.design.groups[1].labels
+    )

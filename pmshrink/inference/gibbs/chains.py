@@ -11,6 +11,7 @@ from pmshrink._base.arrays import BLOCK_CELLS, blocks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink._gibbs import Chain, Point
+from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.inference.gibbs.plan import (
     Survey,
     SweepPlan,
@@ -24,7 +25,6 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT
-from pmshrink.results.group_effects import GROUP_SD
 
 #: What the kernel records for every model, in its order.
 _SCALARS = "tau", "slab", "sigma", "lp"

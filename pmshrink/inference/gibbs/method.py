@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.chains import Chains
 from pmshrink.inference.gibbs.race import gibbs_is_quicker, sweep_work
@@ -13,7 +14,6 @@ from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.group_effects import GROUP_EFFECTS, GROUP_SD
 
 # Chains that meet the limits in their first pass forget their start in about ten sweeps. For
 # slower ones, warm-up grows with the run.

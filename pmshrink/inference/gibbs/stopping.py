@@ -3,9 +3,9 @@
 import numpy as np
 
 from pmshrink._base.arrays import Floats
+from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.inference import convergence
 from pmshrink.inference.problem import Posterior, Settings
-from pmshrink.results.group_effects import GROUP_SD
 
 # The worst of many ESS estimates is about half the number of draws even when those are
 # independent. With fewer draws than this for each effective one, a target is out of reach.

@@ -7,8 +7,8 @@ of the reference in this very row, and in a small group that part is large.
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, along_first, blocks
+from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.families import Named
-from pmshrink.results.group_effects import GROUP_SD
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.solver_table import information_of
 from pmshrink.selection.space import TermSpace

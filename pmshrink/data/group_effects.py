@@ -1,16 +1,12 @@
-"""Draws of group effects: in a linear predictor, and as frames."""
+"""Draws of group effects in a linear predictor."""
 
-from collections.abc import Sequence
 from functools import lru_cache
 
 import numpy as np
-import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, along_first
 from pmshrink.data.donors import even_normals
-from pmshrink.data.groups import Grouping, level_starts
-from pmshrink.families import Family, Named
-from pmshrink.results.classes import class_index, crossed
+from pmshrink.families import Named
 
 #: Among the named draws: draws x all terms' levels (x linear predictors), and draws x terms.
 GROUP_EFFECTS, GROUP_SD = GROUP_PARAMETERS = "group_effects", "group_sd"
@@ -48,15 +44,3 @@ def add_new_effects(eta: Floats, codes: Ints, sds: Floats, *, apart: bool = Fals
 @lru_cache(8)
 def _normals(draws: int, terms: int, shape: tuple[int, ...]) -> Floats:
     return even_normals(draws, terms * int(np.prod(shape))).reshape(draws, terms, *shape)
-
-
-def effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
-    """Draws x (term, level), or (term, class, level)."""
-    if not effects.size:
-        raise ValueError("This submodel is for new groups, and holds no group's effect.")
-    frames = {}
-    for each, own in zip(groups, np.split(effects, level_starts(groups)[1:-1], 1), strict=True):
-        columns = pd.Index(each.labels, dtype=object, name="level")
-        columns = crossed(class_index(family), columns) if family.eta_shape else columns
-        frames[each.name] = pd.DataFrame(own.swapaxes(1, -1).reshape(len(own), -1), columns=columns)
-    return pd.concat(frames, axis=1, names=["term"]).rename_axis("draw")
