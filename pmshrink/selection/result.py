@@ -11,6 +11,7 @@ import pandas as pd
 
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import whole_number
+from pmshrink.data import Design
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.summary import make_summary
@@ -83,6 +84,11 @@ class Selection(CopiedWhole):
     def ranking(self) -> list[str]:
         """The terms in order of entry, without the forced ones."""
         return self._submodels[-1].terms
+
+    @property
+    def design(self) -> Design:
+        # That of the largest submodel, which holds every term of the path.
+        return self._submodels[-1].design
 
     @property
     def forced(self) -> list[str]:

@@ -55,6 +55,19 @@ def spelt(name: str) -> str:
     return name if _WORD.fullmatch(name) else quoted(name)
 
 
+def renamed(text: str, names: Mapping[str, str]) -> str:
+    """A piece of a formula, with other names for some columns. It is for reading, not parsing."""
+
+    def new_name(match: re.Match[str]) -> str:
+        if match["quoted"] is not None:
+            return names.get(match["quoted"].replace("``", "`"), match[0])
+        if match["word"] is None or match["call"] or _LITERAL.fullmatch(match["word"]):
+            return match[0]
+        return names.get(match["word"], match[0])
+
+    return _PIECE.sub(new_name, text)
+
+
 @dataclass(frozen=True)
 class Factor:
     """One side of an interaction, as written. `declared` is true within `C(...)`."""
