@@ -33,14 +33,14 @@ def simulate(train_rows, columns, seed):
 X, X_test, y, y_test = simulate(train_rows=200, columns=20, seed=1)
 
 # %%
-# The prior is an argument of the model. The :doc:`Gibbs sampler </gibbs>` starts at once, where
-# NUTS first compiles the model. It has no flat prior, so that one is fitted by NUTS.
+# The prior is an argument of the model. The flat one takes longest, since its
+# :doc:`sampler </fitting>` must first compile the model.
 
 priors = {"ridge": pms.Ridge(), "lasso": pms.Lasso(), "horseshoe": pms.Horseshoe()}
 
-fits = {"flat": pms.Model(X, y, prior=pms.Flat()).fit("nuts", seed=1, progress=False)}
+fits = {"flat": pms.Model(X, y, prior=pms.Flat()).fit(seed=1, progress=False)}
 for name, prior in priors.items():
-    fits[name] = pms.Model(X, y, prior=prior).fit("gibbs", seed=1, progress=False)
+    fits[name] = pms.Model(X, y, prior=prior).fit(seed=1, progress=False)
 
 
 def test_scores(fits, X_test, y_test):
@@ -83,7 +83,7 @@ plt.show()
 
 ridge = pms.Model(X, y, prior=pms.Ridge(tau=0.2), standardize=False)
 lasso = pms.Model(X, y, prior=pms.Lasso(tau=0.05), standardize=False)
-ridge, lasso = (model.fit("gibbs", seed=1, progress=False) for model in (ridge, lasso))
+ridge, lasso = (model.fit(seed=1, progress=False) for model in (ridge, lasso))
 
 ridge_alpha = np.mean(ridge.dispersion**2) / 0.2**2
 lasso_alpha = np.mean(lasso.dispersion**2) / (len(X) * 0.05)
@@ -115,7 +115,7 @@ except ValueError as error:
     print(textwrap.fill(str(error), 90))
 
 # %%
-# On wide data ``fit`` chooses the Gibbs sampler by itself.
+# The other three priors have no such trouble.
 
 fits = {
     name: pms.Model(X, y, prior=prior).fit(seed=1, progress=False) for name, prior in priors.items()

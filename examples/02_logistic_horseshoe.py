@@ -62,17 +62,17 @@ print(patients.head())
 covariates = ["age", "sex"]
 
 baseline = pms.Model.from_formula("case ~ age + sex", patients, unpenalized=covariates)
-baseline = baseline.fit("nuts", seed=1, progress=False)
+baseline = baseline.fit(seed=1, progress=False)
 
 prior = pms.RegularizedHorseshoe(expected_nonzero=3)
 model = pms.Model.from_formula("case ~ .", patients, prior=prior, unpenalized=covariates)
-fit = model.fit("nuts", seed=1, progress=False)
+fit = model.fit(seed=1, progress=False)
 print(fit.summary())
 
 # %%
 # Diagnostics
 # -----------
-# The summary shows no divergences, every R-hat near 1, and effective sample sizes (ESS) above 400.
+# The summary shows every R-hat near 1, and effective sample sizes (ESS) above 400.
 # ``fit`` warns when one of these fails, and says what to change. ``fit.idata`` goes to ArviZ's
 # plots. Here are the two least shrunk coefficients, whose four chains overlap as they should.
 
@@ -85,8 +85,8 @@ plt.show()
 # Shrinkage factors
 # -----------------
 # ``kappa`` is 0 for a coefficient that the prior leaves alone, and 1 for one that it shrinks to 0.
-# The sum of ``1 - kappa`` is the effective number of penalized coefficients. With many rows and
-# few columns, as here, the prior shrinks little, and dropping columns is left to selection.
+# With many rows and few columns, as here, the prior shrinks little, and dropping columns is left to
+# selection.
 
 print(
     f"Effective coefficients: {fit.diagnostics['effective_coefficients']:.1f} of {len(fit.kappa)}"
