@@ -18,6 +18,7 @@ from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, positions_of
 from pmshrink.data.terms import Term
+from pmshrink.data.typical import Typical
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,6 +33,10 @@ class Design:
     array_width: int | None = None
     #: The group terms. They have no columns, and every restriction keeps them.
     groups: tuple[Grouping, ...] = ()
+    #: Of each variable that is not a factor. Only a model that may lose its rows has them.
+    typical: Mapping[str, Typical] | None = None
+    #: How many times a fit imputes the training rows' gaps; 0 unless missing="multiple".
+    imputations: int = 0
 
     def __repr__(self) -> str:
         return f"Design({listed(term.name for term in self.terms)})"
@@ -55,6 +60,17 @@ class Design:
         """The numeric columns that are used as they stand, and their places in the matrix."""
         at = [t for t, term in enumerate(self.terms) if not term.recipe]
         return [self.terms[t].variables[0] for t in at], self.starts[at]
+
+    @cached_property
+    def factors(self) -> dict[str, Part]:
+        """By variable, for those that are coded as a factor as they stand."""
+        parts = [part for part in self.parts.values() if part.levels and part.expression.is_column]
+        return {part.expression.variables[0]: part for part in reversed(parts)}
+
+    @cached_property
+    def text_variables(self) -> set[str]:
+        """The variables that hold labels, not numbers."""
+        return {name for part in self.parts.values() for name in part.expression.text}
 
     def find(self, names: Any, option: str) -> list[int]:
         """The positions of the named terms, each once. `option` is named in errors."""
@@ -85,7 +101,10 @@ class Design:
         fills = self.fills
         if fills is not None:
             fills = {t.variables[0]: fills[t.variables[0]] for t in chosen if not t.recipe}
-        return replace(self, terms=tuple(chosen), parts=parts, fills=fills)
+        typical = self.typical
+        if typical is not None:
+            typical = {v: typical[v] for t in chosen for v in t.variables if v in typical}
+        return replace(self, terms=tuple(chosen), parts=parts, fills=fills, typical=typical)
 
     def matrix(self, new: Any) -> Floats:
         """Rows x columns in the user's units, without an intercept. No row is dropped."""

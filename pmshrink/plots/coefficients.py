@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
 
 from pmshrink._base.options import fraction, suggestion, whole_number
 from pmshrink.fit import Fit
@@ -14,11 +13,14 @@ from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import short_names
+from pmshrink.plots.ratios import is_drawable, ratio_axis
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
-from pmshrink.plots.steps import by_class, effects_per, step_label
+from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
 from pmshrink.results import Submodel
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 
+_LONGEST_LABEL = 50  # the values that a contrast names must not be cut out
 _NO_TERMS = "No terms beyond the intercept"
 _NO_INTERVALS = "No intervals where the reference has structure that the candidates lack"
 
@@ -34,11 +36,13 @@ def plot_coefficients(
     max_rows: int = 25,
     against: Any = None,
     classes: Any = None,
+    labels: LabelMap = None,
 ) -> Axes:
     """Posterior means and intervals of the coefficients, without the intercept.
 
     A fit's coefficients are sorted by their size per SD. A submodel's stay in order. A selection
-    shows each term's coefficient in the submodel that it enters.
+    shows each term's coefficient in the submodel that it enters. A spline or a polynomial is
+    one contrast between its variable's quartiles, as in :meth:`pmshrink.Fit.effects`.
 
     Parameters
     ----------
@@ -63,12 +67,14 @@ def plot_coefficients(
         first.
     classes : sequence of labels, optional
         Which of those others to show; by default the seven commonest.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    labels, results = zip(
+    keys, results = zip(
         *several(result, "plot_coefficients", Fit, Submodel, Selection), strict=True
     )
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
@@ -82,27 +88,34 @@ def plot_coefficients(
     # A series for each result, or for each of its classes.
     series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
     title: dict[str, str] = {}
-    for label, each, family in zip(labels, results, families, strict=True):
-        found = _effects(each, per, exponentiate, alpha, against if family.eta_shape else None)
+    for label, each, family in zip(keys, results, families, strict=True):
+        base = against if family.eta_shape else None
+        found = _effects(each, per, exponentiate, alpha, base, labels)
         chosen = shown_classes(family, classes, found)
         series_of += [
-            (_series_label(label, each, own, against), each, found[own]) for own in chosen
+            (_series_label(label, each, own, against, Labels(labels)), each, found[own])
+            for own in chosen
         ]
         title |= left_out_title(classes, len(chosen), len(found))
     if not series_of:
         return show_nothing(axes_for_rows(ax, 0), _NO_TERMS)
-    labels, results, tables = zip(*series_of, strict=True)
+    keys, results, tables = zip(*series_of, strict=True)
     if terms is None:
         ordered = _in_order(results, tables[0])
         names, left_out = ordered[:most], len(ordered) > most
     else:
-        names, left_out = _columns_named(terms, results, tables), False
+        names, left_out = _rows_named(terms, tables), False
     if exponentiate:
         _refuse_overflow(tables, names)
 
-    ax = axes_for_rows(ax, len(names), len(results))
     if not names:
-        return show_nothing(ax, _NO_TERMS)
+        return show_nothing(axes_for_rows(ax, 0, len(results)), _NO_TERMS)
+    drawn = pd.concat([table[table.index.isin(names)] for table in tables])
+    has_contrasts = bool((drawn["per"] == CONTRAST).any())
+    limit = _LONGEST_LABEL if has_contrasts or labels is not None else 32
+    texts = drawn["label"][~drawn.index.duplicated()][names].tolist()
+    inches = 7.0 + 0.08 * max(0, min(limit, max(map(len, texts))) - 32)
+    ax = axes_for_rows(ax, len(names), len(results), inches)
     step, entries = 0.75 / max(len(results), 2.5), []
     for series, table in enumerate(tables):
         rows = np.flatnonzero(pd.Index(names).isin(table.index))
@@ -111,16 +124,16 @@ def plot_coefficients(
         entries.append(draw_intervals(ax, shown, rows + shift, series))
     ax.axvline(1 if exponentiate else 0, **GUIDE)
     stripe_rows(ax, len(names))
-    name_rows(ax, names)
+    name_rows(ax, texts, limit)
     if exponentiate:
-        _ratio_scale(ax)
-    pers = pd.concat([table["per"][table.index.isin(names)] for table in tables])
-    ax.set_xlabel(_quantity(results, step_label(pers), exponentiate, alpha))
+        ratio_axis(ax, "x")
+    what = _ratio_name(results) if exponentiate else "Effect" if has_contrasts else "Coefficient"
+    ax.set_xlabel(_quantity(results, what, step_label(drawn["per"]), alpha))
     if left_out:
         which = "Largest" if isinstance(results[0], Fit) else "First"
         ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
-    if labels[0] is not None:
-        legend = list(zip(entries, short_names(labels, 32), strict=True))
+    if keys[0] is not None:
+        legend = list(zip(entries, short_names(keys, 32), strict=True))
         add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, **title)
     return ax
 
@@ -129,10 +142,14 @@ def _largest_model(result: Fit | Submodel | Selection) -> Fit | Submodel:
     return result.submodel(len(result.ranking)) if isinstance(result, Selection) else result
 
 
-def _series_label(label: str | None, result: Any, own: Any, against: Any) -> str | None:
+def _series_label(
+    label: str | None, result: Any, own: Any, against: Any, names: Labels
+) -> str | None:
     if own is None:
         return label
-    base = _largest_model(result).family.classes[0] if against is None else against
+    model = _largest_model(result)
+    base = model.family.classes[0] if against is None else against
+    own, base = (names.level(model.outcome.name, each) for each in (own, base))
     return f"{'' if label is None else f'{label}: '}{own} against {base}"
 
 
@@ -142,17 +159,25 @@ def _effects(
     exponentiate: bool = False,
     alpha: float = 0.05,
     against: Any = None,
+    labels: LabelMap = None,
 ) -> dict[Any, pd.DataFrame]:
-    """See `by_class`."""
+    """See `by_class`. Each row has its `label`, and the `sources` that a user may name it by."""
+
+    def table_of(model: Fit | Submodel) -> pd.DataFrame:
+        rows, classes = model.effect_rows, max(model.family.predictors - 1, 1)
+        return effects_per(model, rows, per, exponentiate, alpha, against).assign(
+            label=rows.names(Labels(labels, model.design)) * classes,
+            sources=pd.Series(rows.sources() * classes, dtype=object).to_numpy(),
+        )
+
     if not isinstance(result, Selection):
-        return by_class(effects_per(result, per, exponentiate, alpha, against))
-    parts = []
-    for size in range(len(result.ranking) + 1):
-        submodel = result.submodel(size)
-        table = effects_per(submodel, per, exponentiate, alpha, against)
-        entering = submodel.design.terms[-1].columns if size else ()
-        parts.append(table[table.index.get_level_values(-1).isin(entering)])
-    return by_class(pd.concat(parts))
+        return by_class(table_of(result))
+    parts = [table_of(result.submodel(0))[:0]]
+    for size, term in enumerate(result.ranking, 1):
+        table = table_of(result.submodel(size))
+        parts.append(table.loc[np.array([term in names for names in table["sources"]], bool)])
+    table = pd.concat(parts)
+    return by_class(table[~table.index.duplicated()])
 
 
 def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
@@ -164,7 +189,7 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
 
 
 def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
-    if isinstance(result, Selection):
+    if isinstance(result, Selection) or result.effect_rows.contrasts:
         return pd.concat(
             [
                 pd.Series(dtype=float),
@@ -174,16 +199,12 @@ def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
     return pd.Series(result.column_sizes, result.design.column_names)
 
 
-def _columns_named(
-    terms: Any, results: tuple[Any, ...], tables: Sequence[pd.DataFrame]
-) -> list[str]:
+def _rows_named(terms: Any, tables: Sequence[pd.DataFrame]) -> list[str]:
     known: dict[str, dict[str, None]] = {}
-    for result, table in zip(results, tables, strict=True):
-        for term in _largest_model(result).design.terms:
-            for column in term.columns:
-                if column in table.index:
-                    known.setdefault(term.name, {})[column] = None
-                    known.setdefault(column, {})[column] = None
+    for table in tables:
+        for row, sources in table["sources"].items():
+            for name in (row, *sources):
+                known.setdefault(name, {})[row] = None
     lone = isinstance(terms, str) or not isinstance(terms, Iterable)
     columns: dict[str, None] = {}
     for name in map(str, [terms] if lone else terms):
@@ -198,7 +219,7 @@ def _columns_named(
 
 def _refuse_overflow(tables: Sequence[pd.DataFrame], names: list[str]) -> None:
     for table in tables:
-        vast = table.index[(table["lower"] < 1e-100) | (table["upper"] > 1e100)].intersection(names)
+        vast = table.index[~is_drawable(table[["lower", "upper"]]).all(axis=1)].intersection(names)
         if len(vast):
             raise ValueError(
                 f"The ratio for {vast[0]!r} is too far from 1 to draw. Use per='sd', or "
@@ -206,20 +227,12 @@ def _refuse_overflow(tables: Sequence[pd.DataFrame], names: list[str]) -> None:
             )
 
 
-def _ratio_scale(ax: Axes) -> None:
-    ax.set_xscale("log")
-    low, high = ax.get_xlim()
-    if high / low < 8:
-        ax.xaxis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    elif high / low < 300:
-        ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    ax.xaxis.set_major_formatter(FuncFormatter(lambda ratio, position: f"{ratio:g}"))
-    ax.xaxis.set_minor_locator(NullLocator())
-
-
-def _quantity(results: tuple[Any, ...], per: str, exponentiate: bool, alpha: float) -> str:
+def _ratio_name(results: tuple[Any, ...]) -> str:
     ratios = {str(_largest_model(result).family.ratio_label) for result in results}
-    what = " or ".join(sorted(ratios)).capitalize() if exponentiate else "Coefficient"
+    return " or ".join(sorted(ratios)).capitalize()
+
+
+def _quantity(results: tuple[Any, ...], what: str, per: str, alpha: float) -> str:
     entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
     shown = [_largest_model(result).has_intervals for result in results]
     level = f" ({100 * (1 - alpha):g}% interval)" if any(shown) else ""

@@ -15,6 +15,7 @@ from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_t
 from pmshrink.results import Submodel
 from pmshrink.results.classes import class_position
 from pmshrink.results.report.figures import significant
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals
 
 
@@ -26,6 +27,7 @@ def plot_group_effects(
     alpha: float = 0.05,
     max_rows: int = 50,
     of_class: Any = None,
+    labels: LabelMap = None,
 ) -> Axes:
     """Each group's effect on the linear predictor with its interval, from highest to lowest.
 
@@ -43,13 +45,15 @@ def plot_group_effects(
         The most groups to name. More are all drawn, by rank. Small axes name fewer.
     of_class : label, optional
         For a multinomial model, the class whose effects are shown; by default the first.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
     require(result, "plot_group_effects", Fit, Submodel)
-    sds, family = result.group_sd, result.family
+    sds, family, names = result.group_sd, result.family, Labels(labels)
     term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
     most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
     if of_class is not None and not family.eta_shape:
@@ -60,7 +64,7 @@ def plot_group_effects(
     if family.eta_shape:
         at = 0 if of_class is None else class_position(family, of_class, "of_class")
         draws = draws[family.classes[at]]
-        quantity += f" of {short_name(family.classes[at])}"
+        quantity += f" of {short_name(names.level(result.outcome.name, family.classes[at]))}"
     table = pd.DataFrame(
         central_intervals(draws.to_numpy(), alpha), draws.columns, ["lower", "upper"]
     )
@@ -68,12 +72,12 @@ def plot_group_effects(
         "estimate", ascending=False, kind="stable"
     )
 
-    rows, label = np.arange(len(table)), short_name(term)
+    rows, label = np.arange(len(table)), short_name(names.variable(term))
     if len(table) <= most:
         ax = axes_for_rows(ax, len(table))
         draw_intervals(ax, table, rows)
         stripe_rows(ax, len(table))
-        name_rows(ax, table.index.tolist())
+        name_rows(ax, [names.level(term, level) for level in table.index])
     else:
         ax, label = axes_for(ax, height=5.5), f"{label}, by rank"
         ax.fill_betweenx(

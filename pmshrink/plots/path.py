@@ -10,13 +10,19 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GREY, GUIDE, VERMILION, add_legend, axes_for, whole_ticks
 from pmshrink.plots.point_labels import label_points
 from pmshrink.results import Submodel
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 
 _STYLES = {"Positive": (VERMILION, "^"), "Negative": (BLUE, "v"), "No single sign": (GREY, "s")}
 
 
 def plot_path(
-    result: Selection, ax: Axes | None = None, *, max_labels: int = 10, explained: float = 0.8
+    result: Selection,
+    ax: Axes | None = None,
+    *,
+    max_labels: int = 10,
+    explained: float = 0.8,
+    labels: LabelMap = None,
 ) -> Axes:
     """The KL divergence from the reference against the submodel's size.
 
@@ -33,6 +39,8 @@ def plot_path(
         How many of the first terms to name. Small axes hold fewer.
     explained : float
         Mark the first size that removes this share of the KL at size 0.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
@@ -41,7 +49,7 @@ def plot_path(
     require(result, "plot_path", Selection)
     labelled = whole_number("max_labels", max_labels, minimum=0)
     explained = fraction("explained", explained)
-    table = result.table
+    table, names = result.table, Labels(labels, result.design).terms(result.ranking)
     kl, last = table["kl"].to_numpy(), len(table) - 1
     sizes = np.arange(last + 1)
     signs = [_sign_of_last(result.submodel(size)) for size in range(1, last + 1)]
@@ -62,7 +70,7 @@ def plot_path(
     points = np.column_stack([sizes, kl]).astype(float)[1 : labelled + 1]
     colours = [_STYLES[sign][0] for sign in signs]
     headroom = legend.get_window_extent().height * 72 / ax.figure.dpi
-    label_points(ax, points, result.ranking, colours, headroom)
+    label_points(ax, points, names, colours, headroom)
     # The axis may run on past the path to hold labels, but its ticks don't.
     ticks = whole_ticks().tick_values(0, max(last, ax.get_xlim()[1]))
     ax.xaxis.set_major_locator(FixedLocator([tick for tick in ticks if 0 <= tick <= last]))

@@ -27,11 +27,11 @@ def rows_that_fit(ax: Axes | None, most: int) -> int:
     return max(1, min(most, int(size_in_points(ax)[1] / (1.3 * _SMALLEST_FONT))))
 
 
-def name_rows(ax: Axes, names: Sequence[str]) -> None:
+def name_rows(ax: Axes, names: Sequence[str], limit: int = 32) -> None:
     """Row 0 is at the top."""
     pitch = size_in_points(ax)[1] / len(names)
     size = min(FontProperties(size="medium").get_size_in_points(), pitch / 1.3)
-    ax.set_yticks(range(len(names)), short_names(names), fontsize=size, **LITERAL)
+    ax.set_yticks(range(len(names)), short_names(names, limit), fontsize=size, **LITERAL)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 

@@ -11,10 +11,17 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
 from pmshrink.plots.steps import effects_per, step_label
+from pmshrink.results.effect_rows import EffectRows
+from pmshrink.results.report.labels import LabelMap, Labels
 
 
 def plot_shrinkage(
-    result: Fit, ax: Axes | None = None, *, alpha: float = 0.05, max_rows: int = 25
+    result: Fit,
+    ax: Axes | None = None,
+    *,
+    alpha: float = 0.05,
+    max_rows: int = 25,
+    labels: LabelMap = None,
 ) -> Axes:
     """Each penalized coefficient's shrinkage factor, beside its size per SD, or per level.
 
@@ -31,6 +38,8 @@ def plot_shrinkage(
         The probability outside each coefficient's interval.
     max_rows : int
         The most coefficients to name. Small axes hold fewer.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
@@ -39,7 +48,8 @@ def plot_shrinkage(
     """
     require(result, "plot_shrinkage", Fit)
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
-    effects = effects_per(result, "auto", False, alpha)
+    # The prior shrinks each of a spline's columns by itself.
+    effects = effects_per(result, EffectRows.by_column(result.design), "auto", False, alpha)
     if result.family.eta_shape:
         effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")].droplevel(0)
         effects = effects[~effects.index.duplicated()]
@@ -49,7 +59,8 @@ def plot_shrinkage(
     table = table.iloc[np.lexsort((-size, table["kappa"].round(6)))]
     named = len(table) if len(table) == most + 1 else most
     shown, rest = table.iloc[:named], table.iloc[named:]
-    names = shown.index.tolist() + ([f"{len(rest):,} others"] if len(rest) else [])
+    names = Labels(labels, result.design).columns(shown.index)
+    names += [f"{len(rest):,} others"] if len(rest) else []
 
     ax = axes_for_rows(ax, len(names), width=8.0)
     if not names:

@@ -12,6 +12,7 @@ from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GREY, VERMILION, add_legend, require_axes, show_nothing
 from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+from pmshrink.results.report.labels import LabelMap
 
 # By the sign of the effect.
 _STYLES: dict[int, tuple[str, dict[str, Any]]] = {
@@ -23,7 +24,12 @@ _MOST_MEMBERS = 8
 
 
 def plot_signals(
-    result: Fit, ax: Axes | None = None, *, level: float = 0.95, max_rows: int = 40
+    result: Fit,
+    ax: Axes | None = None,
+    *,
+    level: float = 0.95,
+    max_rows: int = 40,
+    labels: LabelMap = None,
 ) -> Axes:
     """The sets of :meth:`pmshrink.Fit.signals`, with each member's own chance of an effect.
 
@@ -37,6 +43,8 @@ def plot_signals(
         The least probability that a set holds an effect.
     max_rows : int
         The most terms to show, and at most eight of one set. Small axes hold fewer.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
@@ -44,7 +52,8 @@ def plot_signals(
     """
     require(result, "plot_signals", Fit)
     require_axes(ax)
-    room, signals = rows_that_fit(ax, whole_number("max_rows", max_rows)), result.signals(level)
+    room = rows_that_fit(ax, whole_number("max_rows", max_rows))
+    signals = result.signals(level, labels=labels)
     shown = signals.groupby("signal").head(_MOST_MEMBERS).head(room).reset_index(drop=True)
     ax = axes_for_rows(ax, len(shown) + 1)
     if shown.empty:

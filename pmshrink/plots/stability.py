@@ -10,6 +10,7 @@ from pmshrink._base.options import flag, whole_number
 from pmshrink.plots.arguments import require_validated
 from pmshrink.plots.canvas import GUIDE, VERMILION, show_nothing, size_in_points, whole_ticks
 from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 
 _POINTS_A_CELL = 19  # room for "100"
@@ -22,6 +23,7 @@ def plot_stability(
     max_size: int = 15,
     max_rivals: int = 8,
     stand_ins: bool = True,
+    labels: LabelMap = None,
 ) -> Axes:
     """The share of held-out rows or folds whose search had each term among its first so many.
 
@@ -42,6 +44,8 @@ def plot_stability(
         The most rivals to show.
     stand_ins : bool
         If False, each term counts by itself.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
 
     Returns
     -------
@@ -56,9 +60,8 @@ def plot_stability(
     sizes = min(len(result.ranking), max(1, room * max_size // (max_size + max_rivals)))
     frequencies = result.frequencies.iloc[:sizes]
     chosen = frequencies.iloc[:, sizes:].sum()
-    labels, counted = (
-        _with_stand_ins(result, frequencies) if flag("stand_ins", stand_ins) else ({}, set())
-    )
+    named, stand_ins = Labels(labels, result.design), flag("stand_ins", stand_ins)
+    marked, counted = _with_stand_ins(result, frequencies, named) if stand_ins else ({}, set())
     chosen = chosen.drop(list(counted), errors="ignore")
     rivals = chosen[chosen > 0].nlargest(min(max_rivals, room - sizes)).index.tolist()
     names = result.ranking[:sizes] + rivals
@@ -76,8 +79,8 @@ def plot_stability(
         )
     if rivals:
         ax.axhline(sizes - 0.5, **GUIDE)
-    name_rows(ax, [labels.get(name, name) for name in names])
-    if labels:
+    name_rows(ax, [marked.get(name) or named.term(name) for name in names])
+    if marked:
         ax.set_ylabel("Term, + its close stand-ins")
     roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # the colour bar takes some
     if roomy:
@@ -96,7 +99,9 @@ def plot_stability(
     return ax
 
 
-def _with_stand_ins(result: Selection, shown: pd.DataFrame) -> tuple[dict[str, str], set[str]]:
+def _with_stand_ins(
+    result: Selection, shown: pd.DataFrame, named: Labels
+) -> tuple[dict[str, str], set[str]]:
     """Count each signal in its first term's column of `shown`.
 
     Returns the labels that change, and the terms that were counted with another.
@@ -107,9 +112,10 @@ def _with_stand_ins(result: Selection, shown: pd.DataFrame) -> tuple[dict[str, s
     for term in result.ranking[: len(shown)]:
         close = result.validated.close_stand_ins.get(term, [])
         if term in first_of:
-            labels[term] = f"{term} (as {first_of[term]})"
+            labels[term] = f"{named.term(term)} (as {named.term(first_of[term])})"
         elif found := [other for other in close if shown[other].any()]:
-            labels[term], shown[term] = f"{term} +{len(found)}", result.signal_frequencies[term]
+            labels[term] = f"{named.term(term)} +{len(found)}"
+            shown[term] = result.signal_frequencies[term]
             first_of = dict.fromkeys(found, term) | first_of
     return labels, set(first_of)
 

@@ -10,26 +10,38 @@ from pmshrink._base.options import one_of
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
-from pmshrink.results.estimates import NoIntervalsWarning
+from pmshrink.results.effect_rows import EffectRows
+from pmshrink.results.variable_effects import NoIntervalsWarning
+
+#: What a row is per if it compares two values of a variable.
+CONTRAST = "contrast"
 
 
 def effects_per(
-    result: Fit | Submodel, per: str, exponentiate: bool, alpha: float, against: Any = None
+    result: Fit | Submodel,
+    rows: EffectRows,
+    per: str,
+    exponentiate: bool,
+    alpha: float,
+    against: Any = None,
 ) -> pd.DataFrame:
-    """The result's `effects`, with what each one is `per`."""
+    """The result's `effects` for these rows, with what each one is `per`."""
 
     def effects(per: str) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=NoIntervalsWarning):
-            return result.effects(per, exponentiate, alpha=alpha, against=against)
+            return result.effects_of(rows, per, exponentiate, alpha, against)
 
-    if one_of("per", per, ("auto", "sd", "unit")) != "auto":
-        return effects(per).assign(per=per)
+    is_auto = one_of("per", per, ("auto", "sd", "unit")) == "auto"
+    table = effects("sd" if is_auto else per)
     # No row can move by the SD of an indicator.
-    is_level = np.tile(_indicators(result), max(result.family.predictors - 1, 1))
-    table = effects("sd")
-    if is_level.any():
+    pers = (
+        np.where(_indicators(result), "level", "sd") if is_auto else [per] * len(result.column_sd)
+    )
+    pers = rows.arranged(np.array(pers, object), np.full(len(rows.contrasts), CONTRAST))
+    pers = np.tile(pers, max(result.family.predictors - 1, 1))
+    if (is_level := pers == "level").any():
         table.loc[is_level] = effects("unit")[is_level]
-    return table.assign(per=np.where(is_level, "level", "sd"))
+    return table.assign(per=pers)
 
 
 def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:
@@ -40,10 +52,13 @@ def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:
 
 
 def step_label(pers: pd.Series) -> str:
-    kinds = set(pers)
-    if kinds == {"sd", "level"}:
-        return "per SD of a measurement, or per level"
-    return f"per {'SD' if 'sd' in kinds else kinds.pop()}"
+    kinds = set(pers) - {CONTRAST}
+    if not kinds:
+        return "between the values named"
+    steps = " or ".join("SD" if kind == "sd" else kind for kind in sorted(kinds, reverse=True))
+    if CONTRAST in set(pers):
+        return f"per {steps}, unless values are named"
+    return "per SD of a measurement, or per level" if len(kinds) > 1 else f"per {steps}"
 
 
 def _indicators(result: Fit | Submodel) -> np.ndarray:

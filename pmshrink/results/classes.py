@@ -16,15 +16,13 @@ def class_index(family: Family) -> pd.Index:
     return pd.Index(family.classes, name="class")
 
 
-def crossed(outer: pd.Index, inner: pd.Index) -> pd.MultiIndex:
-    """Each of `inner` under each of `outer`. Levels keep this order, so lookups are quick."""
-    outer, inner = (
-        outer.to_flat_index().rename(outer.name),
-        inner.to_flat_index().rename(inner.name),
+def crossed(*axes: pd.Index) -> pd.MultiIndex:
+    """Each of the last under each of those before. Levels keep this order, so lookups are quick."""
+    codes, levels = zip(
+        *(axis.to_flat_index().factorize(use_na_sentinel=False) for axis in axes), strict=True
     )
-    codes, levels = zip(*(x.factorize(use_na_sentinel=False) for x in (outer, inner)), strict=True)
-    codes = codes[0].repeat(len(inner)), np.tile(codes[1], len(outer))
-    return pd.MultiIndex(levels, codes, names=[outer.name, inner.name])
+    every = [own.ravel() for own in np.meshgrid(*codes, indexing="ij")]
+    return pd.MultiIndex(levels, every, names=[axis.name for axis in axes])
 
 
 def class_position(family: Family, label: Any, option: str) -> int:

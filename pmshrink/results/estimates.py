@@ -3,6 +3,7 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,29 +17,38 @@ from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families import Family, scalars_of
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
-from pmshrink.results.classes import class_index, class_position, crossed
+from pmshrink.results.classes import class_index, crossed
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.effect_rows import EffectRows
+from pmshrink.results.effect_scales import EffectScale, estimates_of, exponential
+from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals, column_sds
-from pmshrink.results.survival_curves import CurvePredictor
+from pmshrink.results.variable_effects import (
+    ESTIMATES,
+    NO_INTERVALS,
+    NoIntervalsWarning,
+    VariableEffects,
+)
+from pmshrink.results.variables import NoTypicalError
 
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
-NO_INTERVALS = (
-    "The coefficients have no intervals. The reference has structure that all candidate terms "
-    "together can't reproduce, such as group effects, and a projection loses that part of the "
-    "uncertainty. Give the Reference its group_effects, or the terms that it lacks."
+__all__ = ["NO_INTERVALS", "Estimates", "NoIntervalsWarning", "NotInModelError"]
+
+_NO_QUARTILES = (
+    "One column of a spline or a polynomial means nothing alone, but this submodel's file of "
+    "format 1 holds no quartiles to compare instead. Use contrast() with your own values, or "
+    "select it again from its fit."
 )
 
 
-class Estimates(CurvePredictor, CopiedWhole):
+class Estimates(VariableEffects, CopiedWhole):
     """Draws of a regression's coefficients, in the user's units.
 
     Every frame and series is a fresh copy, so changing one changes no result.
     """
-
-    has_intervals = True
 
     def __init__(
         self,
@@ -54,7 +64,7 @@ class Estimates(CurvePredictor, CopiedWhole):
     def draws(self) -> pd.DataFrame:
         """A row per draw, chain after chain, and a column per coefficient, as in `conf_int`."""
         draws = self.parameters.coefficients()[:, self.reported].swapaxes(1, -1)
-        index = self._by_class(self._names)
+        index = self._by_class()
         return pd.DataFrame(draws.reshape(len(draws), len(index)), self._draw, index, copy=False)
 
     @property
@@ -111,13 +121,15 @@ class Estimates(CurvePredictor, CopiedWhole):
         """The SD of each coefficient's column in the training rows."""
         return pd.Series(self._column_sd, list(self.design.column_names), name="sd", copy=True)
 
-    def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
+    def conf_int(self, alpha: float = 0.05, *, labels: LabelMap = None) -> pd.DataFrame:
         """Central posterior intervals of the coefficients.
 
         Parameters
         ----------
         alpha : float
             The probability outside each interval.
+        labels : mapping, optional
+            Readable names, as in `effects`.
 
         Returns
         -------
@@ -126,7 +138,8 @@ class Estimates(CurvePredictor, CopiedWhole):
             per class and coefficient.
         """
         ends = self._spread(self._by_coefficient(lambda draws: central_intervals(draws, alpha)))
-        return pd.DataFrame(ends.reshape(-1, 2), self._by_class(self._names), ["lower", "upper"])
+        index = self._by_class(Labels(labels, self.design))
+        return pd.DataFrame(ends.reshape(-1, 2), index, ["lower", "upper"])
 
     def effects(
         self,
@@ -135,8 +148,13 @@ class Estimates(CurvePredictor, CopiedWhole):
         *,
         alpha: float = 0.05,
         against: Any = None,
+        labels: LabelMap = None,
     ) -> pd.DataFrame:
         """The effect of a step in each column, with its interval.
+
+        One column of a spline or a polynomial can't move alone. Such a variable has a `contrast`
+        between its quartiles instead, named like ``age: 58 vs 43``, whatever `per` is. The
+        variables that it interacts with have contrasts too.
 
         Parameters
         ----------
@@ -153,40 +171,69 @@ class Estimates(CurvePredictor, CopiedWhole):
         against : label, optional
             For a multinomial model, the class that each other one is compared with; by default
             the first.
+        labels : mapping, optional
+            Readable names. A key is a variable, a term, a coefficient or a pair of a variable and
+            its level, as in ``{"sex": "Sex", ("sex", "f"): "female"}``. Keys that this model
+            lacks are ignored. Even ``{}`` turns ``C(stage)[T.2]`` into ``stage: 2 vs 1``.
 
         Returns
         -------
         pandas.DataFrame
             Columns ``estimate`` (the posterior mean, or its exponential), ``lower``, ``upper``
-            and ``step``, with a row per coefficient other than the intercept; for a multinomial
-            model, per class and coefficient.
+            and ``step``, with a row per contrast or coefficient other than the intercept; for a
+            multinomial model, those for each class.
         """
+        names = Labels(labels, self.design)
+        return self.effects_of(self.effect_rows, per, exponentiate, alpha, against, names)
+
+    @property
+    def effect_rows(self) -> EffectRows:
+        # Those of `effects`.
+        try:
+            return self._effect_rows
+        except NoTypicalError:
+            warnings.warn(_NO_QUARTILES, stacklevel=3)
+            return EffectRows.by_column(self.design)
+
+    @cached_property
+    def _effect_rows(self) -> EffectRows:
+        return EffectRows.of(self.variables)
+
+    def effects_of(
+        self,
+        rows: EffectRows,
+        per: str,
+        exponentiate: bool,
+        alpha: float,
+        against: Any,
+        labels: Labels = NO_LABELS,
+    ) -> pd.DataFrame:
+        # As `effects`, for these rows.
         one_of("per", per, ("unit", "sd"))
         if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
             raise ValueError(
                 f"exponentiate=True gives ratios, which a {self.family.name} model "
                 "doesn't have: its effects are differences in the outcome's own units."
             )
+        scale = EffectScale.of(self.family, "link", "link", None, against)
         step = self._column_sd if per == "sd" else np.ones_like(self._column_sd)
-        slopes, index = self.parameters.slopes, pd.Index(self.design.column_names)
-        if self.family.eta_shape:
-            base = 0 if against is None else class_position(self.family, against, "against")
-            others = np.delete(np.arange(self.family.predictors), base)
-            found = [_estimates(slopes[..., k] - slopes[..., base], alpha) for k in others]
-            index = crossed(class_index(self.family)[others], index.rename("coefficient"))
-            step = np.tile(step, len(others))
-        elif against is not None:
-            raise ValueError(
-                f"against is for multinomial models, and this one is {self.family.name}."
-            )
+
+        def of(slopes: Floats) -> Floats:
+            contrasts = estimates_of(rows.contrast_draws(slopes), alpha)
+            return rows.arranged(estimates_of(slopes, alpha) * step[:, None], contrasts)
+
+        slopes, index = self.parameters.slopes, pd.Index(rows.names(labels))
+        if scale.classes:
+            others = np.delete(np.arange(self.family.predictors), scale.base)
+            found = [of(slopes[..., k] - slopes[..., scale.base]) for k in others]
+            index = crossed(self._class_labels(scale.classes, labels), index.rename("coefficient"))
         else:
-            found = [_estimates(slopes, alpha)]
-        values = np.vstack(found) * step[:, None]
+            found = [of(slopes)]
+        values = np.vstack(found)
         values[:, 1:] = self._spread(values[:, 1:])
-        if exponentiate:
-            with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
-                values = np.exp(values)
-        return pd.DataFrame(values, index, ["estimate", "lower", "upper"]).assign(step=step.copy())
+        steps = rows.arranged(step, np.array([row.step for row in rows.contrasts]))
+        table = pd.DataFrame(exponential(values) if exponentiate else values, index, ESTIMATES)
+        return table.assign(step=np.tile(steps, len(found)))
 
     @property
     @abstractmethod
@@ -202,13 +249,16 @@ class Estimates(CurvePredictor, CopiedWhole):
         """Which of the intercept and the slopes are shown as coefficients."""
         return slice(0 if self.family.has_intercept else 1, None)
 
-    def tabled(self, columns: Ints) -> Iterator[tuple[str | None, list[str], Floats]]:
+    def tabled(
+        self, columns: Ints, labels: Labels = NO_LABELS
+    ) -> Iterator[tuple[str | None, list[str], Floats]]:
         # A summary's tables of these columns, one for each class: the title, names and draws.
         names = ["Intercept", *(self.design.column_names[at] for at in columns)][self.reported]
+        names, outcome = labels.columns(names), self.outcome.name
         draws = self.parameters.coefficients(columns)[:, self.reported]
         if self.family.eta_shape:
-            for k, label in enumerate(self.family.classes):
-                yield f"{self.outcome.name} = {label}", names, draws[..., k]
+            for k, label in enumerate(self._class_labels(self.family.classes, labels)):
+                yield f"{labels.variable(outcome)} = {label}", names, draws[..., k]
         elif names:
             yield None, names, draws
 
@@ -242,16 +292,11 @@ class Estimates(CurvePredictor, CopiedWhole):
     def _draw(self) -> pd.Index:
         return pd.RangeIndex(len(self.parameters), name="draw")
 
-    def _spread(self, values: Floats) -> Floats:
-        if self.has_intervals:
-            return values
-        warnings.warn(NO_INTERVALS, NoIntervalsWarning, stacklevel=3)
-        return np.full_like(values, np.nan)
-
-    def _by_class(self, names: list[str]) -> pd.Index:
+    def _by_class(self, labels: Labels = NO_LABELS) -> pd.Index:
+        names = pd.Index(labels.columns(self._names))
         if not self.family.eta_shape:
-            return pd.Index(names)
-        return crossed(class_index(self.family), pd.Index(names, name="coefficient"))
+            return names
+        return crossed(self._class_labels(self.family.classes, labels), names.rename("coefficient"))
 
     def _labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
         if self.family.eta_shape:
@@ -271,17 +316,8 @@ class Estimates(CurvePredictor, CopiedWhole):
         return np.array([of(intercept[:, k], slopes[..., k]) for k in range(intercept.shape[1])])
 
 
-class NoIntervalsWarning(UserWarning):
-    """A plot says the same in its own way."""
-
-
 class NotInModelError(ValueError, AttributeError):
     """Also an AttributeError, so that `hasattr` and tab completion work on any result."""
-
-
-def _estimates(slopes: Floats, alpha: float) -> Floats:
-    """Columns x (mean, lower, upper)."""
-    return np.column_stack([slopes.mean(axis=0), central_intervals(slopes, alpha)])
 
 
 def _effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:

@@ -11,9 +11,11 @@ import pandas as pd
 
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import whole_number
+from pmshrink._base.text import counted, listed
 from pmshrink.data import Design
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
@@ -27,6 +29,7 @@ _UNVALIDATED = (
     "This path was not validated, so nothing says which size predicts as well as the reference. "
     "Use select(validate='auto'), or choose by KL with suggest_size(explained=0.8)."
 )
+_MOST_NAMED = 20
 _FORMAT_1 = "This selection's file of format 1 doesn't hold {}. Select again from its fit."
 
 
@@ -196,7 +199,7 @@ class Selection(CopiedWhole):
             raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
         return self._submodels[size]
 
-    def stand_ins(self, size: int | None = None) -> pd.DataFrame:
+    def stand_ins(self, size: int | None = None, *, labels: LabelMap = None) -> pd.DataFrame:
         """What could be measured instead: for each chosen term, up to eight that could replace it.
 
         A stand-in correlates with its term by 0.8 or more, in either direction; or by 0.5, if it
@@ -206,6 +209,8 @@ class Selection(CopiedWhole):
         ----------
         size : int, optional
             That of the submodel; by default `suggest_size()`.
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
 
         Returns
         -------
@@ -223,7 +228,10 @@ class Selection(CopiedWhole):
                 f"A saved selection holds the stand-ins of sizes up to {SEARCH_SIZES[0]}, of its "
                 f"suggested size, and of any asked for earlier. For size {size}, select again."
             )
-        return self._stand_ins[size].copy()
+        found, names = self._stand_ins[size].copy(), Labels(labels, self.design)
+        if names.given:
+            found[["term", "stand_in"]] = found[["term", "stand_in"]].map(names.term)
+        return found
 
     @property
     def saved_stand_ins(self) -> dict[int, pd.DataFrame]:
@@ -233,8 +241,13 @@ class Selection(CopiedWhole):
             sizes.add(self.suggestion()[0])
         return self._known_stand_ins(sorted(sizes))
 
-    def summary(self) -> "Summary":
+    def summary(self, *, labels: LabelMap = None) -> "Summary":
         """The path with the suggested size, and which validation ran and why.
+
+        Parameters
+        ----------
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
 
         Returns
         -------
@@ -242,9 +255,11 @@ class Selection(CopiedWhole):
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
         first, table, notes = self._submodels[0], self.table, list(self.notes)
-        facts = outcome_facts(first.outcome) | {"Draws": str(len(first.draws))}
+        names = Labels(labels, self.design)
+        table["term"] = [None, *names.terms(self.ranking)]
+        facts = outcome_facts(first.outcome, names) | {"Draws": str(len(first.draws))}
         if self.forced:
-            facts["Forced terms"] = ", ".join(self.forced)
+            facts["Forced terms"] = ", ".join(names.terms(self.forced))
         facts["Validation"] = {"loo": "LOO", "kfold": "K-fold", None: "none"}[self.validation]
         try:
             size, caveat = self.suggestion()
@@ -264,10 +279,21 @@ class Selection(CopiedWhole):
         return make_summary("Projection predictive selection", facts, [table], notes)
 
     def __repr__(self) -> str:
-        return (
-            f"<Selection for {self._submodels[0].outcome.name!r}: {len(self.ranking)} terms, "
-            f"validation {self.validation!r}>"
-        )
+        try:
+            size, caveat = self.suggestion()
+            found = f"suggested size {size}{' (see summary)' if caveat else ''}"
+            terms = self.ranking[:size]
+        except ValueError:
+            found, terms = "no suggested size", self.ranking
+            found += ", ranking" if terms else ""
+        parts = [f"{found} [{listed(terms, _MOST_NAMED)}]" if terms else found]
+        if self.forced:
+            parts.append(f"forced [{listed(self.forced, _MOST_NAMED)}]")
+        parts += [
+            f"{counted(len(self.ranking), 'term')} searched",
+            f"validation {self.validation!r}",
+        ]
+        return f"<Selection for {self._submodels[0].outcome.name!r}: {', '.join(parts)}>"
 
     def suggestion(
         self, explained: float | None = None, tolerance: float = TOLERANCE

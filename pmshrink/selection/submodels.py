@@ -8,6 +8,7 @@ import numpy as np
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
+from pmshrink.data.typical_rows import with_typical
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.options import search_options
@@ -61,7 +62,7 @@ def project(
     path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
     procedure = Procedure(held, len(path), search_options(max_draws)["max_draws"], given=path)
     with worker_threads(worker_count(n_jobs)) as workers:
-        space, draws = TermSpace(reference.dataset, held), reference.draws
+        space, draws = reference.projecting.space(held), reference.projecting.draws
         thinned = draws.thinned(procedure.max_draws)
         (projected,) = project_path(space, draws, thinned, path, [len(path)], workers)
     return as_submodel(space, path, projected, Origin(reference, procedure))
@@ -83,7 +84,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     place = {column: at for at, column in enumerate(columns.tolist())}
     slopes = np.zeros((len(projected.kl), len(columns), *space.family.eta_shape))
     slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
-    own = design.restrict(terms)
+    own = with_typical(design.restrict(terms), origin.reference.dataset)
     return Submodel(
         own,
         space.dataset.outcome,
@@ -91,7 +92,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
-        covariance=input_covariance(own, space.dataset),
+        covariance=input_covariance(own, origin.reference.dataset),
         has_intervals=not origin.reference.has_unknown_structure,
         origin=origin,
     )

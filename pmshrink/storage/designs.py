@@ -7,6 +7,7 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.typical import Typical
 from pmshrink.data.weights import WEIGHT_TYPES
 from pmshrink.families import Family, family_named
 from pmshrink.families.multinomial import Multinomial
@@ -98,6 +99,7 @@ _PART = record(
     state=PLAIN,
     rounded_levels=PLAIN,
 )
+_TYPICAL = record(Typical, value=PLAIN, levels=TUPLE, quartiles=TUPLE, bounds=TUPLE)
 DESIGN = record(
     Design,
     terms=tuple_of(Codec(_write_term, _read_term)),
@@ -106,6 +108,8 @@ DESIGN = record(
     average_unseen=PLAIN,
     array_width=PLAIN,
     groups=unless((), tuple_of(record(Grouping, variables=TUPLE, levels=tuple_of(TUPLE)))),
+    typical=unless(None, dict_of(_TYPICAL)),
+    imputations=unless(0, PLAIN),
 )
 OUTCOME = record(
     Outcome,

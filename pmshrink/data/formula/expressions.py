@@ -2,7 +2,7 @@
 
 import ast
 import operator
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -11,7 +11,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.text import listed
-from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL, Memory
+from pmshrink.data.formula.transforms import BASES, ROW_WISE, STATEFUL, Memory
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
 
@@ -62,7 +62,27 @@ class Expression:
 
     @property
     def learns(self) -> bool:
-        return any(isinstance(n, ast.Name) and n.id in STATEFUL for n in ast.walk(self._tree()))
+        return self._calls(STATEFUL)
+
+    @property
+    def has_basis(self) -> bool:
+        """Whether it holds a spline or a polynomial, whose columns have no units of their own."""
+        return self._calls(BASES)
+
+    @property
+    def is_condition(self) -> bool:
+        """Whether it is true or false, as `I(x > 0)` is."""
+        node = self._tree()
+        while True:
+            match node:
+                case ast.Call(ast.Name("I"), [inner]):
+                    node = inner
+                case ast.Call(ast.Name(name)):
+                    return name == "isin" or name.startswith("logical_")
+                case ast.BinOp(_, op) | ast.UnaryOp(op):
+                    return isinstance(op, ast.BitAnd | ast.BitOr | ast.Invert)
+                case _:
+                    return isinstance(node, ast.Compare)
 
     @property
     def compared_labels(self) -> list[str]:
@@ -120,6 +140,9 @@ class Expression:
 
     def _tree(self) -> ast.expr:
         return ast.parse(self.source, mode="eval").body
+
+    def _calls(self, functions: Collection[str]) -> bool:
+        return any(isinstance(n, ast.Name) and n.id in functions for n in ast.walk(self._tree()))
 
     def _read(self, column: pd.Series) -> np.ndarray:
         if column.name not in self.text:

@@ -12,6 +12,7 @@ from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import HOW_TO_WRITE, GroupTerms, without_group_terms
+from pmshrink.data.formula.r_idioms import syntax_advice
 from pmshrink.data.formula.surv import outcome_parts
 from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
 
@@ -63,6 +64,8 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
     from formulaic.parser import DefaultFormulaParser
 
     text, groups = without_group_terms(names.hide(formula), names)
+    if advice := syntax_advice(text):
+        raise ValueError(f"The formula {formula!r} can't be read. {names.show(advice)}")
     try:
         tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(text)
     except (FormulaicError, SyntaxError) as error:

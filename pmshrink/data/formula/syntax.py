@@ -11,6 +11,7 @@ import numpy as np
 from pmshrink._base.options import suggestion
 from pmshrink.data.formula.brackets import condition_advice
 from pmshrink.data.formula.expressions import COMPARISONS, FROM_OTHER_ROWS, OPERATORS, Expression
+from pmshrink.data.formula.r_idioms import call_advice
 from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL
 from pmshrink.data.tables.columns import label_of
 
@@ -30,17 +31,6 @@ _SUMMARY = re.compile(
     r"|rank|len|shift|lag|diff|zscore|q?cut"
 )
 _ADVICE = {
-    "offset": 'Give an offset as an option, such as offset="log(exposure)".',
-    "cbind": 'Put the successes before the ~, and name the totals with trials="n".',
-    "factor": "Write C(x) for a factor.",
-    "ns": "Write cr(x, df=4) for a natural spline.",
-    "s": "Write cr(x, df=4) or bs(x, df=4) for a spline.",
-    "strata": (
-        "Strata, each with its own baseline hazard, are not supported. Make it an unpenalized "
-        "factor, or fit each stratum by itself."
-    ),
-    "frailty": "Write (1 | centre) for a normal effect of each group on the log hazard.",
-    "cluster": "Pass groups= to select() and evaluate(), which keep each cluster together.",
     "Surv": "Surv(time, status) must be all that stands before the ~.",
     "C": "C(...) must be the outermost call.",
 }
@@ -190,8 +180,8 @@ class _Reader:
                 return ast.UnaryOp(op, self._rewrite(operand))
             case ast.Compare(left, ops, others) if all(type(op) in COMPARISONS for op in ops):
                 return ast.Compare(self._rewrite(left), ops, [self._rewrite(o) for o in others])
-            case ast.Call(func, args, keywords) if all(keyword.arg for keyword in keywords):
-                name = self._function(ast.unparse(func))
+            case ast.Call(_, args, keywords) if all(keyword.arg for keyword in keywords):
+                name = self._function(node)
                 return ast.Call(
                     ast.Name(name),
                     [self._rewrite(argument, at > 0) for at, argument in enumerate(args)],
@@ -215,6 +205,8 @@ class _Reader:
         if (name := self.names.column(path)) is not None:
             return ast.Name(self.variables.setdefault(name, f"v{len(self.variables)}"))
         value = _CONSTANTS.get(path, self._from_context(path))
+        if value is None and path in ("TRUE", "FALSE"):
+            raise self._refusal(f"Write {path.capitalize()}.")
         if value is None:
             raise self.names.unknown(self.names.show(path))
         # The caller's constants are copied in, so that they are saved and can't change later.
@@ -226,7 +218,8 @@ class _Reader:
             raise self._refusal(f"{path} is not a column of the table, nor a single number.")
         return ast.parse(repr(array.tolist()), mode="eval").body
 
-    def _function(self, path: str) -> str:
+    def _function(self, call: ast.Call) -> str:
+        path = ast.unparse(call.func)
         name = re.sub(r"^(np|numpy)\.", "", path)
         if name in ROW_WISE or name in STATEFUL:
             return name
@@ -241,6 +234,8 @@ class _Reader:
         if callable(function) and path != "C":
             self.functions[key := "own_" + path.replace(".", "__")] = function
             return key
+        if advice := call_advice(call):
+            raise self._refusal(self.names.show(advice))
         unknown = f"{self.names.show(path)} is not a known function."
         raise self._refusal(_ADVICE.get(path, unknown + suggestion(last, ROW_WISE | STATEFUL)))
 

@@ -259,3 +259,5 @@ STATEFUL: dict[str, Callable[..., Floats]] = {
     "scale": scale,
     "standardize": standardize,
 }
+#: Those of them that give the columns of a curve.
+BASES = ("bs", "cc", "cr", "poly")

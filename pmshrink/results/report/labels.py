@@ -52,7 +52,7 @@ class Labels:
     def level(self, variable: object, level: object) -> str:
         """A factor's level, a group, or an outcome's class."""
         own = self._levels.get(str(variable), {})
-        (at,) = match_labels([label_of(level)], list(own))
+        (at,) = match_labels([label_of(level)], list(own)) if own else (-1,)
         return label_of(level) if at < 0 else [*own.values()][at]
 
     def term(self, name: str) -> str:
@@ -120,3 +120,6 @@ class Labels:
         if full or len(levels) == 1:
             return [f"{name}: {level}" for level in levels]
         return [f"{name}: {level} vs {levels[0]}" for level in levels[1:]]
+
+
+NO_LABELS = Labels(None)

@@ -10,6 +10,7 @@ from pmshrink._base.options import fraction
 from pmshrink.data import Outcome
 from pmshrink.data.groups import Grouping
 from pmshrink.results.report.figures import to_precision
+from pmshrink.results.report.labels import NO_LABELS, Labels
 
 
 def column_sds(draws: Floats) -> Floats:
@@ -41,10 +42,11 @@ def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.Data
     return pd.DataFrame(rows, index=list(names), columns=headers)
 
 
-def outcome_facts(outcome: Outcome) -> dict[str, str]:
-    facts = {"Outcome": str(outcome.name), "Family": outcome.family.name.replace("_", " ")}
+def outcome_facts(outcome: Outcome, labels: Labels = NO_LABELS) -> dict[str, str]:
+    family = outcome.family.name.replace("_", " ")
+    facts = {"Outcome": labels.variable(outcome.name), "Family": family}
     if "status" in outcome.sources:
-        facts["Status"] = outcome.sources["status"].label
+        facts["Status"] = labels.variable(outcome.sources["status"].label)
     if outcome.event is not None:
         facts["Event"] = str(outcome.event)
     return facts

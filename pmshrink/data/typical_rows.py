@@ -1,0 +1,50 @@
+"""The typical values of a design's variables, from the training rows."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from weakref import WeakKeyDictionary
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import blocks
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.design import Design
+from pmshrink.data.tables.columns import numbers_in
+from pmshrink.data.typical import Typical, typical_label, typical_numbers
+
+# A path's submodels share their variables, and each costs a sort of the rows.
+_KNOWN: WeakKeyDictionary[Dataset, dict[str, Typical]] = WeakKeyDictionary()
+
+
+def with_typical(design: Design, dataset: Dataset) -> Design:
+    """For a model that will be used without its rows. A factor's part knows its own levels."""
+    names = [name for name in design.variables if name not in design.factors]
+    return replace(design, typical=typical_in(dataset, names))
+
+
+def typical_in(dataset: Dataset, names: Iterable[str]) -> dict[str, Typical]:
+    known, names = _KNOWN.setdefault(dataset, {}), list(names)
+    if new := [name for name in names if name not in known]:
+        known |= _learn(dataset, new)
+    return {name: known[name] for name in names}
+
+
+def training_values(dataset: Dataset, name: str) -> pd.Series:
+    """One variable in the rows that count, with its gaps."""
+    return dataset.table[name][dataset.obs.mass > 0]
+
+
+def _learn(dataset: Dataset, names: list[str]) -> dict[str, Typical]:
+    rows, rest = np.flatnonzero(dataset.obs.mass > 0), dataset.rest
+    mass, text = dataset.obs.mass[rows], dataset.design.text_variables
+    found = {name: typical_label(rest[name].iloc[rows], mass) for name in names if name in text}
+    numeric = [name for name in names if name not in text]
+    place = dict(zip(*dataset.design.plain, strict=True))
+    for some in blocks(len(numeric), len(rows)):
+        columns = [
+            numbers_in(rest[name])[rows] if name in rest else dataset.X[rows, place[name]]
+            for name in numeric[some]
+        ]
+        found |= zip(numeric[some], typical_numbers(np.array(columns), mass), strict=True)
+    return found

@@ -1,0 +1,301 @@
+"""The outcome as one variable changes."""
+
+import textwrap
+from collections.abc import Iterable, Mapping
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.markers import TICKUP
+
+from pmshrink._base.arrays import Floats
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.options import flag
+from pmshrink.data.tables.columns import numbers_in
+from pmshrink.data.typical_rows import training_values
+from pmshrink.evaluation.subject import training_rows
+from pmshrink.fit import Fit
+from pmshrink.plots.arguments import require
+from pmshrink.plots.canvas import (
+    COLOURS,
+    DASHES,
+    GREY,
+    GUIDE,
+    MARKERS,
+    add_legend,
+    axes_for,
+    require_axes,
+    show_nothing,
+    size_in_points,
+)
+from pmshrink.plots.classes import left_out_title, shown_classes
+from pmshrink.plots.names import LITERAL, short_name, short_names
+from pmshrink.plots.ratios import is_drawable, ratio_axis
+from pmshrink.results import Submodel
+from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.variable_effects import Curves
+from pmshrink.results.variables import shown_setting, shown_value
+from pmshrink.selection import Selection
+
+_MOST_PANELS, _MOST_LEVELS, _MOST_TICKS = 16, 40, 500
+# Straight lines between fewer values would misstate a curve, so those are drawn as points.
+_FEWEST_FOR_A_LINE = 10
+_POINTS_A_LETTER = 5.5
+
+
+class _Series(NamedTuple):
+    name: str
+    #: Values x (estimate, lower, upper).
+    estimates: Floats
+    colour: str
+    style: int
+
+
+def plot_effect(
+    result: Fit | Submodel | Selection,
+    variable: Any = None,
+    ax: Axes | None = None,
+    *,
+    by: Any = None,
+    at: Any = None,
+    values: Any = None,
+    scale: str | None = None,
+    time: float | None = None,
+    offset: float | None = None,
+    alpha: float = 0.05,
+    against: Any = None,
+    classes: Any = None,
+    rug: bool = True,
+    labels: LabelMap = None,
+) -> Axes:
+    """A variable's curve and band, through all the terms that use it; for a factor, points.
+
+    Other variables are held at their median or commonest level, and group effects at 0.
+    :meth:`pmshrink.Fit.effect_curve` gives the numbers.
+
+    Parameters
+    ----------
+    result : Fit, Submodel or Selection
+        Of a selection, its suggested submodel is shown.
+    variable : str or sequence of str, optional
+        A column of the table. Up to 16 get a panel each; by default, all that the model uses.
+    ax : matplotlib.axes.Axes, optional
+        For one variable. By default, a new figure.
+    by : str or mapping, optional
+        Draw a curve for each level or quartile of another variable, or for given values, as in
+        ``by={"age": [50, 70]}``.
+    at : mapping, optional
+        Values at which to hold other variables.
+    values : sequence, optional
+        Those of one variable. By default its levels, or its 1st to 99th percentile.
+    scale : {"mean", "ratio", "link"}, optional
+        The mean, probability or risk; an odds, rate or hazard ratio; or the linear predictor. By
+        default the first, but the second for survival without a `time`. A ratio is against the
+        median or reference level of `variable` and `by`, or their values in `at`.
+    time : float, optional
+        For survival, show the risk by then.
+    offset : float, optional
+        For a model with an offset, its value; by default 0.
+    alpha : float
+        The probability outside the band at each value.
+    against : label, optional
+        For a multinomial model, the class that odds are against; by default the first.
+    classes : sequence of labels, optional
+        Which grades or classes to show; by default the seven commonest.
+    rug : bool
+        Mark the training rows' values, if the result holds them.
+    labels : mapping, optional
+        Readable names, as in :meth:`pmshrink.Fit.effects`.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Of several panels, the first. ``ax.figure`` holds them all.
+    """
+    require(result, "plot_effect", Fit, Submodel, Selection)
+    require_axes(ax)
+    model = result.submodel() if isinstance(result, Selection) else result
+    names, rug = Labels(labels, model.design), flag("rug", rug)
+    chosen = _chosen(model, variable, by)
+    if len(chosen) > 1 and (ax is not None or values is not None):
+        option = "values" if ax is None else "ax"
+        raise ValueError(f"{option} is for one variable, and there are {len(chosen)}. Name one.")
+    if not chosen:
+        return show_nothing(axes_for(ax), "No variables beyond the intercept")
+    panels = [
+        model.curves(name, values, at, by, scale, time, offset, alpha, against) for name in chosen
+    ]
+    series = [_series(model, curves, classes, names) for curves in panels]
+
+    axes = [axes_for(ax)] if len(panels) == 1 else _new_panels(len(panels))
+    entries, *_ = [_draw(*each, names) for each in zip(axes, panels, series, strict=True)]
+    for own, curves in zip(axes, panels, strict=True):
+        if rug and _is_line(curves):
+            _draw_rug(own, model, curves.grid.variable)
+    if panels[0].scale.name == "ratio":
+        for own in axes:
+            own.axhline(1, **GUIDE)
+        ratio_axis(axes[0], "y")
+    if entries[0][1]:
+        count = len(panels[0].scale.classes)
+        title = left_out_title(classes, min(count, len(COLOURS)), count)
+        corner = axes[_columns(len(axes)) - 1]
+        add_legend(corner, entries, loc="upper left", bbox_to_anchor=(1, 1), **title)
+    _describe(axes, model, panels, names, alpha, offset)
+    return axes[0]
+
+
+def _chosen(model: Fit | Submodel, variable: Any, by: Any) -> list[Any]:
+    if variable is None:
+        second = [*map(str, by)] if isinstance(by, Mapping) else [str(by)] * (by is not None)
+        chosen = [name for name in model.design.variables if name not in second]
+        chosen = chosen or list(model.design.variables)
+    elif isinstance(variable, Axes):
+        raise TypeError("The variable comes second. Pass the axes as ax=.")
+    else:
+        lone = isinstance(variable, str) or not isinstance(variable, Iterable)
+        chosen = [variable] if lone else list(variable)
+        if not chosen:
+            raise ValueError("variable names no variable.")
+    if len(chosen) > _MOST_PANELS:
+        raise ValueError(
+            f"A figure holds up to {_MOST_PANELS} variables, and these are {len(chosen):,}. Name "
+            f"some, as in plot_effect(result, {chosen[:2]!r})."
+        )
+    return chosen
+
+
+def _series(model: Fit | Submodel, curves: Curves, classes: Any, names: Labels) -> list[_Series]:
+    """Colours tell classes apart where there are several, and otherwise strata."""
+    grid, scale = curves.grid, curves.scale
+    if classes is not None and not scale.classes:
+        raise ValueError(f"classes is for a curve of each class, and the {scale.quantity} has one.")
+    shown = shown_classes(model.family, classes, scale.classes or [None])
+    most = len(DASHES) if len(shown) > 1 else len(COLOURS)
+    if len(grid.strata) > most:
+        raise ValueError(
+            f"by gives {len(grid.strata)} curves, and {most} can be told apart. Name some values, "
+            f"as in by={{{grid.by!r}: {[each[str(grid.by)] for each in grid.strata[:2]]!r}}}."
+        )
+    if grid.has_levels and len(grid.values) > _MOST_LEVELS:
+        raise ValueError(
+            f"{grid.variable!r} has {len(grid.values):,} levels, and {_MOST_LEVELS} fit on an "
+            "axis. Name some with values=, or use effect_curve() for a table."
+        )
+    if scale.name == "ratio" and not is_drawable(curves.estimates).all():
+        raise ValueError(
+            f"The ratios for {grid.variable!r} are too far from 1 to draw. Use scale='link'."
+        )
+    found, outcome = [], model.outcome.name
+    for (k, label), (s, stratum) in product(enumerate(shown), enumerate(grid.strata)):
+        parts = [] if label is None else [names.level(outcome, label)]
+        if parts and scale.name != "mean":
+            parts[0] += f" against {names.level(outcome, model.family.classes[scale.base])}"
+        name = ", ".join(filter(None, [*parts, shown_setting(stratum, names)]))
+        own = curves.estimates[0 if label is None else scale.classes.index(label), s]
+        colour = COLOURS[(k if len(shown) > 1 else s) % len(COLOURS)]
+        found.append(_Series(name, own, colour, s if grid.by else k))
+    return found
+
+
+def _columns(panels: int) -> int:
+    return 2 if panels == 4 else min(panels, 3 if panels <= 9 else 4)
+
+
+@whole_imports()
+def _new_panels(count: int) -> list[Axes]:
+    from matplotlib import pyplot
+
+    columns = _columns(count)
+    rows = -(-count // columns)
+    figure = pyplot.figure(figsize=(1.2 + 2.9 * columns, 0.8 + 2.6 * rows), layout="constrained")
+    axes: list[Axes] = []
+    for at in range(count):
+        axes.append(figure.add_subplot(rows, columns, at + 1, sharey=axes[0] if axes else None))
+        axes[-1].spines[["top", "right"]].set_visible(False)
+        axes[-1].tick_params(labelleft=at % columns == 0)
+    return axes
+
+
+def _is_line(curves: Curves) -> bool:
+    return not curves.grid.has_levels and len(curves.grid.values) >= _FEWEST_FOR_A_LINE
+
+
+def _draw(
+    ax: Axes, curves: Curves, drawn: list[_Series], names: Labels
+) -> list[tuple[Artist, str]]:
+    grid, lines = curves.grid, []
+    if _is_line(curves):
+        order = np.argsort(x := np.array(grid.values))
+        for _, estimates, colour, style in drawn:
+            middle, *band = estimates[order].T
+            ax.fill_between(x[order], *band, color=colour, alpha=0.16, linewidth=0)
+            lines += ax.plot(x[order], middle, DASHES[style % len(DASHES)], color=colour)
+    else:
+        places, step = np.arange(len(grid.values)), 0.7 / max(len(drawn), 4)
+        for number, (_, estimates, colour, style) in enumerate(drawn):
+            x = places + step * (number - (len(drawn) - 1) / 2)
+            ax.vlines(x, *estimates[:, 1:].T, color=colour, linewidth=1.5)
+            lines += ax.plot(x, estimates[:, 0], MARKERS[style % len(MARKERS)], color=colour)
+        texts = short_names([shown_value(grid.variable, x, names) for x in grid.values], 24)
+        room = max(1, int(size_in_points(ax)[0] / _POINTS_A_LETTER / len(texts)))
+        is_crowded = max(len(word) for text in texts for word in [*text.split(), ""]) > room
+        texts = texts if is_crowded else [textwrap.fill(text, room) for text in texts]
+        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        ax.set_xticks(places, texts, **LITERAL, **(slant if is_crowded else {}))
+        ax.set_xlim(-0.5, len(places) - 0.5)
+    return list(zip(lines, short_names([each.name for each in drawn], 40), strict=True))
+
+
+def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
+    if getattr(model, "model" if isinstance(model, Fit) else "origin", None) is None:
+        return
+    x = numbers_in(training_values(training_rows("result", model), variable))
+    low, high = ax.dataLim.intervalx
+    x = np.sort(x[(low <= x) & (x <= high)])
+    if len(x) > _MOST_TICKS:  # evenly through the ranks, so that their density stays
+        x = x[np.linspace(0, len(x) - 1, _MOST_TICKS).astype(int)]
+    # Drawn at the foot of the axes, whatever their scale.
+    style = {"color": GREY, "alpha": 0.4, "markeredgewidth": 0.7, "markersize": 7}
+    ax.plot(x, 0 * x, ls="", marker=TICKUP, transform=ax.get_xaxis_transform(), **style)
+
+
+def _describe(
+    axes: list[Axes],
+    model: Fit | Submodel,
+    panels: list[Curves],
+    names: Labels,
+    alpha: float,
+    offset: float | None,
+) -> None:
+    limit = 60 if len(axes) == 1 else 36
+    for ax, curves in zip(axes, panels, strict=True):
+        label = short_name(names.variable(curves.grid.variable), limit)
+        if curves.reference:
+            label += f"\n(against {short_name(_reference(curves, names), limit - 10)})"
+        ax.set_xlabel(label, **LITERAL)
+    scale, outcome = panels[0].scale, model.outcome
+    what = scale.quantity[0].upper() + scale.quantity[1:]
+    if model.family.horizon is None:
+        what += f" {'for' if scale.name == 'ratio' else 'of'} {short_name(names.variable(outcome.predicted), 30)}"
+    level = f"{100 * (1 - alpha):g}% interval" if model.has_intervals else "no interval"
+    held = {name: x for curves in panels for name, x in curves.at.items()}
+    notes = [shown_setting(held, names)] if held else []
+    if scale.name != "ratio":
+        notes += [f"offset {offset or 0:g}"] * outcome.has_offset
+        notes += ["an average group"] * bool(model.design.groups)
+    if len(axes) == 1:
+        axes[0].set_ylabel(f"{what} ({level})", **LITERAL)
+    else:
+        axes[0].figure.supylabel(f"{what} ({level})", fontsize="medium", **LITERAL)
+    if notes:
+        write = axes[0].set_title if len(axes) == 1 else axes[0].figure.suptitle
+        write(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)
+
+
+def _reference(curves: Curves, names: Labels) -> str:
+    (name, value), *second = curves.reference.items()
+    parts = [shown_value(name, value, names), shown_setting(dict(second), names)]
+    return ", ".join(filter(None, parts))

@@ -1,0 +1,89 @@
+"""The scale on which an effect is reported."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import one_of
+from pmshrink.families import Family, Named
+from pmshrink.families.base import Label
+from pmshrink.results.classes import class_position
+from pmshrink.results.report.tables import central_intervals
+
+SCALES = ("mean", "ratio", "link")
+
+
+@dataclass(frozen=True)
+class EffectScale:
+    name: str
+    #: At the user's time, for a risk.
+    family: Family
+    #: For a multinomial model, the position of the class that the others are compared with.
+    base: int = 0
+
+    @classmethod
+    def of(cls, family: Family, scale: Any, usual: str, time: Any, against: Any) -> Self:
+        """From a user's options. Without a `scale`, it is the `usual` one, where that exists."""
+        if one_of("scale", scale, [*SCALES, None]) is None:
+            needs_time = time is None and family.horizon is not None
+            is_ratio = time is None and (usual == "ratio" or needs_time or against is not None)
+            scale = "ratio" if is_ratio and family.ratio_label else "mean"
+        if scale == "ratio" and family.ratio_label is None:
+            raise ValueError(
+                f"A {family.name} model has no ratios: its effects are differences in the "
+                'outcome\'s own units. Use scale="mean".'
+            )
+        if scale == "mean" or time is not None:
+            family = family.at(time)
+        if scale != "mean" and time is not None:
+            raise ValueError(f'time is for the risk by then, which is scale="mean", not {scale!r}.')
+        if against is None:
+            return cls(scale, family)
+        if not family.eta_shape:
+            raise ValueError(f"against is for multinomial models, and this one is {family.name}.")
+        if scale == "mean":
+            raise ValueError('against is for odds, and scale="mean" gives every class\'s chance.')
+        return cls(scale, family, class_position(family, against, "against"))
+
+    @property
+    def classes(self) -> list[Label]:
+        """Those that have a value of their own, if any do."""
+        if self.name == "mean":
+            return list(self.family.classes)
+        classes = self.family.classes if self.family.eta_shape else ()
+        return [label for at, label in enumerate(classes) if at != self.base]
+
+    @property
+    def quantity(self) -> str:
+        family = self.family
+        if self.name == "ratio":
+            return str(family.ratio_label)
+        if self.name == "link":
+            return "log odds" if family.eta_shape else family.link_label
+        by = "" if family.horizon is None else f" by time {family.horizon:g}"
+        return family.mean_labels[0] + by
+
+    def draws(self, eta: Floats, named: Named) -> Floats:
+        """Rows x draws x classes, or x 1. A ratio is still its logarithm."""
+        if self.name == "mean":
+            eta = self.family.prediction(eta, named)
+        elif self.family.eta_shape:
+            eta = np.delete(eta - eta[..., self.base, None], self.base, axis=-1)
+        return eta if eta.ndim == 3 else eta[..., None]
+
+    def summarized(self, draws: Floats, alpha: float) -> Floats:
+        """Classes x rows x (estimate, lower, upper), from the result of `draws`."""
+        found = np.array([estimates_of(own, alpha) for own in draws.transpose(2, 1, 0)])
+        return exponential(found) if self.name == "ratio" else found
+
+
+def estimates_of(draws: Floats, alpha: float) -> Floats:
+    """Columns x (mean, lower, upper)."""
+    return np.column_stack([draws.mean(axis=0), central_intervals(draws, alpha)])
+
+
+def exponential(values: Floats) -> Floats:
+    with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
+        return np.exp(values)

@@ -1,0 +1,208 @@
+"""Made-up rows: some variables at chosen values, and the others at typical ones."""
+
+import warnings
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats
+from pmshrink._base.options import suggestion
+from pmshrink._base.text import listed
+from pmshrink.data import Design
+from pmshrink.data.parts import match_labels
+from pmshrink.data.tables.columns import label_of
+from pmshrink.data.typical import Typical, Value
+from pmshrink.results.report.labels import Labels
+
+#: Some variables' values.
+type Setting = dict[str, Value]
+#: Gives the typical values of those of these variables that it knows.
+type Lookup = Callable[[Sequence[str]], Mapping[str, Typical]]
+
+_NUMBERS = {"True": 1.0, "False": 0.0}
+
+
+class NoTypicalError(ValueError):
+    """A submodel's file of format 1 holds no typical values."""
+
+
+class Variables:
+    """The table's columns that a design reads. `option` is always named in errors."""
+
+    def __init__(self, design: Design, lookup: Lookup | None = None) -> None:
+        """By default, typical values are those that the design holds."""
+        self.design, self._lookup = design, lookup
+
+    def name(self, name: Any, option: str, others: Iterable[str] = ()) -> str:
+        """`others` are further words that the user may have meant."""
+        design = self.design
+        if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
+            raise TypeError(f"{option} must name a variable, not {name!r}.")
+        if (name := str(name)) in self.readers:
+            return name
+        if any(name in (each.name, *each.variables) for each in design.groups):
+            raise ValueError(
+                f"{option} names the group {name!r}, but effects are those in an average group. "
+                "plot_group_effects shows the groups' own, and predict gives one group's rows."
+            )
+        terms = [term for term in design.terms if name == term.name or name in term.columns]
+        hint = suggestion(name, [*self.readers, *others])
+        if terms:
+            hint = f" Name the table's column: {listed(terms[0].variables)}."
+        elif not hint:
+            hint = f" It uses {listed(self.readers, 10) or 'none'}."
+        raise ValueError(f"{option} names {name!r}, which is not a variable of this model.{hint}")
+
+    def value(self, name: str, value: Any, option: str) -> Value:
+        """A user's value, as a number or as one of the levels."""
+        if not pd.api.types.is_scalar(value) or pd.isna(value):
+            raise ValueError(f"{option} must give {name!r} single values, not {value!r}.")
+        known = self._known([name]).get(name)
+        if name in self.design.factors or name in self.design.text_variables:
+            if known is None:
+                return label_of(value)
+            levels, part = list(map(str, known.levels)), self.design.factors.get(name)
+            (at,) = match_labels([label_of(value)], levels, bool(part and part.rounded_levels))
+            if at < 0:
+                raise ValueError(
+                    f"{option} gives {name!r} the value {value!r}, which is not among its levels: "
+                    f"{listed(levels, 10)}."
+                )
+            return levels[at]
+        if not isinstance(value, Real | np.bool_) or not np.isfinite(float(value)):
+            raise ValueError(f"{option} must give {name!r} finite numbers, not {value!r}.")
+        return float(value)
+
+    def values(self, name: str, values: Any, option: str) -> list[Value]:
+        lone = isinstance(values, str) or not isinstance(values, Iterable)
+        found = [self.value(name, value, option) for value in ([values] if lone else values)]
+        if not found:
+            raise ValueError(f"{option} gives {name!r} no values.")
+        self._warn_if_far(name, found)
+        return found
+
+    def setting(self, at: Any) -> Setting:
+        """From the option `at`."""
+        if not isinstance(at, Mapping | pd.Series | None):
+            raise TypeError(f'at must be a mapping such as {{"age": 60}}, not {at!r}.')
+        named = {self.name(name, "at"): value for name, value in ({} if at is None else at).items()}
+        return {name: self.values(name, [value], "at")[0] for name, value in named.items()}
+
+    def strata(self, by: Any, beside: Iterable[str]) -> list[Setting]:
+        """From the option `by`: a variable's levels or quartiles, or the values that it gives."""
+        if by is None:
+            return [{}]
+        if isinstance(by, Mapping) and len(by) != 1:
+            raise ValueError(f'by takes one variable, as in by={{"age": [50, 70]}}, not {by!r}.')
+        name = self.name(next(iter(by)) if isinstance(by, Mapping) else by, "by")
+        if name in beside:
+            raise ValueError(f"by must name a second variable, not {name!r} itself.")
+        if isinstance(by, Mapping):
+            values = self.values(name, next(iter(by.values())), "by")
+        else:
+            typical = self.typical(name, f"by={{{name!r}: [...]}}")
+            values = [*typical.levels] or sorted([typical.value, *typical.quartiles])
+        return [{name: value} for value in dict.fromkeys(values)]
+
+    def typical(self, name: str, instead: str = "") -> Typical:
+        """`instead` says how the user can give the values, if they aren't known."""
+        if (found := self._known([name]).get(name)) is None:
+            raise _no_typical([name], instead)
+        return found
+
+    def held(self, names: Iterable[str], given: Setting) -> Setting:
+        """These variables at their given values, or else at typical ones."""
+        names = list(names)
+        known = self._known([name for name in names if name not in given])
+        if unknown := [name for name in names if name not in given and name not in known]:
+            raise _no_typical(unknown, f"at={{{unknown[0]!r}: ...}}")
+        return {name: given[name] if name in given else known[name].value for name in names}
+
+    def terms_of(self, names: Iterable[str]) -> list[int]:
+        """The positions of the terms that use any of these variables."""
+        return sorted({term for name in names for term in self.readers[name]})
+
+    def matrix(self, terms: Sequence[int], rows: Sequence[Setting], at: Setting) -> Floats:
+        """Rows x these terms' columns. What a row doesn't set is as in `at`, or else typical."""
+        design = self.design.restrict(terms)
+        held = self.held([n for n in design.variables if not all(n in row for row in rows)], at)
+        cells = [[row.get(name, held.get(name)) for name in design.variables] for row in rows]
+        table = np.array(cells, object).reshape(len(rows), len(design.variables))
+        is_label = np.array([name in self._read_as_labels for name in design.variables], bool)
+        names, as_number = pd.Index(design.variables), lambda x: float(_NUMBERS.get(x, x))
+        numbers = np.frompyfunc(as_number, 1, 1)(table[:, ~is_label]).astype(float)
+        frame = pd.DataFrame(numbers, columns=names[~is_label])
+        frame = frame.join(pd.DataFrame(table[:, is_label], columns=names[is_label], dtype=object))
+        return design.matrix(frame)
+
+    @cached_property
+    def readers(self) -> dict[str, list[int]]:
+        """By variable, the positions of the terms that use it."""
+        found: dict[str, list[int]] = {}
+        for at, term in enumerate(self.design.terms):
+            for name in term.variables:
+                found.setdefault(name, []).append(at)
+        return found
+
+    @cached_property
+    def _read_as_labels(self) -> set[str]:
+        """Codes too, where nothing computes with them: a float may not hold all their digits."""
+        design = self.design
+        computed = {
+            name
+            for part in design.parts.values()
+            if part.levels is None or not part.expression.is_column
+            for name in part.expression.variables
+        }
+        return (design.factors.keys() - computed - set(design.plain[0])) | design.text_variables
+
+    def _known(self, names: Sequence[str]) -> dict[str, Typical]:
+        design = self.design
+        others = [name for name in names if name not in design.factors]
+        stored = self._lookup(others) if self._lookup and others else design.typical or {}
+        found = {name: stored[name] for name in others if name in stored}
+        for name in design.text_variables.intersection(found):
+            expressions = [part.expression for part in design.parts.values()]
+            compared = [x for e in expressions if e.text == (name,) for x in e.compared_labels]
+            levels = tuple(dict.fromkeys([*found[name].levels, *compared]))
+            found[name] = Typical(found[name].value or (*levels, "other")[0], levels or ("other",))
+        for name in design.factors.keys() & names:
+            part = design.factors[name]
+            assert part.levels is not None
+            found[name] = Typical(part.levels[int(np.argmax(part.means))], part.levels)
+        return found
+
+    def _warn_if_far(self, name: str, values: Sequence[Value]) -> None:
+        known = self._known([name]).get(name)
+        if known is None or isinstance(values[0], str):
+            return
+        low, high = map(float, known.bounds or known.levels)
+        if far := [x for x in map(float, values) if abs(x - (low + high) / 2) > high - low]:
+            warnings.warn(
+                f"{name!r} = {far[0]:g} is far outside {low:g} to {high:g}, where nearly all "
+                "training rows lie. The result rests on the model's form, not on data.",
+                skip_file_prefixes=(__file__.rpartition("results")[0],),
+            )
+
+
+def shown_value(name: str, value: Value, labels: Labels) -> str:
+    return labels.level(name, value if isinstance(value, str) else float(f"{value:.12g}"))
+
+
+def shown_setting(setting: Setting, labels: Labels) -> str:
+    """Such as "age = 50, sex = f"."""
+    return ", ".join(
+        f"{labels.variable(n)} = {shown_value(n, x, labels)}" for n, x in setting.items()
+    )
+
+
+def _no_typical(names: Sequence[str], instead: str) -> NoTypicalError:
+    return NoTypicalError(
+        f"This needs typical values of {listed(names, 10)}, which a submodel's file of format 1 "
+        f"doesn't hold. {f'Give values with {instead}, or select' if instead else 'Select'} "
+        "it again from its fit."
+    )
