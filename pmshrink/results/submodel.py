@@ -1,24 +1,34 @@
 """A reference model's draws, projected onto some of its terms."""
 
+import os
+from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.atomic import replacing
 from pmshrink._base.options import whole_number
 from pmshrink.data import Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.equations import equations
 from pmshrink.results.estimates import NO_INTERVALS, Estimates
+from pmshrink.results.handover.description import describe
+from pmshrink.results.handover.points import PointsScore, require_points
+from pmshrink.results.handover.python import python_source
+from pmshrink.results.handover.score_rows import ScoreRows
+from pmshrink.results.handover.sheet import workbook
+from pmshrink.results.handover.text import all_lines, defining_lines, main_lines, wrapped
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
-from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import significant
+from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
 
@@ -26,7 +36,9 @@ if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
-_LINE = 100
+# Past this many lines, printing leaves the definitions to `equation`.
+_MOST_LINES = 60
+_DEFINED = "equation() also gives the levels, knots and other constants that these names stand for."
 _PROJECTED = (
     "These intervals are projected from the reference model's draws. They are not those of a "
     "refit to these terms, and a coefficient takes in the effects of the left-out terms that are "
@@ -114,69 +126,181 @@ class Submodel(Estimates):
         copied.indicators, copied.origin = self.indicators, None
         return copied
 
-    def equation(self, digits: int = 4) -> str:
-        """The linear predictor at the coefficients' means, on one line.
+    def equation(self, digits: int = 4, *, labels: LabelMap = None) -> str:
+        """All that a reader needs to compute a prediction, at the parameters' means.
 
-        For survival and for grades, two more lines lead from it to a probability. Classes have a
-        line each.
+        The first line is the linear predictor; classes have one each. The next lead from it to the
+        prediction, and the rest define its names: levels, splines, centres, fill values and groups.
+        `predict` averages over the draws instead, so it differs a little unless the link is linear.
 
         Parameters
         ----------
         digits : int
             The fewest significant digits of a coefficient. It gets more where rounding could
             otherwise move some row's linear predictor by a tenth of its posterior SD.
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
 
         Returns
         -------
         str
-            Such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
+            It starts with a line such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
         """
-        digits = whole_number("digits", digits)
-        return "\n".join(" ".join(parts) for parts in equations(self, digits))
+        digits = min(whole_number("digits", digits), 17)  # a float holds no more
+        return "\n".join(" ".join(line) for line in all_lines(describe(self, labels), digits))
 
-    def summary(self, alpha: float = 0.05) -> "Summary":
+    def to_python(self, *, time: float | None = None, labels: LabelMap = None) -> str:
+        """The equation as the source of ``predict(row)``, which needs only the standard library.
+
+        `row` maps column names to values. The function returns the mean outcome, the probability
+        of the event in one trial, or a dict of each class's probability. A survival model's is
+        ``predict(row, time)``, and gives the risk by then. An offset is computed from the row, or
+        passed as ``offset=`` if the model got it as an array. Bad input raises a ValueError.
+
+        Parameters
+        ----------
+        time : float, optional
+            For survival, the function's default time.
+        labels : mapping, optional
+            Readable names for the steps of the code. The keys of `row` stay the columns' names.
+
+        Returns
+        -------
+        str
+            The text of a module.
+        """
+        return python_source(describe(self, labels), self._checked_time(time))
+
+    def to_excel(
+        self,
+        path: str | os.PathLike[str],
+        *,
+        row: Any = None,
+        time: float | None = None,
+        labels: LabelMap = None,
+    ) -> None:
+        """Write the equation as a workbook with input cells and live formulas.
+
+        It has no macros. Bad input gives ``#N/A``, with a message beside the cell.
+
+        Parameters
+        ----------
+        path : str or path
+            It must end in ``.xlsx``. A file that is there is replaced, whole or not at all.
+        row : mapping or pandas.Series, optional
+            Values for the input cells to start with, which are otherwise blank.
+        time : float, optional
+            For survival, the same for the cell of the time.
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise TypeError(f"path must be a file's name, not {type(path).__name__}.")
+        if (target := Path(path).expanduser()).suffix.lower() != ".xlsx":
+            raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
+        content = workbook(describe(self, labels), row, self._checked_time(time))
+        with replacing(target) as stream:
+            stream.write(content)
+
+    def points(
+        self,
+        data: Any = None,
+        *,
+        time: float | None = None,
+        max_points: int | None = None,
+        max_bands: int = 8,
+        cuts: Mapping[str, Sequence[float]] | None = None,
+        labels: LabelMap = None,
+    ) -> PointsScore:
+        """An integer points score, with its risk table and what it costs in accuracy.
+
+        Each band of a variable gets its average part of the linear predictor, in whole points
+        above the variable's lowest band. A multinomial model has no such score.
+
+        Parameters
+        ----------
+        data : data frame or array, optional
+            Rows from which to choose the bands, and on which to measure the cost. Their outcomes
+            play no part in the score. By default the training rows; a loaded submodel has none,
+            and simulates rows from each variable's quartiles.
+        time : float, optional
+            For survival, the time of the risks; by default a round one near the median event's.
+        max_points : int, optional
+            The highest total allowed. By default 6 for each variable, and at least 20.
+        max_bands : int
+            The most ranges that a numeric variable is cut into.
+        cuts : mapping, optional
+            Your own cuts for some variables, such as ``{"age": [50, 60, 70]}``.
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
+
+        Returns
+        -------
+        PointsScore
+        """
+        require_points(self)
+        if data is not None:
+            rows = ScoreRows.given(self.design, self.outcome, data)
+        elif self.origin is not None:
+            rows = ScoreRows.training(self.design, self.origin.reference.dataset)
+        else:
+            rows = ScoreRows.simulated(self.design)
+        return PointsScore(
+            self,
+            rows,
+            time=time,
+            max_points=max_points,
+            max_bands=max_bands,
+            cuts=cuts,
+            labels=labels,
+        )
+
+    def summary(self, alpha: float = 0.05, *, labels: LabelMap = None) -> "Summary":
         """The coefficients' means, SDs and projected intervals, with the equation.
 
         Parameters
         ----------
         alpha : float
             The probability outside each interval.
+        labels : mapping, optional
+            Readable names, as in :meth:`pmshrink.Fit.effects`.
 
         Returns
         -------
         statsmodels.iolib.summary.Summary
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
-        facts = outcome_facts(self.outcome) | {
+        names = Labels(labels, self.design)
+        facts = outcome_facts(self.outcome, names) | {
             "Size": str(self.size),
             "Draws": str(len(self.parameters)),
             "KL from the reference": significant(self.kl),
         }
         facts |= group_facts(self.design.groups)
         if self.forced:
-            facts["Forced terms"] = ", ".join(self.forced)
+            facts["Forced terms"] = ", ".join(names.terms(self.forced))
         tables = [
-            estimate_table(draws, names, alpha).rename_axis(title)
-            for title, names, draws in self.tabled(np.arange(len(self.design.column_names)))
+            estimate_table(draws, rows, alpha).rename_axis(title)
+            for title, rows, draws in self.tabled(np.arange(len(self.design.column_names)), names)
         ]
         if not self.has_intervals:
             tables = [table[["mean"]] for table in tables]
         if own := self.tabled_parameters:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        notes: list[str | None] = [" ".join(parts) for parts in equations(self, 4)]
+        description = describe(self, labels)
+        notes: list[str | None] = [" ".join(line) for line in main_lines(description, 4)]
+        notes.append(_DEFINED if defining_lines(description, 4) else None)
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
-        lines = []
-        for first, *parts in equations(self, 4):
-            lines.append(for_text(first))
-            for part in map(for_text, parts):
-                if len(lines[-1]) + len(part) < _LINE:
-                    lines[-1] += f" {part}"
-                else:
-                    lines.append(f"    {part}")
-        return "\n".join(lines)
+        description = describe(self)
+        rest = wrapped(defining_lines(description, 4))
+        rest = rest if len(rest) <= _MOST_LINES else [_DEFINED]
+        return "\n".join([*wrapped(main_lines(description, 4)), *rest])
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.summary().as_html())
 
     def __getstate__(self) -> dict[str, Any]:
         # The origin holds the training rows.
@@ -188,6 +312,9 @@ class Submodel(Estimates):
         if self.origin is None:
             return indicators_implied_by(self.design, self._column_sd)
         return indicators_in(self.design, self.origin.reference.dataset)
+
+    def _checked_time(self, time: float | None) -> float | None:
+        return None if time is None else self.family.at(time).horizon
 
     def _donors(self) -> Donors:
         if self.covariance is None:

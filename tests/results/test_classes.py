@@ -78,7 +78,7 @@ def test_the_equation_gives_the_probabilities(family):
     scores = [eval(line.rpartition(" = ")[2], row) for line in lines if line.startswith("score")]
     chances = softmax(scores)
     if family == "ordinal":
-        cutpoints = np.array(re.findall(r"= ([-\d.]+)", lines[-1]), float)
+        cutpoints = np.array(re.findall(r"exp\(-\(([-\d.]+) - ", small.equation()), float)
         chances = np.diff(expit(cutpoints - scores[0]), prepend=0, append=1)
     assert_allclose(chances, small.predict(NEW).iloc[0], atol=0.01)
 

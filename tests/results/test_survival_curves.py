@@ -31,8 +31,8 @@ def test_predictions_equal_those_by_hand():
 
 def test_a_colleague_can_compute_a_risk_from_the_printed_equation():
     small = pms.project(FIT, ["x0", "x1"])
-    score, risk, baseline = small.equation().splitlines()
-    assert risk == "risk by time t = 1 - S0(t) ** exp(log relative hazard)"
+    score, risk, baseline = small.equation().splitlines()[:3]
+    assert risk == "risk by time t = 1 - exp(-H0(t) * exp(log relative hazard(died)))"
     scores, table = (
         TABLE.eval(score.partition(" = ")[2]),
         re.findall(r"S0\((.*?)\) = ([\d.]+)", baseline),

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from pmshrink.storage.atomic import replacing
+from pmshrink._base.atomic import replacing
 from tests.subprocesses import run_python
 
 SAVED_ONCE = """

@@ -1,0 +1,283 @@
+"""A design's inputs and columns as nodes, and the linear predictor that sums them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from itertools import product
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Design, Outcome, Term
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.syntax import spelt
+from pmshrink.data.groups import Grouping
+from pmshrink.data.groups import _label as group_label
+from pmshrink.data.parts import Part
+from pmshrink.results.handover.splines import Spline
+from pmshrink.results.handover.transforms import Translator, UnwrittenError, is_polynomial
+from pmshrink.results.handover.tree import (
+    Addend,
+    Estimate,
+    Filled,
+    Input,
+    Is,
+    Level,
+    Lookup,
+    Node,
+    Number,
+    Step,
+    Sum,
+    Unwritten,
+    name_of,
+)
+from pmshrink.results.report.labels import Labels
+
+AVERAGE_LEVEL, NEW_GROUP = "the average level", "a new group, whose effect is 0"
+
+
+class _Side(NamedTuple):
+    """A spline whose columns are yet to be summed."""
+
+    part: Part
+    spline: Spline
+
+
+class Columns:
+    """Makes each input and step once, under a name that nothing else has."""
+
+    def __init__(self, design: Design, outcome: Outcome, sds: Floats, labels: Labels) -> None:
+        self.design, self.outcome, self.labels = design, outcome, labels
+        self._sds = dict(zip(design.column_names, sds.tolist(), strict=True))
+        self._names: set[str] = set()
+        self._inputs = self._read_inputs()
+        self._computed, self._plain = cache(self._compute), cache(self._fill)
+        self._side, self._level = cache(self._make_side), cache(self._make_level)
+        self._group_level = cache(self._make_group_level)
+        self._compared = cache(self._make_compared)
+
+    def step(self, name: str, node: Node) -> Step:
+        return Step(self._claim(name), node)
+
+    def argument(self, key: str, title: str, limits: tuple[float, float] | None = None) -> Input:
+        return Input(key, key, self._claim(title), True, is_argument=True, limits=limits)
+
+    def addends(self, means: Floats, errors: Floats, tag: str = "") -> Iterator[Addend]:
+        """The slopes times their columns. `tag` tells one class's curves from another's."""
+        for start, term in zip(self.design.starts.tolist(), self.design.terms, strict=False):
+            own = slice(start, start + len(term.columns))
+            yield from self._term(term, means[own], errors[own], tag)
+
+    def group_effect(self, group: Grouping, means: Floats, error: float, tag: str = "") -> Step:
+        steps = tuple(self._group_level(group, at) for at in range(len(group.variables)))
+        values = {
+            tuple(map(group_label, level)): Estimate(mean, error)
+            for level, mean in zip(group.levels, means.tolist(), strict=True)
+        }
+        return self.step(f"effect({self.labels.variable(group.name)}){tag}", Lookup(steps, values))
+
+    def offset(self) -> Node:
+        if (source := self.outcome.sources.get("offset")) is None:
+            return self.argument("offset", "offset")
+        variables = [self._inputs[name] for name in source.variables]
+        found = self._translated(source, {}, variables, 1)
+        assert not isinstance(found, Spline)
+        is_named = source.is_column and variables[0].title == "offset"
+        return found[0] if is_named else self.step("offset", found[0])
+
+    def _claim(self, name: str) -> str:
+        while name in self._names:
+            name += "'"
+        self._names.add(name)
+        return name
+
+    def _read_inputs(self) -> dict[str, Input]:
+        design, offset = self.design, self.outcome.sources.get("offset")
+        numbers, required = set(design.plain[0]), offset.variables if offset else ()
+        read = [p.expression for p in design.parts.values() if not _is_factor_column(p)]
+        for expression in [*read, *filter(None, [offset])]:
+            numbers.update(set(expression.variables) - set(expression.text))
+        grouping = [name for each in design.groups if each.levels for name in each.variables]
+        inputs, in_terms = {}, set(design.variables)
+        for name in dict.fromkeys([*design.variables, *required, *grouping]):
+            only_group = name not in in_terms and name not in required
+            inputs[name] = Input(
+                name,
+                self.labels.variable(name),
+                self._claim(spelt(self.labels.variable(name))),
+                is_number=name in numbers,
+                may_be_missing=only_group or (design.fills is not None and name not in required),
+                may_be_absent=only_group,
+            )
+        return inputs
+
+    def _term(self, term: Term, means: Floats, errors: Floats, tag: str) -> Iterator[Addend]:
+        sides = [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
+        curved = [at for at, side in enumerate(sides) if isinstance(side, _Side)]
+        summed = sides.pop(curved[0]) if curved else None
+        if summed is None:
+            # As in `Term.product_of`, a reference cell is the first.
+            cells = list(product(*sides))[-len(term.columns) :]
+            for mean, error, cell in zip(means.tolist(), errors.tolist(), cells, strict=True):
+                yield Addend(Estimate(mean, error), cell)
+            return
+        assert isinstance(summed, _Side)
+        others = [self._computed(s.part, True) if isinstance(s, _Side) else s for s in sides]
+        shape = [len(side) for side in others]
+        shape.insert(curved[0], len(summed.part.means))
+        weights = np.pad(means, (int(np.prod(shape)) - len(means), 0)).reshape(shape)
+        weights = np.moveaxis(weights, curved[0], -1).reshape(-1, len(summed.part.means))
+        for own, cell in zip(weights, product(*others), strict=True):
+            # A tenth, since the columns' absolute values can add up to less than 1.
+            error = float(errors.min()) / 10
+            curve = summed.spline.combined(own, error)
+            fill = _unless_noise(float(own @ summed.part.means), float(np.abs(own).max()))
+            curve = self._filled(summed.part, curve, Estimate(fill, error))
+            beside = "".join(f" for {name_of(node)}" for node in cell)
+            yield Addend(None, (self.step(self._label(summed.part) + beside + tag, curve), *cell))
+
+    def _fill(self, term: Term) -> Node:
+        column = self._inputs[name := term.variables[0]]
+        if not column.may_be_missing:
+            return column
+        assert self.design.fills is not None
+        fill = Number(self.design.fills[name], self._sds[term.columns[0]])
+        return Step(column.title, Filled(column, (column,), fill))
+
+    def _make_side(self, number: int, full: bool) -> Any:
+        part = self.design.parts[number]
+        if part.levels is not None:
+            return self._indicators(part, full)
+        found = self._computed(part, False)
+        return _Side(part, found) if isinstance(found, Spline) else found
+
+    def _compute(self, part: Part, as_columns: bool) -> Any:
+        """A numeric part's columns; or its `Spline`, unless that is wanted `as_columns`."""
+        expression, name = part.expression, self._label(part)
+        variables: list[Node] = [self._inputs[each] for each in expression.variables]
+        if expression.is_column:
+            return [self._column(part)]
+        if fills := part.state.get("fills"):
+            variables = [self._or_mean(self._inputs[v], fills[v]) for v in expression.variables]
+        suffixes = part.suffixes(True)
+
+        def named(at: int, node: Node) -> Step:
+            mean, sd = part.means[at], self._sds.get(expression.label + suffixes[at], 0.0)
+            fill = Number(_unless_noise(mean, sd), sd)
+            return self.step(name + suffixes[at], self._filled(part, node, fill))
+
+        # A polynomial's recurrence names its columns as it goes, as each refers to the last.
+        is_poly = is_polynomial(expression)
+        found = self._translated(
+            expression, part.state, variables, len(suffixes), named if is_poly else None
+        )
+        if isinstance(found, Spline) and not as_columns:
+            return found
+        columns = found.columns if isinstance(found, Spline) else found
+        return [
+            node if is_poly and isinstance(node, Step) else named(at, node)
+            for at, node in enumerate(columns)
+        ]
+
+    def _column(self, part: Part) -> Node:
+        """A numeric column within an interaction."""
+        name, fills = part.expression.variables[0], self.design.fills or {}
+        for term in self.design.terms:
+            if not term.recipe and term.variables == (name,):
+                if np.isclose(fills.get(name, part.means[0]), part.means[0], rtol=1e-14, atol=0):
+                    return self._plain(term)
+                return self._or_mean(self._inputs[name], part.means[0])
+        column = self._inputs[name]
+        filled = self._or_mean(column, part.means[0])
+        return column if filled is column else Step(column.title, filled)
+
+    def _or_mean(self, column: Input, mean: float) -> Node:
+        if not column.may_be_missing:
+            return column
+        return Filled(column, (column,), Number(mean, self._sds.get(column.key, 0.0)))
+
+    def _needs(self, part: Part) -> tuple[Input, ...]:
+        """The inputs whose gap blanks the whole part."""
+        inputs = [self._inputs[name] for name in part.expression.variables]
+        return () if "fills" in part.state else tuple(x for x in inputs if x.may_be_missing)
+
+    def _filled(self, part: Part, node: Node, fill: Number | Estimate) -> Node:
+        return Filled(node, needs, fill) if (needs := self._needs(part)) else node
+
+    def _translated(
+        self,
+        expression: Expression,
+        state: dict[str, Any],
+        variables: Sequence[Node],
+        width: int,
+        polynomial: Callable[[int, Node], Step] | None = None,
+    ) -> Spline | list[Node]:
+        needs = tuple(x for x in variables if isinstance(x, Input) and x.may_be_missing)
+        step = polynomial or partial(self._inner_step, needs)
+        try:
+            return Translator(expression, state, variables, step, self._compared).translated()
+        except UnwrittenError as error:
+            return [Unwritten(str(error))] * width
+
+    def _inner_step(self, needs: tuple[Input, ...], at: int, node: Node) -> Step:
+        # Steps are computed in turn, so each must get past a gap, though its value isn't used.
+        node = Filled(node, needs, Number(0.0)) if needs else node
+        return self.step(f"polynomial {at + 1}", node)
+
+    def _make_compared(self, column: Input, labels: tuple[str, ...]) -> Step:
+        # The column's other common labels, so that a slip in one of those is refused too.
+        if typical := (self.design.typical or {}).get(column.key):
+            labels = tuple(dict.fromkeys([*labels, *map(str, typical.levels)]))
+        return Step(column.title, Level(column, labels, _gaps(column), "none of them"))
+
+    def _make_group_level(self, group: Grouping, at: int) -> Step:
+        column = self._inputs[group.variables[at]]
+        levels = tuple(dict.fromkeys(group_label(level[at]) for level in group.levels))
+        return Step(column.title, Level(column, levels, _gaps(column), NEW_GROUP, is_group=True))
+
+    def _make_level(self, part: Part) -> Step:
+        assert part.levels is not None
+        expression, name = part.expression, self._label(part)
+        inputs = [self._inputs[each] for each in expression.variables]
+        found = self._translated(expression, part.state, inputs, 1)
+        (subject,) = found.columns if isinstance(found, Spline) else found
+        if_new = AVERAGE_LEVEL if self.design.average_unseen else None
+        level = Level(subject, part.levels, _gaps(*inputs), if_new, part.rounded_levels)
+        return Step(inputs[0].title, level) if expression.is_column else self.step(name, level)
+
+    def _indicators(self, part: Part, full: bool) -> list[Node]:
+        assert part.levels is not None
+        step, expression, count = self._level(part), part.expression, len(part.levels)
+        table = part.indicators(np.append(np.arange(count), -1), full)
+        key = expression.variables[0] if expression.is_column else expression.label
+        shown = replace(part, levels=tuple(self.labels.level(key, x) for x in part.levels))
+        may_lack = self.design.average_unseen or self.design.fills is not None
+        steps: list[Node] = []
+        for suffix, column in zip(shown.suffixes(full), table.T, strict=True):
+            (hits,) = np.nonzero(column[:-1])
+            addends = [Addend(Number(column[at]), (Is(step, part.levels[at]),)) for at in hits]
+            is_plain = column[hits].tolist() == [1]
+            node = addends[0].factors[0] if is_plain else Sum(tuple(addends))
+            node = Filled(node, (step,), Number(float(column[-1]), 1.0)) if may_lack else node
+            steps.append(self.step(self._label(part) + suffix, node))
+        return steps
+
+    def _label(self, part: Part) -> str:
+        expression = part.expression
+        if expression.is_column and (self.labels.given or expression.label in self._inputs):
+            return self._inputs[expression.variables[0]].title
+        return self.labels.term(expression.label)
+
+
+def _is_factor_column(part: Part) -> bool:
+    return part.levels is not None and part.expression.is_column
+
+
+def _unless_noise(mean: float, scale: float) -> float:
+    """A centred column's mean is 0 but for rounding."""
+    return mean if abs(mean) > 1e-13 * scale else 0.0
+
+
+def _gaps(*inputs: Input) -> tuple[Input, ...]:
+    return tuple(each for each in inputs if each.may_be_missing)

@@ -1,0 +1,179 @@
+"""A submodel at its parameters' means, from a row's inputs to its prediction."""
+
+from collections.abc import Callable
+from itertools import pairwise
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data.groups import level_starts
+from pmshrink.families.ordinal import CUTPOINTS
+from pmshrink.families.survival import BASELINE, Survival
+from pmshrink.results.estimates import Estimates
+from pmshrink.results.handover.columns import Columns
+from pmshrink.results.handover.precision import harmless_errors
+from pmshrink.results.handover.tree import (
+    Addend,
+    Curve,
+    Description,
+    Estimate,
+    Node,
+    Number,
+    Piece,
+    Step,
+    Sum,
+    Unwritten,
+    call,
+)
+from pmshrink.results.report.figures import significant
+from pmshrink.results.report.labels import LabelMap, Labels
+
+
+def describe(model: Estimates, labels: LabelMap = None) -> Description:
+    link = _LINKS.get(model.family.name, _without_link)
+    return link(_Builder(model, Labels(labels, model.design)))
+
+
+def baseline_hazard(model: Estimates) -> Floats:
+    """The cumulative hazard at the ends of the intervals. It runs straight between them."""
+    family = model.require_survival("A baseline hazard")
+    # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
+    logs = np.log(family.cumulative_hazard(family.ends[1:, None], model.parameters.named))
+    return np.append(0, np.exp(logs.mean(axis=1)))
+
+
+def round_times(last: float) -> Floats:
+    """Four to ten round times within the follow-up."""
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(last / 10))
+    step = steps[last / steps < 11][0]
+    return np.minimum(step * np.arange(1, int(last / step * (1 + 1e-12)) + 1), last)
+
+
+class _Builder:
+    def __init__(self, model: Estimates, labels: Labels) -> None:
+        self.model, self.family, self.labels = model, model.family, labels
+        self.columns = Columns(model.design, model.outcome, model.column_sd.to_numpy(), labels)
+        self.draws = model.parameters.coefficients()
+        self.outcome = labels.variable(model.outcome.name)
+        predicted, is_level, event = model.outcome.predicted.partition(" = ")
+        self.predicted = labels.variable(predicted) + is_level + event
+        self.classes = [labels.level(model.outcome.name, each) for each in self.family.classes]
+
+    def score(self, errors: Floats | None = None, k: int | None = None) -> Step:
+        """The linear predictor, or that of class `k`. `errors` are the intercept's and slopes'."""
+        model, which = self.model, (..., k) if k is not None else ...
+        draws, tag = self.draws[which], "" if k is None else f" in {self.classes[k]}"
+        errors = harmless_errors(draws) if errors is None else errors
+        means = self.model.parameters.mean().coefficients()[which][0]
+        addends = [Addend(Estimate(float(means[0]), float(errors[0])))]
+        addends += self.columns.addends(means[1:], errors[1:], tag)
+        starts = level_starts(model.design.groups)
+        for group, (start, stop) in zip(model.design.groups, pairwise(starts), strict=True):
+            if group.levels:
+                effects = model.parameters.named[GROUP_EFFECTS][:, start:stop][which]
+                error = float(effects.std(axis=0).min()) / 100
+                step = self.columns.group_effect(group, effects.mean(axis=0), error, tag)
+                addends.append(Addend(None, (step,)))
+        if model.outcome.has_offset:
+            addends.append(Addend(None, (self.columns.offset(),)))
+        of = self.predicted if k is None else f"{self.outcome} = {self.classes[k]}"
+        return self.columns.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
+
+    def described(
+        self, scores: list[Step], results: list[Step], baseline: tuple = ()
+    ) -> Description:
+        model, notes = self.model, []
+        if model.outcome.has_trials:
+            notes.append("The probability is that of one trial.")
+        if model.design.groups:
+            sds = np.median(model.parameters.named[GROUP_SD], axis=0).tolist()
+            notes += [
+                f"A new group of {self.labels.variable(each.name)} has the effect 0. Between "
+                f"groups, the effects' SD is {significant(sd)}."
+                for each, sd in zip(model.design.groups, sds, strict=True)
+            ]
+        return Description(
+            tuple(scores), tuple(results), self.family.classes, tuple(notes), baseline
+        )
+
+    def chance_of(self, k: int, node: Node, sign: str = "=") -> Step:
+        return self.columns.step(f"probability({self.outcome} {sign} {self.classes[k]})", node)
+
+
+def _identity(builder: _Builder) -> Description:
+    score = builder.score()
+    return builder.described([score], [score])
+
+
+def _through(function: str, name: str) -> Callable[[_Builder], Description]:
+    def described(builder: _Builder) -> Description:
+        score = builder.score()
+        result = builder.columns.step(f"{name}({builder.predicted})", call(function, score))
+        return builder.described([score], [result])
+
+    return described
+
+
+def _without_link(builder: _Builder) -> Description:
+    score = builder.score()
+    reason = f"the link of the {builder.family.name} family has no written form"
+    return builder.described([score], [builder.columns.step("prediction", Unwritten(reason))])
+
+
+def _grades(builder: _Builder) -> Description:
+    cutpoints = builder.model.parameters.named[CUTPOINTS]
+    count = cutpoints.shape[1]
+    errors = harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes]))
+    score = builder.score(np.append(0, errors[count:]))
+    up_to: list[Node] = [
+        builder.chance_of(k, call("expit", call("-", Estimate(mean, errors[k]), score)), "<=")
+        for k, mean in enumerate(cutpoints.mean(axis=0).tolist())
+    ]
+    chances = [up_to[0], *(call("-", b, a) for a, b in pairwise([*up_to, Number(1.0)]))]
+    return builder.described([score], [builder.chance_of(*each) for each in enumerate(chances)])
+
+
+def _classes(builder: _Builder) -> Description:
+    scores = [builder.score(k=k) for k in range(len(builder.classes))]
+    top = builder.columns.step("top", call("max", *scores))  # keeps the exponentials in range
+    odds = [call("exp", call("-", score, top)) for score in scores]
+    total = builder.columns.step("total", Sum(tuple(Addend(None, (each,)) for each in odds)))
+    chances = [builder.chance_of(k, call("/", each, total)) for k, each in enumerate(odds)]
+    return builder.described(scores, chances)
+
+
+def _risk(builder: _Builder) -> Description:
+    model, family = builder.model, builder.family
+    assert isinstance(family, Survival)
+    # The baseline holds the level, so the intercept is as uncertain as that is.
+    draws, level = builder.draws.copy(), model.parameters.named[BASELINE].mean(axis=1)
+    draws[:, 0] += level - level.mean()
+    score = builder.score(harmless_errors(draws))
+
+    ends, hazard = family.ends, baseline_hazard(model)
+    times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]
+    values = [Number(value, value) for value in hazard.tolist()]
+    slopes = map(Number, (np.diff(hazard) / np.diff(ends)).tolist())
+    pieces = [Piece(t, (h, slope)) for t, h, slope in zip(times, values, slopes, strict=False)]
+    # A little room, so that the last follow-up is allowed as it is printed.
+    time = builder.columns.argument("time", "t", (0.0, family.last_follow_up * (1 + 1e-7)))
+    curve = Curve(time, tuple(times[1:-1]), tuple(pieces), (times[-1], values[-1]))
+    baseline = builder.columns.step(f"H0({time.title})", curve)
+    risk = builder.columns.step(f"risk by time {time.title}", call("risk", baseline, score))
+    shown = round_times(family.last_follow_up)
+    survival = np.exp(-np.interp(shown, ends, hazard))
+    return builder.described([score], [risk], tuple(zip(shown, survival, strict=True)))
+
+
+#: By family, the way from the linear predictors to the prediction.
+_LINKS: dict[str, Callable[[_Builder], Description]] = {
+    "gaussian": _identity,
+    "student_t": _identity,
+    "binomial": _through("expit", "probability"),
+    "poisson": _through("exp", "mean"),
+    "negative_binomial": _through("exp", "mean"),
+    "ordinal": _grades,
+    "multinomial": _classes,
+    "survival": _risk,
+}

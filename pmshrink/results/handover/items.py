@@ -1,0 +1,157 @@
+"""The items of a points score: a variable's bands, or those of variables that interact."""
+
+import math
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.text import listed
+from pmshrink.data import Design
+from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.frames import column_named
+from pmshrink.results.handover.bands import Bands, are_whole, as_values, best_cuts, is_code
+from pmshrink.results.handover.score_rows import ScoreRows
+
+#: The most lines that variables which interact may take. More can't be read.
+MOST_LINES = 100
+# About how many values stand for each line, in its average effect.
+_VALUES_A_LINE = 200
+
+
+@dataclass(frozen=True, eq=False)
+class Item:
+    """It has a line for each combination of its variables' bands."""
+
+    bands: tuple[Bands, ...]
+    #: Each line's average part of the linear predictor.
+    effects: Floats
+
+    def lines(self, table: pd.DataFrame) -> Ints:
+        codes = [each.codes(column_named(table, each.variable)) for each in self.bands]
+        return np.ravel_multi_index(codes, [len(each) for each in self.bands])
+
+    def merged(self, points: Ints, fixed: Collection[str]) -> tuple[list[Bands], Ints]:
+        """With neighbouring ranges of equal points as one, but for the `fixed` variables'."""
+        bands, points = list(self.bands), points.reshape([len(each) for each in self.bands])
+        for axis, each in enumerate(bands):
+            if each.levels is None and each.variable not in fixed:
+                own = np.moveaxis(points, axis, 0)
+                kept = [k for k in range(len(each.cuts)) if (own[k] != own[k + 1]).any()]
+                bands[axis] = replace(each, cuts=tuple(each.cuts[k] for k in kept))
+                points = points.take([0, *(k + 1 for k in kept), *[-1] * each.has_gaps], axis)
+        return bands, points.ravel()
+
+
+def linear_part(design: Design, slopes: Floats, table: pd.DataFrame) -> Floats:
+    parts = blocks(len(table), 1 + len(slopes))
+    return np.concatenate([design.matrix(table.iloc[rows]) @ slopes for rows in parts])
+
+
+def items_of(
+    design: Design,
+    slopes: Floats,
+    rows: ScoreRows,
+    max_bands: int,
+    cuts: Mapping[str, tuple[float, ...]],
+) -> list[Item]:
+    items = []
+    for terms in _sharing_variables(design):
+        own, weights = design.restrict(terms), slopes[design.columns_of(terms)]
+        effects = linear_part(own, weights, rows.table[list(own.variables)])
+        # Lines multiply, so variables that interact get fewer bands.
+        for most in range(max_bands, min(max_bands, 3) - 1, -1):
+            bands = [_bands(design, x, rows, effects, most, cuts.get(x)) for x in own.variables]
+            if len(bands) == 1 or math.prod(map(len, bands)) <= MOST_LINES:
+                break
+        else:
+            raise ValueError(
+                f"{listed(own.variables)} act together, in {listed(t.name for t in own.terms)}, so "
+                f"their points would take {math.prod(map(len, bands)):,} lines, and the limit is "
+                f"{MOST_LINES}. Project onto terms without the interaction, or use to_excel()."
+            )
+        items.append(Item(tuple(bands), _average_effects(own, weights, bands, rows)))
+    return items
+
+
+def _sharing_variables(design: Design) -> list[list[int]]:
+    """The terms, in sets that have no variable in common."""
+    sets: list[tuple[set[str], list[int]]] = []
+    for at, term in enumerate(design.terms):
+        touched = [each for each in sets if not each[0].isdisjoint(term.variables)]
+        names = set(term.variables).union(*(names for names, _ in touched))
+        terms = sorted([at, *(t for _, terms in touched for t in terms)])
+        sets = [*(each for each in sets if each not in touched), (names, terms)]
+    return sorted(terms for _, terms in sets)
+
+
+def _bands(
+    design: Design,
+    name: str,
+    rows: ScoreRows,
+    effects: Floats,
+    most: int,
+    cuts: tuple[float, ...] | None,
+) -> Bands:
+    column, has_gaps = rows.table[name], design.fills is not None
+    levels = design.factors[name].levels if name in design.factors else None
+    if levels is None and name in design.text_variables:
+        levels = tuple(sorted(set(map(label_of, distinct(column)[1]))))
+    if levels is not None:
+        if cuts is not None:
+            raise ValueError(f"cuts names {name!r}, which is a factor: each level has its points.")
+        return Bands(name, levels, has_gaps=has_gaps)
+    values = numbers_in(column)
+    if not (seen := ~np.isnan(values)).any():
+        raise ValueError(f"Column {name!r} is empty in these rows, so it can't be put in bands.")
+    values = values[seen]
+    if cuts is None and is_code(values):
+        return Bands(name, tuple(map(label_of, np.unique(values))), has_gaps=has_gaps)
+    cuts = cuts or best_cuts(values, effects[seen], rows.obs.mass[seen], most)
+    is_whole = rows.are_real and are_whole(values)
+    return Bands(name, None, cuts, is_whole, has_gaps)
+
+
+def _average_effects(
+    design: Design, slopes: Floats, bands: Sequence[Bands], rows: ScoreRows
+) -> Floats:
+    """Over each band's own values. They are crossed, so that a line without rows has one too."""
+    ranges = sum(each.levels is None for each in bands)
+    count = max(1, round(_VALUES_A_LINE ** (1 / max(ranges, 1))))
+    values = [_values_of(design, each, rows, count) for each in bands]
+    places = np.indices([each.size for each in values]).reshape(len(bands), -1)
+    grid = {b.variable: v.ravel()[at] for b, v, at in zip(bands, values, places, strict=True)}
+    try:
+        effects = linear_part(design, slopes, pd.DataFrame(grid))
+    except ValueError as error:
+        raise ValueError(
+            f"{listed(design.variables)} can't be given points, as some of their bands have no "
+            f"value together. Compute the term as a column of the table, and fit again. {error}"
+        ) from None
+    effects = effects.reshape([size for each in values for size in each.shape])
+    return effects.mean(axis=tuple(range(1, effects.ndim, 2))).ravel()
+
+
+def _values_of(design: Design, bands: Bands, rows: ScoreRows, count: int) -> np.ndarray:
+    """Bands x values that stand for each: a level, or evenly spaced quantiles."""
+    if bands.levels is not None:
+        known = as_values(bands.levels, bands.variable in design.text_variables)
+        return np.array([*known, *[None] * bands.has_gaps], object)[:, None]
+    column = rows.table[bands.variable]
+    values, codes, shares = (
+        numbers_in(column),
+        bands.codes(column),
+        (np.arange(count) + 0.5) / count,
+    )
+    found = np.full((len(bands), count), np.nan)
+    for at, name in enumerate(bands.names()[: len(bands.cuts) + 1]):
+        if not (own := codes == at).any():
+            raise ValueError(
+                f"No row has {bands.variable!r} in the band {name!r}, so its points can't be "
+                "found. Leave out one of its cuts."
+            )
+        mass = rows.obs.mass[own]
+        found[at] = np.quantile(values[own], shares, weights=mass, method="inverted_cdf")
+    return found

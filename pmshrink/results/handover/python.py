@@ -1,0 +1,224 @@
+"""A description as Python source. A user's text reaches it only as string literals."""
+
+import ast
+import builtins
+import inspect
+import keyword
+import re
+import sys
+import unicodedata
+from collections.abc import Iterable
+from functools import cache
+
+from pmshrink.results.handover import runtime
+from pmshrink.results.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix, literal
+from pmshrink.results.handover.tree import (
+    Addend,
+    Call,
+    Curve,
+    Description,
+    Estimate,
+    Filled,
+    Input,
+    Is,
+    Level,
+    Lookup,
+    Node,
+    Number,
+    Step,
+    Sum,
+    Text,
+)
+
+_WIDTH, _LONGEST_NAME = 88, 40
+_FUNCTIONS = {"**": "math.pow", "abs": "abs", "max": "max", "min": "min", "round": "round"} | {
+    name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")
+}
+_RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
+
+
+def python_source(description: Description, time: float | None) -> str:
+    description.require_written("to_python")
+    writer = _Writer()
+    body = [writer.read(each) for each in description.inputs]
+    body += ["", *(writer.assigned(step) for step in description.steps)]
+    results = [writer.names[step] for step in description.results]
+    if description.classes:
+        pairs = zip(description.classes, results, strict=True)
+        body.append(f"return {_block('{}', (f'{label!a}: {name}' for label, name in pairs))}")
+    else:
+        body.append(f"return {results[0]}")
+
+    defaults = {"time": time, "offset": None}
+    arguments = [each.key for each in description.inputs if each.is_argument]
+    signature = [
+        "row",
+        *(f"{key}={value!r}" for key, value in defaults.items() if key in arguments),
+    ]
+    function = f"def predict({', '.join(signature)}):\n"
+    function += _indented("\n".join([_docstring(description), *body]))
+    blocks = [function, *writer.tables]
+    blocks += _helpers_of(blocks)
+    imports = sorted(_names_in(blocks) & sys.stdlib_module_names & vars(runtime).keys())
+    head = '"""A prediction model, written by pmshrink. It needs only Python 3.9 or later."""\n\n'
+    return "\n\n\n".join([head + "\n".join(f"import {name}" for name in imports), *blocks]) + "\n"
+
+
+def _docstring(description: Description) -> str:
+    what = "each class's probability" if description.classes else "the prediction"
+    what = "the risk of the event by `time`" if description.baseline else what
+    return f'"""Return {what} for `row`, a mapping from names to values."""'
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self.names: dict[Input | Step, str] = {}
+        #: Constants of the module.
+        self.tables: list[str] = []
+        self._taken, self._current = set(_RESERVED), ""
+
+    def read(self, column: Input) -> str:
+        if column.is_argument:
+            self.names[column] = key = column.key
+            options = "".join(f", {limit!r}" for limit in column.limits or ())
+            return f"{key} = _argument({key}, {key!a}{options})"
+        self.names[column] = name = self._identifier(column.key)
+        options = ", gaps=True" * column.may_be_missing + ", optional=True" * column.may_be_absent
+        return (
+            f"{name} = {'_number' if column.is_number else '_text'}(row, {column.key!a}{options})"
+        )
+
+    def assigned(self, step: Step) -> str:
+        node = step.node
+        is_level = isinstance(node, Level)
+        is_fill = isinstance(node, Filled) and isinstance(node.node, Input)
+        self._current = self._identifier(step.name + " level" * is_level + " filled" * is_fill)
+        if isinstance(node, Level):
+            code = self._level(step.name, node)
+        elif isinstance(node, Sum):
+            addends = _block("[]", (self._addend(each).text for each in node.addends), 0)
+            code = f"_finite({step.name!a}, lambda: math.fsum({addends}))"
+        else:
+            code = self._checked(step.name, node)
+        self.names[step] = self._current
+        return f"{self._current} = {code}"
+
+    def _checked(self, name: str, node: Node) -> str:
+        code, inner = self._code(node).text, node.node if isinstance(node, Filled) else node
+        return f"_finite({name!a}, lambda: {code})" if isinstance(inner, Call | Curve) else code
+
+    def _level(self, name: str, level: Level) -> str:
+        subject = self._checked(name, level.subject)
+        if isinstance(level.subject, Input):
+            name = level.subject.key
+        elif level.needs:
+            subject = f"None if {self._lacking(level.needs)} else {subject}"
+        subject = f"_day({subject})" if level.is_group else subject
+        levels = _block("[]", map(ascii, level.levels))
+        levels = self._table("levels", levels) if "\n" in levels else levels
+        options = ", allow_new=True" * bool(level.if_new) + ", rounded=True" * level.is_rounded
+        return f"_level({name!a}, {subject}, {levels}{options})"
+
+    def _identifier(self, name: str, upper: bool = False) -> str:
+        letters = unicodedata.normalize("NFKD", name).encode("ascii", "ignore").decode()
+        stem = "_".join(re.findall("[A-Za-z0-9]+", letters.replace("<=", "up to")))[:_LONGEST_NAME]
+        stem = stem if stem[:1].isalpha() else f"x{stem}"
+        stem = found = stem.upper() if upper else stem
+        count = 1
+        while found in self._taken:
+            count += 1
+            found = f"{stem}_{count}"
+        self._taken.add(found)
+        return found
+
+    def _table(self, kind: str, code: str) -> str:
+        name = self._identifier(f"{kind} {self._current}", upper=True)
+        self.tables.append(f"{name} = {code}")
+        return name
+
+    def _lacking(self, needs: Iterable[Input | Step]) -> str:
+        return " or ".join(f"{self.names[need]} is None" for need in needs)
+
+    def _addend(self, addend: Addend) -> Code:
+        factors = [*filter(None, [addend.coefficient]), *addend.factors]
+        return Code(" * ".join(self._code(x).within(PRODUCT + 1) for x in factors), PRODUCT)
+
+    def _code(self, node: Node) -> Code:
+        match node:
+            case Number(value) | Estimate(value):
+                return literal(repr(float(value)))
+            case Text(text):
+                return Code(ascii(text))
+            case Input() | Step():
+                return Code(self.names[node])
+            case Is(step, level):
+                return Code(f"{self.names[step]} == {level!a}", CONDITION)
+            case Sum(addends):
+                return Code(" + ".join(self._addend(each).text for each in addends) or "0.0", SUM)
+            case Filled(inner, needs, fill):
+                otherwise = self._code(inner).within(CONDITION)
+                gap = self._lacking(needs)
+                return Code(f"{self._code(fill).text} if {gap} else {otherwise}", CHOICE)
+            case Lookup(steps, values):
+                entries = (f"{key!a}: {value.value!r}" for key, value in values.items())
+                key = ", ".join(self.names[step] for step in steps) + "," * (len(steps) == 1)
+                return Code(f"{self._table('table', _block('{}', entries))}.get(({key}), 0.0)")
+            case Curve(argument, knots, pieces):
+                rows = (repr([float(x.value) for x in (p.origin, *p.coefficients)]) for p in pieces)
+                tables = [
+                    self._table("knots", _block("[]", (repr(knot.value) for knot in knots))),
+                    self._table("pieces", _block("[]", rows)),
+                ]
+                return Code(f"_curve({self._code(argument).text}, {', '.join(tables)})")
+            case Call(function, arguments):
+                return _called(function, [self._code(each) for each in arguments])
+        raise AssertionError(f"{node} stands only in a step of its own.")
+
+
+def _called(function: str, operands: list[Code]) -> Code:
+    if function == "where":
+        test, yes, no = (each.within(CONDITION) for each in operands)
+        return Code(f"{yes} if {test} else {no}", CHOICE)
+    if function in _FUNCTIONS or (found := infix(function, operands)) is None:
+        name = _FUNCTIONS.get(function, f"math.{function}")
+        return Code(f"{name}({', '.join(each.text for each in operands)})")
+    return found
+
+
+def _block(brackets: str, items: Iterable[str], width: int = _WIDTH // 2) -> str:
+    """On one line if it is short, and else an item a line."""
+    items = list(items)
+    inner = ", ".join(items)
+    if len(inner) > width:
+        inner = "\n" + _indented("".join(f"{item},\n" for item in items))
+    return brackets[0] + inner + brackets[1]
+
+
+def _indented(code: str) -> str:
+    return "\n".join(line and f"    {line}" for line in code.split("\n"))
+
+
+def _names_in(blocks: Iterable[str]) -> set[str]:
+    return {n.id for code in blocks for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Name)}
+
+
+def _helpers_of(blocks: list[str]) -> list[str]:
+    """The sources of the helpers that this code calls, and of those that they call."""
+    helpers, needed, called = _helpers(), set[str](), _names_in(blocks)
+    while new := (called & helpers.keys()) - needed:
+        needed |= new
+        called = _names_in(helpers[name] for name in new)
+    return [source for name, source in helpers.items() if name in needed]
+
+
+@cache
+def _helpers() -> dict[str, str]:
+    """Without their annotations, which would need imports."""
+    found = {}
+    for node in ast.parse(inspect.getsource(runtime)).body:
+        if isinstance(node, ast.FunctionDef):
+            node.returns = None
+            for argument in node.args.args:
+                argument.annotation = None
+            found[node.name] = ast.unparse(node)
+    return found

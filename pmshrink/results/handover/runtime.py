@@ -1,0 +1,138 @@
+"""Helpers that `python.py` copies into the code that it writes. They use only the standard library.
+
+Labels are read as in `data/tables/columns.py`, and matched as in `data/parts.py`.
+"""
+
+import bisect
+import decimal
+import math
+import numbers
+import struct
+import unicodedata
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+
+def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool = False) -> Any:
+    """The row's value, or None at a gap: None, NaN or blank text."""
+    if name not in row:
+        twins = [key for key in row.keys() if _folded(str(key)) == _folded(name)]  # noqa: SIM118
+        if twins or not optional:
+            hint = f" It has {twins[0]!r}." if twins else " Give None for a gap." if gaps else ""
+            raise ValueError(f"The row lacks {name!r}.{hint}")
+        return None
+    value = row[name]
+    if type(value).__name__ in ("bool", "bool_"):  # NumPy's is no number
+        return bool(value)
+    is_blank = isinstance(value, str) and not value.strip()
+    is_nan = isinstance(value, (numbers.Real, decimal.Decimal)) and value != value
+    if not (value is None or is_blank or is_nan or type(value).__name__ in ("NAType", "NaTType")):
+        return value
+    if not gaps:
+        raise ValueError(f"{name!r} is missing, and the model has no value to fill in.")
+    return None
+
+
+def _number(row: Mapping[str, Any], name: str, gaps: bool = False) -> Any:
+    value = _read(row, name, gaps)
+    if value is None:
+        return None
+    if not isinstance(value, (numbers.Real, decimal.Decimal)) or not math.isfinite(value):
+        raise ValueError(f"{name!r} must be a finite number, not {value!r}.")
+    return float(value)
+
+
+def _argument(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
+    if value is None:
+        raise ValueError(f"This model needs the {name}: call predict(row, {name}=...).")
+    number = _number({name: value}, name)
+    if not low <= number <= high:
+        raise ValueError(f"{name} must lie from {low:.7g} to {high:.7g}, not {value!r}.")
+    return number
+
+
+def _text(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool = False) -> Any:
+    value = _read(row, name, gaps, optional)
+    if isinstance(value, (list, tuple, set, dict)) or value in (math.inf, -math.inf):
+        raise ValueError(f"{name!r} must be a label, not {value!r}.")
+    return None if value is None else _label(value)
+
+
+def _label(value: Any) -> str:
+    """One spelling for 3, 3.0 and "3"."""
+    if isinstance(value, bool) or not isinstance(value, (numbers.Real, decimal.Decimal)):
+        return unicodedata.normalize("NFC", str(value))
+    number = float(value)
+    if number.is_integer():
+        return str(int(value))  # type: ignore[arg-type]
+    short = f"{number:.7g}"
+    single = struct.unpack("f", struct.pack("f", float(short)))[0]
+    same = math.isclose(float(short), number, rel_tol=1e-15) or single == number
+    return short if same else repr(number)
+
+
+def _folded(label: str) -> str:
+    """The same for labels that a reader would take for one."""
+    spaceless = "".join(unicodedata.normalize("NFKC", label).casefold().split())
+    shown = "".join(letter for letter in spaceless if letter.isprintable())
+    return shown.rstrip(".") or shown
+
+
+def _level(
+    name: str, value: Any, levels: Sequence[str], allow_new: bool = False, rounded: bool = False
+) -> Any:
+    """The level, or None for a gap or an allowed new level."""
+    if value is None:
+        return None
+    label = _label(value)
+    spellings = [label, {"True": "1", "False": "0", "1": "True", "0": "False"}.get(label)]
+    if rounded and "." in label and label.lstrip("-").replace(".", "", 1).isdecimal():
+        spellings.append(f"{float(label):.7g}")
+    for spelling in spellings:
+        if spelling in levels:
+            return spelling
+    for level in levels:
+        if _folded(level) == _folded(label).removesuffix(".0"):
+            raise ValueError(f"{name!r} is {label!r}, which the model spells {level!r}.")
+    if not allow_new:
+        raise ValueError(f"{name!r} is {label!r}, but must be one of {list(levels)!r}.")
+    return None
+
+
+def _day(value: Any) -> Any:
+    """A day is the same group as a timestamp, a date or text."""
+    return None if value is None else _label(value).removesuffix(" 00:00:00")
+
+
+def _curve(x: float, knots: Sequence[float], pieces: Sequence[Sequence[float]]) -> float:
+    """Between two knots, a piece (origin, c0, c1, ...) gives c0 + c1 * (x - origin) + ..."""
+    origin, *coefficients = pieces[bisect.bisect_right(knots, x)]
+    return sum(c * (x - origin) ** power for power, c in enumerate(coefficients))
+
+
+def _finite(name: str, compute: Callable[[], Any]) -> Any:
+    """An error that names the step, where it has no finite value."""
+    try:
+        value = compute()
+    except (ArithmeticError, ValueError) as error:
+        raise ValueError(f"{name} can't be computed for this row: {error}.") from None
+    if isinstance(value, float) and not math.isfinite(value):
+        raise ValueError(f"{name} is not finite for this row.")
+    return value
+
+
+def _expit(x: float) -> float:
+    return 1 / (1 + math.exp(-x)) if x > 0 else math.exp(x) / (1 + math.exp(x))
+
+
+def _risk(baseline_hazard: float, score: float) -> float:
+    return -math.expm1(-baseline_hazard * math.exp(min(score, 300)))
+
+
+def _sign(x: float) -> float:
+    return float((x > 0) - (x < 0))
+
+
+def _cbrt(x: float) -> float:
+    root = math.copysign(abs(x) ** (1 / 3), x)
+    return float(round(root)) if round(root) ** 3 == x else root

@@ -1,0 +1,102 @@
+"""The rows on which a points score is laid out and measured."""
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.text import counted
+from pmshrink.data import Dataset, Design, Outcome, Weights, as_frame
+from pmshrink.data.tables.frames import positions_of
+from pmshrink.data.weights import weight_type_of
+from pmshrink.families import Observations
+from pmshrink.results.handover.bands import as_values
+
+_SIMULATED = 4000
+_SHARES = 0.01, 0.25, 0.5, 0.75, 0.99
+
+
+@dataclass(frozen=True, eq=False)
+class ScoreRows:
+    """All have a positive weight."""
+
+    table: pd.DataFrame
+    obs: Observations
+    weight_type: str
+    has_outcomes: bool
+    #: Which rows they are, to follow "Measured on".
+    source: str
+    are_real: bool = True
+
+    @property
+    def weights(self) -> Weights:
+        return Weights(self.obs.weights, self.weight_type)
+
+    @classmethod
+    def training(cls, design: Design, dataset: Dataset) -> Self:
+        rows = np.flatnonzero(dataset.obs.mass > 0)
+        source = (
+            f"the {len(rows):,} training rows. They chose and fitted the model, so the accuracy in "
+            "every column is too hopeful: read only the differences"
+        )
+        table = dataset.table[list(design.variables)].iloc[rows]
+        return cls(table, dataset.obs.take(rows), dataset.outcome.weight_type, True, source)
+
+    @classmethod
+    def given(cls, design: Design, outcome: Outcome, data: Any, **columns: Any) -> Self:
+        """`columns` are `Outcome.read`'s. The outcomes are read if they are there."""
+        table = as_frame(data)
+        positions_of(table, design.variables)
+
+        def is_there(role: str) -> bool:
+            source = outcome.sources.get(role)
+            is_named = source is not None and set(source.variables) <= set(table.columns)
+            return is_named or columns.get(role) is not None
+
+        has_outcomes, source = is_there("y"), ""
+        if outcome.has_offset and not has_outcomes and not is_there("offset"):
+            columns["offset"], source = 0.0, ", at an offset of 0"
+        obs = outcome.read(table, **columns, need_y=has_outcomes, need_weights=is_there("weights"))
+        if not len(rows := np.flatnonzero(obs.mass > 0)):
+            raise ValueError("data has no row of positive weight.")
+        obs, kind = obs.take(rows), outcome.weight_type
+        if columns.get("weights") is not None:
+            kind = weight_type_of(obs.weights, scoring=True)
+        source = f"the {counted(len(rows), 'row')} of data{source}"
+        if has_outcomes:
+            source += ". If any of them trained the model, read only the differences"
+        obs = obs.reweighted(Weights.of(obs.weights, kind).values)
+        return cls(table[list(design.variables)].iloc[rows], obs, kind, has_outcomes, source)
+
+    @classmethod
+    def simulated(cls, design: Design) -> Self:
+        """From what a saved submodel knows of each variable alone."""
+        if design.typical is None:
+            raise ValueError(
+                "A points score needs rows to choose its bands, and this submodel holds neither "
+                "rows nor quartiles. Pass rows like those it is for: points(data)."
+            )
+        rng, even = np.random.default_rng(0), (np.arange(_SIMULATED) + 0.5) / _SIMULATED
+        columns = {}
+        for name in design.variables:
+            if part := design.factors.get(name):
+                values = np.array(
+                    as_values(part.levels or (), name in design.text_variables), object
+                )
+                column = values[np.searchsorted(np.cumsum(part.means)[:-1], even)]
+            elif (typical := design.typical[name]).levels:
+                column = np.resize(np.array(typical.levels), _SIMULATED)
+            elif typical.quartiles:
+                (low, high), (q1, q3) = typical.bounds, typical.quartiles
+                column = np.interp(even, _SHARES, [low, q1, float(typical.value), q3, high])
+            else:
+                raise ValueError(f"This submodel knows no values of {name!r}. Use points(data).")
+            columns[name] = rng.permutation(column)
+        source = (
+            "rows simulated from each variable's stored quartiles or levels, as if the variables "
+            "were unrelated, since this submodel holds no rows. That is only a rough guide: use "
+            "points(data) or accuracy_on(data) with real rows"
+        )
+        obs = Observations.of(np.zeros(_SIMULATED))
+        return cls(pd.DataFrame(columns), obs, "frequency", False, source, are_real=False)

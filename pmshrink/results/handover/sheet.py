@@ -1,0 +1,222 @@
+"""A description as an Excel workbook: a calculator, with its working, tables and equation."""
+
+import io
+import math
+from collections.abc import Mapping, Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.interrupts import whole_imports
+from pmshrink._base.text import listed
+from pmshrink.data.tables.columns import label_of
+from pmshrink.results.handover.cells import (
+    TABLES,
+    WORKING,
+    Cell,
+    Exact,
+    Formula,
+    Heading,
+    Working,
+    number_of,
+)
+from pmshrink.results.handover.text import all_lines, wrapped
+from pmshrink.results.handover.tree import Description, Input, Level, Step, level_in
+from pmshrink.results.report.escaping import for_text
+
+CALCULATOR = "Calculator"
+# Counted from 1, below the title and the headings.
+_FIRST_INPUT = 5
+_MOST_ROWS, _LONGEST_NAME = 2**20, 1000
+_ENTRY = {"bg_color": "#FFF8DC", "border": 1, "border_color": "#999999", "locked": False}
+_STYLES: dict[str, dict[str, Any]] = {
+    "title": {"bold": True, "font_size": 14},
+    "heading": {"bold": True},
+    "rule": {"bold": True, "bottom": 1},
+    "name": {"text_wrap": True, "valign": "top"},
+    "hint": {"font_color": "#555555", "indent": 1, "text_wrap": True, "valign": "top"},
+    "note": {"font_color": "#555555"},
+    "check": {"font_color": "#B00020", "valign": "top"},
+    "number": _ENTRY | {"align": "right", "valign": "top"},
+    # Or else a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
+    "label": _ENTRY | {"align": "right", "valign": "top", "num_format": "@"},
+    "result": {"bold": True, "align": "right", "bg_color": "#E3EEF8"},
+    "fixed": {"font_name": "Courier New", "font_size": 9},
+}
+
+
+@whole_imports()
+def workbook(description: Description, row: Any, time: float | None) -> bytes:
+    """`row` and `time` are what the input cells start with."""
+    import xlsxwriter
+
+    description.require_written("to_excel")
+    inputs = description.inputs
+    starts = _starting_values(inputs, row, time)
+    typed = {each: f"{CALCULATOR}!$B${at}" for at, each in enumerate(inputs, _FIRST_INPUT)}
+    working, stream = Working(typed, description.steps), io.BytesIO()
+    with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
+        styles = {name: book.add_format(style) for name, style in _STYLES.items()}
+        front, steps, tables, equation = (
+            _Page(book.add_worksheet(name), styles)
+            for name in (CALCULATOR, WORKING, TABLES, "Equation")
+        )
+        _calculator(front, description, working, starts)
+        steps.fill(working.rows, [46, 16, 16, 16])
+        tables.fill(working.tables, [30, *[16] * 8])
+        equation.fill([[line] for line in wrapped(all_lines(description, 4))], [120], "fixed")
+    return stream.getvalue()
+
+
+class _Page:
+    def __init__(self, sheet: Any, styles: Mapping[str, Any]) -> None:
+        self.sheet, self.styles = sheet, styles
+        # Without a password: it only stops a slip from overwriting a formula.
+        sheet.protect(options={"format_columns": True, "format_rows": True})
+        sheet.fit_to_pages(1, 0)
+        sheet.ignore_errors({"number_stored_as_text": "A1:XFD1048576"})
+
+    def fill(
+        self, rows: Sequence[Sequence[Cell]], widths: Sequence[int], style: str | None = None
+    ) -> None:
+        if len(rows) > _MOST_ROWS:
+            raise ValueError(
+                f"to_excel needs {len(rows):,} rows, and a sheet holds {_MOST_ROWS:,}. Use "
+                "to_python()."
+            )
+        for at, width in enumerate(widths):
+            self.sheet.set_column(at, at, width)
+        for row, cells in enumerate(rows, 1):
+            for column, cell in enumerate(cells):
+                self.put(row, column, cell, style)
+
+    def put(self, row: int, column: int, cell: Cell, style: str | None = None) -> None:
+        """Never by `write`, which would take text for a formula or a link."""
+        sheet, at = self.sheet, (row - 1, column)
+        look = self.styles.get("heading" if isinstance(cell, Heading) else style or "")
+        match cell:
+            case Formula(code):
+                # With no stored result, every reader computes one. The default would store 0.
+                sheet.write_formula(*at, f"={code}", look, "")
+            case Exact(text):
+                sheet.write_string(*at, text, look)
+            case str(text) | Heading(text):
+                shown = for_text(text).encode(errors="backslashreplace").decode()
+                sheet.write_string(*at, _shortened(shown, _LONGEST_NAME), look)
+            case None:
+                sheet.write_blank(*at, None, look)
+            case _:
+                sheet.write_number(*at, cell, look)
+
+
+def _calculator(
+    page: _Page, description: Description, working: Working, starts: Mapping[Input, Cell]
+) -> None:
+    page.fill([], [34, 16, 44, 40])
+    page.sheet.hide_gridlines(2)
+    page.sheet.set_landscape()
+    page.put(1, 0, "Prediction model", "title")
+    page.put(2, 0, "Fill in the yellow cells. The other sheets show the working.", "note")
+    for column, text in enumerate(["Input", "Value", "  What to enter", "Check"]):
+        page.put(_FIRST_INPUT - 1, column, text, "rule")
+    levels: dict[object, list[Step]] = {each: [] for each in description.inputs}
+    for step in working.levels:
+        if isinstance(subject := level_in(step).subject, Input):
+            levels[subject].append(step)
+    flags = [
+        _input_row(page, row, each, levels[each], working, starts.get(each))
+        for row, each in enumerate(description.inputs, _FIRST_INPUT)
+    ]
+    wrong = working.add(
+        Heading("Inputs to correct"), f"SUM({flags[0]}:{flags[-1]})" if flags else "0"
+    )
+    wrong = f"{WORKING}!{wrong}>0"
+
+    row = _FIRST_INPUT + len(flags) + 1
+    for column, text in enumerate(["Prediction", "", "", ""]):
+        page.put(row, column, text or None, "rule")
+    for step in description.results:
+        row += 1
+        page.put(row, 0, "risk by that time" if description.baseline else step.name, "name")
+        page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), "result")
+        why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
+        page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
+    notes = ["It is computed at the coefficients' posterior means.", *description.notes]
+    for at, note in enumerate(notes, row + 2):
+        page.put(at, 0, note, "note")
+
+
+def _input_row(
+    page: _Page, row: int, column: Input, steps: Sequence[Step], working: Working, start: Cell
+) -> str:
+    """Gives the cell of the working that is 1 if this input is wrong."""
+    errors = ",".join(f"ISERROR({working.cells[each]})" for each in (column, *steps))
+    flag = working.add(f"    {column.caption} is wrong", f"IF(OR({errors}),1,0)")
+    steps = sorted(steps, key=lambda step: level_in(step).if_new is not None)
+    level = level_in(steps[0]) if steps else None
+    are_numbers = column.is_number or (
+        level is not None and all(number_of(x, level.levels) is not None for x in level.levels)
+    )
+    page.put(row, 0, column.caption, "name")
+    page.put(row, 1, start, "number" if are_numbers else "label")
+    page.put(row, 2, _hint(column, level), "hint")
+
+    blank, remark = f"LEN(TRIM(B{row}))=0", '""'
+    if level is not None and level.if_new:
+        remark = f'IF({WORKING}!{working.cells[steps[0]]}=0,"Counted as {level.if_new}","")'
+    if not column.may_be_absent:
+        remark = f'IF({blank},"Missing, so an average is used",{remark})'
+    fault = "Not an allowed number" if level is None else "Not a known level, as spelt"
+    fault = f'IF(ISBLANK(B{row}),"Enter a value","{fault}")'
+    page.put(row, 3, Formula(f"IF({WORKING}!{flag}=1,{fault},{remark})"), "check")
+
+    rule: dict[str, Any] = {"validate": "any"}
+    if level is not None:
+        source = working.levels[steps[0]][1 if column.is_number else 0]
+        # Pasting gets past these rules, so the formulas check again.
+        rule = {"validate": "list", "source": f"={source}", "show_error": not level.if_new}
+    elif column.is_number:
+        low, high = column.limits or (-1e307, 1e307)
+        rule = {"validate": "decimal", "criteria": "between", "minimum": low, "maximum": high}
+    if rule["validate"] != "any":
+        page.sheet.data_validation(row - 1, 1, row - 1, 1, rule)
+    return flag
+
+
+def _hint(column: Input, level: Level | None) -> str:
+    hint = "a number" if column.is_number else "text"
+    if column.limits:
+        hint += " from {:.6g} to {:.6g}".format(*column.limits)
+    if level is not None:
+        names = [_shortened(each, 30) for each in level.levels]
+        hint = f"one of {listed(names, 8)}" + ", or another" * bool(level.if_new)
+    return hint + "; blank if unknown" * column.may_be_missing
+
+
+def _starting_values(inputs: Sequence[Input], row: Any, time: float | None) -> dict[Input, Cell]:
+    if not isinstance(row, Mapping | pd.Series | None):
+        raise TypeError(
+            f"row must be a mapping or a series, such as table.iloc[0], not {type(row).__name__}."
+        )
+    given = {} if row is None else dict(row)
+    return {
+        each: time if each.is_argument and each.key == "time" else _entered(given.get(each.key))
+        for each in inputs
+    }
+
+
+def _entered(value: Any) -> Cell:
+    if pd.isna(value) is True:
+        return None
+    if isinstance(value, Real | Decimal | np.bool_) and math.isfinite(number := float(value)):
+        if abs(number) >= 1e15 and isinstance(value, int | np.integer):
+            return Exact(label_of(value))  # an identifier, whose digits a number would lose
+        return number
+    return Exact(label_of(value).removesuffix(" 00:00:00"))
+
+
+def _shortened(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 3] + "..."

@@ -1,0 +1,277 @@
+"""A description as equations for a reader."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+from pmshrink.results.handover.infix import (
+    ATOM,
+    CHOICE,
+    CONDITION,
+    PRODUCT,
+    SUM,
+    Code,
+    infix,
+    literal,
+)
+from pmshrink.results.handover.tree import (
+    Addend,
+    Call,
+    Curve,
+    Description,
+    Estimate,
+    Filled,
+    Input,
+    Is,
+    Level,
+    Lookup,
+    Node,
+    Number,
+    Piece,
+    Step,
+    Sum,
+    Text,
+    Unwritten,
+    is_condition,
+    level_in,
+    walk,
+)
+from pmshrink.results.report.escaping import for_text
+from pmshrink.results.report.figures import within
+
+#: The parts between which a line may break.
+type Line = list[str]
+
+_WIDTH, _INDENT = 100, "    "
+# A constant's rounding is multiplied by a coefficient, so it keeps this many more digits.
+_SPARE_DIGITS = 2
+_MEANINGS = {
+    "log": "log is the natural logarithm.",
+    "round": "round takes a half to the even number.",
+    "%": "a % b is a - b * floor(a / b).",
+    "//": "a // b is floor(a / b).",
+}
+
+
+def main_lines(description: Description, digits: int) -> list[Line]:
+    """The linear predictors, and the way from them to the prediction."""
+    writer = _Writer(digits)
+    lines = [line for step in _main_steps(description) for line in writer.defined(step)]
+    if description.baseline:
+        values = [f"S0({t:g}) = {_near_one(s, digits)}" for t, s in description.baseline]
+        lines.append(["The baseline survival exp(-H0) is", *_listed(values)])
+    return _visible(lines)
+
+
+def defining_lines(description: Description, digits: int) -> list[Line]:
+    """What the names in `main_lines` stand for."""
+    writer, main = _Writer(digits), set(_main_steps(description))
+    steps = [step for step in description.steps if step not in main]
+    lines = [line for step in steps for line in writer.defined(step)]
+    lines = [list(line) for line in dict.fromkeys(map(tuple, lines))]
+    lines = [["where"], *_indented(lines)] if lines else []
+    called = {node.function for node in description.nodes if isinstance(node, Call)}
+    notes = [meaning for name, meaning in _MEANINGS.items() if name in called]
+    if any(is_condition(part) for node in description.nodes for part in _operands(node)):
+        notes.append("A condition counts as 1 if it holds, and else as 0.")
+    return _visible([*lines, *(note.split(" ") for note in [*notes, *description.notes])])
+
+
+def all_lines(description: Description, digits: int) -> list[Line]:
+    return main_lines(description, digits) + defining_lines(description, digits)
+
+
+def wrapped(lines: Sequence[Line]) -> list[str]:
+    """Broken to fit a page."""
+    rows = []
+    for first, *parts in lines:
+        rows.append(first)
+        indent = first[: len(first) - len(first.lstrip())] + _INDENT
+        for part in parts:
+            if len(rows[-1]) + len(part) < _WIDTH:
+                rows[-1] += f" {part}"
+            else:
+                rows.append(indent + part)
+    return rows
+
+
+def _main_steps(description: Description) -> list[Step]:
+    main = dict.fromkeys(description.scores)
+    for step in description.steps:
+        if step in description.results or (
+            step not in main and any(node in description.scores for node in walk([step.node]))
+        ):
+            main[step] = None
+    return list(main)
+
+
+class _Writer:
+    def __init__(self, digits: int) -> None:
+        self.digits = digits
+        #: Curves within an expression, which are defined after it.
+        self._curves: list[Curve] = []
+        self._count = 0
+
+    def defined(self, step: Step) -> list[Line]:
+        lines = list(self._definition(step.name, step.node))
+        while self._curves:
+            name = f"curve {self._count - len(self._curves) + 1}"
+            lines += self._definition(name, self._curves.pop(0))
+        return lines
+
+    def _definition(self, name: str, node: Node) -> Iterator[Line]:
+        match node:
+            case Filled(inner, needs, fill):
+                yield from self._definition(name, inner)
+                yield [f"{name} = {self._number(fill)}", f"if {self._lacking(needs)}"]
+            case Sum(addends):
+                first, *others = self._signed(addends)
+                yield [f"{name} = {first}", *others]
+            case Level():
+                yield from self._levels(name, node)
+            case Is():
+                yield [f"{name} = 1 if {self._code(node).text}, else 0"]
+            case Lookup(steps, values):
+                yield [f"{name} is, by {' and '.join(step.name for step in steps)}:"]
+                rows = [f"{' '.join(map(repr, k))}: {self._number(v)}" for k, v in values.items()]
+                yield from _indented([_listed(rows)])
+            case Curve():
+                yield from self._curve(name, node)
+            case Unwritten(reason):
+                yield [f"{name} is not written out,", f"because {reason}"]
+            case _ if (text := self._code(node).text) != name:
+                yield [f"{name} = {text}"]
+
+    def _levels(self, name: str, level: Level) -> Iterator[Line]:
+        if not isinstance(level.subject, Input):
+            yield from self._definition(name, level.subject)
+        if not level.is_group:  # the table of effects lists those
+            others = [f"(any other counts as {level.if_new})"] if level.if_new else []
+            yield [f"{name} is one of", *_listed([*map(repr, level.levels)]), *others]
+
+    def _curve(self, name: str, curve: Curve) -> Iterator[Line]:
+        if curve.end is not None:
+            points = [*((piece.origin, piece.coefficients[0]) for piece in curve.pieces), curve.end]
+            pairs = [f"({self._number(x)}, {self._number(y)})" for x, y in points]
+            yield [f"{name} runs in straight lines through", *_listed(pairs)]
+            return
+        x = self._code(curve.argument).text
+        if not isinstance(curve.argument, Input):
+            yield [f"{name} is, with x = {x},"]
+            x = "x"
+        else:
+            yield [f"{name} is"]
+        knots = [self._number(knot) for knot in curve.knots]
+        for low, high, piece in zip([None, *knots], [*knots, None], curve.pieces, strict=True):
+            span = f"{low} <= {x} < {high}" if low and high else f"{x} >= {low}"
+            span = span if low else f"{x} < {high}" if high else f"any {x}"
+            yield from _indented([self._piece(piece, x, f"for {span}:")])
+
+    def _piece(self, piece: Piece, x: str, span: str) -> Line:
+        u = "v" if x == "u" else "u"
+        powers = ["", f" * {u}", *(f" * {u}**{p}" for p in range(2, len(piece.coefficients)))]
+        pairs = zip(piece.coefficients, powers, strict=False)
+        terms = [self._number(value) + power for value, power in pairs if value.value] or ["0"]
+        line = [f"{span} {terms[0]}", *map(_with_sign, terms[1:])]
+        if any(value.value for value in piece.coefficients[1:]):
+            distance = infix("-", [Code(x), literal(self._number(piece.origin))])
+            assert distance is not None
+            line[-1] += ","
+            line.append(f"{u} = {distance.text}")
+        return line
+
+    def _lacking(self, needs: Sequence[Input | Step]) -> str:
+        def lacks(need: Input | Step) -> str:
+            if isinstance(need, Input):
+                return f"{need.title} is missing"
+            level = level_in(need)
+            reasons = [*map(lacks, level.needs)]
+            return " or ".join(reasons + [f"{need.name} is new"] * bool(level.if_new)) or "never"
+
+        return " or ".join(map(lacks, needs))
+
+    def _signed(self, addends: Sequence[Addend]) -> Line:
+        terms = []
+        for coefficient, factors in addends:
+            sides = [] if coefficient is None else [self._number(coefficient)]
+            terms.append(" * ".join(sides + [self._code(x).within(PRODUCT + 1) for x in factors]))
+        return [terms[0], *map(_with_sign, terms[1:])] if terms else ["0"]
+
+    def _number(self, number: Number | Estimate) -> str:
+        if isinstance(number, Estimate):
+            return within(number.value, number.error, self.digits)
+        error = number.unit * 10.0 ** -(self.digits + _SPARE_DIGITS)
+        for digits in range(1, 18):
+            if abs((rounded := float(f"{number.value:.{digits}g}")) - number.value) <= error:
+                break
+        return repr(rounded + 0.0).removesuffix(".0")
+
+    def _code(self, node: Node) -> Code:
+        match node:
+            case Number() | Estimate():
+                return literal(self._number(node))
+            case Text(value):
+                return Code(repr(value))
+            case Input():
+                return Code(node.title)
+            case Step(name):
+                return Code(name)
+            case Is(step, level):
+                return Code(f"{step.name} is {level!r}", CONDITION)
+            case Sum(addends):
+                return Code(" ".join(self._signed(addends)), SUM)
+            case Filled(inner, needs, fill):
+                value = self._code(inner).within(CONDITION)
+                return Code(f"{self._number(fill)} if {self._lacking(needs)} else {value}", CHOICE)
+            case Curve():
+                self._curves.append(node)
+                self._count += 1
+                return Code(f"curve {self._count}")
+            case Call(function, arguments):
+                return _called(function, [self._code(each) for each in arguments])
+        raise AssertionError(f"{node} stands only in a step of its own.")
+
+
+def _called(function: str, operands: list[Code]) -> Code:
+    if (found := infix(function, operands)) is not None:
+        return found
+    first = operands[0]
+    match function:
+        case "where":
+            test, yes, no = (each.within(CONDITION) for each in operands)
+            return Code(f"{yes} if {test} else {no}", CHOICE)
+        case "expit":
+            return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
+        case "risk":
+            return Code(f"1 - exp(-{first.text} * exp({operands[1].text}))", SUM)
+        case "log1p":
+            return Code(f"log(1 + {first.within(PRODUCT)})")
+        case "expm1":
+            return Code(f"exp({first.text}) - 1", SUM)
+    return Code(f"{function}({', '.join(each.text for each in operands)})")
+
+
+def _operands(node: Node) -> list[Node]:
+    """With the node itself, if it is a call."""
+    return [node, *node.arguments] if isinstance(node, Call) else []
+
+
+def _with_sign(term: str) -> str:
+    return f"- {term[1:]}" if term.startswith("-") else f"+ {term}"
+
+
+def _listed(items: Sequence[str]) -> Line:
+    return [*(f"{item}," for item in items[:-1]), *items[-1:]]
+
+
+def _indented(lines: Sequence[Line]) -> list[Line]:
+    return [[f"  {first}", *parts] for first, *parts in lines]
+
+
+def _visible(lines: Sequence[Line]) -> list[Line]:
+    return [[for_text(part) for part in line] for line in lines]
+
+
+def _near_one(survival: float, digits: int) -> str:
+    """A survival near 1 needs its digits counted from the first that is not a 9."""
+    places = digits - 1 - math.floor(math.log10(max(min(survival, 1 - survival), 1e-12)))
+    return f"{survival:.{places}f}"

@@ -1,0 +1,134 @@
+import re
+import shutil
+import subprocess
+from dataclasses import replace
+
+import numpy as np
+import openpyxl
+import pytest
+from numpy.testing import assert_allclose
+
+from tests.results.handover.cases import AWKWARD, NAMES, case_named, made_up, wide_table
+
+needs_office = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+
+#: A case, what is changed in its first row, and the message beside that input.
+BAD = [
+    ("gaussian", {"group": "high"}, "Not a known level, as spelt"),
+    ("gaussian", {"group": "Top"}, "Not a known level, as spelt"),
+    ("gaussian", {"group": "t*"}, "Not a known level, as spelt"),
+    ("gaussian", {"group": 1}, "Not a known level, as spelt"),
+    ("gaussian", {"a": "1.5"}, "Not an allowed number"),
+    ("unseen", {"group": "TOP "}, "Not a known level, as spelt"),
+    ("unseen", {"a": None}, "Enter a value"),
+    ("groups, binomial", {"site": "S001"}, "Not a known level, as spelt"),
+    ("expressions 0, impute", {"c": "n/a", "a": None}, "Not an allowed number"),
+    ("expressions 3, drop", {"hour": 40}, None),
+    ("splines 3, impute", {"dose": -1}, None),
+    ("survival", {}, "Enter a value"),
+]
+
+
+def rows_to_try(name):
+    """Each sheet takes LibreOffice a while, so these are the rows that differ most."""
+    count = len(case_named(name).rows)
+    if name == "awkward text":
+        return [0, 1, 2, 3, 5, 7, 8, 10, 13]
+    if name.endswith("impute"):
+        return [6, 9]
+    if name.endswith("drop"):
+        return [0, 4, 5]
+    return range(3, count) if name.startswith(("groups", "unseen")) else [0, count - 2]
+
+
+def recalculate(paths, folder):
+    profile = f"-env:UserInstallation={(folder / 'profile').as_uri()}"
+    command = [
+        "soffice",
+        profile,
+        "--headless",
+        "--convert-to",
+        "xlsx",
+        "--outdir",
+        folder / "done",
+    ]
+    subprocess.run([*command, *paths], check=True, capture_output=True, timeout=280)
+    return [front_of(folder / "done" / path.name) for path in paths]
+
+
+def front_of(path):
+    """The calculator's checks by input, and its results."""
+    book = openpyxl.load_workbook(path, data_only=True, read_only=True)
+    rows = [[*row, None, None, None, None] for row in book["Calculator"].values]
+    book.close()
+    split = max(at for at, row in enumerate(rows) if row[0] == "Prediction")
+    results = [row[1] for row in rows[split + 1 :] if row[1] is not None]
+    return {row[0]: row[3] or None for row in rows[4 : split - 1]}, results
+
+
+@needs_office
+def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
+    good = [(name, at) for name in NAMES for at in rows_to_try(name)]
+    paths = [tmp_path / f"{number}.xlsx" for number in range(len(good) + len(BAD))]
+    for path, (name, at) in zip(paths, good, strict=False):
+        case = case_named(name)
+        case.submodel.to_excel(path, row=case.rows.iloc[at], **case.options)
+    for path, (name, change, _) in zip(paths[len(good) :], BAD, strict=True):
+        small, rows = case_named(name)
+        small.to_excel(path, row=rows.iloc[0].to_dict() | change)
+    fronts = recalculate(paths, tmp_path)
+
+    for (name, at), (_, results) in zip(good, fronts, strict=False):
+        assert all(isinstance(x, float | int) for x in results), (name, at, results)
+        assert_allclose(results, case_named(name).expected[at], 1e-9, 1e-10, err_msg=f"{name} {at}")
+    for (name, change, message), (checks, results) in zip(BAD, fronts[len(good) :], strict=True):
+        assert str(results[0]).startswith("#"), (name, change, results)
+        assert checks[next(iter(change), "time")] == message, (name, change)
+    checks, _ = fronts[good.index(("groups, binomial", 4))]
+    assert checks["site"].startswith("Counted as a new group") and checks["rater"] is None
+
+
+def formulas_in(path):
+    cells = [cell for sheet in openpyxl.load_workbook(path) for row in sheet for cell in row]
+    return [cell.value for cell in cells if cell.data_type == "f"], cells
+
+
+def test_users_text_is_in_no_formula(tmp_path):
+    small, rows = case_named("awkward text")
+    small.to_excel(tmp_path / "small.xlsx", row=rows.iloc[0], labels={"row": "=1+1", "math": "@x"})
+    formulas, cells = formulas_in(tmp_path / "small.xlsx")
+    assert not [code for code in formulas if re.search(r"cmd|raise|long|^=1\+1|@|日本", code)]
+    texts = {cell.value for cell in cells if cell.data_type == "s"}
+    assert {*AWKWARD[:2], "<r>&</r>", AWKWARD[-1], "=1+1"} <= texts
+    assert not [cell for cell in cells if cell.hyperlink]
+
+
+def test_formulas_keep_within_excels_limits(tmp_path):
+    case_named("long formulas").submodel.to_excel(tmp_path / "small.xlsx")
+    for code in formulas_in(tmp_path / "small.xlsx")[0]:
+        depth = np.cumsum([(letter == "(") - (letter == ")") for letter in code])
+        assert len(code) <= 8192 and depth.max() <= 64 and code.count(",") < 255
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    (path := tmp_path / "small.xlsx").write_bytes(b"old")
+    small = made_up("y ~ group", wide_table())
+    part = replace(small.design.parts[0], levels=("low", "mid", "x" * 40_000))
+    small.design = replace(small.design, parts={0: part})
+    with pytest.raises(ValueError, match="up to 32,767 characters"):
+        small.to_excel(path)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"old"]
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("small.csv", {}, r"must end in \.xlsx"),
+        ("absent/small.xlsx", {}, "No such file.*absent/small.xlsx"),
+        ("small.xlsx", {"row": [1, 2]}, "row must be a mapping"),
+        ("small.xlsx", {"time": 2}, "time is for survival models"),
+    ],
+)
+def test_a_wrong_argument_is_named(name, options, message, tmp_path):
+    with pytest.raises((ValueError, TypeError, OSError), match=message):
+        case_named("gaussian").submodel.to_excel(tmp_path / name, **options)
