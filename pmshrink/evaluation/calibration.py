@@ -9,12 +9,10 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
+from pmshrink.evaluation.smoothing import best_fit, no_curve, smooth_curve
 from pmshrink.families import Family, Named
-from pmshrink.families.scoring import Scoring
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
-
-_STEPS = 200
 
 
 class Scored(NamedTuple):
@@ -77,6 +75,12 @@ class Calibration:
         ranked = mean if self.has_terms else self.offset
         return in_bins(mean, ranked, weights, bins, lambda at: self._observed(at, mean, alpha))
 
+    def smooth(self, alpha: float) -> pd.DataFrame:
+        if not (self.has_terms or np.ptp(self.offset)):
+            return no_curve("predicted", "observed")
+        curve = smooth_curve(self.family, self.named, self.cases, self.levelled, alpha)
+        return as_calibration(self.family, curve)
+
     def _level_lost(self, held_out: HeldOut, left_out: Floats, eta: Floats) -> Floats:
         """How far each entry's fit fell in overall level, by being made without its held-out rows.
 
@@ -116,17 +120,17 @@ class Calibration:
         return None
 
     def _last_coefficient(self, Z: Floats, offset: Floats) -> Statistic:
-        family, obs = self.family, replace(self.cases.obs, offset=offset)
-        unit = family.outcome_unit(obs) or 1
-        tolerance = 1e-9 * unit + 1e-14 * np.abs(offset).max()
-        fit = Scoring(family, obs, Z, ridge=np.zeros(Z.shape[1]))
-        for number in range(_STEPS):
-            # Where the likelihood is nearly straight, a full step would overshoot vastly.
-            step = fit.step(self.named, reach=2.0 ** (number + 3) * unit)
-            if np.abs(step).max() <= tolerance * max(1, np.abs(fit.coefficients).max() / unit):
-                return Statistic(float(fit.coefficients[-1]), fit.influence(self.named, -1))
+        obs = replace(self.cases.obs, offset=offset)
+        if fit := best_fit(self.family, obs, Z, self.named):
+            return Statistic(float(fit.coefficients[-1]), fit.influence(self.named, -1))
         why = "A calibration's regression did not converge. Look for extreme predictions."
         return Statistic.undefined(len(obs), why)
+
+
+def as_calibration(family: Family, curve: pd.DataFrame) -> pd.DataFrame:
+    """From a `smooth_curve` along the link of the prediction."""
+    curve = curve.assign(x=family.mean(curve["x"].to_numpy()))
+    return curve.rename(columns={"x": "predicted", "mean": "observed"})
 
 
 def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:

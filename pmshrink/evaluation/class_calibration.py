@@ -35,6 +35,10 @@ class ClassCalibration:
         tables = {label: each.binned(bins, alpha) for label, each in self.by_class.items()}
         return pd.concat(tables, names=["class"])
 
+    def smooth(self, alpha: float) -> pd.DataFrame:
+        curves = {label: each.smooth(alpha) for label, each in self.by_class.items()}
+        return pd.concat(curves, names=["class"])
+
 
 def _of_class(statistic: Statistic, label: object) -> Statistic:
     if not statistic.why_undefined:

@@ -12,6 +12,7 @@ from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
 from pmshrink.evaluation.subject import training_rows
+from pmshrink.evaluation.variables import Variables
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
@@ -100,6 +101,7 @@ def evaluate(
     if baseline is not None:
         require_same_outcome(*outcomes)
     families = [o.family if time is None else o.family.at(positive("time", time)) for o in outcomes]
+    families = [family.timed_like(families[0]) for family in families]
     for_folds, for_baseline = rng.spawn(2)
 
     def fitted() -> dict[str, Any]:
@@ -121,14 +123,14 @@ def evaluate(
     if data is not None:
         rows = NewRows(outcomes, families, data, groups, by, weight_type, columns)
         labels = reported(rows.by)
-        return Evaluation(rows.scorecard(fitted()), alpha, labels)
+        return Evaluation(rows.scorecard(fitted()), alpha, labels, rows.variables)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     codes = None if groups is None else training.row_labels(groups, "groups")
     labels = reported(None if by is None else training.labels(by, "by"))
     card = cross_validated(fitted(), folds, codes, families[0], for_folds, n_jobs, progress)
-    return Evaluation(card, alpha, labels)
+    return Evaluation(card, alpha, labels, Variables.of(training))
 
 
 def _require_kinds(result: object, baseline: object) -> None:

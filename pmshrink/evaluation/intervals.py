@@ -1,7 +1,9 @@
 """Intervals that stay within the range of what they estimate."""
 
 import numpy as np
-from scipy.special import expit, logit, stdtrit
+from scipy.special import betaincinv, expit, logit, ndtri, stdtrit
+
+from pmshrink.validation.cases import Cases
 
 UNBOUNDED = -np.inf, np.inf
 
@@ -13,7 +15,7 @@ def interval(
 
     `units` counts the independent observations behind the value.
     """
-    margin = float(-stdtrit(max(units - 1, 1), alpha / 2)) * se
+    margin = multiplier(units, alpha) * se
     if within == UNBOUNDED:
         return value - margin, value + margin
     lowest, highest = within
@@ -32,6 +34,30 @@ def interval(
         return (bound, 1.0) if value > 0.5 else (0.0, 1 - bound)
     margin /= value * (1 - value)
     return float(expit(logit(value) - margin)), float(expit(logit(value) + margin))
+
+
+def multiplier(units: float, alpha: float) -> float:
+    """How many standard errors an interval reaches to either side."""
+    return float(-stdtrit(max(units - 1, 1), alpha / 2))
+
+
+def share_interval(value: float, se: float, among: Cases, alpha: float) -> tuple[float, float]:
+    """Clopper and Pearson's, for as many equal observations as would have this standard error.
+
+    Those are never more than there are `among`, the cases that it is a share of.
+    """
+    if np.isnan(value):
+        return np.nan, np.nan
+    if is_extreme(value) or among.units < 2 or not se > 0:
+        size = min(among.units, among.effective_observations)
+    else:
+        size = min(value * (1 - value) / se**2, among.effective_observations)
+        if among.groups is not None:  # few groups give a rough standard error
+            size *= (ndtri(alpha / 2) / multiplier(among.units, alpha)) ** 2
+    right, wrong = size * value, size * (1 - value)
+    lower = betaincinv(right, wrong + 1, alpha / 2) if right > 0 else 0
+    upper = betaincinv(right + 1, wrong, 1 - alpha / 2) if wrong > 0 else 1
+    return float(lower), float(upper)
 
 
 def is_extreme(share: float) -> bool:

@@ -1,17 +1,24 @@
 """The result of `evaluate`."""
 
-from typing import TYPE_CHECKING
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.options import flag, whole_number
+from pmshrink._base.options import flag, fraction, whole_number
 from pmshrink.evaluation.by_group import group_table
+from pmshrink.evaluation.events import Event
+from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
+from pmshrink.evaluation.roc import auc_table, roc_table
 from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.tables import measure_table, pointwise_table
+from pmshrink.evaluation.thresholds import checked_thresholds, decision_table, threshold_table
+from pmshrink.evaluation.variables import Variables
 from pmshrink.results import make_summary
 from pmshrink.results.estimates import NotInModelError
 from pmshrink.results.report.figures import Figure, significant, to_precision
+from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.statistic import Statistic
@@ -36,7 +43,13 @@ class Evaluation:
         The summary's sentences on what ran and what to beware of.
     """
 
-    def __init__(self, card: Scorecard, alpha: float, by: pd.Series | None = None) -> None:
+    def __init__(
+        self,
+        card: Scorecard,
+        alpha: float,
+        by: pd.Series | None = None,
+        variables: Variables | None = None,
+    ) -> None:
         self.outcome = card.models[0].outcome
         #: The outcome's, at any time that was asked for.
         self.family = card.held_out.family
@@ -49,6 +62,10 @@ class Evaluation:
         self._by_group = None if by is None else group_table(card, by, alpha)
         self._calibrations = [card.calibration(model) for model in range(len(card.models))]
         held_out = card.held_out
+        #: The scores that the plots draw.
+        self.scorecard = replace(card, sample=None)
+        rows = len(held_out.index)
+        self._variables = variables or Variables(None, held_out.index, np.arange(rows), rows, True)
         has_trials = self.outcome.has_trials or bool((held_out.obs.trials != 1).any())
         self._pointwise = pointwise_table(held_out, has_trials)
 
@@ -133,12 +150,154 @@ class Evaluation:
             evaluation's time, and the observed one is Kaplan-Meier's. Grades and classes each have
             their own bins, by ``class`` and ``bin``.
         """
-        if flag("baseline", baseline) and not self.has_baseline:
-            raise ValueError("This evaluation has no baseline. Pass one to evaluate().")
-        calibration = self._calibrations[baseline]
+        calibration = self._calibrations[self._model(baseline)]
         if bins is None:
             bins = int(np.clip(calibration.cases.observations // 10, 1, 10))
         return calibration.binned(whole_number("bins", bins), self.alpha)
+
+    def calibration_curve(self, *, baseline: bool = False) -> pd.DataFrame:
+        """The mean outcome as a smooth function of the prediction.
+
+        Parameters
+        ----------
+        baseline : bool
+            Give the baseline's curve, not the result's.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``predicted``, ``observed``, and the latter's pointwise ``lower`` and ``upper``,
+            over the middle 98% of the predictions. Grades and classes each have their own curve,
+            by ``class``. There are no rows where the predictions or the outcomes don't vary, or
+            where the predictions separate the outcomes perfectly.
+        """
+        return self._calibrations[self._model(baseline)].smooth(self.alpha)
+
+    def at_threshold(self, threshold: float, *, event: Any = None) -> pd.DataFrame:
+        """Sensitivity, specificity and predictive values, with risks from `threshold` positive.
+
+        Parameters
+        ----------
+        threshold : float
+            A risk between 0 and 1; for survival, by the evaluation's time. The intervals assume
+            that it was chosen without looking at these results.
+        event : label or list of labels, optional
+            For grades and classes, what counts as the event: a grade or any above it, a class, or
+            exactly the levels in a list.
+
+        Returns
+        -------
+        pandas.DataFrame
+            The columns of `table`, for ``sensitivity``, ``specificity``, the positive and negative
+            predictive values ``ppv`` and ``npv``, the share of rows that are ``positive``, and
+            ``net_benefit``. A measure is NaN if no row is in its denominator.
+        """
+        own = Event.of(self.family, event, "at_threshold")
+        return threshold_table(self.scorecard, own, fraction("threshold", threshold), self.alpha)
+
+    def roc(self, *, event: Any = None, baseline: bool = False) -> pd.DataFrame:
+        """The ``sensitivity`` and ``specificity`` at every ``threshold``, from the highest down.
+
+        Parameters
+        ----------
+        event : label or list of labels, optional
+            As for `at_threshold`.
+        baseline : bool
+            Give the baseline's curve, not the result's.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        return roc_table(self.scorecard, Event.of(self.family, event, "roc"), self._model(baseline))
+
+    def auc(self, *, event: Any = None) -> pd.Series:
+        """The area under the ROC curve, as a row of `table`.
+
+        Parameters
+        ----------
+        event : label or list of labels, optional
+            As for `at_threshold`.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        own = Event.of(self.family, event, "auc")
+        return (auc_table(self.scorecard, own, self.alpha) if own.members else self.table).loc[
+            "auc"
+        ]
+
+    def decision_curve(self, thresholds: Any = None, *, event: Any = None) -> pd.DataFrame:
+        """The net benefit of treating each row whose risk reaches a threshold.
+
+        That is the true positives per row, less the false ones times the threshold's odds.
+
+        Parameters
+        ----------
+        thresholds : sequence of float, optional
+            Up to 200 risks between 0 and 1. By default whole percents, or finer steps for a rare
+            event, up to a risk that few rows reach.
+        event : label or list of labels, optional
+            As for `at_threshold`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            By ``threshold``: the result's ``net_benefit``, that of any ``baseline``, and those of
+            ``treat_all`` and ``treat_none``. For survival it is NaN where none of the treated is
+            followed to the time. `at_threshold` gives intervals.
+        """
+        own = Event.of(self.family, event, "decision_curve")
+        return decision_table(self.scorecard, own, checked_thresholds(thresholds))
+
+    def residuals(
+        self, against: Any = None, *, event: Any = None, baseline: bool = False
+    ) -> pd.DataFrame:
+        """By row: the held-out ``prediction`` and ``residual``.
+
+        For a measurement or an event it is the outcome less the prediction, per trial. Counts have
+        Pearson's, and survival has martingale residuals. For grades it is the chance of a lower
+        grade than the observed one less that of a higher, and the prediction is the mean grade,
+        counted from 1.
+
+        Parameters
+        ----------
+        against : column name or array, optional
+            A variable of the scored rows, to add as the column ``against``.
+        event : label or list of labels, optional
+            As for `at_threshold`. Classes need it.
+        baseline : bool
+            Give the baseline's residuals, not the result's.
+
+        Returns
+        -------
+        pandas.DataFrame
+        """
+        model, own = self._model(baseline), residual_event(self.family, event)
+        rows, table = Residuals.of(self.scorecard, model, own).by_row(self.scorecard)
+        by = self._against(against)
+        return table if by is None else table.assign(against=by.array[rows])
+
+    def residual_trend(
+        self, against: Any = None, *, event: Any = None, baseline: bool = False
+    ) -> pd.DataFrame:
+        """The mean of the `residuals` along the prediction or a variable. It should be 0.
+
+        Parameters
+        ----------
+        against, event, baseline
+            As for `residuals`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``against``, ``residual``, and the latter's ``lower`` and ``upper``: a smooth
+            curve, or a row for each level of a factor.
+        """
+        model, own = self._model(baseline), residual_event(self.family, event)
+        found = Residuals.of(self.scorecard, model, own)
+        return found.trend(self.scorecard, model, self._against(against), self.alpha)
 
     def summary(self) -> "Summary":
         """The measures, any differences from the baseline, and notes on how they were found.
@@ -174,6 +333,17 @@ class Evaluation:
             f"<Evaluation for {self.outcome.name!r} on {_METHODS[self.method]}: "
             f"elpd {elpd:.1f} (SE {se:.1f})>"
         )
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.summary().as_html())
+
+    def _model(self, baseline: bool) -> int:
+        if flag("baseline", baseline) and not self.has_baseline:
+            raise ValueError("This evaluation has no baseline. Pass one to evaluate().")
+        return int(baseline)
+
+    def _against(self, given: Any) -> pd.Series | None:
+        return None if given is None else plottable(self._variables.values(given, "against"))
 
 
 def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:

@@ -4,19 +4,44 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+from scipy.special import exprel
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation.calibration import Scored, in_bins
+from pmshrink.evaluation.calibration import Scored, as_calibration, bounded_link, in_bins
 from pmshrink.evaluation.intervals import interval
-from pmshrink.families import Observations
+from pmshrink.evaluation.smoothing import no_curve, smooth_curve
+from pmshrink.families import Named, Observations
+from pmshrink.families.binomial import Binomial
 from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
-from pmshrink.validation.censored import observed_risk
+from pmshrink.validation.censored import censoring_influence, known_by, observed_risk
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
 _STEPS = 50
 _LONGEST_STEP = 2.0  # in the log hazard ratio for one SD
+
+
+class _ByThen(Binomial):
+    """The event by a time, under the complementary log-log link.
+
+    Hazards that are wrong by a factor or a power then give a straight line.
+    """
+
+    mean, link = Survival().mean, Survival().link
+
+    def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        hazard = self._hazard(eta)
+        return np.where(obs.y == 1, np.log(-np.expm1(-hazard)), -hazard)
+
+    def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
+        hazard = self._hazard(eta)
+        slope = 1 / exprel(hazard)
+        curvature = (slope * (hazard + slope - 1)).clip(min=0)
+        return np.where(obs.y == 1, slope, -hazard), np.where(obs.y == 1, curvature, hazard)
+
+    def _hazard(self, eta: Floats) -> Floats:
+        return np.exp(eta.clip(-self.largest_eta, self.largest_eta))
 
 
 class RiskCalibration:
@@ -38,8 +63,7 @@ class RiskCalibration:
 
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
         """The observed risk is Kaplan-Meier's; NaN in a bin that isn't followed for long enough."""
-        if (time := self.family.time) is None:
-            raise ValueError("The calibration of a risk needs its time. Pass time= to evaluate().")
+        time = self._time
 
         def observed(at: Ints) -> tuple[float, float, float]:
             cases = self.cases.take(at)
@@ -53,6 +77,22 @@ class RiskCalibration:
 
         ranked = self.risk if self.has_terms else self.offset
         return in_bins(self.risk, ranked, self.cases.obs.weights, bins, observed)
+
+    def smooth(self, alpha: float) -> pd.DataFrame:
+        """Rows of known outcome stand for those censored too early."""
+        influence = censoring_influence(self.cases.obs, self._time)
+        if not (self.has_terms or np.ptp(self.offset)):
+            return no_curve("predicted", "observed")
+        family, (event, free) = _ByThen(), known_by(self.family, self.cases.obs)
+        cases, x = self.cases.with_outcome(1.0 * (event > 0)), bounded_link(family, self.risk)
+        curve = smooth_curve(family, {}, cases, x, alpha, event + free, influence)
+        return as_calibration(family, curve)
+
+    @property
+    def _time(self) -> float:
+        if self.family.time is None:
+            raise ValueError("The calibration of a risk needs its time. Pass time= to evaluate().")
+        return self.family.time
 
     def _ratio(self) -> Statistic:
         observed = observed_risk(self.cases.obs, self.family.horizon)

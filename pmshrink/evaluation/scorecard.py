@@ -1,6 +1,6 @@
 """The held-out scores of a result and any baseline, and every statistic of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -81,6 +81,8 @@ class Scorecard:
     #: Where LOO repeated the search for only a sample of the rows: its scores for those.
     #: `held_out` then has every row's score on the full-data path.
     sample: HeldOut | None = None
+    #: Gives each model's statistics by name, where others are wanted than the usual ones.
+    measures: "Callable[[Scorecard], list[dict[str, Statistic]]] | None" = None
 
     def with_scores(self, scores: Scores) -> Self:
         """The same entries with other predictions."""
@@ -96,18 +98,25 @@ class Scorecard:
         return CALIBRATIONS[family.calibration](scored, self.held_out, self.left_out)
 
     def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
-        held_out = self.held_out
-        found: dict[Key, Statistic] = {}
+        by_model = self._usual(calibrate) if self.measures is None else self.measures(self)
+        found = {
+            (role, name): statistic
+            for role, own in zip(("result", "baseline"), by_model, strict=False)
+            for name, statistic in own.items()
+        }
+        if len(self.models) > 1:
+            found |= {("diff", n): found["result", n] - found["baseline", n] for n in by_model[0]}
+        return found
+
+    def _usual(self, calibrate: bool) -> list[dict[str, Statistic]]:
+        held_out, found = self.held_out, []
         metrics = [metric for key, metric in METRICS.items() if key in held_out.family.metrics]
-        by_model = held_out.by_row(held_out.scores.log_density)[1].T
-        for model, (role, elpd) in enumerate(zip(("result", "baseline"), by_model, strict=False)):
+        for model, elpd in enumerate(held_out.by_row(held_out.scores.log_density)[1].T):
             own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
             own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}
             if calibrate:
                 own |= self.calibration(model).measures()
-            found |= {(role, name): statistic for name, statistic in own.items()}
-        if len(self.models) > 1:
-            found |= {("diff", n): found["result", n] - found["baseline", n] for n in own}
+            found.append(own)
         return found
 
     def variance(self, name: str, influence: Floats) -> float:

@@ -1,9 +1,11 @@
 """An evaluation's tables: its measures, and each row's scores."""
 
+from collections.abc import Mapping, Sequence
+
 import numpy as np
 import pandas as pd
 
-from pmshrink.evaluation.intervals import UNBOUNDED, interval, is_extreme
+from pmshrink.evaluation.intervals import UNBOUNDED, interval, is_extreme, share_interval
 from pmshrink.evaluation.sampled_search import sample_corrections
 from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.training_variance import CONCORDANCES, training_variances
@@ -14,12 +16,24 @@ from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.statistic import Statistic
 
 
-def measure_table(card: Scorecard, statistics: dict[Key, Statistic], alpha: float) -> pd.DataFrame:
-    """A row per measure of the result, with its difference from any baseline."""
+def measure_table(
+    card: Scorecard,
+    statistics: dict[Key, Statistic],
+    alpha: float,
+    *,
+    among: Mapping[str, Cases] | None = None,
+    sides: Sequence[Cases] | None = None,
+) -> pd.DataFrame:
+    """A row per measure of the result, with its difference from any baseline.
+
+    `among` has the cases that a measure is a share of. `sides` are those with and without the
+    event, where their outcome isn't 1 or 0.
+    """
     training, corrections = training_variances(card, statistics), sample_corrections(card)
-    cases = card.held_out.cases
+    cases, among = card.held_out.cases, among or {}
     ranges = {name: metric.range for name, metric in metrics_of(card.held_out.family).items()}
     ranges["observed_expected"] = 0, np.inf
+    ranges["auc"] = 0, 1
     rows: dict[str, list[float]] = {}
     for key, statistic in statistics.items():
         (role, name), (correction, sampling) = key, corrections.get(key, (0.0, 0.0))
@@ -28,24 +42,28 @@ def measure_table(card: Scorecard, statistics: dict[Key, Statistic], alpha: floa
             rows[name].append(value)
             continue
         variance = card.variance(name, statistic.influence) + training.get(key, 0) + sampling
-        if key == ("diff", "accuracy"):
+        if role == "diff" and (name == "accuracy" or name in among) and np.isfinite(value):
             # Two models may disagree on a few rows only, or none. So count one more each way.
-            variance += 2 / (cases.effective_observations + 2) ** 2
+            variance += 2 / (among.get(name, cases).effective_observations + 2) ** 2
         if role == "result" and name in CONCORDANCES and is_extreme(value):
-            units = _separate_pairs(cases) or units
+            units = _separate_pairs(cases, sides) or units
         within = ranges.get(name, UNBOUNDED) if role == "result" else UNBOUNDED
         se = np.sqrt(variance)
-        rows.setdefault(name, []).extend([value, se, *interval(value, se, units, alpha, within)])
+        if role == "result" and name in among:
+            ends = share_interval(value, se, among[name], alpha)
+        else:
+            ends = interval(value, se, units, alpha, within)
+        rows.setdefault(name, []).extend([value, se, *ends])
     columns = ["estimate", "se", "lower", "upper"]
     if len(card.models) > 1:
         columns += ["baseline", "diff", "diff_se", "diff_lower", "diff_upper"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), columns)
 
 
-def _separate_pairs(cases: Cases) -> float | None:
+def _separate_pairs(cases: Cases, sides: Sequence[Cases] | None) -> float | None:
     """How many pairs of an event and a non-event can be formed with no unit in two of them."""
-    sides = [np.flatnonzero(cases.obs.y == side) for side in (0, 1)]
-    return min(cases.take(at).units for at in sides) if all(map(len, sides)) else None
+    sides = sides or [cases.take(np.flatnonzero(cases.obs.y == side)) for side in (0, 1)]
+    return min(side.units for side in sides) if all(len(side.obs) for side in sides) else None
 
 
 def pointwise_table(held_out: HeldOut, has_trials: bool) -> pd.DataFrame:

@@ -30,7 +30,9 @@ _FACTOR = 1.5
 _OWN_FACTORS = {
     # A rank or a class jumps, and most of the jumps' variance is not shared between folds.
     **dict.fromkeys(CONCORDANCES, 0.75),
-    "accuracy": 0.6,
+    **dict.fromkeys(
+        ("accuracy", "sensitivity", "specificity", "ppv", "npv", "positive", "net_benefit"), 0.6
+    ),
     # A ratio, whose tails are long. It has no second part, as training rows can be separable.
     "calibration_slope": 2.5,
 }
@@ -96,6 +98,6 @@ def _shortfalls(card: Scorecard, refits: Sensitivity) -> dict[Key, float]:
         return {key: found.value for key, found in in_sample.statistics(calibrate=False).items()}
 
     full, others = on_all_rows(refits.full), [on_all_rows(scores) for scores in refits.scores]
-    return {
-        key: value - float(np.mean([one[key] for one in others])) for key, value in full.items()
-    }
+    gaps = {key: value - np.mean([one[key] for one in others]) for key, value in full.items()}
+    # A refit may leave a measure undefined, as when no row reaches a threshold.
+    return {key: float(gap) for key, gap in gaps.items() if not np.isnan(gap)}

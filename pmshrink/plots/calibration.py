@@ -6,35 +6,53 @@ import numpy as np
 import pandas as pd
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, NullFormatter
 
-from pmshrink._base.options import whole_number
-from pmshrink.evaluation import Evaluation, evaluate
-from pmshrink.fit import Fit
-from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import COLOURS, GUIDE, MARKERS, add_legend, axes_for, require_axes
+from pmshrink._base.options import flag, whole_number
+from pmshrink.evaluation import Evaluation
+from pmshrink.plots.canvas import (
+    COLOURS,
+    GUIDE,
+    MARKERS,
+    WIDE_RANGE,
+    add_legend,
+    axes_for,
+    plain_log_ticks,
+)
 from pmshrink.plots.classes import left_out_title, shown_classes
+from pmshrink.plots.evaluations import (
+    Evaluable,
+    band_style,
+    checked_family,
+    curve_style,
+    evaluated,
+    level_names,
+    percent,
+    predicted_name,
+    roles,
+)
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.plots.steps import by_class
-from pmshrink.results import Submodel
 from pmshrink.results.report.figures import significant
+from pmshrink.results.report.labels import LabelMap, Labels
 
-_WIDE_RANGE = 30  # a positive mean whose bins differ by this factor gets log axes
 _LEGEND_ROWS = 24
+_MOST_BANDS = 3
 
 
 def plot_calibration(
-    result: Evaluation | Fit | Submodel,
+    result: Evaluable,
     ax: Axes | None = None,
     *,
     bins: int | None = None,
     classes: Any = None,
+    smooth: bool = True,
+    labels: LabelMap = None,
     **options: Any,
 ) -> Axes:
-    """The mean outcome against the mean prediction, in bins of about equal weight.
+    """The mean outcome against the prediction: in bins of about equal weight, and as a curve.
 
-    A calibrated model's intervals cover the diagonal. Any baseline is drawn too. Each grade or
-    class is set against the rest.
+    A calibrated model's intervals and band cover the diagonal. Any baseline is drawn too. Each
+    grade or class is set against the rest. With more than three curves, the bands are left out.
 
     Parameters
     ----------
@@ -47,6 +65,10 @@ def plot_calibration(
         predictions share one.
     classes : sequence of labels, optional
         The grades or classes to show; by default the seven commonest.
+    smooth : bool
+        Draw the curve of `Evaluation.calibration_curve`.
+    labels : mapping, optional
+        Readable names: text by a column's name, or by a pair of a column and one of its levels.
     **options
         With a model, those of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
         survival, ``time``. Without ``data`` it is cross-validated, which refits it.
@@ -55,26 +77,19 @@ def plot_calibration(
     -------
     matplotlib.axes.Axes
     """
-    require(result, "plot_calibration", Evaluation, Fit, Submodel)
-    require_axes(ax)
+    checked_family(result, ax, "plot_calibration", options)
+    smooth, names = flag("smooth", smooth), Labels(labels)
     bins = None if bins is None else whole_number("bins", bins)
     if classes is not None and not result.family.classes:
         raise ValueError(
             f"classes is for grades and classes, and this model is {result.family.name}."
         )
     shown = shown_classes(result.family, classes, result.family.classes or [None])
-    if not isinstance(result, Evaluation):
-        result.family.at(options.get("time"))  # a missing time is refused before any refit
-        result = evaluate(result, **options)
-    elif options:
-        raise TypeError(
-            f"plot_calibration takes no {next(iter(options))!r} with an Evaluation, whose rows are "
-            "already scored."
-        )
+    result = evaluated(result, options)
     columns = 1 + len(shown) * (1 + result.has_baseline) // _LEGEND_ROWS
     ax, tables = axes_for(ax, 5.2 + 2.8 * columns * bool(result.family.classes), 5.0), []
     entries: list[tuple[Artist, str]] = []
-    for model, role in enumerate(["Model", "Baseline"][: 1 + result.has_baseline]):
+    for model, role in enumerate(roles(result)):
         values = result.table["baseline" if model else "estimate"]
         binned = by_class(result.calibration(bins, baseline=bool(model)))
         for at, label in enumerate(shown):
@@ -83,7 +98,9 @@ def plot_calibration(
             series, name, own = model, role, ""
             if label is not None:
                 series, own = at, f"[{label}]"
-                name = short_name(str(label), 20) + (", baseline" if model else "")
+                name = short_name(level_names(result, names)(label), 20) + (
+                    ", baseline" if model else ""
+                )
             style: dict[str, Any] = {"color": COLOURS[series % len(COLOURS)], "zorder": 3 - model}
             ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
             style |= {"mfc": "white"} if model and own else {}
@@ -92,7 +109,8 @@ def plot_calibration(
             entries.append((line, _described(name, values, own)))
             tables.append(table)
 
-    limits = _set_scales(ax, pd.concat(tables), result)
+    curves = _draw_curves(ax, result, shown) if smooth else []
+    limits = _set_scales(ax, pd.concat(tables), curves, result)
     entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
     if result.family.classes:
         title = left_out_title(classes, len(shown), len(result.family.classes))
@@ -100,11 +118,25 @@ def plot_calibration(
     else:
         add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
 
-    (predicted, observed), time = result.family.mean_labels, result.family.horizon
-    name = short_name(result.outcome.predicted, 28) + ("" if time is None else f" by {time:g}")
-    ax.set_xlabel(f"Predicted {predicted} of {name}", **LITERAL)
-    ax.set_ylabel(f"Observed {observed} ({100 * (1 - result.alpha):g}% interval)")
+    predicted, observed = result.family.mean_labels
+    ax.set_xlabel(f"Predicted {predicted} of {predicted_name(result, names)}", **LITERAL)
+    ax.set_ylabel(f"Observed {observed} ({percent(result)} interval)")
     return ax
+
+
+def _draw_curves(ax: Axes, evaluation: Evaluation, shown: list[Any]) -> list[pd.DataFrame]:
+    models, drawn = range(len(roles(evaluation))), []
+    for model in models:
+        curves = by_class(evaluation.calibration_curve(baseline=bool(model)))
+        for at, label in enumerate(shown):
+            if not len(curve := curves.get(label, ())):
+                continue
+            style, x = curve_style(model, None if label is None else at), curve["predicted"]
+            ax.plot(x, curve["observed"], **style | {"linewidth": 1.3})
+            if len(shown) * len(models) <= _MOST_BANDS:
+                ax.fill_between(x, curve["lower"], curve["upper"], **band_style(style))
+            drawn.append(curve)
+    return drawn
 
 
 def _described(name: str, values: pd.Series, of_class: str) -> str:
@@ -118,13 +150,16 @@ def _described(name: str, values: pd.Series, of_class: str) -> str:
     return f"{name}: {', '.join(parts)}" if parts else name
 
 
-def _set_scales(ax: Axes, table: pd.DataFrame, evaluation: Evaluation) -> tuple[float, float]:
+def _set_scales(
+    ax: Axes, table: pd.DataFrame, curves: list[pd.DataFrame], evaluation: Evaluation
+) -> tuple[float, float]:
     """The same on both axes, so that the diagonal runs from corner to corner."""
     family, predicted = evaluation.outcome.family, table["predicted"]
     points = table[["predicted", "observed"]].to_numpy()
     values = table[["predicted", "observed", "lower", "upper"]].to_numpy()
+    values = np.append(values, [curve[["predicted", "observed"]].to_numpy() for curve in curves])
     values = values[np.isfinite(values)]
-    if family.mean_range == (0, np.inf) and predicted.max() > _WIDE_RANGE * predicted.min() > 0:
+    if family.mean_range == (0, np.inf) and predicted.max() > WIDE_RANGE * predicted.min() > 0:
         # Linear near 0, where a bin without any counts lies.
         smallest, has_zero = points[points > 0].min(), points.min() == 0
         scale: dict[str, Any] = {"value": "log"}
@@ -134,8 +169,7 @@ def _set_scales(ax: Axes, table: pd.DataFrame, evaluation: Evaluation) -> tuple[
         ax.set_xscale(**scale)
         ax.set_yscale(**scale)
         for axis in (ax.xaxis, ax.yaxis):
-            axis.set_major_formatter(FuncFormatter(lambda value, position: f"{value:g}"))
-            axis.set_minor_formatter(NullFormatter())
+            plain_log_ticks(axis)
         low = -0.2 * scale["linthresh"] if has_zero else max(values.min(), smallest / 5) / 1.3
         limits = low, 1.3 * min(values.max(), 5 * points.max())
     else:

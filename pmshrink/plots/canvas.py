@@ -5,8 +5,9 @@ from typing import Any
 
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.legend import Legend
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink.plots.names import LITERAL
@@ -17,6 +18,8 @@ COLOURS = (BLUE, VERMILION, "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 DASHES = ("-", "--", "-.", ":")
 GUIDE: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "zorder": 1}
+#: Positive means that differ by this factor get a log axis.
+WIDE_RANGE = 30
 
 
 @whole_imports()
@@ -50,6 +53,12 @@ def add_legend(ax: Axes, entries: Sequence[tuple[Artist, str]], **options: Any) 
 
 def whole_ticks() -> MaxNLocator:
     return MaxNLocator(nbins="auto", integer=True, steps=[1, 2, 5, 10], min_n_ticks=1)
+
+
+def plain_log_ticks(axis: Axis) -> None:
+    """0.1 and 10, not powers."""
+    axis.set_major_formatter(FuncFormatter(lambda value, position: f"{value:g}"))
+    axis.set_minor_formatter(NullFormatter())
 
 
 def show_nothing(ax: Axes, reason: str) -> Axes:

@@ -5,7 +5,8 @@ from contextlib import suppress
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
-from pmshrink.plots.arguments import require_validated
+from pmshrink._base.options import one_of
+from pmshrink.plots.arguments import require, require_validated
 from pmshrink.plots.canvas import (
     BLUE,
     GUIDE,
@@ -16,13 +17,28 @@ from pmshrink.plots.canvas import (
     whole_ticks,
 )
 from pmshrink.plots.names import LITERAL, short_names
+from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
+from pmshrink.validation.metrics import metrics_of
 
 _POINTS_A_NAME = 14
+#: The columns that need no validation, with their words and the reference's own value.
+_OF_TRAINING_ROWS = {
+    "kl": ("KL from the reference", 0.0),
+    "explained": ("Share of the KL explained", 1.0),
+}
+_ELPD_NAMES = {
+    "elpd": "elpd",
+    "elpd_se": "SE of the elpd",
+    "elpd_diff": "elpd difference",
+    "elpd_diff_se": "SE of the elpd difference",
+}
 
 
-def plot_performance(result: Selection, ax: Axes | None = None) -> Axes:
-    """Each size's held-out elpd less the reference's, with one standard error either side.
+def plot_performance(
+    result: Selection, ax: Axes | None = None, *, metric: str = "elpd_diff", labels: LabelMap = None
+) -> Axes:
+    """Each size's held-out performance, beside the reference's.
 
     The suggested size is ringed. Where there is room, each size is named by the term that enters
     the full-data path there.
@@ -33,42 +49,57 @@ def plot_performance(result: Selection, ax: Axes | None = None) -> Axes:
         A validated one.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
+    metric : str
+        A column of the selection's `table`, such as ``"auc"`` or ``"rmse"``. By default the elpd
+        less the reference's. That and ``"elpd"`` are drawn with one standard error either side.
+    labels : mapping, optional
+        Readable names, by column or term.
 
     Returns
     -------
     matplotlib.axes.Axes
     """
-    require_validated(result, "plot_performance")
-    table = result.table
-    sizes, difference, error = table.index, table["elpd_diff"], table["elpd_diff_se"]
+    require(result, "plot_performance", Selection)
+    if not (isinstance(metric, str) and metric in _OF_TRAINING_ROWS):
+        require_validated(result, "plot_performance")
+    table, largest = result.table, result.submodel(len(result.ranking))
+    one_of("metric", metric, table.columns.drop("term"))
+    sizes, values, error = table.index, table[metric], table.get(f"{metric}_se")
+    terms = Labels(labels, largest.design).terms(result.ranking)
+    if metric in _OF_TRAINING_ROWS:
+        title, reference = _OF_TRAINING_ROWS[metric]
+    else:
+        titles = _ELPD_NAMES | {name: m.label for name, m in metrics_of(largest.family).items()}
+        title = f"{titles[metric]} ({'LOO' if result.validation == 'loo' else 'K-fold'})"
+        reference = result.reference_scores.get(metric, 0.0)
 
     ax = axes_for(ax, height=4.8)
     width, height = size_in_points(ax)
     roomy = width / len(table) >= _POINTS_A_NAME
-    (line,) = ax.plot(sizes, difference, "o-", color=BLUE, lw=1, markersize=4.5 if roomy else 2.5)
-    ax.vlines(sizes, difference - error, difference + error, color=BLUE, lw=1.3 if roomy else 0.6)
+    (line,) = ax.plot(sizes, values, "o-", color=BLUE, lw=1, markersize=4.5 if roomy else 2.5)
+    if error is not None:
+        ax.vlines(sizes, values - error, values + error, color=BLUE, lw=1.3 if roomy else 0.6)
     entries: list[tuple[Artist, str]] = [
-        (ax.axhline(0, linestyle="--", **GUIDE), "Reference"),
-        (line, "Submodel, ± 1 SE"),
+        (ax.axhline(reference, linestyle="--", **GUIDE), "Reference"),
+        (line, "Submodel" if error is None else "Submodel, ± 1 SE"),
     ]
     with suppress(ValueError):  # no size qualifies
         size = result.suggest_size()
-        (ring,) = ax.plot(size, difference[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6)
+        (ring,) = ax.plot(size, values[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6)
         entries.append((ring, f"Suggested size: {size}"))
-    add_legend(ax, entries, loc="best" if difference.iloc[-1] < difference[0] else "lower right")
+    add_legend(ax, entries, loc="best" if values.iloc[-1] < values[0] else "lower right")
 
     margin = max(0.5, 0.02 * len(table))
     ax.set_xlim(-margin, len(table) - 1 + margin)
     if roomy and result.ranking:
-        names = short_names(result.ranking, 22 if height > 200 else 12)
-        labels = ["0", *(f"{name} ({size})" for size, name in enumerate(names, 1))]
+        names = short_names(terms, 22 if height > 200 else 12)
+        ticks = ["0", *(f"{name} ({size})" for size, name in enumerate(names, 1))]
         steep = width / len(table) < 1.5 * _POINTS_A_NAME
-        ax.set_xticks(sizes, labels, fontsize="small", **LITERAL)
+        ax.set_xticks(sizes, ticks, fontsize="small", **LITERAL)
         for label in ax.get_xticklabels():
             label.set(rotation=60 if steep else 40, rotation_mode="anchor", ha="right", va="center")
         ax.tick_params(axis="x", pad=6)
     else:
         ax.xaxis.set_major_locator(whole_ticks())
-    method = "LOO" if result.validation == "loo" else "K-fold"
-    ax.set(xlabel="Size (terms)", ylabel=f"elpd difference ({method})")
+    ax.set(xlabel="Size (terms)", ylabel=title)
     return ax

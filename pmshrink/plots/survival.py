@@ -21,6 +21,7 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
 from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.results import Submodel
+from pmshrink.results.report.labels import LabelMap, Labels
 
 _USUAL_GROUPS = 3
 _MOST_AVERAGED = 100  # so many rows, spread evenly over its risks, stand for a larger group
@@ -37,6 +38,7 @@ def plot_survival(
     weights: Any = None,
     offset: Any = None,
     alpha: float = 0.05,
+    labels: LabelMap = None,
 ) -> Axes:
     """Survival curves of a few rows, or of risk groups beside their Kaplan-Meier curves.
 
@@ -56,6 +58,8 @@ def plot_survival(
         Those of `data`. By default, the columns named at fitting.
     alpha : float
         The probability outside a row's interval.
+    labels : mapping, optional
+        Readable names, as for :func:`plot_calibration`.
 
     Returns
     -------
@@ -64,7 +68,7 @@ def plot_survival(
     require(result, "plot_survival", Fit, Submodel)
     require_axes(ax)
     result.require_survival("plot_survival")
-    alpha = fraction("alpha", alpha)
+    alpha, names = fraction("alpha", alpha), Labels(labels)
     count = _USUAL_GROUPS if risk_groups is None else whole_number("risk_groups", risk_groups)
     if count > len(COLOURS):
         raise ValueError(f"risk_groups must be at most {len(COLOURS)}, not {count}.")
@@ -82,7 +86,7 @@ def plot_survival(
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
         ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
     ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
-    ax.set_xlabel(short_name(result.outcome.name, 60), **LITERAL)
+    ax.set_xlabel(short_name(names.variable(result.outcome.name), 60), **LITERAL)
     return ax
 
 

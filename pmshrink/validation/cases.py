@@ -1,6 +1,7 @@
 """The scored observations, and the standard error of anything computed from them."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
@@ -35,6 +36,9 @@ class Cases:
             self.entries[at], self.obs.take(at), self.identity[at], self.copies[at], groups
         )
 
+    def with_outcome(self, y: Floats) -> Self:
+        return replace(self, obs=Observations.of(y, self.obs.weights))
+
     @property
     def observations(self) -> float:
         return float(self.copies[self._distinct[0]].sum())
@@ -57,6 +61,14 @@ class Cases:
         groups = None if self.groups is None else self.groups[first]
         with np.errstate(divide="ignore", invalid="ignore"):  # one unit has no spread
             return float(Weights(copies).total(each[:, None], groups)[1][0])
+
+    def covariance(self, influences: Sequence[Floats]) -> Floats:
+        """Of several statistics, from the variances of their sums."""
+        sums = np.empty((len(influences),) * 2)
+        for i, j in zip(*np.triu_indices(len(influences)), strict=True):
+            sums[i, j] = sums[j, i] = self.standard_error(influences[i] + influences[j]) ** 2
+        own = np.diag(sums) / 4
+        return (sums - own - own[:, None]) / 2
 
     @cached_property
     def _distinct(self) -> tuple[Ints, Ints]:

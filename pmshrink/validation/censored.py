@@ -3,13 +3,14 @@
 The chance of being uncensored comes from the scored rows themselves, just before each time.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family, Observations
-from pmshrink.families.follow_up import RiskSets
+from pmshrink.families.follow_up import RiskSets, from_the_end
 from pmshrink.validation.concordance import Pairs
 from pmshrink.validation.statistic import Statistic
 
@@ -59,3 +60,23 @@ def observed_risk(obs: Observations, time: float) -> Statistic:
     inverse = np.divide(counted, left, out=np.zeros(len(left)), where=left > 1e-9 * sets.at_risk)
     exposure = np.cumsum(inverse * sets.events / sets.at_risk)
     return Statistic(1 - survival, survival * (obs.y * inverse[sets.place] - exposure[sets.place]))
+
+
+def censoring_influence(obs: Observations, time: float) -> Callable[[Floats], Floats]:
+    """Each row's influence on a weighted sum, counting how it moves the weights of `known_by`.
+
+    The function takes the sum's terms for one copy of each row, with those weights in them.
+    """
+    sets = RiskSets.of(obs)
+    staying = np.append(sets.at_risk[1:], 0)
+    inverse = np.divide(sets.times < time, staying, out=np.zeros(len(staying)), where=staying > 0)
+    hazard = sets.censored * inverse / (staying + sets.censored).clip(min=np.finfo(float).tiny)
+
+    def influence(terms: Floats) -> Floats:
+        later = np.append(from_the_end(np.bincount(sets.place, obs.weights * terms))[1:], 0)
+        exposure = np.append(0, np.cumsum(later * hazard))
+        # An event comes before any censoring at its time.
+        until = sets.place + (obs.y == 0)
+        return terms + (1 - obs.y) * (later * inverse)[sets.place] - exposure[until]
+
+    return influence

@@ -38,3 +38,10 @@ def ridge_reference(X, y, precision=1.0, draws=200, refit=True):
 
     eta, sigma = fit(np.arange(len(y)), 0)
     return Reference(X, y, eta, family="gaussian", dispersion=sigma, refit=fit if refit else None)
+
+
+def exponential(terms, table, slopes, level):
+    """Like `fixed`, for `Surv(time, died)` with a constant hazard."""
+    formula = f"Surv(time, died) ~ {terms}"
+    intervals = len(Model.from_formula(formula, table).dataset.family.cuts) + 1
+    return fixed(formula, table, [0, *slopes], np.full(intervals, float(level)))

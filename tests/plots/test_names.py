@@ -40,6 +40,19 @@ def test_names_stay_text(plot):
     elif plot == "plot_calibration":
         new = pd.DataFrame(np.eye(7), columns=HOSTILE)
         result, expected = pms.evaluate(fit, new, np.arange(7.0)), ["$y_$"]
+    elif plot == "plot_effect":
+        result, expected = fit, [HOSTILE[0], HOSTILE[2], "$y_$"]
+        draw = partial(draw, variable=HOSTILE[0], by=HOSTILE[2])
+    elif plot == "plot_residuals":
+        new = pd.DataFrame(np.eye(7), columns=HOSTILE).assign(**{"$z_$": HOSTILE})
+        result, expected = pms.evaluate(fit, new, np.arange(7.0)), [*SHOWN, "$z_$"]
+        draw = partial(draw, against="$z_$")
+    elif plot in ("plot_roc", "plot_decision_curve"):
+        table = simulated_table("gaussian").assign(**{"$y_$": np.resize(HOSTILE, 120)})
+        fit = fake_fit(pms.Model(table[["a"]], table["$y_$"], family="multinomial"), draws=20)
+        result, expected = pms.evaluate(fit, table, table["$y_$"]), [*SHOWN, "$y_$"]
+        if plot == "plot_decision_curve":
+            draw, expected = partial(draw, event=HOSTILE[0]), [HOSTILE[0], "$y_$"]
     elif plot == "plot_survival":
         table = simulated_table("survival").rename(columns={"y": "$y_$"})
         result = fake_fit(pms.Model(table[["a"]], table["$y_$"], status=table.died))
@@ -56,15 +69,16 @@ def test_names_stay_text(plot):
 
 @pytest.mark.parametrize("plot", PLOTS)
 def test_wrong_arguments_are_type_errors(plot):
+    draw = partial(getattr(pms, plot), **{"variable": "a"} if plot == "plot_effect" else {})
     with pytest.raises(TypeError, match=rf"{plot} takes a .*not Model. Call its fit\(\)"):
-        getattr(pms, plot)(small_fit().model)
+        draw(small_fit().model)
     result = {"plot_elbo": advi_fit()}.get(plot, small_fit())
     if plot in ("plot_path", "plot_performance", "plot_stability"):
         result = selection_of(result)
     elif plot == "plot_group_effects":
         result, _ = grouped_fit("gaussian")
     with pytest.raises(TypeError, match="ax must be one Matplotlib Axes"):
-        getattr(pms, plot)(result, ax=np.empty(2, object))
+        draw(result, ax=np.empty(2, object))
 
 
 def test_long_names_keep_what_tells_them_apart():

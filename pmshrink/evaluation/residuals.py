@@ -1,0 +1,150 @@
+"""Held-out residuals. Each kind averages 0 among any rows whose predictions are right."""
+
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data.tables.columns import (
+    gaps_in,
+    holds_numbers,
+    is_categorical,
+    label_of,
+    numbers_in,
+)
+from pmshrink.evaluation.events import Event
+from pmshrink.evaluation.intervals import interval
+from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.smoothing import no_curve, smooth_curve
+from pmshrink.families import Family
+from pmshrink.families.gaussian import Gaussian
+from pmshrink.families.survival import Survival
+from pmshrink.validation.cases import Cases
+from pmshrink.validation.statistic import Statistic
+
+MOST_LEVELS = 40
+_FEW_VALUES = 5  # numbers with no more distinct values are taken as levels
+_ALL_BUT_CERTAIN = 1 - 1e-9
+
+
+class Residuals(NamedTuple):
+    """One model's, for the cases."""
+
+    #: What they are, for an axis.
+    kind: str
+    predicted: Floats
+    values: Floats
+
+    @classmethod
+    def of(cls, card: Scorecard, model: int, event: Event | None) -> Self:
+        held_out, family = card.held_out, card.family(model)
+        obs, mean = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
+        if event is not None:
+            mean = event.risks(card)[:, model]
+            return cls("Observed less predicted", mean, event.happened(obs).event - mean)
+        if isinstance(family, Survival):
+            return cls("Martingale residual", mean, obs.y - _expected_events(card, model, family))
+        if family.classes:
+            # The chance of a lower grade than the observed one, less that of a higher.
+            sides = np.sign(obs.y[:, None] - np.arange(len(family.classes)))
+            grade = 1 + (len(family.classes) - 1) * family.risk(mean)
+            return cls("Probability-scale residual", grade, np.vecdot(sides, mean))
+        if family.mean_range == (0, np.inf):
+            mean = mean.clip(*np.exp([-family.largest_eta, family.largest_eta]))
+            sd = mean * np.sqrt(family.noise_variance(mean, card.models[model].named))
+            return cls("Pearson residual", mean, (obs.y - mean) / sd)
+        return cls("Observed less predicted", mean, obs.y - mean)
+
+    def by_row(self, card: Scorecard) -> tuple[Ints, pd.DataFrame]:
+        """The scored rows, and each one's average over its trials and folds."""
+        held_out, weights = card.held_out, card.held_out.cases.obs.weights
+        rows, place = np.unique(_rows(card), return_inverse=True)
+        columns = {
+            name: np.bincount(place, weights * values) / np.bincount(place, weights)
+            for name, values in (("prediction", self.predicted), ("residual", self.values))
+        }
+        return rows, pd.DataFrame(columns, held_out.index[rows])
+
+    def trend(
+        self, card: Scorecard, model: int, by: pd.Series | None, alpha: float
+    ) -> pd.DataFrame:
+        """Their mean along the prediction, or along a variable from `plottable`."""
+        cases = card.held_out.cases.with_outcome(self.values)
+        if by is not None and is_categorical(by):
+            codes, levels = by.cat.codes.to_numpy()[_rows(card)], by.cat.categories
+            found = {
+                levels[code]: _mean(cases.take(np.flatnonzero(codes == code)), alpha)
+                for code in np.unique(codes)
+            }
+            table = pd.DataFrame(list(found.values()), columns=["residual", "lower", "upper"])
+            table.insert(0, "against", pd.Categorical(list(found), levels))
+            return table
+        if by is None and not (card.models[model].has_terms or np.ptp(card.offsets[:, model])):
+            return no_curve("against", "residual")
+        x = self.predicted if by is None else by.to_numpy()[_rows(card)]
+        if by_ratio := by is None and card.held_out.family.mean_range == (0, np.inf):
+            x = np.log(x)
+        at = np.flatnonzero(np.isfinite(x) & np.isfinite(self.values))
+        curve = smooth_curve(Gaussian(), {"sigma": np.ones(1)}, cases.take(at), x[at], alpha)
+        if by_ratio:
+            curve["x"] = np.exp(curve["x"])
+        return curve.rename(columns={"x": "against", "mean": "residual"})
+
+
+def residual_event(family: Family, event: Any) -> Event | None:
+    """Classes have no order, so their residuals are those of one against the rest."""
+    if event is not None and not family.classes:
+        raise ValueError(f"event is for grades and classes, and this model is {family.name}.")
+    if event is None and (family.is_ordered or not family.classes):
+        return None
+    return Event.of(family, event, "A residual")
+
+
+def plottable(values: pd.Series) -> pd.Series:
+    """As numbers, with NaN at gaps; or as a few levels, of which the gaps are one."""
+    gaps = gaps_in(values)
+    if gaps.all():
+        raise ValueError("against is missing in every scored row.")
+    count = values[~gaps].nunique()
+    if holds_numbers(values) and not is_categorical(values) and count > _FEW_VALUES:
+        return pd.Series(numbers_in(values), values.index, name=values.name)
+    if count > MOST_LEVELS:
+        raise ValueError(
+            f"against has {count:,} levels, and at most {MOST_LEVELS} can be shown. Pool them, or "
+            "pass numbers."
+        )
+    found = pd.Categorical(values.where(~gaps)).remove_unused_categories()
+    labels = list(map(label_of, found.categories))
+    if len(set(labels)) < len(labels):  # such as 1 and "1"
+        labels = list(map(repr, found.categories))
+    codes = np.where(gaps, len(labels), found.codes)
+    if gaps.any():
+        labels.append("(missing)" + " " * labels.count("(missing)"))
+    levels = pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))
+    return pd.Series(levels, values.index, name=values.name)
+
+
+def _rows(card: Scorecard) -> Ints:
+    return card.held_out.scores.rows[card.held_out.cases.entries]
+
+
+def _mean(cases: Cases, alpha: float) -> tuple[float, ...]:
+    mean = Statistic.average(cases.obs.y, cases.obs.weights)
+    se = cases.standard_error(mean.influence) if cases.units > 1 else np.nan
+    return mean.value, *interval(mean.value, se, cases.units, alpha)
+
+
+def _expected_events(card: Scorecard, model: int, family: Survival) -> Floats:
+    """Each case's cumulative hazard at its own time.
+
+    A censored one's log density is minus that. An event's comes from its held-out risk by the
+    horizon, carried to its time along the model's baseline hazard.
+    """
+    held_out, named = card.held_out, card.models[model].named
+    obs = held_out.cases.obs
+    log_density, risk, eta = (x[held_out.cases.entries, model] for x in held_out.scores.values)
+    with np.errstate(divide="ignore"):
+        at_horizon = np.where(risk > _ALL_BUT_CERTAIN, eta, family.link(risk))
+    own = family.information(obs.for_draws(), at_horizon[:, None] - family.shift(named), named)
+    return np.where(obs.y == 1, own[:, 0], -log_density)

@@ -1,0 +1,50 @@
+"""The columns of the scored rows, for plots against a variable."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import pandas as pd
+
+from pmshrink._base.arrays import Ints
+from pmshrink._base.options import suggestion
+from pmshrink.data import Dataset
+from pmshrink.data.tables.frames import as_series, beside
+
+
+@dataclass(frozen=True, eq=False)
+class Variables:
+    #: Gives the rows that count. It is not pickled, as a table may name people or be very wide.
+    table: Callable[[], pd.DataFrame] | None
+    #: Their labels, and their positions among the `n_given` rows of the user's table.
+    index: pd.Index
+    kept: Ints
+    n_given: int
+    has_index: bool
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self:
+        rows = dataset.index, dataset.kept, dataset.n_given, dataset.has_index
+        return cls(lambda: dataset.table, *rows)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(replace(self, table=None))
+
+    def values(self, given: Any, option: str) -> pd.Series:
+        """One for each row that counts, from a column's name or the user's own values."""
+        if isinstance(given, str | int):
+            return self._column(str(given), option)
+        values = as_series(given, option)
+        if len(values) == self.n_given:
+            values = values.iloc[self.kept]
+        aligned = values if self.has_index and isinstance(given, pd.Series) else values.array
+        return beside(pd.DataFrame(index=self.index), aligned, option).rename(values.name)
+
+    def _column(self, name: str, option: str) -> pd.Series:
+        instead = f"Pass its values, as in {option}=table[{name!r}]."
+        if self.table is None:
+            raise ValueError(f"A copied or pickled evaluation holds no columns. {instead}")
+        if name not in (table := self.table()).columns:
+            hint = suggestion(name, table.columns) or f" {instead}"
+            raise ValueError(f"{option} names {name!r}, which the scored rows don't have.{hint}")
+        return table[name]
