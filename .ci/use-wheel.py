@@ -43,6 +43,10 @@ for result in (fit, selection, grouped, submodel, evaluation):
 pms.plot_performance(selection).figure.savefig("performance.png")
 pms.plot_coefficients(fit).figure.savefig("coefficients.png")
 
+exec(submodel.to_python(), handed := {})
+assert abs(handed["predict"](table.iloc[0]) - submodel.predict(table).iloc[0]) < 0.02
+submodel.to_excel("model.xlsx")
+
 fit.to_idata().to_netcdf("draws.nc")
 pms.save(fit, "fit.nc")
 np.testing.assert_array_equal(pms.load("fit.nc").predict(table), fit.predict(table))

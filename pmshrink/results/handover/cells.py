@@ -155,7 +155,7 @@ class Working:
         return self.add(step.name, self._code(step.node))
 
     def _table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
-        self.tables += [[Heading(self._name)], headings]
+        self.tables += [[Heading(self._name)], [*map(Heading, headings)]]
         first = len(self.tables) + 1
         self.tables += [*rows, []]
         return Table(first, len(self.tables) - 1)

@@ -229,7 +229,7 @@ class Columns:
         # The column's other common labels, so that a slip in one of those is refused too.
         if typical := (self.design.typical or {}).get(column.key):
             labels = tuple(dict.fromkeys([*labels, *map(str, typical.levels)]))
-        return Step(column.title, Level(column, labels, _gaps(column), "none of them"))
+        return Step(column.title, Level(column, labels, _gaps(column), "just another label"))
 
     def _make_group_level(self, group: Grouping, at: int) -> Step:
         column = self._inputs[group.variables[at]]

@@ -81,7 +81,10 @@ class _Builder:
         return self.columns.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
 
     def described(
-        self, scores: list[Step], results: list[Step], baseline: tuple = ()
+        self,
+        scores: list[Step],
+        results: list[Step],
+        baseline: tuple[tuple[float, float], ...] = (),
     ) -> Description:
         model, notes = self.model, []
         if model.outcome.has_trials:
@@ -93,9 +96,8 @@ class _Builder:
                 f"groups, the effects' SD is {significant(sd)}."
                 for each, sd in zip(model.design.groups, sds, strict=True)
             ]
-        return Description(
-            tuple(scores), tuple(results), self.family.classes, tuple(notes), baseline
-        )
+        kinds = self.family.classes, self.family.mean_range == (0, 1)
+        return Description(tuple(scores), tuple(results), *kinds, tuple(notes), baseline)
 
     def chance_of(self, k: int, node: Node, sign: str = "=") -> Step:
         return self.columns.step(f"probability({self.outcome} {sign} {self.classes[k]})", node)

@@ -47,7 +47,7 @@ def _argument(value: Any, name: str, low: float = -math.inf, high: float = math.
         raise ValueError(f"This model needs the {name}: call predict(row, {name}=...).")
     number = _number({name: value}, name)
     if not low <= number <= high:
-        raise ValueError(f"{name} must lie from {low:.7g} to {high:.7g}, not {value!r}.")
+        raise ValueError(f"{name} must lie from {low:.12g} to {high:.12g}, not {value!r}.")
     return number
 
 

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from decimal import Decimal
+from decimal import ROUND_DOWN, Context, Decimal
 from numbers import Real
 from typing import Any
 
@@ -12,6 +12,7 @@ import pandas as pd
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.text import listed
+from pmshrink.data.groups import _label as group_label
 from pmshrink.data.tables.columns import label_of
 from pmshrink.results.handover.cells import (
     TABLES,
@@ -31,19 +32,28 @@ CALCULATOR = "Calculator"
 # Counted from 1, below the title and the headings.
 _FIRST_INPUT = 5
 _MOST_ROWS, _LONGEST_NAME = 2**20, 1000
+_NAME_WIDTH, _HINT_WIDTH, _LINE_HEIGHT, _MOST_LINES = 36, 50, 15, 6
 _ENTRY = {"bg_color": "#FFF8DC", "border": 1, "border_color": "#999999", "locked": False}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 14},
     "heading": {"bold": True},
+    "above numbers": {"bold": True, "align": "right"},
     "rule": {"bold": True, "bottom": 1},
     "name": {"text_wrap": True, "valign": "top"},
-    "hint": {"font_color": "#555555", "indent": 1, "text_wrap": True, "valign": "top"},
+    "hint": {
+        "font_color": "#555555",
+        "align": "left",
+        "indent": 1,
+        "text_wrap": True,
+        "valign": "top",
+    },
     "note": {"font_color": "#555555"},
     "check": {"font_color": "#B00020", "valign": "top"},
     "number": _ENTRY | {"align": "right", "valign": "top"},
     # Or else a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
     "label": _ENTRY | {"align": "right", "valign": "top", "num_format": "@"},
     "result": {"bold": True, "align": "right", "bg_color": "#E3EEF8"},
+    "percent": {"bold": True, "align": "left", "indent": 1, "num_format": "0.0%"},
     "fixed": {"font_name": "Courier New", "font_size": 9},
 }
 
@@ -65,9 +75,9 @@ def workbook(description: Description, row: Any, time: float | None) -> bytes:
             for name in (CALCULATOR, WORKING, TABLES, "Equation")
         )
         _calculator(front, description, working, starts)
-        steps.fill(working.rows, [46, 16, 16, 16])
-        tables.fill(working.tables, [30, *[16] * 8])
-        equation.fill([[line] for line in wrapped(all_lines(description, 4))], [120], "fixed")
+        steps.fill(working.rows, [46, 22, 22, 22])
+        tables.fill(working.tables, [30, *[22] * 8])
+        equation.fill([[line] for line in wrapped(all_lines(description, 4))], [150], "fixed")
     return stream.getvalue()
 
 
@@ -96,7 +106,9 @@ class _Page:
     def put(self, row: int, column: int, cell: Cell, style: str | None = None) -> None:
         """Never by `write`, which would take text for a formula or a link."""
         sheet, at = self.sheet, (row - 1, column)
-        look = self.styles.get("heading" if isinstance(cell, Heading) else style or "")
+        if isinstance(cell, Heading):
+            style = "above numbers" if column else "heading"
+        look = self.styles.get(style or "")
         match cell:
             case Formula(code):
                 # With no stored result, every reader computes one. The default would store 0.
@@ -115,14 +127,14 @@ class _Page:
 def _calculator(
     page: _Page, description: Description, working: Working, starts: Mapping[Input, Cell]
 ) -> None:
-    page.fill([], [34, 16, 44, 40])
+    page.fill([], [_NAME_WIDTH, 18, _HINT_WIDTH, 40])
     page.sheet.hide_gridlines(2)
     page.sheet.set_landscape()
     page.put(1, 0, "Prediction model", "title")
     page.put(2, 0, "Fill in the yellow cells. The other sheets show the working.", "note")
     for column, text in enumerate(["Input", "Value", "  What to enter", "Check"]):
         page.put(_FIRST_INPUT - 1, column, text, "rule")
-    levels: dict[object, list[Step]] = {each: [] for each in description.inputs}
+    levels: dict[Input, list[Step]] = {each: [] for each in description.inputs}
     for step in working.levels:
         if isinstance(subject := level_in(step).subject, Input):
             levels[subject].append(step)
@@ -142,6 +154,8 @@ def _calculator(
         row += 1
         page.put(row, 0, "risk by that time" if description.baseline else step.name, "name")
         page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), "result")
+        if description.are_probabilities:
+            page.put(row, 2, Formula(f'IF(ISERROR(B{row}),"",B{row})'), "percent")
         why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
         page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
     notes = ["It is computed at the coefficients' posterior means.", *description.notes]
@@ -153,7 +167,8 @@ def _input_row(
     page: _Page, row: int, column: Input, steps: Sequence[Step], working: Working, start: Cell
 ) -> str:
     """Gives the cell of the working that is 1 if this input is wrong."""
-    errors = ",".join(f"ISERROR({working.cells[each]})" for each in (column, *steps))
+    cells = [working.cells[column], *(working.cells[step] for step in steps)]
+    errors = ",".join(f"ISERROR({cell})" for cell in cells)
     flag = working.add(f"    {column.caption} is wrong", f"IF(OR({errors}),1,0)")
     steps = sorted(steps, key=lambda step: level_in(step).if_new is not None)
     level = level_in(steps[0]) if steps else None
@@ -162,7 +177,10 @@ def _input_row(
     )
     page.put(row, 0, column.caption, "name")
     page.put(row, 1, start, "number" if are_numbers else "label")
-    page.put(row, 2, _hint(column, level), "hint")
+    page.put(row, 2, hint := _hint(column, level), "hint")
+    # Not every spreadsheet fits a row to its wrapped text.
+    lines = math.ceil(max(len(column.caption) / _NAME_WIDTH, len(hint) / _HINT_WIDTH))
+    page.sheet.set_row(row - 1, _LINE_HEIGHT * min(lines, _MOST_LINES))
 
     blank, remark = f"LEN(TRIM(B{row}))=0", '""'
     if level is not None and level.if_new:
@@ -189,7 +207,8 @@ def _input_row(
 def _hint(column: Input, level: Level | None) -> str:
     hint = "a number" if column.is_number else "text"
     if column.limits:
-        hint += " from {:.6g} to {:.6g}".format(*column.limits)
+        low, high = column.limits
+        hint += f" from {low:g} to {Context(6, ROUND_DOWN).create_decimal(high).normalize():f}"
     if level is not None:
         names = [_shortened(each, 30) for each in level.levels]
         hint = f"one of {listed(names, 8)}" + ", or another" * bool(level.if_new)
@@ -203,19 +222,23 @@ def _starting_values(inputs: Sequence[Input], row: Any, time: float | None) -> d
         )
     given = {} if row is None else dict(row)
     return {
-        each: time if each.is_argument and each.key == "time" else _entered(given.get(each.key))
+        each: time
+        if each.is_argument and each.key == "time"
+        else _entered(each, given.get(each.key))
         for each in inputs
     }
 
 
-def _entered(value: Any) -> Cell:
+def _entered(column: Input, value: Any) -> Cell:
     if pd.isna(value) is True:
         return None
-    if isinstance(value, Real | Decimal | np.bool_) and math.isfinite(number := float(value)):
-        if abs(number) >= 1e15 and isinstance(value, int | np.integer):
-            return Exact(label_of(value))  # an identifier, whose digits a number would lose
-        return number
-    return Exact(label_of(value).removesuffix(" 00:00:00"))
+    is_number = isinstance(value, Real | Decimal | np.bool_) and math.isfinite(value)
+    if is_number and column.is_number:
+        return float(value)
+    # By its label, so that the float32 of 0.1 is the level 0.1.
+    label = group_label(value) if column.may_be_absent else label_of(value)
+    number = number_of(label, ()) if is_number else None
+    return Exact(label) if number is None else number
 
 
 def _shortened(text: str, most: int) -> str:

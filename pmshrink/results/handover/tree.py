@@ -149,6 +149,7 @@ class Description:
     #: What is predicted: one value, or one for each of `classes`.
     results: tuple[Step, ...]
     classes: tuple[Label, ...]
+    are_probabilities: bool
     #: Sentences on what the results mean.
     notes: tuple[str, ...] = ()
     #: For survival, the baseline survival at a few round times.

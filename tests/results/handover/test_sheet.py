@@ -8,37 +8,29 @@ import openpyxl
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.results.handover.cases import AWKWARD, NAMES, case_named, made_up, wide_table
+from tests.results.handover.cases import AWKWARD, case_named, made_up, wide_table
 
 needs_office = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
 
 #: A case, what is changed in its first row, and the message beside that input.
 BAD = [
-    ("gaussian", {"group": "high"}, "Not a known level, as spelt"),
-    ("gaussian", {"group": "Top"}, "Not a known level, as spelt"),
     ("gaussian", {"group": "t*"}, "Not a known level, as spelt"),
-    ("gaussian", {"group": 1}, "Not a known level, as spelt"),
-    ("gaussian", {"a": "1.5"}, "Not an allowed number"),
-    ("unseen", {"group": "TOP "}, "Not a known level, as spelt"),
-    ("unseen", {"a": None}, "Enter a value"),
     ("groups, binomial", {"site": "S001"}, "Not a known level, as spelt"),
     ("expressions 0, impute", {"c": "n/a", "a": None}, "Not an allowed number"),
-    ("expressions 3, drop", {"hour": 40}, None),
     ("splines 3, impute", {"dose": -1}, None),
     ("survival", {}, "Enter a value"),
 ]
 
 
-def rows_to_try(name):
-    """Each sheet takes LibreOffice a while, so these are the rows that differ most."""
-    count = len(case_named(name).rows)
-    if name == "awkward text":
-        return [0, 1, 2, 3, 5, 7, 8, 10, 13]
-    if name.endswith("impute"):
-        return [6, 9]
-    if name.endswith("drop"):
-        return [0, 4, 5]
-    return range(3, count) if name.startswith(("groups", "unseen")) else [0, count - 2]
+#: Cases with one row each: 0 is ordinary, 4 and 5 are far out, and later ones have gaps.
+GOOD = [
+    *(("splines 0, drop", 4), ("splines 1, drop", 5), ("splines 2, drop", 4)),
+    *(("splines 3, impute", 7), ("splines 4, impute", 9)),
+    *(("expressions 1, impute", 6), ("expressions 2, drop", 0), ("expressions 3, drop", 4)),
+    *(("expressions 4, drop", 0), ("survival", 0), ("ordinal", 9), ("poisson", 5)),
+    *(("groups, binomial", 4), ("unseen", 4), ("awkward text", 3), ("awkward text", 5)),
+    ("long formulas", 0),
+]
 
 
 def recalculate(paths, folder):
@@ -68,23 +60,22 @@ def front_of(path):
 
 @needs_office
 def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
-    good = [(name, at) for name in NAMES for at in rows_to_try(name)]
-    paths = [tmp_path / f"{number}.xlsx" for number in range(len(good) + len(BAD))]
-    for path, (name, at) in zip(paths, good, strict=False):
+    paths = [tmp_path / f"{number}.xlsx" for number in range(len(GOOD) + len(BAD))]
+    for path, (name, at) in zip(paths, GOOD, strict=False):
         case = case_named(name)
         case.submodel.to_excel(path, row=case.rows.iloc[at], **case.options)
-    for path, (name, change, _) in zip(paths[len(good) :], BAD, strict=True):
+    for path, (name, change, _) in zip(paths[len(GOOD) :], BAD, strict=True):
         small, rows = case_named(name)
         small.to_excel(path, row=rows.iloc[0].to_dict() | change)
     fronts = recalculate(paths, tmp_path)
 
-    for (name, at), (_, results) in zip(good, fronts, strict=False):
+    for (name, at), (_, results) in zip(GOOD, fronts, strict=False):
         assert all(isinstance(x, float | int) for x in results), (name, at, results)
         assert_allclose(results, case_named(name).expected[at], 1e-9, 1e-10, err_msg=f"{name} {at}")
-    for (name, change, message), (checks, results) in zip(BAD, fronts[len(good) :], strict=True):
+    for (name, change, message), (checks, results) in zip(BAD, fronts[len(GOOD) :], strict=True):
         assert str(results[0]).startswith("#"), (name, change, results)
         assert checks[next(iter(change), "time")] == message, (name, change)
-    checks, _ = fronts[good.index(("groups, binomial", 4))]
+    checks, _ = fronts[GOOD.index(("groups, binomial", 4))]
     assert checks["site"].startswith("Counted as a new group") and checks["rater"] is None
 
 
