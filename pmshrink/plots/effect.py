@@ -13,6 +13,7 @@ from matplotlib.markers import TICKUP
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import flag
+from pmshrink.data import Outcome
 from pmshrink.data.tables.columns import numbers_in
 from pmshrink.data.typical_rows import training_values
 from pmshrink.evaluation.subject import training_rows
@@ -258,7 +259,7 @@ def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
     if len(x) > _MOST_TICKS:  # evenly through the ranks, so that their density stays
         x = x[np.linspace(0, len(x) - 1, _MOST_TICKS).astype(int)]
     # Drawn at the foot of the axes, whatever their scale.
-    style = {"color": GREY, "alpha": 0.4, "markeredgewidth": 0.7, "markersize": 7}
+    style: dict[str, Any] = {"color": GREY, "alpha": 0.4, "markeredgewidth": 0.7, "markersize": 7}
     ax.plot(x, 0 * x, ls="", marker=TICKUP, transform=ax.get_xaxis_transform(), **style)
 
 
@@ -279,7 +280,8 @@ def _describe(
     scale, outcome = panels[0].scale, model.outcome
     what = scale.quantity[0].upper() + scale.quantity[1:]
     if model.family.horizon is None:
-        what += f" {'for' if scale.name == 'ratio' else 'of'} {short_name(names.variable(outcome.predicted), 30)}"
+        what += " for " if scale.name == "ratio" else " of "
+        what += short_name(_predicted(outcome, names), 30)
     level = f"{100 * (1 - alpha):g}% interval" if model.has_intervals else "no interval"
     held = {name: x for curves in panels for name, x in curves.at.items()}
     notes = [shown_setting(held, names)] if held else []
@@ -293,6 +295,13 @@ def _describe(
     if notes:
         write = axes[0].set_title if len(axes) == 1 else axes[0].figure.suptitle
         write(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)
+
+
+def _predicted(outcome: Outcome, names: Labels) -> str:
+    name = names.variable(outcome.name)
+    if outcome.predicted == outcome.name:
+        return name
+    return f"{name} = {names.level(outcome.name, outcome.event)}"
 
 
 def _reference(curves: Curves, names: Labels) -> str:

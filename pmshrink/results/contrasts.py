@@ -12,10 +12,8 @@ from pmshrink.data.typical import Typical, Value
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effect_scales import EffectScale
 from pmshrink.results.report.labels import Labels
-from pmshrink.results.variables import Setting, Variables, shown_setting, shown_value
+from pmshrink.results.variables import MOST_ROWS, Setting, Variables, shown_setting, shown_value
 
-#: Each row of a table of effects costs a pass over the draws.
-MOST_ROWS = 2000
 OPTIONS = ("at", "by", "scale", "time", "offset", "alpha", "against", "labels")
 
 
@@ -107,7 +105,7 @@ class Comparer:
         self, before: Sequence[Setting], after: Sequence[Setting], alpha: float
     ) -> Floats:
         # On the scale of the linear predictor, every term that doesn't change cancels.
-        is_mean = self.scale.name == "mean" and self.scale.family.ratio_label is not None
+        is_mean = self.scale.name == "mean" and self.scale.family.link_label != "mean"
         moved = {n for a, b in zip(before, after, strict=True) for n in a if a[n] != b[n]}
         terms = self.variables.terms_of(before[0] if is_mean else moved)
         return self._summarized([before, after], terms, is_mean, alpha)

@@ -29,7 +29,6 @@ class Grid:
             typical = variables.typical(name, "values=[...]")
             values, has_levels = [*typical.levels] or _across(typical), bool(typical.levels)
         else:
-            require_few_rows(len(values) if hasattr(values, "__len__") else 1)
             values = list(dict.fromkeys(variables.values(name, values, "values")))
             has_levels = isinstance(values[0], str)
         require_few_rows(len(values) * len(strata))

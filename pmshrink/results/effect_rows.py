@@ -89,7 +89,8 @@ def _curved(variables: Variables) -> list[str]:
 
     A lone `log(x)` has a coefficient that means something, and so has a jump such as `I(x > 0)`.
     """
-    design, curved = variables.design, set()
+    design = variables.design
+    curved: set[str] = set()
     forms = defaultdict(set, {name: {"v0"} for name in design.plain[0]})
     for part in design.parts.values():
         expression = part.expression
@@ -105,14 +106,9 @@ def _with_partners(variables: Variables, curved: list[str]) -> list[str]:
     """A variable that interacts with a curve has its own coefficient at the curve's origin."""
     found, seen = list(curved), set(curved)
     for name in found:
-        found += (new := [other for other in _partners(variables, name) if other not in seen])
+        found += (new := [other for other in variables.partners(name) if other not in seen])
         seen.update(new)
     return [name for name in variables.design.variables if name in seen]
-
-
-def _partners(variables: Variables, name: str) -> list[str]:
-    terms = [variables.design.terms[at] for at in variables.readers[name]]
-    return list(dict.fromkeys(v for term in terms for v in term.variables if v != name))
 
 
 def _rows(variables: Variables, name: str) -> Iterator[ContrastRow]:
@@ -130,7 +126,7 @@ def _rows(variables: Variables, name: str) -> Iterator[ContrastRow]:
 
 def _strata(variables: Variables, name: str) -> list[Setting]:
     """Each level of the variable's partners, if those are few. Numbers stay at their medians."""
-    partners = {other: variables.typical(other) for other in _partners(variables, name)}
+    partners = {other: variables.typical(other) for other in variables.partners(name)}
     if len(partners) > _MOST_NAMED:
         return [{}]
     choices = [typical.levels or (typical.value,) for typical in partners.values()]

@@ -25,8 +25,6 @@ from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.variable_effects import (
     ESTIMATES,
-    NO_INTERVALS,
-    NoIntervalsWarning,
     VariableEffects,
 )
 from pmshrink.results.variables import NoTypicalError
@@ -34,8 +32,6 @@ from pmshrink.results.variables import NoTypicalError
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
-
-__all__ = ["NO_INTERVALS", "Estimates", "NoIntervalsWarning", "NotInModelError"]
 
 _NO_QUARTILES = (
     "One column of a spline or a polynomial means nothing alone, but this submodel's file of "
@@ -102,7 +98,7 @@ class Estimates(VariableEffects, CopiedWhole):
         ``group_effects["centre"]`` has one term's. A multinomial model has a ``class`` between the
         two, and a level's effects average 0 over the classes.
         """
-        return _effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
+        return effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
 
     @property
     def group_sd(self) -> pd.DataFrame:
@@ -320,7 +316,7 @@ class NotInModelError(ValueError, AttributeError):
     """Also an AttributeError, so that `hasattr` and tab completion work on any result."""
 
 
-def _effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
+def effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
     """Draws x (term, level), or (term, class, level)."""
     if not effects.size:
         raise ValueError("This submodel is for new groups, and holds no group's effect.")

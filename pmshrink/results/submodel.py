@@ -18,7 +18,7 @@ from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.estimates import NO_INTERVALS, Estimates
+from pmshrink.results.estimates import Estimates
 from pmshrink.results.handover.description import describe
 from pmshrink.results.handover.points import PointsScore, require_points
 from pmshrink.results.handover.python import python_source
@@ -31,6 +31,7 @@ from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
+from pmshrink.results.variable_effects import NO_INTERVALS
 
 if TYPE_CHECKING:
     import xarray as xr

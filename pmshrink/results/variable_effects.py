@@ -33,7 +33,7 @@ class NoIntervalsWarning(UserWarning):
 class Curves(NamedTuple):
     grid: Grid
     scale: EffectScale
-    #: The user's values of other variables, and what a ratio is against.
+    #: Other variables that the user set or that interact with it, and what a ratio is against.
     at: Setting
     reference: Setting
     #: Classes (or 1) x strata x values x (estimate, lower, upper).
@@ -183,9 +183,9 @@ class VariableEffects(CurvePredictor):
             found = comparer.levels(rows, alpha)
         if not self.has_intervals:
             found[..., 1:] = np.nan
-        others = {name: value for name, value in held.items() if name not in rows[0]}
+        stated = [name for name in [*held, *known.partners(grid.variable)] if name not in rows[0]]
         shape = len(found), len(grid.strata), len(grid.values), 3
-        return Curves(grid, on, others, reference, found.reshape(shape))
+        return Curves(grid, on, known.held(stated, held), reference, found.reshape(shape))
 
     @property
     def variables(self) -> Variables:

@@ -3,7 +3,9 @@
 import warnings
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
+from itertools import islice
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,7 +25,9 @@ type Setting = dict[str, Value]
 #: Gives the typical values of those of these variables that it knows.
 type Lookup = Callable[[Sequence[str]], Mapping[str, Typical]]
 
-_NUMBERS = {"True": 1.0, "False": 0.0}
+#: Each row of a table of effects costs a pass over the draws.
+MOST_ROWS = 2000
+_PACKAGE = str(Path(__file__).parents[1])
 
 
 class NoTypicalError(ValueError):
@@ -50,11 +54,11 @@ class Variables:
                 "plot_group_effects shows the groups' own, and predict gives one group's rows."
             )
         terms = [term for term in design.terms if name == term.name or name in term.columns]
-        hint = suggestion(name, [*self.readers, *others])
+        hint = f" It uses {listed(self.readers, 10) or 'none'}."
         if terms:
             hint = f" Name the table's column: {listed(terms[0].variables)}."
-        elif not hint:
-            hint = f" It uses {listed(self.readers, 10) or 'none'}."
+        elif len(name) > 1:  # one letter is close to too much
+            hint += suggestion(name, [*self.readers, *others])
         raise ValueError(f"{option} names {name!r}, which is not a variable of this model.{hint}")
 
     def value(self, name: str, value: Any, option: str) -> Value:
@@ -78,8 +82,12 @@ class Variables:
         return float(value)
 
     def values(self, name: str, values: Any, option: str) -> list[Value]:
+        values = np.atleast_1d(values) if isinstance(values, np.ndarray) else values
         lone = isinstance(values, str) or not isinstance(values, Iterable)
-        found = [self.value(name, value, option) for value in ([values] if lone else values)]
+        given = [values] if lone else list(islice(values, MOST_ROWS + 1))
+        if len(given) > MOST_ROWS:
+            raise ValueError(f"{option} gives too many values: the limit is {MOST_ROWS:,}.")
+        found = [self.value(name, value, option) for value in given]
         if not found:
             raise ValueError(f"{option} gives {name!r} no values.")
         self._warn_if_far(name, found)
@@ -126,6 +134,11 @@ class Variables:
         """The positions of the terms that use any of these variables."""
         return sorted({term for name in names for term in self.readers[name]})
 
+    def partners(self, name: str) -> list[str]:
+        """The variables that share a term with this one, and so change its effect."""
+        terms = [self.design.terms[at] for at in self.readers[name]]
+        return list(dict.fromkeys(v for term in terms for v in term.variables if v != name))
+
     def matrix(self, terms: Sequence[int], rows: Sequence[Setting], at: Setting) -> Floats:
         """Rows x these terms' columns. What a row doesn't set is as in `at`, or else typical."""
         design = self.design.restrict(terms)
@@ -133,8 +146,8 @@ class Variables:
         cells = [[row.get(name, held.get(name)) for name in design.variables] for row in rows]
         table = np.array(cells, object).reshape(len(rows), len(design.variables))
         is_label = np.array([name in self._read_as_labels for name in design.variables], bool)
-        names, as_number = pd.Index(design.variables), lambda x: float(_NUMBERS.get(x, x))
-        numbers = np.frompyfunc(as_number, 1, 1)(table[:, ~is_label]).astype(float)
+        names = pd.Index(design.variables)
+        numbers = np.vectorize(_as_number, [float])(table[:, ~is_label])
         frame = pd.DataFrame(numbers, columns=names[~is_label])
         frame = frame.join(pd.DataFrame(table[:, is_label], columns=names[is_label], dtype=object))
         return design.matrix(frame)
@@ -185,7 +198,7 @@ class Variables:
             warnings.warn(
                 f"{name!r} = {far[0]:g} is far outside {low:g} to {high:g}, where nearly all "
                 "training rows lie. The result rests on the model's form, not on data.",
-                skip_file_prefixes=(__file__.rpartition("results")[0],),
+                skip_file_prefixes=(_PACKAGE,),
             )
 
 
@@ -198,6 +211,11 @@ def shown_setting(setting: Setting, labels: Labels) -> str:
     return ", ".join(
         f"{labels.variable(n)} = {shown_value(n, x, labels)}" for n, x in setting.items()
     )
+
+
+def _as_number(value: Value) -> float:
+    """A factor's level may be a number to another term."""
+    return float(value == "True") if value in ("True", "False") else float(value)
 
 
 def _no_typical(names: Sequence[str], instead: str) -> NoTypicalError:

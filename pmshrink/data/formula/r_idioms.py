@@ -71,6 +71,8 @@ def syntax_advice(formula: str) -> str | None:
     formula = _TEXT.sub("''", formula)
     if (found := _UNPARSED.search(formula)) and found["name"] in _ADVICE:
         return f"{found['name']} is R's. {_ADVICE[found['name']].format(x=found['x'] or 'x')}"
+    if re.search(r"\bBoundary\.knots\s*=", formula):
+        return "Write cr(x, df=4, lower_bound=a, upper_bound=b) for a natural spline with bounds."
     if package := _PACKAGE.search(formula):
         return f"Leave out the name of R's package: write what follows {package[0]} alone."
     return None
