@@ -10,22 +10,28 @@ import pandas as pd
 
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.data.donors import Donors
+from pmshrink.data.typical_rows import typical_in
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.report.idata import fit_tree
 from pmshrink.inference.report.shrinkage import effective_coefficients, mean_kappa
 from pmshrink.inference.report.signals import find_signals, why_no_signals
 from pmshrink.inference.report.summary import Description, describe, fit_summary, prior_label
-from pmshrink.inference.specification import Specification
+from pmshrink.inference.specification import OWN_OUTCOME, Specification
 from pmshrink.refit import ModelRefitter
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
+from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.notebook import notebook_html
+from pmshrink.results.variables import Variables
 from pmshrink.selection import Reference
 
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
+
+_ROWS_IN_NOTEBOOK = 20
 
 
 class Fit[M: Specification](Estimates):
@@ -148,6 +154,7 @@ class Fit[M: Specification](Estimates):
         UserWarning
             Where a row's Pareto k or leverage is too high, or the posterior is approximate.
         """
+        self.model.refuse_imputed("loo()", OWN_OUTCOME)
         result, warning = leave_one_out(
             self.model.dataset, self.parameters, flag("progress", progress)
         )
@@ -157,7 +164,7 @@ class Fit[M: Specification](Estimates):
             warnings.warn(warning, stacklevel=2)
         return result
 
-    def signals(self, level: float = 0.95) -> pd.DataFrame:
+    def signals(self, level: float = 0.95, *, labels: LabelMap = None) -> pd.DataFrame:
         """Which effects are real: sets of correlated terms, each very probably holding one.
 
         Where terms correlate closely, the data may be sure that one of them has an effect, but
@@ -168,6 +175,8 @@ class Fit[M: Specification](Estimates):
         ----------
         level : float
             The least probability that some member of a set is active.
+        labels : mapping, optional
+            Readable names, as in `effects`.
 
         Returns
         -------
@@ -177,12 +186,15 @@ class Fit[M: Specification](Estimates):
             is active (NaN for several columns). Unpenalized terms are in no set. For a
             multinomial model the effect is on the ``class`` where it is largest.
         """
-        level = fraction("level", level)
+        level, names = fraction("level", level), Labels(labels, self.design)
         if reason := why_no_signals(self.model, self.posterior):
             raise ValueError(reason)
-        return find_signals(self.model, self.parameters, level)
+        found = find_signals(self.model, self.parameters, level)
+        return found.assign(term=found["term"].map(names.term))
 
-    def summary(self, alpha: float = 0.05, *, max_rows: int | None = 60) -> "Summary":
+    def summary(
+        self, alpha: float = 0.05, *, max_rows: int | None = 60, labels: LabelMap = None
+    ) -> "Summary":
         """Each coefficient's mean, SD, interval, ESS, R-hat and kappa, with notes on the fit.
 
         Parameters
@@ -192,6 +204,8 @@ class Fit[M: Specification](Estimates):
         max_rows : int or None
             The most coefficients to show beside the intercept. Of more, the unpenalized ones
             and the largest per SD are shown. None shows all.
+        labels : mapping, optional
+            Readable names, as in `effects`.
 
         Returns
         -------
@@ -199,14 +213,30 @@ class Fit[M: Specification](Estimates):
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
         limit = None if max_rows is None else whole_number("max_rows", max_rows)
+        alpha, names = fraction("alpha", alpha), Labels(labels, self.design)
         return fit_summary(
-            self, self.posterior, self._kappa, self._description, fraction("alpha", alpha), limit
+            self, self.posterior, self._kappa, self._description, alpha, limit, names
         )
+
+    def imputed_tables(self) -> list[pd.DataFrame]:
+        """The training rows under each imputation of ``missing="multiple"``, to check them.
+
+        Returns
+        -------
+        list of pandas.DataFrame
+        """
+        gaps, lenders = self.model.gaps, self.posterior.lenders
+        if gaps is None or lenders is None:
+            raise ValueError('imputed_tables is for a fit with gaps and missing="multiple".')
+        return [gaps.filled(own).table for own in lenders]
 
     def as_reference(self) -> Reference:
         """This fit as the reference model of a projection or a selection."""
         refitter = ModelRefitter(self.model, self.method, self.settings, self.options)
         return refitter.reference(self.parameters, self.posterior)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.summary(max_rows=_ROWS_IN_NOTEBOOK).as_html())
 
     def __repr__(self) -> str:
         draws, count = len(self.parameters), len(self._names) * self.family.predictors
@@ -222,8 +252,14 @@ class Fit[M: Specification](Estimates):
         )
         return build, (self.model.trimmed(), self.posterior)
 
+    @property
+    def variables(self) -> Variables:
+        if self.design.typical is not None:  # a pickled estimator's fit, which has no rows
+            return super().variables
+        return Variables(self.design, lambda names: typical_in(self.model.dataset, names))
+
     def _donors(self) -> Donors:
-        return Donors.from_rows(self.model.dataset)
+        return Donors.from_rows(self.model.typical)
 
     @cached_property
     def _description(self) -> Description:

@@ -23,8 +23,10 @@ from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
 from pmshrink.inference.methods import resolve
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Settings
+from pmshrink.inference.report.model import model_summary
 from pmshrink.inference.specification import Specification
 from pmshrink.priors import Prior
+from pmshrink.results.report.notebook import notebook_html
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -79,8 +81,11 @@ class Model(Specification):
     standardize : bool
         Put the shrinkage prior on columns, and a continuous outcome, of unit SD. If False, it is
         in the user's units. Results are in the user's units either way.
-    missing : {"raise", "drop", "impute"}
-        What to do about gaps in the data.
+    missing : {"raise", "drop", "impute", "multiple"}
+        What to do about gaps in the data. ``"impute"`` fills a predictor's with its mean.
+        ``"multiple"`` imputes them several times, so that intervals allow for them.
+    imputations : int, optional
+        How many times; by default 20. They share the draws of `fit`.
     unseen : {"raise", "average"}
         What to do about a factor level in new data that training never saw.
 
@@ -111,6 +116,7 @@ class Model(Specification):
         event: Any = None,
         standardize: bool = True,
         missing: str = "raise",
+        imputations: int | None = None,
         unseen: str = "raise",
     ) -> None:
         dataset = Dataset.from_arrays(
@@ -124,6 +130,7 @@ class Model(Specification):
             trials=trials,
             event=event,
             missing=missing,
+            imputations=imputations,
             unseen=unseen,
             group_effects=group_effects,
         )
@@ -148,6 +155,7 @@ class Model(Specification):
         event: Any = None,
         standardize: bool = True,
         missing: str = "raise",
+        imputations: int | None = None,
         unseen: str = "raise",
     ) -> Self:
         """A model from a formula such as ``"y ~ ."`` or ``"y ~ age * sex + log(dose)"``.
@@ -179,6 +187,7 @@ class Model(Specification):
             trials=trials,
             event=event,
             missing=missing,
+            imputations=imputations,
             unseen=unseen,
             context=ChainMap(caller.f_locals, caller.f_globals),
         )
@@ -287,10 +296,17 @@ class Model(Specification):
         on the standardized scale have ``standardized`` in their names. It is for use with PyMC's
         own functions: changing it does not change what `fit` does.
         """
+        self.refuse_imputed(
+            "pymc_model",
+            "each imputation has its own. Make a Model of one of fit.imputed_tables().",
+        )
         with whole_imports():
             from pmshrink.inference.user_model import user_model
 
             return user_model(self)
+
+    def _repr_html_(self) -> str:
+        return notebook_html(model_summary(self).as_html())
 
     def __repr__(self) -> str:
         rows, columns = self.dataset.X.shape

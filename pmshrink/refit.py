@@ -6,13 +6,15 @@ from typing import Any
 from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
+from pmshrink.data.donors import Donors
+from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.methods import refit_work
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import LinearDraws, ReferenceDraws
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
+from pmshrink.selection.reference import Projecting, Reference
 
 
 @dataclass(eq=False)
@@ -30,17 +32,17 @@ class ModelRefitter:
         settings = replace(self.settings, seed=seed, progress=False, n_jobs=n_jobs, refit=True)
         posterior = model.sample(self.method, settings, self.options)
         trouble = sampling_trouble(posterior, refit=True, n_jobs=n_jobs)
-        draws = _draws(model.dataset, model.to_user_units(posterior))
-        return Reference.from_parts(model.dataset, draws, trouble=trouble)
+        return _reference(model, model.to_user_units(posterior), posterior, trouble=trouble)
 
     def work(self) -> float:
         return refit_work(self.method, self.model.problem, self.settings, self.options)
 
     def reference(self, parameters: ParameterDraws, posterior: Posterior) -> Reference:
         """The fit to all rows, which this refits."""
-        return Reference.from_parts(
-            self.model.dataset,
-            _draws(self.model.dataset, parameters),
+        return _reference(
+            self.model,
+            parameters,
+            posterior,
             unpenalized=self.model.unpenalized,
             refitter=self,
             approximate=posterior.approximate,
@@ -48,8 +50,22 @@ class ModelRefitter:
         )
 
 
-def _draws(dataset: Dataset, parameters: ParameterDraws) -> ReferenceDraws:
-    with one_blas_thread():
-        return LinearDraws(
-            parameters.anchored(dataset.family), dataset.X, dataset.obs
-        ).stored_if_small()
+def _reference(
+    model: Specification, parameters: ParameterDraws, posterior: Posterior, **parts: Any
+) -> Reference:
+    dataset, parameters = model.dataset, parameters.anchored(model.family)
+
+    def draws_in(rows: Dataset) -> ReferenceDraws:
+        with one_blas_thread():
+            return LinearDraws(parameters, rows.X, rows.obs).stored_if_small()
+
+    if model.gaps is not None and posterior.lenders is not None:
+        stacked, units = model.gaps.stacked(posterior.lenders)
+        imputed = Projecting(stacked, draws_in(stacked), units)
+    elif dataset.design.imputations and gap_matrix(dataset.table, dataset.design.variables).any():
+        # A fold in which only the held-out rows have gaps.
+        imputed = Projecting(dataset, draws_in(dataset), dataset.weights.units)
+    else:
+        return Reference.from_parts(dataset, draws_in(dataset), **parts)
+    draws = DrawsOverGaps(parameters, dataset, Donors.from_rows(model.typical))
+    return Reference.from_parts(dataset, draws, imputed=imputed, **parts)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
-from pmshrink._base.options import one_of, suggestion
+from pmshrink._base.options import one_of, suggestion, whole_number
 from pmshrink._base.text import counted, listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
@@ -28,7 +28,7 @@ from pmshrink.data.groups import (
 from pmshrink.data.outcome import Outcome, given_series, named_sources, outcome_values
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
-from pmshrink.data.rows import choose_rows
+from pmshrink.data.rows import IMPUTING, choose_rows
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
 from pmshrink.data.tables.frames import (
     array_width,
@@ -45,6 +45,7 @@ from pmshrink.families import Family, Observations, family_named
 
 # The one note that names columns which the model doesn't use.
 _EMPTY_COLUMNS = re.compile(r"^(Left out \S+ empty columns?): .*", re.DOTALL)
+_IMPUTATIONS, _MOST_IMPUTATIONS = 20, 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -114,6 +115,7 @@ class Dataset:
         trials: Any = None,
         event: object = None,
         missing: str = "raise",
+        imputations: int | None = None,
         unseen: str = "raise",
         group_effects: object = None,
         formula: str | None = None,
@@ -153,7 +155,7 @@ class Dataset:
             name = values[role].name if role in values else None
             if name in used and _gives_away(frame[name], values[role], role):
                 raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
-        options = family, event, weight_type, missing, unseen
+        options = family, event, weight_type, missing, imputations, unseen
         return cls._build(frame, parsed, values, sources, *options)
 
     @classmethod
@@ -169,6 +171,7 @@ class Dataset:
         trials: Any = None,
         event: object = None,
         missing: str = "raise",
+        imputations: int | None = None,
         unseen: str = "raise",
         context: Mapping[str, Any] | None = None,
     ) -> Self:
@@ -180,7 +183,7 @@ class Dataset:
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
         sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
-        options = family, event, weight_type, missing, unseen
+        options = family, event, weight_type, missing, imputations, unseen
         return cls._build(frame, parsed, values, sources, *options)
 
     @classmethod
@@ -194,9 +197,11 @@ class Dataset:
         event: object,
         weight_type: str | None,
         missing: str,
+        imputations: int | None,
         unseen: str,
     ) -> Self:
-        one_of("missing", missing, ["raise", "drop", "impute"])
+        one_of("missing", missing, ["raise", "drop", *IMPUTING])
+        imputations = _checked_imputations(imputations, missing)
         one_of("unseen", unseen, ["raise", "average"])
         checked_weight_type(weight_type)
         if family is not None:
@@ -231,10 +236,10 @@ class Dataset:
         X = np.empty(shape)
         copy_numbers(table, plain, X, targets)
         design.write_built(table, X)
-        if missing == "impute":
-            design = _with_fills(design, X, obs.mass)
+        if missing in IMPUTING:
+            design = _with_fills(replace(design, imputations=imputations), X, obs.mass)
             design.fill(X)
-            if obs.groups is not None:
+            if obs.groups is not None and not imputations:
                 refuse_invented_variation(design, table, X, obs.groups, rows.gappy)
 
         held = set(plain) - rows.gappy - set(grouping)
@@ -346,6 +351,17 @@ class Dataset:
                 f"original fit with keep=[{name!r}]{instead}."
             )
         raise ValueError(f"{option} names {name!r}, which is not a column.{hint}")
+
+
+def _checked_imputations(imputations: int | None, missing: str) -> int:
+    if missing == "multiple":
+        count = whole_number("imputations", _IMPUTATIONS if imputations is None else imputations, 2)
+        if count > _MOST_IMPUTATIONS:
+            raise ValueError(f"imputations must be at most {_MOST_IMPUTATIONS}, not {count:,}.")
+        return count
+    if imputations is not None:
+        raise ValueError(f'imputations is for missing="multiple", not {missing!r}.')
+    return 0
 
 
 def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:

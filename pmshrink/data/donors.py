@@ -6,10 +6,11 @@ hold, and all the gaps of a row take theirs from one donor, as they may be corre
 
 from collections import defaultdict
 from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
 from typing import Self
 
 import numpy as np
-import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from pmshrink._base.arrays import Floats, Ints, blocks
@@ -42,7 +43,7 @@ class Donors:
         if len(rows) > _MOST_ROWS:
             # Shuffled, since an even sample of a table with a period could miss a level.
             rows = np.random.default_rng(_SEED).permutation(rows)
-            rows, counts = np.unique(rows[_even_sample(mass[rows], _MOST_ROWS)], return_counts=True)
+            rows, counts = np.unique(rows[even_sample(mass[rows], _MOST_ROWS)], return_counts=True)
             mass = np.bincount(rows, counts)
         inputs = Inputs.of(dataset.design)
         return cls(inputs, inputs.read(dataset.table.iloc[rows]), mass[rows])
@@ -83,33 +84,42 @@ class Donors:
                     left -= np.outer(left[at], slopes)
         return cls(inputs, values, np.ones(draws))
 
-    def shifts(self, frame: pd.DataFrame, slopes: Floats) -> Floats:
-        """Rows x draws: how the linear predictor moves when donors' values replace the means."""
+    def shifts(self, values: Floats, slopes: Floats, columns: Ints | slice = slice(None)) -> Floats:
+        """Rows x draws: how the linear predictor moves when donors' values replace the means.
+
+        `values` are the rows' inputs, and `slopes` those of the design's `columns`.
+        """
         if slopes.ndim > 2:  # every linear predictor gets the same donors
-            return np.dstack([self.shifts(frame, own) for own in np.moveaxis(slopes, -1, 0)])
-        inputs, draws = self.inputs, len(slopes)
-        values = _with_ones(inputs.read(frame))
+            return np.dstack([self.shifts(values, x, columns) for x in np.moveaxis(slopes, -1, 0)])
+        inputs, draws, values = self.inputs, len(slopes), _with_ones(values)
+        products, all_gaps = inputs.products[columns], np.isnan(values)
+        # Rows with the same gaps have the same donors, as all rows do if no donor has a gap.
         alike = defaultdict(list)
-        for row, gaps in enumerate(np.isnan(values)):
-            alike[gaps.tobytes()].append(row)
-        shifts = np.zeros((len(frame), draws))
+        for row in np.flatnonzero(all_gaps.any(axis=1)):
+            alike[b"" if self._are_whole else all_gaps[row].tobytes()].append(row)
+        shifts = np.zeros((len(values), draws))
         shuffled = np.random.default_rng(_SEED).permutation(draws)
         for rows in alike.values():
-            gaps = np.isnan(values[rows[0]])
-            lent, mass = self._lent(np.flatnonzero(gaps))
-            donor = _even_sample(mass, draws)[shuffled]
-            # A column is a product of known inputs and of gaps. In each, the others count as 1.
-            known = np.nan_to_num(values[rows], nan=1)
-            lent = _with_ones(np.vstack([lent, inputs.means[gaps[:-1]]]))
-            place = np.where(gaps, np.cumsum(gaps) - 1, -1)
-            touched = np.flatnonzero(gaps[inputs.products].any(axis=1))
-            for part in blocks(len(touched), max(draws, len(rows)) * inputs.products.shape[1]):
-                columns = touched[part]
-                products = inputs.products[columns]
-                cells = lent[:, place[products]].prod(axis=2)
-                effects = (cells[:-1] - cells[-1])[donor] * slopes[:, columns]
-                shifts[rows] += known[:, products].prod(axis=2) @ effects.T
+            gaps, known = all_gaps[rows], np.nan_to_num(values[rows], nan=1)
+            anywhere = gaps.any(axis=0)
+            lent, mass = self._lent(np.flatnonzero(anywhere))
+            lent = lent[even_sample(mass, draws)[shuffled]]
+            lent = _with_ones(np.vstack([lent, inputs.means[anywhere[:-1]]]))
+            place = np.where(anywhere, np.cumsum(anywhere) - 1, -1)
+            # A column is a product of inputs, of which a row may lack any.
+            for lacks in map(np.array, product([False, True], repeat=products.shape[1])):
+                touched = np.flatnonzero(anywhere[products[:, lacks]].all(axis=1) & lacks.any())
+                for part in blocks(len(touched), max(draws, len(rows)) * len(lacks)):
+                    sides = products[touched[part]]
+                    cells = lent[:, place[sides[:, lacks]]].prod(axis=2)
+                    effects = (cells[:-1] - cells[-1]) * slopes[:, touched[part]]
+                    own = (gaps[:, sides] == lacks).all(axis=2) * known[:, sides].prod(axis=2)
+                    shifts[rows] += own @ effects.T
         return shifts
+
+    @cached_property
+    def _are_whole(self) -> bool:
+        return not np.isnan(self.values).any()
 
     def _lent(self, gaps: Ints) -> tuple[Floats, Floats]:
         """The donors' values of these inputs, and the donors' mass."""
@@ -127,7 +137,7 @@ def _with_ones(values: Floats) -> Floats:
     return np.column_stack([values, np.ones(len(values))])
 
 
-def _even_sample(mass: Floats, count: int) -> Ints:
+def even_sample(mass: Floats, count: int) -> Ints:
     """Positions in order, each about as often as its share of the mass."""
     totals = np.cumsum(mass)
     return np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))

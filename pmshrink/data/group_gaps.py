@@ -57,5 +57,5 @@ def refuse_invented_variation(
                     "Filling its gaps with the overall mean would invent differences within "
                     "groups, and hide its effect. Fill them from each group's own rows, with "
                     f'table[{name!r}].fillna(table.groupby({by!r})[{name!r}].transform("mean")), '
-                    'or "first" for labels; or use missing="drop".'
+                    'or "first" for labels; or use missing="multiple" or "drop".'
                 )

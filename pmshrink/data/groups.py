@@ -74,10 +74,10 @@ class Grouping:
         columns, known = [], []
         for at, name in enumerate(self.variables):
             ours, seen = pd.factorize(
-                np.array([_label(level[at]) for level in self.levels], object)
+                np.array([group_label(level[at]) for level in self.levels], object)
             )
             codes, values = distinct(frame[name])
-            labels = [_label(value) for value in values]
+            labels = [group_label(value) for value in values]
             found = match_labels(labels, seen.tolist())
             refuse_misspelt(name, [labels[new] for new in np.flatnonzero(found < 0)], seen.tolist())
             found = np.where(found < 0, len(seen) + np.arange(len(found)), found)
@@ -157,10 +157,10 @@ def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:
 
 
 def _joined(values: Sequence[object]) -> str:
-    return ":".join(quoted(label) if ":" in label else label for label in map(_label, values))
+    return ":".join(quoted(label) if ":" in label else label for label in map(group_label, values))
 
 
-def _label(value: object) -> str:
+def group_label(value: object) -> str:
     """A day is the same group as a timestamp, a date or text."""
     return label_of(value).removesuffix(" 00:00:00")
 

@@ -13,6 +13,10 @@ from pmshrink.data.outcome import role_numbers
 from pmshrink.data.tables.columns import gap_matrix, gaps_in
 from pmshrink.data.tables.frames import stored_index
 
+IMPUTING = "impute", "multiple"
+# Each has a regression of its own, in every pass of every imputation of every fold.
+_MOST_GAPPY = 1000
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -102,7 +106,8 @@ def choose_rows(
     if missing == "raise" and (found := _tally(unusable | counts)):
         raise ValueError(
             f'There are missing values (NaN) in {found}. Use missing="drop" to leave those rows '
-            'out, or missing="impute" to fill the predictors from the training rows.'
+            'out, missing="multiple" to impute the predictors several times, or missing="impute" '
+            "to fill them with their means."
         )
     lost = np.any(list(role_gaps.values()), axis=0) | ungrouped.any(axis=1)
     if missing == "drop":
@@ -112,12 +117,21 @@ def choose_rows(
     if not live.any():
         raise ValueError(f"No rows are left to fit. {notes[-1]}")
     left = {}
-    if missing == "impute":
+    if missing in IMPUTING:
         left = dict(zip(predictors, gaps[live].sum(axis=0).tolist(), strict=True))
         if hollow := [name for name, count in left.items() if count == live.sum()]:
             raise ValueError(f"Column {listed(hollow)} has values only in rows that are dropped.")
         if found := _tally(left):
-            notes.append(f"Imputed missing values with training means in {found}.")
+            how = "with training means" if missing == "impute" else "by chained equations"
+            notes.append(f"Imputed missing values {how} in {found}.")
+        if (
+            missing == "multiple"
+            and (gappy_count := np.count_nonzero([*left.values()])) > _MOST_GAPPY
+        ):
+            raise ValueError(
+                f'missing="multiple" takes at most {_MOST_GAPPY:,} columns with gaps, and this '
+                f'table has {gappy_count:,}. Use missing="impute", or fewer columns.'
+            )
     gappy = frozenset(name for name, count in left.items() if count)
     given = {role: read(role) for role in roles}
     return Rows(np.flatnonzero(live), given, frozenset(empty + labels), gappy, notes)

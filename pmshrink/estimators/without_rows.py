@@ -10,6 +10,7 @@ import pandas as pd
 from pmshrink._base.text import listed
 from pmshrink.data.covariance import input_covariance
 from pmshrink.data.donors import Donors
+from pmshrink.data.typical_rows import with_typical
 from pmshrink.fit import Fit
 from pmshrink.inference.report.summary import describe
 from pmshrink.results import Estimates
@@ -37,7 +38,8 @@ class FitWithoutRows(Fit):
 
     def __init__(self, fit: Fit) -> None:
         dataset, posterior = fit.model.dataset, fit.posterior
-        Estimates.__init__(self, fit.design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
+        design = with_typical(fit.design, dataset)
+        Estimates.__init__(self, design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
         self.method, self.settings, self.options = fit.method, fit.settings, fit.options
         self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
         self._description = describe(

@@ -9,8 +9,7 @@ from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
-from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import LinearDraws, ReferenceDraws
+from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.submodels import Origin
@@ -38,7 +37,7 @@ class Subject:
             return score_all_rows(dataset, self.reference.draws)
         design = dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        return score_all_rows(dataset, _linear(dataset, columns, self.model.parameters))
+        return score_all_rows(dataset, self.reference.draws_of(self.model.parameters, columns))
 
     @property
     def notes(self) -> list[str]:
@@ -79,7 +78,7 @@ def draws_from(
         return reference.draws
     with worker_threads(n_jobs) as workers:
         last = procedure.last(reference, np.random.default_rng(seed), workers)
-    return _linear(reference.dataset, last.columns, last.parameters)
+    return reference.draws_of(last.parameters, last.columns)
 
 
 def score_draws(
@@ -92,7 +91,3 @@ def score_draws(
 
 def score_all_rows(dataset: Dataset, draws: ReferenceDraws) -> Scores:
     return score_draws(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
-
-
-def _linear(dataset: Dataset, columns: Ints, parameters: ParameterDraws) -> ReferenceDraws:
-    return LinearDraws(parameters, dataset.X[:, columns], dataset.obs)

@@ -58,6 +58,23 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
     return bulk, tail, rhat
 
 
+def mixing_in(posterior: Posterior, draws: Floats, n_jobs: int = 1) -> tuple[Floats, ...]:
+    """`ess_and_rhat` of a posterior's draws, ranked within each imputation: those should differ."""
+    if posterior.lenders is not None:
+        from scipy.stats import rankdata
+
+        chains, length, count = draws.shape
+        parts = draws.reshape(
+            chains, len(posterior.lenders), length // len(posterior.lenders), count
+        )
+        ranks = np.empty(parts.shape)
+        for at, own in enumerate(parts.swapaxes(0, 1)):
+            flat = own.reshape(own.shape[0] * own.shape[1], count)
+            ranks[:, at] = rankdata(flat, axis=0).reshape(own.shape)
+        draws = ranks.reshape(draws.shape)
+    return ess_and_rhat(draws, n_jobs)
+
+
 def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
     """Computed once for each posterior."""
     if posterior not in _known:
@@ -71,8 +88,8 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         if draws.of_groups:
             effects = posterior.by_chain(draws.named[GROUP_EFFECTS].reshape(len(draws), -1))
             many["a group's effect"] = effects[..., :: -(-effects.shape[2] // _MOST_EFFECTS)]
-        found = [ess_and_rhat(np.stack(list(named.values()), axis=-1))]
-        found += [ess_and_rhat(values, n_jobs) for values in many.values()]
+        judged = np.stack(list(named.values()), axis=-1), *many.values()
+        found = [mixing_in(posterior, values, n_jobs) for values in judged]
         names = [*named, *(name for name, values in many.items() for _ in range(values.shape[2]))]
         _known[posterior] = Mixing(np.array(names), *np.hstack(found))
     return _known[posterior]

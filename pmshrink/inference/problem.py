@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink._base.arrays import Bools, Floats, over_columns
+from pmshrink._base.arrays import Bools, Floats, Ints, over_columns
 from pmshrink.families import Family, Observations
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
@@ -93,6 +93,8 @@ class Posterior:
     #: The problem's. Convergence is judged on these: what all levels of a factor share is never
     #: reported, and chains need not agree on it.
     contrasts: sparse.csr_array | None = None
+    #: Imputations x gaps, as `Gaps` lists them. Each chain runs through the imputations in turn.
+    lenders: Ints | None = None
 
     def by_chain(self, draws: Floats) -> Floats:
         """An array of `ParameterDraws` as chains x draws (x ...)."""

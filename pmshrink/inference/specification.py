@@ -15,14 +15,21 @@ from pmshrink._base.options import (
 )
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Scaling
+from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.families import Family
 from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import sampler
+from pmshrink.inference.pooling import sample_imputations
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
 from pmshrink.priors import Prior, RegularizedHorseshoe
 from pmshrink.results.draws import ParameterDraws
+
+OWN_OUTCOME = (
+    "a row's outcome helped to fill its gaps, so leave-one-out would be too hopeful. Use "
+    "evaluate(fit), which imputes again in each fold."
+)
 
 
 class Specification:
@@ -77,7 +84,9 @@ class Specification:
             f"Keeping {draws:,} draws of {columns + 1:,} coefficients",
             "Lower draws or chains, or use fewer columns.",
         )
-        return run(self.problem, settings)
+        if self.gaps is None:
+            return run(self.problem, settings)
+        return sample_imputations(run, self.problem, self.units, self.gaps, settings)
 
     def reweighted(self, weights: Floats) -> Self:
         """The same model with other row weights, standardized anew. Weight 0 holds a row out."""
@@ -91,7 +100,19 @@ class Specification:
         model = copy(self)
         # What was derived still holds, as none of the model's own columns goes.
         vars(model).update(vars(self), dataset=self.dataset.trimmed(keep))
+        for name in "gaps", "typical":  # they hold the whole table
+            vars(model).pop(name, None)
         return model
+
+    def imputed(self, posterior: Posterior) -> Dataset:
+        """The rows as the sampler saw them; of several imputations, the first."""
+        if self.gaps is None or posterior.lenders is None:
+            return self.dataset
+        return self.gaps.filled(posterior.lenders[0])
+
+    def refuse_imputed(self, what: str, advice: str) -> None:
+        if self.gaps is not None:
+            raise ValueError(f'{what} is not available with missing="multiple": {advice}')
 
     def to_user_units(self, posterior: Posterior) -> ParameterDraws:
         """With a slope for every column of the design."""
@@ -112,12 +133,21 @@ class Specification:
         return np.diff(self.prior_columns.recipes.indptr) > 0
 
     @cached_property
+    def gaps(self) -> Gaps | None:
+        return Gaps.of(self.dataset)
+
+    @cached_property
+    def typical(self) -> Dataset:
+        """The rows that set the prior's scales. Means in the gaps would understate a spread."""
+        return self.dataset if self.gaps is None else self.gaps.evenly_filled()
+
+    @cached_property
     def scaling(self) -> Scaling:
-        return Scaling.of(self.dataset.X, self.dataset.obs.mass)
+        return Scaling.of(self.typical.X, self.dataset.obs.mass)
 
     @cached_property
     def prior_columns(self) -> PriorColumns:
-        given = self.dataset, self.scaling, self.penalized, self.standardize
+        given = self.typical, self.scaling, self.penalized, self.standardize
         if self.as_written:
             return PriorColumns.as_written(*given)
         with one_blas_thread():
@@ -137,7 +167,7 @@ class Specification:
         spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
         obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
         problem = Problem(
-            X=units.scaled_matrix(self.dataset.X, rows),
+            X=units.scaled_matrix(self.typical.X, rows),
             penalized=self.prior_columns.penalized,
             obs=obs,
             family=self.family,
@@ -155,7 +185,7 @@ class Specification:
         return problem
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = "scaling", "units", "problem", "pymc_model"
+        derived = "gaps", "typical", "scaling", "units", "problem", "pymc_model"
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _names(self, columns: Bools) -> list[str]:

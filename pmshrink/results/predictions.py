@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, along_first, blocks
+from pmshrink._base.arrays import Floats, Ints, along_first, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
@@ -89,7 +89,7 @@ class Predictor(ABC):
     ) -> pd.DataFrame:
         """Each row's prediction under each draw.
 
-        With ``missing="impute"``, each draw puts other plausible values into a row's gaps.
+        Where gaps are imputed, each draw puts other plausible values into a row's gaps.
 
         Parameters
         ----------
@@ -140,7 +140,7 @@ class Predictor(ABC):
     ) -> pd.DataFrame:
         """A central interval for each row.
 
-        With ``missing="impute"``, it allows for the values that a row's gaps could hold.
+        Where gaps are imputed, it allows for the values that a row's gaps could hold.
 
         Parameters
         ----------
@@ -229,31 +229,52 @@ class Predictor(ABC):
 
         All rows have the same donor in a draw, unless they are to be used `jointly`.
         """
-        donors, shuffler = None, np.random.default_rng(0)
-        for rows, eta in self.linear_predictor(table, obs, apart=jointly):
+        shuffler = np.random.default_rng(0)
+        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=jointly):
             trials = obs.trials[rows]
             values = scale(eta, trials, rng)
-            if self.design.fills is not None:
-                block = table.iloc[rows]
-                gappy = gap_matrix(block, self.design.variables).any(axis=1)
-                if gappy.any():
-                    donors = donors or self._donors()
-                    shifts = donors.shifts(block[gappy], self.parameters.slopes)
-                    if jointly:
-                        order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
-                        shifts = np.take_along_axis(shifts, along_first(order, shifts), 1)
-                    # A stream of their own, so that gaps change no other row's outcomes.
-                    (own,) = rng.spawn(1)
-                    values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
+            if len(gappy):
+                if jointly:
+                    order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
+                    shifts = np.take_along_axis(shifts, along_first(order, shifts), 1)
+                # A stream of their own, so that gaps change no other row's outcomes.
+                (own,) = rng.spawn(1)
+                values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
             yield rows, values
 
     def linear_predictor(
-        self, table: pd.DataFrame, obs: Observations, *, apart: bool = False
+        self, table: pd.DataFrame, obs: Observations
     ) -> Iterator[tuple[slice, Floats]]:
         """Blocks of rows, each with its linear predictor as rows x draws.
 
-        All new groups have the same effect in a draw, unless they are wanted `apart`.
+        Multiple imputation estimates the model of complete rows, so a gap is averaged over.
         """
+        if not self.design.imputations:
+            yield from self._at_means(table, obs, apart=False)
+            return
+        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=False):
+            eta[gappy] += shifts
+            yield rows, eta
+
+    def _with_shifts(
+        self, table: pd.DataFrame, obs: Observations, *, apart: bool
+    ) -> Iterator[tuple[slice, Floats, Ints, Floats]]:
+        """`_at_means`, with each block's rows that have gaps, and what donors add to them."""
+        donors, has_gaps = None, np.zeros(len(table), bool)
+        for rows, eta in self._at_means(table, obs, apart=apart):
+            if self.design.fills is not None and not rows.start:  # the table is checked by now
+                has_gaps = gap_matrix(table, self.design.variables).any(axis=1)
+            gappy, shifts = np.flatnonzero(has_gaps[rows]), eta[:0]
+            if len(gappy):
+                donors = donors or self._donors()
+                values = donors.inputs.read(table.iloc[rows.start + gappy])
+                shifts = donors.shifts(values, self.parameters.slopes)
+            yield rows, eta, gappy, shifts
+
+    def _at_means(
+        self, table: pd.DataFrame, obs: Observations, *, apart: bool
+    ) -> Iterator[tuple[slice, Floats]]:
+        """With means in the gaps. New groups share their effect in a draw, unless `apart`."""
         obs = self.with_groups(table, obs)
         draws, columns = self.parameters.slopes.shape[:2]
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.

@@ -45,7 +45,7 @@ class CurvePredictor(Predictor):
     ) -> pd.DataFrame:
         """A central interval for each value of `predict_survival`.
 
-        With ``missing="impute"``, it allows for the values that a row's gaps could hold.
+        Where gaps are imputed, it allows for the values that a row's gaps could hold.
 
         Parameters
         ----------
@@ -80,7 +80,7 @@ class CurvePredictor(Predictor):
         ----------
         times : sequence of float, optional
             By default, the ends of the baseline hazard's intervals. Between those, the curve's
-            logarithm is nearly a straight line.
+            logarithm is a straight line.
 
         Returns
         -------
@@ -90,10 +90,9 @@ class CurvePredictor(Predictor):
         family = self.require_survival("baseline_survival")
         times = family.ends if times is None else family.checked_times(times, "times")
         # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
-        with np.errstate(divide="ignore"):
-            logs = np.log(family.cumulative_hazard(times[:, None], self.parameters.named))
-        index = pd.Index(times, name="time")
-        return pd.Series(np.exp(-np.exp(logs.mean(axis=1))), index, name="baseline_survival")
+        logs = np.log(family.cumulative_hazard(family.ends[1:, None], self.parameters.named))
+        hazard = np.interp(times, family.ends, np.append(0, np.exp(logs.mean(axis=1))))
+        return pd.Series(np.exp(-hazard), pd.Index(times, name="time"), name="baseline_survival")
 
     def require_survival(self, caller: str) -> Survival:
         if not isinstance(family := self.family, Survival):

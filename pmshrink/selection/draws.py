@@ -2,10 +2,13 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data import Dataset
+from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
@@ -110,6 +113,34 @@ class LinearDraws(ReferenceDraws):
         if self.obs.groups is not None:
             add_known_effects(eta.swapaxes(0, 1), self.obs.groups, self.named)
         return StoredDraws(eta.swapaxes(0, 1), self.named, self.slopes, self.obs.groups)
+
+
+class DrawsOverGaps(LinearDraws):
+    """As for new rows after multiple imputation: each draw lends a row's gaps other values."""
+
+    def __init__(
+        self, parameters: ParameterDraws, dataset: Dataset, donors: Donors, columns: Pick = ALL
+    ) -> None:
+        super().__init__(parameters, dataset.X[:, columns], dataset.obs)
+        self.dataset, self.donors, self.columns = dataset, donors, columns
+
+    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+        slopes = self.parameters.slopes[draws]
+        shifts = self.donors.shifts(self.inputs[rows], slopes, self.columns)
+        return super().eta(draws, rows) + shifts.swapaxes(0, 1)
+
+    def take(self, draws: Ints) -> ReferenceDraws:
+        return self.of(self.parameters.take(draws), self.columns)
+
+    def of(self, parameters: ParameterDraws, columns: Pick) -> "DrawsOverGaps":
+        """Another regression's on the same rows."""
+        other = DrawsOverGaps(parameters, self.dataset, self.donors, columns)
+        other.inputs = self.inputs
+        return other
+
+    @cached_property
+    def inputs(self) -> Floats:
+        return self.donors.inputs.read(self.dataset.table)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

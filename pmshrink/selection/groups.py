@@ -1,6 +1,6 @@
 """Group effects in a projection: a submodel's may move from its draw's own, at a price.
 
-The price is `d^2 / (2 sd^2)` for each move `d`, over the rows' total weight. See docs/groups.md.
+The price is `d^2 / (2 sd^2)` for each move `d`, over the rows' total weight. See docs/method.md.
 """
 
 from functools import cached_property

@@ -44,7 +44,7 @@ class Procedure:
             advance(len(log_weights))
             return [self.given] * len(log_weights)
         targets = cluster_targets(
-            space, reference.draws, labels, log_weights, workers, self.for_new_rows
+            space, reference.projecting.draws, labels, log_weights, workers, self.for_new_rows
         )
         return forward_search(
             space, targets, self.max_size, self.exhaustive, workers, advance, self.room
@@ -67,14 +67,15 @@ class Procedure:
     def last(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> Projected:
         """The largest of `run`'s submodels, without the work of the others."""
         space, _, targets = self._clustered(reference, rng, workers)
-        path, draws = self._path(space, targets, workers, lambda amount: None), reference.draws
+        path = self._path(space, targets, workers, lambda amount: None)
+        draws = reference.projecting.draws
         thinned = draws.thinned(self.max_draws)
         return project_path(space, draws, thinned, path, [len(path)], workers)[0]
 
     def _clustered(
         self, reference: Reference, rng: np.random.Generator, workers: Workers
     ) -> tuple[TermSpace, Ints, Targets | None]:
-        space, draws = TermSpace(reference.dataset, self.forced), reference.draws
+        space, draws = reference.projecting.space(self.forced), reference.projecting.draws
         labels, targets = cluster_labels(space, draws, self.clusters, rng), None
         if self.given is None:
             equal = np.zeros((1, len(draws)))
@@ -106,7 +107,7 @@ class Procedure:
         `known` is that one's projections. A longer path begins as a shorter one did.
         """
         path = self._path(space, targets, workers, advance)
-        draws, sizes = reference.draws, range(len(known), len(path) + 1)
+        draws, sizes = reference.projecting.draws, range(len(known), len(path) + 1)
         thinned = draws.thinned(self.max_draws)
         projected = project_path(space, draws, thinned, path, sizes, workers, advance)
         return Run(reference, space, labels, targets, thinned, path, [*known, *projected])

@@ -1,22 +1,24 @@
 """The model that submodels try to match."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Protocol, Self
+from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.bambi_draws import BambiFit
-from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.given_groups import GivenGroups
 from pmshrink.selection.pymc_draws import draws_from_posterior
+from pmshrink.selection.space import TermSpace
 from pmshrink.selection.structure import NEGLIGIBLE, STRUCTURE_DRAWS, share_beyond_candidates
 
 type UserRefit = Callable[[np.ndarray, int], tuple[Any, ...]]
@@ -33,6 +35,18 @@ class Refitter(Protocol):
     def work(self) -> float:
         """A refit's rough cost in nanoseconds of one core; infinite if it is long or unknown."""
         ...
+
+
+class Projecting(NamedTuple):
+    """The rows on which submodels are to match a reference, and its draws there."""
+
+    dataset: Dataset
+    draws: ReferenceDraws
+    #: How many independent observations each row counts for.
+    units: Floats
+
+    def space(self, forced: Sequence[int]) -> TermSpace:
+        return TermSpace(self.dataset, forced, self.units)
 
 
 class Reference:
@@ -87,6 +101,8 @@ class Reference:
     approximate: bool = False
     #: What went wrong in sampling, a sentence each.
     trouble: tuple[str, ...] = ()
+    #: After multiple imputation, the imputed training rows.
+    imputed: Projecting | None = None
 
     def __init__(
         self,
@@ -219,13 +235,31 @@ class Reference:
         refitter: Refitter | None = None,
         approximate: bool = False,
         trouble: tuple[str, ...] = (),
+        imputed: Projecting | None = None,
     ) -> Self:
         """From parts that are already checked."""
         reference = cls.__new__(cls)
         reference.dataset, reference.draws = dataset, draws
         reference.unpenalized, reference.refitter = unpenalized, refitter
         reference.approximate, reference.trouble = approximate, trouble
+        reference.imputed = imputed
         return reference
+
+    @property
+    def projecting(self) -> Projecting:
+        return self.imputed or Projecting(self.dataset, self.draws, self.dataset.weights.units)
+
+    def thinned_to(self, draws: Ints) -> "Reference":
+        """With these draws alone, and no way to refit."""
+        imputed = self.imputed and self.imputed._replace(draws=self.imputed.draws.take(draws))
+        taken = self.draws.take(draws)
+        return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
+
+    def draws_of(self, parameters: ParameterDraws, columns: Ints) -> ReferenceDraws:
+        """Those of a regression on these columns, to score the reference's rows with."""
+        if isinstance(self.draws, DrawsOverGaps):
+            return self.draws.of(parameters, columns)
+        return LinearDraws(parameters, self.dataset.X[:, columns], self.dataset.obs)
 
     @cached_property
     def has_unknown_structure(self) -> bool:
@@ -239,6 +273,9 @@ class Reference:
         """The same reference, whose predictions are for that family's time if it has one."""
         moved = copy(self)
         moved.dataset = self.dataset.with_family(self.dataset.family.timed_like(family))
+        if self.imputed:
+            stacked = self.imputed.dataset.with_family(moved.dataset.family)
+            moved.imputed = self.imputed._replace(dataset=stacked)
         return moved
 
     def __repr__(self) -> str:

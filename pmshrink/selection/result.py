@@ -16,6 +16,7 @@ from pmshrink.data import Design
 from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
@@ -294,6 +295,9 @@ class Selection(CopiedWhole):
             f"validation {self.validation!r}",
         ]
         return f"<Selection for {self._submodels[0].outcome.name!r}: {', '.join(parts)}>"
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.summary().as_html())
 
     def suggestion(
         self, explained: float | None = None, tolerance: float = TOLERANCE

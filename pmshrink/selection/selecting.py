@@ -74,7 +74,8 @@ def select(
     validate : {"auto", "loo", "kfold", None}
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
         It is K-fold when more than five are, when `groups` or `folds` is given, for an ADVI fit,
-        and where the table's size makes LOO far slower. ``"loo"`` never refits.
+        after multiple imputation, and where the table's size makes LOO far slower.
+        ``"loo"`` never refits.
     search : {"auto", "new_rows", "plain"}
         ``"plain"`` matches the reference on the training rows. ``"new_rows"`` also stays near its
         coefficients, and so passes over columns that match only by chance. ``"auto"`` is the
@@ -208,7 +209,7 @@ def _submodels(run: Run, procedure: Procedure) -> list[Submodel]:
 
 
 def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
-    rows, columns = reference.dataset.X.shape
+    rows, columns = reference.projecting.dataset.X.shape
     count = len(reference.draws)
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)

@@ -43,7 +43,11 @@ class Basis:
 class TermSpace:
     """A dataset's rows of positive weight, with standardized columns."""
 
-    def __init__(self, dataset: Dataset, forced: Sequence[int]) -> None:
+    def __init__(
+        self, dataset: Dataset, forced: Sequence[int], units: Floats | None = None
+    ) -> None:
+        """`units` replace the weights' own, where rows are copies of one another."""
+        self._units = dataset.weights.units if units is None else units
         self.dataset, self.family, self.design = dataset, dataset.family, dataset.design
         training = dataset.obs.mass > 0
         self.rows: Pick = ALL if training.all() else np.flatnonzero(training)
@@ -136,7 +140,7 @@ class TermSpace:
 
     @cached_property
     def penalty_strength(self) -> float:
-        return penalty_strength(self.axes, self.dataset.weights.units[self.rows])
+        return penalty_strength(self.axes, self._units[self.rows])
 
     def _for_kernel(self, values: Floats, places: Ints) -> _proj.Columns:
         counts = np.zeros(len(self.starts), np.intp)

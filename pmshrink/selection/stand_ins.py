@@ -36,7 +36,7 @@ def stand_ins_by_size(
 def close_stand_ins(run: Run, paths: Sequence[Path]) -> dict[int, list[int]]:
     """For each of the ranking's terms, the close ones that any path holds, closest first."""
     chosen, found = np.array(sorted(set(run.path).union(*paths)), np.intp), {}
-    eta = _mean_eta(run.space, run.reference.draws, run.thinned)
+    eta = _mean_eta(run.space, run.reference.projecting.draws, run.thinned)
     for term in run.path:
         sizes = np.abs(run.space.axes.correlations(term, eta, chosen)) * (chosen != term)
         found[term] = chosen[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= CLOSE)]].tolist()
@@ -53,8 +53,8 @@ class _Exchanges:
     """KLs are from the reference's mean prediction, so that each takes one fit."""
 
     def __init__(self, origin: Origin, ranking: Sequence[str], workers: Workers) -> None:
-        reference, procedure = origin.reference, origin.procedure
-        self.space = space = TermSpace(reference.dataset, procedure.forced)
+        reference, procedure = origin.reference.projecting, origin.procedure
+        self.space = space = reference.space(procedure.forced)
         self.path = space.design.find(ranking, "ranking")
         draws = reference.draws.take(reference.draws.thinned(procedure.max_draws))
         self.eta = _mean_eta(space, draws, np.arange(len(draws)))

@@ -1,4 +1,4 @@
-"""Results in NetCDF files. docs/saving.md describes the format."""
+"""Results in NetCDF files. docs/file-format.md describes the format."""
 
 from pmshrink.storage.saving import load, save
 

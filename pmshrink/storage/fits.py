@@ -11,7 +11,7 @@ from pmshrink.model import Model
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates
 from pmshrink.results.training_rows import row_coordinates
-from pmshrink.storage.codecs import PLAIN, TUPLE, VALUE, choice, dict_of, record
+from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, choice, dict_of, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
 from pmshrink.storage.models import MODEL
@@ -33,6 +33,7 @@ _FINDINGS = record(
     trouble=TUPLE,
     mixing_advice=PLAIN,
     elbo=VALUE,
+    lenders=unless(None, ARRAY),
 )
 
 
@@ -96,6 +97,9 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
         contrasts=model.problem.contrasts,
         **_FINDINGS.read(stored, reader),
     )
+    if model.gaps is not None:
+        counts = model.dataset.design.imputations, int(model.gaps.missing.sum())
+        require_shape("imputations", np.asarray(posterior.lenders), *counts)
     return Fit(posterior=posterior, saved=saved, **fields)
 
 

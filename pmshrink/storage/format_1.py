@@ -1,7 +1,7 @@
 """All that is known of format 1: how its manifest becomes one of format 2, in memory.
 
-Where format 2 has a pointer or an encoded table, the result may hold the array or the table
-itself. docs/saving.md lists what format 1 lacks. To infer that, this reads the upgraded design with
+Where format 2 has a pointer or an encoded table, the result may hold the array or the table itself.
+docs/file-format.md lists what format 1 lacks. To infer that, this reads the upgraded design with
 format 2's own reader, so a later format must go on from format 2's manifest, not change it.
 """
 

@@ -10,13 +10,13 @@ from typing import Any, BinaryIO, NamedTuple
 import h5py
 import numpy as np
 
+from pmshrink._base.atomic import replacing
 from pmshrink._base.interrupts import uninterrupted
 from pmshrink._base.options import one_of
 from pmshrink._base.version import VERSION
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.selection import Selection
-from pmshrink.storage.atomic import replacing
 from pmshrink.storage.container import FORMAT, Json, Reader, Writer
 from pmshrink.storage.fits import read_fit, write_fit
 from pmshrink.storage.format_1 import upgraded_from_format_1

@@ -9,7 +9,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink.families import Observations
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.shrinkage import kappa_blocks, summed_variances
-from pmshrink.inference.specification import Specification
+from pmshrink.inference.specification import OWN_OUTCOME, Specification
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.inference_data import (
     SAMPLE_DIMS,
@@ -40,7 +40,9 @@ def fit_tree(
     posterior_predictive: bool,
     rng: np.random.Generator,
 ) -> "xr.DataTree":
-    dataset, family, shape = model.dataset, model.family, posterior.variances.shape[:2]
+    if log_likelihood:
+        model.refuse_imputed("log_likelihood", OWN_OUTCOME)
+    dataset, family, shape = model.imputed(posterior), model.family, posterior.variances.shape[:2]
     rows = np.flatnonzero(dataset.obs.weights > 0)
     obs = dataset.obs.take(rows)
     pointwise: dict[str, Floats] = {}

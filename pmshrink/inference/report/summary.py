@@ -11,7 +11,7 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.families.base import Check, Terms
-from pmshrink.inference.convergence import ess_and_rhat
+from pmshrink.inference.convergence import mixing_in
 from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.idata import is_standardized
@@ -19,6 +19,7 @@ from pmshrink.inference.report.signals import find_signals, signal_notes, why_no
 from pmshrink.inference.specification import Specification
 from pmshrink.results import Estimates
 from pmshrink.results.report.figures import with_decimals
+from pmshrink.results.report.labels import Labels
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
 
@@ -50,9 +51,10 @@ def describe(
         dominant = (
             "One value holds nearly all of a column's variance. Fitting named it in a warning."
         )
-    misfit = _misfit(model, fit, diagnostics["effective_coefficients"])
+    X = model.imputed(posterior).X
+    misfit = _misfit(model, X, fit, diagnostics["effective_coefficients"])
     problems = [" ".join(diagnostics["trouble"]), misfit, dominant]
-    if check := _check(model, fit):
+    if check := _check(model, X, fit):
         facts[check.label] = check.verdict
         problems.append(check.warning)
     warnings = [f"Warning: {problem}" for problem in problems if problem]
@@ -69,20 +71,23 @@ def fit_summary(
     description: Description,
     alpha: float,
     max_rows: int | None,
+    labels: Labels,
 ) -> "Summary":
     penalized = pd.Index(fit.design.column_names).isin(kappa.index)
     shown = _shown_columns(fit, penalized, max_rows)
     tables = []
-    for title, names, draws in fit.tabled(shown):
+    columns = ["Intercept", *(fit.design.column_names[at] for at in shown)][fit.reported]
+    for title, names, draws in fit.tabled(shown, labels):
         tables.append(_parameter_table(posterior, draws, names, alpha).rename_axis(title))
         if len(kappa):
-            tables[-1]["kappa"] = with_decimals(kappa.reindex(names), 2)
+            tables[-1]["kappa"] = with_decimals(kappa.reindex(columns), 2)
 
     scalars = posterior.scales | fit.tabled_parameters
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
     facts, notes = deepcopy(description)
+    facts |= outcome_facts(fit.outcome, labels)
     if len(shown) < len(penalized):
         first = "" if penalized.all() or not penalized.any() else ", unpenalized first"
         notes.append(
@@ -110,11 +115,8 @@ def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> In
     return np.lexsort((-fit.column_sizes, penalized))[:most]
 
 
-def _facts(
-    model: Specification, posterior: Posterior, method: str, diagnostics: dict[str, Any]
-) -> dict[str, str]:
+def data_facts(model: Specification) -> dict[str, str]:
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
-    chains, draws = posterior.variances.shape[:2]
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
     facts |= model.family.facts(model.dataset.obs, model.dataset.weights.units)
     facts |= group_facts(model.dataset.design.groups)
@@ -126,6 +128,13 @@ def _facts(
     if outcome.has_offset:
         facts["Offset"] = "yes"
     facts["Penalized columns"] = f"{model.penalized.sum()} of {len(model.penalized)}"
+    return facts
+
+
+def _facts(
+    model: Specification, posterior: Posterior, method: str, diagnostics: dict[str, Any]
+) -> dict[str, str]:
+    facts, (chains, draws) = data_facts(model), posterior.variances.shape[:2]
     if model.penalized.any():
         counted = "columns" if model.family.eta_shape else "coefficients"
         facts[f"Effective {counted}"] = f"{diagnostics['effective_coefficients']:.1f}"
@@ -152,7 +161,7 @@ def _parameter_table(
         bulk, tail, rhat = mixing = np.full((3, len(names)), np.nan)
         if varies.any():
             by_chain = posterior.by_chain(draws[:, varies])
-            mixing[:, varies] = ess_and_rhat(by_chain)
+            mixing[:, varies] = mixing_in(posterior, by_chain)
         table["ESS bulk"] = with_decimals(bulk, 0)
         table["ESS tail"] = with_decimals(tail, 0)
         table["R-hat"] = with_decimals(rhat, 2)
@@ -180,17 +189,19 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
     return notes
 
 
-def _misfit(model: Specification, fit: Estimates, effective_coefficients: float) -> str | None:
+def _misfit(
+    model: Specification, X: Floats, fit: Estimates, effective_coefficients: float
+) -> str | None:
     obs, rows = model.dataset.obs, np.flatnonzero(model.dataset.obs.weights)
-    eta = fit.parameters.mean().eta(model.dataset.X, obs)[rows, 0]
+    eta = fit.parameters.mean().eta(X, obs)[rows, 0]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
     if model.problem.group_sizes:
         parameters += guess_groups(model.problem).parameters
     return model.family.misfit_note(obs.take(rows), eta, parameters)
 
 
-def _check(model: Specification, fit: Estimates) -> Check | None:
-    X, obs, design = model.dataset.X, model.dataset.obs, model.dataset.design
+def _check(model: Specification, X: Floats, fit: Estimates) -> Check | None:
+    obs, design = model.dataset.obs, model.dataset.design
     means = fit.parameters.mean()
     eta = means.eta(X, obs)[:, 0]
     terms = Terms(X, design.starts, [term.name for term in design.terms])

@@ -12,8 +12,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import spelt
-from pmshrink.data.groups import Grouping
-from pmshrink.data.groups import _label as group_label
+from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
 from pmshrink.results.handover.splines import Spline
 from pmshrink.results.handover.transforms import Translator, UnwrittenError, is_polynomial

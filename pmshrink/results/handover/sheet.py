@@ -12,7 +12,7 @@ import pandas as pd
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.text import listed
-from pmshrink.data.groups import _label as group_label
+from pmshrink.data.groups import group_label
 from pmshrink.data.tables.columns import label_of
 from pmshrink.results.handover.cells import (
     TABLES,

@@ -16,6 +16,7 @@ from statsmodels.iolib.table import SimpleTable
 
 from pmshrink.results.report.escaping import for_csv, for_html, for_latex, for_text
 from pmshrink.results.report.figures import Figure
+from pmshrink.results.report.notebook import notebook_html
 
 type Cell = str | Figure
 
@@ -135,6 +136,9 @@ class Report(Summary):
 
     def __repr__(self) -> str:
         return self.as_text()
+
+    def _repr_html_(self) -> str:
+        return notebook_html(self.as_html())
 
     @property
     def notes(self) -> list[str]:

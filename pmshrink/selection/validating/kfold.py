@@ -17,7 +17,6 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Projected
 from pmshrink.selection.reference import Reference, Refitter
 from pmshrink.selection.search import Path
-from pmshrink.selection.space import TermSpace
 from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_folds
@@ -69,7 +68,7 @@ class Refits:
             for fold, kept in zip(self.folds, self._kept, strict=True):
                 refitted, labels, targets, known = kept
                 with failing_as(fold):
-                    space = TermSpace(refitted.dataset, procedure.forced)
+                    space = refitted.projecting.space(procedure.forced)
                     run = procedure.run_on_clusters(
                         refitted, space, labels, targets, workers, advance, known
                     )
@@ -105,15 +104,13 @@ def _learn_and_score(
     refitted = refitter(fold.weights, draw_seed(rng), n_jobs)
     with worker_threads(n_jobs) as workers:
         run = procedure.run(refitted, rng, workers)
-    result, dataset = _result(run, fold, procedure), refitted.dataset
+    result, (dataset, draws, _) = _result(run, fold, procedure), refitted.projecting
     # A fold may have its own copy of the columns, and of the table that they came from.
-    cells = refitted.draws.cells * len(run.thinned) // len(refitted.draws) + 2 * dataset.X.size
+    cells = draws.cells * len(run.thinned) // len(draws) + 2 * dataset.X.size
     cells += sum(each.parameters.cells for each in run.projected)
     if cells + (run.targets.cells if run.targets else 0) > room:
         return result, None
-    thinned = Reference.from_parts(
-        dataset, refitted.draws.take(run.thinned), trouble=refitted.trouble
-    )
+    thinned = refitted.thinned_to(run.thinned)
     return result, _Clustered(thinned, run.labels, run.targets, run.projected)
 
 

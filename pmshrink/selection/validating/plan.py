@@ -77,9 +77,16 @@ class ValidationPlan:
         if validate is None:
             return None
 
+        if validate == "loo" and reference.imputed:
+            raise ValueError(
+                'validate="loo" would be too hopeful with missing="multiple", as a row\'s outcome '
+                "helped to fill its gaps. Leave validate out, to impute again in each fold."
+            )
         reason = f"validate={validate!r} was asked for"
         if validate == "auto":
             reason = f"{given} was given" if given else ""
+            if not reason and reference.imputed:
+                reason = "the gaps must be imputed again without the held-out rows"
             if not reason and reference.approximate:
                 reason = "draws from an approximation are too rough for importance sampling"
         if validate == "loo" or not reason:

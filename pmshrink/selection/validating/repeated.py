@@ -39,11 +39,16 @@ def score_run(
         log_weights = equal_log_weights(len(thinned))
     score = partial(score_rows, dataset, rows, log_weights=log_weights)
 
-    def eta(projected: Projected, at: Ints) -> Floats:
-        own = projected.eta(dataset, at)
-        return pull.removed(own, projected.parameters.named, at, thinned) if pull else own
+    def of_size(projected: Projected) -> Scores:
+        own = run.reference.draws_of(projected.parameters, projected.columns)
 
-    sizes = [score(partial(eta, p), p.parameters.named) for p in run.projected]
+        def eta(at: Ints) -> Floats:
+            found = own.by_row(rows=at)
+            return pull.removed(found, own.named, at, thinned) if pull else found
+
+        return score(eta, own.named)
+
+    sizes = [of_size(projected) for projected in run.projected]
     reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned))
     models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
     return Scores.side_by_side([*models, reference])

@@ -1,0 +1,100 @@
+"""The training rows' gaps, and the table with them filled.
+
+A gap only ever takes a value that its column holds in another training row, its *lender*. So an
+imputation is a list of rows, and suits a factor or a column under a logarithm alike.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.donors import even_sample
+from pmshrink.data.tables.columns import gap_matrix
+
+# A row with gaps appears this often in a stacked table. More copies hardly change a projection.
+_COPIES = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Gaps:
+    dataset: Dataset
+    #: The columns that some training rows lack, and others hold.
+    names: list[str]
+    #: Rows x names, both False in held-out rows. Lenders are listed in the order of `missing`.
+    missing: Bools
+    seen: Bools
+
+    @classmethod
+    def of(cls, dataset: Dataset) -> Self | None:
+        """None unless there is something for ``missing="multiple"`` to impute."""
+        if not dataset.design.imputations:
+            return None
+        names = np.array([v for v in dataset.design.variables if v in dataset.rest], object)
+        gaps, training = gap_matrix(dataset.rest, names.tolist()), dataset.obs.mass[:, None] > 0
+        missing, seen = gaps & training, ~gaps & training
+        some = missing.any(axis=0) & seen.any(axis=0)
+        if not some.any():
+            return None
+        return cls(dataset, names[some].tolist(), missing[:, some], seen[:, some])
+
+    def evenly_filled(self) -> Dataset:
+        """Filled without chance or the outcome, so that each column has its observed spread."""
+        sources = self._own_rows()
+        for at, (missing, seen) in enumerate(zip(self.missing.T, self.seen.T, strict=True)):
+            rows = np.flatnonzero(seen)
+            sources[missing, at] = rows[even_sample(self.dataset.obs.mass[rows], missing.sum())]
+        return self.filled(sources[self.missing])
+
+    def filled(self, lenders: Ints) -> Dataset:
+        """Under one imputation."""
+        return self._rows(np.arange(len(self.missing)), self._sources(lenders))
+
+    def stacked(self, lenders: Ints) -> tuple[Dataset, Floats]:
+        """The training rows under all imputations, with the units of weight that each row holds.
+
+        A row with gaps shares its weight among a few copies, and the rows take turns among the
+        imputations.
+        """
+        obs, copies = self.dataset.obs, min(_COPIES, len(lenders))
+        counts = np.where(self.missing.any(axis=1), copies, obs.mass > 0)
+        rows = np.repeat(np.arange(len(counts)), counts)
+        turns = (np.cumsum(counts[rows] > 1) - 1) % len(lenders)
+        sources = np.empty((len(rows), len(self.names)), np.intp)
+        for turn, own in enumerate(lenders):
+            sources[turns == turn] = self._sources(own)[rows[turns == turn]]
+        stacked = self._rows(rows, sources)
+        stacked = replace(stacked, obs=stacked.obs.reweighted(obs.weights[rows] / counts[rows]))
+        return stacked, self.dataset.weights.units[rows] / counts[rows]
+
+    def _own_rows(self) -> Ints:
+        return np.indices(self.missing.shape)[0]
+
+    def _sources(self, lenders: Ints) -> Ints:
+        """Rows x names: the row whose value each cell takes."""
+        sources = self._own_rows()
+        sources[self.missing] = lenders
+        return sources
+
+    def _rows(self, rows: Ints, sources: Ints) -> Dataset:
+        dataset, design = self.dataset, self.dataset.design
+        lent = dict(zip(self.names, sources.T, strict=True))
+        columns = {
+            name: column.take(lent.get(str(name), rows)).reset_index(drop=True)
+            for name, column in dataset.rest.items()
+        }
+        taken = replace(
+            dataset,
+            obs=dataset.obs.take(rows),
+            X=dataset.X[rows],
+            kept=dataset.kept[rows],
+            rest=pd.DataFrame(columns).set_axis(dataset.index[rows]),
+        )
+        names = set(self.names)
+        terms = [t for t, term in enumerate(design.terms) if names.intersection(term.variables)]
+        X = taken.X.copy()
+        X[:, design.columns_of(terms)] = design.restrict(terms).matrix(taken.table)
+        return replace(taken, X=X)

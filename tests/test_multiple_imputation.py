@@ -1,0 +1,148 @@
+import pickle
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import statsmodels.formula.api as smf
+from scipy.stats import norm
+from sklearn.model_selection import KFold
+
+import pmshrink as pms
+from pmshrink.inference.convergence import sampling_trouble
+from tests.data.test_imputation import with_gaps
+from tests.fakes import grouped_table, outcome_of, simulated_table
+
+pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")]
+QUIET = {"seed": 0, "progress": False, "n_jobs": 1}
+SHORT = {"draws": 40, "chains": 2, "tune": 30, "thin": 1, **QUIET}
+
+
+def study(rows=200, noise=1.0, seed=0):
+    rng = np.random.default_rng(seed)
+    z, own, spare, error = rng.normal(size=(4, rows))
+    x = 50 + 6 * z + 8 * own
+    table = pd.DataFrame({"x": x, "z": z, "spare": spare, "y": 0.1 * x + 0.5 * z + noise * error})
+    return table.assign(x=table.x.mask(rng.random(rows) < np.where(table.y > 5, 0.7, 0.25)))
+
+
+def short_fit(table, formula="y ~ .", **options):
+    model = pms.Model.from_formula(formula, table, missing="multiple", imputations=2, **options)
+    return model.fit(**SHORT)
+
+
+@pytest.fixture(scope="module")
+def flat():
+    wide = {"unpenalized": ["x", "z", "spare"], "unpenalized_scale": 100}
+    return pms.Model.from_formula("y ~ .", study(), missing="multiple", **wide).fit(**QUIET)
+
+
+def test_the_pooled_draws_follow_rubins_rules(flat):
+    fits = [smf.ols("y ~ x + z + spare", table).fit() for table in flat.imputed_tables()]
+    estimates = pd.DataFrame([each.params for each in fits])
+    within = pd.DataFrame([each.bse**2 for each in fits]).mean()
+    total = np.sqrt(within + estimates.var(ddof=0))
+    assert len(fits) == 20 and total.x > 1.08 * np.sqrt(within.x)
+    np.testing.assert_allclose((flat.params - estimates.mean()) / total, 0, atol=0.07)
+    np.testing.assert_allclose(flat.bse, total, rtol=0.05)
+
+
+def test_differences_between_imputations_are_not_taken_for_bad_mixing(flat):
+    assert not flat.diagnostics["trouble"]
+    assert flat.diagnostics["min_ess_bulk"] > 2000
+
+
+def test_chains_that_disagree_are_still_noticed(flat):
+    draws = flat.posterior.parameters.mapped(np.copy)
+    draws.slopes[:1000, 0] += 2 * draws.slopes[:, 0].std()
+    assert "chains disagree" in sampling_trouble(replace(flat.posterior, parameters=draws))[0]
+
+
+def test_a_projection_is_least_squares_on_the_imputed_tables(flat):
+    whole = pms.project(flat, ["x", "z", "spare"], max_draws=None)
+    np.testing.assert_allclose(whole.params, flat.params, rtol=1e-7)
+    stacked = pd.concat(flat.imputed_tables())
+    expected = smf.ols("y ~ x", stacked).fit().params
+    np.testing.assert_allclose(pms.project(flat, ["x"], forced=[]).params.x, expected.x, rtol=0.02)
+
+
+def test_a_row_with_a_gap_is_scored_over_what_it_could_hold():
+    table = study(noise=0.1)
+    fit = pms.Model.from_formula("y ~ x + z", table, missing="multiple", imputations=4).fit(**QUIET)
+    new, b = pd.DataFrame({"x": [np.nan], "z": [0.0], "y": [5.5]}), fit.params
+    by_hand = norm.pdf(5.5, b.Intercept + b.x * table.x.dropna(), fit.dispersion.mean()).mean()
+    assert fit.log_density(new).iloc[0] == pytest.approx(np.log(by_hand), abs=0.15)
+    assert fit.predict(new).iloc[0] == pytest.approx(b.Intercept + b.x * table.x.mean(), abs=0.1)
+    # Scored at the mean with the small sigma, x would lose to the empty model.
+    selection = pms.select(fit, folds=2, **QUIET)
+    assert selection.submodel().terms == ["x", "z"]
+    assert selection.table.elpd.is_monotonic_increasing
+
+
+def test_a_held_out_rows_outcome_does_not_reach_its_prediction():
+    table = study(90)
+    first = table.index < 30
+    other = table.assign(y=table.y.mask(first, 10 - table.y))
+
+    def predictions(rows):
+        fit = short_fit(rows)
+        selection = pms.select(fit, folds=KFold(3), max_size=2, **QUIET)
+        by_size = selection.pointwise.prediction.unstack().to_numpy()
+        return np.c_[by_size, pms.evaluate(fit, folds=KFold(3), **QUIET).pointwise.prediction]
+
+    ours, theirs = predictions(table), predictions(other)
+    assert table.x[first].isna().any()
+    np.testing.assert_allclose(ours[first], theirs[first], rtol=1e-9)
+    assert not np.allclose(ours[~first], theirs[~first], rtol=1e-3)
+
+
+def test_what_would_leak_is_refused(flat):
+    for leaky in (
+        flat.loo,
+        lambda: flat.to_idata(log_likelihood=True),
+        lambda: pms.select(flat, validate="loo"),
+    ):
+        with pytest.raises(ValueError, match="outcome helped to fill its gaps"):
+            leaky()
+    with pytest.raises(ValueError, match="imputed_tables"):
+        _ = flat.model.pymc_model
+
+
+def test_a_table_without_gaps_is_fitted_as_ever():
+    table = study().dropna()
+    fit, plain = short_fit(table), pms.Model.from_formula("y ~ .", table).fit(**SHORT)
+    pd.testing.assert_series_equal(fit.params, plain.params)
+    assert "log_likelihood" in fit.to_idata(log_likelihood=True)
+
+
+def test_a_single_gap_can_be_held_out():
+    table = study().dropna()
+    table.iloc[0, 0] = np.nan
+    selection = pms.select(short_fit(table), **QUIET)
+    assert selection.validation == "kfold" and selection.ranking[:2] == ["x", "z"]
+
+
+@pytest.mark.parametrize(
+    "family", ["binomial", "negative_binomial", "survival", "ordinal", "multinomial"]
+)
+def test_each_family_is_selected_and_saved(family, tmp_path):
+    table = with_gaps(simulated_table(family, 150), columns=["a", "group"]).assign(name="secret")
+    fit = short_fit(table, f"{outcome_of(family)} ~ a + b + c + group", family=family)
+    selection = pms.select(fit, folds=2, **QUIET)
+    assert selection.ranking[0] == "a"
+    assert selection.table.elpd_diff.iloc[-1] == pytest.approx(0, abs=1e-3)
+    pms.save(fit, tmp_path / "fit.nc")
+    assert b"secret" not in pickle.dumps(fit)
+    loaded = pms.load(tmp_path / "fit.nc")
+    pd.testing.assert_series_equal(loaded.log_density(table), fit.log_density(table))
+    assert loaded.imputed_tables()[1].a.equals(fit.imputed_tables()[1].a)
+    assert loaded.summary().as_text() == fit.summary().as_text()
+
+
+def test_groups_and_survey_weights_go_through():
+    table = with_gaps(grouped_table("gaussian"), columns=["a", "size"])
+    table["w"] = np.resize([0.5, 1.5], len(table))
+    fit = short_fit(table, "y ~ a + b + c + size + (1 | site)", weights="w")
+    selection = pms.select(fit, groups="site", folds=2, **QUIET)
+    assert {"a", "b"} < set(selection.ranking[:3])
+    assert selection.table.elpd_diff.iloc[-1] == pytest.approx(0, abs=1e-3)
