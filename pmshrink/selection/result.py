@@ -265,6 +265,8 @@ class Selection(CopiedWhole):
         try:
             size, caveat = self.suggestion()
             facts["Suggested size"] = f"{size}; see below" if caveat else str(size)
+            if size:
+                facts["Suggested terms"] = ", ".join(names.terms(self.ranking[:size]))
         except ValueError as error:
             facts["Suggested size"], caveat = "none; see below", str(error)
         if caveat:

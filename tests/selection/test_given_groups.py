@@ -10,8 +10,9 @@ import xarray as xr
 from scipy.special import softmax
 
 import pmshrink as pms
-from pmshrink.data.group_effects import GROUP_EFFECTS, effects_frame
-from pmshrink.results.estimates import NoIntervalsWarning
+from pmshrink.data.group_effects import GROUP_EFFECTS
+from pmshrink.results.estimates import effects_frame
+from pmshrink.results.variable_effects import NoIntervalsWarning
 from pmshrink.validation.kfold import FoldError
 
 QUIET = {"n_jobs": 1, "progress": False, "seed": 1}

@@ -220,6 +220,8 @@ class _Interpreter:
                 return self.inputs[int(name[1:])].copy()
             case ast.List(items):
                 return [self.visit(item) for item in items]
+            case ast.UnaryOp(ast.USub(), ast.Constant(int(value))):
+                return -value  # still whole, as the digits of round(x, -2) must be
             case ast.UnaryOp(op, operand):
                 return OPERATORS[type(op)](self._number(operand))
             case ast.BinOp(left, op, right):

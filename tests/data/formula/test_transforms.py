@@ -108,3 +108,8 @@ def test_a_clock_keeps_its_period_also_in_a_fold(clock):
     dataset = build("y ~ cc(v, df=3)", with_column(x))
     for state in map(state_of, [dataset, dataset.reweighted(x < x.max())]):
         assert (state["lower_bound"], state["upper_bound"]) == (x.min(), x.max())
+
+
+def test_rounding_to_hundreds():
+    dataset = build("y ~ round(v, -2)", with_column(np.linspace(0, 1000, 60)))
+    assert_array_equal(np.unique(dataset.X), np.arange(0, 1001, 100))
