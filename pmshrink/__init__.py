@@ -32,9 +32,10 @@ if TYPE_CHECKING:
         plot_signals,
         plot_stability,
         plot_survival,
+        save_plot,
     )
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
-    from pmshrink.results import Submodel
+    from pmshrink.results import PointsScore, Submodel
     from pmshrink.selection import ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
     from pmshrink.validation.kfold import FoldError
@@ -68,9 +69,10 @@ _HOMES = {
         "plot_signals",
         "plot_stability",
         "plot_survival",
+        "save_plot",
     ],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
-    "results": ["Submodel"],
+    "results": ["PointsScore", "Submodel"],
     "selection": ["ProjectionError", "Reference", "Selection", "project", "select"],
     "storage": ["load", "save"],
     "validation.kfold": ["FoldError"],

@@ -1,5 +1,6 @@
 """The calibration of each grade's or class's probability, against all the others."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -7,6 +8,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.evaluation.calibration import Calibration, Scored
+from pmshrink.families.base import Label
 from pmshrink.families.binomial import Binomial
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
@@ -35,8 +37,9 @@ class ClassCalibration:
         tables = {label: each.binned(bins, alpha) for label, each in self.by_class.items()}
         return pd.concat(tables, names=["class"])
 
-    def smooth(self, alpha: float) -> pd.DataFrame:
-        curves = {label: each.smooth(alpha) for label, each in self.by_class.items()}
+    def smooth(self, alpha: float, labels: Sequence[Label] = ()) -> pd.DataFrame:
+        """By default for every class."""
+        curves = {label: self.by_class[label].smooth(alpha) for label in labels or self.by_class}
         return pd.concat(curves, names=["class"])
 
 

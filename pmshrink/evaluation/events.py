@@ -1,9 +1,10 @@
 """An outcome as an event that happens or doesn't, with each model's risk of it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+from pandas.api.types import is_list_like
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
@@ -34,12 +35,7 @@ class Event(NamedTuple):
         """From the user's `event`. `wanted` names the call, for messages."""
         require_risks(family, wanted)
         labels = family.classes
-        if not labels:
-            if given is not None:
-                raise ValueError(
-                    f"event is for grades and classes, and this model is {family.name}. Its "
-                    "event was settled when it was fitted."
-                )
+        if not labels and given is None:
             if isinstance(family, Survival) and family.time is None:
                 raise ValueError(f"{wanted} needs the risks by a time. Pass time= to evaluate().")
             return cls(family)
@@ -49,11 +45,9 @@ class Event(NamedTuple):
                 f"{wanted} needs to know what counts as the event. Pass one of "
                 f"{listed(labels, 12)}, as in event={labels[-1]!r} for {means}, or a list of them."
             )
-        if isinstance(given, Iterable) and not isinstance(given, str):
-            members = sorted({class_position(family, label, "event") for label in given})
-        else:
-            at = 1 if given is None else class_position(family, given, "event")
-            members = list(range(at, len(labels) if family.is_ordered else at + 1))
+        members = [1] if given is None else sorted(named_levels(family, given, "event"))
+        if family.is_ordered and not is_list_like(given):
+            members = list(range(members[0], len(labels)))
         if len(members) in (0, len(labels)):
             raise ValueError(
                 f"event={given!r} takes in {'every' if members else 'no'} level, which leaves "
@@ -98,6 +92,14 @@ class Event(NamedTuple):
         if (time := self.family.horizon) is None:
             return Statistic.average(self.happened(obs).event, obs.weights)
         return observed_risk(obs, time)
+
+
+def named_levels(family: Family, given: Any, option: str) -> list[int]:
+    """The positions of one grade or class, or of several."""
+    if not family.classes:
+        raise ValueError(f"{option} is for grades and classes, and this model is {family.name}.")
+    labels = given if is_list_like(given) else [given]
+    return list(dict.fromkeys(class_position(family, label, option) for label in labels))
 
 
 def require_risks(family: Family, wanted: str) -> None:

@@ -13,7 +13,7 @@ from pmshrink.data.tables.columns import (
     label_of,
     numbers_in,
 )
-from pmshrink.evaluation.events import Event
+from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.evaluation.smoothing import no_curve, smooth_curve
@@ -94,9 +94,9 @@ class Residuals(NamedTuple):
 
 def residual_event(family: Family, event: Any) -> Event | None:
     """Classes have no order, so their residuals are those of one against the rest."""
-    if event is not None and not family.classes:
-        raise ValueError(f"event is for grades and classes, and this model is {family.name}.")
-    if event is None and (family.is_ordered or not family.classes):
+    if event is not None:
+        named_levels(family, event, "event")  # which refuses a family without levels
+    elif family.is_ordered or not family.classes:
         return None
     return Event.of(family, event, "A residual")
 

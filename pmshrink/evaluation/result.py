@@ -8,7 +8,8 @@ import pandas as pd
 
 from pmshrink._base.options import flag, fraction, whole_number
 from pmshrink.evaluation.by_group import group_table
-from pmshrink.evaluation.events import Event
+from pmshrink.evaluation.class_calibration import ClassCalibration
+from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
 from pmshrink.evaluation.roc import auc_table, roc_table
 from pmshrink.evaluation.scorecard import Key, Scorecard
@@ -155,11 +156,13 @@ class Evaluation:
             bins = int(np.clip(calibration.cases.observations // 10, 1, 10))
         return calibration.binned(whole_number("bins", bins), self.alpha)
 
-    def calibration_curve(self, *, baseline: bool = False) -> pd.DataFrame:
+    def calibration_curve(self, *, classes: Any = None, baseline: bool = False) -> pd.DataFrame:
         """The mean outcome as a smooth function of the prediction.
 
         Parameters
         ----------
+        classes : sequence of labels, optional
+            The grades or classes to give curves for; by default all.
         baseline : bool
             Give the baseline's curve, not the result's.
 
@@ -171,7 +174,12 @@ class Evaluation:
             by ``class``. There are no rows where the predictions or the outcomes don't vary, or
             where the predictions separate the outcomes perfectly.
         """
-        return self._calibrations[self._model(baseline)].smooth(self.alpha)
+        calibration = self._calibrations[self._model(baseline)]
+        if classes is None:
+            return calibration.smooth(self.alpha)
+        labels = [self.family.classes[at] for at in named_levels(self.family, classes, "classes")]
+        assert isinstance(calibration, ClassCalibration)
+        return calibration.smooth(self.alpha, labels)
 
     def at_threshold(self, threshold: float, *, event: Any = None) -> pd.DataFrame:
         """Sensitivity, specificity and predictive values, with risks from `threshold` positive.

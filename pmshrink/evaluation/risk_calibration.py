@@ -84,7 +84,7 @@ class RiskCalibration:
         if not (self.has_terms or np.ptp(self.offset)):
             return no_curve("predicted", "observed")
         family, (event, free) = _ByThen(), known_by(self.family, self.cases.obs)
-        cases, x = self.cases.with_outcome(1.0 * (event > 0)), bounded_link(family, self.risk)
+        cases, x = self.cases.with_outcome(np.sign(event)), bounded_link(family, self.risk)
         curve = smooth_curve(family, {}, cases, x, alpha, event + free, influence)
         return as_calibration(family, curve)
 

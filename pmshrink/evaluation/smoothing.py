@@ -72,7 +72,8 @@ def smooth_curve(
     if found is None:
         return no_curve("x", "mean")
     fit, knots, level = found
-    grid = np.linspace(*_quantiles(x, cases.obs.weights, _KNOTS[2]), _POINTS)
+    lowest, highest = _quantiles(x, cases.obs.weights, _KNOTS[2])
+    grid = np.linspace(lowest, highest, _POINTS)
     basis = _basis(grid, knots)
     moves = [influence(scale * fit.influence(named, column)) for column in range(len(knots))]
     se = np.sqrt(np.vecdot(basis @ cases.covariance(moves), basis).clip(min=0))

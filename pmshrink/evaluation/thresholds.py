@@ -77,7 +77,7 @@ def measures_at(event: Event, threshold: float, card: Scorecard) -> list[dict[st
     return [
         {name: share(*parts) for name, parts in _shares(happened, positive).items()}
         | {
-            "positive": Statistic.average(1.0 * positive, obs.weights),
+            "positive": Statistic.average(positive.astype(float), obs.weights),
             "net_benefit": _net_benefit(event, obs, positive, threshold),
         }
         for positive in (event.ranked_risks(card) >= threshold).T
@@ -99,7 +99,8 @@ def _net_benefit(event: Event, obs: Observations, positive: Bools, threshold: fl
     """True positives per row, less false ones weighted by the threshold's odds."""
     if not len(at := np.flatnonzero(positive)):
         return Statistic(0.0, np.zeros(len(obs)))
-    treated, risk = Statistic.average(1.0 * positive, obs.weights), event.observed(obs.take(at))
+    treated = Statistic.average(positive.astype(float), obs.weights)
+    risk = event.observed(obs.take(at))
     gain = (risk.value - threshold) / (1 - threshold)
     influence = gain * treated.influence
     influence[at] += treated.value * risk.influence / (1 - threshold)

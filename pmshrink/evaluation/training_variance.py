@@ -8,7 +8,8 @@ It is an error about the model in hand, fitted to all rows, and has two parts:
 - The refits have fewer rows than the model. Scoring both on all rows shows what that costs
   (Burman's correction, used here as an error and not added to the estimate).
 
-The factors were set on settings like the tuning ones of benchmarks/coverage.py.
+The factors were set on settings like the tuning ones of benchmarks/coverage.py, and those of
+the measures at a threshold on other seeds of benchmarks/clinical.py.
 """
 
 from collections.abc import Iterator
@@ -30,9 +31,8 @@ _FACTOR = 1.5
 _OWN_FACTORS = {
     # A rank or a class jumps, and most of the jumps' variance is not shared between folds.
     **dict.fromkeys(CONCORDANCES, 0.75),
-    **dict.fromkeys(
-        ("accuracy", "sensitivity", "specificity", "ppv", "npv", "positive", "net_benefit"), 0.6
-    ),
+    "accuracy": 0.6,
+    **dict.fromkeys(("sensitivity", "specificity", "ppv", "npv", "positive", "net_benefit"), 0.25),
     # A ratio, whose tails are long. It has no second part, as training rows can be separable.
     "calibration_slope": 2.5,
 }

@@ -10,6 +10,7 @@ from pmshrink.plots.path import plot_path
 from pmshrink.plots.performance import plot_performance
 from pmshrink.plots.residuals import plot_residuals
 from pmshrink.plots.roc import plot_roc
+from pmshrink.plots.saving import save_plot
 from pmshrink.plots.shrinkage import plot_shrinkage
 from pmshrink.plots.signals import plot_signals
 from pmshrink.plots.stability import plot_stability
@@ -30,4 +31,5 @@ __all__ = [
     "plot_signals",
     "plot_stability",
     "plot_survival",
+    "save_plot",
 ]

@@ -9,6 +9,7 @@ from matplotlib.axes import Axes
 
 from pmshrink._base.options import flag, whole_number
 from pmshrink.evaluation import Evaluation
+from pmshrink.evaluation.events import named_levels
 from pmshrink.plots.canvas import (
     COLOURS,
     GUIDE,
@@ -80,10 +81,8 @@ def plot_calibration(
     checked_family(result, ax, "plot_calibration", options)
     smooth, names = flag("smooth", smooth), Labels(labels)
     bins = None if bins is None else whole_number("bins", bins)
-    if classes is not None and not result.family.classes:
-        raise ValueError(
-            f"classes is for grades and classes, and this model is {result.family.name}."
-        )
+    if classes is not None:
+        named_levels(result.family, classes, "classes")  # which refuses a family without levels
     shown = shown_classes(result.family, classes, result.family.classes or [None])
     result = evaluated(result, options)
     columns = 1 + len(shown) * (1 + result.has_baseline) // _LEGEND_ROWS
@@ -116,7 +115,7 @@ def plot_calibration(
         title = left_out_title(classes, len(shown), len(result.family.classes))
         add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **title)
     else:
-        add_legend(ax, entries, loc="upper left", frameon=True, edgecolor="none")
+        add_legend(ax, entries, loc="upper left")
 
     predicted, observed = result.family.mean_labels
     ax.set_xlabel(f"Predicted {predicted} of {predicted_name(result, names)}", **LITERAL)
@@ -126,13 +125,14 @@ def plot_calibration(
 
 def _draw_curves(ax: Axes, evaluation: Evaluation, shown: list[Any]) -> list[pd.DataFrame]:
     models, drawn = range(len(roles(evaluation))), []
+    classes = shown if evaluation.family.classes else None
     for model in models:
-        curves = by_class(evaluation.calibration_curve(baseline=bool(model)))
+        curves = by_class(evaluation.calibration_curve(classes=classes, baseline=bool(model)))
         for at, label in enumerate(shown):
             if not len(curve := curves.get(label, ())):
                 continue
             style, x = curve_style(model, None if label is None else at), curve["predicted"]
-            ax.plot(x, curve["observed"], **style | {"linewidth": 1.3})
+            ax.plot(x, curve["observed"], **style)
             if len(shown) * len(models) <= _MOST_BANDS:
                 ax.fill_between(x, curve["lower"], curve["upper"], **band_style(style))
             drawn.append(curve)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
+from pmshrink.evaluation.events import named_levels
 from pmshrink.families import Family
 from pmshrink.families.levels import Levels
 from pmshrink.plots.canvas import COLOURS
-from pmshrink.results.classes import class_position
 
 
 def shown_classes(family: Family, named: Any, among: Iterable[Any]) -> list[Any]:
@@ -23,9 +23,8 @@ def shown_classes(family: Family, named: Any, among: Iterable[Any]) -> list[Any]
         shares = dict(zip(family.classes, family.shares, strict=True))
         order = np.argsort([-shares[label] for label in among], kind="stable")
         return [among[at] for at in sorted(order[: len(COLOURS)])]
-    lone = isinstance(named, str) or not isinstance(named, Iterable)
-    places = [class_position(family, label, "classes") for label in ([named] if lone else named)]
-    found = [family.classes[at] for at in dict.fromkeys(places) if family.classes[at] in among]
+    places = named_levels(family, named, "classes")
+    found = [family.classes[at] for at in places if family.classes[at] in among]
     if among and not found:
         raise ValueError(f"classes={named!r} leaves no class to show.")
     return found

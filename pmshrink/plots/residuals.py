@@ -113,7 +113,9 @@ def plot_residuals(
         title = left_out_title(None, len(events), len(family.classes))
         add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), **title)
     elif entries:
-        add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=len(entries))
+        low, high = ax.get_ylim()
+        ax.set_ylim(low, high + 0.08 * (high - low))  # so that the legend hides no row
+        add_legend(ax, entries, loc="upper center", ncols=len(entries))
 
     name = against if isinstance(against, str | int) else getattr(against, "name", None)
     if against is None:
@@ -126,7 +128,9 @@ def plot_residuals(
         ax.set_xlabel("" if name is None else short_name(names.variable(name), 60), **LITERAL)
     if is_categorical(x):
         shown = short_names([names.level(name, each) for each in x.cat.categories], 16)
-        tilted = {"rotation": 60, "ha": "right"} if sum(map(len, shown)) > 50 else {}
+        tilted: dict[str, Any] = (
+            {"rotation": 60, "ha": "right"} if sum(map(len, shown)) > 50 else {}
+        )
         ax.set_xticks(range(len(shown)), shown, **LITERAL, **tilted)
     ax.set_ylabel(Residuals.of(found.scorecard, 0, residual_event(family, events[0])).kind)
     return ax
@@ -141,7 +145,7 @@ def _draw_rows(ax: Axes, x: pd.Series, residuals: pd.Series) -> tuple[Artist, st
         x.to_numpy(),
         residuals.to_numpy(),
         ms=4 if count < 1000 else 2,
-        alpha=float(np.clip(10 / np.sqrt(count), 0.06, 0.5)),
+        alpha=float(np.clip(10 / np.sqrt(count), 0.25, 0.5)),
         rasterized=count > _MOST_VECTOR_POINTS,
         **style,
     )

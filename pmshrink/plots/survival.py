@@ -85,6 +85,8 @@ def plot_survival(
     else:
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
         ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
+        # Past their last time there is nothing to compare with.
+        ax.set_xlim(right=obs.times[obs.weights > 0].max() or None)
     ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
     ax.set_xlabel(short_name(names.variable(result.outcome.name), 60), **LITERAL)
     return ax

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
@@ -65,7 +66,7 @@ class Cases:
     def covariance(self, influences: Sequence[Floats]) -> Floats:
         """Of several statistics, from the variances of their sums."""
         sums = np.empty((len(influences),) * 2)
-        for i, j in zip(*np.triu_indices(len(influences)), strict=True):
+        for i, j in combinations_with_replacement(range(len(influences)), 2):
             sums[i, j] = sums[j, i] = self.standard_error(influences[i] + influences[j]) ** 2
         own = np.diag(sums) / 4
         return (sums - own - own[:, None]) / 2

@@ -26,6 +26,8 @@ def test_risk_groups_are_drawn_beside_kaplan_meier():
         times, expected = kaplan_meier_estimator(rows.died == 1, rows.time)
         drawn = observed.get_ydata()[np.searchsorted(observed.get_xdata(), times, "right") - 1]
         assert_allclose(drawn, expected, atol=1e-12)
+    early = NEW[NEW.time < 3]
+    assert pms.plot_survival(FIT, early, risk_groups=2).get_xlim() == (0, early.time.max())
     assert len(pms.plot_survival(pms.project(FIT, "x0")).lines) == 6
     assert len(pms.plot_survival(pms.project(FIT, [])).lines) == 2
 
@@ -46,7 +48,7 @@ def test_calibration_is_drawn_at_a_time():
     ax = pms.plot_calibration(FIT, data=NEW, time=4)
     table = pms.evaluate(FIT, NEW, time=4).calibration()
     assert_allclose(ax.lines[0].get_xydata(), table[["predicted", "observed"]])
-    assert ax.get_xlabel() == "Predicted risk of died by 4"
+    assert ax.get_xlabel() == "Predicted risk of died by 4 (time)"
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,126 @@
+"""How often the 95% intervals of `at_threshold` and `calibration_curve` hold the truth.
+
+    python -m benchmarks.clinical [--runs 400]
+
+Models are fixed, or refitted by Laplace's approximation, so that nothing is sampled.
+"""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from unittest.mock import patch
+
+import numpy as np
+import pandas as pd
+from scipy.special import expit
+
+import pmshrink as pms
+from tests.evaluation.known_risks import TIME, patients
+from tests.evaluation.models import exponential, fixed
+from tests.fakes import fake_fit, fake_posterior
+
+THRESHOLD, POPULATION = 0.25, 10**6  # the second is a seed that no run has
+MEASURES = ["sensitivity", "specificity", "ppv", "npv", "positive", "net_benefit"]
+
+
+def truth(risk: np.ndarray, predicted: np.ndarray) -> pd.Series:
+    risk, positive = np.asarray(risk), np.asarray(predicted) >= THRESHOLD
+    found = [
+        np.average(positive, weights=risk),
+        np.average(~positive, weights=1 - risk),
+        risk[positive].mean() if positive.any() else np.nan,
+        1 - risk[~positive].mean() if not positive.all() else np.nan,
+        positive.mean(),
+        np.mean(positive * (risk - THRESHOLD)) / (1 - THRESHOLD),
+    ]
+    return pd.Series(found, MEASURES)
+
+
+def covered(evaluation: pms.Evaluation, own: pd.Series, baseline: pd.Series) -> pd.Series:
+    table, found = evaluation.at_threshold(THRESHOLD), []
+    for prefix, value in (("", own), ("diff_", own - baseline)):
+        lower, upper = table[f"{prefix}lower"], table[f"{prefix}upper"]
+        found.append(1.0 * value.between(lower, upper)[lower.notna() & value.notna()])
+    return pd.concat(found, keys=["own", "diff"])
+
+
+def report(name: str, runs: list[pd.Series], band: list[float]) -> None:
+    shares = 100 * pd.DataFrame(runs).mean()
+    curve = f"; calibration band {100 * np.mean(band):.1f}%" if band else ""
+    print(f"{name}: {shares.min():.1f} to {shares.max():.1f}%{curve}", flush=True)
+
+
+def surveyed(seed: int) -> pd.DataFrame:
+    return patients(300, seed).assign(w=np.random.default_rng([1, seed]).lognormal(size=300))
+
+
+def case_control(seed: int) -> pd.DataFrame:
+    table = patients(1500, seed)
+    chance = np.where(table.y == 1, 0.5, 0.15)
+    return table.assign(w=1 / chance)[np.random.default_rng([1, seed]).random(1500) < chance]
+
+
+def clustered(rows: int, seed: int) -> pd.DataFrame:
+    """Sites of 20 rows differ in their patients and in their risks."""
+    rng, site = np.random.default_rng(seed), np.arange(rows) // 20
+    mix, level, a, b = rng.normal(size=(4, rows))
+    a = 0.6 * mix[site] + 0.8 * a
+    risk = expit(-0.7 + a + 0.5 * b + level[site])
+    y = 1 * (rng.random(rows) < risk)
+    return pd.DataFrame({"a": a, "b": b, "site": site, "of_y": risk, "y": y})
+
+
+def on_new_rows(runs: int) -> None:
+    some, everyone = patients(), patients(200_000, POPULATION)
+    binary = fixed("y ~ a + b", some, [-0.7, 1, 0.5]), fixed("y ~ a", some, [-0.7, 0.9])
+    timed = exponential("a + b", some, [1, 0.5], -0.7), exponential("a", some, [0.9], -0.7)
+    sampling = {"weights": "w", "weight_type": "sampling"}
+    designs: dict[str, tuple[Callable[[int], pd.DataFrame], dict]] = {
+        "100 rows": (partial(patients, 100), {}),
+        "300 rows, survey weights": (surveyed, sampling),
+        "Case-control, about 450 rows": (case_control, sampling),
+        "15 groups of 20": (partial(clustered, 300), {"groups": "site"}),
+        "Survival, 200 rows": (partial(patients, 200), {"time": TIME}),
+    }
+    for name, (sample, options) in designs.items():
+        grouped, time = "groups" in options, options.get("time")
+        models, risk = (timed, "of_death") if time else (binary, "of_y")
+        population = clustered(10**6, POPULATION) if grouped else everyone
+        true = [truth(population[risk], m.predict(population, time=time)) for m in models]
+        found, band = [], []
+        for seed in range(runs):
+            evaluation = pms.evaluate(models[0], sample(seed), baseline=models[1], **options)
+            found.append(covered(evaluation, *true))
+            if not grouped:  # elsewhere the model is the true one
+                curve = evaluation.calibration_curve()
+                band += curve.predicted.between(curve.lower, curve.upper).tolist()
+        report(name, found, band)
+
+
+def cross_validated(name: str, rows: int, slopes: list[float], runs: int) -> None:
+    """Of 8 columns. The truth is what the models of all rows would score."""
+    everyone, found = np.random.default_rng(POPULATION).normal(size=(10_000, 8)), []
+    risk = expit(everyone[:, :3] @ slopes - 0.7)
+    for seed in range(runs):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(rows, 8))
+        y = 1 * (rng.random(rows) < expit(X[:, :3] @ slopes - 0.7))
+        fits = [fake_fit(pms.Model(X[:, :k], y), draws=100, seed=seed) for k in (8, 1)]
+        true = [truth(risk, f.predict(everyone[:, :k])) for f, k in zip(fits, (8, 1), strict=True)]
+        evaluation = pms.evaluate(fits[0], baseline=fits[1], seed=seed, n_jobs=1, progress=False)
+        found.append(covered(evaluation, *true))
+    report(name, found, [])
+
+
+def laplace(model: pms.Model, method: str, settings, options):
+    return fake_posterior(model.problem, (1, 200), settings.seed, 1.0, 0.05)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=400)
+    runs = parser.parse_args().runs
+    on_new_rows(runs)
+    with patch.object(pms.Model, "sample", laplace):
+        cross_validated("5 folds, weak signal, 150 rows", 150, [0.4, 0.3, 0.2], runs)
+        cross_validated("5 folds, strong signal, 400 rows", 400, [1, 0.7, 0.5], runs)
