@@ -204,7 +204,7 @@ def simulation(setting: Setting, binary: bool, population: tuple, seed: list[int
     baseline = fitted(plain, X[["x0"]], y, seed[-1], **options)
     # The steps of evaluate(), so that one set of refits gives both kinds of interval.
     models = {"result": result, "baseline": baseline}
-    card = cross_validated(models, setting.folds, None, rng, 1, False)
+    card = cross_validated(models, setting.folds, None, result.family, rng, 1, False)
     true, base = (
         truth(model, *population, card.held_out.obs.weights.sum()) for model in models.values()
     )

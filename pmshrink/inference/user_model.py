@@ -72,10 +72,13 @@ def user_model(model: Specification) -> pm.Model:
             eta += effects_by_row(effects, obs.groups)
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
-        for name, value in family.reported(level, own)[1].items():
-            if name not in built.named_vars:
-                pm.Deterministic(name, value)
-        family.observe(obs, eta, own)
+        # The outcome must depend on the named variables, or pm.do would pass them by.
+        reported, own = family.reported(level, own)
+        named = {
+            name: value if name in built.named_vars else pm.Deterministic(name, value)
+            for name, value in own.items()
+        }
+        family.observe(obs, eta if reported is level else eta + (reported - level), named)
     return built
 
 

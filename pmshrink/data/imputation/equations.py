@@ -61,7 +61,7 @@ class Equations:
 
         def equation(at: int, name: str) -> Equation:
             targets, seen = np.flatnonzero(owners == at), gaps.seen[rows, at]
-            room = min(_MOST_COLUMNS, seen.sum() // _ROWS_A_COLUMN)
+            room = min(_MOST_COLUMNS, int(seen.sum()) // _ROWS_A_COLUMN)
             predictors = np.flatnonzero(owners != at)
             scores = np.abs(values[:, targets].T @ values).max(axis=0) / np.sqrt(seen.sum())
             scores = np.maximum(scores, with_outcome)

@@ -193,7 +193,8 @@ def test_lp_of_counts_under_r2d2(family):
     settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
     (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
     scalars = np.empty((1, 5 + len(problem.family.parameters)))
-    chain.record(20, regression.position, np.empty((1, 5)), np.empty((1, 5)), scalars)
+    slopes, effects, variances = np.empty((1, 1, 5)), np.empty((1, 1, 0)), np.empty((1, 5))
+    chain.record(20, regression.position, slopes, effects, variances, scalars)
     point, noise = chain.point(), 1 / problem.obs.mean
     mean = np.exp(problem.intercept_mean + point.beta[0] + problem.X @ point.beta[1:] + offset)
     expected = stats.poisson.logpmf(y, mean) @ weights
@@ -206,8 +207,8 @@ def test_lp_of_counts_under_r2d2(family):
     expected += stats.chi.logpdf(point.local, 1.4).sum()
     expected += stats.norm.logpdf(point.beta, 0, np.r_[2, point.tau * point.local]).sum()
     constant = weights @ problem.family.log_constant(problem.obs)
-    assert scalars[0, 4] + constant == pytest.approx(expected, rel=1e-9)
-    assert scalars[0, 1] == pytest.approx(odds / (1 + odds))
+    assert scalars[0, 3] + constant == pytest.approx(expected, rel=1e-9)
+    assert scalars[0, 0] == pytest.approx(odds / (1 + odds))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "student_t"])
