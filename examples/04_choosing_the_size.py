@@ -80,8 +80,8 @@ pms.plot_stability(selection)
 plt.show()
 
 # %%
-# The searches agree on the first four terms, and then begin to differ. Disagreement is a warning,
-# but agreement is no proof: everything from the fifth term on is noise, and much of it is chosen
+# The searches agree on the first few terms, and then begin to differ. Disagreement is a warning,
+# but agreement is no proof: no term from the fifth on has an effect, and many of them are chosen
 # nearly every time. Leaving out one row changes the data very little. ``folds=5`` is a harder
 # test, at the cost of five refits.
 #
@@ -139,7 +139,8 @@ for name, result in {"Submodel": small, "Reference": fit}.items():
     print(f"{name} RMSE: {root_mean_squared_error(y_fresh, result.predict(X_fresh)):.2f}")
 
 # %%
-# Three markers come close to all 200. The rule finds a small model that predicts well, not every
-# true effect: ``m4`` is real and would have helped a little, but 120 rows could not show that.
+# The rule finds a small model that these rows can't tell from the reference, not every true effect.
+# The real markers that it leaves out would have helped on fresh rows, but 120 rows could not show
+# that clearly. Where accuracy comes first, lower ``tolerance`` or take a larger size.
 #
 # To keep the submodel, or to share it without the training rows, :doc:`save </saving>` it.

@@ -59,7 +59,7 @@ plt.show()
 
 # %%
 # Both choose the three real markers. The same markers explain far less at a new clinic, whose own
-# level is unknown: R² falls from 0.67 to 0.18.
+# level is unknown: compare the two tables' ``r2``.
 #
 # How well does it predict at each clinic?
 # ----------------------------------------
