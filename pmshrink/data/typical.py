@@ -27,6 +27,18 @@ class Typical:
     quartiles: tuple[float, ...] = ()
     bounds: tuple[float, ...] = ()
 
+    @property
+    def span(self) -> tuple[float, float]:
+        """Of a number: where nearly all rows lie."""
+        low, high = map(float, self.bounds or self.levels)
+        return low, high
+
+    @property
+    def plausible(self) -> tuple[float, float]:
+        """Twice the `span`. A value outside it is likely to be in another unit or coding."""
+        low, high = self.span
+        return low - (high - low) / 2, high + (high - low) / 2
+
 
 def typical_label(column: pd.Series, mass: Floats) -> Typical:
     """From rows of positive mass. Rare labels are left out."""

@@ -11,8 +11,8 @@ from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
+from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.evaluation.subject import training_rows
-from pmshrink.evaluation.variables import Variables
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
@@ -123,14 +123,14 @@ def evaluate(
     if data is not None:
         rows = NewRows(outcomes, families, data, groups, by, weight_type, columns)
         labels = reported(rows.by)
-        return Evaluation(rows.scorecard(fitted()), alpha, labels, rows.variables)
+        return Evaluation(rows.scorecard(fitted()), alpha, labels, rows.columns)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     codes = None if groups is None else training.row_labels(groups, "groups")
     labels = reported(None if by is None else training.labels(by, "by"))
     card = cross_validated(fitted(), folds, codes, families[0], for_folds, n_jobs, progress)
-    return Evaluation(card, alpha, labels, Variables.of(training))
+    return Evaluation(card, alpha, labels, ScoredColumns.of(training))
 
 
 def _require_kinds(result: object, baseline: object) -> None:

@@ -18,7 +18,7 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Profile, Scorecard
-from pmshrink.evaluation.variables import Variables
+from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
@@ -67,7 +67,7 @@ class NewRows:
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
-        self.variables = Variables(lambda: own_table, *labels)
+        self.columns = ScoredColumns(lambda: own_table, *labels)
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
@@ -90,7 +90,7 @@ class NewRows:
             for rows, eta in model.linear_predictor(table, obs):
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
                 scores.put((rows, at), found)
-        scored = self.families[0], self.obs[0], self.weights, self.variables.index
+        scored = self.families[0], self.obs[0], self.weights, self.columns.index
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
         return Scorecard([*map(Profile.of, models.values())], offsets, held_out)

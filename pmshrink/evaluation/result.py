@@ -13,9 +13,9 @@ from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
 from pmshrink.evaluation.roc import auc_table, roc_table
 from pmshrink.evaluation.scorecard import Key, Scorecard
+from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.evaluation.thresholds import checked_thresholds, decision_table, threshold_table
-from pmshrink.evaluation.variables import Variables
 from pmshrink.results import make_summary
 from pmshrink.results.estimates import NotInModelError
 from pmshrink.results.report.figures import Figure, significant, to_precision
@@ -49,7 +49,7 @@ class Evaluation:
         card: Scorecard,
         alpha: float,
         by: pd.Series | None = None,
-        variables: Variables | None = None,
+        columns: ScoredColumns | None = None,
     ) -> None:
         self.outcome = card.models[0].outcome
         #: The outcome's, at any time that was asked for.
@@ -66,7 +66,7 @@ class Evaluation:
         #: The scores that the plots draw.
         self.scorecard = replace(card, sample=None)
         rows = len(held_out.index)
-        self._variables = variables or Variables(None, held_out.index, np.arange(rows), rows, True)
+        self._columns = columns or ScoredColumns(None, held_out.index, np.arange(rows), rows, True)
         has_trials = self.outcome.has_trials or bool((held_out.obs.trials != 1).any())
         self._pointwise = pointwise_table(held_out, has_trials)
 
@@ -351,7 +351,7 @@ class Evaluation:
         return int(baseline)
 
     def _against(self, given: Any) -> pd.Series | None:
-        return None if given is None else plottable(self._variables.values(given, "against"))
+        return None if given is None else plottable(self._columns.values(given, "against"))
 
 
 def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:

@@ -10,6 +10,7 @@ from matplotlib.axes import Axes
 from pmshrink._base.options import flag, whole_number
 from pmshrink.evaluation import Evaluation
 from pmshrink.evaluation.events import named_levels
+from pmshrink.families import Family
 from pmshrink.plots.canvas import (
     COLOURS,
     GUIDE,
@@ -105,7 +106,7 @@ def plot_calibration(
             style |= {"mfc": "white"} if model and own else {}
             marker = MARKERS[series % len(MARKERS)]
             (line,) = ax.plot(table["predicted"], table["observed"], marker, ms=5, **style)
-            entries.append((line, _described(name, values, own)))
+            entries.append((line, _described(name, values, own, result.family)))
             tables.append(table)
 
     curves = _draw_curves(ax, result, shown) if smooth else []
@@ -139,12 +140,14 @@ def _draw_curves(ax: Axes, evaluation: Evaluation, shown: list[Any]) -> list[pd.
     return drawn
 
 
-def _described(name: str, values: pd.Series, of_class: str) -> str:
+def _described(name: str, values: pd.Series, of_class: str, family: Family) -> str:
     slope = values[f"calibration_slope{of_class}"]
     intercept = values.get(f"calibration_intercept{of_class}", np.nan)
     parts = [f"slope {slope:.2f}"] if np.isfinite(slope) else []
     if np.isfinite(intercept):
-        parts.append(f"intercept {significant(intercept, 2)}")
+        # On a log or logit scale, two decimals say it all; the outcome's own unit may be any size.
+        shown = f"{intercept:z.2f}" if family.ratio_label else significant(intercept, 2)
+        parts.append(f"intercept {shown}")
     if np.isfinite(ratio := values.get("observed_expected", np.nan)):
         parts.append(f"observed / expected {ratio:.2f}")
     return f"{name}: {', '.join(parts)}" if parts else name

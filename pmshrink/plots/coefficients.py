@@ -85,6 +85,8 @@ def plot_coefficients(
             raise ValueError(
                 f"{option} is for multinomial models, and this one is {families[0].name}."
             )
+    if len(results) == 1:  # of several, a key may be another's term
+        _largest_model(results[0]).labels_from(labels)
     # A series for each result, or for each of its classes.
     series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
     title: dict[str, str] = {}

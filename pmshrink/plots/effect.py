@@ -13,7 +13,6 @@ from matplotlib.markers import TICKUP
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import flag
-from pmshrink.data import Outcome
 from pmshrink.data.tables.columns import numbers_in
 from pmshrink.data.typical_rows import training_values
 from pmshrink.evaluation.subject import training_rows
@@ -118,7 +117,7 @@ def plot_effect(
     require(result, "plot_effect", Fit, Submodel, Selection)
     require_axes(ax)
     model = result.submodel() if isinstance(result, Selection) else result
-    names, rug = Labels(labels, model.design), flag("rug", rug)
+    names, rug = model.labels_from(labels), flag("rug", rug)
     chosen = _chosen(model, variable, by)
     if len(chosen) > 1 and (ax is not None or values is not None):
         option = "values" if ax is None else "ax"
@@ -281,7 +280,7 @@ def _describe(
     what = scale.quantity[0].upper() + scale.quantity[1:]
     if model.family.horizon is None:
         what += " for " if scale.name == "ratio" else " of "
-        what += short_name(_predicted(outcome, names), 30)
+        what += short_name(names.predicted(outcome), 30)
     level = f"{100 * (1 - alpha):g}% interval" if model.has_intervals else "no interval"
     held = {name: x for curves in panels for name, x in curves.at.items()}
     notes = [shown_setting(held, names)] if held else []
@@ -295,13 +294,6 @@ def _describe(
     if notes:
         write = axes[0].set_title if len(axes) == 1 else axes[0].figure.suptitle
         write(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)
-
-
-def _predicted(outcome: Outcome, names: Labels) -> str:
-    name = names.variable(outcome.name)
-    if outcome.predicted == outcome.name:
-        return name
-    return f"{name} = {names.level(outcome.name, outcome.event)}"
 
 
 def _reference(curves: Curves, names: Labels) -> str:

@@ -61,12 +61,9 @@ def curve_style(model: int, series: int | None = None) -> dict[str, Any]:
 def predicted_name(evaluation: Evaluation, labels: Labels, event: Event | None = None) -> str:
     """What the predictions are of, such as `died by 5 (years)` or `grade = severe`."""
     outcome, time = evaluation.outcome, evaluation.family.horizon
-    column = outcome.predicted.removesuffix(f" = {outcome.event}")
-    name = labels.variable(column)
+    name = labels.predicted(outcome)
     if event is not None and event.members:
         name += f" = {event.name(level_names(evaluation, labels))}"
-    elif column != outcome.predicted:
-        name += f" = {labels.level(column, outcome.event)}"
     if time is None:
         return short_name(name, 32)
     return f"{short_name(name, 24)} by {time:g} ({short_name(labels.variable(outcome.name), 14)})"

@@ -11,8 +11,8 @@ from matplotlib.lines import Line2D
 from pmshrink.data.tables.columns import is_categorical
 from pmshrink.evaluation import Evaluation
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
+from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.evaluation.subject import training_rows
-from pmshrink.evaluation.variables import Variables
 from pmshrink.plots.canvas import (
     GREY,
     GUIDE,
@@ -85,7 +85,7 @@ def plot_residuals(
     own = None if many else residual_event(family, event)
     if against is not None and not isinstance(result, Evaluation) and options.get("data") is None:
         # A wrong variable is refused before any refit.
-        plottable(Variables.of(training_rows("result", result)).values(against, "against"))
+        plottable(ScoredColumns.of(training_rows("result", result)).values(against, "against"))
     found, events = evaluated(result, options), each_event(family) if many else [event]
     rows = found.residuals(against, event=events[0])
     x = rows["prediction" if against is None else "against"]

@@ -15,6 +15,8 @@ from pmshrink.results.report.labels import Labels
 from pmshrink.results.variables import MOST_ROWS, Setting, Variables, shown_setting, shown_value
 
 OPTIONS = ("at", "by", "scale", "time", "offset", "alpha", "against", "labels")
+#: A contrast's name says where the variables that it interacts with are held, up to so many.
+MOST_NAMED = 3
 
 
 @dataclass(frozen=True)
@@ -47,7 +49,7 @@ def usual_steps(typical: Typical) -> list[tuple[Value, Value]]:
 
 
 def requested_contrasts(
-    variables: Variables, changes: Any, keywords: Mapping[str, Any], by: Any
+    variables: Variables, changes: Any, keywords: Mapping[str, Any], by: Any, at: Setting
 ) -> list[Contrast]:
     if isinstance(changes, Mapping | None):
         pairs = _pairs(variables, [*(changes or {}).items(), *keywords.items()])
@@ -63,7 +65,11 @@ def requested_contrasts(
             raise ValueError(f"{name!r} hardly varies in the training rows. Give it two values.")
     strata = variables.strata(by, steps[0][0])
     require_few_rows(len(steps) * len(strata))
-    return [Contrast(before, after, where) for before, after in steps for where in strata]
+    # The result holds only at these values, so its name must give them.
+    changed = steps[0][0]
+    partners = {x: None for name in changed for x in variables.partners(name) if x not in changed}
+    held = variables.held(partners, at | strata[0]) if len(partners) <= MOST_NAMED else {}
+    return [Contrast(before, after, held | where) for before, after in steps for where in strata]
 
 
 def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:

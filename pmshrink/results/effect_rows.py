@@ -11,13 +11,12 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design
-from pmshrink.results.contrasts import Contrast, usual_steps
+from pmshrink.results.contrasts import MOST_NAMED, Contrast, usual_steps
 from pmshrink.results.report.labels import Labels
 from pmshrink.results.variables import Setting, Variables
 
 # A contrast is repeated at each level of the factors that it interacts with, up to so many times.
 _MOST_STRATA = 12
-_MOST_NAMED = 3
 
 
 class ContrastRow(NamedTuple):
@@ -127,7 +126,7 @@ def _rows(variables: Variables, name: str) -> Iterator[ContrastRow]:
 def _strata(variables: Variables, name: str) -> list[Setting]:
     """Each level of the variable's partners, if those are few. Numbers stay at their medians."""
     partners = {other: variables.typical(other) for other in variables.partners(name)}
-    if len(partners) > _MOST_NAMED:
+    if len(partners) > MOST_NAMED:
         return [{}]
     choices = [typical.levels or (typical.value,) for typical in partners.values()]
     if prod(map(len, choices)) > _MOST_STRATA:

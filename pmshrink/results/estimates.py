@@ -134,7 +134,7 @@ class Estimates(VariableEffects, CopiedWhole):
             per class and coefficient.
         """
         ends = self._spread(self._by_coefficient(lambda draws: central_intervals(draws, alpha)))
-        index = self._by_class(Labels(labels, self.design))
+        index = self._by_class(self.labels_from(labels))
         return pd.DataFrame(ends.reshape(-1, 2), index, ["lower", "upper"])
 
     def effects(
@@ -150,7 +150,8 @@ class Estimates(VariableEffects, CopiedWhole):
 
         One column of a spline or a polynomial can't move alone. Such a variable has a `contrast`
         between its quartiles instead, named like ``age: 58 vs 43``, whatever `per` is. The
-        variables that it interacts with have contrasts too.
+        variables that it interacts with have contrasts too. In any other interaction, such as
+        ``age * sex``, each side's own row is its effect where the other's column is 0.
 
         Parameters
         ----------
@@ -169,8 +170,9 @@ class Estimates(VariableEffects, CopiedWhole):
             the first.
         labels : mapping, optional
             Readable names. A key is a variable, a term, a coefficient or a pair of a variable and
-            its level, as in ``{"sex": "Sex", ("sex", "f"): "female"}``. Keys that this model
-            lacks are ignored. Even ``{}`` turns ``C(stage)[T.2]`` into ``stage: 2 vs 1``.
+            its level, as in ``{"sex": "Sex", ("sex", "f"): "female"}``. A key that names
+            nothing in the table or the fit gets a warning. Even ``{}`` turns ``C(stage)[T.2]``
+            into ``stage: 2 vs 1``.
 
         Returns
         -------
@@ -179,7 +181,7 @@ class Estimates(VariableEffects, CopiedWhole):
             and ``step``, with a row per contrast or coefficient other than the intercept; for a
             multinomial model, those for each class.
         """
-        names = Labels(labels, self.design)
+        names = self.labels_from(labels)
         return self.effects_of(self.effect_rows, per, exponentiate, alpha, against, names)
 
     @property

@@ -13,7 +13,7 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.atomic import replacing
 from pmshrink._base.options import whole_number
-from pmshrink.data import Design, Outcome
+from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
@@ -27,7 +27,7 @@ from pmshrink.results.handover.sheet import workbook
 from pmshrink.results.handover.text import all_lines, defining_lines, main_lines, wrapped
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
@@ -132,7 +132,7 @@ class Submodel(Estimates):
 
         The first line is the linear predictor; classes have one each. The next lead from it to the
         prediction, and the rest define its names: levels, splines, centres, fill values and groups.
-        `predict` averages over the draws instead, so it differs a little unless the link is linear.
+        `predict` averages over the draws instead, so it differs unless the link is linear.
 
         Parameters
         ----------
@@ -148,7 +148,8 @@ class Submodel(Estimates):
             It starts with a line such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
         """
         digits = min(whole_number("digits", digits), 17)  # a float holds no more
-        return "\n".join(" ".join(line) for line in all_lines(describe(self, labels), digits))
+        lines = all_lines(describe(self, self.labels_from(labels)), digits)
+        return "\n".join(" ".join(line) for line in lines)
 
     def to_python(self, *, time: float | None = None, labels: LabelMap = None) -> str:
         """The equation as the source of ``predict(row)``, which needs only the standard library.
@@ -156,7 +157,8 @@ class Submodel(Estimates):
         `row` maps column names to values. The function returns the mean outcome, the probability
         of the event in one trial, or a dict of each class's probability. A survival model's is
         ``predict(row, time)``, and gives the risk by then. An offset is computed from the row, or
-        passed as ``offset=`` if the model got it as an array. Bad input raises a ValueError.
+        passed as ``offset=`` if the model got it as an array. Bad input raises a ValueError, and
+        a new label or a number far from the training rows' gives a warning.
 
         Parameters
         ----------
@@ -170,7 +172,7 @@ class Submodel(Estimates):
         str
             The text of a module.
         """
-        return python_source(describe(self, labels), self._checked_time(time))
+        return python_source(describe(self, self.labels_from(labels)), self._checked_time(time))
 
     def to_excel(
         self,
@@ -199,7 +201,8 @@ class Submodel(Estimates):
             raise TypeError(f"path must be a file's name, not {type(path).__name__}.")
         if (target := Path(path).expanduser()).suffix.lower() != ".xlsx":
             raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
-        content = workbook(describe(self, labels), row, self._checked_time(time))
+        names = self.labels_from(labels)
+        content = workbook(describe(self, names), names, row, self._checked_time(time))
         with replacing(target) as stream:
             stream.write(content)
 
@@ -242,8 +245,8 @@ class Submodel(Estimates):
         require_points(self)
         if data is not None:
             rows = ScoreRows.given(self.design, self.outcome, data)
-        elif self.origin is not None:
-            rows = ScoreRows.training(self.design, self.origin.reference.dataset)
+        elif self.training is not None:
+            rows = ScoreRows.training(self.design, self.training)
         else:
             rows = ScoreRows.simulated(self.design)
         return PointsScore(
@@ -271,7 +274,7 @@ class Submodel(Estimates):
         statsmodels.iolib.summary.Summary
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
-        names = Labels(labels, self.design)
+        names = self.labels_from(labels)
         facts = outcome_facts(self.outcome, names) | {
             "Size": str(self.size),
             "Draws": str(len(self.parameters)),
@@ -288,7 +291,7 @@ class Submodel(Estimates):
             tables = [table[["mean"]] for table in tables]
         if own := self.tabled_parameters:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        description = describe(self, labels)
+        description = describe(self, names)
         notes: list[str | None] = [" ".join(line) for line in main_lines(description, 4)]
         notes.append(_DEFINED if defining_lines(description, 4) else None)
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
@@ -310,9 +313,13 @@ class Submodel(Estimates):
     @cached_property
     def indicators(self) -> Bools:
         """Which columns mark a level, and so have no use for an effect per SD."""
-        if self.origin is None:
+        if self.training is None:
             return indicators_implied_by(self.design, self._column_sd)
-        return indicators_in(self.design, self.origin.reference.dataset)
+        return indicators_in(self.design, self.training)
+
+    @property
+    def training(self) -> Dataset | None:
+        return None if self.origin is None else self.origin.reference.dataset
 
     def _checked_time(self, time: float | None) -> float | None:
         return None if time is None else self.family.at(time).horizon

@@ -9,11 +9,13 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import fraction
+from pmshrink.data import Dataset
 from pmshrink.data.typical import Value
 from pmshrink.results.classes import crossed
 from pmshrink.results.contrasts import Comparer, refuse_shadowed, requested_contrasts
 from pmshrink.results.effect_curves import Grid
 from pmshrink.results.effect_scales import EffectScale
+from pmshrink.results.report.label_keys import warn_of_unknown_keys
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.survival_curves import CurvePredictor
 from pmshrink.results.variables import Setting, Variables, shown_value
@@ -95,13 +97,14 @@ class VariableEffects(CurvePredictor):
             Columns ``estimate`` (the posterior mean; for a ratio, the geometric mean), ``lower``,
             ``upper`` and ``measure``, with a row per comparison, and per class where each has one.
         """
-        known, names = self.variables, Labels(labels, self.design)
+        known, names = self.variables, self.labels_from(labels)
         numbers = {"time": time, "offset": offset, "alpha": alpha}
         words = {"at": at, "by": by, "scale": scale, "against": against, "labels": labels}
         refuse_shadowed(known, numbers | words)
         on = EffectScale.of(self.family, scale, "ratio", time, against)
-        contrasts = requested_contrasts(known, changes, variables, by)
-        comparer = self._comparer(on, known.setting(at), offset)
+        held = known.setting(at)
+        contrasts = requested_contrasts(known, changes, variables, by, held)
+        comparer = self._comparer(on, held, offset)
         before, after = zip(*(each.rows for each in contrasts), strict=True)
         found = comparer.differences(before, after, fraction("alpha", alpha)).reshape(-1, 3)
         found[:, 1:] = self._spread(found[:, 1:])
@@ -148,7 +151,7 @@ class VariableEffects(CurvePredictor):
             Columns ``estimate``, ``lower``, ``upper`` and ``measure``. Its index has the class
             where each has a value, then the value of `by`, and last that of `variable`.
         """
-        names = Labels(labels, self.design)
+        names = self.labels_from(labels)
         curves = self.curves(variable, values, at, by, scale, time, offset, alpha, against)
         grid, found = curves.grid, curves.estimates.reshape(-1, 3)
         found[:, 1:] = self._spread(found[:, 1:])
@@ -191,6 +194,18 @@ class VariableEffects(CurvePredictor):
     def variables(self) -> Variables:
         # The table's columns that the model reads, with their typical values.
         return Variables(self.design)
+
+    @property
+    def training(self) -> Dataset | None:
+        # The rows that it was fitted to, if it still holds them.
+        return None
+
+    def labels_from(self, labels: LabelMap) -> Labels:
+        # From a user's option, with its keys checked where the table is at hand.
+        found = Labels(labels, self.design)
+        if labels and (dataset := self.training) is not None:
+            warn_of_unknown_keys(labels, dataset)
+        return found
 
     def _comparer(self, scale: EffectScale, at: Setting, offset: Any) -> Comparer:
         if offset is not None:

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import islice
 from numbers import Real
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +17,7 @@ from pmshrink.data import Design
 from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Typical, Value
+from pmshrink.results.report.label_keys import PACKAGE
 from pmshrink.results.report.labels import Labels
 
 #: Some variables' values.
@@ -27,7 +27,6 @@ type Lookup = Callable[[Sequence[str]], Mapping[str, Typical]]
 
 #: Each row of a table of effects costs a pass over the draws.
 MOST_ROWS = 2000
-_PACKAGE = str(Path(__file__).parents[1])
 
 
 class NoTypicalError(ValueError):
@@ -193,12 +192,12 @@ class Variables:
         known = self._known([name]).get(name)
         if known is None or isinstance(values[0], str):
             return
-        low, high = map(float, known.bounds or known.levels)
-        if far := [x for x in map(float, values) if abs(x - (low + high) / 2) > high - low]:
+        (low, high), (least, most) = known.span, known.plausible
+        if far := [x for x in map(float, values) if not least <= x <= most]:
             warnings.warn(
                 f"{name!r} = {far[0]:g} is far outside {low:g} to {high:g}, where nearly all "
                 "training rows lie. The result rests on the model's form, not on data.",
-                skip_file_prefixes=(_PACKAGE,),
+                skip_file_prefixes=(PACKAGE,),
             )
 
 

@@ -53,7 +53,7 @@ def test_a_contrast_is_statsmodels_test_of_the_same_difference():
     change = pd.Series({"a": 3, "a:group[T.top]": 3, "I(a ** 2)": 3, "np.log(b)": np.log(1.5)})
     test = ols.t_test(change.reindex(ols.params.index, fill_value=0).to_numpy())
     found = fit.contrast(a=(-1, 2), b=(400, 600), at={"group": "top"})
-    assert found.index.tolist() == ["a: 2 vs -1; b: 600 vs 400"]
+    assert found.index.tolist() == ["a: 2 vs -1; b: 600 vs 400, at group = top"]
     expected = [test.effect.item(), *test.conf_int()[0]]
     assert_allclose(found[ENDS].iloc[0], expected, atol=0.15 * test.sd.item())
 
@@ -115,6 +115,29 @@ def test_by_gives_levels_quartiles_or_given_values():
     assert_allclose(quartiles, table.b.quantile([0.25, 0.5, 0.75]), rtol=0.02)
     found = fit.contrast("group", by={"a": [0]})
     assert found.index.tolist() == ["group: mid vs low, at a = 0", "group: top vs low, at a = 0"]
+
+
+def test_a_contrast_s_name_says_where_an_interaction_is_held():
+    fit, commonest = curved(), simulated_table("binomial").group.mode().item()
+    assert_frame_equal(fit.contrast(a=(0, 1)), fit.contrast(a=(0, 1), by={"group": [commonest]}))
+    assert fit.contrast(a=(0, 1), group=("low", "top")).index[0] == "a: 1 vs 0; group: top vs low"
+    assert fit.contrast(c=(0, 1), at={"group": "top"}).index[0] == "c: 1 vs 0"
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+def test_effects_after_multiple_imputation_compare_the_observed_quartiles():
+    table = simulated_table("gaussian")
+    table["b"] = table.b.mask(np.arange(120) % 3 == 0)
+    model = pms.Model.from_formula("y ~ a + b + I(b**2)", table, missing="multiple", imputations=2)
+    fit = model.fit(draws=40, chains=2, tune=30, thin=1, seed=0, progress=False, n_jobs=1)
+    low, high = fit.variables.typical("b").quartiles
+    assert_allclose([low, high], table.b.quantile([0.25, 0.75]), rtol=0.02)
+    change = fit.draws.iloc[:, 2:].to_numpy() @ [high - low, high**2 - low**2]
+    expected = summarized(np.array([fit.draws.a, change]))
+    assert_allclose(fit.effects()[ENDS], expected)
+    small = pms.project(fit, [term.name for term in fit.design.terms], n_jobs=1)
+    assert_allclose(small.effects()[ENDS], expected, atol=1e-3)
 
 
 def test_any_column_can_be_named():

@@ -57,7 +57,8 @@ class Bands:
             if others := [value for value, at in zip(seen, found, strict=True) if at < 0]:
                 raise ValueError(
                     f"Column {self.variable!r} holds {listed(others)}, but the score has points "
-                    f"only for {listed(self.levels, 10)}."
+                    f"only for {listed(self.levels, 10)}. If it is a number in the model, make "
+                    f"the score with cuts={{{self.variable!r}: [...]}}."
                 )
             codes = np.append(found, -1)[codes]
         if not self.has_gaps and (codes < 0).any():

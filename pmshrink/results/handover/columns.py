@@ -14,6 +14,7 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import spelt
 from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
+from pmshrink.data.typical import Typical
 from pmshrink.results.handover.splines import Spline
 from pmshrink.results.handover.transforms import Translator, UnwrittenError, is_polynomial
 from pmshrink.results.handover.tree import (
@@ -108,8 +109,15 @@ class Columns:
                 is_number=name in numbers,
                 may_be_missing=only_group or (design.fills is not None and name not in required),
                 may_be_absent=only_group,
+                typical=self._typical(name) if name in numbers else None,
             )
         return inputs
+
+    def _typical(self, name: str) -> Typical | None:
+        found = (self.design.typical or {}).get(name)
+        if found is None or isinstance(found.value, str):
+            return None
+        return found if found.span[0] < found.span[1] else None
 
     def _term(self, term: Term, means: Floats, errors: Floats, tag: str) -> Iterator[Addend]:
         sides = [self._side(*each) for each in term.recipe] or [[self._plain(term)]]

@@ -27,12 +27,12 @@ from pmshrink.results.handover.tree import (
     call,
 )
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import NO_LABELS, Labels
 
 
-def describe(model: Estimates, labels: LabelMap = None) -> Description:
+def describe(model: Estimates, labels: Labels = NO_LABELS) -> Description:
     link = _LINKS.get(model.family.name, _without_link)
-    return link(_Builder(model, Labels(labels, model.design)))
+    return link(_Builder(model, labels))
 
 
 def baseline_hazard(model: Estimates) -> Floats:
@@ -56,8 +56,7 @@ class _Builder:
         self.columns = Columns(model.design, model.outcome, model.column_sd.to_numpy(), labels)
         self.draws = model.parameters.coefficients()
         self.outcome = labels.variable(model.outcome.name)
-        predicted, is_level, event = model.outcome.predicted.partition(" = ")
-        self.predicted = labels.variable(predicted) + is_level + event
+        self.predicted = labels.predicted(model.outcome)
         self.classes = [labels.level(model.outcome.name, each) for each in self.family.classes]
 
     def score(self, errors: Floats | None = None, k: int | None = None) -> Step:

@@ -20,7 +20,7 @@ from pmshrink.results.handover.description import baseline_hazard, round_times
 from pmshrink.results.handover.items import Item, items_of, linear_part
 from pmshrink.results.handover.score_rows import ScoreRows
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 
@@ -64,7 +64,7 @@ class PointsScore:
         self.time = self._family.horizon
         self._design, self._has_groups = replace(model.design, groups=()), bool(model.design.groups)
         self._slopes, self._intercept = means.slopes[0], float(means.intercept[0])
-        self._named, self._labels = means.of_family, Labels(labels)
+        self._named, self._labels = means.of_family, model.labels_from(labels)
         if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
             raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
         if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
@@ -192,7 +192,7 @@ class PointsScore:
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
         facts = {
-            "Outcome": self._labels.variable(self._outcome.predicted),
+            "Outcome": self._labels.predicted(self._outcome),
             "Highest total": str(self._highest),
             f"{self._family.link_label.capitalize()} per point": significant(self.point),
         }

@@ -84,6 +84,8 @@ class _Writer:
             return f"{key} = _argument({key}, {key!a}{options})"
         self.names[column] = name = self._identifier(column.key)
         options = ", gaps=True" * column.may_be_missing + ", optional=True" * column.may_be_absent
+        if column.typical:
+            options += ", plausible=({:.12g}, {:.12g})".format(*column.typical.plausible)
         return (
             f"{name} = {'_number' if column.is_number else '_text'}(row, {column.key!a}{options})"
         )
@@ -116,7 +118,8 @@ class _Writer:
         subject = f"_day({subject})" if level.is_group else subject
         levels = _block("[]", map(ascii, level.levels))
         levels = self._table("levels", levels) if "\n" in levels else levels
-        options = ", allow_new=True" * bool(level.if_new) + ", rounded=True" * level.is_rounded
+        options = f", if_new={level.if_new!a}" if level.if_new else ""
+        options += ", rounded=True" * level.is_rounded
         return f"_level({name!a}, {subject}, {levels}{options})"
 
     def _identifier(self, name: str, upper: bool = False) -> str:

@@ -9,6 +9,7 @@ import math
 import numbers
 import struct
 import unicodedata
+import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -33,12 +34,17 @@ def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool 
     return None
 
 
-def _number(row: Mapping[str, Any], name: str, gaps: bool = False) -> Any:
+def _number(
+    row: Mapping[str, Any], name: str, gaps: bool = False, plausible: Sequence[float] = ()
+) -> Any:
     value = _read(row, name, gaps)
     if value is None:
         return None
     if not isinstance(value, (numbers.Real, decimal.Decimal)) or not math.isfinite(value):
         raise ValueError(f"{name!r} must be a finite number, not {value!r}.")
+    if plausible and not plausible[0] <= float(value) <= plausible[1]:
+        far = f"{name!r} is {value}, far from the values that the model was fitted to."
+        warnings.warn(f"{far} Check its unit and coding.", stacklevel=3)
     return float(value)
 
 
@@ -79,9 +85,9 @@ def _folded(label: str) -> str:
 
 
 def _level(
-    name: str, value: Any, levels: Sequence[str], allow_new: bool = False, rounded: bool = False
+    name: str, value: Any, levels: Sequence[str], if_new: str = "", rounded: bool = False
 ) -> Any:
-    """The level, or None for a gap or an allowed new level."""
+    """The level, or None for a gap. So is a new level, if `if_new` says what that counts as."""
     if value is None:
         return None
     label = _label(value)
@@ -94,8 +100,9 @@ def _level(
     for level in levels:
         if _folded(level) == _folded(label).removesuffix(".0"):
             raise ValueError(f"{name!r} is {label!r}, which the model spells {level!r}.")
-    if not allow_new:
+    if not if_new:
         raise ValueError(f"{name!r} is {label!r}, but must be one of {list(levels)!r}.")
+    warnings.warn(f"{name!r} is {label!r}, which is unknown and counts as {if_new}.", stacklevel=3)
     return None
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.interrupts import whole_imports
-from pmshrink._base.text import listed
 from pmshrink.data.groups import group_label
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.typical import Value
 from pmshrink.results.handover.cells import (
     TABLES,
     WORKING,
@@ -27,12 +27,14 @@ from pmshrink.results.handover.cells import (
 from pmshrink.results.handover.text import all_lines, wrapped
 from pmshrink.results.handover.tree import Description, Input, Level, Step, level_in
 from pmshrink.results.report.escaping import for_text
+from pmshrink.results.report.labels import Labels
 
 CALCULATOR = "Calculator"
 # Counted from 1, below the title and the headings.
 _FIRST_INPUT = 5
-_MOST_ROWS, _LONGEST_NAME = 2**20, 1000
+_MOST_ROWS, _LONGEST_NAME, _MOST_LEVELS = 2**20, 1000, 8
 _NAME_WIDTH, _HINT_WIDTH, _LINE_HEIGHT, _MOST_LINES = 36, 50, 15, 6
+_FAR = "Unusual: check its unit and coding"
 _ENTRY = {"bg_color": "#FFF8DC", "border": 1, "border_color": "#999999", "locked": False}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 14},
@@ -59,7 +61,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 @whole_imports()
-def workbook(description: Description, row: Any, time: float | None) -> bytes:
+def workbook(description: Description, labels: Labels, row: Any, time: float | None) -> bytes:
     """`row` and `time` are what the input cells start with."""
     import xlsxwriter
 
@@ -74,7 +76,7 @@ def workbook(description: Description, row: Any, time: float | None) -> bytes:
             _Page(book.add_worksheet(name), styles)
             for name in (CALCULATOR, WORKING, TABLES, "Equation")
         )
-        _calculator(front, description, working, starts)
+        _calculator(front, description, labels, working, starts)
         steps.fill(working.rows, [46, 22, 22, 22])
         tables.fill(working.tables, [30, *[22] * 8])
         equation.fill([[line] for line in wrapped(all_lines(description, 4))], [150], "fixed")
@@ -125,7 +127,11 @@ class _Page:
 
 
 def _calculator(
-    page: _Page, description: Description, working: Working, starts: Mapping[Input, Cell]
+    page: _Page,
+    description: Description,
+    labels: Labels,
+    working: Working,
+    starts: Mapping[Input, Cell],
 ) -> None:
     page.fill([], [_NAME_WIDTH, 18, _HINT_WIDTH, 40])
     page.sheet.hide_gridlines(2)
@@ -139,7 +145,7 @@ def _calculator(
         if isinstance(subject := level_in(step).subject, Input):
             levels[subject].append(step)
     flags = [
-        _input_row(page, row, each, levels[each], working, starts.get(each))
+        _input_row(page, row, each, levels[each], labels, working, starts.get(each))
         for row, each in enumerate(description.inputs, _FIRST_INPUT)
     ]
     wrong = working.add(
@@ -164,7 +170,13 @@ def _calculator(
 
 
 def _input_row(
-    page: _Page, row: int, column: Input, steps: Sequence[Step], working: Working, start: Cell
+    page: _Page,
+    row: int,
+    column: Input,
+    steps: Sequence[Step],
+    labels: Labels,
+    working: Working,
+    start: Cell,
 ) -> str:
     """Gives the cell of the working that is 1 if this input is wrong."""
     cells = [working.cells[column], *(working.cells[step] for step in steps)]
@@ -177,7 +189,7 @@ def _input_row(
     )
     page.put(row, 0, column.caption, "name")
     page.put(row, 1, start, "number" if are_numbers else "label")
-    page.put(row, 2, hint := _hint(column, level), "hint")
+    page.put(row, 2, hint := _hint(column, level, labels), "hint")
     # Not every spreadsheet fits a row to its wrapped text.
     lines = math.ceil(max(len(column.caption) / _NAME_WIDTH, len(hint) / _HINT_WIDTH))
     page.sheet.set_row(row - 1, _LINE_HEIGHT * min(lines, _MOST_LINES))
@@ -185,6 +197,9 @@ def _input_row(
     blank, remark = f"LEN(TRIM(B{row}))=0", '""'
     if level is not None and level.if_new:
         remark = f'IF({WORKING}!{working.cells[steps[0]]}=0,"Counted as {level.if_new}","")'
+    elif level is None and column.typical:
+        far = "OR(B{0}<{1:.12G},B{0}>{2:.12G})".format(row, *column.typical.plausible)
+        remark = f'IF(AND(ISNUMBER(B{row}),{far}),"{_FAR}","")'
     if not column.may_be_absent:
         remark = f'IF({blank},"Missing, so an average is used",{remark})'
     fault = "Not an allowed number" if level is None else "Not a known level, as spelt"
@@ -204,14 +219,24 @@ def _input_row(
     return flag
 
 
-def _hint(column: Input, level: Level | None) -> str:
+def _hint(column: Input, level: Level | None, labels: Labels) -> str:
+    def explained(value: Value) -> str:
+        label, meaning = label_of(value), labels.level(column.key, value)
+        shown = repr(_shortened(label, 30)) if isinstance(value, str) else label
+        return shown if meaning == label else f"{shown} ({_shortened(meaning, 30)})"
+
     hint = "a number" if column.is_number else "text"
+    if column.typical and column.typical.levels:
+        hint = " or ".join(map(explained, column.typical.levels))
+    elif column.typical:
+        hint += ", usually from {} to {}".format(*map(label_of, column.typical.span))
     if column.limits:
         low, high = column.limits
         hint += f" from {low:g} to {Context(6, ROUND_DOWN).create_decimal(high).normalize():f}"
     if level is not None:
-        names = [_shortened(each, 30) for each in level.levels]
-        hint = f"one of {listed(names, 8)}" + ", or another" * bool(level.if_new)
+        shown, others = level.levels[:_MOST_LEVELS], len(level.levels) - _MOST_LEVELS
+        hint = f"one of {', '.join(map(explained, shown))}" + f" and {others:,} more" * (others > 0)
+        hint += ", or another" * bool(level.if_new)
     return hint + "; blank if unknown" * column.may_be_missing
 
 

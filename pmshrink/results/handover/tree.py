@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from pmshrink.data.typical import Typical
 from pmshrink.families.base import Label
 
 type Node = (
@@ -49,6 +50,8 @@ class Input:
     may_be_absent: bool = False
     is_argument: bool = False
     limits: tuple[float, float] | None = None
+    #: What a number was in the training rows, so that a slip in its unit or coding can be noticed.
+    typical: Typical | None = None
 
 
 @dataclass(frozen=True, eq=False)

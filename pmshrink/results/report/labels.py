@@ -6,7 +6,7 @@ from functools import cached_property
 from itertools import product
 from typing import Any
 
-from pmshrink.data import Design, Term
+from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.syntax import renamed
 from pmshrink.data.parts import Part, match_labels
 from pmshrink.data.tables.columns import label_of
@@ -54,6 +54,13 @@ class Labels:
         own = self._levels.get(str(variable), {})
         (at,) = match_labels([label_of(level)], list(own)) if own else (-1,)
         return label_of(level) if at < 0 else [*own.values()][at]
+
+    def predicted(self, outcome: Outcome) -> str:
+        """As `Outcome.predicted`, such as "Disease = present"."""
+        name = self.variable(column := predicted_column(outcome))
+        if column == outcome.predicted:
+            return name
+        return f"{name} = {self.level(column, outcome.event)}"
 
     def term(self, name: str) -> str:
         """A term of the design. Any other has just its variables renamed."""
@@ -123,3 +130,8 @@ class Labels:
 
 
 NO_LABELS = Labels(None)
+
+
+def predicted_column(outcome: Outcome) -> str:
+    """The outcome's name; for survival, that of the status."""
+    return outcome.predicted.removesuffix(f" = {outcome.event}")

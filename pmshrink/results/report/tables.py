@@ -10,7 +10,7 @@ from pmshrink._base.options import fraction
 from pmshrink.data import Outcome
 from pmshrink.data.groups import Grouping
 from pmshrink.results.report.figures import to_precision
-from pmshrink.results.report.labels import NO_LABELS, Labels
+from pmshrink.results.report.labels import NO_LABELS, Labels, predicted_column
 
 
 def column_sds(draws: Floats) -> Floats:
@@ -48,7 +48,7 @@ def outcome_facts(outcome: Outcome, labels: Labels = NO_LABELS) -> dict[str, str
     if "status" in outcome.sources:
         facts["Status"] = labels.variable(outcome.sources["status"].label)
     if outcome.event is not None:
-        facts["Event"] = str(outcome.event)
+        facts["Event"] = labels.level(predicted_column(outcome), outcome.event)
     return facts
 
 

@@ -1,6 +1,7 @@
 import ast
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -27,6 +28,7 @@ def predicted(predict, rows, **options):
     return [list(each.values()) if isinstance(each, dict) else [each] for each in found]
 
 
+@pytest.mark.filterwarnings("ignore:.*(far from|counts as)")
 @pytest.mark.parametrize("name", NAMES)
 def test_it_predicts_as_the_model_does(name):
     case = case_named(name)
@@ -74,10 +76,29 @@ def test_a_loaded_submodel_writes_the_same(tmp_path):
         ("poisson", {"c": 1e300, "a": 1e308}, "not finite|can't be computed"),
     ],
 )
+@pytest.mark.filterwarnings("ignore:.*far from")
 def test_bad_input_is_named(name, change, message):
     case = case_named(name)
     with pytest.raises(ValueError, match=message):
         compiled(case.submodel)(case.rows.iloc[0].to_dict() | change)
+
+
+@pytest.mark.parametrize(
+    ("name", "change", "message"),
+    [
+        ("unseen", {"group": "tpo"}, "'group' is 'tpo'.*counts as the average level"),
+        ("groups, binomial", {"site": "x"}, "'site' is 'x'.*counts as a new group"),
+        ("splines 0, drop", {"b": 5}, "'b' is 5, far from"),
+    ],
+)
+def test_a_likely_slip_warns_and_a_training_row_does_not(name, change, message):
+    small, rows = case_named(name)
+    predict, row = compiled(small), rows.iloc[0].to_dict()
+    with warnings.catch_warnings(action="error"):
+        predict(row)
+    with pytest.warns(UserWarning, match=message) as caught:
+        predict(row | change)
+    assert {each.filename for each in caught} == {__file__}
 
 
 def test_an_absent_key_is_no_gap_unless_it_is_a_group():
@@ -122,6 +143,7 @@ def test_text_in_order_is_for_python_alone(tmp_path):
         small.to_excel(tmp_path / "small.xlsx")
 
 
+@pytest.mark.filterwarnings("ignore:.*far from")
 @settings(max_examples=15, deadline=None, derandomize=True)
 @given(
     origin=st.floats(-1e6, 1e6),

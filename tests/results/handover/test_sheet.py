@@ -77,6 +77,23 @@ def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
         assert checks[next(iter(change), "time")] == message, (name, change)
     checks, _ = fronts[GOOD.index(("groups, binomial", 4))]
     assert checks["site"].startswith("Counted as a new group") and checks["rater"] is None
+    usual, far = (
+        fronts[GOOD.index((f"expressions {k}, drop", at))][0] for k, at in ((2, 0), (3, 4))
+    )
+    assert not any(usual.values())
+    assert far["a"].startswith("Unusual") and far["hour"] is None
+
+
+def test_an_input_s_hint_gives_its_coding_or_range(tmp_path):
+    table = wide_table().assign(hour=np.resize([10, 20, 30, 40], 120))
+    labels = {("flag", 1): "smoker", ("group", "mid"): "middle"}
+    made_up("y ~ hour + flag + group", table).to_excel(tmp_path / "small.xlsx", labels=labels)
+    rows = [*openpyxl.load_workbook(tmp_path / "small.xlsx")["Calculator"].values][4:7]
+    assert [row[2] for row in rows] == [
+        "a number, usually from 10 to 40",
+        "0 or 1 (smoker)",
+        "one of 'low', 'mid' (middle), 'top'",
+    ]
 
 
 def formulas_in(path):

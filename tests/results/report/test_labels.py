@@ -1,3 +1,6 @@
+import re
+import warnings
+
 import numpy as np
 import pytest
 
@@ -9,9 +12,11 @@ from tests.plots.results import selection_of, small_fit
 TABLE = simulated_table("gaussian").assign(edema=np.resize([0, 0.5, 1], 120))
 FORMULA = "y ~ a + log(b) + C(edema, reference=1) + a:group + poly(c, 2)"
 FIT = fake_fit(pms.Model.from_formula(FORMULA, TABLE), draws=20)
+SMALL = pms.project(FIT, ["a"], n_jobs=1)
 TIMES = "\N{MULTIPLICATION SIGN}"
 
 
+@pytest.mark.filterwarnings("ignore:labels has")
 def test_variables_and_levels_name_every_coefficient():
     labels = {"a": "Age", "b": "Bili", "edema": "Oedema", ("edema", 0.5): "some", "log": "no"}
     assert FIT.conf_int(labels=labels | {("edema", 1.0): "much", "absent": "?"}).index.tolist() == [
@@ -50,6 +55,40 @@ def test_classes_and_curves_take_labels():
     assert fit.contrast("group", labels=labels).index[0] == ("Lung", "group: M vs low")
     assert ("Lung", "M") in fit.effect_curve("group", labels=labels).index
     assert "y = Lung" in str(fit.summary(labels=labels))
+
+
+@pytest.mark.parametrize(
+    ("key", "message"),
+    [
+        ("oedema", "Did you mean 'edema'"),
+        ("log2(b)", r"Did you mean 'log\(b\)'"),
+        (("grup", "low"), "Did you mean 'group'"),
+        (("group", "Low"), "the levels of 'group' are 'low'"),
+    ],
+)
+def test_a_key_that_can_name_nothing_warns(key, message):
+    for result in [SMALL]:
+        for call in (result.effects, result.conf_int, result.summary):
+            with pytest.warns(UserWarning, match=message) as caught:
+                call(labels={"a": "Age", key: "?"})
+            assert [each.filename for each in caught] == [__file__]
+
+
+def test_a_submodel_takes_its_fit_s_labels_in_silence():
+    keys = ["y", "c", "log(b)", "poly(c, 2)[1]", "a:group", "Intercept", ("edema", 0.5), ("a", 1)]
+    with warnings.catch_warnings(action="error"):
+        SMALL.effects(labels=dict.fromkeys(keys, "?"))
+
+
+def test_an_event_has_one_name_everywhere():
+    table = simulated_table("binomial")
+    table["y"] = np.resize(["no", "yes", "no"], 120)
+    fit = fake_fit(pms.Model.from_formula("y ~ a", table, event="yes"), draws=20)
+    small, labels = pms.project(fit, ["a"], n_jobs=1), {"y": "Ill", ("y", "yes"): "sure"}
+    assert small.equation(labels=labels).startswith("log odds(Ill = sure)")
+    assert "Ill = sure" in repr(small.points(labels=labels))
+    assert "Ill = sure" in pms.plot_effect(small, labels=labels).get_ylabel()
+    assert re.search("Event: +sure", str(fit.summary(labels=labels)))
 
 
 def test_labels_stay_text():

@@ -54,9 +54,10 @@ class Page(HTMLParser):
 @given(names)
 @example(AWKWARD[0])
 def test_html_parses_back_to_the_same_text(name):
-    page = Page(everywhere(name)._repr_html_())
+    page = Page(everywhere(name).as_html())
     assert page.texts == appearances(name)
     assert page.tags == {"table", "caption", "tr", "th", "td", "p"}
+    assert everywhere(name).as_html() in everywhere(name)._repr_html_()
 
 
 @given(names)

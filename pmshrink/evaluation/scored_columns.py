@@ -13,7 +13,7 @@ from pmshrink.data.tables.frames import as_series, beside
 
 
 @dataclass(frozen=True, eq=False)
-class Variables:
+class ScoredColumns:
     #: Gives the rows that count. It is not pickled, as a table may name people or be very wide.
     table: Callable[[], pd.DataFrame] | None
     #: Their labels, and their positions among the `n_given` rows of the user's table.
