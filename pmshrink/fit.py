@@ -10,6 +10,8 @@ import pandas as pd
 
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.data.donors import Donors
+from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.typical_rows import typical_in
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
@@ -66,6 +68,10 @@ class Fit[M: Specification](Estimates):
         self.settings = settings
         self.options = options
         self.prior = model.prior
+        if self.design.imputations:
+            self.gap_model = GapModel.of(
+                Inputs.of(self.design), *model.stacked(posterior), parameters.slopes.mean(axis=0)
+            )
 
     @property
     def kappa(self) -> pd.Series:
@@ -259,7 +265,7 @@ class Fit[M: Specification](Estimates):
         return Variables(self.design, lambda names: typical_in(self.model.dataset, names))
 
     def _donors(self) -> Donors:
-        return Donors.from_rows(self.model.typical)
+        return Donors.from_rows(self.model.dataset)
 
     @cached_property
     def _description(self) -> Description:

@@ -6,14 +6,14 @@ from typing import Any
 from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
-from pmshrink.data.donors import Donors
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.methods import refit_work
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
+from pmshrink.selection.draws import DrawsOverGaps, GappyRows, LinearDraws, ReferenceDraws
 from pmshrink.selection.reference import Projecting, Reference
 
 
@@ -59,13 +59,14 @@ def _reference(
         with one_blas_thread():
             return LinearDraws(parameters, rows.X, rows.obs).stored_if_small()
 
-    if model.gaps is not None and posterior.lenders is not None:
-        stacked, units = model.gaps.stacked(posterior.lenders)
-        imputed = Projecting(stacked, draws_in(stacked), units)
-    elif dataset.design.imputations and gap_matrix(dataset.table, dataset.design.variables).any():
-        # A fold in which only the held-out rows have gaps.
-        imputed = Projecting(dataset, draws_in(dataset), dataset.weights.units)
-    else:
+    if (
+        not dataset.design.imputations
+        or not gap_matrix(dataset.table, dataset.design.variables).any()
+    ):
         return Reference.from_parts(dataset, draws_in(dataset), **parts)
-    draws = DrawsOverGaps(parameters, dataset, Donors.from_rows(model.typical))
-    return Reference.from_parts(dataset, draws, imputed=imputed, **parts)
+    (stacked, units), inputs = model.stacked(posterior), Inputs.of(dataset.design)
+    imputed = Projecting(stacked, draws_in(stacked), units)
+    with one_blas_thread():
+        gap_model = imputed.gap_model(inputs, parameters.slopes)
+    rows = GappyRows(dataset, inputs, inputs.read(dataset.table), gap_model)
+    return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

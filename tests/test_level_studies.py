@@ -53,7 +53,7 @@ def test_two_levels_are_the_binomial_family(family, method):
     assert_allclose(
         (fit.effects().estimate.values - binary.params[1:]) / binary.bse[1:], 0, atol=0.1
     )
-    found, expected = (pms.select(x, **QUIET) for x in (fit, binary))
+    found, expected = (pms.select(x, max_draws=None, **QUIET) for x in (fit, binary))
     assert found.ranking[:2] == expected.ranking[:2]
     assert_allclose(found.reference_scores["brier"], expected.reference_scores["brier"], rtol=0.01)
 

@@ -66,22 +66,46 @@ def test_a_projection_is_least_squares_on_the_imputed_tables(flat):
     np.testing.assert_allclose(pms.project(flat, ["x"], forced=[]).params.x, expected.x, rtol=0.02)
 
 
-def test_a_row_with_a_gap_is_scored_over_what_it_could_hold():
-    table = study(noise=0.1)
-    fit = pms.Model.from_formula("y ~ x + z", table, missing="multiple", imputations=4).fit(**QUIET)
-    new, b = pd.DataFrame({"x": [np.nan], "z": [0.0], "y": [5.5]}), fit.params
-    by_hand = norm.pdf(5.5, b.Intercept + b.x * table.x.dropna(), fit.dispersion.mean()).mean()
-    assert fit.log_density(new).iloc[0] == pytest.approx(np.log(by_hand), abs=0.15)
-    assert fit.predict(new).iloc[0] == pytest.approx(b.Intercept + b.x * table.x.mean(), abs=0.1)
-    # Scored at the mean with the small sigma, x would lose to the empty model.
+def test_a_gap_is_predicted_from_the_rows_other_columns():
+    def contrast(rows, seed):
+        a, own, error = np.random.default_rng(seed).normal(size=(3, rows))
+        b = 0.9 * a + np.sqrt(0.19) * own
+        return pd.DataFrame({"a": a, "b": b, "y": 2 * (a - b) + 0.1 * error})
+
+    table, new = with_gaps(contrast(600, 0), 0, 0.3, "b"), contrast(2000, 1).assign(b=np.nan)
+    fit = pms.Model.from_formula("y ~ .", table, missing="multiple", imputations=4).fit(**QUIET)
     selection = pms.select(fit, folds=2, **QUIET)
-    assert selection.submodel().terms == ["x", "z"]
-    assert selection.table.elpd.is_monotonic_increasing
+    assert selection.suggest_size() == 2
+    best = norm(0.2 * new.a, np.sqrt(4 * 0.19 + 0.01))  # of y given a
+    for model in fit, pickle.loads(pickle.dumps(selection.submodel())):
+        assert np.std(model.predict(new) - best.mean()) < 0.06
+        assert model.log_density(new).mean() == pytest.approx(best.logpdf(new.y).mean(), abs=0.03)
+        ends = model.predict_interval(new, seed=0)
+        assert new.y.between(ends.lower, ends.upper).mean() == pytest.approx(0.95, abs=0.025)
+
+
+def test_a_submodel_is_evaluated_as_it_would_be_used():
+    rng = np.random.default_rng(0)
+    x, own, error = rng.normal(size=(3, 400))
+    whole = pd.DataFrame({"x": x, "twin": x + 0.3 * own, "y": x + 0.3 * error})
+    table = with_gaps(whole, 0, 0.4, "x")
+    small = pms.project(short_fit(table), ["x"])
+    found = pms.evaluate(small, folds=2, **QUIET).pointwise.elpd.mean()
+    assert found == pytest.approx(small.log_density(table).mean(), abs=0.05)
+
+
+@pytest.mark.parametrize("columns", [3, 60])
+def test_a_pickled_estimator_predicts_the_same(columns):
+    X = np.random.default_rng(0).lognormal(size=(50, columns))
+    y, X[::5, 0] = X[:, 0] > 1, np.nan
+    estimator = pms.ShrinkageClassifier(missing="multiple", draws=4, chains=1, random_state=0)
+    twin = pickle.loads(pickle.dumps(estimator.fit(X, y)))
+    np.testing.assert_array_equal(twin.predict_proba(X), estimator.predict_proba(X))
 
 
 def test_a_held_out_rows_outcome_does_not_reach_its_prediction():
-    table = study(90)
-    first = table.index < 30
+    table = study(120)
+    first = table.index < 40
     other = table.assign(y=table.y.mask(first, 10 - table.y))
 
     def predictions(rows):
@@ -135,6 +159,8 @@ def test_each_family_is_selected_and_saved(family, tmp_path):
     assert b"secret" not in pickle.dumps(fit)
     loaded = pms.load(tmp_path / "fit.nc")
     pd.testing.assert_series_equal(loaded.log_density(table), fit.log_density(table))
+    pms.save(small := selection.submodel(2), tmp_path / "small.nc")
+    assert pms.load(tmp_path / "small.nc").log_density(table).equals(small.log_density(table))
     assert loaded.imputed_tables()[1].a.equals(fit.imputed_tables()[1].a)
     assert loaded.summary().as_text() == fit.summary().as_text()
 

@@ -1,5 +1,7 @@
 """The covariance of a design's inputs: what a model without rows knows of how its gaps vary."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from pmshrink._base.arrays import Floats
@@ -14,14 +16,19 @@ _ROUNDING = 1e-12
 
 
 def input_covariance(design: Design, dataset: Dataset) -> Floats | None:
-    """From the training rows, for some of their terms. None unless gaps are imputed."""
-    if design.fills is None:
+    """From the training rows, for some of their terms. None unless gaps get means."""
+    if design.fills is None or design.imputations:
         return None
     inputs, rows = Inputs.of(design), dataset.obs.mass > 0
     values, mass = inputs.read(dataset.table)[rows], dataset.obs.mass[rows]
+    return covariance_of(values, mass, np.ones(len(mass)), inputs.spans)
+
+
+def covariance_of(values: Floats, mass: Floats, units: Floats, terms: Sequence[slice]) -> Floats:
+    """Of rows x inputs, which it overwrites. `units` says how many people each row is."""
     variances = _observed_means(_centred(values, mass) ** 2, mass)
-    for span in inputs.spans:
-        _blank_rare_levels(values[:, span])
+    for span in terms:
+        _blank_rare_levels(values[:, span], units)
     covariance = _pairwise(values, mass)
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), variances))
     return covariance
@@ -36,10 +43,10 @@ def _centred(values: Floats, mass: Floats) -> Floats:
     return values - _observed_means(values, mass)
 
 
-def _blank_rare_levels(values: Floats) -> None:
+def _blank_rare_levels(values: Floats, units: Floats) -> None:
     ones, zeros = values == 1, values == 0
     if (ones | zeros | np.isnan(values)).all():
-        rare = [marked & (marked.sum(axis=0) < _FEWEST_MARKED) for marked in (ones, zeros)]
+        rare = [marked & (units @ marked < _FEWEST_MARKED) for marked in (ones, zeros)]
         values[np.hstack(rare).any(axis=1)] = np.nan
 
 

@@ -6,11 +6,10 @@ hold, and all the gaps of a row take theirs from one donor, as they may be corre
 
 from collections import defaultdict
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import product
 from typing import Self
 
 import numpy as np
+import pandas as pd
 from scipy.special import ndtr, ndtri
 
 from pmshrink._base.arrays import Floats, Ints, blocks
@@ -84,42 +83,33 @@ class Donors:
                     left -= np.outer(left[at], slopes)
         return cls(inputs, values, np.ones(draws))
 
-    def shifts(self, values: Floats, slopes: Floats, columns: Ints | slice = slice(None)) -> Floats:
-        """Rows x draws: how the linear predictor moves when donors' values replace the means.
-
-        `values` are the rows' inputs, and `slopes` those of the design's `columns`.
-        """
+    def shifts(self, frame: pd.DataFrame, slopes: Floats) -> Floats:
+        """Rows x draws: how the linear predictor moves when donors' values replace the means."""
         if slopes.ndim > 2:  # every linear predictor gets the same donors
-            return np.dstack([self.shifts(values, x, columns) for x in np.moveaxis(slopes, -1, 0)])
-        inputs, draws, values = self.inputs, len(slopes), _with_ones(values)
-        products, all_gaps = inputs.products[columns], np.isnan(values)
-        # Rows with the same gaps have the same donors, as all rows do if no donor has a gap.
+            return np.dstack([self.shifts(frame, own) for own in np.moveaxis(slopes, -1, 0)])
+        inputs, draws = self.inputs, len(slopes)
+        values = _with_ones(inputs.read(frame))
         alike = defaultdict(list)
-        for row in np.flatnonzero(all_gaps.any(axis=1)):
-            alike[b"" if self._are_whole else all_gaps[row].tobytes()].append(row)
-        shifts = np.zeros((len(values), draws))
+        for row, gaps in enumerate(np.isnan(values)):
+            alike[gaps.tobytes()].append(row)
+        shifts = np.zeros((len(frame), draws))
         shuffled = np.random.default_rng(_SEED).permutation(draws)
         for rows in alike.values():
-            gaps, known = all_gaps[rows], np.nan_to_num(values[rows], nan=1)
-            anywhere = gaps.any(axis=0)
-            lent, mass = self._lent(np.flatnonzero(anywhere))
-            lent = lent[even_sample(mass, draws)[shuffled]]
-            lent = _with_ones(np.vstack([lent, inputs.means[anywhere[:-1]]]))
-            place = np.where(anywhere, np.cumsum(anywhere) - 1, -1)
-            # A column is a product of inputs, of which a row may lack any.
-            for lacks in map(np.array, product([False, True], repeat=products.shape[1])):
-                touched = np.flatnonzero(anywhere[products[:, lacks]].all(axis=1) & lacks.any())
-                for part in blocks(len(touched), max(draws, len(rows)) * len(lacks)):
-                    sides = products[touched[part]]
-                    cells = lent[:, place[sides[:, lacks]]].prod(axis=2)
-                    effects = (cells[:-1] - cells[-1]) * slopes[:, touched[part]]
-                    own = (gaps[:, sides] == lacks).all(axis=2) * known[:, sides].prod(axis=2)
-                    shifts[rows] += own @ effects.T
+            gaps = np.isnan(values[rows[0]])
+            lent, mass = self._lent(np.flatnonzero(gaps))
+            donor = even_sample(mass, draws)[shuffled]
+            # A column is a product of known inputs and of gaps. In each, the others count as 1.
+            known = np.nan_to_num(values[rows], nan=1)
+            lent = _with_ones(np.vstack([lent, inputs.means[gaps[:-1]]]))
+            place = np.where(gaps, np.cumsum(gaps) - 1, -1)
+            touched = np.flatnonzero(gaps[inputs.products].any(axis=1))
+            for part in blocks(len(touched), max(draws, len(rows)) * inputs.products.shape[1]):
+                columns = touched[part]
+                products = inputs.products[columns]
+                cells = lent[:, place[products]].prod(axis=2)
+                effects = (cells[:-1] - cells[-1])[donor] * slopes[:, columns]
+                shifts[rows] += known[:, products].prod(axis=2) @ effects.T
         return shifts
-
-    @cached_property
-    def _are_whole(self) -> bool:
-        return not np.isnan(self.values).any()
 
     def _lent(self, gaps: Ints) -> tuple[Floats, Floats]:
         """The donors' values of these inputs, and the donors' mass."""

@@ -42,6 +42,7 @@ class FitWithoutRows(Fit):
         Estimates.__init__(self, design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
         self.method, self.settings, self.options = fit.method, fit.settings, fit.options
         self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
+        self.gap_model = fit.gap_model
         self._description = describe(
             fit.model, posterior, fit, fit.method, self._diagnostics, names_rows=False
         )

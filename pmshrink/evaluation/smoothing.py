@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.interpolate import CubicSpline
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.interrupts import whole_imports
 from pmshrink.evaluation.intervals import multiplier
 from pmshrink.families import Family, Named, Observations
 from pmshrink.families.scoring import Scoring
@@ -128,6 +128,9 @@ def _apart(knots: Floats) -> Floats:
 
 def _basis(x: Floats, knots: Floats) -> Floats:
     """A column for the curve's value at each knot. It is straight beyond the outer ones."""
+    with whole_imports():  # it loads scipy.optimize, which most jobs never need
+        from scipy.interpolate import CubicSpline
+
     spline = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")
     inside = x.clip(knots[0], knots[-1])
     return spline(inside) + (x - inside)[:, None] * spline(inside, 1)

@@ -37,7 +37,9 @@ class Subject:
             return score_all_rows(dataset, self.reference.draws)
         design = dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        return score_all_rows(dataset, self.reference.draws_of(self.model.parameters, columns))
+        return score_all_rows(
+            dataset, self.reference.draws_of(self.model.parameters, columns, alone=True)
+        )
 
     @property
     def notes(self) -> list[str]:
@@ -78,7 +80,7 @@ def draws_from(
         return reference.draws
     with worker_threads(n_jobs) as workers:
         last = procedure.last(reference, np.random.default_rng(seed), workers)
-    return reference.draws_of(last.parameters, last.columns)
+    return reference.draws_of(last.parameters, last.columns, alone=True)
 
 
 def score_draws(

@@ -17,6 +17,7 @@ from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 # A refit is used for its means, which a few imputations settle.
 _REFIT_IMPUTATIONS = 5
+_FEWEST_DRAWS = 25  # a chain and imputation: with fewer, a stuck chain would go unnoticed
 
 
 def sample_imputations(
@@ -31,7 +32,8 @@ def sample_imputations(
         from pmshrink.data.imputation.matching import Imputer
 
     count, rng = gaps.dataset.design.imputations, np.random.default_rng(settings.seed)
-    each = replace(settings, draws=-(-settings.draws // count), progress=False)
+    draws = max(-(-settings.draws // count), min(settings.draws, _FEWEST_DRAWS))
+    each = replace(settings, draws=draws, progress=False)
     count = min(count, _REFIT_IMPUTATIONS) if settings.refit else count
     lenders, posteriors = [], []
     with progress_bar("Imputing and sampling", count, settings.progress) as advance:

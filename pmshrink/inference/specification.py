@@ -61,6 +61,8 @@ class Specification:
         self.penalized: Bools = np.ones(len(design.column_names), bool)
         self.penalized[design.columns_of(terms)] = False
 
+        if self.gaps is not None:
+            self.gaps.refuse_unsuitable()
         self.prior.check_constant(self._names(self.penalized & ~self.sampled))
         if count := int(self.prior_columns.penalized.sum()):
             self.prior.check_count(count)
@@ -109,6 +111,12 @@ class Specification:
         if self.gaps is None or posterior.lenders is None:
             return self.dataset
         return self.gaps.filled(posterior.lenders[0])
+
+    def stacked(self, posterior: Posterior) -> tuple[Dataset, Floats]:
+        """The rows under all imputations, and the units of weight that each holds."""
+        if self.gaps is None or posterior.lenders is None:
+            return self.dataset, self.dataset.weights.units
+        return self.gaps.stacked(posterior.lenders)
 
     def refuse_imputed(self, what: str, advice: str) -> None:
         if self.gaps is not None:

@@ -18,6 +18,8 @@ from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.data.groups import group_codes
+from pmshrink.data.imputation.gap_model import Filling, GapModel
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.results.classes import as_labels, class_index, crossed
@@ -32,6 +34,9 @@ type Scale = Callable[[Floats, Floats, np.random.Generator], Floats]
 
 class Predictor(ABC):
     """A design with draws of its coefficients, in the user's units."""
+
+    #: After multiple imputation, it fills new rows' gaps.
+    gap_model: GapModel | None = None
 
     def __init__(self, design: Design, outcome: Outcome, parameters: ParameterDraws) -> None:
         self.design, self.outcome, self.parameters = design, outcome, parameters
@@ -214,7 +219,7 @@ class Predictor(ABC):
 
     @abstractmethod
     def _donors(self) -> Donors:
-        """What a gap could hold."""
+        """What a gap could hold, where a mean fills it."""
 
     def _drawn(
         self,
@@ -247,42 +252,46 @@ class Predictor(ABC):
     ) -> Iterator[tuple[slice, Floats]]:
         """Blocks of rows, each with its linear predictor as rows x draws.
 
-        Multiple imputation estimates the model of complete rows, so a gap is averaged over.
+        After multiple imputation, the draws vary with what a row's gaps could hold.
         """
-        if not self.design.imputations:
-            yield from self._at_means(table, obs, apart=False)
-            return
-        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=False):
+        varies = self.gap_model is not None
+        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=False, vary=varies):
             eta[gappy] += shifts
             yield rows, eta
 
     def _with_shifts(
-        self, table: pd.DataFrame, obs: Observations, *, apart: bool
+        self, table: pd.DataFrame, obs: Observations, *, apart: bool, vary: bool = True
     ) -> Iterator[tuple[slice, Floats, Ints, Floats]]:
-        """`_at_means`, with each block's rows that have gaps, and what donors add to them."""
-        donors, has_gaps = None, np.zeros(len(table), bool)
-        for rows, eta in self._at_means(table, obs, apart=apart):
-            if self.design.fills is not None and not rows.start:  # the table is checked by now
-                has_gaps = gap_matrix(table, self.design.variables).any(axis=1)
-            gappy, shifts = np.flatnonzero(has_gaps[rows]), eta[:0]
-            if len(gappy):
-                donors = donors or self._donors()
-                values = donors.inputs.read(table.iloc[rows.start + gappy])
-                shifts = donors.shifts(values, self.parameters.slopes)
-            yield rows, eta, gappy, shifts
+        """Blocks of rows x draws, each with its rows that have gaps, and what those could add.
 
-    def _at_means(
-        self, table: pd.DataFrame, obs: Observations, *, apart: bool
-    ) -> Iterator[tuple[slice, Floats]]:
-        """With means in the gaps. New groups share their effect in a draw, unless `apart`."""
-        obs = self.with_groups(table, obs)
-        draws, columns = self.parameters.slopes.shape[:2]
+        All new groups have the same effect in a draw, unless they are wanted `apart`.
+        """
+        obs, slopes, donors = self.with_groups(table, obs), self.parameters.slopes, None
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
-        for coded in blocks(len(table), 1 + columns):
-            X = self.design.matrix(table.iloc[coded])
-            for part in blocks(len(X), draws * self.family.width):
+        for coded in blocks(len(table), 1 + slopes.shape[1]):
+            block = table.iloc[coded]
+            (X, filling), has_gaps = self._matrix(block), np.zeros(len(block), bool)
+            if vary and self.design.fills is not None:
+                has_gaps = gap_matrix(block, self.design.variables).any(axis=1)
+            for part in blocks(len(X), len(slopes) * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
-                yield rows, self.parameters.eta(X[part], obs.take(rows), apart=apart)
+                eta = self.parameters.eta(X[part], obs.take(rows), apart=apart)
+                gappy, shifts = np.flatnonzero(has_gaps[part]), eta[:0]
+                if len(gappy) and filling:
+                    shifts = filling.noise(len(slopes), part.start + gappy)
+                elif len(gappy):
+                    donors = donors or self._donors()
+                    shifts = donors.shifts(block.iloc[part.start + gappy], slopes)
+                yield rows, eta, gappy, shifts
+
+    def _matrix(self, table: pd.DataFrame) -> tuple[Floats, Filling | None]:
+        X = self.design.matrix(table)
+        if self.gap_model is None or not gap_matrix(table, self.design.variables).any():
+            return X, None
+        inputs = Inputs.of(self.design)
+        slopes = self.parameters.slopes.mean(axis=0)
+        filling = self.gap_model.filling(inputs, inputs.read(table), slopes)
+        return X + filling.change, filling
 
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's, at the coefficients' means."""
@@ -290,7 +299,7 @@ class Predictor(ABC):
         obs = self.with_groups(table, obs)
         scores = np.empty((len(table), *self.family.eta_shape))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
-            scores[rows] = means.eta(self.design.matrix(table.iloc[rows]), obs.take(rows))[:, 0]
+            scores[rows] = means.eta(self._matrix(table.iloc[rows])[0], obs.take(rows))[:, 0]
         return scores
 
     def with_groups(self, table: pd.DataFrame, obs: Observations) -> Observations:

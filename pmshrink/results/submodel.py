@@ -16,6 +16,7 @@ from pmshrink._base.options import whole_number
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
+from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
@@ -75,6 +76,7 @@ class Submodel(Estimates):
         kl: float,
         forced: tuple[str, ...],
         covariance: Floats | None = None,
+        gap_model: GapModel | None = None,
         indicators: Bools | None = None,
         has_intervals: bool = True,
         origin: Any = None,
@@ -85,7 +87,7 @@ class Submodel(Estimates):
         self.forced = tuple(forced)
         self.origin, self.has_intervals = origin, has_intervals
         #: That of the design's inputs, where gaps are imputed.
-        self.covariance = covariance
+        self.covariance, self.gap_model = covariance, gap_model
         if indicators is not None:
             self.indicators = indicators
 
@@ -246,7 +248,8 @@ class Submodel(Estimates):
         if data is not None:
             rows = ScoreRows.given(self.design, self.outcome, data)
         elif self.training is not None:
-            rows = ScoreRows.training(self.design, self.training)
+            filled = self.origin.reference.projecting.dataset
+            rows = ScoreRows.training(self.design, self.training, filled)
         else:
             rows = ScoreRows.simulated(self.design)
         return PointsScore(

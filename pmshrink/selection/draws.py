@@ -2,14 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset
-from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
+from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.data.inputs import Inputs
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
 
@@ -115,32 +116,30 @@ class LinearDraws(ReferenceDraws):
         return StoredDraws(eta.swapaxes(0, 1), self.named, self.slopes, self.obs.groups)
 
 
-class DrawsOverGaps(LinearDraws):
-    """As for new rows after multiple imputation: each draw lends a row's gaps other values."""
+class GappyRows(NamedTuple):
+    """A dataset's rows as a `GapModel` reads them."""
 
-    def __init__(
-        self, parameters: ParameterDraws, dataset: Dataset, donors: Donors, columns: Pick = ALL
-    ) -> None:
-        super().__init__(parameters, dataset.X[:, columns], dataset.obs)
-        self.dataset, self.donors, self.columns = dataset, donors, columns
+    dataset: Dataset
+    inputs: Inputs
+    values: Floats
+    gap_model: GapModel
+
+
+class DrawsOverGaps(LinearDraws):
+    """As for new rows after multiple imputation: the draws vary with what a gap could hold."""
+
+    def __init__(self, parameters: ParameterDraws, rows: GappyRows, columns: Pick = ALL) -> None:
+        super().__init__(parameters, rows.dataset.X[:, columns], rows.dataset.obs)
+        self.rows, self.columns, self._slopes = rows, columns, parameters.slopes.mean(axis=0)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        slopes = self.parameters.slopes[draws]
-        shifts = self.donors.shifts(self.inputs[rows], slopes, self.columns)
-        return super().eta(draws, rows) + shifts.swapaxes(0, 1)
+        _, inputs, values, gap_model = self.rows
+        filling = gap_model.filling(inputs, values[rows], self._slopes, self.columns)
+        eta = self.parameters.take(draws).eta(self.X[rows] + filling.change, self.obs.take(rows))
+        return (eta + filling.noise(eta.shape[1])).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        return self.of(self.parameters.take(draws), self.columns)
-
-    def of(self, parameters: ParameterDraws, columns: Pick) -> "DrawsOverGaps":
-        """Another regression's on the same rows."""
-        other = DrawsOverGaps(parameters, self.dataset, self.donors, columns)
-        other.inputs = self.inputs
-        return other
-
-    @cached_property
-    def inputs(self) -> Floats:
-        return self.donors.inputs.read(self.dataset.table)
+        return DrawsOverGaps(self.parameters.take(draws), self.rows, self.columns)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

@@ -10,11 +10,13 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset
+from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.bambi_draws import BambiFit
-from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
+from pmshrink.selection.draws import ALL, DrawsOverGaps, LinearDraws, Pick, ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.given_groups import GivenGroups
 from pmshrink.selection.pymc_draws import draws_from_posterior
@@ -47,6 +49,9 @@ class Projecting(NamedTuple):
 
     def space(self, forced: Sequence[int]) -> TermSpace:
         return TermSpace(self.dataset, forced, self.units)
+
+    def gap_model(self, inputs: Inputs, slopes: Floats, columns: Pick = ALL) -> GapModel:
+        return GapModel.of(inputs, self.dataset, self.units, slopes.mean(axis=0), columns)
 
 
 class Reference:
@@ -255,11 +260,20 @@ class Reference:
         taken = self.draws.take(draws)
         return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
 
-    def draws_of(self, parameters: ParameterDraws, columns: Ints) -> ReferenceDraws:
-        """Those of a regression on these columns, to score the reference's rows with."""
-        if isinstance(self.draws, DrawsOverGaps):
-            return self.draws.of(parameters, columns)
-        return LinearDraws(parameters, self.dataset.X[:, columns], self.dataset.obs)
+    def draws_of(
+        self, parameters: ParameterDraws, columns: Ints, *, alone: bool = False
+    ) -> ReferenceDraws:
+        """Those of a regression on these columns, to score the reference's rows with.
+
+        After multiple imputation, gaps are filled from all columns, or from these `alone`.
+        """
+        if not isinstance(self.draws, DrawsOverGaps):
+            return LinearDraws(parameters, self.dataset.X[:, columns], self.dataset.obs)
+        rows = self.draws.rows
+        if alone:
+            own = self.projecting.gap_model(rows.inputs, parameters.slopes, columns)
+            rows = rows._replace(gap_model=own)
+        return DrawsOverGaps(parameters, rows, columns)
 
     @cached_property
     def has_unknown_structure(self) -> bool:

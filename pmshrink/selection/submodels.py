@@ -8,6 +8,7 @@ import numpy as np
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.typical_rows import with_typical
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
@@ -85,6 +86,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     slopes = np.zeros((len(projected.kl), len(columns), *space.family.eta_shape))
     slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
     own = with_typical(design.restrict(terms), origin.reference.dataset)
+    rows = origin.reference.projecting
     return Submodel(
         own,
         space.dataset.outcome,
@@ -93,6 +95,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
         covariance=input_covariance(own, origin.reference.dataset),
+        gap_model=rows.gap_model(Inputs.of(own), slopes) if own.imputations else None,
         has_intervals=not origin.reference.has_unknown_structure,
         origin=origin,
     )

@@ -1,5 +1,6 @@
 """A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
 
+from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.results import Submodel
 from pmshrink.results.draws import INTERCEPT
@@ -14,6 +15,9 @@ _SUBMODEL = record(
     design=DESIGN,
     outcome=OUTCOME,
     covariance=optional(ARRAY),
+    gap_model=unless(
+        None, record(GapModel, means=ARRAY, sds=ARRAY, linked=ARRAY, correlations=ARRAY)
+    ),
     indicators=ARRAY,
     kl=PLAIN,
     forced=TUPLE,

@@ -5,8 +5,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pmshrink.data import Dataset
+from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.data.imputation.matching import Imputer
+from pmshrink.data.inputs import Inputs
+from pmshrink.model import Model
 from tests.fakes import simulated_table
 
 FORMULA = "y ~ a * group + log(b) + cr(c, df=3)"
@@ -140,3 +143,61 @@ def test_too_many_columns_with_gaps_are_refused():
     X[0] = np.nan
     with pytest.raises(ValueError, match="at most 1,000 columns with gaps"):
         Dataset.from_arrays(X, np.linspace(0, 1, 20), missing="multiple")
+
+
+@pytest.mark.parametrize(("rows", "seen"), [(30, 19), (200, 59)])
+def test_a_column_with_few_values_is_refused(rows, seen):
+    table = simulated_table("gaussian", rows)
+    table.iloc[seen:, 0] = np.nan
+    with pytest.raises(ValueError, match=f"'a' has values in only {seen} of {rows} rows"):
+        Model.from_formula("y ~ .", table, missing="multiple")
+    table.iloc[seen, 0] = 0
+    assert Model.from_formula("y ~ .", table, missing="multiple").gaps.names == ["a"]
+
+
+def test_rows_that_stand_for_many_are_refused():
+    table = with_gaps(simulated_table("gaussian")).assign(w=40)
+    with pytest.raises(ValueError, match="Give each copy a row"):
+        Model.from_formula("y ~ .", table, missing="multiple", weights="w", weight_type="frequency")
+
+
+def test_an_imputed_value_that_breaks_a_term_is_named_before_fitting():
+    table = with_gaps(simulated_table("gaussian").assign(top=lambda t: t.b + 1), columns=["top"])
+    with pytest.raises(ValueError, match=r"With an imputed value, log.top - b. .* as a column"):
+        Model.from_formula("y ~ log(top - b)", table, missing="multiple")
+
+
+@pytest.mark.parametrize("classes", [(), (3,)])
+def test_a_gap_model_conditions_as_a_normal_distribution_does(classes):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        rng.normal(size=(300, 5)) @ rng.normal(size=(5, 5)) + 3, columns=[*"abcdy"]
+    )
+    dataset = Dataset.from_formula("y ~ a * b + c + d", table, missing="multiple")
+    inputs, names = Inputs.of(dataset.design), list(dataset.design.column_names)
+    slopes = rng.normal(size=(5, *classes))
+    model = GapModel.of(inputs, dataset, np.ones(300), slopes)
+    new = table.iloc[:2].assign(a=[np.nan, 1], c=[np.nan, 2])
+    filling = model.filling(inputs, inputs.read(new), slopes)
+
+    S, mean, gap, seen = table.cov(ddof=0), table.mean(), ["a", "c"], ["b", "d"]
+    S += np.diag(np.diag(S)) * 4 / 600
+    B = S.loc[gap, seen].values @ np.linalg.inv(S.loc[seen, seen])
+    a, c = mean[gap] + B @ (new.iloc[0][seen] - mean[seen])
+    expected = dataset.design.matrix(new.fillna({"a": a, "c": c}))
+    np.testing.assert_allclose(dataset.design.matrix(new) + filling.change, expected)
+    of_a = slopes[names.index("a")] + new.b.iloc[0] * slopes[names.index("a:b")]
+    effects = np.array([of_a, slopes[names.index("c")]]).reshape(2, -1)
+    left = S.loc[gap, gap].values - B @ S.loc[seen, gap].values
+    noise = filling.noise(500).reshape(2, 500, -1)
+    np.testing.assert_allclose(noise[0].T @ noise[0] / 500, effects.T @ left @ effects, rtol=1e-6)
+    assert not noise[1].any()
+
+
+def test_a_wide_gap_model_links_the_large_effects_to_what_predicts_them():
+    X = np.random.default_rng(0).normal(size=(60, 400))
+    X[:, 300] = X[:, 7] + 0.2 * X[:, 300]
+    dataset = Dataset.from_arrays(X, X[:, 7] / 3, missing="multiple")
+    slopes = np.where(np.arange(400) == 7, 1, np.linspace(0.01, 0, 400))
+    model = GapModel.of(Inputs.of(dataset.design), dataset, np.ones(60), slopes)
+    assert {7, 300} < set(model.linked) and len(model.linked) == 20

@@ -16,7 +16,10 @@ from pmshrink.data.donors import even_sample
 from pmshrink.data.tables.columns import gap_matrix
 
 # A row with gaps appears this often in a stacked table. More copies hardly change a projection.
-_COPIES = 5
+_STACKED = 5
+# With fewer values to lend, matches are poor, and weaken the column's effect.
+_FEWEST, _PLENTY, _MOST_MISSING = 20, 100, 0.7
+_MOST_COPIES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +44,27 @@ class Gaps:
             return None
         return cls(dataset, names[some].tolist(), missing[:, some], seen[:, some])
 
+    def refuse_unsuitable(self) -> None:
+        """Where the intervals would be wrong."""
+        weights, seen = self.dataset.weights, self.seen.sum(axis=0)
+        missing = self.missing.sum(axis=0)
+        is_rare = missing > _MOST_MISSING * (missing + seen)
+        if (sparse := seen < np.where(is_rare, _PLENTY, _FEWEST)).any():
+            at = int(sparse.argmax())
+            raise ValueError(
+                f"Column {self.names[at]!r} has values in only {seen[at]:,} of "
+                f'{seen[at] + missing[at]:,} rows. missing="multiple" needs {_FEWEST}, or '
+                f"{_PLENTY} where over {_MOST_MISSING:.0%} are missing. Leave out the column, or "
+                'use missing="drop".'
+            )
+        copies = weights.values[self.missing.any(axis=1)]
+        if weights.are_as_given and np.average(copies, weights=copies) > _MOST_COPIES:
+            raise ValueError(
+                f"Rows with gaps have frequency weights of up to {copies.max():,.6g}, and all "
+                "copies of a row would get the same imputed value. Give each copy a row, as "
+                'table.loc[table.index.repeat(weights)] does, or use missing="drop".'
+            )
+
     def evenly_filled(self) -> Dataset:
         """Filled without chance or the outcome, so that each column has its observed spread."""
         sources = self._own_rows()
@@ -59,7 +83,7 @@ class Gaps:
         A row with gaps shares its weight among a few copies, and the rows take turns among the
         imputations.
         """
-        obs, copies = self.dataset.obs, min(_COPIES, len(lenders))
+        obs, copies = self.dataset.obs, min(_STACKED, len(lenders))
         counts = np.where(self.missing.any(axis=1), copies, obs.mass > 0)
         rows = np.repeat(np.arange(len(counts)), counts)
         turns = (np.cumsum(counts[rows] > 1) - 1) % len(lenders)
@@ -96,5 +120,11 @@ class Gaps:
         names = set(self.names)
         terms = [t for t, term in enumerate(design.terms) if names.intersection(term.variables)]
         X = taken.X.copy()
-        X[:, design.columns_of(terms)] = design.restrict(terms).matrix(taken.table)
+        try:
+            X[:, design.columns_of(terms)] = design.restrict(terms).matrix(taken.table)
+        except ValueError as error:  # a term of two columns may not suit every pair of values
+            raise ValueError(
+                f"With an imputed value, {error} Compute that term as a column of the table, so "
+                "that it is imputed as a whole."
+            ) from None
         return replace(taken, X=X)

@@ -18,6 +18,7 @@ from pmshrink.data.imputation.gaps import Gaps
 
 # Both are the defaults of R's mice.
 _PASSES, _NEAREST = 5, 5
+_ROWS_A_DONOR = 20  # among few rows, the fifth nearest is no match
 _RIDGE = 0.01  # in rows: only so that collinear predictors have a solution
 _MOST_AXES = 3  # a factor's or a spline's predictions are matched along this many
 _NEARNESS = 0.2  # what a partner in an interaction counts in a match, beside the prediction
@@ -95,7 +96,9 @@ class _Matching(BaseEstimator):
         predicted = np.where(is_shared[nearest, None], points[nearest], predicted)
         mass = mass * np.where(is_shared[which], self.rng.exponential(size=len(mass)), 1)
         fitted, predicted = (x + self.rng.normal(0, _JITTER, x.shape) for x in (fitted, predicted))
-        near = KDTree(fitted).query(predicted, [*range(1, min(_NEAREST, len(own)) + 1)])[1]
+        near = KDTree(fitted).query(
+            predicted, [*range(1, np.clip(len(own) // _ROWS_A_DONOR, 1, _NEAREST) + 1)]
+        )[1]
         chosen = (self.rng.exponential(size=near.shape) / mass[near]).argmin(axis=1)
         self._filled[self._column] = True
         return own[near[np.arange(len(near)), chosen]]

@@ -1,0 +1,173 @@
+"""What a new row's other inputs say of its gaps, after multiple imputation.
+
+Such a fit has the coefficients of complete rows. Beside a plain mean in a gap they would predict
+badly, as correlated columns no longer make up for one another. The inputs are taken to be jointly
+normal, which needs no training rows, and never the outcome.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+from typing import NamedTuple, Self
+
+import numpy as np
+from scipy import sparse
+
+from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink.data.covariance import covariance_of
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.donors import even_normals
+from pmshrink.data.inputs import Inputs
+from pmshrink.data.scaling import Scaling
+
+# So many inputs at most are predicted from one another, with at least so many rows for each.
+_MOST_LINKED, _ROWS_AN_INPUT = 100, 3
+
+
+class Filling(NamedTuple):
+    """For some rows."""
+
+    #: Rows x columns: what to add to the design's matrix, which has means in the gaps.
+    change: Floats
+    #: Rows x linear predictors x the same: a root of the covariance that the gaps leave them.
+    roots: Floats
+
+    def noise(self, draws: int, rows: Ints | slice = slice(None)) -> Floats:
+        """Rows x draws (x linear predictors), spread evenly."""
+        count = self.roots.shape[1]
+        noise = even_normals(draws, count) @ self.roots[rows].swapaxes(1, 2)
+        return noise if count > 1 else noise[..., 0]
+
+
+@dataclass(frozen=True, eq=False)
+class GapModel:
+    #: Of each of a design's `Inputs`.
+    means: Floats
+    sds: Floats
+    #: The inputs that are predicted from one another, and their correlations. Others vary alone.
+    linked: Ints
+    correlations: Floats
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        rows: Dataset,
+        units: Floats,
+        slopes: Floats,
+        columns: Ints | slice = slice(None),
+    ) -> Self:
+        """From imputed rows, for a regression on these columns with these mean slopes."""
+        training = rows.obs.mass > 0
+        values, mass, units = (
+            inputs.read(rows.table)[training],
+            rows.obs.mass[training],
+            units[training],
+        )
+        # A column without any value in a fold's training rows is not imputed.
+        scaling = Scaling.of(np.where(np.isnan(values), inputs.means, values), mass)
+        standard = np.nan_to_num((values - scaling.mean) * scaling.inverse_sd)
+        spans = _linked(inputs, standard, mass, units.sum(), scaling.sd, slopes, columns)
+        ends = np.cumsum([0, *(span.stop - span.start for span in spans)])
+        linked = np.r_[(np.zeros(0, np.intp), *spans)]
+        own = [slice(*pair) for pair in pairwise(ends)]
+        covariance = covariance_of(values[:, linked], mass, units, own)
+        inverse = scaling.inverse_sd[linked]
+        # The ridge allows for the error of so many correlations.
+        ridge = np.eye(len(linked)) * len(linked) / (2 * units.sum())
+        return cls(
+            scaling.mean, scaling.sd, linked, covariance * np.outer(inverse, inverse) + ridge
+        )
+
+    def filling(
+        self, inputs: Inputs, values: Floats, slopes: Floats, columns: Ints | slice = slice(None)
+    ) -> Filling:
+        """`values` are rows x inputs, and `slopes` the mean slopes of the design's `columns`."""
+        products, slopes = (
+            inputs.products[columns],
+            _by_predictor(slopes),
+        )
+        count = slopes.shape[1]
+        found = Filling(np.zeros((len(values), len(slopes))), np.zeros((len(values), count, count)))
+        for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
+            gaps, known = np.isnan(values[rows]), np.nan_to_num(values[rows])
+            standard = ~gaps * (known - self.means) / np.where(self.sds > 0, self.sds, np.inf)
+            pulls = np.take_along_axis(standard[:, self.linked] @ self._precision, at, 1)
+            each, at = np.arange(len(rows))[:, None], self.linked[at]
+            standard[each, at] = -np.matvec(covariances, pulls)
+            filled, plain = (
+                np.pad(np.where(gaps, fill, known), ((0, 0), (0, 1)), constant_values=1)[
+                    :, products
+                ]
+                for fill in (self.means + self.sds * standard, inputs.means)
+            )
+            found.change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
+            effects = (gaps * self.sds)[..., None] * _gradients(
+                filled, products, slopes, len(self.sds)
+            )
+            spread = effects[each, at].swapaxes(1, 2) @ covariances @ effects[each, at]
+            effects[each, at] = 0
+            variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
+            found.roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
+        return found
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return np.linalg.inv(self.correlations)
+
+    def _by_pattern(self, gaps: Bools, cells: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Blocks of rows with gaps: each row's gaps among `linked`, and their covariance."""
+        counts = np.where(gaps.any(axis=1), gaps[:, self.linked].sum(axis=1), -1)
+        for count in np.unique(counts[counts >= 0]):
+            alike = np.flatnonzero(counts == count)
+            for part in blocks(len(alike), 4 * (count**2 + cells + gaps.shape[1])):
+                rows = alike[part]
+                at = np.nonzero(gaps[np.ix_(rows, self.linked)])[1].reshape(len(rows), count)
+                yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
+
+
+def _by_predictor(slopes: Floats) -> Floats:
+    return slopes if slopes.ndim > 1 else slopes[:, None]
+
+
+def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:
+    """Rows x inputs x linear predictors. `sides` are the inputs that each column multiplies."""
+    found, columns = np.zeros((len(sides), inputs + 1, slopes.shape[1])), np.arange(len(products))
+    for side, own in enumerate(products.T):
+        others = np.delete(sides, side, axis=2).prod(axis=2)
+        for k, slope in enumerate(slopes.T):
+            found[..., k] += others @ sparse.csr_array(
+                (slope, (columns, own)), (len(own), inputs + 1)
+            )
+    return found[:, :-1]
+
+
+def _linked(
+    inputs: Inputs,
+    standard: Floats,
+    mass: Floats,
+    rows: float,
+    sds: Floats,
+    slopes: Floats,
+    columns: Ints | slice,
+) -> list[slice]:
+    """All terms that the columns read; of too many, the largest effects and what predicts them."""
+    products, room = inputs.products[columns], min(_MOST_LINKED, rows / _ROWS_AN_INPUT)
+    sizes = np.full(len(sds) + 1, -1.0)
+    effects = np.abs(_by_predictor(slopes)).max(axis=1)
+    np.maximum.at(sizes, products, (effects * np.append(sds, 1)[products].prod(axis=1))[:, None])
+    starts, spans = inputs.design.starts, inputs.spans
+    sizes, widths = np.maximum.reduceat(sizes, starts)[:-1], np.diff(starts)
+    terms = np.flatnonzero((sizes >= 0) & (widths <= room))
+    if widths[terms].sum() > room:
+        terms = terms[np.argsort(-sizes[terms], kind="stable")]
+        largest = np.cumsum(widths[terms]) <= room / 2
+        own = np.r_[(np.zeros(0, np.intp), *(spans[term] for term in terms[largest]))]
+        correlations = np.abs((standard[:, own].T * (mass / mass.sum())) @ standard)
+        scores = np.maximum.reduceat(correlations.max(axis=0, initial=0), starts[:-1])[terms]
+        # Beyond the largest that chance would give.
+        related = scores * np.sqrt(rows) > np.sqrt(2 * np.log(max(correlations.size, 1)))
+        terms = terms[np.argsort(-np.where(largest, 2, related * scores), kind="stable")]
+        terms = np.sort(terms[np.cumsum(widths[terms]) <= room])
+    return [spans[term] for term in terms]
