@@ -3,6 +3,7 @@
 formulaic computes the bases. It knows no weights, so the state that it works from is learnt here.
 """
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -186,6 +187,8 @@ def _cubic_spline(cyclic: bool) -> Callable[..., Floats]:
             cubic_spline(x, extrapolation=extrapolation, _state=state | {"constraints": rule})
         )
 
+    # Python names the function in the error for an unknown option.
+    inspect.unwrap(spline).__qualname__ = "cc" if cyclic else "cr"
     return spline
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
-from pmshrink.data.formula.syntax import spelt
+from pmshrink.data.formula.syntax import renamed, spelt
 from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
 from pmshrink.data.typical import Typical
@@ -274,7 +274,10 @@ class Columns:
         expression = part.expression
         if expression.is_column and (self.labels.given or expression.label in self._inputs):
             return self._inputs[expression.variables[0]].title
-        return self.labels.term(expression.label)
+        if (own := self.labels.variable(expression.label)) != expression.label:
+            return spelt(own)
+        titles = {name: self._inputs[name].title for name in expression.variables}
+        return renamed(expression.label, titles) if self.labels.given else expression.label
 
 
 def _is_factor_column(part: Part) -> bool:

@@ -1,11 +1,13 @@
 """A submodel at its parameters' means, from a row's inputs to its prediction."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import pairwise
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
+from pmshrink.data import Design, Outcome
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import level_starts
 from pmshrink.families.ordinal import CUTPOINTS
@@ -35,12 +37,21 @@ def describe(model: Estimates, labels: Labels = NO_LABELS) -> Description:
     return link(_Builder(model, labels))
 
 
+def written_design(design: Design) -> Design:
+    """After multiple imputation the coefficients are for complete rows, and no mean suits a gap."""
+    return replace(design, fills=None) if design.imputations else design
+
+
 def baseline_hazard(model: Estimates) -> Floats:
     """The cumulative hazard at the ends of the intervals. It runs straight between them."""
     family = model.require_survival("A baseline hazard")
     # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
     logs = np.log(family.cumulative_hazard(family.ends[1:, None], model.parameters.named))
     return np.append(0, np.exp(logs.mean(axis=1)))
+
+
+def time_note(outcome: Outcome, labels: Labels) -> str:
+    return f"Time has the unit of {labels.variable(outcome.name)!r}."
 
 
 def round_times(last: float) -> Floats:
@@ -53,7 +64,8 @@ def round_times(last: float) -> Floats:
 class _Builder:
     def __init__(self, model: Estimates, labels: Labels) -> None:
         self.model, self.family, self.labels = model, model.family, labels
-        self.columns = Columns(model.design, model.outcome, model.column_sd.to_numpy(), labels)
+        design = written_design(model.design)
+        self.columns = Columns(design, model.outcome, model.column_sd.to_numpy(), labels)
         self.draws = model.parameters.coefficients()
         self.outcome = labels.variable(model.outcome.name)
         self.predicted = labels.predicted(model.outcome)
@@ -88,6 +100,10 @@ class _Builder:
         model, notes = self.model, []
         if model.outcome.has_trials:
             notes.append("The probability is that of one trial.")
+        if baseline:
+            notes.append(time_note(model.outcome, self.labels))
+        if model.design.imputations and model.design.variables:
+            notes.append("It needs every input. In pmshrink, predict fills a gap from the others.")
         if model.design.groups:
             sds = np.median(model.parameters.named[GROUP_SD], axis=0).tolist()
             notes += [

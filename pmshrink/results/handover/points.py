@@ -16,7 +16,12 @@ from pmshrink.results.classes import class_index
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.handover.accuracy import accuracy_table
 from pmshrink.results.handover.bands import checked_cuts
-from pmshrink.results.handover.description import baseline_hazard, round_times
+from pmshrink.results.handover.description import (
+    baseline_hazard,
+    round_times,
+    time_note,
+    written_design,
+)
 from pmshrink.results.handover.items import Item, items_of, linear_part
 from pmshrink.results.handover.score_rows import ScoreRows
 from pmshrink.results.report.figures import significant
@@ -62,7 +67,8 @@ class PointsScore:
         means, self._outcome = model.parameters.mean(), model.outcome
         self._family, self._shift = _timed(model, time)
         self.time = self._family.horizon
-        self._design, self._has_groups = replace(model.design, groups=()), bool(model.design.groups)
+        self._design = replace(written_design(model.design), groups=())
+        self._has_groups = bool(model.design.groups)
         self._slopes, self._intercept = means.slopes[0], float(means.intercept[0])
         self._named, self._labels = means.of_family, model.labels_from(labels)
         if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
@@ -202,6 +208,8 @@ class PointsScore:
             f"difference is the absolute one in a row's {self._quantity}.",
             f"It was measured on {self.measured_on}.",
         ]
+        if self.time is not None:
+            notes.append(time_note(self._outcome, self._labels))
         if self._outcome.has_offset:
             notes.append("The predictions by total are for an offset of 0.")
         if self._has_groups:

@@ -34,13 +34,16 @@ class ScoreRows:
         return Weights(self.obs.weights, self.weight_type)
 
     @classmethod
-    def training(cls, design: Design, dataset: Dataset) -> Self:
+    def training(cls, design: Design, dataset: Dataset, filled: Dataset) -> Self:
+        """`filled` has the same rows; after multiple imputation, in copies that have no gaps."""
         rows = np.flatnonzero(dataset.obs.mass > 0)
+        how = "" if filled is dataset else ", each under one of its imputations"
         source = (
-            f"the {len(rows):,} training rows. They chose and fitted the model, so the accuracy in "
-            "every column is too hopeful: read only the differences"
+            f"the {len(rows):,} training rows{how}. They chose and fitted the model, so the "
+            "accuracy in every column is too hopeful: read only the differences"
         )
-        table = dataset.table[list(design.variables)].iloc[rows]
+        places = rows if filled is dataset else np.searchsorted(filled.kept, dataset.kept[rows])
+        table = filled.table[list(design.variables)].iloc[places]
         return cls(table, dataset.obs.take(rows), dataset.outcome.weight_type, True, source)
 
     @classmethod

@@ -68,3 +68,8 @@ def test_labels_columns_and_own_functions_may_look_like_r():
     table = TABLE.assign(g=["a::b", "as.factor(g)"] * 30, **{"x::y": TABLE.age**2})
     formula = "y ~ I(g == 'a::b') + I(g != 'as.factor(g)') + `x::y` + rcs(age)"
     assert Dataset.from_formula(formula, table, context={"rcs": lambda x: x}).X.shape[1] == 4
+
+
+def test_an_unknown_option_names_the_function_as_it_was_typed():
+    with pytest.raises(ValueError, match=r": cr\(\) got an unexpected keyword argument 'degree'"):
+        Dataset.from_formula("y ~ cr(age, degree=2)", TABLE)

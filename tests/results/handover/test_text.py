@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.results.handover.cases import AWKWARD, NAMES, TIME, case_named
+from tests.results.handover.cases import AWKWARD, NAMES, TIME, case_named, made_up, wide_table
 
 FUNCTIONS = vars(math) | {"sign": np.sign, "round": round}
-NOTE = re.compile(r"where$|The |A |log is|round takes|a % b|a // b")
+NOTE = re.compile(r"where$|Time has|The |A |log is|round takes|a % b|a // b")
 
 
 class Reader:
@@ -126,6 +126,20 @@ def test_labels_name_the_variables_and_the_levels_stay_as_they_are_typed():
     text = case_named("binomial").submodel.equation(labels=labels)
     assert text.startswith("log odds(Death) = ") and "* Creatinine" in text
     assert "`Risk group`[T.highest] = 1 if `Risk group` is 'top', else 0" in text
+
+
+def test_a_labelled_term_reads_as_one_name():
+    small = made_up("y ~ log(b) + I(hour == 3)", wide_table())
+    text = small.equation(labels={"b": "Dose (mg)", "I(hour == 3)": "Hour 3"})
+    assert "* log(`Dose (mg)`) " in text and "* `Hour 3`" in text
+    assert [line for line in text.split("\n")[1:] if " = " in line] == ["  `Hour 3` = hour == 3"]
+
+
+def test_the_unit_of_time_is_named():
+    small = case_named("survival").submodel
+    labels = {small.outcome.name: "Years"}
+    assert "Time has the unit of 'Years'." in small.equation(labels=labels)
+    assert "Time has the unit of 'Years'." in repr(small.points(labels=labels))
 
 
 def test_a_print_leaves_many_definitions_to_the_equation():
