@@ -13,8 +13,7 @@ import warnings
 import joblib
 import numpy as np
 import pandas as pd
-from scipy.optimize import brentq
-from scipy.special import expit
+from scipy import optimize, special
 
 import pmshrink as pms
 
@@ -53,15 +52,15 @@ def study(setting: str, rng: np.random.Generator) -> tuple[pd.DataFrame, np.ndar
     if setting == "factor":
         table["x"] = pd.cut(x, [-np.inf, -0.4, 0.4, np.inf], labels=["low", "mid", "top"])
     if setting == "binomial":
-        table["y"] = seen = 1 * (rng.random(ROWS) < expit(eta))
+        table["y"] = seen = 1 * (rng.random(ROWS) < special.expit(eta))
     elif setting == "survival":
         event, end = rng.exponential(np.exp(-eta)), rng.uniform(0, 3, ROWS)
         table["y"], table["died"] = np.minimum(event, end), (seen := 1 * (event < end))
     else:
         table["y"] = seen = eta + rng.normal(size=ROWS)
     pull = 0.5 * table.z + 0.7 * (seen - seen.mean()) / seen.std()
-    level = brentq(lambda level: expit(level + pull).mean() - MISSING, -9, 9)
-    return table, rng.random(ROWS) < expit(level + pull)
+    level = optimize.brentq(lambda level: special.expit(level + pull).mean() - MISSING, -9, 9)
+    return table, rng.random(ROWS) < special.expit(level + pull)
 
 
 def simulation(setting: str, seed: int) -> list[dict[str, object]]:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
+from pmshrink.data import Dataset
 from pmshrink.data.donors import Donors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
@@ -24,7 +25,7 @@ from pmshrink.refit import ModelRefitter
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.variables import Variables
 from pmshrink.selection import Reference
@@ -192,7 +193,7 @@ class Fit[M: Specification](Estimates):
             is active (NaN for several columns). Unpenalized terms are in no set. For a
             multinomial model the effect is on the ``class`` where it is largest.
         """
-        level, names = fraction("level", level), Labels(labels, self.design)
+        level, names = fraction("level", level), self.labels_from(labels)
         if reason := why_no_signals(self.model, self.posterior):
             raise ValueError(reason)
         found = find_signals(self.model, self.parameters, level)
@@ -219,7 +220,7 @@ class Fit[M: Specification](Estimates):
             Print it, or call its ``as_text``, ``as_html``, ``as_latex`` or ``as_csv``.
         """
         limit = None if max_rows is None else whole_number("max_rows", max_rows)
-        alpha, names = fraction("alpha", alpha), Labels(labels, self.design)
+        alpha, names = fraction("alpha", alpha), self.labels_from(labels)
         return fit_summary(
             self, self.posterior, self._kappa, self._description, alpha, limit, names
         )
@@ -263,6 +264,10 @@ class Fit[M: Specification](Estimates):
         if self.design.typical is not None:  # a pickled estimator's fit, which has no rows
             return super().variables
         return Variables(self.design, lambda names: typical_in(self.model.dataset, names))
+
+    @property
+    def training(self) -> Dataset | None:
+        return self.model.dataset if self.design.typical is None else None
 
     def _donors(self) -> Donors:
         return Donors.from_rows(self.model.dataset)

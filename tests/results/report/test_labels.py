@@ -67,7 +67,7 @@ def test_classes_and_curves_take_labels():
     ],
 )
 def test_a_key_that_can_name_nothing_warns(key, message):
-    for result in [SMALL]:
+    for result in [SMALL, FIT]:
         for call in (result.effects, result.conf_int, result.summary):
             with pytest.warns(UserWarning, match=message) as caught:
                 call(labels={"a": "Age", key: "?"})
