@@ -40,9 +40,10 @@ STUDIES = {
     "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
     "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
     "groups": ("y ~ x + z + (1 | g/h) + (1 | whole)", {}, _GIBBS),
+    "imputations": ("y ~ gappy + z + g", {"missing": "multiple", "imputations": 2}, _GIBBS),
 }
 #: The first format that can hold a study, if it isn't 1.
-SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2, "groups": 2}
+SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2, "groups": 2, "imputations": 2}
 
 
 def table(rows=48, seed=0):
@@ -56,6 +57,7 @@ def table(rows=48, seed=0):
     )
     columns = {"x": x, "z": z, "g": g, "h": h, "days": days, "tries": tries}
     return pd.DataFrame(columns).assign(
+        gappy=np.where(np.arange(rows) % 4, x, np.nan),
         year=rng.integers(1990, 2025, rows),
         whole=rng.integers(3, 9, rows),
         fractional=rng.uniform(1.5, 4.5, rows),
@@ -90,7 +92,7 @@ def study_values(fit, selection):
         "dispersion": None if fit.dispersion is None else fit.dispersion.mean(),
         "kappa": fit.kappa.to_dict(),
         "weights": fit.model.dataset.obs.weights[:5].tolist(),
-        "loo": fit.loo().elpd,
+        "loo": None if fit.model.gaps else fit.loo().elpd,
         "lp": float(fit.idata["sample_stats"]["lp"].mean()),
         "prior sd": float(fit.idata["posterior"]["prior_sd_standardized"].mean()),
         "trouble": list(fit.diagnostics["trouble"]),

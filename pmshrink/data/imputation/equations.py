@@ -5,6 +5,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from sklearn.linear_model import PoissonRegressor
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data.dataset import Dataset
@@ -19,7 +20,8 @@ from pmshrink.families.follow_up import RiskSets
 _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
 # Up to this many groups each get a coefficient. Of more, the groups' means are predictors.
 _FEW_GROUPS = 20
-_STRONGEST = 3
+# How many of the other predictors join an interaction, and how many give a row its own hazard.
+_STRONGEST, _RISKS = 3, 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +32,8 @@ class Equation:
     predictors: Ints
     partners: Ints
     strongest: Ints
+    #: Rows x what stands for the outcome. Imputations made without it would dilute every effect.
+    outcome: Floats
     #: Rows x what stands for the rows' groups.
     of_groups: Floats
 
@@ -42,8 +46,6 @@ class Equations:
     values: Floats
     #: For each of those: its position in `Gaps.names`, or -1 if it has no gaps.
     owners: Ints
-    #: Rows x what stands for the outcome. Imputations made without it would dilute every effect.
-    outcome: Floats
     by_column: list[Equation]
 
     @classmethod
@@ -51,7 +53,8 @@ class Equations:
         dataset, rows = gaps.dataset, gaps.dataset.obs.mass > 0
         place = {name: at for at, name in enumerate(gaps.names)}
         values, reads = _inputs(dataset, place)
-        values, outcome = _standardized(values[rows]), _standardized(_outcome(dataset)[rows])
+        values, unscaled = _standardized(values[rows]), _outcome(dataset)[rows]
+        outcome = _standardized(unscaled)
         owners = np.array([place.get(name, -1) for name in reads])
         with_outcome = np.abs(outcome.T @ values).max(axis=0) / np.sqrt(len(values))
         partners: dict[str, set[str]] = {name: set() for name in place}
@@ -71,11 +74,17 @@ class Equations:
                 beyond = scores[predictors] > np.sqrt(2 * np.log(len(predictors)))
                 predictors = predictors[beyond][:room]
             strongest = predictors[~np.isin(predictors, own)][:_STRONGEST]
-            own = own[: room // (2 * (outcome.shape[1] + len(strongest)))]
+            of_outcome = outcome
+            if dataset.obs.time is not None and len(predictors):
+                risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
+                of_outcome = _with_own_hazards(*unscaled.T, values[:, risks])
+            own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
             of_groups = _of_groups(dataset, values[:, targets], seen, outcome)
-            return Equation(targets, np.union1d(predictors, own), own, strongest, of_groups)
+            return Equation(
+                targets, np.union1d(predictors, own), own, strongest, of_outcome, of_groups
+            )
 
-        return cls(values, owners, outcome, [equation(at, name) for name, at in place.items()])
+        return cls(values, owners, [equation(at, name) for name, at in place.items()])
 
 
 def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]:
@@ -114,6 +123,14 @@ def _outcome(dataset: Dataset) -> Floats:
     if family.mean_range == (0, np.inf):
         return np.column_stack([obs.y, np.log1p(obs.y)])
     return (obs.y / obs.trials)[:, None]
+
+
+def _with_own_hazards(status: Floats, hazards: Floats, risks: Floats) -> Floats:
+    """A long life says more of a column where the row's other risks were high."""
+    exposure = hazards + 1 / len(hazards)
+    model = PoissonRegressor(alpha=1 / len(hazards)).fit(risks, status / exposure, exposure)
+    own = exposure * model.predict(risks)
+    return _standardized(np.column_stack([status, own, np.log1p(own)]))
 
 
 def _of_groups(dataset: Dataset, targets: Floats, seen: Bools, outcome: Floats) -> Floats:

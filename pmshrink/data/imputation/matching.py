@@ -115,7 +115,7 @@ class _Matching(BaseEstimator):
             sources = cells[:, owners - (owners > self._column)].astype(np.intp) // self._width
             return equations.values[sources, inputs]
 
-        outcome, partners = equations.outcome[rows], read(equation.partners)
+        outcome, partners = equation.outcome[rows], read(equation.partners)
         # Under an interaction, what the others say of a column depends on its partner.
         others = np.hstack([outcome, read(equation.strongest)])
         products = (others[:, :, None] * partners[:, None]).reshape(len(rows), -1)
