@@ -40,7 +40,7 @@ STUDIES = {
     "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
     "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
     "groups": ("y ~ x + z + (1 | g/h) + (1 | whole)", {}, _GIBBS),
-    "imputations": ("y ~ gappy + z + g", {"missing": "multiple", "imputations": 2}, _GIBBS),
+    "imputations": ("y ~ x + gappy + g", {"missing": "multiple", "imputations": 2}, _GIBBS),
 }
 #: The first format that can hold a study, if it isn't 1.
 SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2, "groups": 2, "imputations": 2}
@@ -57,7 +57,7 @@ def table(rows=48, seed=0):
     )
     columns = {"x": x, "z": z, "g": g, "h": h, "days": days, "tries": tries}
     return pd.DataFrame(columns).assign(
-        gappy=np.where(np.arange(rows) % 4, x, np.nan),
+        gappy=np.where(np.arange(rows) % 4, z, np.nan),
         year=rng.integers(1990, 2025, rows),
         whole=rng.integers(3, 9, rows),
         fractional=rng.uniform(1.5, 4.5, rows),
