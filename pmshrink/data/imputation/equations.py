@@ -77,7 +77,7 @@ class Equations:
             of_outcome = outcome
             if dataset.obs.time is not None and len(predictors):
                 risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
-                of_outcome = _with_own_hazards(*unscaled.T, values[:, risks])
+                of_outcome = _with_own_hazards(unscaled[:, 0], unscaled[:, 1], values[:, risks])
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
             of_groups = _of_groups(dataset, values[:, targets], seen, outcome)
             return Equation(
