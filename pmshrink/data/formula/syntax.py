@@ -14,6 +14,7 @@ from pmshrink.data.formula.expressions import COMPARISONS, FROM_OTHER_ROWS, OPER
 from pmshrink.data.formula.r_idioms import call_advice
 from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.frames import absent_column_hint
 
 _PIECE = re.compile(
     r"""`(?P<quoted>(?:[^`]|``)*)`
@@ -88,7 +89,8 @@ class Names:
         return self._hidden[int(match[1])] if match else None
 
     def unknown(self, name: str) -> ValueError:
-        return ValueError(f"The table has no column {name!r}.{suggestion(name, self.columns)}")
+        hint = absent_column_hint(name, self.columns)
+        return ValueError(f"The table has no column {name!r}.{hint}")
 
     def unquoted(self, text: str) -> str | None:
         """A column that `text` names without the backticks that it needs."""

@@ -1,7 +1,7 @@
 """Any supported table as a pandas frame, and any vector as a series beside it."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -64,9 +64,16 @@ def positions_of(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
         if array_width(frame) is not None:
             hint = " An array's columns are called x0, x1, ...: pass a table with names."
         else:
-            hint = suggestion(absent[0], frame.columns.difference(names))
+            hint = absent_column_hint(absent[0], frame.columns.difference(names))
         raise ValueError(f"The table has no column {listed(absent)}.{hint}")
     return positions
+
+
+def absent_column_hint(name: str, columns: Collection[str]) -> str:
+    for separator in ";\t,":
+        if len(columns) == 1 and name in str(next(iter(columns))).split(separator):
+            return f" It was read as one column: pass sep={separator!r} to pandas.read_csv."
+    return suggestion(name, columns)
 
 
 def column_named(frame: pd.DataFrame, name: str) -> pd.Series:

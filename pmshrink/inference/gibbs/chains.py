@@ -79,7 +79,7 @@ class Chains:
             self.thin = thin
             run_all(lambda chain: self._record(chain, 0))
 
-    def extend(self, thin: float) -> None:
+    def extend(self, thin: float, tau_lags: bool = False) -> None:
         """Run on until the draws are this far apart, keeping an even share of the old ones.
 
         The earliest are dropped, so that warm-up grows with the run. Thinning alone would dilute
@@ -90,7 +90,7 @@ class Chains:
         # Counted from the last, so that the spacing stays even across the join.
         kept = draws - 1 - np.round(growth * np.arange(count)[::-1]).astype(int)
         self.thin = thin
-        if thin >= _LONG_RUN:
+        if thin >= _LONG_RUN and tau_lags:
             self._follow(
                 [for_a_long_run(*pair) for pair in zip(self.plans, self._parts, strict=True)]
             )

@@ -94,7 +94,8 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
                 thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
                 if thin == chains.thin:
                     break
-                chains.extend(thin)
+                has_classes = bool(problem.family.eta_shape)
+                chains.extend(thin, has_classes and stopping.tau_lags(posterior, settings))
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The Gibbs sampler stopped: {error}. The prior's scales are too extreme for "

@@ -185,7 +185,7 @@ def revised(
 
 
 def for_a_long_run(plan: SweepPlan, regression: Regression) -> SweepPlan:
-    """Classes have no collapsed walk of tau, so where they are slow, light sweeps pay sooner."""
+    """Classes have no collapsed walk of tau, so where it is slow, light sweeps pay sooner."""
     if regression.augmentation != "classes" or not (plan.plain_swaps and _is_classes(regression)):
         return plan
     return replace(plan, light_sweeps=max(plan.light_sweeps, _LIGHT_FOR_SLOW_CLASSES))

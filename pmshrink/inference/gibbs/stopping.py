@@ -15,6 +15,7 @@ _CHANCE_RHAT = 8
 # A run that must end in a warning anyway aims at a quarter of its draws, and stops here.
 _SHORT_RUN_SHARE, _SHORT_RUN_THIN = 0.25, 8
 _FEWEST_TO_JUDGE = 20
+_NEARLY_WORST = 3
 _FIRST_CHECKED, _FIRST_SHARE = 32, 1 / 32
 # A run grows by its shortfall and this margin. The shortfall is a noisy estimate, and a run that
 # was judged again after every few sweeps would pass by luck: hence the bounds.
@@ -56,6 +57,15 @@ def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: f
     if short <= 1:
         return thin
     return min(thin * float(np.clip(_MARGIN * short, _LEAST_GROWTH, _MOST_GROWTH)), max_thin)
+
+
+def tau_lags(posterior: Posterior, settings: Settings) -> bool:
+    """Whether it mixes about as slowly as anything does."""
+    if "tau" not in posterior.scales:
+        return False
+    draws = np.dstack([posterior.scales["tau"], _suspects(posterior, settings)])
+    ess = np.nan_to_num(np.fmin(*convergence.ess_and_rhat(draws, settings.n_jobs)[:2]))
+    return bool(ess[0] <= _NEARLY_WORST * ess.min())
 
 
 def _suspects(posterior: Posterior, settings: Settings) -> Floats:

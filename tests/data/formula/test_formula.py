@@ -1,3 +1,4 @@
+import io
 import re
 
 import formulaic
@@ -277,3 +278,11 @@ def test_wide_tables_and_long_formulas():
     assert_array_equal(long.X, Dataset.from_arrays(X[:, :1500], y).X)
     with pytest.raises(ValueError, match="interactions needs about"):
         build("y ~ .**2", table)
+
+
+@pytest.mark.parametrize("separator", [";", "\t"])
+def test_a_file_read_with_the_wrong_separator_is_named(separator):
+    table = pd.read_csv(io.StringIO(clean().to_csv(sep=separator, index=False)))
+    for read in (lambda: build("y ~ x", table), lambda: build("y ~ x").design.matrix(table)):
+        with pytest.raises(ValueError, match=re.escape(f"pass sep={separator!r}")):
+            read()

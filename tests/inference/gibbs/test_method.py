@@ -18,6 +18,7 @@ from pmshrink.inference.gibbs import stopping as gibbs_stopping
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from tests.fakes import fake_posterior
 from tests.inference.gibbs.problems import named, problem_of, sample, simulated, slopes
 
 pytestmark = pytest.mark.sampling
@@ -228,3 +229,12 @@ print(fit.method, sorted({"pymc", "pytensor", "numba", "nutpie"} & set(sys.modul
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.strip() == "gibbs []", result.stderr
     assert "Gibbs" in result.stderr
+
+
+@pytest.mark.parametrize("slow", ["tau", "a coefficient"])
+def test_it_tells_whether_tau_is_what_holds_a_run_back(slow):
+    posterior = fake_posterior(simulated(30, 5), (2, 500), seed=0, tau=1.0, jitter=0.1)
+    drifting = posterior.scales["tau"] if slow == "tau" else slopes(posterior)[..., 0]
+    drifting += np.linspace(0, 5, 500)
+    settings = Settings(500, chains=2, seed=1, progress=False, n_jobs=1)
+    assert gibbs_stopping.tau_lags(posterior, settings) == (slow == "tau")
