@@ -54,6 +54,10 @@ np.testing.assert_array_equal(
     arviz.from_netcdf("fit.nc")["posterior/coefficients"], fit.to_idata()["posterior/coefficients"]
 )
 
+gappy = table.assign(d=table.d.mask(table.index % 5 == 0))
+imputed = pms.Model.from_formula("y ~ .", gappy, missing="multiple", imputations=2).fit(**QUIET)
+assert imputed.conf_int().loc["d"].min() > 1 and imputed.predict(gappy).notna().all()
+
 classifier = pms.ShrinkageClassifier(method="gibbs", random_state=1)
 assert classifier.fit(table[["a", "d"]], table.y).score(table[["a", "d"]], table.y) > 0.7
 print(f"The wheel works with the {sys.argv[1]} versions of its dependencies.")

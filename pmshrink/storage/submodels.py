@@ -16,7 +16,8 @@ _SUBMODEL = record(
     outcome=OUTCOME,
     covariance=optional(ARRAY),
     gap_model=unless(
-        None, record(GapModel, means=ARRAY, sds=ARRAY, linked=ARRAY, correlations=ARRAY)
+        None,
+        record(GapModel, means=ARRAY, sds=ARRAY, skews=ARRAY, linked=ARRAY, correlations=ARRAY),
     ),
     indicators=ARRAY,
     kl=PLAIN,

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from scipy.special import expit
 
 from pmshrink.data import Dataset
 from pmshrink.data.imputation.gap_model import GapModel
@@ -201,3 +202,15 @@ def test_a_wide_gap_model_links_the_large_effects_to_what_predicts_them():
     slopes = np.where(np.arange(400) == 7, 1, np.linspace(0.01, 0, 400))
     model = GapModel.of(Inputs.of(dataset.design), dataset, np.ones(60), slopes)
     assert {7, 300} < set(model.linked) and len(model.linked) == 20
+
+
+@pytest.mark.parametrize("slope", [1.0, -1.0])
+def test_a_gap_in_a_skewed_column_gives_the_risk_of_its_real_values(slope):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame({"x": rng.lognormal(size=5000), "y": rng.normal(size=5000)})
+    dataset = Dataset.from_formula("y ~ x", table, missing="multiple")
+    inputs, slopes = Inputs.of(dataset.design), np.array([slope])
+    model = GapModel.of(inputs, dataset, np.ones(5000), slopes)
+    noise = model.filling(inputs, np.array([[np.nan]]), slopes).noise(400)
+    risk = expit(slope * (table.x.mean() - 2.5) + noise).mean()
+    assert risk == pytest.approx(expit(slope * (table.x - 2.5)).mean(), abs=0.025)

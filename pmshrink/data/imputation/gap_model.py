@@ -1,8 +1,8 @@
 """What a new row's other inputs say of its gaps, after multiple imputation.
 
 Such a fit has the coefficients of complete rows. Beside a plain mean in a gap they would predict
-badly, as correlated columns no longer make up for one another. The inputs are taken to be jointly
-normal, which needs no training rows, and never the outcome.
+badly, as correlated columns no longer make up for one another. It takes only the inputs' moments,
+so it needs no training rows, and never the outcome.
 """
 
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ from pmshrink.data.scaling import Scaling
 
 # So many inputs at most are predicted from one another, with at least so many rows for each.
 _MOST_LINKED, _ROWS_AN_INPUT = 100, 3
+# Beyond these, one wild value or one draw would decide a mean.
+_MOST_SKEW, _FARTHEST = 8, 3
 
 
 class Filling(NamedTuple):
@@ -32,12 +34,22 @@ class Filling(NamedTuple):
     change: Floats
     #: Rows x linear predictors x the same: a root of the covariance that the gaps leave them.
     roots: Floats
+    #: The skewness that they leave a single linear predictor.
+    skews: Floats
 
     def noise(self, draws: int, rows: Ints | slice = slice(None)) -> Floats:
         """Rows x draws (x linear predictors), spread evenly."""
         count = self.roots.shape[1]
-        noise = even_normals(draws, count) @ self.roots[rows].swapaxes(1, 2)
-        return noise if count > 1 else noise[..., 0]
+        normals = even_normals(draws, count)
+        if count > 1 or draws == 1:
+            noise = normals @ self.roots[rows].swapaxes(1, 2)
+            return noise if count > 1 else noise[..., 0]
+        # A shifted log-normal of that skewness. Laboratory values have such tails.
+        variation = 2 * np.sinh(np.arcsinh(self.skews[rows, None] / 2) / 3)
+        shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
+        noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
+        noise -= noise.mean(axis=1, keepdims=True)
+        return noise * (self.roots[rows, 0] / noise.std(axis=1, keepdims=True))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +57,7 @@ class GapModel:
     #: Of each of a design's `Inputs`.
     means: Floats
     sds: Floats
+    skews: Floats
     #: The inputs that are predicted from one another, and their correlations. Others vary alone.
     linked: Ints
     correlations: Floats
@@ -60,11 +73,8 @@ class GapModel:
     ) -> Self:
         """From imputed rows, for a regression on these columns with these mean slopes."""
         training = rows.obs.mass > 0
-        values, mass, units = (
-            inputs.read(rows.table)[training],
-            rows.obs.mass[training],
-            units[training],
-        )
+        values, mass = inputs.read(rows.table)[training], rows.obs.mass[training]
+        units = units[training]
         # A column without any value in a fold's training rows is not imputed.
         scaling = Scaling.of(np.where(np.isnan(values), inputs.means, values), mass)
         standard = np.nan_to_num((values - scaling.mean) * scaling.inverse_sd)
@@ -76,38 +86,40 @@ class GapModel:
         inverse = scaling.inverse_sd[linked]
         # The ridge allows for the error of so many correlations.
         ridge = np.eye(len(linked)) * len(linked) / (2 * units.sum())
-        return cls(
-            scaling.mean, scaling.sd, linked, covariance * np.outer(inverse, inverse) + ridge
-        )
+        correlations = covariance * np.outer(inverse, inverse) + ridge
+        skews = np.average(standard**3, axis=0, weights=mass).clip(-_MOST_SKEW, _MOST_SKEW)
+        return cls(scaling.mean, scaling.sd, skews, linked, correlations)
 
     def filling(
         self, inputs: Inputs, values: Floats, slopes: Floats, columns: Ints | slice = slice(None)
     ) -> Filling:
         """`values` are rows x inputs, and `slopes` the mean slopes of the design's `columns`."""
-        products, slopes = (
-            inputs.products[columns],
-            _by_predictor(slopes),
-        )
-        count = slopes.shape[1]
-        found = Filling(np.zeros((len(values), len(slopes))), np.zeros((len(values), count, count)))
+        products, slopes = inputs.products[columns], _by_predictor(slopes)
+        length, count = len(values), slopes.shape[1]
+        shapes = (length, len(slopes)), (length, count, count), length
+        found = Filling(*map(np.zeros, shapes))
+
+        def sides_of(values: Floats) -> Floats:
+            return np.column_stack([values, np.ones(len(values))])[:, products]
+
         for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
             gaps, known = np.isnan(values[rows]), np.nan_to_num(values[rows])
             standard = ~gaps * (known - self.means) / np.where(self.sds > 0, self.sds, np.inf)
             pulls = np.take_along_axis(standard[:, self.linked] @ self._precision, at, 1)
-            each, at = np.arange(len(rows))[:, None], self.linked[at]
-            standard[each, at] = -np.matvec(covariances, pulls)
-            filled, plain = (
-                np.pad(np.where(gaps, fill, known), ((0, 0), (0, 1)), constant_values=1)[
-                    :, products
-                ]
-                for fill in (self.means + self.sds * standard, inputs.means)
-            )
+            linked = np.arange(len(rows))[:, None], self.linked[at]
+            standard[linked] = -np.matvec(covariances, pulls)
+            filled = sides_of(np.where(gaps, self.means + self.sds * standard, known))
+            plain = sides_of(np.where(gaps, inputs.means, known))
             found.change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
-            effects = (gaps * self.sds)[..., None] * _gradients(
-                filled, products, slopes, len(self.sds)
-            )
-            spread = effects[each, at].swapaxes(1, 2) @ covariances @ effects[each, at]
-            effects[each, at] = 0
+
+            effects = _gradients(filled, products, slopes, len(self.sds))
+            effects *= (gaps * self.sds)[..., None]
+            parts = effects[..., 0].copy()  # each gap's, taken as independent of the others
+            parts[linked] *= np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+            parts /= np.linalg.norm(parts, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+            found.skews[rows] = parts**3 @ self.skews
+            spread = effects[linked].swapaxes(1, 2) @ covariances @ effects[linked]
+            effects[linked] = 0
             variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
             found.roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
         return found
