@@ -96,8 +96,8 @@ class GapModel:
         """`values` are rows x inputs, and `slopes` the mean slopes of the design's `columns`."""
         products, slopes = inputs.products[columns], _by_predictor(slopes)
         length, count = len(values), slopes.shape[1]
-        shapes = (length, len(slopes)), (length, count, count), length
-        found = Filling(*map(np.zeros, shapes))
+        change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
+        found = Filling(change, roots, np.zeros(length))
 
         def sides_of(values: Floats) -> Floats:
             return np.column_stack([values, np.ones(len(values))])[:, products]
