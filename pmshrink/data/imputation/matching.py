@@ -9,12 +9,15 @@ from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import ConvergenceWarning
-from sklearn.experimental import enable_iterative_imputer  # noqa: F401
-from sklearn.impute import IterativeImputer
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.imputation.equations import Equations
 from pmshrink.data.imputation.gaps import Gaps
+
+# scikit-learn needs the first import before 1.10, and warns of it from then on.
+with warnings.catch_warnings(action="ignore", category=UserWarning):
+    from sklearn.experimental import enable_iterative_imputer  # noqa: F401
+    from sklearn.impute import IterativeImputer
 
 # Both are the defaults of R's mice.
 _PASSES, _NEAREST = 5, 5
