@@ -69,10 +69,6 @@ class Fit[M: Specification](Estimates):
         self.settings = settings
         self.options = options
         self.prior = model.prior
-        if self.design.imputations:
-            self.gap_model = GapModel.of(
-                Inputs.of(self.design), *model.stacked(posterior), parameters.slopes.mean(axis=0)
-            )
 
     @property
     def kappa(self) -> pd.Series:
@@ -261,13 +257,18 @@ class Fit[M: Specification](Estimates):
 
     @property
     def variables(self) -> Variables:
-        if self.design.typical is not None:  # a pickled estimator's fit, which has no rows
-            return super().variables
         return Variables(self.design, lambda names: typical_in(self.model.dataset, names))
 
     @property
     def training(self) -> Dataset | None:
-        return self.model.dataset if self.design.typical is None else None
+        return self.model.dataset
+
+    @cached_property
+    def gap_model(self) -> GapModel | None:
+        if not self.design.imputations:
+            return None
+        slopes = self.parameters.slopes.mean(axis=0)
+        return GapModel.of(Inputs.of(self.design), *self.model.stacked(self.posterior), slopes)
 
     def _donors(self) -> Donors:
         return Donors.from_rows(self.model.dataset)

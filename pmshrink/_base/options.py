@@ -2,14 +2,28 @@
 
 import difflib
 import math
+import os
 from collections.abc import Iterable
 from numbers import Integral, Real
+from pathlib import Path
+from typing import Any
 
 import joblib
 import numpy as np
 from joblib.parallel import get_active_backend
 
 type Seed = int | np.random.Generator | None
+
+
+def one_or_many(given: Any) -> Iterable[Any]:
+    """The values of an option that takes one value or several. A string is one."""
+    return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
+
+
+def as_path(path: object) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise TypeError(f"path must be a string or a path, not {type(path).__name__}.")
+    return Path(path).expanduser()
 
 
 def whole_number(name: str, value: object, minimum: int = 1) -> int:

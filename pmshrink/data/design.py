@@ -1,7 +1,7 @@
 """How a table becomes a matrix. A design holds what was learnt in training, and no rows."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, blocks
-from pmshrink._base.options import suggestion
+from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data.formula.syntax import quoted
 from pmshrink.data.groups import Grouping
@@ -74,9 +74,7 @@ class Design:
 
     def find(self, names: Any, option: str) -> list[int]:
         """The positions of the named terms, each once. `option` is named in errors."""
-        if isinstance(names, str) or not isinstance(names, Iterable):
-            names = [names]
-        return list(dict.fromkeys(self._position(str(name), option) for name in names))
+        return list(dict.fromkeys(self._position(str(name), option) for name in one_or_many(names)))
 
     def parents_by_term(self) -> dict[int, list[int]]:
         """For each term that has any: their positions, each after its own parents."""

@@ -88,7 +88,7 @@ class Donors:
         if slopes.ndim > 2:  # every linear predictor gets the same donors
             return np.dstack([self.shifts(frame, own) for own in np.moveaxis(slopes, -1, 0)])
         inputs, draws = self.inputs, len(slopes)
-        values = _with_ones(inputs.read(frame))
+        values = with_ones(inputs.read(frame))
         alike = defaultdict(list)
         for row, gaps in enumerate(np.isnan(values)):
             alike[gaps.tobytes()].append(row)
@@ -100,7 +100,7 @@ class Donors:
             donor = even_sample(mass, draws)[shuffled]
             # A column is a product of known inputs and of gaps. In each, the others count as 1.
             known = np.nan_to_num(values[rows], nan=1)
-            lent = _with_ones(np.vstack([lent, inputs.means[gaps[:-1]]]))
+            lent = with_ones(np.vstack([lent, inputs.means[gaps[:-1]]]))
             place = np.where(gaps, np.cumsum(gaps) - 1, -1)
             touched = np.flatnonzero(gaps[inputs.products].any(axis=1))
             for part in blocks(len(touched), max(draws, len(rows)) * inputs.products.shape[1]):
@@ -123,7 +123,7 @@ class Donors:
         return means + np.nan_to_num((values - means) / np.sqrt(share)), self.mass
 
 
-def _with_ones(values: Floats) -> Floats:
+def with_ones(values: Floats) -> Floats:
     return np.column_stack([values, np.ones(len(values))])
 
 

@@ -124,15 +124,12 @@ def choose_rows(
         if found := _tally(left):
             how = "with training means" if missing == "impute" else "by chained equations"
             notes.append(f"Imputed missing values {how} in {found}.")
-        if (
-            missing == "multiple"
-            and (gappy_count := np.count_nonzero([*left.values()])) > _MOST_GAPPY
-        ):
-            raise ValueError(
-                f'missing="multiple" takes at most {_MOST_GAPPY:,} columns with gaps, and this '
-                f'table has {gappy_count:,}. Use missing="impute", or fewer columns.'
-            )
     gappy = frozenset(name for name, count in left.items() if count)
+    if missing == "multiple" and len(gappy) > _MOST_GAPPY:
+        raise ValueError(
+            f'missing="multiple" takes at most {_MOST_GAPPY:,} columns with gaps, and this '
+            f'table has {len(gappy):,}. Use missing="impute", or fewer columns.'
+        )
     given = {role: read(role) for role in roles}
     return Rows(np.flatnonzero(live), given, frozenset(empty + labels), gappy, notes)
 

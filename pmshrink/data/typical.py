@@ -14,7 +14,7 @@ type Value = float | str
 # Fewer rows than this must not set an end of a range, or put a label on record.
 _FEWEST_ROWS = 5
 _MOST_LABELS = 20
-_SHARES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
+SHARES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def typical_numbers(columns: Floats, mass: Floats) -> list[Typical]:
 def _quantile_places(columns: Floats, mass: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
     """Each column sorted with its gaps last, its number of values, and where its quantiles are."""
     counts = (~np.isnan(columns)).sum(axis=1)
-    shares = _SHARES - 1e-9  # or rounding in a sum of weights could move a quantile
+    shares = SHARES - 1e-9  # or rounding in a sum of weights could move a quantile
     if np.ptp(mass) == 0:
         return np.sort(columns), counts, (counts[:, None] * shares).astype(np.intp)
     order = np.argsort(columns)

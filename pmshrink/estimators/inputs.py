@@ -1,6 +1,5 @@
 """From scikit-learn's conventions for arguments to pmshrink's."""
 
-from collections.abc import Iterable
 from numbers import Integral
 from typing import Any
 
@@ -11,7 +10,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import assert_all_finite, check_array, check_random_state, column_or_1d, get_tags
 from sklearn.utils.validation import check_consistent_length, validate_data
 
-from pmshrink._base.options import Seed, draw_seed, whole_number
+from pmshrink._base.options import Seed, draw_seed, one_or_many, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
 from pmshrink.data.outcome import is_structured
@@ -86,10 +85,8 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
 
 def named_columns(columns: Any, names: list[str], option: str) -> list[Any]:
     """Whole numbers are positions; anything else is left for the model to look up."""
-    if isinstance(columns, str) or not isinstance(columns, Iterable):
-        columns = [columns]
     found = []
-    for column in columns:
+    for column in one_or_many(columns):
         if isinstance(column, Integral):
             at = whole_number(option, column, minimum=-len(names))
             if at >= len(names):

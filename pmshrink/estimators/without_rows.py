@@ -14,6 +14,7 @@ from pmshrink.data.typical_rows import with_typical
 from pmshrink.fit import Fit
 from pmshrink.inference.report.summary import describe
 from pmshrink.results import Estimates
+from pmshrink.results.variables import Variables
 from pmshrink.selection.result import Selection, Validation
 
 # The covariance of more columns would outweigh the draws.
@@ -56,6 +57,14 @@ class FitWithoutRows(Fit):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)
+
+    @property
+    def variables(self) -> Variables:
+        return Variables(self.design)
+
+    @property
+    def training(self) -> None:
+        return None
 
     def _donors(self) -> Donors:
         if self._covariance is None:

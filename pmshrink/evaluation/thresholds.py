@@ -1,6 +1,5 @@
 """What comes of acting on every row whose risk reaches a threshold."""
 
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink._base.options import fraction
+from pmshrink._base.options import fraction, one_or_many
 from pmshrink.evaluation.events import Event, Happened
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.evaluation.tables import measure_table
@@ -47,7 +46,7 @@ def decision_table(card: Scorecard, event: Event, thresholds: Floats | None) -> 
 def checked_thresholds(given: Any) -> Floats | None:
     if given is None:
         return None
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = list(one_or_many(given))
     if not 0 < len(values) <= MOST_THRESHOLDS:
         raise ValueError(
             f"thresholds must hold from 1 to {MOST_THRESHOLDS} risks, not {len(values):,}."

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.special import ndtri
 
 from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
+from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
@@ -61,7 +62,8 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
 def mixing_in(posterior: Posterior, draws: Floats, n_jobs: int = 1) -> tuple[Floats, ...]:
     """`ess_and_rhat` of a posterior's draws, ranked within each imputation: those should differ."""
     if posterior.lenders is not None:
-        from scipy.stats import rankdata
+        with whole_imports():
+            from scipy.stats import rankdata
 
         chains, length, count = draws.shape
         parts = draws.reshape(

@@ -102,7 +102,7 @@ class Specification:
         model = copy(self)
         # What was derived still holds, as none of the model's own columns goes.
         vars(model).update(vars(self), dataset=self.dataset.trimmed(keep))
-        for name in "gaps", "typical":  # they hold the whole table
+        for name in "gaps", "evenly_filled":  # they hold the whole table
             vars(model).pop(name, None)
         return model
 
@@ -145,17 +145,17 @@ class Specification:
         return Gaps.of(self.dataset)
 
     @cached_property
-    def typical(self) -> Dataset:
+    def evenly_filled(self) -> Dataset:
         """The rows that set the prior's scales. Means in the gaps would understate a spread."""
         return self.dataset if self.gaps is None else self.gaps.evenly_filled()
 
     @cached_property
     def scaling(self) -> Scaling:
-        return Scaling.of(self.typical.X, self.dataset.obs.mass)
+        return Scaling.of(self.evenly_filled.X, self.dataset.obs.mass)
 
     @cached_property
     def prior_columns(self) -> PriorColumns:
-        given = self.typical, self.scaling, self.penalized, self.standardize
+        given = self.evenly_filled, self.scaling, self.penalized, self.standardize
         if self.as_written:
             return PriorColumns.as_written(*given)
         with one_blas_thread():
@@ -175,7 +175,7 @@ class Specification:
         spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
         obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
         problem = Problem(
-            X=units.scaled_matrix(self.typical.X, rows),
+            X=units.scaled_matrix(self.evenly_filled.X, rows),
             penalized=self.prior_columns.penalized,
             obs=obs,
             family=self.family,
@@ -193,7 +193,7 @@ class Specification:
         return problem
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = "gaps", "typical", "scaling", "units", "problem", "pymc_model"
+        derived = "gaps", "evenly_filled", "scaling", "units", "problem", "pymc_model"
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _names(self, columns: Bools) -> list[str]:

@@ -1,13 +1,13 @@
 """Coefficients with their intervals."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmshrink._base.options import fraction, suggestion, whole_number
+from pmshrink._base.options import fraction, one_or_many, suggestion, whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import several
 from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
@@ -207,9 +207,8 @@ def _rows_named(terms: Any, tables: Sequence[pd.DataFrame]) -> list[str]:
         for row, sources in table["sources"].items():
             for name in (row, *sources):
                 known.setdefault(name, {})[row] = None
-    lone = isinstance(terms, str) or not isinstance(terms, Iterable)
     columns: dict[str, None] = {}
-    for name in map(str, [terms] if lone else terms):
+    for name in map(str, one_or_many(terms)):
         if name not in known:
             raise ValueError(
                 f"terms names {name!r}, which is not a term or coefficient that this plot can "

@@ -1,7 +1,7 @@
 """The outcome as one variable changes."""
 
 import textwrap
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -12,10 +12,9 @@ from matplotlib.markers import TICKUP
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
-from pmshrink._base.options import flag
+from pmshrink._base.options import flag, one_or_many
 from pmshrink.data.tables.columns import numbers_in
 from pmshrink.data.typical_rows import training_values
-from pmshrink.evaluation.subject import training_rows
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import (
@@ -155,8 +154,7 @@ def _chosen(model: Fit | Submodel, variable: Any, by: Any) -> list[Any]:
     elif isinstance(variable, Axes):
         raise TypeError("The variable comes second. Pass the axes as ax=.")
     else:
-        lone = isinstance(variable, str) or not isinstance(variable, Iterable)
-        chosen = [variable] if lone else list(variable)
+        chosen = list(one_or_many(variable))
         if not chosen:
             raise ValueError("variable names no variable.")
     if len(chosen) > _MOST_PANELS:
@@ -250,9 +248,9 @@ def _draw(
 
 
 def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
-    if getattr(model, "model" if isinstance(model, Fit) else "origin", None) is None:
+    if (rows := model.training) is None:
         return
-    x = numbers_in(training_values(training_rows("result", model), variable))
+    x = numbers_in(training_values(rows, variable))
     low, high = ax.dataLim.intervalx
     x = np.sort(x[(low <= x) & (x <= high)])
     if len(x) > _MOST_TICKS:  # evenly through the ranks, so that their density stays

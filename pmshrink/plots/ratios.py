@@ -3,7 +3,9 @@
 from typing import Any, Literal
 
 from matplotlib.axes import Axes
-from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullLocator
+from matplotlib.ticker import LogLocator, MaxNLocator, NullLocator
+
+from pmshrink.plots.canvas import plain_log_ticks
 
 
 def is_drawable(ratios: Any) -> Any:
@@ -19,5 +21,5 @@ def ratio_axis(ax: Axes, which: Literal["x", "y"]) -> None:
         axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     elif high / low < 300:
         axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
-    axis.set_major_formatter(FuncFormatter(lambda ratio, position: f"{ratio:g}"))
+    plain_log_ticks(axis)
     axis.set_minor_locator(NullLocator())

@@ -1,7 +1,6 @@
 """A plot as a file that is fit to print."""
 
 import os
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,7 +9,7 @@ from matplotlib.figure import Figure
 
 from pmshrink._base.atomic import replacing
 from pmshrink._base.interrupts import whole_imports
-from pmshrink._base.options import positive
+from pmshrink._base.options import as_path, positive
 
 _FORMATS = "png", "tif", "tiff", "jpg", "jpeg", "pdf", "svg", "eps"
 _MOST_PIXELS = 250_000_000  # a gigabyte while it is drawn
@@ -31,9 +30,7 @@ def save_plot(plot: Any, path: str | os.PathLike[str], *, dpi: float = 300) -> N
         Dots per inch.
     """
     figure, dpi = _figure_of(plot), positive("dpi", dpi)
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a file's name, not {type(path).__name__}.")
-    file = Path(path).expanduser()
+    file = as_path(path)
     if (suffix := file.suffix[1:].lower()) not in _FORMATS:
         raise ValueError(f"path {str(path)!r} must end in one of .{', .'.join(_FORMATS)}.")
     if figure.get_size_inches().prod() * dpi**2 > _MOST_PIXELS:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -35,9 +36,6 @@ type Scale = Callable[[Floats, Floats, np.random.Generator], Floats]
 class Predictor(ABC):
     """A design with draws of its coefficients, in the user's units."""
 
-    #: After multiple imputation, it fills new rows' gaps.
-    gap_model: GapModel | None = None
-
     def __init__(self, design: Design, outcome: Outcome, parameters: ParameterDraws) -> None:
         self.design, self.outcome, self.parameters = design, outcome, parameters
 
@@ -45,6 +43,11 @@ class Predictor(ABC):
     def family(self) -> Family:
         """The outcome's family."""
         return self.outcome.family
+
+    @cached_property
+    def gap_model(self) -> GapModel | None:
+        # After multiple imputation, it fills new rows' gaps.
+        return None
 
     def predict(
         self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None

@@ -5,14 +5,13 @@ from collections.abc import Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.atomic import replacing
-from pmshrink._base.options import whole_number
+from pmshrink._base.options import as_path, whole_number
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
@@ -199,9 +198,7 @@ class Submodel(Estimates):
         labels : mapping, optional
             Readable names, as in :meth:`pmshrink.Fit.effects`.
         """
-        if not isinstance(path, str | os.PathLike):
-            raise TypeError(f"path must be a file's name, not {type(path).__name__}.")
-        if (target := Path(path).expanduser()).suffix.lower() != ".xlsx":
+        if (target := as_path(path)).suffix.lower() != ".xlsx":
             raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
         names = self.labels_from(labels)
         content = workbook(describe(self, names), names, row, self._checked_time(time))

@@ -12,6 +12,7 @@ from pmshrink._base.options import fraction, generator
 from pmshrink.data import as_frame
 from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
+from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.predictions import Predictor
 
 
@@ -89,9 +90,7 @@ class CurvePredictor(Predictor):
         """
         family = self.require_survival("baseline_survival")
         times = family.ends if times is None else family.checked_times(times, "times")
-        # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
-        logs = np.log(family.cumulative_hazard(family.ends[1:, None], self.parameters.named))
-        hazard = np.interp(times, family.ends, np.append(0, np.exp(logs.mean(axis=1))))
+        hazard = np.interp(times, family.ends, baseline_hazard(family, self.parameters))
         return pd.Series(np.exp(-hazard), pd.Index(times, name="time"), name="baseline_survival")
 
     def require_survival(self, caller: str) -> Survival:
@@ -113,6 +112,13 @@ class CurvePredictor(Predictor):
         obs = self.outcome.read(table, offset=offset, need_y=False)
         baselines = family.cumulative_hazard(times[:, None], self.parameters.named)
         return table, obs, pd.Index(times, name="time"), baselines
+
+
+def baseline_hazard(family: Survival, parameters: ParameterDraws) -> Floats:
+    """The cumulative hazard at the ends of the intervals. It runs straight between them."""
+    # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
+    logs = np.log(family.cumulative_hazard(family.ends[1:, None], parameters.named))
+    return np.append(0, np.exp(logs.mean(axis=1)))
 
 
 def _survival_draws(eta: Floats, baselines: Floats) -> Iterator[Floats]:

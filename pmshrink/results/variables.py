@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats
-from pmshrink._base.options import suggestion
+from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Design
 from pmshrink.data.parts import match_labels
@@ -82,8 +82,7 @@ class Variables:
 
     def values(self, name: str, values: Any, option: str) -> list[Value]:
         values = np.atleast_1d(values) if isinstance(values, np.ndarray) else values
-        lone = isinstance(values, str) or not isinstance(values, Iterable)
-        given = [values] if lone else list(islice(values, MOST_ROWS + 1))
+        given = list(islice(one_or_many(values), MOST_ROWS + 1))
         if len(given) > MOST_ROWS:
             raise ValueError(f"{option} gives too many values: the limit is {MOST_ROWS:,}.")
         found = [self.value(name, value, option) for value in given]

@@ -12,7 +12,7 @@ import numpy as np
 
 from pmshrink._base.atomic import replacing
 from pmshrink._base.interrupts import uninterrupted
-from pmshrink._base.options import one_of
+from pmshrink._base.options import as_path, one_of, one_or_many
 from pmshrink._base.version import VERSION
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
@@ -80,13 +80,13 @@ def save(
             f"save(result, path) takes a Fit, a Selection or a Submodel as its result, not "
             f"{type(result).__name__}."
         )
-    columns = [keep] if isinstance(keep, str) or not isinstance(keep, Iterable) else list(keep)
+    columns = list(one_or_many(keep))
     if isinstance(result, Fit):
         result = copy(result)
         result.model = result.model.trimmed([str(column) for column in columns])
     elif columns:
         raise ValueError(f"keep is for a Fit. A saved {name} holds no columns of the table.")
-    target, writer = _as_path(path), Writer()
+    target, writer = as_path(path), Writer()
     manifest = {"kind": name, "result": _KINDS[name].write(result, writer)}
     with replacing(target) as stream:
         writer.write(stream, manifest)
@@ -109,7 +109,7 @@ def load(path: str | os.PathLike[str]) -> Any:
     ValueError
         If the file is cut short, damaged, altered, not pmshrink's, or of a newer format.
     """
-    source = _as_path(path)
+    source = as_path(path)
     with uninterrupted(), source.open("rb") as stream, _naming(source), _opened(stream) as file:
         version, reader = _known_format(file), Reader(file)
         manifest = reader.manifest()
@@ -117,12 +117,6 @@ def load(path: str | os.PathLike[str]) -> Any:
         if version == 1:
             stored = upgraded_from_format_1(kind, stored, reader)
         return _KINDS[kind].read(stored, reader)
-
-
-def _as_path(path: object) -> Path:
-    if not isinstance(path, str | os.PathLike):
-        raise TypeError(f"path must be a string or a path, not {type(path).__name__}.")
-    return Path(path).expanduser()
 
 
 @contextmanager

@@ -56,6 +56,7 @@ class Equations:
         values, unscaled = _standardized(values[rows]), _outcome(dataset)[rows]
         outcome = _standardized(unscaled)
         owners = np.array([place.get(name, -1) for name in reads])
+        read_index = pd.Index(reads)
         with_outcome = np.abs(outcome.T @ values).max(axis=0) / np.sqrt(len(values))
         partners: dict[str, set[str]] = {name: set() for name in place}
         for term in dataset.design.terms:
@@ -69,7 +70,7 @@ class Equations:
             scores = np.abs(values[:, targets].T @ values).max(axis=0) / np.sqrt(seen.sum())
             scores = np.maximum(scores, with_outcome)
             predictors = predictors[np.argsort(-scores[predictors], kind="stable")]
-            own = predictors[pd.Index(reads).isin(partners[name])[predictors]]
+            own = predictors[read_index.isin(partners[name])[predictors]]
             if len(predictors) > room:  # those beyond the largest z that chance would give
                 beyond = scores[predictors] > np.sqrt(2 * np.log(len(predictors)))
                 predictors = predictors[beyond][:room]

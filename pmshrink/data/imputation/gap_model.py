@@ -17,7 +17,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Bools, Floats, Ints, blocks
 from pmshrink.data.covariance import covariance_of
 from pmshrink.data.dataset import Dataset
-from pmshrink.data.donors import even_normals
+from pmshrink.data.donors import even_normals, with_ones
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import Scaling
 
@@ -98,18 +98,14 @@ class GapModel:
         length, count = len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
         found = Filling(change, roots, np.zeros(length))
-
-        def sides_of(values: Floats) -> Floats:
-            return np.column_stack([values, np.ones(len(values))])[:, products]
-
         for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
             gaps, known = np.isnan(values[rows]), np.nan_to_num(values[rows])
             standard = ~gaps * (known - self.means) / np.where(self.sds > 0, self.sds, np.inf)
             pulls = np.take_along_axis(standard[:, self.linked] @ self._precision, at, 1)
             linked = np.arange(len(rows))[:, None], self.linked[at]
             standard[linked] = -np.matvec(covariances, pulls)
-            filled = sides_of(np.where(gaps, self.means + self.sds * standard, known))
-            plain = sides_of(np.where(gaps, inputs.means, known))
+            filled = with_ones(np.where(gaps, self.means + self.sds * standard, known))[:, products]
+            plain = with_ones(np.where(gaps, inputs.means, known))[:, products]
             found.change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
 
             effects = _gradients(filled, products, slopes, len(self.sds))

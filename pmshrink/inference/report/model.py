@@ -7,7 +7,7 @@ import pandas as pd
 from pmshrink._base.text import listed
 from pmshrink.data import Design, Term
 from pmshrink.data.tables.columns import gap_matrix
-from pmshrink.inference.report.summary import data_facts, prior_label
+from pmshrink.inference.report.summary import data_facts, prior_fact
 from pmshrink.inference.specification import Specification
 from pmshrink.results.report.summary import make_summary
 
@@ -20,7 +20,7 @@ _MOST_TERMS, _MOST_LEVELS = 25, 6
 def model_summary(model: Specification) -> "Summary":
     dataset, design = model.dataset, model.dataset.design
     facts = data_facts(model)
-    facts["Prior"] = prior_label(model.prior) if model.penalized.any() else "no term is penalized"
+    facts["Prior"] = prior_fact(model)
     if design.imputations:
         facts["Imputations"] = str(design.imputations)
     terms, rows = design.terms[:_MOST_TERMS], dataset.table

@@ -97,6 +97,10 @@ def fit_summary(
     return make_summary("Bayesian shrinkage regression", facts, tables, notes)
 
 
+def prior_fact(model: Specification) -> str:
+    return prior_label(model.prior) if model.penalized.any() else "no term is penalized"
+
+
 def prior_label(prior: Any) -> str:
     """The prior as a user would type it, without the options left at their defaults."""
     options = (
@@ -148,7 +152,7 @@ def _facts(
         facts["Largest R-hat"] = f"{diagnostics['max_rhat']:.3f}"
     if np.isfinite(diagnostics.get("min_ess_bulk", np.nan)):
         facts["Smallest bulk ESS"] = f"{diagnostics['min_ess_bulk']:.0f}"
-    facts["Prior"] = prior_label(model.prior) if model.penalized.any() else "no term is penalized"
+    facts["Prior"] = prior_fact(model)
     return facts
 
 

@@ -30,6 +30,7 @@ from pmshrink.results.handover.tree import (
 )
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, Labels
+from pmshrink.results.survival_curves import baseline_hazard
 
 
 def describe(model: Estimates, labels: Labels = NO_LABELS) -> Description:
@@ -40,14 +41,6 @@ def describe(model: Estimates, labels: Labels = NO_LABELS) -> Description:
 def written_design(design: Design) -> Design:
     """After multiple imputation the coefficients are for complete rows, and no mean suits a gap."""
     return replace(design, fills=None) if design.imputations else design
-
-
-def baseline_hazard(model: Estimates) -> Floats:
-    """The cumulative hazard at the ends of the intervals. It runs straight between them."""
-    family = model.require_survival("A baseline hazard")
-    # The mean of its log goes with the coefficients' means, as the two add up in a log hazard.
-    logs = np.log(family.cumulative_hazard(family.ends[1:, None], model.parameters.named))
-    return np.append(0, np.exp(logs.mean(axis=1)))
 
 
 def time_note(outcome: Outcome, labels: Labels) -> str:
@@ -168,7 +161,7 @@ def _risk(builder: _Builder) -> Description:
     draws[:, 0] += level - level.mean()
     score = builder.score(harmless_errors(draws))
 
-    ends, hazard = family.ends, baseline_hazard(model)
+    ends, hazard = family.ends, baseline_hazard(family, model.parameters)
     times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]
     values = [Number(value, value) for value in hazard.tolist()]
     slopes = map(Number, (np.diff(hazard) / np.diff(ends)).tolist())

@@ -16,18 +16,14 @@ from pmshrink.results.classes import class_index
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.handover.accuracy import accuracy_table
 from pmshrink.results.handover.bands import checked_cuts
-from pmshrink.results.handover.description import (
-    baseline_hazard,
-    round_times,
-    time_note,
-    written_design,
-)
+from pmshrink.results.handover.description import round_times, time_note, written_design
 from pmshrink.results.handover.items import Item, items_of, linear_part
 from pmshrink.results.handover.score_rows import ScoreRows
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
+from pmshrink.results.survival_curves import baseline_hazard
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -283,7 +279,8 @@ def _timed(model: Estimates, time: float | None) -> tuple[Any, float]:
     family = family.at(time)
     if not family.horizon > 0:
         raise ValueError("time must be above 0: at 0, every total has the risk 0.")
-    return family, float(np.log(np.interp(family.horizon, family.ends, baseline_hazard(model))))
+    hazard = np.interp(family.horizon, family.ends, baseline_hazard(family, model.parameters))
+    return family, float(np.log(hazard))
 
 
 def _checked_cuts(cuts: Any, variables: Sequence[str]) -> dict[str, tuple[float, ...]]:

@@ -9,12 +9,12 @@ import pandas as pd
 from pmshrink._base.text import counted
 from pmshrink.data import Dataset, Design, Outcome, Weights, as_frame
 from pmshrink.data.tables.frames import positions_of
+from pmshrink.data.typical import SHARES
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import Observations
 from pmshrink.results.handover.bands import as_values
 
 _SIMULATED = 4000
-_SHARES = 0.01, 0.25, 0.5, 0.75, 0.99
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,7 +92,7 @@ class ScoreRows:
                 column = np.resize(np.array(typical.levels), _SIMULATED)
             elif typical.quartiles:
                 (low, high), (q1, q3) = typical.bounds, typical.quartiles
-                column = np.interp(even, _SHARES, [low, q1, float(typical.value), q3, high])
+                column = np.interp(even, SHARES, [low, q1, float(typical.value), q3, high])
             else:
                 raise ValueError(f"This submodel knows no values of {name!r}. Use points(data).")
             columns[name] = rng.permutation(column)
