@@ -1,6 +1,6 @@
 """Write small files of the current format, from simulated data, with the values they must give.
 
-Run `python -m tests.storage.make_fixtures` once for each new format. The files of a released
+`python -m tests.storage.make_fixtures` writes the folders that are missing. The files of a released
 format stand for users' files: never make them again.
 """
 
@@ -14,7 +14,7 @@ import pandas as pd
 import pmshrink as pms
 from pmshrink.storage.container import FORMAT
 from tests.fakes import simulated_table
-from tests.storage.studies import QUIET, STUDIES, study_results, study_values
+from tests.storage.studies import QUIET, STUDIES, UNTIL, study_results, study_values
 
 #: A gap, an unseen level, and a value beyond the spline's knots.
 NEW = pd.DataFrame(
@@ -90,6 +90,8 @@ def write(folder, made, values):
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # about so few draws
-    write(folder_of(FORMAT), results(), values_of)
+    if not folder_of(FORMAT).exists():
+        write(folder_of(FORMAT), results(), values_of)
     for study in STUDIES:
-        write(folder_of(FORMAT) / study, study_results(study), study_values)
+        if UNTIL.get(study, FORMAT) >= FORMAT and not (folder_of(FORMAT) / study).exists():
+            write(folder_of(FORMAT) / study, study_results(study), study_values)

@@ -7,6 +7,9 @@ import pmshrink as pms
 
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 _GIBBS = {"method": "gibbs", "draws": 40, "chains": 2, "tune": 100, "thin": 4}
+_MULTIPLE = {"missing": "multiple", "imputations": 2}
+_POISSON = {"family": "poisson"}
+_GENES = [f"gene{number}" for number in range(50)]
 
 #: By name: the formula, the model's options and the fit's.
 STUDIES = {
@@ -40,10 +43,32 @@ STUDIES = {
     "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
     "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
     "groups": ("y ~ x + z + (1 | g/h) + (1 | whole)", {}, _GIBBS),
-    "imputations": ("y ~ x + gappy + g", {"missing": "multiple", "imputations": 2}, _GIBBS),
+    "imputations": ("y ~ x + gappy + g", _MULTIPLE, _GIBBS),
+    "student_t": ("y ~ x + z + g", {"family": "student_t"}, _GIBBS),
+    "poisson_groups": ("count ~ x + z + (1 | site)", {"offset": "log(days)", **_POISSON}, _GIBBS),
+    "binary_groups": ('I(fate == "died") ~ x + I(g == "top") + (1 | site)', {}, _GIBBS),
+    "survival_groups": ('Surv(days, fate == "died") ~ x + z + (1 | site)', {}, _GIBBS),
+    "ordinal_groups": ("grade ~ x + z + (1 | site)", {}, _GIBBS),
+    "multinomial_groups": ("fate ~ x + z + (1 | site)", {"family": "multinomial"}, _GIBBS),
+    "splines": (
+        "y ~ x + cr(tries, df=3) + cc(hour, df=3, lower_bound=0, upper_bound=24) + poly(z, 2)",
+        {"unpenalized": ["cr(tries, df=3)"]},
+        _GIBBS,
+    ),
+    "imputed_survival": ("Surv(days, fate) ~ x + gappy", {"event": "died", **_MULTIPLE}, _GIBBS),
+    "imputed_groups": ("I(hits > 2) ~ x + gappy + (1 | site)", _MULTIPLE, _GIBBS),
+    "mean_filled": ("count ~ x + gappy + g", {"missing": "impute", **_POISSON}, _GIBBS),
+    "wide": ("y ~ x + z + " + " + ".join(_GENES), {}, _GIBBS),
+    "unstated_period": ("y ~ x + cc(hour, df=3)", {}, _GIBBS),
+    "unstated_weights": ("y ~ x + z", {"weights": "copies"}, _GIBBS),
+    "labels_alike": ("y ~ x + z + (1 | typed)", {}, _GIBBS),
+    "imputed_trials": ("hits ~ x + gappy", {"trials": "copies_and_hits", **_MULTIPLE}, _GIBBS),
 }
-#: The first format that can hold a study, if it isn't 1.
-SINCE = {"survival": 2, "ordinal": 2, "multinomial": 2, "groups": 2, "imputations": 2}
+_OF_FORMAT_1 = ["nuts_counts", "advi_trials", "whole_weights", "fractional_weights", "terms"]
+#: The first format that has files of each study.
+SINCE = {name: 1 if name in _OF_FORMAT_1 else 2 for name in STUDIES}
+#: The last format that has files of a study, where later releases refuse its call or read it anew.
+UNTIL = dict.fromkeys(["unstated_period", "unstated_weights", "labels_alike", "imputed_trials"], 2)
 
 
 def table(rows=48, seed=0):
@@ -68,13 +93,21 @@ def table(rows=48, seed=0):
         grade=pd.cut(
             eta + rng.logistic(size=rows), [-99, -1, 1, 99], labels=["low", "fair", "high"]
         ),
+        site=np.resize(["007", "011", "023", "042", "105"], rows),
+        typed=np.resize(["1", "1.0", "2", "3", "4"], rows),
+        hour=np.arange(rows) * 7 % 24,
+        copies=np.resize([1, 2, 1], rows),
+        copies_and_hits=lambda table: table.copies + table.hits,
+        **dict(zip(_GENES, rng.normal(size=(len(_GENES), rows)), strict=True)),
     )
 
 
 def study_results(name):
     formula, model_options, fit_options = STUDIES[name]
     fit = pms.Model.from_formula(formula, table(), **model_options).fit(**fit_options, **QUIET)
-    return {"fit": fit, "selection": pms.select(fit, max_size=2, folds=2, clusters=2, **QUIET)}
+    selection = pms.select(fit, max_size=2, folds=2, clusters=2, **QUIET)
+    submodel = pms.project(fit, [term.name for term in fit.design.terms], n_jobs=1)
+    return {"fit": fit, "selection": selection, "submodel": submodel}
 
 
 def _by_name(values):
@@ -83,10 +116,10 @@ def _by_name(values):
     return {f"{name} ({label})": value for (name, label), value in values.stack().items()}
 
 
-def study_values(fit, selection):
+def study_values(fit, selection, submodel=None):
     new, small = table(rows=4, seed=1), selection.submodel(2)
     when = {"time": 2} if fit.family.name == "survival" else {}
-    return {
+    values = {
         "params": _by_name(fit.params),
         "bse": _by_name(fit.bse),
         "dispersion": None if fit.dispersion is None else fit.dispersion.mean(),
@@ -104,3 +137,7 @@ def study_values(fit, selection):
         "submodel predictions": small.predict(new, **when).to_numpy().ravel().tolist(),
         "submodel log density": small.log_density(new).tolist(),
     }
+    if submodel is not None:
+        values["whole submodel"] = submodel.predict(new, **when).to_numpy().ravel().tolist()
+        values["suggestion"] = repr(selection)
+    return values

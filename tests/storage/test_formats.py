@@ -17,7 +17,7 @@ from pmshrink.selection.result import Validation
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.storage.container import FORMAT
 from tests.storage.make_fixtures import folder_of, values_of
-from tests.storage.studies import QUIET, SINCE, STUDIES, study_values
+from tests.storage.studies import QUIET, SINCE, STUDIES, UNTIL, study_values
 
 pytestmark = [
     pytest.mark.parametrize("version", range(1, FORMAT + 1)),
@@ -26,7 +26,7 @@ pytestmark = [
 
 
 def study_folder(version, study):
-    if version < SINCE.get(study, 1):
+    if not SINCE[study] <= version <= UNTIL.get(study, FORMAT):
         pytest.skip(f"Format {version} has no such study.")
     return folder_of(version) / study
 
@@ -37,7 +37,7 @@ def loaded_from(folder):
 
 def assert_recorded(folder, found):
     for name, expected in json.loads((folder / "values.json").read_text()).items():
-        if expected is not None and name not in ("trouble", "ranking"):
+        if expected is not None and name not in ("trouble", "ranking", "suggestion"):
             expected = pytest.approx(expected, rel=1e-9, nan_ok=True)
         assert found[name] == expected, name
 
