@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.arrays import Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
@@ -134,7 +135,7 @@ def select(
     notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
     notes += [_IMPUTED] if plan and reference.imputed else []
     if plan is None:
-        return Selection(_submodels(run, procedure), None, notes, run.complete)
+        return Selection(_submodels(run, procedure, None), None, notes, run.complete)
 
     validator = plan.validator(run, for_validation, n_jobs, progress, again=max_size is None)
     for limit in limits:
@@ -153,7 +154,8 @@ def select(
     notes = [*repeated.held_out.notes, *on_size, *notes]
     if groups is None:
         notes += _absorbed_notes(run, rule)
-    return Selection(_submodels(run, procedure), _tables(run, repeated, rule), notes, complete)
+    submodels = _submodels(run, procedure, plan.groups)
+    return Selection(submodels, _tables(run, repeated, rule), notes, complete)
 
 
 def _absorbed_notes(run: Run, rule: SizeRule) -> list[str]:
@@ -201,13 +203,13 @@ def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: boo
         )
 
 
-def _submodels(run: Run, procedure: Procedure) -> list[Submodel]:
+def _submodels(run: Run, procedure: Procedure, groups: Ints | None) -> list[Submodel]:
     return [
         as_submodel(
             run.space,
             run.path[:size],
             projected,
-            Origin(run.reference, replace(procedure, max_size=size)),
+            Origin(run.reference, replace(procedure, max_size=size), groups),
         )
         for size, projected in enumerate(run.projected)
     ]

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from pmshrink._base.arrays import Ints
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
@@ -26,6 +27,8 @@ class Origin:
 
     reference: Reference
     procedure: Procedure
+    #: A code for each row, where the selection held out whole groups.
+    groups: Ints | None = None
 
 
 def project(
