@@ -1,3 +1,4 @@
+import signal
 from pathlib import Path
 
 import matplotlib
@@ -16,6 +17,12 @@ settings.register_profile(
 settings.load_profile("quick")
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+
+def pytest_configure():
+    # A script's background job starts with SIGINT ignored, so the tests' own Ctrl-C would never
+    # arrive. Once it has a handler here, the tests' subprocesses answer it too.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")

@@ -5,14 +5,11 @@ import subprocess
 import sys
 from pathlib import Path
 
-# A shell starts a background job with Ctrl-C ignored, and its children inherit that.
-_PRELUDE = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-
 
 def run_python(program, *arguments):
     """What the program prints. It must end normally."""
     done = subprocess.run(
-        [sys.executable, "-c", _PRELUDE + program, *map(os.fspath, arguments)],
+        [sys.executable, "-c", program, *map(os.fspath, arguments)],
         cwd=Path(__file__).parents[1],
         capture_output=True,
         text=True,

@@ -6,7 +6,7 @@ from tests.subprocesses import run_python
 
 # Presses Ctrl-C as a package that is being imported asks for its fifth module.
 CTRL_C_IN_IMPORTS = """
-import sys
+import signal, sys
 
 class Pressing:
     def __init__(self, package):
@@ -90,7 +90,7 @@ except KeyboardInterrupt:
 @pytest.mark.parametrize("seconds", [0, 30])
 def test_ctrl_c_in_a_destructor_is_not_lost(seconds):
     program = f"""
-import time
+import signal, time
 from pmshrink._base.interrupts import whole_imports
 
 class Pressing:
@@ -111,6 +111,7 @@ except KeyboardInterrupt:
 
 def test_the_users_own_handler_and_other_threads_are_respected():
     program = """
+import signal
 from concurrent.futures import ThreadPoolExecutor
 from pmshrink._base.interrupts import uninterrupted, whole_imports
 

@@ -10,7 +10,7 @@ from pmshrink._base.atomic import replacing
 from tests.subprocesses import run_python
 
 SAVED_ONCE = """
-import sys, numpy as np, pmshrink as pms
+import signal, sys, numpy as np, pmshrink as pms
 from pathlib import Path
 from tests.fakes import fake_fit
 X = np.random.default_rng(0).normal(size=(60, 3))

@@ -177,14 +177,12 @@ def test_ctrl_c_raises_and_stops_the_runs_within_a_leg(monkeypatch):
         return found
 
     monkeypatch.setattr(Steps, "ascend", interrupted)
-    # A process started in the background ignores SIGINT.
-    handler = signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.siginterrupt(signal.SIGINT, False)  # as some libraries leave it
     try:
         with pytest.raises(KeyboardInterrupt):
             fit(simulated())
     finally:
-        signal.signal(signal.SIGINT, handler)
+        signal.siginterrupt(signal.SIGINT, True)
     assert legs == ["ended", "ended", "begun"]
 
 

@@ -270,11 +270,6 @@ def test_ctrl_c_raises_and_stops_the_chains(monkeypatch):
         return samplers[0]
 
     monkeypatch.setattr(nutpie, "sample", interrupted)
-    # A process that was started in the background ignores SIGINT.
-    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
-    try:
-        with pytest.raises(KeyboardInterrupt):
-            fitted(Model(*regression()), tune=500_000)
-    finally:
-        signal.signal(signal.SIGINT, previous)
+    with pytest.raises(KeyboardInterrupt):
+        fitted(Model(*regression()), tune=500_000)
     assert samplers[0].is_finished
