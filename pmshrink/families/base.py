@@ -92,6 +92,10 @@ class Family(ABC):
         return any(not each.is_vector for each in self.parameters)
 
     @property
+    def has_identity_link(self) -> bool:
+        return self.mean_range == (-np.inf, np.inf)
+
+    @property
     def horizon(self) -> float | None:
         """The time that the mean refers to, if the outcome unfolds over time."""
         return None

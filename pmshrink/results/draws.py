@@ -1,13 +1,14 @@
 """Draws of a regression's parameters: the one form that posteriors and projections take."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, along_first, over_columns
 from pmshrink.data.group_effects import (
+    GROUP_EFFECTS,
     GROUP_PARAMETERS,
     GROUP_SD,
     add_known_effects,
@@ -55,6 +56,10 @@ class ParameterDraws:
         return {name: self.named[name] for name in GROUP_PARAMETERS if name in self.named}
 
     @property
+    def has_known_groups(self) -> bool:
+        return GROUP_EFFECTS in self.named and self.named[GROUP_EFFECTS].size > 0
+
+    @property
     def single_numbers(self) -> dict[str, Floats]:
         """The family's parameters other than vectors."""
         return {name: values for name, values in self.of_family.items() if values.ndim == 1}
@@ -95,6 +100,17 @@ class ParameterDraws:
         """The same model, with a linear predictor that the data pin down."""
         level, named = family.anchored(self.of_family)
         return type(self)(self.slopes, {**self.named, INTERCEPT: self.intercept + level, **named})
+
+    def for_predicting(self, family: Family) -> Self:
+        """Fix each group SD at its median, if the outcome is a count.
+
+        Over the SD's long tail a new group's mean count is infinite, and one draw would rule.
+        """
+        if GROUP_SD not in self.named or family.mean_range != (0, np.inf):
+            return self
+        sds = self.named[GROUP_SD]
+        typical = np.broadcast_to(np.median(sds, axis=0), sds.shape)
+        return replace(self, named={**self.named, GROUP_SD: typical})
 
     def take(self, draws: Ints | slice) -> Self:
         return self.mapped(lambda values: values[draws])

@@ -17,7 +17,6 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
-from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.data.groups import group_codes
 from pmshrink.data.imputation.gap_model import Filling, GapModel
 from pmshrink.data.inputs import Inputs
@@ -74,11 +73,7 @@ class Predictor(ABC):
         family, table = self.family.at(time), as_frame(new)
         obs = self.outcome.read(table, offset=offset, trials=trials, need_y=False)
         means, model = np.empty((len(table), *family.mean_shape)), copy(self)
-        if self.design.groups and family.mean_range == (0, np.inf):
-            # Over the SD's long tail a new group's mean count is infinite, and one draw would rule.
-            sds = self.parameters.named[GROUP_SD]
-            typical = {GROUP_SD: np.broadcast_to(np.median(sds, axis=0), sds.shape)}
-            model.parameters = replace(self.parameters, named={**self.parameters.named, **typical})
+        model.parameters = self.parameters.for_predicting(family)
         for rows, eta in model.linear_predictor(table, obs):
             means[rows] = family.prediction(eta, self.parameters.named).mean(axis=1)
         if family.classes:

@@ -1,8 +1,7 @@
 """A reference model's draws, projected onto some of its terms."""
 
 import os
-from collections.abc import Mapping, Sequence
-from copy import copy
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -11,10 +10,11 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.atomic import replacing
-from pmshrink._base.options import as_path, whole_number
+from pmshrink._base.options import as_path, flag, whole_number
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.donors import Donors
 from pmshrink.data.group_effects import GROUP_EFFECTS
+from pmshrink.data.groups import Grouping
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.results.draws import ParameterDraws
@@ -26,6 +26,7 @@ from pmshrink.results.handover.score_rows import ScoreRows
 from pmshrink.results.handover.sheet import workbook
 from pmshrink.results.handover.text import all_lines, defining_lines, main_lines, wrapped
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
+from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
@@ -78,6 +79,7 @@ class Submodel(Estimates):
         gap_model: GapModel | None = None,
         indicators: Bools | None = None,
         has_intervals: bool = True,
+        one_point: OnePoint | Callable[["Submodel"], OnePoint] | None = None,
         origin: Any = None,
     ) -> None:
         # Copied, since a view would keep alive the whole array of a selection's path.
@@ -89,6 +91,8 @@ class Submodel(Estimates):
         self.covariance, self.gap_model = covariance, gap_model
         if indicators is not None:
             self.indicators = indicators
+        # A function finds it on first use, since most of a selection's submodels are never used.
+        self._one_point = one_point or OnePoint.at_the_means(self.parameters)
 
     @property
     def terms(self) -> list[str]:
@@ -122,11 +126,20 @@ class Submodel(Estimates):
             **self.parameters.named,
             GROUP_EFFECTS: self.parameters.named[GROUP_EFFECTS][:, :0].copy(),
         }
-        copied = copy(self)
-        copied.design = replace(self.design, groups=groups)
-        copied.parameters = replace(self.parameters, named=named)
-        copied.indicators, copied.origin = self.indicators, None
-        return copied
+        one_point = replace(self.one_point, for_known_groups=None)
+        return self._with(groups, replace(self.parameters, named=named), one_point)
+
+    def exported(self, known_groups: bool = False) -> "Submodel":
+        # The equation as a model of one draw, which predicts and scores as the exports do.
+        point = self.one_point
+        if not flag("known_groups", known_groups):
+            return self._with((), point.for_new_groups, replace(point, for_known_groups=None))
+        if point.for_known_groups is None:
+            raise ValueError(
+                "known_groups=True gives each group's own effect, but this submodel "
+                f"{'is for new groups, and holds none' if self.design.groups else 'has no groups'}."
+            )
+        return self._with(self.design.groups, point.for_known_groups, point)
 
     def equation(self, digits: int = 4, *, labels: LabelMap = None) -> str:
         """All that a reader needs to compute a prediction, at the parameters' means.
@@ -308,7 +321,15 @@ class Submodel(Estimates):
 
     def __getstate__(self) -> dict[str, Any]:
         # The origin holds the training rows.
-        return vars(self) | {"indicators": self.indicators, "origin": None}
+        found = {"indicators": self.indicators, "_one_point": self.one_point}
+        return vars(self) | found | {"origin": None}
+
+    @property
+    def one_point(self) -> OnePoint:
+        # The parameters of the equation and of every export.
+        if not isinstance(self._one_point, OnePoint):
+            self._one_point = self._one_point(self)
+        return self._one_point
 
     @cached_property
     def indicators(self) -> Bools:
@@ -320,6 +341,24 @@ class Submodel(Estimates):
     @property
     def training(self) -> Dataset | None:
         return None if self.origin is None else self.origin.reference.dataset
+
+    def _with(
+        self, groups: tuple[Grouping, ...], parameters: ParameterDraws, one_point: OnePoint
+    ) -> "Submodel":
+        """Build a submodel on the same terms. A copy's caches would keep the groups' labels."""
+        return Submodel(
+            replace(self.design, groups=groups),
+            self.outcome,
+            parameters,
+            self._column_sd,
+            kl=self.kl,
+            forced=self.forced,
+            covariance=self.covariance,
+            gap_model=self.gap_model,
+            indicators=self.indicators,
+            has_intervals=self.has_intervals,
+            one_point=one_point,
+        )
 
     def _checked_time(self, time: float | None) -> float | None:
         return None if time is None else self.family.at(time).horizon

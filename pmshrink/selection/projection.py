@@ -18,7 +18,7 @@ from pmshrink.selection.solver_table import means_of, solver_for, target_width
 from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
-_TOLERANCE = 1e-11
+TOLERANCE = 1e-11
 # The size of a block of draws, as draws x rows. With many paths the threads divide the sets of
 # terms, so blocks can be large. With one path they divide the blocks, so those must be small.
 _CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
@@ -88,7 +88,7 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
-            (fitted, kl), own = solver.project(vectors, start, _TOLERANCE)
+            (fitted, kl), own = solver.project(vectors, start, TOLERANCE)
             for member in members:
                 states[member] = basis, fitted
             parameters = ParameterDraws.of(space.in_user_units(basis, solver.on_basis(fitted)), own)

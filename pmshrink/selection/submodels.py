@@ -13,6 +13,8 @@ from pmshrink.data.inputs import Inputs
 from pmshrink.data.typical_rows import with_typical
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.one_point import OnePoint
+from pmshrink.selection.one_point import one_point_of
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
@@ -100,5 +102,13 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         covariance=input_covariance(own, origin.reference.dataset),
         gap_model=rows.gap_model(Inputs.of(own), slopes) if own.imputations else None,
         has_intervals=not origin.reference.has_unknown_structure,
+        one_point=_one_point,
         origin=origin,
     )
+
+
+def _one_point(submodel: Submodel) -> OnePoint:
+    """Match the submodel's predictions on the rows that it was projected on."""
+    rows, design = submodel.origin.reference.projecting.dataset, submodel.design
+    columns = rows.design.columns_of(rows.design.find([t.name for t in design.terms], "terms"))
+    return one_point_of(design, submodel.outcome, rows.X[:, columns], rows.obs, submodel.parameters)

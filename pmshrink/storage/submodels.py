@@ -1,14 +1,18 @@
 """A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
 
+from pmshrink.data import Design
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
+from pmshrink.families import Family
 from pmshrink.results import Submodel
-from pmshrink.results.draws import INTERCEPT
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates
+from pmshrink.results.one_point import OnePoint
 from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
+from pmshrink.storage.simulated_rows import simulated_one_point
 
 _SUBMODEL = record(
     dict,
@@ -33,6 +37,7 @@ def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) ->
     return _SUBMODEL.write(submodel, writer) | {
         "draws": write_draws(submodel.parameters, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel.column_sd.to_numpy()),
+        "one_point": _write_one_point(submodel.one_point, writer),
     }
 
 
@@ -43,10 +48,32 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
     if fields["covariance"] is not None:
         inputs = len(Inputs.of(fields["design"]).means)
         require_shape("covariances", fields["covariance"], inputs, inputs)
+    design, family = fields["design"], fields["outcome"].family
+    point = stored.get("one_point")  # formats 1 and 2 have none
     return Submodel(
-        parameters=read_draws(
-            draws, fields["outcome"].family, fields["design"].groups, shape, columns, reader
-        ),
+        parameters=read_draws(draws, family, design.groups, shape, columns, reader),
         column_sd=require_shape("column SDs", reader.array(stored["column_sd"]), columns),
+        one_point=_read_one_point(point, design, family, reader) if point else simulated_one_point,
         **fields,
+    )
+
+
+def _write_one_point(point: OnePoint, writer: Writer) -> Json:
+    def write(draw: ParameterDraws) -> Json:
+        return write_draws(draw, 1, writer, shown=False)
+
+    known = point.for_known_groups
+    return {
+        "for_new_groups": write(point.for_new_groups),
+        "for_known_groups": None if known is None else write(known),
+        "is_simulated": point.is_simulated,
+    }
+
+
+def _read_one_point(stored: Json, design: Design, family: Family, reader: Reader) -> OnePoint:
+    shapes, known = ((1, 1), len(design.column_names)), stored["for_known_groups"]
+    return OnePoint(
+        read_draws(stored["for_new_groups"], family, (), *shapes, reader),
+        None if known is None else read_draws(known, family, design.groups, *shapes, reader),
+        stored["is_simulated"],
     )

@@ -14,7 +14,7 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.families import Observations
 from pmshrink.results.handover.bands import as_values
 
-_SIMULATED = 4000
+SIMULATED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,31 +75,35 @@ class ScoreRows:
     @classmethod
     def simulated(cls, design: Design) -> Self:
         """From what a saved submodel knows of each variable alone."""
-        if design.typical is None:
-            raise ValueError(
-                "A points score needs rows to choose its bands, and this submodel holds neither "
-                "rows nor quartiles. Pass rows like those it is for: points(data)."
-            )
-        rng, even = np.random.default_rng(0), (np.arange(_SIMULATED) + 0.5) / _SIMULATED
-        columns = {}
-        for name in design.variables:
-            if part := design.factors.get(name):
-                values = np.array(
-                    as_values(part.levels or (), name in design.text_variables), object
-                )
-                column = values[np.searchsorted(np.cumsum(part.means)[:-1], even)]
-            elif (typical := design.typical[name]).levels:
-                column = np.resize(np.array(typical.levels), _SIMULATED)
-            elif typical.quartiles:
-                (low, high), (q1, q3) = typical.bounds, typical.quartiles
-                column = np.interp(even, SHARES, [low, q1, float(typical.value), q3, high])
-            else:
-                raise ValueError(f"This submodel knows no values of {name!r}. Use points(data).")
-            columns[name] = rng.permutation(column)
         source = (
             "rows simulated from each variable's stored quartiles or levels, as if the variables "
             "were unrelated, since this submodel holds no rows. That is only a rough guide: use "
             "points(data) or accuracy_on(data) with real rows"
         )
-        obs = Observations.of(np.zeros(_SIMULATED))
-        return cls(pd.DataFrame(columns), obs, "frequency", False, source, are_real=False)
+        table = simulated_table(design, SIMULATED_ROWS)
+        obs = Observations.of(np.zeros(SIMULATED_ROWS))
+        return cls(table, obs, "frequency", False, source, are_real=False)
+
+
+def simulated_table(design: Design, count: int) -> pd.DataFrame:
+    """Simulate unrelated variables from the quartiles and levels that a design holds."""
+    if design.typical is None:
+        raise ValueError(
+            "A points score needs rows to choose its bands, and this submodel holds neither "
+            "rows nor quartiles. Pass rows like those it is for: points(data)."
+        )
+    rng, even = np.random.default_rng(0), (np.arange(count) + 0.5) / count
+    columns = {}
+    for name in design.variables:
+        if part := design.factors.get(name):
+            values = np.array(as_values(part.levels or (), name in design.text_variables), object)
+            column = values[np.searchsorted(np.cumsum(part.means)[:-1], even)]
+        elif (typical := design.typical[name]).levels:
+            column = np.resize(np.array(typical.levels), count)
+        elif typical.quartiles:
+            (low, high), (q1, q3) = typical.bounds, typical.quartiles
+            column = np.interp(even, SHARES, [low, q1, float(typical.value), q3, high])
+        else:
+            raise ValueError(f"This submodel knows no values of {name!r}. Use points(data).")
+        columns[name] = rng.permutation(column)
+    return pd.DataFrame(columns, range(count))

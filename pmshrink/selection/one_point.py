@@ -1,0 +1,108 @@
+"""The one-point projection: the single regression closest in KL to draws' averaged predictions.
+
+Averaging pulls a probability towards the middle, so an equation at the posterior means is
+overconfident. Here all draws form one cluster, which the family's own solver projects.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.workers import worker_threads
+from pmshrink.data import Dataset, Design, Outcome
+from pmshrink.data.group_effects import GROUP_SD, add_new_effects
+from pmshrink.families import Family, Observations
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.results.one_point import OnePoint
+from pmshrink.selection.clusters import cluster_targets
+from pmshrink.selection.draws import LinearDraws
+from pmshrink.selection.projection import TOLERANCE
+from pmshrink.selection.solver_table import solver_for
+from pmshrink.selection.space import TermSpace
+
+# A known group's effect should match its predictions, not be shrunk again. An SD this large on the
+# link's scale only keeps the effects from trading places with the intercept.
+_LOOSE_GROUP_SD = 30.0
+
+
+def one_point_of(
+    design: Design, outcome: Outcome, X: Floats, obs: Observations, draws: ParameterDraws
+) -> OnePoint:
+    """Project `draws` of a regression on the design's columns `X`, for new and for known groups."""
+    rows = _dataset(design, outcome, X, obs)
+    known = _for_known_groups(rows, draws) if draws.has_known_groups else None
+    return OnePoint(_for_new_groups(rows, draws), known)
+
+
+def one_point_draw(
+    dataset: Dataset, draws: ParameterDraws, columns: Ints, *, known_groups: bool = False
+) -> ParameterDraws:
+    """Project draws of a regression on some of a dataset's columns onto a single draw.
+
+    For new groups the result holds no group effects, so score it on rows without `obs.groups`.
+    """
+    owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
+    terms = list(dict.fromkeys(owners.tolist()))
+    design, whole = dataset.design.restrict(terms), dataset.design.columns_of(terms).tolist()
+    # A term's other columns lie in the span of these. As constants, they get no coefficient.
+    places = [whole.index(column) for column in columns.tolist()]
+    X = np.zeros((len(dataset.X), len(whole)))
+    slopes = np.zeros((len(draws), len(whole), *dataset.family.eta_shape))
+    X[:, places], slopes[:, places] = dataset.X[:, columns], draws.slopes
+    project = _for_known_groups if known_groups and draws.has_known_groups else _for_new_groups
+    point = project(
+        _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
+    )
+    return replace(point, slopes=point.slopes[:, places])
+
+
+def _dataset(design: Design, outcome: Outcome, X: Floats, obs: Observations) -> Dataset:
+    """Make a dataset that has all that a projection reads, which is not the user's table."""
+    return Dataset(
+        design, outcome, obs, X, np.arange(len(X)), len(X), (), (), pd.DataFrame(), False
+    )
+
+
+def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
+    if rows.design.groups:
+        draws = _with_new_effects(draws, rows.family)
+        design, obs = replace(rows.design, groups=()), replace(rows.obs, groups=None)
+        rows = replace(rows, design=design, obs=obs)
+    return _projected(rows, draws)
+
+
+def _with_new_effects(draws: ParameterDraws, family: Family) -> ParameterDraws:
+    """Put into each draw's intercept the effect that `predict` gives a new group in that draw."""
+    sds, intercept = draws.for_predicting(family).named[GROUP_SD], draws.intercept[:, None].copy()
+    add_new_effects(intercept, np.full((1, sds.shape[1]), -1), sds)
+    return ParameterDraws(draws.slopes, {INTERCEPT: intercept[:, 0], **draws.of_family})
+
+
+def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
+    sds = draws.named[GROUP_SD]
+    loose = {**draws.named, GROUP_SD: np.full_like(sds, _LOOSE_GROUP_SD)}
+    point = _projected(rows, replace(draws, named=loose))
+    return replace(point, named={**point.named, GROUP_SD: np.median(sds, axis=0, keepdims=True)})
+
+
+def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
+    family, means = rows.family, draws.mean()
+    with worker_threads(1) as workers:
+        space = TermSpace(rows, range(len(rows.design.terms)))
+        # A column that these rows can't tell from the others keeps its mean coefficient.
+        columns = space.root.columns
+        own = replace(draws, slopes=draws.slopes[:, columns]).anchored(family)
+        own_draws = LinearDraws(own, rows.X[:, columns], rows.obs)
+        one_cluster, equal = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
+        targets = cluster_targets(space, own_draws, one_cluster, equal, workers)
+        pooled = {name: values[0] for name, values in targets.named.items()}
+        if family.has_identity_link:
+            return replace(means, named={**means.named, **pooled})
+        solver = solver_for(space, targets.means[0], pooled | means.of_groups, workers)
+        (fitted, _), named = solver.project(space.vectors(space.root), None, TOLERANCE)
+    coefficients = space.in_user_units(space.root, solver.on_basis(fitted))
+    slopes = means.slopes.copy()
+    slopes[:, columns] = coefficients[:, 1:]
+    return ParameterDraws(slopes, {INTERCEPT: coefficients[:, 0], **named}).reported(family)
