@@ -68,5 +68,5 @@ def _reference(
     imputed = Projecting(stacked, draws_in(stacked), units)
     with one_blas_thread():
         gap_model = imputed.gap_model(inputs, parameters.slopes)
-    rows = GappyRows(dataset, inputs, inputs.read(dataset.table), gap_model)
+    rows = GappyRows(dataset.X, dataset.obs, inputs, inputs.read(dataset.table), gap_model)
     return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

@@ -9,6 +9,7 @@ from scipy.stats import norm
 from sklearn.model_selection import KFold
 
 import pmshrink as pms
+from pmshrink.evaluation.subject import Subject
 from pmshrink.inference.convergence import sampling_trouble
 from tests.data.test_imputation import with_gaps
 from tests.fakes import grouped_table, outcome_of, simulated_table
@@ -92,6 +93,28 @@ def test_a_submodel_is_evaluated_as_it_would_be_used():
     small = pms.project(short_fit(table), ["x"])
     found = pms.evaluate(small, folds=2, **QUIET).pointwise.elpd.mean()
     assert found == pytest.approx(small.log_density(table).mean(), abs=0.05)
+
+
+def test_select_scores_each_size_as_evaluate_does():
+    rng = np.random.default_rng(0)
+    x, own, error = rng.normal(size=(3, 400))
+    whole = pd.DataFrame({"x": x, "twin": x + 0.6 * own, "y": x + 0.3 * error})
+    selection = pms.select(short_fit(with_gaps(whole, 0, 0.4, "x")), folds=KFold(2), **QUIET)
+    assert selection.ranking == ["x", "twin"]
+    evaluated = [pms.evaluate(selection.submodel(size), folds=KFold(2), **QUIET) for size in (1, 2)]
+    elpds = [each.pointwise.elpd.sum() for each in evaluated]
+    assert elpds[1] - elpds[0] > 50  # the twin stands in for the gaps
+    np.testing.assert_allclose(selection.table.elpd.iloc[1:3], elpds, atol=10)
+
+
+@pytest.mark.parametrize("family", ["binomial", "multinomial"])
+def test_a_submodel_is_scored_by_its_own_predictions(family):
+    table = with_gaps(simulated_table(family, 150))
+    fit = short_fit(table, "y ~ a * group + log(b) + cr(c, df=3)", family=family)
+    for terms in ["a"], ["cr(c, df=3)", "group"], ["log(b)", "a:group"]:
+        small = pms.project(fit, terms)
+        found = Subject("model", small, fit.family).score_own_rows()
+        np.testing.assert_allclose(found.log_density[:, 0], small.log_density(table), rtol=1e-6)
 
 
 @pytest.mark.parametrize("columns", [3, 60])

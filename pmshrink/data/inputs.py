@@ -65,6 +65,16 @@ class Inputs:
         values[blank, targets[columns]] = np.nan
         return values
 
+    def positions_in(self, whole: Self) -> Ints:
+        """Find these inputs among those of the design that theirs was restricted from."""
+        spans = {
+            term.recipe or term.variables: span
+            for term, span in zip(whole.design.terms, whole.spans, strict=True)
+        }
+        # A numeric column that only an interaction reads here may be a term of its own there.
+        own = (spans.get(term.recipe) or spans[term.variables] for term in self.design.terms)
+        return np.r_[(np.zeros(0, np.intp), *own)]
+
     @property
     def spans(self) -> list[slice]:
         """Each term's inputs."""

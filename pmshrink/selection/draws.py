@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
@@ -117,10 +116,12 @@ class LinearDraws(ReferenceDraws):
 
 
 class GappyRows(NamedTuple):
-    """A dataset's rows as a `GapModel` reads them."""
+    """A dataset's rows as a regression on some of its terms reads them."""
 
-    dataset: Dataset
+    X: Floats
+    obs: Observations
     inputs: Inputs
+    #: Rows x inputs, NaN at gaps.
     values: Floats
     gap_model: GapModel
 
@@ -128,18 +129,18 @@ class GappyRows(NamedTuple):
 class DrawsOverGaps(LinearDraws):
     """As for new rows after multiple imputation: the draws vary with what a gap could hold."""
 
-    def __init__(self, parameters: ParameterDraws, rows: GappyRows, columns: Pick = ALL) -> None:
-        super().__init__(parameters, rows.dataset.X[:, columns], rows.dataset.obs)
-        self.rows, self.columns, self._slopes = rows, columns, parameters.slopes.mean(axis=0)
+    def __init__(self, parameters: ParameterDraws, rows: GappyRows) -> None:
+        super().__init__(parameters, rows.X, rows.obs)
+        self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        _, inputs, values, gap_model = self.rows
-        filling = gap_model.filling(inputs, values[rows], self._slopes, self.columns)
-        eta = self.parameters.take(draws).eta(self.X[rows] + filling.change, self.obs.take(rows))
+        X, obs, inputs, values, gap_model = self.rows
+        filling = gap_model.filling(inputs, values[rows], self._slopes)
+        eta = self.parameters.take(draws).eta(X[rows] + filling.change, obs.take(rows))
         return (eta + filling.noise(eta.shape[1])).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        return DrawsOverGaps(self.parameters.take(draws), self.rows, self.columns)
+        return DrawsOverGaps(self.parameters.take(draws), self.rows)
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

@@ -16,7 +16,7 @@ from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.bambi_draws import BambiFit
-from pmshrink.selection.draws import ALL, DrawsOverGaps, LinearDraws, Pick, ReferenceDraws
+from pmshrink.selection.draws import DrawsOverGaps, GappyRows, LinearDraws, ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.given_groups import GivenGroups
 from pmshrink.selection.pymc_draws import draws_from_posterior
@@ -50,8 +50,8 @@ class Projecting(NamedTuple):
     def space(self, forced: Sequence[int]) -> TermSpace:
         return TermSpace(self.dataset, forced, self.units)
 
-    def gap_model(self, inputs: Inputs, slopes: Floats, columns: Pick = ALL) -> GapModel:
-        return GapModel.of(inputs, self.dataset, self.units, slopes.mean(axis=0), columns)
+    def gap_model(self, inputs: Inputs, slopes: Floats) -> GapModel:
+        return GapModel.of(inputs, self.dataset, self.units, slopes.mean(axis=0))
 
 
 class Reference:
@@ -261,19 +261,34 @@ class Reference:
         return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
 
     def draws_of(
-        self, parameters: ParameterDraws, columns: Ints, *, alone: bool = False
+        self, parameters: ParameterDraws, columns: Ints, *, alone: bool = True
     ) -> ReferenceDraws:
-        """Those of a regression on these columns, to score the reference's rows with.
+        """Predict the reference's rows by a regression on these columns, as a `Submodel` would."""
+        dataset, design = self.dataset, self.dataset.design
+        if not isinstance(self.draws, DrawsOverGaps) or not len(columns):
+            return LinearDraws(parameters, dataset.X[:, columns], dataset.obs)
+        terms = np.unique(np.searchsorted(design.starts, columns, "right") - 1).tolist()
+        # The terms' other columns are in the span of these, and get coefficient 0.
+        every = design.columns_of(terms)
+        slopes = np.zeros((len(parameters), len(every), *dataset.family.eta_shape))
+        slopes[:, np.searchsorted(every, columns)] = parameters.slopes
 
-        After multiple imputation, gaps are filled from all columns, or from these `alone`.
-        """
-        if not isinstance(self.draws, DrawsOverGaps):
-            return LinearDraws(parameters, self.dataset.X[:, columns], self.dataset.obs)
-        rows = self.draws.rows
-        if alone:
-            own = self.projecting.gap_model(rows.inputs, parameters.slopes, columns)
-            rows = rows._replace(gap_model=own)
-        return DrawsOverGaps(parameters, rows, columns)
+        inputs, whole, imputed = Inputs.of(design.restrict(terms)), self.draws.rows, self.projecting
+        own = inputs.positions_in(whole.inputs)
+        gap_model = GapModel.from_values(
+            inputs,
+            self._imputed_inputs[:, own],
+            imputed.dataset.obs.mass,
+            imputed.units,
+            slopes.mean(axis=0),
+        )
+        rows = GappyRows(dataset.X[:, every], dataset.obs, inputs, whole.values[:, own], gap_model)
+        return DrawsOverGaps(ParameterDraws(slopes, parameters.named), rows)
+
+    @cached_property
+    def _imputed_inputs(self) -> Floats:
+        """Read the imputed rows once, as every size of a path needs some of their inputs."""
+        return Inputs.of(self.dataset.design).read(self.projecting.dataset.table)
 
     @cached_property
     def has_unknown_structure(self) -> bool:

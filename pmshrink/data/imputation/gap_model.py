@@ -63,22 +63,21 @@ class GapModel:
     correlations: Floats
 
     @classmethod
-    def of(
-        cls,
-        inputs: Inputs,
-        rows: Dataset,
-        units: Floats,
-        slopes: Floats,
-        columns: Ints | slice = slice(None),
+    def of(cls, inputs: Inputs, rows: Dataset, units: Floats, slopes: Floats) -> Self:
+        """Learn from imputed rows, for a regression with these mean slopes."""
+        values = inputs.read(rows.table)
+        return cls.from_values(inputs, values, rows.obs.mass, units, slopes)
+
+    @classmethod
+    def from_values(
+        cls, inputs: Inputs, values: Floats, mass: Floats, units: Floats, slopes: Floats
     ) -> Self:
-        """From imputed rows, for a regression on these columns with these mean slopes."""
-        training = rows.obs.mass > 0
-        values, mass = inputs.read(rows.table)[training], rows.obs.mass[training]
-        units = units[training]
+        """Learn from imputed rows that are already read, as rows x inputs."""
+        values, units, mass = values[mass > 0], units[mass > 0], mass[mass > 0]
         # A column without any value in a fold's training rows is not imputed.
         scaling = Scaling.of(np.where(np.isnan(values), inputs.means, values), mass)
         standard = np.nan_to_num((values - scaling.mean) * scaling.inverse_sd)
-        spans = _linked(inputs, standard, mass, units.sum(), scaling.sd, slopes, columns)
+        spans = _linked(inputs, standard, mass, units.sum(), scaling.sd, slopes)
         ends = np.cumsum([0, *(span.stop - span.start for span in spans)])
         linked = np.r_[(np.zeros(0, np.intp), *spans)]
         own = [slice(*pair) for pair in pairwise(ends)]
@@ -87,14 +86,14 @@ class GapModel:
         # The ridge allows for the error of so many correlations.
         ridge = np.eye(len(linked)) * len(linked) / (2 * units.sum())
         correlations = covariance * np.outer(inverse, inverse) + ridge
-        skews = np.average(standard**3, axis=0, weights=mass).clip(-_MOST_SKEW, _MOST_SKEW)
-        return cls(scaling.mean, scaling.sd, skews, linked, correlations)
+        skews = np.average(np.square(standard) * standard, axis=0, weights=mass)
+        return cls(
+            scaling.mean, scaling.sd, skews.clip(-_MOST_SKEW, _MOST_SKEW), linked, correlations
+        )
 
-    def filling(
-        self, inputs: Inputs, values: Floats, slopes: Floats, columns: Ints | slice = slice(None)
-    ) -> Filling:
-        """`values` are rows x inputs, and `slopes` the mean slopes of the design's `columns`."""
-        products, slopes = inputs.products[columns], _by_predictor(slopes)
+    def filling(self, inputs: Inputs, values: Floats, slopes: Floats) -> Filling:
+        """Predict the gaps in `values` (rows x inputs), for a regression with these mean slopes."""
+        products, slopes = inputs.products, _by_predictor(slopes)
         length, count = len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
         found = Filling(change, roots, np.zeros(length))
@@ -141,27 +140,22 @@ def _by_predictor(slopes: Floats) -> Floats:
 
 def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:
     """Rows x inputs x linear predictors. `sides` are the inputs that each column multiplies."""
-    found, columns = np.zeros((len(sides), inputs + 1, slopes.shape[1])), np.arange(len(products))
+    found, starts = (
+        np.zeros((len(sides), inputs + 1, slopes.shape[1])),
+        np.arange(len(products) + 1),
+    )
     for side, own in enumerate(products.T):
         others = np.delete(sides, side, axis=2).prod(axis=2)
         for k, slope in enumerate(slopes.T):
-            found[..., k] += others @ sparse.csr_array(
-                (slope, (columns, own)), (len(own), inputs + 1)
-            )
+            found[..., k] += others @ sparse.csr_array((slope, own, starts), (len(own), inputs + 1))
     return found[:, :-1]
 
 
 def _linked(
-    inputs: Inputs,
-    standard: Floats,
-    mass: Floats,
-    rows: float,
-    sds: Floats,
-    slopes: Floats,
-    columns: Ints | slice,
+    inputs: Inputs, standard: Floats, mass: Floats, rows: float, sds: Floats, slopes: Floats
 ) -> list[slice]:
-    """All terms that the columns read; of too many, the largest effects and what predicts them."""
-    products, room = inputs.products[columns], min(_MOST_LINKED, rows / _ROWS_AN_INPUT)
+    """Link all terms, or of too many, the largest effects and what predicts them."""
+    products, room = inputs.products, min(_MOST_LINKED, rows / _ROWS_AN_INPUT)
     sizes = np.full(len(sds) + 1, -1.0)
     effects = np.abs(_by_predictor(slopes)).max(axis=1)
     np.maximum.at(sizes, products, (effects * np.append(sds, 1)[products].prod(axis=1))[:, None])
