@@ -1,11 +1,10 @@
 """Clusters of similar draws, which stand in for all of them during a search."""
 
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.cluster.vq import kmeans2
+from scipy.cluster.vq import vq
 from scipy.special import softmax
 
 from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
@@ -15,6 +14,7 @@ from pmshrink.families import Named
 from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.solver_table import means_of, target_width
 from pmshrink.selection.space import TermSpace
+from pmshrink.validation.cases import sums_by
 
 _SKETCH_SIZE = 16
 _ITERATIONS = 5
@@ -49,9 +49,13 @@ def cluster_labels(
         return np.zeros(len(draws), np.intp)
     points = _sketch(space, draws, rng)
     centres = points[rng.choice(len(points), count, replace=False)]
-    # It warns of an empty cluster, which repeated draws can cause. Renumbering drops those.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        _, labels = kmeans2(points, centres, _ITERATIONS, minit="matrix", check_finite=False)
+    # SciPy's kmeans2 would warn of an empty cluster, which repeated draws can cause.
+    for _ in range(_ITERATIONS):
+        labels = vq(points, centres, check_finite=False)[0]
+        sizes = np.bincount(labels, minlength=count)[:, None]
+        np.divide(
+            sums_by(labels, np.ones(len(points)), points, count), sizes, centres, where=sizes > 0
+        )
     return np.unique(labels, return_inverse=True)[1]
 
 
