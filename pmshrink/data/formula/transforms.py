@@ -3,7 +3,6 @@
 formulaic computes the bases. It knows no weights, so the state that it works from is learnt here.
 """
 
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +12,8 @@ from scipy.special import exp10, expit, logit
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
-from pmshrink._base.options import one_of, whole_number
+from pmshrink._base.options import one_of, positive, whole_number
+from pmshrink.data.formula.knots import quantile_knots
 
 _NUMPY = """abs absolute arccos arcsin arcsinh arctan cbrt ceil clip cos cosh exp exp2 expm1 floor
     hypot isin log log10 log1p log2 logical_and logical_not logical_or maximum minimum power round
@@ -29,10 +29,12 @@ ROW_WISE: dict[str, Callable[..., Any]] = {
 }
 
 # A spline's bounds move outward by at most this share of the range, so that a saved model holds
-# nobody's exact extreme. A cyclic spline's bounds set its period, so they move less.
-_WIDENING, _CYCLIC_WIDENING = 0.01, 0.002
-# The finest clock or calendar that a cyclic column is taken for: the minutes of a day.
-_MOST_TICKS = 1440
+# nobody's exact extreme.
+_WIDENING = 0.01
+_NO_PERIOD = (
+    "a cycle's length can't be told from its values. Give it, as in period=24 for hours, "
+    "period=12 for months, or lower_bound=0, upper_bound=24"
+)
 
 
 @dataclass(frozen=True)
@@ -120,27 +122,11 @@ def bs(
     one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
     whole_number("degree", degree, minimum=0)
     if _learns_knots(memory, x, lower_bound, upper_bound):
-        seen, copies = memory.training(x)
-        inner = sorted(knots or [])
-        low, high = _bounds(seen, knots, lower_bound, upper_bound, _WIDENING)
-        if df is not None:
-            if knots is not None:
-                raise ValueError("give df or knots, not both")
-            fewest = degree + include_intercept
-            shares = np.linspace(0, 1, whole_number("df", df, fewest) - fewest + 2)[1:-1]
-            inside = (seen >= low) & (seen <= high)
-            inner = _quantiles(seen[inside], copies[inside], shares).tolist()
-            ends = [
-                seen.min() if lower_bound is None else low,
-                seen.max() if upper_bound is None else high,
-            ]
-            if len(np.unique([*ends, *inner])) < len(inner) + 2:
-                # Ties would stack the knots, and break the curve there.
-                inner = np.quantile(np.unique(seen[inside]), shares).tolist()
-        if not all(low < knot < high for knot in knots or []):
-            raise ValueError(f"the knots must lie between the bounds, {low:g} and {high:g}")
+        fewest = degree + include_intercept
+        count = None if df is None else whole_number("df", df, fewest) - fewest
+        low, *inner, high = _knots(memory, x, count, knots, lower_bound, upper_bound)
         padded = [low] * (degree + 1) + inner + [high] * (degree + 1)
-        memory.state.update(lower_bound=low, upper_bound=high, knots=padded)
+        memory.state.update(lower_bound=low, upper_bound=high, knots=padded, follows_rows=True)
     return _stacked(
         basis_spline(
             x,
@@ -152,68 +138,128 @@ def bs(
     )
 
 
-def _cubic_spline(cyclic: bool) -> Callable[..., Floats]:
-    @whole_imports()
-    def spline(
-        memory: Memory,
-        x: Floats,
-        df: int | None = None,
-        knots: list[float] | None = None,
-        lower_bound: float | None = None,
-        upper_bound: float | None = None,
-        constraints: str | None = "center",  # without it, the basis repeats the intercept
-        extrapolation: str = "extend",
-    ) -> Floats:
-        from formulaic.transforms.cubic_spline import cubic_spline
+def cr(
+    memory: Memory,
+    x: Floats,
+    df: int | None = None,
+    knots: list[float] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: str | None = "center",  # without it, the basis repeats the intercept
+    extrapolation: str = "extend",
+) -> Floats:
+    bounds = lower_bound, upper_bound
+    return _cubic_spline(memory, x, df, knots, bounds, constraints, extrapolation, cyclic=False)
 
-        one_of("constraints", constraints, ["center", None])
-        one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
-        state = memory.state
-        if cyclic and state:  # a fold that lacks an hour keeps the day's length
-            lower_bound, upper_bound = state["lower_bound"], state["upper_bound"]
-        if _learns_knots(memory, x, lower_bound, upper_bound):
+
+def cc(
+    memory: Memory,
+    x: Floats,
+    df: int | None = None,
+    knots: list[float] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: str | None = "center",
+    extrapolation: str = "extend",
+    period: float | None = None,
+) -> Floats:
+    if state := memory.state:
+        low, high = state["lower_bound"], state["upper_bound"]
+    else:
+        low, high = _cycle(lower_bound, upper_bound, period)
+    if extrapolation == "extend":  # rows of every cycle place the knots
+        x = np.where((x < low) | (x >= high), low + (x - low) % (high - low), x)
+    return _cubic_spline(memory, x, df, knots, (low, high), constraints, extrapolation, cyclic=True)
+
+
+def _cycle(lower: float | None, upper: float | None, period: float | None) -> tuple[float, float]:
+    """The two values that a cyclic spline takes for one point."""
+    if period is not None:
+        period = positive("period", period)
+        if lower is None:
+            lower = 0 if upper is None else upper - period
+        if upper is None:
+            upper = lower + period
+        if not np.isclose(upper - lower, period, rtol=1e-9, atol=0):
+            raise ValueError(f"the bounds are {upper - lower:g} apart, but period is {period:g}")
+    if lower is None or upper is None:
+        raise ValueError(_NO_PERIOD)
+    return lower, upper
+
+
+@whole_imports()
+def _cubic_spline(
+    memory: Memory,
+    x: Floats,
+    df: int | None,
+    knots: list[float] | None,
+    bounds: tuple[float | None, float | None],
+    constraints: str | None,
+    extrapolation: str,
+    cyclic: bool,
+) -> Floats:
+    from formulaic.transforms.cubic_spline import cubic_spline
+
+    one_of("constraints", constraints, ["center", None])
+    one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
+    state = memory.state
+    if _learns_knots(memory, x, *bounds):
+        if df is None and knots is None:
+            raise ValueError("give df or knots")
+        without_knots = 2 - cyclic - bool(constraints)  # columns, each inner knot adding one
+        count = None if df is None else whole_number("df", df, without_knots or 1) - without_knots
+        placed = _knots(memory, x, count, knots and sorted(set(knots)), *bounds)
+        state.update(lower_bound=placed[0], upper_bound=placed[-1], knots=placed, cyclic=cyclic)
+        state.update(constraints=None, follows_rows=True)
+        if constraints:
             seen, copies = memory.training(x)
-            widening = _WIDENING if not cyclic else 0 if _is_clock(seen) else _CYCLIC_WIDENING
-            low, high = _bounds(seen, knots, lower_bound, upper_bound, widening)
-            state.clear()
-            # The knots come from the distinct values, which weights don't change.
-            cubic_spline(seen, df, knots, low, high, constraints, cyclic, _state=state)
-            state["constraints"] = None
-            if constraints:
-                free = _stacked(cubic_spline(seen, _state=state))
-                state["constraints"] = [np.average(free, axis=0, weights=copies).tolist()]
-        rule = None if state["constraints"] is None else np.array(state["constraints"])
-        return _stacked(
-            cubic_spline(x, extrapolation=extrapolation, _state=state | {"constraints": rule})
-        )
-
-    # Python names the function in the error for an unknown option.
-    inspect.unwrap(spline).__qualname__ = "cc" if cyclic else "cr"
-    return spline
+            free = _stacked(cubic_spline(seen, _state=dict(state)))
+            state["constraints"] = [np.average(free, axis=0, weights=copies).tolist()]
+    rule = None if state["constraints"] is None else np.array(state["constraints"])
+    return _stacked(
+        cubic_spline(x, extrapolation=extrapolation, _state=state | {"constraints": rule})
+    )
 
 
 def _learns_knots(memory: Memory, x: Floats, lower: float | None, upper: float | None) -> bool:
-    """A fold with fewer values than knots keeps the whole table's, lest its curve swing wildly."""
+    """Whether these rows place the knots, or those of the whole table stay."""
     if memory.weights is None or not memory.state:
         return memory.weights is not None
+    # Knots from a file may have been placed by another rule, and a fold must test that model.
+    if not memory.state.get("follows_rows"):
+        return False
+    # With fewer values than knots, a fold's curve would swing wildly.
     seen = memory.training(x)[0]
     return len(np.unique(seen[seen == np.clip(seen, lower, upper)])) >= len(
         set(memory.state["knots"])
     )
 
 
-def _is_clock(x: Floats) -> bool:
-    """Whether `x` moves in equal ticks, as hours or months do. Its ends are then no one's own."""
-    values = np.unique(x) - x.min()
-    tick = np.diff(values).min(initial=np.inf)
-    return any(
-        ticks[-1] <= _MOST_TICKS and np.allclose(ticks, np.round(ticks), rtol=0, atol=1e-3)
-        for ticks in (values / tick, values / min(tick, 1))
-    )
+def _knots(
+    memory: Memory,
+    x: Floats,
+    count: int | None,
+    given: list[float] | None,
+    lower: float | None,
+    upper: float | None,
+) -> list[float]:
+    """The lower bound, the `given` knots or else `count` at quantiles, and the upper bound."""
+    if count is not None and given is not None:
+        raise ValueError("give df or knots, not both")
+    seen, copies = memory.training(x)
+    low, high = _bounds(seen, given, lower, upper)
+    if low >= high and (lower, upper) != (None, None):
+        raise ValueError(f"the lower bound, {low:g}, must be below the upper, {high:g}")
+    if count is not None:
+        first, last = seen.min() if lower is None else low, seen.max() if upper is None else high
+        return [low, *quantile_knots(seen, copies, count, first, last), high]
+    if not all(low < knot < high for knot in given or []):
+        raise ValueError(f"the knots must lie between the bounds, {low:g} and {high:g}")
+    return [low, *sorted(map(float, given or [])), high]
 
 
 def _bounds(
-    x: Floats, knots: list[float] | None, lower: float | None, upper: float | None, widening: float
+    x: Floats, knots: list[float] | None, lower: float | None, upper: float | None
 ) -> tuple[float, float]:
     """By default the range of `x` and any given knots, rounded outward."""
     low, high = float(x.min()), float(x.max())
@@ -221,11 +267,11 @@ def _bounds(
         margin = float(np.ptp([low, high, *knots])) / 10
         low = low if low < min(knots) else min(knots) - margin
         high = high if high > max(knots) else max(knots) + margin
-    if widening and low < high:
+    if low < high:
         # The crowded end of a skewed column moves less, as the curve can bend sharply there.
         middle = float(np.median(np.unique(np.append(x, [low, high]))))
-        low = -_rounded_up(-low, widening * min(high - low, 2 * (middle - low)))
-        high = _rounded_up(high, widening * min(high - low, 2 * (high - middle)))
+        low = -_rounded_up(-low, _WIDENING * min(high - low, 2 * (middle - low)))
+        high = _rounded_up(high, _WIDENING * min(high - low, 2 * (high - middle)))
     return float(low if lower is None else lower), float(high if upper is None else upper)
 
 
@@ -240,24 +286,12 @@ def _stacked(columns: Any) -> Floats:
     return np.column_stack(list(columns.values()))
 
 
-def _quantiles(x: Floats, copies: Floats, shares: Floats) -> Floats:
-    """NumPy's default quantiles of `x` with each value repeated, without repeating them."""
-    values, group = np.unique(x, return_inverse=True)
-    ends = np.cumsum(np.bincount(group, copies))
-    rank = shares * (ends[-1] - 1)
-    below, above = (
-        values[np.minimum(np.searchsorted(ends, np.floor(rank) + step), len(values) - 1)]
-        for step in (0.5, 1.5)
-    )
-    return below + (rank - np.floor(rank)) * (above - below)
-
-
 #: Functions that learn from the training rows. Each takes a `Memory` first.
 STATEFUL: dict[str, Callable[..., Floats]] = {
     "bs": bs,
-    "cc": _cubic_spline(cyclic=True),
+    "cc": cc,
     "center": center,
-    "cr": _cubic_spline(cyclic=False),
+    "cr": cr,
     "poly": poly,
     "scale": scale,
     "standardize": standardize,

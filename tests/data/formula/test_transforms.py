@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -8,9 +10,11 @@ from scipy.interpolate import BSpline
 import pmshrink as pms
 from pmshrink.storage.designs import DESIGN
 from tests.data.examples import build, clean, with_column
+from tests.storage.make_fixtures import folder_of
 from tests.storage.round_trips import round_trip
 
 GRADES = np.append(np.resize([1.0, 2, 3], 59), 4)
+HOURS = np.arange(60) * 7 % 24
 LEARNERS = [
     "poly(v, 3)",
     "bs(v, df=4)",
@@ -19,7 +23,7 @@ LEARNERS = [
     "cr(v, df=3)",
     "cr(v, df=3, lower_bound=1.5, upper_bound=5)",
     "cr(v, knots=[2, 3.5])",
-    "cc(v, df=3)",
+    "cc(v, df=3, period=5)",
     "scale(v)",
     "poly(scale(v), 2)",
 ]
@@ -68,7 +72,7 @@ def test_k_fold_with_a_grade_of_one_row():
 def test_no_extreme_value_is_stored_and_the_bounds_stay_near(seed, power, shift, whole):
     x = np.random.default_rng(seed).lognormal(size=60)
     x = ((np.floor(x) if whole else x) + shift) * 10.0**power
-    for spline in ["bs", "cr"] if whole else ["bs", "cr", "cc"]:
+    for spline in ["bs", "cr"]:
         dataset = build(f"y ~ {spline}(v, df=5)", with_column(x))
         state = state_of(dataset)
         bounds = [state["lower_bound"], state["upper_bound"]]
@@ -92,22 +96,65 @@ def test_wider_bounds_leave_the_curves_that_bs_can_draw():
     assert_allclose(X @ np.linalg.lstsq(X, tight)[0], tight, atol=1e-10)
 
 
+@pytest.mark.parametrize("options", ["", ", lower_bound=0", ", upper_bound=24"])
+def test_a_cycle_needs_its_period(options):
+    with pytest.raises(ValueError, match=r"cc\(v, df=3.*period=24 for hours"):
+        build(f"y ~ cc(v, df=3{options})", with_column(HOURS))
+
+
 @pytest.mark.parametrize(
-    "clock",
+    ("options", "message"),
     [
-        np.arange(24),
-        np.arange(1, 13),
-        np.arange(48) / 2,
-        np.arange(24) / 24 + 0.3,
-        np.float32(np.arange(12) * np.pi / 6),
-        np.array([1, 40, 95, 200, 365]),
+        ("period=0", "period must be"),
+        ("period=24, lower_bound=0, upper_bound=23", "23 apart, but period is 24"),
+        ("lower_bound=24, upper_bound=24", "must be below the upper"),
     ],
 )
-def test_a_clock_keeps_its_period_also_in_a_fold(clock):
-    x = np.resize(clock, 60)
-    dataset = build("y ~ cc(v, df=3)", with_column(x))
-    for state in map(state_of, [dataset, dataset.reweighted(x < x.max())]):
-        assert (state["lower_bound"], state["upper_bound"]) == (x.min(), x.max())
+def test_an_impossible_period_is_refused(options, message):
+    with pytest.raises(ValueError, match=message):
+        build(f"y ~ cc(v, df=3, {options})", with_column(HOURS))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        "period=24",
+        "lower_bound=0, upper_bound=24",
+        "period=24, upper_bound=24",
+        "period=24, lower_bound=0",
+    ],
+)
+def test_a_cycle_repeats_after_its_period_also_in_a_fold(options):
+    dataset = build(f"y ~ cc(v, df=3, {options})", with_column(HOURS + 24 * (np.arange(60) % 3)))
+    assert_allclose(state_of(dataset)["knots"], [0, *np.quantile(HOURS, [0.25, 0.5, 0.75]), 24])
+    for each in (dataset, dataset.reweighted(HOURS < 20)):
+        midnight, next_midnight, eleven = each.design.matrix({"v": [0, 24, 23]})
+        assert_allclose(midnight, next_midnight)
+        assert np.abs(midnight - eleven).max() > 0.01
+
+
+@pytest.mark.parametrize("study", ["splines", "terms", "unstated_period"])
+def test_the_folds_of_a_saved_fit_keep_knots_that_another_rule_placed(study):
+    dataset = pms.load(folder_of(2) / study / "fit.nc").model.dataset
+    fold = dataset.reweighted(np.arange(len(dataset.X)) % 3 > 0)
+    whole, kept = (
+        [
+            state["knots"]
+            for part in each.design.parts.values()
+            for state in part.state.values()
+            if "knots" in state
+        ]
+        for each in (dataset, fold)
+    )
+    assert whole
+    assert kept == whole
+
+
+def test_a_fold_places_its_own_knots_also_after_saving():
+    dataset = build("y ~ cr(x, df=3)")
+    loaded = replace(dataset, design=round_trip(dataset.design, DESIGN))
+    knots = state_of(loaded.reweighted(np.arange(60) < 40))["knots"]
+    assert_allclose(knots[1:-1], np.quantile(clean().x[:40], [1 / 3, 2 / 3]))
 
 
 def test_rounding_to_hundreds():
