@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.text import listed
-from pmshrink.data.tables.columns import distinct, holds_numbers, is_categorical, label_of
+from pmshrink.data.tables.columns import holds_numbers, is_categorical, label_of
+from pmshrink.data.tables.labels import distinct_labels, tidied
 from pmshrink.families import Family
 from pmshrink.families.base import Label
 
@@ -25,7 +26,9 @@ def has_order(y: pd.Series) -> bool:
 
 def family_of_classes(y: pd.Series) -> str:
     """The default for an outcome that is known to hold labels."""
-    return "binomial" if y.nunique() <= 2 else "ordinal" if has_order(y) else "multinomial"
+    if len(distinct_labels(y)[1]) <= 2:
+        return "binomial"
+    return "ordinal" if has_order(y) else "multinomial"
 
 
 def spell_numbers(labels: Sequence[str]) -> bool:
@@ -36,7 +39,7 @@ def spell_numbers(labels: Sequence[str]) -> bool:
 
 def classes_in(y: pd.Series, family: Family) -> list[Label]:
     """Those that occur: in a categorical's own order, or else sorted."""
-    name, values, numeric = str(y.name), distinct(y)[1], holds_numbers(y)
+    name, values, numeric = str(y.name), distinct_labels(y)[1], holds_numbers(y)
     if len(values) > MOST_CLASSES:
         raise ValueError(
             f"The outcome {name!r} has {len(values):,} different values, and "
@@ -61,11 +64,10 @@ def classes_in(y: pd.Series, family: Family) -> list[Label]:
             'classes without an order, use family="multinomial".'
         )
     else:
-        values.sort(key=label_of)
+        values.sort(key=lambda value: tidied(label_of(value)))
         if spell_numbers([*map(label_of, values)]):
             _refuse_codes(name, sorted(values, key=float))
-    # Values that are spelt alike, as 3 and "3", are one class.
-    return list({label_of(value): plain_label(value, numeric) for value in values}.values())
+    return [plain_label(value, numeric) for value in values]
 
 
 def plain_label(value: Any, numeric: bool) -> Label:

@@ -25,7 +25,13 @@ from pmshrink.data.groups import (
     refuse_single_rows,
     with_rows,
 )
-from pmshrink.data.outcome import Outcome, given_series, named_sources, outcome_values
+from pmshrink.data.outcome import (
+    Outcome,
+    given_series,
+    learn_sources,
+    named_sources,
+    outcome_values,
+)
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
@@ -37,6 +43,7 @@ from pmshrink.data.tables.frames import (
     has_index,
     require_same_index,
 )
+from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.screening import refuse_row_numbers
 from pmshrink.data.tables.trimming import trimmed_columns, trimmed_index
 from pmshrink.data.terms import build_terms
@@ -212,14 +219,16 @@ class Dataset:
             frame = frame.copy()
         implied, grouping = parsed.implied, parsed.grouping
         rows = choose_rows(frame, parsed.variables, implied, values, sources, missing, grouping)
-        outcome = Outcome.learn(rows.given, sources, family, event, weight_type)
-        obs = outcome.observations(rows.given, len(rows.kept))
+        table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
+        sources = learn_sources(sources, table, rows.notes)
+        given = rows.given | {role: source.series(table) for role, source in sources.items()}
+        outcome = Outcome.learn(given, sources, family, event, weight_type)
+        obs = outcome.observations(given, len(rows.kept))
         weights = Weights.of(obs.weights, outcome.weight_type)
         obs = obs.reweighted(weights.values)
         outcome = outcome.learnt(obs)
+        outcome = outcome.with_censored(table, given, obs)
 
-        table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
-        outcome = outcome.with_censored(table, rows.given, obs)
         written = [term for term in parsed.terms if rows.empty.isdisjoint(term)]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
@@ -313,8 +322,8 @@ class Dataset:
         )
 
     def row_labels(self, values: Any, option: str) -> Ints:
-        """Codes from 0 for `labels`."""
-        return distinct(self.labels(values, option))[0]
+        """A code from 0 for each kept row's label, as `labels` finds them."""
+        return label_codes(self.labels(values, option))
 
     def labels(self, values: Any, option: str) -> pd.Series:
         """One per kept row, from a column's or group term's name, or one per given or kept row."""

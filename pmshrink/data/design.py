@@ -12,6 +12,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import counted, listed
+from pmshrink.data.conditions import require_known_values
 from pmshrink.data.formula.syntax import quoted
 from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
@@ -124,6 +125,12 @@ class Design:
         else:
             self.fill(X)
         return X
+
+    def require_known_codes(self, frame: pd.DataFrame) -> None:
+        """Refuse new rows in which a column that a condition tests is coded differently."""
+        if not self.average_unseen:
+            advice = ', or make the model with unseen="average" if new values are expected'
+            require_known_values((part.expression for part in self.parts.values()), frame, advice)
 
     def write_built(self, frame: pd.DataFrame, X: Floats) -> None:
         """Write the columns of every term but the plain numeric ones."""

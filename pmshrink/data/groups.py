@@ -1,6 +1,6 @@
 """Group terms such as `(1 | centre)`: their levels, and each row's."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -12,15 +12,24 @@ from scipy import sparse
 from pmshrink._base.arrays import Ints
 from pmshrink.data.classes import plain_label
 from pmshrink.data.formula.syntax import quoted, spelt
-from pmshrink.data.parts import match_labels, refuse_misspelt
 from pmshrink.data.tables.columns import (
     distinct,
     gap_matrix,
+    has_number_type,
     holds_numbers,
-    is_categorical,
     label_of,
 )
-from pmshrink.data.tables.screening import folded, twins_among
+from pmshrink.data.tables.frames import as_series
+from pmshrink.data.tables.labels import (
+    distinct_labels,
+    find_labels,
+    folded,
+    label_codes,
+    match_labels,
+    refuse_twins,
+    sorted_labels,
+    tidied,
+)
 from pmshrink.families.base import Label
 
 MOST_TERMS = 10  # work grows with their pairs
@@ -65,22 +74,20 @@ class Grouping:
     def codes(self, frame: pd.DataFrame) -> Ints:
         """Each row's level. A new one has a negative code of its own, as has each gap."""
         rows = np.arange(len(frame))
-        absent = [name for name in self.variables if name not in frame.columns]
-        for name in absent:
-            if twins := [own for own in frame.columns if folded(own) == folded(name)]:
-                raise ValueError(f"The table has the column {twins[0]!r}. Name it {name!r}.")
-        if absent or not len(frame):
+        given = [
+            _group_column(frame, name, (own[at] for own in self.levels))
+            for at, name in enumerate(self.variables)
+        ]
+        if any(column is None for column in given) or not len(frame):
             return -1 - rows
         columns, known = [], []
-        for at, name in enumerate(self.variables):
-            ours, seen = pd.factorize(
-                np.array([group_label(level[at]) for level in self.levels], object)
-            )
-            codes, values = distinct(frame[name])
-            labels = [group_label(value) for value in values]
-            found = match_labels(labels, seen.tolist())
-            refuse_misspelt(name, [labels[new] for new in np.flatnonzero(found < 0)], seen.tolist())
-            found = np.where(found < 0, len(seen) + np.arange(len(found)), found)
+        for at, (name, column) in enumerate(zip(self.variables, given, strict=True)):
+            ours, seen = pd.factorize(np.array([label_of(own[at]) for own in self.levels], object))
+            codes, values = distinct(column)
+            labels = [label_of(value) for value in values]
+            found = find_labels(name, labels, seen.tolist())
+            if (new := found < 0).any():
+                found[new] = len(seen) + label_codes(pd.Series(labels, name=name)[new])
             columns.append(np.where(codes < 0, -1 - rows, np.append(found, 0)[codes]))
             known.append(ours)
         both = pd.MultiIndex.from_arrays(
@@ -152,6 +159,8 @@ def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:
         return None
     if not set(variables := term.split(":")).issubset(table.columns):
         return None
+    for name in variables:
+        refuse_twins(name, distinct_labels(table[name])[1])
     labels = [_joined(row) for row in table[variables].itertuples(index=False)]
     return pd.Series(labels, table.index).mask(gap_matrix(table, variables).any(axis=1))
 
@@ -161,18 +170,36 @@ def _joined(values: Sequence[object]) -> str:
 
 
 def group_label(value: object) -> str:
-    """A day is the same group as a timestamp, a date or text."""
-    return label_of(value).removesuffix(" 00:00:00")
+    """A group's label without spare spaces. A day is the same as a timestamp, a date or text."""
+    return tidied(label_of(value))
 
 
 def _ranked(column: pd.Series) -> tuple[Ints, list[Label]]:
-    """Each row's place among the column's labels, and those."""
-    (codes, values), numeric = distinct(column), holds_numbers(column)
-    key = (
-        column.cat.categories.get_loc if is_categorical(column) else float if numeric else label_of
-    )
-    labels = {label_of(value): plain_label(value, numeric) for value in sorted(values, key=key)}
-    if twins := twins_among(column.name, list(labels)):
-        raise ValueError(f"{twins} Spell them alike.")
-    places = {label: at for at, label in enumerate(labels)}
-    return np.array([places[label_of(value)] for value in values])[codes], list(labels.values())
+    """Each row's place among the column's sorted labels, and those labels."""
+    (codes, values), numeric = distinct_labels(column), holds_numbers(column)
+    refuse_twins(column.name, values)
+    order = sorted_labels(column, values)
+    places = {label_of(value): at for at, value in enumerate(order)}
+    ranks = np.array([places[label_of(value)] for value in values])
+    return ranks[codes], [plain_label(value, numeric) for value in order]
+
+
+def _group_column(frame: pd.DataFrame, name: str, levels: Iterable[Label]) -> pd.Series | None:
+    """A group variable of new rows, from a column or the index. None means new groups."""
+    if name in frame.columns:
+        return frame[name]
+    if name in frame.index.names:
+        return as_series(frame.index.get_level_values(name), name)
+    for place, names in ("column", frame.columns), ("index", frame.index.names):
+        if twins := [own for own in names if own and folded(str(own)) == folded(name)]:
+            raise ValueError(f"The table has the {place} {twins[0]!r}. Name it {name!r}.")
+    # Numbers in an index without a name are row numbers, whatever the groups are called.
+    if frame.index.names == [None] and not has_number_type(frame.index.dtype):
+        labels = [label_of(label) for label in frame.index.unique()]
+        if (match_labels(labels, [label_of(level) for level in levels]) >= 0).any():
+            raise ValueError(
+                f"The table has no column {name!r}, but its index holds such labels. Name the "
+                f"index with rename_axis({name!r}), or for new groups drop it with "
+                "reset_index(drop=True)."
+            )
+    return None

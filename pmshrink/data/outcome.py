@@ -11,10 +11,11 @@ import pandas as pd
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted, listed
 from pmshrink.data.classes import classes_in, family_of_classes, has_order, spell_numbers
+from pmshrink.data.conditions import require_known_values, with_known_values, with_named_labels
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.parts import match_labels, with_text
+from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import differs_by_rounding
 from pmshrink.data.tables.columns import (
     distinct,
@@ -26,7 +27,8 @@ from pmshrink.data.tables.columns import (
     numbers_in,
 )
 from pmshrink.data.tables.frames import as_frame, beside, require_same_index
-from pmshrink.data.tables.screening import look_like_numbers, refuse_dates, twins_among
+from pmshrink.data.tables.labels import distinct_labels, match_labels, refuse_twins, tidied
+from pmshrink.data.tables.screening import look_like_numbers, refuse_dates
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 from pmshrink.families.base import constant_error
@@ -78,7 +80,7 @@ class Outcome:
             )
         y = given.get("status", given["y"])  # the column that may hold labels
         name = str(y.name)
-        values = distinct(y)[1]
+        values = distinct_labels(y)[1]
         numeric = holds_numbers(y)
         if not numeric:
             _check_labels(name, values, is_categorical(y), family)
@@ -156,7 +158,8 @@ class Outcome:
             raise ValueError("offset was given, but the model was fitted without one.")
         passed = {**outcome, "weights": weights, "offset": offset, "trials": trials}
         need_status = need_y and "status" in self.family.options
-        sources = named_sources(passed, frame, None)
+        named = named_sources(passed, frame, None)
+        sources = {role: with_named_labels(source) for role, source in named.items()}
         wanted = {"y": need_y, "status": need_status, "weights": need_weights}
         required = {
             "y": need_y,
@@ -175,6 +178,7 @@ class Outcome:
                 what = f"the outcome {self.name!r}" if role == "y" else f"the model's {role}"
                 column = f", or include the column {listed(source.variables)}" if source else ""
                 raise ValueError(f"This needs {what} for the new rows. Pass {role}={column}.")
+        require_known_values(sources.values(), frame)
         given = given_series(passed, frame, sources)
         given |= {role: source.series(frame) for role, source in sources.items()}
         for role, series in given.items():
@@ -219,7 +223,7 @@ class Outcome:
             return self
         tested = self.sources["status"].variables if "status" in self.sources else ()
         column = table[tested[0]] if len(tested) == 1 else given["status"]
-        values = distinct(column[obs.y == 0])[1]
+        values = distinct_labels(column[obs.y == 0])[1]
         labels = sorted(map(label_of, values)) if len(values) <= _FEW_VALUES else []
         return replace(self, censored=tuple(labels))
 
@@ -294,6 +298,19 @@ def named_sources(
     return sources
 
 
+def learn_sources(
+    sources: Mapping[str, Expression], table: pd.DataFrame, notes: list[str]
+) -> dict[str, Expression]:
+    """The expressions of the outcome and its companions, with the labels of the training rows."""
+    for source in sources.values():
+        for name in () if source.is_column else source.text:
+            refuse_twins(name, distinct_labels(table[name])[1])
+    return {
+        role: with_known_values(source, table, notes, source.quantities, role == "status")
+        for role, source in sources.items()
+    }
+
+
 def given_series(
     passed: Mapping[str, Any], frame: pd.DataFrame, sources: Mapping[str, Expression]
 ) -> dict[str, pd.Series]:
@@ -334,8 +351,7 @@ def _check_labels(name: str, values: list[Any], are_declared: bool, family: str 
     are_declared |= family == "multinomial" and spell_numbers(labels)
     if len(labels) > 2 and not are_declared and look_like_numbers(labels):
         raise ValueError(not_numbers(name, values))
-    if twins := twins_among(name, labels):
-        raise ValueError(f"{twins} Spell them alike.")
+    refuse_twins(name, values)
 
 
 def _family_of(y: pd.Series, values: list[Any], has_offset: bool) -> str:
@@ -406,7 +422,9 @@ def _levels(
     family: Family, name: str, values: list[Any], numeric: bool, event: object
 ) -> tuple[str, ...] | None:
     def labels() -> tuple[str, ...]:  # on request, as a measurement has one for every row
-        return tuple(map(label_of, sorted(values, key=float if numeric else label_of)))
+        return tuple(
+            map(label_of, sorted(values, key=float if numeric else lambda x: tidied(label_of(x))))
+        )
 
     at = None if event is None else int(match_labels([label_of(event)], labels())[0])
     if at == -1 and (len(values) == 2 or "status" in family.options):

@@ -1,8 +1,6 @@
 """One side of a term: a number, a basis or a factor, with what it learnt in training."""
 
-import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -13,6 +11,7 @@ import pandas as pd
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
+from pmshrink.data.conditions import with_known_values
 from pmshrink.data.formula.degrees import degrees_of
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import Factor
@@ -24,10 +23,8 @@ from pmshrink.data.tables.columns import (
     numbers_in,
 )
 from pmshrink.data.tables.frames import column_named
-from pmshrink.data.tables.screening import folded, screen_labels
-
-_SYNONYMS = {"True": "1", "False": "0", "1": "True", "0": "False"}
-_FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
+from pmshrink.data.tables.labels import distinct_labels, find_labels, match_labels, sorted_labels
+from pmshrink.data.tables.screening import screen_labels
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,8 +39,18 @@ class Part:
     rounded_levels: bool = False
 
     @classmethod
-    def learn(cls, factor: Factor, frame: pd.DataFrame, mass: Floats, notes: list[str]) -> Self:
-        """Decide what the factor is, from rows that all have positive mass."""
+    def learn(
+        cls,
+        factor: Factor,
+        frame: pd.DataFrame,
+        mass: Floats,
+        notes: list[str],
+        quantities: Collection[str],
+    ) -> Self:
+        """Decide what the factor is, from rows that all have positive mass.
+
+        `quantities` are the columns that any term computes with.
+        """
         expression = with_text(factor.expression, frame)
         state: dict[str, Any] = {}
         if expression.is_column:
@@ -56,8 +63,8 @@ class Part:
         else:
             for name in expression.text:
                 notes.extend(screen_labels(frame[name]))
+            expression = with_known_values(expression, frame, notes, quantities)
             values, whole = expression.evaluate(frame, state, mass)
-            _require_known_labels(expression, frame)
             is_factor = factor.declared or values.dtype.kind != "f"
             if not whole.any() or (is_factor and values.ndim > 1):
                 raise ValueError(f"{expression.label} gives no usable column.")
@@ -128,62 +135,16 @@ class Part:
             codes = np.full(len(frame), -1)
             codes[whole], values = distinct(pd.Series(computed))
         labels = [label_of(value) for value in values]
-        found = match_labels(labels, self.levels, self.rounded_levels)
-        unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
-        if unseen:
-            self._check_unseen(unseen, average_unseen)
-        return np.append(found, -1)[codes]
-
-    def _check_unseen(self, unseen: list[str], average_unseen: bool) -> None:
-        assert self.levels is not None
         name = self.expression.variables[0] if self.expression.is_column else self.expression.label
-        refuse_misspelt(name, unseen, self.levels)
-        if not average_unseen:
+        found = find_labels(name, labels, self.levels, self.rounded_levels)
+        unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
+        if unseen and not average_unseen:
             raise ValueError(
                 f"Column {name!r} has the unseen level {listed(unseen)}; the training rows have "
                 f"{listed(self.levels, 10)}.{suggestion(unseen[0], self.levels)} A model made "
                 'with unseen="average" gives new levels the average effect.'
             )
-
-
-def refuse_misspelt(name: str, unseen: Sequence[str], levels: Sequence[str]) -> None:
-    """A slip of the keyboard is no new level, and must not get the average effect."""
-    spellings = {folded(level): level for level in levels} if unseen else {}
-    for label in unseen:
-        if twin := spellings.get(folded(label).removesuffix(".0")):
-            raise ValueError(
-                f"Column {name!r} has the level {label!r}, which the training rows spell "
-                f"{twin!r}. Spell them alike."
-            )
-
-
-def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = False) -> Ints:
-    """Each label's position among the levels, or -1.
-
-    True and False also match 1 and 0, and a float32 the float64 that it was made from.
-    `rounded` says that the levels may hold only 7 digits of a number.
-    """
-    position = {level: at for at, level in enumerate(levels)}
-    found = [position.get(x, position.get(_SYNONYMS.get(x, x), -1)) for x in labels]
-    if -1 in found:
-        sharing = defaultdict(list)
-        for level in levels:
-            sharing[_as_float32(level)].append(level)
-        for at in np.flatnonzero(np.array(found) < 0).tolist():
-            label, single = labels[at], _as_float32(labels[at])
-            if rounded and _FRACTION.fullmatch(label):
-                found[at] = position.get(f"{float(label):.7g}", -1)
-            elif single and len(sharing[single]) == 1 and single in (label, *sharing[single]):
-                found[at] = position[sharing[single][0]]
-    return np.array(found, np.intp)
-
-
-def _as_float32(label: str) -> str | None:
-    """A fraction's label once it has been a float32, unless that leaves a whole number."""
-    if not _FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
-        return None
-    single = np.float32(label)
-    return None if single.is_integer() else label_of(single)
+        return np.append(found, -1)[codes]
 
 
 def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
@@ -192,23 +153,8 @@ def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
     return replace(expression, text=text)
 
 
-def _require_known_labels(expression: Expression, frame: pd.DataFrame) -> None:
-    """A misspelt label in `I(g == "A")` would give a column of zeros."""
-    known = {label_of(value) for name in expression.text for value in distinct(frame[name])[1]}
-    for label in expression.compared_labels:
-        if known and label not in known:
-            raise ValueError(
-                f"{expression.label} compares with {label!r}, which no row holds."
-                f"{suggestion(label, known)}"
-            )
-
-
 def _levels(column: pd.Series, factor: Factor) -> tuple[str, ...]:
-    values = distinct(column)[1]
-    if is_categorical(column):
-        values.sort(key=column.cat.categories.get_loc)
-    else:
-        values.sort(key=float if holds_numbers(column) else label_of)
+    values = sorted_labels(column, distinct_labels(column)[1])
     levels = list(dict.fromkeys(map(label_of, values)))
     label = factor.expression.label
     if factor.levels is not None:

@@ -21,7 +21,7 @@ _MOST_GAPPY = 1000
 @dataclass(frozen=True)
 class Rows:
     kept: Ints
-    #: y, and any status, weights, offset and trials, in the kept rows.
+    #: Those of y, status, weights, offset and trials that were given as values, in the kept rows.
     given: dict[str, pd.Series]
     #: Predictors to leave out, which hold no value or only row labels, and those with gaps
     #: left to impute.
@@ -130,7 +130,7 @@ def choose_rows(
             f'missing="multiple" takes at most {_MOST_GAPPY:,} columns with gaps, and this '
             f'table has {len(gappy):,}. Use missing="impute", or fewer columns.'
         )
-    given = {role: read(role) for role in roles}
+    given = {role: own[live] for role, own in values.items()}
     return Rows(np.flatnonzero(live), given, frozenset(empty + labels), gappy, notes)
 
 

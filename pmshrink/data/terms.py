@@ -1,7 +1,7 @@
 """Terms: their names, their lower-order terms and how their factors are coded."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import combinations, product
 from math import prod
@@ -74,6 +74,13 @@ def _is_plain(column: pd.Series) -> bool:
     return not is_categorical(column) and holds_numbers(column)
 
 
+def _quantities(factor: str | Factor) -> Collection[str]:
+    """The columns that a factor of a term computes with. `C(x)` takes its column as codes."""
+    if isinstance(factor, str):
+        return (factor,)
+    return () if factor.declared and factor.expression.is_column else factor.expression.quantities
+
+
 class _Builder:
     def __init__(
         self, written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
@@ -86,6 +93,7 @@ class _Builder:
         self.borrowed: dict[Written, list[Written]] = {}
         self.numbers: dict[str | Factor, int] = {}
         self.parts: dict[int, Part] = {}
+        self.quantities = {name for term in written for f in term for name in _quantities(f)}
 
     def term(self, factors: Written) -> Term:
         numbers = [self._number(factor) for factor in factors]
@@ -134,7 +142,9 @@ class _Builder:
         if written not in self.numbers:
             factor = Factor(Expression.column(written)) if isinstance(written, str) else written
             self.numbers[written] = number = len(self.parts)
-            self.parts[number] = Part.learn(factor, self.frame, self.mass, self.notes)
+            self.parts[number] = Part.learn(
+                factor, self.frame, self.mass, self.notes, self.quantities
+            )
         return self.numbers[written]
 
 

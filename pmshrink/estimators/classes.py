@@ -7,8 +7,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data.classes import family_of_classes
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.results.estimates import Estimates
 
 CLASS_FAMILIES = ("binomial", "multinomial", "ordinal")

@@ -48,8 +48,8 @@ class Binomial(Family):
         if numeric and found[0] in ("0", "False") and found[1] in ("1", "True"):
             return None
         raise ValueError(
-            f"The outcome {name!r} has the values {shown}. Say which counts as 1, such as "
-            f"event={found[1] if numeric else repr(found[1])}."
+            f"The outcome {name!r} has the values {shown}. Say which of them is the event, "
+            "with event=."
         )
 
     def check_training(self, obs: Observations, name: str, where: str) -> None:

@@ -7,8 +7,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family
 
 

@@ -12,8 +12,8 @@ from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family, Named
 
 _UNLIKELY = 1e-6

@@ -11,8 +11,8 @@ from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.groups import Grouping
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family, Named
 from pmshrink.selection.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.given_draws import (

@@ -26,7 +26,15 @@ from pmshrink.storage.codecs import (
 )
 from pmshrink.storage.container import Reader, Writer
 
-_UNCHECKED_EXPRESSION = record(Expression, label=PLAIN, variables=TUPLE, source=PLAIN, text=TUPLE)
+_UNCHECKED_EXPRESSION = record(
+    Expression,
+    label=PLAIN,
+    variables=TUPLE,
+    source=PLAIN,
+    text=TUPLE,
+    known=unless({}, dict_of(TUPLE)),
+    closed=unless((), TUPLE),
+)
 _BUILT_TERM = record(
     Term, name=PLAIN, columns=TUPLE, variables=TUPLE, parents=TUPLE, recipe=tuple_of(TUPLE)
 )

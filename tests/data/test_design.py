@@ -59,7 +59,7 @@ def test_an_unseen_level_is_refused_or_averaged():
         build("y ~ v", table).design.matrix({"v": "q"})
     design = build("y ~ v*x", table, unseen="average", weights=[1, 1, 2, 4] * 5).design
     assert_allclose(design.matrix({"v": "q", "x": 2}), [[0.25, 0.5, 2, 0.5, 1]])
-    with pytest.raises(ValueError, match=r"'B '.*spell 'b'"):
+    with pytest.raises(ValueError, match=r"'B '.*spells 'b'"):
         design.matrix({"v": "B ", "x": 2})
 
 

@@ -112,7 +112,7 @@ def test_a_polars_table():
 
 def test_a_misspelt_group_is_no_new_one():
     (grouping,) = dataset("y ~ a + (1 | site)").design.groups
-    with pytest.raises(ValueError, match="'S001', which the training rows spell 's001'"):
+    with pytest.raises(ValueError, match="'S001', which the model spells 's001'"):
         grouping.codes(pd.DataFrame({"site": ["S001"]}))
     with pytest.raises(ValueError, match="Spell them alike"):
         dataset("y ~ a + (1 | site)", TABLE.assign(site=TABLE.site.mask(TABLE.index == 0, "S001")))

@@ -2,8 +2,11 @@
 
 import ast
 import operator
+import re
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +17,7 @@ from pmshrink._base.text import listed
 from pmshrink.data.formula.transforms import BASES, ROW_WISE, STATEFUL, Memory
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
+from pmshrink.data.tables.labels import find_labels, tidied
 
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: np.add,
@@ -40,6 +44,23 @@ COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
 _STRUCTURE = (ast.BinOp, ast.UnaryOp, ast.Compare, ast.List, ast.Load, ast.keyword)
 
 
+@dataclass
+class Test:
+    """What an expression compares one column with."""
+
+    #: The labels beside `==` or `!=`, and those in the list of `isin`.
+    equal: list[str] = field(default_factory=list)
+    listed: list[str] = field(default_factory=list)
+    #: The other columns that it is compared with.
+    columns: list[str] = field(default_factory=list)
+    #: In how many places it is compared with constants alone, or taken as true or false.
+    places: int = 0
+
+    @property
+    def named(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([*self.equal, *self.listed]))
+
+
 @dataclass(frozen=True)
 class Expression:
     """A column, or a computation on columns. In `source`, `variables[i]` is called `v{i}`."""
@@ -51,6 +72,11 @@ class Expression:
     text: tuple[str, ...] = ()
     #: The user's own functions, by their names in `source`.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
+    #: By tested column, the labels that its values are matched with: those that the expression
+    #: names, and others from the training rows. See `data/conditions.py`.
+    known: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
+    #: The tested columns whose `known` labels are all that new rows may hold.
+    closed: tuple[str, ...] = field(default=(), compare=False)
 
     @classmethod
     def column(cls, name: str) -> Self:
@@ -85,15 +111,37 @@ class Expression:
                     return isinstance(node, ast.Compare)
 
     @property
+    def tests(self) -> dict[str, Test]:
+        """By column, for those that a condition reads as they stand."""
+        tests: dict[str, Test] = defaultdict(Test)
+        for node in ast.walk(self._tree()):
+            match node:
+                case ast.Compare(left, ops, others):
+                    for op, pair in zip(ops, pairwise([left, *others]), strict=True):
+                        for side, other in pair, pair[::-1]:
+                            if name := self._variable(side):
+                                self._add_comparison(tests[name], op, other)
+                case ast.Call(ast.Name("isin"), [side, ast.List(items)]):
+                    if name := self._variable(side):
+                        tests[name].listed += [x for x in map(_constant, items) if x is not None]
+                        tests[name].places += 1
+                case _:
+                    for name in filter(None, map(self._variable, _truth_values(node))):
+                        tests[name].places += 1
+        return dict(tests)
+
+    @property
+    def quantities(self) -> set[str]:
+        """The columns that it computes with, and doesn't only compare with constants."""
+        if self.is_column:
+            return set(self.variables)
+        uses, tests = Counter(map(self._variable, ast.walk(self._tree()))), self.tests
+        return {name for name in self.variables if uses[name] > tests.get(name, Test()).places}
+
+    @property
     def compared_labels(self) -> list[str]:
         """The text that it tests for equality, such as "a" in `g == "a"`."""
-        return [
-            side.value
-            for node in ast.walk(self._tree())
-            if isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.Eq | ast.NotEq)
-            for side in (node.left, *node.comparators)
-            if isinstance(side, ast.Constant) and isinstance(side.value, str)
-        ]
+        return [x for name, test in self.tests.items() if name in self.text for x in test.equal]
 
     def evaluate(
         self, frame: pd.DataFrame, state: dict[str, Any], weights: Floats | None = None
@@ -144,11 +192,32 @@ class Expression:
     def _calls(self, functions: Collection[str]) -> bool:
         return any(isinstance(n, ast.Name) and n.id in functions for n in ast.walk(self._tree()))
 
+    def _variable(self, node: ast.AST) -> str | None:
+        """The column that a node stands for, if it is one."""
+        is_column = isinstance(node, ast.Name) and re.fullmatch(r"v\d+", node.id)
+        return self.variables[int(is_column[0][1:])] if is_column else None
+
+    def _add_comparison(self, test: Test, op: ast.cmpop, other: ast.expr) -> None:
+        if (label := _constant(other)) is not None:
+            test.places += 1
+            test.equal += [label] if isinstance(op, ast.Eq | ast.NotEq) else []
+        elif column := self._variable(other):
+            test.columns.append(column)
+
     def _read(self, column: pd.Series) -> np.ndarray:
+        """The column's numbers or labels, with those that are `known` in their known form."""
+        known = self.known.get(str(column.name))
         if column.name not in self.text:
-            return numbers_in(column)
+            numbers = numbers_in(column)
+            for code in (code for code in map(float, known or ()) if abs(code) < 2**23):
+                numbers[numbers == float(np.float32(code))] = code
+            return numbers
         codes, values = distinct(column)
-        return np.array([*map(label_of, values), None], object)[codes]
+        labels = [label_of(value) for value in values]
+        if known is not None:
+            found = zip(labels, find_labels(column.name, labels, known), strict=True)
+            labels = [tidied(label) if at < 0 else known[at] for label, at in found]
+        return np.array([*labels, None], object)[codes]
 
     def _run(
         self, inputs: Sequence[np.ndarray], state: dict[str, Any], weights: Floats | None
@@ -188,6 +257,30 @@ FROM_OTHER_ROWS = (
     "A value computed from the rows at hand would change with the rows that you predict. "
     "Write center(x) or scale(x), which remember the training rows, or type the number."
 )
+
+
+def _constant(node: ast.expr) -> str | None:
+    """The label of a typed number or text."""
+    match node:
+        case ast.Constant(str(text)):
+            return label_of(text)
+        case ast.Constant(int(number) | float(number)):
+            return label_of(+number)  # True is 1
+        case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
+            return label_of(-number)
+    return None
+
+
+def _truth_values(node: ast.AST) -> list[ast.expr]:
+    """The operands that a node takes as true or false."""
+    match node:
+        case ast.BinOp(left, ast.BitAnd() | ast.BitOr(), right):
+            return [left, right]
+        case ast.UnaryOp(ast.Invert(), first) | ast.Call(ast.Name("where"), [first, *_]):
+            return [first]
+        case ast.Call(ast.Name(name), operands) if name.startswith("logical_"):
+            return operands
+    return []
 
 
 def _is_allowed(node: ast.AST, names: set[str]) -> bool:

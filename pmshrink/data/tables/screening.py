@@ -2,8 +2,6 @@
 
 import datetime
 import re
-import unicodedata
-from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,13 +10,13 @@ import pandas as pd
 
 from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import (
-    distinct,
     holds_numbers,
     is_categorical,
     label_of,
     not_numbers,
     numbers_in,
 )
+from pmshrink.data.tables.labels import distinct_labels, folded, twins_among
 
 # More distinct values than a hand-made set of labels usually has.
 _MANY_LEVELS = 20
@@ -44,20 +42,13 @@ _ROW_NAME = re.compile(
 )
 
 
-def folded(label: str) -> str:
-    """The same for labels that a reader would take for one."""
-    letters = unicodedata.normalize("NFKC", label).casefold()
-    visible = "".join(filter(str.isprintable, "".join(letters.split())))
-    return visible.rstrip(".") or visible
-
-
 def screen_labels(column: pd.Series, declared: bool = False) -> list[str]:
     """Refuse a column that is no factor, and give notes on one that is doubtful.
 
     `C(x)` declares a factor whatever it looks like. A categorical type nearly does.
     """
     name = column.name
-    codes, values = distinct(column)
+    codes, values = distinct_labels(column)
     labels = sorted({label_of(value) for value in values})
     trusted = declared or is_categorical(column)
     if not trusted:
@@ -85,20 +76,6 @@ def screen_labels(column: pd.Series, declared: bool = False) -> list[str]:
             raise ValueError(f"{twins} Spell them alike, or make it categorical if they differ.")
         notes.append(twins)
     return notes
-
-
-def twins_among(name: Any, labels: Sequence[str]) -> str | None:
-    """A sentence about labels that differ only in case or spaces, if there are any."""
-    spellings = defaultdict(list)
-    for label in labels:
-        spellings[folded(label)].append(label)
-    for twins in spellings.values():
-        if len(twins) > 1:
-            plain = len({"".join(twin.split()).casefold() for twin in twins}) == 1
-            plain &= len(set(twins)) > 1  # `label_of` has already joined accents to their letters
-            how = "case or spaces" if plain else "a final dot or the way a letter is encoded"
-            return f"Column {name!r} has labels that differ only in {how}: {listed(twins)}."
-    return None
 
 
 def look_like_numbers(labels: Sequence[str]) -> bool:

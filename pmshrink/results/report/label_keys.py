@@ -7,8 +7,8 @@ from pathlib import Path
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.results.report.labels import predicted_column
 
 #: A warning that skips these files points at the user's own line.

@@ -8,8 +8,9 @@ from typing import Any
 
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.syntax import renamed
-from pmshrink.data.parts import Part, match_labels
+from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 
 #: Text by the name of a variable, a term or a coefficient, or by a pair (variable, level).
 type LabelMap = Mapping[Any, str] | None

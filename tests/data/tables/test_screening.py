@@ -101,7 +101,7 @@ def test_a_formula_can_insist():
     assert dataset.design.column_names == ("C(v)[T.2]", "C(v)[T.3+]")
 
 
-@pytest.mark.parametrize("twin", ["Male", "male ", " male", "male.", "\uff4dale", "male\u200b"])
+@pytest.mark.parametrize("twin", ["Male", "ma le", "male.", "\uff4dale", "male\u200b"])
 def test_labels_that_differ_in_case_or_spaces_are_refused(twin):
     with pytest.raises(
         ValueError, match=f"'v' has labels that differ only.*{re.escape(repr(twin))}"

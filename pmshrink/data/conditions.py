@@ -1,0 +1,109 @@
+"""What an expression such as `status == "dead"` learns about the columns that it tests.
+
+A condition is false for every value that it doesn't name. So without a record of the training
+values, a misspelt label or another coding would pass for "no".
+"""
+
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.options import suggestion
+from pmshrink._base.text import listed
+from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.frames import column_named
+from pmshrink.data.tables.labels import (
+    distinct_labels,
+    find_labels,
+    look_alike,
+    match_labels,
+    refuse_twins,
+    tidied,
+)
+
+# A column with more values than this is open-ended: new rows may well bring others.
+_MOST_CODES = 10
+
+
+def with_known_values(
+    expression: Expression,
+    table: pd.DataFrame,
+    notes: list[str],
+    quantities: Collection[str] = (),
+    is_status: bool = False,
+) -> Expression:
+    """The expression with the values that its tested columns have in these training rows.
+
+    `quantities` are the columns that the model computes with elsewhere, which are no codes.
+    """
+    known, closed = {}, []
+    for name, test in expression.tests.items():
+        is_text = name in expression.text
+        values = distinct_labels(table[name])[1]
+        is_coded = test.equal or test.listed or is_status or len(values) == 2
+        is_closed = len(values) <= _MOST_CODES
+        if not is_text and not (is_closed and is_coded and name not in quantities):
+            continue
+        labels = [label_of(value if is_text else _as_number(value)) for value in values]
+        named = test.named
+        found = match_labels(named, labels)
+        for label in (label for label, at in zip(named, found, strict=True) if at < 0 and is_text):
+            absent = f"{expression.label} compares with {label!r}, which no row holds."
+            # A list may name more than this table has, but not in another spelling.
+            if label in test.equal or _resembles(label, labels):
+                raise ValueError(absent + suggestion(label, labels))
+            notes.append(absent)
+        for other in test.columns if is_text else ():
+            _require_same_spelling(table, name, other)
+        others = [tidied(label) for at, label in enumerate(labels) if at not in found]
+        if is_closed:
+            closed.append(name)
+        else:  # such labels may name people, so only those that could be confused are kept
+            others = [label for label in others if _resembles(label, named)]
+        known[name] = (*named, *sorted(others, key=str if is_text else float))
+    return replace(expression, known=known, closed=tuple(closed))
+
+
+def with_named_labels(expression: Expression) -> Expression:
+    """The expression knowing only the labels that it names, where it has no training rows."""
+    tests = {name: test for name, test in expression.tests.items() if name in expression.text}
+    return replace(expression, known={name: test.named for name, test in tests.items()})
+
+
+def require_known_values(
+    expressions: Iterable[Expression], frame: pd.DataFrame, advice: str = ""
+) -> None:
+    """Refuse new rows in which a tested column has a code that the training rows lacked."""
+    for expression in expressions:
+        for name in expression.closed:
+            known, values = expression.known[name], distinct_labels(column_named(frame, name))[1]
+            found = find_labels(name, [label_of(value) for value in values], known)
+            if unseen := [value for value, at in zip(values, found, strict=True) if at < 0]:
+                is_text = name in expression.text
+                shown = (
+                    listed(sorted(known), 12) if is_text else ", ".join(sorted(known, key=float))
+                )
+                raise ValueError(
+                    f"Column {name!r} has the value {listed(unseen)}, but {expression.label} was "
+                    f"fitted to {shown}, so it may be coded differently. "
+                    f"Recode it as in training{advice}."
+                )
+
+
+def _as_number(value: Any) -> Any:
+    return int(value) if isinstance(value, bool | np.bool_) else value
+
+
+def _resembles(label: str, others: Collection[str]) -> bool:
+    return any(look_alike(label, other) for other in others)
+
+
+def _require_same_spelling(table: pd.DataFrame, first: str, second: str) -> None:
+    """Two columns that are compared with each other must spell their labels alike."""
+    values = [value for name in (first, second) for value in distinct_labels(table[name])[1]]
+    labels = {tidied(label_of(value)) for value in values}
+    refuse_twins(f"{first} or {second}", labels)

@@ -1,0 +1,178 @@
+"""When two labels are the same. All code that compares labels does it with these functions.
+
+Spaces around a label mean nothing, so "P7 " is "P7". Labels that only look alike are an error, as
+"dead" beside "Dead" may be a slip, but "Aa" beside "AA" is not. The same holds for "1.1" beside
+"1.10" in one column. From one table to another, though, a number matches however it is written,
+since one reader keeps "007" as text and another makes it 7.
+
+`results/handover/runtime.py` repeats the matching with the standard library alone.
+"""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from decimal import Decimal
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Ints
+from pmshrink._base.text import listed
+from pmshrink.data.tables.columns import (
+    distinct,
+    has_number_type,
+    holds_numbers,
+    is_categorical,
+    label_of,
+)
+
+# An exponent needs its sign: "1E2" is more often a well on a plate than a hundred.
+_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d{1,3})?", re.ASCII)
+_FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
+_BOOLEANS = {"True": "1", "False": "0", "true": "1", "false": "0"}
+
+
+def tidied(label: str) -> str:
+    """The label with single spaces inside and none around it. A day loses its time of midnight."""
+    return " ".join(label.split()).removesuffix(" 00:00:00")
+
+
+def folded(label: str) -> str:
+    """The label without case, spaces, invisible characters or a final dot."""
+    letters = unicodedata.normalize("NFKC", label).casefold()
+    visible = "".join(filter(str.isprintable, "".join(letters.split())))
+    return visible.rstrip(".") or visible
+
+
+def distinct_labels(column: pd.Series) -> tuple[Ints, list[Any]]:
+    """A code per row, -1 at a gap, and a value for each label: its shortest spelling.
+
+    Labels that only look alike stay apart. `refuse_twins` finds them.
+    """
+    codes, values = distinct(column)
+    if has_number_type(column.dtype):
+        return codes, values
+    spellings = defaultdict(list)
+    for at, value in enumerate(values):
+        label = label_of(value)
+        spellings[tidied(label)].append((len(label), label, at))
+    merged = np.full(len(values) + 1, -1)
+    for code, own in enumerate(spellings.values()):
+        merged[[at for *_, at in own]] = code
+    return merged[codes], [values[min(own)[-1]] for own in spellings.values()]
+
+
+def sorted_labels(column: pd.Series, values: Iterable[Any]) -> list[Any]:
+    """Some of a column's values: in a categorical's own order, or else by number or by text."""
+    if is_categorical(column):
+        return sorted(values, key=column.cat.categories.get_loc)
+    return sorted(values, key=float if holds_numbers(column) else lambda x: tidied(label_of(x)))
+
+
+def label_codes(column: pd.Series) -> Ints:
+    """A code from 0 for each row's label, and -1 at a gap. Labels that look alike are refused."""
+    codes, values = distinct_labels(column)
+    if not has_number_type(column.dtype):
+        refuse_twins(column.name, values)
+    return codes
+
+
+def refuse_twins(name: Any, values: Iterable[Any]) -> None:
+    """Refuse a column whose distinct labels include two that look alike."""
+    if twins := twins_among(name, [label_of(value) for value in values]):
+        raise ValueError(f"{twins} Spell them alike, or recode them if they do differ.")
+
+
+def twins_among(name: Any, labels: Sequence[str]) -> str | None:
+    """A sentence about a column's distinct labels that look alike, if there are any."""
+    for twins in _grouped(labels, _look).values():
+        if len(twins) == 1:
+            continue
+        if len({"".join(twin.split()).casefold() for twin in twins}) == 1:
+            how = "case or spaces"
+        elif len(set(map(folded, twins))) == 1:
+            how = "a final dot or the way a letter is encoded"
+        else:
+            how = "the way a number is written"
+        return f"Column {name!r} has labels that differ only in {how}: {listed(sorted(twins))}."
+    return None
+
+
+def look_alike(first: str, second: str) -> bool:
+    """Whether a reader could take two labels for one."""
+    return _look(first) == _look(second)
+
+
+def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = False) -> Ints:
+    """Each label's position among the levels, or -1.
+
+    The same spelling matches first. Failing that, a label matches the only level that has its
+    text but for spaces, or else its number: True is 1, and a float32 the float64 that it was made
+    from. `rounded` says that the levels may hold only 7 digits of a number.
+    """
+    position = {level: at for at, level in enumerate(levels)}
+    found = np.array([position.get(label, -1) for label in labels], np.intp)
+    for key in (tidied, _meaning):
+        if (found < 0).any():
+            sharing = _grouped(levels, key)
+            for at in np.flatnonzero(found < 0).tolist():
+                if len(same := sharing.get(key(labels[at]), [])) == 1:
+                    found[at] = position[same[0]]
+    if (found < 0).any():
+        sharing = _grouped(levels, _as_float32)
+        for at in np.flatnonzero(found < 0).tolist():
+            label, single = labels[at], _as_float32(labels[at])
+            if rounded and _FRACTION.fullmatch(label):
+                found[at] = position.get(f"{float(label):.7g}", -1)
+            elif single and len(same := sharing.get(single, [])) == 1 and single in (label, *same):
+                found[at] = position[same[0]]
+    return found
+
+
+def find_labels(
+    name: Any, labels: Sequence[str], levels: Sequence[str], rounded: bool = False
+) -> Ints:
+    """Match a column's labels as `match_labels` does, and refuse one that only looks like a level.
+
+    A slip of the keyboard is no new level, and must not be treated as one.
+    """
+    found = match_labels(labels, levels, rounded)
+    unseen = [labels[at] for at in np.flatnonzero(found < 0).tolist()]
+    spellings = _grouped(levels, _look) if unseen else {}
+    for label in unseen:
+        if twins := spellings.get(_look(label)):
+            raise ValueError(
+                f"Column {name!r} has the level {label!r}, which the model spells "
+                f"{' or '.join(map(repr, twins))}. Spell them alike."
+            )
+    return found
+
+
+def _meaning(label: str) -> str | Decimal:
+    """The number that a label spells, or else its tidied text."""
+    text = tidied(label)
+    text = _BOOLEANS.get(text, text)
+    return Decimal(text) if _NUMBER.fullmatch(text) else text
+
+
+def _look(label: str) -> str | Decimal:
+    """A key that is the same for labels that a reader could take for one."""
+    return _meaning(folded(tidied(label)))
+
+
+def _as_float32(label: str) -> str | None:
+    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    if not _FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
+        return None
+    single = np.float32(label)
+    return None if single.is_integer() else label_of(single)
+
+
+def _grouped(labels: Iterable[str], key: Callable[[str], Any]) -> dict[Any, list[str]]:
+    """The different labels that share each key."""
+    groups = defaultdict(list)
+    for label in dict.fromkeys(labels):
+        groups[key(label)].append(label)
+    return groups
