@@ -33,6 +33,7 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 from pmshrink.families.base import constant_error
 from pmshrink.families.levels import Levels
+from pmshrink.families.ties import with_ties
 
 _OUTCOME = {"y", "status"}
 # Whole numbers with no more values than this may be grades.
@@ -274,7 +275,7 @@ def _times(time: pd.Series) -> Floats:
             f"The time {time.name!r} must be a number, but it holds {time.dtype} values. Give the "
             "time from the start of follow-up, such as (end - start).dt.days."
         )
-    return numbers_in(time)
+    return with_ties(numbers_in(time))
 
 
 def named_sources(
