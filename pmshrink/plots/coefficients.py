@@ -1,5 +1,6 @@
 """Coefficients with their intervals."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -14,9 +15,17 @@ from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import short_names
 from pmshrink.plots.ratios import is_drawable, ratio_axis
-from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.plots.rows import (
+    axes_for_rows,
+    draw_intervals,
+    label_rows,
+    rows_that_fit,
+    stripe_rows,
+)
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
 from pmshrink.results import Submodel
+from pmshrink.results.contrasts import RowName
+from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 
@@ -41,8 +50,9 @@ def plot_coefficients(
     """Posterior means and intervals of the coefficients, without the intercept.
 
     A fit's coefficients are sorted by their size per SD. A submodel's stay in order. A selection
-    shows each term's coefficient in the submodel that it enters. A spline or a polynomial is
-    one contrast between its variable's quartiles, as in :meth:`pmshrink.Fit.effects`.
+    shows each term's coefficient in the submodel that it enters. The rows are those of
+    :meth:`pmshrink.Fit.effects`: a term that interacts is at typical values of its partners, and a
+    curve is a contrast between its variable's quartiles, or one along each arm.
 
     Parameters
     ----------
@@ -115,9 +125,10 @@ def plot_coefficients(
     drawn = pd.concat([table[table.index.isin(names)] for table in tables])
     has_contrasts = bool((drawn["per"] == CONTRAST).any())
     limit = _LONGEST_LABEL if has_contrasts or labels is not None else 32
-    texts = drawn["label"][~drawn.index.duplicated()][names].tolist()
-    inches = 7.0 + 0.08 * max(0, min(limit, max(map(len, texts))) - 32)
-    ax = axes_for_rows(ax, len(names), len(results), inches)
+    texts = _in_lines(drawn["label"][~drawn.index.duplicated()][names].tolist(), limit)
+    lines = [text.split("\n") for text in texts]
+    inches = 7.0 + 0.08 * max(0, max(len(line) for own in lines for line in own) - 32)
+    ax = axes_for_rows(ax, len(names), len(results), inches, max(map(len, lines)))
     step, entries = 0.75 / max(len(results), 2.5), []
     for series, table in enumerate(tables):
         rows = np.flatnonzero(pd.Index(names).isin(table.index))
@@ -126,7 +137,7 @@ def plot_coefficients(
         entries.append(draw_intervals(ax, shown, rows + shift, series))
     ax.axvline(1 if exponentiate else 0, **GUIDE)
     stripe_rows(ax, len(names))
-    name_rows(ax, texts, limit)
+    label_rows(ax, texts)
     if exponentiate:
         ratio_axis(ax, "x")
     what = _ratio_name(results) if exponentiate else "Effect" if has_contrasts else "Coefficient"
@@ -138,6 +149,20 @@ def plot_coefficients(
         legend = list(zip(entries, short_names(keys, 32), strict=True))
         add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, **title)
     return ax
+
+
+def _in_lines(names: list[RowName], limit: int) -> list[str]:
+    """The values at which a row holds go on lines of their own, rather than be cut out."""
+    texts = []
+    for name, effect in zip(names, short_names([x.effect for x in names], limit), strict=True):
+        whole = str(RowName(effect, place := for_text(name.place)))
+        if place and len(whole) > _LONGEST_LABEL:
+            # Lines break between variables, where they can.
+            bound = place.replace(" = ", "\0=\0")
+            lines = textwrap.wrap(bound, _LONGEST_LABEL, max_lines=3, placeholder=" …")
+            whole = "\n".join([f"{effect},", *lines]).replace("\0", " ")
+        texts.append(whole)
+    return texts
 
 
 def _largest_model(result: Fit | Submodel | Selection) -> Fit | Submodel:
@@ -167,8 +192,9 @@ def _effects(
 
     def table_of(model: Fit | Submodel) -> pd.DataFrame:
         rows, classes = model.effect_rows, max(model.family.predictors - 1, 1)
+        names = rows.names(Labels(labels, model.design))
         return effects_per(model, rows, per, exponentiate, alpha, against).assign(
-            label=rows.names(Labels(labels, model.design)) * classes,
+            label=pd.Series(names * classes, dtype=object).to_numpy(),
             sources=pd.Series(rows.sources() * classes, dtype=object).to_numpy(),
         )
 
@@ -191,13 +217,13 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
 
 
 def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
-    if isinstance(result, Selection) or result.effect_rows.contrasts:
-        return pd.concat(
-            [
-                pd.Series(dtype=float),
-                *(x["estimate"].abs() for x in _effects(result, "sd").values()),
-            ]
-        )
+    if isinstance(result, Selection) or not result.effect_rows.are_columns:
+        # A curve's arms, or a term's strata, share the size of the largest and so stay together.
+        sizes = [
+            table["estimate"].abs().groupby(table["sources"], sort=False).transform("max")
+            for table in _effects(result, "sd").values()
+        ]
+        return pd.concat([pd.Series(dtype=float), *sizes])
     return pd.Series(result.column_sizes, result.design.column_names)
 
 

@@ -15,8 +15,11 @@ _SMALLEST_FONT = 7.0
 _MOST_INCHES = 200  # Matplotlib's raster images can't be much taller
 
 
-def axes_for_rows(ax: Axes | None, rows: int, series: int = 1, width: float = 7.0) -> Axes:
-    height = 1.2 + max(rows, 3) * max(0.24, 0.1 + 0.09 * series)
+def axes_for_rows(
+    ax: Axes | None, rows: int, series: int = 1, width: float = 7.0, lines: int = 1
+) -> Axes:
+    """Each row has room for so many series, and for a name of so many lines."""
+    height = 1.2 + max(rows, 3) * max(0.06 + 0.18 * lines, 0.1 + 0.09 * series)
     return axes_for(ax, width, min(height, _MOST_INCHES))
 
 
@@ -28,10 +31,15 @@ def rows_that_fit(ax: Axes | None, most: int) -> int:
 
 
 def name_rows(ax: Axes, names: Sequence[str], limit: int = 32) -> None:
-    """Row 0 is at the top."""
-    pitch = size_in_points(ax)[1] / len(names)
+    """Row 0 is at the top. Names longer than `limit` are shortened."""
+    label_rows(ax, short_names(names, limit))
+
+
+def label_rows(ax: Axes, names: Sequence[str]) -> None:
+    """As `name_rows`, for names that are ready to draw. They may have several lines."""
+    pitch = size_in_points(ax)[1] / len(names) / max(name.count("\n") + 1 for name in names)
     size = min(FontProperties(size="medium").get_size_in_points(), pitch / 1.3)
-    ax.set_yticks(range(len(names)), short_names(names, limit), fontsize=size, **LITERAL)
+    ax.set_yticks(range(len(names)), names, fontsize=size, **LITERAL)
     ax.set_ylim(len(names) - 0.5, -0.5)
     ax.tick_params(axis="y", length=0)
 

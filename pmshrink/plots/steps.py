@@ -1,6 +1,5 @@
 """The step in each column whose effect a plot shows."""
 
-import warnings
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,6 @@ from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
 from pmshrink.results import Submodel
 from pmshrink.results.effect_rows import EffectRows
-from pmshrink.results.variable_effects import NoIntervalsWarning
 
 #: What a row is per if it compares two values of a variable.
 CONTRAST = "contrast"
@@ -26,22 +24,14 @@ def effects_per(
     against: Any = None,
 ) -> pd.DataFrame:
     """The result's `effects` for these rows, with what each one is `per`."""
-
-    def effects(per: str) -> pd.DataFrame:
-        with warnings.catch_warnings(action="ignore", category=NoIntervalsWarning):
-            return result.effects_of(rows, per, exponentiate, alpha, against)
-
-    is_auto = one_of("per", per, ("auto", "sd", "unit")) == "auto"
-    table = effects("sd" if is_auto else per)
-    # No row can move by the SD of an indicator.
-    pers = (
-        np.where(_indicators(result), "level", "sd") if is_auto else [per] * len(result.column_sd)
-    )
-    pers = rows.arranged(np.array(pers, object), np.full(len(rows.contrasts), CONTRAST))
-    pers = np.tile(pers, max(result.family.predictors - 1, 1))
-    if (is_level := pers == "level").any():
-        table.loc[is_level] = effects("unit")[is_level]
-    return table.assign(per=pers)
+    sds = result.column_sd.to_numpy()
+    if one_of("per", per, ("auto", "sd", "unit")) == "auto":
+        pers = np.where(_indicators(result), "level", "sd").astype(object)  # no row moves by its SD
+    else:
+        pers = np.full(len(sds), per, object)
+    table = result.effects_of(rows, np.where(pers == "sd", sds, 1.0), exponentiate, alpha, against)
+    pers = rows.arranged(pers, np.full(len(rows.contrasts), CONTRAST))
+    return table.assign(per=np.tile(pers, max(result.family.predictors - 1, 1)))
 
 
 def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:
@@ -57,7 +47,7 @@ def step_label(pers: pd.Series) -> str:
         return "between the values named"
     steps = " or ".join("SD" if kind == "sd" else kind for kind in sorted(kinds, reverse=True))
     if CONTRAST in set(pers):
-        return f"per {steps}, unless values are named"
+        return f"per {steps}, unless two values are compared"
     return "per SD of a measurement, or per level" if len(kinds) > 1 else f"per {steps}"
 
 

@@ -2,21 +2,42 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from itertools import islice, product
+from math import prod
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.data.typical import Typical, Value
+from pmshrink.data.typical import Value
+from pmshrink.results.arms import curve_steps
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effect_scales import EffectScale
 from pmshrink.results.report.labels import Labels
-from pmshrink.results.variables import MOST_ROWS, Setting, Variables, shown_setting, shown_value
+from pmshrink.results.variables import (
+    Setting,
+    Variables,
+    require_few_rows,
+    shown_setting,
+    shown_value,
+)
 
 OPTIONS = ("at", "by", "scale", "time", "offset", "alpha", "against", "labels")
-#: A contrast's name says where the variables that it interacts with are held, up to so many.
-MOST_NAMED = 3
+# A row's name says where the variables that it interacts with are held, up to so many.
+_MOST_NAMED = 10
+# A row is repeated at each level of the factors that it interacts with, up to so many times.
+_MOST_STRATA = 12
+
+
+class RowName(NamedTuple):
+    """Such as "age: 70 vs 50" and "at sex = f". The second may be empty."""
+
+    effect: str
+    place: str
+
+    def __str__(self) -> str:
+        return f"{self.effect}, {self.place}" if self.place else self.effect
 
 
 @dataclass(frozen=True)
@@ -26,50 +47,81 @@ class Contrast:
     #: Values of other variables that its name states.
     where: Setting
 
-    def name(self, labels: Labels) -> str:
-        """Such as "age: 70 vs 50, at sex = f"."""
+    def name(self, labels: Labels) -> RowName:
         changes = "; ".join(
             f"{labels.variable(name)}: {shown_value(name, self.after[name], labels)} vs "
             f"{shown_value(name, value, labels)}"
             for name, value in self.before.items()
         )
-        return f"{changes}, at {shown_setting(self.where, labels)}" if self.where else changes
+        return RowName(changes, shown_place(self.where, labels))
 
     @property
     def rows(self) -> tuple[Setting, Setting]:
         return self.where | self.before, self.where | self.after
 
 
-def usual_steps(typical: Typical) -> list[tuple[Value, Value]]:
-    """From the reference to each other level, or from the lower quartile to the upper."""
-    if typical.levels:
-        return [(typical.levels[0], level) for level in typical.levels[1:]]
-    ends = [(low, high) for low, high in (typical.quartiles, typical.bounds) if low < high]
-    return [*ends[:1]]
+def shown_place(where: Setting, labels: Labels) -> str:
+    """Such as "at age = 60, sex = f"; empty for an empty setting."""
+    named = shown_setting(dict(islice(where.items(), _MOST_NAMED)), labels)
+    more = f" and {len(where) - _MOST_NAMED:,} more" if len(where) > _MOST_NAMED else ""
+    return f"at {named}{more}" if where else ""
+
+
+def usual_strata(variables: Variables, names: Sequence[str]) -> list[Setting]:
+    """Each level of these variables, if those are few, or else the commonest, and their medians."""
+    typicals = [variables.typical(name) for name in names]
+    choices = [typical.levels or (typical.value,) for typical in typicals]
+    if len(names) > _MOST_NAMED or prod(map(len, choices)) > _MOST_STRATA:
+        choices = [(typical.value,) for typical in typicals]
+    return [dict(zip(names, values, strict=True)) for values in product(*choices)]
+
+
+def usual_contrasts(
+    variables: Variables, name: str, strata: Sequence[Setting], slopes: Floats
+) -> list[Contrast]:
+    """In each stratum, each level against the reference, or the steps that sum up a curve."""
+    if levels := variables.typical(name).levels:
+        steps = [((levels[0], level), where) for level in levels[1:] for where in strata]
+    else:
+        found = zip(curve_steps(variables, name, strata, slopes), strata, strict=True)
+        steps = [(step, where) for own, where in found for step in own]
+    return [Contrast({name: before}, {name: after}, where) for (before, after), where in steps]
 
 
 def requested_contrasts(
-    variables: Variables, changes: Any, keywords: Mapping[str, Any], by: Any, at: Setting
+    variables: Variables,
+    slopes: Floats,
+    changes: Any,
+    keywords: Mapping[str, Any],
+    by: Any,
+    at: Setting,
 ) -> list[Contrast]:
+    """From the arguments of `contrast`. The draws of the `slopes` say where curves turn."""
     if isinstance(changes, Mapping | None):
         pairs = _pairs(variables, [*(changes or {}).items(), *keywords.items()])
-        steps = [tuple({name: pair[end] for name, pair in pairs.items()} for end in (0, 1))]
-    else:
-        name = variables.name(changes, "contrast")
-        if keywords:
-            variables.name(next(iter(keywords)), "contrast", OPTIONS)
-            raise ValueError(f"To change several variables, give {name!r} two values as well.")
-        typical = variables.typical(name, f"contrast({{{name!r}: (from, to)}})")
-        steps = [({name: low}, {name: high}) for low, high in usual_steps(typical)]
-        if not steps:
-            raise ValueError(f"{name!r} hardly varies in the training rows. Give it two values.")
-    strata = variables.strata(by, steps[0][0])
-    require_few_rows(len(steps) * len(strata))
-    # The result holds only at these values, so its name must give them.
-    changed = steps[0][0]
+        before, after = ({name: pair[end] for name, pair in pairs.items()} for end in (0, 1))
+        return [Contrast(before, after, where) for where in _places(variables, [*pairs], by, at)]
+    name = variables.name(changes, "contrast")
+    if keywords:
+        variables.name(next(iter(keywords)), "contrast", OPTIONS)
+        raise ValueError(f"To change several variables, give {name!r} two values as well.")
+    levels = variables.typical(name, f"contrast({{{name!r}: (from, to)}})").levels
+    places = _places(variables, [name], by, at)
+    require_few_rows(len(places) * (len(levels) - 1))
+    if not (found := usual_contrasts(variables, name, places, slopes)):
+        raise ValueError(f"{name!r} hardly varies in the training rows. Give it two values.")
+    return found
+
+
+def _places(variables: Variables, changed: list[str], by: Any, at: Setting) -> list[Setting]:
+    """Each stratum of `by`, with the partners' values. A contrast holds only there."""
+    strata = variables.strata(by, changed)
+    require_few_rows(len(strata))
     partners = {x: None for name in changed for x in variables.partners(name) if x not in changed}
-    held = variables.held(partners, at | strata[0]) if len(partners) <= MOST_NAMED else {}
-    return [Contrast(before, after, held | where) for before, after in steps for where in strata]
+    held = variables.held(partners, at | strata[0])
+    if len(held | strata[0]) > _MOST_NAMED:  # a name gives the user's own values first
+        held = strata[0] | {name: held[name] for name in at if name in held} | held
+    return [held | where for where in strata]
 
 
 def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:
@@ -80,13 +132,6 @@ def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:
                 f"{name} is an option of contrast. For the variable of that name, write "
                 f"contrast({{{name!r}: {value!r}}})."
             )
-
-
-def require_few_rows(count: int) -> None:
-    if count > MOST_ROWS:
-        raise ValueError(
-            f"That is {count:,} combinations of values, and the limit is {MOST_ROWS:,}. Name fewer."
-        )
 
 
 class Comparer:

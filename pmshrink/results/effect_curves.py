@@ -6,8 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmshrink.data.typical import Typical, Value
-from pmshrink.results.contrasts import require_few_rows
-from pmshrink.results.variables import Setting, Variables
+from pmshrink.results.variables import Setting, Variables, require_few_rows
 
 _POINTS = 101
 
@@ -27,7 +26,7 @@ class Grid:
         strata = variables.strata(by, [name])
         if values is None:
             typical = variables.typical(name, "values=[...]")
-            values, has_levels = [*typical.levels] or _across(typical), bool(typical.levels)
+            values, has_levels = [*typical.levels] or values_across(typical), bool(typical.levels)
         else:
             values = list(dict.fromkeys(variables.values(name, values, "values")))
             has_levels = isinstance(values[0], str)
@@ -55,7 +54,7 @@ class Grid:
         return found
 
 
-def _across(typical: Typical) -> list[Value]:
+def values_across(typical: Typical) -> list[Value]:
     """Even steps over the range, with the median, where a ratio's band closes."""
     (low, high), (q1, q3) = typical.bounds, typical.quartiles
     parts = [np.linspace(low, high, _POINTS), np.array([typical.value])]

@@ -3,7 +3,6 @@
 import warnings
 from abc import abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,11 +19,13 @@ from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import class_index, crossed
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effect_rows import EffectRows
-from pmshrink.results.effect_scales import EffectScale, estimates_of, exponential
+from pmshrink.results.effect_scales import EffectScale, exponential
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.variable_effects import (
     ESTIMATES,
+    NO_INTERVALS,
+    NoIntervalsWarning,
     VariableEffects,
 )
 from pmshrink.results.variables import NoTypicalError
@@ -34,9 +35,9 @@ if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
 
 _NO_QUARTILES = (
-    "One column of a spline or a polynomial means nothing alone, but this submodel's file of "
-    "format 1 holds no quartiles to compare instead. Use contrast() with your own values, or "
-    "select it again from its fit."
+    "One column of a spline, a polynomial or an interaction means little alone, but this "
+    "submodel's file of format 1 holds no quartiles or medians to use instead. Use contrast() "
+    "with your own values, or select it again from its fit."
 )
 
 
@@ -148,10 +149,13 @@ class Estimates(VariableEffects, CopiedWhole):
     ) -> pd.DataFrame:
         """The effect of a step in each column, with its interval.
 
+        A term that interacts is shown at the medians of the numbers that it interacts with, and
+        at each level of the factors, as in ``trt, at age = 60, sex = f``.
+
         One column of a spline or a polynomial can't move alone. Such a variable has a `contrast`
-        between its quartiles instead, named like ``age: 58 vs 43``, whatever `per` is. The
-        variables that it interacts with have contrasts too. In any other interaction, such as
-        ``age * sex``, each side's own row is its effect where the other's column is 0.
+        between its quartiles instead, named like ``age: 58 vs 43``, whatever `per` is. Where its
+        curve turns, it has one along each arm. The variables that it interacts with have
+        contrasts too.
 
         Parameters
         ----------
@@ -159,7 +163,7 @@ class Estimates(VariableEffects, CopiedWhole):
             A step of 1, or of the column's SD in the training rows. The second puts all
             columns on one scale, a factor's 0/1 indicators too. No row can move by the SD of an
             indicator, so report a level's effect per unit: that is its contrast with the
-            reference level.
+            reference level. An interaction's step is the product of its sides' steps.
         exponentiate : bool
             Give odds ratios (events, grades and classes), rate ratios (counts) or hazard ratios
             (survival). For grades, the odds are those of a higher grade, at any cutpoint.
@@ -182,54 +186,51 @@ class Estimates(VariableEffects, CopiedWhole):
             multinomial model, those for each class.
         """
         names = self.labels_from(labels)
-        return self.effects_of(self.effect_rows, per, exponentiate, alpha, against, names)
+        is_per_sd = one_of("per", per, ("unit", "sd")) == "sd"
+        steps = self._column_sd if is_per_sd else np.ones_like(self._column_sd)
+        table = self.effects_of(self.effect_rows, steps, exponentiate, alpha, against, names)
+        if not self.has_intervals:
+            warnings.warn(NO_INTERVALS, NoIntervalsWarning, stacklevel=2)
+        return table
 
     @property
     def effect_rows(self) -> EffectRows:
         # Those of `effects`.
         try:
-            return self._effect_rows
+            return EffectRows.of(self.variables, self.parameters.slopes)
         except NoTypicalError:
             warnings.warn(_NO_QUARTILES, stacklevel=3)
             return EffectRows.by_column(self.design)
 
-    @cached_property
-    def _effect_rows(self) -> EffectRows:
-        return EffectRows.of(self.variables)
-
     def effects_of(
         self,
         rows: EffectRows,
-        per: str,
+        steps: Floats,
         exponentiate: bool,
         alpha: float,
         against: Any,
         labels: Labels = NO_LABELS,
     ) -> pd.DataFrame:
-        # As `effects`, for these rows.
-        one_of("per", per, ("unit", "sd"))
+        # As `effects`, for these rows and steps in the columns. It doesn't warn of lost intervals.
         if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
             raise ValueError(
                 f"exponentiate=True gives ratios, which a {self.family.name} model "
                 "doesn't have: its effects are differences in the outcome's own units."
             )
         scale = EffectScale.of(self.family, "link", "link", None, against)
-        step = self._column_sd if per == "sd" else np.ones_like(self._column_sd)
-
-        def of(slopes: Floats) -> Floats:
-            contrasts = estimates_of(rows.contrast_draws(slopes), alpha)
-            return rows.arranged(estimates_of(slopes, alpha) * step[:, None], contrasts)
-
-        slopes, index = self.parameters.slopes, pd.Index(rows.names(labels))
+        steps, slopes = rows.column_steps(steps), self.parameters.slopes
+        index = pd.Index([str(name) for name in rows.names(labels)])
         if scale.classes:
             others = np.delete(np.arange(self.family.predictors), scale.base)
-            found = [of(slopes[..., k] - slopes[..., scale.base]) for k in others]
+            base = slopes[..., scale.base]
+            found = [rows.estimates(slopes[..., k] - base, steps, alpha) for k in others]
             index = crossed(self._class_labels(scale.classes, labels), index.rename("coefficient"))
         else:
-            found = [of(slopes)]
+            found = [rows.estimates(slopes, steps, alpha)]
         values = np.vstack(found)
-        values[:, 1:] = self._spread(values[:, 1:])
-        steps = rows.arranged(step, np.array([row.step for row in rows.contrasts]))
+        if not self.has_intervals:
+            values[:, 1:] = np.nan
+        steps = rows.arranged(steps, np.array([row.step for row in rows.contrasts]))
         table = pd.DataFrame(exponential(values) if exponentiate else values, index, ESTIMATES)
         return table.assign(step=np.tile(steps, len(found)))
 

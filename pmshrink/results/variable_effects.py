@@ -29,7 +29,7 @@ ESTIMATES = ["estimate", "lower", "upper"]
 
 
 class NoIntervalsWarning(UserWarning):
-    """A plot says the same in its own way."""
+    """A table was asked for intervals that its submodel lacks. A plot says so on its axis."""
 
 
 class Curves(NamedTuple):
@@ -68,7 +68,8 @@ class VariableEffects(CurvePredictor):
         ----------
         changes : mapping or str, optional
             Pairs (from, to) by variable, for names that can't be keywords. A name alone compares
-            the variable's upper quartile with its lower, or each level with the reference.
+            each level with the reference, or the upper quartile with the lower. Where the
+            variable's curve turns, it follows each arm instead.
         at : mapping, optional
             Values of other variables. The rest are at their median or commonest level, and group
             effects are 0.
@@ -103,12 +104,12 @@ class VariableEffects(CurvePredictor):
         refuse_shadowed(known, numbers | words)
         on = EffectScale.of(self.family, scale, "ratio", time, against)
         held = known.setting(at)
-        contrasts = requested_contrasts(known, changes, variables, by, held)
+        contrasts = requested_contrasts(known, self.parameters.slopes, changes, variables, by, held)
         comparer = self._comparer(on, held, offset)
         before, after = zip(*(each.rows for each in contrasts), strict=True)
         found = comparer.differences(before, after, fraction("alpha", alpha)).reshape(-1, 3)
         found[:, 1:] = self._spread(found[:, 1:])
-        index = pd.Index([each.name(names) for each in contrasts], name="contrast")
+        index = pd.Index([str(each.name(names)) for each in contrasts], name="contrast")
         if on.classes:
             index = crossed(self._class_labels(on.classes, names), index)
         measure = on.quantity if on.name == "ratio" else f"difference in {on.quantity}"

@@ -138,17 +138,20 @@ class Variables:
         return list(dict.fromkeys(v for term in terms for v in term.variables if v != name))
 
     def matrix(self, terms: Sequence[int], rows: Sequence[Setting], at: Setting) -> Floats:
-        """Rows x these terms' columns. What a row doesn't set is as in `at`, or else typical."""
+        """Rows x these terms' columns, for the table that `frame` makes."""
         design = self.design.restrict(terms)
-        held = self.held([n for n in design.variables if not all(n in row for row in rows)], at)
-        cells = [[row.get(name, held.get(name)) for name in design.variables] for row in rows]
-        table = np.array(cells, object).reshape(len(rows), len(design.variables))
-        is_label = np.array([name in self._read_as_labels for name in design.variables], bool)
-        names = pd.Index(design.variables)
+        return design.matrix(self.frame(design.variables, rows, at))
+
+    def frame(self, names: Sequence[str], rows: Sequence[Setting], at: Setting) -> pd.DataFrame:
+        """A table of these variables. What a row doesn't set is as in `at`, or else typical."""
+        held = self.held([name for name in names if not all(name in row for row in rows)], at)
+        cells = [[row.get(name, held.get(name)) for name in names] for row in rows]
+        table = np.array(cells, object).reshape(len(rows), len(names))
+        is_label = np.array([name in self._read_as_labels for name in names], bool)
+        index = pd.Index(names)
         numbers = np.vectorize(_as_number, [float])(table[:, ~is_label])
-        frame = pd.DataFrame(numbers, columns=names[~is_label])
-        frame = frame.join(pd.DataFrame(table[:, is_label], columns=names[is_label], dtype=object))
-        return design.matrix(frame)
+        frame = pd.DataFrame(numbers, columns=index[~is_label])
+        return frame.join(pd.DataFrame(table[:, is_label], columns=index[is_label], dtype=object))
 
     @cached_property
     def readers(self) -> dict[str, list[int]]:
@@ -198,6 +201,13 @@ class Variables:
                 "training rows lie. The result rests on the model's form, not on data.",
                 skip_file_prefixes=(PACKAGE,),
             )
+
+
+def require_few_rows(count: int) -> None:
+    if count > MOST_ROWS:
+        raise ValueError(
+            f"That is {count:,} combinations of values, and the limit is {MOST_ROWS:,}. Name fewer."
+        )
 
 
 def shown_value(name: str, value: Value, labels: Labels) -> str:

@@ -16,7 +16,7 @@ from tests.plots.drawn import marked, row_names
 from tests.storage.make_fixtures import folder_of
 
 FORMULA = "y ~ share + smoker + male + sex + copies + g + I(share > 0.5) + male:g + share:g"
-MEASURED = ["share", "copies", "share:g[T.b]", "share:g[T.c]"]
+MEASURED = {"share": "share", "copies": "copies", "share:g[T.b]": "share", "share:g[T.c]": "share"}
 
 
 def patients(rows=90):
@@ -33,11 +33,13 @@ def patients(rows=90):
 
 
 def assert_steps(result, measured):
-    ax = pms.plot_coefficients(result)
+    """`measured` says whose SD a coefficient is drawn per. The others are per level."""
+    ax, per_unit = pms.plot_coefficients(result), result.effects().estimate
     names = row_names(ax)
-    assert len(names) == len(result.column_sd)
-    steps = [result.column_sd[name] if name in measured else 1 for name in names]
-    assert_allclose(marked(ax, "o")[:, 0], result.params[names] * steps)
+    assert sorted(names) == sorted(per_unit.index)
+    columns = [name.split(", at ")[0] for name in names]
+    steps = [result.column_sd[measured[name]] if name in measured else 1 for name in columns]
+    assert_allclose(marked(ax, "o")[:, 0], per_unit[names] * steps)
 
 
 @pytest.mark.parametrize("awkward", [False, True])
@@ -60,7 +62,7 @@ def test_the_label_says_what_is_drawn_and_per_sd_keeps_its_meaning():
     for options, label, step in [
         ({"terms": "smoker"}, "per level", 1),
         ({"terms": "smoker", "per": "sd"}, "per SD", patients().smoker.std(ddof=0)),
-        ({"terms": "share"}, "per SD", patients().share.std(ddof=0)),
+        ({"terms": "copies"}, "per SD", patients().copies.std(ddof=0)),
     ]:
         ax = pms.plot_coefficients(fit, exponentiate=True, **options)
         assert ax.get_xlabel() == f"Odds ratio {label} (95% interval)"
@@ -70,7 +72,7 @@ def test_the_label_says_what_is_drawn_and_per_sd_keeps_its_meaning():
 @pytest.mark.parametrize("study", ["advi_trials", "fractional_weights"])
 def test_a_submodel_of_format_1_knows_its_levels(study):
     selection = pms.load(folder_of(1) / study / "selection.nc")
-    assert_steps(selection.submodel(2), ["x", "z"])
+    assert_steps(selection.submodel(2), {"x": "x", "z": "z"})
 
 
 @given(st.integers(0, 1000), st.integers(2, 20_000), st.floats(0, 1))

@@ -172,7 +172,7 @@ def test_codes_booleans_and_compared_labels():
         ("poly(b, 1)", ["b: 570 vs 430"]),
         ("c + b + I(b**2) + group", ["c", "b: 570 vs 430", "group[T.mid]", "group[T.top]"]),
         ("b + log(b)", ["b: 570 vs 430"]),
-        ("log(b) + a + I(a > 0) + a:c", ["log(b)", "a", "I(a > 0)", "a:c"]),
+        ("log(b) + a + I(a > 0) + I(a * c > 1)", ["log(b)", "a", "I(a > 0)", "I(a * c > 1)"]),
         (
             "bs(b, df=5) * on",
             ["b: 570 vs 430, at on = 0", "b: 570 vs 430, at on = 1", "on: 1 vs 0, at b = 500"],
@@ -193,7 +193,8 @@ def test_those_rows_are_the_contrasts_whatever_the_step(family):
         found = fit.effects(per, exponentiate=True)
         assert_allclose(found.loc[contrasts.index, ENDS], contrasts[ENDS])
     low, high = fit.variables.typical("b").quartiles
-    assert (found.step[contrasts.index[-1]], len(found) % 7) == (high - low, 0)
+    assert found.step[contrasts.index[-1]] == high - low
+    assert not found.index.get_level_values(-1).isin(fit.design.column_names[:3]).any()
 
 
 def test_results_without_rows_give_the_same_effects(tmp_path):
