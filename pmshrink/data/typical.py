@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.tables.columns import distinct, label_of
+from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import distinct_labels
 
 #: A number, or a level's label.
 type Value = float | str
@@ -42,7 +43,7 @@ class Typical:
 
 def typical_label(column: pd.Series, mass: Floats) -> Typical:
     """From rows of positive mass. Rare labels are left out."""
-    codes, values = distinct(column)
+    codes, values = distinct_labels(column)
     seen = codes >= 0
     totals, rows = np.bincount(codes[seen], mass[seen]), np.bincount(codes[seen])
     order = np.argsort(-totals, kind="stable")[:_MOST_LABELS]

@@ -14,8 +14,8 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Design
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical, Value
 from pmshrink.results.report.label_keys import PACKAGE
 from pmshrink.results.report.labels import Labels

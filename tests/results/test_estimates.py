@@ -53,7 +53,9 @@ def test_a_ratio_is_the_change_in_the_prediction(family):
 def test_effects_per_sd_use_weighted_sds_and_ignore_units():
     table = simulated_table("gaussian")
     weights = np.arange(120) % 3 + 1
-    weighted = fake_fit(Model.from_formula("y ~ .", table, weights=weights))
+    weighted = fake_fit(
+        Model.from_formula("y ~ .", table, weights=weights, weight_type="frequency")
+    )
     expanded = table.iloc[np.repeat(np.arange(120), weights)].assign(b=lambda t: t.b * 1e6)
     first, second = (
         weighted.effects("sd"),

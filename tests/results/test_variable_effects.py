@@ -89,7 +89,8 @@ def test_others_are_held_at_the_weighted_median_and_commonest_level():
     table = simulated_table("poisson").assign(b=np.resize([1, 2, 3, 4, 5], 120), t=2.0)
     table["w"] = np.where((table.b >= 4) | (table.group == "low"), 3, 1)
     table.loc[table.index[:3], ["b", "group"]] = np.nan
-    fit = fit_of("a + b + group", "poisson", table, weights="w", offset="log(t)", missing="impute")
+    options = {"weights": "w", "weight_type": "frequency", "offset": "log(t)", "missing": "impute"}
+    fit = fit_of("a + b + group", "poisson", table, **options)
     copies = table.loc[table.index.repeat(table.w)]
     assert copies.b.median() != table.b.median()
     row = pd.DataFrame({"a": [1], "b": copies.b.median(), "group": copies.group.mode()})
