@@ -45,7 +45,13 @@ class Calibration:
             self.levelled = (eta + self._level_lost(held_out, left_out, eta))[at]
 
     def measures(self) -> dict[str, Statistic]:
-        return {"calibration_slope": self.slope(), "calibration_intercept": self.intercept()}
+        # A risk at the bound is all but right or wrong, however far past it. A count is not.
+        if self.family.mean_range[1] == np.inf and self.eta.max() >= self.family.largest_eta:
+            why = "The calibration slope and intercept need predictions that don't overflow."
+            slope = intercept = Statistic.undefined(len(self.eta), why)
+        else:
+            slope, intercept = self.slope(), self.intercept()
+        return {"calibration_slope": slope, "calibration_intercept": intercept}
 
     def intercept(self) -> Statistic:
         """The shift of all predictions that fits best: calibration in the large."""
@@ -159,5 +165,5 @@ def in_bins(
 
 @np.errstate(divide="ignore")
 def bounded_link(family: Family, mean: Floats) -> Floats:
-    """Finite even where a mean was rounded to the end of its range."""
-    return family.link(mean).clip(-family.largest_eta, family.largest_eta)
+    """Apply the link, with a finite result even for a mean that was rounded to or past its end."""
+    return family.link(mean.clip(*family.mean_range)).clip(-family.largest_eta, family.largest_eta)

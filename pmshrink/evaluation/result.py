@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import flag, fraction, whole_number
+from pmshrink._base.text import listed
 from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.class_calibration import ClassCalibration
 from pmshrink.evaluation.events import Event, named_levels
@@ -21,6 +22,7 @@ from pmshrink.results.estimates import NotInModelError
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.tables import outcome_facts
+from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.statistic import Statistic
 
@@ -29,6 +31,7 @@ if TYPE_CHECKING:
 
 _METHODS = {"new": "given rows", "kfold": "K-fold", "loo": "LOO"}
 _FEW_GROUPS = 20
+_OVERFLOWING = 1e75  # the variance of a squared error holds its fourth power
 
 
 class Evaluation:
@@ -44,6 +47,7 @@ class Evaluation:
         The summary's sentences on what ran and what to beware of.
     """
 
+    @np.errstate(over="ignore", invalid="ignore")  # `_overflow_notes` names the rows behind these
     def __init__(
         self,
         card: Scorecard,
@@ -85,7 +89,7 @@ class Evaluation:
             self._facts["Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
             notes.append(f"The intervals treat each group as one unit.{rough}")
-        self.notes = (*notes, *_undefined_notes(statistics))
+        self.notes = (*notes, *_overflow_notes(held_out), *_undefined_notes(statistics))
 
     @property
     def table(self) -> pd.DataFrame:
@@ -352,6 +356,22 @@ class Evaluation:
 
     def _against(self, given: Any) -> pd.Series | None:
         return None if given is None else plottable(self._columns.values(given, "against"))
+
+
+def _overflow_notes(held_out: HeldOut) -> list[str]:
+    """Name the rows whose scores are so extreme that sums of their powers overflow."""
+    scores, notes = held_out.scores, []
+    largest = np.abs(scores.mean).reshape(*scores.log_density.shape, -1).max(axis=2)
+    are_extreme = np.maximum(largest, -scores.log_density) > _OVERFLOWING
+    for role, entries in zip(("result", "baseline"), are_extreme.T, strict=False):
+        if len(rows := np.unique(scores.rows[entries])):
+            notes.append(
+                f"The {role}'s prediction is astronomically wrong in row "
+                f"{listed(held_out.index[rows])}, so some measures are huge, infinite or missing. "
+                "Look there for a predictor far outside the other rows' range, and correct it or "
+                "model its logarithm."
+            )
+    return notes
 
 
 def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:
