@@ -9,6 +9,7 @@ from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
+from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
 from pmshrink.evaluation.scored_columns import ScoredColumns
@@ -64,8 +65,10 @@ def evaluate(
     weight_type : {"frequency", "sampling"}, optional
         As for :class:`pmshrink.Model`, except that any fractional weights are sampling weights
         by default. A column that was named at fitting keeps its meaning.
-    groups : column name or array, optional
+    groups : column name, array or False, optional
         Rows with the same label are held out together, and count as one unit in the intervals.
+        By default a cross-validation takes those that :func:`pmshrink.select` was given for
+        `result` or `baseline`. False holds out single rows even so, to score known groups.
     by : column name or array, optional
         Also report the measures for each of these groups of rows, such as each centre.
     folds : int or scikit-learn splitter, optional
@@ -127,9 +130,9 @@ def evaluate(
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
-    codes = None if groups is None else training.row_labels(groups, "groups")
+    held_together = groups_to_hold_out(training, given, groups)
     labels = reported(None if by is None else training.labels(by, "by"))
-    card = cross_validated(fitted(), folds, codes, families[0], for_folds, n_jobs, progress)
+    card = cross_validated(fitted(), folds, held_together, families[0], for_folds, n_jobs, progress)
     return Evaluation(card, alpha, labels, ScoredColumns.of(training))
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Bools, Floats, blocks
 from pmshrink._base.options import draw_seed
 from pmshrink._base.workers import worker_threads
 from pmshrink.evaluation.subject import DRAWS_FOR_ALL_ROWS, Subject, draws_from, score_all_rows
@@ -82,20 +82,28 @@ def _validated(
 
 
 def stand_in_refits(
-    subjects: Sequence[Subject], rng: np.random.Generator, n_jobs: int
-) -> list[Scores]:
-    """All rows' scores, under random changes of their weights as large as a fold's absence."""
+    subjects: Sequence[Subject], as_new: Sequence[Bools], rng: np.random.Generator, n_jobs: int
+) -> tuple[list[Scores], list[Bools]]:
+    """Score all rows under random changes of their weights, as large as a fold's absence.
+
+    Also returns, for each change, the rows whose scores show what it does to *other* observations.
+    """
     weights, seed = subjects[0].reference.dataset.weights, draw_seed(rng)
     size = weights.per_unit * np.sqrt(weights.units * USUAL_SHARE / (1 - USUAL_SHARE))
-    changes = size * rng.choice([-1, 1], (DEFAULT_FOLDS, len(size)))
+    # A single observation is changed in one of the stand-ins, and read in the others.
+    in_fold = rng.permutation(len(size)) % DEFAULT_FOLDS == np.arange(DEFAULT_FOLDS)[:, None]
+    has_copies = weights.units > 1
+    size = size * np.where(has_copies, 1, np.sqrt(DEFAULT_FOLDS) * in_fold)
+    changes = size * rng.choice([-1, 1], size.shape)
     by_subject = [
         [
-            score_all_rows(moved.dataset, draws_from(moved, subject.procedure, seed, n_jobs))
+            score_all_rows(moved.dataset, draws_from(moved, subject.procedure, seed, n_jobs), new)
             for moved in _reweighted(subject.reference, changes)
         ]
-        for subject in subjects
+        for subject, new in zip(subjects, as_new, strict=True)
     ]
-    return [Scores.side_by_side(scores) for scores in zip(*by_subject, strict=True)]
+    refits = [Scores.side_by_side(scores) for scores in zip(*by_subject, strict=True)]
+    return refits, list(has_copies | ~in_fold)
 
 
 def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:

@@ -16,6 +16,7 @@ from pmshrink.data.tables.frames import beside, has_index
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
+from pmshrink.evaluation.held_together import selection_groups
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Profile, Scorecard
 from pmshrink.evaluation.scored_columns import ScoredColumns
@@ -62,7 +63,10 @@ class NewRows:
                 f"data has {counted(len(rows), 'row')} of positive weight, and an evaluation needs "
                 "at least 2. Use log_density() to score a single row."
             )
-        self.groups = None if groups is None else _group_codes(table, groups, rows)
+        self.groups = None
+        if groups is not None and groups is not False:
+            self.groups = _group_codes(table, groups, rows)
+        self._were_groups_considered = groups is not None
         self.by = None if by is None else _labels(table, by, rows, "by")
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         own_table = self.table.copy(deep=False)
@@ -78,7 +82,12 @@ class NewRows:
         self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
-        table, notes = self.table, self.notes
+        table, notes = self.table, list(self.notes)
+        if selection_groups(models) and not self._were_groups_considered:
+            notes.append(
+                "The selection held out whole groups, but these intervals take each row as "
+                "independent. If the new rows come in groups too, name them with groups=."
+            )
         scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)

@@ -1,10 +1,13 @@
 """A model under cross-validation: how to make it again, and score the training rows with it."""
 
+from dataclasses import replace
+
 import numpy as np
 
-from pmshrink._base.arrays import Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
+from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
@@ -30,16 +33,14 @@ class Subject:
             origin = _origin(role, model)
             self.reference, self.procedure = origin.reference.timed_like(family), origin.procedure
 
-    def score_own_rows(self) -> Scores:
-        """Every training row's score under the model itself."""
-        dataset = self.reference.dataset
+    @property
+    def draws(self) -> ReferenceDraws:
+        """The model's own draws for the training rows."""
         if not isinstance(self.model, Submodel):
-            return score_all_rows(dataset, self.reference.draws)
-        design = dataset.design
+            return self.reference.draws
+        design = self.reference.dataset.design
         columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        return score_all_rows(
-            dataset, self.reference.draws_of(self.model.parameters, columns, alone=True)
-        )
+        return self.reference.draws_of(self.model.parameters, columns, alone=True)
 
     @property
     def notes(self) -> list[str]:
@@ -83,13 +84,31 @@ def draws_from(
     return reference.draws_of(last.parameters, last.columns, alone=True)
 
 
-def score_draws(
-    dataset: Dataset, draws: ReferenceDraws, rows: Ints, max_draws: int | None = None
-) -> Scores:
-    which = draws.thinned(max_draws)
-    named, equal = draws.named_of(which), equal_log_weights(len(which))
-    return score_rows(dataset, rows, lambda at: draws.by_row(which, at), named, equal)
+def score_draws(dataset: Dataset, draws: ReferenceDraws, rows: Ints) -> Scores:
+    """Score these rows of the dataset with all the draws."""
+    equal = equal_log_weights(len(draws))
+    return score_rows(dataset, rows, lambda at: draws.by_row(rows=at), draws.named, equal)
 
 
-def score_all_rows(dataset: Dataset, draws: ReferenceDraws) -> Scores:
-    return score_draws(dataset, draws, np.arange(len(dataset.obs)), DRAWS_FOR_ALL_ROWS)
+def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Bools) -> Scores:
+    """Score every row with some of the draws, for the question that the held-out scores answer.
+
+    Where `as_new` (rows x group terms), a row's group counts as new even if the draws know it.
+    """
+    which, codes = draws.thinned(DRAWS_FOR_ALL_ROWS), dataset.obs.groups
+    named, forgotten = draws.named_of(which), None
+    if codes is not None and as_new.any():
+        forgotten = np.where(as_new, codes, -1)
+        dataset = replace(dataset, obs=replace(dataset.obs, groups=np.where(as_new, -1, codes)))
+
+    def eta(rows: Ints) -> Floats:
+        values = draws.eta(which, rows)
+        if forgotten is not None:
+            values = values.copy()
+            add_known_effects(values, forgotten[rows], {GROUP_EFFECTS: -named[GROUP_EFFECTS]})
+            add_new_effects(values, np.where(forgotten[rows] < 0, 0, -1), named[GROUP_SD])
+        return values.swapaxes(0, 1)
+
+    return score_rows(
+        dataset, np.arange(len(dataset.obs)), eta, named, equal_log_weights(len(which))
+    )

@@ -1,0 +1,77 @@
+"""Cross-validation with groups: which are held out, and how rows of a new one are scored."""
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from pandas.testing import assert_frame_equal
+
+from pmshrink import evaluate, select
+from pmshrink.evaluation.subject import score_all_rows
+from tests.evaluation.models import QUIET, linear_data, ridge_reference
+from tests.fakes import grouped_fit
+
+PATIENT = np.arange(60) // 3
+INHERITED = "selection held out, so the scores are for new groups"
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return ridge_reference(*linear_data(60, [1, -1, 0]), draws=40)
+
+
+def selected(reference, groups):
+    return select(reference, max_size=1, groups=groups, folds=2, **QUIET).submodel(1)
+
+
+@pytest.fixture(scope="module")
+def small(reference):
+    return selected(reference, PATIENT)
+
+
+@pytest.mark.parametrize("role", ["result", "baseline"])
+def test_a_selections_groups_are_held_out_again(role, reference, small):
+    models = {"result": reference, "baseline": reference, role: small}
+    found = evaluate(**models, **QUIET)
+    assert (found.pointwise.groupby(PATIENT).fold.nunique() == 1).all()
+    assert_frame_equal(found.table, evaluate(**models, groups=PATIENT, **QUIET).table)
+    assert f"the {role}'s {INHERITED}" in " ".join(found.notes)
+
+
+def test_false_asks_for_known_groups(reference, small):
+    found = evaluate(small, groups=False, **QUIET)
+    assert_frame_equal(found.table, evaluate(selected(reference, None), **QUIET).table)
+    assert INHERITED not in " ".join(found.notes)
+
+
+def test_two_selections_must_agree_on_the_groups(reference, small):
+    renamed = evaluate(small, baseline=selected(reference, 100 - PATIENT), **QUIET)
+    assert INHERITED in " ".join(renamed.notes)
+    other = selected(reference, np.arange(60) % 20)
+    with pytest.raises(ValueError, match=r"different groups held out.*Pass groups="):
+        evaluate(small, baseline=other, **QUIET)
+    found = evaluate(small, baseline=other, groups=PATIENT // 2, **QUIET)
+    assert (found.pointwise.groupby(PATIENT // 2).fold.nunique() == 1).all()
+
+
+def test_inherited_groups_need_refits(small):
+    fixed = ridge_reference(*linear_data(60, [1, -1, 0]), refit=False)
+    with pytest.raises(ValueError, match=r"result was selected with whole groups.*groups=False"):
+        evaluate(small, baseline=fixed, **QUIET)
+
+
+def test_new_rows_are_asked_for_their_groups(small):
+    X, y = linear_data(30, [1, -1, 0], seed=1)
+    for groups, is_asked in ((None, True), (False, False), (PATIENT[:30], False)):
+        notes = " ".join(evaluate(small, X, y, groups=groups).notes)
+        assert ("name them with groups=" in notes) == is_asked
+
+
+@pytest.mark.parametrize("family", ["gaussian", "poisson", "multinomial"])
+def test_training_rows_can_be_scored_as_those_of_new_groups(family):
+    fit, table = grouped_fit(family, "(1 | site) + (1 | rater)")
+    as_new = np.column_stack([np.arange(120) < 80, np.zeros(120, bool)])
+    reference = fit.as_reference()
+    found = score_all_rows(reference.dataset, reference.draws, as_new)
+    table.loc[as_new[:, 0], "site"] = "elsewhere"
+    assert_allclose(found.log_density[:, 0], fit.log_density(table))
+    assert_allclose(found.mean[:, 0], fit.predict(table), rtol=0.01)
