@@ -1,248 +1,253 @@
-"""Do evaluate's cross-validated 95% intervals cover what the model does on new rows?
+"""Are evaluate's cross-validated 95% intervals right for what the model does on new rows?
 
-    python -m benchmarks.coverage [tuning] [report] [loo] [survey] [gibbs] [--runs N]
+    python -m benchmarks.coverage [families] [groups] [others] [survival] [--runs N] [--measures]
 
-The truth is each measure of the model that was fitted to all rows, on a large population. Most
-settings replace the samplers by a closed form, or Laplace's, under a normal prior. "Before" is the
-interval that counts only the sampling of the scored rows, as it would for new ones.
+Every fit and refit is by the Gibbs sampler, in one short chain. The truth is each measure of the
+model that was fitted to all rows, on a large sample of new rows. For the measures and their
+differences from a one-column baseline, it reports:
+
+- coverage: how often the interval holds the truth;
+- width: the root mean square of the reported SE, over that of the estimate's true error.
 """
 
 import argparse
 import warnings
+from collections.abc import Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 import pmshrink as pms
-from pmshrink.evaluation.cross_validation import cross_validated
-from pmshrink.inference.problem import Posterior, Settings
-from pmshrink.results.draws import ParameterDraws
 
-POPULATION, QUIET = 4000, {"progress": False, "n_jobs": 1}
-#: The prior SDs of a standardized slope that a ridge averages over, and a wide one.
-PRIORS = {"ridge": (0.02, 0.06, 0.12, 0.25, 0.5), "wide": (1.0,)}
+POPULATION, THRESHOLD, TIME = 3000, 0.4, 0.7
+QUIET = {"progress": False, "n_jobs": 1}
+SIGNALS = {"weak": 0.3, "strong": 1.0}
+#: The unit of the linear predictor, so that a signal is about as clear in every family.
+UNITS = {
+    "gaussian": 1.0,
+    "student_t": 1.0,
+    "binomial": 2.0,
+    "poisson": 0.7,
+    "negative_binomial": 0.9,
+    "ordinal": 1.8,
+    "multinomial": 1.5,
+    "survival": 1.2,
+}
 
 
 @dataclass(frozen=True)
 class Setting:
-    rows: int
-    columns: int
-    #: The SD of the true linear predictor: in noise SDs, or in units of 2 on the log odds.
+    family: str
+    #: The SD of the true linear predictor, in UNITS. It is shared by the first `effects` columns.
     signal: float
-    #: One of PRIORS, or "gibbs" for the default horseshoe, really sampled.
-    prior: str = "ridge"
+    rows: int = 120
+    columns: int = 8
+    effects: int = 3
+    #: How many groups there are. Their effects have an SD of 1 in UNITS.
+    groups: int = 0
     #: Evaluate the selected submodel of this size, not the fit.
     size: int | None = None
-    correlation: float = 0.0
-    intercept: float = -0.4
-    folds: int | None = None
-    loo: bool = False
+    prior: Any = None
     survey: bool = False
+    #: "kfold" and "loo" hold out rows, and "groups" holds out whole groups.
+    methods: tuple[str, ...] = ("kfold", "loo")
 
 
+def of_families(*families: str, **others: Any) -> dict[str, Setting]:
+    return {
+        f"{family}, {name}": Setting(family, signal, **others)
+        for family in families
+        for name, signal in SIGNALS.items()
+    }
+
+
+WIDE = {"rows": 198, "columns": 76, "effects": 10, "methods": ("kfold",)}
 SETTINGS = {
-    "tuning": {
-        "noise": Setting(100, 10, 0),
-        "weak": Setting(100, 10, 0.3),
-        "weak, unshrunk": Setting(100, 10, 0.3, "wide"),
-        "weak, selected": Setting(100, 20, 0.35, size=2),
-        "faint": Setting(200, 5, 0.15),
-        "strong": Setting(100, 10, 1.2),
-        "overfitted": Setting(80, 25, 0.6, "wide"),
-        "weak, LOO": Setting(120, 8, 0.25, loo=True),
-        "weak, selected, LOO": Setting(120, 8, 0.25, size=2, loo=True),
+    "families": of_families(*list(UNITS)[:-1]),
+    "groups": of_families(
+        "gaussian", "binomial", "poisson", rows=160, groups=40, methods=("kfold", "groups")
+    )
+    | {"binomial, 12 groups": Setting("binomial", 0.6, 150, groups=12, methods=("loo", "groups"))},
+    "others": {
+        "noise": Setting("gaussian", 0),
+        "unshrunk": Setting(
+            "gaussian", 0.3, columns=25, prior=pms.Ridge(tau=1), methods=("kfold",)
+        ),
+        "3 selected terms": Setting("binomial", 0.4, columns=12, size=3),
+        "survey weights": Setting("binomial", 0.3, rows=200, survey=True),
+        "wide": Setting("gaussian", 0.6, **WIDE),
     },
-    "report": {
-        "noise": Setting(150, 20, 0, correlation=0.5),
-        "weak": Setting(150, 20, 0.25, correlation=0.5),
-        "weak, unshrunk": Setting(120, 8, 0.2, "wide", correlation=0.3),
-        "weak, selected": Setting(150, 12, 0.3, size=3, correlation=0.3),
-        "weak, 10 folds": Setting(300, 8, 0.2, intercept=-1.5, folds=10),
-        "strong": Setting(400, 8, 1.0, correlation=0.3),
-    },
-    "loo": {
-        "weak": Setting(150, 12, 0.2, correlation=0.3, loo=True),
-        "weak, selected": Setting(150, 10, 0.3, size=3, correlation=0.3, loo=True),
-    },
-    "survey": {"weak": Setting(400, 8, 0.3, survey=True)},
-    "gibbs": {"weak": Setting(100, 30, 0.35, "gibbs", correlation=0.3)},
+    "survival": of_families("survival")
+    | {"survival, wide, 4 selected terms": Setting("survival", 0.55, size=4, **WIDE)},
 }
 
 
-class NormalModel(pms.Model):
-    """Normal priors on the slopes, with equal prior weight on each of `prior_sds`."""
-
-    prior_sds: tuple[float, ...]
-
-    def sample(self, method: str, settings: Settings, options: Any) -> Posterior:
-        problem, rng = self.problem, np.random.default_rng(settings.seed)
-        Z = np.column_stack([np.ones(len(problem.X)), problem.X])
-        binary = self.family.name == "binomial"
-        sds = [sd * (1 + binary) for sd in self.prior_sds]
-        fits = [laplace(Z, problem.obs.y, problem.obs.weights, sd, binary) for sd in sds]
-        modes, roots, sigmas, evidence = map(np.array, zip(*fits, strict=True))
-        # Evenly spaced, and in pairs of opposite sign, so that few draws have little noise.
-        pairs = settings.draws // 2
-        which = np.searchsorted(np.cumsum(softmax(evidence)), (np.arange(pairs) + 0.5) / pairs)
-        noise = np.einsum("sj,sjk->sk", rng.normal(size=(pairs, Z.shape[1])), roots[which])
-        beta = np.vstack([modes[which] + noise, modes[which] - noise])
-        parameters = ParameterDraws.of(beta, {} if binary else {"sigma": np.tile(sigmas[which], 2)})
-        variances = np.ones_like(parameters.slopes)[None]
-        return Posterior(parameters, variances, {}, {}, approximate=True)
+def outcome(family: str, eta: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    rows = len(eta)
+    if family == "survival":
+        event, end = rng.weibull(1.5, rows) * np.exp(-eta / 1.5), rng.uniform(0, 2, rows)
+        return {"y": np.minimum(event, end), "died": 1 * (event < end)}
+    draw = {
+        "gaussian": lambda: eta + rng.normal(size=rows),
+        "student_t": lambda: eta + 0.8 * rng.standard_t(5, rows),
+        "binomial": lambda: rng.binomial(1, expit(eta - 0.4)),
+        "poisson": lambda: rng.poisson(np.exp(0.7 + eta)),
+        "negative_binomial": lambda: rng.poisson(np.exp(1 + eta) * rng.gamma(2, 0.5, rows)),
+        "ordinal": lambda: np.digitize(eta + rng.logistic(size=rows), [-0.8, 0.8]),
+        "multinomial": lambda: (np.outer(eta, [-1, 0, 1]) + rng.gumbel(size=(rows, 3))).argmax(1),
+    }
+    return {"y": draw[family]()}
 
 
-def laplace(Z: np.ndarray, y: np.ndarray, w: np.ndarray, sd: float, binary: bool) -> tuple:
-    """The mode, a root of the covariance, sigma and the log evidence. Exact for a Gaussian."""
-    prior, mode = np.r_[0.01, np.full(Z.shape[1] - 1, sd**-2)], np.zeros(Z.shape[1])
-    for _ in range(30):
-        mean = expit(Z @ mode) if binary else Z @ mode
-        precision = (Z.T * (w * mean * (1 - mean) if binary else w)) @ Z + np.diag(prior)
-        step = np.linalg.solve(precision, Z.T @ (w * (y - mean)) - prior * mode)
-        mode += step
-        if not binary or np.abs(step).max() < 1e-3:
-            break
-    eta, factor, penalty = Z @ mode, np.linalg.cholesky(precision), prior @ mode**2
-    if binary:
-        sigma, height = 1.0, w @ (y * eta - np.logaddexp(0, eta)) - penalty / 2
-    else:
-        sigma = np.sqrt((w @ (y - eta) ** 2 + penalty) / (w.sum() - 1))
-        height = -(w.sum() - 1) * np.log(sigma)
-    evidence = height + np.log(prior).sum() / 2 - np.log(np.diag(factor)).sum()
-    return mode, sigma * np.linalg.inv(factor), sigma, evidence
+def simulated(
+    setting: Setting, group: np.ndarray, levels: np.ndarray, rng: np.random.Generator
+) -> pd.DataFrame:
+    """Make a row for each of these groups. Neighbouring columns have a correlation of 0.3.
 
-
-def columns_and_eta(setting: Setting, binary: bool, noise: np.ndarray) -> tuple:
-    lags = np.abs(np.subtract.outer(*[np.arange(setting.columns)] * 2))
-    covariance = setting.correlation**lags
+    `levels` holds each group's effect, and its own value of `x1`.
+    """
+    covariance = 0.3 ** np.abs(np.subtract.outer(*[np.arange(setting.columns)] * 2))
+    noise, effects = rng.normal(size=(len(group), setting.columns)), slice(setting.effects)
+    if setting.groups:
+        noise[:, 1] = levels[group, 1]
     X = noise @ np.linalg.cholesky(covariance).T
-    eta = X[:, :3].sum(axis=1) / np.sqrt(covariance[:3, :3].sum())
-    return pd.DataFrame(X).add_prefix("x"), setting.intercept + setting.signal * (1 + binary) * eta
+    eta = setting.signal * X[:, effects].sum(axis=1) / np.sqrt(covariance[effects, effects].sum())
+    eta = UNITS[setting.family] * (eta + bool(setting.groups) * levels[group, 0])
+    return pd.DataFrame(X).add_prefix("x").assign(id=group, **outcome(setting.family, eta, rng))
 
 
-def sample_rows(setting: Setting, binary: bool, rng: np.random.Generator) -> tuple:
-    """In a survey, the chance of being taken rises up to fivefold with the outcome and with x0."""
+def surveyed(table: pd.DataFrame, rows: int, rng: np.random.Generator) -> pd.DataFrame:
+    """Take rows with a chance that rises up to fivefold with the outcome and with x0."""
+    chance = 0.2 + 0.4 * (table.y > 0) + 0.4 * (table.x0 > 0.5)
+    return table.assign(w=600 / chance)[rng.random(len(table)) < chance].head(rows)
+
+
+def fitted(setting: Setting, table: pd.DataFrame, seed: int) -> pms.Fit:
+    terms = [f"x{column}" for column in range(setting.columns)] + ["(1 | id)"][: setting.groups]
+    left = "Surv(y, died)" if setting.family == "survival" else "y"
+    options = {"weights": "w", "weight_type": "sampling"} if setting.survey else {}
+    options |= {"prior": setting.prior} if setting.prior else {}
+    model = pms.Model.from_formula(
+        f"{left} ~ {' + '.join(terms)}", table, family=setting.family, **options
+    )
+    return model.fit("gibbs", draws=200, chains=1, tune=80, thin=1, seed=seed, **QUIET)
+
+
+def subject(setting: Setting, fit: pms.Fit, seed: int, *, refits: bool) -> Any:
+    """Make what is evaluated. A reference that can't be refitted gets LOO."""
+    source: Any = fit
+    if not refits:
+        source = copy(fit.as_reference())
+        source.refitter = None
+    if setting.size is None:
+        return source
+    selection = pms.select(source, max_size=setting.size, validate=None, seed=seed, **QUIET)
+    return selection.submodel(setting.size)
+
+
+def measures(evaluation: pms.Evaluation) -> pd.DataFrame:
+    if evaluation.family.name != "binomial":
+        return evaluation.table
+    return pd.concat([evaluation.table, evaluation.at_threshold(THRESHOLD)])
+
+
+def simulation(
+    setting: Setting, seed: list[int]
+) -> Iterator[tuple[str, pms.Evaluation, pd.DataFrame]]:
+    """Give each method's evaluation of one table, with the true values of its measures.
+
+    A table for which LOO is refused gives none by that method.
+    """
+    rng, count = np.random.default_rng(seed), max(setting.groups, 1)
+    levels = rng.normal(size=(count + POPULATION, 2))
     rows = setting.rows * (10 if setting.survey else 1)
-    X, eta = columns_and_eta(setting, binary, rng.normal(size=(rows, setting.columns)))
-    y = rng.binomial(1, expit(eta)) if binary else eta + rng.normal(size=rows)
-    if not setting.survey:
-        return X, y, {}
-    chance = 0.2 + 0.4 * (y > 0) + 0.4 * (X["x0"].to_numpy() > 0.5)
-    taken = np.flatnonzero(rng.random(rows) < chance)[: setting.rows]
-    return X.iloc[taken], y[taken], {"weights": 600 / chance[taken], "weight_type": "sampling"}
+    table = simulated(setting, rng.integers(count, size=rows), levels, rng)
+    table = surveyed(table, setting.rows, rng) if setting.survey else table
+    settings = setting, replace(setting, columns=1, size=None, prior=pms.Ridge(tau=1))
+    fits = [fitted(each, table, seed[-1]) for each in settings]
+    options = QUIET | ({"time": TIME} if setting.family == "survival" else {})
+    models, without_refits = (
+        [subject(*pair, seed[-1], refits=refits) for pair in zip(settings, fits, strict=True)]
+        for refits in (True, "loo" not in setting.methods)
+    )
+
+    def truth(group: np.ndarray) -> pd.DataFrame:
+        new = simulated(setting, group, levels, rng).set_axis(rows + np.arange(POPULATION))
+        return measures(pms.evaluate(models[0], new, baseline=models[1], weights=1, **options))
+
+    known = truth(rng.integers(count, size=POPULATION))
+    for method in setting.methods:
+        result, baseline = without_refits if method == "loo" else models
+        groups = "id" if method == "groups" else None
+        try:
+            found = pms.evaluate(result, baseline=baseline, groups=groups, seed=rng, **options)
+        except ValueError as error:
+            if "unreliable for LOO" not in str(error):
+                raise
+            continue
+        true = (truth(count + np.arange(POPULATION)) if groups else known)[["estimate", "diff"]]
+        true.loc["elpd"] *= found.pointwise["weight"].sum() / POPULATION
+        yield method, found, true
 
 
-def fitted(setting: Setting, X: pd.DataFrame, y: np.ndarray, seed: int, **options: Any) -> Any:
-    if setting.prior == "gibbs":
-        return pms.Model(X, y, **options).fit("gibbs", draws=400, chains=2, seed=seed, **QUIET)
-    model = NormalModel(X, y, **options)
-    model.prior_sds = PRIORS[setting.prior]
-    settings = Settings(draws=800 if setting.loo else 200, chains=1, seed=seed, **QUIET)
-    posterior = model.sample("", settings, {})
-    source = fit = pms.Fit(model, posterior, method="nuts", settings=settings, options={})
-    if setting.loo:
-        eta = fit.predict_draws(X, "link").to_numpy().T
-        source = pms.Reference(X, y, eta, family=fit.family.name, dispersion=fit.dispersion)
-    if setting.size is not None:
-        return pms.select(
-            source, max_size=setting.size, validate=None, seed=seed, **QUIET
-        ).submodel(setting.size)
-    return pms.project(source, X.columns, n_jobs=1) if setting.loo else fit
-
-
-def truth(model: Any, X: pd.DataFrame, eta: np.ndarray, rows: float) -> pd.Series:
-    """Each measure on the population, with the outcome integrated out. It uses no evaluate()."""
-    every = slice(None, None, max(1, len(model.draws) // 200))
-    draws = model.draws.iloc[every]
-    link = X[draws.columns[1:]].to_numpy() @ draws.to_numpy()[:, 1:].T + draws.to_numpy()[:, 0]
-    if model.family.name == "gaussian":
-        sigma, mean = model.dispersion.to_numpy()[every], link.mean(axis=1)
-        # The predictive mixture is all but normal.
-        variance, squares = link.var(axis=1) + (sigma**2).mean(), 1 + (eta - mean) ** 2
-        return pd.Series(
+def errors(table: pd.DataFrame, true: pd.DataFrame) -> pd.DataFrame:
+    """Set each measure, and each difference from the baseline, against its true value."""
+    parts = {
+        kind: pd.DataFrame(
             {
-                "elpd": -rows * np.mean(squares / variance + np.log(2 * np.pi * variance)) / 2,
-                "r2": 1 - squares.mean() / (1 + eta.var()),
-                "rmse": np.sqrt(squares.mean()),
-                "calibration_slope": np.cov(eta, mean, ddof=0)[0, 1] / mean.var(),
-                "calibration_intercept": np.mean(eta - mean),
+                "error": table[kind] - true[kind],
+                "se": table[f"{prefix}se"],
+                "covered": true[kind].between(table[f"{prefix}lower"], table[f"{prefix}upper"]),
             }
         )
-    risk, mean = expit(eta), expit(link).mean(axis=1)
-    x, ranked = np.log(mean / (1 - mean)), risk[np.argsort(mean)]
-    below = np.cumsum(1 - ranked) - (1 - ranked) / 2
-    return pd.Series(
-        {
-            "elpd": rows * np.mean(risk * x + np.log1p(-mean)),
-            "auc": ranked @ below / risk.sum() / (1 - risk).sum(),
-            "brier": np.mean(risk * (1 - mean) ** 2 + (1 - risk) * mean**2),
-            "accuracy": np.mean(np.where(mean > 0.5, risk, 1 - risk)),
-            "calibration_slope": logistic(
-                np.column_stack([np.ones(len(x)), x - x.mean()]), risk, 0
-            ),
-            "calibration_intercept": logistic(np.ones((len(x), 1)), risk, x),
-        }
-    )
+        for kind, prefix in (("estimate", ""), ("diff", "diff_"))
+    }
+    return pd.concat(parts, names=["kind", "measure"]).dropna().reset_index()
 
 
-def logistic(Z: np.ndarray, risk: np.ndarray, offset: Any) -> float:
-    beta = np.zeros(Z.shape[1])
-    for _ in range(8):
-        mean = expit(offset + Z @ beta)
-        beta += np.linalg.solve((Z.T * mean * (1 - mean)) @ Z, Z.T @ (risk - mean))
-    return beta[-1]
+def by_measure(runs: pd.DataFrame) -> pd.DataFrame:
+    """Find the coverage in percent and the width, for each method, kind and measure."""
+    squares = runs.assign(error=runs.error**2, se=runs.se**2)
+    means = squares.groupby(["method", "kind", "measure"], sort=False).mean(numeric_only=True)
+    return pd.DataFrame({"coverage": 100 * means.covered, "width": np.sqrt(means.se / means.error)})
 
 
-def simulation(setting: Setting, binary: bool, population: tuple, seed: list[int]) -> pd.DataFrame:
-    """The baseline knows x0 alone, which holds a part of the signal."""
-    rng = np.random.default_rng(seed)
-    X, y, options = sample_rows(setting, binary, rng)
-    result = fitted(setting, X, y, seed[-1], **options)
-    plain = replace(setting, size=None, prior="gibbs" if setting.prior == "gibbs" else "wide")
-    baseline = fitted(plain, X[["x0"]], y, seed[-1], **options)
-    # The steps of evaluate(), so that one set of refits gives both kinds of interval.
-    models = {"result": result, "baseline": baseline}
-    card = cross_validated(models, setting.folds, None, result.family, rng, 1, False)
-    true, base = (
-        truth(model, *population, card.held_out.obs.weights.sum()) for model in models.values()
-    )
-    found = {}
-    for when, one in (("before", replace(card, sensitivity=None)), ("now", card)):
-        table = pms.Evaluation(one, 0.05).table
-        for name, value, prefix in (("own", true, ""), ("diff", true - base, "diff_")):
-            lower, upper = table[f"{prefix}lower"], table[f"{prefix}upper"]
-            found[name, when] = 100.0 * value.between(lower, upper)
-            found[name, f"width {when}"] = upper - lower
-    return pd.DataFrame(found)
+def summary(found: pd.DataFrame) -> pd.DataFrame:
+    """Condense `by_measure` to a row for each method."""
+    coverage, width = (found[name].groupby("method", sort=False) for name in found)
+    elpd = found["width"].xs("elpd", level="measure").unstack("kind")
+    columns = {
+        "mean coverage": coverage.mean(),
+        "lowest": coverage.min(),
+        "median width": width.median(),
+        "of elpd": elpd["estimate"],
+        "of its difference": elpd["diff"],
+    }
+    return pd.DataFrame(columns)
 
 
-def coverage(setting: Setting, binary: bool, runs: int, seed: int) -> pd.DataFrame:
-    """By measure, in percent, with the median ratio of the intervals' widths."""
-    noise = np.random.default_rng(0).normal(size=(POPULATION // 2, setting.columns))
-    noise = noise @ np.linalg.inv(np.linalg.cholesky(noise.T @ noise / len(noise))).T
-    population = columns_and_eta(setting, binary, np.vstack([noise, -noise]))
-    found = pd.concat(simulation(setting, binary, population, [seed, run]) for run in range(runs))
-    table = {}
-    for name in ("own", "diff"):
-        part = found[name]
-        table |= {(name, k): part[k].groupby(level=0, sort=False).mean() for k in ("before", "now")}
-        ratio = part["width now"] / part["width before"]
-        table[name, "wider by"] = ratio.groupby(level=0, sort=False).median()
-    return pd.DataFrame(table)
+def seed_of(group: str, name: str, run: int) -> list[int]:
+    return [list(SETTINGS).index(group), list(SETTINGS[group]).index(name), run]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=["report"], help=", ".join(SETTINGS))
-    parser.add_argument("--runs", type=int, default=400)
+    parser.add_argument("sets", nargs="*", default=list(SETTINGS), help=", ".join(SETTINGS))
+    parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--measures", action="store_true", help="list every measure")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pms.SamplingWarning)
     for group in arguments.sets:
-        for number, (name, setting) in enumerate(SETTINGS[group].items()):
-            for binary in (False, True):
-                seed = 100 * list(SETTINGS).index(group) + 2 * number + binary
-                print(f"\n{group}: {name}, {'binomial' if binary else 'Gaussian'}")
-                table = coverage(setting, binary, arguments.runs, seed)
-                print(table.round(2).to_string(), flush=True)
+        for name, setting in SETTINGS[group].items():
+            runs = pd.concat(
+                errors(measures(evaluation), true).assign(method=method)
+                for run in range(arguments.runs)
+                for method, evaluation, true in simulation(setting, seed_of(group, name, run))
+            )
+            found = by_measure(runs)
+            shown = found if arguments.measures else summary(found)
+            print(f"\n{group}: {name}\n{shown.round(2).to_string()}", flush=True)
