@@ -9,11 +9,12 @@ from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
+from pmshrink.evaluation.exported import exported_roles
 from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
 from pmshrink.evaluation.scored_columns import ScoredColumns
-from pmshrink.evaluation.subject import training_rows
+from pmshrink.evaluation.subject import Subject, training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
@@ -28,6 +29,7 @@ def evaluate(
     status: Any = None,
     time: float | None = None,
     baseline: Fit | Submodel | Reference | Model | None = None,
+    exported: bool = False,
     weights: Any = None,
     weight_type: str | None = None,
     offset: Any = None,
@@ -60,6 +62,9 @@ def evaluate(
     baseline : Fit, Submodel, Reference or Model, optional
         A model of the same outcome, to score on the same rows and folds. Differences are paired.
         A `Model` is fitted first, with the default settings.
+    exported : bool
+        Score a submodel's equation, as ``to_python`` and ``to_excel`` give it, in place of its
+        ``predict``. A baseline that is a submodel is scored likewise.
     weights, offset, trials : column name, array or number, optional
         Those of the new rows. By default, the columns named at fitting.
     weight_type : {"frequency", "sampling"}, optional
@@ -92,6 +97,7 @@ def evaluate(
     given: dict[str, Any] = {"result": result} | (
         {} if baseline is None else {"baseline": baseline}
     )
+    equations = exported_roles(given, flag("exported", exported))
     if data is not None and any(isinstance(model, Reference) for model in given.values()):
         raise ValueError(
             "A Reference has draws for its own rows only, so it can't score data. Leave data out "
@@ -126,13 +132,14 @@ def evaluate(
     if data is not None:
         rows = NewRows(outcomes, families, data, groups, by, weight_type, columns)
         labels = reported(rows.by)
-        return Evaluation(rows.scorecard(fitted()), alpha, labels, rows.columns)
+        return Evaluation(rows.scorecard(fitted(), equations), alpha, labels, rows.columns)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     held_together = groups_to_hold_out(training, given, groups)
     labels = reported(None if by is None else training.labels(by, "by"))
-    card = cross_validated(fitted(), folds, held_together, families[0], for_folds, n_jobs, progress)
+    subjects = [Subject(role, x, families[0], role in equations) for role, x in fitted().items()]
+    card = cross_validated(subjects, folds, held_together, for_folds, n_jobs, progress)
     return Evaluation(card, alpha, labels, ScoredColumns.of(training))
 
 

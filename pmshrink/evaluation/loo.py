@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats, blocks
 from pmshrink._base.options import draw_seed
 from pmshrink._base.workers import worker_threads
-from pmshrink.evaluation.subject import DRAWS_FOR_ALL_ROWS, Subject, draws_from, score_all_rows
+from pmshrink.evaluation.subject import DRAWS_FOR_ALL_ROWS, Subject, score_all_rows
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.procedure import Procedure
@@ -33,7 +33,7 @@ def leave_one_out(
         found = [_validated(s, _MOST_SEARCHES, seed, n_jobs, progress) for s in subjects]
     # The last two models of a path are its largest submodel and the reference.
     parts = [
-        (search.held_out, [-1 if subject.procedure is None else -2])
+        (search.held_out, [-1 if subject.recipe.procedure is None else -2])
         for subject, search in zip(subjects, found, strict=True)
     ]
     by_pairs = {
@@ -44,7 +44,8 @@ def leave_one_out(
     notes = ["Cross-validated by leave-one-out (LOO), because a reference can't be refitted."]
     # The first of a search's notes is on what ran; the others are on the weights' reliability.
     notes += dict.fromkeys(note for held, _ in parts for note in held.notes[1:])
-    if surrogates and any(s.procedure and s.procedure.given is None for s in subjects):
+    procedures = [subject.recipe.procedure for subject in subjects]
+    if surrogates and any(each and each.given is None for each in procedures):
         notes.append(
             f"The search was repeated for a random sample of {len(found[0].paths):,} rows. The "
             "others were scored with the terms that all rows chose, and the sample corrects the "
@@ -71,7 +72,9 @@ def _validated(
     # With the means to refit, the plan might turn to K-fold for one model alone.
     reference = copy(subject.reference)
     reference.refitter = None
-    procedure = subject.procedure or Procedure(forced=(), max_size=0, max_draws=None, given=())
+    procedure = subject.recipe.procedure or Procedure(
+        forced=(), max_size=0, max_draws=None, given=()
+    )
     plan = ValidationPlan.of(reference, "auto", None, None, rows, for_validation)
     assert plan is not None
     with worker_threads(n_jobs) as workers:
@@ -97,7 +100,7 @@ def stand_in_refits(
     changes = size * rng.choice([-1, 1], size.shape)
     by_subject = [
         [
-            score_all_rows(moved.dataset, draws_from(moved, subject.procedure, seed, n_jobs), new)
+            score_all_rows(moved.dataset, subject.recipe.draws_from(moved, seed, n_jobs), new)
             for moved in _reweighted(subject.reference, changes)
         ]
         for subject, new in zip(subjects, as_new, strict=True)

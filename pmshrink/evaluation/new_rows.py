@@ -1,6 +1,6 @@
 """Scoring rows that the user brings."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -16,6 +16,7 @@ from pmshrink.data.tables.frames import beside, has_index
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
+from pmshrink.evaluation.exported import equation_notes, refuse_gaps
 from pmshrink.evaluation.held_together import selection_groups
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Profile, Scorecard
@@ -81,8 +82,9 @@ class NewRows:
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
         self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
 
-    def scorecard(self, models: Mapping[str, Fit | Submodel]) -> Scorecard:
-        table, notes = self.table, list(self.notes)
+    def scorecard(self, models: Mapping[str, Fit | Submodel], equations: Set[str]) -> Scorecard:
+        """Score the models, given by role. Those in `equations` are scored by their equations."""
+        table, notes, profiles = self.table, list(self.notes), []
         if selection_groups(models) and not self._were_groups_considered:
             notes.append(
                 "The selection held out whole groups, but these intervals take each row as "
@@ -91,6 +93,11 @@ class NewRows:
         scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
+            if isinstance(model, Submodel) and role in equations:
+                refuse_gaps(role, model, table)
+                notes += equation_notes(role, model)
+                model = model.exported()
+            profiles.append(Profile.of(model))
             obs = model.with_groups(table, obs)
             if (codes := obs.groups) is not None:
                 shares = self.weights.values @ (codes < 0) / self.weights.values.sum()
@@ -102,7 +109,7 @@ class NewRows:
         scored = self.families[0], self.obs[0], self.weights, self.columns.index
         held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
         offsets = np.column_stack([own.offset for own in self.obs])
-        return Scorecard([*map(Profile.of, models.values())], offsets, held_out)
+        return Scorecard(profiles, offsets, held_out)
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""

@@ -1,18 +1,22 @@
 """A model under cross-validation: how to make it again, and score the training rows with it."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.text import counted
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD, add_known_effects, add_new_effects
+from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_with_gaps
 from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
 from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.one_point import one_point_draw
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.submodels import Origin
@@ -21,32 +25,84 @@ from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 
 
-class Subject:
-    """How to make a model again: refit the reference and, for a submodel, repeat the procedure."""
+class Recipe(NamedTuple):
+    """How to make a scored model from a reference."""
 
-    def __init__(self, role: str, model: Fit | Submodel | Reference, family: Family) -> None:
+    #: None where the model is the reference itself.
+    procedure: Procedure | None
+    #: Whether it is the submodel's equation that is scored.
+    exported: bool
+
+    def draws_from(self, reference: Reference, seed: int, n_jobs: int) -> ReferenceDraws:
+        """Make the model from this reference, and give its draws for the reference's rows."""
+        if self.procedure is None:
+            return reference.draws
+        with worker_threads(n_jobs) as workers:
+            last = self.procedure.last(reference, np.random.default_rng(seed), workers)
+        if self.exported:
+            point = one_point_draw(reference.projecting.dataset, last.parameters, last.columns)
+            return equation_draws(reference, point, last.columns)
+        return reference.draws_of(last.parameters, last.columns, alone=True)
+
+    def rows_of(self, reference: Reference) -> Dataset:
+        """Give the reference's rows as the model reads them: an equation knows of no groups."""
+        rows = reference.dataset
+        if not self.exported:
+            return rows
+        design, obs = replace(rows.design, groups=()), replace(rows.obs, groups=None)
+        return replace(rows, design=design, obs=obs)
+
+
+class Subject:
+    """A model under cross-validation, with the reference and the recipe that make it again."""
+
+    def __init__(
+        self, role: str, model: Fit | Submodel | Reference, family: Family, exported: bool
+    ) -> None:
         self.role, self.model = role, model
-        self.procedure: Procedure | None = None
-        if not isinstance(model, Submodel):
-            self.reference = reference_from(model).timed_like(family)
-        else:
-            origin = _origin(role, model)
-            self.reference, self.procedure = origin.reference.timed_like(family), origin.procedure
+        origin = _origin(role, model) if isinstance(model, Submodel) else None
+        self.reference = (origin.reference if origin else reference_from(model)).timed_like(family)
+        self.recipe = Recipe(origin.procedure if origin else None, exported)
+        self.dataset = self.recipe.rows_of(self.reference)
+
+    @property
+    def scored(self) -> Fit | Submodel | Reference:
+        """The model itself, or its equation."""
+        if isinstance(self.model, Submodel) and self.recipe.exported:
+            return self.model.exported()
+        return self.model
 
     @property
     def draws(self) -> ReferenceDraws:
-        """The model's own draws for the training rows."""
-        if not isinstance(self.model, Submodel):
+        """The scored model's own draws for the training rows."""
+        if not isinstance(model := self.scored, Submodel):
             return self.reference.draws
         design = self.reference.dataset.design
-        columns = design.columns_of(design.find([t.name for t in self.model.design.terms], "terms"))
-        return self.reference.draws_of(self.model.parameters, columns, alone=True)
+        columns = design.columns_of(design.find([t.name for t in model.design.terms], "terms"))
+        if self.recipe.exported:
+            return equation_draws(self.reference, model.parameters, columns)
+        return self.reference.draws_of(model.parameters, columns, alone=True)
 
     @property
     def notes(self) -> list[str]:
-        if self.procedure is None or not self.procedure.max_size:
+        return [*self._equation_notes(), *self._search_notes()]
+
+    def _equation_notes(self) -> list[str]:
+        if not (isinstance(self.model, Submodel) and self.recipe.exported):
             return []
-        if self.procedure.given is not None:
+        notes = equation_notes(self.role, self.model)
+        if count := len(rows_with_gaps(self.model, self.reference.dataset.table)):
+            notes.append(
+                f"The {self.role}'s equation takes no gaps, so those of {counted(count, 'row')} "
+                "got their expected values, given its other variables."
+            )
+        return notes
+
+    def _search_notes(self) -> list[str]:
+        procedure = self.recipe.procedure
+        if procedure is None or not procedure.max_size:
+            return []
+        if procedure.given is not None:
             return [
                 f"The {self.role}'s terms were given, and stayed fixed. If they were chosen by "
                 "looking at these rows, its scores are too hopeful: evaluate a selection's "
@@ -54,7 +110,7 @@ class Subject:
             ]
         return [
             f"The {self.role}'s search was repeated without the held-out rows, up to size "
-            f"{self.procedure.max_size}. The choice of that size was not."
+            f"{procedure.max_size}. The choice of that size was not."
         ]
 
 
@@ -71,17 +127,6 @@ def _origin(role: str, submodel: Submodel) -> Origin:
             "cross-validated. Pass new rows as data, or select it again from its fit."
         )
     return submodel.origin
-
-
-def draws_from(
-    reference: Reference, procedure: Procedure | None, seed: int, n_jobs: int
-) -> ReferenceDraws:
-    """The reference's own draws, or those of the submodel that the procedure makes from it."""
-    if procedure is None:
-        return reference.draws
-    with worker_threads(n_jobs) as workers:
-        last = procedure.last(reference, np.random.default_rng(seed), workers)
-    return reference.draws_of(last.parameters, last.columns, alone=True)
 
 
 def score_draws(dataset: Dataset, draws: ReferenceDraws, rows: Ints) -> Scores:

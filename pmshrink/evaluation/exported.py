@@ -1,0 +1,61 @@
+"""Scoring a submodel's exported equation in place of its averaged predictions."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Ints
+from pmshrink._base.text import counted, listed
+from pmshrink.data.tables.columns import gap_matrix
+from pmshrink.results import Submodel
+from pmshrink.results.draws import ParameterDraws
+from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.reference import Reference
+
+
+def exported_roles(models: Mapping[str, object], exported: bool) -> set[str]:
+    """Find which of "result" and "baseline" are to be scored by their equations."""
+    if not exported:
+        return set()
+    if not isinstance(models["result"], Submodel):
+        raise ValueError(
+            f"exported=True scores a submodel's equation, and a {type(models['result']).__name__} "
+            "has none. Pass a selection's submodel(), or one from project(), or leave exported out."
+        )
+    return {role for role, model in models.items() if isinstance(model, Submodel)}
+
+
+def equation_notes(role: str, submodel: Submodel) -> list[str]:
+    """Say that this submodel's equation was scored, and what that leaves out."""
+    note = f"The {role}'s exported equation was scored, in place of its predict()."
+    if groups := submodel.design.groups:
+        note += (
+            f" The equation is for new groups of {listed(each.name for each in groups)}, and uses "
+            "no group's effect."
+        )
+    return [note]
+
+
+def equation_draws(reference: Reference, point: ParameterDraws, columns: Ints) -> ReferenceDraws:
+    """Apply an equation on these columns to the reference's rows, with no effect of any group."""
+    of_groups = ParameterDraws(point.slopes, reference.draws.named).of_groups
+    zeros = {name: np.zeros_like(values[:1]) for name, values in of_groups.items()}
+    return reference.draws_of(replace(point, named={**point.named, **zeros}), columns, alone=True)
+
+
+def refuse_gaps(role: str, submodel: Submodel, table: pd.DataFrame) -> None:
+    """Refuse new rows that the equation of a multiply imputed submodel can't predict."""
+    if len(rows := rows_with_gaps(submodel, table)):
+        raise ValueError(
+            f'After missing="multiple", the {role}\'s equation needs all of its variables, but '
+            f"data has a gap in {counted(len(rows), 'row')}: {listed(table.index[rows])}. Pass "
+            "complete rows, or leave exported out to score predict(), which fills gaps."
+        )
+
+
+def rows_with_gaps(submodel: Submodel, table: pd.DataFrame) -> Ints:
+    """Find the rows with a gap for which the submodel's equation has no fill value."""
+    variables = submodel.design.variables if submodel.design.imputations else ()
+    return np.flatnonzero(gap_matrix(table, [x for x in variables if x in table]).any(axis=1))
