@@ -7,6 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink.data.groups import Grouping
+from pmshrink.data.tables.labels import label_codes
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.evaluation.tables import measure_table
 from pmshrink.evaluation.training_variance import CONCORDANCES
@@ -19,7 +20,7 @@ MOST_GROUPS = 500
 def reported_groups(labels: pd.Series, name: str) -> pd.Series:
     """Each row's label as a category, in the order of the report."""
     frame = labels.to_frame("by")
-    if labels.nunique() < 2:
+    if not label_codes(labels).any():
         raise ValueError("by has a single value. Leave it out.")
     grouping = Grouping.learn(["by"], frame)
     if len(grouping.levels) > MOST_GROUPS:

@@ -43,7 +43,7 @@ class Event(NamedTuple):
             means = "that grade or above" if family.is_ordered else "that class against the rest"
             raise ValueError(
                 f"{wanted} needs to know what counts as the event. Pass one of "
-                f"{listed(labels, 12)}, as in event={labels[-1]!r} for {means}, or a list of them."
+                f"{listed(labels, 12)} as event=, for {means}, or a list of them."
             )
         members = [1] if given is None else sorted(named_levels(family, given, "event"))
         if family.is_ordered and not is_list_like(given):

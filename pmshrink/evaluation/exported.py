@@ -42,7 +42,7 @@ def equation_draws(reference: Reference, point: ParameterDraws, columns: Ints) -
     """Apply an equation on these columns to the reference's rows, with no effect of any group."""
     of_groups = ParameterDraws(point.slopes, reference.draws.named).of_groups
     zeros = {name: np.zeros_like(values[:1]) for name, values in of_groups.items()}
-    return reference.draws_of(replace(point, named={**point.named, **zeros}), columns, alone=True)
+    return reference.draws_of(replace(point, named={**point.named, **zeros}), columns)
 
 
 def refuse_gaps(role: str, submodel: Submodel, table: pd.DataFrame) -> None:

@@ -7,12 +7,10 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Ints
-from pmshrink._base.options import suggestion
-from pmshrink._base.text import counted, listed
+from pmshrink._base.text import counted
 from pmshrink.data import Outcome, Weights, as_frame
-from pmshrink.data.groups import joined_labels
-from pmshrink.data.tables.columns import distinct
-from pmshrink.data.tables.frames import beside, has_index
+from pmshrink.data.tables.frames import has_index
+from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
@@ -64,21 +62,20 @@ class NewRows:
                 f"data has {counted(len(rows), 'row')} of positive weight, and an evaluation needs "
                 "at least 2. Use log_density() to score a single row."
             )
-        self.groups = None
-        if groups is not None and groups is not False:
-            self.groups = _group_codes(table, groups, rows)
-        self._were_groups_considered = groups is not None
-        self.by = None if by is None else _labels(table, by, rows, "by")
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
         self.columns = ScoredColumns(lambda: own_table, *labels)
+        self.groups, self._were_groups_considered = None, groups is not None
+        if groups is not None and groups is not False:
+            self.groups = _group_codes(self.columns.labels(groups, "groups"))
+        self.by = None if by is None else self.columns.labels(by, "by")
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
             weight_type = weight_type or outcomes[0].weight_type
         given = read[0].weights[rows]
-        self.weights = Weights.of(given, weight_type or weight_type_of(given, scoring=True))
+        self.weights = Weights.of(given, weight_type or weight_type_of(given))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
         self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
 
@@ -139,22 +136,7 @@ class NewRows:
         ]
 
 
-def _labels(table: pd.DataFrame, given: Any, rows: Ints, option: str) -> pd.Series:
-    if (joined := joined_labels(table, given)) is not None:
-        given = joined
-    elif isinstance(given, str | int):
-        if str(given) not in table.columns:
-            hint = suggestion(given, table.columns)
-            raise ValueError(f"{option} names {given!r}, which is not a column of data.{hint}")
-        given = table[str(given)]
-    labels = beside(table, given, option).iloc[rows].rename(option)
-    if (gaps := distinct(labels)[0] < 0).any():
-        raise ValueError(f"{option} is missing in row {listed(table.index[rows[gaps]])}.")
-    return labels
-
-
-def _group_codes(table: pd.DataFrame, groups: Any, rows: Ints) -> Ints:
-    codes = np.unique(distinct(_labels(table, groups, rows, "groups"))[0], return_inverse=True)[1]
-    if not codes.any():
+def _group_codes(labels: pd.Series) -> Ints:
+    if not (codes := label_codes(labels)).any():
         raise ValueError("groups has a single value, and an interval needs at least 2 groups.")
     return codes

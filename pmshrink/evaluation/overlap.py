@@ -12,7 +12,8 @@ from scipy.special import betainc, betaln
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset, Weights
-from pmshrink.data.tables.columns import holds_numbers
+from pmshrink.data.tables.columns import holds_numbers, label_of
+from pmshrink.data.tables.labels import distinct_labels, match_labels
 from pmshrink.families import Observations
 
 _BY_CHANCE = 1e-5
@@ -147,7 +148,10 @@ def _codes(columns: Sequence[np.ndarray | pd.Index]) -> Ints:
 def _comparable(old: pd.Series, new: pd.Series) -> np.ndarray:
     if holds_numbers(old) and holds_numbers(new):
         return _rounded(np.concatenate([s.to_numpy(float, na_value=np.nan) for s in (old, new)]))
-    return np.concatenate([s.astype("string").fillna("").to_numpy(object) for s in (old, new)])
+    (old_codes, levels), (new_codes, values) = distinct_labels(old), distinct_labels(new)
+    places = match_labels([*map(label_of, values)], [*map(label_of, levels)])
+    places = np.where(places < 0, len(levels) + np.arange(len(values)), places)
+    return np.r_[old_codes, np.append(places, -1)[new_codes]]
 
 
 def _rounded(values: Floats) -> Floats:
@@ -157,7 +161,7 @@ def _rounded(values: Floats) -> Floats:
 
 
 def _is_precise(column: np.ndarray, is_new: Bools) -> bool:
-    if column.dtype == object or not all(pd.Index(column[s]).is_unique for s in (is_new, ~is_new)):
+    if column.dtype != float or not all(pd.Index(column[s]).is_unique for s in (is_new, ~is_new)):
         return False
     sample = column[~is_new][:100]
     return bool(np.mean([f"{value:.5g}" != f"{value:.7g}" for value in sample]) > 0.5)

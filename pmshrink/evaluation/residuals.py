@@ -13,6 +13,7 @@ from pmshrink.data.tables.columns import (
     label_of,
     numbers_in,
 )
+from pmshrink.data.tables.labels import distinct_labels, sorted_labels
 from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.scorecard import Scorecard
@@ -106,7 +107,8 @@ def plottable(values: pd.Series) -> pd.Series:
     gaps = gaps_in(values)
     if gaps.all():
         raise ValueError("against is missing in every scored row.")
-    count = values[~gaps].nunique()
+    codes, found = distinct_labels(values)
+    count = len(found)
     if holds_numbers(values) and not is_categorical(values) and count > _FEW_VALUES:
         return pd.Series(numbers_in(values), values.index, name=values.name)
     if count > MOST_LEVELS:
@@ -114,11 +116,9 @@ def plottable(values: pd.Series) -> pd.Series:
             f"against has {count:,} levels, and at most {MOST_LEVELS} can be shown. Pool them, or "
             "pass numbers."
         )
-    found = pd.Categorical(values.where(~gaps)).remove_unused_categories()
-    labels = list(map(label_of, found.categories))
-    if len(set(labels)) < len(labels):  # such as 1 and "1"
-        labels = list(map(repr, found.categories))
-    codes = np.where(gaps, len(labels), found.codes)
+    labels = list(map(label_of, sorted_labels(values, found)))
+    places = np.array([labels.index(label_of(value)) for value in found])
+    codes = np.where(gaps, len(labels), places[codes])
     if gaps.any():
         labels.append("(missing)" + " " * labels.count("(missing)"))
     levels = pd.Categorical.from_codes(codes, pd.Index(labels, dtype=object))

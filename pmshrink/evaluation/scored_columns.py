@@ -1,4 +1,4 @@
-"""The columns of the scored rows, for plots against a variable."""
+"""The columns of the scored rows, to group those rows by or to plot against."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -8,7 +8,10 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
+from pmshrink._base.text import listed
 from pmshrink.data import Dataset
+from pmshrink.data.groups import joined_labels
+from pmshrink.data.tables.columns import gaps_in
 from pmshrink.data.tables.frames import as_series, beside
 
 
@@ -37,8 +40,17 @@ class ScoredColumns:
         values = as_series(given, option)
         if len(values) == self.n_given:
             values = values.iloc[self.kept]
-        aligned = values if self.has_index and isinstance(given, pd.Series) else values.array
+        has_index = self.has_index and isinstance(given, pd.Series | pd.DataFrame)
+        aligned = values if has_index else values.array
         return beside(pd.DataFrame(index=self.index), aligned, option).rename(values.name)
+
+    def labels(self, given: Any, option: str) -> pd.Series:
+        """Read `values` that may have no gap, or those of columns joined as in "site:ward"."""
+        joined = None if self.table is None else joined_labels(self.table(), given)
+        labels = (self.values(given, option) if joined is None else joined).rename(option)
+        if (gaps := gaps_in(labels)).any():
+            raise ValueError(f"{option} is missing in row {listed(self.index[gaps])}.")
+        return labels
 
     def _column(self, name: str, option: str) -> pd.Series:
         instead = f"Pass its values, as in {option}=table[{name!r}]."

@@ -42,7 +42,7 @@ class Recipe(NamedTuple):
         if self.exported:
             point = one_point_draw(reference.projecting.dataset, last.parameters, last.columns)
             return equation_draws(reference, point, last.columns)
-        return reference.draws_of(last.parameters, last.columns, alone=True)
+        return reference.draws_of(last.parameters, last.columns)
 
     def rows_of(self, reference: Reference) -> Dataset:
         """Give the reference's rows as the model reads them: an equation knows of no groups."""
@@ -81,7 +81,7 @@ class Subject:
         columns = design.columns_of(design.find([t.name for t in model.design.terms], "terms"))
         if self.recipe.exported:
             return equation_draws(self.reference, model.parameters, columns)
-        return self.reference.draws_of(model.parameters, columns, alone=True)
+        return self.reference.draws_of(model.parameters, columns)
 
     @property
     def notes(self) -> list[str]:

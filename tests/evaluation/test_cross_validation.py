@@ -166,7 +166,7 @@ def test_a_baseline_with_other_rows_is_refused_before_any_fitting(refits):
         (table[:100], {}, "fitted to 100 rows"),
         (table[::-1], {}, "other rows"),
         (table.assign(y=table.y.to_numpy()[::-1]), {}, "outcomes differ"),
-        (table, {"weights": np.full(120, 2)}, "weights differ"),
+        (table, {"weights": np.full(120, 2), "weight_type": "frequency"}, "weights differ"),
     ]:
         with pytest.raises(ValueError, match=message):
             evaluate(fit, baseline=Model.from_formula("y ~ a", other, **options))

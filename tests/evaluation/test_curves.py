@@ -134,7 +134,9 @@ def test_a_variable_is_matched_to_the_rows_that_were_scored(refits):
 
 
 def test_a_pickle_holds_no_columns():
-    found = pms.evaluate(TRUE, ROWS.assign(name="Jane Doe"), weights=np.arange(240) % 3)
+    found = pms.evaluate(
+        TRUE, ROWS.assign(name="Jane Doe"), weights=np.arange(240) % 3, weight_type="frequency"
+    )
     data = pickle.dumps(found)
     assert b"Jane Doe" not in data
     assert_allclose(pickle.loads(data).residuals(ROWS.a), found.residuals("a"))

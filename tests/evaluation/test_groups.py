@@ -75,3 +75,16 @@ def test_training_rows_can_be_scored_as_those_of_new_groups(family):
     table.loc[as_new[:, 0], "site"] = "elsewhere"
     assert_allclose(found.log_density[:, 0], fit.log_density(table))
     assert_allclose(found.mean[:, 0], fit.predict(table), rtol=0.01)
+
+
+def test_new_rows_labels_are_read_as_training_rows_are(small):
+    X, y = linear_data(30, [1, -1, 0], seed=1)
+    neat = [f"P{row // 10}" for row in range(30)]
+    spaced = [label + " " * (row % 2) for row, label in enumerate(neat)]
+    one, other = (evaluate(small, X, y, groups=labels, by=labels) for labels in (neat, spaced))
+    assert_frame_equal(one.table, other.table)
+    assert_frame_equal(one.by_group, other.by_group)
+    assert_frame_equal(one.residual_trend(neat), other.residual_trend(spaced))
+    for option in ("groups", "by"):
+        with pytest.raises(ValueError, match="differ only in case or spaces: 'P0', 'p0'"):
+            evaluate(small, X, y, **{option: ["p0", *neat[1:]]})

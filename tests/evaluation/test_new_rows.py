@@ -36,7 +36,7 @@ def pair():
 def test_measures_equal_scikit_learns(family):
     fit, new = simulated_fit(family)[0], simulated_table(family, 200, seed=1)
     w = np.random.default_rng(0).uniform(0.2, 3, 200)
-    found, mean = evaluate(fit, new, weights=w), fit.predict(new)
+    found, mean = evaluate(fit, new, weights=w, weight_type="sampling"), fit.predict(new)
     if family == "binomial":
         expected = {
             "auc": metrics.roc_auc_score(new.y, mean, sample_weight=w),
@@ -124,7 +124,7 @@ def test_intervals_cover(pair):
 @given(st.lists(st.integers(0, 3), min_size=30, max_size=30).filter(lambda w: sum(w) > 20))
 def test_weights_are_copies(pair, weights):
     new = binary_table(30, 2)
-    counted = evaluate(pair[0], new, baseline=pair[1], weights=weights)
+    counted = evaluate(pair[0], new, baseline=pair[1], weights=weights, weight_type="frequency")
     expanded = evaluate(pair[0], new.loc[new.index.repeat(weights)], baseline=pair[1])
     assert_frame_equal(counted.table, expanded.table)
     assert_frame_equal(counted.calibration(4), expanded.calibration(4))
@@ -140,9 +140,12 @@ def test_trials_count_as_rows():
     assert_allclose(found.pointwise.prediction, (counts.n * expit(counts.x))[:4])
 
 
-def test_fractional_weights_have_no_scale(pair):
+def test_sampling_weights_have_no_scale(pair):
     new, w = binary_table(60, 3), np.linspace(0.1, 1.3, 60)
-    one, other = (evaluate(pair[0], new, weights=k * w).table.drop("elpd") for k in (1, 100.1))
+    one, other = (
+        evaluate(pair[0], new, weights=k * w, weight_type="sampling").table.drop("elpd")
+        for k in (1, 100.1)
+    )
     assert_frame_equal(one, other)
 
 

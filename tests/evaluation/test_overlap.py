@@ -107,3 +107,8 @@ def test_tables_of_counted_patterns_are_told_apart():
     old, new = (discrete(400, 4, s).value_counts(sort=False).reset_index(name="n") for s in (0, 1))
     assert not found_in(old, new, weights="n")
     assert found_in(old, old[::-1].reset_index(drop=True), weights="n") == len(old)
+
+
+def test_labels_are_matched_as_a_model_matches_them():
+    old = simulated_table("binomial")[["group", "a", "y"]]
+    assert found_in(old, old.assign(group=old.group + " ")) == len(old)

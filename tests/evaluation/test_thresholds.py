@@ -35,7 +35,7 @@ def by_scikit_learn(y, positive, weights=None):
 
 def test_the_curve_and_the_measures_are_scikit_learn_s_under_survey_weights():
     weights = np.random.default_rng(0).lognormal(size=len(ROWS))
-    found = pms.evaluate(TRUE, ROWS, baseline=ROUGH, weights=weights)
+    found = pms.evaluate(TRUE, ROWS, baseline=ROUGH, weights=weights, weight_type="sampling")
     table = found.at_threshold(0.3)
     for model, column in ((TRUE, "estimate"), (ROUGH, "baseline")):
         risk, curve = model.predict(ROWS), found.roc(baseline=model is ROUGH)
@@ -136,7 +136,9 @@ def test_intervals_cover_where_plain_ones_would_not(design):
 
     everyone, model = sample(300_000), fixed("y ~ a", ROWS, [0, 1])
     truth = by_scikit_learn(everyone.y, everyone.a >= 0)
-    options = {"weights": "w"} if design == "survey" else {"groups": "site"}
+    options = (
+        {"weights": "w", "weight_type": "sampling"} if design == "survey" else {"groups": "site"}
+    )
     tables = [pms.evaluate(model, sample(360), **options).at_threshold(0.5) for _ in range(50)]
     covered = [(t.lower[SHARES] <= truth) & (truth <= t.upper[SHARES]) for t in tables]
     assert np.mean(covered) >= 0.92
