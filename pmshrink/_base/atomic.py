@@ -1,6 +1,7 @@
 """Writing a file whole or not at all."""
 
 import errno
+import io
 import os
 import secrets
 import shutil
@@ -10,6 +11,16 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO
+
+
+class _Stream(io.BufferedWriter):
+    """A file that hides its descriptor, so that all writes pass through Python's checks.
+
+    Pillow would write to the descriptor itself, and take a short write for a whole one.
+    """
+
+    def fileno(self) -> int:
+        raise io.UnsupportedOperation("fileno")
 
 
 @contextmanager
@@ -24,12 +35,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     # Nobody else may open it before it has the old file's permissions.
     opener = partial(os.open, mode=0o600 if exists else 0o666)
     try:
-        with open(draft, "xb", opener=opener) as stream:
+        with _Stream(io.FileIO(draft, "x", opener=opener)) as stream:
             if exists:
                 _copy_access(target, draft)
             yield stream
             stream.flush()
-            os.fsync(stream.fileno())
+            os.fsync(stream.raw.fileno())
         draft.replace(target)
     except OSError as error:
         if error.errno is None:
