@@ -25,6 +25,13 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+@pytest.fixture
+def terminal(monkeypatch):
+    """Make stderr pass for a terminal, where even a short job shows a progress bar."""
+    monkeypatch.setenv("FORCE_COLOR", "1")
+    monkeypatch.setenv("TERM", "xterm")
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The path of a file beside the checkout, such as "data/heart.csv"; skips if it is absent."""

@@ -219,7 +219,7 @@ def test_ctrl_c_stops_every_chain(monkeypatch):
     assert threading.active_count() == threads
 
 
-def test_a_wide_fit_shows_progress_and_never_loads_pymc():
+def test_a_wide_fit_shows_progress_and_never_loads_pymc(terminal):
     script = """
 import sys, numpy as np, pmshrink as pms
 X = np.random.default_rng(0).normal(size=(20, 30))

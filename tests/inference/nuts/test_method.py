@@ -251,7 +251,7 @@ def test_options_reach_the_sampler():
         np.testing.assert_allclose((other.params - default.params) / default.bse, 0, atol=0.3)
 
 
-def test_the_progress_bar_can_be_turned_off(capfd):
+def test_the_progress_bar_can_be_turned_off(terminal, capfd):
     model = Model(*regression())
     fitted(model, draws=20)
     assert capfd.readouterr() == ("", "")
