@@ -39,10 +39,6 @@ _FOR_NEW_ROWS = (
     "The search was for new rows: it passed over columns that match the reference on these rows "
     "only by chance. The kl is on these rows."
 )
-_IMPUTED = (
-    "At every size, a held-out row's gaps were filled from all its other predictors. A submodel "
-    "has only its own to go on: evaluate() gives its scores on rows with gaps."
-)
 
 
 def select(
@@ -133,7 +129,6 @@ def select(
     notes = [f"The reference had sampling trouble. {' '.join(reference.trouble)}"]
     notes = notes if reference.trouble else []
     notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
-    notes += [_IMPUTED] if plan and reference.imputed else []
     if plan is None:
         return Selection(_submodels(run, procedure, None), None, notes, run.complete)
 

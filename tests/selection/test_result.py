@@ -80,7 +80,7 @@ def test_a_seed_repeats_a_result(reference):
     pd.testing.assert_frame_equal(first, second, check_exact=True)
 
 
-def test_progress_goes_to_stderr(reference, capsys):
+def test_progress_goes_to_stderr(reference, terminal, capsys):
     select(reference, max_size=1, progress=True)
     printed = capsys.readouterr()
     assert not printed.out
