@@ -24,11 +24,18 @@ from pmshrink.results.handover.points import PointsScore, require_points
 from pmshrink.results.handover.python import python_source
 from pmshrink.results.handover.score_rows import ScoreRows
 from pmshrink.results.handover.sheet import workbook
-from pmshrink.results.handover.text import all_lines, defining_lines, main_lines, wrapped
+from pmshrink.results.handover.text import (
+    all_lines,
+    defining_lines,
+    main_lines,
+    note_lines,
+    wrapped,
+)
+from pmshrink.results.handover.tree import Description
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap
+from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
@@ -105,6 +112,11 @@ class Submodel(Estimates):
         return len(self.terms)
 
     @property
+    def exported_params(self) -> Any:
+        """The coefficients of `equation` and the other exports, laid out as `params`."""
+        return self.exported().params
+
+    @property
     def idata(self) -> "xr.DataTree":
         """The projected draws for ArviZ, as one chain."""
         variables = reported_variables(self.family, self.parameters, chains=1)
@@ -115,11 +127,10 @@ class Submodel(Estimates):
 
         It keeps each group SD, and predicts every row as one from a new group.
         """
-        grouping = {name for each in self._groups for name in each.variables}
-        if named_in := [t.name for t in self.design.terms if grouping.intersection(t.variables)]:
+        if term := self._term_naming_groups():
             raise ValueError(
-                f"The term {named_in[0]!r} holds the groups' labels, and has no value for a new "
-                "group. Project onto the other terms."
+                f"The term {term!r} holds the groups' labels, and has no value for a new group. "
+                "Project onto the other terms."
             )
         groups = tuple(replace(each, levels=()) for each in self._groups)
         named = {
@@ -141,12 +152,16 @@ class Submodel(Estimates):
             )
         return self._with(self.design.groups, point.for_known_groups, point)
 
-    def equation(self, digits: int = 4, *, labels: LabelMap = None) -> str:
-        """All that a reader needs to compute a prediction, at the parameters' means.
+    def equation(
+        self, digits: int = 4, *, labels: LabelMap = None, known_groups: bool = False
+    ) -> str:
+        """All that a reader needs to compute a prediction.
 
         The first line is the linear predictor; classes have one each. The next lead from it to the
-        prediction, and the rest define its names: levels, splines, centres, fill values and groups.
-        `predict` averages over the draws instead, so it differs unless the link is linear.
+        prediction, and the rest define its names: levels, splines, centres and fill values.
+
+        Its coefficients are `exported_params`: the single set that comes closest to `predict`,
+        which averages over the draws. They differ from `params` unless the link is the identity.
 
         Parameters
         ----------
@@ -155,6 +170,10 @@ class Submodel(Estimates):
             otherwise move some row's linear predictor by a tenth of its posterior SD.
         labels : mapping, optional
             Readable names, as in :meth:`pmshrink.Fit.effects`.
+        known_groups : bool
+            By default it is for a new group, and holds no group's label. With True it is for the
+            training rows' groups, and lists their labels and effects. It then takes no other
+            group, unless the link is the identity.
 
         Returns
         -------
@@ -162,10 +181,13 @@ class Submodel(Estimates):
             It starts with a line such as ``log odds(disease) = -3.120 + 0.8514 * oldpeak``.
         """
         digits = min(whole_number("digits", digits), 17)  # a float holds no more
-        lines = all_lines(describe(self, self.labels_from(labels)), digits)
+        exported = self._to_hand_over(known_groups)
+        lines = all_lines(self._described(exported, self.labels_from(labels)), digits)
         return "\n".join(" ".join(line) for line in lines)
 
-    def to_python(self, *, time: float | None = None, labels: LabelMap = None) -> str:
+    def to_python(
+        self, *, time: float | None = None, labels: LabelMap = None, known_groups: bool = False
+    ) -> str:
         """The equation as the source of ``predict(row)``, which needs only the standard library.
 
         `row` maps column names to values. The function returns the mean outcome, the probability
@@ -180,13 +202,16 @@ class Submodel(Estimates):
             For survival, the function's default time.
         labels : mapping, optional
             Readable names for the steps of the code. The keys of `row` stay the columns' names.
+        known_groups : bool
+            As in `equation`.
 
         Returns
         -------
         str
             The text of a module.
         """
-        return python_source(describe(self, self.labels_from(labels)), self._checked_time(time))
+        description = self._described(self._to_hand_over(known_groups), self.labels_from(labels))
+        return python_source(description, self._checked_time(time))
 
     def to_excel(
         self,
@@ -195,6 +220,7 @@ class Submodel(Estimates):
         row: Any = None,
         time: float | None = None,
         labels: LabelMap = None,
+        known_groups: bool = False,
     ) -> None:
         """Write the equation as a workbook with input cells and live formulas.
 
@@ -210,11 +236,14 @@ class Submodel(Estimates):
             For survival, the same for the cell of the time.
         labels : mapping, optional
             Readable names, as in :meth:`pmshrink.Fit.effects`.
+        known_groups : bool
+            As in `equation`.
         """
         if (target := as_path(path)).suffix.lower() != ".xlsx":
             raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
         names = self.labels_from(labels)
-        content = workbook(describe(self, names), names, row, self._checked_time(time))
+        description = self._described(self._to_hand_over(known_groups), names)
+        content = workbook(description, names, row, self._checked_time(time))
         with replacing(target) as stream:
             stream.write(content)
 
@@ -227,6 +256,7 @@ class Submodel(Estimates):
         max_bands: int = 8,
         cuts: Mapping[str, Sequence[float]] | None = None,
         labels: LabelMap = None,
+        known_groups: bool = False,
     ) -> PointsScore:
         """An integer points score, with its risk table and what it costs in accuracy.
 
@@ -249,27 +279,32 @@ class Submodel(Estimates):
             Your own cuts for some variables, such as ``{"age": [50, 60, 70]}``.
         labels : mapping, optional
             Readable names, as in :meth:`pmshrink.Fit.effects`.
+        known_groups : bool
+            Give each of the training rows' groups its own points. The score then takes no other.
 
         Returns
         -------
         PointsScore
         """
         require_points(self)
+        exported = self._to_hand_over(known_groups)
         if data is not None:
-            rows = ScoreRows.given(self.design, self.outcome, data)
+            rows = ScoreRows.given(exported.design, self.outcome, data)
         elif self.training is not None:
             filled = self.origin.reference.projecting.dataset
-            rows = ScoreRows.training(self.design, self.training, filled)
+            rows = ScoreRows.training(exported.design, self.training, filled)
         else:
-            rows = ScoreRows.simulated(self.design)
+            rows = ScoreRows.simulated(exported.design)
+        self.labels_from(labels)  # checks the keys; the score must not keep this design
         return PointsScore(
             self,
+            exported,
             rows,
             time=time,
             max_points=max_points,
             max_bands=max_bands,
             cuts=cuts,
-            labels=labels,
+            labels=exported.labels_from(labels),
         )
 
     def summary(self, alpha: float = 0.05, *, labels: LabelMap = None) -> "Summary":
@@ -304,17 +339,18 @@ class Submodel(Estimates):
             tables = [table[["mean"]] for table in tables]
         if own := self.tabled_parameters:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        description = describe(self, names)
+        description = self._described(self.exported(), names)
         notes: list[str | None] = [" ".join(line) for line in main_lines(description, 4)]
         notes.append(_DEFINED if defining_lines(description, 4) else None)
+        notes += [*description.notes, *description.about_coefficients]
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
-        description = describe(self)
-        rest = wrapped(defining_lines(description, 4))
-        rest = rest if len(rest) <= _MOST_LINES else [_DEFINED]
-        return "\n".join([*wrapped(main_lines(description, 4)), *rest])
+        description = self._described(self.exported(), NO_LABELS)
+        main, defining = (wrapped(lines(description, 4)) for lines in (main_lines, defining_lines))
+        defining = defining if len(defining) <= _MOST_LINES else [_DEFINED]
+        return "\n".join([*main, *defining, *wrapped(note_lines(description))])
 
     def _repr_html_(self) -> str:
         return notebook_html(self.summary().as_html())
@@ -341,6 +377,25 @@ class Submodel(Estimates):
     @property
     def training(self) -> Dataset | None:
         return None if self.origin is None else self.origin.reference.dataset
+
+    def _to_hand_over(self, known_groups: bool) -> "Submodel":
+        if not known_groups and (term := self._term_naming_groups()):
+            raise ValueError(
+                f"The term {term!r} holds the groups' labels, and has no value for a new group. "
+                "Pass known_groups=True, or project onto the other terms."
+            )
+        return self.exported(known_groups)
+
+    def _term_naming_groups(self) -> str | None:
+        """Find a term that reads a group's column as labels, as ``dose:site`` does."""
+        design = self.design
+        factors = [part.expression for part in design.parts.values() if part.levels]
+        labelled = design.text_variables.union(*(each.variables for each in factors))
+        labelled &= {name for each in design.groups for name in each.variables}
+        return next((t.name for t in design.terms if labelled.intersection(t.variables)), None)
+
+    def _described(self, exported: "Submodel", labels: Labels) -> Description:
+        return describe(self, exported, labels, self.one_point.is_simulated)
 
     def _with(
         self, groups: tuple[Grouping, ...], parameters: ParameterDraws, one_point: OnePoint

@@ -68,7 +68,8 @@ def test_results_show_and_keep_their_groups(family, tmp_path):
     fit, table = grouped_fit(family, "(1 | site/ward)", draws=20)
     small, time = pms.project(fit, ["a"]), {"time": 0.5} if family == "survival" else {}
     new = pd.concat([table[:4], table[:2].assign(site="other")])
-    assert all(f"+ effect({name})" in small.equation() for name in ("site", "site:ward"))
+    equation = small.equation(known_groups=True)
+    assert all(f"+ effect({name})" in equation for name in ("site", "site:ward"))
     for result in fit, small:
         assert "SD of site:ward" in result.summary().as_text()
         assert result.idata.posterior["group"][8] == "site:ward[s000:0]"

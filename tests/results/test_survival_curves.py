@@ -40,7 +40,7 @@ def test_a_colleague_can_compute_a_risk_from_the_printed_equation():
     assert len(table) >= 4
     for time, survival in np.array(table, float):
         assert_allclose(1 - survival ** np.exp(scores), small.predict(TABLE, time=time), atol=0.015)
-        assert small.baseline_survival(time).item() == pytest.approx(survival, abs=5e-5)
+        assert small.exported().baseline_survival(time).item() == pytest.approx(survival, abs=5e-5)
     assert repr(pms.project(FIT, [])).startswith("log relative hazard(died) = 0")
 
 

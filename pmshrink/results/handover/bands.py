@@ -49,7 +49,7 @@ class Bands:
     def codes(self, column: pd.Series) -> Ints:
         """Each row's band."""
         if self.levels is None:
-            values = numbers_in(column)
+            values = as_typed(numbers_in(column))
             codes = np.where(np.isnan(values), -1, np.searchsorted(self.cuts, values, "right"))
         else:
             codes, seen = distinct(column)
@@ -81,6 +81,18 @@ class Bands:
 def as_values(levels: Sequence[str], is_text: bool) -> list[Any]:
     """Levels as a table would hold them, as another term may read the same column as numbers."""
     return list(levels) if is_text else [ast.literal_eval(level) for level in levels]
+
+
+@np.errstate(all="ignore")
+def as_typed(values: Floats) -> Floats:
+    """Take rounding error out of short decimals, so that a float32 0.7 is not below a cut at 0.7.
+
+    This is `label_of`'s rule, for a whole array.
+    """
+    scale = 10 ** (6 - np.floor(np.log10(np.abs(values))))
+    short = np.round(values * scale) / scale
+    same = (short.astype(np.float32) == values) | np.isclose(short, values, rtol=1e-15, atol=0)
+    return np.where(same & (values != np.round(values)), short, values)
 
 
 def is_code(values: Floats) -> bool:
@@ -135,7 +147,7 @@ def checked_cuts(name: str, given: Any) -> tuple[float, ...]:
         raise TypeError(f"cuts[{name!r}] must be numbers, such as [50, 60, 70], not {given!r}.")
     if not np.isfinite(cuts).all() or (np.diff(cuts.astype(float)) <= 0).any():
         raise ValueError(f"cuts[{name!r}] must be finite and rise, but they are {given!r}.")
-    return tuple(cuts.astype(float).tolist())
+    return tuple(as_typed(cuts.astype(float)).tolist())
 
 
 def _round_series(

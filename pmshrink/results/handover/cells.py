@@ -272,7 +272,9 @@ class Working:
         ]
         table = self._table(["group", "effect", *(step.name for step in lookup.steps)], rows)
         tests = [f"({table[2 + at]}={self.cells[step]})" for at, step in enumerate(lookup.steps)]
-        return f"SUMPRODUCT({'*'.join(tests)}*{table[1]})"
+        matches = "*".join(tests)
+        effect = f"SUMPRODUCT({matches}*{table[1]})"
+        return effect if lookup.allows_others else f"IF(SUMPRODUCT({matches}*1)=0,NA(),{effect})"
 
     def _curve(self, curve: Curve) -> str:
         x, powers = self._cell(self._code(curve.argument)), len(curve.pieces[0].coefficients)

@@ -50,6 +50,8 @@ class Columns:
     def __init__(self, design: Design, outcome: Outcome, sds: Floats, labels: Labels) -> None:
         self.design, self.outcome, self.labels = design, outcome, labels
         self._sds = dict(zip(design.column_names, sds.tolist(), strict=True))
+        # Under any other link, a new group needs other coefficients, and so another equation.
+        self._takes_new_groups = outcome.family.has_identity_link
         self._names: set[str] = set()
         self._inputs = self._read_inputs()
         self._computed, self._plain = cache(self._compute), cache(self._fill)
@@ -75,7 +77,8 @@ class Columns:
             tuple(map(group_label, level)): Estimate(mean, error)
             for level, mean in zip(group.levels, means.tolist(), strict=True)
         }
-        return self.step(f"effect({self.labels.variable(group.name)}){tag}", Lookup(steps, values))
+        lookup = Lookup(steps, values, self._takes_new_groups)
+        return self.step(f"effect({self.labels.variable(group.name)}){tag}", lookup)
 
     def offset(self) -> Node:
         if (source := self.outcome.sources.get("offset")) is None:
@@ -98,17 +101,22 @@ class Columns:
         read = [p.expression for p in design.parts.values() if not _is_factor_column(p)]
         for expression in [*read, *filter(None, [offset])]:
             numbers.update(set(expression.variables) - set(expression.text))
-        grouping = [name for each in design.groups if each.levels for name in each.variables]
+        grouping = [name for each in design.groups for name in each.variables]
         inputs, in_terms = {}, set(design.variables)
         for name in dict.fromkeys([*design.variables, *required, *grouping]):
             only_group = name not in in_terms and name not in required
+            is_optional = only_group and self._takes_new_groups
+            is_filled = design.fills is not None and (
+                name not in grouping or self._takes_new_groups
+            )
             inputs[name] = Input(
                 name,
                 self.labels.variable(name),
                 self._claim(spelt(self.labels.variable(name))),
                 is_number=name in numbers,
-                may_be_missing=only_group or (design.fills is not None and name not in required),
-                may_be_absent=only_group,
+                may_be_missing=is_optional or (is_filled and name not in required),
+                may_be_absent=is_optional,
+                is_group=only_group,
                 typical=self._typical(name) if name in numbers else None,
             )
         return inputs
@@ -241,7 +249,8 @@ class Columns:
     def _make_group_level(self, group: Grouping, at: int) -> Step:
         column = self._inputs[group.variables[at]]
         levels = tuple(dict.fromkeys(group_label(level[at]) for level in group.levels))
-        return Step(column.title, Level(column, levels, _gaps(column), NEW_GROUP, is_group=True))
+        if_new = NEW_GROUP if self._takes_new_groups else None
+        return Step(column.title, Level(column, levels, _gaps(column), if_new, is_group=True))
 
     def _make_level(self, part: Part) -> Step:
         assert part.levels is not None

@@ -1,6 +1,6 @@
-"""A submodel at its parameters' means, from a row's inputs to its prediction."""
+"""A submodel's equation, from a row's inputs to its prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -8,8 +8,8 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import level_starts
+from pmshrink.data.group_effects import GROUP_EFFECTS
+from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.results.estimates import Estimates
@@ -28,14 +28,42 @@ from pmshrink.results.handover.tree import (
     Unwritten,
     call,
 )
-from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, Labels
 from pmshrink.results.survival_curves import baseline_hazard
 
+_WHY = (
+    "The coefficients allow for the model's uncertainty{}, so that one equation predicts as the "
+    "whole model does. That is why they differ from its estimated effects."
+)
+_SIMULATED = (
+    "The coefficients were matched on simulated rows, as this model's file holds no real ones. "
+    "For a closer match, make it again from its fit."
+)
 
-def describe(model: Estimates, labels: Labels = NO_LABELS) -> Description:
+
+def describe(
+    model: Estimates, exported: Estimates, labels: Labels = NO_LABELS, is_simulated: bool = False
+) -> Description:
+    """Describe `exported`, which has one draw. The draws of `model` set its rounding."""
     link = _LINKS.get(model.family.name, _without_link)
-    return link(_Builder(model, labels))
+    description = link(_Builder(model, exported, labels))
+    if model.family.has_identity_link:
+        return description
+    averages_groups = bool(model.design.groups) and not exported.design.groups
+    why = _WHY.format(" and for the differences between groups" if averages_groups else "")
+    return replace(description, about_coefficients=(why, *[_SIMULATED] * is_simulated))
+
+
+def group_notes(groups: Sequence[Grouping], labels: Labels, are_known: bool) -> list[str]:
+    """Say whom the predictions are for, in words for a reader who has never seen the model."""
+    names = [labels.variable(each.name) for each in groups]
+    if are_known:
+        return [f"Each {name!r} of the original study has its own adjustment." for name in names]
+    return [
+        f"The prediction is for a new {name!r}: it averages over the differences between those "
+        "of the original study."
+        for name in names
+    ]
 
 
 def written_design(design: Design) -> Design:
@@ -55,9 +83,10 @@ def round_times(last: float) -> Floats:
 
 
 class _Builder:
-    def __init__(self, model: Estimates, labels: Labels) -> None:
+    def __init__(self, model: Estimates, exported: Estimates, labels: Labels) -> None:
         self.model, self.family, self.labels = model, model.family, labels
-        design = written_design(model.design)
+        self.point, self.groups = exported.parameters, exported.design.groups
+        design = written_design(exported.design)
         self.columns = Columns(design, model.outcome, model.column_sd.to_numpy(), labels)
         self.draws = model.parameters.coefficients()
         self.outcome = labels.variable(model.outcome.name)
@@ -69,16 +98,20 @@ class _Builder:
         model, which = self.model, (..., k) if k is not None else ...
         draws, tag = self.draws[which], "" if k is None else f" in {self.classes[k]}"
         errors = harmless_errors(draws) if errors is None else errors
-        means = self.model.parameters.mean().coefficients()[which][0]
-        addends = [Addend(Estimate(float(means[0]), float(errors[0])))]
-        addends += self.columns.addends(means[1:], errors[1:], tag)
-        starts = level_starts(model.design.groups)
-        for group, (start, stop) in zip(model.design.groups, pairwise(starts), strict=True):
-            if group.levels:
-                effects = model.parameters.named[GROUP_EFFECTS][:, start:stop][which]
-                error = float(effects.std(axis=0).min()) / 100
-                step = self.columns.group_effect(group, effects.mean(axis=0), error, tag)
-                addends.append(Addend(None, (step,)))
+        values = self.point.coefficients()[which][0]
+        addends = [Addend(Estimate(float(values[0]), float(errors[0])))]
+        addends += self.columns.addends(values[1:], errors[1:], tag)
+        for group, (start, stop) in zip(
+            self.groups, pairwise(level_starts(self.groups)), strict=True
+        ):
+            drawn, effects = (
+                each.named[GROUP_EFFECTS][:, start:stop][which]
+                for each in (model.parameters, self.point)
+            )
+            error = float(drawn.std(axis=0).min()) / 100
+            addends.append(
+                Addend(None, (self.columns.group_effect(group, effects[0], error, tag),))
+            )
         if model.outcome.has_offset:
             addends.append(Addend(None, (self.columns.offset(),)))
         of = self.predicted if k is None else f"{self.outcome} = {self.classes[k]}"
@@ -96,14 +129,8 @@ class _Builder:
         if baseline:
             notes.append(time_note(model.outcome, self.labels))
         if model.design.imputations and model.design.variables:
-            notes.append("It needs every input. In pmshrink, predict fills a gap from the others.")
-        if model.design.groups:
-            sds = np.median(model.parameters.named[GROUP_SD], axis=0).tolist()
-            notes += [
-                f"A new group of {self.labels.variable(each.name)} has the effect 0. Between "
-                f"groups, the effects' SD is {significant(sd)}."
-                for each, sd in zip(model.design.groups, sds, strict=True)
-            ]
+            notes.append("The prediction needs every input: none may be left out.")
+        notes += group_notes(model.design.groups, self.labels, bool(self.groups))
         kinds = self.family.classes, self.family.mean_range == (0, 1)
         return Description(tuple(scores), tuple(results), *kinds, tuple(notes), baseline)
 
@@ -137,8 +164,8 @@ def _grades(builder: _Builder) -> Description:
     errors = harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes]))
     score = builder.score(np.append(0, errors[count:]))
     up_to: list[Node] = [
-        builder.chance_of(k, call("expit", call("-", Estimate(mean, errors[k]), score)), "<=")
-        for k, mean in enumerate(cutpoints.mean(axis=0).tolist())
+        builder.chance_of(k, call("expit", call("-", Estimate(at, errors[k]), score)), "<=")
+        for k, at in enumerate(builder.point.named[CUTPOINTS][0].tolist())
     ]
     chances = [up_to[0], *(call("-", b, a) for a, b in pairwise([*up_to, Number(1.0)]))]
     return builder.described([score], [builder.chance_of(*each) for each in enumerate(chances)])
@@ -161,7 +188,7 @@ def _risk(builder: _Builder) -> Description:
     draws[:, 0] += level - level.mean()
     score = builder.score(harmless_errors(draws))
 
-    ends, hazard = family.ends, baseline_hazard(family, model.parameters)
+    ends, hazard = family.ends, baseline_hazard(family, builder.point)
     times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]
     values = [Number(value, value) for value in hazard.tolist()]
     slopes = map(Number, (np.diff(hazard) / np.diff(ends)).tolist())

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -10,15 +11,27 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import listed
 from pmshrink.data import Design
+from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
-from pmshrink.results.handover.bands import Bands, are_whole, as_values, best_cuts, is_code
+from pmshrink.results.handover.bands import (
+    Bands,
+    are_whole,
+    as_typed,
+    as_values,
+    best_cuts,
+    is_code,
+)
 from pmshrink.results.handover.score_rows import ScoreRows
+from pmshrink.results.report.labels import Labels
 
 #: The most lines that variables which interact may take. More can't be read.
 MOST_LINES = 100
 # About how many values stand for each line, in its average effect.
 _VALUES_A_LINE = 200
+
+#: A line of the table of points: the variable, the band and its points.
+type PrintedLine = tuple[str, str, int]
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +46,13 @@ class Item:
         codes = [each.codes(column_named(table, each.variable)) for each in self.bands]
         return np.ravel_multi_index(codes, [len(each) for each in self.bands])
 
-    def merged(self, points: Ints, fixed: Collection[str]) -> tuple[list[Bands], Ints]:
+    def printed(self, points: Ints, fixed: Collection[str], labels: Labels) -> list[PrintedLine]:
+        bands, points = self._merged(points, fixed)
+        name = ", ".join(labels.variable(each.variable) for each in bands)
+        cells = product(*(each.names(labels) for each in bands))
+        return [(name, ", ".join(c), p) for c, p in zip(cells, points.tolist(), strict=True)]
+
+    def _merged(self, points: Ints, fixed: Collection[str]) -> tuple[list[Bands], Ints]:
         """With neighbouring ranges of equal points as one, but for the `fixed` variables'."""
         bands, points = list(self.bands), points.reshape([len(each) for each in self.bands])
         for axis, each in enumerate(bands):
@@ -43,6 +62,39 @@ class Item:
                 bands[axis] = replace(each, cuts=tuple(each.cuts[k] for k in kept))
                 points = points.take([0, *(k + 1 for k in kept), *[-1] * each.has_gaps], axis)
         return bands, points.ravel()
+
+
+@dataclass(frozen=True, eq=False)
+class GroupItem:
+    """A group term, with a line for each of its known groups."""
+
+    grouping: Grouping
+    effects: Floats
+
+    def lines(self, table: pd.DataFrame) -> Ints:
+        codes = self.grouping.codes(table)
+        if (codes < 0).any():
+            raise ValueError(
+                f"{self.grouping.name!r} names no known group in row "
+                f"{listed(table.index[codes < 0])}. For new groups, make the score without "
+                "known_groups=True."
+            )
+        return codes
+
+    def printed(self, points: Ints, fixed: Collection[str], labels: Labels) -> list[PrintedLine]:
+        name, pairs = self.grouping.name, zip(self.grouping.labels, points.tolist(), strict=True)
+        return [(labels.variable(name), labels.level(name, label), own) for label, own in pairs]
+
+
+def group_items(groups: Sequence[Grouping], effects: Floats) -> list[GroupItem]:
+    """Make an item of each group term, from the effects of all terms' levels."""
+    for each in groups:
+        if len(each.levels) > MOST_LINES:
+            raise ValueError(
+                f"known_groups=True would give {each.name!r} {len(each.levels):,} lines of points, "
+                f"and the limit is {MOST_LINES}. Leave it out, or use to_excel()."
+            )
+    return list(map(GroupItem, groups, np.split(effects, level_starts(groups)[1:-1])))
 
 
 def linear_part(design: Design, slopes: Floats, table: pd.DataFrame) -> Floats:
@@ -106,7 +158,7 @@ def _bands(
     values = numbers_in(column)
     if not (seen := ~np.isnan(values)).any():
         raise ValueError(f"Column {name!r} is empty in these rows, so it can't be put in bands.")
-    values = values[seen]
+    values = as_typed(values[seen])
     if cuts is None and is_code(values):
         return Bands(name, tuple(map(label_of, np.unique(values))), has_gaps=has_gaps)
     cuts = cuts or best_cuts(values, effects[seen], rows.obs.mass[seen], most)

@@ -1,8 +1,6 @@
 """A submodel as whole points that add up to a total, with what each total predicts."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from itertools import product
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -11,16 +9,22 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion, whole_number
 from pmshrink.data import as_frame
+from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.families.survival import Survival
 from pmshrink.results.classes import class_index
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.handover.accuracy import accuracy_table
 from pmshrink.results.handover.bands import checked_cuts
-from pmshrink.results.handover.description import round_times, time_note, written_design
-from pmshrink.results.handover.items import Item, items_of, linear_part
+from pmshrink.results.handover.description import (
+    group_notes,
+    round_times,
+    time_note,
+    written_design,
+)
+from pmshrink.results.handover.items import GroupItem, Item, group_items, items_of, linear_part
 from pmshrink.results.handover.score_rows import ScoreRows
-from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap
+from pmshrink.results.report.figures import probabilities, significant
+from pmshrink.results.report.labels import Labels
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.survival_curves import baseline_hazard
@@ -52,28 +56,33 @@ class PointsScore:
     def __init__(
         self,
         model: Estimates,
+        exported: Estimates,
         rows: ScoreRows,
         *,
         time: float | None,
         max_points: int | None,
         max_bands: int,
         cuts: Mapping[str, Any] | None,
-        labels: LabelMap,
+        labels: Labels,
     ) -> None:
-        means, self._outcome = model.parameters.mean(), model.outcome
-        self._family, self._shift = _timed(model, time)
+        point, self._outcome = exported.parameters, model.outcome
+        self._family, self._shift = _timed(exported, time)
         self.time = self._family.horizon
-        self._design = replace(written_design(model.design), groups=())
-        self._has_groups = bool(model.design.groups)
-        self._slopes, self._intercept = means.slopes[0], float(means.intercept[0])
-        self._named, self._labels = means.of_family, model.labels_from(labels)
+        self._design, groups = written_design(exported.design), exported.design.groups
+        self._slopes, self._intercept = point.slopes[0], float(point.intercept[0])
+        self._named, self._labels = point.of_family, labels
+        self._group_notes = group_notes(model.design.groups, self._labels, bool(groups))
+        self._groups = group_items(groups, point.named[GROUP_EFFECTS][0]) if groups else []
         if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
             raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
         if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
             raise ValueError(f"max_points must be at most {MOST_POINTS:,}, not {max_points}.")
         cuts = _checked_cuts(cuts, self._design.variables)
 
-        items = items_of(self._design, self._slopes, rows, max_bands, cuts)
+        items: list[Item | GroupItem] = [
+            *items_of(self._design, self._slopes, rows, max_bands, cuts),
+            *self._groups,
+        ]
         lines, mass = [item.lines(rows.table) for item in items], rows.obs.mass
         most = max_points or min(max(_FEWEST_POINTS, _POINTS_AN_ITEM * len(items)), MOST_POINTS)
         self.point = _best_point(items, lines, mass, most)
@@ -81,7 +90,7 @@ class PointsScore:
         self._fixed = set(cuts)
         totals = sum(points[at] for points, at in zip(self._points, lines, strict=True))
         # So that rounding leaves the rows' average linear predictor where it was.
-        exact = linear_part(self._design, self._slopes, rows.table)
+        exact = self._exact(rows.table)
         self._at_zero = self._intercept + float(np.average(exact - self.point * totals, 0, mass))
         self._accuracy, self.measured_on = self._measured(rows), rows.source
 
@@ -93,10 +102,7 @@ class PointsScore:
         """
         lines = []
         for item, points in zip(self._items, self._points, strict=True):
-            bands, points = item.merged(points, self._fixed)
-            name = ", ".join(self._labels.variable(each.variable) for each in bands)
-            cells = product(*(each.names(self._labels) for each in bands))
-            lines += [(name, ", ".join(c), p) for c, p in zip(cells, points.tolist(), strict=True)]
+            lines += item.printed(points, self._fixed, self._labels)
         return pd.DataFrame(lines, columns=["variable", "band", "points"])
 
     @property
@@ -208,11 +214,11 @@ class PointsScore:
             notes.append(time_note(self._outcome, self._labels))
         if self._outcome.has_offset:
             notes.append("The predictions by total are for an offset of 0.")
-        if self._has_groups:
-            notes.append("The score, and the equation beside it, take every group's effect as 0.")
+        notes += self._group_notes
+        are_probabilities = self._family.mean_range == (0, 1)
         tables = [
             self.table.set_index("variable"),
-            self.risks,
+            self.risks.apply(probabilities) if are_probabilities else self.risks,
             self.accuracy.dropna(axis=1, how="all"),
         ]
         return make_summary(
@@ -239,6 +245,11 @@ class PointsScore:
         found = [own[item.lines(table)] for item, own in zip(self._items, by_line, strict=True)]
         return np.sum(found, axis=0)
 
+    def _exact(self, table: pd.DataFrame) -> Floats:
+        """Compute the equation's linear predictor, without its intercept and offset."""
+        effects = sum(item.effects[item.lines(table)] for item in self._groups)
+        return linear_part(self._design, self._slopes, table) + effects
+
     def _predicted(self, eta: Floats) -> Floats:
         if self.time is not None:
             return self._family.mean(eta + self._shift)
@@ -247,7 +258,7 @@ class PointsScore:
     def _measured(self, rows: ScoreRows) -> pd.DataFrame:
         table = rows.table
         etas = {
-            "equation": self._intercept + linear_part(self._design, self._slopes, table),
+            "equation": self._intercept + self._exact(table),
             "bands": self._intercept + self._sum([item.effects for item in self._items], table),
             "points": self._at_zero + self.point * self._sum(self._points, table),
         }
@@ -295,11 +306,13 @@ def _checked_cuts(cuts: Any, variables: Sequence[str]) -> dict[str, tuple[float,
     return {name: checked_cuts(name, given) for name, given in (cuts or {}).items()}
 
 
-def _rounded(item: Item, point: float) -> Ints:
+def _rounded(item: Item | GroupItem, point: float) -> Ints:
     return np.rint((item.effects - item.effects.min()) / point).astype(np.intp)
 
 
-def _best_point(items: Sequence[Item], lines: Sequence[Ints], mass: Floats, most: int) -> float:
+def _best_point(
+    items: Sequence[Item | GroupItem], lines: Sequence[Ints], mass: Floats, most: int
+) -> float:
     """Of the sizes that keep the highest total within `most`, the one that rounds least."""
     spans = np.array([np.ptp(item.effects) for item in items])
     if not spans.any():

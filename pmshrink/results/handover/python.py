@@ -119,6 +119,7 @@ class _Writer:
         levels = _block("[]", map(ascii, level.levels))
         levels = self._table("levels", levels) if "\n" in levels else levels
         options = f", if_new={level.if_new!a}" if level.if_new else ""
+        options += ", is_group=True" * level.is_group
         options += ", rounded=True" * level.is_rounded
         return f"_level({name!a}, {subject}, {levels}{options})"
 
@@ -162,10 +163,14 @@ class _Writer:
                 otherwise = self._code(inner).within(CONDITION)
                 gap = self._lacking(needs)
                 return Code(f"{self._code(fill).text} if {gap} else {otherwise}", CHOICE)
-            case Lookup(steps, values):
+            case Lookup(steps, values, allows_others):
                 entries = (f"{key!a}: {value.value!r}" for key, value in values.items())
                 key = ", ".join(self.names[step] for step in steps) + "," * (len(steps) == 1)
-                return Code(f"{self._table('table', _block('{}', entries))}.get(({key}), 0.0)")
+                table = self._table("table", _block("{}", entries))
+                if allows_others:
+                    return Code(f"{table}.get(({key}), 0.0)")
+                names = " and ".join(step.name for step in steps)
+                return Code(f"_group_effect({names!a}, ({key}), {table})")
             case Curve(argument, knots, pieces):
                 rows = (repr([float(x.value) for x in (p.origin, *p.coefficients)]) for p in pieces)
                 tables = [

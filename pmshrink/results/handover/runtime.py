@@ -85,7 +85,12 @@ def _folded(label: str) -> str:
 
 
 def _level(
-    name: str, value: Any, levels: Sequence[str], if_new: str = "", rounded: bool = False
+    name: str,
+    value: Any,
+    levels: Sequence[str],
+    if_new: str = "",
+    rounded: bool = False,
+    is_group: bool = False,
 ) -> Any:
     """The level, or None for a gap. So is a new level, if `if_new` says what that counts as."""
     if value is None:
@@ -100,10 +105,25 @@ def _level(
     for level in levels:
         if _folded(level) == _folded(label).removesuffix(".0"):
             raise ValueError(f"{name!r} is {label!r}, which the model spells {level!r}.")
+    if is_group and not if_new:
+        raise _new_group_error(name, label)
     if not if_new:
         raise ValueError(f"{name!r} is {label!r}, but must be one of {list(levels)!r}.")
     warnings.warn(f"{name!r} is {label!r}, which is unknown and counts as {if_new}.", stacklevel=3)
     return None
+
+
+def _group_effect(name: str, key: Sequence[str], effects: Mapping[Any, float]) -> float:
+    if key not in effects:
+        raise _new_group_error(name, key)
+    return effects[key]
+
+
+def _new_group_error(name: str, label: Any) -> ValueError:
+    return ValueError(
+        f"{name!r} is {label!r}, which is not a group of the original study. Use the equation for "
+        "new groups, which is written without known_groups=True."
+    )
 
 
 def _day(value: Any) -> Any:

@@ -43,14 +43,14 @@ class ScoreRows:
             "accuracy in every column is too hopeful: read only the differences"
         )
         places = rows if filled is dataset else np.searchsorted(filled.kept, dataset.kept[rows])
-        table = filled.table[list(design.variables)].iloc[places]
+        table = filled.table[_columns(design)].iloc[places]
         return cls(table, dataset.obs.take(rows), dataset.outcome.weight_type, True, source)
 
     @classmethod
     def given(cls, design: Design, outcome: Outcome, data: Any, **columns: Any) -> Self:
         """`columns` are `Outcome.read`'s. The outcomes are read if they are there."""
         table = as_frame(data)
-        positions_of(table, design.variables)
+        positions_of(table, _columns(design))
 
         def is_there(role: str) -> bool:
             source = outcome.sources.get(role)
@@ -70,11 +70,16 @@ class ScoreRows:
         if has_outcomes:
             source += ". If any of them trained the model, read only the differences"
         obs = obs.reweighted(Weights.of(obs.weights, kind).values)
-        return cls(table[list(design.variables)].iloc[rows], obs, kind, has_outcomes, source)
+        return cls(table[_columns(design)].iloc[rows], obs, kind, has_outcomes, source)
 
     @classmethod
     def simulated(cls, design: Design) -> Self:
         """From what a saved submodel knows of each variable alone."""
+        if design.groups:
+            raise ValueError(
+                "A points score for known groups needs their rows, and this submodel holds none. "
+                "Pass some: points(data, known_groups=True)."
+            )
         source = (
             "rows simulated from each variable's stored quartiles or levels, as if the variables "
             "were unrelated, since this submodel holds no rows. That is only a rough guide: use "
@@ -83,6 +88,11 @@ class ScoreRows:
         table = simulated_table(design, SIMULATED_ROWS)
         obs = Observations.of(np.zeros(SIMULATED_ROWS))
         return cls(table, obs, "frequency", False, source, are_real=False)
+
+
+def _columns(design: Design) -> list[str]:
+    grouping = [name for each in design.groups for name in each.variables]
+    return list(dict.fromkeys([*design.variables, *grouping]))
 
 
 def simulated_table(design: Design, count: int) -> pd.DataFrame:

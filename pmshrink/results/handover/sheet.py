@@ -31,10 +31,22 @@ from pmshrink.results.report.labels import Labels
 
 CALCULATOR = "Calculator"
 # Counted from 1, below the title and the headings.
-_FIRST_INPUT = 5
+_FIRST_INPUT = 6
 _MOST_ROWS, _LONGEST_NAME, _MOST_LEVELS = 2**20, 1000, 8
 _NAME_WIDTH, _HINT_WIDTH, _LINE_HEIGHT, _MOST_LINES = 36, 50, 15, 6
 _FAR = "Unusual: check its unit and coding"
+_WIDTHS = _NAME_WIDTH, 18, _HINT_WIDTH, 40
+_INSTRUCTIONS = (
+    "Fill in the yellow cells. The prediction appears below them.",
+    "If you can't type, or no prediction appears, click Enable Editing in the bar at the top.",
+)
+_FIRST_NOTES = (
+    "This is an estimate from a statistical model, for cases like those of the study that it was "
+    "built on. It may be wrong for others, and it doesn't replace your own judgement.",
+)
+_LAST_NOTES = ("The other sheets show how it is calculated. You don't need to change them.",)
+# No prediction is certain, so none may round to 0% or 100%.
+_PERCENT = '[<0.0005]"below 0.1%";[>=0.9995]"above 99.9%";0.0%'
 _ENTRY = {"bg_color": "#FFF8DC", "border": 1, "border_color": "#999999", "locked": False}
 _STYLES: dict[str, dict[str, Any]] = {
     "title": {"bold": True, "font_size": 14},
@@ -49,13 +61,13 @@ _STYLES: dict[str, dict[str, Any]] = {
         "text_wrap": True,
         "valign": "top",
     },
-    "note": {"font_color": "#555555"},
+    "note": {"font_color": "#555555", "text_wrap": True, "valign": "top"},
     "check": {"font_color": "#B00020", "valign": "top"},
     "number": _ENTRY | {"align": "right", "valign": "top"},
     # Or else a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
     "label": _ENTRY | {"align": "right", "valign": "top", "num_format": "@"},
     "result": {"bold": True, "align": "right", "bg_color": "#E3EEF8"},
-    "percent": {"bold": True, "align": "left", "indent": 1, "num_format": "0.0%"},
+    "percent": {"bold": True, "align": "left", "indent": 1, "num_format": _PERCENT},
     "fixed": {"font_name": "Courier New", "font_size": 9},
 }
 
@@ -105,6 +117,12 @@ class _Page:
             for column, cell in enumerate(cells):
                 self.put(row, column, cell, style)
 
+    def paragraph(self, row: int, text: str) -> None:
+        """Write a note across the calculator's columns, in a row that is tall enough for it."""
+        self.sheet.merge_range(row - 1, 0, row - 1, len(_WIDTHS) - 1, "", self.styles["note"])
+        self.sheet.set_row(row - 1, _LINE_HEIGHT * math.ceil(len(text) / sum(_WIDTHS)))
+        self.put(row, 0, text, "note")
+
     def put(self, row: int, column: int, cell: Cell, style: str | None = None) -> None:
         """Never by `write`, which would take text for a formula or a link."""
         sheet, at = self.sheet, (row - 1, column)
@@ -133,11 +151,12 @@ def _calculator(
     working: Working,
     starts: Mapping[Input, Cell],
 ) -> None:
-    page.fill([], [_NAME_WIDTH, 18, _HINT_WIDTH, 40])
+    page.fill([], _WIDTHS)
     page.sheet.hide_gridlines(2)
     page.sheet.set_landscape()
     page.put(1, 0, "Prediction model", "title")
-    page.put(2, 0, "Fill in the yellow cells. The other sheets show the working.", "note")
+    for row, text in enumerate(_INSTRUCTIONS, 2):
+        page.paragraph(row, text)
     for column, text in enumerate(["Input", "Value", "  What to enter", "Check"]):
         page.put(_FIRST_INPUT - 1, column, text, "rule")
     levels: dict[Input, list[Step]] = {each: [] for each in description.inputs}
@@ -164,9 +183,8 @@ def _calculator(
             page.put(row, 2, Formula(f'IF(ISERROR(B{row}),"",B{row})'), "percent")
         why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
         page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
-    notes = ["It is computed at the coefficients' posterior means.", *description.notes]
-    for at, note in enumerate(notes, row + 2):
-        page.put(at, 0, note, "note")
+    for at, note in enumerate([*_FIRST_NOTES, *description.notes, *_LAST_NOTES], row + 2):
+        page.paragraph(at, note)
 
 
 def _input_row(
@@ -189,7 +207,7 @@ def _input_row(
     )
     page.put(row, 0, column.caption, "name")
     page.put(row, 1, start, "number" if are_numbers else "label")
-    page.put(row, 2, hint := _hint(column, level, labels), "hint")
+    page.put(row, 2, hint := _hint(column, level, labels, are_numbers), "hint")
     # Not every spreadsheet fits a row to its wrapped text.
     lines = math.ceil(max(len(column.caption) / _NAME_WIDTH, len(hint) / _HINT_WIDTH))
     page.sheet.set_row(row - 1, _LINE_HEIGHT * min(lines, _MOST_LINES))
@@ -202,13 +220,13 @@ def _input_row(
         remark = f'IF(AND(ISNUMBER(B{row}),{far}),"{_FAR}","")'
     if not column.may_be_absent:
         remark = f'IF({blank},"Missing, so an average is used",{remark})'
-    fault = "Not an allowed number" if level is None else "Not a known level, as spelt"
+    fault = "Not an allowed number" if level is None else "Not one of the choices, as spelt"
     fault = f'IF(ISBLANK(B{row}),"Enter a value","{fault}")'
     page.put(row, 3, Formula(f"IF({WORKING}!{flag}=1,{fault},{remark})"), "check")
 
     rule: dict[str, Any] = {"validate": "any"}
     if level is not None:
-        source = working.levels[steps[0]][1 if column.is_number else 0]
+        source = working.levels[steps[0]][1 if are_numbers else 0]
         # Pasting gets past these rules, so the formulas check again.
         rule = {"validate": "list", "source": f"={source}", "show_error": not level.if_new}
     elif column.is_number:
@@ -219,10 +237,13 @@ def _input_row(
     return flag
 
 
-def _hint(column: Input, level: Level | None, labels: Labels) -> str:
+def _hint(column: Input, level: Level | None, labels: Labels, are_numbers: bool) -> str:
     def explained(value: Value) -> str:
         label, meaning = label_of(value), labels.level(column.key, value)
-        shown = repr(_shortened(label, 30)) if isinstance(value, str) else label
+        if are_numbers and (number := number_of(label, ())) is not None:
+            shown = label = label_of(number)  # as it is typed: 1 for True
+        else:
+            shown = repr(_shortened(label, 30)) if isinstance(value, str) else label
         return shown if meaning == label else f"{shown} ({_shortened(meaning, 30)})"
 
     hint = "a number" if column.is_number else "text"
@@ -261,7 +282,7 @@ def _entered(column: Input, value: Any) -> Cell:
     if is_number and column.is_number:
         return float(value)
     # By its label, so that the float32 of 0.1 is the level 0.1.
-    label = group_label(value) if column.may_be_absent else label_of(value)
+    label = group_label(value) if column.is_group else label_of(value)
     number = number_of(label, ()) if is_number else None
     return Exact(label) if number is None else number
 

@@ -73,11 +73,18 @@ def defining_lines(description: Description, digits: int) -> list[Line]:
     notes = [meaning for name, meaning in _MEANINGS.items() if name in called]
     if any(is_condition(part) for node in description.nodes for part in _operands(node)):
         notes.append("A condition counts as 1 if it holds, and else as 0.")
-    return _visible([*lines, *(note.split(" ") for note in [*notes, *description.notes])])
+    return _visible([*lines, *(note.split(" ") for note in notes)])
+
+
+def note_lines(description: Description) -> list[Line]:
+    """Say what the results mean, and why the coefficients are not the posterior means."""
+    notes = *description.notes, *description.about_coefficients
+    return _visible([note.split(" ") for note in notes])
 
 
 def all_lines(description: Description, digits: int) -> list[Line]:
-    return main_lines(description, digits) + defining_lines(description, digits)
+    lines = main_lines(description, digits) + defining_lines(description, digits)
+    return lines + note_lines(description)
 
 
 def wrapped(lines: Sequence[Line]) -> list[str]:
@@ -130,10 +137,12 @@ class _Writer:
                 yield from self._levels(name, node)
             case Is():
                 yield [f"{name} = 1 if {self._code(node).text}, else 0"]
-            case Lookup(steps, values):
+            case Lookup(steps, values, allows_others):
                 yield [f"{name} is, by {' and '.join(step.name for step in steps)}:"]
                 rows = [f"{' '.join(map(repr, k))}: {self._number(v)}" for k, v in values.items()]
                 yield from _indented([_listed(rows)])
+                other = "has the effect 0" if allows_others else "needs the equation for new groups"
+                yield [f"A group that is not listed {other}."]
             case Curve():
                 yield from self._curve(name, node)
             case Unwritten(reason):

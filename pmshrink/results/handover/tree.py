@@ -25,7 +25,7 @@ class Number:
 
 @dataclass(frozen=True)
 class Estimate:
-    """A posterior mean. Text may round it by `error`."""
+    """A parameter. Text may round it by `error`."""
 
     value: float
     error: float
@@ -49,6 +49,7 @@ class Input:
     #: Whether the row may even lack the column, as it may a group's.
     may_be_absent: bool = False
     is_argument: bool = False
+    is_group: bool = False
     limits: tuple[float, float] | None = None
     #: What a number was in the training rows, so that a slip in its unit or coding can be noticed.
     typical: Typical | None = None
@@ -114,10 +115,12 @@ class Is:
 
 @dataclass(frozen=True, eq=False)
 class Lookup:
-    """The value for a combination of levels, and 0 for any other."""
+    """The value for a combination of levels."""
 
     steps: tuple[Step, ...]
     values: Mapping[tuple[str, ...], Estimate]
+    #: Whether any other combination gets 0. If not, it is an error.
+    allows_others: bool
 
 
 class Piece(NamedTuple):
@@ -157,6 +160,8 @@ class Description:
     notes: tuple[str, ...] = ()
     #: For survival, the baseline survival at a few round times.
     baseline: tuple[tuple[float, float], ...] = ()
+    #: Sentences on why the coefficients are not the posterior means, if they aren't.
+    about_coefficients: tuple[str, ...] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:

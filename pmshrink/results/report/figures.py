@@ -9,6 +9,7 @@ _SMALLEST, _LARGEST = 1e-3, 1e7
 _MOST_DIGITS = 12
 # Later digits of a mean are rounding error.
 _DOUBLE_DIGITS = 14
+_LEAST_DOUBT = 0.0001
 
 
 @dataclass(frozen=True)
@@ -68,6 +69,18 @@ def aligned(values: Sequence[float]) -> list[Figure]:
         )
         for value in values
     ]
+
+
+def probabilities(values: Iterable[float]) -> list[Figure]:
+    """Align a column of predicted probabilities, and show none of them as certain."""
+    values = list(values)
+    figures = aligned([min(value, 1 - _LEAST_DOUBT) for value in values])
+    for at, value in enumerate(values):
+        if value > 1 - _LEAST_DOUBT:
+            figures[at] = Figure(value, f">{1 - _LEAST_DOUBT}")
+        elif value == 0:  # any other small one gets an exponent
+            figures[at] = Figure(value, f"<{_LEAST_DOUBT}")
+    return figures
 
 
 def _fixed(value: float, decimals: int) -> str:

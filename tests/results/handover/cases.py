@@ -63,6 +63,11 @@ class Case(NamedTuple):
     rows: pd.DataFrame
 
     @property
+    def groups(self):
+        """The option that exports its groups' effects, if it has any."""
+        return {"known_groups": bool(self.submodel.design.groups)}
+
+    @property
     def options(self):
         return {"time": TIME} if self.submodel.family.name == "survival" else {}
 
@@ -77,13 +82,16 @@ class Case(NamedTuple):
             below = expit(small.cutpoints.mean().to_numpy() - eta[:, None])
             return np.diff(below, prepend=0, append=1)
         if family == "survival":
-            return 1 - small.baseline_survival(TIME).item() ** np.exp(eta[:, None])
+            return 1 - small.exported().baseline_survival(TIME).item() ** np.exp(eta[:, None])
         links = {"binomial": expit, "poisson": np.exp, "negative_binomial": np.exp}
         return links.get(family, np.asarray)(eta[:, None])
 
 
 def made_up(formula, table, **options):
-    """A submodel of all the terms, with random draws of about one SD's effect in all."""
+    """A submodel of all the terms, with random draws of about one SD's effect in all.
+
+    It was not projected, so its equation is at the draws' means.
+    """
     dataset, rng = Dataset.from_formula(formula, table, **options), np.random.default_rng(0)
     family, design, sds = dataset.family, dataset.design, dataset.X.std(axis=0)
 
@@ -129,7 +137,7 @@ def _of_formula(right, missing):
 
 def _of_family(family):
     table = wide_table(family)
-    options = {"offset": "log(b)"} if family in ("poisson", "survival", "ordinal") else {}
+    options = {"offset": "log(b / 500)"} if family in ("poisson", "survival", "ordinal") else {}
     formula = f"{outcome_of(family)} ~ cr(a, df=3) + c + group"
     small = made_up(formula, table, family=family, missing="impute", **options)
     return Case(small, new_rows(table, gaps=True))
@@ -139,7 +147,8 @@ def _of_groups(family):
     table = grouped_table(family)
     small = made_up("y ~ a + (1 | site/ward) + (1 | rater)", table, family=family)
     others = [table[:1].assign(**new) for new in ({"site": "x"}, {"ward": 7}, {"rater": np.nan})]
-    return Case(small, pd.concat([table[:4], *others], ignore_index=True))
+    # Only under an identity link does the equation for known groups take others too.
+    return Case(small, pd.concat([table[:4], *others * (family == "gaussian")], ignore_index=True))
 
 
 def _of_unseen():
@@ -180,7 +189,10 @@ _MAKERS = {
         for missing in ("drop", "impute")
     },
     **{family: (_of_family, family) for family in FAMILIES},
-    **{f"groups, {family}": (_of_groups, family) for family in ("binomial", "multinomial")},
+    **{
+        f"groups, {family}": (_of_groups, family)
+        for family in ("gaussian", "binomial", "multinomial")
+    },
     "unseen": (_of_unseen,),
     "awkward text": (_of_awkward_text,),
     "long formulas": (_of_long_formulas,),

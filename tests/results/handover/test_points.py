@@ -66,7 +66,7 @@ def test_whole_multiples_of_an_effect_lose_nothing():
 
 
 def test_the_accuracy_is_scikit_learns():
-    score, equation = SMALL.points(), expit(SMALL.mean_linear_predictor(TABLE))
+    score, equation = SMALL.points(), SMALL.exported().predict(TABLE)
     assert "120 training rows" in score.measured_on and "too hopeful" in str(score)
     found, risks = score.accuracy, score.predict(TABLE)
     for column, chances in ("equation", equation), ("points", risks):
@@ -119,10 +119,42 @@ def test_a_loaded_submodel_says_that_its_rows_are_simulated(tmp_path):
 
 def test_it_holds_no_rows_and_no_groups():
     fit, table = grouped_fit("binomial")
-    score = pms.project(fit, ["a"]).points()
+    score = pms.project(fit, ["a"]).points(labels={"a": "Age"})
     stored = pickle.dumps(score)
     assert b"s003" not in stored and table.a[0].tobytes() not in stored
-    assert "effect as 0" in " ".join(str(pickle.loads(stored)).split())
+    assert "for a new 'site'" in " ".join(str(pickle.loads(stored)).split())
+
+
+def test_known_groups_get_points_of_their_own():
+    fit, table = grouped_fit("binomial")
+    small = pms.project(fit, ["a"])
+    score = small.points(known_groups=True, max_points=200, max_bands=30)
+    assert score.total(table).tolist() == [by_hand(score, row) for _, row in table.iterrows()]
+    assert (score.predict(table) - small.predict(table)).abs().mean() < 0.02
+    assert (small.points().predict(table) - small.predict(table)).abs().mean() > 0.05
+    with pytest.raises(ValueError, match="'site' names no known group in row 0"):
+        score.total(table[:1].assign(site="x"))
+    with pytest.raises(ValueError, match=r"Pass some: points\(data, known_groups=True\)"):
+        pickle.loads(pickle.dumps(small)).points(known_groups=True)
+
+
+@pytest.mark.parametrize("cuts", [[0.7], np.float32([0.7])])
+def test_a_value_at_a_cut_is_above_it_in_any_precision(cuts):
+    score = SMALL.points(cuts={"a": cuts}, max_points=50)
+    assert score.table.band[:2].tolist() == ["below 0.7", "0.7 or more"]
+    below, above = score.total(TABLE[:1].loc[["row0"] * 2].assign(a=[0.6999, 0.7]))
+    assert below != above
+    for value in np.float32(0.7), float(np.float32(0.7)), np.nextafter(0.7, 0):
+        assert score.total(TABLE[:1].assign(a=value)).item() == above
+
+
+def test_no_risk_is_printed_as_certain():
+    X = pd.DataFrame({"x": np.linspace(-1, 1, 50)})
+    eta = np.tile(25 * X.x, (3, 1))
+    score = pms.project(pms.Reference(X, X.x > 0, eta, family="binomial"), ["x"]).points()
+    risks = score.summary().as_text().partition("probability")[2].partition("=")[0].split()[2::2]
+    assert len(risks) == len(score.risks) and risks[-1] == ">0.9999"
+    assert all(0 < float(risk.lstrip(">")) < 1 for risk in risks)
 
 
 def test_own_cuts_and_labels():

@@ -32,7 +32,7 @@ def predicted(predict, rows, **options):
 @pytest.mark.parametrize("name", NAMES)
 def test_it_predicts_as_the_model_does(name):
     case = case_named(name)
-    found = predicted(compiled(case.submodel), case.rows, **case.options)
+    found = predicted(compiled(case.submodel, **case.groups), case.rows, **case.options)
     assert_allclose(found, case.expected, rtol=1e-9, atol=1e-10)
 
 
@@ -69,6 +69,8 @@ def test_a_loaded_submodel_writes_the_same(tmp_path):
         ("unseen", {"a": None}, "'a' is missing"),
         ("unseen", {"group": pd.NA}, "'group' is missing"),
         ("groups, binomial", {"site": "S001"}, "which the model spells 's001'"),
+        ("groups, binomial", {"site": "x"}, "'x', which is not a group of the original study"),
+        ("groups, binomial", {"rater": None}, "'rater' is missing"),
         ("expressions 2, drop", {"group": "Mid"}, "which the model spells 'mid'"),
         ("expressions 3, drop", {"hour": 40}, r"C\(hour // 8\)' is '5'"),
         ("splines 3, impute", {"dose": -1}, r"cr\(log\(dose\), df=3\) can't be computed"),
@@ -80,20 +82,20 @@ def test_a_loaded_submodel_writes_the_same(tmp_path):
 def test_bad_input_is_named(name, change, message):
     case = case_named(name)
     with pytest.raises(ValueError, match=message):
-        compiled(case.submodel)(case.rows.iloc[0].to_dict() | change)
+        compiled(case.submodel, **case.groups)(case.rows.iloc[0].to_dict() | change)
 
 
 @pytest.mark.parametrize(
     ("name", "change", "message"),
     [
         ("unseen", {"group": "tpo"}, "'group' is 'tpo'.*counts as the average level"),
-        ("groups, binomial", {"site": "x"}, "'site' is 'x'.*counts as a new group"),
+        ("groups, gaussian", {"site": "x"}, "'site' is 'x'.*counts as a new group"),
         ("splines 0, drop", {"b": 5}, "'b' is 5, far from"),
     ],
 )
 def test_a_likely_slip_warns_and_a_training_row_does_not(name, change, message):
-    small, rows = case_named(name)
-    predict, row = compiled(small), rows.iloc[0].to_dict()
+    case = case_named(name)
+    predict, row = compiled(case.submodel, **case.groups), case.rows.iloc[0].to_dict()
     with warnings.catch_warnings(action="error"):
         predict(row)
     with pytest.warns(UserWarning, match=message) as caught:
@@ -104,11 +106,11 @@ def test_a_likely_slip_warns_and_a_training_row_does_not(name, change, message):
 def test_an_absent_key_is_no_gap_unless_it_is_a_group():
     with pytest.raises(ValueError, match=r"lacks 'c'\. It has 'C'"):
         compiled(case_named("gaussian").submodel)({"a": 1, "C": 1, "group": "top"})
-    small = case_named("groups, binomial").submodel
-    assert compiled(small)({"a": 1}) == compiled(small.for_new_groups())({"a": 1})
-    assert "s001" not in small.for_new_groups().to_python() + small.for_new_groups().equation()
+    small = case_named("groups, gaussian").submodel
+    with_groups = compiled(small, known_groups=True)
+    assert with_groups({"a": 1}) == compiled(small)({"a": 1})
     with pytest.raises(ValueError, match=r"lacks 'site'\. It has 'Site'"):
-        compiled(small)({"a": 1, "Site": "s001"})
+        with_groups({"a": 1, "Site": "s001"})
 
 
 def test_a_time_and_an_offset_are_asked_for():

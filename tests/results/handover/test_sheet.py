@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 import subprocess
@@ -8,14 +9,19 @@ import openpyxl
 import pytest
 from numpy.testing import assert_allclose
 
+from tests.fakes import grouped_table
 from tests.results.handover.cases import AWKWARD, case_named, made_up, wide_table
 
-needs_office = pytest.mark.skipif(not shutil.which("soffice"), reason="needs LibreOffice")
+# CI must recalculate workbooks, so there a test fails without LibreOffice.
+needs_office = pytest.mark.skipif(
+    not shutil.which("soffice") and os.environ.get("CI") != "true", reason="needs LibreOffice"
+)
 
 #: A case, what is changed in its first row, and the message beside that input.
 BAD = [
-    ("gaussian", {"group": "t*"}, "Not a known level, as spelt"),
-    ("groups, binomial", {"site": "S001"}, "Not a known level, as spelt"),
+    ("gaussian", {"group": "t*"}, "Not one of the choices, as spelt"),
+    ("groups, binomial", {"site": "S001"}, "Not one of the choices, as spelt"),
+    ("groups, binomial", {"site": "x"}, "Not one of the choices, as spelt"),
     ("expressions 0, impute", {"c": "n/a", "a": None}, "Not an allowed number"),
     ("splines 3, impute", {"dose": -1}, None),
     ("survival", {}, "Enter a value"),
@@ -28,7 +34,13 @@ GOOD = [
     *(("splines 3, impute", 7), ("splines 4, impute", 9)),
     *(("expressions 1, impute", 6), ("expressions 2, drop", 0), ("expressions 3, drop", 4)),
     *(("expressions 4, drop", 0), ("survival", 0), ("ordinal", 9), ("poisson", 5)),
-    *(("groups, binomial", 4), ("unseen", 4), ("awkward text", 3), ("awkward text", 5)),
+    *(
+        ("groups, gaussian", 4),
+        ("groups, binomial", 1),
+        ("unseen", 4),
+        ("awkward text", 3),
+        ("awkward text", 5),
+    ),
     ("long formulas", 0),
 ]
 
@@ -55,7 +67,7 @@ def front_of(path):
     book.close()
     split = max(at for at, row in enumerate(rows) if row[0] == "Prediction")
     results = [row[1] for row in rows[split + 1 :] if row[1] is not None]
-    return {row[0]: row[3] or None for row in rows[4 : split - 1]}, results
+    return {row[0]: row[3] or None for row in rows[5 : split - 1]}, results
 
 
 @needs_office
@@ -63,10 +75,10 @@ def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
     paths = [tmp_path / f"{number}.xlsx" for number in range(len(GOOD) + len(BAD))]
     for path, (name, at) in zip(paths, GOOD, strict=False):
         case = case_named(name)
-        case.submodel.to_excel(path, row=case.rows.iloc[at], **case.options)
+        case.submodel.to_excel(path, row=case.rows.iloc[at], **case.options, **case.groups)
     for path, (name, change, _) in zip(paths[len(GOOD) :], BAD, strict=True):
-        small, rows = case_named(name)
-        small.to_excel(path, row=rows.iloc[0].to_dict() | change)
+        case = case_named(name)
+        case.submodel.to_excel(path, row=case.rows.iloc[0].to_dict() | change, **case.groups)
     fronts = recalculate(paths, tmp_path)
 
     for (name, at), (_, results) in zip(GOOD, fronts, strict=False):
@@ -75,7 +87,7 @@ def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
     for (name, change, message), (checks, results) in zip(BAD, fronts[len(GOOD) :], strict=True):
         assert str(results[0]).startswith("#"), (name, change, results)
         assert checks[next(iter(change), "time")] == message, (name, change)
-    checks, _ = fronts[GOOD.index(("groups, binomial", 4))]
+    checks, _ = fronts[GOOD.index(("groups, gaussian", 4))]
     assert checks["site"].startswith("Counted as a new group") and checks["rater"] is None
     usual, far = (
         fronts[GOOD.index((f"expressions {k}, drop", at))][0] for k, at in ((2, 0), (3, 4))
@@ -88,12 +100,34 @@ def test_an_input_s_hint_gives_its_coding_or_range(tmp_path):
     table = wide_table().assign(hour=np.resize([10, 20, 30, 40], 120))
     labels = {("flag", 1): "smoker", ("group", "mid"): "middle"}
     made_up("y ~ hour + flag + group", table).to_excel(tmp_path / "small.xlsx", labels=labels)
-    rows = [*openpyxl.load_workbook(tmp_path / "small.xlsx")["Calculator"].values][4:7]
+    rows = [*openpyxl.load_workbook(tmp_path / "small.xlsx")["Calculator"].values][5:8]
     assert [row[2] for row in rows] == [
         "a number, usually from 10 to 40",
         "0 or 1 (smoker)",
         "one of 'low', 'mid' (middle), 'top'",
     ]
+
+
+def test_a_numeric_factor_is_checked_against_numbers(tmp_path):
+    made_up("y ~ C(grade) + C(flag) + group", wide_table()).to_excel(tmp_path / "small.xlsx")
+    book = openpyxl.load_workbook(tmp_path / "small.xlsx")
+    choices = [
+        [cell.value for (cell,) in book["Tables"][rule.formula1.partition("!")[2]]]
+        for rule in book["Calculator"].data_validations.dataValidation
+    ]
+    assert choices == [[0, 0.5, 1], [0, 1], ["low", "mid", "top"]]
+    hints = [row[2] for row in [*book["Calculator"].values][5:7]]
+    assert hints == ["one of 0, 0.5, 1", "one of 0 (False), 1 (True)"]
+
+
+def test_the_notes_are_for_a_reader_who_has_only_the_workbook(tmp_path):
+    table = grouped_table("binomial")
+    small = made_up("y ~ a + (1 | site)", table, missing="multiple")
+    small.to_excel(tmp_path / "small.xlsx")
+    assert "Enable Editing" in openpyxl.load_workbook(tmp_path / "small.xlsx").active["A3"].value
+    text = " ".join(str(cell.value) for cell in formulas_in(tmp_path / "small.xlsx")[1])
+    assert "needs every input" in text and "for a new 'site'" in text
+    assert not re.search(r"pmshrink|posterior|draws|params|known_groups", text)
 
 
 def formulas_in(path):

@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose
 from tests.results.handover.cases import AWKWARD, NAMES, TIME, case_named, made_up, wide_table
 
 FUNCTIONS = vars(math) | {"sign": np.sign, "round": round}
-NOTE = re.compile(r"where$|Time has|The |A |log is|round takes|a % b|a // b")
+NOTE = re.compile(r"where$|Time has|The |A |Each |log is|round takes|a % b|a // b")
 
 
 class Reader:
@@ -96,7 +96,7 @@ class Reader:
 
 
 def read_off(case, digits):
-    text, found = case.submodel.equation(digits), []
+    text, found = case.submodel.equation(digits, **case.groups), []
     for row in case.rows.to_dict("records"):
         reader = Reader(text, row)
         names = [
