@@ -284,6 +284,7 @@ class Predictor(ABC):
 
     def _matrix(self, table: pd.DataFrame) -> tuple[Floats, Filling | None]:
         X = self.design.matrix(table)
+        self.design.require_known_codes(table)
         if self.gap_model is None or not gap_matrix(table, self.design.variables).any():
             return X, None
         inputs = Inputs.of(self.design)

@@ -132,6 +132,7 @@ class PointsScore:
         y: Any = None,
         status: Any = None,
         weights: Any = None,
+        weight_type: str | None = None,
         offset: Any = None,
         trials: Any = None,
     ) -> pd.DataFrame:
@@ -143,13 +144,15 @@ class PointsScore:
             The rows, with or without their outcomes.
         y, status, weights, offset, trials : column name or array, optional
             By default, the columns named at fitting.
+        weight_type : {"frequency", "sampling"}, optional
+            What `weights` mean, as in :class:`pmshrink.Model`.
 
         Returns
         -------
         pandas.DataFrame
         """
         columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
-        rows = ScoreRows.given(self._design, self._outcome, data, **columns)
+        rows = ScoreRows.given(self._design, self._outcome, data, weight_type, **columns)
         return self._measured(rows)
 
     def total(self, new: Any) -> pd.Series:
@@ -242,6 +245,7 @@ class PointsScore:
 
     def _sum(self, by_line: Sequence[np.ndarray], table: pd.DataFrame) -> np.ndarray:
         self._design.matrix(table.iloc[:0])  # refuses absent columns, and an array of other width
+        self._design.require_known_codes(table)
         found = [own[item.lines(table)] for item, own in zip(self._items, by_line, strict=True)]
         return np.sum(found, axis=0)
 

@@ -10,7 +10,7 @@ from pmshrink._base.text import counted
 from pmshrink.data import Dataset, Design, Outcome, Weights, as_frame
 from pmshrink.data.tables.frames import positions_of
 from pmshrink.data.typical import SHARES
-from pmshrink.data.weights import weight_type_of
+from pmshrink.data.weights import checked_weight_type, weight_type_of
 from pmshrink.families import Observations
 from pmshrink.results.handover.bands import as_values
 
@@ -47,10 +47,18 @@ class ScoreRows:
         return cls(table, dataset.obs.take(rows), dataset.outcome.weight_type, True, source)
 
     @classmethod
-    def given(cls, design: Design, outcome: Outcome, data: Any, **columns: Any) -> Self:
+    def given(
+        cls,
+        design: Design,
+        outcome: Outcome,
+        data: Any,
+        weight_type: str | None = None,
+        **columns: Any,
+    ) -> Self:
         """`columns` are `Outcome.read`'s. The outcomes are read if they are there."""
         table = as_frame(data)
         positions_of(table, _columns(design))
+        design.require_known_codes(table)
 
         def is_there(role: str) -> bool:
             source = outcome.sources.get(role)
@@ -63,9 +71,9 @@ class ScoreRows:
         obs = outcome.read(table, **columns, need_y=has_outcomes, need_weights=is_there("weights"))
         if not len(rows := np.flatnonzero(obs.mass > 0)):
             raise ValueError("data has no row of positive weight.")
-        obs, kind = obs.take(rows), outcome.weight_type
-        if columns.get("weights") is not None:
-            kind = weight_type_of(obs.weights, scoring=True)
+        obs, kind = obs.take(rows), checked_weight_type(weight_type) or outcome.weight_type
+        if weight_type is None and columns.get("weights") is not None:
+            kind = weight_type_of(obs.weights)
         source = f"the {counted(len(rows), 'row')} of data{source}"
         if has_outcomes:
             source += ". If any of them trained the model, read only the differences"

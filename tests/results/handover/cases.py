@@ -18,10 +18,10 @@ from tests.fakes import grouped_table, outcome_of, simulated_table
 TIME = 0.37
 
 SPLINES = [
-    "cr(b, df=4) + bs(a, df=6) + cc(hour, df=3) + poly(c, 4)",
+    "cr(b, df=4) + bs(a, df=6) + cc(hour, df=3, period=24) + poly(c, 4)",
     "cr(a, df=3, extrapolation='clip') + cr(b, df=3, extrapolation='zero') + poly(c, 2, raw=True)",
     "bs(a, df=4, extrapolation='extend') + bs(b, df=4, degree=2, extrapolation='zero')"
-    " + bs(hour, knots=[6, 12], degree=0) + cc(c, df=3, extrapolation='clip')",
+    " + bs(hour, knots=[6, 12], degree=0) + cc(c, 3, None, -2, 2, extrapolation='clip')",
     "cr(log(dose), df=3) + bs(dose, df=5) + I(2 * bs(a, df=3) + 1) + exp(poly(c, 2))",
     "cr(a, df=2) * group + group:poly(c, 2) + cr(b, df=2):bs(dose, df=3) + hour:cr(a, df=2)",
 ]

@@ -90,7 +90,7 @@ def test_more_bands_and_points_cost_less():
 
 def test_weights_count_as_copies():
     table = wide_table("binomial").assign(w=np.resize([1, 3, 0, 2], 120))
-    small = made_up("y ~ a + dose + group", table, weights="w")
+    small = made_up("y ~ a + dose + group", table, weights="w", weight_type="frequency")
     weighted = small.points(table)
     copied = small.points(table.loc[table.index.repeat(table.w)].drop(columns="w"))
     assert_frame_equal(weighted.table, copied.table)

@@ -151,12 +151,12 @@ def test_text_in_order_is_for_python_alone(tmp_path):
     origin=st.floats(-1e6, 1e6),
     unit=st.sampled_from([1e-3, 1, 1e6]),
     skew=st.sampled_from([0.1, 3]),
-    basis=st.sampled_from(["cr(x, df=6)", "bs(x, df=8)", "cc(x, df=4)", "poly(x, 6)"]),
+    basis=st.sampled_from(["cr(x, df=6)", "bs(x, df=8)", "cc(x, 4, None, {}, {})", "poly(x, 6)"]),
 )
 def test_a_basis_keeps_its_digits_on_any_scale(origin, unit, skew, basis):
     x, y = np.random.default_rng(0).normal(size=(2, 80))
     table = pd.DataFrame({"x": unit * (origin + np.exp(skew * x)), "y": y})
-    small = made_up(f"y ~ {basis}", table)
+    small = made_up(f"y ~ {basis.format(table.x.min(), table.x.max() + unit)}", table)
     found = np.ravel(predicted(compiled(small), table))
     assert_allclose(found, small.predict(table), atol=1e-8, rtol=0)
 
