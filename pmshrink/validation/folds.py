@@ -1,6 +1,5 @@
 """Dealing the rows, or their copies, into folds."""
 
-import warnings
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from numbers import Number
@@ -118,10 +117,14 @@ def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Gener
     stratify = strata.any() and np.bincount(strata).max() >= count and count <= groups.max()
     kind = StratifiedGroupKFold if stratify else GroupKFold
     splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
-    # It warns of a class with fewer rows than folds, which is where strata matter most.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        splits = list(splitter.split(strata, strata, groups))
-    return np.array([np.bincount(held, minlength=len(groups)) for _, held in splits], float)
+    # It warns of a stratum with fewer rows than folds, which is where strata matter most. Copies of
+    # all rows avoid that, and leave the strata's shares, and so the folds, as they are.
+    fewest = np.unique(strata, return_counts=True)[1].min()
+    rows = np.repeat(np.arange(len(groups)), -(-count // fewest) if stratify else 1)
+    held_out = np.zeros((count, len(groups)))
+    for fold, (_, held) in enumerate(splitter.split(rows, strata[rows], groups[rows])):
+        held_out[fold, rows[held]] = 1
+    return held_out
 
 
 def _split(
