@@ -36,7 +36,12 @@ def job(family, method, rows, columns):
     table, new = (simulated(family, rows, columns, seed) for seed in (0, 1))
     weights = "w" if rows > columns else None
     model = pms.Model.from_formula(
-        "y ~ . + x0:x1", table, family=family, unpenalized="x2", weights=weights
+        "y ~ . + x0:x1",
+        table,
+        family=family,
+        unpenalized="x2",
+        weights=weights,
+        weight_type="frequency",
     )
     fit = model.fit(method, draws=250, chains=2, **METHODS[method], **QUIET)
     yield "draws", fit.draws.iloc[::25]

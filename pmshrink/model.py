@@ -67,11 +67,10 @@ class Model(Specification):
         in a formula. ``"school/class"`` nests the second in the first.
     weights : array, optional
         How much each row counts.
-    weight_type : {"frequency", "sampling"}, optional
+    weight_type : {"frequency", "sampling", "likelihood"}, optional
         Whether the weights count copies of a row, or are survey, case-cohort or
-        inverse-probability weights, whose scale means nothing. By default, whole numbers that
-        average at most 3 are the first, and fractions that average about 1 the second. Any
-        others need it.
+        inverse-probability weights, whose scale means nothing. The third is fitted as the first,
+        but validation holds out whole rows. It is needed unless all weights are 0 or 1.
     offset : array, optional
         Added to the linear predictor; for counts, the log of the exposure.
     trials : array, optional

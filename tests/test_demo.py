@@ -96,7 +96,7 @@ def test_the_default_data_is_breast_cancer(capsys):
 
 
 def test_survey_weights_need_their_type(tmp_path, capsys):
-    table = pd.DataFrame({"x": [1.5, 2, 4, 3], "y": [1.0, 2.5, 2, 6], "w": [500, 900, 3000, 600]})
+    table = pd.DataFrame({"x": [1.5, 2, 4, 3], "y": [1.0, 2.5, 2, 6], "w": [1, 1, 7, 1]})
     table.to_csv(tmp_path / "table.csv", index=False)
     arguments = [str(tmp_path / "table.csv"), "y", "--weights", "w", "--check"]
     with pytest.raises(SystemExit, match="Pass --weight-type sampling for survey"):

@@ -26,7 +26,12 @@ def test_kappa_is_the_share_by_which_an_orthogonal_column_shrinks(standardize):
 def test_kappa_counts_weights_and_uses_the_familys_noise(family):
     table, weights = simulated_table(family), np.arange(120) % 4
     model = Model.from_formula(
-        "y ~ a + b + c", table, family=family, weights=weights, unpenalized=["b"]
+        "y ~ a + b + c",
+        table,
+        family=family,
+        weights=weights,
+        weight_type="frequency",
+        unpenalized=["b"],
     )
     fit = fake_fit(model, tau=np.array([0.02, 0.3]), jitter=0)
     m = np.average(table.y, weights=weights)

@@ -141,7 +141,9 @@ def test_a_centre_s_own_column_is_selected_for_new_centres_and_named_for_known_o
 
 def test_frequency_weights_are_copies_of_rows():
     table, weights = grouped_table("gaussian"), 1 + np.arange(120) % 3
-    weighted = grouped_model("gaussian", table=table, weights=weights).fit(**QUIET)
+    weighted = grouped_model("gaussian", table=table, weights=weights, weight_type="frequency").fit(
+        **QUIET
+    )
     expanded = grouped_model("gaussian", table=table.loc[table.index.repeat(weights)]).fit(**QUIET)
     assert ((weighted.params - expanded.params).abs() < 0.15 * expanded.bse).all()
     assert_allclose(weighted.dispersion.mean(), expanded.dispersion.mean(), rtol=0.01)

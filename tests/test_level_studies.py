@@ -67,6 +67,7 @@ def test_gibbs_and_nuts_agree_under_weights_whatever_the_levels_order(family, pr
         "family": family,
         "prior": prior,
         "weights": np.resize([0.4, 1.6], 70),
+        "weight_type": "sampling",
         "unpenalized": "c",
     }
     gibbs = pms.Model.from_formula("y ~ .", table, **options).fit("gibbs", **QUIET)
@@ -83,7 +84,7 @@ def test_the_pymc_model_s_variables_give_its_likelihood(family, weights):
 
     table = simulated_table(family)
     model = pms.Model.from_formula(
-        "y ~ a + b", table, family=family, weights=weights, unpenalized="b"
+        "y ~ a + b", table, family=family, weights=weights, weight_type="frequency", unpenalized="b"
     )
     built, point = model.pymc_model, model.pymc_model.initial_point()
     point = {k: x + np.random.default_rng(0).normal(0, 0.3, x.shape) for k, x in point.items()}

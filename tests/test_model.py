@@ -123,7 +123,9 @@ class TestPymcModel:
         import pymc as pm
 
         data = table().assign(y=np.arange(40) % 4).set_index("site", append=True)
-        model = Model.from_formula(formula, data, trials=3, weights=np.arange(40) % 3)
+        model = Model.from_formula(
+            formula, data, trials=3, weights=np.arange(40) % 3, weight_type="frequency"
+        )
         options = {"random_seed": 0, "compile_kwargs": {"mode": "FAST_COMPILE"}}
         drawn = pm.sample_prior_predictive(30, model=model.pymc_model, **options)
         y = drawn["prior_predictive"]["y"]

@@ -10,19 +10,16 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import one_of
 
-WEIGHT_TYPES = ("frequency", "sampling")
-# Counts of repeated rows are small. Survey weights are often whole numbers too, but large.
-_MOST_COPIES = 3
-# Weights that were scaled to average 1 still do so, roughly, once a few rows are dropped.
-_NEAR_ONE = (0.9, 1.1)
+WEIGHT_TYPES = ("frequency", "sampling", "likelihood")
 
 
 @dataclass(frozen=True, eq=False)
 class Weights:
     """Frequency weights count copies of a row. Sampling weights say only how the rows compare.
 
-    A *unit* is what validation holds out, and what a standard error counts: one copy of a row
-    under whole-number frequency weights, and otherwise a whole row.
+    Likelihood weights count in a fit as frequency weights do, but don't claim that the copies are
+    independent. A *unit* is what validation holds out, and what a standard error counts: one copy
+    of a row under whole-number frequency weights, and otherwise a whole row.
     """
 
     #: What multiplies each row's log-likelihood. Their sum is the effective number of rows.
@@ -32,7 +29,7 @@ class Weights:
     @classmethod
     def of(cls, given: Floats, weight_type: str) -> Self:
         """Sampling weights are scaled to add up to Kish's effective count."""
-        if weight_type == "frequency" or not given.any():
+        if weight_type != "sampling" or not given.any():
             return cls(given, weight_type)
         relative = given / given.max()  # squares of the weights themselves could overflow
         return cls(relative * (relative.sum() / (relative @ relative)), weight_type)
@@ -40,7 +37,7 @@ class Weights:
     @property
     def are_as_given(self) -> bool:
         """Whether `values` are the user's own numbers, unscaled."""
-        return self.type == "frequency"
+        return self.type != "sampling"
 
     @cached_property
     def splits_rows(self) -> bool:
@@ -69,6 +66,11 @@ class Weights:
             return (
                 f"The weights are read as sampling weights, worth {self.values.sum():,.1f} equal "
                 "rows. Validation holds out whole rows."
+            )
+        if self.type == "likelihood":
+            return (
+                f"The weights count as {self.values.sum():,.6g} observations in the fit, but "
+                "validation holds out whole rows."
             )
         if not self.splits_rows:
             return "Some weights are fractional, so validation holds out whole rows."
@@ -113,19 +115,16 @@ def checked_weight_type(weight_type: str | None) -> str | None:
     return one_of("weight_type", weight_type, [*WEIGHT_TYPES, None])
 
 
-def weight_type_of(given: Floats, *, scoring: bool = False) -> str:
-    """What these weights must mean, where the user has not said.
+def weight_type_of(given: Floats) -> str:
+    """The type of weights for which the user has named none. Only weights of 0 and 1 need none.
 
-    In `scoring`, fractional weights only ever hold out whole rows, so their scale is no risk.
+    The values can't tell the type: survey weights may be small whole numbers too.
     """
     given = given[given > 0]
-    mean, whole = given.mean() if len(given) else 1.0, _are_whole(given)
-    if whole and mean <= _MOST_COPIES:
+    if (given == 1).all():
         return "frequency"
-    if not whole and (scoring or _NEAR_ONE[0] <= mean <= _NEAR_ONE[1]):
-        return "sampling"
     raise ValueError(
-        f"The weights run from {given.min():.4g} to {given.max():.4g} and average {mean:.4g}, "
+        f"The weights run from {given.min():.4g} to {given.max():.4g}, "
         'which could mean two things. Pass weight_type="sampling" for survey, case-cohort, '
         "balancing or inverse-probability weights, whose scale says nothing about how much data "
         'there is. Pass weight_type="frequency" if each weight counts copies of its row, so that '

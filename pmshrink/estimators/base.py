@@ -82,14 +82,18 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
                 "offset must name a column of X, or be an expression such as 'log(days)', so "
                 "that it follows the rows through cross-validation."
             )
+        weights, weight_type = read_weights(sample_weight, len(table)), self.weight_type
+        if weight_type is None and weights is not None and not np.isin(weights, (0, 1)).all():
+            # scikit-learn's weights count as copies, but its splitters keep each row whole.
+            weight_type = "likelihood"
         return Model(
             table,
             y,
             prior=self.prior,
             unpenalized=named_columns(self.unpenalized, feature_names(self), "unpenalized"),
             unpenalized_scale=self.unpenalized_scale,
-            weights=read_weights(sample_weight, len(table)),
-            weight_type=self.weight_type,
+            weights=weights,
+            weight_type=weight_type,
             standardize=self.standardize,
             missing=self.missing,
             unseen=self.unseen,

@@ -60,8 +60,11 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
-    unpenalized_scale, sigma_scale, weight_type, standardize, missing, unseen
+    unpenalized_scale, sigma_scale, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
+    weight_type : str, optional
+        What ``sample_weight`` means, as for :class:`pmshrink.Model`. By default a weight counts as
+        that many copies in the fit, as in scikit-learn, but validation holds out whole rows.
     method, draws, chains
         As for :meth:`pmshrink.Model.fit`.
     fit_options : dict, optional

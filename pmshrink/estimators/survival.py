@@ -26,8 +26,11 @@ class ShrinkageSurvival(ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
-    unpenalized_scale, weight_type, standardize, missing, unseen
+    unpenalized_scale, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
+    weight_type : str, optional
+        What ``sample_weight`` means, as for :class:`pmshrink.Model`. By default a weight counts as
+        that many copies in the fit, as in scikit-learn, but validation holds out whole rows.
     method, draws, chains, fit_options, random_state, n_jobs, progress
         As for :class:`pmshrink.ShrinkageRegressor`.
 

@@ -58,7 +58,9 @@ def test_impute_gives_each_column_its_training_mean(gappy):
 def test_empty_rows_and_columns_change_nothing():
     table = clean().assign(flag=lambda t: t.z > 0, k=np.arange(60) % 3, w=2)
     padded = table.reindex([-1, *range(30), -2, *range(30, 60), -3]).assign(blank=" ", none=np.nan)
-    ours, expected = (build("y ~ . + C(k)", t, weights="w") for t in (padded, table))
+    ours, expected = (
+        build("y ~ . + C(k)", t, weights="w", weight_type="frequency") for t in (padded, table)
+    )
     assert ours.design.column_names == expected.design.column_names
     assert_array_equal(ours.X, expected.X)
     assert_array_equal(ours.index, table.index)
@@ -81,7 +83,7 @@ def test_weights_equal_copies_in_everything_that_is_learnt(seed):
     table, weights = with_gaps(), np.random.default_rng(seed).choice([0, 1, 3], 60)
     copies = build(LEARNS, table.loc[table.index.repeat(weights)], missing="impute")
     expected = copies.design.matrix(table)
-    weighted = build(LEARNS, table, weights=weights, missing="impute")
+    weighted = build(LEARNS, table, weights=weights, weight_type="frequency", missing="impute")
     assert_allclose(weighted.X, expected[weights > 0], atol=1e-10)
     fold = build(LEARNS, table, missing="impute").reweighted(weights)
     assert_allclose(fold.X, expected, atol=1e-10)

@@ -57,7 +57,9 @@ def test_an_unseen_level_is_refused_or_averaged():
     table = with_column(["a", "a", "b", "c"] * 5)
     with pytest.raises(ValueError, match=r"'v' has the unseen level 'q'.*unseen=\"average\""):
         build("y ~ v", table).design.matrix({"v": "q"})
-    design = build("y ~ v*x", table, unseen="average", weights=[1, 1, 2, 4] * 5).design
+    design = build(
+        "y ~ v*x", table, unseen="average", weights=[1, 1, 2, 4] * 5, weight_type="frequency"
+    ).design
     assert_allclose(design.matrix({"v": "q", "x": 2}), [[0.25, 0.5, 2, 0.5, 1]])
     with pytest.raises(ValueError, match=r"'B '.*spells 'b'"):
         design.matrix({"v": "B ", "x": 2})

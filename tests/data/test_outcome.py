@@ -94,7 +94,7 @@ def trial():
 
 
 def test_named_columns_are_left_out_of_the_dot_and_read_again_in_new_data(trial):
-    dataset = build(table=trial, weights="w", offset="log(x)", trials="n")
+    dataset = build(table=trial, weights="w", weight_type="frequency", offset="log(x)", trials="n")
     assert term_names(dataset) == ["z", "g", "h"]
     outcome = round_trip(dataset.outcome, OUTCOME)
     new = trial.iloc[5:9]

@@ -29,7 +29,9 @@ def test_the_share_is_the_variance_lost_without_the_value_and_weights_are_copies
     full = x.repeat(copies)
     rest = full[full != 70]
     expected = 1 - len(rest) * rest.var() / (len(full) * full.var())
-    share = re.search(r"([\d.]+)%", warning_for(x[:, None], weights=copies))[1]
+    share = re.search(
+        r"([\d.]+)%", warning_for(x[:, None], weights=copies, weight_type="frequency")
+    )[1]
     assert float(share) / 100 == pytest.approx(expected, abs=0.001)
 
 

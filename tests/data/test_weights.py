@@ -8,7 +8,6 @@ from numpy.testing import assert_allclose
 
 import pmshrink as pms
 from pmshrink.data import Weights
-from pmshrink.data.weights import weight_type_of
 from pmshrink.validation.folds import make_folds
 
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
@@ -19,24 +18,33 @@ def survey(seed, rows=150, columns=10):
     return rng.normal(size=(rows, columns)), rng.normal(size=rows), rng.integers(500, 3000, rows)
 
 
-@pytest.mark.parametrize(
-    ("weights", "in_fitting", "in_scoring"),
-    [
-        ([1, 2, 6, 0, 0], "frequency", "frequency"),
-        ([0.5, 1.5, 0], "sampling", "sampling"),
-        ([0.2, 0.8], None, "sampling"),
-        ([500.5, 3000], None, "sampling"),
-        ([500, 3000], None, None),
-        ([4, 0, 0], None, None),
-    ],
-)
-def test_the_type_is_guessed_only_where_it_is_clear(weights, in_fitting, in_scoring):
-    for scoring, expected in ((False, in_fitting), (True, in_scoring)):
-        if expected:
-            assert weight_type_of(np.array(weights, float), scoring=scoring) == expected
-            continue
+@pytest.mark.parametrize("weights", [[1, 1, 1, 7], [0.5, 1.5], [2, 0], [500, 3000]])
+def test_weights_other_than_one_need_their_type(weights):
+    X, y, _ = survey(0)
+    weights, table = np.resize(weights, len(y)), pd.DataFrame({"x": X[:, 0], "y": y})
+    eta, sigma = np.zeros((4, len(y))), np.ones(4)
+    for make in (
+        lambda: pms.Model(X, y, weights=weights),
+        lambda: pms.Model.from_formula("y ~ x", table.assign(w=weights), weights="w"),
+        lambda: pms.Reference(X, y, eta, family="gaussian", dispersion=sigma, weights=weights),
+    ):
         with pytest.raises(ValueError, match=r'weight_type="sampling".*weight_type="frequency"'):
-            weight_type_of(np.array(weights, float), scoring=scoring)
+            make()
+
+
+def test_weights_that_only_leave_rows_out_need_no_type():
+    X, y, _ = survey(0)
+    assert len(pms.Model(X, y, weights=np.arange(150) % 2).dataset.X) == 75
+
+
+def test_likelihood_weights_keep_their_scale_and_their_rows_whole():
+    X, y, _ = survey(0)
+    given = np.resize([1, 7], 150)
+    dataset = pms.Model(X, y, weights=given, weight_type="likelihood").dataset
+    assert_allclose(dataset.obs.weights, given)
+    assert_allclose(dataset.weights.per_unit, given)  # what LOO leaves out
+    for fold in make_folds(dataset, 3, None, True, np.random.default_rng(0)):
+        assert not fold.weights[fold.rows].any()
 
 
 def test_an_unknown_type_is_refused():

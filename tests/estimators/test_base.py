@@ -71,12 +71,11 @@ def test_the_scale_of_sampling_weights_means_nothing(kind):
 
 
 @each_estimator
-def test_frequency_weights_add_evidence_and_doubtful_ones_are_refused(kind):
+def test_weights_add_evidence_but_rows_stay_whole(kind):
     X, y = study(kind, rows=100)
     plain = ESTIMATORS[kind](draws=400).fit(X, y)
-    copied = ESTIMATORS[kind](draws=400, weight_type="frequency").fit(X, y, sample_weight=4)
+    copied = ESTIMATORS[kind](draws=400).fit(X, y, sample_weight=4)
     assert copied.fit_.bse["signal"] == pytest.approx(plain.fit_.bse["signal"] / 2, rel=0.3)
-    with pytest.raises(ValueError, match='Pass weight_type="sampling"'):
-        ESTIMATORS[kind]().fit(X, y, sample_weight=4)
+    assert copied.fit_.model.dataset.weights.units.sum() == 100
     with pytest.raises(ValueError, match="weight_type must be one of"):
         ESTIMATORS[kind](weight_type="survey").fit(X, y)

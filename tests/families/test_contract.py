@@ -122,7 +122,9 @@ def study(name, rows=30, draws=30):
     truth = np.column_stack([truth, truth[::-1], 0 * truth]) if family.eta_shape else truth
     y = scipys(name, data.eta(truth)).rvs(random_state=rng)
     y[: len(family.classes)] = family.classes  # so that each has a row
-    model = pms.Model(X, y, family=name, weights=data.weights, offset=data.offset)
+    model = pms.Model(
+        X, y, family=name, weights=data.weights, weight_type="frequency", offset=data.offset
+    )
     return data._replace(fit=fake_fit(model, draws=draws, chains=2, tau=0.5), y=y)
 
 
@@ -232,7 +234,7 @@ def test_results_load_as_they_were_saved(name, tmp_path):
 def test_a_reference_and_an_evaluation_take_it(name):
     data = study(name, rows=60)
     eta = data.drawn(data.fit, "link").swapaxes(0, 1)
-    given = {"weights": data.weights, "offset": data.offset}
+    given = {"weights": data.weights, "weight_type": "frequency", "offset": data.offset}
     reference = pms.Reference(
         data.X, data.y, eta, family=name, family_draws=data.fit.family_draws, **given
     )

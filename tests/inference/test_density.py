@@ -20,7 +20,11 @@ def data(family, rows=30, columns=3):
     rng = np.random.default_rng(rows)
     X = 5 + rng.normal(size=(rows, columns)) * np.arange(1, columns + 1)
     y = rng.integers(0, 5, rows) + (family == "gaussian") * 10 * rng.normal(size=rows)
-    extras = {"weights": rng.integers(1, 4, rows), "offset": rng.normal(size=rows)}
+    extras = {
+        "weights": rng.integers(1, 4, rows),
+        "weight_type": "frequency",
+        "offset": rng.normal(size=rows),
+    }
     if family == "binomial":
         extras["trials"] = rng.integers(4, 9, rows)
     return X, y, extras

@@ -27,19 +27,26 @@ def test_the_first_copy_too_many_is_refused(prior, allowed):
 
 def test_weights_are_copies():
     with pytest.raises(ValueError, match=REFUSAL):
-        Model(X, y, weights=np.full(20, 2))
+        Model(X, y, weights=np.full(20, 2), weight_type="frequency")
     with pytest.raises(ValueError, match=REFUSAL):
         Model(np.tile(X, (3, 1)), np.tile(y, 3))
 
 
 def test_data_that_leave_some_noise_are_accepted():
     twice = np.full(20, 2)
-    Model(X[:, :18], y, weights=twice)
-    Model(X[:, :5] @ X[:5], y, weights=twice)
+    Model(X[:, :18], y, weights=twice, weight_type="frequency")
+    Model(X[:, :5] @ X[:5], y, weights=twice, weight_type="frequency")
     Model(np.tile(X, (2, 1)), np.append(y, y[::-1]))
-    Model(X, y > 0, weights=twice)
+    Model(X, y > 0, weights=twice, weight_type="frequency")
 
 
 def test_a_fold_may_get_the_heavier_rows():
     weights = np.repeat([1.5, 0.5], 10)
-    assert len(Model(X, y, weights=weights).reweighted(weights * (weights > 1)).problem.X) == 10
+    assert (
+        len(
+            Model(X, y, weights=weights, weight_type="frequency")
+            .reweighted(weights * (weights > 1))
+            .problem.X
+        )
+        == 10
+    )

@@ -53,7 +53,9 @@ def rewritten(data, seed):
 
 def model_of(formula, data, bounds=(-5, 5), **options):
     formula = formula.replace("LOW", str(bounds[0])).replace("HIGH", str(bounds[1]))
-    return pms.Model.from_formula(f"y ~ {formula}", data, weights="w", **options)
+    return pms.Model.from_formula(
+        f"y ~ {formula}", data, weights="w", weight_type="frequency", **options
+    )
 
 
 def prior_columns(model, new):

@@ -177,6 +177,8 @@ def test_a_wide_fit_needs_nothing_of_the_size_of_its_columns_squared():
 def test_a_long_tables_donors_follow_the_weights():
     flag = np.resize([0.0, 1.0], 9000)
     table = pd.DataFrame({"flag": flag, "y": 5 * flag + np.random.default_rng(0).normal(size=9000)})
-    model = pms.Model.from_formula("y ~ flag", table, weights=3 - 2 * flag, missing="impute")
+    model = pms.Model.from_formula(
+        "y ~ flag", table, weights=3 - 2 * flag, weight_type="frequency", missing="impute"
+    )
     draws = fake_fit(model, draws=2000).predict_draws(blanked(table[:1], ["flag"]))
     assert (draws > 2.5).mean(axis=None) == pytest.approx(0.25, abs=0.02)

@@ -58,7 +58,7 @@ def test_weights_compare_as_the_expanded_table_does():
         return az.compare({f: fake_fit(m).loo() for f, m in models.items()}, round_to="none")
 
     pd.testing.assert_frame_equal(
-        comparison(table, weights=weights), comparison(expanded), atol=1e-5
+        comparison(table, weights=weights, weight_type="frequency"), comparison(expanded), atol=1e-5
     )
 
 

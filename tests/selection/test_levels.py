@@ -41,7 +41,12 @@ def test_a_projection_is_r_s_fit_to_the_weighted_expanded_table(family):
     if not shutil.which("Rscript") or subprocess.run(libraries, capture_output=True).returncode:
         pytest.skip("R with MASS and nnet is absent")
     table, weights = simulated_table(family), np.resize([1, 3, 2], 120)
-    fit = fake_fit(pms.Model.from_formula("y ~ .", table, family=family, weights=weights), draws=1)
+    fit = fake_fit(
+        pms.Model.from_formula(
+            "y ~ .", table, family=family, weights=weights, weight_type="frequency"
+        ),
+        draws=1,
+    )
     ours, expanded = (
         pms.project(fit, ["a", "c"]).parameters,
         chances_of(fit, table) * weights[:, None],

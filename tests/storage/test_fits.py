@@ -51,6 +51,7 @@ def test_a_messy_model_keeps_its_training_state_and_options(reloaded):
         table,
         event="ill",
         weights="w",
+        weight_type="frequency",
         offset="log(days)",
         missing="impute",
         unseen="average",

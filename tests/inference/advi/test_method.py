@@ -84,7 +84,7 @@ def test_mean_field_on_correlated_columns_matches_pymc_advi(regression):
 def test_weights_give_the_elbo_of_the_repeated_rows(regression):
     X, y = regression
     weights = np.arange(len(y)) % 3
-    counted = fit(pms.Model(X, y, weights=weights, prior=pms.Ridge()))
+    counted = fit(pms.Model(X, y, weights=weights, weight_type="frequency", prior=pms.Ridge()))
     repeated = fit(pms.Model(X.repeat(weights, axis=0), y.repeat(weights), prior=pms.Ridge()))
     assert counted.diagnostics["elbo"] == pytest.approx(repeated.diagnostics["elbo"], abs=0.1)
 

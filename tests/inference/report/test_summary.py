@@ -88,7 +88,9 @@ def test_notes_tell_of_the_data():
         y=lambda t: t.y.map({0: "well", 1: "ill"}), site=3.0, w=np.linspace(0.5, 1.5, 120)
     )
     table.loc["row3", "a"] = np.nan
-    model = Model.from_formula("y ~ .", table, event="ill", weights="w", missing="drop")
+    model = Model.from_formula(
+        "y ~ .", table, event="ill", weights="w", weight_type="sampling", missing="drop"
+    )
     text = words(fake_fit(model).summary())
     for part in [
         "Event: ill",
