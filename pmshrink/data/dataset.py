@@ -25,6 +25,7 @@ from pmshrink.data.groups import (
     refuse_single_rows,
     with_rows,
 )
+from pmshrink.data.matched_sets import refuse_matched_sets
 from pmshrink.data.outcome import (
     Outcome,
     given_series,
@@ -236,6 +237,7 @@ class Dataset:
         obs = replace(obs, groups=group_codes(groups, table))
         if outcome.family.exact_predictor(obs) is not None:
             refuse_single_rows(groups, weights.units.sum())
+        refuse_matched_sets(groups, outcome.family, obs, weights, 1 - len(table) / len(frame))
         design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame), groups)
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
