@@ -15,6 +15,7 @@ from pmshrink.data.conditions import with_known_values
 from pmshrink.data.formula.degrees import degrees_of
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import Factor
+from pmshrink.data.rounding import is_remainder
 from pmshrink.data.tables.columns import (
     distinct,
     holds_numbers,
@@ -68,6 +69,8 @@ class Part:
             is_factor = factor.declared or values.dtype.kind != "f"
             if not whole.any() or (is_factor and values.ndim > 1):
                 raise ValueError(f"{expression.label} gives no usable column.")
+            if not is_factor and values.ndim == 1 and is_remainder(values):
+                raise ValueError(f"{expression.label} is 0 but for rounding. Leave it out.")
             column = pd.Series(values if is_factor else [], name=expression.label)
         levels = _levels(column, factor) if is_factor else None
         if sum(isinstance(side, str) for side in degrees_of(factor)) > 1:

@@ -1,4 +1,4 @@
-"""Columns that are constant but for rounding, such as a float32 total of shares.
+"""Columns that are constant but for rounding, such as a total of shares, or 1 less that total.
 
 Scaled to an SD of 1, their rounding error would pass for a predictor.
 """
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.text import listed
 from pmshrink.data.formula.parsing import Written, variables_of
 from pmshrink.data.scaling import CONSTANT
@@ -18,6 +18,11 @@ from pmshrink.data.tables.frames import positions_of
 _MOST_STEPS = 32
 # The same where the digits are so few that they may as well be a measurement's.
 _MOST_COARSE_STEPS = 8
+# What shares add up to. That less their total is a few of the steps between neighbouring floats.
+_WHOLES = (1, 100)
+_STEPS = [float(np.spacing(kind(x))) for x in _WHOLES for kind in (np.float32, np.float64)]
+# Such a remainder has few binary digits, where a measurement uses all that a float has.
+_MOST_BITS = 10
 # A few rows rule out nearly every column, which spares a pass over the table.
 _FIRST_ROWS = 16
 
@@ -35,8 +40,15 @@ def without_rounding(
     low, high = np.fmin.reduce(first), np.fmax.reduce(first)
     with np.errstate(all="ignore"):
         varies = (high - low) / np.abs(high) > 2 * _MOST_STEPS * np.finfo(np.float32).eps
+    is_tiny = np.fmax(-low, high) <= _MOST_STEPS * max(_STEPS)
+    suspects = [*positions[~varies & ~is_tiny]]
+    # Sparse columns start with zeros too, and there may be many.
+    for block in blocks(is_tiny.sum(), len(table)):
+        own = positions[is_tiny][block]
+        sizes = np.fmax.reduce(np.abs(table.iloc[:, own].to_numpy(float, na_value=np.nan)))
+        suspects += [*own[(sizes <= _MOST_STEPS * max(_STEPS))]]
     constants = {}
-    for name in table.columns[positions[~varies & (high != 0)]]:
+    for name in table.columns[sorted(suspects)]:
         x = table[name].to_numpy(float, na_value=np.nan)
         if differs_by_rounding(x):
             constants[name] = np.where(np.isnan(x), np.nan, np.nanmedian(x))
@@ -53,13 +65,13 @@ def differs_by_rounding(x: Floats) -> bool:
     """Whether `x` holds several values, which are one number but for floating-point error.
 
     A small spread alone proves nothing, as timestamps show. The values must be neighbouring
-    float32s, whatever their type is now.
+    float32s, whatever their type is now, or what is left of them beside 0.
     """
     values = np.unique(x[np.isfinite(x)])
     if len(values) < 2 or (values == np.round(values)).all():
         return False
     spread, size = values[-1] - values[0], np.abs(values).max()
-    if spread <= CONSTANT * size:
+    if spread <= CONSTANT * size or is_remainder(x):
         return True
     singles = values.astype(np.float32)
     step, gaps = float(np.spacing(np.float32(size))), np.diff(singles)
@@ -71,6 +83,25 @@ def differs_by_rounding(x: Floats) -> bool:
     is_total = values[0] <= float(f"{np.median(values):.3g}") <= values[-1]
     is_coarse = np.diff(values).min() > step and spread > _MOST_COARSE_STEPS * step
     return is_total and not is_coarse and all(map(_is_printed, values, singles))
+
+
+def is_remainder(x: Floats) -> bool:
+    """Whether `x` is 0 but for a few multiples of the machine's epsilon, as `1 - total` is.
+
+    A measurement in tiny units may be as small, but its values are no such multiples.
+    """
+    x = x[np.isfinite(x)]
+    if not len(errors := x[x != 0]) or not x.min() <= 0 <= x.max():
+        return False
+    steps = [step for step in _STEPS if step / 8 <= np.abs(errors).max() <= _MOST_STEPS * step]
+    if not steps:
+        return False
+    # Shares that were subtracted one by one leave finer multiples, and the smallest very fine ones.
+    digits = np.frexp(errors.astype(np.float32))[0] * 2**_MOST_BITS
+    if np.mean(digits == np.round(digits)) > 0.5:
+        return True
+    multiples = 2 * errors / min(steps)  # floats are twice as dense just below 1
+    return np.allclose(multiples, np.round(multiples), rtol=1e-5, atol=0)  # printed to six digits
 
 
 def _is_printed(value: float, single: np.float32) -> bool:

@@ -86,3 +86,41 @@ def test_no_term_scales_the_rounding_up(term):
 def test_such_an_outcome_is_refused():
     with pytest.raises(ValueError, match="'y' is constant but for rounding: it is always 1"):
         build("y ~ x", clean().assign(y=total_of(4)))
+
+
+def remainder_of(parts, whole, kind, one_by_one):
+    shares = (np.random.default_rng(parts).dirichlet(np.ones(parts), 60) * whole).astype(kind)
+    if one_by_one:
+        return pd.Series(np.subtract.reduce([np.full(60, whole, kind), *shares.T]), name="total")
+    return pd.Series(kind(whole) - np.cumsum(shares, axis=1)[:, -1], name="total")
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+@pytest.mark.parametrize("one_by_one", [False, True])
+@pytest.mark.parametrize(("parts", "whole"), [(3, 1), (8, 1), (200, 1), (6, 100)])
+def test_the_whole_less_a_total_of_shares_gets_no_slope(kind, one_by_one, parts, whole):
+    column = remainder_of(parts, whole, kind, one_by_one)
+    routes = [column, through_csv(column), column.mask(column.index < 20, 0)]
+    routes += [] if one_by_one else [through_csv(column, float_format="%g")]
+    for values in routes:
+        assert values.nunique() > 1
+        dataset = build("y ~ total + x", clean().assign(total=values))
+        assert Scaling.of(dataset.X, dataset.obs.mass).varies.tolist() == [False, True]
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_a_remainder_that_the_formula_computes_is_refused(kind):
+    shares = pd.DataFrame(RNG.dirichlet(np.ones(3), 60).astype(kind), columns=list("abc"))
+    with pytest.raises(ValueError, match="is 0 but for rounding"):
+        build("y ~ x + I(1 - a - b - c)", clean().join(shares))
+
+
+@pytest.mark.parametrize("kind", [np.float32, np.float64])
+def test_columns_in_tiny_units_survive_at_every_scale(kind):
+    rng = np.random.default_rng(0)
+    shapes = [rng.normal(size=60), rng.integers(0, 2, 60), rng.integers(-3, 4, 60)]
+    for power in range(2, 22):
+        for unit in (1, 2.5, 6):
+            for shape in shapes:
+                values = (shape * unit * 10.0**-power).astype(kind)
+                assert not differs_by_rounding(values.astype(float)), (power, unit)
