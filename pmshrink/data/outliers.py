@@ -1,5 +1,6 @@
-"""A value so far from the rest of its column that it alone sets the column's coefficient."""
+"""A value so far from the rest of its column that it is likely to be a slip or a code."""
 
+import re
 from typing import NamedTuple
 
 import numpy as np
@@ -20,6 +21,8 @@ _FEWEST_BETWEEN = 5
 # The chance that a whole table of normal or log-normal columns gets a warning.
 _FALSE_ALARMS = 0.001
 _MOST_SHOWN = 3
+# A code for a gap, and how far it lies beyond the other values, as a share of their range.
+_NINES, _APART = re.compile(r"-?9+(?:\.9+)?"), 0.25
 
 
 class _Dominant(NamedTuple):
@@ -28,36 +31,80 @@ class _Dominant(NamedTuple):
 
 
 def dominant_value_warning(dataset: Dataset) -> str | None:
-    """One warning for all columns in which a rare value holds nearly all of the variance."""
-    names = _suspects(dataset)
-    if not names:
-        return None
-    table, weights = dataset.table, dataset.obs.weights
-    found = []
+    """One warning for the outcome and all predictors in which a value stands far from the rest."""
+    found, names = [], _suspects(dataset)
+    table = dataset.table if names else dataset.rest
     for name in names:
         x = numbers_in(table[name])
-        rows = ~np.isnan(x) & (weights > 0)
-        x = x[rows]
-        (value,), (share,) = _farthest(x[:, None], weights[rows])
-        if share >= _NEARLY_ALL and _chance(x, value) * dataset.X.shape[1] < _FALSE_ALARMS:
-            others = x[x != value]
-            sentence = (
-                f"Column {name!r} has the value {label_of(value)} in row "
-                f"{listed(dataset.index[rows][x == value], 3)}, which holds "
-                f"{share:.1%} of its variance: the other values run from "
-                f"{others.min():.4g} to {others.max():.4g}."
-            )
-            found.append(_Dominant(share, sentence))
-    if not found:
-        return None
+        if dominant := _dominant(f"Column {name!r}", x, dataset, dataset.X.shape[1]):
+            found.append(dominant)
     sentences = [dominant.sentence for dominant in sorted(found, reverse=True)[:_MOST_SHOWN]]
     if more := len(found) - len(sentences):
         sentences.append(f"There is such a value in {counted(more, 'more column')}.")
+    if found:
+        sentences.append("Such a value decides its column's coefficient almost alone.")
+    if in_outcome := _dominant_outcome(dataset):
+        sentences += [in_outcome.sentence, "Such an outcome can distort the whole fit."]
+    if not sentences:
+        return None
     return (
-        f"{' '.join(sentences)} Such a value decides its column's coefficient almost alone. If it "
-        "is a slip or a code for a gap, correct it or mark it as missing. If it is real, "
-        "transform the column, as with log or clip."
+        f"{' '.join(sentences)} If it is a slip or a code for a gap, correct it or mark it as "
+        "missing. If it is real, transform the column, as with log or clip."
     )
+
+
+def _dominant_outcome(dataset: Dataset) -> _Dominant | None:
+    """The far value of a measurement, a count or a follow-up time, if there is one."""
+    obs, outcome = dataset.obs, dataset.outcome
+    if outcome.family.classes or outcome.family.outcome_kind == "events":
+        return None
+    y, role = (obs.y, "outcome") if obs.time is None else (obs.time, "time")
+    if found := _dominant(f"The {role} {outcome.name!r}", y, dataset, 1):
+        return found
+    # A code is still one in other units, as in Surv(days / 365.25, died).
+    source = outcome.sources.get("y")
+    for name in source.variables if source and not source.is_column else ():
+        if name in dataset.rest.columns and name not in source.text:
+            x = numbers_in(dataset.rest[name])
+            found = _dominant(f"Column {name!r}", x, dataset, 1, only_codes=True)
+            if found and np.array_equal(x == x.max(), y == y.max()):
+                return found
+    return None
+
+
+def _dominant(
+    subject: str, x: Floats, dataset: Dataset, columns: int, only_codes: bool = False
+) -> _Dominant | None:
+    """The value of `x` that stands out, if chance would hardly give one among so many `columns`."""
+    weights = dataset.obs.weights
+    rows = ~np.isnan(x) & (weights > 0)
+    x, weights = x[rows], weights[rows]
+    (value,), (share,) = _farthest(x[:, None], weights)
+    codes = [end for end in (x.max(), x.min()) if _is_code(x, end, columns)]
+    if codes:
+        value, why = codes[0], "looks like a code"
+    elif not only_codes and share >= _NEARLY_ALL and _chance(x, value) * columns < _FALSE_ALARMS:
+        why = f"holds {share:.1%} of its variance"
+    else:
+        return None
+    others = x[x != value]
+    sentence = (
+        f"{subject} has the value {label_of(value)} in row "
+        f"{listed(dataset.index[rows][x == value], 3)}, which {why}: the other values run from "
+        f"{others.min():.4g} to {others.max():.4g}."
+    )
+    return _Dominant(share, sentence)
+
+
+def _is_code(x: Floats, value: float, columns: int) -> bool:
+    """Whether an extreme is all nines and apart from the rest, as 9999 is among days of follow-up.
+
+    A real extreme is exactly that number about once in as many columns.
+    """
+    others = x[x != value]
+    if not _NINES.fullmatch(label_of(value)) or abs(value) < 100 * columns or not len(others):
+        return False
+    return bool(np.abs(others - value).min() > _APART * np.ptp(others) > 0)
 
 
 def _suspects(dataset: Dataset) -> list[str]:

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from pmshrink import Model
 from pmshrink.data import Dataset
 from pmshrink.data.outliers import dominant_value_warning
 from tests.data.examples import build, clean
@@ -90,3 +91,51 @@ def test_a_misplaced_decimal_point_in_real_data(shared):
     assert dominant_value_warning(build("siri ~ .", table)) is None
     table.loc[100, "abdomen"] *= 10
     assert re.search("'abdomen' .* row 100,", dominant_value_warning(build("siri ~ .", table)))
+
+
+@pytest.mark.parametrize(
+    ("formula", "options", "subject"),
+    [
+        ("y ~ x", {"family": "gaussian"}, "The outcome 'y'"),
+        ("y ~ x", {"family": "student_t"}, "The outcome 'y'"),
+        ("y ~ x", {"family": "negative_binomial"}, "The outcome 'y'"),
+        ("Surv(y, z > 0) ~ x", {}, "The time 'y'"),
+        ("Surv(y / 365.25, z > 0) ~ x", {}, "Column 'y'"),
+    ],
+)
+@pytest.mark.parametrize("rows", [[5], range(5, 25)])
+def test_a_code_in_the_outcome_is_seen(formula, options, subject, rows):
+    table = clean().assign(y=np.ceil(np.random.default_rng(0).uniform(0, 5000, 60)))
+    assert dominant_value_warning(build(formula, table, **options)) is None
+    table.loc[rows, "y"] = 9999
+    with pytest.warns(UserWarning, match=f"{subject} has the value 9999 in row 5,"):
+        Model.from_formula(formula, table, **options)
+
+
+def test_a_slip_in_the_outcome_is_seen():
+    table = clean()
+    table.loc[5, "y"] *= 100
+    assert "row 5, which holds 100.0% of" in dominant_value_warning(build("y ~ x", table))
+
+
+@pytest.mark.parametrize(
+    ("name", "formula", "family"),
+    [
+        ("pbc", "Surv(time, status > 0)", None),
+        ("mgus2", "Surv(time, status > 0)", None),
+        ("cgd", "Surv(time, status)", None),
+        ("gbsg", "Surv(rfstime, status)", None),
+        ("rotterdam", "Surv(dtime, death)", None),
+        ("bodyfat", "siri", "gaussian"),
+        ("sleepstudy", "y", "student_t"),
+        ("roaches", "y", "poisson"),
+        ("medexp", "y", "gaussian"),
+    ],
+)
+def test_real_outcomes_get_a_warning_only_with_a_code(shared, name, formula, family):
+    table = pd.read_csv(shared(f"data/{name}.csv"))
+    dataset = build(f"{formula} ~ 1", table, family=family)
+    assert dominant_value_warning(dataset) is None
+    table.loc[3, dataset.outcome.name] = code = 99999 if name == "medexp" else 9999
+    warning = dominant_value_warning(build(f"{formula} ~ 1", table, family=family))
+    assert f"value {code} in row 3," in warning
