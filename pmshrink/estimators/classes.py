@@ -8,7 +8,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats
 from pmshrink.data.classes import family_of_classes
 from pmshrink.data.tables.columns import label_of
-from pmshrink.data.tables.labels import match_labels
+from pmshrink.data.tables.labels import distinct_labels, match_labels
 from pmshrink.results.estimates import Estimates
 
 CLASS_FAMILIES = ("binomial", "multinomial", "ordinal")
@@ -24,6 +24,9 @@ class Labelled(NamedTuple):
 
     @classmethod
     def of(cls, y: pd.Series, family: str | None) -> Self:
+        codes, values = distinct_labels(y)
+        if (codes >= 0).all() and len(values) < y.nunique():  # "yes " is the class "yes"
+            y = y.where(y.isin(values), np.array(values, object)[codes])
         classes, family = np.unique(y.to_numpy()), family or family_of_classes(y)
         if family == "multinomial":  # in sorted order, and none is taken for a code
             y = y.astype(object).astype(pd.CategoricalDtype(classes))

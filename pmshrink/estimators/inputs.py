@@ -14,6 +14,7 @@ from pmshrink._base.options import Seed, draw_seed, one_or_many, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
 from pmshrink.data.outcome import is_structured
+from pmshrink.data.tables.frames import as_series
 
 
 def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:
@@ -48,6 +49,7 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
         raise ValueError(
             f"{type(estimator).__name__} requires y to be passed, but the target y is None."
         )
+    y = _readable(y)
     values = column_or_1d(y, warn=True)
     if gaps := int(pd.isna(values).sum()):
         raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
@@ -75,6 +77,7 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
         return None
     if np.isscalar(sample_weight):
         sample_weight = np.full(rows, sample_weight)
+    sample_weight = _readable(sample_weight)
     weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
     if weights.shape != (rows,):
         raise ValueError(f"sample_weight must have the shape ({rows},), not {weights.shape}.")
@@ -103,6 +106,12 @@ def seed_from(random_state: Any) -> Seed:
     if random_state is None or isinstance(random_state, np.random.RandomState):
         return int(check_random_state(random_state).randint(2**31 - 1))
     return whole_number("random_state", random_state, minimum=0)
+
+
+def _readable(values: Any) -> Any:
+    """A Polars or Arrow column as a pandas one. scikit-learn can't read all their types."""
+    is_foreign = nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series)
+    return as_series(values, "y").astype(object).infer_objects() if is_foreign else values
 
 
 def _holds_text(X: Any) -> bool:

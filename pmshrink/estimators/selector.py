@@ -15,6 +15,8 @@ from pmshrink._base.arrays import Bools
 from pmshrink._base.options import whole_number
 from pmshrink.data.outcome import is_structured
 from pmshrink.data.tables.columns import holds_numbers, is_categorical
+from pmshrink.data.tables.frames import as_series
+from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
@@ -184,7 +186,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
             sigma_scale=self.sigma_scale,
         )
         if groups is not None:
-            groups = model.dataset.row_labels(np.asarray(groups), "groups")
+            groups = model.dataset.row_labels(as_series(groups, "groups").array, "groups")
         seed = seed_from(self.random_state)
         fit = self._sample(model, seed)
         options |= {"seed": seed, "progress": self.progress, "n_jobs": self._workers()}
@@ -233,7 +235,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         if self.family is not None:
             are_classes = self.family in CLASS_FAMILIES
         else:
-            count = outcome.nunique()
+            count = len(distinct_labels(outcome)[1])
             are_labels = is_categorical(outcome) or not holds_numbers(outcome)
             are_classes = count == 2 or (count > 2 and are_labels)
         return Labelled.of(outcome, self.family) if are_classes else None

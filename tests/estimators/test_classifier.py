@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.model_selection import cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
@@ -63,3 +64,13 @@ def test_a_missing_label_is_refused():
     labels = y.map({0: "no", 1: "yes"}).astype("string").mask(np.arange(len(y)) < 2)
     with pytest.raises(ValueError, match="y contains NaN in 2 rows"):
         classifier().fit(X, labels)
+
+
+@pytest.mark.sampling
+def test_spare_spaces_and_wide_integers_make_the_same_classes():
+    expected = classifier().fit(X, y).predict_proba(X)
+    typed = np.where(y, np.resize(["yes", "yes "], len(y)), "no")
+    for labels, classes in (typed, ["no", "yes"]), (pl.Series(y).cast(pl.Int128), [0, 1]):
+        fitted = classifier().fit(X, labels)
+        assert fitted.classes_.tolist() == classes
+        np.testing.assert_allclose(fitted.predict_proba(X), expected)

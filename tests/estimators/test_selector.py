@@ -152,3 +152,15 @@ def test_bad_options_are_named_before_sampling(options, message, monkeypatch):
 def test_grades_or_several_classes_are_not_taken_for_a_measurement():
     with pytest.raises(ValueError, match="counts, grades or classes"):
         selector().fit(X, np.arange(len(X)) % 5)
+
+
+@pytest.mark.sampling
+def test_survey_weights_select_nothing_from_noise_by_default():
+    rng = np.random.default_rng(4)
+    noise, outcome = rng.normal(size=(100, 20)), rng.normal(size=100)
+    weights = np.resize([7, 1, 1, 1], 100)
+    sizes = [
+        selector(folds=3, weight_type=kind).fit(noise, outcome, sample_weight=weights).size_
+        for kind in (None, "frequency")
+    ]
+    assert sizes[0] == 0 < sizes[1]

@@ -206,9 +206,18 @@ def _from_narwhals(column: Any) -> Any:
         if column.implementation.is_pyarrow():
             return _from_dictionary(pd.arrays.ArrowExtensionArray(column.to_native()))
         return pd.Categorical(column.to_list())  # Polars gives these no order but the alphabet's
-    if column.dtype.is_integer() or column.dtype.is_float():
+    if column.dtype.is_float() or (column.dtype.is_integer() and _fits_numpy(column)):
         return column.to_numpy()
-    return pd.Series(column.to_list(), dtype=object).infer_objects().array
+    values = pd.Series(column.to_list(), dtype=object)
+    # With a gap among them, long IDs would be inferred as floats, and lose their last digits.
+    return values.array if column.dtype.is_integer() else values.infer_objects().array
+
+
+def _fits_numpy(integers: Any) -> bool:
+    """NumPy has no integers of 128 bits, and turns those with gaps into floats of 53."""
+    if integers.dtype in (nw.Int128, nw.UInt128):
+        return False
+    return not integers.null_count() or max(-(integers.min() or 0), integers.max() or 0) <= 2**53
 
 
 def _is_dictionary(dtype: Any) -> bool:

@@ -155,3 +155,24 @@ def test_repeated_index_labels_are_kept():
     pd.testing.assert_frame_equal(dataset.table, table.dropna())
     assert_array_equal(dataset.obs.weights, table.dropna().y)
     assert_allclose(dataset.obs.y, np.log(table.dropna().y))
+
+
+@pytest.mark.parametrize("name", ["Int128", "UInt128", "UInt64", "Decimal"])
+def test_wide_polars_numbers_are_read_wherever_a_column_is(name):
+    if not hasattr(pl, name):
+        pytest.skip(f"This Polars has no {name}.")
+    counts = np.arange(30) % 7 + 1
+    column = pl.Series("n", counts).cast(
+        pl.Decimal(20, 2) if name == "Decimal" else getattr(pl, name)
+    )
+    options = {"family": "poisson", "weights": column, "weight_type": "frequency"}
+    dataset = Dataset.from_arrays(pl.DataFrame({"x": column}), column, **options)
+    for found in dataset.X[:, 0], dataset.obs.y, dataset.obs.weights:
+        assert_array_equal(found, counts)
+
+
+@pytest.mark.parametrize("make", [pl.DataFrame, pa.table])
+def test_long_ids_stay_apart_beside_a_gap(make):
+    ids = [2**60 + row % 3 for row in range(29)]
+    dataset = build("y ~ (1 | id)", make({"y": Y, "id": [*ids, None]}), missing="drop")
+    assert dataset.design.groups[0].labels == ids[:3]
