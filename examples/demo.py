@@ -50,7 +50,7 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
     add(
         "--weight-type",
         choices=["frequency", "sampling"],
-        help="frequency if they count copies of a row, sampling for survey weights",
+        help="frequency if they count copies of a row, sampling for survey weights; no default",
     )
     add("--offset", metavar="COLUMN", help="a column, or an expression such as 'log(days)'")
     add("--trials", metavar="COLUMN")
@@ -177,6 +177,7 @@ def as_flags(message: str) -> str:
     message = re.sub(r'weight_type="(\w+)"', r"--weight-type \1", message)
     message = message.replace(", or choose a size from the table and call submodel(size)", "")
     message = message.replace("max_size", "--max-size")
+    message = message.replace("with event=.", "with --event.")
     return re.sub(r"\b(family|event|missing)=", r"--\1 ", message)
 
 

@@ -95,6 +95,13 @@ def test_the_default_data_is_breast_cancer(capsys):
     )
 
 
+def test_an_unnamed_event_gets_the_labels_and_no_suggestion(tmp_path):
+    table = pd.DataFrame({"x": [1.5, 2, 4, 3], "y": ["DECEASED", "LIVING"] * 2})
+    table.to_csv(tmp_path / "table.csv", index=False)
+    with pytest.raises(SystemExit, match=r"'DECEASED', 'LIVING'\. Say which [\w ,]+ --event\.$"):
+        main([str(tmp_path / "table.csv"), "y", "--check"])
+
+
 def test_survey_weights_need_their_type(tmp_path, capsys):
     table = pd.DataFrame({"x": [1.5, 2, 4, 3], "y": [1.0, 2.5, 2, 6], "w": [1, 1, 7, 1]})
     table.to_csv(tmp_path / "table.csv", index=False)
