@@ -325,7 +325,8 @@ class Dataset:
 
     def row_labels(self, values: Any, option: str) -> Ints:
         """A code from 0 for each kept row's label, as `labels` finds them."""
-        return label_codes(self.labels(values, option))
+        name = values if isinstance(values, str) else option
+        return label_codes(self.labels(values, option).rename(name))
 
     def labels(self, values: Any, option: str) -> pd.Series:
         """One per kept row, from a column's or group term's name, or one per given or kept row."""

@@ -63,7 +63,9 @@ def _dominant_outcome(dataset: Dataset) -> _Dominant | None:
         return found
     # A code is still one in other units, as in Surv(days / 365.25, died).
     source = outcome.sources.get("y")
-    for name in source.variables if source and not source.is_column else ():
+    if source is None or source.is_column:
+        return None
+    for name in source.variables:
         if name in dataset.rest.columns and name not in source.text:
             x = numbers_in(dataset.rest[name])
             found = _dominant(f"Column {name!r}", x, dataset, 1, only_codes=True)
