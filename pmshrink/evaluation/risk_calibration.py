@@ -71,7 +71,7 @@ class RiskCalibration:
             if risk.why_undefined:
                 return np.nan, np.nan, np.nan
             # With no spread, the exact bound counts only the rows whose outcome is known.
-            known = np.flatnonzero((cases.obs.y == 1) | (cases.obs.times >= time))
+            known = np.flatnonzero((cases.obs.y == 1) | (known_by(self.family, cases.obs).free > 0))
             se, units = cases.standard_error(risk.influence), cases.take(known).units
             return risk.value, *interval(risk.value, se, units, alpha, (0, 1))
 
@@ -109,7 +109,7 @@ class RiskCalibration:
         Each fold is a stratum, so that the shifts of level between their fits play no part.
         """
         obs, x = self.cases.obs, self.eta - self.offset
-        obs = replace(obs, y=obs.y * (obs.times <= self.family.horizon), offset=self.offset)
+        obs = replace(obs, y=np.sign(known_by(self.family, obs).event), offset=self.offset)
         x = x - np.average(x, weights=obs.weights)
         sd = np.sqrt(np.average(x**2, weights=obs.weights))
         if not self.has_terms or sd < 1e-9:

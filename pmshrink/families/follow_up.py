@@ -4,11 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
+from scipy.special import digamma
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families.observations import Observations
 
-_MANY_TIED = 5  # fewer change little, and a file would come close to holding their rows' times
+MANY_TIED = 5  # fewer change little, and a file would come close to holding their rows' times
 
 
 class RiskSets(NamedTuple):
@@ -30,13 +31,22 @@ class RiskSets(NamedTuple):
 
     @property
     def tied(self) -> Floats:
-        """For each time, the share of the way since the last event that its events didn't last.
+        """For each time with many events, the share of its hazard that they weren't exposed to.
 
-        Many events at one time were rounded up to it, as to a yearly visit. As in Efron's rule,
-        they are then taken to have come one after another.
+        As in Efron's rule, they are taken to have come one after another. The share is about a
+        half, and more where they are a large part of the rows at risk.
         """
-        many = self.events >= _MANY_TIED - 1e-9
-        return np.where(many, (1 - 1 / np.maximum(self.events, 1)) / 2, 0)
+        many, shares = self.events >= MANY_TIED - 1e-9, np.zeros(len(self.times))
+        events, left = self.events[many], self.at_risk[many] - self.events[many]
+        hazard = digamma(left + events + 1) - digamma(left + 1)
+        shares[many] = (1 - 1 / hazard + left / events).clip(1 / 3, 1)  # against rounding
+        return shares
+
+    def untied(self, cuts: Floats) -> Floats:
+        """For each time, when its events are taken to have come: since the last event or cut."""
+        starts = np.union1d(np.append(0, cuts), self.times[self.events > 0])
+        since = self.times - starts[np.searchsorted(starts, self.times) - 1]
+        return self.times - self.tied * since
 
     def among_at_risk(self, status: Floats, values: Floats) -> Floats:
         """For each time, the sum of `values` (rows first) over the rows at risk of its events."""

@@ -5,21 +5,26 @@ from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.families.base import Check, Family, Terms, refuse_values
+from pmshrink.families.cuts import cuts_for, event_quantiles
 from pmshrink.families.follow_up import RiskSets, follow_up_facts
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter, entry_at
 from pmshrink.families.proportionality import proportionality
+from pmshrink.families.ties import tied_to
 
 BASELINE = "log_baseline_hazard"
 #: Neighbouring intervals' log hazards differ by a Student-t of these degrees of freedom and scale.
-#: That smooths away the noise of a few events, and its tails let a real jump through.
-STEP_DF, STEP_SCALE = 3.0, 0.7
-_MOST_INTERVALS, _CURVE_STEPS = 20, 40
-_ROUNDING = 1e-7  # of a time that has been a float32, or changed its unit
+#: It is wide, as smoothing moves events across a real jump, and slopes away from Cox's.
+STEP_DF, STEP_SCALE = 3.0, 2.0
+_CURVE_STEPS = 40
+# Past the last follow-up, the hazard is its average over at least this share of the study. The
+# last interval alone may be the moment of a final visit.
+_LATE = 0.25
 _LARGEST_LOG_HAZARD = 300.0  # beyond it, a cumulative hazard's square overflows
 
 
@@ -37,8 +42,8 @@ def _add_baseline(name: str, data: Named) -> Any:
 class Survival(Family):
     """The hazard is `exp(eta + log_baseline_hazard[j])` in the j-th interval of time.
 
-    `obs.y` is 1 for an event, and 0 for a censored time. An interval includes its end, and the
-    last goes on for ever. The mean outcome is the risk of the event by `horizon`.
+    `obs.y` is 1 for an event, and 0 for a censored time. An interval includes its end. The mean
+    outcome is the risk of the event by `horizon`.
     """
 
     name = "survival"
@@ -106,8 +111,7 @@ class Survival(Family):
                 "first, and then the status. If they are in that order, name the event with event=."
             )
         raise ValueError(
-            f"The status {name!r} has the values {shown}. Say "
-            f"which is the event, such as event={found[-1] if numeric else repr(found[-1])}. The "
+            f"The status {name!r} has the values {shown}. Say which is the event with event=. The "
             "others then count as censored."
         )
 
@@ -128,29 +132,20 @@ class Survival(Family):
             )
 
     def learnt(self, obs: Observations) -> Self:
-        """Cuts at quantiles of the event times. More events get more intervals."""
         if self.keeps_cuts:
             return self
         obs = obs.take(np.flatnonzero(obs.weights > 0))
         last, instant = float(obs.times.max()), float(obs.times[obs.times > 0].min() / 2)
-        times, events = np.where(obs.times > 0, obs.times, instant), obs.weights * obs.y
-        count = int(np.clip(round(2.6 * events.sum() ** (1 / 3)), 2, _MOST_INTERVALS))
-        # Closer at both ends, where the hazard changes most from one event to the next.
-        shares = np.sin(np.pi / 2 * np.arange(1, count) / count) ** 2
-        shares = np.append(shares, 0.5) - 1e-9  # or rounding in a sum of weights could move a cut
-        *found, median = np.quantile(times, shares, weights=events, method="inverted_cdf").tolist()
-        cuts = tuple(sorted({cut for cut in found if cut < last})) or (last / 2,)
-        sets = RiskSets.of(replace(obs, time=times))
-        moments, tied = sets.times[sets.events > 0], sets.tied[sets.events > 0]
-        untied = moments - tied * np.diff(moments, prepend=0)
+        sets = RiskSets.of(replace(obs, time=np.where(obs.times > 0, obs.times, instant)))
+        cuts, is_tied = cuts_for(sets), sets.tied > 0
         return replace(
             self,
-            cuts=cuts,
+            cuts=tuple(cuts.tolist()),
             last_follow_up=last,
-            median_event_time=median,
+            median_event_time=float(event_quantiles(sets, 0.5)),
             instant=instant,
-            tied_times=tuple(moments[tied > 0].tolist()),
-            untied_times=tuple(untied[tied > 0].tolist()),
+            tied_times=tuple(sets.times[is_tied].tolist()),
+            untied_times=tuple(sets.untied(cuts)[is_tied].tolist()),
         )
 
     def with_cuts(self, cuts: Any) -> Self:
@@ -182,29 +177,33 @@ class Survival(Family):
         return replace(self, time=other.time, median_event_time=other.median_event_time)
 
     def new_rows_notes(self, obs: Observations) -> list[str]:
-        if self.time is not None and self.time > obs.times.max():
+        if self.time is not None and tied_to(obs.times, self.time) > obs.times.max():
             raise ValueError(
                 f"time is {self.time:.12g}, but the last follow-up in data is at "
                 f"{obs.times.max():.12g}. Choose an earlier time, in the unit of the model's "
                 "outcome."
             )
-        if not (later := np.count_nonzero(obs.times > self.last_follow_up)):
+        if not (later := np.count_nonzero(self._as_known(obs.times) > self.last_follow_up)):
             return []
         return [
             f"{later:,} of these times are past the model's last follow-up, "
-            f"{self.last_follow_up:.6g}. The elpd assumes that its last hazard goes on."
+            f"{self.last_follow_up:.6g}. The elpd assumes that its late hazard goes on."
         ]
 
     def checked_times(self, times: Any, option: str) -> Floats:
         given = np.atleast_1d(times)
         if given.dtype.kind not in "fiu" or given.ndim != 1 or not len(given):
             raise TypeError(f"{option} must hold numbers, in the outcome's unit, not {times!r}.")
-        if (bad := ~((given >= 0) & (given <= self.last_follow_up * (1 + _ROUNDING)))).any():
+        if (bad := ~((given >= 0) & (self._as_known(given) <= self.last_follow_up))).any():
             raise ValueError(
                 f"{option} must lie from 0 to the last follow-up, {self.last_follow_up:.12g}, not "
                 f"{given[bad][0]:.12g}. The training rows say nothing about other times."
             )
         return given.astype(float)
+
+    def _as_known(self, times: Floats) -> Floats:
+        """Tie the times to the model's own, where they differ only by rounding."""
+        return tied_to(np.array([0, *self.cuts, *self.tied_times, self.last_follow_up]), times)
 
     # The likelihood
 
@@ -221,26 +220,34 @@ class Survival(Family):
 
     def cumulative_hazard(self, times: Floats, named: Named) -> Floats:
         """The baseline's. `times` broadcasts against its draws."""
-        hazard, starts, interval = np.exp(named[BASELINE]), self.ends[:-1], self.interval(times)
+        log_hazard, interval = self._log_hazards(times, named)
+        hazard, starts = np.exp(log_hazard), self.ends[: log_hazard.shape[-1]]
         before = np.zeros_like(hazard)
         np.cumsum(hazard[..., :-1] * np.diff(starts), axis=-1, out=before[..., 1:])
         return entry_at(before, interval) + entry_at(hazard, interval) * (times - starts[interval])
+
+    def _log_hazards(self, times: Floats, named: Named) -> tuple[Floats, Ints]:
+        """The log baseline and each time's interval, with one more for times past follow-up."""
+        baseline, is_later = named[BASELINE], times > self.last_follow_up
+        if is_later.any():
+            late = np.diff(self.ends.clip(min=min(self.ends[-2], (1 - _LATE) * self.ends[-1])))
+            later = logsumexp(baseline, axis=-1, b=late / late.sum(), keepdims=True)
+            baseline = np.concatenate([baseline, later], axis=-1)
+        return baseline, self.interval(times) + is_later
 
     def interval(self, times: Floats) -> Ints:
         return np.searchsorted(self.cuts, times)
 
     def at_risk_until(self, obs: Observations) -> Floats:
-        times = np.where(obs.times > 0, obs.times, self.instant)
+        times = self._as_known(np.where(obs.times > 0, obs.times, self.instant))
         if not self.tied_times:
             return times
-        at = np.searchsorted(self.tied_times, times * (1 - _ROUNDING)).clip(
-            max=len(self.tied_times) - 1
-        )
-        is_tied = np.isclose(times, np.take(self.tied_times, at), _ROUNDING, 0) & (obs.y == 1)
+        at = np.searchsorted(self.tied_times, times).clip(max=len(self.tied_times) - 1)
+        is_tied = (times == np.take(self.tied_times, at)) & (obs.y == 1)
         return np.where(is_tied, np.take(self.untied_times, at), times)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        log_hazard = eta + entry_at(named[BASELINE], self.interval(self.at_risk_until(obs)))
+        log_hazard = eta + entry_at(*self._log_hazards(self.at_risk_until(obs), named))
         return obs.y * log_hazard - self.information(obs, eta, named)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:

@@ -11,6 +11,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family, Observations
 from pmshrink.families.follow_up import RiskSets, from_the_end
+from pmshrink.families.ties import tied_to
 from pmshrink.validation.concordance import Pairs
 from pmshrink.validation.statistic import Statistic
 
@@ -24,8 +25,8 @@ class Known(NamedTuple):
 
 def known_by(family: Family, obs: Observations) -> Known:
     """Inverse-probability-of-censoring weights. A row censored at the time was free until then."""
-    time = family.horizon
-    assert time is not None
+    assert family.horizon is not None
+    time = tied_to(obs.times, family.horizon)
     event = (obs.y == 1) & (obs.times <= time)
     free = ~event & (obs.times >= time)
     uncensored = RiskSets.of(obs).uncensored.before(np.minimum(obs.times, time))
@@ -53,6 +54,7 @@ def events_by_then(family: Family, obs: Observations) -> Pairs:
 def observed_risk(obs: Observations, time: float) -> Statistic:
     """One less the Kaplan-Meier curve. Its influences give Greenwood's variance."""
     sets = RiskSets.of(obs)
+    time = float(tied_to(sets.times, time))
     survival, counted = float(sets.survival.after(time)), sets.times <= time
     if sets.times[-1] < time and survival > 0:
         return Statistic.undefined(len(obs), "An observed risk needs a row followed to the time.")
@@ -68,7 +70,7 @@ def censoring_influence(obs: Observations, time: float) -> Callable[[Floats], Fl
     The function takes the sum's terms for one copy of each row, with those weights in them.
     """
     sets = RiskSets.of(obs)
-    staying = np.append(sets.at_risk[1:], 0)
+    time, staying = float(tied_to(sets.times, time)), np.append(sets.at_risk[1:], 0)
     inverse = np.divide(sets.times < time, staying, out=np.zeros(len(staying)), where=staying > 0)
     hazard = sets.censored * inverse / (staying + sets.censored).clip(min=np.finfo(float).tiny)
 

@@ -27,6 +27,14 @@ OBS = Observations.of(np.array([1, 0, 1, 1, 0, 1]), time=np.array([0.4, 1, 2.5, 
 FORMULA = "Surv(time, died) ~ ."
 
 
+def test_past_the_last_follow_up_the_hazard_is_the_last_quarter_s_average():
+    family = replace(FAMILY, cuts=(1.0, 3.99))  # as for a final visit
+    named, late = {BASELINE: np.log([0.3, 0.1, 40])}, 0.99 * 0.1 + 0.01 * 40
+    obs = Observations.of(np.array([1, 0]), time=np.array([6.0, 6.0]))
+    expected = np.array([np.log(late), 0]) - (0.3 + 2.99 * 0.1 + 0.01 * 40 + 2 * late)
+    assert_allclose(family.log_density(obs, np.zeros(2), named), expected)
+
+
 def test_the_density_is_the_survival_curve_or_its_fall():
     def curve(times):
         return np.exp(-np.exp(ETA) * cumulative(FAMILY.cuts, HAZARDS, times))
@@ -73,7 +81,7 @@ def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
     draws, graph = fit.posterior.parameters, model.pymc_model
     steps = np.diff(draws.named[BASELINE])
-    prior = stats.t(3, scale=0.7).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
+    prior = stats.t(3, scale=2).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
     prior += stats.norm(model.problem.intercept_mean, 5).logpdf(draws.intercept)
     # NUTS samples the slopes on another scale, which adds a constant Jacobian.
     gaps = fit.posterior.stats["lp"][0] - ours - prior
@@ -148,9 +156,17 @@ def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
         ),
         (FORMULA, {"died": 0}, "'time' has no events"),
         (FORMULA, {"time": 3}, "'time' is always 3"),
-        (FORMULA, {"died": lambda t: t.died + 1}, "'died' has the values 1, 2.*event=2"),
-        (FORMULA, {"died": lambda t: t.index % 3}, "'died' has the values 0, 1, 2.*event=2"),
-        (FORMULA, {"died": lambda t: t.died.map(["no", "yes"].__getitem__)}, "event='yes'"),
+        (
+            FORMULA,
+            {"died": lambda t: t.died + 1},
+            "'died' has the values 1, 2. Say .* event=\\. The",
+        ),
+        (
+            FORMULA,
+            {"died": lambda t: t.index % 3},
+            "'died' has the values 0, 1, 2. Say .* event=\\. The",
+        ),
+        (FORMULA, {"died": lambda t: t.died.map(["no", "yes"].__getitem__)}, "'no', 'yes'. Say"),
         (FORMULA, {"died": lambda t: t.died.where(t.index > 0)}, r"missing .* 'died' \(1\)"),
         (FORMULA, {"time": lambda t: pd.to_timedelta(t.time, "D")}, r"'time' must be a number"),
         (FORMULA, {"time": lambda t: t.time.astype(str)}, "'time' should hold numbers"),
@@ -208,7 +224,10 @@ def test_any_condition_on_the_status_warns_of_competing_events(status):
     text = str(fake_fit(pms.Model.from_formula(formula, table)).summary())
     assert "The statuses '0', '1' all count as censored" in text
     simple = fake_fit(pms.Model.from_formula(formula, table[table.died != 1]))
-    assert simple.outcome.note is None and np.isfinite(simple.log_density(table)).all()
+    assert (
+        simple.outcome.note is None
+        and np.isfinite(simple.log_density(table[table.died != 1])).all()
+    )
 
 
 def test_a_structured_outcome_s_own_columns_are_no_predictors():

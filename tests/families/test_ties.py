@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
+import pmshrink as pms
 from pmshrink.families.ties import tied_to, with_ties
+from tests.censored import cohort, cohort_fit
 
 
 def ranks(times):
@@ -71,3 +73,22 @@ def test_a_time_is_tied_to_a_known_one_only_within_rounding():
     assert_array_equal(
         tied_to(known, np.array([0.3, 5, 3652.5, 1e-9])), [*known[1:3], 3652.5, 1e-9]
     )
+
+
+@pytest.mark.parametrize("kind", ["double", "single"])
+def test_rounding_changes_no_fit_and_no_measure(kind):
+    def rounded(table):
+        entry = np.random.default_rng(0).uniform(20, 90, len(table))
+        return table.assign(time=DIFFERENCES[kind](entry, entry + table.time.to_numpy()))
+
+    train, new = (cohort(200, seed=seed) for seed in (0, 1))
+    train, new = (t.assign(time=0.3 * np.ceil(t.time / 2).clip(upper=4)) for t in (train, new))
+    exact, noisy = cohort_fit(train), cohort_fit(rounded(train))
+    assert rounded(train).time.nunique() > 4
+    assert_allclose(noisy.family.ends, exact.family.ends, rtol=1e-4)
+    assert_allclose(exact.log_density(rounded(new)), exact.log_density(new), atol=1e-4)
+    for time in (0.6, 0.9, 1.2):
+        expected = pms.evaluate(exact, new, time=time)
+        found = pms.evaluate(noisy, rounded(new), time=time)
+        assert_allclose(found.table, expected.table, rtol=1e-2)
+        assert_allclose(found.calibration().observed, expected.calibration().observed)

@@ -1,11 +1,9 @@
 # Proportional hazards. Given the baseline, a row is a Poisson count of 0 or 1.
 #
 # `parameters` is the log baseline hazard, which averages 0. `constants` holds each row's interval,
-# each row's time at risk in it, and each interval's width and events. `work` begins with each row's
-# cumulative baseline hazard.
+# each row's time at risk in it, each interval's width and events, and the `StepPrior`. `work`
+# begins with each row's cumulative baseline hazard.
 
-# The prior of a step between neighbours, as in families/survival.py.
-cdef double STEP_DF = 3, STEP_SCALE = 0.7
 cdef int BASELINE_PASSES = 3  # they cost nothing beside the sums over rows that they share
 
 
@@ -46,16 +44,28 @@ cdef Measure measure_hazards(State* s, int i, double eta) noexcept nogil:
     return measure_count(s.likelihood.mass[i], s.likelihood.y[i], eta, s.likelihood.work[i])
 
 
-cdef inline double log_step(double step) noexcept nogil:
-    return -(STEP_DF + 1) / 2 * log1p(step * step / (STEP_DF * STEP_SCALE * STEP_SCALE))
+# The Student-t prior of a step between neighbouring intervals' log hazards.
+cdef struct StepPrior:
+    double df
+    double scale
+
+
+cdef inline StepPrior step_prior(Likelihood* data) noexcept nogil:
+    cdef double* given = data.constants + 2 * (data.count + data.parameter_count)
+    return StepPrior(given[0], given[1])
+
+
+cdef inline double log_step(StepPrior prior, double step) noexcept nogil:
+    return -(prior.df + 1) / 2 * log1p(step * step / (prior.df * prior.scale * prior.scale))
 
 
 cdef double log_baseline_prior(State* s) noexcept nogil:
     cdef double* baseline = s.likelihood.parameters
-    cdef double total = 0, constant = log(half_t_constant(STEP_DF) / 2 / STEP_SCALE)
+    cdef StepPrior prior = step_prior(&s.likelihood)
+    cdef double total = 0, constant = log(half_t_constant(prior.df) / 2 / prior.scale)
     cdef int j
     for j in range(1, s.likelihood.parameter_count):
-        total += constant + log_step(baseline[j] - baseline[j - 1])
+        total += constant + log_step(prior, baseline[j] - baseline[j - 1])
     return total
 
 
@@ -68,6 +78,7 @@ cdef void move_baseline(State* s) noexcept nogil:
     cdef double* events = width + count
     cdef double* expected = data.work + n
     cdef double* leaving = expected + count
+    cdef StepPrior prior = step_prior(data)
     cdef double risk, step, log_ratio, later = 0, shift = 0
     clear(2 * count, expected)
     for i in range(n):
@@ -79,12 +90,12 @@ cdef void move_baseline(State* s) noexcept nogil:
         later += leaving[j]
     for _ in range(BASELINE_PASSES):
         for j in range(count):
-            step = 2.4 * random_standard_normal(s.rng) / sqrt(events[j] + STEP_SCALE ** -2)
+            step = 2.4 * random_standard_normal(s.rng) / sqrt(events[j] + prior.scale ** -2)
             log_ratio = events[j] * step - expected[j] * expm1(step)
             for i in range(max(j - 1, 0), min(j + 2, count)):
                 if i != j:
-                    log_ratio += log_step(baseline[j] + step - baseline[i])
-                    log_ratio -= log_step(baseline[j] - baseline[i])
+                    log_ratio += log_step(prior, baseline[j] + step - baseline[i])
+                    log_ratio -= log_step(prior, baseline[j] - baseline[i])
             log_ratio -= (step / count * (s.free_beta[0] + shift + step / count / 2)
                           / s.prior.free_sd ** 2)
             if accepts(s, log_ratio):

@@ -11,7 +11,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.data.groups import level_indicators
 from pmshrink.families.ordinal import Ordinal
-from pmshrink.families.survival import Survival
+from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference.gibbs.groups import Groups
 from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Problem
@@ -226,7 +226,8 @@ def _hazards(problem: Problem) -> Likelihood:
     eta = obs.offset + problem.intercept_mean
     likelihood = _with_surrogate(problem, obs.y, obs.weights, eta, **family.guessed(1.0))
     constants = np.concatenate(
-        [interval, times - family.ends[interval], widths, events], dtype=float
+        [interval, times - family.ends[interval], widths, events, [STEP_DF, STEP_SCALE]],
+        dtype=float,
     )
     return replace(likelihood, constants=constants)
 

@@ -13,7 +13,7 @@ from scipy.stats import rankdata
 
 from pmshrink._gibbs import Chain, Point
 from pmshrink.families import FAMILIES, Observations
-from pmshrink.families.survival import Survival
+from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import group_guess
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.plan import SweepPlan
@@ -29,7 +29,7 @@ PARAMETER_PRIORS = {
     "sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3)),
     "nu": lambda rng: 1 + rng.gamma(2, 10),
     "phi": lambda rng: rng.normal() ** -2,
-    "log_baseline_hazard": lambda rng: centred_walk(0.7 * rng.standard_t(3, 2)),
+    "log_baseline_hazard": lambda rng: centred_walk(STEP_SCALE * rng.standard_t(STEP_DF, 2)),
     "cutpoints": lambda rng: centred_walk(rng.exponential(10) * rng.dirichlet(np.ones(4))),
 }
 LEARNT = {
