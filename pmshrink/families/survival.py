@@ -15,7 +15,7 @@ from pmshrink.families.follow_up import RiskSets, follow_up_facts
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter, entry_at
 from pmshrink.families.proportionality import proportionality
-from pmshrink.families.ties import tied_to
+from pmshrink.families.ties import DOUBLE, tied_to
 
 BASELINE = "log_baseline_hazard"
 #: Neighbouring intervals' log hazards differ by a Student-t of these degrees of freedom and scale.
@@ -203,7 +203,9 @@ class Survival(Family):
 
     def _as_known(self, times: Floats) -> Floats:
         """Tie the times to the model's own, where they differ only by rounding."""
-        return tied_to(np.array([0, *self.cuts, *self.tied_times, self.last_follow_up]), times)
+        # Among continuous times, some lie as near to a cut as a float32's rounding would.
+        times = tied_to(self.ends, times, DOUBLE)
+        return tied_to(np.array([*self.tied_times, self.last_follow_up]), times)
 
     # The likelihood
 

@@ -5,7 +5,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 
 # These are shares of a typical time. The first is the tolerance of R's survival::aeqSurv.
-_DOUBLE = float(np.finfo(float).eps) ** 0.5
+DOUBLE = float(np.finfo(float).eps) ** 0.5
 # The error of a difference between float32 ages that are 300 times as large.
 _SINGLE = 4e-5
 # No run of times that is wider than this is rounding error.
@@ -32,16 +32,16 @@ def with_ties(times: Floats) -> Floats:
     return tied[place[:-1]]
 
 
-def tied_to(known: Floats, times: Floats | float) -> Floats:
+def tied_to(known: Floats, times: Floats | float, within: float = _SINGLE) -> Floats:
     """Replace each of `times` with the nearest `known` time, if they differ only by rounding."""
     known = np.unique(known)
     nearest = known[np.searchsorted((known[:-1] + known[1:]) / 2, times)]
-    return np.where(np.abs(nearest - times) <= _SINGLE * nearest, nearest, times)
+    return np.where(np.abs(nearest - times) <= within * np.abs(times), nearest, times)
 
 
 def _tolerances(values: Floats, scale: float) -> list[float]:
     """The sizes of rounding error that these sorted, distinct times show."""
-    found = [_DOUBLE * scale]
+    found = [DOUBLE * scale]
     with np.errstate(over="ignore"):
         if (values.astype(np.float32) == values).all() and (values % 1).any():
             found.append(_SINGLE * scale)

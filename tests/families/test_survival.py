@@ -76,7 +76,9 @@ def test_samples_follow_the_curve_until_the_last_follow_up():
 def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     table = cohort(40).assign(w=np.resize([1, 2, 3], 40), o=np.linspace(-1, 1, 40))
     table.loc[:1, "time"], table.loc[2:9, "time"] = 0, 3
-    model = pms.Model.from_formula(FORMULA, table, weights="w", offset="o", prior=pms.Ridge(tau=1))
+    model = pms.Model.from_formula(
+        FORMULA, table, weights="w", weight_type="frequency", offset="o", prior=pms.Ridge(tau=1)
+    )
     fit = model.fit(method, draws=5, chains=1, tune=50, **QUIET)
     ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
     draws, graph = fit.posterior.parameters, model.pymc_model

@@ -31,7 +31,7 @@ def messy(rows=60, seed=0, effects=(1.2, -0.8, 0.6)):
 
 
 def messy_fit(table, draws):
-    return cohort_fit(table, draws, weights="w", offset="o")
+    return cohort_fit(table, draws, weights="w", weight_type="frequency", offset="o")
 
 
 @settings(max_examples=8)
@@ -184,7 +184,13 @@ def test_a_reference_takes_the_draws_of_any_stepwise_model():
     table = messy()
     fit, X = messy_fit(table, draws=30), table[["x0", "x1", "x2"]]
     eta, draws = fit.predict_draws(table, "link").T, fit.family_draws
-    given = {"family": "survival", "status": table.died, "weights": table.w, "offset": table.o}
+    given = {
+        "family": "survival",
+        "status": table.died,
+        "weights": table.w,
+        "weight_type": "frequency",
+        "offset": table.o,
+    }
 
     def refit(rows, seed):
         return eta, {"log_baseline_hazard": draws.values}

@@ -88,7 +88,9 @@ def test_the_influence_is_the_derivative_by_each_weight(measure):
 
 def test_weights_are_copies_and_a_baseline_is_paired():
     copies, baseline = np.resize([1, 2, 3, 0], 200), pms.project(FIT, "x1")
-    weighted = pms.evaluate(FIT, NEW, time=4, weights=copies, baseline=baseline)
+    weighted = pms.evaluate(
+        FIT, NEW, time=4, weights=copies, weight_type="frequency", baseline=baseline
+    )
     expanded = pms.evaluate(FIT, NEW.loc[NEW.index.repeat(copies)], time=4, baseline=baseline)
     pd.testing.assert_frame_equal(weighted.table, expanded.table)
     pd.testing.assert_frame_equal(weighted.calibration(), expanded.calibration())
