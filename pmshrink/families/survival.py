@@ -205,7 +205,8 @@ class Survival(Family):
         """Tie the times to the model's own, where they differ only by rounding."""
         # Among continuous times, some lie as near to a cut as a float32's rounding would.
         times = tied_to(self.ends, times, DOUBLE)
-        return tied_to(np.array([*self.tied_times, self.last_follow_up]), times)
+        times = np.minimum(times, tied_to(self.ends[-1:], times))
+        return tied_to(np.array(self.tied_times), times) if self.tied_times else times
 
     # The likelihood
 
