@@ -4,16 +4,15 @@ A condition is false for every value that it doesn't name. So without a record o
 values, a misspelt label or another coding would pass for "no".
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
-from pmshrink.data.formula.expressions import Expression
+from pmshrink.data.formula.expressions import Expression, Test
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import (
@@ -42,29 +41,16 @@ def with_known_values(
     """
     known, closed = {}, []
     for name, test in expression.tests.items():
-        is_text = name in expression.text
         values = distinct_labels(table[name])[1]
-        is_coded = test.equal or test.listed or is_status or len(values) == 2
         is_closed = len(values) <= _MOST_CODES
-        if not is_text and not (is_closed and is_coded and name not in quantities):
-            continue
-        labels = [label_of(value if is_text else _as_number(value)) for value in values]
-        named = test.named
-        found = match_labels(named, labels)
-        for label in (label for label, at in zip(named, found, strict=True) if at < 0 and is_text):
-            absent = f"{expression.label} compares with {label!r}, which no row holds."
-            # A list may name more than this table has, but not in another spelling.
-            if label in test.equal or _resembles(label, labels):
-                raise ValueError(absent + suggestion(label, labels))
-            notes.append(absent)
-        for other in test.columns if is_text else ():
-            _require_same_spelling(table, name, other)
-        others = [tidied(label) for at, label in enumerate(labels) if at not in found]
-        if is_closed:
+        if name in expression.text:
+            known[name] = _known_labels(expression.label, test, values, is_closed, notes)
+            for other in test.columns:
+                _require_same_spelling(table, name, other)
+        elif is_closed and name not in quantities and (test.named or is_status or len(values) == 2):
+            known[name] = tuple(label_of(value + 0) for value in sorted(values))  # True is 1
+        if is_closed and name in known:
             closed.append(name)
-        else:  # such labels may name people, so only those that could be confused are kept
-            others = [label for label in others if _resembles(label, named)]
-        known[name] = (*named, *sorted(others, key=str if is_text else float))
     return replace(expression, known=known, closed=tuple(closed))
 
 
@@ -83,19 +69,29 @@ def require_known_values(
             known, values = expression.known[name], distinct_labels(column_named(frame, name))[1]
             found = find_labels(name, [label_of(value) for value in values], known)
             if unseen := [value for value, at in zip(values, found, strict=True) if at < 0]:
-                is_text = name in expression.text
-                shown = (
-                    listed(sorted(known), 12) if is_text else ", ".join(sorted(known, key=float))
-                )
+                shown = listed(sorted(known), 12) if name in expression.text else ", ".join(known)
                 raise ValueError(
                     f"Column {name!r} has the value {listed(unseen)}, but {expression.label} was "
-                    f"fitted to {shown}, so it may be coded differently. "
-                    f"Recode it as in training{advice}."
+                    f"fitted to {shown}, so it may be coded differently. Recode it as in "
+                    f"training{advice}."
                 )
 
 
-def _as_number(value: Any) -> Any:
-    return int(value) if isinstance(value, bool | np.bool_) else value
+def _known_labels(
+    condition: str, test: Test, values: Sequence[Any], keep_all: bool, notes: list[str]
+) -> tuple[str, ...]:
+    """The labels that a condition names, and then others of a text column's training `values`."""
+    labels = [label_of(value) for value in values]
+    found = match_labels(test.named, labels)
+    for label in (label for label, at in zip(test.named, found, strict=True) if at < 0):
+        absent = f"{condition} compares with {label!r}, which no row holds."
+        # A list may name more than this table has, but not in another spelling.
+        if label in test.equal or _resembles(label, labels):
+            raise ValueError(absent + suggestion(label, labels))
+        notes.append(absent)
+    others = sorted(tidied(label) for at, label in enumerate(labels) if at not in found)
+    # Many labels may be people's names, so of those only the ones that could be confused are kept.
+    return *test.named, *(label for label in others if keep_all or _resembles(label, test.named))
 
 
 def _resembles(label: str, others: Collection[str]) -> bool:

@@ -46,7 +46,7 @@ def without_rounding(
     for block in blocks(is_tiny.sum(), len(table)):
         own = positions[is_tiny][block]
         sizes = np.fmax.reduce(np.abs(table.iloc[:, own].to_numpy(float, na_value=np.nan)))
-        suspects += [*own[(sizes <= _MOST_STEPS * max(_STEPS))]]
+        suspects.extend(own[sizes <= _MOST_STEPS * max(_STEPS)])
     constants = {}
     for name in table.columns[sorted(suspects)]:
         x = table[name].to_numpy(float, na_value=np.nan)

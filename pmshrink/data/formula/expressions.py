@@ -72,8 +72,8 @@ class Expression:
     text: tuple[str, ...] = ()
     #: The user's own functions, by their names in `source`.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
-    #: By tested column, the labels that its values are matched with: those that the expression
-    #: names, and others from the training rows. See `data/conditions.py`.
+    #: By tested column, the labels that its values are matched with: the training rows', and any
+    #: text that the expression names. See `data/conditions.py`.
     known: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     #: The tested columns whose `known` labels are all that new rows may hold.
     closed: tuple[str, ...] = field(default=(), compare=False)

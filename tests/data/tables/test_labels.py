@@ -83,6 +83,7 @@ def test_a_condition_passed_with_new_rows_matches_labels_too():
         "Surv(t, ~s) ~ x",
         "I(s != 0) ~ x",
         "isin(s, [1]) ~ x",
+        "isin(s, [1, 2]) ~ x",
         "y ~ x + I(s == 1)",
         "y ~ x + I(s > 0.5)",
         "y ~ C(s == 1)",
@@ -127,6 +128,11 @@ def test_a_listed_label_may_be_absent_but_not_misspelt():
     assert "'z', which no row" in Dataset.from_formula("y ~ isin(s, ['a', 'z'])", cells).notes[0]
     with pytest.raises(ValueError, match="'B', which no row holds"):
         Dataset.from_formula("isin(s, ['a', 'B']) ~ x", cells)
+
+
+def test_codes_are_not_compared_with_text():
+    with pytest.raises(ValueError, match="compares text with a number"):
+        Dataset.from_formula("y ~ I(s == 'Dead')", table(s=[False, True]))
 
 
 def test_two_compared_columns_must_be_spelt_alike():
