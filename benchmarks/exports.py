@@ -31,6 +31,8 @@ STUDIES = {
     **dict.fromkeys(["sorlie", "dlbcl", "chop"], "survival"),
 }
 SIZE, FOLDS = 8, 5
+#: As in cv.glmnet, no one row may then cost more than a probability of 1e-5 does.
+CAP = -np.log(1e-5)
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 CHAINS = {"chains": 2, "tune": 200, "draws": 200, "thin": 1}
 
@@ -90,11 +92,13 @@ def losses(name: str) -> Iterator[pd.DataFrame]:
 
 def main(names: list[str]) -> None:
     warnings.simplefilter("ignore")
-    table = pd.DataFrame({name: pd.concat(losses(name)).mean() for name in names or STUDIES}).T
-    ratios = table[["means", "exported"]].div(table.predict, axis=0)
-    ratios.loc["geometric mean"], ratios.loc["worst"] = gmean(ratios), ratios.max()
-    print("Held-out log loss of predict, and the others' over it")
-    print(ratios.join(table.predict).round(3).to_string(na_rep=""))
+    by_row = pd.concat({name: pd.concat(losses(name)) for name in names or STUDIES})
+    for title, cap in ("capped at a probability of 1e-5", CAP), ("with no cap", np.inf):
+        table = by_row.clip(upper=cap).groupby(level=0, sort=False).mean()
+        ratios = table[["means", "exported"]].div(table.predict, axis=0)
+        ratios.loc["geometric mean"], ratios.loc["worst"] = gmean(ratios), ratios.max()
+        print(f"\nHeld-out log loss over that of predict, {title}")
+        print(ratios.join(table.predict).round(3).to_string(na_rep=""))
 
 
 if __name__ == "__main__":

@@ -389,8 +389,9 @@ class Submodel(Estimates):
     def _term_naming_groups(self) -> str | None:
         """Find a term that reads a group's column as labels, as ``dose:site`` does."""
         design = self.design
-        factors = [part.expression for part in design.parts.values() if part.levels]
-        labelled = design.text_variables.union(*(each.variables for each in factors))
+        labelled = set(design.text_variables)
+        for part in design.parts.values():
+            labelled.update(part.expression.variables if part.levels else part.expression.known)
         labelled &= {name for each in design.groups for name in each.variables}
         return next((t.name for t in design.terms if labelled.intersection(t.variables)), None)
 

@@ -12,8 +12,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
-from pmshrink.data.parts import match_labels
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.results.report.labels import Labels
 
 #: Up to this many values, a column of fractions is taken for a code such as 0, 0.5 and 1.

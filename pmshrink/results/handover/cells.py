@@ -43,6 +43,7 @@ _TEMPLATES = (
         "==": "IF({0}={1},1,0)",
         "!=": "IF({0}={1},0,1)",
         "text ==": "IF(EXACT({0},{1}),1,0)",
+        "tidied": "TRIM({0})",
         "not": "IF({0}=0,1,0)",
         "negative": "(-{0})",
         "where": "IF({0}<>0,{1},{2})",
@@ -166,20 +167,22 @@ class Working:
         value, first = self._cell(self._code(level.subject)), len(self.tables) + 3
         rows = [
             [Exact(label), number_of(label, level.levels), at + 1.0]
-            + [Formula(_folded(f"A{first + at}"))] * bool(level.if_new)
+            + [Formula(_folded(f"A{first + at}")), _loose_number(label)] * bool(level.if_new)
             for at, label in enumerate(level.levels)
         ]
-        headings = ["level", "as a number", "its number", "loosely spelt"][: len(rows[0])]
-        self.levels[step] = table = self._table(headings, rows)
-        found = self._cell(
+        headings = ["level", "as a number", "its number", "loosely spelt", "loosely read"]
+        self.levels[step] = table = self._table(headings[: len(rows[0])], rows)
+        exact = self._cell(
             f"IF(ISTEXT({value}),SUMPRODUCT(MAX(EXACT({table[0]},{value})*{table[2]})),"
             f"SUMPRODUCT(MAX(ISNUMBER({table[1]})*({table[1]}={value}*1)*{table[2]})))"
         )
-        new = "NA()"
+        trimmed = f"SUMPRODUCT(MAX(EXACT(TRIM({table[0]}),TRIM({value}))*{table[2]}))"
+        found, new = self._cell(f"IF({exact}>0,{exact},{trimmed})"), "NA()"
         if level.if_new:
-            loose = self._cell(_folded(value))
-            twins = "+".join(f'EXACT({table[3]}&"{end}",{loose})' for end in ("", ".", ".0"))
-            new = f"IF(SUMPRODUCT({twins})>0,NA(),0)"
+            loose, number = self._cell(_folded(value)), self._cell(f'IFERROR(VALUE({value}),"")')
+            twins = [f'EXACT({table[3]}&"{end}",{loose})' for end in ("", ".")]
+            twins.append(f"ISNUMBER({table[4]})*({table[4]}={number})")
+            new = f"IF(SUMPRODUCT({'+'.join(twins)})>0,NA(),0)"
         self._gap, code = "", f"IF({found}>0,{found},{new})"
         return f"IF({gap},0,{code})" if gap else code
 
@@ -303,6 +306,15 @@ def number_of(label: str, levels: Sequence[str]) -> float | None:
     except ValueError:
         return None
     return number if abs(number) < 1e15 and label_of(number) == label else None
+
+
+def _loose_number(label: str) -> float | None:
+    """Read a label such as "007" as a number, so that 7 is not taken for a new level."""
+    try:
+        number = float(label)
+    except ValueError:
+        return None
+    return number if abs(number) < 1e15 else None
 
 
 def _read(column: Input, cell: str) -> str:

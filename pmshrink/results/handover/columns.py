@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
-from itertools import product
+from itertools import compress, product
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import renamed, spelt
 from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
+from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
 from pmshrink.results.handover.splines import Spline
 from pmshrink.results.handover.transforms import Translator, UnwrittenError, is_polynomial
@@ -57,7 +58,7 @@ class Columns:
         self._computed, self._plain = cache(self._compute), cache(self._fill)
         self._side, self._level = cache(self._make_side), cache(self._make_level)
         self._group_level = cache(self._make_group_level)
-        self._compared = cache(self._make_compared)
+        self._among = cache(self._make_among)
 
     def step(self, name: str, node: Node) -> Step:
         return Step(self._claim(name), node)
@@ -89,6 +90,12 @@ class Columns:
         is_named = source.is_column and variables[0].title == "offset"
         return found[0] if is_named else self.step("offset", found[0])
 
+    def checks(self) -> tuple[Step, ...]:
+        """Make the steps that refuse what `Design.require_known_codes` does."""
+        parts = [] if self.design.average_unseen else self.design.parts.values()
+        tested = [(part.expression, name) for part in parts for name in part.expression.closed]
+        return tuple(self._compared(each, self._inputs[name]) for each, name in tested)
+
     def _claim(self, name: str) -> str:
         while name in self._names:
             name += "'"
@@ -118,6 +125,7 @@ class Columns:
                 may_be_absent=is_optional,
                 is_group=only_group,
                 typical=self._typical(name) if name in numbers else None,
+                codes=_fractional_codes(name, read),
             )
         return inputs
 
@@ -231,7 +239,8 @@ class Columns:
         needs = tuple(x for x in variables if isinstance(x, Input) and x.may_be_missing)
         step = polynomial or partial(self._inner_step, needs)
         try:
-            return Translator(expression, state, variables, step, self._compared).translated()
+            compared = partial(self._compared, expression)
+            return Translator(expression, state, variables, step, compared).translated()
         except UnwrittenError as error:
             return [Unwritten(str(error))] * width
 
@@ -240,11 +249,18 @@ class Columns:
         node = Filled(node, needs, Number(0.0)) if needs else node
         return self.step(f"polynomial {at + 1}", node)
 
-    def _make_compared(self, column: Input, labels: tuple[str, ...]) -> Step:
-        # The column's other common labels, so that a slip in one of those is refused too.
-        if typical := (self.design.typical or {}).get(column.key):
-            labels = tuple(dict.fromkeys([*labels, *map(str, typical.levels)]))
-        return Step(column.title, Level(column, labels, _gaps(column), "just another label"))
+    def _compared(self, expression: Expression, column: Input) -> Step:
+        known = expression.known.get(column.key) or expression.tests[column.key].named
+        is_closed = column.key in expression.closed and not self.design.average_unseen
+        if not is_closed and (typical := (self.design.typical or {}).get(column.key)):
+            # The column's other common labels, so that those get no warning.
+            common = [*map(str, typical.levels)]
+            known += tuple(compress(common, match_labels(common, known) < 0))
+        return self._among(column, known, is_closed)
+
+    def _make_among(self, column: Input, labels: tuple[str, ...], is_closed: bool) -> Step:
+        if_new = None if is_closed else "just another label"
+        return Step(column.title, Level(column, labels, _gaps(column), if_new))
 
     def _make_group_level(self, group: Grouping, at: int) -> Step:
         column = self._inputs[group.variables[at]]
@@ -291,6 +307,12 @@ class Columns:
 
 def _is_factor_column(part: Part) -> bool:
     return part.levels is not None and part.expression.is_column
+
+
+def _fractional_codes(name: str, expressions: Sequence[Expression]) -> tuple[float, ...]:
+    known = [each.known.get(name, ()) for each in expressions if name not in each.text]
+    codes = {float(label) for labels in known for label in labels}
+    return tuple(sorted(code for code in codes if not code.is_integer()))
 
 
 def _unless_noise(mean: float, scale: float) -> float:

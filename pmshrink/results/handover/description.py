@@ -132,7 +132,9 @@ class _Builder:
             notes.append("The prediction needs every input: none may be left out.")
         notes += group_notes(model.design.groups, self.labels, bool(self.groups))
         kinds = self.family.classes, self.family.mean_range == (0, 1)
-        return Description(tuple(scores), tuple(results), *kinds, tuple(notes), baseline)
+        return Description(
+            tuple(scores), tuple(results), *kinds, tuple(notes), baseline, self.columns.checks()
+        )
 
     def chance_of(self, k: int, node: Node, sign: str = "=") -> Step:
         return self.columns.step(f"probability({self.outcome} {sign} {self.classes[k]})", node)

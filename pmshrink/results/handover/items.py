@@ -12,8 +12,9 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import listed
 from pmshrink.data import Design
 from pmshrink.data.groups import Grouping, level_starts
-from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.columns import label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
+from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.results.handover.bands import (
     Bands,
     are_whole,
@@ -150,7 +151,7 @@ def _bands(
     column, has_gaps = rows.table[name], design.fills is not None
     levels = design.factors[name].levels if name in design.factors else None
     if levels is None and name in design.text_variables:
-        levels = tuple(sorted(set(map(label_of, distinct(column)[1]))))
+        levels = tuple(sorted(set(map(label_of, distinct_labels(column)[1]))))
     if levels is not None:
         if cuts is not None:
             raise ValueError(f"cuts names {name!r}, which is a factor: each level has its points.")

@@ -32,7 +32,7 @@ from pmshrink.results.handover.tree import (
 
 _WIDTH, _LONGEST_NAME = 88, 40
 _FUNCTIONS = {"**": "math.pow", "abs": "abs", "max": "max", "min": "min", "round": "round"} | {
-    name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")
+    name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign", "tidied")
 }
 _RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
 
@@ -86,6 +86,8 @@ class _Writer:
         options = ", gaps=True" * column.may_be_missing + ", optional=True" * column.may_be_absent
         if column.typical:
             options += ", plausible=({:.12g}, {:.12g})".format(*column.typical.plausible)
+        if column.codes:
+            options += f", codes={list(column.codes)!r}"
         return (
             f"{name} = {'_number' if column.is_number else '_text'}(row, {column.key!a}{options})"
         )
@@ -115,7 +117,6 @@ class _Writer:
             name = level.subject.key
         elif level.needs:
             subject = f"None if {self._lacking(level.needs)} else {subject}"
-        subject = f"_day({subject})" if level.is_group else subject
         levels = _block("[]", map(ascii, level.levels))
         levels = self._table("levels", levels) if "\n" in levels else levels
         options = f", if_new={level.if_new!a}" if level.if_new else ""

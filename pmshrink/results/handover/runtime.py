@@ -1,12 +1,13 @@
 """Helpers that `python.py` copies into the code that it writes. They use only the standard library.
 
-Labels are read as in `data/tables/columns.py`, and matched as in `data/parts.py`.
+Labels are read as in `data/tables/columns.py`, and matched as in `data/tables/labels.py`.
 """
 
 import bisect
 import decimal
 import math
 import numbers
+import re
 import struct
 import unicodedata
 import warnings
@@ -35,7 +36,11 @@ def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool 
 
 
 def _number(
-    row: Mapping[str, Any], name: str, gaps: bool = False, plausible: Sequence[float] = ()
+    row: Mapping[str, Any],
+    name: str,
+    gaps: bool = False,
+    plausible: Sequence[float] = (),
+    codes: Sequence[float] = (),
 ) -> Any:
     value = _read(row, name, gaps)
     if value is None:
@@ -45,7 +50,7 @@ def _number(
     if plausible and not plausible[0] <= float(value) <= plausible[1]:
         far = f"{name!r} is {value}, far from the values that the model was fitted to."
         warnings.warn(f"{far} Check its unit and coding.", stacklevel=3)
-    return float(value)
+    return next((code for code in codes if _single(code) == value), float(value))
 
 
 def _argument(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -72,9 +77,18 @@ def _label(value: Any) -> str:
     if number.is_integer():
         return str(int(value))  # type: ignore[arg-type]
     short = f"{number:.7g}"
-    single = struct.unpack("f", struct.pack("f", float(short)))[0]
-    same = math.isclose(float(short), number, rel_tol=1e-15) or single == number
+    same = math.isclose(float(short), number, rel_tol=1e-15) or _single(float(short)) == number
     return short if same else repr(number)
+
+
+def _single(number: float) -> float:
+    """The number once it has been a float32."""
+    return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e38 else number
+
+
+def _tidied(label: str) -> str:
+    """The label with single spaces inside and none around it. A day loses its time of midnight."""
+    return " ".join(label.split()).removesuffix(" 00:00:00")
 
 
 def _folded(label: str) -> str:
@@ -82,6 +96,41 @@ def _folded(label: str) -> str:
     spaceless = "".join(unicodedata.normalize("NFKC", label).casefold().split())
     shown = "".join(letter for letter in spaceless if letter.isprintable())
     return shown.rstrip(".") or shown
+
+
+def _meaning(label: str) -> Any:
+    """The number that a label spells, or else its tidied text."""
+    text = _tidied(label)
+    text = {"True": "1", "False": "0", "true": "1", "false": "0"}.get(text, text)
+    is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]\d{1,3})?", text, re.ASCII)
+    return decimal.Decimal(text) if is_number else text
+
+
+def _fraction(label: str) -> Any:
+    """The number, if the label is that of a fraction."""
+    return float(label) if re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label) else None
+
+
+def _single_label(label: str) -> Any:
+    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    number = _fraction(label)
+    return None if number is None or _single(number).is_integer() else _label(_single(number))
+
+
+def _matched(label: str, levels: Sequence[str], rounded: bool) -> Any:
+    """The level with this spelling; or else the only one with this text, or this number."""
+    if label in levels:
+        return label
+    for key in (_tidied, _meaning):
+        own = key(label)
+        same = [level for level in levels if key(level) == own]
+        if len(same) == 1:
+            return same[0]
+    if rounded and _fraction(label) is not None:
+        return next((level for level in levels if level == f"{float(label):.7g}"), None)
+    single = _single_label(label)
+    same = [level for level in levels if single and _single_label(level) == single]
+    return same[0] if len(same) == 1 and single in (label, same[0]) else None
 
 
 def _level(
@@ -96,14 +145,11 @@ def _level(
     if value is None:
         return None
     label = _label(value)
-    spellings = [label, {"True": "1", "False": "0", "1": "True", "0": "False"}.get(label)]
-    if rounded and "." in label and label.lstrip("-").replace(".", "", 1).isdecimal():
-        spellings.append(f"{float(label):.7g}")
-    for spelling in spellings:
-        if spelling in levels:
-            return spelling
+    found = _matched(label, levels, rounded)
+    if found is not None:
+        return found
     for level in levels:
-        if _folded(level) == _folded(label).removesuffix(".0"):
+        if _meaning(_folded(_tidied(level))) == _meaning(_folded(_tidied(label))):
             raise ValueError(f"{name!r} is {label!r}, which the model spells {level!r}.")
     if is_group and not if_new:
         raise _new_group_error(name, label)
@@ -124,11 +170,6 @@ def _new_group_error(name: str, label: Any) -> ValueError:
         f"{name!r} is {label!r}, which is not a group of the original study. Use the equation for "
         "new groups, which is written without known_groups=True."
     )
-
-
-def _day(value: Any) -> Any:
-    """A day is the same group as a timestamp, a date or text."""
-    return None if value is None else _label(value).removesuffix(" 00:00:00")
 
 
 def _curve(x: float, knots: Sequence[float], pieces: Sequence[Sequence[float]]) -> float:

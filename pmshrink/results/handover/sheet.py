@@ -40,12 +40,14 @@ _INSTRUCTIONS = (
     "Fill in the yellow cells. The prediction appears below them.",
     "If you can't type, or no prediction appears, click Enable Editing in the bar at the top.",
 )
-_FIRST_NOTES = (
-    "This is an estimate from a statistical model, for cases like those of the study that it was "
-    "built on. It may be wrong for others, and it doesn't replace your own judgement.",
+_CAUTION = (
+    "This is an estimate from a statistical model, for cases like those of the original study. It "
+    "doesn't replace your own judgement."
 )
-_LAST_NOTES = ("The other sheets show how it is calculated. You don't need to change them.",)
-# No prediction is certain, so none may round to 0% or 100%.
+_OTHER_SHEETS = "The other sheets show how it is calculated. You don't need to change them."
+# No prediction is certain, so none may round to 0 or 1.
+_PROBABILITY = '[<0.00005]"below 0.0001";[>=0.99995]"above 0.9999";0.0000'
+_RESULT = {"bold": True, "align": "right", "bg_color": "#E3EEF8"}
 _PERCENT = '[<0.0005]"below 0.1%";[>=0.9995]"above 99.9%";0.0%'
 _ENTRY = {"bg_color": "#FFF8DC", "border": 1, "border_color": "#999999", "locked": False}
 _STYLES: dict[str, dict[str, Any]] = {
@@ -66,7 +68,8 @@ _STYLES: dict[str, dict[str, Any]] = {
     "number": _ENTRY | {"align": "right", "valign": "top"},
     # Or else a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
     "label": _ENTRY | {"align": "right", "valign": "top", "num_format": "@"},
-    "result": {"bold": True, "align": "right", "bg_color": "#E3EEF8"},
+    "result": _RESULT,
+    "probability": _RESULT | {"num_format": _PROBABILITY},
     "percent": {"bold": True, "align": "left", "indent": 1, "num_format": _PERCENT},
     "fixed": {"font_name": "Courier New", "font_size": 9},
 }
@@ -175,15 +178,16 @@ def _calculator(
     row = _FIRST_INPUT + len(flags) + 1
     for column, text in enumerate(["Prediction", "", "", ""]):
         page.put(row, column, text or None, "rule")
+    style = "probability" if description.are_probabilities else "result"
     for step in description.results:
         row += 1
         page.put(row, 0, "risk by that time" if description.baseline else step.name, "name")
-        page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), "result")
+        page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), style)
         if description.are_probabilities:
             page.put(row, 2, Formula(f'IF(ISERROR(B{row}),"",B{row})'), "percent")
         why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
         page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
-    for at, note in enumerate([*_FIRST_NOTES, *description.notes, *_LAST_NOTES], row + 2):
+    for at, note in enumerate([_CAUTION, *description.notes, _OTHER_SHEETS], row + 2):
         page.paragraph(at, note)
 
 
@@ -279,9 +283,9 @@ def _entered(column: Input, value: Any) -> Cell:
     if pd.isna(value) is True:
         return None
     is_number = isinstance(value, Real | Decimal | np.bool_) and math.isfinite(value)
-    if is_number and column.is_number:
-        return float(value)
     # By its label, so that the float32 of 0.1 is the level 0.1.
+    if is_number and column.is_number:
+        return float(label_of(float(value)))
     label = group_label(value) if column.is_group else label_of(value)
     number = number_of(label, ()) if is_number else None
     return Exact(label) if number is None else number

@@ -252,6 +252,8 @@ def _called(function: str, operands: list[Code]) -> Code:
             return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
         case "risk":
             return Code(f"1 - exp(-{first.text} * exp({operands[1].text}))", SUM)
+        case "tidied":
+            return first
         case "log1p":
             return Code(f"log(1 + {first.within(PRODUCT)})")
         case "expm1":

@@ -114,8 +114,8 @@ class Translator:
     variables: Sequence[Node]
     #: Names a column of orthogonal polynomials, by its place. The next ones refer to it.
     polynomial: Callable[[int, Node], Step]
-    #: Gives the step that says which of the expression's labels an input is.
-    compared: Callable[[Input, tuple[str, ...]], Step]
+    #: Gives the step that says which of the expression's known labels an input is.
+    compared: Callable[[Input], Step]
 
     def translated(self) -> Spline | list[Node]:
         """A node for each column, unless the whole expression is a spline."""
@@ -186,24 +186,14 @@ class Translator:
     def _comparison(self, sign: str, left: Node, right: Node) -> Node:
         if not self._is_text(left):
             return call(sign, left, right)
+        sides = [call("tidied", x) if isinstance(x, Input) else x for x in (left, right)]
         if sign not in ("==", "!="):
-            return call(f"text {sign}", left, right)
-        test: Node = call("text ==", left, right)
+            return call(f"text {sign}", *sides)
+        test: Node = call("text ==", *sides)
         for column, label in (left, right), (right, left):
             if isinstance(column, Input) and isinstance(label, Text):
-                test = Is(self.compared(column, self._labels_beside(column)), label.value)
+                test = Is(self.compared(column), label_of(label.value))
         return test if sign == "==" else call("not", test)
-
-    def _labels_beside(self, column: Input) -> tuple[str, ...]:
-        """All that the expression compares this column with."""
-        name, found = f"v{list(self.variables).index(column)}", []
-        for node in ast.walk(self._tree):
-            match node:
-                case ast.Compare(left, _, others) | ast.Call(
-                    ast.Name("isin"), [left, ast.List(others)]
-                ) if name in map(ast.unparse, sides := [left, *others]):
-                    found += [label_of(x.value) for x in sides if isinstance(x, ast.Constant)]
-        return tuple(dict.fromkeys(found))
 
     def _is_text(self, node: Node) -> bool:
         if isinstance(node, Call) and node.function == "where":

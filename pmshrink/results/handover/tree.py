@@ -53,6 +53,8 @@ class Input:
     limits: tuple[float, float] | None = None
     #: What a number was in the training rows, so that a slip in its unit or coding can be noticed.
     typical: Typical | None = None
+    #: The fractions that a condition tests it for. A float32 of one stands for it.
+    codes: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -160,12 +162,14 @@ class Description:
     notes: tuple[str, ...] = ()
     #: For survival, the baseline survival at a few round times.
     baseline: tuple[tuple[float, float], ...] = ()
+    #: Steps of a `Level` that refuse an input which is coded differently from the training rows.
+    checks: tuple[Step, ...] = ()
     #: Sentences on why the coefficients are not the posterior means, if they aren't.
     about_coefficients: tuple[str, ...] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(walk([*self.scores, *self.results]))
+        return list(walk([*self.scores, *self.results, *self.checks]))
 
     @property
     def steps(self) -> list[Step]:

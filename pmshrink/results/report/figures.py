@@ -77,9 +77,9 @@ def probabilities(values: Iterable[float]) -> list[Figure]:
     figures = aligned([min(value, 1 - _LEAST_DOUBT) for value in values])
     for at, value in enumerate(values):
         if value > 1 - _LEAST_DOUBT:
-            figures[at] = Figure(value, f">{1 - _LEAST_DOUBT}")
+            figures[at] = Figure(value, f"above {1 - _LEAST_DOUBT}")
         elif value == 0:  # any other small one gets an exponent
-            figures[at] = Figure(value, f"<{_LEAST_DOUBT}")
+            figures[at] = Figure(value, f"below {_LEAST_DOUBT}")
     return figures
 
 

@@ -157,6 +157,12 @@ def _of_unseen():
     return Case(small, pd.concat([table[:3], table[:2].assign(group="new", grade=[0, 7])]))
 
 
+def _of_codes():
+    table = wide_table().assign(clinic=np.resize(["007", "012"], 120), flag=np.resize([0, 1], 120))
+    small = made_up("y ~ I(flag == 1) + group + (1 | clinic)", table)
+    return Case(small, table[:2])
+
+
 def _of_awkward_text():
     rng = np.random.default_rng(0)
     names = [*AWKWARD[:3], AWKWARD[-1], "row", "math", "class", "a b", "a_b", "A_B", "offset"]
@@ -193,6 +199,7 @@ _MAKERS = {
         f"groups, {family}": (_of_groups, family)
         for family in ("gaussian", "binomial", "multinomial")
     },
+    "codes": (_of_codes,),
     "unseen": (_of_unseen,),
     "awkward text": (_of_awkward_text,),
     "long formulas": (_of_long_formulas,),

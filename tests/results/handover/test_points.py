@@ -152,9 +152,9 @@ def test_no_risk_is_printed_as_certain():
     X = pd.DataFrame({"x": np.linspace(-1, 1, 50)})
     eta = np.tile(25 * X.x, (3, 1))
     score = pms.project(pms.Reference(X, X.x > 0, eta, family="binomial"), ["x"]).points()
-    risks = score.summary().as_text().partition("probability")[2].partition("=")[0].split()[2::2]
-    assert len(risks) == len(score.risks) and risks[-1] == ">0.9999"
-    assert all(0 < float(risk.lstrip(">")) < 1 for risk in risks)
+    lines = score.summary().as_text().partition("probability")[2].partition("=")[0].splitlines()[2:]
+    assert len(lines) == len(score.risks) and lines[-1].endswith("above 0.9999")
+    assert all(0 < float(line.split()[-1]) < 1 for line in lines)
 
 
 def test_own_cuts_and_labels():

@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose
 
 import pmshrink as pms
 from pmshrink.data.tables.columns import label_of
+from pmshrink.data.tables.labels import find_labels
 from pmshrink.results.handover import runtime
 from tests.fakes import simulated_fit
 from tests.results.handover.cases import NAMES, TIME, case_named, made_up, wide_table
@@ -138,6 +139,19 @@ def test_a_function_of_the_users_own_is_refused_but_still_prints(tmp_path):
             write()
 
 
+def test_a_condition_reads_its_column_as_predict_does():
+    table = wide_table().assign(grade=np.resize([0.1, 0.2, 0.7], 120))
+    small = made_up("y ~ I(grade == 0.7) + I(group == 'top') + I(group == other)", table)
+    rows = table[:6].assign(grade=np.float32(0.7), group=[" top", "low "] * 3)
+    predict = compiled(small)
+    assert_allclose(np.ravel(predicted(predict, rows)), small.predict(rows))
+    for change in {"grade": 1}, {"group": "high"}, {"other": "mid"}:
+        with pytest.raises(ValueError, match="coded differently"):
+            small.predict(table[:1].assign(**change))
+        with pytest.raises(ValueError, match="must be one of"):
+            predict(table.iloc[0].to_dict() | change)
+
+
 def test_text_in_order_is_for_python_alone(tmp_path):
     small = made_up("y ~ I(group >= 'mid')", table := wide_table())
     assert_allclose(predicted(compiled(small), table[:9]), small.predict(table[:9]).to_frame())
@@ -167,3 +181,33 @@ def test_a_basis_keeps_its_digits_on_any_scale(origin, unit, skew, basis):
 )
 def test_labels_are_spelt_as_in_pmshrink(value):
     assert runtime._label(value) == label_of(value)
+
+
+SPELLINGS = st.text("aA 01.+e-", min_size=1, max_size=4) | st.sampled_from(
+    [
+        "True",
+        "1",
+        "007",
+        "7.0",
+        "7",
+        "0.1",
+        "0.123456789",
+        "0.1234568",
+        "0.12345679104328156",
+        "2024-01-01",
+        "2024-01-01 00:00:00",
+    ]
+)
+
+
+@pytest.mark.filterwarnings("ignore:.*counts as")
+@settings(max_examples=300)
+@given(SPELLINGS, st.lists(SPELLINGS, min_size=1, max_size=8, unique=True), st.booleans())
+def test_labels_are_matched_as_in_pmshrink(label, levels, rounded):
+    try:
+        (at,) = find_labels("x", [label], levels, rounded)
+    except ValueError:
+        with pytest.raises(ValueError, match="which the model spells"):
+            runtime._level("x", label, levels, "new", rounded)
+    else:
+        assert runtime._level("x", label, levels, "new", rounded) == [*levels, None][at]

@@ -22,6 +22,8 @@ BAD = [
     ("gaussian", {"group": "t*"}, "Not one of the choices, as spelt"),
     ("groups, binomial", {"site": "S001"}, "Not one of the choices, as spelt"),
     ("groups, binomial", {"site": "x"}, "Not one of the choices, as spelt"),
+    ("codes", {"clinic": "7"}, "Not one of the choices, as spelt"),
+    ("codes", {"flag": 2}, "Not one of the choices, as spelt"),
     ("expressions 0, impute", {"c": "n/a", "a": None}, "Not an allowed number"),
     ("splines 3, impute", {"dose": -1}, None),
     ("survival", {}, "Enter a value"),
@@ -41,7 +43,7 @@ GOOD = [
         ("awkward text", 3),
         ("awkward text", 5),
     ),
-    ("long formulas", 0),
+    *(("long formulas", 0), ("codes", 1)),
 ]
 
 
@@ -75,7 +77,10 @@ def test_libreoffice_computes_the_predictions_and_refuses_bad_input(tmp_path):
     paths = [tmp_path / f"{number}.xlsx" for number in range(len(GOOD) + len(BAD))]
     for path, (name, at) in zip(paths, GOOD, strict=False):
         case = case_named(name)
-        case.submodel.to_excel(path, row=case.rows.iloc[at], **case.options, **case.groups)
+        row = case.rows.iloc[at].to_dict()
+        if name == "codes":
+            row["group"] += " "
+        case.submodel.to_excel(path, row=row, **case.options, **case.groups)
     for path, (name, change, _) in zip(paths[len(GOOD) :], BAD, strict=True):
         case = case_named(name)
         case.submodel.to_excel(path, row=case.rows.iloc[0].to_dict() | change, **case.groups)
