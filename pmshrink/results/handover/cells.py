@@ -165,11 +165,11 @@ class Working:
         """From 1; 0 for a gap or an allowed new level, and an error for any other."""
         self._gap = gap = self._lacking(level.needs)
         value, first = self._cell(self._code(level.subject)), len(self.tables) + 3
-        rows = [
-            [Exact(label), number_of(label, level.levels), at + 1.0]
-            + [Formula(_folded(f"A{first + at}")), _loose_number(label)] * bool(level.if_new)
-            for at, label in enumerate(level.levels)
-        ]
+        rows: list[list[Cell]] = []
+        for at, label in enumerate(level.levels):
+            rows.append([Exact(label), number_of(label, level.levels), at + 1.0])
+            if level.if_new:
+                rows[-1] += [Formula(_folded(f"A{first + at}")), _loose_number(label)]
         headings = ["level", "as a number", "its number", "loosely spelt", "loosely read"]
         self.levels[step] = table = self._table(headings[: len(rows[0])], rows)
         exact = self._cell(
