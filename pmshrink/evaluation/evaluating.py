@@ -67,9 +67,9 @@ def evaluate(
         ``predict``. A baseline that is a submodel is scored likewise.
     weights, offset, trials : column name, array or number, optional
         Those of the new rows. By default, the columns named at fitting.
-    weight_type : {"frequency", "sampling"}, optional
-        As for :class:`pmshrink.Model`: it is needed unless the weights are all 1. A column that
-        was named at fitting keeps its meaning.
+    weight_type : {"frequency", "sampling", "likelihood"}, optional
+        As for :class:`pmshrink.Model`. Needed unless the weights are all 0 or 1, or are the column
+        named at fitting, which keeps its meaning.
     groups : column name, array or False, optional
         Rows with the same label are held out together, and count as one unit in the intervals.
         By default a cross-validation takes those that :func:`pmshrink.select` was given for

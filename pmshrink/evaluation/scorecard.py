@@ -97,8 +97,8 @@ class Scorecard:
         scored = Scored(model, family, own.named, own.has_terms, self.offsets[:, model])
         return CALIBRATIONS[family.calibration](scored, self.held_out, self.left_out)
 
-    def statistics(self, *, calibrate: bool = True) -> dict[Key, Statistic]:
-        by_model = self._usual(calibrate) if self.measures is None else self.measures(self)
+    def statistics(self) -> dict[Key, Statistic]:
+        by_model = self._usual() if self.measures is None else self.measures(self)
         found = {
             (role, name): statistic
             for role, own in zip(("result", "baseline"), by_model, strict=False)
@@ -108,14 +108,15 @@ class Scorecard:
             found |= {("diff", n): found["result", n] - found["baseline", n] for n in by_model[0]}
         return found
 
-    def _usual(self, calibrate: bool) -> list[dict[str, Statistic]]:
+    def _usual(self) -> list[dict[str, Statistic]]:
         held_out, found = self.held_out, []
         metrics = [metric for key, metric in METRICS.items() if key in held_out.family.metrics]
         for model, elpd in enumerate(held_out.by_row(held_out.scores.log_density)[1].T):
-            own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
+            # It is a total for this many rows, so groups that differ in size add no error to it.
+            total, weight = float(held_out.weights.values @ elpd), held_out.weights.values.sum()
+            own = {"elpd": Statistic(total, elpd - total / weight)}
             own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}
-            if calibrate:
-                own |= self.calibration(model).measures()
+            own |= self.calibration(model).measures()
             found.append(own)
         return found
 

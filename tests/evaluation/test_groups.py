@@ -1,13 +1,14 @@
 """Cross-validation with groups: which are held out, and how rows of a new one are scored."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from pmshrink import evaluate, select
+from pmshrink import Reference, evaluate, select
 from pmshrink.evaluation.subject import score_all_rows
-from tests.evaluation.models import QUIET, linear_data, ridge_reference
+from tests.evaluation.models import QUIET, fixed, linear_data, ridge_reference
 from tests.fakes import grouped_fit
 
 PATIENT = np.arange(60) // 3
@@ -54,9 +55,9 @@ def test_two_selections_must_agree_on_the_groups(reference, small):
 
 
 def test_inherited_groups_need_refits(small):
-    fixed = ridge_reference(*linear_data(60, [1, -1, 0]), refit=False)
+    unrefitted = ridge_reference(*linear_data(60, [1, -1, 0]), refit=False)
     with pytest.raises(ValueError, match=r"result was selected with whole groups.*groups=False"):
-        evaluate(small, baseline=fixed, **QUIET)
+        evaluate(small, baseline=unrefitted, **QUIET)
 
 
 def test_new_rows_are_asked_for_their_groups(small):
@@ -88,3 +89,40 @@ def test_new_rows_labels_are_read_as_training_rows_are(small):
     for option in ("groups", "by"):
         with pytest.raises(ValueError, match="differ only in case or spaces: 'P0', 'p0'"):
             evaluate(small, X, y, **{option: ["p0", *neat[1:]]})
+
+
+def test_the_sizes_of_groups_add_no_error_to_the_elpd():
+    """Every row has the same density, so any rows of this number have the same total."""
+    table = pd.DataFrame({"a": np.arange(60.0), "y": np.arange(60) % 2})
+    model, sizes = fixed("y ~ a", table, [0, 0]), np.sqrt(np.arange(60)).astype(int)
+    assert evaluate(model, table, groups=sizes).table.se["elpd"] == pytest.approx(0, abs=1e-9)
+
+
+def mixed_reference(X, y, sd, draws=200):
+    """The exact posterior under flat coefficients, a known group SD, and sigma = 1."""
+    Z = np.column_stack([np.ones(len(X)), X.x0, pd.get_dummies(X.id)]).astype(float)
+    prior = np.diag([0, 0, *[sd**-2] * X.id.nunique()])
+
+    def fit(rows, seed):
+        covariance = np.linalg.inv(Z[rows].T @ Z[rows] + prior)
+        noise = np.random.default_rng(seed).normal(size=(draws // 2, len(prior)))
+        noise = np.vstack([noise, -noise]) @ np.linalg.cholesky(covariance).T
+        beta = covariance @ Z[rows].T @ y[rows] + noise
+        return beta @ Z.T, np.ones(draws), {"id": beta[:, 2:]}, {"id": np.full(draws, sd)}
+
+    eta, *others = fit(np.arange(len(y)), 0)
+    named = dict(zip(("dispersion", "group_effects", "group_sd"), others, strict=True))
+    return Reference(X, y, eta, family="gaussian", refit=fit, **named)
+
+
+def test_errors_for_new_groups_are_those_of_sampling_groups():
+    """Two coefficients hardly depend on which of 150 groups train them."""
+    rng, patient = np.random.default_rng(0), np.arange(600) // 4
+    X = pd.DataFrame({"x0": rng.normal(size=600), "id": patient})
+    y = X.x0.to_numpy() + 2 * rng.normal(size=150)[patient] + rng.normal(size=600)
+    found = evaluate(mixed_reference(X, y, 2.0), groups="id", **QUIET)
+    by_patient = found.pointwise.groupby(patient)
+    assert 1 <= found.table.se["elpd"] / (by_patient.elpd.sum().std() * np.sqrt(150)) < 1.1
+    squares = ((found.pointwise.y - found.pointwise.prediction) ** 2).groupby(patient).mean()
+    rmse_error = squares.sem() / (2 * np.sqrt(squares.mean()))
+    assert 1 <= found.table.se["rmse"] / rmse_error < 1.1

@@ -66,3 +66,22 @@ def test_a_far_row_of_a_count_model_leaves_the_calibration_finite(refits):
     table["a"] = np.exp(1.5 * table.a)
     fit = fake_fit(Model.from_formula("y ~ a + b", table, family="negative_binomial"))
     assert np.isfinite(evaluate(fit, **QUIET).table).all(axis=None)
+
+
+def test_the_error_on_wide_data_is_not_much_overstated():
+    """A training row's residual shrinks as much with 80% of the rows as with all of them."""
+    effects, errors, reported = np.full(120, 0.15), [], []
+    for seed in range(25):
+        X, y = linear_data(80, effects, seed)
+        reference = ridge_reference(X, y, 0.15**-2, draws=2)
+        intercept, *slopes = np.linalg.solve(*normal_equations(X, y, 0.15**-2))
+        true = np.sqrt(1 + intercept**2 + ((slopes - effects) ** 2).sum())
+        found = evaluate(reference, **QUIET).table.loc["rmse"]
+        errors.append(found.estimate - true)
+        reported.append(found.se)
+    assert 0.8 < np.sqrt(np.mean(np.square(reported)) / np.mean(np.square(errors))) < 1.4
+
+
+def normal_equations(X, y, precision):
+    Z = np.column_stack([np.ones(len(X)), X])
+    return Z.T @ Z + np.diag([0, *[precision] * X.shape[1]]), Z.T @ y
