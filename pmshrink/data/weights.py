@@ -100,8 +100,8 @@ class Weights:
         self, values: Floats, totals: Floats, groups: Ints | None = None
     ) -> Floats:
         """What each row, or each group, adds to the variance of `totals`."""
-        if self.type == "sampling":
-            # Their sum is fixed by the scaling, so a large weight on an average row adds nothing.
+        if self.type != "frequency" or groups is not None:
+            # The weights' sum is fixed, so a heavy row or a large group adds nothing by its size.
             values, totals = values - totals / self.values.sum(), np.zeros_like(totals)
         if groups is None:
             deviations = self.per_unit[:, None] * values - totals / self.units.sum()

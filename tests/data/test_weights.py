@@ -79,6 +79,14 @@ def test_errors_under_sampling_weights_are_the_sandwich_estimates(groups):
     assert_allclose(found, [mean.params[0], mean.bse[0]])
 
 
+@pytest.mark.parametrize(
+    ("kind", "groups"), [("likelihood", None), ("frequency", np.sqrt(np.arange(150)).astype(int))]
+)
+def test_heavy_rows_and_large_groups_add_no_error_to_equal_values(kind, groups):
+    weights = Weights(np.resize([1.0, 7.0], 150), kind)
+    assert_allclose(weights.total(np.full((150, 1), -2.0), groups), [[-1200], [0]], atol=1e-9)
+
+
 def test_a_fold_holds_out_whole_rows_and_counts_its_own():
     X, y, given = survey(0)
     dataset = pms.Model(X, y, weights=given, weight_type="sampling").dataset
