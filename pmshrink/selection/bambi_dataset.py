@@ -1,14 +1,15 @@
 """A Bambi model's rows, outcome and candidate terms, or why it can't be a reference."""
 
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.formula.syntax import spelt
+from pmshrink.selection.bambi_outcome import BambiOutcome
 from pmshrink.selection.bambi_terms import OWN_CANDIDATES, Detail, Translator
 from pmshrink.selection.structure import left_by_candidates
 
@@ -61,24 +62,21 @@ def read_data(model: Any, formula: str | None) -> BambiData:
     used = model.data.columns.intersection(list(predictor.design.model.var_names))
     fitted = model.data[used].notna().all(axis=1).to_numpy()
     translator = Translator(model.data[fitted])
-    outcome, table, options = _outcome(model, translator)
-    if not fitted.all():
-        # Other candidates may have no gap in a row that Bambi dropped.
-        for name in used.intersection(list(model.response_term.term.var_names)):
-            table[name] = table[name].where(fitted)
+    outcome = BambiOutcome(model, list(predictor.offset_terms.values()), fitted)
     group_terms = list(predictor.group_specific_terms.values())
     groups = [":".join(map(spelt, translator.group_columns(term))) for term in group_terms]
 
     def data_with(candidates: list[str], names: dict[str, str]) -> BambiData:
         terms = " + ".join([*(f"(1 | {group})" for group in groups), *candidates]) or "1"
         dataset = Dataset.from_formula(
-            f"{outcome} ~ {terms}",
-            table,
+            f"{outcome.code} ~ {terms}",
+            outcome.table,
             family=FAMILIES[model.family.name].family,
-            offset=_offset(predictor, translator),
             missing="raise" if fitted.all() else "drop",
-            **options,
+            **outcome.options,
         )
+        if outcome.name:
+            dataset = replace(dataset, outcome=replace(dataset.outcome, name=outcome.name))
         if extra := [each.term for each in dataset.design.groups[len(groups) :]]:
             raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
         return BambiData(dataset, (np.cumsum(fitted) - 1)[dataset.kept], names, group_terms)
@@ -112,44 +110,6 @@ def _is_spanned(term: Any, data: BambiData) -> bool:
     columns = columns_of(term)[data.rows]
     spread = columns.var(axis=0)
     return bool((left_by_candidates(data.dataset, columns) <= _ROUNDING * spread)[spread > 0].all())
-
-
-def _offset(predictor: Any, translator: Translator) -> str | float | None:
-    terms = list(predictor.offset_terms.values())
-    if not any(term.term.var_names & set(translator.table.columns) for term in terms):
-        return sum(float(term.data[0]) for term in terms) or None
-    return translator.sum_of([term.term.components[0] for term in terms])
-
-
-def _outcome(model: Any, translator: Translator) -> tuple[str, pd.DataFrame, dict[str, Any]]:
-    """What stands before the ~, a copy of the table to read it from, and the options it implies."""
-    response, table = model.response_term, model.data.copy()
-    component = response.term.components[0]
-    if response.is_weighted or model.family.name == "binomial":
-        outcome, second = translator.arguments(component)
-        value = float(second) if second.replace(".", "", 1).isdecimal() else second
-        if response.is_weighted:
-            return outcome, table, {"weights": value, "weight_type": "frequency"}
-        return outcome, table, {"trials": value}
-    outcome = translator.whole(component)
-    if model.family.name == "bernoulli" and response.categorical:
-        if len(component.levels) > 2:
-            return f"I({outcome} == {response.success!r})", table, {}
-        return outcome, table, {"event": response.success}
-    if model.family.name in ("cumulative", "categorical"):
-        name = next((name for name in table.columns if spelt(str(name)) == outcome), None)
-        if name is None:
-            raise ValueError(f"Make the outcome {outcome} a column of the table, and fit that.")
-        levels = pd.Index(component.levels)
-        if unused := levels[~levels.isin(translator.table[name])].tolist():
-            raise ValueError(
-                f"No row has {listed(unused)} as its outcome. Drop such levels, with "
-                f"table[{name!r}].cat.remove_unused_categories(), and fit again."
-            )
-        table[name] = pd.Categorical.from_codes(
-            levels.get_indexer(table[name]), levels, ordered=model.family.name == "cumulative"
-        )
-    return outcome, table, {}
 
 
 def _refuse_other_models(model: Any) -> None:

@@ -7,6 +7,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, along_first
 from pmshrink.data import Dataset
 from pmshrink.data.groups import level_starts
+from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.selection.bambi_dataset import FAMILIES, columns_of, predictor_of, read_data
 from pmshrink.selection.bambi_sampler import Sampler, trouble_in
 from pmshrink.selection.draws import ReferenceDraws
@@ -25,6 +26,9 @@ class BambiFit:
         predictor = predictor_of(model)
         intercept = predictor.intercept_term
         self._fitted_rows = model.response_term.shape[0]
+        # Bambi keeps an ordered level that no row has. These are the places of the others.
+        self._level_count = len(model.response_term.levels) if self.dataset.family.classes else 0
+        self._levels = np.unique(model.response_term.data) if self._level_count else np.arange(0)
         self._intercept = None if intercept is None else _label(intercept)
         self._columns = {_label(t): columns_of(t).copy() for t in predictor.common_terms.values()}
         self._is_centred = bool(self._intercept and self._columns and model.center_predictors)
@@ -81,7 +85,7 @@ class BambiFit:
         """Bambi samples with `centred` predictors, and its fit() then moves the intercept back."""
         rows, whole = self._rows, self.dataset
         # A categorical model has no coefficients for its first class.
-        classes = tuple(count - 1 for count in whole.family.eta_shape)
+        classes = (self._level_count - 1,) if whole.family.eta_shape else ()
         eta = np.zeros((posterior.sizes["chain"] * posterior.sizes["draw"], len(rows), *classes))
         if self._intercept:
             eta += _read(posterior, self._intercept, 1, *classes)
@@ -99,19 +103,33 @@ class BambiFit:
             places = np.empty(len(ours.levels), np.intp)
             codes = whole.obs.groups[:, at] - level_starts(whole.design.groups)[at]
             places[codes] = theirs.codes[rows]
-            groups.effects[ours.name] = _with_first_class(effects[:, places])
-            groups.sds[ours.name] = _one_sd(_read(posterior, theirs.sd, *classes))
+            groups.effects[ours.name] = self._by_class(effects[:, places])
+            groups.sds[ours.name] = self._one_sd(_read(posterior, theirs.sd, *classes))
         eta += along_first(whole.obs.offset, eta[0])
         given = np.zeros((len(eta), whole.n_given, *whole.family.eta_shape))
-        given[:, whole.kept] = _with_first_class(eta)
-        typical = whole.family.guessed(1.0)
-        named = {
-            name: _read(posterior, source, *typical[name].shape)
-            if isinstance(source, str)
-            else source
-            for name, source in self._parameters.items()
-        }
+        given[:, whole.kept] = self._by_class(eta)
+        named = {name: self._parameter(posterior, name) for name in self._parameters}
         return checked_draws(dataset, given, named, groups, whole)
+
+    def _parameter(self, posterior: Any, name: str) -> Floats | float:
+        if not isinstance(source := self._parameters[name], str):
+            return source
+        if name != CUTPOINTS:
+            return _read(posterior, source)
+        # The small chance of a grade that no row has goes to a neighbour.
+        return _read(posterior, source, self._level_count - 1)[:, self._levels[:-1]]
+
+    def _by_class(self, values: Floats) -> Floats:
+        """Add the first class's zeros, and keep the classes that occur."""
+        if values.ndim < 3:
+            return values
+        return np.pad(values, [(0, 0), (0, 0), (1, 0)])[..., self._levels]
+
+    def _one_sd(self, sds: Floats) -> Floats:
+        """Bambi has an SD for each class but the first. Ours gives the same total spread."""
+        if sds.ndim == 1:
+            return sds
+        return np.sqrt(np.square(self._by_class(sds[:, None])[:, 0]).mean(axis=1))
 
     def _refuse_other_fit(self) -> None:
         if not all(isinstance(source, str) for source in self._parameters.values()):
@@ -151,12 +169,3 @@ def _read(posterior: Any, name: str, *shape: int) -> Floats:
             f"{int(np.prod(shape))}. {advice if '__obs__' in own else _OTHER_FIT}"
         )
     return values.reshape(-1, *shape)
-
-
-def _with_first_class(values: Floats) -> Floats:
-    return np.pad(values, [(0, 0), (0, 0), (1, 0)]) if values.ndim == 3 else values
-
-
-def _one_sd(sds: Floats) -> Floats:
-    """Bambi has one for each class but the first. Ours gives the classes the same total spread."""
-    return np.sqrt(np.square(sds).sum(axis=1) / (sds.shape[1] + 1)) if sds.ndim == 2 else sds

@@ -12,6 +12,7 @@ from pmshrink.data.formula.syntax import Names, spelt
 from pmshrink.data.tables.columns import holds_numbers, is_categorical
 
 _FACTORS = ("C", "S", "T")
+_SCALES = ("center", "scale", "standardize")
 OWN_CANDIDATES = (
     'Give the candidate terms yourself, as in formula="~ z + cr(x, df=5)": the reference keeps '
     "all of Bambi's. Or make the term a column of the table, and fit that."
@@ -31,6 +32,8 @@ class Translator:
     #: The rows that Bambi fitted.
     table: pd.DataFrame
     detail: Detail = Detail.AS_WRITTEN
+    #: Whether `scale` and `center` keep Bambi's numbers, as an outcome's units must in any fold.
+    fixes_scales: bool = False
 
     def term(self, term: Any) -> str:
         try:
@@ -47,16 +50,10 @@ class Translator:
         call = component.call
         return self._code(call.args[0] if call.callee in _FACTORS else call, component.env)
 
-    def arguments(self, component: Any) -> list[str]:
-        """Those of a call such as offset(...) or p(y, n)."""
-        nodes = [*component.call.args, *component.call.kwargs.values()]
-        return [self._code(node, component.env) for node in nodes]
-
-    def sum_of(self, offsets: list[Any]) -> str:
-        """Of what stands within each offset(...)."""
-        code = " + ".join(self.arguments(each)[0] for each in offsets)
-        is_arithmetic = len(offsets) > 1 or hasattr(offsets[0].call.args[0], "symbol")
-        return f"I({code})" if is_arithmetic else code
+    def sum_of(self, nodes: list[Any], env: Any) -> str:
+        """One column or call that adds up these nodes of a tree."""
+        code = " + ".join(self._code(node, env) for node in nodes)
+        return f"I({code})" if len(nodes) > 1 or hasattr(nodes[0], "symbol") else code
 
     def group_columns(self, term: Any) -> tuple[str, ...]:
         names = Names(self.table.columns, None)
@@ -108,6 +105,10 @@ class Translator:
             x, *success = call.args + list(call.kwargs.values())
             value = success[0].eval(self.table, env) if success else min(x.eval(self.table, env))
             return f"I(({self._code(x, env)}) == {_literal(value)})"
+        if self.fixes_scales and call.callee in _SCALES and (learnt := call.stateful_transform):
+            (x,) = [*call.args, *call.kwargs.values()]
+            mean, sd = _literal(learnt.mean), _literal(getattr(learnt, "std", 1))
+            return f"I((({self._code(x, env)}) - {mean}) / {sd})"
         if call.callee == "hsgp":
             raise ValueError("A submodel has no Gaussian process.")
         arguments = [self._code(node, env) for node in call.args]

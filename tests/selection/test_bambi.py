@@ -60,9 +60,9 @@ def model_of(formula, table=None, **options):
 
 MODELS = {
     "gaussian": "y ~ x + z + treated + (1|subject)",
-    "t": "y ~ bs(x, df=4) + arm * scale(z)",
+    "t": "scale(y) ~ bs(x, df=4) + arm * scale(z)",
     "bernoulli": "sick['ill'] ~ x + (1|site/ward) + (1|subject)",
-    "binomial": "p(hits, n) ~ x + C(ward)",
+    "binomial": "p(trials=n, successes=hits) ~ x + C(ward)",
     "poisson": "weighted(count, w) ~ x + z + offset(log(time)) + (1|subject)",
     "negativebinomial": "count ~ x + offset(log(time))",
     "cumulative": "grade ~ x + site",
@@ -216,12 +216,73 @@ def test_the_candidates_span_what_bambis_terms_do(terms):
         ("sick", "bernoulli"), ("sick['well']", "bernoulli"), ("site['north']", "bernoulli"),
         ("treated", "bernoulli"), ("log(time)", "gaussian"), ("`body mass`", "gaussian"),
         ("p(hits, 9)", "binomial"), ("site", "cumulative"), ("C(ward)", "categorical"),
+        ("scale(y)", "gaussian"), ("center(log(time))", "gaussian"), ("bent(y)", "gaussian"),
+        ("sqrt(time)", "gaussian"), ("I(scale(y) - z)", "gaussian"),
+        ("C(np.round(time))", "cumulative"),
     ],
 )  # fmt: skip
 def test_the_outcome_is_coded_as_bambi_codes_it(outcome, family):
     model = model_of(f"{outcome} ~ x", family=family)
     theirs = model.response_term.data.reshape(160, -1)[:, 0]
     np.testing.assert_allclose(read_data(model, None).dataset.obs.y, theirs)
+
+
+@pytest.mark.parametrize(
+    ("outcome", "family", "role"),
+    [
+        ("weighted(y, 1 / w)", "gaussian", "weights"),
+        ("weighted(weights=w, x=y - z)", "gaussian", "weights"),
+        ("weighted(scale(y), np.sqrt(w) / 2)", "gaussian", "weights"),
+        ("p(hits, n)", "binomial", "trials"),
+        ("prop(trials=n + w, successes=hits)", "binomial", "trials"),
+        ("p(hits, trials=9)", "binomial", "trials"),
+    ],
+)
+def test_weights_and_trials_are_bambis_in_training_and_in_new_rows(outcome, family, role):
+    table = table_of().assign(w=lambda t: t.w.mask(t.index == 20), n=lambda t: t.n.mask(t.z > 2))
+    model = model_of(f"{outcome} ~ x + offset(scale(time))", table, family=family, dropna=True)
+    dataset, (offset,) = read_data(model, None).dataset, predictor_of(model).offset_terms.values()
+    theirs = np.column_stack([model.response_term.data, offset.data])
+    constant = {"trials": 9} if "9" in outcome else {}
+    few = table.iloc[dataset.kept[:5]]
+    for obs in (dataset.obs, dataset.outcome.read(few, need_y=True, need_weights=True, **constant)):
+        ours = np.column_stack([obs.y, getattr(obs, role), obs.offset])
+        np.testing.assert_allclose(ours, theirs[: len(ours)])
+    assert len(dataset.obs) == len(theirs)
+    assert role == "trials" or not dataset.weights.splits_rows
+
+
+def test_what_only_bambi_can_compute_keeps_its_values():
+    model = model_of("weighted(y, bent(z)) ~ x + offset(sqrt(time))")
+    obs, table = read_data(model, None).dataset.obs, table_of().query("z > 0")
+    seen = obs.weights > 0
+    np.testing.assert_allclose(obs.weights[seen], table.z)
+    np.testing.assert_allclose(obs.offset[seen], table.time**2)  # this sqrt squares
+
+
+def test_a_scaled_outcome_keeps_its_name():
+    assert read_data(model_of("scale(y) ~ x"), None).dataset.outcome.name == "scale(y)"
+
+
+@pytest.mark.parametrize(
+    ("family", "dim", "padded"),
+    [
+        ("cumulative", "threshold_dim", [0, 0, 1, 0]),
+        ("categorical", "grade_reduced_dim", [1, 0, 1, 0]),
+    ],
+)
+def test_levels_that_no_row_has_are_left_out(family, dim, padded):
+    """The draws of a fit without them, with other values in their places, give the same model."""
+    model, idata = fitted(family)
+    grades = model.data.grade.cat.set_categories(["lo", "between", "mid", "hi", "above"])
+    wider = model_of(MODELS[family], model.data.assign(grade=grades), family=family)
+    draws = idata.copy()
+    draws["posterior"] = idata.posterior.to_dataset().isel({dim: padded})
+    ours, expected = (pms.Reference.from_bambi(*fit) for fit in [(wider, draws), (model, idata)])
+    assert ours.dataset.family.classes == ("lo", "mid", "hi")
+    np.testing.assert_allclose(ours.draws.eta(), expected.draws.eta())
+    for name, values in expected.draws.named.items():
+        np.testing.assert_allclose(ours.draws.named[name], values)
 
 
 def test_a_factor_keeps_its_chosen_reference_level():
