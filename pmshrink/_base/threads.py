@@ -1,9 +1,11 @@
 """Keeps BLAS to one thread while ours run."""
 
+import ctypes
+import sys
 import threading
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -12,6 +14,8 @@ from threadpoolctl import ThreadpoolController
 
 _lock = threading.Lock()
 _process_limits: list[Any] = []
+_ACCELERATE = "/System/Library/Frameworks/Accelerate.framework/Accelerate"
+_SINGLE_THREADED = 1  # BLAS_THREADING_SINGLE_THREADED
 
 
 class _Libraries(NamedTuple):
@@ -33,6 +37,28 @@ def _blas() -> _Libraries:
     return _Libraries(found.select(filepath=per_thread), found.select(filepath=per_process))
 
 
+@cache
+def _accelerate() -> ctypes.CDLL | None:
+    """Apple's BLAS, which threadpoolctl doesn't know, if it can be limited: from macOS 15 on."""
+    if sys.platform != "darwin":
+        return None
+    try:
+        library = ctypes.CDLL(_ACCELERATE)
+    except OSError:
+        return None
+    return library if hasattr(library, "BLASSetThreading") else None
+
+
+def _limit_this_thread() -> ExitStack:
+    """Set the limits that hold for one thread alone. Closing the result lifts them."""
+    limits = ExitStack()
+    limits.enter_context(_blas().per_thread.limit(limits=1))
+    if accelerate := _accelerate():
+        limits.callback(accelerate.BLASSetThreading, accelerate.BLASGetThreading())
+        accelerate.BLASSetThreading(_SINGLE_THREADED)
+    return limits
+
+
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
     """Keep BLAS from adding threads to ours, and from rounding differently for each count."""
@@ -42,7 +68,7 @@ def one_blas_thread() -> Iterator[None]:
         _process_limits.append(blas.per_process.limit(limits=1))
         _release_control()
     try:
-        with blas.per_thread.limit(limits=1):
+        with _limit_this_thread():
             yield
     finally:
         with _lock:
@@ -62,6 +88,6 @@ def thread_pool(count: int) -> Iterator[ThreadPoolExecutor]:
     """A pool in whose threads, as in the caller's, BLAS keeps to one thread."""
     with (
         one_blas_thread(),
-        ThreadPoolExecutor(count, initializer=lambda: _blas().per_thread.limit(limits=1)) as pool,
+        ThreadPoolExecutor(count, initializer=_limit_this_thread) as pool,
     ):
         yield pool

@@ -82,3 +82,26 @@ def test_a_per_thread_limit_reaches_the_pool(mkl):
 def test_each_thread_gets_its_own_limit_back(mkl):
     mkl.num_threads = 3
     assert overlap(lambda: mkl.num_threads) == (1, 3, 8)
+
+
+class FakeAccelerate(threading.local):
+    """Apple's two functions, with a setting for each thread: 0 for many threads, or 1."""
+
+    setting = 0
+
+    def BLASGetThreading(self):
+        return self.setting
+
+    def BLASSetThreading(self, setting):
+        self.setting = setting
+
+
+def test_accelerate_is_limited_in_each_of_our_threads_and_then_freed(monkeypatch):
+    library = FakeAccelerate()
+    monkeypatch.setattr(threads, "_accelerate", lambda: library)
+    with thread_pool(1) as pool:
+        assert (library.setting, pool.submit(lambda: library.setting).result()) == (1, 1)
+        with one_blas_thread():
+            pass
+        assert library.setting == 1
+    assert library.setting == 0
