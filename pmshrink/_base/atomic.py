@@ -35,12 +35,12 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
     # Nobody else may open it before it has the old file's permissions.
     opener = partial(os.open, mode=0o600 if exists else 0o666)
     try:
-        with _Stream(io.FileIO(draft, "x", opener=opener)) as stream:
+        with io.FileIO(draft, "x", opener=opener) as file, _Stream(file) as stream:
             if exists:
                 _copy_access(target, draft)
             yield stream
             stream.flush()
-            os.fsync(stream.raw.fileno())
+            os.fsync(file.fileno())
         draft.replace(target)
     except OSError as error:
         if error.errno is None:

@@ -122,14 +122,15 @@ def _curved(design: Design) -> set[str]:
     A lone `log(x)` has a coefficient that means something, and so has a jump such as `I(x > 0)`.
     """
     curved: set[str] = set()
-    forms = defaultdict(set, {name: {("v0", name)} for name in design.plain[0]})
+    forms: dict[str, set[tuple[str, tuple[str, ...]]]] = defaultdict(set)
+    forms |= {name: {("v0", (name,))} for name in design.plain[0]}
     for part in design.parts.values():
         expression = part.expression
         if part.levels is None and (len(part.means) > 1 or expression.has_basis):
             curved.update(expression.variables)
         elif part.levels is None and not expression.is_condition:
             for name in expression.variables:
-                forms[name].add((expression.source, *expression.variables))
+                forms[name].add((expression.source, expression.variables))
     return curved | {name for name, found in forms.items() if len(found) > 1}
 
 

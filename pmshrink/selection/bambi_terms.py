@@ -106,7 +106,7 @@ class Translator:
             value = success[0].eval(self.table, env) if success else min(x.eval(self.table, env))
             return f"I(({self._code(x, env)}) == {_literal(value)})"
         if self.fixes_scales and call.callee in _SCALES and (learnt := call.stateful_transform):
-            (x,) = [*call.args, *call.kwargs.values()]
+            x = call.args[0] if call.args else call.kwargs["x"]
             mean, sd = _literal(learnt.mean), _literal(getattr(learnt, "std", 1))
             return f"I((({self._code(x, env)}) - {mean}) / {sd})"
         if call.callee == "hsgp":
