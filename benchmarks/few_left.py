@@ -32,7 +32,10 @@ def cohort(rows: int, hazard: float, rng: np.random.Generator) -> pd.DataFrame:
 
 def truth(fit: pms.Fit, hazard: float, time: float) -> tuple[float, dict[str, float]]:
     """The median risk, as a threshold, and every measure."""
-    rates, risk = hazard * np.exp(SLOPE * GRID.x.to_numpy()), np.asarray(fit.predict(GRID, time=time))
+    rates, risk = (
+        hazard * np.exp(SLOPE * GRID.x.to_numpy()),
+        np.asarray(fit.predict(GRID, time=time)),
+    )
     event, either = -np.expm1(-rates * time), rates[:, None] + rates
     free, threshold = 1 - event, float(np.median(risk))
     above, positive = np.tri(len(GRID), k=-1) + np.eye(len(GRID)) / 2, risk >= threshold

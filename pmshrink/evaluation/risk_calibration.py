@@ -8,6 +8,7 @@ from scipy.special import exprel
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.calibration import Scored, as_calibration, bounded_link, in_bins
+from pmshrink.evaluation.few_rows import FEWEST_ROWS, widened_risk
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.smoothing import no_curve, smooth_curve
 from pmshrink.families import Named, Observations
@@ -73,7 +74,8 @@ class RiskCalibration:
             # With no spread, the exact bound counts only the rows whose outcome is known.
             known = np.flatnonzero((cases.obs.y == 1) | (known_by(self.family, cases.obs).free > 0))
             se, units = cases.standard_error(risk.influence), cases.take(known).units
-            return risk.value, *interval(risk.value, se, units, alpha, (0, 1))
+            ends = interval(risk.value, se, units, alpha, (0, 1))
+            return risk.value, *widened_risk(ends, self.family, cases, alpha)
 
         ranked = self.risk if self.has_terms else self.offset
         return in_bins(self.risk, ranked, self.cases.obs.weights, bins, observed)
@@ -81,9 +83,10 @@ class RiskCalibration:
     def smooth(self, alpha: float) -> pd.DataFrame:
         """Rows of known outcome stand for those censored too early."""
         influence = censoring_influence(self.cases.obs, self._time)
-        if not (self.has_terms or np.ptp(self.offset)):
-            return no_curve("predicted", "observed")
         family, (event, free) = _ByThen(), known_by(self.family, self.cases.obs)
+        few_events = self.cases.take(np.flatnonzero(event)).observations < FEWEST_ROWS
+        if few_events or not (self.has_terms or np.ptp(self.offset)):
+            return no_curve("predicted", "observed")
         cases, x = self.cases.with_outcome(np.sign(event)), bounded_link(family, self.risk)
         curve = smooth_curve(family, {}, cases, x, alpha, event + free, influence)
         return as_calibration(family, curve)

@@ -1,0 +1,147 @@
+"""Intervals at a time by which few have had the event, or until which few are followed.
+
+A measure that rests on a few rows has no standard error that can be trusted. benchmarks/few_left.py
+measures the coverage.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from scipy.special import betaincinv
+
+from pmshrink._base.arrays import Bools, Floats
+from pmshrink.families import Family, Observations
+from pmshrink.families.follow_up import RiskSets
+from pmshrink.families.survival import Survival
+from pmshrink.validation.cases import Cases
+from pmshrink.validation.censored import known_by
+from pmshrink.validation.statistic import Statistic
+
+FEWEST_ROWS = 10
+#: The measures that rest on the events by the time, and on the rows that are followed until then.
+_ON_EVENTS = "uno_c", "auc", "calibration_slope"
+_ON_FOLLOWED = "auc", "brier", "observed_expected", "net_benefit"
+
+
+def require_followed(family: Family, obs: Observations, units: Floats) -> None:
+    """Refuse a time until which too few rows are followed. `units` counts each row's copies."""
+    if not isinstance(family, Survival) or family.time is None:
+        return
+    if (left := units @ (known_by(family, obs).free > 0)) >= FEWEST_ROWS:
+        return
+    sets = RiskSets.of(obs.reweighted(units))
+    # Just before a time, its events are still free.
+    usable = sets.times[(sets.at_risk >= FEWEST_ROWS) & (sets.times > 0)]
+    advice = "Leave time out, or score more rows."
+    if len(usable):
+        advice = f"Choose a time before {_rounded_down(usable[-1]):.6g}."
+    raise ValueError(
+        f"time is {family.time:.12g}, but the rows that are free of the event and still followed "
+        f"then number {left:.0f}, and measures at a time need {FEWEST_ROWS}. {advice}"
+    )
+
+
+def without_unsound_errors(
+    statistics: dict[str, Statistic], family: Family, cases: Cases
+) -> dict[str, Statistic]:
+    """Take the standard error, and so the interval, from each measure that rests on too few."""
+    found = dict(statistics)
+    for names, side, what in _sides(family, cases):
+        if side.observations >= FEWEST_ROWS:
+            continue
+        why = (
+            f"With fewer than {FEWEST_ROWS} {what}, the measures that rest on them get no interval."
+        )
+        if names is _ON_EVENTS:
+            why += _earliest_time(cases)
+        for name in found.keys() & names:
+            if not found[name].why_undefined:
+                unknown = np.full(len(cases.obs), np.nan)
+                found[name] = replace(found[name], influence=unknown, why_undefined=why)
+    return found
+
+
+def units_behind(name: str, family: Family, cases: Cases) -> float:
+    """The independent units on a measure's smaller side, which limit its degrees of freedom."""
+    sides = [side for names, side, _ in _sides(family, cases) if name in names and len(side.obs)]
+    return min((side.units for side in sides), default=np.inf)
+
+
+def widened_risk(
+    ends: tuple[float, float], family: Family, cases: Cases, alpha: float
+) -> tuple[float, float]:
+    """Where few of the cases are followed to the time, widen an interval for their risk by then.
+
+    It takes in the beta product interval of Fay, Brittain and Proschan, by the method of moments.
+    Unlike Greenwood's, that allows for the events that so few rows could not show.
+    """
+    obs, followed = cases.obs, known_by(family, cases.obs).free > 0
+    if cases.take(np.flatnonzero(followed)).observations >= FEWEST_ROWS:
+        return ends
+    weights = obs.weights * cases.effective_observations / obs.weights.sum()
+    sets = RiskSets.of(replace(obs, y=obs.y * ~followed, weights=weights))
+    events, at_risk = sets.events[sets.events > 0], sets.at_risk[sets.events > 0]
+    spared, left = at_risk - events + 1, weights @ followed
+    most = _product_quantile(spared, events, 1 - alpha / 2) if len(events) else 1.0
+    least = (
+        _product_quantile(np.append(spared, left), np.append(events, 1), alpha / 2) if left else 0
+    )
+    return min(ends[0], 1 - most), max(ends[1], 1 - least)
+
+
+def widened_at_threshold(
+    table: pd.DataFrame,
+    family: Family,
+    cases: Cases,
+    positive: Bools,
+    threshold: float,
+    alpha: float,
+) -> pd.DataFrame:
+    """Apply `widened_risk` to the measures that are risks on one side of a threshold."""
+    if not isinstance(family, Survival):
+        return table
+    treated, table = np.average(positive, weights=cases.obs.weights), table.copy()
+    gain = treated / (1 - threshold)
+    # Each measure is a straight line in the risk of its rows.
+    lines = {"ppv": (positive, 0, 1), "npv": (~positive, 1, -1)}
+    lines["net_benefit"] = positive, -gain * threshold, gain
+    for name, (rows, level, slope) in lines.items():
+        if rows.any():
+            risks = np.sort((table.loc[name, ["lower", "upper"]].to_numpy(float) - level) / slope)
+            risks = widened_risk(tuple(risks), family, cases.take(np.flatnonzero(rows)), alpha)
+            table.loc[name, ["lower", "upper"]] = np.sort(level + slope * np.array(risks))
+    return table
+
+
+def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, str]]:
+    """For each kind of case that can be scarce: the measures that rest on it, those cases, words."""
+    if not isinstance(family, Survival):
+        return []
+    sides = [(("c_index",), cases.obs.y, "events")]
+    if family.time is not None:
+        event, free = known_by(family, cases.obs)
+        sides += [(_ON_EVENTS, event, "events by the time"), (_ON_FOLLOWED, free, "rows left then")]
+    return [(names, cases.take(np.flatnonzero(counts)), what) for names, counts, what in sides]
+
+
+def _earliest_time(cases: Cases) -> str:
+    """A sentence on when there have been enough events, if there ever are."""
+    for time in np.unique(cases.obs.times[cases.obs.y == 1])[:FEWEST_ROWS]:
+        by_then = np.flatnonzero(cases.obs.y * (cases.obs.times <= time))
+        if cases.take(by_then).observations >= FEWEST_ROWS:
+            return f" They do at a time after {-_rounded_down(-time):.6g}."
+    return ""
+
+
+def _rounded_down(time: float) -> float:
+    """To four digits, so that advice which quotes it stays true."""
+    step = 10 ** (np.floor(np.log10(abs(time))) - 3)
+    return float(np.floor(time / step + 1e-9) * step)
+
+
+def _product_quantile(a: Floats, b: Floats, share: float) -> float:
+    """A quantile of a product of Beta(a, b) variables, from the Beta of its mean and variance."""
+    mean = np.prod(a / (a + b))
+    size = (1 / mean - 1) / np.expm1(np.log1p(b / a / (a + b + 1)).sum()) - 1
+    return float(betaincinv(mean * size, (1 - mean) * size, share))
