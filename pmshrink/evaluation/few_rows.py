@@ -35,10 +35,10 @@ def require_followed(family: Family, obs: Observations, units: Floats) -> None:
     usable = sets.times[(sets.at_risk >= FEWEST_ROWS) & (sets.times > 0)]
     advice = "Leave time out, or score more rows."
     if len(usable):
-        advice = f"Choose a time before {_rounded_down(usable[-1]):.6g}."
+        advice = f"Choose a time before {_rounded_down(usable[-1]):.6g}, in the outcome's unit."
     raise ValueError(
-        f"time is {family.time:.12g}, but the rows that are free of the event and still followed "
-        f"then number {left:.0f}, and measures at a time need {FEWEST_ROWS}. {advice}"
+        f"Measures at a time need {FEWEST_ROWS} rows that are still followed and free of the "
+        f"event, but time={family.time:.12g} leaves {left:.0f}. {advice}"
     )
 
 
@@ -130,7 +130,7 @@ def _earliest_time(cases: Cases) -> str:
     for time in np.unique(cases.obs.times[cases.obs.y == 1])[:FEWEST_ROWS]:
         by_then = np.flatnonzero(cases.obs.y * (cases.obs.times <= time))
         if cases.take(by_then).observations >= FEWEST_ROWS:
-            return f" They do at a time after {-_rounded_down(-time):.6g}."
+            return f" They get one at a time after {-_rounded_down(-time):.6g}."
     return ""
 
 
