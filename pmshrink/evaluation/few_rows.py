@@ -71,13 +71,14 @@ def units_behind(name: str, family: Family, cases: Cases) -> float:
 def widened_risk(
     ends: tuple[float, float], family: Family, cases: Cases, alpha: float
 ) -> tuple[float, float]:
-    """Where few of the cases are followed to the time, widen an interval for their risk by then.
+    """Widen an interval for the cases' risk by the time, if few are left or few had the event.
 
     It takes in the beta product interval of Fay, Brittain and Proschan, by the method of moments.
     Unlike Greenwood's, that allows for the events that so few rows could not show.
     """
     obs, followed = cases.obs, known_by(family, cases.obs).free > 0
-    if cases.take(np.flatnonzero(followed)).observations >= FEWEST_ROWS:
+    sides = followed, (obs.y == 1) & ~followed
+    if min(cases.take(np.flatnonzero(side)).observations for side in sides) >= FEWEST_ROWS:
         return ends
     weights = obs.weights * cases.effective_observations / obs.weights.sum()
     sets = RiskSets.of(replace(obs, y=obs.y * ~followed, weights=weights))

@@ -124,7 +124,11 @@ def test_calibration_bins_hold_kaplan_meier_risks():
         # Greenwood's standard error, on the scale of the log odds.
         share, se = found.observed[number], curve.surv_prob_se[curve.surv_times <= 4][-1]
         width = logit(found.upper[number]) - logit(found.lower[number])
-        assert width == pytest.approx(2 * 2 * se / share / (1 - share), rel=0.04)
+        greenwood = 2 * 2 * se / share / (1 - share)
+        if min((rows.time > 4).sum(), (rows.died * (rows.time <= 4)).sum()) >= 10:
+            assert width == pytest.approx(greenwood, rel=0.04)
+        else:
+            assert width > greenwood
 
 
 def test_what_can_t_be_scored_is_named():
