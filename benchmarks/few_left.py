@@ -1,8 +1,8 @@
 """Coverage of 95% intervals at a time with few rows on one side: `python -m benchmarks.few_left`.
 
 One model is scored on many new cohorts, at a time that leaves so many rows still followed, or that
-has seen so many events. The truth is integrated over the predictor. A refused time counts as neither
-a hit nor a miss.
+has seen so many events. The truth is integrated over the predictor. A refused time counts as
+neither a hit nor a miss.
 """
 
 import sys

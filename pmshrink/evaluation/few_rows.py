@@ -116,7 +116,7 @@ def widened_at_threshold(
 
 
 def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, str]]:
-    """For each kind of case that can be scarce: the measures that rest on it, those cases, words."""
+    """List each kind of case that can be scarce, as its measures, its cases and its name."""
     if not isinstance(family, Survival):
         return []
     sides = [(("c_index",), cases.obs.y, "events")]
