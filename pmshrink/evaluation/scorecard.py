@@ -112,9 +112,7 @@ class Scorecard:
         held_out, found = self.held_out, []
         metrics = [metric for key, metric in METRICS.items() if key in held_out.family.metrics]
         for model, elpd in enumerate(held_out.by_row(held_out.scores.log_density)[1].T):
-            # It is a total for this many rows, so groups that differ in size add no error to it.
-            total, weight = float(held_out.weights.values @ elpd), held_out.weights.values.sum()
-            own = {"elpd": Statistic(total, elpd - total / weight)}
+            own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
             own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}
             own |= self.calibration(model).measures()
             found.append(own)
