@@ -1,6 +1,6 @@
 """Are evaluate's cross-validated 95% intervals right for what the model does on new rows?
 
-    python -m benchmarks.coverage [families] [groups] [others] [survival] [--runs N] [--measures]
+    python -m benchmarks.coverage [families] [groups] [others] [survival] [--runs N] [--first N]
 
 Every fit and refit is by the Gibbs sampler, in one short chain. The truth is each measure of the
 model that was fitted to all rows, on a large sample of new rows. For the measures and their
@@ -238,6 +238,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=list(SETTINGS), help=", ".join(SETTINGS))
     parser.add_argument("--runs", type=int, default=60)
+    parser.add_argument("--first", type=int, default=0, help="the first run's number")
     parser.add_argument("--measures", action="store_true", help="list every measure")
     arguments = parser.parse_args()
     warnings.simplefilter("ignore", pms.SamplingWarning)
@@ -245,7 +246,7 @@ if __name__ == "__main__":
         for name, setting in SETTINGS[group].items():
             runs = pd.concat(
                 errors(measures(evaluation), true).assign(method=method)
-                for run in range(arguments.runs)
+                for run in range(arguments.first, arguments.first + arguments.runs)
                 for method, evaluation, true in simulation(setting, seed_of(group, name, run))
             )
             found = by_measure(runs)

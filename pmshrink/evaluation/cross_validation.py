@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import draw_seed
-from pmshrink.data import Dataset
 from pmshrink.evaluation.held_together import HeldTogether
 from pmshrink.evaluation.loo import leave_one_out, stand_in_refits
 from pmshrink.evaluation.scorecard import Profile, Scorecard, Sensitivity
@@ -17,7 +16,6 @@ from pmshrink.evaluation.subject import Recipe, Subject, score_all_rows, score_d
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.families import Family
 from pmshrink.refit import ModelRefitter
-from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.reference import Refitter
 from pmshrink.validation.folds import Fold, make_folds
 from pmshrink.validation.group_notes import held_out_notes, new_group_shares
@@ -31,6 +29,13 @@ _WHAT_TO_REPORT = (
     "Report these intervals: each is for what the model in hand would score on new rows, and "
     "allows for chance both in the rows that were scored and in those that trained it."
 )
+
+
+class _Refit(NamedTuple):
+    """What a fold tells of its models: their scores for all rows, and each submodel's columns."""
+
+    scores: Scores
+    columns: list[frozenset[int]]
 
 
 def cross_validated(
@@ -56,7 +61,9 @@ def cross_validated(
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
         held_out = gathered(dataset, groups, made, results, by_user, "Cross-validated by refitting")
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
-        refits, trained = [r.extra for r in results], [fold.weights > 0 for fold in made]
+        refits, trained = [r.extra.scores for r in results], [fold.weights > 0 for fold in made]
+        own = [frozenset(subject.columns.tolist()) for subject in subjects]
+        shows_shortfall = [all(map(frozenset.issubset, r.extra.columns, own)) for r in results]
         share = float(1 - np.mean([fold.weights.sum() for fold in made]) / weights.sum())
     else:
         held_out = leave_one_out(subjects, rng, n_jobs, progress)
@@ -64,6 +71,7 @@ def cross_validated(
             held_out, sample = held_out.once_each(held_out.surrogate), held_out
         refits, trained = stand_in_refits(subjects, as_new, rng, n_jobs)
         left_out, share = dataset.weights.per_unit, USUAL_SHARE
+        shows_shortfall = [False] * len(refits)
     notes = [*held_out.notes, *held_together.notes]
     for subject in subjects:
         notes += *held_out_notes(subject.dataset, made), *subject.notes
@@ -75,7 +83,7 @@ def cross_validated(
         np.column_stack([subject.dataset.obs.offset for subject in subjects]),
         replace(held_out, notes=(*dict.fromkeys(notes), _WHAT_TO_REPORT)),
         left_out,
-        Sensitivity(Scores.side_by_side(full), refits, trained, share),
+        Sensitivity(Scores.side_by_side(full), refits, trained, shows_shortfall, share),
         sample,
     )
 
@@ -115,18 +123,18 @@ def _score_fold(
     fold: Fold,
     rng: np.random.Generator,
     n_jobs: int,
-) -> FoldResult[Scores]:
-    """Score the held-out rows with each model's refit, and all rows as the result's extra."""
+) -> FoldResult[_Refit]:
+    """Score the held-out rows with each model's refit, and all rows too."""
     # Each model gets the same seeds, so that its scores don't depend on having a baseline.
     for_refit, for_search = draw_seed(rng), draw_seed(rng)
-    remade: list[tuple[Dataset, ReferenceDraws]] = []
-    troubles = []
+    remade, troubles = [], []
     for refitter, recipes in work:
         refitted = refitter(fold.weights, for_refit, n_jobs).timed_like(family)
         troubles.append(refitted.trouble)
-        remade += [
-            (x.rows_of(refitted), x.draws_from(refitted, for_search, n_jobs)) for x in recipes
-        ]
-    held_out = [score_draws(*model, fold.rows) for model in remade]
-    all_rows = [score_all_rows(*model, new) for model, new in zip(remade, as_new, strict=True)]
-    return FoldResult(Scores.side_by_side(held_out), troubles, Scores.side_by_side(all_rows))
+        remade += [recipe.applied_to(refitted, for_search, n_jobs) for recipe in recipes]
+    held_out = [score_draws(x.dataset, x.draws, fold.rows) for x in remade]
+    all_rows = [
+        score_all_rows(x.dataset, x.draws, new) for x, new in zip(remade, as_new, strict=True)
+    ]
+    extra = _Refit(Scores.side_by_side(all_rows), [x.columns for x in remade])
+    return FoldResult(Scores.side_by_side(held_out), troubles, extra)

@@ -100,7 +100,7 @@ def stand_in_refits(
     changes = size * rng.choice([-1, 1], size.shape)
     by_subject = [
         [
-            score_all_rows(moved.dataset, subject.recipe.draws_from(moved, seed, n_jobs), new)
+            score_all_rows(moved.dataset, subject.recipe.applied_to(moved, seed, n_jobs).draws, new)
             for moved in _reweighted(subject.reference, changes)
         ]
         for subject, new in zip(subjects, as_new, strict=True)

@@ -64,6 +64,9 @@ class Sensitivity:
     scores: list[Scores]
     #: For each refit, whether it was trained on each row.
     trained: list[Bools]
+    #: For each refit, whether its distance from the models is what having fewer rows costs. Not so
+    #: if its search chose other terms, which may be just as good, or if it only stands in for LOO.
+    shows_shortfall: list[bool]
     #: The share of the data that a refit goes without, on average.
     left_out: float
 

@@ -25,6 +25,15 @@ from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
 
 
+class Remade(NamedTuple):
+    """A model that was made again: the rows as it reads them, and its draws for those."""
+
+    dataset: Dataset
+    draws: ReferenceDraws
+    #: The columns that it was projected onto, if it is a submodel.
+    columns: frozenset[int]
+
+
 class Recipe(NamedTuple):
     """How to make a scored model from a reference."""
 
@@ -33,16 +42,19 @@ class Recipe(NamedTuple):
     #: Whether it is the submodel's equation that is scored.
     exported: bool
 
-    def draws_from(self, reference: Reference, seed: int, n_jobs: int) -> ReferenceDraws:
-        """Make the model from this reference, and give its draws for the reference's rows."""
+    def applied_to(self, reference: Reference, seed: int, n_jobs: int) -> Remade:
+        """Make the model from this reference."""
+        rows = self.rows_of(reference)
         if self.procedure is None:
-            return reference.draws
+            return Remade(rows, reference.draws, frozenset())
         with worker_threads(n_jobs) as workers:
             last = self.procedure.last(reference, np.random.default_rng(seed), workers)
         if self.exported:
             point = one_point_draw(reference.projecting.dataset, last.parameters, last.columns)
-            return equation_draws(reference, point, last.columns)
-        return reference.draws_of(last.parameters, last.columns)
+            draws = equation_draws(reference, point, last.columns)
+        else:
+            draws = reference.draws_of(last.parameters, last.columns)
+        return Remade(rows, draws, frozenset(last.columns.tolist()))
 
     def rows_of(self, reference: Reference) -> Dataset:
         """Give the reference's rows as the model reads them: an equation knows of no groups."""
@@ -73,15 +85,20 @@ class Subject:
         return self.model
 
     @property
+    def columns(self) -> Ints:
+        """The reference's columns that the model holds, if it is a submodel."""
+        terms = self.model.design.terms if isinstance(self.model, Submodel) else ()
+        design = self.reference.dataset.design
+        return design.columns_of(design.find([term.name for term in terms], "terms"))
+
+    @property
     def draws(self) -> ReferenceDraws:
         """The scored model's own draws for the training rows."""
         if not isinstance(model := self.scored, Submodel):
             return self.reference.draws
-        design = self.reference.dataset.design
-        columns = design.columns_of(design.find([t.name for t in model.design.terms], "terms"))
         if self.recipe.exported:
-            return equation_draws(self.reference, model.parameters, columns)
-        return self.reference.draws_of(model.parameters, columns)
+            return equation_draws(self.reference, model.parameters, self.columns)
+        return self.reference.draws_of(model.parameters, self.columns)
 
     @property
     def notes(self) -> list[str]:

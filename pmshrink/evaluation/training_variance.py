@@ -44,18 +44,18 @@ def training_variances(card: Scorecard, statistics: dict[Key, Statistic]) -> dic
     if (refits := card.sensitivity) is None:
         return {}
     squares, costs = dict.fromkeys(statistics, 0.0), dict.fromkeys(statistics, 0.0)
-    for moves in _moved_both_ways(card, refits):
+    for moves, counts in zip(_moved_both_ways(card, refits), refits.shows_shortfall, strict=True):
         towards, away = (card.with_scores(scores).statistics() for scores in moves)
         for key, unmoved in statistics.items():
             # A move may leave a measure undefined, as when no row reaches a threshold.
             if np.isfinite(towards[key].value + away[key].value):
                 squares[key] += card.variance(key[1], (towards[key] - away[key]).influence / 2)
-                costs[key] += unmoved.value - (towards[key].value + away[key].value) / 2
+                costs[key] += counts * (unmoved.value - (towards[key].value + away[key].value) / 2)
     # Each refit moves only the rows that it was trained on. Leaving out a share q gives a change
     # of q / (1 - q) times the model's variance, and a refit has 1 / (1 - q) times that variance.
     per_move = 1 / np.mean(refits.trained, axis=1).sum() / _odds(USUAL_SHARE)
     to_covariance = per_move * (1 - USUAL_SHARE) / (1 - refits.left_out)
-    to_shortfall = 0.0 if card.held_out.method == "loo" else per_move * _odds(refits.left_out)
+    to_shortfall = per_move * _odds(refits.left_out) / (np.mean(refits.shows_shortfall) or 1)
     return {
         key: _OWN_FACTORS.get(key[1].partition("[")[0], _FACTOR) * to_covariance * squares[key]
         + np.square(to_shortfall * costs[key])

@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from sklearn.linear_model import Ridge
 
-from pmshrink import Model, evaluate, project
+from pmshrink import Model, evaluate, project, select
 from pmshrink.evaluation import loo, tables
 from tests.evaluation.models import QUIET, linear_data, ridge_reference
 from tests.fakes import fake_fit, simulated_table
@@ -85,3 +85,12 @@ def test_the_error_on_wide_data_is_not_much_overstated():
 def normal_equations(X, y, precision):
     Z = np.column_stack([np.ones(len(X)), X])
     return Z.T @ Z + np.diag([0, *[precision] * X.shape[1]]), Z.T @ y
+
+
+def test_only_refits_with_the_same_terms_show_a_shortfall():
+    X, y = linear_data(60, [3, *np.zeros(20)])
+    selection = select(ridge_reference(X, y), max_size=4, validate=None, **QUIET)
+    stable, unstable = (
+        evaluate(selection.submodel(size), **QUIET).scorecard.sensitivity for size in (1, 4)
+    )
+    assert all(stable.shows_shortfall) and not all(unstable.shows_shortfall)
