@@ -10,6 +10,7 @@ from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
 from pmshrink.evaluation.exported import exported_roles
+from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
@@ -136,6 +137,7 @@ def evaluate(
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
+    require_followed(families[0], training.obs, training.weights.units)
     held_together = groups_to_hold_out(training, given, groups)
     labels = reported(None if by is None else training.labels(by, "by"))
     subjects = [Subject(role, x, families[0], role in equations) for role, x in fitted().items()]

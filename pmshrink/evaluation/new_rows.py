@@ -15,6 +15,7 @@ from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.exported import equation_notes, refuse_gaps
+from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import selection_groups
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.scorecard import Profile, Scorecard
@@ -77,6 +78,7 @@ class NewRows:
         given = read[0].weights[rows]
         self.weights = Weights.of(given, weight_type or weight_type_of(given))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
+        require_followed(families[0], self.obs[0], self.weights.units)
         self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel], equations: Set[str]) -> Scorecard:

@@ -8,6 +8,7 @@ from pmshrink._base.arrays import Bools, Floats
 from pmshrink.data import Outcome
 from pmshrink.evaluation.calibration import Calibration, Scored
 from pmshrink.evaluation.class_calibration import ClassCalibration
+from pmshrink.evaluation.few_rows import units_behind, without_unsound_errors
 from pmshrink.evaluation.risk_calibration import RiskCalibration
 from pmshrink.families import Family, Named
 from pmshrink.results import Estimates
@@ -102,6 +103,8 @@ class Scorecard:
 
     def statistics(self) -> dict[Key, Statistic]:
         by_model = self._usual() if self.measures is None else self.measures(self)
+        family, cases = self.held_out.family, self.held_out.cases
+        by_model = [without_unsound_errors(own, family, cases) for own in by_model]
         found = {
             (role, name): statistic
             for role, own in zip(("result", "baseline"), by_model, strict=False)
@@ -131,5 +134,6 @@ class Scorecard:
     def units(self, name: str) -> float:
         """A row's density is that of all its trials together, so for the elpd they are one unit."""
         if name != "elpd" or self.held_out.groups is not None:
-            return self.held_out.cases.units
+            cases = self.held_out.cases
+            return min(cases.units, units_behind(name, self.held_out.family, cases))
         return effective_units(self.held_out.weights.values, self.held_out.weights.units)

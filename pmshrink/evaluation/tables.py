@@ -46,7 +46,7 @@ def measure_table(
             # Two models may disagree on a few rows only, or none. So count one more each way.
             variance += 2 / (among.get(name, cases).effective_observations + 2) ** 2
         if role == "result" and name in CONCORDANCES and is_extreme(value):
-            units = _separate_pairs(cases, sides) or units
+            units = min(units, _separate_pairs(cases, sides) or units)
         within = ranges.get(name, UNBOUNDED) if role == "result" else UNBOUNDED
         se = np.sqrt(variance)
         if role == "result" and name in among:

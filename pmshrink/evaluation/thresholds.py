@@ -10,6 +10,7 @@ import pandas as pd
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import fraction, one_or_many
 from pmshrink.evaluation.events import Event, Happened
+from pmshrink.evaluation.few_rows import widened_at_threshold
 from pmshrink.evaluation.scorecard import Scorecard
 from pmshrink.evaluation.tables import measure_table
 from pmshrink.families import Observations
@@ -24,7 +25,8 @@ def threshold_table(card: Scorecard, event: Event, threshold: float, alpha: floa
     shares = _shares(event.happened(cases.obs), positive)
     among = {name: cases.take(np.flatnonzero(whole)) for name, (_, whole) in shares.items()}
     card = replace(card, measures=partial(measures_at, event, threshold))
-    return measure_table(card, card.statistics(), alpha, among={**among, "positive": cases})
+    table = measure_table(card, card.statistics(), alpha, among={**among, "positive": cases})
+    return widened_at_threshold(table, event.family, cases, positive, threshold, alpha)
 
 
 def decision_table(card: Scorecard, event: Event, thresholds: Floats | None) -> pd.DataFrame:

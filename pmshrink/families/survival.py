@@ -177,12 +177,6 @@ class Survival(Family):
         return replace(self, time=other.time, median_event_time=other.median_event_time)
 
     def new_rows_notes(self, obs: Observations) -> list[str]:
-        if self.time is not None and tied_to(obs.times, self.time) > obs.times.max():
-            raise ValueError(
-                f"time is {self.time:.12g}, but the last follow-up in data is at "
-                f"{obs.times.max():.12g}. Choose an earlier time, in the unit of the model's "
-                "outcome."
-            )
         if not (later := np.count_nonzero(self._as_known(obs.times) > self.last_follow_up)):
             return []
         return [

@@ -135,7 +135,7 @@ def test_what_can_t_be_scored_is_named():
     for call, message in [
         (lambda: pms.evaluate(FIT, NEW, time=0), "time must be positive"),
         (lambda: pms.evaluate(FIT, NEW, time=20), "time must lie from 0 to the last follow-up"),
-        (lambda: pms.evaluate(FIT, NEW[NEW.time < 3], time=4), "last follow-up in data is at 2.9"),
+        (lambda: pms.evaluate(FIT, NEW[NEW.time < 3], time=4), "time=4 leaves 0. .* before 2.7"),
         (lambda: pms.evaluate(FIT, NEW).calibration(), "Pass time= to evaluate"),
         (lambda: pms.evaluate(FIT, NEW.drop(columns="died")), "Pass status=.*'died'"),
         (lambda: pms.evaluate(FIT, NEW.assign(died=2)), "'died' must be '0' or '1'"),
