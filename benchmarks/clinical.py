@@ -2,13 +2,12 @@
 
     python -m benchmarks.clinical [--runs 400]
 
-Models are fixed, or refitted by Laplace's approximation, so that nothing is sampled.
+The models are fixed, and scored on new rows. coverage.py measures cross-validated intervals.
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
-from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -17,7 +16,6 @@ from scipy.special import expit
 import pmshrink as pms
 from tests.evaluation.known_risks import TIME, patients
 from tests.evaluation.models import exponential, fixed
-from tests.fakes import fake_fit, fake_posterior
 
 THRESHOLD, POPULATION = 0.25, 10**6  # the second is a seed that no run has
 MEASURES = ["sensitivity", "specificity", "ppv", "npv", "positive", "net_benefit"]
@@ -97,30 +95,7 @@ def on_new_rows(runs: int) -> None:
         report(name, found, band)
 
 
-def cross_validated(name: str, rows: int, slopes: list[float], runs: int) -> None:
-    """Of 8 columns. The truth is what the models of all rows would score."""
-    everyone, found = np.random.default_rng(POPULATION).normal(size=(10_000, 8)), []
-    risk = expit(everyone[:, :3] @ slopes - 0.7)
-    for seed in range(runs):
-        rng = np.random.default_rng(seed)
-        X = rng.normal(size=(rows, 8))
-        y = 1 * (rng.random(rows) < expit(X[:, :3] @ slopes - 0.7))
-        fits = [fake_fit(pms.Model(X[:, :k], y), draws=100, seed=seed) for k in (8, 1)]
-        true = [truth(risk, f.predict(everyone[:, :k])) for f, k in zip(fits, (8, 1), strict=True)]
-        evaluation = pms.evaluate(fits[0], baseline=fits[1], seed=seed, n_jobs=1, progress=False)
-        found.append(covered(evaluation, *true))
-    report(name, found, [])
-
-
-def laplace(model: pms.Model, method: str, settings, options):
-    return fake_posterior(model.problem, (1, 200), settings.seed, 1.0, 0.05)
-
-
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=400)
-    runs = parser.parse_args().runs
-    on_new_rows(runs)
-    with patch.object(pms.Model, "sample", laplace):
-        cross_validated("5 folds, weak signal, 150 rows", 150, [0.4, 0.3, 0.2], runs)
-        cross_validated("5 folds, strong signal, 400 rows", 400, [1, 0.7, 0.5], runs)
+    on_new_rows(parser.parse_args().runs)
