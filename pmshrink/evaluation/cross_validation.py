@@ -75,6 +75,11 @@ def cross_validated(
     notes = [*held_out.notes, *held_together.notes]
     for subject in subjects:
         notes += *held_out_notes(subject.dataset, made), *subject.notes
+        if subject.recipe.exported and subject.reference.dataset.design.groups and groups is None:
+            notes.append(
+                "The held-out rows' groups helped to fit each equation, so its scores may be too "
+                "hopeful for new groups. Pass groups= to hold out whole ones."
+            )
     full = [
         score_all_rows(s.dataset, s.draws, new) for s, new in zip(subjects, as_new, strict=True)
     ]

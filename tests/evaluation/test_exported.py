@@ -58,11 +58,14 @@ def test_each_fold_exports_its_own_equation(family, monkeypatch):
     options = {"groups": "site", "folds": GroupKFold(2), **timed(family), **QUIET}
     found = evaluate(small, exported=True, **options)
     assert len(refits) == 2 and f"result's {SCORED}" in " ".join(found.notes)
+    assert "Pass groups=" not in " ".join(found.notes)
     for fold, fit in enumerate(refits):
         held = (found.pointwise.fold == fold).to_numpy()
         own = project(fit, ["a", "b"], n_jobs=1)
         expected = by_exported_python(own, table[held], **timed(family))
         assert_allclose(predictions(found)[held], expected, rtol=1e-4)
+    if family == "binomial":
+        assert "Pass groups=" in " ".join(evaluate(small, exported=True, folds=2, **QUIET).notes)
 
 
 def test_a_fit_as_baseline_keeps_its_own_predictions():
