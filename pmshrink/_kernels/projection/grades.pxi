@@ -60,6 +60,19 @@ cdef class Grades(Workspace):
         self.gathered = False
         return loss
 
+    cdef void try_step(self, const double *beta, double fraction) noexcept nogil:
+        """Move the gaps themselves in a straight line, until one would shrink by half.
+
+        Where the grades are separated, the loss has a narrow valley that is straight in the gaps.
+        In their logarithms it bends, and only tiny steps would stay in it.
+        """
+        cdef Py_ssize_t a
+        cdef double change
+        Workspace.try_step(self, beta, fraction)
+        for a in range(self.lead, self.lead + self.extras):
+            change = fraction * self.step[a]
+            self.trial[a] = beta[a] + log1p(max(change, -0.5)) + min(change + 0.5, 0)
+
     cdef void fill_extras(self) noexcept nogil:
         """Those of the gaps themselves, turned to their logarithms: that is never indefinite."""
         cdef Py_ssize_t a, k

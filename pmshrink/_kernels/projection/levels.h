@@ -59,6 +59,9 @@ static double softmax_loss(const Target *target, double *eta, double *slopes, do
         enum { WIDTH = ROW_MULTIPLE / LANES };
 #define EACH_VECTOR UNROLLED for (ptrdiff_t w = 0, i = first; w < WIDTH; w++, i += LANES)
         vec top[WIDTH] = {{0}}, earlier[WIDTH] = {{0}}, later[WIDTH] = {{0}}, inverse[WIDTH];
+        /* Beside a sure class, the others would be lost in a sum with its 1. So their odds against
+           the likeliest class, and their targets, are added up apart. */
+        vec odds[WIDTH] = {{0}}, targets[WIDTH] = {{0}};
         EACH_VECTOR AT(eta, end - stride + i) = splat(0);
         for (ptrdiff_t k = 0; k < end - stride; k += stride)
             EACH_VECTOR top[w] = choose((bits)(AT(eta, k + i) > top[w]), AT(eta, k + i), top[w]);
@@ -69,10 +72,13 @@ static double softmax_loss(const Target *target, double *eta, double *slopes, do
                 AT(curvatures, k + i) = earlier[w];
                 /* A product of two chances must not be subnormal, which would be slow. */
                 earlier[w] += AT(eta, k + i) = vec_exp(at_least(gap, -200));
+                odds[w] += choose((bits)(gap < 0), AT(eta, k + i), splat(0));
+                targets[w] += choose((bits)(gap < 0), AT(target->mu, k + i), splat(0));
             }
         EACH_VECTOR {
-            sum += AT(target->share, i) * vec_log(earlier[w]);
+            vec lost = choose((bits)(earlier[w] < 1.5), odds[w] - (earlier[w] - 1), splat(0));
             inverse[w] = 1 / earlier[w];
+            sum += AT(target->share, i) * (vec_log(earlier[w]) + lost * inverse[w]);
         }
         /* The other classes' chances are added up, as 1 - p would lose them beside a sure class. */
         for (ptrdiff_t k = end - stride; k >= 0; k -= stride)
@@ -80,7 +86,8 @@ static double softmax_loss(const Target *target, double *eta, double *slopes, do
                 vec others = (AT(curvatures, k + i) + later[w]) * inverse[w];
                 later[w] += AT(eta, k + i);
                 vec p = AT(eta, k + i) *= inverse[w];
-                AT(slopes, k + i) = AT(target->share, i) * (AT(target->mu, k + i) - p);
+                vec rise = choose((bits)(p > 0.75), others - targets[w], AT(target->mu, k + i) - p);
+                AT(slopes, k + i) = AT(target->share, i) * rise;
                 AT(curvatures, k + i) = AT(target->share, i) * p * others;
             }
     }

@@ -301,6 +301,12 @@ cdef class Workspace:
             self.groups.follow_step(self.width, own, self.step)
         return dot(self.step, self.step, self.unknowns)
 
+    cdef void try_step(self, const double *beta, double fraction) noexcept nogil:
+        """Put into `trial` the point that this fraction of the step reaches."""
+        cdef Py_ssize_t a
+        for a in range(self.unknowns):
+            self.trial[a] = beta[a] + fraction * self.step[a]
+
     cdef bint is_singular(self) noexcept nogil:
         cdef Py_ssize_t a
         for a in range(self.width):
@@ -377,8 +383,7 @@ cdef class Workspace:
             fraction = reach / absolute_sum(self.step, size) if length > reach * reach else 1
             rounding = 1e-14 * (fabs(loss[0]) + self.scale * reach)
             for halving in range(MAX_HALVINGS):
-                for a in range(size):
-                    self.trial[a] = beta[a] + fraction * self.step[a]
+                self.try_step(beta, fraction)
                 trial_loss = self.evaluate(self.trial, False)
                 if trial_loss <= loss[0] + rounding:
                     break
