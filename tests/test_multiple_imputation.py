@@ -9,9 +9,8 @@ from scipy.stats import norm
 from sklearn.model_selection import KFold
 
 import pmshrink as pms
-from pmshrink.evaluation.subject import Subject
 from pmshrink.inference.convergence import sampling_trouble
-from tests.data.test_imputation import with_gaps
+from tests.data.test_imputation import lacking, visits, with_gaps
 from tests.fakes import grouped_table, outcome_of, simulated_table
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")]
@@ -111,10 +110,13 @@ def test_select_scores_each_size_as_evaluate_does():
 def test_a_submodel_is_scored_by_its_own_predictions(family):
     table = with_gaps(simulated_table(family, 150))
     fit = short_fit(table, "y ~ a * group + log(b) + cr(c, df=3)", family=family)
-    for terms in ["a"], ["cr(c, df=3)", "group"], ["log(b)", "a:group"]:
+    reference, design = fit.as_reference(), fit.design
+    for terms in ["a"], ["group", "cr(c, df=3)"], ["log(b)", "a:group"]:
         small = pms.project(fit, terms)
-        found = Subject("model", small, fit.family).score_own_rows()
-        np.testing.assert_allclose(found.log_density[:, 0], small.log_density(table), rtol=1e-6)
+        columns = design.columns_of(design.find([t.name for t in small.design.terms], "terms"))
+        ((_, expected),) = small.linear_predictor(table, reference.dataset.obs)
+        found = reference.draws_of(small.parameters, columns).by_row()
+        np.testing.assert_allclose(found, expected, atol=1e-6)
 
 
 @pytest.mark.parametrize("columns", [3, 60])
@@ -188,10 +190,21 @@ def test_each_family_is_selected_and_saved(family, tmp_path):
     assert loaded.summary().as_text() == fit.summary().as_text()
 
 
+def test_a_persons_column_keeps_its_effect_from_its_neighbour():
+    whole, formula = visits(150), "y ~ x + z + (1 | id)"
+    options = {"draws": 200, "chains": 1, "tune": 50, "thin": 1, **QUIET}
+    known = pms.Model.from_formula(formula, whole).fit(**options)
+    fit = pms.Model.from_formula(formula, lacking(whole), missing="multiple").fit(**options)
+    np.testing.assert_allclose(fit.params, known.params, atol=0.12)
+    # Without the column, what it explained goes to the groups, and not to the noise.
+    ours, theirs = (pms.project(each, ["z"]).dispersion.mean() for each in (fit, known))
+    assert ours == pytest.approx(theirs, rel=0.03)
+
+
 def test_groups_and_survey_weights_go_through():
     table = with_gaps(grouped_table("gaussian"), columns=["a", "size"])
     table["w"] = np.resize([0.5, 1.5], len(table))
-    fit = short_fit(table, "y ~ a + b + c + size + (1 | site)", weights="w")
+    fit = short_fit(table, "y ~ a + b + c + size + (1 | site)", weights="w", weight_type="sampling")
     selection = pms.select(fit, groups="site", folds=2, **QUIET)
     assert {"a", "b"} < set(selection.ranking[:3])
     assert selection.table.elpd_diff.iloc[-1] == pytest.approx(0, abs=1e-3)

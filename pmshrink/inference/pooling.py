@@ -28,8 +28,8 @@ def sample_imputations(
     settings: Settings,
 ) -> Posterior:
     """The imputations share the draws. All have `problem`'s scale, and so the same prior."""
-    with whole_imports():  # scikit-learn is slow to import
-        from pmshrink.data.imputation.matching import Imputer
+    with whole_imports():  # SciPy's optimizers are slow to import
+        from pmshrink.data.imputation.imputer import Imputer
 
     count, rng = gaps.dataset.design.imputations, np.random.default_rng(settings.seed)
     draws = max(-(-settings.draws // count), min(settings.draws, _FEWEST_DRAWS))

@@ -61,7 +61,7 @@ class Specification:
         self.penalized: Bools = np.ones(len(design.column_names), bool)
         self.penalized[design.columns_of(terms)] = False
 
-        if self.gaps is not None:
+        if self.gaps is not None and prior_columns is None:  # a saved fit was checked when made
             self.gaps.refuse_unsuitable()
         self.prior.check_constant(self._names(self.penalized & ~self.sampled))
         if count := int(self.prior_columns.penalized.sum()):

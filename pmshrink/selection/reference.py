@@ -89,8 +89,8 @@ class Reference:
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
     status, weights, weight_type, offset, trials, event
-        As in :class:`pmshrink.Model`. Under sampling weights `w`, fit the model with the weights
-        ``w * sum(w) / sum(w**2)``.
+        As in :class:`pmshrink.Model`, so `weight_type` is needed unless all weights are 1.
+        Under sampling weights `w`, fit the model with the weights ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
         ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
         ``(eta, dispersion)`` for all rows, or ``(eta, family_draws)``. K-fold validation needs it.
@@ -260,9 +260,7 @@ class Reference:
         taken = self.draws.take(draws)
         return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
 
-    def draws_of(
-        self, parameters: ParameterDraws, columns: Ints, *, alone: bool = True
-    ) -> ReferenceDraws:
+    def draws_of(self, parameters: ParameterDraws, columns: Ints) -> ReferenceDraws:
         """Predict the reference's rows by a regression on these columns, as a `Submodel` would."""
         dataset, design = self.dataset, self.dataset.design
         if not isinstance(self.draws, DrawsOverGaps) or not len(columns):

@@ -19,6 +19,15 @@ from pmshrink.selection.space import TermSpace
 
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
+_OVERFLOW = (
+    "Some rows' means are too large to compute. Look for extreme values in the reference's linear "
+    "predictor, and in the offset if it has one."
+)
+_NEARLY_FLAT = (
+    "This can happen where some draws predict rows with near certainty, as when a column or the "
+    "groups separate the outcomes, or put their means many orders of magnitude apart. Refit the "
+    "reference with a prior that shrinks more, or without that column or group term."
+)
 
 
 class ProjectionError(RuntimeError):
@@ -26,11 +35,12 @@ class ProjectionError(RuntimeError):
 
     @classmethod
     def of(cls, vectors: int, status: NDArray[np.int8]) -> Self:
-        reason = _proj.Status(int(status.max())).name.lower().replace("_", " ")
+        worst = _proj.Status(int(status.max()))
+        reason = worst.name.lower().replace("_", " ")
+        advice = _OVERFLOW if worst == _proj.Status.NOT_FINITE else _NEARLY_FLAT
         return cls(
             f"A projection onto {vectors - 1} columns did not converge for "
-            f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). "
-            "Look for extreme values in the reference's draws and in the offset."
+            f"{np.count_nonzero(status)} of {len(status)} draws or clusters ({reason}). {advice}"
         )
 
 

@@ -1,6 +1,10 @@
+import sys
+import warnings
+
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy.special import expit
@@ -8,10 +12,10 @@ from scipy.special import expit
 from pmshrink.data import Dataset
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.gaps import Gaps
-from pmshrink.data.imputation.matching import Imputer
+from pmshrink.data.imputation.imputer import Imputer
 from pmshrink.data.inputs import Inputs
 from pmshrink.model import Model
-from tests.fakes import simulated_table
+from tests.fakes import outcome_of, simulated_table
 
 FORMULA = "y ~ a * group + log(b) + cr(c, df=3)"
 
@@ -93,6 +97,134 @@ def test_a_column_of_the_groups_gets_its_own_groups_value(sites):
     assert np.corrcoef(found.x, whole.x)[0, 1] > 0.999
 
 
+def visits(people=300, seed=0, between=1.0):
+    """Four visits each. `x` has the effect 1, and `z`, which correlates with it, has none."""
+    rng, person = np.random.default_rng(seed), np.arange(4 * people) // 4
+    z, own, effect = rng.normal(size=(3, people))[:, person]
+    by_visit, noise = rng.normal(size=(2, len(person)))
+    x = np.sqrt(between) * (0.6 * z + 0.8 * own) + np.sqrt(1 - between) * by_visit
+    groups = {"id": person, "site": person % 25, "rater": rng.integers(30, size=len(person))}
+    return pd.DataFrame({"x": x, "z": z, "y": x + 0.5 * effect + noise, **groups})
+
+
+def lacking(table, by="id"):
+    """Two groups in five lack `x` in all their rows."""
+    return table.assign(x=table.x.mask(table[by] % 5 < 2))
+
+
+@pytest.mark.parametrize("groups", ["(1 | id)", "(1 | site/id)", "(1 | rater) + (1 | id)"])
+@pytest.mark.parametrize("is_factor", [False, True])
+def test_a_person_gets_one_value_that_keeps_the_columns_relations(groups, is_factor):
+    whole = visits().assign(site=lambda table: table.id // 12)
+    if is_factor:
+        whole["x"] = np.array(["low", "mid", "top"])[np.digitize(whole.x, [-0.4, 0.4])]
+    table = lacking(whole)
+    gaps = gaps_of(table, f"y ~ x + z + {groups}")
+    tables = [gaps.filled(own).table for own in imputations(gaps, 5)]
+    assert all(own.groupby("id").x.nunique().max() == 1 for own in tables)
+
+    def relations(rows):
+        rows = rows[rows.id % 5 < 2]
+        return rows.assign(x=rows.x == "top" if is_factor else rows.x)[["x", "z", "y"]].cov().x
+
+    np.testing.assert_allclose(relations(pd.concat(tables)), relations(whole), rtol=0.25)
+
+
+@settings(max_examples=10)
+@given(st.integers(0, 999), st.floats(0.1, 0.85))
+def test_a_persons_gaps_take_the_value_of_their_other_rows(seed, share):
+    whole = visits(120, seed)
+    table = with_gaps(whole, seed, share, "x")
+    found, known = imputed(table, "y ~ x + z + (1 | id)"), table.groupby("id").x.transform("any")
+    np.testing.assert_array_equal(found.x[known], whole.x[known])
+    assert found.groupby("id").x.nunique().max() == 1
+
+
+def test_a_value_recorded_at_the_first_visit_alone_needs_no_donors():
+    whole = visits(15)
+    table = whole.assign(x=whole.x.mask(whole.id.duplicated()))
+    gaps = Model.from_formula("y ~ x + (1 | id)", table, missing="multiple").gaps
+    np.testing.assert_array_equal(gaps.filled(imputations(gaps)[0]).table.x, whole.x)
+
+
+def test_a_column_of_the_outer_groups_gets_one_value_in_each():
+    table = lacking(visits(100).assign(x=lambda t: t.groupby("site").x.transform("mean")), "site")
+    found = imputed(table, "y ~ x + (1 | site/id)")
+    assert found.groupby("site").x.nunique().max() == 1
+    assert found.x[table.x.isna()].nunique() > 3
+
+
+def test_a_blank_group_varies_within_and_between_as_the_others_do():
+    whole = visits(between=0.8)
+    gaps = gaps_of(lacking(whole), "y ~ x + z + (1 | id)")
+
+    def covariances(rows):
+        rows = rows[rows.id % 5 < 2]
+        means = rows.groupby("id")[["x", "y"]].transform("mean")
+        return [means.cov().x, (rows[["x", "y"]] - means).cov().x]
+
+    found = [covariances(gaps.filled(own).table) for own in imputations(gaps, 5)]
+    np.testing.assert_allclose(np.mean(found, axis=0), covariances(whole), rtol=0.25)
+
+
+@pytest.mark.parametrize("between", [1.0, 0.8])
+def test_nothing_of_a_held_out_visit_reaches_its_persons_imputation(between):
+    table = lacking(visits(60, between=between))
+    weights = 1.0 * (np.arange(len(table)) % 7 > 0)
+    other = table.copy()
+    other.loc[weights == 0, ["x", "y"]] = 3
+    ours, theirs = (
+        Gaps.of(gaps_of(rows, "y ~ x + z + (1 | id)").dataset.reweighted(weights))
+        for rows in (table, other)
+    )
+    np.testing.assert_array_equal(imputations(ours), imputations(theirs))
+
+
+def test_the_stacked_table_invents_no_variation_within_a_person():
+    gaps = gaps_of(lacking(visits(50)), "y ~ x + z + (1 | id)")
+    lenders = imputations(gaps, 7)
+    stacked, _ = gaps.stacked(lenders)
+    means = np.mean([gaps.filled(own).X for own in lenders], axis=0)
+    np.testing.assert_allclose(stacked.X, means[stacked.kept])
+
+
+def test_a_column_of_few_groups_is_refused_if_one_lacks_it():
+    table = lacking(visits(15))
+    with pytest.raises(ValueError, match="'x' has values in only 9 of 15 groups of 'id'"):
+        Model.from_formula("y ~ x + (1 | id)", table, missing="multiple")
+
+
+def test_gaps_in_rows_with_several_trials_are_refused_with_advice_that_works():
+    rng = np.random.default_rng(0)
+    table = with_gaps(pd.DataFrame({"x": rng.normal(size=60), "n": 4}), columns="x")
+    table["hits"] = rng.binomial(table.n, 0.4)
+    with pytest.raises(ValueError, match=r"'x' has gaps in \d+ rows with several trials") as error:
+        Model.from_formula("hits ~ x", table, trials="n", missing="multiple")
+    exec(str(error.value).split("in a row: ")[1], names := {"table": table, "np": np})
+    long = Model.from_formula("hit ~ x", names["long"], missing="multiple").dataset
+    assert long.table.groupby(level=0).hit.agg(["sum", "size"]).values.tolist() == [
+        [hits, 4] for hits in table.hits
+    ]
+    single = table.assign(n=table.n.mask(table.x.isna(), 1), hits=table.hits.clip(upper=1))
+    assert Model.from_formula("hits ~ x", single, trials="n", missing="multiple").gaps
+
+
+@pytest.mark.parametrize("family", ["gaussian", "survival"])
+def test_imputing_neither_reads_nor_changes_global_settings(family, monkeypatch):
+    gaps = gaps_of(with_gaps(simulated_table(family)), f"{outcome_of(family)} ~ a + b + group")
+    expected = imputations(gaps)
+    catch, callers = warnings.catch_warnings, set()
+
+    def recorded(**options):
+        callers.add(sys._getframe(1).f_globals["__name__"].split(".")[0])
+        return catch(**options)
+
+    monkeypatch.setattr(warnings, "catch_warnings", recorded)  # it isn't thread-safe
+    with sklearn.config_context(transform_output="pandas"):
+        np.testing.assert_array_equal(imputations(gaps), expected)
+    assert not callers & {"pmshrink", "sklearn"}
+
+
 def test_rows_with_the_same_prediction_all_lend():
     rng = np.random.default_rng(0)
     table = with_gaps(pd.DataFrame({"x": rng.normal(size=400), "y": [0, 1] * 200}), 0, 0.5, "x")
@@ -115,7 +247,7 @@ def test_columns_that_only_a_shared_term_reads_are_imputed():
 
 def test_the_stacked_table_weighs_each_row_once_and_uses_every_imputation():
     table = with_gaps(simulated_table("gaussian")).assign(w=np.resize([1, 2, 3], 120))
-    gaps = gaps_of(table, weights="w")
+    gaps = gaps_of(table, weights="w", weight_type="frequency")
     lenders = imputations(gaps, 7)
     stacked, units = gaps.stacked(lenders)
     np.testing.assert_allclose(np.bincount(stacked.kept, stacked.obs.weights), table.w)

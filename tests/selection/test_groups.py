@@ -53,7 +53,10 @@ def test_a_gaussian_projection_is_generalized_least_squares(groups, is_filled, m
     monkeypatch.setattr(group_space, "_MOST_FILLED", 100 if is_filled else 0)
     table, weights = grouped_table("gaussian"), 1 + np.arange(120) % 3
     fit = fake_fit(
-        grouped_model("gaussian", groups, table, weights=weights, offset=table.c), draws=3
+        grouped_model(
+            "gaussian", groups, table, weights=weights, weight_type="frequency", offset=table.c
+        ),
+        draws=3,
     )
     small, Z = pms.project(fit, ["size", "b"]), indicators(fit)
     X = np.column_stack([np.ones(120), table["size"], table.b])
@@ -110,6 +113,38 @@ def test_a_projection_is_the_closest_by_brute_force(family, groups):
     slopes = best.x[: start["slopes"].size].reshape(2, -1)
     slopes -= slopes.mean(axis=1, keepdims=True) if family == "multinomial" else 0
     assert_allclose(small.parameters.slopes.reshape(2, -1), slopes, atol=1e-3)
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+@pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial", "poisson", "survival"])
+def test_groups_that_each_see_one_outcome_are_projected(family):
+    rng, site = np.random.default_rng(1), np.arange(120) % 12
+    table = pd.DataFrame(rng.normal(size=(120, 3)), columns=[*"abc"]).assign(site=site)
+    table["b"] = rng.normal(size=12)[site]
+    table["y"] = site % (4 if family in ("ordinal", "multinomial") else 2)
+    formula = "Surv(exp(-c - 3 * y), y) ~ a + b" if family == "survival" else "y ~ a + b + c"
+    model = pms.Model.from_formula(f"{formula} + (1 | site)", table, family=family)
+    fit = model.fit(draws=200, chains=2, thin=3, **QUIET)
+    own, dataset = fit.parameters, model.dataset
+    # As in the far tail of a longer run.
+    for values in own.slopes, own.named["group_effects"], own.named["group_sd"]:
+        values *= 3 if fit.family.classes else 2
+    selection, small = pms.select(fit, validate=None, **QUIET), pms.project(fit, ["b"])
+    assert selection.submodel(0).kl >= small.kl >= selection.submodel(len(selection.ranking)).kl
+    if not fit.family.classes:
+        return
+
+    def cross_entropy(draws, X):
+        chances = fit.family.prediction(draws.eta(X, dataset.obs), draws.named)
+        return -xlogy(truth, chances.clip(1e-300)).sum(axis=2).mean(axis=0)
+
+    # No draw gains by another slope.
+    truth = fit.family.prediction(own.eta(dataset.X, dataset.obs), own.named)
+    found, X = small.parameters, dataset.table[["b"]].to_numpy()
+    for change in np.random.default_rng(0).normal(0, 0.01, (4, *found.slopes.shape)):
+        moved = replace(found, slopes=found.slopes + change)
+        assert (cross_entropy(moved, X) > cross_entropy(found, X) - 1e-8).all()
 
 
 @pytest.mark.parametrize("family", ["survival", "negative_binomial", "student_t"])

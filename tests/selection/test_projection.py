@@ -166,7 +166,9 @@ def test_blocks_and_threads_change_nothing(family, monkeypatch):
 def test_a_projection_that_does_not_converge_is_an_error(monkeypatch):
     kernel = _proj.project
     monkeypatch.setattr(_proj, "project", partial(kernel, max_iterations=1))
-    with pytest.raises(ProjectionError, match=r"did not converge .*iteration limit"):
+    with pytest.raises(
+        ProjectionError, match=r"did not converge .*iteration limit.*near certainty"
+    ):
         pms.project(simulate("binomial").reference(), ["x0"])
 
 

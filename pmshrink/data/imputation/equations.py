@@ -1,19 +1,22 @@
 """For each column with gaps, the regression that predicts it: what it is fitted to, and on what."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Self
 
 import numpy as np
 import pandas as pd
-from sklearn.linear_model import PoissonRegressor
+from scipy.optimize import minimize
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data.dataset import Dataset
-from pmshrink.data.groups import level_indicators
+from pmshrink.data.donors import with_ones
 from pmshrink.data.imputation.gaps import Gaps
+from pmshrink.data.imputation.layout import Partition
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import CONSTANT
-from pmshrink.data.tables.columns import distinct, holds_numbers, numbers_in
+from pmshrink.data.tables.columns import holds_numbers, numbers_in
+from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.families.follow_up import RiskSets
 
 # An equation has at most this many columns, and at least this many rows for each.
@@ -22,19 +25,25 @@ _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
 _FEW_GROUPS = 20
 # How many of the other predictors join an interaction, and how many give a row its own hazard.
 _STRONGEST, _RISKS = 3, 10
+_LARGEST_LOG_RISK = 100  # a trial step must not overflow
+_ROUNDING = 1e-9  # of a standardized column
 
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    #: Positions in `Equations.values`: the column as the model codes it, its predictors,
-    #: those that it interacts with, and the best few of the others.
-    targets: Ints
+    """A regression whose cases are rows or groups."""
+
+    parts: Partition
+    #: Cases x the column as the model codes it, averaged over their rows that have it.
+    targets: Floats
+    #: Positions in `Equations.values`: the column's predictors, those that it interacts with, and
+    #: the best few of the others.
     predictors: Ints
     partners: Ints
     strongest: Ints
     #: Rows x what stands for the outcome. Imputations made without it would dilute every effect.
     outcome: Floats
-    #: Rows x what stands for the rows' groups.
+    #: Cases x what stands for the groups that they lie in.
     of_groups: Floats
 
 
@@ -46,31 +55,43 @@ class Equations:
     values: Floats
     #: For each of those: its position in `Gaps.names`, or -1 if it has no gaps.
     owners: Ints
-    by_column: list[Equation]
+    #: By that position: the equation for the values of its `Layout.holders`, and for the means of
+    #: any `Layout.groups`.
+    of_holders: dict[int, Equation]
+    of_groups: dict[int, Equation]
 
     @classmethod
     def of(cls, gaps: Gaps) -> Self:
-        dataset, rows = gaps.dataset, gaps.dataset.obs.mass > 0
+        dataset, rows = gaps.dataset, gaps.training
         place = {name: at for at, name in enumerate(gaps.names)}
         values, reads = _inputs(dataset, place)
         values, unscaled = _standardized(values[rows]), _outcome(dataset)[rows]
-        outcome = _standardized(unscaled)
+        outcome, mass = _standardized(unscaled), dataset.obs.mass[rows]
         owners = np.array([place.get(name, -1) for name in reads])
         read_index = pd.Index(reads)
-        with_outcome = np.abs(outcome.T @ values).max(axis=0) / np.sqrt(len(values))
         partners: dict[str, set[str]] = {name: set() for name in place}
         for term in dataset.design.terms:
             for name in place.keys() & term.variables:
                 partners[name].update(set(term.variables) - {name})
 
-        def equation(at: int, name: str) -> Equation:
-            targets, seen = np.flatnonzero(owners == at), gaps.seen[rows, at]
-            room = min(_MOST_COLUMNS, int(seen.sum()) // _ROWS_A_COLUMN)
-            predictors = np.flatnonzero(owners != at)
-            scores = np.abs(values[:, targets].T @ values).max(axis=0) / np.sqrt(seen.sum())
-            scores = np.maximum(scores, with_outcome)
+        @cache
+        def averaged(parts: Partition) -> tuple[Floats, Floats]:
+            """Average the inputs by case, and find the z of each with the outcome."""
+            inputs, y = values, outcome
+            if parts.term is not None:
+                inputs, y = (_rescaled(parts.means(x, mass)) for x in (values, outcome))
+            return inputs, np.abs(y.T @ inputs).max(axis=0) / np.sqrt(len(parts))
+
+        def equation(at: int, parts: Partition) -> Equation:
+            coded, seen = values[:, owners == at], gaps.seen[rows, at]
+            targets, count = parts.means(coded, mass * seen), (parts.one_of(seen) >= 0).sum()
+            room = min(_MOST_COLUMNS, int(count) // _ROWS_A_COLUMN)
+            predictors, (inputs, with_outcome) = np.flatnonzero(owners != at), averaged(parts)
+            scores = np.maximum(
+                np.abs(targets.T @ inputs).max(axis=0) / np.sqrt(count), with_outcome
+            )
             predictors = predictors[np.argsort(-scores[predictors], kind="stable")]
-            own = predictors[read_index.isin(partners[name])[predictors]]
+            own = predictors[read_index.isin(partners[gaps.names[at]])[predictors]]
             if len(predictors) > room:  # those beyond the largest z that chance would give
                 beyond = scores[predictors] > np.sqrt(2 * np.log(len(predictors)))
                 predictors = predictors[beyond][:room]
@@ -80,12 +101,14 @@ class Equations:
                 risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
                 of_outcome = _with_own_hazards(unscaled[:, 0], unscaled[:, 1], values[:, risks])
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
-            of_groups = _of_groups(dataset, values[:, targets], seen, outcome)
-            return Equation(
-                targets, np.union1d(predictors, own), own, strongest, of_outcome, of_groups
-            )
+            of_groups = _of_groups(gaps.groups, parts, coded, seen, outcome, room)
+            predictors = np.union1d(predictors, own)
+            return Equation(parts, targets, predictors, own, strongest, of_outcome, of_groups)
 
-        return cls(values, owners, [equation(at, name) for name, at in place.items()])
+        layouts = list(enumerate(gaps.layouts))
+        of_holders = {at: equation(at, layout.holders) for at, layout in layouts}
+        of_groups = {at: equation(at, layout.groups) for at, layout in layouts if layout.groups}
+        return cls(values, owners, of_holders, of_groups)
 
 
 def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]:
@@ -107,7 +130,7 @@ def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]
         if holds_numbers(table[name]):
             pieces.append(numbers_in(table[name])[:, None])
         else:
-            codes, levels = distinct(table[name])
+            codes, levels = distinct_labels(table[name])
             marks = codes[:, None] == np.arange(len(levels))
             pieces.append(np.where(codes[:, None] < 0, np.nan, marks))
         reads += [name] * pieces[-1].shape[1]
@@ -129,24 +152,47 @@ def _outcome(dataset: Dataset) -> Floats:
 def _with_own_hazards(status: Floats, hazards: Floats, risks: Floats) -> Floats:
     """A long life says more of a column where the row's other risks were high."""
     exposure = hazards + 1 / len(hazards)
-    model = PoissonRegressor(alpha=1 / len(hazards)).fit(risks, status / exposure, exposure)
-    own = exposure * model.predict(risks)
+    X = with_ones(risks)
+
+    def loss(slopes: Floats) -> tuple[float, Floats]:
+        """Poisson regression with a standard normal prior on the slopes."""
+        eta, penalized = X @ slopes, np.append(slopes[:-1], 0)
+        expected = exposure * np.exp(eta.clip(max=_LARGEST_LOG_RISK))
+        value = expected.sum() - status @ eta + penalized @ penalized / 2
+        return value / len(X), ((expected - status) @ X + penalized) / len(X)
+
+    slopes = minimize(loss, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
+    own = exposure * np.exp(X @ slopes)
     return _standardized(np.column_stack([status, own, np.log1p(own)]))
 
 
-def _of_groups(dataset: Dataset, targets: Floats, seen: Bools, outcome: Floats) -> Floats:
-    pieces, obs = [np.empty((len(seen), 0))], dataset.obs
-    for codes in () if obs.groups is None else obs.groups[obs.mass > 0].T:
-        levels, codes = np.unique(codes, return_inverse=True)
-        members = level_indicators(codes[:, None], len(levels))
-        if len(levels) <= _FEW_GROUPS:
-            pieces.append(members.toarray())
+def _of_groups(
+    terms: list[Partition], cases: Partition, coded: Floats, seen: Bools, outcome: Floats, room: int
+) -> Floats:
+    """Describe the groups that each case lies in. `coded` is the column itself, 0 at gaps."""
+    pieces = [np.empty((len(seen), 0))]
+    for groups in terms:
+        if groups.is_constant(cases.codes):  # they are the cases themselves, or parts of them
             continue
-        # A row's own value must not predict itself.
-        others = ((members.T @ seen.astype(float))[codes] - seen).clip(1)
-        pieces.append(((members.T @ targets)[codes] - targets) / others[:, None])
-        pieces.append((members.T @ outcome)[codes] / members.sum(axis=0)[codes, None])
-    return _standardized(np.hstack(pieces))
+        if len(groups) <= min(_FEW_GROUPS, room):
+            pieces.append(np.eye(len(groups))[groups.codes])
+            continue
+        # A case's own value must not predict itself.
+        own = Partition.of(groups.codes * len(cases) + cases.codes)
+        counted = np.column_stack([seen, coded])
+        others = groups.sums(counted)[groups.codes] - own.sums(counted)[own.codes]
+        pieces.append(others[:, 1:] / others[:, :1].clip(1))
+        pieces.append(groups.means(outcome, np.ones(len(seen)))[groups.codes])
+    if cases.sizes.min() < cases.sizes.max():
+        # The mean outcome of a larger group says more.
+        noise = _standardized(1 / np.sqrt(cases.sizes[cases.codes, None], dtype=float))
+        pieces += [noise, noise * outcome]
+    return _rescaled(cases.means(_standardized(np.hstack(pieces)), np.ones(len(seen))))
+
+
+def _rescaled(means: Floats) -> Floats:
+    """Standardize the means of standardized columns. What all cases share becomes 0."""
+    return _standardized(means) * (means.std(axis=0) > _ROUNDING)
 
 
 def _standardized(values: Floats) -> Floats:

@@ -5,14 +5,17 @@ imputation is a list of rows, and suits a factor or a column under a logarithm a
 """
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.text import counted
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.donors import even_sample
+from pmshrink.data.imputation.layout import FEWEST_GROUPS, Layout, Partition
 from pmshrink.data.tables.columns import gap_matrix
 
 # A row with gaps appears this often in a stacked table. More copies hardly change a projection.
@@ -44,25 +47,62 @@ class Gaps:
             return None
         return cls(dataset, names[some].tolist(), missing[:, some], seen[:, some])
 
+    @cached_property
+    def training(self) -> Ints:
+        return np.flatnonzero(self.dataset.obs.mass > 0)
+
+    @cached_property
+    def groups(self) -> list[Partition]:
+        """The training rows' groups, for each group term."""
+        codes = self.dataset.obs.groups
+        by_term = () if codes is None else codes[self.training].T
+        return [Partition.of(own, term) for term, own in enumerate(by_term)]
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        """How each column's training rows lie among the groups."""
+        rest, rows = self.dataset.rest, Partition(np.arange(len(self.training)))
+        return [Layout.of(rest[name].iloc[self.training], rows, self.groups) for name in self.names]
+
     def refuse_unsuitable(self) -> None:
-        """Where the intervals would be wrong."""
-        weights, seen = self.dataset.weights, self.seen.sum(axis=0)
-        missing = self.missing.sum(axis=0)
-        is_rare = missing > _MOST_MISSING * (missing + seen)
-        if (sparse := seen < np.where(is_rare, _PLENTY, _FEWEST)).any():
-            at = int(sparse.argmax())
-            raise ValueError(
-                f"Column {self.names[at]!r} has values in only {seen[at]:,} of "
-                f'{seen[at] + missing[at]:,} rows. missing="multiple" needs {_FEWEST}, or '
-                f"{_PLENTY} where over {_MOST_MISSING:.0%} are missing. Leave out the column, or "
-                'use missing="drop".'
-            )
+        """Refuse gaps whose imputation would give wrong intervals."""
+        self._refuse_trials()
+        for name, layout in zip(self.names, self.layouts, strict=True):
+            self._refuse_few_values(name, layout)
+        weights = self.dataset.weights
         copies = weights.values[self.missing.any(axis=1)]
         if weights.are_as_given and np.average(copies, weights=copies) > _MOST_COPIES:
             raise ValueError(
                 f"Rows with gaps have frequency weights of up to {copies.max():,.6g}, and all "
                 "copies of a row would get the same imputed value. Give each copy a row, as "
                 'table.loc[table.index.repeat(weights)] does, or use missing="drop".'
+            )
+
+    def _refuse_trials(self) -> None:
+        several = self.missing & (self.dataset.obs.trials[:, None] > 1)
+        if several.any():
+            at = int(several.any(axis=0).argmax())
+            raise ValueError(
+                f"Column {self.names[at]!r} has gaps in {counted(several[:, at].sum(), 'row')} "
+                'with several trials, and missing="multiple" would give all those trials the same '
+                'value. Use missing="drop", or give each trial a row and leave out trials=. With '
+                "`hits` of `n` in a row: long = table.iloc[np.repeat(range(len(table)), table.n)]"
+                ".assign(hit=[int(k < h) for h, n in zip(table.hits, table.n) for k in range(n)])"
+            )
+
+    def _refuse_few_values(self, name: str, layout: Layout) -> None:
+        count, seen, term = len(layout.holders), (layout.lenders >= 0).sum(), layout.holders.term
+        fewest, holders = _FEWEST, "rows"
+        if term is not None:
+            fewest = FEWEST_GROUPS
+            holders = (
+                f"groups of {self.dataset.design.groups[term].name!r}, in which it is constant"
+            )
+        if seen < min(count, _PLENTY if count - seen > _MOST_MISSING * count else fewest):
+            raise ValueError(
+                f"Column {name!r} has values in only {seen:,} of {count:,} {holders}. "
+                f'missing="multiple" needs {fewest}, or {_PLENTY} where over {_MOST_MISSING:.0%} '
+                'are missing. Leave out the column, or use missing="drop".'
             )
 
     def evenly_filled(self) -> Dataset:
@@ -91,8 +131,31 @@ class Gaps:
         for turn, own in enumerate(lenders):
             sources[turns == turn] = self._sources(own)[rows[turns == turn]]
         stacked = self._rows(rows, sources)
-        stacked = replace(stacked, obs=stacked.obs.reweighted(obs.weights[rows] / counts[rows]))
+        obs = stacked.obs.reweighted(obs.weights[rows] / counts[rows])
+        stacked = replace(
+            stacked, obs=obs, X=self._averaged_in_blank_groups(stacked.X, rows, lenders)
+        )
         return stacked, self.dataset.weights.units[rows] / counts[rows]
+
+    def _averaged_in_blank_groups(self, X: Floats, rows: Ints, lenders: Ints) -> Floats:
+        """Give a blank group's copies of these rows their columns' means over the imputations.
+
+        The copies share one group effect. If they differed, a projection would take that for
+        variation within the group, and give it to the noise when it leaves the column out.
+        """
+        design, blank = self.dataset.design, np.zeros(self.missing.shape, bool)
+        if design.groups:
+            blank[self.training] = np.transpose([own.in_blank_group for own in self.layouts])
+        if not len(some := np.flatnonzero(blank.any(axis=1))):
+            return X
+        X, means = X.copy(), np.zeros((len(some), X.shape[1]))
+        for own in lenders:
+            means += self._rows(some, self._sources(own)[some]).X / len(lenders)
+        for name, marked in zip(self.names, blank[rows].T, strict=True):
+            terms = [t for t, term in enumerate(design.terms) if name in term.variables]
+            columns, places = design.columns_of(terms), np.searchsorted(some, rows[marked])
+            X[np.ix_(marked, columns)] = means[np.ix_(places, columns)]
+        return X
 
     def _own_rows(self) -> Ints:
         return np.indices(self.missing.shape)[0]
