@@ -16,6 +16,7 @@ from pmshrink.data.formula.expressions import Expression, Test
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import (
+    FRACTION,
     distinct_labels,
     find_labels,
     look_alike,
@@ -26,6 +27,8 @@ from pmshrink.data.tables.labels import (
 
 # A column with more values than this is open-ended: new rows may well bring others.
 _MOST_CODES = 10
+# The usual ways to code yes and no, which one study swaps for another.
+_BINARY_CODINGS = {0, 1}, {1, 2}, {-1, 1}
 
 
 def with_known_values(
@@ -33,24 +36,28 @@ def with_known_values(
     table: pd.DataFrame,
     notes: list[str],
     quantities: Collection[str] = (),
-    is_status: bool = False,
+    role: str | None = None,
 ) -> Expression:
     """The expression with the values that its tested columns have in these training rows.
 
     `quantities` are the columns that the model computes with elsewhere, which are no codes.
+    `role` is its key in `Outcome.sources`, or None for a predictor.
     """
     known, closed = {}, []
     for name, test in expression.tests.items():
         values = distinct_labels(table[name])[1]
-        is_closed = len(values) <= _MOST_CODES
+        are_few = len(values) <= _MOST_CODES
         if name in expression.text:
-            known[name] = _known_labels(expression.label, test, values, is_closed, notes)
+            known[name] = _known_labels(expression.label, test, values, are_few, notes)
             for other in test.columns:
                 _require_same_spelling(table, name, other)
-        elif is_closed and name not in quantities and (test.named or is_status or len(values) == 2):
+            if len(values) == 2 or (role and are_few):
+                closed.append(name)
+        elif are_few and name not in quantities and _are_codes(values, test, role):
             known[name] = tuple(label_of(value + 0) for value in sorted(values))  # True is 1
-        if is_closed and name in known:
             closed.append(name)
+        elif fractions := _fractions([*test.named, *test.thresholds]):
+            known[name] = fractions  # so that a float32 0.7 is not below 0.7
     return replace(expression, known=known, closed=tuple(closed))
 
 
@@ -75,6 +82,21 @@ def require_known_values(
                     f"fitted to {shown}, so it may be coded differently. Recode it as in "
                     f"training{advice}."
                 )
+
+
+def _are_codes(values: Sequence[Any], test: Test, role: str | None) -> bool:
+    """Whether a new number beside these few training `values` suggests another coding.
+
+    In a predictor such as `I(grade == 3)` or `I(n == 0)`, it is more likely just another value.
+    """
+    if role is None:
+        return set(values) in _BINARY_CODINGS
+    return role == "status" or bool(test.named) or len(values) == 2
+
+
+def _fractions(labels: Iterable[str]) -> tuple[str, ...]:
+    """Those of the labels that spell a number with a fractional part."""
+    return tuple(dict.fromkeys(filter(FRACTION.fullmatch, labels)))
 
 
 def _known_labels(

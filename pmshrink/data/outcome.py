@@ -307,7 +307,7 @@ def learn_sources(
         for name in () if source.is_column else source.text:
             refuse_twins(name, distinct_labels(table[name])[1])
     return {
-        role: with_known_values(source, table, notes, source.quantities, role == "status")
+        role: with_known_values(source, table, notes, source.quantities, role)
         for role, source in sources.items()
     }
 

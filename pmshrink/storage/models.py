@@ -18,6 +18,7 @@ from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, Codec, optional,
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import require_shape
+from pmshrink.storage.old_conditions import with_codes_of_rows
 
 
 def _write_prior(prior: Prior, writer: Writer) -> Json:
@@ -67,7 +68,7 @@ def _checked_dataset(**fields: Any) -> Dataset:
     require_shape("rows' groups", codes, len(dataset.obs), len(starts) - 1)
     if codes.dtype.kind != "i" or ((codes < starts[:-1]) | (codes >= starts[1:])).any():
         raise ValueError("Its rows have groups that its design lacks.")
-    return dataset
+    return with_codes_of_rows(dataset)
 
 
 DATASET = record(

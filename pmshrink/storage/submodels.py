@@ -12,6 +12,7 @@ from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record, unles
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
+from pmshrink.storage.old_conditions import with_codes_of_outcome
 from pmshrink.storage.simulated_rows import simulated_one_point
 
 _SUBMODEL = record(
@@ -49,7 +50,9 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
         inputs = len(Inputs.of(fields["design"]).means)
         require_shape("covariances", fields["covariance"], inputs, inputs)
     design, family = fields["design"], fields["outcome"].family
-    point = stored.get("one_point")  # formats 1 and 2 have none
+    if "one_point" not in stored:  # formats 1 and 2
+        fields["outcome"] = with_codes_of_outcome(fields["outcome"])
+    point = stored.get("one_point")
     return Submodel(
         parameters=read_draws(draws, family, design.groups, shape, columns, reader),
         column_sd=require_shape("column SDs", reader.array(stored["column_sd"]), columns),

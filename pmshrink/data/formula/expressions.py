@@ -51,6 +51,8 @@ class Test:
     #: The labels beside `==` or `!=`, and those in the list of `isin`.
     equal: list[str] = field(default_factory=list)
     listed: list[str] = field(default_factory=list)
+    #: The constants beside `<`, `<=`, `>` or `>=`.
+    thresholds: list[str] = field(default_factory=list)
     #: The other columns that it is compared with.
     columns: list[str] = field(default_factory=list)
     #: In how many places it is compared with constants alone, or taken as true or false.
@@ -72,8 +74,8 @@ class Expression:
     text: tuple[str, ...] = ()
     #: The user's own functions, by their names in `source`.
     functions: Mapping[str, Callable[..., Any]] = field(default_factory=dict, compare=False)
-    #: By tested column, the labels that its values are matched with: the training rows', and any
-    #: text that the expression names. See `data/conditions.py`.
+    #: By tested column, the labels that its values are matched with: the training rows', or the
+    #: constants that it is compared with. See `data/conditions.py`.
     known: Mapping[str, tuple[str, ...]] = field(default_factory=dict, compare=False)
     #: The tested columns whose `known` labels are all that new rows may hold.
     closed: tuple[str, ...] = field(default=(), compare=False)
@@ -200,7 +202,7 @@ class Expression:
     def _add_comparison(self, test: Test, op: ast.cmpop, other: ast.expr) -> None:
         if (label := _constant(other)) is not None:
             test.places += 1
-            test.equal += [label] if isinstance(op, ast.Eq | ast.NotEq) else []
+            (test.equal if isinstance(op, ast.Eq | ast.NotEq) else test.thresholds).append(label)
         elif column := self._variable(other):
             test.columns.append(column)
 

@@ -30,7 +30,7 @@ from pmshrink.data.tables.columns import (
 
 # An exponent needs its sign: "1E2" is more often a well on a plate than a hundred.
 _NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d{1,3})?", re.ASCII)
-_FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
+FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
 _BOOLEANS = {"True": "1", "False": "0", "true": "1", "false": "0"}
 
 
@@ -124,7 +124,7 @@ def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = F
         sharing = _grouped(levels, _as_float32)
         for at in np.flatnonzero(found < 0).tolist():
             label, single = labels[at], _as_float32(labels[at])
-            if rounded and _FRACTION.fullmatch(label):
+            if rounded and FRACTION.fullmatch(label):
                 found[at] = position.get(f"{float(label):.7g}", -1)
             elif single and len(same := sharing.get(single, [])) == 1 and single in (label, *same):
                 found[at] = position[same[0]]
@@ -164,7 +164,7 @@ def _look(label: str) -> str | Decimal:
 
 def _as_float32(label: str) -> str | None:
     """A fraction's label once it has been a float32, unless that leaves a whole number."""
-    if not _FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
+    if not FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
         return None
     single = np.float32(label)
     return None if single.is_integer() else label_of(single)

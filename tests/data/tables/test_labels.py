@@ -103,12 +103,23 @@ def test_a_conditions_column_in_another_coding_is_refused(formula):
         ("y ~ s + I(s == 0)", [0, 1, 2], {}),
         ("y ~ I(s == 0)", range(12), {}),
         ("y ~ I(s > 0)", [0, 1, 2], {}),
+        ("y ~ I(s == 0)", [0, 1, 2], {}),
+        ("y ~ I(s == 0)", [0, 3], {}),
         ("y ~ I(s == 0)", [0, 1], {"unseen": "average"}),
     ],
 )
 def test_a_tested_quantity_may_take_new_values(formula, values, options):
     dataset = Dataset.from_formula(formula, table(s=list(values)), **options)
     assert set(read(dataset, table(s=[0, 99]))[:2, -3]) == {0, 1}
+
+
+def test_a_new_label_is_just_another_in_a_predictor_with_three():
+    sites, new = table(s=["York", "Hull", "Bath"]), table(s=["York", "Ely"])
+    assert_array_equal(read(Dataset.from_formula("y ~ I(s == 'York')", sites), new)[:2, 0], [1, 0])
+    two = table(s=["York", "Hull"])
+    for formula, rows in ("I(s == 'York') ~ x", sites), ("y ~ I(s == 'York')", two):
+        with pytest.raises(ValueError, match=r"'Ely', but .* coded differently"):
+            read(Dataset.from_formula(formula, rows), new)
 
 
 def test_a_condition_on_many_labels_keeps_none_of_the_others():
@@ -145,6 +156,16 @@ def test_two_compared_columns_must_be_spelt_alike():
 def test_a_float32_equals_the_code_that_it_was_made_from():
     cells = table(s=[0.1, 0.7]).astype({"s": "float32"})
     assert_array_equal(Dataset.from_formula("y ~ I(s == 0.7)", cells).X[:2, 0], [0, 1])
+
+
+@pytest.mark.parametrize("right", ["I(s >= 0.7)", "I(0.7 <= s) + s", "I(0.7 <= s < 9)"])
+def test_a_float32_is_not_below_the_threshold_that_it_was_made_from(right):
+    cells = table(s=np.arange(24) / 10)
+    single = cells.astype({"s": "float32"})
+    for training in cells, single:
+        dataset = Dataset.from_formula(f"y ~ {right}", training)
+        assert_array_equal(dataset.X[:, 0], np.arange(24) >= 7)
+        assert_array_equal(read(dataset, single)[:, 0], np.arange(24) >= 7)
 
 
 @pytest.mark.parametrize("formula", ["y ~ x + (1 | s)", "y ~ x + C(s)"])

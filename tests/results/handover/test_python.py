@@ -141,11 +141,15 @@ def test_a_function_of_the_users_own_is_refused_but_still_prints(tmp_path):
 
 def test_a_condition_reads_its_column_as_predict_does():
     table = wide_table().assign(grade=np.resize([0.1, 0.2, 0.7], 120))
-    small = made_up("y ~ I(grade == 0.7) + I(group == 'top') + I(group == other)", table)
-    rows = table[:6].assign(grade=np.float32(0.7), group=[" top", "low "] * 3)
+    right = "I(grade == 0.7) + I(a >= 0.7) + I(flag == 1) + I(group == 'top') + I(group == other)"
+    small, single = made_up(f"y ~ {right}", table), np.float32(0.7)
+    rows = table[:6].assign(grade=single, a=single, group=[" top", "low "] * 3)
     predict = compiled(small)
     assert_allclose(np.ravel(predicted(predict, rows)), small.predict(rows))
-    for change in {"grade": 1}, {"group": "high"}, {"other": "mid"}:
+    with pytest.warns(UserWarning, match="'high', which is unknown and counts as just another"):
+        found = predict(rows.iloc[0].to_dict() | {"group": "high"})
+    assert found == pytest.approx(small.predict(rows[:1].assign(group="high")).item())
+    for change in {"flag": 2}, {"other": "mid"}:
         with pytest.raises(ValueError, match="coded differently"):
             small.predict(table[:1].assign(**change))
         with pytest.raises(ValueError, match="must be one of"):
