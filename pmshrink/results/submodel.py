@@ -48,6 +48,10 @@ if TYPE_CHECKING:
 # Past this many lines, printing leaves the definitions to `equation`.
 _MOST_LINES = 60
 _DEFINED = "equation() also gives the levels, knots and other constants that these names stand for."
+_AT_THE_MEANS = (
+    "These are the posterior means, without any group's effect, and they don't predict as the "
+    "submodel does. The projection onto a single equation did not converge."
+)
 _PROJECTED = (
     "These intervals are projected from the reference model's draws. They are not those of a "
     "refit to these terms, and a coefficient takes in the effects of the left-out terms that are "
@@ -143,14 +147,21 @@ class Submodel(Estimates):
     def exported(self, known_groups: bool = False) -> "Submodel":
         # The equation as a model of one draw, which predicts and scores as the exports do.
         point = self.one_point
-        if not flag("known_groups", known_groups):
-            return self._with((), point.for_new_groups, replace(point, for_known_groups=None))
-        if point.for_known_groups is None:
+        if flag("known_groups", known_groups) and not self.parameters.has_known_groups:
             raise ValueError(
                 "known_groups=True gives each group's own effect, but this submodel "
                 f"{'is for new groups, and holds none' if self.design.groups else 'has no groups'}."
             )
-        return self._with(self.design.groups, point.for_known_groups, point)
+        draw = point.for_known_groups if known_groups else point.for_new_groups
+        if draw is None:
+            raise ValueError(
+                "The projection onto a single equation did not converge"
+                f"{' for known groups' if known_groups else ''}, so there is none to export. Look "
+                "for extreme predictions or offsets. The submodel itself can predict and be saved."
+            )
+        if known_groups:
+            return self._with(self.design.groups, draw, point)
+        return self._with((), draw, replace(point, for_known_groups=None))
 
     def equation(
         self, digits: int = 4, *, labels: LabelMap = None, known_groups: bool = False
@@ -172,8 +183,8 @@ class Submodel(Estimates):
             Readable names, as in :meth:`pmshrink.Fit.effects`.
         known_groups : bool
             By default it is for a new group, and holds no group's label. With True it is for the
-            training rows' groups, and lists their labels and effects. It then takes no other
-            group, unless the link is the identity.
+            training rows' groups, and lists their labels and effects. It takes other groups too,
+            if the outcome is continuous or the groups are those of one column.
 
         Returns
         -------
@@ -339,7 +350,7 @@ class Submodel(Estimates):
             tables = [table[["mean"]] for table in tables]
         if own := self.tabled_parameters:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        description = self._described(self.exported(), names)
+        description = self._printed(names)
         notes: list[str | None] = [" ".join(line) for line in main_lines(description, 4)]
         notes.append(_DEFINED if defining_lines(description, 4) else None)
         notes += [*description.notes, *description.about_coefficients]
@@ -347,7 +358,7 @@ class Submodel(Estimates):
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
-        description = self._described(self.exported(), NO_LABELS)
+        description = self._printed(NO_LABELS)
         main, defining = (wrapped(lines(description, 4)) for lines in (main_lines, defining_lines))
         defining = defining if len(defining) <= _MOST_LINES else [_DEFINED]
         return "\n".join([*main, *defining, *wrapped(note_lines(description))])
@@ -357,7 +368,7 @@ class Submodel(Estimates):
 
     def __getstate__(self) -> dict[str, Any]:
         # The origin holds the training rows.
-        found = {"indicators": self.indicators, "_one_point": self.one_point}
+        found = {"indicators": self.indicators, "_one_point": self.one_point_without_rows()}
         return vars(self) | found | {"origin": None}
 
     @property
@@ -366,6 +377,10 @@ class Submodel(Estimates):
         if not isinstance(self._one_point, OnePoint):
             self._one_point = self._one_point(self)
         return self._one_point
+
+    def one_point_without_rows(self) -> OnePoint | Callable[["Submodel"], OnePoint]:
+        # What a file or a pickle must hold. One that needs no training rows can be found later.
+        return self._one_point if self.origin is None else self.one_point
 
     @cached_property
     def indicators(self) -> Bools:
@@ -396,7 +411,19 @@ class Submodel(Estimates):
         return next((t.name for t in design.terms if labelled.intersection(t.variables)), None)
 
     def _described(self, exported: "Submodel", labels: Labels) -> Description:
-        return describe(self, exported, labels, self.one_point.is_simulated)
+        point = self.one_point
+        can_take_others = exported.design.groups and point.for_new_groups is not None
+        others = self.exported() if can_take_others else None
+        return describe(self, exported, labels, point.is_simulated, others)
+
+    def _printed(self, labels: Labels) -> Description:
+        """Describe the equation for new groups, or the posterior means if there is none."""
+        if self.one_point.for_new_groups is not None:
+            return self._described(self.exported(), labels)
+        means = OnePoint.at_the_means(self.parameters)
+        assert means.for_new_groups is not None
+        description = describe(self, self._with((), means.for_new_groups, means), labels)
+        return replace(description, notes=(), about_coefficients=(_AT_THE_MEANS,))
 
     def _with(
         self, groups: tuple[Grouping, ...], parameters: ParameterDraws, one_point: OnePoint

@@ -4,6 +4,7 @@ Averaging pulls a probability towards the middle, so an equation at the posterio
 overconfident. Here all draws form one cluster, which the family's own solver projects.
 """
 
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -20,6 +21,7 @@ from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.draws import LinearDraws
 from pmshrink.selection.projection import TOLERANCE
 from pmshrink.selection.solver_table import solver_for
+from pmshrink.selection.solvers import ProjectionError
 from pmshrink.selection.space import TermSpace
 
 # A known group's effect should match its predictions, not be shrunk again. An SD this large on the
@@ -30,10 +32,16 @@ _LOOSE_GROUP_SD = 30.0
 def one_point_of(
     design: Design, outcome: Outcome, X: Floats, obs: Observations, draws: ParameterDraws
 ) -> OnePoint:
-    """Project `draws` of a regression on the design's columns `X`, for new and for known groups."""
-    rows = _dataset(design, outcome, X, obs)
-    known = _for_known_groups(rows, draws) if draws.has_known_groups else None
-    return OnePoint(_for_new_groups(rows, draws), known)
+    """Project `draws` of a regression on the design's columns `X`, for new and for known groups.
+
+    A projection that does not converge is left out, so that its submodel still prints and saves.
+    """
+    rows, new, known = _dataset(design, outcome, X, obs), None, None
+    with suppress(ProjectionError):
+        new = _for_new_groups(rows, draws)
+    with suppress(ProjectionError):
+        known = _for_known_groups(rows, draws) if draws.has_known_groups else None
+    return OnePoint(new, known)
 
 
 def one_point_draw(

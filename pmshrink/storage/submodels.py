@@ -1,6 +1,7 @@
 """A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
 
 from pmshrink.data import Design
+from pmshrink.data.groups import Grouping
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.families import Family
@@ -35,10 +36,11 @@ def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) ->
     for name, (dim, labels) in parameter_coordinates(submodel.design, submodel.family).items():
         if shown:
             writer.label(name, dim, labels)
+    point = submodel.one_point_without_rows()
     return _SUBMODEL.write(submodel, writer) | {
         "draws": write_draws(submodel.parameters, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel.column_sd.to_numpy()),
-        "one_point": _write_one_point(submodel.one_point, writer),
+        "one_point": _write_one_point(point, writer) if isinstance(point, OnePoint) else None,
     }
 
 
@@ -62,21 +64,20 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
 
 
 def _write_one_point(point: OnePoint, writer: Writer) -> Json:
-    def write(draw: ParameterDraws) -> Json:
-        return write_draws(draw, 1, writer, shown=False)
+    def write(draw: ParameterDraws | None) -> Json | None:
+        return None if draw is None else write_draws(draw, 1, writer, shown=False)
 
-    known = point.for_known_groups
     return {
         "for_new_groups": write(point.for_new_groups),
-        "for_known_groups": None if known is None else write(known),
+        "for_known_groups": write(point.for_known_groups),
         "is_simulated": point.is_simulated,
     }
 
 
 def _read_one_point(stored: Json, design: Design, family: Family, reader: Reader) -> OnePoint:
-    shapes, known = ((1, 1), len(design.column_names)), stored["for_known_groups"]
-    return OnePoint(
-        read_draws(stored["for_new_groups"], family, (), *shapes, reader),
-        None if known is None else read_draws(known, family, design.groups, *shapes, reader),
-        stored["is_simulated"],
-    )
+    def read(draw: Json | None, groups: tuple[Grouping, ...]) -> ParameterDraws | None:
+        columns = len(design.column_names)
+        return None if draw is None else read_draws(draw, family, groups, (1, 1), columns, reader)
+
+    new, known = read(stored["for_new_groups"], ()), read(stored["for_known_groups"], design.groups)
+    return OnePoint(new, known, stored["is_simulated"])

@@ -185,3 +185,45 @@ def test_an_older_file_says_that_its_rows_were_simulated_even_when_saved_again(p
     pms.save(old, tmp_path / "again.nc")
     assert "matched on simulated rows" in old.equation()
     assert pms.load(tmp_path / "again.nc").equation() == old.equation()
+
+
+@pytest.mark.parametrize("family", ["binomial", "poisson", "survival", "ordinal", "multinomial"])
+def test_an_export_for_known_groups_gives_other_rows_the_equation_for_new_ones(family):
+    fit, table = grouped_fit(family)
+    small, time = pms.project(fit, ["a", "b"]), {"time": 0.5} if family == "survival" else {}
+    predict, rows = compiled(small, known_groups=True), table[:5]
+    known, new = (small.exported(each).predict(rows, **time) for each in (True, False))
+    assert_allclose(np.squeeze(predicted(predict, rows, **time)), known)
+    for blank in rows.assign(site=None), rows.drop(columns="site"):
+        assert_allclose(np.squeeze(predicted(predict, blank, **time)), new)
+    with pytest.warns(UserWarning, match="counts as a new group"):
+        assert_allclose(np.squeeze(predicted(predict, rows.assign(site="x"), **time)), new)
+    assert "in a new group if site is missing or site is new" in small.equation(known_groups=True)
+
+
+@pytest.mark.parametrize("known", [False, True])
+def test_a_projection_that_fails_stops_only_its_own_exports(known, monkeypatch, tmp_path):
+    def fail(rows, draws):
+        raise pms.ProjectionError
+
+    fit, table = grouped_fit("poisson")
+    small = pms.project(fit, ["a"])
+    name = "_for_known_groups" if known else "_for_new_groups"
+    monkeypatch.setattr(f"pmshrink.selection.one_point.{name}", fail)
+    pms.save(small, tmp_path / "small.nc")
+    for each in small, pms.load(tmp_path / "small.nc"), pickle.loads(pickle.dumps(small)):
+        assert_allclose(each.predict(table), small.predict(table))
+        for text in repr(each), each.summary().as_text(), repr(each.for_new_groups()):
+            assert ("These are the posterior means" in text) != known
+        assert "mean(y)" in each.equation(known_groups=not known)
+        with pytest.raises(ValueError, match="did not converge"):
+            each.to_python(known_groups=known)
+
+
+def test_saving_an_older_selection_again_simulates_no_rows(monkeypatch, tmp_path):
+    monkeypatch.setattr("pmshrink.storage.simulated_rows.one_point_of", None)
+    old = pms.load(folder_of(2) / "selection.nc")
+    pms.save(old, tmp_path / "again.nc")
+    copies = pms.load(tmp_path / "again.nc"), pickle.loads(pickle.dumps(old))
+    monkeypatch.undo()
+    assert {each.submodel(1).equation() for each in copies} == {old.submodel(1).equation()}

@@ -35,7 +35,7 @@ from pmshrink.results.handover.tree import (
 )
 from pmshrink.results.report.labels import Labels
 
-AVERAGE_LEVEL, NEW_GROUP = "the average level", "a new group, whose effect is 0"
+AVERAGE_LEVEL = "the average level"
 
 
 class _Side(NamedTuple):
@@ -48,23 +48,22 @@ class _Side(NamedTuple):
 class Columns:
     """Makes each input and step once, under a name that nothing else has."""
 
-    def __init__(self, design: Design, outcome: Outcome, sds: Floats, labels: Labels) -> None:
+    def __init__(
+        self, design: Design, outcome: Outcome, sds: Floats, labels: Labels, new_group: str | None
+    ) -> None:
+        """`new_group` says what a new or blank group counts as. None makes it an error."""
         self.design, self.outcome, self.labels = design, outcome, labels
         self._sds = dict(zip(design.column_names, sds.tolist(), strict=True))
-        # Under any other link, a new group needs other coefficients, and so another equation.
-        self._takes_new_groups = outcome.family.has_identity_link
+        self._new_group, self._takes_new_groups = new_group, new_group is not None
         self._names: set[str] = set()
         self._inputs = self._read_inputs()
         self._computed, self._plain = cache(self._compute), cache(self._fill)
         self._side, self._level = cache(self._make_side), cache(self._make_level)
-        self._group_level = cache(self._make_group_level)
-        self._among = cache(self._make_among)
+        self.group_level, self._among = cache(self._make_group_level), cache(self._make_among)
+        self.argument, self.offset = cache(self._make_argument), cache(self._make_offset)
 
     def step(self, name: str, node: Node) -> Step:
         return Step(self._claim(name), node)
-
-    def argument(self, key: str, title: str, limits: tuple[float, float] | None = None) -> Input:
-        return Input(key, key, self._claim(title), True, is_argument=True, limits=limits)
 
     def addends(self, means: Floats, errors: Floats, tag: str = "") -> Iterator[Addend]:
         """The slopes times their columns. `tag` tells one class's curves from another's."""
@@ -73,7 +72,7 @@ class Columns:
             yield from self._term(term, means[own], errors[own], tag)
 
     def group_effect(self, group: Grouping, means: Floats, error: float, tag: str = "") -> Step:
-        steps = tuple(self._group_level(group, at) for at in range(len(group.variables)))
+        steps = tuple(self.group_level(group, at) for at in range(len(group.variables)))
         values = {
             tuple(map(group_label, level)): Estimate(mean, error)
             for level, mean in zip(group.levels, means.tolist(), strict=True)
@@ -81,7 +80,18 @@ class Columns:
         lookup = Lookup(steps, values, self._takes_new_groups)
         return self.step(f"effect({self.labels.variable(group.name)}){tag}", lookup)
 
-    def offset(self) -> Node:
+    def checks(self) -> tuple[Step, ...]:
+        """Make the steps that refuse what `Design.require_known_codes` does."""
+        parts = [] if self.design.average_unseen else self.design.parts.values()
+        tested = [(part.expression, name) for part in parts for name in part.expression.closed]
+        return tuple(self._compared(each, self._inputs[name]) for each, name in tested)
+
+    def _make_argument(
+        self, key: str, title: str, limits: tuple[float, float] | None = None
+    ) -> Input:
+        return Input(key, key, self._claim(title), True, is_argument=True, limits=limits)
+
+    def _make_offset(self) -> Node:
         if (source := self.outcome.sources.get("offset")) is None:
             return self.argument("offset", "offset")
         variables = [self._inputs[name] for name in source.variables]
@@ -89,12 +99,6 @@ class Columns:
         assert not isinstance(found, Spline)
         is_named = source.is_column and variables[0].title == "offset"
         return found[0] if is_named else self.step("offset", found[0])
-
-    def checks(self) -> tuple[Step, ...]:
-        """Make the steps that refuse what `Design.require_known_codes` does."""
-        parts = [] if self.design.average_unseen else self.design.parts.values()
-        tested = [(part.expression, name) for part in parts for name in part.expression.closed]
-        return tuple(self._compared(each, self._inputs[name]) for each, name in tested)
 
     def _claim(self, name: str) -> str:
         while name in self._names:
@@ -265,8 +269,8 @@ class Columns:
     def _make_group_level(self, group: Grouping, at: int) -> Step:
         column = self._inputs[group.variables[at]]
         levels = tuple(dict.fromkeys(group_label(level[at]) for level in group.levels))
-        if_new = NEW_GROUP if self._takes_new_groups else None
-        return Step(column.title, Level(column, levels, _gaps(column), if_new, is_group=True))
+        level = Level(column, levels, _gaps(column), self._new_group, is_group=True)
+        return Step(column.title, level)
 
     def _make_level(self, part: Part) -> Step:
         assert part.levels is not None

@@ -20,6 +20,7 @@ from pmshrink.results.handover.tree import (
     Curve,
     Description,
     Estimate,
+    Filled,
     Node,
     Number,
     Piece,
@@ -31,6 +32,7 @@ from pmshrink.results.handover.tree import (
 from pmshrink.results.report.labels import NO_LABELS, Labels
 from pmshrink.results.survival_curves import baseline_hazard
 
+_KNOWN, _NEW = " in a known group", " in a new group"
 _WHY = (
     "The coefficients allow for the model's uncertainty{}, so that one equation predicts as the "
     "whole model does. That is why they differ from its estimated effects."
@@ -42,13 +44,34 @@ _SIMULATED = (
 
 
 def describe(
-    model: Estimates, exported: Estimates, labels: Labels = NO_LABELS, is_simulated: bool = False
+    model: Estimates,
+    exported: Estimates,
+    labels: Labels = NO_LABELS,
+    is_simulated: bool = False,
+    for_new_groups: Estimates | None = None,
 ) -> Description:
-    """Describe `exported`, which has one draw. The draws of `model` set its rounding."""
-    link = _LINKS.get(model.family.name, _without_link)
-    description = link(_Builder(model, exported, labels))
+    """Describe `exported`, which has one draw. The draws of `model` set its rounding.
+
+    If it is for known groups, `for_new_groups` is the equation for the others.
+    """
+    link, groups = _LINKS.get(model.family.name, _without_link), exported.design.groups
+    design, sds = written_design(exported.design), model.column_sd.to_numpy()
+
+    def builder(new_group: str | None, tag: str = "") -> _Builder:
+        return _Builder(
+            model, exported, Columns(design, model.outcome, sds, labels, new_group), tag
+        )
+
     if model.family.has_identity_link:
-        return description
+        return link(builder("a new group, whose effect is 0"))
+    # Under any other link, a new group needs other coefficients. With several group columns a row
+    # can be new in some alone, and neither equation would suit it.
+    if for_new_groups is not None and sum(len(each.variables) for each in groups) == 1:
+        known = builder("a new group", _KNOWN)
+        new = _Builder(model, for_new_groups, known.columns, _NEW)
+        description = _either(link(known), link(new), known.columns)
+    else:
+        description = link(builder(None))
     averages_groups = bool(model.design.groups) and not exported.design.groups
     why = _WHY.format(" and for the differences between groups" if averages_groups else "")
     return replace(description, about_coefficients=(why, *[_SIMULATED] * is_simulated))
@@ -82,16 +105,32 @@ def round_times(last: float) -> Floats:
     return np.minimum(step * np.arange(1, int(last / step * (1 + 1e-12)) + 1), last)
 
 
+def _either(known: Description, new: Description, columns: Columns) -> Description:
+    """Join two equations, of which the row's group chooses one."""
+    level = columns.group_level(columns.design.groups[0], 0)
+    results = tuple(
+        columns.step(own.name.replace(_KNOWN, ""), Filled(own, (level,), other))
+        for own, other in zip(known.results, new.results, strict=True)
+    )
+    notes = (*known.notes, "A new or blank one gets a prediction that averages over them.")
+    if known.baseline:
+        notes += ("The values of the baseline survival S0 are for a known group.",)
+    return replace(known, scores=known.scores + new.scores, results=results, notes=notes)
+
+
 class _Builder:
-    def __init__(self, model: Estimates, exported: Estimates, labels: Labels) -> None:
-        self.model, self.family, self.labels = model, model.family, labels
+    def __init__(self, model: Estimates, exported: Estimates, columns: Columns, tag: str) -> None:
+        """`tag` ends the name of each step, where two equations share the `columns`."""
+        self.model, self.family, self.columns, self.tag = model, model.family, columns, tag
+        self.labels = labels = columns.labels
         self.point, self.groups = exported.parameters, exported.design.groups
-        design = written_design(exported.design)
-        self.columns = Columns(design, model.outcome, model.column_sd.to_numpy(), labels)
         self.draws = model.parameters.coefficients()
         self.outcome = labels.variable(model.outcome.name)
         self.predicted = labels.predicted(model.outcome)
         self.classes = [labels.level(model.outcome.name, each) for each in self.family.classes]
+
+    def step(self, name: str, node: Node) -> Step:
+        return self.columns.step(name + self.tag, node)
 
     def score(self, errors: Floats | None = None, k: int | None = None) -> Step:
         """The linear predictor, or that of class `k`. `errors` are the intercept's and slopes'."""
@@ -100,7 +139,7 @@ class _Builder:
         errors = harmless_errors(draws) if errors is None else errors
         values = self.point.coefficients()[which][0]
         addends = [Addend(Estimate(float(values[0]), float(errors[0])))]
-        addends += self.columns.addends(values[1:], errors[1:], tag)
+        addends += self.columns.addends(values[1:], errors[1:], tag + self.tag)
         for group, (start, stop) in zip(
             self.groups, pairwise(level_starts(self.groups)), strict=True
         ):
@@ -115,7 +154,7 @@ class _Builder:
         if model.outcome.has_offset:
             addends.append(Addend(None, (self.columns.offset(),)))
         of = self.predicted if k is None else f"{self.outcome} = {self.classes[k]}"
-        return self.columns.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
+        return self.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
 
     def described(
         self,
@@ -137,7 +176,7 @@ class _Builder:
         )
 
     def chance_of(self, k: int, node: Node, sign: str = "=") -> Step:
-        return self.columns.step(f"probability({self.outcome} {sign} {self.classes[k]})", node)
+        return self.step(f"probability({self.outcome} {sign} {self.classes[k]})", node)
 
 
 def _identity(builder: _Builder) -> Description:
@@ -148,7 +187,7 @@ def _identity(builder: _Builder) -> Description:
 def _through(function: str, name: str) -> Callable[[_Builder], Description]:
     def described(builder: _Builder) -> Description:
         score = builder.score()
-        result = builder.columns.step(f"{name}({builder.predicted})", call(function, score))
+        result = builder.step(f"{name}({builder.predicted})", call(function, score))
         return builder.described([score], [result])
 
     return described
@@ -157,7 +196,7 @@ def _through(function: str, name: str) -> Callable[[_Builder], Description]:
 def _without_link(builder: _Builder) -> Description:
     score = builder.score()
     reason = f"the link of the {builder.family.name} family has no written form"
-    return builder.described([score], [builder.columns.step("prediction", Unwritten(reason))])
+    return builder.described([score], [builder.step("prediction", Unwritten(reason))])
 
 
 def _grades(builder: _Builder) -> Description:
@@ -175,9 +214,9 @@ def _grades(builder: _Builder) -> Description:
 
 def _classes(builder: _Builder) -> Description:
     scores = [builder.score(k=k) for k in range(len(builder.classes))]
-    top = builder.columns.step("top", call("max", *scores))  # keeps the exponentials in range
+    top = builder.step("top", call("max", *scores))  # keeps the exponentials in range
     odds = [call("exp", call("-", score, top)) for score in scores]
-    total = builder.columns.step("total", Sum(tuple(Addend(None, (each,)) for each in odds)))
+    total = builder.step("total", Sum(tuple(Addend(None, (each,)) for each in odds)))
     chances = [builder.chance_of(k, call("/", each, total)) for k, each in enumerate(odds)]
     return builder.described(scores, chances)
 
@@ -198,8 +237,8 @@ def _risk(builder: _Builder) -> Description:
     # A little room, so that the last follow-up is allowed as it is printed.
     time = builder.columns.argument("time", "t", (0.0, family.last_follow_up * (1 + 1e-7)))
     curve = Curve(time, tuple(times[1:-1]), tuple(pieces), (times[-1], values[-1]))
-    baseline = builder.columns.step(f"H0({time.title})", curve)
-    risk = builder.columns.step(f"risk by time {time.title}", call("risk", baseline, score))
+    baseline = builder.step(f"H0({time.title})", curve)
+    risk = builder.step(f"risk by time {time.title}", call("risk", baseline, score))
     shown = round_times(family.last_follow_up)
     survival = np.exp(-np.interp(shown, ends, hazard))
     return builder.described([score], [risk], tuple(zip(shown, survival, strict=True)))

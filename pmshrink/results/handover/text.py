@@ -67,7 +67,7 @@ def defining_lines(description: Description, digits: int) -> list[Line]:
     writer, main = _Writer(digits), set(_main_steps(description))
     steps = [step for step in description.steps if step not in main]
     lines = [line for step in steps for line in writer.defined(step)]
-    lines = [list(line) for line in dict.fromkeys(map(tuple, lines))]
+    lines = _without_repeats(lines)
     lines = [["where"], *_indented(lines)] if lines else []
     called = {node.function for node in description.nodes if isinstance(node, Call)}
     notes = [meaning for name, meaning in _MEANINGS.items() if name in called]
@@ -101,6 +101,14 @@ def wrapped(lines: Sequence[Line]) -> list[str]:
     return rows
 
 
+def _without_repeats(lines: Sequence[Line]) -> list[Line]:
+    """Say each thing once. An indented line stays, as two curves may have a piece in common."""
+    kept: dict[tuple[str, ...] | int, Line] = {}
+    for at, line in enumerate(lines):
+        kept.setdefault(at if line[0].startswith(" ") else tuple(line), line)
+    return list(kept.values())
+
+
 def _main_steps(description: Description) -> list[Step]:
     main = dict.fromkeys(description.scores)
     for step in description.steps:
@@ -129,7 +137,7 @@ class _Writer:
         match node:
             case Filled(inner, needs, fill):
                 yield from self._definition(name, inner)
-                yield [f"{name} = {self._number(fill)}", f"if {self._lacking(needs)}"]
+                yield [f"{name} = {self._code(fill).text}", f"if {self._lacking(needs)}"]
             case Sum(addends):
                 first, *others = self._signed(addends)
                 yield [f"{name} = {first}", *others]
@@ -141,7 +149,10 @@ class _Writer:
                 yield [f"{name} is, by {' and '.join(step.name for step in steps)}:"]
                 rows = [f"{' '.join(map(repr, k))}: {self._number(v)}" for k, v in values.items()]
                 yield from _indented([_listed(rows)])
-                other = "has the effect 0" if allows_others else "needs the equation for new groups"
+                if_new = level_in(steps[0]).if_new
+                other = (
+                    f"counts as {if_new}" if allows_others else "needs the equation for new groups"
+                )
                 yield [f"A group that is not listed {other}."]
             case Curve():
                 yield from self._curve(name, node)
@@ -230,7 +241,8 @@ class _Writer:
                 return Code(" ".join(self._signed(addends)), SUM)
             case Filled(inner, needs, fill):
                 value = self._code(inner).within(CONDITION)
-                return Code(f"{self._number(fill)} if {self._lacking(needs)} else {value}", CHOICE)
+                gap = self._lacking(needs)
+                return Code(f"{self._code(fill).text} if {gap} else {value}", CHOICE)
             case Curve():
                 self._curves.append(node)
                 self._count += 1

@@ -90,7 +90,7 @@ class Filled:
 
     node: Node
     needs: tuple[Input | Step, ...]
-    fill: Number | Estimate
+    fill: Number | Estimate | Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -238,6 +238,8 @@ def _children(node: Node) -> Iterable[Node]:
             return nodes
         case Sum(addends):
             return [factor for addend in addends for factor in addend.factors]
-        case Filled(inner, needs) | Level(inner, _, needs):
+        case Filled(inner, needs, fill):
+            return [inner, *needs, fill]
+        case Level(inner, _, needs):
             return [inner, *needs]
     return []

@@ -147,8 +147,15 @@ def _of_groups(family):
     table = grouped_table(family)
     small = made_up("y ~ a + (1 | site/ward) + (1 | rater)", table, family=family)
     others = [table[:1].assign(**new) for new in ({"site": "x"}, {"ward": 7}, {"rater": np.nan})]
-    # Only under an identity link does the equation for known groups take others too.
+    # With several group columns, only an identity link lets the equation take new groups too.
     return Case(small, pd.concat([table[:4], *others * (family == "gaussian")], ignore_index=True))
+
+
+def _of_one_group(family):
+    table = grouped_table(family)
+    formula = f"{outcome_of(family)} ~ cr(a, df=2) + (1 | site)"
+    small = made_up(formula, table, family=family, offset="c")
+    return Case(small, table[:3].assign(site=["s001", "x", None]))
 
 
 def _of_unseen():
@@ -199,6 +206,7 @@ _MAKERS = {
         f"groups, {family}": (_of_groups, family)
         for family in ("gaussian", "binomial", "multinomial")
     },
+    "one group": (_of_one_group, "ordinal"),
     "codes": (_of_codes,),
     "unseen": (_of_unseen,),
     "awkward text": (_of_awkward_text,),

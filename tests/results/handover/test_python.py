@@ -139,6 +139,7 @@ def test_a_function_of_the_users_own_is_refused_but_still_prints(tmp_path):
             write()
 
 
+@pytest.mark.filterwarnings("ignore:.*far from")
 def test_a_condition_reads_its_column_as_predict_does():
     table = wide_table().assign(grade=np.resize([0.1, 0.2, 0.7], 120))
     right = "I(grade == 0.7) + I(a >= 0.7) + I(flag == 1) + I(group == 'top') + I(group == other)"

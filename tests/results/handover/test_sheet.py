@@ -44,6 +44,7 @@ GOOD = [
         ("awkward text", 5),
     ),
     *(("long formulas", 0), ("codes", 1)),
+    *(("one group", at) for at in range(3)),
 ]
 
 

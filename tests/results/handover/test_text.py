@@ -35,8 +35,8 @@ class Reader:
             name, rule = line[: match.start()], line[match.start() + 1 :]
             if name.count("(") == name.count(")"):
                 break
-        if fill := re.fullmatch(r"= (\S+) if (.* is (missing|new))", rule):
-            self.fills[name] = float(fill[1]), fill[2]
+        if fill := re.fullmatch(r"= (\S+|.* new group) if (.* is (missing|new))", rule):
+            self.fills[name] = fill[1], fill[2]
         elif rule.startswith("is one of"):
             listed = re.sub(r" \(any other.*", "", rule.removeprefix("is one of "))
             self.pieces[f"levels {name}"] = ast.literal_eval(f"[{listed}]")
@@ -54,6 +54,8 @@ class Reader:
         name, _, kind = condition.rpartition(" is ")
         if kind == "missing":
             return self.row[name] is None
+        if table := self.pieces.get(f"effect({name})"):
+            return f"{self.label(name)!r}: " not in table[0]
         return not any(self.is_level(name, level) for level in self.pieces[f"levels {name}"])
 
     def computed(self, code, **local):
@@ -70,7 +72,7 @@ class Reader:
 
     def _value(self, name):
         if name in self.fills and any(map(self.lacks, self.fills[name][1].split(" or "))):
-            return self.fills[name][0]
+            return self.computed(self.fills[name][0])
         rule = self.rules.get(name)
         if rule is None:
             return self.row[name] if name in self.row else self.as_written(name)
@@ -99,9 +101,7 @@ def read_off(case, digits):
     text, found = case.submodel.equation(digits, **case.groups), []
     for row in case.rows.to_dict("records"):
         reader = Reader(text, row)
-        names = [
-            n for n in reader.rules if n.startswith(("mean", "prob", "risk")) and "<=" not in n
-        ]
+        names = [n for n in reader.rules if re.match("(mean|prob|risk)(?!.*(<=| group$))", n)]
         found.append([reader.value(name) for name in names])
     return found
 
@@ -146,3 +146,9 @@ def test_a_print_leaves_many_definitions_to_the_equation():
     few, many = (case_named(name).submodel for name in ("binomial", "splines 4, impute"))
     assert repr(few).split() == few.equation().split()
     assert "equation() also gives" in repr(many) and "for a <" not in repr(many)
+
+
+def test_curves_with_a_piece_in_common_each_list_it():
+    table = wide_table("multinomial")
+    small = made_up("y ~ bs(a, knots=[0], degree=0)", table, family="multinomial")
+    assert small.equation().count("for x < 0: 0\n") == 3
