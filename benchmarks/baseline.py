@@ -136,6 +136,14 @@ def from_cox(study: Study, slopes: np.ndarray) -> float:
     return float(np.abs((slopes - cox.params) / cox.bse).max())
 
 
+def cox_survival(study: Study, moments: np.ndarray) -> np.ndarray:
+    """The rows' mean survival under Cox's model with Breslow's baseline."""
+    X, times, status = study
+    relative, steps = np.exp(X.values @ PHReg(times, X, status).fit().params), times[status == 1]
+    hazard = (moments[:, None] >= steps) @ (1 / ((times >= steps[:, None]) @ relative))
+    return np.exp(-np.outer(hazard, relative)).mean(axis=1)
+
+
 def show(half: str, found: list[dict]) -> None:
     table = pd.DataFrame(found)
     both = pd.concat([table, table.assign(name="all")]).groupby("name", sort=False)
@@ -144,19 +152,21 @@ def show(half: str, found: list[dict]) -> None:
 
 def risks() -> None:
     def gaps(study: Study) -> dict[str, float]:
-        fit = fitted(study, None, draws=200, chains=1)
+        fit = fitted(study, None, draws=100, chains=1)
         found = risk_gaps(study, lambda at: fit.predict_survival(study[0][:1000], at).mean().values)
-        return found | {"intervals": len(fit.family.cuts) + 1}
+        # Where censoring follows a predictor, Cox's model strays too.
+        cox = risk_gaps(study, lambda at: cox_survival(study, at))["over goal"]
+        return found | {"Cox's over goal": cox, "intervals": len(fit.family.cuts) + 1}
 
     for half in HALVES:
-        show(half, [{"name": name} | gaps(s) for name, s in studies(half, (150, 400, 1000), 2)])
+        show(half, [{"name": name} | gaps(s) for name, s in studies(half, (150, 400, 1000), 1)])
 
 
 def slopes() -> None:
     for half in HALVES:
         found = [
             {"name": name, "SEs": from_cox(study, fitted(study, draws=4000).params.values)}
-            for name, study in studies(half, (100, 150), 3)
+            for name, study in studies(half, (100, 150), 2)
         ]
         show(half, [each | {"over 0.15": each["SEs"] > 0.15} for each in found])
 
@@ -181,7 +191,7 @@ def honesty() -> None:
     found = [
         {"name": name} | one(scenario, 10 * number + seed)
         for number, (name, scenario) in enumerate((TUNED | JUDGED).items())
-        for seed in range(3)
+        for seed in range(2)
     ]
     show("150 rows", found)
     print(pd.DataFrame(found).drop(columns="name").astype(float).sem().round(2).to_string())
