@@ -103,10 +103,13 @@ def widened_at_threshold(
     if not isinstance(family, Survival):
         return table
     treated, table = np.average(positive, weights=cases.obs.weights), table.copy()
-    gain = treated / (1 - threshold)
+    gain = float(treated) / (1 - threshold)
     # Each measure is a straight line in the risk of its rows.
-    lines = {"ppv": (positive, 0, 1), "npv": (~positive, 1, -1)}
-    lines["net_benefit"] = positive, -gain * threshold, gain
+    lines = {
+        "ppv": (positive, 0.0, 1.0),
+        "npv": (~positive, 1.0, -1.0),
+        "net_benefit": (positive, -gain * threshold, gain),
+    }
     for name, (rows, level, slope) in lines.items():
         if rows.any():
             risks = np.sort((table.loc[name, ["lower", "upper"]].to_numpy(float) - level) / slope)
@@ -119,7 +122,7 @@ def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, s
     """List each kind of case that can be scarce, as its measures, its cases and its name."""
     if not isinstance(family, Survival):
         return []
-    sides = [(("c_index",), cases.obs.y, "events")]
+    sides: list[tuple[tuple[str, ...], Floats, str]] = [(("c_index",), cases.obs.y, "events")]
     if family.time is not None:
         event, free = known_by(family, cases.obs)
         sides += [(_ON_EVENTS, event, "events by the time"), (_ON_FOLLOWED, free, "rows left then")]

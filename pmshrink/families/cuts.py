@@ -1,7 +1,6 @@
 """Where the baseline hazard may change: at quantiles of the events, and where it is abrupt."""
 
 from collections.abc import Callable
-from functools import partial
 
 import numpy as np
 
@@ -39,7 +38,7 @@ def cuts_for(sets: RiskSets) -> Floats:
     return cuts if len(cuts) else sets.times[-1:] / 2
 
 
-def event_quantiles(sets: RiskSets, shares: Floats | float) -> Floats:
+def event_quantiles(sets: RiskSets, shares: Floats) -> Floats:
     shares = shares - _TIE  # or rounding in a sum of weights could move one
     return np.quantile(sets.times, shares, weights=sets.events, method="inverted_cdf")
 
@@ -58,7 +57,8 @@ def _fitted_hazard(sets: RiskSets, cuts: Floats) -> Hazard:
     exposure = np.diff(np.interp(ends, np.append(0, sets.times), np.append(0, lived)))
     exposure -= np.bincount(interval, sets.events * (sets.times - sets.untied(cuts)))
     rises = np.bincount(interval, sets.events) / exposure * np.diff(ends)
-    return partial(np.interp, xp=ends, fp=np.append(0, np.cumsum(rises)))
+    at_ends = np.append(0, np.cumsum(rises))
+    return lambda times: np.interp(times, ends, at_ends)
 
 
 def _cut_for_risks(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | None:

@@ -142,7 +142,7 @@ class Survival(Family):
             self,
             cuts=tuple(cuts.tolist()),
             last_follow_up=last,
-            median_event_time=float(event_quantiles(sets, 0.5)),
+            median_event_time=float(event_quantiles(sets, np.array([0.5]))[0]),
             instant=instant,
             tied_times=tuple(sets.times[is_tied].tolist()),
             untied_times=tuple(sets.untied(cuts)[is_tied].tolist()),
