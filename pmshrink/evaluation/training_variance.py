@@ -18,7 +18,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, along_first
+from pmshrink._base.arrays import Floats
 from pmshrink.evaluation.calibration import bounded_link
 from pmshrink.evaluation.scorecard import Key, Scorecard, Sensitivity
 from pmshrink.validation.scores import Scores
@@ -67,14 +67,26 @@ def _moved_both_ways(card: Scorecard, refits: Sensitivity) -> Iterator[list[Scor
     """For each refit, move the held-out scores as far as it lies from the model, and in reverse."""
     family, scores = card.held_out.family.of_predictions, card.held_out.scores
     eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
-    damping = _damping(card, eta, full)
-    for refit, trained in zip(refits.scores, refits.trained, strict=True):
-        scale = np.sqrt(_odds(USUAL_SHARE) / _odds(refits.left_out)) * damping
-        scale = scale * trained[scores.rows, None]
-        change = bounded_link(family, refit.mean[scores.rows]) - full
-        change *= along_first(scale, change)
-        # The density changes by the residual times the move, and a training row damps both.
-        gain = scale * damping * (refit.log_density - refits.full.log_density)[scores.rows]
+    slopes = _slopes(card, eta)
+    # A training row holds its own prediction in place, by the factor by which its residual shrinks.
+    unseen, seen = (
+        np.tensordot(card.held_out.counts, np.atleast_3d(np.abs(x)), 1).sum(axis=1)
+        for x in (slopes, _slopes(card, full))
+    )
+    damping = np.divide(unseen, seen, out=np.ones(len(seen)), where=seen > 0).clip(1, _MOST_DAMPING)
+    trained = np.array(refits.trained)[:, scores.rows, None]
+    changes = np.array([bounded_link(family, x.mean[scores.rows]) - full for x in refits.scores])
+    changes *= (trained * damping).reshape(*changes.shape[:3], *[1] * (changes.ndim - 3))
+    gains = (slopes * changes).reshape(*changes.shape[:3], -1).sum(axis=3)
+    # A predictive density is flatter than the family's, above all in a new group, so the gains are
+    # scaled to fit the refits' own. Those are damped twice, in the residual and in the move.
+    real = [(x.log_density - refits.full.log_density)[scores.rows] for x in refits.scores]
+    fitted, squares = (
+        np.sum(gains * x, axis=(0, 1)) for x in (np.where(trained, real, 0) * damping**2, gains)
+    )
+    gains *= np.divide(fitted, squares, out=np.ones(len(squares)), where=squares > 0)
+    scale = np.sqrt(_odds(USUAL_SHARE) / _odds(refits.left_out))
+    for change, gain in zip(scale * changes, scale * gains, strict=True):
         # To second order, a density that still adds up to 1 loses half the square of its gain.
         log_density = scores.log_density - gain**2 / 2
         yield [
@@ -88,22 +100,13 @@ def _moved_both_ways(card: Scorecard, refits: Sensitivity) -> Iterator[list[Scor
         ]
 
 
-def _damping(card: Scorecard, held_out_eta: Floats, fitted_eta: Floats) -> Floats:
-    """Find, for each model, the factor by which a training row holds its own prediction in place.
-
-    It is the factor by which being trained on shrinks a row's residual.
-    """
-    held_out, factors = card.held_out, np.ones(len(card.models))
-    obs = held_out.obs.take(held_out.scores.rows)
+def _slopes(card: Scorecard, eta: Floats) -> Floats:
+    """Find the slope of each entry's log density under each model, at these linear predictors."""
+    obs, slopes = card.held_out.obs.take(card.held_out.scores.rows), np.empty_like(eta)
     for number, model in enumerate(card.models):
         family, named = card.family(number).of_predictions, model.named
-        unseen, seen = (
-            np.sum(held_out.counts @ np.abs(family.derivatives(obs, x, named)[0]))
-            for x in (eta[:, number] - family.shift(named) for eta in (held_out_eta, fitted_eta))
-        )
-        if seen:
-            factors[number] = unseen / seen
-    return factors.clip(1, _MOST_DAMPING)
+        slopes[:, number] = family.derivatives(obs, eta[:, number] - family.shift(named), named)[0]
+    return slopes
 
 
 def _odds(share: float) -> float:
