@@ -64,7 +64,9 @@ def test_the_samplers_agree_with_ties_zeros_weights_and_an_offset(prior):
     nuts, gibbs, advi = (model.fit(method, **QUIET) for method in ("nuts", "gibbs", "advi"))
     exact, quick = (pd.concat([x.draws, x.family_draws], axis=1) for x in (nuts, gibbs))
     assert ((quick.mean() - exact.mean()).abs() < 0.15 * exact.std()).all()
-    assert quick.std().values == pytest.approx(exact.std().values, rel=0.15)
+    # The log hazard of an interval without events has tails too heavy for a stable SD.
+    spreads = [(draws.quantile(0.84) - draws.quantile(0.16)).values for draws in (quick, exact)]
+    assert spreads[0] == pytest.approx(spreads[1], rel=0.15)
     assert ((advi.params - nuts.params).abs() < 0.6 * nuts.bse).all()
 
 
