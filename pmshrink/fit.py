@@ -268,7 +268,8 @@ class Fit[M: Specification](Estimates):
         if not self.design.imputations:
             return None
         slopes = self.parameters.slopes.mean(axis=0)
-        return GapModel.of(Inputs.of(self.design), *self.model.stacked(self.posterior), slopes)
+        rows, blank = self.model.stacked(self.posterior), self.model.blank_groups(self.posterior)
+        return GapModel.of(Inputs.of(self.design), *rows, slopes, blank)
 
     def _donors(self) -> Donors:
         return Donors.from_rows(self.model.dataset)

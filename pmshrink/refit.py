@@ -6,6 +6,7 @@ from typing import Any
 from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
+from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.inference.convergence import sampling_trouble
@@ -66,7 +67,8 @@ def _reference(
         return Reference.from_parts(dataset, draws_in(dataset), **parts)
     (stacked, units), inputs = model.stacked(posterior), Inputs.of(dataset.design)
     imputed = Projecting(stacked, draws_in(stacked), units)
+    slopes, obs = parameters.slopes.mean(axis=0), dataset.obs
     with one_blas_thread():
-        gap_model = imputed.gap_model(inputs, parameters.slopes)
-    rows = GappyRows(dataset.X, dataset.obs, inputs, inputs.read(dataset.table), gap_model)
+        gap_model = GapModel.of(inputs, stacked, units, slopes, model.blank_groups(posterior))
+    rows = GappyRows(dataset.X, obs, inputs, inputs.read(dataset.table), gap_model, obs.groups)
     return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

@@ -6,9 +6,10 @@ import pandas as pd
 import pytest
 import statsmodels.formula.api as smf
 from scipy.stats import norm
-from sklearn.model_selection import KFold
+from sklearn.model_selection import KFold, PredefinedSplit
 
 import pmshrink as pms
+from pmshrink.evaluation.exported import equation_draws
 from pmshrink.inference.convergence import sampling_trouble
 from tests.data.test_imputation import lacking, visits, with_gaps
 from tests.fakes import grouped_table, outcome_of, simulated_table
@@ -199,6 +200,60 @@ def test_a_persons_column_keeps_its_effect_from_its_neighbour():
     # Without the column, what it explained goes to the groups, and not to the noise.
     ours, theirs = (pms.project(each, ["z"]).dispersion.mean() for each in (fit, known))
     assert ours == pytest.approx(theirs, rel=0.03)
+
+
+@pytest.fixture(scope="module")
+def people():
+    """A fit to three visits each, and the fourth visits of the people who lack `x`."""
+    whole = visits(150)
+    table = lacking(whole.assign(y=whole.y + 2 * whole.x))
+    is_last, formula = table.index % 4 == 3, "y ~ z + x + (1 | id)"
+    model = pms.Model.from_formula(formula, table[~is_last], missing="multiple", imputations=10)
+    return model.fit(**SHORT), table[is_last & table.x.isna()]
+
+
+def test_a_known_persons_gap_gets_what_was_imputed_for_them(people, tmp_path):
+    fit, later = people
+    imputed = pd.concat(fit.imputed_tables()).groupby("id").x.mean()
+    filled = later.assign(x=later.id.map(imputed))
+    for model in fit, pms.project(fit, ["x"]), pms.project(fit, ["x", "z"]):
+        found = model.predict(later)
+        np.testing.assert_allclose(found, model.predict(filled), atol=0.2)  # for the rounding
+        assert np.mean((found - later.y) ** 2) < 2  # a person's own mean has 4/3
+        assert model.log_density(later).mean() > -1.85
+        pms.save(model, tmp_path / "model.nc")
+        for twin in pms.load(tmp_path / "model.nc"), pickle.loads(pickle.dumps(model)):
+            np.testing.assert_allclose(twin.predict(later), found)
+
+
+def test_a_submodel_keeps_no_measured_value_and_none_for_new_groups(people):
+    fit, later = people
+    small = pms.project(fit, ["x"])
+    blank = small.gap_model.blank_groups
+    np.testing.assert_array_equal(blank.levels, later.id)
+    assert not np.isin(blank.means, fit.model.dataset.table.x).any()
+    for bare in small.for_new_groups(), small.exported(), pms.project(fit, ["z"]):
+        assert b"BlankGroups" not in pickle.dumps(bare)
+    strangers = later.assign(id=later.id + 1000)
+    np.testing.assert_allclose(small.predict(strangers), small.for_new_groups().predict(later))
+
+
+def test_a_known_persons_held_out_gap_is_scored_as_it_is_predicted(people):
+    fit, _ = people
+    table = fit.model.dataset.table
+    folds = PredefinedSplit(np.arange(len(table)) % 3)
+    selection = pms.select(fit, folds=folds, **QUIET)
+    evaluation = pms.evaluate(selection.submodel(1), folds=folds, **QUIET)
+    errors = (evaluation.pointwise.prediction - fit.model.dataset.obs.y)[table.x.isna().to_numpy()]
+    assert np.mean(errors**2) < 2.2  # the mean of a person's two other visits has 3/2
+    assert selection.table.elpd.iloc[1] == pytest.approx(evaluation.pointwise.elpd.sum(), abs=15)
+
+
+def test_an_equation_is_scored_without_what_was_imputed_for_a_person(people):
+    reference = people[0].as_reference()
+    table, point = reference.dataset.table, pms.project(reference, ["x"]).exported()
+    found = equation_draws(reference, point.parameters, np.array([1])).eta()[0]
+    np.testing.assert_allclose(found, point.predict(table))
 
 
 def test_groups_and_survey_weights_go_through():

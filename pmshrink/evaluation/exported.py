@@ -42,7 +42,8 @@ def equation_draws(reference: Reference, point: ParameterDraws, columns: Ints) -
     """Apply an equation on these columns to the reference's rows, with no effect of any group."""
     of_groups = ParameterDraws(point.slopes, reference.draws.named).of_groups
     zeros = {name: np.zeros_like(values[:1]) for name, values in of_groups.items()}
-    return reference.draws_of(replace(point, named={**point.named, **zeros}), columns)
+    draws = reference.draws_of(replace(point, named={**point.named, **zeros}), columns)
+    return draws.filled_as_new(True)
 
 
 def refuse_gaps(role: str, submodel: Submodel, table: pd.DataFrame) -> None:

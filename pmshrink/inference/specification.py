@@ -15,6 +15,7 @@ from pmshrink._base.options import (
 )
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Scaling
+from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.families import Family
 from pmshrink.inference.interpolation import refuse_interpolation
@@ -117,6 +118,12 @@ class Specification:
         if self.gaps is None or posterior.lenders is None:
             return self.dataset, self.dataset.weights.units
         return self.gaps.stacked(posterior.lenders)
+
+    def blank_groups(self, posterior: Posterior) -> BlankGroups | None:
+        """Summarize what was imputed for the groups that lack a column altogether."""
+        if self.gaps is None or posterior.lenders is None:
+            return None
+        return self.gaps.blank_groups(posterior.lenders)
 
     def refuse_imputed(self, what: str, advice: str) -> None:
         if self.gaps is not None:

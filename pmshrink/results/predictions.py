@@ -268,7 +268,8 @@ class Predictor(ABC):
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
         for coded in blocks(len(table), 1 + slopes.shape[1]):
             block = table.iloc[coded]
-            (X, filling), has_gaps = self._matrix(block), np.zeros(len(block), bool)
+            X, filling = self._matrix(block, obs.take(coded))
+            has_gaps = np.zeros(len(block), bool)
             if vary and self.design.fills is not None:
                 has_gaps = gap_matrix(block, self.design.variables).any(axis=1)
             for part in blocks(len(X), len(slopes) * self.family.width):
@@ -282,14 +283,14 @@ class Predictor(ABC):
                     shifts = donors.shifts(block.iloc[part.start + gappy], slopes)
                 yield rows, eta, gappy, shifts
 
-    def _matrix(self, table: pd.DataFrame) -> tuple[Floats, Filling | None]:
+    def _matrix(self, table: pd.DataFrame, obs: Observations) -> tuple[Floats, Filling | None]:
         X = self.design.matrix(table)
         self.design.require_known_codes(table)
         if self.gap_model is None or not gap_matrix(table, self.design.variables).any():
             return X, None
         inputs = Inputs.of(self.design)
         slopes = self.parameters.slopes.mean(axis=0)
-        filling = self.gap_model.filling(inputs, inputs.read(table), slopes)
+        filling = self.gap_model.filling(inputs, inputs.read(table), slopes, obs.groups)
         return X + filling.change, filling
 
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
@@ -298,7 +299,8 @@ class Predictor(ABC):
         obs = self.with_groups(table, obs)
         scores = np.empty((len(table), *self.family.eta_shape))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
-            scores[rows] = means.eta(self._matrix(table.iloc[rows])[0], obs.take(rows))[:, 0]
+            own = obs.take(rows)
+            scores[rows] = means.eta(self._matrix(table.iloc[rows], own)[0], own)[:, 0]
         return scores
 
     def with_groups(self, table: pd.DataFrame, obs: Observations) -> Observations:

@@ -429,6 +429,9 @@ class Submodel(Estimates):
         self, groups: tuple[Grouping, ...], parameters: ParameterDraws, one_point: OnePoint
     ) -> "Submodel":
         """Build a submodel on the same terms. A copy's caches would keep the groups' labels."""
+        gap_model = self.gap_model
+        if gap_model and not parameters.has_known_groups:
+            gap_model = replace(gap_model, blank_groups=None)
         return Submodel(
             replace(self.design, groups=groups),
             self.outcome,
@@ -437,7 +440,7 @@ class Submodel(Estimates):
             kl=self.kl,
             forced=self.forced,
             covariance=self.covariance,
-            gap_model=self.gap_model,
+            gap_model=gap_model,
             indicators=self.indicators,
             has_intervals=self.has_intervals,
             one_point=one_point,

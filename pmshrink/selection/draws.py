@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
@@ -47,6 +47,10 @@ class ReferenceDraws(ABC):
     def by_row(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         """`eta` as rows x draws."""
         return self.eta(draws, rows).swapaxes(0, 1)
+
+    def filled_as_new(self, as_new: Bools | bool) -> "ReferenceDraws":
+        """Fill gaps as in a new group where `as_new` (rows x group terms). Group effects stay."""
+        return self
 
     def named_of(self, draws: Pick) -> dict[str, Floats]:
         return {name: values[draws] for name, values in self.named.items()}
@@ -124,6 +128,8 @@ class GappyRows(NamedTuple):
     #: Rows x inputs, NaN at gaps.
     values: Floats
     gap_model: GapModel
+    #: Rows x group terms: the levels whose imputed values fill the gaps.
+    groups: Ints | None
 
 
 class DrawsOverGaps(LinearDraws):
@@ -134,13 +140,20 @@ class DrawsOverGaps(LinearDraws):
         self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
     def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        X, obs, inputs, values, gap_model = self.rows
-        filling = gap_model.filling(inputs, values[rows], self._slopes)
+        X, obs, inputs, values, gap_model, groups = self.rows
+        groups = None if groups is None else groups[rows]
+        filling = gap_model.filling(inputs, values[rows], self._slopes, groups)
         eta = self.parameters.take(draws).eta(X[rows] + filling.change, obs.take(rows))
         return (eta + filling.noise(eta.shape[1])).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return DrawsOverGaps(self.parameters.take(draws), self.rows)
+
+    def filled_as_new(self, as_new: Bools | bool) -> ReferenceDraws:
+        if self.rows.groups is None:
+            return self
+        groups = np.where(as_new, -1, self.rows.groups)
+        return DrawsOverGaps(self.parameters, self.rows._replace(groups=groups))
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

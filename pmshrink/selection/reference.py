@@ -16,7 +16,7 @@ from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.bambi_draws import BambiFit
-from pmshrink.selection.draws import DrawsOverGaps, GappyRows, LinearDraws, ReferenceDraws
+from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
 from pmshrink.selection.given_draws import by_parameter, checked_draws
 from pmshrink.selection.given_groups import GivenGroups
 from pmshrink.selection.pymc_draws import draws_from_posterior
@@ -49,9 +49,6 @@ class Projecting(NamedTuple):
 
     def space(self, forced: Sequence[int]) -> TermSpace:
         return TermSpace(self.dataset, forced, self.units)
-
-    def gap_model(self, inputs: Inputs, slopes: Floats) -> GapModel:
-        return GapModel.of(inputs, self.dataset, self.units, slopes.mean(axis=0))
 
 
 class Reference:
@@ -271,17 +268,26 @@ class Reference:
         slopes = np.zeros((len(parameters), len(every), *dataset.family.eta_shape))
         slopes[:, np.searchsorted(every, columns)] = parameters.slopes
 
-        inputs, whole, imputed = Inputs.of(design.restrict(terms)), self.draws.rows, self.projecting
-        own = inputs.positions_in(whole.inputs)
-        gap_model = GapModel.from_values(
-            inputs,
-            self._imputed_inputs[:, own],
-            imputed.dataset.obs.mass,
-            imputed.units,
-            slopes.mean(axis=0),
+        inputs, whole = Inputs.of(design.restrict(terms)), self.draws.rows
+        rows = whole._replace(
+            X=dataset.X[:, every],
+            inputs=inputs,
+            values=whole.values[:, inputs.positions_in(whole.inputs)],
+            gap_model=self.gap_model(inputs, slopes),
         )
-        rows = GappyRows(dataset.X[:, every], dataset.obs, inputs, whole.values[:, own], gap_model)
         return DrawsOverGaps(ParameterDraws(slopes, parameters.named), rows)
+
+    def gap_model(self, inputs: Inputs, slopes: Floats) -> GapModel:
+        # How a regression on some terms, with these draws of its slopes, fills a new row's gaps.
+        rows, slopes = self.projecting, slopes.mean(axis=0)
+        if not isinstance(self.draws, DrawsOverGaps):
+            return GapModel.of(inputs, rows.dataset, rows.units, slopes)
+        own = inputs.positions_in(self.draws.rows.inputs)
+        blank = self.draws.rows.gap_model.blank_groups
+        values, mass = self._imputed_inputs[:, own], rows.dataset.obs.mass
+        return GapModel.from_values(
+            inputs, values, mass, rows.units, slopes, blank and blank.restricted(own)
+        )
 
     @cached_property
     def _imputed_inputs(self) -> Floats:

@@ -91,7 +91,6 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     slopes = np.zeros((len(projected.kl), len(columns), *space.family.eta_shape))
     slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
     own = with_typical(design.restrict(terms), origin.reference.dataset)
-    rows = origin.reference.projecting
     return Submodel(
         own,
         space.dataset.outcome,
@@ -100,7 +99,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
         covariance=input_covariance(own, origin.reference.dataset),
-        gap_model=rows.gap_model(Inputs.of(own), slopes) if own.imputations else None,
+        gap_model=origin.reference.gap_model(Inputs.of(own), slopes) if own.imputations else None,
         has_intervals=not origin.reference.has_unknown_structure,
         one_point=_one_point,
         origin=origin,

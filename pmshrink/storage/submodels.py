@@ -2,6 +2,7 @@
 
 from pmshrink.data import Design
 from pmshrink.data.groups import Grouping
+from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.families import Family
@@ -16,6 +17,7 @@ from pmshrink.storage.draws import read_draws, require_shape, write_draws
 from pmshrink.storage.old_conditions import with_codes_of_outcome
 from pmshrink.storage.simulated_rows import simulated_one_point
 
+_BLANK_GROUPS = record(BlankGroups, levels=ARRAY, inputs=ARRAY, means=ARRAY, sds=ARRAY)
 _SUBMODEL = record(
     dict,
     design=DESIGN,
@@ -23,7 +25,15 @@ _SUBMODEL = record(
     covariance=optional(ARRAY),
     gap_model=unless(
         None,
-        record(GapModel, means=ARRAY, sds=ARRAY, skews=ARRAY, linked=ARRAY, correlations=ARRAY),
+        record(
+            GapModel,
+            means=ARRAY,
+            sds=ARRAY,
+            skews=ARRAY,
+            linked=ARRAY,
+            correlations=ARRAY,
+            blank_groups=unless(None, _BLANK_GROUPS),
+        ),
     ),
     indicators=ARRAY,
     kl=PLAIN,

@@ -1,8 +1,8 @@
 """What a new row's other inputs say of its gaps, after multiple imputation.
 
 Such a fit has the coefficients of complete rows. Beside a plain mean in a gap they would predict
-badly, as correlated columns no longer make up for one another. It takes only the inputs' moments,
-so it needs no training rows, and never the outcome.
+badly, as correlated columns no longer make up for one another. It takes only the inputs' moments
+and what was imputed for whole groups, so it needs no training rows, and never the row's outcome.
 """
 
 from collections.abc import Iterator
@@ -18,6 +18,7 @@ from pmshrink._base.arrays import Bools, Floats, Ints, blocks
 from pmshrink.data.covariance import covariance_of
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.donors import even_normals, with_ones
+from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import Scaling
 
@@ -61,16 +62,30 @@ class GapModel:
     #: The inputs that are predicted from one another, and their correlations. Others vary alone.
     linked: Ints
     correlations: Floats
+    blank_groups: BlankGroups | None = None
 
     @classmethod
-    def of(cls, inputs: Inputs, rows: Dataset, units: Floats, slopes: Floats) -> Self:
+    def of(
+        cls,
+        inputs: Inputs,
+        rows: Dataset,
+        units: Floats,
+        slopes: Floats,
+        blank_groups: BlankGroups | None = None,
+    ) -> Self:
         """Learn from imputed rows, for a regression with these mean slopes."""
         values = inputs.read(rows.table)
-        return cls.from_values(inputs, values, rows.obs.mass, units, slopes)
+        return cls.from_values(inputs, values, rows.obs.mass, units, slopes, blank_groups)
 
     @classmethod
     def from_values(
-        cls, inputs: Inputs, values: Floats, mass: Floats, units: Floats, slopes: Floats
+        cls,
+        inputs: Inputs,
+        values: Floats,
+        mass: Floats,
+        units: Floats,
+        slopes: Floats,
+        blank_groups: BlankGroups | None,
     ) -> Self:
         """Learn from imputed rows that are already read, as rows x inputs."""
         values, units, mass = values[mass > 0], units[mass > 0], mass[mass > 0]
@@ -87,12 +102,16 @@ class GapModel:
         ridge = np.eye(len(linked)) * len(linked) / (2 * units.sum())
         correlations = covariance * np.outer(inverse, inverse) + ridge
         skews = np.average(np.square(standard) * standard, axis=0, weights=mass)
-        return cls(
-            scaling.mean, scaling.sd, skews.clip(-_MOST_SKEW, _MOST_SKEW), linked, correlations
-        )
+        skews = skews.clip(-_MOST_SKEW, _MOST_SKEW)
+        return cls(scaling.mean, scaling.sd, skews, linked, correlations, blank_groups)
 
-    def filling(self, inputs: Inputs, values: Floats, slopes: Floats) -> Filling:
-        """Predict the gaps in `values` (rows x inputs), for a regression with these mean slopes."""
+    def filling(
+        self, inputs: Inputs, values: Floats, slopes: Floats, groups: Ints | None = None
+    ) -> Filling:
+        """Predict the gaps in `values` (rows x inputs), for a regression with these mean slopes.
+
+        `groups` has the rows' levels, as rows x group terms.
+        """
         products, slopes = inputs.products, _by_predictor(slopes)
         length, count = len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
@@ -103,14 +122,20 @@ class GapModel:
             pulls = np.take_along_axis(standard[:, self.linked] @ self._precision, at, 1)
             linked = np.arange(len(rows))[:, None], self.linked[at]
             standard[linked] = -np.matvec(covariances, pulls)
-            filled = with_ones(np.where(gaps, self.means + self.sds * standard, known))[:, products]
+            expected, sds = self.means + self.sds * standard, gaps * self.sds
+            unexplained = np.ones(gaps.shape)  # the share of each SD that the row leaves
+            unexplained[linked] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+            if self.blank_groups and groups is not None:
+                own_means, own_sds = self.blank_groups.of_rows(groups[rows], len(self.means))
+                expected = np.where(np.isnan(own_means), expected, own_means)
+                sds = np.fmin(sds, own_sds / unexplained)
+            filled = with_ones(np.where(gaps, expected, known))[:, products]
             plain = with_ones(np.where(gaps, inputs.means, known))[:, products]
             found.change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
 
             effects = _gradients(filled, products, slopes, len(self.sds))
-            effects *= (gaps * self.sds)[..., None]
-            parts = effects[..., 0].copy()  # each gap's, taken as independent of the others
-            parts[linked] *= np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+            effects *= sds[..., None]
+            parts = effects[..., 0] * unexplained  # each gap's, taken as independent of the others
             parts /= np.linalg.norm(parts, axis=1, keepdims=True).clip(np.finfo(float).tiny)
             found.skews[rows] = parts**3 @ self.skews
             spread = effects[linked].swapaxes(1, 2) @ covariances @ effects[linked]

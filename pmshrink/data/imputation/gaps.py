@@ -15,7 +15,9 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.donors import even_sample
+from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.layout import FEWEST_GROUPS, Layout, Partition
+from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 
 # A row with gaps appears this often in a stacked table. More copies hardly change a projection.
@@ -136,6 +138,27 @@ class Gaps:
             stacked, obs=obs, X=self._averaged_in_blank_groups(stacked.X, rows, lenders)
         )
         return stacked, self.dataset.weights.units[rows] / counts[rows]
+
+    def blank_groups(self, lenders: Ints) -> BlankGroups | None:
+        """Summarize what these imputations gave the groups that lack a column altogether."""
+        groups, found = self.dataset.obs.groups, []
+        if groups is None or not any(layout.in_blank_group.any() for layout in self.layouts):
+            return None
+        inputs = Inputs.of(self.dataset.design)
+        values = inputs.read(self.dataset.table)
+        reads = [term.variables for term in inputs.design.terms for _ in term.columns]
+        # Each gap's place in an imputation's list of lenders.
+        places = self.missing.cumsum().reshape(self.missing.shape) - 1
+        for column, (name, layout) in enumerate(zip(self.names, self.layouts, strict=True)):
+            if not len(rows := self.training[layout.in_blank_group]):
+                continue
+            levels = groups[rows, (layout.groups or layout.holders).term]
+            sources = lenders[:, places[rows, column]]
+            # An input of several columns would give away the others, which may be measured.
+            for at in (at for at, own in enumerate(reads) if own == (name,)):
+                sd = values[self.seen[:, column], at].std()
+                found.append(BlankGroups.of(at, levels, values[sources, at], sd))
+        return BlankGroups.joined(found)
 
     def _averaged_in_blank_groups(self, X: Floats, rows: Ints, lenders: Ints) -> Floats:
         """Give a blank group's copies of these rows their columns' means over the imputations.
