@@ -1,8 +1,7 @@
-"""Survival models: `python -m benchmarks.survival [time] [honesty] [lasso]`.
+"""Survival models: `python -m benchmarks.survival [time] [honesty]`.
 
 time: the whole job beside a logistic one on the same columns, and on dlbcl beside `cv.glmnet`.
 honesty: twenty simulations of noise and of real effects, each scored on 10,000 fresh rows.
-lasso: the submodel beside `cv.glmnet`'s Cox lasso, with everything inside five outer folds.
 """
 
 import sys
@@ -11,8 +10,6 @@ import warnings
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.model_selection import StratifiedKFold
-from sksurv.metrics import concordance_index_censored
 
 import pmshrink as pms
 from benchmarks.common import load_survival, timed
@@ -82,27 +79,8 @@ def honesty() -> None:
         print(f"\n{name}\n{runs.agg(['mean', 'sem', 'sum']).T.round(4).to_string()}", flush=True)
 
 
-def lasso() -> None:
-    for name in ("sorlie", "dlbcl"):
-        (X, times, status), results = load_survival(name), []
-        for train, held in StratifiedKFold(5, shuffle=True, random_state=0).split(X, status):
-            rows, new = X.iloc[train], X.iloc[held]
-            fit = pms.Model(rows, times[train], status=status[train]).fit(**QUIET)
-            small = pms.select(fit, **QUIET).submodel()
-            theirs = glmnet(rows, np.column_stack([times, status])[train], new, "survival")
-            for model, (terms, *eta) in {
-                "reference": (X.shape[1], *fit.mean_linear_predictor(new)),
-                "submodel": (small.size, *small.mean_linear_predictor(new)),
-                "lasso": theirs.loc["cv.glmnet"],
-            }.items():
-                c_index = concordance_index_censored(status[held] == 1, times[held], eta)[0]
-                results.append({"model": model, "terms": terms, "C": c_index})
-        found = pd.DataFrame(results).groupby("model", sort=False).agg(["mean", "sem"])
-        print(f"\n{name}\n{found.round(3).to_string()}", flush=True)
-
-
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"time": time, "honesty": honesty, "lasso": lasso}
+    parts = {"time": time, "honesty": honesty}
     for part in sys.argv[1:] or parts:
         parts[part]()
