@@ -13,6 +13,8 @@ _WIDEST = 1e-3
 # Gaps between times are rounding error if at least `_FEWEST` are `_LEAP` times smaller than all the
 # others. Continuous times do that by chance in one study of 8,000.
 _FEWEST, _LEAP = 3, 20
+# They must be this small too, unless the times are float32s. A day is more, up to 13 years.
+_HIDDEN = 2e-4
 
 
 def with_ties(times: Floats) -> Floats:
@@ -41,11 +43,13 @@ def tied_to(known: Floats, times: Floats | float, within: float = _SINGLE) -> Fl
 
 def _tolerances(values: Floats, scale: float) -> list[float]:
     """The sizes of rounding error that these sorted, distinct times show."""
-    found = [DOUBLE * scale]
+    found, largest = [DOUBLE * scale], _HIDDEN * scale
+    if not (values % 0.25).any():  # counts of days or seconds, perhaps with a half for 0
+        return found
     with np.errstate(over="ignore"):
-        if (values.astype(np.float32) == values).all() and (values % 1).any():
-            found.append(_SINGLE * scale)
+        if (values.astype(np.float32) == values).all():
+            found, largest = [*found, _SINGLE * scale], _WIDEST * scale
     # A text file or a change of unit hides that times were float32s, but their gaps still show it.
     gaps = np.sort(np.diff(values))[_FEWEST - 1 :]
-    is_last = (gaps[1:] >= _LEAP * gaps[:-1]) & (gaps[:-1] <= _WIDEST * scale)
+    is_last = (gaps[1:] >= _LEAP * gaps[:-1]) & (gaps[:-1] <= largest)
     return found + gaps[:-1][is_last].tolist()

@@ -19,6 +19,7 @@ def in_single(entry, exit):
     return (exit.astype("f4") - entry.astype("f4")).astype(float)
 
 
+YEARLY_VISITS = np.add.outer(365 * np.arange(1, 11), [-1.0, 0, 1]).ravel()  # in days
 DIFFERENCES = {
     "double": lambda entry, exit: exit - entry,
     "single": in_single,
@@ -59,6 +60,9 @@ def test_rounding_on_either_side_of_0_is_0():
         np.random.default_rng(0).exponential(1e-12, 300),
         np.append(np.arange(5000.0), 1e9),
         1e6 + np.arange(300.0),
+        np.r_[0.5, 1e5, 1e5 + 1, 2e5],  # seconds, with a half for 0
+        *(YEARLY_VISITS * unit for unit in (1, 1 / 365.25, 86400)),
+        np.r_[1, 2, 3, 4, np.full(20, 3650)] / 365.25,  # early deaths, and one end for the others
         np.arange(1, 200_000) / 2**16,
         np.zeros(3),
         np.zeros(0),
