@@ -1,8 +1,9 @@
-"""The baseline hazard: `python -m benchmarks.baseline [risks] [slopes] [honesty] [cost]`.
+"""The baseline hazard: `python -m benchmarks.baseline [risks] [slopes] [honesty] [smooth] [cost]`.
 
 risks: the mean predicted risk beside Kaplan-Meier's, at every time.
 slopes: the slopes under a flat prior beside Cox's, in studies of 100 and 150 rows.
 honesty: LOO's elpd beside that of fresh rows, and what noise selects.
+smooth: the elpd of 150 fresh rows under Weibull hazards, where further cuts can only fit noise.
 cost: the intervals, and the CPU time of a fit and a selection.
 
 The constants of families/cuts.py were chosen on the scenarios in `TUNED`, and not on `JUDGED`.
@@ -197,6 +198,17 @@ def honesty() -> None:
     print(pd.DataFrame(found).drop(columns="name").astype(float).sem().round(2).to_string())
 
 
+def smooth() -> None:
+    def one(scenario: Scenario, seed: int) -> dict[str, float]:
+        X, times, status = simulated(scenario, 2000, seed)
+        fit = fitted(simulated(scenario, 150, seed), None, draws=500, chains=1)
+        fresh = 150 * fit.log_density(X, times, status=status).mean()
+        return {"fresh": fresh, "optimism": fit.loo().elpd - fresh}
+
+    found = [one(weibull(shape), seed) for seed, shape in enumerate([0.5, 1, 1.5, 4] * 6)]
+    print(pd.DataFrame(found).agg(["mean", "sem"]).round(1).to_string())
+
+
 def cost() -> None:
     effects = np.append(SLOPES, np.zeros(16))
     names = "Weibull 1", "scan", "two waves", "visits every 6", "visits every 3", "jittered visits"
@@ -217,6 +229,6 @@ def cost() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"risks": risks, "slopes": slopes, "honesty": honesty, "cost": cost}
+    parts = {"risks": risks, "slopes": slopes, "honesty": honesty, "smooth": smooth, "cost": cost}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -19,8 +19,9 @@ from pmshrink.families.ties import DOUBLE, tied_to
 
 BASELINE = "log_baseline_hazard"
 #: Neighbouring intervals' log hazards differ by a Student-t of these degrees of freedom and scale.
-#: It is wide, as smoothing moves events across a real jump, and slopes away from Cox's.
-STEP_DF, STEP_SCALE = 3.0, 2.0
+#: A wider one fits noise. A tighter one moves slopes away from Cox's, and with heavier tails the
+#: sampler sticks on one side of a jump.
+STEP_DF, STEP_SCALE = 3.0, 1.0
 _CURVE_STEPS = 40
 # Past the last follow-up, the hazard is its average over at least this share of the study. The
 # last interval alone may be the moment of a final visit.

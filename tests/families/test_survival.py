@@ -83,7 +83,7 @@ def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
     draws, graph = fit.posterior.parameters, model.pymc_model
     steps = np.diff(draws.named[BASELINE])
-    prior = stats.t(3, scale=2).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
+    prior = stats.t(3, scale=1).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
     prior += stats.norm(model.problem.intercept_mean, 5).logpdf(draws.intercept)
     # NUTS samples the slopes on another scale, which adds a constant Jacobian.
     gaps = fit.posterior.stats["lp"][0] - ours - prior
