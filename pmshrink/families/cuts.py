@@ -12,6 +12,8 @@ type Hazard = Callable[[Floats], Floats]
 
 _TIE = 1e-9
 _PER_ROOT, _MOST_QUANTILES, _MOST_INTERVALS = 2.6, 20, 50
+# No cut is added once the intervals average this few events: it would only follow noise.
+_EVENTS_EACH = 3
 #: Events at one time get an interval that begins this share of the time before it.
 _BRIEF = 1e-3
 # A cut is added while the risk strays from Kaplan-Meier's by more than both of these. They leave
@@ -29,7 +31,8 @@ def cuts_for(sets: RiskSets) -> Floats:
     Only times and statuses play a part, so the cuts favour no predictor.
     """
     cuts = _quantile_cuts(sets)
-    while len(cuts) + 1 < _MOST_INTERVALS:
+    most = min(_MOST_INTERVALS, sets.events.sum() / _EVENTS_EACH - _TIE)
+    while len(cuts) + 1 < most:
         hazard = _fitted_hazard(sets, cuts)
         cut = _cut_for_risks(sets, cuts, hazard) or _cut_for_slopes(sets, cuts, hazard)
         if cut is None:

@@ -68,6 +68,15 @@ def test_a_time_that_many_share_gets_a_brief_interval_and_a_single_event_gets_no
         assert not np.isclose(ends[:-1] / ends[1:], 0.999, rtol=1e-12, atol=0).any()
 
 
+def test_a_dozen_events_get_no_cuts_for_noise_but_keep_a_real_jump():
+    def cuts(times):
+        return Survival().learnt(Observations.of(np.ones(12), time=times)).cuts
+
+    for seed in range(20):  # the quantiles of 12 events make six intervals
+        assert len(cuts(np.random.default_rng(seed).exponential(size=12))) <= 5
+    assert 11.988 in np.round(cuts(np.r_[3.0, np.full(10, 12), 30]), 6)
+
+
 @pytest.mark.parametrize(("events", "left"), [(5, 1000), (30, 10), (8, 0)])
 def test_tied_events_are_exposed_as_in_efron_s_rule(events, left):
     died = np.arange(events + left) < events
