@@ -10,6 +10,7 @@ from sklearn.model_selection import KFold, PredefinedSplit
 
 import pmshrink as pms
 from pmshrink.evaluation.exported import equation_draws
+from pmshrink.evaluation.subject import score_all_rows
 from pmshrink.inference.convergence import sampling_trouble
 from tests.data.test_imputation import lacking, visits, with_gaps
 from tests.fakes import grouped_table, outcome_of, simulated_table
@@ -254,6 +255,14 @@ def test_an_equation_is_scored_without_what_was_imputed_for_a_person(people):
     table, point = reference.dataset.table, pms.project(reference, ["x"]).exported()
     found = equation_draws(reference, point.parameters, np.array([1])).eta()[0]
     np.testing.assert_allclose(found, point.predict(table))
+
+
+def test_a_person_who_is_scored_as_new_loses_what_was_imputed_for_them(people):
+    fit, _ = people
+    reference, table = fit.as_reference(), fit.model.dataset.table
+    scores = score_all_rows(reference.dataset, reference.draws, np.ones((len(table), 1), bool))
+    # Only 400 of the 500 draws are scored.
+    np.testing.assert_allclose(scores.mean.ravel(), fit.predict(table.assign(id=-1)), atol=0.02)
 
 
 def test_groups_and_survey_weights_go_through():

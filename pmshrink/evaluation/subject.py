@@ -160,7 +160,7 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Bools) -> Sc
     which, codes = draws.thinned(DRAWS_FOR_ALL_ROWS), dataset.obs.groups
     named, forgotten = draws.named_of(which), None
     if codes is not None and as_new.any():
-        forgotten = np.where(as_new, codes, -1)
+        forgotten, draws = np.where(as_new, codes, -1), draws.filled_as_new(as_new)
         dataset = replace(dataset, obs=replace(dataset.obs, groups=np.where(as_new, -1, codes)))
 
     def eta(rows: Ints) -> Floats:
