@@ -17,6 +17,7 @@ from pmshrink.families.base import Projector
 from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 
+_REACHED = 1e-7  # a KL this small leaves nothing to gain
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
 _OVERFLOW = (
@@ -203,6 +204,8 @@ class Irls(Solver):
             loss, _, status = _proj.project(
                 *problem, tolerance, log_baselines=own, groups=self._pattern
             )
+            # Separated classes can leave no step to take, with the target already reached.
+            status[np.abs(loss - self._saturated[part]) < _REACHED] = 0
             if status.any():
                 raise ProjectionError.of(len(vectors), status)
             return loss

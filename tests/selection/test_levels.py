@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 import xarray as xr
 from numpy.testing import assert_allclose
+from sklearn.model_selection import StratifiedKFold
 
 import pmshrink as pms
 from benchmarks.rivals import level_projections
@@ -154,3 +155,16 @@ def test_folds_share_the_levels(family):
     folds = make_folds(dataset, 5, None, True, np.random.default_rng(0))
     counts = [dataset.family.counts(dataset.obs.take(fold.rows)) for fold in folds]
     assert np.ptp(counts, axis=0).max() <= 1
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore")
+def test_draws_that_separate_glioma_s_classes_are_projected(shared):
+    """One of these draws reaches its target with coefficients of 1e4, and no step left to take."""
+    table = pd.read_csv(shared("data/glioma.csv.gz"))
+    rows = next(StratifiedKFold(5, shuffle=True, random_state=0).split(table, table.y))[0]
+    model = pms.Model(table.iloc[rows], "y", family="multinomial")
+    fit = model.fit("gibbs", chains=2, tune=70, draws=100, thin=3, **QUIET)
+    kl = pms.select(fit, search="plain", validate=None, **QUIET).table.kl
+    assert (np.diff(kl) < 1e-7).all()
+    assert kl[20] < 0.05 * kl[0]
