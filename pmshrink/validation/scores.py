@@ -106,6 +106,7 @@ def average_over_draws(
         mean_eta = np.vecdot(weights, eta) + weights @ shift
     # With the classes first, each one's draws lie together.
     mean = np.vecdot(weights, np.moveaxis(mu, 2, 0) if family.classes else mu).T
+    mean = mean.clip(*family.mean_range)  # the weights can add up to a little over 1
     return (log_average(log_density, log_weights), mean, mean_eta), mu
 
 

@@ -202,6 +202,6 @@ def test_the_cutpoints_span_has_one_prior_for_any_number_of_grades(grades):
     assert pm.logp(variable, gaps[0]).eval(mode="FAST_COMPILE") == pytest.approx(expected)
 
 
-def test_an_accent_that_is_stored_in_two_ways_is_named_as_the_cause():
-    with pytest.raises(ValueError, match="the way a letter is encoded"):
-        family_for(["a", "b", "\u00e9", "e\u0301"] * 3, family="multinomial")
+def test_an_accent_that_is_stored_in_two_ways_is_one_class():
+    family = family_for(["a", "b", "\u00e9", "e\u0301"] * 3, family="multinomial")
+    assert family.classes == ("a", "b", "\u00e9")

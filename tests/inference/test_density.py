@@ -88,7 +88,7 @@ def test_weights_are_copies(family):
     X, y, extras = data(family)
     extras["weights"][:4] = [0, 1, 3, 0]
     copies = np.repeat(np.arange(len(y)), extras["weights"])
-    others = {name: value[copies] for name, value in extras.items() if name != "weights"}
+    others = {name: value[copies] for name, value in extras.items() if "weight" not in name}
     weighted = density_of(Model(X, y, family=family, **extras))
     copied = density_of(Model(X[copies], y[copies], family=family, **others))
     point = weighted.start(np.random.default_rng(0))

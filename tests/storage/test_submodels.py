@@ -27,7 +27,8 @@ def test_a_survival_submodel_s_file_holds_few_of_the_training_times(tmp_path):
     held = {
         t for t in table.y if repr(t).encode() in contents or np.float64(t).tobytes() in contents
     }
-    assert held == {*fit.family.cuts, fit.family.median_event_time, table.y.max()}
+    cuts_at_rows = set(fit.family.cuts) & set(table.y)  # the others lie just before an event
+    assert held == {*cuts_at_rows, fit.family.median_event_time, table.y.max()}
     with xr.open_datatree(path) as tree:
         assert tree.posterior["log_baseline_hazard"].shape == (1, 400, len(fit.family.cuts) + 1)
 
