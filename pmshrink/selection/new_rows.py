@@ -12,9 +12,9 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.term_axes import TermAxes
 
-# Under the first, which of several close columns enters is still left to chance. Independent
-# columns would get an infinite penalty, and the search would ignore the rows: hence the second.
-_WEAKEST, _STRONGEST = 1 / 3, 3.0
+# Independent columns would get an infinite penalty, and the search would ignore the rows.
+# The weakest only keeps the penalty above 0: spectra, whose columns are near copies, need 0.04.
+_WEAKEST, _STRONGEST = 0.01, 3.0
 # Columns that correlate this closely do so on new rows too. They are looked for among the largest
 # effects, a few at a time, since comparing all pairs would take the columns squared.
 _NEAR_COPY, _COPY = 0.98, 1 - 1e-9
