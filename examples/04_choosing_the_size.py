@@ -58,12 +58,12 @@ plt.show()
 # %%
 # The rule
 # --------
-# By default a size is good enough when it is within one standard error of the reference, or within
-# 4 nats of it, and the smallest such size is suggested. Don't take the size with the highest elpd:
-# past the bend, that picks a bump of noise. ``tolerance`` changes the 4: lower it to be stricter,
-# or raise it if measurements are costly. ``explained`` goes by the KL alone, without validation.
+# By default a size must have an elpd near the reference's, and further terms must bring its
+# held-out predictions little closer to the reference's. Don't take the size with the highest elpd:
+# past the bend, that picks a bump of noise. ``tolerance`` goes by the elpd alone, within one
+# standard error or so many nats. ``explained`` goes by the KL alone, without validation.
 
-for options in [{}, {"tolerance": 0}, {"tolerance": 10}, {"explained": 0.8}]:
+for options in [{}, {"tolerance": 4}, {"tolerance": 10}, {"explained": 0.8}]:
     print(f"{options!s:20} size {selection.suggest_size(**options)}")
 
 # %%
@@ -139,8 +139,8 @@ for name, result in {"Submodel": small, "Reference": fit}.items():
     print(f"{name} RMSE: {root_mean_squared_error(y_fresh, result.predict(X_fresh)):.2f}")
 
 # %%
-# The rule finds a small model that these rows can't tell from the reference, not every true effect.
-# The real markers that it leaves out would have helped on fresh rows, but 120 rows could not show
-# that clearly. Where accuracy comes first, lower ``tolerance`` or take a larger size.
+# The rule finds a small model that predicts like the reference, not every true effect. The real
+# markers that it leaves out would have helped on fresh rows, but 120 rows could not show that
+# clearly. ``selection.summary()`` says what the suggested size gives up.
 #
 # To keep the submodel, or to share it without the training rows, :doc:`save </saving>` it.

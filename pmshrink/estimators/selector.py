@@ -39,7 +39,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         Keep this many columns instead.
     explained : float, optional
         Keep instead the fewest columns that remove this share of the KL at size 0.
-    tolerance : float
+    tolerance : float, optional
         As for :meth:`pmshrink.Selection.suggest_size`.
     min_size : int
         The fewest columns to keep. Set it to 1 if the next step can't do with none.
@@ -106,7 +106,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
 
     size: int | None
     explained: float | None
-    tolerance: float
+    tolerance: float | None
     min_size: int
     max_size: int | None
     validate: str | None
@@ -124,7 +124,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         *,
         size: int | None = None,
         explained: float | None = None,
-        tolerance: float = 4,
+        tolerance: float | None = None,
         min_size: int = 0,
         max_size: int | None = None,
         validate: str | None = "auto",

@@ -3,7 +3,7 @@
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.ticker import FixedLocator
+from matplotlib.ticker import FixedLocator, PercentFormatter
 
 from pmshrink._base.options import fraction, whole_number
 from pmshrink.plots.arguments import require
@@ -28,6 +28,8 @@ def plot_path(
 
     A point's colour and marker give the sign of its term's coefficient as it enters. A term with
     several columns, such as a spline, has no single sign, and nor has one for several classes.
+    After validation, a shaded area gives the share of the full model's gain that each size keeps
+    on new rows, on the right-hand axis.
 
     Parameters
     ----------
@@ -63,6 +65,8 @@ def plot_path(
             entries.append((ax.plot(at, kl[at], marker, color=colour, markersize=size)[0], sign))
     margin, top = 0.03 * max(last, 1), kl.max() if kl.max() > 0 else 1.0
     ax.set(xlim=(-margin, max(last, 1) + margin), ylim=(-0.03 * top, 1.05 * top))
+    if "gain_kept" in table and kl[0] > 0:
+        entries.append(_shade_new_rows(ax, table["gain_kept"].to_numpy(), kl[0]))
     reached = np.flatnonzero(table["explained"] >= explained)
     entries.append(_mark(ax, kl, explained, int(reached[0]) if len(reached) else None))
     legend = add_legend(ax, entries, loc="upper right", ncols=1 + (len(entries) > 2))
@@ -76,6 +80,21 @@ def plot_path(
     ax.xaxis.set_major_locator(FixedLocator([tick for tick in ticks if 0 <= tick <= last]))
     ax.set(xlabel="Size (terms)", ylabel="KL (nats per observation)")
     return ax
+
+
+def _shade_new_rows(ax: Axes, gain_kept: np.ndarray, first_kl: float) -> tuple[Artist, str]:
+    """Draw the gain that is lost on new rows, as a pale area that labels stay readable on.
+
+    It is scaled to start where the KL does, so that one axis of shares serves both.
+    """
+    lost = first_kl * (1 - gain_kept)
+    area = ax.fill_between(range(len(lost)), lost, facecolor="0.93", edgecolor="0.7", zorder=0)
+    to_share, to_kl = (lambda kl: 1 - kl / first_kl), (lambda share: first_kl * (1 - share))
+    shares = ax.secondary_yaxis("right", (to_share, to_kl))
+    shares.set_yticks(np.linspace(0, 1, 11))
+    shares.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    shares.set_ylabel("Share of the full model's gain kept")
+    return area, "On new rows"
 
 
 def _sign_of_last(submodel: Submodel) -> str:

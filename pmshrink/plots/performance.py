@@ -27,7 +27,10 @@ _OF_TRAINING_ROWS = {
     "kl": ("KL from the reference", 0.0),
     "explained": ("Share of the KL explained", 1.0),
 }
-_ELPD_NAMES = {
+_HELD_OUT_NAMES = {
+    "held_out_kl": "Held-out KL from the reference",
+    "gain_kept": "Share of the gain kept",
+    "gain_kept_se": "SE of the share of the gain kept",
     "elpd": "elpd",
     "elpd_se": "SE of the elpd",
     "elpd_diff": "elpd difference",
@@ -51,7 +54,7 @@ def plot_performance(
         By default, a new figure.
     metric : str
         A column of the selection's `table`, such as ``"auc"`` or ``"rmse"``. By default the elpd
-        less the reference's. That and ``"elpd"`` are drawn with one standard error either side.
+        less the reference's. A column with a standard error is drawn with one either side.
     labels : mapping, optional
         Readable names, by column or term.
 
@@ -69,9 +72,9 @@ def plot_performance(
     if metric in _OF_TRAINING_ROWS:
         title, reference = _OF_TRAINING_ROWS[metric]
     else:
-        titles = _ELPD_NAMES | {name: m.label for name, m in metrics_of(largest.family).items()}
+        titles = _HELD_OUT_NAMES | {name: m.label for name, m in metrics_of(largest.family).items()}
         title = f"{titles[metric]} ({'LOO' if result.validation == 'loo' else 'K-fold'})"
-        reference = result.reference_scores.get(metric, 0.0)
+        reference = result.reference_scores.get(metric, float(metric == "gain_kept"))
 
     ax = axes_for(ax, height=4.8)
     width, height = size_in_points(ax)

@@ -23,7 +23,8 @@ def search_options(
 
 
 def check_size_options(explained: Any, tolerance: Any) -> None:
-    if isinstance(tolerance, bool) or not isinstance(tolerance, Real) or tolerance != 0:
+    is_zero = isinstance(tolerance, Real) and not isinstance(tolerance, bool) and tolerance == 0
+    if tolerance is not None and not is_zero:
         positive("tolerance", tolerance)
     if explained is not None and positive("explained", explained) > 1:
         raise ValueError(f"explained must be a share of at most 1, not {explained}.")

@@ -20,7 +20,7 @@ from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
-from pmshrink.selection.sizes import SEARCH_SIZES, TOLERANCE, SizeRule, nats
+from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule, nats
 from pmshrink.selection.stand_ins import stand_ins_by_size
 
 if TYPE_CHECKING:
@@ -31,6 +31,9 @@ _UNVALIDATED = (
     "Use select(validate='auto'), or choose by KL with suggest_size(explained=0.8)."
 )
 _MOST_NAMED = 20
+_AGAINST_REFERENCE = ["elpd_diff", "elpd_diff_se", "held_out_kl", "gain_kept", "gain_kept_se"]
+# Left out of the summary, so that its lines fit a screen.
+_UNPRINTED = ["elpd_se", "held_out_kl", "gain_kept_se"]
 _FORMAT_1 = "This selection's file of format 1 doesn't hold {}. Select again from its fit."
 
 
@@ -109,7 +112,9 @@ class Selection(CopiedWhole):
         """By size from 0: the ``term`` that entered, the ``kl`` left and the share ``explained``.
 
         Validation adds ``elpd``, its difference from the reference ``elpd_diff``, their standard
-        errors, and the family's own metrics, such as ``auc`` or ``rmse``.
+        errors, and the family's own metrics, such as ``auc`` or ``rmse``. It also adds
+        ``held_out_kl``, the KL on held-out rows, and ``gain_kept``, the share of size 0's
+        ``held_out_kl`` that is gone, with its standard error.
         """
         kl = np.array([submodel.kl for submodel in self._submodels])
         explained = 1 - kl / kl[0] if kl[0] > 0 else np.ones_like(kl)
@@ -122,7 +127,7 @@ class Selection(CopiedWhole):
     def reference_scores(self) -> pd.Series:
         """The reference model's held-out scores, on the same draws as the submodels'."""
         scores = self._required("reference_scores").performance.iloc[-1]
-        return scores.drop(["elpd_diff", "elpd_diff_se"]).rename("reference")
+        return scores.drop(_AGAINST_REFERENCE, errors="ignore").rename("reference")
 
     @property
     def pointwise(self) -> pd.DataFrame:
@@ -155,20 +160,22 @@ class Selection(CopiedWhole):
             return None
         return self.validated.pareto_k.copy()
 
-    def suggest_size(self, explained: float | None = None, tolerance: float = TOLERANCE) -> int:
-        """The smallest size that predicts about as well as the reference.
+    def suggest_size(self, explained: float | None = None, tolerance: float | None = None) -> int:
+        """The smallest size that predicts about as well as the reference, and as any larger size.
 
-        It must do so on all rows, and without any row that swamps the comparison. If no size
-        does, it is the smallest that predicts as well as the best size, with a warning.
+        Its elpd must be near the reference's, and its held-out KL near the lowest of any size. It
+        is 0 where nothing shows that the terms help. If no size's elpd is near the reference's,
+        it is compared with the best size's instead, with a warning.
 
         Parameters
         ----------
         explained : float, optional
             Choose instead the smallest size that removes this share of the KL at size 0.
             That needs no validation, and says nothing about new data.
-        tolerance : float
-            A size qualifies if its elpd is within one standard error of the reference's, or
-            within this many nats.
+        tolerance : float, optional
+            Choose instead by the elpd alone, as projpred does: the smallest size within one
+            standard error of the reference's, or within this many nats. With few rows that is
+            too small a size, as validation can then tell little apart.
 
         Returns
         -------
@@ -274,10 +281,14 @@ class Selection(CopiedWhole):
         notes += filter(None, [first.outcome.note])
         if self.validated is not None:
             table = pd.concat([table, self.reference_scores.to_frame().T]).rename_axis("size")
-            # The difference's error is the one to judge by; both would not fit a line.
-            table = table.drop(columns="elpd_se").rename(columns={"elpd_diff_se": "diff_se"})
+            table = table.drop(columns=_UNPRINTED, errors="ignore")
+            table = table.rename(columns={"elpd_diff_se": "diff_se"})
         for column in table.columns.intersection(["elpd", "elpd_diff", "diff_se"]):
             table[column] = [Figure(float(value), nats(value)) for value in table[column]]
+        if "gain_kept" in table:
+            table["gain_kept"] = [
+                Figure(x, f"{x:z.0%}" if x == x else "") for x in table["gain_kept"]
+            ]
         table["kl"] = table["kl"].round(6)  # so that rounding error at the full model shows as 0
         return make_summary("Projection predictive selection", facts, [table], notes)
 
@@ -302,7 +313,7 @@ class Selection(CopiedWhole):
         return notebook_html(self.summary().as_html())
 
     def suggestion(
-        self, explained: float | None = None, tolerance: float = TOLERANCE
+        self, explained: float | None = None, tolerance: float | None = None
     ) -> tuple[int, str | None]:
         """The size, and a warning where it is only the best that there is."""
         if explained is None:

@@ -1,9 +1,9 @@
 """`select`: rank the terms, project onto each size, and validate the whole procedure."""
 
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Ints
@@ -11,17 +11,17 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.data.groups import level_starts
 from pmshrink.results import Submodel
-from pmshrink.results.report.figures import significant
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
-from pmshrink.selection.sizes import SEARCH_SIZES, TOLERANCE, SizeRule
+from pmshrink.selection.size_notes import absorbed_notes, cost_notes, warning_notes
+from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.stand_ins import close_stand_ins
 from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
+from pmshrink.selection.validating.held_out_kl import HeldOutKl, held_out_kl
 from pmshrink.selection.validating.plan import ValidationPlan
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import (
@@ -34,7 +34,10 @@ from pmshrink.selection.validating.tables import (
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 # Only in a plain search of wide data do several clusters choose terms that predict better.
 _CLUSTERS_IF_WIDE = 20
-_ABSORBED = 1.15  # a group SD this many times the largest submodel's gets a note
+_STILL_IMPROVING = (
+    "The search stopped at {} terms, with the held-out score still rising. Set a larger max_size "
+    "to go further."
+)
 _FOR_NEW_ROWS = (
     "The search was for new rows: it passed over columns that match the reference on these rows "
     "only by chance. The kl is on these rows."
@@ -69,14 +72,13 @@ def select(
     source : Fit or Reference
         The reference model.
     max_size : int, optional
-        The most terms to add. By default 20, and then 40 and 80 while no size predicts as well as
-        the reference and the held-out score still rises. The search also ends at the design's
-        rank.
+        The most terms to add. By default 20, and then 40 and 80 while further terms still improve
+        the held-out predictions. The search also ends at the design's rank.
     validate : {"auto", "loo", "kfold", None}
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.
         It is K-fold when more than five are, when `groups` or `folds` is given, for an ADVI fit,
-        after multiple imputation, and where the table's size makes LOO far slower.
-        ``"loo"`` never refits.
+        after multiple imputation, with more columns than rows, and where the table's size makes
+        LOO far slower. ``"loo"`` never refits.
     search : {"auto", "new_rows", "plain"}
         ``"plain"`` matches the reference on the training rows. ``"new_rows"`` also stays near its
         coefficients, and so passes over columns that match only by chance. ``"auto"`` is the
@@ -91,7 +93,7 @@ def select(
     exhaustive : bool
         Fit every candidate at each step, not only the three with the best score test.
     folds : int or scikit-learn splitter, optional
-        The folds of K-fold; by default 5.
+        The folds of K-fold. By default five, dealt up to three times while the size is in doubt.
     groups : array or column name, optional
         Rows with the same label are held out together. With group effects, name the group term to
         select for new groups; by default the selection is for new rows from the known ones.
@@ -133,46 +135,26 @@ def select(
         return Selection(_submodels(run, procedure, None), None, notes, run.complete)
 
     validator = plan.validator(run, for_validation, n_jobs, progress, again=max_size is None)
-    for limit in limits:
-        if limit > procedure.max_size:
-            procedure = replace(procedure, max_size=limit)
-            run = _searched_further(run, procedure, n_jobs, progress)
+    longer = list(limits[1:])
+    while True:
         repeated, complete = validator(run, procedure), run.complete
-        rule, on_size = SizeRule.of(repeated.held_out, max_size is None or complete)
-        if complete or max_size is not None or not rule.wants_more_terms:
+        kl = held_out_kl(repeated, run)
+        rule = SizeRule.of(repeated.held_out, kl.values, max_size is None or complete)
+        is_short = not complete and rule.wants_more_terms
+        if is_short and longer:
+            procedure = replace(procedure, max_size=longer.pop(0))
+            run = _searched_further(run, procedure, n_jobs, progress)
+        elif kl.by_fold is None or not rule.is_in_doubt(kl.by_fold) or not validator.repeat():
             break
-    else:
-        on_size.append(
-            f"The search stopped at {limit} terms, with the held-out score still rising. Set "
-            "max_size to go further."
-        )
-    notes = [*repeated.held_out.notes, *on_size, *notes]
-    if groups is None:
-        notes += _absorbed_notes(run, rule)
+
+    notes = [*repeated.held_out.notes, *warning_notes(repeated.held_out), *notes]
+    with suppress(ValueError):  # the user's max_size left no size to suggest
+        size = rule.suggest()[0]
+        notes += cost_notes(rule, kl, size)
+        notes += [_STILL_IMPROVING.format(procedure.max_size)] if is_short else []
+        notes += absorbed_notes(run, size) if groups is None else []
     submodels = _submodels(run, procedure, plan.groups)
-    return Selection(submodels, _tables(run, repeated, rule), notes, complete)
-
-
-def _absorbed_notes(run: Run, rule: SizeRule) -> list[str]:
-    """Known groups' effects stand in for the groups' own columns, however large their effect."""
-    design = run.reference.dataset.design
-    if not design.groups:
-        return []
-    try:
-        size = rule.suggest(TOLERANCE)[0]
-    except ValueError:
-        return []
-    sds, notes = np.array([p.parameters.named[GROUP_SD].mean(axis=0) for p in run.projected]), []
-    for each, own in zip(design.groups, sds[size:].T, strict=True):
-        if own[0] > _ABSORBED * own[-1]:
-            name = design.terms[run.path[size + np.diff(own).argmin()]].name
-            notes.append(
-                f"The suggested size leaves out {name!r}, which explains part of how the groups of "
-                f"{each.name!r} differ: their SD is {significant(own[0], 2)} at that size, and "
-                f"{significant(own[-1], 2)} at the last. A known group's effect stands in for it, "
-                "but a new group needs it."
-            )
-    return notes
+    return Selection(submodels, _tables(run, repeated, kl, rule), notes, complete)
 
 
 def _settled(reference: Reference, search: str, clusters: Any, **others: Any) -> dict[str, Any]:
@@ -228,12 +210,12 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     )
 
 
-def _tables(run: Run, search: RepeatedSearch, rule: SizeRule) -> Validation:
+def _tables(run: Run, search: RepeatedSearch, kl: HeldOutKl, rule: SizeRule) -> Validation:
     dataset, held_out, pareto_k = run.reference.dataset, search.held_out, search.pareto_k
     close, terms = close_stand_ins(run, search.paths), dataset.design.terms
     return Validation(
         method=held_out.method,
-        performance=performance(held_out),
+        performance=performance(held_out, kl),
         pointwise=pointwise_table(dataset, held_out),
         frequencies=frequency_table(dataset, search, run.path),
         pareto_k=None if pareto_k is None else pd.Series(pareto_k, dataset.index, name="pareto_k"),

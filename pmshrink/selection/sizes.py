@@ -1,63 +1,148 @@
-"""Which size to suggest, whether to search further for one, and what to say about it."""
+"""Which size to suggest, and whether to search further or repeat the folds before saying so."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
-import pandas as pd
 
-from pmshrink._base.arrays import Ints
-from pmshrink._base.text import listed
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink.selection.validating.comparisons import Comparison, compare
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import unfloored
 
 #: Without `max_size`, the search goes to the first of these, and on to the next while it must.
 SEARCH_SIZES = (20, 40, 80)
-#: A difference in elpd below this many nats is too small to matter.
+#: A difference in elpd below this many nats is too small to matter, and pure noise can give it.
 TOLERANCE = 4
 _LEAST_RISE = 1  # terms of pure noise move the elpd by about this much
+# Another deal of the folds can carry a gain within these bounds across `TOLERANCE`.
+_DOUBTFUL_GAINS = 1, 8
+# A held-out KL is near the lowest within the smaller of these nats and this share of size 0's.
+_MOST_SLACK, _SLACK_SHARE = 0.01, 0.05
+_PART_AGAIN = 1 / 3
+_SMOOTHING = 0.3  # a size's KL is the median over the sizes within this share of it
+_DOUBTFUL_RATIO = 1.5
 
 
 @dataclass(frozen=True, eq=False)
 class SizeRule:
+    """The held-out results that decide the size. docs/method.md states the rule."""
+
     against_reference: Comparison
     #: The fallback. None where the user's `max_size` cut the search short.
     against_best: Comparison | None
+    #: Each size's held-out KL. Without it, the elpd alone decides.
+    kl: Floats | None
 
     @classmethod
-    def of(cls, held_out: HeldOut, falls_back: bool) -> tuple[Self, list[str]]:
-        """The rule, and sentences for the summary."""
-        found, swamping = compare(held_out, -1)
-        rule = cls(found, compare(held_out, found.best)[0] if falls_back else None)
-        return rule, _swamping_notes(held_out.index, found, swamping) + _loss_notes(found)
+    def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool) -> Self:
+        found = compare(held_out, -1)[0]
+        return cls(found, compare(held_out, found.best)[0] if falls_back else None, kl)
 
-    @property
-    def wants_more_terms(self) -> bool:
-        """No size qualifies, and the second half of the path still improves on the first."""
-        found = self.against_reference
-        scores = found.table["score"]
-        rise = scores.max() - scores.iloc[: (len(scores) + 1) // 2].max()
-        return found.smallest(TOLERANCE) is None and rise > _LEAST_RISE
+    def suggest(self, tolerance: float | None = None) -> tuple[int, str | None]:
+        """Give the size, and a warning where no size predicts as well as the reference.
 
-    def suggest(self, tolerance: float) -> tuple[int, str | None]:
-        """The size, and a warning where it falls short of the reference."""
-        found = self.against_reference
-        if (size := found.smallest(tolerance)) is not None:
-            return size, None
+        With a `tolerance` the elpd alone decides, as in projpred.
+        """
+        by_kl = tolerance is None and self.kl is not None
+        if by_kl and not self.has_evidence:
+            return 0, None
+        tolerance, found = TOLERANCE if tolerance is None else tolerance, self.against_reference
         none = f"No size up to {len(found.table) - 1} predicts as well as the reference"
+        if (passing := found.qualifies(tolerance)).any():
+            return self._choose(passing, by_kl), None
         if self.against_best is None:
             raise ValueError(
                 f"{none}; the best is size {found.best}, {self._shortfall(found.best, tolerance)}. "
                 "Raise max_size or leave it out, or choose a size from the table and call "
                 "submodel(size)."
             )
-        size = self.against_best.smallest(tolerance)
-        assert size is not None  # the best size equals itself
+        size = self._choose(self.against_best.qualifies(tolerance), by_kl)
         return size, (
             f"{none}. Size {size} is the smallest that predicts as well as the best one, size "
             f"{found.best}. It is {self._shortfall(size, tolerance)}."
         )
+
+    @property
+    def gain(self) -> float:
+        """The most nats of elpd by which the reference or any size beats size 0."""
+        scores = self.against_reference.table["score"]
+        return float(max(scores.max(), 0) - scores[0])
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether the terms raise the elpd by more than chance would."""
+        return self.gain > TOLERANCE
+
+    @property
+    def wants_more_terms(self) -> bool:
+        """Whether the second half of the path still improves the held-out predictions."""
+        found, excess = self.against_reference, self._excess
+        scores, half = found.table["score"], (len(excess) + 1) // 2
+        rises = scores.max() - scores.iloc[:half].max() > _LEAST_RISE
+        if rises and not found.qualifies(TOLERANCE).any():
+            return True
+        # From the midpoint, as many weak effects can make a hump after the first few terms.
+        falls = excess[half - 1] - excess[half - 1 :].min() > self._slack
+        return bool(falls and self.has_evidence and not self._beats_reference[:half].any())
+
+    def is_in_doubt(self, kl_by_fold: Floats) -> bool:
+        """Whether other folds could well give another verdict, judged by how these differ."""
+        if self.gain < _DOUBTFUL_GAINS[1]:
+            return self.gain > _DOUBTFUL_GAINS[0]
+        excess = self._excess
+        above_best = kl_by_fold - kl_by_fold[:, [excess.argmin()]]
+        error = 2 * np.sqrt(above_best.var(axis=0, ddof=1) / len(kl_by_fold))
+        fewest, most = (np.argmax(excess + shift <= self._slack) for shift in (-error, error))
+        return bool(most > _DOUBTFUL_RATIO * fewest + 1)
+
+    def about_as_good(self, size: int) -> range:
+        """The sizes around this one whose held-out KL is not clearly higher."""
+        excess = self._excess
+        worse = np.flatnonzero(excess > excess[size] + self._slack)
+        return range(
+            worse[worse < size].max(initial=-1) + 1, worse[worse > size].min(initial=len(excess))
+        )
+
+    def _choose(self, passing: Bools, by_kl: bool) -> int:
+        """Choose among the sizes whose elpd passes."""
+        if by_kl:
+            excess = np.where(passing, self._excess, np.inf)
+            passing = passing & ((excess <= max(self._slack, excess.min())) | self._beats_reference)
+        return int(passing.argmax())
+
+    @property
+    def _beats_reference(self) -> Bools:
+        """Which sizes are the best yet, and clearly better than the reference.
+
+        Coming any closer to the reference is then no gain.
+        """
+        table = self.against_reference.table
+        clearly = table["trimmed_diff"] > np.maximum(table["trimmed_se"], TOLERANCE)
+        return np.asarray(clearly & (table["score"] >= table["score"].max() - _LEAST_RISE))
+
+    @property
+    def _slack(self) -> float:
+        """How far a size's KL may lie above the lowest.
+
+        Where even the best size misses something, a part of that again is worth few terms.
+        """
+        first, lowest = self._smooth_kl[0], self._smooth_kl.min()
+        best_share = 1 - lowest / first if first > 0 else 0
+        return float(min(_MOST_SLACK, _SLACK_SHARE * first) + _PART_AGAIN * lowest * best_share)
+
+    @property
+    def _excess(self) -> Floats:
+        return self._smooth_kl - self._smooth_kl.min()
+
+    @cached_property
+    def _smooth_kl(self) -> Floats:
+        """The KL's running median, which keeps the bend of a falling curve."""
+        assert self.kl is not None
+        sizes = np.arange(len(self.kl))
+        reach = np.minimum(_SMOOTHING * sizes, sizes[::-1]).astype(int)
+        return np.array([np.median(self.kl[s - r : s + r + 1]) for s, r in enumerate(reach)])
 
     def _shortfall(self, size: int, tolerance: float) -> str:
         found = self.against_reference
@@ -65,40 +150,6 @@ class SizeRule:
         diff, se = found.table.loc[size, [f"{prefix}diff", f"{prefix}se"]]
         where = ", without the rows that swamp the comparison" if prefix else ""
         return f"{nats(-diff)} (SE {nats(se)}) below the reference in elpd{where}"
-
-
-def _loss_notes(found: Comparison) -> list[str]:
-    diff, se, trimmed, *_ = found.table.iloc[0]
-    if round(diff, 1) <= 0:
-        return []
-    cause = (
-        "That comes from the rows that swamp the comparison."
-        if trimmed < -TOLERANCE
-        else "The terms may hold no signal, or the prior may shrink them too little."
-    )
-    return [
-        f"The reference predicts held-out rows worse than size 0 does, by {nats(diff)} "
-        f"(SE {nats(se)}) in elpd. {cause}"
-    ]
-
-
-def _swamping_notes(index: pd.Index, found: Comparison, swamping: list[Ints]) -> list[str]:
-    """Name the first rows to change a verdict or double an SE, up to the suggested size."""
-    table, last = found.table, found.smallest(TOLERANCE)
-    matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
-    matters |= table["se"] > 2 * table["trimmed_se"] + TOLERANCE
-    sizes = np.flatnonzero(matters.loc[:last])
-    if not len(sizes):
-        return []
-    rows = swamping[sizes[0]]
-    diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
-    subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
-    return [
-        f"{subject.format(listed(index[rows]))} the comparison with the reference: at size "
-        f"{sizes[0]}, elpd_diff is {diff} (SE {se}) with {them} and {trimmed} (SE {trimmed_se}) "
-        f"without. A suggested size must pass both ways. Check {them} for a wrong value, and "
-        "whether the outcome needs a transformation or another family."
-    ]
 
 
 def nats(value: float) -> str:

@@ -18,7 +18,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.version import VERSION
 
 #: Raise this for any change that an earlier release would misread, and keep reading the old ones.
-FORMAT = 2
+FORMAT = 3
 
 type Json = dict[str, Any]
 

@@ -20,6 +20,7 @@ from pmshrink.selection import Selection
 from pmshrink.storage.container import FORMAT, Json, Reader, Writer
 from pmshrink.storage.fits import read_fit, write_fit
 from pmshrink.storage.format_1 import upgraded_from_format_1
+from pmshrink.storage.format_2 import upgraded_from_format_2
 from pmshrink.storage.selections import read_selection, write_selection
 from pmshrink.storage.submodels import read_submodel, write_submodel
 
@@ -116,6 +117,8 @@ def load(path: str | os.PathLike[str]) -> Any:
         kind, stored = one_of("Its kind", manifest["kind"], _KINDS), manifest["result"]
         if version == 1:
             stored = upgraded_from_format_1(kind, stored, reader)
+        if version <= 2:
+            stored = upgraded_from_format_2(kind, stored)
         return _KINDS[kind].read(stored, reader)
 
 

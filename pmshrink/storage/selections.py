@@ -3,7 +3,7 @@
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.selection.validating.comparisons import Comparison
-from pmshrink.storage.codecs import PLAIN, VALUE, dict_of, optional, record
+from pmshrink.storage.codecs import ARRAY, PLAIN, VALUE, dict_of, optional, record
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.submodels import read_submodel, write_submodel
 
@@ -16,7 +16,12 @@ _VALIDATION = optional(
         pointwise=VALUE,
         frequencies=VALUE,
         pareto_k=VALUE,
-        rule=record(SizeRule, against_reference=_COMPARISON, against_best=optional(_COMPARISON)),
+        rule=record(
+            SizeRule,
+            against_reference=_COMPARISON,
+            against_best=optional(_COMPARISON),
+            kl=optional(ARRAY),
+        ),
         signal_frequencies=VALUE,
         close_stand_ins=PLAIN,
     )

@@ -96,11 +96,12 @@ def test_mistakes_are_refused_before_any_refit(plot, family, options, message, m
 def test_performance_draws_any_column_beside_the_reference_s():
     selection = selection_of(small_fit("binomial"))
     references = dict(selection.reference_scores, kl=0, explained=1, elpd_diff=0, elpd_diff_se=0)
+    references |= {"held_out_kl": 0, "gain_kept": 1, "gain_kept_se": 0}
     for metric, values in selection.table.drop(columns="term").items():
         ax = pms.plot_performance(selection, metric=metric, labels={"a": "Age"})
         assert_allclose(ax.lines[0].get_ydata(), values)
         assert ax.lines[1].get_ydata()[0] == references[metric]
-        assert len(ax.collections) == (metric in ("elpd", "elpd_diff"))
+        assert len(ax.collections) == (metric in ("elpd", "elpd_diff", "gain_kept"))
         assert any(tick.get_text().startswith("Age (") for tick in ax.get_xticklabels())
     with pytest.raises(ValueError, match=r"metric must be one of .*'auc'.*not 'rmse'"):
         pms.plot_performance(selection, metric="rmse")

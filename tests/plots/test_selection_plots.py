@@ -76,3 +76,15 @@ def test_the_shortest_paths(size):
 def test_validation_is_needed(plot):
     with pytest.raises(ValueError, match=f"{plot.__name__} needs a validated selection"):
         plot(selection_of(small_fit(), 1, None))
+
+
+def test_path_shades_the_share_of_the_gain_that_is_kept_on_new_rows():
+    selection = selection_of(small_fit())
+    ax = plot_path(selection)
+    ax.figure.draw_without_rendering()
+    (area,), (shares,) = ax.collections, ax.child_axes
+    edge = area.get_paths()[0].vertices
+    top = [max(edge[edge[:, 0] == size], key=lambda point: point[1]) for size in range(4)]
+    read_off = shares.transData.inverted().transform(ax.transData.transform(top))[:, 1]
+    assert_allclose(read_off, selection.table.gain_kept[:4], atol=1e-9)
+    assert not plot_path(selection_of(small_fit(), 1, None)).collections

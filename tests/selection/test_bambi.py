@@ -105,8 +105,9 @@ def test_a_subject_level_covariate_keeps_bambis_interval():
     reference = pms.Reference.from_bambi(model, idata)
     theirs = np.quantile(idata.posterior["treated"], [0.025, 0.975])
     np.testing.assert_allclose(full(reference).conf_int().loc["treated"], theirs, atol=1e-6)
-    assert pms.select(reference, validate="loo", **QUIET).submodel().terms == ["x"]
-    assert pms.select(reference, groups="subject", folds=3, **QUIET).submodel().terms == ["x"]
+    for options in {"validate": "loo"}, {"groups": "subject", "folds": 3}:
+        selection = pms.select(reference, **options, **QUIET)
+        assert selection.ranking[: selection.suggest_size(tolerance=4)] == ["x"]
     assert idata.identical(before[0]) and str(model) == before[1] and model.data.equals(before[2])
     assert len(model.backend.model.observed_RVs) == 1 and not model.backend.model.potentials
 

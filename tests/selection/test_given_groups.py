@@ -252,7 +252,9 @@ def test_a_held_out_groups_effect_is_integrated_out_however_it_is_given():
 
 def test_selection_for_new_groups_finds_the_real_terms():
     selection = pms.select(reference_of(refit=refit), groups="site", **QUIET)
-    assert set(selection.ranking[:2]) == {"x", "z"} and "noise" not in selection.submodel().terms
+    assert set(selection.ranking[:2]) == {"x", "z"}
+    assert selection.suggest_size(tolerance=4) <= 2
+    assert selection.table.gain_kept[2] > 0.9
 
 
 def test_a_refit_must_return_the_groups():

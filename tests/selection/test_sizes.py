@@ -110,8 +110,9 @@ def test_kfold_trims_the_row_or_of_many_groups_its_group(count):
     reference = swamped().reference(refit=with_effects([1.5, 1, 0, 0]).refit)
     selection = select(reference, validate="kfold", groups=groups if count else None)
     kept = groups != 7 if count == 30 else np.arange(150) != 7
-    totals = selection.pointwise["elpd_diff"].unstack()[0][kept].groupby(groups[kept]).sum()
-    assert_allclose(trimmed(selection).iloc[0], total_and_se(totals))
+    values = selection.pointwise["elpd_diff"].unstack()[0][kept]
+    error = total_and_se((values - values.mean()).groupby(groups[kept]).sum())[1]
+    assert_allclose(trimmed(selection).iloc[0], [values.sum(), error])
     assert selection.suggest_size() >= 2
 
 
@@ -175,9 +176,10 @@ def short_steps(monkeypatch):
 
 
 @pytest.mark.usefixtures("short_steps")
-@pytest.mark.parametrize(("effects", "searched"), [(1, 2), (3, 4), (6, 8)])
-def test_the_search_goes_on_until_a_size_qualifies(effects, searched):
-    selection = select(with_effects(1.0 * (np.arange(12) < effects)).reference())
+@pytest.mark.parametrize(("effects", "searched"), [(1, 2), (2, 4), (3, 8), (6, 8)])
+def test_the_search_goes_on_while_its_second_half_helps(effects, searched):
+    # With so many rows, the noise that the reference has fitted is too little to search for.
+    selection = select(with_effects(1.0 * (np.arange(12) < effects), rows=900).reference())
     assert (selection.suggest_size(), len(selection.ranking)) == (effects, searched)
 
 

@@ -43,6 +43,7 @@ def results():
         prior=pms.RegularizedHorseshoe(expected_nonzero=2),
         unpenalized="group",
         weights="copies",
+        weight_type="frequency",
         offset="log(days)",
         missing="impute",
         unseen="average",

@@ -139,5 +139,6 @@ def study_values(fit, selection, submodel=None):
     }
     if submodel is not None:
         values["whole submodel"] = submodel.predict(new, **when).to_numpy().ravel().tolist()
+        values["exported"] = _by_name(submodel.exported_params)
         values["suggestion"] = repr(selection)
     return values

@@ -14,6 +14,7 @@ import pmshrink as pms
 from pmshrink.storage.container import Reader
 from pmshrink.storage.designs import DESIGN
 from pmshrink.storage.format_1 import upgraded_from_format_1
+from pmshrink.storage.format_2 import upgraded_from_format_2
 from pmshrink.storage.selections import read_selection
 from tests.selection.test_sizes import falling_short
 from tests.storage.make_fixtures import folder_of
@@ -59,6 +60,7 @@ def test_a_selection_with_no_size_now_has_one(loo_rows):
     with opened("selection.nc") as (stored, reader):
         stored["validation"] |= {name: getattr(selection.validated, name) for name in tables}
         stored = upgraded_from_format_1("Selection", stored, reader)
+        stored = upgraded_from_format_2("Selection", stored)
         rule = read_selection(stored, reader).validated.rule
     loaded = pms.Selection(
         [selection.submodel(size) for size in selection.table.index],

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Weights
 from pmshrink.validation.held_out import HeldOut
 
@@ -34,10 +34,9 @@ class Comparison:
         diff, se = self.table[f"{prefix}diff"], self.table[f"{prefix}se"]
         return (diff + se >= 0) | (diff >= -tolerance)
 
-    def smallest(self, tolerance: float) -> int | None:
-        """The size rule: the first size that passes both with and without the swamping rows."""
-        good = self.passes(tolerance) & self.passes(tolerance, "trimmed_")
-        return int(good.idxmax()) if good.any() else None
+    def qualifies(self, tolerance: float) -> Bools:
+        """Which sizes pass both with and without the swamping rows."""
+        return np.asarray(self.passes(tolerance) & self.passes(tolerance, "trimmed_"))
 
 
 def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:

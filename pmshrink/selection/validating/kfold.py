@@ -1,6 +1,7 @@
 """K-fold: refit, cluster, search and project on the training rows alone."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -21,7 +22,9 @@ from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_folds
 
-_KEPT_CELLS = 2**26  # 540 MB for all folds; larger refits are made again for a longer search
+#: While the size is in doubt, the rows are dealt into folds again, up to this many times in all.
+MOST_DEALS = 3
+_KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again for a longer search
 
 
 class _Clustered(NamedTuple):
@@ -46,10 +49,15 @@ class Refits:
     #: Whether a longer search may follow.
     keep: bool
     _kept: list[_Clustered] = field(default_factory=list)
+    _results: dict[int, list[FoldResult[Path]]] = field(default_factory=dict)
 
     def results(self, procedure: Procedure) -> list[FoldResult[Path]]:
-        if self._kept:
-            return self._searched_again(procedure)
+        if procedure.max_size not in self._results:
+            found = self._searched_again(procedure) if self._kept else self._refitted(procedure)
+            self._results = {procedure.max_size: found}
+        return self._results[procedure.max_size]
+
+    def _refitted(self, procedure: Procedure) -> list[FoldResult[Path]]:
         room = _KEPT_CELLS // len(self.folds) if self.keep else 0
         job = partial(_learn_and_score, self.refitter, procedure, room)
         # From a copy of the generator, so that refits too large to keep come out the same again.
@@ -77,19 +85,37 @@ class Refits:
         return results
 
 
-def cross_validate(
-    refits: Refits,
-    reason: str,
-    groups: Ints | None,
-    pareto_k: Floats | None,
-    run: Run,
-    procedure: Procedure,
-) -> RepeatedSearch:
-    results = refits.results(replace(procedure, max_size=len(run.path)))
-    by_user = refits.refitter.by_user
-    ran = f"Validated by K-fold, because {reason}. The model was refitted and the search repeated"
-    held_out = gathered(run.reference.dataset, groups, refits.folds, results, by_user, ran)
-    return RepeatedSearch(held_out, [r.extra for r in results], np.ones(len(results)), pareto_k)
+@dataclass(eq=False)
+class KFold:
+    """Validates a path in the folds of one or more deals of the rows."""
+
+    deals: list[Refits]
+    #: Deals the rows anew. None where the user chose the folds, or no other folds exist.
+    deal: Callable[[], Refits] | None
+    reason: str
+    groups: Ints | None = None
+    pareto_k: Floats | None = None
+
+    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
+        procedure, count = replace(procedure, max_size=len(run.path)), len(self.deals)
+        results = [result for each in self.deals for result in each.results(procedure)]
+        folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
+        ran = f"Validated by K-fold, because {self.reason}. "
+        if count > 1:
+            ran += f"The size was in doubt, so the rows were dealt into folds {count} times. "
+        ran += "The model was refitted and the search repeated"
+        dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
+        held_out = gathered(dataset, self.groups, folds, results, by_user, ran)
+        paths = [result.extra for result in results]
+        return RepeatedSearch(held_out, paths, np.ones(len(paths)), self.pareto_k)
+
+    def repeat(self) -> bool:
+        """Add another deal of the rows if one is allowed, and say whether it was."""
+        before = len(self.deals)
+        if self.deal is not None and before < MOST_DEALS:
+            with suppress(ValueError):  # an unlucky deal of groups can leave a fold one outcome
+                self.deals.append(self.deal())
+        return len(self.deals) > before
 
 
 def _learn_and_score(

@@ -1,12 +1,10 @@
 """Which validation to run, and running it."""
 
 import warnings
-from collections.abc import Callable
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 
@@ -20,10 +18,11 @@ from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.reference import Reference
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.importance import Importance, importance_weights
-from pmshrink.selection.validating.kfold import Refits, cross_validate
+from pmshrink.selection.validating.kfold import KFold, Refits
 from pmshrink.selection.validating.loo import leave_one_out, with_refits
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
+from pmshrink.selection.validating.without_refits import scored_without_refits
 from pmshrink.selection.validating.work import loo_is_too_slow
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
 from pmshrink.validation.group_notes import held_out_notes
@@ -38,7 +37,15 @@ _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
-type Validator = Callable[[Run, Procedure], RepeatedSearch]
+
+class Validator(Protocol):
+    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
+        """Repeat the search without each held-out row or fold, and score every size."""
+        ...
+
+    def repeat(self) -> bool:
+        """Make the next call more precise if that can be done, and say whether it can."""
+        ...
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,8 +59,10 @@ class ValidationPlan:
     #: The size of LOO's sample of rows, and the most that it may grow to.
     loo_rows: int
     most_loo_rows: int
-    #: Whether K-fold may run in LOO's place, only to save time.
+    #: Whether K-fold may run in LOO's place where LOO could run too.
     may_spare_loo: bool = False
+    #: Whether K-fold may deal the rows into folds more than once.
+    may_repeat: bool = True
 
     @classmethod
     def of(
@@ -95,7 +104,9 @@ class ValidationPlan:
             raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
         codes = None if groups is None else dataset.row_labels(groups, "groups")
         made = make_folds(dataset, folds, codes, not refitter.by_user, rng)
-        return cls(validate == "auto", reason, codes, made, loo_rows, most)
+        # With no more groups than folds, every deal is the same.
+        may_repeat = folds is None and (codes is None or int(codes.max()) >= DEFAULT_FOLDS)
+        return cls(validate == "auto", reason, codes, made, loo_rows, most, may_repeat=may_repeat)
 
     def validator(
         self, run: Run, rng: np.random.Generator, n_jobs: int, progress: bool, again: bool
@@ -109,16 +120,15 @@ class ValidationPlan:
 
         def default_folds() -> Refits:
             assert refitter is not None
-            return refits(make_folds(dataset, None, None, not refitter.by_user, rng))
+            return refits(make_folds(dataset, None, self.groups, not refitter.by_user, rng))
 
         if self.folds is not None:
-            return partial(cross_validate, refits(self.folds), self.reason, self.groups, None)
-        if self.may_spare_loo and loo_is_too_slow(run, self.most_loo_rows):
-            rows, columns = dataset.X.shape
-            reason = f"LOO would take far longer on {rows:,} rows and {columns:,} columns"
+            deal = default_folds if self.may_repeat else None
+            return KFold([refits(self.folds)], deal, self.reason, self.groups)
+        if self.may_spare_loo and refitter and (reason := self._against_loo(run)):
             # Where the outcome can't be dealt into folds, LOO may still serve.
             with suppress(ValueError):
-                return partial(cross_validate, default_folds(), reason, None, None)
+                return KFold([default_folds()], default_folds, reason)
         count, subsample = (
             len(dataset.obs),
             Subsample.of(dataset.family, dataset.obs, self.loo_rows, rng),
@@ -132,11 +142,20 @@ class ValidationPlan:
         if refitter is None or not self.automatic:
             self._judge_unreliable(reference, importance)
         elif len(unreliable) > DEFAULT_FOLDS:
-            instead = default_folds()
-            return partial(cross_validate, instead, importance.verdict, None, importance.pareto_k)
+            reason, pareto_k = importance.verdict, importance.pareto_k
+            return KFold([default_folds()], default_folds, reason, pareto_k=pareto_k)
         elif len(unreliable):
             patches = refits(folds_without(dataset, unreliable, not refitter.by_user))
         return _Loo(self, importance, patches, rng, n_jobs, progress)
+
+    def _against_loo(self, run: Run) -> str | None:
+        """Give the reason to prefer K-fold that can be seen before any draws are weighed."""
+        rows, columns = run.reference.dataset.X.shape
+        if run.reference.dataset.is_wide:
+            return "LOO flatters a search among more columns than rows"
+        if loo_is_too_slow(run, self.most_loo_rows):
+            return f"LOO would take far longer on {rows:,} rows and {columns:,} columns"
+        return None
 
     def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
         """Where the unreliable rows won't be refitted, there must be few of them."""
@@ -181,8 +200,15 @@ class _Loo:
             larger = Subsample.of(dataset.family, dataset.obs, size, self.rng)
             with worker_threads(1):
                 self.importance = self.importance.for_subsample(run.reference, larger)
+        if dataset.is_wide:
+            with worker_threads(self.n_jobs) as workers:
+                for_kl = scored_without_refits(run, procedure, deepcopy(self.rng), workers)
+            search = replace(search, for_kl=for_kl)
         notes = self._notes(run.reference, error, refitted)
         return replace(search, held_out=replace(search.held_out, notes=tuple(notes)))
+
+    def repeat(self) -> bool:
+        return False
 
     def _notes(
         self, reference: Reference, error: float, refitted: list[FoldResult[Path]]

@@ -20,6 +20,8 @@ class RepeatedSearch:
     path_weights: Floats
     #: For every row, if importance sampling was tried.
     pareto_k: Floats | None
+    #: Other predictions to measure the KL by, where those of `held_out` would make it too small.
+    for_kl: HeldOut | None = None
 
 
 def score_run(

@@ -8,6 +8,7 @@ import pandas as pd
 from pmshrink.data import Dataset
 from pmshrink.results.classes import as_labels, prediction_columns
 from pmshrink.selection.search import Path
+from pmshrink.selection.validating.held_out_kl import HeldOutKl
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
@@ -17,11 +18,14 @@ _UNPRINTED_NATS = 0.05
 
 
 @np.errstate(invalid="ignore", over="ignore")
-def performance(held_out: HeldOut) -> pd.DataFrame:
+def performance(held_out: HeldOut, kl: HeldOutKl) -> pd.DataFrame:
     """A row for each size, and a last one for the reference."""
     table = {}
     table["elpd"], table["elpd_se"] = held_out.total(lambda scores: scores.log_density)
     table["elpd_diff"], table["elpd_diff_se"] = unfloored(held_out.total(Scores.differences))
+    table["held_out_kl"] = np.append(kl.values, 0)
+    table["gain_kept"] = np.append(kl.gain_kept, 1)
+    table["gain_kept_se"] = np.append(kl.gain_kept_se, 0)
     table |= {name: each.values(held_out) for name, each in metrics_of(held_out.family).items()}
     return pd.DataFrame(table)
 

@@ -1,0 +1,126 @@
+"""The summary's sentences on the suggested size: what it keeps, and what to beware of."""
+
+import numpy as np
+import pandas as pd
+
+from pmshrink._base.arrays import Ints
+from pmshrink._base.text import listed
+from pmshrink.data.group_effects import GROUP_SD
+from pmshrink.results.report.figures import significant
+from pmshrink.selection.procedure import Run
+from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
+from pmshrink.selection.validating.comparisons import Comparison, compare
+from pmshrink.selection.validating.held_out_kl import HeldOutKl
+from pmshrink.validation.held_out import HeldOut
+
+_MOST, _CLOSE = 0.9, 0.7  # shares of the gain: most of it, and close to it
+_ABSORBED = 1.15  # a group SD this many times the largest submodel's gets a note
+_Z = 1.96
+_NO_EVIDENCE = (
+    "Neither the full model nor any size beats size 0 on held-out rows by more than chance would "
+    f"({TOLERANCE} nats of elpd). So there is no evidence that the terms help, which is not "
+    "evidence that they don't."
+)
+_FOR_CHOOSING = (
+    "These standard errors are for comparing sizes, and leave out the chance in fitting and "
+    "searching. For a paper, report evaluate(submodel), with baseline= for a gain."
+)
+
+
+def cost_notes(rule: SizeRule, kl: HeldOutKl, size: int) -> list[str]:
+    """Say what the suggested size keeps of the full model's gain, and what other sizes do."""
+    if not rule.has_evidence:
+        return [_NO_EVIDENCE]
+    kept, notes = kl.gain_kept, []
+    if size:
+        low, high = kept[size] - _Z * kl.gain_kept_se[size], kept[size] + _Z * kl.gain_kept_se[size]
+        diff, se = rule.against_reference.table.loc[size, ["diff", "se"]]
+        notes.append(
+            f"On new rows, size {size} gives up {_percent(1 - kept[size])} of the full model's "
+            f"gain over size 0 (95% interval {_percent(1 - high)} to {_percent(1 - low)}), by the "
+            f"held-out KL. Its elpd differs from the full model's by {nats(diff)} "
+            f"({nats(diff - _Z * se)} to {nats(diff + _Z * se)})."
+        )
+        notes.append(" ".join([_smaller_size(kept, size), *_similar_sizes(rule, size)]))
+    if kept.max() < _CLOSE and rule.against_reference.table["diff"][size] < 0:
+        notes.append(
+            f"No panel comes close to the full model: the best keeps {_percent(kept.max())} of its "
+            "gain. Use the full fit, unless its terms are too many to measure."
+        )
+    return [*notes, _FOR_CHOOSING]
+
+
+def _smaller_size(kept: np.ndarray, size: int) -> str:
+    if (enough := np.flatnonzero(kept[:size] >= _MOST)).size:
+        return f"Size {enough[0]} keeps at least {_MOST:.0%} of that gain."
+    if kept[size] < _MOST and (enough := np.flatnonzero(kept[:size] >= _MOST * kept[size])).size:
+        return f"Size {enough[0]} keeps at least {_MOST:.0%} of what size {size} does."
+    return f"No smaller size keeps {_MOST:.0%} of that gain."
+
+
+def _similar_sizes(rule: SizeRule, size: int) -> list[str]:
+    sizes = rule.about_as_good(size)
+    return [f"Sizes {sizes[0]} to {sizes[-1]} do about as well."] if len(sizes) > 1 else []
+
+
+def _percent(share: float) -> str:
+    return f"{np.clip(share, 0, 1):.0%}"
+
+
+def warning_notes(held_out: HeldOut) -> list[str]:
+    """Name the rows that swamp the comparison, and say if the reference is worse than size 0."""
+    found, swamping = compare(held_out, -1)
+    return _swamping_notes(held_out.index, found, swamping) + _loss_notes(found)
+
+
+def absorbed_notes(run: Run, size: int) -> list[str]:
+    """Name a left-out term that new groups need, though known groups' effects stand in for it."""
+    design = run.reference.dataset.design
+    if not design.groups:
+        return []
+    sds, notes = np.array([p.parameters.named[GROUP_SD].mean(axis=0) for p in run.projected]), []
+    for each, own in zip(design.groups, sds[size:].T, strict=True):
+        if own[0] > _ABSORBED * own[-1]:
+            name = design.terms[run.path[size + np.diff(own).argmin()]].name
+            notes.append(
+                f"The suggested size leaves out {name!r}, which explains part of how the groups of "
+                f"{each.name!r} differ: their SD is {significant(own[0], 2)} at that size, and "
+                f"{significant(own[-1], 2)} at the last. A known group's effect stands in for it, "
+                "but a new group needs it."
+            )
+    return notes
+
+
+def _loss_notes(found: Comparison) -> list[str]:
+    diff, se, trimmed, *_ = found.table.iloc[0]
+    if round(diff, 1) <= 0:
+        return []
+    cause = (
+        "That comes from the rows that swamp the comparison."
+        if trimmed < -TOLERANCE
+        else "The terms may hold no signal, or the prior may shrink them too little."
+    )
+    return [
+        f"The reference predicts held-out rows worse than size 0 does, by {nats(diff)} "
+        f"(SE {nats(se)}) in elpd. {cause}"
+    ]
+
+
+def _swamping_notes(index: pd.Index, found: Comparison, swamping: list[Ints]) -> list[str]:
+    """Name the first rows to change a verdict or double an SE, up to a size that passes."""
+    table, qualifying = found.table, np.flatnonzero(found.qualifies(TOLERANCE))
+    last = qualifying[0] if len(qualifying) else None
+    matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
+    matters |= table["se"] > 2 * table["trimmed_se"] + TOLERANCE
+    sizes = np.flatnonzero(matters.loc[:last])
+    if not len(sizes):
+        return []
+    rows = swamping[sizes[0]]
+    diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
+    subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
+    return [
+        f"{subject.format(listed(index[rows]))} the comparison with the reference: at size "
+        f"{sizes[0]}, elpd_diff is {diff} (SE {se}) with {them} and {trimmed} (SE {trimmed_se}) "
+        f"without. A suggested size must pass both ways. Check {them} for a wrong value, and "
+        "whether the outcome needs a transformation or another family."
+    ]

@@ -1,0 +1,137 @@
+"""The KL divergence from the reference's held-out predictions to each submodel's.
+
+It compares two predictions and not a prediction with an outcome, so it has far less noise than the
+elpd. That lets it tell sizes apart when rows are few.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import kl_div
+
+from pmshrink._base.arrays import Floats
+from pmshrink.families import Named
+from pmshrink.selection.procedure import Run
+from pmshrink.selection.validating.repeated import RepeatedSearch
+from pmshrink.validation.cases import sums_by
+from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.scores import Scores
+
+# A prediction is kept this far from certainty, and from infinity, so that the KL stays finite.
+_SMALLEST, _LARGEST = 1e-12, 1e100
+
+#: Takes the reference's means, the submodels' means, the rows and the family's parameters.
+type Divergence = Callable[[Floats, Floats, HeldOut, Named], Floats]
+
+
+class HeldOutKl(NamedTuple):
+    """Each size's held-out KL in nats per observation, and the share of size 0's that it removes.
+
+    Size 0's KL is what the full model expects to gain on a new row, hence the name `gain_kept`.
+    """
+
+    values: Floats
+    gain_kept: Floats
+    gain_kept_se: Floats
+    #: Folds x sizes, under K-fold.
+    by_fold: Floats | None
+
+
+def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
+    """Compare the held-out predictions of each size on the run's path with the reference's."""
+    held_out = search.for_kl or search.held_out
+    family, scores, observations = held_out.family, held_out.scores, held_out.obs.mass.sum()
+    allowance = _allowance_for_loo(run) if held_out.method == "loo" else 1.0
+
+    def by_entry(scores: Scores) -> Floats:
+        means, divergence = scores.mean.clip(-_LARGEST, _LARGEST), _DIVERGENCES[family.projection]
+        per_trial = divergence(
+            means[:, -1:], means[:, :-1], search.held_out, run.reference.draws.named
+        )
+        return allowance * held_out.obs.trials[scores.rows, None] * per_trial.clip(min=0)
+
+    # A submodel widens its noise, if it has any, to take in what it misses. That lowers its KL.
+    widens = family.has_dispersion
+
+    def in_nats(means: Floats) -> Floats:
+        return np.log1p(2 * means) / 2 if widens else means
+
+    means = held_out.total(by_entry)[0].clip(min=0) / observations
+    values, slopes = in_nats(means), 1 / (1 + 2 * widens * means)
+    first = values[0] if values[0] > 0 else np.nan
+
+    def influence(scores: Scores) -> Floats:
+        """Linearize the ratio `values / first`, for the delta method."""
+        each = slopes * by_entry(scores) / observations
+        return (each - values / first * each[:, :1]) / first
+
+    by_fold = None
+    if (folds := held_out.folds) is not None:
+        masses = np.bincount(folds, held_out.counts * held_out.obs.trials[scores.rows])
+        sums = sums_by(folds, held_out.counts, by_entry(scores), len(masses))
+        by_fold = in_nats(sums / masses[:, None])
+    return HeldOutKl(values, 1 - values / first, held_out.total(influence)[1], by_fold)
+
+
+def _allowance_for_loo(run: Run) -> Floats:
+    """LOO projects onto all rows, so a submodel misses a row by less than it would a new one.
+
+    As in generalized cross-validation, each miss is divided by 1 less the mean leverage.
+    """
+    rows = run.reference.dataset.weights.units.sum()
+    leverage = np.array([1 + len(each.columns) for each in run.projected]) / rows
+    return (1 - leverage).clip(min=1 / rows) ** -2
+
+
+def _of_normals(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    """The variance is the reference's held-out mean squared error."""
+    scores = held_out.scores
+    errors = held_out.obs.y[scores.rows] - scores.mean[:, -1]
+    variance = max(np.average(errors**2, weights=held_out.counts), np.finfo(float).tiny)
+    return (ours - theirs) ** 2 / (2 * variance)
+
+
+def _of_counts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    return kl_div(ours.clip(min=_SMALLEST), theirs.clip(min=_SMALLEST))
+
+
+def _of_spread_counts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    """Both negative binomials have the reference's median `phi`."""
+    phi = np.median(named["phi"])
+    ours, theirs = ours.clip(min=_SMALLEST), theirs.clip(min=_SMALLEST)
+    return ours * np.log(ours / theirs) - (ours + phi) * np.log((ours + phi) / (theirs + phi))
+
+
+def _of_events(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    both = (ours, theirs), (1 - ours, 1 - theirs)
+    return np.add(*(_of_counts(*pair, held_out, named) for pair in both))
+
+
+def _of_classes(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    return _of_counts(ours, theirs, held_out, named).sum(axis=-1)
+
+
+def _of_times(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    """The hazards are taken as proportional, with the ratio that the two risks imply.
+
+    Everyone is followed for as long as gives an average row the study's chance of an event.
+    """
+    ours, theirs = (-np.log1p(-risk.clip(_SMALLEST, 1 - _SMALLEST)) for risk in (ours, theirs))
+    obs = held_out.obs
+    censored = np.average(1 - obs.y, weights=obs.weights)
+    mean_risk = np.average(held_out.scores.mean[:, -1], weights=held_out.counts)
+    chance_of_event = 1 - censored ** (ours / -np.log1p(-min(mean_risk, 1 - _SMALLEST)))
+    return chance_of_event * (theirs / ours - 1 - np.log(theirs / ours))
+
+
+#: By `Family.projection`, which names the KL that the projection minimizes.
+_DIVERGENCES: dict[str, Divergence] = {
+    "least_squares": _of_normals,
+    "logistic": _of_events,
+    "poisson": _of_counts,
+    "negative_binomial": _of_spread_counts,
+    "grades": _of_classes,
+    "classes": _of_classes,
+    "hazards": _of_times,
+}

@@ -1,0 +1,138 @@
+"""The default size, which the held-out KL decides, and what the summary says that it costs."""
+
+import re
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import pmshrink as pms
+from pmshrink.selection.sizes import SizeRule
+from pmshrink.selection.validating.comparisons import Comparison
+from pmshrink.selection.validating.kfold import MOST_DEALS
+from tests.selection.cases import select, simulate
+from tests.selection.test_sizes import falling_short, text, with_effects
+
+
+def rule_of(kl, diff, se=20.0):
+    """With so large a standard error, every size passes by its elpd."""
+    diff = np.array(diff, float)
+    errors = np.full(len(diff), se)
+    comparisons = (Comparison.untrimmed(each, errors) for each in (diff, diff - diff.max()))
+    return SizeRule(*comparisons, np.array(kl, float))
+
+
+def test_where_the_elpd_can_tell_no_size_apart_the_kl_does():
+    rule = rule_of([0.2, 0.1, 0.05, 0.009, 0.001, 0], [-15, -8, -5, -1, 0, 0])
+    assert (rule.suggest(), rule.suggest(tolerance=4)) == ((3, None), (0, None))
+    assert rule.about_as_good(3) == range(3, 6)
+
+
+@pytest.mark.parametrize(("gain", "size"), [(3.9, 0), (4.1, 2)])
+def test_it_needs_a_gain_beyond_chance_from_the_reference_or_from_any_size(gain, size):
+    assert rule_of([0.2, 0.1, 0], [-gain, -1, -1]).suggest()[0] == size
+    assert rule_of([0.2, 0.1, 0], [0, gain, 0]).suggest()[0] == size
+
+
+def test_it_stops_at_a_size_that_clearly_beats_the_reference():
+    kl = [0.3, 0.2, 0.1, 0.05, 0]
+    assert rule_of(kl, [-10, 3, 12, 6, 0], se=3).suggest()[0] == 2
+    assert rule_of(kl, [-10, 3, 12, 6, 0], se=13).suggest()[0] == 4
+
+
+def test_one_lucky_size_does_not_set_the_standard():
+    kl = np.r_[0.3, 0.2, 0.1, np.full(18, 0.04)]
+    kl[15] = 0
+    assert rule_of(kl, np.r_[-15, np.zeros(20)]).suggest()[0] == 3
+
+
+def test_the_search_goes_on_past_a_hump_but_not_up_a_slope():
+    hump = np.interp(range(21), [0, 2, 10, 20], [0.2, 0.1, 0.16, 0.11])
+    slope = np.interp(range(21), [0, 2, 20], [0.2, 0.1, 0.2])
+    diff = np.r_[-15, np.full(20, -10)]
+    assert rule_of(hump, diff).wants_more_terms
+    assert not rule_of(slope, diff).wants_more_terms
+
+
+@given(st.lists(st.tuples(st.floats(0, 1), st.floats(-30, 10)), min_size=1, max_size=25))
+def test_with_evidence_it_passes_by_its_elpd_and_is_no_smaller_than_that_alone_gives(path):
+    rule = rule_of(*zip(*path, strict=True), se=2)
+    size, warning = rule.suggest()
+    against = rule.against_best if warning else rule.against_reference
+    assert size >= rule.suggest(tolerance=4)[0]
+    assert against.table["diff"][size] >= -4
+    assert size in rule.about_as_good(size)
+
+
+def test_several_modest_effects_are_all_kept_and_the_summary_says_what_less_would_cost():
+    effects = np.r_[1.5, 0.7, 0.4, 0.3, np.zeros(3)]
+    selection = select(with_effects(effects, rows=120).reference())
+    size, table = selection.suggest_size(), selection.table
+    assert set(selection.ranking[:size]) >= {"x0", "x1", "x2", "x3"}
+    found = re.search(r"size (\d+) gives up (\d+)% .*? interval (\d+)% to (\d+)%", text(selection))
+    lost, error = 100 * (1 - table.gain_kept[size]), 196 * table.gain_kept_se[size]
+    expected = np.clip([size, lost, lost - error, lost + error], 0, 100)
+    assert [*map(int, found.groups())] == pytest.approx(expected, abs=0.5)
+    smaller = (table.gain_kept >= 0.9).idxmax()
+    assert smaller < size
+    assert f"Size {smaller} keeps at least 90% of that gain" in text(selection)
+    assert "gain_kept" in selection._repr_html_()
+    assert "full fit" not in text(selection)
+
+
+def test_where_no_panel_comes_close_it_says_to_use_the_full_fit():
+    assert "Use the full fit" in text(select(falling_short().reference()))
+
+
+def test_noise_gets_no_term_and_no_claim_that_none_matters():
+    found = text(select(with_effects(np.zeros(8)).reference()))
+    assert "which is not evidence that they don't" in found
+    assert "gives up" not in found
+
+
+@pytest.mark.parametrize(
+    ("effect", "options", "deals"),
+    [
+        (0.3, {}, MOST_DEALS),
+        (0.3, {"folds": 5}, 1),
+        (0.3, {"groups": np.arange(150) % 5}, 1),
+        (3, {}, 1),
+    ],
+)
+def test_the_default_folds_are_dealt_again_while_the_size_is_in_doubt(effect, options, deals):
+    case, held = with_effects([effect, 0], draws=30), []
+
+    def refit(rows, seed):
+        held.append(np.setdiff1d(np.arange(150), rows))
+        return case.refit(rows, seed)
+
+    selection = select(case.reference(refit=refit), validate="kfold", **options)
+    assert len({tuple(rows) for rows in held}) == len(held) == 5 * deals
+    assert (np.bincount(np.concatenate(held)) == deals).all()
+    # Each row still counts once.
+    assert selection.table.elpd[0] == pytest.approx(selection.pointwise.elpd.unstack()[0].sum())
+    assert (f"dealt into folds {MOST_DEALS} times" in text(selection)) == (deals > 1)
+
+
+def test_on_wide_data_loo_s_kl_is_that_on_fresh_rows():
+    """With the row left in the search, it would be about half of that."""
+    reported, fresh = [], []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = rng.normal(size=(1040, 200))
+        mean = X[:, :30].sum(axis=1) / 5
+        y, eta = mean[:40] + rng.normal(size=40), mean[:40] + rng.normal(0, 1e-3, (20, 1))
+        reference = pms.Reference(X[:40], y, eta, family="gaussian", dispersion=np.ones(20))
+        selection = select(reference, max_size=6, clusters=1)
+        missed = np.mean((mean[40:] - selection.submodel(6).predict(X[40:])) ** 2)
+        fresh.append(np.log1p(missed / np.mean((y - mean[:40]) ** 2)) / 2)
+        reported.append(selection.table.held_out_kl[6])
+    assert selection.validation == "loo"
+    assert np.mean(reported) == pytest.approx(np.mean(fresh), rel=0.2)
+
+
+def test_wide_data_that_can_be_refitted_gets_k_fold():
+    case = simulate("gaussian", rows=20, columns=25, draws=20, prior_sd=0.01)
+    selection = select(case.reference(refit=case.refit), max_size=1, clusters=1)
+    assert "K-fold, because LOO flatters" in text(selection)
