@@ -1,9 +1,8 @@
-"""Grades and classes: `python -m benchmarks.levels [time] [search] [wide] [lasso] [noise]`.
+"""Grades and classes: `python -m benchmarks.levels [time] [search] [wide] [noise]`.
 
 time: the whole job beside a logistic one on the same columns.
 search: the search beside one fit by `polr` or `multinom` for each candidate and cluster.
 wide: convergence on cervical and srbct.
-lasso: the submodel beside glmnet's grouped lasso on srbct, with everything inside outer folds.
 noise: the size that is suggested where no column matters.
 """
 
@@ -13,12 +12,11 @@ import warnings
 import numpy as np
 import pandas as pd
 from scipy.special import expit
-from sklearn.model_selection import RepeatedStratifiedKFold
 
 import pmshrink as pms
 from benchmarks.common import median_time, read, timed
 from benchmarks.problems import SIGNALS, simulate
-from benchmarks.rivals import grouped_lasso, level_projections
+from benchmarks.rivals import level_projections
 from pmshrink._base.arrays import Floats
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.clusters import cluster_labels, cluster_targets
@@ -131,26 +129,6 @@ def wide() -> None:
             print(name, f"{seconds:.1f} s", {k: fit.diagnostics[k] for k in shown}, flush=True)
 
 
-def lasso() -> None:
-    (X, y, family), results = load("srbct"), []
-    codes = np.unique(y, return_inverse=True)[1]
-    folds = RepeatedStratifiedKFold(n_splits=5, n_repeats=2, random_state=0)
-    for train, held in folds.split(X, y):
-        rows, new = X.iloc[train], X.iloc[held]
-        fit = pms.Model(rows, y.iloc[train], family=family).fit(**QUIET)
-        small = pms.select(fit, **QUIET).submodel()
-        for model, (terms, chances) in {
-            "reference": (X.shape[1], fit.predict(new).to_numpy()),
-            "submodel": (small.size, small.predict(new).to_numpy()),
-            "lasso": grouped_lasso(rows, codes[train], new),
-        }.items():
-            own = chances[np.arange(len(held)), codes[held]].clip(min=1e-5)
-            wrong = np.mean(chances.argmax(axis=1) != codes[held])
-            results.append([model, terms, wrong, -np.log(own).mean()])
-    found = pd.DataFrame(results, columns=["model", "terms", "wrong", "log loss"])
-    print(found.groupby("model", sort=False).agg(["mean", "sem"]).round(3).to_string())
-
-
 def noise() -> None:
     sizes = []
     for seed in range(20):
@@ -164,6 +142,6 @@ def noise() -> None:
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"time": time, "search": search, "wide": wide, "lasso": lasso, "noise": noise}
+    parts = {"time": time, "search": search, "wide": wide, "noise": noise}
     for part in sys.argv[1:] or parts:
         parts[part]()

@@ -1,15 +1,13 @@
-"""Small panels from wide data: `python -m benchmarks.panels [NAME ...]`.
+"""The default panel beside the lasso on real studies: `python -m benchmarks.panels [NAME ...]`.
 
-Our two searches beside the lasso, the relaxed lasso and abess, with everything inside the outer
-folds. Needs Rscript with glmnet, and `pip install abess`. With no name it runs every study, and
-draws docs/images/panels.png.
+Everything runs inside five outer folds. Needs Rscript with glmnet. With no name it runs every
+study, and draws docs/images/panels.png.
 """
 
 import sys
 import warnings
 from pathlib import Path
 
-import abess
 import joblib
 import matplotlib.pyplot as plt
 import numpy as np
@@ -18,104 +16,111 @@ from scipy.stats import gmean
 
 import pmshrink as pms
 from benchmarks.rivals import glmnet
-from benchmarks.studies import REAL, SIMULATED, Split, splits
-from pmshrink.plots.canvas import COLOURS, DASHES
+from benchmarks.studies import FAMILIES, JUDGING, SHORT_CHAINS, TALL, TUNING, Split, splits
+from pmshrink.plots.canvas import BLUE, VERMILION, plain_log_ticks
 
-REPEATS, LARGEST = 2, 20
+#: The largest size at which searches are compared, and the largest at which the lasso is drawn.
+COMPARED, TRACED = 20, 80
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
-METHODS = {
-    "new_rows": "pmshrink",
-    "plain": "Plain search",
-    "lasso": "Lasso",
-    "relaxed": "Relaxed lasso",
-    "abess": "abess",
+WIDE = {"tuning": list(TUNING), "judging": list(JUDGING), "all wide": [*TUNING, *JUDGING]}
+KINDS = {
+    "continuous, binary": ["gaussian", "binomial"],
+    "classes, grades": ["multinomial", "ordinal"],
+    "survival": ["survival"],
 }
 
 
-def best_subset(split: Split, size: int) -> np.ndarray:
-    kinds = {"gaussian": abess.LinearRegression, "binomial": abess.LogisticRegression}
-    model = kinds.get(split.family, abess.CoxPHSurvivalAnalysis)(support_size=[size])
-    model.fit(split.X.to_numpy(), split.y)
-    return split.new.to_numpy() @ model.coef_ + (split.family != "survival") * model.intercept_
-
-
 def scores(name: str, number: int, split: Split) -> pd.DataFrame:
+    """Each method's terms, error and accuracy in one outer fold."""
     warnings.simplefilter("ignore")
-    fit = split.model().fit(**QUIET)
-    ours, plain = pms.select(fit, **QUIET), pms.select(fit, search="plain", validate=None, **QUIET)
-    small = ours.submodel()
-    rows = [("reference", 0, split.error_of(fit)), ("suggested", small.size, split.error_of(small))]
-    for size in range(1, LARGEST + 1):
-        rows.append(("new_rows", size, split.error_of(ours.submodel(size))))
-        rows.append(("plain", size, split.error_of(plain.submodel(size))))
-        rows.append(("abess", size, split.error(best_subset(split, size))))
-    theirs = glmnet(split.X, split.y, split.new, split.family, LARGEST).drop("seconds")
-    for label, (terms, *eta) in theirs.iterrows():
+    fit = split.model().fit(**SHORT_CHAINS, **QUIET)
+    ours = pms.select(fit, **QUIET)
+    plain = pms.select(fit, search="plain", validate=None, **QUIET)
+    models = [("suggested", ours.submodel())]
+    models += [("by elpd alone", ours.submodel(ours.suggest_size(tolerance=4)))]
+    for method, path in {"path": ours, "plain": plain}.items():
+        models += [(method, path.submodel(size + 1)) for size in range(len(path.ranking))]
+    found = [(method, model.size, split.predicted_by(model)) for method, model in models]
+    found.append(("reference", split.X.shape[1], reference := split.predicted_by(fit)))
+    theirs = glmnet(split.X, split.y, split.new, split.family, TRACED).drop("seconds")
+    for label, (terms, *predicted) in theirs.iterrows():
         method, _, size = label.partition(":")
-        rows.append((method, int(size or terms), split.error(np.array(eta))))
-    return pd.DataFrame(rows, columns=["method", "size", "error"]).assign(study=name, split=number)
+        found.append((method, int(size or terms), np.reshape(predicted, reference.shape, "F")))
+    rows = [
+        (method, terms, split.error(each), split.accuracy(each)) for method, terms, each in found
+    ]
+    table = pd.DataFrame(rows, columns=["method", "terms", "error", "accuracy"])
+    return table.assign(study=name, fold=number)
 
 
 def report(found: pd.DataFrame) -> None:
     def show(title: str, table: pd.DataFrame) -> None:
         print(f"\n{title}\n{table.round(3).to_string()}")
 
-    def of(method: str, column: str = "error") -> pd.Series:
-        return found[found.method == method].set_index(["study", "split"])[column]
+    def over_halves(table: pd.DataFrame) -> pd.DataFrame:
+        halves = {half: table[table.index.isin(names)] for half, names in WIDE.items()}
+        for kind, families in KINDS.items():
+            halves[kind] = halves["all wide"].loc[
+                lambda t, f=families: t.index.map(FAMILIES).isin(f)
+            ]
+        means = {half: own.apply(gmean) for half, own in halves.items() if len(own)}
+        return pd.DataFrame(means | {"worst": halves["all wide"].max()}).T
 
-    reference = of("reference").groupby("study", sort=False).mean()
-    curves = found[found.method.isin(METHODS)].pivot_table("error", ["study", "size"], "method")
-    relative = curves.div(reference, axis=0, level="study")[list(METHODS)]
-    for size in (2, 3, 5):
-        at = relative.xs(size, level="size").loc[reference.index]
-        show(f"Error over the reference's, at {size} terms", at.T.assign(mean=at.mean()).T)
-    excess = relative.query("size >= 2").groupby("study").mean().loc[reference.index] - 1
-    means = {"real": excess[excess.index.isin(REAL)].mean(), "all": excess.mean()}
-    show("Excess over the reference, sizes 2 to 20", excess.T.assign(**means).T)
-    table = {}
-    for method in ("suggested", "cv.glmnet"):
-        table[f"{method} terms"] = of(method, "size").groupby("study").mean()
-        table[f"{method} error"] = of(method).groupby("study").mean()
-    # A repeat of the folds has the same rows, so it doesn't make a real study's error any smaller.
-    independent = pd.Series({name: 5 if name in REAL else 5 * REPEATS for name in reference.index})
-    table["its se"] = of("cv.glmnet").groupby("study").std() / np.sqrt(independent)
-    gaps = of("suggested") - of("cv.glmnet")
-    table["se of the gap"] = gaps.groupby("study").std() / np.sqrt(independent)
-    table = pd.DataFrame(table).loc[reference.index].assign(reference=reference)
-    show("The default submodel beside cv.glmnet", table)
-    for what in ("terms", "error"):
-        print(
-            f"Ratio of {what}: {gmean(table[f'suggested {what}'] / table[f'cv.glmnet {what}']):.3f}"
+    by_method = found.groupby(["method", "study"], sort=False)[["terms", "error", "accuracy"]]
+    means, errors = by_method.mean(), by_method.sem()
+    lasso, reference = means.loc["cv.glmnet"], means.loc["reference"]
+    for method in ("suggested", "by elpd alone"):
+        own = means.loc[method]
+        ratios = pd.DataFrame(
+            {
+                "error / lasso's": own.error / lasso.error,
+                "terms / lasso's": own.terms.clip(lower=1) / lasso.terms,
+                "error / reference's": own.error / reference.error,
+            }
         )
+        show(method, pd.concat([ratios, over_halves(ratios)]))
+    shown = {method: means.loc[method] for method in ("suggested", "cv.glmnet", "reference")}
+    show("Means", pd.concat(shown | {"the lasso's SE": errors.loc["cv.glmnet"]}, axis=1))
+    small = found[found.terms.between(2, COMPARED)]
+    curves = small.pivot_table("error", ["study", "terms"], "method")[["path", "plain", "lasso"]]
+    relative = curves.dropna().groupby("study").agg(gmean).div(reference.error, axis=0)
+    title = f"Error over the reference's, at 2 to {COMPARED} terms"
+    show(title, pd.concat([relative, over_halves(relative)]))
 
 
 def draw(found: pd.DataFrame, path: Path) -> None:
-    figure, axes = plt.subplots(2, 4, figsize=(11, 5.6), sharex=True, layout="constrained")
-    for ax, (name, study) in zip(axes.flat, found.groupby("study", sort=False), strict=True):
-        curves = study[study.method.isin(METHODS)].pivot_table("error", "size", "method")
-        for at, (method, label) in enumerate(METHODS.items()):
-            style = {"color": COLOURS[at], "linewidth": 1.2 if at else 2.2, "zorder": 5 - at}
-            ax.plot(curves[method], DASHES[at % 4], label=label, **style)
-        reference = study[study.method == "reference"].error.mean()
-        ax.axhline(reference, color="0.4", linewidth=0.8, label="All columns", zorder=0)
-        # Only abess, which overfits by far on some studies, may run off the top.
-        low, high = min(reference, curves.min().min()), curves.drop(columns="abess").max().max()
-        ax.set(title=name, xticks=[1, 5, 10, 15, 20])
-        ax.set_ylim(low - 0.05 * (high - low), high + 0.2 * (high - low))
+    names = WIDE["all wide"]
+    figure, axes = plt.subplots(3, 5, figsize=(11, 6.6), sharex=True, layout="constrained")
+    for ax, name in zip(axes.flat, names, strict=False):
+        study = found[found.study == name]
+        means = study.groupby("method")[["terms", "error"]].mean()
+        curves = study.pivot_table("error", ["method", "terms"], "fold").dropna().mean(axis=1)
+        ax.plot(curves["path"], color=BLUE, label="pmshrink, by size")
+        ax.plot(*means.loc["suggested"], "o", color=BLUE, ms=8, label="Its default panel")
+        ax.plot(curves["lasso"], "--", color=VERMILION, lw=1, label="Lasso, by size")
+        ax.plot(*means.loc["cv.glmnet"], "s", color=VERMILION, label="cv.glmnet")
+        ax.axhline(means.error["reference"], color="0.4", lw=0.8, label="Full model", zorder=0)
+        ax.set(title=name, xscale="log")
+        # The end of the lasso's path, which can overfit by far, may run off the top.
+        low, high = curves[["path", "lasso"]].min(), max(curves["path"].max(), curves["lasso"][1])
+        low, high = min(low, means.error["reference"]), max(high, means.error["suggested"])
+        ax.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
+        ax.tick_params(labelbottom=True)
+        plain_log_ticks(ax.xaxis)
+        ax.set_xticks([1, 3, 10, 30, 100])
         ax.spines[["top", "right"]].set_visible(False)
+    axes.flat[-1].legend(*ax.get_legend_handles_labels(), loc="center", frameon=False)
+    axes.flat[-1].axis("off")
     figure.supxlabel("Terms")
     figure.supylabel("Held-out error")
-    figure.legend(
-        *ax.get_legend_handles_labels(), loc="outside upper center", ncols=6, frameon=False
-    )
     figure.savefig(path, dpi=110)
 
 
 def main(names: list[str]) -> pd.DataFrame:
     jobs = (
         joblib.delayed(scores)(name, number, split)
-        for name in names or [*REAL, *SIMULATED]
-        for number, split in enumerate(splits(name, REPEATS))
+        for name in names or [*WIDE["all wide"], *TALL]
+        for number, split in enumerate(splits(name))
     )
     return pd.concat(joblib.Parallel(-1)(jobs), ignore_index=True)
 

@@ -28,21 +28,17 @@ def run_r(script: str, files: Mapping[str, Any], *arguments: object) -> str:
 def glmnet(
     X: pd.DataFrame, y: Floats, new: pd.DataFrame, family: str, sizes: int = 0
 ) -> pd.DataFrame:
-    """By method: the `terms` kept, and then each new row's linear predictor.
+    """By method: the `terms` kept, and then the new rows' predictions, one class after another.
 
-    For survival, `y` has the time and the status as columns. Beside "cv.glmnet" are "lasso:1",
-    "relaxed:1" and so on up to `sizes`.
+    For survival, `y` has the time and the status as columns. Grades and classes get the grouped
+    multinomial lasso. Beside "cv.glmnet" are "lasso:1" and so on up to `sizes`, and "seconds".
     """
-    theirs = "cox" if family == "survival" else family
-    printed = run_r("rivals.R", {"X": X, "y": y, "new": new}, len(X), len(new), theirs, sizes)
+    theirs = {"survival": "cox", "ordinal": "multinomial"}.get(family, family)
+    coded = pd.get_dummies(pd.concat([X, new]), drop_first=True)
+    files = {"X": coded[: len(X)], "y": y, "new": coded[len(X) :]}
+    printed = run_r("rivals.R", files, len(X), len(new), theirs, sizes)
     table = pd.read_csv(io.StringIO(printed), sep=r"\s+", header=None, index_col=0)
     return table.rename(columns={1: "terms"})
-
-
-def grouped_lasso(X: pd.DataFrame, codes: Floats, new: pd.DataFrame) -> tuple[int, Floats]:
-    """The terms that `cv.glmnet` keeps for all classes, and the new rows x classes."""
-    terms, *chances = run_r("grouped.R", {"X": X, "y": codes, "new": new}, len(X), len(new)).split()
-    return int(terms), np.array(chances, float).reshape(len(new), -1)
 
 
 def level_projections(

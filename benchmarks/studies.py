@@ -1,4 +1,4 @@
-"""Wide studies, split into the rows that every method is given and those that judge it."""
+"""Real studies, split into the rows that every method is given and those that judge it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,28 +6,45 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import expit, logsumexp
-from sklearn.model_selection import RepeatedKFold, RepeatedStratifiedKFold
+from sklearn.model_selection import KFold, StratifiedKFold
+from sksurv.metrics import concordance_index_censored
 
 import pmshrink as pms
-from benchmarks.common import load, load_survival, read
+from benchmarks.common import load_survival, read
 from benchmarks.problems import censored_times
 from pmshrink._base.arrays import Floats
 
-REAL = {"riboflavin": "gaussian", "ovarian": "binomial", "srbct": "binomial", "sorlie": "survival"}
-#: The family, and how many columns have effects.
-SIMULATED = {
-    "sparse linear": ("gaussian", 5),
-    "sparse logistic": ("binomial", 5),
-    "many linear": ("gaussian", 60),
-    "many logistic": ("binomial", 60),
+#: The family of each wide study on which constants may be chosen.
+TUNING = {
+    "riboflavin": "gaussian",
+    "cookie": "gaussian",
+    "ovarian": "binomial",
+    "gravier": "binomial",
+    "srbct": "multinomial",
+    "breast_tcga": "multinomial",
+    "sorlie": "survival",
 }
-ROWS, COLUMNS, FRESH, MODULE = 100, 1000, 2000, 10
+#: The other wide studies only judge.
+JUDGING = {
+    "wheat": "gaussian",
+    "eyedata": "gaussian",
+    "west": "binomial",
+    "cervical": "ordinal",
+    "glioma": "multinomial",
+    "dlbcl": "survival",
+    "chop": "survival",
+}
+TALL = {"diabetes": "gaussian", "heart": "binomial", "sonar": "binomial", "pbc": "survival"}
+FAMILIES = TUNING | JUDGING | TALL
+OUTER_FOLDS = 5
+#: Two chains of 370 sweeps, as default fits of some wide studies take minutes.
+SHORT_CHAINS = {"method": "gibbs", "chains": 2, "tune": 70, "draws": 100, "thin": 3}
 
 
 class Split(NamedTuple):
     family: str
     X: pd.DataFrame
-    #: For survival, with the time and the status as columns.
+    #: Classes are coded from 0. For survival, the time and the status are its columns.
     y: Floats
     new: pd.DataFrame
     new_y: Floats
@@ -37,52 +54,55 @@ class Split(NamedTuple):
             return pms.Model(self.X, self.y[:, 0], status=self.y[:, 1])
         return pms.Model(self.X, self.y, family=self.family)
 
-    def error_of(self, result: pms.Fit | pms.Submodel) -> float:
+    def predicted_by(self, result: pms.Fit | pms.Submodel) -> Floats:
+        """The new rows' means or chances; for survival, their log relative hazards."""
         if self.family == "survival":
-            return self.error(result.mean_linear_predictor(self.new))
-        return self.error(result.family.link(result.predict(self.new).to_numpy()))
+            return result.mean_linear_predictor(self.new)
+        return result.predict(self.new).to_numpy()
 
-    def error(self, eta: Floats) -> float:
+    def error(self, predicted: Floats) -> float:
         """The mean squared error, the log loss, or minus Cox's log partial likelihood an event."""
         y = self.new_y
         if self.family == "gaussian":
-            return float(np.mean((y - eta) ** 2))
-        if self.family == "binomial":
-            # As in cv.glmnet, no one row may cost more than a probability of 1e-5 does.
-            return float(-np.log(expit((2 * y - 1) * eta).clip(min=1e-5)).mean())
-        at_risk = y[:, 0] >= y[y[:, 1] == 1, :1]
-        return float(np.mean(logsumexp(eta[None], axis=1, b=at_risk) - eta[y[:, 1] == 1]))
+            return float(np.mean((y - predicted) ** 2))
+        if self.family == "survival":
+            at_risk, died = y[:, 0] >= y[y[:, 1] == 1, :1], y[:, 1] == 1
+            return float(np.mean(logsumexp(predicted[None], axis=1, b=at_risk) - predicted[died]))
+        own = _by_class(predicted)[np.arange(len(y)), y.astype(int)]
+        # As in cv.glmnet, no one row may cost more than a probability of 1e-5 does.
+        return float(-np.log(own.clip(min=1e-5)).mean())
+
+    def accuracy(self, predicted: Floats) -> float:
+        """The share of classes that are right, or Harrell's C. A Gaussian outcome has none."""
+        y = self.new_y
+        if self.family == "gaussian":
+            return np.nan
+        if self.family == "survival":
+            return concordance_index_censored(y[:, 1] == 1, y[:, 0], predicted)[0]
+        return float(np.mean(_by_class(predicted).argmax(axis=1) == y))
 
 
-def splits(name: str, repeats: int) -> Iterator[Split]:
-    """Five outer folds for each repeat; or as many simulations, each judged on fresh rows."""
-    if name in SIMULATED:
-        family, count = SIMULATED[name]
-        for seed in range(5 * repeats):
-            rng = np.random.default_rng([14, count, len(family), seed])
-            X = modules(ROWS + FRESH, COLUMNS, MODULE, 0.7, rng)
-            eta = X.iloc[:, rng.choice(COLUMNS, count, replace=False)] @ rng.choice([-1, 1], count)
-            y = outcome(
-                family, eta.to_numpy() / eta.std() * (2 if family == "gaussian" else 3), rng
-            )
-            yield Split(family, X[:ROWS], y[:ROWS], X[ROWS:], y[ROWS:])
-        return
-    X, y = real(name)
-    kind = RepeatedKFold if REAL[name] == "gaussian" else RepeatedStratifiedKFold
-    folds = kind(n_splits=5, n_repeats=repeats, random_state=0)
+def _by_class(chances: Floats) -> Floats:
+    return chances if chances.ndim > 1 else np.column_stack([1 - chances, chances])
+
+
+def splits(name: str) -> Iterator[Split]:
+    """A study's outer folds."""
+    (X, y), family = real(name), FAMILIES[name]
+    kind = KFold if family == "gaussian" else StratifiedKFold
+    folds = kind(OUTER_FOLDS, shuffle=True, random_state=0)
     for train, held in folds.split(X, y if y.ndim == 1 else y[:, 1]):
-        yield Split(REAL[name], X.iloc[train], y[train], X.iloc[held], y[held])
+        yield Split(family, X.iloc[train], y[train], X.iloc[held], y[held])
 
 
 def real(name: str) -> tuple[pd.DataFrame, Floats]:
-    if name == "sorlie":
+    """A study's predictors, and its outcome as `Split` holds it."""
+    if FAMILIES[name] == "survival":
         X, *y = load_survival(name)
         return X, np.column_stack(y)
-    if name == "srbct":
-        X = read(name)
-        return X, 1.0 * (X.pop("class") == "EWS").to_numpy()
-    X, y = load(name)
-    return X, y.to_numpy(float)
+    X = read(name)
+    y = X.pop("y" if "y" in X else X.columns[0]).to_numpy()
+    return X, y if FAMILIES[name] == "gaussian" else 1.0 * np.unique(y, return_inverse=True)[1]
 
 
 def modules(

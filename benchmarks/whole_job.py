@@ -1,7 +1,6 @@
-"""The whole job, a fit and a validated selection, beside an earlier checkout and `cv.glmnet`.
+"""The whole job, a fit and a validated selection, beside `cv.glmnet`.
 
-`python -m benchmarks.whole_job CHECKOUT [NAME ...]`, where CHECKOUT is a copy of commit 3f119e3
-with its kernels built. Needs Rscript with glmnet (Debian: r-cran-glmnet).
+`python -m benchmarks.whole_job [NAME ...]`. Needs Rscript with glmnet (Debian: r-cran-glmnet).
 """
 
 import json
@@ -19,8 +18,6 @@ from benchmarks.common import DATA, load, timed
 from benchmarks.problems import SIGNALS, simulate
 
 HERE = Path(__file__).resolve().parent
-#: An earlier checkout's job is stopped after this long, and its time is then a lower bound.
-PATIENCE = 60
 REAL = [
     "heart",
     "diabetes",
@@ -37,7 +34,7 @@ SIMULATED = {
     "gaussian 102 x 5,966": ("gaussian", 102, 5966),
     "separable 72 x 7,129": ("separable", 72, 7129),
 }
-#: These are timed beside `cv.glmnet` alone: the earlier checkout takes many minutes.
+#: These are left out of the geometric mean.
 LARGE = {
     "binomial 500 x 5,000": ("binomial", 500, 5000),
     "poisson 200 x 2,000": ("poisson", 200, 2000),
@@ -73,25 +70,13 @@ def table_of(name: str) -> tuple[pd.DataFrame, str]:
     return X.assign(y=1 * y), "binomial" if y.nunique() == 2 else "gaussian"
 
 
-def python(
-    checkout: Path, script: str, *arguments: str, patience: float | None = None, **env: str
-) -> str:
+def python(script: str, *arguments: str, **env: str) -> str:
     return subprocess.check_output(
         [sys.executable, HERE / "jobs" / script, *arguments],
-        env=os.environ | {"PYTHONPATH": str(checkout)} | env,
+        env=os.environ | {"PYTHONPATH": str(HERE.parent)} | env,
         text=True,
         stderr=subprocess.DEVNULL,
-        timeout=patience,
     )
-
-
-def time_job(checkout: Path, path: Path, family: str, patience: float | None = None) -> dict:
-    try:
-        return json.loads(
-            python(checkout, "fit_and_select.py", str(path), family, patience=patience)
-        )
-    except subprocess.TimeoutExpired:
-        return {"fit": np.nan, "select": np.nan, "total": patience - 5}  # less the imports
 
 
 def time_glmnet(table: pd.DataFrame, family: str, folder: Path) -> float:
@@ -103,34 +88,29 @@ def time_glmnet(table: pd.DataFrame, family: str, folder: Path) -> float:
     return float(subprocess.check_output(command, text=True))
 
 
-def first_use(checkout: Path) -> float:
+def first_use() -> float:
     """The README's example on heart, in a new process with empty caches."""
     with tempfile.TemporaryDirectory() as cache:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-        return timed(lambda: python(checkout, "readme.py", str(DATA / "heart.csv"), **caches))[0]
+        return timed(lambda: python("readme.py", str(DATA / "heart.csv"), **caches))[0]
 
 
-def main(earlier: Path, names: list[str]) -> None:
+def main(names: list[str]) -> None:
     rows = {}
     for name in names or [*REAL, "srbct", *SIMULATED, *LARGE]:
         table, family = table_of(name)
         with tempfile.TemporaryDirectory() as folder:
             table.to_pickle(path := Path(folder, "table.pkl"))
-            now = time_job(HERE.parent, path, family)
-            before = {} if name in LARGE else time_job(earlier, path, family, PATIENCE)
+            ours = json.loads(python("fit_and_select.py", str(path), family))
             glmnet = time_glmnet(table, family, Path(folder))
-        rows[name] = now | {"before": before.get("total"), "size before": before.get("size")}
-        rows[name] |= {"glmnet": glmnet, "times glmnet": now["total"] / glmnet}
-        rows[name]["speed-up"] = before.get("total", np.nan) / now["total"]
+        rows[name] = ours | {"glmnet": glmnet, "times glmnet": ours["total"] / glmnet}
         print(name, rows[name], flush=True)
     found = pd.DataFrame(rows).T.infer_objects()
     print(found.round(2).to_string())
-    for column in ("speed-up", "times glmnet"):
-        print(f"Geometric mean {column}: {gmean(found[column].drop(LARGE, errors='ignore')):.1f}")
+    print(f"Geometric mean: {gmean(found['times glmnet'].drop(LARGE, errors='ignore')):.1f}")
     if not names:
-        before, now = first_use(earlier), first_use(HERE.parent)
-        print(f"First use: {before:.1f} s before, and {now:.1f} s now: {before / now:.1f} times")
+        print(f"First use: {first_use():.1f} s")
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), sys.argv[2:])
+    main(sys.argv[1:])

@@ -21,10 +21,7 @@ with warnings.catch_warnings(record=True, action="always") as caught:
     fitted = time.perf_counter()
     selection = select(fit, seed=1, progress=False)
     end = time.perf_counter()
-    try:
-        size = selection.suggest_size()
-    except ValueError:  # 3f119e3 may have no answer
-        size = None
+    size = selection.suggest_size()
 found = {"fit": fitted - start, "select": end - fitted, "total": end - start, "size": size}
 troubled = any(warning.category is pms.SamplingWarning for warning in caught)
 print(json.dumps(found | {"validation": selection.validation, "converged": not troubled}))
