@@ -81,9 +81,8 @@ plt.show()
 
 # %%
 # The searches agree on the first few terms, and then begin to differ. Disagreement is a warning,
-# but agreement is no proof: no term from the fifth on has an effect, and many of them are chosen
-# nearly every time. Leaving out one row changes the data very little. ``folds=5`` is a harder
-# test, at the cost of five refits.
+# but agreement is no proof: no term from the fifth on has an effect, however often it is chosen.
+# Any two folds share most of their training rows.
 #
 # Nor does absence mean that a marker is unrelated to the outcome. ``m6`` predicts it nearly as well
 # as ``m3`` does, but adds nothing once ``m3`` is in.

@@ -46,7 +46,8 @@ fit = pms.Model.from_formula("grade ~ . - cause", patients).fit(seed=1, progress
 print(fit.summary(max_rows=5))
 
 # %%
-# Two markers predict as well as all 40. An odds ratio is that of a higher grade.
+# The two real markers come first. The panel also keeps a few weak ones, as the full model does.
+# Being chosen is no proof of an effect. An odds ratio is that of a higher grade.
 
 selection = pms.select(fit, max_size=8, seed=1, progress=False)
 pms.plot_performance(selection)
