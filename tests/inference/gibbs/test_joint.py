@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pmshrink.families import FAMILIES
+from pmshrink.families.survival import STEP_SCALE
 from pmshrink.inference.gibbs import augmentations
 from pmshrink.priors.mixture import ScaleMixture
 from tests.inference.gibbs import joint
@@ -194,7 +195,7 @@ def test_each_move_alone(move, family):
 
 def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
     def wider(rng):
-        return centred_walk(rng.standard_t(3, 2))
+        return centred_walk(1.5 * STEP_SCALE * rng.standard_t(3, 2))
 
     monkeypatch.setitem(PARAMETER_PRIORS, "log_baseline_hazard", wider)
     world = world_of(REGULARIZED, "survival", "wide")
