@@ -1,6 +1,5 @@
 """`select`: rank the terms, project onto each size, and validate the whole procedure."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -148,8 +147,11 @@ def select(
             break
 
     notes = [*repeated.held_out.notes, *warning_notes(repeated.held_out), *notes]
-    with suppress(ValueError):  # the user's max_size left no size to suggest
+    try:
         size = rule.suggest()[0]
+    except ValueError:
+        pass  # the user's max_size left no size to suggest
+    else:
         notes += cost_notes(rule, kl, size)
         notes += [_STILL_IMPROVING.format(procedure.max_size)] if is_short else []
         notes += absorbed_notes(run, size) if groups is None else []
