@@ -21,7 +21,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.clusters import cluster_labels, cluster_targets
 from pmshrink.selection.search import forward_search
-from pmshrink.selection.solver_table import solver_for
+from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import TermSpace
 
 SHAPES = (150, 40), (300, 20), (700, 10), (3000, 25), (120, 600), (200, 2000)

@@ -14,8 +14,13 @@ from pmshrink.inference.methods import refit_work
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import DrawsOverGaps, GappyRows, LinearDraws, ReferenceDraws
-from pmshrink.selection.reference import Projecting, Reference
+from pmshrink.selection.references.draws import (
+    DrawsOverGaps,
+    GappyRows,
+    LinearDraws,
+    ReferenceDraws,
+)
+from pmshrink.selection.references.reference import Projecting, Reference
 
 
 @dataclass(eq=False)

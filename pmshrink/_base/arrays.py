@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 type Floats = NDArray[np.float64]
 type Ints = NDArray[np.intp]
 type Bools = NDArray[np.bool_]
+#: Some of the rows or draws, by position.
+type Pick = Ints | slice
 
+ALL = slice(None)
 BLOCK_CELLS = 2**22  # 32 MB of doubles
 
 

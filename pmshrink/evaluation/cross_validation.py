@@ -16,7 +16,7 @@ from pmshrink.evaluation.subject import Recipe, Subject, score_all_rows, score_d
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.families import Family
 from pmshrink.refit import ModelRefitter
-from pmshrink.selection.reference import Refitter
+from pmshrink.selection.references.reference import Refitter
 from pmshrink.validation.folds import Fold, make_folds
 from pmshrink.validation.group_notes import held_out_notes, new_group_shares
 from pmshrink.validation.kfold import FoldResult, gathered, over_folds

@@ -11,8 +11,8 @@ from pmshrink._base.text import counted, listed
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.references.reference import Reference
 
 
 def exported_roles(models: Mapping[str, object], exported: bool) -> set[str]:

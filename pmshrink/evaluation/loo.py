@@ -11,9 +11,9 @@ from pmshrink._base.options import draw_seed
 from pmshrink._base.workers import worker_threads
 from pmshrink.evaluation.subject import DRAWS_FOR_ALL_ROWS, Subject, score_all_rows
 from pmshrink.evaluation.training_variance import USUAL_SHARE
-from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.procedure import Procedure
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.draws import StoredDraws
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.validating.plan import ValidationPlan
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.folds import DEFAULT_FOLDS

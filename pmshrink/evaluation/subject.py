@@ -15,10 +15,10 @@ from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.results import Submodel
-from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.one_point import one_point_draw
 from pmshrink.selection.procedure import Procedure
-from pmshrink.selection.reference import Reference, reference_from
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.submodels import Origin
 from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 

@@ -68,7 +68,7 @@ class Family(ABC):
     #: The range of the mean, and the size of `eta` past which the mean is at an end of it.
     mean_range: ClassVar[tuple[float, float]]
     largest_eta: ClassVar[float]
-    #: How `selection/solver_table.py` projects its means: least squares, or a case of `_proj.pyx`.
+    #: How `selection/solvers/table.py` projects its means: least squares, or a case of `_proj.pyx`.
     projection: ClassVar[str]
     #: How `inference/gibbs/` makes its rows Gaussian; None if that sampler doesn't cover it.
     augmentation: ClassVar[str | None]

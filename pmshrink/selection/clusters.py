@@ -11,8 +11,8 @@ from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
-from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.solver_table import means_of, target_width
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.solvers.table import means_of, target_width
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.cases import sums_by
 

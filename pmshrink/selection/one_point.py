@@ -18,10 +18,10 @@ from pmshrink.families import Family, Observations
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.clusters import cluster_targets
-from pmshrink.selection.draws import LinearDraws
 from pmshrink.selection.projection import TOLERANCE
-from pmshrink.selection.solver_table import solver_for
-from pmshrink.selection.solvers import ProjectionError
+from pmshrink.selection.references.draws import LinearDraws
+from pmshrink.selection.solvers.base import ProjectionError
+from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import TermSpace
 
 # A known group's effect should match its predictions, not be shrunk again. An SD this large on the

@@ -10,7 +10,7 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, cluster_labels, cluster_targets
 from pmshrink.selection.projection import Projected, project_path
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path, forward_search
 from pmshrink.selection.space import IN_SPAN, TermSpace
 

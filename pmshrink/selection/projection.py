@@ -12,9 +12,9 @@ from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.draws import ReferenceDraws
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solver_table import means_of, solver_for, target_width
+from pmshrink.selection.solvers.table import means_of, solver_for, target_width
 from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.

@@ -13,8 +13,8 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.new_rows import Penalty, with_copies_pooled
-from pmshrink.selection.solver_table import solver_for
-from pmshrink.selection.solvers import ProjectionError
+from pmshrink.selection.solvers.base import ProjectionError
+from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import TermSpace
 
 type Path = tuple[int, ...]

@@ -14,7 +14,7 @@ from pmshrink.data.groups import level_starts
 from pmshrink.results import Submodel
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
-from pmshrink.selection.reference import Reference, reference_from
+from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.size_notes import absorbed_notes, cost_notes, warning_notes
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule

@@ -8,13 +8,12 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, Ints, over_columns
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, over_columns
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.groups import level_starts
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
-from pmshrink.selection.draws import ALL, Pick
 from pmshrink.selection.groups import GroupSpace
 from pmshrink.selection.new_rows import penalty_strength
 

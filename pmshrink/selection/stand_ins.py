@@ -8,10 +8,10 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, along_first, blocks
 from pmshrink._base.workers import Workers, worker_threads
 from pmshrink.selection.clusters import cluster_targets
-from pmshrink.selection.draws import ReferenceDraws
 from pmshrink.selection.procedure import Run
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solver_table import solver_for
+from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import Basis, TermSpace
 from pmshrink.selection.submodels import Origin
 

@@ -18,7 +18,7 @@ from pmshrink.selection.one_point import one_point_of
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
-from pmshrink.selection.reference import Reference, reference_from
+from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
 

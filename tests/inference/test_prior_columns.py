@@ -14,7 +14,7 @@ from numpy.testing import assert_allclose
 import pmshrink as pms
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.prior_columns import PriorColumns
-from pmshrink.selection.draws import StoredDraws
+from pmshrink.selection.references.draws import StoredDraws
 from tests.fakes import fake_fit
 
 QUIET = {"seed": 1, "progress": False, "n_jobs": 1}

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import pmshrink as pms
-from pmshrink.selection.bambi_dataset import columns_of, predictor_of, read_data
+from pmshrink.selection.references.bambi_dataset import columns_of, predictor_of, read_data
 
 bmb = pytest.importorskip("bambi")
 pytestmark = pytest.mark.sampling

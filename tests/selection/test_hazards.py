@@ -15,7 +15,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import pmshrink as pms
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.solver_table import means_of, solver_for
+from pmshrink.selection.solvers.table import means_of, solver_for
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.folds import make_folds
 from tests.censored import QUIET, baseline_of, closest, cohort, cohort_fit, expected_follow_up

@@ -14,7 +14,7 @@ import pmshrink as pms
 from benchmarks.rivals import level_projections
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.solver_table import means_of, solver_for
+from pmshrink.selection.solvers.table import means_of, solver_for
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.folds import make_folds
 from tests.censored import QUIET

@@ -13,9 +13,9 @@ import pmshrink as pms
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
 from pmshrink.families import FAMILIES
-from pmshrink.selection.draws import StoredDraws
 from pmshrink.selection.new_rows import Penalty, ledoit_wolf
-from pmshrink.selection.solver_table import means_of, solver_for
+from pmshrink.selection.references.draws import StoredDraws
+from pmshrink.selection.solvers.table import means_of, solver_for
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
 from tests.censored import QUIET, expected_follow_up

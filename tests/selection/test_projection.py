@@ -11,7 +11,7 @@ import pmshrink as pms
 from pmshrink import _proj
 from pmshrink.families.phi_projection import PhiProjector
 from pmshrink.selection import projection
-from pmshrink.selection.solvers import ProjectionError
+from pmshrink.selection.solvers.base import ProjectionError
 from tests.selection import plain
 from tests.selection.cases import FAMILIES, names, projpred_case, select, simulate
 

@@ -12,7 +12,7 @@ from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
 from pmshrink.selection import space
 from pmshrink.selection.clusters import cluster_labels, cluster_targets
-from pmshrink.selection.draws import StoredDraws
+from pmshrink.selection.references.draws import StoredDraws
 from pmshrink.selection.search import forward_search
 from tests.selection import plain
 from tests.selection.cases import (

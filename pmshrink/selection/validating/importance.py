@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.procedure import Run
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.selection.validating.repeated import score_run
 from pmshrink.validation.importance import HIGH_LEVERAGE, LeftOutRows

@@ -16,7 +16,7 @@ from pmshrink._base.workers import worker_threads
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Projected
-from pmshrink.selection.reference import Reference, Refitter
+from pmshrink.selection.references.reference import Reference, Refitter
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
 from pmshrink.validation.folds import Fold

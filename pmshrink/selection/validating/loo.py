@@ -11,12 +11,12 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
-from pmshrink.selection.draws import evenly_spaced
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.draws import evenly_spaced
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path
-from pmshrink.selection.solver_table import target_width
+from pmshrink.selection.solvers.table import target_width
 from pmshrink.selection.validating.importance import Importance
 from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.selection.validating.repeated import RepeatedSearch

@@ -9,8 +9,8 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints, along_first, blocks
 from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.families import Named
-from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.solver_table import information_of
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.solvers.table import information_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.importance import typical
 

@@ -15,7 +15,7 @@ from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.options import check_validation_options
 from pmshrink.selection.procedure import Procedure, Run
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.importance import Importance, importance_weights
 from pmshrink.selection.validating.kfold import KFold, Refits

@@ -11,7 +11,7 @@ import numpy as np
 
 from pmshrink._base.workers import Workers
 from pmshrink.selection.procedure import Procedure, Run
-from pmshrink.selection.reference import Reference
+from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.validating.repeated import score_run
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores

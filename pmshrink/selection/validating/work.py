@@ -1,7 +1,7 @@
 """Whether LOO is worth its work, by a rough count from the sizes. No clock is read."""
 
 from pmshrink.selection.procedure import Run
-from pmshrink.selection.solver_table import target_width
+from pmshrink.selection.solvers.table import target_width
 from pmshrink.validation.folds import DEFAULT_FOLDS
 
 # K-fold is noisier and trains on fewer rows. So LOO runs if it takes under the first figure, or

@@ -11,7 +11,7 @@ import pandas as pd
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.data.formula.syntax import spelt
 from pmshrink.data.outcome import named_sources
-from pmshrink.selection.bambi_terms import Translator
+from pmshrink.selection.references.bambi_terms import Translator
 
 
 class BambiOutcome:

@@ -6,11 +6,11 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import one_of
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
-from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.grouped_least_squares import GroupedLeastSquares
-from pmshrink.selection.hazard_solver import Hazards
-from pmshrink.selection.level_solvers import Classes, Grades
-from pmshrink.selection.solvers import Irls, LeastSquares, Solver
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.solvers.base import Irls, LeastSquares, Solver
+from pmshrink.selection.solvers.grouped_least_squares import GroupedLeastSquares
+from pmshrink.selection.solvers.hazards import Hazards
+from pmshrink.selection.solvers.levels import Classes, Grades
 from pmshrink.selection.space import TermSpace
 
 #: By `Family.projection`.

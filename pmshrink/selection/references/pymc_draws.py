@@ -14,14 +14,14 @@ from pmshrink.data.groups import Grouping
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family, Named
-from pmshrink.selection.draws import ReferenceDraws, evenly_spaced
-from pmshrink.selection.given_draws import (
+from pmshrink.selection.references.draws import ReferenceDraws, evenly_spaced
+from pmshrink.selection.references.given_draws import (
     CHECKED_DRAWS,
     DECISIVE,
     checked_draws,
     mean_log_likelihood,
 )
-from pmshrink.selection.given_groups import GivenGroups
+from pmshrink.selection.references.given_groups import GivenGroups
 
 _SAMPLE_DIMS = ("chain", "draw", "sample")
 _LARGEST_ETA = 700.0

@@ -8,12 +8,17 @@ from pmshrink._base.arrays import Floats, along_first
 from pmshrink.data import Dataset
 from pmshrink.data.groups import level_starts
 from pmshrink.families.ordinal import CUTPOINTS
-from pmshrink.selection.bambi_dataset import FAMILIES, columns_of, predictor_of, read_data
-from pmshrink.selection.bambi_sampler import Sampler, trouble_in
-from pmshrink.selection.draws import ReferenceDraws
-from pmshrink.selection.given_draws import checked_draws
-from pmshrink.selection.given_groups import GivenGroups
-from pmshrink.selection.pymc_draws import refuse_misfit
+from pmshrink.selection.references.bambi_dataset import (
+    FAMILIES,
+    columns_of,
+    predictor_of,
+    read_data,
+)
+from pmshrink.selection.references.bambi_sampler import Sampler, trouble_in
+from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.references.given_draws import checked_draws
+from pmshrink.selection.references.given_groups import GivenGroups
+from pmshrink.selection.references.pymc_draws import refuse_misfit
 
 _OTHER_FIT = "idata must be what fit() returned for this model, with the same rows and aliases."
 

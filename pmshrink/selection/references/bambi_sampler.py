@@ -11,7 +11,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.text import counted
-from pmshrink.selection.bambi_dataset import predictor_of
+from pmshrink.selection.references.bambi_dataset import predictor_of
 
 _TRAINING = "pmshrink_training"
 # The user's own setting is not kept with the draws, and a fold is harder than the whole table.

@@ -9,9 +9,9 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.formula.syntax import spelt
-from pmshrink.selection.bambi_outcome import BambiOutcome
-from pmshrink.selection.bambi_terms import OWN_CANDIDATES, Detail, Translator
-from pmshrink.selection.structure import left_by_candidates
+from pmshrink.selection.references.bambi_outcome import BambiOutcome
+from pmshrink.selection.references.bambi_terms import OWN_CANDIDATES, Detail, Translator
+from pmshrink.selection.references.structure import left_by_candidates
 
 
 class Match(NamedTuple):

@@ -6,7 +6,7 @@ from pmshrink import _proj
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Named
 from pmshrink.families.survival import BASELINE, Survival
-from pmshrink.selection.solvers import Irls, Solutions
+from pmshrink.selection.solvers.base import Irls, Solutions
 from pmshrink.selection.space import TermSpace
 
 

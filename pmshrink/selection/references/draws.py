@@ -6,16 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.arrays import ALL, Bools, Floats, Ints, Pick
 from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
 
-type Pick = Ints | slice
-
-ALL = slice(None)
 _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 

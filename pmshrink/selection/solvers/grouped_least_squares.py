@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.new_rows import Penalty
-from pmshrink.selection.solvers import Irls, Solutions
+from pmshrink.selection.solvers.base import Irls, Solutions
 from pmshrink.selection.space import TermSpace
 
 _ROUNDING = 1e-12  # of the KL at size 0, in what is left after a subtraction

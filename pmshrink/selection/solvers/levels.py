@@ -5,7 +5,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink.families import Named
 from pmshrink.families.ordinal import CUTPOINTS
-from pmshrink.selection.solvers import Irls, Solutions
+from pmshrink.selection.solvers.base import Irls, Solutions
 from pmshrink.selection.space import TermSpace
 
 _LEAST_CHANCE = 1e-100  # a level without any would have no finite fit

@@ -15,13 +15,17 @@ from pmshrink.data.inputs import Inputs
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.selection.bambi_draws import BambiFit
-from pmshrink.selection.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
-from pmshrink.selection.given_draws import by_parameter, checked_draws
-from pmshrink.selection.given_groups import GivenGroups
-from pmshrink.selection.pymc_draws import draws_from_posterior
+from pmshrink.selection.references.bambi_draws import BambiFit
+from pmshrink.selection.references.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
+from pmshrink.selection.references.given_draws import by_parameter, checked_draws
+from pmshrink.selection.references.given_groups import GivenGroups
+from pmshrink.selection.references.pymc_draws import draws_from_posterior
+from pmshrink.selection.references.structure import (
+    NEGLIGIBLE,
+    STRUCTURE_DRAWS,
+    share_beyond_candidates,
+)
 from pmshrink.selection.space import TermSpace
-from pmshrink.selection.structure import NEGLIGIBLE, STRUCTURE_DRAWS, share_beyond_candidates
 
 type UserRefit = Callable[[np.ndarray, int], tuple[Any, ...]]
 

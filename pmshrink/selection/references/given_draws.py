@@ -14,9 +14,9 @@ from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS, add_known_effects
 from pmshrink.data.groups import level_names
 from pmshrink.families import Family, Named
-from pmshrink.selection.draws import StoredDraws
-from pmshrink.selection.given_groups import GivenGroups, numbers, positive_draws
-from pmshrink.selection.structure import (
+from pmshrink.selection.references.draws import StoredDraws
+from pmshrink.selection.references.given_groups import GivenGroups, numbers, positive_draws
+from pmshrink.selection.references.structure import (
     NEGLIGIBLE,
     STRUCTURE_DRAWS,
     left_of_draws,
