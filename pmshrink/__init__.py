@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     )
     from pmshrink.evaluation import Evaluation, evaluate
     from pmshrink.fit import Fit
+    from pmshrink.handover.points.score import PointsScore
     from pmshrink.inference.convergence import SamplingWarning
     from pmshrink.model import Model
     from pmshrink.plots import (
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
         save_plot,
     )
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
-    from pmshrink.results import PointsScore, Submodel
     from pmshrink.selection import ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
+    from pmshrink.submodel import Submodel
     from pmshrink.validation.kfold import FoldError
 
 __version__ = VERSION
@@ -52,6 +53,7 @@ _HOMES = {
     ],
     "evaluation": ["Evaluation", "evaluate"],
     "fit": ["Fit"],
+    "handover.points.score": ["PointsScore"],
     "inference.convergence": ["SamplingWarning"],
     "model": ["Model"],
     "plots": [
@@ -72,9 +74,9 @@ _HOMES = {
         "save_plot",
     ],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
-    "results": ["PointsScore", "Submodel"],
     "selection": ["ProjectionError", "Reference", "Selection", "project", "select"],
     "storage": ["load", "save"],
+    "submodel": ["Submodel"],
     "validation.kfold": ["FoldError"],
 }
 __all__ = [name for names in _HOMES.values() for name in names]

@@ -10,8 +10,8 @@ import pytest
 from numpy.testing import assert_allclose
 
 import pmshrink as pms
-from tests.results.handover.test_python import compiled, predicted
-from tests.results.handover.test_sheet import needs_office, recalculate
+from tests.handover.test_python import compiled, predicted
+from tests.handover.test_sheet import needs_office, recalculate
 
 README = Path(__file__).parents[1] / "README.md"
 

@@ -18,8 +18,8 @@ from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.evaluation.subject import Subject, training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
-from pmshrink.results import Submodel
 from pmshrink.selection import Reference, Selection
+from pmshrink.submodel import Submodel
 
 
 def evaluate(

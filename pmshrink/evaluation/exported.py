@@ -9,10 +9,10 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import counted, listed
 from pmshrink.data.tables.columns import gap_matrix
-from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
+from pmshrink.submodel import Submodel
 
 
 def exported_roles(models: Mapping[str, object], exported: bool) -> set[str]:

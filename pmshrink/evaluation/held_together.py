@@ -8,8 +8,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink.data import Dataset
-from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
+from pmshrink.submodel import Submodel
 
 
 class HeldTogether(NamedTuple):

@@ -22,8 +22,8 @@ from pmshrink.evaluation.scorecard import Profile, Scorecard
 from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
-from pmshrink.results import Submodel
 from pmshrink.selection.submodels import Origin
+from pmshrink.submodel import Submodel
 from pmshrink.validation.group_notes import group_notes
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights

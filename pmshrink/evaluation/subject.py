@@ -14,12 +14,12 @@ from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_wi
 from pmshrink.families import Family
 from pmshrink.fit import Fit
 from pmshrink.model import Model
-from pmshrink.results import Submodel
 from pmshrink.selection.one_point import one_point_draw
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.submodels import Origin
+from pmshrink.submodel import Submodel
 from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
 DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths

@@ -23,11 +23,11 @@ from pmshrink.plots.rows import (
     stripe_rows,
 )
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
-from pmshrink.results import Submodel
 from pmshrink.results.contrasts import RowName
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
+from pmshrink.submodel import Submodel
 
 _LONGEST_LABEL = 50  # the values that a contrast names must not be cut out
 _NO_TERMS = "No terms beyond the intercept"

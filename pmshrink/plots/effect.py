@@ -32,11 +32,11 @@ from pmshrink.plots.canvas import (
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.plots.ratios import is_drawable, ratio_axis
-from pmshrink.results import Submodel
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.variable_effects import Curves
 from pmshrink.results.variables import shown_setting, shown_value
 from pmshrink.selection import Selection
+from pmshrink.submodel import Submodel
 
 _MOST_PANELS, _MOST_LEVELS, _MOST_TICKS = 16, 40, 500
 # Straight lines between fewer values would misstate a curve, so those are drawn as points.

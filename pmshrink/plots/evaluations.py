@@ -15,8 +15,8 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, DASHES, require_axes
 from pmshrink.plots.classes import shown_classes
 from pmshrink.plots.names import short_name
-from pmshrink.results import Submodel
 from pmshrink.results.report.labels import Labels
+from pmshrink.submodel import Submodel
 
 type Evaluable = Evaluation | Fit | Submodel
 

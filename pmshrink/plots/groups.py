@@ -12,11 +12,11 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, show_nothing
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
-from pmshrink.results import Submodel
 from pmshrink.results.classes import class_position
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals
+from pmshrink.submodel import Submodel
 
 
 def plot_group_effects(

@@ -9,9 +9,9 @@ from pmshrink._base.options import fraction, whole_number
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GREY, GUIDE, VERMILION, add_legend, axes_for, whole_ticks
 from pmshrink.plots.point_labels import label_points
-from pmshrink.results import Submodel
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
+from pmshrink.submodel import Submodel
 
 _STYLES = {"Positive": (VERMILION, "^"), "Negative": (BLUE, "v"), "No single sign": (GREY, "s")}
 

@@ -8,8 +8,8 @@ import pandas as pd
 from pmshrink._base.options import one_of
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
-from pmshrink.results import Submodel
 from pmshrink.results.effect_rows import EffectRows
+from pmshrink.submodel import Submodel
 
 #: What a row is per if it compares two values of a variable.
 CONTRAST = "contrast"

@@ -20,8 +20,8 @@ from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
 from pmshrink.plots.names import LITERAL, short_name, short_names
-from pmshrink.results import Submodel
 from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.submodel import Submodel
 
 _USUAL_GROUPS = 3
 _MOST_AVERAGED = 100  # so many rows, spread evenly over its risks, stand for a larger group

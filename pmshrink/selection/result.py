@@ -13,7 +13,6 @@ from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import whole_number
 from pmshrink._base.text import counted, listed
 from pmshrink.data import Design
-from pmshrink.results import Submodel
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.notebook import notebook_html
@@ -22,6 +21,7 @@ from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule, nats
 from pmshrink.selection.stand_ins import stand_ins_by_size
+from pmshrink.submodel import Submodel
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary

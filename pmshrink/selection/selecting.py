@@ -11,7 +11,6 @@ from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_numbe
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.groups import level_starts
-from pmshrink.results import Submodel
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Reference, reference_from
@@ -29,6 +28,7 @@ from pmshrink.selection.validating.tables import (
     performance,
     pointwise_table,
 )
+from pmshrink.submodel import Submodel
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 # Only in a plain search of wide data do several clusters choose terms that predict better.

@@ -11,7 +11,6 @@ from pmshrink._base.workers import worker_threads
 from pmshrink.data.covariance import input_covariance
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.typical_rows import with_typical
-from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.one_point import one_point_of
@@ -21,6 +20,7 @@ from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
+from pmshrink.submodel import Submodel
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,6 @@ from pmshrink._base.interrupts import uninterrupted
 from pmshrink._base.options import as_path, one_of, one_or_many
 from pmshrink._base.version import VERSION
 from pmshrink.fit import Fit
-from pmshrink.results import Submodel
 from pmshrink.selection import Selection
 from pmshrink.storage.container import FORMAT, Json, Reader, Writer
 from pmshrink.storage.fits import read_fit, write_fit
@@ -23,6 +22,7 @@ from pmshrink.storage.format_1 import upgraded_from_format_1
 from pmshrink.storage.format_2 import upgraded_from_format_2
 from pmshrink.storage.selections import read_selection, write_selection
 from pmshrink.storage.submodels import read_submodel, write_submodel
+from pmshrink.submodel import Submodel
 
 
 class _Kind(NamedTuple):

@@ -9,10 +9,10 @@ from pmshrink.data.donors import even_normals
 from pmshrink.data.groups import level_starts
 from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
-from pmshrink.results import Submodel
-from pmshrink.results.handover.score_rows import SIMULATED_ROWS, simulated_table
+from pmshrink.handover.points.rows import SIMULATED_ROWS, simulated_table
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.one_point import one_point_of
+from pmshrink.submodel import Submodel
 
 _ROWS_PER_LEVEL = 4
 

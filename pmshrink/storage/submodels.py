@@ -6,7 +6,6 @@ from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.families import Family
-from pmshrink.results import Submodel
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates
 from pmshrink.results.one_point import OnePoint
@@ -16,6 +15,7 @@ from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
 from pmshrink.storage.old_conditions import with_codes_of_outcome
 from pmshrink.storage.simulated_rows import simulated_one_point
+from pmshrink.submodel import Submodel
 
 _BLANK_GROUPS = record(BlankGroups, levels=ARRAY, inputs=ARRAY, means=ARRAY, sds=ARRAY)
 _SUBMODEL = record(

@@ -17,7 +17,7 @@ from pmshrink.families import FAMILIES
 from pmshrink.selection.one_point import one_point_draw
 from pmshrink.storage.simulated_rows import simulated_one_point
 from tests.fakes import fake_fit, grouped_fit, simulated_fit, simulated_table
-from tests.results.handover.test_python import compiled, predicted
+from tests.handover.test_python import compiled, predicted
 from tests.storage.make_fixtures import folder_of
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*far from the values")

@@ -5,7 +5,7 @@ Spaces around a label mean nothing, so "P7 " is "P7". Labels that only look alik
 "1.10" in one column. From one table to another, though, a number matches however it is written,
 since one reader keeps "007" as text and another makes it 7.
 
-`results/handover/runtime.py` repeats the matching with the standard library alone.
+`handover/runtime.py` repeats the matching with the standard library alone.
 """
 
 import re

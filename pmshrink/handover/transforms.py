@@ -14,8 +14,8 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.transforms import STATEFUL
 from pmshrink.data.tables.columns import label_of
-from pmshrink.results.handover.splines import Spline
-from pmshrink.results.handover.tree import (
+from pmshrink.handover.splines import Spline
+from pmshrink.handover.tree import (
     Call,
     Input,
     Is,

@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 
 import pmshrink as pms
 from tests.fakes import simulated_table
-from tests.results.handover.test_python import compiled, predicted
+from tests.handover.test_python import compiled, predicted
 
 pytestmark = [pytest.mark.sampling, pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")]
 

@@ -13,9 +13,9 @@ from sklearn.metrics import brier_score_loss, roc_auc_score
 
 import pmshrink as pms
 from pmshrink.families import FAMILIES
-from pmshrink.results.handover.bands import best_cuts
+from pmshrink.handover.points.bands import best_cuts
 from tests.fakes import grouped_fit, simulated_fit
-from tests.results.handover.cases import case_named, made_up, wide_table
+from tests.handover.cases import case_named, made_up, wide_table
 
 FIT, TABLE = simulated_fit("binomial", missing="impute")
 SMALL = pms.project(FIT, ["a", "b", "group"])

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from string import Formatter
 
 from pmshrink.data.tables.columns import label_of
-from pmshrink.results.handover.tree import (
+from pmshrink.handover.tree import (
     Call,
     Curve,
     Estimate,

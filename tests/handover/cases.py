@@ -11,8 +11,8 @@ from scipy.special import expit, softmax
 from pmshrink.data import Dataset
 from pmshrink.data.typical_rows import with_typical
 from pmshrink.families import FAMILIES
-from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.submodel import Submodel
 from tests.fakes import grouped_table, outcome_of, simulated_table
 
 TIME = 0.37

@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 from numpy.testing import assert_allclose
 
-from tests.results.handover.cases import AWKWARD, NAMES, TIME, case_named, made_up, wide_table
+from tests.handover.cases import AWKWARD, NAMES, TIME, case_named, made_up, wide_table
 
 FUNCTIONS = vars(math) | {"sign": np.sign, "round": round}
 NOTE = re.compile(r"where$|Time has|The |A |Each |log is|round takes|a % b|a // b")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family
-from pmshrink.results.handover.score_rows import ScoreRows
+from pmshrink.handover.points.rows import ScoreRows
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.scores import Scores

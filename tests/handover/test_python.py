@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose
 import pmshrink as pms
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import find_labels
-from pmshrink.results.handover import runtime
+from pmshrink.handover import runtime
 from tests.fakes import simulated_fit
-from tests.results.handover.cases import NAMES, TIME, case_named, made_up, wide_table
+from tests.handover.cases import NAMES, TIME, case_named, made_up, wide_table
 
 
 def compiled(submodel, **options):

@@ -10,7 +10,7 @@ import pytest
 from numpy.testing import assert_allclose
 
 from tests.fakes import grouped_table
-from tests.results.handover.cases import AWKWARD, case_named, made_up, wide_table
+from tests.handover.cases import AWKWARD, case_named, made_up, wide_table
 
 # CI must recalculate workbooks, so there a test fails without LibreOffice.
 needs_office = pytest.mark.skipif(

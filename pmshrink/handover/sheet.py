@@ -14,7 +14,7 @@ from pmshrink._base.interrupts import whole_imports
 from pmshrink.data.groups import group_label
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Value
-from pmshrink.results.handover.cells import (
+from pmshrink.handover.cells import (
     TABLES,
     WORKING,
     Cell,
@@ -24,8 +24,8 @@ from pmshrink.results.handover.cells import (
     Working,
     number_of,
 )
-from pmshrink.results.handover.text import all_lines, wrapped
-from pmshrink.results.handover.tree import Description, Input, Level, Step, level_in
+from pmshrink.handover.text import all_lines, wrapped
+from pmshrink.handover.tree import Description, Input, Level, Step, level_in
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import Labels
 

@@ -8,7 +8,7 @@ import pytest
 
 import pmshrink as pms
 from tests.fakes import fake_fit, grouped_fit, grouped_model, grouped_table
-from tests.results.handover.test_python import compiled
+from tests.handover.test_python import compiled
 
 LABEL = b"s003"
 

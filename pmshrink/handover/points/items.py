@@ -15,7 +15,7 @@ from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.data.tables.columns import label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import distinct_labels
-from pmshrink.results.handover.bands import (
+from pmshrink.handover.points.bands import (
     Bands,
     are_whole,
     as_typed,
@@ -23,7 +23,7 @@ from pmshrink.results.handover.bands import (
     best_cuts,
     is_code,
 )
-from pmshrink.results.handover.score_rows import ScoreRows
+from pmshrink.handover.points.rows import ScoreRows
 from pmshrink.results.report.labels import Labels
 
 #: The most lines that variables which interact may take. More can't be read.

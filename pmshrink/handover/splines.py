@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from pmshrink._base.arrays import Floats
-from pmshrink.results.handover.tree import Curve, Estimate, Node, Number, Piece, call
+from pmshrink.handover.tree import Curve, Estimate, Node, Number, Piece, call
 
 # A power that moves a piece by less than this share of the curve's size is rounding error.
 _NOISE = 1e-13

@@ -10,9 +10,9 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache
 
-from pmshrink.results.handover import runtime
-from pmshrink.results.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix, literal
-from pmshrink.results.handover.tree import (
+from pmshrink.handover import runtime
+from pmshrink.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix, literal
+from pmshrink.handover.tree import (
     Addend,
     Call,
     Curve,

@@ -11,18 +11,18 @@ from pmshrink._base.options import suggestion, whole_number
 from pmshrink.data import as_frame
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.families.survival import Survival
-from pmshrink.results.classes import class_index
-from pmshrink.results.estimates import Estimates
-from pmshrink.results.handover.accuracy import accuracy_table
-from pmshrink.results.handover.bands import checked_cuts
-from pmshrink.results.handover.description import (
+from pmshrink.handover.description import (
     group_notes,
     round_times,
     time_note,
     written_design,
 )
-from pmshrink.results.handover.items import GroupItem, Item, group_items, items_of, linear_part
-from pmshrink.results.handover.score_rows import ScoreRows
+from pmshrink.handover.points.accuracy import accuracy_table
+from pmshrink.handover.points.bands import checked_cuts
+from pmshrink.handover.points.items import GroupItem, Item, group_items, items_of, linear_part
+from pmshrink.handover.points.rows import ScoreRows
+from pmshrink.results.classes import class_index
+from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.figures import probabilities, significant
 from pmshrink.results.report.labels import Labels
 from pmshrink.results.report.notebook import notebook_html

@@ -12,10 +12,9 @@ from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
-from pmshrink.results.estimates import Estimates
-from pmshrink.results.handover.columns import Columns
-from pmshrink.results.handover.precision import harmless_errors
-from pmshrink.results.handover.tree import (
+from pmshrink.handover.columns import Columns
+from pmshrink.handover.precision import harmless_errors
+from pmshrink.handover.tree import (
     Addend,
     Curve,
     Description,
@@ -29,6 +28,7 @@ from pmshrink.results.handover.tree import (
     Unwritten,
     call,
 )
+from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.labels import NO_LABELS, Labels
 from pmshrink.results.survival_curves import baseline_hazard
 

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from pmshrink.data import Dataset
-from pmshrink.results import Submodel
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.submodel import Submodel
 from tests.fakes import simulated_table
 
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from pmshrink.results.handover.infix import (
+from pmshrink.handover.infix import (
     ATOM,
     CHOICE,
     CONDITION,
@@ -13,7 +13,7 @@ from pmshrink.results.handover.infix import (
     infix,
     literal,
 )
-from pmshrink.results.handover.tree import (
+from pmshrink.handover.tree import (
     Addend,
     Call,
     Curve,

@@ -16,9 +16,9 @@ from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
-from pmshrink.results.handover.splines import Spline
-from pmshrink.results.handover.transforms import Translator, UnwrittenError, is_polynomial
-from pmshrink.results.handover.tree import (
+from pmshrink.handover.splines import Spline
+from pmshrink.handover.transforms import Translator, UnwrittenError, is_polynomial
+from pmshrink.handover.tree import (
     Addend,
     Estimate,
     Filled,

@@ -17,21 +17,21 @@ from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.groups import Grouping
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
-from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.estimates import Estimates
-from pmshrink.results.handover.description import describe
-from pmshrink.results.handover.points import PointsScore, require_points
-from pmshrink.results.handover.python import python_source
-from pmshrink.results.handover.score_rows import ScoreRows
-from pmshrink.results.handover.sheet import workbook
-from pmshrink.results.handover.text import (
+from pmshrink.handover.description import describe
+from pmshrink.handover.points.rows import ScoreRows
+from pmshrink.handover.points.score import PointsScore, require_points
+from pmshrink.handover.python import python_source
+from pmshrink.handover.sheet import workbook
+from pmshrink.handover.text import (
     all_lines,
     defining_lines,
     main_lines,
     note_lines,
     wrapped,
 )
-from pmshrink.results.handover.tree import Description
+from pmshrink.handover.tree import Description
+from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.estimates import Estimates
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant

@@ -12,7 +12,7 @@ from pmshrink.data.tables.frames import positions_of
 from pmshrink.data.typical import SHARES
 from pmshrink.data.weights import checked_weight_type, weight_type_of
 from pmshrink.families import Observations
-from pmshrink.results.handover.bands import as_values
+from pmshrink.handover.points.bands import as_values
 
 SIMULATED_ROWS = 4000
 

@@ -1,0 +1,1 @@
+"""A submodel as an integer points score."""
