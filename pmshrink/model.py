@@ -1,4 +1,4 @@
-"""The model factory: data and a prior, checked and ready to fit."""
+"""`Model`: the training data and a prior, checked and ready to fit."""
 
 import sys
 import warnings
@@ -8,15 +8,9 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from pmshrink._base.interrupts import whole_imports
-from pmshrink._base.options import (
-    Seed,
-    draw_seed,
-    flag,
-    generator,
-    whole_number,
-    worker_count,
-)
+from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink.data import Dataset
+from pmshrink.data.options import data_options
 from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.fit import Fit
 from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
@@ -30,8 +24,6 @@ from pmshrink.results.report.notebook import notebook_html
 
 if TYPE_CHECKING:
     import pymc as pm
-
-    from pmshrink.fit import Fit
 
 
 class Model(Specification):
@@ -118,21 +110,8 @@ class Model(Specification):
         imputations: int | None = None,
         unseen: str = "raise",
     ) -> None:
-        dataset = Dataset.from_arrays(
-            X,
-            y,
-            status=status,
-            family=family,
-            weights=weights,
-            weight_type=weight_type,
-            offset=offset,
-            trials=trials,
-            event=event,
-            missing=missing,
-            imputations=imputations,
-            unseen=unseen,
-            group_effects=group_effects,
-        )
+        options = data_options(locals())
+        dataset = Dataset.from_arrays(X, y, status=status, group_effects=group_effects, **options)
         super().__init__(dataset, prior, unpenalized, unpenalized_scale, sigma_scale, standardize)
         _warn_of_dominant_value(dataset)
 
@@ -157,7 +136,7 @@ class Model(Specification):
         imputations: int | None = None,
         unseen: str = "raise",
     ) -> Self:
-        """A model from a formula such as ``"y ~ ."`` or ``"y ~ age * sex + log(dose)"``.
+        """Make a model from a formula such as ``"y ~ ."`` or ``"y ~ age * sex + log(dose)"``.
 
         Parameters
         ----------
@@ -176,20 +155,8 @@ class Model(Specification):
         Model
         """
         caller = sys._getframe(1)
-        dataset = Dataset.from_formula(
-            formula,
-            data,
-            family=family,
-            weights=weights,
-            weight_type=weight_type,
-            offset=offset,
-            trials=trials,
-            event=event,
-            missing=missing,
-            imputations=imputations,
-            unseen=unseen,
-            context=ChainMap(caller.f_locals, caller.f_globals),
-        )
+        context = ChainMap(caller.f_locals, caller.f_globals)
+        dataset = Dataset.from_formula(formula, data, context=context, **data_options(locals()))
         model = cls.from_dataset(
             dataset,
             prior=prior,
@@ -211,12 +178,10 @@ class Model(Specification):
         unpenalized_scale: float = 5,
         sigma_scale: float = 1,
         standardize: bool = True,
-        as_written: bool = False,
         prior_columns: PriorColumns | None = None,
     ) -> Self:
-        """A model of rows that are already coded, such as another model's ``dataset``.
+        """Make a model of rows that are already coded, such as another model's ``dataset``.
 
-        `as_written` puts the priors on the design's own columns, as format 1 fits have them.
         `prior_columns` are those of a saved fit, which another machine might round differently.
         """
         model = cls.__new__(cls)
@@ -228,7 +193,6 @@ class Model(Specification):
             unpenalized_scale,
             sigma_scale,
             standardize,
-            as_written,
             prior_columns,
         )
         return model

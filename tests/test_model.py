@@ -1,3 +1,4 @@
+import inspect
 import pickle
 
 import numpy as np
@@ -6,7 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pmshrink import Horseshoe, Model, Ridge
+from pmshrink import Horseshoe, Model, Reference, Ridge
+from pmshrink.data import Dataset
+from pmshrink.data.options import DataOptions, data_options
 from pmshrink.inference.problem import Posterior
 from pmshrink.results.draws import ParameterDraws
 
@@ -40,6 +43,23 @@ def table(rows=40):
 def test_bad_options_are_named(options, message):
     with pytest.raises((ValueError, TypeError), match=message):
         Model.from_formula("y ~ .", table(), **options)
+
+
+@pytest.mark.parametrize("constructor", [Model, Model.from_formula, Reference, Reference.from_pymc])
+def test_every_constructor_takes_the_data_options_with_the_same_defaults(constructor):
+    shared = vars(DataOptions())
+    taken = data_options(inspect.signature(constructor).parameters)
+    defaults = {name: parameter.default for name, parameter in taken.items()}
+    if constructor in (Reference, Reference.from_pymc):  # its draws are of complete rows
+        shared = {n: x for n, x in shared.items() if n not in ("missing", "imputations", "unseen")}
+        shared["family"] = inspect.Parameter.empty
+    assert defaults == shared
+
+
+@pytest.mark.parametrize("constructor", [Model.from_formula, Dataset.from_formula])
+def test_a_misspelt_data_option_is_an_error(constructor):
+    with pytest.raises(TypeError, match="'wieghts'"):
+        constructor("y ~ .", table(), wieghts="age")
 
 
 def test_a_factor_is_unpenalized_as_a_whole():

@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
-from pmshrink._base.options import one_of, suggestion, whole_number
+from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
@@ -26,6 +26,7 @@ from pmshrink.data.groups import (
     with_rows,
 )
 from pmshrink.data.matched_sets import refuse_matched_sets
+from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
     Outcome,
     given_series,
@@ -48,12 +49,11 @@ from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.screening import refuse_row_numbers
 from pmshrink.data.tables.trimming import trimmed_columns, trimmed_index
 from pmshrink.data.terms import build_terms
-from pmshrink.data.weights import Weights, checked_weight_type
-from pmshrink.families import Family, Observations, family_named
+from pmshrink.data.weights import Weights
+from pmshrink.families import Family, Observations
 
 # The one note that names columns which the model doesn't use.
 _EMPTY_COLUMNS = re.compile(r"^(Left out \S+ empty columns?): .*", re.DOTALL)
-_IMPUTATIONS, _MOST_IMPUTATIONS = 20, 500
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -73,8 +73,8 @@ class Dataset:
     rest: pd.DataFrame
     #: Whether the index is the user's own, so that a series beside the table must match it.
     has_index: bool
-    #: Whether some of the user's columns were left out, as they are from a saved fit.
-    is_trimmed: bool = False
+    #: Whether saving or pickling left out columns, so that an unknown name may be no mistake.
+    lost_columns: bool = False
 
     def __post_init__(self) -> None:
         self.X.flags.writeable = False
@@ -116,32 +116,19 @@ class Dataset:
         y: Any,
         *,
         status: Any = None,
-        family: str | None = None,
-        weights: Any = None,
-        weight_type: str | None = None,
-        offset: Any = None,
-        trials: Any = None,
-        event: object = None,
-        missing: str = "raise",
-        imputations: int | None = None,
-        unseen: str = "raise",
         group_effects: object = None,
         formula: str | None = None,
         context: Mapping[str, Any] | None = None,
+        **data_options: Any,
     ) -> Self:
-        """Every column of `X` is a term, but for those that another argument names.
+        """Build a dataset with a term for each column of `X` that no other argument names.
 
-        Or a `formula` without an outcome gives the terms.
+        Or a `formula` without an outcome gives the terms. `DataOptions` lists the other options.
         """
         if y is None:
             raise ValueError("y must hold the outcome, but it is None.")
-        frame = as_frame(X)
-        passed = {
-            **outcome_values(y, status, frame),
-            "weights": weights,
-            "offset": offset,
-            "trials": trials,
-        }
+        frame, options = as_frame(X), DataOptions(**data_options)
+        passed = outcome_values(y, status, frame) | options.by_row
         sources = named_sources(passed, frame, None)
         values = given_series(passed, frame, sources)
         names = Names(frame.columns.tolist(), context)
@@ -163,8 +150,7 @@ class Dataset:
             name = values[role].name if role in values else None
             if name in used and _gives_away(frame[name], values[role], role):
                 raise ValueError(f"The outcome {name!r} is also a column of X. Drop it from X.")
-        options = family, event, weight_type, missing, imputations, unseen
-        return cls._build(frame, parsed, values, sources, *options)
+        return cls._build(frame, parsed, values, sources, options)
 
     @classmethod
     def from_formula(
@@ -172,27 +158,17 @@ class Dataset:
         formula: str,
         data: Any,
         *,
-        family: str | None = None,
-        weights: Any = None,
-        weight_type: str | None = None,
-        offset: Any = None,
-        trials: Any = None,
-        event: object = None,
-        missing: str = "raise",
-        imputations: int | None = None,
-        unseen: str = "raise",
         context: Mapping[str, Any] | None = None,
+        **data_options: Any,
     ) -> Self:
-        """`context` holds the caller's own functions and constants, by name."""
-        frame = as_frame(data)
-        passed = {"weights": weights, "offset": offset, "trials": trials}
-        sources = named_sources(passed, frame, context)
-        values = given_series(passed, frame, sources)
+        """Build a dataset from a formula, which may use the functions and values in `context`."""
+        frame, options = as_frame(data), DataOptions(**data_options)
+        sources = named_sources(options.by_row, frame, context)
+        values = given_series(options.by_row, frame, sources)
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
         sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
-        options = family, event, weight_type, missing, imputations, unseen
-        return cls._build(frame, parsed, values, sources, *options)
+        return cls._build(frame, parsed, values, sources, options)
 
     @classmethod
     def _build(
@@ -201,19 +177,9 @@ class Dataset:
         parsed: Formula,
         values: Mapping[str, pd.Series],
         sources: Mapping[str, Expression],
-        family: str | None,
-        event: object,
-        weight_type: str | None,
-        missing: str,
-        imputations: int | None,
-        unseen: str,
+        options: DataOptions,
     ) -> Self:
-        one_of("missing", missing, ["raise", "drop", *IMPUTING])
-        imputations = _checked_imputations(imputations, missing)
-        one_of("unseen", unseen, ["raise", "average"])
-        checked_weight_type(weight_type)
-        if family is not None:
-            family_named(family)
+        missing, imputations = options.missing, options.imputation_count
         if frame.shape[1] > max(len(frame), 1000):
             # read_csv keeps each column apart, and pandas then pays per column for every
             # operation. A copy joins them.
@@ -223,7 +189,7 @@ class Dataset:
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         sources = learn_sources(sources, table, rows.notes)
         given = rows.given | {role: source.series(table) for role, source in sources.items()}
-        outcome = Outcome.learn(given, sources, family, event, weight_type)
+        outcome = Outcome.learn(given, sources, options.family, options.event, options.weight_type)
         obs = outcome.observations(given, len(rows.kept))
         weights = Weights.of(obs.weights, outcome.weight_type)
         obs = obs.reweighted(weights.values)
@@ -238,7 +204,8 @@ class Dataset:
         if outcome.family.exact_predictor(obs) is not None:
             refuse_single_rows(groups, weights.units.sum())
         refuse_matched_sets(groups, outcome.family, obs, weights, 1 - len(table) / len(frame))
-        design = Design(tuple(terms), parts, None, unseen == "average", array_width(frame), groups)
+        average_unseen = options.unseen == "average"
+        design = Design(tuple(terms), parts, None, average_unseen, array_width(frame), groups)
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
@@ -320,7 +287,7 @@ class Dataset:
             notes=tuple(_EMPTY_COLUMNS.sub(r"\1.", note) for note in self.notes),
             names=names,
             rest=trimmed_columns(self.rest.loc[:, self.rest.columns.isin(names)]),
-            is_trimmed=self.is_trimmed or len(names) < len(self.names),
+            lost_columns=self.lost_columns or len(names) < len(self.names),
         )
 
     def row_labels(self, values: Any, option: str) -> Ints:
@@ -356,24 +323,13 @@ class Dataset:
         hint = suggestion(name, self.names)
         if "/" in name and self.design.groups:
             hint = f" The group terms are {listed(each.name for each in self.design.groups)}."
-        if self.is_trimmed:
+        if self.lost_columns:
             instead = "" if option == "keep" else f", or pass the column's values as {option}"
             hint += (
                 " A saved or pickled fit has only the columns that its model uses. Save the "
                 f"original fit with keep=[{name!r}]{instead}."
             )
         raise ValueError(f"{option} names {name!r}, which is not a column.{hint}")
-
-
-def _checked_imputations(imputations: int | None, missing: str) -> int:
-    if missing == "multiple":
-        count = whole_number("imputations", _IMPUTATIONS if imputations is None else imputations, 2)
-        if count > _MOST_IMPUTATIONS:
-            raise ValueError(f"imputations must be at most {_MOST_IMPUTATIONS}, not {count:,}.")
-        return count
-    if imputations is not None:
-        raise ValueError(f'imputations is for missing="multiple", not {missing!r}.')
-    return 0
 
 
 def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:

@@ -27,7 +27,13 @@ from pmshrink.data.tables.columns import (
     numbers_in,
 )
 from pmshrink.data.tables.frames import as_frame, beside, require_same_index
-from pmshrink.data.tables.labels import distinct_labels, match_labels, refuse_twins, tidied
+from pmshrink.data.tables.labels import (
+    distinct_labels,
+    match_labels,
+    refuse_twins,
+    rounded_to_levels,
+    tidied,
+)
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
@@ -233,8 +239,8 @@ class Outcome:
 
     def _coded(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
         codes, values = distinct(y)
-        # A saved model's labels may hold only 7 digits. With so few, that confuses none.
-        found = match_labels([label_of(value) for value in values], labels, rounded=True)
+        # An outcome has so few labels that 7 digits tell them apart, and a file may hold no more.
+        found = match_labels(rounded_to_levels([*map(label_of, values)], labels), labels)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
             either = (

@@ -1,6 +1,6 @@
 """One side of a term: a number, a basis or a factor, with what it learnt in training."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
@@ -36,8 +36,6 @@ class Part:
     #: Training means of the columns, or shares of the levels. They stand in at gaps.
     means: tuple[float, ...]
     state: dict[str, Any] = field(default_factory=dict)
-    #: Whether numbers are matched with the levels by their first 7 digits. Only loading sets it.
-    rounded_levels: bool = False
 
     @classmethod
     def learn(
@@ -126,6 +124,10 @@ class Part:
         out[:, np.argmax(means > 0)] = 0
         return out[:, 1:] if len(means) > 1 else out
 
+    def labels_of(self, values: Iterable[Any]) -> list[str]:
+        """Spell a table's values as labels, to be matched with the levels."""
+        return [label_of(value) for value in values]
+
     def _codes(
         self, frame: pd.DataFrame, state: dict[str, Any], mass: Floats | None, average_unseen: bool
     ) -> Ints:
@@ -137,9 +139,9 @@ class Part:
             computed, whole = self.expression.evaluate(frame, state, mass)
             codes = np.full(len(frame), -1)
             codes[whole], values = distinct(pd.Series(computed))
-        labels = [label_of(value) for value in values]
+        labels = self.labels_of(values)
         name = self.expression.variables[0] if self.expression.is_column else self.expression.label
-        found = find_labels(name, labels, self.levels, self.rounded_levels)
+        found = find_labels(name, labels, self.levels)
         unseen = [label for label, at in zip(labels, found, strict=True) if at < 0]
         if unseen and not average_unseen:
             raise ValueError(

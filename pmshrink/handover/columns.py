@@ -279,7 +279,7 @@ class Columns:
         found = self._translated(expression, part.state, inputs, 1)
         (subject,) = found.columns if isinstance(found, Spline) else found
         if_new = AVERAGE_LEVEL if self.design.average_unseen else None
-        level = Level(subject, part.levels, _gaps(*inputs), if_new, part.rounded_levels)
+        level = Level(subject, part.levels, _gaps(*inputs), if_new)
         return Step(inputs[0].title, level) if expression.is_column else self.step(name, level)
 
     def _indicators(self, part: Part, full: bool) -> list[Node]:

@@ -121,7 +121,6 @@ class _Writer:
         levels = self._table("levels", levels) if "\n" in levels else levels
         options = f", if_new={level.if_new!a}" if level.if_new else ""
         options += ", is_group=True" * level.is_group
-        options += ", rounded=True" * level.is_rounded
         return f"_level({name!a}, {subject}, {levels}{options})"
 
     def _identifier(self, name: str, upper: bool = False) -> str:

@@ -117,7 +117,7 @@ def _single_label(label: str) -> Any:
     return None if number is None or _single(number).is_integer() else _label(_single(number))
 
 
-def _matched(label: str, levels: Sequence[str], rounded: bool) -> Any:
+def _matched(label: str, levels: Sequence[str]) -> Any:
     """The level with this spelling; or else the only one with this text, or this number."""
     if label in levels:
         return label
@@ -126,26 +126,19 @@ def _matched(label: str, levels: Sequence[str], rounded: bool) -> Any:
         same = [level for level in levels if key(level) == own]
         if len(same) == 1:
             return same[0]
-    if rounded and _fraction(label) is not None:
-        return next((level for level in levels if level == f"{float(label):.7g}"), None)
     single = _single_label(label)
     same = [level for level in levels if single and _single_label(level) == single]
     return same[0] if len(same) == 1 and single in (label, same[0]) else None
 
 
 def _level(
-    name: str,
-    value: Any,
-    levels: Sequence[str],
-    if_new: str = "",
-    rounded: bool = False,
-    is_group: bool = False,
+    name: str, value: Any, levels: Sequence[str], if_new: str = "", is_group: bool = False
 ) -> Any:
     """The level, or None for a gap. So is a new level, if `if_new` says what that counts as."""
     if value is None:
         return None
     label = _label(value)
-    found = _matched(label, levels, rounded)
+    found = _matched(label, levels)
     if found is not None:
         return found
     for level in levels:

@@ -102,8 +102,6 @@ class Level:
     needs: tuple[Input, ...]
     #: What a new level counts as, in words; None if it is an error. A misspelt one always is.
     if_new: str | None = None
-    #: As `Part.rounded_levels`.
-    is_rounded: bool = False
     is_group: bool = False
 
 

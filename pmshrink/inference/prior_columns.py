@@ -27,10 +27,10 @@ class PriorColumns:
     names: np.ndarray
 
     @classmethod
-    def as_written(
+    def per_column(
         cls, dataset: Dataset, scaling: Scaling, penalized: Bools, standardize: bool
     ) -> Self:
-        """One for each column that varies."""
+        """Make one prior column of each design column that varies."""
         at = np.flatnonzero(scaling.varies)
         picks = sparse.eye_array(len(penalized), format="csc")[:, at].tocsr()
         scales = np.where(standardize | ~penalized[at], scaling.inverse_sd[at], 1.0)
@@ -50,7 +50,7 @@ class PriorColumns:
         design = dataset.design
         recoder = Recoder(dataset, scaling, penalized, proper_prior)
         blocks = [recoder.block(t) for t, term in enumerate(design.terms) if term.recipe]
-        written = cls.as_written(dataset, scaling, penalized, standardize)
+        written = cls.per_column(dataset, scaling, penalized, standardize)
         found = written.replaced_by(blocks, design.plain[1], penalized, standardize)
         # Nearer the number of rows, columns are collinear by chance, and need their prior. Rows
         # that a fold holds out count here, so that it has the same kind of prior as the fit.

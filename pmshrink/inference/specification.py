@@ -44,12 +44,11 @@ class Specification:
         unpenalized_scale: float,
         sigma_scale: float,
         standardize: bool,
-        as_written: bool = False,
         prior_columns: PriorColumns | None = None,
     ) -> None:
         if not isinstance(prior, Prior | None):
             raise TypeError(f"prior must be a prior such as pmshrink.Horseshoe(), not {prior!r}.")
-        self.dataset, self.as_written = dataset, as_written
+        self.dataset = dataset
         if prior_columns is not None:
             self.prior_columns = prior_columns
         self.prior = RegularizedHorseshoe() if prior is None else prior
@@ -163,8 +162,6 @@ class Specification:
     @cached_property
     def prior_columns(self) -> PriorColumns:
         given = self.evenly_filled, self.scaling, self.penalized, self.standardize
-        if self.as_written:
-            return PriorColumns.as_written(*given)
         with one_blas_thread():
             return PriorColumns.of(*given, self.prior.is_proper)
 

@@ -69,7 +69,7 @@ class Variables:
             if known is None:
                 return label_of(value)
             levels, part = list(map(str, known.levels)), self.design.factors.get(name)
-            (at,) = match_labels([label_of(value)], levels, bool(part and part.rounded_levels))
+            (at,) = match_labels(part.labels_of([value]) if part else [label_of(value)], levels)
             if at < 0:
                 raise ValueError(
                     f"{option} gives {name!r} the value {value!r}, which is not among its levels: "

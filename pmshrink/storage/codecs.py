@@ -1,4 +1,4 @@
-"""The pieces from which the manifest's layout is declared, once for writing and reading."""
+"""Codecs, which declare the manifest's layout once for both writing and reading."""
 
 from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
@@ -9,41 +9,61 @@ from pmshrink.storage.values import from_json, to_json
 
 
 class Codec(NamedTuple):
-    """From a value to its JSON in the manifest, and back."""
+    """A pair of functions that turn a value into its JSON in the manifest, and back."""
 
     write: Callable[[Any, Writer], Any]
     read: Callable[[Any, Reader], Any]
     #: If set, a record has no entry for a value that passes this test: its default.
     is_usual: Callable[[Any], bool] | None = None
+    #: A record's name for the entry, where the attribute has since been given another.
+    key: str | None = None
 
 
-#: What is JSON already.
+#: For a value that is JSON already.
 PLAIN = Codec(lambda value, _: value, lambda stored, _: stored)
-#: A tuple of such values.
+#: For a tuple of values that are JSON already.
 TUPLE = Codec(lambda values, _: list(values), lambda stored, _: tuple(stored))
 ARRAY = Codec(lambda values, writer: writer.keep(values), lambda at, reader: reader.array(at))
-#: A table, or a value whose type only the file can tell.
+#: For a table, or a value whose type only the file can tell.
 VALUE = Codec(to_json, from_json)
 
 
 def record(build: Callable[..., Any], /, **fields: Codec) -> Codec:
-    """These attributes of an object and no others. `build` takes them back as keywords."""
+    """Store just these attributes of an object. `build` takes them back as keywords."""
 
     def write(value: Any, writer: Writer) -> Any:
-        own = {name: (field, getattr(value, name)) for name, field in fields.items()}
-        return {
-            n: f.write(x, writer) for n, (f, x) in own.items() if not (f.is_usual and f.is_usual(x))
-        }
+        stored = {}
+        for name, field in fields.items():
+            attribute = getattr(value, name)
+            if not (field.is_usual and field.is_usual(attribute)):
+                stored[field.key or name] = field.write(attribute, writer)
+        return stored
 
     def read(stored: Any, reader: Reader) -> Any:
-        held = {n: f for n, f in fields.items() if not f.is_usual or n in stored}
-        return build(**{n: f.read(stored[n], reader) for n, f in held.items()})
+        attributes = {}
+        for name, field in fields.items():
+            if (key := field.key or name) in stored or not field.is_usual:
+                attributes[name] = field.read(stored[key], reader)
+        return build(**attributes)
 
     return Codec(write, read)
 
 
+def flagged(key: str, subclass: type, if_set: Codec, otherwise: Codec) -> Codec:
+    """Add to a record the flag `key`, which says whether the object is of this subclass."""
+    return Codec(
+        lambda value, writer: otherwise.write(value, writer) | {key: isinstance(value, subclass)},
+        lambda stored, reader: (if_set if stored[key] else otherwise).read(stored, reader),
+    )
+
+
+def stored_as(key: str, codec: Codec) -> Codec:
+    """Give a record's field another name in the file than its attribute has."""
+    return codec._replace(key=key)
+
+
 def unless(default: object, codec: Codec) -> Codec:
-    """For a field that most models leave at its default."""
+    """Leave a field out of its record where it has this default value."""
     return codec._replace(is_usual=lambda value: type(value) is type(default) and value == default)
 
 

@@ -19,12 +19,14 @@ from pmshrink.storage.codecs import (
     Codec,
     choice,
     dict_of,
+    flagged,
     optional,
     record,
     tuple_of,
     unless,
 )
 from pmshrink.storage.container import Reader, Writer
+from pmshrink.storage.format_1_rules import Format1Part
 
 _UNCHECKED_EXPRESSION = record(
     Expression,
@@ -99,13 +101,14 @@ def _read_family(stored: Any, reader: Reader) -> Family:
 
 
 _EXPRESSION = Codec(_write_expression, _read_expression)
-_PART = record(
-    Part,
-    expression=_EXPRESSION,
-    levels=optional(TUPLE),
-    means=TUPLE,
-    state=PLAIN,
-    rounded_levels=PLAIN,
+_PART_FIELDS = {
+    "expression": _EXPRESSION,
+    "levels": optional(TUPLE),
+    "means": TUPLE,
+    "state": PLAIN,
+}
+_PART = flagged(
+    "rounded_levels", Format1Part, record(Format1Part, **_PART_FIELDS), record(Part, **_PART_FIELDS)
 )
 _TYPICAL = record(Typical, value=PLAIN, levels=TUPLE, quartiles=TUPLE, bounds=TUPLE)
 DESIGN = record(

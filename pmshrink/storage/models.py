@@ -14,11 +14,22 @@ from pmshrink.families import Observations
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.model import Model
 from pmshrink.priors import PRIORS, Prior
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, Codec, optional, record, unless
+from pmshrink.storage.codecs import (
+    ARRAY,
+    PLAIN,
+    TUPLE,
+    VALUE,
+    Codec,
+    flagged,
+    optional,
+    record,
+    stored_as,
+    unless,
+)
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import require_shape
-from pmshrink.storage.old_conditions import with_codes_of_rows
+from pmshrink.storage.format_1_rules import Format1Model
 
 
 def _write_prior(prior: Prior, writer: Writer) -> Json:
@@ -68,7 +79,7 @@ def _checked_dataset(**fields: Any) -> Dataset:
     require_shape("rows' groups", codes, len(dataset.obs), len(starts) - 1)
     if codes.dtype.kind != "i" or ((codes < starts[:-1]) | (codes >= starts[1:])).any():
         raise ValueError("Its rows have groups that its design lacks.")
-    return with_codes_of_rows(dataset)
+    return dataset
 
 
 DATASET = record(
@@ -83,18 +94,22 @@ DATASET = record(
     names=TUPLE,
     rest=Codec(_write_rest, VALUE.read),
     has_index=PLAIN,
-    is_trimmed=PLAIN,
+    lost_columns=stored_as("is_trimmed", PLAIN),
 )
-MODEL = record(
-    Model.from_dataset,
-    prior=Codec(_write_prior, _read_prior),
-    unpenalized=TUPLE,
-    unpenalized_scale=PLAIN,
-    sigma_scale=PLAIN,
-    standardize=PLAIN,
-    as_written=PLAIN,
-    prior_columns=optional(
+_MODEL_FIELDS = {
+    "prior": Codec(_write_prior, _read_prior),
+    "unpenalized": TUPLE,
+    "unpenalized_scale": PLAIN,
+    "sigma_scale": PLAIN,
+    "standardize": PLAIN,
+    "prior_columns": optional(
         record(PriorColumns, recipes=_SPARSE, contrasts=_SPARSE, penalized=ARRAY, names=VALUE)
     ),
-    dataset=DATASET,
+    "dataset": DATASET,
+}
+MODEL = flagged(
+    "as_written",
+    Format1Model,
+    record(Format1Model.from_dataset, **_MODEL_FIELDS),
+    record(Model.from_dataset, **_MODEL_FIELDS),
 )

@@ -118,7 +118,7 @@ def load(path: str | os.PathLike[str]) -> Any:
         if version == 1:
             stored = upgraded_from_format_1(kind, stored, reader)
         if version <= 2:
-            stored = upgraded_from_format_2(kind, stored)
+            stored = upgraded_from_format_2(kind, stored, reader)
         return _KINDS[kind].read(stored, reader)
 
 

@@ -207,12 +207,12 @@ SPELLINGS = st.text("aA 01.+e-", min_size=1, max_size=4) | st.sampled_from(
 
 @pytest.mark.filterwarnings("ignore:.*counts as")
 @settings(max_examples=300)
-@given(SPELLINGS, st.lists(SPELLINGS, min_size=1, max_size=8, unique=True), st.booleans())
-def test_labels_are_matched_as_in_pmshrink(label, levels, rounded):
+@given(SPELLINGS, st.lists(SPELLINGS, min_size=1, max_size=8, unique=True))
+def test_labels_are_matched_as_in_pmshrink(label, levels):
     try:
-        (at,) = find_labels("x", [label], levels, rounded)
+        (at,) = find_labels("x", [label], levels)
     except ValueError:
         with pytest.raises(ValueError, match="which the model spells"):
-            runtime._level("x", label, levels, "new", rounded)
+            runtime._level("x", label, levels, "new")
     else:
-        assert runtime._level("x", label, levels, "new", rounded) == [*levels, None][at]
+        assert runtime._level("x", label, levels, "new") == [*levels, None][at]

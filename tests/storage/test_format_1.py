@@ -1,6 +1,7 @@
 """What the files in format_1/ don't show of that format: their manifests, edited in memory."""
 
 import json
+import pickle
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -45,6 +46,15 @@ def test_levels_keep_their_seven_digits():
     assert_array_equal(design.matrix(new), [[0, 0], [1, 0], [1, 0], [0, 1]])
 
 
+def test_a_fit_keeps_its_priors_on_the_contrasts_in_refits_and_when_saved_again(reloaded):
+    fit = pms.load(folder_of(1) / "whole_weights" / "fit.nc")
+    for model in (fit.model, reloaded(fit).model, pickle.loads(pickle.dumps(fit)).model):
+        fold = model.reweighted(model.dataset.obs.weights * (np.arange(48) > 5))
+        assert fold.prior_columns.names.tolist() == ["x", "z", "g[T.mid]", "g[T.top]"]
+    # A new model has a prior column for each of the three levels.
+    assert len(pms.Model.from_dataset(fit.model.dataset).prior_columns.names) == 5
+
+
 def test_the_second_argument_of_standardize_is_still_ddof():
     part = edited_design("scale(v0)", "standardize(v0, 1)").parts[1]
     (state,), new = part.state.values(), pd.DataFrame({"c": [1.0, 2.0, 6.0]})
@@ -60,7 +70,7 @@ def test_a_selection_with_no_size_now_has_one(loo_rows):
     with opened("selection.nc") as (stored, reader):
         stored["validation"] |= {name: getattr(selection.validated, name) for name in tables}
         stored = upgraded_from_format_1("Selection", stored, reader)
-        stored = upgraded_from_format_2("Selection", stored)
+        stored = upgraded_from_format_2("Selection", stored, reader)
         rule = read_selection(stored, reader).validated.rule
     loaded = pms.Selection(
         [selection.submodel(size) for size in selection.table.index],

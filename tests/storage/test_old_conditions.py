@@ -8,7 +8,7 @@ from numpy.testing import assert_array_equal
 
 import pmshrink as pms
 from pmshrink.data import Dataset
-from pmshrink.storage.old_conditions import with_codes_of_outcome, with_codes_of_rows
+from pmshrink.storage.format_2 import with_codes_of_outcome, with_codes_of_rows
 from tests.data.tables.test_labels import read, table
 from tests.storage.make_fixtures import folder_of
 

@@ -105,12 +105,12 @@ def look_alike(first: str, second: str) -> bool:
     return _look(first) == _look(second)
 
 
-def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = False) -> Ints:
+def match_labels(labels: Sequence[str], levels: Sequence[str]) -> Ints:
     """Each label's position among the levels, or -1.
 
     The same spelling matches first. Failing that, a label matches the only level that has its
     text but for spaces, or else its number: True is 1, and a float32 the float64 that it was made
-    from. `rounded` says that the levels may hold only 7 digits of a number.
+    from.
     """
     position = {level: at for at, level in enumerate(levels)}
     found = np.array([position.get(label, -1) for label in labels], np.intp)
@@ -124,21 +124,17 @@ def match_labels(labels: Sequence[str], levels: Sequence[str], rounded: bool = F
         sharing = _grouped(levels, _as_float32)
         for at in np.flatnonzero(found < 0).tolist():
             label, single = labels[at], _as_float32(labels[at])
-            if rounded and FRACTION.fullmatch(label):
-                found[at] = position.get(f"{float(label):.7g}", -1)
-            elif single and len(same := sharing.get(single, [])) == 1 and single in (label, *same):
+            if single and len(same := sharing.get(single, [])) == 1 and single in (label, *same):
                 found[at] = position[same[0]]
     return found
 
 
-def find_labels(
-    name: Any, labels: Sequence[str], levels: Sequence[str], rounded: bool = False
-) -> Ints:
+def find_labels(name: Any, labels: Sequence[str], levels: Sequence[str]) -> Ints:
     """Match a column's labels as `match_labels` does, and refuse one that only looks like a level.
 
     A slip of the keyboard is no new level, and must not be treated as one.
     """
-    found = match_labels(labels, levels, rounded)
+    found = match_labels(labels, levels)
     unseen = [labels[at] for at in np.flatnonzero(found < 0).tolist()]
     spellings = _grouped(levels, _look) if unseen else {}
     for label in unseen:
@@ -148,6 +144,15 @@ def find_labels(
                 f"{' or '.join(map(repr, twins))}. Spell them alike."
             )
     return found
+
+
+def rounded_to_levels(labels: Sequence[str], levels: Sequence[str]) -> list[str]:
+    """Round to 7 digits each fraction that matches a level only when it is so rounded."""
+    rounded = list(labels)
+    for at in np.flatnonzero(match_labels(labels, levels) < 0).tolist():
+        if FRACTION.fullmatch(labels[at]) and (short := f"{float(labels[at]):.7g}") in levels:
+            rounded[at] = short
+    return rounded
 
 
 def _meaning(label: str) -> str | Decimal:

@@ -22,7 +22,7 @@ def warn_of_unknown_keys(keys: Iterable[object], dataset: Dataset) -> None:
         name = str(key[0] if isinstance(key, tuple) else key)
         if name not in known:
             # A saved fit has forgotten the columns that it doesn't use.
-            unknown += [] if dataset.is_trimmed else [name]
+            unknown += [] if dataset.lost_columns else [name]
         elif isinstance(key, tuple):
             levels = _levels_of(name, dataset)
             if levels and match_labels([label_of(key[1])], levels)[0] < 0:
