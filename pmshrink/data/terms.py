@@ -24,7 +24,7 @@ class Term:
     """What a user would name: a numeric column, a whole factor, a spline, an interaction."""
 
     name: str
-    #: Its coefficients' names: unique in the design, and never "Intercept".
+    #: The term's coefficients' names: unique in the design, and never "Intercept".
     columns: tuple[str, ...]
     #: The table's columns that it reads.
     variables: tuple[str, ...]
@@ -39,7 +39,7 @@ class Term:
         return cls(name, (name,), (name,))
 
     def product_of(self, sides: Iterable[Floats]) -> Floats:
-        """Its columns, from those of each part of the recipe."""
+        """Multiply the columns of the recipe's parts into the term's own columns."""
         cells, *others = sides
         for side in others:
             width = cells.shape[1] * side.shape[1]
@@ -51,6 +51,7 @@ class Term:
 def build_terms(
     written: Sequence[Written], frame: pd.DataFrame, mass: Floats, notes: list[str]
 ) -> tuple[list[Term], dict[int, Part]]:
+    """Learn the terms of a formula from a table, with the numbered parts that they multiply."""
     typed = {name for name, dtype in frame.dtypes.items() if has_number_type(dtype)}
     builder = _Builder(written, frame, mass, notes)
     terms = []
@@ -75,7 +76,7 @@ def _is_plain(column: pd.Series) -> bool:
 
 
 def _quantities(factor: str | Factor) -> Collection[str]:
-    """The columns that a factor of a term computes with. `C(x)` takes its column as codes."""
+    """Name the columns that a factor of a term computes with. `C(x)` takes its column as codes."""
     if isinstance(factor, str):
         return (factor,)
     return () if factor.declared and factor.expression.is_column else factor.expression.quantities
@@ -173,7 +174,7 @@ def _with_unique_names(terms: list[Term]) -> list[Term]:
 def _with_parents(
     terms: list[Term], written: Sequence[Written], borrowed: Mapping[Written, list[Written]]
 ) -> list[Term]:
-    """`x:z` has the parents `x` and `z`, and `I(x**2):g` also `x:g`, where the formula has them."""
+    """Give each term its lower-order terms: `x` and `z` for `x:z`, and `x:g` for `I(x**2):g`."""
     degrees = [sum(map(degrees_of, factors), Counter()) for factors in written]
     with_degrees = defaultdict(list)
     for at, found in enumerate(degrees):

@@ -1,1 +1,1 @@
-"""Samplers, one module each. They take a `Problem` and return a `Posterior`."""
+"""The samplers, a folder each. They take a `Problem` and return a `Posterior`."""

@@ -21,7 +21,7 @@ _COMMON = ("draws", "chains", "seed", "progress", "n_jobs")
 
 
 def resolve(method: str, problem: Problem, options: Collection[str] = ()) -> str:
-    """The method itself; for "auto", the quicker of the samplers that take these options."""
+    """Name the method to run. For "auto", it is the quicker sampler that takes these options."""
     if one_of("method", method, ["auto", *METHODS]) != "auto":
         return method
     gibbs, nuts = _option_names("gibbs"), _option_names("nuts")
@@ -34,7 +34,7 @@ def resolve(method: str, problem: Problem, options: Collection[str] = ()) -> str
 
 
 def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Settings], Posterior]:
-    """The method's function, with its options checked and filled in."""
+    """Give a method's sampling function, with its options checked and filled in."""
     home, function = METHODS[one_of("method", method, METHODS)]
     _require_known(method, options, _option_names(home))
     module = _module(home)
@@ -44,7 +44,7 @@ def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Setti
 def refit_work(
     method: str, problem: Problem, settings: Settings, options: Mapping[str, Any]
 ) -> float:
-    """In nanoseconds of one core; infinite for a method whose module gives no estimate."""
+    """Estimate a refit's cost in nanoseconds of one core. It is infinite if a method can't say."""
     module = _module(METHODS[method][0])
     if not hasattr(module, "refit_work"):
         return float("inf")

@@ -1,4 +1,4 @@
-"""One term's prior columns: a column for every level, less what its parents explain."""
+"""How one term gets its prior columns: one for every level, less what its parents explain."""
 
 from collections import defaultdict
 from functools import cached_property
@@ -41,6 +41,8 @@ class Block(NamedTuple):
 
 
 class Recoder:
+    """Finds each term's prior columns, after those of its lower-order terms."""
+
     def __init__(
         self, dataset: Dataset, scaling: Scaling, penalized: Bools, proper_prior: bool
     ) -> None:
@@ -61,7 +63,7 @@ class Recoder:
                 self.alone[term.variables[0]].append(t)
 
     def weighted(self, columns: Ints) -> Floats:
-        """Centred, and weighted so that a column's length is its SD."""
+        """Centre some design columns, and weight the rows so that a column's length is its SD."""
         centred = self.dataset.X[np.ix_(self.rows, columns)] - self.scaling.mean[columns]
         return centred * np.outer(self.root, self.scaling.varies[columns])
 
@@ -81,7 +83,7 @@ class Recoder:
         return self.blocks[t]
 
     def _beyond(self, t: int, parents: list[Block]) -> Block:
-        """What a term's columns add to a weighted regression on its parents'."""
+        """Find what a term's columns add to a weighted regression on its parents' columns."""
         own, terms = self.design.columns_of([t]), sorted([t, *self.ancestors[t]])
         support, shrunk = self.design.columns_of(terms), self.penalized[own[0]]
         cells, powers, names = self._cells(self.design.terms[t], self.proper_prior or not shrunk)
@@ -123,7 +125,7 @@ class Recoder:
         return Block(support, recipe, own, cells, sd, names, span)
 
     def _every_cell(self, terms: list[int]) -> Floats:
-        """These terms' columns at every combination of levels, beside some real rows' numbers."""
+        """Compute the terms' columns at every combination of levels, with real rows' numbers."""
         parts = {n: self.design.parts[n] for t in terms for n, _ in self.design.terms[t].recipe}
         levels = {n: np.flatnonzero(part.means) for n, part in parts.items() if part.levels}
         count = np.clip(_MADE_UP_ROWS // prod(map(len, levels.values())), _FEWEST_A_CELL, None)
@@ -150,7 +152,7 @@ class Recoder:
         return self.dataset.table.iloc[self.sample].copy()
 
     def _cells(self, term: Term, every_level: bool) -> tuple[Floats, Ints, np.ndarray]:
-        """Own columns x prior columns, with each prior column's power in `poly`, and its name.
+        """Map a term's design columns to its prior columns, with their `poly` powers and names.
 
         A reference level's indicator is minus the sum of the other levels', plus something that
         the parents or the intercept already hold.
@@ -174,7 +176,7 @@ class Recoder:
 
 
 def principal_axes(values: Floats) -> tuple[Floats, Floats]:
-    """The singular values, and a row of the rotation for each."""
+    """Compute a matrix's singular values, and its right singular vectors as rows."""
     factor = triangular_factor(lambda block: values[block], *values.shape)
     return np.linalg.svd(factor, full_matrices=False)[1:]
 

@@ -1,4 +1,4 @@
-"""What every prior provides."""
+"""The interface that every prior on the penalized coefficients provides."""
 
 import math
 from abc import ABC, abstractmethod
@@ -67,7 +67,7 @@ class Prior(ABC):
 
     @abstractmethod
     def add_to(self, site: Site) -> tuple[Any, Any]:
-        """Add the variables; return the coefficients and their scale.
+        """Add the prior's variables to a PyMC model. Return the coefficients and their scale.
 
         This may read only `structure` from the prior, and must take every number from
         `site.constants`: one compiled model serves all priors of the same structure. Samplers
@@ -76,24 +76,24 @@ class Prior(ABC):
 
     @abstractmethod
     def constants(self, p: int, n: float) -> dict[str, float]:
-        """The numbers that `add_to` reads, for `p` coefficients and `n` observations."""
+        """Give the numbers that `add_to` reads, for `p` coefficients and `n` observations."""
 
     @property
     def structure(self) -> Hashable:
-        """Equal for priors whose variables differ in their constants alone."""
+        """A key that is equal for priors whose PyMC variables differ only in their constants."""
         return type(self)
 
     def scale_mixture(self, p: int, n: float) -> ScaleMixture | None:
-        """This prior as a global-local mixture of normals, if it is one."""
+        """Describe the prior as a global-local mixture of normals, if it is one."""
         return None
 
     def variances(self, scale: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
-        """Draws of `v_j`, from draws of what `add_to` returned."""
+        """Draw each coefficient's prior variance `v_j`, given draws of what `add_to` returned."""
         return scale**2
 
     @property
     def is_proper(self) -> bool:
-        """Whether it bounds coefficients that the data don't."""
+        """Whether the prior bounds coefficients that the data leave unbounded."""
         return True
 
     @property
@@ -102,14 +102,14 @@ class Prior(ABC):
         return False
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
-        """Roughly, in nats, how unlikely scales are that admit the last axis of `effects`.
+        """Estimate in nats how unlikely the prior finds scales wide enough for these effects.
 
-        It is 0 for a prior without scales that could grow.
+        The effects lie along the last axis. The cost is 0 if the prior has no scale that can grow.
         """
         return np.zeros(effects.shape[:-1])
 
     def noise_power(self, count: int) -> float:
-        """`k`, where the density of `count` given coefficients falls as `s^k` with the noise."""
+        """Give `k`, where the prior density of `count` coefficients falls as `noise_scale^k`."""
         return 0.0
 
     def check_count(self, p: int) -> None:  # noqa: B027
@@ -124,6 +124,6 @@ class Prior(ABC):
         """Refuse data that leave the posterior improper. `columns` names the penalized ones."""
 
     def _validate(self, check: Callable[[str, object], float], *names: str) -> None:
-        """Check these fields, and keep them as plain floats."""
+        """Check the named fields of a frozen prior, and store them as plain floats."""
         for name in names:
             object.__setattr__(self, name, check(name, getattr(self, name)))

@@ -1,4 +1,4 @@
-"""Priors with a global scale `tau`, and the two that have no other."""
+"""The base of priors with a global scale `tau`, and the ridge and lasso, which have no other."""
 
 from abc import abstractmethod
 from collections.abc import Hashable
@@ -16,7 +16,7 @@ from pmshrink.priors.site import Site
 
 
 def half_t_cost(size: Floats, df: float) -> Floats:
-    """Minus the log of the chance that a half-t of scale 1 exceeds `size`."""
+    """Compute minus the log of the chance that a half-t of scale 1 exceeds `size`."""
     return -np.log(np.maximum(2 * stdtr(df, -size), np.finfo(float).tiny))
 
 

@@ -1,4 +1,7 @@
-"""Directions in which a likelihood never falls. Columns must have about unit size."""
+"""Collinearity and separation: the directions in which a likelihood never falls.
+
+Both checks need columns of about unit size.
+"""
 
 from bisect import bisect_left
 
@@ -15,7 +18,7 @@ _ROWS_PER_COLUMN = 5  # rows added to the LP at a time
 
 
 def dependent_columns(X: Floats) -> list[int]:
-    """The first set of columns that is linearly dependent, with an intercept; empty if none."""
+    """Find the first set of columns that is linearly dependent beside an intercept, if any."""
     rows, count = X.shape
     factor = triangular_factor(lambda block: _with_ones(X[block]), rows, count + 1)
     outside = np.zeros(count + 1)
@@ -28,7 +31,7 @@ def dependent_columns(X: Floats) -> list[int]:
 
 
 def separating_columns(X: Floats, side: Floats, candidates: int | None = None) -> list[int]:
-    """Columns that move some rows to their open `side` and none against it; empty if none can.
+    """Find columns that can move some rows to their open `side` and none against it, if any.
 
     A row of side 0 must not move at all. Columns after the first `candidates` are like the
     intercept: always at hand, and never named.
@@ -48,7 +51,10 @@ def separating_columns(X: Floats, side: Floats, candidates: int | None = None) -
 
 
 def _separating_slopes(X: Floats, side: Floats) -> Floats | None:
-    """Solve on a few rows, and add those that the answer violates: a few per column settle it."""
+    """Find slopes that separate the rows, or None.
+
+    The linear programme starts on a few rows, and gains those that its answer violates.
+    """
     gain = np.append(side.mean(), side @ X / len(X))
     batch = _ROWS_PER_COLUMN * len(gain)
     active = np.arange(0, len(X), max(1, len(X) // batch))

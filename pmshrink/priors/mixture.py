@@ -26,5 +26,5 @@ class ScaleMixture:
 
     @property
     def global_name(self) -> str:
-        """What is reported of the global scale: under "chi", `tau` alone means nothing."""
+        """The reported global scale's name. Under "chi" it is R2: `tau` alone means nothing."""
         return "R2" if self.local == "chi" else "tau"

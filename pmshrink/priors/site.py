@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 
 class PriorVariables(NamedTuple):
-    """What a prior added to a model."""
+    """The variables that a prior added to a PyMC model."""
 
     coefficients: Any
     #: The coefficients' scale, for `Prior.variances`.
@@ -14,7 +14,7 @@ class PriorVariables(NamedTuple):
     #: The free variable to which the coefficients are proportional. None if the prior neither
     #: samples them directly nor uses `Site.scaled`.
     effects: Any
-    #: Its other free variables. Raising them widens the prior.
+    #: The prior's other free variables. Raising them widens the prior.
     scales: list[Any]
     #: The sampled scalars that a fit shows.
     reported: dict[str, Any]
@@ -22,7 +22,10 @@ class PriorVariables(NamedTuple):
 
 @dataclass(frozen=True)
 class Site:
-    """Every variable's name starts with `name`. Numbers may be plain, or tensors."""
+    """The name, dimensions and numbers with which a prior adds its variables to a PyMC model.
+
+    Every variable's name starts with `name`. Numbers may be plain, or tensors.
+    """
 
     name: str
     dims: tuple[str, ...]
@@ -52,7 +55,7 @@ class Site:
         return f"{self.name}_{part}"
 
     def report(self, part: str, value: Any) -> Any:
-        """Have fits show the draws of this scalar."""
+        """Record a scalar variable as one whose draws a fit shows."""
         import pymc as pm
 
         label = self.label(part)
@@ -61,7 +64,7 @@ class Site:
         return self._reported[part]
 
     def half_t(self, part: str, df: Any, dims: tuple[str, ...] | None = None) -> Any:
-        """A half-t variable of scale 1."""
+        """Add a half-t variable of scale 1 to the model."""
         import pymc as pm
 
         label = self.label(part)
@@ -72,7 +75,7 @@ class Site:
         return pm.Deterministic(label, normal * pm.math.sqrt(variance), dims=dims)
 
     def scaled(self, scale: Any, distribution: Any = None) -> Any:
-        """Normal coefficients, or `distribution(0, scale)`, in units that suit the posterior.
+        """Add normal coefficients, or `distribution(0, scale)`, in units that suit a sampler.
 
         The unit is `1 / sqrt(1 / scale^2 + information)`. Where the prior is the tighter, that is
         `scale`: the non-centred form. Where the data are, it stops following `scale`, which would

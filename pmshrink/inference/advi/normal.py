@@ -19,7 +19,7 @@ class Normal:
         return self.factor.ndim == 2
 
     def moved(self, move: Floats) -> "Normal":
-        """Shifted and stretched, in units of this normal.
+        """Shift and stretch this normal, in its own units.
 
         `move` holds the shift, the log of the stretch's diagonal, and for full rank the stretch's
         entries below the diagonal, row by row.
@@ -33,14 +33,14 @@ class Normal:
         return Normal(self.mean + self.factor @ shift, self.factor @ stretch)
 
     def blended(self, other: "Normal", share: float) -> "Normal":
-        """A weighted average of the two, of which `other` has this share."""
+        """Average this normal's mean and factor with another's, which gets the weight `share`."""
         return Normal(
             self.mean + share * (other.mean - self.mean),
             self.factor + share * (other.factor - self.factor),
         )
 
     def draw(self, count: int, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """Points, a row each, and this distribution's log density at them."""
+        """Draw points from this normal, a row each, and give its log density at them."""
         noise = rng.standard_normal((count, len(self.mean)))
         diagonal = np.diag(self.factor) if self.full_rank else self.factor
         log_q = -np.einsum("ij,ij->i", noise, noise) / 2
@@ -55,7 +55,7 @@ class Normal:
     def log_ratios(
         self, log_densities: Callable[[Floats], Floats], count: int, rng: np.random.Generator
     ) -> Floats:
-        """`log(p / q)` at this many new draws. Their mean estimates the ELBO."""
+        """Compute `log(p / q)` at `count` new draws. Their mean estimates the ELBO."""
         ratios = np.empty(count)
         for block in blocks(count, len(self.mean)):
             points, log_q = self.draw(block.stop - block.start, rng)
@@ -64,6 +64,6 @@ class Normal:
 
 
 def mean_and_error(values: Floats) -> tuple[float, float]:
-    """The mean and its standard error; both NaN if anything overflowed."""
+    """Compute a mean and its standard error. Both are NaN if anything overflowed."""
     mean, error = float(values.mean()), float(values.std(ddof=1) / np.sqrt(len(values)))
     return (mean, error) if np.isfinite(mean + error) else (np.nan, np.nan)

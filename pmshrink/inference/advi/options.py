@@ -7,7 +7,7 @@ from pmshrink._base.options import fraction, positive, whole_number
 
 @dataclass(frozen=True)
 class Options:
-    """What `Model.fit("advi")` and `Model.fit("fullrank_advi")` take beyond the common settings."""
+    """The options that both kinds of ADVI take in `Model.fit`, beyond the common settings."""
 
     max_iterations: int = 100_000
     learning_rate: float = 0.1

@@ -20,7 +20,7 @@ _UNCONFIRMED = (
 
 
 def pareto_k(log_ratios: Floats) -> float:
-    """The tail shape of the importance ratios `p / q`; infinite if it can't be estimated."""
+    """Estimate the tail shape of the importance ratios `p / q`. It is infinite if one overflows."""
     if not np.isfinite(log_ratios).all():
         return np.inf
     # For leaving a row out, the log ratios are minus its log-likelihood.
@@ -35,7 +35,7 @@ def described(
     means: Floats,
     full_rank: bool,
 ) -> Posterior:
-    """The posterior with its history, diagnostics and summary. `means` is runs x columns."""
+    """Add ADVI's history, diagnostics and notes to a posterior. `means` is runs x columns."""
     k = pareto_k(posterior.stats["lp"][0] - posterior.stats["log_q"][0])
     alike, unlike = _other_runs(posterior, runs, best, means)
     converged = np.array([run.status == "converged" for run in runs])
@@ -65,7 +65,7 @@ def described(
 
 
 def trouble(options: Options, runs: list[AdviRun], best: int) -> tuple[str, ...]:
-    """A sentence for each way in which runs ended without converging."""
+    """Write a sentence for each way in which ADVI's runs ended without converging."""
     found = []
     if count := sum(run.status == "limit" for run in runs):
         source = "one of them" if runs[best].status == "limit" else "a run that converged"
@@ -83,7 +83,7 @@ def trouble(options: Options, runs: list[AdviRun], best: int) -> tuple[str, ...]
 
 
 def run_correlations(means: Floats) -> Floats:
-    """Pearson correlations between rows: NaN for a failed run, and with under two columns."""
+    """Correlate the runs' mean coefficients. It is NaN for a failed run, or under two columns."""
     if means.shape[1] < 2:
         return np.full((len(means), len(means)), np.nan)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -125,7 +125,7 @@ def _approximation_note(full_rank: bool, k: float) -> str:
 def _other_runs(
     posterior: Posterior, runs: list[AdviRun], best: int, means: Floats
 ) -> tuple[int, int]:
-    """How many other converged runs ended where the best one did, and how many elsewhere."""
+    """Count the other converged runs that ended where the best one did, and those that didn't."""
     # Correlations can't judge this: they are noise where the coefficients are few or alike.
     draws = posterior.parameters.slopes.reshape(len(posterior.parameters), -1)
     sd = draws.std(axis=0) if len(draws) > 1 else np.inf

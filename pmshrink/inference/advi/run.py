@@ -47,6 +47,7 @@ class AdviRun:
 
 
 def schedule(learning_rate: float, full_rank: bool) -> list[Stage]:
+    """List a run's stages, whose step sizes fall from `learning_rate`."""
     stages = [Stage(learning_rate / decay, full_rank) for decay in _DECAY]
     # Correlations learnt far from the posterior are wild, and can wreck a run.
     return [Stage(learning_rate, full_rank=False), *stages] if full_rank else stages
@@ -79,7 +80,7 @@ def optimize(
 
 
 def has_levelled(points: Floats, tolerance: float) -> bool:
-    """Whether the latest ELBOs are no better than those before, beyond noise and `tolerance`.
+    """Tell whether the latest ELBOs are no better than those before, beyond noise and tolerance.
 
     `points` has a row for each ELBO at this step size, with its standard error.
     """
@@ -100,7 +101,10 @@ def _finish_stage(
     history: list[tuple[int, float, float]],
     options: Options,
 ) -> tuple[Status, Normal]:
-    """Adds to the history. Returns the stage's average, in which later points weigh more."""
+    """Climb at one step size until the ELBO levels off, and add its values to `history`.
+
+    The resulting normal is the stage's average, in which later points weigh more.
+    """
     first = len(history)
     recent: deque[Normal] = deque(maxlen=2 * _WINDOW)
     while (left := options.max_iterations - climber.done) > 0:
@@ -144,7 +148,7 @@ class _Climber:
         return average
 
     def log_ratios(self, normals: list[Normal], count: int) -> Floats:
-        """`log(p / q)` at new draws, a row for each normal. All rows share their noise."""
+        """Compute `log(p / q)` at new draws, a row for each normal. All rows share their noise."""
         seed = self._rng.integers(2**63)
         return np.array(
             [

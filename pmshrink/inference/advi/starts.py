@@ -14,7 +14,7 @@ _START_SD = 0.3  # of the guessed posterior SD: a narrow start can't overflow
 
 
 def starts(density: "Density", count: int, rng: np.random.Generator) -> list[Normal]:
-    """Dispersed mean-field starts, alternately under a prior too wide to shrink and a typical one.
+    """Draw mean-field starts, in turn under a prior too wide to shrink and under a typical one.
 
     A prior far tighter than the effects, as with `standardize=False` and large units, gives the
     ELBO two optima: with the effects, and with all of them at 0. No run crosses between the two.
@@ -27,7 +27,7 @@ def starts(density: "Density", count: int, rng: np.random.Generator) -> list[Nor
 
 
 def _widening(density: "Density", rng: np.random.Generator) -> Floats:
-    """The least rise in all the prior's scales that puts each effect within one prior SD."""
+    """Find the least rise in all the prior's scales that puts each effect within one prior SD."""
     effects, probe = density.effects, density.guess.copy()
     if effects is None:
         return np.zeros(density.size)

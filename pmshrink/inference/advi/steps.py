@@ -46,7 +46,7 @@ class Steps:
         self._cancelled[0] = True
 
     def log_densities(self, points: Floats) -> Floats:
-        """The log density at each row."""
+        """Evaluate the log density at each row of `points`."""
         values = np.empty(len(points))
         self._evaluate(*self._data, self._cancelled, np.ascontiguousarray(points), values)
         self._check_cancelled()
@@ -138,10 +138,11 @@ def _ascend(
     average: Floats,
     losses: Floats,
 ) -> None:
-    """A draw is `mean + factor @ (shift + stretch @ noise)`, with `stretch` lower triangular.
+    """Take Adam's steps up the ELBO, and write the move and each step's loss in place.
 
-    `move` holds `shift`, the log of the diagonal of `stretch`, and for full rank the rest of its
-    rows. Working in the units of the current approximation makes one step size suit every model.
+    A draw is `mean + factor @ (shift + stretch @ noise)`, with `stretch` lower triangular. `move`
+    holds `shift`, the log of the diagonal of `stretch`, and for full rank the rest of its rows.
+    Working in the units of the current approximation makes one step size suit every model.
     """
     size, full_rank = len(mean), len(move) > 2 * len(mean)
     noise, diagonal, offset = np.empty(size), np.empty(size), np.empty(size)
@@ -209,7 +210,7 @@ def _ascend(
 def _adam(
     move: Floats, moments: Floats, gradient: Floats, rates: Floats, beta2: float, time: float
 ) -> None:
-    """Step number `time`, from 1, of Adam (Kingma and Ba 2015), in place."""
+    """Take step number `time`, counted from 1, of Adam (Kingma and Ba 2015), in place."""
     first, second = moments[0], moments[1]
     unbiasing = np.sqrt(1 - beta2**time) / (1 - _BETA1**time)
     for k in range(len(move)):
@@ -220,7 +221,7 @@ def _adam(
 
 @numba.njit
 def _row(size: int, i: int) -> int:
-    """Where row `i` of the stretch starts in a move."""
+    """Find where row `i` of the stretch starts in a move."""
     return 2 * size + i * (i - 1) // 2
 
 

@@ -39,7 +39,7 @@ _EXACT_FIT = (
 
 @dataclass(frozen=True)
 class Options:
-    """What `Model.fit("nuts")` takes beyond the common settings."""
+    """The options that `Model.fit("nuts")` takes beyond the common settings."""
 
     tune: int = 1000
     target_accept: float = 0.95

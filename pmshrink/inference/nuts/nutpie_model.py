@@ -1,4 +1,4 @@
-"""A `Density` as a nutpie model.
+"""The adapter that hands a `Density` to nutpie.
 
 `nutpie.compile_pymc_model` fixes the number of parameters in the code that it compiles. These C
 callbacks read it when called, so one compilation serves data of every shape.
