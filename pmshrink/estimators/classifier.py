@@ -116,7 +116,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         return self
 
     def decision_function(self, X: Any) -> Floats:
-        """The logarithms of ``predict_proba``; with two classes, the log odds of ``classes_[1]``.
+        """Predict log probabilities; with two classes, the log odds of ``classes_[1]``.
 
         Those are nearer 0 than ``X @ coef_.T + intercept_``, which ignores the uncertainty.
         """
@@ -124,12 +124,12 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         return logs[:, 1] - logs[:, 0] if len(self.classes_) == 2 else logs
 
     def predict_proba(self, X: Any) -> Floats:
-        """Posterior mean probabilities, with a column for each of ``classes_``."""
+        """Predict posterior mean probabilities, with a column for each of ``classes_``."""
         probabilities: Floats = softmax(self.predict_log_proba(X), axis=1)
         return probabilities
 
     def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of ``predict_proba``."""
+        """Predict the logarithms of the probabilities of ``predict_proba``."""
         table = self._new_table(X)
         if self.fit_.family.classes:
             chances = by_class(self.classes_, self.fit_, self.fit_.predict(table).to_numpy())
@@ -140,6 +140,6 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         return logs
 
     def predict(self, X: Any) -> np.ndarray:
-        """The most probable class of each row."""
+        """Predict the most probable class of each row."""
         likeliest = self.predict_log_proba(X).argmax(axis=1)
         return np.asarray(self.classes_[likeliest])

@@ -1,4 +1,4 @@
-"""From scikit-learn's conventions for arguments to pmshrink's."""
+"""Convert arguments from scikit-learn's conventions to pmshrink's."""
 
 from numbers import Integral
 from typing import Any
@@ -18,7 +18,7 @@ from pmshrink.data.tables.frames import as_series
 
 
 def read_table(estimator: BaseEstimator, X: Any, *, training: bool) -> pd.DataFrame:
-    """`X` under the training names. As in scikit-learn, columns are matched by position."""
+    """Read `X` as a frame under the training names, matching columns by position."""
     if nw.dependencies.is_into_dataframe(X):
         # Left as it is, so that text and categorical columns become factors.
         validate_data(estimator, X, reset=training, skip_check_array=True)
@@ -44,15 +44,11 @@ def feature_names(estimator: Any) -> list[str]:
 
 
 def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Series:
-    """`y` beside the table, matched by position, under its own name if it has one."""
-    if y is None:
-        raise ValueError(
-            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
-        )
+    """Read `y` as a series beside the table, matched by position, under any name of its own."""
+    _require_outcome(estimator, y)
     y = _readable(y)
     values = column_or_1d(y, warn=True)
-    if gaps := int(pd.isna(values).sum()):
-        raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
+    _refuse_gaps(values)
     assert_all_finite(values, input_name="y")
     check_consistent_length(table, values)
     if isinstance(getattr(y, "dtype", None), pd.CategoricalDtype):  # it may hold the grades' order
@@ -61,15 +57,28 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
 
 
 def read_times(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> np.ndarray:
+    """Read `y` as scikit-survival's structured array of status and time."""
+    _require_outcome(estimator, y)
     if not is_structured(y):
         raise ValueError(
             f"{type(estimator).__name__} requires y to be a structured array of a boolean status "
             'and the time, such as numpy.rec.fromarrays([status == 1, time], names="event,time").'
         )
     check_consistent_length(table, y)
-    if gaps := int(pd.isna(y[y.dtype.names[-1]]).sum()):
-        raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
+    _refuse_gaps(y[y.dtype.names[-1]])
     return np.asarray(y)
+
+
+def _require_outcome(estimator: BaseEstimator, y: Any) -> None:
+    if y is None:
+        raise ValueError(
+            f"{type(estimator).__name__} requires y to be passed, but the target y is None."
+        )
+
+
+def _refuse_gaps(y: np.ndarray) -> None:
+    if gaps := int(pd.isna(y).sum()):
+        raise ValueError(f"Input y contains NaN in {counted(gaps, 'row')}. Leave those rows out.")
 
 
 def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
@@ -87,7 +96,7 @@ def read_weights(sample_weight: Any, rows: int) -> np.ndarray | None:
 
 
 def named_columns(columns: Any, names: list[str], option: str) -> list[Any]:
-    """Whole numbers are positions; anything else is left for the model to look up."""
+    """Replace columns' positions with their names. The model looks up anything else."""
     found = []
     for column in one_or_many(columns):
         if isinstance(column, Integral):
@@ -100,7 +109,7 @@ def named_columns(columns: Any, names: list[str], option: str) -> list[Any]:
 
 
 def seed_from(random_state: Any) -> Seed:
-    """An integer is the seed itself, so an estimator repeats `Model.fit(seed=)`."""
+    """Turn `random_state` into a seed. An integer is kept, so it repeats `Model.fit(seed=)`."""
     if isinstance(random_state, np.random.Generator):
         return draw_seed(random_state)
     if random_state is None or isinstance(random_state, np.random.RandomState):
@@ -109,18 +118,18 @@ def seed_from(random_state: Any) -> Seed:
 
 
 def _readable(values: Any) -> Any:
-    """A Polars or Arrow column as a pandas one. scikit-learn can't read all their types."""
+    """Convert a Polars or Arrow column to pandas, as scikit-learn can't read all their types."""
     is_foreign = nw.dependencies.is_into_series(values) and not isinstance(values, pd.Series)
     return as_series(values, "y").astype(object).infer_objects() if is_foreign else values
 
 
 def _holds_text(X: Any) -> bool:
-    """An earlier step of a pipeline hands on a table with factors as an array of objects."""
+    """Say whether an array holds text, as when a pipeline hands on a table with factors."""
     is_objects = isinstance(X, np.ndarray) and X.dtype.kind in "OU"
     return is_objects and any(isinstance(value, str) for value in X.flat)
 
 
 def _rows_as_array(rows: list[Any]) -> Any:
-    """Left to itself, NumPy would turn the numbers beside a factor into text."""
+    """Convert rows with text to an array of objects: NumPy would turn their numbers into text."""
     objects = np.array(rows, object)
     return objects if _holds_text(objects) else rows

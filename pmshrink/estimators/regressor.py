@@ -117,7 +117,7 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """The posterior mean outcome of each row of ``X``."""
+        """Predict the posterior mean outcome of each row of ``X``."""
         table = self._new_table(X)
         means: Floats = self.fit_.predict(table).to_numpy(copy=True)
         return means

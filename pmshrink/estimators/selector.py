@@ -203,7 +203,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         return self
 
     def transform(self, X: Any) -> Any:
-        """The kept columns of ``X``.
+        """Return the kept columns of ``X``.
 
         A data frame with factors stays a data frame, since an array would lose their types.
         """
@@ -231,7 +231,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         return self.support_.copy()
 
     def _labelled(self, outcome: Any) -> Labelled | None:
-        """As in scikit-learn, two values are classes, and so are any that are not plain numbers."""
+        """Read the outcome as classes if it has two values or holds labels, like scikit-learn."""
         if self.family is not None:
             are_classes = self.family in CLASS_FAMILIES
         else:
@@ -241,7 +241,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         return Labelled.of(outcome, self.family) if are_classes else None
 
     def _search_options(self, groups: Any) -> dict[str, Any]:
-        """`select`'s options, checked now so that a mistake costs no sampling."""
+        """Check and collect the options of `select` now, so that a mistake costs no sampling."""
         if self.size is not None and self.explained is not None:
             raise ValueError("Give size or explained, not both.")
         check_size_options(self.explained, self.tolerance)
@@ -261,7 +261,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         return search | {"validate": validate, "folds": self.folds}
 
     def _choose(self, search: Callable[..., Selection]) -> tuple[Selection, int]:
-        """A path that is long enough, and how much of it to keep."""
+        """Search a path that is long enough, and choose how many of its columns to keep."""
         selection = search(max_size=self.size if self.max_size is None else self.max_size)
         wanted = self.size
         if wanted is None:
