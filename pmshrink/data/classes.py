@@ -25,20 +25,20 @@ def has_order(y: pd.Series) -> bool:
 
 
 def family_of_classes(y: pd.Series) -> str:
-    """The default for an outcome that is known to hold labels."""
+    """Choose the default family for an outcome that is known to hold labels."""
     if len(distinct_labels(y)[1]) <= 2:
         return "binomial"
     return "ordinal" if has_order(y) else "multinomial"
 
 
 def spell_numbers(labels: Sequence[str]) -> bool:
-    """Whether each is a different number and nothing else, as codes that were read as text are."""
+    """Say whether the labels are all different numbers, as codes that were read as text are."""
     numbers = pd.to_numeric(pd.Series(labels), errors="coerce")
     return bool(np.isfinite(numbers).all() and numbers.is_unique)
 
 
 def classes_in(y: pd.Series, family: Family) -> list[Label]:
-    """Those that occur: in a categorical's own order, or else sorted."""
+    """List the outcome's classes that occur: in a categorical's own order, or else sorted."""
     name, values, numeric = str(y.name), distinct_labels(y)[1], holds_numbers(y)
     if len(values) > MOST_CLASSES:
         raise ValueError(
@@ -71,7 +71,7 @@ def classes_in(y: pd.Series, family: Family) -> list[Label]:
 
 
 def plain_label(value: Any, numeric: bool) -> Label:
-    """What a file can hold. A column with gaps has its whole numbers as floats."""
+    """Convert a class to a type that JSON holds. Gaps turn whole numbers into floats: undo that."""
     if isinstance(value, bool | np.bool_):
         return bool(value)
     label = label_of(value)
@@ -79,7 +79,7 @@ def plain_label(value: Any, numeric: bool) -> Label:
 
 
 def _refuse_codes(name: str, values: Sequence[Any]) -> None:
-    """A usual code that lies further from the other values than those do from each other."""
+    """Refuse a code such as 99 that lies further from the other values than their whole range."""
     rest = [float(value) for value in values if not _is_code(value)]
     if len(rest) < 2:
         return

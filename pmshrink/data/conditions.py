@@ -38,7 +38,7 @@ def with_known_values(
     quantities: Collection[str] = (),
     role: str | None = None,
 ) -> Expression:
-    """The expression with the values that its tested columns have in these training rows.
+    """Record in an expression the values that its tested columns have in these training rows.
 
     `quantities` are the columns that the model computes with elsewhere, which are no codes.
     `role` is its key in `Outcome.sources`, or None for a predictor.
@@ -62,7 +62,7 @@ def with_known_values(
 
 
 def with_named_labels(expression: Expression) -> Expression:
-    """The expression knowing only the labels that it names, where it has no training rows."""
+    """Record in an expression only the labels that it names, for want of training rows."""
     tests = {name: test for name, test in expression.tests.items() if name in expression.text}
     return replace(expression, known={name: test.named for name, test in tests.items()})
 
@@ -85,7 +85,7 @@ def require_known_values(
 
 
 def _are_codes(values: Sequence[Any], test: Test, role: str | None) -> bool:
-    """Whether a new number beside these few training `values` suggests another coding.
+    """Say whether a new number beside these few training `values` would suggest another coding.
 
     In a predictor such as `I(grade == 3)` or `I(n == 0)`, it is more likely just another value.
     """
@@ -95,14 +95,14 @@ def _are_codes(values: Sequence[Any], test: Test, role: str | None) -> bool:
 
 
 def _fractions(labels: Iterable[str]) -> tuple[str, ...]:
-    """Those of the labels that spell a number with a fractional part."""
+    """Pick the labels that spell a number with a fractional part."""
     return tuple(dict.fromkeys(filter(FRACTION.fullmatch, labels)))
 
 
 def _known_labels(
     condition: str, test: Test, values: Sequence[Any], keep_all: bool, notes: list[str]
 ) -> tuple[str, ...]:
-    """The labels that a condition names, and then others of a text column's training `values`."""
+    """List the labels that a condition names, and then others of its column's training `values`."""
     labels = [label_of(value) for value in values]
     found = match_labels(test.named, labels)
     for label in (label for label, at in zip(test.named, found, strict=True) if at < 0):
@@ -121,7 +121,7 @@ def _resembles(label: str, others: Collection[str]) -> bool:
 
 
 def _require_same_spelling(table: pd.DataFrame, first: str, second: str) -> None:
-    """Two columns that are compared with each other must spell their labels alike."""
+    """Refuse two columns that are compared with each other, but spell a label differently."""
     values = [value for name in (first, second) for value in distinct_labels(table[name])[1]]
     labels = {tidied(label_of(value)) for value in values}
     refuse_twins(f"{first} or {second}", labels)

@@ -1,4 +1,4 @@
-"""Which of a design's columns mark a level: they have two values that are 1 apart, as 0 and 1."""
+"""Find a design's indicators: columns with two values that are 1 apart, such as 0 and 1."""
 
 from fractions import Fraction
 
@@ -14,7 +14,7 @@ _MOST_ROWS, _ROUNDING = 10**5, 1e-14
 
 
 def indicators_in(design: Design, dataset: Dataset) -> Bools:
-    """From the training rows, for some of their terms. Filled gaps don't count as a third value."""
+    """Mark a design's indicators from the training rows. A filled gap is no third value."""
     place = {name: at for at, name in enumerate(dataset.design.column_names)}
     columns = np.array([place[name] for name in design.column_names], np.intp)
     rows, found = np.flatnonzero(dataset.obs.mass > 0), np.zeros(len(columns), bool)
@@ -31,7 +31,10 @@ def indicators_in(design: Design, dataset: Dataset) -> Bools:
 
 
 def indicators_implied_by(design: Design, column_sd: Floats) -> Bools:
-    """Without the rows. It misses a numeric column under fractional weights, or with gaps."""
+    """Mark a design's indicators without any rows, from its factors and its columns' SDs.
+
+    This misses a numeric indicator that has gaps or fractional weights.
+    """
     of_factors = [
         bool(term.recipe) and all(design.parts[n].levels is not None for n, _ in term.recipe)
         for term in design.terms
@@ -41,7 +44,7 @@ def indicators_implied_by(design: Design, column_sd: Floats) -> Bools:
 
 
 def _is_of_a_share(sd: float) -> bool:
-    """An indicator's variance is p (1 - p), where p is a ratio of whole numbers."""
+    """Say whether an SD is an indicator's: its square is p (1 - p) for a simple fraction p."""
     if not 0 < sd**2 < 0.25 + _ROUNDING:
         return False
     share = Fraction(0.5 - np.sqrt(max(0.25 - sd**2, 0))).limit_denominator(_MOST_ROWS)

@@ -1,4 +1,4 @@
-"""Groups that are matched sets, each with one case by design.
+"""Refuse groups that are matched sets, each with one case by design.
 
 A group effect stands for chance differences in the groups' shares of cases. Matched sets have
 none, so the effects are fitted as 0, and the model ignores the matching.
@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 from scipy.special import bdtrc
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
 from pmshrink.data.groups import Grouping
 from pmshrink.data.weights import Weights
 from pmshrink.families import Family, Observations
@@ -27,7 +27,7 @@ def refuse_matched_sets(
     for at, grouping in enumerate(groups):
         assert obs.groups is not None
         codes = np.unique(obs.groups[:, at], return_inverse=True)[1]
-        copies = _copies(weights, codes)
+        copies = weights.copies_within(codes)
         sizes = np.bincount(codes, copies * obs.trials)
         for cases in _possible_cases(family, obs):
             counts = np.bincount(codes, copies * cases)
@@ -43,17 +43,8 @@ def refuse_matched_sets(
                 )
 
 
-def _copies(weights: Weights, codes: Ints) -> Floats:
-    """How many people each row stands for within its group."""
-    one_of_each = np.zeros(codes.max() + 1)
-    one_of_each[codes] = weights.values
-    weigh_whole_groups = np.array_equal(one_of_each[codes], weights.values)
-    are_counts = weights.are_as_given and not weigh_whole_groups
-    return weights.values if are_counts else np.ones(len(codes))
-
-
 def _possible_cases(family: Family, obs: Observations) -> Iterator[Floats]:
-    """Each row's cases, in each way to split the outcome in two. Either side may be the cases."""
+    """Yield each row's number of cases, for every way to split the outcome into two sides."""
     if family.classes:
         for code in range(len(family.classes)):
             yield from (1.0 * (obs.y == code), 1.0 * (obs.y != code))
@@ -62,7 +53,7 @@ def _possible_cases(family: Family, obs: Observations) -> Iterator[Floats]:
 
 
 def _are_matched(cases: Floats, sizes: Floats, dropped: float) -> bool:
-    """Whether nearly all these groups hold one case, and too many for that to be chance."""
+    """Say whether nearly all these groups hold one case, and too many for that to be chance."""
     if not len(cases) or np.mean(cases > 1) > _MOST_WITH_SEVERAL:
         return False
     if np.mean(cases != 1) > _MOST_WITHOUT + 2 * dropped:

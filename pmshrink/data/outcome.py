@@ -63,7 +63,7 @@ class Outcome:
     has_trials: bool
     #: The family's classes; or the labels that count as 0, and last the event, which counts as 1.
     labels: tuple[str, ...] | None
-    #: Those of y, status, weights, offset and trials that were given as columns of the table.
+    #: By role (y, status, weights, offset or trials): the expression that reads it from a table.
     sources: Mapping[str, Expression]
     #: What the training weights mean.
     weight_type: str
@@ -128,7 +128,7 @@ class Outcome:
 
     @property
     def predicted(self) -> str:
-        """What a prediction is of, such as `disease = yes`."""
+        """The name of what a prediction is of, such as `disease = yes`."""
         name = "status" if "status" in self.family.options else self.name
         name = self.sources["status"].label if "status" in self.sources else name
         return name if self.event in (None, 1) else f"{name} = {self.event}"
@@ -197,7 +197,7 @@ class Outcome:
         return self.observations(given, len(frame))
 
     def observations(self, given: Mapping[str, pd.Series], rows: int) -> Observations:
-        """Check and convert series without gaps."""
+        """Check and convert the outcome, weights, offset and trials, from series without gaps."""
         extras = {role: role_numbers(role, given[role]) for role in given.keys() - _OUTCOME}
         if "y" not in given:
             return Observations.of(np.zeros(rows), **extras)
@@ -218,14 +218,14 @@ class Outcome:
         self.family.check_training(obs, self.name, where)
 
     def learnt(self, obs: Observations, where: str = "") -> Self:
-        """With all that the family takes from these training rows, which must vary."""
+        """Let the family learn from these training rows, whose outcome must vary."""
         self.require_variation(obs, where)
         return replace(self, family=self.family.learnt(obs))
 
     def with_censored(
         self, table: pd.DataFrame, given: Mapping[str, pd.Series], obs: Observations
     ) -> Self:
-        """It looks behind a condition such as `status == 2`, to the column that it tests."""
+        """Record the censored rows' statuses. For `status == 2`, they are the tested column's."""
         if "status" not in given:
             return self
         tested = self.sources["status"].variables if "status" in self.sources else ()
@@ -252,9 +252,9 @@ class Outcome:
                 f"The outcome {y.name!r} must be {either}, as in "
                 f"training, but it holds {listed(others)}. Recode those rows, or leave them out."
             )
-        return (found[codes] if self.family.classes else found[codes] == len(labels) - 1).astype(
-            float
-        )
+        if not self.family.classes:
+            found = found == len(labels) - 1  # the last label is the event
+        return found[codes].astype(float)
 
 
 def is_structured(y: Any) -> bool:
@@ -262,7 +262,7 @@ def is_structured(y: Any) -> bool:
 
 
 def outcome_values(y: Any, status: Any, frame: pd.DataFrame) -> dict[str, Any]:
-    """`y` and `status` by name, taken apart if `y` is scikit-survival's structured array."""
+    """Return `y` and `status` by name, taking apart scikit-survival's structured array."""
     if not is_structured(y):
         return {"y": y, "status": status}
     fields = y.dtype.names
@@ -287,7 +287,7 @@ def _times(time: pd.Series) -> Floats:
 def named_sources(
     passed: Mapping[str, Any], frame: pd.DataFrame, context: Mapping[str, Any] | None
 ) -> dict[str, Expression]:
-    """The arguments that are text: a column's name, or an expression such as "log(days)"."""
+    """Parse the arguments that are text: a column's name, or an expression such as "log(days)"."""
     sources = {}
     for role, text in passed.items():
         if not isinstance(text, str):
@@ -308,7 +308,7 @@ def named_sources(
 def learn_sources(
     sources: Mapping[str, Expression], table: pd.DataFrame, notes: list[str]
 ) -> dict[str, Expression]:
-    """The expressions of the outcome and its companions, with the labels of the training rows."""
+    """Record the training rows' labels in the expressions of the outcome, weights and so on."""
     for source in sources.values():
         for name in () if source.is_column else source.text:
             refuse_twins(name, distinct_labels(table[name])[1])
@@ -321,7 +321,7 @@ def learn_sources(
 def given_series(
     passed: Mapping[str, Any], frame: pd.DataFrame, sources: Mapping[str, Expression]
 ) -> dict[str, pd.Series]:
-    """The arguments that are values, under the table's index and named for messages."""
+    """Turn the arguments that are values into series under the table's index, named for errors."""
     values = {role: v for role, v in passed.items() if v is not None and role not in sources}
     given = {role: beside(frame, value, role) for role, value in values.items()}
     # An array has no index to check against, but the series must still agree with each other.
@@ -337,7 +337,7 @@ def given_series(
 
 
 def role_numbers(role: str, series: pd.Series) -> Floats:
-    """Weights, an offset or trials as checked numbers, NaN at gaps."""
+    """Read weights, an offset or trials as checked numbers, with NaN at gaps."""
     numbers = numbers_in(series)
     bad = (numbers < 0) & (role != "offset")
     if role == "trials":
@@ -362,7 +362,7 @@ def _check_labels(name: str, values: list[Any], are_declared: bool, family: str 
 
 
 def _family_of(y: pd.Series, values: list[Any], has_offset: bool) -> str:
-    """For an outcome of three or more values."""
+    """Choose the default family for an outcome of three or more values, or ask for one."""
     if has_order(y):
         return family_of_classes(y)
     if holds_numbers(y):
@@ -405,7 +405,7 @@ def _may_be_counts(values: Floats, has_offset: bool) -> bool:
 
 
 def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
-    """Which of the sorted values keep the rest from being a binary outcome, grades or counts."""
+    """Mark the sorted values that keep the rest from being a binary outcome, grades or counts."""
     for pair in ((0, 1), (1, 2), (-1, 1)):
         others = ~np.isin(values, pair)
         if others.sum() == len(values) - 2 <= _MOST_CODES:

@@ -1,4 +1,4 @@
-"""A value so far from the rest of its column that it is likely to be a slip or a code."""
+"""Warn of a value so far from the rest of its column that it is likely a slip or a code."""
 
 import re
 from typing import NamedTuple
@@ -31,7 +31,7 @@ class _Dominant(NamedTuple):
 
 
 def dominant_value_warning(dataset: Dataset) -> str | None:
-    """One warning for the outcome and all predictors in which a value stands far from the rest."""
+    """Word one warning for the outcome and all predictors that have a value far from the rest."""
     found, names = [], _suspects(dataset)
     table = dataset.table if names else dataset.rest
     for name in names:
@@ -54,7 +54,7 @@ def dominant_value_warning(dataset: Dataset) -> str | None:
 
 
 def _dominant_outcome(dataset: Dataset) -> _Dominant | None:
-    """The far value of a measurement, a count or a follow-up time, if there is one."""
+    """Find a far value in an outcome that is a measurement, a count or a follow-up time."""
     obs, outcome = dataset.obs, dataset.outcome
     if outcome.family.classes or outcome.family.outcome_kind == "events":
         return None
@@ -77,7 +77,7 @@ def _dominant_outcome(dataset: Dataset) -> _Dominant | None:
 def _dominant(
     subject: str, x: Floats, dataset: Dataset, columns: int, only_codes: bool = False
 ) -> _Dominant | None:
-    """The value of `x` that stands out, if chance would hardly give one among so many `columns`."""
+    """Find a value of `x` so far out that chance would hardly give one in so many `columns`."""
     weights = dataset.obs.weights
     rows = ~np.isnan(x) & (weights > 0)
     x, weights = x[rows], weights[rows]
@@ -99,9 +99,9 @@ def _dominant(
 
 
 def _is_code(x: Floats, value: float, columns: int) -> bool:
-    """Whether an extreme is all nines and apart from the rest, as 9999 is among days of follow-up.
+    """Say whether an extreme is all nines and apart from the rest, as 9999 is among days.
 
-    A real extreme is exactly that number about once in as many columns.
+    A real extreme is exactly 9999 in about one column of 9999, so wider tables need more nines.
     """
     others = x[x != value]
     if not _NINES.fullmatch(label_of(value)) or abs(value) < 100 * columns or not len(others):
@@ -110,7 +110,7 @@ def _is_code(x: Floats, value: float, columns: int) -> bool:
 
 
 def _suspects(dataset: Dataset) -> list[str]:
-    """The table's numeric columns behind the dominated columns of the design.
+    """Name the table's numeric columns behind the design columns that one value dominates.
 
     A column that only enters as `log(x)` is thus judged after the logarithm has tamed it.
     """
@@ -128,7 +128,7 @@ def _suspects(dataset: Dataset) -> list[str]:
 
 
 def _farthest(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
-    """Each column's value farthest from its mean, and the share of the variance that it holds.
+    """Find each column's value farthest from its mean, and the share of the variance it holds.
 
     The share is 0 unless the value is rare and the column is continuous.
     """
@@ -147,7 +147,7 @@ def _farthest(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _chance(x: Floats, value: float) -> float:
-    """Grubbs' bound on the chance of a value so far out; of its logarithm, if `x` has one."""
+    """Bound the chance of a value so far out by Grubbs' test, on the log scale if `x` has one."""
     far = x == value
     if x.min() >= 0:
         x = np.log(x if x.min() > 0 else x + x[x > 0].min())

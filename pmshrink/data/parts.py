@@ -1,4 +1,4 @@
-"""One side of a term: a number, a basis or a factor, with what it learnt in training."""
+"""A part is what a term multiplies: a number, a basis or a factor, with what it has learnt."""
 
 from collections.abc import Collection, Iterable
 from copy import deepcopy
@@ -46,7 +46,7 @@ class Part:
         notes: list[str],
         quantities: Collection[str],
     ) -> Self:
-        """Decide what the factor is, from rows that all have positive mass.
+        """Learn a formula's factor as numbers or as levels, from rows that all have positive mass.
 
         `quantities` are the columns that any term computes with.
         """
@@ -77,7 +77,7 @@ class Part:
         return cls(expression, levels, (), state).relearn(frame, mass)
 
     def relearn(self, frame: pd.DataFrame, mass: Floats) -> Self:
-        """The same columns, with state and means from the rows of positive mass."""
+        """Learn the state and means again from the rows of positive mass, keeping the columns."""
         state = deepcopy(self.state)  # what these rows can't show stays as it was
         if self.levels is not None:
             codes = self._codes(frame, state, mass, average_unseen=False)
@@ -100,7 +100,7 @@ class Part:
         return [f"[T.{level}]" for level in self.levels[1:]]
 
     def columns(self, frame: pd.DataFrame, full: bool, average_unseen: bool) -> Floats:
-        """Rows x columns, with the training means at gaps. `full` keeps the reference level."""
+        """Code a table as rows x columns, with means at gaps. `full` keeps the reference level."""
         if self.levels is not None:
             return self.indicators(self._codes(frame, self.state, None, average_unseen), full)
         if fills := self.state.get("fills"):
@@ -112,7 +112,7 @@ class Part:
         return out
 
     def indicators(self, codes: Ints, full: bool) -> Floats:
-        """A factor's columns for rows at these levels; -1 is a gap."""
+        """Code a factor's columns for rows at these levels, where -1 is a gap."""
         means = np.array(self.means)
         known: Bools = (codes >= 0) & (means[codes] > 0)
         out = np.zeros((len(codes), len(means)))
@@ -131,7 +131,7 @@ class Part:
     def _codes(
         self, frame: pd.DataFrame, state: dict[str, Any], mass: Floats | None, average_unseen: bool
     ) -> Ints:
-        """Each row's level; -1 at a gap or an unseen level."""
+        """Find each row's position among the levels, or -1 at a gap or an unseen level."""
         assert self.levels is not None
         if self.expression.is_column:
             codes, values = distinct(self.expression.series(frame))
@@ -153,7 +153,7 @@ class Part:
 
 
 def with_text(expression: Expression, frame: pd.DataFrame) -> Expression:
-    """Fix which variables are labels, so that new data can't change their kind."""
+    """Record which of an expression's variables hold text, so that new rows can't change that."""
     text = tuple(name for name in expression.variables if not holds_numbers(frame[name]))
     return replace(expression, text=text)
 

@@ -16,12 +16,12 @@ from pmshrink.data.tables.frames import positions_of
 
 # The range, in steps from one float32 to the next, that a sum of a thousand shares can reach.
 _MOST_STEPS = 32
-# The same where the digits are so few that they may as well be a measurement's.
+# The range allowed to values with so few digits that they may as well be a measurement's.
 _MOST_COARSE_STEPS = 8
-# What shares add up to. That less their total is a few of the steps between neighbouring floats.
+# What shares add up to. A whole less their total is a few steps between neighbouring floats.
 _WHOLES = (1, 100)
 _STEPS = [float(np.spacing(kind(x))) for x in _WHOLES for kind in (np.float32, np.float64)]
-# Such a remainder has few binary digits, where a measurement uses all that a float has.
+# The remainder of a total has few binary digits, where a measurement uses all that a float has.
 _MOST_BITS = 10
 # A few rows rule out nearly every column, which spares a pass over the table.
 _FIRST_ROWS = 16
@@ -30,7 +30,7 @@ _FIRST_ROWS = 16
 def without_rounding(
     table: pd.DataFrame, written: Sequence[Written], notes: list[str]
 ) -> pd.DataFrame:
-    """The table with such predictors made exactly constant. Codes in `C(x)` stay as they are."""
+    """Make exactly constant the predictors that vary only by rounding. Codes in `C(x)` stay."""
     factors = [factor for term in written for factor in term]
     codes = {v for f in factors if not isinstance(f, str) and f.declared for v in variables_of(f)}
     names = list(dict.fromkeys(v for f in factors for v in variables_of(f) if v not in codes))
@@ -62,7 +62,7 @@ def without_rounding(
 
 
 def differs_by_rounding(x: Floats) -> bool:
-    """Whether `x` holds several values, which are one number but for floating-point error.
+    """Say whether `x` holds several values that are one number but for floating-point error.
 
     A small spread alone proves nothing, as timestamps show. The values must be neighbouring
     float32s, whatever their type is now, or what is left of them beside 0.
@@ -86,7 +86,7 @@ def differs_by_rounding(x: Floats) -> bool:
 
 
 def is_remainder(x: Floats) -> bool:
-    """Whether `x` is 0 but for a few multiples of the machine's epsilon, as `1 - total` is.
+    """Say whether `x` is 0 but for a few multiples of the machine's epsilon, as `1 - total` is.
 
     A measurement in tiny units may be as small, but its values are no such multiples.
     """
@@ -105,6 +105,7 @@ def is_remainder(x: Floats) -> bool:
 
 
 def _is_printed(value: float, single: np.float32) -> bool:
+    """Say whether `value` is this float32, printed to between 6 and 15 digits."""
     # pandas' default parser may miss the last bits.
     prints = [float(f"{single:.{digits}g}") for digits in range(6, 16)]
     return bool(np.isclose(value, prints, rtol=1e-15, atol=0).any())

@@ -14,18 +14,18 @@ from pmshrink.data.tables.columns import gap_matrix, gaps_in
 from pmshrink.data.tables.frames import stored_index
 
 IMPUTING = "impute", "multiple"
-# Each has a regression of its own, in every pass of every imputation of every fold.
+# Each column with gaps has its own regression, in every pass of every imputation of every fold.
 _MOST_GAPPY = 1000
 
 
 @dataclass(frozen=True)
 class Rows:
     kept: Ints
-    #: Those of y, status, weights, offset and trials that were given as values, in the kept rows.
+    #: By role (y, status, weights, offset or trials): the kept rows of what was given as values.
     given: dict[str, pd.Series]
-    #: Predictors to leave out, which hold no value or only row labels, and those with gaps
-    #: left to impute.
+    #: The predictors to leave out, which hold no value or only row labels.
     empty: frozenset[str]
+    #: The predictors with gaps left to impute.
     gappy: frozenset[str]
     notes: list[str]
 
@@ -39,9 +39,10 @@ def choose_rows(
     missing: str,
     grouping: Sequence[str],
 ) -> Rows:
-    """`implied` are the predictors that the user didn't name, which may be empty.
+    """Choose the training rows and predictors, and drop or refuse gaps as `missing` says.
 
-    A gap in a `grouping` column is never imputed.
+    `implied` are the predictors that the user didn't name, which are left out if they are empty. A
+    gap in a `grouping` column is never imputed.
     """
     notes: list[str] = []
     live = np.ones(len(frame), bool)

@@ -1,4 +1,4 @@
-"""Between the user's columns and centred, scaled ones."""
+"""The means and SDs that centre and scale the user's columns."""
 
 from dataclasses import dataclass
 from typing import Self
@@ -20,7 +20,7 @@ class Scaling:
 
     @classmethod
     def of(cls, X: Floats, mass: Floats) -> Self:
-        """Learn from the rows with positive mass."""
+        """Compute each column's mean and SD over the rows of positive mass."""
         rows = np.flatnonzero(mass > 0)
         share = mass[rows] / mass.sum()
         # Measured from the first row, a constant column is exactly 0.

@@ -22,27 +22,27 @@ SHARES = np.array([0.01, 0.25, 0.5, 0.75, 0.99])
 class Typical:
     #: The median, or the commonest level.
     value: Value
-    #: Those of a factor, the reference first, or of a number that takes only two values.
+    #: A factor's levels, the reference first, or the values of a number that takes only two.
     levels: tuple[Value, ...] = ()
-    #: Of any other number: the lower and upper quartiles, and about the 1st and 99th percentiles.
+    #: A continuous number's lower and upper quartiles, and about its 1st and 99th percentiles.
     quartiles: tuple[float, ...] = ()
     bounds: tuple[float, ...] = ()
 
     @property
     def span(self) -> tuple[float, float]:
-        """Of a number: where nearly all rows lie."""
+        """The range in which nearly all of a numeric variable's rows lie."""
         low, high = map(float, self.bounds or self.levels)
         return low, high
 
     @property
     def plausible(self) -> tuple[float, float]:
-        """Twice the `span`. A value outside it is likely to be in another unit or coding."""
+        """A range twice as wide as `span`. A value outside it suggests another unit or coding."""
         low, high = self.span
         return low - (high - low) / 2, high + (high - low) / 2
 
 
 def typical_label(column: pd.Series, mass: Floats) -> Typical:
-    """From rows of positive mass. Rare labels are left out."""
+    """Find a text column's common labels, in rows of positive mass. Rare ones are left out."""
     codes, values = distinct_labels(column)
     seen = codes >= 0
     totals, rows = np.bincount(codes[seen], mass[seen]), np.bincount(codes[seen])
@@ -52,7 +52,7 @@ def typical_label(column: pd.Series, mass: Floats) -> Typical:
 
 
 def typical_numbers(columns: Floats, mass: Floats) -> list[Typical]:
-    """From columns x rows of positive mass, with NaN at gaps."""
+    """Summarize each numeric variable of columns x rows of positive mass, with NaN at gaps."""
     ordered, counts, places = _quantile_places(columns, mass)
     inmost = np.minimum(_FEWEST_ROWS - 1, (counts - 1) // 4)[:, None]
     last = counts[:, None] - 1
@@ -73,7 +73,7 @@ def typical_numbers(columns: Floats, mass: Floats) -> list[Typical]:
 
 
 def _quantile_places(columns: Floats, mass: Floats) -> tuple[Floats, np.ndarray, np.ndarray]:
-    """Each column sorted with its gaps last, its number of values, and where its quantiles are."""
+    """Sort each column with its gaps last, count its values, and locate its quantiles."""
     counts = (~np.isnan(columns)).sum(axis=1)
     shares = SHARES - 1e-9  # or rounding in a sum of weights could move a quantile
     if np.ptp(mass) == 0:
@@ -86,9 +86,10 @@ def _quantile_places(columns: Floats, mass: Floats) -> tuple[Floats, np.ndarray,
 
 
 def _coarse(quantiles: Floats) -> Floats:
-    """To the second digit of their spread, and within their ends, where transforms are defined.
+    """Round quantiles to the second digit of their spread, but never beyond the outer two.
 
-    A value near 0 keeps two digits of its own, as its logarithm needs them.
+    A transform may be undefined out there. A value near 0 keeps two digits of its own, as its
+    logarithm needs them.
     """
     low, q1, _, q3, high = quantiles.T
     spread = np.where(q3 > q1, q3 - q1, np.where(high > low, high - low, np.inf))

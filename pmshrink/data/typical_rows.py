@@ -18,7 +18,10 @@ _KNOWN: WeakKeyDictionary[Dataset, dict[str, Typical]] = WeakKeyDictionary()
 
 
 def with_typical(design: Design, dataset: Dataset) -> Design:
-    """For a model that will be used without its rows. A factor's part knows its own levels."""
+    """Add its variables' typical values to a design that will be used without its rows.
+
+    Factors get none, as their parts know their levels.
+    """
     names = [name for name in design.variables if name not in design.factors]
     return replace(design, typical=typical_in(dataset, names))
 
@@ -31,7 +34,7 @@ def typical_in(dataset: Dataset, names: Iterable[str]) -> dict[str, Typical]:
 
 
 def training_values(dataset: Dataset, name: str) -> pd.Series:
-    """One variable in the rows that count, with its gaps."""
+    """Read one variable in the rows of positive mass, with its gaps."""
     return dataset.table[name][dataset.obs.mass > 0]
 
 

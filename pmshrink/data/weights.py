@@ -6,11 +6,12 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import one_of
 
 WEIGHT_TYPES = ("frequency", "sampling", "likelihood")
+_MOST_IMPUTED_COPIES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +29,7 @@ class Weights:
 
     @classmethod
     def of(cls, given: Floats, weight_type: str) -> Self:
-        """Sampling weights are scaled to add up to Kish's effective count."""
+        """Take the user's weights, scaling sampling weights to add up to Kish's effective count."""
         if weight_type != "sampling" or not given.any():
             return cls(given, weight_type)
         relative = given / given.max()  # squares of the weights themselves could overflow
@@ -42,7 +43,7 @@ class Weights:
     @cached_property
     def splits_rows(self) -> bool:
         """Whether a row's copies are separate units."""
-        return self.type == "frequency" and _are_whole(self.values)
+        return self.type == "frequency" and bool(np.all(self.values == np.round(self.values)))
 
     @property
     def units(self) -> Floats:
@@ -76,8 +77,29 @@ class Weights:
             return "Some weights are fractional, so validation holds out whole rows."
         return None
 
+    def refuse_shared_imputations(self, has_gaps: Bools) -> None:
+        """Refuse to impute rows that stand for many copies, which would all get one value."""
+        copies = self.values[has_gaps]
+        if self.are_as_given and np.average(copies, weights=copies) > _MOST_IMPUTED_COPIES:
+            raise ValueError(
+                f"Rows with gaps have frequency weights of up to {copies.max():,.6g}, and all "
+                "copies of a row would get the same imputed value. Give each copy a row, as "
+                'table.loc[table.index.repeat(weights)] does, or use missing="drop".'
+            )
+
+    def copies_within(self, groups: Ints) -> Floats:
+        """Count the people that each row stands for within its group.
+
+        Weights that are constant within every group weigh whole groups, so a row is one person.
+        """
+        one_of_each = np.zeros(groups.max() + 1)
+        one_of_each[groups] = self.values
+        if self.are_as_given and not np.array_equal(one_of_each[groups], self.values):
+            return self.values
+        return np.ones(len(groups))
+
     def unit_rows(self) -> Ints:
-        """Each unit's row."""
+        """List the row of each unit."""
         count = self.units.sum()
         require_memory(
             8 * count,
@@ -87,7 +109,7 @@ class Weights:
         return np.repeat(np.arange(len(self.values)), self.units.astype(np.intp))
 
     def total(self, values: Floats, groups: Ints | None = None) -> tuple[Floats, Floats]:
-        """The weighted sum of each column of rows x columns, and its standard error.
+        """Compute the weighted sum of each column of rows x columns, and its standard error.
 
         Rows of one group count as one unit.
         """
@@ -99,7 +121,7 @@ class Weights:
     def squared_deviations(
         self, values: Floats, totals: Floats, groups: Ints | None = None
     ) -> Floats:
-        """What each row, or each group, adds to the variance of `totals`."""
+        """Compute what each row, or each group, adds to the variance of `totals`."""
         if self.type != "frequency" or groups is not None:
             # The weights' sum is fixed, so a heavy row or a large group adds nothing by its size.
             values, totals = values - totals / self.values.sum(), np.zeros_like(totals)
@@ -116,7 +138,7 @@ def checked_weight_type(weight_type: str | None) -> str | None:
 
 
 def weight_type_of(given: Floats) -> str:
-    """The type of weights for which the user has named none. Only weights of 0 and 1 need none.
+    """Settle the type of weights for which the user named none, or refuse them unless 0 or 1.
 
     The values can't tell the type: survey weights may be small whole numbers too.
     """
@@ -130,7 +152,3 @@ def weight_type_of(given: Floats) -> str:
         'there is. Pass weight_type="frequency" if each weight counts copies of its row, so that '
         f"there are {given.sum():,.6g} observations in all."
     )
-
-
-def _are_whole(values: Floats) -> bool:
-    return bool(np.all(values == np.round(values)))

@@ -17,7 +17,7 @@ from pmshrink._base.interrupts import uninterrupted
 from pmshrink._base.memory import require_memory
 from pmshrink._base.version import VERSION
 
-#: Raise this for any change that an earlier release would misread, and keep reading the old ones.
+#: The format's version. Raise it for any change that an earlier release would misread.
 FORMAT = 3
 
 type Json = dict[str, Any]
@@ -29,7 +29,7 @@ _BUILT_IN_FILTERS = {h5py.h5z.FILTER_DEFLATE, h5py.h5z.FILTER_SHUFFLE, h5py.h5z.
 
 
 class Writer:
-    """Collects arrays, without copying them, and writes them once the manifest is complete."""
+    """A collector of arrays, which it writes without copying once the manifest is complete."""
 
     def __init__(self) -> None:
         self._shown: dict[str, dict[str, tuple[tuple[str, ...], np.ndarray]]] = defaultdict(dict)
@@ -68,7 +68,7 @@ class Writer:
         stream.write(image.getbuffer())
 
     def _try_memory(self, text: bytes) -> None:
-        """Under `ulimit -v` a write to memory can fail too. Raise MemoryError before HDF5 runs."""
+        """Raise MemoryError before HDF5 runs: under `ulimit -v`, a write to memory can fail too."""
         arrays = [values for group in self._shown.values() for _, values in group.values()]
         arrays += [values for pool in self._pools.values() for _, values in pool]
         np.empty(2 * (len(text) + sum(values.nbytes for values in arrays)) + _SPARE_BYTES, np.uint8)
@@ -118,7 +118,7 @@ class Writer:
 
 
 class Reader:
-    """Reads by h5py, which touches only what is asked for."""
+    """A reader of the manifest and its arrays, by h5py, which touches only what is asked for."""
 
     def __init__(self, file: h5py.File) -> None:
         self._variable = cache(partial(_plain_variable, file))
@@ -143,7 +143,7 @@ class Reader:
 
 
 def _plain_variable(file: h5py.File, path: str) -> h5py.Dataset:
-    """A variable whose bytes are all in this file: HDF5 can also refer to other files."""
+    """Open a variable, and refuse it unless all its bytes are in this file: HDF5 can link out."""
     node = file
     for name in path.split("/"):
         if not isinstance(node.get(name, getlink=True), h5py.HardLink):
@@ -184,5 +184,5 @@ def _new_vector(group: Any, name: str, length: int, dtype: str) -> Any:
 
 
 def _netcdf_text(label: str) -> str:
-    """NetCDF's strings can't hold a NUL or half a surrogate pair."""
+    """Escape what NetCDF's strings can't hold: a NUL, or half a surrogate pair."""
     return label.replace("\0", r"\x00").encode(errors="backslashreplace").decode()

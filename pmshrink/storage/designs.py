@@ -76,7 +76,7 @@ def _read_expression(stored: Any, reader: Reader) -> Expression:
 
 
 def _write_term(term: Term, writer: Writer) -> Any:
-    """A numeric column is just its name, which keeps a wide design's entry short."""
+    """Store a term, or only its name if it is a numeric column, which keeps a wide design short."""
     return term.name if term == Term.column(term.name) else _BUILT_TERM.write(term, writer)
 
 

@@ -1,4 +1,4 @@
-"""All that is known of format 1: how its manifest becomes one of format 2, in memory.
+"""Upgrade a manifest of format 1 to format 2, in memory.
 
 Where format 2 has a pointer or an encoded table, the result may hold the array or the table itself.
 docs/file-format.md lists what format 1 lacks. To infer that, this reads the upgraded design with
@@ -66,7 +66,7 @@ def _dataset(stored: Json, reader: Reader) -> Json:
 
 
 def _column(entry: Json, numbers: np.ndarray) -> Any:
-    """A column of the training table was stored as numbers, times or codes."""
+    """Decode a column of the training table, which format 1 stored as numbers, times or codes."""
     if entry["kind"] == "time":
         moments, zone = pd.DatetimeIndex(numbers.astype(f"M8[{entry['unit']}]")), entry["zone"]
         return (moments.tz_localize("UTC").tz_convert(zone) if zone else moments).array
@@ -78,7 +78,7 @@ def _column(entry: Json, numbers: np.ndarray) -> Any:
 
 
 def _without_unused_labels(table: Any) -> Any:
-    """An index kept the categories of rows that had been filtered out."""
+    """Drop from a table's index the categories of filtered-out rows, which format 1 kept."""
     return None if table is None else table.set_axis(trimmed_index(table.index))
 
 
@@ -100,7 +100,7 @@ def _part(stored: Json) -> Json:
 
 
 def _with_ddof_named(source: str) -> str:
-    """The second argument of `standardize` was `ddof`."""
+    """Name the second argument of `standardize`, which in format 1 was `ddof`."""
     tree = ast.parse(source, mode="eval")
     for node in ast.walk(tree):
         match node:
@@ -122,9 +122,10 @@ def _submodel(stored: Json, reader: Reader) -> Json:
 
 
 def _input_covariance(design: Design, slopes: Floats, column_sd: Floats) -> Floats | None:
-    """Only the columns' SDs were stored, but their correlations show in the slopes' precision.
+    """Estimate the inputs' covariance from the columns' SDs and the draws of the slopes.
 
-    None if some input enters by interactions alone.
+    The columns' correlations show in the slopes' precision. The result is None if some input enters
+    by interactions alone.
     """
     covariance = np.diag(column_sd**2)
     if (root := precision_root(slopes)) is not None:
@@ -162,7 +163,7 @@ def _selection(stored: Json, reader: Reader) -> Json:
 
 
 def _size_rule(performance: pd.DataFrame, pointwise: pd.DataFrame) -> Json:
-    """It suggests the size that it did when it was saved, and falls back where it had none."""
+    """Rebuild the size rule from a selection's tables, so that it suggests the size that it did."""
     diff, se = performance[["elpd_diff", "elpd_diff_se"]].to_numpy()[:-1].T
     against_reference = Comparison.untrimmed(diff, se)
     best, values = against_reference.best, pointwise["elpd_diff"].to_numpy().reshape(-1, len(diff))

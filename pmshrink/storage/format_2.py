@@ -81,7 +81,7 @@ def with_codes_of_outcome(outcome: Outcome) -> Outcome:
 def _learnt(
     old: Expression, table: pd.DataFrame, quantities: Collection[str], role: str | None
 ) -> Expression:
-    """The expression with its codes, unless it would then read the training rows differently."""
+    """Teach an expression its codes, unless it would then read the training rows differently."""
     if old.known or not old.tests:
         return old
     try:
@@ -93,7 +93,7 @@ def _learnt(
 
 
 def _closed_status(status: Expression, censored: tuple[str, ...]) -> Expression:
-    """With `s == 1` or `isin`, the events' codes are named. With `s != 0` they are lost."""
+    """Give a status its codes where it names the events', as `s == 1` does and `s != 0` doesn't."""
     name, *others = status.variables
     test = status.tests.get(name)
     if others or test is None or test.places != 1 or not test.named or status.quantities:

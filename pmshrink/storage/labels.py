@@ -117,7 +117,7 @@ _KnownZone = ZoneInfo | datetime.timezone
 
 
 def _zone_to_json(zone: datetime.tzinfo | None) -> str | float | None:
-    """A zone's name, or seconds east of UTC. A zone with neither becomes UTC."""
+    """Store a time zone as its name, or as seconds east of UTC. One with neither becomes UTC."""
     if zone is None:
         return None
     if isinstance(zone, ZoneInfo) and zone.key:

@@ -48,7 +48,10 @@ def _read_prior(stored: Json, reader: Reader) -> Prior:
 
 
 def _write_rest(rest: pd.DataFrame, writer: Writer) -> Any:
-    """Fractions, and numbers with gaps, become float64: other types are stored value by value."""
+    """Store the columns that `X` doesn't hold, with fractions and gappy numbers as float64.
+
+    Pandas' own numeric types would be stored value by value.
+    """
 
     def plain(column: pd.Series) -> Any:
         as_floats = column.dtype.kind == "f" or (column.dtype.kind in "iu" and column.hasnans)
@@ -72,7 +75,7 @@ _ROWS = record(
 
 
 def _checked_dataset(**fields: Any) -> Dataset:
-    """The kernels index by the rows' levels."""
+    """Build a loaded dataset, and refuse group codes at which a kernel would read out of bounds."""
     dataset = Dataset(**fields)
     codes, starts = dataset.obs.groups, level_starts(dataset.design.groups)
     codes = np.empty((len(dataset.obs), 0), np.intp) if codes is None else codes

@@ -1,4 +1,4 @@
-"""`save` and `load`."""
+"""The public `save` and `load`, which pick the kind of result and upgrade earlier formats."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator

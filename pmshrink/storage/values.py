@@ -12,7 +12,7 @@ from pmshrink.storage.labels import index_from_json, index_to_json
 
 
 def to_json(value: Any, writer: Writer) -> Any:
-    """Scalars and lists stand for themselves; all else is an object that names its type."""
+    """Encode a value as JSON. All but scalars and lists become an object that names its type."""
     if isinstance(value, np.generic):
         value = value.item()
     match value:
@@ -75,7 +75,7 @@ def from_json(stored: Any, reader: Reader) -> Any:
 
 
 def _columns_to_json(frame: pd.DataFrame, writer: Writer) -> list[Json]:
-    """Adjacent columns of one NumPy type share an array, so that a wide table is quick."""
+    """Encode a frame's columns. Neighbours of one NumPy type share an array, for speed."""
     stored, start = [], 0
     for dtype, alike in groupby(frame.dtypes):
         run = frame.iloc[:, start : start + len([*alike])]

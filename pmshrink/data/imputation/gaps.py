@@ -24,7 +24,6 @@ from pmshrink.data.tables.columns import gap_matrix
 _STACKED = 5
 # With fewer values to lend, matches are poor, and weaken the column's effect.
 _FEWEST, _PLENTY, _MOST_MISSING = 20, 100, 0.7
-_MOST_COPIES = 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +70,7 @@ class Gaps:
         self._refuse_trials()
         for name, layout in zip(self.names, self.layouts, strict=True):
             self._refuse_few_values(name, layout)
-        weights = self.dataset.weights
-        copies = weights.values[self.missing.any(axis=1)]
-        if weights.are_as_given and np.average(copies, weights=copies) > _MOST_COPIES:
-            raise ValueError(
-                f"Rows with gaps have frequency weights of up to {copies.max():,.6g}, and all "
-                "copies of a row would get the same imputed value. Give each copy a row, as "
-                'table.loc[table.index.repeat(weights)] does, or use missing="drop".'
-            )
+        self.dataset.weights.refuse_shared_imputations(self.missing.any(axis=1))
 
     def _refuse_trials(self) -> None:
         several = self.missing & (self.dataset.obs.trials[:, None] > 1)

@@ -26,7 +26,7 @@ def is_categorical(column: pd.Series) -> bool:
 
 
 def label_of(value: Any) -> str:
-    """One spelling for 3, 3.0 and "3", and for 0.1 as a float32 or a float64."""
+    """Spell a value as a label: alike for 3, 3.0 and "3", and for 0.1 as a float32 or a float64."""
     if isinstance(value, bool | np.bool_):
         return str(bool(value))
     if isinstance(value, _NUMBER):
@@ -42,7 +42,7 @@ def label_of(value: Any) -> str:
 
 
 def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
-    """A code per row, -1 at a gap, and the values that they stand for. Blank text is a gap."""
+    """Factorize a column into a code per row and the values. A gap or blank text gets -1."""
     try:
         codes, uniques = column.array.factorize()
     except (TypeError, NotImplementedError) as error:
@@ -58,7 +58,7 @@ def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
 
 
 def holds_numbers(column: pd.Series) -> bool:
-    """Whether every value is a number or a boolean, whatever the column's type."""
+    """Say whether every value is a number or a boolean, whatever the column's type."""
     if isinstance(column.dtype, pd.StringDtype):
         return False
     return has_number_type(column.dtype) or all(
@@ -76,7 +76,7 @@ def gaps_in(column: pd.Series) -> Bools:
 
 
 def gap_matrix(frame: pd.DataFrame, names: Sequence[str]) -> Bools:
-    """Rows x names: where values are missing."""
+    """Mark the missing values in the named columns, as rows x names."""
     positions = positions_of(frame, names)
     dtypes = frame.dtypes.to_numpy()[positions]
     # Arrow keeps NaN apart from null, and only `gaps_in` sees both.
@@ -92,7 +92,7 @@ def gap_matrix(frame: pd.DataFrame, names: Sequence[str]) -> Bools:
 
 
 def numbers_in(column: pd.Series) -> Floats:
-    """The column's numbers, NaN at gaps. Text is never converted."""
+    """Read a column's numbers, with NaN at gaps. Text is refused, never converted."""
     if has_number_type(column.dtype):
         numbers = column.to_numpy(float, na_value=np.nan, copy=True)
     else:
@@ -106,7 +106,7 @@ def numbers_in(column: pd.Series) -> Floats:
 
 
 def not_numbers(name: Any, values: Sequence[Any]) -> str:
-    """The message for text among numbers, showing the values that are in the way."""
+    """Word the error for text among numbers, showing the values that are in the way."""
     texts = pd.Series([value for value in values if isinstance(value, str)], dtype=object)
     if texts.empty:
         return f"Column {name!r} must hold numbers, but it holds {listed(values, 3)}."
@@ -139,7 +139,7 @@ def copy_numbers(frame: pd.DataFrame, names: Sequence[str], out: Floats, targets
 
 
 def as_slice(positions: Ints) -> Ints | slice:
-    """Consecutive positions as a slice, which indexes without copying."""
+    """Turn consecutive positions into a slice, which indexes without copying."""
     if len(positions) and (np.diff(positions) == 1).all():
         return slice(int(positions[0]), int(positions[-1]) + 1)
     return positions

@@ -1,4 +1,4 @@
-"""Any supported table as a pandas frame, and any vector as a series beside it."""
+"""Convert any supported table to a pandas frame, and any vector to a series beside it."""
 
 import re
 from collections.abc import Collection, Mapping, Sequence
@@ -14,17 +14,17 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
 
-# Marks in `DataFrame.attrs`, which survive slicing: the names, or the index, are ours.
+# Keys of `DataFrame.attrs`, which survive slicing. Two say that we made up the names or the index.
 _NO_NAMES = "pmshrink_no_names"
 _NO_INDEX = "pmshrink_no_index"
-# Another mark: the columns that an Arrow table's metadata lists as a pandas index.
+# The third lists the columns that are a pandas index, by an Arrow table's metadata.
 _STORED_INDEX = "pmshrink_stored_index"
 # What pandas and Dask call an index without a name when they write it to a file.
 _INDEX_NAME = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def as_frame(new: Any) -> pd.DataFrame:
-    """A table as a frame with unique text names. It may share memory with `new`."""
+    """Convert a table to a frame with unique text names. It may share memory with `new`."""
     frame = _converted(new)
     if isinstance(frame.columns, pd.MultiIndex):
         raise ValueError("The table has several header rows. Give each column one name.")
@@ -41,23 +41,23 @@ def as_frame(new: Any) -> pd.DataFrame:
 
 
 def stored_index(frame: pd.DataFrame) -> list[str]:
-    """The columns that were a pandas index before the table went through Arrow or Parquet."""
+    """Name the columns that were a pandas index before the table went through Arrow or Parquet."""
     marked = frame.attrs.get(_STORED_INDEX, ())
     return [n for n in frame.columns.tolist() if n in marked or _INDEX_NAME.fullmatch(n)]
 
 
 def array_width(frame: pd.DataFrame) -> int | None:
-    """The number of columns, if the table came without names."""
+    """Count a table's columns if it came as an array without names, or else return None."""
     return frame.attrs.get(_NO_NAMES)
 
 
 def has_index(frame: pd.DataFrame) -> bool:
-    """Whether the row labels are the user's own."""
+    """Say whether a frame's row labels are the user's own."""
     return not frame.attrs.get(_NO_INDEX)
 
 
 def positions_of(frame: pd.DataFrame, names: Sequence[str]) -> Ints:
-    """Where these columns are; an error names those that the table lacks."""
+    """Find the positions of the named columns, and refuse any that the table lacks."""
     positions = frame.columns.get_indexer(pd.Index(names, dtype=frame.columns.dtype))
     if (positions < 0).any():
         absent = [names[at] for at in np.flatnonzero(positions < 0).tolist()]
@@ -83,7 +83,7 @@ def column_named(frame: pd.DataFrame, name: str) -> pd.Series:
 
 
 def as_series(values: Any, option: str) -> pd.Series:
-    """One value per row, from a series, a one-column table, an array or a list."""
+    """Convert a series, a one-column table, an array or a list to a series."""
     if isinstance(values, pd.api.extensions.ExtensionArray | pd.Index):
         values = pd.Series(values)
     if isinstance(values, pd.Series):
@@ -106,7 +106,7 @@ def as_series(values: Any, option: str) -> pd.Series:
 
 
 def beside(frame: pd.DataFrame, values: Any, option: str) -> pd.Series:
-    """`values` under the frame's index. A single number stands for every row."""
+    """Put `values` under the frame's index. A single number stands for every row."""
     if np.isscalar(values):
         return pd.Series(values, index=frame.index)
     series = as_series(values, option)
@@ -214,7 +214,10 @@ def _from_narwhals(column: Any) -> Any:
 
 
 def _fits_numpy(integers: Any) -> bool:
-    """NumPy has no integers of 128 bits, and turns those with gaps into floats of 53."""
+    """Say whether NumPy holds these integers exactly.
+
+    It has none of 128 bits, and turns those with gaps into floats of 53.
+    """
     if integers.dtype in (nw.Int128, nw.UInt128):
         return False
     return not integers.null_count() or max(-(integers.min() or 0), integers.max() or 0) <= 2**53
@@ -225,7 +228,7 @@ def _is_dictionary(dtype: Any) -> bool:
 
 
 def _from_dictionary(values: Any) -> pd.Categorical:
-    """pandas' view of an Arrow dictionary column, as a categorical in the dictionary's order."""
+    """Convert an Arrow dictionary column to a categorical in the dictionary's order."""
     # Arrow's own conversion fails on intervals, and on nulls or repeats in a dictionary.
     chunks = pd.array(values).__arrow_array__().chunks
     if not chunks:

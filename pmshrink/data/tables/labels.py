@@ -35,19 +35,19 @@ _BOOLEANS = {"True": "1", "False": "0", "true": "1", "false": "0"}
 
 
 def tidied(label: str) -> str:
-    """The label with single spaces inside and none around it. A day loses its time of midnight."""
+    """Give a label single spaces inside and none around it, and drop a date's time of midnight."""
     return " ".join(label.split()).removesuffix(" 00:00:00")
 
 
 def folded(label: str) -> str:
-    """The label without case, spaces, invisible characters or a final dot."""
+    """Strip a label of case, spaces, invisible characters and a final dot."""
     letters = unicodedata.normalize("NFKC", label).casefold()
     visible = "".join(filter(str.isprintable, "".join(letters.split())))
     return visible.rstrip(".") or visible
 
 
 def distinct_labels(column: pd.Series) -> tuple[Ints, list[Any]]:
-    """A code per row, -1 at a gap, and a value for each label: its shortest spelling.
+    """Factorize a column into a code per row, -1 at a gap, and each label's shortest spelling.
 
     Labels that only look alike stay apart. `refuse_twins` finds them.
     """
@@ -65,14 +65,14 @@ def distinct_labels(column: pd.Series) -> tuple[Ints, list[Any]]:
 
 
 def sorted_labels(column: pd.Series, values: Iterable[Any]) -> list[Any]:
-    """Some of a column's values: in a categorical's own order, or else by number or by text."""
+    """Sort some of a column's values: in a categorical's own order, or else by number or text."""
     if is_categorical(column):
         return sorted(values, key=column.cat.categories.get_loc)
     return sorted(values, key=float if holds_numbers(column) else lambda x: tidied(label_of(x)))
 
 
 def label_codes(column: pd.Series) -> Ints:
-    """A code from 0 for each row's label, and -1 at a gap. Labels that look alike are refused."""
+    """Code each row's label from 0, with -1 at a gap, and refuse labels that look alike."""
     codes, values = distinct_labels(column)
     if not has_number_type(column.dtype):
         refuse_twins(column.name, values)
@@ -86,7 +86,7 @@ def refuse_twins(name: Any, values: Iterable[Any]) -> None:
 
 
 def twins_among(name: Any, labels: Sequence[str]) -> str | None:
-    """A sentence about a column's distinct labels that look alike, if there are any."""
+    """Word a sentence about a column's distinct labels that look alike, if there are any."""
     for twins in _grouped(labels, _look).values():
         if len(twins) == 1:
             continue
@@ -101,12 +101,12 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
 
 
 def look_alike(first: str, second: str) -> bool:
-    """Whether a reader could take two labels for one."""
+    """Say whether a reader could take two labels for one."""
     return _look(first) == _look(second)
 
 
 def match_labels(labels: Sequence[str], levels: Sequence[str]) -> Ints:
-    """Each label's position among the levels, or -1.
+    """Find each label's position among the levels, or -1.
 
     The same spelling matches first. Failing that, a label matches the only level that has its
     text but for spaces, or else its number: True is 1, and a float32 the float64 that it was made
@@ -156,19 +156,19 @@ def rounded_to_levels(labels: Sequence[str], levels: Sequence[str]) -> list[str]
 
 
 def _meaning(label: str) -> str | Decimal:
-    """The number that a label spells, or else its tidied text."""
+    """Read the number that a label spells, or else return its tidied text."""
     text = tidied(label)
     text = _BOOLEANS.get(text, text)
     return Decimal(text) if _NUMBER.fullmatch(text) else text
 
 
 def _look(label: str) -> str | Decimal:
-    """A key that is the same for labels that a reader could take for one."""
+    """Make a key that is the same for labels that a reader could take for one."""
     return _meaning(folded(tidied(label)))
 
 
 def _as_float32(label: str) -> str | None:
-    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    """Spell a fraction as it would be after a float32 held it, unless that is a whole number."""
     if not FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
         return None
     single = np.float32(label)
@@ -176,7 +176,7 @@ def _as_float32(label: str) -> str | None:
 
 
 def _grouped(labels: Iterable[str], key: Callable[[str], Any]) -> dict[Any, list[str]]:
-    """The different labels that share each key."""
+    """Group the different labels by the key that they share."""
     groups = defaultdict(list)
     for label in dict.fromkeys(labels):
         groups[key(label)].append(label)

@@ -1,4 +1,4 @@
-"""A slice of a table, without the labels that it remembers of the rows that were filtered out."""
+"""Make a slice of a table forget the labels of the rows that were filtered out of it."""
 
 from typing import Any
 
