@@ -1,4 +1,4 @@
-"""For each column with gaps, the regression that predicts it: what it is fitted to, and on what."""
+"""The imputation models: for each column with gaps, the regression that predicts it."""
 
 from dataclasses import dataclass
 from functools import cache
@@ -31,7 +31,7 @@ _ROUNDING = 1e-9  # of a standardized column
 
 @dataclass(frozen=True, eq=False)
 class Equation:
-    """A regression whose cases are rows or groups."""
+    """The regression that predicts one column. Its cases are rows or groups."""
 
     parts: Partition
     #: Cases x the column as the model codes it, averaged over their rows that have it.
@@ -49,14 +49,14 @@ class Equation:
 
 @dataclass(frozen=True, eq=False)
 class Equations:
-    """All arrays are standardized, and have the training rows alone."""
+    """Every column's regression, with the training rows' inputs, all standardized."""
 
     #: Rows x the model's inputs, 0 at gaps.
     values: Floats
-    #: For each of those: its position in `Gaps.names`, or -1 if it has no gaps.
+    #: For each input: its column's position in `Gaps.names`, or -1 if it has no gaps.
     owners: Ints
-    #: By that position: the equation for the values of its `Layout.holders`, and for the means of
-    #: any `Layout.groups`.
+    #: By position in `Gaps.names`: the equation for the values of the column's `Layout.holders`,
+    #: and for the means of any `Layout.groups`.
     of_holders: dict[int, Equation]
     of_groups: dict[int, Equation]
 
@@ -112,7 +112,10 @@ class Equations:
 
 
 def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]:
-    """Rows x inputs with NaN at gaps, and the column that each reads, if it is only one."""
+    """Read the possible predictors as rows x inputs, with NaN at gaps.
+
+    Also name the table's column behind each, or give "" where there is no single one.
+    """
     design, table = dataset.design, dataset.table
     inputs = Inputs.of(design)
     values = inputs.read(table)
@@ -125,7 +128,7 @@ def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]
         if len(term.variables) > 1 and gappy.keys().isdisjoint(term.variables):
             pieces.append(dataset.X[:, design.columns_of([at])])
             reads += [""] * len(term.columns)
-    # Such as the two columns of log(a / b), which has no input of either alone.
+    # A column may have no input of its own, as `a` and `b` have none in log(a / b).
     for name in sorted(set(design.variables) - set(reads)):
         if holds_numbers(table[name]):
             pieces.append(numbers_in(table[name])[:, None])
@@ -138,6 +141,7 @@ def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]
 
 
 def _outcome(dataset: Dataset) -> Floats:
+    """Code the outcome as predictors of a column with gaps, as rows x any number of columns."""
     obs, family = dataset.obs, dataset.family
     if obs.time is not None:  # the event and the cumulative hazard (White and Royston, 2009)
         surviving = RiskSets.of(obs.take(np.flatnonzero(obs.mass))).survival.before(obs.time)
@@ -150,12 +154,15 @@ def _outcome(dataset: Dataset) -> Floats:
 
 
 def _with_own_hazards(status: Floats, hazards: Floats, risks: Floats) -> Floats:
-    """A long life says more of a column where the row's other risks were high."""
+    """Code a time to an event as its status and each row's own cumulative hazard.
+
+    A long life says more of a column where the row's other `risks` were high.
+    """
     exposure = hazards + 1 / len(hazards)
     X = with_ones(risks)
 
     def loss(slopes: Floats) -> tuple[float, Floats]:
-        """Poisson regression with a standard normal prior on the slopes."""
+        """Evaluate a Poisson regression with a standard normal prior on the slopes."""
         eta, penalized = X @ slopes, np.append(slopes[:-1], 0)
         expected = exposure * np.exp(eta.clip(max=_LARGEST_LOG_RISK))
         value = expected.sum() - status @ eta + penalized @ penalized / 2
@@ -196,7 +203,7 @@ def _rescaled(means: Floats) -> Floats:
 
 
 def _standardized(values: Floats) -> Floats:
-    """With 0 at gaps, and throughout a constant column."""
+    """Standardize columns, with 0 at gaps and throughout a constant column."""
     seen = ~np.isnan(values)
     counts, values = seen.sum(axis=0).clip(1), np.nan_to_num(values)
     mean = values.sum(axis=0) / counts

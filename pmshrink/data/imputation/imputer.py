@@ -12,7 +12,7 @@ _PASSES = 5  # the default of R's mice
 
 
 class Imputer:
-    """It reads the training rows alone, so nothing of a held-out row can reach an imputation."""
+    """A sampler of imputations. It reads only training rows, so no held-out row can leak in."""
 
     def __init__(self, gaps: Gaps) -> None:
         self.gaps, self.equations, self.rows = gaps, Equations.of(gaps), gaps.training
@@ -32,28 +32,26 @@ class Imputer:
         return self.rows[sources[:, :-1][missing]]
 
     def _draw_column(self, column: int, sources: Ints, rng: np.random.Generator) -> Ints:
-        """Find each row's lender. `sources` has those of the other columns, as rows x columns."""
+        """Draw each row's donor for one column, given the others' `sources` (rows x columns)."""
         layout, equation = self.gaps.layouts[column], self.equations.of_holders[column]
-        lenders, known = layout.lenders.copy(), layout.lenders >= 0
+        drawn, known = layout.lenders.copy(), layout.lenders >= 0
         if known.all():
-            return lenders[layout.holders.codes]
+            return drawn[layout.holders.codes]
         cases, alone = self._cases(equation, sources), ~known
         if layout.groups is not None:
             blank = np.unique(layout.holders.codes[layout.in_blank_group])
-            lenders[blank] = self._draw_blank_groups(column, cases, sources, rng)
+            drawn[blank] = self._draw_blank_groups(column, cases, sources, rng)
             alone[blank] = False
         if alone.any():
             donors, are_groups = cases.take(known), layout.holders.term is not None
             targets, takers = equation.targets[known], cases.take(alone)
-            lenders[alone] = lenders[known][
-                match(donors, targets, takers, rng, are_groups=are_groups)
-            ]
-        return lenders[layout.holders.codes]
+            drawn[alone] = drawn[known][match(donors, targets, takers, rng, are_groups=are_groups)]
+        return drawn[layout.holders.codes]
 
     def _draw_blank_groups(
         self, column: int, cases: Cases, sources: Ints, rng: np.random.Generator
     ) -> Ints:
-        """Give each blank group another's mean, and find its holders lenders that vary about it."""
+        """Give each blank group another group's mean, and find its holders donors around it."""
         layout, between = self.gaps.layouts[column], self.equations.of_groups[column]
         within, known = self.equations.of_holders[column], layout.lenders >= 0
         assert layout.groups is not None
@@ -111,5 +109,5 @@ class Imputer:
 
 
 def _products(left: Floats, right: Floats) -> Floats:
-    """Multiply each column of one by each column of the other."""
+    """Multiply each column of `left` by each column of `right`."""
     return (left[:, :, None] * right[:, None]).reshape(len(left), -1)

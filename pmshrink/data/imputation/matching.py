@@ -20,7 +20,7 @@ class Cases(NamedTuple):
     """Rows or groups, as a regression for one column sees them."""
 
     X: Floats
-    #: The columns that it interacts with, in which a donor should be near too.
+    #: The columns that the imputed one interacts with, in which a donor should be near too.
     partners: Floats
     #: Cases x targets: a part of the prediction that is known beforehand.
     offset: Floats
