@@ -45,7 +45,7 @@ def uncensored_after(obs, time):
 def expected_follow_up(fit, draw):
     """Rows x intervals: the time at risk and the events, integrated exactly piece by piece."""
     obs, cuts, hazards = fit.model.dataset.obs, fit.family.cuts, baseline_of(fit, draw)
-    eta = fit.parameters.eta(fit.model.dataset.X, obs)[:, draw]
+    eta = fit.parameters.eta(fit.model.dataset.X, obs)[:, draw, 0]
     moments, relative = np.unique(np.r_[0, obs.time, cuts]), np.exp(eta)[:, None]
     survival = np.exp(-relative * cumulative(cuts, hazards, moments))
     pieces = -np.diff(survival) * [uncensored_after(obs, start) for start in moments[:-1]]

@@ -30,7 +30,7 @@ def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method
 
 
 def fake_posterior(problem, shape, seed, tau, jitter):
-    if problem.family.eta_shape:
+    if problem.family.predictors > 1:
         return _fake_classes(problem, shape, seed, tau, jitter)
     rng = np.random.default_rng(seed)
     obs, family = problem.obs, problem.family
@@ -42,9 +42,9 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     mode = centre.copy()
     named = family.guessed(2.0) | {p.name: 1.0 for p in family.parameters if p.in_outcome_units}
     for _ in range(25):
-        eta = Z @ mode + obs.offset
+        eta = (Z @ mode + obs.offset)[:, None]
         information = obs.mass * family.information(obs, eta, named)
-        score = obs.weights * family.derivatives(obs, eta, named)[0]
+        score = obs.weights * family.derivatives(obs, eta, named)[0][:, 0]
         precision = Z.T @ (information[:, None] * Z) + np.diag(sd**-2)
         step = np.linalg.solve(precision, Z.T @ score - (mode - centre) / sd**2)
         mode += step
@@ -70,10 +70,11 @@ def fake_posterior(problem, shape, seed, tau, jitter):
     factor, prior_sd = about_one(), sd[1:][problem.penalized]
     shrinks = np.isfinite(prior_sd).any()
     by_row = {name: x[:, :, None] for name, x in named.items()}
-    log_lik = family.log_density(obs, beta @ Z.T + obs.offset, by_row)
+    log_lik = family.log_density(obs, (beta @ Z.T + obs.offset)[..., None], by_row)
     return Posterior(
         parameters=ParameterDraws.of(
-            beta.reshape(-1, len(mode)), {k: x.reshape(-1, *x.shape[2:]) for k, x in named.items()}
+            beta.reshape(-1, len(mode), 1),
+            {k: x.reshape(-1, *x.shape[2:]) for k, x in named.items()},
         ),
         contrasts=problem.contrasts,
         variances=(factor[..., None] * prior_sd) ** 2,
@@ -91,10 +92,7 @@ def _with_groups(problem, posterior, seed):
     noise = rng.normal(size=(len(draws), *guess.effects.shape)) / np.sqrt(
         guess.information + guess.sds**-2
     )
-    effects = (guess.effects + noise).swapaxes(1, 2)
-    effects = (
-        effects - effects.mean(2, keepdims=True) if problem.family.eta_shape else effects[..., 0]
-    )
+    effects = problem.family.axis.centred((guess.effects + noise).mT)
     sds = guess.sds[np.cumsum(problem.group_sizes) - 1]
     sds = sds * np.exp(0.2 * rng.normal(size=(len(draws), len(sds))))
     named = {**draws.named, "group_effects": effects, "group_sd": sds}

@@ -96,7 +96,7 @@ def test_the_pymc_model_s_variables_give_its_likelihood(family, weights):
     slopes, level, logp = compiled(point)
     eta, named = table[["a", "b"]].to_numpy() @ slopes, {"cutpoints": level}
     obs = model.dataset.obs
-    eta = eta if family == "ordinal" else eta + level
+    eta = eta[:, None] if family == "ordinal" else eta + level
     assert logp == pytest.approx(obs.weights @ model.family.log_density(obs, eta, named))
     assert set(pm.draw(built["y"], random_seed=0, mode="FAST_COMPILE")) <= set(
         range(model.family.width)

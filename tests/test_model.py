@@ -106,9 +106,9 @@ def test_user_units_give_the_same_standardized_residuals(standardize):
         "y ~ fixed + age + site", data, offset=offset, unpenalized="age", standardize=standardize
     )
     intercept, slopes = np.full((1, 1), 0.3), rng.normal(size=(1, 1, 4))
-    draws = ParameterDraws(slopes[0], {"Intercept": intercept[0], "sigma": np.array([0.7])})
+    draws = ParameterDraws(slopes.mT, {"Intercept": intercept, "sigma": np.array([0.7])})
     found = model.to_user_units(Posterior(draws, np.ones((1, 1, 3)), {}, {}))
-    coefficients, sigma = found.coefficients()[0], found.named["sigma"]
+    coefficients, sigma = found.coefficients()[0, :, 0], found.named["sigma"]
     assert coefficients[1] == 0
     np.testing.assert_allclose(
         (data.y - offset - coefficients[0] - model.dataset.X @ coefficients[1:]) / sigma,

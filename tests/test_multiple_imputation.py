@@ -253,7 +253,7 @@ def test_a_known_persons_held_out_gap_is_scored_as_it_is_predicted(people):
 def test_an_equation_is_scored_without_what_was_imputed_for_a_person(people):
     reference = people[0].as_reference()
     table, point = reference.dataset.table, pms.project(reference, ["x"]).exported()
-    found = equation_draws(reference, point.parameters, np.array([1])).eta()[0]
+    found = equation_draws(reference, point.parameters, np.array([1])).by_draw()[0, :, 0]
     np.testing.assert_allclose(found, point.predict(table))
 
 

@@ -18,7 +18,7 @@ def submodel(dataset, terms, means, *, sd=0.1, forced=()):
     return Submodel(
         design,
         dataset.outcome,
-        ParameterDraws.of(coefficients, named),
+        ParameterDraws.of(coefficients[..., None], named),
         column_sd,
         kl=0.0125,
         forced=forced,

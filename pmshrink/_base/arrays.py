@@ -1,6 +1,6 @@
 """Array type names, and blocks that bound the size of temporaries."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,12 @@ def blocks(count: int, cells_each: int, budget: int = BLOCK_CELLS) -> Iterator[s
         yield slice(start, min(start + size, count))
 
 
-def over_columns(change: Callable[[Floats], Floats], slopes: Floats) -> Floats:
-    """Apply a function of rows x columns to draws x columns (x linear predictors).
+def times_matrix(slopes: Floats, matrix: Any) -> Floats:
+    """Multiply draws x columns x predictors by a dense or sparse matrix, along the columns.
 
-    In memory a predictor's columns lie together, so that nothing is copied.
+    It is one product, where broadcasting would make one for each draw. Each predictor's columns
+    lie together in the result's memory, so that the next product copies nothing.
     """
-    if slopes.ndim == 2:
-        return change(slopes)
     draws, columns, predictors = slopes.shape
-    changed = change(slopes.swapaxes(1, 2).reshape(draws * predictors, columns))
-    return changed.reshape(draws, predictors, changed.shape[1]).swapaxes(1, 2)
-
-
-def along_first[A: np.ndarray](values: A, like: Floats) -> A:
-    """`values` with as many axes as `like`, so that its own stay the first in broadcasting."""
-    widened: Any = values[(..., *[None] * (like.ndim - values.ndim))]
-    return widened
+    product = slopes.mT.reshape(draws * predictors, columns) @ matrix
+    return product.reshape(draws, predictors, matrix.shape[1]).mT

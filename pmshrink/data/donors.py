@@ -84,15 +84,13 @@ class Donors:
         return cls(inputs, values, np.ones(draws))
 
     def shifts(self, frame: pd.DataFrame, slopes: Floats) -> Floats:
-        """Rows x draws: how the linear predictor moves when donors' values replace the means."""
-        if slopes.ndim > 2:  # every linear predictor gets the same donors
-            return np.dstack([self.shifts(frame, own) for own in np.moveaxis(slopes, -1, 0)])
+        """Rows x draws x predictors: how `eta` moves when donors' values replace the means."""
         inputs, draws = self.inputs, len(slopes)
         values = with_ones(inputs.read(frame))
         alike = defaultdict(list)
         for row, gaps in enumerate(np.isnan(values)):
             alike[gaps.tobytes()].append(row)
-        shifts = np.zeros((len(frame), draws))
+        shifts = np.zeros((len(frame), draws, slopes.shape[2]))
         shuffled = np.random.default_rng(_SEED).permutation(draws)
         for rows in alike.values():
             gaps = np.isnan(values[rows[0]])
@@ -103,12 +101,14 @@ class Donors:
             lent = with_ones(np.vstack([lent, inputs.means[gaps[:-1]]]))
             place = np.where(gaps, np.cumsum(gaps) - 1, -1)
             touched = np.flatnonzero(gaps[inputs.products].any(axis=1))
-            for part in blocks(len(touched), max(draws, len(rows)) * inputs.products.shape[1]):
+            for part in blocks(
+                len(touched), max(shifts[0].size, len(rows)) * inputs.products.shape[1]
+            ):
                 columns = touched[part]
                 products = inputs.products[columns]
                 cells = lent[:, place[products]].prod(axis=2)
-                effects = (cells[:-1] - cells[-1])[donor] * slopes[:, columns]
-                shifts[rows] += known[:, products].prod(axis=2) @ effects.T
+                effects = (cells[:-1] - cells[-1])[donor, :, None] * slopes[:, columns]
+                shifts[rows] += np.tensordot(known[:, products].prod(axis=2), effects, (1, 1))
         return shifts
 
     def _lent(self, gaps: Ints) -> tuple[Floats, Floats]:

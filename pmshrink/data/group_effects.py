@@ -4,17 +4,17 @@ from functools import lru_cache
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, along_first
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.donors import even_normals
 from pmshrink.families import Named
 
-#: Among the named draws: draws x all terms' levels (x linear predictors), and draws x terms.
+#: Among the named draws: draws x all terms' levels x predictors, and draws x terms.
 GROUP_EFFECTS, GROUP_SD = GROUP_PARAMETERS = "group_effects", "group_sd"
 
 
 def add_known_effects(eta: Floats, codes: Ints, named: Named) -> None:
-    """To draws x rows (x linear predictors). `codes` is rows x terms."""
-    effects = named[GROUP_EFFECTS]
+    """To draws x rows x predictors. `codes` is rows x terms."""
+    effects, eta = named[GROUP_EFFECTS], np.atleast_3d(eta)  # until the solvers keep the axis
     for levels in codes.T:
         known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
         # Each way gives its result the layout of `eta`.
@@ -32,15 +32,15 @@ def add_new_effects(eta: Floats, codes: Ints, sds: Floats, *, apart: bool = Fals
     """
     for term in np.flatnonzero((codes < 0).any(axis=0)):
         new = np.flatnonzero(codes[:, term] < 0)
-        normals = _normals(len(sds), sds.shape[1], eta.shape[2:])[:, term, None]
+        normals = _normals(len(sds), sds.shape[1], eta.shape[2])[:, term, None]
         if apart:
             levels, places = np.unique(codes[new, term], return_inverse=True)
             orders = [np.random.default_rng([term, -n]).permutation(len(sds)) for n in levels]
             normals = normals[np.column_stack(orders)[:, places], 0]
-        effects = along_first(sds[:, term], normals) * normals
+        effects = sds[:, term, None, None] * normals
         eta[:, new] += effects - effects.mean(axis=0)
 
 
 @lru_cache(8)
-def _normals(draws: int, terms: int, shape: tuple[int, ...]) -> Floats:
-    return even_normals(draws, terms * int(np.prod(shape))).reshape(draws, terms, *shape)
+def _normals(draws: int, terms: int, predictors: int) -> Floats:
+    return even_normals(draws, terms * predictors).reshape(draws, terms, predictors)

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, along_first, blocks, over_columns
+from pmshrink._base.arrays import Floats, Ints, blocks, times_matrix
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.scaling import Scaling
@@ -70,13 +70,10 @@ class TermAxes:
         return cls(dataset.design, columns, scaling.sd, mass[rows] / mass.sum())
 
     def effects(self, slopes: Floats) -> Floats:
-        """From draws x the design's columns, in the user's units, to draws x axes.
-
-        Any last axis, of linear predictors, stays.
-        """
+        """Turn slopes in the user's units into effects, as draws x axes x predictors."""
         if self._plain_sd is None:
-            return over_columns(lambda own: own @ self._from_slopes, slopes)
-        return slopes * along_first(self._plain_sd, slopes[0])
+            return times_matrix(slopes, self._from_slopes)
+        return slopes * self._plain_sd[:, None]
 
     def effect_on(self, axis: int, slopes: Floats) -> Floats:
         """One column of `effects`."""
@@ -98,9 +95,10 @@ class TermAxes:
         """
         others = np.arange(len(self.widths)) if others is None else others
         own = self.values[self.starts[term] : self.starts[term + 1]]
-        loadings = np.ones(1) if len(own) == 1 else own * self.share @ eta
-        if loadings.ndim > 1:  # the direction that the linear predictors share most
-            loadings = np.linalg.svd(loadings, full_matrices=False)[0][:, 0]
+        loadings = np.ones(1)
+        if len(own) != 1:  # the direction that the linear predictors share most
+            directions, sizes, _ = np.linalg.svd(own * self.share @ eta, full_matrices=False)
+            loadings = directions[:, :1] @ sizes[:1]
         direction = loadings / (np.linalg.norm(loadings) or 1) @ own * self.share
         widths = self.widths[others]
         owner, firsts = np.arange(len(others)).repeat(widths), np.cumsum(widths) - widths

@@ -130,7 +130,7 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         With a linear predictor for each class, both have a first axis for those.
         """
         coded = {term.variables[0]: term.columns for term in fit.design.terms}
-        means = estimates.parameters.mean().coefficients()[0]
+        means = estimates.family.axis.dropped(estimates.parameters.mean().coefficients()[0])
         slopes = dict(zip(estimates.design.column_names, means[1:], strict=True))
         values, names, zero = [], [], np.zeros_like(means[0])
         for feature in feature_names(self):

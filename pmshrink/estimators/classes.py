@@ -35,7 +35,7 @@ class Labelled(NamedTuple):
     def aligned(self, estimates: Estimates, intercept: Any, slopes: Floats) -> tuple[Any, Floats]:
         """Coefficients for each of `classes`, or for the second of two against the first."""
         family = estimates.family
-        if family.eta_shape:
+        if family.axis.labels:
             return (
                 by_class(self.classes, estimates, intercept),
                 by_class(self.classes, estimates, slopes.T).T,

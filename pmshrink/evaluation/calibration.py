@@ -11,6 +11,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.smoothing import best_fit, no_curve, smooth_curve
 from pmshrink.families import Family, Named
+from pmshrink.families.scoring import single_derivatives
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
@@ -95,7 +96,7 @@ class Calibration:
         for the intercept, with the held-out rows put back, measures the fall.
         """
         obs = held_out.obs.take(held_out.scores.rows)
-        score, information = self.family.derivatives(obs, eta, self.named)
+        score, information = single_derivatives(self.family, obs, eta, self.named)
         fits = np.arange(len(eta)) if held_out.folds is None else held_out.folds
         total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
         return np.bincount(fits, left_out * score)[fits] / total

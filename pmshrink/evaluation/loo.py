@@ -119,10 +119,10 @@ def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
             obs.for_draws(part), draws.by_row(rows=part), draws.named
         )
     added -= added.mean(axis=1, keepdims=True)
-    shifts = np.hstack([np.tensordot(added, draws.eta(rows=part), 1) for part in parts]) / len(
+    shifts = np.hstack([np.tensordot(added, draws.by_draw(rows=part), 1) for part in parts]) / len(
         draws
     )
     which = draws.thinned(DRAWS_FOR_ALL_ROWS)
     for shift in shifts:
-        moved = StoredDraws(draws.eta(which) + shift, draws.named_of(which))
+        moved = StoredDraws(draws.by_draw(which) + shift, draws.named_of(which))
         yield Reference.from_parts(reference.dataset, moved)

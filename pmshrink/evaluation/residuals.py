@@ -146,5 +146,6 @@ def _expected_events(card: Scorecard, model: int, family: Survival) -> Floats:
     log_density, risk, eta = (x[held_out.cases.entries, model] for x in held_out.scores.values)
     with np.errstate(divide="ignore", over="ignore"):
         at_horizon = np.where(risk > _ALL_BUT_CERTAIN, eta, family.link(risk))
-        own = family.information(obs.for_draws(), at_horizon[:, None] - family.shift(named), named)
+        relative = at_horizon[:, None] - family.shift(named)
+        own = family.information(obs.for_draws(), relative[..., None], named)
     return np.where(obs.y == 1, own[:, 0], -log_density)

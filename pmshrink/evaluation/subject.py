@@ -164,7 +164,7 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Bools) -> Sc
         dataset = replace(dataset, obs=replace(dataset.obs, groups=np.where(as_new, -1, codes)))
 
     def eta(rows: Ints) -> Floats:
-        values = draws.eta(which, rows)
+        values = draws.by_draw(which, rows)
         if forgotten is not None:
             values = values.copy()
             add_known_effects(values, forgotten[rows], {GROUP_EFFECTS: -named[GROUP_EFFECTS]})

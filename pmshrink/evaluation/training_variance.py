@@ -66,18 +66,23 @@ def training_variances(card: Scorecard, statistics: dict[Key, Statistic]) -> dic
 def _moved_both_ways(card: Scorecard, refits: Sensitivity) -> Iterator[list[Scores]]:
     """For each refit, move the held-out scores as far as it lies from the model, and in reverse."""
     family, scores = card.held_out.family.of_predictions, card.held_out.scores
-    eta, full = (bounded_link(family, x) for x in (scores.mean, refits.full.mean[scores.rows]))
+
+    def linked(means: Floats) -> Floats:
+        """Find the linear predictors, as entries x models x predictors, of these predictions."""
+        return bounded_link(family, np.atleast_3d(means))
+
+    eta, full = linked(scores.mean), linked(refits.full.mean[scores.rows])
     slopes = _slopes(card, eta)
     # A training row holds its own prediction in place, by the factor by which its residual shrinks.
     unseen, seen = (
-        np.tensordot(card.held_out.counts, np.atleast_3d(np.abs(x)), 1).sum(axis=1)
+        np.tensordot(card.held_out.counts, np.abs(x), 1).sum(axis=1)
         for x in (slopes, _slopes(card, full))
     )
     damping = np.divide(unseen, seen, out=np.ones(len(seen)), where=seen > 0).clip(1, _MOST_DAMPING)
     trained = np.array(refits.trained)[:, scores.rows, None]
-    changes = np.array([bounded_link(family, x.mean[scores.rows]) - full for x in refits.scores])
-    changes *= (trained * damping).reshape(*changes.shape[:3], *[1] * (changes.ndim - 3))
-    gains = (slopes * changes).reshape(*changes.shape[:3], -1).sum(axis=3)
+    changes = np.array([linked(x.mean[scores.rows]) - full for x in refits.scores])
+    changes *= (trained * damping)[..., None]
+    gains = (slopes * changes).sum(axis=3)
     # A predictive density is flatter than the family's, above all in a new group, so the gains are
     # scaled to fit the refits' own. Those are damped twice, in the residual and in the move.
     real = [(x.log_density - refits.full.log_density)[scores.rows] for x in refits.scores]
@@ -93,8 +98,8 @@ def _moved_both_ways(card: Scorecard, refits: Sensitivity) -> Iterator[list[Scor
             Scores(
                 scores.rows,
                 log_density + sign * gain,
-                family.mean(eta + sign * change),
-                scores.eta if family.eta_shape else scores.eta + sign * change,
+                family.mean(eta + sign * change).reshape(scores.mean.shape),
+                scores.eta if family.classes else scores.eta + sign * change[..., 0],
             )
             for sign in (1, -1)
         ]
@@ -105,7 +110,8 @@ def _slopes(card: Scorecard, eta: Floats) -> Floats:
     obs, slopes = card.held_out.obs.take(card.held_out.scores.rows), np.empty_like(eta)
     for number, model in enumerate(card.models):
         family, named = card.family(number).of_predictions, model.named
-        slopes[:, number] = family.derivatives(obs, eta[:, number] - family.shift(named), named)[0]
+        own = eta[:, number] - np.expand_dims(family.shift(named), -1)
+        slopes[:, number] = family.derivatives(obs, own, named)[0]
     return slopes
 
 

@@ -12,13 +12,11 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.interrupts import whole_imports
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named, Parameter
+from pmshrink.families.predictors import Label, PredictorAxis
 
 #: Given a submodel's linear predictor (draws x rows, on request) and the KL that the kernel
 #: found, it gives the submodel's own parameters and its KL under them.
 type Projector = Callable[[Callable[[], Floats], Floats], tuple[Named, Floats]]
-
-#: One of an outcome's grades or classes, as results show it.
-type Label = str | float
 
 
 class SingleTrials(NamedTuple):
@@ -49,7 +47,10 @@ class Check(NamedTuple):
 
 @dataclass(frozen=True)
 class Family(ABC):
-    """A likelihood with its link. `obs`, `eta` and `named` broadcast; `eta` includes the offset.
+    """A likelihood with its link.
+
+    `eta` includes the offset and ends in the predictor axis. `obs` and `named` broadcast against
+    its other axes.
 
     Its fields, if any, are what it has learnt from the training rows.
     """
@@ -106,13 +107,13 @@ class Family(ABC):
         return ()
 
     @property
-    def eta_shape(self) -> tuple[int, ...]:
-        """The last axis of `eta`, where a row has several linear predictors."""
-        return ()
+    def axis(self) -> PredictorAxis:
+        """The linear predictors that each row has."""
+        return PredictorAxis()
 
     @property
     def predictors(self) -> int:
-        return math.prod(self.eta_shape)
+        return self.axis.size
 
     @property
     def mean_shape(self) -> tuple[int, ...]:
@@ -186,6 +187,7 @@ class Family(ABC):
 
     def prediction(self, eta: Floats, named: Named) -> Floats:
         """The mean outcome per trial, from the linear predictor."""
+        eta = eta.squeeze(-1)
         return self.mean(eta + shift if np.any(shift := self.shift(named)) else eta)
 
     def risk(self, mean: Floats) -> Floats:
@@ -205,7 +207,7 @@ class Family(ABC):
 
     @abstractmethod
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        """Outcomes, in the shape of `eta`."""
+        """Simulate an outcome for each set of linear predictors in `eta`."""
 
     @abstractmethod
     def noise_variance(self, mean: Any, named: Named) -> Any:
@@ -218,14 +220,15 @@ class Family(ABC):
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """One trial's expected information on `eta`; 0 where its outcome is certain."""
         with np.errstate(divide="ignore", over="ignore"):
-            return np.ones_like(eta) / self.noise_variance(self.mean(eta), named)
+            return np.ones(eta.shape[:-1]) / self.noise_variance(self.mean(eta.squeeze(-1)), named)
 
     def leverage(self, obs: Observations, eta: Floats, named: Named, some: slice) -> Floats:
         """One trial's information times the variance of `eta` (rows x draws).
 
         `named` holds typical values, and `some` of the draws are enough for an average.
         """
-        return eta.var(axis=1) * self.information(obs, eta[:, some], named).mean(axis=-1)
+        information = self.information(obs, eta[:, some], named).mean(axis=-1)
+        return eta.squeeze(-1).var(axis=1) * information
 
     def open_side(self, obs: Observations) -> Floats:
         """For each row: 1 or -1 if its likelihood keeps rising with eta that way, else 0."""

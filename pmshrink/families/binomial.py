@@ -63,17 +63,17 @@ class Binomial(Family):
         return logit(mu)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        y, trials, ways = obs.y, obs.trials, self.log_constant(obs)
+        y, trials, ways, eta = obs.y, obs.trials, self.log_constant(obs), eta.squeeze(-1)
         # No term is positive, so nothing cancels at extreme eta.
         wrong_side = y * np.minimum(eta, 0) - (trials - y) * np.maximum(eta, 0)
         return ways + wrong_side - trials * np.log1p(np.exp(-np.abs(eta)))
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        high, low = expit(eta), expit(-eta)
-        return obs.y * low - (obs.trials - obs.y) * high, obs.trials * (high * low)
+        y, trials, high, low = obs.y[..., None], obs.trials[..., None], expit(eta), expit(-eta)
+        return y * low - (trials - y) * high, trials * (high * low)
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        return rng.binomial(np.asarray(trials, np.int64), expit(eta)).astype(float)
+        return rng.binomial(np.asarray(trials, np.int64), expit(eta.squeeze(-1))).astype(float)
 
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / (mean * (1 - mean))
@@ -115,8 +115,8 @@ class Binomial(Family):
         information = obs.mass * self.information(obs, eta, {})
         share = information[rows].sum() / (information.sum() or 1)
         obs, eta = obs.take(rows), eta[rows]
-        residual, variance = self.derivatives(obs, eta, {})
-        skew = 1 - 2 * expit(eta)
+        residual, variance = (x.squeeze(-1) for x in self.derivatives(obs, eta, {}))
+        skew = 1 - 2 * self.prediction(eta, {})
         ratio = overdispersion(residual, variance, skew, obs.weights, share * parameters)
         if ratio is None:
             return None

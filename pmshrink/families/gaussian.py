@@ -46,15 +46,15 @@ class Gaussian(Family):
         return mu
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        return -0.5 * ((obs.y - eta) / named["sigma"]) ** 2 - np.log(
-            np.sqrt(2 * np.pi) * named["sigma"]
-        )
+        sigma = named["sigma"]
+        return -0.5 * ((obs.y - eta.squeeze(-1)) / sigma) ** 2 - np.log(np.sqrt(2 * np.pi) * sigma)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        return (obs.y - eta) / named["sigma"] ** 2, np.ones_like(eta) / named["sigma"] ** 2
+        variance = np.expand_dims(named["sigma"] ** 2, -1)
+        return (obs.y[..., None] - eta) / variance, np.ones_like(eta) / variance
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        return eta + named["sigma"] * rng.standard_normal(eta.shape)
+        return eta.squeeze(-1) + named["sigma"] * rng.standard_normal(eta.shape[:-1])
 
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return named["sigma"] ** 2
@@ -93,7 +93,7 @@ class Gaussian(Family):
         return obs.y - obs.offset
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
-        residuals, count = obs.y - eta, obs.weights.sum()
+        residuals, count = obs.y - eta.squeeze(-1), obs.weights.sum()
         # A few wild values skew the residuals too, so skew is judged without the extremes.
         tail = min(max(0.05, 2.5 / count), 0.5)
         ends = np.quantile(residuals, [tail, 1 - tail], weights=obs.weights, method="inverted_cdf")

@@ -8,9 +8,10 @@ from typing import Any, Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.families.base import Family, Label, constant_error
+from pmshrink.families.base import Family, constant_error
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named
+from pmshrink.families.predictors import Label
 
 _MOST_COUNTED = 12  # levels in a summary's header
 

@@ -12,6 +12,7 @@ from pmshrink.families.binomial import Binomial
 from pmshrink.families.levels import Levels, levels_first
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named
+from pmshrink.families.predictors import PredictorAxis
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Multinomial(Levels):
         return "class_brier", "class_accuracy"
 
     @property
-    def eta_shape(self) -> tuple[int, ...]:
-        return (len(self.labels),)
+    def axis(self) -> PredictorAxis:
+        return PredictorAxis(self.labels, is_relative=True)
 
     # The likelihood
 
@@ -41,6 +42,9 @@ class Multinomial(Levels):
 
     def link(self, mu: Floats) -> Floats:
         return np.log(mu)
+
+    def prediction(self, eta: Floats, named: Named) -> Floats:
+        return self.mean(eta)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         below, own = _below_the_top(eta), self.strata(obs)

@@ -34,21 +34,21 @@ class NegativeBinomial(Poisson):
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         y, phi = obs.y, named["phi"]
-        log_odds = eta - np.log(phi)
+        log_odds = eta.squeeze(-1) - np.log(phi)
         # betaln stays accurate at a huge phi, where a difference of gammaln does not.
         ways = -betaln(y + 1, phi) - np.log(y + phi)
         return ways - y * np.logaddexp(0, -log_odds) - phi * np.logaddexp(0, log_odds)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        y, phi = obs.y, named["phi"]
+        y, phi = obs.y[..., None], np.expand_dims(named["phi"], -1)
         log_odds = eta - np.log(phi)
         high, low = expit(log_odds), expit(-log_odds)
         return y * low - phi * high, (y + phi) * high * low
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         with np.errstate(divide="ignore"):  # at a small phi the gamma can underflow to 0
-            frailty = np.log(rng.gamma(named["phi"], 1 / named["phi"], size=eta.shape))
-        return super().sample(eta + frailty, {}, trials, rng)
+            frailty = np.log(rng.gamma(named["phi"], 1 / named["phi"], size=eta.shape[:-1]))
+        return super().sample(eta + frailty[..., None], {}, trials, rng)
 
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return 1 / mean + 1 / named["phi"]

@@ -106,7 +106,7 @@ class Ordinal(Levels):
         return -named[CUTPOINTS].mean(axis=-1)
 
     def prediction(self, eta: Floats, named: Named) -> Floats:
-        cutpoints = np.moveaxis(named[CUTPOINTS], -1, 0)
+        eta, cutpoints = eta.squeeze(-1), np.moveaxis(named[CUTPOINTS], -1, 0)
         # One exponential serves all cutpoints, unless they lie too far apart for that.
         level = cutpoints.mean(axis=0)
         are_close = np.abs(cutpoints - level).max(initial=0) < _LARGEST_LOG_ODDS / 2
@@ -128,16 +128,17 @@ class Ordinal(Levels):
         return np.einsum("...k,k->...", mean, np.linspace(0, 1, len(self.labels)))
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        ends, grade = _with_ends(named), self.strata(obs)
+        eta, ends, grade = eta.squeeze(-1), _with_ends(named), self.strata(obs)
         above, below = eta - entry_at(ends, grade), entry_at(ends, grade + 1) - eta
         widths = entry_at(np.log(-np.expm1(-np.diff(ends))), grade)
         near = (1 + np.exp(-np.abs(above))) * (1 + np.exp(-np.abs(below)))
         return widths + np.minimum(above, 0) + np.minimum(below, 0) - np.log(near)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        ends, grade = _with_ends(named), self.strata(obs)
+        eta, ends, grade = eta.squeeze(-1), _with_ends(named), self.strata(obs)
         low, high = entry_at(ends, grade) - eta, eta - entry_at(ends, grade + 1)
-        return expit(low) - expit(high), expit(low) * expit(-low) + expit(high) * expit(-high)
+        curvature = expit(low) * expit(-low) + expit(high) * expit(-high)
+        return (expit(low) - expit(high))[..., None], curvature[..., None]
 
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         chances = self.prediction(eta, named)
@@ -158,7 +159,7 @@ class Ordinal(Levels):
         return np.hstack([X[rows], is_at]), np.repeat([1.0, -1.0], [len(above), len(below)])
 
     def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check | None:
-        return proportional_odds(obs, eta, named[CUTPOINTS][0], terms)
+        return proportional_odds(obs, eta.squeeze(-1), named[CUTPOINTS][0], terms)
 
     # For samplers
 
@@ -182,7 +183,7 @@ class Ordinal(Levels):
         return float(-self._null_cutpoints.mean() - np.average(obs.offset, weights=obs.weights))
 
     def reported(self, intercept: Any, named: Named) -> tuple[Any, Named]:
-        return 0 * intercept, {CUTPOINTS: named[CUTPOINTS] - intercept[..., None]}
+        return 0 * intercept, {CUTPOINTS: named[CUTPOINTS] - intercept}
 
     def anchored(self, named: Named) -> tuple[Any, Named]:
         level = self.shift(named)

@@ -32,14 +32,15 @@ class Poisson(Family):
         return np.log(mu)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        eta = eta.squeeze(-1)
         return obs.y * eta - np.exp(eta) - gammaln(obs.y + 1)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
         mu = np.exp(eta)
-        return obs.y - mu, mu
+        return obs.y[..., None] - mu, mu
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        rate = np.exp(eta)
+        rate = np.exp(eta.squeeze(-1))
         counts = rng.poisson(np.minimum(rate, _LARGEST_RATE))
         return np.where(rate > _LARGEST_RATE, rate, counts)
 
@@ -69,7 +70,7 @@ class Poisson(Family):
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
         if obs.y.max() <= 1:  # such an outcome varies less than any Poisson count of its mean
             return None
-        mu = np.exp(eta)
+        mu = self.prediction(eta, {})
         ratio = overdispersion(obs.y - mu, mu, 1.0, obs.weights, parameters)
         if ratio is None:
             return None

@@ -10,6 +10,14 @@ from pmshrink.families.parameters import Named
 _HALVINGS = 60
 
 
+def single_derivatives(
+    family: Family, obs: Observations, eta: Floats, named: Named
+) -> tuple[Floats, Floats]:
+    """Give `Family.derivatives` for a regression with one linear predictor, without its axis."""
+    slope, curvature = family.derivatives(obs, eta[..., None], named)
+    return slope.squeeze(-1), curvature.squeeze(-1)
+
+
 class Scoring:
     """Newton's method, or Fisher scoring where the family gives an expected curvature.
 
@@ -23,13 +31,13 @@ class Scoring:
 
     def objective(self, named: Named) -> float:
         """The log-likelihood, less the ridge's penalty."""
-        fit = self._obs.weights @ self._family.log_density(self._obs, self.eta, named)
+        fit = self._obs.weights @ self._family.log_density(self._obs, self.eta[:, None], named)
         return float(fit - self._ridge @ self.coefficients**2 / 2)
 
     @np.errstate(all="ignore")  # a step that overflows is halved
     def step(self, named: Named, reach: float = np.inf) -> Floats:
         """Move uphill, changing no row's `eta` by more than `reach`. Returns the full step."""
-        score, curvature = self._family.derivatives(self._obs, self.eta, named)
+        score, curvature = single_derivatives(self._family, self._obs, self.eta, named)
         gradient = (self._obs.weights * score) @ self._X - self._ridge * self.coefficients
         step = self._solve(curvature, gradient)
         start, eta, move = self.coefficients, self.eta, self._X @ step
@@ -44,7 +52,7 @@ class Scoring:
 
     def influence(self, named: Named, column: int) -> Floats:
         """How far one more copy of each row would move this column's coefficient."""
-        score, curvature = self._family.derivatives(self._obs, self.eta, named)
+        score, curvature = single_derivatives(self._family, self._obs, self.eta, named)
         return score * (self._X @ self._solve(curvature, np.eye(len(self._ridge))[column]))
 
     def _solve(self, curvature: Floats, gradient: Floats) -> Floats:

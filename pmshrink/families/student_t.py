@@ -54,7 +54,7 @@ class StudentT(Gaussian):
         return typical / ndtri((1 + _TYPICAL) / 2) or super().outcome_unit(obs)
 
     def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
-        distances = np.abs(obs.y - eta)
+        distances = np.abs(obs.y - eta.squeeze(-1))
         if not (wild := np.sum(distances > _WILD * _quantile(distances, obs.weights, _TYPICAL))):
             return None
         return (
@@ -79,15 +79,15 @@ class StudentT(Gaussian):
         nu, width = named["nu"], np.sqrt(named["nu"]) * named["sigma"]
         # betaln stays accurate at a huge nu, where a difference of gammaln does not.
         constant = betaln(0.5, nu / 2) + np.log(width)
-        return -(nu + 1) / 2 * np.log1p(((obs.y - eta) / width) ** 2) - constant
+        return -(nu + 1) / 2 * np.log1p(((obs.y - eta.squeeze(-1)) / width) ** 2) - constant
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        nu, residual = named["nu"], obs.y - eta
+        nu, residual = named["nu"], obs.y - eta.squeeze(-1)
         slope = (nu + 1) * residual / (nu * named["sigma"] ** 2 + residual**2)
-        return slope, self.information(obs, eta, named)
+        return slope[..., None], self.information(obs, eta, named)[..., None]
 
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        return eta + named["sigma"] * rng.standard_t(named["nu"], eta.shape)
+        return eta.squeeze(-1) + named["sigma"] * rng.standard_t(named["nu"], eta.shape[:-1])
 
     def noise_variance(self, mean: Any, named: Named) -> Any:
         return named["sigma"] ** 2 * (named["nu"] + 3) / (named["nu"] + 1)

@@ -245,20 +245,21 @@ class Survival(Family):
         return np.where(is_tied, np.take(self.untied_times, at), times)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        log_hazard = eta + entry_at(*self._log_hazards(self.at_risk_until(obs), named))
+        log_hazard = eta.squeeze(-1) + entry_at(*self._log_hazards(self.at_risk_until(obs), named))
         return obs.y * log_hazard - self.information(obs, eta, named)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
         expected = self.information(obs, eta, named)
-        return obs.y - expected, expected
+        return (obs.y - expected)[..., None], expected[..., None]
 
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """The row's own cumulative hazard, as the expectation would need the censoring's law."""
-        return np.exp(eta) * self.cumulative_hazard(self.at_risk_until(obs), named)
+        return np.exp(eta.squeeze(-1)) * self.cumulative_hazard(self.at_risk_until(obs), named)
 
     @np.errstate(over="ignore")
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
         """Times of the event, without censoring; infinite past the last follow-up."""
+        eta = eta.squeeze(-1)
         left, times = rng.standard_exponential(eta.shape) * np.exp(-eta), np.zeros(eta.shape)
         hazards = np.moveaxis(np.exp(named[BASELINE]), -1, 0)
         for hazard, width in zip(hazards, np.diff(self.ends), strict=True):
@@ -279,7 +280,7 @@ class Survival(Family):
         )
 
     def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check:
-        return proportionality(obs, eta, terms)
+        return proportionality(obs, eta.squeeze(-1), terms)
 
     # For samplers
 
@@ -301,7 +302,7 @@ class Survival(Family):
             return weights * (status * log_hazard - pt.exp(eta) * (exposure @ pt.exp(baseline)))
 
         def random(eta: Any, *others: Any, rng: Any, size: Any) -> Any:
-            return self.sample(eta, {BASELINE: others[-1]}, np.ones(1), rng)
+            return self.sample(eta[..., None], {BASELINE: others[-1]}, np.ones(1), rng)
 
         pm.CustomDist(
             "y",
@@ -344,7 +345,7 @@ class Survival(Family):
         return float(np.log(obs.weights @ obs.y / exposure) - top)
 
     def levelled(self, intercept: Any, named: Named) -> tuple[Any, Named]:
-        return 0 * intercept, {BASELINE: named[BASELINE] + intercept[..., None]}
+        return 0 * intercept, {BASELINE: named[BASELINE] + intercept}
 
     # For selection and validation
 

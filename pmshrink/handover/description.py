@@ -134,7 +134,7 @@ class _Builder:
 
     def score(self, errors: Floats | None = None, k: int | None = None) -> Step:
         """The linear predictor, or that of class `k`. `errors` are the intercept's and slopes'."""
-        model, which = self.model, (..., k) if k is not None else ...
+        model, which = self.model, (..., k or 0)
         draws, tag = self.draws[which], "" if k is None else f" in {self.classes[k]}"
         errors = harmless_errors(draws) if errors is None else errors
         values = self.point.coefficients()[which][0]
@@ -202,7 +202,7 @@ def _without_link(builder: _Builder) -> Description:
 def _grades(builder: _Builder) -> Description:
     cutpoints = builder.model.parameters.named[CUTPOINTS]
     count = cutpoints.shape[1]
-    errors = harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes]))
+    errors = harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes[..., 0]]))
     score = builder.score(np.append(0, errors[count:]))
     up_to: list[Node] = [
         builder.chance_of(k, call("expit", call("-", Estimate(at, errors[k]), score)), "<=")
@@ -225,7 +225,7 @@ def _risk(builder: _Builder) -> Description:
     model, family = builder.model, builder.family
     assert isinstance(family, Survival)
     # The baseline holds the level, so the intercept is as uncertain as that is.
-    draws, level = builder.draws.copy(), model.parameters.named[BASELINE].mean(axis=1)
+    draws, level = builder.draws[..., 0].copy(), model.parameters.named[BASELINE].mean(axis=1)
     draws[:, 0] += level - level.mean()
     score = builder.score(harmless_errors(draws))
 

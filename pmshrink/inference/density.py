@@ -155,11 +155,12 @@ class Density:
         """From chains x draws x size points. `fields` are `stats` and what follows it."""
         shape, count = points.shape[:2], self.problem.family.predictors
         slopes, variances, named, reported = self._variables(points.reshape(-1, self.size), rng)
-        if self.problem.family.eta_shape:
-            slopes = slopes.reshape(len(slopes), count, self.problem.X.shape[1]).swapaxes(1, 2)
-            variances = variances.reshape(len(slopes), count, variances.shape[1] // count).sum(1)
-            for values in slopes, named[INTERCEPT], named.get(GROUP_EFFECTS, np.zeros(1)):
-                values -= values.mean(axis=-1, keepdims=True)
+        draws, centred = len(slopes), self.problem.family.axis.centred
+        slopes = centred(slopes.reshape(draws, count, self.problem.X.shape[1]).mT)
+        variances = variances.reshape(draws, count, variances.shape[1] // count).sum(axis=1)
+        named[INTERCEPT] = centred(named[INTERCEPT].reshape(draws, count))
+        if GROUP_EFFECTS in named:
+            named[GROUP_EFFECTS] = centred(np.atleast_3d(named[GROUP_EFFECTS]))
         return Posterior(
             parameters=ParameterDraws(slopes, named),
             variances=variances.reshape(*shape, variances.shape[1]),
@@ -177,7 +178,7 @@ class Density:
         variances = np.empty((len(flat), penalized.sum()))
         typical = {INTERCEPT: self.problem.intercept_mean} | family.guessed(1.0)
         sizes = self.problem.group_sizes
-        typical |= {GROUP_EFFECTS: np.empty((sum(sizes), *family.eta_shape)), GROUP_SD: sizes}
+        typical |= {GROUP_EFFECTS: np.empty((sum(sizes), *family.axis.shape)), GROUP_SD: sizes}
         named = {
             name: np.empty((len(flat), *np.shape(typical[name]))) for name in self.program.named
         }

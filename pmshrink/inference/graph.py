@@ -96,7 +96,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     family, penalized = problem.family, problem.penalized
     matrix, obs = family.condensed(problem.X, problem.obs)
     pilots = [
-        pilot_fit(each, matrix, each.obs if family.eta_shape else obs)
+        pilot_fit(each, matrix, obs if each is problem else each.obs)
         for each in problem.by_predictor()
     ]
     # Linear predictors x columns. The graph's vectors hold one predictor after another.
@@ -124,7 +124,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     }
     dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
     dims |= {name: dim for name, (_, dim) in own.items() if dim}
-    if family.eta_shape:
+    if family.axis.is_relative:
         estimates -= estimates.mean(axis=0)
         dims["intercept_mean"] = "class"
         data |= _pins(problem, precisions.sum(axis=0)[order])
@@ -182,7 +182,7 @@ def build_graph(
         obs = Observations(**{name: data[name] for name in problem.obs.arrays})
         coefficients = added.coefficients()
         eta = data["matrix"] @ coefficients
-        if problem.family.eta_shape:
+        if problem.family.axis.is_relative:
             pin_class_means(coefficients, data)
         else:
             eta += obs.offset
@@ -211,9 +211,11 @@ def add_variables(
         return rename.get(name, name)
 
     family, nothing = problem.family, pt.zeros(0)
-    by_class = "class" if family.eta_shape else None
     intercept = pm.Normal(
-        label("intercept"), data["intercept_mean"], data["intercept_sd"], dims=by_class
+        label("intercept"),
+        data["intercept_mean"],
+        data["intercept_sd"],
+        dims=family.axis.dims or None,
     )
     unpenalized, prior = nothing, PriorVariables(nothing, nothing, None, [], {})
     if "unpenalized_column" in pm.modelcontext(None).dim_lengths:

@@ -10,6 +10,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Floats
 from pmshrink.data.groups import level_indicators
 from pmshrink.families import Named
+from pmshrink.families.scoring import single_derivatives
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem
 
@@ -89,7 +90,7 @@ def _fitted(problem: Problem) -> tuple[Floats, Floats, Floats, Named]:
     for _ in range(_ROUNDS):
         parameters = 0.0
         for term, (levels, own) in enumerate(zip(obs.groups.T, spans, strict=True)):
-            slope, curvature = family.derivatives(obs, eta, named)
+            slope, curvature = single_derivatives(family, obs, eta, named)
             information = np.bincount(levels, obs.weights * curvature, count)[own].clip(1e-12)
             step, precision = np.zeros(count), information + sds[term] ** -2
             pull = (
@@ -103,7 +104,7 @@ def _fitted(problem: Problem) -> tuple[Floats, Floats, Floats, Named]:
             least = min(1 / (information.mean() * np.sqrt(len(own))), unit**2)
             sds[term] = np.sqrt(max(effects[own] @ effects[own] / free, least))
             parameters += free
-        slope, curvature = family.derivatives(obs, eta, named)
+        slope, curvature = single_derivatives(family, obs, eta, named)
         if any(each.in_outcome_units for each in family.parameters):
             spare = max(obs.mass.sum() - parameters, obs.mass.sum() / 10)
             ratio = np.sqrt(obs.weights @ (slope**2 / curvature) / spare)

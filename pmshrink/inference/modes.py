@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
+from pmshrink.families.scoring import single_derivatives
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Posterior, Problem
 
@@ -139,7 +140,7 @@ def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
     matrix, obs = part.family.condensed(part.X, part.obs)
     pilot = pilot_fit(part, matrix, obs)
     eta = matrix @ pilot.estimate + obs.offset
-    fit = obs.weights @ part.family.log_density(obs, eta, pilot.named)
+    fit = obs.weights @ part.family.log_density(obs, eta[:, None], pilot.named)
     effects, information = np.zeros((2, len(used)))
     effects[used], information[used] = pilot.estimate[1:], pilot.information[1:]
     return float(fit), effects, information
@@ -150,7 +151,7 @@ def _forward(problem: Problem, allowed: Bools) -> Bools:
     X, obs, family = problem.X, problem.obs, problem.family
     root = np.sqrt(obs.mass)
     null = problem.intercept_mean + obs.offset, family.guessed(family.outcome_unit(obs))
-    residual = root * family.derivatives(obs, *null)[0] / obs.trials
+    residual = root * single_derivatives(family, obs, *null)[0] / obs.trials
     whole = np.einsum("i,ij,ij->j", obs.mass, X, X)
     left, used = whole.copy(), ~problem.penalized
     basis = np.linalg.qr(root[:, None] * X[:, used])[0]

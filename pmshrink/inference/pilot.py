@@ -60,5 +60,5 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
         named = best_named()
         if fit.objective(named) < before + _SETTLED:
             break
-    weights = obs.mass * family.information(obs, fit.eta, named)
+    weights = obs.mass * family.information(obs, fit.eta[:, None], named)
     return Pilot(centre + fit.coefficients, np.einsum("i,ij,ij->j", weights, matrix, matrix), named)

@@ -52,7 +52,7 @@ def sample_imputations(
 
 def _uncentred(posterior: Posterior, centres: Floats) -> Posterior:
     draws = posterior.parameters
-    intercept = draws.intercept - np.einsum("dc...,c->d...", draws.slopes, centres)
+    intercept = draws.intercept - np.einsum("dcp,c->dp", draws.slopes, centres)
     named = {**draws.named, INTERCEPT: intercept}
     return replace(posterior, parameters=ParameterDraws(draws.slopes, named))
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink._base.arrays import Bools, Floats, Ints, over_columns
+from pmshrink._base.arrays import Bools, Floats, Ints, times_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
@@ -42,7 +42,7 @@ class Problem:
 
     def by_predictor(self) -> list["Problem"]:
         """For each linear predictor, a problem that is roughly its own: for a first guess."""
-        if not self.family.eta_shape:
+        if self.family.predictors == 1:
             return [self]
         odds = np.exp(self.intercept_mean)
         return [
@@ -103,6 +103,6 @@ class Posterior:
     def reported(self) -> Floats:
         """The slopes or their contrasts, as chains x draws x those of all linear predictors."""
         slopes = self.parameters.slopes
-        if (contrasts := self.contrasts) is not None:
-            slopes = over_columns(lambda own: own @ contrasts, slopes)
-        return self.by_chain(slopes.swapaxes(1, -1).reshape(len(slopes), -1))
+        if self.contrasts is not None:
+            slopes = times_matrix(slopes, self.contrasts)
+        return self.by_chain(slopes.mT.reshape(len(slopes), -1))

@@ -1,12 +1,11 @@
 """Between a dataset in the user's units and the problem that samplers see."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, blocks, over_columns
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data.tables.columns import as_slice
 
 _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
@@ -30,10 +29,9 @@ class Units:
         return scaled
 
     def user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
-        """Draws x (1 + the design's columns) (x linear predictors), the intercept first."""
-        return over_columns(partial(self._user_coefficients, intercept.ravel()), slopes)
-
-    def _user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
+        """Draws x (1 + the design's columns) x predictors, the intercept first."""
+        shape, intercept = intercept.shape, intercept.ravel()
+        slopes = slopes.mT.reshape(len(intercept), slopes.shape[1])
         result = np.empty((len(intercept), 1 + len(self.centres)))
         recipes = self.recipes * self.outcome
         # Most columns are a multiple of one of the problem's, and need no sparse product.
@@ -47,4 +45,4 @@ class Units:
         for block in blocks(*result.shape, _CACHED_CELLS) if len(mixed) else ():
             result[block, 1 + mixed] = slopes[block] @ to_mixed
         result[:, 0] = self.shift + self.outcome * intercept - result[:, 1:] @ self.centres
-        return result
+        return result.reshape(*shape, -1).mT

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 
-from pmshrink._base.arrays import along_first
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import level_names
 from pmshrink.families import Family
@@ -42,28 +41,27 @@ def user_model(model: Specification) -> pm.Model:
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
         added = add_variables(problem, parameterization, inputs.data, inputs.constants, rename)
         coefficients = added.coefficients()
-        if family.eta_shape:
-            if not model.prior.is_proper:
-                pin_class_means(coefficients, inputs.data)
-            coefficients -= coefficients.mean(axis=1, keepdims=True)
+        if family.axis.is_relative and not model.prior.is_proper:
+            pin_class_means(coefficients, inputs.data)
+        coefficients = family.axis.centred(coefficients)
         intercept, own = family.levelled(coefficients[0], added.named)
         level, own = units.shift + units.outcome * intercept, family.rescaled(own, units.outcome)
-        obs, dims = dataset.obs.take(rows), ["class"] if family.eta_shape else []
-        eta = level + along_first(pm.Data("offset", obs.offset, dims="row"), coefficients)
+        obs, dims = dataset.obs.take(rows), family.axis.dims
+        each = (slice(None), *[None] * len(dims))  # the same for each linear predictor
+        eta = level + pm.Data("offset", obs.offset, dims="row")[each]
         if len(columns):
             order = 1 + np.argsort(np.argsort(problem.penalized, kind="stable"))
             recipes = units.recipes[model.sampled].tocoo()
             shares = coefficients[order[recipes.col]]
-            shares *= along_first(units.outcome * recipes.data, shares)
-            slopes = pm.math.zeros((len(columns), *family.eta_shape))[recipes.row].inc(shares)
+            shares *= units.outcome * recipes.data[each]
+            slopes = pm.math.zeros((len(columns), *family.axis.shape))[recipes.row].inc(shares)
             centres = units.centres[model.sampled]
             slopes = pm.Deterministic("coefficients", slopes, dims=("coefficient", *dims))
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
         if added.groups:
-            effects = units.outcome * added.groups[GROUP_EFFECTS]
-            effects -= effects.mean(axis=1, keepdims=True) if dims else 0
+            effects = family.axis.centred(units.outcome * added.groups[GROUP_EFFECTS])
             effects = pm.Deterministic(GROUP_EFFECTS, effects, dims=("group", *dims))
             if model.standardize:
                 pm.Deterministic(
@@ -83,6 +81,4 @@ def user_model(model: Specification) -> pm.Model:
 
 
 def _by_class(names: np.ndarray, family: Family) -> Sequence[str]:
-    if not family.eta_shape:
-        return list(names)
-    return [f"{name} ({label})" for label in family.classes for name in names]
+    return [f"{name} ({label})" for label in family.axis.labels for name in names] or list(names)

@@ -91,7 +91,7 @@ def plot_coefficients(
     alpha = fraction("alpha", alpha)
     families = [_largest_model(result).family for result in results]
     for option, value in (("against", against), ("classes", classes)):
-        if value is not None and not any(family.eta_shape for family in families):
+        if value is not None and not any(family.axis.labels for family in families):
             raise ValueError(
                 f"{option} is for multinomial models, and this one is {families[0].name}."
             )
@@ -101,7 +101,7 @@ def plot_coefficients(
     series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
     title: dict[str, str] = {}
     for label, each, family in zip(keys, results, families, strict=True):
-        base = against if family.eta_shape else None
+        base = against if family.axis.labels else None
         found = _effects(each, per, exponentiate, alpha, base, labels)
         chosen = shown_classes(family, classes, found)
         series_of += [
@@ -191,7 +191,7 @@ def _effects(
     """See `by_class`. Each row has its `label`, and the `sources` that a user may name it by."""
 
     def table_of(model: Fit | Submodel) -> pd.DataFrame:
-        rows, classes = model.effect_rows, max(model.family.predictors - 1, 1)
+        rows, classes = model.effect_rows, model.family.axis.free
         names = rows.names(Labels(labels, model.design))
         return effects_per(model, rows, per, exponentiate, alpha, against).assign(
             label=pd.Series(names * classes, dtype=object).to_numpy(),

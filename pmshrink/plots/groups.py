@@ -56,12 +56,12 @@ def plot_group_effects(
     sds, family, names = result.group_sd, result.family, Labels(labels)
     term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
     most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
-    if of_class is not None and not family.eta_shape:
+    if of_class is not None and not family.axis.labels:
         raise ValueError(f"of_class is for multinomial models, and this one is {family.name}.")
     if not result.design.groups[0].levels:
         return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
     draws, quantity = result.group_effects[term], family.link_label
-    if family.eta_shape:
+    if family.axis.labels:
         at = 0 if of_class is None else class_position(family, of_class, "of_class")
         draws = draws[family.classes[at]]
         quantity += f" of {short_name(names.level(result.outcome.name, family.classes[at]))}"

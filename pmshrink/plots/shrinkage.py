@@ -50,7 +50,7 @@ def plot_shrinkage(
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     # The prior shrinks each of a spline's columns by itself.
     effects = effects_per(result, EffectRows.by_column(result.design), "auto", False, alpha)
-    if result.family.eta_shape:
+    if result.family.axis.labels:
         effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")].droplevel(0)
         effects = effects[~effects.index.duplicated()]
     table = effects.join(result.kappa, how="inner")
@@ -76,7 +76,7 @@ def plot_shrinkage(
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
     name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
-    what = "Largest contrast" if result.family.eta_shape else "Coefficient"
+    what = "Largest contrast" if result.family.axis.labels else "Coefficient"
     beside.set_xlabel(f"{what} ({100 * (1 - alpha):g}% interval)\n{step_label(table['per'])}")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():

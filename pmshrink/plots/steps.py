@@ -31,7 +31,7 @@ def effects_per(
         pers = np.full(len(sds), per, object)
     table = result.effects_of(rows, np.where(pers == "sd", sds, 1.0), exponentiate, alpha, against)
     pers = rows.arranged(pers, np.full(len(rows.contrasts), CONTRAST))
-    return table.assign(per=np.tile(pers, max(result.family.predictors - 1, 1)))
+    return table.assign(per=np.tile(pers, result.family.axis.free))
 
 
 def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:

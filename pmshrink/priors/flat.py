@@ -62,7 +62,7 @@ class Flat(Prior):
         X /= np.sqrt(np.einsum("ij,ij->j", X, X) / rows)
         if found := dependent_columns(X):
             _refuse(f"these columns are collinear: {named(found)}")
-        pairs = max(family.predictors - 1, 1)
+        pairs = family.axis.free
         job = f"Checking {rows:,} rows for separation"
         cells = (
             rows * max(pairs, 2 if family.classes else 1) * (count * pairs + len(family.classes))

@@ -52,10 +52,8 @@ def _round_values(typical: Typical, usual: Step) -> Floats:
 
 def _by_height(X: Floats, slopes: Floats) -> list[Floats]:
     """The slopes of each curve: with classes, one for each pair of them, the tallest first."""
-    if slopes.ndim == 2:
-        return [slopes]
     pairs = [slopes[..., a] - slopes[..., b] for a, b in combinations(range(slopes.shape[2]), 2)]
-    return sorted(pairs, key=lambda own: -np.ptp(X @ own.mean(axis=0)))
+    return sorted(pairs, key=lambda own: -np.ptp(X @ own.mean(axis=0))) or [slopes[..., 0]]
 
 
 def _turns(X: Floats, slopes: Floats, is_central: Bools) -> list[int]:

@@ -183,7 +183,7 @@ class Comparer:
         others = sorted(set(range(len(design.terms))).difference(terms))
         row = np.zeros(slopes.shape[1])
         row[design.columns_of(others)] = self.variables.matrix(others, [{}], self.at)[0]
-        return np.einsum("dc...,c->d...", slopes, row) + self.parameters.intercept + self.offset
+        return np.einsum("dcp,c->dp", slopes, row) + self.parameters.intercept + self.offset
 
 
 def _pairs(variables: Variables, changes: Iterable[tuple[Any, Any]]) -> dict[str, list[Value]]:

@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, along_first, over_columns
+from pmshrink._base.arrays import Floats, Ints, times_matrix
 from pmshrink.data.group_effects import (
     GROUP_EFFECTS,
     GROUP_PARAMETERS,
@@ -23,15 +23,15 @@ INTERCEPT = "Intercept"
 class ParameterDraws:
     """Every array has the draws along its first axis, chain after chain."""
 
-    #: Draws x columns, and x linear predictors where a row has several.
+    #: Draws x columns x predictors.
     slopes: Floats
-    #: The intercept, the family's parameters and any groups'. Where a family reports no intercept,
-    #: it only centres the linear predictor.
+    #: The intercept (draws x predictors), the family's parameters and any groups'. Where a family
+    #: reports no intercept, it only centres the linear predictor.
     named: Mapping[str, Floats]
 
     @classmethod
     def of(cls, coefficients: Floats, named: Mapping[str, Floats]) -> Self:
-        """From draws x (1 + columns), the intercept first, and the family's parameters."""
+        """From draws x (1 + columns) x predictors, intercept first, and the family's parameters."""
         return cls(coefficients[:, 1:], {INTERCEPT: coefficients[:, 0], **named})
 
     @classmethod
@@ -71,17 +71,19 @@ class ParameterDraws:
     def eta(
         self, X: Floats, obs: Observations, *, by_draw: bool = False, apart: bool = False
     ) -> Floats:
-        """The linear predictor, as rows x draws (x linear predictors).
+        """The linear predictor, as rows x draws x predictors.
 
         `by_draw` keeps each draw's values together in memory, as a search reads them. `apart`
         is for `add_new_effects`.
         """
-        if self.slopes.ndim > 2:
-            eta = over_columns(lambda slopes: slopes @ X.T, self.slopes).swapaxes(0, 1)
+        draws, columns, predictors = self.slopes.shape
+        if by_draw:
+            eta = times_matrix(self.slopes, X.T).swapaxes(0, 1)
         else:
-            eta = (self.slopes @ X.T).T if by_draw else X @ self.slopes.T
+            eta = X @ self.slopes.mT.reshape(draws * predictors, columns).T
+            eta = eta.reshape(len(X), draws, predictors)
         eta += self.intercept
-        eta += along_first(obs.offset, eta)
+        eta += obs.offset[:, None, None]
         if obs.groups is not None:
             add_known_effects(eta.swapaxes(0, 1), obs.groups, self.named)
             add_new_effects(eta.swapaxes(0, 1), obs.groups, self.named[GROUP_SD], apart=apart)
@@ -99,7 +101,8 @@ class ParameterDraws:
     def anchored(self, family: Family) -> Self:
         """The same model, with a linear predictor that the data pin down."""
         level, named = family.anchored(self.of_family)
-        return type(self)(self.slopes, {**self.named, INTERCEPT: self.intercept + level, **named})
+        intercept = self.intercept + np.expand_dims(level, -1)
+        return type(self)(self.slopes, {**self.named, INTERCEPT: intercept, **named})
 
     def for_predicting(self, family: Family) -> Self:
         """Fix each group SD at its median, if the outcome is a count.

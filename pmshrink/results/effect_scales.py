@@ -8,7 +8,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_of
 from pmshrink.families import Family, Named
-from pmshrink.families.base import Label
+from pmshrink.families.predictors import Label
 from pmshrink.results.classes import class_position
 from pmshrink.results.report.tables import central_intervals
 
@@ -41,7 +41,7 @@ class EffectScale:
             raise ValueError(f'time is for the risk by then, which is scale="mean", not {scale!r}.')
         if against is None:
             return cls(scale, family)
-        if not family.eta_shape:
+        if not family.axis.is_relative:
             raise ValueError(f"against is for multinomial models, and this one is {family.name}.")
         if scale == "mean":
             raise ValueError('against is for odds, and scale="mean" gives every class\'s chance.')
@@ -52,8 +52,7 @@ class EffectScale:
         """Those that have a value of their own, if any do."""
         if self.name == "mean":
             return list(self.family.classes)
-        classes = self.family.classes if self.family.eta_shape else ()
-        return [label for at, label in enumerate(classes) if at != self.base]
+        return [label for at, label in enumerate(self.family.axis.labels) if at != self.base]
 
     @property
     def quantity(self) -> str:
@@ -61,17 +60,21 @@ class EffectScale:
         if self.name == "ratio":
             return str(family.ratio_label)
         if self.name == "link":
-            return "log odds" if family.eta_shape else family.link_label
+            return "log odds" if family.axis.is_relative else family.link_label
         by = "" if family.horizon is None else f" by time {family.horizon:g}"
         return family.mean_labels[0] + by
 
     def draws(self, eta: Floats, named: Named) -> Floats:
         """Rows x draws x classes, or x 1. A ratio is still its logarithm."""
         if self.name == "mean":
-            eta = self.family.prediction(eta, named)
-        elif self.family.eta_shape:
-            eta = np.delete(eta - eta[..., self.base, None], self.base, axis=-1)
-        return eta if eta.ndim == 3 else eta[..., None]
+            return np.atleast_3d(self.family.prediction(eta, named))
+        return self.against_base(eta)
+
+    def against_base(self, values: Floats) -> Floats:
+        """Turn relative predictors, along the last axis, into each other class against the base."""
+        if not self.family.axis.is_relative:
+            return values
+        return np.delete(values, self.base, axis=-1) - values[..., self.base, None]
 
     def summarized(self, draws: Floats, alpha: float) -> Floats:
         """Classes x rows x (estimate, lower, upper), from the result of `draws`."""

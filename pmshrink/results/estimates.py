@@ -60,7 +60,7 @@ class Estimates(VariableEffects, CopiedWhole):
     @property
     def draws(self) -> pd.DataFrame:
         """A row per draw, chain after chain, and a column per coefficient, as in `conf_int`."""
-        draws = self.parameters.coefficients()[:, self.reported].swapaxes(1, -1)
+        draws = self.parameters.coefficients()[:, self.reported].mT
         index = self._by_class()
         return pd.DataFrame(draws.reshape(len(draws), len(index)), self._draw, index, copy=False)
 
@@ -220,13 +220,11 @@ class Estimates(VariableEffects, CopiedWhole):
         scale = EffectScale.of(self.family, "link", "link", None, against)
         steps, slopes = rows.column_steps(steps), self.parameters.slopes
         index = pd.Index([str(name) for name in rows.names(labels)])
+        found = [
+            rows.estimates(x, steps, alpha) for x in scale.against_base(slopes).transpose(2, 0, 1)
+        ]
         if scale.classes:
-            others = np.delete(np.arange(self.family.predictors), scale.base)
-            base = slopes[..., scale.base]
-            found = [rows.estimates(slopes[..., k] - base, steps, alpha) for k in others]
             index = crossed(self._class_labels(scale.classes, labels), index.rename("coefficient"))
-        else:
-            found = [rows.estimates(slopes, steps, alpha)]
         values = np.vstack(found)
         if not self.has_intervals:
             values[:, 1:] = np.nan
@@ -255,11 +253,11 @@ class Estimates(VariableEffects, CopiedWhole):
         names = ["Intercept", *(self.design.column_names[at] for at in columns)][self.reported]
         names, outcome = labels.columns(names), self.outcome.name
         draws = self.parameters.coefficients(columns)[:, self.reported]
-        if self.family.eta_shape:
-            for k, label in enumerate(self._class_labels(self.family.classes, labels)):
-                yield f"{labels.variable(outcome)} = {label}", names, draws[..., k]
-        elif names:
-            yield None, names, draws
+        classes = self._class_labels(self.family.axis.labels, labels)
+        titles = [f"{labels.variable(outcome)} = {label}" for label in classes]
+        for k, title in enumerate(titles or [None]):
+            if names:
+                yield title, names, draws[..., k]
 
     @property
     def tabled_parameters(self) -> dict[str, Floats]:
@@ -280,8 +278,7 @@ class Estimates(VariableEffects, CopiedWhole):
     @property
     def column_sizes(self) -> Floats:
         # How large each column's mean effect per SD is; with classes, the largest's.
-        means = np.abs(self.parameters.slopes.mean(axis=0))
-        return (means.max(axis=1) if self.family.eta_shape else means) * self._column_sd
+        return np.abs(self.parameters.slopes.mean(axis=0)).max(axis=1) * self._column_sd
 
     @property
     def _names(self) -> list[str]:
@@ -293,25 +290,23 @@ class Estimates(VariableEffects, CopiedWhole):
 
     def _by_class(self, labels: Labels = NO_LABELS) -> pd.Index:
         names = pd.Index(labels.columns(self._names))
-        if not self.family.eta_shape:
+        if not self.family.axis.labels:
             return names
         return crossed(self._class_labels(self.family.classes, labels), names.rename("coefficient"))
 
     def _labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
-        if self.family.eta_shape:
+        if self.family.axis.labels:
             return pd.DataFrame(values, self._names, class_index(self.family))
-        return pd.Series(values, self._names, name=name)
+        return pd.Series(values[:, 0], self._names, name=name)
 
     def _by_coefficient(self, describe: Callable[[Floats], Floats]) -> Floats:
-        """(Classes x) coefficients, without a copy of the draws. `describe` takes draws x some."""
+        """Predictors x coefficients, without a copy of the draws. `describe` takes draws x some."""
 
         def of(intercept: Floats, slopes: Floats) -> Floats:
             parts = [describe(draws) for draws in (intercept[:, None], slopes) if draws.size]
             return np.concatenate(parts)[self.reported]
 
         intercept, slopes = self.parameters.intercept, self.parameters.slopes
-        if not self.family.eta_shape:
-            return of(intercept, slopes)
         return np.array([of(intercept[:, k], slopes[..., k]) for k in range(intercept.shape[1])])
 
 
@@ -326,6 +321,6 @@ def effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -
     frames = {}
     for each, own in zip(groups, np.split(effects, level_starts(groups)[1:-1], 1), strict=True):
         columns = pd.Index(each.labels, dtype=object, name="level")
-        columns = crossed(class_index(family), columns) if family.eta_shape else columns
-        frames[each.name] = pd.DataFrame(own.swapaxes(1, -1).reshape(len(own), -1), columns=columns)
+        columns = crossed(class_index(family), columns) if family.axis.labels else columns
+        frames[each.name] = pd.DataFrame(own.mT.reshape(len(own), -1), columns=columns)
     return pd.concat(frames, axis=1, names=["term"]).rename_axis("draw")

@@ -21,6 +21,8 @@ SAMPLE_DIMS = ("chain", "draw")
 # Any other vector gets ArviZ's own name for its axis.
 _OWN_DIMS = {
     INTERCEPT: ["class"],
+    # Not "column": ArviZ's forest plot keeps that dimension for itself.
+    "coefficients": ["coefficient", "class"],
     CUTPOINTS: ["cutpoint"],
     GROUP_EFFECTS: ["group", "class"],
     GROUP_SD: ["group_term"],
@@ -32,25 +34,21 @@ type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
     """Views of draws in the user's units, by chain."""
-    draws = draws.mapped(lambda x: x.reshape(chains, len(x) // chains, *x.shape[1:]))
-    # ArviZ fails on a variable without values.
-    variables: Variables = {
-        name: ((*SAMPLE_DIMS, *_OWN_DIMS.get(name, [f"{name}_dim_0"]))[: values.ndim], values)
-        for name, values in draws.named.items()
-        if values.size
-    }
-    if draws.slopes.size:
-        # Not "column": ArviZ's forest plot keeps that dimension for itself.
-        slopes = (*SAMPLE_DIMS, "coefficient", "class")[: draws.slopes.ndim], draws.slopes
-        return {INTERCEPT: variables[INTERCEPT], "coefficients": slopes} | variables
+    variables: Variables = {}
+    arrays = {INTERCEPT: draws.intercept, "coefficients": draws.slopes, **draws.named}
+    for name, values in arrays.items():
+        dims = _OWN_DIMS.get(name, [f"{name}_dim_0"])[: values.ndim - 1]
+        if dims[-1:] == ["class"] and values.shape[-1] == 1:
+            dims, values = dims[:-1], values[..., 0]
+        if values.size:  # ArviZ fails on a variable without values
+            variables[name] = (*SAMPLE_DIMS, *dims), values.reshape(chains, -1, *values.shape[1:])
     return variables
 
 
 def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str, np.ndarray]]:
     """For the dimensions of `parameter_variables`."""
     labels = {"coefficient": list(design.column_names)}
-    if family.eta_shape:
-        labels["class"] = list(map(str, family.classes))
+    labels |= {dim: list(map(str, family.axis.labels)) for dim in family.axis.dims}
     if isinstance(family, Ordinal):
         labels["cutpoint"] = family.cutpoint_names
     if design.groups:

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, Ints, along_first, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
@@ -239,7 +239,7 @@ class Predictor(ABC):
             if len(gappy):
                 if jointly:
                     order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
-                    shifts = np.take_along_axis(shifts, along_first(order, shifts), 1)
+                    shifts = np.take_along_axis(shifts, order[..., None], 1)
                 # A stream of their own, so that gaps change no other row's outcomes.
                 (own,) = rng.spawn(1)
                 values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
@@ -248,7 +248,7 @@ class Predictor(ABC):
     def linear_predictor(
         self, table: pd.DataFrame, obs: Observations
     ) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of rows, each with its linear predictor as rows x draws.
+        """Blocks of rows, each with its linear predictor as rows x draws x predictors.
 
         After multiple imputation, the draws vary with what a row's gaps could hold.
         """
@@ -297,11 +297,11 @@ class Predictor(ABC):
         """Each row's, at the coefficients' means."""
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
         obs = self.with_groups(table, obs)
-        scores = np.empty((len(table), *self.family.eta_shape))
+        scores = np.empty((len(table), self.family.predictors))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
             own = obs.take(rows)
             scores[rows] = means.eta(self._matrix(table.iloc[rows], own)[0], own)[:, 0]
-        return scores
+        return self.family.axis.dropped(scores)
 
     def with_groups(self, table: pd.DataFrame, obs: Observations) -> Observations:
         # With each row's levels in this model's group terms.
@@ -311,7 +311,7 @@ class Predictor(ABC):
 
     def _shape_of(self, kind: str) -> tuple[int, ...]:
         """The last axis of one row's value under one draw."""
-        return {"mean": self.family.mean_shape, "link": self.family.eta_shape}.get(kind, ())
+        return {"mean": self.family.mean_shape, "link": self.family.axis.shape}.get(kind, ())
 
     def _scale(self, kind: str, time: float | None) -> Scale:
         named = self.parameters.named
@@ -319,11 +319,11 @@ class Predictor(ABC):
             family = self.family.at(time)
 
             def mean(eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
-                return along_first(trials, each := family.prediction(eta, named)) * each
+                return (trials * family.prediction(eta, named).T).T
 
             return mean
         if time is not None:
             raise ValueError(f'time is for the risk by then, which is kind="mean", not {kind!r}.')
         if kind == "link":
-            return lambda eta, trials, rng: eta
+            return lambda eta, trials, rng: self.family.axis.dropped(eta)
         return lambda eta, trials, rng: self.family.sample(eta, named, trials[:, None], rng)

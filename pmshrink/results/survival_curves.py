@@ -37,7 +37,7 @@ class CurvePredictor(Predictor):
         table, obs, index, baselines = self._for_curves("predict_survival", new, times, offset)
         curves = np.empty((len(table), len(index)))
         for rows, eta in self.linear_predictor(table, obs):
-            for at, draws in enumerate(_survival_draws(eta, baselines)):
+            for at, draws in enumerate(_survival_draws(eta.squeeze(-1), baselines)):
                 curves[rows, at] = draws.mean(axis=1)
         return pd.DataFrame(curves, table.index, index, copy=False)
 

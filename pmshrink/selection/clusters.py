@@ -30,8 +30,8 @@ class Targets:
     #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
     named: Named
     weights: Floats
-    #: For a search for new rows, searches x clusters x axes (x linear predictors): the reference's
-    #: mean effects.
+    #: For a search for new rows, searches x clusters x axes x predictors: the reference's mean
+    #: effects.
     effects: Floats | None
 
     @property
@@ -68,7 +68,7 @@ def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -
     share = space.share.repeat(space.family.predictors)
 
     def eta(which: Ints | slice) -> Floats:
-        return draws.eta(which, space.rows).reshape(-1, len(share))
+        return draws.by_draw(which, space.rows).reshape(-1, len(share))
 
     anchors = eta(picked)
     directions = anchors[1:] - anchors[0]
@@ -121,9 +121,9 @@ def cluster_targets(
         if slopes is not None and effects is not None:
             parts = blocks(len(own), slopes[0].size)
             # In the order that they lie in memory.
-            stored = slopes.swapaxes(1, -1)
+            stored = slopes.mT
             mean = sum(np.tensordot(shares[:, at], stored[as_slice(own[at])], 1) for at in parts)
-            effects[:, cluster] = space.axes.effects(np.swapaxes(mean, 1, -1))
+            effects[:, cluster] = space.axes.effects(np.swapaxes(mean, 1, 2))
         # Rounding can carry a mean of probabilities past 1.
         of_rows = means[:, cluster, : len(space)]
         np.clip(of_rows, *family.mean_range, out=of_rows)

@@ -29,22 +29,20 @@ class GroupSpace:
     """
 
     def __init__(self, starts: Ints, codes: Ints, family: Family, mass: Floats) -> None:
-        self.codes, self.mass, self._family = codes, mass.sum(), family
+        self.codes, self.mass, self._axis = codes, mass.sum(), family.axis
         self._share = mass / self.mass
         self._terms = np.argsort(-np.diff(starts), kind="stable")
         self._starts, self.levels = starts, int(starts[-1])
         #: The design's level at each of the kernel's places.
         self._order = np.concatenate([np.arange(*starts[t : t + 2]) for t in self._terms])
         self._places = np.argsort(self._order)
-        self._each = max(family.predictors - 1, 1)
+        self._each = family.axis.free
         self.lead = self.levels * self._each
         self.tail_width = self.lead + len(self._terms)
 
     def tails(self, named: Named) -> Floats:
         """Those of some draws. A cluster's is their average."""
-        effects = named[GROUP_EFFECTS].take(self._order, 1)
-        if self._family.eta_shape:
-            effects = effects[..., :-1] - effects[..., -1:]
+        effects = self._axis.to_free(named[GROUP_EFFECTS].take(self._order, 1))
         variances = np.maximum(named[GROUP_SD][:, self._terms] ** 2, _LEAST_VARIANCE)
         return np.hstack([effects.reshape(len(effects), -1), self.mass * variances])
 
@@ -53,15 +51,12 @@ class GroupSpace:
         moves = np.sqrt(self.levels) * unknowns[:, : self.lead].reshape(
             len(unknowns), self.levels, -1
         )
-        moves = moves.take(self._places, 1)
-        if self._family.eta_shape:
-            moves = np.pad(moves, ((0, 0), (0, 0), (0, 1)))
-            moves -= moves.mean(axis=2, keepdims=True)
+        moves = self._axis.from_free(moves.take(self._places, 1))
         squares = np.add.reduceat(np.square(moves).sum(axis=2), self._starts[:-1], axis=1)
         effects, variances = named[GROUP_EFFECTS], named[GROUP_SD] ** 2
         sds = np.sqrt(variances + squares / (np.diff(self._starts) * self._each))
         price = (squares / np.maximum(variances, _LEAST_VARIANCE)).sum(axis=1) / (2 * self.mass)
-        return {GROUP_EFFECTS: effects + moves.reshape(effects.shape), GROUP_SD: sds}, price
+        return {GROUP_EFFECTS: effects + moves, GROUP_SD: sds}, price
 
     @cached_property
     def pattern(self) -> _proj.GroupPattern:

@@ -35,7 +35,7 @@ def with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
     A posterior spreads a signal over its copies, and the penalty would favour none of them. A last
     axis of linear predictors comes back as `Penalty` holds it.
     """
-    effects = np.array(np.atleast_3d(effects).swapaxes(1, 2), order="C")
+    effects = np.array(effects.mT, order="C")
     effects[..., forced] = 0
     sizes = np.abs(effects).max(axis=(0, 1))  # 0 once an axis is dealt with
     for _ in range(_ROUNDS):

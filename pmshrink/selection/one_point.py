@@ -57,7 +57,7 @@ def one_point_draw(
     # A term's other columns lie in the span of these. As constants, they get no coefficient.
     places = [whole.index(column) for column in columns.tolist()]
     X = np.zeros((len(dataset.X), len(whole)))
-    slopes = np.zeros((len(draws), len(whole), *dataset.family.eta_shape))
+    slopes = np.zeros((len(draws), len(whole), dataset.family.predictors))
     X[:, places], slopes[:, places] = dataset.X[:, columns], draws.slopes
     project = _for_known_groups if known_groups and draws.has_known_groups else _for_new_groups
     point = project(

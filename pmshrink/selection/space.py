@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick, over_columns
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, times_matrix
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.groups import level_starts
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
@@ -148,15 +148,12 @@ class TermSpace:
         return _proj.Columns(values, places, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
-        """Fits x (1 + `basis.columns`) (x linear predictors), from coefficients of the basis."""
-
-        def convert(coefficients: Floats) -> Floats:
-            result = coefficients @ basis.transform
-            result[:, 1:] /= self.scaling.sd[basis.columns]
-            result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
-            return result
-
-        return over_columns(convert, coefficients)
+        """Fits x (1 + `basis.columns`) x predictors, from coefficients of the basis."""
+        # np.atleast_3d is needed until the solvers keep the predictor axis.
+        result = times_matrix(np.atleast_3d(coefficients), basis.transform)
+        result[:, 1:] /= self.scaling.sd[basis.columns, None]
+        result[:, :1] -= times_matrix(result[:, 1:], self.scaling.mean[basis.columns, None])
+        return result
 
     def _take_out_parents(self, term: int) -> None:
         own = self.design.columns_of([term])

@@ -88,7 +88,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     columns = design.columns_of(terms)
     # A column in the span of earlier ones gets coefficient 0.
     place = {column: at for at, column in enumerate(columns.tolist())}
-    slopes = np.zeros((len(projected.kl), len(columns), *space.family.eta_shape))
+    slopes = np.zeros((len(projected.kl), len(columns), space.family.predictors))
     slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
     own = with_typical(design.restrict(terms), origin.reference.dataset)
     return Submodel(

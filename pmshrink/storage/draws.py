@@ -36,12 +36,16 @@ def read_draws(
         values = require_shape(f"draws of {name}", reader.array(stored[name]), *shape, *size)
         return values.reshape(shape[0] * shape[1], *size)
 
-    sizes = {INTERCEPT: family.eta_shape} | {n: np.shape(x) for n, x in family.guessed(1.0).items()}
+    def by_predictor(name: str, *size: int) -> np.ndarray:
+        values = read(name, *size, *family.axis.shape)
+        return values.reshape(len(values), *size, family.predictors)
+
+    named = {INTERCEPT: by_predictor(INTERCEPT)}
+    named |= {name: read(name, *np.shape(x)) for name, x in family.guessed(1.0).items()}
     if groups:
-        levels = int(level_starts(groups)[-1])
-        sizes |= {GROUP_EFFECTS: (levels, *family.eta_shape), GROUP_SD: (len(groups),)}
-    slopes = read("coefficients", columns, *family.eta_shape)
-    return ParameterDraws(slopes, {name: read(name, *size) for name, size in sizes.items()})
+        named[GROUP_EFFECTS] = by_predictor(GROUP_EFFECTS, int(level_starts(groups)[-1]))
+        named[GROUP_SD] = read(GROUP_SD, len(groups))
+    return ParameterDraws(by_predictor("coefficients", columns), named)
 
 
 def require_shape(name: str, values: np.ndarray, *shape: int) -> np.ndarray:

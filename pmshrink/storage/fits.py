@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from pmshrink._base.arrays import over_columns
 from pmshrink.fit import Fit
 from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
@@ -85,7 +84,7 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     recipes = units.recipes.tocsc()
     first = recipes.indptr[:-1]
     sources, factors = recipes.indices[first], units.outcome * recipes.data[first]
-    slopes = over_columns(lambda own: own[:, sources] / factors, saved.slopes)
+    slopes = (saved.slopes.mT.take(sources, axis=2) / factors).mT
     slopes[:, mixed] = small.slopes
     of_groups = {name: values / units.outcome for name, values in saved.of_groups.items()}
     penalized = int(model.problem.penalized.sum())

@@ -44,9 +44,10 @@ def _normal_columns(submodel: Submodel, count: int) -> Floats:
     draws, sds = submodel.parameters.anchored(submodel.family), submodel.column_sd.to_numpy()
     if not len(sds):
         return np.empty((count, 0))
-    level, sds = draws.intercept + submodel.family.shift(draws.named), np.where(sds > 0, sds, 1)
+    level = draws.intercept + np.expand_dims(submodel.family.shift(draws.named), -1)
+    sds = np.where(sds > 0, sds, 1)
     # Each class's draws tell of the same columns, so they are stacked.
-    slopes = np.moveaxis(draws.slopes - draws.slopes.mean(axis=0), 1, -1).reshape(-1, len(sds))
+    slopes = (draws.slopes - draws.slopes.mean(axis=0)).mT.reshape(-1, len(sds))
     inverse = np.linalg.pinv(slopes * sds)
     centre = -inverse @ (level - level.mean(axis=0)).ravel()
     root = np.linalg.qr(inverse.T, mode="r")

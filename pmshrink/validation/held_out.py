@@ -8,7 +8,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats, Ints, along_first
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset, Weights
 from pmshrink.families import Family, Observations
 from pmshrink.validation.cases import Cases, sums_by
@@ -125,7 +125,7 @@ class HeldOut:
         columns |= {} if obs.time is None else {"status": obs.y}
         table = pd.DataFrame(columns | {"weight": obs.weights}, self.index[rows])
         means = self.by_row(self.scores.mean)[1]
-        return table, along_first(obs.trials, means) * means, elpd
+        return table, (obs.trials * means.T).T, elpd
 
     def total(self, pointwise: Pointwise) -> tuple[Floats, Floats]:
         """Each model's weighted total over all rows, and its standard error."""

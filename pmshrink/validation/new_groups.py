@@ -6,6 +6,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data.donors import even_normals
 from pmshrink.data.group_effects import GROUP_SD, add_new_effects
 from pmshrink.families import Family, Named, Observations
+from pmshrink.families.scoring import single_derivatives
 
 # A row's information times its effects' variance. Above this, few draws of the effect come near
 # the outcome.
@@ -19,11 +20,11 @@ def log_densities(family: Family, obs: Observations, eta: Floats, named: Named) 
     Where a row pins its effect down, each draw takes one near there, with an importance weight.
     """
     found = family.log_density(obs.for_draws(), eta, named)
-    if obs.groups is None or family.eta_shape or not (obs.groups < 0).any():
+    if obs.groups is None or family.predictors > 1 or not (obs.groups < 0).any():
         return found
     variance, fixed = (obs.groups < 0) @ np.square(named[GROUP_SD]).T, eta.copy()
-    add_new_effects(fixed.T, obs.groups, -named[GROUP_SD])
-    new = np.flatnonzero(variance.all(axis=1))
+    add_new_effects(fixed.swapaxes(0, 1), obs.groups, -named[GROUP_SD])
+    fixed, new = fixed.squeeze(-1), np.flatnonzero(variance.all(axis=1))
     best, slope, curvature = _modes(family, obs.take(new), fixed[new], variance[new], named)
     sharp = (curvature * np.median(variance[new], axis=1, keepdims=True) > _SHARP)[:, 0]
     rows, best, slope, curvature = new[sharp], best[sharp], slope[sharp], curvature[sharp]
@@ -32,7 +33,7 @@ def log_densities(family: Family, obs: Observations, eta: Floats, named: Named) 
         precision = curvature + 1 / variance
         near = best + (slope + (fixed - best) / variance) / precision + normals / np.sqrt(precision)
         weights = normals**2 - (near - fixed) ** 2 / variance - np.log(variance * precision)
-        found[rows] = family.log_density(obs.for_draws(rows), near, named) + weights / 2
+        found[rows] = family.log_density(obs.for_draws(rows), near[..., None], named) + weights / 2
     return found
 
 
@@ -46,9 +47,9 @@ def _modes(
     has_noise, columns = family.exact_predictor(obs) is not None, obs.for_draws()
     best = columns.y if has_noise else centre
     for _ in range(0 if has_noise else _NEWTON_STEPS):
-        slope, curvature = family.derivatives(columns, best, typical)
+        slope, curvature = single_derivatives(family, columns, best, typical)
         step = ((slope - (best - centre) / variance) / (curvature + 1 / variance)).clip(-1, 1)
         best = best + step
         if np.abs(step).max() < 1e-3:
             break
-    return best, *family.derivatives(columns, best, typical)
+    return best, *single_derivatives(family, columns, best, typical)

@@ -27,8 +27,8 @@ class Scores:
     log_density: Floats
     #: The mean outcome per trial; or with a last axis, the chance of each class.
     mean: Floats
-    #: The mean of what `Family.mean` is applied to. It still tells rows apart where that saturates.
-    #: It is 0 where a row has several.
+    #: The mean of the first linear predictor, with the family's shift. It still tells rows apart
+    #: where their risks round to 1.
     eta: Floats
 
     @classmethod
@@ -99,11 +99,8 @@ def average_over_draws(
     """For each row of `eta` (rows x draws): its `Scores.values`, and each draw's mean."""
     log_density, mu = log_densities(family, obs, eta, named), family.prediction(eta, named)
     weights = np.exp(log_weights)
-    if family.eta_shape:
-        mean_eta = np.zeros(len(eta))
-    else:
-        shift = np.broadcast_to(family.shift(named), eta.shape[1])
-        mean_eta = np.vecdot(weights, eta) + weights @ shift
+    shift = np.broadcast_to(family.shift(named), eta.shape[1])
+    mean_eta = np.vecdot(weights, eta[..., 0]) + weights @ shift
     # With the classes first, each one's draws lie together.
     mean = np.vecdot(weights, np.moveaxis(mu, 2, 0) if family.classes else mu).T
     mean = mean.clip(*family.mean_range)  # the weights can add up to a little over 1

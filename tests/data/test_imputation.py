@@ -308,7 +308,7 @@ def test_a_gap_model_conditions_as_a_normal_distribution_does(classes):
     )
     dataset = Dataset.from_formula("y ~ a * b + c + d", table, missing="multiple")
     inputs, names = Inputs.of(dataset.design), list(dataset.design.column_names)
-    slopes = rng.normal(size=(5, *classes))
+    slopes = rng.normal(size=(5, *(classes or [1])))
     model = GapModel.of(inputs, dataset, np.ones(300), slopes)
     new = table.iloc[:2].assign(a=[np.nan, 1], c=[np.nan, 2])
     filling = model.filling(inputs, inputs.read(new), slopes)
@@ -331,7 +331,7 @@ def test_a_wide_gap_model_links_the_large_effects_to_what_predicts_them():
     X = np.random.default_rng(0).normal(size=(60, 400))
     X[:, 300] = X[:, 7] + 0.2 * X[:, 300]
     dataset = Dataset.from_arrays(X, X[:, 7] / 3, missing="multiple")
-    slopes = np.where(np.arange(400) == 7, 1, np.linspace(0.01, 0, 400))
+    slopes = np.where(np.arange(400) == 7, 1, np.linspace(0.01, 0, 400))[:, None]
     model = GapModel.of(Inputs.of(dataset.design), dataset, np.ones(60), slopes)
     assert {7, 300} < set(model.linked) and len(model.linked) == 20
 
@@ -341,7 +341,7 @@ def test_a_gap_in_a_skewed_column_gives_the_risk_of_its_real_values(slope):
     rng = np.random.default_rng(0)
     table = pd.DataFrame({"x": rng.lognormal(size=5000), "y": rng.normal(size=5000)})
     dataset = Dataset.from_formula("y ~ x", table, missing="multiple")
-    inputs, slopes = Inputs.of(dataset.design), np.array([slope])
+    inputs, slopes = Inputs.of(dataset.design), np.array([[slope]])
     model = GapModel.of(inputs, dataset, np.ones(5000), slopes)
     noise = model.filling(inputs, np.array([[np.nan]]), slopes).noise(400)
     risk = expit(slope * (table.x.mean() - 2.5) + noise).mean()

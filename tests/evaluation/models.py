@@ -13,7 +13,7 @@ def fixed(formula, table, coefficients, dispersion=None, **options):
     """A submodel with one draw and no training rows."""
     dataset = Model.from_formula(formula, table, **options).dataset
     named = {each.name: np.array([dispersion]) for each in dataset.family.parameters}
-    parameters = ParameterDraws.of(np.array([coefficients], float), named)
+    parameters = ParameterDraws.of(np.array([coefficients], float)[..., None], named)
     column_sd = np.ones(len(coefficients) - 1)
     return Submodel(dataset.design, dataset.outcome, parameters, column_sd, kl=0, forced=())
 

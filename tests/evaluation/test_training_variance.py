@@ -56,8 +56,8 @@ def test_stand_in_refits_move_as_real_ones_do():
     reference = ridge_reference(X, y, 50, draws=4000, refit=False)
     (moved,) = loo._reweighted(reference, changes)
     before, after = (Ridge(50).fit(X, y, weights).predict(X) for weights in (None, 1 + changes[0]))
-    unmoved = reference.draws.eta(reference.draws.thinned(len(moved.draws)))
-    found = (moved.draws.eta() - unmoved).mean(axis=0)
+    unmoved = reference.draws.by_draw(reference.draws.thinned(len(moved.draws)))
+    found = (moved.draws.by_draw() - unmoved).mean(axis=0)[:, 0]
     assert_allclose(found, after - before, atol=0.15 * np.abs(after - before).max())
 
 

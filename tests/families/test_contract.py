@@ -26,6 +26,7 @@ QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 
 
 def scipys(name, eta, trials=1, **named):
+    eta = family_of(name).axis.dropped(eta)
     return KNOWN[name].distribution(eta, trials, **KNOWN[name].parameters | named)
 
 
@@ -33,7 +34,7 @@ def examples(name):
     """The family, and `OBS` and `ETA` in its form."""
     family = family_of(name)
     obs = Observations.of(OBS.y % len(family.classes)) if family.classes else OBS
-    return family, obs, np.outer(ETA, [0.5, -0.3, -0.2]) if family.eta_shape else ETA
+    return family, obs, np.outer(ETA, [0.5, -0.3, -0.2] if family.axis.labels else [1])
 
 
 def test_the_density_is_scipys(name):
@@ -42,15 +43,14 @@ def test_the_density_is_scipys(name):
     expected = log_density(scipys(name, eta, obs.trials), obs.y)
     assert_allclose(family.log_density(obs, eta, named), expected, rtol=1e-8)
     assert_allclose(family.prediction(eta, named), scipys(name, eta).mean(), rtol=1e-8)
-    linked = family.link(family.mean(eta))
-    assert_allclose(linked - linked.mean(-1, keepdims=True) if family.eta_shape else linked, eta)
+    assert_allclose(family.axis.centred(family.link(family.mean(eta))), eta)
 
 
 def test_the_derivatives_are_the_finite_differences(name):
     (family, _, eta), named, step = examples(name), KNOWN[name].parameters, 1e-3
     y, chance = outcomes(scipys(name, eta := eta[:4]))
-    obs, eta, informations = Observations(y, 1.0, 0.0, 1.0), eta[None], []
-    slopes, curvatures = (np.atleast_3d(x) for x in family.derivatives(obs, eta, named))
+    obs, eta, informations = Observations(y, *np.array([[1.0], [0], [1]])), eta[None], []
+    slopes, curvatures = family.derivatives(obs, eta, named)
     for at, move in enumerate(step * np.eye(family.predictors)):
         low, mid, high = (family.log_density(obs, eta + k * move, named) for k in (-1, 0, 1))
         assert_allclose(slopes[..., at], (high - low) / (2 * step), rtol=1e-5, atol=1e-6)
@@ -67,7 +67,10 @@ def test_pytensor_agrees_with_numpy(name):
     import pytensor.tensor as pt
 
     (family, obs, at), values = examples(name), KNOWN[name].parameters
-    eta, named = pt.as_tensor(at), {k: pt.as_tensor(np.float64(v)) for k, v in values.items()}
+    eta, named = (
+        pt.as_tensor(family.axis.dropped(at)),
+        {k: pt.as_tensor(np.float64(v)) for k, v in values.items()},
+    )
     expected = family.log_density(obs, at, values)
     tensors = replace(obs, y=pt.as_tensor(obs.y))
     kernel = family.log_kernel(tensors, eta, named).eval(mode="FAST_COMPILE")
@@ -105,21 +108,23 @@ class Study(NamedTuple):
 
     def eta(self, coefficients, columns=(0, 1, 2)):
         linear = np.column_stack([np.ones(len(self.X)), self.X[:, list(columns)]]) @ coefficients
-        return linear if self.offset is None else linear + self.offset
+        return linear if self.offset is None else linear + self.offset[:, None]
 
     def drawn(self, model, kind):
-        """Rows x draws (x classes)."""
+        """Rows x draws x classes, or x 1."""
         frame = model.predict_draws(self.X, kind, offset=self.offset)
-        shape = getattr(frame.columns, "levshape", (-1,))
+        shape = getattr(frame.columns, "levshape", (1, -1))
         return frame.to_numpy().reshape(len(frame), *shape).swapaxes(1, -1)
 
 
 def study(name, rows=30, draws=30):
     rng, family = np.random.default_rng(0), family_of(name)
     X, offset = rng.normal(size=(rows, 3)), rng.normal(0, 0.3, rows)
-    data = Study(None, X, None, rng.integers(1, 3, rows), None if family.eta_shape else offset)
+    data = Study(
+        None, X, None, rng.integers(1, 3, rows), offset if "offset" in family.options else None
+    )
     truth = np.array([0.3, 0.8, -0.5, 0.4])
-    truth = np.column_stack([truth, truth[::-1], 0 * truth]) if family.eta_shape else truth
+    truth = np.column_stack([truth, truth[::-1], 0 * truth])[:, : family.predictors]
     y = scipys(name, data.eta(truth)).rvs(random_state=rng)
     y[: len(family.classes)] = family.classes  # so that each has a row
     model = pms.Model(
@@ -143,14 +148,14 @@ def kl_from(truth, name, named, weights):
 def closest(name, data, columns, truth, named):
     """The coefficients that are nearest in KL, any cutpoints beside them, and that KL."""
     kl = kl_from(truth, KNOWN[name].located_as or name, named, data.weights)
-    shape, cuts = (1 + len(columns), *data.fit.family.eta_shape), len(named.get("cutpoints", ()))
+    shape, cuts = (1 + len(columns), data.fit.family.predictors), len(named.get("cutpoints", ()))
 
     def unpacked(x):
         coefficients = x[cuts:].reshape(shape).copy()
         if cuts:
             coefficients[0] = 0
             return coefficients, {"cutpoints": np.cumsum([x[0], *np.exp(x[1:cuts])])}
-        return coefficients - (coefficients.mean(1, keepdims=True) if len(shape) > 1 else 0), {}
+        return data.fit.family.axis.centred(coefficients), {}
 
     def loss(x):
         coefficients, own = unpacked(x)
@@ -233,7 +238,7 @@ def test_results_load_as_they_were_saved(name, tmp_path):
 
 def test_a_reference_and_an_evaluation_take_it(name):
     data = study(name, rows=60)
-    eta = data.drawn(data.fit, "link").swapaxes(0, 1)
+    eta = data.fit.family.axis.dropped(data.drawn(data.fit, "link").swapaxes(0, 1))
     given = {"weights": data.weights, "weight_type": "frequency", "offset": data.offset}
     reference = pms.Reference(
         data.X, data.y, eta, family=name, family_draws=data.fit.family_draws, **given

@@ -96,8 +96,8 @@ def test_classes_take_no_offset_and_are_not_names_of_rows():
 @given(st.floats(-600, 600), st.lists(st.floats(1e-9, 400), min_size=2, max_size=2))
 def test_the_grades_chances_add_up_to_1_and_mirror(eta, gaps):
     family, cutpoints = family_of("ordinal"), np.cumsum([0, *gaps]) - 3
-    chances = family.prediction(np.array([eta]), {"cutpoints": cutpoints})[0]
-    mirrored = family.prediction(np.array([-eta]), {"cutpoints": -cutpoints[::-1]})[0]
+    chances = family.prediction(np.array([[eta]]), {"cutpoints": cutpoints})[0]
+    mirrored = family.prediction(np.array([[-eta]]), {"cutpoints": -cutpoints[::-1]})[0]
     assert chances.sum() == pytest.approx(1) and (chances >= 0).all()
     assert_allclose(chances, mirrored[::-1], rtol=1e-6, atol=1e-60)
 

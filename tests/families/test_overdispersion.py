@@ -22,7 +22,7 @@ def counts(name, rng, level, ratio=1.0, rows=200):
     else:
         size = 29 / (ratio - 1) - 1 if ratio > 1 else None
         y = rng.binomial(30, rng.beta(size * mean, size * (1 - mean)) if size else mean)
-    return Observations.of(y, trials=trials), eta
+    return Observations.of(y, trials=trials), eta[:, None]
 
 
 @pytest.mark.parametrize("name", ["poisson", "binomial"])
@@ -43,7 +43,7 @@ def test_the_note_gives_the_ratio_of_variances(name):
     rng = np.random.default_rng(0)
     obs, eta = counts(name, rng, 0, ratio=4, rows=20_000)
     # A survey that takes a fifth of the rows that are near their mean.
-    near = abs(obs.y - obs.trials * FAMILIES[name].mean(eta)) < 2
+    near = abs(obs.y - obs.trials * FAMILIES[name].mean(eta[:, 0])) < 2
     rows = np.flatnonzero(~near | (rng.random(len(obs)) < 0.2))
     survey = obs.take(rows).reweighted(Weights.of(1.0 + 4 * near[rows], "sampling").values)
     for arguments in ((obs, eta), (survey, eta[rows])):
@@ -64,7 +64,7 @@ def test_frequency_weights_are_copies(name):
 @pytest.mark.parametrize("family", [POISSON, BINOMIAL])
 def test_an_outcome_of_0_and_1_is_never_overdispersed(family):
     y = np.arange(100) % 2
-    assert family.misfit_note(Observations.of(y), np.where(y, -8.0, 4.0), 2) is None
+    assert family.misfit_note(Observations.of(y), np.where(y, -8.0, 4.0)[:, None], 2) is None
 
 
 def test_the_advice_on_overdispersed_trials_can_be_followed():

@@ -47,7 +47,7 @@ def test_an_outcome_that_is_mostly_one_value_is_refused():
 
 
 def note_on(y):
-    return FAMILIES["gaussian"].misfit_note(Observations.of(y), np.zeros(len(y)), 1) or ""
+    return FAMILIES["gaussian"].misfit_note(Observations.of(y), np.zeros((len(y), 1)), 1) or ""
 
 
 @pytest.mark.parametrize("rows", [15, 40, 150, 5000])

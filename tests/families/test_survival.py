@@ -32,7 +32,7 @@ def test_past_the_last_follow_up_the_hazard_is_the_last_quarter_s_average():
     named, late = {BASELINE: np.log([0.3, 0.1, 40])}, 0.99 * 0.1 + 0.01 * 40
     obs = Observations.of(np.array([1, 0]), time=np.array([6.0, 6.0]))
     expected = np.array([np.log(late), 0]) - (0.3 + 2.99 * 0.1 + 0.01 * 40 + 2 * late)
-    assert_allclose(family.log_density(obs, np.zeros(2), named), expected)
+    assert_allclose(family.log_density(obs, np.zeros((2, 1)), named), expected)
 
 
 def test_the_density_is_the_survival_curve_or_its_fall():
@@ -41,27 +41,22 @@ def test_the_density_is_the_survival_curve_or_its_fall():
 
     times = np.maximum(OBS.time, FAMILY.instant)
     expected = np.where(OBS.y, (curve(times - 1e-7) - curve(times)) / 1e-7, curve(times))
-    assert_allclose(np.exp(FAMILY.log_density(OBS, ETA, NAMED)), expected, rtol=1e-5)
-    assert_allclose(FAMILY.at(3).prediction(ETA, NAMED), 1 - curve(3))
+    assert_allclose(np.exp(FAMILY.log_density(OBS, ETA[:, None], NAMED)), expected, rtol=1e-5)
+    assert_allclose(FAMILY.at(3).prediction(ETA[:, None], NAMED), 1 - curve(3))
 
 
 def test_draws_may_run_along_either_axis():
     rng = np.random.default_rng(0)
-    eta, baseline = rng.normal(size=(4, len(OBS))), rng.normal(size=(4, 3))
+    eta, baseline = rng.normal(size=(4, len(OBS), 1)), rng.normal(size=(4, 3))
     each = [FAMILY.log_density(OBS, e, {BASELINE: b}) for e, b in zip(eta, baseline, strict=True)]
     assert_allclose(FAMILY.log_density(OBS, eta, {BASELINE: baseline[:, None]}), each)
-    assert_allclose(FAMILY.log_density(OBS.for_draws(), eta.T, {BASELINE: baseline}).T, each)
-
-
-def test_the_derivatives_are_the_finite_differences():
-    low, mid, high = (FAMILY.log_density(OBS, ETA + k * 1e-3, NAMED) for k in (-1, 0, 1))
-    slope, curvature = FAMILY.derivatives(OBS, ETA, NAMED)
-    assert_allclose(slope, (high - low) / 2e-3, rtol=1e-5)
-    assert_allclose(curvature, (2 * mid - low - high) / 1e-6, rtol=1e-5)
+    assert_allclose(
+        FAMILY.log_density(OBS.for_draws(), eta.swapaxes(0, 1), {BASELINE: baseline}).T, each
+    )
 
 
 def test_samples_follow_the_curve_until_the_last_follow_up():
-    times = FAMILY.sample(np.full(100_000, -0.4), NAMED, 1.0, np.random.default_rng(0))
+    times = FAMILY.sample(np.full((100_000, 1), -0.4), NAMED, 1.0, np.random.default_rng(0))
     seen = np.isfinite(times)
     risk, by_end = (
         -np.expm1(-np.exp(-0.4) * cumulative(FAMILY.cuts, HAZARDS, t)) for t in (times[seen], 4)
@@ -83,8 +78,8 @@ def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     ours = fit.to_idata(log_likelihood=True).log_likelihood.y.sum("row").values[0]
     draws, graph = fit.posterior.parameters, model.pymc_model
     steps = np.diff(draws.named[BASELINE])
-    prior = stats.t(3, scale=1).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum(1)
-    prior += stats.norm(model.problem.intercept_mean, 5).logpdf(draws.intercept)
+    prior = stats.t(3, scale=1).logpdf(steps).sum(1) + stats.norm.logpdf(draws.slopes).sum((1, 2))
+    prior += stats.norm(model.problem.intercept_mean, 5).logpdf(draws.intercept[:, 0])
     # NUTS samples the slopes on another scale, which adds a constant Jacobian.
     gaps = fit.posterior.stats["lp"][0] - ours - prior
     assert_allclose(gaps, gaps[0] if method == "nuts" else 0, atol=1e-8)

@@ -99,13 +99,13 @@ def made_up(formula, table, **options):
         return rng.normal(size=shape) + 0.05 * rng.normal(size=(150, *shape))
 
     sds = np.where(sds > 0, sds, 1)
-    slopes = (drawn(len(sds), *family.eta_shape).swapaxes(1, -1) / sds).swapaxes(1, -1)
+    slopes = drawn(len(sds), family.predictors) / sds[:, None]
     slopes /= np.sqrt(max(len(sds), 1))
-    intercept = drawn(*family.eta_shape) - np.tensordot(slopes, dataset.X.mean(axis=0), (1, 0))
+    intercept = drawn(family.predictors) - np.tensordot(slopes, dataset.X.mean(axis=0), (1, 0))
     named = {k: np.sort(drawn(*np.shape(v))) for k, v in family.guessed(1.0).items()}
     if design.groups:
         levels = sum(len(each.levels) for each in design.groups)
-        named["group_effects"] = drawn(levels, *family.eta_shape)
+        named["group_effects"] = drawn(levels, family.predictors)
         named["group_sd"] = np.exp(drawn(len(design.groups)))
     draws = ParameterDraws(slopes, {"Intercept": intercept, **named}).reported(family)
     return Submodel(with_typical(design, dataset), dataset.outcome, draws, sds, kl=0, forced=())

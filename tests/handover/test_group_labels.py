@@ -19,7 +19,7 @@ def exported_bytes(small, folder, **options):
     with zipfile.ZipFile(folder / "small.xlsx") as book:
         sheets = b"".join(map(book.read, book.namelist()))
     found = [small.equation(**options).encode(), small.to_python(**options).encode(), sheets]
-    if not small.family.eta_shape:
+    if not small.family.axis.labels:
         found.append(pickle.dumps(small.points(**options)))
     return found
 

@@ -49,7 +49,7 @@ def test_constants_and_short_chains_have_no_diagnostics():
 def posterior(length=500, **changes):
     draws = np.random.default_rng(0).normal(size=(4, length, 4))
     fields = {
-        "parameters": ParameterDraws.of(draws[..., :3].reshape(-1, 3), {}),
+        "parameters": ParameterDraws.of(draws[..., :3].reshape(-1, 3, 1), {}),
         "variances": np.ones((4, length, 2)),
         "scales": {"tau": draws[..., 3]},
         "stats": {},
@@ -77,7 +77,7 @@ def test_a_refit_needs_fewer_draws():
 
 
 @pytest.mark.parametrize(
-    "draws", [posterior(2), posterior(parameters=ParameterDraws.of(np.ones((2000, 3)), {}))]
+    "draws", [posterior(2), posterior(parameters=ParameterDraws.of(np.ones((2000, 3, 1)), {}))]
 )
 def test_draws_that_cannot_be_judged_do_not_pass(draws):
     assert "effective sample size is 0" in sampling_trouble(draws)[0]

@@ -46,7 +46,7 @@ def test_the_whole_density_matches_scipy(family, parameterization):
     free = {name: point[place] for name, place in density.places.items()}
     drawn = density.posterior(point[None, None], rng, stats={})
     standardized, user = drawn.parameters, model.to_user_units(drawn)
-    eta = user.intercept + X @ user.slopes[0] + extras["offset"]
+    eta = user.intercept.item() + X @ user.slopes[0, :, 0] + extras["offset"]
     weights, trials = extras["weights"], extras.get("trials", 1)
     n = np.sum(weights * trials)
     mean, expected = weights @ y / n, 0.0
@@ -63,13 +63,13 @@ def test_the_whole_density_matches_scipy(family, parameterization):
         noise, expected = noise**0.5, stats.halfnorm.logpdf(phi**-0.5) - np.log(phi) / 2
 
     tau, slab = drawn.scales["tau"].item(), drawn.scales["slab"].item()
-    local, beta = np.exp(free["beta_lambda"]), standardized.slopes[0, [0, 2]]
+    local, beta = np.exp(free["beta_lambda"]), standardized.slopes[0, [0, 2], 0]
     variances = 1 / (slab**-2 + (tau * local) ** -2)
     np.testing.assert_allclose(drawn.variances[0, 0], variances)
     expected += (
         weights @ rows
         + stats.norm.logpdf(standardized.intercept.item(), model.problem.intercept_mean, 2)
-        + stats.norm.logpdf(standardized.slopes[0, 1], 0, 2)
+        + stats.norm.logpdf(standardized.slopes[0, 1, 0], 0, 2)
         + stats.norm.logpdf(beta, 0, np.sqrt(variances)).sum()
         + np.log(beta / free["beta_z"]).sum()
         + half_t(tau / (0.5 / 1.5 * noise / np.sqrt(n)), 2)
@@ -114,7 +114,7 @@ def test_the_users_model_is_the_samplers(family):
     )(values)
     assert logp == pytest.approx(density(point)[0], rel=1e-10)
     ours = model.to_user_units(density.posterior(point[None, None], rng, stats={}))
-    np.testing.assert_allclose(np.hstack(coefficients), ours.coefficients()[0])
+    np.testing.assert_allclose(np.hstack(coefficients), ours.coefficients()[0, :, 0])
 
 
 def test_one_program_serves_every_shape_and_setting():

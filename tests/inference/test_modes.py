@@ -59,7 +59,7 @@ def test_a_close_call_is_never_silent():
 
 def test_chains_that_all_lose_the_effects_are_reported():
     problem, zeros = in_large_units(1).problem, np.zeros((2, 9, 5))
-    posterior = Posterior(ParameterDraws(zeros.reshape(-1, 5), {}), zeros, {}, {})
+    posterior = Posterior(ParameterDraws(zeros.reshape(-1, 5, 1), {}), zeros, {}, {})
     assert "lost effects" in checked(posterior, problem, starting_modes(problem, 2)).trouble[0]
 
 

@@ -97,7 +97,9 @@ def test_the_ranking_is_the_same(formula, seed):
     eta = np.random.default_rng(seed).normal(size=(1, 90))
     for version, bounds in ((data, (-5, 5)), rewritten(data, seed)):
         dataset = model_of(formula, version, bounds).dataset
-        reference = pms.Reference.from_parts(dataset, StoredDraws(eta, {"sigma": np.ones(1)}))
+        reference = pms.Reference.from_parts(
+            dataset, StoredDraws(eta[..., None], {"sigma": np.ones(1)})
+        )
         ranking = pms.select(reference, validate=None, **QUIET).ranking
         rankings.append(dataset.design.find(ranking, "ranking"))
     assert rankings[0] == rankings[1]
@@ -155,7 +157,7 @@ def test_convergence_is_judged_on_contrasts():
 
     def trouble_after(move):
         draws = fit.posterior.parameters
-        moved = (fit.posterior.by_chain(draws.slopes) + move).reshape(draws.slopes.shape)
+        moved = (fit.posterior.by_chain(draws.slopes[..., 0]) + move).reshape(draws.slopes.shape)
         return sampling_trouble(replace(fit.posterior, parameters=replace(draws, slopes=moved)))
 
     assert not trouble_after(shift)

@@ -13,6 +13,6 @@ def test_coefficients_in_either_units_give_one_predictor(seed, columns, sampled,
     recipes = rng.normal(size=shape) * (rng.random(shape) < density) + seed % 2 * np.eye(*shape)
     units = Units(rng.normal(size=columns), sparse.csr_array(recipes), 3.0, -2.0)
     X, intercept, slopes = (rng.normal(size=size) for size in [(9, columns), 4, (4, sampled)])
-    found = units.user_coefficients(intercept, slopes)
+    found = units.user_coefficients(intercept[:, None], slopes[..., None])[..., 0]
     expected = -2 + 3 * (intercept + (X - units.centres) @ recipes @ slopes.T)
     np.testing.assert_allclose(found[:, 0] + X @ found[:, 1:].T, expected, atol=1e-12)

@@ -19,8 +19,8 @@ def wide_fit():
     size = np.broadcast_to(0.97 ** np.arange(5000)[::-1], (1, 20, 5000))
     posterior = Posterior(
         parameters=ParameterDraws(
-            size[0] * np.linspace(0.5, 1.5, 20)[:, None],
-            {"Intercept": np.zeros(20), "sigma": np.ones(20)},
+            size[0, ..., None] * np.linspace(0.5, 1.5, 20)[:, None, None],
+            {"Intercept": np.zeros((20, 1)), "sigma": np.ones(20)},
         ),
         variances=size**2,
         scales={},

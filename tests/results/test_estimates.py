@@ -24,9 +24,9 @@ def test_estimates_are_in_the_users_units():
 
 def test_draws_run_chain_after_chain():
     fit, table = simulated_fit("binomial")
-    second_chain = fit.posterior.by_chain(fit.posterior.parameters.slopes)[1, :, 0] / table.a.std(
-        ddof=0
-    )
+    second_chain = fit.posterior.by_chain(fit.posterior.parameters.slopes)[
+        1, :, 0, 0
+    ] / table.a.std(ddof=0)
     np.testing.assert_allclose(fit.draws.a[250:], second_chain)
     assert fit.dispersion is None
 

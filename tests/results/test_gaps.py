@@ -130,7 +130,7 @@ def test_saving_and_pickling_keep_the_intervals(kind, tmp_path):
 def as_in_format_1(submodel):
     """With the covariance that the reader of format 1 infers."""
     submodel, sd = copy(submodel), submodel.column_sd.to_numpy()
-    submodel.covariance = _input_covariance(submodel.design, submodel.parameters.slopes, sd)
+    submodel.covariance = _input_covariance(submodel.design, submodel.parameters.slopes[..., 0], sd)
     return submodel
 
 

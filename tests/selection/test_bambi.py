@@ -133,7 +133,7 @@ def test_the_likelihood_is_bambis(family):
     reference = pms.Reference.from_bambi(model, idata)
     dataset, draws = reference.dataset, reference.draws
     named = draws.named_of(np.arange(len(draws))[:, None])
-    ours = dataset.family.log_density(dataset.obs, draws.eta(), named)
+    ours = dataset.family.log_density(dataset.obs, draws.by_draw(), named)
     (theirs,) = model.compute_log_likelihood(idata, inplace=False).log_likelihood.data_vars.values()
     np.testing.assert_allclose(ours, theirs.to_numpy().reshape(ours.shape), atol=1e-7)
 
@@ -141,10 +141,12 @@ def test_the_likelihood_is_bambis(family):
 @pytest.mark.parametrize("family", ["t", "poisson", "categorical"])
 def test_a_refit_to_all_rows_repeats_the_fit(family):
     reference = pickle.loads(pickle.dumps(pms.Reference.from_bambi(*fitted(family))))
-    eta, again = reference.draws.eta(), reference.refitter(reference.dataset.obs.weights, 1, 1)
-    gaps = (again.draws.eta().mean(axis=0) - eta.mean(axis=0)) / eta.std(axis=0)
+    eta, again = reference.draws.by_draw(), reference.refitter(reference.dataset.obs.weights, 1, 1)
+    gaps = (again.draws.by_draw().mean(axis=0) - eta.mean(axis=0)) / eta.std(axis=0)
     assert np.abs(gaps).max() < 0.6
-    assert again.draws.eta().std(axis=0).mean() == pytest.approx(eta.std(axis=0).mean(), rel=0.15)
+    assert again.draws.by_draw().std(axis=0).mean() == pytest.approx(
+        eta.std(axis=0).mean(), rel=0.15
+    )
 
 
 def test_a_held_out_outcome_never_reaches_a_refit():
@@ -164,7 +166,7 @@ def test_a_held_out_outcome_never_reaches_a_refit():
         refits.append(reference.refitter(1.0 - held.to_numpy()[reference.dataset.kept], 1, 1))
         assert not model.built and reference.unpenalized == ("x",)
     assert len(refits[0].dataset.design.groups[0].levels) == 30
-    np.testing.assert_allclose(refits[0].draws.eta(), refits[1].draws.eta())
+    np.testing.assert_allclose(refits[0].draws.by_draw(), refits[1].draws.by_draw())
 
 
 def test_other_candidates_keep_the_rows_that_bambi_fitted():
@@ -184,7 +186,7 @@ def test_a_gaussian_process_stays_in_the_reference_beside_given_candidates(monke
         pms.Reference.from_bambi(model, idata)
     reference = pms.Reference.from_bambi(model, idata, formula="~ z + x")
     means = model.predict(idata, inplace=False).posterior["mu"]
-    np.testing.assert_allclose(reference.draws.eta(), means.to_numpy()[0], atol=1e-8)
+    np.testing.assert_allclose(reference.draws.by_draw()[..., 0], means.to_numpy()[0], atol=1e-8)
     assert not full(reference).has_intervals
 
 
@@ -281,7 +283,7 @@ def test_levels_that_no_row_has_are_left_out(family, dim, padded):
     draws["posterior"] = idata.posterior.to_dataset().isel({dim: padded})
     ours, expected = (pms.Reference.from_bambi(*fit) for fit in [(wider, draws), (model, idata)])
     assert ours.dataset.family.classes == ("lo", "mid", "hi")
-    np.testing.assert_allclose(ours.draws.eta(), expected.draws.eta())
+    np.testing.assert_allclose(ours.draws.by_draw(), expected.draws.by_draw())
     for name, values in expected.draws.named.items():
         np.testing.assert_allclose(ours.draws.named[name], values)
 

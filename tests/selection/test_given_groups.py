@@ -76,7 +76,7 @@ def from_pymc(effects, dims, coords, table=TABLE, **options):
 def assert_unchanged(reference):
     submodel = pms.project(reference, TERMS)
     assert submodel.kl == pytest.approx(0, abs=1e-9) and submodel.has_intervals
-    np.testing.assert_allclose(submodel.parameters.slopes, FIT.slopes, atol=1e-7)
+    np.testing.assert_allclose(submodel.parameters.slopes[..., 0], FIT.slopes, atol=1e-7)
     np.testing.assert_allclose(submodel.group_effects["site"], FIT.effects, atol=1e-7)
     np.testing.assert_allclose(submodel.group_sd["site"], FIT.sd)
 
@@ -243,7 +243,7 @@ def refit_without_held_out(rows, seed):
 def test_a_held_out_groups_effect_is_integrated_out_however_it_is_given():
     held = (TABLE["site"] < "s05").to_numpy()
     both, neither = (
-        reference_of(refit=each).refitter(1.0 - held, 1, 1).draws.eta()
+        reference_of(refit=each).refitter(1.0 - held, 1, 1).draws.by_draw()
         for each in (refit, refit_without_held_out)
     )
     np.testing.assert_allclose(both, neither)

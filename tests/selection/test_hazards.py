@@ -122,7 +122,7 @@ def test_loo_is_a_plain_loop_over_the_rows():
 
     def log_lik(model):
         eta = model.predict_draws(table, "link").to_numpy()
-        return model.family.log_density(obs, eta, model.parameters.named)
+        return model.family.log_density(obs, eta[..., None], model.parameters.named)
 
     by_term = [log_lik(pms.project(fit, terms)) for terms in (["x0"], ["x1"], ["x2"], [])]
     follow_up, expected = np.array([expected_follow_up(fit, draw) for draw in range(100)]), []

@@ -95,7 +95,7 @@ def test_the_search_finds_what_fitting_every_candidate_does(family, rows, search
 def reference_of(family, change=lambda eta, cutpoints: (eta, cutpoints), recode=lambda y: y):
     fit, table = simulated_fit(family)
     eta = fit.as_reference().draws
-    eta, cutpoints = change(eta.eta(), eta.named.get("cutpoints"))
+    eta, cutpoints = change(fit.family.axis.dropped(eta.by_draw()), eta.named.get("cutpoints"))
     given = {"family_draws": {"cutpoints": cutpoints}} if family == "ordinal" else {}
     return pms.Reference(table.drop(columns="y"), recode(table.y), eta, family=family, **given)
 
@@ -131,7 +131,9 @@ def test_draws_of_the_wrong_kind_are_refused():
 
 def test_a_posterior_s_classes_are_found_by_their_labels():
     fit, table = simulated_fit("multinomial")
-    chances = fit.family.mean(fit.as_reference().draws.eta())[None, ..., [2, 0, 1]].swapaxes(2, 3)
+    chances = fit.family.mean(fit.as_reference().draws.by_draw())[None, ..., [2, 0, 1]].swapaxes(
+        2, 3
+    )
     dims, coords = ("chain", "draw", "kind", "obs"), {"kind": ["skin", "bone", "lung"]}
     given = table.drop(columns="y"), table.y
     posterior = xr.Dataset({"p": (dims, chances)}, coords)

@@ -42,8 +42,13 @@ def wide_fit(family, table, terms=".", draws=1, **options):
 def objective(fit, alpha):
     """From a set of terms to the least KL plus penalty, for the fit's one draw."""
     dataset, name = fit.model.dataset, fit.family.name
-    X, beta, own = dataset.X - dataset.X.mean(0), fit.parameters.slopes[0], fit.family_draws.mean()
-    eta = fit.parameters.eta(dataset.X, dataset.obs)[:, 0]
+    X, own, dropped = (
+        dataset.X - dataset.X.mean(0),
+        fit.family_draws.mean(),
+        fit.family.axis.dropped,
+    )
+    beta = dropped(fit.parameters.slopes[0])
+    eta = dropped(fit.parameters.eta(dataset.X, dataset.obs)[:, 0])
     owner = np.repeat(np.arange(len(fit.design.terms)), np.diff(fit.design.starts))
     free = np.isin(owner, fit.design.find(fit.model.unpenalized, ""))
     blocks = np.cov(X.T, bias=True) * (owner[:, None] == owner) * ~free
@@ -124,7 +129,7 @@ def test_the_screen_and_the_score_test_include_the_penalty(family, portable):
     try:
         with worker_threads(1) as workers:
             solver = solver_for(space, means_of(space, draws, np.arange(1)), draws.named, workers)
-            penalty = Penalty(0.7, space.axes.effects(draws.slopes))
+            penalty = Penalty(0.7, space.axes.effects(draws.slopes)[..., 0])
             search = solver.searches(space.vectors(space.root), penalty)
             kernel = search(space.candidate_axes, np.ones(28, np.uint8), *options)
             screened, exact = kernel.first_promises(0)
@@ -203,8 +208,10 @@ def test_loo_aims_each_row_s_search_at_the_effects_without_it():
     log_lik = fit.to_idata(log_likelihood=True).log_likelihood.y.values[0].T
     firsts, risks = [], fit.predict_draws(table).values
     for weights in np.exp(smoothed_weights(log_lik.copy())[0]):
-        eta, slopes = fit.family.link(risks @ weights), weights @ fit.parameters.slopes
-        mean = pms.Reference.from_parts(fit.model.dataset, StoredDraws(eta[None], {}, slopes[None]))
+        eta, slopes = fit.family.link(risks @ weights), weights @ fit.parameters.slopes[..., 0]
+        mean = pms.Reference.from_parts(
+            fit.model.dataset, StoredDraws(eta[None, :, None], {}, slopes[None, :, None])
+        )
         firsts += pms.select(mean, max_size=2, **ONCE).ranking
     shares = found.frequencies.iloc[1]
     assert len(set(firsts)) > 2

@@ -152,7 +152,7 @@ def test_some_columns_of_a_fold_give_the_same_as_a_submodel():
     )
     small = pms.project(fake_fit(model), ["a", "group"])
     point = one_point_draw(model.dataset, small.parameters, np.array([3, 1, 2]))
-    assert_allclose(point.coefficients()[0], small.exported_params)
+    assert_allclose(point.coefficients()[0, :, 0], small.exported_params)
 
 
 def test_a_selection_projects_no_equation_until_one_is_used(monkeypatch):

@@ -44,7 +44,7 @@ def test_rows_are_found_by_dimension(family, dims):
     case = simulate(family, rows=30, draws=60)
     idata = posterior(case, dims=dims, mu=plain.mean(family, case.eta))
     for reference in (read(idata, case), read(idata, case, mean="mu")):
-        assert_allclose(reference.draws.eta(), case.eta, atol=1e-9)
+        assert_allclose(reference.draws.by_draw()[..., 0], case.eta, atol=1e-9)
         assert all(np.array_equal(x, case.dispersion) for x in reference.draws.named.values())
 
 
@@ -52,12 +52,14 @@ def test_rows_are_found_by_dimension(family, dims):
 def test_rows_are_matched_by_label(case, labels):
     order = np.random.default_rng(0).permutation(60)
     idata = posterior(case, labels[order], eta=case.eta[:, order])
-    assert_allclose(read(idata, case, pd.DataFrame(case.X, labels)).draws.eta(), case.eta)
+    assert_allclose(
+        read(idata, case, pd.DataFrame(case.X, labels)).draws.by_draw()[..., 0], case.eta
+    )
 
 
 def test_default_coordinates_are_positions_in_a_shuffled_table(case):
     shuffled = pd.DataFrame(case.X, np.random.default_rng(0).permutation(60))
-    assert_allclose(read(posterior(case), case, shuffled).draws.eta(), case.eta)
+    assert_allclose(read(posterior(case), case, shuffled).draws.by_draw()[..., 0], case.eta)
 
 
 def test_wrong_variables_are_named(case):
@@ -181,7 +183,7 @@ def test_validation_carries_every_parameter(case, two, validate, holder):
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_fits_own_draws_make_the_same_reference(family):
     fit, table = simulated_fit(family)
-    eta = fit.as_reference().draws.eta()
+    eta = fit.family.axis.dropped(fit.as_reference().draws.by_draw())
     given = {"family": family, "family_draws": fit.family_draws}
     reference = pms.Reference(table.drop(columns="y"), table.y, eta, **given)
     assert pms.project(reference, ["a"]).kl == pytest.approx(pms.project(fit, ["a"]).kl)

@@ -88,7 +88,7 @@ def reference_of(formula, table, eta, family="gaussian"):
     y = table.y if family == "gaussian" else table.y > 0
     dataset = Dataset.from_formula(formula, table.assign(y=y))
     named = {"sigma": np.ones(1)} if family == "gaussian" else {}
-    return pms.Reference.from_parts(dataset, StoredDraws(np.asarray(eta)[None], named))
+    return pms.Reference.from_parts(dataset, StoredDraws(np.asarray(eta)[None, :, None], named))
 
 
 def noise_table(rows=200):

@@ -48,14 +48,14 @@ every_metric = pytest.mark.parametrize(
 def held_out(name, most_trials=1):
     """Two models: the truth, and the truth with its rows shuffled."""
     family, rng = family_of(name), np.random.default_rng(0)
-    eta = rng.normal(0, 1.5, (ROWS, *family.eta_shape)).round(1)  # so that some predictions tie
+    eta = rng.normal(0, 1.5, (ROWS, family.predictors)).round(1)  # so that some predictions tie
     trials = rng.integers(1, most_trials + 1 if "trials" in family.options else 2, ROWS) * 1.0
     y = family.sample(eta, family.guessed(1.0), trials, rng)
     obs = Observations.of(y, rng.integers(1, 4, ROWS), trials=trials)
     both = np.stack([eta, rng.permutation(eta)], axis=1)
     mean, zeros = family.prediction(both, family.guessed(1.0)), np.zeros((ROWS, 2))
     scores, weights = (
-        Scores(np.arange(ROWS), zeros, mean, zeros if family.eta_shape else both),
+        Scores(np.arange(ROWS), zeros, mean, both[..., 0]),
         Weights(obs.weights),
     )
     return HeldOut("new", family, obs, weights, pd.RangeIndex(ROWS), scores, obs.weights)

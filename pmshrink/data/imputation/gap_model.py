@@ -39,18 +39,17 @@ class Filling(NamedTuple):
     skews: Floats
 
     def noise(self, draws: int, rows: Ints | slice = slice(None)) -> Floats:
-        """Rows x draws (x linear predictors), spread evenly."""
+        """Rows x draws x predictors, spread evenly."""
         count = self.roots.shape[1]
         normals = even_normals(draws, count)
         if count > 1 or draws == 1:
-            noise = normals @ self.roots[rows].swapaxes(1, 2)
-            return noise if count > 1 else noise[..., 0]
+            return normals @ self.roots[rows].mT
         # A shifted log-normal of that skewness. Laboratory values have such tails.
         variation = 2 * np.sinh(np.arcsinh(self.skews[rows, None] / 2) / 3)
         shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
         noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
         noise -= noise.mean(axis=1, keepdims=True)
-        return noise * (self.roots[rows, 0] / noise.std(axis=1, keepdims=True))
+        return (noise * (self.roots[rows, 0] / noise.std(axis=1, keepdims=True)))[..., None]
 
 
 @dataclass(frozen=True, eq=False)
@@ -112,8 +111,7 @@ class GapModel:
 
         `groups` has the rows' levels, as rows x group terms.
         """
-        products, slopes = inputs.products, _by_predictor(slopes)
-        length, count = len(values), slopes.shape[1]
+        products, length, count = inputs.products, len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
         found = Filling(change, roots, np.zeros(length))
         for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
@@ -159,10 +157,6 @@ class GapModel:
                 yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
 
 
-def _by_predictor(slopes: Floats) -> Floats:
-    return slopes if slopes.ndim > 1 else slopes[:, None]
-
-
 def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:
     """Rows x inputs x linear predictors. `sides` are the inputs that each column multiplies."""
     found, starts = (
@@ -182,7 +176,7 @@ def _linked(
     """Link all terms, or of too many, the largest effects and what predicts them."""
     products, room = inputs.products, min(_MOST_LINKED, rows / _ROWS_AN_INPUT)
     sizes = np.full(len(sds) + 1, -1.0)
-    effects = np.abs(_by_predictor(slopes)).max(axis=1)
+    effects = np.abs(slopes).max(axis=1)
     np.maximum.at(sizes, products, (effects * np.append(sds, 1)[products].prod(axis=1))[:, None])
     starts, spans = inputs.design.starts, inputs.spans
     sizes, widths = np.maximum.reduceat(sizes, starts)[:-1], np.diff(starts)

@@ -69,10 +69,10 @@ class PointsScore:
         self._family, self._shift = _timed(exported, time)
         self.time = self._family.horizon
         self._design, groups = written_design(exported.design), exported.design.groups
-        self._slopes, self._intercept = point.slopes[0], float(point.intercept[0])
+        self._slopes, self._intercept = point.slopes[0, :, 0], point.intercept.item()
         self._named, self._labels = point.of_family, labels
         self._group_notes = group_notes(model.design.groups, self._labels, bool(groups))
-        self._groups = group_items(groups, point.named[GROUP_EFFECTS][0]) if groups else []
+        self._groups = group_items(groups, point.named[GROUP_EFFECTS][0, :, 0]) if groups else []
         if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
             raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
         if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
@@ -257,7 +257,7 @@ class PointsScore:
     def _predicted(self, eta: Floats) -> Floats:
         if self.time is not None:
             return self._family.mean(eta + self._shift)
-        return self._family.prediction(eta[:, None], self._named)[:, 0]
+        return self._family.prediction(eta[:, None, None], self._named)[:, 0]
 
     def _measured(self, rows: ScoreRows) -> pd.DataFrame:
         table = rows.table
@@ -272,7 +272,7 @@ class PointsScore:
 
 
 def require_points(model: Estimates) -> None:
-    if model.family.eta_shape:
+    if model.family.axis.labels:
         raise ValueError(
             "A points score has one total, and a multinomial model has a score for each class. "
             "Use to_excel(), or model one class against the rest."

@@ -85,7 +85,7 @@ def _best(runs: list[AdviRun], options: Options) -> int:
 
 def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.Generator) -> Floats:
     """Runs x coefficients; NaN for a run that failed."""
-    means = np.zeros((len(runs), density.problem.X.shape[1], *density.problem.family.eta_shape))
+    means = np.zeros((len(runs), density.problem.X.shape[1], density.problem.family.predictors))
     seed = rng.integers(2**63)
     for run, mean in zip(runs, means, strict=True):
         if run.status == "nan":

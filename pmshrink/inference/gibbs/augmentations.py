@@ -164,7 +164,7 @@ def _logistic(
     obs = problem.obs
     tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
     # A surrogate follows what one linear predictor's group effects do to a row, but not several.
-    tall &= not (problem.group_sizes and problem.family.eta_shape)
+    tall &= not (problem.group_sizes and problem.family.predictors > 1)
     if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
         return _with_surrogate(problem, y, obs.mass, eta, **parameters)
     count = each * np.maximum(obs.mass, 1).sum()

@@ -94,7 +94,7 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
                 thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
                 if thin == chains.thin:
                     break
-                has_classes = bool(problem.family.eta_shape)
+                has_classes = problem.family.predictors > 1
                 chains.extend(thin, has_classes and stopping.tau_lags(posterior, settings))
         except FloatingPointError as error:
             raise FloatingPointError(
@@ -143,16 +143,17 @@ def _posterior(
     advice: str,
 ) -> Posterior:
     scalars, draws = chains.scalars, chains.scalars.ravel()
-    named = {INTERCEPT: draws[INTERCEPT] + problem.intercept_mean}
+    shape = len(draws), problem.family.predictors
+    named = {INTERCEPT: draws[INTERCEPT].reshape(shape) + problem.intercept_mean}
     named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
     if problem.group_sizes:
-        effects = chains.effects.reshape(len(draws), *problem.family.eta_shape, -1)
-        named |= {GROUP_EFFECTS: effects.swapaxes(1, -1), GROUP_SD: draws[GROUP_SD].copy()}
+        effects = chains.effects.reshape(*shape, -1)
+        named |= {GROUP_EFFECTS: effects.mT, GROUP_SD: draws[GROUP_SD].copy()}
     sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
-    slopes = chains.coefficients.reshape(len(draws), *problem.family.eta_shape, problem.X.shape[1])
+    slopes = chains.coefficients.reshape(*shape, problem.X.shape[1])
     return Posterior(
-        ParameterDraws(slopes.swapaxes(1, -1), named),
+        ParameterDraws(slopes.mT, named),
         variances=chains.variances,
         scales={name: scalars[name].copy() for name in sampled if sampled[name]},
         contrasts=problem.contrasts,

@@ -74,16 +74,11 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
             probability = _times(np.bitwise_or.reduce(active[members])) / count
             for term in sorted(members, key=lambda term: -shares[term]):
                 effect = _effect(term, draws, axes, active[term])
-                own = (
-                    [model.family.classes[np.abs(effect).argmax()]]
-                    if model.family.eta_shape
-                    else []
-                )
-                size = effect.flat[np.abs(effect).argmax()] if axes.widths[term] == 1 else np.nan
-                rows.append(
-                    (number, design.terms[term].name, probability, shares[term], size, *own)
-                )
-    columns = [*_COLUMNS, *(["class"] if model.family.eta_shape else [])]
+                largest = int(np.abs(effect).argmax())
+                size = effect[largest] if axes.widths[term] == 1 else np.nan
+                row = number, design.terms[term].name, probability, shares[term], size
+                rows.append(row + model.family.axis.labels[largest : largest + 1])
+    columns = [*_COLUMNS, *model.family.axis.dims]
     return pd.DataFrame(rows, columns=columns).astype(_COLUMNS)
 
 
@@ -112,15 +107,15 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
     obs, family, classes = model.dataset.obs, model.family, model.family.predictors
     noise = family.noise_variance(family.noise_statistic(obs), draws.named)
     # A contrast of unit length has K / (K - 1) times the information of one class's predictor.
-    noise = np.broadcast_to(noise * max(classes - 1, 1) ** 2 / classes, len(draws))
+    noise = np.broadcast_to(noise * family.axis.free**2 / classes, len(draws))
     least, parts = axes.widths / obs.mass.sum(), []
     if model.problem.group_sizes:
         left = guess_groups(model.problem).information_left(axes.values.T)
         least = axes.by_term(1 / left[None])[0] / obs.mass.sum()
     for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)
-        squares = np.square(axes.effects(draws.slopes[part]))
-        squares = axes.by_term(squares.sum(axis=2) if family.eta_shape else squares)
+        effects = axes.effects(draws.slopes[part])
+        squares = axes.by_term(np.einsum("dap,dap->da", effects, effects))
         parts.append(np.packbits(squares > noise[part, None] * least, axis=0))
     return np.ascontiguousarray(np.concatenate(parts).T)
 
@@ -162,7 +157,7 @@ def _effect(term: int, draws: ParameterDraws, axes: TermAxes, active: _Bits) -> 
     """
     chosen = np.unpackbits(active, count=len(draws)).astype(bool)
     if not chosen.any():
-        return np.array(np.nan)
+        return np.array([np.nan])
     own = range(axes.starts[term], axes.starts[term + 1])
     means = np.array([axes.effect_on(axis, draws.slopes)[chosen].mean(axis=0) for axis in own])
     return np.asarray(means[0] if len(means) == 1 else np.linalg.norm(means, axis=0))

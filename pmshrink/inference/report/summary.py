@@ -140,7 +140,7 @@ def _facts(
 ) -> dict[str, str]:
     facts, (chains, draws) = data_facts(model), posterior.variances.shape[:2]
     if model.penalized.any():
-        counted = "columns" if model.family.eta_shape else "coefficients"
+        counted = "columns" if model.family.predictors > 1 else "coefficients"
         facts[f"Effective {counted}"] = f"{diagnostics['effective_coefficients']:.1f}"
     facts["Method"] = method
     by_chain = "" if posterior.approximate or chains == 1 else f" in {chains} chains"
@@ -180,7 +180,7 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
             f"{listed(constant, _MOST_NAMES)}."
         )
     notes += filter(None, [model.dataset.weights.note, model.dataset.outcome.note])
-    if model.family.eta_shape:
+    if model.family.axis.is_relative:
         notes.append(
             "A column's coefficients average 0 over the classes. effects() compares each class "
             "with one of them."

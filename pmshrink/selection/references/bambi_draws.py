@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, along_first
+from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
 from pmshrink.data.groups import level_starts
 from pmshrink.families.ordinal import CUTPOINTS
@@ -90,7 +90,7 @@ class BambiFit:
         """Bambi samples with `centred` predictors, and its fit() then moves the intercept back."""
         rows, whole = self._rows, self.dataset
         # A categorical model has no coefficients for its first class.
-        classes = (self._level_count - 1,) if whole.family.eta_shape else ()
+        classes = (self._level_count - 1,) if whole.family.axis.labels else ()
         eta = np.zeros((posterior.sizes["chain"] * posterior.sizes["draw"], len(rows), *classes))
         if self._intercept:
             eta += _read(posterior, self._intercept, 1, *classes)
@@ -110,8 +110,8 @@ class BambiFit:
             places[codes] = theirs.codes[rows]
             groups.effects[ours.name] = self._by_class(effects[:, places])
             groups.sds[ours.name] = self._one_sd(_read(posterior, theirs.sd, *classes))
-        eta += along_first(whole.obs.offset, eta[0])
-        given = np.zeros((len(eta), whole.n_given, *whole.family.eta_shape))
+        eta += whole.obs.offset.reshape(-1, *[1] * len(classes))
+        given = np.zeros((len(eta), whole.n_given, *whole.family.axis.shape))
         given[:, whole.kept] = self._by_class(eta)
         named = {name: self._parameter(posterior, name) for name in self._parameters}
         return checked_draws(dataset, given, named, groups, whole)

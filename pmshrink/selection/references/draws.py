@@ -19,15 +19,15 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 class ReferenceDraws(ABC):
     #: The family's parameters and any groups', with the draws first.
     named: Named
-    #: Draws x the design's columns, where the reference is a regression on them.
+    #: Draws x the design's columns x predictors, where the reference is a regression on them.
     slopes: Floats | None
 
     @abstractmethod
     def __len__(self) -> int: ...
 
     @abstractmethod
-    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """Draws x rows (x linear predictors), with the offset and any group effects.
+    def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+        """The linear predictor as draws x rows x predictors, with offset and group effects.
 
         A new level's effects are spread evenly over the draws that are asked for.
         """
@@ -42,8 +42,13 @@ class ReferenceDraws(ABC):
         """How many numbers they hold, apart from the dataset's."""
 
     def by_row(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """`eta` as rows x draws."""
-        return self.eta(draws, rows).swapaxes(0, 1)
+        """The linear predictor as rows x draws x predictors."""
+        return self.by_draw(draws, rows).swapaxes(0, 1)
+
+    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+        """`by_draw` as the solvers read it, until they keep the predictor axis."""
+        eta = self.by_draw(draws, rows)
+        return eta if eta.shape[2] > 1 or "cutpoints" in self.named else eta[..., 0]
 
     def filled_as_new(self, as_new: Bools | bool) -> "ReferenceDraws":
         """Fill gaps as in a new group where `as_new` (rows x group terms). Group effects stay."""
@@ -68,7 +73,7 @@ class StoredDraws(ReferenceDraws):
     def __len__(self) -> int:
         return len(self.values)
 
-    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+    def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         if isinstance(draws, slice) or isinstance(rows, slice):
             eta = self.values[draws, rows]
         else:
@@ -95,7 +100,7 @@ class LinearDraws(ReferenceDraws):
     def __len__(self) -> int:
         return len(self.parameters)
 
-    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+    def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         eta = self.parameters.take(draws).eta(self.X[rows], self.obs.take(rows), by_draw=True)
         return eta.swapaxes(0, 1)
 
@@ -136,7 +141,7 @@ class DrawsOverGaps(LinearDraws):
         super().__init__(parameters, rows.X, rows.obs)
         self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
-    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
+    def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         X, obs, inputs, values, gap_model, groups = self.rows
         groups = None if groups is None else groups[rows]
         filling = gap_model.filling(inputs, values[rows], self._slopes, groups)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, along_first, blocks
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
@@ -62,27 +62,25 @@ def checked_draws(
     """`whole` is `dataset` before any rows were held out."""
     values = numbers("eta", eta)
     family = dataset.family
-    if family.eta_shape and (
-        values.shape[1:] != (dataset.n_given, family.predictors) or not values.size
-    ):
-        raise ValueError(
-            f"eta must be draws x {dataset.n_given:,} rows x the classes "
-            f"{listed(family.classes, 12)}, but its shape is {values.shape}. A baseline class's "
-            "linear predictor is 0."
-        )
-    if values.shape[1:] != (dataset.n_given, *family.eta_shape) or not len(values):
+    if values.shape[1:] != (dataset.n_given, *family.axis.shape) or not len(values):
+        if classes := family.axis.labels:
+            raise ValueError(
+                f"eta must be draws x {dataset.n_given:,} rows x the classes "
+                f"{listed(classes, 12)}, but its shape is {values.shape}. A baseline class's "
+                "linear predictor is 0."
+            )
         turned = values.ndim == 2 and len(values) == dataset.n_given
         raise ValueError(
             f"eta must be draws x rows, with {dataset.n_given:,} rows, but its shape is "
             f"{values.shape}.{' Pass its transpose.' if turned else ''}"
         )
     # A copy, so that the user's later changes to the array don't reach a selection.
-    values = values.take(dataset.kept, axis=1)
+    values = np.atleast_3d(values).take(dataset.kept, axis=1)
     for part in blocks(len(values), values[0].size):
         with np.errstate(over="ignore", invalid="ignore"):
             extremes = family.mean(values[part].max(axis=0))
         finite = np.isfinite(values[part]).all(axis=0) & np.isfinite(extremes)
-        if not (finite := finite.reshape(len(finite), -1).all(axis=1)).all():
+        if not (finite := finite.all(axis=1)).all():
             raise ValueError(
                 f"eta is missing, infinite or too large for a {dataset.family.name} linear "
                 f"predictor in row {dataset.index.tolist()[int(np.argmin(finite))]!r}."
@@ -91,9 +89,8 @@ def checked_draws(
     family.check_draws(named)
     _refuse_means(dataset, StoredDraws(values, named))
     level, named = family.anchored(named)
-    values += along_first(np.asarray(level), values)
-    if family.eta_shape:
-        values -= values.mean(axis=2, keepdims=True)
+    values += np.reshape(level, (-1, 1, 1))
+    values = family.axis.centred(values)
     if not (of_groups := groups.checked(whole, len(values))):
         return StoredDraws(values, named)
     return _with_groups(dataset, whole, StoredDraws(values, {**named, **of_groups}), groups)
@@ -124,7 +121,7 @@ def _refuse_other_effects(
 ) -> None:
     """Taking the right effects out of `eta` brings it nearer to the candidates."""
     codes, names = whole.obs.groups, level_names(whole.design.groups)
-    eta = draws.eta(some := draws.thinned(STRUCTURE_DRAWS))
+    eta = draws.by_draw(some := draws.thinned(STRUCTURE_DRAWS))
 
     def without(order: Any = slice(None)) -> Floats:
         assert codes is not None
@@ -186,7 +183,7 @@ def _checked_vector(name: str, values: Floats, shape: tuple[int, ...]) -> Floats
 def _refuse_means(dataset: Dataset, draws: StoredDraws) -> None:
     """Probabilities or rates, passed as if they were the linear predictor."""
     some = draws.thinned(CHECKED_DRAWS)
-    eta, named = draws.eta(some), draws.named_of(some[:, None])
+    eta, named = draws.by_draw(some), draws.named_of(some[:, None])
     with np.errstate(all="ignore"):
         linked = dataset.family.link(eta)
     if np.isnan(linked).any() or eta.min() == eta.max():

@@ -92,26 +92,24 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
 
 
 def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
-    """Draws x levels (x classes). A data frame's columns are labels, as in `Fit.group_effects`."""
+    """Draws x levels x predictors. A data frame's columns are labels, as in `Fit.group_effects`."""
     name, ours = f"group_effects[{grouping.name!r}]", [label_of(x) for x in grouping.labels]
     values, found = numbers(name, given), np.arange(len(ours))
     if isinstance(given, pd.DataFrame):
         labels = given.columns.unique(-1)
         found = match_labels(ours, [label_of(label) for label in labels])
-        if given.columns.nlevels == 2 and family.eta_shape:
+        if given.columns.nlevels == 2 and family.axis.labels:
             values = values[:, _cells(name, given.columns, labels, family)]
-    shape = draws, len(labels if isinstance(given, pd.DataFrame) else ours), *family.eta_shape
+    shape = draws, len(labels if isinstance(given, pd.DataFrame) else ours), *family.axis.shape
     if values.shape != shape:
         raise ValueError(
-            f"{name} must be draws x levels{' x classes' * len(family.eta_shape)}, with the shape "
+            f"{name} must be draws x levels{' x classes' * len(family.axis.shape)}, with the shape "
             f"{shape}, but it has {values.shape}. The levels are {listed(grouping.labels)}; or "
             "pass a data frame with them as its columns."
         )
     if not np.isfinite(values).all():
         raise ValueError(f"{name} must be finite.")
-    values = values[:, found]
-    if family.eta_shape:
-        values -= values.mean(axis=2, keepdims=True)
+    values = family.axis.centred(np.atleast_3d(values)[:, found])
     values[:, found < 0] = np.nan
     return values
 
@@ -132,7 +130,7 @@ def _cells(name: str, columns: pd.Index, levels: pd.Index, family: Family) -> In
 
 def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:
     """Such as effects that hold the intercept, or a non-centred model's standard normals."""
-    scores = np.atleast_3d(effects) / sd[:, None, None]
+    scores = effects / sd[:, None, None]
     scores = scores[:, ~np.isnan(scores[0, :, 0])]
     if not (count := scores.shape[1]):
         return

@@ -96,7 +96,7 @@ def _effects(posterior: Any, name: Any, groups: Grouping, dataset: Dataset) -> F
     if isinstance(name, str) and name in posterior.data_vars:
         # The model may know levels that these rows lack.
         sizes = [size for dim, size in posterior[name].sizes.items() if dim not in _SAMPLE_DIMS]
-        count = max(count, prod(sizes) // family.predictors if family.eta_shape else prod(sizes))
+        count = max(count, prod(sizes) // family.predictors)
     values, labels = _variable(posterior, option, name, count, family)
     theirs = [] if labels is None else [label_of(label) for label in labels]
     found = match_labels([label_of(label) for label in groups.labels], theirs)
@@ -115,9 +115,9 @@ def refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     """Refuse draws on a standardized scale, without their offset, or for other rows."""
     family, obs = dataset.family, dataset.obs
     some = draws.thinned(CHECKED_DRAWS)
-    eta, named = draws.eta(some), draws.named_of(some[:, None])
+    eta, named = draws.by_draw(some), draws.named_of(some[:, None])
     fitted = mean_log_likelihood(dataset, eta, named)
-    null = np.broadcast_to(np.add.outer(obs.offset, family.null_intercept(obs)), eta.shape)
+    null = np.broadcast_to(obs.offset[:, None] + family.null_intercept(obs), eta.shape)
     rows, beside_null = obs.weights.sum(), named if family.has_intercept else family.guessed(1.0)
     if (
         fitted
@@ -165,7 +165,7 @@ def _variable(
         [dim for dim, size in variable.sizes.items() if size == 1 and dim not in samples]
     )
     others = [dim for dim in variable.dims if dim not in samples]
-    shape = [] if rows is None else [rows, *(family.eta_shape if family else ())]
+    shape = [] if rows is None else [rows, *(family.axis.shape if family else ())]
     # With as many groups as classes, only labels tell the two dimensions apart.
     classes = {label_of(label) for label in family.classes} if family else None
     others.sort(key=lambda dim: (variable.sizes[dim] != rows, _labels(variable, dim) == classes))
@@ -179,7 +179,7 @@ def _variable(
         )
     values = np.asarray(variable.transpose(*samples, *others), float)
     values = values.reshape(-1, *shape)
-    if family and family.eta_shape:
+    if family and family.axis.labels:
         values = values[..., _class_order(family, variable.indexes.get(others[1]))]
     return values, variable.indexes.get(others[0]) if others else None
 
@@ -217,7 +217,7 @@ def _in_table_order(
     some = evenly_spaced(len(values), CHECKED_DRAWS)
     named = {name: draws[some, None] for name, draws in named.items()}
     as_labels, as_positions = (
-        mean_log_likelihood(dataset, reading[np.ix_(some, dataset.kept)], named)
+        mean_log_likelihood(dataset, np.atleast_3d(reading)[np.ix_(some, dataset.kept)], named)
         for reading in (relabelled, values)
     )
     if not abs(as_labels - as_positions) > DECISIVE:

@@ -269,7 +269,7 @@ class Reference:
         terms = np.unique(np.searchsorted(design.starts, columns, "right") - 1).tolist()
         # The terms' other columns are in the span of these, and get coefficient 0.
         every = design.columns_of(terms)
-        slopes = np.zeros((len(parameters), len(every), *dataset.family.eta_shape))
+        slopes = np.zeros((len(parameters), len(every), dataset.family.predictors))
         slopes[:, np.searchsorted(every, columns)] = parameters.slopes
 
         inputs, whole = Inputs.of(design.restrict(terms)), self.draws.rows
@@ -303,7 +303,7 @@ class Reference:
         # Whether all candidates together can't reproduce it, and no group effects say why.
         if self.draws.slopes is not None or self.dataset.design.groups:
             return False
-        eta = self.draws.eta(self.draws.thinned(STRUCTURE_DRAWS))
+        eta = self.draws.by_draw(self.draws.thinned(STRUCTURE_DRAWS))
         return share_beyond_candidates(self.dataset, eta) > NEGLIGIBLE
 
     def timed_like(self, family: Family) -> Self:

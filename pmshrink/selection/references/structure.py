@@ -21,9 +21,8 @@ def share_beyond_candidates(dataset: Dataset, eta: Floats) -> float:
 
 def left_of_draws(dataset: Dataset, eta: Floats) -> float:
     """That mean square itself."""
-    # An offset that all classes share cancels, and their draws don't hold it.
-    offset = 0 if dataset.family.eta_shape else dataset.obs.offset[:, None]
-    targets = eta.swapaxes(0, 1).reshape(len(dataset.X), -1) - offset
+    eta = dataset.family.axis.centred(eta - dataset.obs.offset[:, None])
+    targets = eta.swapaxes(0, 1).reshape(len(dataset.X), -1)
     return float(left_by_candidates(dataset, targets).mean())
 
 

@@ -128,7 +128,7 @@ def _fitted(run: Run) -> Iterator[Floats]:
         yield family.risk(
             family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
         )
-    eta = [draws.eta(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
+    eta = [draws.by_draw(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
     yield family.risk(
         family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
     )

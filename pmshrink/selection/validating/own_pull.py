@@ -4,9 +4,11 @@ LOO projects onto all rows. A projected group effect then takes up part of what 
 of the reference in this very row, and in a small group that part is large.
 """
 
+from copy import copy
+
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, along_first, blocks
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.families import Named
 from pmshrink.selection.references.draws import ReferenceDraws
@@ -28,9 +30,12 @@ class OwnPull:
         assert obs.groups is not None
         some = draws.thinned(_DRAWS)
         parts = blocks(len(some), len(obs) * family.width)
+        if family.projection != "hazards":  # until the solvers keep the predictor axis
+            draws = copy(draws)
+            object.__setattr__(draws, "eta", draws.by_draw)
         each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
-        each *= obs.trials / len(some) * family.predictors / max(family.predictors - 1, 1)
+        each *= obs.trials / len(some) * family.predictors / family.axis.free
         self._typical = typical(family, draws.named, len(draws))
         #: The information in what is left out of each row, and as rows x terms that of its groups.
         self._own = each * space.dataset.weights.per_unit
@@ -44,11 +49,10 @@ class OwnPull:
         """A submodel's `eta` (rows x the draws `which`), by a step of Newton's method."""
         family, target = self._family, self._draws.by_row(which, rows)
         theirs = {each.name: self._draws.named[each.name][which] for each in family.parameters}
-        missed = target - eta + (family.shift(theirs) - family.shift(named))
+        missed = target - eta + np.expand_dims(family.shift(theirs) - family.shift(named), -1)
         # The row's information at the reference, half way to the submodel, and there.
-        points = target.mean(axis=1)[:, None] - missed.mean(axis=1)[:, None] * along_first(
-            np.array([[0, 0.5, 1]]), eta
-        )
+        along = np.array([[0], [0.5], [1]])
+        points = target.mean(axis=1, keepdims=True) - along * missed.mean(axis=1, keepdims=True)
         found = family.information(self._obs.for_draws(rows), points, self._typical).clip(
             1e-300, 1e300
         )
@@ -57,4 +61,4 @@ class OwnPull:
             self._of_groups[rows] - fitted, _LEAST_LEFT * (self._of_groups[rows] - own)
         )
         odds = (between / (left + self._prior)).sum(axis=1)
-        return eta - along_first(odds, eta) * missed
+        return eta - odds[:, None, None] * missed

@@ -84,7 +84,7 @@ class World:
         self.offset = rng.normal(size=n) / 2
         self.family = (FAMILIES | LEARNT)[self.family_name]
         self.predictors, self.intercept_mean = self.family.predictors, INTERCEPT_MEAN
-        if self.family.eta_shape:
+        if self.family.axis.labels:
             self.offset, self.intercept_mean = np.zeros(n), INTERCEPT_MEAN * np.array([1, 0, -1])
         self.censoring = np.linspace(0.3, 2, n)
         self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
@@ -148,10 +148,10 @@ class World:
         return named
 
     def _eta(self, point):
-        beta = point.beta.reshape(*self.family.eta_shape, -1)
-        eta = np.add.outer(self.offset, self.intercept_mean) + self.ordered @ beta.T
+        beta = point.beta.reshape(self.family.predictors, -1)
+        eta = self.offset[:, None] + self.intercept_mean + self.ordered @ beta.T
         if self.groups:
-            eta += point.effects.reshape(*self.family.eta_shape, -1).T[self.codes].sum(axis=1)
+            eta += point.effects.reshape(self.family.predictors, -1).T[self.codes].sum(axis=1)
         return eta
 
     def _observed(self, y):

@@ -33,7 +33,7 @@ def simulated(rows, columns, family="gaussian", *, seed=0, **options):
     if family == "gaussian":
         return problem_of(X, eta + 0.7 * rng.normal(size=rows), **options)
     if FAMILIES[family].outcome_kind == "counts":
-        y = FAMILIES[family].sample(eta, {"phi": 2.0}, np.ones(rows), rng)
+        y = FAMILIES[family].sample(eta[:, None], {"phi": 2.0}, np.ones(rows), rng)
         return problem_of(X, y, family, **options)
     y = rng.binomial(np.asarray(options.get("trials", 1), int), expit(eta))
     return problem_of(X, y, family, **options)
@@ -50,8 +50,11 @@ def mean_and_error(draws):
 
 
 def slopes(posterior):
-    return posterior.by_chain(posterior.parameters.slopes)
+    return posterior.by_chain(posterior.parameters.slopes.squeeze(-1))
 
 
 def named(posterior, name):
-    return posterior.by_chain(posterior.parameters.named[name])
+    values = posterior.parameters.named[name]
+    return posterior.by_chain(
+        values.squeeze(-1) if name in ("Intercept", "group_effects") else values
+    )

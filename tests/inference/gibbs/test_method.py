@@ -139,7 +139,7 @@ def test_it_thins_until_the_chains_converge_or_the_cap():
 
 def posterior_of(noise):
     flat = noise.reshape(-1, noise.shape[2])
-    return Posterior(ParameterDraws(flat, {INTERCEPT: flat[:, 0]}), noise, {}, {})
+    return Posterior(ParameterDraws(flat[..., None], {INTERCEPT: flat[:, :1]}), noise, {}, {})
 
 
 def test_independent_draws_are_not_thinned_however_few():

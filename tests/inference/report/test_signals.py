@@ -31,7 +31,7 @@ def fit_with(effects, table=None, **options):
     per_sd = pd.DataFrame(effects, range(DRAWS)).reindex(
         columns=fit.column_sd.index, fill_value=0.01
     )
-    draws = ParameterDraws((per_sd / fit.column_sd).to_numpy(), fit.parameters.named)
+    draws = ParameterDraws((per_sd / fit.column_sd).to_numpy()[..., None], fit.parameters.named)
     return pms.Fit(
         fit.model, fit.posterior, method="gibbs", settings=fit.settings, options={}, saved=draws
     )

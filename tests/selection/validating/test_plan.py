@@ -82,7 +82,7 @@ def test_leverage_from_the_draws_is_the_hat_matrix_s_diagonal(family):
     weight = case.mass * (1 if family == "gaussian" else plain.irls_weights(family, mu, PHI)[1])
     hat = sm.OLS(case.y, Z * np.sqrt(weight)[:, None]).fit().get_influence().hat_matrix_diag
     named = {each.name: case.dispersion for each in family_named(family).parameters}
-    found = leverage(family_named(family), rows_of(case.mass), case.eta.T, named)
+    found = leverage(family_named(family), rows_of(case.mass), case.eta.T[..., None], named)
     assert_allclose(found, hat, rtol=0.12)
 
 
@@ -106,7 +106,9 @@ def test_an_uncertain_sigma_does_not_raise_the_leverage():
     rng = np.random.default_rng(0)
     sigma = rng.uniform(0.02, 1, 20_000)
     eta = np.sqrt(0.3) * sigma * rng.normal(size=(1, len(sigma)))
-    found = leverage(family_named("gaussian"), rows_of(np.ones(1)), eta, {"sigma": sigma})
+    found = leverage(
+        family_named("gaussian"), rows_of(np.ones(1)), eta[..., None], {"sigma": sigma}
+    )
     assert_allclose(found, 0.3, rtol=0.05)
 
 
