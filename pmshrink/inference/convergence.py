@@ -84,15 +84,16 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         # A sampler's vectors average 0, so one of a single entry never moves.
         own = {name: x for name, x in draws.of_family.items() if x.shape[1:] != (1,)}
         own |= {GROUP_SD: draws.named[GROUP_SD]} if draws.of_groups else {}
-        named = {n: posterior.by_chain(x) for n, x in scalars_of(own).items()} | posterior.scales
+        intercept = draws.intercept if draws.intercept.shape[1] > 1 else draws.intercept[:, 0]
+        scalars = scalars_of({"the intercept": intercept, **own})
+        named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
         many = {"a coefficient": posterior.reported()}
         if draws.of_groups:
             effects = posterior.by_chain(draws.named[GROUP_EFFECTS].reshape(len(draws), -1))
             many["a group's effect"] = effects[..., :: -(-effects.shape[2] // _MOST_EFFECTS)]
-        judged = np.dstack([posterior.by_chain(draws.intercept), *named.values()]), *many.values()
+        judged = np.stack(list(named.values()), axis=-1), *many.values()
         found = [mixing_in(posterior, values, n_jobs) for values in judged]
-        names = [*["the intercept"] * draws.intercept.shape[1], *named]
-        names += [name for name, values in many.items() for _ in range(values.shape[2])]
+        names = [*named, *(name for name, values in many.items() for _ in range(values.shape[2]))]
         _known[posterior] = Mixing(np.array(names), *np.hstack(found))
     return _known[posterior]
 
