@@ -32,14 +32,14 @@ class _ByThen(Binomial):
     mean, link = Survival().mean, Survival().link
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        hazard = self._hazard(eta)
+        hazard = self._hazard(eta.squeeze(-1))
         return np.where(obs.y == 1, np.log(-np.expm1(-hazard)), -hazard)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        hazard = self._hazard(eta)
+        hazard, event = self._hazard(eta), obs.y[..., None] == 1
         slope = 1 / exprel(hazard)
         curvature = (slope * (hazard + slope - 1)).clip(min=0)
-        return np.where(obs.y == 1, slope, -hazard), np.where(obs.y == 1, curvature, hazard)
+        return np.where(event, slope, -hazard), np.where(event, curvature, hazard)
 
     def _hazard(self, eta: Floats) -> Floats:
         return np.exp(eta.clip(-self.largest_eta, self.largest_eta))
