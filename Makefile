@@ -1,10 +1,11 @@
 # Each target sets up .venv first, and rebuilds the kernels when they have changed.
 BIN := .venv/bin
 KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/_kernels/*/*)
-# The tests run two at a time, so each keeps BLAS to one thread.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist loadfile
+# The tests run two at a time, so each keeps BLAS to one thread. With worksteal, neighbouring tests
+# share a process and its compiled models, and neither process idles at the end.
+PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-quick lint docs check-wheel check-floors clean
+.PHONY: demo test test-quick lint docs wheel check-wheel check-floors clean
 
 # make demo ARGS="patients.csv disease --event yes"
 demo: .venv/installed
@@ -25,11 +26,16 @@ lint: .venv/installed
 docs: .venv/installed
 	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build/html
 
-check-wheel: .venv/installed
+# Builds the sdist, and from it the wheel.
+wheel: .venv/installed
+	rm -rf dist
+	$(BIN)/uv build --quiet --python $(BIN)/python --out-dir dist
+
+check-wheel: wheel
 	bash .ci/check-wheel $(BIN) highest
 
 # The same, with the oldest version of each dependency that pyproject.toml allows.
-check-floors: .venv/installed
+check-floors: wheel
 	bash .ci/check-wheel $(BIN) lowest-direct
 
 clean:

@@ -1,3 +1,4 @@
+import gc
 import signal
 from pathlib import Path
 
@@ -23,6 +24,13 @@ def pytest_configure():
     # A script's background job starts with SIGINT ignored, so the tests' own Ctrl-C would never
     # arrive. Once it has a handler here, the tests' subprocesses answer it too.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_finish():
+    # The libraries and the collected tests are millions of objects that live to the end. Searching
+    # them for garbage again and again would take several percent of the run.
+    gc.freeze()
+    gc.set_threshold(50_000)
 
 
 @pytest.fixture
