@@ -1,4 +1,4 @@
-"""A description as the cells of a spreadsheet's working.
+"""An equation as the cells of a spreadsheet's working.
 
 A user's text never enters a formula. It stands in a cell as text, and `EXACT` compares it, since
 `=` and `MATCH` ignore case and `MATCH` reads wildcards.
@@ -8,9 +8,9 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from string import Formatter
 
+from pmshrink.data.formula.tree import Call, Constant, Node
 from pmshrink.data.tables.columns import label_of
 from pmshrink.handover.tree import (
-    Call,
     Curve,
     Estimate,
     Filled,
@@ -18,11 +18,9 @@ from pmshrink.handover.tree import (
     Is,
     Level,
     Lookup,
-    Node,
     Number,
     Step,
     Sum,
-    Text,
     level_in,
     name_of,
 )
@@ -34,11 +32,11 @@ _LONGEST_OPERAND, _MOST_OPERANDS = 240, 20
 _MOST_CHARACTERS = 32_767  # in a cell
 _LOWEST = -1e307
 
-_SAME = "abs acos asin asinh atan cos cosh exp log10 sign sin sinh sqrt tan tanh"
+_SAME_NAMES = "abs acos asin asinh atan cos cosh exp log10 sign sin sinh sqrt tan tanh"
 _TEMPLATES = (
     {sign: f"({{0}}{sign}{{1}})" for sign in "+-*/"}
     | {sign: f"IF({{0}}{sign}{{1}},1,0)" for sign in ("<", "<=", ">", ">=")}
-    | {name: f"{name.upper()}({{0}})" for name in _SAME.split()}
+    | {name: f"{name.upper()}({{0}})" for name in _SAME_NAMES.split()}
     | {
         "==": "IF({0}={1},1,0)",
         "!=": "IF({0}={1},0,1)",
@@ -65,7 +63,7 @@ _TEMPLATES = (
         "round": "IF({0}-INT({0})=0.5,2*INT({0}/2+0.5),INT({0}+0.5))",
     }
 )
-#: Those of any number of operands.
+#: The templates of functions that take any number of operands.
 _GATHERING = {"max": "MAX({})", "min": "MIN({})", "and": "IF(AND({}),1,0)", "or": "IF(OR({}),1,0)"}
 
 
@@ -116,16 +114,19 @@ class Table:
 
 
 class Working:
-    """The rows of two sheets. Each value is in column B of the first, beside its name."""
+    """The rows of the working and of its tables, given the cells in which inputs are `typed`.
+
+    Each value is in column B of the working, beside its name.
+    """
 
     def __init__(self, typed: Mapping[Input, str], steps: Iterable[Step]) -> None:
-        """`typed` has the cell in which each input is entered."""
         headings = "Step", "Value", "Coefficient", "Multiplied by"
         self.rows: list[Sequence[Cell]] = [[*map(Heading, headings)]]
         self.tables: list[Sequence[Cell]] = []
         self.cells: dict[Input | Step, str] = {}
         #: For each step of a `Level`: its labels, and beside them their numbers.
         self.levels: dict[Step, Table] = {}
+        #: The step that is being written, and the test for a gap that makes its parts needless.
         self._name, self._gap = "", ""
         for column, cell in typed.items():
             self.cells[column] = self.add(column.caption, _read(column, cell))
@@ -145,10 +146,8 @@ class Working:
                 products = [self._product(addend.factors) for addend in addends]
                 first = len(self.rows) + 1
                 for (coefficient, factors), code in zip(addends, products, strict=True):
-                    name, row = (
-                        " * ".join(map(name_of, factors)) or "intercept",
-                        len(self.rows) + 1,
-                    )
+                    name = " * ".join(map(name_of, factors)) or "intercept"
+                    row = len(self.rows) + 1
                     weight = 1.0 if coefficient is None else coefficient.value
                     self.add(f"    {name}", f"C{row}*D{row}", weight, Formula(code))
                 total = f"SUM(B{first}:B{len(self.rows)})" if addends else "0"
@@ -162,7 +161,10 @@ class Working:
         return Table(first, len(self.tables) - 1)
 
     def _position(self, step: Step, level: Level) -> str:
-        """From 1; 0 for a gap or an allowed new level, and an error for any other."""
+        """Write the formula for a level's number, from 1.
+
+        It gives 0 for a gap or an allowed new level, and an error for any other label.
+        """
         self._gap = gap = self._lacking(level.needs)
         value, first = self._cell(self._code(level.subject)), len(self.tables) + 3
         rows: list[list[Cell]] = []
@@ -196,7 +198,7 @@ class Working:
         return f"{code}=1"
 
     def _cell(self, code: str) -> str:
-        """A reference to the value, unless it is that or a number already."""
+        """Give a formula a cell of its own, unless it is a reference or a number already."""
         if "(" not in code:
             return code
         # At a gap nothing reads it, and it would show an error.
@@ -217,11 +219,11 @@ class Working:
 
     def _formula(self, node: Node) -> str:
         match node:
-            case Number(value) | Estimate(value):
+            case Constant(str(text)):
+                return f"{TABLES}!$A${self._table(['text'], [[Exact(text)]]).first}"
+            case Constant(value) | Number(value) | Estimate(value):
                 text = repr(float(value)).removesuffix(".0").upper()
                 return f"({text})" if text.startswith("-") else text
-            case Text(text):
-                return f"{TABLES}!$A${self._table(['text'], [[Exact(text)]]).first}"
             case Input() | Step():
                 return self.cells[node]
             case Is(step, level):
@@ -297,15 +299,12 @@ class Working:
 
 
 def number_of(label: str, levels: Sequence[str]) -> float | None:
-    """The number that stands for this level, if a cell's 15 digits can tell it from others."""
+    """Find the number that stands for a level, if a cell's 15 digits can tell it from others."""
     if label in ("True", "False"):
-        number = float(label == "True")
-        return None if label_of(number) in levels else number
-    try:
-        number = float(label)
-    except ValueError:
-        return None
-    return number if abs(number) < 1e15 and label_of(number) == label else None
+        truth = float(label == "True")
+        return None if label_of(truth) in levels else truth
+    number = _loose_number(label)
+    return number if label_of(number) == label else None
 
 
 def _loose_number(label: str) -> float | None:
@@ -318,7 +317,7 @@ def _loose_number(label: str) -> float | None:
 
 
 def _read(column: Input, cell: str) -> str:
-    """Empty text for a gap that the model fills, and an error for any bad value."""
+    """Write the formula that reads an input: empty text for a gap, an error for a bad value."""
     value = cell
     if column.is_number:
         value = f"IF(OR(ISNUMBER({cell}),ISLOGICAL({cell})),{cell}*1,NA())"
@@ -330,4 +329,5 @@ def _read(column: Input, cell: str) -> str:
 
 
 def _folded(cell: str) -> str:
+    """Write the formula for a cell's text without case, spaces or control characters."""
     return f'LOWER(SUBSTITUTE(SUBSTITUTE(CLEAN({cell})," ",""),"\N{NO-BREAK SPACE}",""))'

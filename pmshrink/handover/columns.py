@@ -1,4 +1,4 @@
-"""A design's inputs and columns as nodes, and the linear predictor that sums them."""
+"""A design's inputs and columns as nodes, and the addends of the linear predictor."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -12,12 +12,13 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import renamed, spelt
+from pmshrink.data.formula.tree import Node, Transform
 from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
+from pmshrink.handover.expressions import Substitution
 from pmshrink.handover.splines import Spline
-from pmshrink.handover.transforms import Translator, UnwrittenError, is_polynomial
 from pmshrink.handover.tree import (
     Addend,
     Estimate,
@@ -26,11 +27,9 @@ from pmshrink.handover.tree import (
     Is,
     Level,
     Lookup,
-    Node,
     Number,
     Step,
     Sum,
-    Unwritten,
     name_of,
 )
 from pmshrink.results.report.labels import Labels
@@ -38,20 +37,22 @@ from pmshrink.results.report.labels import Labels
 AVERAGE_LEVEL = "the average level"
 
 
-class _Side(NamedTuple):
-    """A spline whose columns are yet to be summed."""
+class _SplineSide(NamedTuple):
+    """A side of a term that is a spline. Its columns and slopes are summed into one curve."""
 
     part: Part
     spline: Spline
 
 
 class Columns:
-    """Makes each input and step once, under a name that nothing else has."""
+    """Makes each input and step of an equation once, under a name that nothing else has.
+
+    `new_group` says in words what a new or blank group counts as. None makes it an error.
+    """
 
     def __init__(
         self, design: Design, outcome: Outcome, sds: Floats, labels: Labels, new_group: str | None
     ) -> None:
-        """`new_group` says what a new or blank group counts as. None makes it an error."""
         self.design, self.outcome, self.labels = design, outcome, labels
         self._sds = dict(zip(design.column_names, sds.tolist(), strict=True))
         self._new_group, self._takes_new_groups = new_group, new_group is not None
@@ -66,7 +67,7 @@ class Columns:
         return Step(self._claim(name), node)
 
     def addends(self, means: Floats, errors: Floats, tag: str = "") -> Iterator[Addend]:
-        """The slopes times their columns. `tag` tells one class's curves from another's."""
+        """Write the slopes times their columns. `tag` tells one class's curves from another's."""
         for start, term in zip(self.design.starts.tolist(), self.design.terms, strict=False):
             own = slice(start, start + len(term.columns))
             yield from self._term(term, means[own], errors[own], tag)
@@ -84,7 +85,7 @@ class Columns:
         """Make the steps that refuse what `Design.require_known_codes` does."""
         parts = [] if self.design.average_unseen else self.design.parts.values()
         tested = [(part.expression, name) for part in parts for name in part.expression.closed]
-        return tuple(self._compared(each, self._inputs[name]) for each, name in tested)
+        return tuple(self._label_step(each, self._inputs[name]) for each, name in tested)
 
     def _make_argument(
         self, key: str, title: str, limits: tuple[float, float] | None = None
@@ -95,7 +96,7 @@ class Columns:
         if (source := self.outcome.sources.get("offset")) is None:
             return self.argument("offset", "offset")
         variables = [self._inputs[name] for name in source.variables]
-        found = self._translated(source, {}, variables, 1)
+        found = self._substituted(source, {}, variables, 1)
         assert not isinstance(found, Spline)
         is_named = source.is_column and variables[0].title == "offset"
         return found[0] if is_named else self.step("offset", found[0])
@@ -141,7 +142,7 @@ class Columns:
 
     def _term(self, term: Term, means: Floats, errors: Floats, tag: str) -> Iterator[Addend]:
         sides = [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
-        curved = [at for at, side in enumerate(sides) if isinstance(side, _Side)]
+        curved = [at for at, side in enumerate(sides) if isinstance(side, _SplineSide)]
         summed = sides.pop(curved[0]) if curved else None
         if summed is None:
             # As in `Term.product_of`, a reference cell is the first.
@@ -149,8 +150,8 @@ class Columns:
             for mean, error, cell in zip(means.tolist(), errors.tolist(), cells, strict=True):
                 yield Addend(Estimate(mean, error), cell)
             return
-        assert isinstance(summed, _Side)
-        others = [self._computed(s.part, True) if isinstance(s, _Side) else s for s in sides]
+        assert isinstance(summed, _SplineSide)
+        others = [self._computed(s.part, True) if isinstance(s, _SplineSide) else s for s in sides]
         shape = [len(side) for side in others]
         shape.insert(curved[0], len(summed.part.means))
         weights = np.pad(means, (int(np.prod(shape)) - len(means), 0)).reshape(shape)
@@ -165,6 +166,7 @@ class Columns:
             yield Addend(None, (self.step(self._label(summed.part) + beside + tag, curve), *cell))
 
     def _fill(self, term: Term) -> Node:
+        """Write a plain numeric term's column, with its mean in any gap."""
         column = self._inputs[name := term.variables[0]]
         if not column.may_be_missing:
             return column
@@ -177,10 +179,10 @@ class Columns:
         if part.levels is not None:
             return self._indicators(part, full)
         found = self._computed(part, False)
-        return _Side(part, found) if isinstance(found, Spline) else found
+        return _SplineSide(part, found) if isinstance(found, Spline) else found
 
     def _compute(self, part: Part, as_columns: bool) -> Any:
-        """A numeric part's columns; or its `Spline`, unless that is wanted `as_columns`."""
+        """Write a numeric part's columns; or its `Spline`, unless that is wanted `as_columns`."""
         expression, name = part.expression, self._label(part)
         variables: list[Node] = [self._inputs[each] for each in expression.variables]
         if expression.is_column:
@@ -195,8 +197,8 @@ class Columns:
             return self.step(name + suffixes[at], self._filled(part, node, fill))
 
         # A polynomial's recurrence names its columns as it goes, as each refers to the last.
-        is_poly = is_polynomial(expression)
-        found = self._translated(
+        is_poly = isinstance(expression.tree, Transform) and expression.transforms == ["poly"]
+        found = self._substituted(
             expression, part.state, variables, len(suffixes), named if is_poly else None
         )
         if isinstance(found, Spline) and not as_columns:
@@ -208,7 +210,7 @@ class Columns:
         ]
 
     def _column(self, part: Part) -> Node:
-        """A numeric column within an interaction."""
+        """Write a numeric column that is a side of an interaction."""
         name, fills = part.expression.variables[0], self.design.fills or {}
         for term in self.design.terms:
             if not term.recipe and term.variables == (name,):
@@ -225,14 +227,14 @@ class Columns:
         return Filled(column, (column,), Number(mean, self._sds.get(column.key, 0.0)))
 
     def _needs(self, part: Part) -> tuple[Input, ...]:
-        """The inputs whose gap blanks the whole part."""
+        """List the inputs whose gap blanks a whole part."""
         inputs = [self._inputs[name] for name in part.expression.variables]
         return () if "fills" in part.state else tuple(x for x in inputs if x.may_be_missing)
 
     def _filled(self, part: Part, node: Node, fill: Number | Estimate) -> Node:
         return Filled(node, needs, fill) if (needs := self._needs(part)) else node
 
-    def _translated(
+    def _substituted(
         self,
         expression: Expression,
         state: dict[str, Any],
@@ -241,19 +243,17 @@ class Columns:
         polynomial: Callable[[int, Node], Step] | None = None,
     ) -> Spline | list[Node]:
         needs = tuple(x for x in variables if isinstance(x, Input) and x.may_be_missing)
-        step = polynomial or partial(self._inner_step, needs)
-        try:
-            compared = partial(self._compared, expression)
-            return Translator(expression, state, variables, step, compared).translated()
-        except UnwrittenError as error:
-            return [Unwritten(str(error))] * width
+        step = polynomial or partial(self._polynomial_step, needs)
+        label_step = partial(self._label_step, expression)
+        return Substitution(expression, state, variables, step, label_step).columns(width)
 
-    def _inner_step(self, needs: tuple[Input, ...], at: int, node: Node) -> Step:
+    def _polynomial_step(self, needs: tuple[Input, ...], at: int, node: Node) -> Step:
         # Steps are computed in turn, so each must get past a gap, though its value isn't used.
         node = Filled(node, needs, Number(0.0)) if needs else node
         return self.step(f"polynomial {at + 1}", node)
 
-    def _compared(self, expression: Expression, column: Input) -> Step:
+    def _label_step(self, expression: Expression, column: Input) -> Step:
+        """Make the step that says which label an input has, for an expression that tests it."""
         known = expression.known.get(column.key) or expression.tests[column.key].named
         is_closed = column.key in expression.closed and not self.design.average_unseen
         if not is_closed and (typical := (self.design.typical or {}).get(column.key)):
@@ -276,7 +276,7 @@ class Columns:
         assert part.levels is not None
         expression, name = part.expression, self._label(part)
         inputs = [self._inputs[each] for each in expression.variables]
-        found = self._translated(expression, part.state, inputs, 1)
+        found = self._substituted(expression, part.state, inputs, 1)
         (subject,) = found.columns if isinstance(found, Spline) else found
         if_new = AVERAGE_LEVEL if self.design.average_unseen else None
         level = Level(subject, part.levels, _gaps(*inputs), if_new)
@@ -320,7 +320,7 @@ def _fractional_codes(name: str, expressions: Sequence[Expression]) -> tuple[flo
 
 
 def _unless_noise(mean: float, scale: float) -> float:
-    """A centred column's mean is 0 but for rounding."""
+    """Take a mean for 0 where it is rounding error, as a centred column's is."""
     return mean if abs(mean) > 1e-13 * scale else 0.0
 
 

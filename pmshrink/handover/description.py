@@ -8,6 +8,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome
+from pmshrink.data.formula.tree import Node, call
 from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.families.ordinal import CUTPOINTS
@@ -20,13 +21,11 @@ from pmshrink.handover.tree import (
     Description,
     Estimate,
     Filled,
-    Node,
     Number,
     Piece,
     Step,
     Sum,
     Unwritten,
-    call,
 )
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.labels import NO_LABELS, Labels

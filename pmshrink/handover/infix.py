@@ -3,17 +3,22 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from pmshrink.data.formula.tree import COMPARISONS
+
 #: How tightly each form binds.
 CHOICE, CONDITION, SUM, PRODUCT, SIGN, POWER, ATOM = range(7)
 _BINDING = {"+": SUM, "-": SUM, "**": POWER} | dict.fromkeys(["*", "/", "//", "%"], PRODUCT)
-_BINDING |= dict.fromkeys(["==", "!=", "<", "<=", ">", ">="], CONDITION)
+_BINDING |= dict.fromkeys(COMPARISONS, CONDITION)
 
 
 class Code(NamedTuple):
+    """A piece of an expression, and how tightly its outermost operator binds."""
+
     text: str
     binding: int = ATOM
 
     def within(self, binding: int) -> str:
+        """Give the text, in brackets if it binds more loosely than its surroundings."""
         return self.text if self.binding >= binding else f"({self.text})"
 
 
@@ -22,8 +27,11 @@ def literal(text: str) -> Code:
 
 
 def infix(function: str, operands: Sequence[Code]) -> Code | None:
-    """None unless the function is an operator."""
+    """Write an operator between its operands, or give None for a function that is no operator."""
     sign = function.removeprefix("text ")
+    if sign == "where":
+        test, yes, no = (each.within(CONDITION) for each in operands)
+        return Code(f"{yes} if {test} else {no}", CHOICE)
     if sign == "negative":
         return Code(f"-{operands[0].within(ATOM)}", SIGN)
     if sign in ("and", "or"):

@@ -1,4 +1,4 @@
-"""A description as Python source. A user's text reaches it only as string literals."""
+"""An equation as Python source. A user's text reaches it only as string literals."""
 
 import ast
 import builtins
@@ -10,11 +10,11 @@ import unicodedata
 from collections.abc import Iterable
 from functools import cache
 
+from pmshrink.data.formula.tree import Call, Constant, Node
 from pmshrink.handover import runtime
 from pmshrink.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix, literal
 from pmshrink.handover.tree import (
     Addend,
-    Call,
     Curve,
     Description,
     Estimate,
@@ -23,11 +23,9 @@ from pmshrink.handover.tree import (
     Is,
     Level,
     Lookup,
-    Node,
     Number,
     Step,
     Sum,
-    Text,
 )
 
 _WIDTH, _LONGEST_NAME = 88, 40
@@ -71,9 +69,11 @@ def _docstring(description: Description) -> str:
 
 
 class _Writer:
+    """Writes the lines of `predict`, and gives each input and step an identifier of its own."""
+
     def __init__(self) -> None:
         self.names: dict[Input | Step, str] = {}
-        #: Constants of the module.
+        #: The assignments of the module's constants.
         self.tables: list[str] = []
         self._taken, self._current = set(_RESERVED), ""
 
@@ -149,10 +149,10 @@ class _Writer:
 
     def _code(self, node: Node) -> Code:
         match node:
-            case Number(value) | Estimate(value):
-                return literal(repr(float(value)))
-            case Text(text):
+            case Constant(str(text)):
                 return Code(ascii(text))
+            case Constant(value) | Number(value) | Estimate(value):
+                return literal(repr(float(value)))
             case Input() | Step():
                 return Code(self.names[node])
             case Is(step, level):
@@ -184,9 +184,6 @@ class _Writer:
 
 
 def _called(function: str, operands: list[Code]) -> Code:
-    if function == "where":
-        test, yes, no = (each.within(CONDITION) for each in operands)
-        return Code(f"{yes} if {test} else {no}", CHOICE)
     if function in _FUNCTIONS or (found := infix(function, operands)) is None:
         name = _FUNCTIONS.get(function, f"math.{function}")
         return Code(f"{name}({', '.join(each.text for each in operands)})")
@@ -194,7 +191,7 @@ def _called(function: str, operands: list[Code]) -> Code:
 
 
 def _block(brackets: str, items: Iterable[str], width: int = _WIDTH // 2) -> str:
-    """On one line if it is short, and else an item a line."""
+    """Put items in brackets: on one line if they are short, and else on a line each."""
     items = list(items)
     inner = ", ".join(items)
     if len(inner) > width:
@@ -211,7 +208,7 @@ def _names_in(blocks: Iterable[str]) -> set[str]:
 
 
 def _helpers_of(blocks: list[str]) -> list[str]:
-    """The sources of the helpers that this code calls, and of those that they call."""
+    """Find the sources of the helpers that this code calls, and of those that they call."""
     helpers, needed, called = _helpers(), set[str](), _names_in(blocks)
     while new := (called & helpers.keys()) - needed:
         needed |= new
@@ -221,7 +218,7 @@ def _helpers_of(blocks: list[str]) -> list[str]:
 
 @cache
 def _helpers() -> dict[str, str]:
-    """Without their annotations, which would need imports."""
+    """Read the source of each function of `runtime`, less annotations, which need imports."""
     found = {}
     for node in ast.parse(inspect.getsource(runtime)).body:
         if isinstance(node, ast.FunctionDef):

@@ -1,4 +1,4 @@
-"""A description as an Excel workbook: a calculator, with its working, tables and equation."""
+"""An equation as an Excel workbook: a calculator, with its working, tables and text."""
 
 import io
 import math
@@ -30,7 +30,7 @@ from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import Labels
 
 CALCULATOR = "Calculator"
-# Counted from 1, below the title and the headings.
+# The row of the first input, counted from 1, below the title and the headings.
 _FIRST_INPUT = 6
 _MOST_ROWS, _LONGEST_NAME, _MOST_LEVELS = 2**20, 1000, 8
 _NAME_WIDTH, _HINT_WIDTH, _LINE_HEIGHT, _MOST_LINES = 36, 50, 15, 6
@@ -66,7 +66,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "note": {"font_color": "#555555", "text_wrap": True, "valign": "top"},
     "check": {"font_color": "#B00020", "valign": "top"},
     "number": _ENTRY | {"align": "right", "valign": "top"},
-    # Or else a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
+    # Without the text format, a spreadsheet would turn the level 01 into 1, and 1-2 into a date.
     "label": _ENTRY | {"align": "right", "valign": "top", "num_format": "@"},
     "result": _RESULT,
     "probability": _RESULT | {"num_format": _PROBABILITY},
@@ -77,7 +77,7 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 @whole_imports()
 def workbook(description: Description, labels: Labels, row: Any, time: float | None) -> bytes:
-    """`row` and `time` are what the input cells start with."""
+    """Write the workbook, with input cells that start with `row` and `time`."""
     import xlsxwriter
 
     description.require_written("to_excel")
@@ -99,6 +99,8 @@ def workbook(description: Description, labels: Labels, row: Any, time: float | N
 
 
 class _Page:
+    """A protected worksheet, on which text can't turn into a formula."""
+
     def __init__(self, sheet: Any, styles: Mapping[str, Any]) -> None:
         self.sheet, self.styles = sheet, styles
         # Without a password: it only stops a slip from overwriting a formula.
@@ -127,7 +129,7 @@ class _Page:
         self.put(row, 0, text, "note")
 
     def put(self, row: int, column: int, cell: Cell, style: str | None = None) -> None:
-        """Never by `write`, which would take text for a formula or a link."""
+        """Write one cell by its type, since `write` would take text for a formula or a link."""
         sheet, at = self.sheet, (row - 1, column)
         if isinstance(cell, Heading):
             style = "above numbers" if column else "heading"
@@ -154,6 +156,7 @@ def _calculator(
     working: Working,
     starts: Mapping[Input, Cell],
 ) -> None:
+    """Lay out the front sheet: the inputs, the prediction and the notes."""
     page.fill([], _WIDTHS)
     page.sheet.hide_gridlines(2)
     page.sheet.set_landscape()
@@ -200,7 +203,7 @@ def _input_row(
     working: Working,
     start: Cell,
 ) -> str:
-    """Gives the cell of the working that is 1 if this input is wrong."""
+    """Write an input's row of the calculator, and return the cell that is 1 if it is wrong."""
     cells = [working.cells[column], *(working.cells[step] for step in steps)]
     errors = ",".join(f"ISERROR({cell})" for cell in cells)
     flag = working.add(f"    {column.caption} is wrong", f"IF(OR({errors}),1,0)")
@@ -242,6 +245,8 @@ def _input_row(
 
 
 def _hint(column: Input, level: Level | None, labels: Labels, are_numbers: bool) -> str:
+    """Say what to enter for an input."""
+
     def explained(value: Value) -> str:
         label, meaning = label_of(value), labels.level(column.key, value)
         if are_numbers and (number := number_of(label, ())) is not None:
@@ -280,6 +285,7 @@ def _starting_values(inputs: Sequence[Input], row: Any, time: float | None) -> d
 
 
 def _entered(column: Input, value: Any) -> Cell:
+    """Convert a value of the user's row to what they would have typed into its cell."""
     if pd.isna(value) is True:
         return None
     is_number = isinstance(value, Real | Decimal | np.bool_) and math.isfinite(value)

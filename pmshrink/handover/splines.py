@@ -9,7 +9,8 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from pmshrink._base.arrays import Floats
-from pmshrink.handover.tree import Curve, Estimate, Node, Number, Piece, call
+from pmshrink.data.formula.tree import Node, call
+from pmshrink.handover.tree import Curve, Estimate, Number, Piece
 
 # A power that moves a piece by less than this share of the curve's size is rounding error.
 _NOISE = 1e-13
@@ -17,7 +18,7 @@ _NOISE = 1e-13
 
 @dataclass(frozen=True, eq=False)
 class Spline:
-    """Each piece has its own origin. Truncated powers would cancel where knots are uneven."""
+    """A basis as polynomials, each about its own origin, since truncated powers would cancel."""
 
     argument: Node
     knots: tuple[Number, ...]
@@ -75,7 +76,7 @@ class Spline:
         return [self.combined(own, None) for own in np.eye(self.coefficients.shape[2])]
 
     def combined(self, weights: Floats, error: float | None) -> Node:
-        """The weighted sum of the columns. Text may move it by `error`, if that is an estimate."""
+        """Sum the columns under these weights. If those are estimates, text may be `error` off."""
         found = self.coefficients @ weights
         found[np.abs(found) < _NOISE * np.abs(found).max()] = 0
         scales = self.widths[:, None] ** np.arange(found.shape[1])

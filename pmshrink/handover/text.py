@@ -1,8 +1,9 @@
-"""A description as equations for a reader."""
+"""An equation as text for a reader."""
 
 import math
 from collections.abc import Iterator, Sequence
 
+from pmshrink.data.formula.tree import Call, Constant, Node, walk
 from pmshrink.handover.infix import (
     ATOM,
     CHOICE,
@@ -15,7 +16,6 @@ from pmshrink.handover.infix import (
 )
 from pmshrink.handover.tree import (
     Addend,
-    Call,
     Curve,
     Description,
     Estimate,
@@ -24,21 +24,18 @@ from pmshrink.handover.tree import (
     Is,
     Level,
     Lookup,
-    Node,
     Number,
     Piece,
     Step,
     Sum,
-    Text,
     Unwritten,
     is_condition,
     level_in,
-    walk,
 )
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.figures import within
 
-#: The parts between which a line may break.
+#: A line of text, as the parts between which it may break.
 type Line = list[str]
 
 _WIDTH, _INDENT = 100, "    "
@@ -53,7 +50,7 @@ _MEANINGS = {
 
 
 def main_lines(description: Description, digits: int) -> list[Line]:
-    """The linear predictors, and the way from them to the prediction."""
+    """Write the linear predictors, and the way from them to the prediction."""
     writer = _Writer(digits)
     lines = [line for step in _main_steps(description) for line in writer.defined(step)]
     if description.baseline:
@@ -63,15 +60,15 @@ def main_lines(description: Description, digits: int) -> list[Line]:
 
 
 def defining_lines(description: Description, digits: int) -> list[Line]:
-    """What the names in `main_lines` stand for."""
+    """Define the names that `main_lines` uses: levels, splines, centres and fill values."""
     writer, main = _Writer(digits), set(_main_steps(description))
     steps = [step for step in description.steps if step not in main]
-    lines = [line for step in steps for line in writer.defined(step)]
-    lines = _without_repeats(lines)
+    lines = _without_repeats([line for step in steps for line in writer.defined(step)])
     lines = [["where"], *_indented(lines)] if lines else []
-    called = {node.function for node in description.nodes if isinstance(node, Call)}
+    calls = [node for node in description.nodes if isinstance(node, Call)]
+    called = {each.function for each in calls}
     notes = [meaning for name, meaning in _MEANINGS.items() if name in called]
-    if any(is_condition(part) for node in description.nodes for part in _operands(node)):
+    if any(is_condition(part) for each in calls for part in (each, *each.arguments)):
         notes.append("A condition counts as 1 if it holds, and else as 0.")
     return _visible([*lines, *(note.split(" ") for note in notes)])
 
@@ -88,7 +85,7 @@ def all_lines(description: Description, digits: int) -> list[Line]:
 
 
 def wrapped(lines: Sequence[Line]) -> list[str]:
-    """Broken to fit a page."""
+    """Break lines to fit a page."""
     rows = []
     for first, *parts in lines:
         rows.append(first)
@@ -102,7 +99,7 @@ def wrapped(lines: Sequence[Line]) -> list[str]:
 
 
 def _without_repeats(lines: Sequence[Line]) -> list[Line]:
-    """Say each thing once. An indented line stays, as two curves may have a piece in common."""
+    """Drop repeated lines, but not indented ones: two curves may have a piece in common."""
     kept: dict[tuple[str, ...] | int, Line] = {}
     for at, line in enumerate(lines):
         kept.setdefault(at if line[0].startswith(" ") else tuple(line), line)
@@ -110,16 +107,19 @@ def _without_repeats(lines: Sequence[Line]) -> list[Line]:
 
 
 def _main_steps(description: Description) -> list[Step]:
+    """List the linear predictors, the results, and the steps between them."""
     main = dict.fromkeys(description.scores)
     for step in description.steps:
         if step in description.results or (
-            step not in main and any(node in description.scores for node in walk([step.node]))
+            step not in main and any(node in description.scores for node in walk(step.node))
         ):
             main[step] = None
     return list(main)
 
 
 class _Writer:
+    """Writes steps as lines, with at least `digits` significant digits in each parameter."""
+
     def __init__(self, digits: int) -> None:
         self.digits = digits
         #: Curves within an expression, which are defined after it.
@@ -227,13 +227,13 @@ class _Writer:
 
     def _code(self, node: Node) -> Code:
         match node:
+            case Constant(str(text)):
+                return Code(repr(text))
+            case Constant(value):
+                return literal(self._number(Number(float(value))))
             case Number() | Estimate():
                 return literal(self._number(node))
-            case Text(value):
-                return Code(repr(value))
-            case Input():
-                return Code(node.title)
-            case Step(name):
+            case Input(title=name) | Step(name):
                 return Code(name)
             case Is(step, level):
                 return Code(f"{step.name} is {level!r}", CONDITION)
@@ -257,9 +257,6 @@ def _called(function: str, operands: list[Code]) -> Code:
         return found
     first = operands[0]
     match function:
-        case "where":
-            test, yes, no = (each.within(CONDITION) for each in operands)
-            return Code(f"{yes} if {test} else {no}", CHOICE)
         case "expit":
             return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
         case "risk":
@@ -271,11 +268,6 @@ def _called(function: str, operands: list[Code]) -> Code:
         case "expm1":
             return Code(f"exp({first.text}) - 1", SUM)
     return Code(f"{function}({', '.join(each.text for each in operands)})")
-
-
-def _operands(node: Node) -> list[Node]:
-    """With the node itself, if it is a call."""
-    return [node, *node.arguments] if isinstance(node, Call) else []
 
 
 def _with_sign(term: str) -> str:
@@ -295,6 +287,6 @@ def _visible(lines: Sequence[Line]) -> list[Line]:
 
 
 def _near_one(survival: float, digits: int) -> str:
-    """A survival near 1 needs its digits counted from the first that is not a 9."""
+    """Write a survival, counting its digits from the first that is not a 9."""
     places = digits - 1 - math.floor(math.log10(max(min(survival, 1 - survival), 1e-12)))
     return f"{survival:.{places}f}"

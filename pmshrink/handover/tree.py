@@ -1,47 +1,41 @@
-"""The few kinds of node that describe how a prediction is computed from one row."""
+"""The nodes that an equation adds to a formula's tree, to get from one row to its prediction.
 
-from collections.abc import Iterable, Iterator, Mapping
+A `Call` here may also name `risk`, `tidied`, or a comparison of text such as `text ==`. A condition
+is 1 or 0, and `where` computes only one branch.
+"""
+
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
+from pmshrink.data.formula.tree import CONDITIONS, Call, Node, walk
 from pmshrink.data.typical import Typical
 from pmshrink.families.base import Label
 
-type Node = (
-    Number | Estimate | Text | Input | Step | Call | Sum | Filled | Level | Is | Lookup | Curve
-) | Unwritten
-
-_CONDITIONS = {"==", "!=", "<", "<=", ">", ">=", "and", "or", "not"}
-
 
 @dataclass(frozen=True)
-class Number:
-    """A constant. Text may round it by a tiny share of `unit`, so 0 keeps every digit."""
+class Number(Node):
+    """A learnt constant, such as a knot. Text may round it by a tiny share of `unit`."""
 
     value: float
     unit: float = 0.0
 
 
 @dataclass(frozen=True)
-class Estimate:
-    """A parameter. Text may round it by `error`."""
+class Estimate(Node):
+    """A parameter of the model. Text may round it by `error`."""
 
     value: float
     error: float
 
 
-@dataclass(frozen=True)
-class Text:
-    value: str
-
-
 @dataclass(frozen=True, eq=False)
-class Input:
+class Input(Node):
     """A column of the row, or an argument beside it such as the time."""
 
     key: str
-    #: What a reader sees: beside a cell, and within an equation.
+    #: The name that a reader sees beside a cell, and the one within an equation.
     caption: str
     title: str
     is_number: bool
@@ -53,40 +47,33 @@ class Input:
     limits: tuple[float, float] | None = None
     #: What a number was in the training rows, so that a slip in its unit or coding can be noticed.
     typical: Typical | None = None
-    #: The fractions that a condition tests it for. A float32 of one stands for it.
+    #: The fractions that a condition tests the input for. The float32 of one counts as equal.
     codes: tuple[float, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Step:
+class Step(Node):
     """A value with a name. It is computed once, however many nodes refer to it."""
 
     name: str
     node: Node
 
 
-@dataclass(frozen=True, eq=False)
-class Call:
-    """An operator or a function. A condition is 1 or 0, and `where` computes only one branch."""
-
-    function: str
-    arguments: tuple[Node, ...]
-
-
 class Addend(NamedTuple):
-    #: None stands for 1.
+    """A coefficient times some factors. A coefficient of None stands for 1."""
+
     coefficient: Number | Estimate | None
     factors: tuple[Node, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
-class Sum:
+class Sum(Node):
     addends: tuple[Addend, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Filled:
-    """`node`, or `fill` if any of `needs` has no value. Those are inputs, or steps of a `Level`."""
+class Filled(Node):
+    """A value that is `fill` where an input or a `Level` among its `needs` has none."""
 
     node: Node
     needs: tuple[Input | Step, ...]
@@ -94,8 +81,8 @@ class Filled:
 
 
 @dataclass(frozen=True, eq=False)
-class Level:
-    """Which of the levels `subject` is. It has no value at a gap in `needs`, or for a new level."""
+class Level(Node):
+    """The level that `subject` has. There is none at a gap in `needs`, or for a new level."""
 
     subject: Node
     levels: tuple[str, ...]
@@ -106,16 +93,16 @@ class Level:
 
 
 @dataclass(frozen=True, eq=False)
-class Is:
-    """1 if the step of a `Level` has this one, and else 0."""
+class Is(Node):
+    """A condition that holds where the step of a `Level` has this level."""
 
     step: Step
     level: str
 
 
 @dataclass(frozen=True, eq=False)
-class Lookup:
-    """The value for a combination of levels."""
+class Lookup(Node):
+    """A value from a table, by the combination of some steps' levels."""
 
     steps: tuple[Step, ...]
     values: Mapping[tuple[str, ...], Estimate]
@@ -131,25 +118,27 @@ class Piece(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False)
-class Curve:
-    """Polynomials that take over from each other at the knots. There is one more than knots."""
+class Curve(Node):
+    """A piecewise polynomial, with one more piece than knots."""
 
     argument: Node
     knots: tuple[Number, ...]
     pieces: tuple[Piece, ...]
-    #: The last point, if it is straight lines from each piece's origin to the next's.
+    #: The last point, if the curve is straight lines from each piece's origin to the next's.
     end: tuple[Number, Number] | None = None
 
 
 @dataclass(frozen=True)
-class Unwritten:
-    """What only pmshrink can compute, such as a function of the user's own."""
+class Unwritten(Node):
+    """A value that only pmshrink can compute, such as a function of the user's own."""
 
     reason: str
 
 
 @dataclass(frozen=True, eq=False)
 class Description:
+    """A submodel's equation: all the steps from a row's inputs to its prediction."""
+
     #: The linear predictors.
     scores: tuple[Step, ...]
     #: What is predicted: one value, or one for each of `classes`.
@@ -167,11 +156,11 @@ class Description:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(walk([*self.scores, *self.results, *self.checks]))
+        return list(walk(*self.scores, *self.results, *self.checks))
 
     @property
     def steps(self) -> list[Step]:
-        """Each after those that it refers to."""
+        """The named steps, each after those that it refers to."""
         return [node for node in self.nodes if isinstance(node, Step)]
 
     @property
@@ -181,21 +170,16 @@ class Description:
 
     def require_written(self, caller: str) -> None:
         for step in self.steps:
-            if reasons := [n.reason for n in walk([step.node]) if isinstance(n, Unwritten)]:
+            if reasons := [n.reason for n in walk(step.node) if isinstance(n, Unwritten)]:
                 raise ValueError(
                     f"{caller} can't write {step.name}, because {reasons[0]}. Compute it as a "
                     "column of the table, and fit again."
                 )
 
 
-def call(function: str, *arguments: Node | float) -> Call:
-    nodes = (Number(float(a)) if isinstance(a, int | float) else a for a in arguments)
-    return Call(function, tuple(nodes))
-
-
 def is_condition(node: Node) -> bool:
     function = node.function.removeprefix("text ") if isinstance(node, Call) else None
-    return isinstance(node, Is) or function in _CONDITIONS
+    return isinstance(node, Is) or function in CONDITIONS
 
 
 def level_in(step: Step) -> Level:
@@ -204,40 +188,10 @@ def level_in(step: Step) -> Level:
 
 
 def name_of(node: Node) -> str:
-    """Of a factor in a sum."""
+    """Name a factor of a sum, for a reader."""
     match node:
         case Input(title=name) | Step(name):
             return name
         case Filled(inner):
             return name_of(inner)
     return "value"
-
-
-def walk(roots: Iterable[Node]) -> Iterator[Node]:
-    """Each node once, after its children."""
-    seen: set[int] = set()
-
-    def visit(node: Node) -> Iterator[Node]:
-        if id(node) not in seen:
-            seen.add(id(node))
-            for child in _children(node):
-                yield from visit(child)
-            yield node
-
-    for root in roots:
-        yield from visit(root)
-
-
-def _children(node: Node) -> Iterable[Node]:
-    match node:
-        case Step(_, inner) | Is(inner) | Curve(inner):
-            return [inner]
-        case Call(_, nodes) | Lookup(nodes):
-            return nodes
-        case Sum(addends):
-            return [factor for addend in addends for factor in addend.factors]
-        case Filled(inner, needs, fill):
-            return [inner, *needs, fill]
-        case Level(inner, _, needs):
-            return [inner, *needs]
-    return []

@@ -7,23 +7,16 @@
 import ast
 from functools import reduce
 
-_WORDS: dict[type, str] = {ast.BitAnd: "and", ast.BitOr: "or", ast.Invert: "not"}
-_SIGNS: dict[type, str] = {
-    ast.Eq: "==",
-    ast.NotEq: "!=",
-    ast.Lt: "<",
-    ast.LtE: "<=",
-    ast.Gt: ">",
-    ast.GtE: ">=",
-}
+from pmshrink.data.formula.reading import OPERATORS
+
 # The chains that mean what they say, such as 18 <= age < 65.
 _CHAINS: tuple[set[type], ...] = ({ast.Lt, ast.LtE}, {ast.Gt, ast.GtE}, {ast.Eq})
 
 
 def condition_advice(node: ast.expr) -> str | None:
-    """What to write instead, if this node is such a condition. It must come from `ast.parse`."""
+    """Say what to write in place of a misleading condition. The node must be from `ast.parse`."""
     match node:
-        case ast.Compare(_, ops) if all(type(op) in _SIGNS for op in ops):
+        case ast.Compare(_, ops) if all(type(op) in OPERATORS for op in ops):
             if (meant := _as_meant(node)) != ast.unparse(node):
                 alone = " To negate a column alone, write (~a)." if "~(" in meant else ""
                 return f"&, | and ~ are computed before a comparison, so write {meant}.{alone}"
@@ -38,20 +31,23 @@ def condition_advice(node: ast.expr) -> str | None:
 
 
 def _as_meant(node: ast.Compare) -> str:
-    """The comparison with its bare &, | and ~ binding as loosely as and, or and not do."""
+    """Write a comparison with its bare &, | and ~ binding as loosely as and, or and not do."""
     text = _in_words(node.left, node, leads=True)
     for op, side in zip(node.ops, node.comparators, strict=True):
-        text += f" {_SIGNS[type(op)]} {_in_words(side, node, leads=False)}"
+        text += f" {OPERATORS[type(op)]} {_in_words(side, node, leads=False)}"
     return _with_signs(text)
 
 
 def _in_words(node: ast.expr, parent: ast.expr, leads: bool) -> str:
-    """`leads` is false just after a comparison sign, where `a == ~b` can mean only one thing."""
+    """Write one side of a comparison with and, or and not for its bare &, | and ~.
+
+    `leads` is false just after a comparison sign, where `a == ~b` can mean only one thing.
+    """
     if not _is_bracketed(node, parent):
         match node:
-            case ast.BinOp(left, op, right) if type(op) in _WORDS:
+            case ast.BinOp(left, op, right) if isinstance(op, ast.BitAnd | ast.BitOr):
                 sides = _in_words(left, node, leads), _in_words(right, node, True)
-                return f" {_WORDS[type(op)]} ".join(sides)
+                return f" {OPERATORS[type(op)]} ".join(sides)
             case ast.UnaryOp(ast.Invert(), operand) if leads:
                 return f"not {_in_words(operand, node, True)}"
             case ast.BinOp(left) if _in_words(left, node, leads).startswith("not "):
@@ -60,7 +56,7 @@ def _in_words(node: ast.expr, parent: ast.expr, leads: bool) -> str:
 
 
 def _is_bracketed(node: ast.expr, parent: ast.expr) -> bool:
-    """The tree holds no brackets, but a parent's span includes those of its first and last part."""
+    """Tell whether a node was typed in brackets, as its parent's span then goes past its own."""
     parts = [child for child in ast.iter_child_nodes(parent) if isinstance(child, ast.expr)]
     if node is parts[-1]:
         return (node.end_lineno, node.end_col_offset) != (parent.end_lineno, parent.end_col_offset)

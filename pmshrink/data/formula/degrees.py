@@ -1,56 +1,40 @@
 """The degree of a formula's factor in each column, which says what its lower-order terms are."""
 
-import ast
 from collections import Counter
 
 from pmshrink.data.formula.syntax import Factor
+from pmshrink.data.formula.tree import Call, Column, Constant, Node, Transform
 
 type Degrees = Counter[str | Factor]
 
-_LINEAR = ("I", "center", "scale", "standardize")
-
 
 def degrees_of(factor: str | Factor) -> Degrees:
-    """`I(x**2 * z)` has the degrees {x: 2, z: 1}. What is no such product counts as itself."""
+    """Find the degrees: {x: 2, z: 1} for `I(x**2 * z)`. Any other factor counts as itself."""
     if isinstance(factor, str) or factor.declared:
         return Counter([factor])
-    expression = factor.expression
-    found = _degrees(ast.parse(expression.source, mode="eval").body)
-    if not found:
+    if not (found := _degrees(factor.expression.tree)):
         return Counter([factor])
-    return Counter({expression.variables[int(name[1:])]: power for name, power in found.items()})
+    return Counter({factor.expression.variables[at]: power for at, power in found.items()})
 
 
-def _degrees(node: ast.expr) -> Counter[str] | None:
-    """None unless this is a product of polynomials in one column each."""
+def _degrees(node: Node) -> Counter[int] | None:
+    """Find the degree by column, or None unless the node multiplies polynomials of one column."""
     match node:
-        case ast.Constant():
+        case Constant():
             return Counter()
-        case ast.Name(name):
-            return Counter([name])
-        case ast.UnaryOp(ast.USub() | ast.UAdd(), inner):
+        case Column(position):
+            return Counter([position])
+        case Call("negative", [inner]) | Transform("center" | "scale" | "standardize", inner):
             return _degrees(inner)
-        case ast.Call(ast.Name(name), [inner, *_]) if name in _LINEAR:
-            return _degrees(inner)
-        case ast.Call(ast.Name("square"), [base]):
-            return _power(base, 2)
-        case ast.BinOp(base, ast.Pow(), ast.Constant(int(power) | float(power))) | ast.Call(
-            ast.Name("power"), [base, ast.Constant(int(power) | float(power))]
-        ):
-            return _power(base, power)
-        case ast.BinOp(left, operation, right):
+        case Call("**", [base, Constant(int(power) | float(power))]):
+            if power >= 1 and power % 1 == 0 and (found := _degrees(base)) is not None:
+                return Counter({at: degree * int(power) for at, degree in found.items()})
+        case Call(function, [left, right]):
             first, second = _degrees(left), _degrees(right)
             if first is None or second is None:
                 return None
-            if isinstance(operation, ast.Mult) or (isinstance(operation, ast.Div) and not second):
+            if function == "*" or (function == "/" and not second):
                 return first + second
-            if isinstance(operation, ast.Add | ast.Sub) and len(first | second) <= 1:
+            if function in ("+", "-") and len(first | second) <= 1:
                 return first | second
     return None
-
-
-def _power(base: ast.expr, power: float) -> Counter[str] | None:
-    found = _degrees(base)
-    if found is None or power < 1 or power % 1:
-        return None
-    return Counter({name: degree * int(power) for name, degree in found.items()})

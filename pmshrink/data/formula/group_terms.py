@@ -12,7 +12,7 @@ HOW_TO_WRITE = "A group term is added to the others, in brackets of its own: y ~
 
 
 def without_group_terms(text: str, names: Names) -> tuple[str, GroupTerms]:
-    """`text` has its names hidden. A 1 takes each group term's place."""
+    """Read the group terms of a formula whose names are hidden, and put a 1 in each one's place."""
     found: GroupTerms = []
     depth, start, bar, pieces, last = 0, 0, None, [], 0
     for token in _TOKEN.finditer(text):
@@ -59,7 +59,7 @@ def _terms(effect: str, groups: str, names: Names) -> GroupTerms:
 
 
 def named_group_terms(given: object, names: Names) -> GroupTerms:
-    """From `group_effects=`: columns' names, or what may follow the bar in a formula."""
+    """Read `group_effects=`, which holds columns' names, or what may follow a formula's bar."""
     terms: GroupTerms = []
     for text in (
         [given] if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]

@@ -56,7 +56,7 @@ def _are_apart(knots: list[float], low: float, high: float) -> bool:
 
 
 def _quantiles(values: Floats, copies: Floats, count: int) -> list[float]:
-    """NumPy's default quantiles at `count` even shares, as if each sorted value were repeated."""
+    """Find NumPy's quantiles at `count` even shares, as if each sorted value were repeated."""
     ends = np.cumsum(copies)
     rank = np.linspace(0, 1, count + 2)[1:-1] * (ends[-1] - 1)
     below, above = (

@@ -16,7 +16,7 @@ from pmshrink.data.formula.r_idioms import syntax_advice
 from pmshrink.data.formula.surv import outcome_parts
 from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
 
-# A plain column is its name: a wide table then needs no object per column.
+#: A term's factors. A plain column is just its name, so a wide table needs no object per column.
 type Written = tuple[str | Factor, ...]
 type _Terms = dict[frozenset[str | Factor], Written]
 
@@ -40,14 +40,14 @@ class Formula:
 
     @property
     def grouping(self) -> list[str]:
-        """Those of the group terms."""
+        """The columns that the group terms use."""
         return list(dict.fromkeys(name for term in self.groups for name in term))
 
 
 def parse_formula(
     formula: str, names: Names, reserved: Collection[str], with_outcome: bool = True
 ) -> Formula:
-    """`reserved` names the columns that `.` leaves out, beside the outcome's and the groups'."""
+    """Read a formula. Its `.` leaves out the `reserved` columns, the outcome's and the groups'."""
     if not isinstance(formula, str):
         raise TypeError(f'formula must be text such as "y ~ a + b", not {type(formula).__name__}.')
     try:
@@ -99,9 +99,9 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:
-    """An outcome, offset or weight: it must mean the same in every fold and table."""
+    """Read an outcome, offset or weight, which must mean the same in every fold and table."""
     factor = names.factor(code)
-    if factor.declared or factor.expression.learns:
+    if factor.declared or factor.expression.transforms:
         raise ValueError(
             f"{role} can't be {factor.expression.label}: use a column, or a function of the "
             "row alone, such as log(y)."
@@ -118,13 +118,15 @@ def _symbol(node: Any) -> str | None:
 
 
 def _code(token: Any) -> str:
-    """A token as it was typed. formulaic's tidied copy lacks the brackets of `(a | b) == 1`."""
+    """Give a token as it was typed. formulaic's copy lacks the brackets of `(a | b) == 1`."""
     if token.kind.value != "python":
         return token.token
     return token.source[token.source_start : token.source_end + 1].removeprefix("{")
 
 
 class _Expansion:
+    """Expands formulaic's syntax tree into terms, and records the columns that it names."""
+
     def __init__(self, names: Names, reserved: set[str]) -> None:
         self.names, self.reserved = names, reserved
         self.named: set[str] = set()

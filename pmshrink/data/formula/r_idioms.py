@@ -40,6 +40,7 @@ _RCS_KNOTS = 5  # rms's default
 
 
 def call_advice(call: ast.Call) -> str | None:
+    """Say what to write in place of a call, if it is of a function that R has."""
     name, x = ast.unparse(call.func), ast.unparse(call.args[0]) if call.args else "x"
     match name:
         case "rcs":
@@ -67,7 +68,7 @@ def call_advice(call: ast.Call) -> str | None:
 
 
 def syntax_advice(formula: str) -> str | None:
-    """For what Python can't parse. The columns' names must be hidden."""
+    """Advise on R that Python can't parse, in a formula whose names are hidden."""
     formula = _TEXT.sub("''", formula)
     if (found := _UNPARSED.search(formula)) and found["name"] in _ADVICE:
         return f"{found['name']} is R's. {_ADVICE[found['name']].format(x=found['x'] or 'x')}"
@@ -79,7 +80,7 @@ def syntax_advice(formula: str) -> str | None:
 
 
 def _rcs(x: str, parms: ast.expr | None) -> str:
-    """rms counts knots, and a restricted cubic spline has one column fewer."""
+    """Translate rms's `rcs`, which counts knots, into `cr`, which counts columns: one fewer."""
     knots = _numbers(parms) or [_RCS_KNOTS]
     if len(knots) > 2:
         low, *inner, high = sorted(knots)
@@ -99,7 +100,7 @@ def _argument(call: ast.Call, *names: str, position: int = 1) -> ast.expr | None
 
 
 def _numbers(node: ast.expr | None) -> list[float]:
-    """Those of `4`, `c(1, 2)` or `[1, 2]`; none of anything else."""
+    """Read the numbers of `4`, `c(1, 2)` or `[1, 2]`, and none of anything else."""
     match node:
         case ast.Call(ast.Name("c"), items) | ast.List(items) | ast.Tuple(items):
             found = [_numbers(item) for item in items]

@@ -8,7 +8,7 @@ _ROLES = {"time": "y", "event": "status", "status": "status"}
 
 
 def outcome_parts(names: Names, code: str) -> dict[str, str]:
-    """The code of "y" and of any "status"."""
+    """Split the left side of a formula into the code of "y" and of any "status"."""
     if not code.startswith("Surv("):
         return {"y": code}
     try:

@@ -10,8 +10,9 @@ import numpy as np
 
 from pmshrink._base.options import suggestion
 from pmshrink.data.formula.brackets import condition_advice
-from pmshrink.data.formula.expressions import COMPARISONS, FROM_OTHER_ROWS, OPERATORS, Expression
+from pmshrink.data.formula.expressions import FROM_OTHER_ROWS, Expression
 from pmshrink.data.formula.r_idioms import call_advice
+from pmshrink.data.formula.reading import OPERATORS, USER_PREFIX
 from pmshrink.data.formula.transforms import ROW_WISE, STATEFUL
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.frames import absent_column_hint
@@ -42,12 +43,12 @@ def quoted(name: str) -> str:
 
 
 def spelt(name: str) -> str:
-    """A column's name as a formula would spell it."""
+    """Spell a column's name as a formula would, in backticks if it needs them."""
     return name if _WORD.fullmatch(name) else quoted(name)
 
 
 def renamed(text: str, names: Mapping[str, str]) -> str:
-    """A piece of a formula, with other names for some columns. It is for reading, not parsing."""
+    """Give some columns other names in a piece of a formula, for people to read."""
 
     def new_name(match: re.Match[str]) -> str:
         if match["quoted"] is not None:
@@ -93,24 +94,24 @@ class Names:
         return ValueError(f"The table has no column {name!r}.{hint}")
 
     def unquoted(self, text: str) -> str | None:
-        """A column that `text` names without the backticks that it needs."""
+        """Find a column that `text` names without the backticks that it needs."""
         bare = _PIECE.sub(lambda match: match[0] if match["word"] else " ", text)
         found = (name for name in self.columns if name in bare and spelt(name) != name)
         lettered = (name for name in found if any(map(str.isalpha, name)))
         return max(lettered, key=len, default=None)
 
     def factor(self, code: str) -> Factor:
-        """Read Python code in which the names are hidden."""
+        """Read one factor from Python code in which the names are hidden."""
         try:
             node = ast.parse(code.strip(), mode="eval").body
         except SyntaxError as error:
             raise ValueError(f"{self.show(code)!r} can't be read: {error.msg}.") from None
         if isinstance(node, ast.Name) and (name := self.column(node.id)) is not None:
             return Factor(Expression.column(name))
-        reader = _Reader(self, self.show(ast.unparse(node)))
+        rewriter = _Rewriter(self, self.show(ast.unparse(node)))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args:
-            return reader.declared_factor(node)
-        return Factor(reader.expression(node))
+            return rewriter.declared_factor(node)
+        return Factor(rewriter.expression(node))
 
     def _stand_in(self, match: re.Match[str]) -> str:
         name = match["q"] if match["quoted"] is None else match["quoted"].replace("``", "`")
@@ -126,8 +127,8 @@ class Names:
         return f"_pmshrink_{self._numbers[name]}_"
 
 
-class _Reader:
-    """Rewrites a syntax tree in the few forms that `Expression` interprets."""
+class _Rewriter:
+    """Rewrites a user's Python as an `Expression.source`, or refuses it with advice."""
 
     def __init__(self, names: Names, label: str) -> None:
         self.names, self.label = names, label
@@ -178,9 +179,9 @@ class _Reader:
                 raise self._refusal(f"A power is written {self.label.replace('^', '**')}.")
             case ast.BinOp(left, op, right) if type(op) in OPERATORS:
                 return ast.BinOp(self._rewrite(left), op, self._rewrite(right))
-            case ast.UnaryOp(op, operand) if type(op) in OPERATORS:
+            case ast.UnaryOp(op, operand) if type(op) in (*OPERATORS, ast.UAdd):
                 return ast.UnaryOp(op, self._rewrite(operand))
-            case ast.Compare(left, ops, others) if all(type(op) in COMPARISONS for op in ops):
+            case ast.Compare(left, ops, others) if all(type(op) in OPERATORS for op in ops):
                 return ast.Compare(self._rewrite(left), ops, [self._rewrite(o) for o in others])
             case ast.Call(_, args, keywords) if all(keyword.arg for keyword in keywords):
                 name = self._function(node)
@@ -234,7 +235,7 @@ class _Reader:
             rowwise = " For the larger or smaller of two, write maximum(a, b) or minimum(a, b)."
             raise self._refusal(FROM_OTHER_ROWS + (rowwise if last in ("min", "max") else ""))
         if callable(function) and path != "C":
-            self.functions[key := "own_" + path.replace(".", "__")] = function
+            self.functions[key := USER_PREFIX + path.replace(".", "__")] = function
             return key
         if advice := call_advice(call):
             raise self._refusal(self.names.show(advice))

@@ -1,6 +1,7 @@
 """The functions that a formula may call.
 
-formulaic computes the bases. It knows no weights, so the state that it works from is learnt here.
+formulaic computes the splines and polynomials. It knows no weights, so their knots and recurrences
+are learnt here.
 """
 
 from collections.abc import Callable
@@ -19,7 +20,8 @@ _NUMPY = """abs absolute arccos arcsin arcsinh arctan cbrt ceil clip cos cosh ex
     hypot isin log log10 log1p log2 logical_and logical_not logical_or maximum minimum power round
     sign sin sinh sqrt square tan tanh where"""
 
-#: Functions whose value in a row depends on that row alone.
+#: Functions whose value in a row depends on that row alone. `reading.py` gives their meaning; the
+#: objects here let us recognize one under another name, as after `ln = np.log`.
 ROW_WISE: dict[str, Callable[..., Any]] = {
     **{name: getattr(np, name) for name in _NUMPY.split()},
     "I": lambda x: x,
@@ -39,7 +41,7 @@ _NO_PERIOD = (
 
 @dataclass(frozen=True)
 class Memory:
-    """What one call has learnt, as JSON. With `weights`, it is learning from these rows.
+    """What one call of a transform has learnt, as JSON, and the rows' weights while it learns.
 
     In a fold, `state` starts as what the whole table taught.
     """
@@ -48,7 +50,7 @@ class Memory:
     weights: Floats | None
 
     def training(self, x: Floats) -> tuple[Floats, Floats]:
-        """The rows that count, and their numbers of copies."""
+        """Give the values of positive weight, and those weights."""
         assert self.weights is not None
         return x[self.weights > 0], self.weights[self.weights > 0]
 
@@ -173,7 +175,7 @@ def cc(
 
 
 def _cycle(lower: float | None, upper: float | None, period: float | None) -> tuple[float, float]:
-    """The two values that a cyclic spline takes for one point."""
+    """Find the two ends of a cycle, which a cyclic spline takes for one point."""
     if period is not None:
         period = positive("period", period)
         if lower is None:
@@ -222,7 +224,7 @@ def _cubic_spline(
 
 
 def _learns_knots(memory: Memory, x: Floats, lower: float | None, upper: float | None) -> bool:
-    """Whether these rows place the knots, or those of the whole table stay."""
+    """Decide whether these rows place a spline's knots, or those of the whole table stay."""
     if memory.weights is None or not memory.state:
         return memory.weights is not None
     # Knots from a file may have been placed by another rule, and a fold must test that model.
@@ -243,7 +245,7 @@ def _knots(
     lower: float | None,
     upper: float | None,
 ) -> list[float]:
-    """The lower bound, the `given` knots or else `count` at quantiles, and the upper bound."""
+    """List the lower bound, the `given` knots or else `count` at quantiles, and the upper bound."""
     if count is not None and given is not None:
         raise ValueError("give df or knots, not both")
     seen, copies = memory.training(x)
@@ -261,7 +263,7 @@ def _knots(
 def _bounds(
     x: Floats, knots: list[float] | None, lower: float | None, upper: float | None
 ) -> tuple[float, float]:
-    """By default the range of `x` and any given knots, rounded outward."""
+    """Find a spline's bounds: by default the range of `x` and any given knots, rounded outward."""
     low, high = float(x.min()), float(x.max())
     if knots:
         margin = float(np.ptp([low, high, *knots])) / 10
@@ -276,7 +278,7 @@ def _bounds(
 
 
 def _rounded_up(value: float, most: float) -> float:
-    """The next round number above `value`, in steps of at most `most`, such as 0.1, 2 or 50."""
+    """Find the next round number above `value`, in steps of at most `most`, such as 0.1 or 50."""
     digits = -int(np.floor(np.log10(most)))
     step = max(m for m in (1, 2, 5) if m == 1 or m * 10.0**-digits <= most) * 10.0**-digits
     return round(float(np.ceil(value / step + 1e-6) * step), digits)  # a round value moves too
@@ -296,5 +298,5 @@ STATEFUL: dict[str, Callable[..., Floats]] = {
     "scale": scale,
     "standardize": standardize,
 }
-#: Those of them that give the columns of a curve.
+#: The stateful functions that give the columns of a curve.
 BASES = ("bs", "cc", "cr", "poly")

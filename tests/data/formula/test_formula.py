@@ -234,6 +234,23 @@ def test_expressions():
     assert_allclose(build(formula).X, np.column_stack(expected))
 
 
+def test_a_function_of_a_condition_has_full_precision():
+    expected = np.where(clean().z > 0, np.e, 1)
+    assert_allclose(build("y ~ exp(z > 0)").X[:, 0], expected, rtol=1e-15)
+
+
+def test_isin_compares_a_row_with_its_own_values():
+    table = clean(6).assign(x=[1, 2, 3, 4, 5, 6], z=[1, 1, 2, 2, 5, 4])
+    X = build("y ~ isin(x, [z, 3]) + isin(x, [2, 6], invert=True)", table).X
+    assert_array_equal(X.T, [[1, 0, 1, 0, 1, 0], [1, 0, 1, 1, 1, 0]])
+
+
+@pytest.mark.parametrize("digits", [-2, -1, 0, 1, 2])
+def test_halves_are_rounded_as_numpy_does(digits):
+    table = clean().assign(x=(np.arange(60) + 0.5) / 10.0**digits)
+    assert_array_equal(build(f"y ~ round(x, {digits})", table).X[:, 0], table.x.round(digits))
+
+
 def test_the_callers_constants_are_copied_and_functions_work_but_cannot_be_stored():
     context = {"cut": 2.5, "knots": np.array([2, 3]), "ln": np.log, "half": lambda x: x / 2}
     dataset = build("y ~ I(x > cut) + ln(x) + bs(x, knots=knots)", context=context)
