@@ -78,7 +78,7 @@ class Event(NamedTuple):
         has_terms = np.array([model.has_terms for model in card.models])
         are_null = ~has_terms & (np.ptp(card.offsets, axis=0) == 0)
         if self.family.horizon is None:
-            are_null |= held_out.are_null
+            are_null |= held_out.are_constant
         return np.where(are_null, np.average(risks, 0, held_out.cases.obs.weights), risks)
 
     def happened(self, obs: Observations) -> Happened:

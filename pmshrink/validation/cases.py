@@ -16,36 +16,41 @@ from pmshrink.families import Observations
 
 @dataclass(frozen=True, eq=False)
 class Cases:
-    """The entries of the scores, with a row's trials taken apart by their outcome.
+    """The scored observations. A *case* is those trials of a scored row that ended alike.
 
-    So a table of counts gives the figures of the table that lists every trial.
+    Taking the trials apart lets a table of counts give the same figures as one of single trials.
     """
 
-    #: Each case's entry.
+    #: Each case's position among the entries of the `Scores`.
     entries: Ints
-    #: One trial each, weighted by how many it stands for.
+    #: One trial for each case, weighted by how many trials it stands for.
     obs: Observations
     #: A code that the same observations have in every fold that scored them.
     identity: Ints
     #: How many independent observations have each case's code.
     copies: Floats
+    #: A code for each case, where rows were held out together and so count as one unit.
     groups: Ints | None
 
     def take(self, at: Ints) -> Self:
+        """Keep the cases at these positions."""
         groups = None if self.groups is None else np.unique(self.groups[at], return_inverse=True)[1]
         return type(self)(
             self.entries[at], self.obs.take(at), self.identity[at], self.copies[at], groups
         )
 
     def with_outcome(self, y: Floats) -> Self:
+        """Give the cases a plain number as their outcome, such as a residual."""
         return replace(self, obs=Observations.of(y, self.obs.weights))
 
     @property
     def observations(self) -> float:
+        """The number of distinct observations, however many folds scored them."""
         return float(self.copies[self._distinct[0]].sum())
 
     @property
     def effective_observations(self) -> float:
+        """The number of equally weighted observations that the cases are worth."""
         first, kind = self._distinct
         return effective_units(np.bincount(kind, self.obs.weights), self.copies[first])
 
@@ -55,7 +60,7 @@ class Cases:
         return self.effective_observations if self.groups is None else float(self.groups.max() + 1)
 
     def standard_error(self, influence: Floats) -> float:
-        """From a statistic's derivative by each case's weight: the infinitesimal jackknife."""
+        """Find a statistic's SE by the infinitesimal jackknife, from each case's influence."""
         first, kind = self._distinct
         copies = self.copies[first]
         each = np.bincount(kind, self.obs.weights * influence) / copies
@@ -64,7 +69,7 @@ class Cases:
             return float(Weights(copies).total(each[:, None], groups)[1][0])
 
     def covariance(self, influences: Sequence[Floats]) -> Floats:
-        """Of several statistics, from the variances of their sums."""
+        """Find the covariance matrix of several statistics, from the variances of their sums."""
         sums = np.empty((len(influences),) * 2)
         for i, j in combinations_with_replacement(range(len(influences)), 2):
             sums[i, j] = sums[j, i] = self.standard_error(influences[i] + influences[j]) ** 2
@@ -78,11 +83,11 @@ class Cases:
 
 
 def effective_units(weights: Floats, copies: Floats) -> float:
-    """Kish's count, where each weight is shared among so many independent copies."""
+    """Find Kish's effective sample size, where each weight is shared among its `copies`."""
     shares = weights / weights.sum()
     return float(1 / (shares @ (shares / copies)))
 
 
 def sums_by(codes: Ints, weights: Floats, values: Floats, count: int) -> Floats:
-    """For each of `count` codes, the weighted sum of the rows of `values` that have it."""
+    """For each of `count` codes, add up the weighted rows of `values` that have it."""
     return csr_array((weights, (codes, np.arange(len(codes)))), (count, len(codes))) @ values

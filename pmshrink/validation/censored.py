@@ -17,14 +17,14 @@ from pmshrink.validation.statistic import Statistic
 
 
 class Known(NamedTuple):
-    """How many rows each stands for, as one with the event by a time and as one without."""
+    """How many rows each row stands for, among those with the event by a time and those without."""
 
     event: Floats
     free: Floats
 
 
 def known_by(family: Family, obs: Observations) -> Known:
-    """Inverse-probability-of-censoring weights. A row censored at the time was free until then."""
+    """Weigh the rows whose state at the horizon is known, by one over their chance of that."""
     assert family.horizon is not None
     time = tied_to(obs.times, family.horizon)
     event = (obs.y == 1) & (obs.times <= time)
@@ -35,24 +35,25 @@ def known_by(family: Family, obs: Observations) -> Known:
 
 
 def harrells_pairs(family: Family, obs: Observations) -> Pairs:
-    """An event, and a row that outlasts it. One that is censored at the same time does."""
+    """Pair each event with every row that outlasts it, for Harrell's C."""
     order = 2.0 * np.unique(obs.times, return_inverse=True)[1] - obs.y
     why = "A C index needs an event and a row that outlasts it, and under K-fold both in one fold."
     return Pairs(obs.y, np.ones(len(obs)), order, why)
 
 
 def unos_pairs(family: Family, obs: Observations) -> Pairs:
-    """Harrell's up to the time, weighted to undo the censoring (Uno et al. 2011)."""
+    """Take Harrell's pairs up to the horizon, weighted to undo the censoring (Uno et al. 2011)."""
     return harrells_pairs(family, obs)._replace(higher=known_by(family, obs).event ** 2)
 
 
 def events_by_then(family: Family, obs: Observations) -> Pairs:
+    """Pair each event by the horizon with every row that is still free then, for the AUC."""
     why = "The AUC needs a row with the event by the time, and one that is followed until then."
     return Pairs(*known_by(family, obs), None, why)
 
 
 def observed_risk(obs: Observations, time: float) -> Statistic:
-    """One less the Kaplan-Meier curve. Its influences give Greenwood's variance."""
+    """Estimate the risk by `time` by Kaplan-Meier. Its influences give Greenwood's variance."""
     sets = RiskSets.of(obs)
     time = float(tied_to(sets.times, time))
     survival, counted = float(sets.survival.after(time)), sets.times <= time
@@ -65,7 +66,7 @@ def observed_risk(obs: Observations, time: float) -> Statistic:
 
 
 def censoring_influence(obs: Observations, time: float) -> Callable[[Floats], Floats]:
-    """Each row's influence on a weighted sum, counting how it moves the weights of `known_by`.
+    """Make a function for each row's influence on a sum, through the weights of `known_by` too.
 
     The function takes the sum's terms for one copy of each row, with those weights in them.
     """

@@ -27,9 +27,9 @@ class Pairs(NamedTuple):
     #: How much one copy of each row counts on either side.
     higher: Floats
     lower: Floats
-    #: If there is one, the lower row must come later in it.
+    #: Where the rows have an order, a pair's lower row must come later in it.
     order: Floats | None
-    #: A sentence for where there is no pair.
+    #: The sentence that explains an undefined value, where there is no pair.
     lacking: str
 
 
@@ -37,17 +37,19 @@ type Pairing = Callable[[Family, Observations], Pairs]
 
 
 def events_and_others(family: Family, obs: Observations) -> Pairs:
+    """Pair each event with every non-event, for the AUC."""
     why = "The AUC needs an event and a non-event, and under K-fold both in one fold."
     return Pairs(obs.y, obs.trials - obs.y, None, why)
 
 
 def higher_and_lower_grades(family: Family, obs: Observations) -> Pairs:
+    """Pair each row with every row of a lower grade, for the C index."""
     why = "A C index needs rows of two grades, and under K-fold both in one fold."
     return Pairs(np.ones(len(obs)), np.ones(len(obs)), -obs.y, why)
 
 
 def by_rank(pairs: Pairs, weights: Floats, risk: Floats, folds: Ints | None = None) -> Statistic:
-    """Over the pairs that share a fold."""
+    """Find the share of pairs that `risk` ranks rightly, among those within one fold."""
     compared, right = np.empty((2, 2, len(risk)))
     folds = np.zeros(len(risk), np.intp) if folds is None else folds
     by_fold = np.argsort(folds, kind="stable")
@@ -61,9 +63,10 @@ def by_rank(pairs: Pairs, weights: Floats, risk: Floats, folds: Ints | None = No
 
 
 def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Floats) -> Statistic:
-    """Compare each pair under the product of its rows' importance weights `on_draws`.
+    """Find the share of pairs that are ranked rightly when both of their rows are left out.
 
-    Those and `mu` are rows x draws.
+    A pair weighs the draws by the product of its rows' importance weights `on_draws`. Those and
+    the risks `mu` are rows x draws.
     """
     higher, lower = weights * pairs.higher, weights * pairs.lower
     firsts, seconds = np.flatnonzero(higher), np.flatnonzero(lower)
@@ -94,7 +97,7 @@ def of_all_rows(
     exact: Statistic,
     surrogates: Sequence[Floats],
 ) -> tuple[float, float]:
-    """The difference estimator: a surrogate risk's value, corrected by the sample's `exact` one.
+    """Estimate all rows' concordance from a surrogate risk's, corrected by the sample's `exact`.
 
     It takes the surrogate that leaves the least sampling error, and returns that error too, in
     the value's standard errors.
@@ -115,10 +118,10 @@ def of_all_rows(
 
 
 def _share_right(pairs: Pairs, weights: Floats, compared: Floats, right: Floats) -> Statistic:
-    """With the influences of DeLong's variance. The last two arrays are 2 x rows.
+    """Find the share of pairs that are right, with the influences of DeLong's variance.
 
-    `compared[0]` is the weight of the rows that each one should be above, and `right[0]` that of
-    those it is above. Their second rows are for those that it should be below.
+    `compared[0]` is the weight of the rows that each row should be above, and `right[0]` that of
+    those it is above. `compared[1]` and `right[1]` are for the rows that it should be below.
     """
     higher = weights * pairs.higher
     if not (total := higher @ compared[0]):
@@ -129,8 +132,9 @@ def _share_right(pairs: Pairs, weights: Floats, compared: Floats, right: Floats)
 
 
 def _below(mass: Floats, risk: Floats, order: Floats | None) -> tuple[Floats, Floats]:
-    """Among the rows that precede each in `order`, or else among all: the mass of those of lower
-    risk with half of its ties', and the whole mass.
+    """For each row, sum the mass of the rows of lower risk, and the mass of all rows.
+
+    A tie counts for half. With an `order`, only the rows that come earlier in it count.
     """
     count, by_risk = len(risk), np.argsort(risk)
     ranks, ranked = np.empty(count, np.intp), risk[by_risk]

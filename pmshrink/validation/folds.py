@@ -20,7 +20,9 @@ _MOST_COPIES = 10**9  # the limit of NumPy's hypergeometric sampler
 
 @dataclass(frozen=True, eq=False)
 class Fold:
-    #: For errors, such as "fold 2 of 5".
+    """One split of the rows' weights, into a part for training and a part to score."""
+
+    #: How errors name the fold, such as "fold 2 of 5".
     name: str
     #: Each row's weight in training.
     weights: Floats
@@ -36,7 +38,7 @@ def make_folds(
     splits_copies: bool,
     rng: np.random.Generator,
 ) -> list[Fold]:
-    """From a count or a splitter. Over the folds, each row's counts add up to its weight."""
+    """Make folds from a count or a splitter. Each row's counts in them add up to its weight."""
     weights = dataset.obs.weights
     whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
     # A predefined split names a fold for each row, not for each copy.
@@ -74,7 +76,7 @@ def make_folds(
 
 
 def folds_without(dataset: Dataset, rows: Ints, splits_copies: bool) -> list[Fold]:
-    """A fold for each of these rows, to refit where importance sampling fails."""
+    """Make a fold for each of these rows, to refit where importance sampling fails."""
     weights, folds = dataset.obs.weights, []
     left_out = dataset.weights.per_unit if splits_copies else weights
     for row, label in zip(rows, dataset.index[rows].tolist(), strict=True):
@@ -86,7 +88,7 @@ def folds_without(dataset: Dataset, rows: Ints, splits_copies: bool) -> list[Fol
 
 
 def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
-    """Folds x rows: the copies held out. They fall at random, as the expanded table's rows do."""
+    """Deal each row's copies into folds at random, and count those held out as folds x rows."""
     if copies.sum() >= _MOST_COPIES:
         raise ValueError(
             f"The weights stand for {copies.sum():,} rows, and K-fold deals fewer than "
@@ -109,6 +111,7 @@ def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generato
 
 @whole_imports()
 def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
+    """Deal whole groups into folds, and mark the held-out rows as folds x rows."""
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
     if groups.max() == 0:
@@ -117,8 +120,8 @@ def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Gener
     stratify = strata.any() and np.bincount(strata).max() >= count and count <= groups.max()
     kind = StratifiedGroupKFold if stratify else GroupKFold
     splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
-    # It warns of a stratum with fewer rows than folds, which is where strata matter most. Copies of
-    # all rows avoid that, and leave the strata's shares, and so the folds, as they are.
+    # scikit-learn warns of a stratum with fewer rows than folds, which is where strata matter most.
+    # Copies of all rows avoid that, and leave the strata's shares, and so the folds, as they are.
     fewest = np.unique(strata, return_counts=True)[1].min()
     rows = np.repeat(np.arange(len(groups)), -(-count // fewest) if stratify else 1)
     held_out = np.zeros((count, len(groups)))
@@ -130,7 +133,7 @@ def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Gener
 def _split(
     splitter: Any, dataset: Dataset, copies: Ints, groups: Ints | None
 ) -> Iterator[tuple[Floats, Floats]]:
-    """The copies of each row in training and held out, from a splitter that sees the copies."""
+    """Let a splitter deal the copies, and count each row's in training and held out."""
     require_memory(
         6 * int(copies.sum()),
         f"Splitting the {copies.sum():,} copies that the weights stand for",

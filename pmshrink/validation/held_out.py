@@ -16,15 +16,15 @@ from pmshrink.validation.concordance import Pairing
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.subsample import Subsample
 
-# A model without terms has a ratio of up to 1 in `are_null`. The rest allows for Monte Carlo error.
-_NULL_VARIANCE = 2
+# A model without terms has a ratio of up to 1 in `are_constant`. The rest is for Monte Carlo error.
+_MOST_CONSTANT_RATIO = 2
 
 #: Gives entries x models: a value for one copy of each scored row.
 type Pointwise = Callable[[Scores], Floats]
 
 
 class ByPairs(NamedTuple):
-    """Each model's value, and the most standard errors that the subsample adds to one."""
+    """Each model's concordance, and the most standard errors that a subsample adds to any."""
 
     values: Floats
     imprecision: float
@@ -32,17 +32,19 @@ class ByPairs(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
+    """Several models' scores on the same held-out rows, with all that their totals need."""
+
     #: "loo", "kfold" or "new".
     method: str
     family: Family
-    #: Of all rows, scored or not.
+    #: The outcomes, weights and labels of all rows, scored or not.
     obs: Observations
     weights: Weights
     index: pd.Index
     scores: Scores
     #: How much weight each entry of `scores` stands for.
     counts: Floats
-    #: Rows of one group count as one unit.
+    #: A code for each row, where rows were held out together and so count as one unit.
     groups: Ints | None = None
     #: Sentences for the summary: what ran and why, and what to beware of.
     notes: tuple[str, ...] = ()
@@ -58,12 +60,13 @@ class HeldOut:
     def of(
         cls, method: str, dataset: Dataset, scores: Scores, counts: Floats, **others: Any
     ) -> Self:
-        """For training rows. `others` are the optional fields."""
+        """Hold the scores of a dataset's own rows. `others` are the optional fields."""
         rows = dataset.family, dataset.obs, dataset.weights, dataset.index
         return cls(method, *rows, scores, counts, **others)
 
     @cached_property
     def cases(self) -> Cases:
+        """The scored entries, with each row's trials taken apart by their outcome."""
         rows = self.scores.rows
         entries, y, trials, place = self.family.single_trials(self.obs.take(rows))
         rows = rows[entries]
@@ -74,17 +77,17 @@ class HeldOut:
 
     @property
     def observed(self) -> Floats:
-        """Each row's share of events; or with a last axis, 1 for its class."""
+        """Each row's outcome as a prediction would state it: its share of events, or its class."""
         if self.family.classes:
             return np.eye(len(self.family.classes))[self.family.strata(self.obs)]
         return self.obs.y / self.obs.trials.clip(min=1)
 
     @cached_property
-    def are_null(self) -> Bools:
+    def are_constant(self) -> Bools:
         """Which models' chances of a class or event vary no more than holding rows out explains.
 
-        That moves an intercept away from the rows' outcomes, by their share of all rows. Even a
-        useless term spreads the chances further, by about the root of the number of rows.
+        Holding rows out moves an intercept away from their outcomes, by their share of all rows.
+        Even a useless term spreads the chances further, by about the root of the number of rows.
         """
         rows, models = self.scores.rows, self.scores.mean.shape[1]
         if self.method == "new":
@@ -98,27 +101,29 @@ class HeldOut:
             centred = chances - np.average(chances, 0, self.counts * trials)
             return float(self.counts * trials @ np.square(centred).sum(axis=1))
 
-        def is_null(chances: Floats) -> bool:
+        def is_constant(chances: Floats) -> bool:
             moves = sums_by(together, held * trials, observed - chances, int(together.max()) + 1)
-            return spread(chances) < _NULL_VARIANCE * spread(moves[together] / self.obs.mass.sum())
+            return spread(chances) < _MOST_CONSTANT_RATIO * spread(
+                moves[together] / self.obs.mass.sum()
+            )
 
         by_model = self.scores.mean.reshape(len(rows), models, -1)
-        return np.array([is_null(by_model[:, model]) for model in range(models)])
+        return np.array([is_constant(by_model[:, model]) for model in range(models)])
 
     def once_each(self, scores: Scores) -> Self:
-        """The same rows, with one entry each."""
+        """Replace the scores by ones that have a single entry for each row."""
         counts = self.obs.weights
         return replace(self, scores=scores, counts=counts, folds=None, surrogate=None)
 
     def by_row(self, values: Floats) -> tuple[Ints, Floats]:
-        """The scored rows, and each one's values averaged over its entries."""
+        """List the scored rows, and average each one's `values` over its entries."""
         rows, places = np.unique(self.scores.rows, return_inverse=True)
         sums = sums_by(places, self.counts, values.reshape(len(values), -1), len(rows))
         means = sums / np.bincount(places, self.counts)[:, None]
         return rows, means.reshape(len(rows), *values.shape[1:])
 
     def pointwise(self, has_trials: bool) -> tuple[pd.DataFrame, Floats, Floats]:
-        """The scored rows' outcomes and weights; then, as rows x models, predictions and elpds."""
+        """Give a table of the scored rows, and their predictions and elpds as rows x models."""
         rows, elpd = self.by_row(self.scores.log_density)
         obs = self.obs.take(rows)
         columns = {"y": obs.as_given} | ({"trials": obs.trials} if has_trials else {})
@@ -128,7 +133,7 @@ class HeldOut:
         return table, (obs.trials * means.T).T, elpd
 
     def total(self, pointwise: Pointwise) -> tuple[Floats, Floats]:
-        """Each model's weighted total over all rows, and its standard error."""
+        """Estimate each model's weighted total over all rows, and its standard error."""
         _, values = self.by_row(pointwise(self.scores))
         if self.surrogate is None:
             return self.weights.total(values, self.groups)
@@ -136,7 +141,7 @@ class HeldOut:
         return self.subsample.difference_estimate(values, pointwise(self.surrogate), self.weights)
 
     def imprecision(self, pointwise: Pointwise, negligible: float = 0) -> float:
-        """The largest error that sampling the rows adds to a `total`, in its standard errors."""
+        """Find the largest error that sampling the rows adds to a `total`, in its SEs."""
         assert self.subsample is not None and self.surrogate is not None
         rows = self.scores.rows
         gaps = pointwise(self.scores) - pointwise(self.surrogate)[rows]

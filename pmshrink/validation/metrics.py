@@ -26,7 +26,9 @@ _ALL_BUT_CERTAIN = 1 - 1e-9
 
 @dataclass(frozen=True)
 class Metric(ABC):
-    #: As a table names it, and as a sentence does.
+    """A measure of held-out predictions, such as the RMSE."""
+
+    #: The metric's name in a table, and in a sentence.
     name: str
     label: str
     range: tuple[float, float]
@@ -34,20 +36,20 @@ class Metric(ABC):
 
     @abstractmethod
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
-        """One model's value, with the influence of each of `held_out.cases`."""
+        """Compute one model's value, with the influence of each of `held_out.cases`."""
 
     @abstractmethod
     def values(self, held_out: HeldOut) -> Floats:
-        """Every model's value on all rows, even if only a sample of them was scored."""
+        """Estimate every model's value on all rows, even if only a sample of them was scored."""
 
     @abstractmethod
     def imprecision(self, held_out: HeldOut) -> float:
-        """The largest error that such a sample adds to `values`, in their standard errors."""
+        """Find the largest error that sampling the rows adds to `values`, in standard errors."""
 
 
 @dataclass(frozen=True)
 class _Average(Metric):
-    """A function of the average over single trials of `per_trial(y, mean)`."""
+    """A metric that follows from the average over single trials of `per_trial(y, mean)`."""
 
     per_trial: Callable[[Floats, Floats], Floats]
     from_average: Callable[[Statistic, Observations], Statistic] = lambda average, obs: average
@@ -80,21 +82,22 @@ class _Average(Metric):
 
 @dataclass(frozen=True)
 class _Accuracy(_Average):
-    """A model that doesn't tell rows apart predicts the commonest class.
+    """The accuracy, for which a model that doesn't tell rows apart predicts the commonest class.
 
-    Its held-out chances won't do: among equal classes, leaving a row out makes its own the rarest.
+    Such a model's held-out chances won't do: among equal classes, leaving a row out makes its own
+    class the rarest.
     """
 
     def _means(self, held_out: HeldOut, scores: Scores, models: slice) -> Floats:
-        means, are_null = scores.mean[:, models].copy(), held_out.are_null[models]
-        if are_null.any():
-            means[:, are_null] = np.average(held_out.observed, 0, held_out.obs.mass)
+        means, are_constant = scores.mean[:, models].copy(), held_out.are_constant[models]
+        if are_constant.any():
+            means[:, are_constant] = np.average(held_out.observed, 0, held_out.obs.mass)
         return means
 
 
 @dataclass(frozen=True)
 class _CensoredBrier(Metric):
-    """The rows whose outcome by the time is known stand for those censored before it."""
+    """The Brier score at a time. Rows of known outcome stand for those censored before it."""
 
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
         obs, risk = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
@@ -117,6 +120,8 @@ class _CensoredBrier(Metric):
 
 @dataclass(frozen=True)
 class _Concordance(Metric):
+    """The share of a `Pairing`'s pairs of rows that the risks rank rightly."""
+
     pairing: Pairing
 
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
@@ -158,12 +163,12 @@ def _gaps(y: Floats, chances: Floats) -> Floats:
 
 
 def _class_errors(y: Floats, chances: Floats) -> Floats:
-    """Summed over the classes; for two it is halved, to be the binary score, as in scikit-learn."""
+    """Sum the squared errors over the classes. Halve the sum for two, as scikit-learn does."""
     return np.square(_gaps(y, chances)).sum(axis=-1) / (2 if chances.shape[-1] == 2 else 1)
 
 
 def _ranked_errors(y: Floats, chances: Floats) -> Floats:
-    """The binary Brier score at each cutpoint, averaged."""
+    """Average the binary Brier score over the cutpoints."""
     return np.square(_gaps(y, chances).cumsum(axis=-1)[..., :-1]).mean(axis=-1)
 
 
@@ -203,10 +208,10 @@ METRICS: dict[str, Metric] = {
 
 
 def metrics_of(family: Family) -> dict[str, Metric]:
-    """By their names in tables, in the family's order."""
+    """List a family's metrics in its own order, by their names in tables."""
     return {METRICS[key].name: METRICS[key] for key in family.metrics}
 
 
 def pairings(family: Family) -> list[Pairing]:
-    """Those of the family's metrics that compare pairs of rows."""
+    """List the pairings of those of a family's metrics that compare pairs of rows."""
     return [m.pairing for m in metrics_of(family).values() if isinstance(m, _Concordance)]

@@ -15,12 +15,12 @@ _CACHED_CELLS = 2**17
 
 
 def reliable_k(draws: int) -> float:
-    """The largest Pareto k at which this many draws give a reliable estimate."""
+    """Give the largest Pareto k at which this many draws give a reliable estimate."""
     return min(0.7, 1 - 1 / np.log10(max(draws, 10)))
 
 
 def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:
-    """Normalized log weights (rows x draws), and each row's Pareto k."""
+    """Give the normalized log weights (rows x draws) without each row, and its Pareto k."""
     log_weights = np.subtract(log_lik.min(axis=1, keepdims=True), log_lik, order="C")
     rows, draws = log_weights.shape
     pareto_k = np.full(rows, np.inf)
@@ -57,7 +57,7 @@ def _smooth_tails(log_ratios: Floats, tail: int) -> Floats:
 
 
 def _generalized_pareto(excess: Floats) -> tuple[Floats, Floats]:
-    """Zhang and Stephens' estimate of the shape and scale for each sorted row."""
+    """Estimate a Pareto shape and scale for each sorted row, by Zhang and Stephens' method."""
     size = excess.shape[1]
     points = 30 + int(np.sqrt(size))
     quartile = excess[:, [int(size / 4 + 0.5) - 1]]

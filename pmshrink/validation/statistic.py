@@ -10,6 +10,8 @@ from pmshrink._base.arrays import Floats
 
 @dataclass(frozen=True, eq=False)
 class Statistic:
+    """An estimate with each row's influence on it, from which its standard error follows."""
+
     value: float
     #: The value's derivative by each weight.
     influence: Floats
@@ -18,11 +20,13 @@ class Statistic:
 
     @classmethod
     def average(cls, values: Floats, weights: Floats) -> Self:
+        """Take the weighted mean of `values`."""
         mean = float(np.average(values, weights=weights))
         return cls(mean, (values - mean) / weights.sum())
 
     @classmethod
     def undefined(cls, count: int, why: str) -> Self:
+        """Make the statistic that `count` rows can't give, with the reason."""
         return cls(np.nan, np.full(count, np.nan), why)
 
     def __sub__(self, other: Self) -> Self:

@@ -21,14 +21,15 @@ class Subsample:
     and then finds no fault with the full-data path.
     """
 
-    #: In order.
+    #: The sampled rows' positions, in rising order.
     rows: Ints
-    #: For each of them: its stratum, and how many rows it stands for.
+    #: For each sampled row: its stratum, and how many rows it stands for.
     unusual: Bools
     inflation: Floats
 
     @classmethod
     def of(cls, family: Family, obs: Observations, size: int, rng: np.random.Generator) -> Self:
+        """Sample `size` of the rows, up to half of them from the unusual ones."""
         count = len(obs)
         if size >= count:
             return cls(np.arange(count), np.zeros(count, bool), np.ones(count))
@@ -50,18 +51,18 @@ class Subsample:
         return cls(np.sort(rows), unusual, inflation)
 
     def inflated(self, obs: Observations) -> Observations:
-        """The sampled rows, weighted to stand for all."""
+        """Take the sampled rows, weighted to stand for all rows."""
         return obs.take(self.rows).reweighted(obs.weights[self.rows] * self.inflation)
 
     def size_for(self, imprecision: float) -> int:
-        """The size that should bring this imprecision safely under the limit; at least double."""
+        """Choose a size, at least double, that should bring this imprecision under the limit."""
         size, count = len(self.rows), self.inflation.sum()
         # The sampling variance goes with 1 / size - 1 / count.
         shrink = (0.75 * IMPRECISION / imprecision) ** 2
         return max(2 * size, round(1 / (1 / count + shrink * (1 / size - 1 / count))))
 
     def variance_of_total(self, values: Floats) -> Floats:
-        """The sampling variance of `inflation @ values`, for each column."""
+        """Estimate the sampling variance of `inflation @ values`, for each column."""
         variance = np.zeros(values.shape[1])
         for stratum in (self.unusual, ~self.unusual):
             if (each := self.inflation[stratum][0]) > 1:
@@ -71,7 +72,7 @@ class Subsample:
     def difference_estimate(
         self, exact: Floats, surrogate: Floats, weights: Weights
     ) -> tuple[Floats, Floats]:
-        """The surrogate's total, corrected by the sample's exact values (Magnusson et al. 2020).
+        """Correct the surrogate's total by the sample's exact values (Magnusson et al. 2020).
 
         The standard error holds both the data's variance and the sampling's.
         """
