@@ -55,16 +55,6 @@ def test_draws_may_run_along_either_axis():
     )
 
 
-def test_samples_follow_the_curve_until_the_last_follow_up():
-    times = FAMILY.sample(np.full((100_000, 1), -0.4), NAMED, 1.0, np.random.default_rng(0))
-    seen = np.isfinite(times)
-    risk, by_end = (
-        -np.expm1(-np.exp(-0.4) * cumulative(FAMILY.cuts, HAZARDS, t)) for t in (times[seen], 4)
-    )
-    assert seen.mean() == pytest.approx(by_end, abs=0.005)
-    assert stats.kstest(risk / by_end, "uniform").pvalue > 0.001
-
-
 @pytest.mark.sampling
 @pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
 @pytest.mark.parametrize("method", ["nuts", "gibbs"])

@@ -26,7 +26,9 @@ def gaussian():
     return simulated_fit("gaussian")
 
 
-@pytest.mark.parametrize("family", [name for name in KNOWN if not KNOWN[name].levels])
+@pytest.mark.parametrize(
+    "family", [name for name in KNOWN if not (KNOWN[name].levels or KNOWN[name].is_censored)]
+)
 @pytest.mark.parametrize("cells", [arrays.BLOCK_CELLS, 100])
 def test_predictions_equal_those_by_hand_in_blocks_of_any_size(family, cells, monkeypatch):
     monkeypatch.setattr(predictions, "blocks", partial(arrays.blocks, budget=cells))

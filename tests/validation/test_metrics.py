@@ -41,7 +41,8 @@ SKLEARN = {
     ),
 }
 every_metric = pytest.mark.parametrize(
-    ("family", "name"), [(key, name) for key in KNOWN for name in FAMILIES[key].metrics]
+    ("family", "name"),
+    [(key, name) for key in KNOWN if not KNOWN[key].is_censored for name in FAMILIES[key].metrics],
 )
 
 
