@@ -89,7 +89,7 @@ def search() -> None:
     given = {
         "X": space.columns[list(path)].T,
         "y": table.langPOST,
-        "groups": reference.dataset.obs.groups,
+        "groups": reference.dataset.obs.blocks[0].codes,
         "eta": draws.by_row(some),
         "sigma": draws.named["sigma"][some],
     }

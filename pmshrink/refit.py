@@ -75,5 +75,5 @@ def _reference(
     slopes, obs = parameters.slopes.mean(axis=0), dataset.obs
     with one_blas_thread():
         gap_model = GapModel.of(inputs, stacked, units, slopes, model.blank_groups(posterior))
-    rows = GappyRows(dataset.X, obs, inputs, inputs.read(dataset.table), gap_model, obs.groups)
+    rows = GappyRows(dataset.X, obs, inputs, inputs.read(dataset.table), gap_model, obs.blocks)
     return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

@@ -38,7 +38,7 @@ from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
-from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
+from pmshrink.results.report.tables import block_facts, estimate_table, outcome_facts
 from pmshrink.results.variable_effects import NO_INTERVALS
 
 if TYPE_CHECKING:
@@ -339,7 +339,7 @@ class Submodel(Estimates):
             "Draws": str(len(self.parameters)),
             "KL from the reference": significant(self.kl),
         }
-        facts |= group_facts(self.design.groups)
+        facts |= block_facts(self.design)
         if self.forced:
             facts["Forced terms"] = ", ".join(names.terms(self.forced))
         tables = [
@@ -407,7 +407,7 @@ class Submodel(Estimates):
         labelled = set(design.text_variables)
         for part in design.parts.values():
             labelled.update(part.expression.variables if part.levels else part.expression.known)
-        labelled &= {name for each in design.groups for name in each.variables}
+        labelled &= set(design.block_variables)
         return next((t.name for t in design.terms if labelled.intersection(t.variables)), None)
 
     def _described(self, exported: "Submodel", labels: Labels) -> Description:

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.fit import Fit
-from pmshrink.inference.group_guess import guess_groups
+from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.model import Model
 from pmshrink.results.draws import ParameterDraws
@@ -23,7 +23,7 @@ def fake_fit(model, *, draws=250, chains=2, seed=0, tau=1.0, jitter=0.05, method
     replace those of the `Posterior`, such as `approximate=True`.
     """
     posterior = fake_posterior(model.problem, (chains, draws), seed, tau, jitter)
-    if model.problem.group_sizes:
+    if model.problem.levels:
         posterior = _with_groups(model.problem, posterior, seed)
     settings = Settings(draws=draws, chains=chains, seed=seed, progress=False, n_jobs=1)
     return Fit(model, replace(posterior, **fields), method=method, settings=settings, options={})
@@ -88,12 +88,12 @@ def fake_posterior(problem, shape, seed, tau, jitter):
 
 def _with_groups(problem, posterior, seed):
     """Effects of about the right size, which ignore the coefficients."""
-    rng, guess, draws = np.random.default_rng(seed), guess_groups(problem), posterior.parameters
+    rng, guess, draws = np.random.default_rng(seed), guess_blocks(problem)[0], posterior.parameters
     noise = rng.normal(size=(len(draws), *guess.effects.shape)) / np.sqrt(
         guess.information + guess.sds**-2
     )
     effects = problem.family.axis.centred((guess.effects + noise).mT)
-    sds = guess.sds[np.cumsum(problem.group_sizes) - 1]
+    sds = guess.sds[guess.block.starts[:-1]]
     sds = sds * np.exp(0.2 * rng.normal(size=(len(draws), len(sds))))
     named = {**draws.named, "group_effects": effects, "group_sd": sds}
     return replace(posterior, parameters=replace(draws, named=named))

@@ -260,7 +260,7 @@ def test_an_equation_is_scored_without_what_was_imputed_for_a_person(people):
 def test_a_person_who_is_scored_as_new_loses_what_was_imputed_for_them(people):
     fit, _ = people
     reference, table = fit.as_reference(), fit.model.dataset.table
-    scores = score_all_rows(reference.dataset, reference.draws, np.ones((len(table), 1), bool))
+    scores = score_all_rows(reference.dataset, reference.draws, [np.ones((len(table), 1), bool)])
     # Only 400 of the 500 draws are scored.
     np.testing.assert_allclose(scores.mean.ravel(), fit.predict(table.assign(id=-1)), atol=0.02)
 

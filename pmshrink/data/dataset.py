@@ -17,15 +17,8 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, parse_formula
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.group_gaps import refuse_invented_variation
-from pmshrink.data.groups import (
-    group_codes,
-    joined_labels,
-    learn_groups,
-    refuse_single_rows,
-    with_rows,
-)
-from pmshrink.data.matched_sets import refuse_matched_sets
+from pmshrink.data.group_checks import refuse_invented_variation, refuse_unsuitable_groups
+from pmshrink.data.groups import joined_labels, learn_groups
 from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
     Outcome,
@@ -200,12 +193,11 @@ class Dataset:
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         groups = learn_groups(parsed.groups, table)
-        obs = replace(obs, groups=group_codes(groups, table))
-        if outcome.family.exact_predictor(obs) is not None:
-            refuse_single_rows(groups, weights.units.sum())
-        refuse_matched_sets(groups, outcome.family, obs, weights, 1 - len(table) / len(frame))
-        average_unseen = options.unseen == "average"
-        design = Design(tuple(terms), parts, None, average_unseen, array_width(frame), groups)
+        design = Design(
+            tuple(terms), parts, None, options.unseen == "average", array_width(frame), groups
+        )
+        obs = design.read_blocks(table, obs)
+        refuse_unsuitable_groups(design, outcome.family, obs, weights, 1 - len(table) / len(frame))
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
@@ -217,8 +209,8 @@ class Dataset:
         if missing in IMPUTING:
             design = _with_fills(replace(design, imputations=imputations), X, obs.mass)
             design.fill(X)
-            if obs.groups is not None and not imputations:
-                refuse_invented_variation(design, table, X, obs.groups, rows.gappy)
+            if obs.blocks and not imputations:
+                refuse_invented_variation(design, table, X, obs, rows.gappy)
 
         held = set(plain) - rows.gappy - set(grouping)
         names = tuple(table.columns.tolist())
@@ -237,11 +229,8 @@ class Dataset:
         scaled = Weights.of(weights, self.outcome.weight_type)
         obs = self.obs.reweighted(scaled.values)
         outcome = self.outcome.learnt(obs, " in the training rows")
-        design, X = self.design, self.X
-        if design.groups:
-            assert obs.groups is not None
-            groups, codes = with_rows(design.groups, obs.groups, np.flatnonzero(obs.mass > 0))
-            design, obs = replace(design, groups=groups), replace(obs, groups=codes)
+        trained = tuple(block.trained_on(np.flatnonzero(obs.mass > 0)) for block in obs.blocks)
+        design, obs, X = self.design.with_blocks(trained), replace(obs, blocks=trained), self.X
         if design.parts:
             table = self.table
             learnt = {
@@ -270,6 +259,10 @@ class Dataset:
                 design.fill(X)
         return replace(self, design=design, outcome=outcome, obs=obs, X=X)
 
+    def without_blocks(self) -> Self:
+        """Drop the sparse blocks, as an equation for new levels reads none."""
+        return replace(self, design=self.design.with_blocks(()), obs=replace(self.obs, blocks=()))
+
     def with_family(self, family: Family) -> Self:
         """The same rows, under another setting of their family, such as the time of its risks."""
         return replace(self, outcome=replace(self.outcome, family=family))
@@ -280,7 +273,7 @@ class Dataset:
             self._require_column(name, "keep")
         sources = self.outcome.sources.values()
         wanted = {*self.design.variables, *keep, *(v for s in sources for v in s.variables)}
-        wanted.update(name for each in self.design.groups for name in each.variables)
+        wanted.update(self.design.block_variables)
         names = tuple(name for name in self.names if name in wanted)
         return replace(
             self,

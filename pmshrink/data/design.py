@@ -12,14 +12,17 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import counted, listed
+from pmshrink.blocks import SparseBlock
 from pmshrink.data.conditions import require_known_values
 from pmshrink.data.formula.syntax import quoted
+from pmshrink.data.group_effects import GroupBlock
 from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, positions_of
 from pmshrink.data.terms import Term
 from pmshrink.data.typical import Typical
+from pmshrink.families import Observations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -32,7 +35,7 @@ class Design:
     average_unseen: bool = False
     #: The number of columns, if the training table was an array without names.
     array_width: int | None = None
-    #: The group terms. They have no columns, and every restriction keeps them.
+    #: The group terms. They have no columns in the matrix, and every restriction keeps them.
     groups: tuple[Grouping, ...] = ()
     #: Of each variable that is not a factor. Only a model that may lose its rows has them.
     typical: Mapping[str, Typical] | None = None
@@ -55,6 +58,17 @@ class Design:
     def variables(self) -> tuple[str, ...]:
         """The table's columns that a prediction needs."""
         return tuple(dict.fromkeys(name for term in self.terms for name in term.variables))
+
+    @cached_property
+    def blocks(self) -> tuple[SparseBlock, ...]:
+        """The sparse blocks, without rows."""
+        no_rows = np.empty((0, len(self.groups)), np.intp)
+        return (GroupBlock(no_rows, self.groups),) if self.groups else ()
+
+    @property
+    def block_variables(self) -> list[str]:
+        """The table's columns that the sparse blocks read."""
+        return [name for block in self.blocks for name in block.variables]
 
     @cached_property
     def plain(self) -> tuple[list[str], Ints]:
@@ -104,6 +118,15 @@ class Design:
         if typical is not None:
             typical = {v: typical[v] for t in chosen for v in t.variables if v in typical}
         return replace(self, terms=tuple(chosen), parts=parts, fills=fills, typical=typical)
+
+    def with_blocks(self, blocks: Sequence[SparseBlock]) -> Self:
+        """Take on the levels of these sparse blocks, in place of the design's own."""
+        groups = (block.terms for block in blocks if isinstance(block, GroupBlock))
+        return replace(self, groups=next(groups, ()))
+
+    def read_blocks(self, table: pd.DataFrame, obs: Observations) -> Observations:
+        """Give a table's observations their sparse blocks, unless they have them already."""
+        return replace(obs, blocks=obs.blocks or tuple(block.read(table) for block in self.blocks))
 
     def matrix(self, new: Any) -> Floats:
         """Rows x columns in the user's units, without an intercept. No row is dropped."""

@@ -10,9 +10,10 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr
 
 from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.normals import even_normals
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.inputs import Inputs
@@ -131,13 +132,3 @@ def even_sample(mass: Floats, count: int) -> Ints:
     """Positions in order, each about as often as its share of the mass."""
     totals = np.cumsum(mass)
     return np.searchsorted(totals, (np.arange(count) + 0.5) * (totals[-1] / count))
-
-
-def even_normals(count: int, columns: int) -> Floats:
-    """Evenly spread and exactly uncorrelated: chance would bias every row's interval alike."""
-    quantiles = ndtri((np.arange(count) + 0.5) / count)
-    normals = np.random.default_rng(_SEED).permuted(np.tile(quantiles, (columns, 1)), axis=1).T
-    if count <= columns:
-        return normals
-    left, _, right = np.linalg.svd(normals, full_matrices=False)
-    return np.sqrt(count) * left @ right

@@ -7,7 +7,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from pmshrink._base.arrays import Ints
 from pmshrink.data.classes import plain_label
@@ -32,20 +31,20 @@ from pmshrink.data.tables.labels import (
 )
 from pmshrink.families.base import Label
 
-MOST_TERMS = 10  # work grows with their pairs
+MOST_TERMS = 10  # samplers and projections do work for each pair of terms
 
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """A level is a combination of the variables' values."""
+    """A group term. Each of its levels is a combination of its variables' values."""
 
     variables: tuple[str, ...]
-    #: Those that have training rows.
+    #: The levels that have training rows.
     levels: tuple[tuple[Label, ...], ...]
 
     @classmethod
     def learn(cls, variables: Sequence[str], table: pd.DataFrame) -> Self:
-        """From rows without gaps. Levels are sorted, or in a categorical's order."""
+        """Learn the levels from rows without gaps, sorted or in a categorical's order."""
         ranks, labels = zip(*(_ranked(table[name]) for name in variables), strict=True)
         cells = np.unique(np.column_stack(ranks), axis=0).tolist()
         levels = tuple(
@@ -72,7 +71,7 @@ class Grouping:
         return replace(self, levels=tuple(self.levels[at] for at in kept))
 
     def codes(self, frame: pd.DataFrame) -> Ints:
-        """Each row's level. A new one has a negative code of its own, as has each gap."""
+        """Find each row's level. A new one has a negative code of its own, as has each gap."""
         rows = np.arange(len(frame))
         given = [
             _group_column(frame, name, (own[at] for own in self.levels))
@@ -105,56 +104,13 @@ def learn_groups(terms: Sequence[Sequence[str]], table: pd.DataFrame) -> tuple[G
     return tuple(Grouping.learn(variables, table) for variables in once.values())
 
 
-def refuse_single_rows(groups: Sequence[Grouping], rows: float) -> None:
-    """For a family with its own noise."""
-    for each in groups:
-        if len(each.levels) >= rows:
-            raise ValueError(
-                f"The group term {each.term} has a level for each row, so its effects can't be "
-                "told from the noise. Leave it out."
-            )
-
-
 def level_starts(groups: Sequence[Grouping]) -> Ints:
     """The terms' levels are numbered one term after another, from these."""
     return np.cumsum([0, *(len(each.levels) for each in groups)], dtype=np.intp)
 
 
-def level_names(groups: Sequence[Grouping]) -> list[str]:
-    return [f"{each.name}[{label}]" for each in groups for label in each.labels]
-
-
-def group_codes(groups: Sequence[Grouping], frame: pd.DataFrame) -> Ints | None:
-    """Rows x terms, in that numbering. New levels stay negative."""
-    if not groups:
-        return None
-    codes = np.column_stack([each.codes(frame) for each in groups])
-    return np.where(codes < 0, codes, codes + level_starts(groups)[:-1])
-
-
-def level_indicators(codes: Ints, levels: int) -> sparse.csr_array:
-    """Rows x levels, from rows x terms: 1 where the row has the level."""
-    rows, terms = np.nonzero((codes >= 0) & (codes < levels))
-    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows, terms])), (len(codes), levels))
-
-
-def with_rows(
-    groups: Sequence[Grouping], codes: Ints, rows: Ints
-) -> tuple[tuple[Grouping, ...], Ints]:
-    """Only the levels of these rows, and all rows' `codes` with the other levels as new ones."""
-    starts, kept = level_starts(groups), np.unique(codes[rows])
-    kept = kept[kept >= 0]
-    renumbered = -1 - np.arange(starts[-1])
-    renumbered[kept] = np.arange(len(kept))
-    parts = np.split(kept, np.searchsorted(kept, starts[1:-1]))
-    fewer = tuple(
-        g.among(own - first) for g, own, first in zip(groups, parts, starts, strict=False)
-    )
-    return fewer, np.where(codes < 0, codes, renumbered[codes.clip(0)])
-
-
 def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:
-    """Each row's label, if `term` joins the table's columns as "site:ward" does."""
+    """Label each row, if `term` joins the table's columns as "site:ward" does."""
     if not isinstance(term, str) or term in table.columns:
         return None
     if not set(variables := term.split(":")).issubset(table.columns):
@@ -170,12 +126,12 @@ def _joined(values: Sequence[object]) -> str:
 
 
 def group_label(value: object) -> str:
-    """A group's label without spare spaces. A day is the same as a timestamp, a date or text."""
+    """Write a group's label without spare spaces, and a day alike as timestamp, date or text."""
     return tidied(label_of(value))
 
 
 def _ranked(column: pd.Series) -> tuple[Ints, list[Label]]:
-    """Each row's place among the column's sorted labels, and those labels."""
+    """Find each row's place among the column's sorted labels, and those labels."""
     (codes, values), numeric = distinct_labels(column), holds_numbers(column)
     refuse_twins(column.name, values)
     order = sorted_labels(column, values)
@@ -185,7 +141,7 @@ def _ranked(column: pd.Series) -> tuple[Ints, list[Label]]:
 
 
 def _group_column(frame: pd.DataFrame, name: str, levels: Iterable[Label]) -> pd.Series | None:
-    """A group variable of new rows, from a column or the index. None means new groups."""
+    """Read a group variable of new rows from a column or the index. None means new groups."""
     if name in frame.columns:
         return frame[name]
     if name in frame.index.names:

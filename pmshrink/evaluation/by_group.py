@@ -47,7 +47,7 @@ def group_table(card: Scorecard, labels: pd.Series, alpha: float) -> pd.DataFram
 def _misleading(card: Scorecard) -> tuple[str, ...]:
     """Holding out a group's high outcomes lowers its effect, which would pass for a wrong slope."""
     held_out = card.held_out
-    if held_out.method == "new" or not any(model.has_groups for model in card.models):
+    if held_out.method == "new" or not any(model.has_blocks for model in card.models):
         return ()
     if held_out.folds is None:
         return "calibration_slope", *CONCORDANCES

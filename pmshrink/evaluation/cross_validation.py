@@ -18,8 +18,8 @@ from pmshrink.families import Family
 from pmshrink.refit import ModelRefitter
 from pmshrink.selection.references.reference import Refitter
 from pmshrink.validation.folds import Fold, make_folds
-from pmshrink.validation.group_notes import held_out_notes, new_group_shares
 from pmshrink.validation.kfold import FoldResult, gathered, over_folds
+from pmshrink.validation.new_levels import held_out_notes, new_level_shares
 from pmshrink.validation.scores import Scores
 
 #: Each way to refit, with the recipes to repeat on its result.
@@ -55,7 +55,7 @@ def cross_validated(
         made = make_folds(dataset, folds, groups, not by_user, rng)
     else:
         _require_loo_suffices(subjects, folds, held_together)
-    as_new = [new_group_shares(subject.dataset, made) > 0.5 for subject in subjects]
+    as_new = [[shares > 0.5 for shares in new_level_shares(s.dataset, made)] for s in subjects]
     if made is not None:
         job = partial(_score_fold, _shared_refits(subjects, refitters), as_new, dataset.family)
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
@@ -75,7 +75,7 @@ def cross_validated(
     notes = [*held_out.notes, *held_together.notes]
     for subject in subjects:
         notes += *held_out_notes(subject.dataset, made), *subject.notes
-        if subject.recipe.exported and subject.reference.dataset.design.groups and groups is None:
+        if subject.recipe.exported and subject.reference.dataset.design.blocks and groups is None:
             notes.append(
                 "The held-out rows' groups helped to fit each equation, so its scores may be too "
                 "hopeful for new groups. Pass groups= to hold out whole ones."
@@ -123,7 +123,7 @@ def _shared_refits(subjects: Sequence[Subject], refitters: list[Refitter]) -> _W
 
 def _score_fold(
     work: _Work,
-    as_new: Sequence[Bools],
+    as_new: Sequence[Sequence[Bools]],
     family: Family,
     fold: Fold,
     rng: np.random.Generator,

@@ -30,20 +30,18 @@ def exported_roles(models: Mapping[str, object], exported: bool) -> set[str]:
 def equation_notes(role: str, submodel: Submodel) -> list[str]:
     """Say that this submodel's equation was scored, and what that leaves out."""
     note = f"The {role}'s exported equation was scored, in place of its predict()."
-    if groups := submodel.design.groups:
-        note += (
-            f" The equation is for new groups of {listed(each.name for each in groups)}, and uses "
-            "no group's effect."
-        )
+    for block in submodel.design.blocks:
+        names = listed(block.names)
+        note += f" The equation is for new groups of {names}, and uses no group's effect."
     return [note]
 
 
 def equation_draws(reference: Reference, point: ParameterDraws, columns: Ints) -> ReferenceDraws:
     """Apply an equation on these columns to the reference's rows, with no effect of any group."""
-    of_groups = ParameterDraws(point.slopes, reference.draws.named).of_groups
-    zeros = {name: np.zeros_like(values[:1]) for name, values in of_groups.items()}
+    of_blocks = ParameterDraws(point.slopes, reference.draws.named).of_blocks
+    zeros = {name: np.zeros_like(values[:1]) for name, values in of_blocks.items()}
     draws = reference.draws_of(replace(point, named={**point.named, **zeros}), columns)
-    return draws.filled_as_new(True)
+    return draws.filled_as(())
 
 
 def refuse_gaps(role: str, submodel: Submodel, table: pd.DataFrame) -> None:

@@ -85,7 +85,10 @@ def _validated(
 
 
 def stand_in_refits(
-    subjects: Sequence[Subject], as_new: Sequence[Bools], rng: np.random.Generator, n_jobs: int
+    subjects: Sequence[Subject],
+    as_new: Sequence[Sequence[Bools]],
+    rng: np.random.Generator,
+    n_jobs: int,
 ) -> tuple[list[Scores], list[Bools]]:
     """Score all rows under random changes of their weights, as large as a fold's absence.
 

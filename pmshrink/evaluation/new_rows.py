@@ -24,7 +24,6 @@ from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
 from pmshrink.selection.submodels import Origin
 from pmshrink.submodel import Submodel
-from pmshrink.validation.group_notes import group_notes
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
 
@@ -97,10 +96,10 @@ class NewRows:
                 notes += equation_notes(role, model)
                 model = model.exported()
             profiles.append(Profile.of(model))
-            obs = model.with_groups(table, obs)
-            if (codes := obs.groups) is not None:
-                shares = self.weights.values @ (codes < 0) / self.weights.values.sum()
-                notes += [x for x in group_notes(model.design.groups, shares) if x not in notes]
+            obs = model.design.read_blocks(table, obs)
+            for block in obs.blocks:
+                shares = np.average(block.is_new, 0, self.weights.values)
+                notes += [note for note in block.score_notes(shares) if note not in notes]
             named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
             for rows, eta in model.linear_predictor(table, obs):
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)

@@ -39,7 +39,7 @@ class Profile(NamedTuple):
     #: One value for each of the family's parameters.
     named: Named
     has_terms: bool
-    has_groups: bool
+    has_blocks: bool
 
     @classmethod
     def of(cls, model: Estimates | Reference) -> "Profile":
@@ -49,11 +49,11 @@ class Profile(NamedTuple):
                 outcome,
                 typical(outcome.family, draws.named, len(draws)),
                 True,
-                bool(model.dataset.design.groups),
+                bool(model.dataset.design.blocks),
             )
         named = typical(model.family, model.parameters.named, len(model.parameters))
-        has_groups = bool(model.design.groups)
-        return cls(model.outcome, named, has_groups or bool(model.design.terms), has_groups)
+        has_blocks = bool(model.design.blocks)
+        return cls(model.outcome, named, has_blocks or bool(model.design.terms), has_blocks)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """A model under cross-validation: how to make it again, and score the training rows with it."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,7 +10,6 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD, add_known_effects, add_new_effects
 from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_with_gaps
 from pmshrink.families import Family
 from pmshrink.fit import Fit
@@ -58,11 +58,7 @@ class Recipe(NamedTuple):
 
     def rows_of(self, reference: Reference) -> Dataset:
         """Give the reference's rows as the model reads them: an equation knows of no groups."""
-        rows = reference.dataset
-        if not self.exported:
-            return rows
-        design, obs = replace(rows.design, groups=()), replace(rows.obs, groups=None)
-        return replace(rows, design=design, obs=obs)
+        return reference.dataset.without_blocks() if self.exported else reference.dataset
 
 
 class Subject:
@@ -152,23 +148,22 @@ def score_draws(dataset: Dataset, draws: ReferenceDraws, rows: Ints) -> Scores:
     return score_rows(dataset, rows, lambda at: draws.by_row(rows=at), draws.named, equal)
 
 
-def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Bools) -> Scores:
+def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Bools]) -> Scores:
     """Score every row with some of the draws, for the question that the held-out scores answer.
 
-    Where `as_new` (rows x group terms), a row's group counts as new even if the draws know it.
+    Where `as_new` (rows x terms for each block), a level counts as new even if the draws know it.
     """
-    which, codes = draws.thinned(DRAWS_FOR_ALL_ROWS), dataset.obs.groups
-    named, forgotten = draws.named_of(which), None
-    if codes is not None and as_new.any():
-        forgotten, draws = np.where(as_new, codes, -1), draws.filled_as_new(as_new)
-        dataset = replace(dataset, obs=replace(dataset.obs, groups=np.where(as_new, -1, codes)))
+    which, known = draws.thinned(DRAWS_FOR_ALL_ROWS), dataset.obs.blocks
+    scored = tuple(block.as_new(new) for block, new in zip(known, as_new, strict=True))
+    dataset = replace(dataset, obs=replace(dataset.obs, blocks=scored))
+    named, draws = draws.named_of(which), draws.filled_as(scored)
+    changed = [(old, new) for old, new in zip(known, scored, strict=True) if new.is_new.any()]
 
     def eta(rows: Ints) -> Floats:
         values = draws.by_draw(which, rows)
-        if forgotten is not None:
-            values = values.copy()
-            add_known_effects(values, forgotten[rows], {GROUP_EFFECTS: -named[GROUP_EFFECTS]})
-            add_new_effects(values, np.where(forgotten[rows] < 0, 0, -1), named[GROUP_SD])
+        for old, new in changed:
+            old.take(rows).add_to(added := np.zeros_like(values), named)
+            new.take(rows).add_to(values := values - added, named)
         return values.swapaxes(0, 1)
 
     return score_rows(

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.blocks import SparseBlock
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,8 +21,8 @@ class Observations:
     offset: Floats
     trials: Floats
     time: Floats | None = None
-    #: Rows x group terms: each row's level, as `data/groups.py` numbers them.
-    groups: Ints | None = None
+    #: The rows' sparse blocks. Like the offset, they go wherever the rows go.
+    blocks: tuple[SparseBlock, ...] = ()
 
     @classmethod
     def of(
@@ -45,8 +46,13 @@ class Observations:
 
     @property
     def arrays(self) -> dict[str, Any]:
-        """The fields that are present, by name."""
-        return {name: values for name, values in vars(self).items() if values is not None}
+        """The arrays that are present, by name."""
+        return {name: x for name, x in vars(self).items() if x is not None and name != "blocks"}
+
+    @property
+    def groups(self) -> Ints | None:
+        """The codes of `blocks`, until the projection and imputation read those."""
+        return self.blocks[0].codes if self.blocks else None
 
     @property
     def times(self) -> Floats:
@@ -70,7 +76,8 @@ class Observations:
         return float(self.weights @ self.y / self.mass.sum())
 
     def take(self, rows: Ints | slice) -> Self:
-        return type(self)(**{name: values[rows] for name, values in self.arrays.items()})
+        arrays = {name: values[rows] for name, values in self.arrays.items()}
+        return type(self)(**arrays, blocks=tuple(block.take(rows) for block in self.blocks))
 
     def for_draws(self, rows: Ints | slice = slice(None)) -> Self:
         """These rows, shaped to broadcast against rows x draws."""

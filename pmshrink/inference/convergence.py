@@ -10,14 +10,15 @@ from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
 
 MAX_RHAT, MIN_ESS = 1.02, 400
 REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.05, 100
 _FEWEST_DRAWS = 4
-_MOST_EFFECTS = 200  # of many groups', an even spread is judged. They mix faster than their SD.
+# Of a sparse block's effects, only this many are judged: they mix faster than their SD.
+_MOST_EFFECTS = 200
 
 
 class SamplingWarning(UserWarning):
@@ -83,14 +84,15 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         draws = posterior.parameters
         # A sampler's vectors average 0, so one of a single entry never moves.
         own = {name: x for name, x in draws.of_family.items() if x.shape[1:] != (1,)}
-        own |= {GROUP_SD: draws.named[GROUP_SD]} if draws.of_groups else {}
+        own |= draws.block_scales
         intercept = draws.intercept if draws.intercept.shape[1] > 1 else draws.intercept[:, 0]
         scalars = scalars_of({"the intercept": intercept, **own})
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
         many = {"a coefficient": posterior.reported()}
-        if draws.of_groups:
-            effects = posterior.by_chain(draws.named[GROUP_EFFECTS].reshape(len(draws), -1))
-            many["a group's effect"] = effects[..., :: -(-effects.shape[2] // _MOST_EFFECTS)]
+        for name, effects in draws.block_effects.items():
+            effects = posterior.by_chain(effects.reshape(len(draws), -1))
+            step = -(-effects.shape[2] // _MOST_EFFECTS)
+            many[f"a {BLOCK_EFFECTS[name]}'s effect"] = effects[..., ::step]
         judged = np.stack(list(named.values()), axis=-1), *many.values()
         found = [mixing_in(posterior, values, n_jobs) for values in judged]
         names = [*named, *(name for name, values in many.items() for _ in range(values.shape[2]))]

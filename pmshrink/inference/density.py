@@ -18,7 +18,7 @@ from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
 from pmshrink._base.arrays import Floats, blocks
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_PARAMETERS, GROUP_SD
+from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.inference.graph import GraphInputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
@@ -58,7 +58,8 @@ class Program:
         self.function = _compile_density(model.logp(), values, data)
 
         named = {INTERCEPT: added.intercept, **added.named}
-        named |= {name: added.groups[name] for name in GROUP_PARAMETERS if added.groups}
+        for block in problem.obs.blocks:
+            named |= {name: added.of_blocks[name] for name in block.shapes(())}
         self.named, self.reported = list(named), list(added.prior.reported)
         outputs = [added.unpenalized, added.prior.coefficients, pt.as_tensor(added.prior.scale)]
         outputs += [*named.values(), *added.prior.reported.values()]
@@ -159,8 +160,8 @@ class Density:
         slopes = centred(slopes.reshape(draws, count, self.problem.X.shape[1]).mT)
         variances = variances.reshape(draws, count, variances.shape[1] // count).sum(axis=1)
         named[INTERCEPT] = centred(named[INTERCEPT].reshape(draws, count))
-        if GROUP_EFFECTS in named:
-            named[GROUP_EFFECTS] = centred(np.atleast_3d(named[GROUP_EFFECTS]))
+        for name in named.keys() & BLOCK_EFFECTS:
+            named[name] = centred(np.atleast_3d(named[name]))
         return Posterior(
             parameters=ParameterDraws(slopes, named),
             variances=variances.reshape(*shape, variances.shape[1]),
@@ -177,11 +178,10 @@ class Density:
         slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
         typical = {INTERCEPT: self.problem.intercept_mean} | family.guessed(1.0)
-        sizes = self.problem.group_sizes
-        typical |= {GROUP_EFFECTS: np.empty((sum(sizes), *family.axis.shape)), GROUP_SD: sizes}
-        named = {
-            name: np.empty((len(flat), *np.shape(typical[name]))) for name in self.program.named
-        }
+        shapes = {name: np.shape(value) for name, value in typical.items()}
+        for each in self.problem.obs.blocks:
+            shapes |= each.shapes(family.axis.shape)
+        named = {name: np.empty((len(flat), *shapes[name])) for name in self.program.named}
         reported = {name: np.empty(len(flat)) for name in self.program.reported}
         for block in blocks(len(flat), self.size):
             values = [
@@ -190,9 +190,9 @@ class Density:
             ]
             plain, shrunk, scale, *scalars = self.program.transform(values, self._data)
             slopes[block, ~penalized], slopes[block, penalized] = plain, shrunk
-            if penalized.any():
+            for dense in self.problem.shrunk:
                 scale = scale if scale.ndim == 2 else scale[..., None]
-                variances[block] = self.problem.prior.variances(scale, shrunk, rng)
+                variances[block] = dense.prior.variances(scale, shrunk, rng)
             for draws, found in zip([*named.values(), *reported.values()], scalars, strict=True):
                 draws[block] = found
         return slopes, variances, named, reported

@@ -14,16 +14,9 @@ import pymc as pm
 import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.families import Named, Observations
-from pmshrink.inference.group_graph import (
-    GROUP_DIMS,
-    add_groups,
-    effects_by_row,
-    group_data,
-    group_starts,
-)
-from pmshrink.inference.group_guess import guess_groups
+from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import pilot_fit
 from pmshrink.inference.problem import Problem
@@ -63,8 +56,8 @@ class Variables(NamedTuple):
     prior: PriorVariables
     #: The family's parameters.
     named: Named
-    #: What `add_groups` returns, if there are group terms.
-    groups: Named
+    #: The sparse blocks' variables.
+    of_blocks: dict[str, Any]
 
     def coefficients(self) -> Any:
         """The intercept, the unpenalized slopes and the penalized ones (x linear predictors)."""
@@ -82,14 +75,15 @@ class Variables(NamedTuple):
             "unpenalized": self.unpenalized,
             "penalized" if direct else "scaled": self.prior.effects,
             **self.named,
-            **{name: x for name, x in self.groups.items() if name != GROUP_EFFECTS},
+            **{name: x for name, x in self.of_blocks.items() if name not in BLOCK_EFFECTS},
         }
 
 
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     """Equal for problems that have the same graph."""
-    prior = problem.prior.structure if problem.penalized.any() else None
-    return type(problem.family), prior, parameterization.split_tails, bool(problem.group_sizes)
+    priors = tuple(block.prior.structure for block in problem.shrunk)
+    kinds = tuple(type(block) for block in problem.obs.blocks)
+    return type(problem.family), priors, kinds, parameterization.split_tails
 
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
@@ -103,12 +97,14 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     estimates = np.array([pilot.estimate for pilot in pilots])
     precisions = np.array([pilot.information for pilot in pilots])
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
-    if problem.group_sizes:
-        # The pilot fit takes the groups' differences for noise.
-        guess = guess_groups(problem)
-        precisions[:] = guess.weights @ matrix**2 * guess.information_left(matrix)
+    graphs, named = block_graphs(problem), pilots[0].named
+    for graph in graphs:  # the pilot fit takes the differences between levels for noise
+        precisions[:] = graph.guess.weights @ matrix**2 * graph.guess.information_left(matrix)
+        named = graph.guess.named
+    constants: dict[str, float] = {}
+    for block in problem.shrunk:
+        constants |= block.prior.constants(block.size, obs.mass.sum())
     information = precisions[:, shrunk].ravel() * parameterization.centring
-    constants = problem.prior.constants(len(shrunk), obs.mass.sum()) if len(shrunk) else {}
     own, order = family.graph_data(obs), np.concatenate([[0], plain, shrunk])
     data: dict[str, Any] = {
         "matrix": matrix.take(order, axis=1),
@@ -137,12 +133,11 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         "scaled": Guess(estimates[:, shrunk].ravel() * np.sqrt(information), 1.0),
     }
     for each in family.parameters:
-        fitted = guess_groups(problem) if problem.group_sizes else pilots[0]
-        guesses[each.name] = Guess(each.unconstrained(fitted.named[each.name]), 0.5)
-    if problem.group_sizes:
-        data, dims = data | group_data(problem, order), dims | GROUP_DIMS
+        guesses[each.name] = Guess(each.unconstrained(named[each.name]), 0.5)
+    for graph in graphs:
+        data, dims = data | graph.data(order), dims | graph.dims
         changes = estimates - np.outer(problem.intercept_mean, order == 0)
-        guesses |= {name: Guess(*x) for name, x in group_starts(problem, changes).items()}
+        guesses |= {name: Guess(*x) for name, x in graph.starts(changes).items()}
     return GraphInputs(
         data={name: np.asarray(value, float) for name, value in data.items()},
         constants={name: np.asarray(constants[name], float) for name in sorted(constants)},
@@ -159,9 +154,8 @@ def _pins(problem: Problem, information: Floats) -> dict[str, Any]:
     changes none of them. It makes a flat prior proper, and spares a sampler a long thin ridge.
     """
     free, variance = 1 + np.sum(~problem.penalized), problem.unpenalized_sd**2
-    pins = np.where(
-        (np.arange(len(information)) < free) | ~np.bool(problem.prior.is_proper), information, 0
-    )
+    pins = information.copy()
+    pins[free:] *= not all(block.prior.is_proper for block in problem.shrunk)
     # What keeps the whole prior a density.
     constant = np.log1p(pins[:free] * variance / problem.family.predictors).sum() / 2
     return {"pins": pins, "pins_constant": constant}
@@ -186,8 +180,8 @@ def build_graph(
             pin_class_means(coefficients, data)
         else:
             eta += obs.offset
-        if added.groups:
-            eta += effects_by_row(added.groups[GROUP_EFFECTS], obs.groups)
+        for graph in block_graphs(problem):
+            eta += graph.by_row(data, added.of_blocks)
         kernel = problem.family.log_kernel(obs, eta, {**data, **added.named})
         pm.Potential("likelihood", (obs.weights * kernel).sum() + data["constant"])
     return model, added
@@ -223,12 +217,13 @@ def add_variables(
             label("unpenalized"), 0.0, data["unpenalized_sd"], dims="unpenalized_column"
         )
     named = {p.name: p.add_prior(label(p.name), data) for p in family.parameters}
-    if problem.penalized.any():
+    if problem.shrunk:
+        (block,) = problem.shrunk  # more would each need their own names and dims
         noise = pt.sqrt(family.noise_variance(data["noise_statistic"], named))
         dims, split = ("penalized_column",), parameterization.split_tails
         site = Site(label("beta"), dims, constants, noise, data["information"], split)
-        prior = site.fill(problem.prior.add_to)
+        prior = site.fill(block.prior.add_to)
     added = Variables(intercept, unpenalized, prior, named, {})
-    if not problem.group_sizes:
-        return added
-    return added._replace(groups=add_groups(data, added.coefficients(), label(GROUP_SD)))
+    for graph in block_graphs(problem):
+        added.of_blocks.update(graph.add(data, added.coefficients(), label))
+    return added

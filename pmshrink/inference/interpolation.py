@@ -23,8 +23,7 @@ def refuse_interpolation(problem: Problem) -> None:
     # Equal rows have equal projections, and others all but never do.
     projection = np.einsum("ij,j->i", X, np.random.default_rng(0).normal(size=len(sizes)) / sizes)
     _, first, copy_of = np.unique(projection, return_index=True, return_inverse=True)
-    p = int(problem.penalized.sum())
-    slack = problem.prior.noise_power(min(p, len(first) - 1)) if p else 0
+    slack = sum(each.prior.noise_power(min(each.size, len(first) - 1)) for each in problem.shrunk)
     if len(first) > most or n - len(first) - slack < 1 - _EXACT:
         return
     rows = np.column_stack([np.ones(len(first)), X[first] / sizes])

@@ -42,7 +42,7 @@ class _Rival(NamedTuple):
 
 def starting_modes(problem: Problem, chains: int) -> list[Mode]:
     """The modes that may hold the posterior's mass, for chains to share; none if any start does."""
-    if not problem.penalized.any():
+    if not problem.shrunk:
         return []
     found = [_modes(each) for each in problem.by_predictor()]
     none = [Mode(np.zeros(problem.penalized.sum()), 0.0)]
@@ -99,8 +99,8 @@ def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Poster
 
 
 def _cost(problem: Problem, effects: Floats, noise: float) -> Floats:
-    p, n = int(problem.penalized.sum()), float(problem.obs.mass.sum())
-    return problem.prior.widening_cost(effects, p, n, noise)
+    (block,) = problem.shrunk
+    return block.prior.widening_cost(effects, block.size, float(problem.obs.mass.sum()), noise)
 
 
 def _rival(
@@ -122,7 +122,7 @@ def _rival(
         # Each coefficient pays for the room that its prior gives it, and for being picked.
         room = np.log1p(sizes**2 * information)[used & penalized].sum() / 2
         picking = np.sum(used & penalized) * np.log(penalized.sum()) * (used is not allowed)
-        if not problem.prior.has_local_scales:
+        if not any(block.prior.has_local_scales for block in problem.shrunk):
             precision = np.maximum(information, errors**-2)[penalized]
             shared = np.sort(np.log1p(scale**2 * precision))[-len(problem.X) :].sum() / 2
             room = max(room, shared)
@@ -136,7 +136,7 @@ def _rival(
 
 def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
     """The log-likelihood with these columns, and each column's estimate and precision."""
-    part = replace(problem, X=problem.X[:, used], penalized=problem.penalized[used])
+    part = problem.restricted(used)
     matrix, obs = part.family.condensed(part.X, part.obs)
     pilot = pilot_fit(part, matrix, obs)
     eta = matrix @ pilot.estimate + obs.offset

@@ -1,16 +1,35 @@
 """What a sampler is given, and what it returns. Both are on the standardized scale."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints, times_matrix
+from pmshrink.blocks import Block
 from pmshrink.families import Family, Observations
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
+
+
+@dataclass(frozen=True, eq=False)
+class DenseBlock(Block):
+    """Columns of a problem's matrix that share a prior and its `tau`. A selection searches them."""
+
+    columns: Ints
+    prior: Prior
+
+    @property
+    def size(self) -> int:
+        return len(self.columns)
+
+
+def dense_blocks(penalized: Bools, prior: Prior) -> tuple[DenseBlock, ...]:
+    """Put all penalized columns in one block. Without any, there is no block and no prior."""
+    return (DenseBlock(np.flatnonzero(penalized), prior),) if penalized.any() else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,26 +38,43 @@ class Problem:
 
     #: Rows x columns, centred by `obs.mass`, without an intercept column.
     X: Floats
-    penalized: Bools
+    #: The blocks of `X`. Its other columns are unpenalized, and go with the intercept.
+    shrunk: tuple[DenseBlock, ...]
     obs: Observations
     family: Family
-    prior: Prior
     #: The intercept is Normal(intercept_mean, unpenalized_sd), for each linear predictor.
     intercept_mean: Any
     #: Unpenalized coefficients are Normal(0, unpenalized_sd).
     unpenalized_sd: float
-    #: A `sigma` is half-t(3, sigma_scale).
+    #: A `sigma`, and each SD of a sparse block, is half-t(3, sigma_scale).
     sigma_scale: float
     #: Added to a log-likelihood of `obs`, this gives that of the outcome in the user's units.
     log_jacobian: float = 0.0
     #: Columns x the combinations of their coefficients that are reported, if not each by itself.
     contrasts: sparse.csr_array | None = None
-    #: Each group term's number of levels. Its effects are Normal(0, half-t(3, sigma_scale)).
-    group_sizes: tuple[int, ...] = ()
+
+    @cached_property
+    def penalized(self) -> Bools:
+        """Which columns of `X` are in a block."""
+        marks = np.zeros(self.X.shape[1], bool)
+        for block in self.shrunk:
+            marks[block.columns] = True
+        return marks
+
+    @property
+    def levels(self) -> int:
+        """The number of columns in the sparse blocks."""
+        return sum(block.size for block in self.obs.blocks)
 
     @property
     def noise_statistic(self) -> float:
         return self.family.noise_statistic(self.obs)
+
+    def restricted(self, used: Bools) -> Self:
+        """Keep only the `used` columns of `X`."""
+        kept = np.flatnonzero(used)
+        shrunk = [dense_blocks(np.isin(kept, block.columns), block.prior) for block in self.shrunk]
+        return replace(self, X=self.X[:, used], shrunk=sum(shrunk, ()))
 
     def by_predictor(self) -> list["Problem"]:
         """For each linear predictor, a problem that is roughly its own: for a first guess."""

@@ -22,7 +22,7 @@ from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import sampler
 from pmshrink.inference.pooling import sample_imputations
 from pmshrink.inference.prior_columns import PriorColumns
-from pmshrink.inference.problem import Posterior, Problem, Settings
+from pmshrink.inference.problem import Posterior, Problem, Settings, dense_blocks
 from pmshrink.inference.units import Units
 from pmshrink.priors import Prior, RegularizedHorseshoe
 from pmshrink.results.draws import ParameterDraws
@@ -79,7 +79,7 @@ class Specification:
         """The draws behind `fit`, on the standardized scale and without warnings."""
         run = sampler(method, options)
         draws = settings.draws * settings.chains
-        columns = (len(self.penalized) + sum(self.problem.group_sizes)) * self.family.predictors
+        columns = (len(self.penalized) + self.problem.levels) * self.family.predictors
         # Coefficients and their variances, then the coefficients twice on the way to user's units.
         require_memory(
             4 * draws * (columns + 1) + 2 * self.dataset.X.size,
@@ -134,7 +134,7 @@ class Specification:
         intercept, named = self.family.levelled(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
         named = self.family.rescaled(named, units.outcome)
-        named |= {name: units.outcome * values for name, values in draws.of_groups.items()}
+        named |= {name: units.outcome * values for name, values in draws.of_blocks.items()}
         return ParameterDraws.of(coefficients, named).reported(self.family)
 
     @property
@@ -180,20 +180,18 @@ class Specification:
         obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
         problem = Problem(
             X=units.scaled_matrix(self.evenly_filled.X, rows),
-            penalized=self.prior_columns.penalized,
+            shrunk=dense_blocks(self.prior_columns.penalized, self.prior),
             obs=obs,
             family=self.family,
-            prior=self.prior,
             intercept_mean=self.family.null_intercept(obs),
             unpenalized_sd=self.unpenalized_scale * spread,
             sigma_scale=self.sigma_scale * spread,
             log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
             contrasts=self.prior_columns.identified,
-            group_sizes=tuple(len(each.levels) for each in self.dataset.design.groups),
         )
-        if problem.penalized.any():
-            names = self.prior_columns.names[problem.penalized].tolist()
-            self.prior.check_proper(problem.X, problem.penalized, obs, self.family, names)
+        for block in problem.shrunk:
+            names = self.prior_columns.names[block.columns].tolist()
+            block.prior.check_proper(problem.X, block.columns, obs, self.family, names)
         return problem
 
     def __getstate__(self) -> dict[str, Any]:

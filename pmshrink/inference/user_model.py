@@ -5,11 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pymc as pm
 
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import level_names
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family
+from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
-from pmshrink.inference.group_graph import effects_by_row
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
 
@@ -26,14 +25,14 @@ def user_model(model: Specification) -> pm.Model:
         "unpenalized_column": _by_class(model.prior_columns.names[~problem.penalized], family),
         "penalized_column": _by_class(model.prior_columns.names[problem.penalized], family),
         "class": family.classes,
-        "group": level_names(dataset.design.groups),
-        "group_term": [each.name for each in dataset.design.groups],
     }
+    for block in problem.obs.blocks:
+        coords |= block.coordinates
     rename = {"intercept": "intercept_standardized", "unpenalized": "unpenalized_standardized"}
     if model.standardize:
         rename["beta"] = "beta_standardized"
         scaled = [each.name for each in family.parameters if each.in_outcome_units]
-        rename |= {name: f"{name}_standardized" for name in [*scaled, GROUP_SD]}
+        rename |= {name: f"{name}_standardized" for name in [*scaled, *BLOCK_SCALES]}
     parameterization = PARAMETERIZATIONS["blended"]
     inputs = graph_inputs(problem, parameterization)
     coords |= {dim: np.arange(size) for dim, size in inputs.lengths.items() if dim not in coords}
@@ -60,14 +59,15 @@ def user_model(model: Specification) -> pm.Model:
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
-        if added.groups:
-            effects = family.axis.centred(units.outcome * added.groups[GROUP_EFFECTS])
-            effects = pm.Deterministic(GROUP_EFFECTS, effects, dims=("group", *dims))
-            if model.standardize:
-                pm.Deterministic(
-                    GROUP_SD, units.outcome * added.groups[GROUP_SD], dims="group_term"
-                )
-            eta += effects_by_row(effects, obs.groups)
+        of_blocks = {}
+        for name, x in added.of_blocks.items():
+            if name in BLOCK_EFFECTS:
+                effects = family.axis.centred(units.outcome * x)
+                of_blocks[name] = pm.Deterministic(name, effects, dims=(BLOCK_EFFECTS[name], *dims))
+            elif name in BLOCK_SCALES and model.standardize:
+                pm.Deterministic(name, units.outcome * x, dims=BLOCK_SCALES[name])
+        for graph in block_graphs(problem):
+            eta += graph.by_row(inputs.data, of_blocks)
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
         # The outcome must depend on the named variables, or pm.do would pass them by.

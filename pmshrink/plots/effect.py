@@ -284,7 +284,7 @@ def _describe(
     notes = [shown_setting(held, names)] if held else []
     if scale.name != "ratio":
         notes += [f"offset {offset or 0:g}"] * outcome.has_offset
-        notes += ["an average group"] * bool(model.design.groups)
+        notes += ["an average group"] * bool(model.design.blocks)
     if len(axes) == 1:
         axes[0].set_ylabel(f"{what} ({level})", **LITERAL)
     else:

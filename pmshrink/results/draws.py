@@ -7,13 +7,7 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, times_matrix
-from pmshrink.data.group_effects import (
-    GROUP_EFFECTS,
-    GROUP_PARAMETERS,
-    GROUP_SD,
-    add_known_effects,
-    add_new_effects,
-)
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family, Observations
 
 INTERCEPT = "Intercept"
@@ -25,7 +19,7 @@ class ParameterDraws:
 
     #: Draws x columns x predictors.
     slopes: Floats
-    #: The intercept (draws x predictors), the family's parameters and any groups'. Where a family
+    #: The intercept (draws x predictors), the family's parameters and the blocks'. Where a family
     #: reports no intercept, it only centres the linear predictor.
     named: Mapping[str, Floats]
 
@@ -48,16 +42,25 @@ class ParameterDraws:
 
     @property
     def of_family(self) -> dict[str, Floats]:
-        others = INTERCEPT, *GROUP_PARAMETERS
+        others = INTERCEPT, *BLOCK_EFFECTS, *BLOCK_SCALES
         return {name: values for name, values in self.named.items() if name not in others}
 
     @property
-    def of_groups(self) -> dict[str, Floats]:
-        return {name: self.named[name] for name in GROUP_PARAMETERS if name in self.named}
+    def block_effects(self) -> dict[str, Floats]:
+        return {name: self.named[name] for name in BLOCK_EFFECTS if name in self.named}
+
+    @property
+    def block_scales(self) -> dict[str, Floats]:
+        return {name: self.named[name] for name in BLOCK_SCALES if name in self.named}
+
+    @property
+    def of_blocks(self) -> dict[str, Floats]:
+        """The parameters of the sparse blocks."""
+        return self.block_effects | self.block_scales
 
     @property
     def has_known_groups(self) -> bool:
-        return GROUP_EFFECTS in self.named and self.named[GROUP_EFFECTS].size > 0
+        return any(effects.size for effects in self.block_effects.values())
 
     @property
     def single_numbers(self) -> dict[str, Floats]:
@@ -74,7 +77,7 @@ class ParameterDraws:
         """The linear predictor, as rows x draws x predictors.
 
         `by_draw` keeps each draw's values together in memory, as a search reads them. `apart`
-        is for `add_new_effects`.
+        is for `SparseBlock.add_new`.
         """
         draws, columns, predictors = self.slopes.shape
         if by_draw:
@@ -84,9 +87,8 @@ class ParameterDraws:
             eta = eta.reshape(len(X), draws, predictors)
         eta += self.intercept
         eta += obs.offset[:, None, None]
-        if obs.groups is not None:
-            add_known_effects(eta.swapaxes(0, 1), obs.groups, self.named)
-            add_new_effects(eta.swapaxes(0, 1), obs.groups, self.named[GROUP_SD], apart=apart)
+        for block in obs.blocks:
+            block.add_to(eta.swapaxes(0, 1), self.named, apart=apart)
         return eta
 
     def coefficients(self, columns: Ints | slice = slice(None)) -> Floats:
@@ -96,7 +98,7 @@ class ParameterDraws:
     def reported(self, family: Family) -> Self:
         """As results hold them: an ordinal model's intercept goes into its cutpoints."""
         intercept, named = family.reported(self.intercept, self.of_family)
-        return type(self)(self.slopes, {INTERCEPT: intercept, **named, **self.of_groups})
+        return type(self)(self.slopes, {INTERCEPT: intercept, **named, **self.of_blocks})
 
     def anchored(self, family: Family) -> Self:
         """The same model, with a linear predictor that the data pin down."""
@@ -105,15 +107,13 @@ class ParameterDraws:
         return type(self)(self.slopes, {**self.named, INTERCEPT: intercept, **named})
 
     def for_predicting(self, family: Family) -> Self:
-        """Fix each group SD at its median, if the outcome is a count.
+        """Fix the blocks' SDs at their medians, if the outcome is a count.
 
         Over the SD's long tail a new group's mean count is infinite, and one draw would rule.
         """
-        if GROUP_SD not in self.named or family.mean_range != (0, np.inf):
-            return self
-        sds = self.named[GROUP_SD]
-        typical = np.broadcast_to(np.median(sds, axis=0), sds.shape)
-        return replace(self, named={**self.named, GROUP_SD: typical})
+        scales = self.block_scales if family.mean_range == (0, np.inf) else {}
+        typical = {k: np.broadcast_to(np.median(x, axis=0), x.shape) for k, x in scales.items()}
+        return replace(self, named={**self.named, **typical})
 
     def take(self, draws: Ints | slice) -> Self:
         return self.mapped(lambda values: values[draws])

@@ -265,8 +265,8 @@ class Estimates(VariableEffects, CopiedWhole):
         shown = self.parameters.single_numbers
         if isinstance(self.family, Ordinal):
             shown |= {f"cutpoint {name}": x.to_numpy() for name, x in self.cutpoints.items()}
-        if self.design.groups:
-            shown |= {f"SD of {name}": x.to_numpy() for name, x in self.group_sd.items()}
+        for block in self.design.blocks:
+            shown |= block.scalars(self.parameters.named)
         return shown
 
     @property

@@ -7,9 +7,7 @@ import numpy as np
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
-from pmshrink.data import Design
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import level_names
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES, Design
 from pmshrink.families import Family
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -24,8 +22,8 @@ _OWN_DIMS = {
     # Not "column": ArviZ's forest plot keeps that dimension for itself.
     "coefficients": ["coefficient", "class"],
     CUTPOINTS: ["cutpoint"],
-    GROUP_EFFECTS: ["group", "class"],
-    GROUP_SD: ["group_term"],
+    **{name: [dim, "class"] for name, dim in BLOCK_EFFECTS.items()},
+    **{name: [dim] for name, dim in BLOCK_SCALES.items()},
 }
 
 # A variable's dimensions and values, by its name.
@@ -51,10 +49,8 @@ def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str
     labels |= {dim: list(map(str, family.axis.labels)) for dim in family.axis.dims}
     if isinstance(family, Ordinal):
         labels["cutpoint"] = family.cutpoint_names
-    if design.groups:
-        labels["group_term"] = [each.name for each in design.groups]
-    if levels := level_names(design.groups):
-        labels["group"] = levels
+    for block in design.blocks:
+        labels |= block.coordinates
     return {dim: (dim, np.array(values, object)) for dim, values in labels.items()}
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from pmshrink.data.group_effects import GROUP_PARAMETERS
 from pmshrink.results.draws import ParameterDraws
 
 
@@ -22,5 +21,5 @@ class OnePoint:
     def at_the_means(cls, draws: ParameterDraws) -> Self:
         """Take the posterior means, which are right for an identity link or a single draw."""
         means = draws.mean()
-        named = {name: x for name, x in means.named.items() if name not in GROUP_PARAMETERS}
+        named = {name: x for name, x in means.named.items() if name not in means.of_blocks}
         return cls(replace(means, named=named), means if draws.has_known_groups else None)

@@ -4,7 +4,6 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from copy import copy
-from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -17,14 +16,13 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome, as_frame
 from pmshrink.data.donors import Donors
-from pmshrink.data.groups import group_codes
 from pmshrink.data.imputation.gap_model import Filling, GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.results.classes import as_labels, class_index, crossed
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.validation.new_groups import log_densities
+from pmshrink.validation.new_levels import log_densities
 
 KINDS = ("link", "mean", "outcome")
 
@@ -209,7 +207,7 @@ class Predictor(ABC):
         obs = self.outcome.read(
             table, y=y, status=status, offset=offset, trials=trials, need_y=True
         )
-        obs, densities = self.with_groups(table, obs), np.empty(len(table))
+        obs, densities = self.design.read_blocks(table, obs), np.empty(len(table))
         for rows, eta in self.linear_predictor(table, obs):
             each = log_densities(self.family, obs.take(rows), eta, self.parameters.named)
             densities[rows] = logsumexp(each, axis=1) - np.log(len(self.parameters))
@@ -264,7 +262,7 @@ class Predictor(ABC):
 
         All new groups have the same effect in a draw, unless they are wanted `apart`.
         """
-        obs, slopes, donors = self.with_groups(table, obs), self.parameters.slopes, None
+        obs, slopes, donors = self.design.read_blocks(table, obs), self.parameters.slopes, None
         # Coding a table has a cost per call, so its blocks are as large as its own size allows.
         for coded in blocks(len(table), 1 + slopes.shape[1]):
             block = table.iloc[coded]
@@ -290,24 +288,18 @@ class Predictor(ABC):
             return X, None
         inputs = Inputs.of(self.design)
         slopes = self.parameters.slopes.mean(axis=0)
-        filling = self.gap_model.filling(inputs, inputs.read(table), slopes, obs.groups)
+        filling = self.gap_model.filling(inputs, inputs.read(table), slopes, obs.blocks)
         return X + filling.change, filling
 
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's, at the coefficients' means."""
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
-        obs = self.with_groups(table, obs)
+        obs = self.design.read_blocks(table, obs)
         scores = np.empty((len(table), self.family.predictors))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
             own = obs.take(rows)
             scores[rows] = means.eta(self._matrix(table.iloc[rows], own)[0], own)[:, 0]
         return self.family.axis.dropped(scores)
-
-    def with_groups(self, table: pd.DataFrame, obs: Observations) -> Observations:
-        # With each row's levels in this model's group terms.
-        if obs.groups is not None:
-            return obs
-        return replace(obs, groups=group_codes(self.design.groups, table))
 
     def _shape_of(self, kind: str) -> tuple[int, ...]:
         """The last axis of one row's value under one draw."""

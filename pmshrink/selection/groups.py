@@ -10,9 +10,9 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
+from pmshrink.blocks import SparseBlock, indicators
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import level_indicators
 from pmshrink.families import Family, Named
 
 # Crossed terms fill in a factor among the nodes of all but the largest. Up to this many it is
@@ -28,8 +28,9 @@ class GroupSpace:
     moves.
     """
 
-    def __init__(self, starts: Ints, codes: Ints, family: Family, mass: Floats) -> None:
-        self.codes, self.mass, self._axis = codes, mass.sum(), family.axis
+    def __init__(self, block: SparseBlock, family: Family, mass: Floats) -> None:
+        starts, self.block = block.starts, block
+        self.codes, self.mass, self._axis = block.codes, mass.sum(), family.axis
         self._share = mass / self.mass
         self._terms = np.argsort(-np.diff(starts), kind="stable")
         self._starts, self.levels = starts, int(starts[-1])
@@ -94,5 +95,5 @@ class GroupSpace:
 
     @cached_property
     def _by_level(self) -> sparse.csr_array:
-        levels = level_indicators(self._places[self.codes], self.levels)
+        levels = indicators(self._places[self.codes], self.levels)
         return (levels.T * self._share).tocsr()

@@ -13,8 +13,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset, Design, Outcome
-from pmshrink.data.group_effects import GROUP_SD, add_new_effects
-from pmshrink.families import Family, Observations
+from pmshrink.families import Observations
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.clusters import cluster_targets
@@ -49,7 +48,7 @@ def one_point_draw(
 ) -> ParameterDraws:
     """Project draws of a regression on some of a dataset's columns onto a single draw.
 
-    For new groups the result holds no group effects, so score it on rows without `obs.groups`.
+    For new groups the result holds no group effects, so score it on rows without sparse blocks.
     """
     owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
     terms = list(dict.fromkeys(owners.tolist()))
@@ -74,25 +73,19 @@ def _dataset(design: Design, outcome: Outcome, X: Floats, obs: Observations) -> 
 
 
 def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
-    if rows.design.groups:
-        draws = _with_new_effects(draws, rows.family)
-        design, obs = replace(rows.design, groups=()), replace(rows.obs, groups=None)
-        rows = replace(rows, design=design, obs=obs)
-    return _projected(rows, draws)
-
-
-def _with_new_effects(draws: ParameterDraws, family: Family) -> ParameterDraws:
-    """Put into each draw's intercept the effect that `predict` gives a new group in that draw."""
-    sds, intercept = draws.for_predicting(family).named[GROUP_SD], draws.intercept[:, None].copy()
-    add_new_effects(intercept, np.full((1, sds.shape[1]), -1), sds)
-    return ParameterDraws(draws.slopes, {INTERCEPT: intercept[:, 0], **draws.of_family})
+    """Project draws whose intercepts hold the effects that `predict` gives a new level in each."""
+    named, intercept = draws.for_predicting(rows.family).named, draws.intercept[:, None].copy()
+    for block in rows.design.blocks:
+        replace(block, codes=np.full((1, len(block.names)), -1)).add_new(intercept, named)
+    draws = ParameterDraws(draws.slopes, {INTERCEPT: intercept[:, 0], **draws.of_family})
+    return _projected(rows.without_blocks(), draws)
 
 
 def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
-    sds = draws.named[GROUP_SD]
-    loose = {**draws.named, GROUP_SD: np.full_like(sds, _LOOSE_GROUP_SD)}
-    point = _projected(rows, replace(draws, named=loose))
-    return replace(point, named={**point.named, GROUP_SD: np.median(sds, axis=0, keepdims=True)})
+    loose = {name: np.full_like(x, _LOOSE_GROUP_SD) for name, x in draws.block_scales.items()}
+    point = _projected(rows, replace(draws, named={**draws.named, **loose}))
+    typical = {name: np.median(x, axis=0, keepdims=True) for name, x in draws.block_scales.items()}
+    return replace(point, named={**point.named, **typical})
 
 
 def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
@@ -108,7 +101,7 @@ def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
         pooled = {name: values[0] for name, values in targets.named.items()}
         if family.has_identity_link:
             return replace(means, named={**means.named, **pooled})
-        solver = solver_for(space, targets.means[0], pooled | means.of_groups, workers)
+        solver = solver_for(space, targets.means[0], pooled | means.of_blocks, workers)
         (fitted, _), named = solver.project(space.vectors(space.root), None, TOLERANCE)
     coefficients = space.in_user_units(space.root, solver.on_basis(fitted))
     slopes = means.slopes.copy()

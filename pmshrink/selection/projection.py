@@ -10,7 +10,6 @@ from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
-from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.search import Path
@@ -130,7 +129,7 @@ def project_path(
 
 def _joined(pieces: list[Projected]) -> Projected:
     parameters = ParameterDraws.joined([piece.parameters for piece in pieces])
-    if of_groups := parameters.of_groups:  # they are read a few levels at a time
-        effects = np.ascontiguousarray(of_groups[GROUP_EFFECTS].swapaxes(0, 1)).swapaxes(0, 1)
-        parameters = replace(parameters, named={**parameters.named, GROUP_EFFECTS: effects})
+    for name, effects in parameters.block_effects.items():  # they are read a few levels at a time
+        by_level = np.ascontiguousarray(effects.swapaxes(0, 1)).swapaxes(0, 1)
+        parameters = replace(parameters, named={**parameters.named, name: by_level})
     return Projected(pieces[0].columns, parameters, np.concatenate([piece.kl for piece in pieces]))

@@ -10,7 +10,6 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink.data.groups import level_starts
 from pmshrink.selection.options import search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Reference, reference_from
@@ -199,7 +198,8 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     count = len(reference.draws)
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)
-    family, levels = reference.dataset.family, level_starts(reference.dataset.design.groups)[-1]
+    family = reference.dataset.family
+    levels = sum(block.size for block in reference.dataset.design.blocks)
     vectors, each = (
         1 + sum(x.size for x in family.guessed(1.0).values() if x.ndim),
         family.predictors,

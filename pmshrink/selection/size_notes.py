@@ -5,7 +5,6 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import listed
-from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.results.report.figures import significant
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
@@ -76,15 +75,17 @@ def warning_notes(held_out: HeldOut) -> list[str]:
 def absorbed_notes(run: Run, size: int) -> list[str]:
     """Name a left-out term that new groups need, though known groups' effects stand in for it."""
     design = run.reference.dataset.design
-    if not design.groups:
-        return []
-    sds, notes = np.array([p.parameters.named[GROUP_SD].mean(axis=0) for p in run.projected]), []
-    for each, own in zip(design.groups, sds[size:].T, strict=True):
+    notes: list[str] = []
+    sds_by_size: dict[str, np.ndarray] = {}
+    for block in design.blocks:
+        sds = np.array([block.sds(each.parameters.named).mean(axis=0) for each in run.projected])
+        sds_by_size |= dict(zip(block.names, sds[size:].T, strict=True))
+    for term, own in sds_by_size.items():
         if own[0] > _ABSORBED * own[-1]:
             name = design.terms[run.path[size + np.diff(own).argmin()]].name
             notes.append(
                 f"The suggested size leaves out {name!r}, which explains part of how the groups of "
-                f"{each.name!r} differ: their SD is {significant(own[0], 2)} at that size, and "
+                f"{term!r} differ: their SD is {significant(own[0], 2)} at that size, and "
                 f"{significant(own[-1], 2)} at the last. A known group's effect stands in for it, "
                 "but a new group needs it."
             )

@@ -10,7 +10,6 @@ import numpy as np
 from pmshrink import _proj
 from pmshrink._base.arrays import ALL, Floats, Ints, Pick, times_matrix
 from pmshrink.data import Dataset, Scaling
-from pmshrink.data.groups import level_starts
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
@@ -54,9 +53,8 @@ class TermSpace:
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
         self.groups = None
-        if (codes := dataset.obs.groups) is not None:
-            starts = level_starts(self.design.groups)
-            self.groups = GroupSpace(starts, codes[self.rows], self.family, mass)
+        for block in dataset.obs.blocks:
+            self.groups = GroupSpace(block.take(self.rows), self.family, mass)
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import Grouping, level_starts
+from pmshrink.blocks import SparseBlock
+from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_variables
@@ -23,7 +23,7 @@ def write_draws(draws: ParameterDraws, chains: int, writer: Writer, *, shown: bo
 def read_draws(
     stored: Json,
     family: Family,
-    groups: Sequence[Grouping],
+    blocks: Sequence[SparseBlock],
     shape: tuple[int, int],
     columns: int,
     reader: Reader,
@@ -42,9 +42,9 @@ def read_draws(
 
     named = {INTERCEPT: by_predictor(INTERCEPT)}
     named |= {name: read(name, *np.shape(x)) for name, x in family.guessed(1.0).items()}
-    if groups:
-        named[GROUP_EFFECTS] = by_predictor(GROUP_EFFECTS, int(level_starts(groups)[-1]))
-        named[GROUP_SD] = read(GROUP_SD, len(groups))
+    for block in blocks:
+        for name, size in block.shapes(()).items():
+            named[name] = (by_predictor if name in BLOCK_EFFECTS else read)(name, *size)
     return ParameterDraws(by_predictor("coefficients", columns), named)
 
 

@@ -76,8 +76,8 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     def read(name: str, pointer: Json, *columns: int) -> np.ndarray:
         return require_shape(name, reader.array(pointer), *shape, *columns)
 
-    units, mixed, groups = model.units, _mixed(model), model.dataset.design.groups
-    saved = read_draws(stored["draws"], model.family, groups, shape, len(model.penalized), reader)
+    units, mixed, blocks = model.units, _mixed(model), model.dataset.design.blocks
+    saved = read_draws(stored["draws"], model.family, blocks, shape, len(model.penalized), reader)
     small = read_draws(stored["standardized"], model.family, (), shape, int(mixed.sum()), reader)
     # Most standardized slopes follow from one saved slope, which spares the file a second copy
     # of its largest array.
@@ -86,10 +86,10 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     sources, factors = recipes.indices[first], units.outcome * recipes.data[first]
     slopes = (saved.slopes.mT.take(sources, axis=2) / factors).mT
     slopes[:, mixed] = small.slopes
-    of_groups = {name: values / units.outcome for name, values in saved.of_groups.items()}
+    of_blocks = {name: values / units.outcome for name, values in saved.of_blocks.items()}
     penalized = int(model.problem.penalized.sum())
     posterior = Posterior(
-        parameters=ParameterDraws(slopes, {**small.named, **of_groups}),
+        parameters=ParameterDraws(slopes, {**small.named, **of_blocks}),
         variances=read("prior variances", stored["prior_variances"], penalized),
         scales={name: read("scales", pointer) for name, pointer in stored["scales"].items()},
         stats={name: read("statistics", pointer) for name, pointer in stored["stats"].items()},

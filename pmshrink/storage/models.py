@@ -1,15 +1,15 @@
 """A `Model`'s entry in the manifest: its training rows and its prior."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
+from pmshrink._base.arrays import Ints
 from pmshrink._base.options import one_of
-from pmshrink.data import Dataset
-from pmshrink.data.groups import level_starts
+from pmshrink.data import Dataset, Design
 from pmshrink.families import Observations
 from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.model import Model
@@ -30,6 +30,8 @@ from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import require_shape
 from pmshrink.storage.format_1_rules import Format1Model
+
+_CODES = "groups"
 
 
 def _write_prior(prior: Prior, writer: Writer) -> Json:
@@ -70,26 +72,40 @@ _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape
 _ROWS = record(
     Observations,
     **dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY),
-    **dict.fromkeys(["time", "groups"], unless(None, ARRAY)),
+    time=unless(None, ARRAY),
 )
 
 
-def _checked_dataset(**fields: Any) -> Dataset:
-    """Build a loaded dataset, and refuse group codes at which a kernel would read out of bounds."""
-    dataset = Dataset(**fields)
-    codes, starts = dataset.obs.groups, level_starts(dataset.design.groups)
-    codes = np.empty((len(dataset.obs), 0), np.intp) if codes is None else codes
-    require_shape("rows' groups", codes, len(dataset.obs), len(starts) - 1)
-    if codes.dtype.kind != "i" or ((codes < starts[:-1]) | (codes >= starts[1:])).any():
-        raise ValueError("Its rows have groups that its design lacks.")
-    return dataset
+def _write_rows(obs: Observations, writer: Writer) -> Json:
+    """Write the rows' arrays. A file has one entry for the codes of a sparse block."""
+    stored = _ROWS.write(obs, writer)
+    for block in obs.blocks:
+        stored[_CODES] = writer.keep(block.codes)
+    return stored
+
+
+def _read_rows(stored: Json, reader: Reader) -> tuple[Observations, Ints]:
+    obs = _ROWS.read(stored, reader)
+    return obs, reader.array(stored[_CODES]) if _CODES in stored else np.empty((len(obs), 0), int)
+
+
+def _checked_dataset(design: Design, obs: tuple[Observations, Ints], **fields: Any) -> Dataset:
+    """Join the stored codes to the design's blocks. They are checked, as kernels index by them."""
+    rows, codes = obs
+    require_shape("rows' groups", codes, len(rows), sum(len(x.names) for x in design.blocks))
+    for block in design.blocks:
+        starts = block.starts
+        if codes.dtype.kind != "i" or ((codes < starts[:-1]) | (codes >= starts[1:])).any():
+            raise ValueError("Its rows have groups that its design lacks.")
+        rows = replace(rows, blocks=(replace(block, codes=codes),))
+    return Dataset(design=design, obs=rows, **fields)
 
 
 DATASET = record(
     _checked_dataset,
     design=DESIGN,
     outcome=OUTCOME,
-    obs=_ROWS,
+    obs=Codec(_write_rows, _read_rows),
     X=ARRAY,
     kept=ARRAY,
     n_given=PLAIN,

@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.donors import even_normals
-from pmshrink.data.groups import level_starts
+from pmshrink._base.normals import even_normals
 from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
 from pmshrink.handover.points.rows import SIMULATED_ROWS, simulated_table
@@ -20,17 +19,17 @@ _ROWS_PER_LEVEL = 4
 def simulated_one_point(submodel: Submodel) -> OnePoint:
     """Match the submodel's predictions on simulated rows, with no offset and no censoring."""
     design, family, rng = submodel.design, submodel.family, np.random.default_rng(0)
-    sizes = np.diff(starts := level_starts(design.groups))
-    count = max(SIMULATED_ROWS, _ROWS_PER_LEVEL * int(sizes.max(initial=0)))
+    sizes = [size for block in design.blocks for size in block.sizes]
+    count = max(SIMULATED_ROWS, _ROWS_PER_LEVEL * max(sizes, default=0))
     try:
         X = design.matrix(simulated_table(design, count))
     except ValueError:  # it has no quartiles, or unrelated values break a term such as log(a - b)
         X = _normal_columns(submodel, count)
     time = np.full(count, family.last_follow_up) if isinstance(family, Survival) else None
     obs = Observations.of(np.zeros(count), time=time)
-    if submodel.parameters.has_known_groups:
-        codes = np.column_stack([rng.permutation(count) % size for size in sizes])
-        obs = replace(obs, groups=codes + starts[:-1])
+    for block in (block for block in design.blocks if block.size):
+        codes = np.column_stack([rng.permutation(count) % size for size in block.sizes])
+        obs = replace(obs, blocks=(*obs.blocks, replace(block, codes=codes + block.starts[:-1])))
     point = one_point_of(design, submodel.outcome, X, obs, submodel.parameters)
     return replace(point, is_simulated=not family.has_identity_link)
 

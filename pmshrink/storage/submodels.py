@@ -1,7 +1,7 @@
 """A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
 
+from pmshrink.blocks import SparseBlock
 from pmshrink.data import Design
-from pmshrink.data.groups import Grouping
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
@@ -66,7 +66,7 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
         fields["outcome"] = with_codes_of_outcome(fields["outcome"])
     point = stored.get("one_point")
     return Submodel(
-        parameters=read_draws(draws, family, design.groups, shape, columns, reader),
+        parameters=read_draws(draws, family, design.blocks, shape, columns, reader),
         column_sd=require_shape("column SDs", reader.array(stored["column_sd"]), columns),
         one_point=_read_one_point(point, design, family, reader) if point else simulated_one_point,
         **fields,
@@ -85,9 +85,9 @@ def _write_one_point(point: OnePoint, writer: Writer) -> Json:
 
 
 def _read_one_point(stored: Json, design: Design, family: Family, reader: Reader) -> OnePoint:
-    def read(draw: Json | None, groups: tuple[Grouping, ...]) -> ParameterDraws | None:
+    def read(draw: Json | None, blocks: tuple[SparseBlock, ...]) -> ParameterDraws | None:
         columns = len(design.column_names)
-        return None if draw is None else read_draws(draw, family, groups, (1, 1), columns, reader)
+        return None if draw is None else read_draws(draw, family, blocks, (1, 1), columns, reader)
 
-    new, known = read(stored["for_new_groups"], ()), read(stored["for_known_groups"], design.groups)
+    new, known = read(stored["for_new_groups"], ()), read(stored["for_known_groups"], design.blocks)
     return OnePoint(new, known, stored["is_simulated"])

@@ -15,8 +15,8 @@ from pmshrink._base.text import counted
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Weights
 from pmshrink.validation.folds import Fold
-from pmshrink.validation.group_notes import held_out_notes
 from pmshrink.validation.held_out import HeldOut
+from pmshrink.validation.new_levels import held_out_notes
 from pmshrink.validation.scores import Scores
 
 _THREADS_A_REFIT = 4  # a refit's chains keep this many busy

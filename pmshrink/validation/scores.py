@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
-from pmshrink.validation.new_groups import log_densities
+from pmshrink.validation.new_levels import log_densities
 
 # A density can underflow to 0. Two that do are taken as equal, and squares stay finite.
 _LOWEST_LOG_DENSITY = -1e100

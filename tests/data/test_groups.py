@@ -40,7 +40,7 @@ def test_a_dot_leaves_out_the_groups_as_the_option_does():
     by_option = pms.Model(TABLE.drop(columns="y"), TABLE.y, group_effects="site/ward").dataset
     assert by_formula.design.column_names == ("a", "b", "c", "size", "rater")
     assert_array_equal(by_formula.X, by_option.X)
-    assert_array_equal(by_formula.obs.groups, by_option.obs.groups)
+    assert_array_equal(by_formula.obs.blocks[0].codes, by_option.obs.blocks[0].codes)
 
 
 def test_a_bar_in_a_call_or_a_name_is_no_group_term():
@@ -99,14 +99,17 @@ def test_a_gap_in_the_groups_is_never_imputed():
 )
 def test_labels_of_another_type_are_the_same_groups(change):
     own, changed = dataset("y ~ a + (1 | rater)"), TABLE.assign(rater=change(TABLE.rater))
-    assert_array_equal(own.design.groups[0].codes(changed), own.obs.groups[:, 0])
-    assert_array_equal(dataset("y ~ a + (1 | rater)", changed).obs.groups, own.obs.groups)
+    assert_array_equal(own.design.groups[0].codes(changed), own.obs.blocks[0].codes[:, 0])
+    assert_array_equal(
+        dataset("y ~ a + (1 | rater)", changed).obs.blocks[0].codes, own.obs.blocks[0].codes
+    )
 
 
 def test_a_polars_table():
     formula = "y ~ a + (1 | site/ward)"
     assert_array_equal(
-        dataset(formula, pl.from_pandas(TABLE)).obs.groups, dataset(formula).obs.groups
+        dataset(formula, pl.from_pandas(TABLE)).obs.blocks[0].codes,
+        dataset(formula).obs.blocks[0].codes,
     )
 
 
@@ -136,8 +139,8 @@ def test_a_fold_knows_only_its_training_groups():
     held = (TABLE.site == "s002").to_numpy()
     fold, alone = whole.reweighted(1.0 * ~held), dataset("y ~ a + (1 | site/ward)", TABLE[~held])
     assert [g.levels for g in fold.design.groups] == [g.levels for g in alone.design.groups]
-    assert_array_equal(fold.obs.groups[~held], alone.obs.groups)
-    assert (fold.obs.groups[held] < 0).all()
+    assert_array_equal(fold.obs.blocks[0].codes[~held], alone.obs.blocks[0].codes)
+    assert (fold.obs.blocks[0].codes[held] < 0).all()
 
 
 @pytest.mark.parametrize("column", [TABLE["size"], np.where(TABLE["size"] > 0, "big", "small")])
@@ -165,7 +168,9 @@ def test_known_groups_do_not_pass_for_new_ones():
     days = pd.Series(pd.to_datetime("2020-01-01") + pd.to_timedelta(TABLE.rater, "D"))
     own = dataset("y ~ a + (1 | day)", TABLE.assign(day=days))
     for again in days.dt.date, days.astype(str):
-        assert_array_equal(own.design.groups[0].codes(again.to_frame("day")), own.obs.groups[:, 0])
+        assert_array_equal(
+            own.design.groups[0].codes(again.to_frame("day")), own.obs.blocks[0].codes[:, 0]
+        )
     with pytest.raises(ValueError, match=r"'Day'\. Name it 'day'"):
         own.design.groups[0].codes(days.to_frame("Day"))
 
@@ -174,4 +179,4 @@ def test_labels_with_colons_stay_apart():
     table = TABLE.assign(site=["a", "a:b"] * 60, ward=["b:c", "c"] * 60)
     own = dataset("y ~ a + (1 | site:ward)", table)
     assert own.design.groups[0].labels == ["a:`b:c`", "`a:b`:c"]
-    assert_array_equal(own.row_labels("site:ward", "groups"), own.obs.groups[:, 0])
+    assert_array_equal(own.row_labels("site:ward", "groups"), own.obs.blocks[0].codes[:, 0])

@@ -72,7 +72,7 @@ def test_training_rows_can_be_scored_as_those_of_new_groups(family):
     fit, table = grouped_fit(family, "(1 | site) + (1 | rater)")
     as_new = np.column_stack([np.arange(120) < 80, np.zeros(120, bool)])
     reference = fit.as_reference()
-    found = score_all_rows(reference.dataset, reference.draws, as_new)
+    found = score_all_rows(reference.dataset, reference.draws, [as_new])
     table.loc[as_new[:, 0], "site"] = "elsewhere"
     assert_allclose(found.log_density[:, 0], fit.log_density(table))
     assert_allclose(found.mean[:, 0], fit.predict(table), rtol=0.01)

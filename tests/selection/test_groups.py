@@ -22,7 +22,7 @@ QUIET = {"seed": 1, "progress": False, "n_jobs": 1}
 
 
 def indicators(fit):
-    codes = fit.model.dataset.obs.groups
+    codes = fit.model.dataset.obs.blocks[0].codes
     return np.eye(codes.max() + 1)[codes].sum(axis=1)
 
 

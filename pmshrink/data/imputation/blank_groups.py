@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.data.groups import level_indicators
+from pmshrink.blocks import indicators
 
 # In SDs of the input. Every imputation may take the same row's value, which must not show.
 _STEP = 0.1
@@ -56,5 +56,5 @@ class BlankGroups:
         """Look up means and SDs as rows x inputs, NaN where there is none. `groups` are levels."""
         levels, numbers = int(self.levels.max()) + 1, np.arange(1, len(self.levels) + 1)
         entries = sparse.csr_array((numbers, (self.levels, self.inputs)), (levels, inputs))
-        found = (level_indicators(groups, levels) @ entries).toarray().astype(np.intp)
+        found = (indicators(groups, levels) @ entries).toarray().astype(np.intp)
         return np.append(np.nan, self.means)[found], np.append(np.nan, self.sds)[found]

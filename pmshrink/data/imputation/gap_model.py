@@ -5,7 +5,7 @@ badly, as correlated columns no longer make up for one another. It takes only th
 and what was imputed for whole groups, so it needs no training rows, and never the row's outcome.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
@@ -15,9 +15,11 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.normals import even_normals
+from pmshrink.blocks import SparseBlock
 from pmshrink.data.covariance import covariance_of
 from pmshrink.data.dataset import Dataset
-from pmshrink.data.donors import even_normals, with_ones
+from pmshrink.data.donors import with_ones
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import Scaling
@@ -105,11 +107,11 @@ class GapModel:
         return cls(scaling.mean, scaling.sd, skews, linked, correlations, blank_groups)
 
     def filling(
-        self, inputs: Inputs, values: Floats, slopes: Floats, groups: Ints | None = None
+        self, inputs: Inputs, values: Floats, slopes: Floats, sparse: Sequence[SparseBlock] = ()
     ) -> Filling:
         """Predict the gaps in `values` (rows x inputs), for a regression with these mean slopes.
 
-        `groups` has the rows' levels, as rows x group terms.
+        `sparse` holds the rows' sparse blocks.
         """
         products, length, count = inputs.products, len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
@@ -123,8 +125,10 @@ class GapModel:
             expected, sds = self.means + self.sds * standard, gaps * self.sds
             unexplained = np.ones(gaps.shape)  # the share of each SD that the row leaves
             unexplained[linked] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
-            if self.blank_groups and groups is not None:
-                own_means, own_sds = self.blank_groups.of_rows(groups[rows], len(self.means))
+            if self.blank_groups and sparse:
+                own_means, own_sds = self.blank_groups.of_rows(
+                    sparse[0].codes[rows], len(self.means)
+                )
                 expected = np.where(np.isnan(own_means), expected, own_means)
                 sds = np.fmin(sds, own_sds / unexplained)
             filled = with_ones(np.where(gaps, expected, known))[:, products]

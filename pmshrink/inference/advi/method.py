@@ -40,7 +40,7 @@ def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> P
 
 def _sample(problem: Problem, settings: Settings, options: Options, full_rank: bool) -> Posterior:
     # The exact count of variables takes a compilation, but there is at least one for each column.
-    fewest = (problem.X.shape[1] + 1 + sum(problem.group_sizes)) * problem.family.predictors
+    fewest = (problem.X.shape[1] + 1 + problem.levels) * problem.family.predictors
     _require_room(problem, settings, fewest, full_rank)
     from pmshrink.inference.advi.steps import Steps
     from pmshrink.inference.density import Density
@@ -102,11 +102,11 @@ def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.G
 
 def _require_room(problem: Problem, settings: Settings, variables: int, full_rank: bool) -> None:
     columns, draws = problem.X.shape[1], settings.chains * settings.draws
-    groups = f" and {sum(problem.group_sizes):,} groups" if problem.group_sizes else ""
+    levels = f" and {problem.levels:,} groups" if problem.levels else ""
     if full_rank and variables > MAX_FULL_RANK_VARIABLES:
         raise ValueError(
             f"Full-rank ADVI fits a correlation for every pair of variables, and takes at most "
-            f"{MAX_FULL_RANK_VARIABLES:,} variables. These {columns:,} columns{groups} need "
+            f"{MAX_FULL_RANK_VARIABLES:,} variables. These {columns:,} columns{levels} need "
             f'{variables:,} or more. Use method="advi" or method="auto", or fewer columns.'
         )
     # Each run keeps its result, and a running one about twenty times that.

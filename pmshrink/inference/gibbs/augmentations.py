@@ -1,6 +1,6 @@
 """How each likelihood gives the sampler Gaussian rows. docs/gibbs.md says how to add one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -9,11 +9,11 @@ from scipy import linalg
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
-from pmshrink.data.groups import level_indicators
+from pmshrink.blocks import SparseBlock, indicators
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
+from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.gibbs.groups import Groups
-from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Problem
 
 # Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
@@ -91,15 +91,18 @@ def _with_latent_variables(
     """For rows whose weights change in every sweep, so that the kernel has to reduce them."""
     offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
     likelihood = Likelihood(_columns(problem), y, mass, offset, parameters, latent_count)
-    return _for_kernel(likelihood, problem, problem.obs.groups)
+    return _for_kernel(likelihood, problem, problem.obs.blocks)
 
 
-def _for_kernel(likelihood: Likelihood, problem: Problem, codes: Ints | None) -> Likelihood:
+def _for_kernel(
+    likelihood: Likelihood, problem: Problem, sparse: Sequence[SparseBlock]
+) -> Likelihood:
     """With the rows of any groups' levels, and with a basis if the rows are then many."""
-    X, basis, groups = likelihood.X, None, Groups.of(problem.group_sizes, codes)
-    if codes is not None:
-        follows = guess_groups(problem).follows[:, np.append(0, 1 + column_order(problem))]
-        X = np.vstack([X - level_indicators(codes, groups.count) @ follows, -follows])
+    X, basis, groups = likelihood.X, None, Groups()
+    for block, guess in zip(sparse, guess_blocks(problem), strict=True):
+        follows = guess.follows[:, np.append(0, 1 + column_order(problem))]
+        X = np.vstack([X - block.matrix @ follows, -follows])
+        groups = Groups(block.starts, block.codes.T)
     if len(X) > X.shape[1]:
         basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
         basis = np.ascontiguousarray(basis)
@@ -130,23 +133,23 @@ def _weighted_normal(problem: Problem) -> Likelihood:
     Tall data shrink to a mean for each combination of levels, and a triangle for the rest.
     """
     obs, width, unseen = problem.obs, 1 + problem.X.shape[1], 0.0
-    assert obs.groups is not None
-    codes, mass = obs.groups, obs.weights
+    (guess,) = guess_blocks(problem)
+    codes, mass = guess.block.codes, obs.weights
     rows = np.column_stack([_columns(problem), obs.y - obs.offset - problem.intercept_mean])
     cells, cell = np.unique(codes, axis=0, return_inverse=True)
     if len(cells) + width < len(obs):
-        members = level_indicators(cell[:, None], len(cells)).T * mass
+        members = indicators(cell[:, None], len(cells)).T * mass
         means = members @ rows / members.sum(axis=1)[:, None]
         gaps = (rows - means[cell]) * np.sqrt(mass)[:, None]
         rest = triangular_factor(gaps.__getitem__, len(obs), width + 1)
         rows, unseen = np.vstack([means, rest[:width]]), float(np.sum(rest[width:, -1] ** 2))
         mass = np.append(members.sum(axis=1), np.ones(width))
-        codes = np.pad(cells, ((0, width), (0, 0)), constant_values=sum(problem.group_sizes))
-    sigma = {"sigma": float(guess_groups(problem).named["sigma"])}
+        codes = np.pad(cells, ((0, width), (0, 0)), constant_values=problem.levels)
+    sigma = {"sigma": float(guess.named["sigma"])}
     given = rows[:, :-1], rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
     constants = np.array([obs.mass.sum(), unseen])
     likelihood = Likelihood(*given, unseen_squares=unseen, constants=constants)
-    return _for_kernel(likelihood, problem, codes)
+    return _for_kernel(likelihood, problem, [replace(guess.block, codes=codes)])
 
 
 def _with_surrogate(
@@ -164,7 +167,7 @@ def _logistic(
     obs = problem.obs
     tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
     # A surrogate follows what one linear predictor's group effects do to a row, but not several.
-    tall &= not (problem.group_sizes and problem.family.predictors > 1)
+    tall &= not (problem.levels and problem.family.predictors > 1)
     if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
         return _with_surrogate(problem, y, obs.mass, eta, **parameters)
     count = each * np.maximum(obs.mass, 1).sum()
@@ -173,10 +176,7 @@ def _logistic(
 
 def _less_effects(problem: Problem, eta: Floats) -> Floats:
     """The kernel adds group effects to the offset, so a surrogate's centre leaves them out."""
-    if not problem.group_sizes:
-        return eta
-    guess = guess_groups(problem)
-    return eta - guess.Z @ guess.effects[0]
+    return eta - sum(guess.Z @ guess.effects[0] for guess in guess_blocks(problem))
 
 
 def _polya_gamma(problem: Problem) -> Likelihood:

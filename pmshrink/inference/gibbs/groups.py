@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field
 from itertools import combinations
-from typing import Self
 
 import numpy as np
 from scipy import sparse
@@ -16,10 +15,6 @@ class Groups:
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.intp))
     #: Terms x rows. A row without a level has the number of levels.
     levels: Ints = field(default_factory=lambda: np.zeros((0, 0), np.intp))
-
-    @classmethod
-    def of(cls, sizes: tuple[int, ...], codes: Ints | None) -> Self:
-        return cls() if codes is None else cls(np.cumsum([0, *sizes]), codes.T)
 
     @property
     def count(self) -> int:

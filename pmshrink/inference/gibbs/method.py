@@ -50,7 +50,7 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     if problem.family.augmentation is None:
         what = f"the {problem.family.name} family"
     elif _mixture_of(problem) is None:
-        what = f"the prior {problem.prior!r}"
+        what = f"the prior {problem.shrunk[0].prior!r}"
     else:
         return None
     return f'The Gibbs sampler does not cover {what}. Use method="nuts".'
@@ -116,14 +116,14 @@ def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
 
 
 def _mixture_of(problem: Problem) -> ScaleMixture | None:
-    p = int(problem.penalized.sum())
-    if not p:  # the shrinkage prior then has no part in the model
+    if not problem.shrunk:
         return ScaleMixture("constant", tau=1.0)
-    return problem.prior.scale_mixture(p, float(problem.obs.mass.sum()))
+    (block,) = problem.shrunk  # the kernel has one tau
+    return block.prior.scale_mixture(block.size, float(problem.obs.mass.sum()))
 
 
 def _require_memory(problem: Problem, settings: Settings) -> None:
-    levels = sum(problem.group_sizes)
+    levels = problem.levels
     rows, columns = len(problem.X) + levels, problem.X.shape[1]
     side = min(rows, columns + 1)
     per_chain = settings.draws * (2 * columns + levels) + 10 * side**2 + 800 * side + 4 * rows
@@ -146,7 +146,7 @@ def _posterior(
     shape = len(draws), problem.family.predictors
     named = {INTERCEPT: draws[INTERCEPT].reshape(shape) + problem.intercept_mean}
     named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
-    if problem.group_sizes:
+    if problem.levels:
         effects = chains.effects.reshape(*shape, -1)
         named |= {GROUP_EFFECTS: effects.mT, GROUP_SD: draws[GROUP_SD].copy()}
     sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}

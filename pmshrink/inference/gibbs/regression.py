@@ -6,8 +6,8 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.scaling import Scaling
+from pmshrink.inference.block_guess import BlockGuess, guess_blocks
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, Likelihood, column_order
-from pmshrink.inference.group_guess import GroupGuess, guess_groups
 from pmshrink.inference.problem import Problem
 
 # Relative to the outcome's spread. Further down, the residuals are rounding error.
@@ -34,7 +34,7 @@ class Regression:
     #: The scale of the prior on `sigma`, and the floor under it.
     sigma_scale: float
     smallest_sigma: float
-    group_guess: GroupGuess | None = None
+    group_guess: BlockGuess | None = None
 
     @property
     def by_predictor(self) -> list["Regression"]:
@@ -49,10 +49,7 @@ class Regression:
 def regression_of(problem: Problem) -> Regression:
     family, obs = problem.family, problem.obs
     assert family.augmentation is not None
-    augmentation, guess = (
-        family.augmentation,
-        guess_groups(problem) if problem.group_sizes else None,
-    )
+    augmentation, guess = (family.augmentation, next(iter(guess_blocks(problem)), None))
     if guess and augmentation == "already_normal":
         augmentation = "weighted_normal"
     likelihood = AUGMENTATIONS[augmentation](problem)

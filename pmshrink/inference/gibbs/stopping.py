@@ -3,7 +3,6 @@
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.inference import convergence
 from pmshrink.inference.problem import Posterior, Settings
 
@@ -75,7 +74,6 @@ def _suspects(posterior: Posterior, settings: Settings) -> Floats:
     count = max(_FIRST_CHECKED, int(_FIRST_SHARE * some.shape[2]))
     largest = np.argsort(-np.einsum("cdk,cdk->k", some, some))[:count]
     scales = [] if settings.refit else posterior.scales.values()
-    if posterior.parameters.of_groups:
-        scales = [*scales, posterior.by_chain(posterior.parameters.named[GROUP_SD])]
+    scales = [*scales, *map(posterior.by_chain, posterior.parameters.block_scales.values())]
     intercept = posterior.by_chain(posterior.parameters.intercept)
     return np.dstack([intercept, *scales, coefficients.take(np.sort(largest), axis=2)])

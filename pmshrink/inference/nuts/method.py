@@ -137,7 +137,7 @@ def _require_memory(problem: Problem, settings: Settings, options: Options) -> N
     draws = settings.chains * (options.tune + settings.draws)
     # nutpie keeps warm-up too, and copies its trace once. A column has up to three free variables.
     per_column = 2 + PARAMETERIZATIONS[options.parameterization].split_tails
-    levels = sum(problem.group_sizes) * problem.family.predictors
+    levels = problem.levels * problem.family.predictors
     require_memory(
         2 * draws * (per_column * columns + levels + 20) + 3 * problem.X.size,
         f"NUTS with {draws:,} draws, warm-up included, on {rows:,} rows and {columns:,} columns",

@@ -11,7 +11,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.data import Scaling
-from pmshrink.inference.group_guess import guess_groups
+from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -31,12 +31,12 @@ def kappa_blocks(
 ) -> Iterator[tuple[slice, Floats]]:
     """Blocks of the rows of `owners`, each with its chains x draws x rows.
 
-    `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`, with `n` less what any group effects take.
+    `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`, with `n` less what sparse blocks take.
     """
     mass = problem.obs.mass
     information = mass.sum() * Scaling.of(problem.X, mass).sd[problem.penalized] ** 2
-    if problem.group_sizes:
-        information *= guess_groups(problem).information_left(problem.X[:, problem.penalized])
+    for guess in guess_blocks(problem):
+        information *= guess.information_left(problem.X[:, problem.penalized])
     noise = problem.family.noise_variance(problem.noise_statistic, posterior.parameters.named)
     noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
     for part in blocks(owners.shape[0], noise.size):
@@ -86,8 +86,8 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
         weights[block] *= family.information(obs.for_draws(block), eta, draws.named).mean(axis=1)
 
     X, constant = problem.X, np.ones(len(obs))
-    if problem.group_sizes:
-        guess = replace(guess_groups(problem), weights=weights)
+    for guess in guess_blocks(problem):
+        guess = replace(guess, weights=weights)
         beside = np.vstack(
             [np.column_stack([constant, X]) - guess.Z @ guess.follows, guess.follows]
         )

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import counted
 from pmshrink.data.term_axes import TermAxes
-from pmshrink.inference.group_guess import guess_groups
+from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -28,12 +28,13 @@ _COLUMNS = {"signal": int, "term": str, "probability": float, "share": float, "e
 
 def why_no_signals(model: Specification, posterior: Posterior) -> str | None:
     problem = model.problem
-    if not problem.penalized.any():
+    if not problem.shrunk:
         return "Signals are found among the penalized terms, and this model has none."
-    mixture = model.prior.scale_mixture(int(problem.penalized.sum()), problem.obs.mass.sum())
+    (block,) = problem.shrunk
+    mixture = block.prior.scale_mixture(block.size, problem.obs.mass.sum())
     if mixture is None or mixture.local != "half_t":
         return (
-            f"{type(model.prior).__name__} gives every term some effect, so it can't say which are "
+            f"{type(block.prior).__name__} gives every term some effect, so it can't say which are "
             "real. Fit with RegularizedHorseshoe(), the default prior."
         )
     if posterior.approximate:
@@ -109,8 +110,8 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
     # A contrast of unit length has K / (K - 1) times the information of one class's predictor.
     noise = np.broadcast_to(noise * family.axis.free**2 / classes, len(draws))
     least, parts = axes.widths / obs.mass.sum(), []
-    if model.problem.group_sizes:
-        left = guess_groups(model.problem).information_left(axes.values.T)
+    for guess in guess_blocks(model.problem):
+        left = guess.information_left(axes.values.T)
         least = axes.by_term(1 / left[None])[0] / obs.mass.sum()
     for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)

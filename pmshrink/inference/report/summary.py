@@ -11,8 +11,8 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.families.base import Check, Terms
+from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.convergence import mixing_in
-from pmshrink.inference.group_guess import guess_groups
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.idata import is_standardized
 from pmshrink.inference.report.signals import find_signals, signal_notes, why_no_signals
@@ -21,7 +21,7 @@ from pmshrink.results import Estimates
 from pmshrink.results.report.figures import with_decimals
 from pmshrink.results.report.labels import Labels
 from pmshrink.results.report.summary import make_summary
-from pmshrink.results.report.tables import estimate_table, group_facts, outcome_facts
+from pmshrink.results.report.tables import block_facts, estimate_table, outcome_facts
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -123,7 +123,7 @@ def data_facts(model: Specification) -> dict[str, str]:
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
     facts |= model.family.facts(model.dataset.obs, model.dataset.weights.units)
-    facts |= group_facts(model.dataset.design.groups)
+    facts |= block_facts(model.dataset.design)
     if np.any(weights != 1):
         facts["Weights"] = outcome.weight_type
         facts["Effective rows"] = f"{round(weights.sum(), 1):.10g}"
@@ -199,8 +199,7 @@ def _misfit(
     obs, rows = model.dataset.obs, np.flatnonzero(model.dataset.obs.weights)
     eta = fit.parameters.mean().eta(X, obs)[rows, 0]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
-    if model.problem.group_sizes:
-        parameters += guess_groups(model.problem).parameters
+    parameters += sum(guess.parameters for guess in guess_blocks(model.problem))
     return model.family.misfit_note(obs.take(rows), eta, parameters)
 
 

@@ -47,7 +47,7 @@ def _names_in(dataset: Dataset) -> set[str]:
         *dataset.names,
         *design.column_names,
         *(term.name for term in design.terms),
-        *(group.name for group in design.groups),
+        *(name for block in design.blocks for name in block.names),
         *(part.expression.label for part in design.parts.values()),
     }
 

@@ -7,8 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import fraction
-from pmshrink.data import Outcome
-from pmshrink.data.groups import Grouping
+from pmshrink.data import Design, Outcome
 from pmshrink.results.report.figures import to_precision
 from pmshrink.results.report.labels import NO_LABELS, Labels, predicted_column
 
@@ -52,5 +51,5 @@ def outcome_facts(outcome: Outcome, labels: Labels = NO_LABELS) -> dict[str, str
     return facts
 
 
-def group_facts(groups: Sequence[Grouping]) -> dict[str, str]:
-    return {f"Groups of {each.name}": str(len(each.levels)) for each in groups if each.levels}
+def block_facts(design: Design) -> dict[str, str]:
+    return {label: fact for block in design.blocks for label, fact in block.facts.items()}

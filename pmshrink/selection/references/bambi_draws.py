@@ -6,7 +6,6 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Dataset
-from pmshrink.data.groups import level_starts
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.selection.references.bambi_dataset import (
     FAMILIES,
@@ -104,10 +103,8 @@ class BambiFit:
         for at, (ours, theirs) in enumerate(zip(whole.design.groups, self._groups, strict=True)):
             effects = _read(posterior, theirs.effects, theirs.count, *classes)
             eta += effects[:, theirs.codes[rows]]
-            assert whole.obs.groups is not None
-            places = np.empty(len(ours.levels), np.intp)
-            codes = whole.obs.groups[:, at] - level_starts(whole.design.groups)[at]
-            places[codes] = theirs.codes[rows]
+            places, (block,) = np.empty(len(ours.levels), np.intp), whole.obs.blocks
+            places[block.codes[:, at] - block.starts[at]] = theirs.codes[rows]
             groups.effects[ours.name] = self._by_class(effects[:, places])
             groups.sds[ours.name] = self._one_sd(_read(posterior, theirs.sd, *classes))
         eta += whole.obs.offset.reshape(-1, *[1] * len(classes))

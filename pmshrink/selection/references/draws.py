@@ -1,13 +1,14 @@
 """A reference model's draws of its linear predictor, read a block at a time."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import ALL, Bools, Floats, Ints, Pick
-from pmshrink.data.group_effects import GROUP_SD, add_known_effects, add_new_effects
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick
+from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.families import Named, Observations
@@ -17,7 +18,7 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 
 class ReferenceDraws(ABC):
-    #: The family's parameters and any groups', with the draws first.
+    #: The family's parameters and the blocks', with the draws first.
     named: Named
     #: Draws x the design's columns x predictors, where the reference is a regression on them.
     slopes: Floats | None
@@ -27,7 +28,7 @@ class ReferenceDraws(ABC):
 
     @abstractmethod
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """The linear predictor as draws x rows x predictors, with offset and group effects.
+        """The linear predictor as draws x rows x predictors, with the offset and all blocks.
 
         A new level's effects are spread evenly over the draws that are asked for.
         """
@@ -50,8 +51,8 @@ class ReferenceDraws(ABC):
         eta = self.by_draw(draws, rows)
         return eta if eta.shape[2] > 1 or "cutpoints" in self.named else eta[..., 0]
 
-    def filled_as_new(self, as_new: Bools | bool) -> "ReferenceDraws":
-        """Fill gaps as in a new group where `as_new` (rows x group terms). Group effects stay."""
+    def filled_as(self, blocks: Sequence[SparseBlock]) -> "ReferenceDraws":
+        """Fill gaps as if the rows had these blocks' levels. The blocks' effects stay."""
         return self
 
     def named_of(self, draws: Pick) -> dict[str, Floats]:
@@ -67,8 +68,8 @@ class StoredDraws(ReferenceDraws):
     values: Floats
     named: Named
     slopes: Floats | None = None
-    #: The rows' levels. `values` hold no effect of a new one.
-    groups: Ints | None = None
+    #: The rows' sparse blocks. `values` hold the effects of their known levels only.
+    blocks: tuple[SparseBlock, ...] = ()
 
     def __len__(self) -> int:
         return len(self.values)
@@ -78,12 +79,13 @@ class StoredDraws(ReferenceDraws):
             eta = self.values[draws, rows]
         else:
             eta = self.values[np.ix_(draws, rows)]
-        if self.groups is not None and (self.groups[rows] < 0).any():
-            add_new_effects(eta := eta.copy(), self.groups[rows], self.named[GROUP_SD][draws])
+        for block in self.blocks:
+            if (own := block.take(rows)).is_new.any():
+                own.add_new(eta := eta.copy(), self.named_of(draws))
         return eta
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        return StoredDraws(self.values[draws], self.named_of(draws), groups=self.groups)
+        return StoredDraws(self.values[draws], self.named_of(draws), blocks=self.blocks)
 
     @property
     def cells(self) -> int:
@@ -95,7 +97,7 @@ class LinearDraws(ReferenceDraws):
 
     def __init__(self, parameters: ParameterDraws, X: Floats, obs: Observations) -> None:
         self.parameters, self.X, self.obs = parameters, X, obs
-        self.named, self.slopes = parameters.of_family | parameters.of_groups, parameters.slopes
+        self.named, self.slopes = parameters.of_family | parameters.of_blocks, parameters.slopes
 
     def __len__(self) -> int:
         return len(self.parameters)
@@ -115,10 +117,11 @@ class LinearDraws(ReferenceDraws):
         """A selection reads the draws several times, and on wide data computing them is slow."""
         if self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
             return self
-        eta = self.parameters.eta(self.X, replace(self.obs, groups=None), by_draw=True)
-        if self.obs.groups is not None:
-            add_known_effects(eta.swapaxes(0, 1), self.obs.groups, self.named)
-        return StoredDraws(eta.swapaxes(0, 1), self.named, self.slopes, self.obs.groups)
+        obs = self.obs
+        eta = self.parameters.eta(self.X, replace(obs, blocks=()), by_draw=True).swapaxes(0, 1)
+        for block in obs.blocks:
+            block.add_known(eta, self.named)
+        return StoredDraws(eta, self.named, self.slopes, obs.blocks)
 
 
 class GappyRows(NamedTuple):
@@ -130,8 +133,8 @@ class GappyRows(NamedTuple):
     #: Rows x inputs, NaN at gaps.
     values: Floats
     gap_model: GapModel
-    #: Rows x group terms: the levels whose imputed values fill the gaps.
-    groups: Ints | None
+    #: The blocks of the levels whose imputed values fill the gaps.
+    blocks: Sequence[SparseBlock]
 
 
 class DrawsOverGaps(LinearDraws):
@@ -142,20 +145,17 @@ class DrawsOverGaps(LinearDraws):
         self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        X, obs, inputs, values, gap_model, groups = self.rows
-        groups = None if groups is None else groups[rows]
-        filling = gap_model.filling(inputs, values[rows], self._slopes, groups)
+        X, obs, inputs, values, gap_model, blocks = self.rows
+        blocks = [block.take(rows) for block in blocks]
+        filling = gap_model.filling(inputs, values[rows], self._slopes, blocks)
         eta = self.parameters.take(draws).eta(X[rows] + filling.change, obs.take(rows))
         return (eta + filling.noise(eta.shape[1])).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return DrawsOverGaps(self.parameters.take(draws), self.rows)
 
-    def filled_as_new(self, as_new: Bools | bool) -> ReferenceDraws:
-        if self.rows.groups is None:
-            return self
-        groups = np.where(as_new, -1, self.rows.groups)
-        return DrawsOverGaps(self.parameters, self.rows._replace(groups=groups))
+    def filled_as(self, blocks: Sequence[SparseBlock]) -> ReferenceDraws:
+        return DrawsOverGaps(self.parameters, self.rows._replace(blocks=blocks))
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:

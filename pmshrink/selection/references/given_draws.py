@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count, permutations, takewhile
+from itertools import count, takewhile
 from typing import Any
 
 import numpy as np
@@ -11,26 +11,13 @@ from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import one_of
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.group_effects import GROUP_EFFECTS, add_known_effects
-from pmshrink.data.groups import level_names
 from pmshrink.families import Family, Named
 from pmshrink.selection.references.draws import StoredDraws
 from pmshrink.selection.references.given_groups import GivenGroups, numbers, positive_draws
-from pmshrink.selection.references.structure import (
-    NEGLIGIBLE,
-    STRUCTURE_DRAWS,
-    left_of_draws,
-    share_beyond_candidates,
-)
 
 #: How many nats better one reading of the draws must fit `y` to rule out the other.
 DECISIVE = 5.0
 CHECKED_DRAWS = 50
-# Taking out effects in a wrong order about doubles what the candidates leave of `eta`.
-_SHUFFLED = 1.5
-# So few right effects can do that too, by offsetting a group-level term that is no candidate. Each
-# order is tried instead.
-_FEW_LEVELS = 4
 
 
 def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str, Any]:
@@ -91,60 +78,7 @@ def checked_draws(
     level, named = family.anchored(named)
     values += np.reshape(level, (-1, 1, 1))
     values = family.axis.centred(values)
-    if not (of_groups := groups.checked(whole, len(values))):
-        return StoredDraws(values, named)
-    return _with_groups(dataset, whole, StoredDraws(values, {**named, **of_groups}), groups)
-
-
-def _with_groups(
-    dataset: Dataset, whole: Dataset, draws: StoredDraws, groups: GivenGroups
-) -> StoredDraws:
-    """Keep the effects of levels that have training rows, and take the others out of `eta`."""
-    codes, effects = whole.obs.groups, draws.named[GROUP_EFFECTS]
-    assert codes is not None
-    trained, names = np.unique(codes[dataset.obs.mass > 0]), level_names(whole.design.groups)
-    if lacking := [names[at] for at in trained if np.isnan(effects[0, at]).any()]:
-        raise ValueError(f"group_effects has no draws for {listed(lacking)}.")
-    effects = np.nan_to_num(effects)
-    if not groups.trusted:
-        _refuse_other_effects(dataset, whole, draws, effects)
-    if len(trained) < len(names):
-        add_known_effects(
-            draws.values, np.where(np.isin(codes, trained), -1, codes), {GROUP_EFFECTS: -effects}
-        )
-    named = {**draws.named, GROUP_EFFECTS: effects[:, trained]}
-    return StoredDraws(draws.values, named, groups=dataset.obs.groups)
-
-
-def _refuse_other_effects(
-    dataset: Dataset, whole: Dataset, draws: StoredDraws, effects: Floats
-) -> None:
-    """Taking the right effects out of `eta` brings it nearer to the candidates."""
-    codes, names = whole.obs.groups, level_names(whole.design.groups)
-    eta = draws.by_draw(some := draws.thinned(STRUCTURE_DRAWS))
-
-    def without(order: Any = slice(None)) -> Floats:
-        assert codes is not None
-        add_known_effects(rest := eta.copy(), codes, {GROUP_EFFECTS: -effects[some][:, order]})
-        return rest
-
-    def is_linear(values: Floats) -> bool:
-        return share_beyond_candidates(dataset, values) <= NEGLIGIBLE
-
-    if is_linear(rest := without()):
-        return
-    if is_linear(eta):
-        raise ValueError("eta doesn't hold these group effects. It must include them.")
-    if len(names) <= _FEW_LEVELS:
-        wrong = any(is_linear(without(list(order))) for order in permutations(range(len(names))))
-    else:
-        wrong = left_of_draws(dataset, rest) > _SHUFFLED * left_of_draws(dataset, eta)
-    if wrong:
-        raise ValueError(
-            "eta doesn't hold these group effects. It must include them, and their levels must be "
-            f"labelled, or else in the order {listed(names)}. If they are, add the model's "
-            "group-level terms to the candidates."
-        )
+    return groups.added_to(StoredDraws(values, named), dataset, whole)
 
 
 def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = None) -> float:

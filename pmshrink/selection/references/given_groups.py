@@ -1,6 +1,7 @@
 """Checks of the group effects that a user hands in."""
 
 from collections.abc import Mapping
+from itertools import permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,14 +10,27 @@ from scipy.special import chdtri
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
+from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
-from pmshrink.families import Family, Named
+from pmshrink.families import Family
+from pmshrink.selection.references.draws import StoredDraws
+from pmshrink.selection.references.structure import (
+    NEGLIGIBLE,
+    STRUCTURE_DRAWS,
+    left_of_draws,
+    share_beyond_candidates,
+)
 
 _UNLIKELY = 1e-6
+# Taking out effects in a wrong order about doubles what the candidates leave of `eta`.
+_SHUFFLED = 1.5
+# So few right effects can do that too, by offsetting a group-level term that is no candidate. Each
+# order is tried instead.
+_FEW_LEVELS = 4
 
 
 class GivenGroups(NamedTuple):
@@ -37,9 +51,13 @@ class GivenGroups(NamedTuple):
             )
         return cls(effects, sds)
 
-    def checked(self, dataset: Dataset, draws: int) -> Named:
-        """For all the design's levels. The effect of one that is not given is NaN."""
-        groups = dataset.design.groups
+    def added_to(self, draws: StoredDraws, dataset: Dataset, whole: Dataset) -> StoredDraws:
+        """Check the groups' draws, and add them to those of `eta`.
+
+        `whole` is `dataset` before any rows were held out. The effects of levels without training
+        rows are taken out of `eta`.
+        """
+        groups = whole.design.groups
         if [*sorted(self.effects)] != sorted(each.name for each in groups):
             raise ValueError(
                 f"The group terms are {listed(each.name for each in groups) or 'none'}, and "
@@ -47,15 +65,27 @@ class GivenGroups(NamedTuple):
                 "term's effects and of its SD, under the term's name."
             )
         if not groups:
-            return {}
+            return draws
+        count, (block,) = len(draws), whole.obs.blocks
         effects = [
-            _effects(each, dataset.family, self.effects[each.name], draws) for each in groups
+            _effects(each, dataset.family, self.effects[each.name], count) for each in groups
         ]
-        sds = [positive_draws(f"group_sd[{g.name!r}]", self.sds[g.name], draws) for g in groups]
+        sds = [positive_draws(f"group_sd[{g.name!r}]", self.sds[g.name], count) for g in groups]
         for each, own, sd in zip(groups, effects, sds, strict=True):
             if not self.trusted:
                 _refuse_other_scale(each, own, sd)
-        return {GROUP_EFFECTS: np.concatenate(effects, axis=1), GROUP_SD: np.column_stack(sds)}
+        joined, trained = np.concatenate(effects, 1), np.unique(block.codes[dataset.obs.mass > 0])
+        if lacking := [at for at in trained if np.isnan(joined[0, at]).any()]:
+            names = np.array(block.coordinates["group"], object)[lacking]
+            raise ValueError(f"group_effects has no draws for {listed(names)}.")
+        joined = np.nan_to_num(joined)
+        if not self.trusted:
+            _refuse_other_effects(dataset, block, draws, joined)
+        if len(trained) < block.size:
+            untrained = block.as_new(np.isin(block.codes, trained))
+            untrained.add_known(draws.values, {GROUP_EFFECTS: -joined})
+        named = {**draws.named, GROUP_EFFECTS: joined[:, trained], GROUP_SD: np.column_stack(sds)}
+        return StoredDraws(draws.values, named, blocks=dataset.obs.blocks)
 
 
 def numbers(name: str, values: Any) -> Floats:
@@ -145,4 +175,34 @@ def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None
             f"The effects of {grouping.name!r} average {np.nanmean(effects):.3g} and spread by "
             f"{np.nanstd(effects):.3g}, which doesn't fit Normal(0, {np.median(sd):.3g}). They "
             "must be what each group adds to eta, without the intercept."
+        )
+
+
+def _refuse_other_effects(
+    dataset: Dataset, block: SparseBlock, draws: StoredDraws, effects: Floats
+) -> None:
+    """Refuse effects that `eta` lacks: taking out the right ones brings it nearer to linear."""
+    names = block.coordinates["group"]
+    eta = draws.by_draw(some := draws.thinned(STRUCTURE_DRAWS))
+
+    def without(order: Any = slice(None)) -> Floats:
+        block.add_known(rest := eta.copy(), {GROUP_EFFECTS: -effects[some][:, order]})
+        return rest
+
+    def is_linear(values: Floats) -> bool:
+        return share_beyond_candidates(dataset, values) <= NEGLIGIBLE
+
+    if is_linear(rest := without()):
+        return
+    if is_linear(eta):
+        raise ValueError("eta doesn't hold these group effects. It must include them.")
+    if len(names) <= _FEW_LEVELS:
+        wrong = any(is_linear(without(list(order))) for order in permutations(range(len(names))))
+    else:
+        wrong = left_of_draws(dataset, rest) > _SHUFFLED * left_of_draws(dataset, eta)
+    if wrong:
+        raise ValueError(
+            "eta doesn't hold these group effects. It must include them, and their levels must be "
+            f"labelled, or else in the order {listed(names)}. If they are, add the model's "
+            "group-level terms to the candidates."
         )

@@ -301,7 +301,7 @@ class Reference:
     @cached_property
     def has_unknown_structure(self) -> bool:
         # Whether all candidates together can't reproduce it, and no group effects say why.
-        if self.draws.slopes is not None or self.dataset.design.groups:
+        if self.draws.slopes is not None or self.dataset.design.blocks:
             return False
         eta = self.draws.by_draw(self.draws.thinned(STRUCTURE_DRAWS))
         return share_beyond_candidates(self.dataset, eta) > NEGLIGIBLE
@@ -379,7 +379,7 @@ class _UserRefitter:
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)
         result = self.refit(dataset.kept[weights > 0], seed)
-        if self.dataset.design.groups:
+        if self.dataset.design.blocks:
             if not isinstance(result, tuple | list) or len(result) != 4:
                 raise TypeError(
                     "With groups, refit must return (eta, dispersion, group_effects, group_sd)."

@@ -11,7 +11,6 @@ from numpy.typing import NDArray
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.workers import Workers
-from pmshrink.data.group_effects import add_known_effects
 from pmshrink.families import Named
 from pmshrink.families.base import Projector
 from pmshrink.selection.new_rows import Penalty
@@ -91,7 +90,7 @@ class Solver(ABC):
         def eta() -> Floats:
             values = self.on_basis(fitted) @ vectors + space.offset
             if space.groups is not None:
-                add_known_effects(values, space.groups.codes, moved)
+                space.groups.block.add_known(np.atleast_3d(values), moved)
             return values
 
         more, kl = self._parameters(eta, kl, price)

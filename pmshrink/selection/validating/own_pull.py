@@ -9,7 +9,6 @@ from copy import copy
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, blocks
-from pmshrink.data.group_effects import GROUP_SD
 from pmshrink.families import Named
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.solvers.table import information_of
@@ -27,7 +26,7 @@ class OwnPull:
     def __init__(self, space: TermSpace, draws: ReferenceDraws) -> None:
         family, obs = space.family, space.dataset.obs
         self._family, self._obs, self._draws = family, obs, draws
-        assert obs.groups is not None
+        (block,) = obs.blocks
         some = draws.thinned(_DRAWS)
         parts = blocks(len(some), len(obs) * family.width)
         if family.projection != "hazards":  # until the solvers keep the predictor axis
@@ -39,10 +38,12 @@ class OwnPull:
         self._typical = typical(family, draws.named, len(draws))
         #: The information in what is left out of each row, and as rows x terms that of its groups.
         self._own = each * space.dataset.weights.per_unit
-        by_level = np.bincount(obs.groups.ravel(), (each * obs.weights).repeat(obs.groups.shape[1]))
+        by_level = np.bincount(
+            block.codes.ravel(), (each * obs.weights).repeat(block.codes.shape[1])
+        )
         self._of_groups, self._prior = (
-            by_level[obs.groups],
-            1 / np.mean(draws.named[GROUP_SD] ** 2, axis=0),
+            by_level[block.codes],
+            1 / np.mean(block.sds(draws.named) ** 2, axis=0),
         )
 
     def removed(self, eta: Floats, named: Named, rows: Ints, which: Ints) -> Floats:

@@ -25,8 +25,8 @@ from pmshrink.selection.validating.tables import imprecision
 from pmshrink.selection.validating.without_refits import scored_without_refits
 from pmshrink.selection.validating.work import loo_is_too_slow
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
-from pmshrink.validation.group_notes import held_out_notes
 from pmshrink.validation.kfold import FoldResult, refit_notes
+from pmshrink.validation.new_levels import held_out_notes
 from pmshrink.validation.subsample import IMPRECISION, Subsample
 
 #: LOO's work grows with the square of the rows. Past the first figure it samples the second, and

@@ -26,9 +26,9 @@ def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
     family = run.space.family
     cells *= family.width
     each = _PROJECTING.get(family.projection, _BY_ITERATION)
-    if groups := reference.dataset.design.groups:
-        has_closed_form = family.projection == "least_squares" and len(groups) == 1
-        each = 2 * each if has_closed_form else max(each, _BY_ITERATION) * (1 + len(groups))
+    for block in reference.dataset.design.blocks:
+        has_closed_form = family.projection == "least_squares" and len(block.names) == 1
+        each = 2 * each if has_closed_form else max(each, _BY_ITERATION) * (1 + len(block.names))
     path = sizes * (_SET + cells * each)
     scoring = sizes * cells * _SCORING
     clusters = int(run.labels.max()) + 1

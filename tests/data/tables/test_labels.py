@@ -8,7 +8,6 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 from pmshrink.data import Dataset
-from pmshrink.data.groups import group_codes
 from pmshrink.data.tables.labels import find_labels, label_codes, match_labels
 
 ROWS = 24
@@ -39,10 +38,13 @@ USES = [
 
 
 def read(dataset, new):
-    obs, groups = dataset.outcome.read(new, need_y=True), group_codes(dataset.design.groups, new)
+    obs, groups = (
+        dataset.outcome.read(new, need_y=True),
+        [block.read(new).codes for block in dataset.design.blocks],
+    )
     dataset.design.require_known_codes(new)
     columns = [dataset.design.matrix(new), obs.y, obs.offset]
-    return np.column_stack(columns if groups is None else [*columns, groups])
+    return np.column_stack([*columns, *groups])
 
 
 @pytest.mark.parametrize(("formula", "options"), [*USES, ("y ~ C(s, reference='Not dead ')", {})])
@@ -211,14 +213,14 @@ def test_groups_for_validation_join_a_patients_visits(by):
 def test_a_site_is_found_in_the_index():
     cells = table(s=["Lyon", "Oslo", "Rome"])
     dataset = Dataset.from_formula("y ~ x + (1 | s)", cells)
-    groups = dataset.design.groups
+    (block,) = dataset.design.blocks
     for new in cells.set_index("s"), cells.set_index(["t", "s"]):
-        assert_array_equal(group_codes(groups, new), dataset.obs.groups)
+        assert_array_equal(block.read(new).codes, dataset.obs.blocks[0].codes)
     with pytest.raises(ValueError, match="the index 'S'"):
-        group_codes(groups, cells.set_index("s").rename_axis("S"))
+        block.read(cells.set_index("s").rename_axis("S"))
     with pytest.raises(ValueError, match=r"rename_axis\('s'\)"):
-        group_codes(groups, cells.set_index("s").rename_axis(None))
-    assert (group_codes(groups, cells.drop(columns="s")) < 0).all()
+        block.read(cells.set_index("s").rename_axis(None))
+    assert (block.read(cells.drop(columns="s")).codes < 0).all()
 
 
 @settings(max_examples=100, derandomize=True, deadline=None)

@@ -12,13 +12,15 @@ import numpy as np
 from scipy.stats import rankdata
 
 from pmshrink._gibbs import Chain, Point
+from pmshrink.data.group_effects import GroupBlock
+from pmshrink.data.groups import Grouping
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
-from pmshrink.inference import group_guess
+from pmshrink.inference import block_guess
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
-from pmshrink.inference.problem import Problem
+from pmshrink.inference.problem import Problem, dense_blocks
 
 SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
@@ -159,7 +161,8 @@ class World:
         if self.family_name == "survival":
             y, time = y < self.censoring, np.minimum(y, self.censoring)
         obs = Observations.of(y, offset=self.offset, trials=self.trials, time=time)
-        return replace(obs, groups=self.codes)
+        terms = tuple(Grouping(("g",), tuple(zip(range(size)))) for size in self.groups)
+        return replace(obs, blocks=(GroupBlock(self.codes, terms),) if terms else ())
 
     def _problem(self, y):
         constants = self.intercept_mean, FREE_SD, SIGMA_SCALE
@@ -168,11 +171,9 @@ class World:
             part = np.linspace(0.02, 0.6, len(y))
             rows = np.tile(np.arange(len(y)), 2)
             X, obs = X[rows], replace(obs.take(rows), weights=np.r_[part, 1 - part])
-        problem = Problem(
-            X, self.penalized, obs, self.family, None, *constants, group_sizes=self.groups
-        )
+        problem = Problem(X, dense_blocks(self.penalized, None), obs, self.family, *constants)
         if self.groups and self.template:  # any guess is right, and making one takes long
-            group_guess._known[problem] = self.template.group_guess
+            block_guess._known[problem] = (self.template.group_guess,)
         return problem
 
     def outcome(self, point, rng):

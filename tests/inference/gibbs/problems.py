@@ -6,18 +6,18 @@ from scipy.special import expit
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.inference.convergence import ess_and_rhat
 from pmshrink.inference.gibbs import method as gibbs
-from pmshrink.inference.problem import Problem, Settings
+from pmshrink.inference.problem import Problem, Settings, dense_blocks
 from pmshrink.priors import RegularizedHorseshoe
 
 
 def problem_of(X, y, family="gaussian", prior=None, unpenalized=(), **observed):
     obs, family = Observations.of(y, **observed), FAMILIES[family]
+    penalized = ~np.isin(np.arange(X.shape[1]), unpenalized)
     return Problem(
         X=X - np.average(X, axis=0, weights=obs.mass),
-        penalized=~np.isin(np.arange(X.shape[1]), unpenalized),
+        shrunk=dense_blocks(penalized, prior or RegularizedHorseshoe()),
         obs=obs,
         family=family,
-        prior=prior or RegularizedHorseshoe(),
         intercept_mean=family.null_intercept(obs),
         unpenalized_sd=2.0,
         sigma_scale=1.5,

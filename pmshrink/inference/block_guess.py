@@ -1,4 +1,4 @@
-"""A quick fit of the group effects. It sets how samplers move, and changes no posterior."""
+"""A quick fit of a sparse block's effects. It sets how samplers move, and changes no posterior."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,7 +8,7 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.groups import level_indicators
+from pmshrink.blocks import SparseBlock
 from pmshrink.families import Named
 from pmshrink.families.scoring import single_derivatives
 from pmshrink.inference.pilot import pilot_fit
@@ -19,10 +19,11 @@ _STEPS, _SOLVED = 60, 1e-8  # of conjugate gradients
 
 
 @dataclass(frozen=True, eq=False)
-class GroupGuess:
+class BlockGuess:
+    """A rough posterior of a sparse block's effects, beside the dense columns `X`."""
+
     X: Floats
-    #: Rows x levels.
-    Z: sparse.csr_array
+    block: SparseBlock
     #: Each row's information on a linear predictor, and each level's prior SD.
     weights: Floats
     sds: Floats
@@ -32,8 +33,12 @@ class GroupGuess:
     named: Named
 
     @cached_property
+    def Z(self) -> sparse.csr_array:
+        return self.block.matrix
+
+    @cached_property
     def information(self) -> Floats:
-        """On each level's effect."""
+        """The rows' information on each level's effect."""
         return (self.weights @ self.Z).clip(1e-12)
 
     @property
@@ -48,48 +53,49 @@ class GroupGuess:
 
     @cached_property
     def follows(self) -> Floats:
-        """`taken_up` of the intercept and the problem's columns."""
+        """How far the effects fall as the intercept or a slope rises, as levels x coefficients."""
         return self.taken_up(np.column_stack([np.ones(len(self.X)), self.X]))
 
     def taken_up(self, columns: Floats) -> Floats:
-        """Levels x columns: how far the effects fall in the posterior as a coefficient rises."""
+        """Find how far the effects fall as a column's coefficient rises, as levels x columns."""
         weighted = self.Z.T * self.weights
         return _solved(weighted @ self.Z + sparse.diags_array(self.sds**-2.0), weighted @ columns)
 
     def information_left(self, columns: Floats) -> Floats:
-        """The share of each column's information that the effects leave to its coefficient."""
+        """Find the share of each column's information that the effects leave to its slope."""
         whole = np.einsum("i,ij,ij->j", self.weights, columns, columns)
         taken = np.einsum("gj,gj->j", (self.Z.T * self.weights) @ columns, self.taken_up(columns))
         return np.clip(1 - taken / np.where(whole > 0, whole, 1), 1e-12, 1)
 
 
-_known: WeakKeyDictionary[Problem, GroupGuess] = WeakKeyDictionary()
+_known: WeakKeyDictionary[Problem, tuple[BlockGuess, ...]] = WeakKeyDictionary()
 
 
-def guess_groups(problem: Problem) -> GroupGuess:
-    """Computed once for each problem."""
+def guess_blocks(problem: Problem) -> tuple[BlockGuess, ...]:
+    """Guess the effects of each of a problem's sparse blocks. The result is cached."""
     if problem not in _known:
-        assert problem.obs.groups is not None
-        Z = level_indicators(problem.obs.groups, sum(problem.group_sizes))
-        weights, sds, effects, named = zip(*map(_fitted, problem.by_predictor()), strict=True)
-        sd = np.repeat(np.mean(sds, axis=0), problem.group_sizes)
-        own = named[0] if len(named) == 1 else {}
-        _known[problem] = GroupGuess(problem.X, Z, np.mean(weights, 0), sd, np.array(effects), own)
+        _known[problem] = tuple(_guess(problem, block) for block in problem.obs.blocks)
     return _known[problem]
 
 
-def _fitted(problem: Problem) -> tuple[Floats, Floats, Floats, Named]:
-    """Penalized quasi-likelihood beside the pilot fit, with MacKay's updates of the SDs."""
-    family, obs, count = problem.family, problem.obs, sum(problem.group_sizes)
-    assert obs.groups is not None
+def _guess(problem: Problem, block: SparseBlock) -> BlockGuess:
+    fits = [_fitted(each, block) for each in problem.by_predictor()]
+    weights, sds, effects, named = zip(*fits, strict=True)
+    sd, own = np.repeat(np.mean(sds, axis=0), block.sizes), named[0] if len(fits) == 1 else {}
+    return BlockGuess(problem.X, block, np.mean(weights, axis=0), sd, np.array(effects), own)
+
+
+def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Floats, Named]:
+    """Fit one linear predictor's effects by penalized quasi-likelihood, and the SDs as MacKay."""
+    family, obs, count = problem.family, problem.obs, block.size
     matrix, unit = family.condensed(problem.X, obs)[0], family.outcome_unit(obs)
     pilot = pilot_fit(problem, matrix, obs)
     eta, named = matrix @ pilot.estimate + obs.offset, pilot.named
-    effects, sds = np.zeros(count), np.full(len(problem.group_sizes), unit)
-    spans = np.split(np.arange(count), np.cumsum(problem.group_sizes)[:-1])
+    effects, sds = np.zeros(count), np.full(len(block.sizes), unit)
+    spans = np.split(np.arange(count), block.starts[1:-1])
     for _ in range(_ROUNDS):
         parameters = 0.0
-        for term, (levels, own) in enumerate(zip(obs.groups.T, spans, strict=True)):
+        for term, (levels, own) in enumerate(zip(block.codes.T, spans, strict=True)):
             slope, curvature = single_derivatives(family, obs, eta, named)
             information = np.bincount(levels, obs.weights * curvature, count)[own].clip(1e-12)
             step, precision = np.zeros(count), information + sds[term] ** -2
@@ -113,7 +119,7 @@ def _fitted(problem: Problem) -> tuple[Floats, Floats, Floats, Named]:
 
 
 def _solved(matrix: sparse.csr_array, right: Floats) -> Floats:
-    """Conjugate gradients for all columns at once, which SciPy's take one at a time."""
+    """Solve by conjugate gradients for all columns at once: SciPy takes one at a time."""
     scale, found, residual = 1 / matrix.diagonal()[:, None], np.zeros_like(right), right.copy()
     direction = scale * residual
     size = first = np.einsum("ij,ij->j", residual, direction)
