@@ -22,7 +22,6 @@ import pmshrink as pms
 from benchmarks.common import load_survival, read
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets
 
 STUDIES = {
     **dict.fromkeys(["ovarian", "gravier", "west"], "binomial"),
@@ -64,8 +63,8 @@ def at_the_means(small: pms.Submodel) -> pms.Submodel:
 
 def risk_losses(model: pms.Submodel, X: pd.DataFrame, obs: Observations, held: Ints) -> Floats:
     """Score the risk by the median event time, with inverse probability of censoring weights."""
-    horizon, uncensored = np.median(obs.times[obs.y == 1]), RiskSets.of(obs).uncensored
-    risks, times = model.predict(X.iloc[held], time=horizon).to_numpy(), obs.times[held]
+    horizon, uncensored = np.median(obs.followed.exit[obs.y == 1]), obs.risk_sets().uncensored
+    risks, times = model.predict(X.iloc[held], time=horizon).to_numpy(), obs.followed.exit[held]
     cases, controls = (times <= horizon) & (obs.y[held] == 1), times > horizon
     losses = np.zeros(len(held))
     losses[cases] = -np.log(risks[cases]) / uncensored.before(times[cases])

@@ -36,9 +36,9 @@ def cumulative(cuts, hazards, times):
 def uncensored_after(obs, time):
     """The reverse Kaplan-Meier curve, one censoring time after another."""
     chance = 1.0
-    for moment in np.unique(obs.time[(obs.y == 0) & (obs.time <= time)]):
-        leaving = obs.weights @ ((obs.time == moment) & (obs.y == 0))
-        chance *= 1 - leaving / (leaving + obs.weights @ (obs.time > moment))
+    for moment in np.unique(obs.followed.exit[(obs.y == 0) & (obs.followed.exit <= time)]):
+        leaving = obs.weights @ ((obs.followed.exit == moment) & (obs.y == 0))
+        chance *= 1 - leaving / (leaving + obs.weights @ (obs.followed.exit > moment))
     return chance
 
 
@@ -46,7 +46,7 @@ def expected_follow_up(fit, draw):
     """Rows x intervals: the time at risk and the events, integrated exactly piece by piece."""
     obs, cuts, hazards = fit.model.dataset.obs, fit.family.cuts, baseline_of(fit, draw)
     eta = fit.parameters.eta(fit.model.dataset.X, obs)[:, draw, 0]
-    moments, relative = np.unique(np.r_[0, obs.time, cuts]), np.exp(eta)[:, None]
+    moments, relative = np.unique(np.r_[0, obs.followed.exit, cuts]), np.exp(eta)[:, None]
     survival = np.exp(-relative * cumulative(cuts, hazards, moments))
     pieces = -np.diff(survival) * [uncensored_after(obs, start) for start in moments[:-1]]
     events = pieces @ np.eye(len(hazards))[np.searchsorted(cuts, moments[1:])]

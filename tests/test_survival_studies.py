@@ -17,7 +17,7 @@ def distance_from_cox(fit):
     """The largest, in standard errors."""
     X, obs = fit.model.dataset.X, fit.model.dataset.obs
     sd = X.std(axis=0)
-    cox = PHReg(obs.time, (X - X.mean(axis=0)) / sd, obs.y).fit()
+    cox = PHReg(obs.followed.exit, (X - X.mean(axis=0)) / sd, obs.y).fit()
     return np.abs((fit.params * sd - cox.params) / cox.bse).max()
 
 

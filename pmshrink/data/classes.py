@@ -11,7 +11,7 @@ from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import holds_numbers, is_categorical, label_of
 from pmshrink.data.tables.labels import distinct_labels, tidied
 from pmshrink.families import Family
-from pmshrink.families.base import Label
+from pmshrink.families.predictors import Label
 
 MOST_CLASSES = 100
 # With more classes than this, and fewer than two rows to each, the labels name rows.

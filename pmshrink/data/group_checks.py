@@ -32,7 +32,7 @@ def refuse_unsuitable_groups(
     so the model would ignore the matching. `dropped` is the share of the table's rows that is lost.
     """
     for grouping, codes in _terms_with_levels(design, obs):
-        if family.exact_predictor(obs) is not None and len(grouping.levels) >= weights.units.sum():
+        if family.has_identity_link and len(grouping.levels) >= weights.units.sum():
             raise ValueError(
                 f"The group term {grouping.term} has a level for each row, so its effects can't be "
                 "told from the noise. Leave it out."
@@ -110,7 +110,7 @@ def _possible_cases(family: Family, obs: Observations) -> Iterator[Floats]:
     if family.classes:
         for code in range(len(family.classes)):
             yield from (1.0 * (obs.y == code), 1.0 * (obs.y != code))
-    elif family.outcome_kind == "events":
+    elif family.outcome_type.name == "events":
         yield from (obs.y, obs.trials - obs.y)
 
 

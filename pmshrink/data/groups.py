@@ -29,7 +29,7 @@ from pmshrink.data.tables.labels import (
     sorted_labels,
     tidied,
 )
-from pmshrink.families.base import Label
+from pmshrink.families.predictors import Label
 
 MOST_TERMS = 10  # samplers and projections do work for each pair of terms
 

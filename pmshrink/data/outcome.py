@@ -37,8 +37,8 @@ from pmshrink.data.tables.labels import (
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates
 from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
-from pmshrink.families.base import constant_error
 from pmshrink.families.levels import Levels
+from pmshrink.families.outcome_types import constant_error
 from pmshrink.families.ties import with_ties
 
 _OUTCOME = {"y", "status"}
@@ -93,7 +93,7 @@ class Outcome:
             _check_labels(name, values, is_categorical(y), family)
         if "status" in given:
             family = family or "survival"
-        elif family is not None and "status" in family_named(family).options:
+        elif family is not None and "status" in family_named(family).outcome_type.options:
             raise ValueError(
                 f'family="{family}" needs to know which times are censored. Pass status=, or write '
                 'the formula as "Surv(time, status) ~ ...".'
@@ -129,7 +129,7 @@ class Outcome:
     @property
     def predicted(self) -> str:
         """The name of what a prediction is of, such as `disease = yes`."""
-        name = "status" if "status" in self.family.options else self.name
+        name = "status" if "status" in self.family.outcome_type.options else self.name
         name = self.sources["status"].label if "status" in self.sources else name
         return name if self.event in (None, 1) else f"{name} = {self.event}"
 
@@ -164,7 +164,7 @@ class Outcome:
         if offset is not None and not self.has_offset:
             raise ValueError("offset was given, but the model was fitted without one.")
         passed = {**outcome, "weights": weights, "offset": offset, "trials": trials}
-        need_status = need_y and "status" in self.family.options
+        need_status = need_y and "status" in self.family.outcome_type.options
         named = named_sources(passed, frame, None)
         sources = {role: with_named_labels(source) for role, source in named.items()}
         wanted = {"y": need_y, "status": need_status, "weights": need_weights}
@@ -207,7 +207,7 @@ class Outcome:
             obs = Observations.of(numbers_in(given["y"]), **extras)
         else:
             obs = Observations.of(self._coded(given["y"], self.labels), **extras)
-        self.family.check_outcome(obs, self.name)
+        self.family.outcome_type.check_values(obs, self.name)
         return obs
 
     def require_variation(self, obs: Observations, where: str = "") -> None:
@@ -215,7 +215,7 @@ class Outcome:
         obs = obs.take(np.flatnonzero(obs.mass > 0))
         if not len(obs):
             raise ValueError("No row has a positive weight.")
-        self.family.check_training(obs, self.name, where)
+        self.family.outcome_type.check_training(obs, self.name, where)
 
     def learnt(self, obs: Observations, where: str = "") -> Self:
         """Let the family learn from these training rows, whose outcome must vary."""
@@ -420,8 +420,10 @@ def _stray_codes(values: Floats, counts: Ints, has_offset: bool) -> Bools:
 
 
 def require_option(family: Family, option: str) -> None:
-    if option not in family.options:
-        takers = " or ".join(f'"{name}"' for name, f in FAMILIES.items() if option in f.options)
+    if option not in family.outcome_type.options:
+        takers = " or ".join(
+            f'"{name}"' for name, f in FAMILIES.items() if option in f.outcome_type.options
+        )
         raise ValueError(f"{option} needs family={takers}, not {family.name!r}.")
 
 
@@ -434,7 +436,7 @@ def _levels(
         )
 
     at = None if event is None else int(match_labels([label_of(event)], labels())[0])
-    if at == -1 and (len(values) == 2 or "status" in family.options):
+    if at == -1 and (len(values) == 2 or "status" in family.outcome_type.options):
         shown = ", ".join(labels()) if numeric else listed(labels())
         raise ValueError(f"event={event!r} is not a value of the outcome {name!r}: {shown}.")
-    return family.levels(name, labels, numeric, at)
+    return family.outcome_type.coded_labels(name, labels, numeric, at)

@@ -56,9 +56,9 @@ def dominant_value_warning(dataset: Dataset) -> str | None:
 def _dominant_outcome(dataset: Dataset) -> _Dominant | None:
     """Find a far value in an outcome that is a measurement, a count or a follow-up time."""
     obs, outcome = dataset.obs, dataset.outcome
-    if outcome.family.classes or outcome.family.outcome_kind == "events":
+    if outcome.family.classes or outcome.family.outcome_type.name == "events":
         return None
-    y, role = (obs.y, "outcome") if obs.time is None else (obs.time, "time")
+    y, role = obs.as_given["y"], "time" if "status" in obs.as_given else "outcome"
     if found := _dominant(f"The {role} {outcome.name!r}", y, dataset, 1):
         return found
     # A code is still one in other units, as in Surv(days / 365.25, died).

@@ -13,7 +13,7 @@ from pmshrink.families import FAMILIES
 from pmshrink.priors import Prior
 
 _OUTCOMES = "measurements", "counts"
-_FAMILIES = [name for name, family in FAMILIES.items() if family.outcome_kind in _OUTCOMES]
+_FAMILIES = [name for name, family in FAMILIES.items() if family.outcome_type.name in _OUTCOMES]
 
 
 class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):

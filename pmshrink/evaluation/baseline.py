@@ -10,7 +10,7 @@ _FIELDS = {"y": "outcomes", "time": "times", "trials": "trials", "weights": "wei
 
 
 def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
-    if ours.family.outcome_kind != theirs.family.outcome_kind:
+    if ours.family.outcome_type.name != theirs.family.outcome_type.name:
         raise ValueError(
             f"The baseline is {theirs.family.name} and the result {ours.family.name}, so their "
             "scores can't be compared."

@@ -11,7 +11,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.smoothing import best_fit, no_curve, smooth_curve
 from pmshrink.families import Family, Named
-from pmshrink.families.scoring import single_derivatives
+from pmshrink.families.newton import single_derivatives
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
@@ -113,7 +113,7 @@ class Calibration:
     @property
     def _is_one_sided(self) -> bool:
         """Whether every case is fitted best by one extreme, as when no count is above 0."""
-        return bool(abs(self.family.open_side(self.cases.obs).mean()) == 1)
+        return bool(abs(self.family.outcome_type.open_side(self.cases.obs).mean()) == 1)
 
     def _lacking_for_slope(self, x: Floats) -> str | None:
         """What the regression on `x` would need for its likelihood to have a maximum."""
@@ -121,7 +121,7 @@ class Calibration:
             return "predictions that vary"
         if self._is_one_sided:
             return "an outcome that varies"
-        side = self.family.open_side(self.cases.obs)
+        side = self.family.outcome_type.open_side(self.cases.obs)
         if any(signed[side < 1].max() <= signed[side > -1].min() for signed in (x, -x)):
             return "outcomes that the predictions don't separate perfectly"
         return None

@@ -8,8 +8,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.evaluation.calibration import Calibration, Scored
-from pmshrink.families.base import Label
 from pmshrink.families.binomial import Binomial
+from pmshrink.families.predictors import Label
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 

@@ -12,7 +12,6 @@ from scipy.special import betaincinv
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.families import Family, Observations
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
 from pmshrink.validation.cases import Cases
 from pmshrink.validation.censored import known_by
@@ -30,7 +29,7 @@ def require_followed(family: Family, obs: Observations, units: Floats) -> None:
         return
     if (left := units @ (known_by(family, obs).free > 0)) >= FEWEST_ROWS:
         return
-    sets = RiskSets.of(obs.reweighted(units))
+    sets = obs.reweighted(units).risk_sets()
     # Just before a time, its events are still free.
     usable = sets.times[(sets.at_risk >= FEWEST_ROWS) & (sets.times > 0)]
     advice = "Leave time out, or score more rows."
@@ -76,12 +75,13 @@ def widened_risk(
     It takes in the beta product interval of Fay, Brittain and Proschan, by the method of moments.
     Unlike Greenwood's, that allows for the events that so few rows could not show.
     """
-    obs, followed = cases.obs, known_by(family, cases.obs).free > 0
+    obs, horizon, followed = cases.obs, family.horizon, known_by(family, cases.obs).free > 0
+    assert horizon is not None
     sides = followed, (obs.y == 1) & ~followed
     if min(cases.take(np.flatnonzero(side)).observations for side in sides) >= FEWEST_ROWS:
         return ends
     weights = obs.weights * cases.effective_observations / obs.weights.sum()
-    sets = RiskSets.of(replace(obs, y=obs.y * ~followed, weights=weights))
+    sets = obs.followed.with_events_until(horizon).risk_sets(weights)
     events, at_risk = sets.events[sets.events > 0], sets.at_risk[sets.events > 0]
     spared, left = at_risk - events + 1, weights @ followed
     most = _product_quantile(spared, events, 1 - alpha / 2) if len(events) else 1.0
@@ -131,8 +131,8 @@ def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, s
 
 def _earliest_time(cases: Cases) -> str:
     """A sentence on when there have been enough events, if there ever are."""
-    for time in np.unique(cases.obs.times[cases.obs.y == 1])[:FEWEST_ROWS]:
-        by_then = np.flatnonzero(cases.obs.y * (cases.obs.times <= time))
+    for time in np.unique(cases.obs.followed.exit[cases.obs.y == 1])[:FEWEST_ROWS]:
+        by_then = np.flatnonzero(cases.obs.y * (cases.obs.followed.exit <= time))
         if cases.take(by_then).observations >= FEWEST_ROWS:
             return f" They get one at a time after {-_rounded_down(-time):.6g}."
     return ""

@@ -1,4 +1,4 @@
-"""Scoring rows that the user brings."""
+"""NewtonFit rows that the user brings."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import Any
@@ -78,7 +78,7 @@ class NewRows:
         self.weights = Weights.of(given, weight_type or weight_type_of(given))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
         require_followed(families[0], self.obs[0], self.weights.units)
-        self.families, self.notes = families, families[0].new_rows_notes(self.obs[0])
+        self.families, self.notes = families, families[0].outcome_type.new_rows_notes(self.obs[0])
 
     def scorecard(self, models: Mapping[str, Fit | Submodel], equations: Set[str]) -> Scorecard:
         """Score the models, given by role. Those in `equations` are scored by their equations."""

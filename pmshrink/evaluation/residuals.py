@@ -49,7 +49,7 @@ class Residuals(NamedTuple):
         if family.classes:
             # The chance of a lower grade than the observed one, less that of a higher.
             sides = np.sign(obs.y[:, None] - np.arange(len(family.classes)))
-            grade = 1 + (len(family.classes) - 1) * family.risk(mean)
+            grade = 1 + (len(family.classes) - 1) * family.outcome_type.risk(mean)
             return cls("Probability-scale residual", grade, np.vecdot(sides, mean))
         if family.mean_range == (0, np.inf):
             mean = mean.clip(*np.exp([-family.largest_eta, family.largest_eta]))

@@ -76,7 +76,7 @@ class Evaluation:
 
         self._facts = outcome_facts(self.outcome)
         self._facts |= {"Scored on": _METHODS[self.method], "Rows": str(len(held_out.obs))}
-        self._facts |= self.family.facts(held_out.obs, held_out.weights.units)
+        self._facts |= self.family.outcome_type.facts(held_out.obs, held_out.weights.units)
         if (held_out.obs.weights != 1).any():
             self._facts["Weights"] = held_out.weights.type
         if held_out.weights.type == "sampling":

@@ -13,7 +13,6 @@ from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.smoothing import no_curve, smooth_curve
 from pmshrink.families import Named, Observations
 from pmshrink.families.binomial import Binomial
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
 from pmshrink.validation.censored import censoring_influence, known_by, observed_risk
 from pmshrink.validation.held_out import HeldOut
@@ -112,7 +111,8 @@ class RiskCalibration:
         Each fold is a stratum, so that the shifts of level between their fits play no part.
         """
         obs, x = self.cases.obs, self.eta - self.offset
-        obs = replace(obs, y=np.sign(known_by(self.family, obs).event), offset=self.offset)
+        by_then = obs.followed.with_events_until(self.family.horizon)
+        obs = replace(obs, y=by_then.status, follow_up=by_then, offset=self.offset)
         x = x - np.average(x, weights=obs.weights)
         sd = np.sqrt(np.average(x**2, weights=obs.weights))
         if not self.has_terms or sd < 1e-9:
@@ -139,11 +139,11 @@ class RiskCalibration:
 @np.errstate(all="ignore")  # a slope without a limit ends as NaN
 def _cox_derivatives(obs: Observations, x: Floats, slope: float) -> tuple[Floats, float]:
     """Each row's score residual, and the information."""
-    sets, eta = RiskSets.of(obs), slope * x + obs.offset
+    sets, eta = obs.risk_sets(), slope * x + obs.offset
     risk = np.exp(np.maximum(eta - eta.max(), -600))
     powers = (obs.weights * risk)[:, None] * x[:, None] ** np.arange(3)
-    total, first, second = sets.among_at_risk(obs.y, powers).T
+    total, first, second = sets.among_at_risk(powers).T
     mean, hazard = first / total, sets.events / total
-    exposed, centre = sets.while_at_risk(obs.y, np.array([hazard, hazard * mean]))
+    exposed, centre = sets.while_at_risk(np.array([hazard, hazard * mean]))
     residuals = obs.y * (x - mean[sets.place]) - risk * (x * exposed - centre)
     return residuals, float(sets.events @ (second / total - mean**2))

@@ -116,7 +116,9 @@ class Scorecard:
 
     def _usual(self) -> list[dict[str, Statistic]]:
         held_out, found = self.held_out, []
-        metrics = [metric for key, metric in METRICS.items() if key in held_out.family.metrics]
+        metrics = [
+            metric for key, metric in METRICS.items() if key in held_out.family.outcome_type.metrics
+        ]
         for model, elpd in enumerate(held_out.by_row(held_out.scores.log_density)[1].T):
             own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
             own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}

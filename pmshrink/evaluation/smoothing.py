@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink.evaluation.intervals import multiplier
 from pmshrink.families import Family, Named, Observations
-from pmshrink.families.scoring import Scoring
+from pmshrink.families.newton import NewtonFit
 from pmshrink.validation.cases import Cases, effective_units
 
 _STEPS = 200
@@ -37,11 +37,11 @@ def best_fit(
     named: Named,
     precision: float = 1e-9,
     steps: int = _STEPS,
-) -> Scoring | None:
+) -> NewtonFit | None:
     """The regression on `Z` by maximum likelihood, unless it doesn't converge."""
     unit = family.outcome_unit(obs) or 1
     tolerance = precision * unit + 1e-14 * np.abs(obs.offset).max()
-    fit = Scoring(family, obs, Z, ridge=np.zeros(Z.shape[1]))
+    fit = NewtonFit(family, obs, Z, ridge=np.zeros(Z.shape[1]))
     for number in range(steps):
         # Where the likelihood is nearly straight, a full step would overshoot vastly.
         step = fit.step(named, reach=2.0 ** (number + 3) * unit)
@@ -91,7 +91,7 @@ def no_curve(x: str, mean: str) -> pd.DataFrame:
 
 
 def _knot_count(family: Family, obs: Observations, cases: Cases) -> int:
-    size, side = cases.effective_observations, family.open_side(obs)
+    size, side = cases.effective_observations, family.outcome_type.open_side(obs)
     for end in (-1, 1):
         others = np.flatnonzero((side != end) & (obs.weights > 0))
         if len(others) < len(obs):
@@ -101,7 +101,7 @@ def _knot_count(family: Family, obs: Observations, cases: Cases) -> int:
 
 def _spline_fit(
     family: Family, named: Named, obs: Observations, x: Floats, most: int
-) -> tuple[Scoring, Floats, float] | None:
+) -> tuple[NewtonFit, Floats, float] | None:
     """With as many knots as give a maximum; the fit, its knots, and the level that it adds to."""
     level = float(family.null_intercept(obs))
     obs = replace(obs, offset=np.full(len(obs), level))

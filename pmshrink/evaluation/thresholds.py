@@ -34,8 +34,8 @@ def decision_table(card: Scorecard, event: Event, thresholds: Floats | None) -> 
     everyone = event.observed(obs).value
     if thresholds is None:
         thresholds = _usual_thresholds(risks, obs.weights, everyone)
-    if obs.time is not None:  # so that each Kaplan-Meier curve reads its rows in order
-        order = np.argsort(obs.time)
+    if obs.follow_up is not None:  # so that each Kaplan-Meier curve reads its rows in order
+        order = np.argsort(obs.followed.exit)
         obs, risks = obs.take(order), risks[order]
     columns = {
         name: [_net_benefit(event, obs, risk >= each, each).value for each in thresholds]

@@ -21,6 +21,8 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.evaluation.calibration import bounded_link
 from pmshrink.evaluation.scorecard import Key, Scorecard, Sensitivity
+from pmshrink.families import Family
+from pmshrink.families.multinomial import Multinomial
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
 
@@ -65,7 +67,7 @@ def training_variances(card: Scorecard, statistics: dict[Key, Statistic]) -> dic
 
 def _moved_both_ways(card: Scorecard, refits: Sensitivity) -> Iterator[list[Scores]]:
     """For each refit, move the held-out scores as far as it lies from the model, and in reverse."""
-    family, scores = card.held_out.family.of_predictions, card.held_out.scores
+    family, scores = _of_predictions(card.held_out.family), card.held_out.scores
 
     def linked(means: Floats) -> Floats:
         """Find the linear predictors, as entries x models x predictors, of these predictions."""
@@ -109,10 +111,15 @@ def _slopes(card: Scorecard, eta: Floats) -> Floats:
     """Find the slope of each entry's log density under each model, at these linear predictors."""
     obs, slopes = card.held_out.obs.take(card.held_out.scores.rows), np.empty_like(eta)
     for number, model in enumerate(card.models):
-        family, named = card.family(number).of_predictions, model.named
+        family, named = _of_predictions(card.family(number)), model.named
         own = eta[:, number] - np.expand_dims(family.shift(named), -1)
         slopes[:, number] = family.derivatives(obs, own, named)[0]
     return slopes
+
+
+def _of_predictions(family: Family) -> Family:
+    """Find the family whose `link` and `mean` take this one's predictions there and back."""
+    return Multinomial(family.classes) if family.classes else family
 
 
 def _odds(share: float) -> float:

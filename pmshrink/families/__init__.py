@@ -1,4 +1,4 @@
-"""Outcome families: each is one class, which the rest of the package asks to do its part."""
+"""Outcome families: each is a likelihood, which names the parts that go with it."""
 
 from pmshrink._base.options import one_of
 from pmshrink.families.base import Family
@@ -31,4 +31,5 @@ __all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named", "scala
 
 
 def family_named(name: str) -> Family:
+    """Look up the family that the user named."""
     return FAMILIES[one_of("family", name, FAMILIES)]

@@ -26,7 +26,7 @@ _FEWEST_EVENTS = 2  # on either side of such a cut, so that no hazard rests on o
 
 
 def cuts_for(sets: RiskSets) -> Floats:
-    """Start from quantiles, and add cuts until risks and slopes need no more.
+    """Choose the cuts: start from quantiles, and add more until risks and slopes need no more.
 
     Only times and statuses play a part, so the cuts favour no predictor.
     """
@@ -42,19 +42,20 @@ def cuts_for(sets: RiskSets) -> Floats:
 
 
 def event_quantiles(sets: RiskSets, shares: Floats) -> Floats:
+    """Find the times by which these shares of the events have happened."""
     shares = shares - _TIE  # or rounding in a sum of weights could move one
     return np.quantile(sets.times, shares, weights=sets.events, method="inverted_cdf")
 
 
 def _quantile_cuts(sets: RiskSets) -> Floats:
-    """More events get more. They are closer at both ends, where the hazard changes most."""
+    """Cut at quantiles of the events, more closely at both ends, where hazards change most."""
     count = int(np.clip(round(_PER_ROOT * sets.events.sum() ** (1 / 3)), 2, _MOST_QUANTILES))
     cuts = np.unique(event_quantiles(sets, np.sin(np.pi / 2 * np.arange(1, count) / count) ** 2))
     return cuts[cuts < sets.times[-1]]
 
 
 def _fitted_hazard(sets: RiskSets, cuts: Floats) -> Hazard:
-    """The maximum-likelihood cumulative hazard that runs straight between the cuts."""
+    """Fit the maximum-likelihood cumulative hazard that runs straight between the cuts."""
     ends, interval = np.r_[0, cuts, sets.times[-1]], np.searchsorted(cuts, sets.times)
     lived = np.cumsum(sets.at_risk * np.diff(sets.times, prepend=0))
     exposure = np.diff(np.interp(ends, np.append(0, sets.times), np.append(0, lived)))
@@ -65,7 +66,7 @@ def _fitted_hazard(sets: RiskSets, cuts: Floats) -> Hazard:
 
 
 def _cut_for_risks(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | None:
-    """The time of an event, or just before it, at which the risk strays furthest, if too far."""
+    """Find the time, at or just before an event, at which the risk strays furthest, if too far."""
     curve, happened = sets.survival, sets.events > 0
     events, at_risk = sets.events[happened], sets.at_risk[happened]
     greenwood = np.cumsum(events / at_risk / np.maximum(at_risk - events, 1))
@@ -82,7 +83,7 @@ def _cut_for_risks(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | None
 
 
 def _cut_for_slopes(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | None:
-    """A time that splits the interval which is likely to move slopes furthest from Cox's.
+    """Find a time that splits the interval which is likely to move slopes furthest from Cox's.
 
     The two models' scores differ by the running excess of events over their expected number, times
     each change in a predictor's mean among the rows at risk. That mean changes by chance as rows
@@ -106,5 +107,5 @@ def _cut_for_slopes(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | Non
 
 
 def _first_largest(values: Floats) -> int:
-    """The flat position of the largest. Rounding in another unit of time can't break a tie."""
+    """Find the flat position of the largest value, so that rounding can't break a tie."""
     return int(np.argmax(values >= values.max() * (1 - _TIE)))

@@ -1,33 +1,30 @@
 """Unordered classes, under the softmax."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.base import Family
-from pmshrink.families.binomial import Binomial
 from pmshrink.families.levels import Levels, levels_first
 from pmshrink.families.observations import Observations
+from pmshrink.families.outcome_types import Classes
 from pmshrink.families.parameters import Named
 from pmshrink.families.predictors import PredictorAxis
 
 
 @dataclass(frozen=True)
 class Multinomial(Levels):
-    """`eta` has a last axis, with a linear predictor for each class. Only their gaps matter."""
+    """Each class has its own linear predictor, and only their differences matter."""
 
     name = "multinomial"
     link_label = "score"
-    options = ()
     projection = "classes"
     augmentation = "classes"
 
     @property
-    def metrics(self) -> tuple[str, ...]:
-        return "class_brier", "class_accuracy"
+    def outcome_type(self) -> Classes:
+        return Classes(self.labels, self.shares)
 
     @property
     def axis(self) -> PredictorAxis:
@@ -47,17 +44,17 @@ class Multinomial(Levels):
         return self.mean(eta)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        below, own = _below_the_top(eta), self.strata(obs)
+        below, own = _below_the_top(eta), obs.codes
         own = np.take_along_axis(below, own[(None,) * (below.ndim - own.ndim)], 0)[0]
         return own - np.log(np.exp(below, out=below).sum(axis=0))
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        """For each class, with the others' linear predictors held."""
+        """Differentiate in each class's linear predictor, with the others held fixed."""
         chances = self.mean(eta)
         return (obs.y[..., None] == np.arange(len(self.labels))) - chances, chances * (1 - chances)
 
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        """On one class's linear predictor, averaged over the classes."""
+        """Give the information on one class's linear predictor, averaged over the classes."""
         chances = self.mean(eta)
         return (1 - np.einsum("...k,...k->...", chances, chances)) / len(self.labels)
 
@@ -65,7 +62,7 @@ class Multinomial(Levels):
         return float(1 - np.sum((self.counts(obs) / obs.weights.sum()) ** 2)) / len(self.labels)
 
     def leverage(self, obs: Observations, eta: Floats, named: Named, some: slice) -> Floats:
-        """The largest of any class against the rest."""
+        """Give the largest leverage of any class against the rest."""
         below = _below_the_top(eta[:, some])
         odds, is_top = np.exp(below), below == 0
         # Beside the top class, a subtraction would lose the others.
@@ -74,22 +71,7 @@ class Multinomial(Levels):
         log_odds = below - np.log(rest.clip(min=1e-300))
         return (log_odds.var(axis=-1) * (odds * rest / total**2).mean(axis=-1)).max(axis=0)
 
-    def open_rows(self, X: Floats, obs: Observations) -> tuple[Floats, Floats]:
-        """A row for each row's own class against each other, in the classes' coefficients.
-
-        The first class's are 0. A last row of zeros keeps out a constant common to all rows.
-        """
-        classes, own = np.eye(len(self.labels))[:, 1:], self.strata(obs)
-        rows, other = np.nonzero(own[:, None] != np.arange(len(classes)))
-        X, gaps = np.column_stack([X, np.ones(len(X))]), classes[own[rows]] - classes[other]
-        pairs = (X[rows, :, None] * gaps[:, None]).reshape(len(rows), -1)
-        return np.vstack([pairs, np.zeros(pairs.shape[1])]), np.append(np.ones(len(rows)), 0)
-
-    # For samplers
-
-    def by_predictor(self, obs: Observations) -> Iterator[tuple[Family, Observations]]:
-        for k in range(len(self.labels)):
-            yield Binomial(), replace(obs, y=(obs.y == k).astype(float))
+    # The likelihood in PyMC
 
     def log_chances(self, eta: Any, named: Named) -> Any:
         import pytensor.tensor as pt
@@ -107,7 +89,7 @@ class Multinomial(Levels):
 
 
 def _below_the_top(eta: Floats) -> Floats:
-    """Classes x ...: how far each linear predictor lies below its row's largest."""
+    """Subtract each row's largest linear predictor from them all, and put the classes first."""
     below = levels_first(eta)
     below -= below.max(axis=0)
     return below

@@ -1,18 +1,16 @@
 """Overdispersed counts, with the log link and variance mu + mu^2 / phi."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import betaln, expit
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.base import Projector
 from pmshrink.families.observations import Observations
 from pmshrink.families.observed import observe_as
-from pmshrink.families.parameters import Named, Parameter
-from pmshrink.families.phi_projection import PhiProjector
+from pmshrink.families.parameters import Named, Parameter, pooled_harmonic_mean
 from pmshrink.families.poisson import Poisson
+from pmshrink.families.projectors.phi import PhiProjector
 
 # Above this phi, a difference of gammaln loses more digits than Stirling's series does.
 _STIRLING_PHI = 1e4
@@ -28,7 +26,9 @@ class NegativeBinomial(Poisson):
     """A Poisson whose rate is multiplied by a gamma variable of mean 1 and shape `phi`."""
 
     name = "negative_binomial"
-    parameters = (Parameter("phi", _add_phi, lambda phi: -np.log(phi) / 2),)
+    parameters = (Parameter("phi", _add_phi, lambda phi: -np.log(phi) / 2, pooled_harmonic_mean),)
+    checks = ()
+    projector = PhiProjector
     projection = "negative_binomial"
     augmentation = "negative_binomial"
 
@@ -70,13 +70,3 @@ class NegativeBinomial(Poisson):
             (total - 0.5) * pt.log1p(y / phi) - y - y / (12 * phi * total),
         )
         return rising + y * eta - total * pt.softplus(eta - pt.log(phi))
-
-    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> None:
-        return None
-
-    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
-        return {"phi": 1 / (shares @ (1 / named["phi"]))}
-
-    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
-        projector = PhiProjector(mu, named["phi"], share)
-        return lambda eta, kl: ({"phi": projector.project(np.exp(eta()))}, kl)

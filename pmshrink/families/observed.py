@@ -8,7 +8,7 @@ from pmshrink.families.observations import Observations
 
 
 def observe_as(kind: Any, obs: Observations, **arguments: Any) -> None:
-    """Add `y`, of this PyMC distribution. Weights multiply its log density."""
+    """Add the outcome `y` with the PyMC distribution `kind`. Weights multiply its log density."""
     import pymc as pm
 
     if np.all(obs.weights == 1):

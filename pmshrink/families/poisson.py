@@ -6,20 +6,25 @@ import numpy as np
 from scipy.special import gammaln
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.base import Family, refuse_values
+from pmshrink.families.base import Family
+from pmshrink.families.checks.base import Check
+from pmshrink.families.checks.overdispersion import overdispersed_counts
 from pmshrink.families.observations import Observations
 from pmshrink.families.observed import observe_as
-from pmshrink.families.overdispersion import overdispersion
+from pmshrink.families.outcome_types import Counts
 from pmshrink.families.parameters import Named
 
 _LARGEST_RATE = 1e18  # NumPy's Poisson generator refuses rates near 2^63
 
 
 class Poisson(Family):
+    """The outcome is a Poisson count with the mean `exp(eta)`."""
+
     name = "poisson"
     ratio_label = "rate ratio"
     link_label = "log rate"
-    outcome_kind = "counts"
+    outcome_type = Counts()
+    checks: ClassVar[tuple[Check, ...]] = (overdispersed_counts,)
     mean_range = 0.0, np.inf
     largest_eta = 300.0  # beyond it, a rate's square overflows
     projection = "poisson"
@@ -59,22 +64,3 @@ class Poisson(Family):
 
     def log_constant(self, obs: Observations) -> Floats:
         return -gammaln(obs.y + 1)
-
-    def open_side(self, obs: Observations) -> Floats:
-        return np.where(obs.y == 0, -1.0, 0.0)
-
-    def check_outcome(self, obs: Observations, name: str) -> None:
-        rule = "must hold counts: whole numbers from 0 up"
-        refuse_values((obs.y < 0) | (obs.y != np.round(obs.y)), obs.y, name, rule)
-
-    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
-        if obs.y.max() <= 1:  # such an outcome varies less than any Poisson count of its mean
-            return None
-        mu = self.prediction(eta, {})
-        ratio = overdispersion(obs.y - mu, mu, 1.0, obs.weights, parameters)
-        if ratio is None:
-            return None
-        return (
-            f"The counts are overdispersed: their variance is {ratio:.1f} times what a Poisson "
-            'model allows, so its intervals are too narrow. Use family="negative_binomial".'
-        )

@@ -1,22 +1,20 @@
 """Continuous outcomes with heavy-tailed noise, so that a few wild values move little."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from scipy.special import betaln, ndtri
 
 from pmshrink._base.arrays import Floats
-from pmshrink._base.text import counted
-from pmshrink.families.base import Family, Projector
+from pmshrink.families.checks.residuals import wild_residuals
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.observations import Observations
 from pmshrink.families.observed import observe_as
-from pmshrink.families.parameters import Named, Parameter
-from pmshrink.families.scale_projection import ScaleProjector
+from pmshrink.families.outcome_types import Measurements
+from pmshrink.families.parameters import Named, Parameter, pooled_harmonic_mean
+from pmshrink.families.projectors.t_scale import ScaleProjector
 
 _TYPICAL = 0.75  # a quantile of distances: the median is 0 where half of the rows tie
-_WILD = 20
 
 
 def _quantile(values: Floats, weights: Floats, share: float) -> float:
@@ -30,38 +28,8 @@ def _add_nu(name: str, data: Named) -> Any:
     return pm.Deterministic(name, 1 + pm.Gamma(f"{name}_beyond_one", 2.0, 0.1))
 
 
-class StudentT(Gaussian):
-    """A Gaussian whose precision is multiplied, row by row, by a gamma variable of mean 1."""
-
-    name = "student_t"
-    parameters = (
-        *Gaussian.parameters,
-        Parameter("nu", _add_nu, lambda nu: np.log(nu - 1), typical=4),
-    )
-    augmentation = "gamma_weights"
-
-    # Unlike a Gaussian's, its likelihood needs every row, and not just their sums of squares.
-    condensed = Family.condensed
-
-    def null_intercept(self, obs: Observations) -> float:
-        """The median: the priors are centred here, and one wild value must not move them."""
-        return _quantile(obs.y - obs.offset, obs.weights, 0.5)
-
-    def outcome_unit(self, obs: Observations) -> float:
-        """The SD that normal data with the same typical distance from the median would have."""
-        distances = np.abs(obs.y - obs.offset - self.null_intercept(obs))
-        typical = _quantile(distances, obs.weights, _TYPICAL)
-        return typical / ndtri((1 + _TYPICAL) / 2) or super().outcome_unit(obs)
-
-    def misfit_note(self, obs: Observations, eta: Floats, parameters: float) -> str | None:
-        distances = np.abs(obs.y - eta.squeeze(-1))
-        if not (wild := np.sum(distances > _WILD * _quantile(distances, obs.weights, _TYPICAL))):
-            return None
-        return (
-            f"In {counted(wild, 'row')} the outcome is over {_WILD} typical residuals from the "
-            "fit. Check the values. The model discounts them, but the RMSE and R2 don't, so "
-            "judge it by the elpd."
-        )
+class _RarelyTied(Measurements):
+    """Measurements of which no value takes up over half of the rows."""
 
     def check_training(self, obs: Observations, name: str, where: str) -> None:
         super().check_training(obs, name, where)
@@ -74,6 +42,30 @@ class StudentT(Gaussian):
                 f"observations{where}, which leaves a Student-t model no noise. Use "
                 'family="gaussian" or a family for counts, or make the outcome binary.'
             )
+
+
+class StudentT(Gaussian):
+    """A Gaussian whose precision is multiplied, row by row, by a gamma variable of mean 1."""
+
+    name = "student_t"
+    parameters = (
+        *Gaussian.parameters,
+        Parameter("nu", _add_nu, lambda nu: np.log(nu - 1), pooled_harmonic_mean, typical=4),
+    )
+    outcome_type = _RarelyTied()
+    checks = (wild_residuals,)
+    projector = ScaleProjector
+    augmentation = "gamma_weights"
+
+    def null_intercept(self, obs: Observations) -> float:
+        """Take the median, so that one wild value can't move the priors that are centred on it."""
+        return _quantile(obs.y - obs.offset, obs.weights, 0.5)
+
+    def outcome_unit(self, obs: Observations) -> float:
+        """Give the SD of normal data that have the same typical distance from the median."""
+        distances = np.abs(obs.y - obs.offset - self.null_intercept(obs))
+        typical = _quantile(distances, obs.weights, _TYPICAL)
+        return typical / ndtri((1 + _TYPICAL) / 2) or super().outcome_unit(obs)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         nu, width = named["nu"], np.sqrt(named["nu"]) * named["sigma"]
@@ -106,15 +98,3 @@ class StudentT(Gaussian):
 
     def log_constant(self, obs: Observations) -> Floats:
         return np.full(len(obs), -np.log(np.pi) / 2)
-
-    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
-        return {**super().pooled(shares, named, spread), "nu": 1 / (shares @ (1 / named["nu"]))}
-
-    def projector(self, mu: Floats, named: Named, share: Floats) -> Projector:
-        projector = ScaleProjector(named["nu"], share)
-
-        def project(eta: Callable[[], Floats], squares_kl: Floats) -> tuple[Named, Floats]:
-            ratio, kl = projector.project((mu - eta()) / named["sigma"][:, None])
-            return {"sigma": named["sigma"] * ratio, "nu": named["nu"]}, kl * (squares_kl > 0)
-
-        return project

@@ -1,6 +1,5 @@
 """Times to an event, some of them censored: proportional hazards over a stepwise baseline."""
 
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -8,13 +7,13 @@ import numpy as np
 from scipy.special import logsumexp
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink._base.text import listed
-from pmshrink.families.base import Check, Family, Terms, refuse_values
+from pmshrink.families.base import Family
+from pmshrink.families.checks.proportional_hazards import proportional_hazards
 from pmshrink.families.cuts import cuts_for, event_quantiles
-from pmshrink.families.follow_up import RiskSets, follow_up_facts
+from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.observations import Observations
-from pmshrink.families.parameters import Named, Parameter, entry_at
-from pmshrink.families.proportionality import proportionality
+from pmshrink.families.outcome_types import Times
+from pmshrink.families.parameters import InterceptRule, Named, Parameter, entry_at
 from pmshrink.families.ties import DOUBLE, tied_to
 
 BASELINE = "log_baseline_hazard"
@@ -30,13 +29,20 @@ _LARGEST_LOG_HAZARD = 300.0  # beyond it, a cumulative hazard's square overflows
 
 
 def _add_baseline(name: str, data: Named) -> Any:
-    """It averages 0, as samplers keep its level in the intercept."""
+    """Add the log baseline's prior. It averages 0, as samplers keep its level in the intercept."""
     import pymc as pm
     import pytensor.tensor as pt
 
     steps = pm.StudentT(f"{name}_steps", nu=STEP_DF, sigma=data["step_scale"], dims="cut")
     walk = pt.concatenate([pt.zeros(1), pt.cumsum(steps)])
     return walk - walk.mean()
+
+
+class _InBaseline(InterceptRule):
+    """Results have no intercept, and the baseline hazard is that of the average row."""
+
+    def while_centred(self, intercept: Any, named: Named) -> tuple[Any, Named]:
+        return 0 * intercept, {BASELINE: named[BASELINE] + intercept}
 
 
 @dataclass(frozen=True)
@@ -52,9 +58,9 @@ class Survival(Family):
     ratio_label = "hazard ratio"
     link_label = "log relative hazard"
     mean_labels = "risk", "risk"
-    outcome_kind = "times to an event"
-    options = "offset", "status", "event", "time", "cuts"
+    checks = (proportional_hazards,)
     has_intercept = False
+    intercept_rule = _InBaseline()
     mean_range = 0.0, 1.0
     largest_eta = 30.0
     projection = "hazards"
@@ -76,9 +82,8 @@ class Survival(Family):
     time: float | None = None
 
     @property
-    def metrics(self) -> tuple[str, ...]:
-        at_time = () if self.time is None else ("uno_c", "censored_auc", "censored_brier")
-        return "c_index", *at_time
+    def outcome_type(self) -> Times:
+        return Times(self.last_follow_up, self.time)
 
     @property
     def horizon(self) -> float:
@@ -86,58 +91,24 @@ class Survival(Family):
 
     @property
     def ends(self) -> Floats:
-        """Of the intervals, from 0 to the last follow-up."""
+        """The ends of the intervals, from 0 to the last follow-up."""
         return np.array([0, *self.cuts, self.last_follow_up])
 
     @property
     def curve_times(self) -> Floats:
-        """Close enough for straight lines between them to draw a survival curve."""
+        """Times that are close enough for straight lines between them to draw a survival curve."""
         even = np.linspace(0, self.last_follow_up, _CURVE_STEPS + 1)
         return np.union1d(even, self.cuts)
 
-    # Reading the outcome
-
-    def levels(
-        self, name: str, labels: Callable[[], Sequence[str]], numeric: bool, event: int | None
-    ) -> tuple[str, ...] | None:
-        found = list(labels())
-        if event is not None:
-            return *found[:event], *found[event + 1 :], found[event]
-        if numeric and set(found) <= {"0", "1", "False", "True"}:
-            return None
-        shown = ", ".join(found[:8]) if numeric else listed(found[:8])
-        if len(found) > 8:
-            raise ValueError(
-                f"The status {name!r} has {len(found):,} values ({shown}, ...). The time comes "
-                "first, and then the status. If they are in that order, name the event with event=."
-            )
-        raise ValueError(
-            f"The status {name!r} has the values {shown}. Say which is the event with event=. The "
-            "others then count as censored."
-        )
-
-    def check_outcome(self, obs: Observations, name: str) -> None:
-        refuse_values(obs.times < 0, obs.times, name, "must be a time from 0 up")
-
-    def check_training(self, obs: Observations, name: str, where: str) -> None:
-        if not obs.y.any():
-            advice = "Check which status marks the event, and name it with event=."
-            raise ValueError(
-                f"The outcome {name!r} has no events{where}: every time is censored. "
-                f"{'There are too few to hold any out.' if where else advice}"
-            )
-        if np.ptp(obs.times) == 0:
-            raise ValueError(
-                f"The time {name!r} is always {obs.times[0]:.12g}{where}, so only the status "
-                'varies. Fit that as the outcome, with family="binomial".'
-            )
+    # The intervals and the horizon
 
     def learnt(self, obs: Observations) -> Self:
         if self.keeps_cuts:
             return self
         obs = obs.take(np.flatnonzero(obs.weights > 0))
-        last, instant = float(obs.times.max()), float(obs.times[obs.times > 0].min() / 2)
-        sets = RiskSets.of(replace(obs, time=np.where(obs.times > 0, obs.times, instant)))
+        exits = obs.followed.exit
+        last, instant = float(exits.max()), float(exits[exits > 0].min() / 2)
+        sets = obs.followed.with_zeros_at(instant).risk_sets(obs.weights)
         cuts, is_tied = cuts_for(sets), sets.tied > 0
         return replace(
             self,
@@ -150,7 +121,7 @@ class Survival(Family):
         )
 
     def with_cuts(self, cuts: Any) -> Self:
-        """With the intervals of the user's own model."""
+        """Take the intervals of the user's own model, which no fold may then move."""
         if cuts is None:
             raise ValueError(
                 "A survival reference needs cuts=, the times at which its baseline hazard changes."
@@ -177,15 +148,8 @@ class Survival(Family):
         assert isinstance(other, Survival)
         return replace(self, time=other.time, median_event_time=other.median_event_time)
 
-    def new_rows_notes(self, obs: Observations) -> list[str]:
-        if not (later := np.count_nonzero(self._as_known(obs.times) > self.last_follow_up)):
-            return []
-        return [
-            f"{later:,} of these times are past the model's last follow-up, "
-            f"{self.last_follow_up:.6g}. The elpd assumes that its late hazard goes on."
-        ]
-
     def checked_times(self, times: Any, option: str) -> Floats:
+        """Check that the user's `option` holds times within the follow-up."""
         given = np.atleast_1d(times)
         if given.dtype.kind not in "fiu" or given.ndim != 1 or not len(given):
             raise TypeError(f"{option} must hold numbers, in the outcome's unit, not {times!r}.")
@@ -206,7 +170,7 @@ class Survival(Family):
     # The likelihood
 
     def mean(self, eta: Floats) -> Floats:
-        """The risk, from the log of the cumulative hazard."""
+        """Turn the log of the cumulative hazard into the risk."""
         return -np.expm1(-np.exp(np.minimum(eta, _LARGEST_LOG_HAZARD)))
 
     def link(self, mu: Floats) -> Floats:
@@ -217,7 +181,7 @@ class Survival(Family):
         return np.log(self.cumulative_hazard(np.array(self.horizon), named))
 
     def cumulative_hazard(self, times: Floats, named: Named) -> Floats:
-        """The baseline's. `times` broadcasts against its draws."""
+        """Give the cumulative baseline hazard at `times`, which broadcast against its draws."""
         log_hazard, interval = self._log_hazards(times, named)
         hazard, starts = np.exp(log_hazard), self.ends[: log_hazard.shape[-1]]
         before = np.zeros_like(hazard)
@@ -225,7 +189,7 @@ class Survival(Family):
         return entry_at(before, interval) + entry_at(hazard, interval) * (times - starts[interval])
 
     def _log_hazards(self, times: Floats, named: Named) -> tuple[Floats, Ints]:
-        """The log baseline and each time's interval, with one more for times past follow-up."""
+        """Give the log baseline and each time's interval. Times past follow-up get one more."""
         baseline, is_later = named[BASELINE], times > self.last_follow_up
         if is_later.any():
             late = np.diff(self.ends.clip(min=min(self.ends[-2], (1 - _LATE) * self.ends[-1])))
@@ -234,18 +198,21 @@ class Survival(Family):
         return baseline, self.interval(times) + is_later
 
     def interval(self, times: Floats) -> Ints:
+        """Number from 0 the interval that each time lies in."""
         return np.searchsorted(self.cuts, times)
 
-    def at_risk_until(self, obs: Observations) -> Floats:
-        times = self._as_known(np.where(obs.times > 0, obs.times, self.instant))
-        if not self.tied_times:
-            return times
-        at = np.searchsorted(self.tied_times, times).clip(max=len(self.tied_times) - 1)
-        is_tied = (times == np.take(self.tied_times, at)) & (obs.y == 1)
-        return np.where(is_tied, np.take(self.untied_times, at), times)
+    def at_risk(self, obs: Observations) -> FollowUp:
+        """Give the rows' follow-up as the likelihood counts it, with zeros and ties moved."""
+        follow_up = obs.followed.with_zeros_at(self.instant)
+        exits = self._as_known(follow_up.exit)
+        if self.tied_times:
+            at = np.searchsorted(self.tied_times, exits).clip(max=len(self.tied_times) - 1)
+            is_tied = (exits == np.take(self.tied_times, at)) & (follow_up.status == 1)
+            exits = np.where(is_tied, np.take(self.untied_times, at), exits)
+        return replace(follow_up, exit=exits)
 
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        log_hazard = eta.squeeze(-1) + entry_at(*self._log_hazards(self.at_risk_until(obs), named))
+        log_hazard = eta.squeeze(-1) + entry_at(*self._log_hazards(self.at_risk(obs).exit, named))
         return obs.y * log_hazard - self.information(obs, eta, named)
 
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:
@@ -253,12 +220,12 @@ class Survival(Family):
         return (obs.y - expected)[..., None], expected[..., None]
 
     def information(self, obs: Observations, eta: Floats, named: Named) -> Floats:
-        """The row's own cumulative hazard, as the expectation would need the censoring's law."""
-        return np.exp(eta.squeeze(-1)) * self.cumulative_hazard(self.at_risk_until(obs), named)
+        """Give the row's own cumulative hazard: its expectation needs the law of the censoring."""
+        return np.exp(eta.squeeze(-1)) * self.cumulative_hazard(self.at_risk(obs).exit, named)
 
     @np.errstate(over="ignore")
     def sample(self, eta: Floats, named: Named, trials: Floats, rng: np.random.Generator) -> Floats:
-        """Times of the event, without censoring; infinite past the last follow-up."""
+        """Simulate uncensored times of the event, which are infinite past the last follow-up."""
         eta = eta.squeeze(-1)
         left, times = rng.standard_exponential(eta.shape) * np.exp(-eta), np.zeros(eta.shape)
         hazards = np.moveaxis(np.exp(named[BASELINE]), -1, 0)
@@ -268,32 +235,16 @@ class Survival(Family):
         return np.where(left > 0, np.inf, times)
 
     def noise_variance(self, mean: Any, named: Named) -> Any:
-        """Each event brings one unit of information, and `mean` is the share of rows with one."""
+        """Invert the share of rows with an event, as each event brings one unit of information."""
         return 1 / mean
 
-    def open_side(self, obs: Observations) -> Floats:
-        return np.where(obs.y == 0, -1.0, 0.0)
-
-    def facts(self, obs: Observations, units: Floats) -> dict[str, str]:
-        return follow_up_facts(obs, units) | (
-            {} if self.time is None else {"Risks by": f"{self.time:.6g}"}
-        )
-
-    def check(self, obs: Observations, eta: Floats, named: Named, terms: Terms) -> Check:
-        return proportionality(obs, eta.squeeze(-1), terms)
-
-    # For samplers
-
-    @property
-    def _open_intervals(self) -> tuple[Floats, Floats]:
-        """Their starts and widths, with the last going on for ever."""
-        return self.ends[:-1], np.append(np.diff(self.ends[:-1]), np.inf)
+    # The likelihood in PyMC
 
     def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
         import pytensor.tensor as pt
 
-        starts, widths = self._open_intervals
+        starts, widths = self.ends[:-1], np.append(np.diff(self.ends[:-1]), np.inf)
 
         def logp(time: Any, eta: Any, status: Any, weights: Any, moved: Any, baseline: Any) -> Any:
             baseline, time = baseline.ravel(), time + moved
@@ -309,20 +260,20 @@ class Survival(Family):
             eta,
             pm.Data("status", obs.y, dims="row"),
             pm.Data("weights", obs.weights, dims="row"),
-            pm.Data("time_moved", self.at_risk_until(obs) - obs.times, dims="row"),
+            pm.Data("time_moved", self.at_risk(obs).exit - obs.followed.exit, dims="row"),
             named[BASELINE],
             logp=logp,
             random=random,
             signature="(),(),(),(),(j)->()",
-            observed=obs.times,
+            observed=obs.followed.exit,
             dims="row",
         )
 
     def graph_data(self, obs: Observations) -> dict[str, tuple[Floats, str | None]]:
-        times, (starts, widths) = self.at_risk_until(obs), self._open_intervals
+        follow_up = self.at_risk(obs)
         return {
-            "exposure": (np.clip(times[:, None] - starts, 0, widths), None),
-            "interval": (self.interval(times).astype(float), None),
+            "exposure": (follow_up.exposure(self.cuts), None),
+            "interval": (self.interval(follow_up.exit).astype(float), None),
             "step_scale": (np.full(len(self.cuts), STEP_SCALE), "cut"),
         }
 
@@ -335,25 +286,13 @@ class Survival(Family):
     def log_constant(self, obs: Observations) -> Floats:
         return np.zeros(len(obs))
 
+    # First estimates from the training rows
+
     def guessed(self, scale: float) -> dict[str, Any]:
         return {BASELINE: np.zeros(len(self.cuts) + 1)}
 
     def null_intercept(self, obs: Observations) -> float:
-        """The log of the constant hazard that fits best."""
+        """Fit the log of the constant hazard that is likeliest."""
         top = obs.offset.max()
-        exposure = obs.weights @ (self.at_risk_until(obs) * np.exp(obs.offset - top))
+        exposure = obs.weights @ (self.at_risk(obs).exit * np.exp(obs.offset - top))
         return float(np.log(obs.weights @ obs.y / exposure) - top)
-
-    def levelled(self, intercept: Any, named: Named) -> tuple[Any, Named]:
-        return 0 * intercept, {BASELINE: named[BASELINE] + intercept}
-
-    # For selection and validation
-
-    def pooled(self, shares: Floats, named: Named, spread: Callable[[], Floats]) -> Named:
-        return {BASELINE: shares @ named[BASELINE]}
-
-    def projection_scale(self, named: Named) -> None:
-        return None
-
-    def strata(self, obs: Observations) -> Ints:
-        return obs.y.astype(np.intp)

@@ -42,7 +42,7 @@ def tied_to(known: Floats, times: Floats | float, within: float = _SINGLE) -> Fl
 
 
 def _tolerances(values: Floats, scale: float) -> list[float]:
-    """The sizes of rounding error that these sorted, distinct times show."""
+    """List the sizes of rounding error that these sorted, distinct times show."""
     found, largest = [DOUBLE * scale], _HIDDEN * scale
     if not (values % 0.25).any():  # counts of days or seconds, perhaps with a half for 0
         return found

@@ -10,8 +10,9 @@ from scipy import sparse
 from pmshrink._base.arrays import Floats
 from pmshrink.blocks import SparseBlock
 from pmshrink.families import Named
-from pmshrink.families.scoring import single_derivatives
-from pmshrink.inference.pilot import pilot_fit
+from pmshrink.families.newton import single_derivatives
+from pmshrink.families.parameters import rescaled
+from pmshrink.inference.pilot import condensed, pilot_fit
 from pmshrink.inference.problem import Problem
 
 _ROUNDS = 12
@@ -88,7 +89,7 @@ def _guess(problem: Problem, block: SparseBlock) -> BlockGuess:
 def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Floats, Named]:
     """Fit one linear predictor's effects by penalized quasi-likelihood, and the SDs as MacKay."""
     family, obs, count = problem.family, problem.obs, block.size
-    matrix, unit = family.condensed(problem.X, obs)[0], family.outcome_unit(obs)
+    matrix, unit = condensed(family, problem.X, obs)[0], family.outcome_unit(obs)
     pilot = pilot_fit(problem, matrix, obs)
     eta, named = matrix @ pilot.estimate + obs.offset, pilot.named
     effects, sds = np.zeros(count), np.full(len(block.sizes), unit)
@@ -114,7 +115,7 @@ def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Float
         if any(each.in_outcome_units for each in family.parameters):
             spare = max(obs.mass.sum() - parameters, obs.mass.sum() / 10)
             ratio = np.sqrt(obs.weights @ (slope**2 / curvature) / spare)
-            named = family.rescaled(named, np.clip(ratio, 0.3, 3))
+            named = rescaled(family.parameters, named, np.clip(ratio, 0.3, 3))
     return obs.weights * curvature, sds, effects, named
 
 

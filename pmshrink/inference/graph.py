@@ -18,7 +18,7 @@ from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.families import Named, Observations
 from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.parameterization import Parameterization
-from pmshrink.inference.pilot import pilot_fit
+from pmshrink.inference.pilot import condensed, pilot_fit
 from pmshrink.inference.problem import Problem
 from pmshrink.priors.site import PriorVariables, Site
 
@@ -88,7 +88,7 @@ def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
     family, penalized = problem.family, problem.penalized
-    matrix, obs = family.condensed(problem.X, problem.obs)
+    matrix, obs = condensed(family, problem.X, problem.obs)
     pilots = [
         pilot_fit(each, matrix, obs if each is problem else each.obs)
         for each in problem.by_predictor()

@@ -15,9 +15,9 @@ def refuse_interpolation(problem: Problem) -> None:
     the integral diverges when `n - r - k >= 1`.
     """
     X, n = problem.X, float(problem.obs.mass.sum())
-    outcome = problem.family.exact_predictor(problem.obs)
+    outcome = problem.obs.y - problem.obs.offset
     most = X.shape[1] + 1
-    if outcome is None or len(np.unique(outcome)) > most:
+    if not problem.family.has_identity_link or len(np.unique(outcome)) > most:
         return
     sizes = np.sqrt(np.einsum("ij,ij->j", X, X))
     # Equal rows have equal projections, and others all but never do.

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.families.scoring import single_derivatives
-from pmshrink.inference.pilot import pilot_fit
+from pmshrink.families.newton import single_derivatives
+from pmshrink.inference.pilot import condensed, pilot_fit
 from pmshrink.inference.problem import Posterior, Problem
 
 _ADVICE = (
@@ -137,7 +137,7 @@ def _rival(
 def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
     """The log-likelihood with these columns, and each column's estimate and precision."""
     part = problem.restricted(used)
-    matrix, obs = part.family.condensed(part.X, part.obs)
+    matrix, obs = condensed(part.family, part.X, part.obs)
     pilot = pilot_fit(part, matrix, obs)
     eta = matrix @ pilot.estimate + obs.offset
     fit = obs.weights @ part.family.log_density(obs, eta[:, None], pilot.named)

@@ -6,8 +6,9 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
-from pmshrink.families import Named, Observations
-from pmshrink.families.scoring import Scoring
+from pmshrink._base.triangular import triangular_factor
+from pmshrink.families import Family, Named, Observations
+from pmshrink.families.newton import NewtonFit
 from pmshrink.inference.problem import Problem
 
 _MAX_STEPS = 50
@@ -27,6 +28,25 @@ class Pilot:
     named: Named
 
 
+def condensed(family: Family, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
+    """Give `[1 X]` and the outcome, in as few rows as have exactly the same likelihood.
+
+    Normal rows shrink to the triangular factor of `[1 X y]`, which has their sums of squares. Only
+    rows are mixed, so each coefficient keeps its meaning.
+    """
+    rows, size = len(X), X.shape[1] + 2
+    if family.augmentation != "already_normal" or rows <= size or obs.blocks:
+        return np.column_stack([np.ones(rows), X]), obs
+    weight = obs.weights.sum() / size
+    root, y = np.sqrt(obs.weights / weight), obs.y - obs.offset
+
+    def read(block: slice) -> Floats:
+        return np.column_stack([np.ones(len(y[block])), X[block], y[block]]) * root[block, None]
+
+    factor = triangular_factor(read, rows, size)
+    return factor[:, :-1], Observations.of(factor[:, -1], np.full(size, weight))
+
+
 @np.errstate(all="ignore")  # the search for the parameters tries extreme values
 def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     """A fit to the problem's condensed rows. Wide data get the intercept-only fit."""
@@ -36,7 +56,7 @@ def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
     ridge = np.where(
         np.append(False, problem.penalized), size / unit**2, problem.unpenalized_sd**-2
     )
-    fit = Scoring(family, replace(obs, offset=matrix @ centre + obs.offset), matrix, ridge)
+    fit = NewtonFit(family, replace(obs, offset=matrix @ centre + obs.offset), matrix, ridge)
 
     def best_named() -> Named:
         if not family.has_dispersion:

@@ -11,6 +11,7 @@ from scipy import sparse
 from pmshrink._base.arrays import Bools, Floats, Ints, times_matrix
 from pmshrink.blocks import Block
 from pmshrink.families import Family, Observations
+from pmshrink.families.binomial import Binomial
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
 
@@ -80,11 +81,14 @@ class Problem:
         """For each linear predictor, a problem that is roughly its own: for a first guess."""
         if self.family.predictors == 1:
             return [self]
-        odds = np.exp(self.intercept_mean)
-        return [
-            replace(self, family=family, obs=obs, intercept_mean=np.log(own / (odds.sum() - own)))
-            for own, (family, obs) in zip(odds, self.family.by_predictor(self.obs), strict=True)
-        ]
+        odds, problems = np.exp(self.intercept_mean), []
+        for k, own in enumerate(odds):  # each class against the rest
+            obs, level = (
+                replace(self.obs, y=1.0 * (self.obs.y == k)),
+                np.log(own / (odds.sum() - own)),
+            )
+            problems.append(replace(self, family=Binomial(), obs=obs, intercept_mean=level))
+        return problems
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -18,6 +19,7 @@ from pmshrink.data import Dataset, Scaling
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.families import Family
+from pmshrink.families.parameters import rescaled
 from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import sampler
 from pmshrink.inference.pooling import sample_imputations
@@ -131,9 +133,9 @@ class Specification:
     def to_user_units(self, posterior: Posterior) -> ParameterDraws:
         """With a slope for every column of the design."""
         draws, units = posterior.parameters, self.units
-        intercept, named = self.family.levelled(draws.intercept, draws.named)
+        intercept, named = self.family.intercept_rule.while_centred(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
-        named = self.family.rescaled(named, units.outcome)
+        named = rescaled(self.family.parameters, named, units.outcome)
         named |= {name: units.outcome * values for name, values in draws.of_blocks.items()}
         return ParameterDraws.of(coefficients, named).reported(self.family)
 
@@ -169,7 +171,7 @@ class Specification:
     def units(self) -> Units:
         obs = self.dataset.obs
         outcome = self.family.outcome_unit(obs) if self.standardize else 1.0
-        shift = self.family.standardized(obs, outcome)[1]
+        shift = self.family.null_intercept(obs) if self.family.has_identity_link else 0.0
         return Units(self.scaling.mean, self.prior_columns.recipes, outcome, shift)
 
     @cached_property
@@ -177,7 +179,10 @@ class Specification:
         units, rows = self.units, np.flatnonzero(self.dataset.obs.mass > 0)
         # The priors that follow the data's scale do so whether or not the outcome is scaled.
         spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
-        obs = self.family.standardized(self.dataset.obs, units.outcome)[0].take(rows)
+        obs = self.dataset.obs.take(rows)
+        if self.family.has_identity_link:
+            y = (obs.y - obs.offset - units.shift) / units.outcome
+            obs = replace(obs, y=y, offset=np.zeros(len(obs)))
         problem = Problem(
             X=units.scaled_matrix(self.evenly_filled.X, rows),
             shrunk=dense_blocks(self.prior_columns.penalized, self.prior),

@@ -7,6 +7,7 @@ import pymc as pm
 
 from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family
+from pmshrink.families.parameters import rescaled
 from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
@@ -43,8 +44,11 @@ def user_model(model: Specification) -> pm.Model:
         if family.axis.is_relative and not model.prior.is_proper:
             pin_class_means(coefficients, inputs.data)
         coefficients = family.axis.centred(coefficients)
-        intercept, own = family.levelled(coefficients[0], added.named)
-        level, own = units.shift + units.outcome * intercept, family.rescaled(own, units.outcome)
+        intercept, own = family.intercept_rule.while_centred(coefficients[0], added.named)
+        level, own = (
+            units.shift + units.outcome * intercept,
+            rescaled(family.parameters, own, units.outcome),
+        )
         obs, dims = dataset.obs.take(rows), family.axis.dims
         each = (slice(None), *[None] * len(dims))  # the same for each linear predictor
         eta = level + pm.Data("offset", obs.offset, dims="row")[each]
@@ -71,7 +75,7 @@ def user_model(model: Specification) -> pm.Model:
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
         # The outcome must depend on the named variables, or pm.do would pass them by.
-        reported, own = family.reported(level, own)
+        reported, own = family.intercept_rule.reported(level, own)
         named = {
             name: value if name in built.named_vars else pm.Deterministic(name, value)
             for name, value in own.items()

@@ -15,7 +15,6 @@ from pmshrink.data import as_frame
 from pmshrink.evaluation.calibration import bin_members
 from pmshrink.evaluation.subject import training_rows
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
@@ -86,7 +85,7 @@ def plot_survival(
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
         ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
         # Past their last time there is nothing to compare with.
-        ax.set_xlim(right=obs.times[obs.weights > 0].max() or None)
+        ax.set_xlim(right=obs.followed.exit[obs.weights > 0].max() or None)
     ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
     ax.set_xlabel(short_name(names.variable(result.outcome.name), 60), **LITERAL)
     return ax
@@ -133,7 +132,7 @@ def _draw_groups(
         curves = result.predict_survival(table.iloc[some], offset=own)
         predicted = np.average(curves, axis=0, weights=weights)
         ax.plot(curves.columns, predicted, "--", color=COLOURS[number])
-        sets = RiskSets.of(obs.take(rows))
+        sets = obs.take(rows).risk_sets()
         times = np.r_[0, sets.survival.times, sets.times[-1]]
         values = np.r_[sets.survival.values, sets.survival.values[-1]]
         (line,) = ax.step(times, values, where="post", color=COLOURS[number], linewidth=1.2)

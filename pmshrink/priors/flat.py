@@ -51,7 +51,7 @@ class Flat(Prior):
         rows, count = X.shape
         if count >= rows:
             _refuse(f"{count} columns and an intercept are too many for {rows} rows")
-        exact = family.exact_predictor(obs)
+        exact = obs.y - obs.offset if family.has_identity_link else None
         # With its half-t(3) prior, sigma's density then falls as sigma^(count - weights - 4).
         if exact is not None and obs.weights.sum() <= count - 1:
             raise ValueError(
@@ -68,7 +68,7 @@ class Flat(Prior):
             rows * max(pairs, 2 if family.classes else 1) * (count * pairs + len(family.classes))
         )
         require_memory(3 * cells, job, "Use a shrinkage prior such as Ridge().")
-        separating = separating_columns(*family.open_rows(X, obs), count * pairs)
+        separating = separating_columns(*family.outcome_type.open_rows(X, obs), count * pairs)
         if found := sorted({at // pairs for at in separating}):
             _refuse(
                 "these columns separate the outcome, predicting some rows perfectly as their "

@@ -97,12 +97,12 @@ class ParameterDraws:
 
     def reported(self, family: Family) -> Self:
         """As results hold them: an ordinal model's intercept goes into its cutpoints."""
-        intercept, named = family.reported(self.intercept, self.of_family)
+        intercept, named = family.intercept_rule.reported(self.intercept, self.of_family)
         return type(self)(self.slopes, {INTERCEPT: intercept, **named, **self.of_blocks})
 
     def anchored(self, family: Family) -> Self:
         """The same model, with a linear predictor that the data pin down."""
-        level, named = family.anchored(self.of_family)
+        level, named = family.intercept_rule.anchored(self.of_family)
         intercept = self.intercept + np.expand_dims(level, -1)
         return type(self)(self.slopes, {**self.named, INTERCEPT: intercept, **named})
 

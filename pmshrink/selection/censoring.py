@@ -5,7 +5,6 @@ import numpy as np
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._proj import CENSORING_TERMS
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
 
 _CELLS = 256  # straight lines between so many points are good to about 1e-6
@@ -20,7 +19,7 @@ def uncensored_table(family: Survival, obs: Observations) -> Floats:
     coefficients of its power series, which serves up to `a = 1`. Then comes its ratio to the time
     without censoring, at points that are even in `1 / a`. The last point is repeated.
     """
-    curve, ends = RiskSets.of(obs).uncensored, family.ends
+    curve, ends = obs.risk_sets().uncensored, family.ends
     a, powers = 1 / np.linspace(1e-12, 1, _CELLS + 1), np.arange(1, CENSORING_TERMS + 1)
     values = curve.values.clip(min=_LEAST_UNCENSORED)
     drops, first = -np.diff(values), curve._replace(values=values).after(ends[:-1])

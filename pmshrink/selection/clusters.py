@@ -11,6 +11,7 @@ from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
+from pmshrink.families.parameters import pooled
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.solvers.table import means_of, target_width
 from pmshrink.selection.space import TermSpace
@@ -127,8 +128,8 @@ def cluster_targets(
         # Rounding can carry a mean of probabilities past 1.
         of_rows = means[:, cluster, : len(space)]
         np.clip(of_rows, *family.mean_range, out=of_rows)
-        return family.pooled(shares, draws.named_of(own), spread)
+        return pooled(family.parameters, shares, draws.named_of(own), spread)
 
-    pooled = workers.map(summarize, range(len(members)))
-    named = {name: np.stack([each[name] for each in pooled], axis=1) for name in pooled[0]}
+    by_cluster = workers.map(summarize, range(len(members)))
+    named = {name: np.stack([each[name] for each in by_cluster], axis=1) for name in by_cluster[0]}
     return Targets(means, named, softmax(log_totals, axis=1), effects)

@@ -60,7 +60,7 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
             for name, values in posterior.stats.items()
         },
     }
-    writer.show("observed_data", "y", ("row",), dataset.obs.as_given)
+    writer.show("observed_data", "y", ("row",), dataset.obs.as_given["y"])
     coords = parameter_coordinates(fit.design, fit.family)
     for name, (dim, labels) in (
         coords | row_coordinates(dataset, np.arange(len(dataset.obs)))

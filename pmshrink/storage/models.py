@@ -1,6 +1,7 @@
 """A `Model`'s entry in the manifest: its training rows and its prior."""
 
 from dataclasses import asdict, replace
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -70,7 +71,7 @@ def _checked_sparse(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.
 
 _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape=TUPLE)
 _ROWS = record(
-    Observations,
+    Observations.of,
     **dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY),
     time=unless(None, ARRAY),
 )
@@ -78,7 +79,8 @@ _ROWS = record(
 
 def _write_rows(obs: Observations, writer: Writer) -> Json:
     """Write the rows' arrays. A file has one entry for the codes of a sparse block."""
-    stored = _ROWS.write(obs, writer)
+    time = obs.follow_up and obs.follow_up.exit
+    stored = _ROWS.write(SimpleNamespace(**obs.arrays, time=time), writer)
     for block in obs.blocks:
         stored[_CODES] = writer.keep(block.codes)
     return stored

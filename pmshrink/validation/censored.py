@@ -10,7 +10,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family, Observations
-from pmshrink.families.follow_up import RiskSets, from_the_end
+from pmshrink.families.follow_up import from_the_end
 from pmshrink.families.ties import tied_to
 from pmshrink.validation.concordance import Pairs
 from pmshrink.validation.statistic import Statistic
@@ -26,19 +26,17 @@ class Known(NamedTuple):
 def known_by(family: Family, obs: Observations) -> Known:
     """Weigh the rows whose state at the horizon is known, by one over their chance of that."""
     assert family.horizon is not None
-    time = tied_to(obs.times, family.horizon)
-    event = (obs.y == 1) & (obs.times <= time)
-    free = ~event & (obs.times >= time)
-    uncensored = RiskSets.of(obs).uncensored.before(np.minimum(obs.times, time))
+    event, free = obs.followed.state_at(family.horizon)
+    time = tied_to(obs.followed.exit, family.horizon)
+    uncensored = obs.risk_sets().uncensored.before(np.minimum(obs.followed.exit, time))
     weights = np.divide(1, uncensored, out=np.zeros(len(obs)), where=uncensored > 0)
-    return Known(event * weights, free * weights)
+    return Known(np.where(event, weights, 0), np.where(free, weights, 0))
 
 
 def harrells_pairs(family: Family, obs: Observations) -> Pairs:
     """Pair each event with every row that outlasts it, for Harrell's C."""
-    order = 2.0 * np.unique(obs.times, return_inverse=True)[1] - obs.y
     why = "A C index needs an event and a row that outlasts it, and under K-fold both in one fold."
-    return Pairs(obs.y, np.ones(len(obs)), order, why)
+    return Pairs(obs.y, np.ones(len(obs)), obs.followed.order(), why)
 
 
 def unos_pairs(family: Family, obs: Observations) -> Pairs:
@@ -54,7 +52,7 @@ def events_by_then(family: Family, obs: Observations) -> Pairs:
 
 def observed_risk(obs: Observations, time: float) -> Statistic:
     """Estimate the risk by `time` by Kaplan-Meier. Its influences give Greenwood's variance."""
-    sets = RiskSets.of(obs)
+    sets = obs.risk_sets()
     time = float(tied_to(sets.times, time))
     survival, counted = float(sets.survival.after(time)), sets.times <= time
     if sets.times[-1] < time and survival > 0:
@@ -70,7 +68,7 @@ def censoring_influence(obs: Observations, time: float) -> Callable[[Floats], Fl
 
     The function takes the sum's terms for one copy of each row, with those weights in them.
     """
-    sets = RiskSets.of(obs)
+    sets = obs.risk_sets()
     time, staying = float(tied_to(sets.times, time)), np.append(sets.at_risk[1:], 0)
     inverse = np.divide(sets.times < time, staying, out=np.zeros(len(staying)), where=staying > 0)
     hazard = sets.censored * inverse / (staying + sets.censored).clip(min=np.finfo(float).tiny)

@@ -43,7 +43,7 @@ def make_folds(
     whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
     # A predefined split names a fold for each row, not for each copy.
     copies = np.ones_like(weights) if whole_rows or hasattr(folds, "test_fold") else weights
-    strata = dataset.family.strata(dataset.obs)
+    strata = dataset.family.outcome_type.strata(dataset.obs)
     if folds is None or isinstance(folds, Number):
         count = DEFAULT_FOLDS if folds is None else whole_number("folds", folds, minimum=2)
         if groups is None:

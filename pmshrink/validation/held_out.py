@@ -68,9 +68,10 @@ class HeldOut:
     def cases(self) -> Cases:
         """The scored entries, with each row's trials taken apart by their outcome."""
         rows = self.scores.rows
-        entries, y, trials, place = self.family.single_trials(self.obs.take(rows))
+        entries, y, trials, place = self.family.outcome_type.single_trials(self.obs.take(rows))
         rows = rows[entries]
-        obs = Observations.of(y, self.counts[entries] * trials, time=self.obs.take(rows).time)
+        obs = Observations.of(y, self.counts[entries] * trials)
+        obs = replace(obs, follow_up=self.obs.take(rows).follow_up)
         identity, copies = (place.max() + 1) * rows + place, trials * self.weights.units[rows]
         groups = None if self.groups is None else self.groups[rows]
         return Cases(entries, obs, identity, copies, groups)
@@ -79,7 +80,7 @@ class HeldOut:
     def observed(self) -> Floats:
         """Each row's outcome as a prediction would state it: its share of events, or its class."""
         if self.family.classes:
-            return np.eye(len(self.family.classes))[self.family.strata(self.obs)]
+            return np.eye(len(self.family.classes))[self.obs.codes]
         return self.obs.y / self.obs.trials.clip(min=1)
 
     @cached_property
@@ -126,8 +127,7 @@ class HeldOut:
         """Give a table of the scored rows, and their predictions and elpds as rows x models."""
         rows, elpd = self.by_row(self.scores.log_density)
         obs = self.obs.take(rows)
-        columns = {"y": obs.as_given} | ({"trials": obs.trials} if has_trials else {})
-        columns |= {} if obs.time is None else {"status": obs.y}
+        columns = obs.as_given | ({"trials": obs.trials} if has_trials else {})
         table = pd.DataFrame(columns | {"weight": obs.weights}, self.index[rows])
         means = self.by_row(self.scores.mean)[1]
         return table, (obs.trials * means.T).T, elpd

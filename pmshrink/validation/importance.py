@@ -5,6 +5,7 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
+from pmshrink.families.parameters import pooled
 from pmshrink.validation.psis import smoothed_weights
 
 #: In a linear model a row's true Pareto k is its leverage, so the two share a limit.
@@ -50,4 +51,4 @@ def leverage(family: Family, obs: Observations, eta: Floats, named: Named) -> Fl
 
 def typical(family: Family, named: Named, draws: int) -> Named:
     """Pool all draws into one value for each of the family's parameters."""
-    return family.pooled(np.full((1, draws), 1 / draws), named, lambda: np.zeros(1))
+    return pooled(family.parameters, np.full((1, draws), 1 / draws), named, lambda: np.zeros(1))

@@ -72,7 +72,9 @@ class _Average(Metric):
         return held_out.imprecision(partial(self._per_row, held_out))
 
     def _per_row(self, held_out: HeldOut, scores: Scores) -> Floats:
-        entries, y, trials, _ = held_out.family.single_trials(held_out.obs.take(scores.rows))
+        entries, y, trials, _ = held_out.family.outcome_type.single_trials(
+            held_out.obs.take(scores.rows)
+        )
         values = self.per_trial(y[:, None], self._means(held_out, scores, slice(None))[entries])
         return sums_by(entries, trials, values, len(scores.rows))
 
@@ -129,7 +131,7 @@ class _Concordance(Metric):
         folds = None if held_out.folds is None else held_out.folds[entries]
         pairs, risk = (
             self.pairing(held_out.family, obs),
-            held_out.family.risk(held_out.scores.mean[entries, model]),
+            held_out.family.outcome_type.risk(held_out.scores.mean[entries, model]),
         )
         # Risks that are all but certain are ranked by their linear predictors.
         beyond = 1 + np.exp(held_out.scores.eta[entries, model].clip(0, 700))
@@ -189,7 +191,7 @@ def _explained(error: Statistic, obs: Observations) -> Statistic:
     return Statistic(1 - ratio, (ratio * variance.influence - error.influence) / variance.value)
 
 
-#: By the keys in `Family.metrics`, and in the order of an evaluation's rows.
+#: By the keys in `Family.outcome_type.metrics`, and in the order of an evaluation's rows.
 METRICS: dict[str, Metric] = {
     "r2": _Average("r2", "R2", (-np.inf, 1), False, _squared_error, _explained),
     "rmse": _Average("rmse", "RMSE", (0, np.inf), True, _squared_error, _root),
@@ -209,7 +211,7 @@ METRICS: dict[str, Metric] = {
 
 def metrics_of(family: Family) -> dict[str, Metric]:
     """List a family's metrics in its own order, by their names in tables."""
-    return {METRICS[key].name: METRICS[key] for key in family.metrics}
+    return {METRICS[key].name: METRICS[key] for key in family.outcome_type.metrics}
 
 
 def pairings(family: Family) -> list[Pairing]:

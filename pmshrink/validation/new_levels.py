@@ -1,4 +1,4 @@
-"""Scoring rows whose level in a sparse block is new, such as those of a held-out group."""
+"""NewtonFit rows whose level in a sparse block is new, such as those of a held-out group."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.normals import even_normals
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
-from pmshrink.families.scoring import single_derivatives
+from pmshrink.families.newton import single_derivatives
 from pmshrink.validation.folds import Fold
 
 # A row's information times its effects' variance. Above this, few draws of the effect come near
@@ -77,7 +77,7 @@ def _modes(
     typical = {each.name: np.median(named[each.name], axis=0)[None] for each in family.parameters}
     centre, variance = (np.median(x, axis=1, keepdims=True) for x in (fixed, variance))
     # An outcome with its own noise is its own best start.
-    has_noise, columns = family.exact_predictor(obs) is not None, obs.for_draws()
+    has_noise, columns = family.has_identity_link, obs.for_draws()
     best = columns.y if has_noise else centre
     for _ in range(0 if has_noise else _NEWTON_STEPS):
         slope, curvature = single_derivatives(family, columns, best, typical)

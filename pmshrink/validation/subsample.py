@@ -35,7 +35,7 @@ class Subsample:
             return cls(np.arange(count), np.zeros(count, bool), np.ones(count))
         # Unusual rows are those furthest from the usual outcome, until they add up to half of all
         # the distances. For a binary outcome that is the rarer class.
-        deviation = obs.weights * family.unusualness(obs)
+        deviation = obs.weights * family.outcome_type.unusualness(obs)
         order = np.argsort(-deviation, kind="stable")
         running = np.cumsum(deviation[order])
         edge = max(1, int(np.searchsorted(running, running[-1] / 2 * (1 + 1e-9))))

@@ -61,7 +61,7 @@ def examples(name):
 def test_the_density_is_scipys(name):
     (family, obs, eta), named = examples(name), KNOWN[name].parameters
     assert [each.name for each in family.parameters] == list(named)
-    expected = log_density(scipys(name, eta, obs.trials), obs.as_given)
+    expected = log_density(scipys(name, eta, obs.trials), obs.as_given["y"])
     assert_allclose(family.log_density(obs, eta, named), expected, rtol=1e-8)
     assert_allclose(family.prediction(eta, named), scipys(name, eta).mean(), rtol=1e-8)
     assert_allclose(family.axis.centred(family.link(family.mean(eta))), eta)
@@ -143,7 +143,11 @@ def study(name, rows=30, draws=30):
     rng, family = np.random.default_rng(0), family_of(name)
     X, offset = rng.normal(size=(rows, 3)), rng.normal(0, 0.3, rows)
     data = Study(
-        None, X, None, rng.integers(1, 3, rows), offset if "offset" in family.options else None
+        None,
+        X,
+        None,
+        rng.integers(1, 3, rows),
+        offset if "offset" in family.outcome_type.options else None,
     )
     truth = np.array([0.3, 0.8, -0.5, 0.4])
     truth = np.column_stack([truth, truth[::-1], 0 * truth])[:, : family.predictors]

@@ -8,7 +8,6 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import pmshrink as pms
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import Survival
 from tests.censored import QUIET
 
@@ -80,6 +79,6 @@ def test_a_dozen_events_get_no_cuts_for_noise_but_keep_a_real_jump():
 @pytest.mark.parametrize(("events", "left"), [(5, 1000), (30, 10), (8, 0)])
 def test_tied_events_are_exposed_as_in_efron_s_rule(events, left):
     died = np.arange(events + left) < events
-    sets = RiskSets.of(Observations.of(died, time=2.0 - died))
+    sets = Observations.of(died, time=2.0 - died).risk_sets()
     rises = 1 / (events + left - np.arange(events))
     assert 1 - sets.tied[0] == pytest.approx(rises.cumsum().mean() / rises.sum())

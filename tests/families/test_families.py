@@ -8,6 +8,7 @@ from scipy import stats
 
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.inference.pilot import condensed
 
 
 @given(st.integers(0, 10_000), st.integers(2, 40), st.integers(0, 6), st.floats(0.01, 50))
@@ -15,7 +16,7 @@ def test_condensed_gaussian_rows_have_the_same_likelihood(seed, rows, columns, w
     rng, family = np.random.default_rng(seed), FAMILIES["gaussian"]
     X, coefficients = rng.normal(size=(rows, columns)), rng.normal(size=columns + 1)
     obs = Observations.of(rng.normal(size=rows), weight * rng.random(rows), rng.normal(size=rows))
-    matrix, few = family.condensed(X, obs)
+    matrix, few = condensed(family, X, obs)
     assert len(few) == min(rows, columns + 2)
     mean = coefficients[0] + X @ coefficients[1:] + obs.offset
     found = few.weights @ stats.norm.logpdf(few.y, matrix @ coefficients + few.offset, 0.7)
@@ -25,7 +26,7 @@ def test_condensed_gaussian_rows_have_the_same_likelihood(seed, rows, columns, w
 def test_condensing_keeps_a_tiny_residual():
     rng = np.random.default_rng(0)
     X, residual = rng.normal(size=(500, 3)), 1e-10 * rng.normal(size=500)
-    matrix, few = FAMILIES["gaussian"].condensed(X, Observations.of(X.sum(axis=1) + residual))
+    matrix, few = condensed(FAMILIES["gaussian"], X, Observations.of(X.sum(axis=1) + residual))
     squares = few.weights @ (few.y - matrix @ [0, 1, 1, 1]) ** 2
     assert squares / (residual @ residual) == pytest.approx(1, rel=1e-3)
 

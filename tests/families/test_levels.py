@@ -13,8 +13,8 @@ from scipy.special import expit
 
 import pmshrink as pms
 from pmshrink.families import Observations
-from pmshrink.families.base import Terms
-from pmshrink.families.proportional_odds import p_values, proportional_odds
+from pmshrink.families.checks.base import Fitted, Terms
+from pmshrink.families.checks.proportional_odds import p_values, proportional_odds
 from tests.fakes import GRADES, fake_fit, simulated_table
 from tests.families.known import KNOWN, family_of
 
@@ -140,7 +140,9 @@ def test_it_keeps_its_level_and_names_the_offender():
     def check(seed, uneven):
         columns, y, eta, cutpoints = graded(600, seed, uneven)
         terms = Terms(columns, np.arange(4), ["uneven", "even", "noise"])
-        return proportional_odds(Observations.of(y), eta, cutpoints, terms)
+        return proportional_odds(
+            Fitted(Observations.of(y), eta[:, None], {"cutpoints": [cutpoints]}, terms, 0)
+        )
 
     assert sum(check(seed, 0).warning is not None for seed in range(200)) <= 18
     assert check(0, 1.5).warning.startswith("The odds ratio of 'uneven' differs")

@@ -8,9 +8,15 @@ from scipy.special import expit
 from pmshrink import Model
 from pmshrink.data import Weights
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.families.checks.base import Fitted
 from tests.fakes import fake_fit
 
 POISSON, BINOMIAL = FAMILIES["poisson"], FAMILIES["binomial"]
+
+
+def note_of(family, obs, eta, parameters):
+    (check,) = family.checks
+    return check(Fitted(obs, eta, {}, None, parameters)).warning
 
 
 def counts(name, rng, level, ratio=1.0, rows=200):
@@ -34,7 +40,7 @@ def test_a_true_model_is_seldom_blamed_however_sparse(name, level, survey):
         obs, eta = counts(name, rng, level)
         if survey:
             obs = obs.reweighted(Weights.of(rng.lognormal(7, 1, len(obs)), "sampling").values)
-        notes += FAMILIES[name].misfit_note(obs, eta, 0) is not None
+        notes += note_of(FAMILIES[name], obs, eta, 0) is not None
     assert notes <= 3
 
 
@@ -47,7 +53,7 @@ def test_the_note_gives_the_ratio_of_variances(name):
     rows = np.flatnonzero(~near | (rng.random(len(obs)) < 0.2))
     survey = obs.take(rows).reweighted(Weights.of(1.0 + 4 * near[rows], "sampling").values)
     for arguments in ((obs, eta), (survey, eta[rows])):
-        note = FAMILIES[name].misfit_note(*arguments, 0)
+        note = note_of(FAMILIES[name], *arguments, 0)
         assert float(re.search(r"is (\S+) times", note)[1]) == pytest.approx(4, abs=0.3)
 
 
@@ -57,14 +63,14 @@ def test_frequency_weights_are_copies(name):
     obs, eta = counts(name, rng, 0, ratio=3)
     copies = rng.integers(1, 4, len(obs))
     rows = np.repeat(np.arange(len(obs)), copies)
-    note = FAMILIES[name].misfit_note(obs.reweighted(copies), eta, 20)
-    assert note is not None and note == FAMILIES[name].misfit_note(obs.take(rows), eta[rows], 20)
+    note = note_of(FAMILIES[name], obs.reweighted(copies), eta, 20)
+    assert note is not None and note == note_of(FAMILIES[name], obs.take(rows), eta[rows], 20)
 
 
 @pytest.mark.parametrize("family", [POISSON, BINOMIAL])
 def test_an_outcome_of_0_and_1_is_never_overdispersed(family):
     y = np.arange(100) % 2
-    assert family.misfit_note(Observations.of(y), np.where(y, -8.0, 4.0)[:, None], 2) is None
+    assert note_of(family, Observations.of(y), np.where(y, -8.0, 4.0)[:, None], 2) is None
 
 
 def test_the_advice_on_overdispersed_trials_can_be_followed():

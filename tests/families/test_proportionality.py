@@ -7,8 +7,8 @@ from statsmodels.duration.hazard_regression import PHReg
 
 import pmshrink as pms
 from pmshrink.families import Observations
-from pmshrink.families.base import Terms
-from pmshrink.families.proportionality import p_values, proportionality
+from pmshrink.families.checks.base import Fitted, Terms
+from pmshrink.families.checks.proportional_hazards import p_values, proportional_hazards
 from tests.censored import cohort, cohort_fit
 
 
@@ -37,7 +37,10 @@ def test_false_alarms_are_rare_however_many_terms_there_are():
         table = cohort(120, (0.7, *[0] * 49), seed)
         obs = Observations.of(table.died, time=table.time.values)
         terms = Terms(table.values[:, :50], np.arange(51), list(table))._replace(names=["x"] * 50)
-        alarms += proportionality(obs, 0.7 * table.x0.values, terms).warning is not None
+        alarms += (
+            proportional_hazards(Fitted(obs, 0.7 * table[["x0"]].values, {}, terms, 0)).warning
+            is not None
+        )
     assert alarms <= 10
 
 
@@ -56,6 +59,6 @@ def test_it_is_r_s_cox_zph_on_pbc(shared):
     """survival 3.5: cox.zph(coxph(Surv(time, status == 2) ~ log(bili), pbc, ties = "breslow"))"""
     table = pd.read_csv(shared("data/pbc.csv"))
     dataset = pms.Model.from_formula("Surv(time, status == 2) ~ log(bili)", table).dataset
-    eta = dataset.X @ PHReg(dataset.obs.time, dataset.X, dataset.obs.y).fit().params
+    eta = dataset.X @ PHReg(dataset.obs.followed.exit, dataset.X, dataset.obs.y).fit().params
     found = p_values(dataset.obs, eta, Terms(dataset.X, np.arange(2), ["log(bili)"]))
     assert found == pytest.approx(0.862511, rel=1e-4)

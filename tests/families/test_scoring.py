@@ -3,7 +3,7 @@ import pytest
 import statsmodels.api as sm
 
 from pmshrink.families import FAMILIES, Observations
-from pmshrink.families.scoring import Scoring
+from pmshrink.families.newton import NewtonFit
 
 rng = np.random.default_rng(0)
 X = sm.add_constant(rng.normal(size=(60, 2)))
@@ -12,7 +12,7 @@ COUNTS = rng.poisson(np.exp(X @ [1, 1, 0] + OFFSET))
 
 
 def fitted(name, named, obs, columns=X, ridge=0.0):
-    fit = Scoring(FAMILIES[name], obs, columns, np.full(columns.shape[1], ridge))
+    fit = NewtonFit(FAMILIES[name], obs, columns, np.full(columns.shape[1], ridge))
     for _ in range(40):
         fit.step(named)
     return fit
@@ -47,7 +47,7 @@ def test_a_ridge_shares_an_effect_between_duplicated_columns(sigma):
 
 
 def test_a_step_keeps_within_its_reach():
-    fit = Scoring(FAMILIES["gaussian"], Observations.of(100.0 * COUNTS), X, np.zeros(3))
+    fit = NewtonFit(FAMILIES["gaussian"], Observations.of(100.0 * COUNTS), X, np.zeros(3))
     full = fit.step({"sigma": 1.0}, reach=2)
     np.testing.assert_allclose(full, np.linalg.lstsq(X, 100.0 * COUNTS)[0])
     assert np.abs(X @ fit.coefficients).max() == pytest.approx(2)

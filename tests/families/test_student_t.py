@@ -10,7 +10,8 @@ from statsmodels.miscmodels.tmodel import TLinearModel
 
 import pmshrink as pms
 from pmshrink.families import FAMILIES, Observations
-from pmshrink.families.scale_projection import ScaleProjector
+from pmshrink.families.checks.base import Fitted
+from pmshrink.families.projectors.t_scale import ScaleProjector
 from tests.fakes import fake_fit
 
 QUIET = {"seed": 1, "progress": False}
@@ -35,7 +36,9 @@ def test_the_projected_scale_is_the_closest_by_brute_force(kind, nu, tolerance):
         return (chance * (stats.t.logpdf(noise, nu) - other)).sum(axis=0).mean()
 
     best = minimize_scalar(kl, (0, 0.1))
-    found = ScaleProjector(np.array([nu]), np.full(30, 1 / 30)).project(GAPS[kind][None])
+    found = ScaleProjector(None, {"nu": np.array([nu])}, np.full(30, 1 / 30)).project(
+        GAPS[kind][None]
+    )
     assert_allclose(np.ravel(found), [np.exp(best.x), best.fun], rtol=tolerance)
 
 
@@ -47,7 +50,8 @@ def test_an_outcome_that_is_mostly_one_value_is_refused():
 
 
 def note_on(y):
-    return FAMILIES["gaussian"].misfit_note(Observations.of(y), np.zeros((len(y), 1)), 1) or ""
+    (check,) = FAMILIES["gaussian"].checks
+    return check(Fitted(Observations.of(y), np.zeros((len(y), 1)), {}, None, 1)).warning or ""
 
 
 @pytest.mark.parametrize("rows", [15, 40, 150, 5000])

@@ -14,7 +14,6 @@ from sksurv.util import Surv
 
 import pmshrink as pms
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import RiskSets
 from pmshrink.families.survival import BASELINE, Survival
 from tests.censored import QUIET, cohort, cohort_fit, cumulative, uncensored_after
 from tests.fakes import fake_fit
@@ -80,7 +79,7 @@ def test_the_pymc_model_and_the_samplers_have_this_likelihood(method):
     import pymc as pm
     from pytensor.graph import graph_replace
 
-    logp = pm.logp(graph["y"], model.dataset.obs.time).sum()
+    logp = pm.logp(graph["y"], model.dataset.obs.followed.exit).sum()
     constants = {variable: variable.type.filter_variable(x) for variable, x in given.items()}
     assert graph_replace(logp, constants).eval(mode="FAST_COMPILE") == pytest.approx(ours[0])
 
@@ -93,9 +92,9 @@ def test_kaplan_meier_curves_are_scikit_survival_s_on_the_copies(found):
     time, died, copies = np.array(found).T
     obs = Observations.of(died, copies, time=1.0 * time)
     times, expected = kaplan_meier_estimator(died.repeat(copies) == 1, time.repeat(copies))
-    assert_allclose(RiskSets.of(obs).survival.after(times), expected, atol=1e-12)
+    assert_allclose(obs.risk_sets().survival.after(times), expected, atol=1e-12)
     expected = [uncensored_after(obs, moment) for moment in times]
-    assert_allclose(RiskSets.of(obs).uncensored.after(times), expected, atol=1e-12)
+    assert_allclose(obs.risk_sets().uncensored.after(times), expected, atol=1e-12)
 
 
 @given(rows.filter(lambda rows: any(r[1] for r in rows) and len({r[0] for r in rows}) > 1))
@@ -107,7 +106,10 @@ def test_the_intervals_follow_copies_and_the_unit_of_time(found):
     assert family == Survival().learnt(
         Observations.of(died.repeat(copies), time=time.repeat(copies))
     )
-    assert_allclose(Survival().learnt(replace(obs, time=time / 365.25)).ends * 365.25, family.ends)
+    assert_allclose(
+        Survival().learnt(Observations.of(died, copies, time=time / 365.25)).ends * 365.25,
+        family.ends,
+    )
 
 
 def spellings():
@@ -130,7 +132,9 @@ def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
     table = cohort(30)
     for model in spellings():
         assert model.dataset.design.column_names == ("x0", "x1", "x2")
-        assert_array_equal([model.dataset.obs.time, model.dataset.obs.y], [table.time, table.died])
+        assert_array_equal(
+            [model.dataset.obs.followed.exit, model.dataset.obs.y], [table.time, table.died]
+        )
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|shape parameter)")
 def test_it_equals_arviz(family, monkeypatch):
     monkeypatch.setattr(loo, "blocks", partial(arrays.blocks, budget=7000))
     table = simulated_table(family, rows=40)
-    offset = table.c / 10 if "offset" in FAMILIES[family].options else None
+    offset = table.c / 10 if "offset" in FAMILIES[family].outcome_type.options else None
     fit = fake_fit(
         Model.from_formula(f"{outcome_of(family)} ~ a + b", table, family=family, offset=offset)
     )

@@ -192,7 +192,7 @@ def test_loo_scores_a_row_as_a_projection_without_it_does(family):
         exact.append(level(pms.project(without, ["b"], n_jobs=1), [row]).mean())
     named, eta = small.parameters.named, link(small, table.iloc[rows])
     if family == "ordinal":  # as projections hold them, before they are reported
-        shift, named = fit.family.anchored(named)
+        shift, named = fit.family.intercept_rule.anchored(named)
         eta = eta + shift
     corrected = OwnPull(TermSpace(reference.dataset, ()), reference.draws).removed(
         eta, named, rows, np.arange(20)

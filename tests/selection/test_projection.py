@@ -9,7 +9,7 @@ from scipy import stats
 
 import pmshrink as pms
 from pmshrink import _proj
-from pmshrink.families.phi_projection import PhiProjector
+from pmshrink.families.projectors.phi import PhiProjector
 from pmshrink.selection import projection
 from pmshrink.selection.solvers.base import ProjectionError
 from tests.selection import plain
@@ -68,7 +68,7 @@ def test_the_dispersion_is_projected_too(family, columns):
 @pytest.mark.parametrize("level", [1e-3, 1.0, 1e6])
 def test_phi_is_unchanged_where_the_means_are(phi, level):
     mu = level * np.array([[0.5, 1.0, 2.0]])
-    found = PhiProjector(mu, np.array([phi]), np.full(3, 1 / 3)).project(mu)
+    found = PhiProjector(mu, {"phi": np.array([phi])}, np.full(3, 1 / 3)).project(mu)
     # What matters is the variance that phi implies.
     assert_allclose(1 + level / found, 1 + level / phi, rtol=1e-5)
 
@@ -76,7 +76,9 @@ def test_phi_is_unchanged_where_the_means_are(phi, level):
 def test_phi_at_counts_of_a_million_is_the_gamma_shape():
     """There a negative binomial is a gamma, whose projection SciPy finds by maximum likelihood."""
     mu = 1e6 * np.array([[0.4, 1.0, 1.6]])
-    found = PhiProjector(mu, np.array([5.0]), np.full(3, 1 / 3)).project(np.full((1, 3), 1e6))
+    found = PhiProjector(mu, {"phi": np.array([5.0])}, np.full(3, 1 / 3)).project(
+        np.full((1, 3), 1e6)
+    )
     quantiles = stats.gamma.ppf((np.arange(20000) + 0.5) / 20000, 5, scale=mu.T / 5)
     assert_allclose(found, stats.gamma.fit(quantiles.ravel(), floc=0)[0], rtol=1e-3)
 

@@ -124,9 +124,6 @@ class TwoParameters(Gaussian):
     name = "two"
     parameters = (*Gaussian.parameters, Parameter("idle", None))
 
-    def pooled(self, shares, named, spread):
-        return {**super().pooled(shares, named, spread), "idle": shares @ named["idle"]}
-
     def projector(self, mu, named, share):
         return lambda eta, kl: ({**named, "sigma": named["sigma"] * np.exp(kl)}, 2 * kl)
 

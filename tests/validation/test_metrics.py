@@ -42,7 +42,12 @@ SKLEARN = {
 }
 every_metric = pytest.mark.parametrize(
     ("family", "name"),
-    [(key, name) for key in KNOWN if not KNOWN[key].is_censored for name in FAMILIES[key].metrics],
+    [
+        (key, name)
+        for key in KNOWN
+        if not KNOWN[key].is_censored
+        for name in FAMILIES[key].outcome_type.metrics
+    ],
 )
 
 
@@ -50,7 +55,10 @@ def held_out(name, most_trials=1):
     """Two models: the truth, and the truth with its rows shuffled."""
     family, rng = family_of(name), np.random.default_rng(0)
     eta = rng.normal(0, 1.5, (ROWS, family.predictors)).round(1)  # so that some predictions tie
-    trials = rng.integers(1, most_trials + 1 if "trials" in family.options else 2, ROWS) * 1.0
+    trials = (
+        rng.integers(1, most_trials + 1 if "trials" in family.outcome_type.options else 2, ROWS)
+        * 1.0
+    )
     y = family.sample(eta, family.guessed(1.0), trials, rng)
     obs = Observations.of(y, rng.integers(1, 4, ROWS), trials=trials)
     both = np.stack([eta, rng.permutation(eta)], axis=1)

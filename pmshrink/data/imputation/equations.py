@@ -17,7 +17,6 @@ from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import CONSTANT
 from pmshrink.data.tables.columns import holds_numbers, numbers_in
 from pmshrink.data.tables.labels import distinct_labels
-from pmshrink.families.follow_up import RiskSets
 
 # An equation has at most this many columns, and at least this many rows for each.
 _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
@@ -97,7 +96,7 @@ class Equations:
                 predictors = predictors[beyond][:room]
             strongest = predictors[~np.isin(predictors, own)][:_STRONGEST]
             of_outcome = outcome
-            if dataset.obs.time is not None and len(predictors):
+            if dataset.obs.follow_up is not None and len(predictors):
                 risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
                 of_outcome = _with_own_hazards(unscaled[:, 0], unscaled[:, 1], values[:, risks])
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
@@ -143,8 +142,10 @@ def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]
 def _outcome(dataset: Dataset) -> Floats:
     """Code the outcome as predictors of a column with gaps, as rows x any number of columns."""
     obs, family = dataset.obs, dataset.family
-    if obs.time is not None:  # the event and the cumulative hazard (White and Royston, 2009)
-        surviving = RiskSets.of(obs.take(np.flatnonzero(obs.mass))).survival.before(obs.time)
+    if obs.follow_up is not None:  # the event and the cumulative hazard (White and Royston, 2009)
+        surviving = (
+            obs.take(np.flatnonzero(obs.mass)).risk_sets().survival.before(obs.followed.exit)
+        )
         return np.column_stack([obs.y, -np.log(surviving.clip(1e-9))])
     if family.classes and not family.is_ordered:
         return 1.0 * (obs.y[:, None] == np.arange(1, len(family.classes)))

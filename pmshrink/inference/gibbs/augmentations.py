@@ -219,7 +219,7 @@ def _gamma_weights(problem: Problem) -> Likelihood:
 def _hazards(problem: Problem) -> Likelihood:
     obs, family = problem.obs, problem.family
     assert isinstance(family, Survival)
-    times, widths = family.at_risk_until(obs), np.diff(family.ends)
+    times, widths = family.at_risk(obs).exit, np.diff(family.ends)
     interval = family.interval(times)
     events = np.bincount(interval, obs.weights * obs.y, len(widths))
     # One time says little about its row, and a baseline that bends would make that wrong too.

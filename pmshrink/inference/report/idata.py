@@ -68,7 +68,7 @@ def fit_tree(
                 values = family.sample(eta, draws.named, block.trials, rng)
                 pointwise["posterior_predictive"][..., part] = posterior.by_chain(values.T)
 
-    y: np.ndarray = obs.as_given
+    y: np.ndarray = obs.as_given["y"]
     # ArviZ takes an outcome for discrete by its type.
     if posterior_predictive and _whole(y) and _whole(pointwise["posterior_predictive"]):
         y = y.astype(np.int64)
@@ -121,8 +121,8 @@ def _posterior_variables(
 def _constant_data(obs: Observations) -> Variables:
     columns = [("weights", obs.weights, 1), ("offset", obs.offset, 0), ("trials", obs.trials, 1)]
     kept = {name: values for name, values, usual in columns if np.any(values != usual)}
-    status = {} if obs.time is None else {"status": obs.y}
-    return {name: (("row",), values) for name, values in (kept | status).items()}
+    kept |= {name: values for name, values in obs.as_given.items() if name != "y"}
+    return {name: (("row",), values) for name, values in kept.items()}
 
 
 def _whole(values: Floats) -> bool:

@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.arrays import ALL, Bools, Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data.outliers import dominant_value_warning
-from pmshrink.families.base import Check, Terms
+from pmshrink.families.checks.base import Finding, Fitted, Terms
 from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.convergence import mixing_in
 from pmshrink.inference.problem import Posterior
@@ -51,12 +51,10 @@ def describe(
         dominant = (
             "One value holds nearly all of a column's variance. Fitting named it in a warning."
         )
-    X = model.imputed(posterior).X
-    misfit = _misfit(model, X, fit, diagnostics["effective_coefficients"])
-    problems = [" ".join(diagnostics["trouble"]), misfit, dominant]
-    if check := _check(model, X, fit):
-        facts[check.label] = check.verdict
-        problems.append(check.warning)
+    findings = _findings(model, posterior, fit, diagnostics["effective_coefficients"])
+    for finding in findings:
+        facts |= finding.facts
+    problems = [" ".join(diagnostics["trouble"]), *(each.warning for each in findings), dominant]
     warnings = [f"Warning: {problem}" for problem in problems if problem]
     signals = []
     if model.dataset.is_wide and not why_no_signals(model, posterior):
@@ -122,7 +120,7 @@ def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> In
 def data_facts(model: Specification) -> dict[str, str]:
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
-    facts |= model.family.facts(model.dataset.obs, model.dataset.weights.units)
+    facts |= model.family.outcome_type.facts(model.dataset.obs, model.dataset.weights.units)
     facts |= block_facts(model.dataset.design)
     if np.any(weights != 1):
         facts["Weights"] = outcome.weight_type
@@ -193,19 +191,15 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
     return notes
 
 
-def _misfit(
-    model: Specification, X: Floats, fit: Estimates, effective_coefficients: float
-) -> str | None:
-    obs, rows = model.dataset.obs, np.flatnonzero(model.dataset.obs.weights)
-    eta = fit.parameters.mean().eta(X, obs)[rows, 0]
+def _findings(
+    model: Specification, posterior: Posterior, fit: Estimates, effective_coefficients: float
+) -> list[Finding]:
+    """Run the family's checks of its assumptions, at the posterior means."""
+    obs, design, means = model.dataset.obs, model.dataset.design, fit.parameters.mean()
+    rows = ALL if obs.weights.all() else np.flatnonzero(obs.weights)
+    obs, X = obs.take(rows), model.imputed(posterior).X[rows]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
     parameters += sum(guess.parameters for guess in guess_blocks(model.problem))
-    return model.family.misfit_note(obs.take(rows), eta, parameters)
-
-
-def _check(model: Specification, X: Floats, fit: Estimates) -> Check | None:
-    obs, design = model.dataset.obs, model.dataset.design
-    means = fit.parameters.mean()
-    eta = means.eta(X, obs)[:, 0]
     terms = Terms(X, design.starts, [term.name for term in design.terms])
-    return model.family.check(obs, eta, means.named, terms) if design.terms else None
+    fitted = Fitted(obs, means.eta(X, obs)[:, 0], means.named, terms, parameters)
+    return [check(fitted) for check in model.family.checks]

@@ -73,9 +73,8 @@ def checked_draws(
                 f"predictor in row {dataset.index.tolist()[int(np.argmin(finite))]!r}."
             )
     named = _checked_parameters(family, given, len(values))
-    family.check_draws(named)
     _refuse_means(dataset, StoredDraws(values, named))
-    level, named = family.anchored(named)
+    level, named = family.intercept_rule.anchored(named)
     values += np.reshape(level, (-1, 1, 1))
     values = family.axis.centred(values)
     return groups.added_to(StoredDraws(values, named), dataset, whole)
@@ -100,6 +99,12 @@ def _checked_parameters(family: Family, given: Mapping[str, Any], draws: int) ->
             named[name] = _checked_vector(name, numbers(name, given[name]), (draws, *typical.shape))
         else:
             named[name] = positive_draws(name, given[name], draws)
+    for name in (each.name for each in family.parameters if each.is_increasing):
+        if not (rising := (np.diff(named[name]) > 0).all(axis=1)).all():
+            raise ValueError(
+                f"{name} must rise within each draw, but draw {rising.argmin()} has "
+                f"{np.round(named[name][rising.argmin()], 4).tolist()}."
+            )
     return named
 
 

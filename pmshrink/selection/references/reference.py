@@ -14,6 +14,7 @@ from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.inputs import Inputs
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
+from pmshrink.families.survival import Survival
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.bambi_draws import BambiFit
 from pmshrink.selection.references.draws import DrawsOverGaps, LinearDraws, ReferenceDraws
@@ -340,7 +341,9 @@ def _dataset(X: Any, y: Any, family: str, cuts: Any, groups: GivenGroups, *optio
     dataset = Dataset.from_arrays(X, y, family=family, group_effects=[*groups.effects], **given)
     if cuts is not None:
         require_option(dataset.family, "cuts")
-    return dataset.with_family(dataset.family.with_cuts(cuts))
+    if isinstance(dataset.family, Survival):
+        return dataset.with_family(dataset.family.with_cuts(cuts))
+    return dataset
 
 
 def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:

@@ -12,7 +12,7 @@ from pmshrink import _proj
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
-from pmshrink.families.base import Projector
+from pmshrink.families.projectors.base import Projector
 from pmshrink.selection.new_rows import Penalty
 from pmshrink.selection.space import TermSpace
 
@@ -59,7 +59,7 @@ class Solver(ABC):
         #: The targets without any groups' tail.
         self.means = self.targets[:, : self.width(space)]
         #: One number a target: `sigma` for least squares, and the kernel's dispersion for IRLS.
-        scale = space.family.projection_scale(named)
+        scale = named[space.family.parameters[0].name] if space.family.has_dispersion else None
         self.scale = np.ones(len(targets)) if scale is None else scale.flatten()
 
     @staticmethod

@@ -112,7 +112,7 @@ def _concordance(
         [
             of_all_rows(pairing, dataset, subsample, each, [fitted, held_out])
             for each, fitted, held_out in zip(
-                exact, _fitted(run), dataset.family.risk(surrogate.mean).T, strict=True
+                exact, _fitted(run), dataset.family.outcome_type.risk(surrogate.mean).T, strict=True
             )
         ]
     )
@@ -125,11 +125,11 @@ def _fitted(run: Run) -> Iterator[Floats]:
     family, rows = dataset.family, np.arange(len(dataset.obs))
     for projected in run.projected:
         average = replace(projected, parameters=projected.parameters.mean())
-        yield family.risk(
+        yield family.outcome_type.risk(
             family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
         )
     eta = [draws.by_draw(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
-    yield family.risk(
+    yield family.outcome_type.risk(
         family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
     )
 
@@ -198,7 +198,11 @@ class _Scorer:
         log_weights = self.log_weights[members, part]
         values, mu = average_over_draws(family, obs, eta, named, log_weights)
         slots = self.slot[part]
-        risks = family.risk(mu)[:, slots >= 0] if slots.max() >= 0 else np.empty((len(mu), 0))
+        risks = (
+            family.outcome_type.risk(mu)[:, slots >= 0]
+            if slots.max() >= 0
+            else np.empty((len(mu), 0))
+        )
         return _Piece(model, members, values, slots[slots >= 0], risks)
 
 

@@ -89,7 +89,9 @@ class World:
         if self.family.axis.labels:
             self.offset, self.intercept_mean = np.zeros(n), INTERCEPT_MEAN * np.array([1, 0, -1])
         self.censoring = np.linspace(0.3, 2, n)
-        self.trials = 1.0 + np.arange(n) % 3 if "trials" in self.family.options else np.ones(n)
+        self.trials = (
+            1.0 + np.arange(n) % 3 if "trials" in self.family.outcome_type.options else np.ones(n)
+        )
         self.trials *= self.trials_scale
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
         self.codes, self.template = None, None
@@ -182,7 +184,7 @@ class World:
             y = self.family.sample(self._eta(point), self._named(point), self.trials, rng)
         if self.family_name == "survival" and y.min() < 1 / LARGEST_COUNT:
             return None
-        return None if self.family.outcome_kind == "counts" and y.max() > LARGEST_COUNT else y
+        return None if self.family.outcome_type.name == "counts" and y.max() > LARGEST_COUNT else y
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.

@@ -32,7 +32,7 @@ def simulated(rows, columns, family="gaussian", *, seed=0, **options):
     eta = 0.5 + X[:, :2] @ [1.5, -1.0][:columns] + options.get("offset", 0)
     if family == "gaussian":
         return problem_of(X, eta + 0.7 * rng.normal(size=rows), **options)
-    if FAMILIES[family].outcome_kind == "counts":
+    if FAMILIES[family].outcome_type.name == "counts":
         y = FAMILIES[family].sample(eta[:, None], {"phi": 2.0}, np.ones(rows), rng)
         return problem_of(X, y, family, **options)
     y = rng.binomial(np.asarray(options.get("trials", 1), int), expit(eta))

@@ -6,15 +6,15 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import counted, listed
-from pmshrink.families.base import Check, Terms
+from pmshrink.families.checks.base import Finding, Terms
 
 _LEVEL = 0.05  # the chance of a false alarm, over all terms together
 
 
 def by_term(terms: Terms, test: Callable[[Floats], Floats], cells: int) -> Floats:
-    """`test` takes terms of equal width, as rows x terms x columns, centred and at most 1.
+    """Find each term's p-value by `test`, which needs so many `cells` for each row and column.
 
-    It needs so many `cells` for each row and column.
+    `test` takes terms of equal width, as rows x terms x columns, centred and at most 1 in size.
     """
     found, widths = np.empty(len(terms.names)), np.diff(terms.starts)
     for width in np.unique(widths):
@@ -28,19 +28,19 @@ def by_term(terms: Terms, test: Callable[[Floats], Floats], cells: int) -> Float
 
 
 def inverse_and_rank(information: Floats, observations: float) -> tuple[Floats, Ints]:
-    """Of a stack of matrices. The columns are at most 1, so less than this is rounding."""
+    """Find the pseudo-inverse and the rank of each of a stack of information matrices."""
     values, vectors = np.linalg.eigh(information)
-    real = values > 1e-10 * observations
+    real = values > 1e-10 * observations  # the columns are at most 1, so less is rounding
     return (vectors / np.where(real, values, np.inf)[:, None]) @ vectors.mT, real.sum(axis=1)
 
 
-def verdict(label: str, terms: Terms, p_values: Floats, warning: str) -> Check:
-    """`warning` has the fields `terms` and `evidence`."""
+def verdict(label: str, terms: Terms, p_values: Floats, warning: str) -> Finding:
+    """Report the terms that fail, by Bonferroni. `warning` has fields `terms` and `evidence`."""
     count = len(terms.names)
     adjusted = count * p_values
     offending = [terms.names[t] for t in np.argsort(adjusted) if adjusted[t] < _LEVEL]
     if not offending:
-        return Check(label, "no term offends", None)
+        return Finding(None, {label: "no term offends"})
     evidence = f"smallest p {adjusted.min():.1g}, adjusted for {counted(count, 'term')}"
     warning = warning.format(terms=listed(offending, 10), evidence=evidence)
-    return Check(label, f"{counted(len(offending), 'term')} in doubt", warning)
+    return Finding(warning, {label: f"{counted(len(offending), 'term')} in doubt"})

@@ -9,10 +9,14 @@ over counts, which may reach millions. It is 0 at `a = phi`. The second is never
 root lies at or below `phi`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.quadrature import few_nodes
+from pmshrink.families.parameters import Named
+from pmshrink.families.projectors.base import Projector
+from pmshrink.families.projectors.quadrature import few_nodes
 
 _NODE_SPACING = 0.4  # in log t; the trapezoid rule's error is about exp(-pi^2 / spacing)
 _FEWEST_MEANS, _MEANS_PER_E = 12, 7  # more for each factor of e that the means span
@@ -21,11 +25,12 @@ _TOLERANCE = 1e-7  # in log(phi)
 _MAX_STEPS = 100  # bisection alone needs under 40
 
 
-class PhiProjector:
-    """Holds the part of the slope that depends on the reference alone."""
+class PhiProjector(Projector):
+    """Projects `phi`. The part of the slope that depends on the reference alone is found once."""
 
-    def __init__(self, mu: Floats, phi: Floats, share: Floats) -> None:
-        self._mu, self._phi, self._share = mu, phi, share
+    def __init__(self, mu: Floats, named: Named, share: Floats) -> None:
+        super().__init__(mu, named, share)
+        self._phi = phi = named["phi"]
         # Below the first node the integrand falls as t^2; past the last, exp(-a t) is 0.
         first = 1e-6 / max(mu.max(), phi.max(), 1.0)
         self._nodes = np.exp(np.arange(np.log(first), np.log(40 / _SMALLEST_SHAPE), _NODE_SPACING))
@@ -43,8 +48,11 @@ class PhiProjector:
         )
         self._integrand = _NODE_SPACING * (spread_out[:, place] * self._nodes / decay - at_the_mean)
 
+    def __call__(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:
+        return {"phi": self.project(np.exp(eta()))}, kl
+
     def project(self, means: Floats) -> Floats:
-        """Newton's method on log(a), kept inside a bracket."""
+        """Find the `phi` for a submodel's means, by Newton's method on log(a) in a bracket."""
         high = np.log(self._phi)
         low = np.minimum(np.log(_SMALLEST_SHAPE), high)
         gap = (self._mu - means) / np.maximum(means, self._mu).clip(min=1e-300)
@@ -66,7 +74,7 @@ class PhiProjector:
         raise RuntimeError(f"The projection of phi did not converge for {len(todo)} draws.")
 
     def _slope(self, shape: Floats, means: Floats, draws: np.ndarray) -> tuple[Floats, Floats]:
-        """The slope at `shape`, and its derivative in log(shape)."""
+        """Give the expected log density's slope at `shape`, and its derivative in log(shape)."""
         a, mu = shape[:, None], self._mu[draws]
         terms = np.exp(-a * self._nodes) * self._integrand[draws]
         d = (mu - means) / (a + means)
@@ -77,7 +85,7 @@ class PhiProjector:
 
 
 def _few_means(mu: Floats, share: Floats) -> tuple[Floats, Floats]:
-    """Means with weights, that average a smooth function of log(mu) as each draw's rows do."""
+    """Find a few weighted means that average a smooth function of log(mu) as the rows do."""
     logs = np.log(mu.clip(min=1e-300))
     low, half = logs.min(), max(np.ptp(logs) / 2, 1e-3)
     count = _FEWEST_MEANS + int(_MEANS_PER_E * 2 * half)

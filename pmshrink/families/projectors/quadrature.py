@@ -7,7 +7,7 @@ from pmshrink._base.arrays import Floats
 
 
 def few_nodes(x: Floats, share: Floats, count: int) -> tuple[Floats, Floats]:
-    """Nodes, and each draw's weights, that average a smooth function as its rows of `x` do.
+    """Find nodes, and each draw's weights, that average a smooth function as its rows of `x` do.
 
     `x` is draws x rows, from -1 to 1.
     """

@@ -9,10 +9,14 @@ That is bounded and smooth however heavy the tails are, so a short quadrature ov
 A second one stands in for the rows' values of `g`, which are the same at every step towards `s`.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.quadrature import few_nodes
+from pmshrink.families.parameters import Named
+from pmshrink.families.projectors.base import Projector
+from pmshrink.families.projectors.quadrature import few_nodes
 
 _ANGLES = 24  # good to 0.05% from nu = 3; heavier tails under gaps of many sigma get 2%
 _FEWEST_GAPS, _GAPS_PER_E = 5, 1.5  # more nodes for each factor of e that the squared gaps span
@@ -20,11 +24,12 @@ _TOLERANCE = 1e-3  # in log(s^2); Newton's last step leaves about its square
 _MAX_STEPS = 100
 
 
-class ScaleProjector:
-    """Holds the part that depends on the reference alone."""
+class ScaleProjector(Projector):
+    """Projects a Student-t's `sigma`, and keeps its `nu`. The rule over `t` is found once."""
 
-    def __init__(self, nu: Floats, share: Floats) -> None:
-        self._nu, self._share = nu, share
+    def __init__(self, mu: Floats, named: Named, share: Floats) -> None:
+        super().__init__(mu, named, share)
+        self._nu = nu = named["nu"]
         # Gauss's rule for the density of sin(t), (1 - x^2)^(nu / 2 - 1), by Golub and Welsch.
         k, nus = np.arange(2, _ANGLES), nu[:, None]
         squares = np.hstack([1 / (nus + 1), k * (k + nus - 2) / ((2 * k + nus - 2) ** 2 - 1)])
@@ -34,8 +39,13 @@ class ScaleProjector:
         self._sin, self._cos = sines[:, None], np.sqrt(1 - sines**2)[:, None]
         self._angle_weights = vectors[:, :1] ** 2
 
+    def __call__(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:
+        sigma = self._named["sigma"]
+        ratio, own_kl = self.project((self._mu - eta()) / sigma[:, None])
+        return {"sigma": sigma * ratio, "nu": self._nu}, own_kl * (kl > 0)
+
     def project(self, gaps: Floats) -> tuple[Floats, Floats]:
-        """Each draw's `s` and KL, from the gaps in location (draws x rows) in units of `sigma`."""
+        """Find each draw's `s` and KL, from the gaps in location (draws x rows) over `sigma`."""
         squares = gaps**2
         unit = np.exp(np.log1p(squares) @ self._share)  # a typical one, whatever a few rows do
         nodes, weights = self._few_gaps(squares, unit)
@@ -61,7 +71,7 @@ class ScaleProjector:
         raise RuntimeError("The projection of a Student-t scale did not converge.")
 
     def _few_gaps(self, squares: Floats, unit: Floats) -> tuple[Floats, Floats]:
-        """Squared gaps with weights, that average any smooth function of them as the rows do."""
+        """Find a few weighted squared gaps that average a smooth function as the rows' do."""
         logs = np.log1p(squares / unit[:, None])
         half = np.maximum(logs.max(axis=1, keepdims=True) / 2, 1e-300)
         x, count = logs / half - 1, _FEWEST_GAPS + int(_GAPS_PER_E * 2 * half.max())

@@ -18,8 +18,8 @@ def single_derivatives(
     return slope.squeeze(-1), curvature.squeeze(-1)
 
 
-class Scoring:
-    """Newton's method, or Fisher scoring where the family gives an expected curvature.
+class NewtonFit:
+    """A regression with one linear predictor, fitted by Newton's method or Fisher scoring.
 
     The coefficients start at 0, and `ridge` is their prior precision around it. The family's
     parameters are held at the values that each call is given.
@@ -30,7 +30,7 @@ class Scoring:
         self.coefficients, self.eta = np.zeros(X.shape[1]), obs.offset
 
     def objective(self, named: Named) -> float:
-        """The log-likelihood, less the ridge's penalty."""
+        """Give the log-likelihood, less the ridge's penalty."""
         fit = self._obs.weights @ self._family.log_density(self._obs, self.eta[:, None], named)
         return float(fit - self._ridge @ self.coefficients**2 / 2)
 
@@ -51,7 +51,7 @@ class Scoring:
         return step
 
     def influence(self, named: Named, column: int) -> Floats:
-        """How far one more copy of each row would move this column's coefficient."""
+        """Find how far one more copy of each row would move this column's coefficient."""
         score, curvature = single_derivatives(self._family, self._obs, self.eta, named)
         return score * (self._X @ self._solve(curvature, np.eye(len(self._ridge))[column]))
 
@@ -60,8 +60,8 @@ class Scoring:
         for block in blocks(*self._X.shape):
             rows = self._X[block] * root[block, None]
             hessian += rows.T @ rows
-        # It can be singular: far from the maximum one row may hold all the curvature, and beside
-        # very precise data the ridge on duplicated columns is lost to rounding.
+        # The Hessian can be singular: far from the maximum one row may hold all the curvature,
+        # and beside very precise data the ridge on duplicated columns is lost to rounding.
         scale = np.sqrt(np.diag(hessian))
         balanced = hessian / np.outer(scale, scale) + 1e-12 * np.eye(len(scale))
         return np.linalg.solve(balanced, gradient / scale) / scale

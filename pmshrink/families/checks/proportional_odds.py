@@ -4,23 +4,22 @@ import numpy as np
 from scipy.special import chdtrc, expit
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.families.base import Check, Terms
-from pmshrink.families.observations import Observations
-from pmshrink.families.term_tests import by_term, inverse_and_rank, verdict
+from pmshrink.families.checks.base import Finding, Fitted, Terms
+from pmshrink.families.checks.term_tests import by_term, inverse_and_rank, verdict
 
 # Neighbouring grades are merged into bands, which keeps proportional odds if they hold. A rare
 # grade would raise false alarms, and many grades would spread the test thin.
 _MOST_BANDS, _FEWEST_IN_A_BAND = 5, 15
 
 
-def proportional_odds(
-    obs: Observations, eta: Floats, cutpoints: Floats, terms: Terms
-) -> Check | None:
-    label = "Proportional odds"
-    if len(cutpoints) < 2:
-        return None
-    if len(kept := _kept_cuts(np.bincount(obs.y.astype(np.intp), obs.weights))) < 2:
-        return Check(label, "too few rows in the grades to check", None)
+def proportional_odds(fitted: Fitted) -> Finding:
+    """Warn of terms whose odds ratio differs between the cutpoints."""
+    obs, eta, terms = fitted.obs, fitted.eta.squeeze(-1), fitted.terms
+    label, (cutpoints,) = "Proportional odds", fitted.named["cutpoints"]
+    if len(cutpoints) < 2 or not terms.names:
+        return Finding()
+    if len(kept := _kept_cuts(np.bincount(obs.codes, obs.weights))) < 2:
+        return Finding(None, {label: "too few rows in the grades to check"})
     bands = np.searchsorted(kept, obs.y)
     return verdict(
         label,
@@ -33,7 +32,7 @@ def proportional_odds(
 
 
 def p_values(grades: Ints, weights: Floats, eta: Floats, cutpoints: Floats, terms: Terms) -> Floats:
-    """For each term, the score test of coefficients of its own at each cutpoint.
+    """Score-test each term against having coefficients of its own at each cutpoint.
 
     The cutpoints, the scale of `eta` and the term's common coefficients count as estimated.
     """
@@ -68,7 +67,7 @@ def p_values(grades: Ints, weights: Floats, eta: Floats, cutpoints: Floats, term
 
 
 def _kept_cuts(counts: Floats) -> Ints:
-    """The cutpoints between bands. The smallest pair of neighbours with a thin band goes first."""
+    """Merge grades into bands, the thinnest first, and give the cutpoints that are left."""
     kept = np.arange(len(counts) - 1)
     while len(kept):
         bands = np.add.reduceat(counts, np.append(0, kept + 1))
@@ -80,7 +79,7 @@ def _kept_cuts(counts: Floats) -> Ints:
 
 
 def _by_cutpoint(grades: Ints, log_odds: Floats) -> tuple[Floats, Floats]:
-    """Each row's score for its log odds at the cutpoints, and their expected information."""
+    """Give each row's score for its log odds at the cutpoints, and their expected information."""
     (rows, cuts), log_odds = log_odds.shape, log_odds.clip(-30, 30)
     below, above, ones = expit(log_odds), expit(-log_odds), np.ones((len(log_odds), 1))
     widths = np.hstack([ones, -np.expm1(-np.diff(log_odds)), ones])

@@ -1,0 +1,1 @@
+"""Checks of what a family assumes, which a fit's summary reports."""

@@ -1,0 +1,1 @@
+"""Projections of a family's own parameters, once the coefficients are projected."""
