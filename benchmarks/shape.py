@@ -27,7 +27,7 @@ class Idea(NamedTuple):
 IDEAS = {
     # "Group" also means rows that are held out or reported together, a group in an HDF5 or ArviZ
     # file, and a match of a regular expression.
-    "group effects": Idea(
+    "any word for group effects": Idea(
         r"(?i)\w*group\w*|level_starts|level_indicators",
         r"\.group(s|dict)?\(|groupby|by_group|(held_out|among|origin|plan|whole)\.groups"
         r"|selection_groups|reported_groups|groups_to_hold_out|self\.groups"
@@ -35,6 +35,11 @@ IDEAS = {
         r"_base/|/knots|tables/labels|data/weights|estimators/|plots/survival|storage/container"
         r"|report/idata|selection/(new_rows|options)|validating/(comparisons|kfold)"
         r"|validation/(cases|folds|held_out)|evaluation/(by_group|evaluating|held_together|result)",
+    ),
+    # The terms, levels and draws themselves: the files that a new kind of group term could touch.
+    "the layout of group effects": Idea(
+        r"GROUP_(EFFECTS|SD|PARAMETERS)|Grouping|GroupBlock|(obs|design)\.groups|group_sizes"
+        r"|level_starts|(draws|parameters|means|saved)\.of_groups|guess_groups"
     ),
     # What stands for group effects elsewhere. A branch here is one that was only renamed.
     "sparse blocks": Idea(r"SparseBlock|(obs|design)\.blocks\b|of_blocks|guess_blocks"),
