@@ -7,7 +7,7 @@ A `DenseBlock`, in inference/problem.py, is some columns of the design's matrix 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -41,8 +41,8 @@ class SparseBlock(Block):
 
     @property
     @abstractmethod
-    def sizes(self) -> list[int]:
-        """Each term's number of levels."""
+    def labels(self) -> list[list[Any]]:
+        """The labels of each term's levels."""
 
     @property
     @abstractmethod
@@ -98,6 +98,11 @@ class SparseBlock(Block):
     @abstractmethod
     def score_notes(self, shares_new: Floats, *, advise: bool = False) -> list[str]:
         """Say which levels some scores are for, given each term's share of rows in new ones."""
+
+    @property
+    def sizes(self) -> list[int]:
+        """Each term's number of levels."""
+        return [len(labels) for labels in self.labels]
 
     @property
     def size(self) -> int:

@@ -51,6 +51,8 @@ _EMPTY_COLUMNS = re.compile(r"^(Left out \S+ empty columns?): .*", re.DOTALL)
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Dataset:
+    """The training rows' matrix and outcome, with the design that coded them."""
+
     design: Design
     outcome: Outcome
     obs: Observations
@@ -114,9 +116,9 @@ class Dataset:
         context: Mapping[str, Any] | None = None,
         **data_options: Any,
     ) -> Self:
-        """Build a dataset with a term for each column of `X` that no other argument names.
+        """Build a dataset in which each column of `X` is a term, unless another argument names it.
 
-        Or a `formula` without an outcome gives the terms. `DataOptions` lists the other options.
+        A `formula` without an outcome can give the terms instead.
         """
         if y is None:
             raise ValueError("y must hold the outcome, but it is None.")
@@ -154,7 +156,7 @@ class Dataset:
         context: Mapping[str, Any] | None = None,
         **data_options: Any,
     ) -> Self:
-        """Build a dataset from a formula, which may use the functions and values in `context`."""
+        """Build a dataset from a formula. `context` holds the caller's functions and constants."""
         frame, options = as_frame(data), DataOptions(**data_options)
         sources = named_sources(options.by_row, frame, context)
         values = given_series(options.by_row, frame, sources)
@@ -222,7 +224,7 @@ class Dataset:
         )
 
     def reweighted(self, weights: Floats) -> Self:
-        """The same rows and columns, with all that is learnt taken from positive weights."""
+        """Reweight the rows, and learn levels, knots and fills from those of positive weight."""
         weights = np.array(weights, float)
         if weights.shape != self.obs.y.shape or not (np.isfinite(weights) & (weights >= 0)).all():
             raise ValueError(f"weights must be {len(self.obs):,} finite numbers from 0 up.")
@@ -264,11 +266,11 @@ class Dataset:
         return replace(self, design=self.design.with_blocks(()), obs=replace(self.obs, blocks=()))
 
     def with_family(self, family: Family) -> Self:
-        """The same rows, under another setting of their family, such as the time of its risks."""
+        """Give the rows another setting of their family, such as the time of its risks."""
         return replace(self, outcome=replace(self.outcome, family=family))
 
     def trimmed(self, keep: Collection[str] = ()) -> Self:
-        """With no column but the model's own and those in `keep`, and no unused category."""
+        """Drop unused categories, and all columns but the model's own and those in `keep`."""
         for name in keep:
             self._require_column(name, "keep")
         sources = self.outcome.sources.values()
@@ -284,12 +286,12 @@ class Dataset:
         )
 
     def row_labels(self, values: Any, option: str) -> Ints:
-        """A code from 0 for each kept row's label, as `labels` finds them."""
+        """Number the kept rows' `labels` from 0."""
         name = values if isinstance(values, str) else option
         return label_codes(self.labels(values, option).rename(name))
 
     def labels(self, values: Any, option: str) -> pd.Series:
-        """One per kept row, from a column's or group term's name, or one per given or kept row."""
+        """Label each kept row, from a column's or group term's name or a value for each row."""
         if (joined := joined_labels(self.rest, values)) is not None:
             labels = joined
         elif isinstance(values, str | int):
@@ -314,8 +316,8 @@ class Dataset:
         if name in self.names:
             return
         hint = suggestion(name, self.names)
-        if "/" in name and self.design.groups:
-            hint = f" The group terms are {listed(each.name for each in self.design.groups)}."
+        if "/" in name and (terms := [t for block in self.design.blocks for t in block.names]):
+            hint = f" The group terms are {listed(terms)}."
         if self.lost_columns:
             instead = "" if option == "keep" else f", or pass the column's values as {option}"
             hint += (
@@ -326,7 +328,7 @@ class Dataset:
 
 
 def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
-    """A status may be computed from its column, as `table.status == 2` is."""
+    """Tell whether a column is the outcome, or the source of a status as in `status == 2`."""
     if role == "y":
         return column.astype(object).equals(outcome.astype(object))
     codes = distinct(column)[0], distinct(outcome)[0]

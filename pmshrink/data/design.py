@@ -37,7 +37,7 @@ class Design:
     array_width: int | None = None
     #: The group terms. They have no columns in the matrix, and every restriction keeps them.
     groups: tuple[Grouping, ...] = ()
-    #: Of each variable that is not a factor. Only a model that may lose its rows has them.
+    #: Typical values of the variables other than factors, in a model that may lose its rows.
     typical: Mapping[str, Typical] | None = None
     #: How many times a fit imputes the training rows' gaps; 0 unless missing="multiple".
     imputations: int = 0
@@ -78,7 +78,7 @@ class Design:
 
     @cached_property
     def factors(self) -> dict[str, Part]:
-        """By variable, for those that are coded as a factor as they stand."""
+        """The part of each variable that is coded as a factor as it stands."""
         parts = [part for part in self.parts.values() if part.levels and part.expression.is_column]
         return {part.expression.variables[0]: part for part in reversed(parts)}
 
@@ -88,11 +88,11 @@ class Design:
         return {name for part in self.parts.values() for name in part.expression.text}
 
     def find(self, names: Any, option: str) -> list[int]:
-        """The positions of the named terms, each once. `option` is named in errors."""
+        """Find the positions of the named terms, each once. Errors name `option`."""
         return list(dict.fromkeys(self._position(str(name), option) for name in one_or_many(names)))
 
     def parents_by_term(self) -> dict[int, list[int]]:
-        """For each term that has any: their positions, each after its own parents."""
+        """Map each term that has parents to their positions, each after its own parents."""
         return {
             at: sorted(self.find(term.parents, "parents"), key=lambda p: len(self.terms[p].parents))
             for at, term in enumerate(self.terms)
@@ -104,7 +104,7 @@ class Design:
         return np.array([column for span in spans for column in span], np.intp)
 
     def restrict(self, terms: Sequence[int]) -> Self:
-        """These terms, in this order and with the same coding."""
+        """Keep only these terms, in this order and with the same coding."""
         chosen = [self.terms[t] for t in terms]
         names = {term.name for term in chosen}
         for at, term in enumerate(chosen):
@@ -129,7 +129,7 @@ class Design:
         return replace(obs, blocks=obs.blocks or tuple(block.read(table) for block in self.blocks))
 
     def matrix(self, new: Any) -> Floats:
-        """Rows x columns in the user's units, without an intercept. No row is dropped."""
+        """Code a table as rows x columns in the user's units, with no intercept and every row."""
         frame = as_frame(new)
         width = array_width(frame)
         if None not in (width, self.array_width) and width != self.array_width:
@@ -223,5 +223,5 @@ class Design:
 
 
 def _spelling(name: str) -> tuple[str, ...]:
-    """The same for b:a and a:b, and for bs(x,df=4) and bs(x, df=4)."""
+    """Reduce a term's name to a key that ignores spaces, quotes and the order of its factors."""
     return tuple(sorted(re.sub(r"[\s`]", "", name).replace('"', "'").split(":")))

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -30,8 +30,8 @@ class GroupBlock(SparseBlock):
     terms: tuple[Grouping, ...]
 
     @property
-    def sizes(self) -> list[int]:
-        return [len(term.levels) for term in self.terms]
+    def labels(self) -> list[list[Any]]:
+        return [term.labels for term in self.terms]
 
     @property
     def names(self) -> list[str]:

@@ -14,14 +14,14 @@ _ROUNDING = 1e-20  # a direction with less variance than this has none
 
 
 def write_standardized(dataset: Dataset, scaling: Scaling, rows: Ints | slice, out: Floats) -> None:
-    """Fill `out`, columns x rows. A constant column becomes 0."""
+    """Write a dataset's standardized columns into `out`, as columns x rows. A constant one is 0."""
     inverse_sd = scaling.inverse_sd
     for part in blocks(*out.shape):
         out[part] = ((dataset.X[rows, part] - scaling.mean[part]) * inverse_sd[part]).T
 
 
 def regression_on(others: Floats, own: Floats, share: Floats) -> Floats:
-    """Own x others: the weighted least squares coefficients. Both are columns x rows."""
+    """Regress `own` on `others`, both columns x rows, giving weighted slopes as own x others."""
     root = np.sqrt(share)
     return np.linalg.lstsq((others * root).T, (own * root).T, rcond=1e-12)[0].T
 
@@ -34,7 +34,7 @@ class TermAxes:
     """
 
     def __init__(self, design: Design, columns: Floats, sd: Floats, share: Floats) -> None:
-        """`columns` is standardized, as columns x rows, and `sd` is what it was divided by."""
+        """Find the axes of standardized `columns` (columns x rows), whose SDs were `sd`."""
         self.starts, self.share = design.starts, share
         self.widths = np.diff(self.starts)
         parents = design.parents_by_term()
@@ -70,13 +70,13 @@ class TermAxes:
         return cls(dataset.design, columns, scaling.sd, mass[rows] / mass.sum())
 
     def effects(self, slopes: Floats) -> Floats:
-        """Turn slopes in the user's units into effects, as draws x axes x predictors."""
+        """Convert draws of slopes in the user's units to effects on the axes."""
         if self._plain_sd is None:
             return times_matrix(slopes, self._from_slopes)
         return slopes * self._plain_sd[:, None]
 
     def effect_on(self, axis: int, slopes: Floats) -> Floats:
-        """One column of `effects`."""
+        """Convert draws of slopes in the user's units to the effect on one axis."""
         sources = self._from_slopes[:, [axis]]
         return np.tensordot(slopes[:, sources.indices], sources.data, (1, 0))
 
@@ -87,7 +87,7 @@ class TermAxes:
         return values @ self._owners
 
     def correlations(self, term: int, eta: Floats, others: Ints | None = None) -> Floats:
-        """Of one term with these others, by default all. Between single columns it has a sign.
+        """Correlate one term with others, by default all. Only single columns' have a sign.
 
         A term of several columns stands for its fit to the linear predictor `eta`, and another
         counts by how well it can follow that. Two factors that merely share a rare level would

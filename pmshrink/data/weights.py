@@ -108,28 +108,28 @@ class Weights:
         )
         return np.repeat(np.arange(len(self.values)), self.units.astype(np.intp))
 
-    def total(self, values: Floats, groups: Ints | None = None) -> tuple[Floats, Floats]:
+    def total(self, values: Floats, held_together: Ints | None = None) -> tuple[Floats, Floats]:
         """Compute the weighted sum of each column of rows x columns, and its standard error.
 
         Rows of one group count as one unit.
         """
         totals = self.values @ values
-        squares = self.squared_deviations(values, totals, groups).sum(axis=0)
-        count = self.units.sum() if groups is None else groups.max() + 1.0
+        squares = self.squared_deviations(values, totals, held_together).sum(axis=0)
+        count = self.units.sum() if held_together is None else held_together.max() + 1.0
         return totals, np.sqrt(count / (count - 1) * squares)
 
     def squared_deviations(
-        self, values: Floats, totals: Floats, groups: Ints | None = None
+        self, values: Floats, totals: Floats, held_together: Ints | None = None
     ) -> Floats:
         """Compute what each row, or each group, adds to the variance of `totals`."""
-        if self.type != "frequency" or groups is not None:
+        if self.type != "frequency" or held_together is not None:
             # The weights' sum is fixed, so a heavy row or a large group adds nothing by its size.
             values, totals = values - totals / self.values.sum(), np.zeros_like(totals)
-        if groups is None:
+        if held_together is None:
             deviations = self.per_unit[:, None] * values - totals / self.units.sum()
             return self.units[:, None] * deviations**2
-        sums = np.zeros((groups.max() + 1, values.shape[1]))
-        np.add.at(sums, groups, self.values[:, None] * values)
+        sums = np.zeros((held_together.max() + 1, values.shape[1]))
+        np.add.at(sums, held_together, self.values[:, None] * values)
         return (sums - totals / len(sums)) ** 2
 
 

@@ -48,18 +48,18 @@ def cross_validated(
 ) -> Scorecard:
     """Score the result and any baseline by K-fold, or by LOO if one of them can't be refitted."""
     dataset, sample, made = subjects[0].dataset, None, None
-    weights, groups = dataset.obs.weights, held_together.codes
+    weights, codes = dataset.obs.weights, held_together.codes
     refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]
     by_user = any(refitter.by_user for refitter in refitters)
     if len(refitters) == len(subjects):
-        made = make_folds(dataset, folds, groups, not by_user, rng)
+        made = make_folds(dataset, folds, codes, not by_user, rng)
     else:
         _require_loo_suffices(subjects, folds, held_together)
     as_new = [[shares > 0.5 for shares in new_level_shares(s.dataset, made)] for s in subjects]
     if made is not None:
         job = partial(_score_fold, _shared_refits(subjects, refitters), as_new, dataset.family)
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
-        held_out = gathered(dataset, groups, made, results, by_user, "Cross-validated by refitting")
+        held_out = gathered(dataset, codes, made, results, by_user, "Cross-validated by refitting")
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
         refits, trained = [r.extra.scores for r in results], [fold.weights > 0 for fold in made]
         own = [frozenset(subject.columns.tolist()) for subject in subjects]
@@ -75,7 +75,7 @@ def cross_validated(
     notes = [*held_out.notes, *held_together.notes]
     for subject in subjects:
         notes += *held_out_notes(subject.dataset, made), *subject.notes
-        if subject.recipe.exported and subject.reference.dataset.design.blocks and groups is None:
+        if subject.recipe.exported and subject.reference.dataset.design.blocks and codes is None:
             notes.append(
                 "The held-out rows' groups helped to fit each equation, so its scores may be too "
                 "hopeful for new groups. Pass groups= to hold out whole ones."

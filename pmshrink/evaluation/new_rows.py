@@ -66,9 +66,9 @@ class NewRows:
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
         self.columns = ScoredColumns(lambda: own_table, *labels)
-        self.groups, self._were_groups_considered = None, groups is not None
+        self.held_together, self._were_groups_considered = None, groups is not None
         if groups is not None and groups is not False:
-            self.groups = _group_codes(self.columns.labels(groups, "groups"))
+            self.held_together = _group_codes(self.columns.labels(groups, "groups"))
         self.by = None if by is None else self.columns.labels(by, "by")
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
@@ -105,7 +105,9 @@ class NewRows:
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
                 scores.put((rows, at), found)
         scored = self.families[0], self.obs[0], self.weights, self.columns.index
-        held_out = HeldOut("new", *scored, scores, self.weights.values, self.groups, tuple(notes))
+        held_out = HeldOut(
+            "new", *scored, scores, self.weights.values, self.held_together, tuple(notes)
+        )
         offsets = np.column_stack([own.offset for own in self.obs])
         return Scorecard(profiles, offsets, held_out)
 

@@ -26,7 +26,7 @@ class SamplingWarning(UserWarning):
 
 
 class Mixing(NamedTuple):
-    """A value for each scalar and each coefficient."""
+    """The convergence diagnostics of each scalar parameter and each coefficient."""
 
     names: np.ndarray
     bulk: Floats
@@ -38,7 +38,7 @@ _known: WeakKeyDictionary[Posterior, Mixing] = WeakKeyDictionary()
 
 
 def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats]:
-    """Bulk ESS, tail ESS and split R-hat of chains x draws x k.
+    """Compute the bulk ESS, tail ESS and split R-hat of chains x draws x variables.
 
     They are NaN for a constant, and for chains of fewer than four draws.
     """
@@ -61,7 +61,7 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
 
 
 def mixing_in(posterior: Posterior, draws: Floats, n_jobs: int = 1) -> tuple[Floats, ...]:
-    """`ess_and_rhat` of a posterior's draws, ranked within each imputation: those should differ."""
+    """Compute `ess_and_rhat` of draws ranked within each imputation, as imputations may differ."""
     if posterior.lenders is not None:
         with whole_imports():
             from scipy.stats import rankdata
@@ -79,7 +79,7 @@ def mixing_in(posterior: Posterior, draws: Floats, n_jobs: int = 1) -> tuple[Flo
 
 
 def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
-    """Computed once for each posterior."""
+    """Diagnose the convergence of a posterior's parameters. The result is cached."""
     if posterior not in _known:
         draws = posterior.parameters
         # A sampler's vectors average 0, so one of a single entry never moves.
@@ -103,7 +103,7 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
 def sampling_trouble(
     posterior: Posterior, *, refit: bool = False, n_jobs: int = 1
 ) -> tuple[str, ...]:
-    """Sentences on what is wrong with the draws and what to do; none if all is well."""
+    """Say what is wrong with a posterior's draws and what to do, in a sentence each."""
     if posterior.approximate:
         return posterior.trouble
     mixing = mixing_of(posterior, n_jobs)

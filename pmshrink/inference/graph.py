@@ -44,7 +44,7 @@ class GraphInputs:
     guesses: dict[str, Guess]
 
     def arrays(self) -> list[Floats]:
-        """In the order of the model's `data_vars`."""
+        """List the inputs' arrays in the order of the model's `data_vars`."""
         return [*self.data.values(), *self.constants.values()]
 
 
@@ -60,7 +60,7 @@ class Variables(NamedTuple):
     of_blocks: dict[str, Any]
 
     def coefficients(self) -> Any:
-        """The intercept, the unpenalized slopes and the penalized ones (x linear predictors)."""
+        """Join the intercept, the unpenalized slopes and the penalized ones (x predictors)."""
         parts = [self.intercept[None], self.unpenalized, self.prior.coefficients]
         if self.intercept.ndim:
             count = self.intercept.shape[0]
@@ -68,7 +68,7 @@ class Variables(NamedTuple):
         return pt.concatenate(parts)
 
     def guessed(self) -> dict[str, Any]:
-        """The variables that have a `Guess`. Each is free, or a function of one that is."""
+        """Name the variables that have a `Guess`. Each is free, or a function of one that is."""
         direct = self.prior.effects is self.prior.coefficients
         return {
             "intercept": self.intercept,
@@ -80,13 +80,14 @@ class Variables(NamedTuple):
 
 
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
-    """Equal for problems that have the same graph."""
+    """Make a key that is equal for problems that have the same graph."""
     priors = tuple(block.prior.structure for block in problem.shrunk)
     kinds = tuple(type(block) for block in problem.obs.blocks)
     return type(problem.family), priors, kinds, parameterization.split_tails
 
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
+    """Compute a problem's data for its graph, and a starting guess for each free variable."""
     family, penalized = problem.family, problem.penalized
     matrix, obs = condensed(family, problem.X, problem.obs)
     pilots = [
@@ -148,7 +149,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
 
 
 def _pins(problem: Problem, information: Floats) -> dict[str, Any]:
-    """A precision for each coefficient's mean over the classes, which the data say nothing of.
+    """Give each coefficient's mean over the classes a precision, as the data say nothing of it.
 
     Under equal normal priors or flat ones that mean is independent of the contrasts, so this
     changes none of them. It makes a flat prior proper, and spares a sampler a long thin ridge.
@@ -164,7 +165,7 @@ def _pins(problem: Problem, information: Floats) -> dict[str, Any]:
 def build_graph(
     problem: Problem, parameterization: Parameterization, inputs: GraphInputs
 ) -> tuple[pm.Model, Variables]:
-    """The model, with blanks in place of the inputs. It reads only the problem's structure."""
+    """Build the PyMC model of a problem's structure, with placeholders for its inputs."""
 
     def blank(name: str, like: Floats) -> Any:
         return pm.Data(name, np.ones((2,) * like.ndim), dims=inputs.dims.get(name))

@@ -26,7 +26,7 @@ _MOST_CHOSEN, _MOST_FITTED = 30, 500
 
 @dataclass(frozen=True, eq=False)
 class Mode:
-    """A start, by its penalized coefficients, one linear predictor after another."""
+    """A start for chains: the penalized coefficients, one linear predictor after another."""
 
     effects: Floats
     #: A prior scale that admits them. 0 leaves the prior's scales at their typical values.
@@ -35,13 +35,13 @@ class Mode:
 
 class _Rival(NamedTuple):
     mode: Mode
-    #: Rough bounds on its log evidence.
+    #: Rough bounds on the mode's log evidence.
     least: float
     most: float
 
 
 def starting_modes(problem: Problem, chains: int) -> list[Mode]:
-    """The modes that may hold the posterior's mass, for chains to share; none if any start does."""
+    """Find the modes at which chains should start. There are none if any start will do."""
     if not problem.shrunk:
         return []
     found = [_modes(each) for each in problem.by_predictor()]
@@ -63,7 +63,7 @@ def starting_modes(problem: Problem, chains: int) -> list[Mode]:
 
 
 def _modes(problem: Problem) -> list[Mode]:
-    """Of a problem with one linear predictor."""
+    """Find the modes that may hold the mass of a problem with one linear predictor."""
     obs, family = problem.obs, problem.family
     named = family.guessed(family.outcome_unit(obs))
     with np.errstate(divide="ignore"):  # a fold can lack a class
@@ -106,7 +106,7 @@ def _cost(problem: Problem, effects: Floats, noise: float) -> Floats:
 def _rival(
     problem: Problem, allowed: Bools, reached: Bools, errors: Floats, noise: float
 ) -> _Rival:
-    """The mode in which the `allowed` columns act, the prior having grown to admit `reached`."""
+    """Weigh the mode in which `allowed` columns act and the prior has grown to admit `reached`."""
     penalized = problem.penalized
     candidates = [_forward(problem, allowed)]
     tall = allowed.sum() < min(problem.obs.mass.sum() / 2 - 1, len(problem.X) / 2, _MOST_FITTED)
@@ -135,7 +135,7 @@ def _rival(
 
 
 def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
-    """The log-likelihood with these columns, and each column's estimate and precision."""
+    """Fit the `used` columns, and give the log-likelihood, their estimates and their precisions."""
     part = problem.restricted(used)
     matrix, obs = condensed(part.family, part.X, part.obs)
     pilot = pilot_fit(part, matrix, obs)
@@ -147,7 +147,7 @@ def _fitted(problem: Problem, used: Bools) -> tuple[float, Floats, Floats]:
 
 
 def _forward(problem: Problem, allowed: Bools) -> Bools:
-    """The unpenalized columns, and those that least squares then adds with more than chance."""
+    """Choose the unpenalized columns, and those that a forward search adds beyond chance."""
     X, obs, family = problem.X, problem.obs, problem.family
     root = np.sqrt(obs.mass)
     null = problem.intercept_mean + obs.offset, family.guessed(family.outcome_unit(obs))

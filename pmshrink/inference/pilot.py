@@ -19,7 +19,7 @@ _LOG_DISPERSION_RANGE = (-25.0, 25.0)
 
 @dataclass(frozen=True, eq=False)
 class Pilot:
-    """Arrays run over the intercept and then the problem's columns."""
+    """A pilot fit's results. Its arrays run over the intercept and then the problem's columns."""
 
     estimate: Floats
     #: The likelihood's precision for each coefficient, with the others held fixed.
@@ -49,7 +49,7 @@ def condensed(family: Family, X: Floats, obs: Observations) -> tuple[Floats, Obs
 
 @np.errstate(all="ignore")  # the search for the parameters tries extreme values
 def pilot_fit(problem: Problem, matrix: Floats, obs: Observations) -> Pilot:
-    """A fit to the problem's condensed rows. Wide data get the intercept-only fit."""
+    """Fit a ridge regression to a problem's condensed rows. Wide data get only an intercept."""
     family, unit = problem.family, problem.family.outcome_unit(problem.obs)
     centre = np.append(problem.intercept_mean, np.zeros(problem.X.shape[1]))
     size = np.einsum("i,ij,ij->j", obs.mass, matrix, matrix) / obs.mass.sum()

@@ -17,7 +17,7 @@ from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 # A refit is used for its means, which a few imputations settle.
 _REFIT_IMPUTATIONS = 5
-_FEWEST_DRAWS = 25  # a chain and imputation: with fewer, a stuck chain would go unnoticed
+_FEWEST_DRAWS = 25  # of each chain and imputation: with fewer, a stuck chain goes unnoticed
 
 
 def sample_imputations(
@@ -27,7 +27,10 @@ def sample_imputations(
     gaps: Gaps,
     settings: Settings,
 ) -> Posterior:
-    """The imputations share the draws. All have `problem`'s scale, and so the same prior."""
+    """Run a sampler on each imputation for a share of the draws, and pool the runs.
+
+    All imputations are standardized as `problem` is, and so have the same prior.
+    """
     with whole_imports():  # SciPy's optimizers are slow to import
         from pmshrink.data.imputation.imputer import Imputer
 
@@ -58,7 +61,7 @@ def _uncentred(posterior: Posterior, centres: Floats) -> Posterior:
 
 
 def _pooled(parts: Sequence[Posterior], lenders: Ints) -> Posterior:
-    """Each chain runs through the imputations in turn."""
+    """Join the imputations' posteriors, so that each chain runs through them in turn."""
     first = parts[0]
 
     def joined(arrays: Sequence[Mapping[str, np.ndarray]]) -> dict[str, np.ndarray]:

@@ -13,11 +13,13 @@ from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Dataset, Scaling
-from pmshrink.inference.recoding import DEPENDENT, Block, Recoder, principal_axes
+from pmshrink.inference.recoding import DEPENDENT, RecodedTerm, Recoder, principal_axes
 
 
 @dataclass(frozen=True, eq=False)
 class PriorColumns:
+    """The columns whose coefficients get the prior, as combinations of the design's columns."""
+
     #: Design columns x prior columns: each prior column as a sum of the centred design columns.
     recipes: sparse.csr_array
     #: The same shape: each design column's own effect, apart from what its children add to it,
@@ -46,12 +48,16 @@ class PriorColumns:
         standardize: bool,
         proper_prior: bool,
     ) -> Self:
-        """Without a `proper_prior`, a column for every level would leave nothing to pin them."""
+        """Recode a dataset's factors, interactions and powers into prior columns.
+
+        Without a `proper_prior`, a factor keeps its reference level: nothing would pin a
+        coefficient for every level.
+        """
         design = dataset.design
         recoder = Recoder(dataset, scaling, penalized, proper_prior)
-        blocks = [recoder.block(t) for t, term in enumerate(design.terms) if term.recipe]
+        recoded = [recoder.recoded(t) for t, term in enumerate(design.terms) if term.recipe]
         written = cls.per_column(dataset, scaling, penalized, standardize)
-        found = written.replaced_by(blocks, design.plain[1], penalized, standardize)
+        found = written.replaced_by(recoded, design.plain[1], penalized, standardize)
         # Nearer the number of rows, columns are collinear by chance, and need their prior. Rows
         # that a fold holds out count here, so that it has the same kind of prior as the fit.
         if found.penalized.all() or not 1 < np.sum(~penalized) <= len(dataset.obs) / 2:
@@ -60,42 +66,42 @@ class PriorColumns:
 
     @property
     def identified(self) -> sparse.csr_array | None:
-        """Prior columns x the contrasts that the data can tell; None if each is one by itself."""
+        """Prior columns x the contrasts that the data identify, or None if each is identified."""
         counts = np.diff(self.contrasts.indptr)
         return self.contrasts[counts > 0].T.tocsr() if counts.max(initial=0) > 1 else None
 
     @property
     def shrunk(self) -> tuple[Ints, sparse.csr_array]:
-        """The design columns that penalized ones make up, and for each a 1 at those."""
+        """The penalized design columns, and a matrix that marks each one's prior columns."""
         owners = self.contrasts[:, self.penalized].astype(bool).astype(float)
         columns = np.flatnonzero(np.diff(owners.indptr))
         return columns, owners[columns]
 
     def replaced_by(
-        self, blocks: Sequence[Block], plain: Ints, penalized: Bools, standardize: bool
+        self, recoded: Sequence[RecodedTerm], plain: Ints, penalized: Bools, standardize: bool
     ) -> Self:
-        """These blocks in place of all but the `plain` design columns, in the design's order."""
-        if not blocks:
+        """Replace all but the `plain` design columns by recoded terms, in the design's order."""
+        if not recoded:
             return self
         shape, source = len(penalized), self.contrasts.tocsc().indices
         kept = np.isin(source, plain)
-        first = np.concatenate([source[kept], *(np.full(len(b.sd), b.own[0]) for b in blocks)])
+        first = np.concatenate([source[kept], *(np.full(len(t.sd), t.own[0]) for t in recoded)])
         order = np.argsort(first, kind="stable")
-        sd = np.concatenate([np.ones(kept.sum()), *(block.sd for block in blocks)])
+        sd = np.concatenate([np.ones(kept.sum()), *(term.sd for term in recoded)])
         scales = np.where(standardize | ~penalized[first], 1 / sd, 1.0)
-        recipes = _stacked([(block.support, block.recipe) for block in blocks], shape)
-        contrasts = _stacked([(block.own, block.contrasts) for block in blocks], shape)
+        recipes = _stacked([(term.support, term.recipe) for term in recoded], shape)
+        contrasts = _stacked([(term.own, term.contrasts) for term in recoded], shape)
         contrasts = sparse.hstack([self.contrasts[:, kept], contrasts]) @ sparse.diags_array(scales)
         recipes = sparse.hstack([self.recipes[:, kept], recipes]) @ sparse.diags_array(scales)
         return type(self)(
             recipes.tocsr()[:, order],
             contrasts.tocsr()[:, order],
             penalized[first[order]],
-            np.concatenate([self.names[kept], *(block.names for block in blocks)])[order],
+            np.concatenate([self.names[kept], *(term.names for term in recoded)])[order],
         )
 
     def decorrelated(self, recoder: Recoder) -> Self:
-        """The unpenalized columns, moved as little as makes them uncorrelated."""
+        """Move the unpenalized columns as little as makes them uncorrelated."""
         at = np.flatnonzero(~self.penalized)
         support = np.unique(self.recipes[:, at].tocoo().row)
         recipe = self.recipes[support][:, at].toarray()
@@ -108,7 +114,7 @@ class PriorColumns:
 
 
 def _stacked(pieces: Sequence[tuple[Ints, Floats]], height: int) -> sparse.csr_array:
-    """Dense pieces side by side, each in the given rows."""
+    """Put dense pieces side by side in a sparse matrix, each in its given rows."""
     rows, columns, values, start = [], [], [], 0
     for places, piece in pieces:
         down, across = np.nonzero(piece)

@@ -78,7 +78,7 @@ class Problem:
         return replace(self, X=self.X[:, used], shrunk=sum(shrunk, ()))
 
     def by_predictor(self) -> list["Problem"]:
-        """For each linear predictor, a problem that is roughly its own: for a first guess."""
+        """Approximate the problem by one for each linear predictor, for a first guess."""
         if self.family.predictors == 1:
             return [self]
         odds, problems = np.exp(self.intercept_mean), []
@@ -106,9 +106,9 @@ class Settings:
 
 @dataclass(frozen=True, eq=False)
 class Posterior:
-    """Draws, and what the method says of them. Its own arrays start with chains x draws."""
+    """A sampler's draws and diagnostics. Arrays outside `parameters` start with chains x draws."""
 
-    #: With a slope for each column of the problem.
+    #: The draws, with a slope for each column of the problem.
     parameters: ParameterDraws
     #: ... x penalized columns: the prior variances `v_j`, infinite under a flat prior. Those of a
     #: column's linear predictors are added up.
@@ -130,18 +130,18 @@ class Posterior:
     #: What to do about a high R-hat or a low ESS under this method.
     mixing_advice: str = ""
     elbo: pd.DataFrame | None = None
-    #: The problem's. Convergence is judged on these: what all levels of a factor share is never
-    #: reported, and chains need not agree on it.
+    #: The problem's contrasts. Convergence is judged on these: what all levels of a factor share is
+    #: never reported, and chains need not agree on it.
     contrasts: sparse.csr_array | None = None
     #: Imputations x gaps, as `Gaps` lists them. Each chain runs through the imputations in turn.
     lenders: Ints | None = None
 
     def by_chain(self, draws: Floats) -> Floats:
-        """An array of `ParameterDraws` as chains x draws (x ...)."""
+        """Reshape an array of `ParameterDraws` to chains x draws (x ...)."""
         return draws.reshape(*self.variances.shape[:2], *draws.shape[1:])
 
     def reported(self) -> Floats:
-        """The slopes or their contrasts, as chains x draws x those of all linear predictors."""
+        """Give all linear predictors' slopes or contrasts, as chains x draws x slopes."""
         slopes = self.parameters.slopes
         if self.contrasts is not None:
             slopes = times_matrix(slopes, self.contrasts)

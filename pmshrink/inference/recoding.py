@@ -25,7 +25,7 @@ _MADE_UP = 1e-4
 _MADE_UP_ROWS, _FEWEST_A_CELL, _MOST_A_CELL = 2000, 12, 50
 
 
-class Block(NamedTuple):
+class RecodedTerm(NamedTuple):
     """One term's prior columns, before they are scaled."""
 
     #: The design columns of the term and its parents, and their share in each prior column.
@@ -54,7 +54,7 @@ class Recoder:
         #: The rows that lend their numbers to made-up ones, and those numbers by part.
         self.sample = self.rows[np.unique(spread)]
         self.numbers: dict[int, Floats] = {}
-        self.blocks: dict[int, Block] = {}
+        self.terms: dict[int, RecodedTerm] = {}
         self.ancestors: dict[int, list[int]] = {}
         #: By variable, the terms of it alone that have been recoded or need no recoding.
         self.alone: dict[str, list[int]] = defaultdict(list)
@@ -67,22 +67,22 @@ class Recoder:
         centred = self.dataset.X[np.ix_(self.rows, columns)] - self.scaling.mean[columns]
         return centred * np.outer(self.root, self.scaling.varies[columns])
 
-    def block(self, t: int) -> Block:
-        if t not in self.blocks:
+    def recoded(self, t: int) -> RecodedTerm:
+        if t not in self.terms:
             term = self.design.terms[t]
             parents = self.design.find(term.parents, "parents")
             for parent in parents:
-                self.block(parent)
+                self.recoded(parent)
             if len(term.recipe) == 1 == len(term.variables):
                 parents += self.alone[term.variables[0]]
                 for parent in parents:
-                    self.block(parent)
+                    self.recoded(parent)
                 self.alone[term.variables[0]].append(t)
             self.ancestors[t] = sorted({a for p in parents for a in [p, *self.ancestors[p]]})
-            self.blocks[t] = self._beyond(t, [self.blocks[a] for a in self.ancestors[t]])
-        return self.blocks[t]
+            self.terms[t] = self._beyond(t, [self.terms[a] for a in self.ancestors[t]])
+        return self.terms[t]
 
-    def _beyond(self, t: int, parents: list[Block]) -> Block:
+    def _beyond(self, t: int, parents: list[RecodedTerm]) -> RecodedTerm:
         """Find what a term's columns add to a weighted regression on its parents' columns."""
         own, terms = self.design.columns_of([t]), sorted([t, *self.ancestors[t]])
         support, shrunk = self.design.columns_of(terms), self.penalized[own[0]]
@@ -122,7 +122,7 @@ class Recoder:
             turn = (axes / sd)[sizes > DEPENDENT].T
             recipe, cells, sd = recipe @ turn, cells @ turn, sizes[sizes > DEPENDENT]
             names = np.array(self.design.terms[t].columns[: len(sd)], object)
-        return Block(support, recipe, own, cells, sd, names, span)
+        return RecodedTerm(support, recipe, own, cells, sd, names, span)
 
     def _every_cell(self, terms: list[int]) -> Floats:
         """Compute the terms' columns at every combination of levels, with real rows' numbers."""

@@ -1,4 +1,4 @@
-"""Data and a prior, and the way from them to a sampler and back."""
+"""A dataset with its prior, and the way from them to a sampler and back."""
 
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
@@ -36,7 +36,7 @@ OWN_OUTCOME = (
 
 
 class Specification:
-    """All of a `Model` that fitting and refitting need. A `Fit` is built on this."""
+    """The part of a `Model` that fitting and refitting need."""
 
     def __init__(
         self,
@@ -78,7 +78,7 @@ class Specification:
         refuse_interpolation(self.problem)
 
     def sample(self, method: str, settings: Settings, options: Mapping[str, Any]) -> Posterior:
-        """The draws behind `fit`, on the standardized scale and without warnings."""
+        """Run a sampler, and give its draws on the standardized scale, without warnings."""
         run = sampler(method, options)
         draws = settings.draws * settings.chains
         columns = (len(self.penalized) + self.problem.levels) * self.family.predictors
@@ -93,14 +93,14 @@ class Specification:
         return sample_imputations(run, self.problem, self.units, self.gaps, settings)
 
     def reweighted(self, weights: Floats) -> Self:
-        """The same model with other row weights, standardized anew. Weight 0 holds a row out."""
+        """Copy the model with other row weights, standardized anew. Weight 0 holds a row out."""
         model = copy(self)
         model.dataset = self.dataset.reweighted(weights)
         vars(model).pop("prior_columns", None)
         return model
 
     def trimmed(self, keep: Collection[str] = ()) -> Self:
-        """The same model, with only those of the table's columns that may leave this process."""
+        """Copy the model with only its own columns of the table, and those in `keep`."""
         model = copy(self)
         # What was derived still holds, as none of the model's own columns goes.
         vars(model).update(vars(self), dataset=self.dataset.trimmed(keep))
@@ -109,13 +109,13 @@ class Specification:
         return model
 
     def imputed(self, posterior: Posterior) -> Dataset:
-        """The rows as the sampler saw them; of several imputations, the first."""
+        """Give the rows as the sampler saw them, under the first of any imputations."""
         if self.gaps is None or posterior.lenders is None:
             return self.dataset
         return self.gaps.filled(posterior.lenders[0])
 
     def stacked(self, posterior: Posterior) -> tuple[Dataset, Floats]:
-        """The rows under all imputations, and the units of weight that each holds."""
+        """Stack the rows of all imputations, and give the units of weight that each holds."""
         if self.gaps is None or posterior.lenders is None:
             return self.dataset, self.dataset.weights.units
         return self.gaps.stacked(posterior.lenders)
@@ -131,7 +131,7 @@ class Specification:
             raise ValueError(f'{what} is not available with missing="multiple": {advice}')
 
     def to_user_units(self, posterior: Posterior) -> ParameterDraws:
-        """With a slope for every column of the design."""
+        """Convert a posterior's draws to the user's units, with a slope for each design column."""
         draws, units = posterior.parameters, self.units
         intercept, named = self.family.intercept_rule.while_centred(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
@@ -195,8 +195,9 @@ class Specification:
             contrasts=self.prior_columns.identified,
         )
         for block in problem.shrunk:
-            names = self.prior_columns.names[block.columns].tolist()
-            block.prior.check_proper(problem.X, block.columns, obs, self.family, names)
+            own = np.isin(np.arange(problem.X.shape[1]), block.columns)
+            names = self.prior_columns.names[own].tolist()
+            block.prior.check_proper(problem.X, own, obs, self.family, names)
         return problem
 
     def __getstate__(self) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Between a dataset in the user's units and the problem that samplers see."""
+"""The conversion between a dataset in the user's units and the problem that samplers see."""
 
 from dataclasses import dataclass
 
@@ -29,7 +29,7 @@ class Units:
         return scaled
 
     def user_coefficients(self, intercept: Floats, slopes: Floats) -> Floats:
-        """Draws x (1 + the design's columns) x predictors, the intercept first."""
+        """Convert a sampler's draws to the design's coefficients, the intercept first."""
         shape, intercept = intercept.shape, intercept.ravel()
         slopes = slopes.mT.reshape(len(intercept), slopes.shape[1])
         result = np.empty((len(intercept), 1 + len(self.centres)))

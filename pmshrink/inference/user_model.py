@@ -15,6 +15,7 @@ from pmshrink.inference.specification import Specification
 
 
 def user_model(model: Specification) -> pm.Model:
+    """Build the PyMC model behind `Model.pymc_model`, with its results in the user's units."""
     problem, units, dataset = model.problem, model.units, model.dataset
     family, rows = problem.family, np.flatnonzero(dataset.obs.mass > 0)
     columns = np.array(dataset.design.column_names, dtype=object)[model.sampled]

@@ -58,7 +58,7 @@ def plot_group_effects(
     most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
     if of_class is not None and not family.axis.labels:
         raise ValueError(f"of_class is for multinomial models, and this one is {family.name}.")
-    if not result.design.groups[0].levels:
+    if not result.parameters.has_known_groups:
         return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
     draws, quantity = result.group_effects[term], family.link_label
     if family.axis.labels:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import positive, suggestion
 from pmshrink.families import Family, Observations
 from pmshrink.priors.mixture import ScaleMixture
@@ -119,9 +119,9 @@ class Prior(ABC):
         """Refuse penalized columns that never vary, if the prior can't hold them at 0."""
 
     def check_proper(  # noqa: B027
-        self, X: Floats, columns: Ints, obs: Observations, family: Family, names: Sequence[str]
+        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
     ) -> None:
-        """Refuse data that leave the posterior improper. The prior is on these `columns` of `X`."""
+        """Refuse data that leave the posterior improper. `columns` names the penalized ones."""
 
     def _validate(self, check: Callable[[str, object], float], *names: str) -> None:
         """Check the named fields of a frozen prior, and store them as plain floats."""

@@ -1,4 +1,4 @@
-"""No prior on the coefficients, and the checks that the data can do without one."""
+"""The flat prior, and the checks that the data alone bound every coefficient."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.memory import require_memory
 from pmshrink._base.text import listed
 from pmshrink.families import Family, Observations
@@ -42,12 +42,12 @@ class Flat(Prior):
             _refuse(f"these columns are redundant or constant: {listed(columns, _NAMES_SHOWN)}")
 
     def check_proper(
-        self, X: Floats, columns: Ints, obs: Observations, family: Family, names: Sequence[str]
+        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
     ) -> None:
         def named(found: Sequence[int]) -> str:
-            return listed((names[j] for j in found), _NAMES_SHOWN)
+            return listed((columns[j] for j in found), _NAMES_SHOWN)
 
-        X = X[:, columns]
+        X = X[:, penalized]
         rows, count = X.shape
         if count >= rows:
             _refuse(f"{count} columns and an intercept are too many for {rows} rows")

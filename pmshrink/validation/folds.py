@@ -34,25 +34,25 @@ class Fold:
 def make_folds(
     dataset: Dataset,
     folds: Any,
-    groups: Ints | None,
+    held_together: Ints | None,
     splits_copies: bool,
     rng: np.random.Generator,
 ) -> list[Fold]:
     """Make folds from a count or a splitter. Each row's counts in them add up to its weight."""
     weights = dataset.obs.weights
-    whole_rows = groups is not None or not splits_copies or not dataset.weights.splits_rows
+    whole_rows = held_together is not None or not splits_copies or not dataset.weights.splits_rows
     # A predefined split names a fold for each row, not for each copy.
     copies = np.ones_like(weights) if whole_rows or hasattr(folds, "test_fold") else weights
     strata = dataset.family.outcome_type.strata(dataset.obs)
     if folds is None or isinstance(folds, Number):
         count = DEFAULT_FOLDS if folds is None else whole_number("folds", folds, minimum=2)
-        if groups is None:
+        if held_together is None:
             held_out = _dealt(copies.astype(np.int64), strata, count, rng)
         else:
-            held_out = _dealt_by_group(groups, strata, count, rng)
+            held_out = _dealt_by_group(held_together, strata, count, rng)
         splits: Iterable[tuple[Floats, Floats]] = [(copies - held, held) for held in held_out]
     elif hasattr(folds, "split") and not isinstance(folds, str):
-        splits = _split(folds, dataset, copies.astype(np.intp), groups)
+        splits = _split(folds, dataset, copies.astype(np.intp), held_together)
     else:
         raise TypeError(f"folds must be a count or a scikit-learn splitter, not {folds!r}.")
 
@@ -110,28 +110,30 @@ def _dealt(copies: np.ndarray, strata: Ints, count: int, rng: np.random.Generato
 
 
 @whole_imports()
-def _dealt_by_group(groups: Ints, strata: Ints, count: int, rng: np.random.Generator) -> Floats:
+def _dealt_by_group(
+    held_together: Ints, strata: Ints, count: int, rng: np.random.Generator
+) -> Floats:
     """Deal whole groups into folds, and mark the held-out rows as folds x rows."""
     from sklearn.model_selection import GroupKFold, StratifiedGroupKFold
 
-    if groups.max() == 0:
+    if held_together.max() == 0:
         raise ValueError("groups has a single value, so no group can be held out.")
-    count = min(count, int(groups.max()) + 1)
-    stratify = strata.any() and np.bincount(strata).max() >= count and count <= groups.max()
+    count = min(count, int(held_together.max()) + 1)
+    stratify = strata.any() and np.bincount(strata).max() >= count and count <= held_together.max()
     kind = StratifiedGroupKFold if stratify else GroupKFold
     splitter = kind(count, shuffle=True, random_state=draw_seed(rng))
     # scikit-learn warns of a stratum with fewer rows than folds, which is where strata matter most.
     # Copies of all rows avoid that, and leave the strata's shares, and so the folds, as they are.
     fewest = np.unique(strata, return_counts=True)[1].min()
-    rows = np.repeat(np.arange(len(groups)), -(-count // fewest) if stratify else 1)
-    held_out = np.zeros((count, len(groups)))
-    for fold, (_, held) in enumerate(splitter.split(rows, strata[rows], groups[rows])):
+    rows = np.repeat(np.arange(len(held_together)), -(-count // fewest) if stratify else 1)
+    held_out = np.zeros((count, len(held_together)))
+    for fold, (_, held) in enumerate(splitter.split(rows, strata[rows], held_together[rows])):
         held_out[fold, rows[held]] = 1
     return held_out
 
 
 def _split(
-    splitter: Any, dataset: Dataset, copies: Ints, groups: Ints | None
+    splitter: Any, dataset: Dataset, copies: Ints, held_together: Ints | None
 ) -> Iterator[tuple[Floats, Floats]]:
     """Let a splitter deal the copies, and count each row's in training and held out."""
     require_memory(
@@ -145,9 +147,9 @@ def _split(
         splitter = type(splitter)(splitter.test_fold[dataset.kept])
     elif predefined != len(rows):
         raise ValueError(f"folds assigns {predefined:,} rows, but there are {dataset.n_given:,}.")
-    labels = {} if groups is None else {"groups": groups}
+    labels = {} if held_together is None else {"groups": held_together}
     for train, held in splitter.split(rows[:, None], dataset.obs.y[rows], **labels):
-        if groups is not None and len(np.intersect1d(groups[train], groups[held])):
+        if held_together is not None and np.isin(held_together[held], held_together[train]).any():
             raise ValueError(
                 "The splitter in folds puts rows of one group on both sides of a fold. Use one "
                 "such as GroupKFold, or give folds as a count."

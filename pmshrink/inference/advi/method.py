@@ -20,21 +20,21 @@ from pmshrink.inference.problem import Posterior, Problem, Settings
 if TYPE_CHECKING:
     from pmshrink.inference.density import Density
 
-#: A step of full rank costs the square of this count, and the steps needed grow with it too.
+#: A full-rank step costs the square of this count, and the steps needed grow with it too.
 MAX_FULL_RANK_VARIABLES = 1000
 # Less centring lowers the ELBO by many nats, as split tails do. More narrows the intervals.
 _PARAMETERIZATION = Parameterization(centring=0.3)
-_COMPARED_DRAWS = 1000  # behind each run's coefficient means
+_COMPARED_DRAWS = 1000  # the draws behind each run's coefficient means
 _REFIT_RUNS = 2  # one from each kind of start
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
-    """Mean field: independent normals."""
+    """Approximate the posterior by independent normals: mean-field ADVI."""
     return _sample(problem, settings, options, full_rank=False)
 
 
 def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> Posterior:
-    """One normal with a full covariance matrix."""
+    """Approximate the posterior by one normal with a full covariance matrix."""
     return _sample(problem, settings, options, full_rank=True)
 
 
@@ -84,7 +84,7 @@ def _best(runs: list[AdviRun], options: Options) -> int:
 
 
 def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.Generator) -> Floats:
-    """Runs x coefficients; NaN for a run that failed."""
+    """Estimate each run's mean coefficients, as runs x coefficients. A failed run has NaN."""
     means = np.zeros((len(runs), density.problem.X.shape[1], density.problem.family.predictors))
     seed = rng.integers(2**63)
     for run, mean in zip(runs, means, strict=True):

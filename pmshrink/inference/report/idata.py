@@ -27,7 +27,7 @@ _UNITLESS_SCALES = {"R2"}
 
 
 def is_standardized(model: Specification, scale: str) -> bool:
-    """Whether one of the prior's scales is on the standardized scale."""
+    """Tell whether one of the prior's scales is on the standardized scale."""
     return model.standardize and scale not in _UNITLESS_SCALES
 
 
@@ -126,7 +126,7 @@ def _constant_data(obs: Observations) -> Variables:
 
 
 def _whole(values: Floats) -> bool:
-    """Whether every value is a whole number that a double holds exactly."""
+    """Tell whether every value is a whole number that a double holds exactly."""
     flat = values.reshape(-1)
     return all(
         np.all((flat[part] == np.round(flat[part])) & (np.abs(flat[part]) < 2**53))

@@ -21,7 +21,7 @@ _MOST_DRAWS, _FEWEST_DRAWS, _WORK = 200, 10, 2e9
 
 
 def summed_variances(variances: Floats, owners: sparse.csr_array) -> Floats:
-    """From the prior's columns to the user's, along the last axis: a contrast has two levels'."""
+    """Sum prior columns' variances for each design column: a contrast has two levels' variance."""
     flat = variances.reshape(math.prod(variances.shape[:-1]), variances.shape[-1])
     return (flat @ owners.T).reshape(*variances.shape[:-1], owners.shape[0])
 
@@ -29,7 +29,7 @@ def summed_variances(variances: Floats, owners: sparse.csr_array) -> Floats:
 def kappa_blocks(
     problem: Problem, posterior: Posterior, owners: sparse.csr_array
 ) -> Iterator[tuple[slice, Floats]]:
-    """Blocks of the rows of `owners`, each with its chains x draws x rows.
+    """Yield the shrinkage factors of the rows of `owners` in pieces, as chains x draws x rows.
 
     `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`, with `n` less what sparse blocks take.
     """
@@ -47,7 +47,7 @@ def kappa_blocks(
 
 
 def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
-    """By penalized column of the design. One without a coefficient has 1."""
+    """Average each penalized design column's shrinkage factor. One without a coefficient has 1."""
     columns, owners = model.prior_columns.shrunk
     means = np.ones(len(model.penalized))
     for part, draws in kappa_blocks(model.problem, posterior, owners):
@@ -56,7 +56,7 @@ def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
 
 
 def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
-    """The penalized columns' part of the trace of the hat matrix, averaged over draws.
+    """Average over draws the penalized columns' part of the trace of the hat matrix.
 
     The sum of `1 - kappa` is that trace only for uncorrelated columns and equally noisy rows.
     """
@@ -76,7 +76,7 @@ def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
 
 
 def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
-    """`R`, where `R'R` is the penalized columns' information beyond the other columns'."""
+    """Compute `R`, where `R'R` is the penalized columns' information beyond the other columns'."""
     family, obs = problem.family, problem.obs
     order = np.argsort(problem.penalized, kind="stable")
 

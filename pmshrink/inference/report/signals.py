@@ -27,6 +27,7 @@ _COLUMNS = {"signal": int, "term": str, "probability": float, "share": float, "e
 
 
 def why_no_signals(model: Specification, posterior: Posterior) -> str | None:
+    """Say why a fit can't have signals, or give None if it can."""
     problem = model.problem
     if not problem.shrunk:
         return "Signals are found among the penalized terms, and this model has none."
@@ -46,6 +47,7 @@ def why_no_signals(model: Specification, posterior: Posterior) -> str | None:
 
 
 def find_signals(model: Specification, draws: ParameterDraws, level: float) -> pd.DataFrame:
+    """Tabulate the sets of correlated terms that hold an effect with probability `level`."""
     axes, design, count = TermAxes.of(model.dataset), model.dataset.design, len(draws)
     active = _activity(model, draws, axes)
     shares = _times(active) / count
@@ -84,7 +86,7 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
 
 
 def signal_notes(signals: pd.DataFrame) -> list[str]:
-    """For a summary, at the default level."""
+    """Write a summary's sentences on the signals that were found at the default level."""
     if signals.empty:
         return ["No signals (sets of terms with a 95% probability of an effect) were found."]
     count = signals["signal"].max()
@@ -100,7 +102,7 @@ def signal_notes(signals: pd.DataFrame) -> list[str]:
 
 
 def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _Bits:
-    """Terms x draws, eight to a byte: whether the effect exceeds what the rows could resolve.
+    """Mark where a term's effect exceeds what the rows resolve, as terms x draws, 8 to a byte.
 
     That is one standard error of a lone column, `s / sqrt(n)`, for each of the term's columns, and
     for each contrast of classes. A column that varies mostly between groups has a larger one.
@@ -129,7 +131,7 @@ def _grown(
     needed: float,
     least: float,
 ) -> list[int]:
-    """A set that is active in so many draws, and whose members correlate by `least`; or none."""
+    """Grow a set of terms, correlated by `least`, until it is active in `needed` draws, or fail."""
     members, covered = [first], active[first]
     while _times(covered) < needed:
         candidates = candidates[closeness(members[-1], candidates) >= least]
@@ -152,9 +154,9 @@ def _times(bits: _Bits) -> Ints:
 
 
 def _effect(term: int, draws: ParameterDraws, axes: TermAxes, active: _Bits) -> Floats:
-    """For each linear predictor, the mean effect per SD in the draws where the term has one.
+    """Average a term's effect per SD over the draws in which it is active, by linear predictor.
 
-    Over several columns, it is that effect's size.
+    For a term of several columns, it is the size of that effect.
     """
     chosen = np.unpackbits(active, count=len(draws)).astype(bool)
     if not chosen.any():

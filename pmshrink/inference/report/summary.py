@@ -45,6 +45,7 @@ def describe(
     *,
     names_rows: bool = True,
 ) -> Description:
+    """Gather the facts, warnings and notes of a fit's summary from its training rows."""
     facts = _facts(model, posterior, method, diagnostics)
     dominant = dominant_value_warning(model.dataset)
     if dominant and not names_rows:
@@ -100,7 +101,7 @@ def prior_fact(model: Specification) -> str:
 
 
 def prior_label(prior: Any) -> str:
-    """The prior as a user would type it, without the options left at their defaults."""
+    """Write a prior as a user would type it, without the options left at their defaults."""
     options = (
         f"{field.name}={getattr(prior, field.name):g}"
         for field in fields(prior)
@@ -110,7 +111,7 @@ def prior_label(prior: Any) -> str:
 
 
 def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> Ints:
-    """Every column in order, or the unpenalized ones and then the largest per SD."""
+    """Choose a summary's columns: all, or the unpenalized ones and then the largest per SD."""
     most = len(penalized) if max_rows is None else max(1, max_rows // fit.family.predictors)
     if len(penalized) <= most:
         return np.arange(len(penalized))

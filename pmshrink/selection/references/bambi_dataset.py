@@ -15,7 +15,7 @@ from pmshrink.selection.references.structure import left_by_candidates
 
 
 class Match(NamedTuple):
-    """What one of Bambi's families is here."""
+    """The family, link and parameters that stand for one of Bambi's families."""
 
     family: str
     link: str
@@ -48,7 +48,7 @@ class BambiData(NamedTuple):
 
 
 def predictor_of(model: Any) -> Any:
-    """The part of the model that holds the terms."""
+    """Get the part of a Bambi model that holds the terms."""
     return model.parameters[model.family.likelihood.parent]
 
 
@@ -57,6 +57,7 @@ def columns_of(term: Any) -> Floats:
 
 
 def read_data(model: Any, formula: str | None) -> BambiData:
+    """Make a dataset of a Bambi model's rows, with its own terms or `formula` as candidates."""
     _refuse_other_models(model)
     predictor = predictor_of(model)
     used = model.data.columns.intersection(list(predictor.design.model.var_names))
@@ -77,7 +78,8 @@ def read_data(model: Any, formula: str | None) -> BambiData:
         )
         if outcome.name:
             dataset = replace(dataset, outcome=replace(dataset.outcome, name=outcome.name))
-        if extra := [each.term for each in dataset.design.groups[len(groups) :]]:
+        ours = [f"(1 | {name})" for block in dataset.design.blocks for name in block.names]
+        if extra := ours[len(groups) :]:
             raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
         return BambiData(dataset, (np.cumsum(fitted) - 1)[dataset.kept], names, group_terms)
 

@@ -23,7 +23,10 @@ _OTHER_FIT = "idata must be what fit() returned for this model, with the same ro
 
 
 class BambiFit:
-    """It copies what it needs, so that later changes to the model don't reach a refit."""
+    """A fitted Bambi model's dataset and draws, with the means to refit it.
+
+    It copies what it needs, so that later changes to the model don't reach a refit.
+    """
 
     def __init__(self, model: Any, idata: Any, formula: str | None) -> None:
         self.dataset, self._rows, self._names, group_terms = read_data(model, formula)
@@ -52,14 +55,14 @@ class BambiFit:
         self._sampler = Sampler(model, self._variables, posterior.sizes)
 
     def term_names(self, names: Any) -> Any:
-        """Ours, for any of these that are Bambi's names or aliases."""
+        """Translate any of these names that are Bambi's names or aliases of terms into ours."""
         names = [names] if isinstance(names, str) or not np.iterable(names) else names
         return [self._names.get(name, name) for name in names]
 
     def refit(
         self, dataset: Dataset, seed: int, n_jobs: int
     ) -> tuple[ReferenceDraws, tuple[str, ...]]:
-        """The draws and any trouble, from a fit to the rows that have weight in `dataset`."""
+        """Fit the rows that have weight in `dataset`, and give the draws and any trouble."""
         training = np.zeros(self._fitted_rows)
         training[self._rows] = dataset.obs.weights > 0
         idata = self._sampler.sample(training, seed, n_jobs)
@@ -86,7 +89,10 @@ class BambiFit:
         return idata.posterior
 
     def _draws(self, posterior: Any, dataset: Dataset, centred: bool) -> ReferenceDraws:
-        """Bambi samples with `centred` predictors, and its fit() then moves the intercept back."""
+        """Compute the linear predictor's draws from a posterior.
+
+        Bambi samples with `centred` predictors, and only its fit() moves the intercept back.
+        """
         rows, whole = self._rows, self.dataset
         # A categorical model has no coefficients for its first class.
         classes = (self._level_count - 1,) if whole.family.axis.labels else ()
@@ -100,13 +106,14 @@ class BambiFit:
         for name in self._processes:
             eta += _read(posterior, name, self._fitted_rows, *classes)[:, rows]
         groups = GivenGroups({}, {}, trusted=True)
-        for at, (ours, theirs) in enumerate(zip(whole.design.groups, self._groups, strict=True)):
+        for at, theirs in enumerate(self._groups):
+            (block,) = whole.obs.blocks
             effects = _read(posterior, theirs.effects, theirs.count, *classes)
             eta += effects[:, theirs.codes[rows]]
-            places, (block,) = np.empty(len(ours.levels), np.intp), whole.obs.blocks
+            places, name = np.empty(block.sizes[at], np.intp), block.names[at]
             places[block.codes[:, at] - block.starts[at]] = theirs.codes[rows]
-            groups.effects[ours.name] = self._by_class(effects[:, places])
-            groups.sds[ours.name] = self._one_sd(_read(posterior, theirs.sd, *classes))
+            groups.effects[name] = self._by_class(effects[:, places])
+            groups.sds[name] = self._one_sd(_read(posterior, theirs.sd, *classes))
         eta += whole.obs.offset.reshape(-1, *[1] * len(classes))
         given = np.zeros((len(eta), whole.n_given, *whole.family.axis.shape))
         given[:, whole.kept] = self._by_class(eta)
@@ -128,7 +135,7 @@ class BambiFit:
         return np.pad(values, [(0, 0), (0, 0), (1, 0)])[..., self._levels]
 
     def _one_sd(self, sds: Floats) -> Floats:
-        """Bambi has an SD for each class but the first. Ours gives the same total spread."""
+        """Pool Bambi's SDs, one for each class but the first, into one of the same spread."""
         if sds.ndim == 1:
             return sds
         return np.sqrt(np.square(self._by_class(sds[:, None])[:, 0]).mean(axis=1))
@@ -157,7 +164,7 @@ def _label(part: Any) -> str:
 
 
 def _read(posterior: Any, name: str, *shape: int) -> Floats:
-    """Draws x `shape`."""
+    """Read a posterior variable as draws x `shape`."""
     if name not in posterior.data_vars:
         raise ValueError(f"The posterior has no {name!r}. {_OTHER_FIT}")
     variable = posterior[name]

@@ -71,7 +71,7 @@ class BambiOutcome:
         return self._companion(nodes, components[0].env, values) or None
 
     def _companion(self, nodes: list[Any], env: Any, values: Floats) -> str | float:
-        """The option that gives weights, trials or an offset: the sum of these nodes."""
+        """Make the option for weights, trials or an offset that is the sum of these nodes."""
         if code := self._expression(nodes, env, values):
             return code
         if np.ptp(values) == 0:
@@ -79,7 +79,7 @@ class BambiOutcome:
         return self._column(" + ".join(map(str, nodes)), values)
 
     def _expression(self, nodes: list[Any], env: Any, values: Floats) -> str | None:
-        """The sum of these nodes in our words, unless that would give other values."""
+        """Write the sum of these nodes as an expression, unless ours would give other values."""
         table = self._translator.table
         try:
             code = self._translator.sum_of(nodes, env)

@@ -16,7 +16,7 @@ from pmshrink.selection.references.bambi_dataset import predictor_of
 _TRAINING = "pmshrink_training"
 # The user's own setting is not kept with the draws, and a fold is harder than the whole table.
 _TARGET_ACCEPT = 0.95
-_FEWEST_DRAWS = 1000  # a chain; sampling is cheap beside compiling
+_FEWEST_DRAWS = 1000  # in each chain; sampling is cheap beside compiling
 _MAX_RHAT = 1.05
 _DIVERGENT_SHARE = 0.01
 
@@ -76,7 +76,7 @@ class Sampler:
 
 
 def trouble_in(idata: Any, variables: list[str]) -> tuple[str, ...]:
-    """Sentences on what is plainly wrong with these variables' draws."""
+    """Say what is plainly wrong with these variables' draws, in a sentence each."""
     with whole_imports():
         from arviz_stats import rhat
 

@@ -27,7 +27,11 @@ class Detail(IntEnum):
 
 @dataclass(frozen=True)
 class Translator:
-    """It reads formulae's trees, as their names have lost their brackets and backticks."""
+    """Writes Bambi's terms as pmshrink's formulas do.
+
+    It reads the trees of Bambi's parser, as the terms' names have lost their brackets and
+    backticks.
+    """
 
     #: The rows that Bambi fitted.
     table: pd.DataFrame
@@ -44,14 +48,14 @@ class Translator:
             ) from None
 
     def whole(self, component: Any) -> str:
-        """A column or a call, without any C(...) around it."""
+        """Write a component's column or call, without any C(...) around it."""
         if not hasattr(component, "call"):
             return spelt(component.name)
         call = component.call
         return self._code(call.args[0] if call.callee in _FACTORS else call, component.env)
 
     def sum_of(self, nodes: list[Any], env: Any) -> str:
-        """One column or call that adds up these nodes of a tree."""
+        """Write one column or call that adds up these nodes of a tree."""
         code = " + ".join(self._code(node, env) for node in nodes)
         return f"I({code})" if len(nodes) > 1 or hasattr(nodes[0], "symbol") else code
 

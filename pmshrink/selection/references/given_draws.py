@@ -21,7 +21,7 @@ CHECKED_DRAWS = 50
 
 
 def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str, Any]:
-    """What the user's two options give for each of the family's parameters, perhaps not all."""
+    """Gather `dispersion` and `family_draws` by the names of the family's parameters."""
     names = [parameter.name for parameter in family.parameters]
     if family_draws is not None and not hasattr(family_draws, "keys"):
         raise TypeError(
@@ -46,7 +46,7 @@ def by_parameter(family: Family, dispersion: Any, family_draws: Any) -> dict[str
 def checked_draws(
     dataset: Dataset, eta: Any, given: Mapping[str, Any], groups: GivenGroups, whole: Dataset
 ) -> StoredDraws:
-    """`whole` is `dataset` before any rows were held out."""
+    """Check a user's draws, and store them. `whole` is `dataset` before rows were held out."""
     values = numbers("eta", eta)
     family = dataset.family
     if values.shape[1:] != (dataset.n_given, *family.axis.shape) or not len(values):
@@ -81,7 +81,7 @@ def checked_draws(
 
 
 def mean_log_likelihood(dataset: Dataset, eta: Floats, named: Named, y: Any = None) -> float:
-    """The training rows' log-likelihood, averaged over these draws. `y` replaces the outcome."""
+    """Average the training rows' log-likelihood over draws. `y` replaces the outcome."""
     obs = dataset.obs if y is None else replace(dataset.obs, y=y)
     with np.errstate(over="ignore"):
         densities = dataset.family.log_density(obs, eta, named)
@@ -120,7 +120,7 @@ def _checked_vector(name: str, values: Floats, shape: tuple[int, ...]) -> Floats
 
 
 def _refuse_means(dataset: Dataset, draws: StoredDraws) -> None:
-    """Probabilities or rates, passed as if they were the linear predictor."""
+    """Refuse probabilities or rates that were passed as the linear predictor."""
     some = draws.thinned(CHECKED_DRAWS)
     eta, named = draws.by_draw(some), draws.named_of(some[:, None])
     with np.errstate(all="ignore"):

@@ -122,7 +122,7 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
 
 
 def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
-    """Draws x levels x predictors. A data frame's columns are labels, as in `Fit.group_effects`."""
+    """Read one term's effects as draws x levels x predictors. A data frame's columns are labels."""
     name, ours = f"group_effects[{grouping.name!r}]", [label_of(x) for x in grouping.labels]
     values, found = numbers(name, given), np.arange(len(ours))
     if isinstance(given, pd.DataFrame):
@@ -145,7 +145,7 @@ def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floa
 
 
 def _cells(name: str, columns: pd.Index, levels: pd.Index, family: Family) -> Ints:
-    """Levels x classes: the place of each among (class, level) columns in any order."""
+    """Find the place of each level and class among (class, level) columns in any order."""
     classes = [label_of(label) for label in family.classes]
     of_class = match_labels([label_of(label) for label in columns.get_level_values(0)], classes)
     cells = np.full((len(levels), len(classes)), -1)
@@ -159,7 +159,7 @@ def _cells(name: str, columns: pd.Index, levels: pd.Index, family: Family) -> In
 
 
 def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:
-    """Such as effects that hold the intercept, or a non-centred model's standard normals."""
+    """Refuse effects that don't fit their SD, as those with the intercept or standardized don't."""
     scores = effects / sd[:, None, None]
     scores = scores[:, ~np.isnan(scores[0, :, 0])]
     if not (count := scores.shape[1]):

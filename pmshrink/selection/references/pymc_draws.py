@@ -10,7 +10,6 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.groups import Grouping
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family, Named
@@ -39,9 +38,10 @@ def draws_from_posterior(
     variables: Named,
     groups: GivenGroups,
 ) -> ReferenceDraws:
-    """`variables` has the posterior's names for the family's parameters, where they differ.
+    """Read and check a reference's draws from the named variables of a posterior.
 
-    `groups` has its names too.
+    `variables` names the family's parameters where the posterior's names differ, and `groups` names
+    the group terms' variables.
     """
     if (eta is None) == (mean is None):
         raise ValueError("Name one posterior variable, as either eta= or mean=.")
@@ -79,9 +79,10 @@ def draws_from_posterior(
 
 def _group_draws(posterior: Any, dataset: Dataset, variables: GivenGroups) -> GivenGroups:
     effects = dict(variables.effects)
-    for each in dataset.design.groups:
-        if each.name in effects:
-            effects[each.name] = _effects(posterior, effects[each.name], each, dataset)
+    for block in dataset.design.blocks:
+        for term, levels in zip(block.names, block.labels, strict=True):
+            if term in effects:
+                effects[term] = _effects(posterior, effects[term], term, levels, dataset.family)
     sds = {
         term: _variable(posterior, f"group_sd[{term!r}]", name, None)[0]
         for term, name in variables.sds.items()
@@ -89,21 +90,20 @@ def _group_draws(posterior: Any, dataset: Dataset, variables: GivenGroups) -> Gi
     return GivenGroups(effects, sds)
 
 
-def _effects(posterior: Any, name: Any, groups: Grouping, dataset: Dataset) -> Floats:
-    """One term's, in the order of its levels."""
-    option, family = f"group_effects[{groups.name!r}]", dataset.family
-    count = len(groups.levels)
+def _effects(posterior: Any, name: Any, term: str, levels: list[Any], family: Family) -> Floats:
+    """Read one group term's effects from the posterior, in the order of its levels."""
+    option, count = f"group_effects[{term!r}]", len(levels)
     if isinstance(name, str) and name in posterior.data_vars:
         # The model may know levels that these rows lack.
         sizes = [size for dim, size in posterior[name].sizes.items() if dim not in _SAMPLE_DIMS]
         count = max(count, prod(sizes) // family.predictors)
     values, labels = _variable(posterior, option, name, count, family)
     theirs = [] if labels is None else [label_of(label) for label in labels]
-    found = match_labels([label_of(label) for label in groups.labels], theirs)
+    found = match_labels([label_of(label) for label in levels], theirs)
     if (found >= 0).all():
         return values[:, found]
     if count > len(found):
-        lacking = [groups.labels[at] for at in np.flatnonzero(found < 0)]
+        lacking = [levels[at] for at in np.flatnonzero(found < 0)]
         raise ValueError(
             f"{option} names {name!r}, which has {count:,} levels where X has {len(found):,}, and "
             f"none with the label {listed(lacking)}. Give its dimension the groups' labels."
@@ -150,7 +150,7 @@ def refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
 def _variable(
     posterior: Any, option: str, name: Any, rows: int | None, family: Family | None = None
 ) -> tuple[Floats, pd.Index | None]:
-    """Draws (x rows (x the `family`'s linear predictors)), and the rows' labels."""
+    """Read a variable as draws (x rows (x the family's predictors)), with the rows' labels."""
     if not isinstance(name, str):
         raise TypeError(f"{option} must be a variable's name, not {type(name).__name__}.")
     if name not in posterior.data_vars:
@@ -185,7 +185,7 @@ def _variable(
 
 
 def _are_labels(index: pd.Index | None) -> bool:
-    """0, 1, 2, ... may be mere positions."""
+    """Tell whether an index holds labels: 0, 1, 2, ... may be mere positions."""
     return index is not None and not index.equals(pd.RangeIndex(len(index)))
 
 
@@ -195,7 +195,7 @@ def _labels(variable: Any, dim: str) -> set[str]:
 
 
 def _class_order(family: Family, labels: pd.Index | None) -> Ints:
-    """By the dimension's labels, where those are the classes."""
+    """Order a dimension's entries as the family's classes, if its labels are those classes."""
     ours = [label_of(label) for label in family.classes]
     found = match_labels(ours, [] if labels is None else [label_of(label) for label in labels])
     return found if _are_labels(labels) and (found >= 0).all() else np.arange(len(ours))

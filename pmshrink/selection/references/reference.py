@@ -40,7 +40,7 @@ class Refitter(Protocol):
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
 
     def work(self) -> float:
-        """A refit's rough cost in nanoseconds of one core; infinite if it is long or unknown."""
+        """Estimate a refit's cost in nanoseconds of one core; infinite if it is long or unknown."""
         ...
 
 
@@ -244,7 +244,7 @@ class Reference:
         trouble: tuple[str, ...] = (),
         imputed: Projecting | None = None,
     ) -> Self:
-        """From parts that are already checked."""
+        """Make a reference from a dataset and draws that are already checked."""
         reference = cls.__new__(cls)
         reference.dataset, reference.draws = dataset, draws
         reference.unpenalized, reference.refitter = unpenalized, refitter
@@ -257,7 +257,7 @@ class Reference:
         return self.imputed or Projecting(self.dataset, self.draws, self.dataset.weights.units)
 
     def thinned_to(self, draws: Ints) -> "Reference":
-        """With these draws alone, and no way to refit."""
+        """Copy the reference with only these draws, and no way to refit."""
         imputed = self.imputed and self.imputed._replace(draws=self.imputed.draws.take(draws))
         taken = self.draws.take(draws)
         return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
@@ -308,7 +308,7 @@ class Reference:
         return share_beyond_candidates(self.dataset, eta) > NEGLIGIBLE
 
     def timed_like(self, family: Family) -> Self:
-        """The same reference, whose predictions are for that family's time if it has one."""
+        """Copy the reference so that it predicts for another family's time, if that has one."""
         moved = copy(self)
         moved.dataset = self.dataset.with_family(self.dataset.family.timed_like(family))
         if self.imputed:
@@ -354,7 +354,7 @@ def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:
 @dataclass(eq=False)
 class _BambiRefitter:
     fit: BambiFit
-    #: It holds out whole rows, and stays in the process that compiled it.
+    #: Bambi's refit holds out whole rows, and stays in the process that compiled it.
     by_user: bool = True
 
     def work(self) -> float:

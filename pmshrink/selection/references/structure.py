@@ -12,7 +12,7 @@ NEGLIGIBLE = 1e-3
 
 
 def share_beyond_candidates(dataset: Dataset, eta: Floats) -> float:
-    """The mean square that least squares leaves of draws x rows, over their variance by draw."""
+    """Measure what the candidates leave of draws of `eta`, as a share of its posterior variance."""
     shares = dataset.obs.mass / dataset.obs.mass.sum()
     # The second term is for draws that are all alike, or in single precision.
     spread = np.mean(eta.var(axis=0).T @ shares) + 1e-9 * np.square(eta).mean()
@@ -20,14 +20,14 @@ def share_beyond_candidates(dataset: Dataset, eta: Floats) -> float:
 
 
 def left_of_draws(dataset: Dataset, eta: Floats) -> float:
-    """That mean square itself."""
+    """Compute the mean square that least squares on the candidates leaves of draws of `eta`."""
     eta = dataset.family.axis.centred(eta - dataset.obs.offset[:, None])
     targets = eta.swapaxes(0, 1).reshape(len(dataset.X), -1)
     return float(left_by_candidates(dataset, targets).mean())
 
 
 def left_by_candidates(dataset: Dataset, targets: Floats) -> Floats:
-    """The mean square that least squares leaves of each column of rows x targets."""
+    """Compute the mean square that least squares leaves of each column of rows x targets."""
     (rows, columns), mass = dataset.X.shape, dataset.obs.mass
     if columns + 1 >= rows:
         return np.zeros(targets.shape[1])
