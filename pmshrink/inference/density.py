@@ -11,9 +11,11 @@ from collections.abc import Hashable, Iterator
 from itertools import count
 from typing import Any
 
+import numba
 import numpy as np
 import pytensor
 import pytensor.tensor as pt
+from numba import types
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
@@ -24,6 +26,10 @@ from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
+
+_VECTOR = types.float64[::1]
+#: The numba signature of `Program.function`.
+SIGNATURE = types.Tuple((types.float64, _VECTOR))(_VECTOR, _VECTOR, types.int64[::1])
 
 _ABSURD = 1e3  # nats
 _WIDENINGS = 100
@@ -114,8 +120,7 @@ class Density:
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
         """The log density and its gradient."""
-        value, gradient = self.program.function(point, self.buffer, self.layout)
-        return float(value), gradient
+        return self.program.function(np.ascontiguousarray(point), self.buffer, self.layout)
 
     def start(self, rng: np.random.Generator, centre: Floats | None = None) -> Floats:
         """A dispersed starting point, by default around the guess."""
@@ -224,7 +229,26 @@ def _compile_density(logp: Any, values: list[Any], data: list[Any]) -> Any:
         buffer, sorted(data, key=lambda x: x.ndim), integers
     )
     outputs = graph_replace([logp, gradient], pieces, strict=False)
-    return compile_graph([point, buffer, layout], outputs, mode="NUMBA").vm.jit_fn
+    return _by_address(compile_graph([point, buffer, layout], outputs, mode="NUMBA").vm.jit_fn)
+
+
+def _by_address(graph: Any) -> Any:
+    """Wrap PyTensor's `graph(*args)` in a small function that calls it through a pointer.
+
+    Called directly, the whole graph would be compiled anew into each caller, for seconds each.
+    """
+    arguments = (types.Tuple(SIGNATURE.args),)
+    graph.compile(arguments)
+    compiled = types.CompileResultWAP(graph.overloads[arguments])
+
+    @numba.njit(SIGNATURE)
+    def density(point: Floats, buffer: Floats, layout: Any) -> tuple[float, Floats]:
+        value, gradient = compiled((point, buffer, layout))
+        if len(gradient) != len(point):  # numba has printed the error, and returned empty arrays
+            raise RuntimeError("The compiled log density failed.")
+        return value.item(), gradient
+
+    return density
 
 
 def _cut(flat: Any, variables: list[Any], integers: Iterator[Any]) -> dict[Any, Any]:

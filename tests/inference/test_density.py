@@ -134,3 +134,11 @@ def test_one_program_serves_every_shape_and_setting():
 def test_a_gaussian_density_does_not_grow_with_the_rows():
     few, many = (density_of(Model(*data("gaussian", rows)[:2])) for rows in (20, 20_000))
     assert len(few.buffer) == len(many.buffer)
+
+
+@pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
+def test_an_error_in_the_compiled_graph_is_raised():
+    density = density_of(Model(*data("gaussian")[:2]))
+    density.layout[-1] -= 1  # so that two arrays' lengths disagree
+    with pytest.raises(RuntimeError, match="log density failed"):
+        density(density.guess)

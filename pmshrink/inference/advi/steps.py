@@ -9,14 +9,13 @@ import threading
 from concurrent.futures import CancelledError
 from functools import cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numba
 import numpy as np
 from numba import types
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.inference.density import Density, Program
+from pmshrink.inference.density import SIGNATURE, Density
 
 # Gradients are per SD of the approximation, so of the order of 1 near the optimum. A far larger
 # one would stall Adam for as long as it remembers it.
@@ -24,9 +23,7 @@ _LARGEST_GRADIENT = 300.0
 _BETA1, _EPSILON = 0.9, 1e-8  # Adam's usual constants
 _VECTOR, _MATRIX, _FLAG = types.float64[::1], types.float64[:, ::1], types.boolean[::1]
 _LAYOUT = types.int64[::1]
-_DENSITY = types.Tuple((types.float64, _VECTOR))(_VECTOR, _VECTOR, _LAYOUT)
 
-_typed_densities: WeakKeyDictionary[Program, Any] = WeakKeyDictionary()
 _lock = threading.Lock()
 
 
@@ -34,10 +31,8 @@ class Steps:
     """The compiled loops, bound to a density. Runs on several threads can share one."""
 
     def __init__(self, density: Density) -> None:
+        self._data = density.program.function, density.buffer, density.layout
         with _lock:
-            if density.program not in _typed_densities:
-                _typed_densities[density.program] = _typed_density(density.program.function)
-            self._data = _typed_densities[density.program], density.buffer, density.layout
             self._ascend, self._evaluate = _loops()
         self._cancelled = np.zeros(1, bool)
 
@@ -84,19 +79,10 @@ class Steps:
             raise CancelledError
 
 
-def _typed_density(function: Any) -> Any:
-    @numba.njit(_DENSITY)
-    def density(point: Floats, buffer: Floats, layout: Any) -> tuple[float, Floats]:
-        value, gradient = function(point, buffer, layout)
-        return value.item(), gradient
-
-    return density
-
-
 @cache
 def _loops() -> tuple[Any, Any]:
     # Given as a signature, the density is called through a pointer and not compiled in.
-    shared = types.FunctionType(_DENSITY), _VECTOR, _LAYOUT, _FLAG
+    shared = types.FunctionType(SIGNATURE), _VECTOR, _LAYOUT, _FLAG
     generator = numba.typeof(np.random.default_rng(0))
     ascend = types.void(
         *shared, generator, _VECTOR, _MATRIX,

@@ -63,7 +63,7 @@ def _density_callback(function: Any) -> Any:
             value, gradient = function(numba.carray(point, size), buffer, layout)
         except Exception:
             return _FAILED
-        value_out[0] = check = value.item()
+        value_out[0] = check = value
         for j in range(len(gradient)):
             gradient_out[j] = gradient[j]
             check += gradient[j]
