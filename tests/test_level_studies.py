@@ -153,14 +153,15 @@ def test_a_class_without_weight_gets_no_probability():
     assert_allclose(classifier.predict_proba(table)[:, 1], 0, atol=1e-300)
 
 
-@pytest.mark.parametrize("method", ["gibbs", "nuts"])
-def test_many_grades_do_not_shrink_a_strong_slope(method):
+def test_many_grades_do_not_shrink_a_strong_slope():
     rng = np.random.default_rng(0)
     x = rng.normal(size=(200, 1))
     y = pd.qcut(5 * x[:, 0] + rng.logistic(size=200), 100, labels=False)
+    theirs = OrderedModel(y, x, distr="logit")
+    expected = theirs.fit(method="bfgs", maxiter=500, disp=0, skip_hessian=True).params[0]
     model = pms.Model(x, y, family="ordinal", prior=pms.Ridge(tau=100))
-    expected = OrderedModel(y, x, distr="logit").fit(method="bfgs", maxiter=500, disp=0).params[0]
-    assert model.fit(method, **QUIET).params["x0"] == pytest.approx(expected, rel=0.06)
+    for method in "gibbs", "nuts":
+        assert model.fit(method, **QUIET).params["x0"] == pytest.approx(expected, rel=0.06)
 
 
 @pytest.mark.parametrize("order", [["low", "high"], ["a", "b"]])

@@ -6,6 +6,7 @@ from functools import cache
 
 import numpy as np
 import pandas as pd
+import pytensor
 import pytest
 
 import pmshrink as pms
@@ -15,6 +16,8 @@ bmb = pytest.importorskip("bambi")
 pytestmark = pytest.mark.sampling
 
 QUIET = {"n_jobs": 1, "progress": False, "seed": 1}
+SAMPLING = {"chains": 2, "cores": 1, "random_seed": 1}
+SAMPLING |= {"progressbar": False, "compute_convergence_checks": False}
 KNOTS = [-0.5, 0.5]
 
 
@@ -78,20 +81,21 @@ def fitted(family):
     model = model_of(MODELS[family], table, family=family, dropna=True)
     if family == "poisson":
         model.set_alias({"x": "dose", "Intercept": "a", "1|subject": "u", "sigma": "tau"})
-    draws = 400 if family == "gaussian" else 100
-    # nutpie is quicker, but can't take the comma in a spline's name.
+    if family not in ("gaussian", "t", "poisson", "categorical"):
+        return model, rough_draws(model)
+    # nutpie can't take the comma in a spline's name.
     options = {} if family in ("gaussian", "t") else {"inference_method": "nutpie"}
-    idata = model.fit(
-        draws,
-        300,
-        chains=2,
-        cores=1,
-        random_seed=1,
-        progressbar=False,
-        compute_convergence_checks=False,
-        **options,
-    )
-    return model, idata
+    return model, model.fit(400 if family == "gaussian" else 100, 300, **SAMPLING, **options)
+
+
+def rough_draws(model):
+    """A short run that compiles nothing, for the identities that hold at any draws."""
+    with uncompiled():
+        return model.fit(10, 15, inference_method="pymc", nuts={"max_treedepth": 2}, **SAMPLING)
+
+
+def uncompiled():
+    return pytensor.config.change_flags(mode="FAST_COMPILE")
 
 
 def full(reference):
@@ -134,7 +138,8 @@ def test_the_likelihood_is_bambis(family):
     dataset, draws = reference.dataset, reference.draws
     named = draws.named_of(np.arange(len(draws))[:, None])
     ours = dataset.family.log_density(dataset.obs, draws.by_draw(), named)
-    (theirs,) = model.compute_log_likelihood(idata, inplace=False).log_likelihood.data_vars.values()
+    with uncompiled():
+        (theirs,) = model.compute_log_likelihood(idata, inplace=False).log_likelihood.values()
     np.testing.assert_allclose(ours, theirs.to_numpy().reshape(ours.shape), atol=1e-7)
 
 
@@ -181,12 +186,14 @@ def test_a_gaussian_process_stays_in_the_reference_beside_given_candidates(monke
     process = pm.gp.HSGP
     monkeypatch.setattr(pm.gp, "HSGP", lambda drop_first, **options: process(**options))
     model = model_of("y ~ z + hsgp(x, m=4, c=1.5)")
-    idata = model.fit(50, 100, chains=1, cores=1, random_seed=1, progressbar=False)
+    idata = rough_draws(model)
     with pytest.raises(ValueError, match=r"hsgp\(x.*Gaussian process.*formula="):
         pms.Reference.from_bambi(model, idata)
     reference = pms.Reference.from_bambi(model, idata, formula="~ z + x")
     means = model.predict(idata, inplace=False).posterior["mu"]
-    np.testing.assert_allclose(reference.draws.by_draw()[..., 0], means.to_numpy()[0], atol=1e-8)
+    np.testing.assert_allclose(
+        reference.draws.by_draw()[..., 0], np.concatenate(means.to_numpy()), atol=1e-8
+    )
     assert not full(reference).has_intervals
 
 
