@@ -25,7 +25,7 @@ class _Stream(io.BufferedWriter):
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` if the block ends without an exception."""
+    """Yield a new file, which replaces `path` if the block ends without an exception."""
     target = path.resolve()  # a symbolic link stays a link
     exists = target.exists()
     if exists:
@@ -66,7 +66,7 @@ def _copy_access(old: Path, new: Path) -> None:
 
 
 def _require_replaceable(path: Path) -> None:
-    """A rename would also replace a device or a read-only file."""
+    """Refuse a folder, a device or a read-only file, which a rename could replace unasked."""
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), str(path))
     if not path.is_file():

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 
 class CopiedWhole:
-    """Left to itself, `copy` goes through the pickling methods, and would lose what they omit."""
+    """A mixin that makes `copy` and `deepcopy` keep the attributes that pickling omits."""
 
     def __copy__(self) -> Self:
         twin = object.__new__(type(self))

@@ -13,13 +13,13 @@ _RETRY_SECONDS = 0.05
 
 
 def uninterrupted() -> AbstractContextManager[None]:
-    """Ctrl-C takes effect when the block ends."""
+    """Delay Ctrl-C until the block ends."""
     return _delaying(lambda frame: True)
 
 
 @contextmanager
 def whole_imports() -> Iterator[None]:
-    """Ctrl-C waits for any import within the block to end, a library's own included.
+    """Delay Ctrl-C until any import within the block has ended, a library's own included.
 
     Python forgets a package whose import was cut short, but keeps its finished submodules, and
     few libraries can then be imported again.
@@ -61,7 +61,7 @@ def _delaying(must_wait: Callable[[FrameType | None], bool]) -> Iterator[None]:
             usual(number, frame)
 
     def recover(lost: "sys.UnraisableHookArgs") -> None:
-        """Python drops what a destructor or a callback from C raises, and LLVM has many of both."""
+        """Retry a Ctrl-C that Python dropped in a destructor or a C callback, as LLVM has many."""
         nonlocal waiting
         if lost.exc_type is KeyboardInterrupt:
             waiting = True

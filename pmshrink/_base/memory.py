@@ -10,12 +10,12 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def total_memory() -> int:
-    """Bytes of memory: the machine's, or a container's or batch job's limit if that is lower."""
+    """Find the bytes of memory: the machine's, or a container's or job's limit if that is lower."""
     return min([int(psutil.virtual_memory().total), *_cgroup_limits()])
 
 
 def _cgroup_limits() -> Iterator[int]:
-    """The limits of this process's control group and of those above it, which also bind."""
+    """Yield the memory limits of this process's control group and of the groups above it."""
     for line in _read(_MEMBERSHIPS).splitlines():
         _, controllers, path = line.split(":", 2)
         if not controllers:  # version 2

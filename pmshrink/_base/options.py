@@ -16,7 +16,7 @@ type Seed = int | np.random.Generator | None
 
 
 def one_or_many(given: Any) -> Iterable[Any]:
-    """The values of an option that takes one value or several. A string is one."""
+    """Read an option that takes one value or several as an iterable. A string is one value."""
     return [given] if isinstance(given, str) or not isinstance(given, Iterable) else given
 
 
@@ -68,7 +68,7 @@ def one_of[T](name: str, value: T, allowed: Iterable[object]) -> T:
 
 
 def suggestion(word: object, known: Iterable[object]) -> str:
-    """' Did you mean ...?' for the nearest known name, or nothing."""
+    """Write " Did you mean ...?" with the known name nearest to `word`, or "" if none is near."""
     by_folded = {str(name).casefold(): name for name in known}
     nearest = difflib.get_close_matches(str(word).casefold(), by_folded, n=1)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
@@ -81,14 +81,15 @@ def generator(seed: Seed) -> np.random.Generator:
 
 
 def draw_seed(rng: np.random.Generator) -> int:
-    """An integer seed that every sampler accepts."""
+    """Draw an integer seed that every sampler accepts."""
     return int(rng.integers(2**31 - 1))
 
 
 def worker_count(n_jobs: int | None) -> int:
-    """None means what `joblib.parallel_config` has set, or else every core.
+    """Turn `n_jobs` into a number of cores.
 
-    Negative values count back from every core, as in joblib.
+    None means what `joblib.parallel_config` has set, or else every core. Negative values count back
+    from every core, as in joblib.
     """
     if n_jobs is None:
         _, configured = get_active_backend()

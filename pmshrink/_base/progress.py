@@ -44,7 +44,7 @@ def progress_bar(label: str, total: float, show: bool) -> Iterator[Advance]:
 
 @contextmanager
 def _logged(label: str, total: float, log: IO[str]) -> Iterator[Advance]:
-    """A thread writes the lines, as one step of a job, such as a fold, may take an hour."""
+    """Log a job's progress from a thread, as one step, such as a fold, may take an hour."""
     pace, ended, failed = _Pace(total), Event(), False
 
     def write_lines() -> None:
@@ -73,7 +73,7 @@ class _Pace:
     def __init__(self, total: float) -> None:
         self._total, self._done = total, 0.0
         self._start, self._lock = time.monotonic(), Lock()
-        #: The seconds and the work up to the first step.
+        #: The seconds that the first step took, and its amount of work.
         self._first = 0.0, 0.0
 
     @property
@@ -102,7 +102,7 @@ def _duration(seconds: float) -> str:
 
 
 class _NotebookBar:
-    """Plain HTML, as rich's bar needs ipywidgets there. A quick job never shows one."""
+    """A notebook's progress bar in plain HTML, as rich's needs ipywidgets. Quick jobs show none."""
 
     def __init__(self, label: str, total: float) -> None:
         self._label, self._total, self._done = html.escape(label), total, 0.0

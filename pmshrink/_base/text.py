@@ -1,4 +1,4 @@
-"""Values as they stand in messages."""
+"""Lists and counts, worded for messages."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -7,7 +7,7 @@ import numpy as np
 
 
 def listed(values: Iterable[Any], limit: int = 5) -> str:
-    """The first few values, for a message."""
+    """Quote the first `limit` values for a message, and say how many more there are."""
     items = [value.item() if isinstance(value, np.generic) else value for value in values]
     shown = ", ".join(repr(item) for item in items[:limit])
     return shown if len(items) <= limit else f"{shown} and {len(items) - limit:,} more"

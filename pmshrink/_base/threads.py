@@ -1,4 +1,4 @@
-"""Keeps BLAS to one thread while ours run."""
+"""Keeping BLAS to one thread while pmshrink's own threads run."""
 
 import ctypes
 import sys
@@ -39,7 +39,7 @@ def _blas() -> _Libraries:
 
 @cache
 def _accelerate() -> ctypes.CDLL | None:
-    """Apple's BLAS, which threadpoolctl doesn't know, if it can be limited: from macOS 15 on."""
+    """Load Apple's BLAS, which threadpoolctl doesn't know, if it can be limited (macOS 15 on)."""
     if sys.platform != "darwin":
         return None
     try:
@@ -50,7 +50,7 @@ def _accelerate() -> ctypes.CDLL | None:
 
 
 def _limit_this_thread() -> ExitStack:
-    """Set the limits that hold for one thread alone. Closing the result lifts them."""
+    """Set the BLAS limits that hold for the calling thread alone. Closing the result lifts them."""
     limits = ExitStack()
     limits.enter_context(_blas().per_thread.limit(limits=1))
     if accelerate := _accelerate():
@@ -85,7 +85,7 @@ def _release_control() -> None:
 
 @contextmanager
 def thread_pool(count: int) -> Iterator[ThreadPoolExecutor]:
-    """A pool in whose threads, as in the caller's, BLAS keeps to one thread."""
+    """Yield a thread pool, with BLAS held to one thread in each of its threads and the caller's."""
     with (
         one_blas_thread(),
         ThreadPoolExecutor(count, initializer=_limit_this_thread) as pool,

@@ -8,7 +8,7 @@ from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
 
 
 def triangular_factor(read: Callable[[slice], Floats], rows: int, columns: int) -> Floats:
-    """`R` with `R'R = A'A`, where `read(block)` gives rows of `A`.
+    """Find the triangular `R` with `R'R = A'A`, where `read(block)` gives rows of `A`.
 
     Forming `A'A` itself would square the condition number, and lose a small residual entirely.
     """

@@ -20,9 +20,9 @@ class Workers:
     def map[T, R](
         self, task: Callable[[T], R], items: Sequence[T], report: Callable[[], None] = lambda: None
     ) -> list[R]:
-        """The results in order. `report` is called now and then while waiting for other threads.
+        """Run `task` on each item in the pool, and return the results in order.
 
-        A map within a task stays on that task's thread.
+        `report` is called now and then while waiting. A map within a task stays on its thread.
         """
 
         def checked(item: T) -> R:
@@ -47,9 +47,10 @@ class Workers:
 
 @contextmanager
 def worker_threads(count: int, stop: Callable[[], None] | None = None) -> Iterator[Workers]:
-    """After an error or Ctrl-C no task starts, and the block ends once the running ones have.
+    """Yield a pool of `count` threads that starts no task after an error or Ctrl-C.
 
-    For long tasks pass `stop`, which must make the running ones return soon.
+    The block then ends once the running tasks have. For long tasks pass `stop`, which must make
+    them return soon.
     """
     with thread_pool(count) as pool:
         workers = Workers(pool, count, long_tasks=stop is not None)
