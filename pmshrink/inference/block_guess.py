@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -40,7 +41,7 @@ class BlockGuess:
     @cached_property
     def information(self) -> Floats:
         """The rows' information on each level's effect."""
-        return (self.weights @ self.Z).clip(1e-12)
+        return (self.weights @ self.Z.power(2)).clip(1e-12)
 
     @property
     def shrinkage(self) -> Floats:
@@ -87,36 +88,35 @@ def _guess(problem: Problem, block: SparseBlock) -> BlockGuess:
 
 
 def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Floats, Named]:
-    """Fit one linear predictor's effects by penalized quasi-likelihood, and the SDs as MacKay."""
-    family, obs, count = problem.family, problem.obs, block.size
+    """Fit one predictor's effects by penalized quasi-likelihood, with MacKay's updates of SDs."""
+    family, obs, Z = problem.family, problem.obs, block.matrix.tocsc()
     matrix, unit = condensed(family, problem.X, obs)[0], family.outcome_unit(obs)
     pilot = pilot_fit(problem, matrix, obs)
     eta, named = matrix @ pilot.estimate + obs.offset, pilot.named
-    effects, sds = np.zeros(count), np.full(len(block.sizes), unit)
-    spans = np.split(np.arange(count), block.starts[1:-1])
+    # Each term's levels x rows.
+    terms = [Z[:, start:stop].T for start, stop in pairwise(block.starts)]
+    effects, sds = [np.zeros(size) for size in block.sizes], np.full(len(terms), unit)
     for _ in range(_ROUNDS):
         parameters = 0.0
-        for term, (levels, own) in enumerate(zip(block.codes.T, spans, strict=True)):
+        for term, (columns, own) in enumerate(zip(terms, effects, strict=True)):
             slope, curvature = single_derivatives(family, obs, eta, named)
-            information = np.bincount(levels, obs.weights * curvature, count)[own].clip(1e-12)
-            step, precision = np.zeros(count), information + sds[term] ** -2
-            pull = (
-                np.bincount(levels, obs.weights * slope, count)[own] - effects[own] / sds[term] ** 2
-            )
-            step[own] = np.clip(pull / precision, -unit, unit)
-            effects += step
-            eta += step[levels]
+            information = (columns.power(2) @ (obs.weights * curvature)).clip(1e-12)
+            precision = information + sds[term] ** -2
+            pull = columns @ (obs.weights * slope) - own / sds[term] ** 2
+            step = np.clip(pull / precision, -unit, unit)
+            own += step
+            eta += step @ columns
             free = np.sum(information / precision)
             # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
             least = min(1 / (information.mean() * np.sqrt(len(own))), unit**2)
-            sds[term] = np.sqrt(max(effects[own] @ effects[own] / free, least))
+            sds[term] = np.sqrt(max(own @ own / free, least))
             parameters += free
         slope, curvature = single_derivatives(family, obs, eta, named)
         if any(each.in_outcome_units for each in family.parameters):
             spare = max(obs.mass.sum() - parameters, obs.mass.sum() / 10)
             ratio = np.sqrt(obs.weights @ (slope**2 / curvature) / spare)
             named = rescaled(family.parameters, named, np.clip(ratio, 0.3, 3))
-    return obs.weights * curvature, sds, effects, named
+    return obs.weights * curvature, sds, np.concatenate(effects), named
 
 
 def _solved(matrix: sparse.csr_array, right: Floats) -> Floats:

@@ -13,7 +13,10 @@ _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick w
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`eta = shift + outcome * (intercept + (X - centres) @ recipes @ coefficients) + offset`."""
+    """The shifts and scales between a problem's coefficients and the user's linear predictor.
+
+    `eta = shift + outcome * (intercept + (X - centres) @ recipes @ coefficients) + offset`.
+    """
 
     centres: Floats
     #: The design's columns x the problem's.

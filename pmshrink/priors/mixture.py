@@ -6,7 +6,10 @@ from typing import Literal
 
 @dataclass(frozen=True)
 class ScaleMixture:
-    """`beta_j ~ Normal(0, sqrt(v_j))`, with `1 / v_j = 1 / c^2 + 1 / (tau * lambda_j)^2`."""
+    """The settings of a global-local mixture of normals.
+
+    `beta_j ~ Normal(0, sqrt(v_j))`, with `1 / v_j = 1 / c^2 + 1 / (tau * lambda_j)^2`.
+    """
 
     #: `lambda_j` is 1, or `lambda_j^2 ~ Exponential(mean 2)`, or `lambda_j ~ half-t(local_df, 1)`.
     #: Under "chi", `lambda_j^2 ~ chi-square(local_df)`, and `r2_shapes` gives `tau` its prior.
