@@ -1,4 +1,4 @@
-"""NewtonFit rows that the user brings."""
+"""Scoring rows that the user brings."""
 
 from collections.abc import Mapping, Sequence, Set
 from typing import Any

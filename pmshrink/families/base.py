@@ -33,6 +33,8 @@ class Family(ABC):
     is_ordered: ClassVar[bool] = False
     #: Whether results report an intercept. If not, `intercept_rule` moves it into a parameter.
     has_intercept: ClassVar[bool] = True
+    #: The link's name, under which `handover/` has its written form.
+    link_name: ClassVar[str]
     #: The range of the mean, and the size of `eta` past which the mean is at an end of that range.
     mean_range: ClassVar[tuple[float, float]]
     largest_eta: ClassVar[float]

@@ -18,6 +18,7 @@ class Binomial(Family):
     """Each of a row's trials is an event with the chance `expit(eta)`."""
 
     name = "binomial"
+    link_name = "logit"
     ratio_label = "odds ratio"
     link_label = "log odds"
     mean_labels = "probability", "share"

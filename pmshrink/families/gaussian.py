@@ -29,6 +29,7 @@ class Gaussian(Family):
     """The outcome is normal around `eta`, with the SD `sigma`."""
 
     name = "gaussian"
+    link_name = "identity"
     parameters: ClassVar[tuple[Parameter, ...]] = (
         Parameter("sigma", _add_sigma, pool=_pooled_sigma, in_outcome_units=True),
     )

@@ -18,6 +18,7 @@ class Multinomial(Levels):
     """Each class has its own linear predictor, and only their differences matter."""
 
     name = "multinomial"
+    link_name = "softmax"
     link_label = "score"
     projection = "classes"
     augmentation = "classes"

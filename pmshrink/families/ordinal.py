@@ -77,6 +77,7 @@ class Ordinal(Levels):
     """`P(y <= k) = expit(cutpoints[k] - eta)`, so a higher `eta` means a higher grade."""
 
     name = "ordinal"
+    link_name = "cumulative_logit"
     parameters = (
         Parameter(
             CUTPOINTS,

@@ -21,6 +21,7 @@ class Poisson(Family):
     """The outcome is a Poisson count with the mean `exp(eta)`."""
 
     name = "poisson"
+    link_name = "log"
     ratio_label = "rate ratio"
     link_label = "log rate"
     outcome_type = Counts()

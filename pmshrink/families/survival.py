@@ -54,6 +54,7 @@ class Survival(Family):
     """
 
     name = "survival"
+    link_name = "log_hazard"
     parameters = (Parameter(BASELINE, _add_baseline, np.diff, is_vector=True),)
     ratio_label = "hazard ratio"
     link_label = "log relative hazard"

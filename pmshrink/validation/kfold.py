@@ -27,6 +27,8 @@ class FoldError(RuntimeError):
 
 
 class FoldResult[T](NamedTuple):
+    """What the job of one fold hands back."""
+
     scores: Scores
     #: For each of the fold's refits: what went wrong in its sampling, a sentence each.
     troubles: list[tuple[str, ...]]
@@ -42,7 +44,7 @@ def gathered[T](
     by_user: bool,
     what_ran: str,
 ) -> HeldOut:
-    """All folds' scores. `what_ran` begins a sentence that ends "in 5 folds"."""
+    """Gather all folds' scores. `what_ran` begins a sentence that ends "in 5 folds"."""
     whole = "" if groups is None else ", each group kept whole"
     notes = held_out_notes(dataset, folds) + refit_notes(dataset.weights, results, by_user)
     return HeldOut.of(
@@ -57,7 +59,7 @@ def gathered[T](
 
 
 def refit_notes[T](weights: Weights, results: Sequence[FoldResult[T]], by_user: bool) -> list[str]:
-    """Sentences on how weighted rows were held out, and on how the refits went.
+    """Say how weighted rows were held out, and how the refits went.
 
     Refits `by_user` take whole rows, and tell nothing of their sampling.
     """
@@ -117,7 +119,7 @@ def _in_fold[R](
 
 @contextmanager
 def failing_as(fold: Fold) -> Iterator[None]:
-    """Turns any error into one that names the fold."""
+    """Turn any error into one that names the fold."""
     try:
         yield
     except Exception as error:

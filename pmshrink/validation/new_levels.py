@@ -1,4 +1,4 @@
-"""NewtonFit rows whose level in a sparse block is new, such as those of a held-out group."""
+"""Scoring rows whose level in a sparse block is new, such as those of a held-out group."""
 
 from collections.abc import Sequence
 

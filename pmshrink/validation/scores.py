@@ -19,13 +19,16 @@ _CACHED_CELLS = 2**16
 
 @dataclass(frozen=True, eq=False)
 class Scores:
-    """Entries x models. On a path the models are the sizes from 0, and last the reference."""
+    """Several models' held-out scores, as entries x models.
+
+    On a search's path, the models are the sizes from 0, and last the reference.
+    """
 
     #: Each entry's row. A row has an entry for every fold that scored it.
     rows: Ints
-    #: For one copy of the row.
+    #: The log density of the outcome of one copy of the row.
     log_density: Floats
-    #: The mean outcome per trial; or with a last axis, the chance of each class.
+    #: The predicted mean per trial, or with a last axis the chance of each class.
     mean: Floats
     #: The mean of the first linear predictor, with the family's shift. It still tells rows apart
     #: where their risks round to 1.
@@ -42,19 +45,19 @@ class Scores:
 
     @classmethod
     def stacked(cls, parts: Sequence[Self]) -> Self:
-        """The same models' scores for several sets of rows."""
+        """Join the same models' scores for several sets of rows."""
         return cls(*(np.concatenate([getattr(p, f.name) for p in parts]) for f in fields(cls)))
 
     @classmethod
     def side_by_side(cls, parts: Sequence[Self]) -> Self:
-        """Several models' scores for the same rows."""
+        """Join several models' scores for the same rows."""
         return cls(parts[0].rows, *map(np.hstack, zip(*(p.values for p in parts), strict=True)))
 
     def of_models(self, models: list[int]) -> Self:
         return type(self)(self.rows, *(values[:, models] for values in self.values))
 
     def updated(self, better: Self) -> Self:
-        """With the scores of `better` for the rows that both have, each once."""
+        """Take the scores of `better` for the rows that both have. No row may be there twice."""
         _, ours, theirs = np.intersect1d(self.rows, better.rows, True, return_indices=True)
         result = type(self)(self.rows, *map(np.copy, self.values))
         result.put(ours, (values[theirs] for values in better.values))
@@ -66,13 +69,13 @@ class Scores:
             values[cells] = own
 
     def differences(self, model: int = -1) -> Floats:
-        """Each model's log density less that of `model`."""
+        """Subtract the log density of `model` from every model's."""
         floored = np.maximum(self.log_density, _LOWEST_LOG_DENSITY)
         return floored - floored[:, [model]]
 
 
 def unfloored(totals: Any) -> Floats:
-    """Totals of `Scores.differences` as they are shown: infinite where the floor made them."""
+    """Show totals of `Scores.differences` as infinite where a density had underflowed to 0."""
     return np.where(
         np.abs(totals) > -_LOWEST_LOG_DENSITY / 1e10, np.copysign(np.inf, totals), totals
     )
@@ -84,7 +87,7 @@ def equal_log_weights(draws: int) -> Floats:
 
 @np.errstate(divide="ignore")
 def log_average(log_density: Floats, log_weights: Floats) -> Floats:
-    """The log of each row's density (rows x draws), averaged with weights that add up to 1."""
+    """Average each row's density over the draws, in logs. The weights add up to 1."""
     terms = log_weights + log_density
     # By hand, as SciPy's logsumexp costs more in overhead than this does in all.
     top = terms.max(axis=1).clip(min=-np.finfo(float).max)
@@ -96,7 +99,7 @@ def log_average(log_density: Floats, log_weights: Floats) -> Floats:
 def average_over_draws(
     family: Family, obs: Observations, eta: Floats, named: Named, log_weights: Floats
 ) -> tuple[tuple[Floats, Floats, Floats], Floats]:
-    """For each row of `eta` (rows x draws): its `Scores.values`, and each draw's mean."""
+    """Give the `Scores.values` of each row of `eta`, and its prediction under each draw."""
     log_density, mu = log_densities(family, obs, eta, named), family.prediction(eta, named)
     weights = np.exp(log_weights)
     shift = np.broadcast_to(family.shift(named), eta.shape[1])
@@ -110,15 +113,14 @@ def average_over_draws(
 def score_rows(
     dataset: Dataset, rows: Ints, eta: Callable[[Ints], Floats], named: Named, log_weights: Floats
 ) -> Scores:
-    """One model's scores, a block of rows at a time. `eta(rows)` is rows x draws.
+    """Score one model, a block of rows at a time. `eta(rows)` is rows x draws x predictors.
 
-    `log_weights` is the same, or has only the draws' axis where all rows share it.
+    `log_weights` is rows x draws, or has only the draws' axis where all rows share it.
     """
     scores = Scores.zeros(rows, 1, dataset.family)
     for part in blocks(len(rows), log_weights.shape[-1] * dataset.family.width, _CACHED_CELLS):
         own = log_weights if log_weights.ndim == 1 else log_weights[part]
         obs = dataset.obs.take(rows[part])
-        scores.put(
-            (part, 0), average_over_draws(dataset.family, obs, eta(rows[part]), named, own)[0]
-        )
+        values, _ = average_over_draws(dataset.family, obs, eta(rows[part]), named, own)
+        scores.put((part, 0), values)
     return scores
