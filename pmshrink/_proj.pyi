@@ -1,3 +1,4 @@
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -11,38 +12,72 @@ class Status(IntEnum):
     NO_DESCENT = 2
     NOT_FINITE = 3
 
+class Layout:
+    likelihood: str
+    rows: int
+    levels: int
+    intervals: int
+    width: int
+    predictors: int
+    means: slice
+    moves: slice
+    extras: slice
+    coefficients: slice
+    def __init__(
+        self,
+        likelihood: str,
+        rows: int,
+        *,
+        levels: int = 0,
+        intervals: int = 0,
+        group_effects: int = 0,
+    ) -> None: ...
+    def unknowns(self, size: int) -> int: ...
+
+class Penalty: ...
+
+class Ridge(Penalty):
+    def __init__(
+        self, strengths: Floats, centres: Floats, loadings: Floats | None = None
+    ) -> None: ...
+
+class GroupPattern:
+    def __init__(self, values: Floats, is_exact: bool, **indices: NDArray[np.intc]) -> None: ...
+
+class GroupPenalty(Penalty):
+    def __init__(
+        self, pattern: GroupPattern, effects: Floats, precisions: Floats, variances: Floats
+    ) -> None: ...
+
 def instruction_set() -> str: ...
 def use_portable_loops(portable: bool) -> None: ...
-def means_of(case: str, eta: Floats) -> Floats: ...
-def saturated_loss(case: str, means: Floats, dispersions: Floats, share: Floats) -> Floats: ...
-def hazard_targets(
-    eta: Floats, log_baseline: Floats, uncensored: Floats, share: Floats
+def means_of(layout: Layout, eta: Floats) -> Floats: ...
+def saturated_loss(
+    layout: Layout, targets: Floats, dispersions: Floats, share: Floats
 ) -> Floats: ...
-def hazard_width(rows: int, intervals: int) -> int: ...
+def hazard_targets(
+    layout: Layout, eta: Floats, log_baseline: Floats, uncensored: Floats, share: Floats
+) -> Floats: ...
 def project(
-    case: str,
-    means: Floats,
+    layout: Layout,
+    targets: Floats,
     dispersions: Floats,
     share: Floats,
     offset: Floats,
     basis: Floats,
     which: Ints,
-    coefficients: Floats,
+    unknowns: Floats,
     tolerance: float,
     max_iterations: int = 2000,
     log_baselines: Floats | None = None,
-    groups: GroupPattern | None = None,
+    penalties: Sequence[Penalty] = (),
 ) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
 
 CENSORING_TERMS: int
-HAZARD_EXTRAS: int
 IN_SPAN: float
 ROUNDING: float
 
 class NotConverged(Exception): ...
-
-class GroupPattern:
-    def __init__(self, *arrays: object) -> None: ...
 
 class Columns:
     def __init__(
@@ -63,6 +98,5 @@ class IrlsSearch(Search):
         root_fits: Floats,
         root_kl: Floats,
         *arguments: object,
-        penalty: tuple[Floats, Floats] | None = None,
-        groups: GroupPattern | None = None,
+        penalties: Sequence[Penalty] = (),
     ) -> None: ...

@@ -1,15 +1,16 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 # cython: initializedcheck=False
-"""Projection of GLM means onto a basis: batched IRLS, the KL and the forward search.
+"""Projection of GLM means onto a basis: Newton's method, the KL and the forward search.
 
-Arrays in; arrays and a status per target out. A *target* is one draw's or one cluster's means.
-Targets are solved without the GIL, so callers may split them among threads.
-The search and the loops over rows are in _kernels/projection/.
+A *target* is what a fit gets close to: one draw's or one cluster's means. Targets are solved
+without the GIL, so callers may split them among threads, and each gets its own status. Most of
+the code is in _kernels/projection/; begin with layout.pxi and workspace.pxi.
 """
 
 import numpy as np
 
 cimport cython
+from cpython.mem cimport PyMem_RawCalloc, PyMem_RawFree
 from libc.math cimport INFINITY, exp, expm1, fabs, isfinite, log, log1p, sqrt
 from libc.string cimport memcpy, memset
 
@@ -119,7 +120,7 @@ cdef const Loops *loops = avx2_loops() if avx2_loops() != NULL else baseline_loo
 
 
 def instruction_set():
-    """The name of the loops in use."""
+    """Name the instruction set of the loops in use."""
     return loops.name.decode()
 
 
@@ -129,20 +130,20 @@ def use_portable_loops(bint portable):
     loops = baseline_loops() if portable or avx2_loops() == NULL else avx2_loops()
 
 
-cdef Likelihood likelihood_of(str case) except *:
-    if case == "normal":
+cdef Likelihood likelihood_of(str name) except *:
+    if name == "normal":
         return loops.normal
-    if case == "logistic":
+    if name == "logistic":
         return loops.logistic
-    if case == "poisson":
+    if name == "poisson":
         return loops.poisson
-    if case == "negative_binomial":
+    if name == "negative_binomial":
         return loops.negative_binomial
-    if case == "hazards":
+    if name == "hazards":
         return loops.hazards
-    if case in ("grades", "classes"):
+    if name in ("grades", "classes"):
         return loops.levels
-    raise ValueError(f"The kernel has no case {case!r}.")
+    raise ValueError(f"The kernel has no likelihood {name!r}.")
 
 
 cdef int require(bint condition, str what) except -1:
@@ -151,8 +152,12 @@ cdef int require(bint condition, str what) except -1:
     return 0
 
 
+cdef bint all_below(indices, limit) except -1:
+    return np.all((0 <= indices) & (indices < limit))
+
+
 cdef aligned_empty(Py_ssize_t count, dtype):
-    """A NumPy array that begins on a cache line, as the loops need."""
+    """Allocate a NumPy array that begins on a cache line, as the loops need."""
     cells = np.empty(count + 16, dtype)
     first = -cells.ctypes.data % 64 // cells.itemsize
     return cells[first:first + count]
@@ -166,29 +171,35 @@ cdef inline double dot(const double *a, const double *b, Py_ssize_t count) noexc
     return total
 
 
+cdef enum:
+    SPREAD = 8  # unused cells after a vector: an odd number of lines spreads vectors over the cache
+
+
 cdef inline Py_ssize_t stride_for(Py_ssize_t rows) noexcept nogil:
-    """The padded rows, and 8 more: an odd number of cache lines spreads vectors over the cache."""
-    return (rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE + 8
+    """The distance between padded vectors of this many rows."""
+    return (rows + ROW_MULTIPLE - 1) // ROW_MULTIPLE * ROW_MULTIPLE + SPREAD
 
 
+include "_kernels/projection/layout.pxi"
 include "_kernels/projection/penalty.pxi"
 include "_kernels/projection/workspace.pxi"
 include "_kernels/projection/grades.pxi"
 include "_kernels/projection/classes.pxi"
 include "_kernels/projection/hazards.pxi"
+include "_kernels/projection/ridge.pxi"
 include "_kernels/projection/groups.pxi"
 
 
-cdef Workspace workspace_for(str case, means, dispersions, share, groups=None):
-    kind = {"grades": Grades, "classes": Classes, "hazards": Hazards}.get(case, Workspace)
-    return kind(case, means, dispersions, share, groups)
+cdef Workspace workspace_for(Layout layout, targets, dispersions, share):
+    kinds = {"grades": Grades, "classes": Classes, "hazards": Hazards}
+    return kinds.get(layout.likelihood, Workspace)(layout, targets, dispersions, share)
 
 
-def means_of(str case, const double[:, ::1] eta):
-    """The inverse link of targets x rows, several times faster than SciPy's."""
-    cdef Workspace work = Workspace(case, eta, np.zeros(eta.shape[0]), np.zeros(eta.shape[1]))
+def means_of(Layout layout not None, const double[:, ::1] eta):
+    """Apply the inverse link to draws x rows, several times faster than SciPy does."""
+    cdef Workspace work = Workspace(layout, eta, np.zeros(eta.shape[0]), np.zeros(eta.shape[1]))
     cdef Py_ssize_t i
-    require(work.likelihood.mean != NULL, "a case that has no inverse link")
+    require(work.likelihood.mean != NULL, "a likelihood that has no inverse link")
     result = np.empty_like(eta)
     cdef double[:, ::1] out = result
     with nogil:
@@ -199,50 +210,50 @@ def means_of(str case, const double[:, ::1] eta):
     return result
 
 
-def saturated_loss(str case, means, dispersions, share):
-    """Each target's least possible loss. A projection's KL is its loss minus this."""
-    cdef Workspace work = workspace_for(case, means, dispersions, share)
+def saturated_loss(Layout layout not None, targets, dispersions, share):
+    """Find each target's least possible loss. A projection's KL is its loss minus this."""
+    cdef Workspace work = workspace_for(layout, targets, dispersions, share)
     cdef Py_ssize_t i
-    require(work.likelihood.saturated_loss != NULL, "a case that has no saturated loss")
-    result = np.empty(work.means.shape[0])
+    result = np.zeros(work.targets.shape[0])
     cdef double[::1] out = result
     with nogil:
-        for i in range(out.shape[0]):
+        for i in range(out.shape[0] if work.likelihood.saturated_loss else 0):
             work.aim_at(i)
             out[i] = work.likelihood.saturated_loss(&work.target)
     return result
 
 
-def project(str case, means, dispersions, share, offset, basis, const Py_ssize_t[::1] which,
-            double[:, ::1] coefficients, double tolerance, int max_iterations=MAX_ITERATIONS,
-            double[:, ::1] log_baselines=None, GroupPattern groups=None):
-    """Fit `means[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
+def project(Layout layout not None, targets, dispersions, share, offset, basis,
+            const Py_ssize_t[::1] which, double[:, ::1] unknowns, double tolerance,
+            int max_iterations=MAX_ITERATIONS, double[:, ::1] log_baselines=None, penalties=()):
+    """Fit `targets[which]` on `basis` (vectors x rows), which is orthonormal under `share`.
 
-    `coefficients` holds the starts, as `Workspace` lays out its unknowns, and is overwritten. A fit has converged when a step changes
-    eta by less than `tolerance` in mean square. Returns each fit's loss, its slack and its `Status`.
-    The slack is the last step's predicted gain, of which the loss's error is a small part.
+    `unknowns` holds the starts, and is overwritten. A fit has converged when a step changes eta by
+    less than `tolerance` in mean square. For hazards, `log_baselines` gets the log of each fit's
+    cumulative hazard in each interval.
 
-    For hazards, `log_baselines` gets each fit's own, as the log of each interval's cumulative hazard.
+    Returns each fit's loss with its penalties, its slack and its `Status`. The slack is the last
+    step's predicted gain, of which the loss's error is a small part.
     """
-    cdef Workspace work = workspace_for(case, means, dispersions, share, groups)
-    cdef Py_ssize_t i
-    work.hold(basis, offset, len(basis))
-    require(coefficients.shape[0] == which.shape[0] and coefficients.shape[1] == work.unknowns,
-            "coefficients of the wrong shape")
-    for i in range(which.shape[0]):
-        require(0 <= which[i] < work.means.shape[0], "a target that doesn't exist")
-    (losses, slacks), statuses = np.empty((2, which.shape[0])), np.empty(which.shape[0], np.int8)
+    cdef Workspace work = workspace_for(layout, targets, dispersions, share)
+    cdef Py_ssize_t i, count = which.shape[0]
+    work.hold(basis, offset, penalties, len(basis))
+    require(unknowns.shape[0] == count and unknowns.shape[1] == work.unknowns,
+            "unknowns of the wrong shape")
+    for i in range(count):
+        require(0 <= which[i] < work.targets.shape[0], "a target that doesn't exist")
+    (losses, slacks), statuses = np.empty((2, count)), np.empty(count, np.int8)
     cdef double[::1] loss = losses, slack = slacks
     cdef signed char[::1] status = statuses
     cdef Fitter fitter = Fitter(work, work.size)
-    if log_baselines is not None:
-        require(log_baselines.shape[0] == which.shape[0]
-                and log_baselines.shape[1] == work.target.intervals, "baselines of the wrong shape")
+    if layout.intervals and log_baselines is not None:
+        require(log_baselines.shape[0] == count and log_baselines.shape[1] == layout.intervals,
+                "baselines of the wrong shape")
         fitter.log_baselines = &log_baselines[0, 0]
     with nogil:
         # The last step is often taken on an old Hessian, and leaves a tenth of itself as error.
-        fitter.fit(&which[0], which.shape[0], &coefficients[0, 0], work.unknowns,
-                   tolerance / 100, tolerance, max_iterations, &loss[0], &slack[0], &status[0])
+        fitter.fit(&which[0], count, &unknowns[0, 0], work.unknowns, tolerance / 100, tolerance,
+                   max_iterations, &loss[0], &slack[0], &status[0])
     return losses, slacks, statuses
 
 

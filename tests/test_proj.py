@@ -5,9 +5,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from numpy.testing import assert_allclose
+from scipy.linalg import block_diag, khatri_rao
 from scipy.special import expit
 
 from pmshrink import _proj
+from pmshrink.selection import groups
 from tests.selection import plain
 
 CASES = {"logistic": "binomial", "poisson": "poisson", "negative_binomial": "negative_binomial"}
@@ -37,7 +39,7 @@ class Problem:
 
     @property
     def arguments(self):
-        targets = self.case, self.means, self.phi, self.share
+        targets = _proj.Layout(self.case, len(self.share)), self.means, self.phi, self.share
         return *targets, self.offset, self.basis, np.arange(len(self.means))
 
     def project(self, start=0.0, **options):
@@ -196,6 +198,58 @@ def test_wrong_shapes_are_refused_before_memory_is_touched():
         _proj.project(*targets, offset, basis, which, np.zeros((3, 5)), 1e-9)
     with pytest.raises(ValueError, match="doesn't exist"):
         _proj.project(*targets, offset, basis, which + 1, np.zeros((3, 4)), 1e-9)
+    with pytest.raises(ValueError, match="don't match the layout"):
+        _proj.saturated_loss(_proj.Layout("grades", 45, levels=3), *targets[1:])
+
+
+def test_a_penalty_serves_one_call():
+    p = Problem("logistic")
+    ridge = _proj.Ridge(np.ones(3), np.zeros((3, 1, 4)), np.eye(4))
+    p.project(penalties=[ridge])
+    with pytest.raises(ValueError, match="already in use"):
+        p.project(penalties=[ridge])
+
+
+@pytest.mark.parametrize(("crossed", "most_filled"), [(False, 0), (True, 0), (True, 100)])
+def test_correlated_group_columns_and_a_ridge_match_dense_least_squares(
+    crossed, most_filled, monkeypatch
+):
+    monkeypatch.setattr(groups, "_MOST_FILLED", most_filled)
+    p, rng, ones = Problem("poisson", targets=1), np.random.default_rng(1), np.ones(45)
+    terms = [groups.GroupColumns(6, np.arange(45) % 5, np.array([ones, p.X[:, 7]]))]
+    terms += [groups.GroupColumns(3, rng.integers(3, size=45), ones[None])] * crossed
+    covariances = [np.array([[4, 2.7], [2.7, 2]]), np.array([[3.0]])][: len(terms)]
+    Z = np.hstack([khatri_rao(np.eye(t.size)[:, t.levels], t.values).T for t in terms])
+    count, covariance = Z.shape[1], block_diag(*covariances)
+    effects, centres, loadings = (rng.normal(size=shape) for shape in (count, 2, (4, 2)))
+
+    penalties = [
+        _proj.Ridge(np.array([0.3]), centres[None, None], loadings),
+        _proj.GroupPenalty(
+            groups.group_pattern(terms, 1),
+            effects[None],
+            np.linalg.inv(covariance)[None],
+            covariance.diagonal()[None].copy(),
+        ),
+    ]
+    layout = _proj.Layout("normal", 45, group_effects=count)
+    found = np.zeros((1, layout.unknowns(4)))
+    problem = layout, p.means, np.ones(1), *p.arguments[3:]
+    # The loss is quadratic, so with the right Hessian a second step only confirms the first.
+    *_, status = _proj.project(*problem, found, 1e-12, 2, penalties=penalties)
+    assert not status.any()
+
+    prior = block_diag(
+        *(np.kron(np.eye(t.size), S) for t, S in zip(terms, covariances, strict=True))
+    )
+    whole = np.hstack([Z, p.basis.T])
+    hessian = whole.T * p.share @ whole + block_diag(
+        np.linalg.inv(prior), 0.3 * loadings @ loadings.T
+    )
+    gradient = whole.T * p.share @ (p.means[0] - p.offset - Z @ effects)
+    gradient[count:] += 0.3 * loadings @ centres
+    found[:, layout.moves] *= np.sqrt(count)
+    assert_allclose(found[0], np.linalg.solve(hessian, gradient), atol=1e-7)
 
 
 def test_loading_the_kernel_leaves_subnormals_alone():
@@ -214,7 +268,9 @@ def test_wild_starts_do_not_mislead_later_fits():
 @each_case
 def test_means_match_scipy(case):
     eta = np.linspace(-490, 490, 3 * 701).reshape(3, -1)
-    assert_allclose(_proj.means_of(case, eta), plain.mean(CASES[case], eta), rtol=2e-15)
+    assert_allclose(
+        _proj.means_of(_proj.Layout(case, 701), eta), plain.mean(CASES[case], eta), rtol=2e-15
+    )
 
 
 @each_case

@@ -13,7 +13,7 @@ _LEAST_UNCENSORED = 1e-6
 
 
 def uncensored_table(family: Survival, obs: Observations) -> Floats:
-    """For each interval, the time at risk of a row that starts it, as a share of its width.
+    """Tabulate the time at risk of a row that starts each interval, as a share of its width.
 
     That is a function of the row's cumulative hazard `a` over the interval. First come the
     coefficients of its power series, which serves up to `a = 1`. Then comes its ratio to the time

@@ -13,7 +13,8 @@ from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
 from pmshrink.families.parameters import pooled
 from pmshrink.selection.references.draws import ReferenceDraws
-from pmshrink.selection.solvers.table import means_of, target_width
+from pmshrink.selection.solvers.base import Solver
+from pmshrink.selection.solvers.table import layout_of, solver_for, targets_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.cases import sums_by
 
@@ -24,12 +25,13 @@ _CACHED_CELLS = 2**19
 
 @dataclass(frozen=True, eq=False)
 class Targets:
-    """What one or more searches aim at."""
+    """The clusters that one or more searches aim at."""
 
-    #: Searches x clusters x the solver's target, which begins with each row's mean.
+    #: Searches x clusters x the width of the solver's layout.
     means: Floats
-    #: The family's parameters as searches x clusters, like `weights`, whose rows sum to 1.
+    #: The family's and the blocks' parameters, each with searches x clusters first.
     named: Named
+    #: Searches x clusters. Each search's sum to 1.
     weights: Floats
     #: For a search for new rows, searches x clusters x axes x predictors: the reference's mean
     #: effects.
@@ -37,13 +39,21 @@ class Targets:
 
     @property
     def cells(self) -> int:
-        return self.means.size + (0 if self.effects is None else self.effects.size)
+        """How many numbers the targets hold."""
+        return sum(
+            x.size for x in (self.means, self.effects, *self.named.values()) if x is not None
+        )
+
+    def solver(self, space: TermSpace, workers: Workers) -> Solver:
+        """Hand all searches' clusters to one solver, search after search."""
+        named = {name: x.reshape(-1, *x.shape[2:]) for name, x in self.named.items()}
+        return solver_for(space, self.means.reshape(self.weights.size, -1), named, workers)
 
 
 def cluster_labels(
     space: TermSpace, draws: ReferenceDraws, count: int | None, rng: np.random.Generator
 ) -> Ints:
-    """k-means on the linear predictor. Labels run from 0, and none is unused."""
+    """Cluster the draws' linear predictors by k-means. Labels run from 0, and none is unused."""
     if count is None or count >= len(draws):
         return np.arange(len(draws))
     if count == 1:
@@ -61,7 +71,7 @@ def cluster_labels(
 
 
 def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -> Floats:
-    """Each draw's coordinates in the span of a few draws picked at random.
+    """Find each draw's coordinates in the span of a few draws picked at random.
 
     Unlike a random projection, this ignores the rows' order, and treats weights as copies.
     """
@@ -88,10 +98,10 @@ def cluster_targets(
     workers: Workers,
     for_new_rows: bool = False,
 ) -> Targets:
-    """The clusters under each row of `log_weights` (searches x draws)."""
-    family, width = space.family, target_width(space)
+    """Average each cluster's draws under each row of `log_weights` (searches x draws)."""
+    family, layout = space.family, layout_of(space)
     members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
-    means = np.zeros((len(log_weights), len(members), width))
+    means = np.zeros((len(log_weights), len(members), layout.width))
     log_totals, slopes = np.empty(means.shape[:2]), draws.slopes if for_new_rows else None
     effects = None if slopes is None else np.zeros((*log_totals.shape, *slopes.shape[1:]))
 
@@ -104,15 +114,15 @@ def cluster_targets(
 
         def member_means() -> Iterator[tuple[Floats, Floats]]:
             # A block stays in the cache, unless adding it to every search would then cost more.
-            cells = min(BLOCK_CELLS, max(_CACHED_CELLS, len(log_weights) * width))
-            for part in blocks(len(own), width, cells):
-                yield shares[:, part], means_of(space, draws, own[part])
+            cells = min(BLOCK_CELLS, max(_CACHED_CELLS, len(log_weights) * layout.width))
+            for part in blocks(len(own), layout.width, cells):
+                yield shares[:, part], targets_of(space, draws, own[part])
 
         def spread() -> Floats:
-            origin = means[0, cluster, : len(space)]  # near every search's, so that little cancels
+            origin = means[0, cluster, layout.means]  # near every search's, so that little cancels
 
             def squares(targets: Floats) -> Floats:
-                return (targets[:, : len(space)] - origin) ** 2 @ space.share
+                return (targets[:, layout.means] - origin) ** 2 @ space.share
 
             second = sum(share @ squares(mu) for share, mu in member_means())
             return np.maximum(second - squares(means[:, cluster]), 0)
@@ -121,14 +131,18 @@ def cluster_targets(
             means[:, cluster] += share @ mu
         if slopes is not None and effects is not None:
             parts = blocks(len(own), slopes[0].size)
-            # In the order that they lie in memory.
+            # Transposed, the slopes are in the order in which they lie in memory.
             stored = slopes.mT
             mean = sum(np.tensordot(shares[:, at], stored[as_slice(own[at])], 1) for at in parts)
             effects[:, cluster] = space.axes.effects(np.swapaxes(mean, 1, 2))
         # Rounding can carry a mean of probabilities past 1.
-        of_rows = means[:, cluster, : len(space)]
+        of_rows = means[:, cluster, layout.means]
         np.clip(of_rows, *family.mean_range, out=of_rows)
-        return pooled(family.parameters, shares, draws.named_of(own), spread)
+        named = draws.named_of(own)
+        found = dict(pooled(family.parameters, shares, named, spread))
+        for block in space.blocks:
+            found |= block.pooled(shares, named)
+        return found
 
     by_cluster = workers.map(summarize, range(len(members)))
     named = {name: np.stack([each[name] for each in by_cluster], axis=1) for name in by_cluster[0]}

@@ -5,8 +5,6 @@ new rows it won't, unless the reference gives it an effect too. So a candidate's
 held near the reference's. See docs/method.md.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
@@ -21,19 +19,11 @@ _NEAR_COPY, _COPY = 0.98, 1 - 1e-9
 _ROUNDS, _AT_A_TIME = 2, 16
 
 
-class Penalty(NamedTuple):
-    """For each target, `strength * w / 2` times the squared distance from its `effects`."""
-
-    strength: float
-    #: Targets x the terms' axes, one linear predictor after another.
-    effects: Floats
-
-
 def with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
-    """Give the effects (targets x axes) of near copies to the one that has most, or to the first.
+    """Give the effects of near copies to the one that has most, or to the first.
 
-    A posterior spreads a signal over its copies, and the penalty would favour none of them. A last
-    axis of linear predictors comes back as `Penalty` holds it.
+    A posterior spreads a signal over its copies, and the penalty would favour none of them.
+    `effects` is targets x axes x predictors.
     """
     effects = np.array(effects.mT, order="C")
     effects[..., forced] = 0
@@ -56,7 +46,7 @@ def with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
                 heir = (np.abs(alike) >= _COPY).argmax(axis=1)[place]
                 effects[..., group] = 0
                 effects[np.arange(len(effects)), :, group[heir]] = pooled * signs[heir, None]
-    return effects.reshape(len(effects), -1)
+    return effects.mT
 
 
 def penalty_strength(axes: TermAxes, units: Floats) -> float:

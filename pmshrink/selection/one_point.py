@@ -20,7 +20,6 @@ from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.projection import TOLERANCE
 from pmshrink.selection.references.draws import LinearDraws
 from pmshrink.selection.solvers.base import ProjectionError
-from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import TermSpace
 
 # A known group's effect should match its predictions, not be shrunk again. An SD this large on the
@@ -89,6 +88,7 @@ def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
 
 
 def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
+    """Project the draws' averaged predictions for these rows onto all the rows' terms."""
     family, means = rows.family, draws.mean()
     with worker_threads(1) as workers:
         space = TermSpace(rows, range(len(rows.design.terms)))
@@ -97,13 +97,13 @@ def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
         own = replace(draws, slopes=draws.slopes[:, columns]).anchored(family)
         own_draws = LinearDraws(own, rows.X[:, columns], rows.obs)
         one_cluster, equal = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
-        targets = cluster_targets(space, own_draws, one_cluster, equal, workers)
-        pooled = {name: values[0] for name, values in targets.named.items()}
+        solver = cluster_targets(space, own_draws, one_cluster, equal, workers).solver(
+            space, workers
+        )
         if family.has_identity_link:
-            return replace(means, named={**means.named, **pooled})
-        solver = solver_for(space, targets.means[0], pooled | means.of_blocks, workers)
-        (fitted, _), named = solver.project(space.vectors(space.root), None, TOLERANCE)
-    coefficients = space.in_user_units(space.root, solver.on_basis(fitted))
+            return replace(means, named={**means.named, **solver.named})
+        fit, named = solver.project(space.vectors(space.root), None, TOLERANCE)
+    coefficients = space.in_user_units(space.root, solver.on_basis(fit.unknowns))
     slopes = means.slopes.copy()
     slopes[:, columns] = coefficients[:, 1:]
     return ParameterDraws(slopes, {INTERCEPT: coefficients[:, 0], **named}).reported(family)

@@ -13,7 +13,8 @@ from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers.table import means_of, solver_for, target_width
+from pmshrink.selection.solvers.ridge import Ridge
+from pmshrink.selection.solvers.table import solver_for, target_width, targets_of
 from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
@@ -35,7 +36,7 @@ class Projected:
     kl: Floats
 
     def eta(self, dataset: Dataset, rows: Ints) -> Floats:
-        """Rows x draws."""
+        """Compute the linear predictor of some of a dataset's rows, as rows x draws."""
         return self.parameters.eta(dataset.X[np.ix_(rows, self.columns)], dataset.obs.take(rows))
 
 
@@ -59,10 +60,12 @@ def project_prefixes[R](
     keep: Callable[[Visit], R],
     workers: Workers,
     advance: Advance = lambda amount: None,
+    ridge: float = 0,
 ) -> list[R]:
     """Project the draws `which` once onto each distinct set of terms; return what `keep` keeps.
 
-    A path shorter than a size stays at its last set. Reports one unit of progress a path.
+    A path shorter than a size stays at its last set. A `ridge` is the precision of a normal prior
+    on the effects of the terms that are not forced. Reports one unit of progress a path.
     """
 
     # Every block of draws needs the same bases, so one path's are cached. Many paths have too many.
@@ -75,9 +78,8 @@ def project_prefixes[R](
         whole = space.vectors(extended(space.root, added))
 
     def of_block(block: slice) -> list[R]:
-        mu = means_of(space, draws, which[block])
-        named = draws.named_of(which[block])
-        solver = solver_for(space, mu, named, workers)
+        targets = targets_of(space, draws, which[block])
+        solver = solver_for(space, targets, draws.named_of(which[block]), workers)
         # Where each path stands: a basis and a fit to it, the warm start of its next set.
         states: list[tuple[Basis, Floats | None]] = [(space.root, None)] * len(paths)
 
@@ -87,11 +89,12 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
-            (fitted, kl), own = solver.project(vectors, start, TOLERANCE)
+            penalty = Ridge.towards_zero(space, basis, ridge, len(targets)) if ridge else None
+            (fitted, kl, _), own = solver.project(vectors, start, TOLERANCE, penalty)
             for member in members:
                 states[member] = basis, fitted
             parameters = ParameterDraws.of(space.in_user_units(basis, solver.on_basis(fitted)), own)
-            advance(len(members) * len(mu) / len(which) / len(sizes))
+            advance(len(members) * len(targets) / len(which) / len(sizes))
             return keep(
                 Visit(block, step, np.array(members), Projected(basis.columns, parameters, kl))
             )
@@ -119,10 +122,11 @@ def project_path(
     sizes: Sequence[int],
     workers: Workers,
     advance: Advance = lambda amount: None,
+    ridge: float = 0,
 ) -> list[Projected]:
-    """The draws `which`, projected onto the path's first terms for each of `sizes`."""
+    """Project the draws `which` onto the path's first terms, for each of `sizes`."""
     pieces = project_prefixes(
-        space, draws, which, [path], sizes, lambda visit: visit.projected, workers, advance
+        space, draws, which, [path], sizes, lambda visit: visit.projected, workers, advance, ridge
     )
     return [_joined(pieces[step :: len(sizes)]) for step in range(len(sizes))]
 

@@ -12,9 +12,9 @@ from pmshrink._base.arrays import blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
-from pmshrink.selection.new_rows import Penalty, with_copies_pooled
+from pmshrink.selection.new_rows import with_copies_pooled
 from pmshrink.selection.solvers.base import ProjectionError
-from pmshrink.selection.solvers.table import solver_for
+from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
 type Path = tuple[int, ...]
@@ -31,16 +31,16 @@ def forward_search(
     advance: Advance = lambda amount: None,
     room: int | None = None,
 ) -> list[Path]:
-    """Each search's terms in order of entry. Reports one unit of progress a search."""
-    count, _, width = targets.means.shape
-    solver = solver_for(space, targets.means.reshape(-1, width), targets.named, workers)
+    """Find each search's terms in order of entry. Reports one unit of progress a search."""
+    count, solver = len(targets.weights), targets.solver(space, workers)
     if targets.effects is None:
-        penalty, candidates = None, space.candidates
+        ridge, candidates = None, space.candidates
     else:
         effects = targets.effects.reshape(-1, *targets.effects.shape[2:])
         effects = with_copies_pooled(effects, space.axes, space.design.columns_of(space.root.terms))
-        penalty, candidates = Penalty(space.penalty_strength, effects), space.candidate_axes
-    new_kernel = solver.searches(space.vectors(space.root), penalty)
+        ridge = Ridge(space.penalty_strength * solver.mean_weights(), effects)
+        candidates = space.candidate_axes
+    new_kernel = solver.searches(space.vectors(space.root), ridge)
     allowed = np.ones(len(space.widths), np.uint8)
     allowed[list(space.root.terms)] = False
     weights = np.ascontiguousarray(targets.weights)

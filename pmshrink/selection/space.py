@@ -8,7 +8,7 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick, times_matrix
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
@@ -25,13 +25,13 @@ _ROUNDING = 1e-22  # a column's variance beyond its parents, when it has none
 class Basis:
     """An orthonormal basis of the intercept and some terms, under the row weights.
 
-    It holds only the recipe, as thousands are alive at once; `TermSpace.vectors` applies it.
+    Thousands are alive at once, so it holds only a recipe, which `TermSpace.vectors` applies.
     """
 
     terms: tuple[int, ...]
     #: The terms' columns, less those in the span of earlier ones.
     columns: Ints
-    #: Lower triangular: basis vectors from the constant and these standardized columns.
+    #: The lower triangle that makes the vectors from the constant and the standardized `columns`.
     transform: Floats
 
     def __len__(self) -> int:
@@ -44,7 +44,7 @@ class TermSpace:
     def __init__(
         self, dataset: Dataset, forced: Sequence[int], units: Floats | None = None
     ) -> None:
-        """`units` replace the weights' own, where rows are copies of one another."""
+        """`units` counts each row's independent copies, by default as the weights do."""
         self._units = dataset.weights.units if units is None else units
         self.dataset, self.family, self.design = dataset, dataset.family, dataset.design
         training = dataset.obs.mass > 0
@@ -52,9 +52,8 @@ class TermSpace:
         mass = dataset.obs.mass[self.rows]
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
-        self.groups = None
-        for block in dataset.obs.blocks:
-            self.groups = GroupSpace(block.take(self.rows), self.family, mass)
+        #: The sparse block, if there is one, whose effects every submodel keeps and may move.
+        self.blocks = [GroupSpace(b.take(self.rows), self.family, mass) for b in dataset.obs.blocks]
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
@@ -74,6 +73,11 @@ class TermSpace:
     def __len__(self) -> int:
         return len(self.share)
 
+    def layout(self, likelihood: str, **counts: int) -> _proj.Layout:
+        """Lay out the kernel's targets and unknowns for a likelihood on these rows."""
+        effects = sum(block.size for block in self.blocks)
+        return _proj.Layout(likelihood, len(self), group_effects=effects, **counts)
+
     @cached_property
     def uncensored(self) -> Floats:
         """For a survival outcome, what censoring leaves of the time at risk in these rows."""
@@ -81,11 +85,11 @@ class TermSpace:
         return uncensored_table(self.family, self.dataset.obs.take(self.rows))
 
     def vectors(self, basis: Basis) -> Floats:
-        """Vectors x rows; the first is the constant 1."""
+        """Compute a basis's vectors, as vectors x rows. The first is the constant 1."""
         return basis.transform[:, 1:] @ self.columns[basis.columns] + basis.transform[:, :1]
 
     def extended(self, basis: Basis, terms: Sequence[int], vectors: Floats | None = None) -> Basis:
-        """The same vectors, followed by what these terms add. Pass `vectors` if they are known."""
+        """Extend a basis by what these terms add. Pass its `vectors` if they are known."""
         added = self.design.columns_of(terms)
         size, columns = len(basis), list(basis.columns)
         vectors = self.vectors(basis) if vectors is None else vectors
@@ -112,7 +116,7 @@ class TermSpace:
         return Basis((*basis.terms, *terms), np.array(columns, np.intp), transform[:size, :size])
 
     def explained_by(self, vectors: Floats) -> Floats:
-        """The share of each column's variance that these orthonormal vectors hold."""
+        """Find the share of each column's variance that these orthonormal vectors hold."""
         return np.square(self.columns @ (vectors * self.share).T).sum(axis=1)[self._scored]
 
     @property
@@ -146,14 +150,14 @@ class TermSpace:
         return _proj.Columns(values, places, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
-        """Fits x (1 + `basis.columns`) x predictors, from coefficients of the basis."""
-        # np.atleast_3d is needed until the solvers keep the predictor axis.
-        result = times_matrix(np.atleast_3d(coefficients), basis.transform)
-        result[:, 1:] /= self.scaling.sd[basis.columns, None]
-        result[:, :1] -= times_matrix(result[:, 1:], self.scaling.mean[basis.columns, None])
-        return result
+        """Turn a basis's coefficients into an intercept and the slopes of `basis.columns`."""
+        result = coefficients.mT.reshape(-1, len(basis)) @ basis.transform
+        result[:, 1:] /= self.scaling.sd[basis.columns]
+        result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
+        return result.reshape(len(coefficients), -1, len(basis)).mT
 
     def _take_out_parents(self, term: int) -> None:
+        """Store what a term's columns add to its parents', standardized, for a search to score."""
         own = self.design.columns_of([term])
         rest, parents = self.columns[own], self.columns[self.design.columns_of(self._parents[term])]
         rest -= regression_on(parents, rest, self.share) @ parents

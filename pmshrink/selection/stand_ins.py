@@ -1,4 +1,4 @@
-"""What could be measured instead of a chosen term."""
+"""Stand-ins: the terms that could be measured instead of a chosen one."""
 
 from collections.abc import Iterable, Sequence
 
@@ -11,7 +11,6 @@ from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers.table import solver_for
 from pmshrink.selection.space import Basis, TermSpace
 from pmshrink.selection.submodels import Origin
 
@@ -28,13 +27,14 @@ _COLUMNS = {"term": str, "stand_in": str} | dict.fromkeys(
 def stand_ins_by_size(
     origin: Origin, ranking: Sequence[str], sizes: Iterable[int]
 ) -> list[pd.DataFrame]:
+    """Tabulate, for each size, the stand-ins of the ranking's first terms."""
     with worker_threads(1) as workers:
         exchanges = _Exchanges(origin, ranking, workers)
         return [exchanges.table(size) for size in sizes]
 
 
 def close_stand_ins(run: Run, paths: Sequence[Path]) -> dict[int, list[int]]:
-    """For each of the ranking's terms, the close ones that any path holds, closest first."""
+    """List each ranked term's close stand-ins among the paths' terms, closest first."""
     chosen, found = np.array(sorted(set(run.path).union(*paths)), np.intp), {}
     eta = _mean_eta(run.space, run.reference.projecting.draws, run.thinned)
     for term in run.path:
@@ -50,7 +50,10 @@ def _mean_eta(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
 
 
 class _Exchanges:
-    """KLs are from the reference's mean prediction, so that each takes one fit."""
+    """Measures what exchanging a chosen term for a stand-in costs.
+
+    The KLs are from the reference's mean prediction, so that each takes one fit.
+    """
 
     def __init__(self, origin: Origin, ranking: Sequence[str], workers: Workers) -> None:
         reference, procedure = origin.reference.projecting, origin.procedure
@@ -59,8 +62,7 @@ class _Exchanges:
         draws = reference.draws.take(reference.draws.thinned(procedure.max_draws))
         self.eta = _mean_eta(space, draws, np.arange(len(draws)))
         as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
-        targets = cluster_targets(space, draws, *as_one, workers)
-        self.solver = solver_for(space, targets.means[0], targets.named, workers)
+        self.solver = cluster_targets(space, draws, *as_one, workers).solver(space, workers)
         self.parents = space.design.parents_by_term()
         self._correlations: dict[int, Floats] = {}
 
@@ -78,7 +80,7 @@ class _Exchanges:
         return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
 
     def _candidates(self, term: int, chosen: Sequence[int]) -> Ints:
-        """An exchange must leave every term with its parents."""
+        """List the terms most correlated with `term` whose exchange leaves no term an orphan."""
         rest = {*self.space.root.terms, *chosen} - {term}
         if any(term in self.parents.get(other, ()) for other in rest):
             return np.empty(0, np.intp)
@@ -88,11 +90,8 @@ class _Exchanges:
         related[[term, *rest]] = False
         related[[t for t, parents in self.parents.items() if not rest.issuperset(parents)]] = False
         found = np.flatnonzero(related)
-        return found[
-            np.argsort(-np.abs(self._correlations[term][found]).round(9), kind="stable")[
-                :_MOST_TRIED
-            ]
-        ]
+        sizes = np.abs(self._correlations[term][found]).round(9)
+        return found[np.argsort(-sizes, kind="stable")[:_MOST_TRIED]]
 
     def _exchanges(self, term: int, candidates: Ints, rest: Basis, whole: float) -> list[tuple]:
         space, vectors = self.space, self.space.vectors(rest)
@@ -106,5 +105,5 @@ class _Exchanges:
         return found
 
     def _fit(self, basis: Basis, start: Floats | None = None) -> tuple[Floats, float]:
-        coefficients, kl = self.solver.fit(self.space.vectors(basis), start, _TOLERANCE)
-        return coefficients, float(kl[0])
+        fit = self.solver.fit(self.space.vectors(basis), start, _TOLERANCE)
+        return fit.unknowns, float(fit.kl[0])

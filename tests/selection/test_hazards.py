@@ -15,7 +15,7 @@ from statsmodels.duration.hazard_regression import PHReg
 import pmshrink as pms
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.solvers.table import means_of, solver_for
+from pmshrink.selection.solvers.table import solver_for, targets_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.folds import make_folds
 from tests.censored import QUIET, baseline_of, closest, cohort, cohort_fit, expected_follow_up
@@ -95,7 +95,7 @@ def test_the_score_test_allows_for_the_baseline():
     reference = fit.as_reference()
     space = TermSpace(reference.dataset, [0])
     with worker_threads(1) as workers:
-        solver = solver_for(space, means_of(space, reference.draws, np.arange(1)), {}, workers)
+        solver = solver_for(space, targets_of(space, reference.draws, np.arange(1)), {}, workers)
         options = np.ones(6, np.uint8), np.ones((1, 1)), 2, False, lambda: None
         search = solver.searches(space.vectors(space.root))(space.candidates, *options)
     kl = [pms.project(fit, ["x0", term], max_draws=1).kl for term in fit.design.variables]

@@ -14,7 +14,7 @@ import pmshrink as pms
 from benchmarks.rivals import level_projections
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.solvers.table import means_of, solver_for
+from pmshrink.selection.solvers.table import solver_for, targets_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.folds import make_folds
 from tests.censored import QUIET
@@ -71,7 +71,9 @@ def test_the_score_test_is_the_drop_in_kl_to_second_order(family, portable):
     _proj.use_portable_loops(portable)
     try:
         with worker_threads(1) as workers:
-            solver = solver_for(space, means_of(space, reference.draws, np.arange(1)), {}, workers)
+            solver = solver_for(
+                space, targets_of(space, reference.draws, np.arange(1)), {}, workers
+            )
             options = np.ones(count, np.uint8), np.ones((1, 1)), 2, False, lambda: None
             search = solver.searches(space.vectors(space.root))(space.candidates, *options)
             screened, exact = search.first_promises(0)

@@ -13,9 +13,10 @@ import pmshrink as pms
 from pmshrink import _proj
 from pmshrink._base.workers import worker_threads
 from pmshrink.families import FAMILIES
-from pmshrink.selection.new_rows import Penalty, ledoit_wolf
+from pmshrink.selection.new_rows import ledoit_wolf
 from pmshrink.selection.references.draws import StoredDraws
-from pmshrink.selection.solvers.table import means_of, solver_for
+from pmshrink.selection.solvers.ridge import Ridge
+from pmshrink.selection.solvers.table import solver_for, targets_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
 from tests.censored import QUIET, expected_follow_up
@@ -128,8 +129,8 @@ def test_the_screen_and_the_score_test_include_the_penalty(family, portable):
     _proj.use_portable_loops(portable)
     try:
         with worker_threads(1) as workers:
-            solver = solver_for(space, means_of(space, draws, np.arange(1)), draws.named, workers)
-            penalty = Penalty(0.7, space.axes.effects(draws.slopes)[..., 0])
+            solver = solver_for(space, targets_of(space, draws, np.arange(1)), draws.named, workers)
+            penalty = Ridge(0.7 * solver.mean_weights(), space.axes.effects(draws.slopes))
             search = solver.searches(space.vectors(space.root), penalty)
             kernel = search(space.candidate_axes, np.ones(28, np.uint8), *options)
             screened, exact = kernel.first_promises(0)

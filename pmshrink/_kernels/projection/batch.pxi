@@ -8,32 +8,33 @@ cdef int FINISHING_STEPS = 10
 
 @cython.final
 cdef class Fitter:
+    """Fits targets in turn. Each begins by moving from its start as the earlier ones did."""
+
     cdef Workspace work
     cdef Batch batch
     cdef Py_ssize_t lanes
     cdef double *near
-    cdef double *move  # from start to end, averaged over the earlier fits
-    cdef Py_ssize_t moves
-    cdef double *log_baselines  # where the fits' own go, if anywhere
+    cdef double *shift  # from start to end, averaged over the earlier fits
+    cdef Py_ssize_t fitted
+    cdef double *log_baselines  # where fits of hazards write their baselines, or NULL
 
     def __init__(self, Workspace work, Py_ssize_t capacity):
         cdef Py_ssize_t lanes = loops.lanes
         self.work, self.lanes = work, lanes
         self.batch.n, self.batch.stride = (work.rows + 7) // 8 * 8, work.stride
         self.batch.derivatives = work.likelihood.derivatives
-        self.batch.share = work.float_zeros((capacity + 2 + lanes) * work.stride)
-        self.batch.offset = self.batch.share + work.stride
-        self.batch.mu = self.batch.offset + work.stride
-        self.batch.basis = self.batch.mu + lanes * work.stride
-        self.batch.dispersion = work.float_zeros(lanes * (3 + capacity * (capacity + 4)))
-        self.batch.scale = self.batch.dispersion + lanes
-        self.batch.sound = self.batch.scale + lanes
-        self.batch.beta = self.batch.sound + lanes
-        self.batch.anchor = self.batch.beta + lanes * capacity
-        self.batch.step = self.batch.anchor + lanes * capacity
-        self.batch.factor = self.batch.step + lanes * 2 * capacity
-        self.near = work.zeros(2 * work.unknowns_on(capacity))
-        self.move = self.near + work.unknowns_on(capacity)
+        self.batch.share = work.float_zeros(work.stride)
+        self.batch.offset = work.float_zeros(work.stride)
+        self.batch.mu = work.float_zeros(lanes * work.stride)
+        self.batch.basis = work.float_zeros(capacity * work.stride)
+        self.batch.dispersion = work.float_zeros(lanes)
+        self.batch.scale, self.batch.sound = work.float_zeros(lanes), work.float_zeros(lanes)
+        self.batch.beta = work.float_zeros(lanes * capacity)
+        self.batch.anchor = work.float_zeros(lanes * capacity)
+        self.batch.step = work.float_zeros(lanes * 2 * capacity)
+        self.batch.factor = work.float_zeros(lanes * capacity * capacity)
+        self.near = work.zeros(work.layout.unknowns_on(capacity))
+        self.shift = work.zeros(work.layout.unknowns_on(capacity))
         loops.to_floats(work.n, work.target.share, 1, self.batch.share)
         loops.to_floats(work.n, work.offset, 1, self.batch.offset)
 
@@ -46,12 +47,11 @@ cdef class Fitter:
         """
         cdef Py_ssize_t a, i, lane, size = self.work.unknowns
         cdef bint batched = False
-        cdef bint can_batch = (self.batch.derivatives != NULL and self.work.penalty is None
-                               and self.work.groups is None)
+        cdef bint can_batch = self.batch.derivatives != NULL and self.work.penalty_count == 0
         cdef bint is_near
         cdef double *beta
-        self.batch.size, self.moves = size, 0
-        memset(self.move, 0, size * sizeof(double))
+        self.batch.size, self.fitted = size, 0
+        memset(self.shift, 0, size * sizeof(double))
         for a in range(size if can_batch and count >= SMALLEST_BATCH else 0):
             loops.to_floats(self.work.n, self.work.basis + a * self.work.stride, 1,
                             self.batch.basis + a * self.work.stride)
@@ -70,16 +70,16 @@ cdef class Fitter:
                                            min(FINISHING_STEPS, max_iterations))
             elif not can_batch:
                 for a in range(size):
-                    self.near[a] = beta[a] + self.move[a]
+                    self.near[a] = beta[a] + self.shift[a]
                 is_near = self.work.target.levels > 0 and max_iterations > APPROACH_STEPS
                 if not is_near or self.work.approach(self.near, i > 0 and status[i - 1] == CONVERGED,
                                                      tolerance):
                     status[i] = self.work.irls(self.near, loss + i, is_near, tolerance,
                                                min(FINISHING_STEPS, max_iterations))
             if status[i] == CONVERGED:
-                self.moves += 1
+                self.fitted += 1
                 for a in range(size):
-                    self.move[a] += (self.near[a] - beta[a] - self.move[a]) / self.moves
+                    self.shift[a] += (self.near[a] - beta[a] - self.shift[a]) / self.fitted
                     beta[a] = self.near[a]
             else:
                 status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
@@ -89,18 +89,18 @@ cdef class Fitter:
 
     cdef void load(self, const Py_ssize_t *which, Py_ssize_t count, const double *betas,
                    Py_ssize_t stride) noexcept nogil:
-        """Each target begins by moving as the earlier ones did. Spare lanes repeat the last."""
+        """Put the next targets and their starts into the lanes. Spare lanes repeat the last."""
         cdef Py_ssize_t a, i, lane, at, lanes = self.lanes
         cdef const double *means
         cdef float *mu = self.batch.mu
         for lane in range(lanes):
             at = min(lane, count - 1)
-            means = &self.work.means[which[at], 0]
+            means = &self.work.targets[which[at], 0]
             for i in range(self.work.rows):
                 mu[i * lanes + lane] = <float>means[i]
             self.batch.dispersion[lane] = <float>self.work.dispersions[which[at]]
             for a in range(self.batch.size):
-                self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.move[a])
+                self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.shift[a])
 
     cdef void unload(self, Py_ssize_t lane) noexcept nogil:
         """Take up one lane's coefficients and Hessian."""

@@ -9,15 +9,10 @@ cdef class Classes(Workspace):
     cdef double *chances  # a vector for each class
     cdef double *pair_weights
 
-    cdef Py_ssize_t shape_target(self) except -1:
-        self.views, self.held_share = levels_in(self), AGAINST_THE_REST
-        self.predictors = self.views - 1
-        self.chances = self.zeros((self.views + 1) * self.stride)
-        self.pair_weights = self.chances + self.views * self.stride
-        return self.views * self.rows
-
-    cdef void take_means(self, const double *means) noexcept nogil:
-        take_levels(self, means)
+    cdef int prepare(self) except -1:
+        self.views, self.held_share = self.layout.levels, AGAINST_THE_REST
+        self.chances, self.pair_weights = self.zeros(self.views * self.stride), self.zeros(self.stride)
+        return 0
 
     cdef double evaluate_rows(self, const double *unknowns, bint fisher) noexcept nogil:
         cdef Py_ssize_t a, k
@@ -46,23 +41,23 @@ cdef class Classes(Workspace):
 
     cdef void fill_information(self, const double *vectors, Py_ssize_t count,
                                double *out) noexcept nogil:
-        cdef Py_ssize_t a, b, k, other, each = self.predictors, width = count * each
+        cdef Py_ssize_t a, b, k, other, predictors = self.predictors, width = count * predictors
         cdef double entry, sign
-        for k in range(each):
+        for k in range(predictors):
             for other in range(k + 1):
                 loops.gram(self.n, self.stride, vectors, count, self.weights_of(k, other), self.block)
                 sign = 1 if k == other else -1
                 for a in range(count):
                     for b in range(a + 1):
                         entry = sign * self.block[a * count + b]
-                        out[(a * each + k) * width + b * each + other] = entry
-                        out[(a * each + other) * width + b * each + k] = entry
+                        out[(a * predictors + k) * width + b * predictors + other] = entry
+                        out[(a * predictors + other) * width + b * predictors + k] = entry
 
     cdef void fill_overlap(self, const double *vectors, Py_ssize_t count,
                            double *out) noexcept nogil:
-        cdef Py_ssize_t a, j, k, other, each = self.predictors, width = count * each
+        cdef Py_ssize_t a, j, k, other, predictors = self.predictors, width = count * predictors
         cdef double entry, sign
-        for k in range(each):
+        for k in range(predictors):
             for other in range(k + 1):
                 loops.weigh(self.n, self.stride, self.basis, self.size, self.weights_of(k, other),
                             self.weighted)
@@ -71,7 +66,7 @@ cdef class Classes(Workspace):
                 for a in range(self.size):
                     for j in range(count):
                         entry = sign * self.block[a * count + j]
-                        out[(a * each + k) * width + j * each + other] = entry
-                        out[(a * each + other) * width + j * each + k] = entry
-        loops.cross(self.n, self.stride, vectors, count, self.slope, each,
-                    out + self.width * width)
+                        out[(a * predictors + k) * width + j * predictors + other] = entry
+                        out[(a * predictors + other) * width + j * predictors + k] = entry
+        loops.cross(self.n, self.stride, vectors, count, self.slope, predictors,
+                    out + self.dense * width)

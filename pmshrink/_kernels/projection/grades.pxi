@@ -17,18 +17,17 @@ cdef class Grades(Workspace):
     cdef double *by_cut
     cdef bint gathered
 
-    cdef Py_ssize_t shape_target(self) except -1:
-        cdef Py_ssize_t levels = levels_in(self)
-        self.extras, self.held_share = levels - 2, HELD_SHARE
+    cdef int prepare(self) except -1:
+        cdef Py_ssize_t levels = self.layout.levels
+        self.held_share = HELD_SHARE
         self.by_cut = self.zeros(levels * self.stride)
-        self.masses = self.zeros(6 * levels)
-        self.gaps, self.bends = self.masses + levels, self.masses + 2 * levels
-        self.sums = self.masses + 3 * levels
-        self.extra_rows, self.extra_factors = self.by_cut + self.stride, self.masses + 5 * levels
-        return levels * self.rows
+        self.masses, self.sums = self.zeros(levels), self.zeros(2 * levels)
+        self.gaps, self.bends = self.zeros(levels), self.zeros(levels)
+        self.extra_rows, self.extra_factors = self.by_cut + self.stride, self.zeros(levels)
+        return 0
 
-    cdef void take_means(self, const double *means) noexcept nogil:
-        take_levels(self, means)
+    cdef void take_target(self, const double *target) noexcept nogil:
+        Workspace.take_target(self, target)
         loops.dots(self.n, self.stride, self.mu, self.target.levels, self.target.share, self.masses)
 
     cdef double evaluate_rows(self, const double *unknowns, bint fisher) noexcept nogil:
@@ -69,12 +68,12 @@ cdef class Grades(Workspace):
         cdef Py_ssize_t a
         cdef double change
         Workspace.try_step(self, beta, fraction)
-        for a in range(self.lead, self.lead + self.extras):
+        for a in range(self.moves, self.moves + self.extras):
             change = fraction * self.step[a]
             self.trial[a] = beta[a] + log1p(max(change, -0.5)) + min(change + 0.5, 0)
 
     cdef void fill_extras(self) noexcept nogil:
-        """Those of the gaps themselves, turned to their logarithms: that is never indefinite."""
+        """Rescale the Hessian of the gaps themselves: unlike their logarithms', it is definite."""
         cdef Py_ssize_t a, k
         cdef double one = 1
         cdef double *own
@@ -87,18 +86,5 @@ cdef class Grades(Workspace):
         for k in range(self.extras):
             self.extra_factors[k] = -self.gaps[k]
             for a in range(k + 1):
-                self.factor[k * self.width + a] = self.gaps[k] * self.gaps[a] * self.sums[2 * k + 3]
-            self.factor[k * self.width + k] += self.bends[k]
-
-
-cdef Py_ssize_t levels_in(Workspace work) except -1:
-    """A target holds each level's chances, one level after another."""
-    work.target.levels = work.means_width // work.rows
-    require(work.target.levels > 1, "fewer than two levels")
-    return work.target.levels
-
-
-cdef void take_levels(Workspace work, const double *means) noexcept nogil:
-    cdef Py_ssize_t k
-    for k in range(work.target.levels):
-        memcpy(work.mu + k * work.stride, means + k * work.rows, work.rows * sizeof(double))
+                self.factor[k * self.dense + a] = self.gaps[k] * self.gaps[a] * self.sums[2 * k + 3]
+            self.factor[k * self.dense + k] += self.bends[k]

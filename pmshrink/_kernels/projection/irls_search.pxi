@@ -9,24 +9,27 @@ cdef double MARGIN = 0.9  # allows for what `doubt` misses
 # The screen is rougher where the clusters' IRLS weights differ, as near separation. The finalists
 # grow by this times the weights' variance among clusters, and the margin widens with their SD.
 cdef double MORE_FINALISTS = 2e4, WIDER_MARGIN = 3
-# It allows for group effects only roughly. So it rules out no term, and passes on this many.
+# The screen allows for group effects only roughly. So it then rules out no term, and passes on
+# this many.
 cdef Py_ssize_t FINALISTS_IN_GROUPS = 64
 
 
 class NotConverged(Exception):
-    """Holds the number of basis vectors, and each cluster's `Status`."""
+    """A search's fit failed. The arguments are the basis's size and each cluster's `Status`."""
 
 
 cdef class IrlsSearch(Search):
-    """Takes each target's saturated loss, and its coefficients and KL on the root.
+    """The search for any likelihood and penalties, whose losses and KLs include the penalties.
 
-    A `penalty` is each target's strength and effects. The losses and KLs then include it.
+    It takes each target's saturated loss, and its unknowns and KL on the root. The rest of the
+    arguments are those of `Search`.
     """
 
     cdef const double[::1] saturated, root_kl
     cdef const double[:, ::1] root_fits
     cdef Fitter fitter
-    # For each cluster: its row of `means`, and how its last fit ended.
+    cdef GroupPenalty groups  # for the screen, or None
+    # For each cluster: its row of the targets, and how its last fit ended.
     cdef Py_ssize_t[::1] targets
     cdef double[::1] losses, slacks
     cdef signed char[::1] status
@@ -36,7 +39,8 @@ cdef class IrlsSearch(Search):
     cdef double *trial
     cdef double *leading
     cdef double kl, kl_slack, leading_kl, leading_slack
-    cdef double[::1] credited, slack  # for each candidate
+    # For each candidate: the KL that one term's part of its drop would leave, and that KL's slack.
+    cdef double[::1] credited, slack
     # A quadratic loss keeps its curvature, so the screen need only add each new basis vector.
     cdef bint is_quadratic
     cdef Py_ssize_t counted
@@ -45,32 +49,33 @@ cdef class IrlsSearch(Search):
     cdef double *gradients
     cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
 
-    def __init__(self, saturated, root_fits, root_kl, *arguments, penalty=None, groups=None):
-        super().__init__(*arguments, groups=groups)
-        self.is_quadratic = arguments[0] == "normal" and groups is None
-        self.most = self.work.unknowns_on(self.capacity)
+    def __init__(self, saturated, root_fits, root_kl, *arguments, penalties=()):
+        super().__init__(*arguments, penalties)
+        cdef Layout layout = self.work.layout
         cdef Py_ssize_t views = self.work.views
-        if penalty is not None:
-            strengths, effects = penalty
-            require(len(strengths) == len(root_kl)
-                    and effects.shape == (len(root_kl), views * self.columns.count),
-                    "a misshapen penalty")
-            self.work.penalty = Penalty(strengths, effects, self.work, self.capacity)
-            self.screen.allow_shifts(self.work, self.clusters)
-        require(len(saturated) == len(root_kl) == len(self.work.means)
-                and root_fits.shape == (len(root_kl), self.work.unknowns_on(self.root_size)),
+        for penalty in penalties:  # the screen has its own approximation of each kind
+            if isinstance(penalty, Ridge):
+                self.ridge = penalty
+                require(self.ridge.centres.shape[2] == self.columns.count, "not one centre a column")
+                self.screen.allow_shifts(self.work, self.clusters)
+            else:
+                self.groups = penalty
+        require(len(saturated) == len(root_kl) == len(self.work.targets)
+                and root_fits.shape == (len(root_kl), layout.unknowns_on(self.root_size)),
                 "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
-        self.trusts_screen = groups is None
+        self.trusts_screen = self.groups is None
+        self.is_quadratic = layout.likelihood == "normal" and self.groups is None
+        self.most = layout.unknowns_on(self.capacity)
         self.fitter = Fitter(self.work, self.capacity)
         self.targets = np.empty(self.clusters, np.intp)
         self.losses, self.slacks = np.empty((2, self.clusters))
         self.status = np.zeros(self.clusters, np.int8)
-        self.fits = self.work.zeros(self.clusters * 3 * self.most)
-        self.trial = self.fits + self.clusters * self.most
-        self.leading = self.trial + self.clusters * self.most
-        self.curvatures = self.work.zeros(views * self.clusters * (1 + self.capacity))
-        self.gradients = self.curvatures + views * self.clusters
+        self.fits = self.work.zeros(self.clusters * self.most)
+        self.trial = self.work.zeros(self.clusters * self.most)
+        self.leading = self.work.zeros(self.clusters * self.most)
+        self.curvatures = self.work.zeros(views * self.clusters)
+        self.gradients = self.work.zeros(views * self.clusters * self.capacity)
         self.credited, self.slack = np.empty((2, self.columns.terms))
         self.shortlist = self.columns.terms if self.exhaustive else SHORTLIST
 
@@ -81,35 +86,30 @@ cdef class IrlsSearch(Search):
         for c in range(self.clusters):
             memcpy(self.fits + c * self.most, &self.root_fits[first + c, 0],
                    self.root_fits.shape[1] * sizeof(double))
-            if self.work.penalty is not None:
-                self.screen.set_effects(c, &self.work.penalty.all_effects[first + c, 0])
-        if self.work.groups is not None and self.columns.terms > FINALISTS_IN_GROUPS:
+            if self.ridge is not None:
+                self.screen.set_centres(c, &self.ridge.centres[first + c, 0, 0])
+        if self.groups is not None and self.columns.terms > FINALISTS_IN_GROUPS:
             self.measure_groups()
 
     cdef void measure_groups(self) noexcept nogil:
         """Tell the screen how much of each column's information the effects leave, at the root."""
         cdef Py_ssize_t j
-        cdef double total
         self.work.resize(self.size)
         self.evaluate(0)
         self.work.factorize(self.fits)
         for j in range(self.columns.count):
             memcpy(self.block, self.columns.column(j), self.work.rows * sizeof(double))
-            self.work.fill_information(self.block, 1, self.information)
-            total = self.information[0]
-            self.work.groups.share_with(self.work, self.block, 1, self.work.groups.shared_by_block,
-                                        self.work.groups.solved_for_block)
-            self.work.groups.reduce_information(0, 1, self.information)
-            self.screen.beside_groups[j] = max(self.information[0] / total, 1e-9) if total else 1
+            self.screen.beside_groups[j] = self.groups.share_left(self.work, self.block,
+                                                                  self.information)
 
     cdef void evaluate(self, Py_ssize_t cluster) noexcept nogil:
         self.work.aim_at(self.search * self.clusters + cluster)
         self.work.evaluate(self.fits + cluster * self.most, True)
 
     cdef int pool_clusters(self) except -1 nogil:
-        """Leaves each view's slopes and gradients, and its shared weights in `scratch`.
+        """Store each view's slopes and gradients, and put its shared weights into `scratch`.
 
-        Those are the mean of the clusters' IRLS weights, each scaled to sum to 1.
+        The shared weights are the mean of the clusters' IRLS weights, each scaled to sum to 1.
         """
         cdef Py_ssize_t a, c, view, at, views = self.work.views
         cdef Py_ssize_t n = self.work.n, stride = self.work.stride
@@ -141,7 +141,7 @@ cdef class IrlsSearch(Search):
         variance = variance / views if variance > 0 else 0
         self.finalists = FINALISTS * min(views, 3) + <Py_ssize_t>(MORE_FINALISTS * min(variance, 1))
         self.margin = MARGIN * self.work.held_share / (1 + WIDER_MARGIN * sqrt(variance)) ** 2
-        if self.work.groups is not None:
+        if self.groups is not None:
             self.finalists = max(self.finalists, FINALISTS_IN_GROUPS)
         return 0
 
@@ -150,7 +150,7 @@ cdef class IrlsSearch(Search):
         self.pool_clusters()
         for view in range(views):
             self.screen_view(view)
-            if self.work.groups is not None:
+            if self.groups is not None:
                 self.screen.allow_for_groups()
             if views > 1:
                 self.screen.add_view(view)
@@ -163,16 +163,19 @@ cdef class IrlsSearch(Search):
         cdef double *whitened = self.work.weighted
         cdef double *row = self.work.partial
         cdef double factor, strength, pooled = 0
-        if self.work.penalty is not None:
+        loops.gram(n, stride, self.work.basis, size, shared, self.work.factor)
+        if self.ridge is not None:
             for c in range(self.clusters):
                 factor = self.weights[self.search, c] / self.curvatures[view * self.clusters + c]
-                strength = self.work.penalty.strengths[self.search * self.clusters + c]
+                strength = self.ridge.strengths[self.search * self.clusters + c]
                 pooled += factor * strength
                 self.screen.shifts.factors[c] = sqrt(factor / 2) * strength
-            self.work.penalty.strength = pooled
-            self.screen.aim_at(view, pooled * (1 - self.work.penalty.in_mean))
-        self.work.factorize_view(shared)
-        # L^-1 Z'W, where LL' = Z'WZ.
+            self.ridge.strength = pooled
+            self.ridge.add_curvature(size, 1, self.work.factor, size)
+            self.screen.aim_at(view, pooled * self.ridge.coupling(0, 0))
+        self.work.damp(size)
+        loops.cholesky(self.work.factor, size, self.work.least)
+        # Whiten the basis Z under the shared weights W: L^-1 Z'W, where LL' = Z'WZ.
         memset(self.work.eta, 0, n * sizeof(double))
         for a in range(size):
             vector = whitened + a * stride
@@ -197,9 +200,10 @@ cdef class IrlsSearch(Search):
         self.counted = size if self.is_quadratic else 0
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
-        """Half the score statistic, with each cluster's own information."""
-        cdef Py_ssize_t a, b, c, j, place, size = self.work.width, each = self.work.predictors
-        cdef Py_ssize_t width = self.block_width * each, own
+        """Promise half the score statistic, with each cluster's own information."""
+        cdef Py_ssize_t a, b, c, j, p, place, own, size = self.work.dense
+        cdef Py_ssize_t width = self.block_width * self.work.predictors
+        cdef void **penalties = self.work.penalties
         cdef double *u = self.overlap + size * width
         cdef double *row
         cdef double entry
@@ -207,13 +211,11 @@ cdef class IrlsSearch(Search):
             self.evaluate(c)
             self.work.factorize(self.fits + c * self.most)
             self.work.fill_overlap(self.block, self.block_width, self.overlap)
-            if self.work.groups is not None:
-                self.work.groups.reduce_gradient(size, self.work.gradient)
-                self.work.groups.reduce_overlap(self.work, self.block, self.block_width, self.overlap)
+            for p in range(self.work.penalty_count):
+                (<Penalty>penalties[p]).adjust_gradient(self.work, self.work.gradient)
+                (<Penalty>penalties[p]).adjust_overlap(self.work, self.block, &self.block_columns[0],
+                                                       self.block_width, self.overlap)
             loops.solve_lower(self.work.factor, size, self.work.gradient)
-            for j in range(width if self.work.penalty is not None else 0):
-                entry = self.work.penalty.effect(self.block_columns[j // each], j % each)
-                u[j] += self.work.penalty.strength * entry
             for a in range(size):
                 row = self.overlap + a * width
                 for b in range(a):
@@ -226,11 +228,9 @@ cdef class IrlsSearch(Search):
             for place in range(count):
                 own = self.columns_in(place)
                 self.work.fill_information(self.candidate(place), own, self.information)
-                if self.work.groups is not None:
-                    self.work.groups.reduce_information(self.block_starts[place], own, self.information)
-                for j in range(own if self.work.penalty is not None else 0):
-                    self.work.penalty.add_block(1, each, self.information + j * each * (own * each + 1),
-                                                own * each)
+                for p in range(self.work.penalty_count):
+                    (<Penalty>penalties[p]).adjust_information(self.block_starts[place], own,
+                                                               self.information)
                 self.factor_information(place)
                 entry = self.statistic(place, u)
                 self.promise[first + place] += self.weights[self.search, c] * entry / 2
@@ -238,7 +238,7 @@ cdef class IrlsSearch(Search):
         return 0
 
     cdef int enter_best(self) except -1 nogil:
-        """Rough fits settle most contests. Where they leave a doubt, the rivals are fitted closely."""
+        """Enter the best candidate by rough fits, or by close ones where those leave a doubt."""
         cdef Py_ssize_t i, rivals = 0, winner = self.contest(ROUGH)
         cdef double assured = INFINITY
         if winner < 0:
@@ -258,7 +258,7 @@ cdef class IrlsSearch(Search):
         return 0
 
     cdef Py_ssize_t contest(self, double tolerance) except -2 nogil:
-        """The candidate with the largest drop in KL per term, or -1. Ties go to the first."""
+        """Return the candidate with the largest drop in KL per term, or -1. Ties go to the first."""
         cdef Py_ssize_t turn, i, favourite = 0, leader = -1
         cdef double kl, least = INFINITY, to_beat = 0
         for i in range(self.count):
@@ -286,7 +286,7 @@ cdef class IrlsSearch(Search):
         return leader
 
     cdef double fit_trial(self, Py_ssize_t size, double tolerance) except? -1 nogil:
-        """The weighted KL on so many basis vectors."""
+        """Fit every cluster on `size` basis vectors, and return their weighted KL."""
         cdef Py_ssize_t c, first = self.search * self.clusters
         cdef double kl, total = 0
         cdef double *beta
@@ -294,7 +294,8 @@ cdef class IrlsSearch(Search):
         for c in range(self.clusters):
             self.targets[c], beta = first + c, self.trial + c * self.most
             memset(beta, 0, self.work.unknowns * sizeof(double))
-            memcpy(beta, self.fits + c * self.most, self.work.unknowns_on(self.size) * sizeof(double))
+            memcpy(beta, self.fits + c * self.most,
+                   self.work.layout.unknowns_on(self.size) * sizeof(double))
         for c in range((self.clusters + CLUSTERS_PER_POLL - 1) // CLUSTERS_PER_POLL):
             self.fit_clusters(c * CLUSTERS_PER_POLL, tolerance)
         for c in range(self.clusters):

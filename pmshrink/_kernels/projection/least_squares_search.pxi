@@ -5,14 +5,14 @@ ROUNDING = NO_KL
 
 
 cdef class LeastSquaresSearch(Search):
-    """`dispersions` holds each target's sigma."""
+    """The search for normal targets without penalties. `dispersions` holds their sigmas."""
 
     cdef double *residuals  # a vector for each cluster
     cdef double *variances  # sigma squared, plus the residuals' mean square
     cdef Py_ssize_t counted  # the basis vectors that the screen's `explained` holds
 
     def __init__(self, *arguments):
-        super().__init__(None, *arguments)
+        super().__init__(*arguments)
         self.residuals = self.work.zeros(self.clusters * self.work.stride)
         self.variances = self.work.zeros(self.clusters)
         self.finalists, self.shortlist = self.columns.terms, 1
@@ -24,7 +24,7 @@ cdef class LeastSquaresSearch(Search):
         cdef Py_ssize_t c, i
         cdef const double *means
         for c in range(self.clusters):
-            means = &self.work.means[self.search * self.clusters + c, 0]
+            means = &self.work.targets[self.search * self.clusters + c, 0]
             for i in range(self.work.rows):
                 self.residuals[c * self.work.stride + i] = means[i] - self.work.offset[i]
         self.fit(0)

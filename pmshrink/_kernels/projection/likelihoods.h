@@ -10,7 +10,7 @@ static void inverse_logit(ptrdiff_t n, double *eta) {
         AT(eta, i) = 1 / (1 + vec_exp(at_most(-AT(eta, i), 500)));
 }
 
-/* For a penalized search alone. Its least loss is 0, and `dispersion` is sigma. */
+/* Least squares under a penalty. The least loss is 0, and `dispersion` is sigma. */
 static double normal_loss(const Target *target, const double *eta, int fisher, double *slope,
                           double *curvature) {
     const double precision = 1 / (target->dispersion * target->dispersion);

@@ -24,7 +24,7 @@ typedef struct {
     int equal_shares;    /* whether they are all the same, but for the padding */
     double dispersion;
     ptrdiff_t levels; /* of grades or classes; `mu` then has a vector for each */
-    /* For hazards, as in hazards.pxi; other cases have no intervals. `exposure` follows `mu`. */
+    /* For hazards, as in layout.pxi; other likelihoods have no intervals. */
     ptrdiff_t intervals, stride;
     double *exposure, *events;
     const double *zeros;
@@ -76,13 +76,13 @@ typedef struct {
      * `own` curvature, and puts the totals of its slope and its curvature in `sums`. */
     double (*cut_loss)(const Target *, ptrdiff_t cut, double at, const double *eta, double *slope,
                        double *curvature, double *own, double *sums);
-    /* The same without the loss, and wrong at extreme values. Cut 0 turns `eta` into odds. */
+    /* `cut_loss` without the loss, and wrong at extreme values. Cut 0 turns `eta` into odds. */
     void (*cut_derivatives)(const Target *, ptrdiff_t cut, double at, double *eta, double *slope,
                             double *curvature, double *own, double *sums);
     /* The loss of classes. Each array has a vector for each class. `eta` becomes their chances,
      * and its last vector is not read. A curvature is that of one class against the rest. */
     double (*softmax_loss)(const Target *, double *eta, double *slopes, double *curvatures);
-    /* Likewise rough, and without the last class's slope and curvature. */
+    /* `softmax_loss` without the loss or the last class's derivatives; wrong at extreme values. */
     void (*softmax_derivatives)(const Target *, double *eta, double *slopes, double *curvatures);
     /* Factor the lower triangle in place, keeping reciprocals on the diagonal. A column whose
      * pivot is not above `least` gets reciprocal 0, and so drops out of solves. No alignment. */

@@ -20,7 +20,7 @@ cdef class Columns:
         cdef const double *column
         widths = np.diff(starts)
         require(starts[0] == 0 and starts[len(widths)] == len(places) and np.all(widths >= 0)
-                and np.all((0 <= places) & (places < len(values))), "terms out of order")
+                and all_below(places, len(values)), "terms out of order")
         require(len(parent_starts) == len(starts) and np.all(np.diff(parent_starts) >= 0)
                 and parent_starts[0] == 0 and parent_starts[len(widths)] == len(parents)
                 and np.all(parents >= 0), "parents out of order")
@@ -56,9 +56,11 @@ cdef class Screen:
     cdef float *gain
     cdef float *explained
     cdef float *total
-    cdef Shifts shifts  # under a penalty: each cluster's effects, and what they count for
-    cdef double penalty  # and what it adds to each column's information
-    cdef float *effects  # those of all views
+    # Under a ridge: all views' centres, the current view's with what they count for, and what the
+    # ridge adds to each column's information.
+    cdef float *centres
+    cdef Shifts shifts
+    cdef double penalty
     # Over the views so far: the sum of the drops, and the least share of a column that is explained.
     cdef float *drops
     cdef float *least_explained
@@ -68,36 +70,34 @@ cdef class Screen:
     def __init__(self, Columns columns, Workspace work, Py_ssize_t vectors):
         self.columns, self.n, self.stride = columns, work.n, work.stride
         self.padded_count = columns.panels.shape[0] * PANEL
-        self.weights = work.float_zeros((vectors + 1) * self.stride)
-        self.vectors = self.weights + self.stride
-        self.views, self.gain = work.views, work.float_zeros(6 * self.padded_count)
-        self.explained = self.gain + self.padded_count
-        self.total = self.explained + self.padded_count
-        self.drops = self.total + self.padded_count
-        self.least_explained = self.drops + self.padded_count
-        self.beside_groups = self.least_explained + self.padded_count
+        self.views, self.weights = work.views, work.float_zeros(self.stride)
+        self.vectors = work.float_zeros(vectors * self.stride)
+        cdef Py_ssize_t count = self.padded_count
+        self.gain, self.explained = work.float_zeros(count), work.float_zeros(count)
+        self.total, self.beside_groups = work.float_zeros(count), work.float_zeros(count)
+        self.drops, self.least_explained = work.float_zeros(count), work.float_zeros(count)
         for j in range(self.padded_count):
             self.beside_groups[j] = 1
         self.rounding = 2e-6 * sqrt(work.rows)
 
     cdef int allow_shifts(self, Workspace work, Py_ssize_t clusters) except -1:
         self.shifts.stride, self.clusters = self.padded_count, clusters
-        self.effects = work.float_zeros(self.views * clusters * self.padded_count)
+        self.centres = work.float_zeros(self.views * clusters * self.padded_count)
         self.shifts.factors = work.float_zeros(clusters)
         return 0
 
-    cdef void set_effects(self, Py_ssize_t cluster, const double *effects) noexcept nogil:
+    cdef void set_centres(self, Py_ssize_t cluster, const double *centres) noexcept nogil:
         cdef Py_ssize_t view, j
         cdef float *out
         for view in range(self.views):
-            out = self.effects + (view * self.clusters + cluster) * self.padded_count
+            out = self.centres + (view * self.clusters + cluster) * self.padded_count
             for j in range(self.columns.count):
                 # Tiny ones become 0, as subnormal products would be slow.
-                out[j] = <float>effects[j] if fabs(effects[j]) > 1e-15 else 0
-            effects += self.columns.count
+                out[j] = <float>centres[j] if fabs(centres[j]) > 1e-15 else 0
+            centres += self.columns.count
 
     cdef void aim_at(self, Py_ssize_t view, double penalty) noexcept nogil:
-        self.shifts.values = self.effects + view * self.clusters * self.padded_count
+        self.shifts.values = self.centres + view * self.clusters * self.padded_count
         self.penalty = penalty
 
     cdef void allow_for_groups(self) noexcept nogil:
@@ -129,7 +129,7 @@ cdef class Screen:
 
     cdef void multiply(self, Py_ssize_t slopes, Py_ssize_t others,
                        const double *weights) noexcept nogil:
-        """Find `gain`. With row `weights` find the rest afresh too; else add to `explained`."""
+        """Find `gain`, and add to `explained`. New row `weights` restart that, and give `total`."""
         memset(self.gain, 0, self.padded_count * sizeof(float))
         if weights:
             memset(self.explained, 0, self.padded_count * sizeof(float))
@@ -140,9 +140,9 @@ cdef class Screen:
                      self.explained, self.total)
 
     cdef inline double information(self, Py_ssize_t j, double errors) noexcept nogil:
-        """Moved by so many times its largest rounding error."""
+        """A column's information beyond the basis, plus `errors` times its rounding error."""
         return self.total[j] * (1 + errors * self.rounding) + self.penalty - self.explained[j]
 
     cdef inline bint can_judge(self, Py_ssize_t j) noexcept nogil:
-        """False for a column so near the span of the basis that rounding hides what it adds."""
+        """Whether a column is far enough from the basis's span for rounding not to hide its gain."""
         return self.information(j, -2) > 0 and self.gain[j] + self.total[j] < INFINITY

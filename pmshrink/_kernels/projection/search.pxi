@@ -14,15 +14,16 @@ cdef double WORK_PER_POLL = 2**28  # multiplications: well under a second, so Ct
 
 
 cdef class Search:
-    """Searches one after another, each for a row of `weights` (searches x clusters).
+    """Runs forward searches in turn, one for each row of `weights` (searches x clusters).
 
-    Their targets are consecutive rows of `means`. They begin with the orthonormal vectors `root`,
+    Their targets are consecutive rows of `targets`. They begin with the orthonormal vectors `root`,
     and may add the terms that are `allowed`. `poll` is called now and then, and may raise.
     """
 
     cdef Workspace work
     cdef Columns columns
     cdef Screen screen
+    cdef Ridge ridge  # the penalty that is told of each new basis vector, or None
     cdef object poll
     cdef const double[:, ::1] weights
     cdef const unsigned char[::1] allowed
@@ -40,8 +41,9 @@ cdef class Search:
     cdef Py_ssize_t[::1] path
     cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
     cdef double *slopes  # a vector for each view and cluster
-    cdef double *scratch  # and one for each view
-    # The step's candidates, in the design's order, and each one's expected drop in KL per term.
+    cdef double *scratch  # a vector for each view
+    cdef double *parts  # what Gram-Schmidt has added of each basis vector
+    # The step's candidates in the design's order. A *promise* is an expected drop in KL per term.
     cdef Py_ssize_t count
     cdef Py_ssize_t[::1] listed
     cdef double[::1] promise
@@ -52,14 +54,14 @@ cdef class Search:
     cdef Py_ssize_t block_capacity, block_width
     cdef Py_ssize_t[::1] block_starts, block_columns
     cdef double *block
-    cdef double *overlap  # with the unknowns, whitened; and then U, for each cluster
+    cdef double *overlap  # information shared with the dense unknowns, and then gradients U
     cdef double *information
     cdef double *least
 
-    def __init__(self, str case, means, dispersions, share, offset, root, Columns columns, allowed,
-                 weights, Py_ssize_t max_size, bint exhaustive, poll, groups=None):
-        cdef Workspace work = workspace_for(case, means, dispersions, share, groups)
-        require(weights.size == len(means), "not one weight for each target")
+    def __init__(self, Layout layout, targets, dispersions, share, offset, root, Columns columns,
+                 allowed, weights, Py_ssize_t max_size, bint exhaustive, poll, penalties=()):
+        cdef Workspace work = workspace_for(layout, targets, dispersions, share)
+        require(weights.size == len(targets), "not one weight for each target")
         require(columns.values.shape[1] == work.rows and len(allowed) == columns.terms,
                 "candidates of the wrong shape")
         self.work, self.columns, self.poll, self.weights = work, columns, poll, weights
@@ -69,10 +71,10 @@ cdef class Search:
         most = self.root_size + widths[:self.max_size].sum() + columns.widest
         self.capacity = max(min(most, work.rows), self.root_size) + 1
         self.block_capacity = max(BLOCK_COLUMNS // work.predictors, columns.widest)
-        work.hold(root, offset, self.capacity, self.block_capacity)
+        work.hold(root, offset, penalties, self.capacity, self.block_capacity)
         self.screen = Screen(columns, work, self.clusters + self.capacity)
-        self.slopes = work.zeros((self.clusters + 1) * work.views * work.stride)
-        self.scratch = self.slopes + self.clusters * work.views * work.stride
+        self.slopes = work.zeros(self.clusters * work.views * work.stride)
+        self.scratch, self.parts = work.zeros(work.views * work.stride), work.zeros(self.capacity)
         self.path, self.listed = np.empty((2, columns.terms), np.intp)
         self.bundle = np.empty(len(columns.parents) + 1, np.intp)
         self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
@@ -81,12 +83,11 @@ cdef class Search:
         self.block = work.zeros(self.block_capacity * work.stride)
         cdef Py_ssize_t scored = self.block_capacity * work.predictors
         cdef Py_ssize_t widest = columns.widest * work.predictors
-        self.overlap = work.zeros((work.unknowns_on(self.capacity) - work.lead + self.clusters) * scored)
-        self.least = work.zeros(widest * (widest + 1))
-        self.information = self.least + widest
+        self.overlap = work.zeros((work.dense_on(self.capacity) + self.clusters) * scored)
+        self.least, self.information = work.zeros(widest), work.zeros(widest * widest)
 
     def run(self, Py_ssize_t search, Py_ssize_t room):
-        """One search's terms in order of entry. A term enters only if its parents fit in `room`."""
+        """Return one search's terms in order. A term enters only if its parents fit in `room`."""
         self.restart(search)
         with nogil:
             while self.length < self.max_size and self.step(room - self.length):
@@ -94,7 +95,7 @@ cdef class Search:
         return tuple(np.asarray(self.path[:min(self.length, self.max_size)]).tolist())
 
     def first_promises(self, Py_ssize_t search):
-        """For checks: each column's screened drop in KL at the root, and each term's exact one."""
+        """Return each column's screened drop in KL at the root, and each term's scored one."""
         self.restart(search)
         self.screen_all()
         screened = [self.screen.gain[j] / self.screen.information(j, 0)
@@ -117,7 +118,7 @@ cdef class Search:
         """Take up the fits to the root."""
 
     cdef int screen_all(self) except -1 nogil:
-        """Fill `screen`."""
+        """Fill `screen` with every column's approximate drop in KL."""
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
         """Add each cluster's part to the promises of the candidates in `block`."""
@@ -126,7 +127,7 @@ cdef class Search:
         """Fit and `enter` the best candidate, or close those that have nothing to add."""
 
     cdef bint step(self, Py_ssize_t room) except -1 nogil:
-        """False where no candidate is left."""
+        """Add the best term, or return False where no candidate is left."""
         if self.size >= self.work.rows:
             return False
         self.screen_all()
@@ -151,7 +152,7 @@ cdef class Search:
         return 0
 
     cdef int list_candidates(self, Py_ssize_t room) except -1 nogil:
-        """The terms that may be the best. Those that the screen can't judge promise infinity."""
+        """List the terms that may be the best. Any that the screen can't judge promise infinity."""
         cdef Py_ssize_t t, j, terms
         cdef const Py_ssize_t *starts = &self.columns.starts[0]
         cdef const Py_ssize_t *parent_starts = &self.columns.parent_starts[0]
@@ -189,7 +190,7 @@ cdef class Search:
         return 0
 
     cdef inline bint may_reach(self, Py_ssize_t term, double promise, double drop) noexcept nogil:
-        """Whether a term with this promise may lower the KL by so much."""
+        """Whether a term with this promise may lower the KL by `drop`."""
         cdef Py_ssize_t j = self.columns.starts[term]
         drop = drop * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
         if self.exhaustive or not self.is_judged[term] or not promise < drop:
@@ -231,7 +232,7 @@ cdef class Search:
         self.count = count
 
     cdef Py_ssize_t make_bundle(self, Py_ssize_t term) noexcept nogil:
-        """Fill `bundle`, and return its length.
+        """Put a term's missing parents and then the term into `bundle`, and return their number.
 
         A term never precedes its parents, unless they have nothing to add: else the origin of a
         column would change the ranking. They need not earn their place alone.
@@ -245,7 +246,7 @@ cdef class Search:
         return count + 1
 
     cdef int score_listed(self) except -1 nogil:
-        """Replace the promises by exact ones."""
+        """Replace the listed candidates' screened promises by those of the score test."""
         cdef Py_ssize_t i, j, at, first = 0, count = 0
         cdef Py_ssize_t stride = self.work.stride, bytes = self.work.rows * sizeof(double)
         self.block_width = 0
@@ -280,14 +281,13 @@ cdef class Search:
 
     cdef void factor_information(self, Py_ssize_t place) noexcept nogil:
         """From one candidate's own `information`, factor what it has beyond the basis."""
-        cdef Py_ssize_t a, b, j, each = self.work.predictors, stride = self.block_width * each
-        cdef Py_ssize_t width = self.columns_in(place) * each
-        cdef Py_ssize_t unknowns = self.work.unknowns_on(self.size) - self.work.lead
+        cdef Py_ssize_t a, b, j, predictors = self.work.predictors, stride = self.block_width * predictors
+        cdef Py_ssize_t width = self.columns_in(place) * predictors
         cdef const double *row
         for a in range(width):
             self.least[a] = NO_INFORMATION * self.information[a * width + a]
-        for j in range(unknowns):
-            row = self.overlap + j * stride + self.block_starts[place] * each
+        for j in range(self.work.dense_on(self.size)):
+            row = self.overlap + j * stride + self.block_starts[place] * predictors
             for a in range(width):
                 for b in range(a + 1):
                     self.information[a * width + b] -= row[a] * row[b]
@@ -324,12 +324,11 @@ cdef class Search:
                 break
             vector = self.work.basis + size * self.work.stride
             memcpy(vector, self.columns.column(j), self.work.rows * sizeof(double))
-            if self.work.penalty is not None:
-                self.work.penalty.start_vector(size, j)
+            memset(self.parts, 0, size * sizeof(double))
             for _ in range(2):
                 variance = self.take_out(vector, 0, size)
-                if self.work.penalty is not None:
-                    self.work.penalty.mix_vector(size, self.work.partial)
+                for i in range(size):
+                    self.parts[i] += self.work.partial[i]
                 if variance >= 0.01:  # else much has cancelled, and a second pass removes rounding
                     break
             self.spend(4 * size)
@@ -338,13 +337,13 @@ cdef class Search:
                 factor = 1 / sqrt(variance)
                 for i in range(self.work.rows):
                     vector[i] *= factor
-                if self.work.penalty is not None:
-                    self.work.penalty.scale_vector(size, factor)
+                if self.ridge is not None:
+                    self.ridge.add_vector(size, j, self.parts, factor)
                 size += 1
         return size if most > NO_VARIANCE else before
 
     cdef Py_ssize_t extend(self, Py_ssize_t term) except -1 nogil:
-        """The basis's size with a candidate written after it; or 0, if that closed the term."""
+        """Write a candidate after the basis and return the new size, or close it and return 0."""
         cdef Py_ssize_t at, before = self.size, size = self.size
         for at in range(self.make_bundle(term)):
             before, size = size, self.add_columns(self.bundle[at], size)
@@ -352,7 +351,7 @@ cdef class Search:
         return size if size > before else 0
 
     cdef void enter(self, Py_ssize_t term, Py_ssize_t size) noexcept nogil:
-        """Keep the last extension."""
+        """Add to the path the candidate that `extend` last wrote."""
         cdef Py_ssize_t at
         for at in range(self.make_bundle(term)):
             self.path[self.length], self.is_open[self.bundle[at]] = self.bundle[at], False

@@ -10,41 +10,42 @@ cdef double NO_GAIN = 1e-16
 # has also converged when this many steps together gain less KL than this.
 cdef int STALL_STEPS = 50
 cdef double STALL_GAIN = 1e-10
-# An old Hessian serves while it shrinks the squared step by this factor...
+# An old Hessian serves while it shrinks the squared step by this factor.
 cdef double FAST_ENOUGH = 1e-3
-cdef double FAST_ENOUGH_ROUGHLY = 3e-3  # as `approach` has cheaper steps
-cdef double FAST_ENOUGH_BY_PERIODS = 1e-2  # as even a new one is then a little off
-# ...and eta has moved less than this since, in mean square.
+cdef double FAST_ENOUGH_ROUGHLY = 3e-3  # in `approach`, whose steps are cheaper
+cdef double FAST_ENOUGH_BY_PERIODS = 1e-2  # for hazards, where even a new one is a little off
+# A Hessian is too old once eta has moved this far, in mean square.
 cdef double MAX_DRIFT = 0.05
 cdef int APPROACH_STEPS = 10
-cdef double LONGEST_UNCHECKED = 4  # a squared step
-cdef double HELD_SHARE = 0.5  # with a baseline hazard or cutpoints held
+cdef double LONGEST_UNCHECKED = 4  # the longest squared step that `approach` takes
+cdef double HELD_SHARE = 0.5  # `held_share` where a baseline hazard or cutpoints are held
 
 
 cdef class Workspace:
-    """Padded copies of one call's inputs, and its scratch space. Least squares has no `case`.
+    """Padded copies of one call's inputs, and the scratch space of Newton's method.
 
-    A fit's *unknowns* begin with those of any `groups`. The other `width` are its `extras`, and then
-    each basis vector's coefficient for each of the linear `predictors`. This class has one predictor
-    and no extras; a subclass may differ.
+    This class serves likelihoods with one linear predictor and no extras. The others subclass it.
     """
 
-    cdef list owned
+    cdef void **allocated  # the last block from `zeros`; each block begins with the one before
+    cdef Layout layout
     cdef Likelihood likelihood
     cdef Target target
-    cdef const double[:, ::1] means
+    cdef const double[:, ::1] targets
     cdef const double[::1] dispersions
-    cdef Py_ssize_t rows, n, stride, size, chunk
-    cdef Py_ssize_t lead, extras, predictors, width, unknowns
-    cdef Py_ssize_t means_width  # how much of a target is the family's
+    cdef tuple kept_alive
+    cdef void **penalties  # points into `kept_alive`, which can't be read without the GIL
+    cdef Py_ssize_t penalty_count
+    cdef Py_ssize_t rows, n, stride, chunk  # `n` is the padded number of rows
+    # The layout's counts on the current `size` basis vectors. All but the moves are `dense`.
+    cdef Py_ssize_t size, moves, extras, predictors, dense, unknowns
     # An extra shares this information with each row's linear predictor: its vector times its factor.
     cdef double *extra_rows
     cdef double *extra_factors
-    cdef GroupPattern pattern
-    cdef Groups groups  # None without group effects
-    cdef Py_ssize_t offset_stride  # between the predictors' offsets, which then hold those
-    # The screen's regressions of one predictor each, with a vector in `slope` and in `curvature`.
-    # They hold the rest of a fit fixed, and so may see as little as this share of a term's drop.
+    cdef Py_ssize_t offset_stride  # between the predictors' offsets, or 0 where they share one
+    # A *view* is a regression with one predictor, as the screen sees a fit: one class against the
+    # rest, or else the only predictor. Each has a vector in `slope` and in `curvature`. It holds
+    # the rest of the fit fixed, and so may see as little as `held_share` of a term's drop in KL.
     cdef Py_ssize_t views
     cdef double held_share
     cdef double *mu
@@ -52,57 +53,62 @@ cdef class Workspace:
     cdef double *basis
     cdef double *eta
     cdef double *curvature
-    cdef double *weighted  # curvature * basis, and after it...
-    cdef double *slope  # ...the slope, so that one product serves both
-    cdef double *factor
+    cdef double *weighted  # curvature * basis
+    cdef double *slope  # follows `weighted`, so that one product serves both
+    cdef double *factor  # the dense unknowns' Hessian, and then its Cholesky factor
     cdef double *block  # scratch space for the products of the basis with as many vectors
-    cdef double *whole_gradient
-    cdef double *gradient  # its part after the groups'
+    cdef double *whole_gradient  # of the log density, so that steps go along it
+    cdef double *gradient  # the dense unknowns' part of `whole_gradient`
     cdef double *partial
     cdef double *step
     cdef double *trial
     cdef double *least
-    cdef double *anchor  # the coefficients at which `factor` was computed
+    cdef double *anchor  # the unknowns at which `factor` was computed
+    cdef double scale  # the mean of the Hessian's diagonal at `anchor`
     cdef double slack  # the part of the last fit's loss that was predicted, not evaluated
-    cdef double scale  # the mean of the Hessian's diagonal there
     cdef bint is_rough  # whether an evaluation may leave out the loss
-    cdef Penalty penalty  # None but in a search for new rows
-    cdef bint has_baseline
 
-    def __init__(self, str case, const double[:, ::1] means, const double[::1] dispersions,
-                 const double[::1] share, GroupPattern pattern=None):
+    def __init__(self, Layout layout not None, const double[:, ::1] targets,
+                 const double[::1] dispersions, const double[::1] share):
         cdef Py_ssize_t row
-        require(len(share) > 0, "no rows")
-        require(means.shape[0] == dispersions.shape[0], "not one dispersion for each target")
-        self.owned = []
-        if case is not None:
-            self.likelihood = likelihood_of(case)
-        self.means, self.dispersions = means, dispersions
-        self.rows = share.shape[0]
-        self.target.stride = self.stride = stride_for(self.rows)
-        self.target.n = self.n = self.stride - 8
-        self.predictors, self.views, self.held_share = 1, 1, 1
-        self.pattern, self.lead = pattern, 0 if pattern is None else pattern.nodes
-        self.means_width = means.shape[1] - (0 if pattern is None else pattern.nodes + pattern.terms)
-        cdef Py_ssize_t width = self.shape_target()
-        require(self.means_width == width, "means and shares of unequal lengths")
-        self.target.mu = self.mu = self.zeros(max(width, max(self.target.levels, 1) * self.stride))
+        require(targets.shape[1] == layout.width and share.shape[0] == layout.rows,
+                "targets or shares that don't match the layout")
+        require(targets.shape[0] == dispersions.shape[0], "not one dispersion for each target")
+        self.layout, self.likelihood = layout, likelihood_of(layout.likelihood)
+        self.targets, self.dispersions = targets, dispersions
+        self.rows, self.predictors = layout.rows, layout.predictors
+        self.moves, self.extras = layout.move_count, layout.extra_count
+        self.target.stride = self.stride = layout.stride
+        self.target.n = self.n = self.stride - SPREAD
+        self.target.levels, self.target.intervals = layout.levels, layout.intervals
+        self.target.mu = self.mu = self.zeros(max(layout.width, max(layout.levels, 1) * self.stride))
         self.target.share = self.padded(&share[0], 1, 1)
         self.target.equal_shares = True
         for row in range(self.rows):
             self.target.equal_shares &= share[row] == share[0]
+        self.views, self.held_share = 1, 1
+        self.prepare()
 
-    cdef Py_ssize_t shape_target(self) except -1:
-        """Prepare for the case's targets, and return how many numbers one holds."""
-        return self.rows
+    def __dealloc__(self):
+        cdef void **block
+        while self.allocated:
+            block, self.allocated = self.allocated, <void **>self.allocated[0]
+            PyMem_RawFree(block)
 
-    cdef inline Py_ssize_t unknowns_on(self, Py_ssize_t size) noexcept nogil:
-        return self.lead + self.extras + size * self.predictors
+    cdef int prepare(self) except -1:
+        """Make the scratch space that a subclass's likelihood needs."""
+        return 0
+
+    cdef inline Py_ssize_t dense_on(self, Py_ssize_t size) noexcept nogil:
+        return self.layout.unknowns_on(size) - self.moves
 
     cdef double *zeros(self, Py_ssize_t count) except NULL:
-        cdef double[::1] block = np.zeros(count + 8)
-        self.owned.append(block)
-        return <double *>((<size_t>&block[0] + 63) & ~(<size_t>63))
+        """Allocate doubles that begin on a cache line, and last as long as the workspace."""
+        cdef void **block = <void **>PyMem_RawCalloc(count + 16, sizeof(double))
+        if not block:
+            raise MemoryError
+        block[0], self.allocated = self.allocated, block
+        return <double *>((<size_t>block + 64) & ~(<size_t>63))
 
     cdef float *float_zeros(self, Py_ssize_t count) except NULL:
         return <float *>self.zeros((count + 1) // 2)
@@ -115,72 +121,73 @@ cdef class Workspace:
             memcpy(copy + a * self.stride, vectors + a * self.rows, self.rows * sizeof(double))
         return copy
 
-    cdef int hold(self, const double[:, ::1] basis, const double[::1] offset,
+    cdef int hold(self, const double[:, ::1] basis, const double[::1] offset, penalties,
                   Py_ssize_t capacity, Py_ssize_t scored=0) except -1:
         """Take a basis, which may grow to `capacity` vectors and meet `scored` others at a time."""
-        cdef Py_ssize_t whole = self.unknowns_on(capacity), most = whole - self.lead
+        cdef Py_ssize_t whole = self.layout.unknowns_on(capacity), dense = self.dense_on(capacity)
+        cdef Penalty penalty
         require(basis.shape[0] > 0 and basis.shape[1] == offset.shape[0] == self.rows,
                 "a basis or an offset of the wrong length")
         self.offset = self.padded(&offset[0], 1, 1)
         self.basis = self.padded(&basis[0, 0], basis.shape[0], capacity)
-        self.eta = self.zeros((1 + capacity + 2 * self.views) * self.stride + most * (most + 2) + 4 * whole)
-        self.curvature = self.eta + self.stride
-        self.weighted = self.curvature + self.views * self.stride
-        self.factor = self.weighted + (capacity + self.views) * self.stride
-        self.whole_gradient = self.factor + most * most
-        self.gradient = self.whole_gradient + self.lead
-        self.partial = self.whole_gradient + whole
-        self.step = self.partial + most
-        self.trial = self.step + whole
-        self.least = self.trial + whole
-        self.anchor = self.least + most
+        self.eta, self.curvature = self.zeros(self.stride), self.zeros(self.views * self.stride)
+        self.weighted = self.zeros((capacity + self.views) * self.stride)
+        self.factor = self.zeros(dense * dense)
+        self.whole_gradient = self.zeros(whole)
+        self.gradient = self.whole_gradient + self.moves
+        self.step, self.trial, self.anchor = self.zeros(whole), self.zeros(whole), self.zeros(whole)
+        self.partial, self.least = self.zeros(dense), self.zeros(dense)
         self.block = self.zeros(max(capacity, scored) * max(capacity, scored, self.extras))
-        if self.pattern is not None:
-            self.groups = Groups(self.pattern, self, most, scored)
+        self.kept_alive, self.penalties = tuple(penalties), <void **>self.zeros(len(penalties))
+        for penalty in self.kept_alive:
+            penalty.prepare(self, capacity, scored)
+            self.penalties[self.penalty_count] = <void *>penalty
+            self.penalty_count += 1
         self.resize(basis.shape[0])
         return 0
 
     cdef void resize(self, Py_ssize_t size) noexcept nogil:
-        """Work on the first so many basis vectors."""
+        """Work on the first `size` basis vectors."""
         # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
         cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
-        if self.has_baseline:  # the baseline depends on all rows
+        if self.target.intervals:  # the baseline depends on all rows
             chunks = 1
         self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.size, self.slope = size, self.weighted + size * self.stride
-        self.unknowns = self.unknowns_on(size)
-        self.width = self.unknowns - self.lead
+        self.unknowns, self.dense = self.layout.unknowns_on(size), self.dense_on(size)
 
     cdef void aim_at(self, Py_ssize_t index) noexcept nogil:
-        self.take_means(&self.means[index, 0])
+        """Take up one target. Call this again after the basis changes."""
+        cdef Py_ssize_t p
+        self.take_target(&self.targets[index, 0])
         self.target.dispersion = self.dispersions[index]
-        if self.penalty is not None:
-            self.penalty.aim_at(index)
-        if self.groups is not None:
-            self.groups.aim_at(&self.means[index, self.means_width])
+        for p in range(self.penalty_count):
+            (<Penalty>self.penalties[p]).aim_at(self, index)
 
-    cdef void take_means(self, const double *means) noexcept nogil:
-        memcpy(self.mu, means, self.rows * sizeof(double))
+    cdef void take_target(self, const double *target) noexcept nogil:
+        """Copy the rows' means, or each level's chances, into padded vectors."""
+        cdef Py_ssize_t k
+        for k in range(max(self.target.levels, 1)):
+            memcpy(self.mu + k * self.stride, target + k * self.rows, self.rows * sizeof(double))
 
     cdef double evaluate(self, const double *unknowns, bint fisher) noexcept nogil:
-        """The loss; leaves the gradient, and each row's slope and curvature."""
-        if self.groups is not None:
-            self.groups.fill_offset(self, unknowns)
-        cdef double loss = self.evaluate_rows(unknowns + self.lead, fisher)
-        if self.groups is not None:
-            loss += self.groups.evaluate(self, unknowns, self.whole_gradient)
-        if self.penalty is not None:
-            loss += self.penalty.evaluate(self.size, unknowns + self.lead + self.extras,
-                                          self.gradient + self.extras)
+        """Return the penalized loss, and leave its gradient and each row's slope and curvature."""
+        cdef Py_ssize_t p
+        for p in range(self.penalty_count):
+            (<Penalty>self.penalties[p]).move_offset(self, unknowns)
+        cdef double loss = self.evaluate_rows(unknowns + self.moves, fisher)
+        for p in range(self.penalty_count):
+            loss += (<Penalty>self.penalties[p]).evaluate(self, unknowns)
         return loss
 
     cdef double evaluate_rows(self, const double *unknowns, bint fisher) noexcept nogil:
+        """Evaluate the likelihood alone, at these dense unknowns."""
         cdef Py_ssize_t a, first = 0
         cdef double loss = 0
         cdef Target *part = &self.target
         cdef double *mu = part.mu
         cdef const double *share = part.share
-        memset(self.gradient, 0, self.width * sizeof(double))
+        memset(self.gradient, 0, self.dense * sizeof(double))
         while first < self.n:
             part.n = min(self.chunk, self.n - first)
             part.mu, part.share = mu + first, share + first
@@ -196,22 +203,22 @@ cdef class Workspace:
         part.n, part.mu, part.share = self.n, mu, share
         return loss
 
-    # The next six are at the last evaluation, and leave out any penalty and groups.
+    # The methods from here to `fill_overlap` are at the last evaluation, and leave out penalties.
 
     cdef const double *weights_of(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
-        """The rows' curvature between two predictors; with its sign changed, unless they are one."""
+        """The rows' curvature between two predictors, with its sign changed if they differ."""
         return self.curvature
 
     cdef void fill_information(self, const double *vectors, Py_ssize_t count,
                                double *out) noexcept nogil:
-        """The lower triangle for the coefficients of these vectors."""
+        """Write the lower triangle of the information of these vectors' coefficients."""
         loops.gram(self.n, self.stride, vectors, count, self.curvature, out)
 
     cdef void fill_extras(self) noexcept nogil:
-        """Their corner of the Hessian, their `extra_rows` and their `extra_factors`."""
+        """Write the extras' corner of the Hessian, `extra_rows` and `extra_factors`."""
 
     cdef void share_extras(self, const double *vectors, Py_ssize_t count, double *out) noexcept nogil:
-        """Extras x vectors: their shared information. `fill_extras` comes first."""
+        """Write the information between the extras and these vectors, after `fill_extras`."""
         cdef Py_ssize_t k, j
         loops.cross(self.n, self.stride, self.extra_rows, self.extras, vectors, count, out)
         for k in range(self.extras):
@@ -219,7 +226,7 @@ cdef class Workspace:
                 out[k * count + j] *= self.extra_factors[k]
 
     cdef void fill_hessian(self) noexcept nogil:
-        cdef Py_ssize_t a, k, size = self.size, extras = self.extras, width = self.width
+        cdef Py_ssize_t a, k, size = self.size, extras = self.extras, width = self.dense
         self.fill_information(self.basis, size, self.block if extras else self.factor)
         if not extras:
             return
@@ -234,7 +241,10 @@ cdef class Workspace:
 
     cdef void fill_overlap(self, const double *vectors, Py_ssize_t count,
                            double *out) noexcept nogil:
-        """`width` x these vectors' coefficients: their shared information. Then the gradient."""
+        """Write the information between the dense unknowns and these vectors' coefficients.
+
+        A last row holds those coefficients' gradient.
+        """
         self.share_extras(vectors, count, out)
         loops.weigh(self.n, self.stride, self.basis, self.size, self.curvature, self.weighted)
         loops.cross(self.n, self.stride, self.weighted, self.size + 1, vectors, count,
@@ -242,26 +252,15 @@ cdef class Workspace:
 
     cdef void factorize(self, const double *beta) noexcept nogil:
         """Factor the Hessian at the last evaluation, which was at `beta`."""
-        cdef Py_ssize_t width = self.width
-        cdef double *corner = self.factor + self.extras * (width + 1)
+        cdef Py_ssize_t p
         self.fill_hessian()
-        if self.penalty is not None:
-            self.penalty.add_curvature(self.size, self.predictors, corner, width)
-        self.damp(width)
-        if self.has_baseline:  # it undoes any change of the intercept, so this holds that still
-            corner[0] += self.scale
-        if self.groups is not None:
-            self.groups.eliminate(self)
-        loops.cholesky(self.factor, width, self.least)
+        self.damp(self.dense)
+        if self.target.intervals:  # a baseline undoes any change of the intercept, so hold that still
+            self.factor[self.extras * (self.dense + 1)] += self.scale
+        for p in range(self.penalty_count):
+            (<Penalty>self.penalties[p]).adjust_hessian(self)
+        loops.cholesky(self.factor, self.dense, self.least)
         memcpy(self.anchor, beta, self.unknowns * sizeof(double))
-
-    cdef void factorize_view(self, const double *weights) noexcept nogil:
-        """Likewise for one linear predictor with this curvature, and nothing else."""
-        loops.gram(self.n, self.stride, self.basis, self.size, weights, self.factor)
-        if self.penalty is not None:
-            self.penalty.add_curvature(self.size, 1, self.factor, self.size)
-        self.damp(self.size)
-        loops.cholesky(self.factor, self.size, self.least)
 
     cdef void damp(self, Py_ssize_t width) noexcept nogil:
         cdef Py_ssize_t a
@@ -272,8 +271,8 @@ cdef class Workspace:
             self.factor[a * width + a] += DAMPING * self.scale
 
     cdef double gradient_in(self, Py_ssize_t view, Py_ssize_t a) noexcept nogil:
-        """For one basis vector. Over all classes, the gradients add up to 0."""
-        cdef const double *own = self.whole_gradient + self.unknowns_on(a)
+        """One view's gradient for basis vector `a`. Over all classes, the gradients add up to 0."""
+        cdef const double *own = self.gradient + self.dense_on(a)
         cdef Py_ssize_t k
         cdef double total = 0
         if view < self.predictors:
@@ -290,15 +289,16 @@ cdef class Workspace:
         return total
 
     cdef double newton_step(self) noexcept nogil:
-        """Leaves the step; returns its squared length."""
-        cdef double *own = self.step + self.lead
-        memcpy(own, self.gradient, self.width * sizeof(double))
-        if self.groups is not None:
-            self.groups.reduce_gradient(self.width, own)
-        loops.solve_lower(self.factor, self.width, own)
-        loops.solve_upper(self.factor, self.width, own)
-        if self.groups is not None:
-            self.groups.follow_step(self.width, own, self.step)
+        """Write Newton's step into `step`, and return its squared length."""
+        cdef Py_ssize_t p
+        cdef double *dense_step = self.step + self.moves
+        memcpy(dense_step, self.gradient, self.dense * sizeof(double))
+        for p in range(self.penalty_count):
+            (<Penalty>self.penalties[p]).adjust_gradient(self, dense_step)
+        loops.solve_lower(self.factor, self.dense, dense_step)
+        loops.solve_upper(self.factor, self.dense, dense_step)
+        for p in range(self.penalty_count):
+            (<Penalty>self.penalties[p]).complete_step(self)
         return dot(self.step, self.step, self.unknowns)
 
     cdef void try_step(self, const double *beta, double fraction) noexcept nogil:
@@ -309,15 +309,16 @@ cdef class Workspace:
 
     cdef bint is_singular(self) noexcept nogil:
         cdef Py_ssize_t a
-        for a in range(self.width):
-            if self.factor[a * self.width + a] == 0:
+        for a in range(self.dense):
+            if self.factor[a * self.dense + a] == 0:
                 return True
         return False
 
     cdef bint approach(self, double *beta, bint is_borrowed, double tolerance) noexcept nogil:
-        """Newton's steps without the loss, which is most of the work for levels. False if they stray.
+        """Take Newton's steps without computing the loss, and return False if they stray.
 
-        They may begin on the Hessian of another target.
+        For grades and classes the loss is most of the work. With `is_borrowed`, the steps begin on
+        the previous target's Hessian.
         """
         cdef Py_ssize_t a
         cdef int iteration
@@ -344,12 +345,12 @@ cdef class Workspace:
 
     cdef Status irls(self, double *beta, double *loss, bint factored, double tolerance,
                      int max_iterations) noexcept nogil:
-        """Newton's method. With `factored`, it may begin on the Hessian in `factor`."""
+        """Minimize the loss from `beta`. With `factored`, begin on the Hessian in `factor`."""
         cdef Py_ssize_t a, size = self.unknowns
         cdef int iteration, halving
         cdef double length = 0, last_length = INFINITY
         cdef double earlier_loss = INFINITY, gain, reach, fraction, rounding, trial_loss
-        cdef double fast_enough = FAST_ENOUGH_BY_PERIODS if self.has_baseline else FAST_ENOUGH
+        cdef double fast_enough = FAST_ENOUGH_BY_PERIODS if self.target.intervals else FAST_ENOUGH
         loss[0], self.slack = self.evaluate(beta, False), 0
         for iteration in range(max_iterations):
             if not isfinite(loss[0]):
@@ -396,7 +397,7 @@ cdef class Workspace:
 
 
 cdef double absolute_sum(const double *x, Py_ssize_t count) noexcept nogil:
-    """A length that, unlike the sum of squares, does not overflow."""
+    """Measure a vector's length in a way that, unlike the sum of squares, does not overflow."""
     cdef double total = 0
     cdef Py_ssize_t a
     for a in range(count):

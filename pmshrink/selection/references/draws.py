@@ -46,11 +46,6 @@ class ReferenceDraws(ABC):
         """The linear predictor as rows x draws x predictors."""
         return self.by_draw(draws, rows).swapaxes(0, 1)
 
-    def eta(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """`by_draw` as the solvers read it, until they keep the predictor axis."""
-        eta = self.by_draw(draws, rows)
-        return eta if eta.shape[2] > 1 or "cutpoints" in self.named else eta[..., 0]
-
     def filled_as(self, blocks: Sequence[SparseBlock]) -> "ReferenceDraws":
         """Fill gaps as if the rows had these blocks' levels. The blocks' effects stay."""
         return self

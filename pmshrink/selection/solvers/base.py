@@ -1,19 +1,18 @@
-"""The ways to project means onto a basis: least squares, and the kernel's IRLS."""
+"""The general solver, which projects targets by the kernel's Newton's method."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Callable
-from functools import cached_property, partial
+from functools import cached_property
 from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, blocks, times_matrix
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.projectors.base import Projector
-from pmshrink.selection.new_rows import Penalty
+from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
 _REACHED = 1e-7  # a KL this small leaves nothing to gain
@@ -45,163 +44,103 @@ class ProjectionError(RuntimeError):
 
 
 class Solutions(NamedTuple):
-    #: Targets x the kernel's unknowns. Those of a longer basis begin with a shorter one's.
-    coefficients: Floats
+    """Each target's fit to one basis."""
+
+    #: Targets x the layout's unknowns.
+    unknowns: Floats
+    #: It includes the price of moving a block's effects, but no ridge.
     kl: Floats
+    #: For hazards, targets x intervals.
+    log_baselines: Floats | None = None
 
 
-class Solver(ABC):
-    """Holds *targets*, the means of draws or clusters."""
+class Solver:
+    """Projects *targets*, the means of draws or of clusters, onto bases of the space's terms.
+
+    This class serves the likelihoods whose target is one mean a row. Others subclass it.
+    """
 
     def __init__(self, space: TermSpace, targets: Floats, named: Named, workers: Workers) -> None:
-        self.space, self.workers = space, workers
+        """`named` holds each target's parameters other than its intercept and slopes."""
+        self.space, self.workers, self.layout = space, workers, self.layout_of(space)
         self.targets, self.named = np.ascontiguousarray(targets), named
-        #: The targets without any groups' tail.
-        self.means = self.targets[:, : self.width(space)]
-        #: One number a target: `sigma` for least squares, and the kernel's dispersion for IRLS.
-        scale = named[space.family.parameters[0].name] if space.family.has_dispersion else None
-        self.scale = np.ones(len(targets)) if scale is None else scale.flatten()
+        self.dispersions = np.ones(len(targets))
+        if space.family.has_dispersion:
+            self.dispersions = named[space.family.parameters[0].name].flatten()
 
-    @staticmethod
-    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
-        """Draws' targets. Each begins with the rows' means, and a cluster's is their average."""
-        return space.family.mean(eta)
+    @classmethod
+    def layout_of(cls, space: TermSpace) -> _proj.Layout:
+        """Name the parts of this solver's targets and unknowns."""
+        return space.layout(space.family.projection)
 
-    @staticmethod
-    def information(space: TermSpace, eta: Floats, named: Named) -> Floats:
+    @classmethod
+    def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
+        """Make the targets of draws from their `eta`, which is draws x rows x predictors."""
+        return _proj.means_of(cls.layout_of(space), np.ascontiguousarray(eta.squeeze(-1)))
+
+    @classmethod
+    def information(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
+        """Find what one trial in each row tells a projection, as draws x rows."""
         obs = space.dataset.obs.take(space.rows).for_draws()
         return space.family.information(obs, eta.swapaxes(0, 1), named).T
 
-    @staticmethod
-    def width(space: TermSpace) -> int:
-        """How many numbers a target holds before any groups' tail."""
-        return len(space)
+    def fit(
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+    ) -> Solutions:
+        """Project the targets onto the basis `vectors`, with their dispersions held fixed.
+
+        `start` is their fits to the first few vectors under the same penalties, if those are known.
+        """
+        return self._by_newton(vectors, start, tolerance, ridge)
 
     def project(
-        self, vectors: Floats, start: Floats | None, tolerance: float
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
     ) -> tuple[Solutions, Named]:
-        """`fit` for draws, with all other parameters projected too, and the KL under those."""
-        (fitted, kl), own = self._with_parameters(vectors, start, tolerance)
-        space, moved, price = self.space, dict[str, Floats](), np.zeros(len(kl))
-        if space.groups is not None:
-            moved, price = space.groups.moved(self.named, self._moves(fitted))
-            price[kl == 0] = 0  # from its rounding error
+        """Fit the targets and then project their other parameters. The KL is under those."""
+        fits = self.fit(vectors, start, tolerance, ridge)
+        space, own = self.space, self._fitted_parameters(fits)
+        moved, price = dict[str, Floats](), np.zeros(len(fits.kl))
+        for block in space.blocks:
+            moved, price = block.moved(self.named, self._unit * fits.unknowns[:, self.layout.moves])
+            price[fits.kl == 0] = 0  # from its rounding error
 
         def eta() -> Floats:
-            values = self.on_basis(fitted) @ vectors + space.offset
-            if space.groups is not None:
-                space.groups.block.add_known(np.atleast_3d(values), moved)
-            return values
+            values = times_matrix(self.on_basis(fits.unknowns), vectors)
+            for block in space.blocks:
+                block.add_known(values, moved)
+            return values.squeeze(-1) + space.offset
 
-        more, kl = self._parameters(eta, kl, price)
-        return Solutions(fitted, kl), {**own, **more, **moved}
-
-    def _with_parameters(
-        self, vectors: Floats, start: Floats | None, tolerance: float
-    ) -> tuple[Solutions, Named]:
-        """`fit`, with those of the family's parameters that the kernel finds."""
-        return self.fit(vectors, start, tolerance), {}
-
-    def _parameters(
-        self, eta: Callable[[], Floats], kl: Floats, price: Floats
-    ) -> tuple[Named, Floats]:
-        """The family's others. `price` is the part of the KL that is the group effects'."""
-        own, kl = self._projector(eta, np.maximum(kl - price, 0))
-        return own, kl + price
-
-    def _moves(self, unknowns: Floats) -> Floats:
-        return unknowns
+        others, kl = self._project_parameters(eta, np.maximum(fits.kl - price, 0))
+        return Solutions(fits.unknowns, kl + price), {**own, **others, **moved}
 
     def on_basis(self, unknowns: Floats) -> Floats:
-        """Each fit's coefficients of the basis vectors (x linear predictors)."""
-        return unknowns
+        """Read the fits' coefficients, as targets x basis vectors x predictors."""
+        free = unknowns[:, self.layout.coefficients]
+        return self.space.family.axis.from_free(free.reshape(len(free), -1, self.layout.predictors))
 
-    @cached_property
-    def _projector(self) -> Projector:
-        return self.space.family.projector(self.means, self.named, self.space.share)
+    def searches(self, root: Floats, ridge: Ridge | None = None) -> Callable[..., _proj.Search]:
+        """Prepare the kernel's `Search` from the vectors `root`. Each thread makes its own."""
+        start, penalties = self._by_newton(root, None, _ROOT_TOLERANCE), self._penalties(ridge)
+        left_out = 0 if ridge is None else ridge.at_zero()
+        fits = self._saturated - left_out, start.unknowns, start.kl + left_out
+        return lambda *options: _proj.IrlsSearch(
+            *fits, *self._problem, root, *options, penalties=[new() for new in penalties]
+        )
 
-    @abstractmethod
-    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
-        """Project the targets onto the basis `vectors`.
-
-        `start` has their coefficients for the first few vectors, if those are known.
-        """
-
-    @abstractmethod
-    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
-        """The kernel's `Search`, with the targets and the vectors `root` already given."""
-
-
-class LeastSquares(Solver):
-    def fit(self, vectors: Floats, start: Floats | None, tolerance: float) -> Solutions:
-        level, gaps, total = self._centred
-        share, known = self.space.share, level[:, None] if start is None else start
-        coefficients = np.hstack([known, gaps @ (vectors[known.shape[1] :] * share).T])
-        slopes = coefficients[:, 1:]
-        left = total - np.vecdot(slopes, slopes)
-        # Where little is left, that subtraction loses its digits.
-        if len(at := np.flatnonzero(left < 1e-4 * total)):
-            left[at] = np.square(gaps[at] - slopes[at] @ vectors[1:]) @ share
-        kl = np.log1p(left / self.scale**2) / 2
-        return Solutions(coefficients, np.where(kl < _proj.ROUNDING, 0, kl))
-
-    @cached_property
-    def _centred(self) -> tuple[Floats, Floats, Floats]:
-        """Each target's level, its gaps from that, and their mean square."""
-        gaps = self.means - self.space.offset
-        # Taken out first, a large mean doesn't round away the rest.
-        level = gaps @ self.space.share
-        gaps -= level[:, None]
-        return level, gaps, np.square(gaps) @ self.space.share
-
-    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
-        share, offset = self.space.share, self.space.offset
-        if penalty is None:
-            return partial(_proj.LeastSquaresSearch, self.means, self.scale, share, offset, root)
-        # Newton's method has tolerances for a linear predictor of the order of 1.
-        _, gaps, total = self._centred
-        unit = np.sqrt(np.mean(total + self.scale**2))
-        gaps, sigma = gaps / unit, self.scale / unit
-        fits = gaps @ (root * share).T
-        start = Solutions(fits, np.square(gaps - fits @ root) @ share / sigma**2 / 2)
-        problem = "normal", gaps, sigma, share, np.zeros_like(offset), root
-        penalty = penalty._replace(effects=penalty.effects / unit)
-        return _irls_searches(problem, np.zeros(len(gaps)), start, penalty, sigma**-2)
-
-
-class Irls(Solver):
-    """A fit's unknowns are any groups' moves, the case's extras, and then the coefficients."""
-
-    def __init__(self, space: TermSpace, targets: Floats, named: Named, workers: Workers) -> None:
-        super().__init__(space, targets, named, workers)
-        self.lead = 0 if space.groups is None else space.groups.lead
-        self._pattern = None if space.groups is None else space.groups.pattern
-
-    def on_basis(self, unknowns: Floats) -> Floats:
-        return unknowns[:, self.lead + self._extras :]
-
-    @staticmethod
-    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
-        return _proj.means_of(space.family.projection, np.ascontiguousarray(eta))
-
-    def fit(
-        self,
-        vectors: Floats,
-        start: Floats | None,
-        tolerance: float,
-        log_baselines: Floats | None = None,
+    def _by_newton(
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
     ) -> Solutions:
-        space, which = self.space, np.arange(len(self.means))
-        width = self._extras + len(vectors) * max(space.family.predictors - 1, 1)
-        coefficients = np.zeros((len(which), self.lead + width))
-        first, start = (self.lead, self._null_fit()) if start is None else (0, start)
-        coefficients[:, first : first + start.shape[1]] = start
+        layout, count, penalties = self.layout, len(self.targets), self._penalties(ridge)
+        unknowns = np.zeros((count, layout.unknowns(len(vectors))))
+        first, start = (layout.extras.start, self._null_fit()) if start is None else (0, start)
+        unknowns[:, first : first + start.shape[1]] = start
+        log_baselines = np.empty((count, layout.intervals))
 
         def solve(part: slice) -> Floats:
-            problem = (*self._problem, vectors, which[part], coefficients[part])
-            own = None if log_baselines is None else log_baselines[part]
             loss, _, status = _proj.project(
-                *problem, tolerance, log_baselines=own, groups=self._pattern
+                *(*self._problem, vectors, np.arange(count)[part], unknowns[part], tolerance),
+                log_baselines=log_baselines[part],
+                penalties=[new() for new in penalties],
             )
             # Separated classes can leave no step to take, with the target already reached.
             status[np.abs(loss - self._saturated[part]) < _REACHED] = 0
@@ -209,57 +148,63 @@ class Irls(Solver):
                 raise ProjectionError.of(len(vectors), status)
             return loss
 
-        work = len(space) * (width + 20) ** 2 + self.width(space) * len(vectors)
-        parts = list(blocks(len(which), work, _WORK_PER_CALL))
+        dense = unknowns.shape[1] - layout.extras.start
+        work = layout.rows * (dense + 20) ** 2 + layout.width * len(vectors)
+        parts = list(blocks(count, work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
+        if ridge is not None:
+            kl -= ridge.at(self.on_basis(unknowns)) - ridge.at_zero()
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
-        return Solutions(coefficients, np.where(kl < rounding, 0, kl))
+        return Solutions(unknowns, np.where(kl < rounding, 0, kl), log_baselines)
 
-    def searches(self, root: Floats, penalty: Penalty | None = None) -> Callable[..., _proj.Search]:
-        start, problem = self.fit(root, None, _ROOT_TOLERANCE), (*self._problem, root)
-        searches = _irls_searches(problem, self._saturated, start, penalty, self._mean_weights())
-        return partial(searches, groups=self._pattern)
+    def _penalties(self, ridge: Ridge | None) -> list[Callable[[], _proj.Penalty]]:
+        """List makers of the kernel's penalties, as each call of the kernel needs its own."""
+        ridges = [] if ridge is None else [ridge.for_kernel(self._unit)]
+        return ridges + self._block_penalties
 
-    @property
-    def _extras(self) -> int:
-        return 0
-
-    @property
-    def _problem(self) -> tuple[str, Floats, Floats, Floats, Floats]:
-        space = self.space
-        return space.family.projection, self.targets, self.scale, space.share, space.offset
+    @cached_property
+    def _block_penalties(self) -> list[Callable[[], _proj.Penalty]]:
+        return [block.for_kernel(self.named, self._unit) for block in self.space.blocks]
 
     @cached_property
     def _saturated(self) -> Floats:
-        space, means = self.space, np.ascontiguousarray(self.means)
-        return _proj.saturated_loss(space.family.projection, means, self.scale, space.share)
+        return _proj.saturated_loss(*self._problem[:-1])
+
+    # What a likelihood may override
+
+    @property
+    def _unit(self) -> float:
+        """The unit in which the kernel measures the linear predictor."""
+        return 1.0
+
+    @cached_property
+    def _problem(self) -> tuple[_proj.Layout, Floats, Floats, Floats, Floats]:
+        """The layout, targets, dispersions, shares and offset that the kernel is given."""
+        return self.layout, self.targets, self.dispersions, self.space.share, self.space.offset
+
+    @cached_property
+    def _projector(self) -> Projector:
+        return self.space.family.projector(self.targets, self.named, self.space.share)
+
+    def _project_parameters(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:
+        """Project the family's parameters that the kernel did not fit, and update the KL."""
+        return self._projector(eta, kl)
+
+    def _fitted_parameters(self, fits: Solutions) -> Named:
+        """Read those of the family's parameters that the kernel fitted."""
+        return {}
 
     def _null_fit(self) -> Floats:
-        """A start for the extras and the intercept."""
+        """Guess each target's extras and intercept."""
         space = self.space
-        level = np.clip(self.means @ space.share, 1e-200, None)
+        level = np.clip(self.targets @ space.share, 1e-200, None)
         with np.errstate(all="ignore"):
             intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
         return (intercept - space.share @ space.offset)[:, None]
 
     @np.errstate(divide="ignore")
-    def _mean_weights(self) -> Floats:
-        """Each target's mean IRLS weight, the `w` of a penalty."""
-        space = self.space
-        named = {name: values.reshape(len(self.means), -1) for name, values in self.named.items()}
-        return 1 / space.family.noise_variance(self.means[:, : len(space)], named) @ space.share
-
-
-def _irls_searches(
-    problem: tuple[object, ...],
-    saturated: Floats,
-    start: Solutions,
-    penalty: Penalty | None,
-    mean_weights: Floats,
-) -> Callable[..., _proj.Search]:
-    if penalty is None:
-        return partial(_proj.IrlsSearch, saturated, *start, *problem)
-    strengths, effects = penalty.strength * mean_weights, np.ascontiguousarray(penalty.effects)
-    at_root = strengths * np.vecdot(effects, effects) / 2
-    fits = saturated - at_root, start.coefficients, start.kl + at_root
-    return partial(_proj.IrlsSearch, *fits, *problem, penalty=(strengths, effects))
+    def mean_weights(self) -> Floats:
+        """Find each target's mean IRLS weight, which scales the ridge of a search for new rows."""
+        family, means = self.space.family, self.targets[:, self.layout.means]
+        named = {name: values[:, None] for name, values in self.named.items()}
+        return 1 / family.noise_variance(means, named) @ self.space.share

@@ -6,46 +6,40 @@ from pmshrink import _proj
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Named
 from pmshrink.families.survival import BASELINE, Survival
-from pmshrink.selection.solvers.base import Irls, Solutions
+from pmshrink.selection.solvers.base import Solutions, Solver
 from pmshrink.selection.space import TermSpace
 
 
-class Hazards(Irls):
-    """The targets are those of _kernels/projection/hazards.pxi. The intercept stays at 0."""
+class Hazards(Solver):
+    """Projects proportional hazards. Each fit has its own baseline, and an intercept of 0."""
 
-    @staticmethod
-    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
+    @classmethod
+    def layout_of(cls, space: TermSpace) -> _proj.Layout:
+        return space.layout("hazards", intervals=len(_log_widths(space)))
+
+    @classmethod
+    def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
         # Taken out of eta, a large level can't reach the kernel's limits.
-        level = eta @ space.share
-        baseline = named[BASELINE] + _log_widths(space) + level[:, None]
-        eta, baseline = (np.ascontiguousarray(x) for x in (eta - level[:, None], baseline))
-        return _proj.hazard_targets(eta, baseline, space.uncensored, space.share)
+        levels = (eta.squeeze(-1) @ space.share)[:, None]
+        centred = np.ascontiguousarray(eta.squeeze(-1) - levels)
+        baselines = np.ascontiguousarray(named[BASELINE] + _log_widths(space) + levels)
+        layout = cls.layout_of(space)
+        return _proj.hazard_targets(layout, centred, baselines, space.uncensored, space.share)
 
-    @staticmethod
-    def information(space: TermSpace, eta: Floats, named: Named) -> Floats:
-        """The chance of an observed event. The family's own figure depends on the outcome."""
-        return Hazards.mean(space, eta, named)[:, : len(space)]
+    @classmethod
+    def information(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
+        """Find each row's chance of an observed event, which needs no outcome."""
+        return cls.targets_of(space, eta, named)[:, cls.layout_of(space).means]
 
-    @staticmethod
-    def width(space: TermSpace) -> int:
-        return _proj.hazard_width(len(space), len(_log_widths(space)))
-
-    def _with_parameters(
-        self, vectors: Floats, start: Floats | None, tolerance: float
-    ) -> tuple[Solutions, Named]:
-        log_widths = _log_widths(self.space)
-        baselines = np.empty((len(self.means), len(log_widths)))
-        fits = self.fit(vectors, start, tolerance, baselines)
-        baselines += (intercept := self.on_basis(fits.coefficients)[:, :1]) - log_widths
-        intercept[:] = 0  # from its rounding error
-        return fits, {BASELINE: baselines}
-
-    @property
-    def _extras(self) -> int:
-        return _proj.HAZARD_EXTRAS
+    def _fitted_parameters(self, fits: Solutions) -> Named:
+        assert fits.log_baselines is not None
+        intercepts = fits.unknowns[:, self.layout.coefficients][:, :1]
+        baselines = fits.log_baselines + (intercepts - _log_widths(self.space))
+        intercepts[:] = 0  # from their rounding error
+        return {BASELINE: baselines}
 
     def _null_fit(self) -> Floats:
-        return np.zeros((len(self.means), self._extras + 1))
+        return np.zeros((len(self.targets), 0))
 
 
 def _log_widths(space: TermSpace) -> Floats:

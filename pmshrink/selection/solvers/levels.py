@@ -1,51 +1,43 @@
-"""The solvers for grades and classes. A target holds each level's chances, level after level."""
+"""The solvers for grades and classes, whose targets hold each level's chances."""
 
 import numpy as np
 
+from pmshrink import _proj
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink.families import Named
 from pmshrink.families.ordinal import CUTPOINTS
-from pmshrink.selection.solvers.base import Irls, Solutions
+from pmshrink.selection.solvers.base import Solutions, Solver
 from pmshrink.selection.space import TermSpace
 
 _LEAST_CHANCE = 1e-100  # a level without any would have no finite fit
 _CACHED_CELLS = 2**16
 
 
-class _Levels(Irls):
-    @staticmethod
-    def mean(space: TermSpace, eta: Floats, named: Named) -> Floats:
+class _Levels(Solver):
+    @classmethod
+    def layout_of(cls, space: TermSpace) -> _proj.Layout:
+        return space.layout(space.family.projection, levels=space.family.width)
+
+    @classmethod
+    def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
         targets = np.empty((len(eta), space.family.width, len(space)))
         for part in blocks(len(eta), targets[0].size, _CACHED_CELLS):
-            chances = space.family.prediction(
-                eta[part], {k: x[part, None] for k, x in named.items()}
-            )
-            np.maximum(chances.swapaxes(1, 2), _LEAST_CHANCE, out=targets[part])
+            own = {each.name: named[each.name][part, None] for each in space.family.parameters}
+            np.maximum(space.family.prediction(eta[part], own).mT, _LEAST_CHANCE, out=targets[part])
         return targets.reshape(len(eta), -1)
-
-    @staticmethod
-    def width(space: TermSpace) -> int:
-        return space.family.width * len(space)
 
     @property
     def _chances(self) -> Floats:
-        """Targets x levels x rows."""
-        return self.means.reshape(len(self.means), -1, len(self.space))
+        """The targets, as targets x levels x rows."""
+        return self.targets.reshape(-1, self.layout.levels, self.layout.rows)
 
 
 class Grades(_Levels):
-    """The unknowns are those of _kernels/projection/grades.pxi."""
+    """Projects ordered grades. The extras are the logarithms of the gaps between cutpoints."""
 
-    def _with_parameters(
-        self, vectors: Floats, start: Floats | None, tolerance: float
-    ) -> tuple[Solutions, Named]:
-        fits = self.fit(vectors, start, tolerance)
-        gaps = np.exp(fits.coefficients[:, self.lead : self.lead + self._extras])
-        return fits, {CUTPOINTS: np.pad(gaps.cumsum(axis=1), ((0, 0), (1, 0)))}
-
-    @property
-    def _extras(self) -> int:
-        return self.space.family.width - 2
+    def _fitted_parameters(self, fits: Solutions) -> Named:
+        gaps = np.exp(fits.unknowns[:, self.layout.extras])
+        return {CUTPOINTS: np.pad(gaps.cumsum(axis=1), ((0, 0), (1, 0)))}
 
     def _null_fit(self) -> Floats:
         shares = self._chances @ self.space.share
@@ -55,26 +47,17 @@ class Grades(_Levels):
         intercept = np.log(above[:, 1] / below[:, 0]) - self.space.share @ self.space.offset
         return np.column_stack([np.log(gaps), intercept])
 
-    def _mean_weights(self) -> Floats:
+    def mean_weights(self) -> Floats:
         return (1 - (self._chances**3).sum(axis=1)) @ self.space.share / 3
 
 
 class Classes(_Levels):
-    """The unknowns are each vector's coefficients for all classes but the last, which has 0."""
-
-    def on_basis(self, unknowns: Floats) -> Floats:
-        others = super().on_basis(unknowns).reshape(len(unknowns), -1, self._others)
-        every = np.pad(others, ((0, 0), (0, 0), (0, 1)))
-        return every - every.mean(axis=2, keepdims=True)
-
-    @property
-    def _others(self) -> int:
-        return self.space.family.width - 1
+    """Projects unordered classes. The kernel's predictors are differences from the last class."""
 
     def _null_fit(self) -> Floats:
         logs = np.log(self._chances @ self.space.share)
         return logs[:, :-1] - logs[:, -1:]
 
-    def _mean_weights(self) -> Floats:
-        """The curvature along a contrast of the classes, averaged over such contrasts."""
-        return (1 - (self._chances**2).sum(axis=1)) @ self.space.share / self._others
+    def mean_weights(self) -> Floats:
+        """Average the curvature along a contrast of the classes over all such contrasts."""
+        return (1 - (self._chances**2).sum(axis=1)) @ self.space.share / self.layout.predictors

@@ -89,7 +89,7 @@ def importance_weights(
 
     kept = workers.map(weigh, list(blocks(count, _cells(run.reference), _CACHED_CELLS)))
     unreliable = np.flatnonzero(failed)
-    pull = OwnPull(run.space, run.reference.draws) if run.space.groups else None
+    pull = OwnPull(run.space, run.reference.draws) if run.space.blocks else None
     return Importance(
         subsample, np.concatenate(kept), pareto_k, limit, unreliable, on_thinned, pull
     )

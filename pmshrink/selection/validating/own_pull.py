@@ -4,8 +4,6 @@ LOO projects onto all rows. A projected group effect then takes up part of what 
 of the reference in this very row, and in a small group that part is large.
 """
 
-from copy import copy
-
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints, blocks
@@ -29,9 +27,6 @@ class OwnPull:
         (block,) = obs.blocks
         some = draws.thinned(_DRAWS)
         parts = blocks(len(some), len(obs) * family.width)
-        if family.projection != "hazards":  # until the solvers keep the predictor axis
-            draws = copy(draws)
-            object.__setattr__(draws, "eta", draws.by_draw)
         each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
         each *= obs.trials / len(some) * family.predictors / family.axis.free

@@ -1,0 +1,159 @@
+"""The solvers for an identity link, which use closed forms where there are any."""
+
+from collections.abc import Callable
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink import _proj
+from pmshrink._base.arrays import Floats
+from pmshrink.families import Named
+from pmshrink.selection.solvers.base import Solutions, Solver
+from pmshrink.selection.solvers.ridge import Ridge
+from pmshrink.selection.space import TermSpace
+
+_ROUNDING = 1e-12  # of the KL at size 0, in what is left after a subtraction
+
+
+class _Centred(NamedTuple):
+    """Targets less the offset: their mean `levels`, and the `gaps` from those."""
+
+    levels: Floats
+    gaps: Floats
+    mean_squares: Floats
+    unit: float
+
+
+class LeastSquares(Solver):
+    """Projects by least squares, which on an orthonormal basis is a matrix product.
+
+    The kernel's tolerances suit a linear predictor of the order of 1. So the unknowns count from
+    each target's level, and in a unit of the targets' own.
+    """
+
+    @classmethod
+    def layout_of(cls, space: TermSpace) -> _proj.Layout:
+        return space.layout("normal")
+
+    @classmethod
+    def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
+        return eta.squeeze(-1)
+
+    def fit(
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+    ) -> Solutions:
+        """Project the targets. With a normal outcome, the KL is that with sigma projected too."""
+        if ridge is not None:
+            fits, kl, _ = self._by_newton(vectors, start, tolerance, ridge)
+            return Solutions(fits, np.log1p(2 * kl) / 2)
+        (_, gaps, total, unit), share = self._centred, self.space.share
+        known = np.zeros((len(gaps), 1)) if start is None else start
+        fits = np.hstack([known, gaps @ (vectors[known.shape[1] :] * share).T / unit])
+        left = total - unit**2 * np.vecdot(fits, fits)
+        # Where little is left, that subtraction loses its digits.
+        if len(at := np.flatnonzero(left < 1e-4 * total)):
+            left[at] = np.square(gaps[at] - unit * fits[at] @ vectors) @ share
+        kl = np.log1p(left / self.dispersions**2) / 2
+        return Solutions(fits, np.where(kl < _proj.ROUNDING, 0, kl))
+
+    def on_basis(self, unknowns: Floats) -> Floats:
+        coefficients = self._unit * unknowns[:, self.layout.coefficients]
+        coefficients[:, 0] += self._centred.levels
+        return coefficients[..., None]
+
+    def searches(self, root: Floats, ridge: Ridge | None = None) -> Callable[..., _proj.Search]:
+        if self.space.blocks or ridge is not None:
+            return super().searches(root, ridge)
+        targets = self.layout, self.targets, self.dispersions
+        return partial(
+            _proj.LeastSquaresSearch, *targets, self.space.share, self.space.offset, root
+        )
+
+    @cached_property
+    def _centred(self) -> _Centred:
+        gaps = self.targets - self.space.offset
+        # Taken out first, a large mean doesn't round away the rest.
+        levels = gaps @ self.space.share
+        gaps -= levels[:, None]
+        squares = np.square(gaps) @ self.space.share
+        unit = float(np.sqrt(np.mean(squares + self.dispersions**2)))
+        return _Centred(levels, gaps, squares, unit)
+
+    @property
+    def _unit(self) -> float:
+        return self._centred.unit
+
+    @cached_property
+    def _problem(self) -> tuple[_proj.Layout, Floats, Floats, Floats, Floats]:
+        gaps, sigmas = self._centred.gaps / self._unit, self.dispersions / self._unit
+        return self.layout, gaps, sigmas, self.space.share, np.zeros(len(self.space))
+
+    def _null_fit(self) -> Floats:
+        return np.zeros((len(self.targets), 1))
+
+    def mean_weights(self) -> Floats:
+        return self.dispersions**-2
+
+
+class GeneralizedLeastSquares(LeastSquares):
+    """Projects by least squares beside a block's effects, which may move at a price."""
+
+    _last: tuple[Floats, tuple[Floats, Floats, Floats]] | None = None
+
+    def fit(
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+    ) -> Solutions:
+        (block,) = self.space.blocks
+        if not block.is_diagonal or ridge is not None:
+            return self._by_newton(vectors, start, tolerance, ridge)
+        # One path's bases are the first rows of one array, whose equations then serve them all.
+        size, whole = len(vectors), _begun_by(vectors)
+        last = self._last  # read once, as threads share it
+        if last is None or last[0] is not whole:
+            self._last = last = whole, self._normal_equations(whole)
+        (by_level, hessian, gradient), (_, sums, shrink, total) = last[1], self._beside_effects
+        hessian, gradient = hessian[:, :size, :size], gradient[:, :size]
+        coefficients = np.linalg.solve(hessian, gradient[..., None])[..., 0]
+        moves = shrink * (sums - coefficients @ by_level[:size]) / np.sqrt(block.size)
+        left = total - np.vecdot(coefficients, gradient)
+        kl = np.where(left > _ROUNDING * total, left, 0) * (self._unit / self.dispersions) ** 2 / 2
+        return Solutions(np.hstack([moves, coefficients]), kl)
+
+    def _normal_equations(self, vectors: Floats) -> tuple[Floats, Floats, Floats]:
+        """Sum the vectors by level, and eliminate the moves from each Hessian and gradient."""
+        weighted, sums, shrink, _ = self._beside_effects
+        by_level = self.space.blocks[0].sums_by_level(vectors)
+        taken = np.array([own * by_level @ by_level.T for own in shrink])
+        gradient = weighted @ vectors.T - (shrink * sums) @ by_level.T
+        return by_level, np.eye(len(vectors)) - taken, gradient
+
+    @cached_property
+    def _beside_effects(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """What the normal equations of all bases share, in the kernel's unit.
+
+        These are the gaps less the effects, times the rows' shares; their sums by level; the
+        factor from such a sum to a move; and the mean square that is left, with the moves' price.
+        """
+        (block,), share = self.space.blocks, self.space.share
+        effects, variances = block.centres_and_variances(self.named, self._unit)
+        gaps = self._centred.gaps / self._unit - effects.take(block.codes[:, 0], 1)
+        sums, weighted = block.sums_by_level(gaps), gaps * share
+        prices = (self.dispersions[:, None] / self._unit) ** 2 / variances
+        shrink = 1 / (block.sums_by_level(np.ones(len(share))) + prices)
+        return weighted, sums, shrink, np.vecdot(weighted, gaps) - np.vecdot(shrink * sums, sums)
+
+    def _project_parameters(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:
+        # The family expects the KL with sigma projected too, as `LeastSquares.fit` gives it.
+        return self._projector(eta, np.log1p(2 * kl) / 2)
+
+
+def _begun_by(rows: Floats) -> Floats:
+    """Find the array of which these are the first rows, or else return them."""
+    whole = rows.base
+    if (
+        isinstance(whole, np.ndarray)
+        and whole[: len(rows)].__array_interface__ == rows.__array_interface__
+    ):
+        return whole
+    return rows
