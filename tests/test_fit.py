@@ -88,8 +88,8 @@ def test_diagnostics_find_a_stuck_chain_and_count_divergences():
     found = fake_fit(
         good.model, parameters=parameters, stats=stats, diagnostics={"step_size": 0.1}
     ).diagnostics
-    assert found["max_rhat"] == pytest.approx(az.rhat(coefficients[..., 2]))
-    assert found["min_ess_bulk"] == pytest.approx(az.ess(coefficients[..., 2]), rel=0.05)
+    assert found["max_rhat"] == pytest.approx(az.rhat(coefficients[:, :, 2, 0]))
+    assert found["min_ess_bulk"] == pytest.approx(az.ess(coefficients[:, :, 2, 0]), rel=0.05)
     assert (found["divergences"], found["step_size"]) == (3, 0.1)
     assert any("R-hat" in sentence for sentence in found["trouble"])
 
