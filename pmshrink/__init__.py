@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     )
     from pmshrink.evaluation import Evaluation, evaluate
     from pmshrink.fit import Fit
-    from pmshrink.handover.points.score import PointsScore
+    from pmshrink.handover.points_score import PointsScore
     from pmshrink.inference.convergence import SamplingWarning
     from pmshrink.model import Model
     from pmshrink.plots import (
@@ -53,7 +53,7 @@ _HOMES = {
     ],
     "evaluation": ["Evaluation", "evaluate"],
     "fit": ["Fit"],
-    "handover.points.score": ["PointsScore"],
+    "handover.points_score": ["PointsScore"],
     "inference.convergence": ["SamplingWarning"],
     "model": ["Model"],
     "plots": [

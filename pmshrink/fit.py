@@ -23,11 +23,11 @@ from pmshrink.inference.report.summary import Description, describe, fit_summary
 from pmshrink.inference.specification import OWN_OUTCOME, Specification
 from pmshrink.refit import ModelRefitter
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.effects.variables import Variables
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
 from pmshrink.results.report.labels import LabelMap
 from pmshrink.results.report.notebook import notebook_html
-from pmshrink.results.variables import Variables
 from pmshrink.selection import Reference
 
 if TYPE_CHECKING:
@@ -60,7 +60,7 @@ class Fit[M: Specification](Estimates):
         options: dict[str, Any],
         saved: ParameterDraws | None = None,
     ) -> None:
-        """`saved` are the draws from a file, which later rounding must not change."""
+        # A file's draws are used as `saved`, since converting them again could round differently.
         parameters = model.to_user_units(posterior) if saved is None else saved
         super().__init__(model.dataset.design, model.dataset.outcome, parameters, model.scaling.sd)
         self.model = model
@@ -242,14 +242,14 @@ class Fit[M: Specification](Estimates):
         return notebook_html(self.summary(max_rows=_ROWS_IN_NOTEBOOK).as_html())
 
     def __repr__(self) -> str:
-        draws, count = len(self.parameters), len(self._names) * self.family.predictors
+        draws, count = len(self.parameters), self.params.size
         return (
             f"<Fit of {self.outcome.name!r}: {self.family.name}, {prior_label(self.prior)}, "
             f"{count:,} coefficients, {draws:,} draws by {self.method}>"
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        # Everything else is derived from these, and as large again.
+        # Only the model and the posterior are pickled: the rest is derived, and as large again.
         build = partial(
             type(self), method=self.method, settings=self.settings, options=self.options
         )
@@ -299,4 +299,4 @@ class Fit[M: Specification](Estimates):
 
 
 class NoElboError(ValueError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and tab completion work on any fit."""
+    """The fit has no ELBO. As an AttributeError, it lets `hasattr` and tab completion work."""

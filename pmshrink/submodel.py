@@ -11,15 +11,15 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.atomic import replacing
 from pmshrink._base.options import as_path, flag, whole_number
+from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.donors import Donors
-from pmshrink.data.group_effects import GROUP_EFFECTS
-from pmshrink.data.groups import Grouping
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
-from pmshrink.handover.description import describe
-from pmshrink.handover.points.rows import ScoreRows
-from pmshrink.handover.points.score import PointsScore, require_points
+from pmshrink.handover.equation import equation_of
+from pmshrink.handover.groups import refuse_group_labels
+from pmshrink.handover.points.rows import PointsRows
+from pmshrink.handover.points_score import PointsScore, require_points
 from pmshrink.handover.python import python_source
 from pmshrink.handover.sheet import workbook
 from pmshrink.handover.text import (
@@ -29,9 +29,9 @@ from pmshrink.handover.text import (
     note_lines,
     wrapped,
 )
-from pmshrink.handover.tree import Description
+from pmshrink.handover.tree import Equation
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.estimates import Estimates
+from pmshrink.results.estimates import NO_INTERVALS, Estimates
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant
@@ -39,7 +39,6 @@ from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import block_facts, estimate_table, outcome_facts
-from pmshrink.results.variable_effects import NO_INTERVALS
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -93,16 +92,16 @@ class Submodel(Estimates):
         one_point: OnePoint | Callable[["Submodel"], OnePoint] | None = None,
         origin: Any = None,
     ) -> None:
-        # Copied, since a view would keep alive the whole array of a selection's path.
+        # The draws are copied, since a view would keep a whole path's array alive.
         super().__init__(design, outcome, parameters.mapped(np.copy), np.array(column_sd, float))
         self.kl = float(kl)
         self.forced = tuple(forced)
         self.origin, self.has_intervals = origin, has_intervals
-        #: That of the design's inputs, where gaps are imputed.
+        #: Where gaps are imputed: the covariance of the design's inputs, and the model of gaps.
         self.covariance, self.gap_model = covariance, gap_model
         if indicators is not None:
             self.indicators = indicators
-        # A function finds it on first use, since most of a selection's submodels are never used.
+        # A function finds the one point on first use, as most of a path's submodels go unused.
         self._one_point = one_point or OnePoint.at_the_means(self.parameters)
 
     @property
@@ -131,18 +130,12 @@ class Submodel(Estimates):
 
         It keeps each group SD, and predicts every row as one from a new group.
         """
-        if term := self._term_naming_groups():
-            raise ValueError(
-                f"The term {term!r} holds the groups' labels, and has no value for a new group. "
-                "Project onto the other terms."
-            )
-        groups = tuple(replace(each, levels=()) for each in self._groups)
-        named = {
-            **self.parameters.named,
-            GROUP_EFFECTS: self.parameters.named[GROUP_EFFECTS][:, :0].copy(),
-        }
-        one_point = replace(self.one_point, for_known_groups=None)
-        return self._with(groups, replace(self.parameters, named=named), one_point)
+        self.parameter_tables.group_block()  # refuses a model without groups
+        refuse_group_labels(self.design, "Project onto the other terms.")
+        blocks = [block.trained_on(np.empty(0, np.intp)) for block in self.design.blocks]
+        no_effects = {name: x[:, :0] for name, x in self.parameters.block_effects.items()}
+        parameters = replace(self.parameters, named={**self.parameters.named, **no_effects})
+        return self._with(blocks, parameters, replace(self.one_point, for_known_groups=None))
 
     def exported(self, known_groups: bool = False) -> "Submodel":
         # The equation as a model of one draw, which predicts and scores as the exports do.
@@ -150,7 +143,7 @@ class Submodel(Estimates):
         if flag("known_groups", known_groups) and not self.parameters.has_known_groups:
             raise ValueError(
                 "known_groups=True gives each group's own effect, but this submodel "
-                f"{'is for new groups, and holds none' if self.design.groups else 'has no groups'}."
+                f"{'is for new groups, and holds none' if self.design.blocks else 'has no groups'}."
             )
         draw = point.for_known_groups if known_groups else point.for_new_groups
         if draw is None:
@@ -160,7 +153,7 @@ class Submodel(Estimates):
                 "for extreme predictions or offsets. The submodel itself can predict and be saved."
             )
         if known_groups:
-            return self._with(self.design.groups, draw, point)
+            return self._with(self.design.blocks, draw, point)
         return self._with((), draw, replace(point, for_known_groups=None))
 
     def equation(
@@ -193,7 +186,7 @@ class Submodel(Estimates):
         """
         digits = min(whole_number("digits", digits), 17)  # a float holds no more
         exported = self._to_hand_over(known_groups)
-        lines = all_lines(self._described(exported, self.labels_from(labels)), digits)
+        lines = all_lines(self._equation(exported, self.labels_from(labels)), digits)
         return "\n".join(" ".join(line) for line in lines)
 
     def to_python(
@@ -221,8 +214,8 @@ class Submodel(Estimates):
         str
             The text of a module.
         """
-        description = self._described(self._to_hand_over(known_groups), self.labels_from(labels))
-        return python_source(description, self._checked_time(time))
+        equation = self._equation(self._to_hand_over(known_groups), self.labels_from(labels))
+        return python_source(equation, self._checked_time(time))
 
     def to_excel(
         self,
@@ -253,8 +246,8 @@ class Submodel(Estimates):
         if (target := as_path(path)).suffix.lower() != ".xlsx":
             raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
         names = self.labels_from(labels)
-        description = self._described(self._to_hand_over(known_groups), names)
-        content = workbook(description, names, row, self._checked_time(time))
+        equation = self._equation(self._to_hand_over(known_groups), names)
+        content = workbook(equation, names, row, self._checked_time(time))
         with replacing(target) as stream:
             stream.write(content)
 
@@ -300,12 +293,12 @@ class Submodel(Estimates):
         require_points(self)
         exported = self._to_hand_over(known_groups)
         if data is not None:
-            rows = ScoreRows.given(exported.design, self.outcome, data)
+            rows = PointsRows.given(exported.design, self.outcome, data)
         elif self.training is not None:
             filled = self.origin.reference.projecting.dataset
-            rows = ScoreRows.training(exported.design, self.training, filled)
+            rows = PointsRows.training(exported.design, self.training, filled)
         else:
-            rows = ScoreRows.simulated(exported.design)
+            rows = PointsRows.simulated(exported.design)
         self.labels_from(labels)  # checks the keys; the score must not keep this design
         return PointsScore(
             self,
@@ -342,32 +335,33 @@ class Submodel(Estimates):
         facts |= block_facts(self.design)
         if self.forced:
             facts["Forced terms"] = ", ".join(names.terms(self.forced))
+        columns = np.arange(len(self.design.column_names))
         tables = [
             estimate_table(draws, rows, alpha).rename_axis(title)
-            for title, rows, draws in self.tabled(np.arange(len(self.design.column_names)), names)
+            for title, rows, draws in self.parameter_tables.for_summary(columns, names)
         ]
         if not self.has_intervals:
             tables = [table[["mean"]] for table in tables]
-        if own := self.tabled_parameters:
+        if own := self.parameter_tables.scalars():
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
-        description = self._printed(names)
-        notes: list[str | None] = [" ".join(line) for line in main_lines(description, 4)]
-        notes.append(_DEFINED if defining_lines(description, 4) else None)
-        notes += [*description.notes, *description.about_coefficients]
+        equation = self._printed(names)
+        notes: list[str | None] = [" ".join(line) for line in main_lines(equation, 4)]
+        notes.append(_DEFINED if defining_lines(equation, 4) else None)
+        notes += [*equation.notes, *equation.about_coefficients]
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
         return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
 
     def __repr__(self) -> str:
-        description = self._printed(NO_LABELS)
-        main, defining = (wrapped(lines(description, 4)) for lines in (main_lines, defining_lines))
+        equation = self._printed(NO_LABELS)
+        main, defining = (wrapped(lines(equation, 4)) for lines in (main_lines, defining_lines))
         defining = defining if len(defining) <= _MOST_LINES else [_DEFINED]
-        return "\n".join([*main, *defining, *wrapped(note_lines(description))])
+        return "\n".join([*main, *defining, *wrapped(note_lines(equation))])
 
     def _repr_html_(self) -> str:
         return notebook_html(self.summary().as_html())
 
     def __getstate__(self) -> dict[str, Any]:
-        # The origin holds the training rows.
+        # A pickle leaves out the origin, which holds the training rows.
         found = {"indicators": self.indicators, "_one_point": self.one_point_without_rows()}
         return vars(self) | found | {"origin": None}
 
@@ -379,7 +373,7 @@ class Submodel(Estimates):
         return self._one_point
 
     def one_point_without_rows(self) -> OnePoint | Callable[["Submodel"], OnePoint]:
-        # What a file or a pickle must hold. One that needs no training rows can be found later.
+        # The one point for a file or a pickle. If it needs no training rows, it can be found later.
         return self._one_point if self.origin is None else self.one_point
 
     @cached_property
@@ -394,46 +388,35 @@ class Submodel(Estimates):
         return None if self.origin is None else self.origin.reference.dataset
 
     def _to_hand_over(self, known_groups: bool) -> "Submodel":
-        if not known_groups and (term := self._term_naming_groups()):
-            raise ValueError(
-                f"The term {term!r} holds the groups' labels, and has no value for a new group. "
-                "Pass known_groups=True, or project onto the other terms."
-            )
+        if not known_groups:
+            advice = "Pass known_groups=True, or project onto the other terms."
+            refuse_group_labels(self.design, advice)
         return self.exported(known_groups)
 
-    def _term_naming_groups(self) -> str | None:
-        """Find a term that reads a group's column as labels, as ``dose:site`` does."""
-        design = self.design
-        labelled = set(design.text_variables)
-        for part in design.parts.values():
-            labelled.update(part.expression.variables if part.levels else part.expression.known)
-        labelled &= set(design.block_variables)
-        return next((t.name for t in design.terms if labelled.intersection(t.variables)), None)
-
-    def _described(self, exported: "Submodel", labels: Labels) -> Description:
+    def _equation(self, exported: "Submodel", labels: Labels) -> Equation:
         point = self.one_point
-        can_take_others = exported.design.groups and point.for_new_groups is not None
+        can_take_others = exported.design.blocks and point.for_new_groups is not None
         others = self.exported() if can_take_others else None
-        return describe(self, exported, labels, point.is_simulated, others)
+        return equation_of(self, exported, labels, point.is_simulated, others)
 
-    def _printed(self, labels: Labels) -> Description:
-        """Describe the equation for new groups, or the posterior means if there is none."""
+    def _printed(self, labels: Labels) -> Equation:
+        """Build the equation for new groups, or that of the posterior means if there is none."""
         if self.one_point.for_new_groups is not None:
-            return self._described(self.exported(), labels)
+            return self._equation(self.exported(), labels)
         means = OnePoint.at_the_means(self.parameters)
         assert means.for_new_groups is not None
-        description = describe(self, self._with((), means.for_new_groups, means), labels)
-        return replace(description, notes=(), about_coefficients=(_AT_THE_MEANS,))
+        equation = equation_of(self, self._with((), means.for_new_groups, means), labels)
+        return replace(equation, notes=(), about_coefficients=(_AT_THE_MEANS,))
 
     def _with(
-        self, groups: tuple[Grouping, ...], parameters: ParameterDraws, one_point: OnePoint
+        self, blocks: Sequence[SparseBlock], parameters: ParameterDraws, one_point: OnePoint
     ) -> "Submodel":
         """Build a submodel on the same terms. A copy's caches would keep the groups' labels."""
         gap_model = self.gap_model
         if gap_model and not parameters.has_known_groups:
             gap_model = replace(gap_model, blank_groups=None)
         return Submodel(
-            replace(self.design, groups=groups),
+            self.design.with_blocks(blocks),
             self.outcome,
             parameters,
             self._column_sd,

@@ -14,7 +14,7 @@ from pmshrink.data.typical_rows import with_typical
 from pmshrink.fit import Fit
 from pmshrink.inference.report.summary import describe
 from pmshrink.results import Estimates
-from pmshrink.results.variables import Variables
+from pmshrink.results.effects.variables import Variables
 from pmshrink.selection.result import Selection, Validation
 
 # The covariance of more columns would outweigh the draws.

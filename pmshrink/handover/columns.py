@@ -13,7 +13,6 @@ from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import renamed, spelt
 from pmshrink.data.formula.tree import Node, Transform
-from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
@@ -26,7 +25,6 @@ from pmshrink.handover.tree import (
     Input,
     Is,
     Level,
-    Lookup,
     Number,
     Step,
     Sum,
@@ -55,12 +53,12 @@ class Columns:
     ) -> None:
         self.design, self.outcome, self.labels = design, outcome, labels
         self._sds = dict(zip(design.column_names, sds.tolist(), strict=True))
-        self._new_group, self._takes_new_groups = new_group, new_group is not None
+        self.new_group = new_group
         self._names: set[str] = set()
-        self._inputs = self._read_inputs()
+        self.inputs = self._read_inputs()
         self._computed, self._plain = cache(self._compute), cache(self._fill)
         self._side, self._level = cache(self._make_side), cache(self._make_level)
-        self.group_level, self._among = cache(self._make_group_level), cache(self._make_among)
+        self._among = cache(self._make_among)
         self.argument, self.offset = cache(self._make_argument), cache(self._make_offset)
 
     def step(self, name: str, node: Node) -> Step:
@@ -72,20 +70,11 @@ class Columns:
             own = slice(start, start + len(term.columns))
             yield from self._term(term, means[own], errors[own], tag)
 
-    def group_effect(self, group: Grouping, means: Floats, error: float, tag: str = "") -> Step:
-        steps = tuple(self.group_level(group, at) for at in range(len(group.variables)))
-        values = {
-            tuple(map(group_label, level)): Estimate(mean, error)
-            for level, mean in zip(group.levels, means.tolist(), strict=True)
-        }
-        lookup = Lookup(steps, values, self._takes_new_groups)
-        return self.step(f"effect({self.labels.variable(group.name)}){tag}", lookup)
-
     def checks(self) -> tuple[Step, ...]:
         """Make the steps that refuse what `Design.require_known_codes` does."""
         parts = [] if self.design.average_unseen else self.design.parts.values()
         tested = [(part.expression, name) for part in parts for name in part.expression.closed]
-        return tuple(self._label_step(each, self._inputs[name]) for each, name in tested)
+        return tuple(self._label_step(each, self.inputs[name]) for each, name in tested)
 
     def _make_argument(
         self, key: str, title: str, limits: tuple[float, float] | None = None
@@ -95,7 +84,7 @@ class Columns:
     def _make_offset(self) -> Node:
         if (source := self.outcome.sources.get("offset")) is None:
             return self.argument("offset", "offset")
-        variables = [self._inputs[name] for name in source.variables]
+        variables = [self.inputs[name] for name in source.variables]
         found = self._substituted(source, {}, variables, 1)
         assert not isinstance(found, Spline)
         is_named = source.is_column and variables[0].title == "offset"
@@ -113,14 +102,12 @@ class Columns:
         read = [p.expression for p in design.parts.values() if not _is_factor_column(p)]
         for expression in [*read, *filter(None, [offset])]:
             numbers.update(set(expression.variables) - set(expression.text))
-        grouping = [name for each in design.groups for name in each.variables]
+        grouping, takes_new_groups = design.block_variables, self.new_group is not None
         inputs, in_terms = {}, set(design.variables)
         for name in dict.fromkeys([*design.variables, *required, *grouping]):
             only_group = name not in in_terms and name not in required
-            is_optional = only_group and self._takes_new_groups
-            is_filled = design.fills is not None and (
-                name not in grouping or self._takes_new_groups
-            )
+            is_optional = only_group and takes_new_groups
+            is_filled = design.fills is not None and (name not in grouping or takes_new_groups)
             inputs[name] = Input(
                 name,
                 self.labels.variable(name),
@@ -167,7 +154,7 @@ class Columns:
 
     def _fill(self, term: Term) -> Node:
         """Write a plain numeric term's column, with its mean in any gap."""
-        column = self._inputs[name := term.variables[0]]
+        column = self.inputs[name := term.variables[0]]
         if not column.may_be_missing:
             return column
         assert self.design.fills is not None
@@ -184,11 +171,11 @@ class Columns:
     def _compute(self, part: Part, as_columns: bool) -> Any:
         """Write a numeric part's columns; or its `Spline`, unless that is wanted `as_columns`."""
         expression, name = part.expression, self._label(part)
-        variables: list[Node] = [self._inputs[each] for each in expression.variables]
+        variables: list[Node] = [self.inputs[each] for each in expression.variables]
         if expression.is_column:
             return [self._column(part)]
         if fills := part.state.get("fills"):
-            variables = [self._or_mean(self._inputs[v], fills[v]) for v in expression.variables]
+            variables = [self._or_mean(self.inputs[v], fills[v]) for v in expression.variables]
         suffixes = part.suffixes(True)
 
         def named(at: int, node: Node) -> Step:
@@ -216,8 +203,8 @@ class Columns:
             if not term.recipe and term.variables == (name,):
                 if np.isclose(fills.get(name, part.means[0]), part.means[0], rtol=1e-14, atol=0):
                     return self._plain(term)
-                return self._or_mean(self._inputs[name], part.means[0])
-        column = self._inputs[name]
+                return self._or_mean(self.inputs[name], part.means[0])
+        column = self.inputs[name]
         filled = self._or_mean(column, part.means[0])
         return column if filled is column else Step(column.title, filled)
 
@@ -228,7 +215,7 @@ class Columns:
 
     def _needs(self, part: Part) -> tuple[Input, ...]:
         """List the inputs whose gap blanks a whole part."""
-        inputs = [self._inputs[name] for name in part.expression.variables]
+        inputs = [self.inputs[name] for name in part.expression.variables]
         return () if "fills" in part.state else tuple(x for x in inputs if x.may_be_missing)
 
     def _filled(self, part: Part, node: Node, fill: Number | Estimate) -> Node:
@@ -266,16 +253,10 @@ class Columns:
         if_new = None if is_closed else "just another label"
         return Step(column.title, Level(column, labels, _gaps(column), if_new))
 
-    def _make_group_level(self, group: Grouping, at: int) -> Step:
-        column = self._inputs[group.variables[at]]
-        levels = tuple(dict.fromkeys(group_label(level[at]) for level in group.levels))
-        level = Level(column, levels, _gaps(column), self._new_group, is_group=True)
-        return Step(column.title, level)
-
     def _make_level(self, part: Part) -> Step:
         assert part.levels is not None
         expression, name = part.expression, self._label(part)
-        inputs = [self._inputs[each] for each in expression.variables]
+        inputs = [self.inputs[each] for each in expression.variables]
         found = self._substituted(expression, part.state, inputs, 1)
         (subject,) = found.columns if isinstance(found, Spline) else found
         if_new = AVERAGE_LEVEL if self.design.average_unseen else None
@@ -301,11 +282,11 @@ class Columns:
 
     def _label(self, part: Part) -> str:
         expression = part.expression
-        if expression.is_column and (self.labels.given or expression.label in self._inputs):
-            return self._inputs[expression.variables[0]].title
+        if expression.is_column and (self.labels.given or expression.label in self.inputs):
+            return self.inputs[expression.variables[0]].title
         if (own := self.labels.variable(expression.label)) != expression.label:
             return spelt(own)
-        titles = {name: self._inputs[name].title for name in expression.variables}
+        titles = {name: self.inputs[name].title for name in expression.variables}
         return renamed(expression.label, titles) if self.labels.given else expression.label
 
 

@@ -16,7 +16,7 @@ from pmshrink.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix
 from pmshrink.handover.tree import (
     Addend,
     Curve,
-    Description,
+    Equation,
     Estimate,
     Filled,
     Input,
@@ -35,26 +35,26 @@ _FUNCTIONS = {"**": "math.pow", "abs": "abs", "max": "max", "min": "min", "round
 _RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
 
 
-def python_source(description: Description, time: float | None) -> str:
-    description.require_written("to_python")
+def python_source(equation: Equation, time: float | None) -> str:
+    equation.require_written("to_python")
     writer = _Writer()
-    body = [writer.read(each) for each in description.inputs]
-    body += ["", *(writer.assigned(step) for step in description.steps)]
-    results = [writer.names[step] for step in description.results]
-    if description.classes:
-        pairs = zip(description.classes, results, strict=True)
+    body = [writer.read(each) for each in equation.inputs]
+    body += ["", *(writer.assigned(step) for step in equation.steps)]
+    results = [writer.names[step] for step in equation.results]
+    if equation.classes:
+        pairs = zip(equation.classes, results, strict=True)
         body.append(f"return {_block('{}', (f'{label!a}: {name}' for label, name in pairs))}")
     else:
         body.append(f"return {results[0]}")
 
     defaults = {"time": time, "offset": None}
-    arguments = [each.key for each in description.inputs if each.is_argument]
+    arguments = [each.key for each in equation.inputs if each.is_argument]
     signature = [
         "row",
         *(f"{key}={value!r}" for key, value in defaults.items() if key in arguments),
     ]
     function = f"def predict({', '.join(signature)}):\n"
-    function += _indented("\n".join([_docstring(description), *body]))
+    function += _indented("\n".join([_docstring(equation), *body]))
     blocks = [function, *writer.tables]
     blocks += _helpers_of(blocks)
     imports = sorted(_names_in(blocks) & sys.stdlib_module_names & vars(runtime).keys())
@@ -62,9 +62,9 @@ def python_source(description: Description, time: float | None) -> str:
     return "\n\n\n".join([head + "\n".join(f"import {name}" for name in imports), *blocks]) + "\n"
 
 
-def _docstring(description: Description) -> str:
-    what = "each class's probability" if description.classes else "the prediction"
-    what = "the risk of the event by `time`" if description.baseline else what
+def _docstring(equation: Equation) -> str:
+    what = "each class's probability" if equation.classes else "the prediction"
+    what = "the risk of the event by `time`" if equation.baseline else what
     return f'"""Return {what} for `row`, a mapping from names to values."""'
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 
 def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool = False) -> Any:
-    """The row's value, or None at a gap: None, NaN or blank text."""
+    """Read the row's value, or None at a gap: None, NaN or blank text."""
     if name not in row:
         twins = [key for key in row.keys() if _folded(str(key)) == _folded(name)]  # noqa: SIM118
         if twins or not optional:
@@ -70,7 +70,7 @@ def _text(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool 
 
 
 def _label(value: Any) -> str:
-    """One spelling for 3, 3.0 and "3"."""
+    """Spell a value as a label, which is the same for 3, 3.0 and "3"."""
     if isinstance(value, bool) or not isinstance(value, (numbers.Real, decimal.Decimal)):
         return unicodedata.normalize("NFC", str(value))
     number = float(value)
@@ -82,24 +82,24 @@ def _label(value: Any) -> str:
 
 
 def _single(number: float) -> float:
-    """The number once it has been a float32."""
+    """Round a number as a float32 does."""
     return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e38 else number
 
 
 def _tidied(label: str) -> str:
-    """The label with single spaces inside and none around it. A day loses its time of midnight."""
+    """Leave single spaces inside a label, none around it, and no time of midnight."""
     return " ".join(label.split()).removesuffix(" 00:00:00")
 
 
 def _folded(label: str) -> str:
-    """The same for labels that a reader would take for one."""
+    """Give a key that is the same for labels that a reader would take for one."""
     spaceless = "".join(unicodedata.normalize("NFKC", label).casefold().split())
     shown = "".join(letter for letter in spaceless if letter.isprintable())
     return shown.rstrip(".") or shown
 
 
 def _meaning(label: str) -> Any:
-    """The number that a label spells, or else its tidied text."""
+    """Give the number that a label spells, or else its tidied text."""
     text = _tidied(label)
     text = {"True": "1", "False": "0", "true": "1", "false": "0"}.get(text, text)
     is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]\d{1,3})?", text, re.ASCII)
@@ -107,18 +107,18 @@ def _meaning(label: str) -> Any:
 
 
 def _fraction(label: str) -> Any:
-    """The number, if the label is that of a fraction."""
+    """Give the number that a label spells, if that is a fraction."""
     return float(label) if re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label) else None
 
 
 def _single_label(label: str) -> Any:
-    """A fraction's label once it has been a float32, unless that leaves a whole number."""
+    """Spell a fraction as its float32, unless that is a whole number."""
     number = _fraction(label)
     return None if number is None or _single(number).is_integer() else _label(_single(number))
 
 
 def _matched(label: str, levels: Sequence[str]) -> Any:
-    """The level with this spelling; or else the only one with this text, or this number."""
+    """Find the level with this spelling; or else the only one with this text or number."""
     if label in levels:
         return label
     for key in (_tidied, _meaning):
@@ -134,7 +134,7 @@ def _matched(label: str, levels: Sequence[str]) -> Any:
 def _level(
     name: str, value: Any, levels: Sequence[str], if_new: str = "", is_group: bool = False
 ) -> Any:
-    """The level, or None for a gap. So is a new level, if `if_new` says what that counts as."""
+    """Find a value's level. A gap has None, and so has a new level if `if_new` allows one."""
     if value is None:
         return None
     label = _label(value)
@@ -172,7 +172,7 @@ def _curve(x: float, knots: Sequence[float], pieces: Sequence[Sequence[float]]) 
 
 
 def _finite(name: str, compute: Callable[[], Any]) -> Any:
-    """An error that names the step, where it has no finite value."""
+    """Compute a step, and name it in the error if it has no finite value."""
     try:
         value = compute()
     except (ArithmeticError, ValueError) as error:

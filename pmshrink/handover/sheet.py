@@ -25,7 +25,7 @@ from pmshrink.handover.cells import (
     number_of,
 )
 from pmshrink.handover.text import all_lines, wrapped
-from pmshrink.handover.tree import Description, Input, Level, Step, level_in
+from pmshrink.handover.tree import Equation, Input, Level, Step, level_in
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import Labels
 
@@ -76,25 +76,25 @@ _STYLES: dict[str, dict[str, Any]] = {
 
 
 @whole_imports()
-def workbook(description: Description, labels: Labels, row: Any, time: float | None) -> bytes:
+def workbook(equation: Equation, labels: Labels, row: Any, time: float | None) -> bytes:
     """Write the workbook, with input cells that start with `row` and `time`."""
     import xlsxwriter
 
-    description.require_written("to_excel")
-    inputs = description.inputs
+    equation.require_written("to_excel")
+    inputs = equation.inputs
     starts = _starting_values(inputs, row, time)
     typed = {each: f"{CALCULATOR}!$B${at}" for at, each in enumerate(inputs, _FIRST_INPUT)}
-    working, stream = Working(typed, description.steps), io.BytesIO()
+    working, stream = Working(typed, equation.steps), io.BytesIO()
     with xlsxwriter.Workbook(stream, {"in_memory": True}) as book:
         styles = {name: book.add_format(style) for name, style in _STYLES.items()}
-        front, steps, tables, equation = (
+        front, steps, tables, text = (
             _Page(book.add_worksheet(name), styles)
             for name in (CALCULATOR, WORKING, TABLES, "Equation")
         )
-        _calculator(front, description, labels, working, starts)
+        _calculator(front, equation, labels, working, starts)
         steps.fill(working.rows, [46, 22, 22, 22])
         tables.fill(working.tables, [30, *[22] * 8])
-        equation.fill([[line] for line in wrapped(all_lines(description, 4))], [150], "fixed")
+        text.fill([[line] for line in wrapped(all_lines(equation, 4))], [150], "fixed")
     return stream.getvalue()
 
 
@@ -151,7 +151,7 @@ class _Page:
 
 def _calculator(
     page: _Page,
-    description: Description,
+    equation: Equation,
     labels: Labels,
     working: Working,
     starts: Mapping[Input, Cell],
@@ -165,13 +165,13 @@ def _calculator(
         page.paragraph(row, text)
     for column, text in enumerate(["Input", "Value", "  What to enter", "Check"]):
         page.put(_FIRST_INPUT - 1, column, text, "rule")
-    levels: dict[Input, list[Step]] = {each: [] for each in description.inputs}
+    levels: dict[Input, list[Step]] = {each: [] for each in equation.inputs}
     for step in working.levels:
         if isinstance(subject := level_in(step).subject, Input):
             levels[subject].append(step)
     flags = [
         _input_row(page, row, each, levels[each], labels, working, starts.get(each))
-        for row, each in enumerate(description.inputs, _FIRST_INPUT)
+        for row, each in enumerate(equation.inputs, _FIRST_INPUT)
     ]
     wrong = working.add(
         Heading("Inputs to correct"), f"SUM({flags[0]}:{flags[-1]})" if flags else "0"
@@ -181,16 +181,16 @@ def _calculator(
     row = _FIRST_INPUT + len(flags) + 1
     for column, text in enumerate(["Prediction", "", "", ""]):
         page.put(row, column, text or None, "rule")
-    style = "probability" if description.are_probabilities else "result"
-    for step in description.results:
+    style = "probability" if equation.are_probabilities else "result"
+    for step in equation.results:
         row += 1
-        page.put(row, 0, "risk by that time" if description.baseline else step.name, "name")
+        page.put(row, 0, "risk by that time" if equation.baseline else step.name, "name")
         page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), style)
-        if description.are_probabilities:
+        if equation.are_probabilities:
             page.put(row, 2, Formula(f'IF(ISERROR(B{row}),"",B{row})'), "percent")
         why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
         page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
-    for at, note in enumerate([_CAUTION, *description.notes, _OTHER_SHEETS], row + 2):
+    for at, note in enumerate([_CAUTION, *equation.notes, _OTHER_SHEETS], row + 2):
         page.paragraph(at, note)
 
 

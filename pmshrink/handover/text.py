@@ -17,7 +17,7 @@ from pmshrink.handover.infix import (
 from pmshrink.handover.tree import (
     Addend,
     Curve,
-    Description,
+    Equation,
     Estimate,
     Filled,
     Input,
@@ -49,23 +49,23 @@ _MEANINGS = {
 }
 
 
-def main_lines(description: Description, digits: int) -> list[Line]:
+def main_lines(equation: Equation, digits: int) -> list[Line]:
     """Write the linear predictors, and the way from them to the prediction."""
     writer = _Writer(digits)
-    lines = [line for step in _main_steps(description) for line in writer.defined(step)]
-    if description.baseline:
-        values = [f"S0({t:g}) = {_near_one(s, digits)}" for t, s in description.baseline]
+    lines = [line for step in _main_steps(equation) for line in writer.defined(step)]
+    if equation.baseline:
+        values = [f"S0({t:g}) = {_near_one(s, digits)}" for t, s in equation.baseline]
         lines.append(["The baseline survival exp(-H0) is", *_listed(values)])
     return _visible(lines)
 
 
-def defining_lines(description: Description, digits: int) -> list[Line]:
+def defining_lines(equation: Equation, digits: int) -> list[Line]:
     """Define the names that `main_lines` uses: levels, splines, centres and fill values."""
-    writer, main = _Writer(digits), set(_main_steps(description))
-    steps = [step for step in description.steps if step not in main]
+    writer, main = _Writer(digits), set(_main_steps(equation))
+    steps = [step for step in equation.steps if step not in main]
     lines = _without_repeats([line for step in steps for line in writer.defined(step)])
     lines = [["where"], *_indented(lines)] if lines else []
-    calls = [node for node in description.nodes if isinstance(node, Call)]
+    calls = [node for node in equation.nodes if isinstance(node, Call)]
     called = {each.function for each in calls}
     notes = [meaning for name, meaning in _MEANINGS.items() if name in called]
     if any(is_condition(part) for each in calls for part in (each, *each.arguments)):
@@ -73,15 +73,15 @@ def defining_lines(description: Description, digits: int) -> list[Line]:
     return _visible([*lines, *(note.split(" ") for note in notes)])
 
 
-def note_lines(description: Description) -> list[Line]:
+def note_lines(equation: Equation) -> list[Line]:
     """Say what the results mean, and why the coefficients are not the posterior means."""
-    notes = *description.notes, *description.about_coefficients
+    notes = *equation.notes, *equation.about_coefficients
     return _visible([note.split(" ") for note in notes])
 
 
-def all_lines(description: Description, digits: int) -> list[Line]:
-    lines = main_lines(description, digits) + defining_lines(description, digits)
-    return lines + note_lines(description)
+def all_lines(equation: Equation, digits: int) -> list[Line]:
+    lines = main_lines(equation, digits) + defining_lines(equation, digits)
+    return lines + note_lines(equation)
 
 
 def wrapped(lines: Sequence[Line]) -> list[str]:
@@ -106,12 +106,12 @@ def _without_repeats(lines: Sequence[Line]) -> list[Line]:
     return list(kept.values())
 
 
-def _main_steps(description: Description) -> list[Step]:
+def _main_steps(equation: Equation) -> list[Step]:
     """List the linear predictors, the results, and the steps between them."""
-    main = dict.fromkeys(description.scores)
-    for step in description.steps:
-        if step in description.results or (
-            step not in main and any(node in description.scores for node in walk(step.node))
+    main = dict.fromkeys(equation.predictors)
+    for step in equation.steps:
+        if step in equation.results or (
+            step not in main and any(node in equation.predictors for node in walk(step.node))
         ):
             main[step] = None
     return list(main)

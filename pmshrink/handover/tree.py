@@ -136,11 +136,11 @@ class Unwritten(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Description:
+class Equation:
     """A submodel's equation: all the steps from a row's inputs to its prediction."""
 
     #: The linear predictors.
-    scores: tuple[Step, ...]
+    predictors: tuple[Step, ...]
     #: What is predicted: one value, or one for each of `classes`.
     results: tuple[Step, ...]
     classes: tuple[Label, ...]
@@ -156,7 +156,7 @@ class Description:
 
     @cached_property
     def nodes(self) -> list[Node]:
-        return list(walk(*self.scores, *self.results, *self.checks))
+        return list(walk(*self.predictors, *self.results, *self.checks))
 
     @property
     def steps(self) -> list[Step]:

@@ -23,7 +23,7 @@ from pmshrink.plots.rows import (
     stripe_rows,
 )
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
-from pmshrink.results.contrasts import RowName
+from pmshrink.results.effects.contrasts import RowName
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
@@ -191,7 +191,7 @@ def _effects(
     """See `by_class`. Each row has its `label`, and the `sources` that a user may name it by."""
 
     def table_of(model: Fit | Submodel) -> pd.DataFrame:
-        rows, classes = model.effect_rows, model.family.axis.free
+        rows, classes = model.effect_tables.rows(), model.family.axis.free
         names = rows.names(Labels(labels, model.design))
         return effects_per(model, rows, per, exponentiate, alpha, against).assign(
             label=pd.Series(names * classes, dtype=object).to_numpy(),
@@ -217,7 +217,7 @@ def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
 
 
 def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
-    if isinstance(result, Selection) or not result.effect_rows.are_columns:
+    if isinstance(result, Selection) or not result.effect_tables.rows().are_columns:
         # A curve's arms, or a term's strata, share the size of the largest and so stay together.
         sizes = [
             table["estimate"].abs().groupby(table["sources"], sort=False).transform("max")

@@ -32,9 +32,9 @@ from pmshrink.plots.canvas import (
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.plots.ratios import is_drawable, ratio_axis
+from pmshrink.results.effects.tables import Curves, EffectOptions
+from pmshrink.results.effects.variables import shown_setting, shown_value
 from pmshrink.results.report.labels import LabelMap, Labels
-from pmshrink.results.variable_effects import Curves
-from pmshrink.results.variables import shown_setting, shown_value
 from pmshrink.selection import Selection
 from pmshrink.submodel import Submodel
 
@@ -123,9 +123,8 @@ def plot_effect(
         raise ValueError(f"{option} is for one variable, and there are {len(chosen)}. Name one.")
     if not chosen:
         return show_nothing(axes_for(ax), "No variables beyond the intercept")
-    panels = [
-        model.curves(name, values, at, by, scale, time, offset, alpha, against) for name in chosen
-    ]
+    options = EffectOptions(at, by, scale, time, offset, alpha, against)
+    panels = [model.effect_tables.curves(name, values, options) for name in chosen]
     series = [_series(model, curves, classes, names) for curves in panels]
 
     axes = [axes_for(ax)] if len(panels) == 1 else _new_panels(len(panels))

@@ -11,7 +11,7 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
 from pmshrink.plots.steps import effects_per, step_label
-from pmshrink.results.effect_rows import EffectRows
+from pmshrink.results.effects.rows import EffectRows
 from pmshrink.results.report.labels import LabelMap, Labels
 
 

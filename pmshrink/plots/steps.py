@@ -8,7 +8,7 @@ import pandas as pd
 from pmshrink._base.options import one_of
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
-from pmshrink.results.effect_rows import EffectRows
+from pmshrink.results.effects.rows import EffectRows
 from pmshrink.submodel import Submodel
 
 #: What a row is per if it compares two values of a variable.
@@ -29,7 +29,8 @@ def effects_per(
         pers = np.where(_indicators(result), "level", "sd").astype(object)  # no row moves by its SD
     else:
         pers = np.full(len(sds), per, object)
-    table = result.effects_of(rows, np.where(pers == "sd", sds, 1.0), exponentiate, alpha, against)
+    steps = np.where(pers == "sd", sds, 1.0)
+    table = result.effect_tables.of_steps(rows, steps, exponentiate, alpha, against)
     pers = rows.arranged(pers, np.full(len(rows.contrasts), CONTRAST))
     return table.assign(per=np.tile(pers, result.family.axis.free))
 

@@ -20,6 +20,7 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
 from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.survival_curves import require_survival
 from pmshrink.submodel import Submodel
 
 _USUAL_GROUPS = 3
@@ -66,7 +67,7 @@ def plot_survival(
     """
     require(result, "plot_survival", Fit, Submodel)
     require_axes(ax)
-    result.require_survival("plot_survival")
+    require_survival(result.family, "plot_survival")
     alpha, names = fraction("alpha", alpha), Labels(labels)
     count = _USUAL_GROUPS if risk_groups is None else whole_number("risk_groups", risk_groups)
     if count > len(COLOURS):

@@ -1,4 +1,7 @@
-"""What fits and submodels share: coefficients, predictions and summaries. Nothing needs PyMC."""
+"""What fits and submodels share: coefficients, effects, predictions and summaries.
+
+`Estimates` has the public methods, and names the part that does the work of each.
+"""
 
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.summary import make_summary

@@ -1,5 +1,9 @@
-"""Frames for results that have a value for each grade or class."""
+"""The class axis as users see it: a level of an index, or nothing if there are no classes.
 
+Inside, a result has a last axis for grades, classes or linear predictors, if only of length 1.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -10,17 +14,31 @@ from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family
+from pmshrink.families.predictors import Label
 
 
-def class_index(family: Family) -> pd.Index:
-    return pd.Index(family.classes, name="class")
+def by_class(
+    classes: Sequence[Label], index: pd.Index, name: str | None = None, *, last: bool = False
+) -> pd.Index:
+    """Give an index a first or `last` level of any classes. Its own level is then called `name`."""
+    if not classes:
+        return index
+    axes = [pd.Index(classes, name="class"), index.to_flat_index().rename(name or index.name)]
+    return crossed(*(axes[::-1] if last else axes))
 
 
-def crossed(*axes: pd.Index) -> pd.MultiIndex:
-    """Each of the last under each of those before. Levels keep this order, so lookups are quick."""
-    codes, levels = zip(
-        *(axis.to_flat_index().factorize(use_na_sentinel=False) for axis in axes), strict=True
-    )
+def column_by_class(values: Floats, index: Any, classes: Sequence[Label], name: str) -> Any:
+    """Make a frame of rows x classes, or a series of this name if there are no classes."""
+    if not classes:
+        return pd.Series(values.ravel(), index, name=name)
+    return pd.DataFrame(values, index, pd.Index(classes, name="class"), copy=False)
+
+
+def crossed(*axes: pd.Index) -> pd.Index:
+    """Put each label of an axis under each of those before, unsorted but quick to look up."""
+    if len(axes) == 1:
+        return axes[0]
+    codes, levels = zip(*(axis.factorize(use_na_sentinel=False) for axis in axes), strict=True)
     every = [own.ravel() for own in np.meshgrid(*codes, indexing="ij")]
     return pd.MultiIndex(levels, every, names=[axis.name for axis in axes])
 
@@ -33,12 +51,12 @@ def class_position(family: Family, label: Any, option: str) -> int:
 
 
 def as_labels(family: Family, codes: np.ndarray) -> Any:
-    """An outcome's values as users know them."""
-    return class_index(family).to_numpy()[codes.astype(np.intp)] if family.classes else codes
+    """Turn an outcome's codes into the values that users know."""
+    return pd.Index(family.classes).to_numpy()[codes.astype(np.intp)] if family.classes else codes
 
 
 def prediction_columns(family: Family, means: Floats, prefix: str = "") -> dict[str, Any]:
-    """For a table of rows. With classes: the likeliest, and each one's probability."""
+    """Lay out predictions as a table's columns: with classes, the likeliest and all chances."""
     if not family.classes:
         return {f"{prefix}prediction": means}
     chances = {f"{prefix}probability[{c}]": means[:, k] for k, c in enumerate(family.classes)}

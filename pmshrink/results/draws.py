@@ -15,7 +15,7 @@ INTERCEPT = "Intercept"
 
 @dataclass(frozen=True, eq=False)
 class ParameterDraws:
-    """Every array has the draws along its first axis, chain after chain."""
+    """Draws of a model's parameters, along each array's first axis, chain after chain."""
 
     #: Draws x columns x predictors.
     slopes: Floats
@@ -25,7 +25,7 @@ class ParameterDraws:
 
     @classmethod
     def of(cls, coefficients: Floats, named: Mapping[str, Floats]) -> Self:
-        """From draws x (1 + columns) x predictors, intercept first, and the family's parameters."""
+        """Split draws x (1 + columns) x predictors into intercept and slopes, and add `named`."""
         return cls(coefficients[:, 1:], {INTERCEPT: coefficients[:, 0], **named})
 
     @classmethod
@@ -74,10 +74,10 @@ class ParameterDraws:
     def eta(
         self, X: Floats, obs: Observations, *, by_draw: bool = False, apart: bool = False
     ) -> Floats:
-        """The linear predictor, as rows x draws x predictors.
+        """Compute the linear predictor, as rows x draws x predictors.
 
-        `by_draw` keeps each draw's values together in memory, as a search reads them. `apart`
-        is for `SparseBlock.add_new`.
+        `by_draw` keeps each draw's values together in memory, as a search reads them. `apart` is
+        for `SparseBlock.add_new`.
         """
         draws, columns, predictors = self.slopes.shape
         if by_draw:
@@ -92,16 +92,16 @@ class ParameterDraws:
         return eta
 
     def coefficients(self, columns: Ints | slice = slice(None)) -> Floats:
-        """A copy of the intercept and these slopes, side by side."""
+        """Copy the intercept and these slopes, side by side."""
         return np.concatenate([self.intercept[:, None], self.slopes[:, columns]], axis=1)
 
     def reported(self, family: Family) -> Self:
-        """As results hold them: an ordinal model's intercept goes into its cutpoints."""
+        """Give the draws as results hold them: an ordinal intercept goes into the cutpoints."""
         intercept, named = family.intercept_rule.reported(self.intercept, self.of_family)
         return type(self)(self.slopes, {INTERCEPT: intercept, **named, **self.of_blocks})
 
     def anchored(self, family: Family) -> Self:
-        """The same model, with a linear predictor that the data pin down."""
+        """Express the same model by a linear predictor whose level the data pin down."""
         level, named = family.intercept_rule.anchored(self.of_family)
         intercept = self.intercept + np.expand_dims(level, -1)
         return type(self)(self.slopes, {**self.named, INTERCEPT: intercept, **named})
@@ -119,7 +119,7 @@ class ParameterDraws:
         return self.mapped(lambda values: values[draws])
 
     def mean(self) -> Self:
-        """The means, as a single draw."""
+        """Take the means, as a single draw."""
         return self.mapped(lambda values: values.mean(axis=0, keepdims=True))
 
     def mapped(self, change: Callable[[Floats], Floats]) -> Self:

@@ -1,68 +1,85 @@
-"""What a fit and a submodel both offer."""
+"""The public methods that a fit and a submodel share. Each hands its work to one of four parts."""
 
 import warnings
-from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
-from pmshrink._base.options import flag, one_of
-from pmshrink.data import Design, Outcome
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
-from pmshrink.data.groups import Grouping, level_starts
-from pmshrink.families import Family, scalars_of
-from pmshrink.families.ordinal import CUTPOINTS, Ordinal
-from pmshrink.results.classes import class_index, crossed
+from pmshrink._base.options import Seed, one_of
+from pmshrink.data import Dataset, Design, Outcome, as_frame
+from pmshrink.data.donors import Donors
+from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.families import Family, Observations, scalars_of
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.effect_rows import EffectRows
-from pmshrink.results.effect_scales import EffectScale, exponential
-from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
-from pmshrink.results.report.tables import central_intervals, column_sds
-from pmshrink.results.variable_effects import (
-    ESTIMATES,
-    NO_INTERVALS,
-    NoIntervalsWarning,
-    VariableEffects,
-)
-from pmshrink.results.variables import NoTypicalError
+from pmshrink.results.effects.contrasts import refuse_shadowed
+from pmshrink.results.effects.tables import EffectOptions, EffectTables
+from pmshrink.results.effects.variables import Variables
+from pmshrink.results.parameter_tables import ParameterTables
+from pmshrink.results.predictions import Predictor
+from pmshrink.results.report.label_keys import warn_of_unknown_keys
+from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.survival_curves import SurvivalCurves, baseline_hazard, require_survival
 
 if TYPE_CHECKING:
     import xarray as xr
     from statsmodels.iolib.summary import Summary
 
-_NO_QUARTILES = (
-    "One column of a spline, a polynomial or an interaction means little alone, but this "
-    "submodel's file of format 1 holds no quartiles or medians to use instead. Use contrast() "
-    "with your own values, or select it again from its fit."
+NO_INTERVALS = (
+    "The coefficients have no intervals. The reference has structure that all candidate terms "
+    "together can't reproduce, such as group effects, and a projection loses that part of the "
+    "uncertainty. Give the Reference its group_effects, or the terms that it lacks."
 )
 
 
-class Estimates(VariableEffects, CopiedWhole):
-    """Draws of a regression's coefficients, in the user's units.
+class NoIntervalsWarning(UserWarning):
+    """A table was asked for intervals that its submodel lacks. A plot says so on its axis."""
+
+
+class Estimates(CopiedWhole, ABC):
+    """A design with draws of its coefficients, in the user's units.
 
     Every frame and series is a fresh copy, so changing one changes no result.
     """
 
+    # The API reference shows each member that has a docstring, so internal ones have a comment.
+
+    has_intervals = True
+
     def __init__(
-        self,
-        design: Design,
-        outcome: Outcome,
-        parameters: ParameterDraws,
-        column_sd: Floats,
+        self, design: Design, outcome: Outcome, parameters: ParameterDraws, column_sd: Floats
     ) -> None:
-        super().__init__(design, outcome, parameters)
+        self.design, self.outcome, self.parameters = design, outcome, parameters
         self._column_sd = column_sd
+
+    @property
+    def parameter_tables(self) -> ParameterTables:
+        return ParameterTables(self.design, self.outcome, self.parameters, self.reported)
+
+    @property
+    def effect_tables(self) -> EffectTables:
+        return EffectTables(self.variables, self.outcome, self.parameters, self.has_intervals)
+
+    @property
+    def predictor(self) -> Predictor:
+        return Predictor(
+            self.design, self.outcome, self.parameters, lambda: self.gap_model, self._donors
+        )
+
+    @property
+    def family(self) -> Family:
+        """The outcome's family."""
+        return self.outcome.family
 
     @property
     def draws(self) -> pd.DataFrame:
         """A row per draw, chain after chain, and a column per coefficient, as in `conf_int`."""
-        draws = self.parameters.coefficients()[:, self.reported].mT
-        index = self._by_class()
-        return pd.DataFrame(draws.reshape(len(draws), len(index)), self._draw, index, copy=False)
+        return self.parameter_tables.draws()
 
     @property
     def params(self) -> Any:
@@ -70,27 +87,23 @@ class Estimates(VariableEffects, CopiedWhole):
 
         A column's coefficients average 0 over the classes.
         """
-        return self._labelled(self.parameters.mean().coefficients()[0, self.reported], "mean")
+        return self.parameter_tables.means()
 
     @property
     def bse(self) -> Any:
         """The coefficients' posterior SDs, laid out as `params`."""
-        return self._labelled(self._spread(self._by_coefficient(column_sds)).T, "sd")
+        sds = self.parameter_tables.sds()
+        return self._warned(sds if self.has_intervals else sds * np.nan)
 
     @property
     def cutpoints(self) -> pd.DataFrame:
         """An ordinal model's, with a row per draw. Each is named by the grades that it parts."""
-        if not isinstance(family := self.family, Ordinal):
-            raise NotInModelError(
-                f"Only an ordinal model has cutpoints; this one is {family.name}."
-            )
-        names = pd.Index(family.cutpoint_names, name="cutpoint")
-        return pd.DataFrame(self.parameters.named[CUTPOINTS], self._draw, names, copy=True)
+        return self.parameter_tables.cutpoints()
 
     @property
     def family_draws(self) -> pd.DataFrame:
         """A row per draw, and a column for each of the family's own parameters."""
-        return pd.DataFrame(scalars_of(self.parameters.of_family), self._draw, copy=True)
+        return self.parameter_tables.by_draw(scalars_of(self.parameters.of_family))
 
     @property
     def group_effects(self) -> pd.DataFrame:
@@ -99,13 +112,12 @@ class Estimates(VariableEffects, CopiedWhole):
         ``group_effects["centre"]`` has one term's. A multinomial model has a ``class`` between the
         two, and a level's effects average 0 over the classes.
         """
-        return effects_frame(self._groups, self.family, self.parameters.named[GROUP_EFFECTS])
+        return self.parameter_tables.group_effects()
 
     @property
     def group_sd(self) -> pd.DataFrame:
         """A row per draw, and a column for each group term: the SD of its effects."""
-        names = pd.Index([each.name for each in self._groups], name="term")
-        return pd.DataFrame(self.parameters.named[GROUP_SD], self._draw, names, copy=True)
+        return self.parameter_tables.group_sds()
 
     @property
     def dispersion(self) -> pd.Series | None:
@@ -134,9 +146,8 @@ class Estimates(VariableEffects, CopiedWhole):
             Columns ``lower`` and ``upper``, with a row per coefficient; for a multinomial model,
             per class and coefficient.
         """
-        ends = self._spread(self._by_coefficient(lambda draws: central_intervals(draws, alpha)))
-        index = self._by_class(self.labels_from(labels))
-        return pd.DataFrame(ends.reshape(-1, 2), index, ["lower", "upper"])
+        ends = self.parameter_tables.intervals(alpha, self.labels_from(labels))
+        return self._warned(ends if self.has_intervals else ends * np.nan)
 
     def effects(
         self,
@@ -185,52 +196,310 @@ class Estimates(VariableEffects, CopiedWhole):
             and ``step``, with a row per contrast or coefficient other than the intercept; for a
             multinomial model, those for each class.
         """
-        names = self.labels_from(labels)
+        names, tables = self.labels_from(labels), self.effect_tables
         is_per_sd = one_of("per", per, ("unit", "sd")) == "sd"
         steps = self._column_sd if is_per_sd else np.ones_like(self._column_sd)
-        table = self.effects_of(self.effect_rows, steps, exponentiate, alpha, against, names)
-        if not self.has_intervals:
-            warnings.warn(NO_INTERVALS, NoIntervalsWarning, stacklevel=2)
-        return table
+        return self._warned(
+            tables.of_steps(tables.rows(), steps, exponentiate, alpha, against, names)
+        )
 
-    @property
-    def effect_rows(self) -> EffectRows:
-        # Those of `effects`.
-        try:
-            return EffectRows.of(self.variables, self.parameters.slopes)
-        except NoTypicalError:
-            warnings.warn(_NO_QUARTILES, stacklevel=3)
-            return EffectRows.by_column(self.design)
-
-    def effects_of(
+    def contrast(
         self,
-        rows: EffectRows,
-        steps: Floats,
-        exponentiate: bool,
-        alpha: float,
-        against: Any,
-        labels: Labels = NO_LABELS,
+        changes: Any = None,
+        /,
+        *,
+        at: Any = None,
+        by: Any = None,
+        scale: str | None = None,
+        time: float | None = None,
+        offset: float | None = None,
+        alpha: float = 0.05,
+        against: Any = None,
+        labels: LabelMap = None,
+        **variables: Any,
     ) -> pd.DataFrame:
-        # As `effects`, for these rows and steps in the columns. It doesn't warn of lost intervals.
-        if flag("exponentiate", exponentiate) and self.family.ratio_label is None:
-            raise ValueError(
-                f"exponentiate=True gives ratios, which a {self.family.name} model "
-                "doesn't have: its effects are differences in the outcome's own units."
-            )
-        scale = EffectScale.of(self.family, "link", "link", None, against)
-        steps, slopes = rows.column_steps(steps), self.parameters.slopes
-        index = pd.Index([str(name) for name in rows.names(labels)])
-        found = [
-            rows.estimates(x, steps, alpha) for x in scale.against_base(slopes).transpose(2, 0, 1)
-        ]
-        if scale.classes:
-            index = crossed(self._class_labels(scale.classes, labels), index.rename("coefficient"))
-        values = np.vstack(found)
-        if not self.has_intervals:
-            values[:, 1:] = np.nan
-        steps = rows.arranged(steps, np.array([row.step for row in rows.contrasts]))
-        table = pd.DataFrame(exponential(values) if exponentiate else values, index, ESTIMATES)
-        return table.assign(step=np.tile(steps, len(found)))
+        """The effect of changing variables, through all the terms that use them.
+
+        ``contrast(age=(50, 70))`` compares 70 with 50. Several variables change together.
+
+        Parameters
+        ----------
+        changes : mapping or str, optional
+            Pairs (from, to) by variable, for names that can't be keywords. A name alone compares
+            each level with the reference, or the upper quartile with the lower. Where the
+            variable's curve turns, it follows each arm instead.
+        at : mapping, optional
+            Values of other variables. The rest are at their median or commonest level, and group
+            effects are 0.
+        by : str or mapping, optional
+            Repeat it at each level or quartile of another variable, or at given values, as in
+            ``by={"age": [50, 70]}``.
+        scale : {"ratio", "mean", "link"}, optional
+            An odds, rate or hazard ratio; a difference in the mean, probability or risk; or one
+            in the linear predictor. By default a ratio, if the family has one.
+        time : float, optional
+            For survival, give the difference in the risk by then.
+        offset : float, optional
+            For a model with an offset, its value; by default 0.
+        alpha : float
+            The probability outside the interval.
+        against : label, optional
+            For a multinomial model, the class that the odds are against; by default the first.
+        labels : mapping, optional
+            Readable names, as in `effects`.
+        **variables : pair
+            Pairs (from, to) by variable.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``estimate`` (the posterior mean; for a ratio, the geometric mean), ``lower``,
+            ``upper`` and ``measure``, with a row per comparison, and per class where each has one.
+        """
+        options = EffectOptions(at, by, scale, time, offset, alpha, against)
+        names, tables = self.labels_from(labels), self.effect_tables
+        refuse_shadowed(tables.variables, options._asdict() | {"labels": labels})
+        return self._warned(tables.of_contrasts(changes, variables, options, names))
+
+    def effect_curve(
+        self,
+        variable: str,
+        values: Any = None,
+        *,
+        at: Any = None,
+        by: Any = None,
+        scale: str | None = None,
+        time: float | None = None,
+        offset: float | None = None,
+        alpha: float = 0.05,
+        against: Any = None,
+        labels: LabelMap = None,
+    ) -> pd.DataFrame:
+        """The numbers behind :func:`pmshrink.plot_effect`: the outcome as one variable changes.
+
+        Parameters
+        ----------
+        variable : str
+            A column of the table, such as ``"age"``.
+        values : sequence, optional
+            By default its levels, or about 100 values from its 1st to its 99th percentile.
+        at, by, offset, alpha, against, labels : optional
+            As in `contrast`.
+        scale : {"mean", "ratio", "link"}, optional
+            The mean, probability or risk; an odds, rate or hazard ratio; or the linear predictor.
+            By default the first, but the second for survival without a `time`. A ratio is against
+            the median or reference level of `variable` and `by`, or their values in `at`.
+        time : float, optional
+            For survival, give the risk by then.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``estimate``, ``lower``, ``upper`` and ``measure``. Its index has the class
+            where each has a value, then the value of `by`, and last that of `variable`.
+        """
+        options = EffectOptions(at, by, scale, time, offset, alpha, against)
+        names, tables = self.labels_from(labels), self.effect_tables
+        return self._warned(tables.of_curves(tables.curves(variable, values, options), names))
+
+    def predict(
+        self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None
+    ) -> Any:
+        """The posterior mean outcome of each row.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict. Columns are found by name, and others are ignored. A known group has
+            its own effect. That of a new one, or of a row that names none, is integrated out.
+        offset, trials : column name, array or number, optional
+            By default, the columns named at fitting. A model with an offset needs one.
+        time : float, optional
+            A survival model needs it, and predicts the risk of the event by then.
+
+        Returns
+        -------
+        pandas.Series or pandas.DataFrame
+            Under the index of `new`. For a binomial outcome it is the event's probability,
+            times the trials where there are any. For grades or classes it is a frame, with each
+            one's probability in a column.
+        """
+        return self.predictor.means(as_frame(new), time, offset=offset, trials=trials)
+
+    def predict_draws(
+        self,
+        new: Any,
+        kind: str = "mean",
+        seed: Seed = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        time: float | None = None,
+    ) -> pd.DataFrame:
+        """Each row's prediction under each draw.
+
+        Where gaps are imputed, each draw puts other plausible values into a row's gaps.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict.
+        kind : {"mean", "link", "outcome"}
+            The mean outcome, the linear predictor with its offset, or a simulated outcome.
+        seed : int or numpy.random.Generator, optional
+            Repeats simulated outcomes.
+        offset, trials, time : optional
+            As in `predict`. Only the mean takes a time. A simulated time of the event is infinite
+            where it is past the last follow-up.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows x draws, under the index of `new`. Where each class has a value, the columns are
+            by ``class`` and ``draw``.
+        """
+        return self.predictor.draws(as_frame(new), kind, seed, time, offset=offset, trials=trials)
+
+    def predict_interval(
+        self,
+        new: Any,
+        alpha: float = 0.05,
+        kind: str | None = None,
+        seed: Seed = None,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        time: float | None = None,
+    ) -> pd.DataFrame:
+        """A central interval for each row.
+
+        Where gaps are imputed, it allows for the values that a row's gaps could hold.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict.
+        alpha : float
+            The probability outside the interval.
+        kind : {"outcome", "mean", "link"}, optional
+            An interval for a new outcome, for its mean (such as an event's probability), or
+            for the linear predictor. By default the first, but the second for grades, for classes
+            and with `time`. Intervals for counts end on whole numbers.
+        seed : int or numpy.random.Generator, optional
+            Repeats the simulated outcomes behind an interval of kind ``"outcome"``.
+        offset, trials, time : optional
+            As in `predict_draws`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``lower`` and ``upper``, under the index of `new`; or by ``row`` and ``class``
+            where each class has a value.
+        """
+        table = as_frame(new)
+        return self.predictor.intervals(
+            table, alpha, kind, seed, time, offset=offset, trials=trials
+        )
+
+    def log_density(
+        self, new: Any, y: Any = None, *, status: Any = None, offset: Any = None, trials: Any = None
+    ) -> pd.Series:
+        """The log of the posterior mean density of each row's outcome.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to score.
+        y, status : column name or array, optional
+            Their outcomes: for survival, the time and the status. By default, the columns named
+            at fitting.
+        offset, trials : column name, array or number, optional
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.Series
+            Under the index of `new`, for one copy of each row: weights play no part.
+        """
+        table = as_frame(new)
+        return self.predictor.log_densities(table, y=y, status=status, offset=offset, trials=trials)
+
+    def linear_predictor(
+        self, table: pd.DataFrame, obs: Observations
+    ) -> Iterator[tuple[slice, Floats]]:
+        """Blocks of rows, each with its linear predictor as rows x draws x predictors.
+
+        After multiple imputation, the draws vary with what a row's gaps could hold.
+        """
+        return self.predictor.linear_predictor(table, obs)
+
+    def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
+        """Each row's linear predictor, at the coefficients' means."""
+        return self.family.axis.dropped(self.predictor.at_the_means(table, offset))
+
+    def predict_survival(self, new: Any, times: Any = None, *, offset: Any = None) -> pd.DataFrame:
+        """Each row's posterior mean chance of being free of the event, at several times.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows to predict.
+        times : sequence of float, optional
+            From 0 to the last follow-up. By default, enough of those to draw a curve.
+        offset : column name, array or number, optional
+            As in `predict`.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows x times, under the index of `new`.
+        """
+        return SurvivalCurves(self.predictor, "predict_survival", new, times, offset).means()
+
+    def predict_survival_interval(
+        self, new: Any, times: Any = None, alpha: float = 0.05, *, offset: Any = None
+    ) -> pd.DataFrame:
+        """A central interval for each value of `predict_survival`.
+
+        Where gaps are imputed, it allows for the values that a row's gaps could hold.
+
+        Parameters
+        ----------
+        new, times, offset
+            As in `predict_survival`.
+        alpha : float
+            The probability outside each interval.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Columns ``lower`` and ``upper``, by ``row`` and ``time``.
+        """
+        curves = SurvivalCurves(self.predictor, "predict_survival_interval", new, times, offset)
+        return curves.intervals(alpha)
+
+    def baseline_survival(self, times: Any = None) -> pd.Series:
+        """The survival curve of a row whose linear predictor is 0, at the parameters' means.
+
+        That row has the training mean in every column, and no offset. Another row's risk by time
+        ``t`` is about ``1 - baseline_survival[t] ** exp(linear predictor)``; `predict` averages
+        that over the draws.
+
+        Parameters
+        ----------
+        times : sequence of float, optional
+            By default, the ends of the baseline hazard's intervals. Between those, the curve's
+            logarithm is a straight line.
+
+        Returns
+        -------
+        pandas.Series
+            By time.
+        """
+        family = require_survival(self.family, "baseline_survival")
+        times = family.ends if times is None else family.checked_times(times, "times")
+        survival = np.exp(-baseline_hazard(family, self.parameters, times))
+        return pd.Series(survival, pd.Index(times, name="time"), name="baseline_survival")
 
     @property
     @abstractmethod
@@ -246,81 +515,40 @@ class Estimates(VariableEffects, CopiedWhole):
         """Which of the intercept and the slopes are shown as coefficients."""
         return slice(0 if self.family.has_intercept else 1, None)
 
-    def tabled(
-        self, columns: Ints, labels: Labels = NO_LABELS
-    ) -> Iterator[tuple[str | None, list[str], Floats]]:
-        # A summary's tables of these columns, one for each class: the title, names and draws.
-        names = ["Intercept", *(self.design.column_names[at] for at in columns)][self.reported]
-        names, outcome = labels.columns(names), self.outcome.name
-        draws = self.parameters.coefficients(columns)[:, self.reported]
-        classes = self._class_labels(self.family.axis.labels, labels)
-        titles = [f"{labels.variable(outcome)} = {label}" for label in classes]
-        for k, title in enumerate(titles or [None]):
-            if names:
-                yield title, names, draws[..., k]
-
-    @property
-    def tabled_parameters(self) -> dict[str, Floats]:
-        # Those of the family and the groups that a summary shows.
-        shown = self.parameters.single_numbers
-        if isinstance(self.family, Ordinal):
-            shown |= {f"cutpoint {name}": x.to_numpy() for name, x in self.cutpoints.items()}
-        for block in self.design.blocks:
-            shown |= block.scalars(self.parameters.named)
-        return shown
-
-    @property
-    def _groups(self) -> tuple[Grouping, ...]:
-        if not self.design.groups:
-            raise NotInModelError("This model has no group term, such as (1 | centre).")
-        return self.design.groups
-
     @property
     def column_sizes(self) -> Floats:
-        # How large each column's mean effect per SD is; with classes, the largest's.
+        # The size of each column's mean effect per SD, on the predictor where it is largest.
         return np.abs(self.parameters.slopes.mean(axis=0)).max(axis=1) * self._column_sd
 
     @property
-    def _names(self) -> list[str]:
-        return ["Intercept", *self.design.column_names][self.reported]
+    def variables(self) -> Variables:
+        # The table's columns that the model reads, with their typical values.
+        return Variables(self.design)
 
     @property
-    def _draw(self) -> pd.Index:
-        return pd.RangeIndex(len(self.parameters), name="draw")
+    @abstractmethod
+    def training(self) -> Dataset | None:
+        # The rows that the model was fitted to, if it still holds them.
+        ...
 
-    def _by_class(self, labels: Labels = NO_LABELS) -> pd.Index:
-        names = pd.Index(labels.columns(self._names))
-        if not self.family.axis.labels:
-            return names
-        return crossed(self._class_labels(self.family.classes, labels), names.rename("coefficient"))
+    @cached_property
+    def gap_model(self) -> GapModel | None:
+        # After multiple imputation, the model that fills new rows' gaps.
+        return None
 
-    def _labelled(self, values: Floats, name: str) -> pd.Series | pd.DataFrame:
-        if self.family.axis.labels:
-            return pd.DataFrame(values, self._names, class_index(self.family))
-        return pd.Series(values[:, 0], self._names, name=name)
+    @abstractmethod
+    def _donors(self) -> Donors:
+        """Find what a gap could hold, where a mean fills it."""
 
-    def _by_coefficient(self, describe: Callable[[Floats], Floats]) -> Floats:
-        """Predictors x coefficients, without a copy of the draws. `describe` takes draws x some."""
+    def labels_from(self, labels: LabelMap) -> Labels:
+        # Read a user's `labels`, and check their keys if the training table is at hand.
+        found = Labels(labels, self.design)
+        if labels and (dataset := self.training) is not None:
+            warn_of_unknown_keys(labels, dataset)
+        return found
 
-        def of(intercept: Floats, slopes: Floats) -> Floats:
-            parts = [describe(draws) for draws in (intercept[:, None], slopes) if draws.size]
-            return np.concatenate(parts)[self.reported]
-
-        intercept, slopes = self.parameters.intercept, self.parameters.slopes
-        return np.array([of(intercept[:, k], slopes[..., k]) for k in range(intercept.shape[1])])
-
-
-class NotInModelError(ValueError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and tab completion work on any result."""
-
-
-def effects_frame(groups: Sequence[Grouping], family: Family, effects: Floats) -> pd.DataFrame:
-    """Draws x (term, level), or (term, class, level)."""
-    if not effects.size:
-        raise ValueError("This submodel is for new groups, and holds no group's effect.")
-    frames = {}
-    for each, own in zip(groups, np.split(effects, level_starts(groups)[1:-1], 1), strict=True):
-        columns = pd.Index(each.labels, dtype=object, name="level")
-        columns = crossed(class_index(family), columns) if family.axis.labels else columns
-        frames[each.name] = pd.DataFrame(own.mT.reshape(len(own), -1), columns=columns)
-    return pd.concat(frames, axis=1, names=["term"]).rename_axis("draw")
+    def _warned[T](self, table: T) -> T:
+        """Pass on a table with intervals, and warn if this result has none to put there."""
+        if not self.has_intervals:
+            warnings.warn(NO_INTERVALS, NoIntervalsWarning, stacklevel=3)
+        return table

@@ -31,7 +31,7 @@ type Variables = dict[str, tuple[tuple[str, ...], np.ndarray]]
 
 
 def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
-    """Views of draws in the user's units, by chain."""
+    """Reshape draws by chain, as views, with the names of their dimensions."""
     variables: Variables = {}
     arrays = {INTERCEPT: draws.intercept, "coefficients": draws.slopes, **draws.named}
     for name, values in arrays.items():
@@ -44,7 +44,7 @@ def parameter_variables(draws: ParameterDraws, chains: int) -> Variables:
 
 
 def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str, np.ndarray]]:
-    """For the dimensions of `parameter_variables`."""
+    """Label the dimensions of `parameter_variables`."""
     labels = {"coefficient": list(design.column_names)}
     labels |= {dim: list(map(str, family.axis.labels)) for dim in family.axis.dims}
     if isinstance(family, Ordinal):
@@ -55,7 +55,7 @@ def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str
 
 
 def reported_variables(family: Family, draws: ParameterDraws, chains: int) -> Variables:
-    """Copies of the variables that users see."""
+    """Copy the variables that users see."""
     variables = parameter_variables(draws.mapped(np.copy), chains)
     return {k: v for k, v in variables.items() if k != INTERCEPT or family.has_intercept}
 
@@ -64,7 +64,7 @@ def reported_variables(family: Family, draws: ParameterDraws, chains: int) -> Va
 def data_tree(
     groups: Mapping[str, Variables], coords: Mapping[str, tuple[str, np.ndarray]]
 ) -> "xr.DataTree":
-    """A group for each entry, with those `coords` (dimension and values) that it can use."""
+    """Make a tree of these groups, each with the `coords` (dimension, values) that it can use."""
     import xarray as xr
 
     attrs = {"inference_library": "pmshrink", "inference_library_version": VERSION}

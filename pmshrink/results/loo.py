@@ -27,7 +27,7 @@ APPROXIMATE_WARNING = (
 def leave_one_out(
     dataset: Dataset, parameters: ParameterDraws, progress: bool
 ) -> tuple[Any, str | None]:
-    """ArviZ's result, and a warning if it is unreliable."""
+    """Compute ArviZ's result, and the text of a warning if it is unreliable."""
     import xarray as xr
     from arviz_stats.utils import ELPDDataLOO
 

@@ -10,9 +10,9 @@ from pmshrink.results.draws import ParameterDraws
 class OnePoint:
     """The parameters, as one draw, that come closest to a submodel's averaged predictions."""
 
-    #: For a row of no known group, without group effects or SDs. None if it did not converge.
+    #: The draw for a row of no known group, without effects or SDs. None if it did not converge.
     for_new_groups: ParameterDraws | None
-    #: For the training rows' groups, with their effects. None likewise, or if there are none.
+    #: The draw for the training rows' groups. None if it did not converge, or there are none.
     for_known_groups: ParameterDraws | None = None
     #: Whether the predictions were matched on simulated rows, for want of the training rows.
     is_simulated: bool = False

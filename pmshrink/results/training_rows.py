@@ -8,7 +8,7 @@ from pmshrink.data import Dataset
 
 
 def row_coordinates(dataset: Dataset, positions: Ints) -> dict[str, tuple[str, np.ndarray]]:
-    """The dimension `row`: the user's labels, or numbers and `row_label` where those repeat."""
+    """Label the dimension `row` by the user's index. If that repeats, it becomes `row_label`."""
     index = dataset.index
     if pd.api.types.is_integer_dtype(index) and not index.hasnans:
         labels = index.to_numpy(np.int64)[positions]

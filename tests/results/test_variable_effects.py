@@ -13,7 +13,7 @@ from scipy.special import expit
 
 import pmshrink as pms
 from pmshrink.estimators.without_rows import FitWithoutRows
-from pmshrink.results.variable_effects import NoIntervalsWarning
+from pmshrink.results.estimates import NoIntervalsWarning
 from tests.fakes import fake_fit, grouped_fit, outcome_of, simulated_table
 from tests.storage.make_fixtures import folder_of
 

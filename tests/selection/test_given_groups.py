@@ -11,8 +11,7 @@ from scipy.special import softmax
 
 import pmshrink as pms
 from pmshrink.data.group_effects import GROUP_EFFECTS
-from pmshrink.results.estimates import effects_frame
-from pmshrink.results.variable_effects import NoIntervalsWarning
+from pmshrink.results.estimates import NoIntervalsWarning
 from pmshrink.validation.kfold import FoldError
 
 QUIET = {"n_jobs": 1, "progress": False, "seed": 1}
@@ -200,7 +199,11 @@ def test_multinomial_effects_are_found_by_class_and_level(groups):
     expected = effects - effects.mean(axis=2, keepdims=True)
     assert pms.project(plain, ["x"]).kl == pytest.approx(0, abs=1e-8)
 
-    frame = effects_frame(plain.dataset.design.groups, plain.dataset.family, effects)
+    (site,) = plain.dataset.design.groups
+    columns = pd.MultiIndex.from_product(
+        [["site"], classes, site.labels], names=["term", "class", "level"]
+    )
+    frame = pd.DataFrame(effects.mT.reshape(50, -1), columns=columns)
     shuffled = frame.iloc[:, rng.permutation(3 * groups)]
     posterior = xr.Dataset(
         {

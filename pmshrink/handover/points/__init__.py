@@ -1,1 +1,1 @@
-"""A submodel as an integer points score."""
+"""The parts of a points score: its rows, bands and items, and the measures of its accuracy."""

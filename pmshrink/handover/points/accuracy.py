@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Family
-from pmshrink.handover.points.rows import ScoreRows
+from pmshrink.handover.points.rows import PointsRows
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
 from pmshrink.validation.scores import Scores
@@ -16,11 +16,11 @@ MEAN_GAP, LARGEST_GAP, CHANGE = "mean difference", "largest difference", "change
 
 
 def accuracy_table(
-    family: Family, rows: ScoreRows, predictions: Mapping[str, Floats], etas: Floats
+    family: Family, rows: PointsRows, predictions: Mapping[str, Floats], etas: Floats
 ) -> pd.DataFrame:
-    """A column for each of `predictions`, the equation's first and the score's last.
+    """Tabulate each of `predictions`, from the equation's to the score's, against the first.
 
-    `etas` is rows x those.
+    `etas` has their linear predictors, as rows x predictions.
     """
     means = np.stack(list(predictions.values()), axis=1)
     gaps = np.abs(means - means[:, :1]).reshape(len(means), len(predictions), -1).max(axis=2)

@@ -13,6 +13,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.results.report.labels import Labels
 
@@ -21,12 +22,12 @@ _FEW_VALUES = 5
 #: The least share of the rows in a band that is not the user's own.
 _LEAST_SHARE = 0.01
 #: The round numbers within a power of ten, for cuts that rise by a ratio.
-_LADDERS = [(1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)]
+_RATIO_STEPS = [(1, 1.5, 2, 3, 5, 7), (1, 2, 3, 5), (1, 2, 5), (1, 3), (1,)]
 
 
 @dataclass(frozen=True)
 class Bands:
-    """Either `levels`, or the ranges between `cuts`. A range includes its lower end."""
+    """A variable's bands: its `levels`, or the ranges between `cuts`, each with its lower end."""
 
     variable: str
     levels: tuple[str, ...] | None = None
@@ -46,8 +47,9 @@ class Bands:
             names = [self._range(*ends) for ends in pairwise([None, *self.cuts, None])]
         return names + ["(missing)"] * self.has_gaps
 
-    def codes(self, column: pd.Series) -> Ints:
-        """Each row's band."""
+    def codes(self, table: pd.DataFrame) -> Ints:
+        """Find each row's band."""
+        column = column_named(table, self.variable)
         if self.levels is None:
             values = as_typed(numbers_in(column))
             codes = np.where(np.isnan(values), -1, np.searchsorted(self.cuts, values, "right"))
@@ -79,7 +81,7 @@ class Bands:
 
 
 def as_values(levels: Sequence[str], is_text: bool) -> list[Any]:
-    """Levels as a table would hold them, as another term may read the same column as numbers."""
+    """Convert levels to the values of a table, as another term may read them as numbers."""
     return list(levels) if is_text else [ast.literal_eval(level) for level in levels]
 
 
@@ -96,7 +98,7 @@ def as_typed(values: Floats) -> Floats:
 
 
 def is_code(values: Floats) -> bool:
-    """Whether a numeric column is better shown value by value than in ranges."""
+    """Tell whether a numeric column is better shown value by value than in ranges."""
     found = np.unique(values)
     return len(found) <= 2 or (len(found) <= _FEW_VALUES and not are_whole(found))
 
@@ -106,7 +108,7 @@ def are_whole(values: Floats) -> bool:
 
 
 def best_cuts(values: Floats, effects: Floats, weights: Floats, most: int) -> tuple[float, ...]:
-    """Of the regular series of round numbers, the one whose bands best keep `effects` apart."""
+    """Choose the regular series of round numbers whose bands best keep `effects` apart."""
     order = np.argsort(values)
     values, weights = values[order], weights[order] / weights.sum()
     centred = effects[order] - weights @ effects[order]
@@ -153,7 +155,7 @@ def checked_cuts(name: str, given: Any) -> tuple[float, ...]:
 def _round_series(
     low: float, high: float, positive: Floats, is_whole: bool, most: int
 ) -> Iterator[list[float]]:
-    """Even steps, from the widest; then, for a skewed column, steps that rise by a ratio."""
+    """Propose cuts: even steps from the widest, then steps by a ratio for a skewed column."""
     if not low < high:
         return
     top = math.floor(math.log10(high - low))
@@ -167,9 +169,9 @@ def _round_series(
         powers = range(
             math.floor(math.log10(max(low, positive[0]))), math.ceil(math.log10(high)) + 1
         )
-        for ladder in _LADDERS:
-            rungs = [float(f"{size}e{power}") for power in powers for size in ladder]
-            yield [rung for rung in rungs if rung.is_integer() or not is_whole]
+        for sizes in _RATIO_STEPS:
+            cuts = [float(f"{size}e{power}") for power in powers for size in sizes]
+            yield [cut for cut in cuts if cut.is_integer() or not is_whole]
 
 
 def _shown(value: float) -> str:

@@ -11,9 +11,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.text import listed
 from pmshrink.data import Design
-from pmshrink.data.groups import Grouping, level_starts
 from pmshrink.data.tables.columns import label_of, numbers_in
-from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.handover.points.bands import (
     Bands,
@@ -23,7 +21,7 @@ from pmshrink.handover.points.bands import (
     best_cuts,
     is_code,
 )
-from pmshrink.handover.points.rows import ScoreRows
+from pmshrink.handover.points.rows import PointsRows
 from pmshrink.results.report.labels import Labels
 
 #: The most lines that variables which interact may take. More can't be read.
@@ -31,30 +29,29 @@ MOST_LINES = 100
 # About how many values stand for each line, in its average effect.
 _VALUES_A_LINE = 200
 
-#: A line of the table of points: the variable, the band and its points.
-type PrintedLine = tuple[str, str, int]
-
 
 @dataclass(frozen=True, eq=False)
 class Item:
-    """It has a line for each combination of its variables' bands."""
+    """An item of a points score, with a line for each combination of its variables' bands."""
 
     bands: tuple[Bands, ...]
     #: Each line's average part of the linear predictor.
     effects: Floats
 
     def lines(self, table: pd.DataFrame) -> Ints:
-        codes = [each.codes(column_named(table, each.variable)) for each in self.bands]
+        """Find each row's line."""
+        codes = [each.codes(table) for each in self.bands]
         return np.ravel_multi_index(codes, [len(each) for each in self.bands])
 
-    def printed(self, points: Ints, fixed: Collection[str], labels: Labels) -> list[PrintedLine]:
+    def printed(self, points: Ints, fixed: Collection[str], labels: Labels) -> list[tuple]:
+        """List the rows of the table of points: the variable, the band and its points."""
         bands, points = self._merged(points, fixed)
         name = ", ".join(labels.variable(each.variable) for each in bands)
         cells = product(*(each.names(labels) for each in bands))
         return [(name, ", ".join(c), p) for c, p in zip(cells, points.tolist(), strict=True)]
 
     def _merged(self, points: Ints, fixed: Collection[str]) -> tuple[list[Bands], Ints]:
-        """With neighbouring ranges of equal points as one, but for the `fixed` variables'."""
+        """Join neighbouring ranges of equal points, except those of the `fixed` variables."""
         bands, points = list(self.bands), points.reshape([len(each) for each in self.bands])
         for axis, each in enumerate(bands):
             if each.levels is None and each.variable not in fixed:
@@ -65,51 +62,19 @@ class Item:
         return bands, points.ravel()
 
 
-@dataclass(frozen=True, eq=False)
-class GroupItem:
-    """A group term, with a line for each of its known groups."""
-
-    grouping: Grouping
-    effects: Floats
-
-    def lines(self, table: pd.DataFrame) -> Ints:
-        codes = self.grouping.codes(table)
-        if (codes < 0).any():
-            raise ValueError(
-                f"{self.grouping.name!r} names no known group in row "
-                f"{listed(table.index[codes < 0])}. For new groups, make the score without "
-                "known_groups=True."
-            )
-        return codes
-
-    def printed(self, points: Ints, fixed: Collection[str], labels: Labels) -> list[PrintedLine]:
-        name, pairs = self.grouping.name, zip(self.grouping.labels, points.tolist(), strict=True)
-        return [(labels.variable(name), labels.level(name, label), own) for label, own in pairs]
-
-
-def group_items(groups: Sequence[Grouping], effects: Floats) -> list[GroupItem]:
-    """Make an item of each group term, from the effects of all terms' levels."""
-    for each in groups:
-        if len(each.levels) > MOST_LINES:
-            raise ValueError(
-                f"known_groups=True would give {each.name!r} {len(each.levels):,} lines of points, "
-                f"and the limit is {MOST_LINES}. Leave it out, or use to_excel()."
-            )
-    return list(map(GroupItem, groups, np.split(effects, level_starts(groups)[1:-1])))
-
-
 def linear_part(design: Design, slopes: Floats, table: pd.DataFrame) -> Floats:
     parts = blocks(len(table), 1 + len(slopes))
     return np.concatenate([design.matrix(table.iloc[rows]) @ slopes for rows in parts])
 
 
-def items_of(
+def term_items(
     design: Design,
     slopes: Floats,
-    rows: ScoreRows,
+    rows: PointsRows,
     max_bands: int,
     cuts: Mapping[str, tuple[float, ...]],
 ) -> list[Item]:
+    """Make an item of each set of terms that share variables."""
     items = []
     for terms in _sharing_variables(design):
         own, weights = design.restrict(terms), slopes[design.columns_of(terms)]
@@ -130,7 +95,7 @@ def items_of(
 
 
 def _sharing_variables(design: Design) -> list[list[int]]:
-    """The terms, in sets that have no variable in common."""
+    """Split the terms into sets that have no variable in common."""
     sets: list[tuple[set[str], list[int]]] = []
     for at, term in enumerate(design.terms):
         touched = [each for each in sets if not each[0].isdisjoint(term.variables)]
@@ -143,7 +108,7 @@ def _sharing_variables(design: Design) -> list[list[int]]:
 def _bands(
     design: Design,
     name: str,
-    rows: ScoreRows,
+    rows: PointsRows,
     effects: Floats,
     most: int,
     cuts: tuple[float, ...] | None,
@@ -168,9 +133,9 @@ def _bands(
 
 
 def _average_effects(
-    design: Design, slopes: Floats, bands: Sequence[Bands], rows: ScoreRows
+    design: Design, slopes: Floats, bands: Sequence[Bands], rows: PointsRows
 ) -> Floats:
-    """Over each band's own values. They are crossed, so that a line without rows has one too."""
+    """Average each line's effect over its bands' values, crossed so that no line needs rows."""
     ranges = sum(each.levels is None for each in bands)
     count = max(1, round(_VALUES_A_LINE ** (1 / max(ranges, 1))))
     values = [_values_of(design, each, rows, count) for each in bands]
@@ -187,17 +152,13 @@ def _average_effects(
     return effects.mean(axis=tuple(range(1, effects.ndim, 2))).ravel()
 
 
-def _values_of(design: Design, bands: Bands, rows: ScoreRows, count: int) -> np.ndarray:
-    """Bands x values that stand for each: a level, or evenly spaced quantiles."""
+def _values_of(design: Design, bands: Bands, rows: PointsRows, count: int) -> np.ndarray:
+    """Choose bands x values that stand for each band: a level, or evenly spaced quantiles."""
     if bands.levels is not None:
         known = as_values(bands.levels, bands.variable in design.text_variables)
         return np.array([*known, *[None] * bands.has_gaps], object)[:, None]
-    column = rows.table[bands.variable]
-    values, codes, shares = (
-        numbers_in(column),
-        bands.codes(column),
-        (np.arange(count) + 0.5) / count,
-    )
+    values, codes = numbers_in(rows.table[bands.variable]), bands.codes(rows.table)
+    shares = (np.arange(count) + 0.5) / count
     found = np.full((len(bands), count), np.nan)
     for at, name in enumerate(bands.names()[: len(bands.cuts) + 1]):
         if not (own := codes == at).any():

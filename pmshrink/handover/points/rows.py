@@ -18,8 +18,8 @@ SIMULATED_ROWS = 4000
 
 
 @dataclass(frozen=True, eq=False)
-class ScoreRows:
-    """All have a positive weight."""
+class PointsRows:
+    """The rows of positive weight on which a points score is laid out or measured."""
 
     table: pd.DataFrame
     obs: Observations
@@ -35,7 +35,7 @@ class ScoreRows:
 
     @classmethod
     def training(cls, design: Design, dataset: Dataset, filled: Dataset) -> Self:
-        """`filled` has the same rows; after multiple imputation, in copies that have no gaps."""
+        """Take the training rows. `filled` has them too, without gaps after multiple imputation."""
         rows = np.flatnonzero(dataset.obs.mass > 0)
         how = "" if filled is dataset else ", each under one of its imputations"
         source = (
@@ -55,7 +55,7 @@ class ScoreRows:
         weight_type: str | None = None,
         **columns: Any,
     ) -> Self:
-        """`columns` are `Outcome.read`'s. The outcomes are read if they are there."""
+        """Read a user's rows, with their outcomes if they have any. See `Outcome.read`."""
         table = as_frame(data)
         positions_of(table, _columns(design))
         design.require_known_codes(table)
@@ -82,8 +82,8 @@ class ScoreRows:
 
     @classmethod
     def simulated(cls, design: Design) -> Self:
-        """From what a saved submodel knows of each variable alone."""
-        if design.groups:
+        """Simulate rows from what a saved submodel knows of each variable alone."""
+        if design.blocks:
             raise ValueError(
                 "A points score for known groups needs their rows, and this submodel holds none. "
                 "Pass some: points(data, known_groups=True)."
@@ -99,8 +99,7 @@ class ScoreRows:
 
 
 def _columns(design: Design) -> list[str]:
-    grouping = [name for each in design.groups for name in each.variables]
-    return list(dict.fromkeys([*design.variables, *grouping]))
+    return list(dict.fromkeys([*design.variables, *design.block_variables]))
 
 
 def simulated_table(design: Design, count: int) -> pd.DataFrame:

@@ -76,12 +76,12 @@ def fit_summary(
     shown = _shown_columns(fit, penalized, max_rows)
     tables = []
     columns = ["Intercept", *(fit.design.column_names[at] for at in shown)][fit.reported]
-    for title, names, draws in fit.tabled(shown, labels):
+    for title, names, draws in fit.parameter_tables.for_summary(shown, labels):
         tables.append(_parameter_table(posterior, draws, names, alpha).rename_axis(title))
         if len(kappa):
             tables[-1]["kappa"] = with_decimals(kappa.reindex(columns), 2)
 
-    scalars = posterior.scales | fit.tabled_parameters
+    scalars = posterior.scales | fit.parameter_tables.scalars()
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))

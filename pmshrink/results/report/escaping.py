@@ -25,7 +25,7 @@ _LATEX = str.maketrans(
 
 
 def for_text(text: str) -> str:
-    """One line, with control characters spelt out so that they can't act on a terminal."""
+    """Make text one line, with control characters spelt out so that no terminal acts on them."""
     return _INVISIBLE.sub(lambda match: repr(match[0])[1:-1], text)
 
 
@@ -38,5 +38,5 @@ def for_latex(text: str) -> str:
 
 
 def for_csv(text: str) -> str:
-    """A leading apostrophe stops a spreadsheet from running the text as a formula."""
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
     return "'" + text if re.match(r"[\t\r\n]|\s*[=+\-@]", text) else text

@@ -21,7 +21,7 @@ class Figure:
 
 
 def significant(value: float, digits: int = 4) -> str:
-    """At least this many significant digits."""
+    """Write a number with at least this many significant digits."""
     if value == 0 or not math.isfinite(value):
         return f"{value + 0.0:g}"
     if not _SMALLEST <= abs(value) < _LARGEST:
@@ -30,7 +30,7 @@ def significant(value: float, digits: int = 4) -> str:
 
 
 def within(value: float, error: float, digits: int) -> str:
-    """At least this many significant digits, and as many more as keep within this error."""
+    """Write a number with at least this many digits, and enough to keep within this error."""
     error = max(error, abs(value) * 10.0**-_DOUBLE_DIGITS)
     while abs(float(text := significant(value, digits)) - value) > error:
         digits += 1
@@ -42,7 +42,7 @@ def with_decimals(values: Iterable[float], decimals: int) -> list[Figure]:
 
 
 def to_precision(values: Sequence[float], sd: float) -> list[Figure]:
-    """Figures of one quantity, such as its mean and interval, down to its SD's third digit."""
+    """Round one quantity's figures, such as its mean and interval, to its SD's third digit."""
     size = max(abs(value) for value in values)
     # A spread this small is rounding error about a fixed value.
     if not size * 10.0**-_MOST_DIGITS < sd < math.inf:
@@ -57,7 +57,7 @@ def to_precision(values: Sequence[float], sd: float) -> list[Figure]:
 
 
 def aligned(values: Sequence[float]) -> list[Figure]:
-    """A column's figures with shared decimals, but for those that would lose their digits."""
+    """Give a column's figures the same decimals, except those that would lose their digits."""
     size = max((abs(value) for value in values if math.isfinite(value)), default=0)
     if not _SMALLEST <= size < _LARGEST:
         return [Figure(value, significant(value)) for value in values]

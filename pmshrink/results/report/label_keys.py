@@ -16,7 +16,7 @@ PACKAGE = str(Path(__file__).parents[2])
 
 
 def warn_of_unknown_keys(keys: Iterable[object], dataset: Dataset) -> None:
-    """Any column of the table will do, so that one mapping serves all the models made from it."""
+    """Warn of keys that name nothing in the table. One mapping can then serve all its models."""
     known, unknown = _names_in(dataset), []
     for key in keys:
         name = str(key[0] if isinstance(key, tuple) else key)

@@ -1,7 +1,7 @@
 """Readable names for variables, levels, terms and coefficients, from a user's `labels=`."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from itertools import product
 from typing import Any
@@ -11,6 +11,7 @@ from pmshrink.data.formula.syntax import renamed
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
+from pmshrink.families.predictors import Label
 
 #: Text by the name of a variable, a term or a coefficient, or by a pair (variable, level).
 type LabelMap = Mapping[Any, str] | None
@@ -20,9 +21,10 @@ _EXAMPLE = '{"age": "Age (years)", "sex": "Sex", ("sex", "f"): "female"}'
 
 
 class Labels:
-    """Without `labels`, every name stays as it is. What it returns still needs escaping.
+    """Gives the readable form of each name, which still needs escaping.
 
-    Keys that a model lacks are ignored, so that one mapping serves a fit and all its submodels.
+    Without `labels`, every name stays as it is. Keys that a model lacks are ignored, so that one
+    mapping serves a fit and all its submodels.
     """
 
     def __init__(self, labels: LabelMap, design: Design | None = None) -> None:
@@ -47,24 +49,28 @@ class Labels:
                 self._names[str(key)] = text
 
     def variable(self, name: object) -> str:
-        """A column of the table, the outcome or a group term."""
+        """Name a column of the table, the outcome or a group term."""
         return self._names.get(str(name), str(name))
 
     def level(self, variable: object, level: object) -> str:
-        """A factor's level, a group, or an outcome's class."""
+        """Name a factor's level, a group, or an outcome's class."""
         own = self._levels.get(str(variable), {})
         (at,) = match_labels([label_of(level)], list(own)) if own else (-1,)
         return label_of(level) if at < 0 else [*own.values()][at]
 
+    def classes(self, outcome: str, classes: Sequence[Label]) -> list[Label]:
+        """Name an outcome's classes for an index. Without labels, numbers stay numbers."""
+        return [self.level(outcome, each) if self.given else each for each in classes]
+
     def predicted(self, outcome: Outcome) -> str:
-        """As `Outcome.predicted`, such as "Disease = present"."""
+        """Name what a model predicts, such as "Disease = present"."""
         name = self.variable(column := predicted_column(outcome))
         if column == outcome.predicted:
             return name
         return f"{name} = {self.level(column, outcome.event)}"
 
     def term(self, name: str) -> str:
-        """A term of the design. Any other has just its variables renamed."""
+        """Name a term. In one that the design lacks, only the variables are renamed."""
         if name in self._names or not self.given:
             return self.variable(name)
         if (term := self._terms.get(name)) is None:
@@ -74,7 +80,7 @@ class Labels:
         return _TIMES.join(self._part(part) for part, _ in self._parts(term))
 
     def column(self, name: str) -> str:
-        """A coefficient, such as "Oedema: 0.5 vs 0" for `C(edema)[T.0.5]`."""
+        """Name a coefficient, such as "Oedema: 0.5 vs 0" for `C(edema)[T.0.5]`."""
         if name in self._names or name not in self._owners:
             return self.variable(name)
         term = self._owners[name]
@@ -134,5 +140,5 @@ NO_LABELS = Labels(None)
 
 
 def predicted_column(outcome: Outcome) -> str:
-    """The outcome's name; for survival, that of the status."""
+    """Give the name of the outcome's column; for survival, that of the status."""
     return outcome.predicted.removesuffix(f" = {outcome.event}")

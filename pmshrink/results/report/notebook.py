@@ -1,6 +1,6 @@
 """How a result looks in a notebook: as its summary."""
 
-# It sets no colour, so that it suits light and dark themes. A notebook that is not trusted drops
+# The style sets no colour, so that it suits light and dark themes. An untrusted notebook drops
 # it, and the tables are then plain.
 _STYLE = """<style>
 .pmshrink { max-width: 64em; overflow-x: auto; }
@@ -17,5 +17,5 @@ div.pmshrink p { margin: 0.3em 0.7em; font-size: 0.9em; }
 
 
 def notebook_html(tables_and_notes: str) -> str:
-    """The first table holds the facts, which flow side by side."""
+    """Style a summary's HTML for a notebook. The facts of its first table flow side by side."""
     return f'{_STYLE}\n<div class="pmshrink">\n{tables_and_notes}\n</div>'

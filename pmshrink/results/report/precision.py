@@ -6,7 +6,7 @@ from pmshrink._base.arrays import Floats
 
 
 def precision_root(draws: Floats) -> Floats | None:
-    """`R`, where `R @ R.T` is that inverse. None if the draws are too few to show it.
+    """Find `R` such that `R @ R.T` inverts the draws' covariance, or None if they are too few.
 
     A coefficient that never varies has a row of zeros.
     """

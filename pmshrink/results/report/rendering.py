@@ -27,7 +27,7 @@ _NO_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 class Table(SimpleTable):
-    """Rows of cells, each starting with its label."""
+    """A summary's table: rows of cells, each starting with its label."""
 
     header_rows = 0
 
@@ -39,7 +39,7 @@ class Table(SimpleTable):
         return type(self), (self.cells, self.title)
 
     def lines(self, width: int) -> list[str]:
-        """The text's lines, laid out for this width; longer where the cells need it."""
+        """Lay out the table as lines of this width, or longer where the cells need it."""
         raise NotImplementedError
 
     def as_text(self, width: int = _NARROWEST) -> str:
@@ -84,7 +84,7 @@ class Table(SimpleTable):
 
 
 class FactTable(Table):
-    """Labels and values. As text, short facts stand in two columns above the long ones."""
+    """A table of labels and values. As text, short facts stand in two columns above the long."""
 
     def lines(self, width: int) -> list[str]:
         facts = [
@@ -106,7 +106,7 @@ class FactTable(Table):
 
 
 class NumberTable(Table):
-    """A row of headers, then the rows of a data frame."""
+    """A table with a row of headers, and then the rows of a data frame."""
 
     header_rows = 1
 

@@ -20,10 +20,10 @@ _NUMBER = re.compile(r"-?(0|[1-9]\d*)(\.\d+)?(e[+-]\d+)?")
 def make_summary(
     title: str, facts: dict[str, str], tables: Sequence[pd.DataFrame], notes: Sequence[str] = ()
 ) -> "Summary":
-    """A summary whose text stays text in every format.
+    """Make a summary whose text stays text in every format.
 
-    A frame's index labels its rows. Floats are rounded by column, a `Figure` keeps its own
-    text, and a missing value is blank.
+    A frame's index labels its rows. Floats are rounded by column, a `Figure` keeps its own text,
+    and a missing value is blank.
     """
     from pmshrink.results.report.rendering import FactTable, NumberTable, Report
 

@@ -13,7 +13,7 @@ from pmshrink.results.report.labels import NO_LABELS, Labels, predicted_column
 
 
 def column_sds(draws: Floats) -> Floats:
-    """The SD of each column, without a temporary the size of the draws."""
+    """Compute the SD of each column, without a temporary the size of the draws."""
     if len(draws) == 1:
         return np.full(draws.shape[1], np.nan)
     parts = blocks(draws.shape[1], len(draws))
@@ -21,7 +21,7 @@ def column_sds(draws: Floats) -> Floats:
 
 
 def central_intervals(draws: Floats, alpha: float) -> Floats:
-    """Columns x (lower, upper)."""
+    """Compute each column's central interval, as columns x (lower, upper)."""
     tail = fraction("alpha", alpha) / 2
     parts = blocks(draws.shape[1], len(draws))
     ends = [np.quantile(draws[:, part], [tail, 1 - tail], axis=0).T for part in parts]
@@ -29,7 +29,7 @@ def central_intervals(draws: Floats, alpha: float) -> Floats:
 
 
 def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.DataFrame:
-    """Mean, SD and interval of each column of draws, each row rounded to suit its SD."""
+    """Tabulate each column's mean, SD and interval, rounded to suit its SD."""
     ends = central_intervals(draws, alpha)
     # The mean of equal values can be off by a rounding error, which would pass for an SD.
     sds = np.where(np.ptp(draws, axis=0) > 0, column_sds(draws), 0.0)

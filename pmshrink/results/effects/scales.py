@@ -17,15 +17,17 @@ SCALES = ("mean", "ratio", "link")
 
 @dataclass(frozen=True)
 class EffectScale:
+    """One of `SCALES`, with what it needs to turn a linear predictor into an effect."""
+
     name: str
-    #: At the user's time, for a risk.
+    #: The model's family; for a risk, fixed at the user's time.
     family: Family
     #: For a multinomial model, the position of the class that the others are compared with.
     base: int = 0
 
     @classmethod
     def of(cls, family: Family, scale: Any, usual: str, time: Any, against: Any) -> Self:
-        """From a user's options. Without a `scale`, it is the `usual` one, where that exists."""
+        """Read a user's options. Without a `scale`, take the `usual` one if the family has it."""
         if one_of("scale", scale, [*SCALES, None]) is None:
             needs_time = time is None and family.horizon is not None
             is_ratio = time is None and (usual == "ratio" or needs_time or against is not None)
@@ -49,7 +51,7 @@ class EffectScale:
 
     @property
     def classes(self) -> list[Label]:
-        """Those that have a value of their own, if any do."""
+        """The classes that have an effect of their own, if any do."""
         if self.name == "mean":
             return list(self.family.classes)
         return [label for at, label in enumerate(self.family.axis.labels) if at != self.base]
@@ -65,7 +67,7 @@ class EffectScale:
         return family.mean_labels[0] + by
 
     def draws(self, eta: Floats, named: Named) -> Floats:
-        """Rows x draws x classes, or x 1. A ratio is still its logarithm."""
+        """Put `eta` on this scale, as rows x draws x classes (or 1). A ratio stays a logarithm."""
         if self.name == "mean":
             return np.atleast_3d(self.family.prediction(eta, named))
         return self.against_base(eta)
@@ -77,13 +79,13 @@ class EffectScale:
         return np.delete(values, self.base, axis=-1) - values[..., self.base, None]
 
     def summarized(self, draws: Floats, alpha: float) -> Floats:
-        """Classes x rows x (estimate, lower, upper), from the result of `draws`."""
+        """Summarize the result of `draws` as classes x rows x (estimate, lower, upper)."""
         found = np.array([estimates_of(own, alpha) for own in draws.transpose(2, 1, 0)])
         return exponential(found) if self.name == "ratio" else found
 
 
 def estimates_of(draws: Floats, alpha: float) -> Floats:
-    """Columns x (mean, lower, upper)."""
+    """Summarize draws x columns as columns x (mean, lower, upper)."""
     return np.column_stack([draws.mean(axis=0), central_intervals(draws, alpha)])
 
 

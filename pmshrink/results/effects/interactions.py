@@ -14,8 +14,8 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data.formula.expressions import Expression
-from pmshrink.results.contrasts import usual_strata
-from pmshrink.results.variables import Setting, Variables
+from pmshrink.results.effects.contrasts import usual_strata
+from pmshrink.results.effects.variables import Setting, Variables
 
 #: What a term multiplies: an expression, with its levels if it is a factor.
 type Side = tuple[Expression, tuple[str, ...] | None]
@@ -26,7 +26,7 @@ class HeldRow(NamedTuple):
 
     column: int
     where: Setting
-    #: It is the sum of these columns' coefficients, each times its `change`.
+    #: The row's effect is the sum of these columns' coefficients, each times its `change`.
     columns: Ints
     change: Floats
 
@@ -47,7 +47,7 @@ class Interactions:
         return [(part.expression, part.levels) for part in parts]
 
     def is_regular(self, term: int) -> bool:
-        """Whether a product's sides read different variables, and are terms coded as it is."""
+        """Tell whether a product's sides read different variables, and are terms coded alike."""
         own, sides = self._design.terms[term], self.sides(term)
         return (
             all(side in self._main_terms for side in sides)
@@ -56,11 +56,11 @@ class Interactions:
         )
 
     def main_columns(self, term: int) -> Iterator[tuple[int, ...]]:
-        """For each column of a regular product, the columns that it multiplies."""
+        """List the columns that each column of a regular product multiplies."""
         return product(*(self._design.columns_of([self._main_terms[s]]) for s in self.sides(term)))
 
     def held_rows(self, products: list[int]) -> Iterator[HeldRow]:
-        """Rows for each term that is part of any of these regular products."""
+        """Make the rows of each term that is part of any of these regular products."""
         terms, within = self._design.terms, set(products)
         sides = {at: set(self.sides(at)) for at in products}
         mains = {self._main_terms[side] for own in sides.values() for side in own}
@@ -94,7 +94,7 @@ class Interactions:
                 yield HeldRow(column, where, columns, change)
 
     def _values(self, number: int, where: Setting) -> Floats:
-        """The columns of the design's part of this number, in one row."""
+        """Compute the columns of one of the design's parts, in the row that `where` sets."""
         part = self._design.parts[number]
         names = part.expression.variables
         if (key := (number, *(where[name] for name in names))) not in self._known_values:

@@ -22,10 +22,10 @@ from pmshrink.results.report.labels import Labels
 
 #: Some variables' values.
 type Setting = dict[str, Value]
-#: Gives the typical values of those of these variables that it knows.
+#: Gives the typical values of some variables, and leaves out any that it doesn't know.
 type Lookup = Callable[[Sequence[str]], Mapping[str, Typical]]
 
-#: Each row of a table of effects costs a pass over the draws.
+#: The limit on a table of effects, each row of which costs a pass over the draws.
 MOST_ROWS = 2000
 
 
@@ -34,14 +34,16 @@ class NoTypicalError(ValueError):
 
 
 class Variables:
-    """The table's columns that a design reads. `option` is always named in errors."""
+    """The table's columns that a design reads, and their typical values.
+
+    Those come from `lookup`, or else from the design. Errors name the user's `option`.
+    """
 
     def __init__(self, design: Design, lookup: Lookup | None = None) -> None:
-        """By default, typical values are those that the design holds."""
         self.design, self._lookup = design, lookup
 
     def name(self, name: Any, option: str, others: Iterable[str] = ()) -> str:
-        """`others` are further words that the user may have meant."""
+        """Read a variable's name. `others` are further words that the user may have meant."""
         design = self.design
         if isinstance(name, bool) or not isinstance(name, str | int | np.integer):
             raise TypeError(f"{option} must name a variable, not {name!r}.")
@@ -61,7 +63,7 @@ class Variables:
         raise ValueError(f"{option} names {name!r}, which is not a variable of this model.{hint}")
 
     def value(self, name: str, value: Any, option: str) -> Value:
-        """A user's value, as a number or as one of the levels."""
+        """Read a user's value of a variable, as a number or as one of its levels."""
         if not pd.api.types.is_scalar(value) or pd.isna(value):
             raise ValueError(f"{option} must give {name!r} single values, not {value!r}.")
         known = self._known([name]).get(name)
@@ -92,14 +94,14 @@ class Variables:
         return found
 
     def setting(self, at: Any) -> Setting:
-        """From the option `at`."""
+        """Read the option `at`."""
         if not isinstance(at, Mapping | pd.Series | None):
             raise TypeError(f'at must be a mapping such as {{"age": 60}}, not {at!r}.')
         named = {self.name(name, "at"): value for name, value in ({} if at is None else at).items()}
         return {name: self.values(name, [value], "at")[0] for name, value in named.items()}
 
     def strata(self, by: Any, beside: Iterable[str]) -> list[Setting]:
-        """From the option `by`: a variable's levels or quartiles, or the values that it gives."""
+        """Read the option `by`: a variable's levels or quartiles, or the values that it gives."""
         if by is None:
             return [{}]
         if isinstance(by, Mapping) and len(by) != 1:
@@ -115,13 +117,13 @@ class Variables:
         return [{name: value} for value in dict.fromkeys(values)]
 
     def typical(self, name: str, instead: str = "") -> Typical:
-        """`instead` says how the user can give the values, if they aren't known."""
+        """Get a variable's typical values. If it has none, the error advises `instead`."""
         if (found := self._known([name]).get(name)) is None:
             raise _no_typical([name], instead)
         return found
 
     def held(self, names: Iterable[str], given: Setting) -> Setting:
-        """These variables at their given values, or else at typical ones."""
+        """Set these variables to their given values, or else to typical ones."""
         names = list(names)
         known = self._known([name for name in names if name not in given])
         if unknown := [name for name in names if name not in given and name not in known]:
@@ -129,21 +131,21 @@ class Variables:
         return {name: given[name] if name in given else known[name].value for name in names}
 
     def terms_of(self, names: Iterable[str]) -> list[int]:
-        """The positions of the terms that use any of these variables."""
+        """Find the positions of the terms that use any of these variables."""
         return sorted({term for name in names for term in self.readers[name]})
 
     def partners(self, name: str) -> list[str]:
-        """The variables that share a term with this one, and so change its effect."""
+        """List the variables that share a term with this one, and so change its effect."""
         terms = [self.design.terms[at] for at in self.readers[name]]
         return list(dict.fromkeys(v for term in terms for v in term.variables if v != name))
 
     def matrix(self, terms: Sequence[int], rows: Sequence[Setting], at: Setting) -> Floats:
-        """Rows x these terms' columns, for the table that `frame` makes."""
+        """Compute these terms' columns, for the table that `frame` makes."""
         design = self.design.restrict(terms)
         return design.matrix(self.frame(design.variables, rows, at))
 
     def frame(self, names: Sequence[str], rows: Sequence[Setting], at: Setting) -> pd.DataFrame:
-        """A table of these variables. What a row doesn't set is as in `at`, or else typical."""
+        """Make a table of these variables. What a row doesn't set is as in `at`, or typical."""
         held = self.held([name for name in names if not all(name in row for row in rows)], at)
         cells = [[row.get(name, held.get(name)) for name in names] for row in rows]
         table = np.array(cells, object).reshape(len(rows), len(names))
@@ -164,7 +166,7 @@ class Variables:
 
     @cached_property
     def _read_as_labels(self) -> set[str]:
-        """Codes too, where nothing computes with them: a float may not hold all their digits."""
+        """The text variables, and codes that nothing computes with, as a float may lose digits."""
         design = self.design
         computed = {
             name
@@ -215,7 +217,7 @@ def shown_value(name: str, value: Value, labels: Labels) -> str:
 
 
 def shown_setting(setting: Setting, labels: Labels) -> str:
-    """Such as "age = 50, sex = f"."""
+    """Write a setting for a reader, as in "age = 50, sex = f"."""
     return ", ".join(
         f"{labels.variable(n)} = {shown_value(n, x, labels)}" for n, x in setting.items()
     )

@@ -11,17 +11,17 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink.data.typical import Value
-from pmshrink.results.arms import curve_steps
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.effect_scales import EffectScale
-from pmshrink.results.report.labels import Labels
-from pmshrink.results.variables import (
+from pmshrink.results.effects.arms import curve_steps
+from pmshrink.results.effects.scales import EffectScale
+from pmshrink.results.effects.variables import (
     Setting,
     Variables,
     require_few_rows,
     shown_setting,
     shown_value,
 )
+from pmshrink.results.report.labels import Labels
 
 OPTIONS = ("at", "by", "scale", "time", "offset", "alpha", "against", "labels")
 # A row's name says where the variables that it interacts with are held, up to so many.
@@ -31,7 +31,7 @@ _MOST_STRATA = 12
 
 
 class RowName(NamedTuple):
-    """Such as "age: 70 vs 50" and "at sex = f". The second may be empty."""
+    """The name of an effect, such as "age: 70 vs 50", and any place, such as "at sex = f"."""
 
     effect: str
     place: str
@@ -42,9 +42,11 @@ class RowName(NamedTuple):
 
 @dataclass(frozen=True)
 class Contrast:
+    """A change of some variables from one setting to another."""
+
     before: Setting
     after: Setting
-    #: Values of other variables that its name states.
+    #: The values of other variables that the contrast's name states.
     where: Setting
 
     def name(self, labels: Labels) -> RowName:
@@ -61,14 +63,14 @@ class Contrast:
 
 
 def shown_place(where: Setting, labels: Labels) -> str:
-    """Such as "at age = 60, sex = f"; empty for an empty setting."""
+    """Write where variables are held, as in "at age = 60, sex = f", or nothing if none is."""
     named = shown_setting(dict(islice(where.items(), _MOST_NAMED)), labels)
     more = f" and {len(where) - _MOST_NAMED:,} more" if len(where) > _MOST_NAMED else ""
     return f"at {named}{more}" if where else ""
 
 
 def usual_strata(variables: Variables, names: Sequence[str]) -> list[Setting]:
-    """Each level of these variables, if those are few, or else the commonest, and their medians."""
+    """Cross these variables' levels and medians. If that is too many, take the commonest levels."""
     typicals = [variables.typical(name) for name in names]
     choices = [typical.levels or (typical.value,) for typical in typicals]
     if len(names) > _MOST_NAMED or prod(map(len, choices)) > _MOST_STRATA:
@@ -79,7 +81,7 @@ def usual_strata(variables: Variables, names: Sequence[str]) -> list[Setting]:
 def usual_contrasts(
     variables: Variables, name: str, strata: Sequence[Setting], slopes: Floats
 ) -> list[Contrast]:
-    """In each stratum, each level against the reference, or the steps that sum up a curve."""
+    """Compare each level with the reference, or the steps that sum up a curve, in each stratum."""
     if levels := variables.typical(name).levels:
         steps = [((levels[0], level), where) for level in levels[1:] for where in strata]
     else:
@@ -96,7 +98,7 @@ def requested_contrasts(
     by: Any,
     at: Setting,
 ) -> list[Contrast]:
-    """From the arguments of `contrast`. The draws of the `slopes` say where curves turn."""
+    """Read the arguments of `contrast`. The draws of the `slopes` say where curves turn."""
     if isinstance(changes, Mapping | None):
         pairs = _pairs(variables, [*(changes or {}).items(), *keywords.items()])
         before, after = ({name: pair[end] for name, pair in pairs.items()} for end in (0, 1))
@@ -114,7 +116,7 @@ def requested_contrasts(
 
 
 def _places(variables: Variables, changed: list[str], by: Any, at: Setting) -> list[Setting]:
-    """Each stratum of `by`, with the partners' values. A contrast holds only there."""
+    """List the strata of `by`, each with the values of the variables that the change depends on."""
     strata = variables.strata(by, changed)
     require_few_rows(len(strata))
     partners = {x: None for name in changed for x in variables.partners(name) if x not in changed}
@@ -125,7 +127,7 @@ def _places(variables: Variables, changed: list[str], by: Any, at: Setting) -> l
 
 
 def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:
-    """`contrast(time=(1, 2))` is meant for a column of that name."""
+    """Refuse a call such as `contrast(time=(1, 2))`, which means a column of an option's name."""
     for name, value in options.items():
         if name in variables.readers and isinstance(value, tuple | list):
             raise ValueError(
@@ -134,35 +136,33 @@ def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:
             )
 
 
+@dataclass(frozen=True, eq=False)
 class Comparer:
-    """Summarizes made-up rows, which all set the same variables, or differences between them."""
+    """Summarizes made-up rows, which all set the same variables, or differences between them.
 
-    def __init__(
-        self,
-        variables: Variables,
-        parameters: ParameterDraws,
-        scale: EffectScale,
-        at: Setting,
-        offset: float,
-    ) -> None:
-        self.variables, self.parameters = variables, parameters
-        self.scale, self.at, self.offset = scale, at, offset
+    Its results are classes x rows x (estimate, lower, upper).
+    """
 
-    def levels(self, rows: Sequence[Setting], alpha: float) -> Floats:
-        """As `EffectScale.summarized` gives them."""
-        return self._summarized([rows], self.variables.terms_of(rows[0]), True, alpha)
+    variables: Variables
+    parameters: ParameterDraws
+    scale: EffectScale
+    #: The user's values of the variables that the rows don't set.
+    at: Setting
+    offset: float
+    alpha: float
 
-    def differences(
-        self, before: Sequence[Setting], after: Sequence[Setting], alpha: float
-    ) -> Floats:
+    def levels(self, rows: Sequence[Setting]) -> Floats:
+        return self._summarized([rows], self.variables.terms_of(rows[0]), True)
+
+    def differences(self, before: Sequence[Setting], after: Sequence[Setting]) -> Floats:
         # On the scale of the linear predictor, every term that doesn't change cancels.
         is_mean = self.scale.name == "mean" and self.scale.family.link_label != "mean"
         moved = {n for a, b in zip(before, after, strict=True) for n in a if a[n] != b[n]}
         terms = self.variables.terms_of(before[0] if is_mean else moved)
-        return self._summarized([before, after], terms, is_mean, alpha)
+        return self._summarized([before, after], terms, is_mean)
 
     def _summarized(
-        self, sides: Sequence[Sequence[Setting]], terms: list[int], whole: bool, alpha: float
+        self, sides: Sequence[Sequence[Setting]], terms: list[int], whole: bool
     ) -> Floats:
         parameters, scale = self.parameters, self.scale
         slopes = parameters.slopes[:, self.variables.design.columns_of(terms)]
@@ -174,11 +174,11 @@ class Comparer:
                 scale.draws(np.tensordot(X[some], slopes, (1, 1)) + rest, parameters.named)
                 for X in matrices
             )
-            found.append(scale.summarized(after - before[0] if before else after, alpha))
+            found.append(scale.summarized(after - before[0] if before else after, self.alpha))
         return np.concatenate(found, axis=1)
 
     def _rest(self, terms: list[int]) -> Floats:
-        """What the intercept and all other terms add, in each draw. Group effects are 0."""
+        """Compute what the intercept and all other terms add, in each draw. Group effects are 0."""
         design, slopes = self.variables.design, self.parameters.slopes
         others = sorted(set(range(len(design.terms))).difference(terms))
         row = np.zeros(slopes.shape[1])

@@ -9,19 +9,14 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion, whole_number
 from pmshrink.data import as_frame
-from pmshrink.data.group_effects import GROUP_EFFECTS
 from pmshrink.families.survival import Survival
-from pmshrink.handover.description import (
-    group_notes,
-    round_times,
-    time_note,
-    written_design,
-)
+from pmshrink.handover.equation import round_times, time_note, written_design
+from pmshrink.handover.groups import group_items, group_notes
 from pmshrink.handover.points.accuracy import accuracy_table
 from pmshrink.handover.points.bands import checked_cuts
-from pmshrink.handover.points.items import GroupItem, Item, group_items, items_of, linear_part
-from pmshrink.handover.points.rows import ScoreRows
-from pmshrink.results.classes import class_index
+from pmshrink.handover.points.items import Item, linear_part, term_items
+from pmshrink.handover.points.rows import PointsRows
+from pmshrink.results.classes import column_by_class
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.figures import probabilities, significant
 from pmshrink.results.report.labels import Labels
@@ -34,7 +29,7 @@ if TYPE_CHECKING:
 
 MOST_POINTS, MOST_BANDS, MOST_VARIABLES = 1000, 50, 100
 # The default highest total: at least this, and so many for each item.
-_FEWEST_POINTS, _POINTS_AN_ITEM = 20, 6
+_FEWEST_POINTS, _POINTS_PER_ITEM = 20, 6
 _SIZES_TRIED = 100
 
 
@@ -57,7 +52,7 @@ class PointsScore:
         self,
         model: Estimates,
         exported: Estimates,
-        rows: ScoreRows,
+        rows: PointsRows,
         *,
         time: float | None,
         max_points: int | None,
@@ -65,33 +60,28 @@ class PointsScore:
         cuts: Mapping[str, Any] | None,
         labels: Labels,
     ) -> None:
-        point, self._outcome = exported.parameters, model.outcome
+        self._design, self._parameters = written_design(exported.design), exported.parameters
+        self._outcome, self._labels = model.outcome, labels
         self._family, self._shift = _timed(exported, time)
         self.time = self._family.horizon
-        self._design, groups = written_design(exported.design), exported.design.groups
-        self._slopes, self._intercept = point.slopes[0, :, 0], point.intercept.item()
-        self._named, self._labels = point.of_family, labels
-        self._group_notes = group_notes(model.design.groups, self._labels, bool(groups))
-        self._groups = group_items(groups, point.named[GROUP_EFFECTS][0, :, 0]) if groups else []
+        self._slopes = self._parameters.slopes[0, :, 0]
+        self._group_notes = group_notes(model.design, self._design, labels)
         if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
             raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
         if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
             raise ValueError(f"max_points must be at most {MOST_POINTS:,}, not {max_points}.")
         cuts = _checked_cuts(cuts, self._design.variables)
 
-        items: list[Item | GroupItem] = [
-            *items_of(self._design, self._slopes, rows, max_bands, cuts),
-            *self._groups,
-        ]
+        items = term_items(self._design, self._slopes, rows, max_bands, cuts)
+        items += group_items(self._design, self._parameters)
         lines, mass = [item.lines(rows.table) for item in items], rows.obs.mass
-        most = max_points or min(max(_FEWEST_POINTS, _POINTS_AN_ITEM * len(items)), MOST_POINTS)
+        most = max_points or min(max(_FEWEST_POINTS, _POINTS_PER_ITEM * len(items)), MOST_POINTS)
         self.point = _best_point(items, lines, mass, most)
         self._items, self._points = items, [_rounded(item, self.point) for item in items]
         self._fixed = set(cuts)
         totals = sum(points[at] for points, at in zip(self._points, lines, strict=True))
-        # So that rounding leaves the rows' average linear predictor where it was.
-        exact = self._exact(rows.table)
-        self._at_zero = self._intercept + float(np.average(exact - self.point * totals, 0, mass))
+        # The linear predictor at a total of 0, such that rounding leaves the rows' average alone.
+        self._at_zero = float(np.average(self._exact(rows.table) - self.point * totals, 0, mass))
         self._accuracy, self.measured_on = self._measured(rows), rows.source
 
     @property
@@ -152,7 +142,7 @@ class PointsScore:
         pandas.DataFrame
         """
         columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
-        rows = ScoreRows.given(self._design, self._outcome, data, weight_type, **columns)
+        rows = PointsRows.given(self._design, self._outcome, data, weight_type, **columns)
         return self._measured(rows)
 
     def total(self, new: Any) -> pd.Series:
@@ -190,9 +180,7 @@ class PointsScore:
         offsets = self._outcome.read(table, offset=offset, need_y=False).offset
         totals = self._sum(self._points, table)
         values = self._predicted(self._at_zero + self.point * totals + offsets)
-        if self._family.classes:
-            return pd.DataFrame(values, table.index, class_index(self._family))
-        return pd.Series(values, table.index, name=self._outcome.name)
+        return column_by_class(values, table.index, self._family.classes, self._outcome.name)
 
     def summary(self) -> "Summary":
         """The points, the prediction for each total, and what the score costs in accuracy.
@@ -244,26 +232,29 @@ class PointsScore:
         return name if self.time is None else f"{name} by time {self.time:.6g}"
 
     def _sum(self, by_line: Sequence[np.ndarray], table: pd.DataFrame) -> np.ndarray:
+        """Add up each row's values, given one for each line of each item."""
         self._design.matrix(table.iloc[:0])  # refuses absent columns, and an array of other width
         self._design.require_known_codes(table)
         found = [own[item.lines(table)] for item, own in zip(self._items, by_line, strict=True)]
         return np.sum(found, axis=0)
 
     def _exact(self, table: pd.DataFrame) -> Floats:
-        """Compute the equation's linear predictor, without its intercept and offset."""
-        effects = sum(item.effects[item.lines(table)] for item in self._groups)
-        return linear_part(self._design, self._slopes, table) + effects
+        """Compute the equation's linear predictor, without its offset."""
+        eta = self._parameters.intercept.item() + linear_part(self._design, self._slopes, table)
+        for block in self._design.blocks:
+            block.read(table).add_known(eta[None, :, None], self._parameters.named)
+        return eta
 
     def _predicted(self, eta: Floats) -> Floats:
         if self.time is not None:
             return self._family.mean(eta + self._shift)
-        return self._family.prediction(eta[:, None, None], self._named)[:, 0]
+        return self._family.prediction(eta[:, None, None], self._parameters.named)[:, 0]
 
-    def _measured(self, rows: ScoreRows) -> pd.DataFrame:
-        table = rows.table
+    def _measured(self, rows: PointsRows) -> pd.DataFrame:
+        table, intercept = rows.table, self._parameters.intercept.item()
         etas = {
-            "equation": self._intercept + self._exact(table),
-            "bands": self._intercept + self._sum([item.effects for item in self._items], table),
+            "equation": self._exact(table),
+            "bands": intercept + self._sum([item.effects for item in self._items], table),
             "points": self._at_zero + self.point * self._sum(self._points, table),
         }
         both = np.column_stack(list(etas.values())) + rows.obs.offset[:, None]
@@ -285,7 +276,7 @@ def require_points(model: Estimates) -> None:
 
 
 def _timed(model: Estimates, time: float | None) -> tuple[Any, float]:
-    """The family at the time, and the log of the cumulative baseline hazard then."""
+    """Fix a family at the time, and find the log of the cumulative baseline hazard then."""
     if not isinstance(family := model.family, Survival):
         return family.at(time), 0.0
     if time is None:
@@ -294,8 +285,7 @@ def _timed(model: Estimates, time: float | None) -> tuple[Any, float]:
     family = family.at(time)
     if not family.horizon > 0:
         raise ValueError("time must be above 0: at 0, every total has the risk 0.")
-    hazard = np.interp(family.horizon, family.ends, baseline_hazard(family, model.parameters))
-    return family, float(np.log(hazard))
+    return family, float(np.log(baseline_hazard(family, model.parameters, family.horizon)))
 
 
 def _checked_cuts(cuts: Any, variables: Sequence[str]) -> dict[str, tuple[float, ...]]:
@@ -310,14 +300,12 @@ def _checked_cuts(cuts: Any, variables: Sequence[str]) -> dict[str, tuple[float,
     return {name: checked_cuts(name, given) for name, given in (cuts or {}).items()}
 
 
-def _rounded(item: Item | GroupItem, point: float) -> Ints:
+def _rounded(item: Item, point: float) -> Ints:
     return np.rint((item.effects - item.effects.min()) / point).astype(np.intp)
 
 
-def _best_point(
-    items: Sequence[Item | GroupItem], lines: Sequence[Ints], mass: Floats, most: int
-) -> float:
-    """Of the sizes that keep the highest total within `most`, the one that rounds least."""
+def _best_point(items: Sequence[Item], lines: Sequence[Ints], mass: Floats, most: int) -> float:
+    """Choose the size of a point that rounds least, and keeps the highest total within `most`."""
     spans = np.array([np.ptp(item.effects) for item in items])
     if not spans.any():
         raise ValueError(

@@ -9,16 +9,24 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design
-from pmshrink.results.contrasts import Contrast, RowName, shown_place, usual_contrasts, usual_strata
-from pmshrink.results.effect_scales import estimates_of
-from pmshrink.results.interactions import HeldRow, Interactions
+from pmshrink.results.effects.contrasts import (
+    Contrast,
+    RowName,
+    shown_place,
+    usual_contrasts,
+    usual_strata,
+)
+from pmshrink.results.effects.interactions import HeldRow, Interactions
+from pmshrink.results.effects.scales import estimates_of
+from pmshrink.results.effects.variables import Variables
 from pmshrink.results.report.labels import Labels
-from pmshrink.results.variables import Variables
 
 
 class ContrastRow(NamedTuple):
+    """A row of `effects` that is a contrast, with the change that it makes in the columns."""
+
     contrast: Contrast
-    #: The positions of the terms that it passes through, their columns, and the change in each.
+    #: The positions of the terms that the contrast changes, their columns, and the change in each.
     terms: list[int]
     columns: Ints
     change: Floats
@@ -46,7 +54,7 @@ class EffectRows:
 
     @classmethod
     def of(cls, variables: Variables, slopes: Floats) -> Self:
-        """The draws of the `slopes` say where curves turn."""
+        """Choose the rows for a design. The draws of the `slopes` say where curves turn."""
         design, interactions = variables.design, Interactions(variables)
         names = _with_partners(variables, _curved(design) | _entangled(variables, interactions))
         contrasts = [row for name in names for row in _contrast_rows(variables, name, slopes)]
@@ -74,7 +82,7 @@ class EffectRows:
         return [names[at] for at in self._order]
 
     def sources(self) -> list[tuple[str, ...]]:
-        """For each row, what a user may call it: its terms and columns, or its variable."""
+        """List what a user may call each row: its terms and columns, or its variable."""
         names = self.design.column_names
         owners = [term.name for term in self.design.terms for _ in term.columns]
         found: list[tuple[str, ...]] = [(owners[at], names[at]) for at in self._coefficients]
@@ -84,11 +92,11 @@ class EffectRows:
         return [found[at] for at in self._order]
 
     def arranged(self, by_column: np.ndarray, by_contrast: np.ndarray) -> np.ndarray:
-        """One value for each row, from one for each of the design's columns and each contrast."""
+        """Give each row its value, from one for each of the design's columns and each contrast."""
         return np.concatenate([by_column[self._coefficients], by_contrast])[self._order]
 
     def column_steps(self, steps: Floats) -> Floats:
-        """These steps in the design's columns, but an interaction's is the product of its sides'.
+        """Replace the step in each interaction's column by the product of its sides' steps.
 
         The SD of `trt:sodium` itself grows with sodium's distance from 0.
         """
@@ -97,7 +105,7 @@ class EffectRows:
         return found
 
     def estimates(self, slopes: Floats, steps: Floats, alpha: float) -> Floats:
-        """Rows x (mean, lower, upper), from draws x columns and the step in each column."""
+        """Compute rows x (mean, lower, upper), from draws x columns and each column's step."""
         rows: list[HeldRow | ContrastRow] = [*self.held, *self.contrasts]
         combined = [slopes[:, row.columns] @ row.change for row in rows]
         draws = np.column_stack([np.empty((len(slopes), 0)), *combined])
@@ -111,13 +119,13 @@ class EffectRows:
 
     @property
     def _order(self) -> Ints:
-        """Each contrast takes the place of its first column."""
+        """The rows' order, in which each contrast takes the place of its first column."""
         firsts = np.array([row.columns[0] for row in self.contrasts], np.intp)
         return np.argsort(np.concatenate([self._coefficients, firsts]), kind="stable")
 
 
 def _curved(design: Design) -> set[str]:
-    """The variables with a basis, or with several columns of which none can move alone.
+    """Find the variables with a basis, or with several columns of which none can move alone.
 
     A lone `log(x)` has a coefficient that means something, and so has a jump such as `I(x > 0)`.
     """
@@ -135,7 +143,7 @@ def _curved(design: Design) -> set[str]:
 
 
 def _entangled(variables: Variables, interactions: Interactions) -> set[str]:
-    """The variables that interact in ways that no one coefficient follows, as in `g + x:g`."""
+    """Find the variables that interact in ways that no one coefficient follows, as in `g + x:g`."""
     design = variables.design
     irregular = [term for term in interactions.products if not interactions.is_regular(term)]
     found = {name for term in irregular for name in design.terms[term].variables}
@@ -148,7 +156,7 @@ def _entangled(variables: Variables, interactions: Interactions) -> set[str]:
 
 
 def _with_partners(variables: Variables, names: set[str]) -> list[str]:
-    """A variable that interacts with a curve has its own coefficient at the curve's origin."""
+    """Add the variables that interact with these. Their coefficients hold only at a curve's 0."""
     found, seen = list(names), set(names)
     for name in found:
         found += (new := [other for other in variables.partners(name) if other not in seen])

@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from pmshrink.data.typical import Typical, Value
-from pmshrink.results.variables import Setting, Variables, require_few_rows
+from pmshrink.results.effects.variables import Setting, Variables, require_few_rows
 
 _POINTS = 101
 
 
 @dataclass(frozen=True)
 class Grid:
+    """The values of a variable at which its effect is found, in each stratum of a second one."""
+
     variable: str
     values: list[Value]
     #: A setting of the second variable for each curve; without one, a single empty setting.
@@ -21,7 +23,7 @@ class Grid:
 
     @classmethod
     def of(cls, variables: Variables, variable: Any, values: Any, by: Any) -> Self:
-        """From a user's options."""
+        """Read the user's options `variable`, `values` and `by`."""
         name = variables.name(variable, "variable")
         strata = variables.strata(by, [name])
         if values is None:
@@ -39,11 +41,11 @@ class Grid:
 
     @property
     def rows(self) -> list[Setting]:
-        """Curve after curve."""
+        """The settings of all points, curve after curve."""
         return [stratum | {self.variable: x} for stratum in self.strata for x in self.values]
 
     def reference(self, variables: Variables, at: Setting) -> Setting:
-        """What ratios are against: the user's value, or else the reference level or the median."""
+        """Find what ratios are against: the user's value, or the reference level or the median."""
         found = {}
         for name in [self.variable, *self.strata[0]]:
             if name in at:
@@ -55,7 +57,7 @@ class Grid:
 
 
 def values_across(typical: Typical) -> list[Value]:
-    """Even steps over the range, with the median, where a ratio's band closes."""
+    """Choose even steps over a variable's range, and its median, where a ratio's band closes."""
     (low, high), (q1, q3) = typical.bounds, typical.quartiles
     parts = [np.linspace(low, high, _POINTS), np.array([typical.value])]
     # Most of a skewed variable's rows lie within a few of those steps, and its curve bends there.

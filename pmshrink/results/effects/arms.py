@@ -7,11 +7,11 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.data.typical import Typical
-from pmshrink.results.effect_curves import values_across
-from pmshrink.results.variables import Setting, Variables
+from pmshrink.results.effects.grid import values_across
+from pmshrink.results.effects.variables import Setting, Variables
 
 #: A change (from, to) in a number.
-type Step = tuple[float, float]
+type Change = tuple[float, float]
 
 # An arm is clear if it goes the same way in this share of the draws, and sure at the second.
 _CLEAR, _SURE = 0.95, 0.995
@@ -21,8 +21,8 @@ _ROUNDING = 1e-9
 
 def curve_steps(
     variables: Variables, name: str, strata: Sequence[Setting], slopes: Floats
-) -> Iterator[list[Step]]:
-    """For each stratum, the steps in this number. `slopes` is draws x the design's columns."""
+) -> Iterator[list[Change]]:
+    """Choose the steps in a numeric variable, for each stratum, from the draws of all slopes."""
     typical, terms = variables.typical(name), variables.terms_of([name])
     (q1, q3), (low, high) = typical.quartiles, typical.bounds
     if low == high:
@@ -43,21 +43,21 @@ def curve_steps(
             yield [usual]
 
 
-def _round_values(typical: Typical, usual: Step) -> Floats:
-    """Values across a number's range, to the second digit of its usual step."""
+def _round_values(typical: Typical, usual: Change) -> Floats:
+    """Choose values across a variable's range, rounded to the second digit of its usual step."""
     (low, high), digits = typical.bounds, 1 - int(np.floor(np.log10(usual[1] - usual[0])))
     values = [round(float(x), digits) + 0.0 for x in values_across(typical)]
     return np.unique([low, *usual, high, *(x for x in values if low < x < high)])
 
 
 def _by_height(X: Floats, slopes: Floats) -> list[Floats]:
-    """The slopes of each curve: with classes, one for each pair of them, the tallest first."""
+    """List each curve's slopes: with classes, those of each pair of them, the tallest first."""
     pairs = [slopes[..., a] - slopes[..., b] for a, b in combinations(range(slopes.shape[2]), 2)]
     return sorted(pairs, key=lambda own: -np.ptp(X @ own.mean(axis=0))) or [slopes[..., 0]]
 
 
 def _turns(X: Floats, slopes: Floats, is_central: Bools) -> list[int]:
-    """The rows of `X` at which the mean curve turns, other than by chance."""
+    """Find the rows of `X` at which the mean curve turns, other than by chance."""
     curve = X @ slopes.mean(axis=0)
     rises = np.diff(curve)
     moving = np.flatnonzero(np.abs(rises) > _ROUNDING * np.ptp(curve))

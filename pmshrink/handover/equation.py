@@ -1,0 +1,232 @@
+"""A submodel's equation, from a row's inputs to its prediction."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from itertools import pairwise
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink.data import Design, Outcome
+from pmshrink.data.formula.tree import Node, call
+from pmshrink.families.ordinal import CUTPOINTS
+from pmshrink.families.survival import BASELINE, Survival
+from pmshrink.handover.columns import Columns
+from pmshrink.handover.groups import KNOWN, NEW, GroupLookups, group_notes, has_one_group_column
+from pmshrink.handover.tree import (
+    Addend,
+    Curve,
+    Equation,
+    Estimate,
+    Number,
+    Piece,
+    Step,
+    Sum,
+    Unwritten,
+)
+from pmshrink.results.estimates import Estimates
+from pmshrink.results.report.labels import NO_LABELS, Labels
+from pmshrink.results.report.precision import precision_root
+from pmshrink.results.survival_curves import baseline_hazard
+
+_WHY = (
+    "The coefficients allow for the model's uncertainty{}, so that one equation predicts as the "
+    "whole model does. That is why they differ from its estimated effects."
+)
+_SIMULATED = (
+    "The coefficients were matched on simulated rows, as this model's file holds no real ones. "
+    "For a closer match, make it again from its fit."
+)
+
+
+def equation_of(
+    model: Estimates,
+    exported: Estimates,
+    labels: Labels = NO_LABELS,
+    is_simulated: bool = False,
+    for_new_groups: Estimates | None = None,
+) -> Equation:
+    """Build the equation of `exported`, which has one draw. The draws of `model` set its rounding.
+
+    If `exported` is for known groups, `for_new_groups` has the coefficients for the others.
+    """
+    link, design = _LINKS.get(model.family.name, _without_link), written_design(exported.design)
+    columns = partial(Columns, design, model.outcome, model.column_sd.to_numpy(), labels)
+    if model.family.has_identity_link:
+        return link(_Builder(model, exported, columns("a new group, whose effect is 0")))
+    # Under any other link, a new group needs other coefficients.
+    if for_new_groups is not None and has_one_group_column(design):
+        known = _Builder(model, exported, columns("a new group"), KNOWN)
+        new = _Builder(model, for_new_groups, known.columns, NEW)
+        equation = known.lookups.either(link(known), link(new))
+    else:
+        equation = link(_Builder(model, exported, columns(None)))
+    averages_groups = len(design.blocks) < len(model.design.blocks)
+    why = _WHY.format(" and for the differences between groups" if averages_groups else "")
+    return replace(equation, about_coefficients=(why, *[_SIMULATED] * is_simulated))
+
+
+def written_design(design: Design) -> Design:
+    """Drop a design's fill values after multiple imputation, as its slopes are for whole rows."""
+    return replace(design, fills=None) if design.imputations else design
+
+
+def time_note(outcome: Outcome, labels: Labels) -> str:
+    return f"Time has the unit of {labels.variable(outcome.name)!r}."
+
+
+def round_times(last: float) -> Floats:
+    """Choose four to ten round times within the follow-up."""
+    steps = np.array([1, 2, 5, 10]) * 10 ** np.floor(np.log10(last / 10))
+    step = steps[last / steps < 11][0]
+    return np.minimum(step * np.arange(1, int(last / step * (1 + 1e-12)) + 1), last)
+
+
+class _Builder:
+    """Makes an equation's steps. `tag` ends their names, where two equations share `columns`."""
+
+    def __init__(
+        self, model: Estimates, exported: Estimates, columns: Columns, tag: str = ""
+    ) -> None:
+        self.model, self.exported, self.columns, self.tag = model, exported, columns, tag
+        self.family, self.labels, self.lookups = model.family, columns.labels, GroupLookups(columns)
+        self.predicted = self.labels.predicted(model.outcome)
+
+    def step(self, name: str, node: Node) -> Step:
+        return self.columns.step(name + self.tag, node)
+
+    def predictor(self, k: int = 0, errors: Floats | None = None) -> Step:
+        """Write the linear predictor `k`, whose intercept and slopes may be `errors` off."""
+        draws, point = self.model.parameters, self.exported.parameters
+        of, tag = self.predicted, ""
+        if self.family.axis.labels:
+            of, tag = self._is_class(k), f" in {self._class(k)}"
+        errors = _harmless_errors(draws.coefficients()[..., k]) if errors is None else errors
+        addends = [Addend(Estimate(float(point.intercept[0, k]), float(errors[0])))]
+        addends += self.columns.addends(point.slopes[0, :, k], errors[1:], tag + self.tag)
+        addends += self.lookups.addends(point, draws, k, tag)
+        if self.model.outcome.has_offset:
+            addends.append(Addend(None, (self.columns.offset(),)))
+        return self.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
+
+    def probability(self, k: int, node: Node, sign: str = "=") -> Step:
+        return self.step(f"probability({self._is_class(k, sign)})", node)
+
+    def equation(
+        self,
+        predictors: list[Step],
+        results: list[Step],
+        baseline: tuple[tuple[float, float], ...] = (),
+    ) -> Equation:
+        model, notes = self.model, []
+        if model.outcome.has_trials:
+            notes.append("The probability is that of one trial.")
+        if baseline:
+            notes.append(time_note(model.outcome, self.labels))
+        if model.design.imputations and model.design.variables:
+            notes.append("The prediction needs every input: none may be left out.")
+        notes += group_notes(model.design, self.exported.design, self.labels)
+        kinds = self.family.classes, self.family.mean_range == (0, 1)
+        return Equation(
+            tuple(predictors), tuple(results), *kinds, tuple(notes), baseline, self.columns.checks()
+        )
+
+    def _class(self, k: int) -> str:
+        return self.labels.level(self.model.outcome.name, self.family.classes[k])
+
+    def _is_class(self, k: int, sign: str = "=") -> str:
+        return f"{self.labels.variable(self.model.outcome.name)} {sign} {self._class(k)}"
+
+
+def _harmless_errors(draws: Floats) -> Floats:
+    """Find errors in the coefficients that together move no linear predictor by 0.1 of its SD.
+
+    One coefficient's error moves it by at most `error / sd` of its SDs, where `sd` is that
+    coefficient's with the others held fixed. For collinear columns, or those far from zero, that
+    is far below the plain SD. Draws too few to show it allow no error.
+    """
+    root = precision_root(draws)
+    if root is None:
+        return np.zeros(draws.shape[1])
+    inverse_sd = np.linalg.norm(root, axis=1)
+    return 1 / (10 * len(root) * np.where(inverse_sd > 0, inverse_sd, np.inf))
+
+
+def _identity(builder: _Builder) -> Equation:
+    eta = builder.predictor()
+    return builder.equation([eta], [eta])
+
+
+def _through(function: str, name: str) -> Callable[[_Builder], Equation]:
+    def equation(builder: _Builder) -> Equation:
+        eta = builder.predictor()
+        result = builder.step(f"{name}({builder.predicted})", call(function, eta))
+        return builder.equation([eta], [result])
+
+    return equation
+
+
+def _without_link(builder: _Builder) -> Equation:
+    eta = builder.predictor()
+    reason = f"the link of the {builder.family.name} family has no written form"
+    return builder.equation([eta], [builder.step("prediction", Unwritten(reason))])
+
+
+def _grades(builder: _Builder) -> Equation:
+    cutpoints = builder.model.parameters.named[CUTPOINTS]
+    count = cutpoints.shape[1]
+    errors = _harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes[..., 0]]))
+    eta = builder.predictor(0, np.append(0, errors[count:]))
+    up_to: list[Node] = [
+        builder.probability(k, call("expit", call("-", Estimate(at, errors[k]), eta)), "<=")
+        for k, at in enumerate(builder.exported.parameters.named[CUTPOINTS][0].tolist())
+    ]
+    chances = [up_to[0], *(call("-", b, a) for a, b in pairwise([*up_to, Number(1.0)]))]
+    return builder.equation([eta], [builder.probability(*each) for each in enumerate(chances)])
+
+
+def _classes(builder: _Builder) -> Equation:
+    etas = [builder.predictor(k) for k in range(builder.family.predictors)]
+    top = builder.step("top", call("max", *etas))  # keeps the exponentials in range
+    odds = [call("exp", call("-", eta, top)) for eta in etas]
+    total = builder.step("total", Sum(tuple(Addend(None, (each,)) for each in odds)))
+    chances = [builder.probability(k, call("/", each, total)) for k, each in enumerate(odds)]
+    return builder.equation(etas, chances)
+
+
+def _risk(builder: _Builder) -> Equation:
+    model, family = builder.model, builder.family
+    assert isinstance(family, Survival)
+    # The baseline holds the level, so the intercept is as uncertain as that is.
+    draws = model.parameters.coefficients()[..., 0]
+    level = model.parameters.named[BASELINE].mean(axis=1)
+    draws[:, 0] += level - level.mean()
+    eta = builder.predictor(0, _harmless_errors(draws))
+
+    ends, hazard = family.ends, baseline_hazard(family, builder.exported.parameters, family.ends)
+    times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]
+    values = [Number(value, value) for value in hazard.tolist()]
+    slopes = map(Number, (np.diff(hazard) / np.diff(ends)).tolist())
+    pieces = [Piece(t, (h, slope)) for t, h, slope in zip(times, values, slopes, strict=False)]
+    # A little room, so that the last follow-up is allowed as it is printed.
+    time = builder.columns.argument("time", "t", (0.0, family.last_follow_up * (1 + 1e-7)))
+    curve = Curve(time, tuple(times[1:-1]), tuple(pieces), (times[-1], values[-1]))
+    baseline = builder.step(f"H0({time.title})", curve)
+    risk = builder.step(f"risk by time {time.title}", call("risk", baseline, eta))
+    shown = round_times(family.last_follow_up)
+    survival = np.exp(-np.interp(shown, ends, hazard))
+    return builder.equation([eta], [risk], tuple(zip(shown, survival, strict=True)))
+
+
+#: By family, the way from the linear predictors to the prediction.
+_LINKS: dict[str, Callable[[_Builder], Equation]] = {
+    "gaussian": _identity,
+    "student_t": _identity,
+    "binomial": _through("expit", "probability"),
+    "poisson": _through("exp", "mean"),
+    "negative_binomial": _through("exp", "mean"),
+    "ordinal": _grades,
+    "multinomial": _classes,
+    "survival": _risk,
+}

@@ -1,0 +1,1 @@
+"""The effects of variables: steps in columns, contrasts between values, and curves."""
