@@ -90,7 +90,7 @@ def search() -> None:
         "X": space.columns[list(path)].T,
         "y": table.langPOST,
         "groups": reference.dataset.obs.blocks[0].codes,
-        "eta": draws.by_row(some),
+        "eta": draws.by_row(some).squeeze(-1),
         "sigma": draws.named["sigma"][some],
     }
     seconds = np.array(run_r("multilevel.R", given, len(X), CLUSTERS, *steps).split(), float)
