@@ -51,7 +51,10 @@ def equation_of(
 
     If `exported` is for known groups, `for_new_groups` has the coefficients for the others.
     """
-    link, design = _LINKS.get(model.family.name, _without_link), written_design(exported.design)
+    link, design = (
+        _LINKS.get(model.family.link_name, _without_link),
+        written_design(exported.design),
+    )
     columns = partial(Columns, design, model.outcome, model.column_sd.to_numpy(), labels)
     if model.family.has_identity_link:
         return link(_Builder(model, exported, columns("a new group, whose effect is 0")))
@@ -219,14 +222,12 @@ def _risk(builder: _Builder) -> Equation:
     return builder.equation([eta], [risk], tuple(zip(shown, survival, strict=True)))
 
 
-#: By family, the way from the linear predictors to the prediction.
+#: By `Family.link_name`, the way from the linear predictors to the prediction.
 _LINKS: dict[str, Callable[[_Builder], Equation]] = {
-    "gaussian": _identity,
-    "student_t": _identity,
-    "binomial": _through("expit", "probability"),
-    "poisson": _through("exp", "mean"),
-    "negative_binomial": _through("exp", "mean"),
-    "ordinal": _grades,
-    "multinomial": _classes,
-    "survival": _risk,
+    "identity": _identity,
+    "logit": _through("expit", "probability"),
+    "log": _through("exp", "mean"),
+    "cumulative_logit": _grades,
+    "softmax": _classes,
+    "log_hazard": _risk,
 }

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from pmshrink.data.formula.tree import CONDITIONS, Call, Node, walk
 from pmshrink.data.typical import Typical
-from pmshrink.families.base import Label
+from pmshrink.families.predictors import Label
 
 
 @dataclass(frozen=True)
