@@ -104,11 +104,6 @@ def learn_groups(terms: Sequence[Sequence[str]], table: pd.DataFrame) -> tuple[G
     return tuple(Grouping.learn(variables, table) for variables in once.values())
 
 
-def level_starts(groups: Sequence[Grouping]) -> Ints:
-    """The terms' levels are numbered one term after another, from these."""
-    return np.cumsum([0, *(len(each.levels) for each in groups)], dtype=np.intp)
-
-
 def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:
     """Label each row, if `term` joins the table's columns as "site:ward" does."""
     if not isinstance(term, str) or term in table.columns:

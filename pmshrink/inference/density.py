@@ -41,7 +41,7 @@ _lock = threading.Lock()
 
 
 class Program:
-    """The compiled functions of one structure. It holds no data."""
+    """The compiled functions of all problems with one structure. It holds no data."""
 
     def __init__(self, problem: Problem, parameterization: Parameterization, inputs: GraphInputs):
         model, added = build_graph(problem, parameterization, inputs)
@@ -72,7 +72,7 @@ class Program:
         self._transform = _compile_transform(model.replace_rvs_by_values(outputs), values, data)
 
     def pack(self, inputs: GraphInputs) -> tuple[Floats, np.ndarray, dict[str, slice]]:
-        """The buffer, the layout, and each free variable's place in a point."""
+        """Lay out a problem's inputs as a buffer, its layout, and the free variables' places."""
         layout, places, start = [], {}, 0
         for name, dim in self.dims.items():
             places[name] = slice(start, start + (1 if dim is None else inputs.lengths[dim]))
@@ -85,8 +85,10 @@ class Program:
         return np.concatenate([a.ravel() for a in arrays]), np.array(layout, np.int64), places
 
     def transform(self, values: list[Floats], data: list[Floats]) -> list[Floats]:
-        """From draws of the free variables, those of the unpenalized and the penalized slopes,
-        the prior's scale, `named` and `reported`. Whatever is fixed has no draw axis.
+        """Compute the model's parameters from draws of the free variables.
+
+        They are the unpenalized slopes, the penalized ones, the prior's scale, `named` and
+        `reported`. Whatever is fixed has no draw axis.
         """
         with _lock:  # a PyTensor function keeps its arguments in shared storage
             return self._transform(*values, *data)
@@ -119,16 +121,16 @@ class Density:
             self.guess = wider.copy()
 
     def __call__(self, point: Floats) -> tuple[float, Floats]:
-        """The log density and its gradient."""
+        """Evaluate the log density and its gradient at a point."""
         return self.program.function(np.ascontiguousarray(point), self.buffer, self.layout)
 
     def start(self, rng: np.random.Generator, centre: Floats | None = None) -> Floats:
-        """A dispersed starting point, by default around the guess."""
+        """Draw a dispersed starting point, by default around the guess."""
         centre = self.guess if centre is None else centre
         return centre + self.spread * rng.uniform(-2, 2, self.size)
 
     def widenings(self, point: Floats, scales: list[slice]) -> Floats:
-        """A row for each widening of the prior: these scales times 1, e, e^2 and so on."""
+        """Copy a point for each widening of the prior: its scales times 1, e, e^2 and so on."""
         points = np.tile(point, (_WIDENINGS, 1))
         for place in scales:
             points[:, place] += np.arange(_WIDENINGS)[:, None]
@@ -136,12 +138,12 @@ class Density:
 
     @np.errstate(all="ignore")  # the widest priors overflow
     def penalized_at(self, points: Floats, rng: np.random.Generator) -> tuple[Floats, Floats]:
-        """The penalized slopes at each point, and their prior variances."""
+        """Compute the penalized slopes and their prior variances at each point."""
         slopes, variances, *_ = self._variables(points, rng)
         return slopes[:, self._penalized], variances
 
     def centre_of(self, mode: Mode) -> Floats:
-        """The guess, moved to the mode's effects and to prior scales that admit them."""
+        """Move the guess to a mode's effects, and to prior scales that admit them."""
         if self.effects is None:
             return self.guess
         point = self.guess.copy()
@@ -158,7 +160,7 @@ class Density:
         return point
 
     def posterior(self, points: Floats, rng: np.random.Generator, **fields: Any) -> Posterior:
-        """From chains x draws x size points. `fields` are `stats` and what follows it."""
+        """Make a posterior from chains x draws of points. `fields` are its remaining fields."""
         shape, count = points.shape[:2], self.problem.family.predictors
         slopes, variances, named, reported = self._variables(points.reshape(-1, self.size), rng)
         draws, centred = len(slopes), self.problem.family.axis.centred
@@ -178,7 +180,7 @@ class Density:
     def _variables(
         self, flat: Floats, rng: np.random.Generator
     ) -> tuple[Floats, Floats, dict[str, Floats], dict[str, Floats]]:
-        """At each point: the slopes and their variances, `named` and the prior's `reported`."""
+        """Compute the slopes, their variances, `named` and the prior's scales at each point."""
         penalized, family = self._penalized, self.problem.family
         slopes = np.empty((len(flat), len(penalized)))
         variances = np.empty((len(flat), penalized.sum()))
@@ -252,7 +254,7 @@ def _by_address(graph: Any) -> Any:
 
 
 def _cut(flat: Any, variables: list[Any], integers: Iterator[Any]) -> dict[Any, Any]:
-    """Each variable as a piece of `flat`, as `Program.pack` lays them out: scalars come first."""
+    """Cut each variable from a flat vector, as `Program.pack` lays them out, scalars first."""
     pieces, start = {}, 0
     for variable in variables:
         stop = next(integers) if variable.ndim else start + 1
