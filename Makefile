@@ -1,6 +1,6 @@
 # Each target sets up .venv first, and rebuilds the kernels when they have changed.
 BIN := .venv/bin
-KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/_kernels/*/*)
+KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/*.pxd) $(shell find pmshrink/_kernels -type f)
 # The tests run two at a time, so each keeps BLAS to one thread. With worksteal, neighbouring tests
 # share a process and its compiled models, and neither process idles at the end.
 PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 from scipy import linalg
 
+from pmshrink import _gibbs as kernel
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.blocks import SparseBlock, indicators
@@ -24,13 +25,12 @@ _FEW_ROWS, _FEW_TRIALS, _FEW_IN_ALL = 10, 20, 100_000
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
-    """The data and parameters of an augmentation's `.pxi` file."""
+    """The rows and parameters that the kernel's `Augmentation` is made from."""
 
     #: Column-major: the intercept and then `column_order`, in no more rows than columns.
     X: Floats
     #: For each row: the outcome, its number of single observations, and what is added to `X beta`.
-    #: With several linear predictors, all but `mass` have a first axis for those, as do `centre`
-    #: and `constants`.
+    #: With several linear predictors, all but `mass` have a first axis for those, as has `centre`.
     y: Floats
     mass: Floats
     offset: Floats
@@ -43,17 +43,17 @@ class Likelihood:
     basis: Floats | None = None
     #: For tall data without them, the residual sum of squares that the rows of `X` leave out.
     unseen_squares: float = 0.0
-    #: For a surrogate likelihood (surrogate.pxi), the `X beta` at which it starts out exact.
+    #: For a surrogate likelihood (moves/surrogate.pxi), the `X beta` at which it starts out exact.
     centre: Floats | None = None
-    #: Whatever else its file reads, end to end.
-    constants: Floats = field(default_factory=lambda: np.empty(0))
+    #: Whatever else the `Augmentation` reads, by name.
+    constants: Mapping[str, float | Floats | Ints] = field(default_factory=dict)
     #: False samples the surrogate's posterior, so that a test can show what the correction does.
     is_corrected: bool = True
     #: With these, `X`, `offset` and the intercept's column have a further row for each level.
     groups: Groups = field(default_factory=Groups)
 
     def of_predictor(self, at: int) -> "Likelihood":
-        own = {name: getattr(self, name) for name in ("y", "offset", "centre", "constants")}
+        own = {name: getattr(self, name) for name in ("y", "offset", "centre")}
         return replace(self, **{name: x[at] for name, x in own.items() if x is not None})
 
     @property
@@ -68,12 +68,16 @@ class Likelihood:
 
     @property
     def own_parameters(self) -> dict[str, Floats]:
-        """Those that the augmentation moves itself: all but `sigma`."""
+        """The family's parameters but for `sigma`, which the kernel keeps with the scales."""
         return {name: np.asarray(at) for name, at in self.parameters.items() if name != "sigma"}
+
+    @property
+    def parameter_count(self) -> int:
+        return sum(at.size for at in self.own_parameters.values())
 
 
 def column_order(problem: Problem) -> Ints:
-    """The unpenalized columns, and then the penalized ones."""
+    """List the unpenalized columns, and then the penalized ones."""
     return np.argsort(problem.penalized, kind="stable")
 
 
@@ -88,7 +92,7 @@ def _columns(problem: Problem, rows: slice = slice(None)) -> Floats:
 def _with_latent_variables(
     problem: Problem, y: Floats, mass: Floats, latent_count: float, **parameters: float | Floats
 ) -> Likelihood:
-    """For rows whose weights change in every sweep, so that the kernel has to reduce them."""
+    """Prepare rows whose weights change in every sweep, so that the kernel must reduce them."""
     offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
     likelihood = Likelihood(_columns(problem), y, mass, offset, parameters, latent_count)
     return _for_kernel(likelihood, problem, problem.obs.blocks)
@@ -97,7 +101,7 @@ def _with_latent_variables(
 def _for_kernel(
     likelihood: Likelihood, problem: Problem, sparse: Sequence[SparseBlock]
 ) -> Likelihood:
-    """With the rows of any groups' levels, and with a basis if the rows are then many."""
+    """Add the rows of any groups' levels, and a basis if the rows are then many."""
     X, basis, groups = likelihood.X, None, Groups()
     for block, guess in zip(sparse, guess_blocks(problem), strict=True):
         follows = guess.follows[:, np.append(0, 1 + column_order(problem))]
@@ -110,8 +114,12 @@ def _for_kernel(
     return replace(likelihood, X=np.asfortranarray(X), offset=offset, basis=basis, groups=groups)
 
 
+def _normal(problem: Problem) -> Likelihood:
+    return _weighted_normal(problem) if problem.levels else _already_normal(problem)
+
+
 def _already_normal(problem: Problem) -> Likelihood:
-    """Rows of weight 1. Tall data shrink, once, to the triangle of a QR factorization."""
+    """Prepare normal rows of weight 1. Tall data shrink, once, to the triangle of their QR."""
     obs, width = problem.obs, 1 + problem.X.shape[1]
     root, outcome = np.sqrt(obs.weights), obs.y - obs.offset - problem.intercept_mean
 
@@ -128,7 +136,7 @@ def _already_normal(problem: Problem) -> Likelihood:
 
 
 def _weighted_normal(problem: Problem) -> Likelihood:
-    """Rows beside group effects.
+    """Prepare normal rows beside group effects.
 
     Tall data shrink to a mean for each combination of levels, and a triangle for the rest.
     """
@@ -147,15 +155,14 @@ def _weighted_normal(problem: Problem) -> Likelihood:
         codes = np.pad(cells, ((0, width), (0, 0)), constant_values=problem.levels)
     sigma = {"sigma": float(guess.named["sigma"])}
     given = rows[:, :-1], rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
-    constants = np.array([obs.mass.sum(), unseen])
-    likelihood = Likelihood(*given, unseen_squares=unseen, constants=constants)
+    likelihood = Likelihood(*given, unseen_squares=unseen)
     return _for_kernel(likelihood, problem, [replace(guess.block, codes=codes)])
 
 
 def _with_surrogate(
     problem: Problem, y: Floats, mass: Floats, eta: Floats, **parameters: float | Floats
 ) -> Likelihood:
-    """`eta` is a finite linear predictor for each row, where its surrogate starts out exact."""
+    """Prepare rows whose surrogate starts out exact at the finite linear predictor `eta`."""
     likelihood = _with_latent_variables(problem, y, mass, len(mass), **parameters)
     return replace(likelihood, centre=eta - likelihood.offset[..., : len(mass)])
 
@@ -163,7 +170,7 @@ def _with_surrogate(
 def _logistic(
     problem: Problem, y: Floats, eta: Floats, each: int = 1, **parameters: Floats
 ) -> Likelihood:
-    """For rows of so many logistic parts `each`. A surrogate would start out exact at `eta`."""
+    """Prepare rows of so many logistic parts `each`. A surrogate would start at `eta`."""
     obs = problem.obs
     tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
     # A surrogate follows what one linear predictor's group effects do to a row, but not several.
@@ -175,12 +182,12 @@ def _logistic(
 
 
 def _less_effects(problem: Problem, eta: Floats) -> Floats:
-    """The kernel adds group effects to the offset, so a surrogate's centre leaves them out."""
+    """Take the guessed effects out of a surrogate's centre, as the kernel's offset has them."""
     return eta - sum(guess.Z @ guess.effects[0] for guess in guess_blocks(problem))
 
 
 def _polya_gamma(problem: Problem) -> Likelihood:
-    """A row's events and trials both include its weight."""
+    """Prepare binomial rows, whose events and trials both include their weights."""
     obs = problem.obs
     events = obs.weights * obs.y
     eta = np.log((events + 0.5) / (obs.mass - events + 0.5))
@@ -192,16 +199,15 @@ def _grades(problem: Problem) -> Likelihood:
     assert isinstance(family, Ordinal)
     eta = obs.offset + problem.intercept_mean
     likelihood = _logistic(problem, obs.y, eta, 2, **family.guessed(1.0))
-    return replace(likelihood, constants=family.counts(obs))
+    return replace(likelihood, constants={"grade_mass": family.counts(obs)})
 
 
 def _classes(problem: Problem) -> Likelihood:
-    """Each class against the rest, whose part of the offset the kernel adds."""
+    """Prepare each class against the rest, whose part of the offset the kernel adds."""
     obs, each = problem.obs, problem.by_predictor()
     events = np.array([obs.weights * own.obs.y for own in each])
     eta = np.array([own.intercept_mean + obs.offset for own in each])
-    likelihood = _logistic(problem, events, eta)
-    return replace(likelihood, constants=likelihood.offset)
+    return _logistic(problem, events, eta)
 
 
 def _counts(problem: Problem, **parameters: float) -> Likelihood:
@@ -221,26 +227,28 @@ def _hazards(problem: Problem) -> Likelihood:
     assert isinstance(family, Survival)
     times, widths = family.at_risk(obs).exit, np.diff(family.ends)
     interval = family.interval(times)
-    events = np.bincount(interval, obs.weights * obs.y, len(widths))
     # One time says little about its row, and a baseline that bends would make that wrong too.
     eta = obs.offset + problem.intercept_mean
     likelihood = _with_surrogate(problem, obs.y, obs.weights, eta, **family.guessed(1.0))
-    constants = np.concatenate(
-        [interval, times - family.ends[interval], widths, events, [STEP_DF, STEP_SCALE]],
-        dtype=float,
-    )
+    constants: dict[str, float | Floats | Ints] = {
+        "interval": interval,
+        "time_in_interval": times - family.ends[interval],
+        "width": widths,
+        "events": np.bincount(interval, obs.weights * obs.y, len(widths)),
+        "step_df": STEP_DF,
+        "step_scale": STEP_SCALE,
+    }
     return replace(likelihood, constants=constants)
 
 
-#: By `Family.augmentation`. `_gibbs.pyx` has a table with the same keys.
-AUGMENTATIONS: dict[str, Callable[[Problem], Likelihood]] = {
-    "already_normal": _already_normal,
-    "weighted_normal": _weighted_normal,
-    "polya_gamma": _polya_gamma,
-    "gamma_weights": _gamma_weights,
-    "poisson": _counts,
-    "negative_binomial": partial(_counts, phi=1.0),
-    "hazards": _hazards,
-    "grades": _grades,
-    "classes": _classes,
+#: By `Family.augmentation`: the kernel's class, and the function that prepares its rows.
+AUGMENTATIONS: dict[str, tuple[type[kernel.Augmentation], Callable[[Problem], Likelihood]]] = {
+    "already_normal": (kernel.Normal, _normal),
+    "polya_gamma": (kernel.Logistic, _polya_gamma),
+    "gamma_weights": (kernel.StudentT, _gamma_weights),
+    "poisson": (kernel.Poisson, _counts),
+    "negative_binomial": (kernel.NegativeBinomial, partial(_counts, phi=1.0)),
+    "hazards": (kernel.Hazards, _hazards),
+    "grades": (kernel.Grades, _grades),
+    "classes": (kernel.OneClass, _classes),
 }

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import cycle, groupby
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -10,10 +10,8 @@ import numpy as np
 from pmshrink._base.arrays import BLOCK_CELLS, blocks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink._gibbs import Chain, Point
-from pmshrink.data.group_effects import GROUP_SD
+from pmshrink.inference.gibbs.chain import Chain, Draws, Point
 from pmshrink.inference.gibbs.plan import (
-    Survey,
     SweepPlan,
     first_plan,
     for_a_long_run,
@@ -24,10 +22,7 @@ from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
 from pmshrink.priors.mixture import ScaleMixture
-from pmshrink.results.draws import INTERCEPT
 
-#: What the kernel records for every model, in its order.
-_SCALARS = "tau", "slab", "sigma", "lp"
 # Warm-up grows by this many sweeps for each that the kept part of a run gains.
 _WARM_UP_SHARE = 0.25
 _LONG_RUN = 2  # sweeps a draw
@@ -36,9 +31,10 @@ type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
 
 class Chains:
-    """Each chain has its own generator, and they meet only between stages.
+    """The chains of one fit, and their draws.
 
-    So the draws don't depend on the number of threads.
+    Each has its own generator, and they meet only between stages. So the draws don't depend on the
+    number of threads.
     """
 
     def __init__(
@@ -58,17 +54,8 @@ class Chains:
         for chain, mode in zip(self.chains, cycle(modes)):
             _move_to(chain, mode, regression, prior)
         self._follow([first_plan(part, prior, tau) for part in self._parts])
-        shape = settings.chains, settings.draws
-        self.coefficients = np.empty((*shape, len(self._parts), len(regression.position)))
-        groups = regression.likelihood.groups
-        self.effects = np.empty((*shape, len(self._parts), groups.count))
-        self.variances = np.empty((*shape, len(regression.column_size)))
-        names = [prior.global_name if name == "tau" else name for name in _SCALARS]
-        shapes = dict.fromkeys(names, np.empty(())) | {INTERCEPT: regression.likelihood.y[..., 0]}
-        shapes |= regression.likelihood.own_parameters | {GROUP_SD: np.empty(len(groups.levels))}
-        #: With a field for each of `_SCALARS`, the intercept, the augmentation's own parameters
-        #: and the group SDs.
-        self.scalars = np.empty(shape, [(name, float, at.shape) for name, at in shapes.items()])
+        #: Each array starts with chains x draws.
+        self.draws = Draws.empty(regression, settings.chains, settings.draws)
         #: Sweeps per kept draw, on average.
         self.thin: float = 0
 
@@ -96,7 +83,7 @@ class Chains:
             )
 
         def run_on(chain: int) -> None:
-            for arrays in self.coefficients, self.effects, self.variances, self.scalars:
+            for arrays in self.draws:
                 array = arrays[chain]
                 for block in blocks(count, array[0].size, BLOCK_CELLS // 32):
                     array[block] = array[kept[block]]
@@ -109,7 +96,7 @@ class Chains:
         found = run_all(lambda chain: self.chains[chain].warm_up(sweeps))
         self._follow(
             [
-                revised(plan, part, self._prior, [Survey(*fields) for fields in surveys])
+                revised(plan, part, self._prior, surveys)
                 for plan, part, *surveys in zip(self.plans, self._parts, *found, strict=True)
             ]
         )
@@ -121,22 +108,13 @@ class Chains:
             chain.follow(*plans)
 
     def _record(self, chain: int, start: int) -> None:
-        """Under a fractional `thin`, the gaps are the whole numbers on either side of it."""
+        """Fill a chain's draws from `start` on, at the whole gaps on either side of `thin`."""
         gaps = np.diff(np.round(self.thin * np.arange(self._settings.draws - start + 1)))
-        for gap, run in groupby(gaps.tolist()):
-            rows = slice(start, start := start + len(list(run)))
-            self.chains[chain].record(
-                int(gap),
-                self._regression.position,
-                self.coefficients[chain, rows],
-                self.effects[chain, rows],
-                self.variances[chain, rows],
-                self.scalars[chain, rows, None].view(float),
-            )
+        self.chains[chain].record(gaps, Draws(*(array[chain, start:] for array in self.draws)))
 
     def _interrupt(self) -> None:
         for chain in self.chains:
-            chain.interrupt()
+            chain.control.is_interrupted = True
 
     @contextmanager
     def _stage(self, label: str, sweeps: float) -> Iterator[_RunAll]:
@@ -156,7 +134,7 @@ class Chains:
 
 
 def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:
-    """The prior's scale, unless the columns would then explain more than there is."""
+    """Guess tau: its prior's scale, unless the columns would then explain more than there is."""
     if prior.tau is not None:
         return prior.tau
     scale = prior.global_scale * (regression.noise_sd if prior.follows_noise else 1)
@@ -165,7 +143,7 @@ def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:
 
 
 def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generator) -> Chain:
-    """A chain at a random point, so that R-hat can tell when chains don't meet."""
+    """Start a chain at a random point, so that R-hat can tell when chains don't meet."""
     count = len(regression.by_predictor)
     p = count * len(regression.column_size)
     tau_factor, slab_factor, sigma_factor = np.exp(rng.uniform(-1, 1, 3))
@@ -182,7 +160,7 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
         sds = guess.sds[likelihood.groups.starts[:-1]]
         spread = rng.normal(size=guess.effects.shape) / np.sqrt(guess.information + guess.sds**-2)
         sds = sds * np.exp(rng.uniform(-1, 1, len(sds)))
-        point = point._replace(effects=(guess.effects + spread).ravel(), group_sd=sds)
+        point = point._replace(effects=(guess.effects + spread).ravel(), effect_sds=sds)
     chain.place(point)
     return chain
 

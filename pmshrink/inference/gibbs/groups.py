@@ -1,13 +1,15 @@
-"""Group effects as the Gibbs kernel takes them. See _kernels/gibbs/groups.pxi."""
+"""Group effects as the Gibbs kernel takes them. See _kernels/gibbs/state/groups.pxi."""
 
 from dataclasses import dataclass, field
-from itertools import combinations
+from functools import cached_property
+from itertools import combinations, pairwise
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from pmshrink._base.arrays import Ints
+from pmshrink._gibbs import GroupTerm
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +22,23 @@ class Groups:
     def count(self) -> int:
         return int(self.starts[-1])
 
-    @property
-    def components(self) -> Ints:
-        """Pairs of terms x levels, as `shift_between_terms` takes them."""
-        found = np.zeros((len(self.levels) * (len(self.levels) - 1) // 2, self.count), np.intp)
-        for own, pair in zip(found, combinations(range(len(self.levels)), 2), strict=True):
+    def terms(self, observations: int, prior_scale: float) -> list[GroupTerm]:
+        """Make the terms of one chain, whose levels' rows follow those of the observations."""
+        return [
+            GroupTerm(
+                np.minimum(levels, stop) - start, stop - start, observations + start, prior_scale
+            )
+            for levels, (start, stop) in zip(self.levels, pairwise(self.starts), strict=True)
+        ]
+
+    @cached_property
+    def linked_sets(self) -> list[Ints]:
+        """For each pair of terms, a number for each of their levels, which linked levels share."""
+        found = []
+        for pair in combinations(range(len(self.levels)), 2):
             ends = self.levels[list(pair)]
             links = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.count + 1,) * 2)
-            sets = 1 + connected_components(links, directed=False)[1]
-            for term, side in zip(pair, (1, -1), strict=True):
-                span = slice(*self.starts[term : term + 2])
-                own[span] = side * sets[span]
+            sets = connected_components(links, directed=False)[1]
+            own = np.hstack([sets[slice(*self.starts[term : term + 2])] for term in pair])
+            found.append(np.unique(own, return_inverse=True)[1])
         return found

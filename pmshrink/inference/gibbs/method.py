@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.gibbs import stopping
+from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
 from pmshrink.inference.gibbs.race import gibbs_is_quicker, sweep_work
 from pmshrink.inference.gibbs.regression import Regression, regression_of
@@ -46,7 +49,7 @@ class Options:
 
 
 def unsupported(problem: Problem, options: Options | None = None) -> str | None:
-    """Why this model can't be sampled exactly, or None if it can. No option changes that."""
+    """Say why this model can't be sampled exactly, or give None. No option changes that."""
     if problem.family.augmentation is None:
         what = f"the {problem.family.name} family"
     elif _mixture_of(problem) is None:
@@ -57,12 +60,12 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
 
 
 def is_first_choice(problem: Problem) -> bool:
-    """Whether Gibbs covers this model, and should converge before NUTS."""
+    """Tell whether Gibbs covers this model, and should converge before NUTS."""
     return unsupported(problem) is None and gibbs_is_quicker(problem)
 
 
 def refit_work(problem: Problem, settings: Settings, options: Options) -> float:
-    """A refit's rough cost, in nanoseconds of one core."""
+    """Estimate a refit's cost, in nanoseconds of one core."""
     sweeps = (
         options.thin * settings.draws if options.thin else stopping.refit_draws(settings.chains)
     )
@@ -106,7 +109,7 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
 
 
 def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
-    """The prior as the kernel takes it: a noise scale that never changes is part of `tau`'s."""
+    """Give the prior as the kernel takes it, with any constant noise scale inside `tau`'s."""
     prior = _mixture_of(problem)
     assert prior is not None
     if prior.follows_noise and not problem.family.has_dispersion:
@@ -142,22 +145,27 @@ def _posterior(
     tune: int,
     advice: str,
 ) -> Posterior:
-    scalars, draws = chains.scalars, chains.scalars.ravel()
-    shape = len(draws), problem.family.predictors
-    named = {INTERCEPT: draws[INTERCEPT].reshape(shape) + problem.intercept_mean}
-    named |= {each.name: draws[each.name].copy() for each in problem.family.parameters}
+    draws, count = chains.draws, chains.draws.lp.size
+    flat = Draws(*(array.reshape(count, *array.shape[2:]) for array in draws))
+    named = {INTERCEPT: flat.intercepts + problem.intercept_mean}
+    start = 0
+    for name, at in regression.likelihood.parameters.items():
+        if name == "sigma":
+            named[name] = flat.sigma
+        else:
+            own = flat.parameters[:, start : (start := start + np.size(at))]
+            named[name] = own.reshape(count, *np.shape(at))
     if problem.levels:
-        effects = chains.effects.reshape(*shape, -1)
-        named |= {GROUP_EFFECTS: effects.mT, GROUP_SD: draws[GROUP_SD].copy()}
-    sampled = {prior.global_name: prior.tau is None, "slab": prior.slab_scale is not None}
+        named |= {GROUP_EFFECTS: flat.effects.mT, GROUP_SD: flat.effect_sds}
+    scales = {prior.global_name: draws.tau} if prior.tau is None else {}
+    scales |= {} if prior.slab_scale is None else {"slab": draws.slab}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
-    slopes = chains.coefficients.reshape(*shape, problem.X.shape[1])
     return Posterior(
-        ParameterDraws(slopes.mT, named),
-        variances=chains.variances,
-        scales={name: scalars[name].copy() for name in sampled if sampled[name]},
+        ParameterDraws(flat.slopes.mT, named),
+        variances=draws.variances,
+        scales=scales,
         contrasts=problem.contrasts,
-        stats={"lp": scalars["lp"] + constant},
+        stats={"lp": draws.lp + constant},
         diagnostics={"tune": tune, "thin": chains.thin},
         facts={"Sweeps per draw": f"{round(chains.thin, 2):,.10g}"},
         trouble=_numerical_trouble(regression, chains),
@@ -166,14 +174,15 @@ def _posterior(
 
 
 def _numerical_trouble(regression: Regression, chains: Chains) -> tuple[str, ...]:
-    if chains.scalars["sigma"].min() < _NEAR_FLOOR * regression.smallest_sigma:
+    if chains.draws.sigma.min() < _NEAR_FLOOR * regression.smallest_sigma:
         return (
             "sigma fell to 0: the columns fit the outcome exactly, so there is no proper "
             "posterior and the intervals mean nothing. Look for a column that is computed from "
             "the outcome. With more columns than rows, repeated rows and weights above 1 do the "
             'same: keep one copy of each row, and pass weight_type="sampling".',
         )
-    if any(chain.refused or chain.worst_condition > _WORST_CONDITION for chain in chains.chains):
+    controls = [chain.control for chain in chains.chains]
+    if any(each.refused or each.worst_condition > _WORST_CONDITION for each in controls):
         return (
             "Some prior variances were too large for double precision, so the draws may be "
             "wrong. Use RegularizedHorseshoe, whose slab bounds them, and standardize=True.",

@@ -8,6 +8,7 @@ import numpy as np
 from scipy.special import stdtr
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink._gibbs import Grades, Logistic
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
@@ -15,7 +16,7 @@ from pmshrink.priors.mixture import ScaleMixture
 # large once v q reaches _LARGE. The v q of the held columns add up to at most _HELD.
 _LARGE, _HELD = 0.5, 5.0
 # Separable classes let tau soar. Under fixed thresholds the held v q grow with it, and the
-# background then seldom moves.
+# held coefficients then seldom move.
 _HELD_IF_SEPARABLE = 2.0
 # With at most this many columns, every round visits them all.
 _ALWAYS_VISITED = 48
@@ -26,7 +27,7 @@ _FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it wa
 # A round takes about as long as a pass over this many columns for each row.
 _ROUND_COST = 30
 _MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
-# Latent variables slow the large scales down, so a costly background need not keep a faster pace.
+# Latent variables slow the large scales down, so costly held blocks need not keep a faster pace.
 _LATENT_PERIOD, _MANY_CELLS = 3, 1_000_000
 # With more rows than this a plain swap costs more and succeeds less, so fewer are tried.
 _PLAIN_SWAPS, _FEW_ROWS = 200, 100
@@ -34,9 +35,9 @@ _PLAIN_SWAPS, _FEW_ROWS = 200, 100
 _BY_SCORE, _BY_SHARE = 8, 8
 # With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
 _ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
-# The first rung over the usual tau / sigma. Thresholds that follow tau need it only further up.
+# `quarter_above` over the usual tau / sigma. Thresholds that follow tau need it only further up.
 # So do counts, whose noise can't vanish as it does under separation or a falling sigma.
-_FIRST_RUNG, _HIGH_FIRST_RUNG = 2.5, 10.0
+_EARLY_QUARTERING, _LATE_QUARTERING = 2.5, 10.0
 # In nanoseconds: a product in a Gram matrix; and for a light sweep, a column and a cell.
 _PRODUCT, _LIGHT_COLUMN, _LIGHT_CELL = 0.03, 250, 1.2
 # Light sweeps take as long as this many Gram matrices, of which the whole sweep then makes two.
@@ -48,7 +49,7 @@ _LAMBDA_GRID = np.logspace(-4, 12, 321)
 
 @dataclass(frozen=True, eq=False)
 class SweepPlan:
-    """The arrays have a value for each penalized column."""
+    """The thresholds and counts of one predictor's moves. Arrays are by penalized column."""
 
     #: A coefficient is integrated out while its `lambda` is above this, and otherwise held.
     collapse_above: Floats
@@ -60,8 +61,12 @@ class SweepPlan:
     #: The thresholds are for this `tau`, and fall with this power of it. 0: they are fixed.
     usual_tau: float = 1.0
     tau_power: float = 0.0
-    #: `collapse_above` falls in steps once `tau / sigma` is past about this.
-    first_rung: float = np.inf
+    #: The SD of the noisy copy of `log(tau)` that they follow.
+    tau_noise: float = 0.5
+    #: `collapse_above` is quartered once `tau / sigma` is past about this, and at each fourfold.
+    quarter_above: float = np.inf
+    #: A steeper choice of quarterings restrains `tau` more, and a flatter one makes needless ones.
+    steepness: float = 2.5
 
     #: Each sweep is followed by this many without the collapsed moves.
     light_sweeps: int = 0
@@ -73,13 +78,13 @@ class SweepPlan:
     swaps: int = 0
     local_steps: int = 4
     #: Once in a sweep.
-    background_blocks: int = 0
+    held_blocks: int = 0
     conditional_steps: int = 1
     centred_steps: int = 3
     plain_steps: int = 1
     plain_swaps: int = 0
-    #: Each of the background's blocks is moved once in this many sweeps.
-    background_period: int = 1
+    #: Each block of held coefficients is moved once in this many sweeps.
+    held_period: int = 1
 
     #: For plain swaps: each column's association with the outcome, whose signs align the
     #: coefficients, and a table of columns to propose, with each one at least once.
@@ -104,7 +109,7 @@ class Survey(NamedTuple):
 
 
 def windows(sweeps: int) -> Iterator[int]:
-    """Doubling lengths that add up to `sweeps`; the last takes what is left."""
+    """Cut warm-up into windows of doubling length, of which the last takes what is left."""
     length = _FIRST_WINDOW
     while sweeps >= 3 * length:
         yield length
@@ -113,7 +118,7 @@ def windows(sweeps: int) -> Iterator[int]:
 
 
 def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> SweepPlan:
-    """A plan from the data's shape, and a guess at `tau`."""
+    """Make a plan from the data's shape, and a guess at `tau`."""
     rows, p = len(regression.likelihood.X), len(regression.column_size)
     # Classes in wide data are separable, and moves under the plain likelihood then matter most.
     plan = SweepPlan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
@@ -126,14 +131,14 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
         plan = replace(
             plan,
             rounds=min(max(rounds, 1), _MOST_ROUNDS),
-            background_blocks=min(_BLOCKS, p // 16),
+            held_blocks=min(_BLOCKS, p // 16),
         )
     if regression.likelihood.latent_count and regression.likelihood.basis is None:
         plan = replace(
             plan,
             plain_swaps=min(p, round(_PLAIN_SWAPS * min(_FEW_ROWS / rows, 1) ** 2)),
             scores=_marginal_scores(regression),
-            background_period=_LATENT_PERIOD if rows * p > _MANY_CELLS else 1,
+            held_period=_LATENT_PERIOD if rows * p > _MANY_CELLS else 1,
         )
     if plan.plain_swaps and rows <= min(_FEW_ROWS, p) and _is_classes(regression):
         # Under separation the plain walks carry tau and c, at a fraction of these walks' cost.
@@ -147,7 +152,7 @@ def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> Sweep
 def revised(
     plan: SweepPlan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
 ) -> SweepPlan:
-    """The plan that suits what all the chains have just seen."""
+    """Revise a plan to suit what all the chains have just seen."""
     rounds = sum(survey.rounds for survey in surveys)
     if not rounds:
         return plan
@@ -180,19 +185,19 @@ def revised(
         large_rate=large_rate,
         usual_tau=tau,
         tau_power=_TAU_POWER if follows_tau else 0.0,
-        first_rung=tau / sigma * (_HIGH_FIRST_RUNG if seldom_trapped else _FIRST_RUNG),
+        quarter_above=tau / sigma * (_LATE_QUARTERING if seldom_trapped else _EARLY_QUARTERING),
     )
 
 
 def for_a_long_run(plan: SweepPlan, regression: Regression) -> SweepPlan:
-    """Classes have no collapsed walk of tau, so where it is slow, light sweeps pay sooner."""
-    if regression.augmentation != "classes" or not (plan.plain_swaps and _is_classes(regression)):
+    """Add light sweeps for classes whose tau is slow, as they have no collapsed walk of it."""
+    if not regression.is_softmax or not (plan.plain_swaps and _is_classes(regression)):
         return plan
     return replace(plan, light_sweeps=max(plan.light_sweeps, _LIGHT_FOR_SLOW_CLASSES))
 
 
 def _light_sweeps(regression: Regression, collapsed: float) -> int:
-    """They pay where more columns are collapsed than there are rows."""
+    """Count the light sweeps, which pay where more columns are collapsed than there are rows."""
     rows, p = len(regression.likelihood.X), len(regression.column_size)
     if collapsed <= rows or regression.likelihood.basis is not None or not _is_classes(regression):
         return 0
@@ -201,20 +206,20 @@ def _light_sweeps(regression: Regression, collapsed: float) -> int:
 
 
 def _is_classes(regression: Regression) -> bool:
-    """Whether the rows are logistic, with few enough trials to be separable."""
-    is_logistic = regression.augmentation in ("polya_gamma", "grades", "classes")
+    """Tell whether the rows are logistic, with few enough trials to be separable."""
+    is_logistic = issubclass(regression.kernel, Logistic | Grades)
     return is_logistic and regression.likelihood.centre is None
 
 
 def _marginal_scores(regression: Regression) -> Floats:
-    """Proportional to each penalized column's correlation with the outcome."""
+    """Score each penalized column in proportion to its correlation with the outcome."""
     data = regression.likelihood
     residual = data.y - data.mass * data.y.sum() / data.mass.sum()
     return residual @ data.X[: len(residual), regression.free :] / np.sqrt(regression.column_size)
 
 
 def _partners(scores: Floats, share: Floats) -> Ints:
-    """Columns with high scores, and those that were often large, are listed most often."""
+    """List the columns for plain swaps, most often those that score high or were often large."""
     p = len(scores)
     by_score = 1 / (10 + np.argsort(np.argsort(-np.abs(scores), kind="stable"))) ** 1.5
     by_share = np.maximum(share - share.mean(), 0)
@@ -223,7 +228,7 @@ def _partners(scores: Floats, share: Floats) -> Ints:
 
 
 def _collapse_thresholds(information: Floats, df: float, held: float) -> Floats:
-    """Thresholds at one v q for all columns: the highest that holds at most `held` in all."""
+    """Find thresholds at one v q for all columns: the highest that holds at most `held` in all."""
     tail = 2 * stdtr(df, -_LAMBDA_GRID)
     held_squares = np.cumsum(-np.diff(tail) * _LAMBDA_GRID[1:] * _LAMBDA_GRID[:-1])
     for level in _LARGE * 0.7 ** np.arange(40):

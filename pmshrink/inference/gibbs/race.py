@@ -13,7 +13,7 @@ _SWEEPS_PER_NOISE_VARIANCE = 250
 
 
 def gibbs_is_quicker(problem: Problem) -> bool:
-    """For a model that Gibbs supports. It loses only where latent variables hold it back."""
+    """Tell whether Gibbs should beat NUTS. It loses only where latent variables hold it back."""
     rows, columns = problem.X.shape
     if columns > rows:
         return True
@@ -30,6 +30,7 @@ def gibbs_is_quicker(problem: Problem) -> bool:
 
 
 def sweep_work(problem: Problem, regression: Regression) -> float:
+    """Estimate the work of one sweep."""
     (rows, columns), latent = problem.X.shape, regression.likelihood.latent_count
     # Without latent variables, rows are reduced.
     rows = regression.likelihood.offset.shape[-1] if latent else min(rows, columns)

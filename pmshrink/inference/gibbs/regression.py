@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink._gibbs import Augmentation, OneClass
 from pmshrink.data.scaling import Scaling
 from pmshrink.inference.block_guess import BlockGuess, guess_blocks
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, Likelihood, column_order
@@ -16,9 +17,9 @@ _SMALLEST_SIGMA = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Regression:
-    """The columns are the intercept, the unpenalized ones and the penalized ones."""
+    """A regression whose columns are the intercept, the unpenalized and the penalized ones."""
 
-    augmentation: str
+    kernel: type[Augmentation]
     likelihood: Likelihood
     #: The problem's position of each column after the intercept.
     position: Ints
@@ -37,8 +38,12 @@ class Regression:
     group_guess: BlockGuess | None = None
 
     @property
+    def is_softmax(self) -> bool:
+        return self.kernel is OneClass
+
+    @property
     def by_predictor(self) -> list["Regression"]:
-        """That of each linear predictor, given the others."""
+        """The regression of each linear predictor, given the others."""
         if (likelihood := self.likelihood).y.ndim == 1:
             return [self]
         return [
@@ -49,12 +54,10 @@ class Regression:
 def regression_of(problem: Problem) -> Regression:
     family, obs = problem.family, problem.obs
     assert family.augmentation is not None
-    augmentation, guess = (family.augmentation, next(iter(guess_blocks(problem)), None))
-    if guess and augmentation == "already_normal":
-        augmentation = "weighted_normal"
-    likelihood = AUGMENTATIONS[augmentation](problem)
+    kernel, prepare = AUGMENTATIONS[family.augmentation]
+    likelihood = prepare(problem)
     return Regression(
-        augmentation,
+        kernel,
         likelihood,
         position=column_order(problem),
         free=1 + int(np.sum(~problem.penalized)),
@@ -67,5 +70,5 @@ def regression_of(problem: Problem) -> Regression:
         noise_statistic=problem.noise_statistic,
         sigma_scale=problem.sigma_scale,
         smallest_sigma=_SMALLEST_SIGMA * float(likelihood.parameters.get("sigma", 0)),
-        group_guess=guess,
+        group_guess=next(iter(guess_blocks(problem)), None),
     )

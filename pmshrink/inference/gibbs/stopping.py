@@ -22,13 +22,13 @@ _MARGIN, _LEAST_GROWTH, _MOST_GROWTH = 1.05, 1.25, 2.0
 
 
 def refit_draws(chains: int) -> int:
-    """The fewest draws a chain that can meet a refit's limits."""
+    """Give the fewest draws a chain that can meet a refit's limits."""
     for_rhat = _CHANCE_RHAT / (convergence.REFIT_MAX_RHAT - 1)
     return round(max(for_rhat, 4 * convergence.REFIT_MIN_ESS / chains))
 
 
 def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: float) -> float:
-    """The sweeps a draw that should meet `sampling_trouble`'s limits.
+    """Give the sweeps a draw that should meet `sampling_trouble`'s limits.
 
     It is `thin` itself if they are met, or if more sweeps can't help.
     """
@@ -43,7 +43,7 @@ def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: f
         return thin
 
     def shortfall(bulk: Floats, tail: Floats, rhat: Floats) -> float:
-        """ESS grows with the run's length, and R-hat's distance from 1 falls with it."""
+        """Give the factor by which the run must grow, for the ESS and R-hat to pass."""
         ess = np.nan_to_num(bulk if settings.refit else np.fmin(bulk, tail)).min()
         return max(min_ess / max(ess, 1), (np.fmax.reduce(rhat, initial=1) - 1) / (max_rhat - 1))
 
@@ -59,7 +59,7 @@ def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: f
 
 
 def tau_lags(posterior: Posterior, settings: Settings) -> bool:
-    """Whether it mixes about as slowly as anything does."""
+    """Tell whether tau mixes about as slowly as anything does."""
     if "tau" not in posterior.scales:
         return False
     draws = np.dstack([posterior.scales["tau"], _suspects(posterior, settings)])
@@ -68,7 +68,7 @@ def tau_lags(posterior: Posterior, settings: Settings) -> bool:
 
 
 def _suspects(posterior: Posterior, settings: Settings) -> Floats:
-    """tau and the largest coefficients mix worst, so a failure seldom needs the whole check."""
+    """Pick the draws that mix worst, so that a failure seldom needs the whole check."""
     coefficients = posterior.reported()
     some = coefficients[:, :: 1 + settings.draws // 100]
     count = max(_FIRST_CHECKED, int(_FIRST_SHARE * some.shape[2]))

@@ -11,13 +11,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.stats import rankdata
 
-from pmshrink._gibbs import Chain, Point
 from pmshrink.data.group_effects import GroupBlock
 from pmshrink.data.groups import Grouping
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
+from pmshrink.inference.gibbs.chain import Chain, Point
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
 from pmshrink.inference.problem import Problem, dense_blocks
@@ -46,7 +46,7 @@ NO_MOVES = {
     "sigma_steps": 0,
     "swaps": 0,
     "local_steps": 0,
-    "background_blocks": 0,
+    "held_blocks": 0,
     "conditional_steps": 0,
     "centred_steps": 0,
     "plain_steps": 0,
@@ -111,7 +111,7 @@ class World:
                 small_rate=0.15 + 0.8 * ramp,
                 large_rate=0.9,
                 swaps=2,
-                background_blocks=2,
+                held_blocks=2,
             )
         return replace(plan, **changes)
 
@@ -142,7 +142,7 @@ class World:
             return point
         sds = GROUP_SCALE * np.abs(rng.standard_t(3, len(self.groups)))
         each = np.tile(np.repeat(sds, self.groups), self.predictors)
-        return point._replace(effects=each * rng.normal(size=len(each)), group_sd=sds)
+        return point._replace(effects=each * rng.normal(size=len(each)), effect_sds=sds)
 
     def _named(self, point):
         named, start = {"sigma": point.sigma}, 0
@@ -188,7 +188,7 @@ class World:
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.
-        likelihood = AUGMENTATIONS[self.template.augmentation](self._problem(y))
+        likelihood = AUGMENTATIONS[self.family.augmentation][1](self._problem(y))
         if likelihood.centre is not None:
             centre = likelihood.centre + self.astray
             likelihood = replace(likelihood, centre=centre, is_corrected=self.is_corrected)
@@ -246,7 +246,7 @@ def _simulate(world, stages, runs, sweeps, seed):
             chain.follow(plan)
             chain.place(point)
             chain.run(sweeps)
-            assert chain.refused == 0
+            assert chain.control.refused == 0
             point = chain.point()
         after.append(point)
     return world.features(before, outcomes), world.features(after, outcomes)

@@ -213,7 +213,7 @@ def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
         ("centred_steps", "binomial", {"slab_scale": 1.2}),
         ("local_steps", "gaussian", {"local_df": 1.2}),
         ("swaps", "binomial", {"local_df": 0.2}),
-        ("background_blocks", "binomial", {"local_df": 0.2}),
+        ("held_blocks", "binomial", {"local_df": 0.2}),
         ("conditional_steps", "binomial", {"local_df": 1.2}),
         ("centred_steps", "binomial", {"global_scale": 1.0}),
         ("plain_steps", "binomial", {"global_scale": 0.7}),

@@ -110,10 +110,10 @@ def test_extending_lengthens_warm_up_and_keeps_even_spacing(draws, thins):
         chains.extend(thin)
     sweeps = chains.chains[0].sweeps - 30
     whole = sample(problem, draws=sweeps, chains=2, tune=30, thin=1)
-    kept = chains.coefficients[:, :, 0]
+    kept = chains.draws.slopes[:, :, 0]
     at = np.array([slopes(whole)[0, :, 0].tolist().index(x) for x in kept[0, :, 0]])
     np.testing.assert_array_equal(kept, slopes(whole)[:, at])
-    np.testing.assert_array_equal(chains.variances, whole.variances[:, at])
+    np.testing.assert_array_equal(chains.draws.variances, whole.variances[:, at])
     assert at[-1] == sweeps - 1
     # Each extension rounds to a whole draw.
     assert at[0] == pytest.approx((thin - 1) * draws / 4, abs=thin + sum(thins))

@@ -13,7 +13,7 @@ pytestmark = pytest.mark.sampling
 
 LATENT = [family for family in COVERED if likelihood_of(family).latent_count]
 FOLLOWING_TAU = {"usual_tau": 1.5, "tau_power": 3.0}  # so steep that a wrong ratio shows
-CLIMBING = {"first_rung": 0.3}  # so low that the first three rungs are all common
+QUARTERING = {"quarter_above": 0.3}  # so low that up to two quarterings are all common
 
 
 def with_plain_swaps(world, **changes):
@@ -31,7 +31,7 @@ def test_plain_swaps_alone(family):
 @pytest.mark.parametrize("family", ["binomial", "ordinal", "multinomial"])
 def test_light_sweeps(family):
     world = world_of(REGULARIZED, family, "wide")
-    plan = with_plain_swaps(world, light_sweeps=4, anchored_steps=1, **FOLLOWING_TAU | CLIMBING)
+    plan = with_plain_swaps(world, light_sweeps=4, anchored_steps=1, **FOLLOWING_TAU | QUARTERING)
     assert largest_drift(world, [(world.prior, plan)], sweeps=3) < LIMIT
 
 
@@ -53,8 +53,8 @@ def test_sweeps_that_factor_by_columns_and_by_rows(family, monkeypatch):
     """About as many columns are integrated out as there are rows, so the form keeps changing."""
     monkeypatch.setitem(SHAPES, "nearly square", (8, 10))
     world = world_of(REGULARIZED, family, "nearly square")
-    moves = {"background_blocks": 3, "background_period": 2, "anchored_steps": 2}
-    plan = with_plain_swaps(world, **moves | FOLLOWING_TAU | CLIMBING)
+    moves = {"held_blocks": 3, "held_period": 2, "anchored_steps": 2}
+    plan = with_plain_swaps(world, **moves | FOLLOWING_TAU | QUARTERING)
     assert largest_drift(world, [(world.prior, plan)], runs=1000) < LIMIT
 
 
@@ -89,13 +89,13 @@ def test_each_move_with_thresholds_that_follow_tau(move):
         ("tau_steps", "poisson"),
     ],
 )
-def test_each_move_on_the_ladder(move, family):
-    """A ratio without the rung's chance shows only in long runs, where holding hinders a move."""
+def test_each_move_under_quartering(move, family):
+    """A ratio without the quarterings' chance shows only in long runs, as holding hinders moves."""
     world = world_of(REGULARIZED, family, "wide", column_scale=10)
     high = {"collapse_above": np.full(world.p, 2.0), "large_above": np.full(world.p, 3.0)}
-    plan = world.plan(**NO_MOVES | {move: 1} | high, rounds=1, first_rung=1.0)
+    plan = world.plan(**NO_MOVES | {move: 1} | high, rounds=1, quarter_above=1.0)
     assert largest_drift(world, [(world.prior, plan)], runs=4000, sweeps=60) < LIMIT
 
 
-def test_a_move_on_the_ladder_with_the_wrong_prior_is_caught():
-    assert drift_of("gaussian", "tau_steps", {"global_df": 4}, **CLIMBING) > LIMIT
+def test_a_move_under_quartering_with_the_wrong_prior_is_caught():
+    assert drift_of("gaussian", "tau_steps", {"global_df": 4}, **QUARTERING) > LIMIT

@@ -6,8 +6,9 @@ from scipy import stats
 from scipy.special import expit, softmax
 
 from pmshrink import Model
-from pmshrink._gibbs import draw_polya_gamma
+from pmshrink._variates import draw_polya_gamma
 from pmshrink.inference.convergence import sampling_trouble
+from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
 from pmshrink.inference.gibbs.method import prior_of
 from pmshrink.inference.gibbs.regression import regression_of
@@ -34,7 +35,7 @@ def assert_means(draws, expected):
 @pytest.mark.parametrize("trials", [0.03, 0.6, 1, 7.5])
 @pytest.mark.parametrize("z", [0, 1, 3.1, -3.2, 8, 200, -1e5, 1e12])
 def test_polya_gamma_has_its_laplace_transform(trials, z):
-    draws = draw_polya_gamma(trials, z, 100_000, np.random.default_rng(0))
+    draws = np.array(draw_polya_gamma(trials, z, 100_000, np.random.default_rng(0)))
     for t in np.array([0.1, 1, 4]) * (4 + 2 * abs(z)) / trials:
         # (cosh(a) / cosh(b))^trials, without overflow
         a, b = abs(z) / 2, np.sqrt(z**2 / 4 + t / 2)
@@ -179,9 +180,9 @@ def test_warm_up_brings_the_surrogate_near_the_likelihood(family, level, columns
     settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
     (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
     chain.warm_up(200)
-    before = chain.corrections_passed
+    before = chain.moves.surrogates[0].accepted
     chain.run(200)
-    assert chain.corrections_passed - before > 200 / 2
+    assert chain.moves.surrogates[0].accepted - before > 200 / 2
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])
@@ -192,9 +193,7 @@ def test_lp_of_counts_under_r2d2(family):
     regression, y = regression_of(problem), problem.obs.y
     settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
     (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
-    scalars = np.empty((1, 5 + len(problem.family.parameters)))
-    slopes, effects, variances = np.empty((1, 1, 5)), np.empty((1, 1, 0)), np.empty((1, 5))
-    chain.record(20, regression.position, slopes, effects, variances, scalars)
+    chain.record([20], draws := Draws.empty(regression, 1))
     point, noise = chain.point(), 1 / problem.obs.mean
     mean = np.exp(problem.intercept_mean + point.beta[0] + problem.X @ point.beta[1:] + offset)
     expected = stats.poisson.logpmf(y, mean) @ weights
@@ -207,8 +206,8 @@ def test_lp_of_counts_under_r2d2(family):
     expected += stats.chi.logpdf(point.local, 1.4).sum()
     expected += stats.norm.logpdf(point.beta, 0, np.r_[2, point.tau * point.local]).sum()
     constant = weights @ problem.family.log_constant(problem.obs)
-    assert scalars[0, 3] + constant == pytest.approx(expected, rel=1e-9)
-    assert scalars[0, 0] == pytest.approx(odds / (1 + odds))
+    assert draws.lp[0] + constant == pytest.approx(expected, rel=1e-9)
+    assert draws.tau[0] == pytest.approx(odds / (1 + odds))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "student_t"])

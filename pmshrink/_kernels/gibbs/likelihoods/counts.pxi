@@ -1,0 +1,83 @@
+# Counts, whose Gaussian rows come from a surrogate.
+
+# Above this phi, a difference of lgamma loses more digits than Stirling's series does.
+cdef double STIRLING_PHI = 1e4
+
+
+cdef class Poisson(Augmentation):
+    """A Poisson count whose mean is exposure exp(eta). Only a subclass has exposures but 1."""
+
+    cdef double* exposure
+
+    def __init__(self, regression):
+        Augmentation.__init__(self, regression)
+        self.exposure = self.shared(np.ones(self.count), self.count)
+
+    cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
+        cdef double total = 0, eta
+        cdef int i
+        for i in range(self.count):
+            eta = fit[i] + self.offset[i]
+            total += self.mass[i] * (self.y[i] * eta - self.exposure[i] * exp(eta))
+        return total
+
+    cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
+        cdef double mass = self.mass[i], y = self.y[i], mean = self.exposure[i] * exp(eta)
+        return Measure(mass * (y * eta - mean), mass * (y - mean), mass * mean)
+
+    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+        cdef double mean = self.exposure[i] * exp(eta)
+        return Expansion(self.mass[i] * (self.y[i] - mean), self.mass[i] * mean, 1)
+
+
+cdef class NegativeBinomial(Augmentation):
+    """A negative binomial count. The parameter is phi."""
+
+    cdef double mean_count
+    cdef double rising, rising_at  # `log_rising`, and the phi that it is for
+
+    def __init__(self, regression):
+        Augmentation.__init__(self, regression)
+        self.mean_count, self.rising_at = regression.noise_statistic, NAN
+
+    cdef double log_rising(self, double phi) noexcept nogil:
+        """Sum log(Gamma(y + phi) / Gamma(phi) / phi^y), which is 0 for a count of 0 or 1."""
+        cdef double total = 0, log_gamma = lgamma(phi), log_phi = log(phi), y, term
+        cdef int i
+        for i in range(self.count):
+            y = self.y[i]
+            if y > 1:
+                if phi < STIRLING_PHI:
+                    term = lgamma(y + phi) - log_gamma - y * log_phi
+                else:
+                    term = (y + phi - 0.5) * log1p(y / phi) - y - y / (12 * phi * (y + phi))
+                total += self.mass[i] * term
+        return total
+
+    cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
+        cdef double phi = self.parameters[0], total = 0, eta
+        cdef int i
+        if self.rising_at != phi:
+            self.rising_at, self.rising = phi, self.log_rising(phi)
+        for i in range(self.count):
+            eta = fit[i] + self.offset[i]
+            total += self.mass[i] * (self.y[i] * eta - (self.y[i] + phi) * log1p(exp(eta) / phi))
+        return total + self.rising
+
+    cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
+        cdef double mass = self.mass[i], y = self.y[i], phi = self.parameters[0]
+        cdef double odds = exp(eta) / phi
+        cdef Expansion at = expand_logistic(mass * y, mass * phi, odds)
+        return Measure(mass * (y * eta - (y + phi) * log1p(odds)), at.slope, at.curvature)
+
+    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+        cdef double mass = self.mass[i], phi = self.parameters[0]
+        return expand_logistic(mass * self.y[i], mass * phi, exp(eta) / phi)
+
+    cdef double log_prior(self) noexcept nogil:
+        """Give the density of phi, where 1 / sqrt(phi) ~ half-Normal(1), as in its family."""
+        cdef double phi = self.parameters[0]
+        return -(LOG_2PI + 3 * log(phi) + 1 / phi) / 2 if in_range(phi) else -INFINITY
+
+    cdef double relative_noise(self) noexcept nogil:
+        return sqrt(1 / self.mean_count + 1 / self.parameters[0])

@@ -1,0 +1,102 @@
+# Moves of the scales given all the coefficients, which need no likelihood.
+#
+# With s = tau lambda, a coefficient's prior is the one without a slab, times
+# sqrt(1 + s^2 / c^2) exp(-beta^2 / (2 c^2)).
+
+
+@cython.final
+cdef class DrawLocalScales(PredictorMove):
+    """Propose each collapsed half-t or exponential lambda from its posterior without a slab."""
+
+    cdef int run(self, bint backwards) except -1 nogil:
+        cdef Scales* scales = &self.prior.scales
+        cdef double slab = scales.slab_precision * scales.tau * scales.tau, square, old, new, u
+        cdef double* local = self.own.local
+        cdef double* threshold = self.own.thresholds.collapse_above
+        cdef int j
+        for j in range(self.own.penalized):
+            old = local[j]
+            if old <= threshold[j]:
+                continue
+            square = self.draw_square(old, self.own.beta[j] / scales.tau)
+            new, u = sqrt(square), uniform(self.rng)
+            if new > threshold[j] and in_range(new):
+                if u * u * (1 + slab * old * old) < 1 + slab * square:
+                    local[j] = new
+
+    cdef inline double draw_square(self, double local, double relative_beta) noexcept nogil:
+        if self.prior.kind == EXPONENTIAL:
+            return 1 / inverse_gaussian(self.rng, 1 / fabs(relative_beta), 1)
+        # A half-t's square is an inverse gamma whose rate is itself a gamma variable.
+        cdef double df = self.prior.local_df
+        cdef double rate = df * gamma(self.rng, (df + 1) / 2) / (1 + df / (local * local))
+        return (rate + relative_beta * relative_beta / 2) / gamma(self.rng, (df + 1) / 2)
+
+
+cdef class CentredWalk(JointMove):
+    """Several steps of a walk on one global scale, with each tau lambda and coefficient fixed."""
+
+    cdef Walk walk
+    cdef int steps
+    cdef double* local_squares
+    cdef double beta_squares
+
+    def __init__(self, predictors, Walk walk not None, steps):
+        JointMove.__init__(self, predictors)
+        self.walk, self.steps, self.local_squares = walk, steps, self.zeros(self.prior.size)
+
+    cdef int run(self, bint backwards) except -1 nogil:
+        self.prior.fill_local_squares(self.local_squares)
+        self.beta_squares = 0
+        for each in self.each[:self.count]:
+            beta = (<Predictor> each).own.beta
+            self.beta_squares += dot((<Predictor> each).own.penalized, beta, beta)
+        cdef Scales here = self.prior.scales, new
+        cdef double density = self.log_density(&here), new_density
+        for _ in range(self.steps):
+            new = here
+            self.stretch(&new, exp(self.walk.propose()))
+            new_density = self.log_density(&new)
+            if self.walk.settle(new_density - density):
+                here, density = new, new_density
+        if self.prior.kind != CONSTANT:
+            multiply(self.prior.size, self.prior.scales.tau / here.tau, self.prior.local)
+        self.prior.scales = here
+
+    cdef void stretch(self, Scales* new, double times) noexcept nogil:
+        pass
+
+    cdef double log_density(self, Scales* new) noexcept nogil:
+        return NAN
+
+
+cdef class CentredSlab(CentredWalk):
+    """Walk on log(1 / c^2)."""
+
+    cdef void stretch(self, Scales* new, double times) noexcept nogil:
+        new.slab_precision *= times
+
+    cdef double log_density(self, Scales* new) noexcept nogil:
+        cdef double precision = new.slab_precision
+        cdef double times = precision * new.tau * new.tau
+        cdef double total = sum_log1p(self.prior.size, times, self.local_squares)
+        return self.prior.log_hyperprior(new) + (total - precision * self.beta_squares) / 2
+
+
+cdef class CentredTau(CentredWalk):
+    """Walk on log(tau). A ridge has no lambda to fix, so there only the coefficients are."""
+
+    cdef void stretch(self, Scales* new, double times) noexcept nogil:
+        new.tau *= times
+
+    cdef double log_density(self, Scales* new) noexcept nogil:
+        cdef int p = self.prior.size
+        cdef double shrink = (self.prior.scales.tau / new.tau) ** 2, df = self.prior.local_df
+        cdef double total = self.prior.log_hyperprior(new) - p * log(new.tau)
+        if self.prior.kind == HALF_T:
+            return total - (df + 1) / 2 * sum_log1p(p, shrink / df, self.local_squares)
+        if self.prior.kind == EXPONENTIAL:
+            total -= shrink * dot(p, self.prior.local, self.prior.local) / 2
+            return total - p * log(new.tau)
+        total += p * log1p(new.slab_precision * new.tau * new.tau) / 2
+        return total - self.beta_squares / (2 * new.tau * new.tau)

@@ -1,0 +1,107 @@
+"""One Gibbs chain: where it is, how it is run, and what it records."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats
+from pmshrink._gibbs import Record, State
+from pmshrink.inference.gibbs.plan import Survey, SweepPlan
+from pmshrink.inference.gibbs.regression import Regression
+from pmshrink.inference.gibbs.sweep import Moves
+from pmshrink.priors.mixture import ScaleMixture
+
+
+class Point(NamedTuple):
+    """A chain's parameters. Those of several linear predictors come one after another."""
+
+    beta: Floats
+    local: Floats
+    tau: float
+    #: Infinite, and `sigma` 1, where the model has none.
+    slab: float
+    sigma: float
+    #: The family's other parameters, end to end.
+    parameters: Floats
+    effects: Floats = np.empty(0)
+    effect_sds: Floats = np.empty(0)
+
+
+class Draws(NamedTuple):
+    """What chains record. The comments give each array's axes after those of the draws."""
+
+    #: Under R2D2, this is R2.
+    tau: Floats
+    slab: Floats
+    sigma: Floats
+    #: The log joint density, less the family's `log_constant`.
+    lp: Floats
+    #: Linear predictors: each intercept's distance from its prior mean.
+    intercepts: Floats
+    #: Linear predictors x the problem's columns.
+    slopes: Floats
+    #: Penalized columns: the prior variances, summed over the linear predictors.
+    variances: Floats
+    #: The family's parameters but for `sigma`, end to end.
+    parameters: Floats
+    #: Linear predictors x levels, and then terms.
+    effects: Floats
+    effect_sds: Floats
+
+    @classmethod
+    def empty(cls, regression: Regression, *shape: int) -> Self:
+        count, likelihood = len(regression.by_predictor), regression.likelihood
+        axes = {
+            "intercepts": [count],
+            "slopes": [count, len(regression.position)],
+            "variances": [len(regression.column_size)],
+            "parameters": [likelihood.parameter_count],
+            "effects": [count, likelihood.groups.count],
+            "effect_sds": [len(likelihood.groups.levels)],
+        }
+        return cls(*(np.empty([*shape, *axes.get(name, [])]) for name in cls._fields))
+
+
+class Chain:
+    """A chain, which must `follow` a plan and be given a `place` before it runs."""
+
+    def __init__(
+        self, regression: Regression, prior: ScaleMixture, rng: np.random.Generator
+    ) -> None:
+        likelihood = regression.likelihood
+        terms = likelihood.groups.terms(len(likelihood.mass), regression.sigma_scale)
+        self._regression, self._state = regression, State(regression, prior, terms, rng)
+        self.control = self._state.control
+        self.moves = Moves(self._state, regression, prior, terms)
+
+    @property
+    def sweeps(self) -> int:
+        """The number of sweeps so far, which another thread may read."""
+        return self._state.sweeps
+
+    def follow(self, *plans: SweepPlan) -> None:
+        """Sweep as these plans say from now on: one for each linear predictor, or one for all."""
+        count = len(self._state.predictors)
+        self._sweep = self.moves.sweep(plans * (count // len(plans)))
+
+    def place(self, point: Point) -> None:
+        self._state.place(point)
+
+    def point(self) -> Point:
+        return Point(*self._state.values())
+
+    def run(self, sweeps: int) -> None:
+        self._state.run(self._sweep, sweeps)
+
+    def warm_up(self, sweeps: int) -> list[Survey]:
+        """Run while the moves tune themselves. Return each predictor's survey under its plan."""
+        self._state.warm_up(self._sweep, sweeps)
+        return [Survey(*surveyor.sums()) for surveyor in self.moves.surveyors]
+
+    def record(self, gaps: Floats, draws: Draws) -> None:
+        """Fill in `draws`, making as many sweeps before each as `gaps` says."""
+        record = Record(self.moves.joint, self._regression.position, draws)
+        self._state.record(self._sweep, gaps, record)
+        if self._regression.is_softmax and not self.control.is_interrupted:
+            for array in draws.intercepts, draws.slopes, draws.effects:
+                array -= array.mean(axis=1, keepdims=True)  # which changes no chance

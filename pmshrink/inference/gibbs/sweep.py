@@ -1,0 +1,211 @@
+"""Which moves a model gets, and in what order. docs/gibbs.md says what each one is for."""
+
+from collections.abc import Hashable, Sequence
+from itertools import combinations
+
+from pmshrink import _gibbs as kernel
+from pmshrink._gibbs import Move
+from pmshrink.inference.gibbs.plan import SweepPlan
+from pmshrink.inference.gibbs.regression import Regression
+from pmshrink.priors.mixture import ScaleMixture
+
+
+class Moves:
+    """The maker of one chain's sweeps. It keeps what warm-up tunes from one plan to the next.
+
+    `k` is the index of a linear predictor. A move of what they all share follows the first plan.
+    """
+
+    def __init__(
+        self,
+        state: kernel.State,
+        regression: Regression,
+        prior: ScaleMixture,
+        terms: list[kernel.GroupTerm],
+    ) -> None:
+        self._control, self._predictors = state.control, state.predictors
+        self._regression, self._data = regression, regression.likelihood
+        self._prior, self._terms = prior, terms
+        self._walks: dict[Hashable, kernel.Walk] = {}
+        self._marginals = [kernel.Marginal(each) for each in state.predictors]
+        self.joint = (kernel.Softmax if regression.is_softmax else kernel.Predictors)(
+            state.predictors
+        )
+        self.surrogates = [
+            None if (centre := part.likelihood.centre) is None else kernel.Surrogate(each, centre)
+            for each, part in zip(state.predictors, regression.by_predictor, strict=True)
+        ]
+        for k in range(len(state.predictors)):  # in the order in which they drew directions
+            for name in (
+                *("tau", "anchored tau", "sigma", "centred tau", "centred slab", "stretch"),
+                *("plain tau", "plain anchored tau", "plain slab", "intercept"),
+                *(f"parameter {at}" for at in range(self._data.parameter_count)),
+                *(f"term {at}" for at in range(len(terms))),
+            ):
+                self._walk(name, k)
+
+    def sweep(self, plans: Sequence[SweepPlan]) -> Move:
+        """Make the sweep of these plans, one for each linear predictor, with new `surveyors`."""
+        self._plans, self.surveyors = plans, []
+        for k, plan in enumerate(plans):
+            self._predictors[k].follow(plan)
+            visits = kernel.Visits(self._marginals[k], plan)
+            self.surveyors.append(kernel.Surveyor(visits, self._regression.column_size))
+        moves = self._pass(is_light=False)
+        if count := plans[0].light_sweeps:
+            moves += self._pass(is_light=True) * count
+        return kernel.Sweep(self._control, moves)
+
+    def _pass(self, is_light: bool) -> list[Move]:
+        """List one pass over all parameters. A light one collapses nothing, and swaps nothing."""
+        if self._regression.is_softmax:
+            return self._pass_over_classes(is_light)
+        (predictor,), (plan,) = self._predictors, self._plans
+        moves = self._given_latent_variables(0, is_light) + self._given_coefficients()
+        if not self._data.latent_count:  # the plain likelihood then has nothing to add
+            return [*moves, kernel.UpdateFit(predictor)]
+        moves += [kernel.DrawThresholds(self.joint), kernel.UpdateFit(predictor)]
+        moves += self._effects(0) + self._effect_scales()
+        step = [*self._family_parameters(), self._intercept(0), *self._plain_scales()]
+        moves += step * (min(plan.plain_steps, 1) if is_light else plan.plain_steps)
+        return moves + (self._plain_anchored(is_light) if is_light else self._plain_swaps(0))
+
+    def _pass_over_classes(self, is_light: bool) -> list[Move]:
+        """List a turn for each class, and then the moves of what they share."""
+        moves: list[Move] = []
+        for k, predictor in enumerate(self._predictors):
+            moves += [kernel.TakeTurn(self.joint, k, self.surrogates[k])]
+            moves += self._given_latent_variables(k, is_light)
+            moves += [kernel.UpdateFit(predictor), *self._effects(k)]
+            moves += [self._intercept(k)] if self._plans[k].plain_steps else []
+            moves += [] if is_light else self._plain_swaps(k)
+        steps, is_horseshoe = self._plans[0].plain_steps, self._prior.local == "half_t"
+        moves += [*self._given_coefficients(), kernel.DrawThresholds(self.joint)]
+        moves += [kernel.ShiftClasses(self.joint, steps > 0, steps > 0 and is_horseshoe)]
+        moves += self._effect_scales()
+        moves += self._plain_scales() * (min(steps, 1) if is_light else steps)
+        return moves + self._plain_anchored(is_light)
+
+    def _given_latent_variables(self, k: int, is_light: bool) -> list[Move]:
+        """List the draw of a predictor's latent variables, and the moves under its rows."""
+        predictor, plan = self._predictors[k], self._plans[k]
+        moves: list[Move] = [kernel.OneByOne(predictor) if is_light else self._collapsed(k)]
+        if self._prior.local == "chi" and plan.local_steps:
+            moves.append(kernel.JumpShares(predictor, plan.local_steps))
+        if surrogate := self.surrogates[k]:
+            walks = [self._walk(name, k) for name in ("tau", "sigma", "anchored tau")]
+            return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
+        return [kernel.DrawLatent(predictor), *moves] if self._data.latent_count else moves
+
+    def _collapsed(self, k: int) -> Move:
+        """Make the moves of a predictor's scales with its large coefficients integrated out."""
+        marginal, plan, surveyor = self._marginals[k], self._plans[k], self.surveyors[k]
+        # Only one predictor is collapsed at a time. And where light sweeps pay, they move tau.
+        moves = [] if len(self._plans) > 1 or plan.light_sweeps else self._collapsed_walks()
+        if plan.large_rate:
+            visits = surveyor.visits
+            visiting: list[Move] = [kernel.CollapsedSwap(visits, at) for at in range(plan.swaps)]
+            if plan.local_steps:
+                visiting.append(kernel.JumpLocalScales(visits, plan.local_steps))
+            moves.append(kernel.Visiting(surveyor, visiting))
+        moves = [kernel.Rounds(marginal, moves, plan.rounds)]
+        if plan.held_blocks:
+            moves.append(kernel.RedrawHeld(marginal, plan.held_blocks, plan.held_period))
+        return kernel.Collapsed(marginal, moves)
+
+    def _collapsed_walks(self) -> list[Move]:
+        """List the walks of sigma and tau. Tau's two are held back by different things."""
+        (marginal,), (plan,) = self._marginals, self._plans
+        moves: list[Move] = []
+        for step in range(max(plan.tau_steps, plan.anchored_steps) * (self._prior.tau is None)):
+            if step < plan.tau_steps:
+                moves.append(kernel.CollapsedTau(marginal, self._walk("tau"), False))
+            if step < plan.anchored_steps:
+                moves.append(kernel.CollapsedTau(marginal, self._walk("anchored tau"), True))
+        if self._data.has_sigma:
+            moves += [kernel.CollapsedSigma(marginal, self._walk("sigma"))] * plan.sigma_steps
+        return moves
+
+    def _given_coefficients(self) -> list[Move]:
+        """List the moves of the scales that need no likelihood."""
+        prior, steps = self._prior, self._plans[0].centred_steps
+        moves: list[Move] = []
+        if prior.local != "constant":
+            draw = kernel.DrawShares if prior.local == "chi" else kernel.DrawLocalScales
+            for predictor, plan in zip(self._predictors, self._plans, strict=True):
+                moves += [draw(predictor)] * plan.conditional_steps
+        if steps and prior.slab_scale is not None:
+            moves.append(kernel.CentredSlab(self.joint, self._walk("centred slab"), steps))
+        if steps and prior.local == "chi":
+            moves.append(kernel.DrawTotal(self.joint))
+        elif steps and prior.tau is None:
+            moves.append(kernel.CentredTau(self.joint, self._walk("centred tau"), steps))
+        return moves
+
+    def _family_parameters(self) -> list[Move]:
+        predictor, names = self._predictors[0], self._data.parameters
+        walks = [f"parameter {at}" for at in range(self._data.parameter_count)]
+        if "nu" in names:
+            return [kernel.PositiveParameter(predictor, self._walk(walks[0]))]
+        if "phi" in names:
+            return [kernel.PositiveParameter(predictor, self._walk(walks[0]))] * 2
+        if "cutpoints" in names:
+            return [kernel.MoveCutpoints(predictor, [self._walk(name) for name in walks])]
+        return [kernel.MoveBaseline(predictor)] if "log_baseline_hazard" in names else []
+
+    def _intercept(self, k: int) -> Move:
+        return kernel.PlainIntercept(self._predictors[k], self._walk("intercept", k))
+
+    def _plain_scales(self) -> list[Move]:
+        """List one step of each walk of tau and c under the plain likelihood."""
+        samples_tau, has_slab = self._prior.tau is None, self._prior.slab_scale is not None
+        moves: list[Move] = []
+        if samples_tau:
+            moves.append(kernel.Stretch(self.joint, self._walk("stretch")))
+        if has_slab:
+            moves.append(kernel.PlainSlab(self.joint, self._walk("plain slab")))
+        if samples_tau and has_slab:
+            moves.append(kernel.PlainTau(self.joint, self._walk("plain tau")))
+        return moves
+
+    def _plain_anchored(self, is_light: bool) -> list[Move]:
+        """List the walks that stand in for the collapsed ones of tau, where those aren't made."""
+        steps = self._plans[0].anchored_steps * (self._prior.tau is None)
+        move = kernel.PlainTau(self.joint, self._walk("plain anchored tau"), is_anchored=True)
+        return [move] * (min(steps, 1) if is_light else steps)
+
+    def _plain_swaps(self, k: int) -> list[Move]:
+        if not self._plans[k].plain_swaps or self._data.basis is not None:
+            return []
+        return [kernel.PlainSwaps(self._predictors[k], self._plans[k])]
+
+    def _effects(self, k: int) -> list[Move]:
+        """List the draws of one predictor's group effects."""
+        predictor = self._predictors[k]
+        moves: list[Move] = [kernel.DrawEffects(predictor, term) for term in self._terms]
+        return [kernel.MovingEffects(kernel.Predictors([predictor]), moves)] if moves else []
+
+    def _effect_scales(self) -> list[Move]:
+        """List the moves of the groups' SDs, and the shifts of effects that change no row."""
+        if not self._terms:
+            return []
+        pairs = list(zip(combinations(self._terms, 2), self._data.groups.linked_sets, strict=True))
+        moves: list[Move] = [
+            kernel.ShiftBetweenTerms(predictor, *pair, sets)
+            for predictor in self._predictors
+            for pair, sets in pairs
+        ]
+        if self._regression.is_softmax:
+            moves += [kernel.DrawClassMeans(self.joint, term) for term in self._terms]
+        moves += [kernel.DrawGroupSd(self.joint, term) for term in self._terms]
+        stretches = [
+            kernel.StretchEffects(self.joint, term, self._walk(f"term {at}"))
+            for at, term in enumerate(self._terms)
+        ]
+        return [kernel.MovingEffects(self.joint, moves), *stretches]
+
+    def _walk(self, name: str, k: int = 0) -> kernel.Walk:
+        """Give the walk of this name, as warm-up has tuned it so far."""
+        if (name, k) not in self._walks:
+            self._walks[name, k] = kernel.Walk(self._control)
+        return self._walks[name, k]
