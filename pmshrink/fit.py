@@ -10,9 +10,10 @@ import pandas as pd
 
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.data import Dataset
-from pmshrink.data.donors import Donors
+from pmshrink.data.imputation.conditional import ConditionalModel
+from pmshrink.data.imputation.donors import TrainingDonors
 from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.typical_rows import typical_in
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
@@ -228,10 +229,10 @@ class Fit[M: Specification](Estimates):
         -------
         list of pandas.DataFrame
         """
-        gaps, lenders = self.model.gaps, self.posterior.lenders
-        if gaps is None or lenders is None:
+        gaps, donors = self.model.gaps, self.posterior.donors
+        if gaps is None or donors is None:
             raise ValueError('imputed_tables is for a fit with gaps and missing="multiple".')
-        return [gaps.filled(own).table for own in lenders]
+        return [gaps.filled(own).table for own in donors]
 
     def as_reference(self) -> Reference:
         """This fit as the reference model of a projection or a selection."""
@@ -264,15 +265,12 @@ class Fit[M: Specification](Estimates):
         return self.model.dataset
 
     @cached_property
-    def gap_model(self) -> GapModel | None:
+    def gap_model(self) -> GapModel:
         if not self.design.imputations:
-            return None
+            return TrainingDonors(self.model.dataset)
         slopes = self.parameters.slopes.mean(axis=0)
         rows, blank = self.model.stacked(self.posterior), self.model.blank_groups(self.posterior)
-        return GapModel.of(Inputs.of(self.design), *rows, slopes, blank)
-
-    def _donors(self) -> Donors:
-        return Donors.from_rows(self.model.dataset)
+        return ConditionalModel.of(Inputs.of(self.design), *rows, slopes, blank)
 
     @cached_property
     def _description(self) -> Description:

@@ -6,8 +6,8 @@ from typing import Any
 from pmshrink._base.arrays import Floats
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset
-from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.conditional import ConditionalModel
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.inference.convergence import sampling_trouble
 from pmshrink.inference.methods import refit_work
@@ -74,6 +74,8 @@ def _reference(
     imputed = Projecting(stacked, draws_in(stacked), units)
     slopes, obs = parameters.slopes.mean(axis=0), dataset.obs
     with one_blas_thread():
-        gap_model = GapModel.of(inputs, stacked, units, slopes, model.blank_groups(posterior))
+        gap_model = ConditionalModel.of(
+            inputs, stacked, units, slopes, model.blank_groups(posterior)
+        )
     rows = GappyRows(dataset.X, obs, inputs, inputs.read(dataset.table), gap_model, obs.blocks)
     return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

@@ -13,7 +13,6 @@ from pmshrink._base.atomic import replacing
 from pmshrink._base.options import as_path, flag, whole_number
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
-from pmshrink.data.donors import Donors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.handover.equation import equation_of
@@ -85,7 +84,6 @@ class Submodel(Estimates):
         *,
         kl: float,
         forced: tuple[str, ...],
-        covariance: Floats | None = None,
         gap_model: GapModel | None = None,
         indicators: Bools | None = None,
         has_intervals: bool = True,
@@ -97,8 +95,7 @@ class Submodel(Estimates):
         self.kl = float(kl)
         self.forced = tuple(forced)
         self.origin, self.has_intervals = origin, has_intervals
-        #: Where gaps are imputed: the covariance of the design's inputs, and the model of gaps.
-        self.covariance, self.gap_model = covariance, gap_model
+        self.gap_model = gap_model
         if indicators is not None:
             self.indicators = indicators
         # A function finds the one point on first use, as most of a path's submodels go unused.
@@ -414,7 +411,7 @@ class Submodel(Estimates):
         """Build a submodel on the same terms. A copy's caches would keep the groups' labels."""
         gap_model = self.gap_model
         if gap_model and not parameters.has_known_groups:
-            gap_model = replace(gap_model, blank_groups=None)
+            gap_model = gap_model.for_new_groups()
         return Submodel(
             self.design.with_blocks(blocks),
             self.outcome,
@@ -422,7 +419,6 @@ class Submodel(Estimates):
             self._column_sd,
             kl=self.kl,
             forced=self.forced,
-            covariance=self.covariance,
             gap_model=gap_model,
             indicators=self.indicators,
             has_intervals=self.has_intervals,
@@ -431,12 +427,3 @@ class Submodel(Estimates):
 
     def _checked_time(self, time: float | None) -> float | None:
         return None if time is None else self.family.at(time).horizon
-
-    def _donors(self) -> Donors:
-        if self.covariance is None:
-            raise ValueError(
-                "An interval for a row with gaps needs the spread of the missing columns, which "
-                "this submodel's file of format 1 doesn't hold. Select or project it again from "
-                "its fit, or fill the gaps."
-            )
-        return Donors.from_covariance(self.design, self.covariance, len(self.parameters))

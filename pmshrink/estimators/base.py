@@ -22,7 +22,7 @@ from pmshrink.results.estimates import Estimates
 
 
 class ShrinkageEstimator(CopiedWhole, BaseEstimator):
-    """scikit-learn reads parameters from the signature, so each subclass lists these again."""
+    """The estimators' base class. Each lists these parameters again, for scikit-learn to read."""
 
     prior: Prior | None
     unpenalized: Any
@@ -56,7 +56,7 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         return hasattr(self, "fit_")
 
     def __getstate__(self) -> dict[str, Any]:
-        """A pickled estimator is deployed and passed around, so it holds no training rows."""
+        """Leave the training rows out of a pickle, which is deployed and passed around."""
         state = dict(super().__getstate__())
         fit = state.get("fit_")
         if fit is not None and not isinstance(fit, FitWithoutRows):
@@ -119,11 +119,11 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         return model.fit(**options | settings)
 
     def _workers(self) -> int:
-        """None is scikit-learn's one core, as cross-validation may already use them all."""
+        """Count the cores to use. None means one, as cross-validation may already use them all."""
         return int(effective_n_jobs(None)) if self.n_jobs is None else worker_count(self.n_jobs)
 
     def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[Any, Floats, np.ndarray]:
-        """The intercept, and a slope with its name for each column of X. An unused column gets 0.
+        """Find the intercept, and a slope and its name for each column of X; 0 for an unused one.
 
         scikit-learn's selectors take the slopes for the columns' importances, by position. So a
         factor of several contrasts gets one number: its highest level's effect less its lowest's.

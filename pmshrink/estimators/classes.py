@@ -33,7 +33,7 @@ class Labelled(NamedTuple):
         return cls(classes, y, family, classes[-1] if family == "binomial" else None)
 
     def aligned(self, estimates: Estimates, intercept: Any, slopes: Floats) -> tuple[Any, Floats]:
-        """Coefficients for each of `classes`, or for the second of two against the first."""
+        """Order the coefficients as `classes`; of two, give the second's against the first."""
         family = estimates.family
         if family.axis.labels:
             return (
@@ -47,6 +47,6 @@ class Labelled(NamedTuple):
 
 
 def by_class(classes: np.ndarray, estimates: Estimates, values: Floats) -> Floats:
-    """A last axis of the model's classes, as one of `classes`. Some may have had no weight."""
+    """Reorder a last axis of the model's classes as `classes`. One without weight gets 0."""
     places = match_labels([*map(label_of, classes)], estimates.outcome.labels or ())
     return np.where(places < 0, 0, values[..., places])

@@ -91,12 +91,12 @@ class ShrinkageSurvival(ShrinkageEstimator):
         return self
 
     def predict(self, X: Any) -> Floats:
-        """Each row's mean log hazard ratio against the average training row. Higher is sooner."""
+        """Predict each row's mean log hazard ratio against the average row. Higher is sooner."""
         table = self._new_table(X)
         return self.fit_.mean_linear_predictor(table)
 
     def predict_survival_function(self, X: Any) -> np.ndarray:
-        """For each row of ``X``, a function from times to its chance of being free of the event.
+        """Predict for each row a function from times to its chance of being free of the event.
 
         It is NaN past the last follow-up. ``fit_.predict_survival`` gives a table instead.
         """
@@ -109,7 +109,7 @@ class ShrinkageSurvival(ShrinkageEstimator):
         return functions
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
-        """Harrell's C: the share of comparable pairs of rows that `predict` orders rightly."""
+        """Compute Harrell's C: the share of comparable pairs that `predict` orders rightly."""
         table = self._new_table(X)
         y, weights = read_times(self, y, table), read_weights(sample_weight, len(table))
         obs = self.fit_.outcome.read(table, y=y, weights=weights, need_y=True)

@@ -3,13 +3,13 @@
 import re
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, NoReturn
 
 import pandas as pd
 
 from pmshrink._base.text import listed
-from pmshrink.data.covariance import input_covariance
-from pmshrink.data.donors import Donors
+from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.typical_rows import with_typical
 from pmshrink.fit import Fit
 from pmshrink.inference.report.summary import describe
@@ -22,7 +22,7 @@ _MOST_COLUMNS = 500
 
 
 class NoRowsError(ValueError, AttributeError):
-    """Also an AttributeError, so that `hasattr` and tab completion work after unpickling."""
+    """The error for what needs rows. As an AttributeError, it lets `hasattr` work on a pickle."""
 
 
 def _needs_rows(_: object = None) -> NoReturn:
@@ -33,9 +33,11 @@ def _needs_rows(_: object = None) -> NoReturn:
 
 
 class FitWithoutRows(Fit):
-    """It predicts and summarizes."""
+    """A fit that predicts and summarizes, but holds no training rows."""
 
     model = property(_needs_rows)
+    #: The constructor sets it in the instance, unless that would come close to holding the rows.
+    gap_model: Any = cached_property(_needs_rows)
 
     def __init__(self, fit: Fit) -> None:
         dataset, posterior = fit.model.dataset, fit.posterior
@@ -43,17 +45,18 @@ class FitWithoutRows(Fit):
         Estimates.__init__(self, design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
         self.method, self.settings, self.options = fit.method, fit.settings, fit.options
         self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
-        self.gap_model = fit.gap_model
         self._description = describe(
             fit.model, posterior, fit, fit.method, self._diagnostics, names_rows=False
         )
         # The two large arrays have done their work, in kappa and the diagnostics.
         bare = replace(posterior.parameters, slopes=posterior.parameters.slopes[:, :0])
         self.posterior = replace(posterior, parameters=bare, variances=posterior.variances[..., :0])
-        # With few rows to a column, the covariance comes close to being the rows.
         rows, columns = dataset.X.shape
-        is_narrow = columns <= min(_MOST_COLUMNS, rows / 2)
-        self._covariance = input_covariance(fit.design, dataset) if is_narrow else None
+        if design.imputations:
+            self.gap_model = fit.gap_model
+        # With few rows to a column, the covariance comes close to being the rows.
+        elif design.fills is not None and columns <= min(_MOST_COLUMNS, rows / 2):
+            self.gap_model = SimulatedDonors.of(design, dataset)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return object.__new__, (type(self),), vars(self)
@@ -66,18 +69,13 @@ class FitWithoutRows(Fit):
     def training(self) -> None:
         return None
 
-    def _donors(self) -> Donors:
-        if self._covariance is None:
-            _needs_rows()
-        return Donors.from_covariance(self.design, self._covariance, len(self.parameters))
-
 
 class _ValidationWithoutRows(Validation):
     pointwise = pareto_k = property(_needs_rows)
 
 
 def selection_without_rows(selection: Selection, index: pd.Index) -> Selection:
-    """`index` has the training rows' labels, which the notes may name."""
+    """Copy a selection without its rows' results, or any of their labels (`index`) in its notes."""
     bare = copy(selection)
     bare.notes = tuple(_without_labels(note, index) for note in selection.notes)
     if selection.validated is not None:

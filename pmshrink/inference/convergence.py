@@ -62,14 +62,12 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
 
 def mixing_in(posterior: Posterior, draws: Floats, n_jobs: int = 1) -> tuple[Floats, ...]:
     """Compute `ess_and_rhat` of draws ranked within each imputation, as imputations may differ."""
-    if posterior.lenders is not None:
+    if posterior.donors is not None:
         with whole_imports():
             from scipy.stats import rankdata
 
         chains, length, count = draws.shape
-        parts = draws.reshape(
-            chains, len(posterior.lenders), length // len(posterior.lenders), count
-        )
+        parts = draws.reshape(chains, len(posterior.donors), length // len(posterior.donors), count)
         ranks = np.empty(parts.shape)
         for at, own in enumerate(parts.swapaxes(0, 1)):
             flat = own.reshape(own.shape[0] * own.shape[1], count)

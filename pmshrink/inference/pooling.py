@@ -38,19 +38,19 @@ def sample_imputations(
     draws = max(-(-settings.draws // count), min(settings.draws, _FEWEST_DRAWS))
     each = replace(settings, draws=draws, progress=False)
     count = min(count, _REFIT_IMPUTATIONS) if settings.refit else count
-    lenders, posteriors = [], []
+    donors, posteriors = [], []
     with progress_bar("Imputing and sampling", count, settings.progress) as advance:
         with one_blas_thread():
             imputer = Imputer(gaps)
         for _ in range(count):
             with one_blas_thread():
-                lenders.append(imputer.lenders(rng))
-                X = units.scaled_matrix(gaps.filled(lenders[-1]).X, imputer.rows)
+                donors.append(imputer.draw(rng))
+                X = units.scaled_matrix(gaps.filled(donors[-1]).X, imputer.rows)
                 centres = np.average(X, axis=0, weights=problem.obs.mass)
             found = run(replace(problem, X=X - centres), replace(each, seed=draw_seed(rng)))
             posteriors.append(_uncentred(found, centres))
             advance(1)
-    return _pooled(posteriors, np.array(lenders))
+    return _pooled(posteriors, np.array(donors))
 
 
 def _uncentred(posterior: Posterior, centres: Floats) -> Posterior:
@@ -60,7 +60,7 @@ def _uncentred(posterior: Posterior, centres: Floats) -> Posterior:
     return replace(posterior, parameters=ParameterDraws(draws.slopes, named))
 
 
-def _pooled(parts: Sequence[Posterior], lenders: Ints) -> Posterior:
+def _pooled(parts: Sequence[Posterior], donors: Ints) -> Posterior:
     """Join the imputations' posteriors, so that each chain runs through them in turn."""
     first = parts[0]
 
@@ -83,5 +83,5 @@ def _pooled(parts: Sequence[Posterior], lenders: Ints) -> Posterior:
         stats=joined([part.stats for part in parts]),
         facts={"Imputations": str(len(parts)), **facts},
         trouble=trouble,
-        lenders=lenders,
+        donors=donors,
     )

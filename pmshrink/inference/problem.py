@@ -134,7 +134,7 @@ class Posterior:
     #: never reported, and chains need not agree on it.
     contrasts: sparse.csr_array | None = None
     #: Imputations x gaps, as `Gaps` lists them. Each chain runs through the imputations in turn.
-    lenders: Ints | None = None
+    donors: Ints | None = None
 
     def by_chain(self, draws: Floats) -> Floats:
         """Reshape an array of `ParameterDraws` to chains x draws (x ...)."""

@@ -18,6 +18,7 @@ from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.gaps import Gaps
+from pmshrink.data.imputation.stacking import stacked
 from pmshrink.families import Family
 from pmshrink.families.parameters import rescaled
 from pmshrink.inference.interpolation import refuse_interpolation
@@ -110,21 +111,21 @@ class Specification:
 
     def imputed(self, posterior: Posterior) -> Dataset:
         """Give the rows as the sampler saw them, under the first of any imputations."""
-        if self.gaps is None or posterior.lenders is None:
+        if self.gaps is None or posterior.donors is None:
             return self.dataset
-        return self.gaps.filled(posterior.lenders[0])
+        return self.gaps.filled(posterior.donors[0])
 
     def stacked(self, posterior: Posterior) -> tuple[Dataset, Floats]:
         """Stack the rows of all imputations, and give the units of weight that each holds."""
-        if self.gaps is None or posterior.lenders is None:
+        if self.gaps is None or posterior.donors is None:
             return self.dataset, self.dataset.weights.units
-        return self.gaps.stacked(posterior.lenders)
+        return stacked(self.gaps, posterior.donors)
 
     def blank_groups(self, posterior: Posterior) -> BlankGroups | None:
         """Summarize what was imputed for the groups that lack a column altogether."""
-        if self.gaps is None or posterior.lenders is None:
+        if self.gaps is None or posterior.donors is None:
             return None
-        return self.gaps.blank_groups(posterior.lenders)
+        return BlankGroups.of(self.gaps, posterior.donors)
 
     def refuse_imputed(self, what: str, advice: str) -> None:
         if self.gaps is not None:

@@ -13,7 +13,6 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import Seed, one_of
 from pmshrink.data import Dataset, Design, Outcome, as_frame
-from pmshrink.data.donors import Donors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.families import Family, Observations, scalars_of
 from pmshrink.results.draws import ParameterDraws
@@ -67,9 +66,7 @@ class Estimates(CopiedWhole, ABC):
 
     @property
     def predictor(self) -> Predictor:
-        return Predictor(
-            self.design, self.outcome, self.parameters, lambda: self.gap_model, self._donors
-        )
+        return Predictor(self.design, self.outcome, self.parameters, lambda: self.gap_model)
 
     @property
     def family(self) -> Family:
@@ -533,12 +530,8 @@ class Estimates(CopiedWhole, ABC):
 
     @cached_property
     def gap_model(self) -> GapModel | None:
-        # After multiple imputation, the model that fills new rows' gaps.
+        # What a new row's gaps could hold, where the model fills them.
         return None
-
-    @abstractmethod
-    def _donors(self) -> Donors:
-        """Find what a gap could hold, where a mean fills it."""
 
     def labels_from(self, labels: LabelMap) -> Labels:
         # Read a user's `labels`, and check their keys if the training table is at hand.

@@ -8,13 +8,12 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome
-from pmshrink.data.donors import Donors
 from pmshrink.data.imputation.gap_model import Filling, GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.predictors import Label
@@ -35,9 +34,8 @@ class Predictor:
     design: Design
     outcome: Outcome
     parameters: ParameterDraws
-    #: These give the models of a row's gaps. They are costly, and most rows need neither.
+    #: It gives the model of a row's gaps, which is costly, and which most rows don't need.
     gap_model: Callable[[], GapModel | None]
-    donors: Callable[[], Donors]
 
     @property
     def family(self) -> Family:
@@ -136,7 +134,7 @@ class Predictor:
 
         After multiple imputation, the draws vary with what a row's gaps could hold.
         """
-        varies = self.gap_model() is not None
+        varies = self.design.imputations > 0
         for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=False, vary=varies):
             eta[gappy] += shifts
             yield rows, eta
@@ -148,36 +146,37 @@ class Predictor:
 
         All new groups have the same effect in a draw, unless they are wanted `apart`.
         """
-        obs, slopes, donors = self.design.read_blocks(table, obs), self.parameters.slopes, None
+        obs, slopes = self.design.read_blocks(table, obs), self.parameters.slopes
         # Coding a table has a cost per call, so its batches are as large as its own size allows.
         for coded in blocks(len(table), 1 + slopes.shape[1]):
-            batch = table.iloc[coded]
-            X, filling = self._matrix(batch, obs.take(coded))
-            has_gaps = np.zeros(len(batch), bool)
-            if vary and self.design.fills is not None:
-                has_gaps = gap_matrix(batch, self.design.variables).any(axis=1)
+            X, has_gaps, filling = self._filled(table.iloc[coded], obs.take(coded), vary)
             for part in blocks(len(X), len(slopes) * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
                 eta = self.parameters.eta(X[part], obs.take(rows), apart=apart)
                 gappy, shifts = np.flatnonzero(has_gaps[part]), eta[:0]
                 if len(gappy) and filling:
-                    shifts = filling.noise(len(slopes), part.start + gappy)
-                elif len(gappy):
-                    donors = donors or self.donors()
-                    shifts = donors.shifts(batch.iloc[part.start + gappy], slopes)
+                    shifts = filling.noise(slopes, part.start + gappy)
                 yield rows, eta, gappy, shifts
 
-    def _matrix(self, table: pd.DataFrame, obs: Observations) -> tuple[Floats, Filling | None]:
-        X = self.design.matrix(table)
+    def _filled(
+        self, table: pd.DataFrame, obs: Observations, by_gap_model: bool
+    ) -> tuple[Floats, Bools, Filling | None]:
+        """Code a table. With `by_gap_model`, also mark its rows with gaps, and fill those by it."""
+        X, has_gaps = self.design.matrix(table), np.zeros(len(table), bool)
         self.design.require_known_codes(table)
-        if (gap_model := self.gap_model()) is None or not gap_matrix(
-            table, self.design.variables
-        ).any():
-            return X, None
-        inputs = Inputs.of(self.design)
-        slopes = self.parameters.slopes.mean(axis=0)
+        if by_gap_model and self.design.fills is not None:
+            has_gaps = gap_matrix(table, self.design.variables).any(axis=1)
+        if not has_gaps.any():
+            return X, has_gaps, None
+        if (gap_model := self.gap_model()) is None:
+            raise ValueError(
+                "An interval for a row with gaps needs the spread of the missing columns, which "
+                "this submodel's file doesn't hold. Select or project it again from its fit, or "
+                "fill the gaps."
+            )
+        inputs, slopes = Inputs.of(self.design), self.parameters.slopes.mean(axis=0)
         filling = gap_model.filling(inputs, inputs.read(table), slopes, obs.blocks)
-        return X + filling.change, filling
+        return X + filling.change, has_gaps, filling
 
     def at_the_means(self, table: pd.DataFrame, offset: Any) -> Floats:
         """Compute the linear predictor at the coefficients' means, as rows x predictors."""
@@ -186,7 +185,8 @@ class Predictor:
         eta = np.empty((len(table), self.family.predictors))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
             own = obs.take(rows)
-            eta[rows] = means.eta(self._matrix(table.iloc[rows], own)[0], own)[:, 0]
+            X, _, _ = self._filled(table.iloc[rows], own, self.design.imputations > 0)
+            eta[rows] = means.eta(X, own)[:, 0]
         return eta
 
     def _classes(self, kind: str) -> Sequence[Label]:

@@ -8,8 +8,6 @@ import numpy as np
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
-from pmshrink.data.covariance import input_covariance
-from pmshrink.data.inputs import Inputs
 from pmshrink.data.typical_rows import with_typical
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.one_point import OnePoint
@@ -98,8 +96,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         forced=tuple(design.terms[t].name for t in space.root.terms),
-        covariance=input_covariance(own, origin.reference.dataset),
-        gap_model=origin.reference.gap_model(Inputs.of(own), slopes) if own.imputations else None,
+        gap_model=origin.reference.gap_model(own, slopes),
         has_intervals=not origin.reference.has_unknown_structure,
         one_point=_one_point,
         origin=origin,

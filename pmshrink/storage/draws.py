@@ -1,4 +1,4 @@
-"""Parameter draws by name. A result's own are in the group where ArviZ looks for them."""
+"""The manifest's entry for parameter draws. A result's own are where ArviZ looks for them."""
 
 from collections.abc import Sequence
 
@@ -13,7 +13,7 @@ from pmshrink.storage.container import Json, Reader, Writer
 
 
 def write_draws(draws: ParameterDraws, chains: int, writer: Writer, *, shown: bool) -> Json:
-    """A pointer for each of ArviZ's variables, as chains x draws (x ...)."""
+    """Store each of ArviZ's variables as chains x draws (x ...), where it is `shown` or not."""
     return {
         name: writer.show("posterior", name, dims, values) if shown else writer.keep(values)
         for name, (dims, values) in parameter_variables(draws, chains).items()
@@ -28,7 +28,7 @@ def read_draws(
     columns: int,
     reader: Reader,
 ) -> ParameterDraws:
-    """`shape` is chains x draws."""
+    """Read the draws of every parameter of a model. `shape` is chains x draws."""
 
     def read(name: str, *size: int) -> np.ndarray:
         if not all(size):
@@ -49,7 +49,7 @@ def read_draws(
 
 
 def require_shape(name: str, values: np.ndarray, *shape: int) -> np.ndarray:
-    """NumPy would broadcast many a wrong shape into a wrong prediction."""
+    """Refuse an array of another shape, which NumPy might broadcast into a wrong prediction."""
     if values.shape != shape:
         raise ValueError(f"Its {name} have the shape {values.shape}, where {shape} is needed.")
     return values

@@ -10,7 +10,17 @@ from pmshrink.model import Model
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates
 from pmshrink.results.training_rows import row_coordinates
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, VALUE, choice, dict_of, record, unless
+from pmshrink.storage.codecs import (
+    ARRAY,
+    PLAIN,
+    TUPLE,
+    VALUE,
+    choice,
+    dict_of,
+    record,
+    stored_as,
+    unless,
+)
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
 from pmshrink.storage.models import MODEL
@@ -32,7 +42,7 @@ _FINDINGS = record(
     trouble=TUPLE,
     mixing_advice=PLAIN,
     elbo=VALUE,
-    lenders=unless(None, ARRAY),
+    donors=stored_as("lenders", unless(None, ARRAY)),
 )
 
 
@@ -44,7 +54,7 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
         shown = f"{name}_standardized" if is_standardized(fit.model, name) else name
         return writer.show("posterior", shown, SAMPLE_DIMS, posterior.scales[name])
 
-    # These are small, and can't be recovered to the last digit from the user's units.
+    # These draws are few, and can't be recovered to the last digit from the user's units.
     draws = posterior.parameters
     small = ParameterDraws(
         draws.slopes[:, _mixed(fit.model)], {INTERCEPT: draws.intercept, **draws.of_family}
@@ -98,11 +108,11 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     )
     if model.gaps is not None:
         counts = model.dataset.design.imputations, int(model.gaps.missing.sum())
-        require_shape("imputations", np.asarray(posterior.lenders), *counts)
+        require_shape("imputations", np.asarray(posterior.donors), *counts)
     return Fit(posterior=posterior, saved=saved, **fields)
 
 
 def _mixed(model: Model) -> np.ndarray:
-    """Which of the prior's columns share a design column with another."""
+    """Mark the prior's columns that share a design column with another."""
     recipes = model.units.recipes
     return recipes[np.diff(recipes.indptr) > 1].astype(bool).sum(axis=0) > 0

@@ -13,8 +13,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Weights
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.indicators import indicators_implied_by
-from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.results.report.precision import precision_root
 from pmshrink.selection.validating.comparisons import Comparison

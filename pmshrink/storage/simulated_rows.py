@@ -1,4 +1,4 @@
-"""The equation of a submodel whose file, of format 1 or 2, holds neither it nor any rows."""
+"""Find the equation of a submodel whose file holds neither it nor any rows."""
 
 from dataclasses import replace
 

@@ -3,38 +3,31 @@
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Design
 from pmshrink.data.imputation.blank_groups import BlankGroups
+from pmshrink.data.imputation.conditional import ConditionalModel
+from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates
 from pmshrink.results.one_point import OnePoint
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record, unless
+from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
-from pmshrink.storage.old_conditions import with_codes_of_outcome
 from pmshrink.storage.simulated_rows import simulated_one_point
 from pmshrink.submodel import Submodel
 
 _BLANK_GROUPS = record(BlankGroups, levels=ARRAY, inputs=ARRAY, means=ARRAY, sds=ARRAY)
+_CONDITIONAL = record(
+    ConditionalModel,
+    **dict.fromkeys(["means", "sds", "skews", "linked", "correlations"], ARRAY),
+    blank_groups=unless(None, _BLANK_GROUPS),
+)
 _SUBMODEL = record(
     dict,
     design=DESIGN,
     outcome=OUTCOME,
-    covariance=optional(ARRAY),
-    gap_model=unless(
-        None,
-        record(
-            GapModel,
-            means=ARRAY,
-            sds=ARRAY,
-            skews=ARRAY,
-            linked=ARRAY,
-            correlations=ARRAY,
-            blank_groups=unless(None, _BLANK_GROUPS),
-        ),
-    ),
     indicators=ARRAY,
     kl=PLAIN,
     forced=TUPLE,
@@ -48,6 +41,7 @@ def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) ->
             writer.label(name, dim, labels)
     point = submodel.one_point_without_rows()
     return _SUBMODEL.write(submodel, writer) | {
+        **_write_gap_model(submodel.gap_model, writer),
         "draws": write_draws(submodel.parameters, 1, writer, shown=shown),
         "column_sd": writer.keep(submodel.column_sd.to_numpy()),
         "one_point": _write_one_point(point, writer) if isinstance(point, OnePoint) else None,
@@ -58,19 +52,30 @@ def read_submodel(stored: Json, reader: Reader) -> Submodel:
     fields, draws = _SUBMODEL.read(stored, reader), stored["draws"]
     columns, shape = len(fields["design"].column_names), (1, draws[INTERCEPT]["shape"][1])
     require_shape("indicators", fields["indicators"], columns)
-    if fields["covariance"] is not None:
-        inputs = len(Inputs.of(fields["design"]).means)
-        require_shape("covariances", fields["covariance"], inputs, inputs)
     design, family = fields["design"], fields["outcome"].family
-    if "one_point" not in stored:  # formats 1 and 2
-        fields["outcome"] = with_codes_of_outcome(fields["outcome"])
-    point = stored.get("one_point")
+    point = stored["one_point"]
     return Submodel(
         parameters=read_draws(draws, family, design.blocks, shape, columns, reader),
         column_sd=require_shape("column SDs", reader.array(stored["column_sd"]), columns),
         one_point=_read_one_point(point, design, family, reader) if point else simulated_one_point,
+        gap_model=_read_gap_model(stored, design, reader),
         **fields,
     )
+
+
+def _write_gap_model(model: GapModel | None, writer: Writer) -> Json:
+    if isinstance(model, SimulatedDonors):
+        return {"covariance": writer.keep(model.covariance)}
+    if model is None:
+        return {"covariance": None}
+    return {"covariance": None, "gap_model": _CONDITIONAL.write(model, writer)}
+
+
+def _read_gap_model(stored: Json, design: Design, reader: Reader) -> GapModel | None:
+    if stored["covariance"] is None:
+        return _CONDITIONAL.read(stored["gap_model"], reader) if design.imputations else None
+    covariance, inputs = reader.array(stored["covariance"]), len(Inputs.of(design).means)
+    return SimulatedDonors(require_shape("covariances", covariance, inputs, inputs))
 
 
 def _write_one_point(point: OnePoint, writer: Writer) -> Json:

@@ -10,10 +10,11 @@ from hypothesis import strategies as st
 from scipy.special import expit
 
 from pmshrink.data import Dataset
-from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.data.imputation.imputer import Imputer
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.inputs import Inputs
+from pmshrink.data.imputation.stacking import stacked as stack
 from pmshrink.model import Model
 from tests.fakes import outcome_of, simulated_table
 
@@ -31,7 +32,7 @@ def gaps_of(table, formula=FORMULA, **options):
 
 def imputations(gaps, count=1, seed=0):
     imputer, rng = Imputer(gaps), np.random.default_rng(seed)
-    return np.array([imputer.lenders(rng) for _ in range(count)])
+    return np.array([imputer.draw(rng) for _ in range(count)])
 
 
 def imputed(table, formula, **options):
@@ -57,11 +58,11 @@ def test_nothing_of_a_held_out_row_reaches_an_imputation():
     other = table.copy()
     other.loc[weights == 0, ["y", "a", "b"]] *= 3
     ours, theirs = (Gaps.of(gaps_of(t).dataset.reweighted(weights)) for t in (table, other))
-    lenders = imputations(ours)
-    np.testing.assert_array_equal(lenders, imputations(theirs))
-    assert weights[lenders].all()
+    donors = imputations(ours)
+    np.testing.assert_array_equal(donors, imputations(theirs))
+    assert weights[donors].all()
     # Their own gaps keep the training mean.
-    held_out = ours.filled(lenders[0]).X[weights == 0]
+    held_out = ours.filled(donors[0]).X[weights == 0]
     np.testing.assert_allclose(held_out, ours.dataset.X[weights == 0])
 
 
@@ -182,9 +183,9 @@ def test_nothing_of_a_held_out_visit_reaches_its_persons_imputation(between):
 
 def test_the_stacked_table_invents_no_variation_within_a_person():
     gaps = gaps_of(lacking(visits(50)), "y ~ x + z + (1 | id)")
-    lenders = imputations(gaps, 7)
-    stacked, _ = gaps.stacked(lenders)
-    means = np.mean([gaps.filled(own).X for own in lenders], axis=0)
+    donors = imputations(gaps, 7)
+    stacked, _ = stack(gaps, donors)
+    means = np.mean([gaps.filled(own).X for own in donors], axis=0)
     np.testing.assert_allclose(stacked.X, means[stacked.kept])
 
 
@@ -248,11 +249,11 @@ def test_columns_that_only_a_shared_term_reads_are_imputed():
 def test_the_stacked_table_weighs_each_row_once_and_uses_every_imputation():
     table = with_gaps(simulated_table("gaussian")).assign(w=np.resize([1, 2, 3], 120))
     gaps = gaps_of(table, weights="w", weight_type="frequency")
-    lenders = imputations(gaps, 7)
-    stacked, units = gaps.stacked(lenders)
+    donors = imputations(gaps, 7)
+    stacked, units = stack(gaps, donors)
     np.testing.assert_allclose(np.bincount(stacked.kept, stacked.obs.weights), table.w)
     assert units.sum() == pytest.approx(table.w.sum())
-    same = [np.isclose(gaps.filled(own).X[stacked.kept], stacked.X).all(axis=1) for own in lenders]
+    same = [np.isclose(gaps.filled(own).X[stacked.kept], stacked.X).all(axis=1) for own in donors]
     assert np.any(same, axis=0).all()
     alone = np.array(same)[:, np.sum(same, axis=0) == 1]
     assert alone.any(axis=1).all()
@@ -309,7 +310,7 @@ def test_a_gap_model_conditions_as_a_normal_distribution_does(classes):
     dataset = Dataset.from_formula("y ~ a * b + c + d", table, missing="multiple")
     inputs, names = Inputs.of(dataset.design), list(dataset.design.column_names)
     slopes = rng.normal(size=(5, *(classes or [1])))
-    model = GapModel.of(inputs, dataset, np.ones(300), slopes)
+    model = ConditionalModel.of(inputs, dataset, np.ones(300), slopes)
     new = table.iloc[:2].assign(a=[np.nan, 1], c=[np.nan, 2])
     filling = model.filling(inputs, inputs.read(new), slopes)
 
@@ -322,7 +323,7 @@ def test_a_gap_model_conditions_as_a_normal_distribution_does(classes):
     of_a = slopes[names.index("a")] + new.b.iloc[0] * slopes[names.index("a:b")]
     effects = np.array([of_a, slopes[names.index("c")]]).reshape(2, -1)
     left = S.loc[gap, gap].values - B @ S.loc[seen, gap].values
-    noise = filling.noise(500).reshape(2, 500, -1)
+    noise = filling.noise(np.tile(slopes, (500, 1, 1)), slice(None)).reshape(2, 500, -1)
     np.testing.assert_allclose(noise[0].T @ noise[0] / 500, effects.T @ left @ effects, rtol=1e-6)
     assert not noise[1].any()
 
@@ -332,7 +333,7 @@ def test_a_wide_gap_model_links_the_large_effects_to_what_predicts_them():
     X[:, 300] = X[:, 7] + 0.2 * X[:, 300]
     dataset = Dataset.from_arrays(X, X[:, 7] / 3, missing="multiple")
     slopes = np.where(np.arange(400) == 7, 1, np.linspace(0.01, 0, 400))[:, None]
-    model = GapModel.of(Inputs.of(dataset.design), dataset, np.ones(60), slopes)
+    model = ConditionalModel.of(Inputs.of(dataset.design), dataset, np.ones(60), slopes)
     assert {7, 300} < set(model.linked) and len(model.linked) == 20
 
 
@@ -342,7 +343,9 @@ def test_a_gap_in_a_skewed_column_gives_the_risk_of_its_real_values(slope):
     table = pd.DataFrame({"x": rng.lognormal(size=5000), "y": rng.normal(size=5000)})
     dataset = Dataset.from_formula("y ~ x", table, missing="multiple")
     inputs, slopes = Inputs.of(dataset.design), np.array([[slope]])
-    model = GapModel.of(inputs, dataset, np.ones(5000), slopes)
-    noise = model.filling(inputs, np.array([[np.nan]]), slopes).noise(400)
+    model = ConditionalModel.of(inputs, dataset, np.ones(5000), slopes)
+    noise = model.filling(inputs, np.array([[np.nan]]), slopes).noise(
+        np.tile(slopes, (400, 1, 1)), [0]
+    )
     risk = expit(slope * (table.x.mean() - 2.5) + noise).mean()
     assert risk == pytest.approx(expit(slope * (table.x - 2.5)).mean(), abs=0.025)

@@ -10,7 +10,8 @@ import pandas as pd
 import pytest
 
 import pmshrink as pms
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.donors import SimulatedDonors
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.storage.format_1 import _input_covariance
 from tests.fakes import fake_fit, simulated_fit
 
@@ -130,7 +131,8 @@ def test_saving_and_pickling_keep_the_intervals(kind, tmp_path):
 def as_in_format_1(submodel):
     """With the covariance that the reader of format 1 infers."""
     submodel, sd = copy(submodel), submodel.column_sd.to_numpy()
-    submodel.covariance = _input_covariance(submodel.design, submodel.parameters.slopes[..., 0], sd)
+    covariance = _input_covariance(submodel.design, submodel.parameters.slopes[..., 0], sd)
+    submodel.gap_model = None if covariance is None else SimulatedDonors(covariance)
     return submodel
 
 
@@ -156,7 +158,7 @@ def test_the_covariance_does_not_give_away_the_one_row_of_a_level(rare):
         table = patients(61, "z", seed=0).assign(site=[rare[0], *rare[1:] * 30])
         table.loc[0, "z"] = value
         fit = fake_fit(pms.Model.from_formula("y ~ z + site", table, missing="impute"))
-        covariances.append(pms.project(fit, ["z", "site"], n_jobs=1).covariance[0, 1:])
+        covariances.append(pms.project(fit, ["z", "site"], n_jobs=1).gap_model.covariance[0, 1:])
     np.testing.assert_allclose(*covariances, atol=1e-12)
 
 

@@ -1,1 +1,5 @@
-"""Multiple imputation of the training rows' gaps. docs/missing.md has the method."""
+"""Gaps in the predictors. docs/missing.md has the methods.
+
+The training rows' gaps are found by `gaps.py`, and imputed several times by `imputer.py`. A new
+row's gaps are filled by the model in `gap_model.py`.
+"""

@@ -10,10 +10,9 @@ from scipy.optimize import minimize
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data.dataset import Dataset
-from pmshrink.data.donors import with_ones
 from pmshrink.data.imputation.gaps import Gaps
+from pmshrink.data.imputation.inputs import Inputs, with_ones
 from pmshrink.data.imputation.layout import Partition
-from pmshrink.data.inputs import Inputs
 from pmshrink.data.scaling import CONSTANT
 from pmshrink.data.tables.columns import holds_numbers, numbers_in
 from pmshrink.data.tables.labels import distinct_labels

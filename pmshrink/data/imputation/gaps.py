@@ -1,7 +1,7 @@
 """The training rows' gaps, and the table with them filled.
 
-A gap only ever takes a value that its column holds in another training row, its *lender*. So an
-imputation is a list of rows, and suits a factor or a column under a logarithm alike.
+A gap only ever takes a value that its column holds in another training row, its *donor*. So an
+imputation is a list of donors, and suits a factor or a column under a logarithm alike.
 """
 
 from dataclasses import dataclass, replace
@@ -11,18 +11,14 @@ from typing import Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats, Ints
+from pmshrink._base.arrays import Bools, Ints
 from pmshrink._base.text import counted
 from pmshrink.data.dataset import Dataset
-from pmshrink.data.donors import even_sample
-from pmshrink.data.imputation.blank_groups import BlankGroups
+from pmshrink.data.imputation.donors import even_sample
 from pmshrink.data.imputation.layout import FEWEST_GROUPS, Layout, Partition
-from pmshrink.data.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 
-# A row with gaps appears this often in a stacked table. More copies hardly change a projection.
-_STACKED = 5
-# With fewer values to lend, matches are poor, and weaken the column's effect.
+# With fewer donors than these limits allow, matches are poor, and weaken the column's effect.
 _FEWEST, _PLENTY, _MOST_MISSING = 20, 100, 0.7
 
 
@@ -31,13 +27,13 @@ class Gaps:
     dataset: Dataset
     #: The columns that some training rows lack, and others hold.
     names: list[str]
-    #: Rows x names, both False in held-out rows. Lenders are listed in the order of `missing`.
+    #: Rows x names, both False in held-out rows. Donors are listed in the order of `missing`.
     missing: Bools
     seen: Bools
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self | None:
-        """None unless there is something for ``missing="multiple"`` to impute."""
+        """Find the gaps that ``missing="multiple"`` imputes, or return None if there are none."""
         if not dataset.design.imputations:
             return None
         names = np.array([v for v in dataset.design.variables if v in dataset.rest], object)
@@ -55,8 +51,7 @@ class Gaps:
     @cached_property
     def groups(self) -> list[Partition]:
         """The training rows' groups, for each group term."""
-        codes = self.dataset.obs.groups
-        by_term = () if codes is None else codes[self.training].T
+        by_term = (own for block in self.dataset.obs.blocks for own in block.codes[self.training].T)
         return [Partition.of(own, term) for term, own in enumerate(by_term)]
 
     @cached_property
@@ -85,13 +80,11 @@ class Gaps:
             )
 
     def _refuse_few_values(self, name: str, layout: Layout) -> None:
-        count, seen, term = len(layout.holders), (layout.lenders >= 0).sum(), layout.holders.term
+        count, seen, term = len(layout.holders), (layout.donors >= 0).sum(), layout.holders.term
         fewest, holders = _FEWEST, "rows"
         if term is not None:
-            fewest = FEWEST_GROUPS
-            holders = (
-                f"groups of {self.dataset.design.groups[term].name!r}, in which it is constant"
-            )
+            groups = [own for block in self.dataset.obs.blocks for own in block.names][term]
+            fewest, holders = FEWEST_GROUPS, f"groups of {groups!r}, in which it is constant"
         if seen < min(count, _PLENTY if count - seen > _MOST_MISSING * count else fewest):
             raise ValueError(
                 f"Column {name!r} has values in only {seen:,} of {count:,} {holders}. "
@@ -100,88 +93,25 @@ class Gaps:
             )
 
     def evenly_filled(self) -> Dataset:
-        """Filled without chance or the outcome, so that each column has its observed spread."""
-        sources = self._own_rows()
+        """Fill the gaps without chance or the outcome, so that each column keeps its spread."""
+        sources = np.indices(self.missing.shape)[0]
         for at, (missing, seen) in enumerate(zip(self.missing.T, self.seen.T, strict=True)):
             rows = np.flatnonzero(seen)
             sources[missing, at] = rows[even_sample(self.dataset.obs.mass[rows], missing.sum())]
         return self.filled(sources[self.missing])
 
-    def filled(self, lenders: Ints) -> Dataset:
-        """Under one imputation."""
-        return self._rows(np.arange(len(self.missing)), self._sources(lenders))
+    def filled(self, donors: Ints) -> Dataset:
+        """Fill the gaps by one imputation."""
+        return self.take(np.arange(len(self.missing)), self.sources(donors))
 
-    def stacked(self, lenders: Ints) -> tuple[Dataset, Floats]:
-        """The training rows under all imputations, with the units of weight that each row holds.
-
-        A row with gaps shares its weight among a few copies, and the rows take turns among the
-        imputations.
-        """
-        obs, copies = self.dataset.obs, min(_STACKED, len(lenders))
-        counts = np.where(self.missing.any(axis=1), copies, obs.mass > 0)
-        rows = np.repeat(np.arange(len(counts)), counts)
-        turns = (np.cumsum(counts[rows] > 1) - 1) % len(lenders)
-        sources = np.empty((len(rows), len(self.names)), np.intp)
-        for turn, own in enumerate(lenders):
-            sources[turns == turn] = self._sources(own)[rows[turns == turn]]
-        stacked = self._rows(rows, sources)
-        obs = stacked.obs.reweighted(obs.weights[rows] / counts[rows])
-        stacked = replace(
-            stacked, obs=obs, X=self._averaged_in_blank_groups(stacked.X, rows, lenders)
-        )
-        return stacked, self.dataset.weights.units[rows] / counts[rows]
-
-    def blank_groups(self, lenders: Ints) -> BlankGroups | None:
-        """Summarize what these imputations gave the groups that lack a column altogether."""
-        groups, found = self.dataset.obs.groups, []
-        if groups is None or not any(layout.in_blank_group.any() for layout in self.layouts):
-            return None
-        inputs = Inputs.of(self.dataset.design)
-        values = inputs.read(self.dataset.table)
-        reads = [term.variables for term in inputs.design.terms for _ in term.columns]
-        # Each gap's place in an imputation's list of lenders.
-        places = self.missing.cumsum().reshape(self.missing.shape) - 1
-        for column, (name, layout) in enumerate(zip(self.names, self.layouts, strict=True)):
-            if not len(rows := self.training[layout.in_blank_group]):
-                continue
-            levels = groups[rows, (layout.groups or layout.holders).term]
-            sources = lenders[:, places[rows, column]]
-            # An input of several columns would give away the others, which may be measured.
-            for at in (at for at, own in enumerate(reads) if own == (name,)):
-                sd = values[self.seen[:, column], at].std()
-                found.append(BlankGroups.of(at, levels, values[sources, at], sd))
-        return BlankGroups.joined(found)
-
-    def _averaged_in_blank_groups(self, X: Floats, rows: Ints, lenders: Ints) -> Floats:
-        """Give a blank group's copies of these rows their columns' means over the imputations.
-
-        The copies share one group effect. If they differed, a projection would take that for
-        variation within the group, and give it to the noise when it leaves the column out.
-        """
-        design, blank = self.dataset.design, np.zeros(self.missing.shape, bool)
-        if design.groups:
-            blank[self.training] = np.transpose([own.in_blank_group for own in self.layouts])
-        if not len(some := np.flatnonzero(blank.any(axis=1))):
-            return X
-        X, means = X.copy(), np.zeros((len(some), X.shape[1]))
-        for own in lenders:
-            means += self._rows(some, self._sources(own)[some]).X / len(lenders)
-        for name, marked in zip(self.names, blank[rows].T, strict=True):
-            terms = [t for t, term in enumerate(design.terms) if name in term.variables]
-            columns, places = design.columns_of(terms), np.searchsorted(some, rows[marked])
-            X[np.ix_(marked, columns)] = means[np.ix_(places, columns)]
-        return X
-
-    def _own_rows(self) -> Ints:
-        return np.indices(self.missing.shape)[0]
-
-    def _sources(self, lenders: Ints) -> Ints:
-        """Rows x names: the row whose value each cell takes."""
-        sources = self._own_rows()
-        sources[self.missing] = lenders
+    def sources(self, donors: Ints) -> Ints:
+        """Find the row whose value each cell takes under one imputation, as rows x names."""
+        sources = np.indices(self.missing.shape)[0]
+        sources[self.missing] = donors
         return sources
 
-    def _rows(self, rows: Ints, sources: Ints) -> Dataset:
+    def take(self, rows: Ints, sources: Ints) -> Dataset:
+        """Build a dataset of these rows, in which each cell of `names` has its source's value."""
         dataset, design = self.dataset, self.dataset.design
         lent = dict(zip(self.names, sources.T, strict=True))
         columns = {

@@ -19,7 +19,7 @@ class Imputer:
         weights = gaps.dataset.weights
         self._mass, self._units = weights.as_counts[self.rows], weights.units[self.rows]
 
-    def lenders(self, rng: np.random.Generator) -> Ints:
+    def draw(self, rng: np.random.Generator) -> Ints:
         """Draw one imputation: for each gap, the row whose value it takes."""
         missing = self.gaps.missing[self.rows]
         # The first pass predicts from the columns that are filled so far, the fullest first.
@@ -34,7 +34,7 @@ class Imputer:
     def _draw_column(self, column: int, sources: Ints, rng: np.random.Generator) -> Ints:
         """Draw each row's donor for one column, given the others' `sources` (rows x columns)."""
         layout, equation = self.gaps.layouts[column], self.equations.of_holders[column]
-        drawn, known = layout.lenders.copy(), layout.lenders >= 0
+        drawn, known = layout.donors.copy(), layout.donors >= 0
         if known.all():
             return drawn[layout.holders.codes]
         cases, alone = self._cases(equation, sources), ~known
@@ -53,7 +53,7 @@ class Imputer:
     ) -> Ints:
         """Give each blank group another group's mean, and find its holders donors around it."""
         layout, between = self.gaps.layouts[column], self.equations.of_groups[column]
-        within, known = self.equations.of_holders[column], layout.lenders >= 0
+        within, known = self.equations.of_holders[column], layout.donors >= 0
         assert layout.groups is not None
         groups = Partition(layout.groups.codes[layout.holders.one_of(np.ones_like(layout.seen))])
         counts = groups.sums(known.astype(float))
@@ -76,7 +76,7 @@ class Imputer:
         cases = cases._replace(X=X, offset=np.where(takers[:, None], means[groups.codes], centres))
         targets = within.targets[donors]
         chosen = match(cases.take(donors), targets, cases.take(takers), rng, are_groups=False)
-        return layout.lenders[donors][chosen]
+        return layout.donors[donors][chosen]
 
     def _cases(self, equation: Equation, sources: Ints) -> Cases:
         """Read an equation's predictors as they are now filled. A group has its rows' means."""

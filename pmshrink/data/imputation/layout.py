@@ -24,7 +24,7 @@ _LEAST_BETWEEN = 0.25
 
 @dataclass(frozen=True, eq=False)
 class Partition:
-    """Some items, each in one of the parts 0, 1, 2..."""
+    """A division of some items, each into one of the parts 0, 1, 2..."""
 
     codes: Ints
     #: The group term that makes the parts, unless each is one row.
@@ -69,7 +69,7 @@ class Partition:
 
 @dataclass(frozen=True, eq=False)
 class Layout:
-    """The training rows of one column."""
+    """Who holds one column's values in the training rows, and which groups lack them."""
 
     holders: Partition
     #: Groups of holders that differ widely in the column, and of which some are blank.
@@ -79,7 +79,7 @@ class Layout:
 
     @classmethod
     def of(cls, column: pd.Series, rows: Partition, terms: list[Partition]) -> Self:
-        """`terms` are the groups of each group term."""
+        """Find how a column lies among `terms`, which are the groups of each group term."""
         codes, values = distinct_labels(column)
         seen, terms = codes >= 0, [term for term in terms if len(term) < len(rows)]
         # What is constant within hospitals is constant within their wards too.
@@ -102,7 +102,7 @@ class Layout:
         return cls(holders, groups, seen)
 
     @cached_property
-    def lenders(self) -> Ints:
+    def donors(self) -> Ints:
         """For each holder, a row of its own that has the value, or else -1."""
         return self.holders.one_of(self.seen)
 

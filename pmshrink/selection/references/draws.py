@@ -9,8 +9,8 @@ import numpy as np
 
 from pmshrink._base.arrays import ALL, Floats, Ints, Pick
 from pmshrink.blocks import SparseBlock
-from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.conditional import ConditionalModel
+from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
 
@@ -127,7 +127,7 @@ class GappyRows(NamedTuple):
     inputs: Inputs
     #: Rows x inputs, NaN at gaps.
     values: Floats
-    gap_model: GapModel
+    gap_model: ConditionalModel
     #: The blocks of the levels whose imputed values fill the gaps.
     blocks: Sequence[SparseBlock]
 
@@ -143,8 +143,9 @@ class DrawsOverGaps(LinearDraws):
         X, obs, inputs, values, gap_model, blocks = self.rows
         blocks = [block.take(rows) for block in blocks]
         filling = gap_model.filling(inputs, values[rows], self._slopes, blocks)
-        eta = self.parameters.take(draws).eta(X[rows] + filling.change, obs.take(rows))
-        return (eta + filling.noise(eta.shape[1])).swapaxes(0, 1)
+        parameters = self.parameters.take(draws)
+        eta = parameters.eta(X[rows] + filling.change, obs.take(rows))
+        return (eta + filling.noise(parameters.slopes, ALL)).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return DrawsOverGaps(self.parameters.take(draws), self.rows)

@@ -10,8 +10,12 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset
+from pmshrink.data.design import Design
+from pmshrink.data.imputation.conditional import ConditionalModel
+from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.inputs import Inputs
+from pmshrink.data.imputation.inputs import Inputs
+from pmshrink.data.options import data_options
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
 from pmshrink.families.survival import Survival
@@ -134,8 +138,9 @@ class Reference:
         refit: UserRefit | None = None,
     ) -> None:
         groups = GivenGroups.of(group_effects, group_sd)
-        options = status, weights, weight_type, offset, trials, event, formula
-        self.dataset = dataset = _dataset(X, y, family, cuts, groups, *options)
+        self.dataset = dataset = _dataset(
+            X, y, status, cuts, formula, groups, **data_options(locals())
+        )
         self.refitter = None if refit is None else _UserRefitter(dataset, refit)
         self.unpenalized = _term_names(dataset, unpenalized)
         given = by_parameter(dataset.family, dispersion, family_draws)
@@ -192,8 +197,7 @@ class Reference:
             and the one that holds their SD.
         """
         groups = GivenGroups.of(group_effects, group_sd)
-        options = status, weights, weight_type, offset, trials, event, formula
-        dataset = _dataset(X, y, family, cuts, groups, *options)
+        dataset = _dataset(X, y, status, cuts, formula, groups, **data_options(locals()))
         refitter = None if refit is None else _UserRefitter(dataset, refit)
         unpenalized = _term_names(dataset, unpenalized)
         variables = by_parameter(dataset.family, dispersion, family_draws)
@@ -278,19 +282,24 @@ class Reference:
             X=dataset.X[:, every],
             inputs=inputs,
             values=whole.values[:, inputs.positions_in(whole.inputs)],
-            gap_model=self.gap_model(inputs, slopes),
+            gap_model=self._conditional_model(inputs, slopes),
         )
         return DrawsOverGaps(ParameterDraws(slopes, parameters.named), rows)
 
-    def gap_model(self, inputs: Inputs, slopes: Floats) -> GapModel:
-        # How a regression on some terms, with these draws of its slopes, fills a new row's gaps.
+    def gap_model(self, design: Design, slopes: Floats) -> GapModel | None:
+        # Learn the gap model of a submodel of this design, with these draws of its slopes.
+        if design.imputations:
+            return self._conditional_model(Inputs.of(design), slopes)
+        return None if design.fills is None else SimulatedDonors.of(design, self.dataset)
+
+    def _conditional_model(self, inputs: Inputs, slopes: Floats) -> ConditionalModel:
         rows, slopes = self.projecting, slopes.mean(axis=0)
         if not isinstance(self.draws, DrawsOverGaps):
-            return GapModel.of(inputs, rows.dataset, rows.units, slopes)
+            return ConditionalModel.of(inputs, rows.dataset, rows.units, slopes)
         own = inputs.positions_in(self.draws.rows.inputs)
         blank = self.draws.rows.gap_model.blank_groups
         values, mass = self._imputed_inputs[:, own], rows.dataset.obs.mass
-        return GapModel.from_values(
+        return ConditionalModel.from_values(
             inputs, values, mass, rows.units, slopes, blank and blank.restricted(own)
         )
 
@@ -334,11 +343,14 @@ def reference_from(source: Any) -> Reference:
     return source.as_reference()
 
 
-def _dataset(X: Any, y: Any, family: str, cuts: Any, groups: GivenGroups, *options: Any) -> Dataset:
-    family_named(family)  # None would be inferred, but only the user knows what the draws are of
-    names = "status", "weights", "weight_type", "offset", "trials", "event", "formula"
-    given = dict(zip(names, options, strict=True))
-    dataset = Dataset.from_arrays(X, y, family=family, group_effects=[*groups.effects], **given)
+def _dataset(
+    X: Any, y: Any, status: Any, cuts: Any, formula: str | None, groups: GivenGroups, **options: Any
+) -> Dataset:
+    # A family of None would be inferred, but only the user knows what the draws are of.
+    family_named(options["family"])
+    dataset = Dataset.from_arrays(
+        X, y, status=status, formula=formula, group_effects=[*groups.effects], **options
+    )
     if cuts is not None:
         require_option(dataset.family, "cuts")
     if isinstance(dataset.family, Survival):

@@ -1,13 +1,10 @@
-"""The covariance of a design's inputs: what a model without rows knows of how its gaps vary."""
+"""The covariance of inputs with gaps, estimated so that it gives away no single row."""
 
 from collections.abc import Sequence
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.dataset import Dataset
-from pmshrink.data.design import Design
-from pmshrink.data.inputs import Inputs
 
 # An indicator's covariance with a column gives away that column's mean in the rows that it marks.
 _FEWEST_MARKED = 5
@@ -15,17 +12,11 @@ _FEWEST_MARKED = 5
 _ROUNDING = 1e-12
 
 
-def input_covariance(design: Design, dataset: Dataset) -> Floats | None:
-    """From the training rows, for some of their terms. None unless gaps get means."""
-    if design.fills is None or design.imputations:
-        return None
-    inputs, rows = Inputs.of(design), dataset.obs.mass > 0
-    values, mass = inputs.read(dataset.table)[rows], dataset.obs.mass[rows]
-    return covariance_of(values, mass, np.ones(len(mass)), inputs.spans)
-
-
 def covariance_of(values: Floats, mass: Floats, units: Floats, terms: Sequence[slice]) -> Floats:
-    """Of rows x inputs, which it overwrites. `units` says how many people each row is."""
+    """Estimate the covariance of rows x inputs, which are overwritten.
+
+    `units` says how many people each row is, and `terms` has each term's inputs.
+    """
     variances = _observed_means(_centred(values, mass) ** 2, mass)
     for span in terms:
         _blank_rare_levels(values[:, span], units)
@@ -44,6 +35,7 @@ def _centred(values: Floats, mass: Floats) -> Floats:
 
 
 def _blank_rare_levels(values: Floats, units: Floats) -> None:
+    """Blank a factor's or a 0/1 column's values in the rows of any level that few people have."""
     ones, zeros = values == 1, values == 0
     if (ones | zeros | np.isnan(values)).all():
         rare = [marked & (units @ marked < _FEWEST_MARKED) for marked in (ones, zeros)]
@@ -51,12 +43,12 @@ def _blank_rare_levels(values: Floats, units: Floats) -> None:
 
 
 def _pairwise(values: Floats, mass: Floats) -> Floats:
-    """Each pair's covariance in the rows that have both, as far as the pairs are consistent."""
+    """Estimate each pair's covariance in the rows that have both, as far as the pairs agree."""
     root = np.sqrt(mass)[:, None]
     deviations, seen = root * np.nan_to_num(_centred(values, mass)), root * ~np.isnan(values)
     sums, both = deviations.T @ deviations, seen.T @ seen
     both[both == 0] = 1
-    # This one is always a covariance matrix, but too weak between columns with different gaps.
+    # `cautious` is always a covariance matrix, but too weak between columns with different gaps.
     cautious = sums / np.sqrt(np.outer(both.diagonal(), both.diagonal()))
     sd = np.sqrt(np.where(cautious.diagonal() > 0, cautious.diagonal(), 1))
     for share in np.linspace(1, 0.1, 10):

@@ -1,4 +1,4 @@
-"""A design's columns before its interactions multiply them. A gap blanks some of these."""
+"""A design's *inputs*: its columns before interactions multiply them. A gap blanks some inputs."""
 
 from dataclasses import dataclass, replace
 from itertools import pairwise, product
@@ -52,7 +52,7 @@ class Inputs:
         return cls(replace(design, terms=tuple(terms)), np.array(means), products)
 
     def read(self, frame: pd.DataFrame) -> Floats:
-        """Rows x inputs, NaN at gaps."""
+        """Read a table as rows x inputs, with NaN at gaps."""
         design = self.design
         values = design.matrix(frame)
         gaps = gap_matrix(frame, design.variables)
@@ -77,15 +77,20 @@ class Inputs:
 
     @property
     def spans(self) -> list[slice]:
-        """Each term's inputs."""
+        """The positions of each term's inputs."""
         return [slice(*ends) for ends in pairwise(self.design.starts)]
 
     @property
     def factors(self) -> list[slice]:
-        """Each factor's inputs."""
+        """The positions of each factor's inputs."""
         design = self.design
         return [
             span
             for span, term in zip(self.spans, design.terms, strict=True)
             if term.recipe and design.parts[term.recipe[0][0]].levels is not None
         ]
+
+
+def with_ones(values: Floats) -> Floats:
+    """Append a column of ones, such as the padding of `Inputs.products` points to."""
+    return np.column_stack([values, np.ones(len(values))])

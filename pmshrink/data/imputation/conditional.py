@@ -1,0 +1,192 @@
+"""The gap model of missing="multiple": a gap is predicted from its row's other inputs.
+
+Such a fit has the coefficients of complete rows. Beside a plain mean in a gap they would predict
+badly, as correlated columns no longer make up for one another. The model holds only the inputs'
+moments and what was imputed for whole groups, so it needs no training rows.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
+from typing import Self
+
+import numpy as np
+from scipy import sparse
+
+from pmshrink._base.arrays import Bools, Floats, Ints, Pick, blocks
+from pmshrink._base.normals import even_normals
+from pmshrink.blocks import SparseBlock
+from pmshrink.data.dataset import Dataset
+from pmshrink.data.imputation.blank_groups import BlankGroups
+from pmshrink.data.imputation.covariance import covariance_of
+from pmshrink.data.imputation.gap_model import Filling, GapModel
+from pmshrink.data.imputation.inputs import Inputs, with_ones
+from pmshrink.data.scaling import Scaling
+
+# The most inputs that are predicted from one another, and the fewest rows for each.
+_MOST_LINKED, _ROWS_AN_INPUT = 100, 3
+# Beyond this skewness, or this many SDs, one wild value or one draw would decide a mean.
+_MOST_SKEW, _FARTHEST = 8, 3
+
+
+@dataclass(frozen=True, eq=False)
+class ConditionalModel(GapModel):
+    """The inputs' moments, from which a gap gets its best linear prediction and its error."""
+
+    #: The moments of each of a design's `Inputs`.
+    means: Floats
+    sds: Floats
+    skews: Floats
+    #: The inputs that are predicted from one another, and their correlations. Others vary alone.
+    linked: Ints
+    correlations: Floats
+    blank_groups: BlankGroups | None = None
+
+    @classmethod
+    def of(
+        cls,
+        inputs: Inputs,
+        rows: Dataset,
+        units: Floats,
+        slopes: Floats,
+        blank_groups: BlankGroups | None = None,
+    ) -> Self:
+        """Learn from imputed rows, for a regression with these mean slopes."""
+        values = inputs.read(rows.table)
+        return cls.from_values(inputs, values, rows.obs.mass, units, slopes, blank_groups)
+
+    @classmethod
+    def from_values(
+        cls,
+        inputs: Inputs,
+        values: Floats,
+        mass: Floats,
+        units: Floats,
+        slopes: Floats,
+        blank_groups: BlankGroups | None,
+    ) -> Self:
+        """Learn from imputed rows that are already read, as rows x inputs."""
+        values, units, mass = values[mass > 0], units[mass > 0], mass[mass > 0]
+        # A column without any value in a fold's training rows is not imputed.
+        scaling = Scaling.of(np.where(np.isnan(values), inputs.means, values), mass)
+        standard = np.nan_to_num((values - scaling.mean) * scaling.inverse_sd)
+        spans = _linked(inputs, standard, mass, units.sum(), scaling.sd, slopes)
+        ends = np.cumsum([0, *(span.stop - span.start for span in spans)])
+        linked = np.r_[(np.zeros(0, np.intp), *spans)]
+        own = [slice(*pair) for pair in pairwise(ends)]
+        covariance = covariance_of(values[:, linked], mass, units, own)
+        inverse = scaling.inverse_sd[linked]
+        # The ridge allows for the error of so many correlations.
+        ridge = np.eye(len(linked)) * len(linked) / (2 * units.sum())
+        correlations = covariance * np.outer(inverse, inverse) + ridge
+        skews = np.average(np.square(standard) * standard, axis=0, weights=mass)
+        skews = skews.clip(-_MOST_SKEW, _MOST_SKEW)
+        return cls(scaling.mean, scaling.sd, skews, linked, correlations, blank_groups)
+
+    def filling(
+        self, inputs: Inputs, values: Floats, slopes: Floats, sparse: Sequence[SparseBlock] = ()
+    ) -> Filling:
+        products, length, count = inputs.products, len(values), slopes.shape[1]
+        change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
+        skews = np.zeros(length)
+        for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
+            gaps, known = np.isnan(values[rows]), np.nan_to_num(values[rows])
+            standard = ~gaps * (known - self.means) / np.where(self.sds > 0, self.sds, np.inf)
+            pulls = np.take_along_axis(standard[:, self.linked] @ self._precision, at, 1)
+            linked = np.arange(len(rows))[:, None], self.linked[at]
+            standard[linked] = -np.matvec(covariances, pulls)
+            expected, sds = self.means + self.sds * standard, gaps * self.sds
+            unexplained = np.ones(gaps.shape)  # the share of each SD that the row leaves
+            unexplained[linked] = np.sqrt(covariances.diagonal(axis1=1, axis2=2))
+            if self.blank_groups and sparse:
+                own_means, own_sds = self.blank_groups.of_rows(sparse, rows, len(self.means))
+                expected = np.where(np.isnan(own_means), expected, own_means)
+                sds = np.fmin(sds, own_sds / unexplained)
+            filled = with_ones(np.where(gaps, expected, known))[:, products]
+            plain = with_ones(np.where(gaps, inputs.means, known))[:, products]
+            change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
+
+            effects = _gradients(filled, products, slopes, len(self.sds))
+            effects *= sds[..., None]
+            parts = effects[..., 0] * unexplained  # each gap's, taken as independent of the others
+            parts /= np.linalg.norm(parts, axis=1, keepdims=True).clip(np.finfo(float).tiny)
+            skews[rows] = parts**3 @ self.skews
+            spread = effects[linked].swapaxes(1, 2) @ covariances @ effects[linked]
+            effects[linked] = 0
+            variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
+            roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
+        return Filling(change, partial(_noise, roots, skews))
+
+    def for_new_groups(self) -> Self:
+        return replace(self, blank_groups=None)
+
+    @cached_property
+    def _precision(self) -> Floats:
+        return np.linalg.inv(self.correlations)
+
+    def _by_pattern(self, gaps: Bools, cells: int) -> Iterator[tuple[Ints, Ints, Floats]]:
+        """Yield blocks of rows with gaps, each row's gaps among `linked`, and their covariance."""
+        counts = np.where(gaps.any(axis=1), gaps[:, self.linked].sum(axis=1), -1)
+        for count in np.unique(counts[counts >= 0]):
+            alike = np.flatnonzero(counts == count)
+            for part in blocks(len(alike), 4 * (count**2 + cells + gaps.shape[1])):
+                rows = alike[part]
+                at = np.nonzero(gaps[np.ix_(rows, self.linked)])[1].reshape(len(rows), count)
+                yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
+
+
+def _noise(roots: Floats, skews: Floats, slopes: Floats, rows: Pick) -> Floats:
+    """Spread the error of the gaps' predictions evenly over the draws.
+
+    `roots` (rows x predictors x predictors) is a root of its covariance. A single linear predictor
+    also gets the skewness `skews`.
+    """
+    draws, _, predictors = slopes.shape
+    normals = even_normals(draws, predictors)
+    if predictors > 1 or draws == 1:
+        return normals @ roots[rows].mT
+    # A shifted log-normal of that skewness. Laboratory values have such tails.
+    variation = 2 * np.sinh(np.arcsinh(skews[rows, None] / 2) / 3)
+    shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
+    noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
+    noise -= noise.mean(axis=1, keepdims=True)
+    return (noise * (roots[rows, 0] / noise.std(axis=1, keepdims=True)))[..., None]
+
+
+def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:
+    """Differentiate the linear predictor by the inputs, as rows x inputs x predictors.
+
+    `sides` has the values of the inputs that each column multiplies.
+    """
+    found = np.zeros((len(sides), inputs + 1, slopes.shape[1]))
+    starts = np.arange(len(products) + 1)
+    for side, own in enumerate(products.T):
+        others = np.delete(sides, side, axis=2).prod(axis=2)
+        for k, slope in enumerate(slopes.T):
+            found[..., k] += others @ sparse.csr_array((slope, own, starts), (len(own), inputs + 1))
+    return found[:, :-1]
+
+
+def _linked(
+    inputs: Inputs, standard: Floats, mass: Floats, rows: float, sds: Floats, slopes: Floats
+) -> list[slice]:
+    """Choose the terms to link: all, or of too many, the largest effects and what predicts them."""
+    products, room = inputs.products, min(_MOST_LINKED, rows / _ROWS_AN_INPUT)
+    sizes = np.full(len(sds) + 1, -1.0)
+    effects = np.abs(slopes).max(axis=1)
+    np.maximum.at(sizes, products, (effects * np.append(sds, 1)[products].prod(axis=1))[:, None])
+    starts, spans = inputs.design.starts, inputs.spans
+    sizes, widths = np.maximum.reduceat(sizes, starts)[:-1], np.diff(starts)
+    terms = np.flatnonzero((sizes >= 0) & (widths <= room))
+    if widths[terms].sum() > room:
+        terms = terms[np.argsort(-sizes[terms], kind="stable")]
+        largest = np.cumsum(widths[terms]) <= room / 2
+        own = np.r_[(np.zeros(0, np.intp), *(spans[term] for term in terms[largest]))]
+        correlations = np.abs((standard[:, own].T * (mass / mass.sum())) @ standard)
+        scores = np.maximum.reduceat(correlations.max(axis=0, initial=0), starts[:-1])[terms]
+        # A term is related if it correlates more than the largest that chance would give.
+        related = scores * np.sqrt(rows) > np.sqrt(2 * np.log(max(correlations.size, 1)))
+        terms = terms[np.argsort(-np.where(largest, 2, related * scores), kind="stable")]
+        terms = np.sort(terms[np.cumsum(widths[terms]) <= room])
+    return [spans[term] for term in terms]
