@@ -12,13 +12,11 @@ from pmshrink.data.formula.tree import Call, Constant, Node
 from pmshrink.data.tables.columns import label_of
 from pmshrink.handover.tree import (
     Curve,
-    Estimate,
     Filled,
     Input,
     Is,
     Level,
     Lookup,
-    Number,
     Step,
     Sum,
     level_in,
@@ -221,7 +219,7 @@ class Working:
         match node:
             case Constant(str(text)):
                 return f"{TABLES}!$A${self._table(['text'], [[Exact(text)]]).first}"
-            case Constant(value) | Number(value) | Estimate(value):
+            case Constant(value):
                 text = repr(float(value)).removesuffix(".0").upper()
                 return f"({text})" if text.startswith("-") else text
             case Input() | Step():

@@ -12,7 +12,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import renamed, spelt
-from pmshrink.data.formula.tree import Node, Transform
+from pmshrink.data.formula.tree import Constant, Node, Transform
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
@@ -218,7 +218,7 @@ class Columns:
         inputs = [self.inputs[name] for name in part.expression.variables]
         return () if "fills" in part.state else tuple(x for x in inputs if x.may_be_missing)
 
-    def _filled(self, part: Part, node: Node, fill: Number | Estimate) -> Node:
+    def _filled(self, part: Part, node: Node, fill: Constant) -> Node:
         return Filled(node, needs, fill) if (needs := self._needs(part)) else node
 
     def _substituted(

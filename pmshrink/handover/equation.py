@@ -14,17 +14,7 @@ from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.handover.columns import Columns
 from pmshrink.handover.groups import KNOWN, NEW, GroupLookups, group_notes, has_one_group_column
-from pmshrink.handover.tree import (
-    Addend,
-    Curve,
-    Equation,
-    Estimate,
-    Number,
-    Piece,
-    Step,
-    Sum,
-    Unwritten,
-)
+from pmshrink.handover.tree import Addend, Curve, Equation, Estimate, Number, Piece, Step, Sum
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.labels import NO_LABELS, Labels
 from pmshrink.results.report.precision import precision_root
@@ -52,7 +42,7 @@ def equation_of(
     If `exported` is for known groups, `for_new_groups` has the coefficients for the others.
     """
     link, design = (
-        _LINKS.get(model.family.link_name, _without_link),
+        _LINKS[model.family.link_name],
         written_design(exported.design),
     )
     columns = partial(Columns, design, model.outcome, model.column_sd.to_numpy(), labels)
@@ -168,12 +158,6 @@ def _through(function: str, name: str) -> Callable[[_Builder], Equation]:
         return builder.equation([eta], [result])
 
     return equation
-
-
-def _without_link(builder: _Builder) -> Equation:
-    eta = builder.predictor()
-    reason = f"the link of the {builder.family.name} family has no written form"
-    return builder.equation([eta], [builder.step("prediction", Unwritten(reason))])
 
 
 def _grades(builder: _Builder) -> Equation:

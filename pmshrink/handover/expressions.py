@@ -59,7 +59,7 @@ class Substitution:
             case Transform():
                 found = self._transformed(node)
                 return found.columns if isinstance(found, Spline) else found
-            case Call(function, arguments):
+            case Call(function, arguments) if function != "list":
                 # A function of a basis applies to each of its columns.
                 sides = [self._columns(each) for each in arguments]
                 width = max(map(len, sides))

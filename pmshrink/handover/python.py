@@ -9,29 +9,17 @@ import sys
 import unicodedata
 from collections.abc import Iterable
 from functools import cache
+from typing import Any
 
 from pmshrink.data.formula.tree import Call, Constant, Node
 from pmshrink.handover import runtime
-from pmshrink.handover.infix import CHOICE, CONDITION, PRODUCT, SUM, Code, infix, literal
-from pmshrink.handover.tree import (
-    Addend,
-    Curve,
-    Equation,
-    Estimate,
-    Filled,
-    Input,
-    Is,
-    Level,
-    Lookup,
-    Number,
-    Step,
-    Sum,
-)
+from pmshrink.handover.infix import CONDITION, Code, InfixWriter, infix, literal
+from pmshrink.handover.tree import Curve, Equation, Filled, Input, Is, Level, Lookup, Step, Sum
 
 _WIDTH, _LONGEST_NAME = 88, 40
-_FUNCTIONS = {"**": "math.pow", "abs": "abs", "max": "max", "min": "min", "round": "round"} | {
-    name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign", "tidied")
-}
+#: The functions that are neither operators nor those of the same name in `math`.
+_FUNCTIONS = {name: name for name in ("abs", "max", "min", "round", "tidied")}
+_FUNCTIONS |= {name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")} | {"**": "math.pow"}
 _RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
 
 
@@ -68,7 +56,7 @@ def _docstring(equation: Equation) -> str:
     return f'"""Return {what} for `row`, a mapping from names to values."""'
 
 
-class _Writer:
+class _Writer(InfixWriter):
     """Writes the lines of `predict`, and gives each input and step an identifier of its own."""
 
     def __init__(self) -> None:
@@ -100,7 +88,7 @@ class _Writer:
         if isinstance(node, Level):
             code = self._level(step.name, node)
         elif isinstance(node, Sum):
-            addends = _block("[]", (self._addend(each).text for each in node.addends), 0)
+            addends = _block("[]", map(self.product, node.addends), 0)
             code = f"_finite({step.name!a}, lambda: math.fsum({addends}))"
         else:
             code = self._checked(step.name, node)
@@ -108,7 +96,7 @@ class _Writer:
         return f"{self._current} = {code}"
 
     def _checked(self, name: str, node: Node) -> str:
-        code, inner = self._code(node).text, node.node if isinstance(node, Filled) else node
+        code, inner = self.code(node).text, node.node if isinstance(node, Filled) else node
         return f"_finite({name!a}, lambda: {code})" if isinstance(inner, Call | Curve) else code
 
     def _level(self, name: str, level: Level) -> str:
@@ -116,7 +104,7 @@ class _Writer:
         if isinstance(level.subject, Input):
             name = level.subject.key
         elif level.needs:
-            subject = f"None if {self._lacking(level.needs)} else {subject}"
+            subject = f"None if {self.lacking(level.needs)} else {subject}"
         levels = _block("[]", map(ascii, level.levels))
         levels = self._table("levels", levels) if "\n" in levels else levels
         options = f", if_new={level.if_new!a}" if level.if_new else ""
@@ -140,29 +128,19 @@ class _Writer:
         self.tables.append(f"{name} = {code}")
         return name
 
-    def _lacking(self, needs: Iterable[Input | Step]) -> str:
+    def lacking(self, needs: Iterable[Input | Step]) -> str:
         return " or ".join(f"{self.names[need]} is None" for need in needs)
 
-    def _addend(self, addend: Addend) -> Code:
-        factors = [*filter(None, [addend.coefficient]), *addend.factors]
-        return Code(" * ".join(self._code(x).within(PRODUCT + 1) for x in factors), PRODUCT)
-
-    def _code(self, node: Node) -> Code:
+    def code(self, node: Node) -> Code:
         match node:
             case Constant(str(text)):
                 return Code(ascii(text))
-            case Constant(value) | Number(value) | Estimate(value):
+            case Constant(value):
                 return literal(repr(float(value)))
             case Input() | Step():
                 return Code(self.names[node])
             case Is(step, level):
                 return Code(f"{self.names[step]} == {level!a}", CONDITION)
-            case Sum(addends):
-                return Code(" + ".join(self._addend(each).text for each in addends) or "0.0", SUM)
-            case Filled(inner, needs, fill):
-                otherwise = self._code(inner).within(CONDITION)
-                gap = self._lacking(needs)
-                return Code(f"{self._code(fill).text} if {gap} else {otherwise}", CHOICE)
             case Lookup(steps, values, allows_others):
                 entries = (f"{key!a}: {value.value!r}" for key, value in values.items())
                 key = ", ".join(self.names[step] for step in steps) + "," * (len(steps) == 1)
@@ -177,17 +155,14 @@ class _Writer:
                     self._table("knots", _block("[]", (repr(knot.value) for knot in knots))),
                     self._table("pieces", _block("[]", rows)),
                 ]
-                return Code(f"_curve({self._code(argument).text}, {', '.join(tables)})")
-            case Call(function, arguments):
-                return _called(function, [self._code(each) for each in arguments])
-        raise AssertionError(f"{node} stands only in a step of its own.")
+                return Code(f"_curve({self.code(argument).text}, {', '.join(tables)})")
+        return super().code(node)
 
-
-def _called(function: str, operands: list[Code]) -> Code:
-    if function in _FUNCTIONS or (found := infix(function, operands)) is None:
-        name = _FUNCTIONS.get(function, f"math.{function}")
-        return Code(f"{name}({', '.join(each.text for each in operands)})")
-    return found
+    def called(self, function: str, operands: list[Code]) -> Code:
+        if function in _FUNCTIONS or (found := infix(function, operands)) is None:
+            name = _FUNCTIONS.get(function, f"math.{function}")
+            return Code(f"{name}({', '.join(each.text for each in operands)})")
+        return found
 
 
 def _block(brackets: str, items: Iterable[str], width: int = _WIDTH // 2) -> str:
@@ -220,10 +195,11 @@ def _helpers_of(blocks: list[str]) -> list[str]:
 def _helpers() -> dict[str, str]:
     """Read the source of each function of `runtime`, less annotations, which need imports."""
     found = {}
-    for node in ast.parse(inspect.getsource(runtime)).body:
-        if isinstance(node, ast.FunctionDef):
+    for name, function in vars(runtime).items():
+        if inspect.isfunction(function):
+            node: Any = ast.parse(inspect.getsource(function)).body[0]
             node.returns = None
             for argument in node.args.args:
                 argument.annotation = None
-            found[node.name] = ast.unparse(node)
+            found[name] = ast.unparse(node)
     return found

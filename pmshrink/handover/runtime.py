@@ -1,6 +1,7 @@
-"""Helpers that `python.py` copies into the code that it writes. They use only the standard library.
+"""The functions that `python.py` copies into its code, those imported here included.
 
-Labels are read as in `data/tables/columns.py`, and matched as in `data/tables/labels.py`.
+They use only the standard library. Labels are read as in `data/tables/columns.py`, and
+matched as in `data/tables/labels.py`.
 """
 
 import bisect
@@ -14,11 +15,13 @@ import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
+from pmshrink.data.tables.labels import appearance, folded, meaning, tidied
+
 
 def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool = False) -> Any:
     """Read the row's value, or None at a gap: None, NaN or blank text."""
     if name not in row:
-        twins = [key for key in row.keys() if _folded(str(key)) == _folded(name)]  # noqa: SIM118
+        twins = [key for key in row.keys() if folded(str(key)) == folded(name)]  # noqa: SIM118
         if twins or not optional:
             hint = f" It has {twins[0]!r}." if twins else " Give None for a gap." if gaps else ""
             raise ValueError(f"The row lacks {name!r}.{hint}")
@@ -86,42 +89,18 @@ def _single(number: float) -> float:
     return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e38 else number
 
 
-def _tidied(label: str) -> str:
-    """Leave single spaces inside a label, none around it, and no time of midnight."""
-    return " ".join(label.split()).removesuffix(" 00:00:00")
-
-
-def _folded(label: str) -> str:
-    """Give a key that is the same for labels that a reader would take for one."""
-    spaceless = "".join(unicodedata.normalize("NFKC", label).casefold().split())
-    shown = "".join(letter for letter in spaceless if letter.isprintable())
-    return shown.rstrip(".") or shown
-
-
-def _meaning(label: str) -> Any:
-    """Give the number that a label spells, or else its tidied text."""
-    text = _tidied(label)
-    text = {"True": "1", "False": "0", "true": "1", "false": "0"}.get(text, text)
-    is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]\d{1,3})?", text, re.ASCII)
-    return decimal.Decimal(text) if is_number else text
-
-
-def _fraction(label: str) -> Any:
-    """Give the number that a label spells, if that is a fraction."""
-    return float(label) if re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label) else None
-
-
 def _single_label(label: str) -> Any:
     """Spell a fraction as its float32, unless that is a whole number."""
-    number = _fraction(label)
-    return None if number is None or _single(number).is_integer() else _label(_single(number))
+    is_fraction = re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label)
+    single = _single(float(label)) if is_fraction else 0.0
+    return None if single.is_integer() else _label(single)
 
 
 def _matched(label: str, levels: Sequence[str]) -> Any:
     """Find the level with this spelling; or else the only one with this text or number."""
     if label in levels:
         return label
-    for key in (_tidied, _meaning):
+    for key in (tidied, meaning):
         own = key(label)
         same = [level for level in levels if key(level) == own]
         if len(same) == 1:
@@ -142,7 +121,7 @@ def _level(
     if found is not None:
         return found
     for level in levels:
-        if _meaning(_folded(_tidied(level))) == _meaning(_folded(_tidied(label))):
+        if appearance(level) == appearance(label):
             raise ValueError(f"{name!r} is {label!r}, which the model spells {level!r}.")
     if is_group and not if_new:
         raise _new_group_error(name, label)

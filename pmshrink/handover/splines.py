@@ -9,7 +9,7 @@ import numpy as np
 from numpy.polynomial import chebyshev, polynomial
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.formula.tree import Node, call
+from pmshrink.data.formula.tree import Constant, Node, call
 from pmshrink.handover.tree import Curve, Estimate, Number, Piece
 
 # A power that moves a piece by less than this share of the curve's size is rounding error.
@@ -81,7 +81,7 @@ class Spline:
         found[np.abs(found) < _NOISE * np.abs(found).max()] = 0
         scales = self.widths[:, None] ** np.arange(found.shape[1])
 
-        def number(value: float, scale: float) -> Number | Estimate:
+        def number(value: float, scale: float) -> Constant:
             if error is None:
                 return Number(value / scale + 0.0, 1 / abs(scale))
             return Estimate(value / scale + 0.0, error / abs(scale) / found.shape[1])

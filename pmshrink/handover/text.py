@@ -6,16 +6,16 @@ from collections.abc import Iterator, Sequence
 from pmshrink.data.formula.tree import Call, Constant, Node, walk
 from pmshrink.handover.infix import (
     ATOM,
-    CHOICE,
     CONDITION,
     PRODUCT,
     SUM,
     Code,
+    InfixWriter,
     infix,
     literal,
+    signed,
 )
 from pmshrink.handover.tree import (
-    Addend,
     Curve,
     Equation,
     Estimate,
@@ -117,7 +117,7 @@ def _main_steps(equation: Equation) -> list[Step]:
     return list(main)
 
 
-class _Writer:
+class _Writer(InfixWriter):
     """Writes steps as lines, with at least `digits` significant digits in each parameter."""
 
     def __init__(self, digits: int) -> None:
@@ -137,14 +137,14 @@ class _Writer:
         match node:
             case Filled(inner, needs, fill):
                 yield from self._definition(name, inner)
-                yield [f"{name} = {self._code(fill).text}", f"if {self._lacking(needs)}"]
+                yield [f"{name} = {self.code(fill).text}", f"if {self.lacking(needs)}"]
             case Sum(addends):
-                first, *others = self._signed(addends)
+                first, *others = signed([*map(self.product, addends)])
                 yield [f"{name} = {first}", *others]
             case Level():
                 yield from self._levels(name, node)
             case Is():
-                yield [f"{name} = 1 if {self._code(node).text}, else 0"]
+                yield [f"{name} = 1 if {self.code(node).text}, else 0"]
             case Lookup(steps, values, allows_others):
                 yield [f"{name} is, by {' and '.join(step.name for step in steps)}:"]
                 rows = [f"{' '.join(map(repr, k))}: {self._number(v)}" for k, v in values.items()]
@@ -158,7 +158,7 @@ class _Writer:
                 yield from self._curve(name, node)
             case Unwritten(reason):
                 yield [f"{name} is not written out,", f"because {reason}"]
-            case _ if (text := self._code(node).text) != name:
+            case _ if (text := self.code(node).text) != name:
                 yield [f"{name} = {text}"]
 
     def _levels(self, name: str, level: Level) -> Iterator[Line]:
@@ -174,7 +174,7 @@ class _Writer:
             pairs = [f"({self._number(x)}, {self._number(y)})" for x, y in points]
             yield [f"{name} runs in straight lines through", *_listed(pairs)]
             return
-        x = self._code(curve.argument).text
+        x = self.code(curve.argument).text
         if not isinstance(curve.argument, Input):
             yield [f"{name} is, with x = {x},"]
             x = "x"
@@ -191,7 +191,7 @@ class _Writer:
         powers = ["", f" * {u}", *(f" * {u}**{p}" for p in range(2, len(piece.coefficients)))]
         pairs = zip(piece.coefficients, powers, strict=False)
         terms = [self._number(value) + power for value, power in pairs if value.value] or ["0"]
-        line = [f"{span} {terms[0]}", *map(_with_sign, terms[1:])]
+        line = [f"{span} {terms[0]}", *signed(terms)[1:]]
         if any(value.value for value in piece.coefficients[1:]):
             distance = infix("-", [Code(x), literal(self._number(piece.origin))])
             assert distance is not None
@@ -199,7 +199,7 @@ class _Writer:
             line.append(f"{u} = {distance.text}")
         return line
 
-    def _lacking(self, needs: Sequence[Input | Step]) -> str:
+    def lacking(self, needs: Sequence[Input | Step]) -> str:
         def lacks(need: Input | Step) -> str:
             if isinstance(need, Input):
                 return f"{need.title} is missing"
@@ -209,69 +209,48 @@ class _Writer:
 
         return " or ".join(map(lacks, needs))
 
-    def _signed(self, addends: Sequence[Addend]) -> Line:
-        terms = []
-        for coefficient, factors in addends:
-            sides = [] if coefficient is None else [self._number(coefficient)]
-            terms.append(" * ".join(sides + [self._code(x).within(PRODUCT + 1) for x in factors]))
-        return [terms[0], *map(_with_sign, terms[1:])] if terms else ["0"]
-
-    def _number(self, number: Number | Estimate) -> str:
+    def _number(self, number: Constant) -> str:
         if isinstance(number, Estimate):
             return within(number.value, number.error, self.digits)
-        error = number.unit * 10.0 ** -(self.digits + _SPARE_DIGITS)
+        unit = number.unit if isinstance(number, Number) else 0.0
+        error = unit * 10.0 ** -(self.digits + _SPARE_DIGITS)
         for digits in range(1, 18):
             if abs((rounded := float(f"{number.value:.{digits}g}")) - number.value) <= error:
                 break
         return repr(rounded + 0.0).removesuffix(".0")
 
-    def _code(self, node: Node) -> Code:
+    def code(self, node: Node) -> Code:
         match node:
             case Constant(str(text)):
                 return Code(repr(text))
-            case Constant(value):
-                return literal(self._number(Number(float(value))))
-            case Number() | Estimate():
+            case Constant():
                 return literal(self._number(node))
             case Input(title=name) | Step(name):
                 return Code(name)
             case Is(step, level):
                 return Code(f"{step.name} is {level!r}", CONDITION)
-            case Sum(addends):
-                return Code(" ".join(self._signed(addends)), SUM)
-            case Filled(inner, needs, fill):
-                value = self._code(inner).within(CONDITION)
-                gap = self._lacking(needs)
-                return Code(f"{self._code(fill).text} if {gap} else {value}", CHOICE)
             case Curve():
                 self._curves.append(node)
                 self._count += 1
                 return Code(f"curve {self._count}")
-            case Call(function, arguments):
-                return _called(function, [self._code(each) for each in arguments])
-        raise AssertionError(f"{node} stands only in a step of its own.")
+        return super().code(node)
 
-
-def _called(function: str, operands: list[Code]) -> Code:
-    if (found := infix(function, operands)) is not None:
-        return found
-    first = operands[0]
-    match function:
-        case "expit":
-            return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
-        case "risk":
-            return Code(f"1 - exp(-{first.text} * exp({operands[1].text}))", SUM)
-        case "tidied":
-            return first
-        case "log1p":
-            return Code(f"log(1 + {first.within(PRODUCT)})")
-        case "expm1":
-            return Code(f"exp({first.text}) - 1", SUM)
-    return Code(f"{function}({', '.join(each.text for each in operands)})")
-
-
-def _with_sign(term: str) -> str:
-    return f"- {term[1:]}" if term.startswith("-") else f"+ {term}"
+    def called(self, function: str, operands: list[Code]) -> Code:
+        if (found := infix(function, operands)) is not None:
+            return found
+        first = operands[0]
+        match function:
+            case "expit":
+                return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
+            case "risk":
+                return Code(f"1 - exp(-{first.text} * exp({operands[1].text}))", SUM)
+            case "tidied":
+                return first
+            case "log1p":
+                return Code(f"log(1 + {first.within(PRODUCT)})")
+            case "expm1":
+                return Code(f"exp({first.text}) - 1", SUM)
+        return Code(f"{function}({', '.join(each.text for each in operands)})")
 
 
 def _listed(items: Sequence[str]) -> Line:

@@ -9,24 +9,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pmshrink.data.formula.tree import CONDITIONS, Call, Node, walk
+from pmshrink.data.formula.tree import CONDITIONS, Call, Constant, Node, walk
 from pmshrink.data.typical import Typical
 from pmshrink.families.predictors import Label
 
 
-@dataclass(frozen=True)
-class Number(Node):
+@dataclass(frozen=True, eq=False)
+class Number(Constant):
     """A learnt constant, such as a knot. Text may round it by a tiny share of `unit`."""
 
-    value: float
     unit: float = 0.0
 
 
-@dataclass(frozen=True)
-class Estimate(Node):
+@dataclass(frozen=True, eq=False)
+class Estimate(Constant):
     """A parameter of the model. Text may round it by `error`."""
 
-    value: float
     error: float
 
 
@@ -62,7 +60,7 @@ class Step(Node):
 class Addend(NamedTuple):
     """A coefficient times some factors. A coefficient of None stands for 1."""
 
-    coefficient: Number | Estimate | None
+    coefficient: Constant | None
     factors: tuple[Node, ...] = ()
 
 
@@ -77,7 +75,7 @@ class Filled(Node):
 
     node: Node
     needs: tuple[Input | Step, ...]
-    fill: Number | Estimate | Step
+    fill: Constant | Step
 
 
 @dataclass(frozen=True, eq=False)
@@ -114,7 +112,7 @@ class Piece(NamedTuple):
     """A polynomial in the distance from `origin`, with the constant first."""
 
     origin: Number
-    coefficients: tuple[Number | Estimate, ...]
+    coefficients: tuple[Constant, ...]
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,6 +12,7 @@ from pmshrink._base.options import fraction, generator
 from pmshrink.data import as_frame
 from pmshrink.families import Family
 from pmshrink.families.survival import Survival
+from pmshrink.results.classes import crossed
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.predictions import Predictor
 
@@ -48,8 +49,7 @@ class SurvivalCurves:
         for rows, eta in self._predictor.drawn(link, table, self._obs, generator(0), jointly=False):
             for at, draws in enumerate(self._draws(eta)):
                 ends[rows, at] = np.quantile(draws, [tail, 1 - tail], axis=1).T
-        labels = table.index.to_flat_index().repeat(len(times)), np.tile(times, len(table))
-        both = pd.MultiIndex.from_arrays(labels, names=["row", "time"])
+        both = crossed(table.index.to_flat_index().rename("row"), times)
         return pd.DataFrame(ends.reshape(-1, 2), both, ["lower", "upper"])
 
     def _draws(self, eta: Floats) -> Iterator[Floats]:

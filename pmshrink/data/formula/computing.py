@@ -37,8 +37,6 @@ class Interpreter:
                 return value
             case tree.Column(position):
                 return self.columns[position].copy()  # a user's function may write to it
-            case tree.Items(items):
-                return [self.value(item) for item in items]
             case tree.Call(function, arguments):
                 return _apply(function, [self.value(each) for each in arguments])
             case tree.Transform(function, argument, options, key):
@@ -56,6 +54,8 @@ class Interpreter:
 def _apply(function: str, values: list[Any]) -> Any:
     if function in tree.NUMERIC:
         return tree.NUMERIC[function](*map(_numbers, values))
+    if function == "list":
+        return values
     if function == "where":
         return np.where(*values)
     left, right = (values[0], values[1:]) if function == "isin" else values

@@ -13,7 +13,6 @@ from pmshrink.data.formula.tree import (
     Call,
     Column,
     Constant,
-    Items,
     Node,
     Transform,
     UserCall,
@@ -60,7 +59,7 @@ def _read(node: ast.expr) -> Node:
         case ast.Name(name) if re.fullmatch(r"v\d+", name):
             return Column(int(name[1:]))
         case ast.List(items):
-            return Items(tuple(map(_read, items)))
+            return call("list", *map(_read, items))
         case ast.UnaryOp(ast.USub(), ast.Constant(int(number) | float(number))):
             return Constant(-number)
         case ast.UnaryOp(ast.UAdd(), operand):
@@ -129,11 +128,12 @@ def _round(a: Node, decimals: Node = _ZERO) -> Node:
 
 
 def _isin(x: Node, values: Node, assume_unique: Node = _ZERO, invert: Node = _ZERO) -> Node:
-    if not (isinstance(values, Items) and isinstance(invert, Constant)):
+    is_list = isinstance(values, Call) and values.function == "list"
+    if not (is_list and isinstance(invert, Constant)):
         raise TypeError("isin takes a column and a list")
-    found = call("isin", x, *values.items)
-    if not all(isinstance(item, Constant) for item in values.items):
-        found = reduce(partial(call, "or"), (call("==", x, item) for item in values.items))
+    found = call("isin", x, *values.children)
+    if not all(isinstance(item, Constant) for item in values.children):
+        found = reduce(partial(call, "or"), (call("==", x, item) for item in values.children))
     return call("not", found) if invert.value else found
 
 

@@ -69,15 +69,8 @@ class Column(Node):
 
 
 @dataclass(frozen=True, eq=False)
-class Items(Node):
-    """A list, such as a spline's knots."""
-
-    items: tuple[Node, ...]
-
-
-@dataclass(frozen=True, eq=False)
 class Call(Node):
-    """One of `NUMERIC` or `COMPARISONS`; `where`; or `isin`, of a value and some constants."""
+    """One of `NUMERIC` or `COMPARISONS`; `where`; `list`; or `isin`, of a value and constants."""
 
     function: str
     arguments: tuple[Node, ...]

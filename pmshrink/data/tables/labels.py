@@ -5,14 +5,15 @@ Spaces around a label mean nothing, so "P7 " is "P7". Labels that only look alik
 "1.10" in one column. From one table to another, though, a number matches however it is written,
 since one reader keeps "007" as text and another makes it 7.
 
-`handover/runtime.py` repeats the matching with the standard library alone.
+Exported Python holds copies of `tidied`, `folded`, `meaning` and `appearance`, so those may use
+only each other and the modules that `handover/runtime.py` imports.
 """
 
+import decimal
 import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -28,10 +29,7 @@ from pmshrink.data.tables.columns import (
     label_of,
 )
 
-# An exponent needs its sign: "1E2" is more often a well on a plate than a hundred.
-_NUMBER = re.compile(r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]\d{1,3})?", re.ASCII)
 FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
-_BOOLEANS = {"True": "1", "False": "0", "true": "1", "false": "0"}
 
 
 def tidied(label: str) -> str:
@@ -87,7 +85,7 @@ def refuse_twins(name: Any, values: Iterable[Any]) -> None:
 
 def twins_among(name: Any, labels: Sequence[str]) -> str | None:
     """Word a sentence about a column's distinct labels that look alike, if there are any."""
-    for twins in _grouped(labels, _look).values():
+    for twins in _grouped(labels, appearance).values():
         if len(twins) == 1:
             continue
         if len({"".join(twin.split()).casefold() for twin in twins}) == 1:
@@ -102,7 +100,7 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
 
 def look_alike(first: str, second: str) -> bool:
     """Say whether a reader could take two labels for one."""
-    return _look(first) == _look(second)
+    return appearance(first) == appearance(second)
 
 
 def match_labels(labels: Sequence[str], levels: Sequence[str]) -> Ints:
@@ -114,7 +112,7 @@ def match_labels(labels: Sequence[str], levels: Sequence[str]) -> Ints:
     """
     position = {level: at for at, level in enumerate(levels)}
     found = np.array([position.get(label, -1) for label in labels], np.intp)
-    for key in (tidied, _meaning):
+    for key in (tidied, meaning):
         if (found < 0).any():
             sharing = _grouped(levels, key)
             for at in np.flatnonzero(found < 0).tolist():
@@ -136,9 +134,9 @@ def find_labels(name: Any, labels: Sequence[str], levels: Sequence[str]) -> Ints
     """
     found = match_labels(labels, levels)
     unseen = [labels[at] for at in np.flatnonzero(found < 0).tolist()]
-    spellings = _grouped(levels, _look) if unseen else {}
+    spellings = _grouped(levels, appearance) if unseen else {}
     for label in unseen:
-        if twins := spellings.get(_look(label)):
+        if twins := spellings.get(appearance(label)):
             raise ValueError(
                 f"Column {name!r} has the level {label!r}, which the model spells "
                 f"{' or '.join(map(repr, twins))}. Spell them alike."
@@ -155,16 +153,18 @@ def rounded_to_levels(labels: Sequence[str], levels: Sequence[str]) -> list[str]
     return rounded
 
 
-def _meaning(label: str) -> str | Decimal:
+def meaning(label: str) -> str | decimal.Decimal:
     """Read the number that a label spells, or else return its tidied text."""
     text = tidied(label)
-    text = _BOOLEANS.get(text, text)
-    return Decimal(text) if _NUMBER.fullmatch(text) else text
+    text = {"True": "1", "False": "0", "true": "1", "false": "0"}.get(text, text)
+    # An exponent needs its sign: "1E2" is more often a well on a plate than a hundred.
+    is_number = re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]\d{1,3})?", text, re.ASCII)
+    return decimal.Decimal(text) if is_number else text
 
 
-def _look(label: str) -> str | Decimal:
+def appearance(label: str) -> str | decimal.Decimal:
     """Make a key that is the same for labels that a reader could take for one."""
-    return _meaning(folded(tidied(label)))
+    return meaning(folded(tidied(label)))
 
 
 def _as_float32(label: str) -> str | None:
