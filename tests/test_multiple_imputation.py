@@ -10,7 +10,7 @@ from sklearn.model_selection import KFold, PredefinedSplit
 
 import pmshrink as pms
 from pmshrink.evaluation.exported import equation_draws
-from pmshrink.evaluation.subject import score_all_rows
+from pmshrink.evaluation.trained_model import score_all_rows
 from pmshrink.inference.convergence import sampling_trouble
 from tests.data.test_imputation import lacking, visits, with_gaps
 from tests.fakes import grouped_table, outcome_of, simulated_table

@@ -58,7 +58,7 @@ def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
 
 
 def require_same_values(ours: Observations, theirs: Observations, remedy: str) -> None:
-    """Offsets may differ: they are part of a model."""
+    """Refuse outcomes, trials or weights that differ. Offsets may, as they are part of a model."""
     for field, what in _FIELDS.items():
         if field not in ours.arrays:
             continue
@@ -71,5 +71,5 @@ def require_same_values(ours: Observations, theirs: Observations, remedy: str) -
 
 
 def _is_named(outcome: Outcome) -> bool:
-    """An outcome that was given as an array is called "y"."""
+    """Test whether the outcome has a name of its own. One given as an array is just called "y"."""
     return "y" in outcome.sources or outcome.name != "y"

@@ -8,7 +8,7 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink.data.groups import Grouping
 from pmshrink.data.tables.labels import label_codes
-from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.tables import measure_table
 from pmshrink.evaluation.training_variance import CONCORDANCES
 from pmshrink.validation.held_out import HeldOut
@@ -17,8 +17,8 @@ from pmshrink.validation.scores import Scores
 MOST_GROUPS = 500
 
 
-def reported_groups(labels: pd.Series, name: str) -> pd.Series:
-    """Each row's label as a category, in the order of the report."""
+def reported_groups(labels: pd.Series, by: object) -> pd.Series:
+    """Make each row's label a category, in the report's order. `by` is the user's option."""
     frame = labels.to_frame("by")
     if not label_codes(labels).any():
         raise ValueError("by has a single value. Leave it out.")
@@ -29,33 +29,37 @@ def reported_groups(labels: pd.Series, name: str) -> pd.Series:
             "Pool them, or summarize the evaluation's pointwise table."
         )
     categories = pd.Index(grouping.labels, dtype=object)
+    name = by if isinstance(by, str) else "group"
     return pd.Series(pd.Categorical.from_codes(grouping.codes(frame), categories), name=name)
 
 
-def group_table(card: Scorecard, labels: pd.Series, alpha: float) -> pd.DataFrame:
-    """By group and measure. Each group is scored as a table of new rows would be."""
+def group_table(performance: Performance, labels: pd.Series, alpha: float) -> pd.DataFrame:
+    """Tabulate the measures by group, scoring each group as a table of new rows would be."""
     codes, tables = labels.cat.codes.to_numpy(), []
     for code in range(len(labels.cat.categories)):
-        own = _among(card, rows := np.flatnonzero(codes == code))
+        own = _among(performance, rows := np.flatnonzero(codes == code))
         with np.errstate(all="ignore"):  # a small group leaves some measures undefined
-            table = measure_table(own, own.statistics(), alpha)
+            table = measure_table(own, alpha)
         table.loc[table.index.str.startswith(_misleading(own))] = np.nan
         tables.append(table.assign(rows=len(rows)))
     return pd.concat(tables, keys=labels.cat.categories, names=[labels.name])
 
 
-def _misleading(card: Scorecard) -> tuple[str, ...]:
-    """Holding out a group's high outcomes lowers its effect, which would pass for a wrong slope."""
-    held_out = card.held_out
-    if held_out.method == "new" or not any(model.has_blocks for model in card.models):
+def _misleading(performance: Performance) -> tuple[str, ...]:
+    """Name the measures that mislead within a group whose own rows trained its effect.
+
+    Holding out the group's high outcomes lowers that effect, which passes for a wrong slope.
+    """
+    held_out = performance.held_out
+    if held_out.method == "new" or not any(model.has_blocks for model in performance.models):
         return ()
     if held_out.folds is None:
         return "calibration_slope", *CONCORDANCES
     return ("calibration_slope",) if np.ptp(held_out.folds) else ()
 
 
-def _among(card: Scorecard, rows: Ints) -> Scorecard:
-    whole = card.held_out
+def _among(performance: Performance, rows: Ints) -> Performance:
+    whole = performance.held_out
     entries = np.flatnonzero(np.isin(whole.scores.rows, rows))
     places = np.searchsorted(rows, whole.scores.rows[entries])
     groups = None
@@ -72,4 +76,4 @@ def _among(card: Scorecard, rows: Ints) -> Scorecard:
         groups,
         folds=None if whole.folds is None else whole.folds[entries],
     )
-    return Scorecard(card.models, card.offsets[rows], held_out)
+    return Performance([model.take(rows) for model in performance.models], held_out)

@@ -2,44 +2,34 @@
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
+from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.smoothing import best_fit, no_curve, smooth_curve
-from pmshrink.families import Family, Named
+from pmshrink.families import Family
 from pmshrink.families.newton import single_derivatives
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
 
-class Scored(NamedTuple):
-    """What a calibration needs of one of the scored models."""
-
-    #: Its place among the scores.
-    number: int
-    family: Family
-    #: One value for each of the family's parameters.
-    named: Named
-    has_terms: bool
-    #: By row.
-    offset: Floats
-
-
 class Calibration:
-    """One model's predictions for the cases, on the link scale.
+    """The calibration of one model's predicted means, on the link scale.
 
-    `left_out` is by entry: the weight that its fit was made without.
+    `column` is the model's place in the scores. Under cross-validation, `left_out` gives the weight
+    of each entry's row that its fit was made without.
     """
 
-    def __init__(self, model: Scored, held_out: HeldOut, left_out: Floats | None) -> None:
-        number, self.family, self.named, self.has_terms, offset = model
+    def __init__(
+        self, model: ModelInfo, column: int, held_out: HeldOut, left_out: Floats | None
+    ) -> None:
+        self.model, self.family, self.named = model, model.family, model.named
         self.cases = held_out.cases
-        eta, at = bounded_link(self.family, held_out.scores.mean[:, number]), self.cases.entries
-        self.offset, self.eta = offset[held_out.scores.rows[at]], eta[at]
+        eta, at = bounded_link(self.family, held_out.scores.mean[:, column]), self.cases.entries
+        self.offset, self.eta = model.offset[held_out.scores.rows[at]], eta[at]
         #: `eta` without the shifts of level between the fits of a cross-validation.
         self.levelled = self.eta
         if left_out is not None:
@@ -55,7 +45,7 @@ class Calibration:
         return {"calibration_slope": slope, "calibration_intercept": intercept}
 
     def intercept(self) -> Statistic:
-        """The shift of all predictions that fits best: calibration in the large."""
+        """Find the shift of all predictions that fits best: calibration in the large."""
         if self._is_one_sided:
             why = "The calibration intercept needs an outcome that varies."
             return Statistic.undefined(len(self.eta), why)
@@ -65,11 +55,11 @@ class Calibration:
         return replace(found, value=start + found.value)
 
     def slope(self) -> Statistic:
-        """The outcome's regression on the prediction, with an intercept and the model's offset."""
+        """Regress the outcome on the prediction, with an intercept and the model's offset."""
         x, weights = self.levelled - self.offset, self.cases.obs.weights
         if need := self._lacking_for_slope(x):
             return Statistic.undefined(len(x), f"The calibration slope needs {need}.")
-        # From the typical prediction, since a bad model's own are a poor start.
+        # Start from the median prediction, since a bad model's own predictions are a poor start.
         start = self.offset + np.median(x)
         x = x - np.average(x, weights=weights)
         sd = np.sqrt(np.average(x**2, weights=weights))
@@ -79,17 +69,17 @@ class Calibration:
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
         mean, weights = self.family.mean(self.levelled), self.cases.obs.weights
         # Without terms, only rounding would tell one fit's predictions from another's.
-        ranked = mean if self.has_terms else self.offset
+        ranked = mean if self.model.has_terms else self.offset
         return in_bins(mean, ranked, weights, bins, lambda at: self._observed(at, mean, alpha))
 
     def smooth(self, alpha: float) -> pd.DataFrame:
-        if not (self.has_terms or np.ptp(self.offset)):
+        if self.model.is_constant:
             return no_curve("predicted", "observed")
         curve = smooth_curve(self.family, self.named, self.cases, self.levelled, alpha)
         return as_calibration(self.family, curve)
 
     def _level_lost(self, held_out: HeldOut, left_out: Floats, eta: Floats) -> Floats:
-        """How far each entry's fit fell in overall level, by being made without its held-out rows.
+        """Find how far each entry's fit fell in level, for lack of its held-out rows.
 
         Holding out high outcomes lowers the intercept that then predicts them. Pooled over folds,
         that reads as a negative slope, which swamps the real one of a weak model. One Newton step
@@ -116,8 +106,8 @@ class Calibration:
         return bool(abs(self.family.outcome_type.open_side(self.cases.obs).mean()) == 1)
 
     def _lacking_for_slope(self, x: Floats) -> str | None:
-        """What the regression on `x` would need for its likelihood to have a maximum."""
-        if not self.has_terms or np.ptp(x) <= 1e-12 * np.abs(self.levelled).max():
+        """Say what the regression on `x` lacks for its likelihood to have a maximum."""
+        if not self.model.has_terms or np.ptp(x) <= 1e-12 * np.abs(self.levelled).max():
             return "predictions that vary"
         if self._is_one_sided:
             return "an outcome that varies"
@@ -135,13 +125,13 @@ class Calibration:
 
 
 def as_calibration(family: Family, curve: pd.DataFrame) -> pd.DataFrame:
-    """From a `smooth_curve` along the link of the prediction."""
+    """Turn a `smooth_curve` along the linked prediction into a calibration curve."""
     curve = curve.assign(x=family.mean(curve["x"].to_numpy()))
     return curve.rename(columns={"x": "predicted", "mean": "observed"})
 
 
 def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:
-    """Bins of about equal weight along `ranked`, whose ties share one."""
+    """Split the rows into bins of about equal weight along `ranked`. Ties share a bin."""
     _, rank = np.unique(ranked, return_inverse=True)
     mass = np.bincount(rank, weights)
     numbers = (bins * (np.cumsum(mass) - mass / 2) / mass.sum()).astype(np.intp)[rank]
@@ -155,7 +145,7 @@ def in_bins(
     bins: int,
     observed: Callable[[Ints], tuple[float, ...]],
 ) -> pd.DataFrame:
-    """A calibration table. `observed` gives the outcome of a bin's cases, with its interval."""
+    """Tabulate calibration by bin. `observed(cases)` gives a bin's outcome and its interval."""
     rows = [
         (np.average(predicted[at], weights=weights[at]), *observed(at), weights[at].sum())
         for at in bin_members(ranked, weights, bins)

@@ -1,4 +1,4 @@
-"""Scoring the training rows, with each model made again without them."""
+"""Scoring the training rows, each by a model that was made again without it."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -10,9 +10,10 @@ import numpy as np
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import draw_seed
 from pmshrink.evaluation.held_together import HeldTogether
-from pmshrink.evaluation.loo import leave_one_out, stand_in_refits
-from pmshrink.evaluation.scorecard import Profile, Scorecard, Sensitivity
-from pmshrink.evaluation.subject import Recipe, Subject, score_all_rows, score_draws
+from pmshrink.evaluation.loo import leave_one_out, reweighted_refits
+from pmshrink.evaluation.model_info import ModelInfo
+from pmshrink.evaluation.performance import Performance, Refits
+from pmshrink.evaluation.trained_model import Recipe, TrainedModel, score_all_rows, score_draws
 from pmshrink.evaluation.training_variance import USUAL_SHARE
 from pmshrink.families import Family
 from pmshrink.refit import ModelRefitter
@@ -22,7 +23,7 @@ from pmshrink.validation.kfold import FoldResult, gathered, over_folds
 from pmshrink.validation.new_levels import held_out_notes, new_level_shares
 from pmshrink.validation.scores import Scores
 
-#: Each way to refit, with the recipes to repeat on its result.
+#: Each distinct way to refit, with the recipes that make the models from its refit.
 type _Work = list[tuple[Refitter, list[Recipe]]]
 
 _WHAT_TO_REPORT = (
@@ -31,73 +32,71 @@ _WHAT_TO_REPORT = (
 )
 
 
-class _Refit(NamedTuple):
-    """What a fold tells of its models: their scores for all rows, and each submodel's columns."""
+class _FoldExtra(NamedTuple):
+    """A fold's scores for all rows, and the columns that each of its submodels chose."""
 
     scores: Scores
     columns: list[frozenset[int]]
 
 
 def cross_validated(
-    subjects: Sequence[Subject],
+    models: Sequence[TrainedModel],
     folds: Any,
     held_together: HeldTogether,
     rng: np.random.Generator,
     n_jobs: int,
     progress: bool,
-) -> Scorecard:
+) -> Performance:
     """Score the result and any baseline by K-fold, or by LOO if one of them can't be refitted."""
-    dataset, sample, made = subjects[0].dataset, None, None
+    dataset, sample, made = models[0].dataset, None, None
     weights, codes = dataset.obs.weights, held_together.codes
-    refitters = [s.reference.refitter for s in subjects if s.reference.refitter is not None]
+    refitters = [m.reference.refitter for m in models if m.reference.refitter is not None]
     by_user = any(refitter.by_user for refitter in refitters)
-    if len(refitters) == len(subjects):
+    if len(refitters) == len(models):
         made = make_folds(dataset, folds, codes, not by_user, rng)
     else:
-        _require_loo_suffices(subjects, folds, held_together)
-    as_new = [[shares > 0.5 for shares in new_level_shares(s.dataset, made)] for s in subjects]
+        _require_loo_suffices(models, folds, held_together)
+    # For each model and block: the rows whose level is mostly new to the fits that score them.
+    as_new = [[shares > 0.5 for shares in new_level_shares(m.dataset, made)] for m in models]
     if made is not None:
-        job = partial(_score_fold, _shared_refits(subjects, refitters), as_new, dataset.family)
+        job = partial(_score_fold, _shared_refits(models, refitters), as_new, dataset.family)
         results = over_folds(job, made, rng, n_jobs, progress, not by_user)
         held_out = gathered(dataset, codes, made, results, by_user, "Cross-validated by refitting")
         left_out = np.concatenate([(weights - fold.weights)[fold.rows] for fold in made])
         refits, trained = [r.extra.scores for r in results], [fold.weights > 0 for fold in made]
-        own = [frozenset(subject.columns.tolist()) for subject in subjects]
+        own = [frozenset(model.columns.tolist()) for model in models]
         shows_shortfall = [all(map(frozenset.issubset, r.extra.columns, own)) for r in results]
         share = float(1 - np.mean([fold.weights.sum() for fold in made]) / weights.sum())
     else:
-        held_out = leave_one_out(subjects, rng, n_jobs, progress)
+        held_out = leave_one_out(models, rng, n_jobs, progress)
         if held_out.surrogate is not None:
             held_out, sample = held_out.once_each(held_out.surrogate), held_out
-        refits, trained = stand_in_refits(subjects, as_new, rng, n_jobs)
+        refits, trained = reweighted_refits(models, as_new, rng, n_jobs)
         left_out, share = dataset.weights.per_unit, USUAL_SHARE
         shows_shortfall = [False] * len(refits)
     notes = [*held_out.notes, *held_together.notes]
-    for subject in subjects:
-        notes += *held_out_notes(subject.dataset, made), *subject.notes
-        if subject.recipe.exported and subject.reference.dataset.design.blocks and codes is None:
+    for model in models:
+        notes += *held_out_notes(model.dataset, made), *model.notes
+        if model.recipe.exported and model.reference.dataset.design.blocks and codes is None:
             notes.append(
                 "The held-out rows' groups helped to fit each equation, so its scores may be too "
                 "hopeful for new groups. Pass groups= to hold out whole ones."
             )
-    full = [
-        score_all_rows(s.dataset, s.draws, new) for s, new in zip(subjects, as_new, strict=True)
-    ]
-    return Scorecard(
-        [Profile.of(subject.scored) for subject in subjects],
-        np.column_stack([subject.dataset.obs.offset for subject in subjects]),
+    full = [score_all_rows(m.dataset, m.draws, new) for m, new in zip(models, as_new, strict=True)]
+    return Performance(
+        [ModelInfo.of(model.scored, dataset.family, model.dataset.obs.offset) for model in models],
         replace(held_out, notes=(*dict.fromkeys(notes), _WHAT_TO_REPORT)),
         left_out,
-        Sensitivity(Scores.side_by_side(full), refits, trained, shows_shortfall, share),
+        Refits(Scores.side_by_side(full), refits, trained, shows_shortfall, share),
         sample,
     )
 
 
 def _require_loo_suffices(
-    subjects: Sequence[Subject], folds: Any, held_together: HeldTogether
+    models: Sequence[TrainedModel], folds: Any, held_together: HeldTogether
 ) -> None:
     """Refuse the options that need refits, where some model can't be refitted."""
-    if subjects[0].recipe.exported:
+    if models[0].recipe.exported:
         asked, instead = "exported=True", ", or pass new rows as data"
     elif role := held_together.inherited_from:
         asked = f"The {role} was selected with whole groups held out, which"
@@ -112,9 +111,9 @@ def _require_loo_suffices(
     )
 
 
-def _shared_refits(subjects: Sequence[Subject], refitters: list[Refitter]) -> _Work:
-    """A submodel and its own reference share each refit."""
-    one, other, recipes = refitters[0], refitters[-1], [s.recipe for s in subjects]
+def _shared_refits(models: Sequence[TrainedModel], refitters: list[Refitter]) -> _Work:
+    """Pair each refitter with its recipes, so that a submodel and its reference refit once."""
+    one, other, recipes = refitters[0], refitters[-1], [m.recipe for m in models]
     comparable = isinstance(one, ModelRefitter) and isinstance(other, ModelRefitter)
     if one is other or (comparable and vars(one) == vars(other)):
         return [(one, recipes)]
@@ -128,8 +127,8 @@ def _score_fold(
     fold: Fold,
     rng: np.random.Generator,
     n_jobs: int,
-) -> FoldResult[_Refit]:
-    """Score the held-out rows with each model's refit, and all rows too."""
+) -> FoldResult[_FoldExtra]:
+    """Refit each model without a fold, and score both that fold's rows and all rows."""
     # Each model gets the same seeds, so that its scores don't depend on having a baseline.
     for_refit, for_search = draw_seed(rng), draw_seed(rng)
     remade, troubles = [], []
@@ -141,5 +140,5 @@ def _score_fold(
     all_rows = [
         score_all_rows(x.dataset, x.draws, new) for x, new in zip(remade, as_new, strict=True)
     ]
-    extra = _Refit(Scores.side_by_side(all_rows), [x.columns for x in remade])
+    extra = _FoldExtra(Scores.side_by_side(all_rows), [x.columns for x in remade])
     return FoldResult(Scores.side_by_side(held_out), troubles, extra)

@@ -2,20 +2,17 @@
 
 from typing import Any
 
-import pandas as pd
-
 from pmshrink._base.options import Seed, flag, fraction, generator, positive, worker_count
 from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
-from pmshrink.evaluation.exported import exported_roles
+from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
-from pmshrink.evaluation.scored_columns import ScoredColumns
-from pmshrink.evaluation.subject import Subject, training_rows
+from pmshrink.evaluation.trained_model import TrainedModel, training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
 from pmshrink.selection import Reference, Selection
@@ -43,7 +40,7 @@ def evaluate(
     progress: bool = True,
     n_jobs: int | None = None,
 ) -> Evaluation:
-    """How well a fit or a submodel predicts, alone or against a baseline.
+    """Measure how well a fit or a submodel predicts, alone or against a baseline.
 
     Without `data`, the training rows are cross-validated: the model is refitted in each fold,
     and a selected submodel's search is repeated there. Either way, an interval is for what
@@ -54,7 +51,7 @@ def evaluate(
     result : Fit, Submodel or Reference
         The model to score. A `Reference` is cross-validated, by LOO unless it has ``refit``.
     data : data frame or array, optional
-        New rows. Those that chose a selected submodel are refused.
+        New rows. For a selected submodel, the rows that it was selected on are refused.
     y, status : column name or array, optional
         The new rows' outcomes: for survival, the time and the status. By default, the columns
         named at fitting.
@@ -67,20 +64,20 @@ def evaluate(
         Score a submodel's equation, as ``to_python`` and ``to_excel`` give it, in place of its
         ``predict``. A baseline that is a submodel is scored likewise.
     weights, offset, trials : column name, array or number, optional
-        Those of the new rows. By default, the columns named at fitting.
+        The new rows' weights, offset and trials; by default, the columns named at fitting.
     weight_type : {"frequency", "sampling", "likelihood"}, optional
         As for :class:`pmshrink.Model`. Needed unless the weights are all 0 or 1, or are the column
         named at fitting, which keeps its meaning.
     groups : column name, array or False, optional
         Rows with the same label are held out together, and count as one unit in the intervals.
-        By default a cross-validation takes those that :func:`pmshrink.select` was given for
+        By default, cross-validation uses the groups that :func:`pmshrink.select` was given for
         `result` or `baseline`. False holds out single rows even so, to score known groups.
     by : column name or array, optional
         Also report the measures for each of these groups of rows, such as each centre.
     folds : int or scikit-learn splitter, optional
         The folds of the cross-validation; by default 5.
     seed : int or numpy.random.Generator, optional
-        Repeats a cross-validation, whatever `n_jobs` and joblib's backend are.
+        Makes a cross-validation repeatable, whatever `n_jobs` and joblib's backend are.
     alpha : float
         The probability outside each interval.
     progress : bool
@@ -94,11 +91,10 @@ def evaluate(
     """
     rng, n_jobs, progress = generator(seed), worker_count(n_jobs), flag("progress", progress)
     alpha = fraction("alpha", alpha)
-    _require_kinds(result, baseline)
-    given: dict[str, Any] = {"result": result} | (
-        {} if baseline is None else {"baseline": baseline}
-    )
-    equations = exported_roles(given, flag("exported", exported))
+    _require_kinds(result, baseline, exported := flag("exported", exported))
+    given: dict[str, Any] = {"result": result}
+    if baseline is not None:
+        given["baseline"] = baseline
     if data is not None and any(isinstance(model, Reference) for model in given.values()):
         raise ValueError(
             "A Reference has draws for its own rows only, so it can't score data. Leave data out "
@@ -115,50 +111,43 @@ def evaluate(
     for_folds, for_baseline = rng.spawn(2)
 
     def fitted() -> dict[str, Any]:
-        """Called once the input is checked, as fitting takes long."""
+        """Give the models by role, fitting a baseline `Model`. Call it after every cheap check."""
         if isinstance(baseline, Model):
             fit = baseline.fit(seed=for_baseline, progress=progress, n_jobs=n_jobs)
             return {"result": result, "baseline": fit}
         return given
 
-    def reported(labels: pd.Series | None) -> pd.Series | None:
-        return (
-            None
-            if labels is None
-            else reported_groups(labels, by if isinstance(by, str) else "group")
-        )
-
     columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
     _refuse_mixed_options(data, folds, columns | {"weight_type": checked_weight_type(weight_type)})
     if data is not None:
-        rows = NewRows(outcomes, families, data, groups, by, weight_type, columns)
-        labels = reported(rows.by)
-        return Evaluation(rows.scorecard(fitted(), equations), alpha, labels, rows.columns)
+        rows = NewRows(outcomes, families, data, groups, weight_type, columns)
+        labels = None if by is None else reported_groups(rows.evaluated.labels(by, "by"), by)
+        return Evaluation(rows.performance(fitted(), exported), alpha, labels, rows.evaluated)
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
     require_followed(families[0], training.obs, training.weights.units)
     held_together = groups_to_hold_out(training, given, groups)
-    labels = reported(None if by is None else training.labels(by, "by"))
-    subjects = [Subject(role, x, families[0], role in equations) for role, x in fitted().items()]
-    card = cross_validated(subjects, folds, held_together, for_folds, n_jobs, progress)
-    return Evaluation(card, alpha, labels, ScoredColumns.of(training))
+    labels = None if by is None else reported_groups(training.labels(by, "by"), by)
+    models = [TrainedModel(role, x, families[0], exported) for role, x in fitted().items()]
+    performance = cross_validated(models, folds, held_together, for_folds, n_jobs, progress)
+    return Evaluation(performance, alpha, labels, EvaluatedTable.of(training))
 
 
-def _require_kinds(result: object, baseline: object) -> None:
-    hints = {Model: " Call its fit() first.", Selection: " Pass one of its submodel()s."}
-    for role, given, fine, kinds in (
-        ("result", result, Fit | Submodel | Reference, "a Fit, a Submodel or a Reference"),
-        (
-            "baseline",
-            baseline,
-            Fit | Submodel | Reference | Model | None,
-            "a Fit, a Submodel, a Reference or a Model",
-        ),
-    ):
-        if not isinstance(given, fine):
-            hint = hints.get(type(given), "")
-            raise TypeError(f"{role} must be {kinds}, not {type(given).__name__}.{hint}")
+def _require_kinds(result: object, baseline: object, exported: bool) -> None:
+    def refusal(requirement: str, given: object) -> TypeError:
+        hints = {Model: " Call its fit() first.", Selection: " Pass one of its submodel()s."}
+        return TypeError(f"{requirement}, not {type(given).__name__}.{hints.get(type(given), '')}")
+
+    if not isinstance(result, Fit | Submodel | Reference):
+        raise refusal("result must be a Fit, a Submodel or a Reference", result)
+    if not isinstance(baseline, Fit | Submodel | Reference | Model | None):
+        raise refusal("baseline must be a Fit, a Submodel, a Reference or a Model", baseline)
+    if exported and not isinstance(result, Submodel):
+        raise ValueError(
+            f"exported=True scores a submodel's equation, and a {type(result).__name__} has "
+            "none. Pass a selection's submodel(), or one from project(), or leave exported out."
+        )
 
 
 def _refuse_mixed_options(data: Any, folds: Any, columns: dict[str, Any]) -> None:

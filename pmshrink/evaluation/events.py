@@ -8,7 +8,7 @@ from pandas.api.types import is_list_like
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
-from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.performance import Performance
 from pmshrink.families import Family, Observations
 from pmshrink.families.survival import Survival
 from pmshrink.results.classes import class_position
@@ -17,23 +17,30 @@ from pmshrink.validation.statistic import Statistic
 
 
 class Happened(NamedTuple):
-    """How many cases each stands for, as one with the event and as one without."""
+    """Each case's weight as an event and as a non-event: 1 or 0, or a censoring weight."""
 
     event: Floats
     free: Floats
-    #: From the terms of a weighted sum that hold those counts, each case's influence on the sum.
+    #: Turns the terms of a sum over `event` and `free` into each case's influence on that sum,
+    #: allowing for the estimation of any censoring weights.
     influence: Callable[[Floats], Floats]
 
 
 class Event(NamedTuple):
+    """What counts as the event: a binary outcome, an event by a time, or some grades or classes."""
+
     family: Family
-    #: For grades and classes: the positions of those that count.
+    #: The positions of the grades or classes that count as the event, if the family has any.
     members: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, family: Family, given: Any, wanted: str) -> Self:
-        """From the user's `event`. `wanted` names the call, for messages."""
-        require_risks(family, wanted)
+        """Read the user's `event` option. `wanted` names the call, for error messages."""
+        if family.mean_range != (0, 1):
+            raise ValueError(
+                f"{wanted} is for the risk of an event, a grade or a class, and this model is "
+                f"{family.name}. Use plot_calibration or plot_residuals for it."
+            )
         labels = family.classes
         if not labels and given is None:
             if isinstance(family, Survival) and family.time is None:
@@ -56,30 +63,29 @@ class Event(NamedTuple):
         return cls(family, tuple(members))
 
     def name(self, spelt: Callable[[Any], str] = str) -> str:
-        """Words for the levels that count, such as "mild or above"."""
+        """Name the levels that count as the event, as in "mild or above"."""
         levels, members = self.family.classes, self.members
         if self.family.is_ordered and 1 < len(members) == len(levels) - members[0]:
             return f"{spelt(levels[members[0]])} or above"
         return " or ".join(spelt(levels[at]) for at in members)
 
-    def risks(self, card: Scorecard) -> Floats:
-        """Cases x models."""
-        means = card.held_out.scores.mean[card.held_out.cases.entries]
+    def risks(self, performance: Performance) -> Floats:
+        """Give each model's held-out risk of the event, as cases x models."""
+        means = performance.held_out.scores.mean[performance.held_out.cases.entries]
         return means[..., self.members].sum(axis=-1).clip(max=1) if self.members else means
 
-    def ranked_risks(self, card: Scorecard) -> Floats:
-        """`risks`, but a model that doesn't tell rows apart gives them all its average.
+    def ranked_risks(self, performance: Performance) -> Floats:
+        """Give the risks to rank by: a model that can't tell rows apart gives all its average.
 
         Holding out an event lowers its own risk, so such a model would seem to rank backwards.
         """
-        held_out, risks = card.held_out, self.risks(card)
+        held_out, risks = performance.held_out, self.risks(performance)
         if held_out.method == "new":
             return risks
-        has_terms = np.array([model.has_terms for model in card.models])
-        are_null = ~has_terms & (np.ptp(card.offsets, axis=0) == 0)
+        are_constant = np.array([model.is_constant for model in performance.models])
         if self.family.horizon is None:
-            are_null |= held_out.are_constant
-        return np.where(are_null, np.average(risks, 0, held_out.cases.obs.weights), risks)
+            are_constant |= held_out.are_constant
+        return np.where(are_constant, np.average(risks, 0, held_out.cases.obs.weights), risks)
 
     def happened(self, obs: Observations) -> Happened:
         if (time := self.family.horizon) is None:
@@ -88,23 +94,15 @@ class Event(NamedTuple):
         return Happened(*known_by(self.family, obs), censoring_influence(obs, time))
 
     def observed(self, obs: Observations) -> Statistic:
-        """The share of these cases with the event; by Kaplan-Meier, where some are censored."""
+        """Estimate the share of these cases with the event; under censoring, by Kaplan-Meier."""
         if (time := self.family.horizon) is None:
             return Statistic.average(self.happened(obs).event, obs.weights)
         return observed_risk(obs, time)
 
 
 def named_levels(family: Family, given: Any, option: str) -> list[int]:
-    """The positions of one grade or class, or of several."""
+    """Find the positions of the grades or classes that the user gave for `option`."""
     if not family.classes:
         raise ValueError(f"{option} is for grades and classes, and this model is {family.name}.")
     labels = given if is_list_like(given) else [given]
     return list(dict.fromkeys(class_position(family, label, option) for label in labels))
-
-
-def require_risks(family: Family, wanted: str) -> None:
-    if family.mean_range != (0, 1):
-        raise ValueError(
-            f"{wanted} is for the risk of an event, a grade or a class, and this model is "
-            f"{family.name}. Use plot_calibration or plot_residuals for it."
-        )

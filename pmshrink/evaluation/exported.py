@@ -1,6 +1,5 @@
 """Scoring a submodel's exported equation in place of its averaged predictions."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -13,18 +12,6 @@ from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
 from pmshrink.submodel import Submodel
-
-
-def exported_roles(models: Mapping[str, object], exported: bool) -> set[str]:
-    """Find which of "result" and "baseline" are to be scored by their equations."""
-    if not exported:
-        return set()
-    if not isinstance(models["result"], Submodel):
-        raise ValueError(
-            f"exported=True scores a submodel's equation, and a {type(models['result']).__name__} "
-            "has none. Pass a selection's submodel(), or one from project(), or leave exported out."
-        )
-    return {role for role, model in models.items() if isinstance(model, Submodel)}
 
 
 def equation_notes(role: str, submodel: Submodel) -> list[str]:

@@ -44,7 +44,7 @@ def require_followed(family: Family, obs: Observations, units: Floats) -> None:
 def without_unsound_errors(
     statistics: dict[str, Statistic], family: Family, cases: Cases
 ) -> dict[str, Statistic]:
-    """Take the standard error, and so the interval, from each measure that rests on too few."""
+    """Remove the standard error, and so the interval, of each measure with too few cases."""
     found = dict(statistics)
     for names, side, what in _sides(family, cases):
         if side.observations >= FEWEST_ROWS:
@@ -62,7 +62,7 @@ def without_unsound_errors(
 
 
 def units_behind(name: str, family: Family, cases: Cases) -> float:
-    """The independent units on a measure's smaller side, which limit its degrees of freedom."""
+    """Count the independent units on a measure's scarcer side, its degrees of freedom."""
     sides = [side for names, side, _ in _sides(family, cases) if name in names and len(side.obs)]
     return min((side.units for side in sides), default=np.inf)
 
@@ -130,7 +130,7 @@ def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, s
 
 
 def _earliest_time(cases: Cases) -> str:
-    """A sentence on when there have been enough events, if there ever are."""
+    """Write a sentence on when there have been enough events for an interval, if ever."""
     for time in np.unique(cases.obs.followed.exit[cases.obs.y == 1])[:FEWEST_ROWS]:
         by_then = np.flatnonzero(cases.obs.y * (cases.obs.followed.exit <= time))
         if cases.take(by_then).observations >= FEWEST_ROWS:
@@ -139,13 +139,13 @@ def _earliest_time(cases: Cases) -> str:
 
 
 def _rounded_down(time: float) -> float:
-    """To four digits, so that advice which quotes it stays true."""
+    """Round a time down to four digits, so that advice which quotes it stays true."""
     step = 10 ** (np.floor(np.log10(abs(time))) - 3)
     return float(np.floor(time / step + 1e-9) * step)
 
 
 def _product_quantile(a: Floats, b: Floats, share: float) -> float:
-    """A quantile of a product of Beta(a, b) variables, from the Beta of its mean and variance."""
+    """Approximate a quantile of a product of Beta(a, b) variables, by matching two moments."""
     mean = np.prod(a / (a + b))
     size = (1 / mean - 1) / np.expm1(np.log1p(b / a / (a + b + 1)).sum()) - 1
     return float(betaincinv(mean * size, (1 - mean) * size, share))

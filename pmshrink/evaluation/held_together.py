@@ -13,7 +13,7 @@ from pmshrink.submodel import Submodel
 
 
 class HeldTogether(NamedTuple):
-    #: A code for each row's group, unless single rows are held out.
+    #: A code for each row's group, or None if single rows are held out.
     codes: Ints | None
     #: "result" or "baseline", where the groups are those of that model's selection.
     inherited_from: str | None = None

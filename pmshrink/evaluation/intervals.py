@@ -11,9 +11,9 @@ UNBOUNDED = -np.inf, np.inf
 def interval(
     value: float, se: float, units: float, alpha: float, within: tuple[float, float] = UNBOUNDED
 ) -> tuple[float, float]:
-    """Symmetric on the plain, log or logit scale, as the range has no end, one or two.
+    """Find a t interval for a value that lies `within` a range, from `units` independent units.
 
-    `units` counts the independent observations behind the value.
+    It is symmetric on the plain, log or logit scale, as the range has no end, one or two.
     """
     margin = multiplier(units, alpha) * se
     if within == UNBOUNDED:
@@ -29,7 +29,7 @@ def interval(
         span = highest - lowest
         near, far = interval((value - lowest) / span, se / span, units, alpha, (0, 1))
         return lowest + span * near, lowest + span * far
-    if is_extreme(value):  # it has no spread, so this is the exact bound
+    if is_extreme(value):  # its standard error is 0, so use the exact binomial bound
         bound = (alpha / 2) ** (1 / units)
         return (bound, 1.0) if value > 0.5 else (0.0, 1 - bound)
     margin /= value * (1 - value)
@@ -37,14 +37,14 @@ def interval(
 
 
 def multiplier(units: float, alpha: float) -> float:
-    """How many standard errors an interval reaches to either side."""
+    """Find how many standard errors an interval reaches to either side, by Student's t."""
     return float(-stdtrit(max(units - 1, 1), alpha / 2))
 
 
 def share_interval(value: float, se: float, among: Cases, alpha: float) -> tuple[float, float]:
-    """Clopper and Pearson's, for as many equal observations as would have this standard error.
+    """Find Clopper and Pearson's interval for a share of the cases `among`.
 
-    Those are never more than there are `among`, the cases that it is a share of.
+    Its sample size is the one that would give this standard error, and at most their number.
     """
     if np.isnan(value):
         return np.nan, np.nan

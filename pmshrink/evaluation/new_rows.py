@@ -1,6 +1,6 @@
-"""Scoring rows that the user brings."""
+"""Scoring the new rows that the user brings."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -14,12 +14,13 @@ from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
+from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.exported import equation_notes, refuse_gaps
 from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import selection_groups
+from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.overlap import training_rows_among
-from pmshrink.evaluation.scorecard import Profile, Scorecard
-from pmshrink.evaluation.scored_columns import ScoredColumns
+from pmshrink.evaluation.performance import Performance
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
 from pmshrink.selection.submodels import Origin
@@ -27,14 +28,16 @@ from pmshrink.submodel import Submodel
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
 
-_SUBSTANTIAL = 0.05  # of the new rows, or ten times that of the training rows
+# A selected submodel refuses new rows if this share of them, or ten times this share of its
+# training rows, are training rows.
+_SUBSTANTIAL = 0.05
 
 
 class NewRows:
-    """The rows that count, with their outcome and offset as each model reads them.
+    """The user's rows of positive weight, with their outcome and offset as each model reads them.
 
-    `families` are the outcomes' own, at any time that was asked for. `columns` holds `evaluate`'s
-    `y`, `status`, `weights`, `offset` and `trials`.
+    `families` has each outcome's family, set to any time that was asked for. `columns` holds
+    `evaluate`'s `y`, `status`, `weights`, `offset` and `trials`.
     """
 
     def __init__(
@@ -43,7 +46,6 @@ class NewRows:
         families: Sequence[Family],
         data: Any,
         groups: Any,
-        by: Any,
         weight_type: str | None,
         columns: Mapping[str, Any],
     ) -> None:
@@ -51,7 +53,7 @@ class NewRows:
         read: list[Observations] = []
         for outcome in outcomes:
             own = {**columns, "weights": read[0].weights if read else weights}
-            # An offset is for the models that have one. If none has, reading refuses it.
+            # An offset is for the models that have one. If none has one, `read` refuses it.
             if not outcome.has_offset and any(other.has_offset for other in outcomes):
                 own["offset"] = None
             read.append(outcome.read(table, **own, need_y=True, need_weights=True))
@@ -65,11 +67,10 @@ class NewRows:
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
-        self.columns = ScoredColumns(lambda: own_table, *labels)
+        self.evaluated = EvaluatedTable(lambda: own_table, *labels)
         self.held_together, self._were_groups_considered = None, groups is not None
         if groups is not None and groups is not False:
-            self.held_together = _group_codes(self.columns.labels(groups, "groups"))
-        self.by = None if by is None else self.columns.labels(by, "by")
+            self.held_together = _group_codes(self.evaluated.labels(groups, "groups"))
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
@@ -80,9 +81,9 @@ class NewRows:
         require_followed(families[0], self.obs[0], self.weights.units)
         self.families, self.notes = families, families[0].outcome_type.new_rows_notes(self.obs[0])
 
-    def scorecard(self, models: Mapping[str, Fit | Submodel], equations: Set[str]) -> Scorecard:
-        """Score the models, given by role. Those in `equations` are scored by their equations."""
-        table, notes, profiles = self.table, list(self.notes), []
+    def performance(self, models: Mapping[str, Fit | Submodel], exported: bool) -> Performance:
+        """Score the models, given by role. If `exported`, score submodels by their equations."""
+        table, notes, infos = self.table, list(self.notes), []
         if selection_groups(models) and not self._were_groups_considered:
             notes.append(
                 "The selection held out whole groups, but these intervals take each row as "
@@ -91,11 +92,11 @@ class NewRows:
         scores = Scores.zeros(np.arange(len(table)), len(models), self.families[0])
         for at, ((role, model), obs) in enumerate(zip(models.items(), self.obs, strict=True)):
             notes += self._check_unseen(role, model, obs)
-            if isinstance(model, Submodel) and role in equations:
+            if isinstance(model, Submodel) and exported:
                 refuse_gaps(role, model, table)
                 notes += equation_notes(role, model)
                 model = model.exported()
-            profiles.append(Profile.of(model))
+            infos.append(ModelInfo.of(model, self.families[0], obs.offset))
             obs = model.design.read_blocks(table, obs)
             for block in obs.blocks:
                 shares = np.average(block.is_new, 0, self.weights.values)
@@ -104,12 +105,10 @@ class NewRows:
             for rows, eta in model.linear_predictor(table, obs):
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
                 scores.put((rows, at), found)
-        scored = self.families[0], self.obs[0], self.weights, self.columns.index
-        held_out = HeldOut(
-            "new", *scored, scores, self.weights.values, self.held_together, tuple(notes)
-        )
-        offsets = np.column_stack([own.offset for own in self.obs])
-        return Scorecard(profiles, offsets, held_out)
+        scored = self.families[0], self.obs[0], self.weights, self.evaluated.index
+        counts = self.weights.values
+        held_out = HeldOut("new", *scored, scores, counts, self.held_together, tuple(notes))
+        return Performance(infos, held_out)
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""

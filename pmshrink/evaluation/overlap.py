@@ -16,7 +16,7 @@ from pmshrink.data.tables.columns import holds_numbers, label_of
 from pmshrink.data.tables.labels import distinct_labels, match_labels
 from pmshrink.families import Observations
 
-_BY_CHANCE = 1e-5
+_BY_CHANCE = 1e-5  # matches that are less likely than this are no coincidence
 _MORE_COLUMNS = 40  # beyond the model's own; enough to tell rows apart
 
 
@@ -27,7 +27,7 @@ def training_rows_among(
     obs: Observations,
     weights: Weights,
 ) -> int:
-    """About how many of the table's rows are training rows; 0 if chance explains the matches.
+    """Estimate how many of the table's rows are training rows; 0 if chance explains the matches.
 
     `variables` are the columns that the scored model reads.
     """
@@ -41,7 +41,7 @@ def training_rows_among(
     for names in [own + more, own] if more else [own]:
         rows = _Rows(training, table[names], obs, weights)
         found = max(found, _under_same_labels(rows, labels), _by_value(rows))
-        # A stratified split gives equal numbers in a few columns, so this rule gets them all.
+        # A stratified split gives equal numbers in a few columns, so this rule needs every column.
         if names == own + more:
             found = max(found, _in_same_numbers(rows))
     return found
@@ -59,7 +59,7 @@ class _Rows:
         outcome.append(np.r_[seen.trials, obs.trials])
         self.is_new = np.repeat([False, True], [len(old), len(new)])
         self.predictors = _codes(columns) if columns else np.zeros(len(self.is_new), np.intp)
-        #: The predictors with the outcome.
+        #: A code for each distinct combination of the predictors and the outcome.
         self.pattern = _codes([self.predictors, *outcome])
         # Weights that are scaled anew for each table can't tell its rows from another's.
         are_counts = all(side.are_as_given for side in sides)
@@ -71,7 +71,7 @@ class _Rows:
 
 
 def _under_same_labels(rows: _Rows, labels: Ints) -> int:
-    """Rows that were sliced from the training table keep their labels."""
+    """Count the new rows that equal the training row of the same index label, beyond chance."""
     is_new = rows.is_new
     values = _codes([rows.pattern, rows.weights])
     keys = _codes([labels, values])
@@ -85,17 +85,18 @@ def _under_same_labels(rows: _Rows, labels: Ints) -> int:
 
 
 def _in_same_numbers(rows: _Rows) -> int:
-    """The whole training table in another order holds each pattern exactly as often."""
+    """Count all new rows if they are the training table shuffled: each pattern just as often."""
     old, new = _counts(rows.pattern, rows.copies, rows.is_new)
     if not np.array_equal(old, new):
         return 0
-    # The chance that a pattern's copies split evenly. The total fixes the commonest one's.
+    # The chance that a pattern's copies split evenly. The total fixes the commonest pattern's.
     even = np.exp(-betaln(old + 1, old + 1) - old * np.log(4)) / (2 * old + 1)
     chance = np.prod(np.sort(even)[1:])
     return int(rows.is_new.sum()) if chance < _BY_CHANCE else 0
 
 
 def _by_value(rows: _Rows) -> int:
+    """Estimate the new rows that equal some training row, beyond what chance explains."""
     is_new = rows.is_new
     shared = np.isin(rows.pattern, np.intersect1d(rows.pattern[is_new], rows.pattern[~is_new]))
     chance, excess = _chance_of_sharing(rows.pattern, rows.copies, is_new)
@@ -114,9 +115,9 @@ def _by_value(rows: _Rows) -> int:
 
 
 def _chance_of_sharing(codes: Ints, copies: Floats, is_new: Bools) -> tuple[float, float]:
-    """Were the rows split at random: the chance that so many rare patterns fall on both sides.
+    """Find the chance that a random split would put so many rare patterns on both sides.
 
-    Also the share of those patterns that chance doesn't explain.
+    Also returns the share of those patterns that chance doesn't explain.
     """
     old, new = _counts(codes, copies, is_new)
     if not (old.any() and new.any()):
@@ -155,7 +156,7 @@ def _comparable(old: pd.Series, new: pd.Series) -> np.ndarray:
 
 
 def _rounded(values: Floats) -> Floats:
-    """To single precision, which a row keeps on its way through a text file or float32."""
+    """Round to single precision, which a value keeps on its way through a text file or float32."""
     mantissa, exponent = np.frexp(values)
     return np.ldexp(mantissa.astype(np.float32).astype(float), exponent)
 

@@ -16,7 +16,7 @@ from pmshrink.data.tables.columns import (
 from pmshrink.data.tables.labels import distinct_labels, sorted_labels
 from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.intervals import interval
-from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.smoothing import no_curve, smooth_curve
 from pmshrink.families import Family
 from pmshrink.families.gaussian import Gaussian
@@ -30,22 +30,22 @@ _ALL_BUT_CERTAIN = 1 - 1e-9
 
 
 class Residuals(NamedTuple):
-    """One model's, for the cases."""
+    """One model's held-out prediction and residual for each case."""
 
-    #: What they are, for an axis.
+    #: The residuals' name, to label an axis.
     kind: str
     predicted: Floats
     values: Floats
 
     @classmethod
-    def of(cls, card: Scorecard, model: int, event: Event | None) -> Self:
-        held_out, family = card.held_out, card.family(model)
+    def of(cls, performance: Performance, model: int, event: Event | None) -> Self:
+        held_out, family = performance.held_out, performance.models[model].family
         obs, mean = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
         if event is not None:
-            mean = event.risks(card)[:, model]
+            mean = event.risks(performance)[:, model]
             return cls("Observed less predicted", mean, event.happened(obs).event - mean)
         if isinstance(family, Survival):
-            return cls("Martingale residual", mean, obs.y - _expected_events(card, model, family))
+            return cls("Martingale residual", mean, obs.y - _expected_events(performance, model))
         if family.classes:
             # The chance of a lower grade than the observed one, less that of a higher.
             sides = np.sign(obs.y[:, None] - np.arange(len(family.classes)))
@@ -53,14 +53,14 @@ class Residuals(NamedTuple):
             return cls("Probability-scale residual", grade, np.vecdot(sides, mean))
         if family.mean_range == (0, np.inf):
             mean = mean.clip(*np.exp([-family.largest_eta, family.largest_eta]))
-            sd = mean * np.sqrt(family.noise_variance(mean, card.models[model].named))
+            sd = mean * np.sqrt(family.noise_variance(mean, performance.models[model].named))
             return cls("Pearson residual", mean, (obs.y - mean) / sd)
         return cls("Observed less predicted", mean, obs.y - mean)
 
-    def by_row(self, card: Scorecard) -> tuple[Ints, pd.DataFrame]:
-        """The scored rows, and each one's average over its trials and folds."""
-        held_out, weights = card.held_out, card.held_out.cases.obs.weights
-        rows, place = np.unique(_rows(card), return_inverse=True)
+    def by_row(self, performance: Performance) -> tuple[Ints, pd.DataFrame]:
+        """Give the scored rows' positions, and a table of their means over trials and folds."""
+        held_out, weights = performance.held_out, performance.held_out.cases.obs.weights
+        rows, place = np.unique(_rows(performance), return_inverse=True)
         columns = {
             name: np.bincount(place, weights * values) / np.bincount(place, weights)
             for name, values in (("prediction", self.predicted), ("residual", self.values))
@@ -68,12 +68,12 @@ class Residuals(NamedTuple):
         return rows, pd.DataFrame(columns, held_out.index[rows])
 
     def trend(
-        self, card: Scorecard, model: int, by: pd.Series | None, alpha: float
+        self, performance: Performance, model: int, by: pd.Series | None, alpha: float
     ) -> pd.DataFrame:
-        """Their mean along the prediction, or along a variable from `plottable`."""
-        cases = card.held_out.cases.with_outcome(self.values)
+        """Find the residuals' mean along the prediction, or along a variable from `plottable`."""
+        cases = performance.held_out.cases.with_outcome(self.values)
         if by is not None and is_categorical(by):
-            codes, levels = by.cat.codes.to_numpy()[_rows(card)], by.cat.categories
+            codes, levels = by.cat.codes.to_numpy()[_rows(performance)], by.cat.categories
             found = {
                 levels[code]: _mean(cases.take(np.flatnonzero(codes == code)), alpha)
                 for code in np.unique(codes)
@@ -81,10 +81,10 @@ class Residuals(NamedTuple):
             table = pd.DataFrame(list(found.values()), columns=["residual", "lower", "upper"])
             table.insert(0, "against", pd.Categorical(list(found), levels))
             return table
-        if by is None and not (card.models[model].has_terms or np.ptp(card.offsets[:, model])):
+        if by is None and performance.models[model].is_constant:
             return no_curve("against", "residual")
-        x = self.predicted if by is None else by.to_numpy()[_rows(card)]
-        if by_ratio := by is None and card.held_out.family.mean_range == (0, np.inf):
+        x = self.predicted if by is None else by.to_numpy()[_rows(performance)]
+        if by_ratio := by is None and performance.held_out.family.mean_range == (0, np.inf):
             x = np.log(x)
         at = np.flatnonzero(np.isfinite(x) & np.isfinite(self.values))
         curve = smooth_curve(Gaussian(), {"sigma": np.ones(1)}, cases.take(at), x[at], alpha)
@@ -94,16 +94,16 @@ class Residuals(NamedTuple):
 
 
 def residual_event(family: Family, event: Any) -> Event | None:
-    """Classes have no order, so their residuals are those of one against the rest."""
+    """Find the event whose residuals are wanted, if any. Classes need one, having no order."""
     if event is not None:
-        named_levels(family, event, "event")  # which refuses a family without levels
+        named_levels(family, event, "event")  # refuses a family without levels
     elif family.is_ordered or not family.classes:
         return None
     return Event.of(family, event, "A residual")
 
 
 def plottable(values: pd.Series) -> pd.Series:
-    """As numbers, with NaN at gaps; or as a few levels, of which the gaps are one."""
+    """Turn a variable into numbers with NaN at its gaps, or into a few levels with one for gaps."""
     gaps = gaps_in(values)
     if gaps.all():
         raise ValueError("against is missing in every scored row.")
@@ -125,8 +125,8 @@ def plottable(values: pd.Series) -> pd.Series:
     return pd.Series(levels, values.index, name=values.name)
 
 
-def _rows(card: Scorecard) -> Ints:
-    return card.held_out.scores.rows[card.held_out.cases.entries]
+def _rows(performance: Performance) -> Ints:
+    return performance.held_out.scores.rows[performance.held_out.cases.entries]
 
 
 def _mean(cases: Cases, alpha: float) -> tuple[float, ...]:
@@ -135,14 +135,14 @@ def _mean(cases: Cases, alpha: float) -> tuple[float, ...]:
     return mean.value, *interval(mean.value, se, cases.units, alpha)
 
 
-def _expected_events(card: Scorecard, model: int, family: Survival) -> Floats:
-    """Each case's cumulative hazard at its own time.
+def _expected_events(performance: Performance, model: int) -> Floats:
+    """Find each case's cumulative hazard at its own time.
 
-    A censored one's log density is minus that. An event's comes from its held-out risk by the
-    horizon, carried to its time along the model's baseline hazard.
+    For a censored case it is minus the log density. For an event it is the held-out risk by the
+    horizon, carried to the event's time along the model's baseline hazard.
     """
-    held_out, named = card.held_out, card.models[model].named
-    obs = held_out.cases.obs
+    held_out, info = performance.held_out, performance.models[model]
+    obs, family, named = held_out.cases.obs, info.family, info.named
     log_density, risk, eta = (x[held_out.cases.entries, model] for x in held_out.scores.values)
     with np.errstate(divide="ignore", over="ignore"):
         at_horizon = np.where(risk > _ALL_BUT_CERTAIN, eta, family.link(risk))

@@ -10,11 +10,11 @@ from pmshrink._base.options import flag, fraction, whole_number
 from pmshrink._base.text import listed
 from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.class_calibration import ClassCalibration
+from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.events import Event, named_levels
+from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
 from pmshrink.evaluation.roc import auc_table, roc_table
-from pmshrink.evaluation.scorecard import Key, Scorecard
-from pmshrink.evaluation.scored_columns import ScoredColumns
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.evaluation.thresholds import checked_thresholds, decision_table, threshold_table
 from pmshrink.results import make_summary
@@ -24,7 +24,6 @@ from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
-from pmshrink.validation.statistic import Statistic
 
 if TYPE_CHECKING:
     from statsmodels.iolib.summary import Summary
@@ -47,30 +46,30 @@ class Evaluation:
         The summary's sentences on what ran and what to beware of.
     """
 
-    @np.errstate(over="ignore", invalid="ignore")  # `_overflow_notes` names the rows behind these
+    @np.errstate(over="ignore", invalid="ignore")  # `_overflow_notes` names the rows that overflow
     def __init__(
         self,
-        card: Scorecard,
+        performance: Performance,
         alpha: float,
-        by: pd.Series | None = None,
-        columns: ScoredColumns | None = None,
+        by: pd.Series | None,
+        evaluated: EvaluatedTable,
     ) -> None:
-        self.outcome = card.models[0].outcome
-        #: The outcome's, at any time that was asked for.
-        self.family = card.held_out.family
-        self.method = card.held_out.method
+        self.outcome = performance.models[0].outcome
+        #: The outcome's family, set to the evaluation's time if it has one.
+        self.family = performance.held_out.family
+        self.method = performance.held_out.method
         self.alpha = alpha
-        statistics = card.statistics()
-        self._table = measure_table(card, statistics, alpha)
-        if card.sample is not None:  # a row that had a search of its own is shown with that
-            card = card.with_scores(card.held_out.scores.updated(card.sample.scores))
-        self._by_group = None if by is None else group_table(card, by, alpha)
-        self._calibrations = [card.calibration(model) for model in range(len(card.models))]
-        held_out = card.held_out
-        #: The scores that the plots draw.
-        self.scorecard = replace(card, sample=None)
-        rows = len(held_out.index)
-        self._columns = columns or ScoredColumns(None, held_out.index, np.arange(rows), rows, True)
+        self._table = measure_table(performance, alpha)
+        undefined = _undefined_notes(performance)
+        if performance.sample is not None:  # show a sampled row's scores under its own search
+            performance = performance.with_scores(
+                performance.held_out.scores.updated(performance.sample.scores)
+            )
+        self._by_group = None if by is None else group_table(performance, by, alpha)
+        held_out = performance.held_out
+        #: The held-out scores, from which the curves and the plots are computed.
+        self.performance = replace(performance, sample=None)
+        self._evaluated = evaluated
         has_trials = self.outcome.has_trials or bool((held_out.obs.trials != 1).any())
         self._pointwise = pointwise_table(held_out, has_trials)
 
@@ -89,11 +88,11 @@ class Evaluation:
             self._facts["Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
             notes.append(f"The intervals treat each group as one unit.{rough}")
-        self.notes = (*notes, *_overflow_notes(held_out), *_undefined_notes(statistics))
+        self.notes = (*notes, *_overflow_notes(held_out), *undefined)
 
     @property
     def table(self) -> pd.DataFrame:
-        """A row per measure: its ``estimate``, ``se``, ``lower`` and ``upper``.
+        """The measures, a row each, with their ``estimate``, ``se``, ``lower`` and ``upper``.
 
         The measures are ``elpd``; ``r2`` and ``rmse`` or, for events, ``auc``, ``brier`` and
         ``accuracy``; ``calibration_slope`` and ``calibration_intercept``. Survival has ``elpd``
@@ -109,7 +108,7 @@ class Evaluation:
 
     @property
     def by_group(self) -> pd.DataFrame:
-        """`table` for each of the groups in ``evaluate(by=...)``, with its number of ``rows``.
+        """The measures for each group in ``evaluate(by=...)``, with its number of ``rows``.
 
         Its intervals allow for sampling the group's rows, with the predictions as they are. A
         measure that a group is too small for is NaN. So is its calibration slope where its own rows
@@ -123,7 +122,7 @@ class Evaluation:
 
     @property
     def pointwise(self) -> pd.DataFrame:
-        """By row: ``y``, ``weight``, the ``prediction`` and the ``elpd`` of one copy.
+        """Each row's ``y``, ``weight``, ``prediction`` and the ``elpd`` of one copy of it.
 
         A baseline adds ``baseline_prediction``, ``baseline_elpd`` and ``elpd_diff``. K-fold adds
         ``fold``, where each row is in just one. With grades or classes the prediction is the
@@ -134,10 +133,10 @@ class Evaluation:
     @property
     def has_baseline(self) -> bool:
         """Whether a baseline was scored too."""
-        return len(self._calibrations) > 1
+        return len(self.performance.models) > 1
 
     def calibration(self, bins: int | None = None, *, baseline: bool = False) -> pd.DataFrame:
-        """The mean outcome against the mean prediction, in bins of about equal weight.
+        """Tabulate the mean outcome against the mean prediction, in bins of about equal weight.
 
         Parameters
         ----------
@@ -155,13 +154,13 @@ class Evaluation:
             evaluation's time, and the observed one is Kaplan-Meier's. Grades and classes each have
             their own bins, by ``class`` and ``bin``.
         """
-        calibration = self._calibrations[self._model(baseline)]
+        calibration = self.performance.calibration(self._model(baseline))
         if bins is None:
             bins = int(np.clip(calibration.cases.observations // 10, 1, 10))
         return calibration.binned(whole_number("bins", bins), self.alpha)
 
     def calibration_curve(self, *, classes: Any = None, baseline: bool = False) -> pd.DataFrame:
-        """The mean outcome as a smooth function of the prediction.
+        """Estimate the mean outcome as a smooth function of the prediction.
 
         Parameters
         ----------
@@ -178,7 +177,7 @@ class Evaluation:
             by ``class``. There are no rows where the predictions or the outcomes don't vary, or
             where the predictions separate the outcomes perfectly.
         """
-        calibration = self._calibrations[self._model(baseline)]
+        calibration = self.performance.calibration(self._model(baseline))
         if classes is None:
             return calibration.smooth(self.alpha)
         labels = [self.family.classes[at] for at in named_levels(self.family, classes, "classes")]
@@ -186,7 +185,7 @@ class Evaluation:
         return calibration.smooth(self.alpha, labels)
 
     def at_threshold(self, threshold: float, *, event: Any = None) -> pd.DataFrame:
-        """Sensitivity, specificity and predictive values, with risks from `threshold` positive.
+        """Measure sensitivity, specificity and predictive values, treating from `threshold` up.
 
         Parameters
         ----------
@@ -205,10 +204,10 @@ class Evaluation:
             ``net_benefit``. A measure is NaN if no row is in its denominator.
         """
         own = Event.of(self.family, event, "at_threshold")
-        return threshold_table(self.scorecard, own, fraction("threshold", threshold), self.alpha)
+        return threshold_table(self.performance, own, fraction("threshold", threshold), self.alpha)
 
     def roc(self, *, event: Any = None, baseline: bool = False) -> pd.DataFrame:
-        """The ``sensitivity`` and ``specificity`` at every ``threshold``, from the highest down.
+        """Tabulate ``sensitivity`` and ``specificity`` at each ``threshold``, highest first.
 
         Parameters
         ----------
@@ -221,10 +220,12 @@ class Evaluation:
         -------
         pandas.DataFrame
         """
-        return roc_table(self.scorecard, Event.of(self.family, event, "roc"), self._model(baseline))
+        return roc_table(
+            self.performance, Event.of(self.family, event, "roc"), self._model(baseline)
+        )
 
     def auc(self, *, event: Any = None) -> pd.Series:
-        """The area under the ROC curve, as a row of `table`.
+        """Give the area under the ROC curve, as a row of `table`.
 
         Parameters
         ----------
@@ -236,12 +237,11 @@ class Evaluation:
         pandas.Series
         """
         own = Event.of(self.family, event, "auc")
-        return (auc_table(self.scorecard, own, self.alpha) if own.members else self.table).loc[
-            "auc"
-        ]
+        table = auc_table(self.performance, own, self.alpha) if own.members else self.table
+        return table.loc["auc"]
 
     def decision_curve(self, thresholds: Any = None, *, event: Any = None) -> pd.DataFrame:
-        """The net benefit of treating each row whose risk reaches a threshold.
+        """Tabulate the net benefit of treating each row whose risk reaches a threshold.
 
         That is the true positives per row, less the false ones times the threshold's odds.
 
@@ -261,12 +261,12 @@ class Evaluation:
             followed to the time. `at_threshold` gives intervals.
         """
         own = Event.of(self.family, event, "decision_curve")
-        return decision_table(self.scorecard, own, checked_thresholds(thresholds))
+        return decision_table(self.performance, own, checked_thresholds(thresholds))
 
     def residuals(
         self, against: Any = None, *, event: Any = None, baseline: bool = False
     ) -> pd.DataFrame:
-        """By row: the held-out ``prediction`` and ``residual``.
+        """Tabulate each row's held-out ``prediction`` and ``residual``.
 
         For a measurement or an event it is the outcome less the prediction, per trial. Counts have
         Pearson's, and survival has martingale residuals. For grades it is the chance of a lower
@@ -287,14 +287,14 @@ class Evaluation:
         pandas.DataFrame
         """
         model, own = self._model(baseline), residual_event(self.family, event)
-        rows, table = Residuals.of(self.scorecard, model, own).by_row(self.scorecard)
+        rows, table = Residuals.of(self.performance, model, own).by_row(self.performance)
         by = self._against(against)
         return table if by is None else table.assign(against=by.array[rows])
 
     def residual_trend(
         self, against: Any = None, *, event: Any = None, baseline: bool = False
     ) -> pd.DataFrame:
-        """The mean of the `residuals` along the prediction or a variable. It should be 0.
+        """Find the mean of the `residuals` along the prediction or a variable. It should be 0.
 
         Parameters
         ----------
@@ -308,11 +308,11 @@ class Evaluation:
             curve, or a row for each level of a factor.
         """
         model, own = self._model(baseline), residual_event(self.family, event)
-        found = Residuals.of(self.scorecard, model, own)
-        return found.trend(self.scorecard, model, self._against(against), self.alpha)
+        found = Residuals.of(self.performance, model, own)
+        return found.trend(self.performance, model, self._against(against), self.alpha)
 
     def summary(self) -> "Summary":
-        """The measures, any differences from the baseline, and notes on how they were found.
+        """Report the measures, any differences from the baseline, and how they were found.
 
         Returns
         -------
@@ -355,7 +355,7 @@ class Evaluation:
         return int(baseline)
 
     def _against(self, given: Any) -> pd.Series | None:
-        return None if given is None else plottable(self._columns.values(given, "against"))
+        return None if given is None else plottable(self._evaluated.values(given, "against"))
 
 
 def _overflow_notes(held_out: HeldOut) -> list[str]:
@@ -374,16 +374,16 @@ def _overflow_notes(held_out: HeldOut) -> list[str]:
     return notes
 
 
-def _undefined_notes(statistics: dict[Key, Statistic]) -> list[str]:
+def _undefined_notes(performance: Performance) -> list[str]:
     notes = []
-    for (role, _), statistic in statistics.items():
+    for (role, _), statistic in performance.statistics.items():
         if (why := statistic.why_undefined) and why not in notes:
             notes.append(why if role == "result" else f"For the baseline: {why}")
     return notes
 
 
 def _estimates_by_group(table: pd.DataFrame) -> pd.DataFrame:
-    """A row for each group, with as many measures as fit a line."""
+    """Lay out the estimates with a row for each group, and as many measures as fit a line."""
     wide = table["estimate"].unstack(sort=False)
     wide = wide.loc[:, ~wide.columns.str.contains("[", regex=False)]
     wide.columns = wide.columns.str.removeprefix("calibration_")
@@ -393,7 +393,7 @@ def _estimates_by_group(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rounded(table: pd.DataFrame, se: str) -> pd.DataFrame:
-    """Each row to the second digit of its standard error."""
+    """Round each row of a table to the second digit of its standard error."""
 
     def figures(row: pd.Series) -> list[Figure]:
         if row.isna().any():

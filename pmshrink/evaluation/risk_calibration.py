@@ -7,9 +7,10 @@ import pandas as pd
 from scipy.special import exprel
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation.calibration import Scored, as_calibration, bounded_link, in_bins
+from pmshrink.evaluation.calibration import as_calibration, bounded_link, in_bins
 from pmshrink.evaluation.few_rows import FEWEST_ROWS, widened_risk
 from pmshrink.evaluation.intervals import interval
+from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.smoothing import no_curve, smooth_curve
 from pmshrink.families import Named, Observations
 from pmshrink.families.binomial import Binomial
@@ -23,7 +24,7 @@ _LONGEST_STEP = 2.0  # in the log hazard ratio for one SD
 
 
 class _ByThen(Binomial):
-    """The event by a time, under the complementary log-log link.
+    """The likelihood of the event by a time, under the complementary log-log link.
 
     Hazards that are wrong by a factor or a power then give a straight line.
     """
@@ -45,15 +46,19 @@ class _ByThen(Binomial):
 
 
 class RiskCalibration:
-    """One model's risks for the cases. Each fold is judged apart, so `left_out` plays no part."""
+    """The calibration of one model's risks by a time.
 
-    def __init__(self, model: Scored, held_out: HeldOut, left_out: Floats | None) -> None:
-        number, family, _, self.has_terms, offset = model
-        assert isinstance(family, Survival)
-        self.family, self.cases = family, held_out.cases
-        at = self.cases.entries
-        self.risk, self.offset = held_out.scores.mean[at, number], offset[held_out.scores.rows[at]]
-        self.eta = held_out.scores.eta[at, number]
+    Each fold is judged apart, so `left_out` plays no part.
+    """
+
+    def __init__(
+        self, model: ModelInfo, column: int, held_out: HeldOut, left_out: Floats | None
+    ) -> None:
+        assert isinstance(model.family, Survival)
+        self.model, self.family, self.cases = model, model.family, held_out.cases
+        at, scores = self.cases.entries, held_out.scores
+        self.risk, self.eta = scores.mean[at, column], scores.eta[at, column]
+        self.offset = model.offset[scores.rows[at]]
         self.folds = np.zeros(len(at), np.intp) if held_out.folds is None else held_out.folds[at]
 
     def measures(self) -> dict[str, Statistic]:
@@ -62,7 +67,7 @@ class RiskCalibration:
         return {"calibration_slope": self._slope(), "observed_expected": self._ratio()}
 
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
-        """The observed risk is Kaplan-Meier's; NaN in a bin that isn't followed for long enough."""
+        """Tabulate Kaplan-Meier's risk by bin. It is NaN in a bin not followed until the time."""
         time = self._time
 
         def observed(at: Ints) -> tuple[float, float, float]:
@@ -76,15 +81,15 @@ class RiskCalibration:
             ends = interval(risk.value, se, units, alpha, (0, 1))
             return risk.value, *widened_risk(ends, self.family, cases, alpha)
 
-        ranked = self.risk if self.has_terms else self.offset
+        ranked = self.risk if self.model.has_terms else self.offset
         return in_bins(self.risk, ranked, self.cases.obs.weights, bins, observed)
 
     def smooth(self, alpha: float) -> pd.DataFrame:
-        """Rows of known outcome stand for those censored too early."""
+        """Fit a calibration curve, weighting rows of known outcome for those censored early."""
         influence = censoring_influence(self.cases.obs, self._time)
         family, (event, free) = _ByThen(), known_by(self.family, self.cases.obs)
         few_events = self.cases.take(np.flatnonzero(event)).observations < FEWEST_ROWS
-        if few_events or not (self.has_terms or np.ptp(self.offset)):
+        if few_events or self.model.is_constant:
             return no_curve("predicted", "observed")
         cases, x = self.cases.with_outcome(np.sign(event)), bounded_link(family, self.risk)
         curve = smooth_curve(family, {}, cases, x, alpha, event + free, influence)
@@ -106,7 +111,7 @@ class RiskCalibration:
         return replace(observed, value=ratio, influence=influence)
 
     def _slope(self) -> Statistic:
-        """Cox's regression on the mean log cumulative hazard, up to the time.
+        """Fit Cox's regression on the mean log cumulative hazard, with follow-up cut at the time.
 
         Each fold is a stratum, so that the shifts of level between their fits play no part.
         """
@@ -115,7 +120,7 @@ class RiskCalibration:
         obs = replace(obs, y=by_then.status, follow_up=by_then, offset=self.offset)
         x = x - np.average(x, weights=obs.weights)
         sd = np.sqrt(np.average(x**2, weights=obs.weights))
-        if not self.has_terms or sd < 1e-9:
+        if not self.model.has_terms or sd < 1e-9:
             return Statistic.undefined(len(x), "The calibration slope needs predictions that vary.")
         strata = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
         slope, residuals = 0.0, np.empty(len(x))
@@ -138,7 +143,7 @@ class RiskCalibration:
 
 @np.errstate(all="ignore")  # a slope without a limit ends as NaN
 def _cox_derivatives(obs: Observations, x: Floats, slope: float) -> tuple[Floats, float]:
-    """Each row's score residual, and the information."""
+    """Find each row's score residual, and the information, of Cox's regression on `x`."""
     sets, eta = obs.risk_sets(), slope * x + obs.offset
     risk = np.exp(np.maximum(eta - eta.max(), -600))
     powers = (obs.weights * risk)[:, None] * x[:, None] ** np.arange(3)

@@ -18,7 +18,7 @@ _CURVE_STEPS = 40  # a curve that needs more is running off to infinity
 _POINTS = 101
 #: A curve leaves out this share of the weight at each end, where single rows would steer it.
 _TAIL = 0.01
-#: By their number, the quantiles at which the knots stand.
+#: For each number of knots, the quantiles at which they stand.
 _KNOTS = {
     5: (0.05, 0.275, 0.5, 0.725, 0.95),
     4: (0.05, 0.35, 0.65, 0.95),
@@ -27,7 +27,8 @@ _KNOTS = {
 }
 #: How many observations, or how many of the rarer of two outcomes, allow a fourth and fifth knot.
 _ENOUGH = 100, 500
-_NEAREST_KNOTS = 0.05  # of their range. Folds turn one prediction into several close ones.
+#: The least gap between knots, as a share of their range: folds turn one prediction into several.
+_NEAREST_KNOTS = 0.05
 
 
 def best_fit(
@@ -38,7 +39,7 @@ def best_fit(
     precision: float = 1e-9,
     steps: int = _STEPS,
 ) -> NewtonFit | None:
-    """The regression on `Z` by maximum likelihood, unless it doesn't converge."""
+    """Fit the regression on `Z` by maximum likelihood. Returns None if it doesn't converge."""
     unit = family.outcome_unit(obs) or 1
     tolerance = precision * unit + 1e-14 * np.abs(obs.offset).max()
     fit = NewtonFit(family, obs, Z, ridge=np.zeros(Z.shape[1]))
@@ -59,11 +60,11 @@ def smooth_curve(
     scale: Floats | float = 1.0,
     influence: Callable[[Floats], Floats] = lambda terms: terms,
 ) -> pd.DataFrame:
-    """The cases' mean outcome along `x`, as the family's regression on a natural cubic spline.
+    """Estimate the cases' mean outcome along `x`, by the family's regression on a natural spline.
 
-    Its columns are `x`, `mean`, and the pointwise `lower` and `upper`. It has no rows if `x` or the
-    outcome doesn't vary enough. `scale` multiplies the cases' weights, and `influence` then adds
-    what comes of having estimated it.
+    The table has `x`, `mean`, and the pointwise `lower` and `upper`, or no rows if `x` or the
+    outcome doesn't vary enough. `scale` multiplies the cases' weights, as censoring weights do, and
+    `influence` allows for having estimated it.
     """
     obs = cases.obs.reweighted(cases.obs.weights * scale)
     found = None
@@ -102,7 +103,7 @@ def _knot_count(family: Family, obs: Observations, cases: Cases) -> int:
 def _spline_fit(
     family: Family, named: Named, obs: Observations, x: Floats, most: int
 ) -> tuple[NewtonFit, Floats, float] | None:
-    """With as many knots as give a maximum; the fit, its knots, and the level that it adds to."""
+    """Fit with the most knots that converge. Returns the fit, the knots and the fit's offset."""
     level = float(family.null_intercept(obs))
     obs = replace(obs, offset=np.full(len(obs), level))
     for count in range(most, 1, -1):
@@ -117,7 +118,7 @@ def _spline_fit(
 
 
 def _quantiles(x: Floats, weights: Floats, shares: tuple[float, ...]) -> Floats:
-    # Less a trifle, or rounding in a sum of weights could move one.
+    # The shares are lowered a trifle, or rounding in a sum of weights could move a quantile.
     return np.quantile(x, np.subtract(shares, 1e-9), weights=weights, method="inverted_cdf")
 
 
@@ -127,7 +128,7 @@ def _apart(knots: Floats) -> Floats:
 
 
 def _basis(x: Floats, knots: Floats) -> Floats:
-    """A column for the curve's value at each knot. It is straight beyond the outer ones."""
+    """Build a natural cubic spline's basis, whose coefficients are its values at the knots."""
     with whole_imports():  # it loads scipy.optimize, which most jobs never need
         from scipy.interpolate import CubicSpline
 

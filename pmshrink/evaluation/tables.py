@@ -6,42 +6,39 @@ import numpy as np
 import pandas as pd
 
 from pmshrink.evaluation.intervals import UNBOUNDED, interval, is_extreme, share_interval
+from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.sampled_search import sample_corrections
-from pmshrink.evaluation.scorecard import Key, Scorecard
 from pmshrink.evaluation.training_variance import CONCORDANCES, training_variances
 from pmshrink.results.classes import as_labels, prediction_columns
 from pmshrink.validation.cases import Cases
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.metrics import metrics_of
-from pmshrink.validation.statistic import Statistic
 
 
 def measure_table(
-    card: Scorecard,
-    statistics: dict[Key, Statistic],
+    performance: Performance,
     alpha: float,
     *,
     among: Mapping[str, Cases] | None = None,
     sides: Sequence[Cases] | None = None,
 ) -> pd.DataFrame:
-    """A row per measure of the result, with its difference from any baseline.
+    """Tabulate the result's measures with intervals, and their differences from any baseline.
 
-    `among` has the cases that a measure is a share of. `sides` are those with and without the
-    event, where their outcome isn't 1 or 0.
+    `among` has, for each measure that is a share, the cases in its denominator. `sides` are the
+    cases with and without the event, if it is a set of grades or classes.
     """
-    training, corrections = training_variances(card, statistics), sample_corrections(card)
-    cases, among = card.held_out.cases, among or {}
-    ranges = {name: metric.range for name, metric in metrics_of(card.held_out.family).items()}
-    ranges["observed_expected"] = 0, np.inf
-    ranges["auc"] = 0, 1
+    training, corrections = training_variances(performance), sample_corrections(performance)
+    family, cases, among = performance.held_out.family, performance.held_out.cases, among or {}
+    ranges = {name: metric.range for name, metric in metrics_of(family).items()}
+    ranges |= {"observed_expected": (0, np.inf), "auc": (0, 1)}
     rows: dict[str, list[float]] = {}
-    for key, statistic in statistics.items():
+    for key, statistic in performance.statistics.items():
         (role, name), (correction, sampling) = key, corrections.get(key, (0.0, 0.0))
-        value, units = statistic.value + correction, card.units(name)
+        value, units = statistic.value + correction, performance.units(name)
         if role == "baseline":
             rows[name].append(value)
             continue
-        variance = card.variance(name, statistic.influence) + training.get(key, 0) + sampling
+        variance = performance.variance(name, statistic.influence) + training.get(key, 0) + sampling
         if role == "diff" and (name == "accuracy" or name in among) and np.isfinite(value):
             # Two models may disagree on a few rows only, or none. So count one more each way.
             variance += 2 / (among.get(name, cases).effective_observations + 2) ** 2
@@ -55,13 +52,16 @@ def measure_table(
             ends = interval(value, se, units, alpha, within)
         rows.setdefault(name, []).extend([value, se, *ends])
     columns = ["estimate", "se", "lower", "upper"]
-    if len(card.models) > 1:
+    if len(performance.models) > 1:
         columns += ["baseline", "diff", "diff_se", "diff_lower", "diff_upper"]
     return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name="measure"), columns)
 
 
 def _separate_pairs(cases: Cases, sides: Sequence[Cases] | None) -> float | None:
-    """How many pairs of an event and a non-event can be formed with no unit in two of them."""
+    """Count pairs of unlike outcomes that share no unit, which bound a perfect concordance.
+
+    Without `sides`, each pair has one case of the commonest outcome and one of any other.
+    """
     sides = sides or [cases.take(np.flatnonzero(cases.obs.y == side)) for side in (0, 1)]
     return min(side.units for side in sides) if all(len(side.obs) for side in sides) else None
 

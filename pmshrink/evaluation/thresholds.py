@@ -1,4 +1,4 @@
-"""What comes of acting on every row whose risk reaches a threshold."""
+"""The measures of treating every row whose risk reaches a threshold."""
 
 from dataclasses import replace
 from functools import partial
@@ -11,7 +11,7 @@ from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import fraction, one_or_many
 from pmshrink.evaluation.events import Event, Happened
 from pmshrink.evaluation.few_rows import widened_at_threshold
-from pmshrink.evaluation.scorecard import Scorecard
+from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.tables import measure_table
 from pmshrink.families import Observations
 from pmshrink.validation.statistic import Statistic
@@ -20,17 +20,21 @@ MOST_THRESHOLDS = 200
 _FEWEST_THRESHOLDS = 20
 
 
-def threshold_table(card: Scorecard, event: Event, threshold: float, alpha: float) -> pd.DataFrame:
-    cases, positive = card.held_out.cases, event.ranked_risks(card)[:, 0] >= threshold
+def threshold_table(
+    performance: Performance, event: Event, threshold: float, alpha: float
+) -> pd.DataFrame:
+    cases, positive = performance.held_out.cases, event.ranked_risks(performance)[:, 0] >= threshold
     shares = _shares(event.happened(cases.obs), positive)
     among = {name: cases.take(np.flatnonzero(whole)) for name, (_, whole) in shares.items()}
-    card = replace(card, measures=partial(measures_at, event, threshold))
-    table = measure_table(card, card.statistics(), alpha, among={**among, "positive": cases})
+    performance = replace(performance, measures=partial(measures_at, event, threshold))
+    table = measure_table(performance, alpha, among={**among, "positive": cases})
     return widened_at_threshold(table, event.family, cases, positive, threshold, alpha)
 
 
-def decision_table(card: Scorecard, event: Event, thresholds: Floats | None) -> pd.DataFrame:
-    obs, risks = card.held_out.cases.obs, event.ranked_risks(card)
+def decision_table(
+    performance: Performance, event: Event, thresholds: Floats | None
+) -> pd.DataFrame:
+    obs, risks = performance.held_out.cases.obs, event.ranked_risks(performance)
     everyone = event.observed(obs).value
     if thresholds is None:
         thresholds = _usual_thresholds(risks, obs.weights, everyone)
@@ -57,7 +61,7 @@ def checked_thresholds(given: Any) -> Floats | None:
 
 
 def _usual_thresholds(risks: Floats, weights: Floats, everyone: float) -> Floats:
-    """Whole percents, or finer steps for a rare event, for as long as some rows reach them."""
+    """Choose whole percents, or finer steps for a rare event, up to a risk that few rows reach."""
     top = np.quantile(risks.max(axis=1), 0.99, weights=weights, method="inverted_cdf")
     top, steps = np.clip(np.fmax(top, 1.5 * everyone), 1e-9, 0.99), 100
     while top * steps < _FEWEST_THRESHOLDS:
@@ -65,8 +69,10 @@ def _usual_thresholds(risks: Floats, weights: Floats, everyone: float) -> Floats
     return np.arange(1, int(top * steps) + 1) / steps
 
 
-def measures_at(event: Event, threshold: float, card: Scorecard) -> list[dict[str, Statistic]]:
-    obs = card.held_out.cases.obs
+def measures_at(
+    event: Event, threshold: float, performance: Performance
+) -> list[dict[str, Statistic]]:
+    obs = performance.held_out.cases.obs
     happened = event.happened(obs)
 
     def share(counted: Bools, whole: Floats) -> Statistic:
@@ -81,12 +87,12 @@ def measures_at(event: Event, threshold: float, card: Scorecard) -> list[dict[st
             "positive": Statistic.average(positive.astype(float), obs.weights),
             "net_benefit": _net_benefit(event, obs, positive, threshold),
         }
-        for positive in (event.ranked_risks(card) >= threshold).T
+        for positive in (event.ranked_risks(performance) >= threshold).T
     ]
 
 
 def _shares(happened: Happened, positive: Bools) -> dict[str, tuple[Bools, Floats]]:
-    """For each measure: which cases are right, and how much each counts in the denominator."""
+    """Give, for each share, which cases are right and how much each counts in the denominator."""
     event, free = happened.event, happened.free
     return {
         "sensitivity": (positive, event),
@@ -97,7 +103,7 @@ def _shares(happened: Happened, positive: Bools) -> dict[str, tuple[Bools, Float
 
 
 def _net_benefit(event: Event, obs: Observations, positive: Bools, threshold: float) -> Statistic:
-    """True positives per row, less false ones weighted by the threshold's odds."""
+    """Compute the true positives per row, less the false ones times the threshold's odds."""
     if not len(at := np.flatnonzero(positive)):
         return Statistic(0.0, np.zeros(len(obs)))
     treated = Statistic.average(positive.astype(float), obs.weights)

@@ -1,6 +1,6 @@
-"""Checks of what a plot was given."""
+"""Checks of the results that a plot was given."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from pmshrink.model import Model
@@ -23,17 +23,17 @@ def require_validated(result: Selection, plot: str) -> None:
         )
 
 
-def several(given: Any, plot: str, *kinds: type) -> list[tuple[str | None, Any]]:
-    """Labelled results, from a dict or a list of them. A lone result has no label."""
-    labelled: list[tuple[str | None, Any]]
-    if isinstance(given, Mapping):
-        labelled = [(str(label), result) for label, result in given.items()]
-    elif isinstance(given, list | tuple):
-        labelled = [(f"{type(r).__name__} {number}", r) for number, r in enumerate(given, 1)]
-    else:
-        labelled = [(None, given)]
-    if not labelled:
+def labelled_results(
+    given: Any, plot: str, *kinds: type
+) -> tuple[Sequence[str | None], Sequence[Any]]:
+    """Read one result, or a dict or list of them, as labels and results. A lone one has None."""
+    if not isinstance(given, Mapping | list | tuple):
+        require(given, plot, *kinds)
+        return [None], [given]
+    if not isinstance(given, Mapping):
+        given = {f"{type(each).__name__} {number}": each for number, each in enumerate(given, 1)}
+    if not given:
         raise ValueError(f"{plot} was given no results.")
-    for _, result in labelled:
+    for result in given.values():
         require(result, plot, *kinds)
-    return labelled
+    return [*map(str, given)], [*given.values()]

@@ -17,7 +17,9 @@ from pmshrink.plots.canvas import (
     MARKERS,
     WIDE_RANGE,
     add_legend,
+    add_legend_beside,
     axes_for,
+    interval_label,
     plain_log_ticks,
 )
 from pmshrink.plots.classes import left_out_title, shown_classes
@@ -25,14 +27,13 @@ from pmshrink.plots.evaluations import (
     Evaluable,
     band_style,
     checked_family,
+    class_label,
     curve_style,
     evaluated,
-    level_names,
-    percent,
     predicted_name,
     roles,
 )
-from pmshrink.plots.names import LITERAL, short_name
+from pmshrink.plots.names import LITERAL
 from pmshrink.plots.steps import by_class
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap, Labels
@@ -51,7 +52,7 @@ def plot_calibration(
     labels: LabelMap = None,
     **options: Any,
 ) -> Axes:
-    """The mean outcome against the prediction: in bins of about equal weight, and as a curve.
+    """Plot the mean outcome against the prediction, in bins of equal weight and as a curve.
 
     A calibrated model's intervals and band cover the diagonal. Any baseline is drawn too. Each
     grade or class is set against the rest. With more than three curves, the bands are left out.
@@ -72,8 +73,8 @@ def plot_calibration(
     labels : mapping, optional
         Readable names: text by a column's name, or by a pair of a column and one of its levels.
     **options
-        With a model, those of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
-        survival, ``time``. Without ``data`` it is cross-validated, which refits it.
+        With a model, options of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
+        survival, ``time``. Without ``data`` the model is cross-validated, which refits it.
 
     Returns
     -------
@@ -83,7 +84,7 @@ def plot_calibration(
     smooth, names = flag("smooth", smooth), Labels(labels)
     bins = None if bins is None else whole_number("bins", bins)
     if classes is not None:
-        named_levels(result.family, classes, "classes")  # which refuses a family without levels
+        named_levels(result.family, classes, "classes")  # refuses a family without levels
     shown = shown_classes(result.family, classes, result.family.classes or [None])
     result = evaluated(result, options)
     columns = 1 + len(shown) * (1 + result.has_baseline) // _LEGEND_ROWS
@@ -97,10 +98,7 @@ def plot_calibration(
             # Each class has a colour and a marker, and the baseline's are hollow.
             series, name, own = model, role, ""
             if label is not None:
-                series, own = at, f"[{label}]"
-                name = short_name(level_names(result, names)(label), 20) + (
-                    ", baseline" if model else ""
-                )
+                series, name, own = at, class_label(result, names, label, model), f"[{label}]"
             style: dict[str, Any] = {"color": COLOURS[series % len(COLOURS)], "zorder": 3 - model}
             ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
             style |= {"mfc": "white"} if model and own else {}
@@ -114,13 +112,13 @@ def plot_calibration(
     entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
     if result.family.classes:
         title = left_out_title(classes, len(shown), len(result.family.classes))
-        add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), ncols=columns, **title)
+        add_legend_beside(ax, entries, title, ncols=columns)
     else:
         add_legend(ax, entries, loc="upper left")
 
     predicted, observed = result.family.mean_labels
     ax.set_xlabel(f"Predicted {predicted} of {predicted_name(result, names)}", **LITERAL)
-    ax.set_ylabel(f"Observed {observed} ({percent(result)} interval)")
+    ax.set_ylabel(f"Observed {observed} ({interval_label(result.alpha)})")
     return ax
 
 
@@ -156,7 +154,7 @@ def _described(name: str, values: pd.Series, of_class: str, family: Family) -> s
 def _set_scales(
     ax: Axes, table: pd.DataFrame, curves: list[pd.DataFrame], evaluation: Evaluation
 ) -> tuple[float, float]:
-    """The same on both axes, so that the diagonal runs from corner to corner."""
+    """Give both axes one scale and range, so that the diagonal runs from corner to corner."""
     family, predicted = evaluation.outcome.family, table["predicted"]
     points = table[["predicted", "observed"]].to_numpy()
     values = table[["predicted", "observed", "lower", "upper"]].to_numpy()

@@ -12,9 +12,9 @@ from pmshrink.plots.canvas import COLOURS
 
 
 def shown_classes(family: Family, named: Any, among: Iterable[Any]) -> list[Any]:
-    """Those that are `named`, or else the commonest: as many as have a colour of their own.
+    """Choose the classes to draw: those `named`, or else the commonest, one for each colour.
 
-    `among` is the keys of a `by_class`.
+    `among` holds the classes that could be drawn, or just None for a plot without classes.
     """
     among = list(among)
     if not isinstance(family, Levels) or among == [None]:
@@ -30,12 +30,6 @@ def shown_classes(family: Family, named: Any, among: Iterable[Any]) -> list[Any]
     return found
 
 
-def left_out_title(named: Any, shown: int, total: int) -> dict[str, str]:
-    """A legend's options, which say so if the plot chose among the classes."""
-    if named is not None or shown == total:
-        return {}
-    return {
-        "title": f"Commonest {shown} of {total}",
-        "title_fontsize": "small",
-        "alignment": "left",
-    }
+def left_out_title(named: Any, shown: int, total: int) -> str | None:
+    """Write a legend's title if the plot, and not the user, left some classes out."""
+    return f"Commonest {shown} of {total}" if named is None and shown < total else None

@@ -1,4 +1,4 @@
-"""Coefficients with their intervals."""
+"""The plot of coefficients with their intervals."""
 
 import textwrap
 from collections.abc import Sequence
@@ -10,11 +10,17 @@ from matplotlib.axes import Axes
 
 from pmshrink._base.options import fraction, one_or_many, suggestion, whole_number
 from pmshrink.fit import Fit
-from pmshrink.plots.arguments import several
-from pmshrink.plots.canvas import GUIDE, add_legend, show_nothing
+from pmshrink.plots.arguments import labelled_results
+from pmshrink.plots.canvas import (
+    GUIDE,
+    add_legend_beside,
+    interval_label,
+    is_drawable,
+    ratio_axis,
+    show_nothing,
+)
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import short_names
-from pmshrink.plots.ratios import is_drawable, ratio_axis
 from pmshrink.plots.rows import (
     axes_for_rows,
     draw_intervals,
@@ -47,7 +53,7 @@ def plot_coefficients(
     classes: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
-    """Posterior means and intervals of the coefficients, without the intercept.
+    """Plot the coefficients' posterior means and intervals, without the intercept.
 
     A fit's coefficients are sorted by their size per SD. A submodel's stay in order. A selection
     shows each term's coefficient in the submodel that it enters. The rows are those of
@@ -84,9 +90,7 @@ def plot_coefficients(
     -------
     matplotlib.axes.Axes
     """
-    keys, results = zip(
-        *several(result, "plot_coefficients", Fit, Submodel, Selection), strict=True
-    )
+    keys, results = labelled_results(result, "plot_coefficients", Fit, Submodel, Selection)
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     alpha = fraction("alpha", alpha)
     families = [_largest_model(result).family for result in results]
@@ -95,11 +99,11 @@ def plot_coefficients(
             raise ValueError(
                 f"{option} is for multinomial models, and this one is {families[0].name}."
             )
-    if len(results) == 1:  # of several, a key may be another's term
+    if len(results) == 1:  # with several results, a label may be meant for another's term
         _largest_model(results[0]).labels_from(labels)
     # A series for each result, or for each of its classes.
     series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
-    title: dict[str, str] = {}
+    title = None
     for label, each, family in zip(keys, results, families, strict=True):
         base = against if family.axis.labels else None
         found = _effects(each, per, exponentiate, alpha, base, labels)
@@ -108,7 +112,7 @@ def plot_coefficients(
             (_series_label(label, each, own, against, Labels(labels)), each, found[own])
             for own in chosen
         ]
-        title |= left_out_title(classes, len(chosen), len(found))
+        title = left_out_title(classes, len(chosen), len(found)) or title
     if not series_of:
         return show_nothing(axes_for_rows(ax, 0), _NO_TERMS)
     keys, results, tables = zip(*series_of, strict=True)
@@ -147,12 +151,12 @@ def plot_coefficients(
         ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
     if keys[0] is not None:
         legend = list(zip(entries, short_names(keys, 32), strict=True))
-        add_legend(ax, legend, loc="upper left", bbox_to_anchor=(1, 1), handletextpad=0.2, **title)
+        add_legend_beside(ax, legend, title, handletextpad=0.2)
     return ax
 
 
 def _in_lines(names: list[RowName], limit: int) -> list[str]:
-    """The values at which a row holds go on lines of their own, rather than be cut out."""
+    """Word each row's label, wrapping the values that it holds other variables at."""
     texts = []
     for name, effect in zip(names, short_names([x.effect for x in names], limit), strict=True):
         whole = str(RowName(effect, place := for_text(name.place)))
@@ -188,7 +192,7 @@ def _effects(
     against: Any = None,
     labels: LabelMap = None,
 ) -> dict[Any, pd.DataFrame]:
-    """See `by_class`. Each row has its `label`, and the `sources` that a user may name it by."""
+    """Tabulate a result's effects by class, each with a `label` and the `sources` that name it."""
 
     def table_of(model: Fit | Submodel) -> pd.DataFrame:
         rows, classes = model.effect_tables.rows(), model.family.axis.free
@@ -208,8 +212,8 @@ def _effects(
     return by_class(table[~table.index.duplicated()])
 
 
-def _in_order(results: tuple[Any, ...], first: pd.DataFrame) -> list[str]:
-    """By the largest size in any result, after a leading submodel's or selection's own order."""
+def _in_order(results: Sequence[Any], first: pd.DataFrame) -> list[str]:
+    """Order the rows by their largest size in any result, unless a submodel or selection leads."""
     sizes = pd.concat([_size_per_sd(result) for result in dict.fromkeys(results)])
     by_size = sizes.groupby(level=0, sort=False).max().sort_values(ascending=False, kind="stable")
     leading = [] if isinstance(results[0], Fit) else first.index.tolist()
@@ -254,15 +258,15 @@ def _refuse_overflow(tables: Sequence[pd.DataFrame], names: list[str]) -> None:
             )
 
 
-def _ratio_name(results: tuple[Any, ...]) -> str:
+def _ratio_name(results: Sequence[Any]) -> str:
     ratios = {str(_largest_model(result).family.ratio_label) for result in results}
     return " or ".join(sorted(ratios)).capitalize()
 
 
-def _quantity(results: tuple[Any, ...], what: str, per: str, alpha: float) -> str:
+def _quantity(results: Sequence[Any], what: str, per: str, alpha: float) -> str:
     entering = " on entering" if all(isinstance(r, Selection) for r in results) else ""
     shown = [_largest_model(result).has_intervals for result in results]
-    level = f" ({100 * (1 - alpha):g}% interval)" if any(shown) else ""
+    level = f" ({interval_label(alpha)})" if any(shown) else ""
     why = "" if all(shown) else f"\n{_NO_INTERVALS}"
     if "," in per:  # too long for one line
         return f"{what}{entering}{level}\n{per}{why}"

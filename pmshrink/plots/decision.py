@@ -20,7 +20,8 @@ from pmshrink.plots.evaluations import (
 from pmshrink.plots.names import LITERAL
 from pmshrink.results.report.labels import LabelMap, Labels
 
-_BELOW_ZERO = 0.25  # of the height above it. Treating everyone falls without limit.
+# The axis reaches below 0 by at most this share of its top, as treating all falls without limit.
+_BELOW_ZERO = 0.25
 
 
 def plot_decision_curve(
@@ -32,7 +33,7 @@ def plot_decision_curve(
     labels: LabelMap = None,
     **options: Any,
 ) -> Axes:
-    """The net benefit of treating by the held-out risks, beside treating everyone and no one.
+    """Plot the net benefit of treating by the held-out risks, beside treating all and none.
 
     At the threshold that you would use, the highest curve is the best policy. Any baseline is
     drawn too. `Evaluation.decision_curve` has the numbers.
@@ -50,7 +51,7 @@ def plot_decision_curve(
     labels : mapping, optional
         Readable names, as for :func:`plot_calibration`.
     **options
-        With a model, those of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
+        With a model, options of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
 
     Returns
     -------

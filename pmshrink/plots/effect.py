@@ -1,4 +1,4 @@
-"""The outcome as one variable changes."""
+"""The plot of the outcome as one variable changes."""
 
 import textwrap
 from collections.abc import Mapping
@@ -23,15 +23,17 @@ from pmshrink.plots.canvas import (
     GREY,
     GUIDE,
     MARKERS,
-    add_legend,
+    add_legend_beside,
     axes_for,
+    interval_label,
+    is_drawable,
+    ratio_axis,
     require_axes,
     show_nothing,
     size_in_points,
 )
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import LITERAL, short_name, short_names
-from pmshrink.plots.ratios import is_drawable, ratio_axis
 from pmshrink.results.effects.tables import Curves, EffectOptions
 from pmshrink.results.effects.variables import shown_setting, shown_value
 from pmshrink.results.report.labels import LabelMap, Labels
@@ -69,7 +71,7 @@ def plot_effect(
     rug: bool = True,
     labels: LabelMap = None,
 ) -> Axes:
-    """A variable's curve and band, through all the terms that use it; for a factor, points.
+    """Plot a variable's effect through all its terms: a curve and band, or a factor's points.
 
     Other variables are held at their median or commonest level, and group effects at 0.
     :meth:`pmshrink.Fit.effect_curve` gives the numbers.
@@ -88,7 +90,7 @@ def plot_effect(
     at : mapping, optional
         Values at which to hold other variables.
     values : sequence, optional
-        Those of one variable. By default its levels, or its 1st to 99th percentile.
+        Where to draw a single variable; by default its levels, or its 1st to 99th percentile.
     scale : {"mean", "ratio", "link"}, optional
         The mean, probability or risk; an odds, rate or hazard ratio; or the linear predictor. By
         default the first, but the second for survival without a `time`. A ratio is against the
@@ -139,8 +141,7 @@ def plot_effect(
     if entries[0][1]:
         count = len(panels[0].scale.classes)
         title = left_out_title(classes, min(count, len(COLOURS)), count)
-        corner = axes[_columns(len(axes)) - 1]
-        add_legend(corner, entries, loc="upper left", bbox_to_anchor=(1, 1), **title)
+        add_legend_beside(axes[_columns(len(axes)) - 1], entries, title)
     _describe(axes, model, panels, names, alpha, offset)
     return axes[0]
 
@@ -165,7 +166,7 @@ def _chosen(model: Fit | Submodel, variable: Any, by: Any) -> list[Any]:
 
 
 def _series(model: Fit | Submodel, curves: Curves, classes: Any, names: Labels) -> list[_Series]:
-    """Colours tell classes apart where there are several, and otherwise strata."""
+    """List a panel's curves. Colours tell classes apart if there are several, and else strata."""
     grid, scale = curves.grid, curves.scale
     if classes is not None and not scale.classes:
         raise ValueError(f"classes is for a curve of each class, and the {scale.quantity} has one.")
@@ -278,7 +279,7 @@ def _describe(
     if model.family.horizon is None:
         what += " for " if scale.name == "ratio" else " of "
         what += short_name(names.predicted(outcome), 30)
-    level = f"{100 * (1 - alpha):g}% interval" if model.has_intervals else "no interval"
+    level = interval_label(alpha) if model.has_intervals else "no interval"
     held = {name: x for curves in panels for name, x in curves.at.items()}
     notes = [shown_setting(held, names)] if held else []
     if scale.name != "ratio":

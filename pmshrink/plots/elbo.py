@@ -8,13 +8,13 @@ from matplotlib.axes import Axes
 
 from pmshrink._base.options import flag
 from pmshrink.fit import Fit
-from pmshrink.plots.arguments import several
+from pmshrink.plots.arguments import labelled_results
 from pmshrink.plots.canvas import COLOURS, DASHES, add_legend, axes_for, whole_ticks
 from pmshrink.plots.names import short_names
 
 
 def plot_elbo(result: Any, ax: Axes | None = None, *, zoom: bool = True) -> Axes:
-    """The ELBO against the iteration, with a line for each run and a band of two standard errors.
+    """Plot each ADVI run's ELBO against the iteration, with a band of two standard errors.
 
     Parameters
     ----------
@@ -29,7 +29,7 @@ def plot_elbo(result: Any, ax: Axes | None = None, *, zoom: bool = True) -> Axes
     -------
     matplotlib.axes.Axes
     """
-    labels, fits = zip(*several(result, "plot_elbo", Fit), strict=True)
+    labels, fits = labelled_results(result, "plot_elbo", Fit)
     histories, zoom = [fit.elbo for fit in fits], flag("zoom", zoom)
     ax = axes_for(ax)
     entries, runs, lone = {}, [], labels[0] is None
@@ -67,7 +67,7 @@ def _run_label(fit: Fit, run: int) -> str:
 
 
 def _settled_range(runs: list[pd.DataFrame]) -> tuple[float, float]:
-    """It holds every run's end and most of its second half, with room below for the climb."""
+    """Find y limits that hold each run's end and most of its second half, with room below."""
     late = [points.iloc[len(points) // 2 :] for points in runs]
     low = min(min(points["elbo"].quantile(0.2), points["elbo"].iloc[-1]) for points in late)
     high = max(points["elbo"].max() for points in runs)

@@ -24,7 +24,7 @@ type Evaluable = Evaluation | Fit | Submodel
 def checked_family(
     result: Evaluable, ax: Axes | None, plot: str, options: Mapping[str, Any], *, timed: bool = True
 ) -> Family:
-    """The family that will be scored, so that a plot can check its options before any refit."""
+    """Check a plot's arguments, and return the family that it will score, before any refit."""
     require(result, plot, Evaluation, Fit, Submodel)
     require_axes(ax)
     if isinstance(result, Evaluation):
@@ -48,18 +48,18 @@ def roles(evaluation: Evaluation) -> list[str]:
 
 
 def each_event(family: Family) -> list[Any]:
-    """The values of `event=` for a plot that shows many: the commonest classes, or grades."""
+    """List the values of `event=` for a plot with a curve for each common class or grade."""
     return shown_classes(family, None, family.classes[family.is_ordered :])
 
 
 def curve_style(model: int, series: int | None = None) -> dict[str, Any]:
-    """A baseline is dashed. It has its own colour, unless colours tell a `series` apart."""
+    """Style a model's curve. Model 1, the baseline, is dashed; any `series` sets the colour."""
     colour = COLOURS[(model if series is None else series) % len(COLOURS)]
     return {"color": colour, "linestyle": DASHES[model], "linewidth": 1.6, "zorder": 3 - model / 2}
 
 
 def predicted_name(evaluation: Evaluation, labels: Labels, event: Event | None = None) -> str:
-    """What the predictions are of, such as `died by 5 (years)` or `grade = severe`."""
+    """Name what an evaluation predicts, such as `died by 5 (years)` or `grade = severe`."""
     outcome, time = evaluation.outcome, evaluation.family.horizon
     name = labels.predicted(outcome)
     if event is not None and event.members:
@@ -70,12 +70,13 @@ def predicted_name(evaluation: Evaluation, labels: Labels, event: Event | None =
 
 
 def level_names(evaluation: Evaluation, labels: Labels) -> Callable[[Any], str]:
-    """Gives the words for one of the outcome's grades or classes."""
+    """Return a function that gives the label for one of the outcome's grades or classes."""
     return partial(labels.level, evaluation.outcome.name)
 
 
-def percent(evaluation: Evaluation) -> str:
-    return f"{100 * (1 - evaluation.alpha):g}%"
+def class_label(evaluation: Evaluation, labels: Labels, level: Any, model: int) -> str:
+    """Name one grade's or class's curve in a legend. Model 1 is the baseline."""
+    return short_name(level_names(evaluation, labels)(level), 20) + ", baseline" * model
 
 
 def band_style(curve: Mapping[str, Any]) -> dict[str, Any]:

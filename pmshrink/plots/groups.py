@@ -1,4 +1,4 @@
-"""The groups' own effects."""
+"""The plot of a model's group effects."""
 
 from typing import Any
 
@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from pmshrink._base.options import fraction, one_of, whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, show_nothing
+from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, interval_label, show_nothing
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
 from pmshrink.results.classes import class_position
@@ -29,7 +29,7 @@ def plot_group_effects(
     of_class: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
-    """Each group's effect on the linear predictor with its interval, from highest to lowest.
+    """Plot each group's effect on the linear predictor with its interval, highest first.
 
     Parameters
     ----------
@@ -65,12 +65,9 @@ def plot_group_effects(
         at = 0 if of_class is None else class_position(family, of_class, "of_class")
         draws = draws[family.classes[at]]
         quantity += f" of {short_name(names.level(result.outcome.name, family.classes[at]))}"
-    table = pd.DataFrame(
-        central_intervals(draws.to_numpy(), alpha), draws.columns, ["lower", "upper"]
-    )
-    table = table.assign(estimate=draws.mean()).sort_values(
-        "estimate", ascending=False, kind="stable"
-    )
+    ends = central_intervals(draws.to_numpy(), alpha)
+    table = pd.DataFrame(ends, draws.columns, ["lower", "upper"]).assign(estimate=draws.mean())
+    table = table.sort_values("estimate", ascending=False, kind="stable")
 
     rows, label = np.arange(len(table)), short_name(names.variable(term))
     if len(table) <= most:
@@ -89,6 +86,6 @@ def plot_group_effects(
     sd = float(sds[term].mean())
     guides = [ax.axvline(side * sd, linestyle="--", **GUIDE) for side in (-1, 1)]
     add_legend(ax, [(guides[0], f"± SD ({significant(sd, 2)})")], loc="lower right")
-    ax.set_xlabel(f"Effect on the {quantity} ({100 * (1 - alpha):g}% interval)", **LITERAL)
+    ax.set_xlabel(f"Effect on the {quantity} ({interval_label(alpha)})", **LITERAL)
     ax.set_ylabel(label, **LITERAL)
     return ax

@@ -12,7 +12,7 @@ LITERAL: dict[str, Any] = {"parse_math": False, "usetex": False}
 
 
 def short_names(names: Iterable[object], limit: int = 32) -> list[str]:
-    """Long names lose their middle, unless that is where they differ."""
+    """Shorten long names by cutting out their middle, unless that is where they differ."""
     full = [for_text(str(name)) for name in names]
     short = [_without_middle(name, limit) for name in full]
     alike = defaultdict(set)

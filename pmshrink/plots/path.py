@@ -1,4 +1,4 @@
-"""The KL divergence that is left at each size."""
+"""The plot of the KL divergence that is left at each size."""
 
 import numpy as np
 from matplotlib.artist import Artist
@@ -24,7 +24,7 @@ def plot_path(
     explained: float = 0.8,
     labels: LabelMap = None,
 ) -> Axes:
-    """The KL divergence from the reference against the submodel's size.
+    """Plot the KL divergence from the reference against the submodel's size.
 
     A point's colour and marker give the sign of its term's coefficient as it enters. A term with
     several columns, such as a spline, has no single sign, and nor has one for several classes.
@@ -34,7 +34,7 @@ def plot_path(
     Parameters
     ----------
     result : Selection
-        It need not be validated.
+        A selection, which need not be validated.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
     max_labels : int
@@ -105,7 +105,7 @@ def _sign_of_last(submodel: Submodel) -> str:
 
 
 def _mark(ax: Axes, kl: np.ndarray, explained: float, size: int | None) -> tuple[Artist, str]:
-    """The mark stops where the curve reaches it, which keeps it clear of the labels."""
+    """Mark the KL at which a share is `explained`, stopping at the curve, clear of the labels."""
     level, share = (1 - explained) * kl[0], f"{100 * explained:g}% explained"
     (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
     if size is None:

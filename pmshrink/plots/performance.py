@@ -22,7 +22,7 @@ from pmshrink.selection import Selection
 from pmshrink.validation.metrics import metrics_of
 
 _POINTS_A_NAME = 14
-#: The columns that need no validation, with their words and the reference's own value.
+#: The metrics that need no validation, each with its axis label and the reference's value.
 _OF_TRAINING_ROWS = {
     "kl": ("KL from the reference", 0.0),
     "explained": ("Share of the KL explained", 1.0),
@@ -41,7 +41,7 @@ _HELD_OUT_NAMES = {
 def plot_performance(
     result: Selection, ax: Axes | None = None, *, metric: str = "elpd_diff", labels: LabelMap = None
 ) -> Axes:
-    """Each size's held-out performance, beside the reference's.
+    """Plot each submodel size's held-out performance, beside the reference's.
 
     The suggested size is ringed. Where there is room, each size is named by the term that enters
     the full-data path there.
@@ -49,7 +49,7 @@ def plot_performance(
     Parameters
     ----------
     result : Selection
-        A validated one.
+        A validated selection.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
     metric : str

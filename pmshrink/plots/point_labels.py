@@ -70,7 +70,7 @@ def label_points(
 
 
 def _anchor(ax: Axes, points: Floats, line: float, renderer: object) -> Affine2D:
-    """Where the first point's label starts: above that point, and above all later labels."""
+    """Place the first point's label above that point, and above the labels of all later ones."""
     pixels, per_point = ax.transData.transform(points), ax.figure.dpi / 72
     y = (pixels[:, 1] + per_point * line * np.arange(len(points))).max()
     return Affine2D().translate(pixels[0, 0] + per_point * _RIGHT, y + per_point * _UP)

@@ -1,5 +1,6 @@
 """Held-out residuals against the prediction or a variable."""
 
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,18 @@ from matplotlib.lines import Line2D
 
 from pmshrink.data.tables.columns import is_categorical
 from pmshrink.evaluation import Evaluation
+from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
-from pmshrink.evaluation.scored_columns import ScoredColumns
-from pmshrink.evaluation.subject import training_rows
+from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.plots.canvas import (
     GREY,
     GUIDE,
     MARKERS,
     WIDE_RANGE,
     add_legend,
+    add_legend_beside,
     axes_for,
+    interval_label,
     plain_log_ticks,
 )
 from pmshrink.plots.classes import left_out_title
@@ -27,11 +30,10 @@ from pmshrink.plots.evaluations import (
     Evaluable,
     band_style,
     checked_family,
+    class_label,
     curve_style,
     each_event,
     evaluated,
-    level_names,
-    percent,
     predicted_name,
     roles,
 )
@@ -51,7 +53,7 @@ def plot_residuals(
     labels: LabelMap = None,
     **options: Any,
 ) -> Axes:
-    """Each row's held-out residual, with their smooth mean and its band, and any baseline's mean.
+    """Plot each row's held-out residual, their smooth mean with its band, and a baseline's mean.
 
     Where the band leaves 0, the model misses something. `Evaluation.residuals` says what a
     residual is for each family.
@@ -71,7 +73,7 @@ def plot_residuals(
     labels : mapping, optional
         Readable names, as for :func:`plot_calibration`.
     **options
-        With a model, those of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
+        With a model, options of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
 
     Returns
     -------
@@ -85,7 +87,7 @@ def plot_residuals(
     own = None if many else residual_event(family, event)
     if against is not None and not isinstance(result, Evaluation) and options.get("data") is None:
         # A wrong variable is refused before any refit.
-        plottable(ScoredColumns.of(training_rows("result", result)).values(against, "against"))
+        plottable(EvaluatedTable.of(training_rows("result", result)).values(against, "against"))
     found, events = evaluated(result, options), each_event(family) if many else [event]
     rows = found.residuals(against, event=events[0])
     x = rows["prediction" if against is None else "against"]
@@ -94,24 +96,20 @@ def plot_residuals(
     entries: list[tuple[Artist, str]] = []
     if not many:
         entries.append(_draw_rows(ax, x, rows["residual"]))
-    curves = [
-        (series, model) for series in range(len(events)) for model in range(len(roles(found)))
-    ]
+    curves = list(product(range(len(events)), range(len(roles(found)))))
     for place, (series, model) in enumerate(curves):
         trend = found.residual_trend(against, event=events[series], baseline=bool(model))
         if len(trend):
             shift = 0.5 * ((place + 0.5) / len(curves) - 0.5)
             line = _draw_trend(ax, trend, model, series if many else None, shift)
-            text = "Baseline's mean" if model else f"Mean, with {percent(found)} interval"
+            text = "Baseline's mean" if model else f"Mean, with {interval_label(found.alpha)}"
             if many:
-                text = (
-                    short_name(level_names(found, names)(events[series]), 20) + ", baseline" * model
-                )
+                text = class_label(found, names, events[series], model)
             entries.append((line, text))
     ax.axhline(0, **GUIDE)
     if many and entries:
         title = left_out_title(None, len(events), len(family.classes))
-        add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), **title)
+        add_legend_beside(ax, entries, title)
     elif entries:
         low, high = ax.get_ylim()
         ax.set_ylim(low, high + 0.08 * (high - low))  # so that the legend hides no row
@@ -128,11 +126,9 @@ def plot_residuals(
         ax.set_xlabel("" if name is None else short_name(names.variable(name), 60), **LITERAL)
     if is_categorical(x):
         shown = short_names([names.level(name, each) for each in x.cat.categories], 16)
-        tilted: dict[str, Any] = (
-            {"rotation": 60, "ha": "right"} if sum(map(len, shown)) > 50 else {}
-        )
-        ax.set_xticks(range(len(shown)), shown, **LITERAL, **tilted)
-    ax.set_ylabel(Residuals.of(found.scorecard, 0, residual_event(family, events[0])).kind)
+        tilt: dict[str, Any] = {"rotation": 60, "ha": "right"} if sum(map(len, shown)) > 50 else {}
+        ax.set_xticks(range(len(shown)), shown, **LITERAL, **tilt)
+    ax.set_ylabel(Residuals.of(found.performance, 0, residual_event(family, events[0])).kind)
     return ax
 
 
@@ -156,7 +152,7 @@ def _draw_rows(ax: Axes, x: pd.Series, residuals: pd.Series) -> tuple[Artist, st
 def _draw_trend(
     ax: Axes, trend: pd.DataFrame, model: int, series: int | None, shift: float
 ) -> Line2D:
-    """A baseline's curve has no band, which would hide the model's."""
+    """Draw the residuals' mean. A baseline's curve gets no band, which would hide the model's."""
     style, x = curve_style(model, series), trend["against"]
     if series is not None:
         style |= {"marker": MARKERS[series], "ms": 4, "markevery": 25}

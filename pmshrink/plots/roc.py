@@ -10,7 +10,14 @@ from matplotlib.lines import Line2D
 from pmshrink.evaluation import Evaluation
 from pmshrink.evaluation.events import Event
 from pmshrink.evaluation.roc import aucs
-from pmshrink.plots.canvas import GUIDE, MARKERS, add_legend, axes_for
+from pmshrink.plots.canvas import (
+    GUIDE,
+    MARKERS,
+    add_legend,
+    add_legend_beside,
+    axes_for,
+    interval_label,
+)
 from pmshrink.plots.classes import left_out_title
 from pmshrink.plots.evaluations import (
     Evaluable,
@@ -19,7 +26,6 @@ from pmshrink.plots.evaluations import (
     each_event,
     evaluated,
     level_names,
-    percent,
     predicted_name,
     roles,
 )
@@ -35,7 +41,7 @@ def plot_roc(
     labels: LabelMap = None,
     **options: Any,
 ) -> Axes:
-    """The ROC curve of the held-out risks, and any baseline's, with the areas under them.
+    """Plot the ROC curve of the held-out risks, and any baseline's, with the areas under them.
 
     For survival it is that of the event by the evaluation's time. `Evaluation.roc` has the numbers.
 
@@ -51,7 +57,7 @@ def plot_roc(
     labels : mapping, optional
         Readable names, as for :func:`plot_calibration`.
     **options
-        With a model, those of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
+        With a model, options of :func:`pmshrink.evaluate`, as for :func:`plot_calibration`.
 
     Returns
     -------
@@ -76,7 +82,7 @@ def _draw_one(found: Evaluation, ax: Axes | None, event: Any) -> Axes:
         value = auc["baseline" if model else "estimate"]
         text = f"{role}: AUC {value:.3f}" if np.isfinite(value) else role
         if not model and np.isfinite(auc["lower"]):
-            text += f" ({percent(found)} interval {auc['lower']:.3f} to {auc['upper']:.3f})"
+            text += f" ({interval_label(found.alpha)} {auc['lower']:.3f} to {auc['upper']:.3f})"
         entries.append((_draw(ax, found, event, model), text))
     add_legend(ax, entries, loc="lower right")
     return ax
@@ -88,17 +94,16 @@ def _draw_each(found: Evaluation, ax: Axes | None, names: Labels) -> Axes:
     for series, label in enumerate(shown):
         event = Event.of(found.family, label, "plot_roc")
         name = short_name(event.name(level_names(found, names)), 24)
-        if not np.ptp(event.happened(found.scorecard.held_out.cases.obs).event):
+        if not np.ptp(event.happened(found.performance.held_out.cases.obs).event):
             entries.append((Line2D([], [], linestyle=""), f"{name}: no rows to compare"))
             continue
-        for model, own in enumerate(aucs(event, found.scorecard)):
+        for model, own in enumerate(aucs(event, found.performance)):
             line = _draw(ax, found, label, model, series)
             line.set(marker=MARKERS[series], markevery=0.25, ms=4, mfc="white" if model else "auto")
-            text = name + ", baseline" * model
-            value = own["auc"].value
+            text, value = name + ", baseline" * model, own["auc"].value
             entries.append((line, f"{text}: AUC {value:.3f}" if np.isfinite(value) else text))
     title = left_out_title(None, len(shown), len(found.family.classes) - found.family.is_ordered)
-    add_legend(ax, entries, loc="upper left", bbox_to_anchor=(1, 1), **title)
+    add_legend_beside(ax, entries, title)
     return ax
 
 

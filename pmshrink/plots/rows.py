@@ -18,25 +18,25 @@ _MOST_INCHES = 200  # Matplotlib's raster images can't be much taller
 def axes_for_rows(
     ax: Axes | None, rows: int, series: int = 1, width: float = 7.0, lines: int = 1
 ) -> Axes:
-    """Each row has room for so many series, and for a name of so many lines."""
+    """Get axes in which each row has room for `series` intervals and a name of `lines` lines."""
     height = 1.2 + max(rows, 3) * max(0.06 + 0.18 * lines, 0.1 + 0.09 * series)
     return axes_for(ax, width, min(height, _MOST_INCHES))
 
 
 def rows_that_fit(ax: Axes | None, most: int) -> int:
-    """A new figure grows with its rows; the user's axes hold only so many legible names."""
+    """Limit `most` to the rows that the user's axes can name legibly. A new figure just grows."""
     if not isinstance(ax, Axes):
         return most
     return max(1, min(most, int(size_in_points(ax)[1] / (1.3 * _SMALLEST_FONT))))
 
 
-def name_rows(ax: Axes, names: Sequence[str], limit: int = 32) -> None:
-    """Row 0 is at the top. Names longer than `limit` are shortened."""
-    label_rows(ax, short_names(names, limit))
+def name_rows(ax: Axes, names: Sequence[str]) -> None:
+    """Label the rows, from the top down, with these names shortened to fit."""
+    label_rows(ax, short_names(names))
 
 
 def label_rows(ax: Axes, names: Sequence[str]) -> None:
-    """As `name_rows`, for names that are ready to draw. They may have several lines."""
+    """Label the rows, from the top down, with texts as they are. A text may have several lines."""
     pitch = size_in_points(ax)[1] / len(names) / max(name.count("\n") + 1 for name in names)
     size = min(FontProperties(size="medium").get_size_in_points(), pitch / 1.3)
     ax.set_yticks(range(len(names)), names, fontsize=size, **LITERAL)

@@ -1,4 +1,4 @@
-"""A plot as a file that is fit to print."""
+"""Writing a plot to a file that is fit to print."""
 
 import os
 from typing import Any

@@ -8,7 +8,7 @@ from mpl_toolkits.axes_grid1 import make_axes_locatable
 from pmshrink._base.options import whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, show_nothing
+from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, interval_label, show_nothing
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
 from pmshrink.plots.steps import effects_per, step_label
 from pmshrink.results.effects.rows import EffectRows
@@ -23,7 +23,7 @@ def plot_shrinkage(
     max_rows: int = 25,
     labels: LabelMap = None,
 ) -> Axes:
-    """Each penalized coefficient's shrinkage factor, beside its size per SD, or per level.
+    """Plot each penalized coefficient's shrinkage factor, beside its size per SD or per level.
 
     The least shrunk come first. Those beyond `max_rows` share the last row, with a tick each. A
     multinomial model shows each column's largest contrast with the first class.
@@ -54,7 +54,7 @@ def plot_shrinkage(
         effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")].droplevel(0)
         effects = effects[~effects.index.duplicated()]
     table = effects.join(result.kappa, how="inner")
-    # A ridge shrinks all alike, and then the size decides.
+    # A ridge shrinks all coefficients alike, so their sizes break the ties.
     size = pd.Series(result.column_sizes, result.design.column_names)[table.index]
     table = table.iloc[np.lexsort((-size, table["kappa"].round(6)))]
     named = len(table) if len(table) == most + 1 else most
@@ -77,7 +77,7 @@ def plot_shrinkage(
     name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
     what = "Largest contrast" if result.family.axis.labels else "Coefficient"
-    beside.set_xlabel(f"{what} ({100 * (1 - alpha):g}% interval)\n{step_label(table['per'])}")
+    beside.set_xlabel(f"{what} ({interval_label(alpha)})\n{step_label(table['per'])}")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():
         beside.spines[side].set_visible(spine.get_visible())

@@ -14,7 +14,7 @@ from pmshrink.plots.canvas import BLUE, GREY, VERMILION, add_legend, require_axe
 from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
 from pmshrink.results.report.labels import LabelMap
 
-# By the sign of the effect.
+#: A bar's legend entry and look, by the sign of its term's effect.
 _STYLES: dict[int, tuple[str, dict[str, Any]]] = {
     1: ("Positive effect", {"facecolor": VERMILION}),
     -1: ("Negative effect", {"facecolor": BLUE, "hatch": "///"}),
@@ -31,7 +31,7 @@ def plot_signals(
     max_rows: int = 40,
     labels: LabelMap = None,
 ) -> Axes:
-    """The sets of :meth:`pmshrink.Fit.signals`, with each member's own chance of an effect.
+    """Plot the sets of :meth:`pmshrink.Fit.signals`, with each member's chance of an effect.
 
     Parameters
     ----------

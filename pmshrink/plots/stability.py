@@ -25,17 +25,17 @@ def plot_stability(
     stand_ins: bool = True,
     labels: LabelMap = None,
 ) -> Axes:
-    """The share of held-out rows or folds whose search had each term among its first so many.
+    """Plot the share of held-out rows or folds whose search had chosen each term by each size.
 
     The ranking's terms come first, each outlined at the size where it enters. A term's close
     stand-ins count as it, and its label says how many did. A later term that is one of those is
-    marked, and counts alone. Below a line are the rivals: the other terms that
-    the repeated searches chose most.
+    marked, and counts alone. Below a line are the rivals: the other terms that the repeated
+    searches chose most.
 
     Parameters
     ----------
     result : Selection
-        A validated one.
+        A validated selection.
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
     max_size : int
@@ -52,10 +52,8 @@ def plot_stability(
     matplotlib.axes.Axes
     """
     require_validated(result, "plot_stability")
-    max_size, max_rivals = (
-        whole_number("max_size", max_size),
-        whole_number("max_rivals", max_rivals, 0),
-    )
+    max_size = whole_number("max_size", max_size)
+    max_rivals = whole_number("max_rivals", max_rivals, minimum=0)
     room = rows_that_fit(ax, max_size + max_rivals)
     sizes = min(len(result.ranking), max(1, room * max_size // (max_size + max_rivals)))
     frequencies = result.frequencies.iloc[:sizes]
@@ -73,25 +71,21 @@ def plot_stability(
     edges = np.arange(sizes + 1) + 0.5, np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", lw=0.5)
     for row in range(sizes):
-        corner = row + 0.5, row - 0.5
-        ax.add_patch(
-            Rectangle(corner, 1, 1, fill=False, edgecolor=VERMILION, lw=1.3, clip_on=False)
-        )
+        cell = Rectangle((row + 0.5, row - 0.5), 1, 1, fill=False, clip_on=False)
+        ax.add_patch(cell).set(edgecolor=VERMILION, linewidth=1.3)
     if rivals:
         ax.axhline(sizes - 0.5, **GUIDE)
     name_rows(ax, [marked.get(name) or named.term(name) for name in names])
     if marked:
         ax.set_ylabel("Term, + its close stand-ins")
-    roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # the colour bar takes some
+    roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # with the colour bar
     if roomy:
         _write_shares(ax, shares)
         ax.set_xticks(range(1, sizes + 1))
     else:
         ax.xaxis.set_major_locator(whole_ticks())
-    whole = sizes == len(result.ranking)
-    ax.set_xlabel(
-        "Size (terms)" if whole else f"Size (first {sizes} of {len(result.ranking)} terms)"
-    )
+    ranked = len(result.ranking)
+    ax.set_xlabel("Size (terms)" if sizes == ranked else f"Size (first {sizes} of {ranked} terms)")
     ax.spines[:].set_visible(False)
     units = "rows" if result.validation == "loo" else "folds"
     bar = ax.figure.colorbar(mesh, ax=ax, format=PercentFormatter(1), fraction=0.05, pad=0.03)
@@ -102,7 +96,7 @@ def plot_stability(
 def _with_stand_ins(
     result: Selection, shown: pd.DataFrame, named: Labels
 ) -> tuple[dict[str, str], set[str]]:
-    """Count each signal in its first term's column of `shown`.
+    """Add the frequencies of each term's close stand-ins to its own column of `shown`.
 
     Returns the labels that change, and the terms that were counted with another.
     """

@@ -1,4 +1,4 @@
-"""The step in each column whose effect a plot shows."""
+"""Effects per step of a column: one SD, one unit, or a 0/1 column's whole level."""
 
 from typing import Any
 
@@ -11,7 +11,7 @@ from pmshrink.fit import Fit
 from pmshrink.results.effects.rows import EffectRows
 from pmshrink.submodel import Submodel
 
-#: What a row is per if it compares two values of a variable.
+#: The `per` of an effect that compares two values of a variable.
 CONTRAST = "contrast"
 
 
@@ -23,10 +23,11 @@ def effects_per(
     alpha: float,
     against: Any = None,
 ) -> pd.DataFrame:
-    """The result's `effects` for these rows, with what each one is `per`."""
+    """Tabulate a result's effects for these rows, with each one's step in the column `per`."""
     sds = result.column_sd.to_numpy()
     if one_of("per", per, ("auto", "sd", "unit")) == "auto":
-        pers = np.where(_indicators(result), "level", "sd").astype(object)  # no row moves by its SD
+        # A 0/1 column can't change by one SD, so its whole effect is shown.
+        pers = np.where(_indicators(result), "level", "sd").astype(object)
     else:
         pers = np.full(len(sds), per, object)
     steps = np.where(pers == "sd", sds, 1.0)
@@ -36,7 +37,7 @@ def effects_per(
 
 
 def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:
-    """A table for each class; without classes, the one table under None."""
+    """Split a table into one for each class. Without classes, its one key is None."""
     if effects.index.nlevels == 1:
         return {None: effects}
     return {label: own.droplevel(0) for label, own in effects.groupby(level=0, sort=False)}

@@ -13,18 +13,26 @@ from pmshrink._base.options import fraction, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
 from pmshrink.evaluation.calibration import bin_members
-from pmshrink.evaluation.subject import training_rows
+from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.families import Observations
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import COLOURS, DASHES, GREY, add_legend, axes_for, require_axes
+from pmshrink.plots.canvas import (
+    COLOURS,
+    DASHES,
+    GREY,
+    add_legend_beside,
+    axes_for,
+    interval_label,
+    require_axes,
+)
 from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.survival_curves import require_survival
 from pmshrink.submodel import Submodel
 
 _USUAL_GROUPS = 3
-_MOST_AVERAGED = 100  # so many rows, spread evenly over its risks, stand for a larger group
+_MOST_AVERAGED = 100  # a larger risk group's curve is averaged over this many of its rows
 
 
 def plot_survival(
@@ -40,7 +48,7 @@ def plot_survival(
     alpha: float = 0.05,
     labels: LabelMap = None,
 ) -> Axes:
-    """Survival curves of a few rows, or of risk groups beside their Kaplan-Meier curves.
+    """Plot survival curves of a few rows, or of risk groups beside their Kaplan-Meier curves.
 
     Parameters
     ----------
@@ -55,7 +63,7 @@ def plot_survival(
     risk_groups : int, optional
         Split the rows by predicted risk into this many groups of about equal weight.
     y, status, weights, offset : column name or array, optional
-        Those of `data`. By default, the columns named at fitting.
+        The outcome, weights and offset of `data`; by default, the columns named at fitting.
     alpha : float
         The probability outside a row's interval.
     labels : mapping, optional
@@ -85,7 +93,7 @@ def plot_survival(
     else:
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
         ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
-        # Past their last time there is nothing to compare with.
+        # Past the rows' last time there is no Kaplan-Meier curve to compare with.
         ax.set_xlim(right=obs.followed.exit[obs.weights > 0].max() or None)
     ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
     ax.set_xlabel(short_name(names.variable(result.outcome.name), 60), **LITERAL)
@@ -108,8 +116,8 @@ def _draw_rows(
         ax.fill_between(curves.columns, *band.T, color=COLOURS[row], alpha=0.15, linewidth=0)
         dash = DASHES[row % len(DASHES)]
         lines += ax.plot(curves.columns, curves.iloc[row], dash, color=COLOURS[row])
-    title = f"Row, with its {100 * (1 - alpha):g}% interval"
-    _legend(ax, list(zip(lines, short_names(table.index), strict=True)), title)
+    entries = list(zip(lines, short_names(table.index), strict=True))
+    add_legend_beside(ax, entries, f"Row, with its {interval_label(alpha)}")
     return ax
 
 
@@ -140,7 +148,7 @@ def _draw_groups(
         entries.append((line, f"{_group_name(number, len(groups))}: {counted(len(rows), 'row')}"))
     entries.append((Line2D([], [], color=GREY, linewidth=1.2), "Kaplan-Meier"))
     entries.append((Line2D([], [], color=GREY, linestyle="--"), "Predicted"))
-    _legend(ax, entries, title)
+    add_legend_beside(ax, entries, title)
     return ax
 
 
@@ -158,9 +166,3 @@ def _group_name(number: int, count: int) -> str:
         return "All"
     ends = {0: "Lowest risk", count - 1: "Highest risk"}
     return ends.get(number, "Middle risk" if count == 3 else f"Group {number + 1}")
-
-
-def _legend(ax: Axes, entries: list[tuple[Artist, str]], title: str | None) -> None:
-    """Beside the axes, since curves can fill any corner."""
-    options = {"loc": "upper left", "bbox_to_anchor": (1, 1), "alignment": "left"}
-    add_legend(ax, entries, title=title, title_fontsize="small", **options)

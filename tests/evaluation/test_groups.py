@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
 from pmshrink import Reference, evaluate, select
-from pmshrink.evaluation.subject import score_all_rows
+from pmshrink.evaluation.trained_model import score_all_rows
 from tests.evaluation.models import QUIET, fixed, linear_data, ridge_reference
 from tests.fakes import grouped_fit
 

@@ -95,7 +95,7 @@ def test_the_curve_at_a_time_has_scikit_survival_s_area():
 @settings(max_examples=10, deadline=None, derandomize=True)
 @given(st.integers(0, 10**6))
 def test_censored_influences_are_the_derivatives_by_each_weight(seed):
-    card = pms.evaluate(HAZARDS, patients(60, seed), time=TIME).scorecard
+    card = pms.evaluate(HAZARDS, patients(60, seed), time=TIME).performance
     event, step = Event(card.held_out.family), np.random.default_rng(seed).normal(size=60)
 
     def measures(change):

@@ -91,6 +91,6 @@ def test_only_refits_with_the_same_terms_show_a_shortfall():
     X, y = linear_data(60, [3, *np.zeros(20)])
     selection = select(ridge_reference(X, y), max_size=4, validate=None, **QUIET)
     stable, unstable = (
-        evaluate(selection.submodel(size), **QUIET).scorecard.sensitivity for size in (1, 4)
+        evaluate(selection.submodel(size), **QUIET).performance.refits for size in (1, 4)
     )
     assert all(stable.shows_shortfall) and not all(unstable.shows_shortfall)

@@ -22,28 +22,36 @@ from pmshrink.selection.submodels import Origin
 from pmshrink.submodel import Submodel
 from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
-DRAWS_FOR_ALL_ROWS = 400  # those scores only set the intervals' widths
+DRAWS_FOR_ALL_ROWS = 400  # enough, as `score_all_rows` only sets the intervals' widths
+_GIVEN = (
+    "The {role}'s terms were given, and stayed fixed. If they were chosen by looking at these "
+    "rows, its scores are too hopeful: evaluate a selection's submodel() instead."
+)
+_SEARCHED = (
+    "The {role}'s search was repeated without the held-out rows, up to size {size}. The choice of "
+    "that size was not."
+)
 
 
 class Remade(NamedTuple):
-    """A model that was made again: the rows as it reads them, and its draws for those."""
+    """A model that was made again: the training rows as it reads them, and its draws for them."""
 
     dataset: Dataset
     draws: ReferenceDraws
-    #: The columns that it was projected onto, if it is a submodel.
+    #: For a submodel, the columns that it was projected onto.
     columns: frozenset[int]
 
 
 class Recipe(NamedTuple):
     """How to make a scored model from a reference."""
 
-    #: None where the model is the reference itself.
+    #: The search and projection, or None where the model is the reference itself.
     procedure: Procedure | None
-    #: Whether it is the submodel's equation that is scored.
+    #: Whether the submodel's exported equation is scored, in place of its draws.
     exported: bool
 
     def applied_to(self, reference: Reference, seed: int, n_jobs: int) -> Remade:
-        """Make the model from this reference."""
+        """Make the model from this reference, repeating any search and projection."""
         rows = self.rows_of(reference)
         if self.procedure is None:
             return Remade(rows, reference.draws, frozenset())
@@ -61,29 +69,26 @@ class Recipe(NamedTuple):
         return reference.dataset.without_blocks() if self.exported else reference.dataset
 
 
-class Subject:
+class TrainedModel:
     """A model under cross-validation, with the reference and the recipe that make it again."""
 
     def __init__(
         self, role: str, model: Fit | Submodel | Reference, family: Family, exported: bool
     ) -> None:
-        self.role, self.model = role, model
+        self.role = role
+        #: The model as the user gave it, and what is scored: that model, or its equation.
+        self.given = self.scored = model
+        if exported and isinstance(model, Submodel):
+            self.scored = model.exported()
         origin = _origin(role, model) if isinstance(model, Submodel) else None
         self.reference = (origin.reference if origin else reference_from(model)).timed_like(family)
-        self.recipe = Recipe(origin.procedure if origin else None, exported)
+        self.recipe = Recipe(origin.procedure if origin else None, exported and origin is not None)
         self.dataset = self.recipe.rows_of(self.reference)
 
     @property
-    def scored(self) -> Fit | Submodel | Reference:
-        """The model itself, or its equation."""
-        if isinstance(self.model, Submodel) and self.recipe.exported:
-            return self.model.exported()
-        return self.model
-
-    @property
     def columns(self) -> Ints:
-        """The reference's columns that the model holds, if it is a submodel."""
-        terms = self.model.design.terms if isinstance(self.model, Submodel) else ()
+        """The reference's columns that a submodel holds. Other models give none."""
+        terms = self.given.design.terms if isinstance(self.given, Submodel) else ()
         design = self.reference.dataset.design
         return design.columns_of(design.find([term.name for term in terms], "terms"))
 
@@ -98,33 +103,19 @@ class Subject:
 
     @property
     def notes(self) -> list[str]:
-        return [*self._equation_notes(), *self._search_notes()]
-
-    def _equation_notes(self) -> list[str]:
-        if not (isinstance(self.model, Submodel) and self.recipe.exported):
-            return []
-        notes = equation_notes(self.role, self.model)
-        if count := len(rows_with_gaps(self.model, self.reference.dataset.table)):
-            notes.append(
-                f"The {self.role}'s equation takes no gaps, so those of {counted(count, 'row')} "
-                "got their expected values, given its other variables."
-            )
+        """Sentences for the summary on what was scored, and on what was not repeated."""
+        notes, procedure = [], self.recipe.procedure
+        if isinstance(self.given, Submodel) and self.recipe.exported:
+            notes += equation_notes(self.role, self.given)
+            if count := len(rows_with_gaps(self.given, self.reference.dataset.table)):
+                notes.append(
+                    f"The {self.role}'s equation takes no gaps, so those of "
+                    f"{counted(count, 'row')} got their expected values, given its other variables."
+                )
+        if procedure and procedure.max_size:
+            note = _GIVEN if procedure.given is not None else _SEARCHED
+            notes.append(note.format(role=self.role, size=procedure.max_size))
         return notes
-
-    def _search_notes(self) -> list[str]:
-        procedure = self.recipe.procedure
-        if procedure is None or not procedure.max_size:
-            return []
-        if procedure.given is not None:
-            return [
-                f"The {self.role}'s terms were given, and stayed fixed. If they were chosen by "
-                "looking at these rows, its scores are too hopeful: evaluate a selection's "
-                "submodel() instead."
-            ]
-        return [
-            f"The {self.role}'s search was repeated without the held-out rows, up to size "
-            f"{procedure.max_size}. The choice of that size was not."
-        ]
 
 
 def training_rows(role: str, model: Fit | Submodel | Model | Reference) -> Dataset:
@@ -149,7 +140,7 @@ def score_draws(dataset: Dataset, draws: ReferenceDraws, rows: Ints) -> Scores:
 
 
 def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Bools]) -> Scores:
-    """Score every row with some of the draws, for the question that the held-out scores answer.
+    """Score every training row with some of the draws, to compare a refit with the full model.
 
     Where `as_new` (rows x terms for each block), a level counts as new even if the draws know it.
     """
@@ -166,6 +157,5 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Boo
             new.take(rows).add_to(values := values - added, named)
         return values.swapaxes(0, 1)
 
-    return score_rows(
-        dataset, np.arange(len(dataset.obs)), eta, named, equal_log_weights(len(which))
-    )
+    every_row = np.arange(len(dataset.obs))
+    return score_rows(dataset, every_row, eta, named, equal_log_weights(len(which)))

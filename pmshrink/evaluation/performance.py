@@ -1,21 +1,18 @@
-"""The held-out scores of a result and any baseline, and every statistic of them."""
+"""The held-out scores of a result and any baseline, and the measures that come of them."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import NamedTuple, Self
+from functools import cached_property
+from typing import Self
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.data import Outcome
-from pmshrink.evaluation.calibration import Calibration, Scored
+from pmshrink.evaluation.calibration import Calibration
 from pmshrink.evaluation.class_calibration import ClassCalibration
 from pmshrink.evaluation.few_rows import units_behind, without_unsound_errors
+from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.risk_calibration import RiskCalibration
-from pmshrink.families import Family, Named
-from pmshrink.results import Estimates
-from pmshrink.selection import Reference
 from pmshrink.validation.cases import effective_units
 from pmshrink.validation.held_out import HeldOut
-from pmshrink.validation.importance import typical
 from pmshrink.validation.metrics import METRICS
 from pmshrink.validation.scores import Scores
 from pmshrink.validation.statistic import Statistic
@@ -32,76 +29,49 @@ CALIBRATIONS: dict[str, type[AnyCalibration]] = {
 }
 
 
-class Profile(NamedTuple):
-    """What the statistics need to know of a model."""
-
-    outcome: Outcome
-    #: One value for each of the family's parameters.
-    named: Named
-    has_terms: bool
-    has_blocks: bool
-
-    @classmethod
-    def of(cls, model: Estimates | Reference) -> "Profile":
-        if isinstance(model, Reference):
-            outcome, draws = model.dataset.outcome, model.draws
-            return cls(
-                outcome,
-                typical(outcome.family, draws.named, len(draws)),
-                True,
-                bool(model.dataset.design.blocks),
-            )
-        named = typical(model.family, model.parameters.named, len(model.parameters))
-        has_blocks = bool(model.design.blocks)
-        return cls(model.outcome, named, has_blocks or bool(model.design.terms), has_blocks)
-
-
 @dataclass(frozen=True, eq=False)
-class Sensitivity:
-    """How the scores of all rows change when the models are made from only some of them."""
+class Refits:
+    """The scores of all rows under a cross-validation's refits, for `training_variances`."""
 
-    #: From the models themselves, and from each refit.
+    #: The scores under the models that were trained on all rows, and under each refit.
     full: Scores
     scores: list[Scores]
     #: For each refit, whether it was trained on each row.
     trained: list[Bools]
-    #: For each refit, whether its distance from the models is what having fewer rows costs. Not so
-    #: if its search chose other terms, which may be just as good, or if it only stands in for LOO.
+    #: For each refit, whether its distance from the full models is the cost of having fewer rows.
+    #: It is not if its search chose other terms, which may be as good, nor under LOO.
     shows_shortfall: list[bool]
-    #: The share of the data that a refit goes without, on average.
-    left_out: float
+    #: The share of the rows' weight that a refit goes without, on average.
+    share_left_out: float
 
 
 @dataclass(frozen=True, eq=False)
-class Scorecard:
-    #: The result and then any baseline, and their offsets as rows x models.
-    models: Sequence[Profile]
-    offsets: Floats
+class Performance:
+    """The held-out scores of the evaluated models, from which every measure is computed."""
+
+    #: The result, and then any baseline. A model's position here is its column in the scores.
+    models: Sequence[ModelInfo]
     held_out: HeldOut
-    #: These two are for cross-validation. The first is how much of each entry's row its fit was
-    #: made without.
+    #: Under cross-validation: how much of each entry's row was left out of the fit that scored it.
     left_out: Floats | None = None
-    sensitivity: Sensitivity | None = None
-    #: Where LOO repeated the search for only a sample of the rows: its scores for those.
-    #: `held_out` then has every row's score on the full-data path.
+    refits: Refits | None = None
+    #: Where LOO repeated the search for only a sample of the rows, the scores of that sample.
+    #: `held_out` then has every row's score under the terms that all rows chose.
     sample: HeldOut | None = None
-    #: Gives each model's statistics by name, where others are wanted than the usual ones.
-    measures: "Callable[[Scorecard], list[dict[str, Statistic]]] | None" = None
+    #: Computes each model's statistics by name, in place of the family's usual measures.
+    measures: "Callable[[Performance], list[dict[str, Statistic]]] | None" = None
 
     def with_scores(self, scores: Scores) -> Self:
-        """The same entries with other predictions."""
+        """Copy this performance, with other scores for the same entries."""
         return replace(self, held_out=replace(self.held_out, scores=scores))
 
-    def family(self, model: int) -> Family:
-        """One model's own, set to the time of the scores if they have one."""
-        return self.models[model].outcome.family.timed_like(self.held_out.family)
-
     def calibration(self, model: int) -> AnyCalibration:
-        own, family = self.models[model], self.family(model)
-        scored = Scored(model, family, own.named, own.has_terms, self.offsets[:, model])
-        return CALIBRATIONS[family.calibration](scored, self.held_out, self.left_out)
+        kind = CALIBRATIONS[self.models[model].family.calibration]
+        return kind(self.models[model], model, self.held_out, self.left_out)
 
+    @cached_property
     def statistics(self) -> dict[Key, Statistic]:
+        """Each model's measures, and their differences if there is a baseline."""
         by_model = self._usual() if self.measures is None else self.measures(self)
         family, cases = self.held_out.family, self.held_out.cases
         by_model = [without_unsound_errors(own, family, cases) for own in by_model]
@@ -116,9 +86,8 @@ class Scorecard:
 
     def _usual(self) -> list[dict[str, Statistic]]:
         held_out, found = self.held_out, []
-        metrics = [
-            metric for key, metric in METRICS.items() if key in held_out.family.outcome_type.metrics
-        ]
+        listed = held_out.family.outcome_type.metrics
+        metrics = [metric for key, metric in METRICS.items() if key in listed]
         for model, elpd in enumerate(held_out.by_row(held_out.scores.log_density)[1].T):
             own = {"elpd": Statistic(float(held_out.weights.values @ elpd), elpd)}
             own |= {metric.name: metric.statistic(held_out, model) for metric in metrics}
@@ -127,14 +96,14 @@ class Scorecard:
         return found
 
     def variance(self, name: str, influence: Floats) -> float:
-        """The variance from sampling the scored rows, of what has this influence on a statistic."""
+        """Find a measure's variance from sampling the scored rows, given their influences on it."""
         held_out = self.held_out
         if name != "elpd":
             return held_out.cases.standard_error(influence) ** 2
         return float(held_out.weights.total(influence[:, None], held_out.groups)[1][0] ** 2)
 
     def units(self, name: str) -> float:
-        """A row's density is that of all its trials together, so for the elpd they are one unit."""
+        """Count the independent units behind a measure. For the elpd, a row's trials are one."""
         if name != "elpd" or self.held_out.groups is not None:
             cases = self.held_out.cases
             return min(cases.units, units_behind(name, self.held_out.family, cases))

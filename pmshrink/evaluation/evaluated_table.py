@@ -1,4 +1,4 @@
-"""The columns of the scored rows, to group those rows by or to plot against."""
+"""The table of the evaluated rows, whose columns `groups=`, `by=` and `against=` can name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -16,10 +16,10 @@ from pmshrink.data.tables.frames import as_series, beside
 
 
 @dataclass(frozen=True, eq=False)
-class ScoredColumns:
-    #: Gives the rows that count. It is not pickled, as a table may name people or be very wide.
+class EvaluatedTable:
+    #: Gives the rows of positive weight. It is not pickled, as it may name people or be very wide.
     table: Callable[[], pd.DataFrame] | None
-    #: Their labels, and their positions among the `n_given` rows of the user's table.
+    #: Those rows' labels, and their positions among the `n_given` rows of the user's table.
     index: pd.Index
     kept: Ints
     n_given: int
@@ -34,7 +34,7 @@ class ScoredColumns:
         return vars(replace(self, table=None))
 
     def values(self, given: Any, option: str) -> pd.Series:
-        """One for each row that counts, from a column's name or the user's own values."""
+        """Read a value for each evaluated row, from a column's name or the user's own values."""
         if isinstance(given, str | int):
             return self._column(str(given), option)
         values = as_series(given, option)
@@ -45,7 +45,7 @@ class ScoredColumns:
         return beside(pd.DataFrame(index=self.index), aligned, option).rename(values.name)
 
     def labels(self, given: Any, option: str) -> pd.Series:
-        """Read `values` that may have no gap, or those of columns joined as in "site:ward"."""
+        """Read a label for each evaluated row, refusing gaps. "site:ward" joins two columns."""
         joined = None if self.table is None else joined_labels(self.table(), given)
         labels = (self.values(given, option) if joined is None else joined).rename(option)
         if (gaps := gaps_in(labels)).any():

@@ -1,0 +1,45 @@
+"""What an evaluation's measures need to know of a model, beyond its held-out scores."""
+
+from typing import NamedTuple, Self
+
+import numpy as np
+
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink.data import Outcome
+from pmshrink.families import Family, Named
+from pmshrink.fit import Fit
+from pmshrink.selection import Reference
+from pmshrink.submodel import Submodel
+from pmshrink.validation.importance import typical
+
+
+class ModelInfo(NamedTuple):
+    outcome: Outcome
+    #: The model's own family, set to the evaluation's time if it has one.
+    family: Family
+    #: A typical value of each of the family's parameters.
+    named: Named
+    #: Whether the model has more than an intercept and an offset. Group effects count.
+    has_terms: bool
+    has_blocks: bool
+    #: The offset of each evaluated row.
+    offset: Floats
+
+    @classmethod
+    def of(cls, model: Fit | Submodel | Reference, timed: Family, offset: Floats) -> Self:
+        if isinstance(model, Reference):
+            outcome, design, has_terms = model.dataset.outcome, model.dataset.design, True
+            named = typical(outcome.family, model.draws.named, len(model.draws))
+        else:
+            outcome, design, has_terms = model.outcome, model.design, bool(model.design.terms)
+            named = typical(outcome.family, model.parameters.named, len(model.parameters))
+        family, has_blocks = outcome.family.timed_like(timed), bool(design.blocks)
+        return cls(outcome, family, named, has_terms or has_blocks, has_blocks, offset)
+
+    @property
+    def is_constant(self) -> bool:
+        """Whether the model predicts the same for every row."""
+        return not (self.has_terms or np.ptp(self.offset))
+
+    def take(self, rows: Ints) -> Self:
+        return self._replace(offset=self.offset[rows])
