@@ -62,7 +62,10 @@ def _separate_pairs(cases: Cases, sides: Sequence[Cases] | None) -> float | None
 
     Without `sides`, each pair has one case of the commonest outcome and one of any other.
     """
-    sides = sides or [cases.take(np.flatnonzero(cases.obs.y == side)) for side in (0, 1)]
+    if sides is None:
+        _, codes = np.unique(cases.obs.y, return_inverse=True)
+        is_usual = codes == np.bincount(codes, cases.obs.weights).argmax()
+        sides = [cases.take(np.flatnonzero(side)) for side in (is_usual, ~is_usual)]
     return min(side.units for side in sides) if all(len(side.obs) for side in sides) else None
 
 

@@ -244,6 +244,15 @@ def test_perfect_separation_has_bounds_and_no_slope():
     assert "separate perfectly" in " ".join(found.notes)
 
 
+@pytest.mark.parametrize("lower", [0, 1, 2])
+def test_a_perfect_c_index_is_bounded_by_its_one_row_of_a_higher_grade(lower):
+    fit, _ = simulated_fit("ordinal")
+    new, grades = simulated_table("ordinal", 20, seed=1), fit.family.classes
+    mean_grade = fit.predict(new) @ np.arange(len(grades))
+    new["y"] = np.where(mean_grade == mean_grade.max(), grades[-1], grades[lower])
+    assert_allclose(evaluate(fit, new).table.loc["c_index"], [1, 0, 0.025, 1], atol=1e-9)
+
+
 @pytest.mark.filterwarnings("error")
 def test_one_class_leaves_blanks(pair):
     found = evaluate(pair[0], binary_table(40, 1).query("y == 1"))
