@@ -43,6 +43,10 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         float *basis
         float *offset
         float *share
+        const double *ridge
+        Py_ssize_t ridge_stride
+        float *strength
+        float *pulls
         float *mu
         float *dispersion
         float *beta

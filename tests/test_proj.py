@@ -202,6 +202,22 @@ def test_wrong_shapes_are_refused_before_memory_is_touched():
         _proj.saturated_loss(_proj.Layout("grades", 45, levels=3), *targets[1:])
 
 
+def test_a_ridge_in_batches_leaves_few_steps_and_reaches_the_optimum():
+    p, rng = Problem("logistic", rows=301, size=6, targets=8), np.random.default_rng(1)
+    strengths, centres, loadings = (
+        rng.random(8),
+        rng.normal(size=(8, 1, 3)),
+        rng.normal(size=(6, 3)),
+    )
+    # From 0, double precision alone needs more steps than this.
+    ridge = _proj.Ridge(strengths, centres, loadings)
+    found, _, status = p.project(max_iterations=4, penalties=[ridge])
+    assert not status.any()
+    gradient = (p.means - expit(found @ p.basis + p.offset)) * p.share @ p.basis.T
+    pull = strengths[:, None] * (found @ loadings - centres[:, 0]) @ loadings.T
+    assert_allclose(gradient, pull, atol=1e-6)
+
+
 def test_a_penalty_serves_one_call():
     p = Problem("logistic")
     ridge = _proj.Ridge(np.ones(3), np.zeros((3, 1, 4)), np.eye(4))

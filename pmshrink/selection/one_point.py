@@ -81,6 +81,7 @@ def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
 
 
 def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
+    """Project draws with their levels' effects, which move freely to match the predictions."""
     loose = {name: np.full_like(x, _LOOSE_GROUP_SD) for name, x in draws.block_scales.items()}
     point = _projected(rows, replace(draws, named={**draws.named, **loose}))
     typical = {name: np.median(x, axis=0, keepdims=True) for name, x in draws.block_scales.items()}
@@ -97,9 +98,8 @@ def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
         own = replace(draws, slopes=draws.slopes[:, columns]).anchored(family)
         own_draws = LinearDraws(own, rows.X[:, columns], rows.obs)
         one_cluster, equal = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
-        solver = cluster_targets(space, own_draws, one_cluster, equal, workers).solver(
-            space, workers
-        )
+        targets = cluster_targets(space, own_draws, one_cluster, equal, workers)
+        solver = targets.solver(space, workers)
         if family.has_identity_link:
             return replace(means, named={**means.named, **solver.named})
         fit, named = solver.project(space.vectors(space.root), None, TOLERANCE)

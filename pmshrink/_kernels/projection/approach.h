@@ -85,6 +85,20 @@ static void lane_derivatives(const Batch *batch, floats *gradient, floats *hessi
     }
 }
 
+/* Add a ridge to what `lane_derivatives` found. */
+static void lane_ridge(const Batch *batch, floats *gradient, floats *hessian) {
+    const floats *beta = (const floats *)batch->beta, *pulls = (const floats *)batch->pulls;
+    for (ptrdiff_t a = 0; a < batch->size; a++) {
+        const double *row = batch->ridge + a * batch->ridge_stride;
+        gradient[a] += pulls[a];
+        for (ptrdiff_t b = 0; b < batch->size; b++) {
+            floats entry = FLOATS_AT(batch->strength, 0) * (float)row[b];
+            gradient[a] -= entry * beta[b];
+            if (hessian) hessian[a * batch->size + b] += entry;
+        }
+    }
+}
+
 /* Row `a` of a forward substitution. */
 INLINE floats lane_substitute(const floats *row, const floats *x, ptrdiff_t a) {
     floats even = x[a], odd = {0};
@@ -116,6 +130,7 @@ static void approach(const Batch *batch, double tolerance, int max_iterations) {
     for (int iteration = 0; iteration < max_iterations && any(moving); iteration++) {
         const int fresh = any(stale & moving);
         lane_derivatives(batch, step, fresh ? factor : NULL);
+        if (batch->ridge) lane_ridge(batch, step, fresh ? factor : NULL);
         if (fresh) {
             sound &= lane_cholesky(factor, size, (floats *)batch->scale);
             memcpy(batch->anchor, beta, size * sizeof(floats));

@@ -43,8 +43,11 @@ typedef struct {
     ptrdiff_t n, stride, size;
     Derivatives derivatives;
     float *basis, *offset, *share;
+    const double *ridge; /* NULL, or a ridge's `products`, whose rows lie `ridge_stride` apart */
+    ptrdiff_t ridge_stride;
     /* The rest have lanes as their last axis. */
     float *mu, *dispersion, *beta;
+    float *strength, *pulls; /* the ridge's, as in ridge.pxi */
     float *step; /* scratch space for twice `size` */
     /* The last Hessian: its factor, the mean of its diagonal, and the coefficients it was at. */
     float *factor, *scale, *anchor;

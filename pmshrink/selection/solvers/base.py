@@ -48,9 +48,9 @@ class Solutions(NamedTuple):
 
     #: Targets x the layout's unknowns.
     unknowns: Floats
-    #: It includes the price of moving a block's effects, but no ridge.
+    #: The KL, with the price of moving a block's effects but without any ridge.
     kl: Floats
-    #: For hazards, targets x intervals.
+    #: For hazards, the log of each fit's cumulative hazard in each interval.
     log_baselines: Floats | None = None
 
 

@@ -99,6 +99,7 @@ class LeastSquares(Solver):
 class GeneralizedLeastSquares(LeastSquares):
     """Projects by least squares beside a block's effects, which may move at a price."""
 
+    #: The last vectors that `_normal_equations` was given, and its result.
     _last: tuple[Floats, tuple[Floats, Floats, Floats]] | None = None
 
     def fit(
