@@ -34,7 +34,7 @@ _MOST_NAMED = 20
 _AGAINST_REFERENCE = ["elpd_diff", "elpd_diff_se", "held_out_kl", "gain_kept", "gain_kept_se"]
 # Left out of the summary, so that its lines fit a screen.
 _UNPRINTED = ["elpd_se", "held_out_kl", "gain_kept_se"]
-_FORMAT_1 = "This selection's file of format 1 doesn't hold {}. Select again from its fit."
+_NOT_IN_FILE = "This selection's file doesn't hold {}. Select again from its fit."
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,7 +50,7 @@ class Validation:
     pareto_k: pd.Series | None
     rule: SizeRule
     #: Like `frequencies`, for the ranking's terms, counting these close stand-ins of each with it.
-    #: A file of format 1 has neither.
+    #: A loaded selection may have neither.
     signal_frequencies: pd.DataFrame | None
     close_stand_ins: Mapping[str, Sequence[str]]
 
@@ -150,7 +150,7 @@ class Selection(CopiedWhole):
         """
         found = self._required("signal_frequencies").signal_frequencies
         if found is None:
-            raise NotValidatedError(_FORMAT_1.format("signal_frequencies"))
+            raise NotValidatedError(_NOT_IN_FILE.format("signal_frequencies"))
         return found.copy()
 
     @property
@@ -231,7 +231,7 @@ class Selection(CopiedWhole):
         size = self.submodel(size).size
         if size not in self._known_stand_ins([size]):
             if not self._stand_ins:
-                raise ValueError(_FORMAT_1.format("stand_ins"))
+                raise ValueError(_NOT_IN_FILE.format("stand_ins"))
             raise ValueError(
                 f"A saved selection holds the stand-ins of sizes up to {SEARCH_SIZES[0]}, of its "
                 f"suggested size, and of any asked for earlier. For size {size}, select again."

@@ -217,7 +217,7 @@ def test_a_submodel_of_format_1_needs_its_values_given():
     )
     step = small.contrast(a=(0, 1), scale="link", at={"group": "top"})
     assert_allclose(step[ENDS], summarized(links[:, 1] - links[:, 0]))
-    with pytest.raises(ValueError, match=r"format 1.*values=\[...\]"):
+    with pytest.raises(ValueError, match=r"file doesn.t hold.*values=\[...\]"):
         small.effect_curve("a")
     at = {name: 1.0 for name in small.design.variables if name not in small.design.factors}
     assert len(small.effect_curve("a", [0, 1], at=at)) == 2

@@ -134,6 +134,6 @@ def test_what_a_file_doesn_t_hold_is_named():
     with pytest.raises(ValueError, match="For size 22, select again"):
         long.stand_ins(22)
     old = pms.load(folder_of(1) / "selection.nc")
-    with pytest.raises(ValueError, match="format 1 doesn't hold stand_ins"):
+    with pytest.raises(ValueError, match="file doesn't hold stand_ins"):
         old.stand_ins(1)
     assert not hasattr(old, "signal_frequencies") and pms.plot_stability(old).collections

@@ -25,7 +25,7 @@ from pmshrink.results.report.labels import NO_LABELS, Labels
 
 _NO_QUARTILES = (
     "One column of a spline, a polynomial or an interaction means little alone, but this "
-    "submodel's file of format 1 holds no quartiles or medians to use instead. Use contrast() "
+    "submodel's file holds no quartiles or medians to use instead. Use contrast() "
     "with your own values, or select it again from its fit."
 )
 

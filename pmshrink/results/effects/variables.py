@@ -30,7 +30,7 @@ MOST_ROWS = 2000
 
 
 class NoTypicalError(ValueError):
-    """A submodel's file of format 1 holds no typical values."""
+    """The error of a loaded submodel whose file holds no typical values."""
 
 
 class Variables:
@@ -230,7 +230,7 @@ def _as_number(value: Value) -> float:
 
 def _no_typical(names: Sequence[str], instead: str) -> NoTypicalError:
     return NoTypicalError(
-        f"This needs typical values of {listed(names, 10)}, which a submodel's file of format 1 "
+        f"This needs typical values of {listed(names, 10)}, which a submodel's file "
         f"doesn't hold. {f'Give values with {instead}, or select' if instead else 'Select'} "
         "it again from its fit."
     )
