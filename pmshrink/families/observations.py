@@ -53,11 +53,6 @@ class Observations:
         return {"y": self.y, "weights": self.weights, "offset": self.offset, "trials": self.trials}
 
     @property
-    def groups(self) -> Ints | None:
-        """The codes of `blocks`, until the projection and imputation read those."""
-        return self.blocks[0].codes if self.blocks else None
-
-    @property
     def followed(self) -> FollowUp:
         """The `follow_up`, for code that is only for times to an event."""
         assert self.follow_up is not None

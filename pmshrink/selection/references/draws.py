@@ -18,6 +18,8 @@ _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
 
 class ReferenceDraws(ABC):
+    """A reference model's draws of its linear predictor and of its other parameters."""
+
     #: The family's parameters and the blocks', with the draws first.
     named: Named
     #: Draws x the design's columns x predictors, where the reference is a regression on them.
@@ -28,22 +30,22 @@ class ReferenceDraws(ABC):
 
     @abstractmethod
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """The linear predictor as draws x rows x predictors, with the offset and all blocks.
+        """Give the linear predictor as draws x rows x predictors, with offset and all blocks.
 
         A new level's effects are spread evenly over the draws that are asked for.
         """
 
     @abstractmethod
     def take(self, draws: Ints) -> "ReferenceDraws":
-        """A copy of these draws alone, to project and score but not to search."""
+        """Copy some of the draws, to project and score but not to search."""
 
     @property
     @abstractmethod
     def cells(self) -> int:
-        """How many numbers they hold, apart from the dataset's."""
+        """How many numbers the draws hold, apart from the dataset's."""
 
     def by_row(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        """The linear predictor as rows x draws x predictors."""
+        """Give the linear predictor as rows x draws x predictors."""
         return self.by_draw(draws, rows).swapaxes(0, 1)
 
     def filled_as(self, blocks: Sequence[SparseBlock]) -> "ReferenceDraws":
@@ -54,12 +56,14 @@ class ReferenceDraws(ABC):
         return {name: values[draws] for name, values in self.named.items()}
 
     def thinned(self, max_draws: int | None) -> Ints:
-        """The positions of at most this many evenly spaced draws."""
+        """Choose the positions of at most `max_draws` evenly spaced draws."""
         return evenly_spaced(len(self), max_draws)
 
 
 @dataclass(frozen=True, eq=False)
 class StoredDraws(ReferenceDraws):
+    """Draws whose linear predictor is held in memory."""
+
     values: Floats
     named: Named
     slopes: Floats | None = None
@@ -109,7 +113,7 @@ class LinearDraws(ReferenceDraws):
         return self.parameters.cells
 
     def stored_if_small(self) -> ReferenceDraws:
-        """A selection reads the draws several times, and on wide data computing them is slow."""
+        """Store the linear predictor if it is small: a selection reads it several times."""
         if self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
             return self
         obs = self.obs
@@ -133,7 +137,7 @@ class GappyRows(NamedTuple):
 
 
 class DrawsOverGaps(LinearDraws):
-    """As for new rows after multiple imputation: the draws vary with what a gap could hold."""
+    """A regression's draws that vary with what each gap could hold, as a new row's would."""
 
     def __init__(self, parameters: ParameterDraws, rows: GappyRows) -> None:
         super().__init__(parameters, rows.X, rows.obs)
