@@ -29,6 +29,7 @@ from pmshrink.plots.rows import (
     stripe_rows,
 )
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
+from pmshrink.results.classes import class_option
 from pmshrink.results.effects.contrasts import RowName
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import LabelMap, Labels
@@ -94,18 +95,14 @@ def plot_coefficients(
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     alpha = fraction("alpha", alpha)
     families = [_largest_model(result).family for result in results]
-    for option, value in (("against", against), ("classes", classes)):
-        if value is not None and not any(family.axis.labels for family in families):
-            raise ValueError(
-                f"{option} is for multinomial models, and this one is {families[0].name}."
-            )
+    bases = class_option(families, "against", against)
+    class_option(families, "classes", classes)
     if len(results) == 1:  # with several results, a label may be meant for another's term
         _largest_model(results[0]).labels_from(labels)
     # A series for each result, or for each of its classes.
     series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
     title = None
-    for label, each, family in zip(keys, results, families, strict=True):
-        base = against if family.axis.labels else None
+    for label, each, family, base in zip(keys, results, families, bases, strict=True):
         found = _effects(each, per, exponentiate, alpha, base, labels)
         chosen = shown_classes(family, classes, found)
         series_of += [

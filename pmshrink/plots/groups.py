@@ -12,7 +12,7 @@ from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, interval_label, show_nothing
 from pmshrink.plots.names import LITERAL, short_name
 from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
-from pmshrink.results.classes import class_position
+from pmshrink.results.classes import class_option, class_position
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.report.tables import central_intervals
@@ -56,8 +56,7 @@ def plot_group_effects(
     sds, family, names = result.group_sd, result.family, Labels(labels)
     term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
     most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
-    if of_class is not None and not family.axis.labels:
-        raise ValueError(f"of_class is for multinomial models, and this one is {family.name}.")
+    class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
         return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
     draws, quantity = result.group_effects[term], family.link_label

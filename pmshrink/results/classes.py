@@ -43,6 +43,16 @@ def crossed(*axes: pd.Index) -> pd.Index:
     return pd.MultiIndex(levels, every, names=[axis.name for axis in axes])
 
 
+def class_option(families: Sequence[Family], option: str, value: Any) -> list[Any]:
+    """Pass an option to those families that have a predictor for each class, and None to others.
+
+    It is refused if none of them takes it.
+    """
+    if value is not None and not any(family.axis.labels for family in families):
+        raise ValueError(f"{option} is for multinomial models, and this one is {families[0].name}.")
+    return [value if family.axis.labels else None for family in families]
+
+
 def class_position(family: Family, label: Any, option: str) -> int:
     (at,) = match_labels([label_of(label)], [label_of(each) for each in family.classes])
     if at < 0:

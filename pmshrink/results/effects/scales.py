@@ -9,7 +9,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_of
 from pmshrink.families import Family, Named
 from pmshrink.families.predictors import Label
-from pmshrink.results.classes import class_position
+from pmshrink.results.classes import class_option, class_position
 from pmshrink.results.report.tables import central_intervals
 
 SCALES = ("mean", "ratio", "link")
@@ -43,8 +43,7 @@ class EffectScale:
             raise ValueError(f'time is for the risk by then, which is scale="mean", not {scale!r}.')
         if against is None:
             return cls(scale, family)
-        if not family.axis.is_relative:
-            raise ValueError(f"against is for multinomial models, and this one is {family.name}.")
+        class_option([family], "against", against)
         if scale == "mean":
             raise ValueError('against is for odds, and scale="mean" gives every class\'s chance.')
         return cls(scale, family, class_position(family, against, "against"))
