@@ -49,10 +49,11 @@ class LeastSquares(Solver):
             return Solutions(fits, np.log1p(2 * kl) / 2)
         (_, gaps, total, unit), share = self._centred, self.space.share
         known = np.zeros((len(gaps), 1)) if start is None else start
-        fits = np.hstack([known, gaps @ (vectors[known.shape[1] :] * share).T / unit])
+        added = gaps @ (vectors[known.shape[1] :] * share).T / unit
+        fits = np.concatenate([known, added], axis=1)
         left = total - unit**2 * np.vecdot(fits, fits)
         # Where little is left, that subtraction loses its digits.
-        if len(at := np.flatnonzero(left < 1e-4 * total)):
+        if len(at := (left < 1e-4 * total).nonzero()[0]):
             left[at] = np.square(gaps[at] - unit * fits[at] @ vectors) @ share
         kl = np.log1p(left / self.dispersions**2) / 2
         return Solutions(fits, np.where(kl < _proj.ROUNDING, 0, kl))
