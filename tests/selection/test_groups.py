@@ -195,8 +195,8 @@ def test_loo_scores_a_row_as_a_projection_without_it_does(family):
         shift, named = fit.family.intercept_rule.anchored(named)
         eta = eta + shift
     corrected = OwnPull(TermSpace(reference.dataset, ()), reference.draws).removed(
-        eta, named, rows, np.arange(20)
-    ) + fit.family.shift(named)
+        eta[..., None], named, rows, np.arange(20)
+    ).squeeze(-1) + fit.family.shift(named)
     before, after = (np.abs(x.mean(axis=1) - exact).mean() for x in (level(small, rows), corrected))
     assert after < 0.35 * before
 
