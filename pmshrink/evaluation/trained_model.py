@@ -9,7 +9,7 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted
 from pmshrink._base.workers import worker_threads
-from pmshrink.data import Dataset
+from pmshrink.data import BLOCK_EFFECTS, Dataset
 from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_with_gaps
 from pmshrink.families import Family
 from pmshrink.fit import Fit
@@ -148,13 +148,19 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Boo
     scored = tuple(block.as_new(new) for block, new in zip(known, as_new, strict=True))
     dataset = replace(dataset, obs=replace(dataset.obs, blocks=scored))
     named, draws = draws.named_of(which), draws.filled_as(scored)
-    changed = [(old, new) for old, new in zip(known, scored, strict=True) if new.is_new.any()]
+    negated = {name: -named[name] for name in named.keys() & BLOCK_EFFECTS}
+    # For each block, the known levels to take out, and the new ones to put in their place.
+    swaps = [
+        (block.as_new(~lost), replace(block, codes=np.where(lost, -1, 0)))
+        for block, new in zip(known, as_new, strict=True)
+        if (lost := new & ~block.is_new).any()
+    ]
 
     def eta(rows: Ints) -> Floats:
         values = draws.by_draw(which, rows)
-        for old, new in changed:
-            old.take(rows).add_to(added := np.zeros_like(values), named)
-            new.take(rows).add_to(values := values - added, named)
+        for old, new in swaps:
+            old.take(rows).add_known(values := values.copy(), negated)
+            new.take(rows).add_new(values, named)
         return values.swapaxes(0, 1)
 
     every_row = np.arange(len(dataset.obs))

@@ -93,19 +93,20 @@ def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Float
     matrix, unit = condensed(family, problem.X, obs)[0], family.outcome_unit(obs)
     pilot = pilot_fit(problem, matrix, obs)
     eta, named = matrix @ pilot.estimate + obs.offset, pilot.named
-    # Each term's levels x rows.
-    terms = [Z[:, start:stop].T for start, stop in pairwise(block.starts)]
+    # Each term's columns, and for sums over the rows their transpose and its squares.
+    parts = (Z[:, start:stop] for start, stop in pairwise(block.starts))
+    terms = [(part, part.T, part.T.power(2)) for part in parts]
     effects, sds = [np.zeros(size) for size in block.sizes], np.full(len(terms), unit)
     for _ in range(_ROUNDS):
         parameters = 0.0
-        for term, (columns, own) in enumerate(zip(terms, effects, strict=True)):
+        for term, ((columns, sums, squares), own) in enumerate(zip(terms, effects, strict=True)):
             slope, curvature = single_derivatives(family, obs, eta, named)
-            information = (columns.power(2) @ (obs.weights * curvature)).clip(1e-12)
+            information = (squares @ (obs.weights * curvature)).clip(1e-12)
             precision = information + sds[term] ** -2
-            pull = columns @ (obs.weights * slope) - own / sds[term] ** 2
+            pull = sums @ (obs.weights * slope) - own / sds[term] ** 2
             step = np.clip(pull / precision, -unit, unit)
             own += step
-            eta += step @ columns
+            eta += columns @ step
             free = np.sum(information / precision)
             # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
             least = min(1 / (information.mean() * np.sqrt(len(own))), unit**2)
