@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, times_matrix
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family, Observations
 
@@ -80,13 +80,11 @@ class ParameterDraws:
         for `SparseBlock.add_new`.
         """
         draws, columns, predictors = self.slopes.shape
-        if by_draw:
-            eta = times_matrix(self.slopes, X.T).swapaxes(0, 1)
-        else:
-            eta = X @ self.slopes.mT.reshape(draws * predictors, columns).T
-            eta = eta.reshape(len(X), draws, predictors)
-        eta += self.intercept
-        eta += obs.offset[:, None, None]
+        slopes = self.slopes.mT.reshape(draws * predictors, columns)
+        eta = (slopes @ X.T).T if by_draw else X @ slopes.T
+        eta += self.intercept.ravel()
+        eta += obs.offset[:, None]
+        eta = eta.reshape(len(X), draws, predictors)
         for block in obs.blocks:
             block.add_to(eta.swapaxes(0, 1), self.named, apart=apart)
         return eta

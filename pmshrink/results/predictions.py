@@ -152,7 +152,9 @@ class Predictor:
             X, has_gaps, filling = self._filled(table.iloc[coded], obs.take(coded), vary)
             for part in blocks(len(X), len(slopes) * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
-                eta = self.parameters.eta(X[part], obs.take(rows), apart=apart)
+                # With several predictors, the product is faster with the rows last in memory.
+                by_draw = self.family.predictors > 1
+                eta = self.parameters.eta(X[part], obs.take(rows), by_draw=by_draw, apart=apart)
                 gappy, shifts = np.flatnonzero(has_gaps[part]), eta[:0]
                 if len(gappy) and filling:
                     shifts = filling.noise(slopes, part.start + gappy)
