@@ -9,7 +9,7 @@ from pmshrink._base.options import flag, one_of, positive, whole_number
 def search_options(
     max_draws: Any, clusters: Any = 1, exhaustive: Any = False, search: Any = "auto"
 ) -> dict[str, Any]:
-    """Checked, under `select`'s names."""
+    """Check the options of the search, and give them under the names that `select` has."""
     if isinstance(clusters, str):
         one_of("clusters", clusters, ["auto"])
     elif clusters is not None:
@@ -22,16 +22,27 @@ def search_options(
     }
 
 
+def ridge_option(ridge: Any) -> float | None:
+    """Check `ridge`, and give None for "auto"."""
+    if isinstance(ridge, str):
+        one_of("ridge", ridge, ["auto"])
+        return None
+    return 0.0 if _is_zero(ridge) else positive("ridge", ridge)
+
+
+def _is_zero(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool) and value == 0
+
+
 def check_size_options(explained: Any, tolerance: Any) -> None:
-    is_zero = isinstance(tolerance, Real) and not isinstance(tolerance, bool) and tolerance == 0
-    if tolerance is not None and not is_zero:
+    if tolerance is not None and not _is_zero(tolerance):
         positive("tolerance", tolerance)
     if explained is not None and positive("explained", explained) > 1:
         raise ValueError(f"explained must be a share of at most 1, not {explained}.")
 
 
 def check_validation_options(validate: Any, folds: Any, groups: Any) -> str | None:
-    """Returns the name of the option that calls for K-fold, if one does."""
+    """Check how to validate, and name the option that calls for K-fold, if one does."""
     one_of("validate", validate, ["auto", "loo", "kfold", None])
     given = "groups" if groups is not None else "folds" if folds is not None else None
     if given and validate in ("loo", None):

@@ -1,7 +1,8 @@
 """The recipe for a path of submodels. Validation repeats it without the held-out rows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
@@ -17,7 +18,7 @@ from pmshrink.selection.space import IN_SPAN, TermSpace
 
 @dataclass(frozen=True)
 class Procedure:
-    """`select`'s options, with terms as positions in the design."""
+    """A procedure holds the options of `select`, with terms as positions in the design."""
 
     forced: tuple[int, ...]
     max_size: int
@@ -25,6 +26,8 @@ class Procedure:
     clusters: int | None = 1
     exhaustive: bool = False
     for_new_rows: bool = False
+    #: The penalty on a submodel's slopes. With 0 the projection is exact.
+    ridge: float = 0.0
     #: The user's own terms, in place of a search.
     given: Path | None = None
     #: The user's own limit on the size: a term enters only if its parents fit within it too.
@@ -39,7 +42,7 @@ class Procedure:
         workers: Workers,
         advance: Advance,
     ) -> list[Path]:
-        """A path for each row of `log_weights` (searches x draws)."""
+        """Find a path for each row of `log_weights` (searches x draws)."""
         if self.given is not None:
             advance(len(log_weights))
             return [self.given] * len(log_weights)
@@ -59,18 +62,18 @@ class Procedure:
     ) -> "Run":
         """Cluster, search and project, on the rows of positive weight.
 
-        Reports two units of progress, one for the search and one for the projection.
+        It reports two units of progress, one for the search and one for the projection.
         """
         clustered = self._clustered(reference, rng, workers)
         return self.run_on_clusters(reference, *clustered, workers, advance)
 
     def last(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> Projected:
-        """The largest of `run`'s submodels, without the work of the others."""
+        """Give the largest submodel of a run, without the work of the others."""
         space, _, targets = self._clustered(reference, rng, workers)
         path = self._path(space, targets, workers, lambda amount: None)
         draws = reference.projecting.draws
         thinned = draws.thinned(self.max_draws)
-        return project_path(space, draws, thinned, path, [len(path)], workers)[0]
+        return project_path(space, draws, thinned, path, [len(path)], workers, ridge=self.ridge)[0]
 
     def _clustered(
         self, reference: Reference, rng: np.random.Generator, workers: Workers
@@ -102,34 +105,42 @@ class Procedure:
         advance: Advance = lambda amount: None,
         known: Sequence[Projected] = (),
     ) -> "Run":
-        """`run`, with the clusters of an earlier one. It reads only the thinned draws.
+        """Search and project with the clusters of an earlier run, reading only the thinned draws.
 
-        `known` is that one's projections. A longer path begins as a shorter one did.
+        `known` has the first sizes' projections, as a longer path begins like a shorter one.
         """
         path = self._path(space, targets, workers, advance)
         draws, sizes = reference.projecting.draws, range(len(known), len(path) + 1)
         thinned = draws.thinned(self.max_draws)
-        projected = project_path(space, draws, thinned, path, sizes, workers, advance)
-        return Run(reference, space, labels, targets, thinned, path, [*known, *projected])
+        projected = project_path(space, draws, thinned, path, sizes, workers, advance, self.ridge)
+        return Run(self, reference, space, labels, targets, thinned, path, [*known, *projected])
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """What a procedure learnt from one reference."""
+    """A run holds what a procedure learnt from one reference."""
 
+    procedure: Procedure
     reference: Reference
     space: TermSpace
+    #: Each draw's cluster.
     labels: Ints
     #: What the search aimed at; None where the terms were given.
     targets: Targets | None
+    #: The draws that are projected.
     thinned: Ints
     path: Path
     #: The thinned draws at each size from 0.
     projected: list[Projected]
 
-    @property
+    @cached_property
     def complete(self) -> bool:
-        """Whether every term is in, or has nothing to add to those that are."""
+        """Say whether every term is in, or has nothing to add to those that are."""
         space = self.space
         vectors = space.vectors(space.extended(space.root, self.path))
         return bool(np.all(space.variances - space.explained_by(vectors) <= IN_SPAN))
+
+    @property
+    def repeatable(self) -> Procedure:
+        """Give the procedure that validation repeats, which goes no further than this path."""
+        return replace(self.procedure, max_size=len(self.path))

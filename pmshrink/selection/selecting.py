@@ -1,7 +1,7 @@
 """`select`: rank the terms, project onto each size, and validate the whole procedure."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple, Self
 
 import pandas as pd
 
@@ -10,16 +10,17 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.options import search_options
+from pmshrink.selection.options import ridge_option, search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
-from pmshrink.selection.size_notes import absorbed_notes, cost_notes, warning_notes
+from pmshrink.selection.ridges import STRONGER_RIDGES, default_ridge, is_for_new_rows
+from pmshrink.selection.size_notes import absorbed_notes, cost_notes, search_notes, warning_notes
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.stand_ins import close_stand_ins
 from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
 from pmshrink.selection.validating.held_out_kl import HeldOutKl, held_out_kl
-from pmshrink.selection.validating.plan import ValidationPlan
+from pmshrink.selection.validating.plan import ValidationPlan, Validator
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import (
     found_by_size,
@@ -36,10 +37,6 @@ _STILL_IMPROVING = (
     "The search stopped at {} terms, with the held-out score still rising. Set a larger max_size "
     "to go further."
 )
-_FOR_NEW_ROWS = (
-    "The search was for new rows: it passed over columns that match the reference on these rows "
-    "only by chance. The kl is on these rows."
-)
 
 
 def select(
@@ -48,6 +45,7 @@ def select(
     max_size: int | None = None,
     validate: str | None = "auto",
     search: str = "auto",
+    ridge: float | str = "auto",
     clusters: int | str | None = "auto",
     max_draws: int | None = 400,
     forced: Any = None,
@@ -81,6 +79,11 @@ def select(
         ``"plain"`` matches the reference on the training rows. ``"new_rows"`` also stays near its
         coefficients, and so passes over columns that match only by chance. ``"auto"`` is the
         second for a `Fit` with more columns than rows.
+    ridge : float or "auto"
+        A submodel pays ``ridge / 2`` nats times the sum of its squared standardized slopes. With 0
+        it is the exact projection. ``"auto"`` is 0, except in a search for new rows of binary
+        outcomes, classes or grades. There it is weak, and is raised if no panel comes near the
+        reference on held-out rows.
     clusters : int, "auto" or None
         The search runs on this many clusters of draws. ``"auto"`` is 1, or 20 for a plain search
         with more columns than rows. None uses every draw.
@@ -113,12 +116,10 @@ def select(
     reference = reference_from(source)
     limits = SEARCH_SIZES if max_size is None else (whole_number("max_size", max_size, 0),)
     options = _settled(reference, **search_options(max_draws, clusters, exhaustive, search))
-    procedure = Procedure(
-        forced=forced_terms(reference, forced),
-        max_size=limits[0],
-        room=None if max_size is None else limits[0],
-        **options,
-    )
+    held, asked = forced_terms(reference, forced), ridge_option(ridge)
+    automatic = default_ridge(reference, held) if asked is None and options["for_new_rows"] else 0.0
+    room = None if max_size is None else limits[0]
+    procedure = Procedure(held, limits[0], ridge=asked or automatic, room=room, **options)
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)
     plan = ValidationPlan.of(reference, validate, folds, groups, loo_rows, for_validation)
@@ -126,68 +127,94 @@ def select(
 
     with worker_threads(n_jobs) as workers, progress_bar("Searching", 2, progress) as advance:
         run = procedure.run(reference, for_search, workers, advance)
-    notes = [f"The reference had sampling trouble. {' '.join(reference.trouble)}"]
-    notes = notes if reference.trouble else []
-    notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
     if plan is None:
-        return Selection(_submodels(run, procedure, None), None, notes, run.complete)
+        return Selection(_submodels(run, None), None, search_notes(run), run.complete)
 
-    validator = plan.validator(run, for_validation, n_jobs, progress, again=max_size is None)
+    again = max_size is None or automatic > 0
+    validator = plan.validator(run, for_validation, n_jobs, progress, again)
+    found = _Validated.of(run, validator)
+    for stronger in STRONGER_RIDGES if automatic else ():
+        if not found.is_far_from_reference:
+            break
+        trial = _Validated.of(_run_again(run, n_jobs, progress, ridge=stronger), validator)
+        if trial.kl.values.sum() >= found.kl.values.sum():
+            break
+        found = trial
     longer = list(limits[1:])
     while True:
-        repeated, complete = validator(run, procedure), run.complete
-        kl = held_out_kl(repeated, run)
-        rule = SizeRule.of(repeated.held_out, kl.values, max_size is None or complete)
-        is_short = not complete and rule.wants_more_terms
+        run, _, kl, rule = found
+        is_short = not run.complete and rule.wants_more_terms
         if is_short and longer:
-            procedure = replace(procedure, max_size=longer.pop(0))
-            run = _searched_further(run, procedure, n_jobs, progress)
+            run = _run_again(run, n_jobs, progress, max_size=longer.pop(0))
         elif kl.by_fold is None or not rule.is_in_doubt(kl.by_fold) or not validator.repeat():
             break
+        found = _Validated.of(run, validator)
 
-    notes = [*repeated.held_out.notes, *warning_notes(repeated.held_out), *notes]
+    held_out = found.repeated.held_out
+    notes = [*held_out.notes, *warning_notes(held_out.index, rule), *search_notes(run)]
     try:
         size = rule.suggest()[0]
     except ValueError:
         pass  # the user's max_size left no size to suggest
     else:
         notes += cost_notes(rule, kl, size)
-        notes += [_STILL_IMPROVING.format(procedure.max_size)] if is_short else []
+        notes += [_STILL_IMPROVING.format(run.procedure.max_size)] if is_short else []
         notes += absorbed_notes(run, size) if groups is None else []
-    submodels = _submodels(run, procedure, plan.groups)
-    return Selection(submodels, _tables(run, repeated, kl, rule), notes, complete)
+    return Selection(_submodels(run, plan.groups), _tables(*found), notes, run.complete)
+
+
+class _Validated(NamedTuple):
+    """A validated run has its held-out scores, their KL, and the size rule that reads both."""
+
+    run: Run
+    repeated: RepeatedSearch
+    kl: HeldOutKl
+    rule: SizeRule
+
+    @classmethod
+    def of(cls, run: Run, validator: Validator) -> Self:
+        repeated = validator(run)
+        kl, falls_back = held_out_kl(repeated, run), run.procedure.room is None or run.complete
+        return cls(run, repeated, kl, SizeRule.of(repeated.held_out, kl.values, falls_back))
+
+    @property
+    def is_far_from_reference(self) -> bool:
+        """Say whether the terms help, and yet no size keeps half of what they gain."""
+        return self.rule.has_evidence and self.kl.gain_kept.max() < 0.5
 
 
 def _settled(reference: Reference, search: str, clusters: Any, **others: Any) -> dict[str, Any]:
-    """The search's options under `Procedure`'s names, with nothing left automatic."""
-    is_wide, has_slopes = reference.dataset.is_wide, reference.draws.slopes is not None
-    if search == "new_rows" and not has_slopes:
+    """Give the search's options under `Procedure`'s names, with nothing left automatic."""
+    if search == "new_rows" and reference.draws.slopes is None:
         raise ValueError(
             'search="new_rows" needs the coefficients of a Fit, and a Reference has none. Use '
             'search="plain".'
         )
-    for_new_rows = search == "new_rows" or (search == "auto" and is_wide and has_slopes)
+    for_new_rows = search == "new_rows" or (search == "auto" and is_for_new_rows(reference))
     if clusters == "auto":
-        clusters = _CLUSTERS_IF_WIDE if is_wide and not for_new_rows else 1
+        clusters = _CLUSTERS_IF_WIDE if reference.dataset.is_wide and not for_new_rows else 1
     return others | {"clusters": clusters, "for_new_rows": for_new_rows}
 
 
-def _searched_further(run: Run, procedure: Procedure, n_jobs: int, progress: bool) -> Run:
+def _run_again(run: Run, n_jobs: int, progress: bool, **changes: Any) -> Run:
+    """Search further or with another ridge, keeping what the change leaves as it was."""
+    procedure = replace(run.procedure, **changes)
     _refuse_oversized(run.reference, procedure)
+    known = run.projected if procedure.ridge == run.procedure.ridge else []
     label = f"Searching to {procedure.max_size} terms"
     with worker_threads(n_jobs) as workers, progress_bar(label, 2, progress) as advance:
         return procedure.run_on_clusters(
-            run.reference, run.space, run.labels, run.targets, workers, advance, run.projected
+            run.reference, run.space, run.labels, run.targets, workers, advance, known
         )
 
 
-def _submodels(run: Run, procedure: Procedure, groups: Ints | None) -> list[Submodel]:
+def _submodels(run: Run, groups: Ints | None) -> list[Submodel]:
     return [
         as_submodel(
             run.space,
             run.path[:size],
             projected,
-            Origin(run.reference, replace(procedure, max_size=size), groups),
+            Origin(run.reference, replace(run.procedure, max_size=size), groups),
         )
         for size, projected in enumerate(run.projected)
     ]

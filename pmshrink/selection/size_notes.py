@@ -3,14 +3,12 @@
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Ints
 from pmshrink._base.text import listed
 from pmshrink.results.report.figures import significant
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
-from pmshrink.selection.validating.comparisons import Comparison, compare
+from pmshrink.selection.validating.comparisons import Comparison
 from pmshrink.selection.validating.held_out_kl import HeldOutKl
-from pmshrink.validation.held_out import HeldOut
 
 _MOST, _CLOSE = 0.9, 0.7  # shares of the gain: most of it, and close to it
 _ABSORBED = 1.15  # a group SD this many times the largest submodel's gets a note
@@ -24,6 +22,20 @@ _FOR_CHOOSING = (
     "These standard errors are for comparing sizes, and leave out the chance in fitting and "
     "searching. For a paper, report evaluate(submodel), with baseline= for a gain."
 )
+_FOR_NEW_ROWS = (
+    "The search was for new rows: it passed over columns that match the reference on these rows "
+    "only by chance. The kl is on these rows."
+)
+
+
+def search_notes(run: Run) -> list[str]:
+    """Say what was unusual about the reference, the search or the projection."""
+    trouble, procedure = run.reference.trouble, run.procedure
+    notes = [f"The reference had sampling trouble. {' '.join(trouble)}"] if trouble else []
+    notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
+    if procedure.ridge:
+        notes.append(f"The submodels' slopes have a ridge of {significant(procedure.ridge, 2)}.")
+    return notes
 
 
 def cost_notes(rule: SizeRule, kl: HeldOutKl, size: int) -> list[str]:
@@ -66,10 +78,9 @@ def _percent(share: float) -> str:
     return f"{np.clip(share, 0, 1):.0%}"
 
 
-def warning_notes(held_out: HeldOut) -> list[str]:
+def warning_notes(index: pd.Index, rule: SizeRule) -> list[str]:
     """Name the rows that swamp the comparison, and say if the reference is worse than size 0."""
-    found, swamping = compare(held_out, -1)
-    return _swamping_notes(held_out.index, found, swamping) + _loss_notes(found)
+    return _swamping_notes(index, rule.against_reference) + _loss_notes(rule.against_reference)
 
 
 def absorbed_notes(run: Run, size: int) -> list[str]:
@@ -107,7 +118,7 @@ def _loss_notes(found: Comparison) -> list[str]:
     ]
 
 
-def _swamping_notes(index: pd.Index, found: Comparison, swamping: list[Ints]) -> list[str]:
+def _swamping_notes(index: pd.Index, found: Comparison) -> list[str]:
     """Name the first rows to change a verdict or double an SE, up to a size that passes."""
     table, qualifying = found.table, np.flatnonzero(found.qualifies(TOLERANCE))
     last = qualifying[0] if len(qualifying) else None
@@ -116,7 +127,7 @@ def _swamping_notes(index: pd.Index, found: Comparison, swamping: list[Ints]) ->
     sizes = np.flatnonzero(matters.loc[:last])
     if not len(sizes):
         return []
-    rows = swamping[sizes[0]]
+    rows = found.swamping[sizes[0]]
     diff, se, trimmed, trimmed_se, _ = map(nats, table.iloc[sizes[0]])
     subject, them = ("Row {} swamps", "it") if len(rows) == 1 else ("Rows {} swamp", "them")
     return [

@@ -37,8 +37,8 @@ class SizeRule:
 
     @classmethod
     def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool) -> Self:
-        found = compare(held_out, -1)[0]
-        return cls(found, compare(held_out, found.best)[0] if falls_back else None, kl)
+        found = compare(held_out, -1)
+        return cls(found, compare(held_out, found.best) if falls_back else None, kl)
 
     def suggest(self, tolerance: float | None = None) -> tuple[int, str | None]:
         """Give the size, and a warning where no size predicts as well as the reference.

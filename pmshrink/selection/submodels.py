@@ -12,10 +12,11 @@ from pmshrink.data.typical_rows import with_typical
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.one_point import one_point_of
-from pmshrink.selection.options import search_options
+from pmshrink.selection.options import ridge_option, search_options
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.reference import Reference, reference_from
+from pmshrink.selection.ridges import default_ridge, is_for_new_rows
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
 from pmshrink.submodel import Submodel
@@ -36,6 +37,7 @@ def project(
     terms: Any,
     *,
     forced: Any = None,
+    ridge: float | str = "auto",
     max_draws: int | None = 400,
     n_jobs: int | None = None,
 ) -> Submodel:
@@ -52,6 +54,8 @@ def project(
         The terms to keep, beside the intercept and the forced ones.
     forced : sequence of str, optional
         By default, the source's unpenalized terms, with their lower-order terms.
+    ridge : float or "auto"
+        The penalty on the slopes, as in `select`, but never raised by validation. 0 is none.
     max_draws : int or None
         Thin the draws evenly to this many. None uses all.
     n_jobs : int, optional
@@ -64,11 +68,14 @@ def project(
     reference = reference_from(source)
     held = forced_terms(reference, forced)
     path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
-    procedure = Procedure(held, len(path), search_options(max_draws)["max_draws"], given=path)
+    max_draws, chosen = search_options(max_draws)["max_draws"], ridge_option(ridge)
+    if chosen is None:
+        chosen = default_ridge(reference, held) if is_for_new_rows(reference) else 0.0
+    procedure = Procedure(held, len(path), max_draws, ridge=chosen, given=path)
     with worker_threads(worker_count(n_jobs)) as workers:
         space, draws = reference.projecting.space(held), reference.projecting.draws
-        thinned = draws.thinned(procedure.max_draws)
-        (projected,) = project_path(space, draws, thinned, path, [len(path)], workers)
+        thinned = draws.thinned(max_draws)
+        (projected,) = project_path(space, draws, thinned, path, [len(path)], workers, ridge=chosen)
     return as_submodel(space, path, projected, Origin(reference, procedure))
 
 

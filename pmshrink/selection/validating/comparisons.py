@@ -1,5 +1,6 @@
 """Each size against one model: on all rows, and without any rows that swamp the comparison."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -19,6 +20,8 @@ class Comparison:
     #: By size: the difference in elpd `diff` and its `se`, then `trimmed_diff` and `trimmed_se`
     #: without that size's swamping rows. `score` is without any size's, so that sizes compare.
     table: pd.DataFrame
+    #: Each size's swamping rows. Files don't hold them.
+    swamping: Sequence[Ints] = ()
 
     @classmethod
     def untrimmed(cls, diff: Floats, se: Floats) -> Self:
@@ -39,8 +42,8 @@ class Comparison:
         return np.asarray(self.passes(tolerance) & self.passes(tolerance, "trimmed_"))
 
 
-def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:
-    """Compare every size with `model`. Also returns each size's swamping rows."""
+def compare(held_out: HeldOut, model: int) -> Comparison:
+    """Compare every size's held-out elpd with that of `model`."""
     weights, groups = held_out.weights, held_out.groups
     comparison = Comparison.untrimmed(*held_out.total(lambda s: s.differences(model)[:, :-1]))
     rows, exact = held_out.by_row(held_out.scores.differences(model))
@@ -56,7 +59,7 @@ def compare(held_out: HeldOut, model: int) -> tuple[Comparison, list[Ints]]:
     if 0 < len(dropped) < len(held_out.obs) - 1:
         models = [*range(len(swamping)), model]
         comparison.table["score"] = _total_without(dropped, held_out, None, models)[0]
-    return comparison, swamping
+    return replace(comparison, swamping=swamping)
 
 
 def _swamping_rows(centred: Floats, weights: Weights, groups: Ints | None) -> Ints:

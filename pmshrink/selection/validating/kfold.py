@@ -28,34 +28,35 @@ _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again f
 
 
 class _Clustered(NamedTuple):
-    """A fold's refit and its clusters: all that a longer search needs."""
+    """A fold's refit and its clusters are all that another search of it needs."""
 
     #: With the thinned draws alone.
     reference: Reference
     labels: Ints
     targets: Targets | None
-    projected: list[Projected]
+    #: By ridge, the projections so far.
+    projected: dict[float, list[Projected]]
 
 
 @dataclass(eq=False)
 class Refits:
-    """Repeats a procedure in each fold, and again with a larger `max_size` if it is asked to."""
+    """The refits of one deal run a procedure in each fold, and then any longer or other one."""
 
     refitter: Refitter
     folds: Sequence[Fold]
     rng: np.random.Generator
     n_jobs: int
     progress: bool
-    #: Whether a longer search may follow.
+    #: Whether another procedure may follow.
     keep: bool
     _kept: list[_Clustered] = field(default_factory=list)
-    _results: dict[int, list[FoldResult[Path]]] = field(default_factory=dict)
+    _results: dict[Procedure, list[FoldResult[Path]]] = field(default_factory=dict)
 
     def results(self, procedure: Procedure) -> list[FoldResult[Path]]:
-        if procedure.max_size not in self._results:
-            found = self._searched_again(procedure) if self._kept else self._refitted(procedure)
-            self._results = {procedure.max_size: found}
-        return self._results[procedure.max_size]
+        if procedure not in self._results:
+            run = self._searched_again if self._kept else self._refitted
+            self._results[procedure] = run(procedure)
+        return self._results[procedure]
 
     def _refitted(self, procedure: Procedure) -> list[FoldResult[Path]]:
         room = _KEPT_CELLS // len(self.folds) if self.keep else 0
@@ -74,20 +75,21 @@ class Refits:
             progress_bar("Searching the folds", 2 * len(self.folds), self.progress) as advance,
         ):
             for fold, kept in zip(self.folds, self._kept, strict=True):
-                refitted, labels, targets, known = kept
+                refitted, labels, targets, by_ridge = kept
+                known = by_ridge.setdefault(procedure.ridge, [])
                 with failing_as(fold):
                     space = refitted.projecting.space(procedure.forced)
                     run = procedure.run_on_clusters(
                         refitted, space, labels, targets, workers, advance, known
                     )
                     known[:] = run.projected
-                    results.append(_result(run, fold, procedure))
+                    results.append(_result(run, fold))
         return results
 
 
 @dataclass(eq=False)
-class KFold:
-    """Validates a path in the folds of one or more deals of the rows."""
+class KFoldValidator:
+    """This validator scores a path in the folds of one or more deals of the rows."""
 
     deals: list[Refits]
     #: Deals the rows anew. None where the user chose the folds, or no other folds exist.
@@ -96,8 +98,8 @@ class KFold:
     groups: Ints | None = None
     pareto_k: Floats | None = None
 
-    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
-        procedure, count = replace(procedure, max_size=len(run.path)), len(self.deals)
+    def __call__(self, run: Run) -> RepeatedSearch:
+        procedure, count = run.repeatable, len(self.deals)
         results = [result for each in self.deals for result in each.results(procedure)]
         folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
         ran = f"Validated by K-fold, because {self.reason}. "
@@ -126,20 +128,20 @@ def _learn_and_score(
     rng: np.random.Generator,
     n_jobs: int,
 ) -> tuple[FoldResult[Path], _Clustered | None]:
-    """The refit comes back too, if it holds no more than `room` numbers."""
+    """Refit, search and score one fold. Keep the refit if it holds at most `room` numbers."""
     refitted = refitter(fold.weights, draw_seed(rng), n_jobs)
     with worker_threads(n_jobs) as workers:
         run = procedure.run(refitted, rng, workers)
-    result, (dataset, draws, _) = _result(run, fold, procedure), refitted.projecting
+    result, (dataset, draws, _) = _result(run, fold), refitted.projecting
     # A fold may have its own copy of the columns, and of the table that they came from.
     cells = draws.cells * len(run.thinned) // len(draws) + 2 * dataset.X.size
     cells += sum(each.parameters.cells for each in run.projected)
     if cells + (run.targets.cells if run.targets else 0) > room:
         return result, None
     thinned = refitted.thinned_to(run.thinned)
-    return result, _Clustered(thinned, run.labels, run.targets, run.projected)
+    return result, _Clustered(thinned, run.labels, run.targets, {procedure.ridge: run.projected})
 
 
-def _result(run: Run, fold: Fold, procedure: Procedure) -> FoldResult[Path]:
-    scores = score_run(run, fold.rows, procedure.max_size)
+def _result(run: Run, fold: Fold) -> FoldResult[Path]:
+    scores = score_run(run, fold.rows, run.procedure.max_size)
     return FoldResult(scores, [run.reference.trouble], run.path)

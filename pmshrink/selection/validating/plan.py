@@ -14,11 +14,11 @@ from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.options import check_validation_options
-from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.procedure import Run
 from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.importance import Importance, importance_weights
-from pmshrink.selection.validating.kfold import KFold, Refits
+from pmshrink.selection.validating.kfold import KFoldValidator, Refits
 from pmshrink.selection.validating.loo import leave_one_out, with_refits
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
@@ -39,7 +39,7 @@ _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted
 
 
 class Validator(Protocol):
-    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
+    def __call__(self, run: Run) -> RepeatedSearch:
         """Repeat the search without each held-out row or fold, and score every size."""
         ...
 
@@ -124,11 +124,11 @@ class ValidationPlan:
 
         if self.folds is not None:
             deal = default_folds if self.may_repeat else None
-            return KFold([refits(self.folds)], deal, self.reason, self.groups)
+            return KFoldValidator([refits(self.folds)], deal, self.reason, self.groups)
         if self.may_spare_loo and refitter and (reason := self._against_loo(run)):
             # Where the outcome can't be dealt into folds, LOO may still serve.
             with suppress(ValueError):
-                return KFold([default_folds()], default_folds, reason)
+                return KFoldValidator([default_folds()], default_folds, reason)
         count, subsample = (
             len(dataset.obs),
             Subsample.of(dataset.family, dataset.obs, self.loo_rows, rng),
@@ -143,10 +143,10 @@ class ValidationPlan:
             self._judge_unreliable(reference, importance)
         elif len(unreliable) > DEFAULT_FOLDS:
             reason, pareto_k = importance.verdict, importance.pareto_k
-            return KFold([default_folds()], default_folds, reason, pareto_k=pareto_k)
+            return KFoldValidator([default_folds()], default_folds, reason, pareto_k=pareto_k)
         elif len(unreliable):
             patches = refits(folds_without(dataset, unreliable, not refitter.by_user))
-        return _Loo(self, importance, patches, rng, n_jobs, progress)
+        return _LooValidator(self, importance, patches, rng, n_jobs, progress)
 
     def _against_loo(self, run: Run) -> str | None:
         """Give the reason to prefer K-fold that can be seen before any draws are weighed."""
@@ -171,7 +171,7 @@ class ValidationPlan:
 
 
 @dataclass(eq=False)
-class _Loo:
+class _LooValidator:
     """LOO on a sample of the rows that grows until it is precise enough."""
 
     plan: ValidationPlan
@@ -182,8 +182,8 @@ class _Loo:
     n_jobs: int
     progress: bool
 
-    def __call__(self, run: Run, procedure: Procedure) -> RepeatedSearch:
-        dataset, procedure = run.reference.dataset, replace(procedure, max_size=len(run.path))
+    def __call__(self, run: Run) -> RepeatedSearch:
+        dataset, procedure = run.reference.dataset, run.repeatable
         refitted = self.refits.results(procedure) if self.refits else []
         while True:
             subsample = self.importance.subsample
