@@ -51,6 +51,9 @@ class SizeRule:
         tolerance, found = TOLERANCE if tolerance is None else tolerance, self.against_reference
         none = f"No size up to {len(found.table) - 1} predicts as well as the reference"
         if (passing := found.qualifies(tolerance)).any():
+            if by_kl and self.against_best is not None:
+                # Where the elpd creeps up slowly, chance decides at which size it first passes.
+                passing = passing | self.against_best.qualifies(tolerance)
             return self._choose(passing, by_kl), None
         if self.against_best is None:
             raise ValueError(
@@ -95,7 +98,10 @@ class SizeRule:
         above_best = kl_by_fold - kl_by_fold[:, [excess.argmin()]]
         error = 2 * np.sqrt(above_best.var(axis=0, ddof=1) / len(kl_by_fold))
         fewest, most = (np.argmax(excess + shift <= self._slack) for shift in (-error, error))
-        return bool(most > _DOUBTFUL_RATIO * fewest + 1)
+        # The elpd is far noisier than the KL, so a size that it alone demands is in doubt too.
+        by_kl = self._choose(np.ones(len(excess), bool), True)
+        by_both = by_kl if self.against_best is None else self.suggest()[0]
+        return bool(most > _DOUBTFUL_RATIO * fewest + 1 or by_both > _DOUBTFUL_RATIO * by_kl + 1)
 
     def about_as_good(self, size: int) -> range:
         """The sizes around this one whose held-out KL is not clearly higher."""

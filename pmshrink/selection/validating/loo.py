@@ -54,8 +54,9 @@ def leave_one_out(
     for at, which, log_weights in _draws_for_rows(importance.log_weights, run.thinned):
         scorer = _Scorer(run.reference, rows[at], which, log_weights, common, importance.pull)
         own_paths, sizes = [paths[i] for i in at], range(models - 1)
+        keep, ridge = scorer.submodel, procedure.ridge
         pieces = project_prefixes(
-            run.space, draws, which, own_paths, sizes, scorer.submodel, workers, advance
+            run.space, draws, which, own_paths, sizes, keep, workers, advance, ridge
         )
         for model, members, (log_density, mean, eta), slots, means in pieces + scorer.reference():
             cell = at[members], model
