@@ -79,7 +79,7 @@ def _validated(
         run = procedure.run(reference, for_search, workers)
     # The sample of rows must not grow, or the models would end with different ones.
     plan = replace(plan, most_loo_rows=plan.loo_rows)
-    return plan.validator(run, for_validation, n_jobs, progress, again=False)(run, procedure)
+    return plan.validator(run, for_validation, n_jobs, progress, again=False)(run)
 
 
 def reweighted_refits(

@@ -3,17 +3,21 @@
 The steps are compiled, in _kernels/projection/search.pxi. This divides searches among threads.
 """
 
+from collections.abc import Callable
 from concurrent.futures import CancelledError
+from copy import copy
 
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import blocks
+from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
+from pmshrink.families.gaussian import Gaussian
 from pmshrink.selection.clusters import Targets
 from pmshrink.selection.new_rows import with_copies_pooled
 from pmshrink.selection.solvers.base import ProjectionError
+from pmshrink.selection.solvers.least_squares import LeastSquares
 from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
@@ -32,18 +36,15 @@ def forward_search(
     room: int | None = None,
 ) -> list[Path]:
     """Find each search's terms in order of entry. Reports one unit of progress a search."""
-    count, solver = len(targets.weights), targets.solver(space, workers)
     if targets.effects is None:
-        ridge, candidates = None, space.candidates
+        new_kernel = targets.solver(space, workers).searches(space.vectors(space.root))
+        candidates, weights = space.candidates, targets.weights
     else:
-        effects = targets.effects.reshape(-1, *targets.effects.shape[2:])
-        effects = with_copies_pooled(effects, space.axes, space.design.columns_of(space.root.terms))
-        ridge = Ridge(space.penalty_strength * solver.mean_weights(), effects)
+        new_kernel, weights = _for_new_rows(space, targets.effects, targets.weights, workers)
         candidates = space.candidate_axes
-    new_kernel = solver.searches(space.vectors(space.root), ridge)
     allowed = np.ones(len(space.widths), np.uint8)
     allowed[list(space.root.terms)] = False
-    weights = np.ascontiguousarray(targets.weights)
+    count, weights = len(weights), np.ascontiguousarray(weights)
     max_size, room = (len(allowed) if n is None else min(n, len(allowed)) for n in (max_size, room))
 
     def poll() -> None:
@@ -62,3 +63,23 @@ def forward_search(
 
     parts = list(blocks(count, 1, _SEARCHES_PER_TASK))
     return [path for paths in workers.map(run, parts) for path in paths]
+
+
+def _for_new_rows(
+    space: TermSpace, effects: Floats, weights: Floats, workers: Workers
+) -> tuple[Callable[..., _proj.Search], Floats]:
+    """Prepare a search that matches the clusters' linear predictors, and give its targets' weights.
+
+    It uses least squares for every family. Probabilities near 0 and 1, which wide data nearly
+    always give, would hide how far each row lies from the boundary.
+    """
+    predictors, effects = effects.shape[-1], effects.reshape(-1, *effects.shape[2:])
+    centres = with_copies_pooled(effects, space.axes, space.design.columns_of(space.root.terms))
+    # Each linear predictor of a cluster is a target of its own.
+    effects, centres = (each.mT.reshape(-1, each.shape[1]) for each in (effects, centres))
+    linear, ones = copy(space), np.ones(len(effects))
+    linear.family, linear.blocks, linear.offset = Gaussian(), [], np.zeros(len(space))
+    solver = LeastSquares(linear, effects @ space.axes.values, {"sigma": ones}, workers)
+    ridge = Ridge(space.penalty_strength * ones, centres[..., None])
+    searches = solver.searches(space.vectors(space.root), ridge)
+    return searches, weights.repeat(predictors, axis=1) / predictors

@@ -5,8 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from scipy.optimize import minimize
-from scipy.special import expit, xlogy
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 import pmshrink as pms
@@ -19,9 +17,8 @@ from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.solvers.table import solver_for, targets_of
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
-from tests.censored import QUIET, expected_follow_up
+from tests.censored import QUIET
 from tests.fakes import fake_fit, outcome_of, simulated_table
-from tests.families.known import KNOWN
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*unreliable")
 ONCE = {"validate": None, **QUIET}
@@ -41,67 +38,18 @@ def wide_fit(family, table, terms=".", draws=1, **options):
 
 
 def objective(fit, alpha):
-    """From a set of terms to the least KL plus penalty, for the fit's one draw."""
-    dataset, name = fit.model.dataset, fit.family.name
-    X, own, dropped = (
-        dataset.X - dataset.X.mean(0),
-        fit.family_draws.mean(),
-        fit.family.axis.dropped,
-    )
-    beta = dropped(fit.parameters.slopes[0])
-    eta = dropped(fit.parameters.eta(dataset.X, dataset.obs)[:, 0])
+    """From a set of terms to the least squared error plus penalty, for the fit's one draw."""
+    X, beta = fit.model.dataset.X, fit.parameters.slopes[0]
     owner = np.repeat(np.arange(len(fit.design.terms)), np.diff(fit.design.starts))
     free = np.isin(owner, fit.design.find(fit.model.unpenalized, ""))
-    blocks = np.cov(X.T, bias=True) * (owner[:, None] == owner) * ~free
-    extras = 0  # parameters that are fitted beside the slopes
-    if name == "survival":
-        at_risk, events = expected_follow_up(fit, 0)
-        weight = events.sum(1).mean()
-
-        def kl(other):
-            fitted = at_risk * np.exp(other)[:, None]
-            return xlogy(events, events / fitted * fitted.sum(0) / events.sum(0)).sum(1).mean()
-    elif fit.family.classes:
-        named = {key: x[0] for key, x in fit.parameters.of_family.items()}
-        truth, count = KNOWN[name].distribution(eta, 1, **named).mean(), fit.family.width
-        weight = (
-            (1 - (truth**3).sum(1).mean()) / 3
-            if named
-            else (1 - (truth**2).sum(1).mean()) / (count - 1)
-        )
-        extras = len(named) * (count - 2)
-
-        def kl(other, *logs):
-            moved = {k: x[0] + np.cumsum([0, *np.diff(x) * np.exp(logs)]) for k, x in named.items()}
-            chances = KNOWN[name].distribution(other, 1, **moved).mean()
-            return xlogy(truth, truth / chances).sum(1).mean()
-    elif name in ("gaussian", "student_t"):
-        weight = own.sigma**-2
-
-        def kl(other):
-            return weight * np.mean((eta - other) ** 2) / 2
-    else:
-        # All three are logistic models with these successes and failures.
-        phi, mu = own.get("phi", 1e7), expit(eta) if name == "binomial" else np.exp(eta)
-        others, shift = (1 - mu, 0) if name == "binomial" else (phi, np.log(phi))
-        weight = np.mean(mu * others / (mu + others))
-
-        def kl(other):
-            def loss(z):
-                return np.mean(mu * np.logaddexp(0, -z) + others * np.logaddexp(0, z))
-
-            return loss(other - shift) - loss(eta - shift)
+    covariance = np.cov(X.T, bias=True)
+    metric = covariance + alpha * covariance * (owner[:, None] == owner) * ~free
 
     def least(terms):
         used = np.isin(owner, terms) | free
-
-        def total(unknowns):
-            b, scaled = np.zeros_like(beta), unknowns[extras:].reshape(-1, *beta.shape[1:])
-            b[used] = (scaled[1:].T / X.std(0)[used]).T
-            penalty = alpha * weight / 2 * np.sum((b - beta) * (blocks @ (b - beta)))
-            return kl(eta.mean(0) + scaled[0] + X @ b, *unknowns[:extras]) + penalty
-
-        return minimize(total, np.zeros(extras + (1 + used.sum()) * fit.family.predictors)).fun
+        gaps = beta.copy()
+        gaps[used] -= np.linalg.solve(metric[np.ix_(used, used)], metric[used] @ beta)
+        return np.sum(gaps * (metric @ gaps)) / 2
 
     return least
 
@@ -119,29 +67,28 @@ def test_each_step_adds_the_term_that_lowers_the_objective_most(family):
     assert found == path
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "survival"])
 @pytest.mark.parametrize("portable", [False, True])
-def test_the_screen_and_the_score_test_include_the_penalty(family, portable):
-    fit = wide_fit(family, wide_table(family), unpenalized="c")
-    fit.parameters.slopes[:] /= 20  # so that the objective is all but quadratic
+def test_the_screen_and_the_score_test_include_the_penalty(portable):
+    fit = wide_fit("gaussian", wide_table("gaussian"), unpenalized="c")
     space, least = TermSpace(fit.model.dataset, [2]), objective(fit, 0.7)
     draws, options = fit.as_reference().draws, (np.ones((1, 1)), 2, False, lambda: None)
     _proj.use_portable_loops(portable)
     try:
         with worker_threads(1) as workers:
             solver = solver_for(space, targets_of(space, draws, np.arange(1)), draws.named, workers)
-            penalty = Ridge(0.7 * solver.mean_weights(), space.axes.effects(draws.slopes))
+            penalty = Ridge(0.7 / solver.dispersions**2, space.axes.effects(draws.slopes))
             search = solver.searches(space.vectors(space.root), penalty)
             kernel = search(space.candidate_axes, np.ones(28, np.uint8), *options)
             screened, exact = kernel.first_promises(0)
     finally:
         _proj.use_portable_loops(False)
     drops = np.array([least([]) - least([term]) for term in (0, 1, 3, 4, 5)])
+    drops /= fit.dispersion.mean() ** 2
     assert exact[[0, 1, 3, 4, 5]] == pytest.approx(drops, rel=0.03, abs=1e-8)
     assert screened[5:] == pytest.approx(exact[4:], rel=0.02)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "negative_binomial", "survival"])
+@pytest.mark.parametrize("family", ["gaussian", "multinomial"])
 @pytest.mark.parametrize("clusters", [1, 4])
 def test_it_finds_what_fitting_every_candidate_does(family, clusters):
     fit = wide_fit(family, wide_table(family, 1, rows=40, genes=150), draws=40)
@@ -174,16 +121,18 @@ def test_the_ranking_ignores_units_origins_and_reference_levels(seed):
 
 def test_it_ends_at_the_rank_and_takes_no_copy_of_a_column():
     table = wide_table("binomial").assign(twin=lambda table: 2 * table.a, flat=1.0)
-    selection = pms.select(wide_fit("binomial", table, draws=20), max_size=40, **ONCE)
+    selection = pms.select(wide_fit("binomial", table, draws=20), max_size=40, ridge=0, **ONCE)
     largest = selection.submodel(len(selection.ranking))
     assert not {"a", "twin"} <= set(largest.terms) and "flat" not in largest.terms
     assert np.count_nonzero(largest.params) == 24 and largest.kl < 1e-10
 
 
-def test_submodels_stay_exact_projections():
+def test_submodels_of_counts_stay_exact_projections():
     fit = wide_fit("poisson", wide_table("poisson"), draws=20)
     small = pms.select(fit, max_size=3, **ONCE).submodel(3)
-    pd.testing.assert_frame_equal(small.draws, pms.project(fit, small.terms).draws, atol=1e-6)
+    pd.testing.assert_frame_equal(
+        small.draws, pms.project(fit, small.terms, ridge=0).draws, atol=1e-6
+    )
 
 
 def test_it_is_the_default_only_for_a_wide_fit():

@@ -56,13 +56,23 @@ def test_the_search_goes_on_past_a_hump_but_not_up_a_slope():
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(-30, 10)), min_size=1, max_size=25))
-def test_with_evidence_it_passes_by_its_elpd_and_is_no_smaller_than_that_alone_gives(path):
+def test_the_size_s_elpd_is_near_the_reference_s_or_the_best_size_s(path):
     rule = rule_of(*zip(*path, strict=True), se=2)
-    size, warning = rule.suggest()
-    against = rule.against_best if warning else rule.against_reference
-    assert size >= rule.suggest(tolerance=4)[0]
-    assert against.table["diff"][size] >= -4
+    size, diff = rule.suggest()[0], rule.against_reference.table["diff"]
+    assert diff[size] >= min(0, diff.max()) - 4 - 1e-9
     assert size in rule.about_as_good(size)
+
+
+def test_an_elpd_that_creeps_up_to_the_limit_does_not_set_the_size():
+    kl, diff = np.r_[0.4, 0.2, np.zeros(19)], np.r_[-40, -20, np.linspace(-7, -3.9, 19)]
+    rule = rule_of(kl, diff, se=1)
+    assert (rule.suggest()[0], rule.suggest(tolerance=4)[0]) == (2, 20)
+
+
+@pytest.mark.parametrize(("slow", "in_doubt"), [(0, False), (-9, True)])
+def test_a_size_that_only_the_elpd_demands_is_in_doubt(slow, in_doubt):
+    kl, diff = np.r_[0.4, 0.2, np.zeros(19)], np.r_[-40, -20, np.full(10, slow), np.zeros(9)]
+    assert rule_of(kl, diff, se=1).is_in_doubt(np.tile(kl, (5, 1))) == in_doubt
 
 
 def test_several_modest_effects_are_all_kept_and_the_summary_says_what_less_would_cost():

@@ -201,10 +201,3 @@ class Solver:
         with np.errstate(all="ignore"):
             intercept = np.nan_to_num(space.family.link(level), nan=40, posinf=40)
         return (intercept - space.share @ space.offset)[:, None]
-
-    @np.errstate(divide="ignore")
-    def mean_weights(self) -> Floats:
-        """Find each target's mean IRLS weight, which scales the ridge of a search for new rows."""
-        family, means = self.space.family, self.targets[:, self.layout.means]
-        named = {name: values[:, None] for name, values in self.named.items()}
-        return 1 / family.noise_variance(means, named) @ self.space.share

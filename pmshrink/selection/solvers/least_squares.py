@@ -93,9 +93,6 @@ class LeastSquares(Solver):
     def _null_fit(self) -> Floats:
         return np.zeros((len(self.targets), 1))
 
-    def mean_weights(self) -> Floats:
-        return self.dispersions**-2
-
 
 class GeneralizedLeastSquares(LeastSquares):
     """Projects by least squares beside a block's effects, which may move at a price."""

@@ -47,9 +47,6 @@ class Grades(_Levels):
         intercept = np.log(above[:, 1] / below[:, 0]) - self.space.share @ self.space.offset
         return np.column_stack([np.log(gaps), intercept])
 
-    def mean_weights(self) -> Floats:
-        return (1 - (self._chances**3).sum(axis=1)) @ self.space.share / 3
-
 
 class Classes(_Levels):
     """Projects unordered classes. The kernel's predictors are differences from the last class."""
@@ -57,7 +54,3 @@ class Classes(_Levels):
     def _null_fit(self) -> Floats:
         logs = np.log(self._chances @ self.space.share)
         return logs[:, :-1] - logs[:, -1:]
-
-    def mean_weights(self) -> Floats:
-        """Average the curvature along a contrast of the classes over all such contrasts."""
-        return (1 - (self._chances**2).sum(axis=1)) @ self.space.share / self.layout.predictors
