@@ -180,7 +180,7 @@ class _Validated(NamedTuple):
     @property
     def is_far_from_reference(self) -> bool:
         """Say whether the terms help, and yet no size keeps half of what they gain."""
-        return self.rule.has_evidence and self.kl.gain_kept.max() < 0.5
+        return self.rule.has_evidence and bool(self.kl.gain_kept.max() < 0.5)
 
 
 def _settled(reference: Reference, search: str, clusters: Any, **others: Any) -> dict[str, Any]:
