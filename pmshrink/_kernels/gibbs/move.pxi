@@ -107,18 +107,17 @@ cdef class Walk:
     """
 
     cdef Control control
-    cdef double step, acceptance, long_share
+    cdef double step, acceptance
     cdef int direction
     cdef bint is_guided
 
-    def __init__(self, Control control not None, acceptance=0.45, long_share=0.1, is_guided=True):
+    def __init__(self, Control control not None, acceptance=0.45, is_guided=True):
         self.control, self.step, self.direction = control, 0.5, random_sign(control.rng)
-        self.acceptance, self.long_share, self.is_guided = acceptance, long_share, is_guided
+        self.acceptance, self.is_guided = acceptance, is_guided
 
     cdef double propose(self) noexcept nogil:
-        """Draw a step that avoids 0, where little is gained, and is sometimes long."""
-        cdef double size = self.step * (1 + 0.3 * normal(self.control.rng))
-        return self.direction * (3 * size if uniform(self.control.rng) < self.long_share else size)
+        """Draw a step that avoids 0, where little is gained."""
+        return self.direction * self.step * (1 + 0.3 * normal(self.control.rng))
 
     cdef bint settle(self, double log_ratio) noexcept nogil:
         """Accept or reject the proposed step, and in warm-up adapt the size of steps."""

@@ -35,14 +35,6 @@ class Moves:
             None if (centre := part.likelihood.centre) is None else kernel.Surrogate(each, centre)
             for each, part in zip(state.predictors, regression.by_predictor, strict=True)
         ]
-        for k in range(len(state.predictors)):  # in the order in which they drew directions
-            for name in (
-                *("tau", "anchored tau", "sigma", "centred tau", "centred slab", "stretch"),
-                *("plain tau", "plain anchored tau", "plain slab", "intercept"),
-                *(f"parameter {at}" for at in range(self._data.parameter_count)),
-                *(f"term {at}" for at in range(len(terms))),
-            ):
-                self._walk(name, k)
 
     def sweep(self, plans: Sequence[SweepPlan]) -> Move:
         """Make the sweep of these plans, one for each linear predictor, with new `surveyors`."""
@@ -93,7 +85,7 @@ class Moves:
         if self._prior.local == "chi" and plan.local_steps:
             moves.append(kernel.JumpShares(predictor, plan.local_steps))
         if surrogate := self.surrogates[k]:
-            walks = [self._walk(name, k) for name in ("tau", "sigma", "anchored tau")]
+            walks = [self._walk(name, k) for name in ("tau", "anchored tau", "sigma")]
             return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
         return [kernel.DrawLatent(predictor), *moves] if self._data.latent_count else moves
 

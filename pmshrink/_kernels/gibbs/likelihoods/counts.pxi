@@ -5,7 +5,7 @@ cdef double STIRLING_PHI = 1e4
 
 
 cdef class Poisson(Augmentation):
-    """A Poisson count whose mean is exposure exp(eta). Only a subclass has exposures but 1."""
+    """A Poisson count whose mean is exposure exp(eta). Only a subclass changes the exposure."""
 
     cdef double* exposure
 

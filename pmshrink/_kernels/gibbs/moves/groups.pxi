@@ -36,6 +36,7 @@ cdef class DrawEffects(PredictorMove):
     cdef int run(self, bint backwards) except -1 nogil:
         cdef Measure here, there
         cdef double forth, back, gain, log_ratio
+        cdef bint accepted
         cdef int level
         clear(self.term.size, self.change)
         self.measure_levels(self.here)
@@ -50,8 +51,10 @@ cdef class DrawEffects(PredictorMove):
             gain = there.value - here.value
             log_ratio = log(there.curvature / here.curvature) + here.curvature * forth * forth
             log_ratio = gain + (log_ratio - there.curvature * back * back) / 2
+            # A normal's ratio is 0, so under `accepts` rounding would decide the use of a variate.
+            accepted = exponential(self.rng) > -log_ratio
             # Far from its mode no step could be undone, and an effect would stay at its start.
-            if not (accepts(self.rng, log_ratio) or (self.control.adaptation > 0 and gain > 0)):
+            if not (accepted or (self.control.adaptation > 0 and gain > 0)):
                 self.change[level] = 0
         self.predictor.effects.add(self.term, self.change)
 

@@ -22,6 +22,8 @@ cdef class DrawThresholds(JointMove):
 
 
 cdef class PredictorWalk(PredictorMove):
+    """One step of a walk in one linear predictor."""
+
     cdef Walk walk
 
     def __init__(self, predictor, Walk walk not None):
@@ -58,6 +60,8 @@ cdef class PositiveParameter(PredictorWalk):
 
 
 cdef class JointWalk(JointMove):
+    """One step of a walk in all linear predictors."""
+
     cdef Walk walk
 
     def __init__(self, predictors, Walk walk not None):

@@ -145,11 +145,9 @@ cdef class Corrected(Sweep):
         self.predictor.require_finite()
         self.surrogate.draw_latent(self.control, self.predictor.fit, self.own.rows.latent)
         self.predictor.set_rows()
-        for walk in self.walks[:self.walk_count - 1]:
+        for walk in self.walks[:self.walk_count]:
             (<Walk> walk).direction = random_sign(self.rng)
-        backwards = random_sign(self.rng) < 0
-        (<Walk> self.walks[self.walk_count - 1]).direction = random_sign(self.rng)
-        Sweep.run(self, backwards)
+        Sweep.run(self, random_sign(self.rng) < 0)
         if not self.settle():
             copy(self.own.rows.columns, self.old_coefficients, self.own.all)
             copy(self.own.penalized, self.old_local, self.own.local)
