@@ -223,4 +223,4 @@ def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
 def test_a_broken_move_is_caught(move, family, mistake):
     world = world_of(REGULARIZED, family, "wide")
     broken = replace(world.prior, **mistake), world.plan(**NO_MOVES | {move: 3})
-    assert largest_drift(world, [broken], runs=3000) > LIMIT
+    assert largest_drift(world, [broken], runs=3000, sweeps=20) > LIMIT
