@@ -171,7 +171,7 @@ def test_each_r2d2_move_alone_and_broken(move, mistake):
     world = world_of(R2D2, "gaussian", "wide")
     plan = world.plan(**NO_MOVES | {move: 3})
     assert largest_drift(world, [(world.prior, plan)]) < LIMIT
-    assert largest_drift(world, [(replace(world.prior, **mistake), plan)]) > LIMIT
+    assert largest_drift(world, [(replace(world.prior, **mistake), plan)], runs=3000) > LIMIT
 
 
 def moves_and_families():
