@@ -1,6 +1,7 @@
 """What the estimators share: the model's options, and fitting it."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -21,29 +22,28 @@ from pmshrink.priors import Prior
 from pmshrink.results.estimates import Estimates
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ShrinkageEstimator(CopiedWhole, BaseEstimator):
-    """The estimators' base class. Each lists these parameters again, for scikit-learn to read."""
+    """The estimators' base class.
 
-    prior: Prior | None
-    unpenalized: Any
-    unpenalized_scale: float
-    weight_type: str | None
-    standardize: bool
-    missing: str
-    unseen: str
-    method: str
-    draws: int
-    chains: int
-    fit_options: Mapping[str, Any] | None
-    random_state: Any
-    n_jobs: int | None
-    progress: bool
+    Each estimator is a dataclass, whose constructor stores its parameters unchanged and unchecked,
+    as scikit-learn requires.
+    """
 
-    def _keep_parameters(self, arguments: Mapping[str, Any]) -> None:
-        """Store a constructor's `locals()` unchanged and unchecked, as scikit-learn requires."""
-        for name, value in arguments.items():
-            if value is not self:
-                setattr(self, name, value)
+    prior: Prior | None = None
+    unpenalized: Any = ()
+    unpenalized_scale: float = 5
+    weight_type: str | None = None
+    standardize: bool = True
+    missing: str = "raise"
+    unseen: str = "raise"
+    method: str = "auto"
+    draws: int = 1000
+    chains: int = 4
+    fit_options: Mapping[str, Any] | None = None
+    random_state: Any = None
+    n_jobs: int | None = None
+    progress: bool = False
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()

@@ -1,6 +1,6 @@
 """Shrinkage logistic regression for any number of classes."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -13,9 +13,9 @@ from pmshrink._base.options import one_of
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled, by_class
 from pmshrink.estimators.inputs import read_outcome, seed_from
-from pmshrink.priors import Prior
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
     """Bayesian logistic regression with a shrinkage prior, as a scikit-learn classifier.
 
@@ -63,28 +63,7 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         see ``fit_.cutpoints``.
     """
 
-    family: str | None
-
-    def __init__(
-        self,
-        *,
-        family: str | None = None,
-        prior: Prior | None = None,
-        unpenalized: Any = (),
-        unpenalized_scale: float = 5,
-        weight_type: str | None = None,
-        standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "raise",
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_options: Mapping[str, Any] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    family: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.

@@ -1,6 +1,6 @@
 """Shrinkage regression for measurements and counts."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 from sklearn.base import RegressorMixin
@@ -10,12 +10,12 @@ from pmshrink._base.options import one_of
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import read_outcome, seed_from
 from pmshrink.families import FAMILIES
-from pmshrink.priors import Prior
 
 _OUTCOMES = "measurements", "counts"
 _FAMILIES = [name for name, family in FAMILIES.items() if family.outcome_type.name in _OUTCOMES]
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
     """Bayesian regression with a shrinkage prior, as a scikit-learn regressor.
 
@@ -60,32 +60,9 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         The intercept's posterior mean.
     """
 
-    family: str
-    offset: str | None
-    sigma_scale: float
-
-    def __init__(
-        self,
-        *,
-        family: str = "gaussian",
-        offset: str | None = None,
-        prior: Prior | None = None,
-        unpenalized: Any = (),
-        unpenalized_scale: float = 5,
-        sigma_scale: float = 1,
-        weight_type: str | None = None,
-        standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "raise",
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_options: Mapping[str, Any] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    family: str = "gaussian"
+    offset: str | None = None
+    sigma_scale: float = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.

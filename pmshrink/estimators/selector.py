@@ -1,7 +1,8 @@
 """Projection predictive selection as a step of a pipeline."""
 
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
 
@@ -20,12 +21,12 @@ from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
-from pmshrink.priors import Prior
 from pmshrink.selection import Selection, select
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
 from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     """Keep the few columns that predict as well as a shrinkage model of all of them.
 
@@ -104,54 +105,20 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         predictor.
     """
 
-    size: int | None
-    explained: float | None
-    tolerance: float | None
-    min_size: int
-    max_size: int | None
-    validate: str | None
-    folds: Any
-    search: str
-    clusters: int | str | None
-    max_draws: int | None
-    exhaustive: bool
-    family: str | None
-    offset: str | None
-    sigma_scale: float
-
-    def __init__(
-        self,
-        *,
-        size: int | None = None,
-        explained: float | None = None,
-        tolerance: float | None = None,
-        min_size: int = 0,
-        max_size: int | None = None,
-        validate: str | None = "auto",
-        folds: Any = None,
-        search: str = "auto",
-        clusters: int | str | None = "auto",
-        max_draws: int | None = 400,
-        exhaustive: bool = False,
-        family: str | None = None,
-        offset: str | None = None,
-        prior: Prior | None = None,
-        unpenalized: Any = (),
-        unpenalized_scale: float = 5,
-        sigma_scale: float = 1,
-        weight_type: str | None = None,
-        standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "raise",
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_options: Mapping[str, Any] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    size: int | None = None
+    explained: float | None = None
+    tolerance: float | None = None
+    min_size: int = 0
+    max_size: int | None = None
+    validate: str | None = "auto"
+    folds: Any = None
+    search: str = "auto"
+    clusters: int | str | None = "auto"
+    max_draws: int | None = 400
+    exhaustive: bool = False
+    family: str | None = None
+    offset: str | None = None
+    sigma_scale: float = 1
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Fit the reference model, search, and choose a size.

@@ -1,6 +1,6 @@
 """Shrinkage regression for times to an event."""
 
-from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -9,11 +9,11 @@ from scipy.interpolate import make_interp_spline
 from pmshrink._base.arrays import Floats
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.inputs import read_times, read_weights, seed_from
-from pmshrink.priors import Prior
 from pmshrink.validation.censored import harrells_pairs
 from pmshrink.validation.concordance import by_rank
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ShrinkageSurvival(ShrinkageEstimator):
     """Proportional hazards with a shrinkage prior, with the conventions of scikit-survival.
 
@@ -45,28 +45,7 @@ class ShrinkageSurvival(ShrinkageEstimator):
         Their names.
     """
 
-    offset: str | None
-
-    def __init__(
-        self,
-        *,
-        offset: str | None = None,
-        prior: Prior | None = None,
-        unpenalized: Any = (),
-        unpenalized_scale: float = 5,
-        weight_type: str | None = None,
-        standardize: bool = True,
-        missing: str = "raise",
-        unseen: str = "raise",
-        method: str = "auto",
-        draws: int = 1000,
-        chains: int = 4,
-        fit_options: Mapping[str, Any] | None = None,
-        random_state: Any = None,
-        n_jobs: int | None = None,
-        progress: bool = False,
-    ) -> None:
-        self._keep_parameters(locals())
+    offset: str | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Draw from the posterior.
