@@ -11,14 +11,15 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
-from pmshrink._base.text import counted, listed
+from pmshrink._base.text import listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, parse_formula
 from pmshrink.data.formula.syntax import Names
 from pmshrink.data.group_checks import refuse_invented_variation, refuse_unsuitable_groups
-from pmshrink.data.groups import joined_labels, learn_groups
+from pmshrink.data.groups import learn_groups
+from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
     Outcome,
@@ -31,13 +32,7 @@ from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
-from pmshrink.data.tables.frames import (
-    array_width,
-    as_frame,
-    as_series,
-    has_index,
-    require_same_index,
-)
+from pmshrink.data.tables.frames import array_width, as_frame, has_index
 from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.screening import refuse_row_numbers
 from pmshrink.data.tables.trimming import trimmed_columns, trimmed_index
@@ -103,6 +98,10 @@ class Dataset:
             self.X[:, as_slice(targets[held])], self.index, pd.Index(names)[held], copy=False
         )
         return pd.concat([numbers, self.rest], axis=1)[list(self.names)]
+
+    @property
+    def kept_rows(self) -> KeptRows:
+        return KeptRows(lambda: self.table, self.index, self.kept, self.n_given, self.has_index)
 
     @classmethod
     def from_arrays(
@@ -292,25 +291,9 @@ class Dataset:
 
     def labels(self, values: Any, option: str) -> pd.Series:
         """Label each kept row, from a column's or group term's name or a value for each row."""
-        if (joined := joined_labels(self.rest, values)) is not None:
-            labels = joined
-        elif isinstance(values, str | int):
+        if isinstance(values, str | int) and not set(str(values).split(":")) <= set(self.names):
             self._require_column(str(values), option)
-            labels = self.table[str(values)]
-        else:
-            labels = as_series(values, option)
-            if len(labels) == self.n_given:
-                labels = labels.iloc[self.kept]
-            elif len(labels) != len(self.kept):
-                raise ValueError(
-                    f"{option} has {counted(len(labels), 'value')}, but the table has "
-                    f"{counted(self.n_given, 'row')}."
-                )
-            if isinstance(values, pd.Series) and self.has_index:
-                require_same_index(self.index, "the table", labels.index, option)
-        if (gaps := distinct(labels := labels.rename(option))[0] < 0).any():
-            raise ValueError(f"{option} is missing in row {listed(self.index[gaps])}.")
-        return labels
+        return self.kept_rows.labels(values, option)
 
     def _require_column(self, name: str, option: str) -> None:
         if name in self.names:

@@ -7,7 +7,6 @@ from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
 from pmshrink.evaluation.cross_validation import cross_validated
-from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
@@ -131,7 +130,7 @@ def evaluate(
     labels = None if by is None else reported_groups(training.labels(by, "by"), by)
     models = [TrainedModel(role, x, families[0], exported) for role, x in fitted().items()]
     performance = cross_validated(models, folds, held_together, for_folds, n_jobs, progress)
-    return Evaluation(performance, alpha, labels, EvaluatedTable.of(training))
+    return Evaluation(performance, alpha, labels, training.kept_rows)
 
 
 def _require_kinds(result: object, baseline: object, exported: bool) -> None:

@@ -9,12 +9,12 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import counted
 from pmshrink.data import Outcome, Weights, as_frame
+from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.tables.frames import has_index
 from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.trimming import trimmed_index
 from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
-from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.exported import equation_notes, refuse_gaps
 from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import selection_groups
@@ -67,7 +67,7 @@ class NewRows:
         self.table = table if len(rows) == len(table) else table.iloc[rows]
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
-        self.evaluated = EvaluatedTable(lambda: own_table, *labels)
+        self.evaluated = KeptRows(lambda: own_table, *labels)
         self.held_together, self._were_groups_considered = None, groups is not None
         if groups is not None and groups is not False:
             self.held_together = _group_codes(self.evaluated.labels(groups, "groups"))

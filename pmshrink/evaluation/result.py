@@ -8,9 +8,9 @@ import pandas as pd
 
 from pmshrink._base.options import flag, fraction, whole_number
 from pmshrink._base.text import listed
+from pmshrink.data.kept_rows import KeptRows
 from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.class_calibration import ClassCalibration
-from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
@@ -48,11 +48,7 @@ class Evaluation:
 
     @np.errstate(over="ignore", invalid="ignore")  # `_overflow_notes` names the rows that overflow
     def __init__(
-        self,
-        performance: Performance,
-        alpha: float,
-        by: pd.Series | None,
-        evaluated: EvaluatedTable,
+        self, performance: Performance, alpha: float, by: pd.Series | None, evaluated: KeptRows
     ) -> None:
         self.outcome = performance.models[0].outcome
         #: The outcome's family, set to the evaluation's time if it has one.

@@ -11,7 +11,6 @@ from matplotlib.lines import Line2D
 
 from pmshrink.data.tables.columns import is_categorical
 from pmshrink.evaluation import Evaluation
-from pmshrink.evaluation.evaluated_table import EvaluatedTable
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
 from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.plots.canvas import (
@@ -87,7 +86,7 @@ def plot_residuals(
     own = None if many else residual_event(family, event)
     if against is not None and not isinstance(result, Evaluation) and options.get("data") is None:
         # A wrong variable is refused before any refit.
-        plottable(EvaluatedTable.of(training_rows("result", result)).values(against, "against"))
+        plottable(training_rows("result", result).kept_rows.values(against, "against"))
     found, events = evaluated(result, options), each_event(family) if many else [event]
     rows = found.residuals(against, event=events[0])
     x = rows["prediction" if against is None else "against"]

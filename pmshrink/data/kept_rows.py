@@ -1,23 +1,24 @@
-"""The table of the evaluated rows, whose columns `groups=`, `by=` and `against=` can name."""
+"""The kept rows of a user's table, whose columns `groups=`, `by=` and `against=` can name."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
-from pmshrink._base.text import listed
-from pmshrink.data import Dataset
+from pmshrink._base.text import counted, listed
 from pmshrink.data.groups import joined_labels
 from pmshrink.data.tables.columns import gaps_in
-from pmshrink.data.tables.frames import as_series, beside
+from pmshrink.data.tables.frames import as_series, require_same_index
 
 
 @dataclass(frozen=True, eq=False)
-class EvaluatedTable:
-    #: Gives the rows of positive weight. It is not pickled, as it may name people or be very wide.
+class KeptRows:
+    """The rows that are fitted or scored, for reading an option that gives each a value."""
+
+    #: Gives those rows' columns. It is not pickled, as it may name people or be very wide.
     table: Callable[[], pd.DataFrame] | None
     #: Those rows' labels, and their positions among the `n_given` rows of the user's table.
     index: pd.Index
@@ -25,28 +26,29 @@ class EvaluatedTable:
     n_given: int
     has_index: bool
 
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        rows = dataset.index, dataset.kept, dataset.n_given, dataset.has_index
-        return cls(lambda: dataset.table, *rows)
-
     def __getstate__(self) -> dict[str, Any]:
         return vars(replace(self, table=None))
 
     def values(self, given: Any, option: str) -> pd.Series:
-        """Read a value for each evaluated row, from a column's name or the user's own values."""
+        """Read a value for each kept row, from a column's name or the user's own values."""
         if isinstance(given, str | int):
             return self._column(str(given), option)
         values = as_series(given, option)
         if len(values) == self.n_given:
             values = values.iloc[self.kept]
-        has_index = self.has_index and isinstance(given, pd.Series | pd.DataFrame)
-        aligned = values if has_index else values.array
-        return beside(pd.DataFrame(index=self.index), aligned, option).rename(values.name)
+        elif len(values) != len(self.kept):
+            raise ValueError(
+                f"{option} has {counted(len(values), 'value')}, but the table has "
+                f"{counted(self.n_given, 'row')}."
+            )
+        if self.has_index and isinstance(given, pd.Series | pd.DataFrame):
+            require_same_index(self.index, "the table", values.index, option)
+        return values.set_axis(self.index)
 
     def labels(self, given: Any, option: str) -> pd.Series:
-        """Read a label for each evaluated row, refusing gaps. "site:ward" joins two columns."""
-        joined = None if self.table is None else joined_labels(self.table(), given)
+        """Read a label for each kept row, refusing gaps. "site:ward" joins two columns."""
+        joins = isinstance(given, str) and ":" in given
+        joined = joined_labels(self.table(), given) if joins and self.table else None
         labels = (self.values(given, option) if joined is None else joined).rename(option)
         if (gaps := gaps_in(labels)).any():
             raise ValueError(f"{option} is missing in row {listed(self.index[gaps])}.")
