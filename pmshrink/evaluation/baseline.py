@@ -6,8 +6,6 @@ from pmshrink._base.text import listed
 from pmshrink.data import Dataset, Outcome
 from pmshrink.families import Observations
 
-_FIELDS = {"y": "outcomes", "time": "times", "trials": "trials", "weights": "weights"}
-
 
 def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
     if ours.family.outcome_type.name != theirs.family.outcome_type.name:
@@ -58,11 +56,15 @@ def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
 
 
 def require_same_values(ours: Observations, theirs: Observations, remedy: str) -> None:
-    """Refuse outcomes, trials or weights that differ. Offsets may, as they are part of a model."""
-    for field, what in _FIELDS.items():
-        if field not in ours.arrays:
-            continue
-        differ = ~np.isclose(ours.arrays[field], theirs.arrays[field], rtol=1e-12, atol=0)
+    """Refuse outcomes, times, trials or weights that differ. Offsets are part of a model."""
+    pairs = {
+        "outcomes": (ours.y, theirs.y),
+        "times": (ours.as_given["y"], theirs.as_given["y"]),
+        "trials": (ours.trials, theirs.trials),
+        "weights": (ours.weights, theirs.weights),
+    }
+    for what, pair in pairs.items():
+        differ = ~np.isclose(*pair, rtol=1e-12, atol=0)
         if differ.any():
             raise ValueError(
                 f"The baseline's {what} differ from the result's in {differ.sum():,} of "

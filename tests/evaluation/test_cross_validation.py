@@ -160,6 +160,19 @@ def test_refit_trouble_is_reported(refits, monkeypatch):
     assert "2 of 2 refits had sampling trouble. The first: It stuck." in found.notes
 
 
+def test_a_baseline_with_other_survival_times_is_refused(refits):
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(
+        {"a": rng.normal(size=60), "t": rng.exponential(size=60), "s": [0, 1] * 30}
+    )
+    model, in_days = (
+        Model.from_formula("Surv(t, s) ~ a", own) for own in (table, table.assign(t=365 * table.t))
+    )
+    with pytest.raises(ValueError, match="times differ from the result's in 60 of 60 rows"):
+        evaluate(fake_fit(model), baseline=in_days)
+    assert not refits
+
+
 def test_a_baseline_with_other_rows_is_refused_before_any_fitting(refits):
     fit, table = simulated_fit("binomial")
     for other, options, message in [
