@@ -3,7 +3,8 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -157,19 +158,15 @@ class Design:
 
     def write_built(self, frame: pd.DataFrame, X: Floats) -> None:
         """Write the columns of every term but the plain numeric ones."""
-        coded: dict[tuple[int, bool], Floats] = {}
+
+        def code(number: int, full: bool) -> Floats:
+            return self.parts[number].columns(frame, full, self.average_unseen)
+
+        code_once = cache(code)  # only for interactions, which share their parts
         for t, term in enumerate(self.terms):
-            if not term.recipe:
-                continue
-            sides = {
-                (number, full): coded[number, full]
-                if (number, full) in coded
-                else self.parts[number].columns(frame, full, self.average_unseen)
-                for number, full in term.recipe
-            }
-            if len(sides) > 1:
-                coded |= sides
-            X[:, self.starts[t] : self.starts[t + 1]] = term.product_of(sides.values())
+            if term.recipe:
+                sides = starmap(code_once if len(term.recipe) > 1 else code, term.recipe)
+                X[:, self.starts[t] : self.starts[t + 1]] = term.product_of(sides)
 
     def fill(self, X: Floats) -> None:
         """Put the training means into the gaps of the plain columns."""

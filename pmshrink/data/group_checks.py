@@ -78,10 +78,8 @@ def refuse_invented_variation(
             counts = members @ seen
             means, missing = members @ values / counts.clip(1), (counts > 0) * (1 - counts / sizes)
             within = np.sum(values**2, axis=0) - np.sum(counts * means**2, axis=0)
-            spare, between = (
-                np.sum((counts - 1).clip(0), axis=0).clip(1),
-                np.sum(missing * counts * means**2, axis=0),
-            )
+            spare = np.sum((counts - 1).clip(0), axis=0).clip(1)
+            between = np.sum(missing * counts * means**2, axis=0)
             by_chance = missing.sum(axis=0) * within.clip(0) / spare
             with np.errstate(divide="ignore", invalid="ignore"):  # an F test, as Satterthwaite's
                 freedom = missing.sum(axis=0) ** 2 / np.sum(missing**2, axis=0)

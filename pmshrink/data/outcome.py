@@ -168,9 +168,7 @@ class Outcome:
         named = named_sources(passed, frame, None)
         sources = {role: with_named_labels(source) for role, source in named.items()}
         wanted = {"y": need_y, "status": need_status, "weights": need_weights}
-        required = {
-            "y": need_y,
-            "status": need_status,
+        required = wanted | {
             "weights": need_weights and "weights" in self.sources,
             "offset": self.has_offset,
             "trials": self.has_trials and need_y,
@@ -202,7 +200,8 @@ class Outcome:
         if "y" not in given:
             return Observations.of(np.zeros(rows), **extras)
         if "status" in given:
-            obs = Observations.of(self._status(given["status"]), time=_times(given["y"]), **extras)
+            status = self._coded(given["status"], self.labels or ("0", "1"))
+            obs = Observations.of(status, time=_times(given["y"]), **extras)
         elif self.labels is None or "trials" in given:
             obs = Observations.of(numbers_in(given["y"]), **extras)
         else:
@@ -234,20 +233,15 @@ class Outcome:
         labels = sorted(map(label_of, values)) if len(values) <= _FEW_VALUES else []
         return replace(self, censored=tuple(labels))
 
-    def _status(self, status: pd.Series) -> Floats:
-        return self._coded(status, self.labels or ("0", "1"))
-
     def _coded(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
         codes, values = distinct(y)
         # An outcome has so few labels that 7 digits tell them apart, and a file may hold no more.
         found = match_labels(rounded_to_levels([*map(label_of, values)], labels), labels)
         if (found < 0).any():
             others = [value for value, at in zip(values, found, strict=True) if at < 0]
-            either = (
-                " or ".join(map(repr, labels))
-                if len(labels) < 3
-                else f"one of {listed(labels, 12)}"
-            )
+            either = " or ".join(map(repr, labels))
+            if len(labels) > 2:
+                either = f"one of {listed(labels, 12)}"
             raise ValueError(
                 f"The outcome {y.name!r} must be {either}, as in "
                 f"training, but it holds {listed(others)}. Recode those rows, or leave them out."
@@ -328,12 +322,8 @@ def given_series(
     indexed = [(role, v.index) for role, v in values.items() if isinstance(v, pd.Series)]
     for role, index in indexed[1:]:
         require_same_index(indexed[0][1], indexed[0][0], index, role)
-    return {
-        role: series.rename(
-            role if role not in _OUTCOME or series.name is None else str(series.name)
-        )
-        for role, series in given.items()
-    }
+    names = {r: str(x.name) for r, x in given.items() if r in _OUTCOME and x.name is not None}
+    return {role: series.rename(names.get(role, role)) for role, series in given.items()}
 
 
 def role_numbers(role: str, series: pd.Series) -> Floats:
@@ -431,9 +421,8 @@ def _levels(
     family: Family, name: str, values: list[Any], numeric: bool, event: object
 ) -> tuple[str, ...] | None:
     def labels() -> tuple[str, ...]:  # on request, as a measurement has one for every row
-        return tuple(
-            map(label_of, sorted(values, key=float if numeric else lambda x: tidied(label_of(x))))
-        )
+        ordered = sorted(values, key=float if numeric else lambda x: tidied(label_of(x)))
+        return tuple(map(label_of, ordered))
 
     at = None if event is None else int(match_labels([label_of(event)], labels())[0])
     if at == -1 and (len(values) == 2 or "status" in family.outcome_type.options):

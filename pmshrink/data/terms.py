@@ -124,11 +124,8 @@ class _Builder:
             whole - {f} for f, keep in zip(factors, full, strict=True) if f in levelled and not keep
         ]
         cells = prod(len(part.means) for part in levelled.values())
-        if (
-            not needed
-            and 1 < cells == width
-            and (rest := whole.difference(levelled)) in self.spanned
-        ):
+        rest = whole.difference(levelled)
+        if not needed and 1 < cells == width and rest in self.spanned:
             del columns[0]  # the cells add up to what is there already, so one is the reference
             needed = [rest]
         self.borrowed[factors] = [term for key in needed if (term := self.spanned[key])]

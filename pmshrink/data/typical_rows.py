@@ -5,7 +5,6 @@ from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
-import pandas as pd
 
 from pmshrink._base.arrays import blocks
 from pmshrink.data.dataset import Dataset
@@ -31,11 +30,6 @@ def typical_in(dataset: Dataset, names: Iterable[str]) -> dict[str, Typical]:
     if new := [name for name in names if name not in known]:
         known |= _learn(dataset, new)
     return {name: known[name] for name in names}
-
-
-def training_values(dataset: Dataset, name: str) -> pd.Series:
-    """Read one variable in the rows of positive mass, with its gaps."""
-    return dataset.table[name][dataset.obs.mass > 0]
 
 
 def _learn(dataset: Dataset, names: list[str]) -> dict[str, Typical]:

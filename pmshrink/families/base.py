@@ -185,9 +185,9 @@ class Family(ABC):
     def log_kernel(self, obs: Observations, eta: Any, named: Named) -> Any:
         """Give `log_density` less `log_constant` on tensors, for samplers to differentiate."""
 
-    @abstractmethod
     def log_constant(self, obs: Observations) -> Floats:
-        """Give the part of each row's `log_density` that no parameter changes."""
+        """Give the part of each row's `log_density` that `log_kernel` leaves out, if any."""
+        return np.zeros(len(obs))
 
     def graph_data(self, obs: Observations) -> dict[str, tuple[Floats, str | None]]:
         """List the further arrays that `log_kernel` finds in `named`, each with any prior's dim.

@@ -96,9 +96,8 @@ def _cut_for_slopes(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | Non
     variance = by_chance + np.bincount(interval, share * sets.events) ** 2 / 2
     events = np.bincount(interval, sets.events)
     after = np.cumsum(events)[interval] - np.cumsum(sets.events)
-    can_cut = (sets.events > 0) & (
-        np.minimum(after, events[interval] - after) > _FEWEST_EVENTS - _TIE
-    )
+    fewer = np.minimum(after, events[interval] - after)
+    can_cut = (sets.events > 0) & (fewer > _FEWEST_EVENTS - _TIE)
     variance *= np.bincount(interval, can_cut) > 0
     if variance.sum() <= _SLOPE_GAP**2 * events.sum():
         return None

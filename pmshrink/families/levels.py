@@ -78,11 +78,3 @@ class Levels(Family):
         weights = pm.Data("weights", obs.weights, dims="row")
         given = {"logp": logp, "random": random, "signature": "(k),()->()", "dtype": "int64"}
         pm.CustomDist("y", log_chances, weights, **given, observed=y, dims="row")
-
-    def log_constant(self, obs: Observations) -> Floats:
-        return np.zeros(len(obs))
-
-
-def levels_first(values: Floats) -> Floats:
-    """Copy `values` with their last axis first, as NumPy is slow along a short last axis."""
-    return np.array(np.moveaxis(values, -1, 0), order="C")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.families.levels import Levels, levels_first
+from pmshrink.families.levels import Levels
 from pmshrink.families.observations import Observations
 from pmshrink.families.outcome_types import Classes
 from pmshrink.families.parameters import Named
@@ -91,6 +91,6 @@ class Multinomial(Levels):
 
 def _below_the_top(eta: Floats) -> Floats:
     """Subtract each row's largest linear predictor from them all, and put the classes first."""
-    below = levels_first(eta)
+    below = np.array(np.moveaxis(eta, -1, 0), order="C")  # NumPy is slow along a short last axis
     below -= below.max(axis=0)
     return below

@@ -41,9 +41,8 @@ def _add_cutpoints(name: str, data: Named) -> Any:
 
     def random(mean_gaps: Floats, rng: np.random.Generator, size: Any) -> Floats:
         shares = rng.dirichlet(np.ones(mean_gaps.shape[-1]), size)
-        return shares * rng.exponential(
-            mean_gaps.sum(axis=-1, keepdims=True), shares[..., :1].shape
-        )
+        mean_span = mean_gaps.sum(axis=-1, keepdims=True)
+        return shares * rng.exponential(mean_span, shares[..., :1].shape)
 
     if "gap" not in pm.modelcontext(None).dim_lengths:  # two grades
         return pt.zeros(1)

@@ -284,9 +284,6 @@ class Survival(Family):
         log_hazard = eta + named[BASELINE][named["interval"].astype("int64")]
         return obs.y * log_hazard - pt.exp(eta) * (named["exposure"] @ pt.exp(named[BASELINE]))
 
-    def log_constant(self, obs: Observations) -> Floats:
-        return np.zeros(len(obs))
-
     # First estimates from the training rows
 
     def guessed(self, scale: float) -> dict[str, Any]:

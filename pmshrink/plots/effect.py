@@ -14,7 +14,6 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import flag, one_or_many
 from pmshrink.data.tables.columns import numbers_in
-from pmshrink.data.typical_rows import training_values
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.canvas import (
@@ -250,7 +249,7 @@ def _draw(
 def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
     if (rows := model.training) is None:
         return
-    x = numbers_in(training_values(rows, variable))
+    x = numbers_in(rows.table[variable][rows.obs.mass > 0])
     low, high = ax.dataLim.intervalx
     x = np.sort(x[(low <= x) & (x <= high)])
     if len(x) > _MOST_TICKS:  # evenly through the ranks, so that their density stays

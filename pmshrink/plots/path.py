@@ -98,10 +98,10 @@ def _shade_new_rows(ax: Axes, gain_kept: np.ndarray, first_kl: float) -> tuple[A
 
 
 def _sign_of_last(submodel: Submodel) -> str:
-    mean = submodel.parameters.slopes[:, -1].mean()
-    if len(submodel.design.terms[-1].columns) * submodel.family.predictors > 1 or mean == 0:
+    means = submodel.parameters.slopes[:, submodel.design.starts[-2] :].mean(axis=0)
+    if means.size > 1 or not means.any():
         return "No single sign"
-    return "Positive" if mean > 0 else "Negative"
+    return "Positive" if means.item() > 0 else "Negative"
 
 
 def _mark(ax: Axes, kl: np.ndarray, explained: float, size: int | None) -> tuple[Artist, str]:

@@ -50,10 +50,10 @@ def plot_shrinkage(
     most = rows_that_fit(ax, whole_number("max_rows", max_rows))
     # The prior shrinks each of a spline's columns by itself.
     effects = effects_per(result, EffectRows.by_column(result.design), "auto", False, alpha)
-    if result.family.axis.labels:
-        effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")].droplevel(0)
-        effects = effects[~effects.index.duplicated()]
-    table = effects.join(result.kappa, how="inner")
+    effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")]
+    effects.index = effects.index.get_level_values(-1)
+    is_lesser = effects.index.duplicated()  # than another class's contrast of the same column
+    table = effects[~is_lesser].join(result.kappa, how="inner")
     # A ridge shrinks all coefficients alike, so their sizes break the ties.
     size = pd.Series(result.column_sizes, result.design.column_names)[table.index]
     table = table.iloc[np.lexsort((-size, table["kappa"].round(6)))]
@@ -76,7 +76,7 @@ def plot_shrinkage(
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
     name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
-    what = "Largest contrast" if result.family.axis.labels else "Coefficient"
+    what = "Largest contrast" if is_lesser.any() else "Coefficient"
     beside.set_xlabel(f"{what} ({interval_label(alpha)})\n{step_label(table['per'])}")
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():

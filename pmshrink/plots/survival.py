@@ -12,6 +12,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import fraction, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
+from pmshrink.data.imputation.donors import even_sample
 from pmshrink.evaluation.calibration import bin_members
 from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.families import Observations
@@ -156,9 +157,7 @@ def _standing_for(rows: Ints, scores: Floats, weights: Floats) -> tuple[Ints, Fl
     if len(rows) <= _MOST_AVERAGED:
         return rows, weights[rows]
     rows = rows[np.argsort(scores[rows])]
-    shares = np.cumsum(weights[rows]) / weights[rows].sum()
-    middles = (np.arange(_MOST_AVERAGED) + 0.5) / _MOST_AVERAGED
-    return rows[np.searchsorted(shares, middles)], np.ones(_MOST_AVERAGED)
+    return rows[even_sample(weights[rows], _MOST_AVERAGED)], np.ones(_MOST_AVERAGED)
 
 
 def _group_name(number: int, count: int) -> str:

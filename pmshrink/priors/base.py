@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,11 @@ BLENDED = 0.1
 @dataclass(frozen=True)
 class Prior(ABC):
     """A prior on the penalized coefficients."""
+
+    #: Whether the prior bounds coefficients that the data leave unbounded.
+    is_proper: ClassVar[bool] = True
+    #: Whether one coefficient's scale can grow far beyond the others'.
+    has_local_scales: ClassVar[bool] = False
 
     def build(self, name: str, *, dims: str | Sequence[str], n: float, noise_scale: Any = 1) -> Any:
         """Add coefficients with this prior to the enclosing PyMC model.
@@ -90,16 +95,6 @@ class Prior(ABC):
     def variances(self, scale: Floats, coefficients: Floats, rng: np.random.Generator) -> Floats:
         """Draw each coefficient's prior variance `v_j`, given draws of what `add_to` returned."""
         return scale**2
-
-    @property
-    def is_proper(self) -> bool:
-        """Whether the prior bounds coefficients that the data leave unbounded."""
-        return True
-
-    @property
-    def has_local_scales(self) -> bool:
-        """Whether one coefficient's scale can grow far beyond the others'."""
-        return False
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
         """Estimate in nats how unlikely the prior finds scales wide enough for these effects.

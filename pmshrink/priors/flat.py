@@ -25,9 +25,7 @@ class Flat(Prior):
     columns, and separated outcomes. Its ELBO is not comparable with other priors'.
     """
 
-    @property
-    def is_proper(self) -> bool:
-        return False
+    is_proper = False
 
     def constants(self, p: int, n: float) -> dict[str, float]:
         return {}
@@ -64,9 +62,8 @@ class Flat(Prior):
             _refuse(f"these columns are collinear: {named(found)}")
         pairs = family.axis.free
         job = f"Checking {rows:,} rows for separation"
-        cells = (
-            rows * max(pairs, 2 if family.classes else 1) * (count * pairs + len(family.classes))
-        )
+        compared = rows * max(pairs, 2 if family.classes else 1)
+        cells = compared * (count * pairs + len(family.classes))
         require_memory(3 * cells, job, "Use a shrinkage prior such as Ridge().")
         separating = separating_columns(*family.outcome_type.open_rows(X, obs), count * pairs)
         if found := sorted({at // pairs for at in separating}):

@@ -36,6 +36,8 @@ class Horseshoe(GlobalScalePrior):
         Fixes ``tau``.
     """
 
+    has_local_scales = True
+
     expected_nonzero: float | None = None
     global_scale: float | None = None
     global_df: float = 1.0
@@ -70,10 +72,6 @@ class Horseshoe(GlobalScalePrior):
             global_scale=self.global_scale or nonzero / zero / math.sqrt(n),
             follows_noise=self.follows_noise,
         )
-
-    @property
-    def has_local_scales(self) -> bool:
-        return True
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:
         tau = self.tau or self.scale_mixture(p, n).global_scale

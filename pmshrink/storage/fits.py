@@ -72,9 +72,8 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
     }
     writer.show("observed_data", "y", ("row",), dataset.obs.as_given["y"])
     coords = parameter_coordinates(fit.design, fit.family)
-    for name, (dim, labels) in (
-        coords | row_coordinates(dataset, np.arange(len(dataset.obs)))
-    ).items():
+    coords |= row_coordinates(dataset, np.arange(len(dataset.obs)))
+    for name, (dim, labels) in coords.items():
         writer.label(name, dim, labels)
     return stored
 

@@ -1,14 +1,12 @@
 """A `Model`'s entry in the manifest: its training rows and its prior."""
 
 from dataclasses import asdict, replace
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink._base.arrays import Ints
 from pmshrink._base.options import one_of
 from pmshrink.data import Dataset, Design
 from pmshrink.families import Observations
@@ -21,11 +19,11 @@ from pmshrink.storage.codecs import (
     TUPLE,
     VALUE,
     Codec,
+    dict_of,
     flagged,
     optional,
     record,
     stored_as,
-    unless,
 )
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
@@ -70,30 +68,20 @@ def _checked_sparse(data: Any, indices: Any, indptr: Any, shape: Any) -> sparse.
 
 
 _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape=TUPLE)
-_ROWS = record(
-    Observations.of,
-    **dict.fromkeys(["y", "weights", "offset", "trials"], ARRAY),
-    time=unless(None, ARRAY),
-)
 
 
 def _write_rows(obs: Observations, writer: Writer) -> Json:
     """Write the rows' arrays. A file has one entry for the codes of a sparse block."""
-    time = obs.follow_up and obs.follow_up.exit
-    stored = _ROWS.write(SimpleNamespace(**obs.arrays, time=time), writer)
+    arrays = obs.arrays | ({"time": obs.follow_up.exit} if obs.follow_up else {})
     for block in obs.blocks:
-        stored[_CODES] = writer.keep(block.codes)
-    return stored
+        arrays[_CODES] = block.codes
+    return {name: writer.keep(values) for name, values in arrays.items()}
 
 
-def _read_rows(stored: Json, reader: Reader) -> tuple[Observations, Ints]:
-    obs = _ROWS.read(stored, reader)
-    return obs, reader.array(stored[_CODES]) if _CODES in stored else np.empty((len(obs), 0), int)
-
-
-def _checked_dataset(design: Design, obs: tuple[Observations, Ints], **fields: Any) -> Dataset:
+def _checked_dataset(design: Design, obs: dict[str, np.ndarray], **fields: Any) -> Dataset:
     """Join the stored codes to the design's blocks. They are checked, as kernels index by them."""
-    rows, codes = obs
+    rows = Observations.of(obs["y"], obs["weights"], obs["offset"], obs["trials"], obs.get("time"))
+    codes = obs.get(_CODES, np.empty((len(rows), 0), int))
     require_shape("rows' groups", codes, len(rows), sum(len(x.names) for x in design.blocks))
     for block in design.blocks:
         starts = block.starts
@@ -107,7 +95,7 @@ DATASET = record(
     _checked_dataset,
     design=DESIGN,
     outcome=OUTCOME,
-    obs=Codec(_write_rows, _read_rows),
+    obs=Codec(_write_rows, dict_of(ARRAY).read),
     X=ARRAY,
     kept=ARRAY,
     n_given=PLAIN,

@@ -104,9 +104,8 @@ class HeldOut:
 
         def is_constant(chances: Floats) -> bool:
             moves = sums_by(together, held * trials, observed - chances, int(together.max()) + 1)
-            return spread(chances) < _MOST_CONSTANT_RATIO * spread(
-                moves[together] / self.obs.mass.sum()
-            )
+            explained = spread(moves[together] / self.obs.mass.sum())
+            return spread(chances) < _MOST_CONSTANT_RATIO * explained
 
         by_model = self.scores.mean.reshape(len(rows), models, -1)
         return np.array([is_constant(by_model[:, model]) for model in range(models)])

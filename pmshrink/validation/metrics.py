@@ -55,11 +55,8 @@ class _Average(Metric):
     from_average: Callable[[Statistic, Observations], Statistic] = lambda average, obs: average
 
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
-        obs, means = (
-            held_out.cases.obs,
-            self._means(held_out, held_out.scores, slice(model, model + 1 or None)),
-        )
-        mean = means[held_out.cases.entries, 0]
+        obs, models = held_out.cases.obs, slice(model, model + 1 or None)
+        mean = self._means(held_out, held_out.scores, models)[held_out.cases.entries, 0]
         return self.from_average(Statistic.average(self.per_trial(obs.y, mean), obs.weights), obs)
 
     def values(self, held_out: HeldOut) -> Floats:
@@ -72,9 +69,8 @@ class _Average(Metric):
         return held_out.imprecision(partial(self._per_row, held_out))
 
     def _per_row(self, held_out: HeldOut, scores: Scores) -> Floats:
-        entries, y, trials, _ = held_out.family.outcome_type.single_trials(
-            held_out.obs.take(scores.rows)
-        )
+        obs = held_out.obs.take(scores.rows)
+        entries, y, trials, _ = held_out.family.outcome_type.single_trials(obs)
         values = self.per_trial(y[:, None], self._means(held_out, scores, slice(None))[entries])
         return sums_by(entries, trials, values, len(scores.rows))
 
@@ -129,10 +125,8 @@ class _Concordance(Metric):
     def statistic(self, held_out: HeldOut, model: int) -> Statistic:
         obs, entries = held_out.cases.obs, held_out.cases.entries
         folds = None if held_out.folds is None else held_out.folds[entries]
-        pairs, risk = (
-            self.pairing(held_out.family, obs),
-            held_out.family.outcome_type.risk(held_out.scores.mean[entries, model]),
-        )
+        pairs = self.pairing(held_out.family, obs)
+        risk = held_out.family.outcome_type.risk(held_out.scores.mean[entries, model])
         # Risks that are all but certain are ranked by their linear predictors.
         beyond = 1 + np.exp(held_out.scores.eta[entries, model].clip(0, 700))
         risk = np.where(risk > _ALL_BUT_CERTAIN, beyond, risk)

@@ -76,9 +76,8 @@ class Scores:
 
 def unfloored(totals: Any) -> Floats:
     """Show totals of `Scores.differences` as infinite where a density had underflowed to 0."""
-    return np.where(
-        np.abs(totals) > -_LOWEST_LOG_DENSITY / 1e10, np.copysign(np.inf, totals), totals
-    )
+    is_floored = np.abs(totals) > -_LOWEST_LOG_DENSITY / 1e10
+    return np.where(is_floored, np.copysign(np.inf, totals), totals)
 
 
 def equal_log_weights(draws: int) -> Floats:

@@ -40,12 +40,9 @@ class Subsample:
         running = np.cumsum(deviation[order])
         edge = max(1, int(np.searchsorted(running, running[-1] / 2 * (1 + 1e-9))))
         taken = min(edge, size // 2)
-        rows = np.concatenate(
-            [
-                rng.choice(order[:edge], taken, replace=False),
-                rng.choice(order[edge:], min(size - taken, count - edge), replace=False),
-            ]
-        )
+        of_unusual = rng.choice(order[:edge], taken, replace=False)
+        of_others = rng.choice(order[edge:], min(size - taken, count - edge), replace=False)
+        rows = np.append(of_unusual, of_others)
         unusual = np.argsort(rows) < taken
         inflation = np.where(unusual, edge / taken, (count - edge) / (len(rows) - taken))
         return cls(np.sort(rows), unusual, inflation)

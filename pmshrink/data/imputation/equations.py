@@ -142,9 +142,8 @@ def _outcome(dataset: Dataset) -> Floats:
     """Code the outcome as predictors of a column with gaps, as rows x any number of columns."""
     obs, family = dataset.obs, dataset.family
     if obs.follow_up is not None:  # the event and the cumulative hazard (White and Royston, 2009)
-        surviving = (
-            obs.take(np.flatnonzero(obs.mass)).risk_sets().survival.before(obs.followed.exit)
-        )
+        curve = obs.take(np.flatnonzero(obs.mass)).risk_sets().survival
+        surviving = curve.before(obs.followed.exit)
         return np.column_stack([obs.y, -np.log(surviving.clip(1e-9))])
     if family.classes and not family.is_ordered:
         return 1.0 * (obs.y[:, None] == np.arange(1, len(family.classes)))

@@ -47,9 +47,9 @@ def p_values(obs: Observations, eta: Floats, terms: Terms) -> Floats:
         sums = sets.among_at_risk(risk[:, None] * columns.reshape(len(obs), -1))
         means = (sums / total[:, None])[died].reshape(-1, *columns.shape[1:])
         level, slope = np.tensordot(observed - exposed[:2], columns, 1)[..., None]
-        own, shared, of_trend = np.einsum(
-            "pi,ita,itb->ptab", exposed, columns, columns
-        ) - np.einsum("pi,ita,itb->ptab", powers[:, died], means, means)
+        squares = np.einsum("pi,ita,itb->ptab", exposed, columns, columns)
+        squares -= np.einsum("pi,ita,itb->ptab", powers[:, died], means, means)
+        own, shared, of_trend = squares
         slope -= (regression := shared @ inverse_and_rank(own, sets.events.sum())[0]) @ level
         inverse, rank = inverse_and_rank(of_trend - regression @ shared, sets.events.sum())
         return np.where(rank > 0, chdtrc(rank.clip(1), (slope.mT @ inverse @ slope)[:, 0, 0]), 1)

@@ -9,7 +9,7 @@ over counts, which may reach millions. It is 0 at `a = phi`. The second is never
 root lies at or below `phi`.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
@@ -37,15 +37,13 @@ class PhiProjector(Projector):
         means, weights = _few_means(mu, share)
         decay, shape = -np.expm1(-self._nodes), phi[:, None]
         distinct, place = np.unique(decay, return_inverse=True)  # the later nodes' are all 1
-        spread_out = np.column_stack(
-            [
-                np.vecdot(-np.expm1(-shape * np.log1p(means * (d / shape))), weights)
-                for d in distinct
-            ]
-        )
-        at_the_mean = np.column_stack(
-            [np.vecdot(-np.expm1(-means * t), weights) for t in self._nodes]
-        )
+
+        def averaged(exponents: Iterable[Floats]) -> Floats:
+            """Average 1 - exp(-x) over the means, in a column for each of the exponents."""
+            return np.column_stack([np.vecdot(-np.expm1(-x), weights) for x in exponents])
+
+        spread_out = averaged(shape * np.log1p(means * (d / shape)) for d in distinct)
+        at_the_mean = averaged(means * t for t in self._nodes)
         self._integrand = _NODE_SPACING * (spread_out[:, place] * self._nodes / decay - at_the_mean)
 
     def __call__(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:

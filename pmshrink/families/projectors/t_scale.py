@@ -52,10 +52,8 @@ class ScaleProjector(Projector):
         weights = weights[:, :, None] * self._angle_weights * (self._nu + 1)[:, None, None]
         g = np.sqrt(nodes / self._nu[:, None])[:, :, None]
         # At every pair of nodes: the submodel's squared error over nu, and its weight.
-        errors, weights = (
-            ((g + self._sin / self._cos) ** 2).reshape(len(g), -1),
-            weights.reshape(len(g), -1),
-        )
+        errors = ((g + self._sin / self._cos) ** 2).reshape(len(g), -1)
+        weights = weights.reshape(len(g), -1)
         square = unit  # s^2
         for _ in range(_MAX_STEPS):
             bounded = errors / (errors + square[:, None])
