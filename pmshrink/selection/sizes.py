@@ -30,7 +30,7 @@ class SizeRule:
     """The held-out results that decide the size. docs/method.md states the rule."""
 
     against_reference: Comparison
-    #: The fallback. None where the user's `max_size` cut the search short.
+    #: Each size against the best. None where the user's `max_size` cut the search short.
     against_best: Comparison | None
     #: Each size's held-out KL. Without it, the elpd alone decides.
     kl: Floats | None
@@ -50,18 +50,18 @@ class SizeRule:
             return 0, None
         tolerance, found = TOLERANCE if tolerance is None else tolerance, self.against_reference
         none = f"No size up to {len(found.table) - 1} predicts as well as the reference"
-        if (passing := found.qualifies(tolerance)).any():
-            if by_kl and self.against_best is not None:
-                # Where the elpd creeps up slowly, chance decides at which size it first passes.
-                passing = passing | self.against_best.qualifies(tolerance)
-            return self._choose(passing, by_kl), None
-        if self.against_best is None:
+        reaches, best = found.qualifies(tolerance), self.against_best
+        # Against the reference, an elpd that creeps up slowly passes at a size that chance decides.
+        standard = best if best is not None and (by_kl or not reaches.any()) else found
+        if not (passing := standard.qualifies(tolerance)).any():
             raise ValueError(
                 f"{none}; the best is size {found.best}, {self._shortfall(found.best, tolerance)}. "
                 "Raise max_size or leave it out, or choose a size from the table and call "
                 "submodel(size)."
             )
-        size = self._choose(self.against_best.qualifies(tolerance), by_kl)
+        size = self._choose(passing, by_kl)
+        if reaches.any():
+            return size, None
         return size, (
             f"{none}. Size {size} is the smallest that predicts as well as the best one, size "
             f"{found.best}. It is {self._shortfall(size, tolerance)}."

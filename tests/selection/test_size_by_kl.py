@@ -56,10 +56,10 @@ def test_the_search_goes_on_past_a_hump_but_not_up_a_slope():
 
 
 @given(st.lists(st.tuples(st.floats(0, 1), st.floats(-30, 10)), min_size=1, max_size=25))
-def test_the_size_s_elpd_is_near_the_reference_s_or_the_best_size_s(path):
+def test_the_size_s_elpd_is_near_the_best_size_s(path):
     rule = rule_of(*zip(*path, strict=True), se=2)
     size, diff = rule.suggest()[0], rule.against_reference.table["diff"]
-    assert diff[size] >= min(0, diff.max()) - 4 - 1e-9
+    assert diff[size] >= diff.max() - 4 - 1e-9 or not rule.has_evidence
     assert size in rule.about_as_good(size)
 
 
