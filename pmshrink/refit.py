@@ -10,7 +10,6 @@ from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.inference.convergence import sampling_trouble
-from pmshrink.inference.methods import refit_work
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -40,8 +39,10 @@ class ModelRefitter:
         trouble = sampling_trouble(posterior, refit=True, n_jobs=n_jobs)
         return _reference(model, model.to_user_units(posterior), posterior, trouble=trouble)
 
-    def work(self) -> float:
-        return refit_work(self.method, self.model.problem, self.settings, self.options)
+    @property
+    def is_quick(self) -> bool:
+        """Whether refits compile nothing, and stop as soon as they converge."""
+        return self.method == "gibbs" and self.options.get("thin") is None
 
     def reference(self, parameters: ParameterDraws, posterior: Posterior) -> Reference:
         """The fit to all rows, which this refits."""

@@ -38,17 +38,9 @@ def sampler(method: str, options: Mapping[str, Any]) -> Callable[[Problem, Setti
     home, function = METHODS[one_of("method", method, METHODS)]
     _require_known(method, options, _option_names(home))
     module = _module(home)
-    return partial(_sample, getattr(module, function), module.Options(**options))
-
-
-def refit_work(
-    method: str, problem: Problem, settings: Settings, options: Mapping[str, Any]
-) -> float:
-    """Estimate a refit's cost in nanoseconds of one core. It is infinite if a method can't say."""
-    module = _module(METHODS[method][0])
-    if not hasattr(module, "refit_work"):
-        return float("inf")
-    return module.refit_work(problem, settings, module.Options(**options))
+    run = partial(getattr(module, function), options=module.Options(**options))
+    # PyTensor, numba and nutpie go on importing throughout a first fit.
+    return whole_imports()(run)
 
 
 def _option_names(home: str) -> list[str]:
@@ -62,13 +54,6 @@ def _require_known(method: str, options: Collection[str], known: list[str]) -> N
                 f"The method {method!r} has no option {name!r}. Its options are "
                 f"{', '.join(known)}.{suggestion(name, [*known, *_COMMON])}"
             )
-
-
-@whole_imports()  # PyTensor, numba and nutpie go on importing throughout a first fit
-def _sample(
-    function: Callable[..., Posterior], options: Any, problem: Problem, settings: Settings
-) -> Posterior:
-    return function(problem, settings, options)
 
 
 @whole_imports()

@@ -43,9 +43,9 @@ class Refitter(Protocol):
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> "Reference": ...
 
-    def work(self) -> float:
-        """Estimate a refit's cost in nanoseconds of one core; infinite if it is long or unknown."""
-        ...
+    @property
+    def is_quick(self) -> bool:
+        """Whether five refits may take less time than LOO."""
 
 
 class Projecting(NamedTuple):
@@ -368,9 +368,7 @@ class _BambiRefitter:
     fit: BambiFit
     #: Bambi's refit holds out whole rows, and stays in the process that compiled it.
     by_user: bool = True
-
-    def work(self) -> float:
-        return np.inf
+    is_quick: bool = False
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.fit.dataset.reweighted(weights)
@@ -383,13 +381,11 @@ class _UserRefitter:
     dataset: Dataset
     refit: UserRefit
     by_user: bool = True
+    is_quick: bool = False
 
     def __post_init__(self) -> None:
         if not callable(self.refit):
             raise TypeError(f"refit must be a function of (train_rows, seed), not {self.refit!r}.")
-
-    def work(self) -> float:
-        return np.inf
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)

@@ -1,6 +1,7 @@
 """What validate="auto" does about rows that are unreliable for LOO."""
 
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -119,28 +120,49 @@ def test_one_of_two_copies_has_half_the_leverage(monkeypatch):
     assert select(case.fitted().reference()).notes[1].startswith("0 of")
 
 
-def with_refits_costing(work, rows, columns):
-    reference = refittable(simulate("gaussian", rows=rows, columns=columns, draws=2000))
-    reference.refitter.work = lambda: work
+def with_refits(is_quick, family, rows, columns):
+    reference = refittable(simulate(family, rows=rows, columns=columns, draws=2000))
+    reference.refitter.is_quick = is_quick
     return reference
 
 
 @pytest.mark.parametrize(
-    ("work", "rows", "options", "method"),
+    ("is_quick", "rows", "options", "method"),
     [
-        (1e7, 1500, {}, "kfold"),
-        (1e7, 100, {}, "loo"),
-        (np.inf, 1500, {}, "loo"),
-        (1e7, 1500, {"loo_rows": 1500}, "loo"),
-        (1e7, 1500, {"validate": "loo"}, "loo"),
+        (True, 1500, {}, "kfold"),
+        (True, 100, {}, "loo"),
+        (False, 1500, {}, "loo"),
+        (True, 1500, {"loo_rows": 1500}, "loo"),
+        (True, 1500, {"validate": "loo"}, "loo"),
     ],
 )
-def test_kfold_spares_a_slow_loo_unless_that_is_asked_for(work, rows, options, method, monkeypatch):
-    monkeypatch.setattr("pmshrink.selection.validating.work._AFFORDABLE", 1e8)
-    selection = select(with_refits_costing(work, rows, 4), max_size=3, **options)
+def test_kfold_spares_a_slow_loo_unless_that_is_asked_for(is_quick, rows, options, method):
+    selection = select(with_refits(is_quick, "gaussian", rows, 4), max_size=3, **options)
     assert selection.validation == method
     assert ("far longer on 1,500 rows and 4 columns" in selection.notes[0]) == (method == "kfold")
     assert (selection.pareto_k is None) == (method == "kfold")
+
+
+@pytest.mark.parametrize(
+    ("family", "rows", "columns", "expected"),
+    [
+        ("gaussian", 442, 64, False),
+        ("gaussian", 208, 60, False),
+        ("gaussian", 5574, 16, True),
+        ("gaussian", 2000, 500, False),
+        ("binomial", 297, 18, False),
+        ("binomial", 60, 30, False),
+        ("binomial", 208, 60, True),
+        ("binomial", 1500, 10, False),
+        ("binomial", 2159, 15, True),
+        ("binomial", 5000, 300, False),
+    ],
+)
+def test_the_sizes_at_which_loo_is_too_slow(family, rows, columns, expected):
+    dataset = SimpleNamespace(X=np.empty((rows, columns)))
+    reference = SimpleNamespace(dataset=dataset, refitter=SimpleNamespace(is_quick=True))
+    run = SimpleNamespace(reference=reference, space=SimpleNamespace(family=family_named(family)))
+    assert plan.loo_is_too_slow(run, rows) == expected
 
 
 def test_loo_runs_however_slow_where_folds_cannot_be_made(monkeypatch):
@@ -158,4 +180,4 @@ def test_a_gibbs_fit_to_a_tall_table_gets_kfold():
     case = simulate("gaussian", rows=3000, columns=10, draws=2)
     fit = pms.Model(case.X, case.y).fit("gibbs", seed=1, progress=False, n_jobs=1)
     assert "far longer" in select(fit).notes[0]
-    assert replace(fit.as_reference().refitter, method="advi", options={}).work() == np.inf
+    assert not replace(fit.as_reference().refitter, method="advi", options={}).is_quick
