@@ -41,10 +41,7 @@ def equation_of(
 
     If `exported` is for known groups, `for_new_groups` has the coefficients for the others.
     """
-    link, design = (
-        _LINKS[model.family.link_name],
-        written_design(exported.design),
-    )
+    link, design = _LINKS[model.family.link_name], written_design(exported.design)
     columns = partial(Columns, design, model.outcome, model.column_sd.to_numpy(), labels)
     if model.family.has_identity_link:
         return link(_Builder(model, exported, columns("a new group, whose effect is 0")))
@@ -89,22 +86,24 @@ class _Builder:
     def step(self, name: str, node: Node) -> Step:
         return self.columns.step(name + self.tag, node)
 
-    def predictor(self, k: int = 0, errors: Floats | None = None) -> Step:
-        """Write the linear predictor `k`, whose intercept and slopes may be `errors` off."""
+    def predictor(
+        self, errors: Floats | None = None, k: int = 0, of: str = "", tag: str = ""
+    ) -> Step:
+        """Write linear predictor `k`, whose intercept and slopes may be `errors` off.
+
+        One of several says what it is the predictor `of`, and ends its steps' names with `tag`.
+        """
         draws, point = self.model.parameters, self.exported.parameters
-        of, tag = self.predicted, ""
-        if self.family.axis.labels:
-            of, tag = self._is_class(k), f" in {self._class(k)}"
         errors = _harmless_errors(draws.coefficients()[..., k]) if errors is None else errors
         addends = [Addend(Estimate(float(point.intercept[0, k]), float(errors[0])))]
         addends += self.columns.addends(point.slopes[0, :, k], errors[1:], tag + self.tag)
         addends += self.lookups.addends(point, draws, k, tag)
         if self.model.outcome.has_offset:
             addends.append(Addend(None, (self.columns.offset(),)))
-        return self.step(f"{self.family.link_label}({of})", Sum(tuple(addends)))
+        return self.step(f"{self.family.link_label}({of or self.predicted})", Sum(tuple(addends)))
 
     def probability(self, k: int, node: Node, sign: str = "=") -> Step:
-        return self.step(f"probability({self._is_class(k, sign)})", node)
+        return self.step(f"probability({self.is_class(k, sign)})", node)
 
     def equation(
         self,
@@ -125,11 +124,11 @@ class _Builder:
             tuple(predictors), tuple(results), *kinds, tuple(notes), baseline, self.columns.checks()
         )
 
-    def _class(self, k: int) -> str:
+    def class_name(self, k: int) -> str:
         return self.labels.level(self.model.outcome.name, self.family.classes[k])
 
-    def _is_class(self, k: int, sign: str = "=") -> str:
-        return f"{self.labels.variable(self.model.outcome.name)} {sign} {self._class(k)}"
+    def is_class(self, k: int, sign: str = "=") -> str:
+        return f"{self.labels.variable(self.model.outcome.name)} {sign} {self.class_name(k)}"
 
 
 def _harmless_errors(draws: Floats) -> Floats:
@@ -164,7 +163,7 @@ def _grades(builder: _Builder) -> Equation:
     cutpoints = builder.model.parameters.named[CUTPOINTS]
     count = cutpoints.shape[1]
     errors = _harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes[..., 0]]))
-    eta = builder.predictor(0, np.append(0, errors[count:]))
+    eta = builder.predictor(np.append(0, errors[count:]))
     up_to: list[Node] = [
         builder.probability(k, call("expit", call("-", Estimate(at, errors[k]), eta)), "<=")
         for k, at in enumerate(builder.exported.parameters.named[CUTPOINTS][0].tolist())
@@ -174,7 +173,10 @@ def _grades(builder: _Builder) -> Equation:
 
 
 def _classes(builder: _Builder) -> Equation:
-    etas = [builder.predictor(k) for k in range(builder.family.predictors)]
+    etas = [
+        builder.predictor(None, k, builder.is_class(k), f" in {builder.class_name(k)}")
+        for k in range(builder.family.predictors)
+    ]
     top = builder.step("top", call("max", *etas))  # keeps the exponentials in range
     odds = [call("exp", call("-", eta, top)) for eta in etas]
     total = builder.step("total", Sum(tuple(Addend(None, (each,)) for each in odds)))
@@ -189,7 +191,7 @@ def _risk(builder: _Builder) -> Equation:
     draws = model.parameters.coefficients()[..., 0]
     level = model.parameters.named[BASELINE].mean(axis=1)
     draws[:, 0] += level - level.mean()
-    eta = builder.predictor(0, _harmless_errors(draws))
+    eta = builder.predictor(_harmless_errors(draws))
 
     ends, hazard = family.ends, baseline_hazard(family, builder.exported.parameters, family.ends)
     times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]

@@ -54,7 +54,10 @@ class GroupGraph:
     def add(
         self, data: Mapping[str, Any], coefficients: Any, label: Callable[[str], str]
     ) -> dict[str, Any]:
-        """Add the priors to the enclosing model, and return the effects, SDs and distances."""
+        """Add the priors to the enclosing model, and return the effects, SDs and distances.
+
+        The effects and distances hold one linear predictor after another.
+        """
         sds = pm.HalfStudentT(
             label(GROUP_SD), nu=3.0, sigma=data["group_sd_scale"], dims="group_term"
         )
@@ -64,10 +67,7 @@ class GroupGraph:
         ratio = data["group_information"] * sd**2
         led, width = led * ratio / (1 + ratio), sd / pt.sqrt(1 + ratio)
         distances = pm.Normal(_DISTANCES, led / width, pt.sqrt(1 + ratio), dims="group_by_class")
-        effects = distances * width - led
-        if coefficients.ndim > 1:
-            effects = effects.reshape((coefficients.shape[1], -1)).T
-        return {GROUP_EFFECTS: effects, GROUP_SD: sds, _DISTANCES: distances}
+        return {GROUP_EFFECTS: distances * width - led, GROUP_SD: sds, _DISTANCES: distances}
 
     def by_row(self, data: Mapping[str, Any], variables: Mapping[str, Any]) -> Any:
         """Sum each row's effects over the terms."""

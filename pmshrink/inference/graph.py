@@ -15,7 +15,7 @@ import pytensor.tensor as pt
 
 from pmshrink._base.arrays import Floats
 from pmshrink.data import BLOCK_EFFECTS
-from pmshrink.families import Named, Observations
+from pmshrink.families import Family, Named, Observations
 from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import condensed, pilot_fit
@@ -59,13 +59,17 @@ class Variables(NamedTuple):
     #: The sparse blocks' variables.
     of_blocks: dict[str, Any]
 
+    def by_predictor(self, flat: Any) -> Any:
+        """Give a vector that holds one linear predictor after another the intercept's axis."""
+        if not self.intercept.ndim:
+            return flat
+        count = self.intercept.shape[0]
+        return flat.reshape((count, flat.shape[0] // count)).T
+
     def coefficients(self) -> Any:
         """Join the intercept, the unpenalized slopes and the penalized ones (x predictors)."""
-        parts = [self.intercept[None], self.unpenalized, self.prior.coefficients]
-        if self.intercept.ndim:
-            count = self.intercept.shape[0]
-            parts[1:] = [x.reshape((count, x.shape[0] // count)).T for x in parts[1:]]
-        return pt.concatenate(parts)
+        slopes = map(self.by_predictor, [self.unpenalized, self.prior.coefficients])
+        return pt.concatenate([self.intercept[None], *slopes])
 
     def guessed(self) -> dict[str, Any]:
         """Name the variables that have a `Guess`. Each is free, or a function of one that is."""
@@ -177,9 +181,8 @@ def build_graph(
         obs = Observations(**{name: data[name] for name in problem.obs.arrays})
         coefficients = added.coefficients()
         eta = data["matrix"] @ coefficients
-        if problem.family.axis.is_relative:
-            pin_class_means(coefficients, data)
-        else:
+        pin_class_means(coefficients, data)
+        if not problem.family.axis.is_relative:
             eta += obs.offset
         for graph in block_graphs(problem):
             eta += graph.by_row(data, added.of_blocks)
@@ -189,8 +192,15 @@ def build_graph(
 
 
 def pin_class_means(coefficients: Any, data: Mapping[str, Any]) -> None:
-    squares = (data["pins"] * coefficients.mean(axis=1) ** 2).sum()
-    pm.Potential("class_means", data["pins_constant"] - squares / 2)
+    """Add the prior of `_pins` to the enclosing model, if its data have one."""
+    if "pins" in data:
+        squares = (data["pins"] * coefficients.mean(axis=1) ** 2).sum()
+        pm.Potential("class_means", data["pins_constant"] - squares / 2)
+
+
+def flat_names(names: np.ndarray, family: Family) -> list[str]:
+    """Name the entries of a vector that holds these columns for one predictor after another."""
+    return [f"{name} ({label})" for label in family.axis.labels for name in names] or list(names)
 
 
 def add_variables(
@@ -226,5 +236,6 @@ def add_variables(
         prior = site.fill(block.prior.add_to)
     added = Variables(intercept, unpenalized, prior, named, {})
     for graph in block_graphs(problem):
-        added.of_blocks.update(graph.add(data, added.coefficients(), label))
+        for name, x in graph.add(data, added.coefficients(), label).items():
+            added.of_blocks[name] = added.by_predictor(x) if name in BLOCK_EFFECTS else x
     return added

@@ -1,15 +1,13 @@
 """The PyMC model that users get: the same priors, named columns and an observed outcome."""
 
-from collections.abc import Sequence
 
 import numpy as np
 import pymc as pm
 
 from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
-from pmshrink.families import Family
 from pmshrink.families.parameters import rescaled
 from pmshrink.inference.block_graph import block_graphs
-from pmshrink.inference.graph import add_variables, graph_inputs, pin_class_means
+from pmshrink.inference.graph import add_variables, flat_names, graph_inputs, pin_class_means
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.specification import Specification
 
@@ -24,8 +22,8 @@ def user_model(model: Specification) -> pm.Model:
         # PyMC turns coords into tuples, and ArviZ takes a tuple of tuples for a matrix.
         "row": labels if labels.nlevels == 1 else [str(label) for label in labels],
         "coefficient": columns,
-        "unpenalized_column": _by_class(model.prior_columns.names[~problem.penalized], family),
-        "penalized_column": _by_class(model.prior_columns.names[problem.penalized], family),
+        "unpenalized_column": flat_names(model.prior_columns.names[~problem.penalized], family),
+        "penalized_column": flat_names(model.prior_columns.names[problem.penalized], family),
         "class": family.classes,
     }
     for block in problem.obs.blocks:
@@ -42,14 +40,12 @@ def user_model(model: Specification) -> pm.Model:
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:
         added = add_variables(problem, parameterization, inputs.data, inputs.constants, rename)
         coefficients = added.coefficients()
-        if family.axis.is_relative and not model.prior.is_proper:
+        if not model.prior.is_proper:
             pin_class_means(coefficients, inputs.data)
         coefficients = family.axis.centred(coefficients)
         intercept, own = family.intercept_rule.while_centred(coefficients[0], added.named)
-        level, own = (
-            units.shift + units.outcome * intercept,
-            rescaled(family.parameters, own, units.outcome),
-        )
+        level = units.shift + units.outcome * intercept
+        own = rescaled(family.parameters, own, units.outcome)
         obs, dims = dataset.obs.take(rows), family.axis.dims
         each = (slice(None), *[None] * len(dims))  # the same for each linear predictor
         eta = level + pm.Data("offset", obs.offset, dims="row")[each]
@@ -83,7 +79,3 @@ def user_model(model: Specification) -> pm.Model:
         }
         family.observe(obs, eta if reported is level else eta + (reported - level), named)
     return built
-
-
-def _by_class(names: np.ndarray, family: Family) -> Sequence[str]:
-    return [f"{name} ({label})" for label in family.axis.labels for name in names] or list(names)

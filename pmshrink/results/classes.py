@@ -60,6 +60,18 @@ def class_position(family: Family, label: Any, option: str) -> int:
     return int(at)
 
 
+def against_class(family: Family, values: Floats, base: int) -> Floats:
+    """Turn relative predictors, along the last axis, into each other class against the `base`."""
+    if not family.axis.is_relative:
+        return values
+    return np.delete(values, base, axis=-1) - values[..., base, None]
+
+
+def contrast_label(family: Family) -> str:
+    """Name the scale of what `against_class` gives."""
+    return "log odds" if family.axis.is_relative else family.link_label
+
+
 def as_labels(family: Family, codes: np.ndarray) -> Any:
     """Turn an outcome's codes into the values that users know."""
     return pd.Index(family.classes).to_numpy()[codes.astype(np.intp)] if family.classes else codes

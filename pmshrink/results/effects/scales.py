@@ -9,7 +9,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_of
 from pmshrink.families import Family, Named
 from pmshrink.families.predictors import Label
-from pmshrink.results.classes import class_option, class_position
+from pmshrink.results.classes import against_class, class_option, class_position, contrast_label
 from pmshrink.results.report.tables import central_intervals
 
 SCALES = ("mean", "ratio", "link")
@@ -61,7 +61,7 @@ class EffectScale:
         if self.name == "ratio":
             return str(family.ratio_label)
         if self.name == "link":
-            return "log odds" if family.axis.is_relative else family.link_label
+            return contrast_label(family)
         by = "" if family.horizon is None else f" by time {family.horizon:g}"
         return family.mean_labels[0] + by
 
@@ -69,13 +69,7 @@ class EffectScale:
         """Put `eta` on this scale, as rows x draws x classes (or 1). A ratio stays a logarithm."""
         if self.name == "mean":
             return np.atleast_3d(self.family.prediction(eta, named))
-        return self.against_base(eta)
-
-    def against_base(self, values: Floats) -> Floats:
-        """Turn relative predictors, along the last axis, into each other class against the base."""
-        if not self.family.axis.is_relative:
-            return values
-        return np.delete(values, self.base, axis=-1) - values[..., self.base, None]
+        return against_class(self.family, eta, self.base)
 
     def summarized(self, draws: Floats, alpha: float) -> Floats:
         """Summarize the result of `draws` as classes x rows x (estimate, lower, upper)."""

@@ -13,7 +13,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import flag, fraction
 from pmshrink.data import Outcome
 from pmshrink.data.typical import Value
-from pmshrink.results.classes import by_class, crossed
+from pmshrink.results.classes import against_class, by_class, crossed
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effects.contrasts import Comparer, requested_contrasts
 from pmshrink.results.effects.grid import Grid
@@ -89,7 +89,8 @@ class EffectTables:
                 "doesn't have: its effects are differences in the outcome's own units."
             )
         scale = EffectScale.of(family, "link", "link", None, against)
-        steps, slopes = rows.column_steps(steps), scale.against_base(self.parameters.slopes)
+        steps = rows.column_steps(steps)
+        slopes = against_class(family, self.parameters.slopes, scale.base)
         found = np.array([rows.estimates(own, steps, alpha) for own in slopes.transpose(2, 0, 1)])
         index = pd.Index([str(name) for name in rows.names(labels)])
         index = by_class(labels.classes(self.outcome.name, scale.classes), index, "coefficient")

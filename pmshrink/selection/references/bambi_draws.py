@@ -14,6 +14,7 @@ from pmshrink.selection.references.bambi_dataset import (
     read_data,
 )
 from pmshrink.selection.references.bambi_sampler import Sampler, trouble_in
+from pmshrink.selection.references.classes import with_baseline
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.given_draws import checked_draws
 from pmshrink.selection.references.given_groups import GivenGroups
@@ -93,9 +94,9 @@ class BambiFit:
 
         Bambi samples with `centred` predictors, and only its fit() moves the intercept back.
         """
-        rows, whole = self._rows, self.dataset
+        rows, whole, family = self._rows, self.dataset, self.dataset.family
         # A categorical model has no coefficients for its first class.
-        classes = (self._level_count - 1,) if whole.family.axis.labels else ()
+        classes = [self._level_count - 1 for _ in family.axis.dims]
         eta = np.zeros((posterior.sizes["chain"] * posterior.sizes["draw"], len(rows), *classes))
         if self._intercept:
             eta += _read(posterior, self._intercept, 1, *classes)
@@ -112,11 +113,13 @@ class BambiFit:
             eta += effects[:, theirs.codes[rows]]
             places, name = np.empty(block.sizes[at], np.intp), block.names[at]
             places[block.codes[:, at] - block.starts[at]] = theirs.codes[rows]
-            groups.effects[name] = self._by_class(effects[:, places])
-            groups.sds[name] = self._one_sd(_read(posterior, theirs.sd, *classes))
+            groups.effects[name] = with_baseline(effects[:, places], family, self._levels)
+            # Bambi has an SD for each class but the first. One of the same spread replaces them.
+            sds = with_baseline(_read(posterior, theirs.sd, *classes), family, self._levels)
+            groups.sds[name] = np.sqrt(np.square(sds).reshape(len(sds), -1).mean(axis=1))
         eta += whole.obs.offset.reshape(-1, *[1] * len(classes))
-        given = np.zeros((len(eta), whole.n_given, *whole.family.axis.shape))
-        given[:, whole.kept] = self._by_class(eta)
+        given = np.zeros((len(eta), whole.n_given, *family.axis.shape))
+        given[:, whole.kept] = with_baseline(eta, family, self._levels)
         named = {name: self._parameter(posterior, name) for name in self._parameters}
         return checked_draws(dataset, given, named, groups, whole)
 
@@ -127,18 +130,6 @@ class BambiFit:
             return _read(posterior, source)
         # The small chance of a grade that no row has goes to a neighbour.
         return _read(posterior, source, self._level_count - 1)[:, self._levels[:-1]]
-
-    def _by_class(self, values: Floats) -> Floats:
-        """Add the first class's zeros, and keep the classes that occur."""
-        if values.ndim < 3:
-            return values
-        return np.pad(values, [(0, 0), (0, 0), (1, 0)])[..., self._levels]
-
-    def _one_sd(self, sds: Floats) -> Floats:
-        """Pool Bambi's SDs, one for each class but the first, into one of the same spread."""
-        if sds.ndim == 1:
-            return sds
-        return np.sqrt(np.square(self._by_class(sds[:, None])[:, 0]).mean(axis=1))
 
     def _refuse_other_fit(self) -> None:
         if not all(isinstance(source, str) for source in self._parameters.values()):

@@ -9,9 +9,9 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, blocks
 from pmshrink._base.options import one_of
-from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named
+from pmshrink.selection.references.classes import eta_by_predictor
 from pmshrink.selection.references.draws import StoredDraws
 from pmshrink.selection.references.given_groups import GivenGroups, numbers, positive_draws
 
@@ -47,22 +47,9 @@ def checked_draws(
     dataset: Dataset, eta: Any, given: Mapping[str, Any], groups: GivenGroups, whole: Dataset
 ) -> StoredDraws:
     """Check a user's draws, and store them. `whole` is `dataset` before rows were held out."""
-    values = numbers("eta", eta)
     family = dataset.family
-    if values.shape[1:] != (dataset.n_given, *family.axis.shape) or not len(values):
-        if classes := family.axis.labels:
-            raise ValueError(
-                f"eta must be draws x {dataset.n_given:,} rows x the classes "
-                f"{listed(classes, 12)}, but its shape is {values.shape}. A baseline class's "
-                "linear predictor is 0."
-            )
-        turned = values.ndim == 2 and len(values) == dataset.n_given
-        raise ValueError(
-            f"eta must be draws x rows, with {dataset.n_given:,} rows, but its shape is "
-            f"{values.shape}.{' Pass its transpose.' if turned else ''}"
-        )
     # A copy, so that the user's later changes to the array don't reach a selection.
-    values = np.atleast_3d(values).take(dataset.kept, axis=1)
+    values = eta_by_predictor(numbers("eta", eta), dataset).take(dataset.kept, axis=1)
     for part in blocks(len(values), values[0].size):
         with np.errstate(over="ignore", invalid="ignore"):
             extremes = family.mean(values[part].max(axis=0))

@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 from scipy.special import chdtri
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset
 from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.data.groups import Grouping
-from pmshrink.data.tables.columns import label_of
-from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family
+from pmshrink.selection.references.classes import by_level_and_class, places_among
 from pmshrink.selection.references.draws import StoredDraws
 from pmshrink.selection.references.structure import (
     NEGLIGIBLE,
@@ -58,7 +57,7 @@ class GivenGroups(NamedTuple):
         rows are taken out of `eta`.
         """
         groups = whole.design.groups
-        if [*sorted(self.effects)] != sorted(each.name for each in groups):
+        if sorted(self.effects) != sorted(each.name for each in groups):
             raise ValueError(
                 f"The group terms are {listed(each.name for each in groups) or 'none'}, and "
                 f"group_effects has {listed(self.effects) or 'none'}. Give the draws of each "
@@ -123,14 +122,13 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
 
 def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
     """Read one term's effects as draws x levels x predictors. A data frame's columns are labels."""
-    name, ours = f"group_effects[{grouping.name!r}]", [label_of(x) for x in grouping.labels]
-    values, found = numbers(name, given), np.arange(len(ours))
+    name, count = f"group_effects[{grouping.name!r}]", len(grouping.labels)
+    values, found = numbers(name, given), np.arange(count)
     if isinstance(given, pd.DataFrame):
         labels = given.columns.unique(-1)
-        found = match_labels(ours, [label_of(label) for label in labels])
-        if given.columns.nlevels == 2 and family.axis.labels:
-            values = values[:, _cells(name, given.columns, labels, family)]
-    shape = draws, len(labels if isinstance(given, pd.DataFrame) else ours), *family.axis.shape
+        found, count = places_among(grouping.labels, labels), len(labels)
+        values = by_level_and_class(name, values, given.columns, family)
+    shape = draws, count, *family.axis.shape
     if values.shape != shape:
         raise ValueError(
             f"{name} must be draws x levels{' x classes' * len(family.axis.shape)}, with the shape "
@@ -142,20 +140,6 @@ def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floa
     values = family.axis.centred(np.atleast_3d(values)[:, found])
     values[:, found < 0] = np.nan
     return values
-
-
-def _cells(name: str, columns: pd.Index, levels: pd.Index, family: Family) -> Ints:
-    """Find the place of each level and class among (class, level) columns in any order."""
-    classes = [label_of(label) for label in family.classes]
-    of_class = match_labels([label_of(label) for label in columns.get_level_values(0)], classes)
-    cells = np.full((len(levels), len(classes)), -1)
-    cells[levels.get_indexer(columns.get_level_values(1)), of_class] = np.arange(len(columns))
-    if (of_class < 0).any() or (cells < 0).any() or cells.size != len(columns):
-        raise ValueError(
-            f"{name} must have one (class, level) column for each level and each of the classes "
-            f"{listed(family.classes, 12)}."
-        )
-    return cells
 
 
 def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.tables.columns import label_of
-from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family, Named
+from pmshrink.selection.references.classes import are_labels, in_class_order, places_among
 from pmshrink.selection.references.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.references.given_draws import (
     CHECKED_DRAWS,
@@ -98,8 +98,7 @@ def _effects(posterior: Any, name: Any, term: str, levels: list[Any], family: Fa
         sizes = [size for dim, size in posterior[name].sizes.items() if dim not in _SAMPLE_DIMS]
         count = max(count, prod(sizes) // family.predictors)
     values, labels = _variable(posterior, option, name, count, family)
-    theirs = [] if labels is None else [label_of(label) for label in labels]
-    found = match_labels([label_of(label) for label in levels], theirs)
+    found = places_among(levels, labels)
     if (found >= 0).all():
         return values[:, found]
     if count > len(found):
@@ -177,28 +176,14 @@ def _variable(
             f"{option} names {name!r}, whose dimensions are {dict(variable.sizes)}. Beside chain "
             f"and draw it must have {wanted}."
         )
-    values = np.asarray(variable.transpose(*samples, *others), float)
-    values = values.reshape(-1, *shape)
-    if family and family.axis.labels:
-        values = values[..., _class_order(family, variable.indexes.get(others[1]))]
-    return values, variable.indexes.get(others[0]) if others else None
-
-
-def _are_labels(index: pd.Index | None) -> bool:
-    """Tell whether an index holds labels: 0, 1, 2, ... may be mere positions."""
-    return index is not None and not index.equals(pd.RangeIndex(len(index)))
+    values = np.asarray(variable.transpose(*samples, *others), float).reshape(-1, *shape)
+    indexes = [variable.indexes.get(dim) for dim in others] or [None]
+    return in_class_order(values, family, indexes[-1]) if family else values, indexes[0]
 
 
 def _labels(variable: Any, dim: str) -> set[str]:
     index = variable.indexes.get(dim)
-    return set(map(label_of, index)) if _are_labels(index) else set()
-
-
-def _class_order(family: Family, labels: pd.Index | None) -> Ints:
-    """Order a dimension's entries as the family's classes, if its labels are those classes."""
-    ours = [label_of(label) for label in family.classes]
-    found = match_labels(ours, [] if labels is None else [label_of(label) for label in labels])
-    return found if _are_labels(labels) and (found >= 0).all() else np.arange(len(ours))
+    return set(map(label_of, index)) if are_labels(index) else set()
 
 
 def _in_table_order(
@@ -211,7 +196,7 @@ def _in_table_order(
         return values
     relabelled = values.copy()
     relabelled[:, dataset.kept] = values[:, by_label]
-    if dataset.has_index and _are_labels(labels):
+    if dataset.has_index and are_labels(labels):
         return relabelled
     # 0, 1, 2, ... may be labels or mere positions. Only the right reading fits the outcome.
     some = evenly_spaced(len(values), CHECKED_DRAWS)
