@@ -22,13 +22,12 @@ from pmshrink.inference.report.shrinkage import effective_coefficients, mean_kap
 from pmshrink.inference.report.signals import find_signals, why_no_signals
 from pmshrink.inference.report.summary import Description, describe, fit_summary, prior_label
 from pmshrink.inference.specification import OWN_OUTCOME, Specification
-from pmshrink.refit import ModelRefitter
+from pmshrink.refit import ModelRefitter, reference_of
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effects.variables import Variables
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
 from pmshrink.results.report.labels import LabelMap
-from pmshrink.results.report.notebook import notebook_html
 from pmshrink.selection import Reference
 
 if TYPE_CHECKING:
@@ -236,11 +235,18 @@ class Fit[M: Specification](Estimates):
 
     def as_reference(self) -> Reference:
         """This fit as the reference model of a projection or a selection."""
-        refitter = ModelRefitter(self.model, self.method, self.settings, self.options)
-        return refitter.reference(self.parameters, self.posterior)
+        return reference_of(
+            self.model,
+            self.parameters,
+            self.posterior,
+            unpenalized=self.model.unpenalized,
+            refitter=ModelRefitter(self.model, self.method, self.settings, self.options),
+            approximate=self.posterior.approximate,
+            trouble=sampling_trouble(self.posterior),
+        )
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.summary(max_rows=_ROWS_IN_NOTEBOOK).as_html())
+        return self.summary(max_rows=_ROWS_IN_NOTEBOOK)._repr_html_()
 
     def __repr__(self) -> str:
         draws, count = len(self.parameters), self.params.size

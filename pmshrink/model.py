@@ -20,7 +20,6 @@ from pmshrink.inference.problem import Settings
 from pmshrink.inference.report.model import model_summary
 from pmshrink.inference.specification import Specification
 from pmshrink.priors import Prior
-from pmshrink.results.report.notebook import notebook_html
 
 if TYPE_CHECKING:
     import pymc as pm
@@ -269,7 +268,7 @@ class Model(Specification):
             return user_model(self)
 
     def _repr_html_(self) -> str:
-        return notebook_html(model_summary(self).as_html())
+        return model_summary(self)._repr_html_()
 
     def __repr__(self) -> str:
         rows, columns = self.dataset.X.shape

@@ -37,41 +37,28 @@ class ModelRefitter:
         settings = replace(self.settings, seed=seed, progress=False, n_jobs=n_jobs, refit=True)
         posterior = model.sample(self.method, settings, self.options)
         trouble = sampling_trouble(posterior, refit=True, n_jobs=n_jobs)
-        return _reference(model, model.to_user_units(posterior), posterior, trouble=trouble)
+        return reference_of(model, model.to_user_units(posterior), posterior, trouble=trouble)
 
     @property
     def is_quick(self) -> bool:
         """Whether refits compile nothing, and stop as soon as they converge."""
         return self.method == "gibbs" and self.options.get("thin") is None
 
-    def reference(self, parameters: ParameterDraws, posterior: Posterior) -> Reference:
-        """The fit to all rows, which this refits."""
-        return _reference(
-            self.model,
-            parameters,
-            posterior,
-            unpenalized=self.model.unpenalized,
-            refitter=self,
-            approximate=posterior.approximate,
-            trouble=sampling_trouble(posterior),
-        )
 
-
-def _reference(
+def reference_of(
     model: Specification, parameters: ParameterDraws, posterior: Posterior, **parts: Any
 ) -> Reference:
+    """Make a reference of a model's draws. `parts` are further options of `from_parts`."""
     dataset, parameters = model.dataset, parameters.anchored(model.family)
 
     def draws_in(rows: Dataset) -> ReferenceDraws:
         with one_blas_thread():
             return LinearDraws(parameters, rows.X, rows.obs).stored_if_small()
 
-    if (
-        not dataset.design.imputations
-        or not gap_matrix(dataset.table, dataset.design.variables).any()
-    ):
+    design = dataset.design
+    if not design.imputations or not gap_matrix(dataset.table, design.variables).any():
         return Reference.from_parts(dataset, draws_in(dataset), **parts)
-    (stacked, units), inputs = model.stacked(posterior), Inputs.of(dataset.design)
+    (stacked, units), inputs = model.stacked(posterior), Inputs.of(design)
     imputed = Projecting(stacked, draws_in(stacked), units)
     slopes, obs = parameters.slopes.mean(axis=0), dataset.obs
     with one_blas_thread():

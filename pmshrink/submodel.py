@@ -35,7 +35,6 @@ from pmshrink.results.inference_data import data_tree, parameter_coordinates, re
 from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
-from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import block_facts, estimate_table, outcome_facts
 
@@ -355,7 +354,7 @@ class Submodel(Estimates):
         return "\n".join([*main, *defining, *wrapped(note_lines(equation))])
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.summary().as_html())
+        return self.summary()._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
         # A pickle leaves out the origin, which holds the training rows.

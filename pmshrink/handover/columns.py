@@ -216,7 +216,7 @@ class Columns:
     def _needs(self, part: Part) -> tuple[Input, ...]:
         """List the inputs whose gap blanks a whole part."""
         inputs = [self.inputs[name] for name in part.expression.variables]
-        return () if "fills" in part.state else tuple(x for x in inputs if x.may_be_missing)
+        return () if "fills" in part.state else _gaps(*inputs)
 
     def _filled(self, part: Part, node: Node, fill: Constant) -> Node:
         return Filled(node, needs, fill) if (needs := self._needs(part)) else node

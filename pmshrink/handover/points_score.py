@@ -20,7 +20,6 @@ from pmshrink.results.classes import column_by_class
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.figures import probabilities, significant
 from pmshrink.results.report.labels import Labels
-from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.survival_curves import baseline_hazard
 
@@ -66,7 +65,7 @@ class PointsScore:
         self.time = self._family.horizon
         self._slopes = self._parameters.slopes[0, :, 0]
         self._group_notes = group_notes(model.design, self._design, labels)
-        if not 2 <= whole_number("max_bands", max_bands, 2) <= MOST_BANDS:
+        if whole_number("max_bands", max_bands, 2) > MOST_BANDS:
             raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
         if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
             raise ValueError(f"max_points must be at most {MOST_POINTS:,}, not {max_points}.")
@@ -220,7 +219,7 @@ class PointsScore:
         return self.summary().as_text()
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.summary().as_html())
+        return self.summary()._repr_html_()
 
     @property
     def _highest(self) -> int:

@@ -227,9 +227,8 @@ def _compile_density(logp: Any, values: list[Any], data: list[Any]) -> Any:
     gradient = pt.concatenate([part.ravel() for part in pt.grad(logp, values)])
     point, buffer, layout = pt.dvector("point"), pt.dvector("buffer"), pt.lvector("layout")
     integers = (layout[position] for position in count())
-    pieces = _cut(point, values, integers) | _cut(
-        buffer, sorted(data, key=lambda x: x.ndim), integers
-    )
+    pieces = _cut(point, values, integers)
+    pieces |= _cut(buffer, sorted(data, key=lambda x: x.ndim), integers)
     outputs = graph_replace([logp, gradient], pieces, strict=False)
     return _by_address(compile_graph([point, buffer, layout], outputs, mode="NUMBA").vm.jit_fn)
 

@@ -83,10 +83,8 @@ class Problem:
             return [self]
         odds, problems = np.exp(self.intercept_mean), []
         for k, own in enumerate(odds):  # each class against the rest
-            obs, level = (
-                replace(self.obs, y=1.0 * (self.obs.y == k)),
-                np.log(own / (odds.sum() - own)),
-            )
+            obs = replace(self.obs, y=1.0 * (self.obs.y == k))
+            level = np.log(own / (odds.sum() - own))
             problems.append(replace(self, family=Binomial(), obs=obs, intercept_mean=level))
         return problems
 

@@ -10,10 +10,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.memory import require_memory
-from pmshrink._base.options import (
-    flag,
-    positive,
-)
+from pmshrink._base.options import flag, positive
 from pmshrink._base.threads import one_blas_thread
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.imputation.blank_groups import BlankGroups

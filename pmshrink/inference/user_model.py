@@ -1,6 +1,5 @@
 """The PyMC model that users get: the same priors, named columns and an observed outcome."""
 
-
 import numpy as np
 import pymc as pm
 

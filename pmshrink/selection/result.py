@@ -15,7 +15,6 @@ from pmshrink._base.text import counted, listed
 from pmshrink.data import Design
 from pmshrink.results.report.figures import Figure
 from pmshrink.results.report.labels import LabelMap, Labels
-from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.summary import make_summary
 from pmshrink.results.report.tables import outcome_facts
 from pmshrink.selection.options import check_size_options
@@ -310,7 +309,7 @@ class Selection(CopiedWhole):
         return f"<Selection for {self._submodels[0].outcome.name!r}: {', '.join(parts)}>"
 
     def _repr_html_(self) -> str:
-        return notebook_html(self.summary().as_html())
+        return self.summary()._repr_html_()
 
     def suggestion(
         self, explained: float | None = None, tolerance: float | None = None

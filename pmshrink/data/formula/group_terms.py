@@ -61,9 +61,7 @@ def _terms(effect: str, groups: str, names: Names) -> GroupTerms:
 def named_group_terms(given: object, names: Names) -> GroupTerms:
     """Read `group_effects=`, which holds columns' names, or what may follow a formula's bar."""
     terms: GroupTerms = []
-    for text in (
-        [given] if isinstance(given, str) else given if isinstance(given, list | tuple) else [given]
-    ):
+    for text in given if isinstance(given, list | tuple) else [given]:
         if not isinstance(text, str):
             raise TypeError(
                 f"group_effects must name columns of X, not be {type(text).__name__}. Add the "

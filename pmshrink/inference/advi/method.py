@@ -1,6 +1,7 @@
 """Automatic differentiation variational inference: several runs, and draws from the best."""
 
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -28,17 +29,10 @@ _COMPARED_DRAWS = 1000  # the draws behind each run's coefficient means
 _REFIT_RUNS = 2  # one from each kind of start
 
 
-def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
-    """Approximate the posterior by independent normals: mean-field ADVI."""
-    return _sample(problem, settings, options, full_rank=False)
-
-
-def sample_fullrank(problem: Problem, settings: Settings, options: Options) -> Posterior:
-    """Approximate the posterior by one normal with a full covariance matrix."""
-    return _sample(problem, settings, options, full_rank=True)
-
-
-def _sample(problem: Problem, settings: Settings, options: Options, full_rank: bool) -> Posterior:
+def sample(
+    problem: Problem, settings: Settings, options: Options, full_rank: bool = False
+) -> Posterior:
+    """Approximate the posterior by independent normals, or by one with a full covariance matrix."""
     # The exact count of variables takes a compilation, but there is at least one for each column.
     fewest = (problem.X.shape[1] + 1 + problem.levels) * problem.family.predictors
     _require_room(problem, settings, fewest, full_rank)
@@ -72,6 +66,9 @@ def _sample(problem: Problem, settings: Settings, options: Options, full_rank: b
             return posterior
         means = _coefficient_means(density, runs, rng)
     return described(posterior, problem, runs, best, means, full_rank)
+
+
+sample_fullrank = partial(sample, full_rank=True)
 
 
 def _best(runs: list[AdviRun], options: Options) -> int:

@@ -99,14 +99,8 @@ def _stacked(runs: list[AdviRun]) -> pd.DataFrame:
 
 
 def _step_history(runs: list[AdviRun]) -> pd.DataFrame:
-    lengths = [len(run.losses) for run in runs]
-    return pd.DataFrame(
-        {
-            "run": np.repeat(np.arange(len(runs)), lengths),
-            "iteration": np.concatenate([np.arange(1, length + 1) for length in lengths]),
-            "loss": np.concatenate([run.losses for run in runs]),
-        }
-    )
+    steps = [pd.Series(run.losses, range(1, len(run.losses) + 1), name="loss") for run in runs]
+    return pd.concat(steps, keys=range(len(runs)), names=["run", "iteration"]).reset_index()
 
 
 def _approximation_note(full_rank: bool, k: float) -> str:

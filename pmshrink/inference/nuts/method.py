@@ -1,7 +1,7 @@
 """The No-U-Turn sampler, through nutpie."""
 
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -55,12 +55,6 @@ class Options:
         one_of("parameterization", self.parameterization, PARAMETERIZATIONS)
 
 
-class _Trace(NamedTuple):
-    #: Chains x draws x the density's size.
-    points: np.ndarray
-    stats: dict[str, np.ndarray]
-
-
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     parameterization = PARAMETERIZATIONS[options.parameterization]
     _require_memory(problem, settings, options)
@@ -76,8 +70,9 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         shares = np.array_split(np.arange(settings.chains), len(centres))
         each = [replace(settings, chains=len(share), seed=draw_seed(rng)) for share in shares]
         runs = [_run(density, *job, options, advance) for job in zip(centres, each, strict=True)]
-    points = runs[0].points if len(runs) == 1 else np.concatenate([run.points for run in runs])
-    stats = {name: np.concatenate([run.stats[name] for run in runs]) for name in _STATS}
+    parts, found = zip(*runs, strict=True)
+    points = parts[0] if len(parts) == 1 else np.concatenate(parts)
+    stats = {name: np.concatenate([own[name] for own in found]) for name in _STATS}
     posterior = density.posterior(
         points,
         rng,
@@ -94,7 +89,8 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
 
 def _run(
     density: "Density", centre: np.ndarray, settings: Settings, options: Options, advance: Advance
-) -> _Trace:
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Run chains from one centre, and give their chains x draws of points and statistics."""
     import nutpie
 
     from pmshrink.inference.nuts.nutpie_model import POINT, nutpie_model
@@ -129,7 +125,7 @@ def _run(
         sampler.cancel()
         raise
     stats = {name: trace["sample_stats"][theirs].to_numpy() for name, theirs in _STATS.items()}
-    return _Trace(trace["posterior"][POINT].to_numpy(), stats)
+    return trace["posterior"][POINT].to_numpy(), stats
 
 
 def _require_memory(problem: Problem, settings: Settings, options: Options) -> None:

@@ -118,10 +118,8 @@ def refuse_misfit(dataset: Dataset, draws: ReferenceDraws, name: str) -> None:
     fitted = mean_log_likelihood(dataset, eta, named)
     null = np.broadcast_to(obs.offset[:, None] + family.null_intercept(obs), eta.shape)
     rows, beside_null = obs.weights.sum(), named if family.has_intercept else family.guessed(1.0)
-    if (
-        fitted
-        < mean_log_likelihood(dataset, null, beside_null) - _WORSE_THAN_NULL * rows - DECISIVE
-    ):
+    constant = mean_log_likelihood(dataset, null, beside_null)
+    if fitted < constant - _WORSE_THAN_NULL * rows - DECISIVE:
         cause = (
             f": its mean outcome is {family.prediction(eta, named).mean():.4g}, and the observed "
             f"one {obs.mean:.4g}. It must be in the outcome's own units"

@@ -36,10 +36,8 @@ class OwnPull:
         by_level = np.bincount(
             block.codes.ravel(), (each * obs.weights).repeat(block.codes.shape[1])
         )
-        self._of_groups, self._prior = (
-            by_level[block.codes],
-            1 / np.mean(block.sds(draws.named) ** 2, axis=0),
-        )
+        self._of_groups = by_level[block.codes]
+        self._prior = 1 / np.mean(block.sds(draws.named) ** 2, axis=0)
 
     def removed(self, eta: Floats, named: Named, rows: Ints, which: Ints) -> Floats:
         """A submodel's `eta` (rows x the draws `which`), by a step of Newton's method."""
@@ -49,9 +47,8 @@ class OwnPull:
         # The row's information at the reference, half way to the submodel, and there.
         along = np.array([[0], [0.5], [1]])
         points = target.mean(axis=1, keepdims=True) - along * missed.mean(axis=1, keepdims=True)
-        found = family.information(self._obs.for_draws(rows), points, self._typical).clip(
-            1e-300, 1e300
-        )
+        found = family.information(self._obs.for_draws(rows), points, self._typical)
+        found = found.clip(1e-300, 1e300)
         own, between, fitted = (self._own[rows, None] * found / found[:, :1]).T[..., None]
         left = np.maximum(
             self._of_groups[rows] - fitted, _LEAST_LEFT * (self._of_groups[rows] - own)
