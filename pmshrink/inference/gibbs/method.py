@@ -11,7 +11,7 @@ from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
-from pmshrink.inference.gibbs.race import gibbs_is_quicker, sweep_work
+from pmshrink.inference.gibbs.race import gibbs_is_quicker
 from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -27,7 +27,6 @@ _REFIT_DRAWS = 400
 _WORST_CONDITION = 1e28
 # A chain that comes this close to the floor under sigma is being held up by it.
 _NEAR_FLOOR = 100
-_SETUP_WORK = 3e7
 
 
 @dataclass(frozen=True)
@@ -62,15 +61,6 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
 def is_first_choice(problem: Problem) -> bool:
     """Tell whether Gibbs covers this model, and should converge before NUTS."""
     return unsupported(problem) is None and gibbs_is_quicker(problem)
-
-
-def refit_work(problem: Problem, settings: Settings, options: Options) -> float:
-    """Estimate a refit's cost, in nanoseconds of one core."""
-    sweeps = (
-        options.thin * settings.draws if options.thin else stopping.refit_draws(settings.chains)
-    )
-    sweeps = settings.chains * (sweeps + (options.tune or _REFIT_TUNE))
-    return _SETUP_WORK + sweeps * sweep_work(problem, regression_of(problem))
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:

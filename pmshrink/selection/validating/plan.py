@@ -153,7 +153,7 @@ class ValidationPlan:
         rows, columns = run.reference.dataset.X.shape
         if run.reference.dataset.is_wide:
             return "LOO flatters a search among more columns than rows"
-        if loo_is_too_slow(run, self.most_loo_rows):
+        if loo_is_too_slow(run):
             return f"LOO would take far longer on {rows:,} rows and {columns:,} columns"
         return None
 

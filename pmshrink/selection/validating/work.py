@@ -3,7 +3,7 @@
 from pmshrink.selection.procedure import Run
 
 
-def loo_is_too_slow(run: Run, loo_rows: int) -> bool:
+def loo_is_too_slow(run: Run) -> bool:
     """Tell whether K-fold, which is noisier and trains on fewer rows, should replace LOO."""
     refitter, (rows, columns) = run.reference.refitter, run.reference.dataset.X.shape
     if refitter is None or not refitter.is_quick:

@@ -162,11 +162,11 @@ def test_the_sizes_at_which_loo_is_too_slow(family, rows, columns, expected):
     dataset = SimpleNamespace(X=np.empty((rows, columns)))
     reference = SimpleNamespace(dataset=dataset, refitter=SimpleNamespace(is_quick=True))
     run = SimpleNamespace(reference=reference, space=SimpleNamespace(family=family_named(family)))
-    assert plan.loo_is_too_slow(run, rows) == expected
+    assert plan.loo_is_too_slow(run) == expected
 
 
 def test_loo_runs_however_slow_where_folds_cannot_be_made(monkeypatch):
-    monkeypatch.setattr(plan, "loo_is_too_slow", lambda run, rows: True)
+    monkeypatch.setattr(plan, "loo_is_too_slow", lambda run: True)
     case = simulate("binomial", rows=60, columns=2, draws=1000, prior_sd=0.2)
     reference = refittable(case.fitted(y=1.0 * (np.arange(60) == 0)))
     monkeypatch.setattr(importance, "reliable_k", lambda draws: np.inf)
