@@ -62,9 +62,9 @@ def _among(performance: Performance, rows: Ints) -> Performance:
     whole = performance.held_out
     entries = np.flatnonzero(np.isin(whole.scores.rows, rows))
     places = np.searchsorted(rows, whole.scores.rows[entries])
-    groups = None
-    if whole.groups is not None and np.ptp(whole.groups[rows]):
-        groups = np.unique(whole.groups[rows], return_inverse=True)[1]
+    held_together = None
+    if whole.held_together is not None and np.ptp(whole.held_together[rows]):
+        held_together = np.unique(whole.held_together[rows], return_inverse=True)[1]
     held_out = HeldOut(
         whole.method,
         whole.family,
@@ -73,7 +73,7 @@ def _among(performance: Performance, rows: Ints) -> Performance:
         whole.index[rows],
         Scores(places, *(values[entries] for values in whole.scores.values)),
         whole.counts[entries],
-        groups,
+        held_together,
         folds=None if whole.folds is None else whole.folds[entries],
     )
     return Performance([model.take(rows) for model in performance.models], held_out)

@@ -49,9 +49,9 @@ def groups_to_hold_out(training: Dataset, models: Mapping[str, object], given: A
 def selection_groups(models: Mapping[str, object]) -> dict[str, Ints]:
     """Find, by role, the training rows' groups for each submodel whose selection held some out."""
     return {
-        role: model.origin.groups
+        role: model.origin.held_together
         for role, model in models.items()
         if isinstance(model, Submodel)
         and isinstance(model.origin, Origin)
-        and model.origin.groups is not None
+        and model.origin.held_together is not None
     }

@@ -52,7 +52,7 @@ def share_interval(value: float, se: float, among: Cases, alpha: float) -> tuple
         size = min(among.units, among.effective_observations)
     else:
         size = min(value * (1 - value) / se**2, among.effective_observations)
-        if among.groups is not None:  # few groups give a rough standard error
+        if among.held_together is not None:  # few groups give a rough standard error
             size *= (ndtri(alpha / 2) / multiplier(among.units, alpha)) ** 2
     right, wrong = size * value, size * (1 - value)
     lower = betaincinv(right, wrong + 1, alpha / 2) if right > 0 else 0

@@ -100,11 +100,11 @@ class Performance:
         held_out = self.held_out
         if name != "elpd":
             return held_out.cases.standard_error(influence) ** 2
-        return float(held_out.weights.total(influence[:, None], held_out.groups)[1][0] ** 2)
+        return float(held_out.weights.total(influence[:, None], held_out.held_together)[1][0] ** 2)
 
     def units(self, name: str) -> float:
         """Count the independent units behind a measure. For the elpd, a row's trials are one."""
-        if name != "elpd" or self.held_out.groups is not None:
+        if name != "elpd" or self.held_out.held_together is not None:
             cases = self.held_out.cases
             return min(cases.units, units_behind(name, self.held_out.family, cases))
         return effective_units(self.held_out.weights.values, self.held_out.weights.units)

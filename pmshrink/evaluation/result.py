@@ -79,8 +79,8 @@ class Evaluation:
         elif (held_out.obs.mass != 1).any():
             self._facts["Observations"] = f"{held_out.obs.mass.sum():.10g}"
         notes = [*held_out.notes, *filter(None, [self.outcome.note])]
-        if held_out.groups is not None:
-            groups = held_out.groups.max() + 1
+        if held_out.held_together is not None:
+            groups = held_out.held_together.max() + 1
             self._facts["Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
             notes.append(f"The intervals treat each group as one unit.{rough}")

@@ -160,7 +160,7 @@ def select(
         notes += cost_notes(rule, kl, size)
         notes += [_STILL_IMPROVING.format(run.procedure.max_size)] if is_short else []
         notes += absorbed_notes(run, size) if groups is None else []
-    return Selection(_submodels(run, plan.groups), _tables(*found), notes, run.complete)
+    return Selection(_submodels(run, plan.held_together), _tables(*found), notes, run.complete)
 
 
 class _Validated(NamedTuple):
@@ -208,13 +208,13 @@ def _run_again(run: Run, n_jobs: int, progress: bool, **changes: Any) -> Run:
         )
 
 
-def _submodels(run: Run, groups: Ints | None) -> list[Submodel]:
+def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
     return [
         as_submodel(
             run.space,
             run.path[:size],
             projected,
-            Origin(run.reference, replace(run.procedure, max_size=size), groups),
+            Origin(run.reference, replace(run.procedure, max_size=size), held_together),
         )
         for size, projected in enumerate(run.projected)
     ]

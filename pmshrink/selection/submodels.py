@@ -29,7 +29,7 @@ class Origin:
     reference: Reference
     procedure: Procedure
     #: A code for each row, where the selection held out whole groups.
-    groups: Ints | None = None
+    held_together: Ints | None = None
 
 
 def project(

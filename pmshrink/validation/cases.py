@@ -30,13 +30,17 @@ class Cases:
     #: How many independent observations have each case's code.
     copies: Floats
     #: A code for each case, where rows were held out together and so count as one unit.
-    groups: Ints | None
+    held_together: Ints | None
 
     def take(self, at: Ints) -> Self:
         """Keep the cases at these positions."""
-        groups = None if self.groups is None else np.unique(self.groups[at], return_inverse=True)[1]
+        held_together = (
+            None
+            if self.held_together is None
+            else np.unique(self.held_together[at], return_inverse=True)[1]
+        )
         return type(self)(
-            self.entries[at], self.obs.take(at), self.identity[at], self.copies[at], groups
+            self.entries[at], self.obs.take(at), self.identity[at], self.copies[at], held_together
         )
 
     def with_outcome(self, y: Floats) -> Self:
@@ -57,16 +61,20 @@ class Cases:
     @property
     def units(self) -> float:
         """How many independent units there are."""
-        return self.effective_observations if self.groups is None else float(self.groups.max() + 1)
+        return (
+            self.effective_observations
+            if self.held_together is None
+            else float(self.held_together.max() + 1)
+        )
 
     def standard_error(self, influence: Floats) -> float:
         """Find a statistic's SE by the infinitesimal jackknife, from each case's influence."""
         first, kind = self._distinct
         copies = self.copies[first]
         each = np.bincount(kind, self.obs.weights * influence) / copies
-        groups = None if self.groups is None else self.groups[first]
+        held_together = None if self.held_together is None else self.held_together[first]
         with np.errstate(divide="ignore", invalid="ignore"):  # one unit has no spread
-            return float(Weights(copies).total(each[:, None], groups)[1][0])
+            return float(Weights(copies).total(each[:, None], held_together)[1][0])
 
     def covariance(self, influences: Sequence[Floats]) -> Floats:
         """Find the covariance matrix of several statistics, from the variances of their sums."""

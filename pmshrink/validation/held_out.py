@@ -45,7 +45,7 @@ class HeldOut:
     #: How much weight each entry of `scores` stands for.
     counts: Floats
     #: A code for each row, where rows were held out together and so count as one unit.
-    groups: Ints | None = None
+    held_together: Ints | None = None
     #: Sentences for the summary: what ran and why, and what to beware of.
     notes: tuple[str, ...] = ()
     #: Each entry's fold, for K-fold.
@@ -73,8 +73,8 @@ class HeldOut:
         obs = Observations.of(y, self.counts[entries] * trials)
         obs = replace(obs, follow_up=self.obs.take(rows).follow_up)
         identity, copies = (place.max() + 1) * rows + place, trials * self.weights.units[rows]
-        groups = None if self.groups is None else self.groups[rows]
-        return Cases(entries, obs, identity, copies, groups)
+        held_together = None if self.held_together is None else self.held_together[rows]
+        return Cases(entries, obs, identity, copies, held_together)
 
     @property
     def observed(self) -> Floats:
@@ -135,7 +135,7 @@ class HeldOut:
         """Estimate each model's weighted total over all rows, and its standard error."""
         _, values = self.by_row(pointwise(self.scores))
         if self.surrogate is None:
-            return self.weights.total(values, self.groups)
+            return self.weights.total(values, self.held_together)
         assert self.subsample is not None
         return self.subsample.difference_estimate(values, pointwise(self.surrogate), self.weights)
 

@@ -38,21 +38,21 @@ class FoldResult[T](NamedTuple):
 
 def gathered[T](
     dataset: Dataset,
-    groups: Ints | None,
+    held_together: Ints | None,
     folds: Sequence[Fold],
     results: Sequence[FoldResult[T]],
     by_user: bool,
     what_ran: str,
 ) -> HeldOut:
     """Gather all folds' scores. `what_ran` begins a sentence that ends "in 5 folds"."""
-    whole = "" if groups is None else ", each group kept whole"
+    whole = "" if held_together is None else ", each group kept whole"
     notes = held_out_notes(dataset, folds) + refit_notes(dataset.weights, results, by_user)
     return HeldOut.of(
         "kfold",
         dataset,
         Scores.stacked([result.scores for result in results]),
         np.concatenate([fold.counts for fold in folds]),
-        groups=groups,
+        held_together=held_together,
         notes=(f"{what_ran} in {len(folds)} folds{whole}.", *notes),
         folds=np.repeat(np.arange(len(folds)), [len(fold.rows) for fold in folds]),
     )

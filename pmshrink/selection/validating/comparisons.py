@@ -44,16 +44,16 @@ class Comparison:
 
 def compare(held_out: HeldOut, model: int) -> Comparison:
     """Compare every size's held-out elpd with that of `model`."""
-    weights, groups = held_out.weights, held_out.groups
+    weights, held_together = held_out.weights, held_out.held_together
     comparison = Comparison.untrimmed(*held_out.total(lambda s: s.differences(model)[:, :-1]))
     rows, exact = held_out.by_row(held_out.scores.differences(model))
     values = held_out.surrogate.differences(model) if held_out.surrogate else exact
     values[rows] = exact
     centred = values[:, :-1] - _medians(values[:, :-1], weights.values)
-    swamping = [_swamping_rows(column, weights, groups) for column in centred.T]
+    swamping = [_swamping_rows(column, weights, held_together) for column in centred.T]
     for size, dropped in enumerate(swamping):
         if len(dropped):
-            trimmed = _total_without(dropped, held_out, groups, [size, model])
+            trimmed = _total_without(dropped, held_out, held_together, [size, model])
             comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed[:, 0]
     dropped = np.unique(np.concatenate(swamping))
     if 0 < len(dropped) < len(held_out.obs) - 1:
@@ -62,16 +62,16 @@ def compare(held_out: HeldOut, model: int) -> Comparison:
     return replace(comparison, swamping=swamping)
 
 
-def _swamping_rows(centred: Floats, weights: Weights, groups: Ints | None) -> Ints:
+def _swamping_rows(centred: Floats, weights: Weights, held_together: Ints | None) -> Ints:
     """Standard errors count groups where there are any, and so a whole group can swamp them."""
-    if groups is not None and groups.max() + 1 >= _FEWEST_GROUPS:
-        totals = np.bincount(groups, weights.values * centred)
+    if held_together is not None and held_together.max() + 1 >= _FEWEST_GROUPS:
+        totals = np.bincount(held_together, weights.values * centred)
         found = _dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
-        return np.flatnonzero(np.isin(groups, found))
+        return np.flatnonzero(np.isin(held_together, found))
     deviations = weights.per_unit * centred
     found = _dominant(deviations**2, weights.units)
     # A standard error needs two units.
-    rest = np.delete(np.arange(len(centred)) if groups is None else groups, found)
+    rest = np.delete(np.arange(len(centred)) if held_together is None else held_together, found)
     return found if rest.min() < rest.max() else found[:0]
 
 
@@ -93,14 +93,16 @@ def _dominant(squares: Floats, copies: Floats) -> Ints:
 
 
 def _total_without(
-    dropped: Ints, held_out: HeldOut, groups: Ints | None, models: list[int]
+    dropped: Ints, held_out: HeldOut, held_together: Ints | None, models: list[int]
 ) -> Floats:
     """The differences from the last of `models`, and below them their standard errors."""
     kept = np.ones(len(held_out.obs), bool)
     kept[dropped] = False
-    if groups is not None:
+    if held_together is not None:
         # A dropped group must not count. Its rows weigh nothing, so any other can hold them.
-        groups = np.unique(np.where(kept, groups, groups[kept][0]), return_inverse=True)[1]
+        held_together = np.unique(
+            np.where(kept, held_together, held_together[kept][0]), return_inverse=True
+        )[1]
     weights = Weights(held_out.weights.values * kept, held_out.weights.type)
-    trimmed = replace(held_out, weights=weights, groups=groups)
+    trimmed = replace(held_out, weights=weights, held_together=held_together)
     return np.array(trimmed.total(lambda scores: scores.of_models(models).differences()))[:, :-1]

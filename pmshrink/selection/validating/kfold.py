@@ -95,7 +95,7 @@ class KFoldValidator:
     #: Deals the rows anew. None where the user chose the folds, or no other folds exist.
     deal: Callable[[], Refits] | None
     reason: str
-    groups: Ints | None = None
+    held_together: Ints | None = None
     pareto_k: Floats | None = None
 
     def __call__(self, run: Run) -> RepeatedSearch:
@@ -107,7 +107,7 @@ class KFoldValidator:
             ran += f"The size was in doubt, so the rows were dealt into folds {count} times. "
         ran += "The model was refitted and the search repeated"
         dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
-        held_out = gathered(dataset, self.groups, folds, results, by_user, ran)
+        held_out = gathered(dataset, self.held_together, folds, results, by_user, ran)
         paths = [result.extra for result in results]
         return RepeatedSearch(held_out, paths, np.ones(len(paths)), self.pareto_k)
 

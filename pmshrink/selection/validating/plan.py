@@ -54,7 +54,7 @@ class ValidationPlan:
 
     automatic: bool
     reason: str
-    groups: Ints | None
+    held_together: Ints | None
     folds: list[Fold] | None
     #: The size of LOO's sample of rows, and the most that it may grow to.
     loo_rows: int
@@ -120,11 +120,11 @@ class ValidationPlan:
 
         def default_folds() -> Refits:
             assert refitter is not None
-            return refits(make_folds(dataset, None, self.groups, not refitter.by_user, rng))
+            return refits(make_folds(dataset, None, self.held_together, not refitter.by_user, rng))
 
         if self.folds is not None:
             deal = default_folds if self.may_repeat else None
-            return KFoldValidator([refits(self.folds)], deal, self.reason, self.groups)
+            return KFoldValidator([refits(self.folds)], deal, self.reason, self.held_together)
         if self.may_spare_loo and refitter and (reason := self._against_loo(run)):
             # Where the outcome can't be dealt into folds, LOO may still serve.
             with suppress(ValueError):
