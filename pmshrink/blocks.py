@@ -5,8 +5,8 @@ A `DenseBlock`, in inference/problem.py, is some columns of the design's matrix 
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +38,8 @@ class SparseBlock(Block):
     #: Rows x terms: the column of each row's level. A new level has a negative code of its own.
     #: A design's blocks have no rows.
     codes: Ints
+    #: The `values`, unless all terms are intercepts. `Design.valued` sets them.
+    slope_values: Floats | None = field(default=None, kw_only=True)
 
     @property
     @abstractmethod
@@ -51,8 +53,18 @@ class SparseBlock(Block):
 
     @property
     @abstractmethod
+    def grouping_names(self) -> list[str]:
+        """The name of what gives each term its levels. An intercept and its slopes share one."""
+
+    @property
+    @abstractmethod
+    def has_slopes(self) -> bool:
+        """Whether any term's effects multiply a column of the design."""
+
+    @property
+    @abstractmethod
     def variables(self) -> list[str]:
-        """The table's columns that the block reads."""
+        """The table's columns that give the rows their levels."""
 
     @property
     @abstractmethod
@@ -73,8 +85,24 @@ class SparseBlock(Block):
         """Get the SD of each term's effects, as draws x terms."""
 
     @abstractmethod
+    def typical(self, named: _Named) -> dict[str, Floats]:
+        """Replace each draw of the effects' spread by one typical value."""
+
+    @abstractmethod
     def read(self, table: pd.DataFrame) -> Self:
-        """Make the same block for the rows of a table."""
+        """Find the levels of a table's rows. `Design.read_blocks` gives them their values too."""
+
+    @abstractmethod
+    def recipes(self, columns: Sequence[str]) -> tuple[Floats, Floats]:
+        """Give `a` and `B` such that the `values` are `a + X @ B`, for an `X` of these columns."""
+
+    @abstractmethod
+    def basis(self, mass: Floats) -> Floats:
+        """Find the terms x terms matrix by which to multiply the `values` to standardize them."""
+
+    @abstractmethod
+    def converted(self, named: _Named, basis: Floats) -> dict[str, Floats]:
+        """Convert the draws of the block that is `rebased` by `basis` to draws of this one."""
 
     @abstractmethod
     def trained_on(self, rows: Ints) -> Self:
@@ -116,7 +144,21 @@ class SparseBlock(Block):
     @property
     def matrix(self) -> sparse.csr_array:
         """The block's columns, as rows x levels."""
-        return indicators(self.codes, self.size)
+        return indicators(self.codes, self.size, self.slope_values)
+
+    @property
+    def values(self) -> Floats:
+        """Rows x terms: what multiplies the effect of the row's level. An intercept has 1."""
+        if self.slope_values is None:
+            assert not self.has_slopes
+            return np.broadcast_to(1.0, self.codes.shape)
+        return self.slope_values
+
+    @property
+    def groupings(self) -> list[int]:
+        """The first term of each grouping."""
+        names = self.grouping_names
+        return [names.index(name) for name in dict.fromkeys(names)]
 
     @property
     def is_new(self) -> Bools:
@@ -128,7 +170,12 @@ class SparseBlock(Block):
         return replace(self, codes=np.where(where, -1, self.codes))
 
     def take(self, rows: Pick) -> Self:
-        return replace(self, codes=self.codes[rows])
+        values = None if self.slope_values is None else self.slope_values[rows]
+        return replace(self, codes=self.codes[rows], slope_values=values)
+
+    def rebased(self, basis: Floats) -> Self:
+        """Multiply the `values` by a `basis`."""
+        return replace(self, slope_values=self.values @ basis) if self.has_slopes else self
 
     def add_to(self, eta: Floats, named: _Named, *, apart: bool = False) -> None:
         """Add the block's whole part to `eta`, for known and new levels."""
@@ -140,7 +187,8 @@ class SparseBlock(Block):
         return {f"SD of {name}": x for name, x in zip(self.names, self.sds(named).T, strict=True)}
 
 
-def indicators(codes: Ints, count: int) -> sparse.csr_array:
-    """Build rows x `count` columns, with a 1 at each of a row's codes that is among them."""
+def indicators(codes: Ints, count: int, values: Floats | None = None) -> sparse.csr_array:
+    """Build rows x `count` columns, with 1 or its value at each of a row's codes among them."""
     rows, terms = np.nonzero((codes >= 0) & (codes < count))
-    return sparse.csr_array((np.ones(len(rows)), (rows, codes[rows, terms])), (len(codes), count))
+    entries = np.ones(len(rows)) if values is None else values[rows, terms]
+    return sparse.csr_array((entries, (rows, codes[rows, terms])), (len(codes), count))

@@ -96,6 +96,9 @@ def _with_groups(problem, posterior, seed):
     sds = guess.sds[guess.block.starts[:-1]]
     sds = sds * np.exp(0.2 * rng.normal(size=(len(draws), len(sds))))
     named = {**draws.named, "group_effects": effects, "group_sd": sds}
+    if guess.block.pairs:  # small enough for any matrix of them to be positive definite
+        correlations = rng.uniform(0.2, 0.6, (len(draws), len(guess.block.pairs)))
+        named["group_correlation"] = correlations
     return replace(posterior, parameters=replace(draws, named=named))
 
 

@@ -15,10 +15,10 @@ from pmshrink._base.text import listed
 from pmshrink.data.design import Design
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
-from pmshrink.data.formula.parsing import Formula, parse_formula
+from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
 from pmshrink.data.formula.syntax import Names
 from pmshrink.data.group_checks import refuse_invented_variation, refuse_unsuitable_groups
-from pmshrink.data.groups import learn_groups
+from pmshrink.data.group_learning import learn_groups
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
@@ -68,6 +68,8 @@ class Dataset:
 
     def __post_init__(self) -> None:
         self.X.flags.writeable = False
+        # Group slopes multiply columns of `X`, which folds and imputations change.
+        object.__setattr__(self, "obs", self.design.valued(self.obs, self.X))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), tuple(getattr(self, field.name) for field in fields(self))
@@ -126,17 +128,18 @@ class Dataset:
         sources = named_sources(passed, frame, None)
         values = given_series(passed, frame, sources)
         names = Names(frame.columns.tolist(), context)
-        groups = [] if group_effects is None else named_group_terms(group_effects, names)
+        given = [] if group_effects is None else group_effects
+        groups = named_group_terms(given, names, group_effects_of)
         reserved = {name for source in sources.values() for name in source.variables}
-        grouping = {name for term in groups for name in term}
+        grouping = {name for term in groups for name in term.variables}
         if formula is None:
             plain = [
                 name for name in names.columns if name not in reserved and name not in grouping
             ]
-            parsed = Formula({}, [(name,) for name in plain], frozenset(plain), groups)
+            parsed = Formula({}, [(name,) for name in plain], frozenset(plain), [])
         else:
             parsed = parse_formula(formula, names, reserved | grouping, with_outcome=False)
-            parsed = replace(parsed, groups=parsed.groups + groups)
+        parsed = parsed.with_groups(groups)
         used = {*parsed.variables, *parsed.grouping}
         for role in passed.keys() & {"y", "status"}:
             if role in sources and used.issuperset(sources[role].variables):
@@ -193,11 +196,14 @@ class Dataset:
         written = [term for term in parsed.terms if rows.empty.isdisjoint(term)]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
-        groups = learn_groups(parsed.groups, table)
+        built = dict(zip(written, terms, strict=True))
+        groups = learn_groups(parsed.groups, table, built, parts)
+        if added := [built[term].name for term in parsed.added]:
+            rows.notes.append(f"Added {listed(added)} to the terms, for the groups' mean slope.")
         design = Design(
             tuple(terms), parts, None, options.unseen == "average", array_width(frame), groups
         )
-        obs = design.read_blocks(table, obs)
+        obs = replace(obs, blocks=tuple(block.read(table) for block in design.blocks))
         refuse_unsuitable_groups(design, outcome.family, obs, weights, 1 - len(table) / len(frame))
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
@@ -299,7 +305,7 @@ class Dataset:
         if name in self.names:
             return
         hint = suggestion(name, self.names)
-        if "/" in name and (terms := [t for block in self.design.blocks for t in block.names]):
+        if "/" in name and (terms := dict.fromkeys(each.name for each in self.design.groups)):
             hint = f" The group terms are {listed(terms)}."
         if self.lost_columns:
             instead = "" if option == "keep" else f", or pass the column's values as {option}"

@@ -64,11 +64,19 @@ class Design:
     def blocks(self) -> tuple[SparseBlock, ...]:
         """The sparse blocks, without rows."""
         no_rows = np.empty((0, len(self.groups)), np.intp)
-        return (GroupBlock(no_rows, self.groups),) if self.groups else ()
+        values = np.empty(no_rows.shape) if any(each.weights for each in self.groups) else None
+        return (GroupBlock(no_rows, self.groups, slope_values=values),) if self.groups else ()
+
+    @cached_property
+    def sloped_terms(self) -> list[int]:
+        """The positions of the terms that have group slopes. Every submodel holds them."""
+        if not (columns := {name for each in self.groups for name in each.weights}):
+            return []
+        return [t for t, term in enumerate(self.terms) if columns.intersection(term.columns)]
 
     @property
     def block_variables(self) -> list[str]:
-        """The table's columns that the sparse blocks read."""
+        """The table's columns that give the sparse blocks their levels."""
         return [name for block in self.blocks for name in block.variables]
 
     @cached_property
@@ -127,7 +135,24 @@ class Design:
 
     def read_blocks(self, table: pd.DataFrame, obs: Observations) -> Observations:
         """Give a table's observations their sparse blocks, unless they have them already."""
-        return replace(obs, blocks=obs.blocks or tuple(block.read(table) for block in self.blocks))
+        if obs.blocks or not self.blocks:
+            return obs
+        obs = replace(obs, blocks=tuple(block.read(table) for block in self.blocks))
+        if not self.sloped_terms:
+            return obs
+        sloped = self.restrict(self.sloped_terms)
+        return sloped.valued(obs, sloped.matrix(table))
+
+    def valued(self, obs: Observations, X: Floats) -> Observations:
+        """Give the rows' sparse blocks their slopes' values, from the rows' matrix."""
+        if not any(block.has_slopes for block in obs.blocks):
+            return obs
+        found = []
+        for block in obs.blocks:
+            constants, weights = block.recipes(self.column_names)
+            used = weights.any(axis=1)
+            found.append(replace(block, slope_values=constants + X[:, used] @ weights[used]))
+        return replace(obs, blocks=tuple(found))
 
     def matrix(self, new: Any) -> Floats:
         """Code a table as rows x columns in the user's units, with no intercept and every row."""
@@ -209,7 +234,7 @@ class Design:
         for key in (name, _spelling(name)):
             if len(found := self._by_spelling.get(key, [])) == 1:
                 return found[0]
-        if any(name in (each.name, each.term) for each in self.groups):
+        if any(name in (each.name, each.effect_name, each.term) for each in self.groups):
             raise ValueError(
                 f"{option} names the group term {name!r}. Leave it out: group effects have their "
                 "own prior, and every submodel keeps them."

@@ -31,12 +31,9 @@ def refuse_unsuitable_groups(
     An effect stands for chance differences in the groups' shares of cases. Matched sets have none,
     so the model would ignore the matching. `dropped` is the share of the table's rows that is lost.
     """
+    if family.has_identity_link:
+        _refuse_too_many_effects(design, weights.units.sum())
     for grouping, codes in _terms_with_levels(design, obs):
-        if family.has_identity_link and len(grouping.levels) >= weights.units.sum():
-            raise ValueError(
-                f"The group term {grouping.term} has a level for each row, so its effects can't be "
-                "told from the noise. Leave it out."
-            )
         copies = weights.copies_within(codes)
         sizes = np.bincount(codes, copies * obs.trials)
         for cases in _possible_cases(family, obs):
@@ -97,10 +94,30 @@ def refuse_invented_variation(
                 )
 
 
+def _refuse_too_many_effects(design: Design, rows: float) -> None:
+    """Refuse correlated terms that have an effect for each row of an outcome with its own noise."""
+    size = 0
+    for term in design.groups:
+        size = size + 1 if term.is_correlated else 1
+        if len(term.levels) >= rows:
+            raise ValueError(
+                f"The group term {term.term} has a level for each row, so its effects can't be "
+                "told from the noise. Leave it out."
+            )
+        if size * len(term.levels) >= rows:
+            raise ValueError(
+                f"With the slope {term.slope_name!r}, the groups of {term.name!r} have "
+                f"{size * len(term.levels):,} correlated effects for {rows:,.0f} rows, which can't "
+                "be told from the noise. Leave out the slope, or write || for the bar."
+            )
+
+
 def _terms_with_levels(design: Design, obs: Observations) -> Iterator[tuple[Grouping, Ints]]:
-    """Pair each group term with its rows' levels, numbered from 0."""
+    """Pair the first term of each grouping with its rows' levels, numbered from 0."""
     for block in obs.blocks:
-        yield from zip(design.groups, (block.codes - block.starts[:-1]).T, strict=True)
+        yield from (
+            (design.groups[t], block.codes[:, t] - block.starts[t]) for t in block.groupings
+        )
 
 
 def _possible_cases(family: Family, obs: Observations) -> Iterator[Floats]:

@@ -1,7 +1,9 @@
-"""The block of group effects: a normal intercept for each level of each group term."""
+"""The block of group effects: normal intercepts and slopes for the levels of each grouping."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
+from itertools import combinations, pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -11,6 +13,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.normals import even_normals
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.groups import Grouping
+from pmshrink.data.scaling import Scaling
 from pmshrink.families import Named
 
 #: The names of the draws: draws x all terms' levels x predictors, and draws x terms.
@@ -18,13 +21,24 @@ GROUP_EFFECTS, GROUP_SD = "group_effects", "group_sd"
 #: The parameters of every kind of sparse block, each with the name of its dimension. All are in the
 #: outcome's units, and effects have a last axis of linear predictors.
 BLOCK_EFFECTS, BLOCK_SCALES = {GROUP_EFFECTS: "group"}, {GROUP_SD: "group_term"}
+#: The name of the draws x pairs of correlated terms. A block without such pairs lacks them.
+GROUP_CORRELATION = "group_correlation"
+#: The sparse blocks' parameters that have no unit.
+BLOCK_CORRELATIONS = {GROUP_CORRELATION: "group_pair"}
+#: The shape of the LKJ prior on each set's correlations.
+LKJ_SHAPE = 2.0
+
+# Correlations are shrunk by this share before they are factored, as rounding can take one to 1.
+_JITTER = 1e-14
 
 
 @dataclass(frozen=True, eq=False)
 class GroupBlock(SparseBlock):
     """All of a model's group terms: samplers and projections solve for their effects together.
 
-    A term's effects are Normal(0, sd), and its `sd` is half-t(3, sigma_scale).
+    A *term* is an intercept or one slope, and a *set* is the adjacent terms that are correlated.
+    A level's effects in a set are Normal(0, S). With standardized `values`, each SD is
+    half-t(3, sigma_scale), and the correlations are LKJ.
     """
 
     terms: tuple[Grouping, ...]
@@ -35,7 +49,31 @@ class GroupBlock(SparseBlock):
 
     @property
     def names(self) -> list[str]:
+        return [term.effect_name for term in self.terms]
+
+    @property
+    def grouping_names(self) -> list[str]:
         return [term.name for term in self.terms]
+
+    @property
+    def has_slopes(self) -> bool:
+        return any(term.slope is not None for term in self.terms)
+
+    @property
+    def sets(self) -> list[slice]:
+        """The terms of each set. Any intercept is its first."""
+        firsts = [t for t, term in enumerate(self.terms) if not term.is_correlated]
+        return [slice(*ends) for ends in pairwise([*firsts, len(self.terms)])]
+
+    @property
+    def pairs(self) -> list[tuple[int, int]]:
+        """The two terms of each correlation."""
+        return [pair for own in self.sets for pair in combinations(range(own.start, own.stop), 2)]
+
+    @property
+    def pair_names(self) -> list[str]:
+        """Each correlation's name, such as "Intercept, dose | site"."""
+        return [f"{self.terms[a].slope_name}, {self.terms[b].effect_name}" for a, b in self.pairs]
 
     @property
     def variables(self) -> list[str]:
@@ -43,22 +81,109 @@ class GroupBlock(SparseBlock):
 
     @property
     def coordinates(self) -> dict[str, list[str]]:
-        levels = [f"{term.name}[{label}]" for term in self.terms for label in term.labels]
-        return {"group_term": self.names} | ({"group": levels} if levels else {})
+        levels = [f"{term.effect_name}[{label}]" for term in self.terms for label in term.labels]
+        found = {"group_term": self.names, "group": levels, "group_pair": self.pair_names}
+        return {dim: labels for dim, labels in found.items() if labels}
 
     @property
     def facts(self) -> dict[str, str]:
         return {f"Groups of {t.name}": str(len(t.levels)) for t in self.terms if t.levels}
 
     def shapes(self, predictors: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
-        return {GROUP_EFFECTS: (self.size, *predictors), GROUP_SD: (len(self.terms),)}
+        shapes = {GROUP_EFFECTS: (self.size, *predictors), GROUP_SD: (len(self.terms),)}
+        return shapes | ({GROUP_CORRELATION: (len(self.pairs),)} if self.pairs else {})
 
     def sds(self, named: Named) -> Floats:
         return named[GROUP_SD]
 
+    def correlations(self, named: Named) -> Floats:
+        """Arrange the correlations as draws x terms x terms."""
+        matrices = np.tile(np.eye(len(self.terms)), (len(named[GROUP_SD]), 1, 1))
+        for at, (a, b) in enumerate(self.pairs):
+            matrices[:, a, b] = matrices[:, b, a] = named[GROUP_CORRELATION][:, at]
+        return matrices
+
+    def covariances(self, named: Named) -> Floats:
+        """Compute the covariance of a level's effects, as draws x terms x terms."""
+        sds = named[GROUP_SD]
+        return sds[:, :, None] * self.correlations(named) * sds[:, None]
+
+    def from_covariances(self, covariances: Floats) -> dict[str, Floats]:
+        """Split draws x terms x terms into SDs and correlations, ignoring those between sets."""
+        sds = np.sqrt(covariances.diagonal(axis1=1, axis2=2).clip(0))
+        if not self.pairs:
+            return {GROUP_SD: sds}
+        a, b = np.transpose(self.pairs)
+        products = (sds[:, a] * sds[:, b]).clip(np.finfo(float).tiny)
+        return {GROUP_SD: sds, GROUP_CORRELATION: (covariances[:, a, b] / products).clip(-1, 1)}
+
+    def roots(self, named: Named) -> Floats:
+        """Factor the `covariances` as `R R'`, where `R` is upper triangular and linear in the SDs.
+
+        With that triangle, a row's `values @ R` doesn't depend on the origin of a slope's column.
+        """
+        roots = np.eye(len(self.terms))
+        if self.pairs:
+            shrunk = self.correlations(named) * (1 - _JITTER) + _JITTER * roots
+            roots = np.linalg.cholesky(shrunk[:, ::-1, ::-1])[:, ::-1, ::-1]
+        return named[GROUP_SD][:, :, None] * roots
+
+    def typical(self, named: Named) -> dict[str, Floats]:
+        sds = named[GROUP_SD]
+        if not self.pairs or not sds.all():
+            return {GROUP_SD: np.broadcast_to(np.median(sds, axis=0), sds.shape)}
+        # Medians along the axes of the mean covariance don't depend on a column's origin.
+        (axes,) = self.roots(self.from_covariances(self.covariances(named).mean(axis=0)[None]))
+        spreads = np.linalg.norm(np.linalg.inv(axes) @ self.roots(named), axis=2)
+        root = axes * np.median(spreads, axis=0)
+        return self.from_covariances(np.tile(root @ root.T, (len(sds), 1, 1)))
+
+    def scalars(self, named: Named) -> dict[str, Floats]:
+        names = [f"Correlation of {name}" for name in self.pair_names]
+        correlations = {name: named[GROUP_CORRELATION][:, at] for at, name in enumerate(names)}
+        return super().scalars(named) | correlations
+
     def read(self, table: pd.DataFrame) -> Self:
-        codes = np.column_stack([term.codes(table) for term in self.terms])
-        return replace(self, codes=np.where(codes < 0, codes, codes + self.starts[:-1]))
+        found = {self.terms[t].name: self.terms[t].codes(table) for t in self.groupings}
+        codes = np.column_stack([found[name] for name in self.grouping_names])
+        codes = np.where(codes < 0, codes, codes + self.starts[:-1])
+        return replace(self, codes=codes, slope_values=None)
+
+    def recipes(self, columns: Sequence[str]) -> tuple[Floats, Floats]:
+        weights = np.zeros((len(columns), len(self.terms)))
+        for t, term in enumerate(self.terms):
+            for name, weight in term.weights.items():
+                weights[columns.index(name), t] = weight
+        return np.array([term.constant for term in self.terms]), weights
+
+    def basis(self, mass: Floats) -> Floats:
+        basis = np.eye(len(self.terms))
+        if not self.has_slopes:
+            return basis
+        scaling = Scaling.of(self.values, mass)
+        for own in self.sets:
+            # Only a correlated intercept can take up a change of origin.
+            is_centred = self.terms[own.start].slope is None
+            for t in range(own.start + is_centred, own.stop):
+                mean, sd = scaling.mean[t], scaling.sd[t]
+                basis[t, t] = 1 / ((sd if is_centred else np.hypot(mean, sd)) or abs(mean) or 1)
+                if is_centred:
+                    basis[own.start, t] = -mean * basis[t, t]
+        return basis
+
+    def converted(self, named: Named, basis: Floats) -> dict[str, Floats]:
+        found = {name: named[name] for name in self.shapes(()) if name in named}
+        if self.has_slopes and GROUP_EFFECTS in found:
+            by_term = np.split(found[GROUP_EFFECTS], self.starts[1:-1], axis=1)
+            sums = [
+                sum(basis[a, b] * by_term[b] for b in range(own.start, own.stop))
+                for own in self.sets
+                for a in range(own.start, own.stop)
+            ]
+            found[GROUP_EFFECTS] = np.concatenate(sums, axis=1)
+        if self.has_slopes and GROUP_SD in found:
+            found |= self.from_covariances(basis @ self.covariances(named) @ basis.T)
+        return found
 
     def trained_on(self, rows: Ints) -> Self:
         starts, kept = self.starts, np.unique(self.codes[rows])
@@ -72,30 +197,46 @@ class GroupBlock(SparseBlock):
 
     def add_known(self, eta: Floats, named: Named) -> None:
         effects = named[GROUP_EFFECTS]
-        for levels in self.codes.T:
+        for term, levels, values in zip(self.terms, self.codes.T, self.values.T, strict=True):
             known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
             # Either way of indexing gives its result the memory layout of `eta`.
             at = levels[known]
-            eta[:, known] += effects.take(at, 1) if eta.flags.c_contiguous else effects[:, at]
+            own = effects.take(at, 1) if eta.flags.c_contiguous else effects[:, at]
+            if term.slope is not None:
+                own *= values[known, None]
+            eta[:, known] += own
 
     def add_new(self, eta: Floats, named: Named, *, apart: bool = False) -> None:
-        sds, is_new = named[GROUP_SD], self.is_new
-        for term in np.flatnonzero(is_new.any(axis=0)):
-            new = np.flatnonzero(is_new[:, term])
-            normals = _normals(len(sds), sds.shape[1], eta.shape[2])[:, term, None]
-            if apart:
-                levels, places = np.unique(self.codes[new, term], return_inverse=True)
-                orders = [np.random.default_rng([term, -n]).permutation(len(sds)) for n in levels]
-                normals = normals[np.column_stack(orders)[:, places], 0]
-            effects = sds[:, term, None, None] * normals
-            eta[:, new] += effects - effects.mean(axis=0)
+        if not (is_new := self.is_new).any():
+            return
+        roots, draws = self.roots(named), len(eta)
+        normals = _normals(draws, len(self.terms), eta.shape[2])
+        for own in self.sets:
+            first, new = own.start, np.flatnonzero(is_new[:, own.start])
+            which, places = np.arange(draws)[:, None], np.zeros(1, np.intp)
+            if apart and len(new):
+                levels, places = np.unique(self.codes[new, first], return_inverse=True)
+                orders = [np.random.default_rng([first, -n]).permutation(draws) for n in levels]
+                which = np.column_stack(orders)
+            for t in range(own.start, own.stop):
+                # Draws x levels x predictors.
+                effects = np.einsum("dj,dljp->dlp", roots[:, t, own], normals[:, own][which])
+                effects = (effects - effects.mean(axis=0))[:, places]
+                is_slope = self.terms[t].slope is not None
+                eta[:, new] += effects * self.values[new, t, None] if is_slope else effects
 
     def new_variance(self, named: Named) -> Floats:
-        return self.is_new @ np.square(named[GROUP_SD]).T
+        if not self.pairs:
+            return (self.is_new * self.values**2) @ np.square(named[GROUP_SD]).T
+        values, roots = self.is_new * self.values, self.roots(named)
+        variance = np.zeros((len(values), len(roots)))
+        for column in roots.T:
+            variance += np.square(values @ column)
+        return variance
 
     def score_notes(self, shares_new: Floats, *, advise: bool = False) -> list[str]:
         notes = []
-        for name, share in zip(self.names, shares_new, strict=True):
+        for name, share in dict(zip(self.grouping_names, shares_new, strict=True)).items():
             what = f"new rows from known groups of {name!r}, whose effects are used"
             advice = f" To judge it on new groups, pass groups={name!r}." if advise else ""
             if share >= 1 - 1e-9:

@@ -1,4 +1,4 @@
-"""Group terms such as `(1 | centre)`: their levels, and each row's."""
+"""Group terms such as `(1 + dose | centre)`: their levels, and each row's."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -31,16 +31,22 @@ from pmshrink.data.tables.labels import (
 )
 from pmshrink.families.predictors import Label
 
-MOST_TERMS = 10  # samplers and projections do work for each pair of terms
-
 
 @dataclass(frozen=True, eq=False)
 class Grouping:
-    """A group term. Each of its levels is a combination of its variables' values."""
+    """A group term: an intercept or a slope for each combination of its variables' values."""
 
     variables: tuple[str, ...]
     #: The levels that have training rows.
     levels: tuple[tuple[Label, ...], ...]
+    #: The design's column that the effects multiply; None for intercepts.
+    slope: str | None = None
+    #: Whether the effects are correlated with those of the term before.
+    is_correlated: bool = False
+    #: A factor's reference level has no column. Its slope multiplies 1 less these, the others'.
+    others: tuple[str, ...] = ()
+    #: The slope's name in results, where that of its column would mislead.
+    alias: str | None = None
 
     @classmethod
     def learn(cls, variables: Sequence[str], table: pd.DataFrame) -> Self:
@@ -61,7 +67,29 @@ class Grouping:
 
     @property
     def term(self) -> str:
-        return f"(1 | {':'.join(map(spelt, self.variables))})"
+        effect = "1" if self.slope is None else f"0 + {self.slope_name}"
+        return f"({effect} | {':'.join(map(spelt, self.variables))})"
+
+    @property
+    def slope_name(self) -> str:
+        return "Intercept" if self.slope is None else self.alias or self.slope
+
+    @property
+    def effect_name(self) -> str:
+        """The term's name in results, such as "site" or "dose | site"."""
+        return self.name if self.slope is None else f"{self.slope_name} | {self.name}"
+
+    @property
+    def constant(self) -> float:
+        """What the effects multiply in a row whose columns are all 0."""
+        return float(self.slope is None or bool(self.others))
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """What each of the design's columns adds to the `constant`, per unit."""
+        if self.slope is None or self.others:
+            return dict.fromkeys(self.others, -1.0)
+        return {self.slope: 1.0}
 
     @cached_property
     def labels(self) -> list[Label]:
@@ -95,13 +123,6 @@ class Grouping:
         # The training levels come first, and so keep their positions.
         cells = both.factorize()[0][len(self.levels) :]
         return np.where(cells < len(self.levels), cells, len(self.levels) - 1 - cells)
-
-
-def learn_groups(terms: Sequence[Sequence[str]], table: pd.DataFrame) -> tuple[Grouping, ...]:
-    once = {frozenset(variables): variables for variables in terms}
-    if len(once) > MOST_TERMS:
-        raise ValueError(f"There are {len(once)} group terms, and the limit is {MOST_TERMS}.")
-    return tuple(Grouping.learn(variables, table) for variables in once.values())
 
 
 def joined_labels(table: pd.DataFrame, term: object) -> pd.Series | None:

@@ -45,9 +45,14 @@ def sample_imputations(
         for _ in range(count):
             with one_blas_thread():
                 donors.append(imputer.draw(rng))
-                X = units.scaled_matrix(gaps.filled(donors[-1]).X, imputer.rows)
+                filled = gaps.filled(donors[-1])
+                X = units.scaled_matrix(filled.X, imputer.rows)
                 centres = np.average(X, axis=0, weights=problem.obs.mass)
-            found = run(replace(problem, X=X - centres), replace(each, seed=draw_seed(rng)))
+            obs = replace(
+                problem.obs, blocks=units.scaled_rows(filled.obs.take(imputer.rows)).blocks
+            )
+            own = replace(problem, X=X - centres, obs=obs)
+            found = run(own, replace(each, seed=draw_seed(rng)))
             posteriors.append(_uncentred(found, centres))
             advance(1)
     return _pooled(posteriors, np.array(donors))

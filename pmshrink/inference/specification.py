@@ -56,7 +56,8 @@ class Specification:
         self.sigma_scale = positive("sigma_scale", sigma_scale)
         self.standardize = flag("standardize", standardize)
         design = dataset.design
-        terms = design.find(unpenalized, "unpenalized")
+        # The mean of a group slope is to the slopes what the intercept is to the groups' own.
+        terms = list(dict.fromkeys(design.find(unpenalized, "unpenalized") + design.sloped_terms))
         self.unpenalized = tuple(design.terms[term].name for term in terms)
         self.penalized: Bools = np.ones(len(design.column_names), bool)
         self.penalized[design.columns_of(terms)] = False
@@ -134,7 +135,7 @@ class Specification:
         intercept, named = self.family.intercept_rule.while_centred(draws.intercept, draws.named)
         coefficients = units.user_coefficients(intercept, draws.slopes)
         named = rescaled(self.family.parameters, named, units.outcome)
-        named |= {name: units.outcome * values for name, values in draws.of_blocks.items()}
+        named |= units.block_draws(self.dataset.design.blocks, draws.named, to_user=True)
         return ParameterDraws.of(coefficients, named).reported(self.family)
 
     @property
@@ -170,14 +171,15 @@ class Specification:
         obs = self.dataset.obs
         outcome = self.family.outcome_unit(obs) if self.standardize else 1.0
         shift = self.family.null_intercept(obs) if self.family.has_identity_link else 0.0
-        return Units(self.scaling.mean, self.prior_columns.recipes, outcome, shift)
+        bases = tuple(block.basis(obs.mass) for block in self.evenly_filled.obs.blocks)
+        return Units(self.scaling.mean, self.prior_columns.recipes, outcome, shift, bases)
 
     @cached_property
     def problem(self) -> Problem:
         units, rows = self.units, np.flatnonzero(self.dataset.obs.mass > 0)
         # The priors that follow the data's scale do so whether or not the outcome is scaled.
         spread = self.family.outcome_unit(self.dataset.obs) / units.outcome
-        obs = self.dataset.obs.take(rows)
+        obs = units.scaled_rows(self.evenly_filled.obs.take(rows))
         if self.family.has_identity_link:
             y = (obs.y - obs.offset - units.shift) / units.outcome
             obs = replace(obs, y=y, offset=np.zeros(len(obs)))

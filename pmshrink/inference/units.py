@@ -1,12 +1,16 @@
 """The conversion between a dataset in the user's units and the problem that samplers see."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink.blocks import SparseBlock
+from pmshrink.data import BLOCK_CORRELATIONS
 from pmshrink.data.tables.columns import as_slice
+from pmshrink.families import Named, Observations
 
 _CACHED_CELLS = 2**17  # a sparse product transposes its block, which is quick within the cache
 
@@ -23,6 +27,23 @@ class Units:
     recipes: sparse.csr_array
     outcome: float
     shift: float
+    #: The `basis` that standardizes each sparse block's values.
+    bases: tuple[Floats, ...] = ()
+
+    def scaled_rows(self, obs: Observations) -> Observations:
+        """Standardize the values of these rows' sparse blocks."""
+        pairs = zip(obs.blocks, self.bases, strict=True)
+        return replace(obs, blocks=tuple(block.rebased(basis) for block, basis in pairs))
+
+    def block_draws(
+        self, sparse_blocks: Sequence[SparseBlock], named: Named, *, to_user: bool
+    ) -> dict[str, Floats]:
+        """Convert the sparse blocks' draws to the user's units, or from them."""
+        found: dict[str, Floats] = {}
+        unit = self.outcome if to_user else 1 / self.outcome
+        for block, basis in zip(sparse_blocks, self.bases, strict=True):
+            found |= block.converted(named, basis if to_user else np.linalg.inv(basis))
+        return {name: x if name in BLOCK_CORRELATIONS else unit * x for name, x in found.items()}
 
     def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
         scaled = np.empty((len(rows), self.recipes.shape[1]))

@@ -7,7 +7,8 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.blocks import SparseBlock
+from pmshrink.data import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family, Observations
 
 INTERCEPT = "Intercept"
@@ -42,7 +43,7 @@ class ParameterDraws:
 
     @property
     def of_family(self) -> dict[str, Floats]:
-        others = INTERCEPT, *BLOCK_EFFECTS, *BLOCK_SCALES
+        others = INTERCEPT, *BLOCK_EFFECTS, *BLOCK_SCALES, *BLOCK_CORRELATIONS
         return {name: values for name, values in self.named.items() if name not in others}
 
     @property
@@ -54,9 +55,13 @@ class ParameterDraws:
         return {name: self.named[name] for name in BLOCK_SCALES if name in self.named}
 
     @property
+    def block_correlations(self) -> dict[str, Floats]:
+        return {name: self.named[name] for name in BLOCK_CORRELATIONS if name in self.named}
+
+    @property
     def of_blocks(self) -> dict[str, Floats]:
         """The parameters of the sparse blocks."""
-        return self.block_effects | self.block_scales
+        return self.block_effects | self.block_scales | self.block_correlations
 
     @property
     def has_known_groups(self) -> bool:
@@ -104,14 +109,15 @@ class ParameterDraws:
         intercept = self.intercept + np.expand_dims(level, -1)
         return type(self)(self.slopes, {**self.named, INTERCEPT: intercept, **named})
 
-    def for_predicting(self, family: Family) -> Self:
+    def for_predicting(self, family: Family, blocks: Sequence[SparseBlock]) -> Self:
         """Fix the blocks' SDs at their medians, if the outcome is a count.
 
         Over the SD's long tail a new group's mean count is infinite, and one draw would rule.
         """
-        scales = self.block_scales if family.mean_range == (0, np.inf) else {}
-        typical = {k: np.broadcast_to(np.median(x, axis=0), x.shape) for k, x in scales.items()}
-        return replace(self, named={**self.named, **typical})
+        named = dict(self.named)
+        for block in blocks if family.mean_range == (0, np.inf) else ():
+            named |= block.typical(self.named)
+        return replace(self, named=named)
 
     def take(self, draws: Ints | slice) -> Self:
         return self.mapped(lambda values: values[draws])

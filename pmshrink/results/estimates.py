@@ -106,15 +106,27 @@ class Estimates(CopiedWhole, ABC):
     def group_effects(self) -> pd.DataFrame:
         """A row per draw, and a column for each group ``term`` and ``level``.
 
-        ``group_effects["centre"]`` has one term's. A multinomial model has a ``class`` between the
-        two, and a level's effects average 0 over the classes.
+        ``group_effects["centre"]`` has the centres' intercepts, and ``["dose | centre"]`` how far
+        their slopes lie from the mean one. A multinomial model has a ``class`` between term and
+        level, and a level's effects average 0 over the classes.
         """
         return self.parameter_tables.group_effects()
 
     @property
     def group_sd(self) -> pd.DataFrame:
-        """A row per draw, and a column for each group term: the SD of its effects."""
+        """A row per draw, and a column for each group term: the SD of its effects.
+
+        A slope's is per unit of its column, and an intercept's is where the slopes' columns are 0.
+        """
         return self.parameter_tables.group_sds()
+
+    @property
+    def group_correlation(self) -> pd.DataFrame:
+        """A row per draw, and a column for each pair of correlated group terms.
+
+        A pair is named like ``"Intercept, dose | centre"``.
+        """
+        return self.parameter_tables.group_correlations()
 
     @property
     def dispersion(self) -> pd.Series | None:

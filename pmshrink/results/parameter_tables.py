@@ -10,7 +10,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design, Outcome
-from pmshrink.data.group_effects import GROUP_EFFECTS, GroupBlock
+from pmshrink.data.group_effects import GROUP_CORRELATION, GROUP_EFFECTS, GroupBlock
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import by_class, column_by_class
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -58,6 +58,13 @@ class ParameterTables:
         block = self.group_block()
         return self.by_draw(block.sds(self.parameters.named), pd.Index(block.names, name="term"))
 
+    def group_correlations(self) -> pd.DataFrame:
+        if not (names := self.group_block().pair_names):
+            raise NotInModelError(
+                "This model has no correlated group slope, such as (1 + dose | centre)."
+            )
+        return self.by_draw(self.parameters.named[GROUP_CORRELATION], pd.Index(names, name="pair"))
+
     def group_effects(self) -> pd.DataFrame:
         if not (block := self.group_block()).size:
             raise ValueError("This submodel is for new groups, and holds no group's effect.")
@@ -66,7 +73,7 @@ class ParameterTables:
         for term, effects in zip(block.terms, by_term, strict=True):
             levels = pd.Index(term.labels, dtype=object, name="level")
             columns = by_class(self.outcome.family.axis.labels, levels)
-            frames[term.name] = self.by_draw(effects.mT.reshape(len(effects), -1), columns)
+            frames[term.effect_name] = self.by_draw(effects.mT.reshape(len(effects), -1), columns)
         return pd.concat(frames, axis=1, names=["term"])
 
     def group_block(self) -> GroupBlock:

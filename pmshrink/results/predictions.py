@@ -44,7 +44,8 @@ class Predictor:
     def means(self, table: pd.DataFrame, time: float | None, **columns: Any) -> Any:
         family, obs = self.family.at(time), self.outcome.read(table, **columns, need_y=False)
         means = np.empty((len(table), *family.mean_shape))
-        steady = replace(self, parameters=self.parameters.for_predicting(family))
+        parameters = self.parameters.for_predicting(family, self.design.blocks)
+        steady = replace(self, parameters=parameters)
         for rows, eta in steady.linear_predictor(table, obs):
             means[rows] = family.prediction(eta, self.parameters.named).mean(axis=1)
         means = (obs.trials * means.T).T

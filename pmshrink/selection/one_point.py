@@ -73,7 +73,10 @@ def _dataset(design: Design, outcome: Outcome, X: Floats, obs: Observations) -> 
 
 def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
     """Project draws whose intercepts hold the effects that `predict` gives a new level in each."""
-    named, intercept = draws.for_predicting(rows.family).named, draws.intercept[:, None].copy()
+    named, intercept = (
+        draws.for_predicting(rows.family, rows.design.blocks).named,
+        draws.intercept[:, None].copy(),
+    )
     for block in rows.design.blocks:
         replace(block, codes=np.full((1, len(block.names)), -1)).add_new(intercept, named)
     draws = ParameterDraws(draws.slopes, {INTERCEPT: intercept[:, 0], **draws.of_family})

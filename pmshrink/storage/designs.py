@@ -111,6 +111,15 @@ _PART = flagged(
     "rounded_levels", Format1Part, record(Format1Part, **_PART_FIELDS), record(Part, **_PART_FIELDS)
 )
 _TYPICAL = record(Typical, value=PLAIN, levels=TUPLE, quartiles=TUPLE, bounds=TUPLE)
+_GROUP_TERM = record(
+    Grouping,
+    variables=TUPLE,
+    levels=tuple_of(TUPLE),
+    slope=unless(None, PLAIN),
+    is_correlated=unless(False, PLAIN),
+    others=unless((), TUPLE),
+    alias=unless(None, PLAIN),
+)
 DESIGN = record(
     Design,
     terms=tuple_of(Codec(_write_term, _read_term)),
@@ -118,7 +127,7 @@ DESIGN = record(
     fills=PLAIN,
     average_unseen=PLAIN,
     array_width=PLAIN,
-    groups=unless((), tuple_of(record(Grouping, variables=TUPLE, levels=tuple_of(TUPLE)))),
+    groups=unless((), tuple_of(_GROUP_TERM)),
     typical=unless(None, dict_of(_TYPICAL)),
     imputations=unless(0, PLAIN),
 )

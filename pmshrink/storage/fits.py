@@ -95,7 +95,7 @@ def read_fit(stored: Json, reader: Reader) -> Fit:
     sources, factors = recipes.indices[first], units.outcome * recipes.data[first]
     slopes = (saved.slopes.mT.take(sources, axis=2) / factors).mT
     slopes[:, mixed] = small.slopes
-    of_blocks = {name: values / units.outcome for name, values in saved.of_blocks.items()}
+    of_blocks = units.block_draws(blocks, saved.named, to_user=False)
     penalized = int(model.problem.penalized.sum())
     posterior = Posterior(
         parameters=ParameterDraws(slopes, {**small.named, **of_blocks}),

@@ -52,9 +52,6 @@ def test_a_bar_in_a_call_or_a_name_is_no_group_term():
 @pytest.mark.parametrize(
     ("formula", "message"),
     [
-        ("y ~ a + (a | site)", r"\(a \| site\) has group slopes.*\(1 \| site\)"),
-        ("y ~ a + (1 + a | site)", "group slopes"),
-        ("y ~ a + (0 + a || site)", "group slopes"),
         ("y ~ a * (1 | site)", "brackets of its own"),
         ("y ~ a + (1 | site + rater)", r"\(1 \| a\) \+ \(1 \| b\)"),
         ("y ~ a + (1 | sight)", "no column 'sight'"),

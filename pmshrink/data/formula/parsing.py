@@ -4,9 +4,9 @@ formulaic parses the text. The terms are expanded here, in time linear in their 
 """
 
 from collections.abc import Collection
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
@@ -32,6 +32,27 @@ class Formula:
     #: The columns that only `.` brought in.
     implied: frozenset[str]
     groups: GroupTerms
+    #: The terms that were written only as group slopes.
+    added: tuple[Written, ...] = ()
+
+    def with_groups(self, groups: GroupTerms) -> Self:
+        """Add group terms. Each of their slopes is one of the `terms`, which gives its mean."""
+        if not any(each.slopes for each in groups):
+            return replace(self, groups=self.groups + groups)
+        known = {frozenset(term): term for term in self.terms}
+        groups = [
+            each._replace(slopes=tuple(known.setdefault(frozenset(s), s) for s in each.slopes))
+            for each in groups
+        ]
+        terms = list(known.values())
+        named = {v for each in groups for s in each.slopes for f in s for v in variables_of(f)}
+        return replace(
+            self,
+            terms=sorted(terms, key=len),
+            implied=self.implied - named,
+            groups=self.groups + groups,
+            added=(*self.added, *terms[len(self.terms) :]),
+        )
 
     @cached_property
     def variables(self) -> list[str]:
@@ -40,8 +61,8 @@ class Formula:
 
     @property
     def grouping(self) -> list[str]:
-        """The columns that the group terms use."""
-        return list(dict.fromkeys(name for term in self.groups for name in term))
+        """The columns that give the group terms their levels."""
+        return list(dict.fromkeys(name for term in self.groups for name in term.variables))
 
 
 def parse_formula(
@@ -58,21 +79,35 @@ def parse_formula(
         raise ValueError(f"{error} Column {name!r} needs backticks: {quoted(name)}.") from None
 
 
+def group_effects_of(text: str, names: Names) -> list[Written]:
+    """Expand what stands before a group term's bar. The intercept is the term without factors."""
+    if text.strip() == "1":
+        return [()]
+    tree = _tree(f"1 + {text}", f"The group term with {names.show(text).strip()!r}", names)
+    return sorted(_Expansion(names, None).terms(tree).values(), key=len)
+
+
 @whole_imports()
-def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: bool) -> Formula:
+def _tree(text: str, subject: str, names: Names) -> Any:
+    """Parse text whose names are hidden. `subject` names it in errors."""
     from formulaic.errors import FormulaicError
     from formulaic.parser import DefaultFormulaParser
 
-    text, groups = without_group_terms(names.hide(formula), names)
     if advice := syntax_advice(text):
-        raise ValueError(f"The formula {formula!r} can't be read. {names.show(advice)}")
+        raise ValueError(f"{subject} can't be read. {names.show(advice)}")
     try:
-        tree: Any = DefaultFormulaParser(include_intercept=False).get_ast(text)
+        return DefaultFormulaParser(include_intercept=False).get_ast(text)
     except (FormulaicError, SyntaxError) as error:
         reason = names.show(str(error).splitlines()[0])
         if "`|`" in reason:
             reason = HOW_TO_WRITE
-        raise ValueError(f"The formula {formula!r} can't be read. {reason}") from None
+        raise ValueError(f"{subject} can't be read. {reason}") from None
+
+
+@whole_imports()
+def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: bool) -> Formula:
+    text, groups = without_group_terms(names.hide(formula), names, group_effects_of)
+    tree = _tree(text, f"The formula {formula!r}", names)
     sides = tree.args if _symbol(tree) == "~" else [tree]
     if with_outcome and len(sides) != 2:
         raise ValueError(f'The formula {formula!r} needs an outcome and predictors: "y ~ a + b".')
@@ -88,14 +123,16 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
     codes = outcome_parts(names, _code(sides[0])) if with_outcome else {}
     outcome = {role: fixed_expression(names, code, "The outcome") for role, code in codes.items()}
     variables = {name for part in outcome.values() for name in part.variables}
-    grouping = {name for term in groups for name in term}
+    grouping = {name for term in groups for name in term.variables}
     expansion = _Expansion(names, {*reserved, *variables, *grouping})
     terms = [term for term in expansion.terms(sides[-1]).values() if term]
     used = {name for term in terms for factor in term for name in variables_of(factor)}
+    implied = frozenset(used - expansion.named)
+    parsed = Formula(outcome, sorted(terms, key=len), implied, []).with_groups(groups)
     for part in outcome.values():
-        if (used | grouping).issuperset(part.variables):
+        if grouping.union(parsed.variables).issuperset(part.variables):
             raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
-    return Formula(outcome, sorted(terms, key=len), frozenset(used - expansion.named), groups)
+    return parsed
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:
@@ -125,9 +162,13 @@ def _code(token: Any) -> str:
 
 
 class _Expansion:
-    """Expands formulaic's syntax tree into terms, and records the columns that it names."""
+    """Expands formulaic's syntax tree into terms, and records the columns that it names.
 
-    def __init__(self, names: Names, reserved: set[str]) -> None:
+    A `.` leaves out the `reserved` columns. They are None before a group term's bar, where there
+    is no `.`, and the intercept can be taken out.
+    """
+
+    def __init__(self, names: Names, reserved: set[str] | None) -> None:
         self.names, self.reserved = names, reserved
         self.named: set[str] = set()
 
@@ -147,7 +188,7 @@ class _Expansion:
             for key, term in self.terms(operand).items():
                 if sign == "+":
                     terms.setdefault(key, term)
-                elif key == _INTERCEPT:
+                elif key == _INTERCEPT and self.reserved is not None:
                     raise ValueError(
                         "The model always has an intercept: take the 0 or -1 out of the formula."
                     )
@@ -161,6 +202,8 @@ class _Expansion:
         if symbol is None:
             return self._token(node)
         if symbol == ".":
+            if self.reserved is None:
+                raise ValueError("A group term can't hold a dot. Name each column with a slope.")
             return {frozenset([c]): (c,) for c in self.names.columns if c not in self.reserved}
         if symbol in ("|", "~"):
             raise ValueError(HOW_TO_WRITE if symbol == "|" else "A formula has only one ~.")

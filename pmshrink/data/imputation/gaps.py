@@ -50,9 +50,12 @@ class Gaps:
 
     @cached_property
     def groups(self) -> list[Partition]:
-        """The training rows' groups, for each group term."""
-        by_term = (own for block in self.dataset.obs.blocks for own in block.codes[self.training].T)
-        return [Partition.of(own, term) for term, own in enumerate(by_term)]
+        """The training rows' groups, for each grouping."""
+        return [
+            Partition.of(block.codes[self.training, term], term)
+            for block in self.dataset.obs.blocks
+            for term in block.groupings
+        ]
 
     @cached_property
     def layouts(self) -> list[Layout]:
@@ -83,7 +86,7 @@ class Gaps:
         count, seen, term = len(layout.holders), (layout.donors >= 0).sum(), layout.holders.term
         fewest, holders = _FEWEST, "rows"
         if term is not None:
-            groups = [own for block in self.dataset.obs.blocks for own in block.names][term]
+            groups = self.dataset.design.groups[term].name
             fewest, holders = FEWEST_GROUPS, f"groups of {groups!r}, in which it is constant"
         if seen < min(count, _PLENTY if count - seen > _MOST_MISSING * count else fewest):
             raise ValueError(

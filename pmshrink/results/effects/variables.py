@@ -49,7 +49,7 @@ class Variables:
             raise TypeError(f"{option} must name a variable, not {name!r}.")
         if (name := str(name)) in self.readers:
             return name
-        if any(name in (*block.names, *block.variables) for block in design.blocks):
+        if any(name in (*block.grouping_names, *block.variables) for block in design.blocks):
             raise ValueError(
                 f"{option} names the group {name!r}, but effects are those in an average group. "
                 "plot_group_effects shows the groups' own, and predict gives one group's rows."

@@ -47,7 +47,7 @@ def _names_in(dataset: Dataset) -> set[str]:
         *dataset.names,
         *design.column_names,
         *(term.name for term in design.terms),
-        *(name for block in design.blocks for name in block.names),
+        *(name for block in design.blocks for name in (*block.names, *block.grouping_names)),
         *(part.expression.label for part in design.parts.values()),
     }
 
