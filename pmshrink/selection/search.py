@@ -1,6 +1,6 @@
 """Forward search: add, one at a time, the term that leaves the least weighted KL.
 
-The steps are compiled, in _kernels/projection/search.pxi. This divides searches among threads.
+The steps are compiled, in _kernels/projection/search.pxi. Here searches go to threads.
 """
 
 from collections.abc import Callable
@@ -23,7 +23,9 @@ from pmshrink.selection.space import TermSpace
 
 type Path = tuple[int, ...]
 
-_SEARCHES_PER_TASK = 8  # they share the kernel's scratch space
+_SEARCHES_PER_TASK = 8  # the searches of a task share the kernel's scratch space
+# The kernel takes a tiny loss for rounding error, so smaller effects are scaled up to this.
+_LEAST_EFFECT = 1e-3
 
 
 def forward_search(
@@ -35,7 +37,10 @@ def forward_search(
     advance: Advance = lambda amount: None,
     room: int | None = None,
 ) -> list[Path]:
-    """Find each search's terms in order of entry. Reports one unit of progress a search."""
+    """Find each search's terms in order of entry, and report one unit of progress a search.
+
+    A term enters only if it and its missing parents fit within `room` terms.
+    """
     if targets.effects is None:
         new_kernel = targets.solver(space, workers).searches(space.vectors(space.root))
         candidates, weights = space.candidates, targets.weights
@@ -75,8 +80,9 @@ def _for_new_rows(
     """
     predictors, effects = effects.shape[-1], effects.reshape(-1, *effects.shape[2:])
     centres = with_copies_pooled(effects, space.axes, space.design.columns_of(space.root.terms))
+    unit = min(np.abs(centres).max(initial=0) / _LEAST_EFFECT, 1) or 1
     # Each linear predictor of a cluster is a target of its own.
-    effects, centres = (each.mT.reshape(-1, each.shape[1]) for each in (effects, centres))
+    effects, centres = (each.mT.reshape(-1, each.shape[1]) / unit for each in (effects, centres))
     linear, ones = copy(space), np.ones(len(effects))
     linear.family, linear.blocks, linear.offset = Gaussian(), [], np.zeros(len(space))
     solver = LeastSquares(linear, effects @ space.axes.values, {"sigma": ones}, workers)

@@ -119,6 +119,16 @@ def test_the_ranking_ignores_units_origins_and_reference_levels(seed):
     )
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e-8, 1e12])
+def test_the_ranking_ignores_an_extreme_unit_of_the_outcome(unit):
+    table = wide_table("gaussian", 1, rows=30, genes=60)
+    fit, scaled = (wide_fit("gaussian", table.assign(y=table.y * each)) for each in (1, unit))
+    scaled.parameters.slopes[:] = fit.parameters.slopes * unit
+    scaled.parameters.intercept[:] = fit.parameters.intercept * unit
+    expected, found = (pms.select(each, max_size=10, **ONCE).ranking for each in (fit, scaled))
+    assert found == expected
+
+
 def test_it_ends_at_the_rank_and_takes_no_copy_of_a_column():
     table = wide_table("binomial").assign(twin=lambda table: 2 * table.a, flat=1.0)
     selection = pms.select(wide_fit("binomial", table, draws=20), max_size=40, ridge=0, **ONCE)
