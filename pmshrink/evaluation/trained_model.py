@@ -29,7 +29,7 @@ _GIVEN = (
 )
 _SEARCHED = (
     "The {role}'s search was repeated without the held-out rows, up to size {size}. The choice of "
-    "that size was not."
+    "that size{ridge} was not."
 )
 
 
@@ -114,7 +114,8 @@ class TrainedModel:
                 )
         if procedure and procedure.max_size:
             note = _GIVEN if procedure.given is not None else _SEARCHED
-            notes.append(note.format(role=self.role, size=procedure.max_size))
+            ridge = ", and of its ridge," if procedure.ridge else ""
+            notes.append(note.format(role=self.role, size=procedure.max_size, ridge=ridge))
         return notes
 
 

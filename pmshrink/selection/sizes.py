@@ -11,7 +11,7 @@ from pmshrink.selection.validating.comparisons import Comparison, compare
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import unfloored
 
-#: Without `max_size`, the search goes to the first of these, and on to the next while it must.
+#: Without `max_size`, the search goes to the first of these sizes, and on while terms help.
 SEARCH_SIZES = (20, 40, 80)
 #: A difference in elpd below this many nats is too small to matter, and pure noise can give it.
 TOLERANCE = 4
@@ -20,23 +20,24 @@ _LEAST_RISE = 1  # terms of pure noise move the elpd by about this much
 _DOUBTFUL_GAINS = 1, 8
 # A held-out KL is near the lowest within the smaller of these nats and this share of size 0's.
 _MOST_SLACK, _SLACK_SHARE = 0.01, 0.05
-_PART_AGAIN = 1 / 3
+_PART_AGAIN = 1 / 3  # the slack also grows by up to this share of the lowest KL
 _SMOOTHING = 0.3  # a size's KL is the median over the sizes within this share of it
-_DOUBTFUL_RATIO = 1.5
+_DOUBTFUL_RATIO = 1.5  # a size is in doubt if it could change by this factor and one term
 
 
 @dataclass(frozen=True, eq=False)
 class SizeRule:
-    """The held-out results that decide the size. docs/method.md states the rule."""
+    """The size rule of docs/method.md, with the held-out results that it reads."""
 
     against_reference: Comparison
     #: Each size against the best. None where the user's `max_size` cut the search short.
     against_best: Comparison | None
-    #: Each size's held-out KL. Without it, the elpd alone decides.
+    #: Each size's held-out KL. An older file has none, and the elpd alone then decides.
     kl: Floats | None
 
     @classmethod
     def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool) -> Self:
+        """Compare the sizes with the reference and, if the rule `falls_back`, with the best."""
         found = compare(held_out, -1)
         return cls(found, compare(held_out, found.best) if falls_back else None, kl)
 
@@ -62,14 +63,16 @@ class SizeRule:
         size = self._choose(passing, by_kl)
         if reaches.any():
             return size, None
+        # The KL can ask for more terms than the elpd does.
+        verb = "is the smallest that predicts" if size == passing.argmax() else "predicts"
         return size, (
-            f"{none}. Size {size} is the smallest that predicts as well as the best one, size "
-            f"{found.best}. It is {self._shortfall(size, tolerance)}."
+            f"{none}. Size {size} {verb} as well as the best one, size {found.best}. It is "
+            f"{self._shortfall(size, tolerance)}."
         )
 
     @property
     def gain(self) -> float:
-        """The most nats of elpd by which the reference or any size beats size 0."""
+        """The most elpd by which the reference or any size beats size 0, without swamping rows."""
         scores = self.against_reference.table["score"]
         return float(max(scores.max(), 0) - scores[0])
 
@@ -91,7 +94,7 @@ class SizeRule:
         return bool(falls and self.has_evidence and not self._beats_reference[:half].any())
 
     def is_in_doubt(self, kl_by_fold: Floats) -> bool:
-        """Whether other folds could well give another verdict, judged by how these differ."""
+        """Say whether another deal could well give another size. The KLs are folds x sizes."""
         if self.gain < _DOUBTFUL_GAINS[1]:
             return self.gain > _DOUBTFUL_GAINS[0]
         excess = self._excess
@@ -104,15 +107,16 @@ class SizeRule:
         return bool(most > _DOUBTFUL_RATIO * fewest + 1 or by_both > _DOUBTFUL_RATIO * by_kl + 1)
 
     def about_as_good(self, size: int) -> range:
-        """The sizes around this one whose held-out KL is not clearly higher."""
-        excess = self._excess
-        worse = np.flatnonzero(excess > excess[size] + self._slack)
+        """Find the sizes around `size` whose elpd passes, with a KL at most one slack higher."""
+        excess, standard = self._excess, self.against_best or self.against_reference
+        fails = ~standard.qualifies(TOLERANCE)
+        worse = np.flatnonzero(fails | (excess > excess[size] + self._slack))
         return range(
             worse[worse < size].max(initial=-1) + 1, worse[worse > size].min(initial=len(excess))
         )
 
     def _choose(self, passing: Bools, by_kl: bool) -> int:
-        """Choose among the sizes whose elpd passes."""
+        """Choose the first size whose elpd passes and, if `by_kl`, whose KL is low enough."""
         if by_kl:
             excess = np.where(passing, self._excess, np.inf)
             passing = passing & ((excess <= max(self._slack, excess.min())) | self._beats_reference)
@@ -132,7 +136,7 @@ class SizeRule:
     def _slack(self) -> float:
         """How far a size's KL may lie above the lowest.
 
-        Where even the best size misses something, a part of that again is worth few terms.
+        The slack is wider where even the lowest KL is well above 0, which saves terms there.
         """
         first, lowest = self._smooth_kl[0], self._smooth_kl.min()
         best_share = 1 - lowest / first if first > 0 else 0
@@ -140,6 +144,7 @@ class SizeRule:
 
     @property
     def _excess(self) -> Floats:
+        """How far each size's smoothed KL lies above the lowest."""
         return self._smooth_kl - self._smooth_kl.min()
 
     @cached_property
@@ -159,5 +164,6 @@ class SizeRule:
 
 
 def nats(value: float) -> str:
+    """Format an elpd, or a difference of two, for a sentence or a table."""
     value = float(unfloored(value))
     return f"{value:z.1f}" if abs(value) < 1e6 else f"{value:.1e}"

@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 
 import pmshrink as pms
 from pmshrink.selection.references.draws import StoredDraws
+from tests.selection.cases import select, simulate
 from tests.selection.test_new_rows import ONCE, QUIET, wide_fit, wide_table
 
 
@@ -47,6 +48,13 @@ def test_it_is_0_for_tall_data_a_plain_search_and_on_request():
         selection = pms.select(fit, max_size=1, **options, **ONCE)
         assert ridge_of(selection.submodel(1)) == 0
         assert "ridge" not in " ".join(selection.notes)
+
+
+@pytest.mark.parametrize("ridge", [0, 3])
+def test_evaluate_says_that_it_does_not_choose_the_ridge_again(ridge):
+    small = select(simulate("binomial", rows=150, columns=2).reference(), ridge=ridge).submodel(1)
+    summary = " ".join(str(pms.evaluate(small, **QUIET).summary()).split())
+    assert ("that size, and of its ridge, was not" in summary) == bool(ridge)
 
 
 @pytest.mark.parametrize("ridge", [-1, "none", None, np.nan, True])

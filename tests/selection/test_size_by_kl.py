@@ -41,6 +41,17 @@ def test_it_stops_at_a_size_that_clearly_beats_the_reference():
     assert rule_of(kl, [-10, 3, 12, 6, 0], se=13).suggest()[0] == 4
 
 
+def test_the_warning_calls_a_size_the_smallest_only_if_it_is():
+    rule = rule_of([0.3, 0.2, 0.1, 0.1], [-60, -21, -20, -20], se=1)
+    assert "Size 2 predicts as well as the best one, size 2" in rule.suggest()[1]
+    assert "Size 1 is the smallest that predicts" in rule.suggest(tolerance=4)[1]
+
+
+def test_a_size_whose_elpd_is_far_lower_does_not_do_about_as_well():
+    rule = rule_of([0.3, 0.1, 0.1, 0.1], [-40, -25, 0, 0], se=3)
+    assert (rule.suggest()[0], rule.about_as_good(2)) == (2, range(2, 4))
+
+
 def test_one_lucky_size_does_not_set_the_standard():
     kl = np.r_[0.3, 0.2, 0.1, np.full(18, 0.04)]
     kl[15] = 0
