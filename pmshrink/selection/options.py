@@ -35,6 +35,7 @@ def _is_zero(value: Any) -> bool:
 
 
 def check_size_options(explained: Any, tolerance: Any) -> None:
+    """Check the options of `Selection.suggest_size`."""
     if tolerance is not None and not _is_zero(tolerance):
         positive("tolerance", tolerance)
     if explained is not None and positive("explained", explained) > 1:

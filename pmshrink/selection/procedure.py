@@ -30,7 +30,7 @@ class Procedure:
     ridge: float = 0.0
     #: The user's own terms, in place of a search.
     given: Path | None = None
-    #: The user's own limit on the size: a term enters only if its parents fit within it too.
+    #: The user's `max_size`, if any: a term enters only if its parents fit within that too.
     room: int | None = None
 
     def search(
@@ -62,7 +62,7 @@ class Procedure:
     ) -> "Run":
         """Cluster, search and project, on the rows of positive weight.
 
-        It reports two units of progress, one for the search and one for the projection.
+        The search and the projection each report one unit of progress.
         """
         clustered = self._clustered(reference, rng, workers)
         return self.run_on_clusters(reference, *clustered, workers, advance)
@@ -107,7 +107,8 @@ class Procedure:
     ) -> "Run":
         """Search and project with the clusters of an earlier run, reading only the thinned draws.
 
-        `known` has the first sizes' projections, as a longer path begins like a shorter one.
+        `known` holds a shorter run's projections under the same ridge. They are reused, since a
+        longer path begins like a shorter one.
         """
         path = self._path(space, targets, workers, advance)
         draws, sizes = reference.projecting.draws, range(len(known), len(path) + 1)
@@ -130,17 +131,17 @@ class Run:
     #: The draws that are projected.
     thinned: Ints
     path: Path
-    #: The thinned draws at each size from 0.
+    #: The thinned draws' projections, for each size from 0.
     projected: list[Projected]
 
     @cached_property
     def complete(self) -> bool:
-        """Say whether every term is in, or has nothing to add to those that are."""
+        """Whether every term is on the path, or lies in the span of the path's terms."""
         space = self.space
         vectors = space.vectors(space.extended(space.root, self.path))
         return bool(np.all(space.variances - space.explained_by(vectors) <= IN_SPAN))
 
     @property
     def repeatable(self) -> Procedure:
-        """Give the procedure that validation repeats, which goes no further than this path."""
+        """The procedure that validation repeats, which goes no further than this run's path."""
         return replace(self.procedure, max_size=len(self.path))

@@ -10,14 +10,14 @@ from pmshrink.selection.references.reference import Reference
 
 #: The projections whose targets are probabilities.
 _OF_PROBABILITIES = "logistic", "grades", "classes"
-#: Where no panel comes near the reference, validation tries these in turn.
+#: Where no panel comes near the reference, `select` tries these ridges in turn.
 STRONGER_RIDGES = (3.0, 30.0, 300.0)
 
 
 def default_ridge(reference: Reference, forced: Sequence[int]) -> float:
     """Give the ridge that goes with the search for new rows: 0, or at most 1/2.
 
-    It is weaker where columns are near copies, as in spectra, whose contrasts need large slopes.
+    The ridge is weaker for near copies of columns, as in spectra, which need large slopes.
     """
     if reference.dataset.family.projection not in _OF_PROBABILITIES:
         return 0.0

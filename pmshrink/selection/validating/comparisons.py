@@ -11,12 +11,14 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data import Weights
 from pmshrink.validation.held_out import HeldOut
 
-_MOST_TRIMMED = 0.01  # of the rows, though one may always go
-_FEWEST_GROUPS = 10  # among fewer, one often holds half of the variation by chance
+_MOST_TRIMMED = 0.01  # the share of rows that may be trimmed, though one row always may
+_FEWEST_GROUPS = 10  # among fewer groups, one often holds half of the variation by chance
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """A comparison holds each size's held-out elpd, less that of one model."""
+
     #: By size: the difference in elpd `diff` and its `se`, then `trimmed_diff` and `trimmed_se`
     #: without that size's swamping rows. `score` is without any size's, so that sizes compare.
     table: pd.DataFrame
@@ -33,12 +35,12 @@ class Comparison:
         return int(self.table["score"].idxmax())
 
     def passes(self, tolerance: float, prefix: str = "") -> pd.Series:
-        """Which sizes are within a standard error or `tolerance`, on all rows or "trimmed_"."""
+        """Mark the sizes within a standard error or `tolerance`. `prefix` may be "trimmed_"."""
         diff, se = self.table[f"{prefix}diff"], self.table[f"{prefix}se"]
         return (diff + se >= 0) | (diff >= -tolerance)
 
     def qualifies(self, tolerance: float) -> Bools:
-        """Which sizes pass both with and without the swamping rows."""
+        """Mark the sizes that pass both with and without the swamping rows."""
         return np.asarray(self.passes(tolerance) & self.passes(tolerance, "trimmed_"))
 
 
@@ -63,7 +65,7 @@ def compare(held_out: HeldOut, model: int) -> Comparison:
 
 
 def _swamping_rows(centred: Floats, weights: Weights, held_together: Ints | None) -> Ints:
-    """Standard errors count groups where there are any, and so a whole group can swamp them."""
+    """Find the rows that swamp a standard error, or the whole groups where it counts groups."""
     if held_together is not None and held_together.max() + 1 >= _FEWEST_GROUPS:
         totals = np.bincount(held_together, weights.values * centred)
         found = _dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
@@ -80,7 +82,7 @@ def _medians(values: Floats, weights: Floats) -> Floats:
 
 
 def _dominant(squares: Floats, copies: Floats) -> Ints:
-    """The most entries, up to the limit, of which each outweighs all that would remain.
+    """Find the largest set of squares, up to the limit, of which each exceeds the sum of the rest.
 
     So two outliers of one size, or two copies of one, can't hide each other.
     """
@@ -95,7 +97,7 @@ def _dominant(squares: Floats, copies: Floats) -> Ints:
 def _total_without(
     dropped: Ints, held_out: HeldOut, held_together: Ints | None, models: list[int]
 ) -> Floats:
-    """The differences from the last of `models`, and below them their standard errors."""
+    """Total the differences from the last model without some rows. A second row has the SEs."""
     kept = np.ones(len(held_out.obs), bool)
     kept[dropped] = False
     if held_together is not None:

@@ -21,7 +21,7 @@ from pmshrink.validation.scores import Scores
 # A prediction is kept this far from certainty, and from infinity, so that the KL stays finite.
 _SMALLEST, _LARGEST = 1e-12, 1e100
 
-#: Takes the reference's means, the submodels' means, the rows and the family's parameters.
+#: Gives each row's KL from the reference's means (`ours`) to the submodels' (`theirs`).
 type Divergence = Callable[[Floats, Floats, HeldOut, Named], Floats]
 
 
@@ -34,7 +34,7 @@ class HeldOutKl(NamedTuple):
     values: Floats
     gain_kept: Floats
     gain_kept_se: Floats
-    #: Folds x sizes, under K-fold.
+    #: The KL as folds x sizes, or None under LOO.
     by_fold: Floats | None
 
 
@@ -75,8 +75,9 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
 
 
 def _allowance_for_loo(run: Run) -> Floats:
-    """LOO projects onto all rows, so a submodel misses a row by less than it would a new one.
+    """Give each size's factor from LOO's KL to the KL on new rows.
 
+    LOO projects onto all rows, so a submodel misses a row by less than it would a new one.
     As in generalized cross-validation, each miss is divided by 1 less the mean leverage.
     """
     rows = run.reference.dataset.weights.units.sum()
@@ -85,7 +86,7 @@ def _allowance_for_loo(run: Run) -> Floats:
 
 
 def _of_normals(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
-    """The variance is the reference's held-out mean squared error."""
+    """Compute the KL of normals whose variance is the reference's held-out mean squared error."""
     scores = held_out.scores
     errors = held_out.obs.y[scores.rows] - scores.mean[:, -1]
     variance = max(np.average(errors**2, weights=held_out.counts), np.finfo(float).tiny)
@@ -97,7 +98,7 @@ def _of_counts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) ->
 
 
 def _of_spread_counts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
-    """Both negative binomials have the reference's median `phi`."""
+    """Compute the KL of negative binomials that both have the reference's median `phi`."""
     phi = np.median(named["phi"])
     ours, theirs = ours.clip(min=_SMALLEST), theirs.clip(min=_SMALLEST)
     return ours * np.log(ours / theirs) - (ours + phi) * np.log((ours + phi) / (theirs + phi))
@@ -113,7 +114,7 @@ def _of_classes(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -
 
 
 def _of_times(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
-    """The hazards are taken as proportional, with the ratio that the two risks imply.
+    """Compute the KL of survival times, under the hazard ratio that the two risks imply.
 
     Everyone is followed for as long as gives an average row the study's chance of an event.
     """

@@ -27,10 +27,12 @@ _KEPT_CELLS = 2**24  # 130 MB; more weights than this are computed again when th
 
 @dataclass(frozen=True, eq=False)
 class Importance:
+    """The weights on the draws that leave out each row, and where they can't be trusted."""
+
     #: The rows whose search is repeated, and their log weights on all draws.
     subsample: Subsample
     log_weights: Floats
-    #: For every row.
+    #: Every row's Pareto k, and the highest that is reliable.
     pareto_k: Floats
     limit: float
     #: The rows of high leverage, and those above the limit whose weights are not all but equal.
@@ -53,7 +55,7 @@ class Importance:
         return replace(self, subsample=subsample, log_weights=np.concatenate(log_weights))
 
     def surrogate(self, run: Run) -> Scores | None:
-        """Every row's score on the full-data path, where only some are in the subsample."""
+        """Score every row on the full-data path, or give None if the subsample has them all."""
         rows, scores = np.arange(len(self.pareto_k)), []
         if len(self.subsample.rows) == len(rows):
             return None
@@ -70,7 +72,7 @@ class Importance:
 def importance_weights(
     run: Run, subsample: Subsample, workers: Workers, advance: Advance
 ) -> Importance:
-    """Reports one unit of progress for each row of the dataset."""
+    """Weigh the draws to leave out each row, and report one unit of progress a row."""
     count, draws = len(run.reference.dataset.obs), len(run.reference.draws)
     wanted = np.isin(np.arange(count), subsample.rows)
     shape = count, len(run.thinned)
@@ -96,7 +98,7 @@ def importance_weights(
 
 
 def _cells(reference: Reference) -> int:
-    """In one row's linear predictors under all draws."""
+    """Count the numbers in one row's linear predictors under all draws."""
     return len(reference.draws) * reference.dataset.family.predictors
 
 

@@ -28,9 +28,9 @@ _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again f
 
 
 class _Clustered(NamedTuple):
-    """A fold's refit and its clusters are all that another search of it needs."""
+    """What another search of a fold needs: its refit and its clusters."""
 
-    #: With the thinned draws alone.
+    #: The refit, with its thinned draws alone.
     reference: Reference
     labels: Ints
     targets: Targets | None
@@ -40,19 +40,20 @@ class _Clustered(NamedTuple):
 
 @dataclass(eq=False)
 class Refits:
-    """The refits of one deal run a procedure in each fold, and then any longer or other one."""
+    """The refits of one deal of folds, kept for a longer search or another ridge if they fit."""
 
     refitter: Refitter
     folds: Sequence[Fold]
     rng: np.random.Generator
     n_jobs: int
     progress: bool
-    #: Whether another procedure may follow.
+    #: Whether to keep the refits, as another procedure may follow.
     keep: bool
     _kept: list[_Clustered] = field(default_factory=list)
     _results: dict[Procedure, list[FoldResult[Path]]] = field(default_factory=dict)
 
     def results(self, procedure: Procedure) -> list[FoldResult[Path]]:
+        """Run a procedure in each fold. Only its `max_size` and `ridge` may vary between calls."""
         if procedure not in self._results:
             run = self._searched_again if self._kept else self._refitted
             self._results[procedure] = run(procedure)

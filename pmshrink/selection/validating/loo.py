@@ -37,7 +37,7 @@ _BATCH_ROWS, _BATCH_CELLS = 500, 2**23
 def leave_one_out(
     run: Run, procedure: Procedure, importance: Importance, workers: Workers, advance: Advance
 ) -> RepeatedSearch:
-    """Reports two units of progress for each validated row: its search and its projection."""
+    """Search, project and score without each sampled row, for two units of progress a row."""
     dataset, draws = run.reference.dataset, run.reference.draws
     subsample, rows = importance.subsample, importance.subsample.rows
     paths = _search_without_each(run, procedure, importance.log_weights, workers, advance)
@@ -75,7 +75,7 @@ def leave_one_out(
 
 
 def _draws_for_rows(log_weights: Floats, thinned: Ints) -> Iterator[tuple[Ints, Ints, Floats]]:
-    """Groups of rows, each with the draws that score it and its log weights on those."""
+    """Yield sets of rows, each with the draws that score it and its log weights on those."""
     count = log_weights.shape[1]
     on_thinned = log_softmax(log_weights[:, thinned], axis=1)
     enough = np.exp(2 * on_thinned).sum(axis=1) <= 1 / _SMALLEST_SAMPLE
@@ -100,7 +100,7 @@ def _concordance(
     weights: Floats,
     surrogate: Scores | None,
 ) -> ByPairs:
-    """`mu` is models x rows x draws."""
+    """Find each model's concordance with pairs left out. `mu` is models x rows x draws."""
     dataset = run.reference.dataset
     sample = subsample.inflated(dataset.obs)
     pairs = pairing(dataset.family, sample)
@@ -121,7 +121,7 @@ def _concordance(
 
 
 def _fitted(run: Run) -> Iterator[Floats]:
-    """For each size and then the reference: every row's risk at its mean linear predictor."""
+    """Yield the rows' risks at their mean linear predictor, for each size and the reference."""
     dataset, draws = run.reference.dataset, run.reference.draws
     family, rows = dataset.family, np.arange(len(dataset.obs))
     for projected in run.projected:
@@ -164,7 +164,7 @@ class _Piece(NamedTuple):
 
 
 class _Scorer:
-    """Scores some rows on the draws `which`, a block of draws at a time."""
+    """A scorer scores some rows on the draws `which`, a block of draws at a time."""
 
     def __init__(
         self,

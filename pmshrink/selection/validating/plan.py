@@ -29,16 +29,18 @@ from pmshrink.validation.kfold import FoldResult, refit_notes
 from pmshrink.validation.new_levels import held_out_notes
 from pmshrink.validation.subsample import IMPRECISION, Subsample
 
-#: LOO's work grows with the square of the rows. Past the first figure it samples the second, and
-#: while that is imprecise the sample grows, up to the third.
+#: LOO's work grows with the square of the rows. So past `MOST_ROWS` it samples `SAMPLED_ROWS`,
+#: and while the result is imprecise the sample grows, up to `LARGEST_SAMPLE`.
 MOST_ROWS, SAMPLED_ROWS, LARGEST_SAMPLE = 1000, 400, 2000
-_FEWEST_ROWS = 4  # two a stratum, for a variance
+_FEWEST_ROWS = 4  # a sample's variance needs two rows in each of its two strata
 _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
 class Validator(Protocol):
+    """A validator scores runs on held-out rows, and keeps the work that they share."""
+
     def __call__(self, run: Run) -> RepeatedSearch:
         """Repeat the search without each held-out row or fold, and score every size."""
         ...
@@ -50,7 +52,7 @@ class Validator(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class ValidationPlan:
-    """Checked options. `folds` is set where K-fold is certain to run."""
+    """A plan holds validation's checked options. It has `folds` where K-fold is certain to run."""
 
     automatic: bool
     reason: str
@@ -74,7 +76,7 @@ class ValidationPlan:
         loo_rows: int | None,
         rng: np.random.Generator,
     ) -> Self | None:
-        """Refuses what can't be done, before any long work."""
+        """Plan the validation, if any, and refuse what can't be done before any long work."""
         given = check_validation_options(validate, folds, groups)
         dataset, refitter = reference.dataset, reference.refitter
         rows, is_open = len(dataset.obs), validate == "auto" and loo_rows is None
@@ -111,7 +113,7 @@ class ValidationPlan:
     def validator(
         self, run: Run, rng: np.random.Generator, n_jobs: int, progress: bool, again: bool
     ) -> Validator:
-        """Choose the method. With `again`, its refits and weights will serve longer paths too."""
+        """Choose LOO or K-fold. With `again`, refits are kept for other sizes and ridges."""
         reference, dataset, refitter = run.reference, run.reference.dataset, run.reference.refitter
 
         def refits(folds: list[Fold]) -> Refits:
@@ -158,7 +160,7 @@ class ValidationPlan:
         return None
 
     def _judge_unreliable(self, reference: Reference, importance: Importance) -> None:
-        """Where the unreliable rows won't be refitted, there must be few of them."""
+        """Refuse or warn if many rows are unreliable for LOO, and won't be refitted."""
         units = reference.dataset.weights.units
         if units[importance.unreliable].sum() <= _UNRELIABLE_SHARE * units.sum():
             return
@@ -176,7 +178,7 @@ class _LooValidator:
 
     plan: ValidationPlan
     importance: Importance
-    #: Without each unreliable row.
+    #: The refits without each unreliable row.
     refits: Refits | None
     rng: np.random.Generator
     n_jobs: int

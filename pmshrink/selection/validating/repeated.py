@@ -14,11 +14,13 @@ from pmshrink.validation.scores import Scores, equal_log_weights, score_rows
 
 @dataclass(frozen=True, eq=False)
 class RepeatedSearch:
+    """The scores and paths from repeating a search without each held-out row or fold."""
+
     held_out: HeldOut
     #: The path without each held-out row or fold, and how much it counts.
     paths: list[Path]
     path_weights: Floats
-    #: For every row, if importance sampling was tried.
+    #: Every row's Pareto k, if importance sampling was tried.
     pareto_k: Floats | None
     #: Other predictions to measure the KL by, where those of `held_out` would make it too small.
     for_kl: HeldOut | None = None

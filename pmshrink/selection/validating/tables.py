@@ -19,7 +19,7 @@ _UNPRINTED_NATS = 0.05
 
 @np.errstate(invalid="ignore", over="ignore")
 def performance(held_out: HeldOut, kl: HeldOutKl) -> pd.DataFrame:
-    """A row for each size, and a last one for the reference."""
+    """Tabulate the held-out measures, with a row for each size and a last for the reference."""
     table = {}
     table["elpd"], table["elpd_se"] = held_out.total(lambda scores: scores.log_density)
     table["elpd_diff"], table["elpd_diff_se"] = unfloored(held_out.total(Scores.differences))
@@ -32,7 +32,7 @@ def performance(held_out: HeldOut, kl: HeldOutKl) -> pd.DataFrame:
 
 @np.errstate(invalid="ignore", over="ignore")
 def imprecision(held_out: HeldOut) -> float:
-    """The largest error that sampling the rows adds to `performance`, in standard errors."""
+    """Find the largest error that sampling the rows adds to `performance`, in standard errors."""
     if held_out.surrogate is None:
         return 0.0
     return max(
@@ -44,7 +44,7 @@ def imprecision(held_out: HeldOut) -> float:
 
 @np.errstate(invalid="ignore", over="ignore")
 def pointwise_table(dataset: Dataset, held_out: HeldOut) -> pd.DataFrame:
-    """Each validated row's prediction and score at each size."""
+    """Tabulate each validated row's prediction and score at each size."""
     rows, prediction, elpd = held_out.pointwise(dataset.outcome.has_trials)
     sizes = elpd.shape[1] - 1
     labels = rows.index.to_flat_index().repeat(sizes), np.tile(np.arange(sizes), len(rows))
@@ -57,7 +57,7 @@ def pointwise_table(dataset: Dataset, held_out: HeldOut) -> pd.DataFrame:
 
 
 def frequency_table(dataset: Dataset, search: RepeatedSearch, ranking: Path) -> pd.DataFrame:
-    """Sizes x terms: how often each term is among the first so many.
+    """Tabulate, as sizes x terms, the share of paths that hold each term at each size.
 
     The ranking's terms come first, then the others that any path holds, most frequent first.
     """
@@ -70,7 +70,7 @@ def frequency_table(dataset: Dataset, search: RepeatedSearch, ranking: Path) -> 
 def found_by_size(
     dataset: Dataset, search: RepeatedSearch, sizes: int, alike: Mapping[int, Sequence[int]]
 ) -> pd.DataFrame:
-    """Sizes x the terms of `alike`: how often each, or one alike, is among the first so many."""
+    """Tabulate by size the share of paths that hold each key of `alike`, or one of its values."""
     counts_for: dict[int, list[int]] = {}
     for column, (term, others) in enumerate(alike.items()):
         for each in (term, *others):
