@@ -18,7 +18,7 @@ def equation_notes(role: str, submodel: Submodel) -> list[str]:
     """Say that this submodel's equation was scored, and what that leaves out."""
     note = f"The {role}'s exported equation was scored, in place of its predict()."
     for block in submodel.design.blocks:
-        names = listed(block.names)
+        names = listed(dict.fromkeys(block.grouping_names))
         note += f" The equation is for new groups of {names}, and uses no group's effect."
     return [note]
 

@@ -1,6 +1,7 @@
 """Group effects in a projection: a submodel's may move from its draw's own, at a price.
 
-The price is `d^2 / (2 sd^2)` for each move `d`, over the rows' total weight. See docs/method.md.
+Moving a level's intercept and slopes by `d` costs `d' S^-1 d / 2`, over the rows' total weight,
+where `S` is their covariance in that draw. See docs/method.md.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,81 +15,18 @@ from scipy import sparse
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.blocks import SparseBlock
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data.group_effects import GROUP_EFFECTS, GroupBlock
 from pmshrink.families import Family, Named
 
-# Crossed terms fill in the Cholesky factor among the nodes of all but the largest term. Up to this
-# many nodes the factor is made whole, and beyond them it only preconditions an iteration.
+# Crossed terms fill in the Cholesky factor among the nodes of all but the largest grouping. Up to
+# this many nodes the factor is made whole, and beyond them it only preconditions an iteration.
 _MOST_FILLED = 100
-_LEAST_VARIANCE = 1e-30
-
-
-class GroupSpace:
-    """The training rows' group effects. The kernel takes the terms from largest to smallest."""
-
-    def __init__(self, block: SparseBlock, family: Family, mass: Floats) -> None:
-        starts, self.size, self._axis = block.starts, block.size, family.axis
-        self.codes, self.add_known, self._block = block.codes, block.add_known, block
-        self._mass, self._share = mass.sum(), mass / mass.sum()
-        self._sizes = np.diff(starts)
-        self._terms = np.argsort(-self._sizes, kind="stable")
-        #: The design's level at each of the kernel's places.
-        self._order = np.concatenate([np.arange(*starts[t : t + 2]) for t in self._terms])
-        self._places = np.argsort(self._order)
-        #: Whether each row has one effect, so that least squares has a closed form.
-        self.is_diagonal = len(self._terms) == 1
-
-    def pooled(self, shares: Floats, named: Named) -> Named:
-        """Average the effects and variances of a cluster's draws, under each row of `shares`."""
-        effects, variances = named[GROUP_EFFECTS], named[GROUP_SD] ** 2
-        return {
-            GROUP_EFFECTS: np.tensordot(shares, effects, 1),
-            GROUP_SD: np.sqrt(shares @ variances),
-        }
-
-    def centres_and_variances(self, named: Named, unit: float) -> tuple[Floats, Floats]:
-        """Order each draw's effects and variances for the kernel, and measure them in `unit`.
-
-        The variances are multiplied by the rows' total weight, as the loss is a mean over rows.
-        """
-        effects = self._axis.to_free(named[GROUP_EFFECTS].take(self._order, 1)) / unit
-        variances = np.maximum(named[GROUP_SD].take(self._terms, 1) ** 2, _LEAST_VARIANCE)
-        return effects.reshape(len(effects), -1), self._mass / unit**2 * variances
-
-    def for_kernel(self, named: Named, unit: float) -> Callable[[], _proj.Penalty]:
-        """Prepare the kernel's penalty on moves from these draws' effects."""
-        effects, variances = self.centres_and_variances(named, unit)
-        precisions = np.eye(len(self._terms)) / variances[:, None]
-        return partial(_proj.GroupPenalty, self._pattern, effects, precisions, variances)
-
-    def moved(self, named: Named, unknowns: Floats) -> tuple[dict[str, Floats], Floats]:
-        """Turn the kernel's moves into projected effects and SDs, and find their price."""
-        moves = np.sqrt(self.size) * unknowns.reshape(len(unknowns), self.size, -1)
-        moves = self._axis.from_free(moves.take(self._places, 1))
-        squares = np.add.reduceat(np.square(moves).sum(axis=2), self._block.starts[:-1], axis=1)
-        variances = named[GROUP_SD] ** 2
-        sds = np.sqrt(variances + squares / (self._sizes * self._axis.free))
-        price = (squares / np.maximum(variances, _LEAST_VARIANCE)).sum(axis=1) / (2 * self._mass)
-        return {GROUP_EFFECTS: named[GROUP_EFFECTS] + moves, GROUP_SD: sds}, price
-
-    def sums_by_level(self, vectors: Floats) -> Floats:
-        """Sum each vector over each level's rows, weighted by the rows' shares."""
-        return np.ascontiguousarray((self._by_level @ vectors.T).T)
-
-    @cached_property
-    def _by_level(self) -> sparse.csr_array:
-        return (self._block.matrix.T * self._share).tocsr()
-
-    @cached_property
-    def _pattern(self) -> _proj.GroupPattern:
-        levels = self.codes - self._block.starts[:-1]
-        ones = np.ones((1, len(levels)))
-        terms = [GroupColumns(self._sizes[t], levels[:, t], ones) for t in self._terms]
-        return group_pattern(terms, self._axis.free)
+# These keep a covariance matrix invertible.
+_LEAST_VARIANCE, _MOST_CORRELATION = 1e-30, 1 - 1e-8
 
 
 class GroupColumns(NamedTuple):
-    """A group term as the kernel takes it. Each of its levels has an effect on each column."""
+    """A grouping as the kernel takes it. Each of its levels has an effect on each column."""
 
     size: int
     #: Each row's level, from 0 to below `size`.
@@ -96,11 +34,148 @@ class GroupColumns(NamedTuple):
     #: Columns x rows. An intercept is a column of ones.
     values: Floats
 
+    def products_by_level(self, weights: Floats) -> Floats:
+        """Sum the columns' weighted products over each level, as columns x columns x levels."""
+        products = [[weights * a * b for b in self.values] for a in self.values]
+        return np.array([[np.bincount(self.levels, x, self.size) for x in row] for row in products])
+
+
+class GroupSpace:
+    """The training rows' group effects, on standardized columns and in the kernel's order.
+
+    That order is by grouping, from the most levels to the fewest, then by level, then by term.
+    """
+
+    def __init__(self, block: SparseBlock, family: Family, mass: Floats) -> None:
+        assert isinstance(block, GroupBlock)
+        self.block, self.size, self.axis = block, block.size, family.axis
+        self.add_known = block.add_known
+        self.mass, self._share = mass.sum(), mass / mass.sum()
+        #: Terms x terms: this turns a level's standardized effects into the user's.
+        self.basis = block.basis(mass)
+        self._standardized = block.rebased(self.basis)
+        names, starts, sizes = np.array(block.grouping_names), block.starts, block.sizes
+        owned = [np.flatnonzero(names == names[first]) for first in block.groupings]
+        #: The terms of each grouping.
+        self._owned = sorted(owned, key=lambda terms: -sizes[terms[0]])
+        values, levels = self._standardized.values.T, (block.codes - starts[:-1]).T
+        #: Each grouping's levels and standardized columns.
+        self.groupings = [GroupColumns(sizes[t[0]], levels[t[0]], values[t]) for t in self._owned]
+        #: The block's term at each of the kernel's columns, and its effect at each of the kernel's.
+        self.terms = np.concatenate(self._owned)
+        self.order = np.concatenate(
+            [np.add.outer(range(sizes[t[0]]), starts[t]).ravel() for t in self._owned]
+        )
+        self.places = np.argsort(self.order)
+
+    def pooled(self, shares: Floats, named: Named) -> Named:
+        """Average the effects and covariances of a cluster's draws, under each row of `shares`."""
+        effects = np.tensordot(shares, named[GROUP_EFFECTS], 1)
+        covariances = np.tensordot(shares, self.block.covariances(named), 1)
+        return {GROUP_EFFECTS: effects, **self.block.from_covariances(covariances)}
+
+    def standardized_covariances(self, named: Named) -> Floats:
+        """Find each draw's covariance of the standardized effects, and keep it invertible."""
+        roots = np.linalg.inv(self.basis) @ self.block.roots(named)
+        covariances, is_variance = roots @ roots.mT, np.eye(len(self.basis), dtype=bool)
+        return np.where(
+            is_variance, covariances.clip(min=_LEAST_VARIANCE), _MOST_CORRELATION * covariances
+        )
+
+    def centred_sds(self, named: Named) -> Floats:
+        """Find the terms' SDs in the user's units, but an intercept's at its slopes' mean row."""
+        variances = self.standardized_covariances(named).diagonal(0, 1, 2)
+        return np.sqrt(variances) * self.basis.diagonal()
+
+    def row_precisions(self, named: Named, information: Floats) -> tuple[Floats, Floats]:
+        """Find the precision of what each grouping adds to each row, as rows x groupings.
+
+        The first is under the draws' mean covariance alone, and the second also given the rows'
+        `information`. Each grouping is taken by itself.
+        """
+        covariance, prior, posterior = self.standardized_covariances(named).mean(axis=0), [], []
+        for terms, grouping in zip(self._owned, self.groupings, strict=True):
+            own, z = covariance[np.ix_(terms, terms)], grouping.values
+            by_level = inverses(
+                grouping.products_by_level(information) + np.linalg.inv(own)[..., None]
+            )
+            prior.append(np.einsum("ai,ab,bi->i", z, own, z))
+            posterior.append(np.einsum("ai,abi,bi->i", z, by_level[..., grouping.levels], z))
+        before, after = 1 / np.maximum([prior, posterior], _LEAST_VARIANCE)
+        return before.T, after.T
+
+    def sums_by_level(self, vectors: Floats) -> Floats:
+        """Sum each vector times each standardized column of the block, under the rows' shares."""
+        return np.ascontiguousarray((self._by_level @ vectors.T).T)
+
+    @cached_property
+    def _by_level(self) -> sparse.csr_array:
+        return (self._standardized.matrix.T * self._share).tocsr()
+
+    @cached_property
+    def pattern(self) -> _proj.GroupPattern:
+        return group_pattern(self.groupings, self.axis.free)
+
+
+class GroupTargets:
+    """The group effects of some draws or clusters, and the price of moving them."""
+
+    def __init__(self, space: GroupSpace, named: Named) -> None:
+        self.space, self.effects = space, named[GROUP_EFFECTS]
+        self._covariances = space.block.covariances(named)
+        # The loss is a mean over rows, so the price is over their total weight.
+        self._scaled = space.mass * space.standardized_covariances(named)
+        #: Targets x terms x terms: a standardized move `d` costs `d' precisions d / 2`.
+        self.precisions = np.linalg.inv(self._scaled)
+
+    def for_kernel(self, unit: float) -> Callable[[], _proj.Penalty]:
+        """Prepare the kernel's penalty, which measures the linear predictor in `unit`."""
+        space, terms = self.space, self.space.terms
+        own = space.block.converted({GROUP_EFFECTS: self.effects}, np.linalg.inv(space.basis))
+        effects = space.axis.to_free(own[GROUP_EFFECTS].take(space.order, 1)) / unit
+        return partial(
+            _proj.GroupPenalty,
+            space.pattern,
+            effects.reshape(len(effects), -1),
+            self.precisions.take(terms, 1).take(terms, 2) * unit**2,
+            self._scaled.diagonal(0, 1, 2).take(terms, 1) / unit**2,
+        )
+
+    def moved(self, unknowns: Floats) -> tuple[dict[str, Floats], Floats]:
+        """Turn the kernel's moves into projected effects and covariances, and find their price."""
+        space, block, count = self.space, self.space.block, len(unknowns)
+        moves = np.sqrt(space.size) * unknowns.reshape(count, space.size, -1)
+        moves = space.axis.from_free(moves.take(space.places, 1))
+        products, starts = np.zeros(self.precisions.shape), block.starts
+        for own in block.sets:
+            by_term = moves[:, starts[own.start] : starts[own.stop]]
+            by_term = by_term.reshape(count, own.stop - own.start, -1)
+            products[:, own, own] = by_term @ by_term.mT
+        added = space.basis @ products @ space.basis.T / (np.diff(starts) * space.axis.free)
+        moves = block.converted({GROUP_EFFECTS: moves}, space.basis)[GROUP_EFFECTS]
+        scales = block.from_covariances(self._covariances + added)
+        price = np.einsum("tab,tab->t", products, self.precisions) / 2
+        return {GROUP_EFFECTS: self.effects + moves, **scales}, price
+
+
+def inverses(matrices: Floats) -> Floats:
+    """Invert positive definite matrices that lie along the first two axes, in place.
+
+    They are tiny and very many, so Gauss-Jordan steps on all at once beat a LAPACK call for each.
+    """
+    for j, row in enumerate(matrices):
+        pivot, row[j] = row[j].copy(), 1
+        row /= pivot
+        for other in (*matrices[:j], *matrices[j + 1 :]):
+            factor, other[j] = other[j].copy(), 0
+            other -= factor * row
+    return matrices
+
 
 def group_pattern(terms: Sequence[GroupColumns], predictors: int) -> _proj.GroupPattern:
     """Find where the effects' Hessian has entries. _kernels/projection/groups.pxi names the parts.
 
-    The terms come from largest to smallest, so that the Cholesky factor fills in least.
+    The groupings come from largest to smallest, so that the Cholesky factor fills in least.
     """
     first_columns = np.cumsum([0, *(len(term.values) for term in terms)])
     first_effects = np.cumsum([0, *(term.size * len(term.values) for term in terms)])

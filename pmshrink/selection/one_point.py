@@ -12,7 +12,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.workers import worker_threads
-from pmshrink.data import Dataset, Design, Outcome
+from pmshrink.data import BLOCK_CORRELATIONS, Dataset, Design, Outcome
 from pmshrink.families import Observations
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.one_point import OnePoint
@@ -23,7 +23,7 @@ from pmshrink.selection.solvers.base import ProjectionError
 from pmshrink.selection.space import TermSpace
 
 # A known group's effect should match its predictions, not be shrunk again. An SD this large on the
-# link's scale only keeps the effects from trading places with the intercept.
+# link's scale only keeps the effects from trading places with the intercept and the mean slopes.
 _LOOSE_GROUP_SD = 30.0
 
 
@@ -50,13 +50,15 @@ def one_point_draw(
     For new groups the result holds no group effects, so score it on rows without sparse blocks.
     """
     owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
-    terms = list(dict.fromkeys(owners.tolist()))
+    sloped = dataset.design.sloped_terms
+    terms = list(dict.fromkeys([*owners.tolist(), *sloped]))
     design, whole = dataset.design.restrict(terms), dataset.design.columns_of(terms).tolist()
-    # A term's other columns lie in the span of these. As constants, they get no coefficient.
+    # The terms' other columns lie in the span of these. They are set to 0, so that they get no
+    # coefficient, unless group slopes multiply them.
+    X = dataset.X[:, whole] * np.isin(whole, [*columns, *dataset.design.columns_of(sloped)])
     places = [whole.index(column) for column in columns.tolist()]
-    X = np.zeros((len(dataset.X), len(whole)))
     slopes = np.zeros((len(draws), len(whole), dataset.family.predictors))
-    X[:, places], slopes[:, places] = dataset.X[:, columns], draws.slopes
+    slopes[:, places] = draws.slopes
     project = _for_known_groups if known_groups and draws.has_known_groups else _for_new_groups
     point = project(
         _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
@@ -72,22 +74,29 @@ def _dataset(design: Design, outcome: Outcome, X: Floats, obs: Observations) -> 
 
 
 def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
-    """Project draws whose intercepts hold the effects that `predict` gives a new level in each."""
-    named, intercept = (
-        draws.for_predicting(rows.family, rows.design.blocks).named,
-        draws.intercept[:, None].copy(),
-    )
-    for block in rows.design.blocks:
-        replace(block, codes=np.full((1, len(block.names)), -1)).add_new(intercept, named)
-    draws = ParameterDraws(draws.slopes, {INTERCEPT: intercept[:, 0], **draws.of_family})
-    return _projected(rows.without_blocks(), draws)
+    """Project draws whose coefficients hold the effects that `predict` gives a new level."""
+    design, coefficients = rows.design, draws.coefficients()
+    named = draws.for_predicting(rows.family, design.blocks).named
+    sloped = design.columns_of(design.sloped_terms)
+    for block in design.blocks:
+        # What a level adds is linear in the columns, so it is read at 0 and at 1 along each.
+        constants, weights = block.recipes(design.column_names)
+        values = np.vstack([constants, constants + weights[sloped]])
+        added = np.zeros((len(draws), len(values), rows.family.predictors))
+        replace(block, codes=np.full(values.shape, -1), slope_values=values).add_new(added, named)
+        coefficients[:, 0] += added[:, 0]
+        coefficients[:, 1 + sloped] += added[:, 1:] - added[:, :1]
+    return _projected(rows.without_blocks(), ParameterDraws.of(coefficients, draws.of_family))
 
 
 def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
     """Project draws with their levels' effects, which move freely to match the predictions."""
+    (block,), named = rows.obs.blocks, draws.named
     loose = {name: np.full_like(x, _LOOSE_GROUP_SD) for name, x in draws.block_scales.items()}
-    point = _projected(rows, replace(draws, named={**draws.named, **loose}))
-    typical = {name: np.median(x, axis=0, keepdims=True) for name, x in draws.block_scales.items()}
+    loose |= {name: np.zeros_like(named[name]) for name in named.keys() & BLOCK_CORRELATIONS}
+    loose = block.converted(loose, block.basis(rows.obs.mass))
+    point = _projected(rows, replace(draws, named={**named, **loose}))
+    typical = {name: x[:1].copy() for name, x in block.typical(named).items()}
     return replace(point, named={**point.named, **typical})
 
 
@@ -97,9 +106,10 @@ def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
     with worker_threads(1) as workers:
         space = TermSpace(rows, range(len(rows.design.terms)))
         # A column that these rows can't tell from the others keeps its mean coefficient.
-        columns = space.root.columns
-        own = replace(draws, slopes=draws.slopes[:, columns]).anchored(family)
-        own_draws = LinearDraws(own, rows.X[:, columns], rows.obs)
+        columns, slopes = space.root.columns, means.slopes.copy()
+        slopes[:, columns] = 0
+        own = replace(draws, slopes=draws.slopes - slopes).anchored(family)
+        own_draws = LinearDraws(own, rows.X, rows.obs)
         one_cluster, equal = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
         targets = cluster_targets(space, own_draws, one_cluster, equal, workers)
         solver = targets.solver(space, workers)
@@ -107,6 +117,5 @@ def _projected(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
             return replace(means, named={**means.named, **solver.named})
         fit, named = solver.project(space.vectors(space.root), None, TOLERANCE)
     coefficients = space.in_user_units(space.root, solver.on_basis(fit.unknowns))
-    slopes = means.slopes.copy()
     slopes[:, columns] = coefficients[:, 1:]
     return ParameterDraws(slopes, {INTERCEPT: coefficients[:, 0], **named}).reported(family)

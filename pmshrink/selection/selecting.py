@@ -90,7 +90,8 @@ def select(
     max_draws : int or None
         The table and the submodels come from this many evenly thinned draws. None uses all.
     forced : sequence of str, optional
-        Terms that every submodel holds; by default the unpenalized ones.
+        Terms that every submodel holds; by default the unpenalized ones. A term with a group
+        slope is always forced.
     exhaustive : bool
         Fit every candidate at each step, not only the three with the best score test.
     folds : int or scikit-learn splitter, optional

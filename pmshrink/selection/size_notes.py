@@ -85,20 +85,21 @@ def warning_notes(index: pd.Index, rule: SizeRule) -> list[str]:
 
 def absorbed_notes(run: Run, size: int) -> list[str]:
     """Name a left-out term that new groups need, though known groups' effects stand in for it."""
-    design = run.reference.dataset.design
-    notes: list[str] = []
-    sds_by_size: dict[str, np.ndarray] = {}
-    for block in design.blocks:
-        sds = np.array([block.sds(each.parameters.named).mean(axis=0) for each in run.projected])
-        sds_by_size |= dict(zip(block.names, sds[size:].T, strict=True))
-    for term, own in sds_by_size.items():
-        if own[0] > _ABSORBED * own[-1]:
+    design, notes = run.reference.dataset.design, []
+    for space in run.space.blocks:
+        sds = [space.centred_sds(each.parameters.named).mean(axis=0) for each in run.projected]
+        for at, (term, own) in enumerate(zip(design.groups, np.transpose(sds[size:]), strict=True)):
+            if own[0] <= _ABSORBED * own[-1]:
+                continue
             name = design.terms[run.path[size + np.diff(own).argmin()]].name
+            how = f" in the slope of {term.slope!r}" if term.slope else ""
+            if not term.slope and space.basis[at, at + 1 :].any():
+                how = " at the means of their slopes' columns"
             notes.append(
                 f"The suggested size leaves out {name!r}, which explains part of how the groups of "
-                f"{term!r} differ: their SD is {significant(own[0], 2)} at that size, and "
-                f"{significant(own[-1], 2)} at the last. A known group's effect stands in for it, "
-                "but a new group needs it."
+                f"{term.name!r} differ{how}: their SD is {significant(own[0], 2)} at that size, "
+                f"and {significant(own[-1], 2)} at the last. A known group's effect stands in for "
+                "it, but a new group needs it."
             )
     return notes
 

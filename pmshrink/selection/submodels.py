@@ -53,7 +53,8 @@ def project(
     terms : sequence of str
         The terms to keep, beside the intercept and the forced ones.
     forced : sequence of str, optional
-        By default, the source's unpenalized terms, with their lower-order terms.
+        By default, the source's unpenalized terms, with their lower-order terms. A term with a
+        group slope is always forced.
     ridge : float or "auto"
         The penalty on the slopes, as in `select`, but never raised by validation. 0 is none.
     max_draws : int or None
@@ -80,12 +81,18 @@ def project(
 
 
 def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
+    """Find the terms of every submodel: those with group slopes, and then the user's.
+
+    Without its mean slope, a submodel would take the groups' slopes to average 0.
+    """
     design = reference.dataset.design
+    kept = list(design.sloped_terms)
     if forced is None:
-        # Without its parents, an interaction would depend on its columns' origins.
-        terms = [design.terms[t] for t in design.find(reference.unpenalized, "unpenalized")]
-        forced = [name for term in terms for name in (*term.parents, term.name)]
-    return tuple(design.find(forced, "forced"))
+        kept += design.find(reference.unpenalized, "unpenalized")
+    # Without its parents, an interaction would depend on its columns' origins.
+    names = [name for t in kept for name in (*design.terms[t].parents, design.terms[t].name)]
+    given = [] if forced is None else design.find(forced, "forced")
+    return tuple(dict.fromkeys([*design.find(names, "forced"), *given]))
 
 
 def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Origin) -> Submodel:

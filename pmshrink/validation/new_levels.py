@@ -84,6 +84,6 @@ def _modes(
         slope, curvature = single_derivatives(family, columns, best, typical)
         step = ((slope - (best - centre) / variance) / (curvature + 1 / variance)).clip(-1, 1)
         best = best + step
-        if np.abs(step).max() < 1e-3:
+        if np.abs(step).max(initial=0) < 1e-3:
             break
     return best, *single_derivatives(family, columns, best, typical)

@@ -12,6 +12,7 @@ from pmshrink._base.arrays import Floats, blocks, times_matrix
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.projectors.base import Projector
+from pmshrink.selection.groups import GroupTargets
 from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
@@ -64,6 +65,7 @@ class Solver:
         """`named` holds each target's parameters other than its intercept and slopes."""
         self.space, self.workers, self.layout = space, workers, self.layout_of(space)
         self.targets, self.named = np.ascontiguousarray(targets), named
+        self.blocks = [GroupTargets(block, named) for block in space.blocks]
         self.dispersions = np.ones(len(targets))
         if space.family.has_dispersion:
             self.dispersions = named[space.family.parameters[0].name].flatten()
@@ -100,8 +102,8 @@ class Solver:
         fits = self.fit(vectors, start, tolerance, ridge)
         space, own = self.space, self._fitted_parameters(fits)
         moved, price = dict[str, Floats](), np.zeros(len(fits.kl))
-        for block in space.blocks:
-            moved, price = block.moved(self.named, self._unit * fits.unknowns[:, self.layout.moves])
+        for block in self.blocks:
+            moved, price = block.moved(self._unit * fits.unknowns[:, self.layout.moves])
             price[fits.kl == 0] = 0  # from its rounding error
 
         def eta() -> Floats:
@@ -164,7 +166,7 @@ class Solver:
 
     @cached_property
     def _block_penalties(self) -> list[Callable[[], _proj.Penalty]]:
-        return [block.for_kernel(self.named, self._unit) for block in self.space.blocks]
+        return [block.for_kernel(self._unit) for block in self.blocks]
 
     @cached_property
     def _saturated(self) -> Floats:

@@ -9,6 +9,7 @@ import numpy as np
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats
 from pmshrink.families import Named
+from pmshrink.selection.groups import inverses
 from pmshrink.selection.solvers.base import Solutions, Solver
 from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
@@ -95,7 +96,10 @@ class LeastSquares(Solver):
 
 
 class GeneralizedLeastSquares(LeastSquares):
-    """Projects by least squares beside a block's effects, which may move at a price."""
+    """Projects by least squares beside a block's effects, which may move at a price.
+
+    With a single grouping, each level's effects are eliminated apart from the others'.
+    """
 
     #: The last vectors that `_normal_equations` was given, and its result.
     _last: tuple[Floats, tuple[Floats, Floats, Floats]] | None = None
@@ -104,7 +108,7 @@ class GeneralizedLeastSquares(LeastSquares):
         self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
     ) -> Solutions:
         (block,) = self.space.blocks
-        if not block.is_diagonal or ridge is not None:
+        if len(block.groupings) > 1 or ridge is not None:
             return self._by_newton(vectors, start, tolerance, ridge)
         # One path's bases are the first rows of one array, whose equations then serve them all.
         size, whole = len(vectors), _begun_by(vectors)
@@ -114,7 +118,8 @@ class GeneralizedLeastSquares(LeastSquares):
         (by_level, hessian, gradient), (_, sums, shrink, total) = last[1], self._beside_effects
         hessian, gradient = hessian[:, :size, :size], gradient[:, :size]
         coefficients = np.linalg.solve(hessian, gradient[..., None])[..., 0]
-        moves = shrink * (sums - coefficients @ by_level[:size]) / np.sqrt(block.size)
+        moves = _moves(shrink, sums - coefficients @ by_level[:size])
+        moves = moves.take(block.order, 1) / np.sqrt(block.size)
         left = total - np.vecdot(coefficients, gradient)
         kl = np.where(left > _ROUNDING * total, left, 0) * (self._unit / self.dispersions) ** 2 / 2
         return Solutions(np.hstack([moves, coefficients]), kl)
@@ -123,8 +128,8 @@ class GeneralizedLeastSquares(LeastSquares):
         """Sum the vectors by level, and eliminate the moves from each Hessian and gradient."""
         weighted, sums, shrink, _ = self._beside_effects
         by_level = self.space.blocks[0].sums_by_level(vectors)
-        taken = np.array([own * by_level @ by_level.T for own in shrink])
-        gradient = weighted @ vectors.T - (shrink * sums) @ by_level.T
+        taken = np.array([_moves(own, by_level) @ by_level.T for own in shrink])
+        gradient = weighted @ vectors.T - _moves(shrink, sums) @ by_level.T
         return by_level, np.eye(len(vectors)) - taken, gradient
 
     @cached_property
@@ -132,19 +137,28 @@ class GeneralizedLeastSquares(LeastSquares):
         """What the normal equations of all bases share, in the kernel's unit.
 
         These are the gaps less the effects, times the rows' shares; their sums by level; the
-        factor from such a sum to a move; and the mean square that is left, with the moves' price.
+        matrices from such sums to moves; and the mean square that is left, with the moves' price.
         """
-        (block,), share = self.space.blocks, self.space.share
-        effects, variances = block.centres_and_variances(self.named, self._unit)
-        gaps = self._centred.gaps / self._unit - effects.take(block.codes[:, 0], 1)
+        (block,), (targets,), share = self.space.blocks, self.blocks, self.space.share
+        gaps = -self._centred.gaps
+        block.add_known(gaps[..., None], self.named)
+        gaps /= -self._unit
         sums, weighted = block.sums_by_level(gaps), gaps * share
-        prices = (self.dispersions[:, None] / self._unit) ** 2 / variances
-        shrink = 1 / (block.sums_by_level(np.ones(len(share))) + prices)
-        return weighted, sums, shrink, np.vecdot(weighted, gaps) - np.vecdot(shrink * sums, sums)
+        prices = np.einsum("t,tab->abt", self.dispersions**2, targets.precisions, order="C")
+        hessians = block.groupings[0].products_by_level(share)[:, :, None] + prices[..., None]
+        shrink = np.moveaxis(inverses(hessians), 2, 0)
+        left = np.vecdot(weighted, gaps) - np.vecdot(_moves(shrink, sums), sums)
+        return weighted, sums, shrink, left
 
     def _project_parameters(self, eta: Callable[[], Floats], kl: Floats) -> tuple[Named, Floats]:
         # The family expects the KL with sigma projected too, as `LeastSquares.fit` gives it.
         return self._projector(eta, np.log1p(2 * kl) / 2)
+
+
+def _moves(shrink: Floats, sums: Floats) -> Floats:
+    """Multiply each level's sums by its matrix. `shrink` ends in terms x terms x levels."""
+    by_term = sums.reshape(len(sums), *shrink.shape[-2:])
+    return np.einsum("...abl,...bl->...al", shrink, by_term).reshape(sums.shape)
 
 
 def _begun_by(rows: Floats) -> Floats:

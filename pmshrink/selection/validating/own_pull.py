@@ -24,20 +24,19 @@ class OwnPull:
     def __init__(self, space: TermSpace, draws: ReferenceDraws) -> None:
         family, obs = space.family, space.dataset.obs
         self._family, self._obs, self._draws = family, obs, draws
-        (block,) = obs.blocks
+        (block,) = space.blocks
         some = draws.thinned(_DRAWS)
         parts = blocks(len(some), len(obs) * family.width)
         each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
         each *= obs.trials / len(some) * family.predictors / family.axis.free
         self._typical = typical(family, draws.named, len(draws))
-        #: The information in what is left out of each row, and as rows x terms that of its groups.
+        #: The information in what is left out of each row.
         self._own = each * space.dataset.weights.per_unit
-        by_level = np.bincount(
-            block.codes.ravel(), (each * obs.weights).repeat(block.codes.shape[1])
-        )
-        self._of_groups = by_level[block.codes]
-        self._prior = 1 / np.mean(block.sds(draws.named) ** 2, axis=0)
+        #: Rows x groupings: the information on what a row's group adds to it, from the effects'
+        #: prior and from all the group's rows.
+        self._prior, in_all = block.row_precisions(draws.named, each * obs.weights)
+        self._of_groups = in_all - self._prior
 
     def removed(self, eta: Floats, named: Named, rows: Ints, which: Ints) -> Floats:
         """A submodel's `eta` (rows x the draws `which`), by a step of Newton's method."""
@@ -53,5 +52,5 @@ class OwnPull:
         left = np.maximum(
             self._of_groups[rows] - fitted, _LEAST_LEFT * (self._of_groups[rows] - own)
         )
-        odds = (between / (left + self._prior)).sum(axis=1)
+        odds = (between / (left + self._prior[rows])).sum(axis=1)
         return eta - odds[:, None, None] * missed
