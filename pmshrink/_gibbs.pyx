@@ -5,7 +5,8 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport (
-    INFINITY, M_PI, NAN, exp, expm1, fabs, fmax, fmin, isfinite, isnan, lgamma, log, log1p, sqrt
+    INFINITY, M_PI, NAN, atanh, exp, expm1, fabs, fmax, fmin, isfinite, isnan, lgamma, log, log1p,
+    sqrt, tanh,
 )
 from numpy.random cimport bitgen_t
 
@@ -29,6 +30,7 @@ include "_kernels/gibbs/densities.pxi"
 include "_kernels/gibbs/likelihoods/base.pxi"
 
 include "_kernels/gibbs/state/groups.pxi"
+include "_kernels/gibbs/state/slopes.pxi"
 include "_kernels/gibbs/state/prior.pxi"
 include "_kernels/gibbs/state/rows.pxi"
 include "_kernels/gibbs/state/thresholds.pxi"
@@ -47,6 +49,7 @@ include "_kernels/gibbs/moves/surrogate.pxi"
 include "_kernels/gibbs/moves/plain.pxi"
 include "_kernels/gibbs/moves/plain_swaps.pxi"
 include "_kernels/gibbs/moves/groups.pxi"
+include "_kernels/gibbs/moves/slopes.pxi"
 
 include "_kernels/gibbs/likelihoods/normal.pxi"
 include "_kernels/gibbs/likelihoods/logistic.pxi"
@@ -58,15 +61,19 @@ include "_kernels/gibbs/likelihoods/classes.pxi"
 include "_kernels/gibbs/record.pxi"
 
 
+cdef inline double* data_of(array):
+    return <double*> cnp.PyArray_DATA(array)
+
+
 cdef array_of(Py_ssize_t size, double* values):
     array = np.empty(size)
-    copy(size, values, <double*> cnp.PyArray_DATA(array))
+    copy(size, values, data_of(array))
     return array
 
 
 cdef fill(Py_ssize_t size, double* out, values):
     array = np.array(values, float).reshape(size)
-    copy(size, <double*> cnp.PyArray_DATA(array), out)
+    copy(size, data_of(array), out)
 
 
 cdef class State:
@@ -94,8 +101,9 @@ cdef class State:
         cdef Predictor one
         self.prior.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
         fill(self.prior.size, self.prior.local, point.local)
-        sds = np.array(point.effect_sds, float).reshape(self.prior.effects.count)
-        self.prior.effects.set_sds(point.sigma, <double*> cnp.PyArray_DATA(sds))
+        sds = np.array(point.effect_sds, float).reshape(self.prior.effects.sd_count)
+        pairs = np.array(point.effect_correlations, float).reshape(self.prior.effects.pair_count)
+        self.prior.effects.set_scales(point.sigma, data_of(sds), data_of(pairs))
         by_predictor = [np.split(x, len(self.predictors)) for x in (point.beta, point.effects)]
         for one, beta, effects in zip(self.predictors, *by_predictor):
             fill(one.rows.columns, one.own.all, beta)
@@ -110,15 +118,17 @@ cdef class State:
         """Give the fields of the present `Point`."""
         cdef Predictor one
         cdef Scales scales = self.prior.scales
-        beta, effects, sds = [], [], np.empty(self.prior.effects.count)
+        beta, effects = [], []
         for one in self.predictors:
             one.effects.note(one.fit)
             beta.append(array_of(one.rows.columns, one.own.all))
             effects.append(array_of(one.effects.size, one.effects.noted))
-        self.prior.effects.read_sds(scales.sigma, <double*> cnp.PyArray_DATA(sds))
+        sds, pairs = np.empty(self.prior.effects.sd_count), np.empty(self.prior.effects.pair_count)
+        self.prior.effects.read_scales(scales.sigma, data_of(sds), data_of(pairs))
         local, slab = array_of(self.prior.size, self.prior.local), 1 / sqrt(scales.slab_precision)
         own = array_of(self.prior.data.parameter_count, self.prior.data.parameters)
-        return np.hstack(beta), local, scales.tau, slab, scales.sigma, own, np.hstack(effects), sds
+        groups = np.hstack(effects), sds, pairs
+        return np.hstack(beta), local, scales.tau, slab, scales.sigma, own, *groups
 
     cdef int advance(self, Move sweep, long sweeps, bint adapts) except -1 nogil:
         for _ in range(sweeps):

@@ -20,6 +20,7 @@ cdef class Record(JointMove):
     cdef double* parameters
     cdef double* effects
     cdef double* effect_sds
+    cdef double* effect_correlations
     cdef double* work
 
     def __init__(self, predictors, position, draws):
@@ -36,7 +37,9 @@ cdef class Record(JointMove):
         self.variances = self.output(draws.variances, (first.own.penalized,))
         self.parameters = self.output(draws.parameters, (first.data.parameter_count,))
         self.effects = self.output(draws.effects, (self.count, first.effects.size))
-        self.effect_sds = self.output(draws.effect_sds, (first.effects.count,))
+        self.effect_sds = self.output(draws.effect_sds, (first.effects.sd_count,))
+        pairs = (first.effects.pair_count,)
+        self.effect_correlations = self.output(draws.effect_correlations, pairs)
 
     cdef double* output(self, array, tuple shape=()) except NULL:
         if not (array.shape == (self.rows, *shape) and array.dtype == float and array.flags.carray):
@@ -54,7 +57,11 @@ cdef class Record(JointMove):
             self.tau[row] = odds / (1 + odds)
         self.slab[row], self.lp[row] = 1 / sqrt(scales.slab_precision), self.log_joint()
         copy(count, self.prior.data.parameters, self.parameters + row * count)
-        self.prior.effects.read_sds(scales.sigma, self.effect_sds + row * self.prior.effects.count)
+        self.prior.effects.read_scales(
+            scales.sigma,
+            self.effect_sds + row * self.prior.effects.sd_count,
+            self.effect_correlations + row * self.prior.effects.pair_count,
+        )
         for k in range(self.count):
             self.write(<Predictor> self.each[k], k)
         self.row += 1

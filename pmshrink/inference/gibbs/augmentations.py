@@ -1,6 +1,6 @@
 """How each likelihood gives the sampler Gaussian rows. docs/gibbs.md says how to add one."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 
@@ -10,7 +10,6 @@ from scipy import linalg
 from pmshrink import _gibbs as kernel
 from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.triangular import triangular_factor
-from pmshrink.blocks import SparseBlock, indicators
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference.block_guess import guess_blocks
@@ -95,21 +94,19 @@ def _with_latent_variables(
     """Prepare rows whose weights change in every sweep, so that the kernel must reduce them."""
     offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
     likelihood = Likelihood(_columns(problem), y, mass, offset, parameters, latent_count)
-    return _for_kernel(likelihood, problem, problem.obs.blocks)
+    return _for_kernel(likelihood, problem, next(map(Groups.of, problem.obs.blocks), Groups()))
 
 
-def _for_kernel(
-    likelihood: Likelihood, problem: Problem, sparse: Sequence[SparseBlock]
-) -> Likelihood:
+def _for_kernel(likelihood: Likelihood, problem: Problem, groups: Groups) -> Likelihood:
     """Add the rows of any groups' levels, and a basis if the rows are then many."""
-    X, basis, groups = likelihood.X, None, Groups()
-    for block, guess in zip(sparse, guess_blocks(problem), strict=True):
+    X, basis = likelihood.X, None
+    for guess in guess_blocks(problem):
         follows = guess.follows[:, np.append(0, 1 + column_order(problem))]
-        X = np.vstack([X - block.matrix @ follows, -follows])
-        groups = Groups(block.starts, block.codes.T)
+        X = np.vstack([X - groups.matrix @ follows, -follows])
     if len(X) > X.shape[1]:
         basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
         basis = np.ascontiguousarray(basis)
+        groups = replace(groups, basis=basis[len(likelihood.mass) :])
     offset = np.insert(likelihood.offset, [len(likelihood.mass)] * groups.count, 0, axis=-1)
     return replace(likelihood, X=np.asfortranarray(X), offset=offset, basis=basis, groups=groups)
 
@@ -136,27 +133,13 @@ def _already_normal(problem: Problem) -> Likelihood:
 
 
 def _weighted_normal(problem: Problem) -> Likelihood:
-    """Prepare normal rows beside group effects.
-
-    Tall data shrink to a mean for each combination of levels, and a triangle for the rest.
-    """
-    obs, width, unseen = problem.obs, 1 + problem.X.shape[1], 0.0
-    (guess,) = guess_blocks(problem)
-    codes, mass = guess.block.codes, obs.weights
+    """Prepare normal rows beside group effects. Tall data shrink to a few for each level."""
+    obs, (guess,) = problem.obs, guess_blocks(problem)
     rows = np.column_stack([_columns(problem), obs.y - obs.offset - problem.intercept_mean])
-    cells, cell = np.unique(codes, axis=0, return_inverse=True)
-    if len(cells) + width < len(obs):
-        members = indicators(cell[:, None], len(cells)).T * mass
-        means = members @ rows / members.sum(axis=1)[:, None]
-        gaps = (rows - means[cell]) * np.sqrt(mass)[:, None]
-        rest = triangular_factor(gaps.__getitem__, len(obs), width + 1)
-        rows, unseen = np.vstack([means, rest[:width]]), float(np.sum(rest[width:, -1] ** 2))
-        mass = np.append(members.sum(axis=1), np.ones(width))
-        codes = np.pad(cells, ((0, width), (0, 0)), constant_values=problem.levels)
+    groups, rows, mass, unseen = Groups.of(guess.block).merged(rows, obs.weights)
     sigma = {"sigma": float(guess.named["sigma"])}
     given = rows[:, :-1], rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
-    likelihood = Likelihood(*given, unseen_squares=unseen)
-    return _for_kernel(likelihood, problem, [replace(guess.block, codes=codes)])
+    return _for_kernel(Likelihood(*given, unseen_squares=unseen), problem, groups)
 
 
 def _with_surrogate(

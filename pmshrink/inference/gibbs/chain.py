@@ -25,6 +25,7 @@ class Point(NamedTuple):
     parameters: Floats
     effects: Floats = np.empty(0)
     effect_sds: Floats = np.empty(0)
+    effect_correlations: Floats = np.empty(0)
 
 
 class Draws(NamedTuple):
@@ -44,9 +45,10 @@ class Draws(NamedTuple):
     variances: Floats
     #: The family's parameters but for `sigma`, end to end.
     parameters: Floats
-    #: Linear predictors x levels, and then terms.
+    #: Linear predictors x levels; terms; and pairs of correlated terms.
     effects: Floats
     effect_sds: Floats
+    effect_correlations: Floats
 
     @classmethod
     def empty(cls, regression: Regression, *shape: int) -> Self:
@@ -57,7 +59,8 @@ class Draws(NamedTuple):
             "variances": [len(regression.column_size)],
             "parameters": [likelihood.parameter_count],
             "effects": [count, likelihood.groups.count],
-            "effect_sds": [len(likelihood.groups.levels)],
+            "effect_sds": [len(likelihood.groups.codes)],
+            "effect_correlations": [len(likelihood.groups.pairs)],
         }
         return cls(*(np.empty([*shape, *axes.get(name, [])]) for name in cls._fields))
 

@@ -160,7 +160,13 @@ def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generat
         sds = guess.sds[likelihood.groups.starts[:-1]]
         spread = rng.normal(size=guess.effects.shape) / np.sqrt(guess.information + guess.sds**-2)
         sds = sds * np.exp(rng.uniform(-1, 1, len(sds)))
-        point = point._replace(effects=(guess.effects + spread).ravel(), effect_sds=sds)
+        # So small that the correlation matrix is positive definite.
+        correlations = rng.uniform(-1, 1, len(likelihood.groups.pairs)) / len(sds)
+        point = point._replace(
+            effects=(guess.effects + spread).ravel(),
+            effect_sds=sds,
+            effect_correlations=correlations,
+        )
     chain.place(point)
     return chain
 

@@ -1,44 +1,166 @@
 """Group effects as the Gibbs kernel takes them. See _kernels/gibbs/state/groups.pxi."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import combinations, groupby, product
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from pmshrink._base.arrays import Ints
-from pmshrink._gibbs import GroupTerm
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.triangular import triangular_factor
+from pmshrink._gibbs import GroupTerm, SlopedTerms
+from pmshrink.blocks import SparseBlock, indicators
+from pmshrink.data.group_effects import GroupBlock
+
+# Standardized values that differ by less than this differ by rounding alone.
+_ROUNDING = 1e-10
+
+
+class Shifts(NamedTuple):
+    """Changes to the effects of two of the kernel's terms that cancel in every row."""
+
+    one: int
+    other: int
+    #: For each effect of the one and then of the other: its shift's number, and how far it moves.
+    sets: Ints
+    amounts: Floats
 
 
 @dataclass(frozen=True, eq=False)
 class Groups:
+    """A sparse block's terms. The kernel takes those of one grouping together, as a *run*."""
+
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.intp))
-    #: Terms x rows. A row without a level has the number of levels.
-    levels: Ints = field(default_factory=lambda: np.zeros((0, 0), np.intp))
+    #: Terms x rows: each row's effect, and the value that multiplies it.
+    codes: Ints = field(default_factory=lambda: np.zeros((0, 0), np.intp))
+    values: Floats = field(default_factory=lambda: np.zeros((0, 0)))
+    runs: tuple[range, ...] = ()
+    #: The two terms of each correlation.
+    pairs: tuple[tuple[int, int], ...] = ()
+    #: For tall data, the levels' rows of the basis.
+    basis: Floats | None = None
+
+    @classmethod
+    def of(cls, block: SparseBlock) -> Self:
+        assert isinstance(block, GroupBlock)
+        same = groupby(range(len(block.names)), block.grouping_names.__getitem__)
+        runs = tuple(range(run[0], run[-1] + 1) for run in (list(terms) for _, terms in same))
+        return cls(block.starts, block.codes.T, block.values.T, runs, tuple(block.pairs))
 
     @property
     def count(self) -> int:
         return int(self.starts[-1])
 
+    @property
+    def matrix(self) -> sparse.csr_array:
+        """The effects' columns, as rows x levels."""
+        return indicators(self.codes.T, self.count, self.values.T)
+
+    def entries(self, run: range) -> list[tuple[int, int]]:
+        """List the two terms of each of a run's variances, and then of each of its covariances."""
+        return [*zip(run, run, strict=True), *(pair for pair in self.pairs if pair[0] in run)]
+
     def terms(self, observations: int, prior_scale: float) -> list[GroupTerm]:
-        """Make the terms of one chain, whose levels' rows follow those of the observations."""
-        return [
-            GroupTerm(
-                np.minimum(levels, stop) - start, stop - start, observations + start, prior_scale
-            )
-            for levels, (start, stop) in zip(self.levels, pairwise(self.starts), strict=True)
-        ]
+        """Make one chain's term for each run. The levels' rows follow those of the observations."""
+        terms: list[GroupTerm] = []
+        for run in self.runs:
+            start, stop = self.starts[run.start], self.starts[run.stop]
+            levels, values = self.codes[run.start] - start, self.values[run]
+            common = stop - start, observations + start, prior_scale
+            if self._is_intercept(run):
+                terms.append(GroupTerm(np.where(values[0], levels, stop - start), *common))
+            else:
+                entries = np.array(self.entries(run)) - run.start
+                terms.append(SlopedTerms(levels, *common, values, entries, self._grams.get(run)))
+        return terms
+
+    def merged(self, rows: Floats, mass: Floats) -> tuple[Self, Floats, Floats, float]:
+        """Shorten normal rows, whose last column is the outcome, and keep their likelihood.
+
+        Each combination of levels leaves its mean and a row for each slope, and the rest make one
+        triangle. Return the new rows' groups, the rows, their weights, and the squares left out.
+        """
+        cells, cell = np.unique(self.codes.T, axis=0, return_inverse=True)
+        width = rows.shape[1] - 1
+        if len(cells) + width >= len(rows):
+            return self, rows, mass, 0.0
+        slopes = np.flatnonzero((self.values != 1).any(axis=1))
+        rows = np.column_stack([rows, self.values[slopes].T])
+        members = indicators(cell[:, None], len(cells)).T
+        totals = members @ mass
+        means = (members * mass) @ rows / totals[:, None]
+        gaps = (rows - means[cell]) * np.sqrt(mass)[:, None]
+        parts, codes = [means], [cells]
+        for column in range(width + 1, rows.shape[1]):  # Gram-Schmidt within each cell
+            lengths = np.sqrt(members @ gaps[:, column] ** 2)
+            varies = lengths > _ROUNDING * np.sqrt(totals)
+            direction = gaps[:, column] / np.where(varies, lengths, np.inf)[cell]
+            along = (members * direction) @ gaps
+            gaps -= direction[:, None] * along[cell]
+            parts.append(along[varies])
+            codes.append(cells[varies])
+        rest = triangular_factor(gaps[:, : width + 1].__getitem__, len(gaps), width + 1)
+        rows = np.vstack([*parts, np.pad(rest[:width], ((0, 0), (0, len(slopes))))])
+        values = np.zeros((len(self.values), len(rows)))
+        values[:, : len(cells)], values[slopes] = 1, rows[:, width + 1 :].T
+        # The triangle's rows have the value 0, so any level will do.
+        groups = replace(self, codes=np.vstack([*codes, cells[[0] * width]]).T, values=values)
+        mass = np.append(totals, np.ones(len(rows) - len(cells)))
+        return groups, rows[:, : width + 1], mass, float(np.sum(rest[width:, -1] ** 2))
 
     @cached_property
-    def linked_sets(self) -> list[Ints]:
-        """For each pair of terms, a number for each of their levels, which linked levels share."""
+    def shifts(self) -> list[Shifts]:
+        """The shifts between each two terms of different groupings that have any."""
         found = []
-        for pair in combinations(range(len(self.levels)), 2):
-            ends = self.levels[list(pair)]
-            links = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.count + 1,) * 2)
-            sets = connected_components(links, directed=False)[1]
-            own = np.hstack([sets[slice(*self.starts[term : term + 2])] for term in pair])
-            found.append(np.unique(own, return_inverse=True)[1])
+        for (one, first), (other, second) in combinations(enumerate(self.runs), 2):
+            own = np.r_[self._effects(first), self._effects(second)]
+            for a, b in product(first, second):
+                if shift := self._shift(a, b) or self._shift(b, a):
+                    sets, amounts = shift[0][own], shift[1][own]
+                    # An effect that doesn't move can be in any set, but must not make one.
+                    sets = np.where(amounts, sets, sets[np.flatnonzero(amounts)[0]])
+                    found.append(
+                        Shifts(one, other, np.unique(sets, return_inverse=True)[1], amounts)
+                    )
         return found
+
+    def _shift(self, raised: int, lowered: int) -> tuple[Ints, Floats] | None:
+        """Give all effects' sets and amounts, if one term can cancel a rise of 1 in another.
+
+        It can if its values are a multiple of the other's within each of its own levels.
+        """
+        values, own, codes = self.values[raised], self.values[lowered], self.codes[lowered]
+        squares = np.bincount(codes, own * own, self.count)
+        amounts = -np.bincount(codes, own * values, self.count) / np.where(squares, squares, 1)
+        if np.abs(values + amounts[codes] * own).max() > _ROUNDING:
+            return None
+        amounts[self._effects(range(raised, raised + 1))] = 1
+        ends = self.codes[[raised, lowered]][:, values != 0]
+        links = sparse.coo_array((np.ones(ends.shape[1]), tuple(ends)), (self.count,) * 2)
+        return connected_components(links, directed=False)[1], amounts
+
+    def _effects(self, run: range) -> slice:
+        return slice(self.starts[run.start], self.starts[run.stop])
+
+    def _is_intercept(self, run: range) -> bool:
+        return len(run) == 1 and bool(np.isin(self.values[run], [0, 1]).all())
+
+    @cached_property
+    def _grams(self) -> dict[range, Floats]:
+        """For tall data, what a unit of each entry of a run's precision adds to the Gram matrix."""
+        if self.basis is None:
+            return {}
+        rows = np.split(self.basis, self.starts[1:-1])
+
+        def gram(a: int, b: int) -> Floats:
+            half = rows[a].T @ rows[b]
+            return half if a == b else half + half.T
+
+        return {
+            run: np.array([gram(*entry) for entry in self.entries(run)])
+            for run in self.runs
+            if not self._is_intercept(run)
+        }

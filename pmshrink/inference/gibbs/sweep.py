@@ -1,7 +1,6 @@
 """Which moves a model gets, and in what order. docs/gibbs.md says what each one is for."""
 
 from collections.abc import Hashable, Sequence
-from itertools import combinations
 
 from pmshrink import _gibbs as kernel
 from pmshrink._gibbs import Move
@@ -28,6 +27,12 @@ class Moves:
         self._prior, self._terms = prior, terms
         self._walks: dict[Hashable, kernel.Walk] = {}
         self._marginals = [kernel.Marginal(each) for each in state.predictors]
+        # For each grouping with slopes, each predictor's usual log-likelihoods of the levels.
+        self._usual: dict[kernel.GroupTerm, list[kernel.Quadratics]] = {
+            term: [kernel.Quadratics(term) for _ in state.predictors]
+            for term in terms
+            if isinstance(term, kernel.SlopedTerms)
+        }
         self.joint = (kernel.Softmax if regression.is_softmax else kernel.Predictors)(
             state.predictors
         )
@@ -174,27 +179,36 @@ class Moves:
     def _effects(self, k: int) -> list[Move]:
         """List the draws of one predictor's group effects."""
         predictor = self._predictors[k]
-        moves: list[Move] = [kernel.DrawEffects(predictor, term) for term in self._terms]
+        moves: list[Move] = [
+            kernel.DrawVectors(predictor, self._usual[term][k])
+            if term in self._usual
+            else kernel.DrawEffects(predictor, term)
+            for term in self._terms
+        ]
         return [kernel.MovingEffects(kernel.Predictors([predictor]), moves)] if moves else []
 
     def _effect_scales(self) -> list[Move]:
-        """List the moves of the groups' SDs, and the shifts of effects that change no row."""
-        if not self._terms:
+        """List the moves of the groups' scales, and the shifts of effects that change no row."""
+        terms, groups = self._terms, self._data.groups
+        if not terms:
             return []
-        pairs = list(zip(combinations(self._terms, 2), self._data.groups.linked_sets, strict=True))
         moves: list[Move] = [
-            kernel.ShiftBetweenTerms(predictor, *pair, sets)
+            kernel.ShiftBetweenTerms(predictor, terms[one], terms[other], sets, amounts)
             for predictor in self._predictors
-            for pair, sets in pairs
+            for one, other, sets, amounts in groups.shifts
         ]
         if self._regression.is_softmax:
-            moves += [kernel.DrawClassMeans(self.joint, term) for term in self._terms]
-        moves += [kernel.DrawGroupSd(self.joint, term) for term in self._terms]
-        stretches = [
-            kernel.StretchEffects(self.joint, term, self._walk(f"term {at}"))
-            for at, term in enumerate(self._terms)
-        ]
-        return [kernel.MovingEffects(self.joint, moves), *stretches]
+            moves += [kernel.DrawClassMeans(self.joint, term) for term in terms]
+        with_effects: list[Move] = []
+        for term, run in zip(terms, groups.runs, strict=True):
+            walks = [self._walk(f"group entry {entry}") for entry in groups.entries(run)]
+            if usual := self._usual.get(term):
+                moves.append(kernel.DrawCovariance(self.joint, term))
+                with_effects.append(kernel.WalkCovariance(self.joint, term, usual, walks))
+            else:
+                moves.append(kernel.DrawGroupSd(self.joint, term))
+                with_effects.append(kernel.StretchEffects(self.joint, term, *walks))
+        return [kernel.MovingEffects(self.joint, moves), *with_effects]
 
     def _walk(self, name: str, k: int = 0) -> kernel.Walk:
         """Give the walk of this name, as warm-up has tuned it so far."""

@@ -7,9 +7,10 @@ the prior has Cauchy tails.
 """
 
 from dataclasses import dataclass, replace
+from itertools import combinations
 
 import numpy as np
-from scipy.stats import rankdata
+from scipy.stats import rankdata, wishart
 
 from pmshrink.data.group_effects import GroupBlock
 from pmshrink.data.groups import Grouping
@@ -24,7 +25,7 @@ from pmshrink.inference.problem import Problem, dense_blocks
 
 SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
-GROUP_SCALE = SIGMA_SCALE
+GROUP_SCALE, LKJ_SHAPE = SIGMA_SCALE, 2.0
 COVERED = [name for name, family in FAMILIES.items() if family.augmentation is not None]
 #: A draw from the prior of each family parameter, by its name. A new augmentation adds its own.
 PARAMETER_PRIORS = {
@@ -58,6 +59,14 @@ def centred_walk(steps):
     return walk - walk.mean()
 
 
+def lkj(size, rng):
+    """A Wishart's correlations are LKJ, with a shape of (df - size + 1) / 2."""
+    if size == 1:
+        return np.ones((1, 1))
+    matrix = wishart.rvs(2 * LKJ_SHAPE + size - 1, np.eye(size), random_state=rng)
+    return matrix / np.sqrt(np.outer(*[matrix.diagonal()] * 2))
+
+
 @dataclass
 class World:
     """A model with an unpenalized column, offsets, a duplicated column and perhaps trials."""
@@ -72,8 +81,12 @@ class World:
     #: For a surrogate likelihood: how far to put its centres astray, and whether to correct it.
     astray: float = 0.0
     is_corrected: bool = True
-    #: For each group term: a row's level is its number modulo this, so 2 and 4 are nested.
+    #: For each grouping: a row's level is its number modulo this, so 2 and 4 are nested.
     groups: tuple[int, ...] = ()
+    #: For each grouping, the sizes of its sets of correlated terms. All but its first are slopes.
+    sets: tuple[tuple[int, ...], ...] = ()
+    #: Sweeps of warm-up from an unrelated point, which tune the moves to the outcome.
+    warm_up: int = 0
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -94,10 +107,24 @@ class World:
         )
         self.trials *= self.trials_scale
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
-        self.codes, self.template = None, None
-        if self.groups:
-            self.codes = np.arange(n)[:, None] % self.groups + np.cumsum([0, *self.groups[:-1]])
+        self.block, self.template = self._block() if self.groups else None, None
+        self.effect_columns = self.block.matrix.toarray() if self.groups else None
         self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
+        self.unrelated = self.from_prior(rng)
+
+    def _block(self):
+        terms = []
+        for size, sets in zip(self.groups, self.sets or [(1,)] * len(self.groups), strict=True):
+            links = [at > 0 for count in sets for at in range(count)]
+            levels = tuple(zip(range(size)))
+            terms += [
+                Grouping((f"g{size}",), levels, str(at) if at else None, is_correlated)
+                for at, is_correlated in enumerate(links)
+            ]
+        sizes = [len(term.levels) for term in terms]
+        codes = np.arange(len(self.X))[:, None] % sizes + np.cumsum([0, *sizes[:-1]])
+        values = self.ordered[:, [int(term.slope or 0) for term in terms]]
+        return GroupBlock(codes, tuple(terms), slope_values=values if self.sets else None)
 
     def plan(self, **changes):
         """Every move, with thresholds and rates that differ by column and are often crossed."""
@@ -140,9 +167,19 @@ class World:
         point = Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
         if not self.groups:
             return point
-        sds = GROUP_SCALE * np.abs(rng.standard_t(3, len(self.groups)))
-        each = np.tile(np.repeat(sds, self.groups), self.predictors)
-        return point._replace(effects=each * rng.normal(size=len(each)), effect_sds=sds)
+        sds = GROUP_SCALE * np.abs(rng.standard_t(3, len(self.block.terms)))
+        effects, correlations = [], []
+        for own in self.block.sets:
+            matrix = lkj(own.stop - own.start, rng)
+            normals = rng.normal(size=(self.predictors, len(matrix), self.block.sizes[own.start]))
+            each = sds[own, None] * np.linalg.cholesky(matrix) @ normals
+            effects.append(each.reshape(self.predictors, -1))
+            correlations += [matrix[pair] for pair in combinations(range(len(matrix)), 2)]
+        return point._replace(
+            effects=np.hstack(effects).ravel(),
+            effect_sds=sds,
+            effect_correlations=np.array(correlations),
+        )
 
     def _named(self, point):
         named, start = {"sigma": point.sigma}, 0
@@ -155,7 +192,7 @@ class World:
         beta = point.beta.reshape(self.family.predictors, -1)
         eta = self.offset[:, None] + self.intercept_mean + self.ordered @ beta.T
         if self.groups:
-            eta += point.effects.reshape(self.family.predictors, -1).T[self.codes].sum(axis=1)
+            eta += self.effect_columns @ point.effects.reshape(self.family.predictors, -1).T
         return eta
 
     def _observed(self, y):
@@ -163,8 +200,7 @@ class World:
         if self.family_name == "survival":
             y, time = y < self.censoring, np.minimum(y, self.censoring)
         obs = Observations.of(y, offset=self.offset, trials=self.trials, time=time)
-        terms = tuple(Grouping(("g",), tuple(zip(range(size)))) for size in self.groups)
-        return replace(obs, blocks=(GroupBlock(self.codes, terms),) if terms else ())
+        return replace(obs, blocks=(self.block,) if self.groups else ())
 
     def _problem(self, y):
         constants = self.intercept_mean, FREE_SD, SIGMA_SCALE
@@ -200,7 +236,8 @@ class World:
 
     def features(self, points, outcomes):
         """Functions of the points and outcomes, with a row for each run."""
-        beta, local, tau, slab, sigma, own, effects, sds = map(np.array, zip(*points, strict=True))
+        fields = map(np.array, zip(*points, strict=True))
+        beta, local, tau, slab, sigma, own, effects, sds, correlations = fields
         tau, slab, sigma = tau[:, None], slab[:, None], sigma[:, None]
         by_predictor = beta.reshape(len(beta), self.predictors, -1)
         free, beta = (x.reshape(len(beta), -1) for x in np.split(by_predictor, [2], axis=2))
@@ -213,8 +250,14 @@ class World:
             by_column.append(np.tanh(by_predictor.prod(axis=1)))
             by_column.append(np.log(by_predictor.mean(axis=1) ** 2))
         if self.groups:
-            scores = effects / np.tile(np.repeat(sds, self.groups, axis=1), self.predictors)
+            scores = effects / np.tile(np.repeat(sds, self.block.sizes, axis=1), self.predictors)
             by_column += [scores, scores**2, np.tanh(effects * free[:, :1])]
+        if self.sets:
+            by_term = np.split(scores[:, : self.block.size], self.block.starts[1:-1], axis=1)
+            by_column += [np.tanh(effects * free[:, 1:2]), np.tanh(by_term[0] * by_term[1])]
+            for (a, b), rho in zip(self.block.pairs, correlations.T[..., None], strict=True):
+                rest = (by_term[b] - rho * by_term[a]) ** 2 / (1 - rho**2)
+                by_column += [rho, rho**2, rho * by_term[a] * by_term[b], rest]
         return np.hstack(
             [
                 scalars,
@@ -244,6 +287,9 @@ def _simulate(world, stages, runs, sweeps, seed):
         for prior, plan in stages:
             chain = Chain(regression, prior, rng)
             chain.follow(plan)
+            if world.warm_up:
+                chain.place(world.unrelated)
+                chain.warm_up(world.warm_up)
             chain.place(point)
             chain.run(sweeps)
             assert chain.control.refused == 0

@@ -84,20 +84,22 @@ cdef class ShiftBetweenTerms(PredictorMove):
     """Raise one term's effects and lower another's, within `MovingEffects`.
 
     There is a shift for each set of levels that rows connect, such as a group with its subgroups.
-    `sets` numbers them from 0, for the levels of the first term and then of the second.
+    See `Shifts` in inference/gibbs/groups.py.
     """
 
     cdef GroupTerm one, other
     cdef int* sets
+    cdef double* amounts
     cdef int set_count
     cdef double* shift
     cdef double* precision
     cdef double* change
 
-    def __init__(self, predictor, GroupTerm one not None, GroupTerm other not None, sets):
+    def __init__(self, predictor, GroupTerm one not None, GroupTerm other not None, sets, amounts):
         PredictorMove.__init__(self, predictor)
         self.one, self.other = one, other
         self.sets, self.set_count = self.indices(sets), sets.max() + 1
+        self.amounts = self.shared(amounts, one.size + other.size)
         self.shift, self.precision = self.zeros(self.set_count), self.zeros(self.set_count)
         self.change = self.zeros(max(one.size, other.size) + 1)
 
@@ -105,27 +107,28 @@ cdef class ShiftBetweenTerms(PredictorMove):
         cdef int at
         clear(self.set_count, self.shift)
         clear(self.set_count, self.precision)
-        self.add_pulls(self.one, self.sets, 1)
-        self.add_pulls(self.other, self.sets + self.one.size, -1)
+        self.add_pulls(self.one, self.sets, self.amounts)
+        self.add_pulls(self.other, self.sets + self.one.size, self.amounts + self.one.size)
         for at in range(self.set_count):
             self.shift[at] += normal(self.rng) * sqrt(self.precision[at])
             self.shift[at] /= self.precision[at]
-        self.apply(self.one, self.sets, 1)
-        self.apply(self.other, self.sets + self.one.size, -1)
+        self.apply(self.one, self.sets, self.amounts)
+        self.apply(self.other, self.sets + self.one.size, self.amounts + self.one.size)
 
-    cdef void add_pulls(self, GroupTerm term, int* sets, double side) noexcept nogil:
+    cdef void add_pulls(self, GroupTerm term, int* sets, double* amounts) noexcept nogil:
         """Add the slope and curvature of a term's log prior to `shift` and `precision`."""
-        cdef double precision = 1 / (term.ratio * self.prior.scales.sigma) ** 2, u
-        cdef int level
-        for level in range(term.size):
-            u = term.effect(self.predictor.fit, self.predictor.data.offset, level)
-            self.shift[sets[level]] -= side * precision * u
-            self.precision[sets[level]] += precision
+        cdef double* offset = self.predictor.data.offset
+        cdef Measure prior
+        cdef int at
+        for at in range(term.size):
+            prior = term.measure_prior(self.predictor.fit, offset, self.prior.scales.sigma, at)
+            self.shift[sets[at]] += amounts[at] * prior.slope
+            self.precision[sets[at]] += amounts[at] * amounts[at] * prior.curvature
 
-    cdef void apply(self, GroupTerm term, int* sets, double side) noexcept nogil:
-        cdef int level
-        for level in range(term.size):
-            self.change[level] = side * self.shift[sets[level]]
+    cdef void apply(self, GroupTerm term, int* sets, double* amounts) noexcept nogil:
+        cdef int at
+        for at in range(term.size):
+            self.change[at] = amounts[at] * self.shift[sets[at]]
         self.change[term.size] = 0
         self.predictor.effects.add(term, self.change)
 
@@ -201,12 +204,13 @@ cdef class DrawClassMeans(TermMove):
     """Draw each level's mean effect over the classes from its prior, within `MovingEffects`."""
 
     cdef int run(self, bint backwards) except -1 nogil:
-        cdef double sd = self.term.ratio * self.prior.scales.sigma, total
+        cdef double total
         cdef int level
+        self.term.draw_prior(self.rng, self.prior.scales.sigma, self.change)
         for level in range(self.term.size):
             total = 0
             for each in self.each[:self.count]:
                 total += self.effect(<Predictor> each, level)
-            self.change[level] = (sd * sqrt(self.count) * normal(self.rng) - total) / self.count
+            self.change[level] = (sqrt(self.count) * self.change[level] - total) / self.count
         for each in self.each[:self.count]:
             (<Predictor> each).effects.add(self.term, self.change)

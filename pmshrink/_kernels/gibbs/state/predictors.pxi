@@ -18,7 +18,7 @@ cdef class Predictor(Arrays):
 
     def __init__(self, regression, Control control, Prior prior, Effects effects, int place):
         self.control, self.prior, self.data, self.effects = control, prior, effects.data, effects
-        self.rows = Rows(regression)
+        self.rows = Rows(regression, effects)
         self.own = Coefficients(prior, self.rows, regression.free, place)
         self.constant_column = self.shared(regression.likelihood.constant_column, self.rows.length)
         self.fit, self.trial_fit = self.zeros(self.rows.length), self.zeros(self.rows.length)
@@ -69,8 +69,9 @@ cdef class Predictor(Arrays):
 
     cdef int set_rows(self) except -1 nogil:
         """Complete the Gaussian rows, once the observations' latent variables are drawn."""
-        self.effects.weigh(self.rows.latent)
-        self.rows.follow_latent()
+        cdef double sigma = self.prior.scales.sigma
+        squares = self.effects.weigh(self.control.rng, self.fit, sigma, self.rows.latent)
+        self.rows.follow_latent(squares)
 
 
 cdef class Predictors(Arrays):

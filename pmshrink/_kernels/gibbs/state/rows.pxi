@@ -18,31 +18,34 @@ cdef class Rows(Arrays):
     # The rows before any reduction: the observations, and then one for each level's effect.
     cdef int length
     cdef Latent latent
+    cdef Effects effects
     cdef double* basis  # for tall data, orthonormal and stored transposed; or NULL
     cdef double* coordinates  # the columns in that basis, or themselves
     cdef double given_squares  # the residual sum of squares that even those rows leave out
     cdef bint has_sigma
+    cdef int* weighted  # the rows whose weight is not 0
     cdef double* lower
     cdef double* row_work
     cdef double* long_work
     cdef double* block_work
 
-    def __init__(self, regression):
+    def __init__(self, regression, Effects effects not None):
         given = regression.likelihood
         cdef Py_ssize_t n = len(given.X), length = len(given.offset)
         self.count, self.columns, self.length = n, given.X.shape[1], length
         self.X = self.coordinates = self.shared(given.X, n * self.columns)
         self.target = self.zeros(n) if given.latent_count else self.shared(given.y, n)
         self.noise = self.shared(np.ones(n), n)
-        self.has_sigma = given.has_sigma
-        self.unseen_count = regression.mass + length - len(given.y) - n if given.has_sigma else 0
+        self.has_sigma, self.effects = given.has_sigma, effects
+        if given.has_sigma:
+            self.unseen_count = regression.mass + effects.size + effects.auxiliary_count - n
         self.unseen_squares = self.given_squares = given.unseen_squares
         self.latent = Latent(self.zeros(length), self.zeros(length))
         if given.basis is not None:
             self.basis = self.shared(given.basis.T, length * n)
             self.X, self.lower = self.zeros(n * n), self.zeros(n * n)
             self.row_work, self.long_work = self.zeros(n), self.zeros(length)
-            self.block_work = self.zeros(n * BLOCK)
+            self.block_work, self.weighted = self.zeros(n * BLOCK), self.indices(np.zeros(length))
 
     cdef inline double* column(self, int column) noexcept nogil:
         """Point to a column of X, counting from the intercept's."""
@@ -56,9 +59,10 @@ cdef class Rows(Arrays):
             product(self.count, self.count, self.coordinates, coefficients, self.row_work)
             cross(self.count, self.length, self.basis, 1, self.row_work, fit)
 
-    cdef int follow_latent(self) except -1 nogil:
-        """Set the rows from `latent`, which has just been drawn."""
+    cdef int follow_latent(self, double unseen_squares) except -1 nogil:
+        """Set the rows from `latent`, which has just been drawn and leaves out these squares."""
         cdef int i
+        self.unseen_squares = self.given_squares + unseen_squares
         if self.basis != NULL:
             return self.reduce()
         for i in range(self.length):
@@ -67,28 +71,31 @@ cdef class Rows(Arrays):
 
     cdef int reduce(self) except -1 nogil:
         """Replace tall weighted rows by one for each column, of weight 1 and equal likelihood."""
-        cdef int n = self.count, i
+        cdef int n = self.count, used = 0, i
         for i in range(self.length):
-            self.long_work[i] = sqrt(self.latent.weight[i])
-        fill_gram(n, self.length, self.basis, NULL, self.long_work, self.block_work, self.lower)
+            if self.latent.weight[i] != 0:
+                self.weighted[used], self.long_work[used] = i, sqrt(self.latent.weight[i])
+                used += 1
+        fill_gram(n, used, self.basis, self.weighted, self.long_work, self.block_work, self.lower)
+        self.effects.add_gram(<Py_ssize_t> n * n, self.lower)
         # The basis is orthonormal, so collinear columns can't make this singular.
         if not cholesky(n, self.lower):
             cannot_factor()
         product(n, self.length, self.basis, self.latent.weighted_target, self.target)
         solve(n, self.lower, 1, self.target)
         if self.has_sigma:  # otherwise no move depends on it
-            self.unseen_squares = self.given_squares + self.least_squares()
+            self.unseen_squares += self.least_squares(used)
         copy(<Py_ssize_t> n * n, self.coordinates, self.X)
         times_transposed(n, self.lower, self.X)
 
-    cdef double least_squares(self) noexcept nogil:
+    cdef double least_squares(self, int used) noexcept nogil:
         """Sum the least weighted squares from the residuals: a difference of sums would cancel."""
         cdef double total = 0, residual
         cdef int i
         copy(self.count, self.target, self.row_work)
         solve_transposed(self.count, self.lower, self.row_work)
         cross(self.count, self.length, self.basis, 1, self.row_work, self.long_work)
-        for i in range(self.length):
+        for i in self.weighted[:used]:
             residual = self.latent.weighted_target[i] - self.latent.weight[i] * self.long_work[i]
             total += residual * residual / self.latent.weight[i]
-        return total
+        return total + self.effects.joint_squares(self.long_work)
