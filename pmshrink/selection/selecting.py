@@ -34,8 +34,8 @@ DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 # Only in a plain search of wide data do several clusters choose terms that predict better.
 _CLUSTERS_IF_WIDE = 20
 _STILL_IMPROVING = (
-    "The search stopped at {} terms, with the held-out score still rising. Set a larger max_size "
-    "to go further."
+    "The search stopped at {} terms, with the held-out predictions still improving. Set a larger "
+    "max_size to go further."
 )
 
 
@@ -131,7 +131,7 @@ def select(
     if plan is None:
         return Selection(_submodels(run, None), None, search_notes(run), run.complete)
 
-    again = max_size is None or automatic > 0
+    again = max_size is None or automatic > 0  # a longer search or another ridge may follow
     validator = plan.validator(run, for_validation, n_jobs, progress, again)
     found = _Validated.of(run, validator)
     for stronger in STRONGER_RIDGES if automatic else ():
@@ -141,6 +141,7 @@ def select(
         if trial.kl.values.sum() >= found.kl.values.sum():
             break
         found = trial
+    # Search further while terms still help, and then deal the folds again while in doubt.
     longer = list(limits[1:])
     while True:
         run, _, kl, rule = found
@@ -180,7 +181,7 @@ class _Validated(NamedTuple):
 
     @property
     def is_far_from_reference(self) -> bool:
-        """Say whether the terms help, and yet no size keeps half of what they gain."""
+        """Whether the terms help, and yet no size keeps half of what they gain."""
         return self.rule.has_evidence and bool(self.kl.gain_kept.max() < 0.5)
 
 
@@ -222,6 +223,7 @@ def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
 
 
 def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
+    """Refuse a search whose arrays would not fit in memory."""
     rows, columns = reference.projecting.dataset.X.shape
     count = len(reference.draws)
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))

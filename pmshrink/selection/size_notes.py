@@ -10,21 +10,21 @@ from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
 from pmshrink.selection.validating.comparisons import Comparison
 from pmshrink.selection.validating.held_out_kl import HeldOutKl
 
-_MOST, _CLOSE = 0.9, 0.7  # shares of the gain: most of it, and close to it
+_MOST, _CLOSE = 0.9, 0.7  # the shares of the gain that count as "most" and "close"
 _ABSORBED = 1.15  # a group SD this many times the largest submodel's gets a note
 _Z = 1.96
 _NO_EVIDENCE = (
     "Neither the full model nor any size beats size 0 on held-out rows by more than chance would "
-    f"({TOLERANCE} nats of elpd). So there is no evidence that the terms help, which is not "
-    "evidence that they don't."
+    "({} nats of elpd{}). So there is no evidence that the terms help, which is not evidence that "
+    "they don't."
 )
 _FOR_CHOOSING = (
     "These standard errors are for comparing sizes, and leave out the chance in fitting and "
     "searching. For a paper, report evaluate(submodel), with baseline= for a gain."
 )
 _FOR_NEW_ROWS = (
-    "The search was for new rows: it passed over columns that match the reference on these rows "
-    "only by chance. The kl is on these rows."
+    "The search was for new rows: it held back columns that match the reference on these rows "
+    "but have little effect in it. The kl is on these rows."
 )
 
 
@@ -41,7 +41,10 @@ def search_notes(run: Run) -> list[str]:
 def cost_notes(rule: SizeRule, kl: HeldOutKl, size: int) -> list[str]:
     """Say what the suggested size keeps of the full model's gain, and what other sizes do."""
     if not rule.has_evidence:
-        return [_NO_EVIDENCE]
+        diff = rule.against_reference.table["diff"]
+        is_swamped = max(diff.max(), 0) - diff[0] > TOLERANCE
+        where = ", without the rows that swamp the comparison" if is_swamped else ""
+        return [_NO_EVIDENCE.format(TOLERANCE, where)]
     kept, notes = kl.gain_kept, []
     if size:
         low, high = kept[size] - _Z * kl.gain_kept_se[size], kept[size] + _Z * kl.gain_kept_se[size]
@@ -55,16 +58,19 @@ def cost_notes(rule: SizeRule, kl: HeldOutKl, size: int) -> list[str]:
         notes.append(" ".join([_smaller_size(kept, size), *_similar_sizes(rule, size)]))
     if kept.max() < _CLOSE and rule.against_reference.table["diff"][size] < 0:
         notes.append(
-            f"No panel comes close to the full model: the best keeps {_percent(kept.max())} of its "
-            "gain. Use the full fit, unless its terms are too many to measure."
+            f"No size up to {len(kept) - 1} comes close to the full model: the best keeps "
+            f"{_percent(kept.max())} of its gain. Use the full fit, unless its terms are too many "
+            "to measure."
         )
     return [*notes, _FOR_CHOOSING]
 
 
 def _smaller_size(kept: np.ndarray, size: int) -> str:
+    """Name a smaller size that keeps most of the gain, or else most of what `size` keeps."""
     if (enough := np.flatnonzero(kept[:size] >= _MOST)).size:
         return f"Size {enough[0]} keeps at least {_MOST:.0%} of that gain."
-    if kept[size] < _MOST and (enough := np.flatnonzero(kept[:size] >= _MOST * kept[size])).size:
+    enough = np.flatnonzero(kept[:size] >= _MOST * kept[size])
+    if 0 < kept[size] < _MOST and enough.size:
         return f"Size {enough[0]} keeps at least {_MOST:.0%} of what size {size} does."
     return f"No smaller size keeps {_MOST:.0%} of that gain."
 

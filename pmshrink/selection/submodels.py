@@ -81,6 +81,7 @@ def project(
 
 
 def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
+    """Find the terms that every submodel holds: by default, the unpenalized and their parents."""
     """Find the terms of every submodel: those with group slopes, and then the user's.
 
     Without its mean slope, a submodel would take the groups' slopes to average 0.

@@ -8,8 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import pmshrink as pms
+from pmshrink.selection.size_notes import cost_notes
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.selection.validating.comparisons import Comparison
+from pmshrink.selection.validating.held_out_kl import HeldOutKl
 from pmshrink.selection.validating.kfold import MOST_DEALS
 from tests.selection.cases import select, simulate
 from tests.selection.test_sizes import falling_short, text, with_effects
@@ -103,7 +105,22 @@ def test_several_modest_effects_are_all_kept_and_the_summary_says_what_less_woul
 
 
 def test_where_no_panel_comes_close_it_says_to_use_the_full_fit():
-    assert "Use the full fit" in text(select(falling_short().reference()))
+    found = text(select(falling_short().reference()))
+    assert re.search("No size up to 4 comes close .* Use the full fit", found)
+
+
+@pytest.mark.parametrize("on_all_rows", [-2, -50])
+def test_no_evidence_owns_up_to_a_gain_that_only_swamping_rows_give(on_all_rows):
+    rule = rule_of([0.2, 0], [-2, 0])
+    rule.against_reference.table.loc[0, "diff"] = on_all_rows
+    (note,) = cost_notes(rule, HeldOutKl(rule.kl, np.arange(2.0), np.zeros(2), None), 0)
+    assert ("without the rows that swamp" in note) == (on_all_rows < -4)
+
+
+def test_size_0_is_not_said_to_keep_most_of_a_loss():
+    rule = rule_of([0.2, 0.3], [-30, 0], se=1)
+    notes = cost_notes(rule, HeldOutKl(rule.kl, np.array([0, -0.5]), np.zeros(2), None), 1)
+    assert "No smaller size keeps 90% of that gain." in notes
 
 
 def test_noise_gets_no_term_and_no_claim_that_none_matters():

@@ -194,7 +194,7 @@ def test_it_stops_where_the_score_no_longer_rises_or_at_the_cap():
     with pytest.warns(UserWarning, match="Size 1 is the smallest"):
         assert level.suggest_size() == 1
     rising = select(with_effects(4 * 0.8 ** np.arange(12)).reference())
-    assert "stopped at 8 terms, with the held-out score still rising" in text(rising)
+    assert "stopped at 8 terms, with the held-out predictions still improving" in text(rising)
     with pytest.warns(UserWarning, match="No size up to 8"):
         rising.suggest_size()
 

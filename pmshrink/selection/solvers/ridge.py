@@ -12,13 +12,14 @@ from pmshrink.selection.space import Basis, TermSpace
 
 
 class Ridge(NamedTuple):
-    """Adds to each target's KL its strength times half the squared distance from its centres.
+    """A ridge adds to a target's KL its strength times half the squared distance from its centres.
 
-    The distance is between effects on the terms' axes. Forced terms are free.
+    The distance is between effects on the terms' axes, and forced terms are free. A submodel's
+    centres are 0. Those of the search for new rows are the reference's mean effects.
     """
 
     strengths: Floats
-    #: Targets x axes x predictors. Under the softmax they add up to 0 over the classes.
+    #: Targets x axes x predictors.
     centres: Floats
     #: Basis vectors x axes: each vector's effects. A search finds these as it builds its basis.
     loadings: Floats | None = None
