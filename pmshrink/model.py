@@ -55,7 +55,8 @@ class Model(Specification):
         outcome, and otherwise on the link scale.
     group_effects : str or sequence of str, optional
         Columns of `X` whose levels each get an intercept of their own, as ``(1 | centre)`` gives
-        in a formula. ``"school/class"`` nests the second in the first.
+        in a formula. ``"school/class"`` nests the second in the first, and
+        ``"1 + dose | centre"`` adds a slope of `dose`, whose mean is unpenalized.
     weights : array, optional
         How much each row counts.
     weight_type : {"frequency", "sampling", "likelihood"}, optional
@@ -141,8 +142,8 @@ class Model(Specification):
         ----------
         formula : str
             In formulaic's notation. It may use the caller's own functions and constants. A time
-            to an event is written ``Surv(time, status)``, and a group's own intercept
-            ``(1 | centre)``.
+            to an event is written ``Surv(time, status)``, a group's own intercept
+            ``(1 | centre)``, and that with its own slope ``(1 + dose | centre)``.
         data : data frame
             The table that the formula reads.
         weights, offset, trials : array or str, optional

@@ -197,12 +197,12 @@ class GroupBlock(SparseBlock):
 
     def add_known(self, eta: Floats, named: Named) -> None:
         effects = named[GROUP_EFFECTS]
-        for term, levels, values in zip(self.terms, self.codes.T, self.values.T, strict=True):
+        for levels, values in zip(self.codes.T, self.values.T, strict=True):
             known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
             # Either way of indexing gives its result the memory layout of `eta`.
             at = levels[known]
             own = effects.take(at, 1) if eta.flags.c_contiguous else effects[:, at]
-            if term.slope is not None:
+            if self.has_slopes:
                 own *= values[known, None]
             eta[:, known] += own
 
@@ -222,8 +222,7 @@ class GroupBlock(SparseBlock):
                 # Draws x levels x predictors.
                 effects = np.einsum("dj,dljp->dlp", roots[:, t, own], normals[:, own][which])
                 effects = (effects - effects.mean(axis=0))[:, places]
-                is_slope = self.terms[t].slope is not None
-                eta[:, new] += effects * self.values[new, t, None] if is_slope else effects
+                eta[:, new] += effects * self.values[new, t, None] if self.has_slopes else effects
 
     def new_variance(self, named: Named) -> Floats:
         if not self.pairs:

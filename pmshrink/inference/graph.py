@@ -86,7 +86,7 @@ class Variables(NamedTuple):
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     """Make a key that is equal for problems that have the same graph."""
     priors = tuple(block.prior.structure for block in problem.shrunk)
-    kinds = tuple(type(block) for block in problem.obs.blocks)
+    kinds = tuple(graph.structure for graph in block_graphs(problem))
     return type(problem.family), priors, kinds, parameterization.split_tails
 
 
@@ -236,6 +236,5 @@ def add_variables(
         prior = site.fill(block.prior.add_to)
     added = Variables(intercept, unpenalized, prior, named, {})
     for graph in block_graphs(problem):
-        for name, x in graph.add(data, added.coefficients(), label).items():
-            added.of_blocks[name] = added.by_predictor(x) if name in BLOCK_EFFECTS else x
+        added.of_blocks.update(graph.add(data, added.coefficients(), added.by_predictor, label))
     return added

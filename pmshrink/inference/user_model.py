@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 
-from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families.parameters import rescaled
 from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.graph import add_variables, flat_names, graph_inputs, pin_class_means
@@ -31,7 +31,9 @@ def user_model(model: Specification) -> pm.Model:
     if model.standardize:
         rename["beta"] = "beta_standardized"
         scaled = [each.name for each in family.parameters if each.in_outcome_units]
-        rename |= {name: f"{name}_standardized" for name in [*scaled, *BLOCK_SCALES]}
+        rename |= {name: f"{name}_standardized" for name in scaled}
+    if model.standardize or dataset.design.sloped_terms:
+        rename |= {name: f"{name}_standardized" for name in BLOCK_SCALES}
     parameterization = PARAMETERIZATIONS["blended"]
     inputs = graph_inputs(problem, parameterization)
     coords |= {dim: np.arange(size) for dim, size in inputs.lengths.items() if dim not in coords}
@@ -59,15 +61,17 @@ def user_model(model: Specification) -> pm.Model:
             X = pm.Data("X", dataset.X[rows][:, model.sampled], dims=("row", "coefficient"))
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
-        of_blocks = {}
-        for name, x in added.of_blocks.items():
-            if name in BLOCK_EFFECTS:
-                effects = family.axis.centred(units.outcome * x)
-                of_blocks[name] = pm.Deterministic(name, effects, dims=(BLOCK_EFFECTS[name], *dims))
-            elif name in BLOCK_SCALES and model.standardize:
-                pm.Deterministic(name, units.outcome * x, dims=BLOCK_SCALES[name])
-        for graph in block_graphs(problem):
-            eta += graph.by_row(inputs.data, of_blocks)
+        for graph, block, basis in zip(block_graphs(problem), obs.blocks, units.bases, strict=True):
+            of_block = graph.converted(added.of_blocks, basis)
+            for name, x in of_block.items():
+                if name in BLOCK_EFFECTS:
+                    x = family.axis.centred(units.outcome * x)
+                    of_block[name] = pm.Deterministic(name, x, dims=(BLOCK_EFFECTS[name], *dims))
+                elif name in BLOCK_CORRELATIONS:
+                    pm.Deterministic(name, x, dims=BLOCK_CORRELATIONS[name])
+                elif name in rename:
+                    pm.Deterministic(name, units.outcome * x, dims=BLOCK_SCALES[name])
+            eta += graph.by_row(inputs.data | {"group_values": block.values}, of_block)
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
         # The outcome must depend on the named variables, or pm.do would pass them by.

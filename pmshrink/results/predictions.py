@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,13 +13,14 @@ from pmshrink._base.arrays import Bools, Floats, Ints, blocks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome
-from pmshrink.data.imputation.gap_model import Filling, GapModel
+from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.predictors import Label
 from pmshrink.results.classes import as_labels, by_class, column_by_class
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.filled_rows import FilledRows
 from pmshrink.validation.new_levels import log_densities
 
 KINDS = ("link", "mean", "outcome")
@@ -150,27 +152,27 @@ class Predictor:
         obs, slopes = self.design.read_blocks(table, obs), self.parameters.slopes
         # Coding a table has a cost per call, so its batches are as large as its own size allows.
         for coded in blocks(len(table), 1 + slopes.shape[1]):
-            X, has_gaps, filling = self._filled(table.iloc[coded], obs.take(coded), vary)
+            X, own, has_gaps, filled = self._filled(table.iloc[coded], obs.take(coded), vary)
             for part in blocks(len(X), len(slopes) * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
                 # With several predictors, the product is faster with the rows last in memory.
                 by_draw = self.family.predictors > 1
-                eta = self.parameters.eta(X[part], obs.take(rows), by_draw=by_draw, apart=apart)
+                eta = self.parameters.eta(X[part], own.take(part), by_draw=by_draw, apart=apart)
                 gappy, shifts = np.flatnonzero(has_gaps[part]), eta[:0]
-                if len(gappy) and filling:
-                    shifts = filling.noise(slopes, part.start + gappy)
+                if len(gappy) and filled:
+                    shifts = filled.shifts(self.parameters, part.start + gappy, apart=apart)
                 yield rows, eta, gappy, shifts
 
     def _filled(
         self, table: pd.DataFrame, obs: Observations, by_gap_model: bool
-    ) -> tuple[Floats, Bools, Filling | None]:
+    ) -> tuple[Floats, Observations, Bools, FilledRows | None]:
         """Code a table. With `by_gap_model`, also mark its rows with gaps, and fill those by it."""
         X, has_gaps = self.design.matrix(table), np.zeros(len(table), bool)
         self.design.require_known_codes(table)
         if by_gap_model and self.design.fills is not None:
             has_gaps = gap_matrix(table, self.design.variables).any(axis=1)
         if not has_gaps.any():
-            return X, has_gaps, None
+            return X, obs, has_gaps, None
         if (gap_model := self.gap_model()) is None:
             raise ValueError(
                 "An interval for a row with gaps needs the spread of the missing columns, which "
@@ -178,8 +180,9 @@ class Predictor:
                 "fill the gaps."
             )
         inputs, slopes = Inputs.of(self.design), self.parameters.slopes.mean(axis=0)
-        filling = gap_model.filling(inputs, inputs.read(table), slopes, obs.blocks)
-        return X + filling.change, has_gaps, filling
+        fill = partial(gap_model.filling, inputs, inputs.read(table), sparse=obs.blocks)
+        filled = FilledRows(self.design, X, obs, slopes, fill)
+        return filled.X, filled.obs, has_gaps, filled
 
     def at_the_means(self, table: pd.DataFrame, offset: Any) -> Floats:
         """Compute the linear predictor at the coefficients' means, as rows x predictors."""
@@ -187,8 +190,9 @@ class Predictor:
         obs = self.design.read_blocks(table, obs)
         eta = np.empty((len(table), self.family.predictors))
         for rows in blocks(len(table), 1 + means.slopes.shape[1]):
-            own = obs.take(rows)
-            X, _, _ = self._filled(table.iloc[rows], own, self.design.imputations > 0)
+            X, own, _, _ = self._filled(
+                table.iloc[rows], obs.take(rows), self.design.imputations > 0
+            )
             eta[rows] = means.eta(X, own)[:, 0]
         return eta
 

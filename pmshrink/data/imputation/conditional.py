@@ -116,7 +116,7 @@ class ConditionalModel(GapModel):
             effects[linked] = 0
             variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
             roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
-        return Filling(change, partial(_noise, roots, skews))
+        return Filling(change, partial(_noise, roots, skews, bool(sparse)))
 
     def for_new_groups(self) -> Self:
         return replace(self, blank_groups=None)
@@ -136,7 +136,7 @@ class ConditionalModel(GapModel):
                 yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
 
 
-def _noise(roots: Floats, skews: Floats, slopes: Floats, rows: Pick) -> Floats:
+def _noise(roots: Floats, skews: Floats, has_groups: bool, slopes: Floats, rows: Pick) -> Floats:
     """Spread the error of the gaps' predictions evenly over the draws.
 
     `roots` (rows x predictors x predictors) is a root of its covariance. A single linear predictor
@@ -144,6 +144,8 @@ def _noise(roots: Floats, skews: Floats, slopes: Floats, rows: Pick) -> Floats:
     """
     draws, _, predictors = slopes.shape
     normals = even_normals(draws, predictors)
+    if has_groups:  # a new group's effect has the same normals, and must be independent of these
+        normals = np.random.default_rng(1).permutation(normals)
     if predictors > 1 or draws == 1:
         return normals @ roots[rows].mT
     # A shifted log-normal of that skewness. Laboratory values have such tails.

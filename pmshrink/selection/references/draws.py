@@ -3,16 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import ALL, Floats, Ints, Pick
 from pmshrink.blocks import SparseBlock
+from pmshrink.data import Design
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.filled_rows import FilledRows
 
 _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
 
@@ -126,6 +129,7 @@ class LinearDraws(ReferenceDraws):
 class GappyRows(NamedTuple):
     """A dataset's rows as a regression on some of its terms reads them."""
 
+    design: Design
     X: Floats
     obs: Observations
     inputs: Inputs
@@ -144,12 +148,13 @@ class DrawsOverGaps(LinearDraws):
         self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        X, obs, inputs, values, gap_model, blocks = self.rows
+        design, X, obs, inputs, values, gap_model, blocks = self.rows
         blocks = [block.take(rows) for block in blocks]
-        filling = gap_model.filling(inputs, values[rows], self._slopes, blocks)
+        fill = partial(gap_model.filling, inputs, values[rows], sparse=blocks)
+        filled = FilledRows(design, X[rows], obs.take(rows), self._slopes, fill)
         parameters = self.parameters.take(draws)
-        eta = parameters.eta(X[rows] + filling.change, obs.take(rows))
-        return (eta + filling.noise(parameters.slopes, ALL)).swapaxes(0, 1)
+        eta = parameters.eta(filled.X, filled.obs)
+        return (eta + filled.shifts(parameters, ALL)).swapaxes(0, 1)
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return DrawsOverGaps(self.parameters.take(draws), self.rows)
