@@ -153,7 +153,7 @@ def select(
         found = _Validated.of(run, validator)
 
     held_out = found.repeated.held_out
-    notes = [*held_out.notes, *warning_notes(held_out.index, rule), *search_notes(run)]
+    notes = [*held_out.notes, *warning_notes(held_out.index, rule, kl), *search_notes(run)]
     try:
         size = rule.suggest()[0]
     except ValueError:

@@ -84,9 +84,15 @@ def _percent(share: float) -> str:
     return f"{np.clip(share, 0, 1):.0%}"
 
 
-def warning_notes(index: pd.Index, rule: SizeRule) -> list[str]:
-    """Name the rows that swamp the comparison, and say if the reference is worse than size 0."""
-    return _swamping_notes(index, rule.against_reference) + _loss_notes(rule.against_reference)
+def warning_notes(index: pd.Index, rule: SizeRule, kl: HeldOutKl) -> list[str]:
+    """Name the rows that swamp a comparison, and say if the reference is worse than size 0."""
+    notes = _swamping_notes(index, rule.against_reference)
+    if len(kl.swamping):
+        notes.append(
+            f"The held-out KL leaves out row {listed(index[kl.swamping])}, whose prediction is so "
+            "extreme that it would outweigh all other rows. Check its predictors for a wrong value."
+        )
+    return notes + _loss_notes(rule.against_reference)
 
 
 def absorbed_notes(run: Run, size: int) -> list[str]:

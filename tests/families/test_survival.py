@@ -38,7 +38,7 @@ def test_the_density_is_the_survival_curve_or_its_fall():
     def curve(times):
         return np.exp(-np.exp(ETA) * cumulative(FAMILY.cuts, HAZARDS, times))
 
-    times = np.maximum(OBS.time, FAMILY.instant)
+    times = np.maximum(OBS.followed.exit, FAMILY.instant)
     expected = np.where(OBS.y, (curve(times - 1e-7) - curve(times)) / 1e-7, curve(times))
     assert_allclose(np.exp(FAMILY.log_density(OBS, ETA[:, None], NAMED)), expected, rtol=1e-5)
     assert_allclose(FAMILY.at(3).prediction(ETA[:, None], NAMED), 1 - curve(3))

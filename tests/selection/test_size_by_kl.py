@@ -174,3 +174,16 @@ def test_wide_data_that_can_be_refitted_gets_k_fold():
     case = simulate("gaussian", rows=20, columns=25, draws=20, prior_sd=0.01)
     selection = select(case.reference(refit=case.refit), max_size=1, clusters=1)
     assert "K-fold, because LOO flatters" in text(selection)
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("wrong", [60, 1000])
+def test_one_wrong_predictor_does_not_take_over_the_kl_of_counts(wrong):
+    case = with_effects([0.6, 0.4, 0.2, 0.15, 0, 0, 0, 0], family="poisson", draws=50)
+    clean = select(case.reference(refit=case.refit), folds=5)
+    case.X[7, 6] = wrong
+    case = case.fitted()
+    found = select(case.reference(refit=case.refit), folds=5)
+    assert found.table.gain_kept.tolist() == pytest.approx(clean.table.gain_kept.tolist(), abs=0.05)
+    assert "KL leaves out row 7" in text(found)
+    assert "leaves out row" not in text(clean)

@@ -68,10 +68,10 @@ def _swamping_rows(centred: Floats, weights: Weights, held_together: Ints | None
     """Find the rows that swamp a standard error, or the whole groups where it counts groups."""
     if held_together is not None and held_together.max() + 1 >= _FEWEST_GROUPS:
         totals = np.bincount(held_together, weights.values * centred)
-        found = _dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
+        found = dominant((totals - np.median(totals)) ** 2, np.ones(len(totals)))
         return np.flatnonzero(np.isin(held_together, found))
     deviations = weights.per_unit * centred
-    found = _dominant(deviations**2, weights.units)
+    found = dominant(deviations**2, weights.units)
     # A standard error needs two units.
     rest = np.delete(np.arange(len(centred)) if held_together is None else held_together, found)
     return found if rest.min() < rest.max() else found[:0]
@@ -81,14 +81,16 @@ def _medians(values: Floats, weights: Floats) -> Floats:
     return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
 
 
-def _dominant(squares: Floats, copies: Floats) -> Ints:
+def dominant(squares: Floats, copies: Floats, as_remaining: Floats | None = None) -> Ints:
     """Find the largest set of squares, up to the limit, of which each exceeds the sum of the rest.
 
-    So two outliers of one size, or two copies of one, can't hide each other.
+    So two outliers of one size, or two copies of one, can't hide each other. An entry that remains
+    counts as its value in `as_remaining`, if that is given.
     """
     order = np.argsort(-squares, kind="stable")
     # Summed from the smallest up, since a subtraction would lose them beside the largest.
-    remaining = np.append(np.cumsum((copies * squares)[order][:0:-1])[::-1], 0)
+    others = squares if as_remaining is None else as_remaining
+    remaining = np.append(np.cumsum((copies * others)[order][:0:-1])[::-1], 0)
     allowed = np.cumsum(copies[order]) <= max(1, _MOST_TRIMMED * copies.sum())
     (ends,) = np.nonzero(allowed & (squares[order] > remaining))
     return np.sort(order[: ends.max(initial=-1) + 1])

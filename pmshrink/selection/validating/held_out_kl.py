@@ -10,9 +10,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import kl_div
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families import Named
 from pmshrink.selection.procedure import Run
+from pmshrink.selection.validating.comparisons import dominant
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.validation.cases import sums_by
 from pmshrink.validation.held_out import HeldOut
@@ -20,6 +21,7 @@ from pmshrink.validation.scores import Scores
 
 # A prediction is kept this far from certainty, and from infinity, so that the KL stays finite.
 _SMALLEST, _LARGEST = 1e-12, 1e100
+_LEAST_SWAMPING = 10  # nats; where the terms gain next to nothing, any row could outweigh the rest
 
 #: Gives each row's KL from the reference's means (`ours`) to the submodels' (`theirs`).
 type Divergence = Callable[[Floats, Floats, HeldOut, Named], Floats]
@@ -36,6 +38,8 @@ class HeldOutKl(NamedTuple):
     gain_kept_se: Floats
     #: The KL as folds x sizes, or None under LOO.
     by_fold: Floats | None
+    #: The rows that are left out, as each would outweigh all the others.
+    swamping: Ints
 
 
 def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
@@ -44,12 +48,17 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
     family, scores, observations = held_out.family, held_out.scores, held_out.obs.mass.sum()
     allowance = _allowance_for_loo(run) if held_out.method == "loo" else 1.0
 
-    def by_entry(scores: Scores) -> Floats:
+    def of_all_rows(scores: Scores) -> Floats:
         means, divergence = scores.mean.clip(-_LARGEST, _LARGEST), _DIVERGENCES[family.projection]
         per_trial = divergence(
             means[:, -1:], means[:, :-1], search.held_out, run.reference.draws.named
         )
         return allowance * held_out.obs.trials[scores.rows, None] * per_trial.clip(min=0)
+
+    swamping = _swamping_rows(held_out, of_all_rows)
+
+    def by_entry(scores: Scores) -> Floats:
+        return np.where(np.isin(scores.rows, swamping)[:, None], 0, of_all_rows(scores))
 
     # A submodel widens its noise, if it has any, to take in what it misses. That lowers its KL.
     widens = family.has_dispersion
@@ -71,7 +80,21 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
         masses = np.bincount(folds, held_out.counts * held_out.obs.trials[scores.rows])
         sums = sums_by(folds, held_out.counts, by_entry(scores), len(masses))
         by_fold = in_nats(sums / masses[:, None])
-    return HeldOutKl(values, 1 - values / first, held_out.total(influence)[1], by_fold)
+    return HeldOutKl(values, 1 - values / first, held_out.total(influence)[1], by_fold, swamping)
+
+
+def _swamping_rows(held_out: HeldOut, by_entry: Callable[[Scores], Floats]) -> Ints:
+    """Find the rows that some size misses by more than the full model gains on all the others.
+
+    One wrong value of a predictor can do that, and would then decide the size.
+    """
+    rows, exact = held_out.by_row(by_entry(held_out.scores))
+    values = by_entry(held_out.surrogate) if held_out.surrogate else exact
+    values[rows] = exact
+    values *= held_out.weights.per_unit[:, None]
+    worst = values.max(axis=1)
+    found = dominant(worst, held_out.weights.units, values[:, 0])
+    return found[worst[found] > _LEAST_SWAMPING]
 
 
 def _allowance_for_loo(run: Run) -> Floats:
