@@ -67,6 +67,8 @@ class Submodel(Estimates):
     ----------
     kl : float
         The KL divergence from the reference, in nats per observation, averaged over draws.
+    ridge : float
+        The penalty on its slopes, as in :func:`pmshrink.select`; 0 for an exact projection.
     forced : tuple of str
         The terms that every submodel of its search holds.
     has_intervals : bool
@@ -83,6 +85,7 @@ class Submodel(Estimates):
         *,
         kl: float,
         forced: tuple[str, ...],
+        ridge: float = 0.0,
         gap_model: GapModel | None = None,
         indicators: Bools | None = None,
         has_intervals: bool = True,
@@ -91,7 +94,7 @@ class Submodel(Estimates):
     ) -> None:
         # The draws are copied, since a view would keep a whole path's array alive.
         super().__init__(design, outcome, parameters.mapped(np.copy), np.array(column_sd, float))
-        self.kl = float(kl)
+        self.kl, self.ridge = float(kl), float(ridge)
         self.forced = tuple(forced)
         self.origin, self.has_intervals = origin, has_intervals
         self.gap_model = gap_model
@@ -329,6 +332,8 @@ class Submodel(Estimates):
             "KL from the reference": significant(self.kl),
         }
         facts |= block_facts(self.design)
+        if self.ridge:
+            facts["Ridge on the slopes"] = significant(self.ridge, 2)
         if self.forced:
             facts["Forced terms"] = ", ".join(names.terms(self.forced))
         columns = np.arange(len(self.design.column_names))
@@ -417,6 +422,7 @@ class Submodel(Estimates):
             parameters,
             self._column_sd,
             kl=self.kl,
+            ridge=self.ridge,
             forced=self.forced,
             gap_model=gap_model,
             indicators=self.indicators,

@@ -110,6 +110,7 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         ParameterDraws(slopes, projected.parameters.named).reported(space.family),
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
+        ridge=origin.procedure.ridge,
         forced=tuple(design.terms[t].name for t in space.root.terms),
         gap_model=origin.reference.gap_model(own, slopes),
         has_intervals=not origin.reference.has_unknown_structure,

@@ -30,6 +30,7 @@ _SUBMODEL = record(
     outcome=OUTCOME,
     indicators=ARRAY,
     kl=PLAIN,
+    ridge=unless(0.0, PLAIN),
     forced=TUPLE,
     has_intervals=unless(True, PLAIN),
 )

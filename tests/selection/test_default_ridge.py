@@ -11,10 +11,6 @@ from tests.selection.cases import select, simulate
 from tests.selection.test_new_rows import ONCE, QUIET, wide_fit, wide_table
 
 
-def ridge_of(submodel):
-    return submodel.origin.procedure.ridge
-
-
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 def test_a_submodel_is_scikit_learn_s_ridge_regression_of_the_draw_s_probabilities(family):
     table = wide_table(family)
@@ -46,7 +42,7 @@ def test_it_is_0_for_tall_data_a_plain_search_and_on_request():
     cases = (tall, {}), (wide, {"search": "plain"}), (wide, {"ridge": 0})
     for fit, options in cases:
         selection = pms.select(fit, max_size=1, **options, **ONCE)
-        assert ridge_of(selection.submodel(1)) == 0
+        assert selection.submodel(1).ridge == 0
         assert "ridge" not in " ".join(selection.notes)
 
 
@@ -76,6 +72,14 @@ def test_validation_raises_it_where_a_panel_would_be_overconfident(effects, is_r
     reference = pms.Reference.from_parts(dataset, draws)
     options = {"max_size": 10, "validate": "loo", **QUIET}
     chosen, weak = (pms.select(reference, ridge=r, **options).submodel(10) for r in ("auto", 0.5))
-    assert (ridge_of(chosen) > 0.5) == is_raised
+    assert (chosen.ridge > 0.5) == is_raised
     gain = chosen.log_density(X[60:], y[60:]).mean() - weak.log_density(X[60:], y[60:]).mean()
     assert gain > 0.1 if is_raised else gain == pytest.approx(0, abs=0.01)
+
+
+def test_a_submodel_keeps_its_ridge_in_its_file_and_its_summary(tmp_path):
+    fit = wide_fit("binomial", wide_table("binomial"))
+    pms.save(pms.project(fit, ["a"], ridge=30), tmp_path / "a.nc")
+    small = pms.load(tmp_path / "a.nc")
+    assert small.ridge == 30
+    assert "Ridge on the slopes" in small.summary().as_text()
