@@ -70,6 +70,11 @@ class Columns:
             own = slice(start, start + len(term.columns))
             yield from self._term(term, means[own], errors[own], tag)
 
+    def factors(self, column: str) -> tuple[Node, ...]:
+        """Write the nodes whose product is this column of the design's matrix."""
+        term = next(term for term in self.design.terms if column in term.columns)
+        return self._cells(term)[term.columns.index(column)]
+
     def checks(self) -> tuple[Step, ...]:
         """Make the steps that refuse what `Design.require_known_codes` does."""
         parts = [] if self.design.average_unseen else self.design.parts.values()
@@ -127,18 +132,28 @@ class Columns:
             return None
         return found if found.span[0] < found.span[1] else None
 
+    def _sides(self, term: Term) -> list[Any]:
+        return [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
+
+    def _as_columns(self, side: Any) -> list[Node]:
+        return self._computed(side.part, True) if isinstance(side, _SplineSide) else side
+
+    def _cells(self, term: Term) -> list[tuple[Node, ...]]:
+        """Write the factors of each of a term's columns."""
+        # As in `Term.product_of`, a reference cell is the first.
+        return list(product(*map(self._as_columns, self._sides(term))))[-len(term.columns) :]
+
     def _term(self, term: Term, means: Floats, errors: Floats, tag: str) -> Iterator[Addend]:
-        sides = [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
+        sides = self._sides(term)
         curved = [at for at, side in enumerate(sides) if isinstance(side, _SplineSide)]
         summed = sides.pop(curved[0]) if curved else None
         if summed is None:
-            # As in `Term.product_of`, a reference cell is the first.
-            cells = list(product(*sides))[-len(term.columns) :]
+            cells = self._cells(term)
             for mean, error, cell in zip(means.tolist(), errors.tolist(), cells, strict=True):
                 yield Addend(Estimate(mean, error), cell)
             return
         assert isinstance(summed, _SplineSide)
-        others = [self._computed(s.part, True) if isinstance(s, _SplineSide) else s for s in sides]
+        others = [self._as_columns(side) for side in sides]
         shape = [len(side) for side in others]
         shape.insert(curved[0], len(summed.part.means))
         weights = np.pad(means, (int(np.prod(shape)) - len(means), 0)).reshape(shape)

@@ -10,13 +10,24 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Design
+from pmshrink.data.formula.tree import Node
 from pmshrink.data.group_effects import GROUP_EFFECTS, GroupBlock
 from pmshrink.data.groups import Grouping, group_label
 from pmshrink.data.tables.columns import label_of
 from pmshrink.handover.columns import Columns
 from pmshrink.handover.points.bands import Bands
-from pmshrink.handover.points.items import MOST_LINES, Item
-from pmshrink.handover.tree import Addend, Equation, Estimate, Filled, Level, Lookup, Step
+from pmshrink.handover.points.items import MOST_LINES, Adjustments
+from pmshrink.handover.tree import (
+    Addend,
+    Equation,
+    Estimate,
+    Filled,
+    Level,
+    Lookup,
+    Number,
+    Step,
+    Sum,
+)
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.report.labels import Labels
 
@@ -29,6 +40,7 @@ class GroupLookups:
 
     def __init__(self, columns: Columns) -> None:
         self._columns, self._level = columns, cache(self._make_level)
+        self._factors = cache(self._make_factors)
 
     def addends(
         self, point: ParameterDraws, draws: ParameterDraws, k: int, tag: str
@@ -38,16 +50,18 @@ class GroupLookups:
         if not point.has_known_groups:
             return
         drawn = _effects(columns.design, draws)
-        for term, effects in _effects(columns.design, point).items():
-            error = float(drawn[term][..., k].std(axis=0).min()) / 100
-            values = {
-                tuple(map(group_label, level)): Estimate(effect, error)
-                for level, effect in zip(term.levels, effects[0, :, k].tolist(), strict=True)
-            }
-            levels = tuple(self._level(term, at) for at in range(len(term.variables)))
-            lookup = Lookup(levels, values, columns.new_group is not None)
-            name = f"effect({columns.labels.variable(term.name)}){tag}"
-            yield Addend(None, (columns.step(name, lookup),))
+        by_term = _effects(columns.design, point)
+        for terms in _by_grouping(columns.design):
+            first = terms[0]
+            levels = tuple(self._level(first, at) for at in range(len(first.variables)))
+            keys = [tuple(map(group_label, level)) for level in first.levels]
+            errors = _rounding_errors(np.dstack([drawn[term][..., k] for term in terms]))
+            for term, error in zip(terms, errors, strict=True):
+                effects = [Estimate(effect, error) for effect in by_term[term][0, :, k].tolist()]
+                values = dict(zip(keys, effects, strict=True))
+                lookup = Lookup(levels, values, columns.new_group is not None)
+                step = columns.step(f"effect({columns.labels.group_term(term)}){tag}", lookup)
+                yield Addend(None, (step, *self._factors(term)))
 
     def either(self, known: Equation, new: Equation) -> Equation:
         """Join the equations for known and for new groups, of which the row's group chooses one."""
@@ -69,6 +83,22 @@ class GroupLookups:
         level = Level(column, levels, needs, self._columns.new_group, is_group=True)
         return Step(column.title, level)
 
+    def _make_factors(self, term: Grouping) -> tuple[Node, ...]:
+        """Write what a term's effect is multiplied by, which for an intercept is nothing."""
+        columns = self._columns
+        if term.slope is None:
+            return ()
+        if not term.constant:
+            return columns.factors(term.slope)
+        # A factor's reference level has no column of its own.
+        others = [Addend(Number(w), columns.factors(name)) for name, w in term.weights.items()]
+        return (
+            columns.step(
+                columns.labels.column(term.slope_name),
+                Sum((Addend(Number(term.constant)), *others)),
+            ),
+        )
+
 
 @dataclass(frozen=True)
 class _GroupBands(Bands):
@@ -85,21 +115,25 @@ class _GroupBands(Bands):
         return codes
 
 
-def group_items(design: Design, point: ParameterDraws) -> Iterator[Item]:
-    """Make an item of a points score from each group term."""
-    for term, effects in _effects(design, point).items():
-        if len(term.levels) > MOST_LINES:
+def group_adjustments(design: Design, point: ParameterDraws) -> Iterator[Adjustments]:
+    """Gather what each grouping's terms add to the intercept and the slopes of a points score."""
+    by_term = _effects(design, point)
+    for terms in _by_grouping(design):
+        first = terms[0]
+        if len(first.levels) > MOST_LINES:
             raise ValueError(
-                f"known_groups=True would give {term.name!r} {len(term.levels):,} lines of points, "
-                f"and the limit is {MOST_LINES}. Leave it out, or use to_excel()."
+                f"known_groups=True would give {first.name!r} {len(first.levels):,} lines of "
+                f"points, and the limit is {MOST_LINES}. Leave it out, or use to_excel()."
             )
-        bands = _GroupBands(term.name, tuple(map(label_of, term.labels)), term=term)
-        yield Item((bands,), effects[0, :, 0])
+        effects = np.column_stack([by_term[term][0, :, 0] for term in terms])
+        weights = [[term.weights.get(name, 0) for name in design.column_names] for term in terms]
+        bands = _GroupBands(first.name, tuple(map(label_of, first.labels)), term=first)
+        yield Adjustments(bands, effects @ [term.constant for term in terms], effects @ weights)
 
 
 def group_notes(model: Design, exported: Design, labels: Labels) -> list[str]:
     """Say whom the predictions are for, in words for a reader who has never seen the model."""
-    names = [labels.variable(term.name) for term in model.groups]
+    names = [labels.variable(terms[0].name) for terms in _by_grouping(model)]
     if exported.groups:
         return [f"Each {name!r} of the original study has its own adjustment." for name in names]
     return [
@@ -111,7 +145,7 @@ def group_notes(model: Design, exported: Design, labels: Labels) -> list[str]:
 
 def has_one_group_column(design: Design) -> bool:
     """Tell whether a row is either known or new. With more columns, it can be new in some alone."""
-    return sum(len(term.variables) for term in design.groups) == 1
+    return len(design.block_variables) == 1
 
 
 def refuse_group_labels(design: Design, advice: str) -> None:
@@ -126,6 +160,26 @@ def refuse_group_labels(design: Design, advice: str) -> None:
                 f"The term {term.name!r} holds the groups' labels, and has no value for a new "
                 f"group. {advice}"
             )
+
+
+def _by_grouping(design: Design) -> list[list[Grouping]]:
+    """Collect the terms that have the same groups, as an intercept and its slopes do."""
+    found: dict[str, list[Grouping]] = {}
+    for term in design.groups:
+        found.setdefault(term.name, []).append(term)
+    return list(found.values())
+
+
+def _rounding_errors(effects: Floats) -> list[float]:
+    """Find the error that text may make in each term, from draws x levels x terms of effects.
+
+    It is a hundredth of the least SD that an effect has when its level's other effects and the
+    levels' mean are held fixed. Predictions can be far more certain than the plain SD suggests.
+    """
+    effects = effects - effects.mean(axis=1, keepdims=True)
+    centred = (effects - effects.mean(axis=0)).swapaxes(0, 1) / np.sqrt(len(effects))
+    each_last = (np.roll(centred, -1 - at, axis=2) for at in range(effects.shape[2]))
+    return [float(np.abs(np.linalg.qr(x, "r")[:, -1, -1]).min()) / 100 for x in each_last]
 
 
 def _effects(design: Design, draws: ParameterDraws) -> dict[Grouping, Floats]:

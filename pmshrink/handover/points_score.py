@@ -9,12 +9,13 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import suggestion, whole_number
 from pmshrink.data import as_frame
+from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
 from pmshrink.handover.equation import round_times, time_note, written_design
-from pmshrink.handover.groups import group_items, group_notes
+from pmshrink.handover.groups import group_adjustments, group_notes
 from pmshrink.handover.points.accuracy import accuracy_table
 from pmshrink.handover.points.bands import checked_cuts
-from pmshrink.handover.points.items import Item, linear_part, term_items
+from pmshrink.handover.points.items import Item, linear_part, score_items
 from pmshrink.handover.points.rows import PointsRows
 from pmshrink.results.classes import column_by_class
 from pmshrink.results.estimates import Estimates
@@ -71,8 +72,8 @@ class PointsScore:
             raise ValueError(f"max_points must be at most {MOST_POINTS:,}, not {max_points}.")
         cuts = _checked_cuts(cuts, self._design.variables)
 
-        items = term_items(self._design, self._slopes, rows, max_bands, cuts)
-        items += group_items(self._design, self._parameters)
+        adjustments = list(group_adjustments(self._design, self._parameters))
+        items = score_items(self._design, self._slopes, adjustments, rows, max_bands, cuts)
         lines, mass = [item.lines(rows.table) for item in items], rows.obs.mass
         most = max_points or min(max(_FEWEST_POINTS, _POINTS_PER_ITEM * len(items)), MOST_POINTS)
         self.point = _best_point(items, lines, mass, most)
@@ -240,8 +241,8 @@ class PointsScore:
     def _exact(self, table: pd.DataFrame) -> Floats:
         """Compute the equation's linear predictor, without its offset."""
         eta = self._parameters.intercept.item() + linear_part(self._design, self._slopes, table)
-        for block in self._design.blocks:
-            block.read(table).add_known(eta[None, :, None], self._parameters.named)
+        for block in self._design.read_blocks(table, Observations.of(eta)).blocks:
+            block.add_known(eta[None, :, None], self._parameters.named)
         return eta
 
     def _predicted(self, eta: Floats) -> Floats:

@@ -38,7 +38,8 @@ def plot_group_effects(
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
     term : str, optional
-        Which group term, such as ``"centre"``; by default the first.
+        Which group term, as `group_sd` names it: ``"centre"`` for intercepts, or
+        ``"dose | centre"`` for how far each slope lies from the mean slope. By default the first.
     alpha : float
         The probability outside each interval.
     max_rows : int
@@ -53,12 +54,13 @@ def plot_group_effects(
     matplotlib.axes.Axes
     """
     require(result, "plot_group_effects", Fit, Submodel)
-    sds, family, names = result.group_sd, result.family, Labels(labels)
+    sds, family, names = result.group_sd, result.family, Labels(labels, result.design)
     term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
     most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
     class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
         return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
+    grouping = result.design.groups[list(sds.columns).index(term)]
     draws, quantity = result.group_effects[term], family.link_label
     if family.axis.labels:
         at = 0 if of_class is None else class_position(family, of_class, "of_class")
@@ -68,12 +70,12 @@ def plot_group_effects(
     table = pd.DataFrame(ends, draws.columns, ["lower", "upper"]).assign(estimate=draws.mean())
     table = table.sort_values("estimate", ascending=False, kind="stable")
 
-    rows, label = np.arange(len(table)), short_name(names.variable(term))
+    rows, label = np.arange(len(table)), short_name(names.variable(grouping.name))
     if len(table) <= most:
         ax = axes_for_rows(ax, len(table))
         draw_intervals(ax, table, rows)
         stripe_rows(ax, len(table))
-        name_rows(ax, [names.level(term, level) for level in table.index])
+        name_rows(ax, [names.level(grouping.name, level) for level in table.index])
     else:
         ax, label = axes_for(ax, height=5.5), f"{label}, by rank"
         ax.fill_betweenx(
@@ -85,6 +87,10 @@ def plot_group_effects(
     sd = float(sds[term].mean())
     guides = [ax.axvline(side * sd, linestyle="--", **GUIDE) for side in (-1, 1)]
     add_legend(ax, [(guides[0], f"± SD ({significant(sd, 2)})")], loc="lower right")
-    ax.set_xlabel(f"Effect on the {quantity} ({interval_label(alpha)})", **LITERAL)
+    what = f"Effect on the {quantity}"
+    if grouping.slope is not None:
+        what = f"Slope of the {quantity} on {short_name(names.column(grouping.slope_name))},\n"
+        what += "less the mean slope"
+    ax.set_xlabel(f"{what} ({interval_label(alpha)})", **LITERAL)
     ax.set_ylabel(label, **LITERAL)
     return ax

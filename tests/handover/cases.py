@@ -107,6 +107,8 @@ def made_up(formula, table, **options):
         levels = sum(len(each.levels) for each in design.groups)
         named["group_effects"] = drawn(levels, family.predictors)
         named["group_sd"] = np.exp(drawn(len(design.groups)))
+        if pairs := design.blocks[0].pairs:
+            named["group_correlation"] = np.tanh(drawn(len(pairs))) / len(design.groups)
     draws = ParameterDraws(slopes, {"Intercept": intercept, **named}).reported(family)
     return Submodel(with_typical(design, dataset), dataset.outcome, draws, sds, kl=0, forced=())
 
@@ -158,6 +160,17 @@ def _of_one_group(family):
     return Case(small, table[:3].assign(site=["s001", "x", None]))
 
 
+def _of_slopes(family, groups):
+    table = grouped_table(family).assign(arm=np.resize(["p", "q", "r"], 120), dose=np.arange(120))
+    formula = f"{outcome_of(family)} ~ a + {groups}"
+    small = made_up(formula, table.assign(dose=table.dose + 1), family=family, missing="impute")
+    rows = table[:7].assign(dose=np.arange(7) + 20)
+    others = [rows[:1].assign(**new) for new in ({"site": "x"}, {"site": None})]
+    takes_others = family == "gaussian" or "rater" not in groups
+    gaps = rows[:1].assign(a=np.nan)
+    return Case(small, pd.concat([rows, gaps, *others * takes_others], ignore_index=True))
+
+
 def _of_unseen():
     table = wide_table()
     small = made_up("y ~ a * group + C(grade)", table, unseen="average")
@@ -207,6 +220,9 @@ _MAKERS = {
         for family in ("gaussian", "binomial", "multinomial")
     },
     "one group": (_of_one_group, "ordinal"),
+    "slopes": (_of_slopes, "gaussian", "(a + log(dose) | site/ward) + (0 + arm | rater)"),
+    "slopes, one group": (_of_slopes, "ordinal", "(a + arm || site)"),
+    "slopes, classes": (_of_slopes, "multinomial", "(0 + a:b + cr(c, df=2) | site) + (1 | rater)"),
     "codes": (_of_codes,),
     "unseen": (_of_unseen,),
     "awkward text": (_of_awkward_text,),

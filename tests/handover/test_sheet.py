@@ -45,6 +45,7 @@ GOOD = [
     ),
     *(("long formulas", 0), ("codes", 1)),
     *(("one group", at) for at in range(3)),
+    *(("slopes", 0), ("slopes, one group", 1), ("slopes, one group", 8)),
 ]
 
 

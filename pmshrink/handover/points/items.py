@@ -62,36 +62,83 @@ class Item:
         return bands, points.ravel()
 
 
+@dataclass(frozen=True, eq=False)
+class Adjustments:
+    """What each of some bands, such as known groups, adds to the intercept and to the slopes."""
+
+    bands: Bands
+    intercepts: Floats
+    #: Bands x the design's columns.
+    slopes: Floats
+
+
 def linear_part(design: Design, slopes: Floats, table: pd.DataFrame) -> Floats:
     parts = blocks(len(table), 1 + len(slopes))
     return np.concatenate([design.matrix(table.iloc[rows]) @ slopes for rows in parts])
 
 
-def term_items(
+def score_items(
     design: Design,
     slopes: Floats,
+    adjustments: Sequence[Adjustments],
     rows: PointsRows,
     max_bands: int,
     cuts: Mapping[str, tuple[float, ...]],
 ) -> list[Item]:
-    """Make an item of each set of terms that share variables."""
+    """Make an item of each set of terms that share variables, and of each of the `adjustments`.
+
+    Bands that adjust some terms' slopes share an item with those terms, as if they interacted.
+    """
+    average = np.zeros(len(slopes))
+    if any(each.slopes.any() for each in adjustments):
+        average = np.average(design.matrix(rows.table), 0, rows.obs.mass)
+    # Slopes turn about the average row. About 0, items could have huge points that cancel.
+    levels = {each: each.intercepts + each.slopes @ average for each in adjustments}
     items = []
     for terms in _sharing_variables(design):
-        own, weights = design.restrict(terms), slopes[design.columns_of(terms)]
-        effects = linear_part(own, weights, rows.table[list(own.variables)])
-        # Lines multiply, so variables that interact get fewer bands.
-        for most in range(max_bands, min(max_bands, 3) - 1, -1):
-            bands = [_bands(design, x, rows, effects, most, cuts.get(x)) for x in own.variables]
-            if len(bands) == 1 or math.prod(map(len, bands)) <= MOST_LINES:
-                break
-        else:
-            raise ValueError(
-                f"{listed(own.variables)} act together, in {listed(t.name for t in own.terms)}, so "
-                f"their points would take {math.prod(map(len, bands)):,} lines, and the limit is "
-                f"{MOST_LINES}. Project onto terms without the interaction, or use to_excel()."
-            )
-        items.append(Item(tuple(bands), _average_effects(own, weights, bands, rows)))
-    return items
+        own, columns = design.restrict(terms), design.columns_of(terms)
+        crossed = [each for each in adjustments if each.slopes[:, columns].any()]
+        widest = max((each.bands for each in crossed), key=len, default=None)
+        bands = _bands_that_fit(design, own, slopes[columns], widest, rows, max_bands, cuts)
+        shared = _average_effects(own, slopes[columns], bands, rows)
+        if not crossed:
+            items.append(Item(bands, shared))
+        for each in crossed:
+            changes = each.slopes[:, columns]
+            level = levels.pop(each, 0) - changes @ average[columns]
+            effects = [_average_effects(own, x, bands, rows) for x in changes]
+            items.append(Item((each.bands, *bands), (level[:, None] + effects + shared).ravel()))
+            shared = np.zeros_like(shared)
+    return items + [Item((each.bands,), level) for each, level in levels.items()]
+
+
+def _bands_that_fit(
+    design: Design,
+    own: Design,
+    slopes: Floats,
+    beside: Bands | None,
+    rows: PointsRows,
+    max_bands: int,
+    cuts: Mapping[str, tuple[float, ...]],
+) -> tuple[Bands, ...]:
+    """Band the variables of the design's terms in `own`, which share an item with any `beside`."""
+    effects = linear_part(own, slopes, rows.table[list(own.variables)])
+    # Lines multiply, so variables that interact get fewer bands.
+    for most in range(max_bands, min(max_bands, 3) - 1, -1):
+        bands = [_bands(design, x, rows, effects, most, cuts.get(x)) for x in own.variables]
+        lines = math.prod(map(len, bands)) * (len(beside) if beside else 1)
+        if lines <= MOST_LINES or (len(bands) == 1 and not beside):
+            return tuple(bands)
+    too_many = f"so their points would take {lines:,} lines, and the limit is {MOST_LINES}"
+    if beside:
+        raise ValueError(
+            f"Each {beside.variable!r} has its own effect of {listed(own.variables)}, {too_many}. "
+            "Leave out known_groups=True, or use to_excel()."
+        )
+    raise ValueError(
+        f"{listed(own.variables)} act together, in {listed(t.name for t in own.terms)}, "
+        f"{too_many}. Project onto terms without the interaction, or use to_excel()."
+    )
 
 
 def _sharing_variables(design: Design) -> list[list[int]]:
