@@ -92,7 +92,7 @@ print(shared.predict(patients).round(1))
 # %%
 # Starting from Bambi
 # -------------------
-# ``Reference.from_bambi`` reads the terms, the family and the group intercepts of a fitted Bambi
+# ``Reference.from_bambi`` reads the terms, the family and the group effects of a fitted Bambi
 # model. It can refit the model too, so ``groups="clinic"`` would work as above.
 
 model = bmb.Model("y ~ m01 + m02 + m03 + m04 + m05 + urban + (1 | clinic)", table)

@@ -11,6 +11,7 @@ import pytest
 
 import pmshrink as pms
 from pmshrink.selection.references.bambi_dataset import columns_of, predictor_of, read_data
+from pmshrink.selection.references.bambi_sampler import Sampler
 
 bmb = pytest.importorskip("bambi")
 pytestmark = pytest.mark.sampling
@@ -174,6 +175,47 @@ def test_a_held_out_outcome_never_reaches_a_refit():
     np.testing.assert_allclose(refits[0].draws.by_draw(), refits[1].draws.by_draw())
 
 
+SLOPES = {
+    "gaussian": "y ~ x + scale(time) + (scale(time)|subject) + (0 + z + arm|site)",
+    "categorical": "grade ~ site + (site|ward)",
+}
+
+
+@cache
+def sloped(family):
+    model = model_of(SLOPES[family], family=family, center_predictors=False)
+    idata = rough_draws(model)
+    means = model.predict(idata, inplace=False).posterior[model.family.likelihood.parent]
+    return pms.Reference.from_bambi(model, idata), idata, means.mean(["chain", "draw"])
+
+
+@pytest.mark.parametrize("family", SLOPES)
+def test_group_slopes_predict_as_bambis_do(family):
+    reference, _, means = sloped(family)
+    submodel = full(reference)
+    assert submodel.kl == pytest.approx(0, abs=1e-7)
+    np.testing.assert_allclose(submodel.predict(table_of()), means, 1e-3)
+
+
+def test_each_slope_has_bambis_sd_and_no_correlation():
+    reference, idata, _ = sloped("gaussian")
+    submodel = full(reference)
+    by_arm = idata.posterior["arm|site_sigma"].sel(arm__expr_dim="b")
+    for name, theirs in ("z | site", idata.posterior["z|site_sigma"]), ("arm[b] | site", by_arm):
+        np.testing.assert_allclose(submodel.group_sd[name], np.ravel(theirs), 1e-6)
+    assert "group_correlation" not in submodel.parameters.named
+
+
+def test_a_refit_keeps_bambis_units_of_a_slope(monkeypatch):
+    """The fit's own draws stand in for a refit's, so the training rows' predictions must stay."""
+    (reference, idata, means), table = sloped("gaussian"), table_of()
+    monkeypatch.setattr(Sampler, "sample", lambda *_: idata)
+    training = ((table.time < 2.5) & (table.subject > 9)).to_numpy()
+    submodel = full(reference.refitter(1.0 * training, 1, 1))
+    np.testing.assert_allclose(submodel.predict(table[training]), means[training], atol=1e-6)
+    assert len(submodel.group_effects["subject"].columns) == table.subject[training].nunique()
+
+
 def test_other_candidates_keep_the_rows_that_bambi_fitted():
     reference = pms.Reference.from_bambi(*fitted("poisson"), formula="~ cr(x, df=3)")
     assert np.setdiff1d(np.arange(160), reference.dataset.kept).tolist() == [3, 50]
@@ -311,7 +353,8 @@ HEAVY = {"1|site": bmb.Prior("StudentT", nu=3, mu=0, sigma=bmb.Prior("HalfNormal
         (bmb.Formula("y ~ x", "sigma ~ z"), {}, "formula for 'sigma'"),
         ("censored(time, status) ~ x", {}, "censored outcome"),
         ("truncated(time, 0) ~ x", {}, "truncated outcome"),
-        ("y ~ x + (x|site)", {}, r"\(x\|site\) has group slopes.*\(1 \| site\)"),
+        ("y ~ x + (sqrt(time)|site)", {}, r"computes \(sqrt\(time\)\|site\) otherwise.*a column"),
+        ("y ~ x + (bent(x)|site)", {}, r"\(bent\(x\)\|site\) can't be read.*a column"),
         ("y ~ x + (1|site)", {"priors": HEAVY}, "StudentT"),
         ("y ~ bent(x)", {}, r"bent\(x\) can't be a candidate.*formula="),
         ("y ~ sqrt(time)", {}, r"computes 'sqrt\(time\)' otherwise"),

@@ -8,9 +8,13 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
-from pmshrink.data.formula.syntax import spelt
 from pmshrink.selection.references.bambi_outcome import BambiOutcome
-from pmshrink.selection.references.bambi_terms import OWN_CANDIDATES, Detail, Translator
+from pmshrink.selection.references.bambi_terms import (
+    AS_A_COLUMN,
+    OWN_CANDIDATES,
+    Detail,
+    Translator,
+)
 from pmshrink.selection.references.structure import left_by_candidates
 
 
@@ -43,8 +47,8 @@ class BambiData(NamedTuple):
     rows: Ints
     #: Our name for each of Bambi's terms, by its name and by its alias.
     term_names: dict[str, str]
-    #: Bambi's group terms, in the design's order.
-    group_terms: list[Any]
+    #: For each of the design's group terms, Bambi's term and the place among that one's columns.
+    group_terms: list[tuple[Any, int]]
 
 
 def predictor_of(model: Any) -> Any:
@@ -56,19 +60,26 @@ def columns_of(term: Any) -> Floats:
     return np.asarray(term.data, float).reshape(len(term.data), -1)
 
 
+def group_values(term: Any) -> Floats:
+    """Get what a group term's effects are multiplied by, as rows x columns."""
+    return np.asarray(term.predictor, float).reshape(len(term.predictor), -1)
+
+
 def read_data(model: Any, formula: str | None) -> BambiData:
     """Make a dataset of a Bambi model's rows, with its own terms or `formula` as candidates."""
     _refuse_other_models(model)
     predictor = predictor_of(model)
     used = model.data.columns.intersection(list(predictor.design.model.var_names))
     fitted = model.data[used].notna().all(axis=1).to_numpy()
-    translator = Translator(model.data[fitted])
-    outcome = BambiOutcome(model, list(predictor.offset_terms.values()), fitted)
     group_terms = list(predictor.group_specific_terms.values())
-    groups = [":".join(map(spelt, translator.group_columns(term))) for term in group_terms]
+    slopes = [term.term.expr for term in group_terms if term.kind != "intercept"]
+    sloped = frozenset(each.name for slope in slopes for each in slope.components)
+    translator = Translator(model.data[fitted], sloped=sloped)
+    outcome = BambiOutcome(model, list(predictor.offset_terms.values()), fitted)
+    groups = translator.group_terms(group_terms)
 
     def data_with(candidates: list[str], names: dict[str, str]) -> BambiData:
-        terms = " + ".join([*(f"(1 | {group})" for group in groups), *candidates]) or "1"
+        terms = " + ".join([*groups, *candidates]) or "1"
         dataset = Dataset.from_formula(
             f"{outcome.code} ~ {terms}",
             outcome.table,
@@ -78,16 +89,14 @@ def read_data(model: Any, formula: str | None) -> BambiData:
         )
         if outcome.name:
             dataset = replace(dataset, outcome=replace(dataset.outcome, name=outcome.name))
-        ours = [f"(1 | {name})" for block in dataset.design.blocks for name in block.names]
-        if extra := ours[len(groups) :]:
-            raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
-        return BambiData(dataset, (np.cumsum(fitted) - 1)[dataset.kept], names, group_terms)
+        rows = (np.cumsum(fitted) - 1)[dataset.kept]
+        return BambiData(dataset, rows, names, _matched(dataset, rows, group_terms, translator))
 
     if formula is not None:
         return data_with([_right_side(formula)], {})
     terms = [*predictor.common_terms.values(), *predictor.hsgp_terms.values()]
     for detail in Detail:
-        codes = [Translator(translator.table, detail).term(term) for term in terms]
+        codes = [replace(translator, detail=detail).term(term) for term in terms]
         names = {n: c for t, c in zip(terms, codes, strict=True) for n in (t.name, t.alias) if n}
         data = data_with(codes, names)
         if not (beyond := [term.name for term in terms if not _is_spanned(term, data)]):
@@ -95,6 +104,26 @@ def read_data(model: Any, formula: str | None) -> BambiData:
     raise ValueError(
         f"Bambi computes {listed(beyond)} otherwise than pmshrink does. {OWN_CANDIDATES}"
     )
+
+
+def _matched(
+    dataset: Dataset, rows: Ints, terms: list[Any], translator: Translator
+) -> list[tuple[Any, int]]:
+    """Find the column of Bambi's group terms that each of the dataset's group terms equals."""
+    ours, found = dataset.design.groups, {}
+    for term in terms:
+        values, grouping = dataset.obs.blocks[0].values, set(translator.group_columns(term))
+        for place, column in enumerate(group_values(term)[rows].T):
+            is_equal = np.abs(values.T - column).max(axis=1) <= _ROUNDING * np.abs(column).max()
+            same = [at for at in np.flatnonzero(is_equal) if set(ours[at].variables) == grouping]
+            if not same or same[0] in found:
+                raise ValueError(
+                    f"Bambi computes ({term.name}) otherwise than pmshrink does. {AS_A_COLUMN}"
+                )
+            found[int(same[0])] = term, place
+    if extra := [each.term for at, each in enumerate(ours) if at not in found]:
+        raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
+    return [found[at] for at in range(len(ours))]
 
 
 def _right_side(formula: Any) -> str:
@@ -146,11 +175,6 @@ def _refuse_other_models(model: Any) -> None:
 
 
 def _refuse_other_groups(term: Any) -> None:
-    if term.kind != "intercept":
-        raise ValueError(
-            f"({term.name}) has group slopes, which are not supported. Fit the model with "
-            f"(1 | {term.term.factor.name}) for an intercept in each group."
-        )
     mean, sd = term.prior.args.get("mu", 0), term.prior.args.get("sigma")
     if term.prior.name != "Normal" or not hasattr(sd, "args") or np.any(mean != 0):
         raise ValueError(

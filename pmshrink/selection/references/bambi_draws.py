@@ -10,6 +10,7 @@ from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.selection.references.bambi_dataset import (
     FAMILIES,
     columns_of,
+    group_values,
     predictor_of,
     read_data,
 )
@@ -41,7 +42,7 @@ class BambiFit:
         self._columns = {_label(t): columns_of(t).copy() for t in predictor.common_terms.values()}
         self._is_centred = bool(self._intercept and self._columns and model.center_predictors)
         self._processes = [_label(term) for term in predictor.hsgp_terms.values()]
-        self._groups = [_Group(term) for term in group_terms]
+        self._groups = [_Group(*each) for each in group_terms]
         # Each is a variable's name, or the number that the model fixes it at.
         self._parameters = {
             ours: part.prior if isinstance(part.prior, int | float) else _label(part)
@@ -74,7 +75,7 @@ class BambiFit:
     def _variables(self) -> list[str]:
         names = [self._intercept, *self._columns, *self._processes, *self._parameters.values()]
         names += [name for group in self._groups for name in (group.effects, group.sd)]
-        return [name for name in names if isinstance(name, str)]
+        return [name for name in dict.fromkeys(names) if isinstance(name, str)]
 
     def _posterior_of(self, idata: Any) -> Any:
         if not hasattr(idata, "posterior"):
@@ -106,16 +107,18 @@ class BambiFit:
             eta += np.einsum("rc,dc...->dr...", X, slopes, optimize=True)
         for name in self._processes:
             eta += _read(posterior, name, self._fitted_rows, *classes)[:, rows]
-        groups = GivenGroups({}, {}, trusted=True)
+        groups = GivenGroups({}, {}, {}, trusted=True)
         for at, theirs in enumerate(self._groups):
             (block,) = whole.obs.blocks
-            effects = _read(posterior, theirs.effects, theirs.count, *classes)
-            eta += effects[:, theirs.codes[rows]]
+            effects = _read(posterior, theirs.effects, theirs.count, theirs.width, *classes)
+            effects, values = effects[:, :, theirs.place], block.values[:, at]
+            eta += np.einsum("r,dr...->dr...", values, effects[:, theirs.codes[rows]])
             places, name = np.empty(block.sizes[at], np.intp), block.names[at]
             places[block.codes[:, at] - block.starts[at]] = theirs.codes[rows]
             groups.effects[name] = with_baseline(effects[:, places], family, self._levels)
             # Bambi has an SD for each class but the first. One of the same spread replaces them.
-            sds = with_baseline(_read(posterior, theirs.sd, *classes), family, self._levels)
+            sds = _read(posterior, theirs.sd, theirs.width, *classes)[:, theirs.place]
+            sds = with_baseline(sds, family, self._levels)
             groups.sds[name] = np.sqrt(np.square(sds).reshape(len(sds), -1).mean(axis=1))
         eta += whole.obs.offset.reshape(-1, *[1] * len(classes))
         given = np.zeros((len(eta), whole.n_given, *family.axis.shape))
@@ -144,7 +147,9 @@ class BambiFit:
 class _Group:
     """A group term's variables in the posterior, and each fitted row's level."""
 
-    def __init__(self, term: Any) -> None:
+    def __init__(self, term: Any, place: int) -> None:
+        # One of Bambi's terms holds the slopes of all of a factor's columns.
+        self.place, self.width = place, group_values(term).shape[1]
         self.effects = _label(term)
         self.sd = f"{self.effects}_{term.hyperprior_alias.get('sigma', 'sigma')}"
         self.codes, self.count = np.array(term.group_index).ravel(), len(term.groups)
@@ -159,8 +164,11 @@ def _read(posterior: Any, name: str, *shape: int) -> Floats:
     if name not in posterior.data_vars:
         raise ValueError(f"The posterior has no {name!r}. {_OTHER_FIT}")
     variable = posterior[name]
-    # Bambi puts the classes before a term's own dimension.
-    own = sorted(variable.dims[2:], key=lambda dim: dim.endswith("_reduced_dim"))
+    # Bambi's dimensions come in any order. Ours are the groups, a term's columns and the classes.
+    own = sorted(
+        variable.dims[2:],
+        key=lambda dim: dim.endswith("_reduced_dim") - dim.endswith("__factor_dim"),
+    )
     values = np.asarray(variable.transpose("chain", "draw", *own), float)
     if values[0, 0].size != np.prod(shape):
         advice = "If predict() was given new rows, call model.predict(idata) once more."

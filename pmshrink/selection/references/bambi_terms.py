@@ -1,6 +1,6 @@
 """A Bambi model's terms, in the words of pmshrink's formulas."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from inspect import signature
 from typing import Any
@@ -17,6 +17,7 @@ OWN_CANDIDATES = (
     'Give the candidate terms yourself, as in formula="~ z + cr(x, df=5)": the reference keeps '
     "all of Bambi's. Or make the term a column of the table, and fit that."
 )
+AS_A_COLUMN = "Make what has the slopes a column of the table, and fit that."
 
 
 class Detail(IntEnum):
@@ -38,6 +39,8 @@ class Translator:
     detail: Detail = Detail.AS_WRITTEN
     #: Whether `scale` and `center` keep Bambi's numbers, as an outcome's units must in any fold.
     fixes_scales: bool = False
+    #: The names of the components with group slopes, whose units must stay Bambi's likewise.
+    sloped: frozenset[str] = frozenset()
 
     def term(self, term: Any) -> str:
         try:
@@ -59,6 +62,18 @@ class Translator:
         code = " + ".join(self._code(node, env) for node in nodes)
         return f"I({code})" if len(nodes) > 1 or hasattr(nodes[0], "symbol") else code
 
+    def group_terms(self, terms: list[Any]) -> list[str]:
+        """Write group terms, with one bracket for each grouping. Bambi's are all independent."""
+        by_grouping: dict[tuple[str, ...], list[Any]] = {}
+        for term in terms:
+            by_grouping.setdefault(self.group_columns(term), []).append(term)
+        written = []
+        for columns, own in by_grouping.items():
+            slopes = [self._slope(term) for term in own if term.kind != "intercept"]
+            effects = " + ".join(["1" if len(slopes) < len(own) else "0", *slopes])
+            written.append(f"({effects} || {':'.join(map(spelt, columns))})")
+        return written
+
     def group_columns(self, term: Any) -> tuple[str, ...]:
         names = Names(self.table.columns, None)
         codes = [self.whole(each) for each in term.term.factor.components]
@@ -70,8 +85,15 @@ class Translator:
             )
         return columns
 
+    def _slope(self, term: Any) -> str:
+        try:
+            return ":".join(self._factor(each) for each in term.term.expr.components)
+        except ValueError as error:
+            raise ValueError(f"({term.name}) can't be read. {error} {AS_A_COLUMN}") from None
+
     def _factor(self, component: Any) -> str:
-        code, call = self.whole(component), getattr(component, "call", None)
+        writer = replace(self, fixes_scales=True) if component.name in self.sloped else self
+        code, call = writer.whole(component), getattr(component, "call", None)
         if component.kind == "categoric":
             if call is None:
                 column = self.table[component.name]

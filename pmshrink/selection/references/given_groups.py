@@ -1,6 +1,6 @@
 """Checks of the group effects that a user hands in."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from itertools import permutations
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ from scipy.special import chdtri
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
 from pmshrink.blocks import SparseBlock
-from pmshrink.data import Dataset
-from pmshrink.data.group_effects import GROUP_EFFECTS, GROUP_SD
+from pmshrink.data import Dataset, Design
+from pmshrink.data.group_effects import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD, GroupBlock
 from pmshrink.data.groups import Grouping
 from pmshrink.families import Family
 from pmshrink.selection.references.classes import by_level_and_class, places_among
@@ -37,18 +37,32 @@ class GivenGroups(NamedTuple):
 
     effects: dict[str, Any]
     sds: dict[str, Any]
+    #: By the name of each pair of correlated terms.
+    correlations: dict[str, Any]
     #: Whether they were read from a model's own structure, and so can't be something else.
     trusted: bool = False
 
     @classmethod
-    def of(cls, group_effects: Any, group_sd: Any) -> "GivenGroups":
+    def of(cls, group_effects: Any, group_sd: Any, group_correlation: Any = None) -> "GivenGroups":
         effects, sds = _by_term("group_effects", group_effects), _by_term("group_sd", group_sd)
         if effects.keys() != sds.keys():
             raise ValueError(
                 "group_effects and group_sd must have the same group terms, but only one has "
                 f"{listed(sorted(effects.keys() ^ sds.keys()))}."
             )
-        return cls(effects, sds)
+        return cls(effects, sds, _by_term("group_correlation", group_correlation))
+
+    def terms_beside(self, formula: str | None, columns: Collection[Any]) -> list[str]:
+        """Name the group terms to add to a formula. With slopes, it must hold them all itself."""
+        if not (slopes := [name for name in self.effects if "|" in name and name not in columns]):
+            return list(self.effects)
+        if formula is None or "|" not in str(formula):
+            raise ValueError(
+                f"group_effects has {listed(slopes)}. With slopes, write all the group terms in "
+                'formula, as in formula="~ . + (1 + dose | site)", or with || if they are '
+                "independent."
+            )
+        return []
 
     def added_to(self, draws: StoredDraws, dataset: Dataset, whole: Dataset) -> StoredDraws:
         """Check the groups' draws, and add them to those of `eta`.
@@ -57,26 +71,27 @@ class GivenGroups(NamedTuple):
         rows are taken out of `eta`.
         """
         groups = whole.design.groups
-        if sorted(self.effects) != sorted(each.name for each in groups):
+        names = [each.effect_name for each in groups]
+        if sorted(self.effects) != sorted(names):
             raise ValueError(
-                f"The group terms are {listed(each.name for each in groups) or 'none'}, and "
-                f"group_effects has {listed(self.effects) or 'none'}. Give the draws of each "
-                "term's effects and of its SD, under the term's name."
+                f"The group terms are {listed(names, 10) or 'none'}, and "
+                f"group_effects has {listed(self.effects, 10) or 'none'}. Give the draws of "
+                "each term's effects and of its SD, under the term's name."
             )
+        correlations = self._checked_correlations(whole.design, len(draws))
         if not groups:
             return draws
+        _refuse_learnt_slopes(whole.design)
         count, (block,) = len(draws), whole.obs.blocks
-        effects = [
-            _effects(each, dataset.family, self.effects[each.name], count) for each in groups
-        ]
-        sds = [positive_draws(f"group_sd[{g.name!r}]", self.sds[g.name], count) for g in groups]
+        effects = [_effects(g, dataset.family, self.effects[g.effect_name], count) for g in groups]
+        sds = [positive_draws(f"group_sd[{name!r}]", self.sds[name], count) for name in names]
         for each, own, sd in zip(groups, effects, sds, strict=True):
             if not self.trusted:
                 _refuse_other_scale(each, own, sd)
         joined, trained = np.concatenate(effects, 1), np.unique(block.codes[dataset.obs.mass > 0])
         if lacking := [at for at in trained if np.isnan(joined[0, at]).any()]:
-            names = np.array(block.coordinates["group"], object)[lacking]
-            raise ValueError(f"group_effects has no draws for {listed(names)}.")
+            levels = np.array(block.coordinates["group"], object)[lacking]
+            raise ValueError(f"group_effects has no draws for {listed(levels)}.")
         joined = np.nan_to_num(joined)
         if not self.trusted:
             _refuse_other_effects(dataset, block, draws, joined)
@@ -84,7 +99,31 @@ class GivenGroups(NamedTuple):
             untrained = block.as_new(np.isin(block.codes, trained))
             untrained.add_known(draws.values, {GROUP_EFFECTS: -joined})
         named = {**draws.named, GROUP_EFFECTS: joined[:, trained], GROUP_SD: np.column_stack(sds)}
-        return StoredDraws(draws.values, named, blocks=dataset.obs.blocks)
+        return StoredDraws(draws.values, named | correlations, blocks=dataset.obs.blocks)
+
+    def _checked_correlations(self, design: Design, draws: int) -> dict[str, Floats]:
+        """Give the named draws of the correlations, of which a design without pairs has none."""
+        blocks = [block for block in design.blocks if isinstance(block, GroupBlock)]
+        pairs = [name for block in blocks for name in block.pair_names]
+        if sorted(self.correlations) != sorted(pairs):
+            raise ValueError(
+                f"The correlated group terms are {listed(pairs, len(pairs)) or 'none'}, and "
+                f"group_correlation has {listed(self.correlations) or 'none'}. Give each pair's "
+                "draws under its name. In a formula, (1 + dose || site) has no correlation."
+            )
+        if not pairs:
+            return {}
+        columns = [
+            _one_a_draw(f"group_correlation[{x!r}]", self.correlations[x], draws) for x in pairs
+        ]
+        named = {GROUP_CORRELATION: np.column_stack(columns)}
+        matrices = blocks[0].correlations(named | {GROUP_SD: np.ones((draws, len(design.groups)))})
+        if not (np.isfinite(matrices).all() and np.linalg.eigvalsh(matrices).min() > 0):
+            raise ValueError(
+                "group_correlation must lie between -1 and 1, and make a positive definite matrix "
+                "in each draw. Give correlations, not covariances or a Cholesky factor."
+            )
+        return named
 
 
 def numbers(name: str, values: Any) -> Floats:
@@ -97,16 +136,20 @@ def numbers(name: str, values: Any) -> Floats:
 
 
 def positive_draws(name: str, given: Any, draws: int) -> Floats:
+    values = _one_a_draw(name, given, draws)
+    if (bad := ~(np.isfinite(values) & (values > 0))).any():
+        raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
+    return values
+
+
+def _one_a_draw(name: str, given: Any, draws: int) -> Floats:
     values = numbers(name, given)
     if values.shape not in ((), (draws,), (draws, 1)):
         raise ValueError(
             f"{name} must hold one value for each of the {draws:,} draws, but its shape is "
             f"{values.shape}."
         )
-    values = np.broadcast_to(values.ravel(), draws).copy()
-    if (bad := ~(np.isfinite(values) & (values > 0))).any():
-        raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
-    return values
+    return np.broadcast_to(values.ravel(), draws).copy()
 
 
 def _by_term(option: str, given: Any) -> dict[str, Any]:
@@ -114,7 +157,7 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
         return {str(name): given[name] for name in given.columns.unique(0)}
     if not isinstance(given, Mapping | None):
         raise TypeError(
-            f"{option} must be a mapping from each group column's name to its draws, not "
+            f"{option} must be a mapping from each group term's name to its draws, not "
             f"{type(given).__name__}."
         )
     return {str(name): draws for name, draws in (given or {}).items()}
@@ -122,7 +165,7 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
 
 def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
     """Read one term's effects as draws x levels x predictors. A data frame's columns are labels."""
-    name, count = f"group_effects[{grouping.name!r}]", len(grouping.labels)
+    name, count = f"group_effects[{grouping.effect_name!r}]", len(grouping.labels)
     values, found = numbers(name, given), np.arange(count)
     if isinstance(given, pd.DataFrame):
         labels = given.columns.unique(-1)
@@ -142,6 +185,16 @@ def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floa
     return values
 
 
+def _refuse_learnt_slopes(design: Design) -> None:
+    """Refuse slopes on a column that each fold computes anew, as the given effects don't follow."""
+    for term in (design.terms[at] for at in design.sloped_terms):
+        if any(design.parts[number].expression.transforms for number, _ in term.recipe):
+            raise ValueError(
+                f"{term.name} is learnt from the rows, so another model's group slopes on it have "
+                "no fixed meaning. Make it a column of the table, and use that."
+            )
+
+
 def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None:
     """Refuse effects that don't fit their SD, as those with the intercept or standardized don't."""
     scores = effects / sd[:, None, None]
@@ -154,11 +207,12 @@ def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None
     least, most = chdtri(count, [1 - _UNLIKELY, _UNLIKELY]) / count * [0.2, 3]
     if sd.min() == sd.max():  # a fixed SD may be far wider than the effects
         least = -np.inf
+    adds = "eta, without the intercept" if grouping.slope is None else "the mean slope"
     if count * level**2 > chdtri(1, _UNLIKELY) or not least < size < most:
         raise ValueError(
-            f"The effects of {grouping.name!r} average {np.nanmean(effects):.3g} and spread by "
-            f"{np.nanstd(effects):.3g}, which doesn't fit Normal(0, {np.median(sd):.3g}). They "
-            "must be what each group adds to eta, without the intercept."
+            f"The effects of {grouping.effect_name!r} average {np.nanmean(effects):.3g} and spread "
+            f"by {np.nanstd(effects):.3g}, which doesn't fit Normal(0, {np.median(sd):.3g}). They "
+            f"must be what each group adds to {adds}."
         )
 
 

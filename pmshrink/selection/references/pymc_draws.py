@@ -83,11 +83,12 @@ def _group_draws(posterior: Any, dataset: Dataset, variables: GivenGroups) -> Gi
         for term, levels in zip(block.names, block.labels, strict=True):
             if term in effects:
                 effects[term] = _effects(posterior, effects[term], term, levels, dataset.family)
-    sds = {
-        term: _variable(posterior, f"group_sd[{term!r}]", name, None)[0]
-        for term, name in variables.sds.items()
-    }
-    return GivenGroups(effects, sds)
+
+    def single(option: str, names: dict[str, Any]) -> dict[str, Floats]:
+        return {k: _variable(posterior, f"{option}[{k!r}]", x, None)[0] for k, x in names.items()}
+
+    sds = single("group_sd", variables.sds)
+    return GivenGroups(effects, sds, single("group_correlation", variables.correlations))
 
 
 def _effects(posterior: Any, name: Any, term: str, levels: list[Any], family: Family) -> Floats:

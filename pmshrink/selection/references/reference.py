@@ -89,9 +89,12 @@ class Reference:
     group_effects : mapping or data frame, optional
         For each group column of `X`, by its name: what each group adds to `eta`, as draws x levels.
         The levels are a data frame's columns, or else in sorted or categorical order. A term such
-        as ``"school:class"`` has a level for each combination.
+        as ``"school:class"`` has a level for each combination. With slopes, `formula` holds the
+        group terms, and ``"dose | site"`` names what each group adds to the mean slope.
     group_sd : mapping or data frame, optional
         Likewise, the draws of each group term's SD.
+    group_correlation : mapping or data frame, optional
+        The draws of each correlation that `formula` has, such as ``"Intercept, dose | site"``.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
     status, weights, weight_type, offset, trials, event
@@ -100,8 +103,8 @@ class Reference:
     refit : callable, optional
         ``refit(train_rows, seed)`` fits the model to the rows at these positions, and returns
         ``(eta, dispersion)`` for all rows, or ``(eta, family_draws)``. K-fold validation needs it.
-        With groups it returns ``group_effects`` and ``group_sd`` after those. A held-out group's
-        effect may be in both `eta` and `group_effects`, or in neither.
+        With groups it returns ``group_effects``, ``group_sd`` and any ``group_correlation`` after
+        those. A held-out group's effect may be in both `eta` and `group_effects`, or in neither.
     """
 
     dataset: Dataset
@@ -129,6 +132,7 @@ class Reference:
         formula: str | None = None,
         group_effects: Any = None,
         group_sd: Any = None,
+        group_correlation: Any = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -137,7 +141,7 @@ class Reference:
         event: object = None,
         refit: UserRefit | None = None,
     ) -> None:
-        groups = GivenGroups.of(group_effects, group_sd)
+        groups = GivenGroups.of(group_effects, group_sd, group_correlation)
         self.dataset = dataset = _dataset(
             X, y, status, cuts, formula, groups, **data_options(locals())
         )
@@ -163,6 +167,7 @@ class Reference:
         formula: str | None = None,
         group_effects: Mapping[str, str] | None = None,
         group_sd: Mapping[str, str] | None = None,
+        group_correlation: Mapping[str, str] | None = None,
         unpenalized: Any = (),
         weights: Any = None,
         weight_type: str | None = None,
@@ -192,11 +197,11 @@ class Reference:
         family_draws : mapping, optional
             The variable that holds each of the family's parameters, by the parameter's name.
             By default, each is in the variable of its own name.
-        group_effects, group_sd : mapping, optional
-            For each group column of `X`, by its name: the variable that holds the groups' effects,
-            and the one that holds their SD.
+        group_effects, group_sd, group_correlation : mapping, optional
+            Under the same keys as in the class: the variable that holds each term's effects, each
+            term's SD, and each correlation.
         """
-        groups = GivenGroups.of(group_effects, group_sd)
+        groups = GivenGroups.of(group_effects, group_sd, group_correlation)
         dataset = _dataset(X, y, status, cuts, formula, groups, **data_options(locals()))
         refitter = None if refit is None else _UserRefitter(dataset, refit)
         unpenalized = _term_names(dataset, unpenalized)
@@ -208,7 +213,7 @@ class Reference:
     def from_bambi(
         cls, model: Any, idata: Any, *, formula: str | None = None, unpenalized: Any = ()
     ) -> Self:
-        """Read a fitted Bambi model: its family, terms, offset, weights and group intercepts.
+        """Read a fitted Bambi model: its family, terms, offset, weights and group effects.
 
         K-fold validation refits it with the same priors. Neither argument is changed.
 
@@ -348,8 +353,9 @@ def _dataset(
 ) -> Dataset:
     # A family of None would be inferred, but only the user knows what the draws are of.
     family_named(options["family"])
+    terms = groups.terms_beside(formula, getattr(X, "columns", ()))
     dataset = Dataset.from_arrays(
-        X, y, status=status, formula=formula, group_effects=[*groups.effects], **options
+        X, y, status=status, formula=formula, group_effects=terms, **options
     )
     if cuts is not None:
         require_option(dataset.family, "cuts")
@@ -391,9 +397,10 @@ class _UserRefitter:
         dataset = self.dataset.reweighted(weights)
         result = self.refit(dataset.kept[weights > 0], seed)
         if self.dataset.design.blocks:
-            if not isinstance(result, tuple | list) or len(result) != 4:
+            if not isinstance(result, tuple | list) or len(result) not in (4, 5):
                 raise TypeError(
-                    "With groups, refit must return (eta, dispersion, group_effects, group_sd)."
+                    "With groups, refit must return (eta, dispersion, group_effects, group_sd), "
+                    "and then any group_correlation."
                 )
         elif not isinstance(result, tuple | list) or len(result) != 2:
             raise TypeError(
