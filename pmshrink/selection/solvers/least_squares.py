@@ -128,7 +128,7 @@ class GeneralizedLeastSquares(LeastSquares):
         """Sum the vectors by level, and eliminate the moves from each Hessian and gradient."""
         weighted, sums, shrink, _ = self._beside_effects
         by_level = self.space.blocks[0].sums_by_level(vectors)
-        taken = np.array([_moves(own, by_level) @ by_level.T for own in shrink])
+        taken = np.stack([_moves(shrink, own[None]) @ by_level.T for own in by_level], axis=1)
         gradient = weighted @ vectors.T - _moves(shrink, sums) @ by_level.T
         return by_level, np.eye(len(vectors)) - taken, gradient
 
@@ -156,9 +156,9 @@ class GeneralizedLeastSquares(LeastSquares):
 
 
 def _moves(shrink: Floats, sums: Floats) -> Floats:
-    """Multiply each level's sums by its matrix. `shrink` ends in terms x terms x levels."""
-    by_term = sums.reshape(len(sums), *shrink.shape[-2:])
-    return np.einsum("...abl,...bl->...al", shrink, by_term).reshape(sums.shape)
+    """Multiply each level's sums by its matrix. `shrink` is targets x terms x terms x levels."""
+    by_term = sums.reshape(len(sums), *shrink.shape[2:])
+    return np.einsum("tabl,tbl->tal", shrink, by_term).reshape(len(shrink), -1)
 
 
 def _begun_by(rows: Floats) -> Floats:
