@@ -5,6 +5,7 @@ where `S` is their covariance in that draw. See docs/method.md.
 """
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
 from typing import NamedTuple
@@ -51,8 +52,10 @@ class GroupSpace:
         self.block, self.size, self.axis = block, block.size, family.axis
         self.add_known = block.add_known
         self.mass, self._share = mass.sum(), mass / mass.sum()
+        #: This centres slopes under `||` too, as a column far from 0 is nearly the intercept's.
+        self.joined = _joined(block)
         #: Terms x terms: this turns a level's standardized effects into the user's.
-        self.basis = block.basis(mass)
+        self.basis = self.joined.basis(mass)
         self._standardized = block.rebased(self.basis)
         names, starts, sizes = np.array(block.grouping_names), block.starts, block.sizes
         owned = [np.flatnonzero(names == names[first]) for first in block.groupings]
@@ -131,7 +134,7 @@ class GroupTargets:
     def for_kernel(self, unit: float) -> Callable[[], _proj.Penalty]:
         """Prepare the kernel's penalty, which measures the linear predictor in `unit`."""
         space, terms = self.space, self.space.terms
-        own = space.block.converted({GROUP_EFFECTS: self.effects}, np.linalg.inv(space.basis))
+        own = space.joined.converted({GROUP_EFFECTS: self.effects}, np.linalg.inv(space.basis))
         effects = space.axis.to_free(own[GROUP_EFFECTS].take(space.order, 1)) / unit
         return partial(
             _proj.GroupPenalty,
@@ -143,7 +146,7 @@ class GroupTargets:
 
     def moved(self, unknowns: Floats) -> tuple[dict[str, Floats], Floats]:
         """Turn the kernel's moves into projected effects and covariances, and find their price."""
-        space, block, count = self.space, self.space.block, len(unknowns)
+        space, block, count = self.space, self.space.joined, len(unknowns)
         moves = np.sqrt(space.size) * unknowns.reshape(count, space.size, -1)
         moves = space.axis.from_free(moves.take(space.places, 1))
         products, starts = np.zeros(self.precisions.shape), block.starts
@@ -153,9 +156,18 @@ class GroupTargets:
             products[:, own, own] = by_term @ by_term.mT
         added = space.basis @ products @ space.basis.T / (np.diff(starts) * space.axis.free)
         moves = block.converted({GROUP_EFFECTS: moves}, space.basis)[GROUP_EFFECTS]
-        scales = block.from_covariances(self._covariances + added)
+        scales = space.block.from_covariances(self._covariances + added)
         price = np.einsum("tab,tab->t", products, self.precisions) / 2
         return {GROUP_EFFECTS: self.effects + moves, **scales}, price
+
+
+def _joined(block: GroupBlock) -> GroupBlock:
+    """Put each slope into the set of the term before it, if they share a grouping."""
+    terms = list(block.terms)
+    for at, (before, term) in enumerate(pairwise(block.terms), 1):
+        if term.slope is not None and term.name == before.name:
+            terms[at] = replace(term, is_correlated=True)
+    return replace(block, terms=tuple(terms))
 
 
 def inverses(matrices: Floats) -> Floats:

@@ -185,7 +185,15 @@ def test_a_slope_s_origin_and_unit_change_no_prediction(family):
     assert_allclose(link(theirs, other), link(ours, table), atol=1e-4)
 
 
-@pytest.mark.parametrize("name, value", [("group_correlation", -1), ("group_sd", 0)])
+def test_an_uncorrelated_slope_far_from_its_origin_keeps_its_mean():
+    table = table_of("gaussian").assign(a=2000 + np.arange(120) % 3)
+    fit, _ = sloped_fit("gaussian", APART, table=table)
+    fit.parameters.named["group_sd"][:] = 5e4, 25
+    full = pms.project(fit, TERMS, n_jobs=1)
+    assert_allclose(full.parameters.slopes, fit.parameters.slopes, atol=1e-5)
+
+
+@pytest.mark.parametrize(("name", "value"), [("group_correlation", -1), ("group_sd", 0)])
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_a_singular_covariance_allows_moves_only_in_its_span(family, name, value):
     fit, _ = sloped_fit(family, draws=3)
@@ -366,8 +374,9 @@ def site_study(family, rows=160, sites=16):
 
 @pytest.mark.sampling
 @pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+@pytest.mark.filterwarnings("ignore:.*unreliable for LOO")
 def test_validation_uses_known_sites_slopes_and_integrates_out_new_ones():
-    table, quiet = site_study("gaussian"), {"seed": 1, "progress": False, "n_jobs": 1}
+    table, quiet = site_study("gaussian", 480, 80), {"seed": 1, "progress": False, "n_jobs": 1}
     fit = grouped_model("gaussian", CORRELATED, table).fit(chains=2, tune=200, draws=400, **quiet)
     loo, known = select(fit, validate="loo"), select(fit, validate="kfold")
     new = select(fit, groups="site")
@@ -378,13 +387,14 @@ def test_validation_uses_known_sites_slopes_and_integrates_out_new_ones():
     mean = 40 + 10 * table.b
     sd = np.sqrt(5**2 + 5**2 + (10 * (table.a - 5)) ** 2)
     true_elpd = stats.norm.logpdf(table.y, mean, sd).sum()
-    elpd = [each.performance["elpd"][1] for each in (loo, known, new)]
-    assert elpd[2] == pytest.approx(true_elpd, abs=12)
-    assert elpd[0] == pytest.approx(elpd[1], abs=12) and elpd[1] > elpd[2] + 50
+    # This much is lost by a model that has the right variance only on average.
+    gap = true_elpd - stats.norm.logpdf(table.y, mean, np.sqrt(np.mean(sd**2))).sum()
+    elpd = [each.table["elpd"][1] for each in (loo, known, new)]
+    assert elpd[2] == pytest.approx(true_elpd, abs=gap / 2)
+    assert elpd[0] > elpd[1] > elpd[2] + 50  # the folds train on fewer of each site's rows
 
-    report = pms.evaluate(new.submodel(), by="site", **quiet)
-    assert report.pointwise["elpd"].sum() == pytest.approx(true_elpd, abs=12)
-    assert len(report.by_group.xs("rmse", level="measure")) == 16
+    report = pms.evaluate(new.submodel(), **quiet)
+    assert report.pointwise["elpd"].sum() == pytest.approx(true_elpd, abs=gap / 2)
 
 
 @pytest.mark.sampling
@@ -396,6 +406,7 @@ def test_each_family_is_evaluated_for_new_sites(family):
     small = pms.project(fit, ["b"], n_jobs=1)
     report = pms.evaluate(small, groups="site", by="site", folds=4, **quiet)
     assert sum("new groups of 'site'" in note for note in report.notes) == 1
+    assert len(report.by_group.xs("elpd", level="measure")) == 16
     # A new site's slope is unknown, so its rows score as they do without their labels.
     unlabelled = pms.evaluate(small, table.drop(columns="site"), **quiet).pointwise["elpd"]
     labelled = pms.evaluate(small, table, **quiet).pointwise["elpd"]
