@@ -65,6 +65,5 @@ def reference_of(
         gap_model = ConditionalModel.of(
             inputs, stacked, units, slopes, model.blank_groups(posterior)
         )
-    values = inputs.read(dataset.table)
-    rows = GappyRows(design, dataset.X, obs, inputs, values, gap_model, obs.blocks)
+    rows = GappyRows(dataset.X, obs, inputs, inputs.read(dataset.table), gap_model, obs.blocks)
     return Reference.from_parts(dataset, DrawsOverGaps(parameters, rows), imputed=imputed, **parts)

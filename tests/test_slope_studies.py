@@ -125,3 +125,44 @@ def test_nuts_and_advi_agree_with_mixedlm():
     assert logp == pytest.approx(density(point)[0], rel=1e-10)
     ours = model.to_user_units(density.posterior(point[None, None], rng, stats={})).named
     assert_allclose(np.hstack(found), np.hstack([ours[name].ravel() for name in names]))
+
+
+def lines_table(seed, groups=12, rows=480):
+    rng, site = np.random.default_rng(seed), np.arange(rows) % groups
+    table = pd.DataFrame({"site": site, "x": rng.normal(size=rows), "z": rng.normal(size=rows)})
+    intercepts, slopes = rng.normal([0, 0.5], size=(groups, 2))[site].T
+    table["y"] = intercepts + slopes * table.x + table.z / 2 + rng.normal(size=rows)
+    return table, table.assign(x=table.x.mask(rng.random(rows) < 0.3))
+
+
+def short_fit(table, **options):
+    model = pms.Model.from_formula("y ~ x + z + (x | site)", table, **options)
+    return model.fit(chains=1, draws=200, tune=100, **QUIET)
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+def test_imputation_keeps_most_of_the_spread_of_the_slopes():
+    ratios = []
+    for whole, gappy in map(lines_table, range(3)):
+        fits = short_fit(whole), short_fit(gappy, missing="multiple", imputations=4)
+        assert fits[1].params["x"] == pytest.approx(fits[0].params["x"], abs=0.15)
+        ratios.append(fits[1].group_sd["x | site"].mean() / fits[0].group_sd["x | site"].mean())
+    # Imputing from one line for all groups keeps three quarters.
+    assert 0.86 < np.mean(ratios) < 1.05
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+def test_after_imputation_a_gap_s_variance_adds_to_the_group_s():
+    whole, gappy = lines_table(0)
+    fit = short_fit(gappy.assign(z=whole.z.mask(gappy.x.isna())), missing="multiple", imputations=8)
+    for site, name in (3, "x"), (99, "x"), (99, "z"):
+        row = pd.DataFrame({"site": [site], "x": 0.0, "z": 0.0})
+        each = row.loc[[0] * len(whole)].assign(**{name: whole[name].to_numpy()})
+        expected = fit.predict_draws(each, "link").to_numpy().std()
+        found = fit.predict_draws(row.assign(**{name: np.nan}), "link").to_numpy().std()
+        assert found == pytest.approx(expected, rel=0.08), (site, name)
+
+    selection = pms.select(fit, folds=2, groups="site", **QUIET)
+    assert selection.submodel(0).forced == ("x",) and np.isfinite(selection.table.elpd).all()

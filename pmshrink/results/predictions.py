@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -180,8 +179,7 @@ class Predictor:
                 "fill the gaps."
             )
         inputs, slopes = Inputs.of(self.design), self.parameters.slopes.mean(axis=0)
-        fill = partial(gap_model.filling, inputs, inputs.read(table), sparse=obs.blocks)
-        filled = FilledRows(self.design, X, obs, slopes, fill)
+        filled = FilledRows(X, obs, inputs, inputs.read(table), gap_model, obs.blocks, slopes)
         return filled.X, filled.obs, has_gaps, filled
 
     def at_the_means(self, table: pd.DataFrame, offset: Any) -> Floats:

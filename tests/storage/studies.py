@@ -50,6 +50,7 @@ STUDIES = {
     "survival_groups": ('Surv(days, fate == "died") ~ x + z + (1 | site)', {}, _GIBBS),
     "ordinal_groups": ("grade ~ x + z + (1 | site)", {}, _GIBBS),
     "multinomial_groups": ("fate ~ x + z + (1 | site)", {"family": "multinomial"}, _GIBBS),
+    "slopes": ("y ~ x + z + days + (1 + x | site) + (0 + h || g)", {}, _GIBBS),
     "splines": (
         "y ~ x + cr(tries, df=3) + cc(hour, df=3, lower_bound=0, upper_bound=24) + poly(z, 2)",
         {"unpenalized": ["cr(tries, df=3)"]},
@@ -66,7 +67,7 @@ STUDIES = {
 }
 _OF_FORMAT_1 = ["nuts_counts", "advi_trials", "whole_weights", "fractional_weights", "terms"]
 #: The first format that has files of each study.
-SINCE = {name: 1 if name in _OF_FORMAT_1 else 2 for name in STUDIES}
+SINCE = {name: 1 if name in _OF_FORMAT_1 else 2 for name in STUDIES} | {"slopes": 3}
 #: The last format that has files of a study, where later releases refuse its call or read it anew.
 UNTIL = dict.fromkeys(["unstated_period", "unstated_weights", "labels_alike", "imputed_trials"], 2)
 

@@ -101,6 +101,9 @@ class Equations:
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
             of_groups = _of_groups(gaps.groups, parts, coded, seen, outcome, room)
             predictors = np.union1d(predictors, own)
+            for groups in gaps.sloped_in(gaps.names[at]):
+                lines = _own_lines(groups, parts, coded, seen, outcome, values[:, predictors])
+                of_groups = np.hstack([of_groups, lines])
             return Equation(parts, targets, predictors, own, strongest, of_outcome, of_groups)
 
         layouts = list(enumerate(gaps.layouts))
@@ -194,6 +197,31 @@ def _of_groups(
         noise = _standardized(1 / np.sqrt(cases.sizes[cases.codes, None], dtype=float))
         pieces += [noise, noise * outcome]
     return _rescaled(cases.means(_standardized(np.hstack(pieces)), np.ones(len(seen))))
+
+
+def _own_lines(
+    groups: Partition, cases: Partition, coded: Floats, seen: Bools, outcome: Floats, others: Floats
+) -> Floats:
+    """Predict a column with group slopes from the outcome, by the line of each case's own group.
+
+    One line for all would pull the groups' slopes together. `others` are the other predictors.
+    """
+    others = with_ones(others)
+    y = _standardized(outcome - others @ np.linalg.lstsq(others, outcome)[0])
+    x, y = np.repeat(coded, y.shape[1], axis=1), np.tile(y, coded.shape[1])
+    own = Partition.of(groups.codes * len(cases) + cases.codes)
+
+    def of_other_cases(values: Floats) -> Floats:
+        """Sum over the group's rows with a value. A case's own must not predict itself."""
+        values = seen[:, None] * values
+        return groups.sums(values)[groups.codes] - own.sums(values)[own.codes]
+
+    counts = of_other_cases(np.ones_like(y)).clip(1)
+    centres = of_other_cases(y) / counts
+    products = of_other_cases(x * y) - centres * of_other_cases(x)
+    # One more row, of slope 0, steadies a small group's line.
+    squares = of_other_cases(y * y) - counts * centres**2 + 1
+    return _rescaled(cases.means(products / squares * (y - centres), np.ones(len(seen))))
 
 
 def _rescaled(means: Floats) -> Floats:

@@ -57,6 +57,14 @@ class Gaps:
             for term in block.groupings
         ]
 
+    def sloped_in(self, name: str) -> list[Partition]:
+        """Find those of the `groups` that have a slope of a term which reads this column."""
+        design = self.dataset.design
+        terms = (design.terms[t] for t in design.sloped_terms)
+        columns = {column for term in terms if name in term.variables for column in term.columns}
+        sloped = {each.name for each in design.groups if each.slope in columns}
+        return [own for own in self.groups if design.groups[own.term or 0].name in sloped]
+
     @cached_property
     def layouts(self) -> list[Layout]:
         """How each column's training rows lie among the groups."""

@@ -21,6 +21,8 @@ class Inputs:
     means: Floats
     #: The model's columns x the inputs that each multiplies, padded with `len(means)`.
     products: Ints
+    #: The model's own design.
+    source: Design
 
     @classmethod
     def of(cls, design: Design) -> Self:
@@ -49,7 +51,7 @@ class Inputs:
             sides = sides or [plain[term.variables[0]]]
             cells = list(product(*sides))[-len(term.columns) :]
             products[start : start + len(cells), : len(sides)] = cells
-        return cls(replace(design, terms=tuple(terms)), np.array(means), products)
+        return cls(replace(design, terms=tuple(terms)), np.array(means), products, design)
 
     def read(self, frame: pd.DataFrame) -> Floats:
         """Read a table as rows x inputs, with NaN at gaps."""

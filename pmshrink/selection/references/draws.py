@@ -3,14 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import ALL, Floats, Ints, Pick
 from pmshrink.blocks import SparseBlock
-from pmshrink.data import Design
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.families import Named, Observations
@@ -129,7 +127,6 @@ class LinearDraws(ReferenceDraws):
 class GappyRows(NamedTuple):
     """A dataset's rows as a regression on some of its terms reads them."""
 
-    design: Design
     X: Floats
     obs: Observations
     inputs: Inputs
@@ -148,10 +145,11 @@ class DrawsOverGaps(LinearDraws):
         self.rows, self._slopes = rows, parameters.slopes.mean(axis=0)
 
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        design, X, obs, inputs, values, gap_model, blocks = self.rows
+        X, obs, inputs, values, gap_model, blocks = self.rows
         blocks = [block.take(rows) for block in blocks]
-        fill = partial(gap_model.filling, inputs, values[rows], sparse=blocks)
-        filled = FilledRows(design, X[rows], obs.take(rows), self._slopes, fill)
+        filled = FilledRows(
+            X[rows], obs.take(rows), inputs, values[rows], gap_model, blocks, self._slopes
+        )
         parameters = self.parameters.take(draws)
         eta = parameters.eta(filled.X, filled.obs)
         return (eta + filled.shifts(parameters, ALL)).swapaxes(0, 1)
