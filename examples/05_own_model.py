@@ -90,6 +90,25 @@ shared = submodel.for_new_groups()
 print(shared.predict(patients).round(1))
 
 # %%
+# A slope for each clinic
+# -----------------------
+# Suppose that ``m01`` matters more at some clinics than at others. ``(1 + m01 | clinic)`` gives
+# each clinic its own slope too, and the plot shows how far each lies from the mean slope.
+
+varied = table.assign(y=table["y"] + rng.normal(0, 0.6, 30)[clinic] * table["m01"])
+sloped = pms.Model.from_formula("y ~ . + (1 + m01 | clinic)", varied).fit(seed=1, progress=False)
+print(sloped.group_sd.mean().round(2))
+
+pms.plot_group_effects(sloped, term="m01 | clinic")
+plt.show()
+
+# %%
+# ``m01`` is now in every submodel, and the search is for the other markers. The equation is for a
+# new clinic, so it has the mean slope.
+
+print(pms.select(sloped, groups="clinic", max_size=6, seed=1, progress=False).submodel())
+
+# %%
 # Starting from Bambi
 # -------------------
 # ``Reference.from_bambi`` reads the terms, the family and the group effects of a fitted Bambi

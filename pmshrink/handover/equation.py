@@ -24,6 +24,10 @@ _WHY = (
     "The coefficients allow for the model's uncertainty{}, so that one equation predicts as the "
     "whole model does. That is why they differ from its estimated effects."
 )
+_ROUGH = (
+    "The groups have slopes of their own, so for a new group the equation follows the whole model "
+    "only roughly."
+)
 _SIMULATED = (
     "The coefficients were matched on simulated rows, as this model's file holds no real ones. "
     "For a closer match, make it again from its fit."
@@ -46,15 +50,17 @@ def equation_of(
     if model.family.has_identity_link:
         return link(_Builder(model, exported, columns("a new group, whose effect is 0")))
     # Under any other link, a new group needs other coefficients.
+    takes_new = averages_groups = len(design.blocks) < len(model.design.blocks)
     if for_new_groups is not None and has_one_group_column(design):
         known = _Builder(model, exported, columns("a new group"), KNOWN)
         new = _Builder(model, for_new_groups, known.columns, NEW)
-        equation = known.lookups.either(link(known), link(new))
+        equation, takes_new = known.lookups.either(link(known), link(new)), True
     else:
         equation = link(_Builder(model, exported, columns(None)))
-    averages_groups = len(design.blocks) < len(model.design.blocks)
     why = _WHY.format(" and for the differences between groups" if averages_groups else "")
-    return replace(equation, about_coefficients=(why, *[_SIMULATED] * is_simulated))
+    is_rough = takes_new and any(block.has_slopes for block in model.design.blocks)
+    notes = why, *[_ROUGH] * is_rough, *[_SIMULATED] * is_simulated
+    return replace(equation, about_coefficients=notes)
 
 
 def written_design(design: Design) -> Design:

@@ -1,7 +1,5 @@
 """The exports of projected submodels with group slopes."""
 
-import re
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -35,7 +33,8 @@ def test_no_export_holds_a_label_unless_asked(tmp_path):
     assert all(LABEL in content for content in exported_bytes(small, tmp_path, known_groups=True))
     text = small.equation(labels={"b": "Dose", "site": "Centre"}, known_groups=True)
     assert "+ effect(Centre) + effect(Dose | Centre) * Dose" in text
-    assert len(re.findall("Each 'Centre'", text)) == 1
+    assert text.count("Each 'Centre'") == 1
+    assert "only roughly" in text and "only roughly" in small.equation()
 
 
 def exact_submodel(origin, sites=4):
