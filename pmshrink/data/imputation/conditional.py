@@ -116,7 +116,10 @@ class ConditionalModel(GapModel):
             effects[linked] = 0
             variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
             roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
-        return Filling(change, partial(_noise, roots, skews, bool(sparse)))
+        is_new = np.zeros(length, bool)
+        for block in sparse:
+            is_new |= block.is_new.any(axis=1)
+        return Filling(change, partial(_noise, roots, skews, is_new))
 
     def for_new_groups(self) -> Self:
         return replace(self, blank_groups=None)
@@ -136,24 +139,27 @@ class ConditionalModel(GapModel):
                 yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
 
 
-def _noise(roots: Floats, skews: Floats, has_groups: bool, slopes: Floats, rows: Pick) -> Floats:
+def _noise(roots: Floats, skews: Floats, is_new: Bools, slopes: Floats, rows: Pick) -> Floats:
     """Spread the error of the gaps' predictions evenly over the draws.
 
     `roots` (rows x predictors x predictors) is a root of its covariance. A single linear predictor
-    also gets the skewness `skews`.
+    also gets the skewness `skews`. `is_new` marks the rows of new groups.
     """
     draws, _, predictors = slopes.shape
     normals = even_normals(draws, predictors)
-    if has_groups:  # a new group's effect has the same normals, and must be independent of these
-        normals = np.random.default_rng(1).permutation(normals)
     if predictors > 1 or draws == 1:
-        return normals @ roots[rows].mT
-    # A shifted log-normal of that skewness. Laboratory values have such tails.
-    variation = 2 * np.sinh(np.arcsinh(skews[rows, None] / 2) / 3)
-    shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
-    noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
-    noise -= noise.mean(axis=1, keepdims=True)
-    return (noise * (roots[rows, 0] / noise.std(axis=1, keepdims=True)))[..., None]
+        noise = normals @ roots[rows].mT
+    else:
+        # A shifted log-normal of that skewness. Laboratory values have such tails.
+        variation = 2 * np.sinh(np.arcsinh(skews[rows, None] / 2) / 3)
+        shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
+        noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
+        noise -= noise.mean(axis=1, keepdims=True)
+        noise = (noise * (roots[rows, 0] / noise.std(axis=1, keepdims=True)))[..., None]
+    # A new group's effect is made from the same normals, and must be independent of this error.
+    if (new := is_new[rows]).any():
+        noise[new] = noise[new][:, np.random.default_rng(1).permutation(draws)]
+    return noise
 
 
 def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:
