@@ -88,6 +88,9 @@ STUDIES = {
     "strong R2D2": Study(strong_effects, 500),
     "sonar ridge": Study(partial(listed, "sonar", prior=pms.Ridge()), 500),
     "sleepstudy": Study(partial(written, "sleepstudy", "y ~ Days + (1 | Subject)"), 2000),
+    "sleep slopes": Study(partial(written, "sleepstudy", "y ~ Days + (Days | Subject)"), 2000),
+    "bdf slopes": Study(partial(written, "bdf", "langPOST ~ ses + (ses | schoolNR)")),
+    "bdf, four slopes": Study(partial(written, "bdf", "langPOST ~ ses + (ses | denomina)"), 2000),
     "immunization": Study(
         partial(written, "immunization", "immun ~ kid2p + (1 | comm)", event="Y"), 300
     ),
@@ -155,6 +158,9 @@ CHANGES = {
     "No `DrawClassMeans`": without("infert", "DrawClassMeans"),
     "No `DrawGroupSd`": without("sleepstudy; cgd", "DrawGroupSd"),
     "No `StretchEffects`": without("sleepstudy; cgd", "StretchEffects"),
+    "No `DrawMeans`": without("sleep slopes; bdf, four slopes", "DrawMeans"),
+    "No `DrawCovariance`": without("sleep slopes; bdf, four slopes", "DrawCovariance"),
+    "No `WalkCovariance`": without("sleep slopes; bdf slopes", "WalkCovariance"),
     "No drawn shifts of classes": shifting("glass", draws=False, reflects=True),
     "No reflections of classes": shifting("glass", draws=True, reflects=False),
     "No runs of cutpoints": varied("retinopathy; bdf grades", "MoveCutpoints", growth=1000),

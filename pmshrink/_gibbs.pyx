@@ -5,8 +5,8 @@
 cimport cython
 cimport numpy as cnp
 from libc.math cimport (
-    INFINITY, M_PI, NAN, atanh, exp, expm1, fabs, fmax, fmin, isfinite, isnan, lgamma, log, log1p,
-    sqrt, tanh,
+    INFINITY, M_PI, NAN, atanh, exp, expm1, fabs, fmax, fmin, hypot, isfinite, isnan, lgamma, log,
+    log1p, sqrt, tanh,
 )
 from numpy.random cimport bitgen_t
 

@@ -7,6 +7,7 @@ A `DenseBlock`, in inference/problem.py, is some columns of the design's matrix 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 import numpy as np
@@ -159,6 +160,13 @@ class SparseBlock(Block):
         """The first term of each grouping."""
         names = self.grouping_names
         return [names.index(name) for name in dict.fromkeys(names)]
+
+    @property
+    def runs(self) -> list[range]:
+        """The terms in runs of one grouping, whose effects are solved for a level at a time."""
+        names = self.grouping_names
+        firsts = [t for t, name in enumerate(names) if t == 0 or name != names[t - 1]]
+        return [range(*ends) for ends in pairwise([*firsts, len(names)])]
 
     @property
     def is_new(self) -> Bools:

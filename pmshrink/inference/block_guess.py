@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import pairwise
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Floats
-from pmshrink.blocks import SparseBlock
+from pmshrink.blocks import SparseBlock, indicators
 from pmshrink.families import Named
 from pmshrink.families.newton import single_derivatives
 from pmshrink.families.parameters import rescaled
@@ -89,35 +88,73 @@ def _guess(problem: Problem, block: SparseBlock) -> BlockGuess:
 
 def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Floats, Named]:
     """Fit one predictor's effects by penalized quasi-likelihood, with MacKay's updates of SDs."""
-    family, obs, Z = problem.family, problem.obs, block.matrix.tocsc()
+    family, obs = problem.family, problem.obs
     matrix, unit = condensed(family, problem.X, obs)[0], family.outcome_unit(obs)
     pilot = pilot_fit(problem, matrix, obs)
     eta, named = matrix @ pilot.estimate + obs.offset, pilot.named
-    # Each term's columns, and for sums over the rows their transpose and its squares.
-    parts = (Z[:, start:stop] for start, stop in pairwise(block.starts))
-    terms = [(part, part.T, part.T.power(2)) for part in parts]
-    effects, sds = [np.zeros(size) for size in block.sizes], np.full(len(terms), unit)
+    runs = [_Run(block, terms, unit) for terms in block.runs]
     for _ in range(_ROUNDS):
         parameters = 0.0
-        for term, ((columns, sums, squares), own) in enumerate(zip(terms, effects, strict=True)):
+        for run in runs:
             slope, curvature = single_derivatives(family, obs, eta, named)
-            information = (squares @ (obs.weights * curvature)).clip(1e-12)
-            precision = information + sds[term] ** -2
-            pull = sums @ (obs.weights * slope) - own / sds[term] ** 2
-            step = np.clip(pull / precision, -unit, unit)
-            own += step
-            eta += columns @ step
-            free = np.sum(information / precision)
-            # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
-            least = min(1 / (information.mean() * np.sqrt(len(own))), unit**2)
-            sds[term] = np.sqrt(max(own @ own / free, least))
-            parameters += free
+            parameters += run.update(eta, obs.weights * slope, obs.weights * curvature)
         slope, curvature = single_derivatives(family, obs, eta, named)
         if any(each.in_outcome_units for each in family.parameters):
             spare = max(obs.mass.sum() - parameters, obs.mass.sum() / 10)
             ratio = np.sqrt(obs.weights @ (slope**2 / curvature) / spare)
             named = rescaled(family.parameters, named, np.clip(ratio, 0.3, 3))
-    return obs.weights * curvature, sds, np.concatenate(effects), named
+    sds = np.concatenate([run.sds for run in runs])
+    return obs.weights * curvature, sds, np.concatenate([r.effects.ravel() for r in runs]), named
+
+
+class _Run:
+    """The effects of one grouping's terms, as terms x levels, and their SDs.
+
+    They are solved for together, since a slope far from its origin is nearly an intercept.
+    """
+
+    def __init__(self, block: SparseBlock, terms: range, unit: float) -> None:
+        size = block.sizes[terms.start]
+        codes = block.codes[:, [terms.start]] - block.starts[terms.start]
+        self._members = indicators(codes, size).tocsc()
+        self._sums, self._unit = self._members.T, unit
+        self._values = block.values[:, terms]
+        self._products = (self._values[:, :, None] * self._values[:, None]).reshape(len(codes), -1)
+        self.effects, self.sds = np.zeros((len(terms), size)), np.full(len(terms), unit)
+
+    def update(self, eta: Floats, slope: Floats, curvature: Floats) -> float:
+        """Make a Newton step, add it to `eta`, and revise the SDs. Return the free parameters."""
+        (width, size), unit = self.effects.shape, self._unit
+        matrices = (self._sums @ (curvature[:, None] * self._products)).reshape(size, width, width)
+        pulls = self._sums @ (slope[:, None] * self._values) - self.effects.T / self.sds**2
+        left = [self._left_to(term, matrices, pulls) for term in range(width)]
+        steps = np.array([pull / precision for pull, _, precision in left])
+        longest = np.abs(steps).max(axis=0, initial=unit)
+        steps = np.where(longest > unit, unit * (steps / longest), steps)
+        self.effects += steps
+        eta += np.einsum("ik,ik->i", self._members @ steps.T, self._values)
+        parameters = 0.0
+        for term, (_, information, precision) in enumerate(left):
+            own, free = self.effects[term], np.sum(information / precision)
+            # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
+            least = min(1 / (information.mean() * np.sqrt(size)), unit**2)
+            self.sds[term] = np.sqrt(max(own @ own / free, least))
+            parameters += free
+        return parameters
+
+    def _left_to(self, term: int, matrices: Floats, pulls: Floats) -> tuple[Floats, Floats, Floats]:
+        """Give a term's pull, information and precision, with the other terms integrated out."""
+        pull, information = pulls[:, term], matrices[:, term, term]
+        if others := [other for other in range(len(self.sds)) if other != term]:
+            theirs = matrices[:, others][:, :, others] + np.diag(self.sds[others] ** -2)
+            # Where rows fit their lines exactly, rounding must not make this singular.
+            theirs *= 1 + 1e-12 * np.eye(len(others))
+            shared = matrices[:, others, term]
+            follow = np.linalg.solve(theirs, shared[..., None])[..., 0]
+            pull = pull - np.vecdot(follow, pulls[:, others])
+            information = information - np.vecdot(follow, shared)
+        information = information.clip(1e-12)
+        return pull, information, information + self.sds[term] ** -2
 
 
 def _solved(matrix: sparse.csr_array, right: Floats) -> Floats:

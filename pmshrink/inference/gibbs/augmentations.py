@@ -101,6 +101,7 @@ def _for_kernel(likelihood: Likelihood, problem: Problem, groups: Groups) -> Lik
     """Add the rows of any groups' levels, and a basis if the rows are then many."""
     X, basis = likelihood.X, None
     for guess in guess_blocks(problem):
+        groups = groups.beside(X[:, : 1 + np.sum(~problem.penalized)])
         follows = guess.follows[:, np.append(0, 1 + column_order(problem))]
         X = np.vstack([X - groups.matrix @ follows, -follows])
     if len(X) > X.shape[1]:

@@ -1,8 +1,9 @@
 """Group effects as the Gibbs kernel takes them. See _kernels/gibbs/state/groups.pxi."""
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations, groupby, product
+from itertools import combinations, filterfalse, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -31,24 +32,24 @@ class Shifts(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Groups:
-    """A sparse block's terms. The kernel takes those of one grouping together, as a *run*."""
+    """A sparse block's terms. Each of its `runs` is one term of the kernel."""
 
     starts: Ints = field(default_factory=lambda: np.zeros(1, np.intp))
     #: Terms x rows: each row's effect, and the value that multiplies it.
     codes: Ints = field(default_factory=lambda: np.zeros((0, 0), np.intp))
     values: Floats = field(default_factory=lambda: np.zeros((0, 0)))
-    runs: tuple[range, ...] = ()
+    runs: Sequence[range] = ()
     #: The two terms of each correlation.
-    pairs: tuple[tuple[int, int], ...] = ()
+    pairs: Sequence[tuple[int, int]] = ()
+    #: For runs with slopes, terms x free columns: the coefficients that give the terms' values.
+    means: Mapping[range, Floats] = field(default_factory=dict)
     #: For tall data, the levels' rows of the basis.
     basis: Floats | None = None
 
     @classmethod
     def of(cls, block: SparseBlock) -> Self:
         assert isinstance(block, GroupBlock)
-        same = groupby(range(len(block.names)), block.grouping_names.__getitem__)
-        runs = tuple(range(run[0], run[-1] + 1) for run in (list(terms) for _, terms in same))
-        return cls(block.starts, block.codes.T, block.values.T, runs, tuple(block.pairs))
+        return cls(block.starts, block.codes.T, block.values.T, block.runs, block.pairs)
 
     @property
     def count(self) -> int:
@@ -63,6 +64,11 @@ class Groups:
         """List the two terms of each of a run's variances, and then of each of its covariances."""
         return [*zip(run, run, strict=True), *(pair for pair in self.pairs if pair[0] in run)]
 
+    def walks(self, run: range) -> list[tuple[int, int]]:
+        """List a run's `entries`, and then its first term with each that is independent of it."""
+        trades = [(run[0], term) for term in run[1:] if (run[0], term) not in self.pairs]
+        return self.entries(run) + trades
+
     def terms(self, observations: int, prior_scale: float) -> list[GroupTerm]:
         """Make one chain's term for each run. The levels' rows follow those of the observations."""
         terms: list[GroupTerm] = []
@@ -76,6 +82,15 @@ class Groups:
                 entries = np.array(self.entries(run)) - run.start
                 terms.append(SlopedTerms(levels, *common, values, entries, self._grams.get(run)))
         return terms
+
+    def beside(self, free: Floats) -> Self:
+        """Find the `means` among these columns of the rows: the intercept and unpenalized ones."""
+        means = {}
+        for run in filterfalse(self._is_intercept, self.runs):
+            found = np.linalg.lstsq(free, self.values[run].T)[0].T
+            if np.abs(found @ free.T - self.values[run]).max() < _ROUNDING:
+                means[run] = found
+        return replace(self, means=means)
 
     def merged(self, rows: Floats, mass: Floats) -> tuple[Self, Floats, Floats, float]:
         """Shorten normal rows, whose last column is the outcome, and keep their likelihood.
@@ -161,6 +176,5 @@ class Groups:
 
         return {
             run: np.array([gram(*entry) for entry in self.entries(run)])
-            for run in self.runs
-            if not self._is_intercept(run)
+            for run in filterfalse(self._is_intercept, self.runs)
         }

@@ -201,7 +201,9 @@ class Moves:
             moves += [kernel.DrawClassMeans(self.joint, term) for term in terms]
         with_effects: list[Move] = []
         for term, run in zip(terms, groups.runs, strict=True):
-            walks = [self._walk(f"group entry {entry}") for entry in groups.entries(run)]
+            if (means := groups.means.get(run)) is not None:
+                moves += [kernel.DrawMeans(each, term, means) for each in self._predictors]
+            walks = [self._walk(f"group terms {pair}") for pair in groups.walks(run)]
             if usual := self._usual.get(term):
                 moves.append(kernel.DrawCovariance(self.joint, term))
                 with_effects.append(kernel.WalkCovariance(self.joint, term, usual, walks))

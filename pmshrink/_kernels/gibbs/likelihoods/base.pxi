@@ -29,6 +29,7 @@ cdef class Augmentation(Arrays):
     """
 
     cdef int count, parameter_count
+    cdef bint is_quadratic  # whether the log-likelihood is so in eta, which makes `measure` exact
     cdef double* y
     cdef double* mass
     cdef double* offset

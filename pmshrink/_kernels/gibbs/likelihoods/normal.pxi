@@ -8,7 +8,7 @@ cdef class Normal(Augmentation):
 
     def __init__(self, regression):
         Augmentation.__init__(self, regression)
-        self.observations = regression.mass
+        self.observations, self.is_quadratic = regression.mass, True
         self.unseen_squares = regression.likelihood.unseen_squares
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:

@@ -1,5 +1,8 @@
 # Moves of group slopes and their covariance, under the plain likelihood. See state/slopes.pxi.
 
+# Of each effect's Newton step, without a sigma. From 2, counts overshoot and stick in their tails.
+cdef double LONGEST_PART = 0.7
+
 
 @cython.final
 cdef class DrawVectors(PredictorMove):
@@ -29,23 +32,30 @@ cdef class DrawVectors(PredictorMove):
         self.determinants = self.zeros(levels)
 
     cdef int run(self, bint backwards) except -1 nogil:
-        cdef int size = self.terms.size, n = self.terms.levels, level, k
-        cdef double sigma = self.prior.scales.sigma, log_ratio
-        cdef bint accepted
+        cdef int size = self.terms.size, level
+        cdef double sigma = self.prior.scales.sigma
         self.terms.read_effects(self.predictor.fit, self.data.offset)
         clear(size, self.change)
-        for level in range(n):
+        for level in range(self.terms.levels):
             self.gain[level], self.balance[level], self.determinants[level] = 0, 0, 1
         self.measure_rows(-1)
         if self.control.adaptation > 0:
             self.usual.approach(self.near, self.terms.effects, sigma ** 2, self.control.adaptation)
         self.find_step(-1)
         fill_normal(self.rng, size, self.noise)
-        self.count_proposal(-1)
-        self.near.colour(self.noise)
-        copy(size, self.step, self.change)
-        add_multiple(size, 1, self.noise, self.change)
+        copy(size, self.noise, self.change)
+        self.near.colour(self.change)
+        add_multiple(size, 1, self.step, self.change)
+        if not self.data.is_quadratic:  # otherwise the proposal is the posterior
+            self.settle()
+        self.predictor.effects.add(self.terms, self.change)
 
+    cdef void settle(self) noexcept nogil:
+        """Accept each level's `change`, or set it to 0."""
+        cdef int size = self.terms.size, n = self.terms.levels, level, k
+        cdef double log_ratio
+        cdef bint accepted
+        self.count_proposal(-1)
         add_multiple(size, 1, self.change, self.terms.effects)
         self.measure_rows(1)
         self.find_step(1)
@@ -59,7 +69,6 @@ cdef class DrawVectors(PredictorMove):
             if not (accepted or (self.control.adaptation > 0 and self.gain[level] > 0)):
                 for k in range(self.terms.width):
                     self.change[k * n + level] = 0
-        self.predictor.effects.add(self.terms, self.change)
 
     cdef void measure_rows(self, double side) noexcept nogil:
         """Expand each level's log-likelihood into `near`, with its `change` made.
@@ -100,11 +109,11 @@ cdef class DrawVectors(PredictorMove):
         copy(self.terms.size, self.near.white, self.step)
         self.near.colour(self.step)
         for level in range(0 if self.prior.has_sigma else n):
-            longest = LONGEST_DRIFT
+            longest = LONGEST_PART
             for k in range(self.terms.width):
                 longest = max(longest, fabs(self.step[k * n + level]))
             for k in range(self.terms.width):
-                self.step[k * n + level] *= LONGEST_DRIFT / longest
+                self.step[k * n + level] *= LONGEST_PART / longest
 
     cdef void count_proposal(self, double side) noexcept nogil:
         """Enter the density of the proposal from `near`, whose whitened deviate is `noise`."""
@@ -118,6 +127,72 @@ cdef class DrawVectors(PredictorMove):
             else:
                 for level in range(n):
                     self.determinants[level] *= diagonal[level]
+
+
+@cython.final
+cdef class DrawMeans(PredictorMove):
+    """Raise the intercept and mean slopes as all levels' effects fall, within `MovingEffects`.
+
+    That changes no row, so the shift is normal. It frees the means where S is far from its guess,
+    as it often is with few levels. `means` has the free coefficients that give each term's values.
+    """
+
+    cdef SlopedTerms terms
+    cdef double* means  # term after term, as is `fits`
+    cdef double* fits
+    cdef double* shift
+    cdef double* precision
+
+    def __init__(self, predictor, SlopedTerms terms not None, means):
+        PredictorMove.__init__(self, predictor)
+        cdef Rows rows = self.predictor.rows
+        cdef double* coefficients = self.zeros(rows.columns)
+        cdef Py_ssize_t k
+        self.terms, self.means = terms, self.shared(means.T, terms.width * self.own.free)
+        self.fits = self.zeros(terms.width * rows.length)
+        self.shift, self.precision = self.zeros(terms.width), self.zeros(terms.width ** 2)
+        for k in range(terms.width):
+            copy(self.own.free, self.means + k * self.own.free, coefficients)
+            rows.fill_fit(coefficients, self.fits + k * rows.length)
+
+    cdef int run(self, bint backwards) except -1 nogil:
+        cdef int n = self.terms.levels, length = self.predictor.rows.length, level
+        cdef Py_ssize_t k
+        cdef double* fit = self.predictor.fit
+        cdef double* noted = self.predictor.effects.noted_of(self.terms)
+        self.predictor.effects.note(fit)
+        if not self.draw_shift(noted):
+            return 0
+        for k in range(self.terms.width):
+            add_multiple(self.own.free, self.shift[k], self.means + k * self.own.free, self.own.all)
+            add_multiple(length, self.shift[k], self.fits + k * length, fit)
+            for level in range(n):
+                noted[k * n + level] -= self.shift[k]
+        self.predictor.effects.restore(fit)
+
+    cdef bint draw_shift(self, double* effects) noexcept nogil:
+        """Draw `shift` from the priors, and return whether its precision could be factored."""
+        cdef int width = self.terms.width, n = self.terms.levels, free = self.own.free, j, k
+        cdef double weight = 1 / self.prior.free_sd ** 2, own, total
+        cross(free, width, self.means, 1, self.own.all, self.shift)
+        multiply(width, -weight, self.shift)
+        add_inner(free, width, weight, self.means, 0, self.precision)
+        for k in range(width):
+            total = 0
+            for j in range(n):
+                total += effects[k * n + j]
+            for j in range(width):
+                own = self.terms.precision[k * width + j] / self.prior.scales.sigma ** 2
+                self.shift[j] += own * total
+                if j >= k:
+                    self.precision[k * width + j] += own * n
+        if not cholesky(width, self.precision):
+            return False
+        solve(width, self.precision, 1, self.shift)
+        for k in range(width):
+            self.shift[k] += normal(self.rng)
+        solve_transposed(width, self.precision, self.shift)
+        return True
 
 
 @cython.final
@@ -199,31 +274,39 @@ cdef class WalkCovariance(JointMove):
     Each level keeps its standardized place in the normal that S and its `usual` log-likelihood
     imply. So effects stay where their rows fix them, and elsewhere follow S. Were that normal their
     posterior, this would be a walk with the effects integrated out. It never changes the target.
+
+    A slope far from its origin is nearly an intercept, and the data then fix only the sum of their
+    variances. So further walks trade variance between the first term and each independent one.
     """
 
     cdef SlopedTerms terms
     cdef void** usual  # for each predictor
-    cdef void** walks  # for each entry
+    cdef void** walks  # for each entry, and then for each trade
+    cdef int* traded  # the terms
+    cdef int trade_count
+    cdef double* old
     cdef double* standardized  # predictor after predictor, as is `change`
     cdef double* change
     cdef double log_determinant
 
     def __init__(self, predictors, SlopedTerms terms not None, list usual, list walks):
         JointMove.__init__(self, predictors)
-        if len(usual) != self.count or len(walks) != terms.entries:
-            raise ValueError("Each predictor needs its quadratics, and each entry its walk.")
-        self.terms = terms
+        partners = [terms.second[at] for at in range(terms.entries) if terms.first[at] == 0]
+        traded = np.setdiff1d(np.arange(terms.width), partners)
+        if len(usual) != self.count or len(walks) != terms.entries + len(traded):
+            raise ValueError("Each predictor needs its quadratics, and each step its walk.")
+        self.terms, self.traded, self.trade_count = terms, self.indices(traded), len(traded)
         self.usual, self.walks = self.addresses(usual, Quadratics), self.addresses(walks, Walk)
-        self.standardized = self.zeros(self.count * terms.size)
+        self.old, self.standardized = self.zeros(terms.entries), self.zeros(self.count * terms.size)
         self.change = self.zeros(self.count * terms.size)
 
     cdef int run(self, bint backwards) except -1 nogil:
-        cdef int k, entry
+        cdef int k, at
         self.log_determinant = 0
         for k in range(self.count):
             self.standardize(<Predictor> self.each[k], <Quadratics> self.usual[k], k)
-        for entry in range(self.terms.entries):
-            self.step(entry, <Walk> self.walks[entry])
+        for at in range(self.terms.entries + self.trade_count):
+            self.step(at, <Walk> self.walks[at])
 
     cdef void standardize(self, Predictor one, Quadratics usual, int k) noexcept nogil:
         cdef double* out = self.standardized + k * self.terms.size
@@ -233,16 +316,29 @@ cdef class WalkCovariance(JointMove):
         add_multiple(self.terms.size, -1, usual.white, out)
         self.log_determinant += usual.log_determinant()
 
-    cdef void step(self, int entry, Walk walk) noexcept nogil:
-        cdef double* scale = self.terms.scales + entry
-        cdef double sigma = self.prior.scales.sigma, old = scale[0], log_determinant = 0
+    cdef double shift_scales(self, int at, double step) noexcept nogil:
+        """Make one walk's step in the scales, and return the log of its Jacobian."""
+        cdef double* scales = self.terms.scales
+        cdef double times
+        cdef int term
+        if at < self.terms.width:
+            scales[at] *= exp(step)
+        elif at < self.terms.entries:
+            scales[at] = tanh(atanh(scales[at]) + step)
+            return log((1 - scales[at] * scales[at]) / (1 - self.old[at] * self.old[at]))
+        else:
+            term = self.traded[at - self.terms.entries]
+            scales[term] *= exp(step)
+            times = hypot(scales[0], self.old[term]) / hypot(scales[0], scales[term])
+            scales[0], scales[term] = scales[0] * times, scales[term] * times
+        return 0
+
+    cdef void step(self, int at, Walk walk) noexcept nogil:
+        cdef double sigma = self.prior.scales.sigma, log_determinant = 0
         cdef double log_ratio = self.log_determinant - self.terms.log_hyperprior(sigma)
         cdef int k
-        if entry < self.terms.width:
-            scale[0] *= exp(walk.propose())
-        else:
-            scale[0] = tanh(atanh(old) + walk.propose())
-            log_ratio += log((1 - scale[0] * scale[0]) / (1 - old * old))
+        copy(self.terms.entries, self.terms.scales, self.old)
+        log_ratio += self.shift_scales(at, walk.propose())
         self.terms.refresh()
         if self.terms.is_valid:
             for k in range(self.count):
@@ -253,7 +349,7 @@ cdef class WalkCovariance(JointMove):
         else:
             accepted = walk.settle(-INFINITY)
         if not accepted:
-            scale[0] = old
+            copy(self.terms.entries, self.old, self.terms.scales)
             self.terms.refresh()
             return
         self.log_determinant = log_determinant

@@ -177,13 +177,16 @@ cdef class Effects(Arrays):
         copy(self.size, fit + self.data.count, self.noted)
         add_multiple(self.size, 1, self.data.offset + self.data.count, self.noted)
 
+    cdef inline double* noted_of(self, GroupTerm term) noexcept nogil:
+        return self.noted + (term.first_row - self.data.count)
+
     cdef void restore(self, double* fit) noexcept nogil:
         """Return the effects to their noted values, under the new coefficients' fit."""
         for term in self.terms[:self.count]:
             self.restore_term(<GroupTerm> term, fit)
 
     cdef void restore_term(self, GroupTerm term, double* fit) noexcept nogil:
-        cdef double* noted = self.noted + (term.first_row - self.data.count)
+        cdef double* noted = self.noted_of(term)
         cdef int level
         for level in range(term.size):
             self.change[level] = noted[level] - term.effect(fit, self.data.offset, level)
