@@ -412,3 +412,19 @@ def test_each_family_is_evaluated_for_new_sites(family):
     labelled = pms.evaluate(small, table, **quiet).pointwise["elpd"]
     held_out = report.pointwise["elpd"]
     assert (held_out - unlabelled).abs().mean() < 0.6 * (held_out - labelled).abs().mean()
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+def test_validation_fills_a_slope_s_gaps_as_the_submodel_does():
+    """`rare` is constant in the fold without site 0, and so gets no coefficient there."""
+    table = site_study("gaussian", 80, 8)
+    table["rare"], table.loc[::7, "a"] = (table.site == 0) * table.c, np.nan
+    model = grouped_model("gaussian", "(a + rare || site)", table, missing="multiple")
+    fit = model.fit(chains=1, tune=50, draws=50, seed=1, progress=False, n_jobs=1)
+    small, reference = pms.project(fit, ["size"], n_jobs=1), fit.as_reference()
+    columns = fit.design.columns_of(fit.design.find(["a", "rare", "size"], "terms"))
+    scored = reference.draws_of(small.parameters, columns).by_row()[..., 0]
+    assert_allclose(scored.mean(axis=1), small.predict(table), atol=1e-6)
+    assert_allclose(scored.std(axis=1), link(small, table).std(axis=1), rtol=0.2)
+    assert select(fit, groups="site", folds=2, max_size=1).ranking == ["b"]

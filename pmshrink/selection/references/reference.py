@@ -276,7 +276,8 @@ class Reference:
         dataset, design = self.dataset, self.dataset.design
         if not isinstance(self.draws, DrawsOverGaps) or not len(columns):
             return LinearDraws(parameters, dataset.X[:, columns], dataset.obs)
-        terms = np.unique(np.searchsorted(design.starts, columns, "right") - 1).tolist()
+        owners = np.searchsorted(design.starts, columns, "right") - 1
+        terms = sorted({*owners.tolist(), *design.sloped_terms})
         # The terms' other columns are in the span of these, and get coefficient 0.
         every = design.columns_of(terms)
         slopes = np.zeros((len(parameters), len(every), dataset.family.predictors))
