@@ -197,11 +197,12 @@ class GroupBlock(SparseBlock):
 
     def add_known(self, eta: Floats, named: Named) -> None:
         effects = named[GROUP_EFFECTS]
+        # `take` gives the memory layout of such an `eta`, but first copies effects of any other.
+        by_draw = eta.flags.c_contiguous and effects.flags.c_contiguous
         for levels, values in zip(self.codes.T, self.values.T, strict=True):
             known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
-            # Either way of indexing gives its result the memory layout of `eta`.
             at = levels[known]
-            own = effects.take(at, 1) if eta.flags.c_contiguous else effects[:, at]
+            own = effects.take(at, 1) if by_draw else effects[:, at]
             if self.has_slopes:
                 own *= values[known, None]
             eta[:, known] += own
