@@ -162,9 +162,10 @@ class Selection(CopiedWhole):
     def suggest_size(self, explained: float | None = None, tolerance: float | None = None) -> int:
         """The smallest size that predicts about as well as the reference, and as any larger size.
 
-        Its elpd must be near the best size's, or near the reference's if `max_size` cut the search
-        short. Its held-out KL must be near the lowest of any size. It is 0 where nothing shows
-        that the terms help. A warning says if no size's elpd is near the reference's.
+        Its held-out KL must be near the lowest of any size. Unless columns outnumber rows, its
+        elpd must also be near the best size's. If `max_size` cut the search short, its elpd must
+        be near the reference's. It is 0 where nothing shows that the terms help. A warning says if
+        no size's elpd is near the reference's.
 
         Parameters
         ----------

@@ -177,7 +177,8 @@ class _Validated(NamedTuple):
     def of(cls, run: Run, validator: Validator) -> Self:
         repeated = validator(run)
         kl, falls_back = held_out_kl(repeated, run), run.procedure.room is None or run.complete
-        return cls(run, repeated, kl, SizeRule.of(repeated.held_out, kl.values, falls_back))
+        rule = SizeRule.of(repeated.held_out, kl.values, falls_back, run.reference.dataset.is_wide)
+        return cls(run, repeated, kl, rule)
 
     @property
     def is_far_from_reference(self) -> bool:

@@ -34,12 +34,14 @@ class SizeRule:
     against_best: Comparison | None
     #: Each size's held-out KL. An older file has none, and the elpd alone then decides.
     kl: Floats | None
+    #: With more columns than rows, a few rows would decide at which size the elpd passes.
+    is_wide: bool = False
 
     @classmethod
-    def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool) -> Self:
+    def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool, is_wide: bool) -> Self:
         """Compare the sizes with the reference and, if the rule `falls_back`, with the best."""
         found = compare(held_out, -1)
-        return cls(found, compare(held_out, found.best) if falls_back else None, kl)
+        return cls(found, compare(held_out, found.best) if falls_back else None, kl, is_wide)
 
     def suggest(self, tolerance: float | None = None) -> tuple[int, str | None]:
         """Give the size, and a warning where no size predicts as well as the reference.
@@ -52,9 +54,8 @@ class SizeRule:
         tolerance, found = TOLERANCE if tolerance is None else tolerance, self.against_reference
         none = f"No size up to {len(found.table) - 1} predicts as well as the reference"
         reaches, best = found.qualifies(tolerance), self.against_best
-        # Against the reference, an elpd that creeps up slowly passes at a size that chance decides.
-        standard = best if best is not None and (by_kl or not reaches.any()) else found
-        if not (passing := standard.qualifies(tolerance)).any():
+        standard = found if best is None or reaches.any() else best
+        if not (passing := self._passing if by_kl else standard.qualifies(tolerance)).any():
             raise ValueError(
                 f"{none}; the best is size {found.best}, {self._shortfall(found.best, tolerance)}. "
                 "Raise max_size or leave it out, or choose a size from the table and call "
@@ -63,12 +64,10 @@ class SizeRule:
         size = self._choose(passing, by_kl)
         if reaches.any():
             return size, None
-        # The KL can ask for more terms than the elpd does.
-        verb = "is the smallest that predicts" if size == passing.argmax() else "predicts"
-        return size, (
-            f"{none}. Size {size} {verb} as well as the best one, size {found.best}. It is "
-            f"{self._shortfall(size, tolerance)}."
-        )
+        why = f"is the smallest that predicts as well as the best one, size {found.best}"
+        if size != standard.qualifies(tolerance).argmax():
+            why = "was chosen by the held-out KL"
+        return size, f"{none}. Size {size} {why}. It is {self._shortfall(size, tolerance)}."
 
     @property
     def gain(self) -> float:
@@ -90,7 +89,7 @@ class SizeRule:
         if rises and not found.qualifies(TOLERANCE).any():
             return True
         # From the midpoint, as many weak effects can make a hump after the first few terms.
-        falls = excess[half - 1] - excess[half - 1 :].min() > self._slack
+        falls = excess[half - 1] - excess[half - 1 :].min() > self._least_slack
         return bool(falls and self.has_evidence and not self._beats_reference[:half].any())
 
     def is_in_doubt(self, kl_by_fold: Floats) -> bool:
@@ -108,9 +107,8 @@ class SizeRule:
 
     def about_as_good(self, size: int) -> range:
         """Find the sizes around `size` whose elpd passes, with a KL at most one slack higher."""
-        excess, standard = self._excess, self.against_best or self.against_reference
-        fails = ~standard.qualifies(TOLERANCE)
-        worse = np.flatnonzero(fails | (excess > excess[size] + self._slack))
+        excess = self._excess
+        worse = np.flatnonzero(~self._passing | (excess > excess[size] + self._slack))
         return range(
             worse[worse < size].max(initial=-1) + 1, worse[worse > size].min(initial=len(excess))
         )
@@ -121,6 +119,14 @@ class SizeRule:
             excess = np.where(passing, self._excess, np.inf)
             passing = passing & ((excess <= max(self._slack, excess.min())) | self._beats_reference)
         return int(passing.argmax())
+
+    @property
+    def _passing(self) -> Bools:
+        """Which sizes have an elpd that leaves the choice to the held-out KL."""
+        if self.against_best is None:
+            return self.against_reference.qualifies(TOLERANCE)
+        # Against the reference, an elpd that creeps up slowly passes at a size that chance decides.
+        return self.against_best.qualifies(TOLERANCE) | self.is_wide
 
     @property
     def _beats_reference(self) -> Bools:
@@ -140,7 +146,12 @@ class SizeRule:
         """
         first, lowest = self._smooth_kl[0], self._smooth_kl.min()
         best_share = 1 - lowest / first if first > 0 else 0
-        return float(min(_MOST_SLACK, _SLACK_SHARE * first) + _PART_AGAIN * lowest * best_share)
+        return float(self._least_slack + _PART_AGAIN * lowest * best_share)
+
+    @property
+    def _least_slack(self) -> float:
+        """The smallest difference in KL that matters."""
+        return float(min(_MOST_SLACK, _SLACK_SHARE * self._smooth_kl[0]))
 
     @property
     def _excess(self) -> Floats:

@@ -3,7 +3,7 @@
 from pmshrink.selection.result import Selection, Validation
 from pmshrink.selection.sizes import SizeRule
 from pmshrink.selection.validating.comparisons import Comparison
-from pmshrink.storage.codecs import ARRAY, PLAIN, VALUE, dict_of, optional, record
+from pmshrink.storage.codecs import ARRAY, PLAIN, VALUE, dict_of, optional, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.submodels import read_submodel, write_submodel
 
@@ -21,6 +21,7 @@ _VALIDATION = optional(
             against_reference=_COMPARISON,
             against_best=optional(_COMPARISON),
             kl=optional(ARRAY),
+            is_wide=unless(False, PLAIN),
         ),
         signal_frequencies=VALUE,
         close_stand_ins=PLAIN,

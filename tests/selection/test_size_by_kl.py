@@ -1,6 +1,7 @@
 """The default size, which the held-out KL decides, and what the summary says that it costs."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -45,7 +46,7 @@ def test_it_stops_at_a_size_that_clearly_beats_the_reference():
 
 def test_the_warning_calls_a_size_the_smallest_only_if_it_is():
     rule = rule_of([0.3, 0.2, 0.1, 0.1], [-60, -21, -20, -20], se=1)
-    assert "Size 2 predicts as well as the best one, size 2" in rule.suggest()[1]
+    assert "Size 2 was chosen by the held-out KL" in rule.suggest()[1]
     assert "Size 1 is the smallest that predicts" in rule.suggest(tolerance=4)[1]
 
 
@@ -113,13 +114,13 @@ def test_where_no_panel_comes_close_it_says_to_use_the_full_fit():
 def test_no_evidence_owns_up_to_a_gain_that_only_swamping_rows_give(on_all_rows):
     rule = rule_of([0.2, 0], [-2, 0])
     rule.against_reference.table.loc[0, "diff"] = on_all_rows
-    (note,) = cost_notes(rule, HeldOutKl(rule.kl, np.arange(2.0), np.zeros(2), None), 0)
+    (note,) = cost_notes(rule, HeldOutKl(rule.kl, np.arange(2.0), np.zeros(2), None, ()), 0)
     assert ("without the rows that swamp" in note) == (on_all_rows < -4)
 
 
 def test_size_0_is_not_said_to_keep_most_of_a_loss():
     rule = rule_of([0.2, 0.3], [-30, 0], se=1)
-    notes = cost_notes(rule, HeldOutKl(rule.kl, np.array([0, -0.5]), np.zeros(2), None), 1)
+    notes = cost_notes(rule, HeldOutKl(rule.kl, np.array([0, -0.5]), np.zeros(2), None, ()), 1)
     assert "No smaller size keeps 90% of that gain." in notes
 
 
@@ -187,3 +188,14 @@ def test_one_wrong_predictor_does_not_take_over_the_kl_of_counts(wrong):
     assert found.table.gain_kept.tolist() == pytest.approx(clean.table.gain_kept.tolist(), abs=0.05)
     assert "KL leaves out row 7" in text(found)
     assert "leaves out row" not in text(clean)
+
+
+def test_on_wide_data_the_elpd_does_not_raise_the_size():
+    kl, diff = np.r_[0.4, 0.2, np.zeros(19)], np.r_[-40, -20, np.full(10, -9), np.zeros(9)]
+    rule = rule_of(kl, diff, se=1)
+    assert (rule.suggest()[0], replace(rule, is_wide=True).suggest()[0]) == (12, 2)
+
+
+def test_the_search_goes_on_while_the_kl_falls_even_far_above_0():
+    kl = np.interp(range(21), [0, 9, 20], [0.6, 0.07, 0.05])
+    assert rule_of(kl, np.r_[-40, np.zeros(20)]).wants_more_terms

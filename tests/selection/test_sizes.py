@@ -125,7 +125,7 @@ def test_a_subsample_trims_as_all_rows_do():
 @given(st.lists(st.integers(0, 14), max_size=5), st.sampled_from([20, 250, 400]))
 def test_trimming_takes_every_row_that_holds_half_of_what_is_left(powers, rows):
     squares = np.concatenate([3.0 ** np.array(powers), np.ones(rows - len(powers))])
-    found = comparisons._dominant(squares, np.ones(rows))
+    found = comparisons.dominant(squares, np.ones(rows))
     rest = np.delete(squares, found)
     assert len(found) <= max(1, rows / 100)
     assert np.all(squares[found] > rest.sum())
