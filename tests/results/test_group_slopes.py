@@ -170,3 +170,15 @@ def test_a_submodel_for_new_groups_holds_no_label(tmp_path):
 def test_independent_slopes_have_no_correlation():
     fit, _ = sloped_fit("gaussian", "(b || site)")
     assert not hasattr(fit, "group_correlation") and "group_correlation" not in fit.idata.posterior
+
+
+@pytest.mark.parametrize("groups", ["(1 | site)", "(b | site)"])
+def test_a_gap_s_donor_is_independent_of_a_new_group_s_effect_in_a_sorted_table(groups):
+    table = grouped_table("gaussian").sort_values("a")
+    fit = fake_fit(grouped_model("gaussian", groups, table, missing="impute"), draws=1000)
+    row = table[:1].assign(site="new", a=0.0, b=0.0)
+    # Every draw with every donor.
+    every = fit.predict_draws(row, "link").to_numpy() + np.outer(table.a, fit.draws["a"])
+    expected = np.quantile(every, [0.025, 0.975])
+    (found,) = fit.predict_interval(row.assign(a=np.nan), kind="link").to_numpy()
+    assert_allclose(found, expected, atol=0.05 * np.ptp(expected))

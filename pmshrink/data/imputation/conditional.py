@@ -20,7 +20,7 @@ from pmshrink.blocks import SparseBlock
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.covariance import covariance_of
-from pmshrink.data.imputation.gap_model import Filling, GapModel
+from pmshrink.data.imputation.gap_model import Filling, GapModel, in_new_groups
 from pmshrink.data.imputation.inputs import Inputs, with_ones
 from pmshrink.data.scaling import Scaling
 
@@ -116,10 +116,7 @@ class ConditionalModel(GapModel):
             effects[linked] = 0
             variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
             roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
-        is_new = np.zeros(length, bool)
-        for block in sparse:
-            is_new |= block.is_new.any(axis=1)
-        return Filling(change, partial(_noise, roots, skews, is_new))
+        return Filling(change, partial(_noise, roots, skews, in_new_groups(sparse, length)))
 
     def for_new_groups(self) -> Self:
         return replace(self, blank_groups=None)

@@ -14,13 +14,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr
 
-from pmshrink._base.arrays import Floats, Ints, Pick, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, Pick, blocks
 from pmshrink._base.normals import even_normals
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.imputation.covariance import covariance_of
-from pmshrink.data.imputation.gap_model import Filling, GapModel
+from pmshrink.data.imputation.gap_model import Filling, GapModel, in_new_groups
 from pmshrink.data.imputation.inputs import Inputs, with_ones
 
 # Donors are the same in every call, so an interval for a mean needs no seed.
@@ -38,18 +38,22 @@ class Donors(NamedTuple):
     values: Floats
     mass: Floats
 
-    def noise(self, inputs: Inputs, values: Floats, slopes: Floats) -> Floats:
-        """Find how the rows' linear predictors move when donors' values replace the means."""
+    def noise(self, inputs: Inputs, values: Floats, slopes: Floats, is_new: Bools) -> Floats:
+        """Find how the rows' linear predictors move when donors' values replace the means.
+
+        `is_new` marks the rows of new groups.
+        """
         draws, _, predictors = slopes.shape
         values, by_pattern = with_ones(values), defaultdict(list)
         for row, gaps in enumerate(np.isnan(values)):
-            by_pattern[gaps.tobytes()].append(row)
+            by_pattern[gaps.tobytes(), bool(is_new[row])].append(row)
         noise = np.zeros((len(values), draws, predictors))
-        shuffled = np.random.default_rng(_SEED).permutation(draws)
-        for rows in by_pattern.values():
+        # The first order is also that of a new group's normals, which sorted donors would follow.
+        usual, other = (np.random.default_rng(_SEED + k).permutation(draws) for k in range(2))
+        for (_, new), rows in by_pattern.items():
             gaps = np.isnan(values[rows[0]])
             given, mass = self._of_inputs(np.flatnonzero(gaps), inputs.means)
-            donor = even_sample(mass, draws)[shuffled]
+            donor = even_sample(mass, draws)[other if new else usual]
             # A column is a product of known inputs and of gaps. In each, the others count as 1.
             known = np.nan_to_num(values[rows], nan=1)
             given = with_ones(np.vstack([given, inputs.means[gaps[:-1]]]))
@@ -80,10 +84,10 @@ class DonorModel(GapModel):
     def filling(
         self, inputs: Inputs, values: Floats, slopes: Floats, sparse: Sequence[SparseBlock] = ()
     ) -> Filling:
-        donors = cache(partial(self.donors, inputs))
+        donors, is_new = cache(partial(self.donors, inputs)), in_new_groups(sparse, len(values))
 
         def noise(slopes: Floats, rows: Pick) -> Floats:
-            return donors(len(slopes)).noise(inputs, values[rows], slopes)
+            return donors(len(slopes)).noise(inputs, values[rows], slopes, is_new[rows])
 
         return Filling(0.0, noise)
 

@@ -9,7 +9,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import NamedTuple, Self
 
-from pmshrink._base.arrays import Floats, Pick
+import numpy as np
+
+from pmshrink._base.arrays import Bools, Floats, Pick
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.inputs import Inputs
 
@@ -37,3 +39,11 @@ class GapModel(ABC):
     def for_new_groups(self) -> Self:
         """Forget anything that is known of single training groups."""
         return self
+
+
+def in_new_groups(sparse: Sequence[SparseBlock], rows: int) -> Bools:
+    """Mark the rows with a new level, whose gaps must vary independently of its effects."""
+    is_new = np.zeros(rows, bool)
+    for block in sparse:
+        is_new |= block.is_new.any(axis=1)
+    return is_new
