@@ -17,7 +17,11 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.group_checks import refuse_invented_variation, refuse_unsuitable_groups
+from pmshrink.data.group_checks import (
+    refuse_distant_origins,
+    refuse_invented_variation,
+    refuse_unsuitable_groups,
+)
 from pmshrink.data.group_learning import learn_groups
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.options import DataOptions
@@ -218,6 +222,7 @@ class Dataset:
             design.fill(X)
             if obs.blocks and not imputations:
                 refuse_invented_variation(design, table, X, obs, rows.gappy)
+        refuse_distant_origins(design, design.valued(obs, X))
 
         held = set(plain) - rows.gappy - set(grouping)
         names = tuple(table.columns.tolist())

@@ -21,6 +21,8 @@ _MOST_WITHOUT, _MOST_WITH_SEVERAL = 0.2, 0.02
 # The share of a column's variation within groups that filling may invent, and so take off its
 # coefficient.
 _MOST_INVENTED, _UNLIKELY = 0.1, 1e-5
+# In SDs. Rounding adds under 1% to a new group's SD here, and a quarter at ten times as far.
+_FARTHEST_ORIGIN = 1e6
 
 
 def refuse_unsuitable_groups(
@@ -92,6 +94,20 @@ def refuse_invented_variation(
                     f'table[{name!r}].fillna(table.groupby({by!r})[{name!r}].transform("mean")), '
                     'or "first" for labels; or use missing="multiple" or "drop".'
                 )
+
+
+def refuse_distant_origins(design: Design, obs: Observations) -> None:
+    """Refuse a slope whose correlation with its intercept, at the column's 0, would round to 1."""
+    for block in obs.blocks:
+        # Above its diagonal, the basis has each centred column's mean over its SD.
+        distances = np.abs(np.triu(block.basis(obs.mass), 1)).max(axis=0)
+        if distances.max() > _FARTHEST_ORIGIN:
+            term = design.groups[distances.argmax()]
+            raise ValueError(
+                f"{term.slope_name!r} lies {distances.max():,.0f} of its SDs from 0. So far away, "
+                f"the intercepts and slopes of {term.name!r} can't be told apart within rounding "
+                "error. Subtract a typical value from the column, which changes no prediction."
+            )
 
 
 def _refuse_too_many_effects(design: Design, rows: float) -> None:

@@ -130,3 +130,11 @@ def test_each_imputation_has_its_own_values():
     gaps = model_of("a + (dose | site)", table, missing="multiple").gaps
     values = gaps.filled(np.array([7, 8, 9])).obs.blocks[0].values
     assert_array_equal(values[:4, 1], TABLE.dose[[7, 8, 9, 3]])
+
+
+def test_a_correlated_slope_too_far_from_0_for_its_covariance_is_refused():
+    far = TABLE.assign(dose=1e8 + TABLE.dose)
+    with pytest.raises(ValueError, match=r"'dose' lies .* SDs from 0.*Subtract"):
+        model_of("a + (a + dose | site)", far)
+    assert model_of("a + (dose || site)", far).problem.levels == 16
+    assert model_of("a + (dose | site)", TABLE.assign(dose=1e6 + TABLE.dose)).problem.levels == 16
