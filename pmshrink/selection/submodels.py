@@ -81,10 +81,10 @@ def project(
 
 
 def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
-    """Find the terms that every submodel holds: by default, the unpenalized and their parents."""
-    """Find the terms of every submodel: those with group slopes, and then the user's.
+    """Find the terms of every submodel: those with group slopes, and then the `forced` ones.
 
-    Without its mean slope, a submodel would take the groups' slopes to average 0.
+    By default those are the unpenalized terms and their parents. Without its mean slope, a submodel
+    would take the groups' slopes to average 0.
     """
     design = reference.dataset.design
     kept = list(design.sloped_terms)
