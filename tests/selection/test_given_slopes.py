@@ -94,6 +94,13 @@ def renamed(given):
     ("options", "message"),
     [
         ({"formula": None}, r"'dose \| site'.*write all the group terms in formula"),
+        *(
+            (
+                {"formula": formula, "group_effects": {"site": 0}, "group_sd": {"site": 1}},
+                r"no draws of 'dose \| site'",
+            )
+            for formula in ("~ (dose | site)", "~ x + (1 + dose || site)", "~ (0 + dose | site)")
+        ),
         ({"group_correlation": None}, r"'Intercept, dose \| site', and group_correlation has none"),
         ({"formula": "~ . + (dose || site)"}, "correlated group terms are none"),
         ({"group_correlation": {PAIR: 1.5}}, "between -1 and 1"),

@@ -1,7 +1,8 @@
 """Checks of the group effects that a user hands in."""
 
+import re
 from collections.abc import Collection, Mapping
-from itertools import permutations
+from itertools import accumulate, permutations
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -30,6 +31,7 @@ _SHUFFLED = 1.5
 # So few right effects can do that too, by offsetting a group-level term that is no candidate. Each
 # order is tried instead.
 _FEW_LEVELS = 4
+_AFTER_BAR = re.compile(r"\|([^|()]+)\)")
 
 
 class GivenGroups(NamedTuple):
@@ -55,7 +57,13 @@ class GivenGroups(NamedTuple):
     def terms_beside(self, formula: str | None, columns: Collection[Any]) -> list[str]:
         """Name the group terms to add to a formula. With slopes, it must hold them all itself."""
         if not (slopes := [name for name in self.effects if "|" in name and name not in columns]):
-            return list(self.effects)
+            # A grouping that the formula holds has its terms from there, whatever draws are given.
+            written = {
+                name
+                for text in _AFTER_BAR.findall(str(formula).replace("`", ""))
+                for name in accumulate(map(str.strip, text.split("/")), "{}:{}".format)
+            }
+            return [name for name in self.effects if name not in written]
         if formula is None or "|" not in str(formula):
             raise ValueError(
                 f"group_effects has {listed(slopes)}. With slopes, write all the group terms in "
@@ -73,9 +81,11 @@ class GivenGroups(NamedTuple):
         groups = whole.design.groups
         names = [each.effect_name for each in groups]
         if sorted(self.effects) != sorted(names):
+            lacks = listed(name for name in names if name not in self.effects)
             raise ValueError(
                 f"The group terms are {listed(names, 10) or 'none'}, and "
-                f"group_effects has {listed(self.effects, 10) or 'none'}. Give the draws of "
+                f"group_effects has {listed(self.effects, 10) or 'none'}"
+                f"{f', and so no draws of {lacks}' if lacks else ''}. Give the draws of "
                 "each term's effects and of its SD, under the term's name."
             )
         correlations = self._checked_correlations(whole.design, len(draws))
