@@ -15,6 +15,7 @@ from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
+from pmshrink.data.slope_products import Products, design_with, multiplied_columns
 from pmshrink.handover.equation import equation_of
 from pmshrink.handover.groups import refuse_group_labels
 from pmshrink.handover.points.rows import PointsRows
@@ -32,7 +33,7 @@ from pmshrink.handover.tree import Equation
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import NO_INTERVALS, Estimates
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
-from pmshrink.results.one_point import OnePoint
+from pmshrink.results.one_point import LARGEST_GAP, OnePoint
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.summary import make_summary
@@ -47,7 +48,12 @@ _MOST_LINES = 60
 _DEFINED = "equation() also gives the levels, knots and other constants that these names stand for."
 _AT_THE_MEANS = (
     "These are the posterior means, without any group's effect, and they don't predict as the "
-    "submodel does. The projection onto a single equation did not converge."
+    "submodel does. {}"
+)
+_UNCONVERGED = "The projection onto a single equation did not converge"
+_TOO_FAR = (
+    "For a new group, the closest single equation is off from predict() by {:.1%} of the mean "
+    "prediction, and the limit is {:.0%}."
 )
 _PROJECTED = (
     "These intervals are projected from the reference model's draws. They are not those of a "
@@ -115,7 +121,10 @@ class Submodel(Estimates):
 
     @property
     def exported_params(self) -> Any:
-        """The coefficients of `equation` and the other exports, laid out as `params`."""
+        """The coefficients of `equation` and the other exports, laid out as `params`.
+
+        With group slopes, their squares and products can follow, named like ``dose:dose``.
+        """
         return self.exported().params
 
     @property
@@ -147,13 +156,20 @@ class Submodel(Estimates):
         draw = point.for_known_groups if known_groups else point.for_new_groups
         if draw is None:
             raise ValueError(
-                "The projection onto a single equation did not converge"
+                f"{_UNCONVERGED}"
                 f"{' for known groups' if known_groups else ''}, so there is none to export. Look "
                 "for extreme predictions or offsets. The submodel itself can predict and be saved."
             )
         if known_groups:
             return self._with(self.design.blocks, draw, point)
-        return self._with((), draw, replace(point, for_known_groups=None))
+        if not point.serves_new_groups:
+            known = "Pass known_groups=True to export for the training rows' groups. "
+            raise ValueError(
+                f"{_TOO_FAR.format(point.gap, LARGEST_GAP)} The groups' slopes differ too much. "
+                f"{known if point.for_known_groups else ''}For new groups, keep the submodel with "
+                "pmshrink.save(), and use its predict()."
+            )
+        return self._with((), draw, OnePoint(draw, None, point.is_simulated), point.products)
 
     def equation(
         self, digits: int = 4, *, labels: LabelMap = None, known_groups: bool = False
@@ -165,6 +181,8 @@ class Submodel(Estimates):
 
         Its coefficients are `exported_params`: the single set that comes closest to `predict`,
         which averages over the draws. They differ from `params` unless the link is the identity.
+        With group slopes, a new group's equation then gains the squares and products of the slopes'
+        terms, and is refused if it is still off by over 5% of the mean prediction.
 
         Parameters
         ----------
@@ -396,36 +414,44 @@ class Submodel(Estimates):
 
     def _equation(self, exported: "Submodel", labels: Labels) -> Equation:
         point = self.one_point
-        can_take_others = exported.design.blocks and point.for_new_groups is not None
+        can_take_others = exported.design.blocks and point.serves_new_groups
         others = self.exported() if can_take_others else None
-        return equation_of(self, exported, labels, point.is_simulated, others)
+        return equation_of(self, exported, labels, point, others)
 
     def _printed(self, labels: Labels) -> Equation:
         """Build the equation for new groups, or that of the posterior means if there is none."""
-        if self.one_point.for_new_groups is not None:
+        if (point := self.one_point).serves_new_groups:
             return self._equation(self.exported(), labels)
         means = OnePoint.at_the_means(self.parameters)
         assert means.for_new_groups is not None
-        equation = equation_of(self, self._with((), means.for_new_groups, means), labels)
-        return replace(equation, notes=(), about_coefficients=(_AT_THE_MEANS,))
+        equation = equation_of(self, self._with((), means.for_new_groups, means), labels, means)
+        why = _TOO_FAR.format(point.gap, LARGEST_GAP) if point.gap else f"{_UNCONVERGED}."
+        return replace(equation, notes=(), about_coefficients=(_AT_THE_MEANS.format(why),))
 
     def _with(
-        self, blocks: Sequence[SparseBlock], parameters: ParameterDraws, one_point: OnePoint
+        self,
+        blocks: Sequence[SparseBlock],
+        parameters: ParameterDraws,
+        one_point: OnePoint,
+        products: Products = (),
     ) -> "Submodel":
-        """Build a submodel on the same terms. A copy's caches would keep the groups' labels."""
+        """Build a submodel on these terms and any `products`. A copy would cache groups' labels."""
+        design = design_with(self.design, products).with_blocks(blocks)
+        sides = multiplied_columns(self.design, products)
+        further = [term.name for term in design.terms[len(self.design.terms) :]]
         gap_model = self.gap_model
         if gap_model and not parameters.has_known_groups:
             gap_model = gap_model.for_new_groups()
         return Submodel(
-            self.design.with_blocks(blocks),
+            design,
             self.outcome,
             parameters,
-            self._column_sd,
+            np.append(self._column_sd, self._column_sd[sides].prod(axis=1)),
             kl=self.kl,
             ridge=self.ridge,
-            forced=self.forced,
+            forced=(*self.forced, *further),
             gap_model=gap_model,
-            indicators=self.indicators,
+            indicators=np.append(self.indicators, self.indicators[sides].all(axis=1)),
             has_intervals=self.has_intervals,
             one_point=one_point,
         )

@@ -7,6 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import counted, listed
+from pmshrink.data.slope_products import Products
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
@@ -23,11 +24,13 @@ def equation_notes(role: str, submodel: Submodel) -> list[str]:
     return [note]
 
 
-def equation_draws(reference: Reference, point: ParameterDraws, columns: Ints) -> ReferenceDraws:
-    """Apply an equation on these columns to the reference's rows, with no effect of any group."""
+def equation_draws(
+    reference: Reference, point: ParameterDraws, columns: Ints, products: Products = ()
+) -> ReferenceDraws:
+    """Apply an equation on these columns and products to the reference's rows, as of no group."""
     of_blocks = ParameterDraws(point.slopes, reference.draws.named).of_blocks
     zeros = {name: np.zeros_like(values[:1]) for name, values in of_blocks.items()}
-    draws = reference.draws_of(replace(point, named={**point.named, **zeros}), columns)
+    draws = reference.draws_of(replace(point, named={**point.named, **zeros}), columns, products)
     return draws.filled_as(())
 
 

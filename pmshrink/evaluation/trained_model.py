@@ -10,6 +10,7 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import BLOCK_EFFECTS, Dataset
+from pmshrink.data.slope_products import slope_products
 from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_with_gaps
 from pmshrink.families import Family
 from pmshrink.fit import Fit
@@ -58,8 +59,10 @@ class Recipe(NamedTuple):
         with worker_threads(n_jobs) as workers:
             last = self.procedure.last(reference, np.random.default_rng(seed), workers)
         if self.exported:
-            point = one_point_draw(reference.projecting.dataset, last.parameters, last.columns)
-            draws = equation_draws(reference, point, last.columns)
+            dataset = reference.projecting.dataset
+            products = slope_products(dataset.design, dataset.family)
+            point = one_point_draw(dataset, last.parameters, last.columns, products)
+            draws = equation_draws(reference, point, last.columns, products)
         else:
             draws = reference.draws_of(last.parameters, last.columns)
         return Remade(rows, draws, frozenset(last.columns.tolist()))
@@ -97,8 +100,9 @@ class TrainedModel:
         """The scored model's own draws for the training rows."""
         if not isinstance(model := self.scored, Submodel):
             return self.reference.draws
-        if self.recipe.exported:
-            return equation_draws(self.reference, model.parameters, self.columns)
+        if isinstance(self.given, Submodel) and self.recipe.exported:
+            products = self.given.one_point.products
+            return equation_draws(self.reference, model.parameters, self.columns, products)
         return self.reference.draws_of(model.parameters, self.columns)
 
     @property

@@ -65,8 +65,9 @@ class Columns:
         return Step(self._claim(name), node)
 
     def addends(self, means: Floats, errors: Floats, tag: str = "") -> Iterator[Addend]:
-        """Write the slopes times their columns. `tag` tells one class's curves from another's."""
-        for start, term in zip(self.design.starts.tolist(), self.design.terms, strict=False):
+        """Write the slopes times the first columns. `tag` tells classes' curves apart."""
+        starts = [start for start in self.design.starts.tolist() if start < len(means)]
+        for start, term in zip(starts, self.design.terms, strict=False):
             own = slice(start, start + len(term.columns))
             yield from self._term(term, means[own], errors[own], tag)
 

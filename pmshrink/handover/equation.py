@@ -7,16 +7,18 @@ from itertools import pairwise
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design, Outcome
 from pmshrink.data.formula.tree import Node, call
+from pmshrink.data.slope_products import multiplied_columns
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.handover.columns import Columns
 from pmshrink.handover.groups import KNOWN, NEW, GroupLookups, group_notes, has_one_group_column
 from pmshrink.handover.tree import Addend, Curve, Equation, Estimate, Number, Piece, Step, Sum
 from pmshrink.results.estimates import Estimates
-from pmshrink.results.report.labels import NO_LABELS, Labels
+from pmshrink.results.one_point import LARGEST_GAP, OnePoint
+from pmshrink.results.report.labels import Labels
 from pmshrink.results.report.precision import precision_root
 from pmshrink.results.survival_curves import baseline_hazard
 
@@ -24,10 +26,7 @@ _WHY = (
     "The coefficients allow for the model's uncertainty{}, so that one equation predicts as the "
     "whole model does. That is why they differ from its estimated effects."
 )
-_ROUGH = (
-    "The groups have slopes of their own, so for a new group the equation follows the whole model "
-    "only roughly."
-)
+_KNOWN_ONLY = "No equation is close enough for a new group, which needs the whole model."
 _SIMULATED = (
     "The coefficients were matched on simulated rows, as this model's file holds no real ones. "
     "For a closer match, make it again from its fit."
@@ -37,29 +36,34 @@ _SIMULATED = (
 def equation_of(
     model: Estimates,
     exported: Estimates,
-    labels: Labels = NO_LABELS,
-    is_simulated: bool = False,
+    labels: Labels,
+    point: OnePoint,
     for_new_groups: Estimates | None = None,
 ) -> Equation:
     """Build the equation of `exported`, which has one draw. The draws of `model` set its rounding.
 
-    If `exported` is for known groups, `for_new_groups` has the coefficients for the others.
+    `exported` comes from `point`. If it is for known groups, `for_new_groups` has the coefficients
+    for the others.
     """
     link, design = _LINKS[model.family.link_name], written_design(exported.design)
-    columns = partial(Columns, design, model.outcome, model.column_sd.to_numpy(), labels)
+    takes_both = for_new_groups is not None and has_one_group_column(design)
+    # Only the equation for new groups has the products, and the two share their columns.
+    widest = for_new_groups if for_new_groups is not None and takes_both else exported
+    design = written_design(widest.design).with_blocks(design.blocks)
+    columns = partial(Columns, design, model.outcome, widest.column_sd.to_numpy(), labels)
+    sides = multiplied_columns(model.design, point.products)
     if model.family.has_identity_link:
-        return link(_Builder(model, exported, columns("a new group, whose effect is 0")))
+        return link(_Builder(model, exported, sides, columns("a new group, whose effect is 0")))
     # Under any other link, a new group needs other coefficients.
-    takes_new = averages_groups = len(design.blocks) < len(model.design.blocks)
-    if for_new_groups is not None and has_one_group_column(design):
-        known = _Builder(model, exported, columns("a new group"), KNOWN)
-        new = _Builder(model, for_new_groups, known.columns, NEW)
-        equation, takes_new = known.lookups.either(link(known), link(new)), True
+    if takes_both:
+        known = _Builder(model, exported, sides, columns("a new group"), KNOWN)
+        new = _Builder(model, widest, sides, known.columns, NEW)
+        equation = known.lookups.either(link(known), link(new))
     else:
-        equation = link(_Builder(model, exported, columns(None)))
+        equation = link(_Builder(model, exported, sides, columns(None)))
+    averages_groups = len(design.blocks) < len(model.design.blocks)
     why = _WHY.format(" and for the differences between groups" if averages_groups else "")
-    is_rough = takes_new and any(block.has_slopes for block in model.design.blocks)
-    notes = why, *[_ROUGH] * is_rough, *[_SIMULATED] * is_simulated
+    notes = why, *[_SIMULATED] * point.is_simulated, *[_KNOWN_ONLY] * (point.gap > LARGEST_GAP)
     return replace(equation, about_coefficients=notes)
 
 
@@ -80,14 +84,17 @@ def round_times(last: float) -> Floats:
 
 
 class _Builder:
-    """Makes an equation's steps. `tag` ends their names, where two equations share `columns`."""
+    """Makes an equation's steps. `tag` ends their names, where two equations share `columns`.
+
+    `sides` has the two columns that each product of group slopes multiplies.
+    """
 
     def __init__(
-        self, model: Estimates, exported: Estimates, columns: Columns, tag: str = ""
+        self, model: Estimates, exported: Estimates, sides: Ints, columns: Columns, tag: str = ""
     ) -> None:
         self.model, self.exported, self.columns, self.tag = model, exported, columns, tag
         self.family, self.labels, self.lookups = model.family, columns.labels, GroupLookups(columns)
-        self.predicted = self.labels.predicted(model.outcome)
+        self.predicted, self.sides = self.labels.predicted(model.outcome), sides
 
     def step(self, name: str, node: Node) -> Step:
         return self.columns.step(name + self.tag, node)
@@ -101,7 +108,11 @@ class _Builder:
         """
         draws, point = self.model.parameters, self.exported.parameters
         errors = _harmless_errors(draws.coefficients()[..., k]) if errors is None else errors
-        addends = [Addend(Estimate(float(point.intercept[0, k]), float(errors[0])))]
+        # A product has no draws. The intercept's error over a slope's is about that column's size,
+        # and a tenth allows for both columns at three times theirs.
+        errors = np.append(errors, errors[1 + self.sides].prod(axis=1) / (10 * errors[0] or np.inf))
+        error = 0.0 if self.family.is_ordered else float(errors[0])
+        addends = [Addend(Estimate(float(point.intercept[0, k]), error))]
         addends += self.columns.addends(point.slopes[0, :, k], errors[1:], tag + self.tag)
         addends += self.lookups.addends(point, draws, k, tag)
         if self.model.outcome.has_offset:
@@ -169,7 +180,7 @@ def _grades(builder: _Builder) -> Equation:
     cutpoints = builder.model.parameters.named[CUTPOINTS]
     count = cutpoints.shape[1]
     errors = _harmless_errors(np.hstack([cutpoints, builder.model.parameters.slopes[..., 0]]))
-    eta = builder.predictor(np.append(0, errors[count:]))
+    eta = builder.predictor(np.append(errors[:count].max(), errors[count:]))
     up_to: list[Node] = [
         builder.probability(k, call("expit", call("-", Estimate(at, errors[k]), eta)), "<=")
         for k, at in enumerate(builder.exported.parameters.named[CUTPOINTS][0].tolist())

@@ -10,10 +10,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, blocks
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import BLOCK_CORRELATIONS, Dataset, Design, Outcome
+from pmshrink.data.slope_products import Products, design_with, product_values, slope_products
 from pmshrink.families import Observations
+from pmshrink.families.survival import Survival
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.clusters import cluster_targets
@@ -34,20 +36,26 @@ def one_point_of(
 
     A projection that does not converge is left out, so that its submodel still prints and saves.
     """
-    rows, new, known = _dataset(design, outcome, X, obs), None, None
+    rows, point, known = _dataset(design, outcome, X, obs), OnePoint(None), None
     with suppress(ProjectionError):
-        new = _for_new_groups(rows, draws)
+        point = _for_new_groups(rows, draws)
     with suppress(ProjectionError):
         known = _for_known_groups(rows, draws) if draws.has_known_groups else None
-    return OnePoint(new, known)
+    return replace(point, for_known_groups=known)
 
 
 def one_point_draw(
-    dataset: Dataset, draws: ParameterDraws, columns: Ints, *, known_groups: bool = False
+    dataset: Dataset,
+    draws: ParameterDraws,
+    columns: Ints,
+    products: Products = (),
+    *,
+    known_groups: bool = False,
 ) -> ParameterDraws:
     """Project draws of a regression on some of a dataset's columns onto a single draw.
 
     For new groups the result holds no group effects, so score it on rows without sparse blocks.
+    Its slopes then end with those of the `products`.
     """
     owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
     sloped = dataset.design.sloped_terms
@@ -59,10 +67,12 @@ def one_point_draw(
     places = [whole.index(column) for column in columns.tolist()]
     slopes = np.zeros((len(draws), len(whole), dataset.family.predictors))
     slopes[:, places] = draws.slopes
-    project = _for_known_groups if known_groups and draws.has_known_groups else _for_new_groups
-    point = project(
-        _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
-    )
+    rows, draws = _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
+    if known_groups and draws.has_known_groups:
+        point = _for_known_groups(rows, draws)
+    else:
+        point = _projected(*_as_new_groups(rows, draws, products))
+    places += range(len(whole), point.slopes.shape[1])
     return replace(point, slopes=point.slopes[:, places])
 
 
@@ -73,8 +83,45 @@ def _dataset(design: Design, outcome: Outcome, X: Floats, obs: Observations) -> 
     )
 
 
-def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
-    """Project draws whose coefficients hold the effects that `predict` gives a new level."""
+def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> OnePoint:
+    """Project draws for new groups. With group slopes, add their products and measure the gap."""
+    design, products = rows.design, slope_products(rows.design, rows.family)
+    rows, draws = _as_new_groups(rows, draws, products)
+    point = _projected(rows, draws)
+    if rows.family.has_identity_link or not design.sloped_terms:
+        return OnePoint(point)
+    # A product that the other terms span, as `dose:dose` beside `I(dose**2)`, has no coefficient.
+    own, wide = len(design.terms), rows.design
+    used = [t for t in range(own, len(wide.terms)) if point.slopes[:, wide.columns_of([t])].any()]
+    return OnePoint(
+        replace(point, slopes=point.slopes[:, wide.columns_of([*range(own), *used])]),
+        products=tuple(products[t - own] for t in used),
+        gap=_gap(rows, draws, point),
+    )
+
+
+def _gap(rows: Dataset, draws: ParameterDraws, point: ParameterDraws) -> float:
+    """Measure `OnePoint.gap`. For survival it is the larger of those at two times."""
+    families = [family := rows.family]
+    if isinstance(family, Survival):
+        families = [family.at(t) for t in (family.median_event_time, family.last_follow_up) if t]
+    sums = np.zeros((len(families), 2))
+    for part in blocks(len(rows.X), len(draws) * family.width):
+        X, obs = rows.X[part], rows.obs.take(part)
+        etas = [(each.eta(X, obs), each.named) for each in (draws, point)]
+        for at, timed in enumerate(families):
+            exact, found = (timed.prediction(*each).mean(axis=1) for each in etas)
+            sums[at] += [np.sum(obs.mass @ x) for x in (np.abs(found - exact), exact)]
+    return float((sums[:, 0] / sums[:, 1]).max())
+
+
+def _as_new_groups(
+    rows: Dataset, draws: ParameterDraws, products: Products
+) -> tuple[Dataset, ParameterDraws]:
+    """Put the effects that `predict` gives a new level into the draws' coefficients.
+
+    The rows lose their groups and gain the `products`, whose coefficients in the draws are 0.
+    """
     design, coefficients = rows.design, draws.coefficients()
     named = draws.for_predicting(rows.family, design.blocks).named
     sloped = design.columns_of(design.sloped_terms)
@@ -86,7 +133,12 @@ def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
         replace(block, codes=np.full(values.shape, -1), slope_values=values).add_new(added, named)
         coefficients[:, 0] += added[:, 0]
         coefficients[:, 1 + sloped] += added[:, 1:] - added[:, :1]
-    return _projected(rows.without_blocks(), ParameterDraws.of(coefficients, draws.of_family))
+    rows = rows.without_blocks()
+    if products:
+        further = product_values(design, products, rows.X)
+        rows = replace(rows, design=design_with(design, products), X=np.hstack([rows.X, further]))
+        coefficients = np.pad(coefficients, [(0, 0), (0, further.shape[1]), (0, 0)])
+    return rows, ParameterDraws.of(coefficients, draws.of_family)
 
 
 def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:

@@ -7,6 +7,7 @@ from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
+from pmshrink.data.slope_products import multiplied_columns
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates
@@ -87,13 +88,19 @@ def _write_one_point(point: OnePoint, writer: Writer) -> Json:
         "for_new_groups": write(point.for_new_groups),
         "for_known_groups": write(point.for_known_groups),
         "is_simulated": point.is_simulated,
+        **({"products": [list(pair) for pair in point.products]} if point.products else {}),
+        **({"gap": point.gap} if point.gap else {}),
     }
 
 
 def _read_one_point(stored: Json, design: Design, family: Family, reader: Reader) -> OnePoint:
-    def read(draw: Json | None, blocks: tuple[SparseBlock, ...]) -> ParameterDraws | None:
-        columns = len(design.column_names)
+    def read(
+        draw: Json | None, blocks: tuple[SparseBlock, ...], more: int
+    ) -> ParameterDraws | None:
+        columns = len(design.column_names) + more
         return None if draw is None else read_draws(draw, family, blocks, (1, 1), columns, reader)
 
-    new, known = read(stored["for_new_groups"], ()), read(stored["for_known_groups"], design.blocks)
-    return OnePoint(new, known, stored["is_simulated"])
+    products = tuple((a, b) for a, b in stored.get("products", ()))
+    new = read(stored["for_new_groups"], (), len(multiplied_columns(design, products)))
+    known = read(stored["for_known_groups"], design.blocks, 0)
+    return OnePoint(new, known, stored["is_simulated"], products, float(stored.get("gap", 0)))

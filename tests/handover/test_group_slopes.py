@@ -7,8 +7,9 @@ from numpy.testing import assert_allclose
 from scipy.special import expit
 
 import pmshrink as pms
+from pmshrink.evaluation.trained_model import TrainedModel
 from pmshrink.families import FAMILIES
-from tests.fakes import grouped_fit, grouped_table
+from tests.fakes import fake_fit, grouped_fit, grouped_model, grouped_table
 from tests.handover.cases import TIME, made_up
 from tests.handover.test_group_labels import LABEL, exported_bytes
 from tests.handover.test_points import by_hand
@@ -34,7 +35,94 @@ def test_no_export_holds_a_label_unless_asked(tmp_path):
     text = small.equation(labels={"b": "Dose", "site": "Centre"}, known_groups=True)
     assert "+ effect(Centre) + effect(Dose | Centre) * Dose" in text
     assert text.count("Each 'Centre'") == 1
-    assert "only roughly" in text and "only roughly" in small.equation()
+    assert text.count("* Dose * Dose") == 1
+
+
+def varied(family, groups="(1 + b | site)", table=None, sd=0.6, **options):
+    """A submodel whose groups' intercepts have an SD of 0.3, and their slopes this one."""
+    fit = fake_fit(grouped_model(family, groups, table, **options), draws=200)
+    fit.parameters.named["group_sd"][:] = [sd if t.slope else 0.3 for t in fit.design.groups]
+    return pms.project(fit, ["a"], n_jobs=1)
+
+
+def gap_between(found, exact):
+    return np.abs(np.ravel(found) - np.ravel(exact)).sum() / np.sum(np.ravel(exact))
+
+
+@pytest.mark.filterwarnings("ignore:.*far from")
+@pytest.mark.parametrize(
+    ("family", "groups", "products"),
+    [
+        ("poisson", "(1 + b | site)", ["b:b"]),
+        ("negative_binomial", "(1 + b + c || site)", ["b:b", "c:c"]),
+        ("poisson", "(b + arm | site)", ["b:b", "b:arm[T.q]", "b:arm[T.r]"]),
+        ("poisson", "I(b**2) + (b | site)", ["b:b"]),
+        ("poisson", "(0 + arm | site)", []),
+        ("binomial", "(0 + scale(c) | site)", ["scale(c):scale(c)"]),
+        ("survival", "(1 + b | site)", ["b:b"]),
+    ],
+)
+def test_a_new_group_s_function_follows_predict(family, groups, products, tmp_path):
+    table = grouped_table(family).assign(arm=np.resize(["p", "q", "r"], 120))
+    small, new = varied(family, groups, table, sd=0.4), table.drop(columns="site")
+    time = {"time": small.family.median_event_time} if family == "survival" else {}
+    assert list(small.exported_params.index) == [*small.params.index, *products]
+    assert small.exported().size == small.size
+    found = predicted(compiled(small), new, **time)
+    assert gap_between(found, small.predict(new, **time)) <= small.one_point.gap + 1e-9 < 0.03
+    assert_allclose(predicted(compiled(small, known_groups=True), new, **time), found)
+    pms.save(small, tmp_path / "small.pms")
+    assert pms.load(tmp_path / "small.pms").to_python() == small.to_python()
+
+
+def test_a_square_that_the_submodel_holds_is_not_added_again():
+    fit, table = grouped_fit("poisson", "I(b**2) + (b | site)")
+    fit.parameters.named["group_sd"][:] = 0.3
+    small, new = pms.project(fit, ["I(b**2)"], n_jobs=1), table[["b"]]
+    assert list(small.exported_params.index) == list(small.params.index)
+    assert gap_between(small.exported().predict(new), small.predict(new)) < 0.02
+
+
+def test_text_and_points_have_the_square_far_from_the_origin():
+    table = grouped_table("poisson").assign(b=lambda t: 2000 + (t.b > 0) + (t.b > 1) * 1.0)
+    fit = fake_fit(grouped_model("poisson", "(1 + b | site)", table), draws=200)
+    (block,) = fit.model.dataset.obs.blocks
+    spread = {"group_sd": np.full((1, 2), 0.4), "group_correlation": np.zeros((1, 1))}
+    for name, values in block.converted(spread, block.basis(np.ones(120))).items():
+        fit.parameters.named[name][:] = values
+    small, new = pms.project(fit, [], n_jobs=1), table[["b"]].drop_duplicates()
+    text, exact = small.equation(), small.predict(new)
+    found = [Reader(text, row).value("mean(y)") for row in new.to_dict("records")]
+    assert_allclose(found, exact, rtol=0.01)
+    assert_allclose(small.points(max_points=500).predict(new), exact, rtol=0.01)
+
+
+def test_an_equation_far_from_predict_is_refused(tmp_path):
+    small = varied("survival", sd=4.0)
+    pms.save(small, tmp_path / "small.pms")
+    for each in small, pms.load(tmp_path / "small.pms"):
+        for export in each.equation, each.to_python, each.points:
+            with pytest.raises(ValueError, match=r"limit is 5%.*known_groups=True.*predict\(\)"):
+                export()
+        assert "posterior means" in " ".join(repr(each).split())
+        text = each.equation(known_groups=True)
+        assert "in a new group" not in text and "needs the whole model" in text
+    with pytest.raises(ValueError, match=r"too much\. For new groups"):
+        small.for_new_groups().to_excel(tmp_path / "small.xlsx")
+
+
+@pytest.mark.sampling
+@pytest.mark.parametrize("missing", ["impute", "multiple"])
+def test_cross_validation_scores_the_equation_with_its_square(missing):
+    table = grouped_table("poisson", sd=0.2).assign(b=lambda t: t.b.mask(t.index < 6))
+    model = grouped_model("poisson", "(1 + b | site)", table, missing=missing)
+    small = pms.project(model.fit(seed=1, progress=False, n_jobs=1), ["a"], n_jobs=1)
+    trained, whole = TrainedModel("model", small, small.family, True), table[6:]
+    expected = np.log(small.exported().predict(whole))
+    assert_allclose(trained.draws.by_draw()[0, 6:, 0], expected)
+    remade = trained.recipe.applied_to(trained.reference, 1, 1).draws.by_draw()
+    assert_allclose(remade[0, 6:, 0], expected, atol=0.05)
+    assert np.isfinite(remade).all()
 
 
 def exact_submodel(origin, sites=4):

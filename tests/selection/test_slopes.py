@@ -313,14 +313,16 @@ def test_the_equation_matches_predictions_with_the_slope_integrated_out(family, 
     small, new = pms.project(fit, TERMS, n_jobs=1), table[TERMS]
     likelihood = sm.families.Binomial() if family == "binomial" else sm.families.Poisson()
     X, predicted = sm.add_constant(new), small.predict(new)
-    assert_allclose(small.exported_params, sm.GLM(predicted, X, likelihood).fit().params, atol=1e-5)
+    wide = X.assign(square=new.a**2)
+    glm = sm.GLM(predicted, wide, likelihood).fit()
+    assert_allclose(small.exported_params, glm.params, atol=1e-5)
 
     z = np.column_stack([table.get(term.slope, np.ones(120)) for term in fit.design.groups])
     sds = np.sqrt(np.vecdot(z @ term_covariance(fit, 0), z))
     normals, weights = np.polynomial.hermite_e.hermegauss(20)
     eta = (X.to_numpy() @ fit.draws.to_numpy().T)[..., None] + sds[:, None, None] * normals
     truth = (expit if family == "binomial" else np.exp)(eta).mean(1) @ weights / weights.sum()
-    expected = sm.GLM(truth, X, likelihood).fit().predict()
+    expected = sm.GLM(truth, wide, likelihood).fit().predict()
     assert_allclose(small.exported().predict(new), expected, rtol=0.1, atol=0.01)
 
 

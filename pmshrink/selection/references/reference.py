@@ -17,6 +17,7 @@ from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.options import data_options
 from pmshrink.data.outcome import require_option
+from pmshrink.data.slope_products import Products, design_with, product_values
 from pmshrink.families import Family, family_named
 from pmshrink.families.survival import Survival
 from pmshrink.results.draws import ParameterDraws
@@ -271,21 +272,30 @@ class Reference:
         taken = self.draws.take(draws)
         return Reference.from_parts(self.dataset, taken, trouble=self.trouble, imputed=imputed)
 
-    def draws_of(self, parameters: ParameterDraws, columns: Ints) -> ReferenceDraws:
-        """Predict the reference's rows by a regression on these columns, as a `Submodel` would."""
+    def draws_of(
+        self, parameters: ParameterDraws, columns: Ints, products: Products = ()
+    ) -> ReferenceDraws:
+        """Predict the reference's rows by a regression on these columns, as a `Submodel` would.
+
+        The slopes of any `products` follow those of the columns.
+        """
         dataset, design = self.dataset, self.dataset.design
+        further = product_values(design, products, dataset.X)
         if not isinstance(self.draws, DrawsOverGaps) or not len(columns):
-            return LinearDraws(parameters, dataset.X[:, columns], dataset.obs)
+            X = dataset.X[:, columns]
+            return LinearDraws(parameters, np.hstack([X, further]) if products else X, dataset.obs)
         owners = np.searchsorted(design.starts, columns, "right") - 1
         terms = sorted({*owners.tolist(), *design.sloped_terms})
         # The terms' other columns are in the span of these, and get coefficient 0.
         every = design.columns_of(terms)
         slopes = np.zeros((len(parameters), len(every), dataset.family.predictors))
-        slopes[:, np.searchsorted(every, columns)] = parameters.slopes
+        slopes[:, np.searchsorted(every, columns)] = parameters.slopes[:, : len(columns)]
+        slopes = np.concatenate([slopes, parameters.slopes[:, len(columns) :]], axis=1)
 
-        inputs, whole = Inputs.of(design.restrict(terms)), self.draws.rows
+        own = design_with(design.restrict(terms), products).with_blocks(design.blocks)
+        inputs, whole = Inputs.of(own), self.draws.rows
         rows = whole._replace(
-            X=dataset.X[:, every],
+            X=np.hstack([dataset.X[:, every], further]),
             inputs=inputs,
             values=whole.values[:, inputs.positions_in(whole.inputs)],
             gap_model=self._conditional_model(inputs, slopes),
