@@ -103,7 +103,8 @@ def draw(found: pd.DataFrame, path: Path) -> None:
         ax.set(title=name, xscale="log")
         # The end of the lasso's path, which can overfit by far, may run off the top.
         low, high = curves[["path", "lasso"]].min(), max(curves["path"].max(), curves["lasso"][1])
-        low, high = min(low, means.error["reference"]), max(high, means.error["suggested"])
+        low = min(low, *means.error[["reference", "suggested"]])
+        high = max(high, means.error["suggested"])
         ax.set_ylim(low - 0.08 * (high - low), high + 0.08 * (high - low))
         ax.tick_params(labelbottom=True)
         plain_log_ticks(ax.xaxis)
