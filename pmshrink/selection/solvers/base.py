@@ -16,7 +16,7 @@ from pmshrink.selection.groups import GroupTargets
 from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
-_REACHED = 1e-7  # a KL this small leaves nothing to gain
+_REACHED = 1e-4  # a KL this small leaves nothing to gain, even where the optimum is at infinity
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
 _OVERFLOW = (
