@@ -177,7 +177,7 @@ def test_a_fixed_sd_may_be_far_wider_than_the_effects():
             "must include them",
         ),
         ({"formula": "y ~ x"}, "only the terms"),
-        ({"formula": "~ x + (0 + x | site)"}, r"'x \| site', 'site'.*Give the draws"),
+        ({"formula": "~ x + (0 + x | site)"}, r"no draws of 'x \| site'.*Give the draws"),
         ({"group_correlation": {"site": 0.1}}, "correlated group terms are none"),
     ],
 )

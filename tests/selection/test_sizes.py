@@ -222,11 +222,12 @@ def test_going_on_gives_the_longer_search_s_result_without_refitting(options, ro
 @pytest.mark.sampling
 @pytest.mark.filterwarnings("ignore")
 def test_a_slip_in_bodyfat_does_not_empty_the_model(shared):
-    for column in ("siri", "abdomen"):
+    # A wrong predictor swamps only a fit that left its row out, which LOO does not always make.
+    for column, validate in ("siri", "auto"), ("abdomen", "kfold"):
         table = pd.read_csv(shared("data/bodyfat.csv"))
         table.loc[100, column] *= 10
         quick = {"draws": 500, "chains": 2, "seed": 1, "progress": False, "n_jobs": 1}
-        selection = select(pms.Model(table, "siri").fit("gibbs", **quick))
+        selection = select(pms.Model(table, "siri").fit("gibbs", **quick), validate=validate)
         assert selection.suggest_size() > 0
         assert "Row 100 swamps" in text(selection)
 

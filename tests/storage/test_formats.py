@@ -93,7 +93,8 @@ def test_every_study_refits_to_the_same_posterior(version, study):
         pms.load(study_folder(version, study) / f"{n}.nc") for n in ("fit", "selection")
     )
     again = fit.model.fit(fit.method, draws=500, chains=2, **fit.options, **QUIET)
-    assert np.mean(again.bse.loc["x"]) == pytest.approx(np.mean(fit.bse.loc["x"]), rel=0.25)
+    # The saved fit has only 80 draws, so its SD is the noisy one.
+    assert np.mean(fit.bse.loc["x"]) == pytest.approx(np.mean(again.bse.loc["x"]), rel=0.25)
     assert (np.abs(again.params - fit.params) < 0.6 * again.bse).all(axis=None)
     repeated = pms.select(fit, max_size=2, folds=2, clusters=2, **QUIET)
     assert repeated.ranking == selection.ranking
