@@ -1,4 +1,4 @@
-"""Array type names, and blocks that bound the size of temporaries."""
+"""Array type names, and chunks that bound the size of temporaries."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,10 +13,10 @@ type Bools = NDArray[np.bool_]
 type Pick = Ints | slice
 
 ALL = slice(None)
-BLOCK_CELLS = 2**22  # 32 MB of doubles
+CHUNK_CELLS = 2**22  # 32 MB of doubles
 
 
-def blocks(count: int, cells_each: int, budget: int = BLOCK_CELLS) -> Iterator[slice]:
+def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> Iterator[slice]:
     """Slices over `count` items of `cells_each` cells, each within the budget."""
     size = max(1, budget // max(1, cells_each))
     for start in range(0, count, size):

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
@@ -332,7 +332,7 @@ def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
 def _with_fills(design: Design, X: Floats, mass: Floats) -> Design:
     """Learn the plain columns' means from `X`, which is NaN at their gaps."""
     totals, seen = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for rows in blocks(*X.shape):
+    for rows in chunks(*X.shape):
         present = ~np.isnan(X[rows])
         totals += mass[rows] @ np.where(present, X[rows], 0)
         seen += mass[rows] @ present

@@ -10,7 +10,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.blocks import SparseBlock
@@ -199,7 +199,7 @@ class Design:
         names, targets = self.plain
         means = np.zeros(X.shape[1])
         means[targets] = [self.fills[name] for name in names]
-        for rows in blocks(*X.shape):
+        for rows in chunks(*X.shape):
             np.copyto(X[rows], means, where=np.isnan(X[rows]))
 
     def _refuse_gaps(self, frame: pd.DataFrame, X: Floats) -> None:

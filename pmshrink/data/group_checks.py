@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, fdtrc
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink.blocks import indicators
 from pmshrink.data.design import Design
 from pmshrink.data.groups import Grouping
@@ -69,7 +69,7 @@ def refuse_invented_variation(
     for grouping, codes in _terms_with_levels(design, obs):
         members = indicators(codes[:, None], len(grouping.levels)).T
         sizes = members.sum(axis=1)[:, None]
-        for part in blocks(len(columns), len(X)):
+        for part in chunks(len(columns), len(X)):
             once, places = np.unique(names[part], return_inverse=True)
             seen = 1.0 * ~gap_matrix(table, once.tolist())[:, places]
             values = X[:, columns[part]]

@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import numpy as np
 
-from pmshrink._base.arrays import Bools, Floats, blocks
+from pmshrink._base.arrays import Bools, Floats, chunks
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.tables.columns import gap_matrix
@@ -19,7 +19,7 @@ def indicators_in(design: Design, dataset: Dataset) -> Bools:
     columns = np.array([place[name] for name in design.column_names], np.intp)
     rows, found = np.flatnonzero(dataset.obs.mass > 0), np.zeros(len(columns), bool)
     reads = [term.variables for term in design.terms for _ in term.columns]
-    for part in blocks(len(columns), len(rows)):
+    for part in chunks(len(columns), len(rows)):
         X = dataset.X[np.ix_(rows, columns[part])]
         low, high = X.min(axis=0), X.max(axis=0)
         between = (low < X) & (high > X)

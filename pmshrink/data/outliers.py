@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.text import counted, listed
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.scaling import Scaling
@@ -138,7 +138,7 @@ def _farthest(X: Floats, weights: Floats) -> tuple[Floats, Floats]:
     high = X.max(axis=0, where=counts, initial=-np.inf)
     value = np.where(high - scaling.mean > scaling.mean - low, high, low)
     held, between = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for rows in blocks(*X.shape):
+    for rows in chunks(*X.shape):
         held += weights[rows] @ (X[rows] == value) / weights.sum()
         between += ((X[rows] > low) & (X[rows] < high) & counts[rows]).sum(axis=0)
     judged = (held <= max(_RARE, 1.5 / counts.sum())) & (between >= _FEWEST_BETWEEN)

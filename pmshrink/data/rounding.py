@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.text import listed
 from pmshrink.data.formula.parsing import Written, variables_of
 from pmshrink.data.scaling import CONSTANT
@@ -43,8 +43,8 @@ def without_rounding(
     is_tiny = np.fmax(-low, high) <= _MOST_STEPS * max(_STEPS)
     suspects = [*positions[~varies & ~is_tiny]]
     # Sparse columns start with zeros too, and there may be many.
-    for block in blocks(is_tiny.sum(), len(table)):
-        own = positions[is_tiny][block]
+    for chunk in chunks(is_tiny.sum(), len(table)):
+        own = positions[is_tiny][chunk]
         sizes = np.fmax.reduce(np.abs(table.iloc[:, own].to_numpy(float, na_value=np.nan)))
         suspects.extend(own[sizes <= _MOST_STEPS * max(_STEPS)])
     constants = {}

@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from pmshrink._base.arrays import blocks
+from pmshrink._base.arrays import chunks
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.tables.columns import numbers_in
@@ -38,7 +38,7 @@ def _learn(dataset: Dataset, names: list[str]) -> dict[str, Typical]:
     found = {name: typical_label(rest[name].iloc[rows], mass) for name in names if name in text}
     numeric = [name for name in names if name not in text]
     place = dict(zip(*dataset.design.plain, strict=True))
-    for some in blocks(len(numeric), len(rows)):
+    for some in chunks(len(numeric), len(rows)):
         columns = [
             numbers_in(rest[name])[rows] if name in rest else dataset.X[rows, place[name]]
             for name in numeric[some]

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from pmshrink._base.arrays import Bools, Floats, blocks
+from pmshrink._base.arrays import Bools, Floats, chunks
 from pmshrink._base.options import draw_seed
 from pmshrink._base.workers import worker_threads
 from pmshrink.evaluation.trained_model import DRAWS_FOR_ALL_ROWS, TrainedModel, score_all_rows
@@ -117,7 +117,7 @@ def _reweighted(reference: Reference, changes: Floats) -> Iterator[Reference]:
     To first order, a posterior mean moves by its covariance with the added log-likelihood.
     """
     draws, obs, family = reference.draws, reference.dataset.obs, reference.dataset.family
-    parts = list(blocks(len(obs), len(draws) * family.width))
+    parts = list(chunks(len(obs), len(draws) * family.width))
     added = np.zeros((len(changes), len(draws)))
     for part in parts:
         log_density = family.log_density(obs.for_draws(part), draws.by_row(rows=part), draws.named)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.families.base import Family
 from pmshrink.families.observations import Observations
 from pmshrink.families.parameters import Named
@@ -57,8 +57,8 @@ class NewtonFit:
 
     def _solve(self, curvature: Floats, gradient: Floats) -> Floats:
         hessian, root = np.diag(self._ridge), np.sqrt(self._obs.weights * curvature)
-        for block in blocks(*self._X.shape):
-            rows = self._X[block] * root[block, None]
+        for chunk in chunks(*self._X.shape):
+            rows = self._X[chunk] * root[chunk, None]
             hessian += rows.T @ rows
         # The Hessian can be singular: far from the maximum one row may hold all the curvature,
         # and beside very precise data the ridge on duplicated columns is lost to rounding.

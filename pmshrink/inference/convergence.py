@@ -6,7 +6,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from scipy.special import ndtri
 
-from pmshrink._base.arrays import BLOCK_CELLS, Floats, blocks
+from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.workers import worker_threads
 from pmshrink._mixing import figures
@@ -50,13 +50,13 @@ def ess_and_rhat(draws: Floats, n_jobs: int = 1) -> tuple[Floats, Floats, Floats
     ranked = 2 * chains * (length // 2)
     scores = ndtri((np.arange(2 * ranked - 1) / 2 + 5 / 8) / (ranked + 1 / 4))
 
-    def fill(block: slice) -> None:
+    def fill(chunk: slice) -> None:
         # Copied first, so that the transposition stays within the cache.
-        columns = np.array(draws[:, :, block], float).reshape(chains * length, -1)
-        found[:, block] = figures(np.ascontiguousarray(columns.T), chains, scores)
+        columns = np.array(draws[:, :, chunk], float).reshape(chains * length, -1)
+        found[:, chunk] = figures(np.ascontiguousarray(columns.T), chains, scores)
 
     with worker_threads(n_jobs) as workers:
-        workers.map(fill, list(blocks(count, chains * length, BLOCK_CELLS // 64)))
+        workers.map(fill, list(chunks(count, chains * length, CHUNK_CELLS // 64)))
     return bulk, tail, rhat
 
 

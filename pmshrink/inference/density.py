@@ -19,7 +19,7 @@ from numba import types
 from pymc.pytensorf import compile as compile_graph
 from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_graph
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.data import BLOCK_EFFECTS
 from pmshrink.inference.graph import GraphInputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
@@ -190,18 +190,18 @@ class Density:
             shapes |= each.shapes(family.axis.shape)
         named = {name: np.empty((len(flat), *shapes[name])) for name in self.program.named}
         reported = {name: np.empty(len(flat)) for name in self.program.reported}
-        for block in blocks(len(flat), self.size):
+        for chunk in chunks(len(flat), self.size):
             values = [
-                flat[block, place.start if self.program.dims[name] is None else place]
+                flat[chunk, place.start if self.program.dims[name] is None else place]
                 for name, place in self.places.items()
             ]
             plain, shrunk, scale, *scalars = self.program.transform(values, self._data)
-            slopes[block, ~penalized], slopes[block, penalized] = plain, shrunk
+            slopes[chunk, ~penalized], slopes[chunk, penalized] = plain, shrunk
             for dense in self.problem.shrunk:
                 scale = scale if scale.ndim == 2 else scale[..., None]
-                variances[block] = dense.prior.variances(scale, shrunk, rng)
+                variances[chunk] = dense.prior.variances(scale, shrunk, rng)
             for draws, found in zip([*named.values(), *reported.values()], scalars, strict=True):
-                draws[block] = found
+                draws[chunk] = found
         return slopes, variances, named, reported
 
 

@@ -1,11 +1,11 @@
-"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, in blocks of rows."""
+"""Leave-one-out cross-validation by Pareto-smoothed importance sampling, in chunks of rows."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, blocks
+from pmshrink._base.arrays import Bools, chunks
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import listed
@@ -36,7 +36,7 @@ def leave_one_out(
     units, rows, per_unit = weights.unit_rows(), np.flatnonzero(weights.values), weights.per_unit
     (elpd, in_sample, pareto_k), high_leverage = np.zeros((3, count)), np.zeros(count, bool)
     with progress_bar("Leaving out rows", len(rows), progress) as advance:
-        for part in blocks(len(rows), max(cells, dataset.X.shape[1])):
+        for part in chunks(len(rows), max(cells, dataset.X.shape[1])):
             at = rows[part]
             eta = parameters.eta(dataset.X[at], dataset.obs.take(at))
             left_out = LeftOutRows(dataset, at, eta, parameters.named)

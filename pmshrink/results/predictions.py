@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, fraction, generator, one_of
 from pmshrink.data import Design, Outcome
@@ -150,9 +150,9 @@ class Predictor:
         """
         obs, slopes = self.design.read_blocks(table, obs), self.parameters.slopes
         # Coding a table has a cost per call, so its batches are as large as its own size allows.
-        for coded in blocks(len(table), 1 + slopes.shape[1]):
+        for coded in chunks(len(table), 1 + slopes.shape[1]):
             X, own, has_gaps, filled = self._filled(table.iloc[coded], obs.take(coded), vary)
-            for part in blocks(len(X), len(slopes) * self.family.width):
+            for part in chunks(len(X), len(slopes) * self.family.width):
                 rows = slice(coded.start + part.start, coded.start + part.stop)
                 # With several predictors, the product is faster with the rows last in memory.
                 by_draw = self.family.predictors > 1
@@ -187,7 +187,7 @@ class Predictor:
         obs, means = self.outcome.read(table, offset=offset, need_y=False), self.parameters.mean()
         obs = self.design.read_blocks(table, obs)
         eta = np.empty((len(table), self.family.predictors))
-        for rows in blocks(len(table), 1 + means.slopes.shape[1]):
+        for rows in chunks(len(table), 1 + means.slopes.shape[1]):
             X, own, _, _ = self._filled(
                 table.iloc[rows], obs.take(rows), self.design.imputations > 0
             )

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._proj import CENSORING_TERMS
 from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
@@ -26,7 +26,7 @@ def uncensored_table(family: Survival, obs: Observations) -> Floats:
     table = np.repeat(first[:, None], len(powers) + len(a), axis=1)
     for j, row in enumerate(table):
         inside = np.flatnonzero((curve.times > ends[j]) & (curve.times < ends[j + 1]))
-        for part in blocks(len(inside), len(row)):
+        for part in chunks(len(inside), len(row)):
             when = (curve.times[inside[part], None] - ends[j]) / (ends[j + 1] - ends[j])
             before = np.hstack([when**powers, np.expm1(-a * when) / np.expm1(-a)])
             row -= drops[inside[part]] @ (1 - before)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.special import softmax
 
-from pmshrink._base.arrays import BLOCK_CELLS, Floats, Ints, blocks
+from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks
 from pmshrink._base.workers import Workers
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
@@ -86,7 +86,7 @@ def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -
     variances, rotation = np.linalg.eigh((directions * share) @ directions.T)
     scales = np.where(variances > 1e-10 * variances[-1], variances, np.inf) ** -0.5
     axes = (directions * share).T @ (rotation * scales)
-    parts = blocks(len(draws), len(share))
+    parts = chunks(len(draws), len(share))
     return np.concatenate([eta(part) @ axes for part in parts]) - anchors[0] @ axes
 
 
@@ -113,9 +113,9 @@ def cluster_targets(
         shares /= shares.sum(axis=1, keepdims=True)
 
         def member_means() -> Iterator[tuple[Floats, Floats]]:
-            # A block stays in the cache, unless adding it to every search would then cost more.
-            cells = min(BLOCK_CELLS, max(_CACHED_CELLS, len(log_weights) * layout.width))
-            for part in blocks(len(own), layout.width, cells):
+            # A chunk stays in the cache, unless adding it to every search would then cost more.
+            cells = min(CHUNK_CELLS, max(_CACHED_CELLS, len(log_weights) * layout.width))
+            for part in chunks(len(own), layout.width, cells):
                 yield shares[:, part], targets_of(space, draws, own[part])
 
         def spread() -> Floats:
@@ -130,7 +130,7 @@ def cluster_targets(
         for share, mu in member_means():
             means[:, cluster] += share @ mu
         if slopes is not None and effects is not None:
-            parts = blocks(len(own), slopes[0].size)
+            parts = chunks(len(own), slopes[0].size)
             # Transposed, the slopes are in the order in which they lie in memory.
             stored = slopes.mT
             mean = sum(np.tensordot(shares[:, at], stored[as_slice(own[at])], 1) for at in parts)

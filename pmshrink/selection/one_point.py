@@ -10,7 +10,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import BLOCK_CORRELATIONS, Dataset, Design, Outcome
 from pmshrink.data.slope_products import Products, design_with, product_values, slope_products
@@ -106,7 +106,7 @@ def _gap(rows: Dataset, draws: ParameterDraws, point: ParameterDraws) -> float:
     if isinstance(family, Survival):
         families = [family.at(t) for t in (family.median_event_time, family.last_follow_up) if t]
     sums = np.zeros((len(families), 2))
-    for part in blocks(len(rows.X), len(draws) * family.width):
+    for part in chunks(len(rows.X), len(draws) * family.width):
         X, obs = rows.X[part], rows.obs.take(part)
         etas = [(each.eta(X, obs), each.named) for each in (draws, point)]
         for at, timed in enumerate(families):

@@ -6,7 +6,7 @@ from functools import cache
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
@@ -19,11 +19,11 @@ from pmshrink.selection.space import Basis, TermSpace
 
 # IRLS stops at a step this small in mean square. Taking that step leaves an error under 1e-7.
 TOLERANCE = 1e-11
-# The size of a block of draws, as draws x rows. With many paths the threads divide the sets of
-# terms, so blocks can be large. With one path they divide the blocks, so those must be small.
+# The size of a chunk of draws, as draws x rows. With many paths the threads divide the sets of
+# terms, so chunks can be large. With one path they divide the chunks, so those must be small.
 _CELLS_FOR_MANY, _CELLS_FOR_ONE = 2**23, 2**17
 _MOST_DRAWS_FOR_ONE = 200
-_FEWEST_DRAWS = 16  # each block has its overheads
+_FEWEST_DRAWS = 16  # each chunk has its overheads
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +42,7 @@ class Projected:
 
 @dataclass(frozen=True, eq=False)
 class Visit:
-    """One block of draws, projected onto a set that some of the paths reach."""
+    """One chunk of draws, projected onto a set that some of the paths reach."""
 
     draws: slice
     #: A position in `sizes`, and positions in `paths`.
@@ -68,7 +68,7 @@ def project_prefixes[R](
     on the effects of the terms that are not forced. Reports one unit of progress a path.
     """
 
-    # Every block of draws needs the same bases, so one path's are cached. Many paths have too many.
+    # Every chunk of draws needs the same bases, so one path's are cached. Many paths have too many.
     extended = cache(space.extended) if len(paths) == 1 else space.extended
 
     # A longer basis begins with a shorter one's vectors, so one path needs only its last's.
@@ -77,9 +77,9 @@ def project_prefixes[R](
         added = tuple(t for t in paths[0][: sizes[-1]] if t not in space.root.terms)
         whole = space.vectors(extended(space.root, added))
 
-    def of_block(block: slice) -> list[R]:
-        targets = targets_of(space, draws, which[block])
-        solver = solver_for(space, targets, draws.named_of(which[block]), workers)
+    def of_chunk(chunk: slice) -> list[R]:
+        targets = targets_of(space, draws, which[chunk])
+        solver = solver_for(space, targets, draws.named_of(which[chunk]), workers)
         # Where each path stands: a basis and a fit to it, the warm start of its next set.
         states: list[tuple[Basis, Floats | None]] = [(space.root, None)] * len(paths)
 
@@ -96,7 +96,7 @@ def project_prefixes[R](
             parameters = ParameterDraws.of(space.in_user_units(basis, solver.on_basis(fitted)), own)
             advance(len(members) * len(targets) / len(which) / len(sizes))
             return keep(
-                Visit(block, step, np.array(members), Projected(basis.columns, parameters, kl))
+                Visit(chunk, step, np.array(members), Projected(basis.columns, parameters, kl))
             )
 
         kept = []
@@ -110,8 +110,8 @@ def project_prefixes[R](
     cells = _CELLS_FOR_MANY * len(space) // target_width(space)
     if len(paths) == 1:
         cells = min(_CELLS_FOR_ONE // space.family.width, _MOST_DRAWS_FOR_ONE * len(space))
-    parts = list(blocks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))
-    return [result for results in workers.map(of_block, parts) for result in results]
+    parts = list(chunks(len(which), len(space), max(cells, _FEWEST_DRAWS * len(space))))
+    return [result for results in workers.map(of_chunk, parts) for result in results]
 
 
 def project_path(

@@ -10,7 +10,7 @@ from copy import copy
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.families.gaussian import Gaussian
@@ -66,7 +66,7 @@ def forward_search(
             advance(1)
         return paths
 
-    parts = list(blocks(count, 1, _SEARCHES_PER_TASK))
+    parts = list(chunks(count, 1, _SEARCHES_PER_TASK))
     return [path for paths in workers.map(run, parts) for path in paths]
 
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._pairs import sums_below
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Observations
@@ -74,9 +74,9 @@ def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Float
     order = np.zeros(len(weights)) if pairs.order is None else pairs.order
     firsts, seconds = (at[np.argsort(order[at], kind="stable")] for at in (firsts, seconds))
     lower_draws, lower_weighted = on_draws[seconds], weighted[seconds]
-    for part in blocks(len(firsts), len(seconds), _CACHED_PAIRS):
+    for part in chunks(len(firsts), len(seconds), _CACHED_PAIRS):
         at, later = firsts[part], slice(None)
-        if pairs.order is not None:  # in blocks along it, most pairs that don't count are skipped
+        if pairs.order is not None:  # in chunks along it, most pairs that don't count are skipped
             later = slice(np.searchsorted(order[seconds], order[at[0]], "right"), None)
         others = seconds[later]
         first, second = weighted[at] @ lower_draws[later].T, on_draws[at] @ lower_weighted[later].T

@@ -7,7 +7,7 @@ it raises on a row whose tail is constant.
 import numpy as np
 from scipy.special import exprel, softmax
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 
 _SHORTEST_TAIL = 5
 _HARMLESS_RATIO = 10.0
@@ -25,11 +25,11 @@ def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:
     rows, draws = log_weights.shape
     pareto_k = np.full(rows, np.inf)
     tail = int(min(draws / 5, 3 * np.sqrt(draws)))
-    for part in blocks(rows, draws, _CACHED_CELLS):
-        block = log_weights[part]
+    for part in chunks(rows, draws, _CACHED_CELLS):
+        chunk = log_weights[part]
         if tail >= _SHORTEST_TAIL:
-            pareto_k[part] = _smooth_tails(block, tail)
-        block -= np.log(np.exp(block).sum(axis=1, keepdims=True))
+            pareto_k[part] = _smooth_tails(chunk, tail)
+        chunk -= np.log(np.exp(chunk).sum(axis=1, keepdims=True))
     if tail >= _SHORTEST_TAIL:
         # No tail can be fitted to tied weights, but nearly equal ones need none.
         unfitted = np.flatnonzero(np.isinf(pareto_k))

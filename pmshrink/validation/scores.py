@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
 from pmshrink.validation.new_levels import log_densities
@@ -112,12 +112,12 @@ def average_over_draws(
 def score_rows(
     dataset: Dataset, rows: Ints, eta: Callable[[Ints], Floats], named: Named, log_weights: Floats
 ) -> Scores:
-    """Score one model, a block of rows at a time. `eta(rows)` is rows x draws x predictors.
+    """Score one model, a chunk of rows at a time. `eta(rows)` is rows x draws x predictors.
 
     `log_weights` is rows x draws, or has only the draws' axis where all rows share it.
     """
     scores = Scores.zeros(rows, 1, dataset.family)
-    for part in blocks(len(rows), log_weights.shape[-1] * dataset.family.width, _CACHED_CELLS):
+    for part in chunks(len(rows), log_weights.shape[-1] * dataset.family.width, _CACHED_CELLS):
         own = log_weights if log_weights.ndim == 1 else log_weights[part]
         obs = dataset.obs.take(rows[part])
         values, _ = average_over_draws(dataset.family, obs, eta(rows[part]), named, own)

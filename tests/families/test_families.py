@@ -32,7 +32,7 @@ def test_condensing_keeps_a_tiny_residual():
 
 
 def test_the_triangular_factor_spans_blocks(monkeypatch):
-    monkeypatch.setattr("pmshrink._base.triangular.BLOCK_CELLS", 1)
+    monkeypatch.setattr("pmshrink._base.triangular.CHUNK_CELLS", 1)
     A = np.random.default_rng(0).normal(size=(103, 4))
     factor = triangular_factor(A.__getitem__, *A.shape)
     np.testing.assert_allclose(factor.T @ factor, A.T @ A)

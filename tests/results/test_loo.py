@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*(Pareto|shape parameter)")
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_it_equals_arviz(family, monkeypatch):
-    monkeypatch.setattr(loo, "blocks", partial(arrays.blocks, budget=7000))
+    monkeypatch.setattr(loo, "chunks", partial(arrays.chunks, budget=7000))
     table = simulated_table(family, rows=40)
     offset = table.c / 10 if "offset" in FAMILIES[family].outcome_type.options else None
     fit = fake_fit(

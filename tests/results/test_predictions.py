@@ -29,9 +29,9 @@ def gaussian():
 @pytest.mark.parametrize(
     "family", [name for name in KNOWN if not (KNOWN[name].levels or KNOWN[name].is_censored)]
 )
-@pytest.mark.parametrize("cells", [arrays.BLOCK_CELLS, 100])
+@pytest.mark.parametrize("cells", [arrays.CHUNK_CELLS, 100])
 def test_predictions_equal_those_by_hand_in_blocks_of_any_size(family, cells, monkeypatch):
-    monkeypatch.setattr(predictions, "blocks", partial(arrays.blocks, budget=cells))
+    monkeypatch.setattr(predictions, "chunks", partial(arrays.chunks, budget=cells))
     fit, _ = simulated_fit(family)
     new = simulated_table(family, rows=40, seed=1).iloc[::-1, ::-1]
     eta = link_by_hand(fit, new)
@@ -107,7 +107,7 @@ def test_any_rows_come_back_under_their_index(gaussian, rows):
 
 
 def test_memory_does_not_grow_with_rows_times_draws(monkeypatch):
-    monkeypatch.setattr(predictions, "blocks", partial(arrays.blocks, budget=2**15))
+    monkeypatch.setattr(predictions, "chunks", partial(arrays.chunks, budget=2**15))
     X = np.random.default_rng(0).normal(size=(4000, 2))
     fit = fake_fit(Model(X[:50], X[:50, 0] + X[50:100, 1]))
     tracemalloc.start()

@@ -14,7 +14,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Bools, Floats, Ints, Pick, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, Pick, chunks
 from pmshrink._base.normals import even_normals
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.dataset import Dataset
@@ -126,11 +126,11 @@ class ConditionalModel(GapModel):
         return np.linalg.inv(self.correlations)
 
     def _by_pattern(self, gaps: Bools, cells: int) -> Iterator[tuple[Ints, Ints, Floats]]:
-        """Yield blocks of rows with gaps, each row's gaps among `linked`, and their covariance."""
+        """Yield chunks of rows with gaps, each row's gaps among `linked`, and their covariance."""
         counts = np.where(gaps.any(axis=1), gaps[:, self.linked].sum(axis=1), -1)
         for count in np.unique(counts[counts >= 0]):
             alike = np.flatnonzero(counts == count)
-            for part in blocks(len(alike), 4 * (count**2 + cells + gaps.shape[1])):
+            for part in chunks(len(alike), 4 * (count**2 + cells + gaps.shape[1])):
                 rows = alike[part]
                 at = np.nonzero(gaps[np.ix_(rows, self.linked)])[1].reshape(len(rows), count)
                 yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])

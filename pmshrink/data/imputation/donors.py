@@ -14,7 +14,7 @@ from typing import NamedTuple, Self
 import numpy as np
 from scipy.special import ndtr
 
-from pmshrink._base.arrays import Bools, Floats, Ints, Pick, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, Pick, chunks
 from pmshrink._base.normals import even_normals
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.dataset import Dataset
@@ -60,7 +60,7 @@ class Donors(NamedTuple):
             place = np.where(gaps, np.cumsum(gaps) - 1, -1)
             touched = np.flatnonzero(gaps[inputs.products].any(axis=1))
             size = max(draws * predictors, len(rows)) * inputs.products.shape[1]
-            for part in blocks(len(touched), size):
+            for part in chunks(len(touched), size):
                 columns = touched[part]
                 products = inputs.products[columns]
                 cells = given[:, place[products]].prod(axis=2)

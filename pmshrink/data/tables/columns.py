@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats, Ints, blocks
+from pmshrink._base.arrays import Bools, Floats, Ints, chunks
 from pmshrink._base.text import listed
 from pmshrink.data.tables.frames import positions_of
 
@@ -129,7 +129,7 @@ def copy_numbers(frame: pd.DataFrame, names: Sequence[str], out: Floats, targets
     if not typed.any():
         return
     source, target = as_slice(positions[typed]), as_slice(targets[typed])
-    for rows in blocks(len(frame), int(typed.sum())):
+    for rows in chunks(len(frame), int(typed.sum())):
         piece = frame if rows == slice(0, len(frame)) else frame.iloc[rows]
         if not (isinstance(source, slice) and source == slice(0, frame.shape[1])):
             piece = piece.iloc[:, source]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.text import counted, listed
 from pmshrink.families.checks.base import Finding, Terms
 
@@ -19,7 +19,7 @@ def by_term(terms: Terms, test: Callable[[Floats], Floats], cells: int) -> Float
     found, widths = np.empty(len(terms.names)), np.diff(terms.starts)
     for width in np.unique(widths):
         alike = np.flatnonzero(widths == width)
-        for part in blocks(len(alike), cells * len(terms.X) * width):
+        for part in chunks(len(alike), cells * len(terms.X) * width):
             columns = terms.X[:, terms.starts[alike[part], None] + np.arange(width)]
             columns = columns - columns.mean(axis=0)
             columns /= np.where(columns.any(axis=0), np.abs(columns).max(axis=0), 1)

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.text import listed
 from pmshrink.data import Design
 from pmshrink.data.tables.columns import label_of, numbers_in
@@ -73,7 +73,7 @@ class Adjustments:
 
 
 def linear_part(design: Design, slopes: Floats, table: pd.DataFrame) -> Floats:
-    parts = blocks(len(table), 1 + len(slopes))
+    parts = chunks(len(table), 1 + len(slopes))
     return np.concatenate([design.matrix(table.iloc[rows]) @ slopes for rows in parts])
 
 

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.threads import one_blas_thread
@@ -90,8 +90,8 @@ def _coefficient_means(density: "Density", runs: list[AdviRun], rng: np.random.G
             continue
         # With the same noise for all, runs differ only as their approximations do.
         noise = np.random.default_rng(seed)
-        for block in blocks(_COMPARED_DRAWS, density.size):
-            points, _ = run.approximation.draw(block.stop - block.start, noise)
+        for chunk in chunks(_COMPARED_DRAWS, density.size):
+            points, _ = run.approximation.draw(chunk.stop - chunk.start, noise)
             slopes = density.posterior(points[None], rng, stats={}).parameters.slopes
             mean += slopes.sum(axis=0) / _COMPARED_DRAWS
     return means.reshape(len(runs), -1)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,9 +57,9 @@ class Normal:
     ) -> Floats:
         """Compute `log(p / q)` at `count` new draws. Their mean estimates the ELBO."""
         ratios = np.empty(count)
-        for block in blocks(count, len(self.mean)):
-            points, log_q = self.draw(block.stop - block.start, rng)
-            ratios[block] = log_densities(points) - log_q
+        for chunk in chunks(count, len(self.mean)):
+            points, log_q = self.draw(chunk.stop - chunk.start, rng)
+            ratios[chunk] = log_densities(points) - log_q
         return ratios
 
 

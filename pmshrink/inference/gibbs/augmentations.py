@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from pmshrink import _gibbs as kernel
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
@@ -83,8 +83,8 @@ def column_order(problem: Problem) -> Ints:
 def _columns(problem: Problem, rows: slice = slice(None)) -> Floats:
     X, order = problem.X[rows], column_order(problem)
     ordered = np.ones((len(X), 1 + len(order)), order="F")
-    for block in blocks(len(X), len(order)):
-        ordered[block, 1:] = X[block][:, order]
+    for chunk in chunks(len(X), len(order)):
+        ordered[chunk, 1:] = X[chunk][:, order]
     return ordered
 
 
@@ -121,8 +121,8 @@ def _already_normal(problem: Problem) -> Likelihood:
     obs, width = problem.obs, 1 + problem.X.shape[1]
     root, outcome = np.sqrt(obs.weights), obs.y - obs.offset - problem.intercept_mean
 
-    def read(block: slice) -> Floats:
-        return root[block, None] * np.column_stack([_columns(problem, block), outcome[block]])
+    def read(chunk: slice) -> Floats:
+        return root[chunk, None] * np.column_stack([_columns(problem, chunk), outcome[chunk]])
 
     tall = len(obs) > width
     rows = triangular_factor(read, len(obs), width + 1) if tall else read(slice(None))

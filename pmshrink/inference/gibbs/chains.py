@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import BLOCK_CELLS, blocks
+from pmshrink._base.arrays import CHUNK_CELLS, chunks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.inference.gibbs.chain import Chain, Draws, Point
@@ -85,8 +85,8 @@ class Chains:
         def run_on(chain: int) -> None:
             for arrays in self.draws:
                 array = arrays[chain]
-                for block in blocks(count, array[0].size, BLOCK_CELLS // 32):
-                    array[block] = array[kept[block]]
+                for chunk in chunks(count, array[0].size, CHUNK_CELLS // 32):
+                    array[chunk] = array[kept[chunk]]
             self._record(chain, count)
 
         with self._stage(f"Gibbs, {thin:.3g} sweeps a draw", thin * (draws - count)) as run_all:

@@ -4,11 +4,11 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink.families import Observations
 from pmshrink.inference.problem import Posterior
-from pmshrink.inference.report.shrinkage import kappa_blocks, summed_variances
+from pmshrink.inference.report.shrinkage import kappa_chunks, summed_variances
 from pmshrink.inference.specification import OWN_OUTCOME, Specification
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.inference_data import (
@@ -52,14 +52,14 @@ def fit_tree(
         require_memory(
             (log_likelihood + 2 * posterior_predictive) * len(rows) * len(draws),
             f"Keeping {len(draws):,} draws for each of {len(rows):,} observations",
-            "Use loo(), log_density() or predict_interval(), which work in blocks.",
+            "Use loo(), log_density() or predict_interval(), which work in chunks.",
         )
         obs = dataset.obs.take(rows).reweighted(dataset.weights.per_unit[rows])
         if log_likelihood:
             pointwise["log_likelihood"] = np.empty((*shape, len(rows)))
         if posterior_predictive:
             pointwise["posterior_predictive"] = np.empty((*shape, len(rows)))
-        for part in blocks(len(rows), max(len(draws) * family.width, dataset.X.shape[1])):
+        for part in chunks(len(rows), max(len(draws) * family.width, dataset.X.shape[1])):
             block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.take(part))
             if log_likelihood:
                 values = block.weights * family.log_density(block, eta, draws.named)
@@ -107,7 +107,7 @@ def _posterior_variables(
     if np.isfinite(posterior.variances).any():
         _, owners = model.prior_columns.shrunk
         kappa = np.empty((*shape, owners.shape[0]))
-        for part, values in kappa_blocks(model.problem, posterior, owners):
+        for part, values in kappa_chunks(model.problem, posterior, owners):
             kappa[..., part] = values
         dims = (*SAMPLE_DIMS, "penalized_column")
         variables["kappa"] = (dims, kappa)
@@ -130,5 +130,5 @@ def _whole(values: Floats) -> bool:
     flat = values.reshape(-1)
     return all(
         np.all((flat[part] == np.round(flat[part])) & (np.abs(flat[part]) < 2**53))
-        for part in blocks(flat.size, 1)
+        for part in chunks(flat.size, 1)
     )

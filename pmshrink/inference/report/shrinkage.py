@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.data import Scaling
 from pmshrink.inference.block_guess import guess_blocks
@@ -26,7 +26,7 @@ def summed_variances(variances: Floats, owners: sparse.csr_array) -> Floats:
     return (flat @ owners.T).reshape(*variances.shape[:-1], owners.shape[0])
 
 
-def kappa_blocks(
+def kappa_chunks(
     problem: Problem, posterior: Posterior, owners: sparse.csr_array
 ) -> Iterator[tuple[slice, Floats]]:
     """Yield the shrinkage factors of the rows of `owners` in pieces, as chains x draws x rows.
@@ -39,7 +39,7 @@ def kappa_blocks(
         information *= guess.information_left(problem.X[:, problem.penalized])
     noise = problem.family.noise_variance(problem.noise_statistic, posterior.parameters.named)
     noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
-    for part in blocks(owners.shape[0], noise.size):
+    for part in chunks(owners.shape[0], noise.size):
         used = np.unique(owners[part].indices)
         with np.errstate(over="ignore"):  # an infinite ratio is a kappa of 0, as it should be
             ratio = information[used] * posterior.variances[..., used] / noise[..., None]
@@ -50,7 +50,7 @@ def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
     """Average each penalized design column's shrinkage factor. One without a coefficient has 1."""
     columns, owners = model.prior_columns.shrunk
     means = np.ones(len(model.penalized))
-    for part, draws in kappa_blocks(model.problem, posterior, owners):
+    for part, draws in kappa_chunks(model.problem, posterior, owners):
         means[columns[part]] = draws.mean(axis=(0, 1))
     return pd.Series(means, list(model.dataset.design.column_names), name="kappa")[model.penalized]
 
@@ -81,9 +81,9 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     order = np.argsort(problem.penalized, kind="stable")
 
     weights = obs.mass.copy()
-    for block in blocks(len(obs), len(draws) * family.width):
-        eta = draws.eta(problem.X[block], obs.take(block))
-        weights[block] *= family.information(obs.for_draws(block), eta, draws.named).mean(axis=1)
+    for chunk in chunks(len(obs), len(draws) * family.width):
+        eta = draws.eta(problem.X[chunk], obs.take(chunk))
+        weights[chunk] *= family.information(obs.for_draws(chunk), eta, draws.named).mean(axis=1)
 
     X, constant = problem.X, np.ones(len(obs))
     for guess in guess_blocks(problem):
@@ -93,9 +93,9 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
         )
         X, constant, weights = beside[:, 1:], beside[:, 0], np.append(weights, guess.sds**-2)
 
-    def read(block: slice) -> Floats:
-        rows = np.column_stack([constant[block], X[block][:, order]])
-        return rows * np.sqrt(weights[block, None])
+    def read(chunk: slice) -> Floats:
+        rows = np.column_stack([constant[chunk], X[chunk][:, order]])
+        return rows * np.sqrt(weights[chunk, None])
 
     free = 1 + np.sum(~problem.penalized)
     return triangular_factor(read, len(X), 1 + len(order))[free:, free:]

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.text import counted
 from pmshrink.data.term_axes import TermAxes
 from pmshrink.inference.block_guess import guess_blocks
@@ -115,7 +115,7 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
     for guess in guess_blocks(model.problem):
         left = guess.information_left(axes.values.T)
         least = axes.by_term(1 / left[None])[0] / obs.mass.sum()
-    for bytes_ in blocks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
+    for bytes_ in chunks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)
         effects = axes.effects(draws.slopes[part])
         squares = axes.by_term(np.einsum("dap,dap->da", effects, effects))

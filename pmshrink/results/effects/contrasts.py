@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.data.typical import Value
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effects.arms import curve_steps
@@ -169,7 +169,7 @@ class Comparer:
         rest = self._rest(terms) if whole else 0.0
         matrices = [self.variables.matrix(terms, rows, self.at) for rows in sides]
         found = []
-        for some in blocks(len(sides[0]), len(parameters) * scale.family.width):
+        for some in chunks(len(sides[0]), len(parameters) * scale.family.width):
             *before, after = (
                 scale.draws(np.tensordot(X[some], slopes, (1, 1)) + rest, parameters.named)
                 for X in matrices

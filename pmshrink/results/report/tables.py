@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.options import fraction
 from pmshrink.data import Design, Outcome
 from pmshrink.results.report.figures import to_precision
@@ -16,14 +16,14 @@ def column_sds(draws: Floats) -> Floats:
     """Compute the SD of each column, without a temporary the size of the draws."""
     if len(draws) == 1:
         return np.full(draws.shape[1], np.nan)
-    parts = blocks(draws.shape[1], len(draws))
+    parts = chunks(draws.shape[1], len(draws))
     return np.concatenate([draws[:, part].std(axis=0, ddof=1) for part in parts])
 
 
 def central_intervals(draws: Floats, alpha: float) -> Floats:
     """Compute each column's central interval, as columns x (lower, upper)."""
     tail = fraction("alpha", alpha) / 2
-    parts = blocks(draws.shape[1], len(draws))
+    parts = chunks(draws.shape[1], len(draws))
     ends = [np.quantile(draws[:, part], [tail, 1 - tail], axis=0).T for part in parts]
     return np.vstack([np.empty((0, 2)), *ends])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.options import one_of
 from pmshrink.data import Dataset
 from pmshrink.families import Family, Named
@@ -50,7 +50,7 @@ def checked_draws(
     family = dataset.family
     # A copy, so that the user's later changes to the array don't reach a selection.
     values = eta_by_predictor(numbers("eta", eta), dataset).take(dataset.kept, axis=1)
-    for part in blocks(len(values), values[0].size):
+    for part in chunks(len(values), values[0].size):
         with np.errstate(over="ignore", invalid="ignore"):
             extremes = family.mean(values[part].max(axis=0))
         finite = np.isfinite(values[part]).all(axis=0) & np.isfinite(extremes)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, blocks, times_matrix
+from pmshrink._base.arrays import Floats, chunks, times_matrix
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.projectors.base import Projector
@@ -152,7 +152,7 @@ class Solver:
 
         dense = unknowns.shape[1] - layout.extras.start
         work = layout.rows * (dense + 20) ** 2 + layout.width * len(vectors)
-        parts = list(blocks(count, work, _WORK_PER_CALL))
+        parts = list(chunks(count, work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         if ridge is not None:
             kl -= ridge.at(self.on_basis(unknowns)) - ridge.at_zero()

@@ -3,7 +3,7 @@
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, blocks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.families import Named
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.selection.solvers.base import Solutions, Solver
@@ -21,7 +21,7 @@ class _Levels(Solver):
     @classmethod
     def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
         targets = np.empty((len(eta), space.family.width, len(space)))
-        for part in blocks(len(eta), targets[0].size, _CACHED_CELLS):
+        for part in chunks(len(eta), targets[0].size, _CACHED_CELLS):
             own = {each.name: named[each.name][part, None] for each in space.family.parameters}
             np.maximum(space.family.prediction(eta[part], own).mT, _LEAST_CHANCE, out=targets[part])
         return targets.reshape(len(eta), -1)

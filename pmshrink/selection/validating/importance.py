@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy.special import log_softmax
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.procedure import Run
@@ -21,7 +21,7 @@ from pmshrink.validation.subsample import Subsample
 # A row that every draw predicts almost surely has a heavy tail of weights, and so a high k, but on
 # a scale too small to matter: no draw has this much more than an equal share of the weight.
 _HARMLESS_EXCESS = 2.5e-4
-_BLOCK_CELLS, _CACHED_CELLS = 2**20, 2**17
+_CHUNK_CELLS, _CACHED_CELLS = 2**20, 2**17
 _KEPT_CELLS = 2**24  # 130 MB; more weights than this are computed again when they are needed
 
 
@@ -50,7 +50,7 @@ class Importance:
         )
 
     def for_subsample(self, reference: Reference, subsample: Subsample) -> Self:
-        parts = blocks(len(subsample.rows), _cells(reference), _BLOCK_CELLS)
+        parts = chunks(len(subsample.rows), _cells(reference), _CHUNK_CELLS)
         log_weights = [_left_out(reference, subsample.rows[part]).log_weights for part in parts]
         return replace(self, subsample=subsample, log_weights=np.concatenate(log_weights))
 
@@ -59,7 +59,7 @@ class Importance:
         rows, scores = np.arange(len(self.pareto_k)), []
         if len(self.subsample.rows) == len(rows):
             return None
-        for part in blocks(len(rows), _cells(run.reference), _BLOCK_CELLS):
+        for part in chunks(len(rows), _cells(run.reference), _CHUNK_CELLS):
             if self.on_thinned is None:
                 log_weights = _left_out(run.reference, part).log_weights[:, run.thinned]
             else:
@@ -89,7 +89,7 @@ def importance_weights(
         advance(len(heavy_tailed))
         return left_out.log_weights[wanted[part]]
 
-    kept = workers.map(weigh, list(blocks(count, _cells(run.reference), _CACHED_CELLS)))
+    kept = workers.map(weigh, list(chunks(count, _cells(run.reference), _CACHED_CELLS)))
     unreliable = np.flatnonzero(failed)
     pull = OwnPull(run.space, run.reference.draws) if run.space.blocks else None
     return Importance(

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
@@ -129,7 +129,7 @@ def _fitted(run: Run) -> Iterator[Floats]:
         yield family.outcome_type.risk(
             family.prediction(average.eta(dataset, rows)[:, 0], average.parameters.named)
         )
-    eta = [draws.by_draw(run.thinned, part).mean(0) for part in blocks(len(rows), len(run.thinned))]
+    eta = [draws.by_draw(run.thinned, part).mean(0) for part in chunks(len(rows), len(run.thinned))]
     yield family.outcome_type.risk(
         family.prediction(np.concatenate(eta), typical(family, draws.named, len(draws)))
     )
@@ -148,23 +148,23 @@ def _search_without_each(
         + procedure.for_new_rows * run.space.starts[-1] * run.space.family.predictors
     )
     cells = (int(run.labels.max()) + 1) * width
-    batches = list(blocks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
+    batches = list(chunks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 
 
 class _Piece(NamedTuple):
-    """What one block of draws adds to one model's scores for some of a scorer's rows."""
+    """What one chunk of draws adds to one model's scores for some of a scorer's rows."""
 
     model: int
     members: Ints
     values: tuple[Floats, Floats, Floats]
-    #: The block's draws that are common to all rows: their places among those, and their risks.
+    #: The chunk's draws that are common to all rows: their places among those, and their risks.
     slots: Ints
     mu: Floats
 
 
 class _Scorer:
-    """A scorer scores some rows on the draws `which`, a block of draws at a time."""
+    """A scorer scores some rows on the draws `which`, a chunk of draws at a time."""
 
     def __init__(
         self,
@@ -188,7 +188,7 @@ class _Scorer:
 
     def reference(self) -> list[_Piece]:
         pieces, everyone = [], np.arange(len(self.rows))
-        for part in blocks(len(self.which), len(self.rows) * self.dataset.family.width):
+        for part in chunks(len(self.which), len(self.rows) * self.dataset.family.width):
             eta = self.draws.by_row(self.which[part], self.rows)
             named = self.draws.named_of(self.which[part])
             pieces.append(self._piece(-1, everyone, part, eta, named))

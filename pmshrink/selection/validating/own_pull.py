@@ -6,7 +6,7 @@ of the reference in this very row, and in a small group that part is large.
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints, blocks
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink.families import Named
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.solvers.table import information_of
@@ -26,7 +26,7 @@ class OwnPull:
         self._family, self._obs, self._draws = family, obs, draws
         (block,) = space.blocks
         some = draws.thinned(_DRAWS)
-        parts = blocks(len(some), len(obs) * family.width)
+        parts = chunks(len(some), len(obs) * family.width)
         each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
         each *= obs.trials / len(some) * family.predictors / family.axis.free

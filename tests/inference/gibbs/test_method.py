@@ -77,7 +77,7 @@ def test_any_shape_gives_finite_draws(rows, columns, binomial, prior, tau, unpen
 
 
 def test_tall_rows_are_reduced_block_by_block(monkeypatch):
-    monkeypatch.setattr("pmshrink._base.triangular.BLOCK_CELLS", 1)
+    monkeypatch.setattr("pmshrink._base.triangular.CHUNK_CELLS", 1)
     weights = np.linspace(0.5, 2, 100)
     problem = simulated(100, 3, weights=weights, unpenalized=[2])
     reduced, beta = gibbs_regression.regression_of(problem).likelihood, np.array([0.3, 1, -2, 0.5])
