@@ -39,6 +39,7 @@ IDEAS = {
     # The terms, levels and draws themselves: the files that a new kind of group term could touch.
     "the layout of group effects": Idea(
         r"GROUP_(EFFECTS|SD|PARAMETERS)|Grouping|GroupBlock|(obs|design)\.groups|group_sizes"
+        r"|block\.terms"
         r"|level_starts|(draws|parameters|means|saved)\.of_groups|guess_groups"
     ),
     # What stands for group effects elsewhere. A branch here is one that was only renamed.

@@ -39,7 +39,7 @@ class SparseBlock(Block):
     #: Rows x terms: the column of each row's level. A new level has a negative code of its own.
     #: A design's blocks have no rows.
     codes: Ints
-    #: The `values`, unless all terms are intercepts. `Design.valued` sets them.
+    #: The `values`, or None where all are 1. `valued` sets them.
     slope_values: Floats | None = field(default=None, kw_only=True)
 
     @property
@@ -59,8 +59,13 @@ class SparseBlock(Block):
 
     @property
     @abstractmethod
-    def has_slopes(self) -> bool:
-        """Whether any term's effects multiply a column of the design."""
+    def slope_names(self) -> list[str | None]:
+        """The name of the column that each term's effects multiply; None for intercepts."""
+
+    @property
+    @abstractmethod
+    def sloped(self) -> list[tuple[str, list[str]]]:
+        """For each set of correlated terms: its grouping's name, and the columns of its slopes."""
 
     @property
     @abstractmethod
@@ -82,8 +87,20 @@ class SparseBlock(Block):
         """Give the shape of one draw of each parameter, where effects end in `predictors`."""
 
     @abstractmethod
-    def sds(self, named: _Named) -> Floats:
-        """Get the SD of each term's effects, as draws x terms."""
+    def effects(self, named: _Named) -> list[Floats]:
+        """Get each term's effects, as draws x levels x predictors."""
+
+    @abstractmethod
+    def sds(self, named: _Named) -> dict[str, Floats]:
+        """Get the draws of the SD of each term's effects, by the term's name."""
+
+    @abstractmethod
+    def correlations(self, named: _Named) -> dict[str, Floats]:
+        """Get the draws of each correlation between two terms, by the pair's name."""
+
+    @abstractmethod
+    def loose(self, draws: int, mass: Floats) -> dict[str, Floats]:
+        """Make draws of a spread that is too wide to shrink any effect of these rows."""
 
     @abstractmethod
     def typical(self, named: _Named) -> dict[str, Floats]:
@@ -103,7 +120,10 @@ class SparseBlock(Block):
 
     @abstractmethod
     def converted(self, named: _Named, basis: Floats) -> dict[str, Floats]:
-        """Convert the draws of the block that is `rebased` by `basis` to draws of this one."""
+        """Convert the draws of the block that is `rebased` by `basis` to draws of this one.
+
+        A multiple of the basis also multiplies the effects and their SDs, as new units do.
+        """
 
     @abstractmethod
     def trained_on(self, rows: Ints) -> Self:
@@ -127,6 +147,11 @@ class SparseBlock(Block):
     @abstractmethod
     def score_notes(self, shares_new: Floats, *, advise: bool = False) -> list[str]:
         """Say which levels some scores are for, given each term's share of rows in new ones."""
+
+    @property
+    def has_slopes(self) -> bool:
+        """Whether any term's effects multiply a column of the design."""
+        return any(self.slope_names)
 
     @property
     def sizes(self) -> list[int]:
@@ -173,11 +198,30 @@ class SparseBlock(Block):
         """Rows x terms: whether the row's level has no column."""
         return self.codes < 0
 
+    @property
+    def negated(self) -> Self:
+        """A block that takes out of `eta` what this one adds."""
+        return replace(self, slope_values=-self.values)
+
+    def is_named(self, text: str) -> bool:
+        """Tell whether a user's text names one of the terms, as "site" and "(1 | site)" do."""
+        after_bar = text.rpartition("|")[2].strip(" )").replace("`", "")
+        return not {text, after_bar}.isdisjoint(self.grouping_names)
+
+    def valued(self, columns: Sequence[str], X: Floats) -> Self:
+        """Give the rows their `values`, from their matrix `X` of these columns."""
+        if not self.has_slopes:
+            return self
+        constants, weights = self.recipes(columns)
+        used = weights.any(axis=1)
+        return replace(self, slope_values=constants + X[:, used] @ weights[used])
+
     def as_new(self, where: Bools | bool) -> Self:
         """Forget the rows' levels `where` (rows x terms) is true."""
         return replace(self, codes=np.where(where, -1, self.codes))
 
     def take(self, rows: Pick) -> Self:
+        """Keep only these rows."""
         values = None if self.slope_values is None else self.slope_values[rows]
         return replace(self, codes=self.codes[rows], slope_values=values)
 
@@ -192,7 +236,8 @@ class SparseBlock(Block):
 
     def scalars(self, named: _Named) -> dict[str, Floats]:
         """Label the draws that a summary shows beside the family's parameters."""
-        return {f"SD of {name}": x for name, x in zip(self.names, self.sds(named).T, strict=True)}
+        sds = {f"SD of {name}": x for name, x in self.sds(named).items()}
+        return sds | {f"Correlation of {name}": x for name, x in self.correlations(named).items()}
 
 
 def indicators(codes: Ints, count: int, values: Floats | None = None) -> sparse.csr_array:

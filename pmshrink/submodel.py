@@ -13,27 +13,21 @@ from pmshrink._base.atomic import replacing
 from pmshrink._base.options import as_path, flag, whole_number
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
+from pmshrink.data.groups.products import Products, design_with, multiplied_columns
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
-from pmshrink.data.slope_products import Products, design_with, multiplied_columns
 from pmshrink.handover.equation import equation_of
 from pmshrink.handover.groups import refuse_group_labels
 from pmshrink.handover.points.rows import PointsRows
 from pmshrink.handover.points_score import PointsScore, require_points
 from pmshrink.handover.python import python_source
 from pmshrink.handover.sheet import workbook
-from pmshrink.handover.text import (
-    all_lines,
-    defining_lines,
-    main_lines,
-    note_lines,
-    wrapped,
-)
+from pmshrink.handover.text import all_lines, defining_lines, main_lines, note_lines, wrapped
 from pmshrink.handover.tree import Equation
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import NO_INTERVALS, Estimates
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
-from pmshrink.results.one_point import LARGEST_GAP, OnePoint
+from pmshrink.results.one_point import OnePoint
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.summary import make_summary
@@ -49,11 +43,6 @@ _DEFINED = "equation() also gives the levels, knots and other constants that the
 _AT_THE_MEANS = (
     "These are the posterior means, without any group's effect, and they don't predict as the "
     "submodel does. {}"
-)
-_UNCONVERGED = "The projection onto a single equation did not converge"
-_TOO_FAR = (
-    "For a new group, the closest single equation is off from predict() by {:.1%} of the mean "
-    "prediction, and the limit is {:.0%}."
 )
 _PROJECTED = (
     "These intervals are projected from the reference model's draws. They are not those of a "
@@ -138,38 +127,23 @@ class Submodel(Estimates):
 
         It keeps each group SD, and predicts every row as one from a new group.
         """
-        self.parameter_tables.group_block()  # refuses a model without groups
+        block = self.parameter_tables.block.trained_on(np.empty(0, np.intp))
         refuse_group_labels(self.design, "Project onto the other terms.")
-        blocks = [block.trained_on(np.empty(0, np.intp)) for block in self.design.blocks]
         no_effects = {name: x[:, :0] for name, x in self.parameters.block_effects.items()}
         parameters = replace(self.parameters, named={**self.parameters.named, **no_effects})
-        return self._with(blocks, parameters, replace(self.one_point, for_known_groups=None))
+        return self._with([block], parameters, replace(self.one_point, for_known_groups=None))
 
     def exported(self, known_groups: bool = False) -> "Submodel":
         # The equation as a model of one draw, which predicts and scores as the exports do.
-        point = self.one_point
-        if flag("known_groups", known_groups) and not self.parameters.has_known_groups:
+        if not flag("known_groups", known_groups):
+            draw = (point := self.one_point).new_draw()
+            return self._with((), draw, OnePoint(draw, None, point.is_simulated), point.products)
+        if not self.parameters.has_known_groups:
             raise ValueError(
                 "known_groups=True gives each group's own effect, but this submodel "
                 f"{'is for new groups, and holds none' if self.design.blocks else 'has no groups'}."
             )
-        draw = point.for_known_groups if known_groups else point.for_new_groups
-        if draw is None:
-            raise ValueError(
-                f"{_UNCONVERGED}"
-                f"{' for known groups' if known_groups else ''}, so there is none to export. Look "
-                "for extreme predictions or offsets. The submodel itself can predict and be saved."
-            )
-        if known_groups:
-            return self._with(self.design.blocks, draw, point)
-        if not point.serves_new_groups:
-            known = "Pass known_groups=True to export for the training rows' groups. "
-            raise ValueError(
-                f"{_TOO_FAR.format(point.gap, LARGEST_GAP)} The groups' slopes differ too much. "
-                f"{known if point.for_known_groups else ''}For new groups, keep the submodel with "
-                "pmshrink.save(), and use its predict()."
-            )
-        return self._with((), draw, OnePoint(draw, None, point.is_simulated), point.products)
+        return self._with(self.design.blocks, self.one_point.known_draw(), self.one_point)
 
     def equation(
         self, digits: int = 4, *, labels: LabelMap = None, known_groups: bool = False
@@ -414,18 +388,15 @@ class Submodel(Estimates):
 
     def _equation(self, exported: "Submodel", labels: Labels) -> Equation:
         point = self.one_point
-        can_take_others = exported.design.blocks and point.serves_new_groups
-        others = self.exported() if can_take_others else None
+        others = self.exported() if exported.design.blocks and not point.flaw else None
         return equation_of(self, exported, labels, point, others)
 
     def _printed(self, labels: Labels) -> Equation:
         """Build the equation for new groups, or that of the posterior means if there is none."""
-        if (point := self.one_point).serves_new_groups:
+        if not (why := self.one_point.flaw):
             return self._equation(self.exported(), labels)
         means = OnePoint.at_the_means(self.parameters)
-        assert means.for_new_groups is not None
-        equation = equation_of(self, self._with((), means.for_new_groups, means), labels, means)
-        why = _TOO_FAR.format(point.gap, LARGEST_GAP) if point.gap else f"{_UNCONVERGED}."
+        equation = equation_of(self, self._with((), means.new_draw(), means), labels, means)
         return replace(equation, notes=(), about_coefficients=(_AT_THE_MEANS.format(why),))
 
     def _with(

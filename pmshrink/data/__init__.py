@@ -2,7 +2,7 @@
 
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
-from pmshrink.data.group_effects import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data.groups.block import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.data.outcome import Outcome
 from pmshrink.data.scaling import Scaling
 from pmshrink.data.tables.frames import as_frame
@@ -10,7 +10,6 @@ from pmshrink.data.terms import Term
 from pmshrink.data.weights import Weights
 
 __all__ = [
-    "BLOCK_CORRELATIONS",
     "BLOCK_EFFECTS",
     "BLOCK_SCALES",
     "Dataset",

@@ -17,12 +17,8 @@ from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
 from pmshrink.data.formula.syntax import Names
-from pmshrink.data.group_checks import (
-    refuse_distant_origins,
-    refuse_invented_variation,
-    refuse_unsuitable_groups,
-)
-from pmshrink.data.group_learning import learn_groups
+from pmshrink.data.groups.checks import refuse_invented_variation, refuse_unsuitable_groups
+from pmshrink.data.groups.learning import learn_groups
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
@@ -201,14 +197,11 @@ class Dataset:
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         built = dict(zip(written, terms, strict=True))
-        groups = learn_groups(parsed.groups, table, built, parts)
+        blocks = learn_groups(parsed.groups, table, built, parts)
         if added := [built[term].name for term in parsed.added]:
             rows.notes.append(f"Added {listed(added)} to the terms, for the groups' mean slope.")
-        design = Design(
-            tuple(terms), parts, None, options.unseen == "average", array_width(frame), groups
-        )
-        obs = replace(obs, blocks=tuple(block.read(table) for block in design.blocks))
-        refuse_unsuitable_groups(design, outcome.family, obs, weights, 1 - len(table) / len(frame))
+        design = Design(tuple(terms), parts, None, options.unseen == "average", array_width(frame))
+        design, obs = design.with_blocks(blocks), replace(obs, blocks=blocks)
         plain, targets = design.plain
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
@@ -220,9 +213,11 @@ class Dataset:
         if missing in IMPUTING:
             design = _with_fills(replace(design, imputations=imputations), X, obs.mass)
             design.fill(X)
-            if obs.blocks and not imputations:
-                refuse_invented_variation(design, table, X, obs, rows.gappy)
-        refuse_distant_origins(design, design.valued(obs, X))
+        dropped = 1 - len(table) / len(frame)
+        for block in (block.valued(design.column_names, X) for block in blocks):
+            refuse_unsuitable_groups(block, outcome.family, obs, weights, dropped)
+            if missing == "impute":
+                refuse_invented_variation(block, design, table, X, rows.gappy)
 
         held = set(plain) - rows.gappy - set(grouping)
         names = tuple(table.columns.tolist())
@@ -310,8 +305,8 @@ class Dataset:
         if name in self.names:
             return
         hint = suggestion(name, self.names)
-        if "/" in name and (terms := dict.fromkeys(each.name for each in self.design.groups)):
-            hint = f" The group terms are {listed(terms)}."
+        for block in self.design.blocks if "/" in name else ():
+            hint = f" The group terms are {listed(dict.fromkeys(block.grouping_names))}."
         if self.lost_columns:
             instead = "" if option == "keep" else f", or pass the column's values as {option}"
             hint += (

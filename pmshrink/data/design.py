@@ -16,8 +16,6 @@ from pmshrink._base.text import counted, listed
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.conditions import require_known_values
 from pmshrink.data.formula.syntax import quoted
-from pmshrink.data.group_effects import GroupBlock
-from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, positions_of
@@ -28,6 +26,8 @@ from pmshrink.families import Observations
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Design:
+    """A model's terms and sparse blocks, with all that coding new rows takes."""
+
     terms: tuple[Term, ...]
     #: What the terms' recipes refer to.
     parts: Mapping[int, Part]
@@ -36,8 +36,8 @@ class Design:
     average_unseen: bool = False
     #: The number of columns, if the training table was an array without names.
     array_width: int | None = None
-    #: The group terms. They have no columns in the matrix, and every restriction keeps them.
-    groups: tuple[Grouping, ...] = ()
+    #: The sparse blocks, without rows. The matrix lacks their columns. Restrictions keep them.
+    blocks: tuple[SparseBlock, ...] = ()
     #: Typical values of the variables other than factors, in a model that may lose its rows.
     typical: Mapping[str, Typical] | None = None
     #: How many times a fit imputes the training rows' gaps; 0 unless missing="multiple".
@@ -61,16 +61,9 @@ class Design:
         return tuple(dict.fromkeys(name for term in self.terms for name in term.variables))
 
     @cached_property
-    def blocks(self) -> tuple[SparseBlock, ...]:
-        """The sparse blocks, without rows."""
-        no_rows = np.empty((0, len(self.groups)), np.intp)
-        values = np.empty(no_rows.shape) if any(each.weights for each in self.groups) else None
-        return (GroupBlock(no_rows, self.groups, slope_values=values),) if self.groups else ()
-
-    @cached_property
     def sloped_terms(self) -> list[int]:
         """The positions of the terms that have group slopes. Every submodel holds them."""
-        if not (columns := {name for each in self.groups for name in each.weights}):
+        if not (columns := {x for block in self.blocks for _, own in block.sloped for x in own}):
             return []
         return [t for t, term in enumerate(self.terms) if columns.intersection(term.columns)]
 
@@ -129,9 +122,8 @@ class Design:
         return replace(self, terms=tuple(chosen), parts=parts, fills=fills, typical=typical)
 
     def with_blocks(self, blocks: Sequence[SparseBlock]) -> Self:
-        """Take on the levels of these sparse blocks, in place of the design's own."""
-        groups = (block.terms for block in blocks if isinstance(block, GroupBlock))
-        return replace(self, groups=next(groups, ()))
+        """Take these sparse blocks in place of the design's own, and drop their rows."""
+        return replace(self, blocks=tuple(block.take(np.empty(0, np.intp)) for block in blocks))
 
     def read_blocks(self, table: pd.DataFrame, obs: Observations) -> Observations:
         """Give a table's observations their sparse blocks, unless they have them already."""
@@ -145,14 +137,8 @@ class Design:
 
     def valued(self, obs: Observations, X: Floats) -> Observations:
         """Give the rows' sparse blocks their slopes' values, from the rows' matrix."""
-        if not any(block.has_slopes for block in obs.blocks):
-            return obs
-        found = []
-        for block in obs.blocks:
-            constants, weights = block.recipes(self.column_names)
-            used = weights.any(axis=1)
-            found.append(replace(block, slope_values=constants + X[:, used] @ weights[used]))
-        return replace(obs, blocks=tuple(found))
+        blocks = tuple(block.valued(self.column_names, X) for block in obs.blocks)
+        return replace(obs, blocks=blocks) if blocks else obs
 
     def matrix(self, new: Any) -> Floats:
         """Code a table as rows x columns in the user's units, with no intercept and every row."""
@@ -234,7 +220,7 @@ class Design:
         for key in (name, _spelling(name)):
             if len(found := self._by_spelling.get(key, [])) == 1:
                 return found[0]
-        if any(name in (each.name, each.effect_name, each.term) for each in self.groups):
+        if any(block.is_named(name) for block in self.blocks):
             raise ValueError(
                 f"{option} names the group term {name!r}. Leave it out: group effects have their "
                 "own prior, and every submodel keeps them."

@@ -9,7 +9,7 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import counted, listed
-from pmshrink.data.groups import joined_labels
+from pmshrink.data.groups.levels import joined_labels
 from pmshrink.data.tables.columns import gaps_in
 from pmshrink.data.tables.frames import as_series, require_same_index
 

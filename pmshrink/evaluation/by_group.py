@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Ints
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.levels import ranked
 from pmshrink.data.tables.labels import label_codes
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.tables import measure_table
@@ -19,18 +19,17 @@ MOST_GROUPS = 500
 
 def reported_groups(labels: pd.Series, by: object) -> pd.Series:
     """Make each row's label a category, in the report's order. `by` is the user's option."""
-    frame = labels.to_frame("by")
     if not label_codes(labels).any():
         raise ValueError("by has a single value. Leave it out.")
-    grouping = Grouping.learn(["by"], frame)
-    if len(grouping.levels) > MOST_GROUPS:
+    codes, levels = ranked(labels.rename("by"))
+    if len(levels) > MOST_GROUPS:
         raise ValueError(
-            f"by has {len(grouping.levels):,} groups, and a report holds at most {MOST_GROUPS}. "
+            f"by has {len(levels):,} groups, and a report holds at most {MOST_GROUPS}. "
             "Pool them, or summarize the evaluation's pointwise table."
         )
-    categories = pd.Index(grouping.labels, dtype=object)
+    categories = pd.Index(levels, dtype=object)
     name = by if isinstance(by, str) else "group"
-    return pd.Series(pd.Categorical.from_codes(grouping.codes(frame), categories), name=name)
+    return pd.Series(pd.Categorical.from_codes(codes, categories), name=name)
 
 
 def group_table(performance: Performance, labels: pd.Series, alpha: float) -> pd.DataFrame:

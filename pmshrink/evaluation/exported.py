@@ -7,7 +7,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import counted, listed
-from pmshrink.data.slope_products import Products
+from pmshrink.data.groups.products import Products
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws

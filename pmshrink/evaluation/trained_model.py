@@ -9,8 +9,8 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted
 from pmshrink._base.workers import worker_threads
-from pmshrink.data import BLOCK_EFFECTS, Dataset
-from pmshrink.data.slope_products import slope_products
+from pmshrink.data import Dataset
+from pmshrink.data.groups.products import slope_products
 from pmshrink.evaluation.exported import equation_draws, equation_notes, rows_with_gaps
 from pmshrink.families import Family
 from pmshrink.fit import Fit
@@ -153,7 +153,6 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Boo
     scored = tuple(block.as_new(new) for block, new in zip(known, as_new, strict=True))
     dataset = replace(dataset, obs=replace(dataset.obs, blocks=scored))
     named, draws = draws.named_of(which), draws.filled_as(scored)
-    negated = {name: -named[name] for name in named.keys() & BLOCK_EFFECTS}
     # For each block, the known levels to take out, and the new ones to put in their place.
     swaps = [
         (block.as_new(~lost), replace(block, codes=np.where(lost, -1, 0)))
@@ -164,7 +163,7 @@ def score_all_rows(dataset: Dataset, draws: ReferenceDraws, as_new: Sequence[Boo
     def eta(rows: Ints) -> Floats:
         values = draws.by_draw(which, rows)
         for old, new in swaps:
-            old.take(rows).add_known(values := values.copy(), negated)
+            old.take(rows).negated.add_known(values := values.copy(), named)
             new.take(rows).add_new(values, named)
         return values.swapaxes(0, 1)
 

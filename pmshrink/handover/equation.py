@@ -10,7 +10,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design, Outcome
 from pmshrink.data.formula.tree import Node, call
-from pmshrink.data.slope_products import multiplied_columns
+from pmshrink.data.groups.products import multiplied_columns
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.handover.columns import Columns

@@ -11,8 +11,9 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
 from pmshrink.data import Design
 from pmshrink.data.formula.tree import Node
-from pmshrink.data.group_effects import GROUP_EFFECTS, GroupBlock
-from pmshrink.data.groups import Grouping, group_label
+from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.levels import group_label
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.data.tables.columns import label_of
 from pmshrink.handover.columns import Columns
 from pmshrink.handover.points.bands import Bands
@@ -47,11 +48,8 @@ class GroupLookups:
     ) -> Iterator[Addend]:
         """Look up each term's effect on predictor `k` of `point`. The `draws` set its rounding."""
         columns = self._columns
-        if not point.has_known_groups:
-            return
-        drawn = _effects(columns.design, draws)
-        by_term = _effects(columns.design, point)
-        for terms in _by_grouping(columns.design):
+        for terms in _by_grouping(columns.design) if point.has_known_groups else ():
+            drawn, by_term = _effects(columns.design, draws), _effects(columns.design, point)
             first = terms[0]
             levels = tuple(self._level(first, at) for at in range(len(first.variables)))
             keys = [tuple(map(group_label, level)) for level in first.levels]
@@ -60,12 +58,14 @@ class GroupLookups:
                 effects = [Estimate(effect, error) for effect in by_term[term][0, :, k].tolist()]
                 values = dict(zip(keys, effects, strict=True))
                 lookup = Lookup(levels, values, columns.new_group is not None)
-                step = columns.step(f"effect({columns.labels.group_term(term)}){tag}", lookup)
+                slope = f"{columns.labels.column(term.slope_name)} | " if term.slope else ""
+                name = f"effect({slope}{columns.labels.variable(term.name)}){tag}"
+                step = columns.step(name, lookup)
                 yield Addend(None, (step, *self._factors(term)))
 
     def either(self, known: Equation, new: Equation) -> Equation:
         """Join the equations for known and for new groups, of which the row's group chooses one."""
-        level = self._level(self._columns.design.groups[0], 0)
+        level = self._level(_terms(self._columns.design)[0], 0)
         results = tuple(
             self._columns.step(own.name.replace(KNOWN, ""), Filled(own, (level,), other))
             for own, other in zip(known.results, new.results, strict=True)
@@ -92,12 +92,8 @@ class GroupLookups:
             return columns.factors(term.slope)
         # A factor's reference level has no column of its own.
         others = [Addend(Number(w), columns.factors(name)) for name, w in term.weights.items()]
-        return (
-            columns.step(
-                columns.labels.column(term.slope_name),
-                Sum((Addend(Number(term.constant)), *others)),
-            ),
-        )
+        value = Sum((Addend(Number(term.constant)), *others))
+        return (columns.step(columns.labels.column(term.slope_name), value),)
 
 
 @dataclass(frozen=True)
@@ -134,7 +130,7 @@ def group_adjustments(design: Design, point: ParameterDraws) -> Iterator[Adjustm
 def group_notes(model: Design, exported: Design, labels: Labels) -> list[str]:
     """Say whom the predictions are for, in words for a reader who has never seen the model."""
     names = [labels.variable(terms[0].name) for terms in _by_grouping(model)]
-    if exported.groups:
+    if exported.blocks:
         return [f"Each {name!r} of the original study has its own adjustment." for name in names]
     return [
         f"The prediction is for a new {name!r}: it averages over the differences between those "
@@ -153,7 +149,7 @@ def refuse_group_labels(design: Design, advice: str) -> None:
     labelled = set(design.text_variables)
     for part in design.parts.values():
         labelled.update(part.expression.variables if part.levels else part.expression.known)
-    labelled &= {name for term in design.groups for name in term.variables}
+    labelled &= set(design.block_variables)
     for term in design.terms:
         if labelled.intersection(term.variables):
             raise ValueError(
@@ -162,10 +158,14 @@ def refuse_group_labels(design: Design, advice: str) -> None:
             )
 
 
+def _terms(design: Design) -> list[Grouping]:
+    return [term for each in design.blocks if isinstance(each, GroupBlock) for term in each.terms]
+
+
 def _by_grouping(design: Design) -> list[list[Grouping]]:
     """Collect the terms that have the same groups, as an intercept and its slopes do."""
     found: dict[str, list[Grouping]] = {}
-    for term in design.groups:
+    for term in _terms(design):
         found.setdefault(term.name, []).append(term)
     return list(found.values())
 
@@ -184,9 +184,5 @@ def _rounding_errors(effects: Floats) -> list[float]:
 
 def _effects(design: Design, draws: ParameterDraws) -> dict[Grouping, Floats]:
     """Give each group term its effects, as draws x levels x predictors."""
-    found: dict[Grouping, Floats] = {}
-    for block in design.blocks:
-        assert isinstance(block, GroupBlock)
-        by_term = np.split(draws.named[GROUP_EFFECTS], block.starts[1:-1], axis=1)
-        found |= zip(block.terms, by_term, strict=True)
-    return found
+    effects = (own for block in design.blocks for own in block.effects(draws.named))
+    return dict(zip(_terms(design), effects, strict=True))

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.interrupts import whole_imports
-from pmshrink.data.groups import group_label
+from pmshrink.data.groups.levels import group_label
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Value
 from pmshrink.handover.cells import (

@@ -104,11 +104,11 @@ def _fitted(problem: Problem, block: SparseBlock) -> tuple[Floats, Floats, Float
             ratio = np.sqrt(obs.weights @ (slope**2 / curvature) / spare)
             named = rescaled(family.parameters, named, np.clip(ratio, 0.3, 3))
     sds = np.concatenate([run.sds for run in runs])
-    return obs.weights * curvature, sds, np.concatenate([r.effects.ravel() for r in runs]), named
+    return obs.weights * curvature, sds, np.concatenate([r.effects.T.ravel() for r in runs]), named
 
 
 class _Run:
-    """The effects of one grouping's terms, as terms x levels, and their SDs.
+    """The effects of one grouping's terms, as levels x terms, and their SDs.
 
     They are solved for together, since a slope far from its origin is nearly an intercept.
     """
@@ -120,41 +120,27 @@ class _Run:
         self._sums, self._unit = self._members.T, unit
         self._values = block.values[:, terms]
         self._products = (self._values[:, :, None] * self._values[:, None]).reshape(len(codes), -1)
-        self.effects, self.sds = np.zeros((len(terms), size)), np.full(len(terms), unit)
+        self.effects, self.sds = np.zeros((size, len(terms))), np.full(len(terms), unit)
 
     def update(self, eta: Floats, slope: Floats, curvature: Floats) -> float:
         """Make a Newton step, add it to `eta`, and revise the SDs. Return the free parameters."""
-        (width, size), unit = self.effects.shape, self._unit
+        (size, width), unit, prior = self.effects.shape, self._unit, self.sds**-2
         matrices = (self._sums @ (curvature[:, None] * self._products)).reshape(size, width, width)
-        pulls = self._sums @ (slope[:, None] * self._values) - self.effects.T / self.sds**2
-        left = [self._left_to(term, matrices, pulls) for term in range(width)]
-        steps = np.array([pull / precision for pull, _, precision in left])
-        longest = np.abs(steps).max(axis=0, initial=unit)
-        steps = np.where(longest > unit, unit * (steps / longest), steps)
+        # Where rows fit their lines exactly, rounding must not make a matrix singular.
+        covariances = np.linalg.inv((matrices + np.diag(prior)) * (1 + 1e-14 * np.eye(width)))
+        pulls = self._sums @ (slope[:, None] * self._values) - self.effects * prior
+        steps = np.vecdot(covariances, pulls[:, None])
+        steps *= unit / np.abs(steps).max(axis=1, keepdims=True, initial=unit)
         self.effects += steps
-        eta += np.einsum("ik,ik->i", self._members @ steps.T, self._values)
-        parameters = 0.0
-        for term, (_, information, precision) in enumerate(left):
-            own, free = self.effects[term], np.sum(information / precision)
-            # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
-            least = min(1 / (information.mean() * np.sqrt(size)), unit**2)
-            self.sds[term] = np.sqrt(max(own @ own / free, least))
-            parameters += free
-        return parameters
-
-    def _left_to(self, term: int, matrices: Floats, pulls: Floats) -> tuple[Floats, Floats, Floats]:
-        """Give a term's pull, information and precision, with the other terms integrated out."""
-        pull, information = pulls[:, term], matrices[:, term, term]
-        if others := [other for other in range(len(self.sds)) if other != term]:
-            theirs = matrices[:, others][:, :, others] + np.diag(self.sds[others] ** -2)
-            # Where rows fit their lines exactly, rounding must not make this singular.
-            theirs *= 1 + 1e-12 * np.eye(len(others))
-            shared = matrices[:, others, term]
-            follow = np.linalg.solve(theirs, shared[..., None])[..., 0]
-            pull = pull - np.vecdot(follow, pulls[:, others])
-            information = information - np.vecdot(follow, shared)
-        information = information.clip(1e-12)
-        return pull, information, information + self.sds[term] ** -2
+        eta += np.vecdot(self._members @ steps, self._values)
+        # The rows' information on each effect, with its level's other effects integrated out.
+        variances = covariances.diagonal(0, 1, 2)
+        information = (1 / variances - prior).clip(1e-12)
+        free = np.sum(information * variances, axis=0)
+        # The data can't tell a smaller SD from 0, and the posterior reaches about this far.
+        least = np.minimum(1 / (information.mean(axis=0) * np.sqrt(size)), unit**2)
+        self.sds = np.sqrt(np.maximum(np.sum(self.effects**2, axis=0) / free, least))
+        return float(free.sum())
 
 
 def _solved(matrix: sparse.csr_array, right: Floats) -> Floats:

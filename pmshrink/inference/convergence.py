@@ -82,7 +82,7 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         draws = posterior.parameters
         # A sampler's vectors average 0, so one of a single entry never moves.
         own = {name: x for name, x in draws.of_family.items() if x.shape[1:] != (1,)}
-        own |= draws.block_scales | draws.block_correlations
+        own |= draws.block_scales
         intercept = draws.intercept if draws.intercept.shape[1] > 1 else draws.intercept[:, 0]
         scalars = scalars_of({"the intercept": intercept, **own})
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales

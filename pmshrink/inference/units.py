@@ -8,7 +8,6 @@ from scipy import sparse
 
 from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink.blocks import SparseBlock
-from pmshrink.data import BLOCK_CORRELATIONS
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named, Observations
 
@@ -40,10 +39,10 @@ class Units:
     ) -> dict[str, Floats]:
         """Convert the sparse blocks' draws to the user's units, or from them."""
         found: dict[str, Floats] = {}
-        unit = self.outcome if to_user else 1 / self.outcome
         for block, basis in zip(sparse_blocks, self.bases, strict=True):
+            basis = self.outcome * basis
             found |= block.converted(named, basis if to_user else np.linalg.inv(basis))
-        return {name: x if name in BLOCK_CORRELATIONS else unit * x for name, x in found.items()}
+        return found
 
     def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
         scaled = np.empty((len(rows), self.recipes.shape[1]))

@@ -3,7 +3,7 @@
 import numpy as np
 import pymc as pm
 
-from pmshrink.data import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data import BLOCK_SCALES
 from pmshrink.families.parameters import rescaled
 from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.graph import add_variables, flat_names, graph_inputs, pin_class_means
@@ -62,16 +62,7 @@ def user_model(model: Specification) -> pm.Model:
             eta += (X - centres) @ slopes
             level -= pm.math.dot(centres, slopes)
         for graph, block, basis in zip(block_graphs(problem), obs.blocks, units.bases, strict=True):
-            of_block = graph.converted(added.of_blocks, basis)
-            for name, x in of_block.items():
-                if name in BLOCK_EFFECTS:
-                    x = family.axis.centred(units.outcome * x)
-                    of_block[name] = pm.Deterministic(name, x, dims=(BLOCK_EFFECTS[name], *dims))
-                elif name in BLOCK_CORRELATIONS:
-                    pm.Deterministic(name, x, dims=BLOCK_CORRELATIONS[name])
-                elif name in rename:
-                    pm.Deterministic(name, units.outcome * x, dims=BLOCK_SCALES[name])
-            eta += graph.by_row(inputs.data | {"group_values": block.values}, of_block)
+            eta += graph.report(inputs.data, added.of_blocks, block.values, units.outcome * basis)
         if family.has_intercept:
             pm.Deterministic("Intercept", level, dims=dims or None)
         # The outcome must depend on the named variables, or pm.do would pass them by.

@@ -60,7 +60,8 @@ def plot_group_effects(
     class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
         return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
-    grouping = result.design.groups[list(sds.columns).index(term)]
+    block, place = result.parameter_tables.block, list(sds.columns).index(term)
+    grouping, slope = block.grouping_names[place], block.slope_names[place]
     draws, quantity = result.group_effects[term], family.link_label
     if family.axis.labels:
         at = 0 if of_class is None else class_position(family, of_class, "of_class")
@@ -70,12 +71,12 @@ def plot_group_effects(
     table = pd.DataFrame(ends, draws.columns, ["lower", "upper"]).assign(estimate=draws.mean())
     table = table.sort_values("estimate", ascending=False, kind="stable")
 
-    rows, label = np.arange(len(table)), short_name(names.variable(grouping.name))
+    rows, label = np.arange(len(table)), short_name(names.variable(grouping))
     if len(table) <= most:
         ax = axes_for_rows(ax, len(table))
         draw_intervals(ax, table, rows)
         stripe_rows(ax, len(table))
-        name_rows(ax, [names.level(grouping.name, level) for level in table.index])
+        name_rows(ax, [names.level(grouping, level) for level in table.index])
     else:
         ax, label = axes_for(ax, height=5.5), f"{label}, by rank"
         ax.fill_betweenx(
@@ -88,8 +89,8 @@ def plot_group_effects(
     guides = [ax.axvline(side * sd, linestyle="--", **GUIDE) for side in (-1, 1)]
     add_legend(ax, [(guides[0], f"± SD ({significant(sd, 2)})")], loc="lower right")
     what = f"Effect on the {quantity}"
-    if grouping.slope is not None:
-        what = f"Slope of the {quantity} on {short_name(names.column(grouping.slope_name))},\n"
+    if slope is not None:
+        what = f"Slope of the {quantity} on {short_name(names.column(slope))},\n"
         what += "less the mean slope"
     ax.set_xlabel(f"{what} ({interval_label(alpha)})", **LITERAL)
     ax.set_ylabel(label, **LITERAL)

@@ -8,7 +8,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.blocks import SparseBlock
-from pmshrink.data import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
 from pmshrink.families import Family, Observations
 
 INTERCEPT = "Intercept"
@@ -43,7 +43,7 @@ class ParameterDraws:
 
     @property
     def of_family(self) -> dict[str, Floats]:
-        others = INTERCEPT, *BLOCK_EFFECTS, *BLOCK_SCALES, *BLOCK_CORRELATIONS
+        others = INTERCEPT, *BLOCK_EFFECTS, *BLOCK_SCALES
         return {name: values for name, values in self.named.items() if name not in others}
 
     @property
@@ -55,13 +55,9 @@ class ParameterDraws:
         return {name: self.named[name] for name in BLOCK_SCALES if name in self.named}
 
     @property
-    def block_correlations(self) -> dict[str, Floats]:
-        return {name: self.named[name] for name in BLOCK_CORRELATIONS if name in self.named}
-
-    @property
     def of_blocks(self) -> dict[str, Floats]:
         """The parameters of the sparse blocks."""
-        return self.block_effects | self.block_scales | self.block_correlations
+        return self.block_effects | self.block_scales
 
     @property
     def has_known_groups(self) -> bool:

@@ -7,7 +7,7 @@ import numpy as np
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
-from pmshrink.data import BLOCK_CORRELATIONS, BLOCK_EFFECTS, BLOCK_SCALES, Design
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES, Design
 from pmshrink.families import Family
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -23,7 +23,7 @@ _OWN_DIMS = {
     "coefficients": ["coefficient", "class"],
     CUTPOINTS: ["cutpoint"],
     **{name: [dim, "class"] for name, dim in BLOCK_EFFECTS.items()},
-    **{name: [dim] for name, dim in (BLOCK_SCALES | BLOCK_CORRELATIONS).items()},
+    **{name: [dim] for name, dim in BLOCK_SCALES.items()},
 }
 
 # A variable's dimensions and values, by its name.

@@ -3,11 +3,17 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
-from pmshrink.data.slope_products import Products
+from pmshrink.data.groups.products import Products
 from pmshrink.results.draws import ParameterDraws
 
 #: The largest `OnePoint.gap` of an equation that is handed over.
 LARGEST_GAP = 0.05
+
+_UNCONVERGED = "The projection onto a single equation did not converge"
+_NO_EXPORT = (
+    "so there is none to export. Look for extreme predictions or offsets. The submodel itself can "
+    "predict and be saved."
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,9 +33,33 @@ class OnePoint:
     gap: float = 0.0
 
     @property
-    def serves_new_groups(self) -> bool:
-        """Whether there is an equation for new groups that is close enough to hand over."""
-        return self.for_new_groups is not None and self.gap <= LARGEST_GAP
+    def flaw(self) -> str | None:
+        """Why there is no equation to hand over for new groups, or None if there is one."""
+        if self.gap > LARGEST_GAP:
+            return (
+                f"For a new group, the closest single equation is off from predict() by "
+                f"{self.gap:.1%} of the mean prediction, and the limit is {LARGEST_GAP:.0%}."
+            )
+        return None if self.for_new_groups else f"{_UNCONVERGED}."
+
+    def new_draw(self) -> ParameterDraws:
+        """Give the draw to hand over for new groups, or refuse with the reason."""
+        if self.for_new_groups is None:
+            raise ValueError(f"{_UNCONVERGED}, {_NO_EXPORT}")
+        if self.flaw:
+            known = "Pass known_groups=True to export for the training rows' groups. "
+            raise ValueError(
+                f"{self.flaw} The groups' slopes differ too much. "
+                f"{known if self.for_known_groups else ''}For new groups, keep the submodel with "
+                "pmshrink.save(), and use its predict()."
+            )
+        return self.for_new_groups
+
+    def known_draw(self) -> ParameterDraws:
+        """Give the draw to hand over for known groups, or refuse if there is none."""
+        if self.for_known_groups is None:
+            raise ValueError(f"{_UNCONVERGED} for known groups, {_NO_EXPORT}")
+        return self.for_known_groups
 
     @classmethod
     def at_the_means(cls, draws: ParameterDraws) -> Self:

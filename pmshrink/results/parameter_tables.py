@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.blocks import SparseBlock
 from pmshrink.data import Design, Outcome
-from pmshrink.data.group_effects import GROUP_CORRELATION, GROUP_EFFECTS, GroupBlock
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import by_class, column_by_class
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -55,32 +55,29 @@ class ParameterTables:
         return self.by_draw(self.parameters.named[CUTPOINTS], names)
 
     def group_sds(self) -> pd.DataFrame:
-        block = self.group_block()
-        return self.by_draw(block.sds(self.parameters.named), pd.Index(block.names, name="term"))
+        return self.by_draw(self.block.sds(self.parameters.named)).rename_axis(columns="term")
 
     def group_correlations(self) -> pd.DataFrame:
-        if not (names := self.group_block().pair_names):
-            raise NotInModelError(
-                "This model has no correlated group slope, such as (1 + dose | centre)."
-            )
-        return self.by_draw(self.parameters.named[GROUP_CORRELATION], pd.Index(names, name="pair"))
+        if not (draws := self.block.correlations(self.parameters.named)):
+            raise NotInModelError("This model has no correlated group slope, such as (x | centre).")
+        return self.by_draw(draws).rename_axis(columns="pair")
 
     def group_effects(self) -> pd.DataFrame:
-        if not (block := self.group_block()).size:
+        if not (block := self.block).size:
             raise ValueError("This submodel is for new groups, and holds no group's effect.")
-        by_term = np.split(self.parameters.named[GROUP_EFFECTS], block.starts[1:-1], axis=1)
-        frames = {}
-        for term, effects in zip(block.terms, by_term, strict=True):
-            levels = pd.Index(term.labels, dtype=object, name="level")
+        frames = []
+        for labels, effects in zip(block.labels, block.effects(self.parameters.named), strict=True):
+            levels = pd.Index(labels, dtype=object, name="level")
             columns = by_class(self.outcome.family.axis.labels, levels)
-            frames[term.effect_name] = self.by_draw(effects.mT.reshape(len(effects), -1), columns)
-        return pd.concat(frames, axis=1, names=["term"])
+            frames.append(self.by_draw(effects.mT.reshape(len(effects), -1), columns))
+        return pd.concat(frames, axis=1, keys=block.names, names=["term"])
 
-    def group_block(self) -> GroupBlock:
-        for block in self.design.blocks:
-            if isinstance(block, GroupBlock):
-                return block
-        raise NotInModelError("This model has no group term, such as (1 | centre).")
+    @property
+    def block(self) -> SparseBlock:
+        """The model's sparse block. Asking for it refuses a model that has none."""
+        if not self.design.blocks:
+            raise NotInModelError("This model has no group term, such as (1 | centre).")
+        return self.design.blocks[0]
 
     def by_draw(self, values: Any, columns: Any = None, copy: bool = True) -> pd.DataFrame:
         index = pd.RangeIndex(len(self.parameters), name="draw")

@@ -16,7 +16,7 @@ from scipy import sparse
 from pmshrink import _proj
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.blocks import SparseBlock
-from pmshrink.data.group_effects import GROUP_EFFECTS, GroupBlock
+from pmshrink.data.groups.block import GROUP_EFFECTS, GroupBlock
 from pmshrink.families import Family, Named
 
 # Crossed terms fill in the Cholesky factor among the nodes of all but the largest grouping. Up to

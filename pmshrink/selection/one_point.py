@@ -12,8 +12,8 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.workers import worker_threads
-from pmshrink.data import BLOCK_CORRELATIONS, Dataset, Design, Outcome
-from pmshrink.data.slope_products import Products, design_with, product_values, slope_products
+from pmshrink.data import Dataset, Design, Outcome
+from pmshrink.data.groups.products import Products, design_with, product_values, slope_products
 from pmshrink.families import Observations
 from pmshrink.families.survival import Survival
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -23,10 +23,6 @@ from pmshrink.selection.projection import TOLERANCE
 from pmshrink.selection.references.draws import LinearDraws
 from pmshrink.selection.solvers.base import ProjectionError
 from pmshrink.selection.space import TermSpace
-
-# A known group's effect should match its predictions, not be shrunk again. An SD this large on the
-# link's scale only keeps the effects from trading places with the intercept and the mean slopes.
-_LOOSE_GROUP_SD = 30.0
 
 
 def one_point_of(
@@ -45,17 +41,11 @@ def one_point_of(
 
 
 def one_point_draw(
-    dataset: Dataset,
-    draws: ParameterDraws,
-    columns: Ints,
-    products: Products = (),
-    *,
-    known_groups: bool = False,
+    dataset: Dataset, draws: ParameterDraws, columns: Ints, products: Products = ()
 ) -> ParameterDraws:
-    """Project draws of a regression on some of a dataset's columns onto a single draw.
+    """Project draws of a regression on some of a dataset's columns onto one draw for new groups.
 
-    For new groups the result holds no group effects, so score it on rows without sparse blocks.
-    Its slopes then end with those of the `products`.
+    The result holds no group effects, and its slopes end with those of the `products`.
     """
     owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
     sloped = dataset.design.sloped_terms
@@ -68,10 +58,7 @@ def one_point_draw(
     slopes = np.zeros((len(draws), len(whole), dataset.family.predictors))
     slopes[:, places] = draws.slopes
     rows, draws = _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
-    if known_groups and draws.has_known_groups:
-        point = _for_known_groups(rows, draws)
-    else:
-        point = _projected(*_as_new_groups(rows, draws, products))
+    point = _projected(*_as_new_groups(rows, draws, products))
     places += range(len(whole), point.slopes.shape[1])
     return replace(point, slopes=point.slopes[:, places])
 
@@ -136,17 +123,16 @@ def _as_new_groups(
     rows = rows.without_blocks()
     if products:
         further = product_values(design, products, rows.X)
-        rows = replace(rows, design=design_with(design, products), X=np.hstack([rows.X, further]))
+        wide = design_with(rows.design, products)
+        rows = replace(rows, design=wide, X=np.hstack([rows.X, further]))
         coefficients = np.pad(coefficients, [(0, 0), (0, further.shape[1]), (0, 0)])
     return rows, ParameterDraws.of(coefficients, draws.of_family)
 
 
 def _for_known_groups(rows: Dataset, draws: ParameterDraws) -> ParameterDraws:
-    """Project draws with their levels' effects, which move freely to match the predictions."""
+    """Project draws with their levels' effects, which match the predictions without shrinking."""
     (block,), named = rows.obs.blocks, draws.named
-    loose = {name: np.full_like(x, _LOOSE_GROUP_SD) for name, x in draws.block_scales.items()}
-    loose |= {name: np.zeros_like(named[name]) for name in named.keys() & BLOCK_CORRELATIONS}
-    loose = block.converted(loose, block.basis(rows.obs.mass))
+    loose = block.loose(len(draws), rows.obs.mass)
     point = _projected(rows, replace(draws, named={**named, **loose}))
     typical = {name: x[:1].copy() for name, x in block.typical(named).items()}
     return replace(point, named={**point.named, **typical})

@@ -100,16 +100,17 @@ def absorbed_notes(run: Run, size: int) -> list[str]:
     design, notes = run.reference.dataset.design, []
     for space in run.space.blocks:
         sds = [space.centred_sds(each.parameters.named).mean(axis=0) for each in run.projected]
-        for at, (term, own) in enumerate(zip(design.groups, np.transpose(sds[size:]), strict=True)):
+        for at, own in enumerate(np.transpose(sds[size:])):
             if own[0] <= _ABSORBED * own[-1]:
                 continue
             name = design.terms[run.path[size + np.diff(own).argmin()]].name
-            how = f" in the slope of {term.slope!r}" if term.slope else ""
-            if not term.slope and space.basis[at, at + 1 :].any():
+            grouping, slope = space.block.grouping_names[at], space.block.slope_names[at]
+            how = f" in the slope of {slope!r}" if slope else ""
+            if not slope and space.basis[at, at + 1 :].any():
                 how = " at the means of their slopes' columns"
             notes.append(
                 f"The suggested size leaves out {name!r}, which explains part of how the groups of "
-                f"{term.name!r} differ{how}: their SD is {significant(own[0], 2)} at that size, "
+                f"{grouping!r} differ{how}: their SD is {significant(own[0], 2)} at that size, "
                 f"and {significant(own[-1], 2)} at the last. A known group's effect stands in for "
                 "it, but a new group needs it."
             )

@@ -4,7 +4,8 @@ from typing import Any
 
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Typical
@@ -22,6 +23,7 @@ from pmshrink.storage.codecs import (
     flagged,
     optional,
     record,
+    stored_as,
     tuple_of,
     unless,
 )
@@ -120,6 +122,10 @@ _GROUP_TERM = record(
     others=unless((), TUPLE),
     alias=unless(None, PLAIN),
 )
+_BLOCKS = Codec(
+    lambda blocks, writer: [_GROUP_TERM.write(t, writer) for block in blocks for t in block.terms],
+    lambda stored, reader: GroupBlock.of([_GROUP_TERM.read(term, reader) for term in stored]),
+)
 DESIGN = record(
     Design,
     terms=tuple_of(Codec(_write_term, _read_term)),
@@ -127,7 +133,7 @@ DESIGN = record(
     fills=PLAIN,
     average_unseen=PLAIN,
     array_width=PLAIN,
-    groups=unless((), tuple_of(_GROUP_TERM)),
+    blocks=stored_as("groups", unless((), _BLOCKS)),
     typical=unless(None, dict_of(_TYPICAL)),
     imputations=unless(0, PLAIN),
 )

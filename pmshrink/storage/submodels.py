@@ -2,12 +2,12 @@
 
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Design
+from pmshrink.data.groups.products import multiplied_columns
 from pmshrink.data.imputation.blank_groups import BlankGroups
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
-from pmshrink.data.slope_products import multiplied_columns
 from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates

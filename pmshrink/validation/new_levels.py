@@ -6,7 +6,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.normals import even_normals
-from pmshrink.data import BLOCK_SCALES, Dataset
+from pmshrink.data import Dataset
 from pmshrink.families import Family, Named, Observations
 from pmshrink.families.newton import single_derivatives
 from pmshrink.validation.folds import Fold
@@ -53,11 +53,10 @@ def log_densities(family: Family, obs: Observations, eta: Floats, named: Named) 
     found = family.log_density(obs.for_draws(), eta, named)
     if family.predictors > 1 or not any(block.is_new.any() for block in obs.blocks):
         return found
-    negated = {**named, **{name: -named[name] for name in named.keys() & BLOCK_SCALES}}
     variance, fixed = np.zeros(found.shape), eta.copy()
     for block in obs.blocks:
         variance += block.new_variance(named)
-        block.add_new(fixed.swapaxes(0, 1), negated)  # this takes out what it added
+        block.negated.add_new(fixed.swapaxes(0, 1), named)
     fixed, new = fixed.squeeze(-1), np.flatnonzero(variance.all(axis=1))
     best, slope, curvature = _modes(family, obs.take(new), fixed[new], variance[new], named)
     sharp = (curvature * np.median(variance[new], axis=1, keepdims=True) > _SHARP)[:, 0]

@@ -54,7 +54,7 @@ def test_they_are_seen_in_other_forms(change, options):
     ids=["tiny", "a row each", "counts of each outcome", "periods until an event or censoring"],
 )
 def test_designs_that_only_look_alike_are_taken(table, options):
-    assert build(FORMULA, table, **options).design.groups
+    assert build(FORMULA, table, **options).design.blocks[0].terms
 
 
 def test_chance_seldom_passes_for_matching():

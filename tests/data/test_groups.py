@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_array_equal
 
 import pmshrink as pms
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.terms import Grouping
 from tests.fakes import grouped_model, grouped_table
 
 TABLE = grouped_table("gaussian")
@@ -30,8 +30,8 @@ def dataset(formula, table=TABLE, **options):
 def test_the_ways_to_write_group_terms(written, names, sizes):
     for formula in f"y ~ a + {written}", f"y ~ {written} + a":
         design = dataset(formula).design
-        assert [each.name for each in design.groups] == names
-        assert [len(each.levels) for each in design.groups] == sizes
+        assert [each.name for each in design.blocks[0].terms] == names
+        assert [len(each.levels) for each in design.blocks[0].terms] == sizes
         assert design.column_names == ("a",)
 
 
@@ -46,7 +46,7 @@ def test_a_dot_leaves_out_the_groups_as_the_option_does():
 def test_a_bar_in_a_call_or_a_name_is_no_group_term():
     table = TABLE.assign(**{"(1 | x)": TABLE.c})
     design = dataset("y ~ I((a > 0) | (b > 0)) + `(1 | x)`", table).design
-    assert len(design.terms) == 2 and not design.groups
+    assert len(design.terms) == 2 and not design.blocks
 
 
 @pytest.mark.parametrize(
@@ -96,7 +96,7 @@ def test_a_gap_in_the_groups_is_never_imputed():
 )
 def test_labels_of_another_type_are_the_same_groups(change):
     own, changed = dataset("y ~ a + (1 | rater)"), TABLE.assign(rater=change(TABLE.rater))
-    assert_array_equal(own.design.groups[0].codes(changed), own.obs.blocks[0].codes[:, 0])
+    assert_array_equal(own.design.blocks[0].terms[0].codes(changed), own.obs.blocks[0].codes[:, 0])
     assert_array_equal(
         dataset("y ~ a + (1 | rater)", changed).obs.blocks[0].codes, own.obs.blocks[0].codes
     )
@@ -111,7 +111,7 @@ def test_a_polars_table():
 
 
 def test_a_misspelt_group_is_no_new_one():
-    (grouping,) = dataset("y ~ a + (1 | site)").design.groups
+    (grouping,) = dataset("y ~ a + (1 | site)").design.blocks[0].terms
     with pytest.raises(ValueError, match="'S001', which the model spells 's001'"):
         grouping.codes(pd.DataFrame({"site": ["S001"]}))
     with pytest.raises(ValueError, match="Spell them alike"):
@@ -135,7 +135,9 @@ def test_a_fold_knows_only_its_training_groups():
     whole = dataset("y ~ a + (1 | site/ward)")
     held = (TABLE.site == "s002").to_numpy()
     fold, alone = whole.reweighted(1.0 * ~held), dataset("y ~ a + (1 | site/ward)", TABLE[~held])
-    assert [g.levels for g in fold.design.groups] == [g.levels for g in alone.design.groups]
+    assert [g.levels for g in fold.design.blocks[0].terms] == [
+        g.levels for g in alone.design.blocks[0].terms
+    ]
     assert_array_equal(fold.obs.blocks[0].codes[~held], alone.obs.blocks[0].codes)
     assert (fold.obs.blocks[0].codes[held] < 0).all()
 
@@ -166,14 +168,15 @@ def test_known_groups_do_not_pass_for_new_ones():
     own = dataset("y ~ a + (1 | day)", TABLE.assign(day=days))
     for again in days.dt.date, days.astype(str):
         assert_array_equal(
-            own.design.groups[0].codes(again.to_frame("day")), own.obs.blocks[0].codes[:, 0]
+            own.design.blocks[0].terms[0].codes(again.to_frame("day")),
+            own.obs.blocks[0].codes[:, 0],
         )
     with pytest.raises(ValueError, match=r"'Day'\. Name it 'day'"):
-        own.design.groups[0].codes(days.to_frame("Day"))
+        own.design.blocks[0].terms[0].codes(days.to_frame("Day"))
 
 
 def test_labels_with_colons_stay_apart():
     table = TABLE.assign(site=["a", "a:b"] * 60, ward=["b:c", "c"] * 60)
     own = dataset("y ~ a + (1 | site:ward)", table)
-    assert own.design.groups[0].labels == ["a:`b:c`", "`a:b`:c"]
+    assert own.design.blocks[0].terms[0].labels == ["a:`b:c`", "`a:b`:c"]
     assert_array_equal(own.row_labels("site:ward", "groups"), own.obs.blocks[0].codes[:, 0])

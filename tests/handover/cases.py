@@ -65,7 +65,7 @@ class Case(NamedTuple):
     @property
     def groups(self):
         """The option that exports its groups' effects, if it has any."""
-        return {"known_groups": bool(self.submodel.design.groups)}
+        return {"known_groups": bool(self.submodel.design.blocks)}
 
     @property
     def options(self):
@@ -103,12 +103,12 @@ def made_up(formula, table, **options):
     slopes /= np.sqrt(max(len(sds), 1))
     intercept = drawn(family.predictors) - np.tensordot(slopes, dataset.X.mean(axis=0), (1, 0))
     named = {k: np.sort(drawn(*np.shape(v))) for k, v in family.guessed(1.0).items()}
-    if design.groups:
-        levels = sum(len(each.levels) for each in design.groups)
+    if design.blocks:
+        levels = sum(len(each.levels) for each in design.blocks[0].terms)
         named["group_effects"] = drawn(levels, family.predictors)
-        named["group_sd"] = np.exp(drawn(len(design.groups)))
+        named["group_sd"] = np.exp(drawn(len(design.blocks[0].terms)))
         if pairs := design.blocks[0].pairs:
-            named["group_correlation"] = np.tanh(drawn(len(pairs))) / len(design.groups)
+            named["group_correlation"] = np.tanh(drawn(len(pairs))) / len(design.blocks[0].terms)
     draws = ParameterDraws(slopes, {"Intercept": intercept, **named}).reported(family)
     return Submodel(with_typical(design, dataset), dataset.outcome, draws, sds, kl=0, forced=())
 

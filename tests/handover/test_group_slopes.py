@@ -41,7 +41,9 @@ def test_no_export_holds_a_label_unless_asked(tmp_path):
 def varied(family, groups="(1 + b | site)", table=None, sd=0.6, **options):
     """A submodel whose groups' intercepts have an SD of 0.3, and their slopes this one."""
     fit = fake_fit(grouped_model(family, groups, table, **options), draws=200)
-    fit.parameters.named["group_sd"][:] = [sd if t.slope else 0.3 for t in fit.design.groups]
+    fit.parameters.named["group_sd"][:] = [
+        sd if t.slope else 0.3 for t in fit.design.blocks[0].terms
+    ]
     return pms.project(fit, ["a"], n_jobs=1)
 
 

@@ -158,5 +158,5 @@ def test_new_rows_are_reported_by_a_nested_term():
     fit, table = grouped_fit("gaussian", "(1 | site/ward)")
     assert (
         pms.evaluate(fit, table, by="site:ward").by_group.index.unique(0).tolist()
-        == fit.design.groups[1].labels
+        == fit.design.blocks[0].terms[1].labels
     )

@@ -171,7 +171,7 @@ def test_a_held_out_outcome_never_reaches_a_refit():
         reference = pms.Reference.from_bambi(model, idata, unpenalized="dose")
         refits.append(reference.refitter(1.0 - held.to_numpy()[reference.dataset.kept], 1, 1))
         assert not model.built and reference.unpenalized == ("x",)
-    assert len(refits[0].dataset.design.groups[0].levels) == 30
+    assert len(refits[0].dataset.design.blocks[0].terms[0].levels) == 30
     np.testing.assert_allclose(refits[0].draws.by_draw(), refits[1].draws.by_draw())
 
 

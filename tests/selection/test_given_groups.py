@@ -10,7 +10,7 @@ import xarray as xr
 from scipy.special import softmax
 
 import pmshrink as pms
-from pmshrink.data.group_effects import GROUP_EFFECTS
+from pmshrink.data.groups.block import GROUP_EFFECTS
 from pmshrink.results.estimates import NoIntervalsWarning
 from pmshrink.validation.kfold import FoldError
 
@@ -200,7 +200,7 @@ def test_multinomial_effects_are_found_by_class_and_level(groups):
     expected = effects - effects.mean(axis=2, keepdims=True)
     assert pms.project(plain, ["x"]).kl == pytest.approx(0, abs=1e-8)
 
-    (site,) = plain.dataset.design.groups
+    (site,) = plain.dataset.design.blocks[0].terms
     columns = pd.MultiIndex.from_product(
         [["site"], classes, site.labels], names=["term", "class", "level"]
     )

@@ -28,7 +28,7 @@ def indicators(fit):
 
 def sds_by_level(result, draw):
     return np.repeat(
-        result.group_sd.iloc[draw], [len(g.levels) for g in result.design.groups]
+        result.group_sd.iloc[draw], [len(g.levels) for g in result.design.blocks[0].terms]
     ).to_numpy()
 
 

@@ -46,7 +46,7 @@ def sloped_fit(family, groups=CORRELATED, draws=10, table=None, **options):
 def effect_columns(fit, table):
     """Rows x effects, from the table alone."""
     parts = []
-    for term in fit.design.groups:
+    for term in fit.design.blocks[0].terms:
         cells = table[list(term.variables)].itertuples(index=False, name=None)
         marks = np.eye(len(term.levels))[[term.levels.index(cell) for cell in cells]]
         parts.append(marks * (table[[term.slope]].to_numpy() if term.slope else 1))
@@ -317,7 +317,9 @@ def test_the_equation_matches_predictions_with_the_slope_integrated_out(family, 
     glm = sm.GLM(predicted, wide, likelihood).fit()
     assert_allclose(small.exported_params, glm.params, atol=1e-5)
 
-    z = np.column_stack([table.get(term.slope, np.ones(120)) for term in fit.design.groups])
+    z = np.column_stack(
+        [table.get(term.slope, np.ones(120)) for term in fit.design.blocks[0].terms]
+    )
     sds = np.sqrt(np.vecdot(z @ term_covariance(fit, 0), z))
     normals, weights = np.polynomial.hermite_e.hermegauss(20)
     eta = (X.to_numpy() @ fit.draws.to_numpy().T)[..., None] + sds[:, None, None] * normals

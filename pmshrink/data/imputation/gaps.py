@@ -62,8 +62,12 @@ class Gaps:
         design = self.dataset.design
         terms = (design.terms[t] for t in design.sloped_terms)
         columns = {column for term in terms if name in term.variables for column in term.columns}
-        sloped = {each.name for each in design.groups if each.slope in columns}
-        return [own for own in self.groups if design.groups[own.term or 0].name in sloped]
+        sets = (each for block in design.blocks for each in block.sloped)
+        sloped = {grouping for grouping, own in sets if columns.intersection(own)}
+        return [own for own in self.groups if self._grouping_name(own.term or 0) in sloped]
+
+    def _grouping_name(self, term: int) -> str:
+        return self.dataset.design.blocks[0].grouping_names[term]
 
     @cached_property
     def layouts(self) -> list[Layout]:
@@ -94,7 +98,7 @@ class Gaps:
         count, seen, term = len(layout.holders), (layout.donors >= 0).sum(), layout.holders.term
         fewest, holders = _FEWEST, "rows"
         if term is not None:
-            groups = self.dataset.design.groups[term].name
+            groups = self._grouping_name(term)
             fewest, holders = FEWEST_GROUPS, f"groups of {groups!r}, in which it is constant"
         if seen < min(count, _PLENTY if count - seen > _MOST_MISSING * count else fewest):
             raise ValueError(

@@ -14,7 +14,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.triangular import triangular_factor
 from pmshrink._gibbs import GroupTerm, SlopedTerms
 from pmshrink.blocks import SparseBlock, indicators
-from pmshrink.data.group_effects import GroupBlock
+from pmshrink.data.groups.block import GroupBlock
 
 # Standardized values that differ by less than this differ by rounding alone.
 _ROUNDING = 1e-10

@@ -7,7 +7,7 @@ import numpy as np
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
-from pmshrink.data.group_effects import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD
+from pmshrink.data.groups.block import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains

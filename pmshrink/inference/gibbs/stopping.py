@@ -74,7 +74,7 @@ def _suspects(posterior: Posterior, settings: Settings) -> Floats:
     count = max(_FIRST_CHECKED, int(_FIRST_SHARE * some.shape[2]))
     largest = np.argsort(-np.einsum("cdk,cdk->k", some, some))[:count]
     scales = [] if settings.refit else posterior.scales.values()
-    of_blocks = posterior.parameters.block_scales | posterior.parameters.block_correlations
+    of_blocks = posterior.parameters.block_scales
     scales = [*scales, *map(posterior.by_chain, of_blocks.values())]
     intercept = posterior.by_chain(posterior.parameters.intercept)
     return np.dstack([intercept, *scales, coefficients.take(np.sort(largest), axis=2)])

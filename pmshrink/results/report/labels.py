@@ -8,7 +8,6 @@ from typing import Any
 
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.syntax import renamed
-from pmshrink.data.groups import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
@@ -88,11 +87,6 @@ class Labels:
         if not term.recipe or (len(term.columns) == 1 and term.name == name):
             return self.term(term.name)
         return self._cells(term)[term.columns.index(name)]
-
-    def group_term(self, term: Grouping) -> str:
-        """Name a group term, such as "Site" or "Dose | Site"."""
-        groups = self.variable(term.name)
-        return groups if term.slope is None else f"{self.column(term.slope_name)} | {groups}"
 
     def terms(self, names: Iterable[str]) -> list[str]:
         return [self.term(name) for name in names]

@@ -110,20 +110,25 @@ def _matched(
     dataset: Dataset, rows: Ints, terms: list[Any], translator: Translator
 ) -> list[tuple[Any, int]]:
     """Find the column of Bambi's group terms that each of the dataset's group terms equals."""
-    ours, found = dataset.design.groups, {}
-    for term in terms:
-        values, grouping = dataset.obs.blocks[0].values, set(translator.group_columns(term))
-        for place, column in enumerate(group_values(term)[rows].T):
-            is_equal = np.abs(values.T - column).max(axis=1) <= _ROUNDING * np.abs(column).max()
-            same = [at for at in np.flatnonzero(is_equal) if set(ours[at].variables) == grouping]
-            if not same or same[0] in found:
-                raise ValueError(
-                    f"Bambi computes ({term.name}) otherwise than pmshrink does. {AS_A_COLUMN}"
-                )
-            found[int(same[0])] = term, place
-    if extra := [each.term for at, each in enumerate(ours) if at not in found]:
-        raise ValueError(f"formula has {listed(extra)}, which the Bambi model lacks.")
-    return [found[at] for at in range(len(ours))]
+    found: dict[int, tuple[Any, int]] = {}
+    for block in dataset.obs.blocks:
+        ours = [set(name.split(":")) for name in block.grouping_names]
+        for term in terms:
+            theirs = set(":".join(translator.group_columns(term)).split(":"))
+            for place, column in enumerate(group_values(term)[rows].T):
+                gaps = np.abs(block.values.T - column).max(axis=1)
+                equal = np.flatnonzero(gaps <= _ROUNDING * np.abs(column).max()).tolist()
+                same = [at for at in equal if ours[at] == theirs]
+                if not same or same[0] in found:
+                    raise ValueError(
+                        f"Bambi computes ({term.name}) otherwise than pmshrink does. {AS_A_COLUMN}"
+                    )
+                found[same[0]] = term, place
+        if extra := [name for at, name in enumerate(block.names) if at not in found]:
+            raise ValueError(
+                f"formula has effects of {listed(extra)}, which the Bambi model lacks."
+            )
+    return [found[at] for at in sorted(found)]
 
 
 def _right_side(formula: Any) -> str:

@@ -13,8 +13,8 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design
-from pmshrink.data.group_effects import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD, GroupBlock
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.block import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD, GroupBlock
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.families import Family
 from pmshrink.selection.references.classes import by_level_and_class, places_among
 from pmshrink.selection.references.draws import StoredDraws
@@ -78,8 +78,7 @@ class GivenGroups(NamedTuple):
         `whole` is `dataset` before any rows were held out. The effects of levels without training
         rows are taken out of `eta`.
         """
-        groups = whole.design.groups
-        names = [each.effect_name for each in groups]
+        names = [name for block in whole.obs.blocks for name in block.names]
         if sorted(self.effects) != sorted(names):
             lacks = listed(name for name in names if name not in self.effects)
             raise ValueError(
@@ -89,10 +88,12 @@ class GivenGroups(NamedTuple):
                 "each term's effects and of its SD, under the term's name."
             )
         correlations = self._checked_correlations(whole.design, len(draws))
-        if not groups:
+        if not names:
             return draws
         _refuse_learnt_slopes(whole.design)
         count, (block,) = len(draws), whole.obs.blocks
+        assert isinstance(block, GroupBlock)
+        groups = block.terms
         effects = [_effects(g, dataset.family, self.effects[g.effect_name], count) for g in groups]
         sds = [positive_draws(f"group_sd[{name!r}]", self.sds[name], count) for name in names]
         for each, own, sd in zip(groups, effects, sds, strict=True):
@@ -127,7 +128,7 @@ class GivenGroups(NamedTuple):
             _one_a_draw(f"group_correlation[{x!r}]", self.correlations[x], draws) for x in pairs
         ]
         named = {GROUP_CORRELATION: np.column_stack(columns)}
-        matrices = blocks[0].correlations(named | {GROUP_SD: np.ones((draws, len(design.groups)))})
+        matrices = blocks[0].covariances(named | {GROUP_SD: np.ones((draws, len(blocks[0].terms)))})
         if not (np.isfinite(matrices).all() and np.linalg.eigvalsh(matrices).min() > 0):
             raise ValueError(
                 "group_correlation must lie between -1 and 1, and make a positive definite matrix "

@@ -11,13 +11,13 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Dataset
 from pmshrink.data.design import Design
+from pmshrink.data.groups.products import Products, design_with, product_values
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.options import data_options
 from pmshrink.data.outcome import require_option
-from pmshrink.data.slope_products import Products, design_with, product_values
 from pmshrink.families import Family, family_named
 from pmshrink.families.survival import Survival
 from pmshrink.results.draws import ParameterDraws
@@ -292,7 +292,7 @@ class Reference:
         slopes[:, np.searchsorted(every, columns)] = parameters.slopes[:, : len(columns)]
         slopes = np.concatenate([slopes, parameters.slopes[:, len(columns) :]], axis=1)
 
-        own = design_with(design.restrict(terms), products).with_blocks(design.blocks)
+        own = design_with(design.restrict(terms), products)
         inputs, whole = Inputs.of(own), self.draws.rows
         rows = whole._replace(
             X=np.hstack([dataset.X[:, every], further]),

@@ -175,4 +175,4 @@ def test_wide_polars_numbers_are_read_wherever_a_column_is(name):
 def test_long_ids_stay_apart_beside_a_gap(make):
     ids = [2**60 + row % 3 for row in range(29)]
     dataset = build("y ~ (1 | id)", make({"y": Y, "id": [*ids, None]}), missing="drop")
-    assert dataset.design.groups[0].labels == ids[:3]
+    assert dataset.design.blocks[0].terms[0].labels == ids[:3]

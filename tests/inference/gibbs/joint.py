@@ -12,8 +12,8 @@ from itertools import combinations
 import numpy as np
 from scipy.stats import rankdata, wishart
 
-from pmshrink.data.group_effects import GroupBlock
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess

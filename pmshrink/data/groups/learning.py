@@ -7,7 +7,8 @@ import pandas as pd
 
 from pmshrink.data.formula.group_terms import WrittenGroups
 from pmshrink.data.formula.parsing import Written
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.terms import Term
 
@@ -19,8 +20,8 @@ def learn_groups(
     table: pd.DataFrame,
     terms: Mapping[Written, Term],
     parts: Mapping[int, Part],
-) -> tuple[Grouping, ...]:
-    """Learn the group terms. `terms` has the design's term for each slope, among others."""
+) -> tuple[GroupBlock, ...]:
+    """Learn any block of group terms, with the table's rows. `terms` has each slope's own term."""
     once = {each._replace(variables=tuple(sorted(each.variables))): each for each in written}
     groupings: dict[frozenset[str], Grouping] = {}
     found: list[Grouping] = []
@@ -42,7 +43,7 @@ def learn_groups(
             f"The group terms hold {term.term} twice. Keep one: (x | {term.name}) has an "
             f"intercept too, and (0 + x | {term.name}) has none."
         )
-    return tuple(found)
+    return tuple(block.read(table) for block in GroupBlock.of(found))
 
 
 def _effects(

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, fdtrc
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.blocks import indicators
 from pmshrink.data.design import Design
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.block import GroupBlock
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.data.weights import Weights
 from pmshrink.families import Family, Observations
@@ -26,16 +26,18 @@ _FARTHEST_ORIGIN = 1e6
 
 
 def refuse_unsuitable_groups(
-    design: Design, family: Family, obs: Observations, weights: Weights, dropped: float
+    block: GroupBlock, family: Family, obs: Observations, weights: Weights, dropped: float
 ) -> None:
-    """Refuse a group term with a level for each row, or whose groups are matched sets.
+    """Refuse group terms that the rows can't identify, or whose groups are matched sets.
 
     An effect stands for chance differences in the groups' shares of cases. Matched sets have none,
     so the model would ignore the matching. `dropped` is the share of the table's rows that is lost.
     """
     if family.has_identity_link:
-        _refuse_too_many_effects(design, weights.units.sum())
-    for grouping, codes in _terms_with_levels(design, obs):
+        _refuse_too_many_effects(block, weights.units.sum())
+    _refuse_distant_origins(block, obs.mass)
+    for t in block.groupings:
+        grouping, codes = block.terms[t], block.codes[:, t] - block.starts[t]
         copies = weights.copies_within(codes)
         sizes = np.bincount(codes, copies * obs.trials)
         for cases in _possible_cases(family, obs):
@@ -53,20 +55,18 @@ def refuse_unsuitable_groups(
 
 
 def refuse_invented_variation(
-    design: Design, table: pd.DataFrame, X: Floats, obs: Observations, gappy: Collection[str]
+    block: GroupBlock, design: Design, table: pd.DataFrame, X: Floats, gappy: Collection[str]
 ) -> None:
     """Refuse to fill gaps with the mean in a column that varies largely between groups.
 
     Beside group effects, a coefficient is learnt mostly from differences within groups.
     """
-    terms = [
-        t
-        for t, term in enumerate(design.terms)
-        if len(term.variables) == 1 and term.variables[0] in gappy
-    ]
+    alone = {(name,) for name in gappy}
+    terms = [t for t, term in enumerate(design.terms) if term.variables in alone]
     columns = design.columns_of(terms)
     names = [design.terms[t].variables[0] for t in terms for _ in design.terms[t].columns]
-    for grouping, codes in _terms_with_levels(design, obs):
+    for t in block.groupings:
+        grouping, codes = block.terms[t], block.codes[:, t] - block.starts[t]
         members = indicators(codes[:, None], len(grouping.levels)).T
         sizes = members.sum(axis=1)[:, None]
         for part in chunks(len(columns), len(X)):
@@ -96,24 +96,23 @@ def refuse_invented_variation(
                 )
 
 
-def refuse_distant_origins(design: Design, obs: Observations) -> None:
+def _refuse_distant_origins(block: GroupBlock, mass: Floats) -> None:
     """Refuse a slope whose correlation with its intercept, at the column's 0, would round to 1."""
-    for block in obs.blocks:
-        # Above its diagonal, the basis has each centred column's mean over its SD.
-        distances = np.abs(np.triu(block.basis(obs.mass), 1)).max(axis=0)
-        if distances.max() > _FARTHEST_ORIGIN:
-            term = design.groups[distances.argmax()]
-            raise ValueError(
-                f"{term.slope_name!r} lies {distances.max():,.0f} of its SDs from 0. So far away, "
-                f"the intercepts and slopes of {term.name!r} can't be told apart within rounding "
-                "error. Subtract a typical value from the column, which changes no prediction."
-            )
+    # Above its diagonal, the basis has each centred column's mean over its SD.
+    distances = np.abs(np.triu(block.basis(mass), 1)).max(axis=0)
+    if distances.max() > _FARTHEST_ORIGIN:
+        term = block.terms[distances.argmax()]
+        raise ValueError(
+            f"{term.slope_name!r} lies {distances.max():,.0f} of its SDs from 0. So far away, "
+            f"the intercepts and slopes of {term.name!r} can't be told apart within rounding "
+            "error. Subtract a typical value from the column, which changes no prediction."
+        )
 
 
-def _refuse_too_many_effects(design: Design, rows: float) -> None:
+def _refuse_too_many_effects(block: GroupBlock, rows: float) -> None:
     """Refuse correlated terms that have an effect for each row of an outcome with its own noise."""
     size = 0
-    for term in design.groups:
+    for term in block.terms:
         size = size + 1 if term.is_correlated else 1
         if len(term.levels) >= rows:
             raise ValueError(
@@ -126,14 +125,6 @@ def _refuse_too_many_effects(design: Design, rows: float) -> None:
                 f"{size * len(term.levels):,} correlated effects for {rows:,.0f} rows, which can't "
                 "be told from the noise. Leave out the slope, or write || for the bar."
             )
-
-
-def _terms_with_levels(design: Design, obs: Observations) -> Iterator[tuple[Grouping, Ints]]:
-    """Pair the first term of each grouping with its rows' levels, numbered from 0."""
-    for block in obs.blocks:
-        yield from (
-            (design.groups[t], block.codes[:, t] - block.starts[t]) for t in block.groupings
-        )
 
 
 def _possible_cases(family: Family, obs: Observations) -> Iterator[Floats]:

@@ -27,11 +27,8 @@ def slope_products(design: Design, family: Family) -> Products:
         return ()
     terms = [design.terms[at] for at in design.sloped_terms]
     owners = {name: term for term in terms if _has_all_cells(design, term) for name in term.columns}
-    sets: list[dict[Term, None]] = []
-    for each in design.groups:
-        if not each.is_correlated:
-            sets.append({})
-        sets[-1] |= dict.fromkeys(owners[name] for name in each.weights if name in owners)
+    sloped = (columns for block in design.blocks for _, columns in block.sloped)
+    sets = [dict.fromkeys(owners[name] for name in own if name in owners) for own in sloped]
     found: dict[frozenset[Term], tuple[str, str]] = {}
     for a, b in (pair for own in sets for pair in combinations_with_replacement(own, 2)):
         # An indicator is its own square.
@@ -41,7 +38,7 @@ def slope_products(design: Design, family: Family) -> Products:
 
 
 def design_with(design: Design, products: Products) -> Design:
-    """Append a term for each product to a design, and leave out its group terms."""
+    """Append a term for each product to a design."""
     terms, parts = list(design.terms), dict(design.parts)
 
     def recipe(term: Term) -> tuple[tuple[int, bool], ...]:
@@ -58,7 +55,7 @@ def design_with(design: Design, products: Products) -> Design:
             names = [f"{name}'" for name in names]
         variables = tuple(dict.fromkeys(a.variables + b.variables))
         terms.append(Term(names[0], tuple(names[1:]), variables, (), recipe(a) + recipe(b)))
-    return replace(design, terms=tuple(terms), parts=parts, groups=())
+    return replace(design, terms=tuple(terms), parts=parts)
 
 
 def multiplied_columns(design: Design, products: Products) -> Ints:

@@ -12,24 +12,25 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.normals import even_normals
 from pmshrink.blocks import SparseBlock
-from pmshrink.data.groups import Grouping
+from pmshrink.data.groups.terms import Grouping
 from pmshrink.data.scaling import Scaling
 from pmshrink.families import Named
 
-#: The names of the draws: draws x all terms' levels x predictors, and draws x terms.
-GROUP_EFFECTS, GROUP_SD = "group_effects", "group_sd"
-#: The parameters of every kind of sparse block, each with the name of its dimension. All are in the
-#: outcome's units, and effects have a last axis of linear predictors.
-BLOCK_EFFECTS, BLOCK_SCALES = {GROUP_EFFECTS: "group"}, {GROUP_SD: "group_term"}
-#: The name of the draws x pairs of correlated terms. A block without such pairs lacks them.
-GROUP_CORRELATION = "group_correlation"
-#: The sparse blocks' parameters that have no unit.
-BLOCK_CORRELATIONS = {GROUP_CORRELATION: "group_pair"}
+#: The names of the draws: draws x all terms' levels x predictors, draws x terms, and draws x pairs
+#: of correlated terms. A block without such pairs lacks the last.
+GROUP_EFFECTS, GROUP_SD, GROUP_CORRELATION = "group_effects", "group_sd", "group_correlation"
+#: The parameters of every kind of sparse block, each with the name of its dimension: the effects,
+#: which have a last axis of linear predictors, and the scales of their prior.
+BLOCK_EFFECTS = {GROUP_EFFECTS: "group"}
+BLOCK_SCALES = {GROUP_SD: "group_term", GROUP_CORRELATION: "group_pair"}
 #: The shape of the LKJ prior on each set's correlations.
 LKJ_SHAPE = 2.0
 
 # Correlations are shrunk by this share before they are factored, as rounding can take one to 1.
 _JITTER = 1e-14
+# An SD this large on the link's scale only keeps the effects from trading places with the
+# intercept and the mean slopes.
+_LOOSE_SD = 30.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +43,11 @@ class GroupBlock(SparseBlock):
     """
 
     terms: tuple[Grouping, ...]
+
+    @classmethod
+    def of(cls, terms: Sequence[Grouping]) -> tuple[Self, ...]:
+        """Make the blocks of a design with these terms: one without rows, or none."""
+        return (cls(np.empty((0, len(terms)), np.intp), tuple(terms)),) if terms else ()
 
     @property
     def labels(self) -> list[list[Any]]:
@@ -56,8 +62,13 @@ class GroupBlock(SparseBlock):
         return [term.name for term in self.terms]
 
     @property
-    def has_slopes(self) -> bool:
-        return any(term.slope is not None for term in self.terms)
+    def slope_names(self) -> list[str | None]:
+        return [term.slope and term.slope_name for term in self.terms]
+
+    @property
+    def sloped(self) -> list[tuple[str, list[str]]]:
+        sets = (self.terms[own] for own in self.sets)
+        return [(own[0].name, [name for term in own for name in term.weights]) for own in sets]
 
     @property
     def sets(self) -> list[slice]:
@@ -93,10 +104,16 @@ class GroupBlock(SparseBlock):
         shapes = {GROUP_EFFECTS: (self.size, *predictors), GROUP_SD: (len(self.terms),)}
         return shapes | ({GROUP_CORRELATION: (len(self.pairs),)} if self.pairs else {})
 
-    def sds(self, named: Named) -> Floats:
-        return named[GROUP_SD]
+    def effects(self, named: Named) -> list[Floats]:
+        return np.split(named[GROUP_EFFECTS], self.starts[1:-1], axis=1)
 
-    def correlations(self, named: Named) -> Floats:
+    def sds(self, named: Named) -> dict[str, Floats]:
+        return dict(zip(self.names, named[GROUP_SD].T, strict=True))
+
+    def correlations(self, named: Named) -> dict[str, Floats]:
+        return {name: named[GROUP_CORRELATION][:, at] for at, name in enumerate(self.pair_names)}
+
+    def correlation_matrices(self, named: Named) -> Floats:
         """Arrange the correlations as draws x terms x terms."""
         matrices = np.tile(np.eye(len(self.terms)), (len(named[GROUP_SD]), 1, 1))
         for at, (a, b) in enumerate(self.pairs):
@@ -106,7 +123,7 @@ class GroupBlock(SparseBlock):
     def covariances(self, named: Named) -> Floats:
         """Compute the covariance of a level's effects, as draws x terms x terms."""
         sds = named[GROUP_SD]
-        return sds[:, :, None] * self.correlations(named) * sds[:, None]
+        return sds[:, :, None] * self.correlation_matrices(named) * sds[:, None]
 
     def from_covariances(self, covariances: Floats) -> dict[str, Floats]:
         """Split draws x terms x terms into SDs and correlations, ignoring those between sets."""
@@ -124,7 +141,7 @@ class GroupBlock(SparseBlock):
         """
         roots = np.eye(len(self.terms))
         if self.pairs:
-            shrunk = self.correlations(named) * (1 - _JITTER) + _JITTER * roots
+            shrunk = self.correlation_matrices(named) * (1 - _JITTER) + _JITTER * roots
             roots = np.linalg.cholesky(shrunk[:, ::-1, ::-1])[:, ::-1, ::-1]
         return named[GROUP_SD][:, :, None] * roots
 
@@ -138,10 +155,9 @@ class GroupBlock(SparseBlock):
         root = axes * np.median(spreads, axis=0)
         return self.from_covariances(np.tile(root @ root.T, (len(sds), 1, 1)))
 
-    def scalars(self, named: Named) -> dict[str, Floats]:
-        names = [f"Correlation of {name}" for name in self.pair_names]
-        correlations = {name: named[GROUP_CORRELATION][:, at] for at, name in enumerate(names)}
-        return super().scalars(named) | correlations
+    def loose(self, draws: int, mass: Floats) -> dict[str, Floats]:
+        root = _LOOSE_SD * self.basis(mass)
+        return self.from_covariances(np.tile(root @ root.T, (draws, 1, 1)))
 
     def read(self, table: pd.DataFrame) -> Self:
         found = {self.terms[t].name: self.terms[t].codes(table) for t in self.groupings}
@@ -173,16 +189,18 @@ class GroupBlock(SparseBlock):
 
     def converted(self, named: Named, basis: Floats) -> dict[str, Floats]:
         found = {name: named[name] for name in self.shapes(()) if name in named}
-        if self.has_slopes and GROUP_EFFECTS in found:
-            by_term = np.split(found[GROUP_EFFECTS], self.starts[1:-1], axis=1)
-            sums = [
-                sum(basis[a, b] * by_term[b] for b in range(own.start, own.stop))
-                for own in self.sets
-                for a in range(own.start, own.stop)
-            ]
-            found[GROUP_EFFECTS] = np.concatenate(sums, axis=1)
-        if self.has_slopes and GROUP_SD in found:
+        if np.array_equal(basis, np.eye(len(basis))):
+            return found
+        if GROUP_EFFECTS in found:
+            old, found[GROUP_EFFECTS] = self.effects(found), np.empty_like(found[GROUP_EFFECTS])
+            for term, new in enumerate(self.effects(found)):
+                np.multiply(basis[term, term], old[term], out=new)
+            for a, b in self.pairs:  # a basis is upper triangular within each set
+                self.effects(found)[a] += basis[a, b] * old[b]
+        if GROUP_CORRELATION in found:
             found |= self.from_covariances(basis @ self.covariances(named) @ basis.T)
+        elif GROUP_SD in found:
+            found[GROUP_SD] = found[GROUP_SD] * basis.diagonal()
         return found
 
     def trained_on(self, rows: Ints) -> Self:
@@ -203,7 +221,7 @@ class GroupBlock(SparseBlock):
             known = slice(None) if levels.min(initial=0) >= 0 else levels >= 0
             at = levels[known]
             own = effects.take(at, 1) if by_draw else effects[:, at]
-            if self.has_slopes:
+            if self.slope_values is not None:
                 own *= values[known, None]
             eta[:, known] += own
 
@@ -223,7 +241,9 @@ class GroupBlock(SparseBlock):
                 # Draws x levels x predictors.
                 effects = np.einsum("dj,dljp->dlp", roots[:, t, own], normals[:, own][which])
                 effects = (effects - effects.mean(axis=0))[:, places]
-                eta[:, new] += effects * self.values[new, t, None] if self.has_slopes else effects
+                if self.slope_values is not None:
+                    effects = effects * self.values[new, t, None]
+                eta[:, new] += effects
 
     def new_variance(self, named: Named) -> Floats:
         if not self.pairs:

@@ -1,0 +1,1 @@
+"""Group effects, from a formula's `(1 + dose | site)` to their block in `block.py`."""
