@@ -16,10 +16,10 @@ from pmshrink.data.formula.expressions import Expression, Test
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import (
-    FRACTION,
+    appearance,
     distinct_labels,
     find_labels,
-    look_alike,
+    is_fraction,
     match_labels,
     refuse_twins,
     tidied,
@@ -56,8 +56,8 @@ def with_known_values(
         elif are_few and name not in quantities and _are_codes(values, test, role):
             known[name] = tuple(label_of(value + 0) for value in sorted(values))  # True is 1
             closed.append(name)
-        elif fractions := _fractions([*test.named, *test.thresholds]):
-            known[name] = fractions  # so that a float32 0.7 is not below 0.7
+        elif fractions := dict.fromkeys(filter(is_fraction, [*test.named, *test.thresholds])):
+            known[name] = tuple(fractions)  # so that a float32 0.7 is not below 0.7
     return replace(expression, known=known, closed=tuple(closed))
 
 
@@ -94,11 +94,6 @@ def _are_codes(values: Sequence[Any], test: Test, role: str | None) -> bool:
     return role == "status" or bool(test.named) or len(values) == 2
 
 
-def _fractions(labels: Iterable[str]) -> tuple[str, ...]:
-    """Pick the labels that spell a number with a fractional part."""
-    return tuple(dict.fromkeys(filter(FRACTION.fullmatch, labels)))
-
-
 def _known_labels(
     condition: str, test: Test, values: Sequence[Any], keep_all: bool, notes: list[str]
 ) -> tuple[str, ...]:
@@ -117,7 +112,7 @@ def _known_labels(
 
 
 def _resembles(label: str, others: Collection[str]) -> bool:
-    return any(look_alike(label, other) for other in others)
+    return appearance(label) in map(appearance, others)
 
 
 def _require_same_spelling(table: pd.DataFrame, first: str, second: str) -> None:

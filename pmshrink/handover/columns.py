@@ -1,10 +1,10 @@
 """A design's inputs and columns as nodes, and the addends of the linear predictor."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from itertools import compress, product
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -12,12 +12,12 @@ from pmshrink._base.arrays import Floats
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import renamed, spelt
-from pmshrink.data.formula.tree import Constant, Node, Transform
+from pmshrink.data.formula.tree import Constant, Node, Number, Transform
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
 from pmshrink.handover.expressions import Substitution
-from pmshrink.handover.splines import Spline
+from pmshrink.handover.splines import Pieces
 from pmshrink.handover.tree import (
     Addend,
     Estimate,
@@ -25,7 +25,6 @@ from pmshrink.handover.tree import (
     Input,
     Is,
     Level,
-    Number,
     Step,
     Sum,
     name_of,
@@ -33,13 +32,6 @@ from pmshrink.handover.tree import (
 from pmshrink.results.report.labels import Labels
 
 AVERAGE_LEVEL = "the average level"
-
-
-class _SplineSide(NamedTuple):
-    """A side of a term that is a spline. Its columns and slopes are summed into one curve."""
-
-    part: Part
-    spline: Spline
 
 
 class Columns:
@@ -58,7 +50,7 @@ class Columns:
         self.inputs = self._read_inputs()
         self._computed, self._plain = cache(self._compute), cache(self._fill)
         self._side, self._level = cache(self._make_side), cache(self._make_level)
-        self._among = cache(self._make_among)
+        self._among, self._spline = cache(self._make_among), cache(self._make_spline)
         self.argument, self.offset = cache(self._make_argument), cache(self._make_offset)
 
     def step(self, name: str, node: Node) -> Step:
@@ -90,11 +82,8 @@ class Columns:
     def _make_offset(self) -> Node:
         if (source := self.outcome.sources.get("offset")) is None:
             return self.argument("offset", "offset")
-        variables = [self.inputs[name] for name in source.variables]
-        found = self._substituted(source, {}, variables, 1)
-        assert not isinstance(found, Spline)
-        is_named = source.is_column and variables[0].title == "offset"
-        return found[0] if is_named else self.step("offset", found[0])
+        (node,) = self._substitution(source, {}).columns(1)
+        return node if source.is_column and name_of(node) == "offset" else self.step("offset", node)
 
     def _claim(self, name: str) -> str:
         while name in self._names:
@@ -133,40 +122,34 @@ class Columns:
             return None
         return found if found.span[0] < found.span[1] else None
 
-    def _sides(self, term: Term) -> list[Any]:
-        return [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
-
-    def _as_columns(self, side: Any) -> list[Node]:
-        return self._computed(side.part, True) if isinstance(side, _SplineSide) else side
-
     def _cells(self, term: Term) -> list[tuple[Node, ...]]:
         """Write the factors of each of a term's columns."""
+        sides = [self._side(*each) for each in term.recipe] or [[self._plain(term)]]
         # As in `Term.product_of`, a reference cell is the first.
-        return list(product(*map(self._as_columns, self._sides(term))))[-len(term.columns) :]
+        return list(product(*sides))[-len(term.columns) :]
 
     def _term(self, term: Term, means: Floats, errors: Floats, tag: str) -> Iterator[Addend]:
-        sides = self._sides(term)
-        curved = [at for at, side in enumerate(sides) if isinstance(side, _SplineSide)]
-        summed = sides.pop(curved[0]) if curved else None
-        if summed is None:
-            cells = self._cells(term)
-            for mean, error, cell in zip(means.tolist(), errors.tolist(), cells, strict=True):
-                yield Addend(Estimate(mean, error), cell)
+        """Write a term's addends. The columns and slopes of its first spline make one curve."""
+        parts = [self.design.parts[number] for number, _ in term.recipe]
+        curved = [(at, x) for at, part in enumerate(parts) if (x := self._spline(part))]
+        if not curved:
+            slopes = map(Estimate, means.tolist(), errors.tolist())
+            yield from map(Addend, slopes, self._cells(term))
             return
-        assert isinstance(summed, _SplineSide)
-        others = [self._as_columns(side) for side in sides]
+        at, spline = curved[0]
+        part = parts[at]
+        others = [self._side(*each) for each in term.recipe[:at] + term.recipe[at + 1 :]]
         shape = [len(side) for side in others]
-        shape.insert(curved[0], len(summed.part.means))
+        shape.insert(at, len(part.means))
         weights = np.pad(means, (int(np.prod(shape)) - len(means), 0)).reshape(shape)
-        weights = np.moveaxis(weights, curved[0], -1).reshape(-1, len(summed.part.means))
+        weights = np.moveaxis(weights, at, -1).reshape(-1, len(part.means))
+        # A tenth, since the columns' absolute values can add up to less than 1.
+        error = float(errors.min()) / 10
         for own, cell in zip(weights, product(*others), strict=True):
-            # A tenth, since the columns' absolute values can add up to less than 1.
-            error = float(errors.min()) / 10
-            curve = summed.spline.combined(own, error)
-            fill = _unless_noise(float(own @ summed.part.means), float(np.abs(own).max()))
-            curve = self._filled(summed.part, curve, Estimate(fill, error))
+            fill = _unless_noise(float(own @ part.means), float(np.abs(own).max()))
+            curve = self._filled(part, spline.combined(own, error), Estimate(fill, error))
             beside = "".join(f" for {name_of(node)}" for node in cell)
-            yield Addend(None, (self.step(self._label(summed.part) + beside + tag, curve), *cell))
+            yield Addend(None, (self.step(self._label(part) + beside + tag, curve), *cell))
 
     def _fill(self, term: Term) -> Node:
         """Write a plain numeric term's column, with its mean in any gap."""
@@ -177,40 +160,31 @@ class Columns:
         fill = Number(self.design.fills[name], self._sds[term.columns[0]])
         return Step(column.title, Filled(column, (column,), fill))
 
-    def _make_side(self, number: int, full: bool) -> Any:
+    def _make_side(self, number: int, full: bool) -> list[Node]:
         part = self.design.parts[number]
-        if part.levels is not None:
-            return self._indicators(part, full)
-        found = self._computed(part, False)
-        return _SplineSide(part, found) if isinstance(found, Spline) else found
+        return self._computed(part) if part.levels is None else self._indicators(part, full)
 
-    def _compute(self, part: Part, as_columns: bool) -> Any:
-        """Write a numeric part's columns; or its `Spline`, unless that is wanted `as_columns`."""
-        expression, name = part.expression, self._label(part)
-        variables: list[Node] = [self.inputs[each] for each in expression.variables]
+    def _make_spline(self, part: Part) -> Pieces | None:
+        return None if part.levels else self._substitution(part.expression, part.state).spline()
+
+    def _compute(self, part: Part) -> list[Node]:
+        """Write a numeric part's columns, each as a step."""
+        expression, name, suffixes = part.expression, self._label(part), part.suffixes(True)
         if expression.is_column:
             return [self._column(part)]
-        if fills := part.state.get("fills"):
-            variables = [self._or_mean(self.inputs[v], fills[v]) for v in expression.variables]
-        suffixes = part.suffixes(True)
 
         def named(at: int, node: Node) -> Step:
             mean, sd = part.means[at], self._sds.get(expression.label + suffixes[at], 0.0)
-            fill = Number(_unless_noise(mean, sd), sd)
+            # A basis has no unit, so rounding error shows even where its SD is not known.
+            fill = Number(_unless_noise(mean, sd or expression.has_basis), sd)
             return self.step(name + suffixes[at], self._filled(part, node, fill))
 
+        substitution = self._substitution(expression, part.state)
         # A polynomial's recurrence names its columns as it goes, as each refers to the last.
-        is_poly = isinstance(expression.tree, Transform) and expression.transforms == ["poly"]
-        found = self._substituted(
-            expression, part.state, variables, len(suffixes), named if is_poly else None
-        )
-        if isinstance(found, Spline) and not as_columns:
-            return found
-        columns = found.columns if isinstance(found, Spline) else found
-        return [
-            node if is_poly and isinstance(node, Step) else named(at, node)
-            for at, node in enumerate(columns)
-        ]
+        if is_poly := isinstance(expression.tree, Transform) and expression.transforms == ["poly"]:
+            substitution = replace(substitution, polynomial_step=named)
+        columns = enumerate(substitution.columns(len(suffixes)))
+        return [x if is_poly and isinstance(x, Step) else named(at, x) for at, x in columns]
 
     def _column(self, part: Part) -> Node:
         """Write a numeric column that is a side of an interaction."""
@@ -229,26 +203,19 @@ class Columns:
             return column
         return Filled(column, (column,), Number(mean, self._sds.get(column.key, 0.0)))
 
-    def _needs(self, part: Part) -> tuple[Input, ...]:
-        """List the inputs whose gap blanks a whole part."""
-        inputs = [self.inputs[name] for name in part.expression.variables]
-        return () if "fills" in part.state else _gaps(*inputs)
-
     def _filled(self, part: Part, node: Node, fill: Constant) -> Node:
-        return Filled(node, needs, fill) if (needs := self._needs(part)) else node
+        """Give a part's column its fill value, unless its inputs are filled one by one."""
+        needs = _gaps(*(self.inputs[name] for name in part.expression.variables))
+        return Filled(node, needs, fill) if needs and "fills" not in part.state else node
 
-    def _substituted(
-        self,
-        expression: Expression,
-        state: dict[str, Any],
-        variables: Sequence[Node],
-        width: int,
-        polynomial: Callable[[int, Node], Step] | None = None,
-    ) -> Spline | list[Node]:
-        needs = tuple(x for x in variables if isinstance(x, Input) and x.may_be_missing)
-        step = polynomial or partial(self._polynomial_step, needs)
+    def _substitution(self, expression: Expression, state: dict[str, Any]) -> Substitution:
+        inputs = [self.inputs[name] for name in expression.variables]
+        variables: Sequence[Node] = inputs
+        if fills := state.get("fills"):
+            variables = [self._or_mean(each, fills[each.key]) for each in inputs]
+        polynomial_step = partial(self._polynomial_step, () if fills else _gaps(*inputs))
         label_step = partial(self._label_step, expression)
-        return Substitution(expression, state, variables, step, label_step).columns(width)
+        return Substitution(expression, state, variables, polynomial_step, label_step)
 
     def _polynomial_step(self, needs: tuple[Input, ...], at: int, node: Node) -> Step:
         # Steps are computed in turn, so each must get past a gap, though its value isn't used.
@@ -273,8 +240,7 @@ class Columns:
         assert part.levels is not None
         expression, name = part.expression, self._label(part)
         inputs = [self.inputs[each] for each in expression.variables]
-        found = self._substituted(expression, part.state, inputs, 1)
-        (subject,) = found.columns if isinstance(found, Spline) else found
+        (subject,) = self._substitution(expression, part.state).columns(1)
         if_new = AVERAGE_LEVEL if self.design.average_unseen else None
         level = Level(subject, part.levels, _gaps(*inputs), if_new)
         return Step(inputs[0].title, level) if expression.is_column else self.step(name, level)

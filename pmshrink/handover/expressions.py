@@ -2,13 +2,13 @@
 
 import math
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from pmshrink.data.formula.computing import Interpreter
 from pmshrink.data.formula.expressions import Expression
-from pmshrink.data.formula.transforms import STATEFUL, Memory
+from pmshrink.data.formula.transforms import SPLINES, STATEFUL, Memory
 from pmshrink.data.formula.tree import (
     COMPARISONS,
     TRUTH_ARGUMENTS,
@@ -16,12 +16,13 @@ from pmshrink.data.formula.tree import (
     Column,
     Constant,
     Node,
+    Spline,
     Transform,
     call,
 )
 from pmshrink.data.tables.columns import label_of
-from pmshrink.handover.splines import Spline
-from pmshrink.handover.tree import Input, Is, Number, Step, Unwritten, is_condition
+from pmshrink.handover.splines import Pieces
+from pmshrink.handover.tree import Input, Is, Step, Unwritten, is_condition
 
 
 @dataclass(frozen=True)
@@ -38,15 +39,22 @@ class Substitution:
     #: Gives the step that says which of the expression's known labels an input is.
     label_step: Callable[[Input], Step]
 
-    def columns(self, width: int) -> Spline | list[Node]:
-        """Give a node for each of the expression's columns, unless it is a spline as a whole."""
+    def columns(self, width: int) -> list[Node]:
+        """Give a node for each of the expression's `width` columns."""
         if self.expression.functions:
             return [Unwritten("it calls a function of your own")] * width
-        root = self.expression.tree
         try:
-            return self._transformed(root) if isinstance(root, Transform) else self._columns(root)
+            return self._columns(self.expression.tree)
         except NotImplementedError:
             return [Unwritten("it has a form that only pmshrink computes")] * width
+
+    def spline(self) -> Pieces | None:
+        """Give the expression's pieces, if it is a spline as a whole and can be written."""
+        root, is_ours = self.expression.tree, not self.expression.functions
+        if is_ours and isinstance(root, Transform) and root.function in SPLINES:
+            with suppress(NotImplementedError):
+                return Pieces(self._defined(root))
+        return None
 
     def _columns(self, node: Node) -> list[Node]:
         match node:
@@ -57,8 +65,13 @@ class Substitution:
             case Column(position):
                 return [self.variables[position]]
             case Transform():
-                found = self._transformed(node)
-                return found.columns if isinstance(found, Spline) else found
+                match self._defined(node):
+                    case Spline() as spline:
+                        return Pieces(spline).columns
+                    case Call("columns", columns):
+                        return list(columns)
+                    case column:
+                        return [column]
             case Call(function, arguments) if function != "list":
                 # A function of a basis applies to each of its columns.
                 sides = [self._columns(each) for each in arguments]
@@ -96,32 +109,8 @@ class Substitution:
                 return isinstance(value, str)
         return isinstance(node, Input) and node.key in self.expression.text
 
-    def _transformed(self, node: Transform) -> Spline | list[Node]:
-        state, (x,) = self.state.get(node.key, {}), self._columns(node.argument)
-        if node.function in ("center", "scale", "standardize"):
-            centre, scale = state["center"], state["scale"]
-            unit = 0.0 if scale == 1 else abs(scale)
-            x = call("-", x, Number(centre, unit)) if centre else x
-            return [x if scale == 1 else call("/", x, Number(scale, unit))]
-        options = Interpreter([], {}, {}).options(node.options)
-        if node.function != "poly":
-            basis = partial(STATEFUL[node.function], Memory(state, None), **options)
-            return Spline.of(node.function, x, state, options["extrapolation"], basis)
-        if options["raw"]:
-            return [x, *(call("**", x, power) for power in range(2, options["degree"] + 1))]
-        return self._polynomials(x, state, options["degree"])
-
-    def _polynomials(self, x: Node, state: dict[str, Any], degree: int) -> list[Node]:
-        """Write orthogonal polynomials by their recurrence, as powers of `x` would cancel."""
-        alpha, norms = state["alpha"], [math.sqrt(norm) for norm in state["norms2"]]
-        # Far from the centre, each step multiplies the rounding of the last.
-        fine = 10.0**-degree
-        found: list[Node] = [Number(1 / norms[0], fine / norms[0])]
-        for k in range(len(alpha) - 1):
-            ratio = norms[k + 1] / norms[k]
-            top: Node = call("*", call("-", x, Number(alpha[k], fine * ratio)), found[k])
-            if k:
-                last = norms[k] / norms[k - 1]
-                top = call("-", top, call("*", Number(last, fine * last), found[k - 1]))
-            found.append(self.polynomial_step(k, call("/", top, Number(ratio, fine * ratio))))
-        return found[1:] + [Constant(0)] * (degree + 1 - len(found))
+    def _defined(self, node: Transform) -> Any:
+        """Get the tree that defines a transform, of its substituted argument."""
+        memory = Memory(self.state.get(node.key, {}), named=self.polynomial_step)
+        (x,), options = self._columns(node.argument), Interpreter([], {}, {}).options(node.options)
+        return STATEFUL[node.function](memory, x, **options)

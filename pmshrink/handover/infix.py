@@ -1,54 +1,77 @@
-"""What text and Python write alike: sums, choices and operators, with their brackets."""
+"""The printer that text and Python share. Each language gives it a table of its own forms."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 from pmshrink.data.formula.tree import COMPARISONS, Call, Node
 from pmshrink.handover.tree import Addend, Filled, Input, Step, Sum
 
-#: How tightly each form binds.
-CHOICE, CONDITION, SUM, PRODUCT, SIGN, POWER, ATOM = range(7)
-_BINDING = {"+": SUM, "-": SUM, "**": POWER} | dict.fromkeys(["*", "/", "//", "%"], PRODUCT)
-_BINDING |= dict.fromkeys(COMPARISONS, CONDITION)
+#: The kinds of expression, from the one that binds most loosely.
+_BINDINGS = "choice", "condition", "sum", "product", "sign", "power", "atom"
 
 
 class Code(NamedTuple):
-    """A piece of an expression, and how tightly its outermost operator binds."""
+    """A piece of an expression, and how tightly its outermost operator binds.
+
+    In a format string, `{code:product}` has brackets if it binds more loosely than a product.
+    """
 
     text: str
-    binding: int = ATOM
+    binding: str = "atom"
 
-    def within(self, binding: int) -> str:
-        """Give the text, in brackets if it binds more loosely than its surroundings."""
-        return self.text if self.binding >= binding else f"({self.text})"
+    def __format__(self, least: str) -> str:
+        is_loose = least and _BINDINGS.index(self.binding) < _BINDINGS.index(least)
+        return f"({self.text})" if is_loose else self.text
+
+
+#: By a call's function, its form: a format string of its operands.
+OPERATORS = {
+    **{sign: Code(f"{{0:sum}} {sign} {{1:product}}", "sum") for sign in "+-"},
+    **{sign: Code(f"{{0:product}} {sign} {{1:sign}}", "product") for sign in ("*", "/", "//", "%")},
+    **{sign: Code(f"{{0:sum}} {sign} {{1:sum}}", "condition") for sign in COMPARISONS},
+    "negative": Code("-{0:atom}", "sign"),
+    "not": Code("not {0:sum}", "choice"),
+    "where": Code("{1:condition} if {0:condition} else {2:condition}", "choice"),
+}
 
 
 class InfixWriter(ABC):
-    """Writes the nodes that look the same in text and in Python. A subclass adds the others."""
+    """Writes sums, choices and calls. A subclass adds the nodes that name or look up a value."""
+
+    forms: ClassVar[Mapping[str, Code]]
+    #: The name of each function without a form, where it is not the tree's own.
+    functions: ClassVar[Mapping[str, str]] = {}
 
     def code(self, node: Node) -> Code:
         match node:
             case Sum(addends):
-                return Code(" ".join(signed([*map(self.product, addends)])), SUM)
+                return Code(" ".join(signed([*map(self.product, addends)])), "sum")
             case Filled(inner, needs, fill):
-                value = self.code(inner).within(CONDITION)
-                return Code(f"{self.code(fill).text} if {self.lacking(needs)} else {value}", CHOICE)
+                value, test = self.code(inner), self.lacking(needs)
+                return Code(f"{self.code(fill)} if {test} else {value:condition}", "choice")
             case Call(function, arguments):
-                return self.called(function, [self.code(each) for each in arguments])
+                return self.called(function.removeprefix("text "), *map(self.code, arguments))
         raise AssertionError(f"{node} stands only in a step of its own.")
+
+    def called(self, function: str, *operands: Code) -> Code:
+        """Write an operator or a function with its operands."""
+        if function in ("and", "or"):
+            return Code(f" {function} ".join(f"{each:condition}" for each in operands), "choice")
+        if function in ("+", "-") and operands[1].binding == "sign":
+            function = "+" if function == "-" else "-"
+            operands = operands[0], Code(operands[1].text[1:])
+        if form := self.forms.get(function):
+            return Code(form.text.format(*operands), form.binding)
+        return Code(f"{self.functions.get(function, function)}({', '.join(map(format, operands))})")
 
     def product(self, addend: Addend) -> str:
         factors = [*filter(None, [addend.coefficient]), *addend.factors]
-        return " * ".join(self.code(each).within(PRODUCT + 1) for each in factors)
+        return " * ".join(f"{self.code(each):sign}" for each in factors)
 
     @abstractmethod
     def lacking(self, needs: Sequence[Input | Step]) -> str:
         """Write the condition that any of these has no value."""
-
-    @abstractmethod
-    def called(self, function: str, operands: list[Code]) -> Code:
-        """Write an operator or a function with its operands."""
 
 
 def signed(terms: Sequence[str]) -> list[str]:
@@ -58,27 +81,5 @@ def signed(terms: Sequence[str]) -> list[str]:
 
 
 def literal(text: str) -> Code:
-    return Code(text, SIGN if text.startswith("-") else ATOM)
-
-
-def infix(function: str, operands: Sequence[Code]) -> Code | None:
-    """Write an operator between its operands, or give None for a function that is no operator."""
-    sign = function.removeprefix("text ")
-    if sign == "where":
-        test, yes, no = (each.within(CONDITION) for each in operands)
-        return Code(f"{yes} if {test} else {no}", CHOICE)
-    if sign == "negative":
-        return Code(f"-{operands[0].within(ATOM)}", SIGN)
-    if sign in ("and", "or"):
-        return Code(f" {sign} ".join(each.within(CONDITION) for each in operands), CHOICE)
-    if sign == "not":
-        return Code(f"not {operands[0].within(SUM)}", CHOICE)
-    if (binding := _BINDING.get(sign)) is None:
-        return None
-    left, right = operands
-    if binding == SUM and right.binding == SIGN:
-        sign, right = "+" if sign == "-" else "-", Code(right.text[1:])
-    chains = binding in (SUM, PRODUCT)
-    return Code(
-        f"{left.within(binding + (not chains))} {sign} {right.within(binding + 1)}", binding
-    )
+    """Take a written number for code."""
+    return Code(text, "sign" if text.startswith("-") else "atom")

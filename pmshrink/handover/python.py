@@ -4,22 +4,22 @@ import ast
 import builtins
 import inspect
 import keyword
+import math
 import re
-import sys
 import unicodedata
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from functools import cache
 from typing import Any
 
-from pmshrink.data.formula.tree import Call, Constant, Node
+from pmshrink.data.formula.tree import NUMERIC, Call, Constant, Node
 from pmshrink.handover import runtime
-from pmshrink.handover.infix import CONDITION, Code, InfixWriter, infix, literal
+from pmshrink.handover.infix import OPERATORS, Code, InfixWriter, literal
 from pmshrink.handover.tree import Curve, Equation, Filled, Input, Is, Level, Lookup, Step, Sum
 
 _WIDTH, _LONGEST_NAME = 88, 40
-#: The functions that are neither operators nor those of the same name in `math`.
-_FUNCTIONS = {name: name for name in ("abs", "max", "min", "round", "tidied")}
-_FUNCTIONS |= {name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")} | {"**": "math.pow"}
+#: Any other function is Python's own, such as `max`, or one of `runtime`.
+_FUNCTIONS = {name: f"math.{name}" for name in NUMERIC.keys() & vars(math)} | {"**": "math.pow"}
+_FUNCTIONS |= {name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")}
 _RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
 
 
@@ -43,11 +43,12 @@ def python_source(equation: Equation, time: float | None) -> str:
     ]
     function = f"def predict({', '.join(signature)}):\n"
     function += _indented("\n".join([_docstring(equation), *body]))
-    blocks = [function, *writer.tables]
-    blocks += _helpers_of(blocks)
-    imports = sorted(_names_in(blocks) & sys.stdlib_module_names & vars(runtime).keys())
+    needed: dict[str, Any] = {}
+    _gather(function, vars(runtime), needed)
+    imports = [f"import {name}" for name in sorted(needed) if inspect.ismodule(needed[name])]
+    helpers = map(_source_of, filter(inspect.isfunction, needed.values()))
     head = '"""A prediction model, written by pmshrink. It needs only Python 3.9 or later."""\n\n'
-    return "\n\n\n".join([head + "\n".join(f"import {name}" for name in imports), *blocks]) + "\n"
+    return "\n\n\n".join([head + "\n".join(imports), function, *writer.tables, *helpers]) + "\n"
 
 
 def _docstring(equation: Equation) -> str:
@@ -58,6 +59,8 @@ def _docstring(equation: Equation) -> str:
 
 class _Writer(InfixWriter):
     """Writes the lines of `predict`, and gives each input and step an identifier of its own."""
+
+    forms, functions = OPERATORS, _FUNCTIONS
 
     def __init__(self) -> None:
         self.names: dict[Input | Step, str] = {}
@@ -140,7 +143,7 @@ class _Writer(InfixWriter):
             case Input() | Step():
                 return Code(self.names[node])
             case Is(step, level):
-                return Code(f"{self.names[step]} == {level!a}", CONDITION)
+                return Code(f"{self.names[step]} == {level!a}", "condition")
             case Lookup(steps, values, allows_others):
                 entries = (f"{key!a}: {value.value!r}" for key, value in values.items())
                 key = ", ".join(self.names[step] for step in steps) + "," * (len(steps) == 1)
@@ -155,14 +158,8 @@ class _Writer(InfixWriter):
                     self._table("knots", _block("[]", (repr(knot.value) for knot in knots))),
                     self._table("pieces", _block("[]", rows)),
                 ]
-                return Code(f"_curve({self.code(argument).text}, {', '.join(tables)})")
+                return Code(f"_curve({self.code(argument)}, {', '.join(tables)})")
         return super().code(node)
-
-    def called(self, function: str, operands: list[Code]) -> Code:
-        if function in _FUNCTIONS or (found := infix(function, operands)) is None:
-            name = _FUNCTIONS.get(function, f"math.{function}")
-            return Code(f"{name}({', '.join(each.text for each in operands)})")
-        return found
 
 
 def _block(brackets: str, items: Iterable[str], width: int = _WIDTH // 2) -> str:
@@ -178,28 +175,20 @@ def _indented(code: str) -> str:
     return "\n".join(line and f"    {line}" for line in code.split("\n"))
 
 
-def _names_in(blocks: Iterable[str]) -> set[str]:
-    return {n.id for code in blocks for n in ast.walk(ast.parse(code)) if isinstance(n, ast.Name)}
-
-
-def _helpers_of(blocks: list[str]) -> list[str]:
-    """Find the sources of the helpers that this code calls, and of those that they call."""
-    helpers, needed, called = _helpers(), set[str](), _names_in(blocks)
-    while new := (called & helpers.keys()) - needed:
-        needed |= new
-        called = _names_in(helpers[name] for name in new)
-    return [source for name, source in helpers.items() if name in needed]
+def _gather(code: str, namespace: Mapping[str, Any], found: dict[str, Any]) -> None:
+    """Add to `found` what this code uses of a module's namespace, and what those functions use."""
+    for node in ast.walk(ast.parse(code)):
+        if isinstance(node, ast.Name) and node.id in namespace and node.id not in found:
+            found[node.id] = value = namespace[node.id]
+            if inspect.isfunction(value):
+                _gather(_source_of(value), value.__globals__, found)
 
 
 @cache
-def _helpers() -> dict[str, str]:
-    """Read the source of each function of `runtime`, less annotations, which need imports."""
-    found = {}
-    for name, function in vars(runtime).items():
-        if inspect.isfunction(function):
-            node: Any = ast.parse(inspect.getsource(function)).body[0]
-            node.returns = None
-            for argument in node.args.args:
-                argument.annotation = None
-            found[name] = ast.unparse(node)
-    return found
+def _source_of(function: Callable) -> str:
+    """Read a function's source, less its annotations, which would need imports."""
+    node: Any = ast.parse(inspect.getsource(function)).body[0]
+    node.returns = None
+    for argument in node.args.args:
+        argument.annotation = None
+    return ast.unparse(node)

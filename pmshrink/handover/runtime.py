@@ -1,21 +1,20 @@
-"""The functions that `python.py` copies into its code, those imported here included.
+"""The functions that `python.py` copies into its code, with those of pmshrink that they call.
 
-They use only the standard library. Labels are read as in `data/tables/columns.py`, and
-matched as in `data/tables/labels.py`.
+All of them may use only one another and the standard library's modules, as Python 3.9 has them.
 """
 
 import bisect
 import decimal
 import math
 import numbers
-import re
-import struct
-import unicodedata
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from pmshrink.data.tables.labels import appearance, folded, meaning, tidied
+from pmshrink.data.tables.columns import as_float32, label_of
+
+# An equation's own steps call `tidied`.
+from pmshrink.data.tables.labels import appearance, folded, matching_levels, tidied  # noqa: F401
 
 
 def _read(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool = False) -> Any:
@@ -53,7 +52,7 @@ def _number(
     if plausible and not plausible[0] <= float(value) <= plausible[1]:
         far = f"{name!r} is {value}, far from the values that the model was fitted to."
         warnings.warn(f"{far} Check its unit and coding.", stacklevel=3)
-    return next((code for code in codes if _single(code) == value), float(value))
+    return next((code for code in codes if as_float32(code) == value), float(value))
 
 
 def _argument(value: Any, name: str, low: float = -math.inf, high: float = math.inf) -> float:
@@ -69,45 +68,7 @@ def _text(row: Mapping[str, Any], name: str, gaps: bool = False, optional: bool 
     value = _read(row, name, gaps, optional)
     if isinstance(value, (list, tuple, set, dict)) or value in (math.inf, -math.inf):
         raise ValueError(f"{name!r} must be a label, not {value!r}.")
-    return None if value is None else _label(value)
-
-
-def _label(value: Any) -> str:
-    """Spell a value as a label, which is the same for 3, 3.0 and "3"."""
-    if isinstance(value, bool) or not isinstance(value, (numbers.Real, decimal.Decimal)):
-        return unicodedata.normalize("NFC", str(value))
-    number = float(value)
-    if number.is_integer():
-        return str(int(value))  # type: ignore[arg-type]
-    short = f"{number:.7g}"
-    same = math.isclose(float(short), number, rel_tol=1e-15) or _single(float(short)) == number
-    return short if same else repr(number)
-
-
-def _single(number: float) -> float:
-    """Round a number as a float32 does."""
-    return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e38 else number
-
-
-def _single_label(label: str) -> Any:
-    """Spell a fraction as its float32, unless that is a whole number."""
-    is_fraction = re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label)
-    single = _single(float(label)) if is_fraction else 0.0
-    return None if single.is_integer() else _label(single)
-
-
-def _matched(label: str, levels: Sequence[str]) -> Any:
-    """Find the level with this spelling; or else the only one with this text or number."""
-    if label in levels:
-        return label
-    for key in (tidied, meaning):
-        own = key(label)
-        same = [level for level in levels if key(level) == own]
-        if len(same) == 1:
-            return same[0]
-    single = _single_label(label)
-    same = [level for level in levels if single and _single_label(level) == single]
-    return same[0] if len(same) == 1 and single in (label, same[0]) else None
+    return None if value is None else label_of(value)
 
 
 def _level(
@@ -116,8 +77,8 @@ def _level(
     """Find a value's level. A gap has None, and so has a new level if `if_new` allows one."""
     if value is None:
         return None
-    label = _label(value)
-    found = _matched(label, levels)
+    label = label_of(value)
+    found = label if label in levels else matching_levels([label], levels).get(label)
     if found is not None:
         return found
     for level in levels:

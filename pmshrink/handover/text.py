@@ -3,18 +3,8 @@
 import math
 from collections.abc import Iterator, Sequence
 
-from pmshrink.data.formula.tree import Call, Constant, Node, walk
-from pmshrink.handover.infix import (
-    ATOM,
-    CONDITION,
-    PRODUCT,
-    SUM,
-    Code,
-    InfixWriter,
-    infix,
-    literal,
-    signed,
-)
+from pmshrink.data.formula.tree import Call, Constant, Node, Number, walk
+from pmshrink.handover.infix import OPERATORS, Code, InfixWriter, literal, signed
 from pmshrink.handover.tree import (
     Curve,
     Equation,
@@ -24,7 +14,6 @@ from pmshrink.handover.tree import (
     Is,
     Level,
     Lookup,
-    Number,
     Piece,
     Step,
     Sum,
@@ -41,6 +30,14 @@ type Line = list[str]
 _WIDTH, _INDENT = 100, "    "
 # A constant's rounding is multiplied by a coefficient, so it keeps this many more digits.
 _SPARE_DIGITS = 2
+_FORMS = OPERATORS | {
+    "**": Code("{0:atom} ** {1:atom}", "power"),
+    "expit": Code("1 / (1 + exp(-{0:atom}))", "product"),
+    "expm1": Code("exp({0}) - 1", "sum"),
+    "log1p": Code("log(1 + {0:product})"),
+    "risk": Code("1 - exp(-{0} * exp({1}))", "sum"),
+    "tidied": Code("{0}"),
+}
 _MEANINGS = {
     "log": "log is the natural logarithm.",
     "round": "round takes a half to the even number.",
@@ -120,6 +117,8 @@ def _main_steps(equation: Equation) -> list[Step]:
 class _Writer(InfixWriter):
     """Writes steps as lines, with at least `digits` significant digits in each parameter."""
 
+    forms = _FORMS
+
     def __init__(self, digits: int) -> None:
         self.digits = digits
         #: Curves within an expression, which are defined after it.
@@ -137,14 +136,14 @@ class _Writer(InfixWriter):
         match node:
             case Filled(inner, needs, fill):
                 yield from self._definition(name, inner)
-                yield [f"{name} = {self.code(fill).text}", f"if {self.lacking(needs)}"]
+                yield [f"{name} = {self.code(fill)}", f"if {self.lacking(needs)}"]
             case Sum(addends):
                 first, *others = signed([*map(self.product, addends)])
                 yield [f"{name} = {first}", *others]
             case Level():
                 yield from self._levels(name, node)
             case Is():
-                yield [f"{name} = 1 if {self.code(node).text}, else 0"]
+                yield [f"{name} = 1 if {self.code(node)}, else 0"]
             case Lookup(steps, values, allows_others):
                 yield [f"{name} is, by {' and '.join(step.name for step in steps)}:"]
                 rows = [f"{' '.join(map(repr, k))}: {self._number(v)}" for k, v in values.items()]
@@ -193,10 +192,8 @@ class _Writer(InfixWriter):
         terms = [self._number(value) + power for value, power in pairs if value.value] or ["0"]
         line = [f"{span} {terms[0]}", *signed(terms)[1:]]
         if any(value.value for value in piece.coefficients[1:]):
-            distance = infix("-", [Code(x), literal(self._number(piece.origin))])
-            assert distance is not None
             line[-1] += ","
-            line.append(f"{u} = {distance.text}")
+            line.append(f"{u} = {self.called('-', Code(x), self.code(piece.origin))}")
         return line
 
     def lacking(self, needs: Sequence[Input | Step]) -> str:
@@ -228,29 +225,12 @@ class _Writer(InfixWriter):
             case Input(title=name) | Step(name):
                 return Code(name)
             case Is(step, level):
-                return Code(f"{step.name} is {level!r}", CONDITION)
+                return Code(f"{step.name} is {level!r}", "condition")
             case Curve():
                 self._curves.append(node)
                 self._count += 1
                 return Code(f"curve {self._count}")
         return super().code(node)
-
-    def called(self, function: str, operands: list[Code]) -> Code:
-        if (found := infix(function, operands)) is not None:
-            return found
-        first = operands[0]
-        match function:
-            case "expit":
-                return Code(f"1 / (1 + exp(-{first.within(ATOM)}))", PRODUCT)
-            case "risk":
-                return Code(f"1 - exp(-{first.text} * exp({operands[1].text}))", SUM)
-            case "tidied":
-                return first
-            case "log1p":
-                return Code(f"log(1 + {first.within(PRODUCT)})")
-            case "expm1":
-                return Code(f"exp({first.text}) - 1", SUM)
-        return Code(f"{function}({', '.join(each.text for each in operands)})")
 
 
 def _listed(items: Sequence[str]) -> Line:

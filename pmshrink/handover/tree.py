@@ -9,16 +9,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from pmshrink.data.formula.tree import CONDITIONS, Call, Constant, Node, walk
+from pmshrink.data.formula.tree import CONDITIONS, Call, Constant, Node, Number, walk
 from pmshrink.data.typical import Typical
 from pmshrink.families.predictors import Label
-
-
-@dataclass(frozen=True, eq=False)
-class Number(Constant):
-    """A learnt constant, such as a knot. Text may round it by a tiny share of `unit`."""
-
-    unit: float = 0.0
 
 
 @dataclass(frozen=True, eq=False)

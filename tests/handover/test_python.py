@@ -2,6 +2,7 @@ import ast
 import subprocess
 import sys
 import warnings
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -13,9 +14,16 @@ from numpy.testing import assert_allclose
 import pmshrink as pms
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import find_labels
-from pmshrink.handover import runtime
 from tests.fakes import simulated_fit
 from tests.handover.cases import NAMES, TIME, case_named, made_up, wide_table
+
+
+@cache
+def exported_helpers():
+    """The copies in exported code, which has nothing of pmshrink's modules around it."""
+    namespace = {}
+    exec(case_named("unseen").submodel.to_python(), namespace)
+    return namespace
 
 
 def compiled(submodel, **options):
@@ -185,7 +193,7 @@ def test_a_basis_keeps_its_digits_on_any_scale(origin, unit, skew, basis):
     st.floats(-1e30, 1e30) | st.floats(-1, 1, width=32) | st.integers() | st.booleans() | st.text()
 )
 def test_labels_are_spelt_as_in_pmshrink(value):
-    assert runtime._label(value) == label_of(value)
+    assert exported_helpers()["label_of"](value) == label_of(value)
 
 
 SPELLINGS = st.text("aA 01.+e-", min_size=1, max_size=4) | st.sampled_from(
@@ -213,6 +221,6 @@ def test_labels_are_matched_as_in_pmshrink(label, levels):
         (at,) = find_labels("x", [label], levels)
     except ValueError:
         with pytest.raises(ValueError, match="which the model spells"):
-            runtime._level("x", label, levels, "new")
+            exported_helpers()["_level"]("x", label, levels, "new")
     else:
-        assert runtime._level("x", label, levels, "new") == [*levels, None][at]
+        assert exported_helpers()["_level"]("x", label, levels, "new") == [*levels, None][at]

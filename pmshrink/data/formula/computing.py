@@ -31,6 +31,10 @@ class Interpreter:
     def options(self, named: Iterable[tuple[str, tree.Node]]) -> dict[str, Any]:
         return {name: self.value(node) for name, node in named}
 
+    def _training(self, node: tree.Node) -> tuple[Floats, Floats]:
+        assert self.weights is not None
+        return _numbers(self.value(node))[self.weights > 0], self.weights[self.weights > 0]
+
     def _compute(self, node: tree.Node) -> Any:
         match node:
             case tree.Constant(value):
@@ -44,8 +48,13 @@ class Interpreter:
                     raise ValueError(f"the first argument of {function} must be one column")
                 if not np.isfinite(x).all():
                     return x  # `Expression.evaluate` names the row
-                memory = Memory(self.state.setdefault(key, {}), self.weights)
-                return STATEFUL[function](memory, x, **self.options(options))
+                training = None if self.weights is None else self._training
+                memory = Memory(self.state.setdefault(key, {}), training)
+                defined = STATEFUL[function](memory, argument, **self.options(options))
+                return _numbers(self.value(defined))
+            case tree.Spline(argument, basis, inside=inside):
+                columns = basis(_numbers(self.value(argument)))
+                return np.where(self.value(inside)[:, None], columns, 0) if inside else columns
             case tree.UserCall(function, arguments, options):
                 values = [_as_series(self.value(each)) for each in arguments]
                 return np.asarray(self.user_functions[function](*values, **self.options(options)))
@@ -56,6 +65,8 @@ def _apply(function: str, values: list[Any]) -> Any:
         return tree.NUMERIC[function](*map(_numbers, values))
     if function == "list":
         return values
+    if function == "columns":
+        return np.column_stack(values)
     if function == "where":
         return np.where(*values)
     left, right = (values[0], values[1:]) if function == "isin" else values

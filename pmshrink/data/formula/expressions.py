@@ -25,7 +25,7 @@ from pmshrink.data.formula.tree import (
     UserCall,
     walk,
 )
-from pmshrink.data.tables.columns import distinct, label_of, numbers_in
+from pmshrink.data.tables.columns import as_float32, distinct, label_of, numbers_in
 from pmshrink.data.tables.frames import column_named
 from pmshrink.data.tables.labels import find_labels, tidied
 
@@ -194,7 +194,7 @@ class Expression:
         if column.name not in self.text:
             numbers = numbers_in(column)
             for code in (code for code in map(float, known or ()) if abs(code) < 2**23):
-                numbers[numbers == float(np.float32(code))] = code
+                numbers[numbers == as_float32(code)] = code
             return numbers
         codes, values = distinct(column)
         labels = [label_of(value) for value in values]

@@ -1,11 +1,16 @@
 """The functions that a formula may call.
 
-formulaic computes the splines and polynomials. It knows no weights, so their knots and recurrences
-are learnt here.
+A transform learns from the training rows, and returns its columns as a tree. The design's matrix is
+computed from that tree and the hand-over writes it out, so the two can't disagree.
+
+formulaic computes a spline's basis. It knows no weights, so the knots are placed here.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -15,6 +20,7 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import one_of, positive, whole_number
 from pmshrink.data.formula.knots import quantile_knots
+from pmshrink.data.formula.tree import Node, Number, Spline, call
 
 _NUMPY = """abs absolute arccos arcsin arcsinh arctan cbrt ceil clip cos cosh exp exp2 expm1 floor
     hypot isin log log10 log1p log2 logical_and logical_not logical_or maximum minimum power round
@@ -41,76 +47,83 @@ _NO_PERIOD = (
 
 @dataclass(frozen=True)
 class Memory:
-    """What one call of a transform has learnt, as JSON, and the rows' weights while it learns.
+    """What one call of a transform has learnt, and the rows that it is to learn from, if any."""
 
-    In a fold, `state` starts as what the whole table taught.
-    """
-
+    #: It is saved as JSON. In a fold, it starts as what the whole table taught.
     state: dict[str, Any]
-    weights: Floats | None
-
-    def training(self, x: Floats) -> tuple[Floats, Floats]:
-        """Give the values of positive weight, and those weights."""
-        assert self.weights is not None
-        return x[self.weights > 0], self.weights[self.weights > 0]
+    #: Gives a node's values in the rows of positive weight, and those weights.
+    training: Callable[[Node], tuple[Floats, Floats]] | None = None
+    #: Names the k-th orthogonal polynomial, for an equation in which the next ones refer to it.
+    named: Callable[[int, Node], Node] = lambda k, column: column
 
 
-def center(memory: Memory, x: Floats) -> Floats:
+def center(memory: Memory, x: Node) -> Node:
     return scale(memory, x, scale=False)
 
 
 def scale(
-    memory: Memory, x: Floats, center: float = True, scale: float = True, ddof: float = 1
-) -> Floats:
-    if memory.weights is not None:
+    memory: Memory, x: Node, center: float = True, scale: float = True, ddof: float = 1
+) -> Node:
+    if memory.training:
         seen, copies = memory.training(x)
         shift = np.average(seen, weights=copies) if center is True else center
         spread = np.sqrt(copies @ (seen - shift) ** 2 / max(copies.sum() - ddof, 1))
-        unit = spread * (np.ptp(seen) > 0) if scale is True else scale
-        memory.state.update(center=float(shift), scale=float(unit) or 1.0)
-    return (x - memory.state["center"]) / memory.state["scale"]
+        divisor = spread * (np.ptp(seen) > 0) if scale is True else scale
+        memory.state.update(center=float(shift), scale=float(divisor) or 1.0)
+    center, scale = memory.state["center"], memory.state["scale"]
+    unit = 0.0 if scale == 1 else abs(scale)
+    x = call("-", x, Number(center, unit)) if center else x
+    return x if scale == 1 else call("/", x, Number(scale, unit))
 
 
 def standardize(
-    memory: Memory, x: Floats, center: bool = True, rescale: bool = True, ddof: float = 0
-) -> Floats:
+    memory: Memory, x: Node, center: bool = True, rescale: bool = True, ddof: float = 0
+) -> Node:
     if not (isinstance(center, bool) and isinstance(rescale, bool)):
         raise ValueError("center and rescale must be True or False. For ddof, write ddof=1")
     return scale(memory, x, center, rescale, ddof)
 
 
-@whole_imports()
-def poly(memory: Memory, x: Floats, degree: int = 1, raw: bool = False) -> Floats:
-    from formulaic.transforms import poly as basis
-
+def poly(memory: Memory, x: Node, degree: int = 1, raw: bool = False) -> Node:
+    """Make orthonormal polynomials by their recurrence, as powers of `x` would cancel."""
     whole_number("degree", degree)
     if raw:
-        return basis(x, degree, raw=True)
-    if memory.weights is not None:
-        seen, copies = memory.training(x)
-        highest = min(degree, len(np.unique(seen)) - 1)
-        if highest < degree and not memory.state:
+        return call("columns", x, *(call("**", x, power) for power in range(2, degree + 1)))
+    if memory.training:
+        learnt = _recurrence(*memory.training(x), degree)
+        if len(learnt["alpha"]) <= degree and not memory.state:
             raise ValueError(f"degree {degree} needs more than {degree} different values")
-        # The three-term recurrence of polynomials that are orthogonal under the weights.
-        alpha: list[float] = []
-        norms: list[float] = []
-        before, current = np.zeros(len(seen)), np.ones(len(seen))
-        for k in range(highest + 1):
-            norms.append(float(copies @ current**2))
-            alpha.append(float(copies @ (seen * current**2)) / norms[k])
-            beta = norms[k] / norms[k - 1] if k else 0.0
-            before, current = current, (seen - alpha[k]) * current - beta * before
-        memory.state.update(alpha=alpha, norms2=norms)
+        memory.state.update(learnt)
+
+    norms = [math.sqrt(square) for square in memory.state["norms2"]]
+    fine = 10.0**-degree  # far from the centre, each step multiplies the rounding of the last
+    ratios = [Number(high / low, fine * high / low) for low, high in pairwise(norms)]
+    found: list[Node] = [Number(1 / norms[0], fine / norms[0])]
+    for k, (alpha, ratio) in enumerate(zip(memory.state["alpha"], ratios, strict=False)):
+        top = call("*", call("-", x, Number(alpha, ratio.unit)), found[k])
+        if k:
+            top = call("-", top, call("*", ratios[k - 1], found[k - 1]))
+        found.append(memory.named(k, call("/", top, ratio)))
     # The degrees that a fold has too few values for are zeros, like a level that it lacks.
-    highest = len(memory.state["alpha"]) - 1
-    columns = np.asarray(basis(x, highest, _state=dict(memory.state)))
-    return np.pad(columns, [(0, 0), (0, degree - highest)])
+    return call("columns", *found[1:], *[call("*", x, 0)] * (degree - len(ratios)))
 
 
-@whole_imports()
+def _recurrence(x: Floats, copies: Floats, degree: int) -> dict[str, list[float]]:
+    """Learn the recurrence of orthogonal polynomials, up to `degree` if `x` has enough values."""
+    alpha: list[float] = []
+    norms: list[float] = []
+    before, current = np.zeros(len(x)), np.ones(len(x))
+    for k in range(min(degree + 1, len(np.unique(x)))):
+        norms.append(float(copies @ current**2))
+        alpha.append(float(copies @ (x * current**2)) / norms[k])
+        beta = norms[k] / norms[k - 1] if k else 0.0
+        before, current = current, (x - alpha[k]) * current - beta * before
+    return {"alpha": alpha, "norms2": norms}
+
+
 def bs(
     memory: Memory,
-    x: Floats,
+    x: Node,
     df: int | None = None,
     knots: list[float] | None = None,
     degree: int = 3,
@@ -118,45 +131,36 @@ def bs(
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     extrapolation: str = "clip",
-) -> Floats:
-    from formulaic.transforms import basis_spline
-
-    one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
+) -> Node:
     whole_number("degree", degree, minimum=0)
-    if _learns_knots(memory, x, lower_bound, upper_bound):
+    if rows := _rows_for_knots(memory, x, lower_bound, upper_bound):
         fewest = degree + include_intercept
         count = None if df is None else whole_number("df", df, fewest) - fewest
-        low, *inner, high = _knots(memory, x, count, knots, lower_bound, upper_bound)
+        low, *inner, high = _knots(*rows, count, knots, lower_bound, upper_bound)
         padded = [low] * (degree + 1) + inner + [high] * (degree + 1)
         memory.state.update(lower_bound=low, upper_bound=high, knots=padded, follows_rows=True)
-    return _stacked(
-        basis_spline(
-            x,
-            degree=degree,
-            include_intercept=include_intercept,
-            extrapolation=extrapolation,
-            _state=dict(memory.state),
-        )
-    )
+    basis = partial(_basis, "bs", memory.state, degree=degree, include_intercept=include_intercept)
+    return _spline("bs", x, basis, memory.state["knots"], degree, extrapolation)
 
 
 def cr(
     memory: Memory,
-    x: Floats,
+    x: Node,
     df: int | None = None,
     knots: list[float] | None = None,
     lower_bound: float | None = None,
     upper_bound: float | None = None,
     constraints: str | None = "center",  # without it, the basis repeats the intercept
     extrapolation: str = "extend",
-) -> Floats:
-    bounds = lower_bound, upper_bound
-    return _cubic_spline(memory, x, df, knots, bounds, constraints, extrapolation, cyclic=False)
+) -> Node:
+    return _cubic(
+        "cr", memory, x, df, knots, (lower_bound, upper_bound), constraints, extrapolation
+    )
 
 
 def cc(
     memory: Memory,
-    x: Floats,
+    x: Node,
     df: int | None = None,
     knots: list[float] | None = None,
     lower_bound: float | None = None,
@@ -164,14 +168,14 @@ def cc(
     constraints: str | None = "center",
     extrapolation: str = "extend",
     period: float | None = None,
-) -> Floats:
+) -> Node:
     if state := memory.state:
         low, high = state["lower_bound"], state["upper_bound"]
     else:
         low, high = _cycle(lower_bound, upper_bound, period)
     if extrapolation == "extend":  # rows of every cycle place the knots
-        x = np.where((x < low) | (x >= high), low + (x - low) % (high - low), x)
-    return _cubic_spline(memory, x, df, knots, (low, high), constraints, extrapolation, cyclic=True)
+        x = call("+", low, call("%", call("-", x, low), high - low))
+    return _cubic("cc", memory, x, df, knots, (low, high), constraints, extrapolation)
 
 
 def _cycle(lower: float | None, upper: float | None, period: float | None) -> tuple[float, float]:
@@ -189,57 +193,78 @@ def _cycle(lower: float | None, upper: float | None, period: float | None) -> tu
     return lower, upper
 
 
-@whole_imports()
-def _cubic_spline(
+def _cubic(
+    name: str,
     memory: Memory,
-    x: Floats,
+    x: Node,
     df: int | None,
     knots: list[float] | None,
     bounds: tuple[float | None, float | None],
     constraints: str | None,
     extrapolation: str,
-    cyclic: bool,
-) -> Floats:
-    from formulaic.transforms.cubic_spline import cubic_spline
-
+) -> Spline:
+    """Make a natural ("cr") or a cyclic ("cc") cubic spline."""
     one_of("constraints", constraints, ["center", None])
-    one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
-    state = memory.state
-    if _learns_knots(memory, x, *bounds):
+    state, cyclic = memory.state, name == "cc"
+    basis = partial(_basis, name, state)
+    if rows := _rows_for_knots(memory, x, *bounds):
         if df is None and knots is None:
             raise ValueError("give df or knots")
         without_knots = 2 - cyclic - bool(constraints)  # columns, each inner knot adding one
         count = None if df is None else whole_number("df", df, without_knots or 1) - without_knots
-        placed = _knots(memory, x, count, knots and sorted(set(knots)), *bounds)
+        placed = _knots(*rows, count, knots and sorted(set(knots)), *bounds)
         state.update(lower_bound=placed[0], upper_bound=placed[-1], knots=placed, cyclic=cyclic)
         state.update(constraints=None, follows_rows=True)
         if constraints:
-            seen, copies = memory.training(x)
-            free = _stacked(cubic_spline(seen, _state=dict(state)))
-            state["constraints"] = [np.average(free, axis=0, weights=copies).tolist()]
-    rule = None if state["constraints"] is None else np.array(state["constraints"])
-    return _stacked(
-        cubic_spline(x, extrapolation=extrapolation, _state=state | {"constraints": rule})
-    )
+            seen, copies = rows
+            state["constraints"] = [np.average(basis(seen), axis=0, weights=copies).tolist()]
+    return _spline(name, x, basis, state["knots"], 3, extrapolation)
 
 
-def _learns_knots(memory: Memory, x: Floats, lower: float | None, upper: float | None) -> bool:
-    """Decide whether these rows place a spline's knots, or those of the whole table stay."""
-    if memory.weights is None or not memory.state:
-        return memory.weights is not None
+def _spline(
+    name: str, x: Node, basis: Callable, knots: list[float], degree: int, extrapolation: str
+) -> Spline:
+    """Make a spline of `x` that treats values beyond its bounds as `extrapolation` says."""
+    one_of("extrapolation", extrapolation, ["clip", "extend", "zero"])
+    # Where the curve can jump at a knot, text must not round that knot.
+    jumps = degree == 0 or extrapolation == "zero" or name == "cc"
+    unit = 0.0 if jumps else float(np.diff(np.unique(knots)).min(initial=np.inf))
+    ends, inside = tuple(Number(knot, unit) for knot in np.unique(knots).tolist()), None
+    if extrapolation == "clip":
+        x = call("min", call("max", x, ends[0]), ends[-1])
+    elif extrapolation == "zero":
+        inside = call("and", call(">=", x, ends[0]), call("<=", x, ends[-1]))
+    return Spline(x, basis, ends, degree, name == "cr" and extrapolation == "extend", inside)
+
+
+@whole_imports()
+def _basis(name: str, state: dict[str, Any], x: Floats, **options: Any) -> Floats:
+    """Compute a spline's columns by formulaic, whose name for it is also ours."""
+    from formulaic.transforms import TRANSFORMS
+
+    state = dict(state)
+    if state.get("constraints"):
+        state["constraints"] = np.array(state["constraints"])
+    columns = TRANSFORMS[name](x, extrapolation="extend", **options, _state=state)
+    return np.column_stack(list(columns.values()))
+
+
+def _rows_for_knots(
+    memory: Memory, x: Node, lower: float | None, upper: float | None
+) -> tuple[Floats, Floats] | None:
+    """Give the values and weights that place a spline's knots, or None if its knots stay."""
     # Knots from a file may have been placed by another rule, and a fold must test that model.
-    if not memory.state.get("follows_rows"):
-        return False
+    if not memory.training or (memory.state and not memory.state.get("follows_rows")):
+        return None
+    seen, copies = memory.training(x)
     # With fewer values than knots, a fold's curve would swing wildly.
-    seen = memory.training(x)[0]
-    return len(np.unique(seen[seen == np.clip(seen, lower, upper)])) >= len(
-        set(memory.state["knots"])
-    )
+    values = np.unique(seen[seen == np.clip(seen, lower, upper)])
+    return (seen, copies) if len(values) >= len(set(memory.state.get("knots", ()))) else None
 
 
 def _knots(
-    memory: Memory,
-    x: Floats,
+    seen: Floats,
+    copies: Floats,
     count: int | None,
     given: list[float] | None,
     lower: float | None,
@@ -248,7 +273,6 @@ def _knots(
     """List the lower bound, the `given` knots or else `count` at quantiles, and the upper bound."""
     if count is not None and given is not None:
         raise ValueError("give df or knots, not both")
-    seen, copies = memory.training(x)
     low, high = _bounds(seen, given, lower, upper)
     if low >= high and (lower, upper) != (None, None):
         raise ValueError(f"the lower bound, {low:g}, must be below the upper, {high:g}")
@@ -284,12 +308,8 @@ def _rounded_up(value: float, most: float) -> float:
     return round(float(np.ceil(value / step + 1e-6) * step), digits)  # a round value moves too
 
 
-def _stacked(columns: Any) -> Floats:
-    return np.column_stack(list(columns.values()))
-
-
 #: Functions that learn from the training rows. Each takes a `Memory` first.
-STATEFUL: dict[str, Callable[..., Floats]] = {
+STATEFUL: dict[str, Callable[..., Node]] = {
     "bs": bs,
     "cc": cc,
     "center": center,
@@ -298,5 +318,6 @@ STATEFUL: dict[str, Callable[..., Floats]] = {
     "scale": scale,
     "standardize": standardize,
 }
+SPLINES = "bs", "cc", "cr"
 #: The stateful functions that give the columns of a curve.
-BASES = ("bs", "cc", "cr", "poly")
+BASES = *SPLINES, "poly"

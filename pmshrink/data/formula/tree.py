@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from scipy.special import expit
 
+from pmshrink._base.arrays import Floats
+
 COMPARISONS: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
     "!=": operator.ne,
@@ -62,6 +64,13 @@ class Constant(Node):
 
 
 @dataclass(frozen=True, eq=False)
+class Number(Constant):
+    """A learnt constant, such as a knot. Text may round it by a tiny share of `unit`."""
+
+    unit: float = 0.0
+
+
+@dataclass(frozen=True, eq=False)
 class Column(Node):
     """A column of the table, by its position in `Expression.variables`."""
 
@@ -70,7 +79,10 @@ class Column(Node):
 
 @dataclass(frozen=True, eq=False)
 class Call(Node):
-    """One of `NUMERIC` or `COMPARISONS`; `where`; `list`; or `isin`, of a value and constants."""
+    """A call of one of `NUMERIC` or `COMPARISONS`, or of `where`, `list`, `isin` or `columns`.
+
+    `isin` takes a value and then constants, and `columns` sets its arguments side by side.
+    """
 
     function: str
     arguments: tuple[Node, ...]
@@ -86,6 +98,22 @@ class Transform(Node):
     options: tuple[tuple[str, Node], ...]
     #: The call's source, under which a part's state keeps what it learnt.
     key: str
+
+
+@dataclass(frozen=True, eq=False)
+class Spline(Node):
+    """A spline's columns: polynomials in `argument` between the knots, and beyond the outer two."""
+
+    argument: Node
+    #: From values of the argument to rows x columns.
+    basis: Callable[[Floats], Floats]
+    #: The distinct knots, with both bounds.
+    knots: tuple[Number, ...]
+    degree: int
+    #: Whether the columns are straight beyond the bounds. If not, the outer pieces go on.
+    has_straight_tails: bool
+    #: Where this condition fails, every column is 0.
+    inside: Node | None
 
 
 @dataclass(frozen=True, eq=False)

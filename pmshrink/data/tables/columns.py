@@ -1,10 +1,11 @@
 """Reading a table's columns as numbers or as labels, with their gaps."""
 
+import decimal
 import math
+import numbers
+import struct
 import unicodedata
 from collections.abc import Sequence
-from decimal import Decimal
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from pmshrink._base.arrays import Bools, Floats, Ints, chunks
 from pmshrink._base.text import listed
 from pmshrink.data.tables.frames import positions_of
 
-_NUMBER = Real | Decimal | np.bool_
+_NUMBER = numbers.Real | decimal.Decimal | np.bool_
 
 
 def has_number_type(dtype: Any) -> bool:
@@ -25,20 +26,25 @@ def is_categorical(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+# Exported Python holds copies of the next two functions: see `handover/runtime.py`.
+
+
 def label_of(value: Any) -> str:
     """Spell a value as a label: alike for 3, 3.0 and "3", and for 0.1 as a float32 or a float64."""
-    if isinstance(value, bool | np.bool_):
-        return str(bool(value))
-    if isinstance(value, _NUMBER):
-        number = float(value)
-        if number.is_integer():
-            # A float holds only 16 digits.
-            return str(int(value if isinstance(value, int | np.integer | Decimal) else number))
-        # Seven digits serve where the rest is rounding error, as in 0.1 + 0.2.
-        short = f"{number:.7g}"
-        same = math.isclose(float(short), number, rel_tol=1e-15)
-        return short if same or float(np.float32(short)) == number else repr(number)
-    return unicodedata.normalize("NFC", str(value))  # macOS stores an accent apart from its letter
+    if isinstance(value, (str, bool)) or not isinstance(value, (numbers.Real, decimal.Decimal)):
+        return unicodedata.normalize("NFC", str(value))  # macOS keeps accents apart from letters
+    number = float(value)
+    if number.is_integer():
+        return str(int(value))  # type: ignore[arg-type]  # a float holds only 16 digits
+    # Seven digits serve where the rest is rounding error, as in 0.1 + 0.2.
+    short = f"{number:.7g}"
+    same = math.isclose(float(short), number, rel_tol=1e-15) or as_float32(float(short)) == number
+    return short if same else repr(number)
+
+
+def as_float32(number: float) -> float:
+    """Round a number as a float32 does."""
+    return struct.unpack("f", struct.pack("f", number))[0] if abs(number) < 1e38 else number
 
 
 def distinct(column: pd.Series) -> tuple[Ints, list[Any]]:
@@ -94,15 +100,15 @@ def gap_matrix(frame: pd.DataFrame, names: Sequence[str]) -> Bools:
 def numbers_in(column: pd.Series) -> Floats:
     """Read a column's numbers, with NaN at gaps. Text is refused, never converted."""
     if has_number_type(column.dtype):
-        numbers = column.to_numpy(float, na_value=np.nan, copy=True)
+        found = column.to_numpy(float, na_value=np.nan, copy=True)
     else:
         codes, values = distinct(column)
         others = [value for value in values if not isinstance(value, _NUMBER)]
         if others:
             raise ValueError(not_numbers(column.name, others))
-        numbers = np.array([*values, np.nan], float)[codes]
-    _refuse_infinite(numbers[:, None], [column.name], column.index)
-    return numbers
+        found = np.array([*values, np.nan], float)[codes]
+    _refuse_infinite(found[:, None], [column.name], column.index)
+    return found
 
 
 def not_numbers(name: Any, values: Sequence[Any]) -> str:
@@ -133,9 +139,9 @@ def copy_numbers(frame: pd.DataFrame, names: Sequence[str], out: Floats, targets
         piece = frame if rows == slice(0, len(frame)) else frame.iloc[rows]
         if not (isinstance(source, slice) and source == slice(0, frame.shape[1])):
             piece = piece.iloc[:, source]
-        numbers = piece.to_numpy(float, na_value=np.nan)
-        _refuse_infinite(numbers, piece.columns, piece.index)
-        out[rows, target] = numbers
+        found = piece.to_numpy(float, na_value=np.nan)
+        _refuse_infinite(found, piece.columns, piece.index)
+        out[rows, target] = found
 
 
 def as_slice(positions: Ints) -> Ints | slice:
@@ -145,11 +151,11 @@ def as_slice(positions: Ints) -> Ints | slice:
     return positions
 
 
-def _refuse_infinite(numbers: Floats, names: Any, index: pd.Index) -> None:
-    infinite = np.isinf(numbers)
+def _refuse_infinite(found: Floats, names: Any, index: pd.Index) -> None:
+    infinite = np.isinf(found)
     if infinite.any():
         row, column = np.argwhere(infinite)[0]
         raise ValueError(
-            f"Column {names[column]!r} holds an infinite value ({numbers[row, column]}) in row "
+            f"Column {names[column]!r} holds an infinite value ({found[row, column]}) in row "
             f"{listed(index[infinite[:, column]])}. Correct it, or mark it as missing."
         )

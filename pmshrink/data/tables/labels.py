@@ -5,14 +5,14 @@ Spaces around a label mean nothing, so "P7 " is "P7". Labels that only look alik
 "1.10" in one column. From one table to another, though, a number matches however it is written,
 since one reader keeps "007" as text and another makes it 7.
 
-Exported Python holds copies of `tidied`, `folded`, `meaning` and `appearance`, so those may use
-only each other and the modules that `handover/runtime.py` imports.
+Exported Python holds copies of `matching_levels` and `appearance`, and of what they call. So those
+may use only one another and the standard library's modules, as Python 3.9 has them.
 """
 
+import collections
 import decimal
 import re
 import unicodedata
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
@@ -22,14 +22,13 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import (
+    as_float32,
     distinct,
     has_number_type,
     holds_numbers,
     is_categorical,
     label_of,
 )
-
-FRACTION = re.compile(r"-?\d+(?:\.\d+(?:e-\d+)?|e-\d+)")
 
 
 def tidied(label: str) -> str:
@@ -52,7 +51,7 @@ def distinct_labels(column: pd.Series) -> tuple[Ints, list[Any]]:
     codes, values = distinct(column)
     if has_number_type(column.dtype):
         return codes, values
-    spellings = defaultdict(list)
+    spellings = collections.defaultdict(list)
     for at, value in enumerate(values):
         label = label_of(value)
         spellings[tidied(label)].append((len(label), label, at))
@@ -85,7 +84,7 @@ def refuse_twins(name: Any, values: Iterable[Any]) -> None:
 
 def twins_among(name: Any, labels: Sequence[str]) -> str | None:
     """Word a sentence about a column's distinct labels that look alike, if there are any."""
-    for twins in _grouped(labels, appearance).values():
+    for twins in grouped_by(appearance, labels).values():
         if len(twins) == 1:
             continue
         if len({"".join(twin.split()).casefold() for twin in twins}) == 1:
@@ -98,32 +97,28 @@ def twins_among(name: Any, labels: Sequence[str]) -> str | None:
     return None
 
 
-def look_alike(first: str, second: str) -> bool:
-    """Say whether a reader could take two labels for one."""
-    return appearance(first) == appearance(second)
-
-
 def match_labels(labels: Sequence[str], levels: Sequence[str]) -> Ints:
-    """Find each label's position among the levels, or -1.
-
-    The same spelling matches first. Failing that, a label matches the only level that has its
-    text but for spaces, or else its number: True is 1, and a float32 the float64 that it was made
-    from.
-    """
+    """Find each label's position among the levels by `matching_levels`, or -1."""
     position = {level: at for at, level in enumerate(levels)}
-    found = np.array([position.get(label, -1) for label in labels], np.intp)
-    for key in (tidied, meaning):
-        if (found < 0).any():
-            sharing = _grouped(levels, key)
-            for at in np.flatnonzero(found < 0).tolist():
-                if len(same := sharing.get(key(labels[at]), [])) == 1:
-                    found[at] = position[same[0]]
-    if (found < 0).any():
-        sharing = _grouped(levels, _as_float32)
-        for at in np.flatnonzero(found < 0).tolist():
-            label, single = labels[at], _as_float32(labels[at])
-            if single and len(same := sharing.get(single, [])) == 1 and single in (label, *same):
-                found[at] = position[same[0]]
+    for label, level in matching_levels([x for x in labels if x not in position], levels).items():
+        position[label] = position[level]
+    return np.array([position.get(label, -1) for label in labels], np.intp)
+
+
+def matching_levels(labels: Sequence[str], levels: Sequence[str]) -> dict[str, str]:
+    """Find the level that each label stands for, if any, where none has its very spelling.
+
+    It is the only level that has the label's text but for spaces, or else its number: True is 1,
+    and a float32 the float64 that it was made from.
+    """
+    found = {}
+    for key in (tidied, meaning, float32_label):
+        sharing = grouped_by(key, levels) if labels else {}
+        for label in labels:
+            same = sharing.get(own := key(label), [])
+            if len(same) == 1 and (key is not float32_label or own in (label, *same)):
+                found[label] = same[0]
+        labels = [label for label in labels if label not in found]
     return found
 
 
@@ -134,7 +129,7 @@ def find_labels(name: Any, labels: Sequence[str], levels: Sequence[str]) -> Ints
     """
     found = match_labels(labels, levels)
     unseen = [labels[at] for at in np.flatnonzero(found < 0).tolist()]
-    spellings = _grouped(levels, appearance) if unseen else {}
+    spellings = grouped_by(appearance, levels) if unseen else {}
     for label in unseen:
         if twins := spellings.get(appearance(label)):
             raise ValueError(
@@ -148,7 +143,7 @@ def rounded_to_levels(labels: Sequence[str], levels: Sequence[str]) -> list[str]
     """Round to 7 digits each fraction that matches a level only when it is so rounded."""
     rounded = list(labels)
     for at in np.flatnonzero(match_labels(labels, levels) < 0).tolist():
-        if FRACTION.fullmatch(labels[at]) and (short := f"{float(labels[at]):.7g}") in levels:
+        if is_fraction(labels[at]) and (short := f"{float(labels[at]):.7g}") in levels:
             rounded[at] = short
     return rounded
 
@@ -167,17 +162,20 @@ def appearance(label: str) -> str | decimal.Decimal:
     return meaning(folded(tidied(label)))
 
 
-def _as_float32(label: str) -> str | None:
+def is_fraction(label: str) -> bool:
+    """Say whether a label spells a number with a fractional part."""
+    return bool(re.fullmatch(r"-?\d+(\.\d+(e-\d+)?|e-\d+)", label))
+
+
+def float32_label(label: str) -> str | None:
     """Spell a fraction as it would be after a float32 held it, unless that is a whole number."""
-    if not FRACTION.fullmatch(label) or abs(float(label)) >= 2**23:
-        return None
-    single = np.float32(label)
+    single = as_float32(float(label)) if is_fraction(label) else 0.0
     return None if single.is_integer() else label_of(single)
 
 
-def _grouped(labels: Iterable[str], key: Callable[[str], Any]) -> dict[Any, list[str]]:
+def grouped_by(key: Callable[[str], Any], labels: Iterable[str]) -> dict[Any, list[str]]:
     """Group the different labels by the key that they share."""
-    groups = defaultdict(list)
+    groups = collections.defaultdict(list)
     for label in dict.fromkeys(labels):
         groups[key(label)].append(label)
     return groups
