@@ -1,9 +1,13 @@
 # Each target sets up .venv first, and rebuilds the kernels when they have changed.
 BIN := .venv/bin
 KERNELS := setup.py $(wildcard pmshrink/*.pyx pmshrink/*.pxd) $(shell find pmshrink/_kernels -type f)
-# The tests run two at a time, so each keeps BLAS to one thread. With worksteal, neighbouring tests
-# share a process and its compiled models, and neither process idles at the end.
-PYTEST := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
+# For jobs that run side by side: BLAS's idle threads spin on the other job's core.
+ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
+# With worksteal, neighbouring tests share a process and its compiled models, and neither process
+# idles at the end.
+PYTEST := $(ONE_THREAD) $(BIN)/pytest -n 2 --dist worksteal
+# Without bytecode, each process that a test starts would compile pmshrink's sources again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test test-quick lint docs wheel check-wheel check-floors clean
 
@@ -24,7 +28,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports
 
 docs: .venv/installed
-	$(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build/html
+	$(ONE_THREAD) $(BIN)/sphinx-build --fail-on-warning --quiet docs docs/_build/html
 
 # Builds the sdist, and from it the wheel.
 wheel: .venv/installed
