@@ -1,10 +1,17 @@
 import gc
 import signal
+from functools import cache
 from pathlib import Path
 
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+
+from pmshrink._base import memory
+
+# The libraries and the collected tests are millions of objects that live to the end. Searching
+# them for garbage again and again would take several percent of the run.
+gc.disable()
 
 matplotlib.use("Agg")
 settings.register_profile(
@@ -27,10 +34,17 @@ def pytest_configure():
 
 
 def pytest_collection_finish():
-    # The libraries and the collected tests are millions of objects that live to the end. Searching
-    # them for garbage again and again would take several percent of the run.
     gc.freeze()
     gc.set_threshold(50_000)
+    gc.enable()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def memory_limit_read_once():
+    """Every model and file asks for the limit, and reading it takes 2% of the quick tests' time."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(memory, "total_memory", cache(memory.total_memory))
+        yield
 
 
 @pytest.fixture

@@ -63,10 +63,7 @@ class Problem:
         given = self.family, self.basis.T
         return np.array(
             [
-                [
-                    plain.score_statistic(*given, x, target, self.share, self.offset, phi) / 2
-                    for x in terms
-                ]
+                plain.score_statistics(*given, terms, target, self.share, self.offset, phi) / 2
                 for target, phi in zip(self.means, self.phi, strict=True)
             ]
         )

@@ -75,6 +75,7 @@ def test_the_density_matches_scipy(bar):
     assert uncompiled(model, [model.logp()])[0](point)[0] == pytest.approx(expected, abs=1e-6)
 
 
+@pytest.mark.sampling
 def test_each_class_has_its_own_lines_with_one_covariance():
     table = grouped_table("multinomial", rows=60, sites=4).eval("b = 50 + 10 * b")
     own = pms.Model.from_formula("y ~ b + (b | site)", table, family="multinomial")

@@ -4,6 +4,7 @@ import psutil
 import pytest
 
 from pmshrink._base import memory
+from pmshrink._base.memory import total_memory
 
 V1, V2 = "memory.limit_in_bytes", "memory.max"
 UNLIMITED = 9223372036854771712  # version 1's word for no limit
@@ -40,4 +41,4 @@ def test_the_lowest_limit_above_the_process_binds(tmp_path, monkeypatch, members
     for name, value in files.items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{value}\n")
-    assert memory.total_memory() == (limit or psutil.virtual_memory().total)
+    assert total_memory() == (limit or psutil.virtual_memory().total)

@@ -9,10 +9,10 @@ from tests.evaluation.models import QUIET, linear_data, ridge_reference
 from tests.fakes import fake_fit, simulated_table
 
 
-def without_training_variance(model, **options):
+def without_training_variance(evaluation):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(tables, "training_variances", lambda *given: {})
-        return evaluate(model, **options, **QUIET).table
+        return tables.measure_table(evaluation.performance, evaluation.alpha)
 
 
 @pytest.mark.parametrize("refit", [True, False])
@@ -25,9 +25,10 @@ def test_intervals_cover_the_r2_of_a_weak_model(refit):
         intercept, *slopes = model.params
         error = 1 + intercept**2 + ((slopes - effects) ** 2).sum()
         true = 1 - error / (1 + effects @ effects)
+        found = evaluate(model, **QUIET)
         for hits, table in (
-            (covered, evaluate(model, **QUIET).table),
-            (covered_without, without_training_variance(model)),
+            (covered, found.table),
+            (covered_without, without_training_variance(found)),
         ):
             hits.append(table.lower["r2"] < true < table.upper["r2"])
     assert np.mean(covered_without) < 0.85 < 0.9 <= np.mean(covered)
@@ -38,8 +39,8 @@ def test_a_stable_model_gets_hardly_wider_intervals(refit):
     X, y = linear_data(400, [1, -1])
     reference = ridge_reference(X, y, draws=400, refit=refit)
     model, baseline = project(reference, X.columns), project(reference, ["x0"])
-    found = evaluate(model, baseline=baseline, **QUIET).table
-    ratios = (found / without_training_variance(model, baseline=baseline))[["se", "diff_se"]]
+    found = evaluate(model, baseline=baseline, **QUIET)
+    ratios = (found.table / without_training_variance(found))[["se", "diff_se"]]
     assert ((ratios > 1) & (ratios < 1.06)).all(axis=None)
 
 

@@ -9,6 +9,7 @@ from scipy.special import expit, softmax
 
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import Survival
+from tests.frozen import Frozen
 
 #: The survival study's intervals, its end, at which all rows left are censored, and a horizon.
 CUTS, END, HORIZON = (0.3, 0.8), 1.5, 1.0
@@ -97,16 +98,18 @@ def _grades(eta, trials, cutpoints):
 
 
 KNOWN = {
-    "gaussian": Known(lambda eta, trials, sigma, **_: stats.norm(eta, sigma), {"sigma": 0.8}),
-    "binomial": Known(lambda eta, trials: stats.binom(np.int64(trials), expit(eta)), {}),
-    "poisson": Known(lambda eta, trials: stats.poisson(np.exp(eta)), {}),
+    "gaussian": Known(
+        lambda eta, trials, sigma, **_: Frozen(stats.norm, eta, sigma), {"sigma": 0.8}
+    ),
+    "binomial": Known(lambda eta, trials: Frozen(stats.binom, np.int64(trials), expit(eta)), {}),
+    "poisson": Known(lambda eta, trials: Frozen(stats.poisson, np.exp(eta)), {}),
     "negative_binomial": Known(
-        lambda eta, trials, phi: stats.nbinom(phi, phi / (phi + np.exp(eta))),
+        lambda eta, trials, phi: Frozen(stats.nbinom, phi, phi / (phi + np.exp(eta))),
         {"phi": 2.7},
         kl_follows_dispersion=False,
     ),
     "student_t": Known(
-        lambda eta, trials, sigma, nu: stats.t(nu, eta, sigma),
+        lambda eta, trials, sigma, nu: Frozen(stats.t, nu, eta, sigma),
         {"sigma": 0.8, "nu": 5.0},
         located_as="gaussian",
     ),

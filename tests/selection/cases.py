@@ -48,6 +48,8 @@ class Case:
                 hessian, Z[rows].T @ (mass * factor * (y - mu)) - precision @ beta
             )
             beta += step / max(1, np.abs(step).max())
+            if np.abs(step).max() < 1e-12:
+                break
         draws = rng.multivariate_normal(beta, np.linalg.inv(hessian), self.draws, method="cholesky")
         centre = {"gaussian": 1, "negative_binomial": PHI}.get(self.family)
         dispersion = None if centre is None else centre * rng.lognormal(0, 0.07, self.draws)

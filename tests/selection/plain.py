@@ -6,6 +6,8 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 from scipy.special import expit, logsumexp, rel_entr, xlogy
 
+from tests.frozen import Frozen
+
 
 def mean(family, eta):
     return {"gaussian": lambda x: x, "binomial": expit}.get(family, np.exp)(eta)
@@ -13,12 +15,12 @@ def mean(family, eta):
 
 def distribution(family, mu, dispersion, trials=1):
     if family == "gaussian":
-        return stats.norm(mu, dispersion)
+        return Frozen(stats.norm, mu, dispersion)
     if family == "binomial":
-        return stats.binom(np.asarray(trials, int), mu)
+        return Frozen(stats.binom, np.asarray(trials, int), mu)
     if family == "poisson":
-        return stats.poisson(mu)
-    return stats.nbinom(dispersion, dispersion / (dispersion + mu))
+        return Frozen(stats.poisson, mu)
+    return Frozen(stats.nbinom, dispersion, dispersion / (dispersion + mu))
 
 
 def log_density(family, y, mu, dispersion, trials=1):
@@ -81,13 +83,17 @@ def projected_dispersion(family, target, mu, mass, dispersion):
     return np.exp(minimize_scalar(loss, (start - 1, start), tol=1e-9).x)
 
 
-def score_statistic(family, Z, x, target, mass, offset, dispersion):
+def score_statistics(family, Z, terms, target, mass, offset, dispersion):
+    """For each term's columns, the score statistic of adding them to Z."""
     mu = mean(family, Z @ fit(family, Z, target, mass, offset, dispersion) + offset)
     factor, weight = irls_weights(family, mu, dispersion)
     share = mass / mass.sum()
-    u, W = x.T @ (share * factor * (target - mu)), np.diag(share * weight)
-    information = x.T @ W @ x - x.T @ W @ Z @ np.linalg.solve(Z.T @ W @ Z, Z.T @ W @ x)
-    return u @ np.linalg.solve(information, u)
+    W, statistics = np.diag(share * weight), []
+    for x in terms:
+        u = x.T @ (share * factor * (target - mu))
+        information = x.T @ W @ x - x.T @ W @ Z @ np.linalg.solve(Z.T @ W @ Z, Z.T @ W @ x)
+        statistics.append(u @ np.linalg.solve(information, u))
+    return np.array(statistics)
 
 
 def with_intercept(X, columns):

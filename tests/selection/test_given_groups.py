@@ -41,10 +41,11 @@ def drawn(table, rows=slice(None), seed=0, sd=1.5):
     rng, sites = np.random.default_rng(seed), pd.get_dummies(table["site"], dtype=float)
     A = np.column_stack([np.ones(len(table)), table[TERMS], sites])
     sds, draws = sd * rng.lognormal(0, 0.1, DRAWS), []
+    information, score = A[rows].T @ A[rows], A[rows].T @ table["y"].to_numpy()[rows]
     for each in sds:
-        precision = A[rows].T @ A[rows] + np.diag([0.01] * 4 + [each**-2] * sites.shape[1])
+        precision = information + np.diag([0.01] * 4 + [each**-2] * sites.shape[1])
         noise = np.linalg.cholesky(precision) @ rng.normal(size=len(precision))
-        draws.append(np.linalg.solve(precision, A[rows].T @ table["y"].to_numpy()[rows] + noise))
+        draws.append(np.linalg.solve(precision, score + noise))
     draws = np.array(draws)
     return Drawn(draws @ A.T, draws[:, 1:4], pd.DataFrame(draws[:, 4:], columns=sites.columns), sds)
 
@@ -126,12 +127,12 @@ def test_from_pymc_names_a_level_that_it_lacks():
 
 @pytest.mark.parametrize("groups", [2, 3, 5, 60])
 @pytest.mark.parametrize("sd", [0.02, 1.5, 20])
-@pytest.mark.parametrize("formula", [None, "~ x", "~ noise"])
-def test_right_input_is_never_refused(groups, sd, formula):
+def test_right_input_is_never_refused(groups, sd):
     for seed in range(3):
         fit = drawn(table := table_of(groups, seed, sd), sd=sd)
-        reference_of(table, fit, formula=formula)
-        reference_of(table, fit, formula=formula, group_effects={"site": fit.effects.to_numpy()})
+        for formula in None, "~ x", "~ noise":
+            for effects in fit.effects, fit.effects.to_numpy():
+                reference_of(table, fit, formula=formula, group_effects={"site": effects})
 
 
 @pytest.mark.parametrize("groups", [3, 4])

@@ -103,6 +103,9 @@ def table(rows=48, seed=0):
     )
 
 
+NEW_ROWS = table(rows=4, seed=1)
+
+
 def study_results(name):
     formula, model_options, fit_options = STUDIES[name]
     fit = pms.Model.from_formula(formula, table(), **model_options).fit(**fit_options, **QUIET)
@@ -118,7 +121,7 @@ def _by_name(values):
 
 
 def study_values(fit, selection, submodel=None):
-    new, small = table(rows=4, seed=1), selection.submodel(2)
+    new, small = NEW_ROWS.copy(), selection.submodel(2)
     when = {"time": 2} if fit.family.name == "survival" else {}
     values = {
         "params": _by_name(fit.params),
