@@ -4,39 +4,24 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
+from pmshrink._base.arrays import Floats
 from pmshrink._base.options import flag, whole_number
-from pmshrink.evaluation import Evaluation
 from pmshrink.evaluation.events import named_levels
 from pmshrink.families import Family
-from pmshrink.plots.canvas import (
-    COLOURS,
+from pmshrink.plots.chart import (
     GUIDE,
-    MARKERS,
     WIDE_RANGE,
-    add_legend,
-    add_legend_beside,
-    axes_for,
+    Chart,
     interval_label,
     plain_log_ticks,
 )
 from pmshrink.plots.classes import left_out_title, shown_classes
-from pmshrink.plots.evaluations import (
-    Evaluable,
-    band_style,
-    checked_family,
-    class_label,
-    curve_style,
-    evaluated,
-    predicted_name,
-    roles,
-)
-from pmshrink.plots.names import LITERAL
+from pmshrink.plots.evaluations import Evaluable, Plotted, model_look
 from pmshrink.plots.steps import by_class
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import LabelMap
 
 _LEGEND_ROWS = 24
 _MOST_BANDS = 3
@@ -80,65 +65,45 @@ def plot_calibration(
     -------
     matplotlib.axes.Axes
     """
-    checked_family(result, ax, "plot_calibration", options)
-    smooth, names = flag("smooth", smooth), Labels(labels)
+    plotted = Plotted("plot_calibration", result, ax, labels, options)
+    family, smooth = plotted.family, flag("smooth", smooth)
     bins = None if bins is None else whole_number("bins", bins)
     if classes is not None:
-        named_levels(result.family, classes, "classes")  # refuses a family without levels
-    shown = shown_classes(result.family, classes, result.family.classes or [None])
-    result = evaluated(result, options)
-    columns = 1 + len(shown) * (1 + result.has_baseline) // _LEGEND_ROWS
-    ax, tables = axes_for(ax, 5.2 + 2.8 * columns * bool(result.family.classes), 5.0), []
-    entries: list[tuple[Artist, str]] = []
-    for model, role in enumerate(roles(result)):
-        values = result.table["baseline" if model else "estimate"]
-        binned = by_class(result.calibration(bins, baseline=bool(model)))
-        for at, label in enumerate(shown):
-            table = binned[label]
-            # Each class has a colour and a marker, and the baseline's are hollow.
-            series, name, own = model, role, ""
-            if label is not None:
-                series, name, own = at, class_label(result, names, label, model), f"[{label}]"
-            style: dict[str, Any] = {"color": COLOURS[series % len(COLOURS)], "zorder": 3 - model}
-            ax.vlines(table["predicted"], table["lower"], table["upper"], linewidth=1.2, **style)
-            style |= {"mfc": "white"} if model and own else {}
-            marker = MARKERS[series % len(MARKERS)]
-            (line,) = ax.plot(table["predicted"], table["observed"], marker, ms=5, **style)
-            entries.append((line, _described(name, values, own, result.family)))
-            tables.append(table)
+        named_levels(family, classes, "classes")  # refuses a family without levels
+    shown = shown_classes(family, classes, family.classes or [None])
+    found, count = plotted.evaluation, len(shown) * len(plotted.models)
 
-    curves = _draw_curves(ax, result, shown) if smooth else []
-    limits = _set_scales(ax, pd.concat(tables), curves, result)
-    entries.append((ax.plot(limits, limits, "--", **GUIDE)[0], "Perfect calibration"))
-    if result.family.classes:
-        title = left_out_title(classes, len(shown), len(result.family.classes))
-        add_legend_beside(ax, entries, title, ncols=columns)
-    else:
-        add_legend(ax, entries, loc="upper left")
+    columns = 1 + count // _LEGEND_ROWS
+    chart = Chart(ax, 5.2 + 2.8 * columns * bool(family.classes), 5.0)
+    tables, curves, chosen = [], [], shown if family.classes else None
+    for model in plotted.models:
+        values, baseline = found.table["baseline" if model else "estimate"], bool(model)
+        binned = by_class(found.calibration(bins, baseline=baseline))
+        own = by_class(found.calibration_curve(classes=chosen, baseline=baseline)) if smooth else {}
+        for at, level in enumerate(shown):
+            style = model_look(model, None if level is None else at)
+            text = _described(plotted.name(model, level), values, level, family)
+            tables.append(binned[level].drop(columns="count").to_numpy())
+            chart.points(*tables[-1].T, label=text, **style)
+            if len(own.get(level, ())):
+                curves.append((own[level].to_numpy(), style))
+    for curve, style in curves:
+        chart.curve(*curve.T[: 4 if count <= _MOST_BANDS else 2], **style)
 
-    predicted, observed = result.family.mean_labels
-    ax.set_xlabel(f"Predicted {predicted} of {predicted_name(result, names)}", **LITERAL)
-    ax.set_ylabel(f"Observed {observed} ({interval_label(result.alpha)})")
-    return ax
+    limits = _set_scales(chart.ax, np.vstack(tables), [curve for curve, _ in curves], family)
+    chart.line(limits, limits, "--", label="Perfect calibration", **GUIDE)
+    title = left_out_title(classes, len(shown), len(family.classes))
+    chart.legend(None if family.classes else "upper left", title, ncols=columns)
+    predicted, observed = family.mean_labels
+    return chart.name_axes(
+        f"Predicted {predicted} of {plotted.predicted()}",
+        f"Observed {observed} ({interval_label(found.alpha)})",
+    )
 
 
-def _draw_curves(ax: Axes, evaluation: Evaluation, shown: list[Any]) -> list[pd.DataFrame]:
-    models, drawn = range(len(roles(evaluation))), []
-    classes = shown if evaluation.family.classes else None
-    for model in models:
-        curves = by_class(evaluation.calibration_curve(classes=classes, baseline=bool(model)))
-        for at, label in enumerate(shown):
-            if not len(curve := curves.get(label, ())):
-                continue
-            style, x = curve_style(model, None if label is None else at), curve["predicted"]
-            ax.plot(x, curve["observed"], **style)
-            if len(shown) * len(models) <= _MOST_BANDS:
-                ax.fill_between(x, curve["lower"], curve["upper"], **band_style(style))
-            drawn.append(curve)
-    return drawn
-
-
-def _described(name: str, values: pd.Series, of_class: str, family: Family) -> str:
+def _described(name: str, values: pd.Series, level: Any, family: Family) -> str:
+    """Follow a curve's name with its measures of calibration, for the legend."""
+    of_class = "" if level is None else f"[{level}]"
     slope = values[f"calibration_slope{of_class}"]
     intercept = values.get(f"calibration_intercept{of_class}", np.nan)
     parts = [f"slope {slope:.2f}"] if np.isfinite(slope) else []
@@ -151,14 +116,13 @@ def _described(name: str, values: pd.Series, of_class: str, family: Family) -> s
     return f"{name}: {', '.join(parts)}" if parts else name
 
 
-def _set_scales(
-    ax: Axes, table: pd.DataFrame, curves: list[pd.DataFrame], evaluation: Evaluation
-) -> tuple[float, float]:
-    """Give both axes one scale and range, so that the diagonal runs from corner to corner."""
-    family, predicted = evaluation.outcome.family, table["predicted"]
-    points = table[["predicted", "observed"]].to_numpy()
-    values = table[["predicted", "observed", "lower", "upper"]].to_numpy()
-    values = np.append(values, [curve[["predicted", "observed"]].to_numpy() for curve in curves])
+def _set_scales(ax: Axes, bins: Floats, curves: list[Floats], family: Family) -> list[float]:
+    """Give both axes one scale and range, so that the diagonal runs from corner to corner.
+
+    The bins and curves have the columns predicted, observed, lower and upper.
+    """
+    predicted, points = bins[:, 0], bins[:, :2]
+    values = np.append(bins, [curve[:, :2] for curve in curves])
     values = values[np.isfinite(values)]
     if family.mean_range == (0, np.inf) and predicted.max() > WIDE_RANGE * predicted.min() > 0:
         # Linear near 0, where a bin without any counts lies.
@@ -172,9 +136,9 @@ def _set_scales(
         for axis in (ax.xaxis, ax.yaxis):
             plain_log_ticks(axis)
         low = -0.2 * scale["linthresh"] if has_zero else max(values.min(), smallest / 5) / 1.3
-        limits = low, 1.3 * min(values.max(), 5 * points.max())
+        limits = [low, 1.3 * min(values.max(), 5 * points.max())]
     else:
         margin = 0.04 * (np.ptp(values) or abs(values[0]) or 1)
-        limits = values.min() - margin, values.max() + margin
+        limits = [values.min() - margin, values.max() + margin]
     ax.set(xlim=limits, ylim=limits)
     return limits

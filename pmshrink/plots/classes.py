@@ -8,7 +8,9 @@ import numpy as np
 from pmshrink.evaluation.events import named_levels
 from pmshrink.families import Family
 from pmshrink.families.levels import Levels
-from pmshrink.plots.canvas import COLOURS
+from pmshrink.plots.chart import (
+    COLOURS,
+)
 
 
 def shown_classes(family: Family, named: Any, among: Iterable[Any]) -> list[Any]:

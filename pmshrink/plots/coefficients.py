@@ -8,26 +8,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmshrink._base.options import fraction, one_or_many, suggestion, whole_number
+from pmshrink._base.options import fraction, one_or_many, suggestion
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import labelled_results
-from pmshrink.plots.canvas import (
+from pmshrink.plots.chart import (
     GUIDE,
-    add_legend_beside,
     interval_label,
     is_drawable,
-    ratio_axis,
     show_nothing,
 )
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import short_names
-from pmshrink.plots.rows import (
-    axes_for_rows,
-    draw_intervals,
-    label_rows,
-    rows_that_fit,
-    stripe_rows,
-)
+from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
 from pmshrink.results.classes import class_option
 from pmshrink.results.effects.contrasts import RowName
@@ -37,7 +29,6 @@ from pmshrink.selection import Selection
 from pmshrink.submodel import Submodel
 
 _LONGEST_LABEL = 50  # the values that a contrast names must not be cut out
-_NO_TERMS = "No terms beyond the intercept"
 _NO_INTERVALS = "No intervals where the reference has structure that the candidates lack"
 
 
@@ -92,64 +83,58 @@ def plot_coefficients(
     matplotlib.axes.Axes
     """
     keys, results = labelled_results(result, "plot_coefficients", Fit, Submodel, Selection)
-    most = rows_that_fit(ax, whole_number("max_rows", max_rows))
-    alpha = fraction("alpha", alpha)
-    families = [_largest_model(result).family for result in results]
+    most, alpha = rows_that_fit(ax, max_rows), fraction("alpha", alpha)
+    models = [_largest_model(result) for result in results]
+    families = [model.family for model in models]
     bases = class_option(families, "against", against)
     class_option(families, "classes", classes)
     if len(results) == 1:  # with several results, a label may be meant for another's term
-        _largest_model(results[0]).labels_from(labels)
-    # A series for each result, or for each of its classes.
-    series_of: list[tuple[str | None, Any, pd.DataFrame]] = []
-    title = None
-    for label, each, family, base in zip(keys, results, families, bases, strict=True):
-        found = _effects(each, per, exponentiate, alpha, base, labels)
-        chosen = shown_classes(family, classes, found)
-        series_of += [
-            (_series_label(label, each, own, against, Labels(labels)), each, found[own])
-            for own in chosen
-        ]
-        title = left_out_title(classes, len(chosen), len(found)) or title
-    if not series_of:
-        return show_nothing(axes_for_rows(ax, 0), _NO_TERMS)
-    keys, results, tables = zip(*series_of, strict=True)
-    if terms is None:
-        ordered = _in_order(results, tables[0])
-        names, left_out = ordered[:most], len(ordered) > most
-    else:
-        names, left_out = _rows_named(terms, tables), False
-    if exponentiate:
-        _refuse_overflow(tables, names)
+        models[0].labels_from(labels)
 
+    # A series for each result, or for each of its classes.
+    series, tables, title = [], [], None
+    for key, each, model, base in zip(keys, results, models, bases, strict=True):
+        found = _effects(each, per, exponentiate, alpha, base, labels)
+        chosen = shown_classes(model.family, classes, found)
+        for own in chosen:
+            series.append(_series_label(key, model, own, base, Labels(labels)))
+            tables.append(found[own])
+        title = left_out_title(classes, len(chosen), len(found)) or title
+    if terms is None or not tables:
+        ordered = _in_order(results, tables[0]) if tables else []
+        names = ordered[:most]
+    else:
+        names = ordered = _rows_named(terms, tables)
     if not names:
-        return show_nothing(axes_for_rows(ax, 0, len(results)), _NO_TERMS)
+        return show_nothing(ax, "No terms beyond the intercept")
     drawn = pd.concat([table[table.index.isin(names)] for table in tables])
+    if exponentiate and not (fits := is_drawable(drawn[["lower", "upper"]]).all(axis=1)).all():
+        raise ValueError(
+            f"The ratio for {fits.idxmin()!r} is too far from 1 to draw. Use per='sd', or "
+            "exponentiate=False."
+        )
+
     has_contrasts = bool((drawn["per"] == CONTRAST).any())
     limit = _LONGEST_LABEL if has_contrasts or labels is not None else 32
     texts = _in_lines(drawn["label"][~drawn.index.duplicated()][names].tolist(), limit)
-    lines = [text.split("\n") for text in texts]
-    inches = 7.0 + 0.08 * max(0, max(len(line) for own in lines for line in own) - 32)
-    ax = axes_for_rows(ax, len(names), len(results), inches, max(map(len, lines)))
-    step, entries = 0.75 / max(len(results), 2.5), []
-    for series, table in enumerate(tables):
+    longest = max(len(line) for text in texts for line in text.split("\n"))
+    chart = RowChart(ax, texts, 7.0 + 0.08 * max(0, longest - 32), len(series))
+    step, entries = 0.75 / max(len(series), 2.5), short_names(series)
+    for number, table in enumerate(tables):
         rows = np.flatnonzero(pd.Index(names).isin(table.index))
-        shift = step * (series - (len(results) - 1) / 2)
-        shown = table.loc[[names[row] for row in rows]]
-        entries.append(draw_intervals(ax, shown, rows + shift, series))
-    ax.axvline(1 if exponentiate else 0, **GUIDE)
-    stripe_rows(ax, len(names))
-    label_rows(ax, texts)
+        shown, shift = table.loc[[names[row] for row in rows]], number - (len(series) - 1) / 2
+        draw_intervals(chart, shown, rows + step * shift, number, entries[number])
+    chart.ax.axvline(1 if exponentiate else 0, **GUIDE)
+    stripe(chart.ax, [1] * len(names))
+    if series[0] is not None:
+        chart.legend(title=title, handletextpad=0.2)
+    what = "Effect" if has_contrasts else "Coefficient"
     if exponentiate:
-        ratio_axis(ax, "x")
-    what = _ratio_name(results) if exponentiate else "Effect" if has_contrasts else "Coefficient"
-    ax.set_xlabel(_quantity(results, what, step_label(drawn["per"]), alpha))
-    if left_out:
-        which = "Largest" if isinstance(results[0], Fit) else "First"
-        ax.set_ylabel(f"{which} {len(names)} of {len(ordered):,}")
-    if keys[0] is not None:
-        legend = list(zip(entries, short_names(keys, 32), strict=True))
-        add_legend_beside(ax, legend, title, handletextpad=0.2)
-    return ax
+        chart.log_scale("x")
+        what = " or ".join(sorted({str(family.ratio_label) for family in families})).capitalize()
+    which = "Largest" if isinstance(results[0], Fit) else "First"
+    some = f"{which} {len(names)} of {len(ordered):,}" if len(ordered) > len(names) else ""
+    return chart.name_axes(_quantity(results, what, step_label(drawn["per"]), alpha), some)
 
 
 def _in_lines(names: list[RowName], limit: int) -> list[str]:
@@ -170,15 +155,13 @@ def _largest_model(result: Fit | Submodel | Selection) -> Fit | Submodel:
     return result.submodel(len(result.ranking)) if isinstance(result, Selection) else result
 
 
-def _series_label(
-    label: str | None, result: Any, own: Any, against: Any, names: Labels
-) -> str | None:
+def _series_label(key: str | None, model: Any, own: Any, against: Any, names: Labels) -> str | None:
+    """Name the series of a result, or of its class `own`. A lone series has no name."""
     if own is None:
-        return label
-    model = _largest_model(result)
+        return key
     base = model.family.classes[0] if against is None else against
     own, base = (names.level(model.outcome.name, each) for each in (own, base))
-    return f"{'' if label is None else f'{label}: '}{own} against {base}"
+    return f"{'' if key is None else f'{key}: '}{own} against {base}"
 
 
 def _effects(
@@ -243,21 +226,6 @@ def _rows_named(terms: Any, tables: Sequence[pd.DataFrame]) -> list[str]:
             )
         columns |= known[name]
     return list(columns)
-
-
-def _refuse_overflow(tables: Sequence[pd.DataFrame], names: list[str]) -> None:
-    for table in tables:
-        vast = table.index[~is_drawable(table[["lower", "upper"]]).all(axis=1)].intersection(names)
-        if len(vast):
-            raise ValueError(
-                f"The ratio for {vast[0]!r} is too far from 1 to draw. Use per='sd', or "
-                "exponentiate=False."
-            )
-
-
-def _ratio_name(results: Sequence[Any]) -> str:
-    ratios = {str(_largest_model(result).family.ratio_label) for result in results}
-    return " or ".join(sorted(ratios)).capitalize()
 
 
 def _quantity(results: Sequence[Any], what: str, per: str, alpha: float) -> str:

@@ -3,22 +3,16 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from pmshrink.evaluation.events import Event
 from pmshrink.evaluation.thresholds import checked_thresholds
-from pmshrink.plots.canvas import GUIDE, add_legend, axes_for
-from pmshrink.plots.evaluations import (
-    Evaluable,
-    checked_family,
-    curve_style,
-    evaluated,
-    predicted_name,
-    roles,
+from pmshrink.plots.chart import (
+    GUIDE,
+    Chart,
 )
-from pmshrink.plots.names import LITERAL
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.plots.evaluations import Evaluable, Plotted, model_look
+from pmshrink.results.report.labels import LabelMap
 
 # The axis reaches below 0 by at most this share of its top, as treating all falls without limit.
 _BELOW_ZERO = 0.25
@@ -57,23 +51,19 @@ def plot_decision_curve(
     -------
     matplotlib.axes.Axes
     """
-    family, names = checked_family(result, ax, "plot_decision_curve", options), Labels(labels)
-    own, thresholds = Event.of(family, event, "plot_decision_curve"), checked_thresholds(thresholds)
-    found = evaluated(result, options)
-    table, ax = found.decision_curve(thresholds, event=event), axes_for(ax, 6.4)
-    marker = "o" if len(table) < 10 else ""
-    entries: list[tuple[Artist, str]] = [
-        (ax.plot(table.iloc[:, model], marker=marker, ms=4, **curve_style(model))[0], role)
-        for model, role in enumerate(roles(found))
-    ]
-    entries += [
-        (ax.plot(table["treat_all"], "-.", marker=marker, ms=3, **GUIDE)[0], "Treat all"),
-        (ax.axhline(0, **GUIDE), "Treat none"),
-    ]
-    add_legend(ax, entries, loc="upper right")
+    plotted = Plotted("plot_decision_curve", result, ax, labels, options)
+    own = Event.of(plotted.family, event, "plot_decision_curve")
+    thresholds = checked_thresholds(thresholds)
+    table, chart = plotted.evaluation.decision_curve(thresholds, event=event), Chart(ax, 6.4)
+
+    are_few, benefits = len(table) < 10, table.to_numpy()[:, plotted.models]
+    for model, benefit in enumerate(benefits.T):
+        style: dict[str, Any] = model_look(model) | ({"markevery": 1} if are_few else {})
+        chart.curve(table.index, benefit, label=plotted.name(model), **style)
+    chart.line(table["treat_all"], "-.", marker="o" * are_few, ms=3, label="Treat all", **GUIDE)
+    chart.level(0, "Treat none")
+    chart.legend("upper right")
     if (top := np.nanmax(table.to_numpy())) > 0:
-        lowest = np.nanmin(table.iloc[:, : len(roles(found))].to_numpy(), initial=0)
-        ax.set_ylim(np.clip(lowest, -_BELOW_ZERO * top, 0) - 0.05 * top, 1.08 * top)
-    ax.set_xlabel(f"Threshold for the risk of {predicted_name(found, names, own)}", **LITERAL)
-    ax.set_ylabel("Net benefit")
-    return ax
+        lowest = np.nanmin(benefits, initial=0)
+        chart.ax.set_ylim(np.clip(lowest, -_BELOW_ZERO * top, 0) - 0.05 * top, 1.08 * top)
+    return chart.name_axes(f"Threshold for the risk of {plotted.predicted(own)}", "Net benefit")

@@ -1,35 +1,29 @@
 """The plot of the outcome as one variable changes."""
 
-import textwrap
 from collections.abc import Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.markers import TICKUP
 
 from pmshrink._base.arrays import Floats
-from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import flag, one_or_many
 from pmshrink.data.tables.columns import numbers_in
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import (
+from pmshrink.plots.chart import (
     COLOURS,
     DASHES,
     GREY,
-    GUIDE,
-    MARKERS,
-    add_legend_beside,
-    axes_for,
+    Chart,
     interval_label,
     is_drawable,
-    ratio_axis,
+    look,
+    new_panels,
     require_axes,
     show_nothing,
-    size_in_points,
 )
 from pmshrink.plots.classes import left_out_title, shown_classes
 from pmshrink.plots.names import LITERAL, short_name, short_names
@@ -42,15 +36,13 @@ from pmshrink.submodel import Submodel
 _MOST_PANELS, _MOST_LEVELS, _MOST_TICKS = 16, 40, 500
 # Straight lines between fewer values would misstate a curve, so those are drawn as points.
 _FEWEST_FOR_A_LINE = 10
-_POINTS_A_LETTER = 5.5
 
 
 class _Series(NamedTuple):
     name: str
     #: Values x (estimate, lower, upper).
     estimates: Floats
-    colour: str
-    style: int
+    look: dict[str, Any]
 
 
 def plot_effect(
@@ -123,26 +115,30 @@ def plot_effect(
         option = "values" if ax is None else "ax"
         raise ValueError(f"{option} is for one variable, and there are {len(chosen)}. Name one.")
     if not chosen:
-        return show_nothing(axes_for(ax), "No variables beyond the intercept")
+        return show_nothing(ax, "No variables beyond the intercept")
     options = EffectOptions(at, by, scale, time, offset, alpha, against)
     panels = [model.effect_tables.curves(name, values, options) for name in chosen]
     series = [_series(model, curves, classes, names) for curves in panels]
 
-    axes = [axes_for(ax)] if len(panels) == 1 else _new_panels(len(panels))
-    entries, *_ = [_draw(*each, names) for each in zip(axes, panels, series, strict=True)]
-    for own, curves in zip(axes, panels, strict=True):
+    count = len(panels)
+    columns = 2 if count == 4 else min(count, 3 if count <= 9 else 4)
+    size = 1.2 + 2.9 * columns, 0.8 + 2.6 * -(-count // columns)
+    charts = [Chart(ax)] if count == 1 else [*map(Chart, new_panels(count, columns, *size))]
+    is_ratio = panels[0].scale.name == "ratio"
+    for chart, curves, own in zip(charts, panels, series, strict=True):
+        _draw(chart, curves, own, names, 60 if count == 1 else 36)
         if rug and _is_line(curves):
-            _draw_rug(own, model, curves.grid.variable)
-    if panels[0].scale.name == "ratio":
-        for own in axes:
-            own.axhline(1, **GUIDE)
-        ratio_axis(axes[0], "y")
-    if entries[0][1]:
-        count = len(panels[0].scale.classes)
-        title = left_out_title(classes, min(count, len(COLOURS)), count)
-        add_legend_beside(axes[_columns(len(axes)) - 1], entries, title)
-    _describe(axes, model, panels, names, alpha, offset)
-    return axes[0]
+            _draw_rug(chart.ax, model, curves.grid.variable)
+        if is_ratio:
+            chart.level(1)
+    if is_ratio:
+        charts[0].log_scale("y")
+    if series[0][0].name:
+        total = len(panels[0].scale.classes)
+        charts[columns - 1].entries = charts[0].entries
+        charts[columns - 1].legend(title=left_out_title(classes, min(total, len(COLOURS)), total))
+    _describe(charts[0].ax, model, panels, names, alpha, offset)
+    return charts[0].ax
 
 
 def _chosen(model: Fit | Submodel, variable: Any, by: Any) -> list[Any]:
@@ -192,58 +188,33 @@ def _series(model: Fit | Submodel, curves: Curves, classes: Any, names: Labels) 
             parts[0] += f" against {names.level(outcome, model.family.classes[scale.base])}"
         name = ", ".join(filter(None, [*parts, shown_setting(stratum, names)]))
         own = curves.estimates[0 if label is None else scale.classes.index(label), s]
-        colour = COLOURS[(k if len(shown) > 1 else s) % len(COLOURS)]
-        found.append(_Series(name, own, colour, s if grid.by else k))
+        found.append(_Series(name, own, look(k if len(shown) > 1 else s, s if grid.by else k)))
     return found
-
-
-def _columns(panels: int) -> int:
-    return 2 if panels == 4 else min(panels, 3 if panels <= 9 else 4)
-
-
-@whole_imports()
-def _new_panels(count: int) -> list[Axes]:
-    from matplotlib import pyplot
-
-    columns = _columns(count)
-    rows = -(-count // columns)
-    figure = pyplot.figure(figsize=(1.2 + 2.9 * columns, 0.8 + 2.6 * rows), layout="constrained")
-    axes: list[Axes] = []
-    for at in range(count):
-        axes.append(figure.add_subplot(rows, columns, at + 1, sharey=axes[0] if axes else None))
-        axes[-1].spines[["top", "right"]].set_visible(False)
-        axes[-1].tick_params(labelleft=at % columns == 0)
-    return axes
 
 
 def _is_line(curves: Curves) -> bool:
     return not curves.grid.has_levels and len(curves.grid.values) >= _FEWEST_FOR_A_LINE
 
 
-def _draw(
-    ax: Axes, curves: Curves, drawn: list[_Series], names: Labels
-) -> list[tuple[Artist, str]]:
-    grid, lines = curves.grid, []
-    if _is_line(curves):
-        order = np.argsort(x := np.array(grid.values))
-        for _, estimates, colour, style in drawn:
-            middle, *band = estimates[order].T
-            ax.fill_between(x[order], *band, color=colour, alpha=0.16, linewidth=0)
-            lines += ax.plot(x[order], middle, DASHES[style % len(DASHES)], color=colour)
-    else:
-        places, step = np.arange(len(grid.values)), 0.7 / max(len(drawn), 4)
-        for number, (_, estimates, colour, style) in enumerate(drawn):
-            x = places + step * (number - (len(drawn) - 1) / 2)
-            ax.vlines(x, *estimates[:, 1:].T, color=colour, linewidth=1.5)
-            lines += ax.plot(x, estimates[:, 0], MARKERS[style % len(MARKERS)], color=colour)
-        texts = short_names([shown_value(grid.variable, x, names) for x in grid.values], 24)
-        room = max(1, int(size_in_points(ax)[0] / _POINTS_A_LETTER / len(texts)))
-        is_crowded = max(len(word) for text in texts for word in [*text.split(), ""]) > room
-        texts = texts if is_crowded else [textwrap.fill(text, room) for text in texts]
-        slant: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
-        ax.set_xticks(places, texts, **LITERAL, **(slant if is_crowded else {}))
-        ax.set_xlim(-0.5, len(places) - 0.5)
-    return list(zip(lines, short_names([each.name for each in drawn], 40), strict=True))
+def _draw(chart: Chart, curves: Curves, drawn: list[_Series], names: Labels, limit: int) -> None:
+    """Draw one variable's panel, under a label of at most `limit` letters a line."""
+    grid, texts = curves.grid, short_names([each.name for each in drawn], 40)
+    for number, (_, estimates, style) in enumerate(drawn):
+        if _is_line(curves):
+            order = np.argsort(x := np.array(grid.values))
+            chart.curve(x[order], *estimates[order].T, label=texts[number], **style)
+        else:
+            shift = 0.7 / max(len(drawn), 4) * (number - (len(drawn) - 1) / 2)
+            x = np.arange(len(grid.values)) + shift
+            chart.points(x, *estimates.T, label=texts[number], **style)
+    if not _is_line(curves):
+        chart.name_levels([shown_value(grid.variable, x, names) for x in grid.values])
+    label = short_name(names.variable(grid.variable), limit)
+    if curves.reference:
+        (name, value), *second = curves.reference.items()
+        parts = shown_value(name, value, names), shown_setting(dict(second), names)
+        label += f"\n(against {short_name(', '.join(filter(None, parts)), limit - 10)})"
+    chart.name_axes(label)
 
 
 def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
@@ -260,19 +231,9 @@ def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
 
 
 def _describe(
-    axes: list[Axes],
-    model: Fit | Submodel,
-    panels: list[Curves],
-    names: Labels,
-    alpha: float,
-    offset: float | None,
+    ax: Axes, model: Fit | Submodel, panels: list[Curves], names: Labels, alpha: float, offset: Any
 ) -> None:
-    limit = 60 if len(axes) == 1 else 36
-    for ax, curves in zip(axes, panels, strict=True):
-        label = short_name(names.variable(curves.grid.variable), limit)
-        if curves.reference:
-            label += f"\n(against {short_name(_reference(curves, names), limit - 10)})"
-        ax.set_xlabel(label, **LITERAL)
+    """Say what the panels show, and at what values: on a single one, or else on their figure."""
     scale, outcome = panels[0].scale, model.outcome
     what = scale.quantity[0].upper() + scale.quantity[1:]
     if model.family.horizon is None:
@@ -284,16 +245,9 @@ def _describe(
     if scale.name != "ratio":
         notes += [f"offset {offset or 0:g}"] * outcome.has_offset
         notes += ["an average group"] * bool(model.design.blocks)
-    if len(axes) == 1:
-        axes[0].set_ylabel(f"{what} ({level})", **LITERAL)
-    else:
-        axes[0].figure.supylabel(f"{what} ({level})", fontsize="medium", **LITERAL)
+    is_single = len(panels) == 1
+    write_side = ax.set_ylabel if is_single else ax.figure.supylabel
+    write_side(f"{what} ({level})", fontsize="medium", **LITERAL)
     if notes:
-        write = axes[0].set_title if len(axes) == 1 else axes[0].figure.suptitle
-        write(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)
-
-
-def _reference(curves: Curves, names: Labels) -> str:
-    (name, value), *second = curves.reference.items()
-    parts = [shown_value(name, value, names), shown_setting(dict(second), names)]
-    return ", ".join(filter(None, parts))
+        write_top = ax.set_title if is_single else ax.figure.suptitle
+        write_top(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)

@@ -9,7 +9,11 @@ from matplotlib.axes import Axes
 from pmshrink._base.options import flag
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import labelled_results
-from pmshrink.plots.canvas import COLOURS, DASHES, add_legend, axes_for, whole_ticks
+from pmshrink.plots.chart import (
+    Chart,
+    look,
+    whole_ticks,
+)
 from pmshrink.plots.names import short_names
 
 
@@ -31,28 +35,23 @@ def plot_elbo(result: Any, ax: Axes | None = None, *, zoom: bool = True) -> Axes
     """
     labels, fits = labelled_results(result, "plot_elbo", Fit)
     histories, zoom = [fit.elbo for fit in fits], flag("zoom", zoom)
-    ax = axes_for(ax)
-    entries, runs, lone = {}, [], labels[0] is None
-    for number, (fit, history) in enumerate(zip(fits, histories, strict=True)):
-        for run, points in history.groupby("run"):
+    chart, runs, lone = Chart(ax), [], labels[0] is None
+    for number, (fit, name) in enumerate(zip(fits, short_names(labels), strict=True)):
+        for at, (run, points) in enumerate(histories[number].groupby("run")):
             points = points[np.isfinite(points["elbo"])]
-            series = run if lone else number
-            colour = COLOURS[series % len(COLOURS)]
             x, elbo, error = points["iteration"], points["elbo"], 2 * points["elbo_se"]
-            ax.fill_between(x, elbo - error, elbo + error, color=colour, alpha=0.08, linewidth=0)
-            (line,) = ax.plot(x, elbo, color=colour, linestyle=DASHES[series % len(DASHES)])
-            line.set(linewidth=1.3, marker="o", markersize=4, markevery=slice(-1, None))
-            entries[series] = line, _run_label(fit, run) if lone else short_names(labels)[number]
+            style = look(run if lone else number) | {"marker": "o", "markevery": slice(-1, None)}
+            label = _run_label(fit, run) if lone else None if at else name
+            chart.curve(x, elbo, elbo - error, elbo + error, shade=0.08, label=label, **style)
             if len(points) and _status(fit, run) != "nan":
                 runs.append(points)
     if zoom and runs:
-        ax.set_ylim(_settled_range(runs))
-    ax.set(xlabel="Iteration", ylabel="ELBO")
-    ax.set_xlim(left=0)
-    ax.xaxis.set_major_locator(whole_ticks())
-    ax.ticklabel_format(axis="y", useOffset=False)
-    add_legend(ax, list(entries.values()), loc="lower right", ncols=1 + len(entries) // 9)
-    return ax
+        chart.ax.set_ylim(_settled_range(runs))
+    chart.ax.set_xlim(left=0)
+    chart.ax.xaxis.set_major_locator(whole_ticks())
+    chart.ax.ticklabel_format(axis="y", useOffset=False)
+    chart.legend("lower right", ncols=1 + len(chart.entries) // 9)
+    return chart.name_axes("Iteration", "ELBO")
 
 
 def _status(fit: Fit, run: int) -> str:

@@ -6,12 +6,18 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmshrink._base.options import fraction, one_of, whole_number
+from pmshrink._base.options import fraction, one_of
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import BLUE, GUIDE, add_legend, axes_for, interval_label, show_nothing
-from pmshrink.plots.names import LITERAL, short_name
-from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.plots.chart import (
+    BLUE,
+    GUIDE,
+    Chart,
+    interval_label,
+    show_nothing,
+)
+from pmshrink.plots.names import short_name, short_names
+from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
 from pmshrink.results.classes import class_option, class_position
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import LabelMap, Labels
@@ -56,10 +62,10 @@ def plot_group_effects(
     require(result, "plot_group_effects", Fit, Submodel)
     sds, family, names = result.group_sd, result.family, Labels(labels, result.design)
     term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
-    most, alpha = rows_that_fit(ax, whole_number("max_rows", max_rows)), fraction("alpha", alpha)
+    most, alpha = rows_that_fit(ax, max_rows), fraction("alpha", alpha)
     class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
-        return show_nothing(axes_for_rows(ax, 0), "This submodel is for new groups only")
+        return show_nothing(ax, "This submodel is for new groups only")
     block, place = result.parameter_tables.block, list(sds.columns).index(term)
     grouping, slope = block.grouping_names[place], block.slope_names[place]
     draws, quantity = result.group_effects[term], family.link_label
@@ -73,25 +79,22 @@ def plot_group_effects(
 
     rows, label = np.arange(len(table)), short_name(names.variable(grouping))
     if len(table) <= most:
-        ax = axes_for_rows(ax, len(table))
-        draw_intervals(ax, table, rows)
-        stripe_rows(ax, len(table))
-        name_rows(ax, [names.level(grouping, level) for level in table.index])
+        chart: Chart = RowChart(ax, short_names(names.level(grouping, x) for x in table.index))
+        draw_intervals(chart, table, rows)
+        stripe(chart.ax, [1] * len(table))
     else:
-        ax, label = axes_for(ax, height=5.5), f"{label}, by rank"
-        ax.fill_betweenx(
-            rows + 1, table["lower"], table["upper"], step="mid", color=BLUE, alpha=0.3, linewidth=0
-        )
-        ax.plot(table["estimate"], rows + 1, color=BLUE)
-        ax.set_ylim(len(table) + 0.5, 0.5)
-    ax.axvline(0, **GUIDE)
+        chart, label = Chart(ax, height=5.5), f"{label}, by rank"
+        lower, upper, estimate = table.to_numpy().T
+        chart.ax.fill_betweenx(rows + 1, lower, upper, step="mid", color=BLUE, alpha=0.3, lw=0)
+        chart.line(estimate, rows + 1, color=BLUE)
+        chart.ax.set_ylim(len(table) + 0.5, 0.5)
     sd = float(sds[term].mean())
-    guides = [ax.axvline(side * sd, linestyle="--", **GUIDE) for side in (-1, 1)]
-    add_legend(ax, [(guides[0], f"± SD ({significant(sd, 2)})")], loc="lower right")
+    for x, dash in (0, "-"), (-sd, "--"), (sd, "--"):
+        chart.ax.axvline(x, linestyle=dash, **GUIDE)
+    chart.key(f"± SD ({significant(sd, 2)})", linestyle="--", **GUIDE)
+    chart.legend("lower right")
     what = f"Effect on the {quantity}"
     if slope is not None:
         what = f"Slope of the {quantity} on {short_name(names.column(slope))},\n"
         what += "less the mean slope"
-    ax.set_xlabel(f"{what} ({interval_label(alpha)})", **LITERAL)
-    ax.set_ylabel(label, **LITERAL)
-    return ax
+    return chart.name_axes(f"{what} ({interval_label(alpha)})", label)

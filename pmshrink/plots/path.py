@@ -7,7 +7,14 @@ from matplotlib.ticker import FixedLocator, PercentFormatter
 
 from pmshrink._base.options import fraction, whole_number
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import BLUE, GREY, GUIDE, VERMILION, add_legend, axes_for, whole_ticks
+from pmshrink.plots.chart import (
+    BLUE,
+    GREY,
+    GUIDE,
+    VERMILION,
+    Chart,
+    whole_ticks,
+)
 from pmshrink.plots.point_labels import label_points
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
@@ -56,20 +63,19 @@ def plot_path(
     sizes = np.arange(last + 1)
     signs = [_sign_of_last(result.submodel(size)) for size in range(1, last + 1)]
 
-    ax = axes_for(ax, height=4.8)
-    size = 6.5 if last <= 40 else 4
-    ax.plot(sizes, kl, "o-", color=GREY, linewidth=1, markersize=size - 1, markevery=[0])
-    entries: list[tuple[Artist, str]] = []
+    chart = Chart(ax, height=4.8)
+    ax, size = chart.ax, 6.5 if last <= 40 else 4
+    chart.line(sizes, kl, "o-", color=GREY, linewidth=1, markersize=size - 1, markevery=[0])
     for sign, (colour, marker) in _STYLES.items():
         if at := [step for step, found in enumerate(signs, 1) if found == sign]:
-            entries.append((ax.plot(at, kl[at], marker, color=colour, markersize=size)[0], sign))
+            chart.line(at, kl[at], marker, color=colour, markersize=size, label=sign)
+
     margin, top = 0.03 * max(last, 1), kl.max() if kl.max() > 0 else 1.0
     ax.set(xlim=(-margin, max(last, 1) + margin), ylim=(-0.03 * top, 1.05 * top))
     if "gain_kept" in table and kl[0] > 0:
-        entries.append(_shade_new_rows(ax, table["gain_kept"].to_numpy(), kl[0]))
-    reached = np.flatnonzero(table["explained"] >= explained)
-    entries.append(_mark(ax, kl, explained, int(reached[0]) if len(reached) else None))
-    legend = add_legend(ax, entries, loc="upper right", ncols=1 + (len(entries) > 2))
+        chart.entries.append(_shade_new_rows(ax, table["gain_kept"].to_numpy(), kl[0]))
+    _mark(chart, kl, explained, np.flatnonzero(table["explained"] >= explained))
+    legend = chart.legend("upper right", ncols=1 + (len(chart.entries) > 2))
 
     points = np.column_stack([sizes, kl]).astype(float)[1 : labelled + 1]
     colours = [_STYLES[sign][0] for sign in signs]
@@ -78,8 +84,7 @@ def plot_path(
     # The axis may run on past the path to hold labels, but its ticks don't.
     ticks = whole_ticks().tick_values(0, max(last, ax.get_xlim()[1]))
     ax.xaxis.set_major_locator(FixedLocator([tick for tick in ticks if 0 <= tick <= last]))
-    ax.set(xlabel="Size (terms)", ylabel="KL (nats per observation)")
-    return ax
+    return chart.name_axes("Size (terms)", "KL (nats per observation)")
 
 
 def _shade_new_rows(ax: Axes, gain_kept: np.ndarray, first_kl: float) -> tuple[Artist, str]:
@@ -104,12 +109,12 @@ def _sign_of_last(submodel: Submodel) -> str:
     return "Positive" if means.item() > 0 else "Negative"
 
 
-def _mark(ax: Axes, kl: np.ndarray, explained: float, size: int | None) -> tuple[Artist, str]:
-    """Mark the KL at which a share is `explained`, stopping at the curve, clear of the labels."""
+def _mark(chart: Chart, kl: np.ndarray, explained: float, reaching: np.ndarray) -> None:
+    """Mark the KL at which a share is `explained`, as far as the first size `reaching` it."""
     level, share = (1 - explained) * kl[0], f"{100 * explained:g}% explained"
-    (left, right), bottom = ax.get_xlim(), ax.get_ylim()[0]
-    if size is None:
-        (line,) = ax.plot([left, right], [level, level], "--", **GUIDE)
-        return line, f"{share}: not reached"
-    (line,) = ax.plot([left, size, size], [level, level, bottom], "--", **GUIDE)
-    return line, f"{share} at size {size}"
+    (left, right), bottom = chart.ax.get_xlim(), chart.ax.get_ylim()[0]
+    if not len(reaching):
+        chart.line([left, right], [level, level], "--", label=f"{share}: not reached", **GUIDE)
+    else:
+        size, text = reaching[0], f"{share} at size {reaching[0]}"
+        chart.line([left, size, size], [level, level, bottom], "--", label=text, **GUIDE)

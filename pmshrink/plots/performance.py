@@ -2,17 +2,14 @@
 
 from contextlib import suppress
 
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 
 from pmshrink._base.options import one_of
 from pmshrink.plots.arguments import require, require_validated
-from pmshrink.plots.canvas import (
+from pmshrink.plots.chart import (
     BLUE,
-    GUIDE,
     VERMILION,
-    add_legend,
-    axes_for,
+    Chart,
     size_in_points,
     whole_ticks,
 )
@@ -76,21 +73,20 @@ def plot_performance(
         title = f"{titles[metric]} ({'LOO' if result.validation == 'loo' else 'K-fold'})"
         reference = result.reference_scores.get(metric, float(metric == "gain_kept"))
 
-    ax = axes_for(ax, height=4.8)
-    width, height = size_in_points(ax)
+    chart = Chart(ax, height=4.8)
+    ax, (width, height) = chart.ax, size_in_points(chart.ax)
     roomy = width / len(table) >= _POINTS_A_NAME
-    (line,) = ax.plot(sizes, values, "o-", color=BLUE, lw=1, markersize=4.5 if roomy else 2.5)
+    text = "Submodel" if error is None else "Submodel, ± 1 SE"
+    chart.line(sizes, values, "o-", color=BLUE, lw=1, ms=4.5 if roomy else 2.5, label=text)
     if error is not None:
         ax.vlines(sizes, values - error, values + error, color=BLUE, lw=1.3 if roomy else 0.6)
-    entries: list[tuple[Artist, str]] = [
-        (ax.axhline(reference, linestyle="--", **GUIDE), "Reference"),
-        (line, "Submodel" if error is None else "Submodel, ± 1 SE"),
-    ]
+    chart.level(reference, "Reference", linestyle="--")
+    chart.entries.reverse()
     with suppress(ValueError):  # no size qualifies
         size = result.suggest_size()
-        (ring,) = ax.plot(size, values[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6)
-        entries.append((ring, f"Suggested size: {size}"))
-    add_legend(ax, entries, loc="best" if values.iloc[-1] < values[0] else "lower right")
+        text = f"Suggested size: {size}"
+        chart.line(size, values[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6, label=text)
+    chart.legend("best" if values.iloc[-1] < values[0] else "lower right")
 
     margin = max(0.5, 0.02 * len(table))
     ax.set_xlim(-margin, len(table) - 1 + margin)
@@ -104,5 +100,4 @@ def plot_performance(
         ax.tick_params(axis="x", pad=6)
     else:
         ax.xaxis.set_major_locator(whole_ticks())
-    ax.set(xlabel="Size (terms)", ylabel=title)
-    return ax
+    return chart.name_axes("Size (terms)", title)

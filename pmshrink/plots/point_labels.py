@@ -14,7 +14,7 @@ from matplotlib.text import Text
 from matplotlib.transforms import Affine2D
 
 from pmshrink._base.arrays import Floats
-from pmshrink.plots.canvas import size_in_points
+from pmshrink.plots.chart import size_in_points
 from pmshrink.plots.names import LITERAL, short_names
 
 _RIGHT, _UP = 10.0, 10.0  # from a point to its label, in points

@@ -3,34 +3,20 @@
 from typing import Any
 
 import numpy as np
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from pmshrink.evaluation import Evaluation
 from pmshrink.evaluation.events import Event
 from pmshrink.evaluation.roc import aucs
-from pmshrink.plots.canvas import (
+from pmshrink.plots.chart import (
     GUIDE,
-    MARKERS,
-    add_legend,
-    add_legend_beside,
-    axes_for,
+    Chart,
     interval_label,
 )
 from pmshrink.plots.classes import left_out_title
-from pmshrink.plots.evaluations import (
-    Evaluable,
-    checked_family,
-    curve_style,
-    each_event,
-    evaluated,
-    level_names,
-    predicted_name,
-    roles,
-)
-from pmshrink.plots.names import LITERAL, short_name
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.plots.evaluations import Evaluable, Plotted, model_look
+from pmshrink.plots.names import short_name
+from pmshrink.results.report.labels import LabelMap
 
 
 def plot_roc(
@@ -63,50 +49,49 @@ def plot_roc(
     -------
     matplotlib.axes.Axes
     """
-    family, names = checked_family(result, ax, "plot_roc", options), Labels(labels)
-    many = event is None and len(family.classes) > 2
-    own = None if many else Event.of(family, event, "plot_roc")
-    found = evaluated(result, options)
-    ax = _draw_each(found, ax, names) if many else _draw_one(found, ax, event)
-    ax.plot([0, 1], [0, 1], ":", **GUIDE)
-    ax.set(xlabel="1 - specificity", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
-    ax.set_ylabel(f"Sensitivity for {predicted_name(found, names, own)}", **LITERAL)
-    return ax
+    plotted = Plotted("plot_roc", result, ax, labels, options)
+    many = event is None and len(plotted.family.classes) > 2
+    own = None if many else Event.of(plotted.family, event, "plot_roc")
+    chart = _draw_each(plotted, ax) if many else _draw_one(plotted, ax, event)
+    chart.line([0, 1], [0, 1], ":", **GUIDE)
+    chart.ax.set(xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    return chart.name_axes("1 - specificity", f"Sensitivity for {plotted.predicted(own)}")
 
 
-def _draw_one(found: Evaluation, ax: Axes | None, event: Any) -> Axes:
-    auc, entries = found.auc(event=event), []
-    found.roc(event=event)  # so that an error leaves no empty figure
-    ax = axes_for(ax, 5.2, 5.0)
-    for model, role in enumerate(roles(found)):
-        value = auc["baseline" if model else "estimate"]
-        text = f"{role}: AUC {value:.3f}" if np.isfinite(value) else role
+def _draw_one(plotted: Plotted, ax: Axes | None, event: Any) -> Chart:
+    found = plotted.evaluation
+    # The curves come first, so that an error leaves no empty figure.
+    auc, curves = found.auc(event=event), [_curve(found, event, m) for m in plotted.models]
+    chart = Chart(ax, 5.2, 5.0)
+    for model, curve in enumerate(curves):
+        text = _with_auc(plotted.name(model), auc["baseline" if model else "estimate"])
         if not model and np.isfinite(auc["lower"]):
             text += f" ({interval_label(found.alpha)} {auc['lower']:.3f} to {auc['upper']:.3f})"
-        entries.append((_draw(ax, found, event, model), text))
-    add_legend(ax, entries, loc="lower right")
-    return ax
+        chart.curve(*curve, label=text, **model_look(model))
+    chart.legend("lower right")
+    return chart
 
 
-def _draw_each(found: Evaluation, ax: Axes | None, names: Labels) -> Axes:
-    ax, shown = axes_for(ax, 8.0, 5.0), each_event(found.family)
-    entries: list[tuple[Artist, str]] = []
-    for series, label in enumerate(shown):
-        event = Event.of(found.family, label, "plot_roc")
-        name = short_name(event.name(level_names(found, names)), 24)
+def _draw_each(plotted: Plotted, ax: Axes | None) -> Chart:
+    found, family, chart = plotted.evaluation, plotted.family, Chart(ax, 8.0, 5.0)
+    for series, level in enumerate(shown := plotted.events):
+        event = Event.of(family, level, "plot_roc")
+        name = short_name(event.name(plotted.level), 24)
         if not np.ptp(event.happened(found.performance.held_out.cases.obs).event):
-            entries.append((Line2D([], [], linestyle=""), f"{name}: no rows to compare"))
+            chart.key(f"{name}: no rows to compare", linestyle="")
             continue
         for model, own in enumerate(aucs(event, found.performance)):
-            line = _draw(ax, found, label, model, series)
-            line.set(marker=MARKERS[series], markevery=0.25, ms=4, mfc="white" if model else "auto")
-            text, value = name + ", baseline" * model, own["auc"].value
-            entries.append((line, f"{text}: AUC {value:.3f}" if np.isfinite(value) else text))
-    title = left_out_title(None, len(shown), len(found.family.classes) - found.family.is_ordered)
-    add_legend_beside(ax, entries, title)
-    return ax
+            text = _with_auc(name + ", baseline" * model, own["auc"].value)
+            style = model_look(model, series)
+            chart.curve(*_curve(found, level, model), label=text, markevery=0.25, **style)
+    chart.legend(title=left_out_title(None, len(shown), len(family.classes) - family.is_ordered))
+    return chart
 
 
-def _draw(ax: Axes, found: Evaluation, event: Any, model: int, series: int | None = None) -> Line2D:
-    curve = found.roc(event=event, baseline=bool(model))
-    return ax.plot(1 - curve["specificity"], curve["sensitivity"], **curve_style(model, series))[0]
+def _curve(found: Evaluation, event: Any, model: int) -> tuple[Any, Any]:
+    table = found.roc(event=event, baseline=bool(model))
+    return 1 - table["specificity"], table["sensitivity"]
+
+
+def _with_auc(name: str, auc: float) -> str:
+    return f"{name}: AUC {auc:.3f}" if np.isfinite(auc) else name

@@ -5,11 +5,18 @@ import pandas as pd
 from matplotlib.axes import Axes
 from mpl_toolkits.axes_grid1 import make_axes_locatable
 
-from pmshrink._base.options import whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import GREY, GUIDE, VERMILION, interval_label, show_nothing
-from pmshrink.plots.rows import axes_for_rows, draw_intervals, name_rows, rows_that_fit, stripe_rows
+from pmshrink.plots.chart import (
+    GREY,
+    GUIDE,
+    VERMILION,
+    Chart,
+    interval_label,
+    show_nothing,
+)
+from pmshrink.plots.names import short_names
+from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
 from pmshrink.plots.steps import effects_per, step_label
 from pmshrink.results.effects.rows import EffectRows
 from pmshrink.results.report.labels import LabelMap, Labels
@@ -47,7 +54,7 @@ def plot_shrinkage(
         The panel of shrinkage factors. That of coefficients is ``ax.figure.axes[-1]``.
     """
     require(result, "plot_shrinkage", Fit)
-    most = rows_that_fit(ax, whole_number("max_rows", max_rows))
+    most = rows_that_fit(ax, max_rows)
     # The prior shrinks each of a spline's columns by itself.
     effects = effects_per(result, EffectRows.by_column(result.design), "auto", False, alpha)
     effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")]
@@ -62,19 +69,18 @@ def plot_shrinkage(
     names = Labels(labels, result.design).columns(shown.index)
     names += [f"{len(rest):,} others"] if len(rest) else []
 
-    ax = axes_for_rows(ax, len(names), width=8.0)
     if not names:
         return show_nothing(ax, "No coefficient is penalized")
+    ax = RowChart(ax, short_names(names), 8.0).ax
     beside = make_axes_locatable(ax).append_axes("right", "110%", pad=0.25, sharey=ax)
     rows = np.arange(len(shown), dtype=float)
     ax.plot(shown["kappa"], rows, "D", color=VERMILION, markersize=4.5)
-    draw_intervals(beside, shown, rows)
+    draw_intervals(Chart(beside), shown, rows)
     beside.axvline(0, **GUIDE)
     for panel, column in ((ax, "kappa"), (beside, "estimate")):
-        stripe_rows(panel, len(names))
+        stripe(panel, [1] * len(names))
         if len(rest):
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
-    name_rows(ax, names)
     ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
     what = "Largest contrast" if is_lesser.any() else "Coefficient"
     beside.set_xlabel(f"{what} ({interval_label(alpha)})\n{step_label(table['per'])}")

@@ -4,14 +4,18 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.patches import Patch
 from matplotlib.ticker import PercentFormatter
 
-from pmshrink._base.options import whole_number
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import BLUE, GREY, VERMILION, add_legend, require_axes, show_nothing
-from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+from pmshrink.plots.chart import (
+    BLUE,
+    GREY,
+    VERMILION,
+    show_nothing,
+)
+from pmshrink.plots.names import short_names
+from pmshrink.plots.rows import RowChart, rows_that_fit, stripe
 from pmshrink.results.report.labels import LabelMap
 
 #: A bar's legend entry and look, by the sign of its term's effect.
@@ -51,31 +55,27 @@ def plot_signals(
     matplotlib.axes.Axes
     """
     require(result, "plot_signals", Fit)
-    require_axes(ax)
-    room = rows_that_fit(ax, whole_number("max_rows", max_rows))
+    room = rows_that_fit(ax, max_rows)
     signals = result.signals(level, labels=labels)
     shown = signals.groupby("signal").head(_MOST_MEMBERS).head(room).reset_index(drop=True)
-    ax = axes_for_rows(ax, len(shown) + 1)
     if shown.empty:
         return show_nothing(ax, f"No set of terms has an effect with {level:.0%} probability")
-    signs, entries = np.sign(shown["effect"].fillna(0)), []
+    chart = RowChart(ax, short_names(shown["term"]))
+    ax, signs = chart.ax, np.sign(shown["effect"].fillna(0))
     for sign, (label, style) in _STYLES.items():
         if len(rows := shown[signs == sign]):
-            ax.barh(rows.index, rows["share"], 0.7, edgecolor="white", linewidth=0, **style)
-            entries.append((Patch(edgecolor="white", linewidth=0, **style), label))
+            bars = ax.barh(rows.index, rows["share"], 0.7, edgecolor="white", linewidth=0, **style)
+            chart.entries.append((bars[0], label))
     sizes = signals["signal"].value_counts()
     for number, members in shown.groupby("signal"):
-        top, bottom = members.index[0] - 0.5, members.index[-1] + 0.5
-        if number % 2:
-            ax.axhspan(top, bottom, color="0.5", alpha=0.08, linewidth=0, zorder=0)
         hidden = f", {sizes[number] - len(members)} more terms" * bool(sizes[number] > len(members))
         label = f"Signal {number}: {members['probability'].iloc[0]:.0%}{hidden}"
-        place, axes = (1.02, (top + bottom) / 2), ("axes fraction", "data")
+        place, axes = (1.02, np.mean(members.index)), ("axes fraction", "data")
         ax.annotate(label, place, xycoords=axes, va="center", size="small")
-    name_rows(ax, shown["term"].tolist())
+    stripe(ax, shown.groupby("signal").size())
     ax.xaxis.set_major_formatter(PercentFormatter(1))
     last, count = shown["signal"].max(), signals["signal"].max()
     some = f" (first {last} of {count} signals)" if last < count else ""
     ax.set(xlim=(0, 1), xlabel=f"Probability that the term itself has an effect{some}")
-    add_legend(ax, entries, loc="lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
+    chart.legend("lower left", bbox_to_anchor=(0, 1), ncols=3, borderaxespad=0.2)
     return ax

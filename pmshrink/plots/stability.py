@@ -8,8 +8,15 @@ from matplotlib.ticker import PercentFormatter
 
 from pmshrink._base.options import flag, whole_number
 from pmshrink.plots.arguments import require_validated
-from pmshrink.plots.canvas import GUIDE, VERMILION, show_nothing, size_in_points, whole_ticks
-from pmshrink.plots.rows import axes_for_rows, name_rows, rows_that_fit
+from pmshrink.plots.chart import (
+    GUIDE,
+    VERMILION,
+    show_nothing,
+    size_in_points,
+    whole_ticks,
+)
+from pmshrink.plots.names import short_names
+from pmshrink.plots.rows import RowChart, rows_that_fit
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 
@@ -64,9 +71,10 @@ def plot_stability(
     rivals = chosen[chosen > 0].nlargest(min(max_rivals, room - sizes)).index.tolist()
     names = result.ranking[:sizes] + rivals
 
-    ax = axes_for_rows(ax, len(names), width=7.5 if sizes > 6 else 6)
     if not sizes:
         return show_nothing(ax, "The path holds no terms")
+    texts = short_names(marked.get(name) or named.term(name) for name in names)
+    ax = RowChart(ax, texts, 7.5 if sizes > 6 else 6).ax
     shares = frequencies[names].to_numpy().T
     edges = np.arange(sizes + 1) + 0.5, np.arange(len(names) + 1) - 0.5
     mesh = ax.pcolormesh(*edges, shares, cmap="Blues", vmin=0, vmax=1, edgecolors="white", lw=0.5)
@@ -75,7 +83,6 @@ def plot_stability(
         ax.add_patch(cell).set(edgecolor=VERMILION, linewidth=1.3)
     if rivals:
         ax.axhline(sizes - 0.5, **GUIDE)
-    name_rows(ax, [marked.get(name) or named.term(name) for name in names])
     if marked:
         ax.set_ylabel("Term, + its close stand-ins")
     roomy = size_in_points(ax)[0] / sizes >= _POINTS_A_CELL * 1.25  # with the colour bar

@@ -4,9 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from matplotlib.artist import Artist
 from matplotlib.axes import Axes
-from matplotlib.lines import Line2D
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import fraction, whole_number
@@ -18,16 +16,15 @@ from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.families import Observations
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.canvas import (
+from pmshrink.plots.chart import (
     COLOURS,
-    DASHES,
     GREY,
-    add_legend_beside,
-    axes_for,
+    Chart,
     interval_label,
+    look,
     require_axes,
 )
-from pmshrink.plots.names import LITERAL, short_name, short_names
+from pmshrink.plots.names import short_name, short_names
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.results.survival_curves import require_survival
 from pmshrink.submodel import Submodel
@@ -88,22 +85,22 @@ def plot_survival(
         if isinstance(result, Submodel) and result.origin is None:
             raise ValueError("This submodel holds no training rows. Pass rows as data.")
         training = training_rows("result", result)
-        ax = _draw_groups(result, training.table, training.obs, count, ax, "Training rows")
+        chart = _draw_groups(result, training.table, training.obs, count, ax, "Training rows")
     elif risk_groups is None:
-        ax = _draw_rows(result, as_frame(data), offset, alpha, ax)
+        chart = _draw_rows(result, as_frame(data), offset, alpha, ax)
     else:
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
-        ax = _draw_groups(result, as_frame(data), obs, count, ax, None)
+        chart = _draw_groups(result, as_frame(data), obs, count, ax, None)
         # Past the rows' last time there is no Kaplan-Meier curve to compare with.
-        ax.set_xlim(right=obs.followed.exit[obs.weights > 0].max() or None)
-    ax.set(xlim=(0, None), ylim=(0, 1.02), ylabel="Share free of the event")
-    ax.set_xlabel(short_name(names.variable(result.outcome.name), 60), **LITERAL)
-    return ax
+        chart.ax.set_xlim(right=obs.followed.exit[obs.weights > 0].max() or None)
+    chart.ax.set(xlim=(0, None), ylim=(0, 1.02))
+    time = short_name(names.variable(result.outcome.name), 60)
+    return chart.name_axes(time, "Share free of the event")
 
 
 def _draw_rows(
     result: Fit | Submodel, table: pd.DataFrame, offset: Any, alpha: float, ax: Axes | None
-) -> Axes:
+) -> Chart:
     if not 0 < len(table) <= len(COLOURS):
         raise ValueError(
             f"data has {counted(len(table), 'row')}, and 1 to {len(COLOURS)} can be told apart. "
@@ -111,15 +108,11 @@ def _draw_rows(
         )
     curves = result.predict_survival(table, offset=offset)
     bands = result.predict_survival_interval(table, alpha=alpha, offset=offset).to_numpy()
-    ax = axes_for(ax)
-    lines: list[Artist] = []
+    chart, texts = Chart(ax), short_names(table.index)
     for row, band in enumerate(np.split(bands, len(table))):
-        ax.fill_between(curves.columns, *band.T, color=COLOURS[row], alpha=0.15, linewidth=0)
-        dash = DASHES[row % len(DASHES)]
-        lines += ax.plot(curves.columns, curves.iloc[row], dash, color=COLOURS[row])
-    entries = list(zip(lines, short_names(table.index), strict=True))
-    add_legend_beside(ax, entries, f"Row, with its {interval_label(alpha)}")
-    return ax
+        chart.curve(curves.columns, curves.iloc[row], *band.T, label=texts[row], **look(row))
+    chart.legend(title=f"Row, with its {interval_label(alpha)}")
+    return chart
 
 
 def _draw_groups(
@@ -129,28 +122,27 @@ def _draw_groups(
     count: int,
     ax: Axes | None,
     title: str | None,
-) -> Axes:
+) -> Chart:
     counted_rows = np.flatnonzero(obs.weights > 0)
     table, obs = table.iloc[counted_rows], obs.take(counted_rows)
     offset = obs.offset if result.outcome.has_offset else None
     scores = result.mean_linear_predictor(table, offset)
-    groups, ax = bin_members(scores, obs.weights, count), axes_for(ax)
-    entries: list[tuple[Artist, str]] = []
+    groups, chart = bin_members(scores, obs.weights, count), Chart(ax)
     for number, rows in enumerate(groups):
         some, weights = _standing_for(rows, scores, obs.weights)
         own = None if offset is None else offset[some]
         curves = result.predict_survival(table.iloc[some], offset=own)
         predicted = np.average(curves, axis=0, weights=weights)
-        ax.plot(curves.columns, predicted, "--", color=COLOURS[number])
+        chart.line(curves.columns, predicted, "--", color=COLOURS[number])
         sets = obs.take(rows).risk_sets()
         times = np.r_[0, sets.survival.times, sets.times[-1]]
         values = np.r_[sets.survival.values, sets.survival.values[-1]]
-        (line,) = ax.step(times, values, where="post", color=COLOURS[number], linewidth=1.2)
-        entries.append((line, f"{_group_name(number, len(groups))}: {counted(len(rows), 'row')}"))
-    entries.append((Line2D([], [], color=GREY, linewidth=1.2), "Kaplan-Meier"))
-    entries.append((Line2D([], [], color=GREY, linestyle="--"), "Predicted"))
-    add_legend_beside(ax, entries, title)
-    return ax
+        text = f"{_group_name(number, len(groups))}: {counted(len(rows), 'row')}"
+        chart.line(times, values, drawstyle="steps-post", color=COLOURS[number], lw=1.2, label=text)
+    chart.key("Kaplan-Meier", color=GREY, linewidth=1.2)
+    chart.key("Predicted", color=GREY, linestyle="--")
+    chart.legend(title=title)
+    return chart
 
 
 def _standing_for(rows: Ints, scores: Floats, weights: Floats) -> tuple[Ints, Floats]:
