@@ -17,7 +17,7 @@ from scipy.stats import gmean
 import pmshrink as pms
 from benchmarks.rivals import glmnet
 from benchmarks.studies import FAMILIES, JUDGING, SHORT_CHAINS, TALL, TUNING, Split, splits
-from pmshrink.plots.canvas import BLUE, VERMILION, plain_log_ticks
+from pmshrink.plots.chart import BLUE, VERMILION, plain_log_ticks
 
 #: The largest size at which searches are compared, and the largest at which the lasso is drawn.
 COMPARED, TRACED = 20, 80
