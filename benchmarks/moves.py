@@ -156,8 +156,6 @@ CHANGES = {
     "No `DrawTotal`": without("bodyfat R2D2; diabetes R2D2; heart R2D2; glass R2D2", "DrawTotal"),
     "No `ShiftBetweenTerms`": without("cgd; bdf, nested", "ShiftBetweenTerms"),
     "No `DrawClassMeans`": without("infert", "DrawClassMeans"),
-    "No `DrawGroupSd`": without("sleepstudy; cgd", "DrawGroupSd"),
-    "No `StretchEffects`": without("sleepstudy; cgd", "StretchEffects"),
     "No `DrawMeans`": without("sleep slopes; bdf, four slopes", "DrawMeans"),
     "No `DrawCovariance`": without("sleep slopes; bdf, four slopes", "DrawCovariance"),
     "No `WalkCovariance`": without("sleep slopes; bdf slopes", "WalkCovariance"),

@@ -27,22 +27,20 @@ class Walk:
     def __init__(self, control: Control) -> None: ...
 
 class GroupTerm:
-    def __init__(self, levels: Ints, size: int, first_row: int, prior_scale: float) -> None: ...
-
-class SlopedTerms(GroupTerm):
     def __init__(
         self,
         levels: Ints,
         size: int,
         first_row: int,
         prior_scale: float,
+        lkj_shape: float,
         values: Floats,
         entries: Ints,
         grams: Floats | None,
     ) -> None: ...
 
 class Quadratics:
-    def __init__(self, terms: SlopedTerms) -> None: ...
+    def __init__(self, terms: GroupTerm) -> None: ...
 
 class Predictor:
     def follow(self, plan: SweepPlan) -> None: ...

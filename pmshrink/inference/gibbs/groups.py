@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import combinations, filterfalse, product
+from itertools import combinations, product
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -12,9 +12,15 @@ from scipy.sparse.csgraph import connected_components
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.triangular import triangular_factor
-from pmshrink._gibbs import GroupTerm, SlopedTerms
+from pmshrink._gibbs import GroupTerm
 from pmshrink.blocks import SparseBlock, indicators
-from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.block import (
+    GROUP_CORRELATION,
+    GROUP_EFFECTS,
+    GROUP_SD,
+    LKJ_SHAPE,
+    GroupBlock,
+)
 
 # Standardized values that differ by less than this differ by rounding alone.
 _ROUNDING = 1e-10
@@ -41,7 +47,7 @@ class Groups:
     runs: Sequence[range] = ()
     #: The two terms of each correlation.
     pairs: Sequence[tuple[int, int]] = ()
-    #: For runs with slopes, terms x free columns: the coefficients that give the terms' values.
+    #: For each run, terms x free columns: the coefficients that give the terms' values.
     means: Mapping[range, Floats] = field(default_factory=dict)
     #: For tall data, the levels' rows of the basis.
     basis: Floats | None = None
@@ -75,18 +81,20 @@ class Groups:
         for run in self.runs:
             start, stop = self.starts[run.start], self.starts[run.stop]
             levels, values = self.codes[run.start] - start, self.values[run]
-            common = stop - start, observations + start, prior_scale
-            if self._is_intercept(run):
-                terms.append(GroupTerm(np.where(values[0], levels, stop - start), *common))
-            else:
-                entries = np.array(self.entries(run)) - run.start
-                terms.append(SlopedTerms(levels, *common, values, entries, self._grams.get(run)))
+            entries = np.array(self.entries(run)) - run.start
+            common = stop - start, observations + start, prior_scale, LKJ_SHAPE
+            terms.append(GroupTerm(levels, *common, values, entries, self._grams.get(run)))
         return terms
+
+    def named(self, effects: Floats, sds: Floats, correlations: Floats) -> dict[str, Floats]:
+        """Name those of the kernel's draws that these groups have."""
+        draws = {GROUP_EFFECTS: effects.mT, GROUP_SD: sds, GROUP_CORRELATION: correlations}
+        return {name: values for name, values in draws.items() if values.size}
 
     def beside(self, free: Floats) -> Self:
         """Find the `means` among these columns of the rows: the intercept and unpenalized ones."""
         means = {}
-        for run in filterfalse(self._is_intercept, self.runs):
+        for run in self.runs:
             found = np.linalg.lstsq(free, self.values[run].T)[0].T
             if np.abs(found @ free.T - self.values[run]).max() < _ROUNDING:
                 means[run] = found
@@ -160,9 +168,6 @@ class Groups:
     def _effects(self, run: range) -> slice:
         return slice(self.starts[run.start], self.starts[run.stop])
 
-    def _is_intercept(self, run: range) -> bool:
-        return len(run) == 1 and bool(np.isin(self.values[run], [0, 1]).all())
-
     @cached_property
     def _grams(self) -> dict[range, Floats]:
         """For tall data, what a unit of each entry of a run's precision adds to the Gram matrix."""
@@ -174,7 +179,4 @@ class Groups:
             half = rows[a].T @ rows[b]
             return half if a == b else half + half.T
 
-        return {
-            run: np.array([gram(*entry) for entry in self.entries(run)])
-            for run in filterfalse(self._is_intercept, self.runs)
-        }
+        return {run: np.array([gram(*each) for each in self.entries(run)]) for run in self.runs}

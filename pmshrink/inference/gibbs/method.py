@@ -7,7 +7,6 @@ import numpy as np
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
-from pmshrink.data.groups.block import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
@@ -145,10 +144,8 @@ def _posterior(
         else:
             own = flat.parameters[:, start : (start := start + np.size(at))]
             named[name] = own.reshape(count, *np.shape(at))
-    if problem.levels:
-        named |= {GROUP_EFFECTS: flat.effects.mT, GROUP_SD: flat.effect_sds}
-    if flat.effect_correlations.size:
-        named[GROUP_CORRELATION] = flat.effect_correlations
+    groups = regression.likelihood.groups
+    named |= groups.named(flat.effects, flat.effect_sds, flat.effect_correlations)
     scales = {prior.global_name: draws.tau} if prior.tau is None else {}
     scales |= {} if prior.slab_scale is None else {"slab": draws.slab}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)

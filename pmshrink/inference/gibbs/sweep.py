@@ -27,12 +27,8 @@ class Moves:
         self._prior, self._terms = prior, terms
         self._walks: dict[Hashable, kernel.Walk] = {}
         self._marginals = [kernel.Marginal(each) for each in state.predictors]
-        # For each grouping with slopes, each predictor's usual log-likelihoods of the levels.
-        self._usual: dict[kernel.GroupTerm, list[kernel.Quadratics]] = {
-            term: [kernel.Quadratics(term) for _ in state.predictors]
-            for term in terms
-            if isinstance(term, kernel.SlopedTerms)
-        }
+        # For each grouping, each predictor's usual log-likelihoods of the levels.
+        self._usual = [[kernel.Quadratics(term) for _ in state.predictors] for term in terms]
         self.joint = (kernel.Softmax if regression.is_softmax else kernel.Predictors)(
             state.predictors
         )
@@ -179,12 +175,7 @@ class Moves:
     def _effects(self, k: int) -> list[Move]:
         """List the draws of one predictor's group effects."""
         predictor = self._predictors[k]
-        moves: list[Move] = [
-            kernel.DrawVectors(predictor, self._usual[term][k])
-            if term in self._usual
-            else kernel.DrawEffects(predictor, term)
-            for term in self._terms
-        ]
+        moves: list[Move] = [kernel.DrawEffects(predictor, usual[k]) for usual in self._usual]
         return [kernel.MovingEffects(kernel.Predictors([predictor]), moves)] if moves else []
 
     def _effect_scales(self) -> list[Move]:
@@ -200,16 +191,12 @@ class Moves:
         if self._regression.is_softmax:
             moves += [kernel.DrawClassMeans(self.joint, term) for term in terms]
         with_effects: list[Move] = []
-        for term, run in zip(terms, groups.runs, strict=True):
+        for term, usual, run in zip(terms, self._usual, groups.runs, strict=True):
             if (means := groups.means.get(run)) is not None:
                 moves += [kernel.DrawMeans(each, term, means) for each in self._predictors]
             walks = [self._walk(f"group terms {pair}") for pair in groups.walks(run)]
-            if usual := self._usual.get(term):
-                moves.append(kernel.DrawCovariance(self.joint, term))
-                with_effects.append(kernel.WalkCovariance(self.joint, term, usual, walks))
-            else:
-                moves.append(kernel.DrawGroupSd(self.joint, term))
-                with_effects.append(kernel.StretchEffects(self.joint, term, *walks))
+            moves.append(kernel.DrawCovariance(self.joint, term))
+            with_effects.append(kernel.WalkCovariance(self.joint, term, usual, walks))
         return [kernel.MovingEffects(self.joint, moves), *with_effects]
 
     def _walk(self, name: str, k: int = 0) -> kernel.Walk:

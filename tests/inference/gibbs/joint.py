@@ -216,6 +216,8 @@ class World:
 
     def outcome(self, point, rng):
         """None if it has a count that is too large, or a time that is too short."""
+        if (point.effect_sds < 1e-5 * point.sigma).any():  # the kernel's prior ends at LEAST_RATIO
+            return None
         with np.errstate(over="ignore"):
             y = self.family.sample(self._eta(point), self._named(point), self.trials, rng)
         if self.family_name == "survival" and y.min() < 1 / LARGEST_COUNT:

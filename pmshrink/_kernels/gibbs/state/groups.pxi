@@ -1,4 +1,5 @@
-# Group effects u, and their prior.
+# Group effects: a vector for each level, u ~ Normal(0, S). An intercept alone is a vector of one.
+# Arrays of effects hold term after term. Small matrices are column-major lower triangles.
 #
 # With u held, the intercept and any column that is constant within groups could hardly move. So
 # the other moves hold u + A beta instead, where A is about how u follows beta in the posterior: see
@@ -9,95 +10,208 @@ cdef double GROUP_SD_DF = 3
 cdef double LEAST_RATIO = 1e-5  # of an SD to sigma. Below it, the rows could not be reduced.
 
 
+@cython.final
 cdef class GroupTerm(Arrays):
-    """A term of independent normal effects, whose SD all linear predictors share.
+    """A grouping's intercepts and slopes, whose S all linear predictors share.
 
-    A `change` has a value for each effect, and then a 0 for the observations that have none.
-    `SlopedTerms` is a subclass, with several effects for each level.
+    S has an *entry* for each term's SD, and then one for each pair of terms in a correlated set.
+    `scales` has that SD over sigma, or that correlation.
+
+    The levels' rows are not independent. Tall data take them in through `grams`, which holds each
+    entry's product of the basis's rows. Other data make them independent by auxiliary variables.
     """
 
-    cdef int size, first_row, observations
-    cdef int width, pair_count  # the numbers of its SDs and of its correlations
+    cdef int size, first_row, observations, levels, entries
+    cdef int width, pair_count  # the numbers of SDs and of correlations
     cdef int auxiliary_count  # of the normal variables that `weigh` draws
-    cdef int* level
-    cdef double ratio  # the SD over sigma
-    cdef double prior_scale
+    cdef double prior_scale, lkj_shape
+    cdef int* level  # of each observation
+    cdef double* values  # terms x observations
+    cdef int* first  # each entry's two terms
+    cdef int* second
+    cdef double* grams  # or NULL
+    cdef double* scales
+    # `refresh` sets these from the scales.
+    cdef bint is_valid
+    cdef double log_root, log_scales  # half the correlations' log determinant, and the SDs' part
+    cdef double* root  # the Cholesky factor of the correlation matrix
+    cdef double* precision  # sigma^2 / S, with both triangles
+    cdef double* effects  # as `read_effects` left them
+    cdef double* work
 
-    def __init__(self, levels, size, first_row, prior_scale):
+    def __init__(self, levels, size, first_row, prior_scale, lkj_shape, values, entries, grams):
         self.level, self.observations = self.indices(levels), len(levels)
-        self.size, self.first_row, self.prior_scale = size, first_row, prior_scale
-        self.width = 1
+        self.size, self.first_row = size, first_row
+        self.prior_scale, self.lkj_shape = prior_scale, lkj_shape
+        self.width, self.levels, self.entries = len(values), size // len(values), len(entries)
+        self.values = self.shared(values.T, self.width * self.observations)
+        self.pair_count = self.entries - self.width
+        self.first, self.second = self.indices(entries[:, 0]), self.indices(entries[:, 1])
+        if grams is None:
+            self.auxiliary_count = self.pair_count * self.levels
+        else:
+            self.grams = self.shared(grams.T, grams.size)
+        self.scales, self.effects = self.zeros(self.entries), self.zeros(size)
+        self.root, self.precision = self.zeros(self.width ** 2), self.zeros(self.width ** 2)
+        self.work = self.zeros(max(size, self.width ** 2))
+
+    cdef inline int place(self, int entry) noexcept nogil:
+        """Find an entry in a lower triangle."""
+        return self.first[entry] * self.width + self.second[entry]
+
+    cdef void refresh(self) noexcept nogil:
+        """Factor and invert S, whose `scales` have changed."""
+        cdef int width = self.width, entry, j, k
+        clear(width * width, self.root)
+        clear(width * width, self.work)
+        for entry in range(self.entries):
+            self.root[self.place(entry)] = 1 if entry < width else self.scales[entry]
+        self.is_valid = cholesky(width, self.root)
+        for k in range(width):
+            self.is_valid &= LEAST_RATIO < self.scales[k] * self.root[k * width + k] < RANGE
+            self.work[k * width + k] = 1 / self.scales[k]
+        self.log_root = sum_logs(width, self.root, width + 1)
+        self.log_scales = sum_logs(width, self.scales, 1)
+        solve(width, self.root, width, self.work)
+        for j in range(width):
+            cross(width, width, self.work, 1, self.work + j * width, self.precision + j * width)
 
     cdef void read_scales(self, double sigma, double* sds, double* correlations) noexcept nogil:
-        sds[0] = self.ratio * sigma
+        set_multiple(self.width, sigma, self.scales, sds)
+        copy(self.pair_count, self.scales + self.width, correlations)
 
     cdef void set_scales(self, double sigma, double* sds, double* correlations) noexcept nogil:
-        self.ratio = sds[0] / sigma
+        set_multiple(self.width, 1 / sigma, sds, self.scales)
+        copy(self.pair_count, correlations, self.scales + self.width)
+        self.refresh()
 
-    @cython.final
-    cdef inline double effect(self, double* fit, double* offset, int level) noexcept nogil:
-        return fit[self.first_row + level] + offset[self.first_row + level]
+    cdef void read_effects(self, double* fit, double* offset) noexcept nogil:
+        cdef int at
+        for at in range(self.size):
+            self.effects[at] = fit[self.first_row + at] + offset[self.first_row + at]
+
+    cdef double sum_products(self, int entry) noexcept nogil:
+        """Sum the product of an entry's two `effects` over the levels."""
+        cdef double* first = self.effects + self.first[entry] * self.levels
+        return dot(self.levels, first, self.effects + self.second[entry] * self.levels)
 
     cdef double squares(self, double* fit, double* offset) noexcept nogil:
-        cdef double total = 0
-        cdef int level
-        for level in range(self.size):
-            total += self.effect(fit, offset, level) ** 2
+        """Sum u' `precision` u over the levels."""
+        cdef double total = 0, weight
+        cdef int entry
+        self.read_effects(fit, offset)
+        for entry in range(self.entries):
+            weight = self.precision[self.place(entry)] * (1 if entry < self.width else 2)
+            total += weight * self.sum_products(entry)
         return total
+
+    cdef void times_precision(self, double times, double* effects, double* out) noexcept nogil:
+        """Set `out` to each level's effects times a multiple of `precision`."""
+        cdef int j, k, n = self.levels
+        clear(self.size, out)
+        for j in range(self.width):
+            for k in range(self.width):
+                weight = times * self.precision[j * self.width + k]
+                add_multiple(n, weight, effects + k * n, out + j * n)
 
     cdef double log_density(self, double* fit, double* offset, double sigma) noexcept nogil:
         """Give the log prior density of one linear predictor's effects."""
-        cdef double sd = self.ratio * sigma
-        return -self.squares(fit, offset) / (2 * sd * sd) - self.size * (log(sd) + LOG_2PI / 2)
+        cdef double logs = self.log_scales + self.log_root + self.width * (log(sigma) + LOG_2PI / 2)
+        return -self.squares(fit, offset) / (2 * sigma * sigma) - self.levels * logs
 
     cdef double log_hyperprior(self, double sigma) noexcept nogil:
         """Give the log prior density of each log(SD) and correlation, without its constant."""
-        if not LEAST_RATIO < self.ratio < RANGE:
+        if not self.is_valid:
             return -INFINITY
-        return log_scale_kernel(self.ratio * sigma / self.prior_scale, GROUP_SD_DF)
+        cdef double total = 2 * (self.lkj_shape - 1) * self.log_root
+        for ratio in self.scales[:self.width]:
+            total += log_scale_kernel(ratio * sigma / self.prior_scale, GROUP_SD_DF)
+        return total
 
     cdef double log_hyperprior_constant(self, double sigma) noexcept nogil:
-        """Give what turns `log_hyperprior` into the whole log density of the scales themselves."""
-        return log(half_t_constant(GROUP_SD_DF) / (self.ratio * sigma))
+        """Give what turns `log_hyperprior` into the whole log density of the scales themselves.
 
-    cdef Measure measure_prior(
-        self, double* fit, double* offset, double sigma, int at
-    ) noexcept nogil:
-        """Give the slope and curvature of the log prior in one effect, but not its value."""
-        cdef double precision = 1 / (self.ratio * sigma) ** 2
-        return Measure(NAN, -precision * self.effect(fit, offset, at), precision)
+        LKJ's constant is that of a beta for each pair's partial correlation.
+        """
+        cdef double total = self.width * log(half_t_constant(GROUP_SD_DF) / sigma), shape
+        cdef int entry
+        for entry in range(self.width, self.entries):
+            shape = self.lkj_shape + (self.partners(self.first[entry], self.first) - 1) / 2.
+            total += lgamma(shape + 0.5) - lgamma(shape) - log(M_PI) / 2
+        return total - self.log_scales
+
+    cdef int partners(self, int term, int* place) noexcept nogil:
+        """Count the pairs that have this term in a `place`: `first` or `second`."""
+        cdef int count = 0, entry
+        for entry in range(self.width, self.entries):
+            count += place[entry] == term
+        return count
 
     cdef void draw_prior(self, bitgen_t* rng, double sigma, double* out) noexcept nogil:
-        cdef int level
-        for level in range(self.size):
-            out[level] = self.ratio * sigma * normal(rng)
+        cdef int j, k, n = self.levels
+        fill_normal(rng, self.size, self.work)
+        clear(self.size, out)
+        for j in range(self.width):
+            for k in range(j + 1):
+                weight = sigma * self.scales[j] * self.root[k * self.width + j]
+                add_multiple(n, weight, self.work + k * n, out + j * n)
+
+    cdef void spread(self, double* change, double* out) noexcept nogil:
+        """Add each effect's change to the rows of its observations, and to its own row."""
+        cdef double* values
+        cdef double* own
+        cdef int i, k
+        for k in range(self.width):
+            values, own = self.values + <Py_ssize_t> k * self.observations, change + k * self.levels
+            for i in range(self.observations):
+                out[i] += values[i] * own[self.level[i]]
+        add_multiple(self.size, 1, change, out + self.first_row)
+
+    cdef void add_gram(self, Py_ssize_t size, double* out) noexcept nogil:
+        """Add the levels' rows to the Gram matrix of a basis, which has `size` cells."""
+        cdef int entry
+        for entry in range(self.entries):
+            add_multiple(size, self.precision[self.place(entry)], self.grams + entry * size, out)
 
     cdef double weigh(
         self, bitgen_t* rng, double* fit, double* offset, double sigma, Latent out
     ) noexcept nogil:
-        """Set the levels' Gaussian rows. Return any sum of squares that those leave out.
+        """Set the levels' Gaussian rows, and return any sum of squares that those leave out."""
+        cdef double* weight = out.weight + self.first_row
+        cdef double* target = out.weighted_target + self.first_row
+        cdef double squares = 0
+        cdef int entry, at
+        if self.grams != NULL:  # the weights stay 0
+            self.times_precision(-1, offset + self.first_row, target)
+            return 0
+        self.read_effects(fit, offset)
+        for at in range(self.size):
+            weight[at], target[at] = self.precision[at // self.levels * (self.width + 1)], 0
+        for entry in range(self.width, self.entries):
+            squares += self.uncouple(rng, entry, sigma, weight, target)
+        for at in range(self.size):
+            squares -= target[at] * target[at] / weight[at]
+            target[at] -= weight[at] * offset[self.first_row + at]
+        return squares
 
-        In tall data, rows may have the weight 0, and enter by `add_gram` and `joint_squares`.
+    cdef double uncouple(
+        self, bitgen_t* rng, int entry, double sigma, double* weight, double* target
+    ) noexcept nogil:
+        """Draw w ~ Normal(a u_j + b u_k, sigma^2) for each level, and return their sum of squares.
+
+        The product ab cancels that of u_j and u_k in the prior, so given w they are independent.
         """
-        cdef int row
-        for row in range(self.first_row, self.first_row + self.size):
-            out.weight[row] = 1 / self.ratio ** 2
-            out.weighted_target[row] = -out.weight[row] * offset[row]
-        return 0
-
-    cdef void add_gram(self, Py_ssize_t size, double* out) noexcept nogil:
-        """Add the rows of weight 0 to the Gram matrix of the basis, which has `size` cells."""
-
-    cdef double joint_squares(self, double* fit, double* offset) noexcept nogil:
-        """Give the weighted sum of squares of the rows of weight 0."""
-        return 0
-
-    cdef void spread(self, double* change, double* out) noexcept nogil:
-        """Add each level's change to the rows of its observations, and to its own row."""
-        cdef int i
-        for i in range(self.observations):
-            out[i] += change[self.level[i]]
-        add_multiple(self.size, 1, change, out + self.first_row)
+        cdef int j = self.first[entry], k = self.second[entry], level, one, other
+        cdef double coupling = self.precision[self.place(entry)], squares = 0, w
+        cdef double a = sqrt(fabs(coupling) * self.scales[k] / self.scales[j])
+        cdef double b = -coupling / a if a else 0
+        for level in range(self.levels):
+            one, other = j * self.levels + level, k * self.levels + level
+            w = a * self.effects[one] + b * self.effects[other] + sigma * normal(rng)
+            weight[one], target[one] = weight[one] + a * a, target[one] + a * w
+            weight[other], target[other] = weight[other] + b * b, target[other] + b * w
+            squares += w * w
+        return squares
 
 
 @cython.final
@@ -118,7 +232,7 @@ cdef class Effects(Arrays):
             self.sd_count += term.width
             self.pair_count += term.pair_count
             self.auxiliary_count += term.auxiliary_count
-        self.noted, self.change = self.zeros(self.size), self.zeros(self.size + 1)
+        self.noted, self.change = self.zeros(self.size), self.zeros(self.size)
 
     cdef double log_density(self, double* fit, double sigma) noexcept nogil:
         cdef double total = 0
@@ -161,9 +275,11 @@ cdef class Effects(Arrays):
             (<GroupTerm> term).add_gram(size, out)
 
     cdef double joint_squares(self, double* fit) noexcept nogil:
+        """Give the weighted sum of squares of the levels' rows, if they enter by `add_gram`."""
         cdef double total = 0
         for term in self.terms[:self.count]:
-            total += (<GroupTerm> term).joint_squares(fit, self.data.offset)
+            if (<GroupTerm> term).grams != NULL:
+                total += (<GroupTerm> term).squares(fit, self.data.offset)
         return total
 
     cdef void add(self, GroupTerm term, double* change) noexcept nogil:
@@ -186,9 +302,7 @@ cdef class Effects(Arrays):
             self.restore_term(<GroupTerm> term, fit)
 
     cdef void restore_term(self, GroupTerm term, double* fit) noexcept nogil:
-        cdef double* noted = self.noted_of(term)
-        cdef int level
-        for level in range(term.size):
-            self.change[level] = noted[level] - term.effect(fit, self.data.offset, level)
-        self.change[term.size] = 0
+        term.read_effects(fit, self.data.offset)
+        copy(term.size, self.noted_of(term), self.change)
+        add_multiple(term.size, -1, term.effects, self.change)
         self.add(term, self.change)
