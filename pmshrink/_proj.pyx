@@ -44,9 +44,6 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         float *offset
         float *share
         const double *ridge
-        Py_ssize_t ridge_stride
-        float *strength
-        float *pulls
         float *mu
         float *dispersion
         float *beta
@@ -61,11 +58,6 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         double (*loss)(const Target *, const double *, int, double *, double *) noexcept nogil
         double (*saturated_loss)(const Target *) noexcept nogil
         void (*mean)(Py_ssize_t, double *) noexcept nogil
-
-    ctypedef struct Shifts:
-        Py_ssize_t stride
-        float *factors
-        float *values
 
     ctypedef struct Loops:
         const char *name
@@ -105,7 +97,7 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         void (*to_floats)(Py_ssize_t, const double *, double, float *) noexcept nogil
         void (*screen)(
             Py_ssize_t, Py_ssize_t, const float *, Py_ssize_t, Py_ssize_t, const float *,
-            const float *, Py_ssize_t, const Shifts *, float *, float *, float *) noexcept nogil
+            const float *, Py_ssize_t, float *, float *, float *) noexcept nogil
         Py_ssize_t lanes
         void (*approach)(const Batch *, double, int) noexcept nogil
 

@@ -201,23 +201,19 @@ def test_wrong_shapes_are_refused_before_memory_is_touched():
 
 def test_a_ridge_in_batches_leaves_few_steps_and_reaches_the_optimum():
     p, rng = Problem("logistic", rows=301, size=6, targets=8), np.random.default_rng(1)
-    strengths, centres, loadings = (
-        rng.random(8),
-        rng.normal(size=(8, 1, 3)),
-        rng.normal(size=(6, 3)),
-    )
+    loadings = rng.normal(size=(6, 3))
     # From 0, double precision alone needs more steps than this.
-    ridge = _proj.Ridge(strengths, centres, loadings)
+    ridge = _proj.Ridge(loadings @ loadings.T)
     found, _, status = p.project(max_iterations=4, penalties=[ridge])
     assert not status.any()
     gradient = (p.means - expit(found @ p.basis + p.offset)) * p.share @ p.basis.T
-    pull = strengths[:, None] * (found @ loadings - centres[:, 0]) @ loadings.T
+    pull = found @ loadings @ loadings.T
     assert_allclose(gradient, pull, atol=1e-6)
 
 
 def test_a_penalty_serves_one_call():
     p = Problem("logistic")
-    ridge = _proj.Ridge(np.ones(3), np.zeros((3, 1, 4)), np.eye(4))
+    ridge = _proj.Ridge(np.eye(4))
     p.project(penalties=[ridge])
     with pytest.raises(ValueError, match="already in use"):
         p.project(penalties=[ridge])
@@ -234,10 +230,10 @@ def test_correlated_group_columns_and_a_ridge_match_dense_least_squares(
     covariances = [np.array([[4, 2.7], [2.7, 2]]), np.array([[3.0]])][: len(terms)]
     Z = np.hstack([khatri_rao(np.eye(t.size)[:, t.levels], t.values).T for t in terms])
     count, covariance = Z.shape[1], block_diag(*covariances)
-    effects, centres, loadings = (rng.normal(size=shape) for shape in (count, 2, (4, 2)))
+    effects, loadings = rng.normal(size=count), rng.normal(size=(4, 2))
 
     penalties = [
-        _proj.Ridge(np.array([0.3]), centres[None, None], loadings),
+        _proj.Ridge(0.3 * loadings @ loadings.T),
         _proj.GroupPenalty(
             groups.group_pattern(terms, 1),
             effects[None],
@@ -260,7 +256,6 @@ def test_correlated_group_columns_and_a_ridge_match_dense_least_squares(
         np.linalg.inv(prior), 0.3 * loadings @ loadings.T
     )
     gradient = whole.T * p.share @ (p.means[0] - p.offset - Z @ effects)
-    gradient[count:] += 0.3 * loadings @ centres
     found[:, layout.moves] *= np.sqrt(count)
     assert_allclose(found[0], np.linalg.solve(hessian, gradient), atol=1e-7)
 

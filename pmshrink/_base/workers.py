@@ -9,13 +9,23 @@ from pmshrink._base.threads import thread_pool
 
 # A wait without a timeout misses Ctrl-C once a library has set a restarting signal handler.
 _POLL_SECONDS = 0.1
+# In a pool's thread, `workers` is that pool. A pool that the thread starts is cancelled with it.
+_this_thread = threading.local()
 
 
 class Workers:
     def __init__(self, pool: ThreadPoolExecutor, count: int, long_tasks: bool) -> None:
         self._pool, self._count, self._long_tasks = pool, count, long_tasks
         self._owner = threading.current_thread()
+        self._outer: Workers | None = getattr(_this_thread, "workers", None)
         self.cancelled = False
+
+    def stop_if_cancelled(self) -> None:
+        """Raise `CancelledError` after an error or Ctrl-C, here or in a pool that started this."""
+        if self.cancelled:
+            raise CancelledError
+        if self._outer is not None:
+            self._outer.stop_if_cancelled()
 
     def map[T, R](
         self, task: Callable[[T], R], items: Sequence[T], report: Callable[[], None] = lambda: None
@@ -26,8 +36,9 @@ class Workers:
         """
 
         def checked(item: T) -> R:
-            if self.cancelled:
-                raise CancelledError
+            if threading.current_thread() is not self._owner:
+                _this_thread.workers = self
+            self.stop_if_cancelled()
             return task(item)
 
         # Even a single long task gets a thread, which leaves the caller's free to answer Ctrl-C.
@@ -37,6 +48,7 @@ class Workers:
         futures, results = [self._pool.submit(checked, item) for item in items], []
         for future in futures:
             while wait([future], _POLL_SECONDS).not_done:
+                self.stop_if_cancelled()
                 report()
                 for other in futures:
                     if self._long_tasks and other.done():

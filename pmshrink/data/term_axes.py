@@ -75,6 +75,12 @@ class TermAxes:
             return times_matrix(slopes, self._from_slopes)
         return slopes * self._plain_sd[:, None]
 
+    def loadings(self, columns: Ints, axes: Ints) -> Floats:
+        """Give the matrix from these columns' slopes, in the user's units, to effects on `axes`."""
+        if self._plain_sd is None:
+            return self._from_slopes[:, axes][columns].toarray()
+        return (columns[:, None] == axes) * self._plain_sd[axes]
+
     def effect_on(self, axis: int, slopes: Floats) -> Floats:
         """Convert draws of slopes in the user's units to the effect on one axis."""
         sources = self._from_slopes[:, [axis]]

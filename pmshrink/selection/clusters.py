@@ -9,7 +9,6 @@ from scipy.special import softmax
 
 from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks
 from pmshrink._base.workers import Workers
-from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named
 from pmshrink.families.parameters import pooled
 from pmshrink.selection.references.draws import ReferenceDraws
@@ -20,6 +19,7 @@ from pmshrink.validation.cases import sums_by
 
 _SKETCH_SIZE = 16
 _ITERATIONS = 5
+_BALANCING_ROUNDS = 2
 _CACHED_CELLS = 2**19
 
 
@@ -33,16 +33,6 @@ class Targets:
     named: Named
     #: Searches x clusters. Each search's sum to 1.
     weights: Floats
-    #: For a search for new rows, searches x clusters x axes x predictors: the reference's mean
-    #: effects.
-    effects: Floats | None
-
-    @property
-    def cells(self) -> int:
-        """How many numbers the targets hold."""
-        return sum(
-            x.size for x in (self.means, self.effects, *self.named.values()) if x is not None
-        )
 
     def solver(self, space: TermSpace, workers: Workers) -> Solver:
         """Hand all searches' clusters to one solver, search after search."""
@@ -70,6 +60,31 @@ def cluster_labels(
     return np.unique(labels, return_inverse=True)[1]
 
 
+def balanced_sample(space: TermSpace, draws: ReferenceDraws, which: Ints, count: int) -> Ints:
+    """Choose `count` of the draws `which` whose predictions have the same mean and spread as all.
+
+    The draws are put in strata by their distance from the mean. Each stratum gives the draw that
+    best offsets those from the others, which leaves far less error than thinning does.
+    """
+    means = space.family.prediction(draws.by_row(which, space.rows), draws.named_of(which))
+    gaps = np.moveaxis(means - means.mean(axis=1, keepdims=True), 0, -1) * np.sqrt(space.share)
+    gaps = gaps.reshape(len(which), -1)
+    strata = np.array_split(np.argsort(np.vecdot(gaps, gaps), kind="stable"), count)
+    chosen = np.array([stratum[0] for stratum in strata])
+    error = gaps[chosen].sum(axis=0)
+    for _ in range(_BALANCING_ROUNDS):
+        for at, stratum in enumerate(strata):
+            errors = gaps[stratum] + (error - gaps[chosen[at]])
+            best = np.vecdot(errors, errors).argmin()
+            chosen[at], error = stratum[best], errors[best]
+    return which[chosen]
+
+
+def members_of(labels: Ints) -> list[Ints]:
+    """List each cluster's draws, in order."""
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
 def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -> Floats:
     """Find each draw's coordinates in the span of a few draws picked at random.
 
@@ -91,19 +106,13 @@ def _sketch(space: TermSpace, draws: ReferenceDraws, rng: np.random.Generator) -
 
 
 def cluster_targets(
-    space: TermSpace,
-    draws: ReferenceDraws,
-    labels: Ints,
-    log_weights: Floats,
-    workers: Workers,
-    for_new_rows: bool = False,
+    space: TermSpace, draws: ReferenceDraws, labels: Ints, log_weights: Floats, workers: Workers
 ) -> Targets:
     """Average each cluster's draws under each row of `log_weights` (searches x draws)."""
     family, layout = space.family, layout_of(space)
-    members = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    members = members_of(labels)
     means = np.zeros((len(log_weights), len(members), layout.width))
-    log_totals, slopes = np.empty(means.shape[:2]), draws.slopes if for_new_rows else None
-    effects = None if slopes is None else np.zeros((*log_totals.shape, *slopes.shape[1:]))
+    log_totals = np.empty(means.shape[:2])
 
     def summarize(cluster: int) -> Named:
         own = members[cluster]
@@ -129,12 +138,6 @@ def cluster_targets(
 
         for share, mu in member_means():
             means[:, cluster] += share @ mu
-        if slopes is not None and effects is not None:
-            parts = chunks(len(own), slopes[0].size)
-            # Transposed, the slopes are in the order in which they lie in memory.
-            stored = slopes.mT
-            mean = sum(np.tensordot(shares[:, at], stored[as_slice(own[at])], 1) for at in parts)
-            effects[:, cluster] = space.axes.effects(np.swapaxes(mean, 1, 2))
         # Rounding can carry a mean of probabilities past 1.
         of_rows = means[:, cluster, layout.means]
         np.clip(of_rows, *family.mean_range, out=of_rows)
@@ -146,4 +149,4 @@ def cluster_targets(
 
     by_cluster = workers.map(summarize, range(len(members)))
     named = {name: np.stack([each[name] for each in by_cluster], axis=1) for name in by_cluster[0]}
-    return Targets(means, named, softmax(log_totals, axis=1), effects)
+    return Targets(means, named, softmax(log_totals, axis=1))

@@ -9,11 +9,17 @@ import numpy as np
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
-from pmshrink.selection.clusters import Targets, cluster_labels, cluster_targets
+from pmshrink.selection.clusters import Targets, balanced_sample, cluster_labels, cluster_targets
+from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
 from pmshrink.selection.projection import Projected, project_path
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path, forward_search
-from pmshrink.selection.space import IN_SPAN, TermSpace
+from pmshrink.selection.solvers.table import target_width
+from pmshrink.selection.space import TermSpace
+
+#: What searches aim at: the clusters' means, or for new rows their `mean_effects`.
+type Aim = Targets | Floats
 
 
 @dataclass(frozen=True)
@@ -32,89 +38,56 @@ class Procedure:
     given: Path | None = None
     #: The user's `max_size`, if any: a term enters only if its parents fit within that too.
     room: int | None = None
+    #: The size of a balanced sample of the thinned draws, to project in place of them all.
+    max_projected: int | None = None
 
-    def search(
+    def aim(
         self,
         space: TermSpace,
-        reference: Reference,
+        draws: ReferenceDraws,
         labels: Ints,
         log_weights: Floats,
         workers: Workers,
-        advance: Advance,
-    ) -> list[Path]:
-        """Find a path for each row of `log_weights` (searches x draws)."""
+    ) -> Aim:
+        """Summarize the clusters under each row of `log_weights` (searches x draws)."""
         if self.given is not None:
-            advance(len(log_weights))
-            return [self.given] * len(log_weights)
-        targets = cluster_targets(
-            space, reference.projecting.draws, labels, log_weights, workers, self.for_new_rows
-        )
-        return forward_search(
-            space, targets, self.max_size, self.exhaustive, workers, advance, self.room
-        )
+            return np.empty((len(log_weights), 0))
+        if self.for_new_rows and draws.slopes is not None:
+            return mean_effects(space, draws.slopes, labels, log_weights)
+        return cluster_targets(space, draws, labels, log_weights, workers)
 
-    def run(
+    def paths(self, space: TermSpace, aim: Aim, workers: Workers, advance: Advance) -> list[Path]:
+        """Find each search's path, and report one unit of progress a search."""
+        size, room = self.max_size, len(space.widths) if self.room is None else self.room
+        if isinstance(aim, Targets):
+            return forward_search(space, aim, size, self.exhaustive, workers, advance, room)
+        if self.given is None:
+            return search_for_new_rows(space, aim, size, room, workers, advance)
+        advance(len(aim))
+        return [self.given] * len(aim)
+
+    def searched(
         self,
         reference: Reference,
         rng: np.random.Generator,
         workers: Workers,
         advance: Advance = lambda amount: None,
     ) -> "Run":
-        """Cluster, search and project, on the rows of positive weight.
+        """Cluster and search on the rows of positive weight, and report one unit of progress."""
+        space, draws = reference.projecting.space(self.forced), reference.projecting.draws
+        labels = cluster_labels(space, draws, self.clusters, rng)
+        aim = self.aim(space, draws, labels, np.zeros((1, len(draws))), workers)
+        (path,) = self.paths(space, aim, workers, advance)
+        return Run(self, reference, space, labels, aim, path, [])
 
-        The search and the projection each report one unit of progress.
-        """
-        clustered = self._clustered(reference, rng, workers)
-        return self.run_on_clusters(reference, *clustered, workers, advance)
+    def run(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> "Run":
+        """Search, and project onto every size."""
+        return self.searched(reference, rng, workers).continued(self, workers)
 
     def last(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> Projected:
-        """Give the largest submodel of a run, without the work of the others."""
-        space, _, targets = self._clustered(reference, rng, workers)
-        path = self._path(space, targets, workers, lambda amount: None)
-        draws = reference.projecting.draws
-        thinned = draws.thinned(self.max_draws)
-        return project_path(space, draws, thinned, path, [len(path)], workers, ridge=self.ridge)[0]
-
-    def _clustered(
-        self, reference: Reference, rng: np.random.Generator, workers: Workers
-    ) -> tuple[TermSpace, Ints, Targets | None]:
-        space, draws = reference.projecting.space(self.forced), reference.projecting.draws
-        labels, targets = cluster_labels(space, draws, self.clusters, rng), None
-        if self.given is None:
-            equal = np.zeros((1, len(draws)))
-            targets = cluster_targets(space, draws, labels, equal, workers, self.for_new_rows)
-        return space, labels, targets
-
-    def _path(
-        self, space: TermSpace, targets: Targets | None, workers: Workers, advance: Advance
-    ) -> Path:
-        if targets is None:
-            advance(1)
-            return self.given or ()
-        return forward_search(
-            space, targets, self.max_size, self.exhaustive, workers, advance, self.room
-        )[0]
-
-    def run_on_clusters(
-        self,
-        reference: Reference,
-        space: TermSpace,
-        labels: Ints,
-        targets: Targets | None,
-        workers: Workers,
-        advance: Advance = lambda amount: None,
-        known: Sequence[Projected] = (),
-    ) -> "Run":
-        """Search and project with the clusters of an earlier run, reading only the thinned draws.
-
-        `known` holds a shorter run's projections under the same ridge. They are reused, since a
-        longer path begins like a shorter one.
-        """
-        path = self._path(space, targets, workers, advance)
-        draws, sizes = reference.projecting.draws, range(len(known), len(path) + 1)
-        thinned = draws.thinned(self.max_draws)
-        projected = project_path(space, draws, thinned, path, sizes, workers, advance, self.ridge)
-        return Run(self, reference, space, labels, targets, thinned, path, [*known, *projected])
+        """Search, and project onto the largest size alone."""
+        run = self.searched(reference, rng, workers)
+        return run.project([len(run.path)], workers)[0]
 
 
 @dataclass(frozen=True, eq=False)
@@ -126,20 +99,52 @@ class Run:
     space: TermSpace
     #: Each draw's cluster.
     labels: Ints
-    #: What the search aimed at; None where the terms were given.
-    targets: Targets | None
-    #: The draws that are projected.
-    thinned: Ints
+    aim: Aim
     path: Path
-    #: The thinned draws' projections, for each size from 0.
+    #: The projections so far, for each size from 0.
     projected: list[Projected]
+
+    def continued(
+        self, procedure: Procedure, workers: Workers, advance: Advance = lambda amount: None
+    ) -> "Run":
+        """Finish the run under a procedure that may have another `ridge` or a larger `max_size`.
+
+        A longer path begins like a shorter one, so projections under the same ridge are kept. It
+        reads only the thinned draws, and reports one unit of progress.
+        """
+        path, known = self.path, self.projected if procedure.ridge == self.procedure.ridge else []
+        if procedure.max_size != self.procedure.max_size:
+            (path,) = procedure.paths(self.space, self.aim, workers, lambda amount: None)
+        run = replace(self, procedure=procedure, path=path)
+        added = run.project(range(len(known), len(path) + 1), workers, advance)
+        return replace(run, projected=[*known, *added])
+
+    def project(
+        self, sizes: Sequence[int], workers: Workers, advance: Advance = lambda amount: None
+    ) -> list[Projected]:
+        """Project the thinned draws onto the path's first terms, for each of `sizes`."""
+        draws, ridge = self.reference.projecting.draws, self.procedure.ridge
+        which, count = self.thinned, self.procedure.max_projected
+        if count is not None and count < len(which):
+            which = balanced_sample(self.space, draws, which, count)
+        return project_path(self.space, draws, which, self.path, sizes, workers, advance, ridge)
+
+    @cached_property
+    def thinned(self) -> Ints:
+        """The positions of the draws that stand for the reference."""
+        return self.reference.draws.thinned(self.procedure.max_draws)
 
     @cached_property
     def complete(self) -> bool:
         """Whether every term is on the path, or lies in the span of the path's terms."""
-        space = self.space
-        vectors = space.vectors(space.extended(space.root, self.path))
-        return bool(np.all(space.variances - space.explained_by(vectors) <= IN_SPAN))
+        return not self.space.can_extend(self.space.extended(self.space.root, self.path)).any()
+
+    @property
+    def aim_cells(self) -> int:
+        """How many numbers one search's aim holds."""
+        if isinstance(self.aim, Targets):
+            return self.aim.weights.size * target_width(self.space)
+        return max(self.aim.size, 1)
 
     @property
     def repeatable(self) -> Procedure:

@@ -12,8 +12,8 @@ from pmshrink._base.workers import Workers
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.ridges import ridge_on
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.solvers.table import solver_for, target_width, targets_of
 from pmshrink.selection.space import Basis, TermSpace
 
@@ -89,7 +89,7 @@ def project_prefixes[R](
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
-            penalty = Ridge.towards_zero(space, basis, ridge, len(targets)) if ridge else None
+            penalty = ridge_on(space, basis, ridge) if ridge else None
             (fitted, kl, _), own = solver.project(vectors, start, TOLERANCE, penalty)
             for member in members:
                 states[member] = basis, fitted

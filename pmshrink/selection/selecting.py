@@ -14,11 +14,11 @@ from pmshrink.selection.options import ridge_option, search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.result import Selection, Validation
-from pmshrink.selection.ridges import STRONGER_RIDGES, default_ridge, is_for_new_rows
+from pmshrink.selection.ridges import STRONGER_RIDGES, settled_ridge
 from pmshrink.selection.size_notes import absorbed_notes, cost_notes, search_notes, warning_notes
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.stand_ins import close_stand_ins
-from pmshrink.selection.submodels import Origin, as_submodel, forced_terms
+from pmshrink.selection.submodels import Origin, as_submodel, forced_terms, is_for_new_rows
 from pmshrink.selection.validating.held_out_kl import HeldOutKl, held_out_kl
 from pmshrink.selection.validating.plan import ValidationPlan, Validator
 from pmshrink.selection.validating.repeated import RepeatedSearch
@@ -118,23 +118,25 @@ def select(
     limits = SEARCH_SIZES if max_size is None else (whole_number("max_size", max_size, 0),)
     options = _settled(reference, **search_options(max_draws, clusters, exhaustive, search))
     held, asked = forced_terms(reference, forced), ridge_option(ridge)
-    automatic = default_ridge(reference, held) if asked is None and options["for_new_rows"] else 0.0
     room = None if max_size is None else limits[0]
-    procedure = Procedure(held, limits[0], ridge=asked or automatic, room=room, **options)
+    procedure = Procedure(held, limits[0], room=room, **options)
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)
     plan = ValidationPlan.of(reference, validate, folds, groups, loo_rows, for_validation)
     _refuse_oversized(reference, procedure)
 
     with worker_threads(n_jobs) as workers, progress_bar("Searching", 2, progress) as advance:
-        run = procedure.run(reference, for_search, workers, advance)
+        run = procedure.searched(reference, for_search, workers, advance)
+        ridge = settled_ridge(asked, run.space, procedure.for_new_rows)
+        run = run.continued(replace(procedure, ridge=ridge), workers, advance)
     if plan is None:
         return Selection(_submodels(run, None), None, search_notes(run), run.complete)
 
-    again = max_size is None or automatic > 0  # a longer search or another ridge may follow
+    may_raise = asked is None and ridge > 0
+    again = max_size is None or may_raise  # a longer search or another ridge may follow
     validator = plan.validator(run, for_validation, n_jobs, progress, again)
     found = _Validated.of(run, validator)
-    for stronger in STRONGER_RIDGES if automatic else ():
+    for stronger in STRONGER_RIDGES if may_raise else ():
         if not found.is_far_from_reference:
             break
         trial = _Validated.of(_run_again(run, n_jobs, progress, ridge=stronger), validator)
@@ -176,8 +178,8 @@ class _Validated(NamedTuple):
     @classmethod
     def of(cls, run: Run, validator: Validator) -> Self:
         repeated = validator(run)
-        kl, falls_back = held_out_kl(repeated, run), run.procedure.room is None or run.complete
-        rule = SizeRule.of(repeated.held_out, kl.values, falls_back, run.reference.dataset.is_wide)
+        kl, is_cut = held_out_kl(repeated, run), run.procedure.room is not None and not run.complete
+        rule = SizeRule.of(repeated.held_out, kl.values, is_cut, run.reference.dataset.is_wide)
         return cls(run, repeated, kl, rule)
 
     @property
@@ -203,12 +205,9 @@ def _run_again(run: Run, n_jobs: int, progress: bool, **changes: Any) -> Run:
     """Search further or with another ridge, keeping what the change leaves as it was."""
     procedure = replace(run.procedure, **changes)
     _refuse_oversized(run.reference, procedure)
-    known = run.projected if procedure.ridge == run.procedure.ridge else []
     label = f"Searching to {procedure.max_size} terms"
-    with worker_threads(n_jobs) as workers, progress_bar(label, 2, progress) as advance:
-        return procedure.run_on_clusters(
-            run.reference, run.space, run.labels, run.targets, workers, advance, known
-        )
+    with worker_threads(n_jobs) as workers, progress_bar(label, 1, progress) as advance:
+        return run.continued(procedure, workers, advance)
 
 
 def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:

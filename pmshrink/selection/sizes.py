@@ -38,10 +38,10 @@ class SizeRule:
     is_wide: bool = False
 
     @classmethod
-    def of(cls, held_out: HeldOut, kl: Floats, falls_back: bool, is_wide: bool) -> Self:
-        """Compare the sizes with the reference and, if the rule `falls_back`, with the best."""
+    def of(cls, held_out: HeldOut, kl: Floats, is_cut: bool, is_wide: bool) -> Self:
+        """Compare the sizes with the reference and, unless the search `is_cut`, with the best."""
         found = compare(held_out, -1)
-        return cls(found, compare(held_out, found.best) if falls_back else None, kl, is_wide)
+        return cls(found, None if is_cut else compare(held_out, found.best), kl, is_wide)
 
     def suggest(self, tolerance: float | None = None) -> tuple[int, str | None]:
         """Give the size, and a warning where no size predicts as well as the reference.

@@ -8,13 +8,13 @@ from itertools import chain
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick
+from pmshrink._base.arrays import ALL, Bools, Floats, Ints, Pick
 from pmshrink.data import Dataset, Scaling
 from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
 from pmshrink.selection.groups import GroupSpace
-from pmshrink.selection.new_rows import penalty_strength
+from pmshrink.selection.shrinkage import penalty_strength
 
 #: A standardized column with less variance than this beyond a basis lies in its span.
 IN_SPAN = _proj.IN_SPAN
@@ -52,26 +52,39 @@ class TermSpace:
         mass = dataset.obs.mass[self.rows]
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
-        #: The sparse block, if there is one, whose effects every submodel keeps and may move.
-        self.blocks = [GroupSpace(b.take(self.rows), self.family, mass) for b in dataset.obs.blocks]
         self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
-        self._parents = self.design.parents_by_term()
-        count, children = dataset.X.shape[1], self.design.columns_of(list(self._parents))
-        #: Columns x rows: the design's, and then what the terms with parents add to those.
-        self.columns = np.empty((count + len(children), len(mass)))
-        write_standardized(dataset, self.scaling, self.rows, self.columns[:count])
+        self.parents = self.design.parents_by_term()
+        count, children = dataset.X.shape[1], self.design.columns_of(list(self.parents))
         #: For each of the design's columns: the one that a search scores in its place, and the
         #: share of its variance that this holds, which for a cube of years is tiny.
         self._scored, self._beyond_parents = np.arange(count), np.ones(count)
         self._scored[children] = count + np.arange(len(children))
-        for term in self._parents:
-            self._take_out_parents(term)
         self.root = self.extended(Basis((), np.zeros(0, np.intp), np.ones((1, 1))), forced)
 
     def __len__(self) -> int:
         return len(self.share)
+
+    @cached_property
+    def columns(self) -> Floats:
+        """Columns x rows, standardized: the design's, and then what terms add to their parents."""
+        columns = np.empty((self._scored.max(initial=-1) + 1, len(self)))
+        write_standardized(self.dataset, self.scaling, self.rows, columns[: len(self._scored)])
+        for term in self.parents:
+            self._take_out_parents(columns, term)
+        return columns
+
+    @cached_property
+    def blocks(self) -> list[GroupSpace]:
+        """The sparse block, if there is one, whose effects every submodel keeps and may move."""
+        obs = self.dataset.obs
+        return [GroupSpace(b.take(self.rows), self.family, obs.mass[self.rows]) for b in obs.blocks]
+
+    def release(self) -> None:
+        """Free the copies of the rows. They are made again if they are needed."""
+        for name in "columns", "blocks", "axes", "candidates":
+            vars(self).pop(name, None)
 
     def layout(self, likelihood: str, **counts: int) -> _proj.Layout:
         """Lay out the kernel's targets and unknowns for a likelihood on these rows."""
@@ -115,39 +128,30 @@ class TermSpace:
             size += 1
         return Basis((*basis.terms, *terms), np.array(columns, np.intp), transform[:size, :size])
 
-    def explained_by(self, vectors: Floats) -> Floats:
-        """Find the share of each column's variance that these orthonormal vectors hold."""
-        return np.square(self.columns @ (vectors * self.share).T).sum(axis=1)[self._scored]
-
-    @property
-    def variances(self) -> Floats:
-        """Each column's variance before any is explained: 1, or 0 if it can add nothing."""
-        return self.columns.any(axis=1)[self._scored].astype(float)
+    def can_extend(self, basis: Basis) -> Bools:
+        """Mark the terms that have something to add to a basis."""
+        explained = np.square(self.columns @ (self.vectors(basis) * self.share).T).sum(axis=1)
+        left = (self.columns.any(axis=1) - explained)[self._scored]
+        return np.diff(np.append(0, np.cumsum(left > IN_SPAN))[self.starts]) > 0
 
     @cached_property
     def candidates(self) -> _proj.Columns:
-        """The terms as a search reads them."""
-        return self._for_kernel(self.columns, self._scored)
+        """The terms as the kernel's search reads them."""
+        counts = np.zeros(len(self.starts), np.intp)
+        counts[[term + 1 for term in self.parents]] = [*map(len, self.parents.values())]
+        parents = np.array([*chain(*self.parents.values())], np.intp)
+        return _proj.Columns(self.columns, self._scored, self.starts, parents, np.cumsum(counts))
 
     @cached_property
     def axes(self) -> TermAxes:
+        """The terms' own directions, on which ridges and correlations are measured."""
         columns = self.columns[: len(self._scored)]
         return TermAxes(self.design, columns, self.scaling.sd, self.share)
 
     @cached_property
-    def candidate_axes(self) -> _proj.Columns:
-        """The terms as a search for new rows reads them: its penalty is on their axes."""
-        return self._for_kernel(self.axes.values, np.arange(len(self._scored)))
-
-    @cached_property
     def penalty_strength(self) -> float:
+        """How firmly the search for new rows holds slopes near the reference's."""
         return penalty_strength(self.axes, self._units[self.rows])
-
-    def _for_kernel(self, values: Floats, places: Ints) -> _proj.Columns:
-        counts = np.zeros(len(self.starts), np.intp)
-        counts[[term + 1 for term in self._parents]] = [*map(len, self._parents.values())]
-        parents = np.array([*chain(*self._parents.values())], np.intp)
-        return _proj.Columns(values, places, self.starts, parents, np.cumsum(counts))
 
     def in_user_units(self, basis: Basis, coefficients: Floats) -> Floats:
         """Turn a basis's coefficients into an intercept and the slopes of `basis.columns`."""
@@ -156,12 +160,12 @@ class TermSpace:
         result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
         return result.reshape(len(coefficients), -1, len(basis)).mT
 
-    def _take_out_parents(self, term: int) -> None:
+    def _take_out_parents(self, columns: Floats, term: int) -> None:
         """Store what a term's columns add to its parents', standardized, for a search to score."""
         own = self.design.columns_of([term])
-        rest, parents = self.columns[own], self.columns[self.design.columns_of(self._parents[term])]
+        rest, parents = columns[own], columns[self.design.columns_of(self.parents[term])]
         rest -= regression_on(parents, rest, self.share) @ parents
         variances = rest**2 @ self.share
         adds = variances > _ROUNDING
         self._beyond_parents[own[adds]] = variances[adds]
-        self.columns[self._scored[own]] = rest / np.sqrt(np.where(adds, variances, np.inf))[:, None]
+        columns[self._scored[own]] = rest / np.sqrt(np.where(adds, variances, np.inf))[:, None]

@@ -63,7 +63,6 @@ class _Exchanges:
         self.eta = _mean_eta(space, draws, np.arange(len(draws)))
         as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
         self.solver = cluster_targets(space, draws, *as_one, workers).solver(space, workers)
-        self.parents = space.design.parents_by_term()
         self._correlations: dict[int, Floats] = {}
 
     def table(self, size: int) -> pd.DataFrame:
@@ -82,13 +81,15 @@ class _Exchanges:
     def _candidates(self, term: int, chosen: Sequence[int]) -> Ints:
         """List the terms most correlated with `term` whose exchange leaves no term an orphan."""
         rest = {*self.space.root.terms, *chosen} - {term}
-        if any(term in self.parents.get(other, ()) for other in rest):
+        if any(term in self.space.parents.get(other, ()) for other in rest):
             return np.empty(0, np.intp)
         if term not in self._correlations:
             self._correlations[term] = self.space.axes.correlations(term, self.eta)
         related = np.abs(self._correlations[term]) >= RELATED
         related[[term, *rest]] = False
-        related[[t for t, parents in self.parents.items() if not rest.issuperset(parents)]] = False
+        related[
+            [t for t, parents in self.space.parents.items() if not rest.issuperset(parents)]
+        ] = False
         found = np.flatnonzero(related)
         sizes = np.abs(self._correlations[term][found]).round(9)
         return found[np.argsort(-sizes, kind="stable")[:_MOST_TRIED]]

@@ -16,7 +16,7 @@ from pmshrink.selection.options import ridge_option, search_options
 from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.reference import Reference, reference_from
-from pmshrink.selection.ridges import default_ridge, is_for_new_rows
+from pmshrink.selection.ridges import settled_ridge
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
 from pmshrink.submodel import Submodel
@@ -69,15 +69,19 @@ def project(
     reference = reference_from(source)
     held = forced_terms(reference, forced)
     path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
-    max_draws, chosen = search_options(max_draws)["max_draws"], ridge_option(ridge)
-    if chosen is None:
-        chosen = default_ridge(reference, held) if is_for_new_rows(reference) else 0.0
-    procedure = Procedure(held, len(path), max_draws, ridge=chosen, given=path)
+    max_draws, asked = search_options(max_draws)["max_draws"], ridge_option(ridge)
     with worker_threads(worker_count(n_jobs)) as workers:
         space, draws = reference.projecting.space(held), reference.projecting.draws
         thinned = draws.thinned(max_draws)
-        (projected,) = project_path(space, draws, thinned, path, [len(path)], workers, ridge=chosen)
+        ridge = settled_ridge(asked, space, is_for_new_rows(reference))
+        (projected,) = project_path(space, draws, thinned, path, [len(path)], workers, ridge=ridge)
+    procedure = Procedure(held, len(path), max_draws, ridge=ridge, given=path)
     return as_submodel(space, path, projected, Origin(reference, procedure))
+
+
+def is_for_new_rows(reference: Reference) -> bool:
+    """Say whether the search for new rows, and its ridge, are this reference's default."""
+    return reference.dataset.is_wide and reference.draws.slopes is not None
 
 
 def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:

@@ -13,6 +13,7 @@ from pmshrink._base.options import draw_seed
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import counted
 from pmshrink._base.threads import one_blas_thread
+from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset, Weights
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.held_out import HeldOut
@@ -20,6 +21,9 @@ from pmshrink.validation.new_levels import held_out_notes
 from pmshrink.validation.scores import Scores
 
 _THREADS_A_REFIT = 4  # a refit's chains keep this many busy
+
+#: The work of one fold, given its generator and the threads that it may use.
+type Job[R] = Callable[[Fold, np.random.Generator, int], R]
 
 
 class FoldError(RuntimeError):
@@ -78,19 +82,24 @@ def refit_notes[T](weights: Weights, results: Sequence[FoldResult[T]], by_user: 
 
 
 def over_folds[R](
-    job: Callable[[Fold, np.random.Generator, int], R],
+    job: Job[R],
     folds: Sequence[Fold],
     rng: np.random.Generator,
     n_jobs: int,
     progress: bool,
     travels: bool,
+    on_threads: bool = False,
 ) -> list[R]:
     """Run `job(fold, rng, threads)` for each fold, through joblib.
 
     Unless it `travels`, it leaves this process only for a backend that the user has configured.
+    Without such a backend, a job that may run `on_threads` gets a core for each fold.
     """
-    backend, configured = get_active_backend()
+    # Seeds are drawn here, so that the answer doesn't depend on where a fold runs.
+    seeds, (backend, configured) = [draw_seed(rng) for _ in folds], get_active_backend()
     if isinstance(backend, LokyBackend) and configured is None:
+        if on_threads:
+            return _on_threads(job, folds, seeds, n_jobs, progress)
         # A new process must import and compile, so this one is used until its threads are busy.
         at_once = max(1, min(len(folds), n_jobs // _THREADS_A_REFIT)) if travels else 1
     else:
@@ -98,8 +107,9 @@ def over_folds[R](
     if isinstance(backend, MultiprocessingBackend):
         job = joblib.wrap_non_picklable_objects(job)  # plain pickle refuses a local function
     threads = max(1, n_jobs // min(at_once, len(folds)))
-    # Seeds are drawn here, so that the answer doesn't depend on where a fold runs.
-    tasks = [joblib.delayed(_in_fold)(job, fold, draw_seed(rng), threads) for fold in folds]
+    tasks = [
+        joblib.delayed(_in_fold)(job, *each, threads) for each in zip(folds, seeds, strict=True)
+    ]
     return_as = "generator" if backend.supports_return_generator else "list"
     parallel = joblib.Parallel(at_once, return_as=return_as)
     results = []
@@ -110,9 +120,26 @@ def over_folds[R](
     return results
 
 
-def _in_fold[R](
-    job: Callable[[Fold, np.random.Generator, int], R], fold: Fold, seed: int, threads: int
-) -> R:
+def _on_threads[R](
+    job: Job[R], folds: Sequence[Fold], seeds: list[int], n_jobs: int, progress: bool
+) -> list[R]:
+    """Run a fold on each core. The folds of a last, short round share all cores."""
+    left_over = len(folds) % n_jobs
+
+    def of_fold(at: int) -> R:
+        threads = n_jobs // left_over if at >= len(folds) - left_over else 1
+        result = _in_fold(job, folds[at], seeds[at], threads)
+        advance(1)
+        return result
+
+    with (
+        progress_bar("Refitting", len(folds), progress) as advance,
+        worker_threads(n_jobs) as workers,
+    ):
+        return workers.map(of_fold, range(len(folds)))
+
+
+def _in_fold[R](job: Job[R], fold: Fold, seed: int, threads: int) -> R:
     with failing_as(fold), one_blas_thread():
         return job(fold, np.random.default_rng(seed), threads)
 

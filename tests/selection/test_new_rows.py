@@ -8,13 +8,9 @@ from hypothesis import strategies as st
 from sklearn.covariance import ledoit_wolf_shrinkage
 
 import pmshrink as pms
-from pmshrink import _proj
-from pmshrink._base.workers import worker_threads
 from pmshrink.families import FAMILIES
-from pmshrink.selection.new_rows import ledoit_wolf
 from pmshrink.selection.references.draws import StoredDraws
-from pmshrink.selection.solvers.ridge import Ridge
-from pmshrink.selection.solvers.table import solver_for, targets_of
+from pmshrink.selection.shrinkage import ledoit_wolf
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.psis import smoothed_weights
 from tests.censored import QUIET
@@ -38,8 +34,8 @@ def wide_fit(family, table, terms=".", draws=1, **options):
 
 
 def objective(fit, alpha):
-    """From a set of terms to the least squared error plus penalty, for the fit's one draw."""
-    X, beta = fit.model.dataset.X, fit.parameters.slopes[0]
+    """From a set of terms to the least squared error plus penalty, summed over the draws."""
+    X, beta = fit.model.dataset.X, np.hstack(fit.parameters.slopes)
     owner = np.repeat(np.arange(len(fit.design.terms)), np.diff(fit.design.starts))
     free = np.isin(owner, fit.design.find(fit.model.unpenalized, ""))
     covariance = np.cov(X.T, bias=True)
@@ -67,36 +63,24 @@ def test_each_step_adds_the_term_that_lowers_the_objective_most(family):
     assert found == path
 
 
-@pytest.mark.parametrize("portable", [False, True])
-def test_the_screen_and_the_score_test_include_the_penalty(portable):
-    fit = wide_fit("gaussian", wide_table("gaussian"), unpenalized="c")
-    space, least = TermSpace(fit.model.dataset, [2]), objective(fit, 0.7)
-    draws, options = fit.as_reference().draws, (np.ones((1, 1)), 2, False, lambda: None)
-    _proj.use_portable_loops(portable)
-    try:
-        with worker_threads(1) as workers:
-            solver = solver_for(space, targets_of(space, draws, np.arange(1)), draws.named, workers)
-            penalty = Ridge(0.7 / solver.dispersions**2, space.axes.effects(draws.slopes))
-            search = solver.searches(space.vectors(space.root), penalty)
-            kernel = search(space.candidate_axes, np.ones(28, np.uint8), *options)
-            screened, exact = kernel.first_promises(0)
-    finally:
-        _proj.use_portable_loops(False)
-    drops = np.array([least([]) - least([term]) for term in (0, 1, 3, 4, 5)])
-    drops /= fit.dispersion.mean() ** 2
-    assert exact[[0, 1, 3, 4, 5]] == pytest.approx(drops, rel=0.03, abs=1e-8)
-    assert screened[5:] == pytest.approx(exact[4:], rel=0.02)
-
-
 @pytest.mark.parametrize("family", ["gaussian", "multinomial"])
-@pytest.mark.parametrize("clusters", [1, 4])
-def test_it_finds_what_fitting_every_candidate_does(family, clusters):
-    fit = wide_fit(family, wide_table(family, 1, rows=40, genes=150), draws=40)
-    quick, slow = (
-        pms.select(fit, max_size=10, clusters=clusters, exhaustive=each, **ONCE).ranking
-        for each in (False, True)
-    )
-    assert quick == slow
+def test_with_a_cluster_for_each_draw_it_lowers_their_total(family):
+    fit = wide_fit(family, wide_table(family, 1, rows=40, genes=50), draws=4)
+    least = objective(fit, TermSpace(fit.model.dataset, []).penalty_strength)
+    found = fit.design.find(pms.select(fit, max_size=10, clusters=None, **ONCE).ranking, "")
+    for step, term in enumerate(found):
+        others = set(range(len(fit.design.terms))) - set(found[:step])
+        assert term == min(others, key=lambda other: least([*found[:step], other]))
+
+
+@pytest.mark.parametrize(("room", "expected"), [(3, {"g0", "g3", "g0:g3"}), (2, {"g6"})])
+def test_an_interaction_brings_its_parents_if_there_is_room(room, expected):
+    table = wide_table("gaussian")
+    fit = wide_fit("gaussian", table, ". + g0:g3")
+    slopes, names = fit.parameters.slopes, fit.design.column_names
+    slopes[:], slopes[:, names.index("g0:g3")], slopes[:, names.index("g6")] = 0, 5, 1
+    ranking = pms.select(fit, max_size=room, **ONCE).ranking
+    assert expected <= set(ranking) and (ranking[-1] == "g0:g3") == (room == 3)
 
 
 @settings(max_examples=6)

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 from pmshrink._base.options import worker_count
+from pmshrink._base.workers import worker_threads
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.kfold import FoldError, over_folds
 
@@ -16,6 +17,10 @@ FOLDS = [Fold(f"fold {i + 1} of 3", np.ones(3), np.array([i]), np.ones(1)) for i
 
 def run(job, n_jobs):
     return over_folds(job, FOLDS, np.random.default_rng(0), worker_count(n_jobs), False, True)
+
+
+def on_threads(job):
+    return over_folds(job, FOLDS, np.random.default_rng(0), 2, False, True, on_threads=True)
 
 
 def place(fold, rng, threads):
@@ -46,6 +51,33 @@ def test_three_folds_run_at_once(configured, explicit):
     together = threading.Barrier(3, timeout=30)
     with joblib.parallel_config(backend="threading", n_jobs=configured):
         assert sorted(run(lambda *_: together.wait(), explicit)) == [0, 1, 2]
+
+
+def test_on_threads_each_core_takes_a_fold_and_the_last_fold_takes_both():
+    together = threading.Barrier(2, timeout=30)
+
+    def job(fold, rng, threads):
+        if fold is not FOLDS[2]:
+            together.wait()
+        return threads, rng.random()
+
+    threads, values = zip(*on_threads(job), strict=True)
+    assert threads == (1, 1, 2)
+    assert list(values) == run(lambda fold, rng, threads: rng.random(), 1)
+
+
+def test_on_threads_a_failed_fold_stops_the_long_work_of_another():
+    started, stopped = threading.Event(), threading.Event()
+
+    def job(fold, rng, threads):
+        if fold is FOLDS[0]:
+            raise ValueError(started.wait(30))
+        with worker_threads(1, stopped.set) as workers:
+            workers.map(lambda _: started.set() or stopped.wait(30), [0])
+
+    with pytest.raises(FoldError, match="fold 1 of 3"):
+        on_threads(job)
+    assert stopped.is_set()
 
 
 def test_none_means_the_configured_count_or_every_core():

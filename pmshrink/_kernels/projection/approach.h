@@ -87,16 +87,13 @@ static void lane_derivatives(const Batch *batch, floats *gradient, floats *hessi
 
 /* Add a ridge to what `lane_derivatives` found. */
 static void lane_ridge(const Batch *batch, floats *gradient, floats *hessian) {
-    const floats *beta = (const floats *)batch->beta, *pulls = (const floats *)batch->pulls;
-    for (ptrdiff_t a = 0; a < batch->size; a++) {
-        const double *row = batch->ridge + a * batch->ridge_stride;
-        gradient[a] += pulls[a];
+    const floats *beta = (const floats *)batch->beta;
+    for (ptrdiff_t a = 0; a < batch->size; a++)
         for (ptrdiff_t b = 0; b < batch->size; b++) {
-            floats entry = FLOATS_AT(batch->strength, 0) * (float)row[b];
+            const float entry = batch->ridge[a * batch->size + b];
             gradient[a] -= entry * beta[b];
             if (hessian) hessian[a * batch->size + b] += entry;
         }
-    }
 }
 
 /* Row `a` of a forward substitution. */

@@ -12,7 +12,6 @@ cdef class Fitter:
 
     cdef Workspace work
     cdef Batch batch
-    cdef Ridge ridge  # the one penalty that a batch can take, or None
     cdef Py_ssize_t lanes
     cdef double *near
     cdef double *shift  # from start to end, averaged over the earlier fits
@@ -35,10 +34,7 @@ cdef class Fitter:
         self.batch.step = work.float_zeros(lanes * 2 * capacity)
         self.batch.factor = work.float_zeros(lanes * capacity * capacity)
         if work.penalty_count == 1 and isinstance(work.kept_alive[0], Ridge):
-            self.ridge = work.kept_alive[0]
-            self.batch.ridge, self.batch.ridge_stride = &self.ridge.products[0, 0], capacity
-            self.batch.strength = work.float_zeros(lanes)
-            self.batch.pulls = work.float_zeros(lanes * capacity)
+            self.batch.ridge = &(<Ridge>work.kept_alive[0]).precision[0, 0]
         self.near = work.zeros(work.layout.unknowns_on(capacity))
         self.shift = work.zeros(work.layout.unknowns_on(capacity))
         loops.to_floats(work.n, work.target.share, 1, self.batch.share)
@@ -54,7 +50,7 @@ cdef class Fitter:
         cdef Py_ssize_t a, i, lane, size = self.work.unknowns
         cdef bint batched = False
         cdef bint can_batch = (self.batch.derivatives != NULL
-                               and (self.work.penalty_count == 0 or self.ridge is not None))
+                               and (self.work.penalty_count == 0 or self.batch.ridge != NULL))
         cdef bint is_near
         cdef double *beta
         self.batch.size, self.fitted = size, 0
@@ -108,11 +104,6 @@ cdef class Fitter:
             self.batch.dispersion[lane] = <float>self.work.dispersions[which[at]]
             for a in range(self.batch.size):
                 self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.shift[a])
-            if self.ridge is not None:
-                self.ridge.aim_at(self.work, which[at])
-                self.batch.strength[lane] = <float>self.ridge.strength
-                for a in range(self.batch.size):
-                    self.batch.pulls[a * lanes + lane] = <float>self.ridge.pulls[a]
 
     cdef void unload(self, Py_ssize_t lane) noexcept nogil:
         """Take up one lane's coefficients and Hessian."""

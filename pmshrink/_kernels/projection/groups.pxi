@@ -338,8 +338,9 @@ cdef class GroupPenalty(Penalty):
         for at in range(work.moves):
             work.step[at] = self.scratch[at] / self.unit
 
-    cdef void adjust_overlap(self, Workspace work, const double *vectors, const Py_ssize_t *columns,
-                             Py_ssize_t count, double *overlap) noexcept nogil:
+    cdef void adjust_overlap(self, Workspace work, const double *vectors, Py_ssize_t count,
+                             double *overlap) noexcept nogil:
+        """Eliminate the effects from `Workspace.fill_overlap`'s result for candidate columns."""
         cdef Py_ssize_t width = count * self.predictors
         self.share_with(work, vectors, count, self.shared_by_block, self.solved_for_block)
         self.take_out(self.shared, work.dense, self.solved_for_block, width, overlap)
@@ -347,6 +348,7 @@ cdef class GroupPenalty(Penalty):
 
     cdef void adjust_information(self, Py_ssize_t first, Py_ssize_t count,
                                  double *information) noexcept nogil:
+        """Eliminate the effects from the own information of some of `adjust_overlap`'s columns."""
         cdef Py_ssize_t at = first * self.predictors * self.stride, width = count * self.predictors
         self.take_out(self.shared_by_block + at, width, self.solved_for_block + at, width,
                       information)

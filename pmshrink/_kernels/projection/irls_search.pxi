@@ -19,7 +19,7 @@ class NotConverged(Exception):
 
 
 cdef class IrlsSearch(Search):
-    """The search for any likelihood and penalties, whose losses and KLs include the penalties.
+    """The search for any likelihood. Its one penalty, if any, is on group effects.
 
     It takes each target's saturated loss, and its unknowns and KL on the root. The rest of the
     arguments are those of `Search`.
@@ -28,7 +28,7 @@ cdef class IrlsSearch(Search):
     cdef const double[::1] saturated, root_kl
     cdef const double[:, ::1] root_fits
     cdef Fitter fitter
-    cdef GroupPenalty groups  # for the screen, or None
+    cdef GroupPenalty groups  # or None
     # For each cluster: its row of the targets, and how its last fit ended.
     cdef Py_ssize_t[::1] targets
     cdef double[::1] losses, slacks
@@ -41,9 +41,6 @@ cdef class IrlsSearch(Search):
     cdef double kl, kl_slack, leading_kl, leading_slack
     # For each candidate: the KL that one term's part of its drop would leave, and that KL's slack.
     cdef double[::1] credited, slack
-    # A quadratic loss keeps its curvature, so the screen need only add each new basis vector.
-    cdef bint is_quadratic
-    cdef Py_ssize_t counted
     # Views x clusters: the total curvature, and the gradient for each basis vector.
     cdef double *curvatures
     cdef double *gradients
@@ -53,19 +50,12 @@ cdef class IrlsSearch(Search):
         super().__init__(*arguments, penalties)
         cdef Layout layout = self.work.layout
         cdef Py_ssize_t views = self.work.views
-        for penalty in penalties:  # the screen has its own approximation of each kind
-            if isinstance(penalty, Ridge):
-                self.ridge = penalty
-                require(self.ridge.centres.shape[2] == self.columns.count, "not one centre a column")
-                self.screen.allow_shifts(self.work, self.clusters)
-            else:
-                self.groups = penalty
+        (self.groups,) = penalties or [None]
         require(len(saturated) == len(root_kl) == len(self.work.targets)
                 and root_fits.shape == (len(root_kl), layout.unknowns_on(self.root_size)),
                 "fits of the wrong shape")
         self.saturated, self.root_fits, self.root_kl = saturated, root_fits, root_kl
         self.trusts_screen = self.groups is None
-        self.is_quadratic = layout.likelihood == "normal" and self.groups is None
         self.most = layout.unknowns_on(self.capacity)
         self.fitter = Fitter(self.work, self.capacity)
         self.targets = np.empty(self.clusters, np.intp)
@@ -82,12 +72,10 @@ cdef class IrlsSearch(Search):
     cdef void begin(self) noexcept nogil:
         cdef Py_ssize_t c, first = self.search * self.clusters
         self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
-        self.kl_slack = self.counted = 0
+        self.kl_slack = 0
         for c in range(self.clusters):
             memcpy(self.fits + c * self.most, &self.root_fits[first + c, 0],
                    self.root_fits.shape[1] * sizeof(double))
-            if self.ridge is not None:
-                self.screen.set_centres(c, &self.ridge.centres[first + c, 0, 0])
         if self.groups is not None and self.columns.terms > FINALISTS_IN_GROUPS:
             self.measure_groups()
 
@@ -133,7 +121,7 @@ cdef class IrlsSearch(Search):
                 loops.dots(n, stride, curvature, 1, curvature, &square)
                 variance += factor * square / self.curvatures[at]
             self.spend(views * (2 * self.size + 20))
-        self.reach = 0 if self.is_quadratic or views > 1 else 2 / mean_curvature
+        self.reach = 0 if views > 1 else 2 / mean_curvature
         for view in range(views):
             shared = self.scratch + view * stride
             loops.dots(n, stride, shared, 1, shared, &square)
@@ -162,17 +150,7 @@ cdef class IrlsSearch(Search):
         cdef double *shared = self.scratch + view * stride
         cdef double *whitened = self.work.weighted
         cdef double *row = self.work.partial
-        cdef double factor, strength, pooled = 0
         loops.gram(n, stride, self.work.basis, size, shared, self.work.factor)
-        if self.ridge is not None:
-            for c in range(self.clusters):
-                factor = self.weights[self.search, c] / self.curvatures[view * self.clusters + c]
-                strength = self.ridge.strengths[self.search * self.clusters + c]
-                pooled += factor * strength
-                self.screen.shifts.factors[c] = sqrt(factor / 2) * strength
-            self.ridge.strength = pooled
-            self.ridge.add_curvature(size, 1, self.work.factor, size)
-            self.screen.aim_at(view, pooled * self.ridge.coupling(0, 0))
         self.work.damp(size)
         loops.cholesky(self.work.factor, size, self.work.least)
         # Whiten the basis Z under the shared weights W: L^-1 Z'W, where LL' = Z'WZ.
@@ -184,8 +162,7 @@ cdef class IrlsSearch(Search):
             for b in range(a):
                 row[b] = -self.work.factor[a * size + b] * row[a]
             loops.combine(n, stride, whitened, a + 1, row, self.work.eta, vector)
-            if a >= self.counted:
-                self.screen.set_vector(self.clusters + a - self.counted, vector, 1)
+            self.screen.set_vector(self.clusters + a, vector, 1)
         for c in range(self.clusters):
             at = view * self.clusters + c
             # The gradient is 0 at the exact optimum; this makes U immune to a rough fit.
@@ -196,14 +173,12 @@ cdef class IrlsSearch(Search):
             loops.combine(n, stride, whitened, size, row, vector, vector)
             self.screen.set_vector(c, vector,
                                    sqrt(self.weights[self.search, c] / self.curvatures[at] / 2))
-        self.screen.multiply(self.clusters, size - self.counted, NULL if self.counted else shared)
-        self.counted = size if self.is_quadratic else 0
+        self.screen.multiply(self.clusters, size, shared)
 
     cdef int score_block(self, Py_ssize_t first, Py_ssize_t count) except -1 nogil:
         """Promise half the score statistic, with each cluster's own information."""
-        cdef Py_ssize_t a, b, c, j, p, place, own, size = self.work.dense
+        cdef Py_ssize_t a, b, c, j, place, own, size = self.work.dense
         cdef Py_ssize_t width = self.block_width * self.work.predictors
-        cdef void **penalties = self.work.penalties
         cdef double *u = self.overlap + size * width
         cdef double *row
         cdef double entry
@@ -211,10 +186,9 @@ cdef class IrlsSearch(Search):
             self.evaluate(c)
             self.work.factorize(self.fits + c * self.most)
             self.work.fill_overlap(self.block, self.block_width, self.overlap)
-            for p in range(self.work.penalty_count):
-                (<Penalty>penalties[p]).adjust_gradient(self.work, self.work.gradient)
-                (<Penalty>penalties[p]).adjust_overlap(self.work, self.block, &self.block_columns[0],
-                                                       self.block_width, self.overlap)
+            if self.groups is not None:
+                self.groups.adjust_gradient(self.work, self.work.gradient)
+                self.groups.adjust_overlap(self.work, self.block, self.block_width, self.overlap)
             loops.solve_lower(self.work.factor, size, self.work.gradient)
             for a in range(size):
                 row = self.overlap + a * width
@@ -228,9 +202,8 @@ cdef class IrlsSearch(Search):
             for place in range(count):
                 own = self.columns_in(place)
                 self.work.fill_information(self.candidate(place), own, self.information)
-                for p in range(self.work.penalty_count):
-                    (<Penalty>penalties[p]).adjust_information(self.block_starts[place], own,
-                                                               self.information)
+                if self.groups is not None:
+                    self.groups.adjust_information(self.block_starts[place], own, self.information)
                 self.factor_information(place)
                 entry = self.statistic(place, u)
                 self.promise[first + place] += self.weights[self.search, c] * entry / 2

@@ -43,11 +43,9 @@ typedef struct {
     ptrdiff_t n, stride, size;
     Derivatives derivatives;
     float *basis, *offset, *share;
-    const double *ridge; /* NULL, or a ridge's `products`, whose rows lie `ridge_stride` apart */
-    ptrdiff_t ridge_stride;
+    const double *ridge; /* NULL, or a ridge's precision, which is `size` x `size` */
     /* The rest have lanes as their last axis. */
     float *mu, *dispersion, *beta;
-    float *strength, *pulls; /* the ridge's, as in ridge.pxi */
     float *step; /* scratch space for twice `size` */
     /* The last Hessian: its factor, the mean of its diagonal, and the coefficients it was at. */
     float *factor, *scale, *anchor;
@@ -65,12 +63,6 @@ typedef struct {
     void (*mean)(ptrdiff_t n, double *eta);
     Derivatives derivatives; /* NULL where there is no fit in single precision */
 } Likelihood;
-
-/* The screen adds `factors[a] * values[a * stride + j]` to vector a's product with column j. */
-typedef struct {
-    ptrdiff_t stride;
-    float *factors, *values;
-} Shifts;
 
 typedef struct {
     const char *name;
@@ -121,7 +113,7 @@ typedef struct {
      * panels, each a matrix of n rows x PANEL columns. Here n need only be even. */
     void (*screen)(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_t count,
                    ptrdiff_t split, const float *weights, const float *panels, ptrdiff_t columns,
-                   const Shifts *shifts, float *gain, float *explained, float *squares);
+                   float *gain, float *explained, float *squares);
     /* Move a batch of `lanes` fits until their next squared steps should be under `tolerance`. */
     ptrdiff_t lanes;
     void (*approach)(const Batch *, double tolerance, int max_iterations);

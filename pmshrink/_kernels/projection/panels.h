@@ -1,9 +1,8 @@
 /* The screen's products with every column, in single precision; see `screen` in loops.h. */
 /* Adds the squared products of `height` vectors with 2 * FLOAT_LANES columns of a panel: those of
- * the first `split` vectors, with any shifts, to `gain`, and the others' to `explained`. */
+ * the first `split` vectors to `gain`, and the others' to `explained`. */
 INLINE void panel_tile(ptrdiff_t n, ptrdiff_t stride, const float *vectors, const int height,
-                       ptrdiff_t split, const float *panel, const Shifts *shifts, ptrdiff_t vector,
-                       ptrdiff_t column, float *gain, float *explained) {
+                       ptrdiff_t split, const float *panel, float *gain, float *explained) {
     const int sets = height <= 2 ? 2 : 1; /* as in `tile` */
     floats sum[2][TALLEST][2] = {{{{0}}}};
     for (ptrdiff_t first = 0; first < n; first += sets) {
@@ -18,10 +17,6 @@ INLINE void panel_tile(ptrdiff_t n, ptrdiff_t stride, const float *vectors, cons
     UNROLLED for (int a = 0; a < height; a++) {
         UNROLLED for (int b = 0; b < 2; b++) {
             floats product = sets == 2 ? sum[0][a][b] + sum[1][a][b] : sum[0][a][b];
-            if (shifts && a < split) {
-                const float *own = shifts->values + (vector + a) * shifts->stride + column;
-                product += shifts->factors[vector + a] * FLOATS_AT(own, b * FLOAT_LANES);
-            }
             FLOATS_AT(a < split ? gain : explained, b * FLOAT_LANES) += product * product;
         }
     }
@@ -42,12 +37,11 @@ INLINE void panel_squares(ptrdiff_t n, const float *weights, const float *panel,
 
 static void screen(ptrdiff_t n, ptrdiff_t stride, const float *vectors, ptrdiff_t count,
                    ptrdiff_t split, const float *weights, const float *panels, ptrdiff_t columns,
-                   const Shifts *shifts, float *gain, float *explained, float *squares) {
+                   float *gain, float *explained, float *squares) {
     for (ptrdiff_t j = 0; j < columns; j += 2 * FLOAT_LANES) {
         const float *panel = panels + j / PANEL * PANEL * n + j % PANEL;
 #define PANEL_TILE(h) \
-    panel_tile(n, stride, vectors + a * stride, h, split - a, panel, shifts, a, j, gain + j, \
-               explained + j)
+    panel_tile(n, stride, vectors + a * stride, h, split - a, panel, gain + j, explained + j)
         IN_TILES(count, PANEL_TILE)
         if (weights) panel_squares(n, weights, panel, squares + j);
     }

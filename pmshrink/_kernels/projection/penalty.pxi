@@ -1,4 +1,4 @@
-# The one interface through which quadratic penalties enter fits and scores.
+# The one interface through which quadratic penalties enter fits.
 
 
 cdef class Penalty:
@@ -38,14 +38,6 @@ cdef class Penalty:
 
     cdef void complete_step(self, Workspace work) noexcept nogil:
         """Find the penalty's own part of Newton's step from the dense unknowns' part."""
-
-    cdef void adjust_overlap(self, Workspace work, const double *vectors, const Py_ssize_t *columns,
-                             Py_ssize_t count, double *overlap) noexcept nogil:
-        """Bring the penalty into `Workspace.fill_overlap`'s result for some candidate columns."""
-
-    cdef void adjust_information(self, Py_ssize_t first, Py_ssize_t count,
-                                 double *information) noexcept nogil:
-        """Bring the penalty into the own information of a run of `adjust_overlap`'s columns."""
 
     cdef inline double coupling(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
         """The second derivative, between two predictors, of half their sum of squares."""

@@ -50,17 +50,12 @@ cdef class Screen:
     """Each column's approximate drop in KL is `gain / (total - explained)`."""
 
     cdef Columns columns
-    cdef Py_ssize_t n, stride, padded_count, views, clusters
+    cdef Py_ssize_t n, stride, padded_count, views
     cdef float *vectors  # a slope for each cluster, and then those that explain the columns
     cdef float *weights
     cdef float *gain
     cdef float *explained
     cdef float *total
-    # Under a ridge: all views' centres, the current view's with what they count for, and what the
-    # ridge adds to each column's information.
-    cdef float *centres
-    cdef Shifts shifts
-    cdef double penalty
     # Over the views so far: the sum of the drops, and the least share of a column that is explained.
     cdef float *drops
     cdef float *least_explained
@@ -80,26 +75,6 @@ cdef class Screen:
             self.beside_groups[j] = 1
         self.rounding = 2e-6 * sqrt(work.rows)
 
-    cdef int allow_shifts(self, Workspace work, Py_ssize_t clusters) except -1:
-        self.shifts.stride, self.clusters = self.padded_count, clusters
-        self.centres = work.float_zeros(self.views * clusters * self.padded_count)
-        self.shifts.factors = work.float_zeros(clusters)
-        return 0
-
-    cdef void set_centres(self, Py_ssize_t cluster, const double *centres) noexcept nogil:
-        cdef Py_ssize_t view, j
-        cdef float *out
-        for view in range(self.views):
-            out = self.centres + (view * self.clusters + cluster) * self.padded_count
-            for j in range(self.columns.count):
-                # Tiny ones become 0, as subnormal products would be slow.
-                out[j] = <float>centres[j] if fabs(centres[j]) > 1e-15 else 0
-            centres += self.columns.count
-
-    cdef void aim_at(self, Py_ssize_t view, double penalty) noexcept nogil:
-        self.shifts.values = self.centres + view * self.clusters * self.padded_count
-        self.penalty = penalty
-
     cdef void allow_for_groups(self) noexcept nogil:
         cdef Py_ssize_t j
         for j in range(self.padded_count):
@@ -109,20 +84,19 @@ cdef class Screen:
     cdef void add_view(self, Py_ssize_t view) noexcept nogil:
         """Add up the classes' drops. After the last, the screen reads as that of a single view."""
         cdef Py_ssize_t j
-        cdef float penalty = self.penalty, most = 1 + 2 * self.rounding, explained
+        cdef float most = 1 + 2 * self.rounding, explained
         cdef float overlap = 1 - 1. / self.views  # one class's drop repeats the others'
         if view == 0:
             for j in range(self.padded_count):
                 self.drops[j], self.least_explained[j] = 0, 1
         for j in range(self.padded_count):
-            self.drops[j] += self.gain[j] / (most * self.total[j] + penalty - self.explained[j])
-            explained = self.explained[j] / (self.total[j] + penalty)
+            self.drops[j] += self.gain[j] / (most * self.total[j] - self.explained[j])
+            explained = self.explained[j] / self.total[j]
             self.least_explained[j] = min(self.least_explained[j], explained)
         if view == self.views - 1:
             for j in range(self.padded_count):
                 self.gain[j] = overlap * self.drops[j] * (1 - self.least_explained[j])
                 self.total[j], self.explained[j] = 1, self.least_explained[j]
-            self.penalty = 0
 
     cdef void set_vector(self, Py_ssize_t at, const double *vector, double factor) noexcept nogil:
         loops.to_floats(self.n, vector, factor, self.vectors + at * self.stride)
@@ -136,12 +110,11 @@ cdef class Screen:
             loops.to_floats(self.n, weights, 1, self.weights)
         loops.screen(self.columns.panels.shape[1], self.stride, self.vectors, slopes + others,
                      slopes, self.weights if weights else NULL, &self.columns.panels[0, 0, 0],
-                     self.columns.count, &self.shifts if self.shifts.values else NULL, self.gain,
-                     self.explained, self.total)
+                     self.columns.count, self.gain, self.explained, self.total)
 
     cdef inline double information(self, Py_ssize_t j, double errors) noexcept nogil:
         """A column's information beyond the basis, plus `errors` times its rounding error."""
-        return self.total[j] * (1 + errors * self.rounding) + self.penalty - self.explained[j]
+        return self.total[j] * (1 + errors * self.rounding) - self.explained[j]
 
     cdef inline bint can_judge(self, Py_ssize_t j) noexcept nogil:
         """Whether a column is far enough from the basis's span for rounding not to hide its gain."""

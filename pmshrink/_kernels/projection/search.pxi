@@ -23,7 +23,6 @@ cdef class Search:
     cdef Workspace work
     cdef Columns columns
     cdef Screen screen
-    cdef Ridge ridge  # the penalty that is told of each new basis vector, or None
     cdef object poll
     cdef const double[:, ::1] weights
     cdef const unsigned char[::1] allowed
@@ -42,7 +41,6 @@ cdef class Search:
     cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
     cdef double *slopes  # a vector for each view and cluster
     cdef double *scratch  # a vector for each view
-    cdef double *parts  # what Gram-Schmidt has added of each basis vector
     # The step's candidates in the design's order. A *promise* is an expected drop in KL per term.
     cdef Py_ssize_t count
     cdef Py_ssize_t[::1] listed
@@ -52,7 +50,7 @@ cdef class Search:
     cdef Py_ssize_t[::1] bundle  # one candidate's terms: its missing parents, and then itself
     # A block of candidates' columns, and what the exact score needs of them.
     cdef Py_ssize_t block_capacity, block_width
-    cdef Py_ssize_t[::1] block_starts, block_columns
+    cdef Py_ssize_t[::1] block_starts
     cdef double *block
     cdef double *overlap  # information shared with the dense unknowns, and then gradients U
     cdef double *information
@@ -74,12 +72,12 @@ cdef class Search:
         work.hold(root, offset, penalties, self.capacity, self.block_capacity)
         self.screen = Screen(columns, work, self.clusters + self.capacity)
         self.slopes = work.zeros(self.clusters * work.views * work.stride)
-        self.scratch, self.parts = work.zeros(work.views * work.stride), work.zeros(self.capacity)
+        self.scratch = work.zeros(work.views * work.stride)
         self.path, self.listed = np.empty((2, columns.terms), np.intp)
         self.bundle = np.empty(len(columns.parents) + 1, np.intp)
         self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
         self.promise = np.empty(columns.terms)
-        self.block_starts, self.block_columns = np.zeros((2, self.block_capacity + 1), np.intp)
+        self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
         self.block = work.zeros(self.block_capacity * work.stride)
         cdef Py_ssize_t scored = self.block_capacity * work.predictors
         cdef Py_ssize_t widest = columns.widest * work.predictors
@@ -255,7 +253,6 @@ cdef class Search:
                 for j in range(self.columns.starts[self.bundle[at]],
                                self.columns.starts[self.bundle[at] + 1]):
                     memcpy(self.block + self.block_width * stride, self.columns.column(j), bytes)
-                    self.block_columns[self.block_width] = j
                     self.block_width += 1
             count += 1
             self.block_starts[count], self.promise[i] = self.block_width, 0
@@ -324,11 +321,8 @@ cdef class Search:
                 break
             vector = self.work.basis + size * self.work.stride
             memcpy(vector, self.columns.column(j), self.work.rows * sizeof(double))
-            memset(self.parts, 0, size * sizeof(double))
             for _ in range(2):
                 variance = self.take_out(vector, 0, size)
-                for i in range(size):
-                    self.parts[i] += self.work.partial[i]
                 if variance >= 0.01:  # else much has cancelled, and a second pass removes rounding
                     break
             self.spend(4 * size)
@@ -337,8 +331,6 @@ cdef class Search:
                 factor = 1 / sqrt(variance)
                 for i in range(self.work.rows):
                     vector[i] *= factor
-                if self.ridge is not None:
-                    self.ridge.add_vector(size, j, self.parts, factor)
                 size += 1
         return size if most > NO_VARIANCE else before
 

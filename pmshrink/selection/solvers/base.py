@@ -1,7 +1,7 @@
 """The general solver, which projects targets by the kernel's Newton's method."""
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -13,7 +13,6 @@ from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.projectors.base import Projector
 from pmshrink.selection.groups import GroupTargets
-from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
 _REACHED = 1e-4  # a KL this small leaves nothing to gain, even where the optimum is at infinity
@@ -87,16 +86,17 @@ class Solver:
         return space.family.information(obs, eta.swapaxes(0, 1), named).T
 
     def fit(
-        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> Solutions:
         """Project the targets onto the basis `vectors`, with their dispersions held fixed.
 
         `start` is their fits to the first few vectors under the same penalties, if those are known.
+        `ridge` is the precision of the coefficients, from `ridge_on`.
         """
         return self._by_newton(vectors, start, tolerance, ridge)
 
     def project(
-        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> tuple[Solutions, Named]:
         """Fit the targets and then project their other parameters. The KL is under those."""
         fits = self.fit(vectors, start, tolerance, ridge)
@@ -120,19 +120,20 @@ class Solver:
         free = unknowns[:, self.layout.coefficients]
         return self.space.family.axis.from_free(free.reshape(len(free), -1, self.layout.predictors))
 
-    def searches(self, root: Floats, ridge: Ridge | None = None) -> Callable[..., _proj.Search]:
+    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
         """Prepare the kernel's `Search` from the vectors `root`. Each thread makes its own."""
-        start, penalties = self._by_newton(root, None, _ROOT_TOLERANCE), self._penalties(ridge)
-        left_out = 0 if ridge is None else ridge.at_zero()
-        fits = self._saturated - left_out, start.unknowns, start.kl + left_out
+        start, penalties = self._by_newton(root, None, _ROOT_TOLERANCE), self._block_penalties
+        fits = self._saturated, start.unknowns, start.kl
         return lambda *options: _proj.IrlsSearch(
             *fits, *self._problem, root, *options, penalties=[new() for new in penalties]
         )
 
     def _by_newton(
-        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> Solutions:
-        layout, count, penalties = self.layout, len(self.targets), self._penalties(ridge)
+        layout, count, penalties = self.layout, len(self.targets), self._block_penalties
+        if ridge is not None:
+            penalties = [partial(_proj.Ridge, ridge * self._unit**2), *penalties]
         unknowns = np.zeros((count, layout.unknowns(len(vectors))))
         first, start = (layout.extras.start, self._null_fit()) if start is None else (0, start)
         unknowns[:, first : first + start.shape[1]] = start
@@ -155,17 +156,14 @@ class Solver:
         parts = list(chunks(count, work, _WORK_PER_CALL))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         if ridge is not None:
-            kl -= ridge.at(self.on_basis(unknowns)) - ridge.at_zero()
+            coefficients = self.on_basis(unknowns)
+            kl -= np.einsum("tak,tak->t", times_matrix(coefficients, ridge), coefficients) / 2
         rounding = _proj.ROUNDING * np.maximum(np.abs(self._saturated), 1)
         return Solutions(unknowns, np.where(kl < rounding, 0, kl), log_baselines)
 
-    def _penalties(self, ridge: Ridge | None) -> list[Callable[[], _proj.Penalty]]:
-        """List makers of the kernel's penalties, as each call of the kernel needs its own."""
-        ridges = [] if ridge is None else [ridge.for_kernel(self._unit)]
-        return ridges + self._block_penalties
-
     @cached_property
     def _block_penalties(self) -> list[Callable[[], _proj.Penalty]]:
+        """Makers of the blocks' penalties, as each call of the kernel needs its own."""
         return [block.for_kernel(self._unit) for block in self.blocks]
 
     @cached_property

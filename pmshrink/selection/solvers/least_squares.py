@@ -11,7 +11,6 @@ from pmshrink._base.arrays import Floats
 from pmshrink.families import Named
 from pmshrink.selection.groups import inverses
 from pmshrink.selection.solvers.base import Solutions, Solver
-from pmshrink.selection.solvers.ridge import Ridge
 from pmshrink.selection.space import TermSpace
 
 _ROUNDING = 1e-12  # of the KL at size 0, in what is left after a subtraction
@@ -42,7 +41,7 @@ class LeastSquares(Solver):
         return eta.squeeze(-1)
 
     def fit(
-        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> Solutions:
         """Project the targets. With a normal outcome, the KL is that with sigma projected too."""
         if ridge is not None:
@@ -64,9 +63,9 @@ class LeastSquares(Solver):
         coefficients[:, 0] += self._centred.levels
         return coefficients[..., None]
 
-    def searches(self, root: Floats, ridge: Ridge | None = None) -> Callable[..., _proj.Search]:
-        if self.space.blocks or ridge is not None:
-            return super().searches(root, ridge)
+    def searches(self, root: Floats) -> Callable[..., _proj.Search]:
+        if self.space.blocks:
+            return super().searches(root)
         targets = self.layout, self.targets, self.dispersions
         return partial(
             _proj.LeastSquaresSearch, *targets, self.space.share, self.space.offset, root
@@ -105,7 +104,7 @@ class GeneralizedLeastSquares(LeastSquares):
     _last: tuple[Floats, tuple[Floats, Floats, Floats]] | None = None
 
     def fit(
-        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Ridge | None = None
+        self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> Solutions:
         (block,) = self.space.blocks
         if len(block.groupings) > 1 or ridge is not None:

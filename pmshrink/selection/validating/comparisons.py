@@ -27,8 +27,7 @@ class Comparison:
 
     @classmethod
     def untrimmed(cls, diff: Floats, se: Floats) -> Self:
-        columns = {"diff": diff, "se": se, "trimmed_diff": diff, "trimmed_se": se, "score": diff}
-        return cls(pd.DataFrame(columns))
+        return cls(_table(diff, se, diff, se, diff))
 
     @property
     def best(self) -> int:
@@ -47,21 +46,27 @@ class Comparison:
 def compare(held_out: HeldOut, model: int) -> Comparison:
     """Compare every size's held-out elpd with that of `model`."""
     weights, held_together = held_out.weights, held_out.held_together
-    comparison = Comparison.untrimmed(*held_out.total(lambda s: s.differences(model)[:, :-1]))
+    diff, se = held_out.total(lambda s: s.differences(model)[:, :-1])
     rows, exact = held_out.by_row(held_out.scores.differences(model))
     values = held_out.surrogate.differences(model) if held_out.surrogate else exact
     values[rows] = exact
     centred = values[:, :-1] - _medians(values[:, :-1], weights.values)
     swamping = [_swamping_rows(column, weights, held_together) for column in centred.T]
-    for size, dropped in enumerate(swamping):
-        if len(dropped):
-            trimmed = _total_without(dropped, held_out, held_together, [size, model])
-            comparison.table.loc[size, ["trimmed_diff", "trimmed_se"]] = trimmed[:, 0]
+    trimmed, score, alike = np.array([diff, se]), diff, dict[bytes, list[int]]()
+    for size in np.flatnonzero([len(dropped) for dropped in swamping]).tolist():
+        alike.setdefault(swamping[size].tobytes(), []).append(size)
+    for sizes in alike.values():
+        dropped = swamping[sizes[0]]
+        trimmed[:, sizes] = _total_without(dropped, held_out, held_together, [*sizes, model])
     dropped = np.unique(np.concatenate(swamping))
     if 0 < len(dropped) < len(held_out.obs) - 1:
-        models = [*range(len(swamping)), model]
-        comparison.table["score"] = _total_without(dropped, held_out, None, models)[0]
-    return replace(comparison, swamping=swamping)
+        score = _total_without(dropped, held_out, None, [*range(len(swamping)), model])[0]
+    return Comparison(_table(diff, se, *trimmed, score), swamping)
+
+
+def _table(*columns: Floats) -> pd.DataFrame:
+    names = "diff", "se", "trimmed_diff", "trimmed_se", "score"
+    return pd.DataFrame(dict(zip(names, columns, strict=True)))
 
 
 def _swamping_rows(centred: Floats, weights: Weights, held_together: Ints | None) -> Ints:

@@ -5,7 +5,6 @@ from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,10 +12,8 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import draw_seed
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
-from pmshrink.selection.clusters import Targets
 from pmshrink.selection.procedure import Procedure, Run
-from pmshrink.selection.projection import Projected
-from pmshrink.selection.references.reference import Reference, Refitter
+from pmshrink.selection.references.reference import Refitter
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
 from pmshrink.validation.folds import Fold
@@ -25,17 +22,8 @@ from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_fol
 #: While the size is in doubt, the rows are dealt into folds again, up to this many times in all.
 MOST_DEALS = 3
 _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again for a longer search
-
-
-class _Clustered(NamedTuple):
-    """What another search of a fold needs: its refit and its clusters."""
-
-    #: The refit, with its thinned draws alone.
-    reference: Reference
-    labels: Ints
-    targets: Targets | None
-    #: By ridge, the projections so far.
-    projected: dict[float, list[Projected]]
+# A fold of wide data projects only so many draws, unless least squares makes them all cheap.
+_DRAWS_IF_WIDE = 50
 
 
 @dataclass(eq=False)
@@ -49,7 +37,7 @@ class Refits:
     progress: bool
     #: Whether to keep the refits, as another procedure may follow.
     keep: bool
-    _kept: list[_Clustered] = field(default_factory=list)
+    _kept: list[Run] = field(default_factory=list)
     _results: dict[Procedure, list[FoldResult[Path]]] = field(default_factory=dict)
 
     def results(self, procedure: Procedure) -> list[FoldResult[Path]]:
@@ -63,29 +51,32 @@ class Refits:
         room = _KEPT_CELLS // len(self.folds) if self.keep else 0
         job = partial(_learn_and_score, self.refitter, procedure, room)
         # From a copy of the generator, so that refits too large to keep come out the same again.
-        rng, travels = deepcopy(self.rng), not self.refitter.by_user
-        found = over_folds(job, self.folds, rng, self.n_jobs, self.progress, travels)
+        rng, refitter = deepcopy(self.rng), self.refitter
+        found = over_folds(
+            job,
+            self.folds,
+            rng,
+            self.n_jobs,
+            self.progress,
+            not refitter.by_user,
+            refitter.is_quick,
+        )
         kept = [refit for _, refit in found if refit is not None]
         self._kept = kept if len(kept) == len(found) else []
         return [result for result, _ in found]
 
     def _searched_again(self, procedure: Procedure) -> list[FoldResult[Path]]:
-        results = []
+        def of_fold(at: int) -> FoldResult[Path]:
+            with failing_as(self.folds[at]):
+                self._kept[at] = run = self._kept[at].continued(procedure, workers, advance)
+                run.space.release()
+                return _result(run, self.folds[at])
+
         with (
             worker_threads(self.n_jobs) as workers,
-            progress_bar("Searching the folds", 2 * len(self.folds), self.progress) as advance,
+            progress_bar("Searching the folds", len(self.folds), self.progress) as advance,
         ):
-            for fold, kept in zip(self.folds, self._kept, strict=True):
-                refitted, labels, targets, by_ridge = kept
-                known = by_ridge.setdefault(procedure.ridge, [])
-                with failing_as(fold):
-                    space = refitted.projecting.space(procedure.forced)
-                    run = procedure.run_on_clusters(
-                        refitted, space, labels, targets, workers, advance, known
-                    )
-                    known[:] = run.projected
-                    results.append(_result(run, fold))
-        return results
+            return workers.map(of_fold, range(len(self.folds)))
 
 
 @dataclass(eq=False)
@@ -101,6 +92,8 @@ class KFoldValidator:
 
     def __call__(self, run: Run) -> RepeatedSearch:
         procedure, count = run.repeatable, len(self.deals)
+        if run.reference.dataset.is_wide and run.space.family.projection != "least_squares":
+            procedure = replace(procedure, max_projected=_DRAWS_IF_WIDE)
         results = [result for each in self.deals for result in each.results(procedure)]
         folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
         ran = f"Validated by K-fold, because {self.reason}. "
@@ -128,19 +121,20 @@ def _learn_and_score(
     fold: Fold,
     rng: np.random.Generator,
     n_jobs: int,
-) -> tuple[FoldResult[Path], _Clustered | None]:
+) -> tuple[FoldResult[Path], Run | None]:
     """Refit, search and score one fold. Keep the refit if it holds at most `room` numbers."""
     refitted = refitter(fold.weights, draw_seed(rng), n_jobs)
     with worker_threads(n_jobs) as workers:
         run = procedure.run(refitted, rng, workers)
     result, (dataset, draws, _) = _result(run, fold), refitted.projecting
-    # A fold may have its own copy of the columns, and of the table that they came from.
-    cells = draws.cells * len(run.thinned) // len(draws) + 2 * dataset.X.size
+    cells = draws.cells * len(run.thinned) // len(draws) + run.aim_cells
     cells += sum(each.parameters.cells for each in run.projected)
-    if cells + (run.targets.cells if run.targets else 0) > room:
-        return result, None
-    thinned = refitted.thinned_to(run.thinned)
-    return result, _Clustered(thinned, run.labels, run.targets, {procedure.ridge: run.projected})
+    # A fold that learns its own levels, knots or fills may copy the columns and their table.
+    if dataset.design.parts or dataset.design.fills is not None:
+        cells += 2 * dataset.X.size
+    run.space.release()
+    kept = replace(run, reference=refitted.thinned_to(run.thinned)) if cells <= room else None
+    return result, kept
 
 
 def _result(run: Run, fold: Fold) -> FoldResult[Path]:

@@ -16,7 +16,6 @@ from pmshrink.selection.projection import Visit, project_prefixes
 from pmshrink.selection.references.draws import evenly_spaced
 from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path
-from pmshrink.selection.solvers.table import target_width
 from pmshrink.selection.validating.importance import Importance
 from pmshrink.selection.validating.own_pull import OwnPull
 from pmshrink.selection.validating.repeated import RepeatedSearch
@@ -139,15 +138,11 @@ def _search_without_each(
     run: Run, procedure: Procedure, log_weights: Floats, workers: Workers, advance: Advance
 ) -> list[Path]:
     def search(batch: slice) -> list[Path]:
-        return procedure.search(
-            run.space, run.reference, run.labels, log_weights[batch], workers, advance
-        )
+        draws = run.reference.projecting.draws
+        aim = procedure.aim(run.space, draws, run.labels, log_weights[batch], workers)
+        return procedure.paths(run.space, aim, workers, advance)
 
-    width = (
-        target_width(run.space)
-        + procedure.for_new_rows * run.space.starts[-1] * run.space.family.predictors
-    )
-    cells = (int(run.labels.max()) + 1) * width
+    cells = run.aim_cells
     batches = list(chunks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 

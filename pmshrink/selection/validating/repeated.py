@@ -1,9 +1,10 @@
 """What repeating a search found, and how a path is scored."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from pmshrink._base.arrays import Floats, Ints
+from pmshrink.families import Named
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.projection import Projected
 from pmshrink.selection.search import Path
@@ -33,15 +34,16 @@ def score_run(
     log_weights: Floats | None = None,
     pull: OwnPull | None = None,
 ) -> Scores:
-    """Score a path's submodels, and the reference on the same draws.
+    """Score a path's submodels, and the reference on its thinned draws.
 
     `log_weights` is rows x thinned draws; by default the draws are equal. A path that ended at
     its design's rank keeps its last submodel up to `max_size`.
     """
     dataset, draws, thinned = run.reference.dataset, run.reference.draws, run.thinned
-    if log_weights is None:
-        log_weights = equal_log_weights(len(thinned))
-    score = partial(score_rows, dataset, rows, log_weights=log_weights)
+
+    def score(eta: Callable[[Ints], Floats], named: Named, count: int) -> Scores:
+        weights = equal_log_weights(count) if log_weights is None else log_weights
+        return score_rows(dataset, rows, eta, named, weights)
 
     def of_size(projected: Projected) -> Scores:
         own = run.reference.draws_of(projected.parameters, projected.columns)
@@ -50,9 +52,9 @@ def score_run(
             found = own.by_row(rows=at)
             return pull.removed(found, own.named, at, thinned) if pull else found
 
-        return score(eta, own.named)
+        return score(eta, own.named, len(own))
 
     sizes = [of_size(projected) for projected in run.projected]
-    reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned))
+    reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned), len(thinned))
     models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
     return Scores.side_by_side([*models, reference])

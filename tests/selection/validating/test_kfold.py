@@ -12,6 +12,8 @@ from scipy.special import logsumexp
 from sklearn import model_selection as splitters
 from sklearn.metrics import roc_auc_score
 
+from pmshrink.selection import procedure
+from pmshrink.selection.validating import kfold
 from pmshrink.validation.folds import make_folds
 from pmshrink.validation.kfold import FoldError
 from tests.selection import plain
@@ -181,3 +183,21 @@ def test_a_refit_that_cannot_be_pickled_works_on_many_cores():
             return case.refit(rows, seed)
 
     assert select(case.reference(refit=refit), folds=3, n_jobs=16).validation == "kfold"
+
+
+def test_wide_folds_score_a_balanced_sample_of_draws_nearly_as_all_draws(monkeypatch):
+    reference = refittable(simulate("binomial", rows=40, columns=50, draws=400, prior_sd=0.4))
+    options = {"folds": 3, "max_size": 6, "clusters": 1}
+    sampled = select(reference, **options)
+    monkeypatch.setattr(kfold, "_DRAWS_IF_WIDE", 400)
+    whole = select(reference, **options)
+    monkeypatch.setattr(kfold, "_DRAWS_IF_WIDE", 50)
+    monkeypatch.setattr(procedure, "balanced_sample", lambda space, draws, which, _: which[::8])
+    thinned = select(reference, **options)
+    ours, theirs = (
+        (each.pointwise.prediction - whole.pointwise.prediction).abs().mean()
+        for each in (sampled, thinned)
+    )
+    assert 0 < ours < 0.7 * theirs
+    pd.testing.assert_series_equal(sampled.reference_scores, whole.reference_scores)
+    pd.testing.assert_frame_equal(sampled.submodel(6).draws, whole.submodel(6).draws)
