@@ -15,7 +15,6 @@ from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.fit import Fit
 from pmshrink.inference.convergence import SamplingWarning, sampling_trouble
 from pmshrink.inference.methods import resolve
-from pmshrink.inference.prior_columns import PriorColumns
 from pmshrink.inference.problem import Settings
 from pmshrink.inference.report.model import model_summary
 from pmshrink.inference.specification import Specification
@@ -169,32 +168,14 @@ class Model(Specification):
         return model
 
     @classmethod
-    def from_dataset(
-        cls,
-        dataset: Dataset,
-        *,
-        prior: Prior | None = None,
-        unpenalized: str | Iterable[Any] = (),
-        unpenalized_scale: float = 5,
-        sigma_scale: float = 1,
-        standardize: bool = True,
-        prior_columns: PriorColumns | None = None,
-    ) -> Self:
+    def from_dataset(cls, dataset: Dataset, **options: Any) -> Self:
         """Make a model of rows that are already coded, such as another model's ``dataset``.
 
-        `prior_columns` are those of a saved fit, which another machine might round differently.
+        The options are those of :class:`Model` that describe the priors. A saved fit also passes
+        its ``prior_columns``, which another machine might round differently.
         """
         model = cls.__new__(cls)
-        Specification.__init__(
-            model,
-            dataset,
-            prior,
-            unpenalized,
-            unpenalized_scale,
-            sigma_scale,
-            standardize,
-            prior_columns,
-        )
+        Specification.__init__(model, dataset, **options)
         return model
 
     def fit(

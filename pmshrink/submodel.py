@@ -3,7 +3,6 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -15,7 +14,6 @@ from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.groups.products import Products, design_with, multiplied_columns
 from pmshrink.data.imputation.gap_model import GapModel
-from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.handover.equation import equation_of
 from pmshrink.handover.groups import refuse_group_labels
 from pmshrink.handover.points.rows import PointsRows
@@ -368,13 +366,6 @@ class Submodel(Estimates):
     def one_point_without_rows(self) -> OnePoint | Callable[["Submodel"], OnePoint]:
         # The one point for a file or a pickle. If it needs no training rows, it can be found later.
         return self._one_point if self.origin is None else self.one_point
-
-    @cached_property
-    def indicators(self) -> Bools:
-        """Which columns mark a level, and so have no use for an effect per SD."""
-        if self.training is None:
-            return indicators_implied_by(self.design, self._column_sd)
-        return indicators_in(self.design, self.training)
 
     @property
     def training(self) -> Dataset | None:

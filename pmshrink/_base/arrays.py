@@ -1,4 +1,4 @@
-"""Array type names, and chunks that bound the size of temporaries."""
+"""Array type names, chunks that bound the size of temporaries, and other helpers for arrays."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -17,7 +17,7 @@ CHUNK_CELLS = 2**22  # 32 MB of doubles
 
 
 def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> Iterator[slice]:
-    """Slices over `count` items of `cells_each` cells, each within the budget."""
+    """Split `count` items of `cells_each` cells into slices of at most `budget` cells."""
     size = max(1, budget // max(1, cells_each))
     for start in range(0, count, size):
         yield slice(start, min(start + size, count))
@@ -32,3 +32,9 @@ def times_matrix(slopes: Floats, matrix: Any) -> Floats:
     draws, columns, predictors = slopes.shape
     product = slopes.mT.reshape(draws * predictors, columns) @ matrix
     return product.reshape(draws, predictors, matrix.shape[1]).mT
+
+
+def weighted_quantile(values: Floats, shares: Any, weights: Floats) -> Any:
+    """Find the first of `values` by which each share of the weight is reached."""
+    # The shares are lowered a trifle, or rounding in a sum of weights could move a quantile.
+    return np.quantile(values, np.subtract(shares, 1e-9), weights=weights, method="inverted_cdf")

@@ -26,11 +26,13 @@ def as_path(path: object) -> Path:
     return Path(path).expanduser()
 
 
-def whole_number(name: str, value: object, minimum: int = 1) -> int:
+def whole_number(name: str, value: object, minimum: int = 1, maximum: float = math.inf) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral):
         raise TypeError(f"{name} must be a whole number, not {value!r}.")
     if int(value) < minimum:
         raise ValueError(f"{name} must be at least {minimum}, not {value}.")
+    if int(value) > maximum:
+        raise ValueError(f"{name} must be at most {maximum:,}, not {value:,}.")
     return int(value)
 
 

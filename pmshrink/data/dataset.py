@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
@@ -31,6 +31,7 @@ from pmshrink.data.outcome import (
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
+from pmshrink.data.scaling import observed_means
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
 from pmshrink.data.tables.frames import array_width, as_frame, has_index
 from pmshrink.data.tables.labels import label_codes
@@ -326,11 +327,5 @@ def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
 
 def _with_fills(design: Design, X: Floats, mass: Floats) -> Design:
     """Learn the plain columns' means from `X`, which is NaN at their gaps."""
-    totals, seen = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-    for rows in chunks(*X.shape):
-        present = ~np.isnan(X[rows])
-        totals += mass[rows] @ np.where(present, X[rows], 0)
-        seen += mass[rows] @ present
-    means = np.divide(totals, seen, out=np.zeros_like(totals), where=seen > 0)
-    names, targets = design.plain
+    (names, targets), means = design.plain, observed_means(X, mass)
     return replace(design, fills=dict(zip(names, means[targets].tolist(), strict=True)))

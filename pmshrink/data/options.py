@@ -36,8 +36,7 @@ class DataOptions:
             return
         if self.missing != "multiple":
             raise ValueError(f'imputations is for missing="multiple", not {self.missing!r}.')
-        if (count := whole_number("imputations", self.imputations, 2)) > _MOST_IMPUTATIONS:
-            raise ValueError(f"imputations must be at most {_MOST_IMPUTATIONS}, not {count:,}.")
+        whole_number("imputations", self.imputations, 2, _MOST_IMPUTATIONS)
 
     @property
     def imputation_count(self) -> int:

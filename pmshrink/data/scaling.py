@@ -42,3 +42,13 @@ class Scaling:
     def inverse_sd(self) -> Floats:
         """1 / SD, and 0 for a constant column, whose coefficient is then 0 in any units."""
         return np.divide(1, self.sd, out=np.zeros_like(self.sd), where=self.varies)
+
+
+def observed_means(X: Floats, mass: Floats) -> Floats:
+    """Average each column over the rows where it is not NaN. A column without any gets 0."""
+    totals, seen = np.zeros((2, X.shape[1]))
+    for rows in chunks(*X.shape):
+        present = ~np.isnan(X[rows])
+        totals += mass[rows] @ np.where(present, X[rows], 0)
+        seen += mass[rows] @ present
+    return totals / np.where(seen > 0, seen, 1)

@@ -1,7 +1,8 @@
 """Whether predictions are right on average, and neither too extreme nor too timid."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -9,11 +10,16 @@ import pandas as pd
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.model_info import ModelInfo
-from pmshrink.evaluation.smoothing import best_fit, no_curve, smooth_curve
+from pmshrink.evaluation.smoothing import NO_CURVE, smooth_curve
 from pmshrink.families import Family
-from pmshrink.families.newton import single_derivatives
+from pmshrink.families.binomial import Binomial
+from pmshrink.families.newton import NewtonFit, single_derivatives
+from pmshrink.families.predictors import Label
+from pmshrink.validation.cases import Cases
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
+
+_COLUMNS = ["predicted", "observed", "lower", "upper"]
 
 
 class Calibration:
@@ -34,6 +40,7 @@ class Calibration:
         self.levelled = self.eta
         if left_out is not None:
             self.levelled = (eta + self._level_lost(held_out, left_out, eta))[at]
+        self.predicted = self.family.mean(self.levelled)
 
     def measures(self) -> dict[str, Statistic]:
         # A risk at the bound is all but right or wrong, however far past it. A count is not.
@@ -67,16 +74,23 @@ class Calibration:
         return replace(found, value=found.value / sd, influence=found.influence / sd)
 
     def binned(self, bins: int, alpha: float) -> pd.DataFrame:
-        mean, weights = self.family.mean(self.levelled), self.cases.obs.weights
+        """Tabulate the mean prediction, and the outcome with its interval, by bin."""
+        predicted, weights, rows = self.predicted, self.cases.obs.weights, []
         # Without terms, only rounding would tell one fit's predictions from another's.
-        ranked = mean if self.model.has_terms else self.offset
-        return in_bins(mean, ranked, weights, bins, lambda at: self._observed(at, mean, alpha))
+        for at in bin_members(predicted if self.model.has_terms else self.offset, weights, bins):
+            observed = self._observed(self.cases.take(at), predicted[at], alpha)
+            rows.append((np.average(predicted[at], 0, weights[at]), *observed, weights[at].sum()))
+        return pd.DataFrame(rows, columns=[*_COLUMNS, "count"]).rename_axis("bin")
 
     def smooth(self, alpha: float) -> pd.DataFrame:
+        """Tabulate the outcome with its band, as a smooth curve of the prediction."""
+        curve = pd.DataFrame(self._curve(alpha), columns=_COLUMNS)
+        return curve.assign(predicted=self.family.mean(curve["predicted"].to_numpy()))
+
+    def _curve(self, alpha: float) -> Floats:
         if self.model.is_constant:
-            return no_curve("predicted", "observed")
-        curve = smooth_curve(self.family, self.named, self.cases, self.levelled, alpha)
-        return as_calibration(self.family, curve)
+            return NO_CURVE
+        return smooth_curve(self.family, self.named, self.cases, self.levelled, alpha)
 
     def _level_lost(self, held_out: HeldOut, left_out: Floats, eta: Floats) -> Floats:
         """Find how far each entry's fit fell in level, for lack of its held-out rows.
@@ -91,10 +105,10 @@ class Calibration:
         total = np.average(information, weights=held_out.counts) * held_out.obs.weights.sum()
         return np.bincount(fits, left_out * score)[fits] / total
 
-    def _observed(self, at: Ints, mean: Floats, alpha: float) -> tuple[float, ...]:
-        cases = self.cases.take(at)
+    def _observed(self, cases: Cases, predicted: Floats, alpha: float) -> tuple[float, ...]:
+        """Estimate the mean outcome of a bin's cases, with its interval."""
         obs = cases.obs
-        se = cases.standard_error(Statistic.average(obs.y - mean[at], obs.weights).influence)
+        se = cases.standard_error(Statistic.average(obs.y - predicted, obs.weights).influence)
         ends = interval(obs.mean, se, cases.units, alpha, self.family.mean_range)
         if obs.mean == 0 and self.family.mean_range == (0, np.inf):
             ends = 0.0, -np.log(alpha / 2) / cases.units  # the rate at which no counts are unlikely
@@ -117,17 +131,44 @@ class Calibration:
         return None
 
     def _last_coefficient(self, Z: Floats, offset: Floats) -> Statistic:
-        obs = replace(self.cases.obs, offset=offset)
-        if fit := best_fit(self.family, obs, Z, self.named):
+        fit = NewtonFit(self.family, replace(self.cases.obs, offset=offset), Z)
+        if fit.converges(self.named):
             return Statistic(float(fit.coefficients[-1]), fit.influence(self.named, -1))
         why = "A calibration's regression did not converge. Look for extreme predictions."
-        return Statistic.undefined(len(obs), why)
+        return Statistic.undefined(len(Z), why)
 
 
-def as_calibration(family: Family, curve: pd.DataFrame) -> pd.DataFrame:
-    """Turn a `smooth_curve` along the linked prediction into a calibration curve."""
-    curve = curve.assign(x=family.mean(curve["x"].to_numpy()))
-    return curve.rename(columns={"x": "predicted", "mean": "observed"})
+class ClassCalibration:
+    """The `Calibration` of each grade's or class's probability, against all the others."""
+
+    def __init__(
+        self, model: ModelInfo, column: int, held_out: HeldOut, left_out: Floats | None
+    ) -> None:
+        self.cases, self.by_class = held_out.cases, {}
+        # An offset acts on the grades' score, and not on one grade's log odds.
+        binary = model._replace(family=Binomial(), named={}, offset=np.zeros_like(model.offset))
+        for k, label in enumerate(model.family.classes):
+            obs = replace(held_out.obs, y=(held_out.obs.y == k).astype(float))
+            scores = replace(held_out.scores, mean=held_out.scores.mean[..., k])
+            own = replace(held_out, family=binary.family, obs=obs, scores=scores)
+            self.by_class[label] = Calibration(binary, column, own, left_out)
+
+    def measures(self) -> dict[str, Statistic]:
+        by_class, found = {label: each.measures() for label, each in self.by_class.items()}, {}
+        for name, label in product(next(iter(by_class.values())), by_class):
+            own = by_class[label][name]
+            why = own.why_undefined and f"For class {label!r}: {own.why_undefined}"
+            found[f"{name}[{label}]"] = replace(own, why_undefined=why)
+        return found
+
+    def binned(self, bins: int, alpha: float) -> pd.DataFrame:
+        tables = {label: each.binned(bins, alpha) for label, each in self.by_class.items()}
+        return pd.concat(tables, names=["class"])
+
+    def smooth(self, alpha: float, labels: Sequence[Label] = ()) -> pd.DataFrame:
+        """Give the calibration curves of the classes in `labels`, or of every class."""
+        curves = {label: self.by_class[label].smooth(alpha) for label in labels or self.by_class}
+        return pd.concat(curves, names=["class"])
 
 
 def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:
@@ -136,22 +177,6 @@ def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:
     mass = np.bincount(rank, weights)
     numbers = (bins * (np.cumsum(mass) - mass / 2) / mass.sum()).astype(np.intp)[rank]
     return [np.flatnonzero(numbers == number) for number in np.unique(numbers)]
-
-
-def in_bins(
-    predicted: Floats,
-    ranked: Floats,
-    weights: Floats,
-    bins: int,
-    observed: Callable[[Ints], tuple[float, ...]],
-) -> pd.DataFrame:
-    """Tabulate calibration by bin. `observed(cases)` gives a bin's outcome and its interval."""
-    rows = [
-        (np.average(predicted[at], weights=weights[at]), *observed(at), weights[at].sum())
-        for at in bin_members(ranked, weights, bins)
-    ]
-    columns = ["predicted", "observed", "lower", "upper", "count"]
-    return pd.DataFrame(rows, columns=columns).rename_axis("bin")
 
 
 @np.errstate(divide="ignore")

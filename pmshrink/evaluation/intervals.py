@@ -8,6 +8,7 @@ from pmshrink.validation.cases import Cases
 UNBOUNDED = -np.inf, np.inf
 
 
+@np.errstate(over="ignore")
 def interval(
     value: float, se: float, units: float, alpha: float, within: tuple[float, float] = UNBOUNDED
 ) -> tuple[float, float]:
@@ -19,21 +20,17 @@ def interval(
     if within == UNBOUNDED:
         return value - margin, value + margin
     lowest, highest = within
-    if highest == np.inf:
-        near, far = _above_zero(value - lowest, margin)
-        return lowest + near, lowest + far
-    if lowest == -np.inf:
-        near, far = _above_zero(highest - value, margin)
-        return highest - far, highest - near
-    if within != (0, 1):
-        span = highest - lowest
-        near, far = interval((value - lowest) / span, se / span, units, alpha, (0, 1))
-        return lowest + span * near, lowest + span * far
-    if is_extreme(value):  # its standard error is 0, so use the exact binomial bound
-        bound = (alpha / 2) ** (1 / units)
-        return (bound, 1.0) if value > 0.5 else (0.0, 1 - bound)
-    margin /= value * (1 - value)
-    return float(expit(logit(value) - margin)), float(expit(logit(value) + margin))
+    if np.isinf(span := highest - lowest):
+        if value == (end := lowest if highest == np.inf else highest):
+            return (end, np.nan) if end == lowest else (np.nan, end)
+        factor = np.exp(margin / (value - end))
+        return end + (value - end) / factor, end + (value - end) * factor
+    if is_extreme(share := (value - lowest) / span):  # its SE is 0, so use the binomial bound
+        room = span * (1 - (alpha / 2) ** (1 / units))
+        return (highest - room, highest) if share > 0.5 else (lowest, lowest + room)
+    margin /= span * share * (1 - share)
+    lower, upper = lowest + span * expit(logit(share) + np.array([-margin, margin]))
+    return lower, upper
 
 
 def multiplier(units: float, alpha: float) -> float:
@@ -62,11 +59,3 @@ def share_interval(value: float, se: float, among: Cases, alpha: float) -> tuple
 
 def is_extreme(share: float) -> bool:
     return min(share, 1 - share) < 1e-12
-
-
-@np.errstate(over="ignore")
-def _above_zero(value: float, margin: float) -> tuple[float, float]:
-    if value == 0:
-        return 0.0, np.nan
-    factor = np.exp(margin / value)
-    return value / factor, value * factor

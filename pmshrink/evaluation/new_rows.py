@@ -23,7 +23,6 @@ from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.performance import Performance
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
-from pmshrink.selection.submodels import Origin
 from pmshrink.submodel import Submodel
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
@@ -112,12 +111,7 @@ class NewRows:
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""
-        if isinstance(model, Fit):
-            training, selected = model.model.dataset, False
-        elif isinstance(model.origin, Origin):
-            training = model.origin.reference.dataset
-            selected = model.origin.procedure.given is None
-        else:
+        if (training := model.training) is None:
             return [
                 f"The {role} holds no training rows, so it was not checked that these rows are "
                 "new. On the rows that chose a submodel, its scores are too hopeful."
@@ -126,6 +120,7 @@ class NewRows:
         if not seen:
             return []
         found = f"all {seen:,}" if seen == len(obs) else f"about {seen:,} of the {len(obs):,}"
+        selected = isinstance(model, Submodel) and model.origin.procedure.given is None
         if selected and seen >= _SUBSTANTIAL * min(len(obs), 10 * len(training.obs)):
             raise ValueError(
                 f"The {role} is a selected submodel, and {found} rows of data are among the "

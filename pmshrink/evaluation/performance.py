@@ -6,8 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.evaluation.calibration import Calibration
-from pmshrink.evaluation.class_calibration import ClassCalibration
+from pmshrink.evaluation.calibration import Calibration, ClassCalibration
 from pmshrink.evaluation.few_rows import units_behind, without_unsound_errors
 from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.risk_calibration import RiskCalibration
@@ -20,9 +19,8 @@ from pmshrink.validation.statistic import Statistic
 #: Whose statistic it is ("result", "baseline" or "diff"), and its row in an evaluation's table.
 type Key = tuple[str, str]
 
-type AnyCalibration = Calibration | RiskCalibration | ClassCalibration
 #: By `Family.calibration`.
-CALIBRATIONS: dict[str, type[AnyCalibration]] = {
+CALIBRATIONS: dict[str, type[Calibration | ClassCalibration]] = {
     "means": Calibration,
     "risks": RiskCalibration,
     "by_class": ClassCalibration,
@@ -65,7 +63,7 @@ class Performance:
         """Copy this performance, with other scores for the same entries."""
         return replace(self, held_out=replace(self.held_out, scores=scores))
 
-    def calibration(self, model: int) -> AnyCalibration:
+    def calibration(self, model: int) -> Calibration | ClassCalibration:
         kind = CALIBRATIONS[self.models[model].family.calibration]
         return kind(self.models[model], model, self.held_out, self.left_out)
 

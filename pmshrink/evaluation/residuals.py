@@ -1,5 +1,6 @@
 """Held-out residuals. Each kind averages 0 among any rows whose predictions are right."""
 
+from functools import partial
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -17,11 +18,12 @@ from pmshrink.data.tables.labels import distinct_labels, sorted_labels
 from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.performance import Performance
-from pmshrink.evaluation.smoothing import no_curve, smooth_curve
+from pmshrink.evaluation.smoothing import NO_CURVE, smooth_curve
 from pmshrink.families import Family
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.survival import Survival
-from pmshrink.validation.cases import Cases
+from pmshrink.validation.cases import Cases, sums_by
+from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
 MOST_LEVELS = 40
@@ -32,6 +34,8 @@ _ALL_BUT_CERTAIN = 1 - 1e-9
 class Residuals(NamedTuple):
     """One model's held-out prediction and residual for each case."""
 
+    performance: Performance
+    model: int
     #: The residuals' name, to label an axis.
     kind: str
     predicted: Floats
@@ -41,56 +45,52 @@ class Residuals(NamedTuple):
     def of(cls, performance: Performance, model: int, event: Event | None) -> Self:
         held_out, family = performance.held_out, performance.models[model].family
         obs, mean = held_out.cases.obs, held_out.scores.mean[held_out.cases.entries, model]
+        made = partial(cls, performance, model)
         if event is not None:
             mean = event.risks(performance)[:, model]
-            return cls("Observed less predicted", mean, event.happened(obs).event - mean)
+            return made("Observed less predicted", mean, event.happened(obs).event - mean)
         if isinstance(family, Survival):
-            return cls("Martingale residual", mean, obs.y - _expected_events(performance, model))
+            return made("Martingale residual", mean, obs.y - _expected_events(performance, model))
         if family.classes:
             # The chance of a lower grade than the observed one, less that of a higher.
             sides = np.sign(obs.y[:, None] - np.arange(len(family.classes)))
             grade = 1 + (len(family.classes) - 1) * family.outcome_type.risk(mean)
-            return cls("Probability-scale residual", grade, np.vecdot(sides, mean))
+            return made("Probability-scale residual", grade, np.vecdot(sides, mean))
         if family.mean_range == (0, np.inf):
             mean = mean.clip(*np.exp([-family.largest_eta, family.largest_eta]))
             sd = mean * np.sqrt(family.noise_variance(mean, performance.models[model].named))
-            return cls("Pearson residual", mean, (obs.y - mean) / sd)
-        return cls("Observed less predicted", mean, obs.y - mean)
+            return made("Pearson residual", mean, (obs.y - mean) / sd)
+        return made("Observed less predicted", mean, obs.y - mean)
 
-    def by_row(self, performance: Performance) -> tuple[Ints, pd.DataFrame]:
-        """Give the scored rows' positions, and a table of their means over trials and folds."""
-        held_out, weights = performance.held_out, performance.held_out.cases.obs.weights
-        rows, place = np.unique(_rows(performance), return_inverse=True)
-        columns = {
-            name: np.bincount(place, weights * values) / np.bincount(place, weights)
-            for name, values in (("prediction", self.predicted), ("residual", self.values))
-        }
-        return rows, pd.DataFrame(columns, held_out.index[rows])
+    def by_row(self, by: pd.Series | None) -> pd.DataFrame:
+        """Tabulate each scored row's means over trials and folds, with any variable `by`."""
+        held_out = self.performance.held_out
+        rows, place = np.unique(_rows(held_out), return_inverse=True)
+        weights, both = held_out.cases.obs.weights, np.column_stack([self.predicted, self.values])
+        means = sums_by(place, weights / np.bincount(place, weights)[place], both, len(rows))
+        table = pd.DataFrame(means, held_out.index[rows], ["prediction", "residual"])
+        return table if by is None else table.assign(against=by.array[rows])
 
-    def trend(
-        self, performance: Performance, model: int, by: pd.Series | None, alpha: float
-    ) -> pd.DataFrame:
+    def trend(self, by: pd.Series | None, alpha: float) -> pd.DataFrame:
         """Find the residuals' mean along the prediction, or along a variable from `plottable`."""
-        cases = performance.held_out.cases.with_outcome(self.values)
+        held_out, columns = self.performance.held_out, ["against", "residual", "lower", "upper"]
+        cases, rows = held_out.cases.with_outcome(self.values), _rows(held_out)
         if by is not None and is_categorical(by):
-            codes, levels = by.cat.codes.to_numpy()[_rows(performance)], by.cat.categories
-            found = {
-                levels[code]: _mean(cases.take(np.flatnonzero(codes == code)), alpha)
+            codes = by.cat.codes.to_numpy()[rows]
+            found = [
+                (by.cat.categories[code], *_mean(cases.take(np.flatnonzero(codes == code)), alpha))
                 for code in np.unique(codes)
-            }
-            table = pd.DataFrame(list(found.values()), columns=["residual", "lower", "upper"])
-            table.insert(0, "against", pd.Categorical(list(found), levels))
-            return table
-        if by is None and performance.models[model].is_constant:
-            return no_curve("against", "residual")
-        x = self.predicted if by is None else by.to_numpy()[_rows(performance)]
-        if by_ratio := by is None and performance.held_out.family.mean_range == (0, np.inf):
+            ]
+            return pd.DataFrame(found, columns=columns).astype({"against": by.dtype})
+        if by is None and self.performance.models[self.model].is_constant:
+            return pd.DataFrame(NO_CURVE, columns=columns)
+        x = self.predicted if by is None else by.to_numpy()[rows]
+        if by_ratio := by is None and held_out.family.mean_range == (0, np.inf):
             x = np.log(x)
         at = np.flatnonzero(np.isfinite(x) & np.isfinite(self.values))
         curve = smooth_curve(Gaussian(), {"sigma": np.ones(1)}, cases.take(at), x[at], alpha)
-        if by_ratio:
-            curve["x"] = np.exp(curve["x"])
-        return curve.rename(columns={"x": "against", "mean": "residual"})
+        table = pd.DataFrame(curve, columns=columns)
+        return table.assign(against=np.exp(curve[:, 0])) if by_ratio else table
 
 
 def residual_event(family: Family, event: Any) -> Event | None:
@@ -125,8 +125,8 @@ def plottable(values: pd.Series) -> pd.Series:
     return pd.Series(levels, values.index, name=values.name)
 
 
-def _rows(performance: Performance) -> Ints:
-    return performance.held_out.scores.rows[performance.held_out.cases.entries]
+def _rows(held_out: HeldOut) -> Ints:
+    return held_out.scores.rows[held_out.cases.entries]
 
 
 def _mean(cases: Cases, alpha: float) -> tuple[float, ...]:

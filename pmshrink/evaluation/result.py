@@ -10,7 +10,7 @@ from pmshrink._base.options import flag, fraction, whole_number
 from pmshrink._base.text import listed
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.evaluation.by_group import group_table
-from pmshrink.evaluation.class_calibration import ClassCalibration
+from pmshrink.evaluation.calibration import ClassCalibration
 from pmshrink.evaluation.events import Event, named_levels
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
@@ -216,9 +216,8 @@ class Evaluation:
         -------
         pandas.DataFrame
         """
-        return roc_table(
-            self.performance, Event.of(self.family, event, "roc"), self._model(baseline)
-        )
+        own = Event.of(self.family, event, "roc")
+        return roc_table(self.performance, own, self._model(baseline))
 
     def auc(self, *, event: Any = None) -> pd.Series:
         """Give the area under the ROC curve, as a row of `table`.
@@ -283,9 +282,7 @@ class Evaluation:
         pandas.DataFrame
         """
         model, own = self._model(baseline), residual_event(self.family, event)
-        rows, table = Residuals.of(self.performance, model, own).by_row(self.performance)
-        by = self._against(against)
-        return table if by is None else table.assign(against=by.array[rows])
+        return Residuals.of(self.performance, model, own).by_row(self._against(against))
 
     def residual_trend(
         self, against: Any = None, *, event: Any = None, baseline: bool = False
@@ -304,8 +301,7 @@ class Evaluation:
             curve, or a row for each level of a factor.
         """
         model, own = self._model(baseline), residual_event(self.family, event)
-        found = Residuals.of(self.performance, model, own)
-        return found.trend(self.performance, model, self._against(against), self.alpha)
+        return Residuals.of(self.performance, model, own).trend(self._against(against), self.alpha)
 
     def summary(self) -> "Summary":
         """Report the measures, any differences from the baseline, and how they were found.

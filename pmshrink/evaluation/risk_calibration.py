@@ -3,18 +3,18 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 from scipy.special import exprel
 
-from pmshrink._base.arrays import Floats, Ints
-from pmshrink.evaluation.calibration import as_calibration, bounded_link, in_bins
+from pmshrink._base.arrays import Floats
+from pmshrink.evaluation.calibration import Calibration, bounded_link
 from pmshrink.evaluation.few_rows import FEWEST_ROWS, widened_risk
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.model_info import ModelInfo
-from pmshrink.evaluation.smoothing import no_curve, smooth_curve
+from pmshrink.evaluation.smoothing import NO_CURVE, smooth_curve
 from pmshrink.families import Named, Observations
 from pmshrink.families.binomial import Binomial
 from pmshrink.families.survival import Survival
+from pmshrink.validation.cases import Cases
 from pmshrink.validation.censored import censoring_influence, known_by, observed_risk
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
@@ -45,55 +45,46 @@ class _ByThen(Binomial):
         return np.exp(eta.clip(-self.largest_eta, self.largest_eta))
 
 
-class RiskCalibration:
-    """The calibration of one model's risks by a time.
+class RiskCalibration(Calibration):
+    """The calibration of one model's risks by a time, where some outcomes are censored.
 
     Each fold is judged apart, so `left_out` plays no part.
     """
 
+    family: Survival
+
     def __init__(
         self, model: ModelInfo, column: int, held_out: HeldOut, left_out: Floats | None
     ) -> None:
-        assert isinstance(model.family, Survival)
-        self.model, self.family, self.cases = model, model.family, held_out.cases
+        super().__init__(model, column, held_out, None)
         at, scores = self.cases.entries, held_out.scores
-        self.risk, self.eta = scores.mean[at, column], scores.eta[at, column]
-        self.offset = model.offset[scores.rows[at]]
+        self.predicted, self.eta = scores.mean[at, column], scores.eta[at, column]
         self.folds = np.zeros(len(at), np.intp) if held_out.folds is None else held_out.folds[at]
 
     def measures(self) -> dict[str, Statistic]:
         if self.family.time is None:
             return {}
-        return {"calibration_slope": self._slope(), "observed_expected": self._ratio()}
+        return {"calibration_slope": self.slope(), "observed_expected": self._ratio()}
 
-    def binned(self, bins: int, alpha: float) -> pd.DataFrame:
-        """Tabulate Kaplan-Meier's risk by bin. It is NaN in a bin not followed until the time."""
-        time = self._time
+    def _observed(self, cases: Cases, predicted: Floats, alpha: float) -> tuple[float, ...]:
+        """Find Kaplan-Meier's risk in a bin. It is NaN if no case is followed until the time."""
+        if (risk := observed_risk(cases.obs, self._time)).why_undefined:
+            return np.nan, np.nan, np.nan
+        # With no spread, the exact bound counts only the rows whose outcome is known.
+        known = np.flatnonzero((cases.obs.y == 1) | (known_by(self.family, cases.obs).free > 0))
+        se, units = cases.standard_error(risk.influence), cases.take(known).units
+        ends = interval(risk.value, se, units, alpha, (0, 1))
+        return risk.value, *widened_risk(ends, self.family, cases, alpha)
 
-        def observed(at: Ints) -> tuple[float, float, float]:
-            cases = self.cases.take(at)
-            risk = observed_risk(cases.obs, time)
-            if risk.why_undefined:
-                return np.nan, np.nan, np.nan
-            # With no spread, the exact bound counts only the rows whose outcome is known.
-            known = np.flatnonzero((cases.obs.y == 1) | (known_by(self.family, cases.obs).free > 0))
-            se, units = cases.standard_error(risk.influence), cases.take(known).units
-            ends = interval(risk.value, se, units, alpha, (0, 1))
-            return risk.value, *widened_risk(ends, self.family, cases, alpha)
-
-        ranked = self.risk if self.model.has_terms else self.offset
-        return in_bins(self.risk, ranked, self.cases.obs.weights, bins, observed)
-
-    def smooth(self, alpha: float) -> pd.DataFrame:
+    def _curve(self, alpha: float) -> Floats:
         """Fit a calibration curve, weighting rows of known outcome for those censored early."""
         influence = censoring_influence(self.cases.obs, self._time)
         family, (event, free) = _ByThen(), known_by(self.family, self.cases.obs)
         few_events = self.cases.take(np.flatnonzero(event)).observations < FEWEST_ROWS
         if few_events or self.model.is_constant:
-            return no_curve("predicted", "observed")
-        cases, x = self.cases.with_outcome(np.sign(event)), bounded_link(family, self.risk)
-        curve = smooth_curve(family, {}, cases, x, alpha, event + free, influence)
-        return as_calibration(family, curve)
+            return NO_CURVE
+        cases, x = self.cases.with_outcome(np.sign(event)), bounded_link(family, self.predicted)
+        return smooth_curve(family, {}, cases, x, alpha, event + free, influence)
 
     @property
     def _time(self) -> float:
@@ -103,14 +94,14 @@ class RiskCalibration:
 
     def _ratio(self) -> Statistic:
         observed = observed_risk(self.cases.obs, self.family.horizon)
-        expected = Statistic.average(self.risk, self.cases.obs.weights)
+        expected = Statistic.average(self.predicted, self.cases.obs.weights)
         if not expected.value:
-            return Statistic.undefined(len(self.risk), "Observed over expected needs a risk.")
+            return Statistic.undefined(len(self.predicted), "Observed over expected needs a risk.")
         ratio = observed.value / expected.value
         influence = (observed.influence - ratio * expected.influence) / expected.value
         return replace(observed, value=ratio, influence=influence)
 
-    def _slope(self) -> Statistic:
+    def slope(self) -> Statistic:
         """Fit Cox's regression on the mean log cumulative hazard, with follow-up cut at the time.
 
         Each fold is a stratum, so that the shifts of level between their fits play no part.

@@ -4,18 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, weighted_quantile
 from pmshrink._base.interrupts import whole_imports
 from pmshrink.evaluation.intervals import multiplier
 from pmshrink.families import Family, Named, Observations
 from pmshrink.families.newton import NewtonFit
 from pmshrink.validation.cases import Cases, effective_units
 
-_STEPS = 200
 _CURVE_STEPS = 40  # a curve that needs more is running off to infinity
 _POINTS = 101
+NO_CURVE = np.empty((0, 4))
 #: A curve leaves out this share of the weight at each end, where single rows would steer it.
 _TAIL = 0.01
 #: For each number of knots, the quantiles at which they stand.
@@ -31,26 +30,7 @@ _ENOUGH = 100, 500
 _NEAREST_KNOTS = 0.05
 
 
-def best_fit(
-    family: Family,
-    obs: Observations,
-    Z: Floats,
-    named: Named,
-    precision: float = 1e-9,
-    steps: int = _STEPS,
-) -> NewtonFit | None:
-    """Fit the regression on `Z` by maximum likelihood. Returns None if it doesn't converge."""
-    unit = family.outcome_unit(obs) or 1
-    tolerance = precision * unit + 1e-14 * np.abs(obs.offset).max()
-    fit = NewtonFit(family, obs, Z, ridge=np.zeros(Z.shape[1]))
-    for number in range(steps):
-        # Where the likelihood is nearly straight, a full step would overshoot vastly.
-        step = fit.step(named, reach=2.0 ** (number + 3) * unit)
-        if np.abs(step).max() <= tolerance * max(1, np.abs(fit.coefficients).max() / unit):
-            return fit
-    return None
-
-
+@np.errstate(all="ignore")  # a curve or its band may run off to infinity
 def smooth_curve(
     family: Family,
     named: Named,
@@ -59,21 +39,28 @@ def smooth_curve(
     alpha: float,
     scale: Floats | float = 1.0,
     influence: Callable[[Floats], Floats] = lambda terms: terms,
-) -> pd.DataFrame:
+) -> Floats:
     """Estimate the cases' mean outcome along `x`, by the family's regression on a natural spline.
 
-    The table has `x`, `mean`, and the pointwise `lower` and `upper`, or no rows if `x` or the
-    outcome doesn't vary enough. `scale` multiplies the cases' weights, as censoring weights do, and
-    `influence` allows for having estimated it.
+    The columns are `x`, the mean, and its pointwise lower and upper ends. There are no rows if `x`
+    or the outcome doesn't vary enough. `scale` multiplies the cases' weights, as censoring weights
+    do, and `influence` allows for having estimated it.
     """
     obs = cases.obs.reweighted(cases.obs.weights * scale)
-    found = None
-    if obs.weights.any() and np.ptp(obs.y[obs.weights > 0]):
-        found = _spline_fit(family, named, obs, x, _knot_count(family, obs, cases))
-    if found is None:
-        return no_curve("x", "mean")
-    fit, knots, level = found
-    lowest, highest = _quantiles(x, cases.obs.weights, _KNOTS[2])
+    if not (obs.weights.any() and np.ptp(obs.y[obs.weights > 0])):
+        return NO_CURVE
+    level = float(family.null_intercept(obs))
+    obs = replace(obs, offset=np.full(len(obs), level))
+    for count in range(_knot_count(family, obs, cases), 1, -1):  # the most that converge
+        knots = _apart(weighted_quantile(x, _KNOTS[count], obs.weights))
+        if 2 <= len(knots) < np.count_nonzero(obs.weights):
+            fit = NewtonFit(family, obs, _basis(x, knots))
+            if fit.converges(named, 1e-6, _CURVE_STEPS):
+                break
+    else:
+        return NO_CURVE
+
+    lowest, highest = weighted_quantile(x, _KNOTS[2], cases.obs.weights)
     grid = np.linspace(lowest, highest, _POINTS)
     basis = _basis(grid, knots)
     moves = [influence(scale * fit.influence(named, column)) for column in range(len(knots))]
@@ -82,13 +69,7 @@ def smooth_curve(
     spare = max(cases.units - len(knots), 1)
     margin = multiplier(spare + 1, alpha) * se * np.sqrt(max(cases.units - 1, 1) / spare)
     eta = level + basis @ fit.coefficients
-    with np.errstate(over="ignore"):
-        values = grid, *map(family.mean, (eta, eta - margin, eta + margin))
-    return pd.DataFrame(np.column_stack(values), columns=["x", "mean", "lower", "upper"])
-
-
-def no_curve(x: str, mean: str) -> pd.DataFrame:
-    return pd.DataFrame(columns=[x, mean, "lower", "upper"], dtype=float)
+    return np.column_stack([grid, *map(family.mean, (eta, eta - margin, eta + margin))])
 
 
 def _knot_count(family: Family, obs: Observations, cases: Cases) -> int:
@@ -98,28 +79,6 @@ def _knot_count(family: Family, obs: Observations, cases: Cases) -> int:
         if len(others) < len(obs):
             size = min(size, effective_units(obs.weights[others], cases.copies[others]))
     return 3 + int(np.searchsorted(_ENOUGH, size, "right"))
-
-
-def _spline_fit(
-    family: Family, named: Named, obs: Observations, x: Floats, most: int
-) -> tuple[NewtonFit, Floats, float] | None:
-    """Fit with the most knots that converge. Returns the fit, the knots and the fit's offset."""
-    level = float(family.null_intercept(obs))
-    obs = replace(obs, offset=np.full(len(obs), level))
-    for count in range(most, 1, -1):
-        knots = _apart(_quantiles(x, obs.weights, _KNOTS[count]))
-        if not 2 <= len(knots) < np.count_nonzero(obs.weights):
-            continue
-        with np.errstate(all="ignore"):
-            fit = best_fit(family, obs, _basis(x, knots), named, 1e-6, _CURVE_STEPS)
-        if fit is not None:
-            return fit, knots, level
-    return None
-
-
-def _quantiles(x: Floats, weights: Floats, shares: tuple[float, ...]) -> Floats:
-    # The shares are lowered a trifle, or rounding in a sum of weights could move a quantile.
-    return np.quantile(x, np.subtract(shares, 1e-9), weights=weights, method="inverted_cdf")
 
 
 def _apart(knots: Floats) -> Floats:

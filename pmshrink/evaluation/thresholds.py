@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats, weighted_quantile
 from pmshrink._base.options import fraction, one_or_many
 from pmshrink.evaluation.events import Event, Happened
 from pmshrink.evaluation.few_rows import widened_at_threshold
@@ -62,7 +62,7 @@ def checked_thresholds(given: Any) -> Floats | None:
 
 def _usual_thresholds(risks: Floats, weights: Floats, everyone: float) -> Floats:
     """Choose whole percents, or finer steps for a rare event, up to a risk that few rows reach."""
-    top = np.quantile(risks.max(axis=1), 0.99, weights=weights, method="inverted_cdf")
+    top = weighted_quantile(risks.max(axis=1), 0.99, weights)
     top, steps = np.clip(np.fmax(top, 1.5 * everyone), 1e-9, 0.99), 100
     while top * steps < _FEWEST_THRESHOLDS:
         steps *= 10

@@ -13,19 +13,8 @@ from pmshrink.families.poisson import Poisson
 from pmshrink.families.student_t import StudentT
 from pmshrink.families.survival import Survival
 
-FAMILIES: dict[str, Family] = {
-    family.name: family
-    for family in (
-        Gaussian(),
-        Binomial(),
-        Poisson(),
-        NegativeBinomial(),
-        StudentT(),
-        Survival(),
-        Ordinal(),
-        Multinomial(),
-    )
-}
+_KINDS = Gaussian, Binomial, Poisson, NegativeBinomial, StudentT, Survival, Ordinal, Multinomial
+FAMILIES: dict[str, Family] = {kind.name: kind() for kind in _KINDS}
 
 __all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named", "scalars_of"]
 

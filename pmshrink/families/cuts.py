@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, weighted_quantile
 from pmshrink.families.follow_up import MANY_TIED, RiskSets
 
 #: A cumulative hazard, as a function of time.
@@ -41,16 +41,11 @@ def cuts_for(sets: RiskSets) -> Floats:
     return cuts if len(cuts) else sets.times[-1:] / 2
 
 
-def event_quantiles(sets: RiskSets, shares: Floats) -> Floats:
-    """Find the times by which these shares of the events have happened."""
-    shares = shares - _TIE  # or rounding in a sum of weights could move one
-    return np.quantile(sets.times, shares, weights=sets.events, method="inverted_cdf")
-
-
 def _quantile_cuts(sets: RiskSets) -> Floats:
     """Cut at quantiles of the events, more closely at both ends, where hazards change most."""
     count = int(np.clip(round(_PER_ROOT * sets.events.sum() ** (1 / 3)), 2, _MOST_QUANTILES))
-    cuts = np.unique(event_quantiles(sets, np.sin(np.pi / 2 * np.arange(1, count) / count) ** 2))
+    shares = np.sin(np.pi / 2 * np.arange(1, count) / count) ** 2
+    cuts = np.unique(weighted_quantile(sets.times, shares, sets.events))
     return cuts[cuts < sets.times[-1]]
 
 

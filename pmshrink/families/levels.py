@@ -10,6 +10,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Family
 from pmshrink.families.observations import Observations
+from pmshrink.families.observed import observe_as
 from pmshrink.families.parameters import Named
 from pmshrink.families.predictors import Label
 
@@ -63,18 +64,5 @@ class Levels(Family):
 
     def observe(self, obs: Observations, eta: Any, named: Named) -> None:
         import pymc as pm
-        import pytensor.tensor as pt
 
-        def logp(y: Any, log_chances: Any, weights: Any) -> Any:
-            return weights * pm.logp(pm.Categorical.dist(logit_p=log_chances), y)
-
-        def random(log_chances: Any, weights: Any, rng: Any, size: Any) -> Any:
-            return (log_chances + rng.gumbel(size=log_chances.shape)).argmax(axis=-1)
-
-        log_chances, y = pt.as_tensor(self.log_chances(eta, named)), obs.codes
-        if np.all(obs.weights == 1):
-            pm.Categorical("y", logit_p=log_chances, observed=y, dims="row")
-            return
-        weights = pm.Data("weights", obs.weights, dims="row")
-        given = {"logp": logp, "random": random, "signature": "(k),()->()", "dtype": "int64"}
-        pm.CustomDist("y", log_chances, weights, **given, observed=y, dims="row")
+        observe_as(pm.Categorical, obs, logit_p=self.log_chances(eta, named))

@@ -1,5 +1,7 @@
 """Maximum likelihood for a regression's coefficients, on a family's `derivatives`."""
 
+from typing import Any
+
 import numpy as np
 
 from pmshrink._base.arrays import Floats, chunks
@@ -25,9 +27,9 @@ class NewtonFit:
     parameters are held at the values that each call is given.
     """
 
-    def __init__(self, family: Family, obs: Observations, X: Floats, ridge: Floats) -> None:
-        self._family, self._obs, self._X, self._ridge = family, obs, X, ridge
+    def __init__(self, family: Family, obs: Observations, X: Floats, ridge: Any = 0.0) -> None:
         self.coefficients, self.eta = np.zeros(X.shape[1]), obs.offset
+        self._family, self._obs, self._X, self._ridge = family, obs, X, np.full(X.shape[1], ridge)
 
     def objective(self, named: Named) -> float:
         """Give the log-likelihood, less the ridge's penalty."""
@@ -49,6 +51,17 @@ class NewtonFit:
                 return step
         self.coefficients, self.eta = start, eta
         return step
+
+    def converges(self, named: Named, precision: float = 1e-9, steps: int = 200) -> bool:
+        """Step to the maximum, and say whether it was reached."""
+        unit = self._family.outcome_unit(self._obs) or 1
+        tolerance = precision * unit + 1e-14 * np.abs(self._obs.offset).max()
+        for number in range(steps):
+            # Where the likelihood is nearly straight, a full step would overshoot vastly.
+            step = self.step(named, reach=2.0 ** (number + 3) * unit)
+            if np.abs(step).max() <= tolerance * max(1, np.abs(self.coefficients).max() / unit):
+                return True
+        return False
 
     def influence(self, named: Named, column: int) -> Floats:
         """Find how far one more copy of each row would move this column's coefficient."""

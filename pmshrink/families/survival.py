@@ -6,10 +6,10 @@ from typing import Any, Self
 import numpy as np
 from scipy.special import logsumexp
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, weighted_quantile
 from pmshrink.families.base import Family
 from pmshrink.families.checks.proportional_hazards import proportional_hazards
-from pmshrink.families.cuts import cuts_for, event_quantiles
+from pmshrink.families.cuts import cuts_for
 from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.observations import Observations
 from pmshrink.families.outcome_types import Times
@@ -115,7 +115,7 @@ class Survival(Family):
             self,
             cuts=tuple(cuts.tolist()),
             last_follow_up=last,
-            median_event_time=float(event_quantiles(sets, np.array([0.5]))[0]),
+            median_event_time=float(weighted_quantile(sets.times, 0.5, sets.events)),
             instant=instant,
             tied_times=tuple(sets.times[is_tied].tolist()),
             untied_times=tuple(sets.untied(cuts)[is_tied].tolist()),

@@ -66,10 +66,9 @@ class PointsScore:
         self.time = self._family.horizon
         self._slopes = self._parameters.slopes[0, :, 0]
         self._group_notes = group_notes(model.design, self._design, labels)
-        if whole_number("max_bands", max_bands, 2) > MOST_BANDS:
-            raise ValueError(f"max_bands must be at most {MOST_BANDS}, not {max_bands}.")
-        if max_points is not None and whole_number("max_points", max_points) > MOST_POINTS:
-            raise ValueError(f"max_points must be at most {MOST_POINTS:,}, not {max_points}.")
+        whole_number("max_bands", max_bands, 2, MOST_BANDS)
+        if max_points is not None:
+            whole_number("max_points", max_points, 1, MOST_POINTS)
         cuts = _checked_cuts(cuts, self._design.variables)
 
         adjustments = list(group_adjustments(self._design, self._parameters))

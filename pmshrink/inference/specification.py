@@ -39,11 +39,11 @@ class Specification:
     def __init__(
         self,
         dataset: Dataset,
-        prior: Prior | None,
-        unpenalized: str | Iterable[Any],
-        unpenalized_scale: float,
-        sigma_scale: float,
-        standardize: bool,
+        prior: Prior | None = None,
+        unpenalized: str | Iterable[Any] = (),
+        unpenalized_scale: float = 5,
+        sigma_scale: float = 1,
+        standardize: bool = True,
         prior_columns: PriorColumns | None = None,
     ) -> None:
         if not isinstance(prior, Prior | None):

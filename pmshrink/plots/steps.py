@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.options import one_of
-from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.fit import Fit
 from pmshrink.results.effects.rows import EffectRows
 from pmshrink.submodel import Submodel
@@ -27,7 +26,7 @@ def effects_per(
     sds = result.column_sd.to_numpy()
     if one_of("per", per, ("auto", "sd", "unit")) == "auto":
         # A 0/1 column can't change by one SD, so its whole effect is shown.
-        pers = np.where(_indicators(result), "level", "sd").astype(object)
+        pers = np.where(result.indicators, "level", "sd").astype(object)
     else:
         pers = np.full(len(sds), per, object)
     steps = np.where(pers == "sd", sds, 1.0)
@@ -51,11 +50,3 @@ def step_label(pers: pd.Series) -> str:
     if CONTRAST in set(pers):
         return f"per {steps}, unless two values are compared"
     return "per SD of a measurement, or per level" if len(kinds) > 1 else f"per {steps}"
-
-
-def _indicators(result: Fit | Submodel) -> np.ndarray:
-    if isinstance(result, Submodel):
-        return result.indicators
-    if hasattr(result, "model"):  # a pickled estimator's fit has none
-        return indicators_in(result.design, result.model.dataset)
-    return indicators_implied_by(result.design, result.column_sd.to_numpy())

@@ -75,9 +75,8 @@ def plot_survival(
     require_axes(ax)
     require_survival(result.family, "plot_survival")
     alpha, names = fraction("alpha", alpha), Labels(labels)
-    count = _USUAL_GROUPS if risk_groups is None else whole_number("risk_groups", risk_groups)
-    if count > len(COLOURS):
-        raise ValueError(f"risk_groups must be at most {len(COLOURS)}, not {count}.")
+    count = _USUAL_GROUPS if risk_groups is None else risk_groups
+    count = whole_number("risk_groups", count, 1, len(COLOURS))
     columns = {"y": y, "status": status, "weights": weights, "offset": offset}
     if data is None:
         if given := [name for name, value in columns.items() if value is not None]:

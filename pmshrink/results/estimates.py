@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import Seed, one_of
 from pmshrink.data import Dataset, Design, Outcome, as_frame
 from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.families import Family, Observations, scalars_of
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effects.contrasts import refuse_shadowed
@@ -544,6 +545,13 @@ class Estimates(CopiedWhole, ABC):
     def gap_model(self) -> GapModel | None:
         # What a new row's gaps could hold, where the model fills them.
         return None
+
+    @cached_property
+    def indicators(self) -> Bools:
+        """Which columns mark a level, and so have no use for an effect per SD."""
+        if self.training is None:
+            return indicators_implied_by(self.design, self._column_sd)
+        return indicators_in(self.design, self.training)
 
     def labels_from(self, labels: LabelMap) -> Labels:
         # Read a user's `labels`, and check their keys if the training table is at hand.

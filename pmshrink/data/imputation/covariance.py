@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from pmshrink._base.arrays import Floats
+from pmshrink.data.scaling import observed_means
 
 # An indicator's covariance with a column gives away that column's mean in the rows that it marks.
 _FEWEST_MARKED = 5
@@ -17,21 +18,12 @@ def covariance_of(values: Floats, mass: Floats, units: Floats, terms: Sequence[s
 
     `units` says how many people each row is, and `terms` has each term's inputs.
     """
-    variances = _observed_means(_centred(values, mass) ** 2, mass)
+    variances = observed_means((values - observed_means(values, mass)) ** 2, mass)
     for span in terms:
         _blank_rare_levels(values[:, span], units)
     covariance = _pairwise(values, mass)
     np.fill_diagonal(covariance, np.maximum(covariance.diagonal(), variances))
     return covariance
-
-
-def _observed_means(values: Floats, mass: Floats) -> Floats:
-    seen = mass @ ~np.isnan(values)
-    return (mass @ np.nan_to_num(values)) / np.where(seen > 0, seen, 1)
-
-
-def _centred(values: Floats, mass: Floats) -> Floats:
-    return values - _observed_means(values, mass)
 
 
 def _blank_rare_levels(values: Floats, units: Floats) -> None:
@@ -44,8 +36,8 @@ def _blank_rare_levels(values: Floats, units: Floats) -> None:
 
 def _pairwise(values: Floats, mass: Floats) -> Floats:
     """Estimate each pair's covariance in the rows that have both, as far as the pairs agree."""
-    root = np.sqrt(mass)[:, None]
-    deviations, seen = root * np.nan_to_num(_centred(values, mass)), root * ~np.isnan(values)
+    root, centred = np.sqrt(mass)[:, None], values - observed_means(values, mass)
+    deviations, seen = root * np.nan_to_num(centred), root * ~np.isnan(values)
     sums, both = deviations.T @ deviations, seen.T @ seen
     both[both == 0] = 1
     # `cautious` is always a covariance matrix, but too weak between columns with different gaps.

@@ -6,16 +6,18 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy.optimize import minimize
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.data.imputation.inputs import Inputs, with_ones
 from pmshrink.data.imputation.layout import Partition
-from pmshrink.data.scaling import CONSTANT
+from pmshrink.data.scaling import CONSTANT, observed_means
 from pmshrink.data.tables.columns import holds_numbers, numbers_in
 from pmshrink.data.tables.labels import distinct_labels
+from pmshrink.families import Observations
+from pmshrink.families.newton import NewtonFit
+from pmshrink.families.poisson import Poisson
 
 # An equation has at most this many columns, and at least this many rows for each.
 _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
@@ -23,7 +25,6 @@ _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
 _FEW_GROUPS = 20
 # How many of the other predictors join an interaction, and how many give a row its own hazard.
 _STRONGEST, _RISKS = 3, 10
-_LARGEST_LOG_RISK = 100  # a trial step must not overflow
 _ROUNDING = 1e-9  # of a standardized column
 
 
@@ -160,19 +161,11 @@ def _with_own_hazards(status: Floats, hazards: Floats, risks: Floats) -> Floats:
 
     A long life says more of a column where the row's other `risks` were high.
     """
-    exposure = hazards + 1 / len(hazards)
-    X = with_ones(risks)
-
-    def loss(slopes: Floats) -> tuple[float, Floats]:
-        """Evaluate a Poisson regression with a standard normal prior on the slopes."""
-        eta, penalized = X @ slopes, np.append(slopes[:-1], 0)
-        expected = exposure * np.exp(eta.clip(max=_LARGEST_LOG_RISK))
-        value = expected.sum() - status @ eta + penalized @ penalized / 2
-        return value / len(X), ((expected - status) @ X + penalized) / len(X)
-
-    slopes = minimize(loss, np.zeros(X.shape[1]), jac=True, method="L-BFGS-B").x
-    own = exposure * np.exp(X @ slopes)
-    return _standardized(np.column_stack([status, own, np.log1p(own)]))
+    # A Poisson regression, with a standard normal prior on the slopes.
+    obs = Observations.of(status, offset=np.log(hazards + 1 / len(hazards)))
+    fit = NewtonFit(Poisson(), obs, with_ones(risks), np.append(np.ones(risks.shape[1]), 0))
+    fit.converges({}, precision=1e-4)
+    return _standardized(np.column_stack([status, np.exp(fit.eta), np.logaddexp(0, fit.eta)]))
 
 
 def _of_groups(
@@ -187,9 +180,7 @@ def _of_groups(
             pieces.append(np.eye(len(groups))[groups.codes])
             continue
         # A case's own value must not predict itself.
-        own = Partition.of(groups.codes * len(cases) + cases.codes)
-        counted = np.column_stack([seen, coded])
-        others = groups.sums(counted)[groups.codes] - own.sums(counted)[own.codes]
+        others = groups.sums_of_others(np.column_stack([seen, coded]), cases)
         pieces.append(others[:, 1:] / others[:, :1].clip(1))
         pieces.append(groups.means(outcome, np.ones(len(seen)))[groups.codes])
     if cases.sizes.min() < cases.sizes.max():
@@ -209,12 +200,10 @@ def _own_lines(
     others = with_ones(others)
     y = _standardized(outcome - others @ np.linalg.lstsq(others, outcome)[0])
     x, y = np.repeat(coded, y.shape[1], axis=1), np.tile(y, coded.shape[1])
-    own = Partition.of(groups.codes * len(cases) + cases.codes)
 
     def of_other_cases(values: Floats) -> Floats:
         """Sum over the group's rows with a value. A case's own must not predict itself."""
-        values = seen[:, None] * values
-        return groups.sums(values)[groups.codes] - own.sums(values)[own.codes]
+        return groups.sums_of_others(seen[:, None] * values, cases)
 
     counts = of_other_cases(np.ones_like(y)).clip(1)
     centres = of_other_cases(y) / counts
@@ -231,9 +220,6 @@ def _rescaled(means: Floats) -> Floats:
 
 def _standardized(values: Floats) -> Floats:
     """Standardize columns, with 0 at gaps and throughout a constant column."""
-    seen = ~np.isnan(values)
-    counts, values = seen.sum(axis=0).clip(1), np.nan_to_num(values)
-    mean = values.sum(axis=0) / counts
-    values = seen * (values - mean)
-    sd = np.sqrt(np.square(values).sum(axis=0) / counts)
-    return values / np.where(sd > CONSTANT * np.abs(mean), sd, np.inf)
+    mean = observed_means(values, ones := np.ones(len(values)))
+    sd = np.sqrt(observed_means(np.square(centred := values - mean), ones))
+    return np.nan_to_num(centred) / np.where(sd > CONSTANT * np.abs(mean), sd, np.inf)

@@ -3,6 +3,9 @@
 A design's matrix has a training mean in every gap. A `GapModel` says how to correct that, and what
 doubt is left. Under missing="impute" it is one of those in `donors.py`, and under
 missing="multiple" the one in `conditional.py`. Neither reads the new row's outcome.
+
+Each suits only its own fit. Slopes that were fitted beside means expect a mean, and those of
+imputed rows expect the gap's own value. docs/missing.md measures what a swap would cost.
 """
 
 from abc import ABC, abstractmethod

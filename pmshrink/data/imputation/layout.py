@@ -50,6 +50,11 @@ class Partition:
         totals = self.sums(weights)
         return self.sums(weights[:, None] * values) / np.where(totals > 0, totals, 1)[:, None]
 
+    def sums_of_others(self, values: Floats, cases: "Partition") -> Floats:
+        """For each item, add up its part's items, but for those in the same one of `cases`."""
+        own = Partition.of(self.codes * len(cases) + cases.codes)
+        return self.sums(values)[self.codes] - own.sums(values)[own.codes]
+
     def one_of(self, marked: Bools) -> Ints:
         """Find a marked item in each part, or -1 where there is none."""
         found = np.full(len(self), -1)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, weighted_quantile
 from pmshrink._base.text import counted
 from pmshrink.families.checks.base import Finding, Fitted
 
@@ -15,7 +15,7 @@ def normal_residuals(fitted: Fitted) -> Finding:
     residuals, count = obs.y - fitted.eta.squeeze(-1), obs.weights.sum()
     # A few wild values skew the residuals too, so skew is judged without the extremes.
     tail = min(max(0.05, 2.5 / count), 0.5)
-    ends = np.quantile(residuals, [tail, 1 - tail], weights=obs.weights, method="inverted_cdf")
+    ends = weighted_quantile(residuals, [tail, 1 - tail], obs.weights)
     skew = _standardized_moment(residuals.clip(*ends), obs.weights, 3)
     kurtosis = _standardized_moment(residuals, obs.weights, 4) - 3
     # Each must be both large and unlikely by chance: either alone raises false alarms.
@@ -36,7 +36,7 @@ def normal_residuals(fitted: Fitted) -> Finding:
 def wild_residuals(fitted: Fitted) -> Finding:
     """Warn of outcomes so far from the fit that they would decide the RMSE."""
     distances = np.abs(fitted.obs.y - fitted.eta.squeeze(-1))
-    typical = np.quantile(distances, 0.75, weights=fitted.obs.weights, method="inverted_cdf")
+    typical = weighted_quantile(distances, 0.75, fitted.obs.weights)
     if not (wild := np.sum(distances > _WILD * typical)):
         return Finding()
     return Finding(

@@ -8,7 +8,7 @@ from itertools import product
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, Ints, chunks, weighted_quantile
 from pmshrink._base.text import listed
 from pmshrink.data import Design
 from pmshrink.data.tables.columns import label_of, numbers_in
@@ -213,6 +213,5 @@ def _values_of(design: Design, bands: Bands, rows: PointsRows, count: int) -> np
                 f"No row has {bands.variable!r} in the band {name!r}, so its points can't be "
                 "found. Leave out one of its cuts."
             )
-        mass = rows.obs.mass[own]
-        found[at] = np.quantile(values[own], shares, weights=mass, method="inverted_cdf")
+        found[at] = weighted_quantile(values[own], shares, rows.obs.mass[own])
     return found
