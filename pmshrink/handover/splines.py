@@ -24,14 +24,13 @@ class Pieces:
         if spline.has_straight_tails:
             whole = ends[-1].value - ends[0].value
             self.spans = [(ends[0], -whole, 1), *self.spans, (ends[-1], whole, 1)]
-        found = []
-        for origin, width, degree in self.spans:
-            x = origin.value + width * (chebyshev.chebpts1(degree + 1) + 1) / 2
-            powers = polynomial.polyvander((x - origin.value) / width, degree)
-            solved = np.linalg.solve(powers, spline.basis(x))
-            found.append(np.pad(solved, [(0, spline.degree - degree), (0, 0)]))
+        at = [a.value + width * (chebyshev.chebpts1(d + 1) + 1) / 2 for a, width, d in self.spans]
+        values = np.split(spline.basis(np.concatenate(at)), np.cumsum([*map(len, at)])[:-1])
         #: Pieces x powers x columns, for the distance from the origin in widths.
-        self.coefficients = np.array(found)
+        self.coefficients = np.zeros((len(at), spline.degree + 1, values[0].shape[1]))
+        for piece, (origin, width, degree) in enumerate(self.spans):
+            powers = polynomial.polyvander((at[piece] - origin.value) / width, degree)
+            self.coefficients[piece, : degree + 1] = np.linalg.solve(powers, values[piece])
 
     @property
     def columns(self) -> list[Node]:

@@ -14,14 +14,12 @@ from pmshrink.data.typical import Typical
 from pmshrink.families.predictors import Label
 
 
-@dataclass(frozen=True, eq=False)
 class Estimate(Constant):
     """A parameter of the model. Text may round it by `error`."""
 
     error: float
 
 
-@dataclass(frozen=True, eq=False)
 class Input(Node):
     """A column of the row, or an argument beside it such as the time."""
 
@@ -42,7 +40,6 @@ class Input(Node):
     codes: tuple[float, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class Step(Node):
     """A value with a name. It is computed once, however many nodes refer to it."""
 
@@ -57,12 +54,10 @@ class Addend(NamedTuple):
     factors: tuple[Node, ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
 class Sum(Node):
     addends: tuple[Addend, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Filled(Node):
     """A value that is `fill` where an input or a `Level` among its `needs` has none."""
 
@@ -71,7 +66,6 @@ class Filled(Node):
     fill: Constant | Step
 
 
-@dataclass(frozen=True, eq=False)
 class Level(Node):
     """The level that `subject` has. There is none at a gap in `needs`, or for a new level."""
 
@@ -83,7 +77,6 @@ class Level(Node):
     is_group: bool = False
 
 
-@dataclass(frozen=True, eq=False)
 class Is(Node):
     """A condition that holds where the step of a `Level` has this level."""
 
@@ -91,7 +84,6 @@ class Is(Node):
     level: str
 
 
-@dataclass(frozen=True, eq=False)
 class Lookup(Node):
     """A value from a table, by the combination of some steps' levels."""
 
@@ -108,7 +100,6 @@ class Piece(NamedTuple):
     coefficients: tuple[Constant, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Curve(Node):
     """A piecewise polynomial, with one more piece than knots."""
 
@@ -119,7 +110,6 @@ class Curve(Node):
     end: tuple[Number, Number] | None = None
 
 
-@dataclass(frozen=True)
 class Unwritten(Node):
     """A value that only pmshrink can compute, such as a function of the user's own."""
 

@@ -143,21 +143,6 @@ def bs(
     return _spline("bs", x, basis, memory.state["knots"], degree, extrapolation)
 
 
-def cr(
-    memory: Memory,
-    x: Node,
-    df: int | None = None,
-    knots: list[float] | None = None,
-    lower_bound: float | None = None,
-    upper_bound: float | None = None,
-    constraints: str | None = "center",  # without it, the basis repeats the intercept
-    extrapolation: str = "extend",
-) -> Node:
-    return _cubic(
-        "cr", memory, x, df, knots, (lower_bound, upper_bound), constraints, extrapolation
-    )
-
-
 def cc(
     memory: Memory,
     x: Node,
@@ -175,7 +160,7 @@ def cc(
         low, high = _cycle(lower_bound, upper_bound, period)
     if extrapolation == "extend":  # rows of every cycle place the knots
         x = call("+", low, call("%", call("-", x, low), high - low))
-    return _cubic("cc", memory, x, df, knots, (low, high), constraints, extrapolation)
+    return _cubic("cc", memory, x, df, knots, low, high, constraints, extrapolation)
 
 
 def _cycle(lower: float | None, upper: float | None, period: float | None) -> tuple[float, float]:
@@ -197,22 +182,23 @@ def _cubic(
     name: str,
     memory: Memory,
     x: Node,
-    df: int | None,
-    knots: list[float] | None,
-    bounds: tuple[float | None, float | None],
-    constraints: str | None,
-    extrapolation: str,
+    df: int | None = None,
+    knots: list[float] | None = None,
+    lower_bound: float | None = None,
+    upper_bound: float | None = None,
+    constraints: str | None = "center",  # without it, the basis repeats the intercept
+    extrapolation: str = "extend",
 ) -> Spline:
     """Make a natural ("cr") or a cyclic ("cc") cubic spline."""
     one_of("constraints", constraints, ["center", None])
     state, cyclic = memory.state, name == "cc"
     basis = partial(_basis, name, state)
-    if rows := _rows_for_knots(memory, x, *bounds):
+    if rows := _rows_for_knots(memory, x, lower_bound, upper_bound):
         if df is None and knots is None:
             raise ValueError("give df or knots")
         without_knots = 2 - cyclic - bool(constraints)  # columns, each inner knot adding one
         count = None if df is None else whole_number("df", df, without_knots or 1) - without_knots
-        placed = _knots(*rows, count, knots and sorted(set(knots)), *bounds)
+        placed = _knots(*rows, count, knots and sorted(set(knots)), lower_bound, upper_bound)
         state.update(lower_bound=placed[0], upper_bound=placed[-1], knots=placed, cyclic=cyclic)
         state.update(constraints=None, follows_rows=True)
         if constraints:
@@ -313,7 +299,7 @@ STATEFUL: dict[str, Callable[..., Node]] = {
     "bs": bs,
     "cc": cc,
     "center": center,
-    "cr": cr,
+    "cr": partial(_cubic, "cr"),
     "poly": poly,
     "scale": scale,
     "standardize": standardize,

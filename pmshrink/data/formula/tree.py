@@ -7,7 +7,7 @@ node, and writes the same tree as text, Python or a sheet.
 import operator
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, dataclass_transform
 
 import numpy as np
 from scipy.special import expit
@@ -48,36 +48,39 @@ CONDITIONS = {*COMPARISONS, "and", "or", "not", "isin"}
 TRUTH_ARGUMENTS = {"and": 2, "or": 2, "not": 1, "where": 1}
 
 
+@dataclass_transform(frozen_default=True, eq_default=False)
 class Node:
-    """A part of a computation. Its children are the nodes in its fields, or in tuples there."""
+    """A part of a computation. Its children are the nodes in its fields, or in tuples there.
+
+    Every kind of node is a frozen dataclass, and equals only itself.
+    """
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, frozen=True, eq=False)
 
     @property
     def children(self) -> list["Node"]:
         return _nodes_in(vars(self).values())
 
 
-@dataclass(frozen=True, eq=False)
 class Constant(Node):
     """A number or text as it was typed. As a function's option it may also be None."""
 
     value: Any
 
 
-@dataclass(frozen=True, eq=False)
 class Number(Constant):
     """A learnt constant, such as a knot. Text may round it by a tiny share of `unit`."""
 
     unit: float = 0.0
 
 
-@dataclass(frozen=True, eq=False)
 class Column(Node):
     """A column of the table, by its position in `Expression.variables`."""
 
     position: int
 
 
-@dataclass(frozen=True, eq=False)
 class Call(Node):
     """A call of one of `NUMERIC` or `COMPARISONS`, or of `where`, `list`, `isin` or `columns`.
 
@@ -88,7 +91,6 @@ class Call(Node):
     arguments: tuple[Node, ...]
 
 
-@dataclass(frozen=True, eq=False)
 class Transform(Node):
     """A call of a `STATEFUL` function, which learns from the training rows."""
 
@@ -100,7 +102,6 @@ class Transform(Node):
     key: str
 
 
-@dataclass(frozen=True, eq=False)
 class Spline(Node):
     """A spline's columns: polynomials in `argument` between the knots, and beyond the outer two."""
 
@@ -116,7 +117,6 @@ class Spline(Node):
     inside: Node | None
 
 
-@dataclass(frozen=True, eq=False)
 class UserCall(Node):
     """A call of the user's own function, by its name in `Expression.functions`."""
 
