@@ -11,9 +11,9 @@ from sklearn.base import BaseEstimator
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
-from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import Seed, worker_count
+from pmshrink.estimators.classes import Labelled
 from pmshrink.estimators.inputs import feature_names, named_columns, read_table, read_weights
 from pmshrink.estimators.without_rows import FitWithoutRows, selection_without_rows
 from pmshrink.fit import Fit
@@ -122,9 +122,10 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         """Count the cores to use. None means one, as cross-validation may already use them all."""
         return int(effective_n_jobs(None)) if self.n_jobs is None else worker_count(self.n_jobs)
 
-    def _coefficients(self, fit: Fit, estimates: Estimates) -> tuple[Any, Floats, np.ndarray]:
-        """Find the intercept, and a slope and its name for each column of X; 0 for an unused one.
+    def _keep(self, fit: Fit, estimates: Estimates, labelled: Labelled | None = None) -> Any:
+        """Set `fit_`, and a slope and its name for each column of X. Returns the intercept.
 
+        They are the means of `estimates`, with 0 for a column that it doesn't use.
         scikit-learn's selectors take the slopes for the columns' importances, by position. So a
         factor of several contrasts gets one number: its highest level's effect less its lowest's.
         With a linear predictor for each class, both have a first axis for those.
@@ -138,8 +139,9 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
             effects = [slopes.get(column, zero) for column in columns]
             values.append(effects[0] if len(columns) == 1 else np.ptp([zero, *effects], axis=0))
             names.append(columns[0] if len(columns) == 1 else feature)
-        return (
-            means[0] if zero.ndim else float(means[0]),
-            np.array(values).T,
-            np.array(names, object),
-        )
+        self.fit_, self.coef_, self.coef_names_ = fit, np.array(values).T, np.array(names, object)
+        intercept = means[0] if zero.ndim else float(means[0])
+        if labelled:
+            self.classes_ = labelled.classes
+            intercept, self.coef_ = labelled.aligned(estimates, intercept, self.coef_)
+        return intercept

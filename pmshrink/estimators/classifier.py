@@ -85,13 +85,11 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         outcome = read_outcome(self, y, table)
         check_classification_targets(outcome.to_numpy())
         labelled = Labelled.of(outcome, one_of("family", self.family, [*CLASS_FAMILIES, None]))
-        classes, outcome, family, event = labelled
+        _, outcome, family, event = labelled
         model = self._model(table, outcome, sample_weight, family=family, event=event)
-        self.fit_ = fit = self._sample(model, seed_from(self.random_state))
-        intercept, slopes, self.coef_names_ = self._coefficients(fit, fit)
-        intercept, slopes = labelled.aligned(fit, intercept, slopes)
-        self.classes_ = classes
-        self.intercept_, self.coef_ = np.atleast_1d(intercept), np.atleast_2d(slopes)
+        fit = self._sample(model, seed_from(self.random_state))
+        self.intercept_ = np.atleast_1d(self._keep(fit, fit, labelled))
+        self.coef_ = np.atleast_2d(self.coef_)
         return self
 
     def decision_function(self, X: Any) -> Floats:

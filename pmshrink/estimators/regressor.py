@@ -81,16 +81,11 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         self
         """
         table = self._training_table(X)
-        model = self._model(
-            table,
-            read_outcome(self, y, table),
-            sample_weight,
-            family=one_of("family", self.family, _FAMILIES),
-            offset=self.offset,
-            sigma_scale=self.sigma_scale,
-        )
-        self.fit_ = fit = self._sample(model, seed_from(self.random_state))
-        self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, fit)
+        outcome, family = read_outcome(self, y, table), one_of("family", self.family, _FAMILIES)
+        own = {"family": family, "offset": self.offset, "sigma_scale": self.sigma_scale}
+        model = self._model(table, outcome, sample_weight, **own)
+        fit = self._sample(model, seed_from(self.random_state))
+        self.intercept_ = self._keep(fit, fit)
         return self
 
     def predict(self, X: Any) -> Floats:

@@ -158,15 +158,12 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         fit = self._sample(model, seed)
         options |= {"seed": seed, "progress": self.progress, "n_jobs": self._workers()}
         selection, self.size_ = self._choose(partial(select, fit, groups=groups, **options))
-        self.fit_, self.selection_ = fit, selection
+        self.selection_ = selection
         self.submodel_ = submodel = selection.submodel(self.size_)
         offset = submodel.outcome.sources.get("offset")
         kept = {*submodel.design.variables, *(offset.variables if offset else ())}
         self.support_: Bools = np.array([name in kept for name in feature_names(self)])
-        self.intercept_, self.coef_, self.coef_names_ = self._coefficients(fit, submodel)
-        if labelled:
-            self.classes_ = labelled.classes
-            self.intercept_, self.coef_ = labelled.aligned(submodel, self.intercept_, self.coef_)
+        self.intercept_ = self._keep(fit, submodel, labelled)
         return self
 
     def transform(self, X: Any) -> Any:

@@ -65,8 +65,8 @@ class ShrinkageSurvival(ShrinkageEstimator):
         """
         table = self._training_table(X)
         model = self._model(table, read_times(self, y, table), sample_weight, offset=self.offset)
-        self.fit_ = fit = self._sample(model, seed_from(self.random_state))
-        _, self.coef_, self.coef_names_ = self._coefficients(fit, fit)
+        fit = self._sample(model, seed_from(self.random_state))
+        self._keep(fit, fit)
         return self
 
     def predict(self, X: Any) -> Floats:

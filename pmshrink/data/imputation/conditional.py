@@ -51,22 +51,13 @@ class ConditionalModel(GapModel):
         units: Floats,
         slopes: Floats,
         blank_groups: BlankGroups | None = None,
+        values: Floats | None = None,
     ) -> Self:
-        """Learn from imputed rows, for a regression with these mean slopes."""
-        values = inputs.read(rows.table)
-        return cls.from_values(inputs, values, rows.obs.mass, units, slopes, blank_groups)
+        """Learn from imputed rows, for a regression with these mean slopes.
 
-    @classmethod
-    def from_values(
-        cls,
-        inputs: Inputs,
-        values: Floats,
-        mass: Floats,
-        units: Floats,
-        slopes: Floats,
-        blank_groups: BlankGroups | None,
-    ) -> Self:
-        """Learn from imputed rows that are already read, as rows x inputs."""
+        A caller that has already read the rows' inputs can pass them as `values`.
+        """
+        values, mass = inputs.read(rows.table) if values is None else values, rows.obs.mass
         values, units, mass = values[mass > 0], units[mass > 0], mass[mass > 0]
         # A column without any value in a fold's training rows is not imputed.
         scaling = Scaling.of(np.where(np.isnan(values), inputs.means, values), mass)

@@ -314,10 +314,8 @@ class Reference:
             return ConditionalModel.of(inputs, rows.dataset, rows.units, slopes)
         own = inputs.positions_in(self.draws.rows.inputs)
         blank = self.draws.rows.gap_model.blank_groups
-        values, mass = self._imputed_inputs[:, own], rows.dataset.obs.mass
-        return ConditionalModel.from_values(
-            inputs, values, mass, rows.units, slopes, blank and blank.restricted(own)
-        )
+        blank, values = blank and blank.restricted(own), self._imputed_inputs[:, own]
+        return ConditionalModel.of(inputs, rows.dataset, rows.units, slopes, blank, values)
 
     @cached_property
     def _imputed_inputs(self) -> Floats:
