@@ -69,7 +69,7 @@ def project(
     max_iterations: int = 2000,
     log_baselines: Floats | None = None,
     penalties: Sequence[Penalty] = (),
-) -> tuple[Floats, Floats, NDArray[np.int8]]: ...
+) -> tuple[Floats, NDArray[np.int8]]: ...
 
 CENSORING_TERMS: int
 IN_SPAN: float

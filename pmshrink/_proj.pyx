@@ -23,7 +23,6 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         Py_ssize_t n
         double *mu
         const double *share
-        bint equal_shares
         double dispersion
         Py_ssize_t levels, intervals, stride
         double *exposure
@@ -228,8 +227,7 @@ def project(Layout layout not None, targets, dispersions, share, offset, basis,
     less than `tolerance` in mean square. For hazards, `log_baselines` gets the log of each fit's
     cumulative hazard in each interval.
 
-    Returns each fit's loss with its penalties, its slack and its `Status`. The slack is the last
-    step's predicted gain, of which the loss's error is a small part.
+    Returns each fit's loss with its penalties, and its `Status`.
     """
     cdef Workspace work = workspace_for(layout, targets, dispersions, share)
     cdef Py_ssize_t i, count = which.shape[0]
@@ -238,8 +236,8 @@ def project(Layout layout not None, targets, dispersions, share, offset, basis,
             "unknowns of the wrong shape")
     for i in range(count):
         require(0 <= which[i] < work.targets.shape[0], "a target that doesn't exist")
-    (losses, slacks), statuses = np.empty((2, count)), np.empty(count, np.int8)
-    cdef double[::1] loss = losses, slack = slacks
+    losses, statuses = np.empty(count), np.empty(count, np.int8)
+    cdef double[::1] loss = losses
     cdef signed char[::1] status = statuses
     cdef Fitter fitter = Fitter(work, work.size)
     if layout.intervals and log_baselines is not None:
@@ -249,8 +247,8 @@ def project(Layout layout not None, targets, dispersions, share, offset, basis,
     with nogil:
         # The last step is often taken on an old Hessian, and leaves a tenth of itself as error.
         fitter.fit(&which[0], count, &unknowns[0, 0], work.unknowns, tolerance / 100, tolerance,
-                   max_iterations, &loss[0], &slack[0], &status[0])
-    return losses, slacks, statuses
+                   max_iterations, &loss[0], &status[0])
+    return losses, statuses
 
 
 include "_kernels/projection/batch.pxi"

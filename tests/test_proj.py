@@ -44,7 +44,7 @@ class Problem:
 
     def project(self, start=0.0, **options):
         coefficients = np.full((len(self.means), len(self.basis)), start)
-        loss, _, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
+        loss, status = _proj.project(*self.arguments, coefficients, 1e-12, **options)
         return coefficients, loss - _proj.saturated_loss(*self.arguments[:4]), status
 
     def promises(self, candidates, starts, weights, blur=0.0):
@@ -144,7 +144,7 @@ def test_single_precision_leaves_a_batch_few_steps_to_take(case):
     p.means[:], p.phi[:] = p.means[0], p.phi[0]
     alone = *p.arguments[:-1], np.array([0])
     too_few = max(
-        steps for steps in range(20) if _proj.project(*alone, np.zeros((1, 10)), 1e-12, steps)[2]
+        steps for steps in range(20) if _proj.project(*alone, np.zeros((1, 10)), 1e-12, steps)[1]
     )
     assert not p.project(max_iterations=too_few - 1)[2].any()
 
@@ -283,9 +283,10 @@ def test_means_match_scipy(case):
 
 @each_case
 @given(st.integers(0, 1000), st.sampled_from([2, 20]))
-def test_a_rough_fit_is_within_its_slack(case, seed, targets):
+def test_a_search_s_tolerance_leaves_the_loss_all_but_exact(case, seed, targets):
     p = Problem(case, targets=targets, seed=seed)
     p.means = p.means[0] + 0.1 * (p.means - p.means[0])
-    rough, slack, _ = _proj.project(*p.arguments, np.zeros((targets, 4)), 1e-4)
-    exact = _proj.project(*p.arguments, np.zeros((targets, 4)), 1e-14)[0]
-    assert (np.abs(rough - exact) <= slack + 1e-14).all()
+    rough, exact = (
+        _proj.project(*p.arguments, np.zeros((targets, 4)), t)[0] for t in (1e-7, 1e-14)
+    )
+    assert_allclose(rough, exact, rtol=0, atol=1e-9)

@@ -123,6 +123,8 @@ class Design:
 
     def with_blocks(self, blocks: Sequence[SparseBlock]) -> Self:
         """Take these sparse blocks in place of the design's own, and drop their rows."""
+        if not blocks and not self.blocks:
+            return self  # with its cached tables, which cost a loop over all terms
         return replace(self, blocks=tuple(block.take(np.empty(0, np.intp)) for block in blocks))
 
     def read_blocks(self, table: pd.DataFrame, obs: Observations) -> Observations:

@@ -11,12 +11,15 @@ from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, balanced_sample, cluster_labels, cluster_targets
 from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
-from pmshrink.selection.projection import Projected, project_path
+from pmshrink.selection.projection import TOLERANCE, Projected, project_path
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path, forward_search
 from pmshrink.selection.solvers.table import target_width
 from pmshrink.selection.space import TermSpace
+
+# This leaves errors under 1e-4 in predictions, far below those of sampling the draws.
+_SAMPLE_TOLERANCE = 1e-4
 
 #: What searches aim at: the clusters' means, or for new rows their `mean_effects`.
 type Aim = Targets | Floats
@@ -124,10 +127,12 @@ class Run:
     ) -> list[Projected]:
         """Project the thinned draws onto the path's first terms, for each of `sizes`."""
         draws, ridge = self.reference.projecting.draws, self.procedure.ridge
-        which, count = self.thinned, self.procedure.max_projected
+        which, count, tolerance = self.thinned, self.procedure.max_projected, TOLERANCE
         if count is not None and count < len(which):
-            which = balanced_sample(self.space, draws, which, count)
-        return project_path(self.space, draws, which, self.path, sizes, workers, advance, ridge)
+            which, tolerance = balanced_sample(self.space, draws, which, count), _SAMPLE_TOLERANCE
+        return project_path(
+            self.space, draws, which, self.path, sizes, workers, advance, ridge, tolerance
+        )
 
     @cached_property
     def thinned(self) -> Ints:

@@ -61,6 +61,7 @@ def project_prefixes[R](
     workers: Workers,
     advance: Advance = lambda amount: None,
     ridge: float = 0,
+    tolerance: float = TOLERANCE,
 ) -> list[R]:
     """Project the draws `which` once onto each distinct set of terms; return what `keep` keeps.
 
@@ -90,7 +91,7 @@ def project_prefixes[R](
             basis = extended(basis, tuple(added))
             vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
             penalty = ridge_on(space, basis, ridge) if ridge else None
-            (fitted, kl, _), own = solver.project(vectors, start, TOLERANCE, penalty)
+            (fitted, kl, _), own = solver.project(vectors, start, tolerance, penalty)
             for member in members:
                 states[member] = basis, fitted
             parameters = ParameterDraws.of(space.in_user_units(basis, solver.on_basis(fitted)), own)
@@ -123,10 +124,20 @@ def project_path(
     workers: Workers,
     advance: Advance = lambda amount: None,
     ridge: float = 0,
+    tolerance: float = TOLERANCE,
 ) -> list[Projected]:
     """Project the draws `which` onto the path's first terms, for each of `sizes`."""
     pieces = project_prefixes(
-        space, draws, which, [path], sizes, lambda visit: visit.projected, workers, advance, ridge
+        space,
+        draws,
+        which,
+        [path],
+        sizes,
+        lambda visit: visit.projected,
+        workers,
+        advance,
+        ridge,
+        tolerance,
     )
     return [_joined(pieces[step :: len(sizes)]) for step in range(len(sizes))]
 

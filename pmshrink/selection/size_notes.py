@@ -135,10 +135,10 @@ def _loss_notes(found: Comparison) -> list[str]:
 def _swamping_notes(index: pd.Index, found: Comparison) -> list[str]:
     """Name the first rows to change a verdict or double an SE, up to a size that passes."""
     table, qualifying = found.table, np.flatnonzero(found.qualifies(TOLERANCE))
-    last = qualifying[0] if len(qualifying) else None
+    stop = qualifying[0] + 1 if len(qualifying) else None
     matters = found.passes(TOLERANCE) != found.passes(TOLERANCE, "trimmed_")
-    matters |= table["se"] > 2 * table["trimmed_se"] + TOLERANCE
-    sizes = np.flatnonzero(matters.loc[:last])
+    matters |= np.asarray(table["se"] > 2 * table["trimmed_se"] + TOLERANCE)
+    sizes = np.flatnonzero(matters[:stop])
     if not len(sizes):
         return []
     rows = found.swamping[sizes[0]]

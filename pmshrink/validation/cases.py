@@ -7,7 +7,7 @@ from itertools import combinations_with_replacement
 from typing import Self
 
 import numpy as np
-from scipy.sparse import csr_array
+from scipy.sparse import csc_array
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Weights
@@ -98,4 +98,4 @@ def effective_units(weights: Floats, copies: Floats) -> float:
 
 def sums_by(codes: Ints, weights: Floats, values: Floats, count: int) -> Floats:
     """For each of `count` codes, add up the weighted rows of `values` that have it."""
-    return csr_array((weights, (codes, np.arange(len(codes)))), (count, len(codes))) @ values
+    return csc_array((weights, codes, np.arange(len(codes) + 1)), (count, len(codes))) @ values

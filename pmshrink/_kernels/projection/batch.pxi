@@ -8,14 +8,12 @@ cdef int FINISHING_STEPS = 10
 
 @cython.final
 cdef class Fitter:
-    """Fits targets in turn. Each begins by moving from its start as the earlier ones did."""
+    """A fitter fits many targets to one basis, each from a rough approach where there is one."""
 
     cdef Workspace work
     cdef Batch batch
     cdef Py_ssize_t lanes
-    cdef double *near
-    cdef double *shift  # from start to end, averaged over the earlier fits
-    cdef Py_ssize_t fitted
+    cdef double *near  # where the rough approach ended
     cdef double *log_baselines  # where fits of hazards write their baselines, or NULL
 
     def __init__(self, Workspace work, Py_ssize_t capacity):
@@ -36,13 +34,12 @@ cdef class Fitter:
         if work.penalty_count == 1 and isinstance(work.kept_alive[0], Ridge):
             self.batch.ridge = &(<Ridge>work.kept_alive[0]).precision[0, 0]
         self.near = work.zeros(work.layout.unknowns_on(capacity))
-        self.shift = work.zeros(work.layout.unknowns_on(capacity))
         loops.to_floats(work.n, work.target.share, 1, self.batch.share)
         loops.to_floats(work.n, work.offset, 1, self.batch.offset)
 
     cdef void fit(self, const Py_ssize_t *which, Py_ssize_t count, double *betas,
                   Py_ssize_t stride, double aim, double tolerance, int max_iterations,
-                  double *loss, double *slack, signed char *status) noexcept nogil:
+                  double *loss, signed char *status) noexcept nogil:
         """Fit these targets, whose starts in `betas` lie `stride` apart.
 
         `aim` is the tolerance in single precision.
@@ -51,10 +48,10 @@ cdef class Fitter:
         cdef bint batched = False
         cdef bint can_batch = (self.batch.derivatives != NULL
                                and (self.work.penalty_count == 0 or self.batch.ridge != NULL))
+        cdef bint can_approach = self.work.target.levels > 0 and max_iterations > APPROACH_STEPS
         cdef bint is_near
         cdef double *beta
-        self.batch.size, self.fitted = size, 0
-        memset(self.shift, 0, size * sizeof(double))
+        self.batch.size = size
         for a in range(size if can_batch and count >= SMALLEST_BATCH else 0):
             loops.to_floats(self.work.n, self.work.basis + a * self.work.stride, 1,
                             self.batch.basis + a * self.work.stride)
@@ -66,27 +63,19 @@ cdef class Fitter:
                     self.load(which + i, count - i, beta, stride)
                     loops.approach(&self.batch, aim, min(APPROACH_STEPS, max_iterations))
             self.work.aim_at(which[i])
-            status[i] = NO_DESCENT
-            if batched and self.batch.sound[lane]:
+            is_near = batched and self.batch.sound[lane] != 0
+            if is_near:
                 self.unload(lane)
-                status[i] = self.work.irls(self.near, loss + i, True, tolerance,
-                                           min(FINISHING_STEPS, max_iterations))
-            elif not can_batch:
-                for a in range(size):
-                    self.near[a] = beta[a] + self.shift[a]
-                is_near = self.work.target.levels > 0 and max_iterations > APPROACH_STEPS
-                if not is_near or self.work.approach(self.near, i > 0 and status[i - 1] == CONVERGED,
-                                                     tolerance):
-                    status[i] = self.work.irls(self.near, loss + i, is_near, tolerance,
-                                               min(FINISHING_STEPS, max_iterations))
-            if status[i] == CONVERGED:
-                self.fitted += 1
-                for a in range(size):
-                    self.shift[a] += (self.near[a] - beta[a] - self.shift[a]) / self.fitted
-                    beta[a] = self.near[a]
+            elif can_approach:
+                memcpy(self.near, beta, size * sizeof(double))
+                is_near = self.work.approach(self.near, i > 0 and status[i - 1] == CONVERGED,
+                                             tolerance)
+            if is_near and self.work.irls(self.near, loss + i, True, tolerance,
+                                          min(FINISHING_STEPS, max_iterations)) == CONVERGED:
+                status[i] = CONVERGED
+                memcpy(beta, self.near, size * sizeof(double))
             else:
                 status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
-            slack[i] = self.work.slack
             if self.log_baselines:
                 write_log_baseline(self.work, self.log_baselines + i * self.work.target.intervals)
 
@@ -103,7 +92,7 @@ cdef class Fitter:
                 mu[i * lanes + lane] = <float>means[i]
             self.batch.dispersion[lane] = <float>self.work.dispersions[which[at]]
             for a in range(self.batch.size):
-                self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.shift[a])
+                self.batch.beta[a * lanes + lane] = <float>betas[at * stride + a]
 
     cdef void unload(self, Py_ssize_t lane) noexcept nogil:
         """Take up one lane's coefficients and Hessian."""

@@ -1,8 +1,7 @@
 # The search by IRLS: the score test picks a few candidates, and their fits decide.
 
-# Tolerances for a first comparison of candidates, and for a second of the near ties. The last
-# step's gain is known to second order, so the close one leaves an error in the KL near 1e-10.
-cdef double ROUGH = 1e-4, CLOSE = 1e-7
+# Of a candidate's fit. The last step's gain is known to second order, so the KL is good to 1e-10.
+cdef double SEARCH_TOLERANCE = 1e-7
 cdef Py_ssize_t FINALISTS = 12, SHORTLIST = 3
 cdef Py_ssize_t CLUSTERS_PER_POLL = 32
 cdef double MARGIN = 0.9  # allows for what `doubt` misses
@@ -31,20 +30,17 @@ cdef class IrlsSearch(Search):
     cdef GroupPenalty groups  # or None
     # For each cluster: its row of the targets, and how its last fit ended.
     cdef Py_ssize_t[::1] targets
-    cdef double[::1] losses, slacks
+    cdef double[::1] losses
     cdef signed char[::1] status
     # Clusters x `most` unknowns: on the basis, with a candidate, and with the leader.
     cdef Py_ssize_t most
     cdef double *fits
     cdef double *trial
     cdef double *leading
-    cdef double kl, kl_slack, leading_kl, leading_slack
-    # For each candidate: the KL that one term's part of its drop would leave, and that KL's slack.
-    cdef double[::1] credited, slack
+    cdef double kl  # on the basis
     # Views x clusters: the total curvature, and the gradient for each basis vector.
     cdef double *curvatures
     cdef double *gradients
-    cdef Py_ssize_t extended, extended_size  # the candidate that was last written after the basis
 
     def __init__(self, saturated, root_fits, root_kl, *arguments, penalties=()):
         super().__init__(*arguments, penalties)
@@ -59,20 +55,18 @@ cdef class IrlsSearch(Search):
         self.most = layout.unknowns_on(self.capacity)
         self.fitter = Fitter(self.work, self.capacity)
         self.targets = np.empty(self.clusters, np.intp)
-        self.losses, self.slacks = np.empty((2, self.clusters))
+        self.losses = np.empty(self.clusters)
         self.status = np.zeros(self.clusters, np.int8)
         self.fits = self.work.zeros(self.clusters * self.most)
         self.trial = self.work.zeros(self.clusters * self.most)
         self.leading = self.work.zeros(self.clusters * self.most)
         self.curvatures = self.work.zeros(views * self.clusters)
         self.gradients = self.work.zeros(views * self.clusters * self.capacity)
-        self.credited, self.slack = np.empty((2, self.columns.terms))
         self.shortlist = self.columns.terms if self.exhaustive else SHORTLIST
 
     cdef void begin(self) noexcept nogil:
         cdef Py_ssize_t c, first = self.search * self.clusters
         self.kl = dot(&self.weights[self.search, 0], &self.root_kl[first], self.clusters)
-        self.kl_slack = 0
         for c in range(self.clusters):
             memcpy(self.fits + c * self.most, &self.root_fits[first + c, 0],
                    self.root_fits.shape[1] * sizeof(double))
@@ -211,54 +205,32 @@ cdef class IrlsSearch(Search):
         return 0
 
     cdef int enter_best(self) except -1 nogil:
-        """Enter the best candidate by rough fits, or by close ones where those leave a doubt."""
-        cdef Py_ssize_t i, rivals = 0, winner = self.contest(ROUGH)
-        cdef double assured = INFINITY
-        if winner < 0:
-            return 0
-        for i in range(self.count):
-            assured = min(assured, self.credited[i] + self.slack[i])
-        for i in range(self.count):
-            if self.credited[i] - self.slack[i] < assured:
-                self.listed[rivals], self.promise[rivals] = self.listed[i], self.promise[i]
-                rivals += 1
-        if rivals > 1:
-            self.count = rivals
-            winner = self.contest(CLOSE)
-        self.enter(winner, self.extended_size if winner == self.extended else self.extend(winner))
-        self.fits, self.leading = self.leading, self.fits
-        self.kl, self.kl_slack = self.leading_kl, self.leading_slack
-        return 0
-
-    cdef Py_ssize_t contest(self, double tolerance) except -2 nogil:
-        """Return the candidate with the largest drop in KL per term, or -1. Ties go to the first."""
-        cdef Py_ssize_t turn, i, favourite = 0, leader = -1
-        cdef double kl, least = INFINITY, to_beat = 0
+        """Enter the candidate with the largest drop in KL per term. Ties go to the first."""
+        cdef Py_ssize_t turn, i, term, size, favourite = 0, leader = -1
+        cdef double kl, credited, leading_kl = 0, least = INFINITY
         for i in range(self.count):
             if self.promise[i] > self.promise[favourite]:
                 favourite = i
         # The favourite goes first, as its drop may put the others out of reach.
         for turn in range(self.count):
             i = favourite if turn == 0 else turn - (turn <= favourite)
-            self.credited[i], self.slack[i] = INFINITY, 0
-            if tolerance == ROUGH and not self.may_reach(self.listed[i], self.promise[i], to_beat):
+            term = self.listed[i]
+            if leader >= 0 and not self.may_reach(term, self.promise[i], self.kl - least):
                 continue
-            self.extended = self.listed[i]
-            self.extended_size = self.extend(self.extended)
-            if not self.extended_size:
+            size = self.extend(term)
+            if not size:
                 continue
-            kl = self.fit_trial(self.extended_size, tolerance)
-            self.credited[i] = kl + (self.kl - kl) * (1 - 1. / self.make_bundle(self.extended))
-            self.slack[i] = dot(&self.weights[self.search, 0], &self.slacks[0], self.clusters)
-            if (leader < 0 or self.credited[i] < least * (1 - TIE)
-                    or (self.credited[i] * (1 - TIE) <= least and self.extended < leader)):
-                leader, least = self.extended, self.credited[i]
-                self.leading_kl, self.leading_slack = kl, self.slack[i]
+            kl = self.fit_trial(size)
+            credited = kl + (self.kl - kl) * (1 - 1. / self.make_bundle(term))
+            if credited < least * (1 - TIE) or (credited * (1 - TIE) <= least and term < leader):
+                leader, least, leading_kl = term, credited, kl
                 self.leading, self.trial = self.trial, self.leading
-                to_beat = self.kl - least - self.kl_slack - self.slack[i]
-        return leader
+        if leader >= 0:
+            self.enter(leader, self.extend(leader))
+            self.fits, self.leading, self.kl = self.leading, self.fits, leading_kl
+        return 0
 
-    cdef double fit_trial(self, Py_ssize_t size, double tolerance) except? -1 nogil:
+    cdef double fit_trial(self, Py_ssize_t size) except? -1 nogil:
         """Fit every cluster on `size` basis vectors, and return their weighted KL."""
         cdef Py_ssize_t c, first = self.search * self.clusters
         cdef double kl, total = 0
@@ -270,7 +242,7 @@ cdef class IrlsSearch(Search):
             memcpy(beta, self.fits + c * self.most,
                    self.work.layout.unknowns_on(self.size) * sizeof(double))
         for c in range((self.clusters + CLUSTERS_PER_POLL - 1) // CLUSTERS_PER_POLL):
-            self.fit_clusters(c * CLUSTERS_PER_POLL, tolerance)
+            self.fit_clusters(c * CLUSTERS_PER_POLL)
         for c in range(self.clusters):
             if self.status[c] != CONVERGED:
                 with gil:
@@ -280,9 +252,9 @@ cdef class IrlsSearch(Search):
                 total += self.weights[self.search, c] * kl
         return total
 
-    cdef int fit_clusters(self, Py_ssize_t first, double tolerance) except -1 nogil:
+    cdef int fit_clusters(self, Py_ssize_t first) except -1 nogil:
         cdef Py_ssize_t count = min(self.clusters - first, CLUSTERS_PER_POLL)
         self.fitter.fit(&self.targets[first], count, self.trial + first * self.most,
-                        self.most, tolerance, tolerance, MAX_ITERATIONS, &self.losses[first],
-                        &self.slacks[first], &self.status[first])
+                        self.most, SEARCH_TOLERANCE, SEARCH_TOLERANCE, MAX_ITERATIONS,
+                        &self.losses[first], &self.status[first])
         return self.spend(count * (self.work.unknowns + 20) * (self.work.unknowns + 20))

@@ -1,6 +1,5 @@
 # One fit at a time, by Newton's method.
 
-cdef int CACHED_CELLS = 3500
 cdef int MAX_ITERATIONS = 2000, MAX_HALVINGS = 50
 # Added to the Hessian's diagonal, relative to it. It damps steps and doesn't move the optimum.
 cdef double DAMPING = 1e-14
@@ -36,7 +35,7 @@ cdef class Workspace:
     cdef tuple kept_alive
     cdef void **penalties  # points into `kept_alive`, which can't be read without the GIL
     cdef Py_ssize_t penalty_count
-    cdef Py_ssize_t rows, n, stride, chunk  # `n` is the padded number of rows
+    cdef Py_ssize_t rows, n, stride  # `n` is the padded number of rows
     # The layout's counts on the current `size` basis vectors. All but the moves are `dense`.
     cdef Py_ssize_t size, moves, extras, predictors, dense, unknowns
     # An extra shares this information with each row's linear predictor: its vector times its factor.
@@ -70,7 +69,6 @@ cdef class Workspace:
 
     def __init__(self, Layout layout not None, const double[:, ::1] targets,
                  const double[::1] dispersions, const double[::1] share):
-        cdef Py_ssize_t row
         require(targets.shape[1] == layout.width and share.shape[0] == layout.rows,
                 "targets or shares that don't match the layout")
         require(targets.shape[0] == dispersions.shape[0], "not one dispersion for each target")
@@ -83,9 +81,6 @@ cdef class Workspace:
         self.target.levels, self.target.intervals = layout.levels, layout.intervals
         self.target.mu = self.mu = self.zeros(max(layout.width, max(layout.levels, 1) * self.stride))
         self.target.share = self.padded(&share[0], 1, 1)
-        self.target.equal_shares = True
-        for row in range(self.rows):
-            self.target.equal_shares &= share[row] == share[0]
         self.views, self.held_share = 1, 1
         self.prepare()
 
@@ -148,11 +143,6 @@ cdef class Workspace:
 
     cdef void resize(self, Py_ssize_t size) noexcept nogil:
         """Work on the first `size` basis vectors."""
-        # Equal chunks of rows, each of which stays in the first-level cache while it is evaluated.
-        cdef Py_ssize_t chunks = 1 + self.n // max(CACHED_CELLS // (size + 5), 128)
-        if self.target.intervals:  # the baseline depends on all rows
-            chunks = 1
-        self.chunk = (self.n // ROW_MULTIPLE + chunks - 1) // chunks * ROW_MULTIPLE
         self.size, self.slope = size, self.weighted + size * self.stride
         self.unknowns, self.dense = self.layout.unknowns_on(size), self.dense_on(size)
 
@@ -182,25 +172,13 @@ cdef class Workspace:
 
     cdef double evaluate_rows(self, const double *unknowns, bint fisher) noexcept nogil:
         """Evaluate the likelihood alone, at these dense unknowns."""
-        cdef Py_ssize_t a, first = 0
-        cdef double loss = 0
-        cdef Target *part = &self.target
-        cdef double *mu = part.mu
-        cdef const double *share = part.share
-        memset(self.gradient, 0, self.dense * sizeof(double))
-        while first < self.n:
-            part.n = min(self.chunk, self.n - first)
-            part.mu, part.share = mu + first, share + first
-            loops.combine(part.n, self.stride, self.basis + first, self.size,
-                          unknowns + self.extras, self.offset + first, self.eta)
-            loss += self.likelihood.loss(part, self.eta, fisher, self.slope + first,
-                                         self.curvature + first)
-            loops.dots(part.n, self.stride, self.basis + first, self.size, self.slope + first,
-                       self.partial)
-            for a in range(self.size):
-                self.gradient[self.extras + a] += self.partial[a]
-            first += part.n
-        part.n, part.mu, part.share = self.n, mu, share
+        loops.combine(self.n, self.stride, self.basis, self.size, unknowns + self.extras,
+                      self.offset, self.eta)
+        cdef double loss = self.likelihood.loss(&self.target, self.eta, fisher, self.slope,
+                                                self.curvature)
+        memset(self.gradient, 0, self.extras * sizeof(double))
+        loops.dots(self.n, self.stride, self.basis, self.size, self.slope,
+                   self.gradient + self.extras)
         return loss
 
     # The methods from here to `fill_overlap` are at the last evaluation, and leave out penalties.

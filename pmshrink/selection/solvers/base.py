@@ -140,7 +140,7 @@ class Solver:
         log_baselines = np.empty((count, layout.intervals))
 
         def solve(part: slice) -> Floats:
-            loss, _, status = _proj.project(
+            loss, status = _proj.project(
                 *(*self._problem, vectors, np.arange(count)[part], unknowns[part], tolerance),
                 log_baselines=log_baselines[part],
                 penalties=[new() for new in penalties],

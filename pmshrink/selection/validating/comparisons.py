@@ -33,14 +33,14 @@ class Comparison:
     def best(self) -> int:
         return int(self.table["score"].idxmax())
 
-    def passes(self, tolerance: float, prefix: str = "") -> pd.Series:
+    def passes(self, tolerance: float, prefix: str = "") -> Bools:
         """Mark the sizes within a standard error or `tolerance`. `prefix` may be "trimmed_"."""
-        diff, se = self.table[f"{prefix}diff"], self.table[f"{prefix}se"]
+        diff, se = (self.table[prefix + name].to_numpy() for name in ("diff", "se"))
         return (diff + se >= 0) | (diff >= -tolerance)
 
     def qualifies(self, tolerance: float) -> Bools:
         """Mark the sizes that pass both with and without the swamping rows."""
-        return np.asarray(self.passes(tolerance) & self.passes(tolerance, "trimmed_"))
+        return self.passes(tolerance) & self.passes(tolerance, "trimmed_")
 
 
 def compare(held_out: HeldOut, model: int) -> Comparison:

@@ -22,8 +22,9 @@ from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_fol
 #: While the size is in doubt, the rows are dealt into folds again, up to this many times in all.
 MOST_DEALS = 3
 _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again for a longer search
-# A fold of wide data projects only so many draws, unless least squares makes them all cheap.
-_DRAWS_IF_WIDE = 50
+# A fold of wide data projects about so many draws x rows, and at least so many draws. The fewer the
+# rows, the more the draws' submodels differ, and so the more draws their average needs.
+_PROJECTED_CELLS, _FEWEST_PROJECTED = 7000, 50
 
 
 @dataclass(eq=False)
@@ -92,8 +93,10 @@ class KFoldValidator:
 
     def __call__(self, run: Run) -> RepeatedSearch:
         procedure, count = run.repeatable, len(self.deals)
+        # Least squares makes all draws cheap.
         if run.reference.dataset.is_wide and run.space.family.projection != "least_squares":
-            procedure = replace(procedure, max_projected=_DRAWS_IF_WIDE)
+            draws = max(_PROJECTED_CELLS // len(run.reference.dataset.obs), _FEWEST_PROJECTED)
+            procedure = replace(procedure, max_projected=draws)
         results = [result for each in self.deals for result in each.results(procedure)]
         folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
         ran = f"Validated by K-fold, because {self.reason}. "

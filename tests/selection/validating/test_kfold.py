@@ -188,10 +188,10 @@ def test_a_refit_that_cannot_be_pickled_works_on_many_cores():
 def test_wide_folds_score_a_balanced_sample_of_draws_nearly_as_all_draws(monkeypatch):
     reference = refittable(simulate("binomial", rows=40, columns=50, draws=400, prior_sd=0.4))
     options = {"folds": 3, "max_size": 6, "clusters": 1}
-    sampled = select(reference, **options)
-    monkeypatch.setattr(kfold, "_DRAWS_IF_WIDE", 400)
+    monkeypatch.setattr(kfold, "_PROJECTED_CELLS", 40 * 400)
     whole = select(reference, **options)
-    monkeypatch.setattr(kfold, "_DRAWS_IF_WIDE", 50)
+    monkeypatch.setattr(kfold, "_PROJECTED_CELLS", 40 * 50)
+    sampled = select(reference, **options)
     monkeypatch.setattr(procedure, "balanced_sample", lambda space, draws, which, _: which[::8])
     thinned = select(reference, **options)
     ours, theirs = (
