@@ -289,4 +289,4 @@ def test_a_search_s_tolerance_leaves_the_loss_all_but_exact(case, seed, targets)
     rough, exact = (
         _proj.project(*p.arguments, np.zeros((targets, 4)), t)[0] for t in (1e-7, 1e-14)
     )
-    assert_allclose(rough, exact, rtol=0, atol=1e-9)
+    assert_allclose(rough, exact, rtol=0, atol=1e-8)

@@ -93,7 +93,8 @@ def select(
         Terms that every submodel holds; by default the unpenalized ones. A term with a group
         slope is always forced.
     exhaustive : bool
-        Fit every candidate at each step, not only the three with the best score test.
+        Fit every candidate at each step, not only the three with the best score test. The search
+        for new rows is exact without it.
     folds : int or scikit-learn splitter, optional
         The folds of K-fold. By default five, dealt up to three times while the size is in doubt.
     groups : array or column name, optional

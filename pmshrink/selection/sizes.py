@@ -22,6 +22,7 @@ _DOUBTFUL_GAINS = 1, 8
 _MOST_SLACK, _SLACK_SHARE = 0.01, 0.05
 _PART_AGAIN = 1 / 3  # the slack also grows by up to this share of the lowest KL
 _SMOOTHING = 0.3  # a size's KL is the median over the sizes within this share of it
+_FAR_ALONG = 0.4  # a size beyond this share of a long path could still grow with the path
 _DOUBTFUL_RATIO = 1.5  # a size is in doubt if it could change by this factor and one term
 
 
@@ -83,7 +84,10 @@ class SizeRule:
     @property
     def wants_more_terms(self) -> bool:
         """Whether the second half of the path still improves the held-out predictions."""
-        found, excess = self.against_reference, self._excess
+        found, excess, last = self.against_reference, self._excess, len(self._excess) - 1
+        # On wide data the KL often creeps down long after it has stopped moving the size.
+        if self.is_wide and last > SEARCH_SIZES[0] and self._size_by_kl <= _FAR_ALONG * last:
+            return False
         scores, half = found.table["score"], (len(excess) + 1) // 2
         rises = scores.max() - scores.iloc[:half].max() > _LEAST_RISE
         if rises and not found.qualifies(TOLERANCE).any():
@@ -101,7 +105,7 @@ class SizeRule:
         error = 2 * np.sqrt(above_best.var(axis=0, ddof=1) / len(kl_by_fold))
         fewest, most = (np.argmax(excess + shift <= self._slack) for shift in (-error, error))
         # The elpd is far noisier than the KL, so a size that it alone demands is in doubt too.
-        by_kl = self._choose(np.ones(len(excess), bool), True)
+        by_kl = self._size_by_kl
         by_both = by_kl if self.against_best is None else self.suggest()[0]
         return bool(most > _DOUBTFUL_RATIO * fewest + 1 or by_both > _DOUBTFUL_RATIO * by_kl + 1)
 
@@ -119,6 +123,11 @@ class SizeRule:
             excess = np.where(passing, self._excess, np.inf)
             passing = passing & ((excess <= max(self._slack, excess.min())) | self._beats_reference)
         return int(passing.argmax())
+
+    @property
+    def _size_by_kl(self) -> int:
+        """The size if every elpd passed, as all do on wide data."""
+        return self._choose(np.ones(len(self._excess), bool), True)
 
     @property
     def _passing(self) -> Bools:

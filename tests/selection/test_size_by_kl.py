@@ -199,3 +199,11 @@ def test_on_wide_data_the_elpd_does_not_raise_the_size():
 def test_the_search_goes_on_while_the_kl_falls_even_far_above_0():
     kl = np.interp(range(21), [0, 9, 20], [0.6, 0.07, 0.05])
     assert rule_of(kl, np.r_[-40, np.zeros(20)]).wants_more_terms
+
+
+@pytest.mark.parametrize(("bend", "goes_on"), [(10, False), (20, True)])
+def test_a_long_search_of_wide_data_goes_on_only_for_a_size_far_along_it(bend, goes_on):
+    kl = np.interp(range(41), [0, bend, 40], [0.6, 0.08, 0.06])
+    rule = rule_of(kl, np.r_[-40, np.zeros(40)])
+    assert rule.wants_more_terms
+    assert replace(rule, is_wide=True).wants_more_terms == goes_on

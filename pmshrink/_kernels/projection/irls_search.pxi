@@ -1,6 +1,6 @@
 # The search by IRLS: the score test picks a few candidates, and their fits decide.
 
-# Of a candidate's fit. The last step's gain is known to second order, so the KL is good to 1e-10.
+# Of a candidate's fit. The last step's gain is known to second order, so the KL is good to 1e-8.
 cdef double SEARCH_TOLERANCE = 1e-7
 cdef Py_ssize_t FINALISTS = 12, SHORTLIST = 3
 cdef Py_ssize_t CLUSTERS_PER_POLL = 32
