@@ -125,7 +125,7 @@ class Submodel(Estimates):
 
         It keeps each group SD, and predicts every row as one from a new group.
         """
-        block = self.parameter_tables.block.trained_on(np.empty(0, np.intp))
+        block = self.sparse_block.trained_on(np.empty(0, np.intp))
         refuse_group_labels(self.design, "Project onto the other terms.")
         no_effects = {name: x[:, :0] for name, x in self.parameters.block_effects.items()}
         parameters = replace(self.parameters, named={**self.parameters.named, **no_effects})
@@ -329,11 +329,11 @@ class Submodel(Estimates):
         columns = np.arange(len(self.design.column_names))
         tables = [
             estimate_table(draws, rows, alpha).rename_axis(title)
-            for title, rows, draws in self.parameter_tables.for_summary(columns, names)
+            for title, rows, draws in self.summary_draws(columns, names)
         ]
         if not self.has_intervals:
             tables = [table[["mean"]] for table in tables]
-        if own := self.parameter_tables.scalars():
+        if own := self.summary_scalars():
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
         equation = self._printed(names)
         notes: list[str | None] = [" ".join(line) for line in main_lines(equation, 4)]

@@ -62,3 +62,24 @@ def test_training_on_some_rows_keeps_only_their_columns(block):
     assert trained.labels == [list("acde"), list("pqr")]
     assert_array_equal(trained.matrix.toarray(), DUMMIES.drop(columns=["site_b", "rater_s"]))
     assert_array_equal(trained.is_new, np.column_stack([TABLE.site == "b", TABLE.rater == "s"]))
+
+
+def test_a_negated_block_takes_out_what_the_block_adds(block):
+    named, partly_new = draws_of(block), block.as_new(RNG.random((40, 2)) < 0.5)
+    assert_allclose(part_of(partly_new.negated, named), -part_of(partly_new, named))
+
+
+@pytest.mark.parametrize("bar", ["|", "||"])
+def test_converted_draws_add_the_same_in_other_units(bar):
+    (block,) = Dataset.from_formula(f"y ~ (x {bar} site)", TABLE.assign(x=TABLE.x + 3)).obs.blocks
+    named, basis = draws_of(block), block.basis(np.ones(40))
+    named |= {name: named[name] - 1 for name in named.keys() & {"group_correlation"}}
+    converted, standardized = block.converted(named, 7 * basis), block.rebased(basis)
+    assert_allclose(part_of(block, converted), 7 * part_of(standardized, named), atol=1e-10)
+    variance = standardized.as_new(True).new_variance(named)
+    assert_allclose(block.as_new(True).new_variance(converted), 49 * variance)
+
+
+def test_a_block_knows_the_ways_to_name_its_terms(block):
+    assert all(map(block.is_named, ["site", "x | site", "(1 | rater)", "(1 + x || `site`)"]))
+    assert not any(map(block.is_named, ["x", "log(site)", "x:site", "(1 | ward)"]))

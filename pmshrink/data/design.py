@@ -102,8 +102,14 @@ class Design:
         }
 
     def columns_of(self, terms: Sequence[int]) -> Ints:
+        """List the matrix columns of these terms, in the terms' given order."""
         spans = [range(self.starts[t], self.starts[t + 1]) for t in terms]
         return np.array([column for span in spans for column in span], np.intp)
+
+    def terms_holding(self, columns: Ints) -> list[int]:
+        """Find the terms of these columns, together with those that every submodel holds."""
+        owners = np.searchsorted(self.starts, columns, "right") - 1
+        return sorted({*owners.tolist(), *self.sloped_terms})
 
     def restrict(self, terms: Sequence[int]) -> Self:
         """Keep only these terms, in this order and with the same coding."""

@@ -18,7 +18,7 @@ from pmshrink.evaluation.roc import auc_table, roc_table
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.evaluation.thresholds import checked_thresholds, decision_table, threshold_table
 from pmshrink.results import make_summary
-from pmshrink.results.parameter_tables import NotInModelError
+from pmshrink.results.estimates import NotInModelError
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.results.report.notebook import notebook_html
 from pmshrink.results.report.tables import outcome_facts

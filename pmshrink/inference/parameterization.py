@@ -7,6 +7,8 @@ from pmshrink.priors.base import BLENDED
 
 @dataclass(frozen=True)
 class Parameterization:
+    """How a prior's coefficients and scales are written as a sampler's free variables."""
+
     #: The share of the data's information that `Site.scaled` is told of. 0 is fully non-centred.
     centring: float
     #: Write each of the prior's half-t scales as a half-normal times the root of an inverse gamma.

@@ -22,8 +22,8 @@ class PriorColumns:
 
     #: Design columns x prior columns: each prior column as a sum of the centred design columns.
     recipes: sparse.csr_array
-    #: The same shape: each design column's own effect, apart from what its children add to it,
-    #: as a sum of the prior columns' coefficients.
+    #: Design columns x prior columns: each design column's own effect, apart from what its children
+    #: add to it, as a sum of the prior columns' coefficients.
     contrasts: sparse.csr_array
     penalized: Bools
     names: np.ndarray

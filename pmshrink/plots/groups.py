@@ -66,7 +66,7 @@ def plot_group_effects(
     class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
         return show_nothing(ax, "This submodel is for new groups only")
-    block, place = result.parameter_tables.block, list(sds.columns).index(term)
+    block, place = result.sparse_block, list(sds.columns).index(term)
     grouping, slope = block.grouping_names[place], block.slope_names[place]
     draws, quantity = result.group_effects[term], family.link_label
     if family.axis.labels:

@@ -1,6 +1,6 @@
 """What fits and submodels share: coefficients, effects, predictions and summaries.
 
-`Estimates` has the public methods, and names the part that does the work of each.
+`Estimates` has the public methods. Effects, predictions and survival curves are its parts.
 """
 
 from pmshrink.results.estimates import Estimates

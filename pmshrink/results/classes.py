@@ -54,6 +54,7 @@ def class_option(families: Sequence[Family], option: str, value: Any) -> list[An
 
 
 def class_position(family: Family, label: Any, option: str) -> int:
+    """Find the position of the class that the user's `option` names, or refuse the label."""
     (at,) = match_labels([label_of(label)], [label_of(each) for each in family.classes])
     if at < 0:
         raise ValueError(f"{option}={label!r} is not a class: {listed(family.classes, 12)}.")

@@ -94,6 +94,14 @@ class ParameterDraws:
         """Copy the intercept and these slopes, side by side."""
         return np.concatenate([self.intercept[:, None], self.slopes[:, columns]], axis=1)
 
+    def spread(self, columns: Ints, among: Ints) -> Self:
+        """Place the slopes of `columns` `among` more, whose own are 0. Further slopes stay last."""
+        further = self.slopes.shape[1] - len(columns)
+        places = [*map(among.tolist().index, columns), *range(len(among), len(among) + further)]
+        slopes = np.zeros((len(self), len(among) + further, self.slopes.shape[2]))
+        slopes[:, places] = self.slopes
+        return replace(self, slopes=slopes)
+
     def reported(self, family: Family) -> Self:
         """Give the draws as results hold them: an ordinal intercept goes into the cutpoints."""
         intercept, named = family.intercept_rule.reported(self.intercept, self.of_family)

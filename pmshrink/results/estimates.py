@@ -1,29 +1,32 @@
-"""The public methods that a fit and a submodel share. Each hands its work to one of four parts."""
+"""What a fit and a submodel share: tables of their draws, and the ways to their other parts."""
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import Seed, one_of
+from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome, as_frame
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.families import Family, Observations, scalars_of
-from pmshrink.results.draws import ParameterDraws
+from pmshrink.families.ordinal import CUTPOINTS, Ordinal
+from pmshrink.results.classes import by_class, column_by_class
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.effects.contrasts import refuse_shadowed
 from pmshrink.results.effects.tables import EffectOptions, EffectTables
 from pmshrink.results.effects.variables import Variables
-from pmshrink.results.parameter_tables import ParameterTables
 from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.label_keys import warn_of_unknown_keys
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
+from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.survival_curves import SurvivalCurves, baseline_hazard, require_survival
 
 if TYPE_CHECKING:
@@ -35,6 +38,10 @@ NO_INTERVALS = (
     "together can't reproduce, such as group effects, and a projection loses that part of the "
     "uncertainty. Give the Reference its group_effects, or the terms that it lacks."
 )
+
+
+class NotInModelError(ValueError, AttributeError):
+    """The model lacks what was asked for. As an AttributeError, it lets `hasattr` work."""
 
 
 class NoIntervalsWarning(UserWarning):
@@ -58,10 +65,6 @@ class Estimates(CopiedWhole, ABC):
         self._column_sd = column_sd
 
     @property
-    def parameter_tables(self) -> ParameterTables:
-        return ParameterTables(self.design, self.outcome, self.parameters, self.reported)
-
-    @property
     def effect_tables(self) -> EffectTables:
         return EffectTables(self.variables, self.outcome, self.parameters, self.has_intervals)
 
@@ -76,8 +79,9 @@ class Estimates(CopiedWhole, ABC):
 
     @property
     def draws(self) -> pd.DataFrame:
-        """A row per draw, chain after chain, and a column per coefficient, as in `conf_int`."""
-        return self.parameter_tables.draws()
+        """The coefficients' draws, chain after chain, with a column for each row of `conf_int`."""
+        draws = self.parameters.coefficients()[:, self.reported].mT
+        return self._by_draw(draws.reshape(len(draws), -1), self._index(NO_LABELS), copy=False)
 
     @property
     def params(self) -> Any:
@@ -85,49 +89,61 @@ class Estimates(CopiedWhole, ABC):
 
         A column's coefficients average 0 over the classes.
         """
-        return self.parameter_tables.means()
+        return self._labelled(self.parameters.mean().coefficients()[0, self.reported], "mean")
 
     @property
     def bse(self) -> Any:
         """The coefficients' posterior SDs, laid out as `params`."""
-        sds = self.parameter_tables.sds()
+        sds = self._labelled(self._summarized(column_sds).T, "sd")
         return self._warned(sds if self.has_intervals else sds * np.nan)
 
     @property
     def cutpoints(self) -> pd.DataFrame:
-        """An ordinal model's, with a row per draw. Each is named by the grades that it parts."""
-        return self.parameter_tables.cutpoints()
+        """The draws of an ordinal model's cutpoints, each named by the grades that it parts."""
+        if not isinstance(family := self.family, Ordinal):
+            raise NotInModelError(f"Only an ordinal model has cutpoints, not a {family.name} one.")
+        names = pd.Index(family.cutpoint_names, name="cutpoint")
+        return self._by_draw(self.parameters.named[CUTPOINTS], names)
 
     @property
     def family_draws(self) -> pd.DataFrame:
-        """A row per draw, and a column for each of the family's own parameters."""
-        return self.parameter_tables.by_draw(scalars_of(self.parameters.of_family))
+        """The draws of the family's own parameters, with a column for each."""
+        return self._by_draw(scalars_of(self.parameters.of_family))
 
     @property
     def group_effects(self) -> pd.DataFrame:
-        """A row per draw, and a column for each group ``term`` and ``level``.
+        """The draws of the group effects, with a column for each ``term`` and ``level``.
 
         ``group_effects["centre"]`` has the centres' intercepts, and ``["dose | centre"]`` how far
         their slopes lie from the mean one. A multinomial model has a ``class`` between term and
         level, and a level's effects average 0 over the classes.
         """
-        return self.parameter_tables.group_effects()
+        if not (block := self.sparse_block).size:
+            raise ValueError("This submodel is for new groups, and holds no group's effect.")
+        frames = []
+        for labels, effects in zip(block.labels, block.effects(self.parameters.named), strict=True):
+            levels = by_class(self.family.axis.labels, pd.Index(labels, dtype=object, name="level"))
+            frames.append(self._by_draw(effects.mT.reshape(len(effects), -1), levels))
+        return pd.concat(frames, axis=1, keys=block.names, names=["term"])
 
     @property
     def group_sd(self) -> pd.DataFrame:
-        """A row per draw, and a column for each group term: the SD of its effects.
+        """The draws of the SD of the group effects, with a column for each term.
 
         A slope's is per unit of its column, and an intercept's is where the slopes' columns are 0.
         """
-        return self.parameter_tables.group_sds()
+        sds = self.sparse_block.sds(self.parameters.named)
+        return self._by_draw(sds).rename_axis(columns="term")
 
     @property
     def group_correlation(self) -> pd.DataFrame:
-        """A row per draw, and a column for each pair of correlated group terms.
+        """The draws of the group effects' correlations, with a column for each pair of terms.
 
         A pair is named like ``"Intercept, dose | centre"``.
         """
-        return self.parameter_tables.group_correlations()
+        if not (draws := self.sparse_block.correlations(self.parameters.named)):
+            raise NotInModelError("This model has no correlated group slope, such as (x | centre).")
+        return self._by_draw(draws).rename_axis(columns="pair")
 
     @property
     def dispersion(self) -> pd.Series | None:
@@ -156,7 +172,9 @@ class Estimates(CopiedWhole, ABC):
             Columns ``lower`` and ``upper``, with a row per coefficient; for a multinomial model,
             per class and coefficient.
         """
-        ends = self.parameter_tables.intervals(alpha, self.labels_from(labels))
+        index = self._index(self.labels_from(labels))
+        found = self._summarized(partial(central_intervals, alpha=alpha))
+        ends = pd.DataFrame(found.reshape(-1, 2), index, ["lower", "upper"])
         return self._warned(ends if self.has_intervals else ends * np.nan)
 
     def effects(
@@ -559,6 +577,55 @@ class Estimates(CopiedWhole, ABC):
         if labels and (dataset := self.training) is not None:
             warn_of_unknown_keys(labels, dataset)
         return found
+
+    @property
+    def sparse_block(self) -> SparseBlock:
+        # The block of group effects. Asking for it refuses a model that has none.
+        if not self.design.blocks:
+            raise NotInModelError("This model has no group term, such as (1 | centre).")
+        return self.design.blocks[0]
+
+    def summary_draws(
+        self, columns: Ints, labels: Labels
+    ) -> Iterator[tuple[Any, list[str], Floats]]:
+        # The title, names and draws of a summary's table of these columns, for each predictor.
+        names = [INTERCEPT, *(self.design.column_names[at] for at in columns)][self.reported]
+        draws = self.parameters.coefficients(columns)[:, self.reported]
+        classes = labels.classes(self.outcome.name, self.family.axis.labels)
+        titles = [f"{labels.variable(self.outcome.name)} = {label}" for label in classes]
+        for k, title in enumerate(titles or [None]) if names else ():
+            yield title, labels.columns(names), draws[..., k]
+
+    def summary_scalars(self) -> dict[str, Floats]:
+        # The draws of the family's and the blocks' parameters that a summary shows, by label.
+        shown = self.parameters.single_numbers
+        if isinstance(self.family, Ordinal):
+            shown |= {f"cutpoint {name}": x.to_numpy() for name, x in self.cutpoints.items()}
+        for block in self.design.blocks:
+            shown |= block.scalars(self.parameters.named)
+        return shown
+
+    def _by_draw(self, values: Any, columns: Any = None, copy: bool = True) -> pd.DataFrame:
+        index = pd.RangeIndex(len(self.parameters), name="draw")
+        return pd.DataFrame(values, index, columns, copy=copy)
+
+    def _index(self, labels: Labels) -> pd.Index:
+        names = labels.columns([INTERCEPT, *self.design.column_names][self.reported])
+        classes = labels.classes(self.outcome.name, self.family.axis.labels)
+        return by_class(classes, pd.Index(names), "coefficient")
+
+    def _labelled(self, values: Floats, name: str) -> Any:
+        names = [INTERCEPT, *self.design.column_names][self.reported]
+        return column_by_class(values, names, self.family.axis.labels, name)
+
+    def _summarized(self, summarize: Callable[[Floats], Floats]) -> Floats:
+        """Summarize the draws as predictors x coefficients, without making a copy of them."""
+        arrays = [self.parameters.intercept[:, None], self.parameters.slopes]
+        found = [
+            np.concatenate([summarize(draws[..., k]) for draws in arrays if draws.size])
+            for k in range(self.family.predictors)
+        ]
+        return np.array(found)[:, self.reported]
 
     def _warned[T](self, table: T) -> T:
         """Pass on a table with intervals, and warn if this result has none to put there."""

@@ -4,10 +4,12 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
+from pmshrink._base.arrays import Ints
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.version import VERSION
-from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES, Design
+from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES, Dataset, Design
 from pmshrink.families import Family
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -52,6 +54,19 @@ def parameter_coordinates(design: Design, family: Family) -> dict[str, tuple[str
     for block in design.blocks:
         labels |= block.coordinates
     return {dim: (dim, np.array(values, object)) for dim, values in labels.items()}
+
+
+def row_coordinates(dataset: Dataset, positions: Ints) -> dict[str, tuple[str, np.ndarray]]:
+    """Label the dimension `row` by the user's index. If that repeats, it becomes `row_label`."""
+    index = dataset.index
+    if pd.api.types.is_integer_dtype(index) and not index.hasnans:
+        labels = index.to_numpy(np.int64)[positions]
+    else:
+        # NetCDF can hold text, but not tuples, periods or a mixture of types.
+        labels = np.array([str(label) for label in index], dtype=object)[positions]
+    if pd.Index(labels).is_unique:
+        return {"row": ("row", labels)}
+    return {"row": ("row", np.arange(len(labels))), "row_label": ("row", labels)}
 
 
 def reported_variables(family: Family, draws: ParameterDraws, chains: int) -> Variables:

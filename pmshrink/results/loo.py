@@ -11,7 +11,7 @@ from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.training_rows import row_coordinates
+from pmshrink.results.inference_data import row_coordinates
 from pmshrink.validation.importance import HIGH_LEVERAGE, LeftOutRows
 from pmshrink.validation.psis import reliable_k
 from pmshrink.validation.scores import equal_log_weights, log_average

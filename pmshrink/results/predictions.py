@@ -35,7 +35,7 @@ class Predictor:
     design: Design
     outcome: Outcome
     parameters: ParameterDraws
-    #: It gives the model of a row's gaps, which is costly, and which most rows don't need.
+    #: Makes the model of a row's gaps on request, as that is costly and most rows have none.
     gap_model: Callable[[], GapModel | None]
 
     @property

@@ -59,6 +59,7 @@ class SurvivalCurves:
 
 
 def require_survival(family: Family, caller: str) -> Survival:
+    """Refuse a family other than survival, with an error that names the `caller`."""
     if not isinstance(family, Survival):
         raise ValueError(f"{caller} is for survival models, and this one is {family.name}.")
     return family

@@ -47,19 +47,14 @@ def one_point_draw(
 
     The result holds no group effects, and its slopes end with those of the `products`.
     """
-    owners = np.searchsorted(dataset.design.starts, columns, "right") - 1
-    sloped = dataset.design.sloped_terms
-    terms = list(dict.fromkeys([*owners.tolist(), *sloped]))
-    design, whole = dataset.design.restrict(terms), dataset.design.columns_of(terms).tolist()
+    terms = dataset.design.terms_holding(columns)
+    design, whole = dataset.design.restrict(terms), dataset.design.columns_of(terms)
     # The terms' other columns lie in the span of these. They are set to 0, so that they get no
     # coefficient, unless group slopes multiply them.
-    X = dataset.X[:, whole] * np.isin(whole, [*columns, *dataset.design.columns_of(sloped)])
-    places = [whole.index(column) for column in columns.tolist()]
-    slopes = np.zeros((len(draws), len(whole), dataset.family.predictors))
-    slopes[:, places] = draws.slopes
-    rows, draws = _dataset(design, dataset.outcome, X, dataset.obs), replace(draws, slopes=slopes)
-    point = _projected(*_as_new_groups(rows, draws, products))
-    places += range(len(whole), point.slopes.shape[1])
+    is_used = np.isin(whole, [*columns, *dataset.design.columns_of(dataset.design.sloped_terms)])
+    rows = _dataset(design, dataset.outcome, dataset.X[:, whole] * is_used, dataset.obs)
+    point = _projected(*_as_new_groups(rows, draws.spread(columns, whole), products))
+    places = [*np.searchsorted(whole, columns), *range(len(whole), point.slopes.shape[1])]
     return replace(point, slopes=point.slopes[:, places])
 
 

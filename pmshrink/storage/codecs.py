@@ -68,6 +68,7 @@ def unless(default: object, codec: Codec) -> Codec:
 
 
 def optional(codec: Codec) -> Codec:
+    """Extend a codec to None, which is stored as null."""
     return Codec(
         lambda value, writer: None if value is None else codec.write(value, writer),
         lambda stored, reader: None if stored is None else codec.read(stored, reader),
@@ -75,6 +76,7 @@ def optional(codec: Codec) -> Codec:
 
 
 def tuple_of(codec: Codec) -> Codec:
+    """Make the codec of a tuple from that of its items."""
     return Codec(
         lambda values, writer: [codec.write(value, writer) for value in values],
         lambda stored, reader: tuple(codec.read(item, reader) for item in stored),
@@ -82,6 +84,7 @@ def tuple_of(codec: Codec) -> Codec:
 
 
 def dict_of(codec: Codec, key: type = str) -> Codec:
+    """Make the codec of a mapping from that of its values. `key` restores a key from text."""
     return Codec(
         lambda values, writer: {str(k): codec.write(v, writer) for k, v in values.items()},
         lambda stored, reader: {key(k): codec.read(v, reader) for k, v in stored.items()},
@@ -89,4 +92,5 @@ def dict_of(codec: Codec, key: type = str) -> Codec:
 
 
 def choice(what: str, choices: Collection[str]) -> Codec:
+    """Make the codec of a string that must be among the `choices`. An error names `what`."""
     return Codec(PLAIN.write, lambda stored, _: one_of(f"Its {what}", stored, choices))

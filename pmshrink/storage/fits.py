@@ -5,11 +5,10 @@ import numpy as np
 from pmshrink.fit import Fit
 from pmshrink.inference.methods import METHODS
 from pmshrink.inference.problem import Posterior, Settings
-from pmshrink.inference.report.idata import is_standardized
+from pmshrink.inference.report.idata import scale_name
 from pmshrink.model import Model
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates
-from pmshrink.results.training_rows import row_coordinates
+from pmshrink.results.inference_data import SAMPLE_DIMS, parameter_coordinates, row_coordinates
 from pmshrink.storage.codecs import (
     ARRAY,
     PLAIN,
@@ -47,12 +46,12 @@ _FINDINGS = record(
 
 
 def write_fit(fit: Fit, writer: Writer) -> Json:
+    """Store a fit's model and draws, with the draws where ArviZ finds them."""
     posterior, dataset = fit.posterior, fit.model.dataset
-    chains = len(posterior.variances)
+    chains, scales = len(posterior.variances), posterior.scales
 
-    def show_scale(name: str) -> Json:
-        shown = f"{name}_standardized" if is_standardized(fit.model, name) else name
-        return writer.show("posterior", shown, SAMPLE_DIMS, posterior.scales[name])
+    def show(group: str, name: str, values: np.ndarray) -> Json:
+        return writer.show(group, name, SAMPLE_DIMS, values)
 
     # These draws are few, and can't be recovered to the last digit from the user's units.
     draws = posterior.parameters
@@ -64,11 +63,8 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
         "draws": write_draws(fit.parameters, chains, writer, shown=True),
         "standardized": write_draws(small, chains, writer, shown=False),
         "prior_variances": writer.keep(posterior.variances),
-        "scales": {name: show_scale(name) for name in posterior.scales},
-        "stats": {
-            name: writer.show("sample_stats", name, SAMPLE_DIMS, values)
-            for name, values in posterior.stats.items()
-        },
+        "scales": {k: show("posterior", scale_name(fit.model, k), x) for k, x in scales.items()},
+        "stats": {name: show("sample_stats", name, x) for name, x in posterior.stats.items()},
     }
     writer.show("observed_data", "y", ("row",), dataset.obs.as_given["y"])
     coords = parameter_coordinates(fit.design, fit.family)
@@ -79,6 +75,7 @@ def write_fit(fit: Fit, writer: Writer) -> Json:
 
 
 def read_fit(stored: Json, reader: Reader) -> Fit:
+    """Rebuild a fit, and recover its standardized draws from those in the user's units."""
     fields, stored = _FIT.read(stored, reader), stored["posterior"]
     model, shape = fields["model"], tuple(stored["draws"][INTERCEPT]["shape"][:2])
 

@@ -29,6 +29,7 @@ _DISPERSIONS = {"gaussian": "sigma", "negative_binomial": "phi"}
 
 
 def upgraded_from_format_1(kind: str, stored: Json, reader: Reader) -> Json:
+    """Turn a result's entry of format 1 into one of format 2."""
     return {"Fit": _fit, "Selection": _selection, "Submodel": _submodel}[kind](stored, reader)
 
 

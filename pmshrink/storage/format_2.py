@@ -20,6 +20,7 @@ from pmshrink.storage.models import DATASET
 
 
 def upgraded_from_format_2(kind: str, stored: Json, reader: Reader) -> Json:
+    """Turn a result's entry of format 2 into one of format 3."""
     return {"Fit": _fit, "Selection": _selection, "Submodel": _submodel}[kind](stored, reader)
 
 

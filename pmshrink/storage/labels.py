@@ -29,11 +29,13 @@ _DTYPES = {"object", "str", "string", "boolean", "Float32", "Float64", *_NULLABL
 
 
 def index_to_json(index: pd.Index, writer: Writer) -> Json:
+    """Encode an index and its names, without any categories that it doesn't use."""
     names = [_label_to_json(name) for name in index.names]
     return _labels_to_json(trimmed_index(index), writer) | {"names": names}
 
 
 def index_from_json(stored: Json, reader: Reader) -> pd.Index:
+    """Rebuild the index that `index_to_json` encoded."""
     return _labels_from_json(stored, reader).set_names([*map(_label_from_json, stored["names"])])
 
 

@@ -31,6 +31,7 @@ _STAND_INS = dict_of(VALUE, key=int)
 
 
 def write_selection(selection: Selection, writer: Writer) -> Json:
+    """Store each size's submodel and the validation. ArviZ sees the suggested size's draws."""
     largest = len(selection.ranking)
     try:
         shown, _ = selection.suggestion()
@@ -50,6 +51,7 @@ def write_selection(selection: Selection, writer: Writer) -> Json:
 
 
 def read_selection(stored: Json, reader: Reader) -> Selection:
+    """Rebuild a selection, and refuse one whose submodels skip a size."""
     submodels = [read_submodel(submodel, reader) for submodel in stored["submodels"]]
     if not submodels or any(submodel.size != at for at, submodel in enumerate(submodels)):
         raise ValueError("Its submodels don't run through the sizes from 0.")

@@ -38,6 +38,7 @@ _SUBMODEL = record(
 
 
 def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) -> Json:
+    """Store a submodel without rows. Only if it is `shown` does ArviZ find its draws."""
     for name, (dim, labels) in parameter_coordinates(submodel.design, submodel.family).items():
         if shown:
             writer.label(name, dim, labels)
@@ -51,6 +52,7 @@ def write_submodel(submodel: Submodel, writer: Writer, *, shown: bool = True) ->
 
 
 def read_submodel(stored: Json, reader: Reader) -> Submodel:
+    """Rebuild a submodel. If the file has no equation, it is found later on simulated rows."""
     fields, draws = _SUBMODEL.read(stored, reader), stored["draws"]
     columns, shape = len(fields["design"].column_names), (1, draws[INTERCEPT]["shape"][1])
     require_shape("indicators", fields["indicators"], columns)

@@ -47,6 +47,7 @@ def to_json(value: Any, writer: Writer) -> Any:
 
 
 def from_json(stored: Any, reader: Reader) -> Any:
+    """Rebuild the value that `to_json` encoded."""
     if isinstance(stored, list):
         return [from_json(item, reader) for item in stored]
     if not isinstance(stored, dict):

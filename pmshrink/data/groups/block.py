@@ -246,8 +246,6 @@ class GroupBlock(SparseBlock):
                 eta[:, new] += effects
 
     def new_variance(self, named: Named) -> Floats:
-        if not self.pairs:
-            return (self.is_new * self.values**2) @ np.square(named[GROUP_SD]).T
         values, roots = self.is_new * self.values, self.roots(named)
         variance = np.zeros((len(values), len(roots)))
         for column in roots.T:

@@ -21,7 +21,8 @@ _MOST_WITHOUT, _MOST_WITH_SEVERAL = 0.2, 0.02
 # The share of a column's variation within groups that filling may invent, and so take off its
 # coefficient.
 _MOST_INVENTED, _UNLIKELY = 0.1, 1e-5
-# In SDs. Rounding adds under 1% to a new group's SD here, and a quarter at ten times as far.
+# How many of its SDs a slope's column may lie from 0. There, rounding adds under 1% to a new
+# group's SD; ten times as far, it adds a quarter.
 _FARTHEST_ORIGIN = 1e6
 
 

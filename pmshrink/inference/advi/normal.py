@@ -10,6 +10,8 @@ from pmshrink._base.arrays import Floats, chunks
 
 @dataclass(frozen=True, eq=False)
 class Normal:
+    """A normal distribution, with independent variables or a full covariance matrix."""
+
     mean: Floats
     #: The SDs (mean field), or the covariance's lower Cholesky factor (full rank).
     factor: Floats

@@ -24,12 +24,16 @@ _LEG_STEPS = 100  # steps between changes to the units of the newest approximati
 
 @dataclass(frozen=True)
 class Stage:
+    """A part of a run that has one step size, and one kind of approximation."""
+
     rate: float
     full_rank: bool
 
 
 @dataclass(frozen=True, eq=False)
 class AdviRun:
+    """What one run of ADVI ended with, and how it got there."""
+
     approximation: Normal
     status: Status
     #: A row for each point of the history: the iteration, the ELBO and its standard error.

@@ -1,1 +1,1 @@
-"""The No-U-Turn sampler. It starts in `method.py`."""
+"""The No-U-Turn sampler. `method.py` runs it."""

@@ -56,6 +56,7 @@ class Options:
 
 
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
+    """Draw from a problem's posterior by NUTS, with chains that start in each likely mode."""
     parameterization = PARAMETERIZATIONS[options.parameterization]
     _require_memory(problem, settings, options)
     from pmshrink.inference.density import Density

@@ -27,6 +27,7 @@ _lock = threading.Lock()
 
 
 def nutpie_model(density: Density, centre: Floats) -> CompiledPyMCModel:
+    """Wrap a density as a model that nutpie can sample, with starts around `centre`."""
     with _lock:
         if density.program not in _callbacks:
             _callbacks[density.program] = _density_callback(density.program.function)

@@ -10,15 +10,9 @@ from pmshrink.families import Observations
 from pmshrink.inference.problem import Posterior
 from pmshrink.inference.report.shrinkage import kappa_chunks, summed_variances
 from pmshrink.inference.specification import OWN_OUTCOME, Specification
+from pmshrink.results import inference_data
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.inference_data import (
-    SAMPLE_DIMS,
-    Variables,
-    data_tree,
-    parameter_coordinates,
-    reported_variables,
-)
-from pmshrink.results.training_rows import row_coordinates
+from pmshrink.results.inference_data import SAMPLE_DIMS, Variables
 
 if TYPE_CHECKING:
     import xarray as xr
@@ -26,9 +20,9 @@ if TYPE_CHECKING:
 _UNITLESS_SCALES = {"R2"}
 
 
-def is_standardized(model: Specification, scale: str) -> bool:
-    """Tell whether one of the prior's scales is on the standardized scale."""
-    return model.standardize and scale not in _UNITLESS_SCALES
+def scale_name(model: Specification, scale: str) -> str:
+    """Name one of the prior's scales for ArviZ. The name says if it is a standardized one."""
+    return f"{scale}_standardized" if model.standardize and scale not in _UNITLESS_SCALES else scale
 
 
 def fit_tree(
@@ -40,6 +34,7 @@ def fit_tree(
     posterior_predictive: bool,
     rng: np.random.Generator,
 ) -> "xr.DataTree":
+    """Make a fit's tree: its draws, its statistics, its outcome and any pointwise draws."""
     if log_likelihood:
         model.refuse_imputed("log_likelihood", OWN_OUTCOME)
     dataset, family, shape = model.imputed(posterior), model.family, posterior.variances.shape[:2]
@@ -55,10 +50,8 @@ def fit_tree(
             "Use loo(), log_density() or predict_interval(), which work in chunks.",
         )
         obs = dataset.obs.take(rows).reweighted(dataset.weights.per_unit[rows])
-        if log_likelihood:
-            pointwise["log_likelihood"] = np.empty((*shape, len(rows)))
-        if posterior_predictive:
-            pointwise["posterior_predictive"] = np.empty((*shape, len(rows)))
+        wanted = {"log_likelihood": log_likelihood, "posterior_predictive": posterior_predictive}
+        pointwise = {name: np.empty((*shape, len(rows))) for name in wanted if wanted[name]}
         for part in chunks(len(rows), max(len(draws) * family.width, dataset.X.shape[1])):
             block, eta = obs.for_draws(part), draws.eta(dataset.X[rows[part]], obs.take(part))
             if log_likelihood:
@@ -74,11 +67,10 @@ def fit_tree(
         y = y.astype(np.int64)
         pointwise["posterior_predictive"] = pointwise["posterior_predictive"].astype(np.int64)
 
+    stats: Variables = {name: (SAMPLE_DIMS, x.copy()) for name, x in posterior.stats.items()}
     groups: dict[str, Variables] = {
         "posterior": _posterior_variables(model, posterior, draws),
-        "sample_stats": {
-            name: (SAMPLE_DIMS, stat.copy()) for name, stat in posterior.stats.items()
-        },
+        "sample_stats": stats,
         # Always "y": the user's name could hold a slash, which NetCDF refuses, or be a dimension's.
         "observed_data": {"y": (("row",), y)},
     }
@@ -87,9 +79,9 @@ def fit_tree(
     for group, values in pointwise.items():
         groups[group] = {"y": ((*SAMPLE_DIMS, "row"), values)}
     names = np.array(dataset.design.column_names, dtype=object)
-    coords = parameter_coordinates(dataset.design, family)
+    coords = inference_data.parameter_coordinates(dataset.design, family)
     coords["penalized_column"] = "penalized_column", names[model.prior_columns.shrunk[0]]
-    return data_tree(groups, coords | row_coordinates(dataset, rows))
+    return inference_data.data_tree(groups, coords | inference_data.row_coordinates(dataset, rows))
 
 
 def _posterior_variables(
@@ -97,12 +89,9 @@ def _posterior_variables(
 ) -> Variables:
     shape = posterior.variances.shape[:2]
 
-    def named(scale: str) -> str:
-        return f"{scale}_standardized" if is_standardized(model, scale) else scale
-
-    variables = reported_variables(model.family, draws, shape[0])
+    variables = inference_data.reported_variables(model.family, draws, shape[0])
     for scale, values in posterior.scales.items():
-        variables[named(scale)] = (SAMPLE_DIMS, values.copy())
+        variables[scale_name(model, scale)] = (SAMPLE_DIMS, values.copy())
     # A flat prior has no variances to show, and shrinks nothing.
     if np.isfinite(posterior.variances).any():
         _, owners = model.prior_columns.shrunk
@@ -111,10 +100,8 @@ def _posterior_variables(
             kappa[..., part] = values
         dims = (*SAMPLE_DIMS, "penalized_column")
         variables["kappa"] = (dims, kappa)
-        variables[named("prior_sd")] = (
-            dims,
-            np.sqrt(summed_variances(posterior.variances, owners)),
-        )
+        sds = np.sqrt(summed_variances(posterior.variances, owners))
+        variables[scale_name(model, "prior_sd")] = dims, sds
     return variables
 
 

@@ -18,6 +18,7 @@ _MOST_TERMS, _MOST_LEVELS = 25, 6
 
 
 def model_summary(model: Specification) -> "Summary":
+    """Summarize a model's rows, its prior, and how each of its terms was read."""
     dataset, design = model.dataset, model.dataset.design
     facts = data_facts(model)
     facts["Prior"] = prior_fact(model)

@@ -14,7 +14,7 @@ from pmshrink.families.checks.base import Finding, Fitted, Terms
 from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.convergence import mixing_in
 from pmshrink.inference.problem import Posterior
-from pmshrink.inference.report.idata import is_standardized
+from pmshrink.inference.report.idata import scale_name
 from pmshrink.inference.report.signals import find_signals, signal_notes, why_no_signals
 from pmshrink.inference.specification import Specification
 from pmshrink.results import Estimates
@@ -72,16 +72,17 @@ def fit_summary(
     max_rows: int | None,
     labels: Labels,
 ) -> "Summary":
+    """Lay out a fit's summary. It needs no training rows, as the `description` has their part."""
     penalized = pd.Index(fit.design.column_names).isin(kappa.index)
     shown = _shown_columns(fit, penalized, max_rows)
     tables = []
     columns = ["Intercept", *(fit.design.column_names[at] for at in shown)][fit.reported]
-    for title, names, draws in fit.parameter_tables.for_summary(shown, labels):
+    for title, names, draws in fit.summary_draws(shown, labels):
         tables.append(_parameter_table(posterior, draws, names, alpha).rename_axis(title))
         if len(kappa):
             tables[-1]["kappa"] = with_decimals(kappa.reindex(columns), 2)
 
-    scalars = posterior.scales | fit.parameter_tables.scalars()
+    scalars = posterior.scales | fit.summary_scalars()
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
@@ -97,6 +98,7 @@ def fit_summary(
 
 
 def prior_fact(model: Specification) -> str:
+    """Name a model's prior for a summary's header, or say that it applies to no term."""
     return prior_label(model.prior) if model.penalized.any() else "no term is penalized"
 
 
@@ -119,6 +121,7 @@ def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> In
 
 
 def data_facts(model: Specification) -> dict[str, str]:
+    """Give the lines of a summary's header that describe the training rows, by label."""
     outcome, weights = model.dataset.outcome, model.dataset.obs.weights
     facts = outcome_facts(outcome) | {"Rows": str(np.count_nonzero(weights))}
     facts |= model.family.outcome_type.facts(model.dataset.obs, model.dataset.weights.units)
@@ -186,7 +189,7 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
         )
     if model.penalized.any():
         notes.append("kappa is 0 for a coefficient that the prior leaves alone, 1 if shrunk to 0.")
-    if scales := [scale for scale in posterior.scales if is_standardized(model, scale)]:
+    if scales := [scale for scale in posterior.scales if scale_name(model, scale) != scale]:
         verb = "is" if len(scales) == 1 else "are"
         notes.append(f"{' and '.join(scales)} {verb} on the standardized scale.")
     return notes

@@ -83,5 +83,6 @@ def estimates_of(draws: Floats, alpha: float) -> Floats:
 
 
 def exponential(values: Floats) -> Floats:
+    """Turn log ratios into ratios, which may be infinite."""
     with np.errstate(over="ignore"):  # a column in tiny units has a vast ratio per unit
         return np.exp(values)

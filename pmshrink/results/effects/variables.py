@@ -206,6 +206,7 @@ class Variables:
 
 
 def require_few_rows(count: int) -> None:
+    """Refuse a table of effects that would have more than `MOST_ROWS` rows."""
     if count > MOST_ROWS:
         raise ValueError(
             f"That is {count:,} combinations of values, and the limit is {MOST_ROWS:,}. Name fewer."
@@ -213,6 +214,7 @@ def require_few_rows(count: int) -> None:
 
 
 def shown_value(name: str, value: Value, labels: Labels) -> str:
+    """Write a variable's value for a reader: by its label, or without rounding error."""
     return labels.level(name, value if isinstance(value, str) else float(f"{value:.12g}"))
 
 

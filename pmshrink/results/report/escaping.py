@@ -30,10 +30,12 @@ def for_text(text: str) -> str:
 
 
 def for_html(text: str) -> str:
+    """Make text one line that a browser shows as it is."""
     return html.escape(for_text(text))
 
 
 def for_latex(text: str) -> str:
+    """Make text one line that LaTeX prints as it is, with no commands or long dashes."""
     return re.sub("-(?=-)", "-{}", for_text(text).translate(_LATEX))
 
 

@@ -38,6 +38,7 @@ def within(value: float, error: float, digits: int) -> str:
 
 
 def with_decimals(values: Iterable[float], decimals: int) -> list[Figure]:
+    """Round each number to this many decimals."""
     return [Figure(float(value), _fixed(value, decimals)) for value in values]
 
 

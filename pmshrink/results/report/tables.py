@@ -42,6 +42,7 @@ def estimate_table(draws: Floats, names: Sequence[str], alpha: float) -> pd.Data
 
 
 def outcome_facts(outcome: Outcome, labels: Labels = NO_LABELS) -> dict[str, str]:
+    """Give the lines of a summary's header that describe the outcome, by label."""
     family = outcome.family.name.replace("_", " ")
     facts = {"Outcome": labels.variable(outcome.name), "Family": family}
     if "status" in outcome.sources:
@@ -52,4 +53,5 @@ def outcome_facts(outcome: Outcome, labels: Labels = NO_LABELS) -> dict[str, str
 
 
 def block_facts(design: Design) -> dict[str, str]:
+    """Give the lines of a summary's header that describe the sparse blocks, by label."""
     return {label: fact for block in design.blocks for label, fact in block.facts.items()}

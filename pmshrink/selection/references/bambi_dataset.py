@@ -42,6 +42,8 @@ _ROUNDING = 1e-10
 
 
 class BambiData(NamedTuple):
+    """A Bambi model's dataset, and how its rows and terms match Bambi's."""
+
     dataset: Dataset
     #: The place of each of the dataset's rows among those that Bambi fitted.
     rows: Ints
@@ -57,6 +59,7 @@ def predictor_of(model: Any) -> Any:
 
 
 def columns_of(term: Any) -> Floats:
+    """Get the values of one of Bambi's common terms, as rows x columns."""
     return np.asarray(term.data, float).reshape(len(term.data), -1)
 
 

@@ -162,6 +162,7 @@ class DrawsOverGaps(LinearDraws):
 
 
 def evenly_spaced(count: int, most: int | None) -> Ints:
+    """Choose at most `most` evenly spaced positions among `count`. None chooses all."""
     if most is None or most >= count:
         return np.arange(count)
     return np.linspace(0, count - 1, most).round().astype(np.intp)

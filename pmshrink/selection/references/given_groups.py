@@ -11,19 +11,13 @@ from scipy.special import chdtri
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
-from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design
 from pmshrink.data.groups.block import GROUP_CORRELATION, GROUP_EFFECTS, GROUP_SD, GroupBlock
 from pmshrink.data.groups.terms import Grouping
-from pmshrink.families import Family
+from pmshrink.families import Family, Named
 from pmshrink.selection.references.classes import by_level_and_class, places_among
 from pmshrink.selection.references.draws import StoredDraws
-from pmshrink.selection.references.structure import (
-    NEGLIGIBLE,
-    STRUCTURE_DRAWS,
-    left_of_draws,
-    share_beyond_candidates,
-)
+from pmshrink.selection.references.structure import STRUCTURE_DRAWS, is_linear, left_of_draws
 
 _UNLIKELY = 1e-6
 # Taking out effects in a wrong order about doubles what the candidates leave of `eta`.
@@ -31,6 +25,8 @@ _SHUFFLED = 1.5
 # So few right effects can do that too, by offsetting a group-level term that is no candidate. Each
 # order is tried instead.
 _FEW_LEVELS = 4
+_EACH_TERM = "each term's effects and of its SD, under the term's name."
+_EACH_PAIR = "each pair under its name. In a formula, (1 + dose || site) has no correlation."
 _AFTER_BAR = re.compile(r"\|([^|()]+)\)")
 
 
@@ -45,14 +41,15 @@ class GivenGroups(NamedTuple):
     trusted: bool = False
 
     @classmethod
-    def of(cls, group_effects: Any, group_sd: Any, group_correlation: Any = None) -> "GivenGroups":
-        effects, sds = _by_term("group_effects", group_effects), _by_term("group_sd", group_sd)
+    def of(cls, effects: Any = None, sds: Any = None, correlations: Any = None) -> "GivenGroups":
+        """Read the options `group_effects`, `group_sd` and `group_correlation`."""
+        effects, sds = _by_term("group_effects", effects), _by_term("group_sd", sds)
         if effects.keys() != sds.keys():
             raise ValueError(
                 "group_effects and group_sd must have the same group terms, but only one has "
                 f"{listed(sorted(effects.keys() ^ sds.keys()))}."
             )
-        return cls(effects, sds, _by_term("group_correlation", group_correlation))
+        return cls(effects, sds, _by_term("group_correlation", correlations))
 
     def terms_beside(self, formula: str | None, columns: Collection[Any]) -> list[str]:
         """Name the group terms to add to a formula. With slopes, it must hold them all itself."""
@@ -78,66 +75,68 @@ class GivenGroups(NamedTuple):
         `whole` is `dataset` before any rows were held out. The effects of levels without training
         rows are taken out of `eta`.
         """
-        names = [name for block in whole.obs.blocks for name in block.names]
-        if sorted(self.effects) != sorted(names):
-            lacks = listed(name for name in names if name not in self.effects)
-            raise ValueError(
-                f"The group terms are {listed(names, 10) or 'none'}, and "
-                f"group_effects has {listed(self.effects, 10) or 'none'}"
-                f"{f', and so no draws of {lacks}' if lacks else ''}. Give the draws of "
-                "each term's effects and of its SD, under the term's name."
-            )
-        correlations = self._checked_correlations(whole.design, len(draws))
-        if not names:
-            return draws
+        blocks = [block for block in whole.obs.blocks if isinstance(block, GroupBlock)]
+        terms = [name for block in blocks for name in block.names]
+        _require_names("group_effects", self.effects, "group terms", terms, _EACH_TERM)
+        pairs = [name for block in blocks for name in block.pair_names]
+        _require_names(
+            "group_correlation", self.correlations, "correlated group terms", pairs, _EACH_PAIR
+        )
         _refuse_learnt_slopes(whole.design)
-        count, (block,) = len(draws), whole.obs.blocks
-        assert isinstance(block, GroupBlock)
-        groups = block.terms
-        effects = [_effects(g, dataset.family, self.effects[g.effect_name], count) for g in groups]
-        sds = [positive_draws(f"group_sd[{name!r}]", self.sds[name], count) for name in names]
-        for each, own, sd in zip(groups, effects, sds, strict=True):
-            if not self.trusted:
-                _refuse_other_scale(each, own, sd)
-        joined, trained = np.concatenate(effects, 1), np.unique(block.codes[dataset.obs.mass > 0])
+        named = dict(draws.named)
+        for block in blocks:
+            named |= self._scales(block, len(draws))
+            named[GROUP_EFFECTS] = self._trained_effects(block, draws, dataset, named[GROUP_SD])
+        return StoredDraws(draws.values, named, blocks=dataset.obs.blocks)
+
+    def _scales(self, block: GroupBlock, draws: int) -> dict[str, Floats]:
+        """Check the draws of the SDs and of any correlations."""
+        sds = [positive_draws(f"group_sd[{x!r}]", self.sds[x], draws) for x in block.names]
+        named = {GROUP_SD: np.column_stack(sds)}
+        if given := {f"group_correlation[{x!r}]": self.correlations[x] for x in block.pair_names}:
+            named[GROUP_CORRELATION] = np.column_stack(
+                [_one_a_draw(*x, draws) for x in given.items()]
+            )
+            matrices = block.correlation_matrices(named)
+            if not (np.isfinite(matrices).all() and np.linalg.eigvalsh(matrices).min() > 0):
+                raise ValueError(
+                    "group_correlation must lie between -1 and 1, and make a positive definite "
+                    "matrix in each draw. Give correlations, not covariances or a Cholesky factor."
+                )
+        return named
+
+    def _trained_effects(
+        self, block: GroupBlock, draws: StoredDraws, dataset: Dataset, sds: Floats
+    ) -> Floats:
+        """Check the effects, give the training rows' levels', and take the others out of `eta`."""
+        by_term = [_effects(term, dataset.family, self.effects, len(draws)) for term in block.terms]
+        joined, trained = np.concatenate(by_term, 1), np.unique(block.codes[dataset.obs.mass > 0])
         if lacking := [at for at in trained if np.isnan(joined[0, at]).any()]:
             levels = np.array(block.coordinates["group"], object)[lacking]
             raise ValueError(f"group_effects has no draws for {listed(levels)}.")
         joined = np.nan_to_num(joined)
         if not self.trusted:
+            for term, effects, sd in zip(block.terms, by_term, sds.T, strict=True):
+                _refuse_other_scale(term, effects, sd)
             _refuse_other_effects(dataset, block, draws, joined)
-        if len(trained) < block.size:
-            untrained = block.as_new(np.isin(block.codes, trained))
-            untrained.add_known(draws.values, {GROUP_EFFECTS: -joined})
-        named = {**draws.named, GROUP_EFFECTS: joined[:, trained], GROUP_SD: np.column_stack(sds)}
-        return StoredDraws(draws.values, named | correlations, blocks=dataset.obs.blocks)
+        untrained = block.as_new(np.isin(block.codes, trained))
+        untrained.negated.add_known(draws.values, {GROUP_EFFECTS: joined})
+        return joined[:, trained]
 
-    def _checked_correlations(self, design: Design, draws: int) -> dict[str, Floats]:
-        """Give the named draws of the correlations, of which a design without pairs has none."""
-        blocks = [block for block in design.blocks if isinstance(block, GroupBlock)]
-        pairs = [name for block in blocks for name in block.pair_names]
-        if sorted(self.correlations) != sorted(pairs):
-            raise ValueError(
-                f"The correlated group terms are {listed(pairs, len(pairs)) or 'none'}, and "
-                f"group_correlation has {listed(self.correlations) or 'none'}. Give each pair's "
-                "draws under its name. In a formula, (1 + dose || site) has no correlation."
-            )
-        if not pairs:
-            return {}
-        columns = [
-            _one_a_draw(f"group_correlation[{x!r}]", self.correlations[x], draws) for x in pairs
-        ]
-        named = {GROUP_CORRELATION: np.column_stack(columns)}
-        matrices = blocks[0].covariances(named | {GROUP_SD: np.ones((draws, len(blocks[0].terms)))})
-        if not (np.isfinite(matrices).all() and np.linalg.eigvalsh(matrices).min() > 0):
-            raise ValueError(
-                "group_correlation must lie between -1 and 1, and make a positive definite matrix "
-                "in each draw. Give correlations, not covariances or a Cholesky factor."
-            )
-        return named
+
+def _require_names(option: str, given: Named, what: str, wanted: list[str], advice: str) -> None:
+    """Refuse an option whose keys are not just the `wanted` names."""
+    if sorted(given) != sorted(wanted):
+        lacks = listed(name for name in wanted if name not in given)
+        raise ValueError(
+            f"The {what} are {listed(wanted, len(wanted)) or 'none'}, and {option} has "
+            f"{listed(given, 10) or 'none'}{f', and so no draws of {lacks}' if lacks else ''}. "
+            f"Give the draws of {advice}"
+        )
 
 
 def numbers(name: str, values: Any) -> Floats:
+    """Read the option `name` as an array of floats."""
     try:
         return np.asarray(values, float)
     except (TypeError, ValueError) as error:
@@ -147,6 +146,7 @@ def numbers(name: str, values: Any) -> Floats:
 
 
 def positive_draws(name: str, given: Any, draws: int) -> Floats:
+    """Read one positive number for each draw. A single number stands for all draws."""
     values = _one_a_draw(name, given, draws)
     if (bad := ~(np.isfinite(values) & (values > 0))).any():
         raise ValueError(f"{name} must be positive and finite, but it holds {values[bad][0]}.")
@@ -174,9 +174,10 @@ def _by_term(option: str, given: Any) -> dict[str, Any]:
     return {str(name): draws for name, draws in (given or {}).items()}
 
 
-def _effects(grouping: Grouping, family: Family, given: Any, draws: int) -> Floats:
+def _effects(grouping: Grouping, family: Family, by_term: Named, draws: int) -> Floats:
     """Read one term's effects as draws x levels x predictors. A data frame's columns are labels."""
     name, count = f"group_effects[{grouping.effect_name!r}]", len(grouping.labels)
+    given = by_term[grouping.effect_name]
     values, found = numbers(name, given), np.arange(count)
     if isinstance(given, pd.DataFrame):
         labels = given.columns.unique(-1)
@@ -228,7 +229,7 @@ def _refuse_other_scale(grouping: Grouping, effects: Floats, sd: Floats) -> None
 
 
 def _refuse_other_effects(
-    dataset: Dataset, block: SparseBlock, draws: StoredDraws, effects: Floats
+    dataset: Dataset, block: GroupBlock, draws: StoredDraws, effects: Floats
 ) -> None:
     """Refuse effects that `eta` lacks: taking out the right ones brings it nearer to linear."""
     names = block.coordinates["group"]
@@ -238,15 +239,13 @@ def _refuse_other_effects(
         block.add_known(rest := eta.copy(), {GROUP_EFFECTS: -effects[some][:, order]})
         return rest
 
-    def is_linear(values: Floats) -> bool:
-        return share_beyond_candidates(dataset, values) <= NEGLIGIBLE
-
-    if is_linear(rest := without()):
+    if is_linear(dataset, rest := without()):
         return
-    if is_linear(eta):
+    if is_linear(dataset, eta):
         raise ValueError("eta doesn't hold these group effects. It must include them.")
     if len(names) <= _FEW_LEVELS:
-        wrong = any(is_linear(without(list(order))) for order in permutations(range(len(names))))
+        orders = map(list, permutations(range(len(names))))
+        wrong = any(is_linear(dataset, without(order)) for order in orders)
     else:
         wrong = left_of_draws(dataset, rest) > _SHUFFLED * left_of_draws(dataset, eta)
     if wrong:

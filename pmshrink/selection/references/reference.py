@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from copy import copy
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple, Protocol, Self
 
 import numpy as np
@@ -26,11 +26,7 @@ from pmshrink.selection.references.draws import DrawsOverGaps, LinearDraws, Refe
 from pmshrink.selection.references.given_draws import by_parameter, checked_draws
 from pmshrink.selection.references.given_groups import GivenGroups
 from pmshrink.selection.references.pymc_draws import draws_from_posterior
-from pmshrink.selection.references.structure import (
-    NEGLIGIBLE,
-    STRUCTURE_DRAWS,
-    share_beyond_candidates,
-)
+from pmshrink.selection.references.structure import STRUCTURE_DRAWS, is_linear
 from pmshrink.selection.space import TermSpace
 
 type UserRefit = Callable[[np.ndarray, int], tuple[Any, ...]]
@@ -146,7 +142,7 @@ class Reference:
         self.dataset = dataset = _dataset(
             X, y, status, cuts, formula, groups, **data_options(locals())
         )
-        self.refitter = None if refit is None else _UserRefitter(dataset, refit)
+        self.refitter = _user_refitter(dataset, refit)
         self.unpenalized = _term_names(dataset, unpenalized)
         given = by_parameter(dataset.family, dispersion, family_draws)
         self.draws = checked_draws(dataset, eta, given, groups, dataset)
@@ -204,7 +200,7 @@ class Reference:
         """
         groups = GivenGroups.of(group_effects, group_sd, group_correlation)
         dataset = _dataset(X, y, status, cuts, formula, groups, **data_options(locals()))
-        refitter = None if refit is None else _UserRefitter(dataset, refit)
+        refitter = _user_refitter(dataset, refit)
         unpenalized = _term_names(dataset, unpenalized)
         variables = by_parameter(dataset.family, dispersion, family_draws)
         draws = draws_from_posterior(idata, dataset, eta, mean, variables, groups)
@@ -237,7 +233,7 @@ class Reference:
             fit.dataset,
             fit.draws,
             unpenalized=_term_names(fit.dataset, fit.term_names(unpenalized)),
-            refitter=_BambiRefitter(fit),
+            refitter=_RowRefitter(fit.dataset, fit.refit),
             approximate=fit.approximate,
             trouble=fit.trouble,
         )
@@ -284,23 +280,18 @@ class Reference:
         if not isinstance(self.draws, DrawsOverGaps) or not len(columns):
             X = dataset.X[:, columns]
             return LinearDraws(parameters, np.hstack([X, further]) if products else X, dataset.obs)
-        owners = np.searchsorted(design.starts, columns, "right") - 1
-        terms = sorted({*owners.tolist(), *design.sloped_terms})
-        # The terms' other columns are in the span of these, and get coefficient 0.
+        terms = design.terms_holding(columns)
         every = design.columns_of(terms)
-        slopes = np.zeros((len(parameters), len(every), dataset.family.predictors))
-        slopes[:, np.searchsorted(every, columns)] = parameters.slopes[:, : len(columns)]
-        slopes = np.concatenate([slopes, parameters.slopes[:, len(columns) :]], axis=1)
-
+        parameters = parameters.spread(columns, every)
         own = design_with(design.restrict(terms), products)
         inputs, whole = Inputs.of(own), self.draws.rows
         rows = whole._replace(
             X=np.hstack([dataset.X[:, every], further]),
             inputs=inputs,
             values=whole.values[:, inputs.positions_in(whole.inputs)],
-            gap_model=self._conditional_model(inputs, slopes),
+            gap_model=self._conditional_model(inputs, parameters.slopes),
         )
-        return DrawsOverGaps(ParameterDraws(slopes, parameters.named), rows)
+        return DrawsOverGaps(parameters, rows)
 
     def gap_model(self, design: Design, slopes: Floats) -> GapModel | None:
         # Learn the gap model of a submodel of this design, with these draws of its slopes.
@@ -328,7 +319,7 @@ class Reference:
         if self.draws.slopes is not None or self.dataset.design.blocks:
             return False
         eta = self.draws.by_draw(self.draws.thinned(STRUCTURE_DRAWS))
-        return share_beyond_candidates(self.dataset, eta) > NEGLIGIBLE
+        return not is_linear(self.dataset, eta)
 
     def timed_like(self, family: Family) -> Self:
         """Copy the reference so that it predicts for another family's time, if that has one."""
@@ -348,6 +339,7 @@ class Reference:
 
 
 def reference_from(source: Any) -> Reference:
+    """Read a user's `source`, which is a reference or a fit, as a reference."""
     if isinstance(source, Reference):
         return source
     if not hasattr(source, "as_reference"):
@@ -379,48 +371,39 @@ def _term_names(dataset: Dataset, unpenalized: Any) -> tuple[str, ...]:
 
 
 @dataclass(eq=False)
-class _BambiRefitter:
-    fit: BambiFit
-    #: Bambi's refit holds out whole rows, and stays in the process that compiled it.
-    by_user: bool = True
-    is_quick: bool = False
+class _RowRefitter:
+    """Refits another program's model, which holds out whole rows and stays in this process."""
 
-    def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
-        dataset = self.fit.dataset.reweighted(weights)
-        draws, trouble = self.fit.refit(dataset, seed, n_jobs)
-        return Reference.from_parts(dataset, draws, trouble=trouble)
-
-
-@dataclass(eq=False)
-class _UserRefitter:
     dataset: Dataset
-    refit: UserRefit
+    #: From a reweighted dataset, a seed and `n_jobs` to the draws and any trouble.
+    refit: Callable[[Dataset, int, int], tuple[ReferenceDraws, tuple[str, ...]]]
     by_user: bool = True
     is_quick: bool = False
-
-    def __post_init__(self) -> None:
-        if not callable(self.refit):
-            raise TypeError(f"refit must be a function of (train_rows, seed), not {self.refit!r}.")
 
     def __call__(self, weights: Floats, seed: int, n_jobs: int) -> Reference:
         dataset = self.dataset.reweighted(weights)
-        result = self.refit(dataset.kept[weights > 0], seed)
-        if self.dataset.design.blocks:
-            if not isinstance(result, tuple | list) or len(result) not in (4, 5):
-                raise TypeError(
-                    "With groups, refit must return (eta, dispersion, group_effects, group_sd), "
-                    "and then any group_correlation."
-                )
-        elif not isinstance(result, tuple | list) or len(result) != 2:
-            raise TypeError(
-                "refit must return (eta, dispersion) or (eta, family_draws), with None for a "
-                f"family that has no parameters, not {type(result).__name__}."
-            )
-        eta, second, *of_groups = result
-        # A Series has keys too, but holds the draws of one parameter.
-        by_name = hasattr(second, "keys") and getattr(second, "ndim", 2) != 1
-        given = by_parameter(dataset.family, *((None, second) if by_name else (second, None)))
-        groups = GivenGroups.of(*(of_groups or (None, None)))
-        return Reference.from_parts(
-            dataset, checked_draws(dataset, eta, given, groups, self.dataset)
-        )
+        draws, trouble = self.refit(dataset, seed, n_jobs)
+        return Reference.from_parts(dataset, draws, trouble=trouble)
+
+
+def _user_refitter(dataset: Dataset, refit: UserRefit | None) -> Refitter | None:
+    if refit is not None and not callable(refit):
+        raise TypeError(f"refit must be a function of (train_rows, seed), not {refit!r}.")
+    return None if refit is None else _RowRefitter(dataset, partial(_refitted, refit, dataset))
+
+
+def _refitted(
+    refit: UserRefit, whole: Dataset, dataset: Dataset, seed: int, n_jobs: int
+) -> tuple[ReferenceDraws, tuple[str, ...]]:
+    """Call a user's function on the rows that have weight in `dataset`, and check its draws."""
+    result = refit(dataset.kept[dataset.obs.weights > 0], seed)
+    lengths, wanted = [2], "(eta, dispersion) or (eta, family_draws), with None for no parameters"
+    if whole.design.blocks:
+        lengths, wanted = [4, 5], "(eta, dispersion, group_effects, group_sd[, group_correlation])"
+    if not isinstance(result, tuple | list) or len(result) not in lengths:
+        raise TypeError(f"refit must return {wanted}, not {type(result).__name__}.")
+    eta, second, *of_groups = result
+    # A Series has keys too, but holds the draws of one parameter.
+    by_name = hasattr(second, "keys") and getattr(second, "ndim", 2) != 1
+    given = by_parameter(dataset.family, *((None, second) if by_name else (second, None)))
+    return checked_draws(dataset, eta, given, GivenGroups.of(*of_groups), whole), ()

@@ -7,16 +7,16 @@ from pmshrink._base.triangular import triangular_factor
 from pmshrink.data import Dataset, Scaling
 
 STRUCTURE_DRAWS = 20
-#: A share of the posterior's variance that changes no interval.
-NEGLIGIBLE = 1e-3
+# A share of the posterior's variance that changes no interval.
+_NEGLIGIBLE = 1e-3
 
 
-def share_beyond_candidates(dataset: Dataset, eta: Floats) -> float:
-    """Measure what the candidates leave of draws of `eta`, as a share of its posterior variance."""
+def is_linear(dataset: Dataset, eta: Floats) -> bool:
+    """Tell whether the candidates leave a negligible share of the posterior variance of `eta`."""
     shares = dataset.obs.mass / dataset.obs.mass.sum()
     # The second term is for draws that are all alike, or in single precision.
     spread = np.mean(eta.var(axis=0).T @ shares) + 1e-9 * np.square(eta).mean()
-    return float(left_of_draws(dataset, eta) / spread) if spread else 0.0
+    return bool(not spread or left_of_draws(dataset, eta) <= _NEGLIGIBLE * spread)
 
 
 def left_of_draws(dataset: Dataset, eta: Floats) -> float:
