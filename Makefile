@@ -8,6 +8,8 @@ ONE_THREAD := OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1
 PYTEST := $(ONE_THREAD) $(BIN)/pytest -n 2 --dist worksteal
 # Without bytecode, each process that a test starts would compile pmshrink's sources again.
 unexport PYTHONDONTWRITEBYTECODE
+# .ci/run empties this: Python then compiles just the modules that the checks import.
+BYTECODE := --compile-bytecode
 
 .PHONY: demo test test-quick lint docs wheel check-wheel check-floors clean
 
@@ -50,6 +52,6 @@ $(BIN)/uv:
 
 .venv/installed: pyproject.toml $(KERNELS) | $(BIN)/uv
 	@sh .ci/check-compiler
-	$(BIN)/uv pip install --python $(BIN)/python --compile-bytecode --reinstall-package pmshrink \
+	$(BIN)/uv pip install --python $(BIN)/python $(BYTECODE) --reinstall-package pmshrink \
 		--editable ".[dev]"
 	@touch $@
