@@ -1,3 +1,4 @@
+import ctypes
 import gc
 import signal
 from functools import cache
@@ -6,6 +7,7 @@ from pathlib import Path
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+from llvmlite.binding import ExecutionEngine
 
 from pmshrink._base import memory
 
@@ -44,6 +46,27 @@ def memory_limit_read_once():
     """Every model and file asks for the limit, and reading it takes 2% of the quick tests' time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(memory, "total_memory", cache(memory.total_memory))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_modules_found_by_address():
+    """llvmlite searches all earlier modules for each new one, and the tests compile thousands."""
+    search, add, added = ExecutionEngine._find_module_ptr, ExecutionEngine.add_module, {}
+
+    def address(pointer):
+        return ctypes.cast(pointer, ctypes.c_void_p).value
+
+    def add_module(engine, module):
+        added[address(module._ptr)] = module
+        add(engine, module)
+
+    def find_module(engine, pointer):
+        return added.get(address(pointer)) or search(engine, pointer)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(ExecutionEngine, "add_module", add_module)
+        patch.setattr(ExecutionEngine, "_find_module_ptr", find_module)
         yield
 
 
