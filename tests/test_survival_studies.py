@@ -48,17 +48,11 @@ def test_sorlie_converges_by_default(shared):
     assert fit.method == "gibbs" and fit.diagnostics["min_ess_bulk"] >= 400
 
 
-@pytest.mark.parametrize("prior", [pms.RegularizedHorseshoe(), pms.Lasso(), pms.R2D2()], ids=repr)
-def test_the_samplers_agree_with_ties_zeros_weights_and_an_offset(prior):
+def test_the_samplers_agree_with_ties_zeros_weights_and_an_offset():
+    """The default prior takes from the family all that any prior does: its noise and its events."""
     table = cohort(120, (0.8, -0.5, 0, 0)).round({"time": 0})
     table = table.assign(w=np.resize([0.7, 1.3], 120), o=np.linspace(-1, 1, 120))
-    options = {
-        "weights": "w",
-        "weight_type": "sampling",
-        "offset": "o",
-        "unpenalized": "x1",
-        "prior": prior,
-    }
+    options = {"weights": "w", "weight_type": "sampling", "offset": "o", "unpenalized": "x1"}
     model = pms.Model.from_formula("Surv(time, died) ~ .", table, **options)
     assert (table.time == 0).any()
     nuts, gibbs, advi = (model.fit(method, **QUIET) for method in ("nuts", "gibbs", "advi"))

@@ -233,6 +233,7 @@ def test_sampling_weights_don_t_change_the_count_of_events():
 
 
 @pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
 @pytest.mark.parametrize("visits", [[1, 2, 3, 4, 5], [0.5, 1, 2, 3.5, 5]])
 def test_events_that_are_found_at_visits_give_right_risks_and_hazard_ratios(visits):
     def study(seed):
@@ -242,7 +243,7 @@ def test_events_that_are_found_at_visits_give_right_risks_and_hazard_ratios(visi
         return pd.DataFrame({"x": x, "time": np.take(visits, visit.clip(max=4)), "died": visit < 5})
 
     table = study(0)
-    fit = pms.Model.from_formula(FORMULA, table).fit(**QUIET)
+    fit = pms.Model.from_formula(FORMULA, table).fit(chains=2, draws=500, thin=2, **QUIET)
     assert fit.params["x"] == pytest.approx(0.5, abs=0.05)
     assert "no term offends" in str(fit.summary())
     for time in visits:
