@@ -23,6 +23,7 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         Py_ssize_t n
         double *mu
         const double *share
+        bint equal_shares
         double dispersion
         Py_ssize_t levels, intervals, stride
         double *exposure

@@ -47,14 +47,12 @@ def search_for_new_rows(
     wide data nearly always give, would hide how far each row lies from the boundary.
     """
     forced = space.design.columns_of(space.root.terms)
-    centres = _with_copies_pooled(np.concatenate(effects), space.axes, forced).reshape(
-        effects.shape
-    )
+    centres = _with_copies_pooled(np.concatenate(effects), space.axes, forced)
+    shape = len(effects), -1, effects.shape[2]  # each predictor of a cluster is a target of its own
+    targets, centres = effects.mT.reshape(shape), centres.mT.reshape(shape)
 
     def run(search: int) -> Path:
-        found = _Search(
-            space, np.concatenate(effects[search].mT), np.concatenate(centres[search].mT)
-        )
+        found = _Search(space, targets[search], centres[search])
         while len(found.path) < max_size and found.step(room):
             workers.stop_if_cancelled()
         advance(1)

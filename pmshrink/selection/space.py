@@ -44,7 +44,7 @@ class TermSpace:
     def __init__(
         self, dataset: Dataset, forced: Sequence[int], units: Floats | None = None
     ) -> None:
-        """`units` counts each row's independent copies, by default as the weights do."""
+        """Begin with the `forced` terms. `units` counts rows' copies, by default as weights do."""
         self._units = dataset.weights.units if units is None else units
         self.dataset, self.family, self.design = dataset, dataset.family, dataset.design
         training = dataset.obs.mass > 0

@@ -50,7 +50,7 @@ def _mean_eta(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
 
 
 class _Exchanges:
-    """Measures what exchanging a chosen term for a stand-in costs.
+    """This class measures what exchanging a chosen term for a stand-in costs.
 
     The KLs are from the reference's mean prediction, so that each takes one fit.
     """

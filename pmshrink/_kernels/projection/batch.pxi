@@ -14,6 +14,7 @@ cdef class Fitter:
     cdef Batch batch
     cdef Py_ssize_t lanes
     cdef double *near  # where the rough approach ended
+    cdef double *shift  # the move from start to end, averaged over the earlier fits
     cdef double *log_baselines  # where fits of hazards write their baselines, or NULL
 
     def __init__(self, Workspace work, Py_ssize_t capacity):
@@ -34,6 +35,7 @@ cdef class Fitter:
         if work.penalty_count == 1 and isinstance(work.kept_alive[0], Ridge):
             self.batch.ridge = &(<Ridge>work.kept_alive[0]).precision[0, 0]
         self.near = work.zeros(work.layout.unknowns_on(capacity))
+        self.shift = work.zeros(work.layout.unknowns_on(capacity))
         loops.to_floats(work.n, work.target.share, 1, self.batch.share)
         loops.to_floats(work.n, work.offset, 1, self.batch.offset)
 
@@ -52,6 +54,7 @@ cdef class Fitter:
         cdef bint is_near
         cdef double *beta
         self.batch.size = size
+        memset(self.shift, 0, size * sizeof(double))
         for a in range(size if can_batch and count >= SMALLEST_BATCH else 0):
             loops.to_floats(self.work.n, self.work.basis + a * self.work.stride, 1,
                             self.batch.basis + a * self.work.stride)
@@ -73,7 +76,9 @@ cdef class Fitter:
             if is_near and self.work.irls(self.near, loss + i, True, tolerance,
                                           min(FINISHING_STEPS, max_iterations)) == CONVERGED:
                 status[i] = CONVERGED
-                memcpy(beta, self.near, size * sizeof(double))
+                for a in range(size):
+                    self.shift[a] += (self.near[a] - beta[a] - self.shift[a]) / (i + 1)
+                    beta[a] = self.near[a]
             else:
                 status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
             if self.log_baselines:
@@ -92,7 +97,7 @@ cdef class Fitter:
                 mu[i * lanes + lane] = <float>means[i]
             self.batch.dispersion[lane] = <float>self.work.dispersions[which[at]]
             for a in range(self.batch.size):
-                self.batch.beta[a * lanes + lane] = <float>betas[at * stride + a]
+                self.batch.beta[a * lanes + lane] = <float>(betas[at * stride + a] + self.shift[a])
 
     cdef void unload(self, Py_ssize_t lane) noexcept nogil:
         """Take up one lane's coefficients and Hessian."""

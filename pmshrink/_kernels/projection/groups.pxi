@@ -355,7 +355,7 @@ cdef class GroupPenalty(Penalty):
 
     cdef double share_left(self, Workspace work, const double *vector,
                            double *information) noexcept nogil:
-        """The share of a vector's information that the effects leave. `information` is scratch."""
+        """Find the share of a vector's information that effects leave. `information` is scratch."""
         work.fill_information(vector, 1, information)
         cdef double total = information[0]
         self.share_with(work, vector, 1, self.shared_by_block, self.solved_for_block)

@@ -25,6 +25,29 @@ static double normal_loss(const Target *target, const double *eta, int fisher, d
     return total(sum);
 }
 
+/* The sum of log(1 + x) over the rows with a share, for x in [0, 1], as the log of a product. */
+INLINE double sum_of_log1p(ptrdiff_t n, const double *x, const double *shares) {
+    enum { CHAINS = 4, FACTORS = 512 }; /* so few factors of at most 2 can't overflow */
+    double sum = 0;
+    for (ptrdiff_t first = 0; first < n; first += FACTORS) {
+        /* Products are held less 1, which keeps a tiny x from rounding away. */
+        vec products[CHAINS] = {{0}};
+        for (ptrdiff_t i = first; i < n && i < first + FACTORS; i += CHAINS * LANES) {
+            UNROLLED for (int c = 0; c < CHAINS; c++) {
+                ptrdiff_t at = i + c * LANES;
+                vec term = choose((bits)(AT(shares, at) > 0), AT(x, at), splat(0));
+                products[c] = products[c] * (1 + term) + term;
+            }
+        }
+        for (int c = 1; c < CHAINS; c++) products[0] = products[0] * (1 + products[c]) + products[c];
+        double product = 0;
+        for (int lane = 0; lane < LANES; lane++)
+            product = product * (1 + products[0][lane]) + products[0][lane];
+        sum += log1p(product);
+    }
+    return sum;
+}
+
 /* A negative binomial is a logistic model with mu successes, phi failures and log odds
  * eta - log(phi), so one loop serves both. */
 INLINE double odds_loss(const Target *target, const double *eta, int counts, int fisher,
@@ -36,10 +59,13 @@ INLINE double odds_loss(const Target *target, const double *eta, int counts, int
     /* Three short passes overlap better than one long one. `slope` holds the smaller odds. */
     for (ptrdiff_t i = 0; i < n; i += LANES)
         AT(slope, i) = vec_exp((vec)((bits)(AT(eta, i) - shift) | SIGN_BIT));
-    for (ptrdiff_t i = 0; i < n; i += LANES) {
-        vec trials = counts ? AT(mu, i) + phi : splat(1);
-        sum += AT(shares, i) * trials * log1p_of_fraction(AT(slope, i));
-    }
+    if (!counts && target->equal_shares)
+        sum[0] = shares[0] * sum_of_log1p(n, slope, shares);
+    else
+        for (ptrdiff_t i = 0; i < n; i += LANES) {
+            vec trials = counts ? AT(mu, i) + phi : splat(1);
+            sum += AT(shares, i) * trials * log1p_of_fraction(AT(slope, i));
+        }
     for (ptrdiff_t i = 0; i < n; i += LANES) {
         vec z = AT(eta, i) - shift, share = AT(shares, i), successes = AT(mu, i);
         vec failures = counts ? splat(phi) : 1 - successes;

@@ -21,6 +21,7 @@ typedef struct {
     ptrdiff_t n;
     double *mu;
     const double *share; /* row weights that sum to 1 */
+    int equal_shares;    /* whether they are all the same, but for the padding */
     double dispersion;
     ptrdiff_t levels; /* of grades or classes; `mu` then has a vector for each */
     /* For hazards, as in layout.pxi; other likelihoods have no intervals. */

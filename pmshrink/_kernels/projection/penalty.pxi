@@ -40,5 +40,5 @@ cdef class Penalty:
         """Find the penalty's own part of Newton's step from the dense unknowns' part."""
 
     cdef inline double coupling(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
-        """The second derivative, between two predictors, of half their sum of squares."""
+        """Give the second derivative, between two predictors, of half their sum of squares."""
         return (k == other) - self.in_mean

@@ -113,9 +113,9 @@ cdef class Screen:
                      self.columns.count, self.gain, self.explained, self.total)
 
     cdef inline double information(self, Py_ssize_t j, double errors) noexcept nogil:
-        """A column's information beyond the basis, plus `errors` times its rounding error."""
+        """Give a column's information beyond the basis, plus `errors` times its rounding error."""
         return self.total[j] * (1 + errors * self.rounding) - self.explained[j]
 
     cdef inline bint can_judge(self, Py_ssize_t j) noexcept nogil:
-        """Whether a column is far enough from the basis's span for rounding not to hide its gain."""
+        """Say whether a column is too far from the basis's span for rounding to hide its gain."""
         return self.information(j, -2) > 0 and self.gain[j] + self.total[j] < INFINITY

@@ -14,7 +14,7 @@ cdef double WORK_PER_POLL = 2**28  # multiplications: well under a second, so Ct
 
 
 cdef class Search:
-    """Runs forward searches in turn, one for each row of `weights` (searches x clusters).
+    """This class runs a forward search for each row of `weights` (searches x clusters).
 
     Their targets are consecutive rows of `targets`. They begin with the orthonormal vectors `root`,
     and may add the terms that are `allowed`. `poll` is called now and then, and may raise.
@@ -188,7 +188,7 @@ cdef class Search:
         return 0
 
     cdef inline bint may_reach(self, Py_ssize_t term, double promise, double drop) noexcept nogil:
-        """Whether a term with this promise may lower the KL by `drop`."""
+        """Say whether a term with this promise may lower the KL by `drop`."""
         cdef Py_ssize_t j = self.columns.starts[term]
         drop = drop * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
         if self.exhaustive or not self.is_judged[term] or not promise < drop:
@@ -197,7 +197,7 @@ cdef class Search:
         return 2 * promise >= drop and promise * self.doubt(j, promise) >= drop
 
     cdef inline double doubt(self, Py_ssize_t j, double promise) noexcept nogil:
-        """The factor by which a column's drop may differ from its promise.
+        """Give the factor by which a column's drop may differ from its promise.
 
         That is 1, plus a third of the largest change that it would make in a linear predictor.
         """
@@ -291,7 +291,7 @@ cdef class Search:
         loops.cholesky(self.information, width, self.least)
 
     cdef double statistic(self, Py_ssize_t place, double *u) noexcept nogil:
-        """U' I^-1 U for the candidate that was last factored, from the whole block's U."""
+        """Compute U' I^-1 U for the last factored candidate, from the whole block's U."""
         cdef Py_ssize_t width = self.columns_in(place) * self.work.predictors
         u += self.block_starts[place] * self.work.predictors
         loops.solve_lower(self.information, width, u)

@@ -21,7 +21,7 @@ cdef double HELD_SHARE = 0.5  # `held_share` where a baseline hazard or cutpoint
 
 
 cdef class Workspace:
-    """Padded copies of one call's inputs, and the scratch space of Newton's method.
+    """A workspace has padded copies of one call's inputs, and scratch space for Newton's method.
 
     This class serves likelihoods with one linear predictor and no extras. The others subclass it.
     """
@@ -69,6 +69,7 @@ cdef class Workspace:
 
     def __init__(self, Layout layout not None, const double[:, ::1] targets,
                  const double[::1] dispersions, const double[::1] share):
+        cdef Py_ssize_t row
         require(targets.shape[1] == layout.width and share.shape[0] == layout.rows,
                 "targets or shares that don't match the layout")
         require(targets.shape[0] == dispersions.shape[0], "not one dispersion for each target")
@@ -81,6 +82,9 @@ cdef class Workspace:
         self.target.levels, self.target.intervals = layout.levels, layout.intervals
         self.target.mu = self.mu = self.zeros(max(layout.width, max(layout.levels, 1) * self.stride))
         self.target.share = self.padded(&share[0], 1, 1)
+        self.target.equal_shares = True
+        for row in range(self.rows):
+            self.target.equal_shares &= share[row] == share[0]
         self.views, self.held_share = 1, 1
         self.prepare()
 
@@ -184,7 +188,7 @@ cdef class Workspace:
     # The methods from here to `fill_overlap` are at the last evaluation, and leave out penalties.
 
     cdef const double *weights_of(self, Py_ssize_t k, Py_ssize_t other) noexcept nogil:
-        """The rows' curvature between two predictors, with its sign changed if they differ."""
+        """Give the rows' curvature between two predictors, with its sign changed if they differ."""
         return self.curvature
 
     cdef void fill_information(self, const double *vectors, Py_ssize_t count,
@@ -249,7 +253,7 @@ cdef class Workspace:
             self.factor[a * width + a] += DAMPING * self.scale
 
     cdef double gradient_in(self, Py_ssize_t view, Py_ssize_t a) noexcept nogil:
-        """One view's gradient for basis vector `a`. Over all classes, the gradients add up to 0."""
+        """Give one view's gradient for basis vector `a`. All classes' gradients add up to 0."""
         cdef const double *own = self.gradient + self.dense_on(a)
         cdef Py_ssize_t k
         cdef double total = 0

@@ -55,13 +55,13 @@ class Solutions(NamedTuple):
 
 
 class Solver:
-    """Projects *targets*, the means of draws or of clusters, onto bases of the space's terms.
+    """A solver projects *targets*, the means of draws or of clusters, onto bases of terms.
 
     This class serves the likelihoods whose target is one mean a row. Others subclass it.
     """
 
     def __init__(self, space: TermSpace, targets: Floats, named: Named, workers: Workers) -> None:
-        """`named` holds each target's parameters other than its intercept and slopes."""
+        """Take the targets, and in `named` their parameters other than intercept and slopes."""
         self.space, self.workers, self.layout = space, workers, self.layout_of(space)
         self.targets, self.named = np.ascontiguousarray(targets), named
         self.blocks = [GroupTargets(block, named) for block in space.blocks]

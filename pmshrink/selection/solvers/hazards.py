@@ -11,7 +11,7 @@ from pmshrink.selection.space import TermSpace
 
 
 class Hazards(Solver):
-    """Projects proportional hazards. Each fit has its own baseline, and an intercept of 0."""
+    """This solver projects proportional hazards. Each fit has its own baseline, and intercept 0."""
 
     @classmethod
     def layout_of(cls, space: TermSpace) -> _proj.Layout:

@@ -26,7 +26,7 @@ class _Centred(NamedTuple):
 
 
 class LeastSquares(Solver):
-    """Projects by least squares, which on an orthonormal basis is a matrix product.
+    """This solver uses least squares, which on an orthonormal basis is a matrix product.
 
     The kernel's tolerances suit a linear predictor of the order of 1. So the unknowns count from
     each target's level, and in a unit of the targets' own.
@@ -95,7 +95,7 @@ class LeastSquares(Solver):
 
 
 class GeneralizedLeastSquares(LeastSquares):
-    """Projects by least squares beside a block's effects, which may move at a price.
+    """This solver uses least squares beside a block's effects, which may move at a price.
 
     With a single grouping, each level's effects are eliminated apart from the others'.
     """

@@ -33,7 +33,7 @@ class _Levels(Solver):
 
 
 class Grades(_Levels):
-    """Projects ordered grades. The extras are the logarithms of the gaps between cutpoints."""
+    """This solver projects ordered grades. Its extras are the logs of the cutpoints' gaps."""
 
     def _fitted_parameters(self, fits: Solutions) -> Named:
         gaps = np.exp(fits.unknowns[:, self.layout.extras])
@@ -49,7 +49,7 @@ class Grades(_Levels):
 
 
 class Classes(_Levels):
-    """Projects unordered classes. The kernel's predictors are differences from the last class."""
+    """This solver projects unordered classes. Its predictors count from the last class."""
 
     def _null_fit(self) -> Floats:
         logs = np.log(self._chances @ self.space.share)

@@ -52,16 +52,8 @@ class Refits:
         room = _KEPT_CELLS // len(self.folds) if self.keep else 0
         job = partial(_learn_and_score, self.refitter, procedure, room)
         # From a copy of the generator, so that refits too large to keep come out the same again.
-        rng, refitter = deepcopy(self.rng), self.refitter
-        found = over_folds(
-            job,
-            self.folds,
-            rng,
-            self.n_jobs,
-            self.progress,
-            not refitter.by_user,
-            refitter.is_quick,
-        )
+        rng, travels, quick = deepcopy(self.rng), not self.refitter.by_user, self.refitter.is_quick
+        found = over_folds(job, self.folds, rng, self.n_jobs, self.progress, travels, quick)
         kept = [refit for _, refit in found if refit is not None]
         self._kept = kept if len(kept) == len(found) else []
         return [result for result, _ in found]

@@ -19,7 +19,7 @@ _LEAST_LEFT = 0.25
 
 
 class OwnPull:
-    """For a space with group effects, in which every row has a positive weight."""
+    """This class removes a row's pull on its groups' effects. No row may have weight 0."""
 
     def __init__(self, space: TermSpace, draws: ReferenceDraws) -> None:
         family, obs = space.family, space.dataset.obs
@@ -39,7 +39,7 @@ class OwnPull:
         self._of_groups = in_all - self._prior
 
     def removed(self, eta: Floats, named: Named, rows: Ints, which: Ints) -> Floats:
-        """A submodel's `eta` (rows x the draws `which`), by a step of Newton's method."""
+        """Take the pull out of a submodel's `eta` (rows x the draws `which`), by a Newton step."""
         family, target = self._family, self._draws.by_row(which, rows)
         theirs = {each.name: self._draws.named[each.name][which] for each in family.parameters}
         missed = target - eta + np.expand_dims(family.shift(theirs) - family.shift(named), -1)
