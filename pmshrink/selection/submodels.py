@@ -3,13 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from pmshrink._base.arrays import Ints
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.typical_rows import with_typical
-from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.one_point import one_point_of
 from pmshrink.selection.options import ridge_option, search_options
@@ -104,19 +101,17 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
     design, terms = space.design, [*space.root.terms, *path]
     columns = design.columns_of(terms)
     # A column in the span of earlier ones gets coefficient 0.
-    place = {column: at for at, column in enumerate(columns.tolist())}
-    slopes = np.zeros((len(projected.kl), len(columns), space.family.predictors))
-    slopes[:, [place[c] for c in projected.columns.tolist()]] = projected.parameters.slopes
+    parameters = projected.parameters.spread(projected.columns, columns)
     own = with_typical(design.restrict(terms), origin.reference.dataset)
     return Submodel(
         own,
         space.dataset.outcome,
-        ParameterDraws(slopes, projected.parameters.named).reported(space.family),
+        parameters.reported(space.family),
         space.scaling.sd[columns],
         kl=float(projected.kl.mean()),
         ridge=origin.procedure.ridge,
         forced=tuple(design.terms[t].name for t in space.root.terms),
-        gap_model=origin.reference.gap_model(own, slopes),
+        gap_model=origin.reference.gap_model(own, parameters.slopes),
         has_intervals=not origin.reference.has_unknown_structure,
         one_point=_one_point,
         origin=origin,

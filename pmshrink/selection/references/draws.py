@@ -16,6 +16,7 @@ from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.filled_rows import FilledRows
 
 _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
+_MOST_STORED_IF_WIDE = 1600  # draws
 
 
 class ReferenceDraws(ABC):
@@ -115,7 +116,9 @@ class LinearDraws(ReferenceDraws):
 
     def stored_if_small(self) -> ReferenceDraws:
         """Store the linear predictor if it is small: a selection reads it several times."""
-        if self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
+        # Wide data get K-fold, which reads only the thinned draws.
+        is_mostly_unread = self.X.shape[1] > len(self.X) and len(self) > _MOST_STORED_IF_WIDE
+        if is_mostly_unread or self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
             return self
         obs = self.obs
         eta = self.parameters.eta(self.X, replace(obs, blocks=()), by_draw=True).swapaxes(0, 1)
