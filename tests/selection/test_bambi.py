@@ -380,5 +380,5 @@ def test_other_arguments_are_refused():
         )
     with pytest.raises(ValueError, match="only the terms"):
         pms.Reference.from_bambi(model, idata, formula="y ~ x")
-    with pytest.raises(ValueError, match=r"\(1 \| site\).*lacks"):
+    with pytest.raises(ValueError, match=r"effects of 'site'.*lacks"):
         pms.Reference.from_bambi(model, idata, formula="~ x + (1 | site)")
