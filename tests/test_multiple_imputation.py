@@ -227,6 +227,27 @@ def test_a_known_persons_gap_gets_what_was_imputed_for_them(people, tmp_path):
             np.testing.assert_allclose(twin.predict(later), found)
 
 
+def test_a_known_persons_gap_in_a_curve_gets_the_curve_of_what_was_imputed():
+    rng, person = np.random.default_rng(0), np.repeat(np.arange(120), 4)
+    year = rng.uniform(1990, 2025, 120)[person]
+    y = 0.02 * (year - 2000) ** 2 + rng.normal(0, 0.5, 120)[person] + rng.normal(size=480)
+    table = pd.DataFrame({"id": person, "year": np.where(person < 30, np.nan, year), "y": y})
+    formula, flat = "y ~ year + I(year**2) + (1 | id)", {"unpenalized_scale": 1e4}
+    model = pms.Model.from_formula(
+        formula,
+        table,
+        missing="multiple",
+        imputations=5,
+        unpenalized=["year", "I(year**2)"],
+        **flat,
+    )
+    fit, later = model.fit(**SHORT), table[person < 30]
+    each = [fit.predict(own[person < 30]) for own in fit.imputed_tables()]
+    np.testing.assert_allclose(fit.predict(later), np.mean(each, axis=0), atol=0.4)  # rounding
+    # What is known of a person leaves no more doubt than there is of anyone.
+    assert fit.predict_draws(later).std(axis=1).max() < 1.2 * y.std()
+
+
 def test_a_submodel_keeps_no_measured_value_and_none_for_new_groups(people):
     fit, later = people
     small = pms.project(fit, ["x"])

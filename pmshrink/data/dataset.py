@@ -212,7 +212,8 @@ class Dataset:
         copy_numbers(table, plain, X, targets)
         design.write_built(table, X)
         if missing in IMPUTING:
-            design = _with_fills(replace(design, imputations=imputations), X, obs.mass)
+            design = replace(design, imputations=imputations, joint_gaps=imputations > 0)
+            design = _with_fills(design, X, obs.mass)
             design.fill(X)
         dropped = 1 - len(table) / len(frame)
         for block in (block.valued(design.column_names, X) for block in blocks):

@@ -42,6 +42,9 @@ class Design:
     typical: Mapping[str, Typical] | None = None
     #: How many times a fit imputes the training rows' gaps; 0 unless missing="multiple".
     imputations: int = 0
+    #: Whether means and densities allow for a row's gaps being collinear or multiplied, as draws
+    #: always do. Files from before this was so go on predicting as they did.
+    joint_gaps: bool = False
 
     def __repr__(self) -> str:
         return f"Design({listed(term.name for term in self.terms)})"

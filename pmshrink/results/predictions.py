@@ -116,6 +116,10 @@ class Predictor:
 
         All rows have the same donor in a draw, unless they are to be used `jointly`.
         """
+        if self.design.imputations and not self.design.joint_gaps:
+            mended = replace(self, design=replace(self.design, joint_gaps=True))
+            yield from mended.drawn(scale, table, obs, rng, jointly=jointly)
+            return
         shuffler = np.random.default_rng(0)
         for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=jointly):
             trials = obs.trials[rows]

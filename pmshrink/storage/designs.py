@@ -136,6 +136,7 @@ DESIGN = record(
     blocks=stored_as("groups", unless((), _BLOCKS)),
     typical=unless(None, dict_of(_TYPICAL)),
     imputations=unless(0, PLAIN),
+    joint_gaps=unless(False, PLAIN),
 )
 OUTCOME = record(
     Outcome,

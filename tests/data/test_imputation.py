@@ -322,7 +322,8 @@ def test_a_gap_model_conditions_as_a_normal_distribution_does(classes):
     np.testing.assert_allclose(dataset.design.matrix(new) + filling.change, expected)
     of_a = slopes[names.index("a")] + new.b.iloc[0] * slopes[names.index("a:b")]
     effects = np.array([of_a, slopes[names.index("c")]]).reshape(2, -1)
-    left = S.loc[gap, gap].values - B @ S.loc[seen, gap].values
+    # Among the gaps the ridge scales their covariance, and adds no noise to each alone.
+    left = table[gap].cov(ddof=0).values * (1 + 4 / 600) - B @ S.loc[seen, gap].values
     noise = filling.noise(np.tile(slopes, (500, 1, 1)), slice(None)).reshape(2, 500, -1)
     np.testing.assert_allclose(noise[0].T @ noise[0] / 500, effects.T @ left @ effects, rtol=1e-6)
     assert not noise[1].any()

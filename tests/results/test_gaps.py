@@ -3,11 +3,13 @@
 import pickle
 import tracemalloc
 from copy import copy
+from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import expit
 
 import pmshrink as pms
 from pmshrink.data.imputation.donors import SimulatedDonors
@@ -184,3 +186,60 @@ def test_a_long_tables_donors_follow_the_weights():
     )
     draws = fake_fit(model, draws=2000).predict_draws(blanked(table[:1], ["flag"]))
     assert (draws > 2.5).mean(axis=None) == pytest.approx(0.25, abs=0.02)
+
+
+#: By name: the formula, the true mean, and the columns to blank.
+JOINT_GAPS = {
+    "a curve": STUDIES["a curve in years"],
+    "a cubic": ("year + I(year**2) + I(year**3)", "0.002 * (year - 2005) ** 3", ["year"]),
+    "a product": STUDIES["both sides of a product"],
+    "correlated sides": ("m0 * m1", "m0 + 2 * m0 * m1", MARKERS[:2]),
+    "three sides": ("m0 * z * tied", "m0 * z * (tied - 0.6)", ["m0", "z", "tied"]),
+    "a factor's side": ("z * g", "4 * z * (g == 'top')", ["z", "g"]),
+    "a curve's side": ("(year + I(year**2)) * z", "0.02 * (year - 2000) ** 2 * z", ["year", "z"]),
+}
+
+
+def multiply_imputed(study):
+    formula, truth, names = JOINT_GAPS[study]
+    table = patients(2000, truth, seed=0)
+    model = pms.Model.from_formula(f"y ~ {formula}", table, missing="multiple")
+    return fake_fit(model, tau=1e5, jitter=0, draws=1000), table, blanked(table[:1], names)
+
+
+@pytest.mark.parametrize("study", JOINT_GAPS)
+def test_gaps_that_vary_together_have_the_moments_of_the_rows_that_could_fill_them(study):
+    fit, table, row = multiply_imputed(study)
+    possible = fit.predict(table)
+    for result in fit, pms.project(fit, [term.name for term in fit.design.terms], n_jobs=1):
+        assert result.predict_draws(row).std(axis=None) == pytest.approx(possible.std(), rel=0.12)
+        assert result.predict(row).item() == pytest.approx(possible.mean(), abs=possible.std() / 20)
+
+
+def test_a_product_of_two_normal_gaps_has_the_quantiles_of_a_normal_product():
+    fit, _, row = multiply_imputed("a product")
+    m0, z = np.random.default_rng(0).normal(size=(2, 200_000))
+    for alpha in 0.05, 0.5:
+        expected = np.quantile(m0 + 2 * m0 * z, [alpha / 2, 1 - alpha / 2])
+        ends = fit.predict_interval(row, alpha, kind="mean").to_numpy()[0]
+        assert np.ptp(ends) == pytest.approx(np.ptp(expected), rel=0.1)
+
+
+def test_an_earlier_file_keeps_its_risk_for_a_gap_in_a_curve_but_not_its_interval(tmp_path):
+    table = patients(2000, "0.005 * (year - 2007) ** 2 - 2.5", seed=0)
+    table["y"] = np.random.default_rng(1).random(2000) < expit(table.y)
+    model = pms.Model.from_formula("y ~ year + I(year**2)", table, missing="multiple")
+    small = pms.project(fake_fit(model, tau=1e5, jitter=0), ["year", "I(year**2)"], n_jobs=1)
+    row, earlier = blanked(table[:1], ["year"]), copy(small)
+    earlier.design = replace(small.design, joint_gaps=False)
+    pms.save(small, tmp_path / "now.nc")
+    pms.save(earlier, tmp_path / "earlier.nc")
+    now, earlier = pms.load(tmp_path / "now.nc"), pms.load(tmp_path / "earlier.nc")
+    assert now.predict(row).item() == pytest.approx(table.y.mean(), abs=0.01)
+    pd.testing.assert_frame_equal(earlier.predict_draws(row), now.predict_draws(row))
+    # Those files' means are over an error to which a ridge of 2 / 4000 adds for each column.
+    slopes, columns = small.params[1:].to_numpy(), np.c_[table.year, table.year**2]
+    eta = small.params.iloc[0] + columns @ slopes
+    sd = np.sqrt(eta.var() + np.sum((slopes * columns.std(axis=0)) ** 2) / 2000)
+    risk = expit(np.random.default_rng(0).normal(eta.mean(), sd, 200_000)).mean()
+    assert earlier.predict(row).item() == pytest.approx(risk, abs=0.01)

@@ -13,6 +13,7 @@ from scipy import sparse
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.blocks import SparseBlock, indicators
+from pmshrink.data.imputation.covariance import root_of
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.imputation.layout import Partition
@@ -20,6 +21,8 @@ from pmshrink.data.imputation.layout import Partition
 # Moments are rounded to this share of the input's SD. Every imputation may take the same row's
 # value, which must not show.
 _STEP = 0.1
+# Inputs don't vary along an axis this much shorter than their longest, as a factor's sum doesn't.
+_FLAT = 1e-7
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +43,7 @@ class BlankGroups:
             return None
         (block,), inputs, found = gaps.dataset.obs.blocks, Inputs.of(gaps.dataset.design), []
         values = inputs.read(gaps.dataset.table)
-        reads = [term.variables for term in inputs.design.terms for _ in term.columns]
+        reads, jointly = inputs.variables, inputs.source.joint_gaps
         # Each gap's place in an imputation's list of donors.
         places = gaps.missing.cumsum().reshape(gaps.missing.shape) - 1
         for column, (name, layout) in enumerate(zip(gaps.names, gaps.layouts, strict=True)):
@@ -49,10 +52,13 @@ class BlankGroups:
             codes = block.codes[rows, (layout.groups or layout.holders).term]
             levels, sources = np.unique(codes), donors[:, places[rows, column]]
             # An input of several columns would give away the others, which may be measured.
-            for at in (at for at, own in enumerate(reads) if own == (name,)):
-                step = _STEP * values[gaps.seen[:, column], at].std() or 1
-                means, sds = _rounded_moments(values[sources, at], Partition.of(codes), step)
-                found.append((levels, np.full(len(levels), at), means, sds))
+            if own := [at for at, read in enumerate(reads) if read == (name,)]:
+                imputed, seen = values[:, own][sources], values[:, own][gaps.seen[:, column]]
+                means, sds = _rounded_moments(imputed, Partition.of(codes), seen, jointly)
+                found += [
+                    (levels, np.full(len(levels), at), means[:, k], sds[:, k])
+                    for k, at in enumerate(own)
+                ]
         return cls(*map(np.concatenate, zip(*found, strict=True))) if found else None
 
     def restricted(self, positions: Ints) -> Self | None:
@@ -95,8 +101,16 @@ def averaged_in_blank_groups(gaps: Gaps, donors: Ints, X: Floats, rows: Ints) ->
     return X
 
 
-def _rounded_moments(imputed: Floats, groups: Partition, step: float) -> tuple[Floats, Floats]:
-    """Compute each group's mean and SD of imputations x rows, in whole steps."""
-    means = groups.sums(imputed.mean(axis=0)) / groups.sizes
-    variances = groups.sums(np.square(imputed - means[groups.codes]).mean(axis=0)) / groups.sizes
-    return step * np.round(means / step), step * np.round(np.sqrt(variances) / step)
+def _rounded_moments(
+    imputed: Floats, groups: Partition, seen: Floats, jointly: bool
+) -> tuple[Floats, Floats]:
+    """Round each group's means and SDs of imputations x rows x inputs, by the spread of `seen`."""
+    sizes, sds = groups.sizes[:, None], np.where(np.ptp(seen, axis=0) > 0, seen.std(axis=0), 1)
+    means = groups.sums(imputed.mean(axis=0)) / sizes
+    variances = groups.sums(np.square(imputed - means[groups.codes]).mean(axis=0)) / sizes
+    # Rounded one by one, collinear inputs would no longer cancel. So the steps are correlated.
+    standard, steps = (seen - seen.mean(axis=0)) / sds, _STEP * sds
+    axes = root_of(standard.T @ standard / len(seen)) if jointly else np.eye(len(sds))
+    counts = means / steps @ np.linalg.pinv(axes, rtol=_FLAT)
+    means += (np.round(counts) - counts) @ axes * steps
+    return means, steps * np.round(np.sqrt(variances) / steps)

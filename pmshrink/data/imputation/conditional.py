@@ -7,19 +7,19 @@ moments and what was imputed for whole groups, so it needs no training rows.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import cache, cached_property
 from itertools import pairwise
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints, Pick, chunks
-from pmshrink._base.normals import even_normals
+from pmshrink._base.normals import even_normals, uncorrelated
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.imputation.blank_groups import BlankGroups
-from pmshrink.data.imputation.covariance import covariance_of
+from pmshrink.data.imputation.covariance import covariance_of, root_of
 from pmshrink.data.imputation.gap_model import Filling, GapModel, in_new_groups
 from pmshrink.data.imputation.inputs import Inputs, with_ones
 from pmshrink.data.scaling import Scaling
@@ -80,7 +80,7 @@ class ConditionalModel(GapModel):
     ) -> Filling:
         products, length, count = inputs.products, len(values), slopes.shape[1]
         change, roots = np.zeros((length, len(slopes))), np.zeros((length, count, count))
-        skews = np.zeros(length)
+        skews, multiplied = np.zeros(length), {}
         for rows, at, covariances in self._by_pattern(np.isnan(values), products.size * count):
             gaps, known = np.isnan(values[rows]), np.nan_to_num(values[rows])
             standard = ~gaps * (known - self.means) / np.where(self.sds > 0, self.sds, np.inf)
@@ -93,11 +93,23 @@ class ConditionalModel(GapModel):
             if self.blank_groups and sparse:
                 own_means, own_sds = self.blank_groups.of_rows(sparse, rows, len(self.means))
                 expected = np.where(np.isnan(own_means), expected, own_means)
-                sds = np.fmin(sds, own_sds / unexplained)
-            filled = with_ones(np.where(gaps, expected, known))[:, products]
+                shares = np.fmin(1, own_sds / unexplained / np.where(sds > 0, sds, np.nan))
+                sds *= _largest_of_variable(shares, inputs) if inputs.source.joint_gaps else shares
+            completed = with_ones(np.where(gaps, expected, known))
+            filled = completed[:, products]
             plain = with_ones(np.where(gaps, inputs.means, known))[:, products]
             change[rows] = filled.prod(axis=2) - plain.prod(axis=2)
 
+            if inputs.source.joint_gaps:
+                # Independent noise from the ridge would swamp a contrast of collinear inputs.
+                between = self.correlations[at[:, :, None], at[:, None]] * (1 - np.eye(at.shape[1]))
+                covariances += self._ridge * between
+                blank_sides = np.isnan(with_ones(values[rows]))[:, products].sum(axis=2)
+                for i in np.flatnonzero((blank_sides > 1).any(axis=1)):
+                    own = np.flatnonzero(gaps[i])
+                    root, is_linked = np.diag(sds[i, own]), np.isin(own, self.linked)
+                    root[:, is_linked] @= root_of(covariances[i])
+                    multiplied[rows[i]] = _RowOfGaps(completed[i], own, root)
             effects = _gradients(filled, products, slopes, len(self.sds))
             effects *= sds[..., None]
             parts = effects[..., 0] * unexplained  # each gap's, taken as independent of the others
@@ -105,9 +117,26 @@ class ConditionalModel(GapModel):
             skews[rows] = parts**3 @ self.skews
             spread = effects[linked].swapaxes(1, 2) @ covariances @ effects[linked]
             effects[linked] = 0
-            variances, axes = np.linalg.eigh(spread + effects.swapaxes(1, 2) @ effects)
-            roots[rows] = (axes * np.sqrt(variances.clip(0))[:, None]) @ axes.swapaxes(1, 2)
-        return Filling(change, partial(_noise, roots, skews, in_new_groups(sparse, length)))
+            roots[rows] = root_of(spread + effects.swapaxes(1, 2) @ effects)
+        is_new = in_new_groups(sparse, length)
+
+        @cache
+        def errors(draws: int, *gaps: int) -> Floats:
+            return uncorrelated(_skewed(even_normals(draws, len(gaps)).T, self.skews[[*gaps]]).T)
+
+        def noise(drawn_slopes: Floats, rows: Pick) -> Floats:
+            draws = len(drawn_slopes)
+            found = _linear_noise(roots[rows], skews[rows], draws)
+            # A product of two gaps is not linear in their errors, so each gap is drawn by itself.
+            for at, row in enumerate(np.arange(length)[rows] if multiplied and draws > 1 else ()):
+                if own := multiplied.get(row):
+                    found[at] = own.noise(products, slopes, errors(draws, *own.gaps))
+            # A new group's effect is made from the same normals, and must be independent of these.
+            if (new := is_new[rows]).any():
+                found[new] = found[new][:, np.random.default_rng(1).permutation(draws)]
+            return found
+
+        return Filling(change, noise)
 
     def for_new_groups(self) -> Self:
         return replace(self, blank_groups=None)
@@ -115,6 +144,11 @@ class ConditionalModel(GapModel):
     @cached_property
     def _precision(self) -> Floats:
         return np.linalg.inv(self.correlations)
+
+    @cached_property
+    def _ridge(self) -> float:
+        """The ridge in `correlations`, which is all that lifts the least diagonal entry over 1."""
+        return self.correlations.diagonal().min(where=self.sds[self.linked] > 0, initial=2) - 1
 
     def _by_pattern(self, gaps: Bools, cells: int) -> Iterator[tuple[Ints, Ints, Floats]]:
         """Yield chunks of rows with gaps, each row's gaps among `linked`, and their covariance."""
@@ -127,27 +161,48 @@ class ConditionalModel(GapModel):
                 yield rows, at, np.linalg.inv(self._precision[at[:, :, None], at[:, None]])
 
 
-def _noise(roots: Floats, skews: Floats, is_new: Bools, slopes: Floats, rows: Pick) -> Floats:
+class _RowOfGaps(NamedTuple):
+    """A row's inputs with its gaps predicted, their positions, and a root of their covariance."""
+
+    values: Floats
+    gaps: Ints
+    root: Floats
+
+    def noise(self, products: Ints, slopes: Floats, errors: Floats) -> Floats:
+        """Turn standard errors (draws x gaps) into what they add to the linear predictors."""
+        touched = np.isin(products, self.gaps).any(axis=1)
+        at = products[touched, :, None]
+        drawn = self.values[at] + (at == self.gaps) @ self.root @ errors.T
+        return (drawn.prod(axis=1) - self.values[at].prod(axis=1)).T @ slopes[touched]
+
+
+def _linear_noise(roots: Floats, skews: Floats, draws: int) -> Floats:
     """Spread the error of the gaps' predictions evenly over the draws.
 
     `roots` (rows x predictors x predictors) is a root of its covariance. A single linear predictor
-    also gets the skewness `skews`. `is_new` marks the rows of new groups.
+    also gets the skewness `skews`.
     """
-    draws, _, predictors = slopes.shape
-    normals = even_normals(draws, predictors)
-    if predictors > 1 or draws == 1:
-        noise = normals @ roots[rows].mT
-    else:
-        # A shifted log-normal of that skewness. Laboratory values have such tails.
-        variation = 2 * np.sinh(np.arcsinh(skews[rows, None] / 2) / 3)
-        shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
-        noise = np.expm1(shape * normals.T.clip(-_FARTHEST, _FARTHEST)) / shape
-        noise -= noise.mean(axis=1, keepdims=True)
-        noise = (noise * (roots[rows, 0] / noise.std(axis=1, keepdims=True)))[..., None]
-    # A new group's effect is made from the same normals, and must be independent of this error.
-    if (new := is_new[rows]).any():
-        noise[new] = noise[new][:, np.random.default_rng(1).permutation(draws)]
-    return noise
+    normals = even_normals(draws, roots.shape[1])
+    if roots.shape[1] > 1 or draws == 1:
+        return normals @ roots.mT
+    return _skewed(normals.T, skews, roots[:, 0])[..., None]
+
+
+def _skewed(normals: Floats, skews: Floats, sds: Floats | float = 1.0) -> Floats:
+    """Bend rows of normals into centred log-normals, such as laboratory values follow."""
+    variation = 2 * np.sinh(np.arcsinh(skews[:, None] / 2) / 3)
+    shape = np.copysign(np.sqrt(np.log1p(variation**2)).clip(1e-9), variation)
+    bent = np.expm1(shape * normals.clip(-_FARTHEST, _FARTHEST)) / shape
+    bent -= bent.mean(axis=1, keepdims=True)
+    return bent * (sds / bent.std(axis=1, keepdims=True))
+
+
+def _largest_of_variable(shares: Floats, inputs: Inputs) -> Floats:
+    """Give all of a variable's inputs the largest of their shares, so that they still cancel."""
+    owners = np.unique([str(own) for own in inputs.variables], return_inverse=True)[1]
+    largest = np.zeros_like(shares)
+    np.maximum.at(largest.T, owners, shares.T)
+    return largest[:, owners]
 
 
 def _gradients(sides: Floats, products: Ints, slopes: Floats, inputs: int) -> Floats:

@@ -26,6 +26,12 @@ def covariance_of(values: Floats, mass: Floats, units: Floats, terms: Sequence[s
     return covariance
 
 
+def root_of(covariances: Floats) -> Floats:
+    """Take the symmetric square root of each covariance matrix, even a singular one."""
+    variances, axes = np.linalg.eigh(covariances)
+    return (axes * np.sqrt(variances.clip(0))[..., None, :]) @ axes.mT
+
+
 def _blank_rare_levels(values: Floats, units: Floats) -> None:
     """Blank a factor's or a 0/1 column's values in the rows of any level that few people have."""
     ones, zeros = values == 1, values == 0

@@ -83,6 +83,11 @@ class Inputs:
         return [slice(*ends) for ends in pairwise(self.design.starts)]
 
     @property
+    def variables(self) -> list[tuple[str, ...]]:
+        """The table's columns that each input reads."""
+        return [term.variables for term in self.design.terms for _ in term.columns]
+
+    @property
     def factors(self) -> list[slice]:
         """The positions of each factor's inputs."""
         design = self.design
