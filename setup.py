@@ -31,7 +31,12 @@ EXTENSIONS = [
         depends=sorted(glob("pmshrink/_kernels/projection/*")),
         extra_compile_args=FLAGS,
     ),
-    Extension("pmshrink._gibbs", ["pmshrink/_gibbs.pyx"], **WITH_RANDOM),
+    Extension(
+        "pmshrink._gibbs",
+        ["pmshrink/_gibbs.pyx"],
+        depends=sorted(glob("pmshrink/_kernels/**/*.h", recursive=True)),
+        **WITH_RANDOM,
+    ),
     Extension("pmshrink._variates", ["pmshrink/_variates.pyx"], **WITH_RANDOM),
     Extension(
         "pmshrink._algebra", ["pmshrink/_algebra.pyx"], libraries=["m"], extra_compile_args=FLAGS

@@ -37,4 +37,3 @@ cdef void rotate(
     int rows, int columns, double* A, double* reflectors, bint is_transposed, double* x
 ) noexcept nogil
 cdef double sum_logs(int n, double* x, Py_ssize_t stride) noexcept nogil
-cdef double sum_log1p(int n, double times, double* x) noexcept nogil

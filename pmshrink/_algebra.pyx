@@ -1,7 +1,7 @@
 # cython: language_level=3, boundscheck=False, wraparound=False, cdivision=True
 """BLAS and LAPACK with arguments by value, and sums of logarithms, for the Gibbs sampler."""
 
-from libc.math cimport INFINITY, fabs, log, log1p
+from libc.math cimport fabs, log
 from scipy.linalg cimport cython_blas as blas, cython_lapack as lapack
 
 cdef int STEP = 1
@@ -122,29 +122,3 @@ cdef double sum_logs(int n, double* x, Py_ssize_t stride) noexcept nogil:
             total += log(running)
             running = 1
     return total + log(running)
-
-
-cdef double sum_log1p(int n, double times, double* x) noexcept nogil:
-    """Sum log(1 + times x), for terms of at least 0."""
-    cdef double running[8]  # several products, which the processor overlaps
-    cdef double total = 0, whole
-    cdef int start = 0, end, i, lane
-    while start < n and times != 0:
-        end, i, whole = min(start + 256, n), start, 1
-        for lane in range(8):
-            running[lane] = 1
-        while i + 8 <= end:
-            for lane in range(8):
-                running[lane] *= 1 + times * (x + i)[lane]
-            i += 8
-        for i in range(i, end):
-            whole *= 1 + times * x[i]
-        for lane in range(8):
-            whole *= running[lane]
-        if whole < INFINITY:
-            total += log(whole)
-        else:
-            for i in range(start, end):
-                total += log1p(times * x[i])
-        start = end
-    return total

@@ -6,13 +6,13 @@ cimport cython
 cimport numpy as cnp
 from libc.math cimport (
     INFINITY, M_PI, NAN, atanh, exp, expm1, fabs, fmax, fmin, hypot, isfinite, isnan, lgamma, log,
-    log1p, sqrt, tanh,
+    log1p, sinh, sqrt, tanh,
 )
 from numpy.random cimport bitgen_t
 
 from pmshrink._algebra cimport (
     BLOCK, add_inner, add_multiple, add_outer, cholesky, clear, copy, cross, dot, fill_gram,
-    multiply, product, qr, rotate, set_multiple, solve, solve_transposed, sum_log1p, sum_logs,
+    multiply, product, qr, rotate, set_multiple, solve, solve_transposed, sum_logs,
     times_transposed,
 )
 from pmshrink._variates cimport (
@@ -25,6 +25,7 @@ import numpy as np
 cnp.import_array()
 
 # Each file uses only those above it.
+include "_kernels/gibbs/sums.pxi"
 include "_kernels/gibbs/move.pxi"
 include "_kernels/gibbs/densities.pxi"
 include "_kernels/gibbs/likelihoods/base.pxi"
@@ -38,16 +39,16 @@ include "_kernels/gibbs/state/coefficients.pxi"
 include "_kernels/gibbs/state/predictors.pxi"
 include "_kernels/gibbs/state/marginal.pxi"
 include "_kernels/gibbs/state/visits.pxi"
-include "_kernels/gibbs/state/survey.pxi"
 
 include "_kernels/gibbs/moves/collapsed.pxi"
 include "_kernels/gibbs/moves/visited.pxi"
-include "_kernels/gibbs/moves/one_by_one.pxi"
+include "_kernels/gibbs/moves/held.pxi"
+include "_kernels/gibbs/moves/survey.pxi"
 include "_kernels/gibbs/moves/shares.pxi"
 include "_kernels/gibbs/moves/centred.pxi"
 include "_kernels/gibbs/moves/surrogate.pxi"
 include "_kernels/gibbs/moves/plain.pxi"
-include "_kernels/gibbs/moves/plain_swaps.pxi"
+include "_kernels/gibbs/moves/columns.pxi"
 include "_kernels/gibbs/moves/groups.pxi"
 include "_kernels/gibbs/moves/covariance.pxi"
 

@@ -15,8 +15,9 @@ from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
 
 MAX_RHAT, MIN_ESS = 1.02, 400
-REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.05, 100
+REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.1, 30
 _FEWEST_DRAWS = 4
+_EFFECTS = {name: f"a {word}'s effect" for name, word in BLOCK_EFFECTS.items()}
 # Of a sparse block's effects, only this many are judged: they mix faster than their SD.
 _MOST_EFFECTS = 200
 
@@ -90,12 +91,26 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         for name, effects in draws.block_effects.items():
             effects = posterior.by_chain(effects.reshape(len(draws), -1))
             step = -(-effects.shape[2] // _MOST_EFFECTS)
-            many[f"a {BLOCK_EFFECTS[name]}'s effect"] = effects[..., ::step]
+            many[_EFFECTS[name]] = effects[..., ::step]
         judged = np.stack(list(named.values()), axis=-1), *many.values()
         found = [mixing_in(posterior, values, n_jobs) for values in judged]
         names = [*named, *(name for name, values in many.items() for _ in range(values.shape[2]))]
         _known[posterior] = Mixing(np.array(names), *np.hstack(found))
     return _known[posterior]
+
+
+def judged_mixing(posterior: Posterior, refit: bool, n_jobs: int = 1) -> Mixing:
+    """Give the diagnostics that the limits are on: all of a fit's, and a refit's medians.
+
+    Validation averages a refit's predictions over many rows, so the worst one hardly matters.
+    """
+    mixing = mixing_of(posterior, n_jobs)
+    if not refit:
+        return mixing
+    judged = ~np.isin(mixing.names, [*posterior.scales, *_EFFECTS.values()])
+    judged &= ~np.isnan(mixing.bulk) | np.isnan(mixing.bulk).all()  # constants say nothing
+    bulk, rhat = (np.median(x[judged], keepdims=True) for x in (mixing.bulk, mixing.rhat))
+    return Mixing(np.array(["a typical prediction"]), bulk, bulk, rhat)
 
 
 def sampling_trouble(
@@ -104,11 +119,8 @@ def sampling_trouble(
     """Say what is wrong with a posterior's draws and what to do, in a sentence each."""
     if posterior.approximate:
         return posterior.trouble
-    mixing = mixing_of(posterior, n_jobs)
-    judged = ~np.isin(mixing.names, list(posterior.scales) if refit else [])
-    names, bulk, tail, rhat = (values[judged] for values in mixing)
-    # A refit is used for means alone. A variable that never moved has no effective draws.
-    ess = np.nan_to_num(bulk if refit else np.fmin(bulk, tail))
+    names, bulk, tail, rhat = judged_mixing(posterior, refit, n_jobs)
+    ess = np.nan_to_num(np.fmin(bulk, tail))  # a variable that never moved has no effective draws
     rhat = np.nan_to_num(rhat, nan=1.0, posinf=np.inf)
     max_rhat, min_ess = (REFIT_MAX_RHAT, REFIT_MIN_ESS) if refit else (MAX_RHAT, MIN_ESS)
     findings = []

@@ -51,8 +51,8 @@ class Problem:
     sigma_scale: float
     #: Added to a log-likelihood of `obs`, this gives that of the outcome in the user's units.
     log_jacobian: float = 0.0
-    #: Columns x the combinations of their coefficients that are reported, if not each by itself.
-    contrasts: sparse.csr_array | None = None
+    #: Columns x the combinations of their coefficients that are used, if not each by itself.
+    contrasts: sparse.csr_array | Floats | None = None
 
     @cached_property
     def penalized(self) -> Bools:
@@ -98,7 +98,7 @@ class Settings:
     seed: int
     progress: bool
     n_jobs: int
-    #: A refit for validation: it needs only the regression's parameters, at an ESS of 100.
+    #: A refit for validation: it needs only mean predictions, under looser limits.
     refit: bool = False
 
 
@@ -130,7 +130,7 @@ class Posterior:
     elbo: pd.DataFrame | None = None
     #: The problem's contrasts. Convergence is judged on these: what all levels of a factor share is
     #: never reported, and chains need not agree on it.
-    contrasts: sparse.csr_array | None = None
+    contrasts: sparse.csr_array | Floats | None = None
     #: Imputations x gaps, as `Gaps` lists them. Each chain runs through the imputations in turn.
     donors: Ints | None = None
 

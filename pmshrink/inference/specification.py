@@ -27,6 +27,7 @@ from pmshrink.inference.units import Units
 from pmshrink.priors import Prior, RegularizedHorseshoe
 from pmshrink.results.draws import ParameterDraws
 
+_JUDGED_ROWS = 16
 OWN_OUTCOME = (
     "a row's outcome helped to fill its gaps, so leave-one-out would be too hopeful. Use "
     "evaluate(fit), which imputes again in each fold."
@@ -87,9 +88,14 @@ class Specification:
             f"Keeping {draws:,} draws of {columns + 1:,} coefficients",
             "Lower draws or chains, or use fewer columns.",
         )
+        problem = self.problem
+        if settings.refit:  # it is judged by its predictions for some held-out rows
+            rows = np.argsort(self.dataset.obs.mass, kind="stable")[:_JUDGED_ROWS]
+            predicted = self.units.scaled_matrix(self.evenly_filled.X, rows)
+            problem = replace(problem, contrasts=predicted.T)
         if self.gaps is None:
-            return run(self.problem, settings)
-        return sample_imputations(run, self.problem, self.units, self.gaps, settings)
+            return run(problem, settings)
+        return sample_imputations(run, problem, self.units, self.gaps, settings)
 
     def reweighted(self, weights: Floats) -> Self:
         """Copy the model with other row weights, standardized anew. Weight 0 holds a row out."""
@@ -185,7 +191,7 @@ class Specification:
             obs = replace(obs, y=y, offset=np.zeros(len(obs)))
         problem = Problem(
             X=units.scaled_matrix(self.evenly_filled.X, rows),
-            shrunk=dense_blocks(self.prior_columns.penalized, self.prior),
+            shrunk=dense_blocks(self.prior_columns.penalized, self.prior.for_family(self.family)),
             obs=obs,
             family=self.family,
             intercept_mean=self.family.null_intercept(obs),

@@ -5,7 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 from numbers import Real
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
@@ -87,6 +87,10 @@ class Prior(ABC):
     def structure(self) -> Hashable:
         """A key that is equal for priors whose PyMC variables differ only in their constants."""
         return type(self)
+
+    def for_family(self, family: Family) -> Self:
+        """Settle any setting that depends on the kind of outcome."""
+        return self
 
     def scale_mixture(self, p: int, n: float) -> ScaleMixture | None:
         """Describe the prior as a global-local mixture of normals, if it is one."""

@@ -54,7 +54,12 @@ class GlobalScalePrior(Prior):
         scale = site.constants["global_scale"]
         if self.follows_noise:
             scale = site.noise_scale * scale
-        return site.report("tau", site.half_t("tau_raw", site.constants["global_df"]) * scale)
+        tau = site.half_t("tau_raw", site.constants["global_df"]) * scale
+        if (ceiling := site.constants.get("tau_ceiling")) is not None:
+            import pytensor.tensor as pt
+
+            tau = ceiling * pt.arcsinh(tau / ceiling)
+        return site.report("tau", tau)
 
     def _refuse_together(self, given: list[str]) -> None:
         if len(given) > 1:

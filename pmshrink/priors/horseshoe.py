@@ -1,17 +1,21 @@
 """The horseshoe, and the regularized horseshoe of Piironen and Vehtari (2017)."""
 
 import math
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, Self
 
 import numpy as np
 from scipy.special import gammainc
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import positive
+from pmshrink.families import Family
 from pmshrink.priors.global_scale import GlobalScalePrior, half_t_cost
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.priors.site import Site
+
+_DEFAULT_CEILING = 3.5
 
 
 @dataclass(frozen=True)
@@ -111,17 +115,38 @@ class RegularizedHorseshoe(Horseshoe):
         The scale of the effects that escape shrinkage.
     slab_df : float
         The degrees of freedom of their Student-t prior.
+    ceiling : float, None or "auto"
+        A soft limit on the linear predictor's prior SD, which is about
+        ``sqrt(p * tau * slab_scale)``. With ``T`` the ``tau`` at which that SD is ``ceiling``,
+        ``tau`` is ``T * asinh(half-t / T)``: the same below ``T``, with an exponential tail above.
+        ``"auto"`` is 3.5 for binomial, ordinal, multinomial and survival outcomes if you change
+        no other setting, and otherwise None.
     """
 
     slab_scale: float = 2.0
     slab_df: float = 4.0
+    ceiling: float | Literal["auto"] | None = "auto"
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self._validate(positive, "slab_scale", "slab_df")
+        if self.ceiling not in (None, "auto"):
+            self._validate(positive, "ceiling")
+            self._refuse_together([] if self.tau is None else ["tau", "ceiling"])
+
+    @property
+    def structure(self) -> Hashable:
+        return super().structure, isinstance(self.ceiling, float)
+
+    def for_family(self, family: Family) -> Self:
+        # Once classes are separated, their likelihood does nothing to hold tau down.
+        is_automatic = family.mean_range == (0, 1) and self == type(self)()
+        return replace(self, ceiling=_DEFAULT_CEILING) if is_automatic else self
 
     def scale_mixture(self, p: int, n: float) -> ScaleMixture:
         mixture = super().scale_mixture(p, n)
+        if isinstance(self.ceiling, float):
+            mixture = replace(mixture, tau_ceiling=self.ceiling**2 / (p * self.slab_scale))
         return replace(mixture, slab_scale=self.slab_scale, slab_df=self.slab_df)
 
     def widening_cost(self, effects: Floats, p: int, n: float, noise_scale: float) -> Floats:

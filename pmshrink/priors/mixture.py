@@ -21,6 +21,8 @@ class ScaleMixture:
     #: That scale is `global_scale`, times the noise scale `s` if `follows_noise`.
     global_scale: float = 1.0
     follows_noise: bool = False
+    #: With a ceiling `T`, it is `T * sinh(tau / T)` that is half-t.
+    tau_ceiling: float | None = None
     #: `c^2 ~ slab_scale^2 * InverseGamma(slab_df / 2, slab_df / 2)`, or None for an infinite `c`.
     slab_scale: float | None = None
     slab_df: float = 4.0

@@ -1,7 +1,8 @@
 """Upgrade a manifest of format 2 to format 3, in memory.
 
-Format 2 has no held-out KL, no equation for a submodel, and no record of the codes that a
-condition such as `s == 1` was trained on. docs/file-format.md says what stands in for each.
+Format 2 has no held-out KL, no equation for a submodel, no ceiling on tau, and no record of the
+codes that a condition such as `s == 1` was trained on. docs/file-format.md says what stands in for
+each.
 """
 
 from collections.abc import Collection
@@ -34,7 +35,10 @@ def _fit(stored: Json, reader: Reader) -> Json:
         "X": dataset.X,
         "rest": dataset.rest,
     }
-    return stored | {"model": stored["model"] | {"dataset": entry}}
+    prior = stored["model"]["prior"]
+    if prior["name"] == "RegularizedHorseshoe" and dataset.family.mean_range == (0, 1):
+        prior = prior | {"arguments": prior["arguments"] | {"ceiling": None}}
+    return stored | {"model": stored["model"] | {"dataset": entry, "prior": prior}}
 
 
 def _submodel(stored: Json, reader: Reader) -> Json:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
+from pmshrink.families import FAMILIES
 from pmshrink.priors import PRIORS, R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
 
 
@@ -15,7 +16,7 @@ from pmshrink.priors import PRIORS, R2D2, Flat, Horseshoe, Lasso, RegularizedHor
         Ridge(tau=0.3),
         Lasso(np.float32(2)),
         Horseshoe(np.int64(3), local_df=3),
-        RegularizedHorseshoe(global_scale=0.1, slab_df=8),
+        RegularizedHorseshoe(global_scale=0.1, slab_df=8, ceiling=4),
         R2D2(0.2, 5, 0.1),
     ],
     ids=repr,
@@ -47,6 +48,7 @@ def test_a_bad_setting_is_named(kind, name):
         (Horseshoe, {"tau": 1, "expected_nonzero": 2}),
         (Horseshoe, {"tau": 1, "global_scale": 1}),
         (RegularizedHorseshoe, {"global_scale": 1, "expected_nonzero": 2}),
+        (RegularizedHorseshoe, {"tau": 1, "ceiling": 2}),
     ],
 )
 def test_the_global_scale_is_set_one_way(kind, settings):
@@ -73,7 +75,26 @@ def test_tau0(prior, p, scale, follows_noise):
 def test_structure_ignores_numbers_alone():
     assert Horseshoe(3, local_df=4).structure == Horseshoe().structure
     priors = [Horseshoe(), Horseshoe(tau=1), Horseshoe(global_scale=1), RegularizedHorseshoe()]
-    assert len({prior.structure for prior in [*priors, Ridge(), Lasso()]}) == 6
+    priors.append(RegularizedHorseshoe(ceiling=3))
+    assert len({prior.structure for prior in [*priors, Ridge(), Lasso()]}) == 7
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "ceiling"),
+    [
+        *((name, {}, 3.5) for name in ("binomial", "ordinal", "multinomial", "survival")),
+        ("gaussian", {}, None),
+        ("poisson", {}, None),
+        ("poisson", {"ceiling": 5}, 5),
+        ("binomial", {"ceiling": None}, None),
+        ("binomial", {"expected_nonzero": 5}, None),
+        ("binomial", {"slab_scale": 10}, None),
+    ],
+)
+def test_only_the_default_prior_of_separable_outcomes_gets_a_ceiling(family, settings, ceiling):
+    mixture = RegularizedHorseshoe(**settings).for_family(FAMILIES[family]).scale_mixture(50, 20)
+    sd = mixture.tau_ceiling and np.sqrt(50 * mixture.tau_ceiling * mixture.slab_scale)
+    assert sd == pytest.approx(ceiling)
 
 
 @pytest.mark.parametrize("beta", [0.0, 0.05, -1.5])
@@ -126,6 +147,17 @@ class TestBuild:
     def test_one_scale(self, kind, shape):
         self.check(kind(3), {"b_tau_raw": 0.7}, 2.1, stats.halfcauchy.logpdf(0.7), shape)
         self.check(kind(tau=0.2), {}, 0.2, 0, shape)
+
+    def test_a_ceiling_leaves_small_taus_and_holds_large_ones_down(self):
+        import pymc as pm
+
+        taus = []
+        for ceiling in None, 3.0:  # which the SD reaches at a tau of 9 / (100 * 2)
+            model = built(RegularizedHorseshoe(ceiling=ceiling), 100)
+            taus.append(pm.draw(model["b_tau"], 2000, random_seed=0, mode="FAST_COMPILE"))
+        plain, held = taus
+        np.testing.assert_allclose(held[plain < 0.01], plain[plain < 0.01], rtol=0.01)
+        assert plain.max() > 100 * 0.045 > 10 * held.max()
 
     def test_horseshoe(self):
         tau = 0.7 * (1 / 2) * 2 / np.sqrt(50)

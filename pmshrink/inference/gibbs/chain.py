@@ -1,15 +1,19 @@
 """One Gibbs chain: where it is, how it is run, and what it records."""
 
+import math
 from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
 from pmshrink._gibbs import Record, State
 from pmshrink.inference.gibbs.plan import Survey, SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.gibbs.sweep import Moves
 from pmshrink.priors.mixture import ScaleMixture
+
+# A larger array of draws is kept in single precision, which is far finer than Monte Carlo error.
+_MOST_DOUBLES = 2**24
 
 
 class Point(NamedTuple):
@@ -62,7 +66,9 @@ class Draws(NamedTuple):
             "effect_sds": [len(likelihood.groups.codes)],
             "effect_correlations": [len(likelihood.groups.pairs)],
         }
-        return cls(*(np.empty([*shape, *axes.get(name, [])]) for name in cls._fields))
+        shapes = [[*shape, *axes.get(name, [])] for name in cls._fields]
+        is_huge = [math.prod(each) > _MOST_DOUBLES for each in shapes]
+        return cls(*map(np.empty, shapes, np.where(is_huge, "float32", "float64")))
 
 
 class Chain:
@@ -103,8 +109,14 @@ class Chain:
 
     def record(self, gaps: Floats, draws: Draws) -> None:
         """Fill in `draws`, making as many sweeps before each as `gaps` says."""
-        record = Record(self.moves.joint, self._regression.position, draws)
-        self._state.record(self._sweep, gaps, record)
-        if self._regression.is_softmax and not self.control.is_interrupted:
-            for array in draws.intercepts, draws.slopes, draws.effects:
-                array -= array.mean(axis=1, keepdims=True)  # which changes no chance
+        for chunk in chunks(len(gaps), draws.slopes[:1].size, CHUNK_CELLS // 32):
+            part = Draws.empty(self._regression, len(gaps[chunk]))
+            record = Record(self.moves.joint, self._regression.position, part)
+            self._state.record(self._sweep, gaps[chunk], record)
+            if self.control.is_interrupted:
+                return
+            if self._regression.is_softmax:
+                for array in part.intercepts, part.slopes, part.effects:
+                    array -= array.mean(axis=1, keepdims=True)  # which changes no chance
+            for array, values in zip(draws, part, strict=True):
+                array[chunk] = values

@@ -11,13 +11,7 @@ from pmshrink._base.arrays import CHUNK_CELLS, chunks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.inference.gibbs.chain import Chain, Draws, Point
-from pmshrink.inference.gibbs.plan import (
-    SweepPlan,
-    first_plan,
-    for_a_long_run,
-    revised,
-    windows,
-)
+from pmshrink.inference.gibbs.plan import SweepPlan, first_plan, revised, windows
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Settings
@@ -25,7 +19,6 @@ from pmshrink.priors.mixture import ScaleMixture
 
 # Warm-up grows by this many sweeps for each that the kept part of a run gains.
 _WARM_UP_SHARE = 0.25
-_LONG_RUN = 2  # sweeps a draw
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
@@ -44,7 +37,7 @@ class Chains:
         settings: Settings,
         modes: Sequence[Mode] = (),
     ) -> None:
-        self._regression, self._prior, self._settings = regression, prior, settings
+        self._settings = settings
         self._parts, tau = regression.by_predictor, _starting_tau(regression, prior)
         # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
         self.chains = [
@@ -66,7 +59,7 @@ class Chains:
             self.thin = thin
             run_all(lambda chain: self._record(chain, 0))
 
-    def extend(self, thin: float, tau_lags: bool = False) -> None:
+    def extend(self, thin: float) -> None:
         """Run on until the draws are this far apart, keeping an even share of the old ones.
 
         The earliest are dropped, so that warm-up grows with the run. Thinning alone would dilute
@@ -77,10 +70,6 @@ class Chains:
         # Counted from the last, so that the spacing stays even across the join.
         kept = draws - 1 - np.round(growth * np.arange(count)[::-1]).astype(int)
         self.thin = thin
-        if thin >= _LONG_RUN and tau_lags:
-            self._follow(
-                [for_a_long_run(*pair) for pair in zip(self.plans, self._parts, strict=True)]
-            )
 
         def run_on(chain: int) -> None:
             for arrays in self.draws:
@@ -96,7 +85,7 @@ class Chains:
         found = run_all(lambda chain: self.chains[chain].warm_up(sweeps))
         self._follow(
             [
-                revised(plan, part, self._prior, surveys)
+                revised(plan, part, surveys)
                 for plan, part, *surveys in zip(self.plans, self._parts, *found, strict=True)
             ]
         )

@@ -19,9 +19,9 @@ from pmshrink.results.draws import INTERCEPT, ParameterDraws
 
 # Chains that meet the limits in their first pass forget their start in about ten sweeps. For
 # slower ones, warm-up grows with the run.
-_TUNE, _REFIT_TUNE = 150, 70
-# However few draws a refit keeps, it may make `max_thin` sweeps for each of this many.
-_REFIT_DRAWS = 400
+_TUNE, _REFIT_TUNE = 150, 40
+# A refit has at most these chains and draws. It may still be as long as a fit of `_REFIT_LENGTH`.
+_REFIT_CHAINS, _REFIT_DRAWS, _REFIT_LENGTH = 2, 80, 400
 # A QR factorization keeps 16 digits, less half of this number's.
 _WORST_CONDITION = 1e28
 # A chain that comes this close to the floor under sigma is being held up by it.
@@ -32,7 +32,7 @@ _NEAR_FLOOR = 100
 class Options:
     """What `Model.fit("gibbs")` takes beyond the common settings."""
 
-    #: Warm-up sweeps. None is 150, or 70 in a refit.
+    #: Warm-up sweeps. None is 150, or 40 in a refit.
     tune: int | None = None
     #: Sweeps per kept draw. None raises them until the chains converge or reach `max_thin`.
     thin: int | None = None
@@ -67,9 +67,9 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         raise ValueError(reason)
     max_thin: float = options.thin or options.max_thin
     if settings.refit and options.thin is None:
-        draws = min(settings.draws, stopping.refit_draws(settings.chains))
-        max_thin *= min(settings.draws, _REFIT_DRAWS) / draws
-        settings = replace(settings, draws=draws)
+        draws = min(settings.draws, _REFIT_DRAWS)
+        max_thin *= min(settings.draws, _REFIT_LENGTH) / draws
+        settings = replace(settings, draws=draws, chains=min(settings.chains, _REFIT_CHAINS))
     _require_memory(problem, settings)
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
@@ -86,8 +86,7 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
                 thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
                 if thin == chains.thin:
                     break
-                has_classes = problem.family.predictors > 1
-                chains.extend(thin, has_classes and stopping.tau_lags(posterior, settings))
+                chains.extend(thin)
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The Gibbs sampler stopped: {error}. The prior's scales are too extreme for "

@@ -2,49 +2,37 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import stdtr
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink._gibbs import Grades, Logistic
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
 # With q a coefficient's precision from the data alone and v its prior variance, a scale counts as
-# large once v q reaches _LARGE. The v q of the held columns add up to at most _HELD.
-_LARGE, _HELD = 0.5, 5.0
-# Separable classes let tau soar. Under fixed thresholds the held v q grow with it, and the
-# held coefficients then seldom move.
-_HELD_IF_SEPARABLE = 2.0
-# With at most this many columns, every round visits them all.
+# large once v q reaches this.
+_LARGE = 0.5
+# With at most this many columns, all are collapsed, and every sweep visits them all.
 _ALWAYS_VISITED = 48
-# With more, it visits about this many of each kind: columns whose scale is large, small ones at
+_TAU_POWER = 0.85
+# Plain moves of single columns fail where collapsing the other coefficients cuts q by this factor.
+# With a sigma and this few rows, visits cost little more than they do, and go further.
+_COLLINEAR, _FEW_ROWS = 8, 150
+
+# A sweep visits about this many columns of each kind: those whose scale is large, small ones at
 # random, and "favourites", which are small now but were often large in warm-up.
 _LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 24, 96
 _FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it was large
-# A round takes about as long as a pass over this many columns for each row.
-_ROUND_COST = 30
-_MOST_ROUNDS, _SWAPS, _BLOCKS = 4, 6, 32
-# Latent variables slow the large scales down, so costly held blocks need not keep a faster pace.
-_LATENT_PERIOD, _MANY_CELLS = 3, 1_000_000
-# With more rows than this a plain swap costs more and succeeds less, so fewer are tried.
-_PLAIN_SWAPS, _FEW_ROWS = 200, 100
-# For each column, the table of partners has this many more places by score, and by warm-up.
-_BY_SCORE, _BY_SHARE = 8, 8
-# With this many rows for each large scale, q hardly falls as tau grows, and thresholds follow tau.
-_ROWS_TO_SPARE, _TAU_POWER = 10, 0.85
-# `quarter_above` over the usual tau / sigma. Thresholds that follow tau need it only further up.
-# So do counts, whose noise can't vanish as it does under separation or a falling sigma.
-_EARLY_QUARTERING, _LATE_QUARTERING = 2.5, 10.0
-# In nanoseconds: a product in a Gram matrix; and for a light sweep, a column and a cell.
-_PRODUCT, _LIGHT_COLUMN, _LIGHT_CELL = 0.03, 250, 1.2
-# Light sweeps take as long as this many Gram matrices, of which the whole sweep then makes two.
-_LIGHT_GRAMS, _MOST_LIGHT = 5, 50
-_LIGHT_FOR_SLOW_CLASSES = 3
+_SWAPS, _CHUNKS = 6, 32
+_HELD_BELOW = 0.7  # times the least large scale
+
+# The plain moves' rounds, and their steps for each large scale. They assume a few more of those.
+_ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 4, 1.5, 1, 3, 4, 3
+# For each column, the table of candidates has this many more places by score, and by warm-up.
+_BY_SCORE, _BY_FAVOUR = 0.5, 1
 _FIRST_WINDOW = 10
-_LAMBDA_GRID = np.logspace(-4, 12, 321)
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,57 +43,64 @@ class SweepPlan:
     collapse_above: Floats
     #: A `lambda` above this is large.
     large_above: Floats
-    #: The chance that a round visits a column whose scale is small, or large. 0: no visits.
+    #: The chance that a sweep visits a column whose scale is small, or large. 0: no visits.
     small_rate: Floats
     large_rate: float = 0.0
-    #: The thresholds are for this `tau`, and fall with this power of it. 0: they are fixed.
+    #: The thresholds are for this `tau / sigma`, and fall with this power of it. 0: they are fixed.
     usual_tau: float = 1.0
     tau_power: float = 0.0
-    #: The SD of the noisy copy of `log(tau)` that they follow.
-    tau_noise: float = 0.5
-    #: `collapse_above` is quartered once `tau / sigma` is past about this, and at each fourfold.
-    quarter_above: float = np.inf
-    #: A steeper choice of quarterings restrains `tau` more, and a flatter one makes needless ones.
-    steepness: float = 2.5
+    #: The SD of the noisy copy of its logarithm that they follow.
+    tau_noise: float = 0.7
 
-    #: Each sweep is followed by this many without the collapsed moves.
-    light_sweeps: int = 0
-    #: Rounds of collapsed moves in a sweep, and the steps in each round.
-    rounds: int = 1
+    #: The steps of the collapsed moves.
     tau_steps: int = 2
     anchored_steps: int = 0
     sigma_steps: int = 2
     swaps: int = 0
     local_steps: int = 4
-    #: Once in a sweep.
-    held_blocks: int = 0
+    held_chunks: int = 0
+    #: The steps given the coefficients.
     conditional_steps: int = 1
     centred_steps: int = 3
-    plain_steps: int = 1
+    #: Rounds of moves under the plain likelihood, and the steps in each.
+    plain_rounds: int = 1
+    plain_anchored_steps: int = 0
+    births: int = 0
+    plain_walks: int = 0
     plain_swaps: int = 0
-    #: Each block of held coefficients is moved once in this many sweeps.
-    held_period: int = 1
+    #: The held columns are drawn afresh in this many chunks, once in `held_period` sweeps.
+    plain_chunks: int = 0
+    held_period: int = 2
+    #: A plain walk's step, over the prior SD of the least large scale.
+    walk_size: float = 3.0
 
-    #: For plain swaps: each column's association with the outcome, whose signs align the
-    #: coefficients, and a table of columns to propose, with each one at least once.
+    #: Each column's association with the outcome, whose signs align swapped coefficients.
     scores: Floats = field(default_factory=lambda: np.zeros(0))
-    partners: Ints = field(default_factory=lambda: np.zeros(0, int))
+    #: A table of the columns to propose for births and swaps, with each one at least once.
+    candidates: Ints = field(default_factory=lambda: np.zeros(0, int))
+
+    @cached_property
+    def candidate_chances(self) -> Floats:
+        return np.bincount(self.candidates) / len(self.candidates)
 
     @property
-    def times_partner(self) -> Ints:
-        return np.bincount(self.partners)
+    def moves_columns(self) -> bool:
+        """Whether the rounds under the plain likelihood move single columns."""
+        return bool(self.births or self.plain_walks or self.plain_swaps or self.plain_chunks)
 
 
 class Survey(NamedTuple):
-    """Sums over the rounds of a warm-up window."""
+    """Sums over the sweeps of a warm-up window."""
 
-    rounds: int
+    sweeps: int
     #: Two estimates: the count itself, and the sum of the chances of growing large while held.
     times_large: Floats
+    #: The rest are summed over this many measurements, in units of `sigma`.
+    screens: int
     log_tau: float
-    log_sigma: float
-    #: For a typical column of variance 1.
+    #: For a typical column of variance 1, with the other large coefficients collapsed and held.
     log_q: float
+    log_plain_q: float
 
 
 def windows(sweeps: int) -> Iterator[int]:
@@ -119,96 +114,88 @@ def windows(sweeps: int) -> Iterator[int]:
 
 def first_plan(regression: Regression, prior: ScaleMixture, tau: float) -> SweepPlan:
     """Make a plan from the data's shape, and a guess at `tau`."""
-    rows, p = len(regression.likelihood.X), len(regression.column_size)
-    # Classes in wide data are separable, and moves under the plain likelihood then matter most.
-    plan = SweepPlan(np.zeros(p), np.zeros(p), np.zeros(p), plain_steps=3 if p > rows else 1)
+    p = len(regression.column_size)
     if prior.local != "half_t" or not p:
+        return _all_collapsed(regression, np.zeros(p))
+    sigma = float(regression.likelihood.parameters.get("sigma", 1.0))
+    log_tau, log_q = np.log([tau / sigma, regression.mass * (sigma / regression.noise_sd) ** 2])
+    return plan_from(regression, Survey(1, np.zeros((2, p)), 1, log_tau, log_q, log_q))
+
+
+def revised(plan: SweepPlan, regression: Regression, surveys: Sequence[Survey]) -> SweepPlan:
+    """Revise a plan to suit what all the chains have just seen, if they measured anything."""
+    seen = Survey._make(map(sum, zip(*surveys, strict=True)))
+    return plan_from(regression, seen) if seen.screens else plan
+
+
+def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
+    """Plan the moves of a horseshoe."""
+    tau, q, plain_q = np.exp(np.array([seen.log_tau, seen.log_q, seen.log_plain_q]) / seen.screens)
+    plan = _all_collapsed(regression, np.sqrt(_LARGE / (tau**2 * q * regression.column_size)))
+    data, p = regression.likelihood, len(regression.column_size)
+    plan = replace(
+        plan,
+        large_rate=1.0,
+        swaps=min(_SWAPS, 1 + p // 8),
+        anchored_steps=2,
+        # Classes have no collapsed walks.
+        plain_anchored_steps=2 * regression.is_softmax,
+    )
+    if p <= _ALWAYS_VISITED:
         return plan
-    plan = replace(plan, large_rate=1.0, anchored_steps=2, swaps=min(_SWAPS, 1 + p // 8))
-    if p > _ALWAYS_VISITED:
-        # Further rounds under the same latent variables gain little.
-        rounds = 1 if regression.likelihood.latent_count else round(p / (_ROUND_COST * rows))
-        plan = replace(
-            plan,
-            rounds=min(max(rounds, 1), _MOST_ROUNDS),
-            held_blocks=min(_BLOCKS, p // 16),
-        )
-    if regression.likelihood.latent_count and regression.likelihood.basis is None:
-        plan = replace(
-            plan,
-            plain_swaps=min(p, round(_PLAIN_SWAPS * min(_FEW_ROWS / rows, 1) ** 2)),
-            scores=_marginal_scores(regression),
-            held_period=_LATENT_PERIOD if rows * p > _MANY_CELLS else 1,
-        )
-    if plan.plain_swaps and rows <= min(_FEW_ROWS, p) and _is_classes(regression):
-        # Under separation the plain walks carry tau and c, at a fraction of these walks' cost.
-        plan = replace(plan, tau_steps=1, anchored_steps=1, centred_steps=1)
-    sigma = regression.likelihood.parameters.get("sigma", 1.0)
-    q = regression.mass / regression.noise_sd**2
-    guess = Survey(1, np.zeros((2, p)), np.log(tau), float(np.log(sigma)), np.log(q))
-    return revised(plan, regression, prior, [guess])
-
-
-def revised(
-    plan: SweepPlan, regression: Regression, prior: ScaleMixture, surveys: Sequence[Survey]
-) -> SweepPlan:
-    """Revise a plan to suit what all the chains have just seen."""
-    rounds = sum(survey.rounds for survey in surveys)
-    if not rounds:
-        return plan
-    tau = np.exp(sum(survey.log_tau for survey in surveys) / rounds)
-    sigma = np.exp(sum(survey.log_sigma for survey in surveys) / rounds)
-    typical = tau**2 * np.exp(sum(survey.log_q for survey in surveys) / rounds)
-    size = regression.column_size
-    large_above = np.sqrt(_LARGE / (typical * size))
-    share, chance = np.sum([survey.times_large for survey in surveys], axis=0) / rounds
-    if plan.plain_swaps:
-        plan = replace(plan, partners=_partners(plan.scores, share))
-    if len(size) <= _ALWAYS_VISITED:
-        return replace(plan, large_above=large_above, small_rate=np.ones(len(size)))
-
-    large_rate = _LARGE_VISITS / max(share.sum(), _LARGE_VISITS)
+    plan = replace(plan, usual_tau=tau, tau_power=_TAU_POWER)
+    shares = seen.times_large / seen.sweeps
     # What the prior alone would give a column says nothing in its favour.
-    likely = (share + chance) / 2
-    favour = np.minimum(_FAVOUR * np.maximum(likely - likely.mean(), 0), large_rate)
-    favour *= _FAVOURITE_VISITS / max(favour.sum(), _FAVOURITE_VISITS)
-    follows_tau = prior.tau is None and len(regression.likelihood.X) > _ROWS_TO_SPARE * share.sum()
-    seldom_trapped = follows_tau or regression.likelihood.centre is not None
-    held = _HELD_IF_SEPARABLE if plan.plain_swaps and not follows_tau else _HELD
-    collapse_above = _collapse_thresholds(typical * size, prior.local_df, held)
+    favour, large = np.maximum(shares.mean(axis=0) - shares.mean(), 0), shares[0].sum()
+    are_visits_cheap = data.has_sigma and len(data.X) <= _FEW_ROWS
+    if are_visits_cheap or plain_q > _COLLINEAR * q or data.basis is not None:
+        return _by_visits(plan, favour, large)
+    return _by_plain_moves(plan, _marginal_scores(regression), favour, large + _MORE_LARGE)
+
+
+def _all_collapsed(regression: Regression, large_above: Floats) -> SweepPlan:
+    rows, p = len(regression.likelihood.X), len(large_above)
+    # Classes in wide data are separable, and moves under the plain likelihood then matter most.
+    return SweepPlan(np.zeros(p), large_above, np.ones(p), plain_rounds=3 if p > rows else 1)
+
+
+def _by_visits(plan: SweepPlan, favour: Floats, large: float) -> SweepPlan:
+    """Move the local scales with the large coefficients integrated out."""
+    large_rate = _LARGE_VISITS / max(large, _LARGE_VISITS)
+    rate = np.minimum(_FAVOUR * favour, large_rate)
+    rate *= _FAVOURITE_VISITS / max(rate.sum(), _FAVOURITE_VISITS)
     return replace(
         plan,
-        light_sweeps=_light_sweeps(regression, 2 * stdtr(prior.local_df, -collapse_above).sum()),
-        collapse_above=collapse_above,
-        large_above=large_above,
-        small_rate=np.minimum(favour + _RANDOM_VISITS / len(size), large_rate),
+        collapse_above=_HELD_BELOW * plan.large_above,
+        small_rate=np.minimum(rate + _RANDOM_VISITS / len(rate), large_rate),
         large_rate=large_rate,
-        usual_tau=tau,
-        tau_power=_TAU_POWER if follows_tau else 0.0,
-        quarter_above=tau / sigma * (_LATE_QUARTERING if seldom_trapped else _EARLY_QUARTERING),
+        held_chunks=min(_CHUNKS, len(rate) // 16),
     )
 
 
-def for_a_long_run(plan: SweepPlan, regression: Regression) -> SweepPlan:
-    """Add light sweeps for classes whose tau is slow, as they have no collapsed walk of it."""
-    if not regression.is_softmax or not (plan.plain_swaps and _is_classes(regression)):
-        return plan
-    return replace(plan, light_sweeps=max(plan.light_sweeps, _LIGHT_FOR_SLOW_CLASSES))
-
-
-def _light_sweeps(regression: Regression, collapsed: float) -> int:
-    """Count the light sweeps, which pay where more columns are collapsed than there are rows."""
-    rows, p = len(regression.likelihood.X), len(regression.column_size)
-    if collapsed <= rows or regression.likelihood.basis is not None or not _is_classes(regression):
-        return 0
-    gram, light = _PRODUCT * collapsed * rows**2, p * (_LIGHT_COLUMN + _LIGHT_CELL * rows)
-    return min(int(_LIGHT_GRAMS * gram / light), _MOST_LIGHT)
-
-
-def _is_classes(regression: Regression) -> bool:
-    """Tell whether the rows are logistic, with few enough trials to be separable."""
-    is_logistic = issubclass(regression.kernel, Logistic | Grades)
-    return is_logistic and regression.likelihood.centre is None
+def _by_plain_moves(plan: SweepPlan, scores: Floats, favour: Floats, large: float) -> SweepPlan:
+    """Move the local scales under the plain likelihood, more often the more of them are large."""
+    p, by_score = (
+        len(scores),
+        1 / (10 + np.argsort(np.argsort(-np.abs(scores), kind="stable"))) ** 1.5,
+    )
+    odds = _BY_SCORE * by_score / by_score.sum() + _BY_FAVOUR * favour / (favour.sum() or 1)
+    return replace(
+        plan,
+        collapse_above=plan.large_above,
+        large_rate=0.0,
+        tau_steps=0,
+        anchored_steps=0,
+        centred_steps=1,
+        plain_rounds=_ROUNDS,
+        plain_anchored_steps=2,
+        births=round(_BIRTHS * large),
+        plain_walks=round(_WALKS * large),
+        plain_swaps=round(_PLAIN_SWAPS * large),
+        plain_chunks=min(round(_PLAIN_CHUNKS * large), p // 8),
+        scores=scores,
+        candidates=np.repeat(np.arange(p, dtype=np.intc), 1 + (p * odds).astype(int)),
+    )
 
 
 def _marginal_scores(regression: Regression) -> Floats:
@@ -216,23 +203,3 @@ def _marginal_scores(regression: Regression) -> Floats:
     data = regression.likelihood
     residual = data.y - data.mass * data.y.sum() / data.mass.sum()
     return residual @ data.X[: len(residual), regression.free :] / np.sqrt(regression.column_size)
-
-
-def _partners(scores: Floats, share: Floats) -> Ints:
-    """List the columns for plain swaps, most often those that score high or were often large."""
-    p = len(scores)
-    by_score = 1 / (10 + np.argsort(np.argsort(-np.abs(scores), kind="stable"))) ** 1.5
-    by_share = np.maximum(share - share.mean(), 0)
-    odds = _BY_SCORE * by_score / by_score.sum() + _BY_SHARE * by_share / (by_share.sum() or 1)
-    return np.repeat(np.arange(p), 1 + (p * odds).astype(int))
-
-
-def _collapse_thresholds(information: Floats, df: float, held: float) -> Floats:
-    """Find thresholds at one v q for all columns: the highest that holds at most `held` in all."""
-    tail = 2 * stdtr(df, -_LAMBDA_GRID)
-    held_squares = np.cumsum(-np.diff(tail) * _LAMBDA_GRID[1:] * _LAMBDA_GRID[:-1])
-    for level in _LARGE * 0.7 ** np.arange(40):
-        thresholds = np.sqrt(level / information)
-        if information @ np.interp(thresholds, _LAMBDA_GRID[1:], held_squares) <= held:
-            return thresholds
-    return np.zeros(len(information))

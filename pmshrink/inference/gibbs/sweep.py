@@ -39,50 +39,71 @@ class Moves:
 
     def sweep(self, plans: Sequence[SweepPlan]) -> Move:
         """Make the sweep of these plans, one for each linear predictor, with new `surveyors`."""
-        self._plans, self.surveyors = plans, []
+        self._plans = plans
+        self.surveyors = [kernel.Surveyor(x, self._regression.column_size) for x in self._marginals]
+        moves: list[Move] = []
         for k, plan in enumerate(plans):
             self._predictors[k].follow(plan)
-            visits = kernel.Visits(self._marginals[k], plan)
-            self.surveyors.append(kernel.Surveyor(visits, self._regression.column_size))
-        moves = self._pass(is_light=False)
-        if count := plans[0].light_sweeps:
-            moves += self._pass(is_light=True) * count
+            moves += self._turn(k) + self._given_latent_variables(k)
+            if self._regression.is_softmax:
+                moves += [kernel.UpdateFits(self._alone(k)), *self._effects(k)]
+        moves += self._given_coefficients()
+        if self._regression.is_softmax:
+            steps, is_horseshoe = plans[0].plain_rounds, self._prior.local == "half_t"
+            shift = kernel.ShiftClasses(self.joint, steps > 0, steps > 0 and is_horseshoe)
+            moves += [kernel.DrawThresholds(self.joint), shift]
+        else:
+            moves += self._refresh() + self._effects(0)
+        moves += self._effect_scales() + self._plain_round() * plans[0].plain_rounds
         return kernel.Sweep(self._control, moves)
 
-    def _pass(self, is_light: bool) -> list[Move]:
-        """List one pass over all parameters. A light one collapses nothing, and swaps nothing."""
-        if self._regression.is_softmax:
-            return self._pass_over_classes(is_light)
-        (predictor,), (plan,) = self._predictors, self._plans
-        moves = self._given_latent_variables(0, is_light) + self._given_coefficients()
-        if not self._data.latent_count:  # the plain likelihood then has nothing to add
-            return [*moves, kernel.UpdateFit(predictor)]
-        moves += [kernel.DrawThresholds(self.joint), kernel.UpdateFit(predictor)]
-        moves += self._effects(0) + self._effect_scales()
-        step = [*self._family_parameters(), self._intercept(0), *self._plain_scales()]
-        moves += step * (min(plan.plain_steps, 1) if is_light else plan.plain_steps)
-        return moves + (self._plain_anchored(is_light) if is_light else self._plain_swaps(0))
+    def _turn(self, k: int) -> list[Move]:
+        """List what must precede the moves of one linear predictor."""
+        if not self._regression.is_softmax:
+            return []
+        return [kernel.TakeTurn(self.joint, k, self.surrogates[k])]
 
-    def _pass_over_classes(self, is_light: bool) -> list[Move]:
-        """List a turn for each class, and then the moves of what they share."""
-        moves: list[Move] = []
-        for k, predictor in enumerate(self._predictors):
-            moves += [kernel.TakeTurn(self.joint, k, self.surrogates[k])]
-            moves += self._given_latent_variables(k, is_light)
-            moves += [kernel.UpdateFit(predictor), *self._effects(k)]
-            moves += [self._intercept(k)] if self._plans[k].plain_steps else []
-            moves += [] if is_light else self._plain_swaps(k)
-        steps, is_horseshoe = self._plans[0].plain_steps, self._prior.local == "half_t"
-        moves += [*self._given_coefficients(), kernel.DrawThresholds(self.joint)]
-        moves += [kernel.ShiftClasses(self.joint, steps > 0, steps > 0 and is_horseshoe)]
-        moves += self._effect_scales()
-        moves += self._plain_scales() * (min(steps, 1) if is_light else steps)
-        return moves + self._plain_anchored(is_light)
+    def _alone(self, k: int) -> kernel.Predictors:
+        return kernel.Predictors([self._predictors[k]])
 
-    def _given_latent_variables(self, k: int, is_light: bool) -> list[Move]:
+    def _refresh(self) -> list[Move]:
+        """List what must precede the plain moves, once others have changed the scales."""
+        return [kernel.DrawThresholds(self.joint), kernel.UpdateFits(self.joint)]
+
+    def _plain_round(self) -> list[Move]:
+        """List one round of moves under the plain likelihood."""
+        plan, has_latent = self._plans[0], self._data.latent_count > 0
+        moves = self._family_parameters()
+        for k in range(len(self._plans)):
+            moves += self._turn(k) + self._columns(k)
+            # Without latent variables, the collapsed draw of the intercept is exact.
+            moves += [self._intercept(k)] if has_latent else []
+        if plan.moves_columns or self._regression.is_softmax:
+            moves += self._refresh()
+        moves += self._plain_scales() if has_latent else []
+        if self._prior.tau is None:
+            walk = self._walk("plain anchored tau")
+            moves += [kernel.PlainTau(self.joint, walk, True)] * plan.plain_anchored_steps
+        return moves
+
+    def _columns(self, k: int) -> list[Move]:
+        """List the plain moves of one predictor's columns."""
+        predictor, plan = self._predictors[k], self._plans[k]
+        counts = [
+            (kernel.BirthsAndDeaths, plan.births),
+            (kernel.PlainWalks, plan.plain_walks),
+            (kernel.PlainSwaps, plan.plain_swaps),
+        ]
+        moves = [move(predictor, plan, steps) for move, steps in counts if steps]
+        if plan.plain_chunks:
+            period = plan.held_period * self._plans[0].plain_rounds
+            moves.append(kernel.RedrawHeld(predictor, plan.plain_chunks, period))
+        return moves
+
+    def _given_latent_variables(self, k: int) -> list[Move]:
         """List the draw of a predictor's latent variables, and the moves under its rows."""
         predictor, plan = self._predictors[k], self._plans[k]
-        moves: list[Move] = [kernel.OneByOne(predictor) if is_light else self._collapsed(k)]
+        moves = [self._collapsed(k)]
         if self._prior.local == "chi" and plan.local_steps:
             moves.append(kernel.JumpShares(predictor, plan.local_steps))
         if surrogate := self.surrogates[k]:
@@ -92,18 +113,21 @@ class Moves:
 
     def _collapsed(self, k: int) -> Move:
         """Make the moves of a predictor's scales with its large coefficients integrated out."""
-        marginal, plan, surveyor = self._marginals[k], self._plans[k], self.surveyors[k]
-        # Only one predictor is collapsed at a time. And where light sweeps pay, they move tau.
-        moves = [] if len(self._plans) > 1 or plan.light_sweeps else self._collapsed_walks()
+        marginal, plan = self._marginals[k], self._plans[k]
+        # Only one predictor is collapsed at a time.
+        moves = [] if len(self._plans) > 1 else self._collapsed_walks()
+        if self._prior.local == "half_t":
+            moves.append(self.surveyors[k])
         if plan.large_rate:
-            visits = surveyor.visits
+            visits = kernel.Visits(marginal, plan)
             visiting: list[Move] = [kernel.CollapsedSwap(visits, at) for at in range(plan.swaps)]
             if plan.local_steps:
                 visiting.append(kernel.JumpLocalScales(visits, plan.local_steps))
-            moves.append(kernel.Visiting(surveyor, visiting))
-        moves = [kernel.Rounds(marginal, moves, plan.rounds)]
-        if plan.held_blocks:
-            moves.append(kernel.RedrawHeld(marginal, plan.held_blocks, plan.held_period))
+            moves.append(kernel.Visiting(visits, visiting))
+        if plan.held_chunks:
+            moves.append(
+                kernel.CollapsedRedrawHeld(self._predictors[k], marginal, plan.held_chunks)
+            )
         return kernel.Collapsed(marginal, moves)
 
     def _collapsed_walks(self) -> list[Move]:
@@ -161,22 +185,11 @@ class Moves:
             moves.append(kernel.PlainTau(self.joint, self._walk("plain tau")))
         return moves
 
-    def _plain_anchored(self, is_light: bool) -> list[Move]:
-        """List the walks that stand in for the collapsed ones of tau, where those aren't made."""
-        steps = self._plans[0].anchored_steps * (self._prior.tau is None)
-        move = kernel.PlainTau(self.joint, self._walk("plain anchored tau"), is_anchored=True)
-        return [move] * (min(steps, 1) if is_light else steps)
-
-    def _plain_swaps(self, k: int) -> list[Move]:
-        if not self._plans[k].plain_swaps or self._data.basis is not None:
-            return []
-        return [kernel.PlainSwaps(self._predictors[k], self._plans[k])]
-
     def _effects(self, k: int) -> list[Move]:
         """List the draws of one predictor's group effects."""
         predictor = self._predictors[k]
         moves: list[Move] = [kernel.DrawEffects(predictor, usual[k]) for usual in self._usual]
-        return [kernel.MovingEffects(kernel.Predictors([predictor]), moves)] if moves else []
+        return [kernel.MovingEffects(self._alone(k), moves)] if moves else []
 
     def _effect_scales(self) -> list[Move]:
         """List the moves of the groups' scales, and the shifts of effects that change no row."""

@@ -1,7 +1,7 @@
 """What a fit's summary says."""
 
 from copy import deepcopy
-from dataclasses import MISSING, fields
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -105,9 +105,9 @@ def prior_fact(model: Specification) -> str:
 def prior_label(prior: Any) -> str:
     """Write a prior as a user would type it, without the options left at their defaults."""
     options = (
-        f"{field.name}={getattr(prior, field.name):g}"
+        f"{field.name}={value}" if value is None else f"{field.name}={value:g}"
         for field in fields(prior)
-        if field.default is MISSING or getattr(prior, field.name) != field.default
+        if (value := getattr(prior, field.name)) != field.default
     )
     return f"{type(prior).__name__}({', '.join(options)})"
 

@@ -47,10 +47,10 @@ NO_MOVES = {
     "sigma_steps": 0,
     "swaps": 0,
     "local_steps": 0,
-    "held_blocks": 0,
+    "held_chunks": 0,
     "conditional_steps": 0,
     "centred_steps": 0,
-    "plain_steps": 0,
+    "plain_rounds": 0,
 }
 
 
@@ -129,7 +129,7 @@ class World:
     def plan(self, **changes):
         """Every move, with thresholds and rates that differ by column and are often crossed."""
         ramp = np.linspace(0, 1, self.p)
-        plan = SweepPlan(np.zeros(self.p), np.zeros(self.p), np.zeros(self.p), rounds=2)
+        plan = SweepPlan(np.zeros(self.p), np.zeros(self.p), np.zeros(self.p))
         if self.prior.local == "half_t":
             plan = replace(
                 plan,
@@ -138,7 +138,7 @@ class World:
                 small_rate=0.15 + 0.8 * ramp,
                 large_rate=0.9,
                 swaps=2,
-                held_blocks=2,
+                held_chunks=2,
             )
         return replace(plan, **changes)
 
@@ -148,6 +148,8 @@ class World:
         noise_sd = np.sqrt(self.family.noise_variance(self.template.noise_statistic, named))
         tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
         tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
+        if prior.tau_ceiling:
+            tau = prior.tau_ceiling * np.arcsinh(tau / prior.tau_ceiling)
         slab = np.inf
         if prior.slab_scale:
             slab = prior.slab_scale * np.sqrt(prior.slab_df / rng.chisquare(prior.slab_df))

@@ -114,7 +114,7 @@ def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
     """Well centred, it is too near the likelihood for this test to tell them apart."""
     options = {"trials_scale": 15 if family == "binomial" else 1, "is_corrected": is_corrected}
     world = world_of(REGULARIZED, family, "tall", astray=2, **options)
-    plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=0)
+    plan = world.plan(conditional_steps=0, centred_steps=0, plain_rounds=0)
     assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
 
 
@@ -124,14 +124,14 @@ def test_levels_under_a_surrogate(family, is_corrected, monkeypatch):
     monkeypatch.setattr(augmentations, "_FEW_ROWS", 0)
     world = world_of(REGULARIZED, family, "tall", astray=3, is_corrected=is_corrected)
     assert world.template.likelihood.centre is not None
-    plan = world.plan(conditional_steps=0, centred_steps=0, plain_steps=int(is_corrected))
+    plan = world.plan(conditional_steps=0, centred_steps=0, plain_rounds=int(is_corrected))
     assert (largest_drift(world, [(world.prior, plan)]) < LIMIT) == is_corrected
 
 
-@pytest.mark.parametrize("move", ["anchored_steps", "centred_steps", "plain_steps"])
+@pytest.mark.parametrize("move", ["plain_anchored_steps", "centred_steps", "plain_rounds"])
 def test_each_move_of_all_classes_alone_and_broken(move):
     world = world_of(REGULARIZED, "multinomial", "wide")
-    plan = world.plan(**NO_MOVES | {move: 3})
+    plan = world.plan(**NO_MOVES | {"plain_rounds": int("plain" in move)} | {move: 3})
     assert largest_drift(world, [(world.prior, plan)], runs=3000) < LIMIT
     assert largest_drift(world, [(replace(world.prior, local_df=2), plan)], runs=3000) > LIMIT
 
@@ -142,7 +142,7 @@ def test_the_cutpoints_move_under_another_prior_is_caught(monkeypatch):
 
     monkeypatch.setitem(PARAMETER_PRIORS, "cutpoints", independent_gaps)
     world = world_of(REGULARIZED, "ordinal", "wide")
-    plan = world.plan(**NO_MOVES | {"plain_steps": 3})
+    plan = world.plan(**NO_MOVES | {"plain_rounds": 3})
     assert largest_drift(world, [(world.prior, plan)]) > LIMIT
 
 
@@ -151,8 +151,8 @@ def test_the_cutpoints_move_under_another_prior_is_caught(monkeypatch):
 def test_the_moves_that_are_corrected_are_reversible(prior, family, is_reversible):
     """The correction is exact only then. Without a surrogate they have a fixed order."""
     world = world_of(PRIORS[prior], family, "tall", column_scale=3)
-    others = dict.fromkeys(["conditional_steps", "centred_steps", "plain_steps", "plain_swaps"], 0)
-    plan = world.plan(rounds=1, tau_steps=6, **others)
+    others = dict.fromkeys(["conditional_steps", "centred_steps", "plain_rounds"], 0)
+    plan = world.plan(tau_steps=6, **others)
     assert (largest_circulation(world, plan) < PAIRS_LIMIT) == is_reversible
 
 
@@ -177,13 +177,13 @@ def test_each_r2d2_move_alone_and_broken(move, mistake):
 def moves_and_families():
     """Each move with one family, and those that depend on the family with all that make them."""
     yield from (
-        (move, "binomial") for move in NO_MOVES if move not in ("sigma_steps", "plain_steps")
+        (move, "binomial") for move in NO_MOVES if move not in ("sigma_steps", "plain_rounds")
     )
     for family in COVERED:
         if "sigma" in likelihood_of(family).parameters:
             yield "sigma_steps", family
         if likelihood_of(family).latent_count:
-            yield "plain_steps", family
+            yield "plain_rounds", family
 
 
 @pytest.mark.parametrize(("move", "family"), list(moves_and_families()))
@@ -200,7 +200,7 @@ def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
     monkeypatch.setitem(PARAMETER_PRIORS, "log_baseline_hazard", wider)
     world = world_of(REGULARIZED, "survival", "wide")
     assert (
-        largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {"plain_steps": 3}))]) > LIMIT
+        largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {"plain_rounds": 3}))]) > LIMIT
     )
 
 
@@ -213,11 +213,11 @@ def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
         ("centred_steps", "binomial", {"slab_scale": 1.2}),
         ("local_steps", "gaussian", {"local_df": 1.2}),
         ("swaps", "binomial", {"local_df": 0.2}),
-        ("held_blocks", "binomial", {"local_df": 0.2}),
+        ("held_chunks", "binomial", {"local_df": 0.2}),
         ("conditional_steps", "binomial", {"local_df": 1.2}),
         ("centred_steps", "binomial", {"global_scale": 1.0}),
-        ("plain_steps", "binomial", {"global_scale": 0.7}),
-        ("plain_steps", "negative_binomial", {"follows_noise": False}),
+        ("plain_rounds", "binomial", {"global_scale": 0.7}),
+        ("plain_rounds", "negative_binomial", {"follows_noise": False}),
     ],
 )
 def test_a_broken_move_is_caught(move, family, mistake):

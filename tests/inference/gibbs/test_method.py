@@ -18,7 +18,6 @@ from pmshrink.inference.gibbs import stopping as gibbs_stopping
 from pmshrink.inference.problem import Posterior, Settings
 from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from tests.fakes import fake_posterior
 from tests.inference.gibbs.problems import named, problem_of, sample, simulated, slopes
 
 pytestmark = pytest.mark.sampling
@@ -96,6 +95,15 @@ def test_the_seed_alone_fixes_the_draws():
     np.testing.assert_array_equal(slopes(one), slopes(threaded))
     assert not np.array_equal(slopes(one), slopes(other))
     assert not np.array_equal(slopes(one)[0], slopes(one)[1])
+
+
+def test_huge_arrays_of_draws_are_the_same_draws_in_single_precision(monkeypatch):
+    problem = simulated(15, 60, "binomial")
+    double = sample(problem, draws=50, tune=20, thin=1)
+    monkeypatch.setattr("pmshrink.inference.gibbs.chain._MOST_DOUBLES", 4 * 50 * 59)
+    single = sample(problem, draws=50, tune=20, thin=1)
+    np.testing.assert_array_equal(slopes(single), slopes(double).astype("float32"), strict=True)
+    np.testing.assert_array_equal(single.variances, double.variances.astype("float32"))
 
 
 @pytest.mark.parametrize("thins", [[1.25], [2], [1.5, 2.9], [1.25, 1.6, 2, 4]])
@@ -180,7 +188,7 @@ def test_a_run_grows_by_its_shortfall():
 def test_an_easy_problem_gets_one_sweep_a_draw(refit):
     found = sample(simulated(100, 4), refit=refit)
     assert found.diagnostics["thin"] == 1
-    assert slopes(found).shape[1] == (160 if refit else 1000)
+    assert slopes(found).shape[1] == (80 if refit else 1000)
     assert sampling_trouble(found, refit=refit) == ()
 
 
@@ -229,12 +237,3 @@ print(fit.method, sorted({"pymc", "pytensor", "numba", "nutpie"} & set(sys.modul
     result = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert result.stdout.strip() == "gibbs []", result.stderr
     assert "Gibbs" in result.stderr
-
-
-@pytest.mark.parametrize("slow", ["tau", "a coefficient"])
-def test_it_tells_whether_tau_is_what_holds_a_run_back(slow):
-    posterior = fake_posterior(simulated(30, 5), (2, 500), seed=0, tau=1.0, jitter=0.1)
-    drifting = posterior.scales["tau"] if slow == "tau" else slopes(posterior)[..., 0]
-    drifting += np.linspace(0, 5, 500)
-    settings = Settings(500, chains=2, seed=1, progress=False, n_jobs=1)
-    assert gibbs_stopping.tau_lags(posterior, settings) == (slow == "tau")

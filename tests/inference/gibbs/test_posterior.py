@@ -127,6 +127,7 @@ UNEVEN = {"weights": np.linspace(0.2, 3, 60), "offset": np.linspace(-1, 1, 60)}
     ("family", "prior", "observed"),
     [
         ("binomial", RegularizedHorseshoe(), {"trials": np.full(60, 2)} | UNEVEN),
+        ("binomial", RegularizedHorseshoe(ceiling=0.6), UNEVEN),  # so low that it halves tau
         ("poisson", RegularizedHorseshoe(), UNEVEN),
         ("negative_binomial", R2D2(), UNEVEN),
     ],
@@ -214,8 +215,13 @@ def test_lp_of_counts_under_r2d2(family):
 @pytest.mark.parametrize("rows", [4, 20])
 @pytest.mark.parametrize(
     "prior",
-    [Ridge(0.7), Lasso(0.7), RegularizedHorseshoe(global_scale=0.7, local_df=3)],
-    ids=lambda prior: type(prior).__name__,
+    [
+        Ridge(0.7),
+        Lasso(0.7),
+        RegularizedHorseshoe(global_scale=0.7, local_df=3),
+        RegularizedHorseshoe(global_scale=0.7, local_df=3, ceiling=2),
+    ],
+    ids=["ridge", "lasso", "horseshoe", "ceiling"],
 )
 def test_lp_is_the_log_joint_density(prior, rows, family):
     weights, trials = np.tile([0.5, 1], rows // 2), np.full(rows, 1 + (family == "binomial"))
@@ -226,7 +232,10 @@ def test_lp_is_the_log_joint_density(prior, rows, family):
     found = sample(problem, draws=5, chains=1, thin=1, tune=20)
     beta, variances, tau = slopes(found)[0], found.variances[0], found.scales["tau"][0]
     eta = named(found, INTERCEPT)[0][:, None] + beta @ problem.X.T + offset
-    expected = problem.log_jacobian + stats.halfcauchy.logpdf(tau, scale=0.7)
+    half_cauchy, expected = tau, problem.log_jacobian
+    if getattr(prior, "ceiling", None) == 2:  # which 4 columns reach at a tau of 0.5
+        half_cauchy, expected = 0.5 * np.sinh(tau / 0.5), expected + np.log(np.cosh(tau / 0.5))
+    expected += stats.halfcauchy.logpdf(half_cauchy, scale=0.7)
     expected += stats.norm.logpdf(named(found, INTERCEPT)[0], problem.intercept_mean, 2)
     expected += stats.norm.logpdf(beta[:, 1], 0, 2)
     expected += stats.norm.logpdf(beta[:, problem.penalized], 0, np.sqrt(variances)).sum(axis=1)
@@ -249,11 +258,12 @@ def test_lp_is_the_log_joint_density(prior, rows, family):
     np.testing.assert_allclose(found.stats["lp"][0], expected, rtol=1e-9)
 
 
-def test_a_duplicated_column_of_wide_data_takes_turns_with_its_twin():
+@pytest.mark.parametrize(("rows", "columns"), [(30, 120), (160, 200)], ids=["visits", "plain"])
+def test_a_duplicated_column_of_wide_data_takes_turns_with_its_twin(rows, columns):
     rng = np.random.default_rng(4)
-    X = rng.normal(size=(30, 120))
+    X = rng.normal(size=(rows, columns))
     X[:, 119] = X[:, 0]
-    found = sample(problem_of(X, 2 * X[:, 0] + 0.3 * rng.normal(size=30)))
+    found = sample(problem_of(X, 2 * X[:, 0] + 0.3 * rng.normal(size=rows)))
     assert sampling_trouble(found) == ()
     first, twin = slopes(found)[..., 0], slopes(found)[..., 119]
     np.testing.assert_allclose((first > twin).mean(axis=1), 0.5, atol=0.07)

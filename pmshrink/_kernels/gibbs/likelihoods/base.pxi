@@ -30,11 +30,13 @@ cdef class Augmentation(Arrays):
 
     cdef int count, parameter_count
     cdef bint is_quadratic  # whether the log-likelihood is so in eta, which makes `measure` exact
+    cdef bint is_unweighted  # whether every mass is 1
     cdef double* y
     cdef double* mass
     cdef double* offset
     cdef double* own_offset  # without what other linear predictors add to it
     cdef double* parameters  # the family's, but for sigma, end to end
+    cdef double* work  # one for each observation
 
     def __init__(self, regression):
         given = regression.likelihood
@@ -42,15 +44,12 @@ cdef class Augmentation(Arrays):
         self.y, self.mass = self.shared(given.y, self.count), self.shared(given.mass, self.count)
         self.offset = self.own_offset = self.shared(given.offset.copy(), len(given.offset))
         self.parameter_count = sum(map(np.size, given.own_parameters.values()))
-        self.parameters = self.zeros(self.parameter_count)
+        self.parameters, self.work = self.zeros(self.parameter_count), self.zeros(self.count)
+        self.is_unweighted = (given.mass == 1).all()
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
         """Give the plain log-likelihood, less the family's `log_constant`."""
         return NAN
-
-    cdef double upper_bound(self, double* fit) noexcept nogil:
-        """Bound `log_likelihood` cheaply, so that a hopeless proposal is rejected sooner."""
-        return INFINITY
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         """Measure the i-th row's log-likelihood, less any term without eta."""

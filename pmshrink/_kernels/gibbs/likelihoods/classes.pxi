@@ -19,13 +19,11 @@ cdef class Softmax(Predictors):
     """The classes' linear predictors, joined by a softmax."""
 
     cdef Py_ssize_t observations
-    cdef double* odds  # exp(eta), class after class, as `TakeTurn` last saw them
     cdef double* summed
 
     def __init__(self, predictors):
         Predictors.__init__(self, predictors)
         self.observations = self.first.data.count
-        self.odds = self.zeros(self.count * self.observations)
         self.summed = self.zeros(self.observations)
 
     cdef inline double* fit(self, int k, bint is_trial) noexcept nogil:
@@ -46,13 +44,11 @@ cdef class Softmax(Predictors):
 
     cdef double add_class(self, Predictor one, double* fit) noexcept nogil:
         """Add a class's odds to `summed`, and return its own terms of the log density."""
-        cdef double total = one.effects.log_density(fit, 1), eta
-        cdef int i
-        for i in range(self.observations):
-            eta = fit[i] + one.data.own_offset[i]
-            total += one.data.y[i] * eta
-            self.summed[i] += exp(eta)
-        return total
+        cdef int n = self.observations
+        set_exp(n, fit, one.data.own_offset, one.data.work)
+        add_multiple(n, 1, one.data.work, self.summed)
+        cdef double total = dot(n, one.data.y, fit) + dot(n, one.data.y, one.data.own_offset)
+        return total + one.effects.log_density(fit, 1)
 
     cdef double log_density(self, bint is_trial) noexcept nogil:
         cdef double* mass = self.first.data.mass
@@ -74,7 +70,7 @@ cdef class Softmax(Predictors):
 
 
 cdef class TakeTurn(PredictorMove):
-    """Set one class's offset from the other classes. They must take their turns in order."""
+    """Set one class's offset from the other classes."""
 
     cdef Softmax classes
     cdef int place
@@ -92,12 +88,10 @@ cdef class TakeTurn(PredictorMove):
         cdef int k
         clear(n, rest)
         for k in range(self.classes.count):
-            if k == self.place:
-                continue
-            if self.place == 0 or k == self.place - 1:  # the rest have not moved since
-                for i in range(n):
-                    self.classes.odds[k * n + i] = exp(self.classes.eta(k, i, False))
-            add_multiple(n, 1, self.classes.odds + k * n, rest)
+            if k != self.place:
+                other = (<Predictor> self.classes.each[k]).data.own_offset
+                set_exp(n, self.classes.fit(k, False), other, self.predictor.data.work)
+                add_multiple(n, 1, self.predictor.data.work, rest)
         for i in range(n):
             if in_range(rest[i]):
                 new = log(rest[i])
@@ -165,12 +159,6 @@ cdef class ShiftClasses(JointMove):
         for k in range(self.count):
             self.coefficient(k, column)[0] += shift
 
-    cdef double log_prior(self, double local, double beta) noexcept nogil:
-        """Give the log density of a coefficient and its log(lambda)."""
-        cdef double variance = self.prior.variance(local)
-        cdef double density = local * self.prior.local_density(local) / sqrt(variance)
-        return log(density) - beta * beta / (2 * variance)
-
     cdef void reflect(self, int j) noexcept nogil:
         """Let two classes exchange their scales and minus their coefficients, which is a shift.
 
@@ -190,8 +178,7 @@ cdef class ShiftClasses(JointMove):
                 self.proposed[k] = local * fabs(1 + shift / beta)
                 if not in_range(self.proposed[k]):
                     return
-                log_ratio += self.log_prior(self.proposed[k], beta + shift)
-                log_ratio -= self.log_prior(local, beta)
+                log_ratio += self.prior.log_rescaling(local, beta, self.proposed[k], beta + shift)
             any_large |= (<Predictor> self.each[k]).own.is_large(j, self.proposed[k])
         if any_large and accepts(self.rng, log_ratio):
             for k in range(self.count):

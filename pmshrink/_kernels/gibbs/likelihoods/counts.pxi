@@ -14,12 +14,11 @@ cdef class Poisson(Augmentation):
         self.exposure = self.shared(np.ones(self.count), self.count)
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        cdef double total = 0, eta
         cdef int i
+        set_exp(self.count, fit, self.offset, self.work)
         for i in range(self.count):
-            eta = fit[i] + self.offset[i]
-            total += self.mass[i] * (self.y[i] * eta - self.exposure[i] * exp(eta))
-        return total
+            self.work[i] = self.y[i] * (fit[i] + self.offset[i]) - self.exposure[i] * self.work[i]
+        return dot(self.count, self.mass, self.work)
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         cdef double mass = self.mass[i], y = self.y[i], mean = self.exposure[i] * exp(eta)
@@ -34,11 +33,15 @@ cdef class NegativeBinomial(Augmentation):
     """A negative binomial count. The parameter is phi."""
 
     cdef double mean_count
-    cdef double rising, rising_at  # `log_rising`, and the phi that it is for
+    cdef double rising, rising_at  # the terms without eta, and the phi of these and `trials`
+    cdef double* events
+    cdef double* trials
 
     def __init__(self, regression):
         Augmentation.__init__(self, regression)
         self.mean_count, self.rising_at = regression.noise_statistic, NAN
+        self.events = self.shared(regression.likelihood.mass * regression.likelihood.y, self.count)
+        self.trials = self.zeros(self.count)
 
     cdef double log_rising(self, double phi) noexcept nogil:
         """Sum log(Gamma(y + phi) / Gamma(phi) / phi^y), which is 0 for a count of 0 or 1."""
@@ -55,13 +58,17 @@ cdef class NegativeBinomial(Augmentation):
         return total
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        cdef double phi = self.parameters[0], total = 0, eta
+        """In eta, a count is binomial: y events in y + phi trials, at the odds exp(eta) / phi."""
+        cdef double phi = self.parameters[0], log_phi = log(phi)
         cdef int i
         if self.rising_at != phi:
             self.rising_at, self.rising = phi, self.log_rising(phi)
+            for i in range(self.count):
+                self.trials[i] = self.events[i] + self.mass[i] * phi
+                self.rising += self.events[i] * log_phi
         for i in range(self.count):
-            eta = fit[i] + self.offset[i]
-            total += self.mass[i] * (self.y[i] * eta - (self.y[i] + phi) * log1p(exp(eta) / phi))
+            self.work[i] = self.offset[i] - log_phi
+        total = sum_logistic(self.count, self.events, self.trials, False, fit, self.work)
         return total + self.rising
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:

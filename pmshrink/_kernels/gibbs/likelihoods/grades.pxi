@@ -42,14 +42,14 @@ cdef class Grades(Augmentation):
         for k in range(cuts):
             self.lower[k + 1] = exp(cut[k])
             self.upper[k] = 1 / self.lower[k + 1]
+        set_exp(self.count, fit, self.offset, self.work)
         for i in range(self.count):
             eta, k = fit[i] + self.offset[i], <int> self.y[i]
             if not fabs(eta) < reach:
                 total -= self.mass[i] * softplus(eta - cut[k]) if k < cuts else 0
                 total -= self.mass[i] * softplus(cut[k - 1] - eta) if k else 0
                 continue
-            odds = exp(eta)
-            odds = (1 + odds * self.upper[k]) * (1 + self.lower[k] / odds)
+            odds = (1 + self.work[i] * self.upper[k]) * (1 + self.lower[k] / self.work[i])
             if self.mass[i] != 1:
                 total -= self.mass[i] * log(odds)
                 continue

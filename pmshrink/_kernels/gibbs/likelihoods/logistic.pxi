@@ -20,30 +20,7 @@ cdef class Logistic(Augmentation):
     """A binomial likelihood of `y` events in `mass` trials."""
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        cdef double total = 0, running = 1, eta, wrong_side
-        cdef int i
-        for i in range(self.count):
-            eta = fit[i] + self.offset[i]
-            wrong_side = self.y[i] if eta < 0 else self.mass[i] - self.y[i]
-            total -= wrong_side * fabs(eta)
-            if self.mass[i] == 1:  # one logarithm serves many rows
-                running *= 1 + exp(-fabs(eta))
-                if running > RANGE:
-                    total, running = total - log(running), 1
-            else:
-                total -= self.mass[i] * log(1 + exp(-fabs(eta)))
-        return total - log(running)
-
-    cdef double upper_bound(self, double* fit) noexcept nogil:
-        """Use log(1 + exp(-x)) >= 0.075 max(3 - x, 0)^2 for x >= 0, which vectorizes."""
-        cdef double total = 0, eta, size, near
-        cdef Py_ssize_t i
-        for i in range(self.count):
-            eta = fit[i] + self.offset[i]
-            size = fabs(eta)
-            near = (3 - size + fabs(3 - size)) / 2
-            total += self.mass[i] * ((eta + size) / 2 + 0.075 * near * near) - self.y[i] * eta
-        return -total
+        return sum_logistic(self.count, self.y, self.mass, self.is_unweighted, fit, self.offset)
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         return measure_logistic(self.y[i], self.mass[i], eta)

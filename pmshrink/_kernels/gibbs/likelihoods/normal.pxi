@@ -12,10 +12,8 @@ cdef class Normal(Augmentation):
         self.unseen_squares = regression.likelihood.unseen_squares
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        cdef double squares = self.unseen_squares
-        cdef int i
-        for i in range(self.count):
-            squares += self.mass[i] * (self.y[i] - self.offset[i] - fit[i]) ** 2
+        cdef double squares = sum_squares(self.count, self.mass, self.y, fit, self.offset)
+        squares += self.unseen_squares
         return -self.observations * log(sigma) - squares / (2 * sigma * sigma)
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
@@ -36,12 +34,15 @@ cdef class StudentT(Augmentation):
     """Student-t errors, which are normal given a gamma weight for each row. The parameter is nu."""
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        cdef double nu = self.parameters[0], total = 0, z
+        cdef double nu = self.parameters[0], times = 1 / (nu * sigma * sigma), total = 0
         cdef double peak = lgamma((nu + 1) / 2) - lgamma(nu / 2) - log(nu) / 2 - log(sigma)
         cdef int i
         for i in range(self.count):
-            z = (self.y[i] - self.offset[i] - fit[i]) / sigma
-            total += self.mass[i] * (peak + log_half_t_kernel(z, nu))
+            self.work[i] = (self.y[i] - self.offset[i] - fit[i]) ** 2
+        if self.is_unweighted:
+            return self.count * peak - (nu + 1) / 2 * sum_log1p(self.count, times, self.work)
+        for i in range(self.count):
+            total += self.mass[i] * (peak - (nu + 1) / 2 * log1p(times * self.work[i]))
         return total
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:

@@ -12,15 +12,14 @@ cdef class DrawLocalScales(PredictorMove):
         cdef Scales* scales = &self.prior.scales
         cdef double slab = scales.slab_precision * scales.tau * scales.tau, square, old, new, u
         cdef double* local = self.own.local
-        cdef double* threshold = self.own.thresholds.collapse_above
         cdef int j
         for j in range(self.own.penalized):
             old = local[j]
-            if old <= threshold[j]:
+            if not self.own.is_collapsed(j):
                 continue
             square = self.draw_square(old, self.own.beta[j] / scales.tau)
             new, u = sqrt(square), uniform(self.rng)
-            if new > threshold[j] and in_range(new):
+            if new > self.own.collapse_above(j) and in_range(new):
                 if u * u * (1 + slab * old * old) < 1 + slab * square:
                     local[j] = new
 

@@ -2,23 +2,23 @@
 # them so.
 
 
-cdef class UpdateFit(PredictorMove):
-    """Bring the fit and its density up to date, after moves that don't keep them."""
+cdef class UpdateFits(JointMove):
+    """Bring the fits, their density and the lists of collapsed columns up to date."""
 
     cdef int run(self, bint backwards) except -1 nogil:
-        self.predictor.update_fit()
-        self.predictor.update_density()
+        for each in self.each[:self.count]:
+            (<Predictor> each).update_fit()
+        self.predictors.update_density()
 
 
 cdef class DrawThresholds(JointMove):
-    """Draw the thresholds' auxiliary variables. A pair for each predictor would hold tau more."""
+    """Draw the thresholds' noisy copy of tau. One for each predictor would hold tau more."""
 
     cdef int run(self, bint backwards) except -1 nogil:
         self.thresholds.draw(self.rng)
         for each in self.each[:self.count]:
-            (<Predictor> each).own.thresholds.lower(
-                self.thresholds.reach, self.thresholds.quarterings
-            )
+            (<Predictor> each).own.thresholds.reach = self.thresholds.reach
+            (<Predictor> each).own.thresholds.times = self.thresholds.times
 
 
 cdef class PredictorWalk(PredictorMove):

@@ -5,18 +5,15 @@ cdef class Visiting(Sweep):
     """Choose columns to visit, make some `VisitMove`s, and factor M again."""
 
     cdef Visits visits
-    cdef Surveyor surveyor
 
-    def __init__(self, Surveyor surveyor not None, moves):
-        Sweep.__init__(self, surveyor.visits.marginal.control, moves)
-        self.visits, self.surveyor = surveyor.visits, surveyor
+    def __init__(self, Visits visits not None, moves):
+        Sweep.__init__(self, visits.marginal.control, moves)
+        self.visits = visits
 
     cdef int run(self, bint backwards) except -1 nogil:
         self.visits.choose(self.rng)
         if self.visits.count:
             self.visits.measure()
-            if self.control.adaptation > 0:
-                self.surveyor.note()
             Sweep.run(self, backwards)
             self.visits.own.split()
         self.visits.marginal.refactor()
@@ -60,7 +57,7 @@ cdef class JumpLocalScales(VisitMove):
             return -INFINITY
         cdef double weight = self.visits.rate(j, local), spread = 1 + variance * seen.q
         if self.own.is_large(j, local):
-            threshold = self.own.thresholds.large_above[j]
+            threshold = self.own.large_above(j)
             weight /= 1 + threshold / (local * local * self.prior.local_density(local))
         return seen.b * seen.b * variance / (2 * spread) + log(weight / sqrt(spread))
 
@@ -75,11 +72,11 @@ cdef class JumpLocalScales(VisitMove):
             if uniform(self.rng) < 0.5:
                 new = half_t(self.rng, self.prior.local_df)
             else:
-                new = self.own.thresholds.large_above[j] / uniform(self.rng)
+                new = self.own.large_above(j) / uniform(self.rng)
             new_importance = self.log_importance(j, seen, new)
             if accepts(self.rng, new_importance - importance):
                 local, importance = new, new_importance
-        if local <= self.own.thresholds.collapse_above[j]:
+        if local <= self.own.collapse_above(j):
             variance = self.prior.variance(local)
             variance /= 1 + variance * seen.q
             beta = variance * seen.b + sqrt(variance) * normal(self.rng)

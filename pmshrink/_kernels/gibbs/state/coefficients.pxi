@@ -3,7 +3,7 @@
 # A product with all the columns of wide data takes longer than all the moves of a sweep. So the fit
 # of the held coefficients is kept from sweep to sweep, and corrected for those that have changed.
 
-cdef int OLDEST_HELD_FIT = 64  # updates, whose rounding errors add up
+cdef int OLDEST_HELD_FIT = 512  # updates, whose rounding errors add up
 
 
 @cython.final
@@ -23,8 +23,7 @@ cdef class Coefficients(Arrays):
     # `split` sets these.
     cdef int collapsed_count
     cdef int* collapsed
-    cdef double* held_local_squares
-    cdef double held_beta_squares
+    cdef double* held_local_squares  # 0 for a collapsed column
 
     cdef double* held_fit  # X `counted`, in the Gaussian rows
     cdef double* counted
@@ -40,11 +39,17 @@ cdef class Coefficients(Arrays):
         self.held_local_squares, self.counted = self.zeros(p), self.zeros(p)
         self.held_fit = self.zeros(rows.count)
 
+    cdef inline double collapse_above(self, int j) noexcept nogil:
+        return self.thresholds.times * self.thresholds.collapse_above[j]
+
+    cdef inline double large_above(self, int j) noexcept nogil:
+        return self.thresholds.times * self.thresholds.large_above[j]
+
     cdef inline bint is_collapsed(self, int j) noexcept nogil:
-        return self.local[j] > self.thresholds.collapse_above[j]
+        return self.local[j] > self.collapse_above(j)
 
     cdef inline bint is_large(self, int j, double local) noexcept nogil:
-        return local > self.thresholds.large_above[j]
+        return local > self.large_above(j)
 
     cdef inline double variance(self, int j) noexcept nogil:
         return self.prior.variance(self.local[j])
@@ -65,41 +70,43 @@ cdef class Coefficients(Arrays):
         self.all[0] += shift
 
     cdef void split(self) noexcept nogil:
-        """List the collapsed columns, and note the squares of the held ones."""
-        cdef int j, collapsed = 0, held = 0
-        cdef double beta_squares = 0
+        """List the collapsed columns, and note the squares of the held ones' lambdas."""
+        cdef double* local = self.local
+        cdef double* squares = self.held_local_squares
+        cdef double* threshold = self.thresholds.collapse_above
+        cdef double times = self.thresholds.times
+        cdef int j, count = 0
         for j in range(self.penalized):
-            if self.is_collapsed(j):
-                self.collapsed[collapsed] = j
-                collapsed += 1
-            else:
-                self.held_local_squares[held] = self.local[j] * self.local[j]
-                beta_squares += self.beta[j] * self.beta[j]
-                held += 1
-        self.collapsed_count, self.held_beta_squares = collapsed, beta_squares
+            squares[j] = local[j] * local[j]
+            if local[j] > times * threshold[j]:
+                self.collapsed[count], squares[j] = j, 0
+                count += 1
+        self.collapsed_count = count
 
     cdef void update_held_fit(self) noexcept nogil:
         """Split the columns anew and correct `held_fit`, whatever other moves have done."""
         cdef int n = self.rows.count, j
+        cdef double* squares = self.held_local_squares
+        cdef double* counted = self.counted
+        cdef double* beta = self.beta
         cdef double held
         self.split()
         self.held_fit_age += 1
         # The rows of tall data change with their latent variables.
         if self.held_fit_age > OLDEST_HELD_FIT or self.rows.basis != NULL:
-            clear(self.penalized, self.counted)
+            clear(self.penalized, counted)
             clear(n, self.held_fit)
             self.held_fit_age = 0
         for j in range(self.penalized):
-            held = 0 if self.is_collapsed(j) else self.beta[j]
-            if held != self.counted[j]:
-                add_multiple(n, held - self.counted[j], self.column(j), self.held_fit)
-                self.counted[j] = held
+            held = beta[j] if squares[j] else 0
+            if held != counted[j]:
+                add_multiple(n, held - counted[j], self.column(j), self.held_fit)
+                counted[j] = held
 
     cdef void stretch_held_fit(self, double times) noexcept nogil:
         """Make `held_fit` follow the held coefficients, which have been multiplied by this."""
         multiply(self.penalized, times, self.counted)
         multiply(self.rows.count, times, self.held_fit)
-        self.held_beta_squares *= times * times
 
     cdef void fill_fit(self, double* coefficients, double held_times, double* fit) noexcept nogil:
         """Compute the fit of coefficients whose held ones are a multiple of the present ones."""
@@ -114,14 +121,15 @@ cdef class Coefficients(Arrays):
 
     cdef double log_held_ratio(self, Scales* new, double tau_times) noexcept nogil:
         """Give the log prior ratio of held coefficients that follow tau. Only a slab changes it."""
-        return self.log_held_prior(new, tau_times) - self.log_held_prior(&self.prior.scales, 1)
-
-    cdef double log_held_prior(self, Scales* scales, double times) noexcept nogil:
-        cdef double precision = scales.slab_precision
-        cdef int held = self.penalized - self.collapsed_count
+        cdef Scales* old = &self.prior.scales
+        cdef double change = new.slab_precision * tau_times * tau_times - old.slab_precision
+        cdef int p = self.penalized if self.collapsed_count < self.penalized else 0
+        if change == 0:
+            return 0
         return (
-            sum_log1p(held, precision * scales.tau * scales.tau, self.held_local_squares)
-            - precision * times * times * self.held_beta_squares
+            sum_log1p(p, new.slab_precision * new.tau * new.tau, self.held_local_squares)
+            - sum_log1p(p, old.slab_precision * old.tau * old.tau, self.held_local_squares)
+            - change * dot(p, self.counted, self.counted)
         ) / 2
 
     cdef double anchor(self, double tau_times) noexcept nogil:
@@ -134,7 +142,7 @@ cdef class Coefficients(Arrays):
         for i in range(self.collapsed_count):
             j = self.collapsed[i]
             old = self.saved_local[i] = self.local[j]
-            threshold = self.thresholds.large_above[j]
+            threshold = self.large_above(j)
             if old > threshold:
                 new = self.local[j] = threshold + (old - threshold) / tau_times
                 if not in_range(new):

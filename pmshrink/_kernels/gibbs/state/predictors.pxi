@@ -31,10 +31,6 @@ cdef class Predictor(Arrays):
         cdef double sigma = self.prior.scales.sigma
         return self.effects.log_density(fit, sigma) + self.data.log_likelihood(fit, sigma)
 
-    cdef double upper_bound(self, double* fit) noexcept nogil:
-        """Bound `log_density_at` cheaply."""
-        return self.effects.log_density(fit, self.prior.scales.sigma) + self.data.upper_bound(fit)
-
     cdef void update_density(self) noexcept nogil:
         self.log_density = self.log_density_at(self.fit)
 
@@ -47,13 +43,21 @@ cdef class Predictor(Arrays):
         self.fit, self.trial_fit = self.trial_fit, self.fit
 
     cdef bint settle(self, Walk walk, double log_ratio) noexcept nogil:
-        """Accept or reject `trial_fit`, given the rest of the proposal's log ratio."""
+        """Accept or reject `trial_fit`, given the rest of the log ratio and any walk's step."""
         cdef double log_density = self.log_density_at(self.trial_fit)
-        if not walk.settle(log_ratio + log_density - self.log_density):
+        log_ratio += log_density - self.log_density
+        if not (accepts(self.control.rng, log_ratio) if walk is None else walk.settle(log_ratio)):
             return False
         self.swap_fits()
         self.log_density = log_density
         return True
+
+    cdef bint accepts_move(
+        self, double log_ratio, double a, double* u, double b, double* v
+    ) noexcept nogil:
+        """Accept or reject adding a u + b v to the fit, given the rest of the log ratio."""
+        set_moved(self.rows.length, self.fit, a, u, b, v, self.trial_fit)
+        return self.settle(None, log_ratio)
 
     cdef void shift_intercept(self, double shift) noexcept nogil:
         """Add a number to every observation's linear predictor, and to no effect."""

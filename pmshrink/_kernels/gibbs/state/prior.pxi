@@ -34,6 +34,7 @@ cdef class Prior(Arrays):
     cdef Local kind
     cdef bint samples_tau, follows_noise, has_slab, has_sigma
     cdef double local_df, local_constant, global_df, global_scale
+    cdef double tau_ceiling  # 0 without one
     cdef double explained, unexplained  # R2 ~ Beta(explained, unexplained)
     cdef double slab_shape, slab_rate  # 1 / c^2 ~ Gamma(shape, rate)
     cdef double free_sd, sigma_scale, smallest_sigma
@@ -48,6 +49,7 @@ cdef class Prior(Arrays):
         self.local_constant = half_t_constant(mixture.local_df)
         self.samples_tau, self.follows_noise = mixture.tau is None, mixture.follows_noise
         self.global_df, self.global_scale = mixture.global_df, mixture.global_scale
+        self.tau_ceiling = mixture.tau_ceiling or 0
         self.explained, self.unexplained = mixture.r2_shapes
         self.has_sigma = regression.likelihood.has_sigma
         self.has_slab = mixture.slab_scale is not None
@@ -66,6 +68,14 @@ cdef class Prior(Arrays):
             return self.local_constant / (1 + local * local)
         return self.local_constant * exp(log_half_t_kernel(local, self.local_df))
 
+    cdef double log_rescaling(
+        self, double local, double beta, double new_local, double new_beta
+    ) noexcept nogil:
+        """Give the log prior ratio of a new coefficient and log(lambda), under a half-t."""
+        cdef double old = self.variance(local), new = self.variance(new_local)
+        cdef double ratio = new_local * self.local_density(new_local) / self.local_density(local)
+        return log(ratio / local * sqrt(old / new)) + (beta**2 / old - new_beta**2 / new) / 2
+
     cdef inline double log_r2_kernel(self, double odds) noexcept nogil:
         """Give the log density of the logarithm of R2 / (1 - R2), without its constant."""
         return self.explained * log(odds) - (self.explained + self.unexplained) * log1p(odds)
@@ -83,6 +93,16 @@ cdef class Prior(Arrays):
     cdef double r2_odds(self, Scales* scales) noexcept nogil:
         return self.relative_tau(scales) ** 2 * dot(self.size, self.local, self.local)
 
+    cdef double log_tau_kernel(self, Scales* scales) noexcept nogil:
+        """Give the log density of log(tau) under a half-t and any ceiling, without its constant."""
+        if self.tau_ceiling == 0:
+            return log_scale_kernel(self.relative_tau(scales), self.global_df)
+        cdef double height = scales.tau / self.tau_ceiling
+        cdef double half_t = self.relative_tau(scales) * sinh(height) / height
+        if not half_t < RANGE:
+            return -INFINITY
+        return log_scale_kernel(half_t, self.global_df) + log(height / tanh(height))
+
     cdef double log_hyperprior(self, Scales* scales) noexcept nogil:
         """Give the log density of the logarithms of tau, 1 / c^2, sigma and the effects' SDs.
 
@@ -95,7 +115,7 @@ cdef class Prior(Arrays):
             if self.kind == CHI:
                 total += self.log_r2_kernel(self.r2_odds(scales))
             else:
-                total += log_scale_kernel(self.relative_tau(scales), self.global_df)
+                total += self.log_tau_kernel(scales)
         if self.has_slab:
             if not in_range(scales.slab_precision):
                 return -INFINITY

@@ -47,12 +47,11 @@ cdef class Visits(Arrays):
     cdef void choose(self, bitgen_t* rng) noexcept nogil:
         """Choose the columns. Their hazards use up an exponential variate for each chosen one."""
         cdef double* local = self.own.local
-        cdef double* large_above = self.own.thresholds.large_above
         cdef double more = max(self.own.thresholds.reach - 1, 0) * self.least_hazard
         cdef double large_hazard = -log1p(-self.large_rate), left = exponential(rng)
         cdef int count = 0, first, j
         for j in range(self.own.penalized):
-            left -= large_hazard if local[j] > large_above[j] else more + self.small_hazard[j]
+            left -= large_hazard if self.own.is_large(j, local[j]) else more + self.small_hazard[j]
             if left < 0:
                 self.column[count], left = j, exponential(rng)
                 self.small_rate[j] = -expm1(-more - self.small_hazard[j])
