@@ -1,116 +1,181 @@
-"""The whole job, a fit and a validated selection, beside `cv.glmnet`.
+"""The whole job, a fit and a validated selection, beside `cv.glmnet` or our own logistic job.
 
-`python -m benchmarks.whole_job [NAME ...]`. Needs Rscript with glmnet (Debian: r-cran-glmnet).
+`python -m benchmarks.whole_job SUITE [--only PATTERN] [--seeds 3]`. Needs Rscript with glmnet
+(Debian: r-cran-glmnet), and a quiet machine.
 """
 
+import argparse
 import json
 import os
+import re
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import gmean
 
 from benchmarks.common import DATA, load, timed
-from benchmarks.problems import SIGNALS, simulate
+from benchmarks.problems import simulate
+from benchmarks.studies import FAMILIES, JUDGING, TUNING, modules, outcome, real
 
 HERE = Path(__file__).resolve().parent
-REAL = [
-    "heart",
-    "diabetes",
-    "bodyfat",
-    "roaches",
-    "sonar",
-    "breast cancer",
-    "ovarian",
-    "riboflavin",
-]
-SIMULATED = {
-    "gaussian 150 x 40": ("gaussian", 150, 40),
-    "binomial 3,000 x 25": ("binomial", 3000, 25),
-    "gaussian 102 x 5,966": ("gaussian", 102, 5966),
-    "separable 72 x 7,129": ("separable", 72, 7129),
-}
-#: These are left out of the geometric mean.
-LARGE = {
-    "binomial 500 x 5,000": ("binomial", 500, 5000),
-    "poisson 200 x 2,000": ("poisson", 200, 2000),
-    "negative binomial 200 x 2,000": ("negative_binomial", 200, 2000),
-}
+#: `Model`'s arguments by name.
+type Study = dict[str, Any]
+#: The SD of the simulated linear predictor.
+STRENGTHS = {"weak": 1.0, "strong": 3.0}
 
 
-def table_of(name: str) -> tuple[pd.DataFrame, str]:
-    """With the outcome as `y` and any offset as `offset`; and the family."""
-    if name in SIMULATED | LARGE:
-        family, rows, columns = (SIMULATED | LARGE)[name]
-        rng = np.random.default_rng([12, rows, columns])
-        drawn = {"separable": "binomial", "negative_binomial": "poisson"}.get(family, family)
-        X, y = simulate(drawn, rows, columns, rng)
-        if family == "separable":  # many genes differ between the classes, as in leukaemia
-            X.iloc[:, 5:105] += np.outer(y, rng.normal(0, 1.2, 100))
-        if family == "negative_binomial":
-            y = rng.poisson(rng.gamma(3, 1 / 3, rows) * np.exp(X.iloc[:, :5] @ SIGNALS))
-        return X.assign(y=y), "binomial" if family == "separable" else family
+def listed(name: str) -> Study:
+    X, y = real(name)
+    if FAMILIES[name] == "survival":
+        return {"X": X, "y": y[:, 0], "status": y[:, 1]}
+    return {"X": X, "y": y, "family": FAMILIES[name]}
+
+
+def tall(name: str) -> Study:
     if name == "breast cancer":
         from sklearn.datasets import load_breast_cancer
 
         X, y = load_breast_cancer(return_X_y=True, as_frame=True)
-    elif name == "srbct":
-        X = pd.read_csv(DATA / "srbct.csv.gz")
-        y = X.pop("class") == "EWS"
     else:
         X, y = load(name)
-    X = X.copy()  # a wide CSV is read as a block for each column, which pandas warns of
     if name == "roaches":
-        exposure = X.pop("exposure2")
-        return X.assign(y=y, offset=np.log(exposure)), "negative_binomial"
-    return X.assign(y=1 * y), "binomial" if y.nunique() == 2 else "gaussian"
+        offset = np.log(X.pop("exposure2"))
+        return {"X": X, "y": y, "offset": offset, "family": "negative_binomial"}
+    return {"X": X, "y": 1 * y, "family": "binomial" if y.nunique() == 2 else "gaussian"}
 
 
-def python(script: str, *arguments: str, **env: str) -> str:
+def five_effects(family: str, rows: int, columns: int) -> Study:
+    X, y = simulate(family, rows, columns, np.random.default_rng([12, rows, columns]))
+    return {"X": X, "y": y, "family": family}
+
+
+def simulated(family: str, rows: int, columns: int, effects: int, strength: str) -> Study:
+    """Scatter normal effects over columns that correlate at 0.5 in modules of 20."""
+    rng = np.random.default_rng([24, rows, columns, effects])
+    X = modules(rows, columns, 20, 0.5, rng)
+
+    def eta() -> np.ndarray:
+        summed = X.iloc[:, rng.choice(columns, effects, replace=False)] @ rng.normal(size=effects)
+        return (STRENGTHS[strength] * summed / summed.std()).to_numpy()
+
+    if family == "multinomial":
+        y = np.argmax([eta() + rng.gumbel(size=rows) for _ in range(4)], axis=0)
+    else:
+        y = outcome(family, eta(), rng)
+    return {"X": X, "y": y, "family": family}
+
+
+def named(make: Callable[..., Study], *cases: tuple[Any, ...]) -> dict[str, Callable[[], Study]]:
+    return {" ".join(map(str, case)): partial(make, *case) for case in cases}
+
+
+def of_families(*families: str) -> dict[str, Callable[[], Study]]:
+    return named(listed, *[(name,) for name, own in (TUNING | JUDGING).items() if own in families])
+
+
+def our_times(study: Study, seeds: int, checkout: Path) -> pd.DataFrame:
+    with tempfile.TemporaryDirectory() as folder:
+        pd.to_pickle(study, path := Path(folder, "study.pkl"))
+        printed = python(checkout, "fit_and_select.py", str(path), str(seeds))
+    return pd.DataFrame(json.loads(printed))
+
+
+def glmnet_time(study: Study, *_: Any) -> float:
+    X, family = pd.get_dummies(study["X"], drop_first=True), study["family"]
+    theirs = {"negative_binomial": "poisson", "ordinal": "multinomial"}.get(family, family)
+    with tempfile.TemporaryDirectory() as folder:
+        table = np.column_stack([X, study.get("offset", np.zeros(len(X))), study["y"]])
+        table.astype(float).T.tofile(path := Path(folder, "table.bin"))
+        command = ["Rscript", HERE / "jobs/glmnet.R", path, str(len(X)), theirs]
+        return float(subprocess.check_output(command, text=True))
+
+
+def logistic_time(study: Study, seeds: int, checkout: Path) -> float:
+    """Time the job on the same columns, for the status or for the commonest class."""
+    y = study["status"] if "status" in study else study["y"] == pd.Series(study["y"]).mode()[0]
+    binary = {"X": study["X"], "y": 1 * y, "family": "binomial"}
+    return our_times(binary, seeds, checkout).total.median()
+
+
+#: Each suite's rival, and its studies.
+SUITES = {
+    "wide": (glmnet_time, of_families("gaussian", "binomial", "ordinal", "multinomial")),
+    "tall": (
+        glmnet_time,
+        named(tall, *zip(["heart", "diabetes", "bodyfat", "roaches", "sonar", "breast cancer"]))
+        | named(five_effects, ("gaussian", 150, 40), ("binomial", 3000, 25)),
+    ),
+    "simulated": (
+        glmnet_time,
+        named(
+            simulated,
+            ("binomial", 50, 20_000, 5, "strong"),
+            ("gaussian", 50, 20_000, 500, "weak"),
+            ("binomial", 200, 10_000, 50, "strong"),
+            ("gaussian", 200, 2000, 50, "weak"),
+            ("binomial", 200, 2000, 500, "weak"),
+            ("gaussian", 600, 2000, 500, "strong"),
+            ("binomial", 600, 2000, 5, "weak"),
+            ("binomial", 600, 2000, 50, "strong"),
+        ),
+    ),
+    "survival": (logistic_time, of_families("survival")),
+    "classes": (
+        logistic_time,
+        of_families("multinomial") | named(simulated, ("multinomial", 100, 1000, 50, "weak")),
+    ),
+}
+
+
+def python(checkout: Path, script: str, *arguments: str, **env: str) -> str:
     return subprocess.check_output(
         [sys.executable, HERE / "jobs" / script, *arguments],
-        env=os.environ | {"PYTHONPATH": str(HERE.parent)} | env,
+        env=os.environ | {"PYTHONPATH": str(checkout)} | env,
         text=True,
-        stderr=subprocess.DEVNULL,
     )
 
 
-def time_glmnet(table: pd.DataFrame, family: str, folder: Path) -> float:
-    offset = table.get("offset", 0.0)
-    ordered = table.drop(columns=["y", "offset"], errors="ignore").assign(offset=offset, y=table.y)
-    ordered.to_numpy(float).T.tofile(folder / "table.bin")
-    theirs = "poisson" if family == "negative_binomial" else family
-    command = ["Rscript", HERE / "jobs/glmnet.R", folder / "table.bin", str(len(table)), theirs]
-    return float(subprocess.check_output(command, text=True))
-
-
 def first_use() -> float:
-    """The README's example on heart, in a new process with empty caches."""
+    """Time the README's example on heart, in a new process with empty caches."""
     with tempfile.TemporaryDirectory() as cache:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-        return timed(lambda: python("readme.py", str(DATA / "heart.csv"), **caches))[0]
+        return timed(partial(python, HERE.parent, "readme.py", str(DATA / "heart.csv"), **caches))[
+            0
+        ]
 
 
-def main(names: list[str]) -> None:
-    rows = {}
-    for name in names or [*REAL, "srbct", *SIMULATED, *LARGE]:
-        table, family = table_of(name)
-        with tempfile.TemporaryDirectory() as folder:
-            table.to_pickle(path := Path(folder, "table.pkl"))
-            ours = json.loads(python("fit_and_select.py", str(path), family))
-            glmnet = time_glmnet(table, family, Path(folder))
-        rows[name] = ours | {"glmnet": glmnet, "times glmnet": ours["total"] / glmnet}
-        print(name, rows[name], flush=True)
-    found = pd.DataFrame(rows).T.infer_objects()
-    print(found.round(2).to_string())
-    print(f"Geometric mean: {gmean(found['times glmnet'].drop(LARGE, errors='ignore')):.1f}")
-    if not names:
-        print(f"First use: {first_use():.1f} s")
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("suite", choices=[*SUITES, "first-use"])
+    parser.add_argument("--only", default="", help="a regular expression that picks studies")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--checkout", type=Path, default=HERE.parent, help="the code to time")
+    options = parser.parse_args()
+    if options.suite == "first-use":
+        print(f"{first_use():.1f} s")
+        return
+    (rival, studies), ratios = SUITES[options.suite], []
+    print("| Study | Fit | Select | Slowest seed | Terms | Peak MB | Rival | Ratio |")
+    for name in filter(partial(re.search, options.only), studies):
+        given = studies[name](), options.seeds, options.checkout
+        runs, theirs = our_times(*given), rival(*given)
+        ours = runs.median()
+        ratios.append(ours.total / theirs)
+        print(
+            f"| {name}{'' if runs.converged.all() else ', NOT CONVERGED'} | {ours.fit:.2f} "
+            f"| {ours.select:.2f} | {runs.total.max() / ours.total:.1f} | {ours['size']:.0f} "
+            f"| {runs.MB.max():.0f} | {theirs:.2f} | {ratios[-1]:.1f} |",
+            flush=True,
+        )
+    print(f"Geometric mean: {gmean(ratios):.1f}")
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:])
+    main()
