@@ -8,6 +8,7 @@ from libc.math cimport (
     INFINITY, M_PI, NAN, atanh, exp, expm1, fabs, fmax, fmin, hypot, isfinite, isnan, lgamma, log,
     log1p, sinh, sqrt, tanh,
 )
+from libc.string cimport memcmp
 from numpy.random cimport bitgen_t
 
 from pmshrink._algebra cimport (

@@ -92,6 +92,34 @@ DISPATCHED(double, sum_logistic,
            (int n, double *events, double *trials, int are_ones, double *x, double *shift),
            n, events, trials, are_ones, x, shift)
 
+typedef double doubled __attribute__((vector_size(16 * LANES), aligned(8), may_alias));
+#define DOUBLED(array) (*(doubled *)((array) + first))
+
+INLINE double sum_rough_logistic_loop(int n, double *events, double *x, double *shift) {
+    flags lane;
+    double sum = 0;
+    UNROLLED for (int k = 0; k < FLOAT_LANES; k++) lane[k] = k;
+    for (int start = 0; start < n; start += RUN) {
+        floats zero = {0}, wrong = zero, running = 1 + zero;
+        for (int i = start; i < n && i < start + RUN; i += FLOAT_LANES) {
+            /* The last vector overlaps the one before it, whose rows it leaves out. */
+            int first = i + FLOAT_LANES <= n ? i : n - FLOAT_LANES;
+            flags is_new = lane >= i - first;
+            floats against = __builtin_convertvector(
+                (DOUBLED(x) + DOUBLED(shift)) * (1 - 2 * DOUBLED(events)), floats);
+            floats size = (floats)((flags)against & INT32_MAX);
+            wrong += (floats)(is_new & (flags)(size + against));
+            running *= 1 + (floats)(is_new & (flags)floats_exp(-size));
+        }
+        double product = 1;
+        UNROLLED for (int k = 0; k < FLOAT_LANES; k++) sum += wrong[k] / 2, product *= running[k];
+        sum += log(product);
+    }
+    return -sum;
+}
+DISPATCHED(double, sum_rough_logistic, (int n, double *events, double *x, double *shift),
+           n, events, x, shift)
+
 INLINE double sum_log1p_loop(int n, double times, double *x) {
     double sum = 0;
     for (int start = 0; start < n && times != 0; start += RUN) {

@@ -11,5 +11,8 @@ cdef extern from "_kernels/gibbs/sums.h" nogil:
     double sum_logistic(
         int n, double* events, double* trials, bint are_ones, double* x, double* shift
     )
+    # The same for single trials, in single precision. It needs `FLOAT_LANES` rows.
+    double sum_rough_logistic(int n, double* events, double* x, double* shift)
+    int FLOAT_LANES
     # The sum of log(1 + times x), for terms of at least 0
     double sum_log1p(int n, double times, double* x)

@@ -29,7 +29,7 @@ _SWAPS, _CHUNKS = 6, 32
 _HELD_BELOW = 0.7  # times the least large scale
 
 # The plain moves' rounds, and their steps for each large scale. They assume a few more of those.
-_ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 4, 1.5, 1, 3, 4, 3
+_ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 3, 1.5, 1, 3, 4, 3
 # For each column, the table of candidates has this many more places by score, and by warm-up.
 _BY_SCORE, _BY_FAVOUR = 0.5, 1
 _FIRST_WINDOW = 10

@@ -54,6 +54,15 @@ def test_the_sweep_of_wide_data_under_a_ceiling(family, groups):
     assert largest_drift(world, [(world.prior, plan)], runs=1000, sweeps=4) < LIMIT
 
 
+@pytest.mark.parametrize("family", ["ordinal", "multinomial"])
+def test_plain_moves_in_single_precision(family, monkeypatch):
+    """It serves unweighted rows that fill a vector. With eleven, the last vector overlaps."""
+    monkeypatch.setitem(SHAPES, "eleven rows", (11, 12))
+    world = world_of(REGULARIZED, family, "eleven rows")
+    plan = plain_plan(world, **NO_MOVES | COLUMN_MOVES)
+    assert largest_drift(world, [(world.prior, plan)]) < LIMIT
+
+
 @pytest.mark.parametrize("move", ["tau_steps", "centred_steps", "plain_rounds"])
 def test_each_move_of_tau_under_a_ceiling_and_without_it(move):
     world = world_of(replace(REGULARIZED, tau_ceiling=0.05), "binomial", "wide")

@@ -31,6 +31,7 @@ cdef class Augmentation(Arrays):
     cdef int count, parameter_count
     cdef bint is_quadratic  # whether the log-likelihood is so in eta, which makes `measure` exact
     cdef bint is_unweighted  # whether every mass is 1
+    cdef bint is_rough  # whether `log_likelihood` may be in single precision for now
     cdef double* y
     cdef double* mass
     cdef double* offset
@@ -50,6 +51,12 @@ cdef class Augmentation(Arrays):
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
         """Give the plain log-likelihood, less the family's `log_constant`."""
         return NAN
+
+    cdef double logistic_sum(self, double* events, double* fit, double* shift) noexcept nogil:
+        """Give the binomial log-likelihood of these events in `mass` trials, at fit + shift."""
+        if self.is_rough and self.is_unweighted and self.count >= FLOAT_LANES:
+            return sum_rough_logistic(self.count, events, fit, shift)
+        return sum_logistic(self.count, events, self.mass, self.is_unweighted, fit, shift)
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         """Measure the i-th row's log-likelihood, less any term without eta."""

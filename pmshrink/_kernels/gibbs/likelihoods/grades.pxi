@@ -4,11 +4,7 @@
 
 # The prior mean of the distance from the first cutpoint to the last, as in families/ordinal.py.
 cdef double CUTPOINT_SPAN = 10
-cdef double PLAIN_ODDS_UP_TO = 40  # a product of larger odds could overflow
-
-
-cdef inline double softplus(double x) noexcept nogil:
-    return fmax(x, 0) + log1p(exp(-fabs(x)))
+cdef double FAR_CUTPOINT = 1e30  # stands for the infinite ones at both ends
 
 
 @cython.final
@@ -16,14 +12,19 @@ cdef class Grades(Augmentation):
     """A cumulative logit likelihood. The parameters are the cutpoints, which average 0."""
 
     cdef double* grade_mass
-    cdef double* lower  # by grade: exp(a),
-    cdef double* upper  # and exp(-b)
+    cdef double* no_events
+    cdef double* from_lower  # each row's -a,
+    cdef double* from_upper  # and its -b,
+    cdef double* known_cuts  # at these cutpoints
+    cdef double known_gaps
 
     def __init__(self, regression):
         Augmentation.__init__(self, regression)
-        grades = self.parameter_count + 1
-        self.grade_mass = self.shared(regression.likelihood.constants["grade_mass"], grades)
-        self.lower, self.upper = self.zeros(grades), self.zeros(grades)
+        cuts = self.parameter_count
+        self.grade_mass = self.shared(regression.likelihood.constants["grade_mass"], cuts + 1)
+        self.no_events = self.zeros(self.count)
+        self.known_cuts = self.shared(np.full(cuts, np.nan), cuts)
+        self.from_lower, self.from_upper = self.zeros(self.count), self.zeros(self.count)
 
     cdef double log_gaps(self) noexcept nogil:
         """Give what the grades' widths add to the log-likelihood."""
@@ -35,28 +36,20 @@ cdef class Grades(Augmentation):
         return total
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
+        if memcmp(self.known_cuts, self.parameters, self.parameter_count * sizeof(double)):
+            self.follow_cutpoints()
+        set_moved(self.count, fit, 1, self.offset, 0, self.offset, self.work)
+        total = self.known_gaps + self.logistic_sum(self.mass, self.work, self.from_lower)
+        return total + self.logistic_sum(self.no_events, self.work, self.from_upper)
+
+    cdef void follow_cutpoints(self) noexcept nogil:
         cdef int cuts = self.parameter_count, i, k
-        cdef double* cut = self.parameters
-        cdef double total = self.log_gaps(), running = 1, eta, odds
-        cdef double reach = PLAIN_ODDS_UP_TO - fmax(-cut[0], cut[cuts - 1])
-        for k in range(cuts):
-            self.lower[k + 1] = exp(cut[k])
-            self.upper[k] = 1 / self.lower[k + 1]
-        set_exp(self.count, fit, self.offset, self.work)
         for i in range(self.count):
-            eta, k = fit[i] + self.offset[i], <int> self.y[i]
-            if not fabs(eta) < reach:
-                total -= self.mass[i] * softplus(eta - cut[k]) if k < cuts else 0
-                total -= self.mass[i] * softplus(cut[k - 1] - eta) if k else 0
-                continue
-            odds = (1 + self.work[i] * self.upper[k]) * (1 + self.lower[k] / self.work[i])
-            if self.mass[i] != 1:
-                total -= self.mass[i] * log(odds)
-                continue
-            running *= odds  # one logarithm serves many rows
-            if running > RANGE:
-                total, running = total - log(running), 1
-        return total - log(running)
+            k = <int> self.y[i]
+            self.from_lower[i] = -self.parameters[k - 1] if k else FAR_CUTPOINT
+            self.from_upper[i] = -self.parameters[k] if k < cuts else -FAR_CUTPOINT
+        copy(cuts, self.parameters, self.known_cuts)
+        self.known_gaps = self.log_gaps()
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         cdef Measure total = Measure(0, 0, 0), part

@@ -20,7 +20,7 @@ cdef class Logistic(Augmentation):
     """A binomial likelihood of `y` events in `mass` trials."""
 
     cdef double log_likelihood(self, double* fit, double sigma) noexcept nogil:
-        return sum_logistic(self.count, self.y, self.mass, self.is_unweighted, fit, self.offset)
+        return self.logistic_sum(self.y, fit, self.offset)
 
     cdef Measure measure(self, int i, double eta, double sigma) noexcept nogil:
         return measure_logistic(self.y[i], self.mass[i], eta)

@@ -55,9 +55,15 @@ cdef class Predictor(Arrays):
     cdef bint accepts_move(
         self, double log_ratio, double a, double* u, double b, double* v
     ) noexcept nogil:
-        """Accept or reject adding a u + b v to the fit, given the rest of the log ratio."""
+        """Accept or reject adding a u + b v to the fit, given the rest of the log ratio.
+
+        For speed, the density may be rounded to single precision until `update_density`.
+        """
         set_moved(self.rows.length, self.fit, a, u, b, v, self.trial_fit)
-        return self.settle(None, log_ratio)
+        self.data.is_rough = True
+        cdef bint accepted = self.settle(None, log_ratio)
+        self.data.is_rough = False
+        return accepted
 
     cdef void shift_intercept(self, double shift) noexcept nogil:
         """Add a number to every observation's linear predictor, and to no effect."""
