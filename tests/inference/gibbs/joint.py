@@ -110,6 +110,7 @@ class World:
         self.block, self.template = self._block() if self.groups else None, None
         self.effect_columns = self.block.matrix.toarray() if self.groups else None
         self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
+        self.own_parameters = self.template.likelihood.own_parameters
         self.unrelated = self.from_prior(rng)
 
     def _block(self):
@@ -164,8 +165,8 @@ class World:
             tau = np.sqrt(odds / (local @ local)) * prior.global_scale
             tau *= noise_sd if prior.follows_noise else 1
         sd = ((slab**-2 + (tau * local) ** -2) ** -0.5).reshape(self.predictors, -1)
-        sd = np.pad(sd, ((0, 0), (2, 0)), constant_values=FREE_SD).ravel()
-        own = np.hstack([[], *(named[name] for name in self.template.likelihood.own_parameters)])
+        sd = np.concatenate([np.full((self.predictors, 2), FREE_SD), sd], axis=1).ravel()
+        own = np.hstack([[], *(named[name] for name in self.own_parameters)])
         point = Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
         if not self.groups:
             return point
@@ -185,7 +186,7 @@ class World:
 
     def _named(self, point):
         named, start = {"sigma": point.sigma}, 0
-        for name, at in self.template.likelihood.own_parameters.items():
+        for name, at in self.own_parameters.items():
             named[name] = point.parameters[start : start + at.size].reshape(at.shape)
             start += at.size
         return named

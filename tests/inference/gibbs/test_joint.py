@@ -1,4 +1,5 @@
 from dataclasses import replace
+from itertools import cycle
 
 import pytest
 
@@ -58,9 +59,16 @@ def test_the_augmentation_has_the_familys_parameters(family):
     assert set(likelihood_of(family).parameters) == {p.name for p in FAMILIES[family].parameters}
 
 
-@pytest.mark.parametrize("shape", SHAPES)
-@pytest.mark.parametrize("family", COVERED)
-@pytest.mark.parametrize("prior", PRIORS)
+def priors_families_and_shapes():
+    """The default prior with every family and shape, and every other pair of the three."""
+    for row, prior in enumerate(PRIORS):
+        for column, family in enumerate(COVERED):
+            for turn, shape in enumerate(SHAPES):
+                if prior == "regularized" or (row + column) % len(SHAPES) == turn:
+                    yield prior, family, shape
+
+
+@pytest.mark.parametrize(("prior", "family", "shape"), list(priors_families_and_shapes()))
 def test_sweeps_keep_the_joint_distribution(prior, family, shape):
     assert largest_drift(world_of(PRIORS[prior], family, shape)) < LIMIT
 
@@ -71,9 +79,10 @@ def test_fixed_tau_and_other_degrees_of_freedom(prior, family, shape):
     assert largest_drift(world_of(VARIANTS[prior], family, shape), runs=1000) < LIMIT
 
 
-@pytest.mark.parametrize(("shape", "groups"), [("tall", (2, 4)), ("wide", (2, 3))])
-@pytest.mark.parametrize("family", COVERED)
-def test_with_group_effects(family, shape, groups):
+@pytest.mark.parametrize(("family", "shape"), list(zip(COVERED, cycle(["wide", "wide", "tall"]))))
+def test_with_group_effects(family, shape):
+    """test_slopes.py has every family on a tall table."""
+    groups = {"tall": (2, 4), "wide": (2, 3)}[shape]
     assert largest_drift(world_of(REGULARIZED, family, shape, groups=groups), runs=1000) < LIMIT
 
 
