@@ -15,8 +15,11 @@ from pmshrink.families import scalars_of
 from pmshrink.inference.problem import Posterior
 
 MAX_RHAT, MIN_ESS = 1.02, 400
-REFIT_MAX_RHAT, REFIT_MIN_ESS = 1.1, 30
+# A refit's limits: for its typical prediction, and then for its typical other parameter, whose
+# Monte Carlo error hardly shows in a held-out score.
+REFIT_MAX_RHAT, REFIT_MIN_ESS = np.array([1.1, 1.3]), np.array([30, 10])
 _FEWEST_DRAWS = 4
+_SLOPE = "a coefficient"
 _EFFECTS = {name: f"a {word}'s effect" for name, word in BLOCK_EFFECTS.items()}
 # Of a sparse block's effects, only this many are judged: they mix faster than their SD.
 _MOST_EFFECTS = 200
@@ -87,7 +90,7 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
         intercept = draws.intercept if draws.intercept.shape[1] > 1 else draws.intercept[:, 0]
         scalars = scalars_of({"the intercept": intercept, **own})
         named = {name: posterior.by_chain(x) for name, x in scalars.items()} | posterior.scales
-        many = {"a coefficient": posterior.reported()}
+        many = {_SLOPE: posterior.reported()}
         for name, effects in draws.block_effects.items():
             effects = posterior.by_chain(effects.reshape(len(draws), -1))
             step = -(-effects.shape[2] // _MOST_EFFECTS)
@@ -100,17 +103,24 @@ def mixing_of(posterior: Posterior, n_jobs: int = 1) -> Mixing:
 
 
 def judged_mixing(posterior: Posterior, refit: bool, n_jobs: int = 1) -> Mixing:
-    """Give the diagnostics that the limits are on: all of a fit's, and a refit's medians.
+    """Give the diagnostics that the limits are on: all of a fit's, and two medians of a refit's.
 
     Validation averages a refit's predictions over many rows, so the worst one hardly matters.
     """
     mixing = mixing_of(posterior, n_jobs)
     if not refit:
         return mixing
-    judged = ~np.isin(mixing.names, [*posterior.scales, *_EFFECTS.values()])
-    judged &= ~np.isnan(mixing.bulk) | np.isnan(mixing.bulk).all()  # constants say nothing
-    bulk, rhat = (np.median(x[judged], keepdims=True) for x in (mixing.bulk, mixing.rhat))
-    return Mixing(np.array(["a typical prediction"]), bulk, bulk, rhat)
+    varies = ~np.isnan(mixing.bulk) | np.isnan(mixing.bulk).all()
+    predicts = np.isin(mixing.names, [_SLOPE, "the intercept"])
+    others = ~predicts & ~np.isin(mixing.names, [*posterior.scales, *_EFFECTS.values()])
+    kinds = [each if each.any() else varies for each in (predicts & varies, others & varies)]
+    bulk, rhat = (np.array([np.median(x[k]) for k in kinds]) for x in (mixing.bulk, mixing.rhat))
+    return Mixing(np.array(["a typical prediction", "a typical parameter"]), bulk, bulk, rhat)
+
+
+def limits(refit: bool) -> tuple[Floats | float, Floats | float]:
+    """Give the highest R-hat and the lowest ESS that `judged_mixing` may show."""
+    return (REFIT_MAX_RHAT, REFIT_MIN_ESS) if refit else (MAX_RHAT, MIN_ESS)
 
 
 def sampling_trouble(
@@ -122,17 +132,17 @@ def sampling_trouble(
     names, bulk, tail, rhat = judged_mixing(posterior, refit, n_jobs)
     ess = np.nan_to_num(np.fmin(bulk, tail))  # a variable that never moved has no effective draws
     rhat = np.nan_to_num(rhat, nan=1.0, posinf=np.inf)
-    max_rhat, min_ess = (REFIT_MAX_RHAT, REFIT_MIN_ESS) if refit else (MAX_RHAT, MIN_ESS)
+    max_rhat, min_ess = (np.broadcast_to(limit, len(names)) for limit in limits(refit))
     findings = []
-    if rhat.max() > max_rhat:
+    if rhat[at := np.argmax(rhat - max_rhat)] > max_rhat[at]:
         findings.append(
-            f"The chains disagree: R-hat is {rhat.max():.3f} for {names[rhat.argmax()]}, "
-            f"and should be at most {max_rhat}."
+            f"The chains disagree: R-hat is {rhat[at]:.3f} for {names[at]}, "
+            f"and should be at most {max_rhat[at]}."
         )
-    if ess.min() < min_ess:
+    if ess[at := np.argmin(ess / min_ess)] < min_ess[at]:
         findings.append(
-            f"The effective sample size is {int(ess.min())} for {names[ess.argmin()]}, "
-            f"and should be at least {min_ess}."
+            f"The effective sample size is {int(ess[at])} for {names[at]}, "
+            f"and should be at least {min_ess[at]}."
         )
     if findings and posterior.mixing_advice:
         findings.append(posterior.mixing_advice)

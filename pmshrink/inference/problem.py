@@ -129,7 +129,7 @@ class Posterior:
     mixing_advice: str = ""
     elbo: pd.DataFrame | None = None
     #: The problem's contrasts. Convergence is judged on these: what all levels of a factor share is
-    #: never reported, and chains need not agree on it.
+    #: never reported, and chains need not agree on it. A refit's are some held-out rows.
     contrasts: sparse.csr_array | Floats | None = None
     #: Imputations x gaps, as `Gaps` lists them. Each chain runs through the imputations in turn.
     donors: Ints | None = None

@@ -1,5 +1,6 @@
 """A prior written as a scale mixture of normals, for samplers that need no PyMC model."""
 
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -28,6 +29,11 @@ class ScaleMixture:
     slab_df: float = 4.0
     #: `R2 ~ Beta(*r2_shapes)`, where `R2 / (1 - R2)` is the sum of `v_j` over `scale^2`.
     r2_shapes: tuple[float, float] = 1.0, 1.0
+
+    def under_ceiling(self, half_t: float) -> float:
+        """Give the `tau` that this value of the half-t becomes."""
+        ceiling = self.tau_ceiling
+        return half_t if ceiling is None else ceiling * math.asinh(half_t / ceiling)
 
     @property
     def global_name(self) -> str:

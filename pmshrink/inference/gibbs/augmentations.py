@@ -44,6 +44,8 @@ class Likelihood:
     unseen_squares: float = 0.0
     #: For a surrogate likelihood (moves/surrogate.pxi), the `X beta` at which it starts out exact.
     centre: Floats | None = None
+    #: Without effects, `y` is about in proportion to this, if not to `mass`.
+    exposure: Floats | None = None
     #: Whatever else the `Augmentation` reads, by name.
     constants: Mapping[str, float | Floats | Ints] = field(default_factory=dict)
     #: False samples the surrogate's posterior, so that a test can show what the correction does.
@@ -222,7 +224,7 @@ def _hazards(problem: Problem) -> Likelihood:
         "step_df": STEP_DF,
         "step_scale": STEP_SCALE,
     }
-    return replace(likelihood, constants=constants)
+    return replace(likelihood, constants=constants, exposure=times)
 
 
 #: By `Family.augmentation`: the kernel's class, and the function that prepares its rows.

@@ -12,7 +12,7 @@ from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.gibbs.sweep import Moves
 from pmshrink.priors.mixture import ScaleMixture
 
-# A larger array of draws is kept in single precision, which is far finer than Monte Carlo error.
+# More slopes or variances are kept in single precision, which is far finer than Monte Carlo error.
 _MOST_DOUBLES = 2**24
 
 
@@ -66,9 +66,13 @@ class Draws(NamedTuple):
             "effect_sds": [len(likelihood.groups.codes)],
             "effect_correlations": [len(likelihood.groups.pairs)],
         }
-        shapes = [[*shape, *axes.get(name, [])] for name in cls._fields]
-        is_huge = [math.prod(each) > _MOST_DOUBLES for each in shapes]
-        return cls(*map(np.empty, shapes, np.where(is_huge, "float32", "float64")))
+
+        def array(name: str) -> np.ndarray:
+            own = [*shape, *axes.get(name, [])]
+            is_huge = name in ("slopes", "variances") and math.prod(own) > _MOST_DOUBLES
+            return np.empty(own, np.float32 if is_huge else float)
+
+        return cls(*map(array, cls._fields))
 
 
 class Chain:

@@ -19,6 +19,7 @@ from pmshrink.priors.mixture import ScaleMixture
 
 # Warm-up grows by this many sweeps for each that the kept part of a run gains.
 _WARM_UP_SHARE = 0.25
+_DENSE_TAU, _DENSE_SIGMA = 30, 0.1  # times the usual start
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
 
@@ -40,10 +41,8 @@ class Chains:
         self._settings = settings
         self._parts, tau = regression.by_predictor, _starting_tau(regression, prior)
         # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
-        self.chains = [
-            _started(regression, prior, rng)
-            for rng in np.random.Generator(np.random.SFC64(settings.seed)).spawn(settings.chains)
-        ]
+        rngs = np.random.Generator(np.random.SFC64(settings.seed)).spawn(settings.chains)
+        self.chains = [_started(regression, prior, rng, at % 2 == 0) for at, rng in enumerate(rngs)]
         for chain, mode in zip(self.chains, cycle(modes)):
             _move_to(chain, mode, regression, prior)
         self._follow([first_plan(part, prior, tau) for part in self._parts])
@@ -122,23 +121,32 @@ class Chains:
             yield lambda job: workers.map(job, range(count), report)
 
 
-def _starting_tau(regression: Regression, prior: ScaleMixture) -> float:
+def _starting_tau(regression: Regression, prior: ScaleMixture, times: float = 1) -> float:
     """Guess tau: its prior's scale, unless the columns would then explain more than there is."""
     if prior.tau is not None:
         return prior.tau
     scale = prior.global_scale * (regression.noise_sd if prior.follows_noise else 1)
-    total_size = regression.column_size.sum()
-    return min(scale, regression.noise_sd / np.sqrt(total_size)) if total_size else scale
+    if total_size := regression.column_size.sum():
+        scale = min(scale, regression.noise_sd / np.sqrt(total_size))
+    return prior.under_ceiling(times * scale)
 
 
-def _started(regression: Regression, prior: ScaleMixture, rng: np.random.Generator) -> Chain:
-    """Start a chain at a random point, so that R-hat can tell when chains don't meet."""
+def _started(
+    regression: Regression, prior: ScaleMixture, rng: np.random.Generator, is_dense: bool
+) -> Chain:
+    """Start a chain at a random point, so that R-hat can tell when chains don't meet.
+
+    With more columns than rows, `sigma` can hide many real effects, and a chain that starts without
+    them can take thousands of sweeps to find them. One that `is_dense` starts with too many.
+    """
     count = len(regression.by_predictor)
     p = count * len(regression.column_size)
     tau_factor, slab_factor, sigma_factor = np.exp(rng.uniform(-1, 1, 3))
     chain, likelihood = Chain(regression, prior, rng), regression.likelihood
+    if is_dense and likelihood.has_sigma and prior.follows_noise and p > regression.mass:
+        tau_factor, sigma_factor = tau_factor * _DENSE_TAU, sigma_factor * _DENSE_SIGMA
     local = np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p))
-    tau = _starting_tau(regression, prior) * (tau_factor if prior.tau is None else 1)
+    tau = _starting_tau(regression, prior, tau_factor)
     slab = np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor
     sigma = likelihood.parameters["sigma"] * sigma_factor if likelihood.has_sigma else 1.0
     own = [at * np.exp(rng.uniform(-1, 1)) for at in likelihood.own_parameters.values()]
@@ -170,9 +178,8 @@ def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixtu
     local, tau = point.local, point.tau
     if prior.local == "half_t":
         if prior.tau is None:
-            tau = max(
-                tau, regression.noise_sd / np.sqrt(regression.mass * regression.column_size.sum())
-            )
+            least = regression.noise_sd / np.sqrt(regression.mass * regression.column_size.sum())
+            tau = max(tau, prior.under_ceiling(least))
         local = np.maximum(local, np.abs(mode.effects) / tau)
     else:
         tau = max(tau, mode.scale)

@@ -23,7 +23,7 @@ _COLLINEAR, _FEW_ROWS = 8, 150
 
 # A sweep visits about this many columns of each kind: those whose scale is large, small ones at
 # random, and "favourites", which are small now but were often large in warm-up.
-_LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 24, 96
+_LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 20, 60
 _FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it was large
 _SWAPS, _CHUNKS = 6, 32
 _HELD_BELOW = 0.7  # times the least large scale
@@ -32,7 +32,7 @@ _HELD_BELOW = 0.7  # times the least large scale
 _ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 3, 1.5, 1, 3, 4, 3
 # For each column, the table of candidates has this many more places by score, and by warm-up.
 _BY_SCORE, _BY_FAVOUR = 0.5, 1
-_FIRST_WINDOW = 10
+_FIRST_WINDOW = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -175,10 +175,8 @@ def _by_visits(plan: SweepPlan, favour: Floats, large: float) -> SweepPlan:
 
 def _by_plain_moves(plan: SweepPlan, scores: Floats, favour: Floats, large: float) -> SweepPlan:
     """Move the local scales under the plain likelihood, more often the more of them are large."""
-    p, by_score = (
-        len(scores),
-        1 / (10 + np.argsort(np.argsort(-np.abs(scores), kind="stable"))) ** 1.5,
-    )
+    p, ranks = len(scores), np.argsort(np.argsort(-np.abs(scores), kind="stable"))
+    by_score = 1 / (10 + ranks) ** 1.5
     odds = _BY_SCORE * by_score / by_score.sum() + _BY_FAVOUR * favour / (favour.sum() or 1)
     return replace(
         plan,
@@ -201,5 +199,6 @@ def _by_plain_moves(plan: SweepPlan, scores: Floats, favour: Floats, large: floa
 def _marginal_scores(regression: Regression) -> Floats:
     """Score each penalized column in proportion to its correlation with the outcome."""
     data = regression.likelihood
-    residual = data.y - data.mass * data.y.sum() / data.mass.sum()
+    exposure = data.mass if data.exposure is None else data.exposure
+    residual = data.y - exposure * data.y.sum() / exposure.sum()
     return residual @ data.X[: len(residual), regression.free :] / np.sqrt(regression.column_size)

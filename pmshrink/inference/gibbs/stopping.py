@@ -25,20 +25,18 @@ def next_thin(posterior: Posterior, settings: Settings, thin: float, max_thin: f
 
     It is `thin` itself if they are met, or if more sweeps can't help.
     """
-    max_rhat, min_ess = convergence.MAX_RHAT, float(convergence.MIN_ESS)
-    if settings.refit:
-        max_rhat, min_ess = convergence.REFIT_MAX_RHAT, convergence.REFIT_MIN_ESS
-    max_rhat = max(max_rhat, 1 + _CHANCE_RHAT / settings.draws)
+    max_rhat, min_ess = convergence.limits(settings.refit)
+    max_rhat = np.maximum(max_rhat, 1 + _CHANCE_RHAT / settings.draws)
     total = settings.chains * settings.draws
-    if total < _DRAWS_PER_EFFECTIVE * min_ess:
+    if total < _DRAWS_PER_EFFECTIVE * np.max(min_ess):
         min_ess, max_thin = _SHORT_RUN_SHARE * total, min(max_thin, _SHORT_RUN_THIN)
     if thin >= max_thin or posterior.trouble or settings.draws < _FEWEST_TO_JUDGE:
         return thin
 
     def shortfall(bulk: Floats, tail: Floats, rhat: Floats) -> float:
         """Give the factor by which the run must grow, for the ESS and R-hat to pass."""
-        ess = np.nan_to_num(np.fmin(bulk, tail)).min()
-        return max(min_ess / max(ess, 1), (np.fmax.reduce(rhat, initial=1) - 1) / (max_rhat - 1))
+        ess = np.nan_to_num(np.fmin(bulk, tail)).clip(min=1)
+        return float(np.fmax(min_ess / ess, (rhat - 1) / (max_rhat - 1)).max())
 
     short = 0.0
     if not settings.refit:

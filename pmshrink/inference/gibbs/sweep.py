@@ -107,7 +107,7 @@ class Moves:
         if self._prior.local == "chi" and plan.local_steps:
             moves.append(kernel.JumpShares(predictor, plan.local_steps))
         if surrogate := self.surrogates[k]:
-            walks = [self._walk(name, k) for name in ("tau", "anchored tau", "sigma")]
+            walks = [self._walk(name, k) for name in ("tau", "anchored tau")]
             return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
         return [kernel.DrawLatent(predictor), *moves] if self._data.latent_count else moves
 

@@ -99,7 +99,11 @@ def fit_summary(
 
 def prior_fact(model: Specification) -> str:
     """Name a model's prior for a summary's header, or say that it applies to no term."""
-    return prior_label(model.prior) if model.penalized.any() else "no term is penalized"
+    return (
+        prior_label(model.prior.for_family(model.family))
+        if model.penalized.any()
+        else "no term is penalized"
+    )
 
 
 def prior_label(prior: Any) -> str:

@@ -9,6 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.signal import lfilter
 
+from pmshrink import Model
 from pmshrink.inference.convergence import ess_and_rhat, sampling_trouble
 from pmshrink.inference.gibbs import chains as gibbs_chains
 from pmshrink.inference.gibbs import method as gibbs
@@ -197,6 +198,23 @@ def test_warm_up_windows_make_up_the_whole(sweeps):
     lengths = list(gibbs_plan.windows(sweeps))
     assert sum(lengths) == sweeps
     assert lengths == sorted(lengths)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_refit_finds_many_effects_that_sigma_could_hide(seed):
+    """From a start without effects, half of the chains keep a sigma of 2 for hundreds of sweeps."""
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(120, 400))
+    y = 0.4 * X[:, :30].sum(axis=1) + 0.3 * rng.normal(size=120)
+    refit = Model(X, y).sample("gibbs", Settings(1000, 4, seed, False, 1, refit=True), {})
+    assert np.median(named(refit, "sigma")) * y.std() < 0.5
+
+
+def test_chains_start_under_a_low_ceiling():
+    prior = RegularizedHorseshoe(global_scale=1, ceiling=0.3)
+    found = sample(simulated(20, 200, "binomial", prior=prior), draws=20, tune=20, thin=1)
+    assert np.isfinite(found.stats["lp"]).all()
+    assert found.scales["tau"].max() < 20 * 0.3**2 / (200 * 2)
 
 
 def test_an_exact_fit_is_reported():

@@ -1,7 +1,8 @@
 # Moves of single columns' half-t lambdas and coefficients under the plain likelihood.
 #
 # A step costs one pass over the rows, and no latent variable holds it back. These moves keep the
-# fit, its density and the list of collapsed columns current. The rows must not be reduced.
+# fit, its density and the list of collapsed columns current, but not the held fit: `UpdateFits`
+# must come before a walk of tau or c. The rows must not be reduced.
 
 
 cdef class ColumnMove(PredictorMove):

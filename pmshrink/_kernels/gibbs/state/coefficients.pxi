@@ -20,7 +20,7 @@ cdef class Coefficients(Arrays):
     cdef double* local
     cdef double* saved_local  # of the collapsed columns, before `anchor`
 
-    # `split` sets these.
+    # `split` sets these. Births, deaths and swaps also keep the list.
     cdef int collapsed_count
     cdef int* collapsed
     cdef double* held_local_squares  # 0 for a collapsed column

@@ -134,7 +134,7 @@ cdef class JointMove(Move):
     cdef void** each
     cdef int count
     cdef Prior prior
-    cdef Thresholds thresholds  # the first predictor's, whose auxiliary variables serve for all
+    cdef Thresholds thresholds  # the first predictor's, whose noisy copy of tau serves for all
 
     def __init__(self, Predictors predictors not None):
         Move.__init__(self, predictors.first.control)
