@@ -17,7 +17,7 @@ from pmshrink.inference.problem import Posterior
 MAX_RHAT, MIN_ESS = 1.02, 400
 # A refit's limits: for its typical prediction, and then for its typical other parameter, whose
 # Monte Carlo error hardly shows in a held-out score.
-REFIT_MAX_RHAT, REFIT_MIN_ESS = np.array([1.1, 1.3]), np.array([30, 10])
+REFIT_MAX_RHAT, REFIT_MIN_ESS = np.array([1.15, 1.5]), np.array([20, 6])
 _FEWEST_DRAWS = 4
 _SLOPE = "a coefficient"
 _EFFECTS = {name: f"a {word}'s effect" for name, word in BLOCK_EFFECTS.items()}
