@@ -1,14 +1,17 @@
-"""The size rule: `python -m benchmarks.sizes [noise] [strong] [loo] [seeds]`.
+"""The size rule: `python -m benchmarks.sizes [noise] [strong] [loo] [seeds] [refits]`.
 
 noise: how often the size is 0 where no column matters, under default settings.
 strong: the size with five strong effects among 50 columns, beside the rule of the elpd alone.
 loo: the held-out KL under LOO and K-fold, over the KL of the same submodels on fresh rows.
 seeds: the sizes that eight seeds of `select` suggest from one fit of a real study.
+refits: the sizes under default refits and far longer ones, with the same seeds and so folds.
 """
 
 import sys
 import warnings
+from unittest.mock import patch
 
+import joblib
 import numpy as np
 import pandas as pd
 
@@ -87,8 +90,37 @@ def seeds() -> None:
         print(name, [each.suggest_size() for each in found], "by elpd alone", by_elpd, flush=True)
 
 
+def short_and_long(name: str) -> str:
+    """Long refits have four chains of at least 230 sweeps, and an ESS of 100."""
+    warnings.simplefilter("ignore")
+    X, y = real(name)
+    fit = Split(FAMILIES[name], X, y, X, y).model().fit(seed=1, **QUIET)
+
+    def sizes() -> list[int]:
+        return [pms.select(fit, seed=seed, **QUIET).suggest_size() for seed in range(SEEDS // 2)]
+
+    short = sizes()
+    limits = {"REFIT_MAX_RHAT": np.full(2, 1.05), "REFIT_MIN_ESS": np.full(2, 100)}
+    lengths = {"_REFIT_CHAINS": 4, "_REFIT_TUNE": 70, "_REFIT_DRAWS": 160}
+    with (
+        patch.multiple("pmshrink.inference.convergence", **limits),
+        patch.multiple("pmshrink.inference.gibbs.method", **lengths),
+    ):
+        long = sizes()
+    by_refits = np.abs(np.subtract(short, long)).mean()
+    by_seed = np.abs(np.subtract.outer(long, long))[np.triu_indices(len(long), 1)].mean()
+    return f"| {name} | {short} | {long} | {by_refits:.1f} | {by_seed:.1f} |"
+
+
+def refits() -> None:
+    print("| Study | Default | Long | Mean change by the refits | By a new seed |")
+    jobs = map(joblib.delayed(short_and_long), WITH_SIGNAL)
+    for row in joblib.Parallel(-1, return_as="generator_unordered")(jobs):
+        print(row, flush=True)
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
-    parts = {"noise": noise, "strong": strong, "loo": loo, "seeds": seeds}
+    parts = {"noise": noise, "strong": strong, "loo": loo, "seeds": seeds, "refits": refits}
     for part in sys.argv[1:] or parts:
         parts[part]()

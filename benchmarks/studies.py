@@ -37,8 +37,8 @@ JUDGING = {
 TALL = {"diabetes": "gaussian", "heart": "binomial", "sonar": "binomial", "pbc": "survival"}
 FAMILIES = TUNING | JUDGING | TALL
 OUTER_FOLDS = 5
-#: Two chains of 370 sweeps, as default fits of some wide studies take minutes.
-SHORT_CHAINS = {"method": "gibbs", "chains": 2, "tune": 70, "draws": 100, "thin": 3}
+#: A shorter fit, as there are many of them. Its refits are those of a default fit.
+SHORT_CHAINS = {"method": "gibbs", "chains": 2, "draws": 200}
 
 
 class Split(NamedTuple):
