@@ -14,6 +14,7 @@ type Pick = Ints | slice
 
 ALL = slice(None)
 CHUNK_CELLS = 2**22  # 32 MB of doubles
+CACHED_CELLS = 2**17  # for simple passes, which are quick within the cache
 
 
 def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> Iterator[slice]:

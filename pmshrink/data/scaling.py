@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Bools, Floats, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Bools, Floats, chunks
 
 # A column that varies by less than this share of its size holds rounding error alone.
 CONSTANT = 1e-13
@@ -26,10 +26,10 @@ class Scaling:
         # Measured from the first row, a constant column is exactly 0.
         origin = X[rows[0]]
         shift, variance = np.zeros(X.shape[1]), np.zeros(X.shape[1])
-        for chunk in chunks(len(rows), X.shape[1]):
+        for chunk in chunks(len(rows), X.shape[1], CACHED_CELLS):
             shift += share[chunk] @ (X[rows[chunk]] - origin)
         mean = origin + shift
-        for chunk in chunks(len(rows), X.shape[1]):
+        for chunk in chunks(len(rows), X.shape[1], CACHED_CELLS):
             variance += share[chunk] @ (X[rows[chunk]] - mean) ** 2
         sd = np.sqrt(variance)
         return cls(mean, np.where(sd > CONSTANT * np.abs(mean), sd, 0.0))

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, chunks, times_matrix
+from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks, times_matrix
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.scaling import Scaling
@@ -16,7 +16,7 @@ _ROUNDING = 1e-20  # a direction with less variance than this has none
 def write_standardized(dataset: Dataset, scaling: Scaling, rows: Ints | slice, out: Floats) -> None:
     """Write a dataset's standardized columns into `out`, as columns x rows. A constant one is 0."""
     inverse_sd = scaling.inverse_sd
-    for part in chunks(*out.shape):
+    for part in chunks(*out.shape, CACHED_CELLS):
         out[part] = ((dataset.X[rows, part] - scaling.mean[part]) * inverse_sd[part]).T
 
 

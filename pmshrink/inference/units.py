@@ -6,12 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named, Observations
-
-_CACHED_CELLS = 2**17  # a sparse product transposes its chunk, which is quick within the cache
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,7 +44,7 @@ class Units:
 
     def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
         scaled = np.empty((len(rows), self.recipes.shape[1]))
-        for chunk in chunks(len(rows), X.shape[1], _CACHED_CELLS):
+        for chunk in chunks(len(rows), X.shape[1], CACHED_CELLS):
             scaled[chunk] = (X[rows[chunk]] - self.centres) @ self.recipes
         scaled.flags.writeable = False
         return scaled
@@ -62,10 +60,10 @@ class Units:
         first = np.minimum(recipes.indptr[:-1], recipes.nnz - 1)
         if recipes.nnz:
             sources, factors = as_slice(recipes.indices[first]), recipes.data[first]
-            for chunk in chunks(*result.shape, _CACHED_CELLS):
+            for chunk in chunks(*result.shape, CACHED_CELLS):
                 np.multiply(slopes[chunk, sources], factors, out=result[chunk, 1:])
         to_mixed = recipes[mixed].T
-        for chunk in chunks(*result.shape, _CACHED_CELLS) if len(mixed) else ():
+        for chunk in chunks(*result.shape, CACHED_CELLS) if len(mixed) else ():
             result[chunk, 1 + mixed] = slopes[chunk] @ to_mixed
         result[:, 0] = self.shift + self.outcome * intercept - result[:, 1:] @ self.centres
         return result.reshape(*shape, -1).mT

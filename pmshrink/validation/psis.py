@@ -7,11 +7,10 @@ it raises on a row whose tail is constant.
 import numpy as np
 from scipy.special import exprel, softmax
 
-from pmshrink._base.arrays import Floats, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
 
 _SHORTEST_TAIL = 5
 _HARMLESS_RATIO = 10.0
-_CACHED_CELLS = 2**17
 
 
 def reliable_k(draws: int) -> float:
@@ -25,7 +24,7 @@ def smoothed_weights(log_lik: Floats) -> tuple[Floats, Floats]:
     rows, draws = log_weights.shape
     pareto_k = np.full(rows, np.inf)
     tail = int(min(draws / 5, 3 * np.sqrt(draws)))
-    for part in chunks(rows, draws, _CACHED_CELLS):
+    for part in chunks(rows, draws, CACHED_CELLS):
         chunk = log_weights[part]
         if tail >= _SHORTEST_TAIL:
             pareto_k[part] = _smooth_tails(chunk, tail)

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import linalg
 
 from pmshrink import _gibbs as kernel
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
@@ -85,7 +85,7 @@ def column_order(problem: Problem) -> Ints:
 def _columns(problem: Problem, rows: slice = slice(None)) -> Floats:
     X, order = problem.X[rows], column_order(problem)
     ordered = np.ones((len(X), 1 + len(order)), order="F")
-    for chunk in chunks(len(X), len(order)):
+    for chunk in chunks(len(X), len(order), CACHED_CELLS):
         ordered[chunk, 1:] = X[chunk][:, order]
     return ordered
 

@@ -5,7 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
 from pmshrink._gibbs import Record, State
 from pmshrink.inference.gibbs.plan import Survey, SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
@@ -113,7 +113,7 @@ class Chain:
 
     def record(self, gaps: Floats, draws: Draws) -> None:
         """Fill in `draws`, making as many sweeps before each as `gaps` says."""
-        for chunk in chunks(len(gaps), draws.slopes[:1].size, CHUNK_CELLS // 32):
+        for chunk in chunks(len(gaps), draws.slopes[:1].size, CACHED_CELLS):
             part = Draws.empty(self._regression, len(gaps[chunk]))
             record = Record(self.moves.joint, self._regression.position, part)
             self._state.record(self._sweep, gaps[chunk], record)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from pmshrink._base.arrays import CHUNK_CELLS, chunks
+from pmshrink._base.arrays import CACHED_CELLS, chunks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.inference.gibbs.chain import Chain, Draws, Point
@@ -73,7 +73,7 @@ class Chains:
         def run_on(chain: int) -> None:
             for arrays in self.draws:
                 array = arrays[chain]
-                for chunk in chunks(count, array[0].size, CHUNK_CELLS // 32):
+                for chunk in chunks(count, array[0].size, CACHED_CELLS):
                     array[chunk] = array[kept[chunk]]
             self._record(chain, count)
 

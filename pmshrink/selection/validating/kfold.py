@@ -38,6 +38,8 @@ class Refits:
     progress: bool
     #: Whether to keep the refits, as another procedure may follow.
     keep: bool
+    #: Whether each core gets a fold of its own.
+    at_once: bool = False
     _kept: list[Run] = field(default_factory=list)
     _results: dict[Procedure, list[FoldResult[Path]]] = field(default_factory=dict)
 
@@ -52,8 +54,8 @@ class Refits:
         room = _KEPT_CELLS // len(self.folds) if self.keep else 0
         job = partial(_learn_and_score, self.refitter, procedure, room)
         # From a copy of the generator, so that refits too large to keep come out the same again.
-        rng, travels, quick = deepcopy(self.rng), not self.refitter.by_user, self.refitter.is_quick
-        found = over_folds(job, self.folds, rng, self.n_jobs, self.progress, travels, quick)
+        rng, travels = deepcopy(self.rng), not self.refitter.by_user
+        found = over_folds(job, self.folds, rng, self.n_jobs, self.progress, travels, self.at_once)
         kept = [refit for _, refit in found if refit is not None]
         self._kept = kept if len(kept) == len(found) else []
         return [result for result, _ in found]

@@ -35,6 +35,7 @@ MOST_ROWS, SAMPLED_ROWS, LARGEST_SAMPLE = 1000, 400, 2000
 _FEWEST_ROWS = 4  # a sample's variance needs two rows in each of its two strata
 _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
+_MOST_CELLS_AT_ONCE = 1_500_000  # folds of a larger table take turns, as each holds copies of it
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
@@ -118,7 +119,8 @@ class ValidationPlan:
 
         def refits(folds: list[Fold]) -> Refits:
             assert refitter is not None
-            return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again)
+            at_once = refitter.is_quick and dataset.X.size <= _MOST_CELLS_AT_ONCE
+            return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again, at_once)
 
         def default_folds() -> Refits:
             assert refitter is not None
