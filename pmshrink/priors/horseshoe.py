@@ -15,7 +15,7 @@ from pmshrink.priors.global_scale import GlobalScalePrior, half_t_cost
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.priors.site import Site
 
-_DEFAULT_CEILING = 3.0
+_DEFAULT_CEILING = 3.5
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ class RegularizedHorseshoe(Horseshoe):
         A soft limit on the linear predictor's prior SD, which is about
         ``sqrt(p * tau * slab_scale)``. With ``T`` the ``tau`` at which that SD is ``ceiling``,
         ``tau`` is ``T * asinh(half-t / T)``: the same below ``T``, with an exponential tail above.
-        ``"auto"`` is 3 for binomial, ordinal, multinomial and survival outcomes if you change
+        ``"auto"`` is 3.5 for binomial, ordinal, multinomial and survival outcomes if you change
         no other setting, and otherwise None.
     """
 

@@ -82,7 +82,7 @@ def test_structure_ignores_numbers_alone():
 @pytest.mark.parametrize(
     ("family", "settings", "ceiling"),
     [
-        *((name, {}, 3) for name in ("binomial", "ordinal", "multinomial", "survival")),
+        *((name, {}, 3.5) for name in ("binomial", "ordinal", "multinomial", "survival")),
         ("gaussian", {}, None),
         ("poisson", {}, None),
         ("poisson", {"ceiling": 5}, 5),
