@@ -16,7 +16,7 @@ _ROUNDING = 1e-20  # a direction with less variance than this has none
 def write_standardized(dataset: Dataset, scaling: Scaling, rows: Ints | slice, out: Floats) -> None:
     """Write a dataset's standardized columns into `out`, as columns x rows. A constant one is 0."""
     inverse_sd = scaling.inverse_sd
-    for part in chunks(*out.shape, CACHED_CELLS):
+    for part in chunks(len(out), out.shape[1], CACHED_CELLS):
         out[part] = ((dataset.X[rows, part] - scaling.mean[part]) * inverse_sd[part]).T
 
 

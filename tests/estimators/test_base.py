@@ -73,8 +73,8 @@ def test_the_scale_of_sampling_weights_means_nothing(kind):
 @each_estimator
 def test_weights_add_evidence_but_rows_stay_whole(kind):
     X, y = study(kind, rows=100)
-    plain = ESTIMATORS[kind](draws=400).fit(X, y)
-    copied = ESTIMATORS[kind](draws=400).fit(X, y, sample_weight=4)
+    plain = ESTIMATORS[kind](draws=2000).fit(X, y)
+    copied = ESTIMATORS[kind](draws=2000).fit(X, y, sample_weight=4)
     assert copied.fit_.bse["signal"] == pytest.approx(plain.fit_.bse["signal"] / 2, rel=0.3)
     assert copied.fit_.model.dataset.weights.units.sum() == 100
     with pytest.raises(ValueError, match="weight_type must be one of"):

@@ -89,10 +89,10 @@ def test_refits_compile_nothing(result):
         whole = fit(model)
         fit(simulated(30, 9), "fullrank_advi", chains=1)
     assert not compiled.buffer
-    assert refit.reported().shape == (1, 4000, 5)
+    assert refit.parameters.slopes.shape == (4000, 5, 1)
     assert not refit.trouble
     np.testing.assert_allclose(
-        refit.reported().mean(axis=1), whole.posterior.reported().mean(axis=1), atol=0.01
+        refit.parameters.mean().slopes, whole.posterior.parameters.mean().slopes, atol=0.01
     )
 
 

@@ -273,7 +273,8 @@ def test_a_duplicated_column_of_wide_data_takes_turns_with_its_twin(rows, column
 def test_separated_classes_leave_the_horseshoe_its_heavy_tail():
     """Beyond the data's reach the posterior is the prior, whose tail falls as 1 / beta."""
     x = np.r_[-2, -1, 1, 2.0]
-    found = sample(problem_of(x[:, None], x > 0, "binomial", Horseshoe(tau=1)), draws=20_000)
+    problem = problem_of(x[:, None], x > 0, "binomial", Horseshoe(tau=1))
+    found = sample(problem, draws=20_000, thin=10)  # visits to the far tail are rare and long
     assert found.trouble == ()
     beta = slopes(found)
     assert (beta > 40).sum() / (beta > 20).sum() == pytest.approx(0.5, rel=0.3)
