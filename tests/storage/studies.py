@@ -50,7 +50,7 @@ STUDIES = {
     "survival_groups": ('Surv(days, fate == "died") ~ x + z + (1 | site)', {}, _GIBBS),
     "ordinal_groups": ("grade ~ x + z + (1 | site)", {}, _GIBBS),
     "multinomial_groups": ("fate ~ x + z + (1 | site)", {"family": "multinomial"}, _GIBBS),
-    "slopes": ("y ~ x + z + days + (1 + x | site) + (0 + h || g)", {}, _GIBBS),
+    "slopes": ("y ~ x + z + days + (1 + x | site) + (0 + h || g)", {}, _GIBBS | {"tune": 60}),
     "splines": (
         "y ~ x + cr(tries, df=3) + cc(hour, df=3, lower_bound=0, upper_bound=24) + poly(z, 2)",
         {"unpenalized": ["cr(tries, df=3)"]},
