@@ -68,7 +68,7 @@ def select(
     source : Fit or Reference
         The reference model.
     max_size : int, optional
-        The most terms to add. By default 20, and then 40 and 80 while further terms still improve
+        The most terms to add. By default 20, and 20 more, up to 80, while further terms improve
         the held-out predictions. The search also ends at the design's rank.
     validate : {"auto", "loo", "kfold", None}
         ``"auto"`` is leave-one-out (LOO), refitting without the rows that are unreliable for it.

@@ -12,7 +12,7 @@ from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import unfloored
 
 #: Without `max_size`, the search goes to the first of these sizes, and on while terms help.
-SEARCH_SIZES = (20, 40, 80)
+SEARCH_SIZES = (20, 40, 60, 80)
 #: A difference in elpd below this many nats is too small to matter, and pure noise can give it.
 TOLERANCE = 4
 _LEAST_RISE = 1  # terms of pure noise move the elpd by about this much
