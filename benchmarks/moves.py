@@ -56,6 +56,12 @@ def strong_effects() -> pms.Model:
     return pms.Model(X, rng.normal(X[:, :2] @ [5, 2]), prior=pms.R2D2())
 
 
+def rare_events() -> pms.Model:
+    """Take diabetes, with the 3% who did worst as its events."""
+    X, y = real("diabetes")
+    return pms.Model(X, y > np.quantile(y, 0.97))
+
+
 ROACHES = partial(written, "roaches", "y ~ roach1 + treatment + senior", offset="log(exposure2)")
 STUDIES = {
     "diabetes": Study(partial(listed, "diabetes")),
@@ -67,6 +73,9 @@ STUDIES = {
     "sonar": Study(partial(listed, "sonar"), 500),
     "ovarian": Study(partial(listed, "ovarian"), 1000),
     "west": Study(partial(listed, "west"), 600),
+    "gravier": Study(partial(listed, "gravier"), 500),
+    "srbct": Study(partial(listed, "srbct"), 500),
+    "rare events": Study(rare_events, 500),
     "pbc": Study(partial(listed, "pbc")),
     "sorlie": Study(partial(listed, "sorlie")),
     "breast_tcga": Study(partial(listed, "breast_tcga"), 300),
@@ -140,11 +149,9 @@ def shifting(studies: str, draws: bool, reflects: bool) -> Change:
 
 
 CHANGES = {
-    "No `PlainIntercept`": without(
-        "heart; glass; roaches; immunization; ovarian", "PlainIntercept"
-    ),
+    "No `PlainIntercept`": without("heart; roaches; rare events; gravier", "PlainIntercept"),
     "No `Stretch`": without("sonar; ovarian; sonar ridge", "Stretch"),
-    "No `PlainSlab`": without("heart; sonar; ovarian", "PlainSlab"),
+    "No `PlainSlab`": without("heart; sonar; ovarian; gravier", "PlainSlab"),
     "No `PlainTau`": without("heart; sonar; ovarian", "PlainTau"),
     "No `CentredSlab`": without("bodyfat; heart", "CentredSlab"),
     "No `CentredTau`": without("bodyfat; heart; glass; eyedata lasso", "CentredTau"),
@@ -156,8 +163,8 @@ CHANGES = {
     "No `DrawMeans`": without("sleep slopes; bdf, four slopes", "DrawMeans"),
     "No `DrawCovariance`": without("sleep slopes; bdf, four slopes", "DrawCovariance"),
     "No `WalkCovariance`": without("sleep slopes; bdf slopes", "WalkCovariance"),
-    "No drawn shifts of classes": shifting("glass", draws=False, reflects=True),
-    "No reflections of classes": shifting("glass", draws=True, reflects=False),
+    "No drawn shifts of classes": shifting("glass; infert; srbct", draws=False, reflects=True),
+    "No reflections of classes": shifting("glass; srbct", draws=True, reflects=False),
     "No runs of cutpoints": varied("retinopathy; bdf grades", "MoveCutpoints", growth=1000),
     "One pass over the baseline": varied("pbc", "MoveBaseline", passes=1),
     "No guided walks": varied("bodyfat; heart; roaches", "Walk", is_guided=False),
@@ -169,16 +176,16 @@ CHANGES = {
     "No collapsed swaps": planned("diabetes; cookie", swaps=0),
     "No collapsed moves of lambda": planned("diabetes; eyedata; diabetes R2D2", local_steps=0),
     "No fresh held coefficients": planned("eyedata; sorlie", held_chunks=0, plain_chunks=0),
-    "No `BirthsAndDeaths`": without("ovarian; sorlie", "BirthsAndDeaths"),
-    "No `PlainWalks`": without("ovarian; breast_tcga", "PlainWalks"),
+    "No `BirthsAndDeaths`": without("ovarian; sorlie; gravier", "BirthsAndDeaths"),
+    "No `PlainWalks`": without("ovarian; breast_tcga; gravier", "PlainWalks"),
     "No `PlainSwaps`": without("ovarian; sorlie", "PlainSwaps"),
     "Visits in place of plain moves": constant("ovarian; breast_tcga", _COLLINEAR=0),
     "Plain moves for collinear columns": constant("cookie", _COLLINEAR=np.inf, _FEW_ROWS=0),
     "Plain moves for few Gaussian rows": constant("riboflavin", _FEW_ROWS=0),
-    "Thresholds that ignore tau": constant("ovarian; cookie, 20 rows", _TAU_POWER=0.0),
+    "Thresholds that ignore tau": constant("ovarian; cookie, 20 rows; gravier", _TAU_POWER=0.0),
     "No favourite columns": constant("cookie", _FAVOUR=0.0),
-    "No candidates by score": constant("ovarian", _BY_SCORE=0),
-    "No candidates by warm-up": constant("ovarian; sorlie", _BY_FAVOUR=0),
+    "No candidates by score": constant("ovarian; gravier; west", _BY_SCORE=0),
+    "No candidates by warm-up": constant("ovarian; sorlie; gravier", _BY_FAVOUR=0),
     "Held columns drawn in every sweep": planned("ovarian; west", held_period=1),
     "Nothing collapsed but the large": constant("cookie; eyedata", _HELD_BELOW=1.0),
     "One plain round": constant("ovarian; sorlie", _ROUNDS=1),

@@ -1,6 +1,6 @@
 """Survival models: `python -m benchmarks.survival [time] [honesty]`.
 
-time: the whole job beside a logistic one on the same columns, and on dlbcl beside `cv.glmnet`.
+time: the whole job beside a logistic one on the same columns.
 honesty: twenty simulations of noise and of real effects, each scored on 10,000 fresh rows.
 """
 
@@ -14,9 +14,8 @@ from scipy.special import expit
 import pmshrink as pms
 from benchmarks.common import load_survival, timed
 from benchmarks.problems import SIGNALS, censored_times, simulate
-from benchmarks.rivals import glmnet
 
-SHAPES = (150, 40), (300, 20), (700, 10), (3000, 25), (120, 600), (200, 2000)
+SHAPES = (150, 40), (300, 20), (700, 10), (3000, 25)
 SIMULATIONS, ROWS, COLUMNS, FRESH = 20, 150, 50, 10_000
 QUIET = {"seed": 1, "progress": False}
 
@@ -41,13 +40,9 @@ def time() -> None:
         X, _ = simulate("binomial", rows, columns, rng)
         eta = X.iloc[:, :5].to_numpy() @ SIGNALS
         compare(f"{rows} x {columns}", X, *censored_times(eta, rng), rng.binomial(1, expit(eta)))
-    for name in ("pbc", "gbsg", "rotterdam", "sorlie"):
+    for name in ("pbc", "gbsg", "rotterdam"):
         X, times, status = load_survival(name)
         compare(name, X, times, status, status)
-    X, times, status = load_survival("dlbcl")
-    ours = timed(lambda: whole_job(X, times, status=status))[0]
-    theirs = glmnet(X, np.column_stack([times, status]), X[:1], "survival").terms["seconds"]
-    print(f"dlbcl {ours:.1f} s, cv.glmnet {theirs:.1f} s: {ours / theirs:.2f}")
 
 
 def honesty() -> None:
