@@ -13,7 +13,7 @@ import pandas as pd
 from pmshrink._base.arrays import Floats
 
 
-def run_r(script: str, files: Mapping[str, Any], *arguments: object) -> str:
+def run_r(script: str, files: Mapping[str, Any], *arguments: object, timeout: float | None = None) -> str:
     """What a script in jobs/ prints. It gets a folder with these texts and arrays, by columns."""
     with tempfile.TemporaryDirectory() as folder:
         for name, values in files.items():
@@ -22,7 +22,8 @@ def run_r(script: str, files: Mapping[str, Any], *arguments: object) -> str:
             else:
                 np.asarray(values, float).T.tofile(Path(folder, name))
         path = Path(__file__).with_name("jobs") / script
-        return subprocess.check_output(["Rscript", path, folder, *map(str, arguments)], text=True)
+        command = ["Rscript", path, folder, *map(str, arguments)]
+        return subprocess.check_output(command, text=True, timeout=timeout)
 
 
 def glmnet(

@@ -31,7 +31,7 @@ cdef void fill_gram(
 cdef bint cholesky(int n, double* A) noexcept nogil
 cdef void solve(int n, double* lower, int count, double* X) noexcept nogil
 cdef void solve_transposed(int n, double* lower, double* x) noexcept nogil
-cdef void times_transposed(int n, double* lower, double* X) noexcept nogil
+cdef void times_transposed(int n, double* lower, int count, double* X) noexcept nogil
 cdef bint qr(int rows, int columns, double* A, double* reflectors, double* work) noexcept nogil
 cdef void rotate(
     int rows, int columns, double* A, double* reflectors, bint is_transposed, double* x

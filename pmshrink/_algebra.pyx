@@ -90,9 +90,12 @@ cdef void solve_transposed(int n, double* lower, double* x) noexcept nogil:
     blas.dtrsv("L", "T", "N", &n, lower, &n, x, &STEP)
 
 
-cdef void times_transposed(int n, double* lower, double* X) noexcept nogil:
-    """Replace the square matrix X by L' X."""
-    blas.dtrmm("L", "L", "T", "N", &n, &n, &ONE, lower, &n, X, &n)
+cdef void times_transposed(int n, double* lower, int count, double* X) noexcept nogil:
+    """Replace the `count` columns X by L' X."""
+    if count == 1:
+        blas.dtrmv("L", "T", "N", &n, lower, &n, X, &STEP)
+    else:
+        blas.dtrmm("L", "L", "T", "N", &n, &count, &ONE, lower, &n, X, &n)
 
 
 cdef bint qr(int rows, int columns, double* A, double* reflectors, double* work) noexcept nogil:

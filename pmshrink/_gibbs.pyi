@@ -4,6 +4,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink.inference.gibbs.chain import Draws, Point
+from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
@@ -61,8 +62,13 @@ class Surveyor(Move):
     def sums(self) -> tuple[int, Floats, int, float, float, float]: ...
 
 class Surrogate:
-    accepted: int
     def __init__(self, predictor: Predictor, centre: Floats) -> None: ...
+    def take_acceptance(self) -> float: ...
+
+class FixedSurrogate(Surrogate):
+    def __init__(self, predictor: Predictor, centre: Floats, fixed: FixedRows) -> None: ...
+    def expansions(self, steps: Floats) -> Floats: ...
+    def take_departures(self) -> tuple[Floats, Floats]: ...
 
 class State:
     control: Control

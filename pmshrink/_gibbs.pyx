@@ -45,9 +45,11 @@ include "_kernels/gibbs/moves/collapsed.pxi"
 include "_kernels/gibbs/moves/visited.pxi"
 include "_kernels/gibbs/moves/held.pxi"
 include "_kernels/gibbs/moves/survey.pxi"
+include "_kernels/gibbs/moves/scan.pxi"
 include "_kernels/gibbs/moves/shares.pxi"
 include "_kernels/gibbs/moves/centred.pxi"
 include "_kernels/gibbs/moves/surrogate.pxi"
+include "_kernels/gibbs/moves/fixed.pxi"
 include "_kernels/gibbs/moves/plain.pxi"
 include "_kernels/gibbs/moves/columns.pxi"
 include "_kernels/gibbs/moves/groups.pxi"
@@ -76,6 +78,15 @@ cdef array_of(Py_ssize_t size, double* values):
 cdef fill(Py_ssize_t size, double* out, values):
     array = np.array(values, float).reshape(size)
     copy(size, data_of(array), out)
+
+
+cdef void call_into(function, int size, double* values, int count, double* out) noexcept:
+    """Set `out` to a Python function of `values`. An error leaves NaN, which stops the chain."""
+    cdef cnp.npy_intp length = size
+    out[0] = NAN
+    found = function(cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_DOUBLE, values))
+    found = np.ascontiguousarray(found, float).reshape(count)
+    copy(count, data_of(found), out)
 
 
 cdef class State:

@@ -194,8 +194,8 @@ class Model(Specification):
         Parameters
         ----------
         method : {"auto", "nuts", "gibbs", "advi", "fullrank_advi"}
-            ``"auto"`` is whichever of Gibbs and NUTS should converge first, which is nearly always
-            Gibbs where it supports the model. An option that only one of them takes chooses it.
+            ``"auto"`` is Gibbs where that supports the model, and otherwise NUTS. An option that
+            only one of them takes chooses it.
         draws : int
             The draws to keep from each chain.
         chains : int

@@ -1,10 +1,16 @@
-"""The triangular factor of a tall matrix, in bounded memory."""
+"""The triangular factor and the Gram matrix of a tall matrix, in bounded memory."""
 
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import DTypeLike
+from scipy import linalg
 
 from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
+from pmshrink._base.workers import Workers
+
+_AT_ONCE = 4  # chunks, each with a product of its own
+_JITTER = 200  # times the rounding error
 
 
 def triangular_factor(read: Callable[[slice], Floats], rows: int, columns: int) -> Floats:
@@ -17,3 +23,30 @@ def triangular_factor(read: Callable[[slice], Floats], rows: int, columns: int) 
     for chunk in chunks(rows, columns, max(CHUNK_CELLS, 4 * columns**2)):
         factor = np.linalg.qr(np.vstack([factor, read(chunk)]), mode="r")
     return factor
+
+
+def gram_matrix(
+    read: Callable[[slice], Floats], rows: int, columns: int, workers: Workers | None = None
+) -> Floats:
+    """Find `A'A`, where `read(chunk)` gives rows of `A`. Products are in the precision of those."""
+    parts, gram = list(chunks(rows, columns)), np.zeros((columns, columns))
+
+    def of_chunk(chunk: slice) -> Floats:
+        block = read(chunk)
+        return block.T @ block
+
+    # Added in order, so that the rounding is the same whatever the threads.
+    for first in range(0, len(parts), _AT_ONCE):
+        some = parts[first : first + _AT_ONCE]
+        for product in workers.map(of_chunk, some) if workers else map(of_chunk, some):
+            gram += product
+    return gram
+
+
+def cholesky_in_place(gram: Floats, sizes: Floats, dtype: DTypeLike = float) -> Floats:
+    """Find the column-major lower factor of a Gram matrix whose products were made in `dtype`.
+
+    Collinear columns would leave it without one, so the diagonal gains a trifle of their `sizes`.
+    """
+    gram.flat[:: len(gram) + 1] += _JITTER * np.finfo(np.dtype(dtype)).eps * sizes
+    return linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)

@@ -20,6 +20,7 @@ from pmshrink.data.formula.syntax import Names
 from pmshrink.data.groups.checks import refuse_invented_variation, refuse_unsuitable_groups
 from pmshrink.data.groups.learning import learn_groups
 from pmshrink.data.kept_rows import KeptRows
+from pmshrink.data.lazy_columns import is_large
 from pmshrink.data.options import DataOptions
 from pmshrink.data.outcome import (
     Outcome,
@@ -52,7 +53,7 @@ class Dataset:
     design: Design
     outcome: Outcome
     obs: Observations
-    #: Rows x columns in the user's units; finite and read-only.
+    #: Rows x columns in the user's units; finite and read-only. See `_number_type` for its type.
     X: Floats
     #: The positions of these rows among the `n_given` rows of the user's table.
     kept: Ints
@@ -203,14 +204,13 @@ class Dataset:
             rows.notes.append(f"Added {listed(added)} to the terms, for the groups' mean slope.")
         design = Design(tuple(terms), parts, None, options.unseen == "average", array_width(frame))
         design, obs = design.with_blocks(blocks), replace(obs, blocks=blocks)
-        plain, targets = design.plain
+        plain = design.plain[0]
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
         job = f"A design of {shape[0]:,} rows x {shape[1]:,} columns"
-        require_memory(shape[0] * shape[1], job, "Use fewer rows or terms.")
-        X = np.empty(shape)
-        copy_numbers(table, plain, X, targets)
-        design.write_built(table, X)
+        dtype = np.dtype(float) if imputations else _number_type(design, table)
+        require_memory(shape[0] * shape[1] * dtype.itemsize / 8, job, "Use fewer rows or terms.")
+        X = design.coded(table, dtype)
         if missing in IMPUTING:
             design = replace(design, imputations=imputations, joint_gaps=imputations > 0)
             design = _with_fills(design, X, obs.mass)
@@ -252,8 +252,7 @@ class Dataset:
             design = replace(design, parts=learnt)
             built = [t for t, term in enumerate(design.terms) if term.recipe]
             columns = design.columns_of(built)
-            coded = np.empty((len(X), len(columns)))
-            design.restrict(built).write_built(table, coded)
+            coded = design.restrict(built).coded(table, X.dtype)
             if not np.array_equal(coded, X[:, as_slice(columns)]):
                 X = X.copy()
                 X[:, columns] = coded
@@ -324,6 +323,21 @@ def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
         return column.astype(object).equals(outcome.astype(object))
     codes = distinct(column)[0], distinct(outcome)[0]
     return len(set(zip(*codes, strict=True))) == len(set(codes[0]))
+
+
+def _number_type(design: Design, table: pd.DataFrame) -> np.dtype:
+    """Choose float32 for a large table that mostly has that type, if it holds the rest exactly."""
+    single, double = np.dtype(np.float32), np.dtype(float)
+    if not is_large(len(table), design.starts[-1]):
+        return double
+    kinds = table.dtypes.to_dict()
+    others = [t for t, x in enumerate(design.terms) if x.recipe or kinds[x.variables[0]] != single]
+    rest = design.restrict(others)
+    if rest.starts[-1] > design.starts[-1] / 4:
+        return double
+    coded = rest.coded(table)
+    with np.errstate(over="ignore"):
+        return single if np.array_equal(coded, coded.astype(single), equal_nan=True) else double
 
 
 def _with_fills(design: Design, X: Floats, mass: Floats) -> Design:

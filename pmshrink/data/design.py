@@ -9,6 +9,7 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from numpy.typing import DTypeLike
 
 from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.options import one_or_many, suggestion
@@ -162,10 +163,7 @@ class Design:
                 f"{listed(self.variables)}."
             )
         positions_of(frame, self.variables)
-        X = np.empty((len(frame), self.starts[-1]))
-        names, targets = self.plain
-        copy_numbers(frame, names, X, targets)
-        self.write_built(frame, X)
+        X = self.coded(frame)
         if self.fills is None:
             self._refuse_gaps(frame, X)
         else:
@@ -178,8 +176,10 @@ class Design:
             advice = ', or make the model with unseen="average" if new values are expected'
             require_known_values((part.expression for part in self.parts.values()), frame, advice)
 
-    def write_built(self, frame: pd.DataFrame, X: Floats) -> None:
-        """Write the columns of every term but the plain numeric ones."""
+    def coded(self, frame: pd.DataFrame, dtype: DTypeLike = float) -> Floats:
+        """Code a table as `matrix` does, but leave NaN at its gaps."""
+        X, (names, targets) = np.empty((len(frame), self.starts[-1]), dtype), self.plain
+        copy_numbers(frame, names, X, targets)
 
         def code(number: int, full: bool) -> Floats:
             return self.parts[number].columns(frame, full, self.average_unseen)
@@ -189,6 +189,7 @@ class Design:
             if term.recipe:
                 sides = starmap(code_once if len(term.recipe) > 1 else code, term.recipe)
                 X[:, self.starts[t] : self.starts[t + 1]] = term.product_of(sides)
+        return X
 
     def fill(self, X: Floats) -> None:
         """Put the training means into the gaps of the plain columns."""

@@ -6,6 +6,7 @@ from typing import Self
 import numpy as np
 
 from pmshrink._base.arrays import CACHED_CELLS, Bools, Floats, chunks
+from pmshrink.data.lazy_columns import Matrix
 
 # A column that varies by less than this share of its size holds rounding error alone.
 CONSTANT = 1e-13
@@ -19,12 +20,12 @@ class Scaling:
     sd: Floats
 
     @classmethod
-    def of(cls, X: Floats, mass: Floats) -> Self:
+    def of(cls, X: Matrix, mass: Floats) -> Self:
         """Compute each column's mean and SD over the rows of positive mass."""
         rows = np.flatnonzero(mass > 0)
         share = mass[rows] / mass.sum()
         # Measured from the first row, a constant column is exactly 0.
-        origin = X[rows[0]]
+        origin = X[rows[0]].astype(float)
         shift, variance = np.zeros(X.shape[1]), np.zeros(X.shape[1])
         for chunk in chunks(len(rows), X.shape[1], CACHED_CELLS):
             shift += share[chunk] @ (X[rows[chunk]] - origin)

@@ -8,16 +8,28 @@ from scipy import sparse
 from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks, times_matrix
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
+from pmshrink.data.lazy_columns import Columns, ColumnsOnDemand, LazyColumns, is_large
 from pmshrink.data.scaling import Scaling
+from pmshrink.data.tables.columns import as_slice
 
 _ROUNDING = 1e-20  # a direction with less variance than this has none
 
 
-def write_standardized(dataset: Dataset, scaling: Scaling, rows: Ints | slice, out: Floats) -> None:
-    """Write a dataset's standardized columns into `out`, as columns x rows. A constant one is 0."""
+def standardized(dataset: Dataset, scaling: Scaling, further: int = 0) -> Columns:
+    """Standardize the training rows, as columns x rows, with room for `further` columns.
+
+    A constant column is 0.
+    """
+    (_, count), rows = dataset.X.shape, np.flatnonzero(dataset.obs.mass > 0)
     inverse_sd = scaling.inverse_sd
-    for part in chunks(len(out), out.shape[1], CACHED_CELLS):
-        out[part] = ((dataset.X[rows, part] - scaling.mean[part]) * inverse_sd[part]).T
+    if is_large(len(rows), count):
+        source = LazyColumns(dataset.X, rows, scaling.mean, sparse.diags_array(inverse_sd).tocsr())
+        return ColumnsOnDemand(source, count + further)
+    columns = np.empty((count + further, len(rows)))
+    for part in chunks(count, len(rows), CACHED_CELLS):
+        own = dataset.X[as_slice(rows), part]
+        columns[part] = ((own - scaling.mean[part]) * inverse_sd[part]).T
+    return columns
 
 
 def regression_on(others: Floats, own: Floats, share: Floats) -> Floats:
@@ -33,7 +45,7 @@ class TermAxes:
     it adds to the linear predictor.
     """
 
-    def __init__(self, design: Design, columns: Floats, sd: Floats, share: Floats) -> None:
+    def __init__(self, design: Design, columns: Columns, sd: Floats, share: Floats) -> None:
         """Find the axes of standardized `columns` (columns x rows), whose SDs were `sd`."""
         self.starts, self.share = design.starts, share
         self.widths = np.diff(self.starts)
@@ -64,10 +76,9 @@ class TermAxes:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "TermAxes":
-        mass, rows = dataset.obs.mass, np.flatnonzero(dataset.obs.mass > 0)
-        scaling, columns = Scaling.of(dataset.X, mass), np.empty((dataset.X.shape[1], len(rows)))
-        write_standardized(dataset, scaling, rows, columns)
-        return cls(dataset.design, columns, scaling.sd, mass[rows] / mass.sum())
+        mass = dataset.obs.mass
+        scaling, share = Scaling.of(dataset.X, mass), mass[mass > 0] / mass.sum()
+        return cls(dataset.design, standardized(dataset, scaling), scaling.sd, share)
 
     def effects(self, slopes: Floats) -> Floats:
         """Convert draws of slopes in the user's units to effects on the axes."""

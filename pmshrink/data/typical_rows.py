@@ -43,5 +43,5 @@ def _learn(dataset: Dataset, names: list[str]) -> dict[str, Typical]:
             numbers_in(rest[name])[rows] if name in rest else dataset.X[rows, place[name]]
             for name in numeric[some]
         ]
-        found |= zip(numeric[some], typical_numbers(np.array(columns), mass), strict=True)
+        found |= zip(numeric[some], typical_numbers(np.array(columns, float), mass), strict=True)
     return found

@@ -1,6 +1,7 @@
 """Scoring the new rows that the user brings."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -23,6 +24,7 @@ from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.performance import Performance
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
+from pmshrink.selection.references.draws import evenly_spaced
 from pmshrink.submodel import Submodel
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
@@ -30,6 +32,8 @@ from pmshrink.validation.scores import Scores, average_over_draws, equal_log_wei
 # A selected submodel refuses new rows if this share of them, or ten times this share of its
 # training rows, are training rows.
 _SUBSTANTIAL = 0.05
+# More rows are scored under so many draws, which adds about 1/400 to the posterior's variance.
+_MANY_ROWS, _DRAWS_FOR_MANY = 10_000, 400
 
 
 class NewRows:
@@ -100,8 +104,12 @@ class NewRows:
             for block in obs.blocks:
                 shares = np.average(block.is_new, 0, self.weights.values)
                 notes += [note for note in block.score_notes(shares) if note not in notes]
-            named, equal = model.parameters.named, equal_log_weights(len(model.parameters))
-            for rows, eta in model.linear_predictor(table, obs):
+            draws = model.parameters
+            if len(table) > _MANY_ROWS:
+                draws = draws.take(evenly_spaced(len(draws), _DRAWS_FOR_MANY))
+            named, equal = draws.named, equal_log_weights(len(draws))
+            predictor = replace(model.predictor, parameters=draws)
+            for rows, eta in predictor.linear_predictor(table, obs):
                 found, _ = average_over_draws(self.families[at], obs.take(rows), eta, named, equal)
                 scores.put((rows, at), found)
         scored = self.families[0], self.obs[0], self.weights, self.evaluated.index

@@ -1,14 +1,17 @@
 """A quick fit of a sparse block's effects. It sets how samplers move, and changes no posterior."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.blocks import SparseBlock, indicators
+from pmshrink.data.lazy_columns import Matrix, is_large
 from pmshrink.families import Named
 from pmshrink.families.newton import single_derivatives
 from pmshrink.families.parameters import rescaled
@@ -23,7 +26,7 @@ _STEPS, _SOLVED = 60, 1e-8  # of conjugate gradients
 class BlockGuess:
     """A rough posterior of a sparse block's effects, beside the dense columns `X`."""
 
-    X: Floats
+    X: Matrix
     block: SparseBlock
     #: Each row's information on a linear predictor, and each level's prior SD.
     weights: Floats
@@ -55,18 +58,27 @@ class BlockGuess:
     @cached_property
     def follows(self) -> Floats:
         """How far the effects fall as the intercept or a slope rises, as levels x coefficients."""
-        return self.taken_up(np.column_stack([np.ones(len(self.X)), self.X]))
+        X = self.X
+        parts = (X[:, part] for part in chunks(X.shape[1], len(X)))
+        return np.hstack([*map(self._taken_up, chain([np.ones((len(X), 1))], parts))])
 
-    def taken_up(self, columns: Floats) -> Floats:
+    def information_left(self, read: Callable[[slice], Floats], count: int) -> Floats:
+        """Find the share of each column's information that the effects leave to its slope.
+
+        `read(part)` gives some of the `count` columns, as rows x columns.
+        """
+        left = np.empty(count)
+        for part in chunks(count, len(self.weights)):
+            columns = read(part)
+            whole = np.einsum("i,ij,ij->j", self.weights, columns, columns)
+            taken = np.sum(self.Z.T * self.weights @ columns * self._taken_up(columns), axis=0)
+            left[part] = 1 - taken / np.where(whole > 0, whole, 1)
+        return left.clip(1e-12, 1)
+
+    def _taken_up(self, columns: Floats) -> Floats:
         """Find how far the effects fall as a column's coefficient rises, as levels x columns."""
         weighted = self.Z.T * self.weights
         return _solved(weighted @ self.Z + sparse.diags_array(self.sds**-2.0), weighted @ columns)
-
-    def information_left(self, columns: Floats) -> Floats:
-        """Find the share of each column's information that the effects leave to its slope."""
-        whole = np.einsum("i,ij,ij->j", self.weights, columns, columns)
-        taken = np.einsum("gj,gj->j", (self.Z.T * self.weights) @ columns, self.taken_up(columns))
-        return np.clip(1 - taken / np.where(whole > 0, whole, 1), 1e-12, 1)
 
 
 _known: WeakKeyDictionary[Problem, tuple[BlockGuess, ...]] = WeakKeyDictionary()
@@ -80,7 +92,9 @@ def guess_blocks(problem: Problem) -> tuple[BlockGuess, ...]:
 
 
 def _guess(problem: Problem, block: SparseBlock) -> BlockGuess:
-    fits = [_fitted(each, block) for each in problem.by_predictor()]
+    # A first fit of all the columns of a large table would take as long as the sampler.
+    simple = problem.restricted(~problem.penalized) if is_large(*problem.X.shape) else problem
+    fits = [_fitted(each, block) for each in simple.by_predictor()]
     weights, sds, effects, named = zip(*fits, strict=True)
     sd, own = np.repeat(np.mean(sds, axis=0), block.sizes), named[0] if len(fits) == 1 else {}
     return BlockGuess(problem.X, block, np.mean(weights, axis=0), sd, np.array(effects), own)

@@ -104,7 +104,8 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     plain, shrunk = 1 + np.flatnonzero(~penalized), 1 + np.flatnonzero(penalized)
     graphs, named = block_graphs(problem), pilots[0].named
     for graph in graphs:  # the pilot fit takes the differences between levels for noise
-        precisions[:] = graph.guess.weights @ matrix**2 * graph.guess.information_left(matrix)
+        left = graph.guess.information_left(lambda part: matrix[:, part], matrix.shape[1])
+        precisions[:] = graph.guess.weights @ matrix**2 * left
         named = graph.guess.named
     constants: dict[str, float] = {}
     for block in problem.shrunk:

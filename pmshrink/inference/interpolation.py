@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from pmshrink._base.arrays import chunks
 from pmshrink.inference.problem import Problem
 
 _EXACT = 1e-9  # of the outcome's size
@@ -19,9 +20,10 @@ def refuse_interpolation(problem: Problem) -> None:
     most = X.shape[1] + 1
     if not problem.family.has_identity_link or len(np.unique(outcome)) > most:
         return
-    sizes = np.sqrt(np.einsum("ij,ij->j", X, X))
+    sizes = np.sqrt(len(X) * problem.variances)
+    direction = np.random.default_rng(0).normal(size=len(sizes)) / sizes
     # Equal rows have equal projections, and others all but never do.
-    projection = np.einsum("ij,j->i", X, np.random.default_rng(0).normal(size=len(sizes)) / sizes)
+    projection = np.hstack([np.einsum("ij,j->i", X[part], direction) for part in chunks(*X.shape)])
     _, first, copy_of = np.unique(projection, return_index=True, return_inverse=True)
     slack = sum(each.prior.noise_power(min(each.size, len(first) - 1)) for each in problem.shrunk)
     if len(first) > most or n - len(first) - slack < 1 - _EXACT:

@@ -21,14 +21,14 @@ _COMMON = ("draws", "chains", "seed", "progress", "n_jobs")
 
 
 def resolve(method: str, problem: Problem, options: Collection[str] = ()) -> str:
-    """Name the method to run. For "auto", it is the quicker sampler that takes these options."""
+    """Name the method to run. For "auto", it is Gibbs if that covers the model and options."""
     if one_of("method", method, ["auto", *METHODS]) != "auto":
         return method
     gibbs, nuts = _option_names("gibbs"), _option_names("nuts")
     _require_known("auto", options, [*dict.fromkeys(nuts + gibbs)])
     if any(name not in gibbs for name in options):
         return "nuts"
-    if any(name not in nuts for name in options) or _module("gibbs").is_first_choice(problem):
+    if any(name not in nuts for name in options) or not _module("gibbs").unsupported(problem):
         return "gibbs"
     return "nuts"
 

@@ -70,7 +70,7 @@ def _modes(problem: Problem) -> list[Mode]:
         noise = float(np.sqrt(family.noise_variance(np.float64(problem.noise_statistic), named)))
     if np.isinf(noise):
         return []
-    errors = noise / np.sqrt(np.einsum("i,ij,ij->j", obs.mass, problem.X, problem.X))
+    errors = noise / np.sqrt(obs.mass.sum() * problem.variances)
     barriers = _cost(problem, errors[:, None], noise)
     hidden = problem.penalized & (barriers > _BARRIER)
     if not hidden.any():
@@ -152,7 +152,7 @@ def _forward(problem: Problem, allowed: Bools) -> Bools:
     root = np.sqrt(obs.mass)
     null = problem.intercept_mean + obs.offset, family.guessed(family.outcome_unit(obs))
     residual = root * single_derivatives(family, obs, *null)[0] / obs.trials
-    whole = np.einsum("i,ij,ij->j", obs.mass, X, X)
+    whole = obs.mass.sum() * problem.variances
     left, used = whole.copy(), ~problem.penalized
     basis = np.linalg.qr(root[:, None] * X[:, used])[0]
     residual -= basis @ (residual @ basis)

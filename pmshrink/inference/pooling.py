@@ -46,7 +46,7 @@ def sample_imputations(
             with one_blas_thread():
                 donors.append(imputer.draw(rng))
                 filled = gaps.filled(donors[-1])
-                X = units.scaled_matrix(filled.X, imputer.rows)
+                X = np.asarray(units.scaled_matrix(filled.X, imputer.rows))
                 centres = np.average(X, axis=0, weights=problem.obs.mass)
             obs = replace(
                 problem.obs, blocks=units.scaled_rows(filled.obs.take(imputer.rows)).blocks

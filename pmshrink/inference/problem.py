@@ -10,6 +10,8 @@ from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints, times_matrix
 from pmshrink.blocks import Block
+from pmshrink.data import Scaling
+from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.binomial import Binomial
 from pmshrink.priors import Prior
@@ -38,7 +40,7 @@ class Problem:
     """A regression, ready to sample: no column is constant and no row has weight 0."""
 
     #: Rows x columns, centred by `obs.mass`, without an intercept column.
-    X: Floats
+    X: Matrix
     #: The blocks of `X`. Its other columns are unpenalized, and go with the intercept.
     shrunk: tuple[DenseBlock, ...]
     obs: Observations
@@ -61,6 +63,11 @@ class Problem:
         for block in self.shrunk:
             marks[block.columns] = True
         return marks
+
+    @cached_property
+    def variances(self) -> Floats:
+        """Each column's variance over the rows."""
+        return Scaling.of(self.X, self.obs.mass).sd ** 2
 
     @property
     def levels(self) -> int:

@@ -139,7 +139,7 @@ class Recoder:
                 for n, full in term.recipe
             ]
             plain = self.dataset.X[self.sample[rows], self.design.starts[t], None]
-            columns.append(term.product_of(sides) if sides else plain)
+            columns.append(term.product_of(sides) if sides else plain.astype(float))
         return np.hstack(columns)
 
     def _numbers(self, part: int) -> Floats:

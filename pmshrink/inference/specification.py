@@ -70,7 +70,7 @@ class Specification:
             self.prior.check_count(count)
         rows, columns = dataset.X.shape
         require_memory(
-            2 * dataset.X.size,
+            2 * dataset.X.nbytes / 8,
             f"A model of {rows:,} rows and {columns:,} columns",
             "Use fewer rows or columns.",
         )
@@ -84,7 +84,7 @@ class Specification:
         columns = (len(self.penalized) + self.problem.levels) * self.family.predictors
         # Coefficients and their variances, then the coefficients twice on the way to user's units.
         require_memory(
-            4 * draws * (columns + 1) + 2 * self.dataset.X.size,
+            4 * draws * (columns + 1) + 2 * self.dataset.X.nbytes / 8,
             f"Keeping {draws:,} draws of {columns + 1:,} coefficients",
             "Lower draws or chains, or use fewer columns.",
         )
@@ -92,7 +92,7 @@ class Specification:
         if settings.refit:  # it is judged by its predictions for some held-out rows
             rows = np.argsort(self.dataset.obs.mass, kind="stable")[:_JUDGED_ROWS]
             predicted = self.units.scaled_matrix(self.evenly_filled.X, rows)
-            problem = replace(problem, contrasts=predicted.T)
+            problem = replace(problem, contrasts=np.transpose(predicted))
         if self.gaps is None:
             return run(problem, settings)
         return sample_imputations(run, problem, self.units, self.gaps, settings)

@@ -8,6 +8,7 @@ from scipy import sparse
 
 from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks
 from pmshrink.blocks import SparseBlock
+from pmshrink.data.lazy_columns import LazyColumns, Matrix, is_large
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Named, Observations
 
@@ -42,10 +43,12 @@ class Units:
             found |= block.converted(named, basis if to_user else np.linalg.inv(basis))
         return found
 
-    def scaled_matrix(self, X: Floats, rows: Ints) -> Floats:
-        scaled = np.empty((len(rows), self.recipes.shape[1]))
-        for chunk in chunks(len(rows), X.shape[1], CACHED_CELLS):
-            scaled[chunk] = (X[rows[chunk]] - self.centres) @ self.recipes
+    def scaled_matrix(self, X: Floats, rows: Ints) -> Matrix:
+        """Give the problem's columns in these rows of a dataset's matrix."""
+        lazy = LazyColumns(X, rows, self.centres, self.recipes)
+        if is_large(*lazy.shape):
+            return lazy
+        scaled = np.asarray(lazy)
         scaled.flags.writeable = False
         return scaled
 

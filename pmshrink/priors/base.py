@@ -11,6 +11,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import positive, suggestion
+from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Observations
 from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.priors.site import Site
@@ -118,7 +119,7 @@ class Prior(ABC):
         """Refuse penalized columns that never vary, if the prior can't hold them at 0."""
 
     def check_proper(  # noqa: B027
-        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
+        self, X: Matrix, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
     ) -> None:
         """Refuse data that leave the posterior improper. `columns` names the penalized ones."""
 

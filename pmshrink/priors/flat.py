@@ -9,9 +9,11 @@ import numpy as np
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.memory import require_memory
 from pmshrink._base.text import listed
+from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Observations
 from pmshrink.priors.base import Prior
 from pmshrink.priors.identification import dependent_columns, separating_columns
+from pmshrink.priors.mixture import ScaleMixture
 from pmshrink.priors.site import Site
 
 _NAMES_SHOWN = 8
@@ -35,12 +37,15 @@ class Flat(Prior):
 
         return pm.Flat(site.name, dims=site.dims), np.inf
 
+    def scale_mixture(self, p: int, n: float) -> ScaleMixture:
+        return ScaleMixture("constant", tau=np.inf)
+
     def check_constant(self, columns: Sequence[str]) -> None:
         if columns:
             _refuse(f"these columns are redundant or constant: {listed(columns, _NAMES_SHOWN)}")
 
     def check_proper(
-        self, X: Floats, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
+        self, X: Matrix, penalized: Bools, obs: Observations, family: Family, columns: Sequence[str]
     ) -> None:
         def named(found: Sequence[int]) -> str:
             return listed((columns[j] for j in found), _NAMES_SHOWN)

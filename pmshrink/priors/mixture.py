@@ -16,7 +16,7 @@ class ScaleMixture:
     #: Under "chi", `lambda_j^2 ~ chi-square(local_df)`, and `r2_shapes` gives `tau` its prior.
     local: Literal["constant", "exponential", "half_t", "chi"]
     local_df: float = 1.0
-    #: A fixed `tau`, or None for `tau ~ half-t(global_df, scale)`.
+    #: A fixed `tau`, infinite for a flat prior, or None for `tau ~ half-t(global_df, scale)`.
     tau: float | None = None
     global_df: float = 1.0
     #: That scale is `global_scale`, times the noise scale `s` if `follows_noise`.

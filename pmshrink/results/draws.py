@@ -6,12 +6,14 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Family, Observations
 
 INTERCEPT = "Intercept"
+_READ_CELLS = 2**21
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,19 +75,22 @@ class ParameterDraws:
         return self.slopes.size + sum(values.size for values in self.named.values())
 
     def eta(
-        self, X: Floats, obs: Observations, *, by_draw: bool = False, apart: bool = False
+        self, X: Floats, obs: Observations, rows: Pick = ALL, *, by_draw: bool = False, apart: bool = False
     ) -> Floats:
-        """Compute the linear predictor, as rows x draws x predictors.
+        """Compute the linear predictor of `obs`, the `rows` of `X`, as rows x draws x predictors.
 
         `by_draw` keeps each draw's values together in memory, as a search reads them. `apart` is
         for `SparseBlock.add_new`.
         """
         draws, columns, predictors = self.slopes.shape
         slopes = self.slopes.mT.reshape(draws * predictors, columns)
-        eta = (slopes @ X.T).T if by_draw else X @ slopes.T
+        eta = np.empty((len(obs), len(slopes)), order="F" if by_draw else "C")
+        at = np.arange(len(X))[rows]
+        for part in chunks(len(at), columns, _READ_CELLS):  # as picking or converting rows copies
+            np.matmul(X[as_slice(at[part])], slopes.T, out=eta[part])
         eta += self.intercept.ravel()
         eta += obs.offset[:, None]
-        eta = eta.reshape(len(X), draws, predictors)
+        eta = eta.reshape(len(obs), draws, predictors)
         for block in obs.blocks:
             block.add_to(eta.swapaxes(0, 1), self.named, apart=apart)
         return eta

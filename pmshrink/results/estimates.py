@@ -452,15 +452,6 @@ class Estimates(CopiedWhole, ABC):
         table = as_frame(new)
         return self.predictor.log_densities(table, y=y, status=status, offset=offset, trials=trials)
 
-    def linear_predictor(
-        self, table: pd.DataFrame, obs: Observations
-    ) -> Iterator[tuple[slice, Floats]]:
-        """Blocks of rows, each with its linear predictor as rows x draws x predictors.
-
-        After multiple imputation, the draws vary with what a row's gaps could hold.
-        """
-        return self.predictor.linear_predictor(table, obs)
-
     def mean_linear_predictor(self, table: pd.DataFrame, offset: Any = None) -> Floats:
         """Each row's linear predictor, at the coefficients' means."""
         return self.family.axis.dropped(self.predictor.at_the_means(table, offset))

@@ -11,7 +11,7 @@ from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.parameters import pooled
-from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.references.draws import ReferenceDraws, evenly_spaced
 from pmshrink.selection.solvers.base import Solver
 from pmshrink.selection.solvers.table import layout_of, solver_for, targets_of
 from pmshrink.selection.space import TermSpace
@@ -21,6 +21,11 @@ _SKETCH_SIZE = 16
 _ITERATIONS = 5
 _BALANCING_ROUNDS = 2
 _CACHED_CELLS = 2**19
+#: With more rows the draws lie close together, and a few hundred give a cluster's mean.
+MANY_ROWS = 2000
+_MEAN_DRAWS = 400
+# Where their targets would hold more cells than this, a balanced sample of these stands for them.
+_MEAN_CELLS, FEWEST_BALANCED = 2**25, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,8 +71,12 @@ def balanced_sample(space: TermSpace, draws: ReferenceDraws, which: Ints, count:
     The draws are put in strata by their distance from the mean. Each stratum gives the draw that
     best offsets those from the others, which leaves far less error than thinning does.
     """
-    means = space.family.prediction(draws.by_row(which, space.rows), draws.named_of(which))
-    gaps = np.moveaxis(means - means.mean(axis=1, keepdims=True), 0, -1) * np.sqrt(space.share)
+    if count >= len(which):
+        return which
+    some = evenly_spaced(len(space), MANY_ROWS)
+    eta = draws.by_row(which, np.arange(len(space.dataset.obs))[space.rows][some])
+    means, root = space.family.prediction(eta, draws.named_of(which)), np.sqrt(space.share[some])
+    gaps = np.moveaxis(means - means.mean(axis=1, keepdims=True), 0, -1) * root
     gaps = gaps.reshape(len(which), -1)
     strata = np.array_split(np.argsort(np.vecdot(gaps, gaps), kind="stable"), count)
     chosen = np.array([stratum[0] for stratum in strata])
@@ -111,6 +120,10 @@ def cluster_targets(
     """Average each cluster's draws under each row of `log_weights` (searches x draws)."""
     family, layout = space.family, layout_of(space)
     members = members_of(labels)
+    if len(log_weights) == 1 and len(space) > MANY_ROWS:
+        members = [own[evenly_spaced(len(own), _MEAN_DRAWS)] for own in members]
+        count = max(_MEAN_CELLS // layout.width, FEWEST_BALANCED)
+        members = [balanced_sample(space, draws, own, count) for own in members]
     means = np.zeros((len(log_weights), len(members), layout.width))
     log_totals = np.empty(means.shape[:2])
 
@@ -124,7 +137,7 @@ def cluster_targets(
         def member_means() -> Iterator[tuple[Floats, Floats]]:
             # A chunk stays in the cache, unless adding it to every search would then cost more.
             cells = min(CHUNK_CELLS, max(_CACHED_CELLS, len(log_weights) * layout.width))
-            for part in chunks(len(own), layout.width, cells):
+            for part in chunks(len(own), layout.width, CHUNK_CELLS if space.is_large else cells):
                 yield shares[:, part], targets_of(space, draws, own[part])
 
         def spread() -> Floats:

@@ -10,6 +10,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, balanced_sample, cluster_labels, cluster_targets
+from pmshrink.selection.gram_search import Shortlist
 from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
 from pmshrink.selection.projection import TOLERANCE, Projected, project_path
 from pmshrink.selection.references.draws import ReferenceDraws
@@ -59,11 +60,18 @@ class Procedure:
             return mean_effects(space, draws.slopes, labels, log_weights)
         return cluster_targets(space, draws, labels, log_weights, workers)
 
-    def paths(self, space: TermSpace, aim: Aim, workers: Workers, advance: Advance) -> list[Path]:
+    def paths(
+        self,
+        space: TermSpace,
+        aim: Aim,
+        shortlist: Shortlist | None,
+        workers: Workers,
+        advance: Advance = lambda amount: None,
+    ) -> list[Path]:
         """Find each search's path, and report one unit of progress a search."""
         size, room = self.max_size, len(space.widths) if self.room is None else self.room
         if isinstance(aim, Targets):
-            return forward_search(space, aim, size, self.exhaustive, workers, advance, room)
+            return forward_search(space, aim, size, self.exhaustive, workers, advance, room, shortlist)
         if self.given is None:
             return search_for_new_rows(space, aim, size, room, workers, advance)
         advance(len(aim))
@@ -80,8 +88,12 @@ class Procedure:
         space, draws = reference.projecting.space(self.forced), reference.projecting.draws
         labels = cluster_labels(space, draws, self.clusters, rng)
         aim = self.aim(space, draws, labels, np.zeros((1, len(draws))), workers)
-        (path,) = self.paths(space, aim, workers, advance)
-        return Run(self, reference, space, labels, aim, path, [])
+        shortlist = None
+        if space.is_large and isinstance(aim, Targets) and not self.exhaustive:
+            eta = draws.mean_eta(draws.thinned(self.max_draws), space.rows)
+            shortlist = Shortlist(space, eta - space.offset[:, None])
+        (path,) = self.paths(space, aim, shortlist, workers, advance)
+        return Run(self, reference, space, labels, aim, shortlist, path, [])
 
     def run(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> "Run":
         """Search, and project onto every size."""
@@ -103,6 +115,8 @@ class Run:
     #: Each draw's cluster.
     labels: Ints
     aim: Aim
+    #: For a large table, the terms among which it searches.
+    shortlist: Shortlist | None
     path: Path
     #: The projections so far, for each size from 0.
     projected: list[Projected]
@@ -112,12 +126,13 @@ class Run:
     ) -> "Run":
         """Finish the run under a procedure that may have another `ridge` or a larger `max_size`.
 
-        A longer path begins like a shorter one, so projections under the same ridge are kept. It
+        Projections under the same ridge are kept as far as the path stays the same. It
         reads only the thinned draws, and reports one unit of progress.
         """
         path, known = self.path, self.projected if procedure.ridge == self.procedure.ridge else []
         if procedure.max_size != self.procedure.max_size:
-            (path,) = procedure.paths(self.space, self.aim, workers, lambda amount: None)
+            (path,) = procedure.paths(self.space, self.aim, self.shortlist, workers)
+            known = [each for size, each in enumerate(known) if path[:size] == self.path[:size]]
         run = replace(self, procedure=procedure, path=path)
         added = run.project(range(len(known), len(path) + 1), workers, advance)
         return replace(run, projected=[*known, *added])

@@ -10,6 +10,7 @@ from pmshrink._base.arrays import chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
+from pmshrink.selection.gram_search import Shortlist
 from pmshrink.selection.solvers.base import ProjectionError
 from pmshrink.selection.space import TermSpace
 
@@ -26,14 +27,19 @@ def forward_search(
     workers: Workers,
     advance: Advance = lambda amount: None,
     room: int | None = None,
+    shortlist: Shortlist | None = None,
 ) -> list[Path]:
     """Find each search's terms in order of entry, and report one unit of progress a search.
 
     A term enters only if it and its missing parents fit within `room` terms.
     """
     new_kernel = targets.solver(space, workers).searches(space.vectors(space.root))
-    candidates, weights = space.candidates, np.ascontiguousarray(targets.weights)
-    allowed = np.ones(len(space.widths), np.uint8)
+    weights, allowed = np.ascontiguousarray(targets.weights), np.ones(len(space.widths), np.uint8)
+    if shortlist is None:
+        candidates = space.candidates
+    else:
+        marks = shortlist.for_size(max_size, workers)
+        candidates, allowed = space.candidates_among(marks), marks.astype(np.uint8)
     allowed[list(space.root.terms)] = False
     count, poll = len(weights), workers.stop_if_cancelled
     max_size, room = (len(allowed) if n is None else min(n, len(allowed)) for n in (max_size, room))

@@ -225,7 +225,7 @@ def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
 
 def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     """Refuse a search whose arrays would not fit in memory."""
-    rows, columns = reference.projecting.dataset.X.shape
+    rows, columns = (X := reference.projecting.dataset.X).shape
     count = len(reference.draws)
     clusters, draws = (min(n or count, count) for n in (procedure.clusters, procedure.max_draws))
     size = min(procedure.max_size, rows, columns)
@@ -237,7 +237,7 @@ def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:
     )
     cells = (4 * clusters * rows * vectors + (draws + 4 * each) * size * (size + 2 * levels)) * each
     require_memory(
-        5 * rows * columns // 2 + cells,
+        2.5 * X.nbytes / 8 + cells,
         f"A search of {rows:,} rows and {columns:,} columns on {clusters:,} clusters",
         "Lower clusters, max_draws or max_size.",
     )

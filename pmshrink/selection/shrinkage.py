@@ -12,7 +12,7 @@ _WEAKEST, _STRONGEST = 0.01, 3.0
 
 def penalty_strength(axes: TermAxes, units: Floats) -> float:
     """Give the odds of Ledoit and Wolf's share, within bounds. `units` counts a row's copies."""
-    rho = ledoit_wolf(axes.values, axes.share, units)
+    rho = ledoit_wolf(np.asarray(axes.values), axes.share, units)
     return float(np.clip(rho / max(1 - rho, 1e-9), _WEAKEST, _STRONGEST))
 
 

@@ -10,7 +10,8 @@ import numpy as np
 from pmshrink import _proj
 from pmshrink._base.arrays import ALL, Bools, Floats, Ints, Pick
 from pmshrink.data import Dataset, Scaling
-from pmshrink.data.term_axes import TermAxes, regression_on, write_standardized
+from pmshrink.data.lazy_columns import Columns, is_large
+from pmshrink.data.term_axes import TermAxes, regression_on, standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
 from pmshrink.selection.groups import GroupSpace
@@ -66,11 +67,16 @@ class TermSpace:
     def __len__(self) -> int:
         return len(self.share)
 
+    @property
+    def is_large(self) -> bool:
+        """Whether the columns are computed when they are read."""
+        return is_large(len(self), len(self._scored))
+
     @cached_property
-    def columns(self) -> Floats:
+    def columns(self) -> Columns:
         """Columns x rows, standardized: the design's, and then what terms add to their parents."""
-        columns = np.empty((self._scored.max(initial=-1) + 1, len(self)))
-        write_standardized(self.dataset, self.scaling, self.rows, columns[: len(self._scored)])
+        further = int(np.sum(self._scored >= len(self._scored)))
+        columns = standardized(self.dataset, self.scaling, further)
         for term in self.parents:
             self._take_out_parents(columns, term)
         return columns
@@ -137,15 +143,26 @@ class TermSpace:
     @cached_property
     def candidates(self) -> _proj.Columns:
         """The terms as the kernel's search reads them."""
-        counts = np.zeros(len(self.starts), np.intp)
+        return self._for_kernel(np.asarray(self.columns), self._scored, self.starts)
+
+    def candidates_among(self, terms: Bools) -> _proj.Columns:
+        """Give the kernel's search only the marked terms. The others have no columns."""
+        scored = self._scored[np.repeat(terms, self.widths)]
+        starts = np.append(0, np.cumsum(self.widths * terms))
+        return self._for_kernel(self.columns[scored], np.arange(len(scored)), starts)
+
+    def _for_kernel(self, values: Floats, places: Ints, starts: Ints) -> _proj.Columns:
+        counts = np.zeros(len(starts), np.intp)
         counts[[term + 1 for term in self.parents]] = [*map(len, self.parents.values())]
         parents = np.array([*chain(*self.parents.values())], np.intp)
-        return _proj.Columns(self.columns, self._scored, self.starts, parents, np.cumsum(counts))
+        return _proj.Columns(values, places, starts, parents, np.cumsum(counts))
 
     @cached_property
     def axes(self) -> TermAxes:
         """The terms' own directions, on which ridges and correlations are measured."""
-        columns = self.columns[: len(self._scored)]
+        columns = self.columns
+        if len(columns) > (count := len(self._scored)):
+            columns = standardized(self.dataset, self.scaling) if self.is_large else columns[:count]
         return TermAxes(self.design, columns, self.scaling.sd, self.share)
 
     @cached_property
@@ -160,7 +177,7 @@ class TermSpace:
         result[:, 0] -= result[:, 1:] @ self.scaling.mean[basis.columns]
         return result.reshape(len(coefficients), -1, len(basis)).mT
 
-    def _take_out_parents(self, columns: Floats, term: int) -> None:
+    def _take_out_parents(self, columns: Columns, term: int) -> None:
         """Store what a term's columns add to its parents', standardized, for a search to score."""
         own = self.design.columns_of([term])
         rest, parents = columns[own], columns[self.design.columns_of(self.parents[term])]

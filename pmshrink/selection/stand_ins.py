@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.workers import Workers, worker_threads
 from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.procedure import Run
@@ -44,9 +44,7 @@ def close_stand_ins(run: Run, paths: Sequence[Path]) -> dict[int, list[int]]:
 
 
 def _mean_eta(space: TermSpace, draws: ReferenceDraws, which: Ints) -> Floats:
-    parts = chunks(len(which), len(space) * space.family.predictors)
-    total = sum(draws.by_draw(which[part], space.rows).sum(axis=0) for part in parts)
-    return total / len(which) - space.offset[:, None]
+    return draws.mean_eta(which, space.rows) - space.offset[:, None]
 
 
 class _Exchanges:

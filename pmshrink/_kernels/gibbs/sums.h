@@ -71,6 +71,23 @@ INLINE double sum_squares_loop(int n, double *weight, double *y, double *x, doub
 DISPATCHED(double, sum_squares, (int n, double *weight, double *y, double *x, double *shift),
            n, weight, y, x, shift)
 
+INLINE double sum_weighted_loop(int n, double *weight, double *x, double *y, double *squares) {
+    vec own[2] = {{0}}, sum[2] = {{0}}; /* two sets hide the latency of an addition */
+    int whole = n - n % (2 * LANES);
+    for (int first = 0; first < whole; first += 2 * LANES)
+        UNROLLED for (int set = 0; set < 2; set++) {
+            int i = first + set * LANES, width = LANES;
+            vec weighted = LOAD(weight) * LOAD(x);
+            own[set] += weighted * LOAD(x), sum[set] += weighted * LOAD(y);
+        }
+    EACH_VECTOR(whole, n, vec weighted = LOAD(weight) * LOAD(x);
+                own[0] += weighted * LOAD(x); sum[0] += weighted * LOAD(y))
+    *squares = total(own[0] + own[1]);
+    return total(sum[0] + sum[1]);
+}
+DISPATCHED(double, sum_weighted, (int n, double *weight, double *x, double *y, double *squares),
+           n, weight, x, y, squares)
+
 INLINE double sum_logistic_loop(
     int n, double *events, double *trials, int are_ones, double *x, double *shift
 ) {

@@ -7,6 +7,8 @@ cdef extern from "_kernels/gibbs/sums.h" nogil:
     void set_exp(int n, double* x, double* shift, double* out)
     # The sum of weight (y - x - shift)^2
     double sum_squares(int n, double* weight, double* y, double* x, double* shift)
+    # The sum of weight x y. That of weight x^2 goes to `squares`.
+    double sum_weighted(int n, double* weight, double* x, double* y, double* squares)
     # The binomial log-likelihood at the log odds x + shift. It is quicker if the trials are ones.
     double sum_logistic(
         int n, double* events, double* trials, bint are_ones, double* x, double* shift

@@ -46,7 +46,7 @@ class Inputs:
         order = max([1, *(len(term.recipe) for term in design.terms)])
         products = np.full((design.starts[-1], order), len(means))
         for start, term in zip(design.starts, design.terms, strict=False):
-            # As in `Design.write_built`, reference levels and cells are the first.
+            # As in `Design.coded`, reference levels and cells are the first.
             sides = [spans[n][-len(design.parts[n].suffixes(full)) :] for n, full in term.recipe]
             sides = sides or [plain[term.variables[0]]]
             cells = list(product(*sides))[-len(term.columns) :]

@@ -1,32 +1,39 @@
 """How each likelihood gives the sampler Gaussian rows. docs/gibbs.md says how to add one."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 from scipy import linalg
 
 from pmshrink import _gibbs as kernel
-from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks
-from pmshrink._base.triangular import triangular_factor
+from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.memory import require_memory
+from pmshrink._base.triangular import cholesky_in_place, gram_matrix, triangular_factor
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference.block_guess import guess_blocks
+from pmshrink.inference.gibbs.columns import KernelColumns
+from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.groups import Groups
 from pmshrink.inference.problem import Problem
 
+_NO_ROWS = np.zeros((0, 0))
 # Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
 # surrogate does neither, but is poor where the linear predictor is uncertain by several units, as
 # in wide binary data. So they serve up to these rows a column, trials a row, and weighted trials.
 _FEW_ROWS, _FEW_TRIALS, _FEW_IN_ALL = 10, 20, 100_000
+# A Gram matrix is several times as quick as QR, but can't resolve a smaller share of the outcome.
+_MOST_QR_WORK, _LEAST_RESIDUAL = 1e8, 1e-4
 
 
 @dataclass(frozen=True, eq=False)
 class Likelihood:
     """The rows and parameters that the kernel's `Augmentation` is made from."""
 
-    #: Column-major: the intercept and then `column_order`, in no more rows than columns.
+    #: The Gaussian rows of `KernelColumns`, column-major. Only normal rows are prepared with
+    #: them. Others get them from `with_all_rows` or `with_fixed_rows`.
     X: Floats
     #: For each row: the outcome, its number of single observations, and what is added to `X beta`.
     #: With several linear predictors, all but `mass` have a first axis for those, as has `centre`.
@@ -52,16 +59,26 @@ class Likelihood:
     is_corrected: bool = True
     #: With these, `X`, `offset` and the intercept's column have a further row for each level.
     groups: Groups = field(default_factory=Groups)
+    #: For each linear predictor, the rows of a fixed surrogate (moves/fixed.pxi), if it has one.
+    fixed: Sequence[FixedRows] = ()
 
     def of_predictor(self, at: int) -> "Likelihood":
         own = {name: getattr(self, name) for name in ("y", "offset", "centre")}
-        return replace(self, **{name: x[at] for name, x in own.items() if x is not None})
+        one = replace(self, **{name: x[at] for name, x in own.items() if x is not None})
+        return replace(one, fixed=[self.fixed[at]], X=self.fixed[at].X) if self.fixed else one
 
     @property
     def constant_column(self) -> Floats:
         if not self.groups.count:
             return np.ones(self.offset.shape[-1])
+        for own in self.fixed:
+            return own.columns.fit(np.eye(1, own.columns.count)[0])
         return self.X[:, 0] if self.basis is None else self.basis @ self.X[:, 0]
+
+    @cached_property
+    def first_used(self) -> Ints:
+        """Each column's first Gaussian row that is ever other than 0."""
+        return (self.X != 0).argmax(axis=0) * (self.basis is None)
 
     @property
     def has_sigma(self) -> bool:
@@ -77,41 +94,56 @@ class Likelihood:
         return sum(at.size for at in self.own_parameters.values())
 
 
-def column_order(problem: Problem) -> Ints:
-    """List the unpenalized columns, and then the penalized ones."""
-    return np.argsort(problem.penalized, kind="stable")
+def with_all_rows(likelihood: Likelihood, problem: Problem) -> Likelihood:
+    """Give each observation a Gaussian row of its own, unless the likelihood has its rows."""
+    if likelihood.X is not _NO_ROWS:
+        return likelihood
+    columns = _to_be_copied(problem)
+    X = np.vstack([columns.read(), -columns.follows]) if problem.levels else columns.read()
+    return _with_rows(likelihood, X)
 
 
-def _columns(problem: Problem, rows: slice = slice(None)) -> Floats:
-    X, order = problem.X[rows], column_order(problem)
-    ordered = np.ones((len(X), 1 + len(order)), order="F")
-    for chunk in chunks(len(X), len(order), CACHED_CELLS):
-        ordered[chunk, 1:] = X[chunk][:, order]
-    return ordered
+def _to_be_copied(problem: Problem) -> KernelColumns:
+    """Give the columns, or refuse if the table and the copies of all its rows would not fit."""
+    rows, columns = problem.X.shape
+    job = f"Gibbs sampling of this model on {rows:,} rows and {columns:,} columns"
+    require_memory(5 * rows * columns, job, "Use fewer rows or columns.")
+    return KernelColumns.of(problem)
+
+
+def with_fixed_rows(likelihood: Likelihood, fixed: Sequence[FixedRows]) -> Likelihood:
+    """Give each linear predictor the Gaussian rows of its fixed surrogate."""
+    # Reducing them anew in each sweep pays only where it saves most of them. Classes can't share
+    # a basis, as each has rows of its own.
+    rows_a_column = 2 if len(fixed) == 1 else np.inf
+    return _with_rows(replace(likelihood, fixed=fixed), fixed[0].X, rows_a_column)
+
+
+def _with_rows(likelihood: Likelihood, X: Floats, rows_a_column: float = 1) -> Likelihood:
+    """Set the rows. More than so many a column get a basis, in which the kernel reduces them."""
+    basis, groups = None, likelihood.groups
+    if len(X) > rows_a_column * X.shape[1]:
+        basis, X = linalg.qr(X, mode="economic", check_finite=False)
+        basis = np.ascontiguousarray(basis)
+        groups = replace(groups, basis=basis[len(basis) - groups.count :])
+    return replace(likelihood, X=np.asfortranarray(X), basis=basis, groups=groups)
 
 
 def _with_latent_variables(
     problem: Problem, y: Floats, mass: Floats, latent_count: float, **parameters: float | Floats
 ) -> Likelihood:
-    """Prepare rows whose weights change in every sweep, so that the kernel must reduce them."""
+    """Prepare rows whose weights change in every sweep."""
     offset = np.add.outer(problem.intercept_mean, problem.obs.offset)
-    likelihood = Likelihood(_columns(problem), y, mass, offset, parameters, latent_count)
-    return _for_kernel(likelihood, problem, next(map(Groups.of, problem.obs.blocks), Groups()))
+    likelihood = Likelihood(_NO_ROWS, y, mass, offset, parameters, latent_count)
+    for block in problem.obs.blocks:
+        free = np.column_stack([np.ones(len(mass)), problem.X[:, ~problem.penalized]])
+        return _with_levels(likelihood, Groups.of(block).beside(free))
+    return likelihood
 
 
-def _for_kernel(likelihood: Likelihood, problem: Problem, groups: Groups) -> Likelihood:
-    """Add the rows of any groups' levels, and a basis if the rows are then many."""
-    X, basis = likelihood.X, None
-    for guess in guess_blocks(problem):
-        groups = groups.beside(X[:, : 1 + np.sum(~problem.penalized)])
-        follows = guess.follows[:, np.append(0, 1 + column_order(problem))]
-        X = np.vstack([X - groups.matrix @ follows, -follows])
-    if len(X) > X.shape[1]:
-        basis, X = linalg.qr(X, mode="economic", overwrite_a=True, check_finite=False)
-        basis = np.ascontiguousarray(basis)
-        groups = replace(groups, basis=basis[len(likelihood.mass) :])
+def _with_levels(likelihood: Likelihood, groups: Groups) -> Likelihood:
     offset = np.insert(likelihood.offset, [len(likelihood.mass)] * groups.count, 0, axis=-1)
-    return replace(likelihood, X=np.asfortranarray(X), offset=offset, basis=basis, groups=groups)
+    return replace(likelihood, offset=offset, groups=groups)
 
 
 def _normal(problem: Problem) -> Likelihood:
@@ -119,30 +151,47 @@ def _normal(problem: Problem) -> Likelihood:
 
 
 def _already_normal(problem: Problem) -> Likelihood:
-    """Prepare normal rows of weight 1. Tall data shrink, once, to the triangle of their QR."""
-    obs, width = problem.obs, 1 + problem.X.shape[1]
+    """Prepare normal rows of weight 1. Tall data shrink, once, to a triangle."""
+    obs, width, columns = problem.obs, 1 + problem.X.shape[1], KernelColumns.of(problem)
     root, outcome = np.sqrt(obs.weights), obs.y - obs.offset - problem.intercept_mean
 
     def read(chunk: slice) -> Floats:
-        return root[chunk, None] * np.column_stack([_columns(problem, chunk), outcome[chunk]])
+        return root[chunk, None] * np.column_stack([columns.read(chunk), outcome[chunk]])
 
     tall = len(obs) > width
-    rows = triangular_factor(read, len(obs), width + 1) if tall else read(slice(None))
-    X, y = np.asfortranarray(rows[:width, :-1]), rows[:width, -1].copy()
+    rows = _triangle(read, problem) if tall else read(slice(None))
+    kept = rows[:width][::-1] if tall else rows  # so that a column's zeros come first
+    X, y = np.asfortranarray(kept[:, :-1]), kept[:, -1].copy()
     sigma = float(np.sqrt(obs.weights @ outcome**2 / obs.mass.sum())) or problem.sigma_scale
     unseen = float(np.sum(rows[width:, -1] ** 2))
     ones, zeros = np.ones(len(y)), np.zeros(len(y))
     return Likelihood(X, y, ones, zeros, {"sigma": sigma}, unseen_squares=unseen)
 
 
+def _triangle(read: Callable[[slice], Floats], problem: Problem) -> Floats:
+    """Factor the columns beside the outcome, from their Gram matrix if that keeps enough digits."""
+    rows, columns = len(problem.X), 2 + problem.X.shape[1]
+    if rows * columns**2 > _MOST_QR_WORK and all(block.prior.is_proper for block in problem.shrunk):
+        gram = gram_matrix(read, rows, columns)
+        sizes = gram.diagonal().copy()
+        if sizes.all():
+            factor = cholesky_in_place(gram, sizes).T
+            if factor[-1, -1] ** 2 > _LEAST_RESIDUAL * sizes[-1]:
+                return factor
+    return triangular_factor(read, rows, columns)
+
+
 def _weighted_normal(problem: Problem) -> Likelihood:
     """Prepare normal rows beside group effects. Tall data shrink to a few for each level."""
-    obs, (guess,) = problem.obs, guess_blocks(problem)
-    rows = np.column_stack([_columns(problem), obs.y - obs.offset - problem.intercept_mean])
+    obs, (guess,), columns = problem.obs, guess_blocks(problem), _to_be_copied(problem)
+    rows = np.column_stack([columns.plain(), obs.y - obs.offset - problem.intercept_mean])
     groups, rows, mass, unseen = Groups.of(guess.block).merged(rows, obs.weights)
     sigma = {"sigma": float(guess.named["sigma"])}
-    given = rows[:, :-1], rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
-    return _for_kernel(Likelihood(*given, unseen_squares=unseen), problem, groups)
+    given = _NO_ROWS, rows[:, -1].copy(), mass, np.zeros(len(rows)), sigma, len(rows)
+    groups = groups.beside(rows[:, : 1 + np.sum(~problem.penalized)])
+    likelihood = _with_levels(Likelihood(*given, unseen_squares=unseen), groups)
+    X = np.vstack([rows[:, :-1] - groups.matrix @ columns.follows, -columns.follows])
+    return _with_rows(likelihood, X)
 
 
 def _with_surrogate(
@@ -159,7 +208,7 @@ def _logistic(
     """Prepare rows of so many logistic parts `each`. A surrogate would start at `eta`."""
     obs = problem.obs
     tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
-    # A surrogate follows what one linear predictor's group effects do to a row, but not several.
+    # A class's surrogate stays where it is as the group effects move, and is then seldom accepted.
     tall &= not (problem.levels and problem.family.predictors > 1)
     if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:
         return _with_surrogate(problem, y, obs.mass, eta, **parameters)

@@ -6,7 +6,7 @@ from typing import NamedTuple, Self
 import numpy as np
 
 from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
-from pmshrink._gibbs import Record, State
+from pmshrink._gibbs import FixedSurrogate, Record, State
 from pmshrink.inference.gibbs.plan import Survey, SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.gibbs.sweep import Moves
@@ -102,6 +102,11 @@ class Chain:
 
     def point(self) -> Point:
         return Point(*self._state.values())
+
+    def fixed_surrogates(self) -> list[FixedSurrogate]:
+        """Give each linear predictor's fixed surrogate, with its offsets up to date."""
+        self._state.run(self.moves.turns(), 1)
+        return [each for each in self.moves.surrogates if isinstance(each, FixedSurrogate)]
 
     def run(self, sweeps: int) -> None:
         self._state.run(self._sweep, sweeps)

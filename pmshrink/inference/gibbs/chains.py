@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import cycle
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from pmshrink._base.arrays import CACHED_CELLS, chunks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
+from pmshrink.data.lazy_columns import LazyColumns
 from pmshrink.inference.gibbs.chain import Chain, Draws, Point
+from pmshrink.inference.gibbs.passes import map_sharing_passes
 from pmshrink.inference.gibbs.plan import SweepPlan, first_plan, revised, windows
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
@@ -22,6 +25,13 @@ _WARM_UP_SHARE = 0.25
 _DENSE_TAU, _DENSE_SIGMA = 30, 0.1  # times the usual start
 
 type _RunAll = Callable[[Callable[[int], Any]], list[Any]]
+
+
+class Start(NamedTuple):
+    """Where an earlier chain ended, and the plans that it had come to."""
+
+    point: Point
+    plans: list[SweepPlan]
 
 
 class Chains:
@@ -38,7 +48,7 @@ class Chains:
         settings: Settings,
         modes: Sequence[Mode] = (),
     ) -> None:
-        self._settings = settings
+        self._settings, self._likelihood = settings, regression.likelihood
         self._parts, tau = regression.by_predictor, _starting_tau(regression, prior)
         # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
         rngs = np.random.Generator(np.random.SFC64(settings.seed)).spawn(settings.chains)
@@ -50,6 +60,26 @@ class Chains:
         self.draws = Draws.empty(regression, settings.chains, settings.draws)
         #: Sweeps per kept draw, on average.
         self.thin: float = 0
+
+    def undisturbed(self) -> Start:
+        """Move the first chain to the guess at the family's parameters, and give that start."""
+        own = np.hstack([[], *self._likelihood.own_parameters.values()])
+        sigma = float(self._likelihood.parameters.get("sigma", 1.0))
+        point = self.chains[0].point()._replace(parameters=own, sigma=sigma)
+        self.chains[0].place(point)
+        return Start(point, self.plans)
+
+    def resume(self, start: Start, is_dispersed: bool = False) -> None:
+        """Go on from an earlier chain. If `is_dispersed`, keep the own coefficients and scales."""
+        self._follow(start.plans)
+        for chain in self.chains:
+            kept = ("beta", "local", "tau", "slab") if is_dispersed else ()
+            chain.place(start.point._replace(**{x: getattr(chain.point(), x) for x in kept}))
+
+    def warm_up(self, sweeps: int) -> None:
+        """Make one window of warm-up, and then revise the plans."""
+        with self._stage("Gibbs", sweeps) as run_all:
+            self._warm_up(run_all, sweeps)
 
     def sample(self, tune: int, thin: int) -> None:
         with self._stage("Gibbs", tune + thin * self._settings.draws) as run_all:
@@ -114,11 +144,19 @@ class Chains:
             before, shown = shown, sum(chain.sweeps for chain in self.chains)
             advance(shown - before)
 
+        def run_all(job: Callable[[int], Any]) -> list[Any]:
+            for fixed in self._likelihood.fixed:
+                if isinstance(X := fixed.columns.X, LazyColumns):
+                    # On the pool, so that this thread stays free to report and to answer Ctrl-C.
+                    together = partial(map_sharing_passes, X, job, count, self._interrupt)
+                    return workers.map(together, [self._settings.n_jobs], report)[0]
+            return workers.map(job, range(count), report)
+
         with (
             progress_bar(label, count * sweeps, self._settings.progress) as advance,
             worker_threads(min(count, self._settings.n_jobs), self._interrupt) as workers,
         ):
-            yield lambda job: workers.map(job, range(count), report)
+            yield run_all
 
 
 def _starting_tau(regression: Regression, prior: ScaleMixture, times: float = 1) -> float:

@@ -7,10 +7,11 @@ import numpy as np
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
+from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.gibbs import stopping
+from pmshrink.inference.gibbs.anchoring import anchored, wants_fixed_rows
 from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
-from pmshrink.inference.gibbs.race import gibbs_is_quicker
 from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -26,6 +27,9 @@ _REFIT_CHAINS, _REFIT_DRAWS, _REFIT_LENGTH = 2, 80, 400
 _WORST_CONDITION = 1e28
 # A chain that comes this close to the floor under sigma is being held up by it.
 _NEAR_FLOOR = 100
+# A flat prior is sampled as a normal under which every direction moves the linear predictor by at
+# least so many noise SDs. Within ten of those, its log density changes by under 1e-6.
+_FLAT = 1e4
 
 
 @dataclass(frozen=True)
@@ -57,11 +61,6 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     return f'The Gibbs sampler does not cover {what}. Use method="nuts".'
 
 
-def is_first_choice(problem: Problem) -> bool:
-    """Tell whether Gibbs covers this model, and should converge before NUTS."""
-    return unsupported(problem) is None and gibbs_is_quicker(problem)
-
-
 def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     if (reason := unsupported(problem, options)) is not None:
         raise ValueError(reason)
@@ -74,11 +73,17 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
     with one_blas_thread():
-        regression = regression_of(problem)
+        is_tall = wants_fixed_rows(problem)
+        regression = regression_of(problem, has_rows=not is_tall)
         prior = prior_of(problem, regression)
         modes = starting_modes(problem, settings.chains)
-        chains = Chains(regression, prior, settings, modes)
         try:
+            found = anchored(problem, regression, prior, settings, modes) if is_tall else None
+            if is_tall:
+                regression = found.regression if found else regression_of(problem)
+            chains = Chains(regression, prior, settings, modes)
+            if found:
+                chains.resume(found.start, is_dispersed=True)
             chains.sample(tune, options.thin or 1)
             while True:
                 advice = _mixing_advice(options, capped=chains.thin >= max_thin)
@@ -100,6 +105,10 @@ def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
     """Give the prior as the kernel takes it, with any constant noise scale inside `tau`'s."""
     prior = _mixture_of(problem)
     assert prior is not None
+    if prior.tau == np.inf:
+        factor = triangular_factor(problem.X.__getitem__, *problem.X.shape)[:, problem.penalized]
+        least_sd = np.linalg.svd(factor, compute_uv=False)[-1] / np.sqrt(len(problem.X))
+        return replace(prior, tau=_FLAT * regression.noise_sd / least_sd)
     if prior.follows_noise and not problem.family.has_dispersion:
         scale = prior.global_scale * regression.noise_sd
         return replace(prior, global_scale=scale, follows_noise=False)
@@ -148,9 +157,14 @@ def _posterior(
     scales = {prior.global_name: draws.tau} if prior.tau is None else {}
     scales |= {} if prior.slab_scale is None else {"slab": draws.slab}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
+    variances = draws.variances
+    if prior.tau and not all(block.prior.is_proper for block in problem.shrunk):
+        variances = np.full_like(variances, np.inf)
+        slopes = variances.shape[-1] * problem.family.predictors
+        constant += slopes * np.log(np.sqrt(2 * np.pi) * prior.tau)
     return Posterior(
         ParameterDraws(flat.slopes.mT, named),
-        variances=draws.variances,
+        variances=variances,
         scales=scales,
         contrasts=problem.contrasts,
         stats={"lp": draws.lp + constant},

@@ -27,6 +27,7 @@ _LARGE_VISITS, _RANDOM_VISITS, _FAVOURITE_VISITS = 64, 20, 60
 _FAVOUR = 12.0  # a favourite's visit rate over the share of the time that it was large
 _SWAPS, _CHUNKS = 6, 32
 _HELD_BELOW = 0.7  # times the least large scale
+_VISITS_BESIDE_SCANS = 0.5  # times the usual number
 
 # The plain moves' rounds, and their steps for each large scale. They assume a few more of those.
 _ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 3, 1.5, 1, 3, 4, 3
@@ -59,6 +60,8 @@ class SweepPlan:
     swaps: int = 0
     local_steps: int = 4
     held_chunks: int = 0
+    #: Scans of all columns that follow those.
+    scans: int = 0
     #: The steps given the coefficients.
     conditional_steps: int = 1
     centred_steps: int = 3
@@ -147,6 +150,8 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
     shares = seen.times_large / seen.sweeps
     # What the prior alone would give a column says nothing in its favour.
     favour, large = np.maximum(shares.mean(axis=0) - shares.mean(), 0), shares[0].sum()
+    if len(data.X) >= data.X.shape[1] and data.basis is None:
+        return _by_scans(_by_visits(plan, favour, large))
     are_visits_cheap = data.has_sigma and len(data.X) <= _FEW_ROWS
     if are_visits_cheap or plain_q > _COLLINEAR * q or data.basis is not None:
         return _by_visits(plan, favour, large)
@@ -170,6 +175,18 @@ def _by_visits(plan: SweepPlan, favour: Floats, large: float) -> SweepPlan:
         small_rate=np.minimum(rate + _RANDOM_VISITS / len(rate), large_rate),
         large_rate=large_rate,
         held_chunks=min(_CHUNKS, len(rate) // 16),
+    )
+
+
+def _by_scans(plan: SweepPlan) -> SweepPlan:
+    """Move every local scale in turn, which tall data allow, in place of redrawing held ones."""
+    return replace(
+        plan,
+        collapse_above=plan.large_above,
+        small_rate=_VISITS_BESIDE_SCANS * plan.small_rate,
+        large_rate=_VISITS_BESIDE_SCANS * plan.large_rate,
+        held_chunks=0,
+        scans=1,
     )
 
 

@@ -1,14 +1,15 @@
 """A problem as the Gibbs kernel takes it."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._gibbs import Augmentation, OneClass
-from pmshrink.data.scaling import Scaling
 from pmshrink.inference.block_guess import BlockGuess, guess_blocks
-from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, Likelihood, column_order
+from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, Likelihood, with_all_rows
+from pmshrink.inference.gibbs.columns import column_order
 from pmshrink.inference.problem import Problem
 
 # Relative to the outcome's spread. Further down, the residuals are rounding error.
@@ -44,25 +45,29 @@ class Regression:
     @property
     def by_predictor(self) -> list["Regression"]:
         """The regression of each linear predictor, given the others."""
-        if (likelihood := self.likelihood).y.ndim == 1:
-            return [self]
+        return [self] if self.likelihood.y.ndim == 1 else self._classes
+
+    @cached_property
+    def _classes(self) -> list["Regression"]:
+        likelihood = self.likelihood
         return [
             replace(self, likelihood=likelihood.of_predictor(k)) for k in range(len(likelihood.y))
         ]
 
 
-def regression_of(problem: Problem) -> Regression:
+def regression_of(problem: Problem, has_rows: bool = True) -> Regression:
+    """Prepare a problem for the kernel. Unless it `has_rows`, it still needs its fixed ones."""
     family, obs = problem.family, problem.obs
     assert family.augmentation is not None
     kernel, prepare = AUGMENTATIONS[family.augmentation]
-    likelihood = prepare(problem)
+    likelihood = with_all_rows(prepare(problem), problem) if has_rows else prepare(problem)
     return Regression(
         kernel,
         likelihood,
         position=column_order(problem),
         free=1 + int(np.sum(~problem.penalized)),
         free_sd=problem.unpenalized_sd,
-        column_size=Scaling.of(problem.X, obs.mass).sd[problem.penalized] ** 2,
+        column_size=problem.variances[problem.penalized],
         mass=float(obs.mass.sum()),
         noise_sd=float(
             np.sqrt(family.noise_variance(problem.noise_statistic, likelihood.parameters))

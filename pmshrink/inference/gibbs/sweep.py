@@ -8,6 +8,8 @@ from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
+_SCAN_STEPS = 3
+
 
 class Moves:
     """The maker of one chain's sweeps. It keeps what warm-up tunes from one plan to the next.
@@ -32,10 +34,7 @@ class Moves:
         self.joint = (kernel.Softmax if regression.is_softmax else kernel.Predictors)(
             state.predictors
         )
-        self.surrogates = [
-            None if (centre := part.likelihood.centre) is None else kernel.Surrogate(each, centre)
-            for each, part in zip(state.predictors, regression.by_predictor, strict=True)
-        ]
+        self.surrogates = [*map(_surrogate, state.predictors, regression.by_predictor)]
 
     def sweep(self, plans: Sequence[SweepPlan]) -> Move:
         """Make the sweep of these plans, one for each linear predictor, with new `surveyors`."""
@@ -57,6 +56,11 @@ class Moves:
         moves += self._effect_scales() + self._plain_round() * plans[0].plain_rounds
         return kernel.Sweep(self._control, moves)
 
+    def turns(self) -> Move:
+        """Make the move that brings every linear predictor's offsets up to date."""
+        moves = [move for k in range(len(self._predictors)) for move in self._turn(k)]
+        return kernel.Sweep(self._control, moves)
+
     def _turn(self, k: int) -> list[Move]:
         """List what must precede the moves of one linear predictor."""
         if not self._regression.is_softmax:
@@ -72,11 +76,13 @@ class Moves:
 
     def _plain_round(self) -> list[Move]:
         """List one round of moves under the plain likelihood."""
-        plan, has_latent = self._plans[0], self._data.latent_count > 0
+        plan = self._plans[0]
+        # Without latent variables, the collapsed moves of the intercept and the scales suffice.
+        has_latent = self._data.latent_count > 0
+        has_latent &= self._regression.is_softmax or not self._data.fixed
         moves = self._family_parameters()
         for k in range(len(self._plans)):
             moves += self._turn(k) + self._columns(k)
-            # Without latent variables, the collapsed draw of the intercept is exact.
             moves += [self._intercept(k)] if has_latent else []
         if plan.moves_columns or self._regression.is_softmax:
             moves += self._refresh()
@@ -106,6 +112,7 @@ class Moves:
         moves = [self._collapsed(k)]
         if self._prior.local == "chi" and plan.local_steps:
             moves.append(kernel.JumpShares(predictor, plan.local_steps))
+        moves += [kernel.ScanLocalScales(predictor, _SCAN_STEPS) for _ in range(plan.scans)]
         if surrogate := self.surrogates[k]:
             walks = [self._walk(name, k) for name in ("tau", "anchored tau")]
             return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
@@ -139,7 +146,7 @@ class Moves:
                 moves.append(kernel.CollapsedTau(marginal, self._walk("tau"), False))
             if step < plan.anchored_steps:
                 moves.append(kernel.CollapsedTau(marginal, self._walk("anchored tau"), True))
-        if self._data.has_sigma:
+        if self._data.has_sigma and not self._data.fixed:
             moves += [kernel.CollapsedSigma(marginal, self._walk("sigma"))] * plan.sigma_steps
         return moves
 
@@ -163,7 +170,8 @@ class Moves:
         predictor, names = self._predictors[0], self._data.parameters
         walks = [f"parameter {at}" for at in range(self._data.parameter_count)]
         if "nu" in names:
-            return [kernel.PositiveParameter(predictor, self._walk(walks[0]))]
+            sigma = [kernel.PlainSigma(predictor, self._walk("sigma"))] if self._data.fixed else []
+            return [kernel.PositiveParameter(predictor, self._walk(walks[0])), *sigma]
         if "phi" in names:
             return [kernel.PositiveParameter(predictor, self._walk(walks[0]))] * 2
         if "cutpoints" in names:
@@ -217,3 +225,11 @@ class Moves:
         if (name, k) not in self._walks:
             self._walks[name, k] = kernel.Walk(self._control)
         return self._walks[name, k]
+
+
+def _surrogate(predictor: kernel.Predictor, regression: Regression) -> kernel.Surrogate | None:
+    if (centre := regression.likelihood.centre) is None:
+        return None
+    for fixed in regression.likelihood.fixed:
+        return kernel.FixedSurrogate(predictor, centre, fixed)
+    return kernel.Surrogate(predictor, centre)

@@ -9,7 +9,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import draw_seed, fraction, one_of, whole_number
 from pmshrink._base.progress import Advance, progress_bar
 from pmshrink._base.threads import one_blas_thread
-from pmshrink.inference.gibbs.method import is_first_choice
+from pmshrink.inference.gibbs.method import unsupported as beyond_gibbs
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.parameterization import PARAMETERIZATIONS
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -170,6 +170,6 @@ def _mixing_advice(
             f" {share:.0%} of the trajectories were cut short, as with nearly collinear columns: "
             f'try mass_matrix="low_rank" or max_treedepth={options.max_treedepth + 2}.'
         )
-    if is_first_choice(problem):
+    if not beyond_gibbs(problem):
         advice += ' Or try method="gibbs", which suits this model.'
     return advice

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
+from scipy import linalg, sparse
 
 from pmshrink._base.arrays import Floats, chunks
-from pmshrink._base.triangular import triangular_factor
-from pmshrink.data import Scaling
+from pmshrink._base.triangular import cholesky_in_place, gram_matrix, triangular_factor
+from pmshrink.data.lazy_columns import is_large
 from pmshrink.inference.block_guess import guess_blocks
+from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.problem import Posterior, Problem
 from pmshrink.inference.specification import Specification
 from pmshrink.results.draws import ParameterDraws
@@ -34,9 +36,10 @@ def kappa_chunks(
     `kappa_j = 1 / (1 + n * var(x_j) * v_j / s^2)`, with `n` less what sparse blocks take.
     """
     mass = problem.obs.mass
-    information = mass.sum() * Scaling.of(problem.X, mass).sd[problem.penalized] ** 2
+    information = mass.sum() * problem.variances[problem.penalized]
     for guess in guess_blocks(problem):
-        information *= guess.information_left(problem.X[:, problem.penalized])
+        left = guess.information_left(lambda part: problem.X[:, part], len(problem.penalized))
+        information *= left[problem.penalized]
     noise = problem.family.noise_variance(problem.noise_statistic, posterior.parameters.named)
     noise = posterior.by_chain(np.broadcast_to(noise, len(posterior.parameters)))
     for part in chunks(owners.shape[0], noise.size):
@@ -67,35 +70,43 @@ def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
     draws = np.clip(_WORK / (side**2 * (penalized.sum() + 10 * side)), _FEWEST_DRAWS, _MOST_DRAWS)
     some = np.unique(np.linspace(0, count - 1, int(draws)).astype(np.intp))
     rows = _informative_rows(problem, posterior.parameters.take(some))
-    traces = []
-    for variances in posterior.variances.reshape(count, -1)[some]:
-        scaled = rows * np.sqrt(variances)
-        gains = np.linalg.eigvalsh(scaled @ scaled.T).clip(min=0)
-        traces.append(np.sum(gains / (1 + gains)))
-    return float(np.mean(traces))
+    sds = np.sqrt(posterior.variances.reshape(count, -1)[some], dtype=float)
+    if is_large(*problem.X.shape):
+        return float(np.mean([*map(partial(_trace_from_gram, rows.T @ rows), sds)]))
+    gains = [np.linalg.eigvalsh(rows * sd**2 @ rows.T).clip(min=0) for sd in sds]
+    return float(np.mean([np.sum(own / (1 + own)) for own in gains]))
+
+
+def _trace_from_gram(gram: Floats, sds: Floats) -> float:
+    """Find the trace by a Cholesky factor, which takes a tenth of the time of eigenvalues."""
+    precision = (gram * np.outer(sds, sds)).astype(np.float32)
+    sizes = precision.diagonal().copy()
+    np.fill_diagonal(precision, sizes + 1)
+    inverse = linalg.lapack.strtri(cholesky_in_place(precision, sizes, np.float32), lower=1)[0]
+    return len(gram) - float(np.square(inverse).sum(dtype=float))
 
 
 def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     """Compute `R`, where `R'R` is the penalized columns' information beyond the other columns'."""
-    family, obs = problem.family, problem.obs
-    order = np.argsort(problem.penalized, kind="stable")
-
+    family, obs, columns = problem.family, problem.obs, KernelColumns.of(problem)
     weights = obs.mass.copy()
-    for chunk in chunks(len(obs), len(draws) * family.width):
+    for chunk in chunks(len(obs), max(len(draws) * family.width, columns.count)):
         eta = draws.eta(problem.X[chunk], obs.take(chunk))
         weights[chunk] *= family.information(obs.for_draws(chunk), eta, draws.named).mean(axis=1)
 
-    X, constant = problem.X, np.ones(len(obs))
+    of_levels = np.zeros((0, columns.count))
     for guess in guess_blocks(problem):
-        guess = replace(guess, weights=weights)
-        beside = np.vstack(
-            [np.column_stack([constant, X]) - guess.Z @ guess.follows, guess.follows]
-        )
-        X, constant, weights = beside[:, 1:], beside[:, 0], np.append(weights, guess.sds**-2)
+        columns = KernelColumns.of(problem, replace(guess, weights=weights))
+        of_levels = columns.follows / guess.sds[:, None]
 
     def read(chunk: slice) -> Floats:
-        rows = np.column_stack([constant[chunk], X[chunk][:, order]])
-        return rows * np.sqrt(weights[chunk, None])
+        rows = columns.read(chunk) * np.sqrt(weights[chunk, None])
+        return np.vstack([of_levels, rows]) if chunk.start == 0 else rows
 
+    if is_large(*problem.X.shape):
+        gram = gram_matrix(lambda chunk: read(chunk).astype(np.float32), len(obs), columns.count)
+        factor = cholesky_in_place(gram, gram.diagonal().copy(), np.float32).T
+    else:
+        factor = triangular_factor(read, len(obs), columns.count)
     free = 1 + np.sum(~problem.penalized)
-    return triangular_factor(read, len(X), 1 + len(order))[free:, free:]
+    return factor[free:, free:]

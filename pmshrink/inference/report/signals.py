@@ -53,7 +53,7 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     shares = _times(active) / count
     free = np.ones(len(shares), bool)
     free[design.find(model.unpenalized, "unpenalized")] = False
-    eta = axes.values.T @ axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0]
+    eta = (axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0].T @ axes.values).T
 
     def closeness(term: int, others: Ints) -> Floats:
         return np.abs(axes.correlations(term, eta, others))
@@ -113,7 +113,7 @@ def _activity(model: Specification, draws: ParameterDraws, axes: TermAxes) -> _B
     noise = np.broadcast_to(noise * family.axis.free**2 / classes, len(draws))
     least, parts = axes.widths / obs.mass.sum(), []
     for guess in guess_blocks(model.problem):
-        left = guess.information_left(axes.values.T)
+        left = guess.information_left(lambda part: axes.values[part].T, len(axes.values))
         least = axes.by_term(1 / left[None])[0] / obs.mass.sum()
     for bytes_ in chunks(-(-len(draws) // 8), 8 * len(axes.values) * classes, 2**20):
         part = slice(8 * bytes_.start, 8 * bytes_.stop)

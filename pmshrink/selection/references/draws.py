@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
@@ -49,6 +49,11 @@ class ReferenceDraws(ABC):
     def by_row(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
         """Give the linear predictor as rows x draws x predictors."""
         return self.by_draw(draws, rows).swapaxes(0, 1)
+
+    def mean_eta(self, draws: Ints, rows: Pick) -> Floats:
+        """Average the linear predictor of training rows over some draws, as rows x predictors."""
+        parts = chunks(len(draws), self.by_draw(draws[:1], rows).size)
+        return sum(self.by_draw(draws[part], rows).sum(axis=0) for part in parts) / len(draws)
 
     def filled_as(self, blocks: Sequence[SparseBlock]) -> "ReferenceDraws":
         """Fill gaps as if the rows had these blocks' levels. The blocks' effects stay."""
@@ -104,8 +109,11 @@ class LinearDraws(ReferenceDraws):
         return len(self.parameters)
 
     def by_draw(self, draws: Pick = ALL, rows: Pick = ALL) -> Floats:
-        eta = self.parameters.take(draws).eta(self.X[rows], self.obs.take(rows), by_draw=True)
+        eta = self.parameters.take(draws).eta(self.X, self.obs.take(rows), rows, by_draw=True)
         return eta.swapaxes(0, 1)
+
+    def mean_eta(self, draws: Ints, rows: Pick) -> Floats:
+        return self.parameters.take(draws).mean().eta(self.X, self.obs.take(rows), rows)[:, 0]
 
     def take(self, draws: Ints) -> ReferenceDraws:
         return LinearDraws(self.parameters.take(draws), self.X, self.obs)

@@ -12,6 +12,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import draw_seed
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
+from pmshrink.selection.clusters import FEWEST_BALANCED, MANY_ROWS
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Refitter
 from pmshrink.selection.search import Path
@@ -22,9 +23,9 @@ from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_fol
 #: While the size is in doubt, the rows are dealt into folds again, up to this many times in all.
 MOST_DEALS = 3
 _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again for a longer search
-# A fold of wide data projects about so many draws x rows, and at least so many draws. The fewer the
-# rows, the more the draws' submodels differ, and so the more draws their average needs.
-_PROJECTED_CELLS, _FEWEST_PROJECTED = 7000, 50
+# A fold of wide or long data projects about so many draws x rows. The fewer the rows, the more the
+# draws' submodels differ, and so the more draws their average needs.
+_PROJECTED_CELLS = 7000
 
 
 @dataclass(eq=False)
@@ -87,9 +88,11 @@ class KFoldValidator:
 
     def __call__(self, run: Run) -> RepeatedSearch:
         procedure, count = run.repeatable, len(self.deals)
-        # Least squares makes all draws cheap.
-        if run.reference.dataset.is_wide and run.space.family.projection != "least_squares":
-            draws = max(_PROJECTED_CELLS // len(run.reference.dataset.obs), _FEWEST_PROJECTED)
+        dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
+        # With few rows, least squares makes all draws cheap.
+        is_iterative = run.space.family.projection != "least_squares"
+        if len(dataset.obs) > MANY_ROWS or (dataset.is_wide and is_iterative):
+            draws = max(_PROJECTED_CELLS // len(dataset.obs), FEWEST_BALANCED)
             procedure = replace(procedure, max_projected=draws)
         results = [result for each in self.deals for result in each.results(procedure)]
         folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
@@ -97,7 +100,6 @@ class KFoldValidator:
         if count > 1:
             ran += f"The size was in doubt, so the rows were dealt into folds {count} times. "
         ran += "The model was refitted and the search repeated"
-        dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
         held_out = gathered(dataset, self.held_together, folds, results, by_user, ran)
         paths = [result.extra for result in results]
         return RepeatedSearch(held_out, paths, np.ones(len(paths)), self.pareto_k)

@@ -140,7 +140,7 @@ def _search_without_each(
     def search(batch: slice) -> list[Path]:
         draws = run.reference.projecting.draws
         aim = procedure.aim(run.space, draws, run.labels, log_weights[batch], workers)
-        return procedure.paths(run.space, aim, workers, advance)
+        return procedure.paths(run.space, aim, run.shortlist, workers, advance)
 
     cells = run.aim_cells
     batches = list(chunks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))

@@ -35,7 +35,8 @@ MOST_ROWS, SAMPLED_ROWS, LARGEST_SAMPLE = 1000, 400, 2000
 _FEWEST_ROWS = 4  # a sample's variance needs two rows in each of its two strata
 _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
-_MOST_CELLS_AT_ONCE = 1_500_000  # folds of a larger table take turns, as each holds copies of it
+# Folds of a larger table take turns, as each holds copies of it: most of all if it is wide.
+_MOST_CELLS_AT_ONCE, _MOST_WIDE_AT_ONCE = 10_000_000, 1_500_000
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
@@ -119,7 +120,8 @@ class ValidationPlan:
 
         def refits(folds: list[Fold]) -> Refits:
             assert refitter is not None
-            at_once = refitter.is_quick and dataset.X.size <= _MOST_CELLS_AT_ONCE
+            most = _MOST_WIDE_AT_ONCE if dataset.is_wide else _MOST_CELLS_AT_ONCE
+            at_once = refitter.is_quick and dataset.X.size <= most
             return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again, at_once)
 
         def default_folds() -> Refits:

@@ -17,8 +17,10 @@ from pmshrink.data.groups.terms import Grouping
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess
-from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS
+from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, with_all_rows, with_fixed_rows
 from pmshrink.inference.gibbs.chain import Chain, Point
+from pmshrink.inference.gibbs.columns import KernelColumns
+from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
 from pmshrink.inference.problem import Problem, dense_blocks
@@ -87,6 +89,8 @@ class World:
     sets: tuple[tuple[int, ...], ...] = ()
     #: Sweeps of warm-up from an unrelated point, which tune the moves to the outcome.
     warm_up: int = 0
+    #: Whether most rows are fixed Gaussians, as in tall data.
+    has_fixed_rows: bool = False
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -229,11 +233,25 @@ class World:
 
     def regression(self, y):
         # The prior's constants must not follow the simulated outcome.
-        likelihood = AUGMENTATIONS[self.family.augmentation][1](self._problem(y))
+        problem = self._problem(y)
+        likelihood = AUGMENTATIONS[self.family.augmentation][1](problem)
+        if self.has_fixed_rows and likelihood.centre is None:
+            likelihood = replace(likelihood, centre=np.zeros(likelihood.y.shape))
         if likelihood.centre is not None:
             centre = likelihood.centre + self.astray
             likelihood = replace(likelihood, centre=centre, is_corrected=self.is_corrected)
+        if self.has_fixed_rows:
+            likelihood = with_fixed_rows(likelihood, [self._fixed_rows(problem)] * self.predictors)
+        else:
+            likelihood = with_all_rows(likelihood, problem)
         return replace(self.template, likelihood=likelihood)
+
+    def _fixed_rows(self, problem):
+        """Rough weights and leads, with every fourth row live: any would be right."""
+        rows, obs = np.arange(len(problem.X)), problem.obs
+        each = 0.5 + obs.y if self.family.outcome_type.name == "counts" else 0.3 + 0.1 * (rows % 3)
+        fixed = FixedRows.of(KernelColumns.of(problem), obs.mass * each, rows[::4])
+        return fixed.near(np.ones(fixed.columns.count), 0.2 * np.cos(rows))
 
     def _residual(self, point, y):
         slope, _ = self.family.derivatives(self._observed(y), self._eta(point), self._named(point))

@@ -67,7 +67,7 @@ cdef class Augmentation(Arrays):
     ) noexcept nogil:
         """Draw the latent variables, and set the Gaussian rows that they imply."""
 
-    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
         """Expand the i-th row's log-likelihood, so that a surrogate can replace it."""
         return Expansion(NAN, NAN, NAN)
 

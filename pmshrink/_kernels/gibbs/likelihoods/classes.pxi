@@ -84,6 +84,7 @@ cdef class TakeTurn(PredictorMove):
         cdef Py_ssize_t n = self.classes.observations, i
         cdef double* rest = self.classes.summed
         cdef double* offset = self.predictor.data.offset
+        cdef double* centre = NULL if self.surrogate is None else self.surrogate.centre
         cdef double new
         cdef int k
         clear(n, rest)
@@ -98,8 +99,8 @@ cdef class TakeTurn(PredictorMove):
             else:
                 new = self.classes.log_summed_odds(self.place, i, False)
             new = self.predictor.data.own_offset[i] - new
-            if self.surrogate is not None:
-                self.surrogate.shift(i, offset[i] - new)
+            if centre:
+                centre[i] = self.surrogate.first_eta[i] - new
             offset[i] = new
         self.predictor.update_density()
 

@@ -24,7 +24,7 @@ cdef class Poisson(Augmentation):
         cdef double mass = self.mass[i], y = self.y[i], mean = self.exposure[i] * exp(eta)
         return Measure(mass * (y * eta - mean), mass * (y - mean), mass * mean)
 
-    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
         cdef double mean = self.exposure[i] * exp(eta)
         return Expansion(self.mass[i] * (self.y[i] - mean), self.mass[i] * mean, 1)
 
@@ -77,7 +77,7 @@ cdef class NegativeBinomial(Augmentation):
         cdef Expansion at = expand_logistic(mass * y, mass * phi, odds)
         return Measure(mass * (y * eta - (y + phi) * log1p(odds)), at.slope, at.curvature)
 
-    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
         cdef double mass = self.mass[i], phi = self.parameters[0]
         return expand_logistic(mass * self.y[i], mass * phi, exp(eta) / phi)
 

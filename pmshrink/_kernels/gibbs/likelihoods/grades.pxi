@@ -76,7 +76,7 @@ cdef class Grades(Augmentation):
                 out.weight[i] += weight
                 out.weighted_target[i] += weight * at + self.mass[i] * (0.5 if k < grade else -0.5)
 
-    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
         cdef Expansion total = Expansion(0, 0, 0), part
         cdef int grade = <int> self.y[i], k
         cdef double events

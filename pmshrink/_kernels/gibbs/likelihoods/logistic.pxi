@@ -33,5 +33,5 @@ cdef class Logistic(Augmentation):
             out.weight[i] = polya_gamma(rng, self.mass[i], fit[i] + self.offset[i])
             out.weighted_target[i] = self.y[i] - self.mass[i] / 2 - out.weight[i] * self.offset[i]
 
-    cdef Expansion expand(self, int i, double eta) noexcept nogil:
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
         return expand_logistic(self.y[i], self.mass[i] - self.y[i], exp(eta))

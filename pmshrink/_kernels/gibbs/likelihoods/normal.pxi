@@ -64,6 +64,12 @@ cdef class StudentT(Augmentation):
             out.weight[i] = variate * 2 / (nu + z * z)
             out.weighted_target[i] = out.weight[i] * (self.y[i] - self.offset[i])
 
+    cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:
+        """Give the expected curvature, as an outlier's own is negative."""
+        cdef double nu = self.parameters[0], z = (self.y[i] - eta) / sigma
+        cdef double size = self.mass[i] * (nu + 1) / sigma
+        return Expansion(size * z / (nu + z * z), size / (nu + 3) / sigma, 0)
+
     cdef double log_prior(self) noexcept nogil:
         """Give the density of nu - 1 ~ Gamma(2, rate 0.1), as in families/student_t.py."""
         cdef double beyond_one = self.parameters[0] - 1

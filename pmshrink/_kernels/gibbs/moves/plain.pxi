@@ -7,7 +7,10 @@ cdef class UpdateFits(JointMove):
 
     cdef int run(self, bint backwards) except -1 nogil:
         for each in self.each[:self.count]:
-            (<Predictor> each).update_fit()
+            if (<Predictor> each).rows.fit_of is None:
+                (<Predictor> each).update_fit()
+            else:  # `Corrected` has left the fit current, and a pass takes long
+                (<Predictor> each).own.update_held_fit()
         self.predictors.update_density()
 
 
@@ -57,6 +60,19 @@ cdef class PositiveParameter(PredictorWalk):
         copy(self.own.rows.length, self.predictor.fit, self.predictor.trial_fit)
         if not self.predictor.settle(self.walk, step + self.log_prior() - before):
             parameter[0] = old
+
+
+cdef class PlainSigma(PredictorWalk):
+    """Walk on log(sigma), which a surrogate's rows must hold fixed."""
+
+    cdef int run(self, bint backwards) except -1 nogil:
+        cdef Scales old = self.prior.scales
+        cdef double before = self.prior.log_hyperprior(&old)
+        self.prior.scales.sigma *= exp(self.walk.propose())
+        cdef double log_ratio = self.prior.log_hyperprior(&self.prior.scales) - before
+        copy(self.own.rows.length, self.predictor.fit, self.predictor.trial_fit)
+        if not self.predictor.settle(self.walk, log_ratio):
+            self.prior.scales = old
 
 
 cdef class JointWalk(JointMove):

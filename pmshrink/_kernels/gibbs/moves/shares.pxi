@@ -71,43 +71,6 @@ cdef class DrawShares(ShareMove):
 
 
 @cython.final
-cdef class Residuals(Arrays):
-    """The Gaussian rows' residuals, which follow the draws of single coefficients."""
-
-    cdef Coefficients own
-    cdef double* values
-    cdef double* weight
-    cdef double* weighted
-
-    def __init__(self, Coefficients own not None):
-        cdef int n = own.rows.count
-        self.own, self.values = own, self.zeros(n)
-        self.weight, self.weighted = self.zeros(n), self.zeros(n)
-
-    cdef void start(self, double* fit) noexcept nogil:
-        cdef double sigma = self.own.prior.scales.sigma
-        cdef int i
-        for i in range(self.own.rows.count):
-            self.values[i] = self.own.rows.target[i] - fit[i]
-            self.weight[i] = 1 / (sigma * sigma * self.own.rows.noise[i])
-
-    cdef Evidence evidence(self, int j) noexcept nogil:
-        cdef double* x = self.own.column(j)
-        cdef int n = self.own.rows.count, i
-        for i in range(n):
-            self.weighted[i] = x[i] * self.weight[i]
-        cdef double q = dot(n, self.weighted, x)
-        return Evidence(q, dot(n, self.weighted, self.values) + q * self.own.beta[j])
-
-    cdef void draw(self, bitgen_t* rng, int j, Evidence seen) noexcept nogil:
-        """Draw the j-th coefficient given its lambda."""
-        cdef double variance = 1 / (seen.q + 1 / self.own.variance(j))
-        cdef double beta = variance * seen.b + sqrt(variance) * normal(rng)
-        add_multiple(self.own.rows.count, self.own.beta[j] - beta, self.own.column(j), self.values)
-        self.own.beta[j] = beta
-
-
-@cython.final
 cdef class JumpShares(ShareMove):
     """Propose each lambda from its prior with its coefficient integrated out, and then draw that.
 
@@ -122,10 +85,9 @@ cdef class JumpShares(ShareMove):
         self.residuals, self.steps = Residuals(self.own), steps
 
     cdef int run(self, bint backwards) except -1 nogil:
-        cdef double* fit = self.residuals.values
-        product(self.own.rows.count, self.own.rows.columns, self.own.rows.X, self.own.all, fit)
-        self.residuals.start(fit)
+        self.residuals.start()
         ShareMove.run(self, backwards)
+        self.residuals.finish()
 
     cdef double log_importance(self, Evidence seen, double square) noexcept nogil:
         """Give the log of the posterior of this lambda^2 over its chi-square density."""

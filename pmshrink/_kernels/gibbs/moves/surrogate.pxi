@@ -14,7 +14,7 @@ cdef double LEAST_SHARE = 1e-13
 cdef double STRONGEST_PULL = 3
 
 
-# tilt x - size sqrt(bend + x^2), where x = fit - vertex.
+# tilt x - size sqrt(bend + x^2), where x = fit - centre - vertex.
 cdef struct Hyperbola:
     double tilt
     double size
@@ -22,96 +22,112 @@ cdef struct Hyperbola:
     double vertex
 
 
-cdef inline Hyperbola touching(Expansion at, double centre) noexcept nogil:
+cdef inline Hyperbola touching(Expansion at) noexcept nogil:
     """Match three derivatives, and the fourth too of a logistic or a Poisson likelihood."""
     cdef double square = 18 / (3 + at.skew * at.skew), radius = sqrt(square)
     cdef double x = -at.skew * square / 3, bend = square - x * x
     cdef double size = at.curvature * square * radius / bend
-    return Hyperbola(at.slope + size * x / radius, size, bend, centre - x)
+    return Hyperbola(at.slope + size * x / radius, size, bend, -x)
 
 
-@cython.final
 cdef class Surrogate(Arrays):
-    """A hyperbola for each observation of one linear predictor."""
+    """A hyperbola for each live observation of one linear predictor. By default all are live."""
 
     cdef Predictor predictor
     cdef Augmentation data
-    cdef double* centre  # the fit at which the row is expanded
+    cdef double* centre  # of each observation: the fit at which it is expanded
+    cdef double* first_eta  # that with its first offset, where a class's centre is kept
+    cdef int count
+    cdef int* live
+    # Of each live one:
+    cdef double* moved  # how far warm-up has moved it from `centre`
     cdef Expansion* expansion
     cdef Hyperbola* hyperbola
     cdef bint is_steady  # whether no move changes the rows' likelihoods as functions of the fit
     cdef bint is_current
-    #: The sweeps so far whose proposal was accepted.
-    cdef readonly long accepted
+    cdef double chances  # of acceptance, summed over the `proposals`
+    cdef long proposals
 
-    def __init__(self, Predictor predictor not None, centre):
-        cdef Py_ssize_t count = predictor.data.count
+    def __init__(self, Predictor predictor not None, centre, live=None):
         self.predictor, self.data = predictor, predictor.data
+        live = np.arange(self.data.count) if live is None else live
+        self.live, self.count, self.moved = self.indices(live), len(live), self.zeros(len(live))
         self.is_steady = not (self.data.parameter_count or predictor.effects.size)
-        self.centre = self.shared(centre.copy(), count)
-        self.expansion = <Expansion*> self.zeros(count * sizeof(Expansion) // sizeof(double))
-        self.hyperbola = <Hyperbola*> self.zeros(count * sizeof(Hyperbola) // sizeof(double))
+        self.centre = self.shared(centre.copy(), self.data.count)
+        self.first_eta = self.shared(centre.copy(), self.data.count)
+        add_multiple(self.data.count, 1, self.data.offset, self.first_eta)
+        self.expansion = <Expansion*> self.zeros(len(live) * sizeof(Expansion) // sizeof(double))
+        self.hyperbola = <Hyperbola*> self.zeros(len(live) * sizeof(Hyperbola) // sizeof(double))
+
+    def take_acceptance(self):
+        """Give the mean chance that a proposal had of being accepted, since the last call."""
+        mean = self.chances / max(self.proposals, 1)
+        self.chances = self.proposals = 0
+        return mean
+
+    cdef inline Expansion expand(self, int i, double fit) noexcept nogil:
+        return self.data.expand(i, fit + self.data.offset[i], self.predictor.prior.scales.sigma)
 
     cdef void fit_hyperbolas(self) noexcept nogil:
         cdef double largest = 0, least
-        cdef Expansion at
-        cdef int i
-        for i in range(self.data.count):
-            at = self.expansion[i] = self.data.expand(i, self.centre[i] + self.data.offset[i])
-            if at.curvature > largest:
-                largest = at.curvature
-        for i in range(self.data.count):
-            at = self.expansion[i]
-            least = LEAST_PER_SLOPE * (1 + fabs(at.slope)) + LEAST_SHARE * largest
-            if at.curvature < least:
-                at.curvature = least
-            self.hyperbola[i] = touching(at, self.centre[i])
+        cdef Expansion row
+        cdef int at, i
+        for at in range(self.count):
+            i = self.live[at]
+            row = self.expansion[at] = self.expand(i, self.centre[i] + self.moved[at])
+            if row.curvature > largest:
+                largest = row.curvature
+        for at in range(self.count):
+            row = self.expansion[at]
+            least = LEAST_PER_SLOPE * (1 + fabs(row.slope)) + LEAST_SHARE * largest
+            if row.curvature < least:
+                row.curvature = least
+            self.hyperbola[at] = touching(row)
+            self.hyperbola[at].vertex += self.moved[at]
 
     cdef void draw_latent(self, Control control, double* fit, Latent out) noexcept nogil:
+        """Set the last of the observations' Gaussian rows, one for each live one."""
+        cdef double variance = self.predictor.prior.scales.sigma ** 2, vertex, x, weight
+        cdef int first = self.data.count - self.count, at, i
         cdef Hyperbola row
-        cdef double x
-        cdef int i
         if control.adaptation > 0 or not self.is_current:
             self.fit_hyperbolas()
         self.is_current = self.is_steady and control.adaptation == 0
-        for i in range(self.data.count):
-            row = self.hyperbola[i]
-            x = fit[i] - row.vertex
-            mean = 1 / sqrt(row.bend + x * x)
-            out.weight[i] = row.size * inverse_gaussian(control.rng, mean, row.size)
-            out.weighted_target[i] = row.tilt + out.weight[i] * row.vertex
+        for at in range(self.count):
+            i, row = self.live[at], self.hyperbola[at]
+            vertex = self.centre[i] + row.vertex
+            x = fit[i] - vertex
+            weight = row.size * inverse_gaussian(control.rng, 1 / sqrt(row.bend + x * x), row.size)
+            out.weight[first + at] = variance * weight
+            out.weighted_target[first + at] = variance * (row.tilt + weight * vertex)
 
     cdef double gain(self, double* old, double* new) noexcept nogil:
         """Give the change in `Predictor.log_density_at` between two fits, under the surrogate."""
-        cdef double sigma = self.predictor.prior.scales.sigma, a, b, radii
+        cdef double sigma = self.predictor.prior.scales.sigma, vertex, a, b, radii
         cdef double total = self.predictor.effects.log_density(new, sigma)
         cdef Hyperbola row
-        cdef int i
+        cdef int at, i
         total -= self.predictor.effects.log_density(old, sigma)
-        for i in range(self.data.count):
-            row = self.hyperbola[i]
-            a, b = old[i] - row.vertex, new[i] - row.vertex
+        for at in range(self.count):
+            i, row = self.live[at], self.hyperbola[at]
+            vertex = self.centre[i] + row.vertex
+            a, b = old[i] - vertex, new[i] - vertex
             radii = sqrt(row.bend + a * a) + sqrt(row.bend + b * b)
             total += (new[i] - old[i]) * (row.tilt - row.size * (a + b) / radii)
         return total
 
     cdef void move_centres(self, double* proposed, double rate) noexcept nogil:
-        """Move each centre towards where its row's slope is its average over proposals.
+        """Move each hyperbola towards where its row's slope is its average over proposals.
 
         Rejected ones count, so a surrogate that lets a row run too far stiffens.
         """
         cdef double pull
-        cdef int i
-        for i in range(self.data.count):
-            slope = self.data.expand(i, proposed[i] + self.data.offset[i]).slope
-            pull = self.expansion[i].slope - slope
-            pull /= self.expansion[i].curvature + 1 / RANGE
-            self.centre[i] += rate * fmax(-STRONGEST_PULL, fmin(pull, STRONGEST_PULL))
-
-    cdef inline void shift(self, int i, double change) noexcept nogil:
-        """Keep the i-th hyperbola at the same eta, as its row's offset falls by `change`."""
-        self.centre[i] += change
-        self.hyperbola[i].vertex += change
+        cdef int at, i
+        for at in range(self.count):
+            i = self.live[at]
+            pull = self.expansion[at].slope - self.expand(i, proposed[i]).slope
+            pull /= self.expansion[at].curvature + 1 / RANGE
+            self.moved[at] += rate * fmax(-STRONGEST_PULL, fmin(pull, STRONGEST_PULL))
 
 
 cdef class Corrected(Sweep):
@@ -159,14 +175,16 @@ cdef class Corrected(Sweep):
         self.own.fill_fit(self.own.all, 1, proposed)
         cdef double log_density = self.predictor.log_density_at(proposed)
         cdef double expected = self.surrogate.gain(self.predictor.fit, proposed)
+        cdef double gain = log_density - self.predictor.log_density
+        if not isnan(gain - expected):
+            self.surrogate.chances += exp(fmin(gain - expected, 0))
+        self.surrogate.proposals += 1
         if self.control.adaptation > 0:
             self.surrogate.move_centres(proposed, self.control.adaptation)
             # Far from the centres the surrogate means little, and would keep a chain at its start.
             expected = fmin(expected, 0)
-        cdef double gain = log_density - self.predictor.log_density
         if not accepts(self.rng, gain - expected) and self.is_corrected:
             return False
         self.predictor.swap_fits()
         self.predictor.log_density = log_density
-        self.surrogate.accepted += 1
         return True

@@ -56,7 +56,7 @@ cdef class Surveyor(MarginalMove):
         for i in range(count):
             j, seen = start + i, self.marginal.evidence(self.white + i * n, self.loadings + i * k)
             kept = 1 - self.own.variance(j) * seen.q if self.own.is_collapsed(j) else 1
-            if seen.q > 0 and kept * STRONGEST > 1:
+            if seen.q > 0 and kept * self.marginal.strongest > 1:
                 total += seen.q / kept / self.column_size[j]
                 counted += 1
                 if not self.own.is_collapsed(j):

@@ -25,10 +25,12 @@ cdef class VisitMove(Move):
     cdef Visits visits
     cdef Coefficients own
     cdef Prior prior
+    cdef double strongest
 
     def __init__(self, Visits visits not None):
         Move.__init__(self, visits.marginal.control)
         self.visits, self.own, self.prior = visits, visits.own, visits.own.prior
+        self.strongest = visits.marginal.strongest
 
 
 @cython.final
@@ -53,7 +55,7 @@ cdef class JumpLocalScales(VisitMove):
     cdef double log_importance(self, int j, Evidence seen, double local) noexcept nogil:
         """Give the log of the target's density over the proposal's."""
         cdef double variance = self.prior.variance(local)
-        if not (in_range(local) and variance * seen.q < STRONGEST):
+        if not (in_range(local) and variance * seen.q < self.strongest):
             return -INFINITY
         cdef double weight = self.visits.rate(j, local), spread = 1 + variance * seen.q
         if self.own.is_large(j, local):
@@ -110,7 +112,7 @@ cdef class CollapsedSwap(VisitMove):
         cdef double small = half_t(self.rng, self.prior.local_df)
         if self.own.is_large(self.visits.column[origin], small) or not in_range(small):
             return 0
-        if not self.prior.variance(local) * self.visits.evidence(origin).q < STRONGEST:
+        if not self.prior.variance(local) * self.visits.evidence(origin).q < self.strongest:
             return 0
         self.visits.set_local(origin, small, sqrt(self.prior.variance(small)) * normal(self.rng), 0)
         # A large scale is always collapsed, so it needs no coefficient.
@@ -133,7 +135,7 @@ cdef class CollapsedSwap(VisitMove):
             return -INFINITY
         cdef Evidence seen = self.visits.evidence(i)
         cdef double variance = self.prior.variance(local), beta = self.own.beta[j]
-        if not (is_origin or variance * seen.q < STRONGEST):
+        if not (is_origin or variance * seen.q < self.strongest):
             return -INFINITY
         if self.own.is_collapsed(j):
             return log_gain(seen, variance) - log_gain(seen, self.own.variance(j))

@@ -110,10 +110,16 @@ cdef class Coefficients(Arrays):
 
     cdef void fill_fit(self, double* coefficients, double held_times, double* fit) noexcept nogil:
         """Compute the fit of coefficients whose held ones are a multiple of the present ones."""
-        cdef int n = self.rows.count, i, at
-        if self.rows.basis != NULL or self.collapsed_count == self.penalized:
+        if self.rows.are_observed and self.collapsed_count < self.penalized:
+            self.add_integrated(coefficients, held_times, fit)
+        else:
             self.rows.fill_fit(coefficients, fit)
-            return
+
+    cdef void add_integrated(
+        self, double* coefficients, double held_times, double* fit
+    ) noexcept nogil:
+        """Compute the same in the Gaussian rows."""
+        cdef int n = self.rows.count, i, at
         set_multiple(n, held_times, self.held_fit, fit)
         for i in range(self.free + self.collapsed_count):
             at = self.integrated(i)

@@ -15,6 +15,11 @@ cdef double CHOLESKY_UP_TO = 1e10
 # The factor by columns loses (v x' x)^2 of precision in a collapsed column's `Evidence`. Beyond
 # this v x' x, M is factored by rows.
 cdef double COLUMNS_UP_TO = 1e5
+# With more rows that would take too long, and visits leave such columns alone instead.
+cdef int MOST_FACTORED_ROWS = 1000
+# Taking v x x' out of M loses a factor 1 + v q of precision. Moves to and from scales beyond this
+# are left to `DrawLocalScales`, which mixes well just there.
+cdef double STRONGEST = 1e7
 
 cdef enum Form:
     BY_ROWS  # M = L L'
@@ -46,6 +51,7 @@ cdef class Marginal(Arrays):
     cdef Rows rows
     cdef Coefficients own
     cdef Factor factor, trial
+    cdef double strongest  # the largest v q that a visit may move
     cdef bint has_grams
     cdef double* free_gram  # what the free coefficients add to M
     cdef double* unit_gram  # for a ridge, what the others add at a variance of 1; or NULL
@@ -65,6 +71,7 @@ cdef class Marginal(Arrays):
         self.control, self.prior = predictor.control, predictor.prior
         self.rows, self.own = predictor.rows, predictor.own
         self.factor, self.trial = self.new_factor(), self.new_factor()
+        self.strongest = STRONGEST if n <= MOST_FACTORED_ROWS else COLUMNS_UP_TO
         self.free_gram = self.zeros(n * n)
         if self.prior.kind == CONSTANT:
             self.unit_gram = self.zeros(n * n)
@@ -90,17 +97,14 @@ cdef class Marginal(Arrays):
         for i in range(n):
             self.root_weight[i] = 1 / sqrt(self.rows.noise[i])
         self.log_noise = sum_logs(n, self.rows.noise, 1)
-        if not self.has_grams or self.rows.basis != NULL:
-            self.fill_even_gram(0, self.own.free, self.prior.free_sd, self.free_gram)
-            if self.unit_gram != NULL:
-                self.fill_even_gram(self.own.free, self.own.penalized, 1, self.unit_gram)
-            self.has_grams = True
+        self.has_grams &= self.rows.basis == NULL
         self.refactor()
 
     cdef int refactor(self) except -1 nogil:
         """Factor the present state afresh, which also sheds the rounding errors of updates."""
         self.by_columns = self.may_be_by_columns and self.weigh_columns()
         if not self.by_columns:
+            self.fill_even_grams()
             self.fill_collapsed_gram(&self.prior.scales, self.factor.gram)
         if not self.factorize(&self.prior.scales, 1, &self.factor):
             cannot_factor()
@@ -160,6 +164,13 @@ cdef class Marginal(Arrays):
         squares += self.rows.unseen_squares / (scales.sigma * scales.sigma)
         return -(f.log_determinant + squares) / 2 - self.rows.unseen_count * log(scales.sigma)
 
+    cdef void fill_even_grams(self) noexcept nogil:
+        if not self.has_grams:
+            self.fill_even_gram(0, self.own.free, self.prior.free_sd, self.free_gram)
+            if self.unit_gram != NULL:
+                self.fill_even_gram(self.own.free, self.own.penalized, 1, self.unit_gram)
+            self.has_grams = True
+
     cdef void fill_even_gram(self, int start, int count, double sd, double* gram) noexcept nogil:
         """Compute what some adjacent columns add to M, at one prior SD."""
         cdef int i
@@ -193,7 +204,7 @@ cdef class Marginal(Arrays):
             return False
         for i in range(k):
             self.weigh(1, self.rows.column(self.own.integrated(i)), out)
-            if i >= self.own.free:
+            if i >= self.own.free and n <= MOST_FACTORED_ROWS:
                 sd = self.own.integrated_sd(&self.prior.scales, i) / self.prior.scales.sigma
                 if not sd * sd * dot(n, out, out) < COLUMNS_UP_TO:
                     return False

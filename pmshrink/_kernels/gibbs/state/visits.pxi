@@ -4,9 +4,6 @@
 # then target the posterior times that probability, which makes the choice exact. So a small
 # scale that is seldom visited is the likelier to grow when it is.
 
-# Taking v x x' out of M loses a factor 1 + v q of precision. Moves to and from scales beyond this
-# are left to `DrawLocalScales`, which mixes well just there.
-cdef double STRONGEST = 1e7
 cdef int MOST_VISITS = 400
 
 
@@ -85,7 +82,7 @@ cdef class Visits(Arrays):
         if not self.own.is_collapsed(j):
             return Evidence(square, product + square * self.own.beta[j])
         cdef double kept = 1 - self.own.variance(j) * square
-        if kept * (1 + STRONGEST) <= 1:
+        if kept * (1 + self.marginal.strongest) <= 1:
             return Evidence(INFINITY, 0)
         return Evidence(square / kept, product / kept)
 

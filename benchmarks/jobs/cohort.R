@@ -1,0 +1,12 @@
+# The time of a logistic cv.glmnet under its defaults, and its slopes at lambda.min. Arguments: a
+# folder with the doubles of X and y, and the number of rows.
+suppressMessages(library(glmnet))
+given <- commandArgs(TRUE)
+doubles <- function(name) {
+  path <- file.path(given[1], name)
+  readBin(path, "double", file.size(path) / 8)
+}
+X <- matrix(doubles("X"), as.integer(given[2]))
+set.seed(1)
+job <- system.time(fit <- cv.glmnet(X, doubles("y"), family = "binomial"))
+cat(job[["elapsed"]], as.numeric(coef(fit, s = "lambda.min"))[-1])

@@ -1,0 +1,193 @@
+"""Centred and scaled columns of a large table, which are computed when they are read."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Literal
+
+import numpy as np
+from scipy import sparse
+
+from pmshrink._base.arrays import ALL, CACHED_CELLS, Bools, Floats, Ints, Pick, chunks
+from pmshrink.data.tables.columns import as_slice
+
+#: A tall table of more cells is never copied whole.
+MOST_COPIED = 2**24
+# Up to so many vectors take turns at so many rows, which stay in the cache meanwhile.
+_FEW, _CACHED_ROWS = 8, 16
+
+
+def is_large(rows: int, columns: int) -> bool:
+    """Say whether a table of this shape is read in place, and not copied."""
+    return rows > columns and rows * columns > MOST_COPIED
+
+
+@dataclass(frozen=True, eq=False)
+class LazyColumns:
+    """The matrix `(table[rows] - centres) @ recipes`, with an array's indexing and products.
+
+    Any NumPy function takes it too, but then makes the whole matrix.
+    """
+
+    #: In double or single precision.
+    table: Floats
+    rows: Ints
+    centres: Floats
+    #: The table's columns x these.
+    recipes: sparse.csr_array
+
+    __array_ufunc__ = None  # so that `array @ self` comes here
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.rows), self.recipes.shape[1]
+
+    @property
+    def size(self) -> int:
+        return len(self) * self.shape[1]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return self[ALL]
+
+    def __getitem__(self, at: Any) -> Floats:
+        """Compute some rows, or some columns of them: `[rows]` or `[rows, columns]`."""
+        rows, columns = at if isinstance(at, tuple) else (at, ALL)
+        rows, picked = self.rows[rows], np.arange(self.shape[1])[columns]
+        found = self._block(np.atleast_1d(rows), np.atleast_1d(picked))
+        return found.reshape(np.shape(rows) + np.shape(picked))
+
+    def __matmul__(self, values: Floats) -> Floats:
+        return self.times(np.atleast_2d(values.T)).T.reshape(len(self), *values.shape[1:])
+
+    def __rmatmul__(self, values: Floats) -> Floats:
+        return self.transposed_times(np.atleast_2d(values)).reshape(*values.shape[:-1], -1)
+
+    def times(self, vectors: Floats, each: Callable = map) -> Floats:
+        """Multiply by each row of `vectors`. `each` maps a function over chunks of the table."""
+        slopes = self._for_product(np.ascontiguousarray((self.recipes @ vectors.T).T))
+        parts = each(lambda part: _times(self.table[part], slopes), chunks(*self.table.shape))
+        return np.hstack(list(parts))[:, self._pick] - (slopes @ self.centres)[:, None]
+
+    def transposed_times(self, vectors: Floats, each: Callable = map) -> Floats:
+        """Multiply the transpose by each row of `vectors`, with `each` as in `times`."""
+        spread = np.zeros((len(vectors), len(self.table)))
+        spread[:, self._pick] = vectors
+        spread = self._for_product(spread)
+        parts = each(lambda part: spread[:, part] @ self.table[part], chunks(*self.table.shape))
+        sums = sum(parts, -spread.sum(axis=1, keepdims=True, dtype=float) * self.centres)
+        return sums @ self.recipes
+
+    def _for_product(self, vectors: Floats) -> Floats:
+        """Round a few vectors to the table's type. Widening the table would triple the time."""
+        return vectors.astype(self.table.dtype, copy=False) if len(vectors) <= _FEW else vectors
+
+    @cached_property
+    def _pick(self) -> Pick:
+        return as_slice(self.rows)
+
+    @cached_property
+    def _by_column(self) -> sparse.csc_array:
+        return self.recipes.tocsc()
+
+    def _block(self, rows: Ints, columns: Ints) -> Floats:
+        # Most columns are a multiple of one of the table's, and need no sparse product.
+        recipes, found = self._by_column, np.zeros((len(rows), len(columns)))
+        counts = np.diff(recipes.indptr)[columns]
+        if not recipes.nnz:
+            return found
+        first = np.minimum(recipes.indptr[columns], recipes.nnz - 1)
+        sources, factors = as_slice(recipes.indices[first]), recipes.data[first] * (counts == 1)
+        mixed = np.flatnonzero(counts > 1)
+        if len(mixed):
+            read = np.unique(recipes[:, columns[mixed]].indices)
+            to_mixed = recipes[:, columns[mixed]].tocsr()[read]
+        for chunk in chunks(*found.shape, CACHED_CELLS):
+            found[chunk] = self._centred(rows[chunk], sources)
+            found[chunk] *= factors
+            if len(mixed):
+                found[chunk, mixed] = self._centred(rows[chunk], read) @ to_mixed
+        return found
+
+    def _centred(self, rows: Ints, columns: Pick) -> Floats:
+        picked = as_slice(rows)
+        if isinstance(picked, slice) or isinstance(columns, slice):
+            return self.table[picked, columns] - self.centres[columns]
+        return self.table[rows[:, None], columns] - self.centres[columns]
+
+
+def _times(rows: Floats, vectors: Floats) -> Floats:
+    """Find `vectors @ rows.T`. For a few vectors, BLAS would spend most of its time on copies."""
+    if not 1 < len(vectors) <= _FEW:
+        return vectors @ rows.T
+    whole = len(rows) - len(rows) % _CACHED_ROWS
+    blocks = rows[:whole].reshape(-1, 1, _CACHED_ROWS, rows.shape[1]) @ vectors[:, :, None]
+    return np.hstack([blocks.swapaxes(0, 1).reshape(len(vectors), whole), vectors @ rows[whole:].T])
+
+
+#: Rows x columns.
+type Matrix = Floats | LazyColumns
+
+
+class ColumnsOnDemand:
+    """Columns x rows, of which only those that are assigned or picked by position are kept."""
+
+    __array_ufunc__ = None
+
+    def __init__(self, source: LazyColumns, count: int) -> None:
+        """Begin with the columns of `source`. Any further ones are 0 until they are assigned."""
+        self._source, self._count = source, count
+        self._read: dict[int, Floats] = {}
+        self._assigned: dict[int, Floats] = {}
+
+    def __len__(self) -> int:
+        return self._count
+
+    def copy(self) -> "ColumnsOnDemand":
+        copied = ColumnsOnDemand(self._source, self._count)
+        copied._read, copied._assigned = self._read, self._assigned.copy()
+        return copied
+
+    def any(self, axis: Literal[1]) -> Bools:
+        """Mark the columns that are not 0 throughout."""
+        marks = np.isin(np.arange(self._count), self._source.recipes.nonzero()[1])
+        marks[list(self._assigned)] = [*map(np.any, self._assigned.values())]
+        return marks
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Floats:
+        return self[ALL]
+
+    def __getitem__(self, at: Any) -> Floats:
+        picked, (rows, given) = np.arange(self._count)[at], self._source.shape
+        wanted = np.ravel(picked).tolist()
+        read = self._read.copy() if isinstance(at, slice) else self._read
+        if missing := sorted({j for j in wanted if j < given} - read.keys()):
+            read.update(zip(missing, self._source[:, missing].T.copy(), strict=True))
+        found = np.empty((len(wanted), rows))
+        for place, j in enumerate(wanted):
+            found[place] = self._assigned.get(j, read.get(j, 0))
+        return found.reshape(*np.shape(picked), rows)
+
+    def __setitem__(self, at: Ints, values: Any) -> None:
+        rows = len(self._source)
+        columns = np.broadcast_to(values, (*at.shape, rows)).reshape(at.size, rows)
+        self._assigned.update(zip(at.ravel().tolist(), columns, strict=True))
+
+    def __matmul__(self, values: Floats) -> Floats:
+        products = np.zeros((self._count, *values.shape[1:]))
+        products[: self._source.shape[1]] = (values.T @ self._source).T
+        for j, column in self._assigned.items():
+            products[j] = column @ values
+        return products
+
+    def __rmatmul__(self, values: Floats) -> Floats:
+        assigned, plain = list(self._assigned), values.copy()
+        plain[..., assigned] = 0
+        of_plain = (self._source @ plain[..., : self._source.shape[1]].T).T
+        return of_plain + values[..., assigned] @ self[assigned]
+
+
+#: Columns x rows.
+type Columns = Floats | ColumnsOnDemand

@@ -1,0 +1,174 @@
+"""Finding the fixed rows of tall data, by a few short runs of one chain.
+
+Each round samples under the last round's rows, without the correction, and then expands every
+observation's likelihood where its fit was. That is Newton's method, averaged over the posterior.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
+from pmshrink._base.options import draw_seed
+from pmshrink._base.progress import progress_bar
+from pmshrink._base.workers import Workers, worker_threads
+from pmshrink._gibbs import FixedSurrogate
+from pmshrink.inference.gibbs.augmentations import with_fixed_rows
+from pmshrink.inference.gibbs.chains import Chains, Start
+from pmshrink.inference.gibbs.columns import KernelColumns
+from pmshrink.inference.gibbs.fixed import FixedRows
+from pmshrink.inference.gibbs.regression import Regression
+from pmshrink.inference.modes import Mode
+from pmshrink.inference.problem import Problem, Settings
+from pmshrink.priors.mixture import ScaleMixture
+
+# With fewer rows, in all or for each column, latent variables for them all are as quick.
+_FEWEST_ROWS, _ROWS_A_COLUMN = 1000, 3
+_FEWEST_LIVE, _LIVE_A_COLUMN = 100, 0.1
+_MOST_ROUNDS, _USUAL_ROUNDS = 10, 4
+_SETTLING_SWEEPS, _MEASURED_SWEEPS, _LAST_SWEEPS = 3, 10, 80
+_LONGEST_STEP = 2  # of a centre, on the link scale
+# The weights still serve after the centres have moved this far, in root mean square.
+_SETTLED = 0.2
+# Latent variables for all rows are quicker than a surrogate that is accepted less often than the
+# first, or than the second over the number of columns.
+_LEAST_ACCEPTANCE, _BREAK_EVEN = 0.4, 30
+
+
+class Anchored(NamedTuple):
+    """A regression with fixed rows, and where the chain that found them ended."""
+
+    regression: Regression
+    start: Start
+
+
+def wants_fixed_rows(problem: Problem) -> bool:
+    """Say whether a problem is tall enough, and not Gaussian already."""
+    rows, columns = problem.X.shape
+    is_tall = rows >= max(_FEWEST_ROWS, _ROWS_A_COLUMN * columns)
+    return is_tall and problem.family.augmentation != "already_normal"
+
+
+def anchored(
+    problem: Problem,
+    regression: Regression,
+    prior: ScaleMixture,
+    settings: Settings,
+    modes: Sequence[Mode],
+) -> Anchored | None:
+    """Give a regression without rows its fixed ones, unless they would seldom be accepted."""
+    columns, rng = KernelColumns.of(problem), np.random.default_rng([settings.seed, 1])
+    given, unit = regression.likelihood, problem.family.outcome_unit(problem.obs)
+    centres = np.zeros(given.y.shape) if given.centre is None else given.centre
+    anchors = [_Anchor(FixedRows.empty(columns), own) for own in np.atleast_2d(centres)]
+    peaks = _peaks(problem)
+    least = min(_LEAST_ACCEPTANCE, _BREAK_EVEN / columns.count)
+
+    def as_anchored(is_corrected: bool) -> Regression:
+        centre = np.reshape([each.centre for each in anchors], given.y.shape)
+        likelihood = replace(given, centre=centre, is_corrected=is_corrected)
+        fixed = [each.fixed for each in anchors]
+        return replace(regression, likelihood=with_fixed_rows(likelihood, fixed))
+
+    def one_chain() -> Chains:
+        own = replace(settings, draws=1, chains=1, seed=draw_seed(rng), progress=False)
+        return Chains(as_anchored(False), prior, own, modes[-1:])
+
+    def run_round(sweeps: int, may_settle: bool) -> tuple[bool, bool]:
+        """Move the anchors. Say whether they were accepted often enough, and have settled."""
+        nonlocal start
+        chains = one_chain()
+        chains.resume(start)
+        (chain,) = chains.chains
+        for length in _SETTLING_SWEEPS, sweeps:
+            chains.warm_up(length)
+            surrogates = chain.fixed_surrogates()
+            found = [each.take_departures() for each in surrogates]
+            is_near = min(each.take_acceptance() for each in surrogates) >= least
+        start = Start(chain.point(), chains.plans)
+        betas = np.split(start.point.beta, len(anchors))
+        settled = [
+            anchor.move(*each, unit, peaks, is_near and may_settle, workers)
+            for anchor, *each in zip(anchors, surrogates, found, betas, strict=True)
+        ]
+        return is_near, all(settled)
+
+    with (
+        progress_bar("Approximating the likelihood", _USUAL_ROUNDS, settings.progress) as advance,
+        worker_threads(settings.n_jobs) as workers,
+    ):
+        first = one_chain()
+        start = first.undisturbed()
+        for anchor, surrogate in zip(anchors, first.chains[0].fixed_surrogates(), strict=True):
+            anchor.begin(surrogate, peaks, workers)
+        for number in range(1, _MOST_ROUNDS):
+            is_near, is_settled = run_round(_MEASURED_SWEEPS, True)
+            advance(number < _USUAL_ROUNDS)
+            if is_settled:
+                break
+        # A long run repays precise anchors, and they may still save poor ones.
+        if not (settings.refit and is_near):
+            is_near = run_round(_LAST_SWEEPS, False)[0]
+        advance(1)
+    return Anchored(as_anchored(True), start) if is_near else None
+
+
+@dataclass(eq=False)
+class _Anchor:
+    """One linear predictor's fixed rows so far, and the fits at which they are expanded."""
+
+    fixed: FixedRows
+    centre: Floats
+
+    def begin(self, surrogate: FixedSurrogate, peaks: Floats, workers: Workers) -> None:
+        """Start at the null model, but for rows whose own outcome says enough."""
+        zeros = np.zeros(len(self.centre))
+        step = np.where(surrogate.expansions(zeros)[0] >= 1, 0, -self.centre)
+        self.centre = self.centre + step
+        self._weigh(surrogate.expansions(step)[0], zeros, peaks, workers)
+
+    def move(
+        self,
+        surrogate: FixedSurrogate,
+        departures: tuple[Floats, Floats],
+        beta: Floats,
+        unit: float,
+        peaks: Floats,
+        may_settle: bool,
+        workers: Workers,
+    ) -> bool:
+        """Move to where the fits were, and say whether that was near enough to keep the weights."""
+        longest, (mean, variance) = _LONGEST_STEP * unit, departures
+        step = mean.clip(-longest, longest)
+        # At this distance above the mean, a row's slope is about its average.
+        leads = (surrogate.expansions(step)[1] * variance / 2).clip(-unit, unit)
+        self.centre = self.centre + step + leads
+        weights, old = surrogate.expansions(step + leads)[0], self.fixed
+        squares = (step + leads) ** 2 - 2 * variance / _MEASURED_SWEEPS  # less Monte Carlo error
+        is_settled = may_settle and np.average(squares, weights=old.weights) < (_SETTLED * unit) ** 2
+        if is_settled:
+            times = weights[old.weights > 0].sum() / old.weights.sum()
+            self.fixed = replace(old, weights=times * old.weights, lower=times**0.5 * old.lower)
+        else:
+            self._weigh(weights, variance, peaks, workers)
+        self.fixed = self.fixed.near(beta, leads)
+        return bool(is_settled)
+
+    def _weigh(self, weights: Floats, variance: Floats, peaks: Floats, workers: Workers) -> None:
+        """Fix all rows but those whose likelihood is furthest from quadratic over their range."""
+        columns = self.fixed.columns
+        # A rare column's rows count even while the prior holds it at 0, as it can break away.
+        misfit = weights * (variance + peaks / weights.sum()) ** 1.5
+        count = max(_FEWEST_LIVE, int(_LIVE_A_COLUMN * columns.count))
+        live = np.sort(np.argsort(-misfit, kind="stable")[:count])
+        self.fixed = FixedRows.of(columns, weights, live, workers)
+
+
+def _peaks(problem: Problem) -> Floats:
+    """Find each row's largest squared value, in units of its column's variance."""
+    X, peaks = problem.X, np.empty(len(problem.X))
+    for chunk in chunks(*X.shape, CACHED_CELLS):
+        peaks[chunk] = (np.square(X[chunk]) / problem.variances).max(axis=1, initial=0)
+    return peaks

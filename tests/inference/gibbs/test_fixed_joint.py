@@ -1,0 +1,56 @@
+"""The joint-distribution test of the moves for tall data."""
+
+from dataclasses import replace
+
+import pytest
+
+from tests.inference.gibbs.joint import COVERED, NO_MOVES, largest_circulation, largest_drift
+from tests.inference.gibbs.test_joint import LIMIT, PAIRS_LIMIT, PRIORS, REGULARIZED, world_of
+
+pytestmark = pytest.mark.sampling
+
+NOT_NORMAL = [name for name in COVERED if name != "gaussian"]
+ONLY_CORRECTED = dict.fromkeys(["conditional_steps", "centred_steps", "plain_rounds"], 0)
+
+
+def drift(family, prior=REGULARIZED, changes=None, **options):
+    world = world_of(prior, family, "tall", has_fixed_rows=True, **options)
+    return largest_drift(world, [(world.prior, world.plan(**changes or {}))], runs=600)
+
+
+@pytest.mark.parametrize("family", NOT_NORMAL)
+def test_fixed_rows_keep_the_joint_distribution(family):
+    # Student-t rows have a variance of their own, so two halves are not one row.
+    assert drift(family, changes={"scans": 1}, split=family != "student_t") < LIMIT
+
+
+@pytest.mark.parametrize("family", NOT_NORMAL)
+def test_fixed_rows_are_wrong_without_their_correction(family):
+    assert drift(family, changes=ONLY_CORRECTED, astray=1, is_corrected=False) > LIMIT
+
+
+@pytest.mark.parametrize("family", ["binomial", "student_t", "survival", "multinomial"])
+def test_fixed_rows_beside_group_effects(family):
+    assert drift(family, groups=(2, 4)) < LIMIT
+
+
+def test_fixed_rows_beside_group_slopes():
+    assert drift("poisson", groups=(3,), sets=((2,),)) < LIMIT
+
+
+@pytest.mark.parametrize("prior", ["ridge", "lasso", "r2d2"])
+def test_fixed_rows_under_other_priors(prior):
+    assert drift("binomial", PRIORS[prior]) < LIMIT
+
+
+def test_the_scan_alone_and_broken():
+    world = world_of(REGULARIZED, "gaussian", "tall")
+    plan = world.plan(**NO_MOVES | {"scans": 1})
+    assert largest_drift(world, [(world.prior, plan)]) < LIMIT
+    assert largest_drift(world, [(replace(world.prior, local_df=1.5), plan)]) > LIMIT
+
+
+def test_the_moves_under_fixed_rows_are_reversible():
+    world = world_of(REGULARIZED, "binomial", "tall", has_fixed_rows=True)
+    plan = world.plan(scans=1, **ONLY_CORRECTED)
+    assert largest_circulation(world, plan, runs=4000) < PAIRS_LIMIT
