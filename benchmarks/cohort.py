@@ -1,7 +1,7 @@
 """The whole job on simulated cohorts, beside `cv.glmnet`'s logistic job on the same columns.
 
-`python -m benchmarks.cohort ROWS COLUMNS JOB [JOB ...]`, where a job is binomial, survival, gaussian
-or glmnet. Run one at a time for its own peak memory. Needs a quiet machine.
+`python -m benchmarks.cohort ROWS COLUMNS JOB [JOB ...]`, where a job is binomial, survival,
+gaussian or glmnet. Run one at a time for its own peak memory. Needs a quiet machine.
 """
 
 import argparse
@@ -121,11 +121,14 @@ def further_calls(
         yield plotted("coefficients", result)
         yield plotted("effect", result, variable=panel.terms[0])
         yield f"{kind}.predict", partial(result.predict, new["data"], **when)
-        yield f"evaluate({kind})", lambda x=result, y=when: str(pms.evaluate(x, **new, **y).summary())
+        yield (
+            f"evaluate({kind})",
+            lambda x=result, y=when: str(pms.evaluate(x, **new, **y).summary()),
+        )
         for name in ["calibration", "residuals"] + ["roc", "decision_curve"] * is_event:
             yield plotted(name, result, **new, **when)
         if is_survival:
-            yield plotted("survival", result, **new)
+            yield plotted("survival", result, **new, risk_groups=3)
 
 
 def main() -> None:
@@ -146,7 +149,7 @@ def main() -> None:
             found, score = lasso(X, outcomes["binomial"]["y"], options.limit)
         else:
             found, score = ours(cohort, X, job, outcomes[job], options.more)
-        print(f"{job}: {found}; {accuracies(cohort, score) if score else ""}", flush=True)
+        print(f"{job}: {found}; {accuracies(cohort, score) if score else ''}", flush=True)
 
 
 if __name__ == "__main__":

@@ -13,7 +13,9 @@ import pandas as pd
 from pmshrink._base.arrays import Floats
 
 
-def run_r(script: str, files: Mapping[str, Any], *arguments: object, timeout: float | None = None) -> str:
+def run_r(
+    script: str, files: Mapping[str, Any], *arguments: object, timeout: float | None = None
+) -> str:
     """What a script in jobs/ prints. It gets a folder with these texts and arrays, by columns."""
     with tempfile.TemporaryDirectory() as folder:
         for name, values in files.items():

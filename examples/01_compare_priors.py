@@ -33,8 +33,7 @@ def simulate(train_rows, columns, seed):
 X, X_test, y, y_test = simulate(train_rows=200, columns=20, seed=1)
 
 # %%
-# The prior is an argument of the model. The flat one takes longest, since its
-# :doc:`sampler </fitting>` must first compile the model.
+# The prior is an argument of the model.
 
 priors = {"ridge": pms.Ridge(), "lasso": pms.Lasso(), "horseshoe": pms.Horseshoe()}
 

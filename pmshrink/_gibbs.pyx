@@ -80,15 +80,6 @@ cdef fill(Py_ssize_t size, double* out, values):
     copy(size, data_of(array), out)
 
 
-cdef void call_into(function, int size, double* values, int count, double* out) noexcept:
-    """Set `out` to a Python function of `values`. An error leaves NaN, which stops the chain."""
-    cdef cnp.npy_intp length = size
-    out[0] = NAN
-    found = function(cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_DOUBLE, values))
-    found = np.ascontiguousarray(found, float).reshape(count)
-    copy(count, data_of(found), out)
-
-
 cdef class State:
     """One chain's parameters, and the loop of its sweeps. One thread at a time may use it."""
 
@@ -126,6 +117,7 @@ cdef class State:
             one.rows.fill_fit(one.own.all, one.fit)
             one.effects.restore(one.fit)
             one.update_density()
+        self.control.raise_any_error()
 
     def values(self):
         """Give the fields of the present `Point`."""
@@ -151,6 +143,8 @@ cdef class State:
             self.control.adaptation = 1 / sqrt(4.0 + self.adapted) if adapts else 0
             sweep.run(False)
             self.sweeps += 1
+        if self.control.is_interrupted:
+            self.control.raise_any_error()
 
     def warm_up(self, Move sweep not None, long sweeps):
         """Repeat a sweep while its moves tune themselves."""

@@ -116,7 +116,7 @@ def test_a_submodel_is_scored_by_its_own_predictions(family):
     for terms in ["a"], ["group", "cr(c, df=3)"], ["log(b)", "a:group"]:
         small = pms.project(fit, terms)
         columns = design.columns_of(design.find([t.name for t in small.design.terms], "terms"))
-        ((_, expected),) = small.linear_predictor(table, reference.dataset.obs)
+        ((_, expected),) = small.predictor.linear_predictor(table, reference.dataset.obs)
         found = reference.draws_of(small.parameters, columns).by_row()
         np.testing.assert_allclose(found, expected, atol=1e-6)
 

@@ -3,7 +3,6 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import DTypeLike
 from scipy import linalg
 
 from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
@@ -43,10 +42,10 @@ def gram_matrix(
     return gram
 
 
-def cholesky_in_place(gram: Floats, sizes: Floats, dtype: DTypeLike = float) -> Floats:
+def cholesky_in_place(gram: Floats, sizes: Floats, dtype: type = float) -> Floats:
     """Find the column-major lower factor of a Gram matrix whose products were made in `dtype`.
 
     Collinear columns would leave it without one, so the diagonal gains a trifle of their `sizes`.
     """
-    gram.flat[:: len(gram) + 1] += _JITTER * np.finfo(np.dtype(dtype)).eps * sizes
+    gram.flat[:: len(gram) + 1] += _JITTER * float(np.finfo(dtype).eps) * sizes
     return linalg.cholesky(gram.T, lower=True, overwrite_a=True, check_finite=False)

@@ -6,7 +6,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from pmshrink._base.arrays import Bools, Floats
+from pmshrink._base.arrays import Bools
 from pmshrink._base.memory import require_memory
 from pmshrink._base.text import listed
 from pmshrink.data.lazy_columns import Matrix

@@ -75,7 +75,13 @@ class ParameterDraws:
         return self.slopes.size + sum(values.size for values in self.named.values())
 
     def eta(
-        self, X: Floats, obs: Observations, rows: Pick = ALL, *, by_draw: bool = False, apart: bool = False
+        self,
+        X: Floats,
+        obs: Observations,
+        rows: Pick = ALL,
+        *,
+        by_draw: bool = False,
+        apart: bool = False,
     ) -> Floats:
         """Compute the linear predictor of `obs`, the `rows` of `X`, as rows x draws x predictors.
 

@@ -16,7 +16,7 @@ from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome, as_frame
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
-from pmshrink.families import Family, Observations, scalars_of
+from pmshrink.families import Family, scalars_of
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import by_class, column_by_class
 from pmshrink.results.draws import INTERCEPT, ParameterDraws

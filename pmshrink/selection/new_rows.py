@@ -73,9 +73,7 @@ def _with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats
     sizes = np.abs(effects).max(axis=(0, 1))  # 0 once an axis is dealt with
     for _ in range(_ROUNDS):
         largest = np.argsort(-sizes, kind="stable")[:_AT_A_TIME]
-        for axis, with_all in zip(
-            largest, values[largest] * axes.share @ values.T, strict=True
-        ):
+        for axis, with_all in zip(largest, values[largest] * axes.share @ values.T, strict=True):
             if not sizes[axis]:
                 continue
             group = np.flatnonzero((np.abs(with_all) >= _NEAR_COPY) & (sizes > 0))

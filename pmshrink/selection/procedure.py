@@ -71,7 +71,9 @@ class Procedure:
         """Find each search's path, and report one unit of progress a search."""
         size, room = self.max_size, len(space.widths) if self.room is None else self.room
         if isinstance(aim, Targets):
-            return forward_search(space, aim, size, self.exhaustive, workers, advance, room, shortlist)
+            return forward_search(
+                space, aim, size, self.exhaustive, workers, advance, room, shortlist
+            )
         if self.given is None:
             return search_for_new_rows(space, aim, size, room, workers, advance)
         advance(len(aim))

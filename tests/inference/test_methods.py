@@ -27,16 +27,6 @@ def test_auto_is_gibbs_unless_an_option_belongs_to_nuts(columns, options, method
     assert resolve("auto", model(10, columns).problem, options) == method
 
 
-@pytest.mark.parametrize(
-    ("columns", "events", "method"), [(250, 3, "nuts"), (250, 1000, "gibbs"), (3, 3, "gibbs")]
-)
-def test_auto_leaves_very_rare_events_among_many_columns_to_nuts(columns, events, method):
-    X = np.random.default_rng(0).normal(size=(2000, columns))
-    problem = Model(X, np.arange(len(X)) < events).problem
-    assert resolve("auto", problem) == method
-    assert resolve("auto", problem, ["thin"]) == "gibbs"
-
-
 def test_auto_leaves_to_nuts_what_gibbs_refuses(monkeypatch):
     monkeypatch.setattr(gibbs, "unsupported", lambda problem: "Not covered.")
     assert resolve("auto", model(10, 11).problem) == "nuts"

@@ -50,9 +50,24 @@ cdef class Control:
     cdef readonly long refused
     #: A bound on the condition numbers behind the draws since warm-up.
     cdef readonly double worst_condition
+    cdef object error  # of a call into Python
 
     def __init__(self, generator):
         self.generator, self.rng = generator, bits_of(generator)
+
+    cdef void call(self, function, int size, double* values, int count, double* out) noexcept:
+        """Set `out` to a Python function of `values`. An error is raised when the sweep ends."""
+        cdef cnp.npy_intp length = size
+        try:
+            found = function(cnp.PyArray_SimpleNewFromData(1, &length, cnp.NPY_DOUBLE, values))
+            found = np.ascontiguousarray(found, float).reshape(count)
+            copy(count, data_of(found), out)
+        except BaseException as error:
+            self.error, self.is_interrupted = error, True
+
+    cdef int raise_any_error(self) except -1 with gil:
+        if self.error is not None:
+            raise self.error
 
 
 cdef int cannot_factor() except -1 with gil:

@@ -147,7 +147,9 @@ class _Anchor:
         self.centre = self.centre + step + leads
         weights, old = surrogate.expansions(step + leads)[0], self.fixed
         squares = (step + leads) ** 2 - 2 * variance / _MEASURED_SWEEPS  # less Monte Carlo error
-        is_settled = may_settle and np.average(squares, weights=old.weights) < (_SETTLED * unit) ** 2
+        is_settled = (
+            may_settle and np.average(squares, weights=old.weights) < (_SETTLED * unit) ** 2
+        )
         if is_settled:
             times = weights[old.weights > 0].sum() / old.weights.sum()
             self.fixed = replace(old, weights=times * old.weights, lower=times**0.5 * old.lower)

@@ -31,7 +31,9 @@ class FixedRows:
     base: Floats
 
     @classmethod
-    def of(cls, columns: KernelColumns, weights: Floats, live: Ints, workers: Workers | None = None) -> Self:
+    def of(
+        cls, columns: KernelColumns, weights: Floats, live: Ints, workers: Workers | None = None
+    ) -> Self:
         """Fix all rows but the `live` ones, under these weights."""
         weights = weights.copy()
         weights[live] = 0

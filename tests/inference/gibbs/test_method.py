@@ -17,22 +17,16 @@ from pmshrink.inference.gibbs import plan as gibbs_plan
 from pmshrink.inference.gibbs import regression as gibbs_regression
 from pmshrink.inference.gibbs import stopping as gibbs_stopping
 from pmshrink.inference.problem import Posterior, Settings
-from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
+from pmshrink.priors import R2D2, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from tests.inference.gibbs.problems import named, problem_of, sample, simulated, slopes
 
 pytestmark = pytest.mark.sampling
 
 
-@pytest.mark.parametrize(
-    ("problem", "reason"),
-    [
-        (simulated(9, 3, prior=Flat()), "prior Flat"),
-        (simulated(9, 3, prior=R2D2(concentration=0.01)), "prior R2D2.*concentration=0.01"),
-    ],
-)
-def test_what_it_cannot_sample_is_refused_by_name(problem, reason):
-    with pytest.raises(ValueError, match=reason) as error:
+def test_what_it_cannot_sample_is_refused_by_name():
+    problem = simulated(9, 3, prior=R2D2(concentration=0.01))
+    with pytest.raises(ValueError, match=r"prior R2D2.*concentration=0.01") as error:
         sample(problem)
     assert gibbs.unsupported(problem) == str(error.value)
 

@@ -181,9 +181,9 @@ def test_warm_up_brings_the_surrogate_near_the_likelihood(family, level, columns
     settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
     (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
     chain.warm_up(200)
-    before = chain.moves.surrogates[0].accepted
+    chain.moves.surrogates[0].take_acceptance()
     chain.run(200)
-    assert chain.moves.surrogates[0].accepted - before > 200 / 2
+    assert chain.moves.surrogates[0].take_acceptance() > 1 / 2
 
 
 @pytest.mark.parametrize("family", ["poisson", "negative_binomial"])

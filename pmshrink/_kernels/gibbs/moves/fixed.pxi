@@ -72,7 +72,7 @@ cdef class FixedSurrogate(Surrogate):
         for i in self.live[:self.count]:
             pull[i] = 0
         with gil:
-            call_into(self.columns.sums, n, pull, p, self.target)
+            self.own.rows.control.call(self.columns.sums, n, pull, p, self.target)
         solve(p, self.lower, 1, self.target)
         add_multiple(p, 1, self.base, self.target)
 

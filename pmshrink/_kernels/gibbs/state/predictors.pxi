@@ -18,7 +18,7 @@ cdef class Predictor(Arrays):
 
     def __init__(self, regression, Control control, Prior prior, Effects effects, int place):
         self.control, self.prior, self.data, self.effects = control, prior, effects.data, effects
-        self.rows = Rows(regression, effects)
+        self.rows = Rows(regression, effects, control)
         self.own = Coefficients(prior, self.rows, regression.free, place)
         self.constant_column = self.shared(regression.likelihood.constant_column, self.rows.length)
         self.fit, self.trial_fit = self.zeros(self.rows.length), self.zeros(self.rows.length)

@@ -22,6 +22,7 @@ cdef class Rows(Arrays):
     # The rows of a fit: the observations, and then one for each level's effect.
     cdef int length
     cdef Latent latent
+    cdef Control control
     cdef object fit_of  # with fixed rows, the function from coefficients to their fit; or None
     # The rows before any reduction, whose latent variables are the last of `latent`.
     cdef int height
@@ -37,14 +38,14 @@ cdef class Rows(Arrays):
     cdef double* long_work
     cdef double* block_work
 
-    def __init__(self, regression, Effects effects not None):
+    def __init__(self, regression, Effects effects not None, Control control not None):
         given = regression.likelihood
         cdef Py_ssize_t n = len(given.X), length = len(given.offset), first
         self.count, self.columns, self.length = n, given.X.shape[1], length
         self.X = self.coordinates = self.shared(given.X, n * self.columns)
         self.target = self.zeros(n) if given.latent_count else self.shared(given.y, n)
         self.noise = self.shared(np.ones(n), n)
-        self.has_sigma, self.effects = given.has_sigma, effects
+        self.has_sigma, self.effects, self.control = given.has_sigma, effects, control
         if given.has_sigma:
             self.unseen_count = regression.mass + effects.size + effects.auxiliary_count - n
         self.unseen_squares = self.given_squares = given.unseen_squares
@@ -69,7 +70,7 @@ cdef class Rows(Arrays):
         """Compute X beta for the observations and the levels."""
         if self.fit_of is not None:
             with gil:
-                call_into(self.fit_of, self.columns, coefficients, self.length, fit)
+                self.control.call(self.fit_of, self.columns, coefficients, self.length, fit)
         elif self.basis == NULL:
             product(self.length, self.columns, self.coordinates, coefficients, fit)
         else:
