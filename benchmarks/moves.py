@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 import pmshrink as pms
+from benchmarks.cohort import Cohort
 from benchmarks.common import load, read
 from benchmarks.studies import FAMILIES, real
 from pmshrink import _gibbs as kernel
@@ -62,6 +63,12 @@ def rare_events() -> pms.Model:
     return pms.Model(X, y > np.quantile(y, 0.97))
 
 
+def cohort() -> pms.Model:
+    people = Cohort(500, 1)
+    X = people.markers(10_000)
+    return pms.Model(X, **people.outcomes(X)["binomial"])
+
+
 ROACHES = partial(written, "roaches", "y ~ roach1 + treatment + senior", offset="log(exposure2)")
 STUDIES = {
     "diabetes": Study(partial(listed, "diabetes")),
@@ -76,6 +83,7 @@ STUDIES = {
     "gravier": Study(partial(listed, "gravier"), 500),
     "srbct": Study(partial(listed, "srbct"), 500),
     "rare events": Study(rare_events, 500),
+    "cohort": Study(cohort, 500),
     "pbc": Study(partial(listed, "pbc")),
     "sorlie": Study(partial(listed, "sorlie")),
     "breast_tcga": Study(partial(listed, "breast_tcga"), 300),
@@ -157,6 +165,7 @@ CHANGES = {
     "No `CentredTau`": without("bodyfat; heart; glass; eyedata lasso", "CentredTau"),
     "No `DrawShares`": without("bodyfat R2D2; heart R2D2; strong R2D2", "DrawShares"),
     "No `JumpShares`": without("bodyfat R2D2; diabetes R2D2; heart R2D2", "JumpShares"),
+    "No `ScanLocalScales`": without("cohort; diabetes", "ScanLocalScales"),
     "No `DrawTotal`": without("bodyfat R2D2; diabetes R2D2; heart R2D2; glass R2D2", "DrawTotal"),
     "No `ShiftBetweenTerms`": without("cgd; bdf, nested", "ShiftBetweenTerms"),
     "No `DrawClassMeans`": without("infert", "DrawClassMeans"),

@@ -63,6 +63,18 @@ def test_the_whole_job_on_float32_in_place_agrees_with_a_copy(family, read_in_pl
     np.testing.assert_allclose(loaded.mean_linear_predictor(new), fit.mean_linear_predictor(new))
 
 
+def test_columns_that_mimic_the_groups_do_not_crowd_the_shortlist(read_in_place):
+    rng = np.random.default_rng(0)
+    site = rng.integers(40, size=2000)
+    X = rng.normal(size=(2000, 150)) + 0.7 * rng.normal(size=(40, 150))[site]
+    y = rng.normal(X[:, :6] @ np.full(6, 0.2) + 2 * rng.normal(size=40)[site])
+    table = pd.DataFrame(X).add_prefix("x").assign(site=site)
+    fit = pms.Model(table, y, group_effects="site").fit(**QUICK)
+    read_in_place()
+    ranking = pms.select(fit, validate=None, max_size=6, seed=1, progress=False).ranking
+    assert sorted(ranking) == list(table.columns[:6])
+
+
 def test_chains_that_share_passes_draw_the_same_on_any_number_of_cores(read_in_place):
     read_in_place()
     model = pms.Model.from_formula(FORMULAS["survival"], cohort(np.float32))

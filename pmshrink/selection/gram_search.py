@@ -4,6 +4,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.workers import Workers
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.space import IN_SPAN, TermSpace
 
 _TIE = 1e-9  # copies of a column differ by rounding
@@ -100,8 +101,13 @@ class GramSearch:
 class Shortlist:
     """The terms of a large table that are worth a search under the family's own likelihood."""
 
-    def __init__(self, space: TermSpace, eta: Floats) -> None:
-        """Aim at the mean linear predictor `eta`, which is rows x predictors."""
+    def __init__(self, space: TermSpace, draws: ReferenceDraws, which: Ints) -> None:
+        """Aim at the columns' part of some draws' mean linear predictor."""
+        eta = draws.mean_eta(which, space.rows) - space.offset[:, None]
+        # Every submodel has the blocks' effects, so columns that mimic those are of no use.
+        for block in space.dataset.obs.blocks:
+            less = {k: -x[which].mean(axis=0, keepdims=True) for k, x in draws.named.items()}
+            block.take(space.rows).add_known(eta[None], less)
         self._search = GramSearch(space, (eta - space.share @ eta).T, _RIDGE)
         self._marks = np.zeros(len(space.widths), bool)
 

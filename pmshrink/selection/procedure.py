@@ -92,8 +92,7 @@ class Procedure:
         aim = self.aim(space, draws, labels, np.zeros((1, len(draws))), workers)
         shortlist = None
         if space.is_large and isinstance(aim, Targets) and not self.exhaustive:
-            eta = draws.mean_eta(draws.thinned(self.max_draws), space.rows)
-            shortlist = Shortlist(space, eta - space.offset[:, None])
+            shortlist = Shortlist(space, draws, draws.thinned(self.max_draws))
         (path,) = self.paths(space, aim, shortlist, workers, advance)
         return Run(self, reference, space, labels, aim, shortlist, path, [])
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
+from pmshrink._base.arrays import Bools, Floats
 from pmshrink._base.options import draw_seed
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import Workers, worker_threads
@@ -19,6 +19,7 @@ from pmshrink.inference.gibbs.augmentations import with_fixed_rows
 from pmshrink.inference.gibbs.chains import Chains, Start
 from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
+from pmshrink.inference.gibbs.live import FEWEST_LIVE, live_rows, loose_rows, row_peaks
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Problem, Settings
@@ -26,15 +27,16 @@ from pmshrink.priors.mixture import ScaleMixture
 
 # With fewer rows, in all or for each column, latent variables for them all are as quick.
 _FEWEST_ROWS, _ROWS_A_COLUMN = 1000, 3
-_FEWEST_LIVE, _LIVE_A_COLUMN = 100, 0.1
 _MOST_ROUNDS, _USUAL_ROUNDS = 10, 4
 _SETTLING_SWEEPS, _MEASURED_SWEEPS, _LAST_SWEEPS = 3, 10, 80
 _LONGEST_STEP = 2  # of a centre, on the link scale
-# The weights still serve after the centres have moved this far, in root mean square.
+# The weights still serve after the centres have moved so many sigmas, in root mean square.
 _SETTLED = 0.2
 # Latent variables for all rows are quicker than a surrogate that is accepted less often than the
 # first, or than the second over the number of columns.
 _LEAST_ACCEPTANCE, _BREAK_EVEN = 0.4, 30
+# With a larger share of loose rows the classes are nearly separable, and need the plain moves.
+_MOSTLY_LOOSE = 0.7
 
 
 class Anchored(NamedTuple):
@@ -62,9 +64,8 @@ def anchored(
     columns, rng = KernelColumns.of(problem), np.random.default_rng([settings.seed, 1])
     given, unit = regression.likelihood, problem.family.outcome_unit(problem.obs)
     centres = np.zeros(given.y.shape) if given.centre is None else given.centre
-    anchors = [_Anchor(FixedRows.empty(columns), own) for own in np.atleast_2d(centres)]
-    peaks = _peaks(problem)
-    least = min(_LEAST_ACCEPTANCE, _BREAK_EVEN / columns.count)
+    peaks, least = row_peaks(problem), _least_acceptance(problem)
+    anchors = [_Anchor(FixedRows.empty(columns), x, peaks, unit) for x in np.atleast_2d(centres)]
 
     def as_anchored(is_corrected: bool) -> Regression:
         centre = np.reshape([each.centre for each in anchors], given.y.shape)
@@ -90,7 +91,7 @@ def anchored(
         start = Start(chain.point(), chains.plans)
         betas = np.split(start.point.beta, len(anchors))
         settled = [
-            anchor.move(*each, unit, peaks, is_near and may_settle, workers)
+            anchor.move(*each, start.point.sigma, is_near and may_settle, workers)
             for anchor, *each in zip(anchors, surrogates, found, betas, strict=True)
         ]
         return is_near, all(settled)
@@ -102,7 +103,7 @@ def anchored(
         first = one_chain()
         start = first.undisturbed()
         for anchor, surrogate in zip(anchors, first.chains[0].fixed_surrogates(), strict=True):
-            anchor.begin(surrogate, peaks, workers)
+            anchor.begin(surrogate, workers)
         for number in range(1, _MOST_ROUNDS):
             is_near, is_settled = run_round(_MEASURED_SWEEPS, True)
             advance(number < _USUAL_ROUNDS)
@@ -112,7 +113,18 @@ def anchored(
         if not (settings.refit and is_near):
             is_near = run_round(_LAST_SWEEPS, False)[0]
         advance(1)
-    return Anchored(as_anchored(True), start) if is_near else None
+    is_separable = any(each.loose_share > _MOSTLY_LOOSE for each in anchors)
+    return Anchored(as_anchored(True), start) if is_near and not is_separable else None
+
+
+def are_stuck(chains: Chains, problem: Problem) -> bool:
+    """Say whether some chain has accepted its fixed rows far less often than anchors must be."""
+    surrogates = [each for chain in chains.chains for each in chain.fixed_surrogates()]
+    return min(each.take_acceptance() for each in surrogates) < _least_acceptance(problem) / 2
+
+
+def _least_acceptance(problem: Problem) -> float:
+    return min(_LEAST_ACCEPTANCE, _BREAK_EVEN / (1 + problem.X.shape[1]))
 
 
 @dataclass(eq=False)
@@ -121,56 +133,54 @@ class _Anchor:
 
     fixed: FixedRows
     centre: Floats
+    peaks: Floats
+    #: The outcome's spread, on the link scale.
+    unit: float
+    loose_share: float = 0
 
-    def begin(self, surrogate: FixedSurrogate, peaks: Floats, workers: Workers) -> None:
+    def begin(self, surrogate: FixedSurrogate, workers: Workers) -> None:
         """Start at the null model, but for rows whose own outcome says enough."""
         zeros = np.zeros(len(self.centre))
         step = np.where(surrogate.expansions(zeros)[0] >= 1, 0, -self.centre)
         self.centre = self.centre + step
-        self._weigh(surrogate.expansions(step)[0], zeros, peaks, workers)
+        self._weigh(surrogate.expansions(step), zeros, zeros > 0, workers)
 
     def move(
         self,
         surrogate: FixedSurrogate,
         departures: tuple[Floats, Floats],
         beta: Floats,
-        unit: float,
-        peaks: Floats,
+        sigma: float,
         may_settle: bool,
         workers: Workers,
     ) -> bool:
         """Move to where the fits were, and say whether that was near enough to keep the weights."""
-        longest, (mean, variance) = _LONGEST_STEP * unit, departures
+        longest, (mean, variance) = _LONGEST_STEP * self.unit, departures
         step = mean.clip(-longest, longest)
         # At this distance above the mean, a row's slope is about its average.
-        leads = (surrogate.expansions(step)[1] * variance / 2).clip(-unit, unit)
+        leads = (surrogate.expansions(step)[2] * variance / 2).clip(-self.unit, self.unit)
         self.centre = self.centre + step + leads
-        weights, old = surrogate.expansions(step + leads)[0], self.fixed
-        squares = (step + leads) ** 2 - 2 * variance / _MEASURED_SWEEPS  # less Monte Carlo error
+        expanded, old = surrogate.expansions(step + leads), self.fixed
+        squares, variance = ((step + leads) / sigma) ** 2, variance / sigma**2
+        is_loose = loose_rows(squares + variance, expanded[0])
+        squares -= 2 * variance / _MEASURED_SWEEPS  # less Monte Carlo error
         is_settled = (
-            may_settle and np.average(squares, weights=old.weights) < (_SETTLED * unit) ** 2
+            may_settle
+            and np.sum(squares * old.weights) < _SETTLED**2 * old.weights.sum()
+            and np.count_nonzero(old.weights[is_loose]) < FEWEST_LIVE
         )
         if is_settled:
-            times = weights[old.weights > 0].sum() / old.weights.sum()
+            times = expanded[0, old.weights > 0].sum() / old.weights.sum()
             self.fixed = replace(old, weights=times * old.weights, lower=times**0.5 * old.lower)
         else:
-            self._weigh(weights, variance, peaks, workers)
-        self.fixed = self.fixed.near(beta, leads)
+            self._weigh(expanded, variance, is_loose, workers)
+        self.fixed, self.loose_share = self.fixed.near(beta, leads), is_loose.mean()
         return bool(is_settled)
 
-    def _weigh(self, weights: Floats, variance: Floats, peaks: Floats, workers: Workers) -> None:
+    def _weigh(self, expanded: Floats, variance: Floats, is_loose: Bools, workers: Workers) -> None:
         """Fix all rows but those whose likelihood is furthest from quadratic over their range."""
-        columns = self.fixed.columns
+        columns, (weights, slopes, _) = self.fixed.columns, expanded
         # A rare column's rows count even while the prior holds it at 0, as it can break away.
-        misfit = weights * (variance + peaks / weights.sum()) ** 1.5
-        count = max(_FEWEST_LIVE, int(_LIVE_A_COLUMN * columns.count))
-        live = np.sort(np.argsort(-misfit, kind="stable")[:count])
-        self.fixed = FixedRows.of(columns, weights, live, workers)
-
-
-def _peaks(problem: Problem) -> Floats:
-    """Find each row's largest squared value, in units of its column's variance."""
-    X, peaks = problem.X, np.empty(len(problem.X))
-    for chunk in chunks(*X.shape, CACHED_CELLS):
-        peaks[chunk] = (np.square(X[chunk]) / problem.variances).max(axis=1, initial=0)
-    return peaks
+        misfit = weights * (variance + self.peaks / weights.sum()) ** 1.5
+        live = live_rows(misfit, is_loose, weights + np.abs(slopes), columns.count)
+        self.fixed = FixedRows.of(columns, np.where(is_loose, 0, weights), live, workers)

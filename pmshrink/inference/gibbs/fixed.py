@@ -7,11 +7,12 @@ from typing import Self
 import numpy as np
 from scipy import linalg
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats
 from pmshrink._base.triangular import cholesky_in_place, gram_matrix
 from pmshrink._base.workers import Workers
 from pmshrink.data.lazy_columns import is_large
 from pmshrink.inference.gibbs.columns import KernelColumns
+from pmshrink.inference.gibbs.live import Live
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,9 +20,8 @@ class FixedRows:
     """One linear predictor's fixed rows, as the kernel's `FixedSurrogate` reads them."""
 
     columns: KernelColumns
-    #: The observations that are not fixed, and keep a latent variable.
-    live: Ints
-    #: Each observation's curvature, times sigma^2. It is 0 for the live ones.
+    live: Live
+    #: Each observation's curvature, times sigma^2. It is 0 for those that the live ones stand for.
     weights: Floats
     #: Column-major: the Cholesky factor of the columns' Gram matrix under those weights.
     lower: Floats
@@ -32,11 +32,11 @@ class FixedRows:
 
     @classmethod
     def of(
-        cls, columns: KernelColumns, weights: Floats, live: Ints, workers: Workers | None = None
+        cls, columns: KernelColumns, weights: Floats, live: Live, workers: Workers | None = None
     ) -> Self:
         """Fix all rows but the `live` ones, under these weights."""
         weights = weights.copy()
-        weights[live] = 0
+        weights[live.rows] = 0
         root, dtype = np.sqrt(weights), np.float32 if is_large(*columns.X.shape) else np.float64
 
         def read(chunk: slice) -> Floats:
@@ -44,7 +44,7 @@ class FixedRows:
 
         gram = gram_matrix(read, len(root), columns.count, workers)
         # A column whose carriers are all live has next to nothing on the diagonal.
-        sizes = gram.diagonal() + weights.mean() * np.square(columns.read(live)).sum(axis=0)
+        sizes = gram.diagonal() + weights.mean() * np.square(columns.read(live.rows)).sum(axis=0)
         lower = cholesky_in_place(gram, sizes, dtype)
         return cls(columns, live, weights, lower, np.zeros(len(root)), np.zeros(len(gram)))
 
@@ -52,7 +52,7 @@ class FixedRows:
     def empty(cls, columns: KernelColumns) -> Self:
         """Make rows that say nothing, for a chain that is only asked about its likelihood."""
         zeros, square = np.zeros(len(columns.X)), np.zeros((columns.count,) * 2, order="F")
-        return cls(columns, np.zeros(0, np.intp), zeros, square, zeros, square[0])
+        return cls(columns, Live(np.zeros(0, np.intp), zeros[:0]), zeros, square, zeros, square[0])
 
     def near(self, beta: Floats, leads: Floats) -> Self:
         """Give the rows these `leads`, and the right gradient at `beta` despite any rounding."""
@@ -68,5 +68,5 @@ class FixedRows:
 
         The triangle is upside down, so that a column's zeros come first and can be skipped.
         """
-        parts = self.lower.T[::-1], self.columns.read(self.live), -self.columns.follows
+        parts = self.lower.T[::-1], self.columns.read(self.live.rows), -self.columns.follows
         return np.concatenate(parts, out=np.empty((self.columns.count, sum(map(len, parts)))).T)

@@ -9,7 +9,7 @@ from pmshrink._base.options import whole_number
 from pmshrink._base.threads import one_blas_thread
 from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.gibbs import stopping
-from pmshrink.inference.gibbs.anchoring import anchored, wants_fixed_rows
+from pmshrink.inference.gibbs.anchoring import anchored, are_stuck, wants_fixed_rows
 from pmshrink.inference.gibbs.chain import Draws
 from pmshrink.inference.gibbs.chains import Chains
 from pmshrink.inference.gibbs.regression import Regression, regression_of
@@ -79,12 +79,14 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         modes = starting_modes(problem, settings.chains)
         try:
             found = anchored(problem, regression, prior, settings, modes) if is_tall else None
-            if is_tall:
-                regression = found.regression if found else regression_of(problem)
-            chains = Chains(regression, prior, settings, modes)
             if found:
+                chains = Chains(regression := found.regression, prior, settings, modes)
                 chains.resume(found.start, is_dispersed=True)
-            chains.sample(tune, options.thin or 1)
+                chains.sample(tune, options.thin or 1)
+            if not found or are_stuck(chains, problem):
+                regression = regression_of(problem) if is_tall else regression
+                chains = Chains(regression, prior, settings, modes)
+                chains.sample(tune, options.thin or 1)
             while True:
                 advice = _mixing_advice(options, capped=chains.thin >= max_thin)
                 posterior = _posterior(problem, regression, prior, chains, tune, advice)

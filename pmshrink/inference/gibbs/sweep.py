@@ -231,5 +231,6 @@ def _surrogate(predictor: kernel.Predictor, regression: Regression) -> kernel.Su
     if (centre := regression.likelihood.centre) is None:
         return None
     for fixed in regression.likelihood.fixed:
-        return kernel.FixedSurrogate(predictor, centre, fixed)
+        kind = kernel.FixedStudentT if regression.likelihood.has_sigma else kernel.FixedSurrogate
+        return kind(predictor, centre, fixed)
     return kernel.Surrogate(predictor, centre)

@@ -21,6 +21,7 @@ from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, with_all_rows,
 from pmshrink.inference.gibbs.chain import Chain, Point
 from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
+from pmshrink.inference.gibbs.live import Live
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import regression_of
 from pmshrink.inference.problem import Problem, dense_blocks
@@ -250,7 +251,8 @@ class World:
         """Rough weights and leads, with every fourth row live: any would be right."""
         rows, obs = np.arange(len(problem.X)), problem.obs
         each = 0.5 + obs.y if self.family.outcome_type.name == "counts" else 0.3 + 0.1 * (rows % 3)
-        fixed = FixedRows.of(KernelColumns.of(problem), obs.mass * each, rows[::4])
+        live = Live(rows[::4], 1.0 + (rows[::4] == 0))  # the first stands for the second too
+        fixed = FixedRows.of(KernelColumns.of(problem), obs.mass * each * (rows != 1), live)
         return fixed.near(np.ones(fixed.columns.count), 0.2 * np.cos(rows))
 
     def _residual(self, point, y):

@@ -30,6 +30,12 @@ cdef class Normal(Augmentation):
             out.weighted_target[i] = self.mass[i] * (self.y[i] - self.offset[i])
 
 
+cdef inline double t_weight(bitgen_t* rng, double mass, double nu, double z) noexcept nogil:
+    """Draw the weight that makes a Student-t row normal, given its residual in units of sigma."""
+    # Under a tiny mass the variate can underflow, and the noise must stay finite.
+    return fmax(gamma(rng, mass * (nu + 1) / 2), 1 / RANGE) * 2 / (nu + z * z)
+
+
 cdef class StudentT(Augmentation):
     """Student-t errors, which are normal given a gamma weight for each row. The parameter is nu."""
 
@@ -59,9 +65,7 @@ cdef class StudentT(Augmentation):
         cdef int i
         for i in range(self.count):
             z = (self.y[i] - self.offset[i] - fit[i]) / sigma
-            # Under a tiny row weight the variate can underflow, and the noise must stay finite.
-            variate = fmax(gamma(rng, self.mass[i] * (nu + 1) / 2), 1 / RANGE)
-            out.weight[i] = variate * 2 / (nu + z * z)
+            out.weight[i] = t_weight(rng, self.mass[i], nu, z)
             out.weighted_target[i] = out.weight[i] * (self.y[i] - self.offset[i])
 
     cdef Expansion expand(self, int i, double eta, double sigma) noexcept nogil:

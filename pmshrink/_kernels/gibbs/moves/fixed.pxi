@@ -4,13 +4,12 @@
 # The test for acceptance reads that triangle too, so a rough one costs speed alone.
 
 
-@cython.final
 cdef class FixedSurrogate(Surrogate):
     """Hyperbolas for the live rows, and for the others target ~ Normal(L' beta, sigma^2)."""
 
     cdef Coefficients own
     cdef object columns
-    cdef double* weight  # of each observation, 0 if it is live
+    cdef double* weight  # of each observation, 0 unless it is fixed
     cdef double* lead  # how far its centre lies above the mean of its fit
     cdef double* lower  # L
     cdef double* base  # the part of the target that no move changes
@@ -35,14 +34,15 @@ cdef class FixedSurrogate(Surrogate):
         self.keeps_target = self.is_steady and self.data.offset == self.data.own_offset
 
     def expansions(self, steps):
-        """Give each row's curvature, times sigma^2, and its skew, at a step from its centre."""
+        """Give each row's curvature and slope, times sigma^2, and skew, at a step from centre."""
         cdef double sigma = self.predictor.prior.scales.sigma
-        found = np.array([steps, steps], float).reshape(2, self.data.count)
+        found = np.array([steps] * 3, float).reshape(3, self.data.count)
         cdef double* out = data_of(found)
         cdef int n = self.data.count, i
         for i in range(n):
             at = self.expand(i, self.centre[i] + out[i])
-            out[i], out[n + i] = sigma * sigma * at.curvature, at.skew
+            out[i], out[n + i] = sigma * sigma * at.curvature, sigma * sigma * at.slope
+            out[2 * n + i] = at.skew
         return found
 
     def take_departures(self):
@@ -53,7 +53,7 @@ cdef class FixedSurrogate(Surrogate):
 
     cdef void draw_latent(self, Control control, double* fit, Latent out) noexcept nogil:
         cdef int p = self.own.rows.columns, last = self.data.count - self.count - 1, j
-        Surrogate.draw_latent(self, control, fit, out)
+        self.draw_live(control, fit, out)
         if not self.has_target:
             self.find_target()
         self.has_target = self.keeps_target
@@ -67,10 +67,8 @@ cdef class FixedSurrogate(Surrogate):
         cdef double* pull = self.data.work
         cdef int n = self.data.count, p = self.own.rows.columns, i
         for i in range(n):
-            slope = self.expand(i, self.centre[i]).slope
+            slope = self.expand(i, self.centre[i]).slope if self.weight[i] else 0
             pull[i] = sigma * sigma * slope + self.weight[i] * (self.centre[i] - self.lead[i])
-        for i in self.live[:self.count]:
-            pull[i] = 0
         with gil:
             self.own.rows.control.call(self.columns.sums, n, pull, p, self.target)
         solve(p, self.lower, 1, self.target)
@@ -96,3 +94,31 @@ cdef class FixedSurrogate(Surrogate):
             self.departures[i] += departure
             self.departures[n + i] += departure * departure
         self.summed += 1
+
+
+@cython.final
+cdef class FixedStudentT(FixedSurrogate):
+    """Fixed rows beside live ones that keep their own likelihood, which no hyperbola is like."""
+
+    cdef void draw_live(self, Control control, double* fit, Latent out) noexcept nogil:
+        cdef double sigma = self.predictor.prior.scales.sigma, nu = self.data.parameters[0], y
+        cdef int first = self.data.count - self.count, at, i
+        for at in range(self.count):
+            i = self.live[at]
+            y = self.data.y[i] - self.data.offset[i]
+            out.weight[first + at] = t_weight(
+                control.rng, self.times[at] * self.data.mass[i], nu, (y - fit[i]) / sigma
+            )
+            out.weighted_target[first + at] = out.weight[first + at] * y
+
+    cdef double live_gain(self, double* old, double* new) noexcept nogil:
+        cdef double sigma = self.predictor.prior.scales.sigma, nu = self.data.parameters[0]
+        cdef double total = 0, y, gain
+        cdef int at, i
+        for at in range(self.count):
+            i = self.live[at]
+            y = self.data.y[i] - self.data.offset[i]
+            gain = log_half_t_kernel((y - new[i]) / sigma, nu)
+            gain -= log_half_t_kernel((y - old[i]) / sigma, nu)
+            total += self.times[at] * self.data.mass[i] * gain
+        return total

@@ -40,6 +40,7 @@ cdef class Surrogate(Arrays):
     cdef int count
     cdef int* live
     # Of each live one:
+    cdef double* times  # how many rows it stands for
     cdef double* moved  # how far warm-up has moved it from `centre`
     cdef Expansion* expansion
     cdef Hyperbola* hyperbola
@@ -50,8 +51,9 @@ cdef class Surrogate(Arrays):
 
     def __init__(self, Predictor predictor not None, centre, live=None):
         self.predictor, self.data = predictor, predictor.data
-        live = np.arange(self.data.count) if live is None else live
+        live, times = live or (np.arange(self.data.count), np.ones(self.data.count))
         self.live, self.count, self.moved = self.indices(live), len(live), self.zeros(len(live))
+        self.times = self.shared(times, len(live))
         self.is_steady = not (self.data.parameter_count or predictor.effects.size)
         self.centre = self.shared(centre.copy(), self.data.count)
         self.first_eta = self.shared(centre.copy(), self.data.count)
@@ -82,10 +84,14 @@ cdef class Surrogate(Arrays):
             least = LEAST_PER_SLOPE * (1 + fabs(row.slope)) + LEAST_SHARE * largest
             if row.curvature < least:
                 row.curvature = least
+            row.slope, row.curvature = self.times[at] * row.slope, self.times[at] * row.curvature
             self.hyperbola[at] = touching(row)
             self.hyperbola[at].vertex += self.moved[at]
 
     cdef void draw_latent(self, Control control, double* fit, Latent out) noexcept nogil:
+        self.draw_live(control, fit, out)
+
+    cdef void draw_live(self, Control control, double* fit, Latent out) noexcept nogil:
         """Set the last of the observations' Gaussian rows, one for each live one."""
         cdef double variance = self.predictor.prior.scales.sigma ** 2, vertex, x, weight
         cdef int first = self.data.count - self.count, at, i
@@ -103,11 +109,14 @@ cdef class Surrogate(Arrays):
 
     cdef double gain(self, double* old, double* new) noexcept nogil:
         """Give the change in `Predictor.log_density_at` between two fits, under the surrogate."""
-        cdef double sigma = self.predictor.prior.scales.sigma, vertex, a, b, radii
+        cdef double sigma = self.predictor.prior.scales.sigma
         cdef double total = self.predictor.effects.log_density(new, sigma)
+        return total - self.predictor.effects.log_density(old, sigma) + self.live_gain(old, new)
+
+    cdef double live_gain(self, double* old, double* new) noexcept nogil:
+        cdef double total = 0, vertex, a, b, radii
         cdef Hyperbola row
         cdef int at, i
-        total -= self.predictor.effects.log_density(old, sigma)
         for at in range(self.count):
             i, row = self.live[at], self.hyperbola[at]
             vertex = self.centre[i] + row.vertex
