@@ -22,6 +22,7 @@ import pmshrink as pms
 from benchmarks.common import timed
 from benchmarks.rivals import run_r
 from pmshrink._base.arrays import Floats, chunks
+from pmshrink.data import as_frame
 
 FACTORS, EFFECTS, FRESH_ROWS = 20, 15, 50_000
 #: The SD of what all the other columns add to the linear predictor.
@@ -93,7 +94,7 @@ def ours(cohort: Cohort, X: Floats, job: str, outcome: Any, more: bool) -> tuple
         with tempfile.TemporaryDirectory() as folder:
             for name, call in further_calls(fit, selection, rows, Path(folder)):
                 print(f"{name}: {timed(call)[0]:.1f} s", flush=True)
-    return found, panel.mean_linear_predictor
+    return found, lambda new: panel.mean_linear_predictor(as_frame(new))
 
 
 def further_calls(

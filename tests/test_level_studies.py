@@ -80,7 +80,7 @@ def test_gibbs_and_nuts_agree_under_weights_whatever_the_levels_order(family, pr
         "weight_type": "sampling",
         "unpenalized": "c",
     }
-    gibbs = pms.Model.from_formula("y ~ .", table, **options).fit("gibbs", **QUIET)
+    gibbs = pms.Model.from_formula("y ~ .", table, **options).fit("gibbs", draws=3000, **QUIET)
     nuts = pms.Model.from_formula("y ~ .", turned, **options).fit("nuts", chains=2, **QUIET)
     found = gibbs.predict(table)
     assert_allclose(found, nuts.predict(table)[found.columns], atol=0.02)

@@ -89,7 +89,7 @@ def test_a_survival_equation_is_the_fit_to_expected_events_and_times_at_risk():
 @pytest.mark.parametrize("family", ["gaussian", "student_t"])
 def test_under_an_identity_link_it_is_the_mean(family):
     small = pms.project(grouped_fit(family)[0], ["a", "b"])
-    assert small.exported_params.equals(small.params)
+    assert_allclose(small.exported_params, small.params, rtol=1e-12)
     assert "differ from" not in small.equation()
 
 

@@ -84,7 +84,10 @@ class Imputer:
 
         def read(inputs: Ints) -> Floats:
             inputs = inputs[sources[0, owners[inputs]] >= 0]
-            return values[sources[:, owners[inputs]], inputs]
+            found = values[:, inputs]
+            for at in np.flatnonzero(owners[inputs] >= 0):
+                found[:, at] = found[sources[:, owners[inputs[at]]], at]
+            return found
 
         parts, mass, units = equation.parts, self._mass, self._units
         inputs = equation.partners, equation.strongest, equation.predictors

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 
@@ -41,13 +42,14 @@ def match(
     residual to its own prediction, and takes the observed value that is closest to the sum.
     """
     X, mass, units = donors.X, donors.mass, donors.units
-    gram = cho_factor((X.T * mass) @ X + _RIDGE * mass.mean() * np.eye(X.shape[1]))
-    slopes = cho_solve(gram, (X.T * mass) @ (targets - donors.offset))
+    weighted = X.T * mass
+    gram = cho_factor(weighted @ X + _RIDGE * mass.mean() * np.eye(X.shape[1]))
+    slopes = cho_solve(gram, weighted @ (targets - donors.offset))
     fitted = donors.offset + X @ slopes
     # A wild bootstrap of the slopes, as each imputation must have its own.
     spare = max(1 - X.shape[1] / units.sum(), 0.25)
     noise = rng.normal(size=len(X)) * mass / np.sqrt(units * spare)
-    slopes += cho_solve(gram, (X.T * noise) @ (targets - fitted))
+    slopes += cho_solve(gram, X.T @ (noise[:, None] * (targets - fitted)))
     axes = np.linalg.eigh(np.atleast_2d(np.cov(fitted.T, ddof=0)))[1][:, -_MOST_AXES:]
 
     def points(cases: Cases, predicted: Floats) -> Floats:
@@ -67,11 +69,16 @@ def _draw_near(
     """For each predicted point, draw one of the `count` nearest fitted points by its mass."""
     # Many rows may share a prediction. A gap near them then takes any of them, under a
     # Bayesian bootstrap, since a small change of the slopes can't vary its value.
-    points, which, counts = np.unique(fitted.round(9), False, True, True, axis=0)
-    is_shared, nearest = counts > _NEAREST, KDTree(points).query(predicted)[1]
-    predicted = np.where(is_shared[nearest, None], points[nearest], predicted)
-    mass = mass * np.where(is_shared[which], rng.exponential(size=len(mass)), 1)
+    points = fitted.round(9)
+    which = pd.DataFrame(points).groupby([*range(points.shape[1])], sort=False).ngroup().to_numpy()
+    is_shared = np.bincount(which)[which] > _NEAREST
+    if is_shared.any():
+        distinct = np.unique(which, return_index=True)[1]
+        nearest = distinct[KDTree(points[distinct]).query(predicted)[1]]
+        predicted = np.where(is_shared[nearest, None], points[nearest], predicted)
+    mass = mass * np.where(is_shared, rng.exponential(size=len(mass)), 1)
     fitted, predicted = (x + rng.normal(0, _JITTER, x.shape) for x in (fitted, predicted))
-    near = KDTree(fitted).query(predicted, [*range(1, count + 1)])[1]
+    tree = KDTree(fitted, 32, compact_nodes=False, balanced_tree=False)  # quicker to build
+    near = tree.query(predicted, [*range(1, count + 1)])[1]
     chosen = (rng.exponential(size=near.shape) / mass[near]).argmin(axis=1)
     return near[np.arange(len(near)), chosen]

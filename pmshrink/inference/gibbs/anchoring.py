@@ -37,6 +37,9 @@ _SETTLED = 0.2
 _LEAST_ACCEPTANCE, _BREAK_EVEN = 0.4, 30
 # With a larger share of loose rows the classes are nearly separable, and need the plain moves.
 _MOSTLY_LOOSE = 0.7
+# With fewer events the whole likelihood is far from Gaussian, and chains stick in its tails. Latent
+# variables for all rows are then better, up to this many rows x columns^2.
+_FEWEST_EVENTS, _CHEAP_SWEEP = 40, 1e9
 
 
 class Anchored(NamedTuple):
@@ -104,6 +107,9 @@ def anchored(
         start = first.undisturbed()
         for anchor, surrogate in zip(anchors, first.chains[0].fixed_surrogates(), strict=True):
             anchor.begin(surrogate, workers)
+        is_cheap = len(problem.X) * columns.count**2 < _CHEAP_SWEEP
+        if is_cheap and min(each.information for each in anchors) < _FEWEST_EVENTS:
+            return None
         for number in range(1, _MOST_ROUNDS):
             is_near, is_settled = run_round(_MEASURED_SWEEPS, True)
             advance(number < _USUAL_ROUNDS)
@@ -137,6 +143,8 @@ class _Anchor:
     #: The outcome's spread, on the link scale.
     unit: float
     loose_share: float = 0
+    #: The rows' whole curvature, which is about the number of events if those are rare.
+    information: float = 0
 
     def begin(self, surrogate: FixedSurrogate, workers: Workers) -> None:
         """Start at the null model, but for rows whose own outcome says enough."""
@@ -182,5 +190,6 @@ class _Anchor:
         columns, (weights, slopes, _) = self.fixed.columns, expanded
         # A rare column's rows count even while the prior holds it at 0, as it can break away.
         misfit = weights * (variance + self.peaks / weights.sum()) ** 1.5
+        self.information = weights.sum()
         live = live_rows(misfit, is_loose, weights + np.abs(slopes), columns.count)
         self.fixed = FixedRows.of(columns, np.where(is_loose, 0, weights), live, workers)

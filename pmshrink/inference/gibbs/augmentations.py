@@ -24,6 +24,8 @@ _NO_ROWS = np.zeros((0, 0))
 # surrogate does neither, but is poor where the linear predictor is uncertain by several units, as
 # in wide binary data. So they serve up to these rows a column, trials a row, and weighted trials.
 _FEW_ROWS, _FEW_TRIALS, _FEW_IN_ALL = 10, 20, 100_000
+# Among many rows with lower log odds than this, they serve only up to fewer rows a column.
+_MANY_ROWS, _RARE, _FEW_IF_RARE = 1000, -3, 3
 # A Gram matrix is several times as quick as QR, but can't resolve a smaller share of the outcome.
 _MOST_QR_WORK, _LEAST_RESIDUAL = 1e8, 1e-4
 
@@ -207,7 +209,8 @@ def _logistic(
 ) -> Likelihood:
     """Prepare rows of so many logistic parts `each`. A surrogate would start at `eta`."""
     obs = problem.obs
-    tall = len(obs) > _FEW_ROWS * (1 + problem.X.shape[1])
+    is_rare = len(obs) >= _MANY_ROWS and np.min(problem.intercept_mean) < _RARE
+    tall = len(obs) > (_FEW_IF_RARE if is_rare else _FEW_ROWS) * (1 + problem.X.shape[1])
     # A class's surrogate stays where it is as the group effects move, and is then seldom accepted.
     tall &= not (problem.levels and problem.family.predictors > 1)
     if tall or obs.trials.mean() > _FEW_TRIALS or obs.mass.sum() > _FEW_IN_ALL:

@@ -11,7 +11,7 @@ from pmshrink._base.triangular import triangular_factor
 from pmshrink.inference.gibbs import stopping
 from pmshrink.inference.gibbs.anchoring import anchored, are_stuck, wants_fixed_rows
 from pmshrink.inference.gibbs.chain import Draws
-from pmshrink.inference.gibbs.chains import Chains
+from pmshrink.inference.gibbs.chains import Chains, Start
 from pmshrink.inference.gibbs.regression import Regression, regression_of
 from pmshrink.inference.modes import checked, starting_modes
 from pmshrink.inference.problem import Posterior, Problem, Settings
@@ -71,6 +71,22 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         settings = replace(settings, draws=draws, chains=min(settings.chains, _REFIT_CHAINS))
     _require_memory(problem, settings)
     tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
+
+    def run(regression: Regression, start: Start | None = None) -> Posterior | None:
+        """Sample until the chains have converged, or are stuck under their fixed rows."""
+        chains = Chains(regression, prior, settings, modes)
+        if start:
+            chains.resume(start, is_dispersed=True)
+        chains.sample(tune, options.thin or 1)
+        while not (start and are_stuck(chains, problem)):
+            advice = _mixing_advice(options, capped=chains.thin >= max_thin)
+            posterior = _posterior(problem, regression, prior, chains, tune, advice)
+            thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
+            if thin == chains.thin:
+                return posterior
+            chains.extend(thin)
+        return None
+
     # Chains are the threads. BLAS threads would compete, and make rounding depend on the machine.
     with one_blas_thread():
         is_tall = wants_fixed_rows(problem)
@@ -79,27 +95,15 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         modes = starting_modes(problem, settings.chains)
         try:
             found = anchored(problem, regression, prior, settings, modes) if is_tall else None
-            if found:
-                chains = Chains(regression := found.regression, prior, settings, modes)
-                chains.resume(found.start, is_dispersed=True)
-                chains.sample(tune, options.thin or 1)
-            if not found or are_stuck(chains, problem):
-                regression = regression_of(problem) if is_tall else regression
-                chains = Chains(regression, prior, settings, modes)
-                chains.sample(tune, options.thin or 1)
-            while True:
-                advice = _mixing_advice(options, capped=chains.thin >= max_thin)
-                posterior = _posterior(problem, regression, prior, chains, tune, advice)
-                thin = stopping.next_thin(posterior, settings, chains.thin, max_thin)
-                if thin == chains.thin:
-                    break
-                chains.extend(thin)
+            posterior = run(*found) if found else None
+            posterior = posterior or run(regression_of(problem) if is_tall else regression)
         except FloatingPointError as error:
             raise FloatingPointError(
                 f"The Gibbs sampler stopped: {error}. The prior's scales are too extreme for "
                 "these data. Use RegularizedHorseshoe with its default scales, and "
                 "standardize=True."
             ) from None
+    assert posterior is not None
     return checked(posterior, problem, modes)
 
 

@@ -18,6 +18,7 @@ from pmshrink.selection.space import TermSpace
 _REACHED = 1e-4  # a KL this small leaves nothing to gain, even where the optimum is at infinity
 _ROOT_TOLERANCE = 1e-7  # of the fits that a search starts from
 _WORK_PER_CALL = 2**29  # multiplications: well under a second, so that Ctrl-C is answered
+_MOST_WORK = 2**32
 _OVERFLOW = (
     "Some rows' means are too large to compute. Look for extreme values in the reference's linear "
     "predictor, and in the offset if it has one."
@@ -153,7 +154,8 @@ class Solver:
 
         dense = unknowns.shape[1] - layout.extras.start
         work = layout.rows * (dense + 20) ** 2 + layout.width * len(vectors)
-        parts = list(chunks(count, work, _WORK_PER_CALL))
+        # With many rows, calls of a few targets would spend most of their time on setting up.
+        parts = list(chunks(count, work, min(max(_WORK_PER_CALL, 16 * work), _MOST_WORK)))
         kl = np.concatenate(self.workers.map(solve, parts)) - self._saturated
         if ridge is not None:
             coefficients = self.on_basis(unknowns)

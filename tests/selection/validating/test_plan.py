@@ -149,13 +149,13 @@ def test_kfold_spares_a_slow_loo_unless_that_is_asked_for(is_quick, rows, option
         ("gaussian", 442, 64, False),
         ("gaussian", 208, 60, False),
         ("gaussian", 5574, 16, True),
-        ("gaussian", 2000, 500, False),
+        ("gaussian", 2000, 500, True),
         ("binomial", 297, 18, False),
         ("binomial", 60, 30, False),
         ("binomial", 208, 60, True),
         ("binomial", 1500, 10, False),
         ("binomial", 2159, 15, True),
-        ("binomial", 5000, 300, False),
+        ("binomial", 5000, 300, True),
     ],
 )
 def test_the_sizes_at_which_loo_is_too_slow(family, rows, columns, expected):
