@@ -1,6 +1,7 @@
 """The triangular factor and the Gram matrix of a tall matrix, in bounded memory."""
 
 from collections.abc import Callable
+from itertools import batched
 
 import numpy as np
 from scipy import linalg
@@ -8,7 +9,6 @@ from scipy import linalg
 from pmshrink._base.arrays import CHUNK_CELLS, Floats, chunks
 from pmshrink._base.workers import Workers
 
-_AT_ONCE = 4  # chunks, each with a product of its own
 _JITTER = 200  # times the rounding error
 
 
@@ -28,15 +28,14 @@ def gram_matrix(
     read: Callable[[slice], Floats], rows: int, columns: int, workers: Workers | None = None
 ) -> Floats:
     """Find `A'A`, where `read(chunk)` gives rows of `A`. Products are in the precision of those."""
-    parts, gram = list(chunks(rows, columns)), np.zeros((columns, columns))
+    parts, gram = chunks(rows, columns), np.zeros((columns, columns))
 
     def of_chunk(chunk: slice) -> Floats:
         block = read(chunk)
         return block.T @ block
 
     # Added in order, so that the rounding is the same whatever the threads.
-    for first in range(0, len(parts), _AT_ONCE):
-        some = parts[first : first + _AT_ONCE]
+    for some in batched(parts, workers.count if workers else 1):
         for product in workers.map(of_chunk, some) if workers else map(of_chunk, some):
             gram += product
     return gram

@@ -15,7 +15,7 @@ _this_thread = threading.local()
 
 class Workers:
     def __init__(self, pool: ThreadPoolExecutor, count: int, long_tasks: bool) -> None:
-        self._pool, self._count, self._long_tasks = pool, count, long_tasks
+        self._pool, self.count, self._long_tasks = pool, count, long_tasks
         self._owner = threading.current_thread()
         self._outer: Workers | None = getattr(_this_thread, "workers", None)
         self.cancelled = False
@@ -42,7 +42,7 @@ class Workers:
             return task(item)
 
         # Even a single long task gets a thread, which leaves the caller's free to answer Ctrl-C.
-        threaded = self._long_tasks or min(self._count, len(items)) > 1
+        threaded = self._long_tasks or min(self.count, len(items)) > 1
         if not threaded or threading.current_thread() is not self._owner:
             return [checked(item) for item in items]
         futures, results = [self._pool.submit(checked, item) for item in items], []

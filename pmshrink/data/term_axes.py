@@ -49,6 +49,7 @@ class TermAxes:
         """Find the axes of standardized `columns` (columns x rows), whose SDs were `sd`."""
         self.starts, self.share = design.starts, share
         self.widths = np.diff(self.starts)
+        self._products: dict[int, Floats] = {}
         parents = design.parents_by_term()
         is_plain = self.widths == 1
         is_plain[list(parents)] = False
@@ -103,6 +104,12 @@ class TermAxes:
             return values
         return values @ self._owners
 
+    def expect(self, terms: Ints) -> None:
+        """Prepare the `correlations` of all these terms in one pass over the rows."""
+        terms = terms[self.widths[terms] == 1]
+        found = self.values @ (self.values[self.starts[terms]] * self.share).T
+        self._products = dict(zip(terms.tolist(), found.T, strict=True))
+
     def correlations(self, term: int, eta: Floats, others: Ints | None = None) -> Floats:
         """Correlate one term with others, by default all. Only single columns' have a sign.
 
@@ -122,7 +129,10 @@ class TermAxes:
         axes = (self.starts[others] - firsts)[owner] + np.arange(len(owner))
         # Taking many columns out would cost more than the product with all.
         many = 4 * len(axes) > len(self.values)
-        products = (self.values @ direction)[axes] if many else self.values[axes] @ direction
+        if term in self._products:
+            products = self._products[term][axes]
+        else:
+            products = (self.values @ direction)[axes] if many else self.values[axes] @ direction
         found = np.sqrt(np.bincount(owner, products**2, len(others)))
         if len(own) == 1:
             found[widths == 1] = products[firsts[widths == 1]]

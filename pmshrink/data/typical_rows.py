@@ -39,9 +39,10 @@ def _learn(dataset: Dataset, names: list[str]) -> dict[str, Typical]:
     numeric = [name for name in names if name not in text]
     place = dict(zip(*dataset.design.plain, strict=True))
     for some in chunks(len(numeric), len(rows)):
-        columns = [
-            numbers_in(rest[name])[rows] if name in rest else dataset.X[rows, place[name]]
-            for name in numeric[some]
-        ]
+        plain = [name for name in numeric[some] if name not in rest]
+        # Read together, as a single column of a long table is scattered over its memory.
+        block = dataset.X.take([place[name] for name in plain], axis=1)
+        read = dict(zip(plain, block.T.copy(), strict=True))
+        columns = [(read[x] if x in read else numbers_in(rest[x]))[rows] for x in numeric[some]]
         found |= zip(numeric[some], typical_numbers(np.array(columns, float), mass), strict=True)
     return found

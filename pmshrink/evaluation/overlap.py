@@ -33,6 +33,10 @@ def training_rows_among(
     """
     present = set(table.columns)
     own = [name for name in variables if name in present]
+    if len(own) > 2 * _MORE_COLUMNS:  # rows that differ in a few need no look at thousands more
+        first = _Rows(training, table[own[:_MORE_COLUMNS]], obs, weights)
+        if not np.isin(first.pattern[first.is_new], first.pattern[~first.is_new]).any():
+            return 0
     present.difference_update(own)
     more = [name for name in training.design.variables if name in present][:_MORE_COLUMNS]
     labels = _codes([training.index.to_flat_index().append(table.index.to_flat_index())])

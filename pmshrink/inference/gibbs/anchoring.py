@@ -107,6 +107,7 @@ def anchored(
         start = first.undisturbed()
         for anchor, surrogate in zip(anchors, first.chains[0].fixed_surrogates(), strict=True):
             anchor.begin(surrogate, workers)
+        del first, surrogate  # each holds columns x columns
         is_cheap = len(problem.X) * columns.count**2 < _CHEAP_SWEEP
         if is_cheap and min(each.information for each in anchors) < _FEWEST_EVENTS:
             return None

@@ -59,8 +59,10 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
         return np.abs(axes.correlations(term, eta, others))
 
     rows, number, starts = [], 0, np.sum(shares >= _LEAST_LOOSE_SHARE) + _MOST_SMALL_STARTS
-    for first in np.argsort(-shares, kind="stable")[:starts]:
-        if not free[first] or not shares[first]:
+    firsts = np.argsort(-shares, kind="stable")[: min(starts, np.count_nonzero(shares))]
+    axes.expect(firsts)
+    for first in firsts:
+        if not free[first]:
             continue
         least = _RELATED if shares[first] >= _LEAST_LOOSE_SHARE else _TIGHT
         grow = partial(_grown, first, np.flatnonzero(free), active, closeness, level * count)

@@ -11,6 +11,7 @@ from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
+from pmshrink.data.lazy_columns import is_large
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.filled_rows import FilledRows
@@ -76,6 +77,8 @@ class StoredDraws(ReferenceDraws):
     slopes: Floats | None = None
     #: The rows' sparse blocks. `values` hold the effects of their known levels only.
     blocks: tuple[SparseBlock, ...] = ()
+    #: The same draws in far less memory, which `take` then copies.
+    compact: ReferenceDraws | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -91,6 +94,8 @@ class StoredDraws(ReferenceDraws):
         return eta
 
     def take(self, draws: Ints) -> ReferenceDraws:
+        if self.compact is not None:
+            return self.compact.take(draws)
         return StoredDraws(self.values[draws], self.named_of(draws), blocks=self.blocks)
 
     @property
@@ -132,7 +137,8 @@ class LinearDraws(ReferenceDraws):
         eta = self.parameters.eta(self.X, replace(obs, blocks=()), by_draw=True).swapaxes(0, 1)
         for block in obs.blocks:
             block.add_known(eta, self.named)
-        return StoredDraws(eta, self.named, self.slopes, obs.blocks)
+        compact = self if is_large(*self.X.shape) else None
+        return StoredDraws(eta, self.named, self.slopes, obs.blocks, compact)
 
 
 class GappyRows(NamedTuple):
