@@ -7,6 +7,7 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.triangular import triangular_factor
+from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Named, Observations
 from pmshrink.families.newton import NewtonFit
 from pmshrink.inference.problem import Problem
@@ -28,7 +29,7 @@ class Pilot:
     named: Named
 
 
-def condensed(family: Family, X: Floats, obs: Observations) -> tuple[Floats, Observations]:
+def condensed(family: Family, X: Matrix, obs: Observations) -> tuple[Floats, Observations]:
     """Give `[1 X]` and the outcome, in as few rows as have exactly the same likelihood.
 
     Normal rows shrink to the triangular factor of `[1 X y]`, which has their sums of squares. Only
@@ -36,7 +37,7 @@ def condensed(family: Family, X: Floats, obs: Observations) -> tuple[Floats, Obs
     """
     rows, size = len(X), X.shape[1] + 2
     if family.augmentation != "already_normal" or rows <= size or obs.blocks:
-        return np.column_stack([np.ones(rows), X]), obs
+        return np.column_stack([np.ones(rows), X[:]]), obs
     weight = obs.weights.sum() / size
     root, y = np.sqrt(obs.weights / weight), obs.y - obs.offset
 

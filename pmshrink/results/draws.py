@@ -90,7 +90,7 @@ class ParameterDraws:
         """
         draws, columns, predictors = self.slopes.shape
         slopes = self.slopes.mT.reshape(draws * predictors, columns)
-        eta = np.empty((len(obs), len(slopes)), order="F" if by_draw else "C")
+        eta: Floats = np.empty((len(obs), len(slopes)), order="F" if by_draw else "C")
         at = np.arange(len(X))[rows]
         for part in chunks(len(at), columns, _READ_CELLS):  # as picking or converting rows copies
             np.matmul(X[as_slice(at[part])], slopes.T, out=eta[part])

@@ -70,6 +70,8 @@ def anchored(
     peaks, least = row_peaks(problem), _least_acceptance(problem)
     anchors = [_Anchor(FixedRows.empty(columns), x, peaks, unit) for x in np.atleast_2d(centres)]
 
+    start: Start
+
     def as_anchored(is_corrected: bool) -> Regression:
         centre = np.reshape([each.centre for each in anchors], given.y.shape)
         likelihood = replace(given, centre=centre, is_corrected=is_corrected)
@@ -94,8 +96,8 @@ def anchored(
         start = Start(chain.point(), chains.plans)
         betas = np.split(start.point.beta, len(anchors))
         settled = [
-            anchor.move(*each, start.point.sigma, is_near and may_settle, workers)
-            for anchor, *each in zip(anchors, surrogates, found, betas, strict=True)
+            anchor.move(own, seen, beta, start.point.sigma, is_near and may_settle, workers)
+            for anchor, own, seen, beta in zip(anchors, surrogates, found, betas, strict=True)
         ]
         return is_near, all(settled)
 

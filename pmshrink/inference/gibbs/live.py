@@ -46,6 +46,6 @@ def live_rows(misfit: Floats, is_loose: Bools, influence: Floats, columns: int) 
 def row_peaks(problem: Problem) -> Floats:
     """Find each row's largest squared value, in units of its column's variance."""
     X, peaks = problem.X, np.empty(len(problem.X))
-    for chunk in chunks(*X.shape, CACHED_CELLS):
+    for chunk in chunks(len(X), X.shape[1], CACHED_CELLS):
         peaks[chunk] = (np.square(X[chunk]) / problem.variances).max(axis=1, initial=0)
     return peaks

@@ -79,7 +79,7 @@ def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
 
 def _trace_from_gram(gram: Floats, sds: Floats) -> float:
     """Find the trace by a Cholesky factor, which takes a tenth of the time of eigenvalues."""
-    precision = (gram * np.outer(sds, sds)).astype(np.float32)
+    precision: np.ndarray = (gram * np.outer(sds, sds)).astype(np.float32)
     sizes = precision.diagonal().copy()
     np.fill_diagonal(precision, sizes + 1)
     inverse = linalg.lapack.strtri(cholesky_in_place(precision, sizes, np.float32), lower=1)[0]

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -54,7 +55,8 @@ class ReferenceDraws(ABC):
     def mean_eta(self, draws: Ints, rows: Pick) -> Floats:
         """Average the linear predictor of training rows over some draws, as rows x predictors."""
         parts = chunks(len(draws), self.by_draw(draws[:1], rows).size)
-        return sum(self.by_draw(draws[part], rows).sum(axis=0) for part in parts) / len(draws)
+        sums = (self.by_draw(draws[part], rows).sum(axis=0) for part in parts)
+        return reduce(np.add, sums) / len(draws)
 
     def filled_as(self, blocks: Sequence[SparseBlock]) -> "ReferenceDraws":
         """Fill gaps as if the rows had these blocks' levels. The blocks' effects stay."""
