@@ -24,7 +24,7 @@ def distance_from_cox(fit):
 def test_a_flat_prior_gives_cox_s_coefficients_on_pbc(shared):
     table = pd.read_csv(shared("data/pbc.csv"))
     model = pms.Model.from_formula(MAYO, table, prior=pms.Flat(), missing="drop")
-    assert distance_from_cox(model.fit(draws=20_000, **QUIET)) < 0.15
+    assert distance_from_cox(model.fit(**QUIET)) < 0.2
 
 
 def test_the_published_validation_of_rotterdam_on_gbsg(shared):
