@@ -73,8 +73,11 @@ class Chains:
         """Go on from an earlier chain. If `is_dispersed`, keep the own coefficients and scales."""
         self._follow(start.plans)
         for chain in self.chains:
-            kept = ("beta", "local", "tau", "slab") if is_dispersed else ()
-            chain.place(start.point._replace(**{x: getattr(chain.point(), x) for x in kept}))
+            point = start.point
+            if is_dispersed:
+                own = chain.point()
+                point = point._replace(beta=own.beta, local=own.local, tau=own.tau, slab=own.slab)
+            chain.place(point)
 
     def warm_up(self, sweeps: int) -> None:
         """Make one window of warm-up, and then revise the plans."""
