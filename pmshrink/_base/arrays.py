@@ -39,3 +39,9 @@ def weighted_quantile(values: Floats, shares: Any, weights: Floats) -> Any:
     """Find the first of `values` by which each share of the weight is reached."""
     # The shares are lowered a trifle, or rounding in a sum of weights could move a quantile.
     return np.quantile(values, np.subtract(shares, 1e-9), weights=weights, method="inverted_cdf")
+
+
+def systematic_weights(chances: Floats) -> Floats:
+    """Sample items at even steps along their summed chances. One that is taken gets 1 / its own."""
+    is_taken = np.diff(np.floor(0.5 + chances.cumsum()), prepend=0) > 0
+    return np.divide(1, chances, out=np.zeros(len(chances)), where=is_taken)

@@ -72,6 +72,11 @@ class Design:
         return [t for t, term in enumerate(self.terms) if columns.intersection(term.columns)]
 
     @property
+    def is_relearnt(self) -> bool:
+        """Whether a fold learns its own levels, knots or fills, and so may copy the columns."""
+        return bool(self.parts) or self.fills is not None
+
+    @property
     def block_variables(self) -> list[str]:
         """The table's columns that give the sparse blocks their levels."""
         return [name for block in self.blocks for name in block.variables]

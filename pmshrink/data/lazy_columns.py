@@ -8,13 +8,14 @@ from typing import Any, Literal
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import ALL, CACHED_CELLS, Bools, Floats, Ints, Pick, chunks
+from pmshrink._base.arrays import ALL, CACHED_CELLS, CHUNK_CELLS, Bools, Floats, Ints, Pick, chunks
 from pmshrink.data.tables.columns import as_slice
 
 #: A tall table of more cells is never copied whole.
-MOST_COPIED = 2**24
-# Up to so many vectors take turns at so many rows, which stay in the cache meanwhile.
-_FEW, _CACHED_ROWS = 8, 16
+MOST_COPIED = 2**22
+# A product with up to so many vectors takes as long as reading the table.
+_FEW = 8
+_BLOCK_ROWS = 20
 
 
 def is_large(rows: int, columns: int) -> bool:
@@ -68,7 +69,7 @@ class LazyColumns:
     def times(self, vectors: Floats, each: Callable = map) -> Floats:
         """Multiply by each row of `vectors`. `each` maps a function over chunks of the table."""
         slopes = self._for_product(np.ascontiguousarray((self.recipes @ vectors.T).T))
-        parts = each(lambda part: _times(self.table[part], slopes), chunks(*self.table.shape))
+        parts = each(lambda at: _times(self.table[at], slopes), self._chunks)
         return np.hstack(list(parts))[:, self._pick] - (slopes @ self.centres)[:, None]
 
     def transposed_times(self, vectors: Floats, each: Callable = map) -> Floats:
@@ -76,13 +77,19 @@ class LazyColumns:
         spread = np.zeros((len(vectors), len(self.table)))
         spread[:, self._pick] = vectors
         spread = self._for_product(spread)
-        parts = each(lambda part: spread[:, part] @ self.table[part], chunks(*self.table.shape))
+        parts = each(lambda at: _transposed_times(self.table[at], spread[:, at]), self._chunks)
         sums = sum(parts, -spread.sum(axis=1, keepdims=True, dtype=float) * self.centres)
         return sums @ self.recipes
 
     def _for_product(self, vectors: Floats) -> Floats:
         """Round a few vectors to the table's type. Widening the table would triple the time."""
         return vectors.astype(self.table.dtype, copy=False) if len(vectors) <= _FEW else vectors
+
+    @cached_property
+    def _chunks(self) -> list[slice]:
+        """An even number of equal chunks of the table, so that two threads end together."""
+        count = 2 * -(-self.table.size // (2 * CHUNK_CELLS))
+        return list(chunks(len(self.table), 1, -(-len(self.table) // max(count, 1))))
 
     @cached_property
     def _pick(self) -> Pick:
@@ -119,12 +126,28 @@ class LazyColumns:
 
 
 def _times(rows: Floats, vectors: Floats) -> Floats:
-    """Find `vectors @ rows.T`. For a few vectors, BLAS would spend most of its time on copies."""
-    if not 1 < len(vectors) <= _FEW:
-        return vectors @ rows.T
-    whole = len(rows) - len(rows) % _CACHED_ROWS
-    blocks = rows[:whole].reshape(-1, 1, _CACHED_ROWS, rows.shape[1]) @ vectors[:, :, None]
-    return np.hstack([blocks.swapaxes(0, 1).reshape(len(vectors), whole), vectors @ rows[whole:].T])
+    """Find `vectors @ rows.T`."""
+    blocks, rest = _in_blocks(rows, len(vectors))
+    found = (blocks @ vectors.T).reshape(-1, len(vectors)).T
+    return np.hstack([found, vectors @ rest.T])
+
+
+def _transposed_times(rows: Floats, vectors: Floats) -> Floats:
+    """Find `vectors @ rows`."""
+    blocks, rest = _in_blocks(rows, len(vectors))
+    first, last = np.split(vectors, [len(rows) - len(rest)], axis=1)
+    found = first.reshape(len(vectors), *blocks.shape[:2]).swapaxes(0, 1) @ blocks
+    return found.sum(axis=0, dtype=float) + last @ rest
+
+
+def _in_blocks(rows: Floats, vectors: int) -> tuple[Floats, Floats]:
+    """Split rows into small blocks and a rest, if they are to meet so few vectors.
+
+    BLAS would first copy a large block, which then takes as long as the product.
+    """
+    count = len(rows) // _BLOCK_ROWS if 1 < vectors <= _FEW else 0
+    blocks, rest = np.split(rows, [count * _BLOCK_ROWS])
+    return blocks.reshape(count, _BLOCK_ROWS, rows.shape[1]), rest
 
 
 #: Rows x columns.

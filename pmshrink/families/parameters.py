@@ -48,6 +48,15 @@ class Parameter:
     #: Whether a vector's entries must rise.
     is_increasing: bool = False
 
+    def moved(self, draws: Floats, start: Floats, end: Floats) -> Floats:
+        """Move draws by as much as leads from `start` to `end`, on a scale that keeps them valid."""
+        if not self.is_vector:
+            return draws * (end / start)
+        if not self.is_increasing:
+            return draws + end - start
+        first = draws[:, :1] + end[:, :1] - start[:, :1]
+        return np.hstack([first, np.diff(draws) * np.diff(end) / np.diff(start)]).cumsum(axis=1)
+
 
 class InterceptRule:
     """Where a model's overall level is kept. By default it stays in the intercept.

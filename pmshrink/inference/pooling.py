@@ -10,6 +10,7 @@ from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import draw_seed
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.threads import one_blas_thread
+from pmshrink._base.workers import worker_threads
 from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
@@ -38,14 +39,22 @@ def sample_imputations(
     draws = max(-(-settings.draws // count), min(settings.draws, _FEWEST_DRAWS))
     each = replace(settings, draws=draws, progress=False)
     count = min(count, _REFIT_IMPUTATIONS) if settings.refit else count
-    donors, posteriors = [], []
-    with progress_bar("Imputing and sampling", count, settings.progress) as advance:
-        with one_blas_thread():
-            imputer = Imputer(gaps)
-        for _ in range(count):
+
+    def impute(own: np.random.Generator) -> Ints:
+        found = imputer.draw(own)
+        advance(1)
+        return found
+
+    with (
+        progress_bar("Imputing", count, settings.progress) as advance,
+        worker_threads(settings.n_jobs) as workers,
+    ):
+        imputer, posteriors = Imputer(gaps), []
+        donors = workers.map(impute, rng.spawn(count))
+    with progress_bar("Sampling each imputation", count, settings.progress) as advance:
+        for own_donors in donors:
             with one_blas_thread():
-                donors.append(imputer.draw(rng))
-                filled = gaps.filled(donors[-1])
+                filled = gaps.filled(own_donors)
                 X = np.asarray(units.scaled_matrix(filled.X, imputer.rows))
                 centres = np.average(X, axis=0, weights=problem.obs.mass)
             obs = replace(

@@ -12,9 +12,10 @@ from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, balanced_sample, cluster_labels, cluster_targets
 from pmshrink.selection.gram_search import Shortlist
 from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
-from pmshrink.selection.projection import TOLERANCE, Projected, project_path
+from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
+from pmshrink.selection.row_sample import project_by_sample, sampled_space
 from pmshrink.selection.search import Path, forward_search
 from pmshrink.selection.solvers.table import target_width
 from pmshrink.selection.space import TermSpace
@@ -42,7 +43,8 @@ class Procedure:
     given: Path | None = None
     #: The user's `max_size`, if any: a term enters only if its parents fit within that too.
     room: int | None = None
-    #: The size of a balanced sample of the thinned draws, to project in place of them all.
+    #: The size of a balanced sample of the thinned draws, to project in place of them all. Such a
+    #: run only predicts, so of many rows it also takes a sample.
     max_projected: int | None = None
 
     def aim(
@@ -88,6 +90,8 @@ class Procedure:
     ) -> "Run":
         """Cluster and search on the rows of positive weight, and report one unit of progress."""
         space, draws = reference.projecting.space(self.forced), reference.projecting.draws
+        if self.max_projected is not None:
+            space = sampled_space(space, draws) or space
         labels = cluster_labels(space, draws, self.clusters, rng)
         aim = self.aim(space, draws, labels, np.zeros((1, len(draws))), workers)
         shortlist = None
@@ -143,12 +147,11 @@ class Run:
     ) -> list[Projected]:
         """Project the thinned draws onto the path's first terms, for each of `sizes`."""
         draws, ridge = self.reference.projecting.draws, self.procedure.ridge
-        which, count, tolerance = self.thinned, self.procedure.max_projected, TOLERANCE
-        if count is not None and count < len(which):
-            which, tolerance = balanced_sample(self.space, draws, which, count), _SAMPLE_TOLERANCE
-        return project_path(
-            self.space, draws, which, self.path, sizes, workers, advance, ridge, tolerance
-        )
+        options = self.path, sizes, workers, advance, ridge
+        if (count := self.procedure.max_projected) is None or count >= len(self.thinned):
+            return project_by_sample(self.space, draws, self.thinned, *options)
+        which = balanced_sample(self.space, draws, self.thinned, count)
+        return project_path(self.space, draws, which, *options, _SAMPLE_TOLERANCE)
 
     @cached_property
     def thinned(self) -> Ints:

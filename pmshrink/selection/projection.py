@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 
@@ -68,15 +67,15 @@ def project_prefixes[R](
     A path shorter than a size stays at its last set. A `ridge` is the precision of a normal prior
     on the effects of the terms that are not forced. Reports one unit of progress a path.
     """
-
-    # Every chunk of draws needs the same bases, so one path's are cached. Many paths have too many.
-    extended = cache(space.extended) if len(paths) == 1 else space.extended
-
     # A longer basis begins with a shorter one's vectors, so one path needs only its last's.
-    whole = None
-    if len(paths) == 1 and len(sizes):
-        added = tuple(t for t in paths[0][: sizes[-1]] if t not in space.root.terms)
-        whole = space.vectors(extended(space.root, added))
+    if is_single := len(paths) == 1 and len(sizes) > 0:
+        added = [t for t in paths[0][: sizes[-1]] if t not in space.root.terms]
+        whole = space.vectors(longest := space.extended(space.root, added))
+
+    def extended(basis: Basis, terms: list[int]) -> tuple[Basis, Floats]:
+        if is_single:
+            return (basis := space.cut(longest, len(basis.terms) + len(terms))), whole[: len(basis)]
+        return (basis := space.extended(basis, terms)), space.vectors(basis)
 
     def of_chunk(chunk: slice) -> list[R]:
         targets = targets_of(space, draws, which[chunk])
@@ -88,8 +87,7 @@ def project_prefixes[R](
             step, members = task
             basis, start = states[members[0]]
             added = [t for t in paths[members[0]][: sizes[step]] if t not in basis.terms]
-            basis = extended(basis, tuple(added))
-            vectors = space.vectors(basis) if whole is None else whole[: len(basis)]
+            basis, vectors = extended(basis, added)
             penalty = ridge_on(space, basis, ridge) if ridge else None
             (fitted, kl, _), own = solver.project(vectors, start, tolerance, penalty)
             for member in members:

@@ -1,7 +1,7 @@
 """The candidate terms on the training rows, and orthonormal bases of sets of them."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
 
@@ -66,6 +66,12 @@ class TermSpace:
 
     def __len__(self) -> int:
         return len(self.share)
+
+    def reweighted(self, times: Floats) -> "TermSpace":
+        """Make the space in which each of the dataset's rows counts so many times as much."""
+        obs = self.dataset.obs
+        dataset = replace(self.dataset, obs=obs.reweighted(times * obs.weights))
+        return TermSpace(dataset, self.root.terms, times * self._units)
 
     @property
     def is_large(self) -> bool:
@@ -133,6 +139,12 @@ class TermSpace:
             columns.append(column)
             size += 1
         return Basis((*basis.terms, *terms), np.array(columns, np.intp), transform[:size, :size])
+
+    def cut(self, basis: Basis, count: int) -> Basis:
+        """Give the basis of the first so many of a basis's terms."""
+        terms = basis.terms[:count]
+        size = 1 + np.isin(basis.columns, self.design.columns_of(terms)).sum()
+        return Basis(terms, basis.columns[: size - 1], basis.transform[:size, :size])
 
     def can_extend(self, basis: Basis) -> Bools:
         """Mark the terms that have something to add to a basis."""

@@ -75,6 +75,17 @@ class ConditionalModel(GapModel):
         skews = skews.clip(-_MOST_SKEW, _MOST_SKEW)
         return cls(scaling.mean, scaling.sd, skews, linked, correlations, blank_groups)
 
+    def restricted(self, inputs: Ints) -> Self | None:
+        """Give the model of some of the inputs, unless they are not all linked here."""
+        if not np.isin(inputs, self.linked).all():
+            return None
+        at, count = np.searchsorted(self.linked, inputs), len(inputs)
+        spare_ridge = self._ridge * (1 - count / max(len(self.linked), 1))
+        correlations = self.correlations[np.ix_(at, at)] - spare_ridge * np.eye(count)
+        moments = self.means[inputs], self.sds[inputs], self.skews[inputs]
+        blank = self.blank_groups and self.blank_groups.restricted(inputs)
+        return type(self)(*moments, np.arange(count), correlations, blank)
+
     def filling(
         self, inputs: Inputs, values: Floats, slopes: Floats, sparse: Sequence[SparseBlock] = ()
     ) -> Filling:

@@ -50,7 +50,7 @@ class Equation:
 class Equations:
     """Every column's regression, with the training rows' inputs, all standardized."""
 
-    #: Rows x the model's inputs, 0 at gaps.
+    #: Rows x the model's inputs, 0 at gaps. Column-major, as whole columns are read.
     values: Floats
     #: For each input: its column's position in `Gaps.names`, or -1 if it has no gaps.
     owners: Ints
@@ -110,7 +110,7 @@ class Equations:
         layouts = list(enumerate(gaps.layouts))
         of_holders = {at: equation(at, layout.holders) for at, layout in layouts}
         of_groups = {at: equation(at, layout.groups) for at, layout in layouts if layout.groups}
-        return cls(values, owners, of_holders, of_groups)
+        return cls(np.asfortranarray(values), owners, of_holders, of_groups)
 
 
 def _inputs(dataset: Dataset, gappy: dict[str, int]) -> tuple[Floats, list[str]]:

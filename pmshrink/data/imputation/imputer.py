@@ -23,7 +23,7 @@ class Imputer:
         """Draw one imputation: for each gap, the row whose value it takes."""
         missing = self.gaps.missing[self.rows]
         # The first pass predicts from the columns that are filled so far, the fullest first.
-        sources = np.full((len(self.rows), missing.shape[1] + 1), -1)
+        sources = np.full((len(self.rows), missing.shape[1] + 1), -1, order="F")
         sources[:, -1] = np.arange(len(self.rows))  # for the inputs without gaps
         for _ in range(_PASSES if missing.shape[1] > 1 else 1):
             for column in np.argsort(missing.sum(axis=0), kind="stable"):
@@ -105,10 +105,9 @@ class Imputer:
             mass /= mass.mean()
         # Under an interaction, what the others say of a column depends on its partner.
         products = _products(np.hstack([outcome, strongest]), partners)
-        pieces = np.ones(len(parts)), outcome, products, slopes, predictors, equation.of_groups
-        return Cases(
-            np.column_stack(pieces), partners, np.zeros_like(equation.targets), mass, units
-        )
+        pieces = np.ones((len(parts), 1)), outcome, products, slopes, predictors, equation.of_groups
+        X = np.vstack([piece.T for piece in pieces]).T
+        return Cases(X, partners, np.zeros_like(equation.targets), mass, units)
 
 
 def _products(left: Floats, right: Floats) -> Floats:

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy.linalg import cho_factor, cho_solve
 from scipy.spatial import KDTree
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Bools, Floats, Ints
 
 _NEAREST = 5  # the default of R's mice
 _ROWS_A_DONOR = 20  # among few rows, the fifth nearest is no match
@@ -29,8 +29,8 @@ class Cases(NamedTuple):
     #: How many independent observations each case counts for.
     units: Floats
 
-    def take(self, cases: np.ndarray) -> "Cases":
-        return Cases(*(values[cases] for values in self))
+    def take(self, marked: Bools) -> "Cases":
+        return Cases(*(values.T.compress(marked, axis=-1).T for values in self))
 
 
 def match(

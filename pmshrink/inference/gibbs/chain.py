@@ -13,7 +13,7 @@ from pmshrink.inference.gibbs.sweep import Moves
 from pmshrink.priors.mixture import ScaleMixture
 
 # More slopes or variances are kept in single precision, which is far finer than Monte Carlo error.
-_MOST_DOUBLES = 2**24
+_MOST_DOUBLES = 2**23
 
 
 class Point(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import CACHED_CELLS, Bools, Floats, Ints, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Bools, Floats, Ints, chunks, systematic_weights
 from pmshrink.inference.problem import Problem
 
 FEWEST_LIVE, _LIVE_A_COLUMN = 100, 0.1
@@ -39,7 +39,7 @@ def live_rows(misfit: Floats, is_loose: Bools, influence: Floats, columns: int) 
     if len(loose) > _MOST_LOOSE:
         sizes = influence[loose] + np.finfo(float).tiny
         chances = np.minimum(_MOST_LOOSE * sizes / sizes.sum(), 1)
-    times[loose] = (np.diff(np.floor(0.5 + chances.cumsum()), prepend=0) > 0) / chances
+    times[loose] = systematic_weights(chances)
     return Live(rows := np.flatnonzero(times), times[rows])
 
 

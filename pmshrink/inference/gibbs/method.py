@@ -36,7 +36,7 @@ _FLAT = 1e4
 class Options:
     """What `Model.fit("gibbs")` takes beyond the common settings."""
 
-    #: Warm-up sweeps. None is 150, or 40 in a refit.
+    #: Warm-up sweeps. None is 150, or as few as 40 in a refit or a short run on tall data.
     tune: int | None = None
     #: Sweeps per kept draw. None raises them until the chains converge or reach `max_thin`.
     thin: int | None = None
@@ -70,11 +70,13 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         max_thin *= min(settings.draws, _REFIT_LENGTH) / draws
         settings = replace(settings, draws=draws, chains=min(settings.chains, _REFIT_CHAINS))
     _require_memory(problem, settings)
-    tune = options.tune or (_REFIT_TUNE if settings.refit else _TUNE)
 
     def run(regression: Regression, start: Start | None = None) -> Posterior | None:
         """Sample until the chains have converged, or are stuck under their fixed rows."""
         chains = Chains(regression, prior, settings, modes)
+        # A short run, as of one imputation, gets by on the plans that anchoring has left.
+        usual = min(max(settings.draws, _REFIT_TUNE), _TUNE) if start else _TUNE
+        tune = options.tune or (_REFIT_TUNE if settings.refit else usual)
         if start:
             chains.resume(start, is_dispersed=True)
         chains.sample(tune, options.thin or 1)

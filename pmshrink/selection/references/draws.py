@@ -79,8 +79,6 @@ class StoredDraws(ReferenceDraws):
     slopes: Floats | None = None
     #: The rows' sparse blocks. `values` hold the effects of their known levels only.
     blocks: tuple[SparseBlock, ...] = ()
-    #: The same draws in far less memory, which `take` then copies.
-    compact: ReferenceDraws | None = None
 
     def __len__(self) -> int:
         return len(self.values)
@@ -96,8 +94,6 @@ class StoredDraws(ReferenceDraws):
         return eta
 
     def take(self, draws: Ints) -> ReferenceDraws:
-        if self.compact is not None:
-            return self.compact.take(draws)
         return StoredDraws(self.values[draws], self.named_of(draws), blocks=self.blocks)
 
     @property
@@ -133,14 +129,14 @@ class LinearDraws(ReferenceDraws):
         """Store the linear predictor if it is small: a selection reads it several times."""
         # Wide data get K-fold, which reads only the thinned draws.
         is_mostly_unread = self.X.shape[1] > len(self.X) and len(self) > _MOST_STORED_IF_WIDE
-        if is_mostly_unread or self.parameters.intercept.size * len(self.X) > _STORED_CELLS:
+        is_small = self.parameters.intercept.size * len(self.X) <= _STORED_CELLS
+        if is_mostly_unread or not is_small or is_large(*self.X.shape):
             return self
         obs = self.obs
         eta = self.parameters.eta(self.X, replace(obs, blocks=()), by_draw=True).swapaxes(0, 1)
         for block in obs.blocks:
             block.add_known(eta, self.named)
-        compact = self if is_large(*self.X.shape) else None
-        return StoredDraws(eta, self.named, self.slopes, obs.blocks, compact)
+        return StoredDraws(eta, self.named, self.slopes, obs.blocks)
 
 
 class GappyRows(NamedTuple):

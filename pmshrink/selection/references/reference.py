@@ -303,10 +303,11 @@ class Reference:
         rows, slopes = self.projecting, slopes.mean(axis=0)
         if not isinstance(self.draws, DrawsOverGaps):
             return ConditionalModel.of(inputs, rows.dataset, rows.units, slopes)
-        own = inputs.positions_in(self.draws.rows.inputs)
-        blank = self.draws.rows.gap_model.blank_groups
-        blank, values = blank and blank.restricted(own), self._imputed_inputs[:, own]
-        return ConditionalModel.of(inputs, rows.dataset, rows.units, slopes, blank, values)
+        own, whole = inputs.positions_in(self.draws.rows.inputs), self.draws.rows.gap_model
+        blank = whole.blank_groups and whole.blank_groups.restricted(own)
+        return whole.restricted(own) or ConditionalModel.of(
+            inputs, rows.dataset, rows.units, slopes, blank, self._imputed_inputs[:, own]
+        )
 
     @cached_property
     def _imputed_inputs(self) -> Floats:

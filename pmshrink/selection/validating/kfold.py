@@ -1,6 +1,6 @@
 """K-fold: refit, cluster, search and project on the training rows alone."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass, field, replace
@@ -14,11 +14,13 @@ from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.selection.clusters import FEWEST_BALANCED, MANY_ROWS
 from pmshrink.selection.procedure import Procedure, Run
+from pmshrink.selection.projection import Projected
 from pmshrink.selection.references.reference import Refitter
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_folds
+from pmshrink.validation.scores import Scores
 
 #: While the size is in doubt, the rows are dealt into folds again, up to this many times in all.
 MOST_DEALS = 3
@@ -63,10 +65,13 @@ class Refits:
 
     def _searched_again(self, procedure: Procedure) -> list[FoldResult[Path]]:
         def of_fold(at: int) -> FoldResult[Path]:
+            last = self._kept[at]
+            scores = self._results[last.procedure][at].scores
+            known = {each: scores.of_models([size]) for size, each in enumerate(last.projected)}
             with failing_as(self.folds[at]):
-                self._kept[at] = run = self._kept[at].continued(procedure, workers, advance)
+                self._kept[at] = run = last.continued(procedure, workers, advance)
                 run.space.release()
-                return _result(run, self.folds[at])
+                return _result(run, self.folds[at], known)
 
         with (
             worker_threads(self.n_jobs) as workers,
@@ -128,14 +133,13 @@ def _learn_and_score(
     result, (dataset, draws, _) = _result(run, fold), refitted.projecting
     cells = draws.cells * len(run.thinned) // len(draws) + run.aim_cells
     cells += sum(each.parameters.cells for each in run.projected)
-    # A fold that learns its own levels, knots or fills may copy the columns and their table.
-    if dataset.design.parts or dataset.design.fills is not None:
+    if dataset.design.is_relearnt:
         cells += 2 * dataset.X.size
     run.space.release()
     kept = replace(run, reference=refitted.thinned_to(run.thinned)) if cells <= room else None
     return result, kept
 
 
-def _result(run: Run, fold: Fold) -> FoldResult[Path]:
-    scores = score_run(run, fold.rows, run.procedure.max_size)
+def _result(run: Run, fold: Fold, known: Mapping[Projected, Scores] = {}) -> FoldResult[Path]:
+    scores = score_run(run, fold.rows, run.procedure.max_size, known=known)
     return FoldResult(scores, [run.reference.trouble], run.path)

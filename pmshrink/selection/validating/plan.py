@@ -23,7 +23,7 @@ from pmshrink.selection.validating.loo import leave_one_out, with_refits
 from pmshrink.selection.validating.repeated import RepeatedSearch
 from pmshrink.selection.validating.tables import imprecision
 from pmshrink.selection.validating.without_refits import scored_without_refits
-from pmshrink.selection.validating.work import loo_is_too_slow
+from pmshrink.selection.validating.work import folds_fit_at_once, loo_is_too_slow
 from pmshrink.validation.folds import DEFAULT_FOLDS, Fold, folds_without, make_folds
 from pmshrink.validation.kfold import FoldResult, refit_notes
 from pmshrink.validation.new_levels import held_out_notes
@@ -35,8 +35,6 @@ MOST_ROWS, SAMPLED_ROWS, LARGEST_SAMPLE = 1000, 400, 2000
 _FEWEST_ROWS = 4  # a sample's variance needs two rows in each of its two strata
 _UNRELIABLE_SHARE = 0.05
 _FEW_DRAWS = 400
-# Folds of a larger table take turns, as each holds copies of it: most of all if it is wide.
-_MOST_CELLS_AT_ONCE, _MOST_WIDE_AT_ONCE = 10_000_000, 1_500_000
 _ASK_FOR_REFIT = "Give the Reference a refit= function, so that it can be fitted to each fold."
 
 
@@ -120,8 +118,7 @@ class ValidationPlan:
 
         def refits(folds: list[Fold]) -> Refits:
             assert refitter is not None
-            most = _MOST_WIDE_AT_ONCE if dataset.is_wide else _MOST_CELLS_AT_ONCE
-            at_once = refitter.is_quick and dataset.X.size <= most
+            at_once = refitter.is_quick and folds_fit_at_once(dataset)
             return Refits(refitter, folds, deepcopy(rng), n_jobs, progress, again, at_once)
 
         def default_folds() -> Refits:

@@ -1,6 +1,6 @@
 """What repeating a search found, and how a path is scored."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from pmshrink._base.arrays import Floats, Ints
@@ -33,11 +33,12 @@ def score_run(
     max_size: int,
     log_weights: Floats | None = None,
     pull: OwnPull | None = None,
+    known: Mapping[Projected, Scores] = {},
 ) -> Scores:
     """Score a path's submodels, and the reference on its thinned draws.
 
     `log_weights` is rows x thinned draws; by default the draws are equal. A path that ended at
-    its design's rank keeps its last submodel up to `max_size`.
+    its design's rank keeps its last submodel up to `max_size`. Scores that are `known` are kept.
     """
     dataset, draws, thinned = run.reference.dataset, run.reference.draws, run.thinned
 
@@ -54,7 +55,7 @@ def score_run(
 
         return score(eta, own.named, len(own))
 
-    sizes = [of_size(projected) for projected in run.projected]
+    sizes = [known.get(projected) or of_size(projected) for projected in run.projected]
     reference = score(lambda at: draws.by_row(thinned, at), draws.named_of(thinned), len(thinned))
     models = [sizes[min(size, len(run.path))] for size in range(max_size + 1)]
     return Scores.side_by_side([*models, reference])

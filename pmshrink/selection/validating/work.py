@@ -1,6 +1,20 @@
-"""The sizes of table at which LOO takes several times as long as five refits."""
+"""The sizes of table at which validation must go another way, to save time or memory."""
 
+from pmshrink.data import Dataset
+from pmshrink.data.lazy_columns import is_large
 from pmshrink.selection.procedure import Run
+
+# A fold holds several copies of the table, and most of all if it is wide.
+_MOST_CELLS_AT_ONCE, _MOST_WIDE_AT_ONCE = 10_000_000, 1_500_000
+# Of a table that is read in place, it holds several Gram matrices.
+_MOST_COLUMNS_AT_ONCE = 1500
+
+
+def folds_fit_at_once(dataset: Dataset) -> bool:
+    """Tell whether each core can have a fold of its own, without taking much memory."""
+    if is_large(*dataset.X.shape) and not (dataset.design.is_relearnt or dataset.obs.blocks):
+        return dataset.X.shape[1] <= _MOST_COLUMNS_AT_ONCE
+    return dataset.X.size <= (_MOST_WIDE_AT_ONCE if dataset.is_wide else _MOST_CELLS_AT_ONCE)
 
 
 def loo_is_too_slow(run: Run) -> bool:

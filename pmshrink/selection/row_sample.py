@@ -1,0 +1,87 @@
+"""A weighted sample of many rows, on which projections take a time that doesn't grow with them.
+
+A draw's targets have no noise, so a sample errs only by its chance correlations with the terms that
+a submodel leaves out. docs/method.md says how large that error is.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from pmshrink._base.arrays import ALL, Ints, chunks, systematic_weights
+from pmshrink._base.progress import Advance
+from pmshrink._base.workers import Workers
+from pmshrink.families import Family
+from pmshrink.results.draws import INTERCEPT, ParameterDraws
+from pmshrink.selection.projection import TOLERANCE, Projected, project_path
+from pmshrink.selection.references.draws import ReferenceDraws, StoredDraws
+from pmshrink.selection.search import Path
+from pmshrink.selection.space import TermSpace
+from pmshrink.validation.importance import leverage, typical
+
+#: A sample has so many rows at even chances, and so many for each effective coefficient.
+EVEN_ROWS, ROWS_A_COEFFICIENT = 3000, 50
+_LARGEST_SHARE = 0.5  # a larger sample would save too little
+_MEASURED_DRAWS = 24
+# This leaves errors far below the sample's own.
+_TOLERANCE = 1e-8
+
+
+def sampled_space(space: TermSpace, draws: ReferenceDraws, path: Path = ()) -> TermSpace | None:
+    """Sample rows by their leverage in the reference and on the path, if that saves much time.
+
+    Least squares is quick on all rows, and a group's effect needs all its own.
+    """
+    dataset, most = space.dataset, _LARGEST_SHARE * len(space)
+    if most < EVEN_ROWS or dataset.obs.blocks or space.family.projection == "least_squares":
+        return None
+    rows, some = np.flatnonzero(dataset.obs.mass), draws.thinned(_MEASURED_DRAWS)
+    leverages = np.square(space.vectors(space.extended(space.root, path))).sum(axis=0) * space.share
+    for part in chunks(len(rows), len(some) * space.family.width):
+        obs, eta = dataset.obs.for_draws(rows[part]), draws.by_row(some, rows[part])
+        leverages[part] += leverage(space.family, obs, eta, draws.named_of(some))
+    chances = np.fmin(EVEN_ROWS * space.share + ROWS_A_COEFFICIENT * leverages, 1)
+    if chances.sum() > most:
+        return None
+    times = np.zeros(len(dataset.obs))
+    times[rows] = systematic_weights(chances)
+    return space.reweighted(times * dataset.obs.mass.sum() / (times @ dataset.obs.mass))
+
+
+def project_by_sample(
+    space: TermSpace,
+    draws: ReferenceDraws,
+    which: Ints,
+    path: Path,
+    sizes: Sequence[int],
+    workers: Workers,
+    advance: Advance,
+    ridge: float,
+) -> list[Projected]:
+    """Do as `project_path` does. Of many rows, a sample gives the draws' distances from their mean.
+
+    The mean itself is projected on all rows.
+    """
+    options = path, sizes, workers
+    if len(sizes) and (sample := sampled_space(space, draws, path[: sizes[-1]])):
+        named = typical(space.family, draws.named_of(which), len(which))
+        mean, first = StoredDraws(draws.mean_eta(which, ALL)[None], named), np.arange(1)
+        exact, rough = workers.map(
+            lambda own: project_path(own, mean, first, *options, ridge=ridge, tolerance=_TOLERANCE),
+            [space, sample],
+        )
+        # Rounding decides whether a column that is all but in the others' span has a coefficient.
+        if np.array_equal(exact[-1].columns, rough[-1].columns):
+            found = project_path(sample, draws, which, *options, advance, ridge, _TOLERANCE)
+            return [_moved(space.family, *each) for each in zip(found, rough, exact, strict=True)]
+    return project_path(space, draws, which, *options, advance, ridge, TOLERANCE)
+
+
+def _moved(family: Family, found: Projected, start: Projected, end: Projected) -> Projected:
+    """Move every draw as far as `end` lies from `start`, which are single draws."""
+    own, old, new = found.parameters, start.parameters, end.parameters
+    named = {INTERCEPT: own.intercept + new.intercept - old.intercept}
+    for each in family.parameters:
+        named[each.name] = each.moved(*(draws.named[each.name] for draws in (own, old, new)))
+    parameters = ParameterDraws(own.slopes + new.slopes - old.slopes, named)
+    return Projected(found.columns, parameters, (found.kl + end.kl - start.kl).clip(min=0))
