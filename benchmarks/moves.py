@@ -24,6 +24,7 @@ import pmshrink as pms
 from benchmarks.cohort import Cohort
 from benchmarks.common import load, read
 from benchmarks.studies import FAMILIES, real
+from benchmarks.tall import awkward_model
 from pmshrink import _gibbs as kernel
 from pmshrink.inference.gibbs.chains import Chains
 
@@ -84,6 +85,7 @@ STUDIES = {
     "srbct": Study(partial(listed, "srbct"), 500),
     "rare events": Study(rare_events, 500),
     "cohort": Study(cohort, 500),
+    "five carriers": Study(partial(awkward_model, "binomial"), 2000),
     "pbc": Study(partial(listed, "pbc")),
     "sorlie": Study(partial(listed, "sorlie")),
     "breast_tcga": Study(partial(listed, "breast_tcga"), 300),
@@ -166,6 +168,7 @@ CHANGES = {
     "No `DrawShares`": without("bodyfat R2D2; heart R2D2; strong R2D2", "DrawShares"),
     "No `JumpShares`": without("bodyfat R2D2; diabetes R2D2; heart R2D2", "JumpShares"),
     "No `ScanLocalScales`": without("cohort; diabetes", "ScanLocalScales"),
+    "No `MoveRareColumns`": without("five carriers", "MoveRareColumns"),
     "No `DrawTotal`": without("bodyfat R2D2; diabetes R2D2; heart R2D2; glass R2D2", "DrawTotal"),
     "No `ShiftBetweenTerms`": without("cgd; bdf, nested", "ShiftBetweenTerms"),
     "No `DrawClassMeans`": without("infert", "DrawClassMeans"),

@@ -16,15 +16,20 @@ from benchmarks.common import load_survival, timed
 QUIET = {"seed": 1, "progress": False}
 
 
-def exact() -> None:
-    """Compare long runs of Gibbs and NUTS, on columns that suit a Gaussian surrogate badly."""
+def awkward_model(family: str) -> pms.Model:
+    """Make a model with a log-normal column, and one whose five carriers have no event."""
     cohort = Cohort(30, 1)
     X = pd.DataFrame(cohort.markers(2000)).add_prefix("x")
     outcomes = cohort.outcomes(X.to_numpy())
     is_well = (outcomes["binomial"]["y"] == 0) & ~outcomes["survival"]["status"]
     X = X.assign(x0=np.exp(X.x0), x1=is_well & (is_well.cumsum() <= 5))
+    return pms.Model(X, **outcomes[family])
+
+
+def exact() -> None:
+    """Compare long runs of Gibbs and NUTS, on columns that suit a Gaussian surrogate badly."""
     for family in "binomial", "survival":
-        model = pms.Model(X, **outcomes[family])
+        model = awkward_model(family)
         gibbs = model.fit(method="gibbs", draws=10_000, thin=2, **QUIET)
         nuts = model.fit(method="nuts", draws=5000, **QUIET)
         ours, theirs = (fit.parameters.slopes[..., 0] for fit in (gibbs, nuts))

@@ -52,6 +52,7 @@ include "_kernels/gibbs/moves/surrogate.pxi"
 include "_kernels/gibbs/moves/fixed.pxi"
 include "_kernels/gibbs/moves/plain.pxi"
 include "_kernels/gibbs/moves/columns.pxi"
+include "_kernels/gibbs/moves/rare.pxi"
 include "_kernels/gibbs/moves/groups.pxi"
 include "_kernels/gibbs/moves/covariance.pxi"
 

@@ -297,7 +297,9 @@ class Fit[M: Specification](Estimates):
             found["min_ess_tail"] = float(np.fmin.reduce(tail))
         if "diverging" in posterior.stats:
             found["divergences"] = int(posterior.stats["diverging"].sum())
-        found["effective_coefficients"] = effective_coefficients(self.model.problem, posterior)
+        found["effective_coefficients"] = effective_coefficients(
+            self.model.problem, posterior, self.settings.n_jobs
+        )
         found["trouble"] = sampling_trouble(posterior)
         return found
 

@@ -24,6 +24,11 @@ def chunks(count: int, cells_each: int, budget: int = CHUNK_CELLS) -> Iterator[s
         yield slice(start, min(start + size, count))
 
 
+def positions(count: int, pick: Pick) -> Ints:
+    """List the picked positions among `count`, without listing them all."""
+    return np.arange(*pick.indices(count)) if isinstance(pick, slice) else pick
+
+
 def times_matrix(slopes: Floats, matrix: Any) -> Floats:
     """Multiply draws x columns x predictors by a dense or sparse matrix, along the columns.
 

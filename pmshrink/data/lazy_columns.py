@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple, Self
 
 import numpy as np
 from scipy import sparse
@@ -16,6 +16,8 @@ MOST_COPIED = 2**22
 # A product with up to so many vectors takes as long as reading the table.
 _FEW = 8
 _BLOCK_ROWS = 20
+# Rows that are spread over so many times their number are gathered, and closer ones read in place.
+_MOST_SKIPPED = 3
 
 
 def is_large(rows: int, columns: int) -> bool:
@@ -38,6 +40,12 @@ class LazyColumns:
     recipes: sparse.csr_array
 
     __array_ufunc__ = None  # so that `array @ self` comes here
+
+    @classmethod
+    def picked(cls, table: Floats, columns: Ints) -> Self:
+        """Make the matrix of some of a table's columns, as they stand."""
+        recipes = sparse.eye_array(table.shape[1], format="csr")[:, columns]
+        return cls(table, np.arange(len(table)), np.zeros(table.shape[1]), recipes)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -69,31 +77,44 @@ class LazyColumns:
     def times(self, vectors: Floats, each: Callable = map) -> Floats:
         """Multiply by each row of `vectors`. `each` maps a function over chunks of the table."""
         slopes = self._for_product(np.ascontiguousarray((self.recipes @ vectors.T).T))
-        parts = each(lambda at: _times(self.table[at], slopes), self._chunks)
-        return np.hstack(list(parts))[:, self._pick] - (slopes @ self.centres)[:, None]
+        found, shifts = np.empty((len(vectors), len(self))), (slopes @ self.centres)[:, None]
+
+        def fill(chunk: _Chunk) -> None:
+            products = _times(self.table[chunk.read], slopes)[:, chunk.used]
+            np.subtract(products, shifts, out=found[:, chunk.own])
+
+        list(each(fill, self._chunks))
+        return found
 
     def transposed_times(self, vectors: Floats, each: Callable = map) -> Floats:
         """Multiply the transpose by each row of `vectors`, with `each` as in `times`."""
-        spread = np.zeros((len(vectors), len(self.table)))
-        spread[:, self._pick] = vectors
-        spread = self._for_product(spread)
-        parts = each(lambda at: _transposed_times(self.table[at], spread[:, at]), self._chunks)
-        sums = sum(parts, -spread.sum(axis=1, keepdims=True, dtype=float) * self.centres)
-        return sums @ self.recipes
+        vectors = self._for_product(vectors)
+
+        def of_chunk(chunk: _Chunk) -> Floats:
+            rows = self.table[chunk.read]
+            spread = np.zeros((len(vectors), len(rows)), vectors.dtype)
+            spread[:, chunk.used] = vectors[:, chunk.own]
+            return _transposed_times(rows, spread)
+
+        shifts = vectors.sum(axis=1, keepdims=True, dtype=float) * self.centres
+        return sum(each(of_chunk, self._chunks), -shifts) @ self.recipes
 
     def _for_product(self, vectors: Floats) -> Floats:
         """Round a few vectors to the table's type. Widening the table would triple the time."""
         return vectors.astype(self.table.dtype, copy=False) if len(vectors) <= _FEW else vectors
 
     @cached_property
-    def _chunks(self) -> list[slice]:
-        """An even number of equal chunks of the table, so that two threads end together."""
-        count = 2 * -(-self.table.size // (2 * CHUNK_CELLS))
-        return list(chunks(len(self.table), 1, -(-len(self.table) // max(count, 1))))
-
-    @cached_property
-    def _pick(self) -> Pick:
-        return as_slice(self.rows)
+    def _chunks(self) -> list["_Chunk"]:
+        """An even number of equal chunks, so that two threads end together."""
+        count, found = 2 + 2 * (len(self) * self.table.shape[1] // (2 * CHUNK_CELLS)), []
+        for own in chunks(len(self), 1, -(-len(self) // count)):
+            rows = self.rows[own]
+            span = slice(rows.min(), rows.max() + 1)
+            if span.stop - span.start > _MOST_SKIPPED * len(rows):
+                found.append(_Chunk(own, rows, ALL))
+            else:
+                found.append(_Chunk(own, span, as_slice(rows - span.start)))
+        return found
 
     @cached_property
     def _by_column(self) -> sparse.csc_array:
@@ -123,6 +144,14 @@ class LazyColumns:
         if isinstance(picked, slice) or isinstance(columns, slice):
             return self.table[picked, columns] - self.centres[columns]
         return self.table[rows[:, None], columns] - self.centres[columns]
+
+
+class _Chunk(NamedTuple):
+    """Some of a matrix's `own` rows are those that are `used` of the table's that are `read`."""
+
+    own: slice
+    read: Pick
+    used: Pick
 
 
 def _times(rows: Floats, vectors: Floats) -> Floats:

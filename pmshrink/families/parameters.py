@@ -49,7 +49,7 @@ class Parameter:
     is_increasing: bool = False
 
     def moved(self, draws: Floats, start: Floats, end: Floats) -> Floats:
-        """Move draws by as much as leads from `start` to `end`, on a scale that keeps them valid."""
+        """Move draws as far as from `start` to `end`, on a scale that keeps them valid."""
         if not self.is_vector:
             return draws * (end / start)
         if not self.is_increasing:

@@ -6,9 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks, positions
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import BLOCK_EFFECTS, BLOCK_SCALES
+from pmshrink.data.lazy_columns import Matrix
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.families import Family, Observations
 
@@ -76,7 +77,7 @@ class ParameterDraws:
 
     def eta(
         self,
-        X: Floats,
+        X: Matrix,
         obs: Observations,
         rows: Pick = ALL,
         *,
@@ -91,7 +92,7 @@ class ParameterDraws:
         draws, columns, predictors = self.slopes.shape
         slopes = self.slopes.mT.reshape(draws * predictors, columns)
         eta: Floats = np.empty((len(obs), len(slopes)), order="F" if by_draw else "C")
-        at = np.arange(len(X))[rows]
+        at = positions(len(X), rows)
         for part in chunks(len(at), columns, _READ_CELLS):  # as picking or converting rows copies
             np.matmul(X[as_slice(at[part])], slopes.T, out=eta[part])
         eta += self.intercept.ravel()

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,7 +16,12 @@ from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.reference import Reference
-from pmshrink.selection.row_sample import project_by_sample, sampled_space
+from pmshrink.selection.row_sample import (
+    EVEN_ROWS,
+    EVEN_ROWS_TO_RANK,
+    project_by_sample,
+    sampled_space,
+)
 from pmshrink.selection.search import Path, forward_search
 from pmshrink.selection.solvers.table import target_width
 from pmshrink.selection.space import TermSpace
@@ -25,6 +31,22 @@ _SAMPLE_TOLERANCE = 1e-4
 
 #: What searches aim at: the clusters' means, or for new rows their `mean_effects`.
 type Aim = Targets | Floats
+
+
+class Search(NamedTuple):
+    """What is searched: the terms on some rows, for one aim or several."""
+
+    space: TermSpace
+    aim: Aim
+    #: For a large table, the terms that are worth a fit.
+    shortlist: Shortlist | None
+
+    @property
+    def cells(self) -> int:
+        """How many numbers the aim holds."""
+        if isinstance(self.aim, Targets):
+            return self.aim.weights.size * target_width(self.space)
+        return max(self.aim.size, 1)
 
 
 @dataclass(frozen=True)
@@ -63,14 +85,10 @@ class Procedure:
         return cluster_targets(space, draws, labels, log_weights, workers)
 
     def paths(
-        self,
-        space: TermSpace,
-        aim: Aim,
-        shortlist: Shortlist | None,
-        workers: Workers,
-        advance: Advance = lambda amount: None,
+        self, search: Search, workers: Workers, advance: Advance = lambda amount: None
     ) -> list[Path]:
         """Find each search's path, and report one unit of progress a search."""
+        space, aim, shortlist = search
         size, room = self.max_size, len(space.widths) if self.room is None else self.room
         if isinstance(aim, Targets):
             return forward_search(
@@ -90,15 +108,17 @@ class Procedure:
     ) -> "Run":
         """Cluster and search on the rows of positive weight, and report one unit of progress."""
         space, draws = reference.projecting.space(self.forced), reference.projecting.draws
-        if self.max_projected is not None:
-            space = sampled_space(space, draws) or space
-        labels = cluster_labels(space, draws, self.clusters, rng)
-        aim = self.aim(space, draws, labels, np.zeros((1, len(draws))), workers)
+        is_rough = self.max_projected is not None
+        sample = sampled_space(space, draws, EVEN_ROWS if is_rough else EVEN_ROWS_TO_RANK)
+        on = sample if sample and (is_rough or not self.exhaustive) else space
+        labels = cluster_labels(on, draws, self.clusters, rng)
+        aim = self.aim(on, draws, labels, np.zeros((1, len(draws))), workers)
         shortlist = None
-        if space.is_large and isinstance(aim, Targets) and not self.exhaustive:
-            shortlist = Shortlist(space, draws, draws.thinned(self.max_draws))
-        (path,) = self.paths(space, aim, shortlist, workers, advance)
-        return Run(self, reference, space, labels, aim, shortlist, path, [])
+        if on.is_large and isinstance(aim, Targets) and not self.exhaustive:
+            shortlist = Shortlist(on, draws, draws.thinned(self.max_draws))
+        search = Search(on, aim, shortlist)
+        (path,) = self.paths(search, workers, advance)
+        return Run(self, reference, on if is_rough else space, labels, search, path, [])
 
     def run(self, reference: Reference, rng: np.random.Generator, workers: Workers) -> "Run":
         """Search, and project onto every size."""
@@ -119,9 +139,7 @@ class Run:
     space: TermSpace
     #: Each draw's cluster.
     labels: Ints
-    aim: Aim
-    #: For a large table, the terms among which it searches.
-    shortlist: Shortlist | None
+    search: Search
     path: Path
     #: The projections so far, for each size from 0.
     projected: list[Projected]
@@ -136,7 +154,7 @@ class Run:
         """
         path, known = self.path, self.projected if procedure.ridge == self.procedure.ridge else []
         if procedure.max_size != self.procedure.max_size:
-            (path,) = procedure.paths(self.space, self.aim, self.shortlist, workers)
+            (path,) = procedure.paths(self.search, workers)
             known = [each for size, each in enumerate(known) if path[:size] == self.path[:size]]
         run = replace(self, procedure=procedure, path=path)
         added = run.project(range(len(known), len(path) + 1), workers, advance)
@@ -162,13 +180,6 @@ class Run:
     def complete(self) -> bool:
         """Whether every term is on the path, or lies in the span of the path's terms."""
         return not self.space.can_extend(self.space.extended(self.space.root, self.path)).any()
-
-    @property
-    def aim_cells(self) -> int:
-        """How many numbers one search's aim holds."""
-        if isinstance(self.aim, Targets):
-            return self.aim.weights.size * target_width(self.space)
-        return max(self.aim.size, 1)
 
     @property
     def repeatable(self) -> Procedure:

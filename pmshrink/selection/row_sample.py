@@ -19,28 +19,31 @@ from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
 from pmshrink.validation.importance import leverage, typical
 
-#: A sample has so many rows at even chances, and so many for each effective coefficient.
-EVEN_ROWS, ROWS_A_COEFFICIENT = 3000, 50
+#: A sample has so many rows at even chances. The search that users see has more, as near ties show.
+EVEN_ROWS, EVEN_ROWS_TO_RANK = 3000, 30_000
+_ROWS_A_COEFFICIENT = 50  # further rows, for each effective one
 _LARGEST_SHARE = 0.5  # a larger sample would save too little
 _MEASURED_DRAWS = 24
 # This leaves errors far below the sample's own.
 _TOLERANCE = 1e-8
 
 
-def sampled_space(space: TermSpace, draws: ReferenceDraws, path: Path = ()) -> TermSpace | None:
+def sampled_space(
+    space: TermSpace, draws: ReferenceDraws, even_rows: int, path: Path = ()
+) -> TermSpace | None:
     """Sample rows by their leverage in the reference and on the path, if that saves much time.
 
     Least squares is quick on all rows, and a group's effect needs all its own.
     """
     dataset, most = space.dataset, _LARGEST_SHARE * len(space)
-    if most < EVEN_ROWS or dataset.obs.blocks or space.family.projection == "least_squares":
+    if most < even_rows or dataset.obs.blocks or space.family.projection == "least_squares":
         return None
     rows, some = np.flatnonzero(dataset.obs.mass), draws.thinned(_MEASURED_DRAWS)
     leverages = np.square(space.vectors(space.extended(space.root, path))).sum(axis=0) * space.share
     for part in chunks(len(rows), len(some) * space.family.width):
         obs, eta = dataset.obs.for_draws(rows[part]), draws.by_row(some, rows[part])
         leverages[part] += leverage(space.family, obs, eta, draws.named_of(some))
-    chances = np.fmin(EVEN_ROWS * space.share + ROWS_A_COEFFICIENT * leverages, 1)
+    chances = np.fmin(even_rows * space.share + _ROWS_A_COEFFICIENT * leverages, 1)
     if chances.sum() > most:
         return None
     times = np.zeros(len(dataset.obs))
@@ -63,7 +66,7 @@ def project_by_sample(
     The mean itself is projected on all rows.
     """
     options = path, sizes, workers
-    if len(sizes) and (sample := sampled_space(space, draws, path[: sizes[-1]])):
+    if len(sizes) and (sample := sampled_space(space, draws, EVEN_ROWS, path[: sizes[-1]])):
         named = typical(space.family, draws.named_of(which), len(which))
         mean, first = StoredDraws(draws.mean_eta(which, ALL)[None], named), np.arange(1)
         exact, rough = workers.map(

@@ -20,6 +20,7 @@ from pmshrink.inference.gibbs.chains import Chains, Start
 from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.live import FEWEST_LIVE, live_rows, loose_rows, row_peaks
+from pmshrink.inference.gibbs.rare import RareColumns
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.problem import Problem, Settings
@@ -65,7 +66,11 @@ def anchored(
 ) -> Anchored | None:
     """Give a regression without rows its fixed ones, unless they would seldom be accepted."""
     columns, rng = KernelColumns.of(problem), np.random.default_rng([settings.seed, 1])
-    given, unit = regression.likelihood, problem.family.outcome_unit(problem.obs)
+    rare = RareColumns.of(columns, regression.free, problem.obs.mass / regression.noise_sd**2)
+    given, unit = (
+        replace(regression.likelihood, rare=rare),
+        problem.family.outcome_unit(problem.obs),
+    )
     centres = np.zeros(given.y.shape) if given.centre is None else given.centre
     peaks, least = row_peaks(problem), _least_acceptance(problem)
     anchors = [_Anchor(FixedRows.empty(columns), x, peaks, unit) for x in np.atleast_2d(centres)]

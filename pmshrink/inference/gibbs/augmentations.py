@@ -17,6 +17,7 @@ from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.groups import Groups
+from pmshrink.inference.gibbs.rare import RareColumns
 from pmshrink.inference.problem import Problem
 
 _NO_ROWS = np.zeros((0, 0))
@@ -63,6 +64,8 @@ class Likelihood:
     groups: Groups = field(default_factory=Groups)
     #: For each linear predictor, the rows of a fixed surrogate (moves/fixed.pxi), if it has one.
     fixed: Sequence[FixedRows] = ()
+    #: Beside those, the columns that also get a move under the plain likelihood.
+    rare: RareColumns | None = None
 
     def of_predictor(self, at: int) -> "Likelihood":
         own = {name: getattr(self, name) for name in ("y", "offset", "centre")}

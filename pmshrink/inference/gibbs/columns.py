@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import ALL, CACHED_CELLS, Floats, Ints, Pick, chunks
+from pmshrink._base.arrays import ALL, CACHED_CELLS, Floats, Ints, Pick, chunks, positions
 from pmshrink.data.lazy_columns import Matrix
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.inference.block_guess import BlockGuess, guess_blocks
@@ -43,9 +43,10 @@ class KernelColumns:
         return 1 + self.X.shape[1]
 
     def plain(self, rows: Pick = ALL) -> Floats:
-        """Copy some rows, column-major, as they are without any groups."""
-        at = np.arange(len(self.X))[rows]
-        found = np.ones((len(at), self.count), order="F")
+        """Copy some rows as they are without any groups."""
+        at = positions(len(self.X), rows)
+        found = np.empty((len(at), self.count))
+        found[:, 0] = 1
         for chunk in chunks(*found.shape, CACHED_CELLS):
             found[chunk, 1:] = self.X[as_slice(at[chunk])][:, self.order]
         return found
@@ -54,6 +55,15 @@ class KernelColumns:
         """Copy some of the observations' rows."""
         found = self.plain(rows)
         return found if self.Z is None else found - self.Z[rows] @ self.follows
+
+    def weighted(self, rows: slice, weights: Floats, dtype: type) -> Floats:
+        """Copy some of the observations' rows, each times the root of its entry in `weights`."""
+        at = positions(len(self.X), rows)
+        found: Floats = np.empty((len(at), self.count), dtype)
+        for chunk in chunks(*found.shape, CACHED_CELLS):
+            own = as_slice(at[chunk])
+            np.multiply(self.read(own), np.sqrt(weights[own, None]), out=found[chunk])
+        return found
 
     def fit(self, beta: Floats) -> Floats:
         """Multiply by coefficients. The observations' rows are followed by one for each level."""

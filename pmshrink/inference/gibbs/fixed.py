@@ -1,7 +1,7 @@
 """The fixed rows of tall data: Gaussians that stand in for most observations throughout a run."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Self
 
 import numpy as np
@@ -37,16 +37,13 @@ class FixedRows:
         """Fix all rows but the `live` ones, under these weights."""
         weights = weights.copy()
         weights[live.rows] = 0
-        root, dtype = np.sqrt(weights), np.float32 if is_large(*columns.X.shape) else np.float64
-
-        def read(chunk: slice) -> Floats:
-            return (columns.read(chunk) * root[chunk, None]).astype(dtype, copy=False)
-
-        gram = gram_matrix(read, len(root), columns.count, workers)
+        dtype = np.float32 if is_large(*columns.X.shape) else np.float64
+        read = partial(columns.weighted, weights=weights, dtype=dtype)
+        gram = gram_matrix(read, len(weights), columns.count, workers)
         # A column whose carriers are all live has next to nothing on the diagonal.
         sizes = gram.diagonal() + weights.mean() * np.square(columns.read(live.rows)).sum(axis=0)
         lower = cholesky_in_place(gram, sizes, dtype)
-        return cls(columns, live, weights, lower, np.zeros(len(root)), np.zeros(len(gram)))
+        return cls(columns, live, weights, lower, np.zeros(len(weights)), np.zeros(len(gram)))
 
     @classmethod
     def empty(cls, columns: KernelColumns) -> Self:

@@ -11,6 +11,7 @@ from scipy import linalg, sparse
 
 from pmshrink._base.arrays import Floats, chunks
 from pmshrink._base.triangular import cholesky_in_place, gram_matrix, triangular_factor
+from pmshrink._base.workers import worker_threads
 from pmshrink.data.lazy_columns import is_large
 from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.gibbs.columns import KernelColumns
@@ -58,7 +59,7 @@ def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
     return pd.Series(means, list(model.dataset.design.column_names), name="kappa")[model.penalized]
 
 
-def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
+def effective_coefficients(problem: Problem, posterior: Posterior, n_jobs: int = 1) -> float:
     """Average over draws the penalized columns' part of the trace of the hat matrix.
 
     The sum of `1 - kappa` is that trace only for uncorrelated columns and equally noisy rows.
@@ -69,25 +70,37 @@ def effective_coefficients(problem: Problem, posterior: Posterior) -> float:
     side = min(len(problem.X), int(penalized.sum()))
     draws = np.clip(_WORK / (side**2 * (penalized.sum() + 10 * side)), _FEWEST_DRAWS, _MOST_DRAWS)
     some = np.unique(np.linspace(0, count - 1, int(draws)).astype(np.intp))
-    rows = _informative_rows(problem, posterior.parameters.take(some))
     sds = np.sqrt(posterior.variances.reshape(count, -1)[some], dtype=float)
+    weights, columns, of_levels = _weighted_columns(problem, posterior.parameters.take(some))
+    shape, free = (len(weights), columns.count), 1 + np.sum(~penalized)
     if is_large(*problem.X.shape):
-        return float(np.mean([*map(partial(_trace_from_gram, rows.T @ rows), sds)]))
+        with worker_threads(n_jobs) as workers:
+            read = partial(columns.weighted, weights=weights, dtype=np.float32)
+            gram = gram_matrix(read, *shape, workers) + of_levels.T @ of_levels
+            taken = np.linalg.lstsq(gram[:free, :free], gram[:free, free:])[0]
+            gram = (gram[free:, free:] - gram[free:, :free] @ taken).astype(np.float32)
+            return float(np.mean(workers.map(partial(_trace_from_gram, gram), list(sds))))
+    rows = triangular_factor(partial(columns.weighted, weights=weights, dtype=float), *shape)
+    rows = (np.linalg.qr(np.vstack([of_levels, rows]), "r") if len(of_levels) else rows)[
+        free:, free:
+    ]
     gains = [np.linalg.eigvalsh(rows * sd**2 @ rows.T).clip(min=0) for sd in sds]
     return float(np.mean([np.sum(own / (1 + own)) for own in gains]))
 
 
 def _trace_from_gram(gram: Floats, sds: Floats) -> float:
     """Find the trace by a Cholesky factor, which takes a tenth of the time of eigenvalues."""
-    precision: np.ndarray = (gram * np.outer(sds, sds)).astype(np.float32)
+    precision: np.ndarray = gram * np.outer(*[sds.astype(np.float32)] * 2)
     sizes = precision.diagonal().copy()
     np.fill_diagonal(precision, sizes + 1)
     inverse = linalg.lapack.strtri(cholesky_in_place(precision, sizes, np.float32), lower=1)[0]
     return len(gram) - float(np.square(inverse).sum(dtype=float))
 
 
-def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
-    """Compute `R`, where `R'R` is the penalized columns' information beyond the other columns'."""
+def _weighted_columns(
+    problem: Problem, draws: ParameterDraws
+) -> tuple[Floats, KernelColumns, Floats]:
+    """Give each row's information, the columns less what groups take up, and the levels' rows."""
     family, obs, columns = problem.family, problem.obs, KernelColumns.of(problem)
     weights = obs.mass.copy()
     for chunk in chunks(len(obs), max(len(draws) * family.width, columns.count)):
@@ -98,15 +111,4 @@ def _informative_rows(problem: Problem, draws: ParameterDraws) -> Floats:
     for guess in guess_blocks(problem):
         columns = KernelColumns.of(problem, replace(guess, weights=weights))
         of_levels = columns.follows / guess.sds[:, None]
-
-    def read(chunk: slice) -> Floats:
-        rows = columns.read(chunk) * np.sqrt(weights[chunk, None])
-        return np.vstack([of_levels, rows]) if chunk.start == 0 else rows
-
-    if is_large(*problem.X.shape):
-        gram = gram_matrix(lambda chunk: read(chunk).astype(np.float32), len(obs), columns.count)
-        factor = cholesky_in_place(gram, gram.diagonal().copy(), np.float32).T
-    else:
-        factor = triangular_factor(read, len(obs), columns.count)
-    free = 1 + np.sum(~problem.penalized)
-    return factor[free:, free:]
+    return weights, columns, of_levels

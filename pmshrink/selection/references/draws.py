@@ -12,7 +12,7 @@ from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
-from pmshrink.data.lazy_columns import is_large
+from pmshrink.data.lazy_columns import Matrix, is_large
 from pmshrink.families import Named, Observations
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.filled_rows import FilledRows
@@ -104,7 +104,7 @@ class StoredDraws(ReferenceDraws):
 class LinearDraws(ReferenceDraws):
     """A regression's draws, whose linear predictor is computed when it is read."""
 
-    def __init__(self, parameters: ParameterDraws, X: Floats, obs: Observations) -> None:
+    def __init__(self, parameters: ParameterDraws, X: Matrix, obs: Observations) -> None:
         self.parameters, self.X, self.obs = parameters, X, obs
         self.named, self.slopes = parameters.of_family | parameters.of_blocks, parameters.slopes
 

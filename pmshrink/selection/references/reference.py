@@ -16,6 +16,7 @@ from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.donors import SimulatedDonors
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.imputation.inputs import Inputs
+from pmshrink.data.lazy_columns import LazyColumns, is_large
 from pmshrink.data.options import data_options
 from pmshrink.data.outcome import require_option
 from pmshrink.families import Family, family_named
@@ -278,8 +279,9 @@ class Reference:
         dataset, design = self.dataset, self.dataset.design
         further = product_values(design, products, dataset.X)
         if not isinstance(self.draws, DrawsOverGaps) or not len(columns):
-            X = dataset.X[:, columns]
-            return LinearDraws(parameters, np.hstack([X, further]) if products else X, dataset.obs)
+            if is_large(*dataset.X.shape) and not products:  # a fold reads only its own rows
+                return LinearDraws(parameters, LazyColumns.picked(dataset.X, columns), dataset.obs)
+            return LinearDraws(parameters, np.hstack([dataset.X[:, columns], further]), dataset.obs)
         terms = design.terms_holding(columns)
         every = design.columns_of(terms)
         parameters = parameters.spread(columns, every)

@@ -83,7 +83,8 @@ def _swamping_rows(centred: Floats, weights: Weights, held_together: Ints | None
 
 
 def _medians(values: Floats, weights: Floats) -> Floats:
-    return np.quantile(values, 0.5, axis=0, weights=weights, method="inverted_cdf")
+    uneven = weights if np.ptp(weights) else None  # weights need a sort, which takes far longer
+    return np.quantile(values, 0.5, axis=0, weights=uneven, method="inverted_cdf")
 
 
 def dominant(squares: Floats, copies: Floats, as_remaining: Floats | None = None) -> Ints:
@@ -92,7 +93,7 @@ def dominant(squares: Floats, copies: Floats, as_remaining: Floats | None = None
     So two outliers of one size, or two copies of one, can't hide each other. An entry that remains
     counts as its value in `as_remaining`, if that is given.
     """
-    order = np.argsort(-squares, kind="stable")
+    order = np.argsort(-squares)
     # Summed from the smallest up, since a subtraction would lose them beside the largest.
     others = squares if as_remaining is None else as_remaining
     remaining = np.append(np.cumsum((copies * others)[order][:0:-1])[::-1], 0)

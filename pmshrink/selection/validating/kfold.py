@@ -131,7 +131,7 @@ def _learn_and_score(
     with worker_threads(n_jobs) as workers:
         run = procedure.run(refitted, rng, workers)
     result, (dataset, draws, _) = _result(run, fold), refitted.projecting
-    cells = draws.cells * len(run.thinned) // len(draws) + run.aim_cells
+    cells = draws.cells * len(run.thinned) // len(draws) + run.search.cells
     cells += sum(each.parameters.cells for each in run.projected)
     if dataset.design.is_relearnt:
         cells += 2 * dataset.X.size

@@ -139,10 +139,10 @@ def _search_without_each(
 ) -> list[Path]:
     def search(batch: slice) -> list[Path]:
         draws = run.reference.projecting.draws
-        aim = procedure.aim(run.space, draws, run.labels, log_weights[batch], workers)
-        return procedure.paths(run.space, aim, run.shortlist, workers, advance)
+        aim = procedure.aim(run.search.space, draws, run.labels, log_weights[batch], workers)
+        return procedure.paths(run.search._replace(aim=aim), workers, advance)
 
-    cells = run.aim_cells
+    cells = run.search.cells
     batches = list(chunks(len(log_weights), cells, min(_BATCH_CELLS, _BATCH_ROWS * cells)))
     return [path for paths in workers.map(search, batches) for path in paths]
 

@@ -23,6 +23,7 @@ from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
 from pmshrink.inference.gibbs.live import Live
 from pmshrink.inference.gibbs.plan import SweepPlan
+from pmshrink.inference.gibbs.rare import RareColumns
 from pmshrink.inference.gibbs.regression import regression_of
 from pmshrink.inference.problem import Problem, dense_blocks
 
@@ -92,6 +93,8 @@ class World:
     warm_up: int = 0
     #: Whether most rows are fixed Gaussians, as in tall data.
     has_fixed_rows: bool = False
+    #: Whether two columns beside those get the move for rare ones.
+    rare: bool = False
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -242,7 +245,11 @@ class World:
             centre = likelihood.centre + self.astray
             likelihood = replace(likelihood, centre=centre, is_corrected=self.is_corrected)
         if self.has_fixed_rows:
-            likelihood = with_fixed_rows(likelihood, [self._fixed_rows(problem)] * self.predictors)
+            fixed = self._fixed_rows(problem)
+            if self.rare:  # any columns, and any values as their common ones, would be right
+                rare = RareColumns.among(fixed.columns, 2, np.arange(2), np.array([0.8, -0.5]))
+                likelihood = replace(likelihood, rare=rare)
+            likelihood = with_fixed_rows(likelihood, [fixed] * self.predictors)
         else:
             likelihood = with_all_rows(likelihood, problem)
         return replace(self.template, likelihood=likelihood)

@@ -43,6 +43,11 @@ def test_fixed_rows_under_other_priors(prior):
     assert drift("binomial", PRIORS[prior]) < LIMIT
 
 
+@pytest.mark.parametrize(("family", "groups"), [("binomial", (3,)), ("multinomial", ())])
+def test_the_move_of_rare_columns(family, groups):
+    assert drift(family, groups=groups, rare=True) < LIMIT
+
+
 def test_the_scan_alone_and_broken():
     world = world_of(REGULARIZED, "gaussian", "tall")
     plan = world.plan(**NO_MOVES | {"scans": 1})
