@@ -12,7 +12,7 @@ from pmshrink._base.arrays import ALL, CACHED_CELLS, CHUNK_CELLS, Bools, Floats,
 from pmshrink.data.tables.columns import as_slice
 
 #: A tall table of more cells is never copied whole.
-MOST_COPIED = 2**22
+MOST_COPIED = 2**21
 # A product with up to so many vectors takes as long as reading the table.
 _FEW = 8
 _BLOCK_ROWS = 20

@@ -18,6 +18,7 @@ from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.filled_rows import FilledRows
 
 _STORED_CELLS = 2**25  # 270 MB; more are computed when they are read
+_STORED_IF_LARGE = 2**22  # as K-fold keeps every refit's
 _MOST_STORED_IF_WIDE = 1600  # draws
 
 
@@ -129,8 +130,8 @@ class LinearDraws(ReferenceDraws):
         """Store the linear predictor if it is small: a selection reads it several times."""
         # Wide data get K-fold, which reads only the thinned draws.
         is_mostly_unread = self.X.shape[1] > len(self.X) and len(self) > _MOST_STORED_IF_WIDE
-        is_small = self.parameters.intercept.size * len(self.X) <= _STORED_CELLS
-        if is_mostly_unread or not is_small or is_large(*self.X.shape):
+        most = _STORED_IF_LARGE if is_large(*self.X.shape) else _STORED_CELLS
+        if is_mostly_unread or self.parameters.intercept.size * len(self.X) > most:
             return self
         obs = self.obs
         eta = self.parameters.eta(self.X, replace(obs, blocks=()), by_draw=True).swapaxes(0, 1)
