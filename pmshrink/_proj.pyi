@@ -17,6 +17,10 @@ class Layout:
     rows: int
     levels: int
     intervals: int
+    strata: int
+    cells: int
+    row_strata: Ints
+    events: slice
     width: int
     predictors: int
     means: slice
@@ -30,8 +34,11 @@ class Layout:
         *,
         levels: int = 0,
         intervals: int = 0,
+        strata: int = 1,
+        row_strata: Ints | None = None,
         group_effects: int = 0,
     ) -> None: ...
+    def exposure_in(self, interval: int) -> slice: ...
     def unknowns(self, size: int) -> int: ...
 
 class Penalty: ...

@@ -16,8 +16,7 @@ from libc.string cimport memcpy, memset
 
 
 cdef extern from "_kernels/projection/loops.h" nogil:
-    const int ROW_MULTIPLE, PANEL, PERIODS, SERIES_TERMS
-    Py_ssize_t FIRST_IN(Py_ssize_t period, Py_ssize_t intervals)
+    const int ROW_MULTIPLE, PANEL, SERIES_TERMS
 
     ctypedef struct Target:
         Py_ssize_t n
@@ -25,14 +24,19 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         const double *share
         bint equal_shares
         double dispersion
-        Py_ssize_t levels, intervals, stride
+        Py_ssize_t levels, intervals, periods, strata, stride
+        const double *stratum
+        const Py_ssize_t *spans
         double *exposure
         double *events
         const double *zeros
         double *risk
+        double *own_risk
         double *baseline
         double *absorbed
         double *period_scale
+
+    Py_ssize_t FIRST_IN(Py_ssize_t period, const Target *target)
 
     ctypedef void (*Derivatives)(
         Py_ssize_t, const float *, const float *, const float *, float *, float *) noexcept nogil
@@ -226,7 +230,7 @@ def project(Layout layout not None, targets, dispersions, share, offset, basis,
 
     `unknowns` holds the starts, and is overwritten. A fit has converged when a step changes eta by
     less than `tolerance` in mean square. For hazards, `log_baselines` gets the log of each fit's
-    cumulative hazard in each interval.
+    cumulative hazard in each stratum's intervals.
 
     Returns each fit's loss with its penalties, and its `Status`.
     """
@@ -242,7 +246,7 @@ def project(Layout layout not None, targets, dispersions, share, offset, basis,
     cdef signed char[::1] status = statuses
     cdef Fitter fitter = Fitter(work, work.size)
     if layout.intervals and log_baselines is not None:
-        require(log_baselines.shape[0] == count and log_baselines.shape[1] == layout.intervals,
+        require(log_baselines.shape[0] == count and log_baselines.shape[1] == layout.cells,
                 "baselines of the wrong shape")
         fitter.log_baselines = &log_baselines[0, 0]
     with nogil:

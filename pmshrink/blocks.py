@@ -149,6 +149,11 @@ class SparseBlock(Block):
         """Say which levels some scores are for, given each term's share of rows in new ones."""
 
     @property
+    def alone(self) -> "SparseBlock":
+        """The block of one linear predictor, where they are separate. Otherwise it is this one."""
+        return self
+
+    @property
     def has_slopes(self) -> bool:
         """Whether any term's effects multiply a column of the design."""
         return any(self.slope_names)

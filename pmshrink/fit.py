@@ -158,6 +158,11 @@ class Fit[M: Specification](Estimates):
             Where a row's Pareto k or leverage is too high, or the posterior is approximate.
         """
         self.model.refuse_imputed("loo()", OWN_OUTCOME)
+        if self.model.dataset.obs.people is not None:
+            raise ValueError(
+                "loo() would be too hopeful, as a later row reveals that its person survived. Use "
+                "evaluate(fit), which holds out whole people."
+            )
         result, warning = leave_one_out(
             self.model.dataset, self.parameters, flag("progress", progress)
         )

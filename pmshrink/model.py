@@ -68,6 +68,15 @@ class Model(Specification):
         Each row's number of binomial trials.
     event : optional
         The label of a binary outcome or a status that counts as 1, unless it is 0/1 or boolean.
+    censored : label or sequence of labels, optional
+        The statuses that mean censored. It is needed where a status has over two values. Each of
+        the others is then a cause that competes with the event.
+    entry : str, optional
+        The column of `X` with the time after which each row is at risk, such as the age at entry.
+    strata : str or sequence of str, optional
+        Columns of `X` whose levels each get a baseline hazard of their own.
+    id : str or array, optional
+        Each row's person, where covariates change and a person has a row for each stretch of time.
     standardize : bool
         Put the shrinkage prior on columns, and a continuous outcome, of unit SD. If False, it is
         in the user's units. Results are in the user's units either way.
@@ -104,6 +113,10 @@ class Model(Specification):
         offset: Any = None,
         trials: Any = None,
         event: Any = None,
+        censored: Any = None,
+        entry: str | None = None,
+        strata: str | Sequence[str] | None = None,
+        id: Any = None,
         standardize: bool = True,
         missing: str = "raise",
         imputations: int | None = None,
@@ -130,6 +143,8 @@ class Model(Specification):
         offset: Any = None,
         trials: Any = None,
         event: Any = None,
+        censored: Any = None,
+        id: Any = None,
         standardize: bool = True,
         missing: str = "raise",
         imputations: int | None = None,
@@ -141,11 +156,12 @@ class Model(Specification):
         ----------
         formula : str
             In formulaic's notation. It may use the caller's own functions and constants. A time
-            to an event is written ``Surv(time, status)``, a group's own intercept
-            ``(1 | centre)``, and that with its own slope ``(1 + dose | centre)``.
+            to an event is written ``Surv(time, status)`` or ``Surv(entry, time, status)``, its
+            strata ``strata(sex)``, a group's own intercept ``(1 | centre)``, and that with its own
+            slope ``(1 + dose | centre)``.
         data : data frame
             The table that the formula reads.
-        weights, offset, trials : array or str, optional
+        weights, offset, trials, id : array or str, optional
             As for :class:`Model`, like the other options. They may also name columns, which
             ``.`` then leaves out.
 
@@ -244,6 +260,11 @@ class Model(Specification):
             "pymc_model",
             "each imputation has its own. Make a Model of one of fit.imputed_tables().",
         )
+        if self.family.axis.is_separate:
+            raise ValueError(
+                "Causes share no parameter, so each has a PyMC model of its own. Make a Model with "
+                "one cause as the event, and all the others in censored=."
+            )
         with whole_imports():
             from pmshrink.inference.user_model import user_model
 

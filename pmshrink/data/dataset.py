@@ -8,11 +8,13 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints
+from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data.design import Design
+from pmshrink.data.follow_up_columns import refuse_hidden_people
+from pmshrink.data.groups.by_cause import GroupsByCause
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
@@ -33,7 +35,7 @@ from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
 from pmshrink.data.scaling import observed_means
-from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
+from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, has_index
 from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.screening import refuse_row_numbers
@@ -86,7 +88,15 @@ class Dataset:
 
     @property
     def is_wide(self) -> bool:
-        return bool(self.X.shape[1] > self.weights.units.sum())
+        return bool(self.X.shape[1] > self.independent_units.sum())
+
+    @property
+    def independent_units(self) -> Floats:
+        """How many units each row holds, where a person's rows share theirs by time at risk."""
+        if (people := self.obs.people) is None:
+            return self.weights.units
+        spans = self.obs.followed.exit - self.obs.followed.entries
+        return self.weights.units * spans / np.bincount(people, spans)[people]
 
     @property
     def index(self) -> pd.Index:
@@ -166,7 +176,6 @@ class Dataset:
         values = given_series(options.by_row, frame, sources)
         reserved = {name for source in sources.values() for name in source.variables}
         parsed = parse_formula(formula, Names(frame.columns.tolist(), context), reserved)
-        sources |= {role: with_text(part, frame) for role, part in parsed.outcome.items()}
         return cls._build(frame, parsed, values, sources, options)
 
     @classmethod
@@ -179,6 +188,7 @@ class Dataset:
         options: DataOptions,
     ) -> Self:
         missing, imputations = options.missing, options.imputation_count
+        sources = _all_sources(frame, parsed, sources)
         if frame.shape[1] > max(len(frame), 1000):
             # read_csv keeps each column apart, and pandas then pays per column for every
             # operation. A copy joins them.
@@ -188,18 +198,22 @@ class Dataset:
         table = frame if len(rows.kept) == len(frame) else frame.iloc[rows.kept]
         sources = learn_sources(sources, table, rows.notes)
         given = rows.given | {role: source.series(table) for role, source in sources.items()}
-        outcome = Outcome.learn(given, sources, options.family, options.event, options.weight_type)
+        meaning = options.family, options.event, options.weight_type, options.censored
+        outcome = Outcome.learn(given, sources, *meaning)
         obs = outcome.observations(given, len(rows.kept))
+        if obs.follow_up and "id" not in given:
+            refuse_hidden_people(obs.follow_up, table)
         weights = Weights.of(obs.weights, outcome.weight_type)
         obs = obs.reweighted(weights.values)
         outcome = outcome.learnt(obs)
-        outcome = outcome.with_censored(table, given, obs)
 
         written = [term for term in parsed.terms if rows.empty.isdisjoint(term)]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         built = dict(zip(written, terms, strict=True))
         blocks = learn_groups(parsed.groups, table, built, parts)
+        if (axis := outcome.family.axis).is_separate:
+            blocks = tuple(GroupsByCause.beside(block, axis) for block in blocks)
         if added := [built[term].name for term in parsed.added]:
             rows.notes.append(f"Added {listed(added)} to the terms, for the groups' mean slope.")
         design = Design(tuple(terms), parts, None, options.unseen == "average", array_width(frame))
@@ -215,6 +229,8 @@ class Dataset:
             design = replace(design, imputations=imputations, joint_gaps=imputations > 0)
             design = _with_fills(design, X, obs.mass)
             design.fill(X)
+        if obs.follow_up and obs.follow_up.stratum is not None:
+            _refuse_terms_of_strata(design, X, obs.follow_up.stratum)
         dropped = 1 - len(table) / len(frame)
         for block in (block.valued(design.column_names, X) for block in blocks):
             refuse_unsuitable_groups(block, outcome.family, obs, weights, dropped)
@@ -291,6 +307,16 @@ class Dataset:
             lost_columns=self.lost_columns or len(names) < len(self.names),
         )
 
+    def held_together(self, groups: Any) -> Ints | None:
+        """Code the rows that validation must keep together: the user's `groups`, or each person."""
+        people = self.obs.people
+        if groups is None:
+            return people
+        codes = self.row_labels(groups, "groups")
+        if people is not None and len(set(zip(people, codes, strict=True))) > people.max() + 1:
+            raise ValueError("groups puts a person's rows into several groups. Give each just one.")
+        return codes
+
     def row_labels(self, values: Any, option: str) -> Ints:
         """Number the kept rows' `labels` from 0."""
         name = values if isinstance(values, str) else option
@@ -323,6 +349,33 @@ def _gives_away(column: pd.Series, outcome: pd.Series, role: str) -> bool:
         return column.astype(object).equals(outcome.astype(object))
     codes = distinct(column)[0], distinct(outcome)[0]
     return len(set(zip(*codes, strict=True))) == len(set(codes[0]))
+
+
+def _all_sources(
+    frame: pd.DataFrame, parsed: Formula, named: Mapping[str, Expression]
+) -> dict[str, Expression]:
+    """Add a formula's sources to those of the options, and the column that a status tests."""
+    if both := sorted(named.keys() & parsed.outcome.keys()):
+        raise ValueError(f"The formula gives the {both[0]}, so leave out {both[0]}=.")
+    found = {**named, **{role: with_text(part, frame) for role, part in parsed.outcome.items()}}
+    if (status := found.get("status")) and not status.is_column and len(status.variables) == 1:
+        (name,) = status.variables
+        if not gaps_in(frame[name])[~gaps_in(status.series(frame))].any():
+            found["cause"] = Expression.column(name)
+    return found
+
+
+def _refuse_terms_of_strata(design: Design, X: Floats, strata: Ints) -> None:
+    """Refuse terms that vary only between the strata, whose baselines leave them no meaning."""
+    firsts, varies = X[np.unique(strata, return_index=True)[1]], np.zeros(X.shape[1], bool)
+    for part in chunks(*X.shape):
+        varies |= (X[part] != firsts[strata[part]]).any(axis=0)
+    is_told = ~varies & (np.ptp(firsts, axis=0) > 0)
+    if found := [t.name for at, t in enumerate(design.terms) if is_told[design.columns_of([at])].any()]:
+        raise ValueError(
+            f"The strata already tell {listed(found)}, so it has no hazard ratio. Take it out of "
+            "the terms, or out of the strata."
+        )
 
 
 def _number_type(design: Design, table: pd.DataFrame) -> np.dtype:

@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, fields
 from typing import Any
 
-from pmshrink._base.options import one_of, whole_number
+from pmshrink._base.options import one_of, one_or_many, whole_number
+from pmshrink.data.follow_up_columns import strata_roles
 from pmshrink.data.rows import IMPUTING
 from pmshrink.data.weights import checked_weight_type
 from pmshrink.families import family_named
@@ -22,6 +23,10 @@ class DataOptions:
     offset: Any = None
     trials: Any = None
     event: object = None
+    censored: Any = None
+    entry: str | None = None
+    strata: Any = None
+    id: Any = None
     missing: str = "raise"
     imputations: int | None = None
     unseen: str = "raise"
@@ -32,6 +37,12 @@ class DataOptions:
         checked_weight_type(self.weight_type)
         if self.family is not None:
             family_named(self.family)
+        columns = [("entry", self.entry), *(("strata", each) for each in self._strata)]
+        for option, value in columns:
+            if not isinstance(value, str | None):
+                raise TypeError(
+                    f"{option} must name a column, as new rows need it too. Put it in the table."
+                )
         if self.imputations is None:
             return
         if self.missing != "multiple":
@@ -45,8 +56,14 @@ class DataOptions:
 
     @property
     def by_row(self) -> dict[str, Any]:
-        """The options that give each row a number, as values or as the name of a column."""
-        return {"weights": self.weights, "offset": self.offset, "trials": self.trials}
+        """The options that give each row a value, as values or as the name of a column."""
+        numbers = {"weights": self.weights, "offset": self.offset, "trials": self.trials}
+        strata = dict(zip(strata_roles(len(self._strata)), self._strata, strict=True))
+        return numbers | {"entry": self.entry, "id": self.id} | strata
+
+    @property
+    def _strata(self) -> list[Any]:
+        return [] if self.strata is None else list(one_or_many(self.strata))
 
 
 def data_options(arguments: Mapping[str, Any]) -> dict[str, Any]:

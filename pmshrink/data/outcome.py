@@ -12,6 +12,13 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import counted, listed
 from pmshrink.data.classes import classes_in, family_of_classes, has_order, spell_numbers
 from pmshrink.data.conditions import require_known_values, with_known_values, with_named_labels
+from pmshrink.data.follow_up_columns import (
+    follow_up_of,
+    is_strata,
+    named_statuses,
+    with_causes,
+    with_strata,
+)
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.parsing import fixed_expression
 from pmshrink.data.formula.syntax import Names
@@ -39,9 +46,9 @@ from pmshrink.data.weights import weight_type_of
 from pmshrink.families import FAMILIES, Family, Observations, family_named
 from pmshrink.families.levels import Levels
 from pmshrink.families.outcome_types import constant_error
-from pmshrink.families.ties import with_ties
+from pmshrink.families.survival import Survival
 
-_OUTCOME = {"y", "status"}
+_OUTCOME, _NUMBERS = {"y", "status"}, {"weights", "offset", "trials"}
 # Whole numbers with no more values than this may be grades.
 _FEW_VALUES = 10
 # Codes for "refused", "don't know" and the like: how many a column has, and the usual ones.
@@ -63,11 +70,13 @@ class Outcome:
     has_trials: bool
     #: The family's classes; or the labels that count as 0, and last the event, which counts as 1.
     labels: tuple[str, ...] | None
-    #: By role (y, status, weights, offset or trials): the expression that reads it from a table.
+    #: By role: the expression that reads it from a table. The roles are y, weights, offset and
+    #: trials; and for a time to an event status, entry, id, `strata_roles`, and cause, the column
+    #: that a status tests.
     sources: Mapping[str, Expression]
     #: What the training weights mean.
     weight_type: str
-    #: The values of the status column that censored training rows have.
+    #: The values of the status column that mean censored.
     censored: tuple[str, ...] = ()
 
     @classmethod
@@ -78,6 +87,7 @@ class Outcome:
         family: str | None,
         event: object,
         weight_type: str | None,
+        censored: Any = None,
     ) -> Self:
         """Settle the family, the event and the weights' type, from training rows without gaps."""
         if pd.api.types.is_list_like(event):
@@ -85,6 +95,9 @@ class Outcome:
                 "event is the one label that counts as the event. Pass a column that says which "
                 "times are censored as status=."
             )
+        if event is None and censored is not None and "status" in given and "cause" not in given:
+            others = named_statuses(given["status"], censored)[1]
+            event = others[0] if len(others) == 1 and others[0] not in ("1", "True") else None
         y = given.get("status", given["y"])  # the column that may hold labels
         name = str(y.name)
         values = distinct_labels(y)[1]
@@ -106,8 +119,9 @@ class Outcome:
             binary = len(values) == 2 or "trials" in given or event is not None
             family = "binomial" if binary else _family_of(y, values, "offset" in given)
         chosen = family_named(family)
-        for option in ("status", "trials", "event", "offset"):
-            if option in given or (option == "event" and event is not None):
+        asked = {"event": event, "censored": censored}
+        for option in ("status", "trials", "event", "offset", "censored", "entry", "strata", "id"):
+            if option in given or asked.get(option) is not None:
                 require_option(chosen, option)
         labels = None
         if "trials" in given:
@@ -124,7 +138,15 @@ class Outcome:
         weight_type = weight_type or weight_type_of(role_numbers("weights", given["weights"]))
         has_offset, has_trials = "offset" in given, "trials" in given
         name = str(given["y"].name)
-        return cls(name, chosen, event, has_offset, has_trials, labels, sources, weight_type)
+        found = cls(name, chosen, event, has_offset, has_trials, labels, sources, weight_type)
+        if not isinstance(chosen, Survival):
+            return found
+        is_event = found._coded(y, labels or ("0", "1"))
+        if is_event.any():  # otherwise `learnt` has the better message
+            chosen, named = with_causes(chosen, given.get("cause", y), is_event, censored)
+            found = replace(found, censored=named)
+        kept = {role: x for role, x in sources.items() if role != "cause" or chosen.axis.labels}
+        return replace(found, family=with_strata(chosen, given), sources=kept)
 
     @property
     def predicted(self) -> str:
@@ -135,13 +157,27 @@ class Outcome:
 
     @property
     def note(self) -> str | None:
-        """A sentence for summaries, where a status has more than an event and censoring."""
-        if len(self.censored) < 2:
-            return None
-        return (
-            f"The statuses {listed(self.censored)} all count as censored. If one is a competing "
-            "event, the risks ignore it: they are too high for people who could have it first."
-        )
+        """What summaries say about the statuses and the rows of a time to an event."""
+        notes = []
+        if causes := self.family.axis.labels if self.family.axis.is_separate else ():
+            notes.append(
+                f"Risks are the cumulative incidence of {causes[0]!r}, with {listed(causes[1:])} "
+                "competing. Hazard ratios are cause-specific."
+            )
+        if len(self.censored) > 1:
+            notes.append(
+                f"The statuses {listed(self.censored)} all count as censored. If one is a competing "
+                "event, the risks ignore it: they are too high for people who could have it first."
+            )
+        if isinstance(self.family, Survival) and self.family.has_episodes:
+            notes.append("People have several rows. A risk holds a row's covariates fixed.")
+        return " ".join(notes) or None
+
+    @property
+    def row_variables(self) -> list[str]:
+        """The columns beside the design's that a prediction reads: the entry's and the strata's."""
+        own = (x for role, x in self.sources.items() if role == "entry" or is_strata(role))
+        return list(dict.fromkeys(name for source in own for name in source.variables))
 
     def read(
         self,
@@ -183,6 +219,7 @@ class Outcome:
                 what = f"the outcome {self.name!r}" if role == "y" else f"the model's {role}"
                 column = f", or include the column {listed(source.variables)}" if source else ""
                 raise ValueError(f"This needs {what} for the new rows. Pass {role}={column}.")
+        sources |= self._follow_up_sources(frame, need_y)
         require_known_values(sources.values(), frame)
         given = given_series(passed, frame, sources)
         given |= {role: source.series(frame) for role, source in sources.items()}
@@ -194,19 +231,37 @@ class Outcome:
                 )
         return self.observations(given, len(frame))
 
+    def _follow_up_sources(self, frame: pd.DataFrame, need_y: bool) -> dict[str, Expression]:
+        """Choose the columns that new rows need beside their time and status, or that they have."""
+        found, has_episodes = {}, isinstance(self.family, Survival) and self.family.has_episodes
+        for role, source in self.sources.items():
+            if role in _OUTCOME | _NUMBERS or (role in ("id", "cause") and not need_y):
+                continue
+            if all(name in frame.columns for name in source.variables):
+                found[role] = source
+            # A person whose covariates are held fixed is otherwise at risk from the start.
+            elif role != "id" and not (role == "entry" and has_episodes):
+                raise ValueError(
+                    f"This needs the model's {role.split()[0]} for the new rows. Include the column "
+                    f"{listed(source.variables)}."
+                )
+        return found
+
     def observations(self, given: Mapping[str, pd.Series], rows: int) -> Observations:
         """Check and convert the outcome, weights, offset and trials, from series without gaps."""
-        extras = {role: role_numbers(role, given[role]) for role in given.keys() - _OUTCOME}
+        extras = {role: role_numbers(role, given[role]) for role in given.keys() & _NUMBERS}
         if "y" not in given:
-            return Observations.of(np.zeros(rows), **extras)
-        if "status" in given:
-            status = self._coded(given["status"], self.labels or ("0", "1"))
-            obs = Observations.of(status, time=_times(given["y"]), **extras)
+            obs = Observations.of(np.zeros(rows), **extras)
+        elif "status" in given:
+            obs = Observations.of(self._coded(given["status"], self.labels or ("0", "1")), **extras)
         elif self.labels is None or "trials" in given:
             obs = Observations.of(numbers_in(given["y"]), **extras)
         else:
             obs = Observations.of(self._coded(given["y"], self.labels), **extras)
-        self.family.outcome_type.check_values(obs, self.name)
+        if isinstance(self.family, Survival):
+            obs = replace(obs, follow_up=follow_up_of(self.family, given, obs.y, self.censored))
+        if "y" in given:
+            self.family.outcome_type.check_values(obs, self.name)
         return obs
 
     def require_variation(self, obs: Observations, where: str = "") -> None:
@@ -220,18 +275,6 @@ class Outcome:
         """Let the family learn from these training rows, whose outcome must vary."""
         self.require_variation(obs, where)
         return replace(self, family=self.family.learnt(obs))
-
-    def with_censored(
-        self, table: pd.DataFrame, given: Mapping[str, pd.Series], obs: Observations
-    ) -> Self:
-        """Record the censored rows' statuses. For `status == 2`, they are the tested column's."""
-        if "status" not in given:
-            return self
-        tested = self.sources["status"].variables if "status" in self.sources else ()
-        column = table[tested[0]] if len(tested) == 1 else given["status"]
-        values = distinct_labels(column[obs.y == 0])[1]
-        labels = sorted(map(label_of, values)) if len(values) <= _FEW_VALUES else []
-        return replace(self, censored=tuple(labels))
 
     def _coded(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
         codes, values = distinct(y)
@@ -267,15 +310,6 @@ def outcome_values(y: Any, status: Any, frame: pd.DataFrame) -> dict[str, Any]:
         )
     status, time = (beside(frame, y[field], "y").rename(field) for field in fields)
     return {"y": time, "status": status}
-
-
-def _times(time: pd.Series) -> Floats:
-    if time.dtype.kind in "mM":
-        raise ValueError(
-            f"The time {time.name!r} must be a number, but it holds {time.dtype} values. Give the "
-            "time from the start of follow-up, such as (end - start).dt.days."
-        )
-    return with_ties(numbers_in(time))
 
 
 def named_sources(

@@ -21,7 +21,7 @@ _MOST_GAPPY = 1000
 @dataclass(frozen=True)
 class Rows:
     kept: Ints
-    #: By role (y, status, weights, offset or trials): the kept rows of what was given as values.
+    #: By role (see `Outcome.sources`): the kept rows of what was given as values.
     given: dict[str, pd.Series]
     #: The predictors to leave out, which hold no value or only row labels.
     empty: frozenset[str]
@@ -69,9 +69,8 @@ def choose_rows(
         everywhere[live] = flags
         return everywhere
 
-    roles = [
-        r for r in ("weights", "trials", "offset", "status", "y") if r in values or r in sources
-    ]
+    first, named = ("weights", "trials", "offset"), {*values, *sources}
+    roles = [role for role in first if role in named] + sorted(named - {*first})
     # First, because nothing else in a row of weight 0 may matter.
     if "weights" in roles:
         leave_out(spread(role_numbers("weights", read("weights")) == 0), "of weight 0")

@@ -5,7 +5,7 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
-from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks, times_matrix
+from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, Pick, chunks, positions, times_matrix
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.design import Design
 from pmshrink.data.lazy_columns import Columns, ColumnsOnDemand, LazyColumns, is_large
@@ -15,12 +15,12 @@ from pmshrink.data.tables.columns import as_slice
 _ROUNDING = 1e-20  # a direction with less variance than this has none
 
 
-def standardized(dataset: Dataset, scaling: Scaling, further: int = 0) -> Columns:
-    """Standardize the training rows, as columns x rows, with room for `further` columns.
+def standardized(dataset: Dataset, scaling: Scaling, rows: Pick, further: int = 0) -> Columns:
+    """Standardize these rows, as columns x rows, with room for `further` columns.
 
     A constant column is 0.
     """
-    (_, count), rows = dataset.X.shape, np.flatnonzero(dataset.obs.mass > 0)
+    count, rows = dataset.X.shape[1], positions(len(dataset.X), rows)
     inverse_sd = scaling.inverse_sd
     if is_large(len(rows), count):
         source = LazyColumns(dataset.X, rows, scaling.mean, sparse.diags_array(inverse_sd).tocsr())
@@ -79,7 +79,8 @@ class TermAxes:
     def of(cls, dataset: Dataset) -> "TermAxes":
         mass = dataset.obs.mass
         scaling, share = Scaling.of(dataset.X, mass), mass[mass > 0] / mass.sum()
-        return cls(dataset.design, standardized(dataset, scaling), scaling.sd, share)
+        columns = standardized(dataset, scaling, np.flatnonzero(mass))
+        return cls(dataset.design, columns, scaling.sd, share)
 
     def effects(self, slopes: Floats) -> Floats:
         """Convert draws of slopes in the user's units to effects on the axes."""

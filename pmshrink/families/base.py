@@ -76,6 +76,16 @@ class Family(ABC):
         return self.axis.size
 
     @property
+    def alone(self) -> "Family":
+        """The family of one predictor, where they are separate. Otherwise it is this one."""
+        return self
+
+    @property
+    def stakes(self) -> Floats:
+        """How much a miss in each linear predictor costs a selection, relative to the others."""
+        return np.ones(self.predictors)
+
+    @property
     def classes(self) -> tuple[Label, ...]:
         """The outcome's grades or classes, if a prediction gives the chance of each."""
         return ()
@@ -119,6 +129,21 @@ class Family(ABC):
         eta, shift = eta.squeeze(-1), self.shift(named)
         return self.mean(eta + shift if np.any(shift) else eta)
 
+    def ranked_by(self, eta: Floats, named: Named, predicted: Floats) -> Floats:
+        """Put what is `predicted` on the link's scale, where risks near 1 still differ."""
+        return eta[..., 0] + self.shift(named)
+
+    def for_rows(self, obs: Observations) -> Self:
+        """Prepare to predict or simulate these rows, as a time to an event needs their entry.
+
+        `obs` must broadcast against `eta`, as for `log_density`.
+        """
+        return self
+
+    def require_predictable(self, obs: Observations, index: Any) -> None:
+        """Refuse new rows, labelled by `index`, of whose prediction training says nothing."""
+        return
+
     @property
     def horizon(self) -> float | None:
         """The time that a prediction is for, if the outcome unfolds over time."""
@@ -139,6 +164,10 @@ class Family(ABC):
     @abstractmethod
     def log_density(self, obs: Observations, eta: Floats, named: Named) -> Floats:
         """Give the log density of one copy of each row, with all constants."""
+
+    def score(self, obs: Observations, eta: Floats, named: Named) -> Floats:
+        """Give the `log_density` as validation counts it."""
+        return self.log_density(obs, eta, named)
 
     @abstractmethod
     def derivatives(self, obs: Observations, eta: Floats, named: Named) -> tuple[Floats, Floats]:

@@ -25,12 +25,12 @@ _SLOPE_GAP = 0.02
 _FEWEST_EVENTS = 2  # on either side of such a cut, so that no hazard rests on one row
 
 
-def cuts_for(sets: RiskSets) -> Floats:
-    """Choose the cuts: start from quantiles, and add more until risks and slopes need no more.
+def cuts_for(sets: RiskSets, first: Floats | None = None) -> Floats:
+    """Choose the cuts: to quantiles or the `first` ones, add those that risks and slopes need.
 
     Only times and statuses play a part, so the cuts favour no predictor.
     """
-    cuts = _quantile_cuts(sets)
+    cuts = _quantile_cuts(sets) if first is None else first
     most = min(_MOST_INTERVALS, sets.events.sum() / _EVENTS_EACH - _TIE)
     while len(cuts) + 1 < most:
         hazard = _fitted_hazard(sets, cuts)
@@ -38,7 +38,7 @@ def cuts_for(sets: RiskSets) -> Floats:
         if cut is None:
             break
         cuts = np.union1d(cuts, cut)
-    return cuts if len(cuts) else sets.times[-1:] / 2
+    return cuts if len(cuts) else (sets.start + sets.times[-1:]) / 2
 
 
 def _quantile_cuts(sets: RiskSets) -> Floats:
@@ -51,11 +51,11 @@ def _quantile_cuts(sets: RiskSets) -> Floats:
 
 def _fitted_hazard(sets: RiskSets, cuts: Floats) -> Hazard:
     """Fit the maximum-likelihood cumulative hazard that runs straight between the cuts."""
-    ends, interval = np.r_[0, cuts, sets.times[-1]], np.searchsorted(cuts, sets.times)
+    ends, interval = np.r_[sets.start, cuts, sets.times[-1]], np.searchsorted(cuts, sets.times)
     lived = np.cumsum(sets.at_risk * np.diff(sets.times, prepend=0))
     exposure = np.diff(np.interp(ends, np.append(0, sets.times), np.append(0, lived)))
     exposure -= np.bincount(interval, sets.events * (sets.times - sets.untied(cuts)))
-    rises = np.bincount(interval, sets.events) / exposure * np.diff(ends)
+    rises = np.bincount(interval, sets.events) / exposure.clip(min=1e-300) * np.diff(ends)
     at_ends = np.append(0, np.cumsum(rises))
     return lambda times: np.interp(times, ends, at_ends)
 
@@ -67,7 +67,8 @@ def _cut_for_risks(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | None
     greenwood = np.cumsum(events / at_risk / np.maximum(at_risk - events, 1))
     allowed = np.maximum(_RISK_GAP, _ERRORS * curve.values[1:] * np.sqrt(greenwood))
     allowed = np.maximum(allowed, curve.values[:-1] / at_risk)  # no hazard follows one row's step
-    times = np.outer([1 - _BRIEF, 1], curve.times)
+    allowed[:-1][curve.values[1:-1] == 0] = np.inf  # the first to enter have left before the next
+    times = np.array([sets.start + (1 - _BRIEF) * (curve.times - sets.start), curve.times])
     strays = np.abs(np.exp(-hazard(times)) - curve.after(times)) / allowed
     is_end = np.isin(times, [*cuts, sets.times[-1]])
     # A brief interval around a few events would flatter their density under LOO.
@@ -86,7 +87,7 @@ def _cut_for_slopes(sets: RiskSets, cuts: Floats, hazard: Hazard) -> float | Non
     """
     interval, rises = np.searchsorted(cuts, sets.times), np.diff(hazard(sets.times), prepend=0)
     excess = np.cumsum(sets.events - (sets.at_risk - sets.events * sets.tied) * rises)
-    share = excess / sets.at_risk
+    share = sets.per_row_at_risk(excess)
     by_chance = np.bincount(interval, share**2 * (sets.events + sets.censored))
     variance = by_chance + np.bincount(interval, share * sets.events) ** 2 / 2
     events = np.bincount(interval, sets.events)

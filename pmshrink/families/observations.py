@@ -63,6 +63,11 @@ class Observations:
         return self.followed.risk_sets(self.weights)
 
     @property
+    def people(self) -> Ints | None:
+        """A code for each row's person, where some people have several rows."""
+        return self.follow_up.person if self.follow_up else None
+
+    @property
     def as_given(self) -> dict[str, Floats]:
         """The outcome as users pass it, by option: `y`, and any `status`."""
         if self.follow_up is None:

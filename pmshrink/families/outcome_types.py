@@ -8,10 +8,12 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.text import listed
+from pmshrink.families.follow_up import Within
 from pmshrink.families.observations import Observations
 from pmshrink.families.predictors import Label
 from pmshrink.families.ties import tied_to
 
+_FEWEST_EVENTS, _FEWEST_IN_STRATUM = 5, 3
 _MOST_COUNTED = 12  # the most levels that a summary's header lists
 
 
@@ -237,10 +239,13 @@ class Times(OutcomeType):
     """Times to an event, some of them censored. `time` is the user's horizon, if there is one."""
 
     name = "times to an event"
-    options = "offset", "status", "event", "time", "cuts"
+    options = "offset", "status", "event", "time", "cuts", "censored", "entry", "strata", "id"
 
     last_follow_up: float
     time: float | None
+    strata_names: tuple[str, ...] = ()
+    #: The event and the causes that compete with it, if any do.
+    causes: tuple[str, ...] = ()
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -262,8 +267,8 @@ class Times(OutcomeType):
                 "first, and then the status. If they are in that order, name the event with event=."
             )
         raise ValueError(
-            f"The status {name!r} has the values {shown}. Say which is the event with event=. The "
-            "others then count as censored."
+            f"The status {name!r} has the values {shown}. Say which is the event with event="
+            + (", and which mean censored with censored=." if len(found) > 2 else ".")
         )
 
     def check_values(self, obs: Observations, name: str) -> None:
@@ -276,18 +281,46 @@ class Times(OutcomeType):
                 f"The outcome {name!r} has no events{where}: every time is censored. "
                 f"{'There are too few to hold any out.' if where else advice}"
             )
-        if np.ptp(exits := obs.followed.exit) == 0:
+        self._require_events(obs, where)
+        if np.ptp(exits := obs.followed.exit) == 0 == np.ptp(obs.followed.entries):
             raise ValueError(
                 f"The time {name!r} is always {exits[0]:.12g}{where}, so only the status "
                 'varies. Fit that as the outcome, with family="binomial".'
             )
 
+    def _require_events(self, obs: Observations, where: str) -> None:
+        """Refuse a cause or a stratum with too few events. A fold may have fewer than all rows."""
+        rows = obs.followed
+        for status, cause in enumerate(self.causes, 1):
+            count, fewest = obs.weights @ (rows.status == status), 1e-300 if where else _FEWEST_EVENTS
+            if count < fewest:
+                raise ValueError(
+                    f"The cause {cause!r} has {count:.3g} events{where}, and needs {_FEWEST_EVENTS}. "
+                    "Recode it as one with another cause, or add it to censored=."
+                )
+        counts = np.bincount(rows.strata, obs.weights * (rows.status > 0), len(self.strata_names))
+        if self.strata_names and not where and (few := counts < _FEWEST_IN_STRATUM).any():
+            raise ValueError(
+                f"The stratum {listed(np.array(self.strata_names)[few].tolist())} has under "
+                f"{_FEWEST_IN_STRATUM} events, too few for a baseline hazard of its own. Merge it "
+                "with another, or use a group term such as (1 | centre) in place of strata."
+            )
+
     def facts(self, obs: Observations, units: Floats) -> dict[str, str]:
-        sets, facts = obs.risk_sets(), {"Events": f"{units @ obs.y:.10g}"}
-        if (median := sets.uncensored.median) is not None:
+        rows, facts = obs.followed, {"Events": f"{units @ obs.y:.10g}"}
+        if self.causes:
+            facts["Competing events"] = f"{units @ (rows.status > 1):.10g}"
+        if self.strata_names:
+            facts["Strata"] = str(len(self.strata_names))
+        if rows.person is not None:
+            facts["People"] = str(len(np.unique(rows.person[units > 0])))
+        elif (median := rows.since_entry().risk_sets(obs.weights).uncensored.median) is not None:
             facts["Median follow-up"] = _shown_time(median)
-        facts["Last follow-up"] = _shown_time(sets.times[-1])
-        return facts if self.time is None else facts | {"Risks by": f"{self.time:.6g}"}
+        if rows.entry is not None:
+            facts["First entry"] = _shown_time(rows.entry.min())
+        facts["Last follow-up"] = _shown_time(rows.exit.max())
+        by = "Risks within" if isinstance(self.time, Within) else "Risks by"
+        return facts if self.time is None else facts | {by: f"{self.time:.6g}"}
 
     def new_rows_notes(self, obs: Observations) -> list[str]:
         last = self.last_follow_up
@@ -299,7 +332,8 @@ class Times(OutcomeType):
         ]
 
     def strata(self, obs: Observations) -> Ints:
-        return obs.codes
+        status = obs.followed.status.astype(np.intp)
+        return np.where(status > 0, status + status.max() * obs.followed.strata, 0)
 
     def open_side(self, obs: Observations) -> Floats:
         return np.where(obs.y == 0, -1.0, 0.0)

@@ -4,6 +4,7 @@ It is always there inside the package, with length 1 for most families. Only wha
 what they get back and what is saved lack an axis of length 1.
 """
 
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -25,6 +26,11 @@ class PredictorAxis:
     is_relative: bool = False
 
     @property
+    def is_separate(self) -> bool:
+        """Whether each predictor is a regression by itself, as each of several causes is."""
+        return bool(self.labels) and not self.is_relative
+
+    @property
     def size(self) -> int:
         """The number of linear predictors of a row."""
         return len(self.labels) or 1
@@ -43,6 +49,19 @@ class PredictorAxis:
     def dims(self) -> tuple[str, ...]:
         """The axis's part in the dimension names of an array that users see."""
         return ("class",) if self.labels else ()
+
+    def apart(self, named: Mapping[str, Floats]) -> list[Mapping[str, Floats]]:
+        """Split parameters by separate predictor. Each has an equal part of every last axis."""
+        if not self.is_separate:
+            return [named]
+        parts = {name: np.split(x, self.size, axis=-1) for name, x in named.items()}
+        return [{name: own[k] for name, own in parts.items()} for k in range(self.size)]
+
+    def together(self, parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+        """Join what `apart` has split."""
+        if not self.is_separate:
+            return dict(parts[0])
+        return {name: np.concatenate([own[name] for own in parts], axis=-1) for name in parts[0]}
 
     def dropped(self, values: Floats) -> Floats:
         """Show `values` as users see them: without the last axis, if its length is 1."""

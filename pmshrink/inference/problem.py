@@ -14,6 +14,7 @@ from pmshrink.data import Scaling
 from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.binomial import Binomial
+from pmshrink.families.causes import Causes
 from pmshrink.priors import Prior
 from pmshrink.results.draws import ParameterDraws
 
@@ -85,9 +86,14 @@ class Problem:
         return replace(self, X=self.X[:, used], shrunk=sum(shrunk, ()))
 
     def by_predictor(self) -> list["Problem"]:
-        """Approximate the problem by one for each linear predictor, for a first guess."""
+        """Make a problem for each linear predictor. For classes, it serves only a first guess."""
         if self.family.predictors == 1:
             return [self]
+        if isinstance(causes := self.family, Causes):
+            return [
+                replace(self, family=causes.alone, obs=causes.of_cause(self.obs, k), intercept_mean=x)
+                for k, x in enumerate(self.intercept_mean)
+            ]
         odds, problems = np.exp(self.intercept_mean), []
         for k, own in enumerate(odds):  # each class against the rest
             obs = replace(self.obs, y=1.0 * (self.obs.y == k))

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -18,6 +18,7 @@ from pmshrink.data.imputation.gaps import Gaps
 from pmshrink.data.imputation.stacking import stacked
 from pmshrink.families import Family
 from pmshrink.families.parameters import rescaled
+from pmshrink.inference.causes import sample_causes
 from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import sampler
 from pmshrink.inference.pooling import sample_imputations
@@ -80,6 +81,7 @@ class Specification:
     def sample(self, method: str, settings: Settings, options: Mapping[str, Any]) -> Posterior:
         """Run a sampler, and give its draws on the standardized scale, without warnings."""
         run = sampler(method, options)
+        run = partial(sample_causes, run) if self.family.axis.is_separate else run
         draws = settings.draws * settings.chains
         columns = (len(self.penalized) + self.problem.levels) * self.family.predictors
         # Coefficients and their variances, then the coefficients twice on the way to user's units.
@@ -203,7 +205,8 @@ class Specification:
         for block in problem.shrunk:
             own = np.isin(np.arange(problem.X.shape[1]), block.columns)
             names = self.prior_columns.names[own].tolist()
-            block.prior.check_proper(problem.X, own, obs, self.family, names)
+            for each in problem.by_predictor() if self.family.axis.is_separate else [problem]:
+                block.prior.check_proper(each.X, own, each.obs, each.family, names)
         return problem
 
     def __getstate__(self) -> dict[str, Any]:

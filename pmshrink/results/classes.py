@@ -4,6 +4,7 @@ Inside, a result has a last axis for grades, classes or linear predictors, if on
 """
 
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,7 @@ from pmshrink._base.text import listed
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.families import Family
+from pmshrink.families.causes import Causes
 from pmshrink.families.predictors import Label
 
 
@@ -59,6 +61,18 @@ def class_position(family: Family, label: Any, option: str) -> int:
     if at < 0:
         raise ValueError(f"{option}={label!r} is not a class: {listed(family.classes, 12)}.")
     return int(at)
+
+
+def with_cause(family: Family, cause: Any) -> Family:
+    """Make a family predict the cause that the user names. None is the event."""
+    if cause is None:
+        return family
+    if not isinstance(family, Causes):
+        raise ValueError("cause is for a model with competing risks, and this one has none.")
+    (at,) = match_labels([label_of(cause)], family.causes)
+    if at < 0:
+        raise ValueError(f"cause={cause!r} is not one of the causes: {listed(family.causes, 10)}.")
+    return replace(family, cause=int(at))
 
 
 def against_class(family: Family, values: Floats, base: int) -> Floats:

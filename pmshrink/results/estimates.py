@@ -17,6 +17,7 @@ from pmshrink.data import Dataset, Design, Outcome, as_frame
 from pmshrink.data.imputation.gap_model import GapModel
 from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.families import Family, scalars_of
+from pmshrink.families.follow_up import asked_time
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
 from pmshrink.results.classes import by_class, column_by_class
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
@@ -331,7 +332,8 @@ class Estimates(CopiedWhole, ABC):
         return self._warned(tables.of_curves(tables.curves(variable, values, options), names))
 
     def predict(
-        self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None
+        self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None,
+        within: float | None = None, cause: Any = None,
     ) -> Any:
         """The posterior mean outcome of each row.
 
@@ -343,7 +345,12 @@ class Estimates(CopiedWhole, ABC):
         offset, trials : column name, array or number, optional
             By default, the columns named at fitting. A model with an offset needs one.
         time : float, optional
-            A survival model needs it, and predicts the risk of the event by then.
+            A survival model needs it, and predicts the risk of the event by then, for someone who
+            is free of every cause at entry. With competing risks, that is its cumulative incidence.
+        within : float, optional
+            In place of `time`: a time that is counted from each row's entry.
+        cause : label, optional
+            With competing risks, another cause to predict in place of the event.
 
         Returns
         -------
@@ -352,7 +359,8 @@ class Estimates(CopiedWhole, ABC):
             times the trials where there are any. For grades or classes it is a frame, with each
             one's probability in a column.
         """
-        return self.predictor.means(as_frame(new), time, offset=offset, trials=trials)
+        predictor, time = self.predictor.of_cause(cause), asked_time(time, within)
+        return predictor.means(as_frame(new), time, offset=offset, trials=trials)
 
     def predict_draws(
         self,
@@ -363,6 +371,8 @@ class Estimates(CopiedWhole, ABC):
         offset: Any = None,
         trials: Any = None,
         time: float | None = None,
+        within: float | None = None,
+        cause: Any = None,
     ) -> pd.DataFrame:
         """Each row's prediction under each draw.
 
@@ -376,9 +386,9 @@ class Estimates(CopiedWhole, ABC):
             The mean outcome, the linear predictor with its offset, or a simulated outcome.
         seed : int or numpy.random.Generator, optional
             Repeats simulated outcomes.
-        offset, trials, time : optional
+        offset, trials, time, within, cause : optional
             As in `predict`. Only the mean takes a time. A simulated time of the event is infinite
-            where it is past the last follow-up.
+            where it is past the last follow-up, or another cause comes first.
 
         Returns
         -------
@@ -386,7 +396,8 @@ class Estimates(CopiedWhole, ABC):
             Rows x draws, under the index of `new`. Where each class has a value, the columns are
             by ``class`` and ``draw``.
         """
-        return self.predictor.draws(as_frame(new), kind, seed, time, offset=offset, trials=trials)
+        predictor, time = self.predictor.of_cause(cause), asked_time(time, within)
+        return predictor.draws(as_frame(new), kind, seed, time, offset=offset, trials=trials)
 
     def predict_interval(
         self,
@@ -398,6 +409,8 @@ class Estimates(CopiedWhole, ABC):
         offset: Any = None,
         trials: Any = None,
         time: float | None = None,
+        within: float | None = None,
+        cause: Any = None,
     ) -> pd.DataFrame:
         """A central interval for each row.
 
@@ -415,7 +428,7 @@ class Estimates(CopiedWhole, ABC):
             and with `time`. Intervals for counts end on whole numbers.
         seed : int or numpy.random.Generator, optional
             Repeats the simulated outcomes behind an interval of kind ``"outcome"``.
-        offset, trials, time : optional
+        offset, trials, time, within, cause : optional
             As in `predict_draws`.
 
         Returns
@@ -424,9 +437,9 @@ class Estimates(CopiedWhole, ABC):
             Columns ``lower`` and ``upper``, under the index of `new`; or by ``row`` and ``class``
             where each class has a value.
         """
-        table = as_frame(new)
-        return self.predictor.intervals(
-            table, alpha, kind, seed, time, offset=offset, trials=trials
+        predictor, time = self.predictor.of_cause(cause), asked_time(time, within)
+        return predictor.intervals(
+            as_frame(new), alpha, kind, seed, time, offset=offset, trials=trials
         )
 
     def log_density(

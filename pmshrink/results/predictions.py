@@ -17,15 +17,15 @@ from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.tables.columns import gap_matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.predictors import Label
-from pmshrink.results.classes import as_labels, by_class, column_by_class
+from pmshrink.results.classes import as_labels, by_class, column_by_class, with_cause
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.filled_rows import FilledRows
 from pmshrink.validation.new_levels import log_densities
 
 KINDS = ("link", "mean", "outcome")
 
-#: From the linear predictor and the rows' trials to what is predicted, as rows x draws x classes.
-type Scale = Callable[[Floats, Floats, np.random.Generator], Floats]
+#: From the linear predictor and its rows to what is predicted, as rows x draws x classes.
+type Scale = Callable[[Floats, Observations, np.random.Generator], Floats]
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,13 +42,24 @@ class Predictor:
     def family(self) -> Family:
         return self.outcome.family
 
+    def of_cause(self, cause: Any) -> "Predictor":
+        """Predict another of several causes, by its label. None is the event."""
+        family = with_cause(self.family, cause)
+        return replace(self, outcome=replace(self.outcome, family=family))
+
+    def _read(self, table: pd.DataFrame, time: float | None, **columns: Any) -> Observations:
+        obs = self.outcome.read(table, **columns, need_y=False)
+        (self.family if time is None else self.family.at(time)).require_predictable(obs, table.index)
+        return obs
+
     def means(self, table: pd.DataFrame, time: float | None, **columns: Any) -> Any:
-        family, obs = self.family.at(time), self.outcome.read(table, **columns, need_y=False)
+        family, obs = self.family.at(time), self._read(table, time, **columns)
         means = np.empty((len(table), *family.mean_shape))
         parameters = self.parameters.for_predicting(family, self.design.blocks)
         steady = replace(self, parameters=parameters)
         for rows, eta in steady.linear_predictor(table, obs):
-            means[rows] = family.prediction(eta, self.parameters.named).mean(axis=1)
+            own = family.for_rows(obs.for_draws(rows))
+            means[rows] = own.prediction(eta, self.parameters.named).mean(axis=1)
         means = (obs.trials * means.T).T
         return column_by_class(means, table.index, family.classes, self.outcome.name)
 
@@ -62,7 +73,7 @@ class Predictor:
             f"Predicting {len(table):,} rows under {draws:,} draws",
             "Pass fewer rows at a time, or use predict() or predict_interval().",
         )
-        obs = self.outcome.read(table, **columns, need_y=False)
+        obs = self._read(table, time, **columns)
         values = np.empty((len(table), len(index)))
         for rows, drawn in self.drawn(scale, table, obs, rng, jointly=True):
             values[rows] = drawn.mT.reshape(-1, len(index))
@@ -84,7 +95,7 @@ class Predictor:
             raise ValueError('Classes have no order, and so no interval. Use kind="mean".')
         scale, classes = self.scale(kind, time), self._classes(kind)
         rng, tail = generator(seed), fraction("alpha", alpha) / 2
-        obs = self.outcome.read(table, **columns, need_y=False)
+        obs = self._read(table, time, **columns)
         ends = np.empty((len(table), len(classes) or 1, 2))
         # Interpolating between two outcomes could give one that can't occur.
         method: Any = "inverted_cdf" if kind == "outcome" else "linear"
@@ -122,15 +133,15 @@ class Predictor:
             return
         shuffler = np.random.default_rng(0)
         for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=jointly):
-            trials = obs.trials[rows]
-            values = scale(eta, trials, rng)
+            batch = obs.take(rows)
+            values = scale(eta, batch, rng)
             if len(gappy):
                 if jointly:
                     order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
                     shifts = np.take_along_axis(shifts, order[..., None], 1)
                 # The gaps have their own random stream, so they change no other row's outcomes.
                 (own,) = rng.spawn(1)
-                values[gappy] = scale(eta[gappy] + shifts, trials[gappy], own)
+                values[gappy] = scale(eta[gappy] + shifts, batch.take(gappy), own)
             yield rows, values
 
     def linear_predictor(
@@ -203,16 +214,22 @@ class Predictor:
         return {"mean": self.family.classes, "link": self.family.axis.labels}.get(kind, ())
 
     def scale(self, kind: str, time: float | None) -> Scale:
-        named, sample = self.parameters.named, self.family.sample
+        named = self.parameters.named
         if one_of("kind", kind, KINDS) == "mean":
             family = self.family.at(time)
 
-            def mean(eta: Floats, trials: Floats, rng: np.random.Generator) -> Floats:
-                return trials[:, None, None] * np.atleast_3d(family.prediction(eta, named))
+            def mean(eta: Floats, obs: Observations, rng: np.random.Generator) -> Floats:
+                found = family.for_rows(obs.for_draws()).prediction(eta, named)
+                return obs.trials[:, None, None] * np.atleast_3d(found)
 
             return mean
         if time is not None:
             raise ValueError(f'time is for the risk by then, which is kind="mean", not {kind!r}.')
         if kind == "link":
-            return lambda eta, trials, rng: eta
-        return lambda eta, trials, rng: sample(eta, named, trials[:, None], rng)[..., None]
+            return lambda eta, obs, rng: eta
+
+        def outcome(eta: Floats, obs: Observations, rng: np.random.Generator) -> Floats:
+            rows = obs.for_draws()
+            return self.family.for_rows(rows).sample(eta, named, rows.trials, rng)[..., None]
+
+        return outcome

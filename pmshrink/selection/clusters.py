@@ -7,7 +7,7 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.special import softmax
 
-from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks
+from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks, positions
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.parameters import pooled
@@ -74,8 +74,9 @@ def balanced_sample(space: TermSpace, draws: ReferenceDraws, which: Ints, count:
     if count >= len(which):
         return which
     some = evenly_spaced(len(space), MANY_ROWS)
-    eta = draws.by_row(which, np.arange(len(space.dataset.obs))[space.rows][some])
-    means, root = space.family.prediction(eta, draws.named_of(which)), np.sqrt(space.share[some])
+    rows, root = positions(len(space.dataset.obs), space.rows)[some], np.sqrt(space.share[some])
+    family = space.family.for_rows(space.dataset.obs.for_draws(rows))
+    means = family.prediction(draws.by_row(which, rows), draws.named_of(which))
     gaps = np.moveaxis(means - means.mean(axis=1, keepdims=True), 0, -1) * root
     gaps = gaps.reshape(len(which), -1)
     strata = np.array_split(np.argsort(np.vecdot(gaps, gaps), kind="stable"), count)
@@ -151,13 +152,13 @@ def cluster_targets(
 
         for share, mu in member_means():
             means[:, cluster] += share @ mu
-        # Rounding can carry a mean of probabilities past 1.
-        of_rows = means[:, cluster, layout.means]
-        np.clip(of_rows, *family.mean_range, out=of_rows)
+        if not layout.intervals:  # rounding can carry a mean of probabilities past 1
+            of_rows = means[:, cluster, layout.means]
+            np.clip(of_rows, *family.mean_range, out=of_rows)
         named = draws.named_of(own)
         found = dict(pooled(family.parameters, shares, named, spread))
         for block in space.blocks:
-            found |= block.pooled(shares, named)
+            found |= family.axis.together([block.pooled(shares, x) for x in family.axis.apart(named)])
         return found
 
     by_cluster = workers.map(summarize, range(len(members)))

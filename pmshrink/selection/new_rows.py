@@ -34,7 +34,7 @@ def mean_effects(space: TermSpace, slopes: Floats, labels: Ints, log_weights: Fl
     for own in members_of(labels):
         shares = weights[:, own] / np.sqrt(weights[:, own].sum(axis=1, keepdims=True) + 1e-300)
         by_predictor = [shares @ each[as_slice(own)] for each in np.moveaxis(slopes, 2, 0)]
-        means.append(space.axes.effects(np.stack(by_predictor, axis=2)))
+        means.append(space.axes.effects(np.stack(by_predictor, axis=2)) * space.family.stakes**0.5)
     return np.stack(means, axis=1)
 
 

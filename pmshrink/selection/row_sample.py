@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from pmshrink._base.arrays import ALL, Ints, chunks, systematic_weights
+from pmshrink._base.arrays import ALL, Ints, chunks, positions, systematic_weights
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.families import Family
@@ -38,7 +38,7 @@ def sampled_space(
     dataset, most = space.dataset, _LARGEST_SHARE * len(space)
     if most < even_rows or dataset.obs.blocks or space.family.projection == "least_squares":
         return None
-    rows, some = np.flatnonzero(dataset.obs.mass), draws.thinned(_MEASURED_DRAWS)
+    rows, some = positions(len(dataset.obs), space.rows), draws.thinned(_MEASURED_DRAWS)
     leverages = np.square(space.vectors(space.extended(space.root, path))).sum(axis=0) * space.share
     for part in chunks(len(rows), len(some) * space.family.width):
         obs, eta = dataset.obs.for_draws(rows[part]), draws.by_row(some, rows[part])

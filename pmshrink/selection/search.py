@@ -33,8 +33,9 @@ def forward_search(
 
     A term enters only if it and its missing parents fit within `room` terms.
     """
-    new_kernel = targets.solver(space, workers).searches(space.vectors(space.root))
-    weights, allowed = np.ascontiguousarray(targets.weights), np.ones(len(space.widths), np.uint8)
+    solver = targets.solver(space, workers)
+    new_kernel = solver.searches(space.vectors(space.root))
+    weights, allowed = solver.search_weights(targets.weights), np.ones(len(space.widths), np.uint8)
     if shortlist is None:
         candidates = space.candidates
     else:

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from pmshrink.data.lazy_columns import Columns, is_large
 from pmshrink.data.term_axes import TermAxes, regression_on, standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
+from pmshrink.selection.exposure import Exposure
 from pmshrink.selection.groups import GroupSpace
 from pmshrink.selection.shrinkage import penalty_strength
 
@@ -40,16 +42,18 @@ class Basis:
 
 
 class TermSpace:
-    """A dataset's rows of positive weight, with standardized columns."""
+    """A dataset's rows of positive weight, by any strata, with standardized columns."""
 
     def __init__(
         self, dataset: Dataset, forced: Sequence[int], units: Floats | None = None
     ) -> None:
         """Begin with the `forced` terms. `units` counts rows' copies, by default as weights do."""
-        self._units = dataset.weights.units if units is None else units
+        self._units = dataset.independent_units if units is None else units
         self.dataset, self.family, self.design = dataset, dataset.family, dataset.design
         training = dataset.obs.mass > 0
         self.rows: Pick = ALL if training.all() else np.flatnonzero(training)
+        if dataset.obs.follow_up and (strata := dataset.obs.follow_up.stratum) is not None:
+            self.rows = np.flatnonzero(training)[np.argsort(strata[training], kind="stable")]
         mass = dataset.obs.mass[self.rows]
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
@@ -82,7 +86,7 @@ class TermSpace:
     def columns(self) -> Columns:
         """Columns x rows, standardized: the design's, and then what terms add to their parents."""
         further = int(np.sum(self._scored >= len(self._scored)))
-        columns = standardized(self.dataset, self.scaling, further)
+        columns = standardized(self.dataset, self.scaling, self.rows, further)
         for term in self.parents:
             self._take_out_parents(columns, term)
         return columns
@@ -91,14 +95,15 @@ class TermSpace:
     def blocks(self) -> list[GroupSpace]:
         """The sparse block, if there is one, whose effects every submodel keeps and may move."""
         obs = self.dataset.obs
-        return [GroupSpace(b.take(self.rows), self.family, obs.mass[self.rows]) for b in obs.blocks]
+        family, mass = self.family.alone, obs.mass[self.rows]
+        return [GroupSpace(block.alone.take(self.rows), family, mass) for block in obs.blocks]
 
     def release(self) -> None:
         """Free the copies of the rows. They are made again if they are needed."""
-        for name in "columns", "blocks", "axes", "candidates":
+        for name in "columns", "blocks", "axes", "candidates", "exposure":
             vars(self).pop(name, None)
 
-    def layout(self, likelihood: str, **counts: int) -> _proj.Layout:
+    def layout(self, likelihood: str, **counts: Any) -> _proj.Layout:
         """Lay out the kernel's targets and unknowns for a likelihood on these rows."""
         effects = sum(block.size for block in self.blocks)
         return _proj.Layout(likelihood, len(self), group_effects=effects, **counts)
@@ -108,6 +113,12 @@ class TermSpace:
         """For a survival outcome, what censoring leaves of the time at risk in these rows."""
         assert isinstance(self.family, Survival)
         return uncensored_table(self.family, self.dataset.obs.take(self.rows))
+
+    @cached_property
+    def exposure(self) -> Exposure:
+        """What takes the place of `uncensored` with causes, entry or strata."""
+        assert isinstance(self.family, Survival)
+        return Exposure.of(self.family, self.dataset.obs.take(self.rows))
 
     def vectors(self, basis: Basis) -> Floats:
         """Compute a basis's vectors, as vectors x rows. The first is the constant 1."""
@@ -174,7 +185,8 @@ class TermSpace:
         """The terms' own directions, on which ridges and correlations are measured."""
         columns = self.columns
         if len(columns) > (count := len(self._scored)):
-            columns = standardized(self.dataset, self.scaling) if self.is_large else columns[:count]
+            given = self.dataset, self.scaling, self.rows
+            columns = standardized(*given) if self.is_large else columns[:count]
         return TermAxes(self.design, columns, self.scaling.sd, self.share)
 
     @cached_property

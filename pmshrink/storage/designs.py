@@ -11,6 +11,9 @@ from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Typical
 from pmshrink.data.weights import WEIGHT_TYPES
 from pmshrink.families import Family, family_named
+from pmshrink.data.groups.by_cause import GroupsByCause
+from pmshrink.families.causes import Causes
+from pmshrink.families.predictors import PredictorAxis
 from pmshrink.families.multinomial import Multinomial
 from pmshrink.families.ordinal import Ordinal
 from pmshrink.families.survival import Survival
@@ -42,17 +45,28 @@ _UNCHECKED_EXPRESSION = record(
 _BUILT_TERM = record(
     Term, name=PLAIN, columns=TUPLE, variables=TUPLE, parents=TUPLE, recipe=tuple_of(TUPLE)
 )
+_SURVIVAL = {
+    "cuts": TUPLE,
+    "last_follow_up": PLAIN,
+    "median_event_time": PLAIN,
+    "instant": PLAIN,
+    "tied_times": TUPLE,
+    "untied_times": TUPLE,
+    "keeps_cuts": PLAIN,
+    "first_entry": unless(None, PLAIN),
+    "has_episodes": unless(False, PLAIN),
+    "strata": unless((), tuple_of(TUPLE)),
+    "cells": unless((), TUPLE),
+    "cell_shares": unless((), TUPLE),
+    "stretches": unless((), tuple_of(TUPLE)),
+}
+_ONE_CAUSE = record(Survival, **_SURVIVAL)
+_CAUSES = record(Causes, **_SURVIVAL, causes=TUPLE, shares=TUPLE, competing_weight=PLAIN)
 #: What families learn from the training rows, by name.
 _LEARNT = {
-    "survival": record(
-        Survival,
-        cuts=TUPLE,
-        last_follow_up=PLAIN,
-        median_event_time=PLAIN,
-        instant=PLAIN,
-        tied_times=TUPLE,
-        untied_times=TUPLE,
-        keeps_cuts=PLAIN,
+    "survival": Codec(
+        lambda family, writer: (_CAUSES if family.axis.labels else _ONE_CAUSE).write(family, writer),
+        lambda stored, reader: (_CAUSES if "causes" in stored else _ONE_CAUSE).read(stored, reader),
     ),
     **{kind.name: record(kind, labels=TUPLE, shares=TUPLE) for kind in (Ordinal, Multinomial)},
 }
@@ -122,10 +136,24 @@ _GROUP_TERM = record(
     others=unless((), TUPLE),
     alias=unless(None, PLAIN),
 )
-_BLOCKS = Codec(
-    lambda blocks, writer: [_GROUP_TERM.write(t, writer) for block in blocks for t in block.terms],
-    lambda stored, reader: GroupBlock.of([_GROUP_TERM.read(term, reader) for term in stored]),
-)
+
+
+def _write_blocks(blocks: tuple[GroupBlock, ...], writer: Writer) -> Any:
+    """Store the group terms. Where each cause has its own SDs, the first term lists the causes."""
+    terms = [_GROUP_TERM.write(term, writer) for block in blocks for term in block.terms]
+    if isinstance(blocks[0], GroupsByCause):
+        terms[0]["causes"] = blocks[0].axis.labels
+    return terms
+
+
+def _read_blocks(stored: Any, reader: Reader) -> tuple[GroupBlock, ...]:
+    blocks = GroupBlock.of([_GROUP_TERM.read(term, reader) for term in stored])
+    if stored and "causes" in stored[0]:
+        return (GroupsByCause.beside(blocks[0], PredictorAxis(tuple(stored[0]["causes"]))),)
+    return blocks
+
+
+_BLOCKS = Codec(_write_blocks, _read_blocks)
 DESIGN = record(
     Design,
     terms=tuple_of(Codec(_write_term, _read_term)),

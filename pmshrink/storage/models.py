@@ -31,6 +31,7 @@ from pmshrink.storage.draws import require_shape
 from pmshrink.storage.format_1_rules import Format1Model
 
 _CODES = "groups"
+_FOLLOW_UP = "status", "entry", "stratum", "person"
 
 
 def _write_prior(prior: Prior, writer: Writer) -> Json:
@@ -72,7 +73,10 @@ _SPARSE = record(_checked_sparse, data=ARRAY, indices=ARRAY, indptr=ARRAY, shape
 
 def _write_rows(obs: Observations, writer: Writer) -> Json:
     """Write the rows' arrays. A file has one entry for the codes of a sparse block."""
-    arrays = obs.arrays | ({"time": obs.follow_up.exit} if obs.follow_up else {})
+    arrays = obs.arrays
+    if rows := obs.follow_up:
+        own = {name: getattr(rows, name) for name in _FOLLOW_UP if getattr(rows, name) is not None}
+        arrays |= {"time": rows.exit} | (own if len(own) > 1 or rows.status.max() > 1 else {})
     for block in obs.blocks:
         arrays[_CODES] = block.codes
     return {name: writer.keep(values) for name, values in arrays.items()}
@@ -81,6 +85,9 @@ def _write_rows(obs: Observations, writer: Writer) -> Json:
 def _checked_dataset(design: Design, obs: dict[str, np.ndarray], **fields: Any) -> Dataset:
     """Join the stored codes to the design's blocks. They are checked, as kernels index by them."""
     rows = Observations.of(obs["y"], obs["weights"], obs["offset"], obs["trials"], obs.get("time"))
+    if rows.follow_up:
+        own = {name: require_shape(name, obs[name], len(rows)) for name in obs.keys() & _FOLLOW_UP}
+        rows = replace(rows, follow_up=replace(rows.follow_up, **own))
     codes = obs.get(_CODES, np.empty((len(rows), 0), int))
     require_shape("rows' groups", codes, len(rows), sum(len(x.names) for x in design.blocks))
     for block in design.blocks:

@@ -44,13 +44,15 @@ def held_out_notes(dataset: Dataset, folds: Sequence[Fold] | None = None) -> lis
     return notes
 
 
-def log_densities(family: Family, obs: Observations, eta: Floats, named: Named) -> Floats:
+def log_densities(
+    family: Family, obs: Observations, eta: Floats, named: Named, as_scored: bool = False
+) -> Floats:
     """Compute log densities as rows x draws, to be averaged over all the draws behind `eta`.
 
     Where a row pins a new level's effect down, each draw takes one near there, with an importance
-    weight.
+    weight. With `as_scored`, they are the family's `score`.
     """
-    found = family.log_density(obs.for_draws(), eta, named)
+    found = (family.score if as_scored else family.log_density)(obs.for_draws(), eta, named)
     if family.predictors > 1 or not any(block.is_new.any() for block in obs.blocks):
         return found
     variance, fixed = np.zeros(found.shape), eta.copy()

@@ -30,8 +30,7 @@ class Scores:
     log_density: Floats
     #: The predicted mean per trial, or with a last axis the chance of each class.
     mean: Floats
-    #: The mean of the first linear predictor, with the family's shift. It still tells rows apart
-    #: where their risks round to 1.
+    #: The mean of the family's `ranked_by`, which still tells rows apart where risks round to 1.
     eta: Floats
 
     @classmethod
@@ -99,10 +98,10 @@ def average_over_draws(
     family: Family, obs: Observations, eta: Floats, named: Named, log_weights: Floats
 ) -> tuple[tuple[Floats, Floats, Floats], Floats]:
     """Give the `Scores.values` of each row of `eta`, and its prediction under each draw."""
-    log_density, mu = log_densities(family, obs, eta, named), family.prediction(eta, named)
+    family = family.for_rows(obs.for_draws())
+    log_density, mu = log_densities(family, obs, eta, named, True), family.prediction(eta, named)
     weights = np.exp(log_weights)
-    shift = np.broadcast_to(family.shift(named), eta.shape[1])
-    mean_eta = np.vecdot(weights, eta[..., 0]) + weights @ shift
+    mean_eta = np.vecdot(weights, family.ranked_by(eta, named, mu))
     # With the classes first, each one's draws lie together.
     mean = np.vecdot(weights, np.moveaxis(mu, 2, 0) if family.classes else mu).T
     mean = mean.clip(*family.mean_range)  # the weights can add up to a little over 1

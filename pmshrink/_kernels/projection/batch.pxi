@@ -82,7 +82,7 @@ cdef class Fitter:
             else:
                 status[i] = self.work.irls(beta, loss + i, False, tolerance, max_iterations)
             if self.log_baselines:
-                write_log_baseline(self.work, self.log_baselines + i * self.work.target.intervals)
+                write_log_baseline(self.work, self.log_baselines + i * self.work.layout.cells)
 
     cdef void load(self, const Py_ssize_t *which, Py_ssize_t count, const double *betas,
                    Py_ssize_t stride) noexcept nogil:

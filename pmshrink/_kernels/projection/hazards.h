@@ -3,43 +3,62 @@
  * Time is counted in units of each interval's own width. */
 #include <string.h>
 
-static double hazards_loss(const Target *target, const double *eta, int fisher, double *slope,
-                           double *curvature) {
-    const ptrdiff_t n = target->n, count = target->intervals;
-    const double *mu = target->mu, *shares = target->share;
-    double *risk = target->risk, *baseline = target->baseline;
-    vec sum = splat(0);
-    (void)fisher;
-    for (ptrdiff_t i = 0; i < n; i += LANES) {
-        AT(risk, i) = AT(shares, i) * vec_exp(at_most(AT(eta, i), 700));
-        sum -= AT(shares, i) * AT(mu, i) * AT(eta, i);
+/* Fit one stratum's baseline, add its fitted events to `curvature`, and return its part of the loss. */
+static double stratum_loss(const Target *target, ptrdiff_t stratum, double *curvature) {
+    const ptrdiff_t from = target->spans[2 * stratum], n = target->spans[2 * stratum + 1] - from;
+    const ptrdiff_t count = target->intervals, stride = target->stride;
+    const double *exposure = target->exposure + from, *events = target->events + stratum * count;
+    const double *strata = target->stratum + from;
+    double *risk = target->risk + from, *baseline = target->baseline + stratum * count, loss = 0;
+    if (target->strata > 1) {
+        for (ptrdiff_t i = 0; i < n; i += LANES)
+            AT(target->own_risk, i) =
+                choose((bits)(AT(strata, i) == (double)stratum), AT(risk, i), splat(0));
+        risk = target->own_risk;
     }
-    dots(n, target->stride, target->exposure, count, risk, baseline);
-    double loss = total(sum);
+    dots(n, stride, exposure, count, risk, baseline);
     for (ptrdiff_t j = 0; j < count; j++) {
-        baseline[j] = target->events[j] / (baseline[j] + NEGLIGIBLE);
-        loss -= target->events[j] * log(baseline[j]);
+        baseline[j] = events[j] / (baseline[j] + NEGLIGIBLE);
+        loss -= events[j] * log(baseline[j]);
     }
-    memset(curvature, 0, n * sizeof(double));
-    for (ptrdiff_t period = 0; period < PERIODS; period++) {
-        const ptrdiff_t first = FIRST_IN(period, count), stop = FIRST_IN(period + 1, count);
-        double events = NEGLIGIBLE, *absorbed = target->absorbed + period * target->stride;
-        for (ptrdiff_t j = first; j < stop; j++) events += target->events[j];
-        const double scale = target->period_scale[period] = 1 / sqrt(events);
-        combine(n, target->stride, target->exposure + first * target->stride, stop - first,
-                baseline + first, target->zeros, absorbed);
+    curvature += from;
+    for (ptrdiff_t period = 0; period < target->periods; period++) {
+        const ptrdiff_t first = FIRST_IN(period, target), stop = FIRST_IN(period + 1, target);
+        const ptrdiff_t at = stratum * target->periods + period;
+        double sum = NEGLIGIBLE, *absorbed = target->absorbed + at * stride + from;
+        for (ptrdiff_t j = first; j < stop; j++) sum += events[j];
+        const double scale = target->period_scale[at] = 1 / sqrt(sum);
+        combine(n, stride, exposure + first * stride, stop - first, baseline + first, target->zeros,
+                absorbed);
         for (ptrdiff_t i = 0; i < n; i += LANES) {
             vec fitted = AT(absorbed, i) * AT(risk, i);
             AT(curvature, i) += fitted, AT(absorbed, i) = fitted * scale;
         }
     }
+    return loss;
+}
+
+static double hazards_loss(const Target *target, const double *eta, int fisher, double *slope,
+                           double *curvature) {
+    const ptrdiff_t n = target->n;
+    const double *mu = target->mu, *shares = target->share;
+    vec sum = splat(0);
+    (void)fisher;
+    for (ptrdiff_t i = 0; i < n; i += LANES) {
+        AT(target->risk, i) = AT(shares, i) * vec_exp(at_most(AT(eta, i), 700));
+        sum -= AT(shares, i) * AT(mu, i) * AT(eta, i);
+    }
+    double loss = total(sum);
+    memset(curvature, 0, n * sizeof(double));
+    for (ptrdiff_t stratum = 0; stratum < target->strata; stratum++)
+        loss += stratum_loss(target, stratum, curvature);
     for (ptrdiff_t i = 0; i < n; i += LANES)
         AT(slope, i) = AT(shares, i) * AT(mu, i) - AT(curvature, i);
     return loss;
 }
 
 static double hazards_saturated_loss(const Target *target) {
-    return target->events[target->intervals];
+    return target->events[target->strata * target->intervals];
 }
 
 static const double EXP_SERIES[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040,

@@ -1,6 +1,8 @@
 # The targets of a survival model's draws, as layout.pxi has them, and a submodel's own baseline.
 
 CENSORING_TERMS = SERIES_TERMS
+# The baselines leave nothing to fit along a sum of columns that varies only between strata.
+cdef double DAMPING_IN_STRATA = 1e-9
 
 
 cdef class Hazards(Workspace):
@@ -12,14 +14,25 @@ cdef class Hazards(Workspace):
 
     cdef int prepare(self) except -1:
         cdef Target *target = &self.target
-        cdef Py_ssize_t period
+        cdef Py_ssize_t *spans = <Py_ssize_t *>self.zeros(2 * self.layout.strata)
+        cdef double *stratum = self.zeros(self.stride)
+        cdef const Py_ssize_t[::1] given = self.layout.row_strata
+        cdef Py_ssize_t i, own
+        for i in range(self.rows):
+            stratum[i] = own = given[i]
+            if not spans[2 * own + 1]:
+                spans[2 * own] = i // ROW_MULTIPLE * ROW_MULTIPLE
+            spans[2 * own + 1] = (i // ROW_MULTIPLE + 1) * ROW_MULTIPLE
+        target.stratum, target.spans = stratum, spans
+        target.strata, target.periods = self.layout.strata, self.layout.periods
         self.held_share = HELD_SHARE
+        self.damping = DAMPING if target.strata == 1 else DAMPING_IN_STRATA
         target.zeros, target.risk = self.zeros(self.stride), self.zeros(self.stride)
-        self.extra_rows = target.absorbed = self.zeros(PERIODS * self.stride)
-        target.baseline, target.period_scale = self.zeros(target.intervals), self.zeros(PERIODS)
-        self.extra_factors = self.zeros(PERIODS)
-        for period in range(PERIODS):
-            self.extra_factors[period] = 1
+        target.own_risk, target.baseline = self.zeros(self.stride), self.zeros(self.layout.cells)
+        self.extra_rows = target.absorbed = self.zeros(self.extras * self.stride)
+        target.period_scale, self.extra_factors = self.zeros(self.extras), self.zeros(self.extras)
+        for i in range(self.extras):
+            self.extra_factors[i] = 1
         return 0
 
     cdef void take_target(self, const double *target) noexcept nogil:
@@ -31,7 +44,7 @@ cdef class Hazards(Workspace):
 
     cdef void fill_extras(self) noexcept nogil:
         cdef Py_ssize_t period
-        for period in range(PERIODS):
+        for period in range(self.extras):
             memset(self.factor + period * self.dense, 0, period * sizeof(double))
             self.factor[period * (self.dense + 1)] = 1
 
@@ -46,7 +59,7 @@ def hazard_targets(Layout layout not None, const double[:, ::1] eta,
     """
     cdef Py_ssize_t draw, j, draws = eta.shape[0], cells = uncensored.shape[1] - SERIES_TERMS - 2
     require(log_baseline.shape[0] == draws and eta.shape[1] == layout.rows and cells > 0
-            and log_baseline.shape[1] == uncensored.shape[0] == layout.intervals > 0,
+            and log_baseline.shape[1] == uncensored.shape[0] == layout.cells > 0,
             "hazards of the wrong shape")
     result = aligned_empty(draws * layout.width, np.float64).reshape(draws, layout.width)
     cdef Workspace work = Hazards(layout, result, np.zeros(draws), share)
@@ -66,9 +79,11 @@ def hazard_targets(Layout layout not None, const double[:, ::1] eta,
 
 cdef void write_log_baseline(Workspace work, double *out) noexcept nogil:
     """Write the last fit's log baseline, allowing for a step after its last evaluation."""
-    cdef Py_ssize_t j, period, count = work.target.intervals
+    cdef Target *target = &work.target
+    cdef Py_ssize_t j, at, period, first
     cdef double change
-    for period in range(PERIODS):
-        change = work.step[work.moves + period] if work.slack else 0
-        for j in range(FIRST_IN(period, count), FIRST_IN(period + 1, count)):
-            out[j] = log(work.target.baseline[j]) + change * work.target.period_scale[period]
+    for at in range(work.extras):
+        change = work.step[work.moves + at] * target.period_scale[at] if work.slack else 0
+        period, first = at % target.periods, at // target.periods * target.intervals
+        for j in range(first + FIRST_IN(period, target), first + FIRST_IN(period + 1, target)):
+            out[j] = log(target.baseline[j]) + change

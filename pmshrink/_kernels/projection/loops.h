@@ -10,10 +10,8 @@
 #define ROW_MULTIPLE 16
 #define PANEL 16
 #define NEGLIGIBLE 1e-150 /* added to a sum that must not be 0 */
-/* For the curvature alone, intervals count in so many periods. That leaves out about a twentieth of
- * the baseline's part, which changes no optimum and seldom costs a step. */
-#define PERIODS 4
-#define FIRST_IN(period, intervals) ((period) * (intervals) / PERIODS)
+/* The first of a stratum's intervals that lies in one of its periods. */
+#define FIRST_IN(period, target) ((period) * (target)->intervals / (target)->periods)
 #define SERIES_TERMS 10
 
 /* One target: the means to get close to. */
@@ -25,13 +23,17 @@ typedef struct {
     double dispersion;
     ptrdiff_t levels; /* of grades or classes; `mu` then has a vector for each */
     /* For hazards, as in layout.pxi; other likelihoods have no intervals. */
-    ptrdiff_t intervals, stride;
+    ptrdiff_t intervals, periods, strata, stride;
+    /* Each row's stratum; and for each stratum, the ends of aligned rows that hold all its own. */
+    const double *stratum;
+    const ptrdiff_t *spans;
     double *exposure, *events;
     const double *zeros;
-    /* Left by the loss: share * exp(eta); the best hazards; and for each period, the fitted events
+    /* Left by the loss: share * exp(eta); the best hazards; and for each stratum's periods, the fitted
+     * events
      * times its `period_scale`. As the baseline follows eta, it takes the outer products of those
      * vectors out of the rows' curvature. */
-    double *risk, *baseline, *absorbed, *period_scale;
+    double *risk, *own_risk, *baseline, *absorbed, *period_scale;
 } Target;
 
 /* As a `loss` writes them, but in single precision, for rows x lanes. `slope` begins as eta. */

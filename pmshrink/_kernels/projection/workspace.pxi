@@ -46,7 +46,7 @@ cdef class Workspace:
     # rest, or else the only predictor. Each has a vector in `slope` and in `curvature`. It holds
     # the rest of the fit fixed, and so may see as little as `held_share` of a term's drop in KL.
     cdef Py_ssize_t views
-    cdef double held_share
+    cdef double held_share, damping
     cdef double *mu
     cdef double *offset
     cdef double *basis
@@ -85,7 +85,7 @@ cdef class Workspace:
         self.target.equal_shares = True
         for row in range(self.rows):
             self.target.equal_shares &= share[row] == share[0]
-        self.views, self.held_share = 1, 1
+        self.views, self.held_share, self.damping = 1, 1, DAMPING
         self.prepare()
 
     def __dealloc__(self):
@@ -250,7 +250,7 @@ cdef class Workspace:
         for a in range(width):
             self.scale += self.factor[a * width + a] / width
         for a in range(width):
-            self.factor[a * width + a] += DAMPING * self.scale
+            self.factor[a * width + a] += self.damping * self.scale
 
     cdef double gradient_in(self, Py_ssize_t view, Py_ssize_t a) noexcept nogil:
         """Give one view's gradient for basis vector `a`. All classes' gradients add up to 0."""

@@ -10,10 +10,11 @@ from typing import Any, Self
 
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.memory import require_memory
+from pmshrink.data.follow_up_columns import strata_roles
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import HOW_TO_WRITE, GroupTerms, without_group_terms
 from pmshrink.data.formula.r_idioms import syntax_advice
-from pmshrink.data.formula.surv import outcome_parts
+from pmshrink.data.formula.surv import outcome_parts, strata_parts
 from pmshrink.data.formula.syntax import Factor, Names, quoted, spelt
 
 #: A term's factors. A plain column is just its name, so a wide table needs no object per column.
@@ -26,7 +27,7 @@ _CELLS_PER_TERM = 200  # the Python objects that describe one term, in doubles
 
 @dataclass(frozen=True)
 class Formula:
-    #: "y", and for `Surv(time, status)` "status" too.
+    #: By role: "y", and those of `Surv(...)` and `strata(...)`.
     outcome: dict[str, Expression]
     terms: list[Written]
     #: The columns that only `.` brought in.
@@ -122,6 +123,8 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
         )
     codes = outcome_parts(names, _code(sides[0])) if with_outcome else {}
     outcome = {role: fixed_expression(names, code, "The outcome") for role, code in codes.items()}
+    strata = [fixed_expression(names, code, "A stratum") for code in _strata_in(sides[-1])]
+    outcome |= zip(strata_roles(len(strata)), strata, strict=True)
     variables = {name for part in outcome.values() for name in part.variables}
     grouping = {name for term in groups for name in term.variables}
     expansion = _Expansion(names, {*reserved, *variables, *grouping})
@@ -129,10 +132,20 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
     used = {name for term in terms for factor in term for name in variables_of(factor)}
     implied = frozenset(used - expansion.named)
     parsed = Formula(outcome, sorted(terms, key=len), implied, []).with_groups(groups)
-    for part in outcome.values():
-        if grouping.union(parsed.variables).issuperset(part.variables):
+    for role, part in outcome.items():
+        if role in ("y", "status") and grouping.union(parsed.variables).issuperset(part.variables):
             raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
     return parsed
+
+
+def _strata_in(node: Any) -> list[str]:
+    """Find the arguments of each `strata(...)` that is added to the terms."""
+    found: list[str] = []
+    while _symbol(node) in ("+", "-") and len(node.args) == 2:
+        if _symbol(node) == "+" and _symbol(node.args[1]) is None:
+            found = strata_parts(_code(node.args[1])) + found
+        node = node.args[0]
+    return found if _symbol(node) else strata_parts(_code(node)) + found
 
 
 def fixed_expression(names: Names, code: str, role: str) -> Expression:
@@ -207,6 +220,11 @@ class _Expansion:
             return {frozenset([c]): (c,) for c in self.names.columns if c not in self.reserved}
         if symbol in ("|", "~"):
             raise ValueError(HOW_TO_WRITE if symbol == "|" else "A formula has only one ~.")
+        if any(_strata_in(side) for side in node.args):
+            raise ValueError(
+                "strata(...) can only be added to the terms. For a slope in each stratum, write "
+                "age:sex + strata(sex)."
+            )
         left = self.terms(node.args[0])
         if symbol in ("**", "^"):
             return self._power(left, node.args[1])
@@ -235,6 +253,8 @@ class _Expansion:
     def _token(self, token: Any) -> _Terms:
         if token.token == "1":
             return {_INTERCEPT: ()}
+        if strata_parts(_code(token)):
+            return {}
         if token.kind.value != "python" and self.names.column(token.token) is None:
             if token.token in self.names.columns:
                 raise ValueError(f"Write column {token.token} in backticks: `{token.token}`.")

@@ -6,10 +6,6 @@ import re
 _FACTOR = "Write C({x}) for a factor."
 _SMOOTH = "Write cr({x}, df=4) or bs({x}, df=4) for a spline. The prior shrinks it."
 _NUMBERS = "Write the column's name alone, and convert it in the table with pandas.to_numeric."
-_STRATA = (
-    "Strata, each with its own baseline hazard, are not supported. Make it an unpenalized "
-    "factor, or fit each stratum by itself."
-)
 _TENSOR = "Write cr(a, df=3) * cr(b, df=3) for a smooth surface."
 _FRAILTY = "Write (1 | {x}) for a normal effect of each group on the log hazard."
 #: `{x}` stands for the call's first argument.
@@ -18,7 +14,7 @@ _ADVICE = {
     **dict.fromkeys(["ordered", "as.ordered", "scored"], f"{_FACTOR} Its order plays no part."),
     **dict.fromkeys(["s", "pspline", "lo", "fp"], _SMOOTH),
     **dict.fromkeys(["as.numeric", "as.integer", "as.double", "asis"], _NUMBERS),
-    **dict.fromkeys(["strata", "strat"], _STRATA),
+    **dict.fromkeys(["strata", "strat"], "Add strata({x}) to the terms, as a term by itself."),
     **dict.fromkeys(["te", "ti", "t2"], _TENSOR),
     **dict.fromkeys(["frailty", "frailty.gaussian", "frailty.gamma"], _FRAILTY),
     "offset": 'Give an offset as an option, such as offset="log(exposure)".',

@@ -145,6 +145,10 @@ class GroupBlock(SparseBlock):
             roots = np.linalg.cholesky(shrunk[:, ::-1, ::-1])[:, ::-1, ::-1]
         return named[GROUP_SD][:, :, None] * roots
 
+    def roots_by_predictor(self, named: Named) -> Floats:
+        """Give the `roots` a last axis, which broadcasts against the linear predictors."""
+        return self.roots(named)[..., None]
+
     def typical(self, named: Named) -> dict[str, Floats]:
         sds = named[GROUP_SD]
         if not self.pairs or not sds.all():
@@ -228,7 +232,7 @@ class GroupBlock(SparseBlock):
     def add_new(self, eta: Floats, named: Named, *, apart: bool = False) -> None:
         if not (is_new := self.is_new).any():
             return
-        roots, draws = self.roots(named), len(eta)
+        roots, draws = self.roots_by_predictor(named), len(eta)
         normals = _normals(draws, len(self.terms), eta.shape[2])
         for own in self.sets:
             first, new = own.start, np.flatnonzero(is_new[:, own.start])
@@ -239,7 +243,7 @@ class GroupBlock(SparseBlock):
                 which = np.column_stack(orders)
             for t in range(own.start, own.stop):
                 # Draws x levels x predictors.
-                effects = np.einsum("dj,dljp->dlp", roots[:, t, own], normals[:, own][which])
+                effects = np.einsum("djp,dljp->dlp", roots[:, t, own], normals[:, own][which])
                 effects = (effects - effects.mean(axis=0))[:, places]
                 if self.slope_values is not None:
                     effects = effects * self.values[new, t, None]

@@ -25,6 +25,7 @@ _MOST_COLUMNS, _ROWS_A_COLUMN = 100, 3
 _FEW_GROUPS = 20
 # How many of the other predictors join an interaction, and how many give a row its own hazard.
 _STRONGEST, _RISKS = 3, 10
+_LEAST_LEFT = 0.1  # of those at risk, as the first few to enter may all have the event
 _ROUNDING = 1e-9  # of a standardized column
 
 
@@ -98,7 +99,10 @@ class Equations:
             of_outcome = outcome
             if dataset.obs.follow_up is not None and len(predictors):
                 risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
-                of_outcome = _with_own_hazards(unscaled[:, 0], unscaled[:, 1], values[:, risks])
+                count_of = 2 * dataset.family.predictors  # each cause has a status and a hazard
+                causes = unscaled[:, :count_of].T.reshape(-1, 2, len(unscaled))
+                own_hazards = [_with_own_hazards(*each, values[:, risks]) for each in causes]
+                of_outcome = np.hstack([*own_hazards, outcome[:, count_of:]])
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
             of_groups = _of_groups(gaps.groups, parts, coded, seen, outcome, room)
             predictors = np.union1d(predictors, own)
@@ -146,14 +150,29 @@ def _outcome(dataset: Dataset) -> Floats:
     """Code the outcome as predictors of a column with gaps, as rows x any number of columns."""
     obs, family = dataset.obs, dataset.family
     if obs.follow_up is not None:  # the event and the cumulative hazard (White and Royston, 2009)
-        curve = obs.take(np.flatnonzero(obs.mass)).risk_sets().survival
-        surviving = curve.before(obs.followed.exit)
-        return np.column_stack([obs.y, -np.log(surviving.clip(1e-9))])
+        rows, causes = obs.followed, range(1, 1 + family.predictors)
+        pieces = [x for k in causes for x in (rows.status == k, _hazards(obs, rows.status == k))]
+        pieces += [rows.strata == stratum for stratum in np.unique(rows.strata)[1:]]
+        return np.column_stack(pieces + ([] if rows.entry is None else [rows.entry]))
     if family.classes and not family.is_ordered:
         return 1.0 * (obs.y[:, None] == np.arange(1, len(family.classes)))
     if family.mean_range == (0, np.inf):
         return np.column_stack([obs.y, np.log1p(obs.y)])
     return (obs.y / obs.trials)[:, None]
+
+
+def _hazards(obs: Observations, are_events: Bools) -> Floats:
+    """Estimate each row's cumulative hazard while it is at risk, in its own stratum."""
+    rows, found = obs.followed.with_events(are_events), np.zeros(len(obs))
+    for stratum in np.unique(rows.strata[obs.mass > 0]):
+        own = rows.strata == stratum
+        sets = rows.take(own & (obs.mass > 0)).risk_sets(obs.weights[own & (obs.mass > 0)])
+        steps = -np.log((1 - sets.per_row_at_risk(sets.events)).clip(_LEAST_LEFT))
+        sums, (since, until) = np.append(0, steps.cumsum()), (rows.entries[own], rows.exit[own])
+        found[own] = sums[np.searchsorted(sets.times, until)]
+        if rows.entry is not None:
+            found[own] -= sums[np.searchsorted(sets.times, since, "right")]
+    return found
 
 
 def _with_own_hazards(status: Floats, hazards: Floats, risks: Floats) -> Floats:

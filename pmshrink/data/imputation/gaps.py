@@ -15,7 +15,7 @@ from pmshrink._base.arrays import Bools, Ints
 from pmshrink._base.text import counted
 from pmshrink.data.dataset import Dataset
 from pmshrink.data.imputation.donors import even_sample
-from pmshrink.data.imputation.layout import FEWEST_GROUPS, Layout, Partition
+from pmshrink.data.imputation.layout import FEWEST_GROUPS, PEOPLE, Layout, Partition
 from pmshrink.data.tables.columns import gap_matrix
 
 # With fewer donors than these limits allow, matches are poor, and weaken the column's effect.
@@ -73,7 +73,9 @@ class Gaps:
     def layouts(self) -> list[Layout]:
         """How each column's training rows lie among the groups."""
         rest, rows = self.dataset.rest, Partition(np.arange(len(self.training)))
-        return [Layout.of(rest[name].iloc[self.training], rows, self.groups) for name in self.names]
+        terms, people = self.groups, self.dataset.obs.people
+        terms = terms if people is None else [*terms, Partition.of(people[self.training], PEOPLE)]
+        return [Layout.of(rest[name].iloc[self.training], rows, terms) for name in self.names]
 
     def refuse_unsuitable(self) -> None:
         """Refuse gaps whose imputation would give wrong intervals."""
@@ -97,7 +99,9 @@ class Gaps:
     def _refuse_few_values(self, name: str, layout: Layout) -> None:
         count, seen, term = len(layout.holders), (layout.donors >= 0).sum(), layout.holders.term
         fewest, holders = _FEWEST, "rows"
-        if term is not None:
+        if term == PEOPLE:
+            holders = "people"
+        elif term is not None:
             groups = self._grouping_name(term)
             fewest, holders = FEWEST_GROUPS, f"groups of {groups!r}, in which it is constant"
         if seen < min(count, _PLENTY if count - seen > _MOST_MISSING * count else fewest):

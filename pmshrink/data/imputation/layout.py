@@ -20,6 +20,8 @@ from pmshrink.data.tables.labels import distinct_labels
 FEWEST_GROUPS = 10
 # Below this share of variance between groups, a blank group's rows can be imputed one by one.
 _LEAST_BETWEEN = 0.25
+#: In place of a group term: the people of whom the rows are parts.
+PEOPLE = -1
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +29,7 @@ class Partition:
     """A division of some items, each into one of the parts 0, 1, 2..."""
 
     codes: Ints
-    #: The group term that makes the parts, unless each is one row.
+    #: The group term that makes the parts, or `PEOPLE`, unless each is one row.
     term: int | None = None
 
     @classmethod
@@ -90,7 +92,7 @@ class Layout:
         # What is constant within hospitals is constant within their wards too.
         holders = min((term for term in terms if term.is_constant(codes)), key=len, default=rows)
         groups, most = None, 0.0
-        for term in terms:
+        for term in (term for term in terms if term.term != PEOPLE):
             is_blank = term.one_of(seen) < 0
             if not is_blank.any() or (~is_blank).sum() < FEWEST_GROUPS:
                 continue
@@ -115,7 +117,7 @@ class Layout:
     def in_blank_group(self) -> Bools:
         """Mark the rows whose gaps are imputed for their group as a whole."""
         groups = self.groups or self.holders
-        if groups.term is None:
+        if groups.term in (None, PEOPLE):
             return np.zeros(len(self.seen), bool)
         return (groups.one_of(self.seen) < 0)[groups.codes]
 

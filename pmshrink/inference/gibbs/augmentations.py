@@ -12,7 +12,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.memory import require_memory
 from pmshrink._base.triangular import cholesky_in_place, gram_matrix, triangular_factor
 from pmshrink.families.ordinal import Ordinal
-from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
+from pmshrink.families.survival import STEP_DF, Survival
 from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.gibbs.columns import KernelColumns
 from pmshrink.inference.gibbs.fixed import FixedRows
@@ -266,20 +266,24 @@ def _gamma_weights(problem: Problem) -> Likelihood:
 def _hazards(problem: Problem) -> Likelihood:
     obs, family = problem.obs, problem.family
     assert isinstance(family, Survival)
-    times, widths = family.at_risk(obs).exit, np.diff(family.ends)
-    interval = family.interval(times)
+    rows, ends, cells = family.at_risk(obs), family.ends, family.cell_table
+    leaving, entering = family.interval(rows.exit), np.searchsorted(family.cuts, rows.entries, "right")
+    widths = np.tile(np.diff(ends), len(cells))[family.cell_places]
     # One time says little about its row, and a baseline that bends would make that wrong too.
     eta = obs.offset + problem.intercept_mean
     likelihood = _with_surrogate(problem, obs.y, obs.weights, eta, **family.guessed(1.0))
     constants: dict[str, float | Floats | Ints] = {
-        "interval": interval,
-        "time_in_interval": times - family.ends[interval],
+        "cell": cells[rows.strata, leaving],
+        "time_in_cell": rows.exit - ends[leaving],
+        "first_cell": cells[rows.strata, entering],
+        "time_before_entry": rows.entries - ends[entering],
         "width": widths,
-        "events": np.bincount(interval, obs.weights * obs.y, len(widths)),
+        "events": np.bincount(cells[rows.strata, leaving], obs.weights * obs.y, len(widths)),
         "step_df": STEP_DF,
-        "step_scale": STEP_SCALE,
+        "step_scales": family.step_scales,
+        "level_shares": family.level_shares,
     }
-    return replace(likelihood, constants=constants, exposure=times)
+    return replace(likelihood, constants=constants, exposure=rows.exit - rows.entries)
 
 
 #: By `Family.augmentation`: the kernel's class, and the function that prepares its rows.

@@ -22,7 +22,8 @@ _UNITLESS_SCALES = {"R2"}
 
 def scale_name(model: Specification, scale: str) -> str:
     """Name one of the prior's scales for ArviZ. The name says if it is a standardized one."""
-    return f"{scale}_standardized" if model.standardize and scale not in _UNITLESS_SCALES else scale
+    is_unitless = scale.split("_")[0] in _UNITLESS_SCALES  # each cause's has its number added
+    return f"{scale}_standardized" if model.standardize and not is_unitless else scale
 
 
 def fit_tree(
@@ -58,7 +59,7 @@ def fit_tree(
                 values = block.weights * family.log_density(block, eta, draws.named)
                 pointwise["log_likelihood"][..., part] = posterior.by_chain(values.T)
             if posterior_predictive:
-                values = family.sample(eta, draws.named, block.trials, rng)
+                values = family.for_rows(block).sample(eta, draws.named, block.trials, rng)
                 pointwise["posterior_predictive"][..., part] = posterior.by_chain(values.T)
 
     y: np.ndarray = obs.as_given["y"]

@@ -137,6 +137,7 @@ class Reference:
         offset: Any = None,
         trials: Any = None,
         event: object = None,
+        censored: Any = None,
         refit: UserRefit | None = None,
     ) -> None:
         groups = GivenGroups.of(group_effects, group_sd, group_correlation)
@@ -172,6 +173,7 @@ class Reference:
         offset: Any = None,
         trials: Any = None,
         event: object = None,
+        censored: Any = None,
         refit: UserRefit | None = None,
     ) -> Self:
         """Read the draws from a fitted PyMC model.
@@ -261,7 +263,7 @@ class Reference:
 
     @property
     def projecting(self) -> Projecting:
-        return self.imputed or Projecting(self.dataset, self.draws, self.dataset.weights.units)
+        return self.imputed or Projecting(self.dataset, self.draws, self.dataset.independent_units)
 
     def thinned_to(self, draws: Ints) -> "Reference":
         """Copy the reference with only these draws, and no way to refit."""
@@ -364,6 +366,11 @@ def _dataset(
     if cuts is not None:
         require_option(dataset.family, "cuts")
     if isinstance(dataset.family, Survival):
+        if dataset.family.cells or dataset.family.axis.is_separate:
+            raise ValueError(
+                "A Reference has one baseline hazard, and so no strata or competing causes. Fit a "
+                "Model for those, or name every status but the event in censored=."
+            )
         return dataset.with_family(dataset.family.with_cuts(cuts))
     return dataset
 

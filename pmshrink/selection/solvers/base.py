@@ -129,6 +129,10 @@ class Solver:
             *fits, *self._problem, root, *options, penalties=[new() for new in penalties]
         )
 
+    def search_weights(self, weights: Floats) -> Floats:
+        """Turn the weights of searches x clusters into those of the kernel's targets."""
+        return np.ascontiguousarray(weights)
+
     def _by_newton(
         self, vectors: Floats, start: Floats | None, tolerance: float, ridge: Floats | None = None
     ) -> Solutions:
@@ -138,7 +142,7 @@ class Solver:
         unknowns = np.zeros((count, layout.unknowns(len(vectors))))
         first, start = (layout.extras.start, self._null_fit()) if start is None else (0, start)
         unknowns[:, first : first + start.shape[1]] = start
-        log_baselines = np.empty((count, layout.intervals))
+        log_baselines = np.empty((count, layout.cells))
 
         def solve(part: slice) -> Floats:
             loss, status = _proj.project(

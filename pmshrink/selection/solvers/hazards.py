@@ -3,11 +3,14 @@
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, chunks
 from pmshrink.families import Named
 from pmshrink.families.survival import BASELINE, Survival
+from pmshrink.selection.exposure import hazard_targets
 from pmshrink.selection.solvers.base import Solutions, Solver
 from pmshrink.selection.space import TermSpace
+
+_CACHED_CELLS = 2**14
 
 
 class Hazards(Solver):
@@ -15,15 +18,24 @@ class Hazards(Solver):
 
     @classmethod
     def layout_of(cls, space: TermSpace) -> _proj.Layout:
-        return space.layout("hazards", intervals=len(_log_widths(space)))
+        strata, intervals = _survival(space).cell_table.shape
+        own = space.dataset.obs.followed.strata[space.rows]
+        return space.layout("hazards", intervals=intervals, strata=strata, row_strata=own)
 
     @classmethod
     def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
+        family, layout = _survival(space), cls.layout_of(space)
+        if family.cells or family.predictors > 1:
+            parts = (
+                (eta[part], {BASELINE: named[BASELINE][part]})
+                for part in chunks(len(eta), eta[0].size, _CACHED_CELLS)
+            )
+            given = layout, family, space.exposure, space.share
+            return np.concatenate([hazard_targets(*given, *x) for x in parts]).reshape(len(eta), -1)
         # Taken out of eta, a large level can't reach the kernel's limits.
         levels = (eta.squeeze(-1) @ space.share)[:, None]
         centred = np.ascontiguousarray(eta.squeeze(-1) - levels)
         baselines = np.ascontiguousarray(named[BASELINE] + _log_widths(space) + levels)
-        layout = cls.layout_of(space)
         return _proj.hazard_targets(layout, centred, baselines, space.uncensored, space.share)
 
     @classmethod
@@ -34,7 +46,9 @@ class Hazards(Solver):
     def _fitted_parameters(self, fits: Solutions) -> Named:
         assert fits.log_baselines is not None
         intercepts = fits.unknowns[:, self.layout.coefficients][:, :1]
-        baselines = fits.log_baselines + (intercepts - _log_widths(self.space))
+        family = _survival(self.space)
+        widths = np.tile(_log_widths(self.space), len(family.cell_table))
+        baselines = (fits.log_baselines + (intercepts - widths))[:, family.cell_places]
         intercepts[:] = 0  # from their rounding error
         return {BASELINE: baselines}
 
@@ -42,6 +56,10 @@ class Hazards(Solver):
         return np.zeros((len(self.targets), 0))
 
 
-def _log_widths(space: TermSpace) -> Floats:
+def _survival(space: TermSpace) -> Survival:
     assert isinstance(space.family, Survival)
-    return np.log(np.diff(space.family.ends))
+    return space.family
+
+
+def _log_widths(space: TermSpace) -> Floats:
+    return np.log(np.diff(_survival(space).ends))

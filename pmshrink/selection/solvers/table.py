@@ -7,6 +7,7 @@ from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.solvers.base import Solver
+from pmshrink.selection.solvers.causes import ByCause
 from pmshrink.selection.solvers.hazards import Hazards
 from pmshrink.selection.solvers.least_squares import GeneralizedLeastSquares, LeastSquares
 from pmshrink.selection.solvers.levels import Classes, Grades
@@ -17,6 +18,7 @@ SOLVERS: dict[str, type[Solver]] = {
     "least_squares": LeastSquares,
     **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Solver),
     "hazards": Hazards,
+    "causes": ByCause,
     "grades": Grades,
     "classes": Classes,
 }

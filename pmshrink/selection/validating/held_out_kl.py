@@ -11,7 +11,7 @@ import numpy as np
 from scipy.special import kl_div
 
 from pmshrink._base.arrays import Floats, Ints
-from pmshrink.families import Named
+from pmshrink.families import Named, Observations
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.validating.comparisons import dominant
 from pmshrink.selection.validating.repeated import RepeatedSearch
@@ -45,7 +45,10 @@ class HeldOutKl(NamedTuple):
 def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
     """Compare the held-out predictions of each size on the run's path with the reference's."""
     held_out = search.for_kl or search.held_out
-    family, scores, observations = held_out.family, held_out.scores, held_out.obs.mass.sum()
+    family, scores, units = held_out.family, held_out.scores, held_out.weights.units
+    # A person's rows share one observation.
+    trials = held_out.obs.trials * run.reference.dataset.independent_units / units.clip(min=1)
+    observations = held_out.obs.weights @ trials
     allowance = _allowance_for_loo(run) if held_out.method == "loo" else 1.0
 
     def of_all_rows(scores: Scores) -> Floats:
@@ -53,7 +56,7 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
         per_trial = divergence(
             means[:, -1:], means[:, :-1], search.held_out, run.reference.draws.named
         )
-        return allowance * held_out.obs.trials[scores.rows, None] * per_trial.clip(min=0)
+        return allowance * trials[scores.rows, None] * per_trial.clip(min=0)
 
     swamping = _swamping_rows(held_out, of_all_rows)
 
@@ -77,7 +80,7 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
 
     by_fold = None
     if (folds := held_out.folds) is not None:
-        masses = np.bincount(folds, held_out.counts * held_out.obs.trials[scores.rows])
+        masses = np.bincount(folds, held_out.counts * trials[scores.rows])
         sums = sums_by(folds, held_out.counts, by_entry(scores), len(masses))
         by_fold = in_nats(sums / masses[:, None])
     return HeldOutKl(values, 1 - values / first, held_out.total(influence)[1], by_fold, swamping)
@@ -143,10 +146,18 @@ def _of_times(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> 
     """
     ours, theirs = (-np.log1p(-risk.clip(_SMALLEST, 1 - _SMALLEST)) for risk in (ours, theirs))
     obs = held_out.obs
-    censored = np.average(1 - obs.y, weights=obs.weights)
+    last = slice(None) if obs.people is None else _last_rows(obs)
+    censored = np.average(1 - obs.y[last], weights=obs.weights[last])
     mean_risk = np.average(held_out.scores.mean[:, -1], weights=held_out.counts)
     chance_of_event = 1 - censored ** (ours / -np.log1p(-min(mean_risk, 1 - _SMALLEST)))
     return chance_of_event * (theirs / ours - 1 - np.log(theirs / ours))
+
+
+def _last_rows(obs: Observations) -> Ints:
+    """Find each person's last row with an event, or without any the last of all."""
+    order = np.lexsort((obs.followed.exit, obs.y))[::-1]
+    assert obs.people is not None
+    return order[np.unique(obs.people[order], return_index=True)[1]]
 
 
 #: By `Family.projection`, which names the KL that the projection minimizes.
@@ -158,4 +169,5 @@ _DIVERGENCES: dict[str, Divergence] = {
     "grades": _of_classes,
     "classes": _of_classes,
     "hazards": _of_times,
+    "causes": _of_times,
 }

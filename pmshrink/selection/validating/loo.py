@@ -122,7 +122,7 @@ def _concordance(
 def _fitted(run: Run) -> Iterator[Floats]:
     """Yield the rows' risks at their mean linear predictor, for each size and the reference."""
     dataset, draws = run.reference.dataset, run.reference.draws
-    family, rows = dataset.family, np.arange(len(dataset.obs))
+    family, rows = dataset.family.for_rows(dataset.obs), np.arange(len(dataset.obs))
     for projected in run.projected:
         average = replace(projected, parameters=projected.parameters.mean())
         yield family.outcome_type.risk(

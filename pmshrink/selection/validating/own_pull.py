@@ -27,7 +27,8 @@ class OwnPull:
         (block,) = space.blocks
         some = draws.thinned(_DRAWS)
         parts = chunks(len(some), len(obs) * family.width)
-        each = sum(information_of(space, draws, some[part]).sum(axis=0) for part in parts)
+        each = np.empty(len(obs))
+        each[space.rows] = sum(information_of(space, draws, some[at]).sum(axis=0) for at in parts)
         # A contrast of K classes has K / (K - 1) times the information of one class.
         each *= obs.trials / len(some) * family.predictors / family.axis.free
         self._typical = typical(family, draws.named, len(draws))
@@ -42,7 +43,8 @@ class OwnPull:
         """Take the pull out of a submodel's `eta` (rows x the draws `which`), by a Newton step."""
         family, target = self._family, self._draws.by_row(which, rows)
         theirs = {each.name: self._draws.named[each.name][which] for each in family.parameters}
-        missed = target - eta + np.expand_dims(family.shift(theirs) - family.shift(named), -1)
+        shift = family.for_rows(self._obs.for_draws(rows)).shift
+        missed = target - eta + np.expand_dims(shift(theirs) - shift(named), -1)
         # The row's information at the reference, half way to the submodel, and there.
         along = np.array([[0], [0.5], [1]])
         points = target.mean(axis=1, keepdims=True) - along * missed.mean(axis=1, keepdims=True)

@@ -13,6 +13,7 @@ from pmshrink._base.options import whole_number
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.text import counted, listed
 from pmshrink._base.workers import worker_threads
+from pmshrink.data import Dataset
 from pmshrink.selection.options import check_validation_options
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.references.reference import Reference
@@ -93,9 +94,11 @@ class ValidationPlan:
                 'validate="loo" would be too hopeful with missing="multiple", as a row\'s outcome '
                 "helped to fill its gaps. Leave validate out, to impute again in each fold."
             )
+        if validate == "loo" and (against := _against_any_loo(dataset)):
+            raise ValueError(f'validate="loo" would be too hopeful, as {against}. Leave it out.')
         reason = f"validate={validate!r} was asked for"
         if validate == "auto":
-            reason = f"{given} was given" if given else ""
+            reason = f"{given} was given" if given else _against_any_loo(dataset)
             if not reason and reference.imputed:
                 reason = "the gaps must be imputed again without the held-out rows"
             if not reason and reference.approximate:
@@ -104,7 +107,7 @@ class ValidationPlan:
             return cls(validate == "auto", reason, None, None, loo_rows, most, is_open)
         if refitter is None:
             raise ValueError(f"K-fold validation is needed, as {reason}. {_ASK_FOR_REFIT}")
-        codes = None if groups is None else dataset.row_labels(groups, "groups")
+        codes = dataset.held_together(groups)
         made = make_folds(dataset, folds, codes, not refitter.by_user, rng)
         # With no more groups than folds, every deal is the same.
         may_repeat = folds is None and (codes is None or int(codes.max()) >= DEFAULT_FOLDS)
@@ -171,6 +174,15 @@ class ValidationPlan:
         if self.automatic:
             raise ValueError(f"{found} {_ASK_FOR_REFIT}")
         warnings.warn(f"{found} Use validate='auto' or 'kfold'.", stacklevel=4)
+
+
+def _against_any_loo(dataset: Dataset) -> str:
+    """Say why single rows of a time to an event can't be left out, if they can't."""
+    if dataset.obs.people is not None:
+        return "a later row reveals that its person survived"
+    if dataset.family.axis.is_separate and dataset.obs.blocks:
+        return "a row would pull its own group's effect for each cause"
+    return ""
 
 
 @dataclass(eq=False)
