@@ -14,11 +14,11 @@ from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data.design import Design
 from pmshrink.data.follow_up_columns import refuse_hidden_people
-from pmshrink.data.groups.by_cause import GroupsByCause
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
 from pmshrink.data.formula.syntax import Names
+from pmshrink.data.groups.by_cause import GroupsByCause
 from pmshrink.data.groups.checks import refuse_invented_variation, refuse_unsuitable_groups
 from pmshrink.data.groups.learning import learn_groups
 from pmshrink.data.kept_rows import KeptRows
@@ -371,7 +371,9 @@ def _refuse_terms_of_strata(design: Design, X: Floats, strata: Ints) -> None:
     for part in chunks(*X.shape):
         varies |= (X[part] != firsts[strata[part]]).any(axis=0)
     is_told = ~varies & (np.ptp(firsts, axis=0) > 0)
-    if found := [t.name for at, t in enumerate(design.terms) if is_told[design.columns_of([at])].any()]:
+    if found := [
+        t.name for at, t in enumerate(design.terms) if is_told[design.columns_of([at])].any()
+    ]:
         raise ValueError(
             f"The strata already tell {listed(found)}, so it has no hazard ratio. Take it out of "
             "the terms, or out of the strata."

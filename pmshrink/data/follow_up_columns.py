@@ -143,7 +143,9 @@ def refuse_hidden_people(rows: FollowUp, table: pd.DataFrame) -> None:
 def _in_order(column: pd.Series) -> list[str]:
     values = distinct_labels(column)[1]
     are_numbers = all(isinstance(value, int | float | np.number) for value in values)
-    return [*map(label_of, sorted(values, key=float if are_numbers else lambda x: tidied(label_of(x))))]
+    return [
+        *map(label_of, sorted(values, key=float if are_numbers else lambda x: tidied(label_of(x))))
+    ]
 
 
 def _places(column: pd.Series, labels: Any) -> Ints:
@@ -209,7 +211,9 @@ def _with_people(rows: FollowUp, ids: pd.Series) -> FollowUp:
     if (people := label_codes(ids)).max(initial=-1) == len(people) - 1:
         return rows
     if len(found := _overlapping(rows, people)):
-        how = "" if rows.entry is not None else " Give each its start, as Surv(start, stop, status)."
+        how = (
+            "" if rows.entry is not None else " Give each its start, as Surv(start, stop, status)."
+        )
         raise ValueError(
             f"The rows of {ids.name!r} {listed(ids.iloc[found].unique())} overlap in time, as row "
             f"{listed(ids.index[found[:1]])} does. A person's rows must follow one another.{how}"

@@ -8,7 +8,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink.families.base import Family
 from pmshrink.families.observations import Observations
 from pmshrink.families.outcome_types import Times
@@ -39,7 +39,9 @@ class Causes(Survival):
 
     @classmethod
     def of(cls, survival: Survival, causes: tuple[str, ...]) -> Self:
-        return cls(**{each.name: getattr(survival, each.name) for each in fields(Survival)}, causes=causes)
+        return cls(
+            **{each.name: getattr(survival, each.name) for each in fields(Survival)}, causes=causes
+        )
 
     @property
     def outcome_type(self) -> Times:
@@ -84,11 +86,11 @@ class Causes(Survival):
     # Predictions
 
     def prediction(self, eta: Floats, named: Named) -> Floats:
-        return self.chances(eta, named)[0]
+        return self.chances(eta, named, *self.window)[0]
 
-    def chances(self, eta: Floats, named: Named) -> tuple[Floats, Floats]:
-        """Give the predicted cause's cumulative incidence, and the chance of being free of all."""
-        first, last, strata = self.window
+    def chances(
+        self, eta: Floats, named: Named, first: Floats, last: Floats, strata: Ints
+    ) -> tuple[Floats, Floats]:
         relative = np.exp(np.moveaxis(np.minimum(eta, _LARGEST_ETA), -1, 0), order="C")
         baselines = [self.by_interval(own, strata, last.max()) for own in self._baselines(named)]
         spans = pairwise([0, *self.ends[1:], np.inf])

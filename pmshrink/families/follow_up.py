@@ -98,7 +98,10 @@ class FollowUp:
     def exposure(self, cuts: ArrayLike) -> Floats:
         """Give the time at risk as rows x the intervals between `cuts`. The last has no end."""
         starts, ends = np.append(0, cuts), np.append(cuts, np.inf)
-        first, last = np.maximum(self.entries[:, None], starts), np.minimum(self.exit[:, None], ends)
+        first, last = (
+            np.maximum(self.entries[:, None], starts),
+            np.minimum(self.exit[:, None], ends),
+        )
         return (last - first).clip(min=0)
 
     def risk_sets(self, weights: Floats) -> "RiskSets":
@@ -201,7 +204,9 @@ class RiskSets(NamedTuple):
 
     def _curve(self, leaving: Floats, among: Floats) -> "Curve":
         falls = leaving > 0
-        return Curve(self.times[falls], np.cumprod(np.r_[1, (1 - leaving[falls] / among[falls]).clip(0)]))
+        return Curve(
+            self.times[falls], np.cumprod(np.r_[1, (1 - leaving[falls] / among[falls]).clip(0)])
+        )
 
 
 class Curve(NamedTuple):

@@ -292,7 +292,10 @@ class Times(OutcomeType):
         """Refuse a cause or a stratum with too few events. A fold may have fewer than all rows."""
         rows = obs.followed
         for status, cause in enumerate(self.causes, 1):
-            count, fewest = obs.weights @ (rows.status == status), 1e-300 if where else _FEWEST_EVENTS
+            count, fewest = (
+                obs.weights @ (rows.status == status),
+                1e-300 if where else _FEWEST_EVENTS,
+            )
             if count < fewest:
                 raise ValueError(
                     f"The cause {cause!r} has {count:.3g} events{where}, and needs {_FEWEST_EVENTS}. "

@@ -57,7 +57,9 @@ def require_covered(
             is_known |= (asked.strata == stratum) & (times >= first) & (times <= last)
         if not is_known.all():
             stratum = asked.strata[at := is_known.argmin()]
-            spans = [f"{first:.6g} to {last:.6g}" for own, first, last in stretches if own == stratum]
+            spans = [
+                f"{first:.6g} to {last:.6g}" for own, first, last in stretches if own == stratum
+            ]
             where = f" in the stratum {names[stratum]!r}" if names else ""
             raise ValueError(
                 f"{what} at {times[at]:.6g} for row {listed(index[[at]])}, when no training row "

@@ -303,6 +303,15 @@ class Survival(Family):
         first, last, strata = self.window
         return np.log(self.cumulative_hazard(last, named, strata, first))
 
+    def chances(
+        self, eta: Floats, named: Named, first: Floats, last: Floats, strata: Ints
+    ) -> tuple[Floats, Floats]:
+        """Give the chance of the event from `first` to `last`, and that of staying free of all."""
+        before, after = (self.cumulative_hazard(times, named, strata) for times in (first, last))
+        relative = np.exp(np.minimum(eta.squeeze(-1), _LARGEST_LOG_HAZARD))
+        free = np.exp(relative * np.minimum(before - after, 0))
+        return 1 - free, free
+
     def cumulative_hazard(
         self, times: Floats, named: Named, strata: Any = 0, since: Floats | None = None
     ) -> Floats:
@@ -381,7 +390,10 @@ class Survival(Family):
     def _simulated(
         self, eta: Floats, hazards: Iterable[Floats], entry: Floats, rng: np.random.Generator
     ) -> Floats:
-        left, times = rng.standard_exponential(eta.shape) * np.exp(-eta), entry + np.zeros(eta.shape)
+        left, times = (
+            rng.standard_exponential(eta.shape) * np.exp(-eta),
+            entry + np.zeros(eta.shape),
+        )
         for hazard, (start, end) in zip(hazards, pairwise([0, *self.ends[1:]]), strict=True):
             width = np.maximum(end - np.maximum(start, entry), 0)
             times += np.clip(left / hazard, 0, width)
@@ -433,7 +445,10 @@ class Survival(Family):
         np.add.at(exposure, (np.arange(len(obs))[:, None], cells), rows.exposure(self.cuts))
         return {
             "exposure": (exposure, None),
-            "interval": (self.cell_table[rows.strata, self.interval(rows.exit)].astype(float), None),
+            "interval": (
+                self.cell_table[rows.strata, self.interval(rows.exit)].astype(float),
+                None,
+            ),
             "step_scale": (self.step_scales, "cut"),
             "cell_shares": (self.level_shares, None),
         }

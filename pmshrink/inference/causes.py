@@ -29,7 +29,9 @@ def sample_causes(
         parameters=ParameterDraws(slopes, axis.together([own.named for own in draws])),
         variances=np.sum([own.variances for own in parts], axis=0),
         # By number, as a file can't have a user's label in the name of a variable.
-        scales={f"{name}_{k}": x for k, own in enumerate(parts, 1) for name, x in own.scales.items()},
+        scales={
+            f"{name}_{k}": x for k, own in enumerate(parts, 1) for name, x in own.scales.items()
+        },
         stats=stats,
         facts=facts,
         notes=notes,

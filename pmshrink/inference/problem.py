@@ -91,7 +91,9 @@ class Problem:
             return [self]
         if isinstance(causes := self.family, Causes):
             return [
-                replace(self, family=causes.alone, obs=causes.of_cause(self.obs, k), intercept_mean=x)
+                replace(
+                    self, family=causes.alone, obs=causes.of_cause(self.obs, k), intercept_mean=x
+                )
                 for k, x in enumerate(self.intercept_mean)
             ]
         odds, problems = np.exp(self.intercept_mean), []

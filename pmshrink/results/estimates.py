@@ -19,7 +19,7 @@ from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.families import Family, scalars_of
 from pmshrink.families.follow_up import asked_time
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
-from pmshrink.results.classes import by_class, column_by_class
+from pmshrink.results.classes import by_class, column_by_class, crossed
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.effects.contrasts import refuse_shadowed
 from pmshrink.results.effects.tables import EffectOptions, EffectTables
@@ -332,8 +332,14 @@ class Estimates(CopiedWhole, ABC):
         return self._warned(tables.of_curves(tables.curves(variable, values, options), names))
 
     def predict(
-        self, new: Any, *, offset: Any = None, trials: Any = None, time: float | None = None,
-        within: float | None = None, cause: Any = None,
+        self,
+        new: Any,
+        *,
+        offset: Any = None,
+        trials: Any = None,
+        time: float | None = None,
+        within: float | None = None,
+        cause: Any = None,
     ) -> Any:
         """The posterior mean outcome of each row.
 
@@ -472,12 +478,15 @@ class Estimates(CopiedWhole, ABC):
     def predict_survival(self, new: Any, times: Any = None, *, offset: Any = None) -> pd.DataFrame:
         """Each row's posterior mean chance of being free of the event, at several times.
 
+        It is for someone who is free at entry. With competing risks, it is of being free of all.
+
         Parameters
         ----------
         new : data frame or array
             Rows to predict.
         times : sequence of float, optional
-            From 0 to the last follow-up. By default, enough of those to draw a curve.
+            From 0 to the last follow-up. By default, enough of those to draw a curve, which is NaN
+            past the last follow-up of a row's stratum.
         offset : column name, array or number, optional
             As in `predict`.
 
@@ -487,6 +496,28 @@ class Estimates(CopiedWhole, ABC):
             Rows x times, under the index of `new`.
         """
         return SurvivalCurves(self.predictor, "predict_survival", new, times, offset).means()
+
+    def predict_incidence(
+        self, new: Any, times: Any = None, *, cause: Any = None, offset: Any = None
+    ) -> pd.DataFrame:
+        """Each row's posterior mean cumulative incidence of the event, at several times.
+
+        The incidences of all causes and `predict_survival` add up to 1.
+
+        Parameters
+        ----------
+        new, times, offset
+            As in `predict_survival`.
+        cause : label, optional
+            With competing risks, another cause to predict in place of the event.
+
+        Returns
+        -------
+        pandas.DataFrame
+            Rows x times, under the index of `new`.
+        """
+        predictor = self.predictor.of_cause(cause)
+        return SurvivalCurves(predictor, "predict_incidence", new, times, offset, True).means()
 
     def predict_survival_interval(
         self, new: Any, times: Any = None, alpha: float = 0.05, *, offset: Any = None
@@ -510,7 +541,7 @@ class Estimates(CopiedWhole, ABC):
         curves = SurvivalCurves(self.predictor, "predict_survival_interval", new, times, offset)
         return curves.intervals(alpha)
 
-    def baseline_survival(self, times: Any = None) -> pd.Series:
+    def baseline_survival(self, times: Any = None) -> Any:
         """The survival curve of a row whose linear predictor is 0, at the parameters' means.
 
         That row has the training mean in every column, and no offset. Another row's risk by time
@@ -525,13 +556,22 @@ class Estimates(CopiedWhole, ABC):
 
         Returns
         -------
-        pandas.Series
-            By time.
+        pandas.Series or pandas.DataFrame
+            By time, from the first entry. With strata or competing risks it is a frame, with a
+            column for each ``cause`` and ``stratum``. A cause's is ``exp(-cumulative hazard)``,
+            which is nobody's chance of anything.
         """
         family = require_survival(self.family, "baseline_survival")
         times = family.ends if times is None else family.checked_times(times, "times")
-        survival = np.exp(-baseline_hazard(family, self.parameters, times))
-        return pd.Series(survival, pd.Index(times, name="time"), name="baseline_survival")
+        kinds = {"cause": family.axis.labels, "stratum": family.stratum_names}
+        hazards = [
+            baseline_hazard(family, self.parameters, times, stratum, cause)
+            for cause, stratum in np.ndindex(family.predictors, len(family.cell_table))
+        ]
+        survival, index = np.exp(-np.array(hazards)), pd.Index(times, name="time")
+        if axes := [pd.Index(labels, name=name) for name, labels in kinds.items() if labels]:
+            return pd.DataFrame(survival.T, index, crossed(*axes))
+        return pd.Series(survival[0], index, name="baseline_survival")
 
     @property
     @abstractmethod

@@ -49,7 +49,9 @@ class Predictor:
 
     def _read(self, table: pd.DataFrame, time: float | None, **columns: Any) -> Observations:
         obs = self.outcome.read(table, **columns, need_y=False)
-        (self.family if time is None else self.family.at(time)).require_predictable(obs, table.index)
+        (self.family if time is None else self.family.at(time)).require_predictable(
+            obs, table.index
+        )
         return obs
 
     def means(self, table: pd.DataFrame, time: float | None, **columns: Any) -> Any:

@@ -158,7 +158,9 @@ def cluster_targets(
         named = draws.named_of(own)
         found = dict(pooled(family.parameters, shares, named, spread))
         for block in space.blocks:
-            found |= family.axis.together([block.pooled(shares, x) for x in family.axis.apart(named)])
+            found |= family.axis.together(
+                [block.pooled(shares, x) for x in family.axis.apart(named)]
+            )
         return found
 
     by_cluster = workers.map(summarize, range(len(members)))

@@ -108,7 +108,9 @@ class Shortlist:
         for block in space.dataset.obs.blocks:
             less = {k: -x[which].mean(axis=0, keepdims=True) for k, x in draws.named.items()}
             block.take(space.rows).add_known(eta[None], less)
-        self._search = GramSearch(space, ((eta - space.share @ eta) * space.family.stakes**0.5).T, _RIDGE)
+        self._search = GramSearch(
+            space, ((eta - space.share @ eta) * space.family.stakes**0.5).T, _RIDGE
+        )
         self._marks = np.zeros(len(space.widths), bool)
 
     def for_size(self, size: int, workers: Workers) -> Bools:

@@ -94,7 +94,9 @@ def _gap(rows: Dataset, draws: ParameterDraws, point: ParameterDraws) -> float:
         X, obs = rows.X[part], rows.obs.take(part)
         etas = [(each.eta(X, obs), each.named) for each in (draws, point)]
         for at, timed in enumerate(families):
-            exact, found = (timed.for_rows(obs.for_draws()).prediction(*each).mean(axis=1) for each in etas)
+            exact, found = (
+                timed.for_rows(obs.for_draws()).prediction(*each).mean(axis=1) for each in etas
+            )
             sums[at] += [np.sum(obs.mass @ x) for x in (np.abs(found - exact), exact)]
     return float((sums[:, 0] / sums[:, 1]).max())
 

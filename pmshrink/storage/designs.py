@@ -5,17 +5,17 @@ from typing import Any
 from pmshrink.data import Design, Outcome, Term
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.groups.block import GroupBlock
+from pmshrink.data.groups.by_cause import GroupsByCause
 from pmshrink.data.groups.terms import Grouping
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.typical import Typical
 from pmshrink.data.weights import WEIGHT_TYPES
 from pmshrink.families import Family, family_named
-from pmshrink.data.groups.by_cause import GroupsByCause
 from pmshrink.families.causes import Causes
-from pmshrink.families.predictors import PredictorAxis
 from pmshrink.families.multinomial import Multinomial
 from pmshrink.families.ordinal import Ordinal
+from pmshrink.families.predictors import PredictorAxis
 from pmshrink.families.survival import Survival
 from pmshrink.storage.codecs import (
     PLAIN,
@@ -65,7 +65,9 @@ _CAUSES = record(Causes, **_SURVIVAL, causes=TUPLE, shares=TUPLE, competing_weig
 #: What families learn from the training rows, by name.
 _LEARNT = {
     "survival": Codec(
-        lambda family, writer: (_CAUSES if family.axis.labels else _ONE_CAUSE).write(family, writer),
+        lambda family, writer: (_CAUSES if family.axis.labels else _ONE_CAUSE).write(
+            family, writer
+        ),
         lambda stored, reader: (_CAUSES if "causes" in stored else _ONE_CAUSE).read(stored, reader),
     ),
     **{kind.name: record(kind, labels=TUPLE, shares=TUPLE) for kind in (Ordinal, Multinomial)},

@@ -267,7 +267,10 @@ def _hazards(problem: Problem) -> Likelihood:
     obs, family = problem.obs, problem.family
     assert isinstance(family, Survival)
     rows, ends, cells = family.at_risk(obs), family.ends, family.cell_table
-    leaving, entering = family.interval(rows.exit), np.searchsorted(family.cuts, rows.entries, "right")
+    leaving, entering = (
+        family.interval(rows.exit),
+        np.searchsorted(family.cuts, rows.entries, "right"),
+    )
     widths = np.tile(np.diff(ends), len(cells))[family.cell_places]
     # One time says little about its row, and a baseline that bends would make that wrong too.
     eta = obs.offset + problem.intercept_mean

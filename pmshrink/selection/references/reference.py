@@ -95,7 +95,7 @@ class Reference:
         The draws of each correlation that `formula` has, such as ``"Intercept, dose | site"``.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
-    status, weights, weight_type, offset, trials, event
+    status, weights, weight_type, offset, trials, event, censored
         As in :class:`pmshrink.Model`, so `weight_type` is needed unless all weights are 1.
         Under sampling weights `w`, fit the model with the weights ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
