@@ -166,12 +166,18 @@ class Outcome:
             )
         if len(self.censored) > 1:
             notes.append(
-                f"The statuses {listed(self.censored)} all count as censored. If one is a competing "
-                "event, the risks ignore it: they are too high for people who could have it first."
+                f"The statuses {listed(self.censored)} all count as censored. If one is a "
+                "competing event, the risks ignore it: they are too high for people who could have "
+                "it first."
             )
         if isinstance(self.family, Survival) and self.family.has_episodes:
             notes.append("People have several rows. A risk holds a row's covariates fixed.")
         return " ".join(notes) or None
+
+    @property
+    def strata_sources(self) -> list[Expression]:
+        """The expressions that make the strata, in the order of a stratum's labels."""
+        return [source for role, source in sorted(self.sources.items()) if is_strata(role)]
 
     @property
     def row_variables(self) -> list[str]:
@@ -242,8 +248,8 @@ class Outcome:
             # A person whose covariates are held fixed is otherwise at risk from the start.
             elif role != "id" and not (role == "entry" and has_episodes):
                 raise ValueError(
-                    f"This needs the model's {role.split()[0]} for the new rows. Include the column "
-                    f"{listed(source.variables)}."
+                    f"This needs the model's {role.split()[0]} for the new rows. Include the "
+                    f"column {listed(source.variables)}."
                 )
         return found
 

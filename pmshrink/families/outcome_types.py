@@ -298,8 +298,8 @@ class Times(OutcomeType):
             )
             if count < fewest:
                 raise ValueError(
-                    f"The cause {cause!r} has {count:.3g} events{where}, and needs {_FEWEST_EVENTS}. "
-                    "Recode it as one with another cause, or add it to censored=."
+                    f"The cause {cause!r} has {count:.3g} events{where}, and needs "
+                    f"{_FEWEST_EVENTS}. Merge it with another cause, or add it to censored=."
                 )
         counts = np.bincount(rows.strata, obs.weights * (rows.status > 0), len(self.strata_names))
         if self.strata_names and not where and (few := counts < _FEWEST_IN_STRATUM).any():

@@ -1,13 +1,13 @@
 """Group effects where each linear predictor is a regression by itself, as each cause's is."""
 
-from collections.abc import Callable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from pmshrink._base.arrays import Floats
-from pmshrink.data.groups.block import GROUP_EFFECTS, GroupBlock
+from pmshrink.data.groups.block import BLOCK_SCALES, GROUP_EFFECTS, GroupBlock
 from pmshrink.families import Named
 from pmshrink.families.predictors import PredictorAxis
 
@@ -31,10 +31,10 @@ class GroupsByCause(GroupBlock):
 
     @property
     def coordinates(self) -> dict[str, list[str]]:
-        return {
-            dim: names if dim == "group" else [*self._for_each(lambda _: dict.fromkeys(names))]
-            for dim, names in self.alone.coordinates.items()
-        }
+        found = self.alone.coordinates
+        for dim in found.keys() & BLOCK_SCALES.values():
+            found[dim] = [*self._labelled([dict.fromkeys(found[dim])] * self.axis.size)]
+        return found
 
     def shapes(self, predictors: tuple[int, ...]) -> dict[str, tuple[int, ...]]:
         return {
@@ -43,10 +43,10 @@ class GroupsByCause(GroupBlock):
         }
 
     def sds(self, named: Named) -> dict[str, Floats]:
-        return self._for_each(lambda cause: self.alone.sds(self._apart(named)[cause]))
+        return self._labelled(map(self.alone.sds, self._apart(named)))
 
     def correlations(self, named: Named) -> dict[str, Floats]:
-        return self._for_each(lambda cause: self.alone.correlations(self._apart(named)[cause]))
+        return self._labelled(map(self.alone.correlations, self._apart(named)))
 
     def typical(self, named: Named) -> dict[str, Floats]:
         return self.axis.together([*map(self.alone.typical, self._apart(named))])
@@ -63,7 +63,7 @@ class GroupsByCause(GroupBlock):
     def _apart(self, named: Named) -> list[Named]:
         return self.axis.apart({name: named[name] for name in self.shapes(()) if name in named})
 
-    def _for_each[T](self, find: Callable[[int], dict[str, T]]) -> dict[str, T]:
-        """Gather what is found for each cause, with its label after each name."""
-        labels = enumerate(self.axis.labels)
-        return {f"{name} ({label})": x for k, label in labels for name, x in find(k).items()}
+    def _labelled[T](self, by_cause: Iterable[dict[str, T]]) -> dict[str, T]:
+        """Gather what was found for each cause, with its label after each name."""
+        pairs = zip(self.axis.labels, by_cause, strict=True)
+        return {f"{name} ({label})": x for label, own in pairs for name, x in own.items()}

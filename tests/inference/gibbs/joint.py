@@ -15,6 +15,7 @@ from scipy.stats import rankdata, wishart
 from pmshrink.data.groups.block import GroupBlock
 from pmshrink.data.groups.terms import Grouping
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, with_all_rows, with_fixed_rows
@@ -44,6 +45,14 @@ LEARNT = {
     "ordinal": FAMILIES["ordinal"].with_classes(range(6)),
     "multinomial": FAMILIES["multinomial"].with_classes(range(3)),
 }
+LATE = replace(
+    LEARNT["survival"],
+    first_entry=0.0,
+    strata=(("a",), ("b",)),
+    cells=(0, 1, 2, 3, 3, 4),
+    cell_shares=(0.1, 0.3, 0.1, 0.2, 0.3),
+    stretches=((0, 0.0, 2.0), (1, 0.25, 2.0)),
+)
 # Leaving out runs by their outcome alone keeps the rest draws from their posteriors.
 LARGEST_COUNT = 1e7
 NO_MOVES = {
@@ -95,6 +104,8 @@ class World:
     has_fixed_rows: bool = False
     #: Whether two columns beside those get the move for rare ones.
     rare: bool = False
+    #: Whether survival rows enter late, in two strata of which one lacks the first interval.
+    is_late: bool = False
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -106,6 +117,7 @@ class World:
         self.p = columns - 1
         self.offset = rng.normal(size=n) / 2
         self.family = (FAMILIES | LEARNT)[self.family_name]
+        self.family = LATE if self.is_late else self.family
         self.predictors, self.intercept_mean = self.family.predictors, INTERCEPT_MEAN
         if self.family.axis.labels:
             self.offset, self.intercept_mean = np.zeros(n), INTERCEPT_MEAN * np.array([1, 0, -1])
@@ -154,6 +166,9 @@ class World:
     def from_prior(self, rng):
         prior, p = self.prior, self.p * self.predictors
         named = {each.name: PARAMETER_PRIORS[each.name](rng) for each in self.family.parameters}
+        if self.is_late:
+            walk = np.cumsum([0, *(LATE.step_scales * rng.standard_t(STEP_DF, 4))])
+            named["log_baseline_hazard"] = walk - walk @ LATE.cell_shares
         noise_sd = np.sqrt(self.family.noise_variance(self.template.noise_statistic, named))
         tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
         tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
@@ -211,6 +226,11 @@ class World:
         if self.family_name == "survival":
             y, time = y < self.censoring, np.minimum(y, self.censoring)
         obs = Observations.of(y, offset=self.offset, trials=self.trials, time=time)
+        if self.is_late:
+            strata = np.arange(len(y)) % 2
+            entry = np.where(strata, 0.1 + self.censoring / 2, self.censoring / 4)
+            rows = FollowUp(np.maximum(time, entry + 1e-9), obs.y, entry, strata)
+            obs = replace(obs, follow_up=rows)
         return replace(obs, blocks=(self.block,) if self.groups else ())
 
     def _problem(self, y):
@@ -230,8 +250,10 @@ class World:
         if (point.effect_sds < 1e-5 * point.sigma).any():  # the kernel's prior ends at LEAST_RATIO
             return None
         with np.errstate(over="ignore"):
-            y = self.family.sample(self._eta(point), self._named(point), self.trials, rng)
-        if self.family_name == "survival" and y.min() < 1 / LARGEST_COUNT:
+            rows = self._observed(np.ones(len(self.X)))
+            family = self.family.for_rows(rows)
+            y = family.sample(self._eta(point), self._named(point), self.trials, rng)
+        if rows.follow_up and (y - rows.follow_up.entries).min() < 1 / LARGEST_COUNT:
             return None
         return None if self.family.outcome_type.name == "counts" and y.max() > LARGEST_COUNT else y
 

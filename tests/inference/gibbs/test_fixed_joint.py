@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from tests.inference.gibbs.joint import COVERED, NO_MOVES, largest_circulation, largest_drift
+from tests.inference.gibbs.joint import COVERED, NO_MOVES, World, largest_circulation, largest_drift
 from tests.inference.gibbs.test_joint import LIMIT, PAIRS_LIMIT, PRIORS, REGULARIZED, world_of
 
 pytestmark = pytest.mark.sampling
@@ -46,6 +46,13 @@ def test_fixed_rows_under_other_priors(prior):
 @pytest.mark.parametrize(("family", "groups"), [("binomial", (3,)), ("multinomial", ())])
 def test_the_move_of_rare_columns(family, groups):
     assert drift(family, groups=groups, rare=True) < LIMIT
+
+
+@pytest.mark.parametrize("has_fixed_rows", [False, True])
+def test_delayed_entry_in_strata(monkeypatch, has_fixed_rows):
+    monkeypatch.setattr("pmshrink.families.survival._BETWEEN_STRATA", 2.0)  # or few rows would last
+    world = World(REGULARIZED, "survival", "tall", is_late=True, has_fixed_rows=has_fixed_rows)
+    assert largest_drift(world, [(world.prior, world.plan())], runs=600) < LIMIT
 
 
 def test_the_scan_alone_and_broken():
