@@ -73,9 +73,10 @@ def accuracies(cohort: Cohort, score: Score) -> str:
     return f"AUC {roc_auc_score(events, scores):.4f}, C {concordance:.4f}"
 
 
-def lasso(X: Floats, y: Floats, limit: float | None) -> tuple[str, Score | None]:
+def lasso(X: Floats, y: Floats, limit: float | None, terms: int | None) -> tuple[str, Score | None]:
     try:
-        printed = run_r("cohort.R", {"X": X, "y": y}, len(X), timeout=limit)
+        most = terms or X.shape[1] + 1  # glmnet's default
+        printed = run_r("cohort.R", {"X": X, "y": y}, len(X), most, timeout=limit)
     except subprocess.TimeoutExpired:
         return f"stopped after {limit} s", None
     seconds, *slopes = map(float, printed.split())
@@ -141,13 +142,14 @@ def main() -> None:
     parser.add_argument("--single", action="store_true", help="give a float32 table")
     parser.add_argument("--more", action="store_true", help="time what follows a selection too")
     parser.add_argument("--limit", type=float, help="stop glmnet after so many seconds")
+    parser.add_argument("--terms", type=int, help="end glmnet's path at so many terms")
     options = parser.parse_args()
     for job in options.jobs:
         cohort = Cohort(options.columns, options.seed)
         X = cohort.markers(options.rows, np.float32 if options.single else float)
         outcomes = cohort.outcomes(X)
         if job == "glmnet":
-            found, score = lasso(X, outcomes["binomial"]["y"], options.limit)
+            found, score = lasso(X, outcomes["binomial"]["y"], options.limit, options.terms)
         else:
             found, score = ours(cohort, X, job, outcomes[job], options.more)
         print(f"{job}: {found}; {accuracies(cohort, score) if score else ''}", flush=True)

@@ -1,5 +1,5 @@
 # The time of a logistic cv.glmnet under its defaults, and its slopes at lambda.min. Arguments: a
-# folder with the doubles of X and y, and the number of rows.
+# folder with the doubles of X and y, the number of rows, and the most terms along the path.
 suppressMessages(library(glmnet))
 given <- commandArgs(TRUE)
 doubles <- function(name) {
@@ -8,5 +8,5 @@ doubles <- function(name) {
 }
 X <- matrix(doubles("X"), as.integer(given[2]))
 set.seed(1)
-job <- system.time(fit <- cv.glmnet(X, doubles("y"), family = "binomial"))
+job <- system.time(fit <- cv.glmnet(X, doubles("y"), family = "binomial", dfmax = as.integer(given[3])))
 cat(job[["elapsed"]], as.numeric(coef(fit, s = "lambda.min"))[-1])

@@ -23,6 +23,7 @@ _MOST_SLACK, _SLACK_SHARE = 0.01, 0.05
 _PART_AGAIN = 1 / 3  # the slack also grows by up to this share of the lowest KL
 _SMOOTHING = 0.3  # a size's KL is the median over the sizes within this share of it
 _FAR_ALONG = 0.4  # a size beyond this share of a long path could still grow with the path
+_CLEARLY = 3  # standard errors
 _DOUBTFUL_RATIO = 1.5  # a size is in doubt if it could change by this factor and one term
 
 
@@ -104,9 +105,12 @@ class SizeRule:
         above_best = kl_by_fold - kl_by_fold[:, [excess.argmin()]]
         error = 2 * np.sqrt(above_best.var(axis=0, ddof=1) / len(kl_by_fold))
         fewest, most = (np.argmax(excess + shift <= self._slack) for shift in (-error, error))
-        # The elpd is far noisier than the KL, so a size that it alone demands is in doubt too.
-        by_kl = self._size_by_kl
-        by_both = by_kl if self.against_best is None else self.suggest()[0]
+        # The elpd is far noisier than the KL, so a size that it alone demands is in doubt too,
+        # unless many rows have made the demand plain.
+        by_both = by_kl = self._size_by_kl
+        if self.against_best is not None:
+            diff, se = self.against_best.table.loc[by_kl, ["diff", "se"]]
+            by_both = by_kl if -diff > _CLEARLY * se + TOLERANCE else self.suggest()[0]
         return bool(most > _DOUBTFUL_RATIO * fewest + 1 or by_both > _DOUBTFUL_RATIO * by_kl + 1)
 
     def about_as_good(self, size: int) -> range:

@@ -1,7 +1,10 @@
 /* Products of a few long vectors. At these sizes BLAS spends its time on packing. */
 
-static void combine(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
-                    const double *coefficients, const double *offset, double *eta) {
+/* So many rows of a whole basis stay in the cache, and a processor reads ahead in so many vectors. */
+enum { CACHED_ROWS = 1024, STREAMS = 12 };
+
+INLINE void combine_few(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
+                        const double *coefficients, const double *offset, double *eta) {
     enum { WIDTH = ROW_MULTIPLE / LANES };
     for (ptrdiff_t i = 0; i < n; i += ROW_MULTIPLE) {
         vec sum[WIDTH];
@@ -11,6 +14,19 @@ static void combine(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_
                 sum[w] += coefficients[a] * AT(basis, a * stride + i + w * LANES);
         }
         UNROLLED for (int w = 0; w < WIDTH; w++) AT(eta, i + w * LANES) = sum[w];
+    }
+}
+
+static void combine(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
+                    const double *coefficients, const double *offset, double *eta) {
+    _Alignas(64) double sums[CACHED_ROWS]; /* as `eta` may be one of the vectors */
+    for (ptrdiff_t i = 0; i < n; i += CACHED_ROWS) {
+        const ptrdiff_t rows = n - i < CACHED_ROWS ? n - i : CACHED_ROWS;
+        const double *from = offset + i;
+        ptrdiff_t a = 0;
+        for (; n > CACHED_ROWS && count - a > STREAMS; a += STREAMS, from = sums)
+            combine_few(rows, stride, basis + a * stride + i, STREAMS, coefficients + a, from, sums);
+        combine_few(rows, stride, basis + a * stride + i, count - a, coefficients + a, from, eta + i);
     }
 }
 
@@ -43,7 +59,7 @@ static void squares(ptrdiff_t n, ptrdiff_t stride, const double *vectors, ptrdif
 /* A tile of dot products whose sums stay in registers. Its constants are known once inlined. */
 INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int height,
                  const double *right, const int width, const int weighted, const double *weights,
-                 double *out, ptrdiff_t out_stride) {
+                 int adds, double *out, ptrdiff_t out_stride) {
     /* A thin tile has too few sums to hide the latency of an addition, so it keeps two sets. */
     const int sets = height * width <= 4 ? 2 : 1;
     vec sum[2][3][4] = {{{{0}}}};
@@ -62,14 +78,15 @@ INLINE void tile(ptrdiff_t n, ptrdiff_t stride, const double *left, const int he
     }
     UNROLLED for (int a = 0; a < height; a++) {
         UNROLLED for (int b = 0; b < width; b++)
-            out[a * out_stride + b] = total(sets == 2 ? sum[0][a][b] + sum[1][a][b] : sum[0][a][b]);
+            out[a * out_stride + b] = (adds ? out[a * out_stride + b] : 0)
+                + total(sets == 2 ? sum[0][a][b] + sum[1][a][b] : sum[0][a][b]);
     }
 }
 
 /* With `is_gram` the products are weighted, and tiles above the diagonal are skipped. */
-INLINE void tiles(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
-                  const double *right, ptrdiff_t right_count, const int is_gram,
-                  const double *weights, double *out) {
+INLINE void tiles_in(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                     const double *right, ptrdiff_t right_count, const int is_gram,
+                     const double *weights, int adds, double *out) {
     for (ptrdiff_t b = 0; b < right_count; b += 4)
         for (ptrdiff_t a = is_gram ? b : 0; a < left_count; a += 3) {
             int height = left_count - a < 3 ? left_count - a : 3;
@@ -78,7 +95,7 @@ INLINE void tiles(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t l
 #define TILE(h, w)                                                                     \
     case 4 * h + w:                                                                    \
         tile(n, stride, left + a * stride, h, right + b * stride, w, is_gram, weights, \
-             out + a * right_count + b, right_count);                                  \
+             adds, out + a * right_count + b, right_count);                            \
         break;
             switch (4 * height + width) {
                 TILE(1, 1) TILE(1, 2) TILE(1, 3) TILE(1, 4)
@@ -86,6 +103,16 @@ INLINE void tiles(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t l
                 TILE(3, 1) TILE(3, 2) TILE(3, 3) TILE(3, 4)
             }
         }
+}
+
+/* The same, a block of rows at a time, as each vector is in many tiles. */
+INLINE void tiles(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,
+                  const double *right, ptrdiff_t right_count, const int is_gram,
+                  const double *weights, double *out) {
+    ptrdiff_t i = 0;
+    do tiles_in(n - i < CACHED_ROWS ? n - i : CACHED_ROWS, stride, left + i, left_count, right + i,
+                right_count, is_gram, is_gram ? weights + i : NULL, i > 0, out);
+    while ((i += CACHED_ROWS) < n);
 }
 
 static void cross(ptrdiff_t n, ptrdiff_t stride, const double *left, ptrdiff_t left_count,

@@ -5,6 +5,7 @@ elpd. That lets it tell sizes apart when rows are few.
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -48,6 +49,7 @@ def held_out_kl(search: RepeatedSearch, run: Run) -> HeldOutKl:
     family, scores, observations = held_out.family, held_out.scores, held_out.obs.mass.sum()
     allowance = _allowance_for_loo(run) if held_out.method == "loo" else 1.0
 
+    @cache  # each of several totals asks for them
     def of_all_rows(scores: Scores) -> Floats:
         means, divergence = scores.mean.clip(-_LARGEST, _LARGEST), _DIVERGENCES[family.projection]
         per_trial = divergence(
@@ -89,7 +91,7 @@ def _swamping_rows(held_out: HeldOut, by_entry: Callable[[Scores], Floats]) -> I
     One wrong value of a predictor can do that, and would then decide the size.
     """
     rows, exact = held_out.by_row(by_entry(held_out.scores))
-    values = by_entry(held_out.surrogate) if held_out.surrogate else exact
+    values = by_entry(held_out.surrogate).copy() if held_out.surrogate else exact
     values[rows] = exact
     values *= held_out.weights.per_unit[:, None]
     worst = values.max(axis=1)

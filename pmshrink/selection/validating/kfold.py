@@ -28,6 +28,9 @@ _KEPT_CELLS = 2**26  # 540 MB for a deal's folds; larger refits are made again f
 # A fold of wide or long data projects about so many draws x rows. The fewer the rows, the more the
 # draws' submodels differ, and so the more draws their average needs.
 _PROJECTED_CELLS = 7000
+# So few draws cost at most a thirtieth of a nat for each coefficient, whatever the rows. Among so
+# many, that is lost in the standard error. Group effects would be too many coefficients.
+_VERY_MANY_ROWS, _DRAWS_FOR_VERY_MANY = 20_000, 16
 
 
 @dataclass(eq=False)
@@ -98,6 +101,8 @@ class KFoldValidator:
         is_iterative = run.space.family.projection != "least_squares"
         if len(dataset.obs) > MANY_ROWS or (dataset.is_wide and is_iterative):
             draws = max(_PROJECTED_CELLS // len(dataset.obs), FEWEST_BALANCED)
+            if len(dataset.obs) > _VERY_MANY_ROWS and not dataset.obs.blocks:
+                draws = _DRAWS_FOR_VERY_MANY
             procedure = replace(procedure, max_projected=draws)
         results = [result for each in self.deals for result in each.results(procedure)]
         folds = [replace(f, counts=f.counts / count) for each in self.deals for f in each.folds]
