@@ -99,7 +99,8 @@ def absorbed_notes(run: Run, size: int) -> list[str]:
     """Name a left-out term that new groups need, though known groups' effects stand in for it."""
     design, notes = run.reference.dataset.design, []
     for space in run.space.blocks:
-        sds = [space.centred_sds(each.parameters.named).mean(axis=0) for each in run.projected]
+        of_event = (run.space.family.axis.apart(x.parameters.named)[0] for x in run.projected)
+        sds = [space.centred_sds(named).mean(axis=0) for named in of_event]
         for at, own in enumerate(np.transpose(sds[size:])):
             if own[0] <= _ABSORBED * own[-1]:
                 continue
