@@ -237,7 +237,8 @@ class Survival(Family):
 
     def timed_like(self, other: Family) -> Self:
         assert isinstance(other, Survival)
-        return replace(self, time=other.time, median_event_time=other.median_event_time)
+        timed = replace(self, time=other.time, median_event_time=other.median_event_time)
+        return replace(timed, has_episodes=other.has_episodes)
 
     def checked_times(self, times: Any, option: str) -> Floats:
         """Check that the user's `option` holds times within the follow-up."""
