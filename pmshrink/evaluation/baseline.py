@@ -18,6 +18,12 @@ def require_same_outcome(ours: Outcome, theirs: Outcome) -> None:
             f"The baseline's outcome is {theirs.name!r}, and the result's is {ours.name!r}. "
             "Fit both to the same outcome."
         )
+    causes = [x.family.axis.labels[1:] * x.family.axis.is_separate for x in (ours, theirs)]
+    if causes[0] != causes[1]:
+        raise ValueError(
+            f"The baseline's competing causes are {listed(causes[1]) or 'none'}, and the result's "
+            f"{listed(causes[0]) or 'none'}. Fit both with the same event and censored=."
+        )
     if ours.family.classes and ours.labels != theirs.labels:
         raise ValueError(
             f"The baseline's levels are {listed(theirs.family.classes, 12)}, and the result's "
@@ -53,6 +59,8 @@ def require_same_rows(ours: Dataset, theirs: Dataset) -> None:
             "weights. Fit both with the same weights and weight_type."
         )
     require_same_values(ours.obs, theirs.obs, remedy)
+    if (ours.obs.people is None) != (theirs.obs.people is None):
+        raise ValueError("Only one model has several rows a person. Fit both with the same id=.")
 
 
 def require_same_values(ours: Observations, theirs: Observations, remedy: str) -> None:
@@ -63,6 +71,9 @@ def require_same_values(ours: Observations, theirs: Observations, remedy: str) -
         "trials": (ours.trials, theirs.trials),
         "weights": (ours.weights, theirs.weights),
     }
+    if ours.follow_up and theirs.follow_up:
+        pairs["statuses"] = ours.follow_up.status, theirs.follow_up.status
+        pairs["entries"] = ours.follow_up.entries, theirs.follow_up.entries
     for what, pair in pairs.items():
         differ = ~np.isclose(*pair, rtol=1e-12, atol=0)
         if differ.any():

@@ -9,7 +9,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools
 from pmshrink._base.options import draw_seed
-from pmshrink.evaluation.held_together import HeldTogether
+from pmshrink.evaluation.held_together import HeldTogether, are_people
 from pmshrink.evaluation.loo import leave_one_out, reweighted_refits
 from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.performance import Performance, Refits
@@ -75,16 +75,17 @@ def cross_validated(
         left_out, share = dataset.weights.per_unit, USUAL_SHARE
         shows_shortfall = [False] * len(refits)
     notes = [*held_out.notes, *held_together.notes]
+    has_groups = codes is not None and not are_people(codes, dataset.obs)
     for model in models:
         notes += *held_out_notes(model.dataset, made), *model.notes
-        if model.recipe.exported and model.reference.dataset.design.blocks and codes is None:
+        if model.recipe.exported and model.reference.dataset.design.blocks and not has_groups:
             notes.append(
                 "The held-out rows' groups helped to fit each equation, so its scores may be too "
                 "hopeful for new groups. Pass groups= to hold out whole ones."
             )
     full = [score_all_rows(m.dataset, m.draws, new) for m, new in zip(models, as_new, strict=True)]
     return Performance(
-        [ModelInfo.of(model.scored, dataset.family, model.dataset.obs.offset) for model in models],
+        [ModelInfo.of(model.scored, dataset.family, model.dataset.obs) for model in models],
         replace(held_out, notes=(*dict.fromkeys(notes), _WHAT_TO_REPORT)),
         left_out,
         Refits(Scores.side_by_side(full), refits, trained, shows_shortfall, share),
@@ -101,6 +102,8 @@ def _require_loo_suffices(
     elif role := held_together.inherited_from:
         asked = f"The {role} was selected with whole groups held out, which"
         instead = ", or pass groups=False to hold out single rows"
+    elif models[0].dataset.obs.people is not None:
+        asked, instead = "Holding out whole people", ""
     elif folds is not None or held_together.codes is not None:
         asked, instead = "groups" if folds is None else "folds", ""
     else:

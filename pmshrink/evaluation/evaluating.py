@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pmshrink._base.options import Seed, flag, fraction, generator, positive, worker_count
+from pmshrink._base.options import Seed, flag, fraction, generator, worker_count
 from pmshrink.data.weights import checked_weight_type
 from pmshrink.evaluation.baseline import require_same_outcome, require_same_rows
 from pmshrink.evaluation.by_group import reported_groups
@@ -11,6 +11,7 @@ from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.held_together import groups_to_hold_out
 from pmshrink.evaluation.new_rows import NewRows
 from pmshrink.evaluation.result import Evaluation
+from pmshrink.evaluation.survival_designs import at_asked_time, require_training_time
 from pmshrink.evaluation.trained_model import TrainedModel, training_rows
 from pmshrink.fit import Fit
 from pmshrink.model import Model
@@ -25,6 +26,7 @@ def evaluate(
     *,
     status: Any = None,
     time: float | None = None,
+    within: float | None = None,
     baseline: Fit | Submodel | Reference | Model | None = None,
     exported: bool = False,
     weights: Any = None,
@@ -56,6 +58,9 @@ def evaluate(
         named at fitting.
     time : float, optional
         For survival: also score the risks of the event by this time.
+    within : float, optional
+        In place of `time`, with delayed entry: score the risks in so long from each row's entry.
+        Both need one row a person.
     baseline : Fit, Submodel, Reference or Model, optional
         A model of the same outcome, to score on the same rows and folds. Differences are paired.
         A `Model` is fitted first, with the default settings.
@@ -71,6 +76,7 @@ def evaluate(
         Rows with the same label are held out together, and count as one unit in the intervals.
         By default, cross-validation uses the groups that :func:`pmshrink.select` was given for
         `result` or `baseline`. False holds out single rows even so, to score known groups.
+        A person's rows always stay together.
     by : column name or array, optional
         Also report the measures for each of these groups of rows, such as each centre.
     folds : int or scikit-learn splitter, optional
@@ -105,7 +111,7 @@ def evaluate(
     ]
     if baseline is not None:
         require_same_outcome(*outcomes)
-    families = [o.family if time is None else o.family.at(positive("time", time)) for o in outcomes]
+    families = [at_asked_time(outcome.family, time, within) for outcome in outcomes]
     families = [family.timed_like(families[0]) for family in families]
     for_folds, for_baseline = rng.spawn(2)
 
@@ -125,6 +131,8 @@ def evaluate(
     training = training_rows("result", result)
     if baseline is not None:
         require_same_rows(training, training_rows("baseline", baseline))
+    for (role, model), family in zip(given.items(), families, strict=True):
+        require_training_time(family, training_rows(role, model))
     require_followed(families[0], training.obs, training.weights.units)
     held_together = groups_to_hold_out(training, given, groups)
     labels = None if by is None else reported_groups(training.labels(by, "by"), by)

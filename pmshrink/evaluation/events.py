@@ -9,6 +9,7 @@ from pandas.api.types import is_list_like
 from pmshrink._base.arrays import Floats
 from pmshrink._base.text import listed
 from pmshrink.evaluation.performance import Performance
+from pmshrink.evaluation.survival_designs import missing_time
 from pmshrink.families import Family, Observations
 from pmshrink.families.survival import Survival
 from pmshrink.results.classes import class_position
@@ -44,7 +45,7 @@ class Event(NamedTuple):
         labels = family.classes
         if not labels and given is None:
             if isinstance(family, Survival) and family.time is None:
-                raise ValueError(f"{wanted} needs the risks by a time. Pass time= to evaluate().")
+                raise missing_time(family, wanted)
             return cls(family)
         if given is None and len(labels) > 2:
             means = "that grade or above" if family.is_ordered else "that class against the rest"
@@ -94,7 +95,7 @@ class Event(NamedTuple):
         return Happened(*known_by(self.family, obs), censoring_influence(obs, time))
 
     def observed(self, obs: Observations) -> Statistic:
-        """Estimate the share of these cases with the event; under censoring, by Kaplan-Meier."""
+        """Estimate the share of these cases with the event; under censoring, by Aalen-Johansen."""
         if (time := self.family.horizon) is None:
             return Statistic.average(self.happened(obs).event, obs.weights)
         return observed_risk(obs, time)

@@ -11,10 +11,12 @@ import pandas as pd
 from scipy.special import betaincinv
 
 from pmshrink._base.arrays import Bools, Floats
+from pmshrink.evaluation.survival_designs import time_option
 from pmshrink.families import Family, Observations
 from pmshrink.families.survival import Survival
+from pmshrink.families.ties import tied_to
 from pmshrink.validation.cases import Cases
-from pmshrink.validation.censored import known_by
+from pmshrink.validation.censored import from_entry, known_by, still_followed
 from pmshrink.validation.statistic import Statistic
 
 FEWEST_ROWS = 10
@@ -27,17 +29,17 @@ def require_followed(family: Family, obs: Observations, units: Floats) -> None:
     """Refuse a time until which too few rows are followed. `units` counts each row's copies."""
     if not isinstance(family, Survival) or family.time is None:
         return
-    if (left := units @ (known_by(family, obs).free > 0)) >= FEWEST_ROWS:
+    if (left := units @ still_followed(obs, family.time)) >= FEWEST_ROWS:
         return
-    sets = obs.reweighted(units).risk_sets()
+    sets, option = from_entry(obs).reweighted(units).risk_sets(), time_option(family)
     # Just before a time, its events are still free.
     usable = sets.times[(sets.at_risk >= FEWEST_ROWS) & (sets.times > 0)]
-    advice = "Leave time out, or score more rows."
+    advice = f"Leave {option} out, or score more rows."
     if len(usable):
         advice = f"Choose a time before {_rounded_down(usable[-1]):.6g}, in the outcome's unit."
     raise ValueError(
         f"Measures at a time need {FEWEST_ROWS} rows that are still followed and free of the "
-        f"event, but time={family.time:.12g} leaves {left:.0f}. {advice}"
+        f"event, but {option}={family.time:.12g} leaves {left:.0f}. {advice}"
     )
 
 
@@ -73,17 +75,22 @@ def widened_risk(
     """Widen an interval for the cases' risk by the time, if few are left or few had the event.
 
     It takes in the beta product interval of Fay, Brittain and Proschan, by the method of moments.
-    Unlike Greenwood's, that allows for the events that so few rows could not show.
+    Unlike Greenwood's, that allows for the events that so few rows could not show. Rows that left
+    by a competing cause stay at risk, for as long as they would have stayed uncensored.
     """
-    obs, horizon, followed = cases.obs, family.horizon, known_by(family, cases.obs).free > 0
-    assert horizon is not None
-    sides = followed, (obs.y == 1) & ~followed
+    assert family.horizon is not None
+    obs = from_entry(cases.obs)
+    horizon = float(tied_to(obs.followed.exit, family.horizon))
+    event, free = known_by(family, obs)
+    sides = still_followed(obs, horizon), event
     if min(cases.take(np.flatnonzero(side)).observations for side in sides) >= FEWEST_ROWS:
         return ends
     weights = obs.weights * cases.effective_observations / obs.weights.sum()
-    sets = obs.followed.with_events_until(horizon).risk_sets(weights)
-    events, at_risk = sets.events[sets.events > 0], sets.at_risk[sets.events > 0]
-    spared, left = at_risk - events + 1, weights @ followed
+    sets = obs.followed.risk_sets(weights)
+    counted = (sets.events > 0) & (sets.times <= horizon)
+    times, events = sets.times[counted], sets.events[counted]
+    at_risk = sets.at_risk[counted] * sets.without_event.before(times) / sets.survival.before(times)
+    spared, left = at_risk - events + 1, weights @ free * sets.uncensored.before(horizon)
     most = _product_quantile(spared, events, 1 - alpha / 2) if len(events) else 1.0
     least = (
         _product_quantile(np.append(spared, left), np.append(events, 1), alpha / 2) if left else 0
@@ -124,15 +131,19 @@ def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, s
         return []
     sides: list[tuple[tuple[str, ...], Floats, str]] = [(("c_index",), cases.obs.y, "events")]
     if family.time is not None:
-        event, free = known_by(family, cases.obs)
+        event, free = (
+            known_by(family, cases.obs).event,
+            1.0 * still_followed(cases.obs, family.time),
+        )
         sides += [(_ON_EVENTS, event, "events by the time"), (_ON_FOLLOWED, free, "rows left then")]
     return [(names, cases.take(np.flatnonzero(counts)), what) for names, counts, what in sides]
 
 
 def _earliest_time(cases: Cases) -> str:
     """Write a sentence on when there have been enough events for an interval, if ever."""
-    for time in np.unique(cases.obs.followed.exit[cases.obs.y == 1])[:FEWEST_ROWS]:
-        by_then = np.flatnonzero(cases.obs.y * (cases.obs.followed.exit <= time))
+    exits = cases.obs.followed.since_entry().exit
+    for time in np.unique(exits[cases.obs.y == 1])[:FEWEST_ROWS]:
+        by_then = np.flatnonzero(cases.obs.y * (exits <= time))
         if cases.take(by_then).observations >= FEWEST_ROWS:
             return f" They get one at a time after {-_rounded_down(-time):.6g}."
     return ""

@@ -8,12 +8,13 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints
 from pmshrink.data import Dataset
+from pmshrink.families import Observations
 from pmshrink.selection.submodels import Origin
 from pmshrink.submodel import Submodel
 
 
 class HeldTogether(NamedTuple):
-    #: A code for each row's group, or None if single rows are held out.
+    #: A code for each row's group or person, or None if single rows are held out.
     codes: Ints | None
     #: "result" or "baseline", where the groups are those of that model's selection.
     inherited_from: str | None = None
@@ -30,12 +31,8 @@ class HeldTogether(NamedTuple):
 
 def groups_to_hold_out(training: Dataset, models: Mapping[str, object], given: Any) -> HeldTogether:
     """Read `evaluate`'s `groups` for models of these training rows, which are given by role."""
-    if given is False:
-        return HeldTogether(None)
-    if given is not None:
-        return HeldTogether(training.row_labels(given, "groups"))
-    if not (inherited := selection_groups(models)):
-        return HeldTogether(None)
+    if given is not None or not (inherited := selection_groups(models)):
+        return HeldTogether(training.held_together(None if given is False else given))
     (role, codes), *others = inherited.items()
     if any(not np.array_equal(pd.factorize(codes)[0], pd.factorize(x)[0]) for _, x in others):
         raise ValueError(
@@ -54,4 +51,10 @@ def selection_groups(models: Mapping[str, object]) -> dict[str, Ints]:
         if isinstance(model, Submodel)
         and isinstance(model.origin, Origin)
         and model.origin.held_together is not None
+        and not are_people(model.origin.held_together, model.origin.reference.dataset.obs)
     }
+
+
+def are_people(codes: Ints, obs: Observations) -> bool:
+    """Test whether groups that keep each person's rows together are just those people."""
+    return obs.people is not None and codes.max() + 1 == len(np.unique(obs.people))

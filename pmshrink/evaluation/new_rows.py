@@ -22,6 +22,7 @@ from pmshrink.evaluation.held_together import selection_groups
 from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.overlap import training_rows_among
 from pmshrink.evaluation.performance import Performance
+from pmshrink.evaluation.survival_designs import for_new_rows
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
 from pmshrink.selection.references.draws import evenly_spaced
@@ -71,9 +72,8 @@ class NewRows:
         own_table = self.table.copy(deep=False)
         labels = trimmed_index(own_table.index), rows, len(table), has_index(table)
         self.evaluated = KeptRows(lambda: own_table, *labels)
-        self.held_together, self._were_groups_considered = None, groups is not None
-        if groups is not None and groups is not False:
-            self.held_together = _group_codes(self.evaluated.labels(groups, "groups"))
+        self._were_groups_considered = groups is not None
+        self.held_together = self._units(groups, read[0].take(rows).people)
         source = outcomes[0].sources.get("weights")
         if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
             # The column that was named at fitting means what it meant there.
@@ -81,8 +81,21 @@ class NewRows:
         given = read[0].weights[rows]
         self.weights = Weights.of(given, weight_type or weight_type_of(given))
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
-        require_followed(families[0], self.obs[0], self.weights.units)
-        self.families, self.notes = families, families[0].outcome_type.new_rows_notes(self.obs[0])
+        first, self.notes = for_new_rows(families[0], outcomes[0], table, self.obs[0], groups)
+        self.families = [family.timed_like(first) for family in families]
+        require_followed(first, self.obs[0], self.weights.units)
+        for family, obs in zip(self.families, self.obs, strict=True):
+            family.require_predictable(obs, self.table.index)
+        self.notes += first.outcome_type.new_rows_notes(self.obs[0])
+
+    def _units(self, groups: Any, people: Ints | None) -> Ints | None:
+        """Code the rows that count as one unit: the user's `groups`, or else each person's."""
+        if groups is None or groups is False:
+            return None if people is None else _group_codes(pd.Series(people), "id", "people")
+        codes = _group_codes(self.evaluated.labels(groups, "groups"), "groups", "groups")
+        if people is not None and len(set(zip(people, codes, strict=True))) > len(set(people)):
+            raise ValueError("groups puts a person's rows into several groups. Give each just one.")
+        return codes
 
     def performance(self, models: Mapping[str, Fit | Submodel], exported: bool) -> Performance:
         """Score the models, given by role. If `exported`, score submodels by their equations."""
@@ -99,7 +112,7 @@ class NewRows:
                 refuse_gaps(role, model, table)
                 notes += equation_notes(role, model)
                 model = model.exported()
-            infos.append(ModelInfo.of(model, self.families[0], obs.offset))
+            infos.append(ModelInfo.of(model, self.families[0], obs))
             obs = model.design.read_blocks(table, obs)
             for block in obs.blocks:
                 shares = np.average(block.is_new, 0, self.weights.values)
@@ -141,7 +154,7 @@ class NewRows:
         ]
 
 
-def _group_codes(labels: pd.Series) -> Ints:
+def _group_codes(labels: pd.Series, option: str, units: str) -> Ints:
     if not (codes := label_codes(labels)).any():
-        raise ValueError("groups has a single value, and an interval needs at least 2 groups.")
+        raise ValueError(f"{option} has a single value, and an interval needs at least 2 {units}.")
     return codes

@@ -59,7 +59,8 @@ class _Rows:
     ) -> None:
         old, seen, sides = training.table[new.columns], training.obs, (training.weights, weights)
         columns = [_comparable(old[name], new[name]) for name in new.columns]
-        outcome = [_rounded(np.r_[x, obs.as_given[name]]) for name, x in seen.as_given.items()]
+        given = obs.as_given  # which may lack an entry
+        outcome = [_rounded(np.r_[x, given[k]]) for k, x in seen.as_given.items() if k in given]
         outcome.append(np.r_[seen.trials, obs.trials])
         self.is_new = np.repeat([False, True], [len(old), len(new)])
         self.predictors = _codes(columns) if columns else np.zeros(len(self.is_new), np.intp)

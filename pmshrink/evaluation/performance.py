@@ -98,7 +98,7 @@ class Performance:
         held_out = self.held_out
         if name != "elpd":
             return held_out.cases.standard_error(influence) ** 2
-        return float(held_out.weights.total(influence[:, None], held_out.held_together)[1][0] ** 2)
+        return float(held_out.total_of_rows(influence[:, None])[1][0] ** 2)
 
     def units(self, name: str) -> float:
         """Count the independent units behind a measure. For the elpd, a row's trials are one."""

@@ -94,10 +94,13 @@ class Residuals(NamedTuple):
 
 
 def residual_event(family: Family, event: Any) -> Event | None:
-    """Find the event whose residuals are wanted, if any. Classes need one, having no order."""
+    """Find the event whose residuals are wanted, if any. Classes need one, having no order.
+
+    So do competing causes, where one hazard's residual says little of the cumulative incidence.
+    """
     if event is not None:
         named_levels(family, event, "event")  # refuses a family without levels
-    elif family.is_ordered or not family.classes:
+    elif family.is_ordered or not (family.classes or family.axis.is_separate):
         return None
     return Event.of(family, event, "A residual")
 
@@ -142,7 +145,8 @@ def _expected_events(performance: Performance, model: int) -> Floats:
     horizon, carried to the event's time along the model's baseline hazard.
     """
     held_out, info = performance.held_out, performance.models[model]
-    obs, family, named = held_out.cases.obs, info.family, info.named
+    obs = info.in_own_strata(held_out.obs).take(_rows(held_out))
+    family, named = info.family.for_rows(obs.for_draws()), info.named
     log_density, risk, eta = (x[held_out.cases.entries, model] for x in held_out.scores.values)
     with np.errstate(divide="ignore", over="ignore"):
         at_horizon = np.where(risk > _ALL_BUT_CERTAIN, eta, family.link(risk))

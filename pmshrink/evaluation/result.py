@@ -12,9 +12,11 @@ from pmshrink.data.kept_rows import KeptRows
 from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.calibration import ClassCalibration
 from pmshrink.evaluation.events import Event, named_levels
+from pmshrink.evaluation.held_together import are_people
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
 from pmshrink.evaluation.roc import auc_table, roc_table
+from pmshrink.evaluation.survival_designs import design_notes
 from pmshrink.evaluation.tables import measure_table, pointwise_table
 from pmshrink.evaluation.thresholds import checked_thresholds, decision_table, threshold_table
 from pmshrink.results import make_summary
@@ -79,11 +81,13 @@ class Evaluation:
         elif (held_out.obs.mass != 1).any():
             self._facts["Observations"] = f"{held_out.obs.mass.sum():.10g}"
         notes = [*held_out.notes, *filter(None, [self.outcome.note])]
+        notes += design_notes(self.family, held_out.obs)
         if held_out.held_together is not None:
             groups = held_out.held_together.max() + 1
-            self._facts["Groups"] = str(groups)
+            unit = "person" if are_people(held_out.held_together, held_out.obs) else "group"
+            self._facts["People" if unit == "person" else "Groups"] = str(groups)
             rough = f" With only {groups}, they are rough." if groups < _FEW_GROUPS else ""
-            notes.append(f"The intervals treat each group as one unit.{rough}")
+            notes.append(f"The intervals treat each {unit} as one unit.{rough}")
         self.notes = (*notes, *_overflow_notes(held_out), *undefined)
 
     @property
@@ -122,7 +126,8 @@ class Evaluation:
 
         A baseline adds ``baseline_prediction``, ``baseline_elpd`` and ``elpd_diff``. K-fold adds
         ``fold``, where each row is in just one. With grades or classes the prediction is the
-        likeliest, and each has its ``probability[label]``.
+        likeliest, and each has its ``probability[label]``. Survival adds any ``entry``, and the
+        ``status``: 0 if censored, 1 for the event, and from 2 up for the competing causes.
         """
         return self._pointwise.copy()
 
@@ -147,8 +152,8 @@ class Evaluation:
         pandas.DataFrame
             Columns ``predicted`` and ``observed`` (both per trial), the latter's ``lower`` and
             ``upper``, and the ``count`` of observations. For survival they are risks by the
-            evaluation's time, and the observed one is Kaplan-Meier's. Grades and classes each have
-            their own bins, by ``class`` and ``bin``.
+            evaluation's time, and the observed one is Kaplan-Meier's, or Aalen-Johansen's with
+            competing risks. Grades and classes each have their own bins, by ``class`` and ``bin``.
         """
         calibration = self.performance.calibration(self._model(baseline))
         if bins is None:
@@ -266,7 +271,8 @@ class Evaluation:
         For a measurement or an event it is the outcome less the prediction, per trial. Counts have
         Pearson's, and survival has martingale residuals. For grades it is the chance of a lower
         grade than the observed one less that of a higher, and the prediction is the mean grade,
-        counted from 1.
+        counted from 1. With competing risks it is the event by the evaluation's time, weighted for
+        censoring, less its risk.
 
         Parameters
         ----------

@@ -11,8 +11,10 @@ from pmshrink.evaluation.few_rows import FEWEST_ROWS, widened_risk
 from pmshrink.evaluation.intervals import interval
 from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.smoothing import NO_CURVE, smooth_curve
+from pmshrink.evaluation.survival_designs import missing_time
 from pmshrink.families import Named, Observations
 from pmshrink.families.binomial import Binomial
+from pmshrink.families.newton import NewtonFit
 from pmshrink.families.survival import Survival
 from pmshrink.validation.cases import Cases
 from pmshrink.validation.censored import censoring_influence, known_by, observed_risk
@@ -20,6 +22,8 @@ from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.statistic import Statistic
 
 _STEPS = 50
+_CONSTANT = "The calibration slope needs predictions that vary."
+_ORDERED = "The calibration slope needs events by the time that the risks don't order perfectly."
 _LONGEST_STEP = 2.0  # in the log hazard ratio for one SD
 
 
@@ -67,7 +71,7 @@ class RiskCalibration(Calibration):
         return {"calibration_slope": self.slope(), "observed_expected": self._ratio()}
 
     def _observed(self, cases: Cases, predicted: Floats, alpha: float) -> tuple[float, ...]:
-        """Find Kaplan-Meier's risk in a bin. It is NaN if no case is followed until the time."""
+        """Find Aalen-Johansen's risk in a bin. It is NaN if no case is followed until the time."""
         if (risk := observed_risk(cases.obs, self._time)).why_undefined:
             return np.nan, np.nan, np.nan
         # With no spread, the exact bound counts only the rows whose outcome is known.
@@ -89,7 +93,7 @@ class RiskCalibration(Calibration):
     @property
     def _time(self) -> float:
         if self.family.time is None:
-            raise ValueError("The calibration of a risk needs its time. Pass time= to evaluate().")
+            raise missing_time(self.family, "Calibration")
         return self.family.time
 
     def _ratio(self) -> Statistic:
@@ -102,17 +106,44 @@ class RiskCalibration(Calibration):
         return replace(observed, value=ratio, influence=influence)
 
     def slope(self) -> Statistic:
+        """Regress the event on the predictions, so that risks which are right have a slope of 1.
+
+        Cox's regression does that only where all rows' predicted hazards are proportional. Strata,
+        entry and competing causes each undo that.
+        """
+        is_proportional = not (self.family.cells or self.family.axis.is_separate)
+        return self._cox_slope() if is_proportional else self._slope_at_the_time()
+
+    def _slope_at_the_time(self) -> Statistic:
+        """Fit the calibration curve as a straight line, with an intercept for each fold."""
+        obs, family = self.cases.obs, _ByThen()
+        (event, free), x = known_by(self.family, obs), bounded_link(family, self.predicted)
+        x = x - self.offset
+        if not self.model.has_terms or (sd := x.std()) < 1e-9:
+            return Statistic.undefined(len(x), _CONSTANT)
+        # A fold with only one outcome has an infinite intercept, and says nothing of the slope.
+        folds = np.intersect1d(self.folds[event > 0], self.folds[free > 0])
+        in_fold = self.folds[:, None] == folds
+        scale, level = (event + free) * in_fold.any(axis=1), np.median(x)
+        known = Observations.of(np.sign(event), obs.weights * scale, self.offset + level)
+        fit = NewtonFit(family, known, np.column_stack([in_fold, (x - level) / sd]))
+        if not (len(folds) and fit.converges({}, steps=_STEPS)):
+            return Statistic.undefined(len(x), _ORDERED)
+        influence = censoring_influence(obs, self._time)(scale * fit.influence({}, -1))
+        return Statistic(float(fit.coefficients[-1] / sd), influence / sd)
+
+    def _cox_slope(self) -> Statistic:
         """Fit Cox's regression on the mean log cumulative hazard, with follow-up cut at the time.
 
         Each fold is a stratum, so that the shifts of level between their fits play no part.
         """
         obs, x = self.cases.obs, self.eta - self.offset
-        by_then = obs.followed.with_events_until(self.family.horizon)
+        by_then = obs.followed.since_entry().with_events_until(self.family.horizon)
         obs = replace(obs, y=by_then.status, follow_up=by_then, offset=self.offset)
         x = x - np.average(x, weights=obs.weights)
         sd = np.sqrt(np.average(x**2, weights=obs.weights))
         if not self.model.has_terms or sd < 1e-9:
-            return Statistic.undefined(len(x), "The calibration slope needs predictions that vary.")
+            return Statistic.undefined(len(x), _CONSTANT)
         strata = [np.flatnonzero(self.folds == fold) for fold in np.unique(self.folds)]
         slope, residuals = 0.0, np.empty(len(x))
         for number in range(_STEPS):
@@ -128,8 +159,7 @@ class RiskCalibration(Calibration):
             # The limit shrinks, so that steps can't swing between two points for ever.
             limit = _LONGEST_STEP / (1 + number / 5)
             slope += float(np.clip(step, -limit, limit))
-        why = "The calibration slope needs events by the time that the risks don't order perfectly."
-        return Statistic.undefined(len(x), why)
+        return Statistic.undefined(len(x), _ORDERED)
 
 
 @np.errstate(all="ignore")  # a slope without a limit ends as NaN

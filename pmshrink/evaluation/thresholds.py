@@ -14,6 +14,7 @@ from pmshrink.evaluation.few_rows import widened_at_threshold
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.tables import measure_table
 from pmshrink.families import Observations
+from pmshrink.validation.censored import from_entry
 from pmshrink.validation.statistic import Statistic
 
 MOST_THRESHOLDS = 200
@@ -38,8 +39,8 @@ def decision_table(
     everyone = event.observed(obs).value
     if thresholds is None:
         thresholds = _usual_thresholds(risks, obs.weights, everyone)
-    if obs.follow_up is not None:  # so that each Kaplan-Meier curve reads its rows in order
-        order = np.argsort(obs.followed.exit)
+    if obs.follow_up is not None:  # so that each observed risk reads its rows in order
+        order = np.argsort((obs := from_entry(obs)).followed.exit)
         obs, risks = obs.take(order), risks[order]
     columns = {
         name: [_net_benefit(event, obs, risk >= each, each).value for each in thresholds]

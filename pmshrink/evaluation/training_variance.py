@@ -88,10 +88,11 @@ def _moved_both_ways(performance: Performance, refits: Refits) -> Iterator[list[
     # A predictive density is flatter than the family's, above all in a new group, so the gains are
     # scaled to the refits' real gains. Those are damped twice: in the residual and in the move.
     real = [(x.log_density - refits.full.log_density)[scores.rows] for x in refits.scores]
-    fitted, squares = (
-        np.sum(gains * x, axis=(0, 1)) for x in (np.where(trained, real, 0) * damping**2, gains)
-    )
+    undamped = np.where(trained, real, 0) * damping**2
+    fitted, squares = (np.sum(gains * x, axis=(0, 1)) for x in (undamped, gains))
     gains *= np.divide(fitted, squares, out=np.ones(len(squares)), where=squares > 0)
+    if family.axis.is_separate:  # one cause's risk doesn't show how the others' densities moved
+        gains = undamped
     scale = np.sqrt(_odds(USUAL_SHARE) / _odds(refits.share_left_out))
     for change, gain in zip(scale * changes, scale * gains, strict=True):
         # To second order, a density that still adds up to 1 loses half the square of its gain.
@@ -110,11 +111,13 @@ def _moved_both_ways(performance: Performance, refits: Refits) -> Iterator[list[
 def _slopes(performance: Performance, eta: Floats) -> Floats:
     """Find the slope of each entry's log density under each model, at these linear predictors."""
     held_out, slopes = performance.held_out, np.empty_like(eta)
-    obs = held_out.obs.take(held_out.scores.rows)
     for number, model in enumerate(performance.models):
-        family, named = _of_predictions(model.family), model.named
+        obs = model.in_own_strata(held_out.obs).take(held_out.scores.rows)
+        family, named = _of_predictions(model.family).for_rows(obs), model.named
         own = eta[:, number] - np.expand_dims(family.shift(named), -1)
-        slopes[:, number] = family.derivatives(obs, own, named)[0]
+        # Of several causes only the first is predicted, and the others don't change its slope.
+        own = np.broadcast_to(own, (len(own), family.predictors))
+        slopes[:, number] = family.derivatives(obs, own, named)[0][:, : eta.shape[2]]
     return slopes
 
 

@@ -69,10 +69,11 @@ class Observations:
 
     @property
     def as_given(self) -> dict[str, Floats]:
-        """The outcome as users pass it, by option: `y`, and any `status`."""
-        if self.follow_up is None:
+        """The outcome as users pass it, by option: `y`, and any `status` and `entry`."""
+        if (rows := self.follow_up) is None:
             return {"y": self.y}
-        return {"y": self.follow_up.exit, "status": self.follow_up.status}
+        entry = {} if rows.entry is None else {"entry": rows.entry}
+        return {"y": rows.exit, "status": rows.status} | entry
 
     @property
     def codes(self) -> Ints:

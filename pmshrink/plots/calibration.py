@@ -59,7 +59,8 @@ def plot_calibration(
         Readable names: text by a column's name, or by a pair of a column and one of its levels.
     **options
         With a model, options of :func:`pmshrink.evaluate`, such as ``data``, ``y`` and, for
-        survival, ``time``. Without ``data`` the model is cross-validated, which refits it.
+        survival, ``time`` or ``within``. Without ``data`` the model is cross-validated, which
+        refits it.
 
     Returns
     -------

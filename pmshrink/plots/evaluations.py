@@ -6,9 +6,9 @@ from typing import Any
 
 from matplotlib.axes import Axes
 
-from pmshrink._base.options import positive
 from pmshrink.evaluation import Evaluation, evaluate
 from pmshrink.evaluation.events import Event
+from pmshrink.evaluation.survival_designs import at_asked_time, missing_time, time_option
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.chart import (
@@ -49,8 +49,12 @@ class Plotted:
                     f"{plot} takes no {next(iter(options))!r} with an Evaluation, whose rows are "
                     "already scored."
                 )
-        elif (time := options.get("time")) is not None or timed:
-            self.family = self.family.at(None if time is None else positive("time", time))
+        elif any(options.get(name) is not None for name in ("time", "within")):
+            self.family = at_asked_time(self.family, options.get("time"), options.get("within"))
+        elif timed and time_option(self.family) == "within":
+            raise missing_time(self.family, plot)
+        elif timed:
+            self.family = self.family.at(None)
         self.labels = Labels(labels)
         #: Gives the label of one of the outcome's grades or classes.
         self.level = partial(self.labels.level, result.outcome.name)
@@ -85,7 +89,8 @@ class Plotted:
         if time is None:
             return short_name(name, 32)
         unit = short_name(self.labels.variable(outcome.name), 14)
-        return f"{short_name(name, 24)} by {time:g} ({unit})"
+        by = "within" if time_option(self.family) == "within" else "by"
+        return f"{short_name(name, 24)} {by} {time:g} ({unit})"
 
 
 def model_look(model: int, series: int | None = None) -> dict[str, Any]:

@@ -31,6 +31,17 @@ class Pairs(NamedTuple):
     order: Floats | None
     #: The sentence that explains an undefined value, where there is no pair.
     lacking: str
+    #: Each row's place in the `order` as a pair's lower row, where that is another.
+    lower_order: Floats | None = None
+    #: Further pairs, which are counted with these. A negative `lower` takes pairs away.
+    more: tuple["Pairs", ...] = ()
+
+    @property
+    def orders(self) -> tuple[Floats, Floats] | None:
+        """Each row's place as the higher row of a pair, and as the lower."""
+        if self.order is None:
+            return None
+        return self.order, self.order if self.lower_order is None else self.lower_order
 
 
 type Pairing = Callable[[Family, Observations], Pairs]
@@ -50,16 +61,20 @@ def higher_and_lower_grades(family: Family, obs: Observations) -> Pairs:
 
 def by_rank(pairs: Pairs, weights: Floats, risk: Floats, folds: Ints | None = None) -> Statistic:
     """Find the share of pairs that `risk` ranks rightly, among those within one fold."""
-    compared, right = np.empty((2, 2, len(risk)))
     folds = np.zeros(len(risk), np.intp) if folds is None else folds
     by_fold = np.argsort(folds, kind="stable")
-    for at in np.split(by_fold, np.flatnonzero(np.diff(folds[by_fold])) + 1):
-        for side, (others, sign) in enumerate([(pairs.lower, -1), (pairs.higher, 1)]):
-            order = None if pairs.order is None else sign * pairs.order[at]
-            found = _below(weights[at] * others[at], risk[at], order)
-            right[side, at], compared[side, at] = found
-    right[1] = compared[1] - right[1]  # the lower side belongs below its partners
-    return _share_right(pairs, weights, compared, right)
+
+    def count(part: Pairs) -> tuple[Floats, Floats]:
+        (compared, right), orders = np.empty((2, 2, len(risk))), part.orders
+        for at in np.split(by_fold, np.flatnonzero(np.diff(folds[by_fold])) + 1):
+            for side, (others, sign) in enumerate([(part.lower, -1), (part.higher, 1)]):
+                own = orders and (sign * orders[side][at], sign * orders[1 - side][at])
+                found = _below(weights[at] * others[at], risk[at], own)
+                right[side, at], compared[side, at] = found
+        right[1] = compared[1] - right[1]  # the lower side belongs below its partners
+        return compared, right
+
+    return _share_right(pairs, weights, count)
 
 
 def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Floats) -> Statistic:
@@ -68,26 +83,33 @@ def leaving_out_pairs(pairs: Pairs, weights: Floats, mu: Floats, on_draws: Float
     A pair weighs the draws by the product of its rows' importance weights `on_draws`. Those and
     the risks `mu` are rows x draws.
     """
+    return _share_right(pairs, weights, lambda part: _count_left_out(part, weights, mu, on_draws))
+
+
+def _count_left_out(
+    pairs: Pairs, weights: Floats, mu: Floats, on_draws: Floats
+) -> tuple[Floats, Floats]:
     higher, lower = weights * pairs.higher, weights * pairs.lower
     firsts, seconds = np.flatnonzero(higher), np.flatnonzero(lower)
     (compared, right), weighted = np.zeros((2, 2, len(weights))), on_draws * mu
-    order = np.zeros(len(weights)) if pairs.order is None else pairs.order
-    firsts, seconds = (at[np.argsort(order[at], kind="stable")] for at in (firsts, seconds))
+    order, lower_order = pairs.orders or np.zeros((2, len(weights)))
+    firsts = firsts[np.argsort(order[firsts], kind="stable")]
+    seconds = seconds[np.argsort(lower_order[seconds], kind="stable")]
     lower_draws, lower_weighted = on_draws[seconds], weighted[seconds]
     for part in chunks(len(firsts), len(seconds), _CACHED_PAIRS):
         at, later = firsts[part], slice(None)
         if pairs.order is not None:  # in chunks along it, most pairs that don't count are skipped
-            later = slice(np.searchsorted(order[seconds], order[at[0]], "right"), None)
+            later = slice(np.searchsorted(lower_order[seconds], order[at[0]], "right"), None)
         others = seconds[later]
         first, second = weighted[at] @ lower_draws[later].T, on_draws[at] @ lower_weighted[later].T
         gap, tie = first - second, _PAIR_TIE * (first + second)
         ahead, counts = ((gap > tie) + 1.0 * (gap >= -tie)) / 2, np.ones_like(gap)
         if pairs.order is not None:
-            counts *= order[at, None] < order[others]
+            counts *= order[at, None] < lower_order[others]
         for sums, of_pairs in ((compared, counts), (right, counts * ahead)):
             sums[0, at] = of_pairs @ lower[others]
             sums[1, others] += higher[at] @ of_pairs
-    return _share_right(pairs, weights, compared, right)
+    return compared, right
 
 
 def of_all_rows(
@@ -117,24 +139,31 @@ def of_all_rows(
     return float(np.clip(everyone.value + shift, 0, 1)), float(imprecision)
 
 
-def _share_right(pairs: Pairs, weights: Floats, compared: Floats, right: Floats) -> Statistic:
+def _share_right(
+    pairs: Pairs, weights: Floats, count: Callable[[Pairs], tuple[Floats, Floats]]
+) -> Statistic:
     """Find the share of pairs that are right, with the influences of DeLong's variance.
 
-    `compared[0]` is the weight of the rows that each row should be above, and `right[0]` that of
-    those it is above. `compared[1]` and `right[1]` are for the rows that it should be below.
+    `count` gives `compared` and `right` for some pairs, without their `more`. `compared[0]` is the
+    weight of the rows that each row should be above, and `right[0]` that of those it is above.
+    `compared[1]` and `right[1]` are for the rows that it should be below.
     """
-    higher = weights * pairs.higher
-    if not (total := higher @ compared[0]):
+    parts = [np.multiply(count(part), [part.higher, part.lower]) for part in (pairs, *pairs.more)]
+    compared, right = np.sum(parts, axis=0)
+    # Where all pairs are taken away again, rounding leaves a little.
+    if (total := weights @ compared[0]) <= _TIE * (weights @ parts[0][0, 0]):
         return Statistic.undefined(len(weights), pairs.lacking)
-    value = min(float(higher @ right[0] / total), 1.0)
-    as_higher, as_lower = (right - value * compared) / total
-    return Statistic(value, pairs.higher * as_higher + pairs.lower * as_lower)
+    value = float(np.clip(weights @ right[0] / total, 0, 1))
+    return Statistic(value, (right - value * compared).sum(axis=0) / total)
 
 
-def _below(mass: Floats, risk: Floats, order: Floats | None) -> tuple[Floats, Floats]:
+def _below(
+    mass: Floats, risk: Floats, orders: tuple[Floats, Floats] | None
+) -> tuple[Floats, Floats]:
     """For each row, sum the mass of the rows of lower risk, and the mass of all rows.
 
-    A tie counts for half. With an `order`, only the rows that come earlier in it count.
+    A tie counts for half. With `orders`, only those count whose place in the second comes before
+    the row's own in the first.
     """
     count, by_risk = len(risk), np.argsort(risk)
     ranks, ranked = np.empty(count, np.intp), risk[by_risk]
@@ -142,10 +171,10 @@ def _below(mass: Floats, risk: Floats, order: Floats | None) -> tuple[Floats, Fl
     limits = np.full((count, 3), count)
     limits[by_risk, 0] = np.searchsorted(ranked, ranked * (1 - _TIE), "left")
     limits[by_risk, 1] = np.searchsorted(ranked, ranked * (1 + _TIE), "right")
-    if order is None:
+    if orders is None:
         sums = np.append(0, np.cumsum(mass[by_risk]))[limits]
     else:
-        turn, sums = np.argsort(order), np.empty((count, 3))
-        earlier = np.searchsorted(order[turn], order[turn], "left")
-        sums[turn] = sums_below(mass[turn], ranks[turn], earlier, limits[turn])
+        (asking, adding), sums = map(np.argsort, orders), np.empty((count, 3))
+        earlier = np.searchsorted(orders[1][adding], orders[0][asking], "left")
+        sums[asking] = sums_below(mass[adding], ranks[adding], earlier, limits[asking])
     return sums[:, :2].mean(axis=1), sums[:, 2]

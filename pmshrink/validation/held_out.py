@@ -135,9 +135,18 @@ class HeldOut:
         """Estimate each model's weighted total over all rows, and its standard error."""
         _, values = self.by_row(pointwise(self.scores))
         if self.surrogate is None:
-            return self.weights.total(values, self.held_together)
+            return self.total_of_rows(values)
         assert self.subsample is not None
         return self.subsample.difference_estimate(values, pointwise(self.surrogate), self.weights)
+
+    def total_of_rows(self, values: Floats) -> tuple[Floats, Floats]:
+        """Total each column of all rows' `values`, with its standard error."""
+        if (people := self.obs.people) is None or self.held_together is None:
+            return self.weights.total(values, self.held_together)
+        # The total is for so many people, into however many rows their follow-up is split.
+        rows = np.bincount(people)[people]
+        shared = replace(self.weights, values=self.weights.values / rows)
+        return shared.total(values * rows[:, None], self.held_together)
 
     def imprecision(self, pointwise: Pointwise, negligible: float = 0) -> float:
         """Find the largest error that sampling the rows adds to a `total`, in its SEs."""
