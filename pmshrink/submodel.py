@@ -14,6 +14,7 @@ from pmshrink.blocks import SparseBlock
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.groups.products import Products, design_with, multiplied_columns
 from pmshrink.data.imputation.gap_model import GapModel
+from pmshrink.families.follow_up import asked_time
 from pmshrink.handover.equation import equation_of
 from pmshrink.handover.groups import refuse_group_labels
 from pmshrink.handover.points.rows import PointsRows
@@ -126,7 +127,7 @@ class Submodel(Estimates):
         It keeps each group SD, and predicts every row as one from a new group.
         """
         block = self.sparse_block.trained_on(np.empty(0, np.intp))
-        refuse_group_labels(self.design, "Project onto the other terms.")
+        refuse_group_labels(self.design, self.outcome, "Project onto the other terms.")
         no_effects = {name: x[:, :0] for name, x in self.parameters.block_effects.items()}
         parameters = replace(self.parameters, named={**self.parameters.named, **no_effects})
         return self._with([block], parameters, replace(self.one_point, for_known_groups=None))
@@ -148,8 +149,8 @@ class Submodel(Estimates):
     ) -> str:
         """All that a reader needs to compute a prediction.
 
-        The first line is the linear predictor; classes have one each. The next lead from it to the
-        prediction, and the rest define its names: levels, splines, centres and fill values.
+        The first line is the linear predictor; classes and causes have one each. The next lead to
+        the prediction, and the rest define its names: levels, splines, centres and fill values.
 
         Its coefficients are `exported_params`: the single set that comes closest to `predict`,
         which averages over the draws. They differ from `params` unless the link is the identity.
@@ -179,7 +180,12 @@ class Submodel(Estimates):
         return "\n".join(" ".join(line) for line in lines)
 
     def to_python(
-        self, *, time: float | None = None, labels: LabelMap = None, known_groups: bool = False
+        self,
+        *,
+        time: float | None = None,
+        within: float | None = None,
+        labels: LabelMap = None,
+        known_groups: bool = False,
     ) -> str:
         """The equation as the source of ``predict(row)``, which needs only the standard library.
 
@@ -192,7 +198,10 @@ class Submodel(Estimates):
         Parameters
         ----------
         time : float, optional
-            For survival, the function's default time.
+            For survival, the function's default time. The row holds any stratum and entry.
+        within : float, optional
+            With delayed entry, write ``predict(row, within)`` instead, with this default. That
+            time is counted from the row's entry.
         labels : mapping, optional
             Readable names for the steps of the code. The keys of `row` stay the columns' names.
         known_groups : bool
@@ -203,8 +212,8 @@ class Submodel(Estimates):
         str
             The text of a module.
         """
-        equation = self._equation(self._to_hand_over(known_groups), self.labels_from(labels))
-        return python_source(equation, self._checked_time(time))
+        exported, time = self._to_hand_over(known_groups), self._checked_time(time, within)
+        return python_source(self._equation(exported, self.labels_from(labels), time), time)
 
     def to_excel(
         self,
@@ -212,6 +221,7 @@ class Submodel(Estimates):
         *,
         row: Any = None,
         time: float | None = None,
+        within: float | None = None,
         labels: LabelMap = None,
         known_groups: bool = False,
     ) -> None:
@@ -227,6 +237,8 @@ class Submodel(Estimates):
             Values for the input cells to start with, which are otherwise blank.
         time : float, optional
             For survival, the same for the cell of the time.
+        within : float, optional
+            With delayed entry, count that cell's time from the row's entry, and start it at this.
         labels : mapping, optional
             Readable names, as in :meth:`pmshrink.Fit.effects`.
         known_groups : bool
@@ -234,9 +246,9 @@ class Submodel(Estimates):
         """
         if (target := as_path(path)).suffix.lower() != ".xlsx":
             raise ValueError(f"path must end in .xlsx, but it is {str(path)!r}.")
-        names = self.labels_from(labels)
-        equation = self._equation(self._to_hand_over(known_groups), names)
-        content = workbook(equation, names, row, self._checked_time(time))
+        names, time = self.labels_from(labels), self._checked_time(time, within)
+        equation = self._equation(self._to_hand_over(known_groups), names, time)
+        content = workbook(equation, names, row, time)
         with replacing(target) as stream:
             stream.write(content)
 
@@ -254,7 +266,8 @@ class Submodel(Estimates):
         """An integer points score, with its risk table and what it costs in accuracy.
 
         Each band of a variable gets its average part of the linear predictor, in whole points
-        above the variable's lowest band. A multinomial model has no such score.
+        above the variable's lowest band. A multinomial model has no such score, and nor has one
+        with competing risks or delayed entry. Strata get a column of risks each.
 
         Parameters
         ----------
@@ -340,7 +353,8 @@ class Submodel(Estimates):
         notes.append(_DEFINED if defining_lines(equation, 4) else None)
         notes += [*equation.notes, *equation.about_coefficients]
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
-        return make_summary("Projected submodel", facts, tables, [*filter(None, notes)])
+        shown = [*dict.fromkeys(filter(None, notes))]
+        return make_summary("Projected submodel", facts, tables, shown)
 
     def __repr__(self) -> str:
         equation = self._printed(NO_LABELS)
@@ -374,13 +388,15 @@ class Submodel(Estimates):
     def _to_hand_over(self, known_groups: bool) -> "Submodel":
         if not known_groups:
             advice = "Pass known_groups=True, or project onto the other terms."
-            refuse_group_labels(self.design, advice)
+            refuse_group_labels(self.design, self.outcome, advice)
         return self.exported(known_groups)
 
-    def _equation(self, exported: "Submodel", labels: Labels) -> Equation:
+    def _equation(
+        self, exported: "Submodel", labels: Labels, time: float | None = None
+    ) -> Equation:
         point = self.one_point
         others = self.exported() if exported.design.blocks and not point.flaw else None
-        return equation_of(self, exported, labels, point, others)
+        return equation_of(self, exported, labels, point, others, time)
 
     def _printed(self, labels: Labels) -> Equation:
         """Build the equation for new groups, or that of the posterior means if there is none."""
@@ -418,5 +434,6 @@ class Submodel(Estimates):
             one_point=one_point,
         )
 
-    def _checked_time(self, time: float | None) -> float | None:
+    def _checked_time(self, time: float | None, within: float | None) -> float | None:
+        time = asked_time(time, within)
         return None if time is None else self.family.at(time).horizon

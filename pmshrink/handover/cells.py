@@ -6,19 +6,24 @@ A user's text never enters a formula. It stands in a cell as text, and `EXACT` c
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from string import Formatter
 
 from pmshrink.data.formula.tree import Call, Constant, Node
 from pmshrink.data.tables.columns import label_of
 from pmshrink.handover.tree import (
+    Baselines,
     Curve,
+    Estimate,
     Filled,
     Input,
     Is,
     Level,
     Lookup,
+    Risk,
     Step,
     Sum,
+    baselines_in,
     level_in,
     name_of,
 )
@@ -124,6 +129,8 @@ class Working:
         self.cells: dict[Input | Step, str] = {}
         #: For each step of a `Level`: its labels, and beside them their numbers.
         self.levels: dict[Step, Table] = {}
+        #: Any cell that is 0 where a risk's times are not allowed, and an error for a new stratum.
+        self.is_followed = ""
         #: The step that is being written, and the test for a gap that makes its parts needless.
         self._name, self._gap = "", ""
         for column, cell in typed.items():
@@ -150,6 +157,10 @@ class Working:
                     self.add(f"    {name}", f"C{row}*D{row}", weight, Formula(code))
                 total = f"SUM(B{first}:B{len(self.rows)})" if addends else "0"
                 return self.add(Heading(step.name), total)
+            case Baselines() as baselines:
+                return self.add(f"{step.name}: the stratum's number", self._stratum(baselines))
+            case Risk() as risk:
+                return self.add(Heading(step.name), self._risk(risk))
         return self.add(step.name, self._code(step.node))
 
     def _table(self, headings: Sequence[str], rows: Iterable[Sequence[Cell]]) -> Table:
@@ -267,17 +278,65 @@ class Working:
             operands = [*operands[_MOST_OPERANDS:], self._cell(some)]
         return _GATHERING[function].format(",".join(operands))
 
-    def _looked_up(self, lookup: Lookup) -> str:
+    def _looked_up(self, lookup: Lookup, headings: Sequence[str] = ("group", "effect")) -> str:
         places = [{x: at + 1.0 for at, x in enumerate(level_in(s).levels)} for s in lookup.steps]
         rows: list[list[Cell]] = [
             [" ".join(key), value.value, *(own[x] for own, x in zip(places, key, strict=True))]
             for key, value in lookup.values.items()
         ]
-        table = self._table(["group", "effect", *(step.name for step in lookup.steps)], rows)
+        table = self._table([*headings, *(step.name for step in lookup.steps)], rows)
         tests = [f"({table[2 + at]}={self.cells[step]})" for at, step in enumerate(lookup.steps)]
         matches = "*".join(tests)
         effect = f"SUMPRODUCT({matches}*{table[1]})"
         return effect if lookup.allows_others else f"IF(SUMPRODUCT({matches}*1)=0,NA(),{effect})"
+
+    def _stratum(self, baselines: Baselines) -> str:
+        """Write the formula for the number of the row's stratum, from 1."""
+        if not (steps := baselines.steps):
+            return "1"
+        numbers = {key: Estimate(at + 1.0, 0.0) for at, key in enumerate(baselines.strata)}
+        return self._looked_up(Lookup(steps, numbers, False), ("stratum", "its number"))
+
+    def _risk(self, risk: Risk) -> str:
+        """Write a few rows for each interval, and the formula for the risk after the last."""
+        baselines, stratum = baselines_in(risk), self.cells[risk.baselines]
+        first, last = (self._cell(self._code(time)) for time in (risk.first, risk.last))
+        strata, spans = [*enumerate(baselines.strata.values(), 1)], [*pairwise(baselines.ends)]
+        followed = self._table(
+            ["stratum", "followed from", "to"],
+            ([at, *span] for at, own in strata for span in own.allowed),
+        )
+        table = self._table(
+            ["stratum", "from", "to", *(f"h{k + 1}" for k in range(len(risk.predictors)))],
+            (
+                [at, *span, *hazards]
+                for at, own in strata
+                for span, *hazards in zip(spans, *own.hazards, strict=True)
+            ),
+        )
+        known = [
+            f"SUMPRODUCT(({followed[0]}={stratum})*({followed[1]}<={x})*({followed[2]}>={x}))>0"
+            for x in (first, last)
+        ]
+        code = f"IF(AND({first}<={last},{','.join(known)}),1,0)"
+        self.is_followed = self.add("    both times were followed", code)
+        found, free = "0", "1"
+        for j in range(1, len(spans) + 1):
+            name, row = f"    interval {j}", f"({stratum}-1)*{len(spans)}+{j}"
+            start, end = (f"INDEX({table[column]},{row})" for column in (1, 2))
+            span = self.add(f"{name}: span", f"MAX(0,MIN({last},{end})-MAX({first},{start}))")
+            rates = [
+                self.add(
+                    f"{name}: rate{k}",
+                    f"INDEX({table[2 + k]},{row})*EXP(MIN({self.cells[step]},300))",
+                )
+                for k, step in enumerate(risk.predictors, 1)
+            ]
+            rate = f"SUM({rates[0]}:{rates[-1]})"
+            left = self.add(f"{name}: free at its end", f"{free}*EXP(-MIN({span}*{rate},700))")
+            code = f"{found}+({free}-{left})*{rates[0]}/MAX({rate},1E-300)"
+            found, free = self.add(f"{name}: risk by its end", code), left
+        return f"IF({self.is_followed}=1,{found},NA())"
 
     def _curve(self, curve: Curve) -> str:
         x, powers = self._cell(self._code(curve.argument)), len(curve.pieces[0].coefficients)

@@ -16,6 +16,7 @@ from pmshrink.data.formula.tree import Constant, Node, Number, Transform
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical
+from pmshrink.families.survival import Survival
 from pmshrink.handover.expressions import Substitution
 from pmshrink.handover.splines import Pieces
 from pmshrink.handover.tree import (
@@ -52,6 +53,7 @@ class Columns:
         self._side, self._level = cache(self._make_side), cache(self._make_level)
         self._among, self._spline = cache(self._make_among), cache(self._make_spline)
         self.argument, self.offset = cache(self._make_argument), cache(self._make_offset)
+        self.computed, self.stratum = cache(self._make_computed), cache(self._make_stratum)
 
     def step(self, name: str, node: Node) -> Step:
         return Step(self._claim(name), node)
@@ -77,7 +79,21 @@ class Columns:
     def _make_argument(
         self, key: str, title: str, limits: tuple[float, float] | None = None
     ) -> Input:
-        return Input(key, key, self._claim(title), True, is_argument=True, limits=limits)
+        caption = "time from entry" if key == "within" else key
+        return Input(key, caption, self._claim(title), True, is_argument=True, limits=limits)
+
+    def _make_computed(self, name: str, source: Expression) -> Node:
+        """Write one of the outcome's columns, or a step of this name that computes it."""
+        (node,) = self._substitution(source, {}).columns(1)
+        return node if source.is_column else self.step(name, node)
+
+    def _make_stratum(self, source: Expression, labels: tuple[str, ...]) -> Step:
+        """Make the step that says which of its labels a column of the strata has."""
+        levels = tuple(dict.fromkeys(labels))
+        if source.is_column:
+            return self._among(self.inputs[source.variables[0]], levels, True)
+        (node,) = self._substitution(source, {}).columns(1)
+        return self.step(f"stratum({source.label})", Level(node, levels, ()))
 
     def _make_offset(self) -> Node:
         if (source := self.outcome.sources.get("offset")) is None:
@@ -93,15 +109,18 @@ class Columns:
 
     def _read_inputs(self) -> dict[str, Input]:
         design, offset = self.design, self.outcome.sources.get("offset")
-        numbers, required = set(design.plain[0]), offset.variables if offset else ()
+        entry, strata = self.outcome.sources.get("entry"), self.outcome.strata_sources
+        numbers = set(design.plain[0])
+        required = [*(offset.variables if offset else ()), *self.outcome.row_variables]
         read = [p.expression for p in design.parts.values() if not _is_factor_column(p)]
-        for expression in [*read, *filter(None, [offset])]:
+        read += [source for source in strata if not source.is_column]
+        for expression in [*read, *filter(None, [offset, entry])]:
             numbers.update(set(expression.variables) - set(expression.text))
         grouping, takes_new_groups = design.block_variables, self.new_group is not None
         inputs, in_terms = {}, set(design.variables)
         for name in dict.fromkeys([*design.variables, *required, *grouping]):
             only_group = name not in in_terms and name not in required
-            is_optional = only_group and takes_new_groups
+            is_optional = (only_group and takes_new_groups) or name == self._optional_entry()
             is_filled = design.fills is not None and (name not in grouping or takes_new_groups)
             inputs[name] = Input(
                 name,
@@ -115,6 +134,16 @@ class Columns:
                 codes=_fractional_codes(name, read),
             )
         return inputs
+
+    def _optional_entry(self) -> str | None:
+        """Name the entry's column if a row may lack it, as where people have several rows."""
+        outcome, family = self.outcome, self.outcome.family
+        entry = outcome.sources.get("entry")
+        if not (entry and entry.is_column and isinstance(family, Survival) and family.has_episodes):
+            return None
+        others = [*outcome.strata_sources, *filter(None, [outcome.sources.get("offset")])]
+        read = {*self.design.variables, *(name for each in others for name in each.variables)}
+        return None if entry.variables[0] in read else entry.variables[0]
 
     def _typical(self, name: str) -> Typical | None:
         found = (self.design.typical or {}).get(name)

@@ -1,6 +1,6 @@
 """A submodel's equation, from a row's inputs to its prediction."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -11,11 +11,24 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink.data import Design, Outcome
 from pmshrink.data.formula.tree import Node, call
 from pmshrink.data.groups.products import multiplied_columns
+from pmshrink.families.follow_up import Within
 from pmshrink.families.ordinal import CUTPOINTS
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.handover.columns import Columns
 from pmshrink.handover.groups import KNOWN, NEW, GroupLookups, group_notes, has_one_group_column
-from pmshrink.handover.tree import Addend, Curve, Equation, Estimate, Number, Piece, Step, Sum
+from pmshrink.handover.hazards import baselines_of, entry_of
+from pmshrink.handover.tree import (
+    ROOM,
+    Addend,
+    Curve,
+    Equation,
+    Estimate,
+    Number,
+    Piece,
+    Risk,
+    Step,
+    Sum,
+)
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.one_point import LARGEST_GAP, OnePoint
 from pmshrink.results.report.labels import Labels
@@ -39,13 +52,15 @@ def equation_of(
     labels: Labels,
     point: OnePoint,
     for_new_groups: Estimates | None = None,
+    time: float | None = None,
 ) -> Equation:
     """Build the equation of `exported`, which has one draw. The draws of `model` set its rounding.
 
     `exported` comes from `point`. If it is for known groups, `for_new_groups` has the coefficients
-    for the others.
+    for the others. If `time` is `Within`, the equation's own time is counted from entry too.
     """
     link, design = _LINKS[model.family.link_name], written_design(exported.design)
+    link = partial(_risk, is_within=True) if isinstance(time, Within) else link
     takes_both = for_new_groups is not None and has_one_group_column(design)
     # Only the equation for new groups has the products, and the two share their columns.
     widest = for_new_groups if for_new_groups is not None and takes_both else exported
@@ -127,18 +142,22 @@ class _Builder:
         predictors: list[Step],
         results: list[Step],
         baseline: tuple[tuple[float, float], ...] = (),
+        risk: str = "",
+        cautions: Sequence[str] = (),
     ) -> Equation:
-        model, notes = self.model, []
+        model, cautions = self.model, (*filter(None, [self.model.outcome.note]), *cautions)
+        notes = [*cautions]
         if model.outcome.has_trials:
             notes.append("The probability is that of one trial.")
-        if baseline:
+        if risk:
             notes.append(time_note(model.outcome, self.labels))
         if model.design.imputations and model.design.variables:
             notes.append("The prediction needs every input: none may be left out.")
         notes += group_notes(model.design, self.exported.design, self.labels)
         kinds = self.family.classes, self.family.mean_range == (0, 1)
+        others = tuple(notes), baseline, self.columns.checks()
         return Equation(
-            tuple(predictors), tuple(results), *kinds, tuple(notes), baseline, self.columns.checks()
+            tuple(predictors), tuple(results), *kinds, *others, risk=risk, cautions=cautions
         )
 
     def class_name(self, k: int) -> str:
@@ -201,28 +220,63 @@ def _classes(builder: _Builder) -> Equation:
     return builder.equation(etas, chances)
 
 
-def _risk(builder: _Builder) -> Equation:
-    model, family = builder.model, builder.family
+def _risk(builder: _Builder, is_within: bool = False) -> Equation:
+    model, family, etas = builder.model, builder.family, []
     assert isinstance(family, Survival)
-    # The baseline holds the level, so the intercept is as uncertain as that is.
-    draws = model.parameters.coefficients()[..., 0]
-    level = model.parameters.named[BASELINE].mean(axis=1)
-    draws[:, 0] += level - level.mean()
-    eta = builder.predictor(_harmless_errors(draws))
+    baselines = family.axis.apart({BASELINE: model.parameters.named[BASELINE]})
+    for k, cause in enumerate(builder.labels.predictors(model.outcome) or [""]):
+        # The baseline holds the level, so the intercept is as uncertain as that is.
+        draws, level = model.parameters.coefficients()[..., k], baselines[k][BASELINE].mean(axis=1)
+        draws[:, 0] += level - level.mean()
+        tag = f" for {cause}" if cause else ""
+        etas.append(builder.predictor(_harmless_errors(draws), k, str(cause), tag))
+    if family.cells or len(etas) > 1:
+        return _risk_by_intervals(builder, family, etas, is_within)
+    return _risk_by_curve(builder, family, etas[0])
 
+
+def _risk_by_intervals(
+    builder: _Builder, family: Survival, etas: list[Step], is_within: bool
+) -> Equation:
+    """Write the risk with competing causes, strata or entry, as a sum over the intervals."""
+    columns, causes = builder.columns, builder.labels.predictors(builder.model.outcome)
+    what = f"cumulative incidence of {causes[0]}" if causes else "risk"
+    baselines = baselines_of(family, builder.exported.parameters.named, columns)
+    first, end = entry_of(family, columns), family.last_follow_up * (1 + ROOM)
+    if is_within:
+        time = columns.argument("within", "t", (0.0, end - family.start))
+        last: Node = call("+", first, time)
+        name, said = f"{what} within {time.title} of entry", f"{what} within that time"
+    else:
+        last = time = columns.argument("time", "t", (family.start * (1 - ROOM), end))
+        name, said = f"{what} by time {time.title}", f"{what} by that time"
+    risk = Risk(builder.step("baseline hazards", baselines), tuple(etas), first, last)
+    cautions = []
+    if entry := builder.model.outcome.sources.get("entry"):
+        shown = repr(builder.labels.variable(entry.label))
+        cautions.append(f"A risk is for someone who is free of any event at entry, {shown}.")
+        if any(columns.inputs[name].may_be_missing for name in entry.variables):
+            cautions.append(f"Without {shown}, it is counted from {family.start:.12g}.")
+    if family.cells:
+        cautions.append("There is no risk from or until a time at which nobody was followed.")
+    return builder.equation(etas, [builder.step(name, risk)], (), said, cautions)
+
+
+def _risk_by_curve(builder: _Builder, family: Survival, eta: Step) -> Equation:
+    """Write the risk under a single baseline, from its cumulative hazard."""
     ends, hazard = family.ends, baseline_hazard(family, builder.exported.parameters, family.ends)
     times = [Number(end, float(np.diff(ends).min())) for end in ends.tolist()]
     values = [Number(value, value) for value in hazard.tolist()]
     slopes = map(Number, (np.diff(hazard) / np.diff(ends)).tolist())
     pieces = [Piece(t, (h, slope)) for t, h, slope in zip(times, values, slopes, strict=False)]
-    # A little room, so that the last follow-up is allowed as it is printed.
-    time = builder.columns.argument("time", "t", (0.0, family.last_follow_up * (1 + 1e-7)))
+    time = builder.columns.argument("time", "t", (0.0, family.last_follow_up * (1 + ROOM)))
     curve = Curve(time, tuple(times[1:-1]), tuple(pieces), (times[-1], values[-1]))
     baseline = builder.step(f"H0({time.title})", curve)
     risk = builder.step(f"risk by time {time.title}", call("risk", baseline, eta))
     shown = round_times(family.last_follow_up)
     survival = np.exp(-np.interp(shown, ends, hazard))
-    return builder.equation([eta], [risk], tuple(zip(shown, survival, strict=True)))
+    points = tuple(zip(shown, survival, strict=True))
+    return builder.equation([eta], [risk], points, "risk by that time")
 
 
 #: By `Family.link_name`, the way from the linear predictors to the prediction.

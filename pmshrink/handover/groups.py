@@ -9,7 +9,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.text import listed
-from pmshrink.data import Design
+from pmshrink.data import Design, Outcome
 from pmshrink.data.formula.tree import Node
 from pmshrink.data.groups.block import GroupBlock
 from pmshrink.data.groups.levels import group_label
@@ -144,8 +144,13 @@ def has_one_group_column(design: Design) -> bool:
     return len(design.block_variables) == 1
 
 
-def refuse_group_labels(design: Design, advice: str) -> None:
-    """Refuse a term that reads a group's column as labels, as ``dose:site`` does."""
+def refuse_group_labels(design: Design, outcome: Outcome, advice: str) -> None:
+    """Refuse a term or strata that read a group's column as labels, as ``dose:site`` does."""
+    if shared := sorted(set(outcome.row_variables).intersection(design.block_variables)):
+        raise ValueError(
+            f"The groups of {shared[0]!r} also make the strata, so a new one has no baseline "
+            "hazard. Export with known_groups=True, or fit without those strata."
+        )
     labelled = set(design.text_variables)
     for part in design.parts.values():
         labelled.update(part.expression.variables if part.levels else part.expression.known)

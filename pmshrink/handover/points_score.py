@@ -17,7 +17,9 @@ from pmshrink.handover.points.accuracy import accuracy_table
 from pmshrink.handover.points.bands import checked_cuts
 from pmshrink.handover.points.items import Item, linear_part, score_items
 from pmshrink.handover.points.rows import PointsRows
+from pmshrink.handover.tree import ROOM
 from pmshrink.results.classes import column_by_class
+from pmshrink.results.effects.variables import shown_setting
 from pmshrink.results.estimates import Estimates
 from pmshrink.results.report.figures import probabilities, significant
 from pmshrink.results.report.labels import Labels
@@ -62,7 +64,7 @@ class PointsScore:
     ) -> None:
         self._design, self._parameters = written_design(exported.design), exported.parameters
         self._outcome, self._labels = model.outcome, labels
-        self._family, self._shift = _timed(exported, time)
+        self._family, self._shifts = _timed(exported, time)
         self.time = self._family.horizon
         self._slopes = self._parameters.slopes[0, :, 0]
         self._group_notes = group_notes(model.design, self._design, labels)
@@ -96,9 +98,14 @@ class PointsScore:
 
     @property
     def risks(self) -> pd.DataFrame:
-        """By total: the risk, the mean outcome, or each grade's probability."""
+        """By total: the mean outcome, each grade's probability, or the risk in each stratum."""
         totals = pd.RangeIndex(self._highest + 1, name="total")
-        values = self._predicted(self._at_zero + self.point * totals.to_numpy())
+        eta = self._at_zero + self.point * totals.to_numpy()
+        values = np.column_stack([self._predicted(eta + shift) for shift in self._shifts])
+        if sources := self._outcome.strata_sources:
+            names = [source.label for source in sources]
+            strata = (dict(zip(names, own, strict=True)) for own in self._family.strata)
+            return pd.DataFrame(values, totals, [shown_setting(x, self._labels) for x in strata])
         name = self._outcome.name
         grades = [self._labels.level(name, each) for each in self._family.classes]
         return pd.DataFrame(values, totals, grades or [self._quantity])
@@ -176,7 +183,7 @@ class PointsScore:
             Under the index of `new`. For grades, a column for each.
         """
         table = as_frame(new)
-        offsets = self._outcome.read(table, offset=offset, need_y=False).offset
+        offsets = self._moves(self._outcome.read(table, offset=offset, need_y=False))
         totals = self._sum(self._points, table)
         values = self._predicted(self._at_zero + self.point * totals + offsets)
         return column_by_class(values, table.index, self._family.classes, self._outcome.name)
@@ -202,6 +209,8 @@ class PointsScore:
         ]
         if self.time is not None:
             notes.append(time_note(self._outcome, self._labels))
+        if self._outcome.strata_sources:
+            notes.append(f"Each stratum has its own column of the {self._quantity}.")
         if self._outcome.has_offset:
             notes.append("The predictions by total are for an offset of 0.")
         notes += self._group_notes
@@ -244,9 +253,15 @@ class PointsScore:
             block.add_known(eta[None, :, None], self._parameters.named)
         return eta
 
+    def _moves(self, obs: Observations) -> Floats:
+        """Add each row's offset to any log baseline hazard. Simulated rows share the strata."""
+        if obs.follow_up is None:
+            return obs.offset + np.resize(self._shifts, len(obs))
+        return obs.offset + self._shifts[obs.follow_up.strata]
+
     def _predicted(self, eta: Floats) -> Floats:
         if self.time is not None:
-            return self._family.mean(eta + self._shift)
+            return self._family.mean(eta)
         return self._family.prediction(eta[:, None, None], self._parameters.named)[:, 0]
 
     def _measured(self, rows: PointsRows) -> pd.DataFrame:
@@ -256,12 +271,22 @@ class PointsScore:
             "bands": intercept + self._sum([item.effects for item in self._items], table),
             "points": self._at_zero + self.point * self._sum(self._points, table),
         }
-        both = np.column_stack(list(etas.values())) + rows.obs.offset[:, None]
+        both = np.column_stack(list(etas.values())) + self._moves(rows.obs)[:, None]
         predictions = dict(zip(etas, map(self._predicted, both.T), strict=True))
-        return accuracy_table(self._family, rows, predictions, both + self._shift)
+        return accuracy_table(self._family, rows, predictions, both)
 
 
 def require_points(model: Estimates) -> None:
+    if model.family.axis.is_separate:
+        raise ValueError(
+            "A points score has one total, and a cumulative incidence depends on a score for each "
+            "cause. Use to_excel()."
+        )
+    if entry := model.outcome.sources.get("entry"):
+        raise ValueError(
+            "A points score has a table of risks by total, and this model's risk also depends on "
+            f"the entry, {entry.label!r}. Use to_excel()."
+        )
     if model.family.axis.labels:
         raise ValueError(
             "A points score has one total, and a multinomial model has a score for each class. "
@@ -274,17 +299,25 @@ def require_points(model: Estimates) -> None:
         )
 
 
-def _timed(model: Estimates, time: float | None) -> tuple[Any, float]:
-    """Fix a family at the time, and find the log of the cumulative baseline hazard then."""
+def _timed(model: Estimates, time: float | None) -> tuple[Any, Floats]:
+    """Fix a family at the time, and find each stratum's log cumulative baseline hazard then."""
     if not isinstance(family := model.family, Survival):
-        return family.at(time), 0.0
+        return family.at(time), np.zeros(1)
+    stratum, _, last = min(family.stretches or [(0, 0, family.last_follow_up)], key=lambda x: x[2])
     if time is None:
-        times = round_times(family.last_follow_up)
+        times = round_times(last)
         time = float(f"{times[np.abs(times - family.median_event_time).argmin()]:.12g}")
     family = family.at(time)
     if not family.horizon > 0:
         raise ValueError("time must be above 0: at 0, every total has the risk 0.")
-    return family, float(np.log(baseline_hazard(family, model.parameters, family.horizon)))
+    if family.strata and family.horizon > last * (1 + ROOM):
+        raise ValueError(
+            f"time must be at most {last:.12g}, the last follow-up in the stratum "
+            f"{family.stratum_names[stratum]!r}, as the score has a risk for every stratum."
+        )
+    strata = range(len(family.cell_table))
+    hazards = [baseline_hazard(family, model.parameters, family.horizon, at) for at in strata]
+    return family, np.log(hazards)
 
 
 def _checked_cuts(cuts: Any, variables: Sequence[str]) -> dict[str, tuple[float, ...]]:

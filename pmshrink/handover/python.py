@@ -7,20 +7,34 @@ import keyword
 import math
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from typing import Any
 
 from pmshrink.data.formula.tree import NUMERIC, Call, Constant, Node
 from pmshrink.handover import runtime
 from pmshrink.handover.infix import OPERATORS, Code, InfixWriter, literal
-from pmshrink.handover.tree import Curve, Equation, Filled, Input, Is, Level, Lookup, Step, Sum
+from pmshrink.handover.tree import (
+    Baselines,
+    Curve,
+    Equation,
+    Filled,
+    Input,
+    Is,
+    Level,
+    Lookup,
+    Risk,
+    Step,
+    Stratum,
+    Sum,
+)
 
 _WIDTH, _LONGEST_NAME = 88, 40
 #: Any other function is Python's own, such as `max`, or one of `runtime`.
 _FUNCTIONS = {name: f"math.{name}" for name in NUMERIC.keys() & vars(math)} | {"**": "math.pow"}
 _FUNCTIONS |= {name: f"_{name}" for name in ("cbrt", "expit", "risk", "sign")}
-_RESERVED = {"row", "time", "offset", "predict", *keyword.kwlist, *dir(builtins), *dir(runtime)}
+_RESERVED = {"row", "time", "within", "offset", "predict", "NOTES"}
+_RESERVED |= {*keyword.kwlist, *dir(builtins), *dir(runtime)}
 
 
 def python_source(equation: Equation, time: float | None) -> str:
@@ -35,7 +49,7 @@ def python_source(equation: Equation, time: float | None) -> str:
     else:
         body.append(f"return {results[0]}")
 
-    defaults = {"time": time, "offset": None}
+    defaults = {"time": time, "within": time, "offset": None}
     arguments = [each.key for each in equation.inputs if each.is_argument]
     signature = [
         "row",
@@ -48,12 +62,17 @@ def python_source(equation: Equation, time: float | None) -> str:
     imports = [f"import {name}" for name in sorted(needed) if inspect.ismodule(needed[name])]
     helpers = map(_source_of, filter(inspect.isfunction, needed.values()))
     head = '"""A prediction model, written by pmshrink. It needs only Python 3.9 or later."""\n\n'
-    return "\n\n\n".join([head + "\n".join(imports), function, *writer.tables, *helpers]) + "\n"
+    head += "\n".join(imports)
+    if equation.cautions:
+        head += f"\n\nNOTES = {_block('[]', map(ascii, equation.cautions), 0)}"
+    return "\n\n\n".join([head, function, *writer.tables, *helpers]) + "\n"
 
 
 def _docstring(equation: Equation) -> str:
     what = "each class's probability" if equation.classes else "the prediction"
-    what = "the risk of the event by `time`" if equation.baseline else what
+    if equation.risk:
+        is_within = any(each.is_argument and each.key == "within" for each in equation.inputs)
+        what = "the risk of the event " + ("`within` a time of entry" if is_within else "by `time`")
     return f'"""Return {what} for `row`, a mapping from names to values."""'
 
 
@@ -159,7 +178,21 @@ class _Writer(InfixWriter):
                     self._table("pieces", _block("[]", rows)),
                 ]
                 return Code(f"_curve({self.code(argument)}, {', '.join(tables)})")
+            case Baselines(steps, ends, strata):
+                entries = (f"{key!a}: {_stratum(ends, own)}" for key, own in strata.items())
+                key = ", ".join(self.names[step] for step in steps) + "," * (len(steps) == 1)
+                return Code(f"_stratum(({key}), {self._table('table', _block('{}', entries))})")
+            case Risk(baselines, predictors, first, last):
+                scores = _block("[]", (self.names[step] for step in predictors))
+                times = f"{self.code(first)}, {self.code(last)}"
+                return Code(f"_incidence({self.names[baselines]}, {scores}, {times})")
         return super().code(node)
+
+
+def _stratum(ends: Sequence[float], stratum: Stratum) -> str:
+    """Write when a stratum was followed, and each interval as its ends and its causes' hazards."""
+    intervals = _block("[]", map(repr, zip(ends[:-1], ends[1:], *stratum.hazards, strict=True)))
+    return _block("{}", [f"'followed': {stratum.allowed!r}", f"'intervals': {intervals}"])
 
 
 def _block(brackets: str, items: Iterable[str], width: int = _WIDTH // 2) -> str:

@@ -43,8 +43,9 @@ def _number(
     gaps: bool = False,
     plausible: Sequence[float] = (),
     codes: Sequence[float] = (),
+    optional: bool = False,
 ) -> Any:
-    value = _read(row, name, gaps)
+    value = _read(row, name, gaps, optional)
     if value is None:
         return None
     if not isinstance(value, (numbers.Real, decimal.Decimal)) or not math.isfinite(value):
@@ -128,6 +129,30 @@ def _expit(x: float) -> float:
 
 def _risk(baseline_hazard: float, score: float) -> float:
     return -math.expm1(-baseline_hazard * math.exp(min(score, 300)))
+
+
+def _stratum(key: Sequence[str], strata: Mapping[Any, Any]) -> Any:
+    if key not in strata:
+        raise ValueError(f"The stratum {key!r} is unknown. It must be one of {list(strata)!r}.")
+    return strata[key]
+
+
+def _incidence(
+    stratum: Mapping[str, Any], scores: Sequence[float], entry: float, time: float
+) -> float:
+    """Add up the chance of the first cause in each interval, in which all hazards are constant."""
+    if time < entry:
+        raise ValueError(f"The time {time:.12g} comes before the entry, {entry:.12g}.")
+    for each in (entry, time):
+        if not any(first <= each <= last for first, last in stratum["followed"]):
+            spans = ", ".join(f"{first:.6g} to {last:.6g}" for first, last in stratum["followed"])
+            raise ValueError(f"No row like this was followed at {each:.12g}, only from {spans}.")
+    risk, free = 0.0, 1.0
+    for start, end, *hazards in stratum["intervals"]:
+        rates = [hazards[k] * math.exp(min(score, 300)) for k, score in enumerate(scores)]
+        lost = -free * math.expm1(-sum(rates) * max(min(end, time) - max(start, entry), 0))
+        risk, free = risk + lost * rates[0] / (sum(rates) or 1), free - lost
+    return min(risk, 1.0)
 
 
 def _sign(x: float) -> float:

@@ -3,7 +3,7 @@
 import io
 import math
 from collections.abc import Mapping, Sequence
-from decimal import ROUND_DOWN, Context, Decimal
+from decimal import ROUND_DOWN, ROUND_UP, Context, Decimal
 from numbers import Real
 from typing import Any
 
@@ -35,6 +35,7 @@ _FIRST_INPUT = 6
 _MOST_ROWS, _LONGEST_NAME, _MOST_LEVELS = 2**20, 1000, 8
 _NAME_WIDTH, _HINT_WIDTH, _LINE_HEIGHT, _MOST_LINES = 36, 50, 15, 6
 _FAR = "Unusual: check its unit and coding"
+_NOT_FOLLOWED, _NO_STRATUM = "Before entry, or outside the follow-up", "Not a stratum of the study"
 _WIDTHS = _NAME_WIDTH, 18, _HINT_WIDTH, 40
 _INSTRUCTIONS = (
     "Fill in the yellow cells. The prediction appears below them.",
@@ -184,11 +185,15 @@ def _calculator(
     style = "probability" if equation.are_probabilities else "result"
     for step in equation.results:
         row += 1
-        page.put(row, 0, "risk by that time" if equation.baseline else step.name, "name")
+        page.put(row, 0, equation.risk or step.name, "name")
         page.put(row, 1, Formula(f"IF({wrong},NA(),{WORKING}!{working.cells[step]})"), style)
         if equation.are_probabilities:
             page.put(row, 2, Formula(f'IF(ISERROR(B{row}),"",B{row})'), "percent")
-        why = f'IF({wrong},"Correct the inputs marked above","Not defined for these inputs")'
+        why = '"Not defined for these inputs"'
+        if working.is_followed:
+            why = f'IF({WORKING}!{working.is_followed}=0,"{_NOT_FOLLOWED}",{why})'
+            why = f'IFERROR({why},"{_NO_STRATUM}")'
+        why = f'IF({wrong},"Correct the inputs marked above",{why})'
         page.put(row, 3, Formula(f'IF(ISERROR(B{row}),{why},"")'), "check")
     for at, note in enumerate([_CAUTION, *equation.notes, _OTHER_SHEETS], row + 2):
         page.paragraph(at, note)
@@ -262,7 +267,11 @@ def _hint(column: Input, level: Level | None, labels: Labels, are_numbers: bool)
         hint += ", usually from {} to {}".format(*map(label_of, column.typical.span))
     if column.limits:
         low, high = column.limits
-        hint += f" from {low:g} to {Context(6, ROUND_DOWN).create_decimal(high).normalize():f}"
+        least, most = (
+            Context(6, rounding).create_decimal(end).normalize()
+            for rounding, end in ((ROUND_UP, low), (ROUND_DOWN, high))
+        )
+        hint += f" from {least:f} to {most:f}"
     if level is not None:
         shown, others = level.levels[:_MOST_LEVELS], len(level.levels) - _MOST_LEVELS
         hint = f"one of {', '.join(map(explained, shown))}" + f" and {others:,} more" * (others > 0)
@@ -278,7 +287,7 @@ def _starting_values(inputs: Sequence[Input], row: Any, time: float | None) -> d
     given = {} if row is None else dict(row)
     return {
         each: time
-        if each.is_argument and each.key == "time"
+        if each.is_argument and each.key in ("time", "within")
         else _entered(each, given.get(each.key))
         for each in inputs
     }

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from pmshrink.data.formula.tree import Call, Constant, Node, Number, walk
 from pmshrink.handover.infix import OPERATORS, Code, InfixWriter, literal, signed
 from pmshrink.handover.tree import (
+    Baselines,
     Curve,
     Equation,
     Estimate,
@@ -15,6 +17,7 @@ from pmshrink.handover.tree import (
     Level,
     Lookup,
     Piece,
+    Risk,
     Step,
     Sum,
     Unwritten,
@@ -155,6 +158,10 @@ class _Writer(InfixWriter):
                 yield [f"A group that is not listed {other}."]
             case Curve():
                 yield from self._curve(name, node)
+            case Baselines():
+                yield from self._baselines(name, node)
+            case Risk():
+                yield from self._risk(name, node)
             case Unwritten(reason):
                 yield [f"{name} is not written out,", f"because {reason}"]
             case _ if (text := self.code(node).text) != name:
@@ -166,6 +173,39 @@ class _Writer(InfixWriter):
         if not level.is_group:  # the table of effects lists those
             others = [f"(any other counts as {level.if_new})"] if level.if_new else []
             yield [f"{name} is one of", *_listed([*map(repr, level.levels)]), *others]
+
+    def _baselines(self, name: str, baselines: Baselines) -> Iterator[Line]:
+        steps, shortest = baselines.steps, min(b - a for a, b in pairwise(baselines.ends))
+
+        def time(value: float) -> str:
+            return self._number(Number(value, shortest))
+
+        yield [f"{name} are, in the intervals between", *_listed([*map(time, baselines.ends)])]
+        for labels, (hazards, followed) in baselines.strata.items():
+            where = [f"{step.name} is {x!r}" for step, x in zip(steps, labels, strict=True)]
+            spans = _listed([f"from {time(first)} to {time(last)}" for first, last in followed])
+            lines = [
+                [f"h{k}:", *_listed([self._number(Number(h, h)) for h in own])]
+                for k, own in enumerate(hazards, 1)
+            ]
+            lines.append(["known", *spans])
+            heading = [[f"if {' and '.join(where)}:"]]
+            yield from _indented([*heading, *_indented(lines)] if where else lines)
+
+    def _risk(self, name: str, risk: Risk) -> Iterator[Line]:
+        first, last = (self.code(time).text for time in (risk.first, risk.last))
+        rates = [f"h{k} * exp({step.name})" for k, step in enumerate(risk.predictors, 1)]
+        lines = [[f"span = max(0, min({last}, its end) - max({first}, its start))"]]
+        if len(rates) == 1:
+            yield [f"{name} = 1 - exp(-sum(span * rate)),", "where in each interval"]
+            lines.append([f"rate = {rates[0]}"])
+        else:
+            each = "free * rate1 / rate * (1 - exp(-span * rate))"
+            yield [f"{name} = sum({each}),", "where in each interval"]
+            lines += [[f"rate{k} = {rate}"] for k, rate in enumerate(rates, 1)]
+            lines.append([f"rate = {' + '.join(f'rate{k + 1}' for k in range(len(rates)))}"])
+            lines.append(["free = exp(-sum(span * rate)),", "over the earlier intervals"])
+        yield from _indented(lines)
 
     def _curve(self, name: str, curve: Curve) -> Iterator[Line]:
         if curve.end is not None:

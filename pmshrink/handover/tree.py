@@ -13,6 +13,9 @@ from pmshrink.data.formula.tree import CONDITIONS, Call, Constant, Node, Number,
 from pmshrink.data.typical import Typical
 from pmshrink.families.predictors import Label
 
+#: Times get this relative room, so that the ends of the follow-up are allowed as they are printed.
+ROOM = 1e-7
+
 
 class Estimate(Constant):
     """A parameter of the model. Text may round it by `error`."""
@@ -110,6 +113,40 @@ class Curve(Node):
     end: tuple[Number, Number] | None = None
 
 
+class Stratum(NamedTuple):
+    """A stratum's baseline hazards, as causes x intervals, and when it had rows at risk."""
+
+    hazards: list[list[float]]
+    followed: list[tuple[float, float]]
+
+    @property
+    def allowed(self) -> list[tuple[float, float]]:
+        """The spans in which a risk may begin and end."""
+        return [(first * (1 - ROOM), last * (1 + ROOM)) for first, last in self.followed]
+
+
+class Baselines(Node):
+    """The row's `Stratum`, by the combination of some steps' levels. Any other is an error."""
+
+    steps: tuple[Step, ...]
+    #: The ends of the intervals in which the hazards are constant.
+    ends: tuple[float, ...]
+    strata: Mapping[tuple[str, ...], Stratum]
+
+
+class Risk(Node):
+    """The chance of the first cause from `first` to `last`, under each cause's hazard.
+
+    It is an error if either time lies where the stratum had no row at risk.
+    """
+
+    #: The step of the `Baselines`.
+    baselines: Step
+    predictors: tuple[Step, ...]
+    first: Node
+    last: Node
+
+
 class Unwritten(Node):
     """A value that only pmshrink can compute, such as a function of the user's own."""
 
@@ -134,6 +171,10 @@ class Equation:
     checks: tuple[Step, ...] = ()
     #: Sentences on why the coefficients are not the posterior means, if they aren't.
     about_coefficients: tuple[str, ...] = ()
+    #: For survival, what is predicted, such as "risk by that time".
+    risk: str = ""
+    #: Those of the `notes` that even code must carry, as a risk is easily misread without them.
+    cautions: tuple[str, ...] = ()
 
     @cached_property
     def nodes(self) -> list[Node]:
@@ -166,6 +207,11 @@ def is_condition(node: Node) -> bool:
 def level_in(step: Step) -> Level:
     assert isinstance(step.node, Level)
     return step.node
+
+
+def baselines_in(risk: Risk) -> Baselines:
+    assert isinstance(risk.baselines.node, Baselines)
+    return risk.baselines.node
 
 
 def name_of(node: Node) -> str:

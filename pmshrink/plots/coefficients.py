@@ -43,6 +43,7 @@ def plot_coefficients(
     max_rows: int = 25,
     against: Any = None,
     classes: Any = None,
+    cause: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
     """Plot the coefficients' posterior means and intervals, without the intercept.
@@ -75,6 +76,8 @@ def plot_coefficients(
         first.
     classes : sequence of labels, optional
         Which of those others to show; by default the seven commonest.
+    cause : label, optional
+        With competing risks, the cause whose coefficients are shown; by default the event.
     labels : mapping, optional
         Readable names, as in :meth:`pmshrink.Fit.effects`.
 
@@ -88,20 +91,21 @@ def plot_coefficients(
     families = [model.family for model in models]
     bases = class_option(families, "against", against)
     class_option(families, "classes", classes)
+    causes = [model.effect_tables(cause, Labels(labels)).cause for model in models]
     if len(results) == 1:  # with several results, a label may be meant for another's term
         models[0].labels_from(labels)
 
     # A series for each result, or for each of its classes.
     series, tables, title = [], [], None
     for key, each, model, base in zip(keys, results, models, bases, strict=True):
-        found = _effects(each, per, exponentiate, alpha, base, labels)
+        found = _effects(each, per, cause, exponentiate, alpha, base, labels)
         chosen = shown_classes(model.family, classes, found)
         for own in chosen:
             series.append(_series_label(key, model, own, base, Labels(labels)))
             tables.append(found[own])
         title = left_out_title(classes, len(chosen), len(found)) or title
     if terms is None or not tables:
-        ordered = _in_order(results, tables[0]) if tables else []
+        ordered = _in_order(results, tables[0], cause) if tables else []
         names = ordered[:most]
     else:
         names = ordered = _rows_named(terms, tables)
@@ -132,6 +136,8 @@ def plot_coefficients(
     if exponentiate:
         chart.log_scale("x")
         what = " or ".join(sorted({str(family.ratio_label) for family in families})).capitalize()
+    if all(causes):
+        what += f" for {' or '.join(short_names(dict.fromkeys(causes), 20))}"
     which = "Largest" if isinstance(results[0], Fit) else "First"
     some = f"{which} {len(names)} of {len(ordered):,}" if len(ordered) > len(names) else ""
     return chart.name_axes(_quantity(results, what, step_label(drawn["per"]), alpha), some)
@@ -167,6 +173,7 @@ def _series_label(key: str | None, model: Any, own: Any, against: Any, names: La
 def _effects(
     result: Fit | Submodel | Selection,
     per: str,
+    cause: Any,
     exponentiate: bool = False,
     alpha: float = 0.05,
     against: Any = None,
@@ -175,9 +182,11 @@ def _effects(
     """Tabulate a result's effects by class, each with a `label` and the `sources` that name it."""
 
     def table_of(model: Fit | Submodel) -> pd.DataFrame:
-        rows, classes = model.effect_tables.rows(), model.family.axis.free
+        rows = model.effect_tables(cause).rows()
         names = rows.names(Labels(labels, model.design))
-        return effects_per(model, rows, per, exponentiate, alpha, against).assign(
+        table = effects_per(model, rows, per, exponentiate, alpha, against, cause)
+        classes = len(table) // max(len(names), 1)
+        return table.assign(
             label=pd.Series(names * classes, dtype=object).to_numpy(),
             sources=pd.Series(rows.sources() * classes, dtype=object).to_numpy(),
         )
@@ -192,20 +201,24 @@ def _effects(
     return by_class(table[~table.index.duplicated()])
 
 
-def _in_order(results: Sequence[Any], first: pd.DataFrame) -> list[str]:
+def _in_order(results: Sequence[Any], first: pd.DataFrame, cause: Any) -> list[str]:
     """Order the rows by their largest size in any result, unless a submodel or selection leads."""
-    sizes = pd.concat([_size_per_sd(result) for result in dict.fromkeys(results)])
+    sizes = pd.concat([_size_per_sd(result, cause) for result in dict.fromkeys(results)])
     by_size = sizes.groupby(level=0, sort=False).max().sort_values(ascending=False, kind="stable")
     leading = [] if isinstance(results[0], Fit) else first.index.tolist()
     return list(dict.fromkeys([*leading, *by_size.index]))
 
 
-def _size_per_sd(result: Fit | Submodel | Selection) -> pd.Series:
-    if isinstance(result, Selection) or not result.effect_tables.rows().are_columns:
+def _size_per_sd(result: Fit | Submodel | Selection, cause: Any) -> pd.Series:
+    if (
+        isinstance(result, Selection)
+        or result.family.axis.is_separate
+        or not result.effect_tables().rows().are_columns
+    ):
         # A curve's arms, or a term's strata, share the size of the largest and so stay together.
         sizes = [
             table["estimate"].abs().groupby(table["sources"], sort=False).transform("max")
-            for table in _effects(result, "sd").values()
+            for table in _effects(result, "sd", cause).values()
         ]
         return pd.concat([pd.Series(dtype=float), *sizes])
     return pd.Series(result.column_sizes, result.design.column_names)

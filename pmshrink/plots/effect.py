@@ -1,6 +1,8 @@
 """The plot of the outcome as one variable changes."""
 
+import textwrap
 from collections.abc import Mapping
+from dataclasses import replace
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -11,6 +13,7 @@ from matplotlib.markers import TICKUP
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import flag, one_or_many
 from pmshrink.data.tables.columns import numbers_in
+from pmshrink.families.survival import Survival
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
 from pmshrink.plots.chart import (
@@ -33,7 +36,7 @@ from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
 from pmshrink.submodel import Submodel
 
-_MOST_PANELS, _MOST_LEVELS, _MOST_TICKS = 16, 40, 500
+_MOST_PANELS, _MOST_LEVELS, _MOST_TICKS, _LONGEST_SIDE = 16, 40, 500, 40
 # Straight lines between fewer values would misstate a curve, so those are drawn as points.
 _FEWEST_FOR_A_LINE = 10
 
@@ -55,10 +58,12 @@ def plot_effect(
     values: Any = None,
     scale: str | None = None,
     time: float | None = None,
+    within: float | None = None,
     offset: float | None = None,
     alpha: float = 0.05,
     against: Any = None,
     classes: Any = None,
+    cause: Any = None,
     rug: bool = True,
     labels: LabelMap = None,
 ) -> Axes:
@@ -79,7 +84,8 @@ def plot_effect(
         Draw a curve for each level or quartile of another variable, or for given values, as in
         ``by={"age": [50, 70]}``.
     at : mapping, optional
-        Values at which to hold other variables.
+        Values at which to hold other variables. A risk is for the stratum with most events, unless
+        this gives another. With delayed entry, it must give the entry.
     values : sequence, optional
         Where to draw a single variable; by default its levels, or its 1st to 99th percentile.
     scale : {"mean", "ratio", "link"}, optional
@@ -88,6 +94,8 @@ def plot_effect(
         median or reference level of `variable` and `by`, or their values in `at`.
     time : float, optional
         For survival, show the risk by then.
+    within : float, optional
+        In place of `time`: a time that is counted from entry.
     offset : float, optional
         For a model with an offset, its value; by default 0.
     alpha : float
@@ -96,6 +104,9 @@ def plot_effect(
         For a multinomial model, the class that odds are against; by default the first.
     classes : sequence of labels, optional
         Which grades or classes to show; by default the seven commonest.
+    cause : label, optional
+        With competing risks, the cause whose hazard or cumulative incidence is shown; by default
+        the event.
     rug : bool
         Mark the training rows' values, if the result holds them.
     labels : mapping, optional
@@ -116,8 +127,8 @@ def plot_effect(
         raise ValueError(f"{option} is for one variable, and there are {len(chosen)}. Name one.")
     if not chosen:
         return show_nothing(ax, "No variables beyond the intercept")
-    options = EffectOptions(at, by, scale, time, offset, alpha, against)
-    panels = [model.effect_tables.curves(name, values, options) for name in chosen]
+    options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+    panels = [model.effect_tables(cause, names).curves(name, values, options) for name in chosen]
     series = [_series(model, curves, classes, names) for curves in panels]
 
     count = len(panels)
@@ -144,7 +155,8 @@ def plot_effect(
 def _chosen(model: Fit | Submodel, variable: Any, by: Any) -> list[Any]:
     if variable is None:
         second = [*map(str, by)] if isinstance(by, Mapping) else [str(by)] * (by is not None)
-        chosen = [name for name in model.design.variables if name not in second]
+        strata = model.effect_tables().all_variables().of_strata
+        chosen = [name for name in model.design.variables if name not in {*second, *strata}]
         chosen = chosen or list(model.design.variables)
     elif isinstance(variable, Axes):
         raise TypeError("The variable comes second. Pass the axes as ax=.")
@@ -235,7 +247,8 @@ def _describe(
 ) -> None:
     """Say what the panels show, and at what values: on a single one, or else on their figure."""
     scale, outcome = panels[0].scale, model.outcome
-    what = scale.quantity[0].upper() + scale.quantity[1:]
+    quantity = replace(scale, cause=short_name(scale.cause, 30)).quantity
+    what = quantity[0].upper() + quantity[1:]
     if model.family.horizon is None:
         what += " for " if scale.name == "ratio" else " of "
         what += short_name(names.predicted(outcome), 30)
@@ -245,9 +258,14 @@ def _describe(
     if scale.name != "ratio":
         notes += [f"offset {offset or 0:g}"] * outcome.has_offset
         notes += ["an average group"] * bool(model.design.blocks)
+    if scale.name == "mean" and isinstance(model.family, Survival) and model.family.has_episodes:
+        notes.append("covariates held fixed")
     is_single = len(panels) == 1
     write_side = ax.set_ylabel if is_single else ax.figure.supylabel
-    write_side(f"{what} ({level})", fontsize="medium", **LITERAL)
+    side = f"{what} ({level})"
+    if scale.cause and len(side) > _LONGEST_SIDE:
+        side = "\n".join([*textwrap.wrap(what, _LONGEST_SIDE), f"({level})"])
+    write_side(side, fontsize="medium", multialignment="center", **LITERAL)
     if notes:
         write_top = ax.set_title if is_single else ax.figure.suptitle
         write_top(f"At {short_name(', '.join(notes), 80)}", fontsize="small", color=GREY, **LITERAL)

@@ -18,9 +18,9 @@ from pmshrink.plots.chart import (
 )
 from pmshrink.plots.names import short_name, short_names
 from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
-from pmshrink.results.classes import class_option, class_position
+from pmshrink.results.classes import cause_position, class_option, class_position, with_cause
 from pmshrink.results.report.figures import significant
-from pmshrink.results.report.labels import LabelMap, Labels
+from pmshrink.results.report.labels import LabelMap, Labels, labelled_column
 from pmshrink.results.report.tables import central_intervals
 from pmshrink.submodel import Submodel
 
@@ -33,6 +33,7 @@ def plot_group_effects(
     alpha: float = 0.05,
     max_rows: int = 50,
     of_class: Any = None,
+    cause: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
     """Plot each group's effect on the linear predictor with its interval, highest first.
@@ -44,7 +45,7 @@ def plot_group_effects(
     ax : matplotlib.axes.Axes, optional
         By default, a new figure.
     term : str, optional
-        Which group term, as `group_sd` names it: ``"centre"`` for intercepts, or
+        Which group term, as `group_effects` names it: ``"centre"`` for intercepts, or
         ``"dose | centre"`` for how far each slope lies from the mean slope. By default the first.
     alpha : float
         The probability outside each interval.
@@ -52,6 +53,8 @@ def plot_group_effects(
         The most groups to name. More are all drawn, by rank. Small axes name fewer.
     of_class : label, optional
         For a multinomial model, the class whose effects are shown; by default the first.
+    cause : label, optional
+        With competing risks, the cause whose effects are shown; by default the event.
     labels : mapping, optional
         Readable names, as in :meth:`pmshrink.Fit.effects`.
 
@@ -60,19 +63,22 @@ def plot_group_effects(
     matplotlib.axes.Axes
     """
     require(result, "plot_group_effects", Fit, Submodel)
-    sds, family, names = result.group_sd, result.family, Labels(labels, result.design)
-    term = sds.columns[0] if term is None else one_of("term", term, list(sds.columns))
+    family, names = with_cause(result.family, cause), Labels(labels, result.design)
+    block, at = result.sparse_block, cause_position(family)
+    term = block.names[0] if term is None else one_of("term", term, list(block.names))
     most, alpha = rows_that_fit(ax, max_rows), fraction("alpha", alpha)
     class_option([family], "of_class", of_class)
     if not result.parameters.has_known_groups:
         return show_nothing(ax, "This submodel is for new groups only")
-    block, place = result.sparse_block, list(sds.columns).index(term)
+    place = list(block.names).index(term)
+    # Each cause has SDs of its own, after those of the cause before.
+    sd = float(result.group_sd.iloc[:, at * len(block.names) + place].mean())
     grouping, slope = block.grouping_names[place], block.slope_names[place]
     draws, quantity = result.group_effects[term], family.link_label
     if family.axis.labels:
-        at = 0 if of_class is None else class_position(family, of_class, "of_class")
-        draws = draws[family.classes[at]]
-        quantity += f" of {short_name(names.level(result.outcome.name, family.classes[at]))}"
+        at = at if of_class is None else class_position(family, of_class, "of_class")
+        draws = draws[own := family.axis.labels[at]]
+        quantity += f" of {short_name(names.level(labelled_column(result.outcome), own))}"
     ends = central_intervals(draws.to_numpy(), alpha)
     table = pd.DataFrame(ends, draws.columns, ["lower", "upper"]).assign(estimate=draws.mean())
     table = table.sort_values("estimate", ascending=False, kind="stable")
@@ -88,7 +94,6 @@ def plot_group_effects(
         chart.ax.fill_betweenx(rows + 1, lower, upper, step="mid", color=BLUE, alpha=0.3, lw=0)
         chart.line(estimate, rows + 1, color=BLUE)
         chart.ax.set_ylim(len(table) + 0.5, 0.5)
-    sd = float(sds[term].mean())
     for x, dash in (0, "-"), (-sd, "--"), (sd, "--"):
         chart.ax.axvline(x, linestyle=dash, **GUIDE)
     chart.key(f"± SD ({significant(sd, 2)})", linestyle="--", **GUIDE)

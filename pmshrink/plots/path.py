@@ -1,5 +1,7 @@
 """The plot of the KL divergence that is left at each size."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
@@ -15,6 +17,7 @@ from pmshrink.plots.chart import (
     Chart,
     whole_ticks,
 )
+from pmshrink.plots.names import short_name
 from pmshrink.plots.point_labels import label_points
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
@@ -29,6 +32,7 @@ def plot_path(
     *,
     max_labels: int = 10,
     explained: float = 0.8,
+    cause: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
     """Plot the KL divergence from the reference against the submodel's size.
@@ -48,6 +52,8 @@ def plot_path(
         How many of the first terms to name. Small axes hold fewer.
     explained : float
         Mark the first size that removes this share of the KL at size 0.
+    cause : label, optional
+        With competing risks, the cause whose coefficients give the signs; by default the event.
     labels : mapping, optional
         Readable names, as in :meth:`pmshrink.Fit.effects`.
 
@@ -61,14 +67,16 @@ def plot_path(
     table, names = result.table, Labels(labels, result.design).terms(result.ranking)
     kl, last = table["kl"].to_numpy(), len(table) - 1
     sizes = np.arange(last + 1)
-    signs = [_sign_of_last(result.submodel(size)) for size in range(1, last + 1)]
+    signs = [_sign_of_last(result.submodel(size), cause) for size in range(1, last + 1)]
+    of_cause = short_name(result.submodel(last).effect_tables(cause, Labels(labels)).cause, 20)
 
     chart = Chart(ax, height=4.8)
     ax, size = chart.ax, 6.5 if last <= 40 else 4
     chart.line(sizes, kl, "o-", color=GREY, linewidth=1, markersize=size - 1, markevery=[0])
     for sign, (colour, marker) in _STYLES.items():
         if at := [step for step, found in enumerate(signs, 1) if found == sign]:
-            chart.line(at, kl[at], marker, color=colour, markersize=size, label=sign)
+            label = f"{sign} for {of_cause}" if of_cause else sign
+            chart.line(at, kl[at], marker, color=colour, markersize=size, label=label)
 
     margin, top = 0.03 * max(last, 1), kl.max() if kl.max() > 0 else 1.0
     ax.set(xlim=(-margin, max(last, 1) + margin), ylim=(-0.03 * top, 1.05 * top))
@@ -102,8 +110,8 @@ def _shade_new_rows(ax: Axes, gain_kept: np.ndarray, first_kl: float) -> tuple[A
     return area, "On new rows"
 
 
-def _sign_of_last(submodel: Submodel) -> str:
-    means = submodel.parameters.slopes[:, submodel.design.starts[-2] :].mean(axis=0)
+def _sign_of_last(submodel: Submodel, cause: Any) -> str:
+    means = submodel.effect_tables(cause).slopes[:, submodel.design.starts[-2] :].mean(axis=0)
     if means.size > 1 or not means.any():
         return "No single sign"
     return "Positive" if means.item() > 0 else "Negative"

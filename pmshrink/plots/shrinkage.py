@@ -1,5 +1,7 @@
 """Shrinkage factors beside the coefficients."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -15,7 +17,7 @@ from pmshrink.plots.chart import (
     interval_label,
     show_nothing,
 )
-from pmshrink.plots.names import short_names
+from pmshrink.plots.names import LITERAL, short_name, short_names
 from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
 from pmshrink.plots.steps import effects_per, step_label
 from pmshrink.results.effects.rows import EffectRows
@@ -28,6 +30,7 @@ def plot_shrinkage(
     *,
     alpha: float = 0.05,
     max_rows: int = 25,
+    cause: Any = None,
     labels: LabelMap = None,
 ) -> Axes:
     """Plot each penalized coefficient's shrinkage factor, beside its size per SD or per level.
@@ -45,6 +48,9 @@ def plot_shrinkage(
         The probability outside each coefficient's interval.
     max_rows : int
         The most coefficients to name. Small axes hold fewer.
+    cause : label, optional
+        With competing risks, the cause whose coefficients are shown; by default the event. The
+        shrinkage factor is that of all causes together.
     labels : mapping, optional
         Readable names, as in :meth:`pmshrink.Fit.effects`.
 
@@ -56,7 +62,9 @@ def plot_shrinkage(
     require(result, "plot_shrinkage", Fit)
     most = rows_that_fit(ax, max_rows)
     # The prior shrinks each of a spline's columns by itself.
-    effects = effects_per(result, EffectRows.by_column(result.design), "auto", False, alpha)
+    by_column = EffectRows.by_column(result.design)
+    effects = effects_per(result, by_column, "auto", False, alpha, cause=cause)
+    of_cause = short_name(result.effect_tables(cause, Labels(labels)).cause)
     effects = effects.iloc[np.argsort(-effects["estimate"].abs(), kind="stable")]
     effects.index = effects.index.get_level_values(-1)
     is_lesser = effects.index.duplicated()  # than another class's contrast of the same column
@@ -81,9 +89,11 @@ def plot_shrinkage(
         stripe(panel, [1] * len(names))
         if len(rest):
             panel.plot(rest[column], np.full(len(rest), len(shown)), "|", color=GREY, alpha=0.5)
-    ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel="kappa\n(1 = shrunk to 0)")
+    kappa = "kappa, over all causes" if of_cause else "kappa"
+    ax.set(xlim=(-0.04, 1.04), xticks=[0, 0.5, 1], xlabel=f"{kappa}\n(1 = shrunk to 0)")
     what = "Largest contrast" if is_lesser.any() else "Coefficient"
-    beside.set_xlabel(f"{what} ({interval_label(alpha)})\n{step_label(table['per'])}")
+    what += f" for {of_cause}" if of_cause else ""
+    beside.set_xlabel(f"{what} ({interval_label(alpha)})\n{step_label(table['per'])}", **LITERAL)
     beside.tick_params(axis="y", left=False, labelleft=False)
     for side, spine in ax.spines.items():
         beside.spines[side].set_visible(spine.get_visible())

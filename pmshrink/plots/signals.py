@@ -16,7 +16,7 @@ from pmshrink.plots.chart import (
 )
 from pmshrink.plots.names import short_names
 from pmshrink.plots.rows import RowChart, rows_that_fit, stripe
-from pmshrink.results.report.labels import LabelMap
+from pmshrink.results.report.labels import LabelMap, Labels
 
 #: A bar's legend entry and look, by the sign of its term's effect.
 _STYLES: dict[int, tuple[str, dict[str, Any]]] = {
@@ -36,6 +36,9 @@ def plot_signals(
     labels: LabelMap = None,
 ) -> Axes:
     """Plot the sets of :meth:`pmshrink.Fit.signals`, with each member's chance of an effect.
+
+    With competing risks, an effect on any cause counts. A term is shown with the cause on which
+    its effect is largest, and with that effect's sign.
 
     Parameters
     ----------
@@ -60,7 +63,12 @@ def plot_signals(
     shown = signals.groupby("signal").head(_MOST_MEMBERS).head(room).reset_index(drop=True)
     if shown.empty:
         return show_nothing(ax, f"No set of terms has an effect with {level:.0%} probability")
-    chart = RowChart(ax, short_names(shown["term"]))
+    names = short_names(shown["term"])
+    if (axis := result.family.axis).is_separate:
+        causes = short_names(Labels(labels).predictors(result.outcome), 20)
+        largest = [causes[axis.labels.index(label)] for label in shown[axis.dims[0]]]
+        names = [f"{name} ({cause})" for name, cause in zip(names, largest, strict=True)]
+    chart = RowChart(ax, names)
     ax, signs = chart.ax, np.sign(shown["effect"].fillna(0))
     for sign, (label, style) in _STYLES.items():
         if len(rows := shown[signs == sign]):

@@ -21,6 +21,7 @@ def effects_per(
     exponentiate: bool,
     alpha: float,
     against: Any = None,
+    cause: Any = None,
 ) -> pd.DataFrame:
     """Tabulate a result's effects for these rows, with each one's step in the column `per`."""
     sds = result.column_sd.to_numpy()
@@ -30,9 +31,9 @@ def effects_per(
     else:
         pers = np.full(len(sds), per, object)
     steps = np.where(pers == "sd", sds, 1.0)
-    table = result.effect_tables.of_steps(rows, steps, exponentiate, alpha, against)
+    table = result.effect_tables(cause).of_steps(rows, steps, exponentiate, alpha, against)
     pers = rows.arranged(pers, np.full(len(rows.contrasts), CONTRAST))
-    return table.assign(per=np.tile(pers, result.family.axis.free))
+    return table.assign(per=np.resize(pers, len(table)))
 
 
 def by_class(effects: pd.DataFrame) -> dict[Any, pd.DataFrame]:

@@ -50,9 +50,9 @@ def class_option(families: Sequence[Family], option: str, value: Any) -> list[An
 
     It is refused if none of them takes it.
     """
-    if value is not None and not any(family.axis.labels for family in families):
+    if value is not None and not any(family.axis.is_relative for family in families):
         raise ValueError(f"{option} is for multinomial models, and this one is {families[0].name}.")
-    return [value if family.axis.labels else None for family in families]
+    return [value if family.axis.is_relative else None for family in families]
 
 
 def class_position(family: Family, label: Any, option: str) -> int:
@@ -73,6 +73,16 @@ def with_cause(family: Family, cause: Any) -> Family:
     if at < 0:
         raise ValueError(f"cause={cause!r} is not one of the causes: {listed(family.causes, 10)}.")
     return replace(family, cause=int(at))
+
+
+def cause_position(family: Family) -> int:
+    """Find the position of the cause that a family predicts. Without causes it is 0."""
+    return family.cause if isinstance(family, Causes) else 0
+
+
+def of_own_cause(family: Family, values: Floats) -> Floats:
+    """Keep only the predicted cause along the last axis, if the family has several causes."""
+    return values[..., [cause_position(family)]] if family.axis.is_separate else values
 
 
 def against_class(family: Family, values: Floats, base: int) -> Floats:

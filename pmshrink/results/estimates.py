@@ -3,6 +3,7 @@
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
@@ -19,14 +20,14 @@ from pmshrink.data.indicators import indicators_implied_by, indicators_in
 from pmshrink.families import Family, scalars_of
 from pmshrink.families.follow_up import asked_time
 from pmshrink.families.ordinal import CUTPOINTS, Ordinal
-from pmshrink.results.classes import by_class, column_by_class, crossed
+from pmshrink.results.classes import by_class, column_by_class, crossed, with_cause
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.effects.contrasts import refuse_shadowed
 from pmshrink.results.effects.tables import EffectOptions, EffectTables
 from pmshrink.results.effects.variables import Variables
 from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.label_keys import warn_of_unknown_keys
-from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
+from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels, labelled_column
 from pmshrink.results.report.tables import central_intervals, column_sds
 from pmshrink.results.survival_curves import SurvivalCurves, baseline_hazard, require_survival
 
@@ -65,9 +66,9 @@ class Estimates(CopiedWhole, ABC):
         self.design, self.outcome, self.parameters = design, outcome, parameters
         self._column_sd = column_sd
 
-    @property
-    def effect_tables(self) -> EffectTables:
-        return EffectTables(self.variables, self.outcome, self.parameters, self.has_intervals)
+    def effect_tables(self, cause: Any = None, labels: Labels = NO_LABELS) -> EffectTables:
+        outcome = replace(self.outcome, family=with_cause(self.family, cause))
+        return EffectTables(self.variables, outcome, self.parameters, self.has_intervals, labels)
 
     @property
     def predictor(self) -> Predictor:
@@ -88,7 +89,8 @@ class Estimates(CopiedWhole, ABC):
     def params(self) -> Any:
         """The coefficients' posterior means: a series, or a frame with a column for each class.
 
-        A column's coefficients average 0 over the classes.
+        A column's coefficients average 0 over the classes. Competing risks have a column for each
+        cause, with its log hazard ratios.
         """
         return self._labelled(self.parameters.mean().coefficients()[0, self.reported], "mean")
 
@@ -117,13 +119,14 @@ class Estimates(CopiedWhole, ABC):
 
         ``group_effects["centre"]`` has the centres' intercepts, and ``["dose | centre"]`` how far
         their slopes lie from the mean one. A multinomial model has a ``class`` between term and
-        level, and a level's effects average 0 over the classes.
+        level, and a level's effects average 0 over the classes. Competing risks have a ``cause``
+        there.
         """
         if not (block := self.sparse_block).size:
             raise ValueError("This submodel is for new groups, and holds no group's effect.")
         frames = []
         for labels, effects in zip(block.labels, block.effects(self.parameters.named), strict=True):
-            levels = by_class(self.family.axis.labels, pd.Index(labels, dtype=object, name="level"))
+            levels = self._by_predictor(pd.Index(labels, dtype=object, name="level"), NO_LABELS)
             frames.append(self._by_draw(effects.mT.reshape(len(effects), -1), levels))
         return pd.concat(frames, axis=1, keys=block.names, names=["term"])
 
@@ -171,7 +174,7 @@ class Estimates(CopiedWhole, ABC):
         -------
         pandas.DataFrame
             Columns ``lower`` and ``upper``, with a row per coefficient; for a multinomial model,
-            per class and coefficient.
+            per class and coefficient; and for competing risks, per cause and coefficient.
         """
         index = self._index(self.labels_from(labels))
         found = self._summarized(partial(central_intervals, alpha=alpha))
@@ -185,6 +188,7 @@ class Estimates(CopiedWhole, ABC):
         *,
         alpha: float = 0.05,
         against: Any = None,
+        cause: Any = None,
         labels: LabelMap = None,
     ) -> pd.DataFrame:
         """The effect of a step in each column, with its interval.
@@ -212,6 +216,8 @@ class Estimates(CopiedWhole, ABC):
         against : label, optional
             For a multinomial model, the class that each other one is compared with; by default
             the first.
+        cause : label, optional
+            With competing risks, the cause whose hazard is meant; by default the event.
         labels : mapping, optional
             Readable names. A key is a variable, a term, a coefficient or a pair of a variable and
             its level, as in ``{"sex": "Sex", ("sex", "f"): "female"}``. A key that names
@@ -225,12 +231,10 @@ class Estimates(CopiedWhole, ABC):
             and ``step``, with a row per contrast or coefficient other than the intercept; for a
             multinomial model, those for each class.
         """
-        names, tables = self.labels_from(labels), self.effect_tables
+        tables = self.effect_tables(cause, self.labels_from(labels))
         is_per_sd = one_of("per", per, ("unit", "sd")) == "sd"
         steps = self._column_sd if is_per_sd else np.ones_like(self._column_sd)
-        return self._warned(
-            tables.of_steps(tables.rows(), steps, exponentiate, alpha, against, names)
-        )
+        return self._warned(tables.of_steps(tables.rows(), steps, exponentiate, alpha, against))
 
     def contrast(
         self,
@@ -241,9 +245,11 @@ class Estimates(CopiedWhole, ABC):
         by: Any = None,
         scale: str | None = None,
         time: float | None = None,
+        within: float | None = None,
         offset: float | None = None,
         alpha: float = 0.05,
         against: Any = None,
+        cause: Any = None,
         labels: LabelMap = None,
         **variables: Any,
     ) -> pd.DataFrame:
@@ -259,7 +265,8 @@ class Estimates(CopiedWhole, ABC):
             variable's curve turns, it follows each arm instead.
         at : mapping, optional
             Values of other variables. The rest are at their median or commonest level, and group
-            effects are 0.
+            effects are 0. A risk is for the stratum with most events, unless this gives another.
+            With delayed entry, it must give the entry.
         by : str or mapping, optional
             Repeat it at each level or quartile of another variable, or at given values, as in
             ``by={"age": [50, 70]}``.
@@ -268,12 +275,17 @@ class Estimates(CopiedWhole, ABC):
             in the linear predictor. By default a ratio, if the family has one.
         time : float, optional
             For survival, give the difference in the risk by then.
+        within : float, optional
+            In place of `time`: a time that is counted from entry.
         offset : float, optional
             For a model with an offset, its value; by default 0.
         alpha : float
             The probability outside the interval.
         against : label, optional
             For a multinomial model, the class that the odds are against; by default the first.
+        cause : label, optional
+            With competing risks, the cause whose hazard or cumulative incidence is meant; by
+            default the event.
         labels : mapping, optional
             Readable names, as in `effects`.
         **variables : pair
@@ -285,10 +297,10 @@ class Estimates(CopiedWhole, ABC):
             Columns ``estimate`` (the posterior mean; for a ratio, the geometric mean), ``lower``,
             ``upper`` and ``measure``, with a row per comparison, and per class where each has one.
         """
-        options = EffectOptions(at, by, scale, time, offset, alpha, against)
-        names, tables = self.labels_from(labels), self.effect_tables
-        refuse_shadowed(tables.variables, options._asdict() | {"labels": labels})
-        return self._warned(tables.of_contrasts(changes, variables, options, names))
+        options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+        refuse_shadowed(self.variables, options._asdict() | {"cause": cause, "labels": labels})
+        tables = self.effect_tables(cause, self.labels_from(labels))
+        return self._warned(tables.of_contrasts(changes, variables, options))
 
     def effect_curve(
         self,
@@ -299,9 +311,11 @@ class Estimates(CopiedWhole, ABC):
         by: Any = None,
         scale: str | None = None,
         time: float | None = None,
+        within: float | None = None,
         offset: float | None = None,
         alpha: float = 0.05,
         against: Any = None,
+        cause: Any = None,
         labels: LabelMap = None,
     ) -> pd.DataFrame:
         """The numbers behind :func:`pmshrink.plot_effect`: the outcome as one variable changes.
@@ -312,7 +326,7 @@ class Estimates(CopiedWhole, ABC):
             A column of the table, such as ``"age"``.
         values : sequence, optional
             By default its levels, or about 100 values from its 1st to its 99th percentile.
-        at, by, offset, alpha, against, labels : optional
+        at, by, within, offset, alpha, against, cause, labels : optional
             As in `contrast`.
         scale : {"mean", "ratio", "link"}, optional
             The mean, probability or risk; an odds, rate or hazard ratio; or the linear predictor.
@@ -327,9 +341,9 @@ class Estimates(CopiedWhole, ABC):
             Columns ``estimate``, ``lower``, ``upper`` and ``measure``. Its index has the class
             where each has a value, then the value of `by`, and last that of `variable`.
         """
-        options = EffectOptions(at, by, scale, time, offset, alpha, against)
-        names, tables = self.labels_from(labels), self.effect_tables
-        return self._warned(tables.of_curves(tables.curves(variable, values, options), names))
+        options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+        tables = self.effect_tables(cause, self.labels_from(labels))
+        return self._warned(tables.of_curves(tables.curves(variable, values, options)))
 
     def predict(
         self,
@@ -635,8 +649,8 @@ class Estimates(CopiedWhole, ABC):
         # The title, names and draws of a summary's table of these columns, for each predictor.
         names = [INTERCEPT, *(self.design.column_names[at] for at in columns)][self.reported]
         draws = self.parameters.coefficients(columns)[:, self.reported]
-        classes = labels.classes(self.outcome.name, self.family.axis.labels)
-        titles = [f"{labels.variable(self.outcome.name)} = {label}" for label in classes]
+        column = labels.variable(labelled_column(self.outcome))
+        titles = [f"{column} = {label}" for label in labels.predictors(self.outcome)]
         for k, title in enumerate(titles or [None]) if names else ():
             yield title, labels.columns(names), draws[..., k]
 
@@ -655,12 +669,16 @@ class Estimates(CopiedWhole, ABC):
 
     def _index(self, labels: Labels) -> pd.Index:
         names = labels.columns([INTERCEPT, *self.design.column_names][self.reported])
-        classes = labels.classes(self.outcome.name, self.family.axis.labels)
-        return by_class(classes, pd.Index(names), "coefficient")
+        return self._by_predictor(pd.Index(names), labels, "coefficient")
+
+    def _by_predictor(self, index: pd.Index, labels: Labels, name: str | None = None) -> pd.Index:
+        index = by_class(labels.predictors(self.outcome), index, name)
+        return index.set_names("cause", level=0) if self.family.axis.is_separate else index
 
     def _labelled(self, values: Floats, name: str) -> Any:
         names = [INTERCEPT, *self.design.column_names][self.reported]
-        return column_by_class(values, names, self.family.axis.labels, name)
+        table = column_by_class(values, names, self.family.axis.labels, name)
+        return table.rename_axis(columns="cause") if self.family.axis.is_separate else table
 
     def _summarized(self, summarize: Callable[[Floats], Floats]) -> Floats:
         """Summarize the draws as predictors x coefficients, without making a copy of them."""

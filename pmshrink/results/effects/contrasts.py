@@ -1,7 +1,7 @@
 """Changes in variables, followed through every term that uses them."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice, product
 from math import prod
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from pmshrink.results.effects.variables import (
 )
 from pmshrink.results.report.labels import Labels
 
-OPTIONS = ("at", "by", "scale", "time", "offset", "alpha", "against", "labels")
+OPTIONS = ("at", "by", "scale", "time", "within", "offset", "alpha", "against", "cause", "labels")
 # A row's name says where the variables that it interacts with are held, up to so many.
 _MOST_NAMED = 10
 # A row is repeated at each level of the factors that it interacts with, up to so many times.
@@ -107,6 +107,7 @@ def requested_contrasts(
     if keywords:
         variables.name(next(iter(keywords)), "contrast", OPTIONS)
         raise ValueError(f"To change several variables, give {name!r} two values as well.")
+    variables.require_ratio([name])
     levels = variables.typical(name, f"contrast({{{name!r}: (from, to)}})").levels
     places = _places(variables, [name], by, at)
     require_few_rows(len(places) * (len(levels) - 1))
@@ -158,6 +159,7 @@ class Comparer:
         # On the scale of the linear predictor, every term that doesn't change cancels.
         is_mean = self.scale.name == "mean" and self.scale.family.link_label != "mean"
         moved = {n for a, b in zip(before, after, strict=True) for n in a if a[n] != b[n]}
+        self.variables.require_ratio(moved)
         terms = self.variables.terms_of(before[0] if is_mean else moved)
         return self._summarized([before, after], terms, is_mean)
 
@@ -171,11 +173,17 @@ class Comparer:
         found = []
         for some in chunks(len(sides[0]), len(parameters) * scale.family.width):
             *before, after = (
-                scale.draws(np.tensordot(X[some], slopes, (1, 1)) + rest, parameters.named)
-                for X in matrices
+                self._scale_for(rows[some]).draws(
+                    np.tensordot(X[some], slopes, (1, 1)) + rest, parameters.named
+                )
+                for rows, X in zip(sides, matrices, strict=True)
             )
             found.append(scale.summarized(after - before[0] if before else after, self.alpha))
         return np.concatenate(found, axis=1)
+
+    def _scale_for(self, rows: Sequence[Setting]) -> EffectScale:
+        family = self.variables.family_for(self.scale.family, rows, self.at)
+        return replace(self.scale, family=family)
 
     def _rest(self, terms: list[int]) -> Floats:
         """Compute what the intercept and all other terms add, in each draw. Group effects are 0."""

@@ -45,9 +45,12 @@ class Grid:
         return [stratum | {self.variable: x} for stratum in self.strata for x in self.values]
 
     def reference(self, variables: Variables, at: Setting) -> Setting:
-        """Find what ratios are against: the user's value, or the reference level or the median."""
+        """Find what ratios are against: the user's value, or the reference level or the median.
+
+        Curves for strata with baseline hazards of their own are each against their own stratum.
+        """
         found = {}
-        for name in [self.variable, *self.strata[0]]:
+        for name in [self.variable, *(self.strata[0].keys() - variables.of_strata)]:
             if name in at:
                 found[name] = at[name]
             else:

@@ -59,6 +59,8 @@ class EffectRows:
         names = _with_partners(variables, _curved(design) | _entangled(variables, interactions))
         contrasts = [row for name in names for row in _contrast_rows(variables, name, slopes)]
         replaced = {term for row in contrasts for term in row.terms}
+        # Strata differ by their baseline hazards too, so there is no ratio between them.
+        contrasts = [x for x in contrasts if variables.of_strata.isdisjoint(x.contrast.before)]
         regular = [t for t in interactions.products if design.terms[t].variables[0] not in names]
         held = list(interactions.held_rows(regular))
         taken = [*design.columns_of(sorted(replaced)), *(row.column for row in held)]

@@ -8,8 +8,15 @@ import numpy as np
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import one_of
 from pmshrink.families import Family, Named
+from pmshrink.families.follow_up import Within
 from pmshrink.families.predictors import Label
-from pmshrink.results.classes import against_class, class_option, class_position, contrast_label
+from pmshrink.results.classes import (
+    against_class,
+    class_option,
+    class_position,
+    contrast_label,
+    of_own_cause,
+)
 from pmshrink.results.report.tables import central_intervals
 
 SCALES = ("mean", "ratio", "link")
@@ -24,6 +31,8 @@ class EffectScale:
     family: Family
     #: For a multinomial model, the position of the class that the others are compared with.
     base: int = 0
+    #: With competing risks, the name of the cause that the family predicts.
+    cause: str = ""
 
     @classmethod
     def of(cls, family: Family, scale: Any, usual: str, time: Any, against: Any) -> Self:
@@ -40,7 +49,10 @@ class EffectScale:
         if scale == "mean" or time is not None:
             family = family.at(time)
         if scale != "mean" and time is not None:
-            raise ValueError(f'time is for the risk by then, which is scale="mean", not {scale!r}.')
+            option = "within" if isinstance(time, Within) else "time"
+            raise ValueError(
+                f'{option} is for the risk by then, which is scale="mean", not {scale!r}.'
+            )
         if against is None:
             return cls(scale, family)
         class_option([family], "against", against)
@@ -51,25 +63,27 @@ class EffectScale:
     @property
     def classes(self) -> list[Label]:
         """The classes that have an effect of their own, if any do."""
-        if self.name == "mean":
+        if self.name == "mean" or self.family.axis.is_separate:
             return list(self.family.classes)
         return [label for at, label in enumerate(self.family.axis.labels) if at != self.base]
 
     @property
     def quantity(self) -> str:
-        family = self.family
+        family, time = self.family, self.family.horizon
         if self.name == "ratio":
-            return str(family.ratio_label)
+            return f"{family.ratio_label}{self.cause and ' for '}{self.cause}"
         if self.name == "link":
-            return contrast_label(family)
-        by = "" if family.horizon is None else f" by time {family.horizon:g}"
-        return family.mean_labels[0] + by
+            return f"{contrast_label(family)}{self.cause and ' of '}{self.cause}"
+        what = f"cumulative incidence of {self.cause}" if self.cause else family.mean_labels[0]
+        if isinstance(time, Within):
+            return f"{what} within {time:g} of entry"
+        return what if time is None else f"{what} by time {time:g}"
 
     def draws(self, eta: Floats, named: Named) -> Floats:
         """Put `eta` on this scale, as rows x draws x classes (or 1). A ratio stays a logarithm."""
         if self.name == "mean":
             return np.atleast_3d(self.family.prediction(eta, named))
-        return against_class(self.family, eta, self.base)
+        return against_class(self.family, of_own_cause(self.family, eta), self.base)
 
     def summarized(self, draws: Floats, alpha: float) -> Floats:
         """Summarize the result of `draws` as classes x rows x (estimate, lower, upper)."""

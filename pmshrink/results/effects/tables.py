@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -13,9 +13,11 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.options import flag, fraction
 from pmshrink.data import Outcome
 from pmshrink.data.typical import Value
-from pmshrink.results.classes import against_class, by_class, crossed
+from pmshrink.families.follow_up import asked_time
+from pmshrink.results.classes import against_class, by_class, cause_position, crossed, of_own_cause
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.effects.contrasts import Comparer, requested_contrasts
+from pmshrink.results.effects.contrasts import Comparer, RowName, requested_contrasts, shown_place
+from pmshrink.results.effects.follow_up import FollowUpVariables
 from pmshrink.results.effects.grid import Grid
 from pmshrink.results.effects.rows import EffectRows
 from pmshrink.results.effects.scales import EffectScale, exponential
@@ -37,6 +39,7 @@ class EffectOptions(NamedTuple):
     by: Any
     scale: Any
     time: Any
+    within: Any
     offset: Any
     alpha: float
     against: Any
@@ -57,17 +60,39 @@ class Curves(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class EffectTables:
-    """Estimates the effects of a result's variables. Without intervals, their ends are NaN."""
+    """Estimates the effects of a result's variables. Without intervals, their ends are NaN.
+
+    With competing risks, they are for the cause that the outcome's family predicts.
+    """
 
     variables: Variables
     outcome: Outcome
     parameters: ParameterDraws
     has_intervals: bool
+    labels: Labels
+
+    @property
+    def cause(self) -> str:
+        """The name of the cause that the effects are on, or nothing without competing risks."""
+        if not (family := self.outcome.family).axis.is_separate:
+            return ""
+        return str(self.labels.predictors(self.outcome)[cause_position(family)])
+
+    @property
+    def slopes(self) -> Floats:
+        """The slopes' draws. Of several causes, only the one in question is kept."""
+        return of_own_cause(self.outcome.family, self.parameters.slopes)
+
+    def all_variables(self, for_risks: bool = False) -> Variables:
+        """Give the design's variables, with those of any strata and entry."""
+        if not self.outcome.row_variables:
+            return self.variables
+        return FollowUpVariables(self.variables, self.outcome, for_risks)
 
     def rows(self) -> EffectRows:
         """Choose the rows of `effects`."""
         try:
-            return EffectRows.of(self.variables, self.parameters.slopes)
+            return EffectRows.of(self.all_variables(), self.slopes)
         except NoTypicalError:
             warnings.warn(_NO_QUARTILES, skip_file_prefixes=(PACKAGE,))
             return EffectRows.by_column(self.variables.design)
@@ -79,10 +104,9 @@ class EffectTables:
         exponentiate: bool,
         alpha: float,
         against: Any,
-        labels: Labels = NO_LABELS,
     ) -> pd.DataFrame:
         """Make the table of `effects`, for these rows and a step in each column of the design."""
-        family = self.outcome.family
+        family, labels = self.outcome.family, self.labels
         if flag("exponentiate", exponentiate) and family.ratio_label is None:
             raise ValueError(
                 f"exponentiate=True gives ratios, which a {family.name} model "
@@ -90,7 +114,7 @@ class EffectTables:
             )
         scale = EffectScale.of(family, "link", "link", None, against)
         steps = rows.column_steps(steps)
-        slopes = against_class(family, self.parameters.slopes, scale.base)
+        slopes = against_class(family, self.slopes, scale.base)
         found = np.array([rows.estimates(own, steps, alpha) for own in slopes.transpose(2, 0, 1)])
         index = pd.Index([str(name) for name in rows.names(labels)])
         index = by_class(labels.classes(self.outcome.name, scale.classes), index, "coefficient")
@@ -99,13 +123,13 @@ class EffectTables:
         return table.assign(step=np.tile(steps, len(found)))
 
     def of_contrasts(
-        self, changes: Any, keywords: Mapping[str, Any], options: EffectOptions, labels: Labels
+        self, changes: Any, keywords: Mapping[str, Any], options: EffectOptions
     ) -> pd.DataFrame:
         """Make the table of `contrast`."""
         comparer = self._comparer(options, usual_scale="ratio")
-        scale, slopes = comparer.scale, self.parameters.slopes
+        scale, labels = comparer.scale, self.labels
         contrasts = requested_contrasts(
-            self.variables, slopes, changes, keywords, options.by, comparer.at
+            comparer.variables, self.slopes, changes, keywords, options.by, comparer.at
         )
         before, after = zip(*(each.rows for each in contrasts), strict=True)
         index = pd.Index([str(each.name(labels)) for each in contrasts], name="contrast")
@@ -113,22 +137,27 @@ class EffectTables:
         measure = scale.quantity if scale.name == "ratio" else f"difference in {scale.quantity}"
         return self._table(comparer.differences(before, after), index).assign(measure=measure)
 
-    def of_curves(self, curves: Curves, labels: Labels) -> pd.DataFrame:
-        """Make the table of `effect_curve`."""
+    def of_curves(self, curves: Curves) -> pd.DataFrame:
+        """Make the table of `effect_curve`. A risk's measure names its stratum and entry."""
+        labels, of_risks = self.labels, self.all_variables(curves.scale.name == "mean").of_risks
+        place = shown_place({name: x for name, x in curves.at.items() if name in of_risks}, labels)
         grid, classes = curves.grid, labels.classes(self.outcome.name, curves.scale.classes)
         axes = [pd.Index(classes, name="class")] if classes else []
         if grid.by is not None:
             axes.append(_index(grid.by, [stratum[grid.by] for stratum in grid.strata], labels))
         axes.append(_index(grid.variable, grid.values, labels))
-        return self._table(curves.estimates, crossed(*axes)).assign(measure=curves.scale.quantity)
+        measure = str(RowName(curves.scale.quantity, place))
+        return self._table(curves.estimates, crossed(*axes)).assign(measure=measure)
 
     def curves(self, variable: Any, values: Any, options: EffectOptions) -> Curves:
-        known, comparer = self.variables, self._comparer(options, usual_scale="mean")
-        grid, at = Grid.of(known, variable, values, options.by), comparer.at
+        comparer = self._comparer(options, usual_scale="mean")
+        known, at = comparer.variables, comparer.at
+        known.require_ratio([known.name(variable, "variable")])
+        grid = Grid.of(known, variable, values, options.by)
         rows, reference = grid.rows, {}
         if comparer.scale.name == "ratio":
             reference = grid.reference(known, at)
-            found = comparer.differences([reference] * len(rows), rows)
+            found = comparer.differences([row | reference for row in rows], rows)
         else:
             found = comparer.levels(rows)
         stated = [name for name in [*at, *known.partners(grid.variable)] if name not in rows[0]]
@@ -136,15 +165,17 @@ class EffectTables:
         return Curves(grid, comparer.scale, known.held(stated, at), reference, found)
 
     def _comparer(self, options: EffectOptions, usual_scale: str) -> Comparer:
-        at, _, scale, time, offset, alpha, against = options
+        at, _, scale, time, within, offset, alpha, against = options
+        time = asked_time(time, within)
         scale = EffectScale.of(self.outcome.family, scale, usual_scale, time, against)
+        scale, known = replace(scale, cause=self.cause), self.all_variables(scale.name == "mean")
         if offset is not None:
             if not self.outcome.has_offset:
                 raise ValueError("offset was given, but this model has none.")
             if not isinstance(offset, Real) or not np.isfinite(float(offset)):
                 raise ValueError(f"offset must be one finite number, not {offset!r}.")
-        at, offset, alpha = self.variables.setting(at), float(offset or 0), fraction("alpha", alpha)
-        return Comparer(self.variables, self.parameters, scale, at, offset, alpha)
+        at, offset, alpha = known.setting(at), float(offset or 0), fraction("alpha", alpha)
+        return Comparer(known, self.parameters, scale, at, offset, alpha)
 
     def _table(self, estimates: Floats, index: pd.Index) -> pd.DataFrame:
         values = self._blanked(estimates).reshape(-1, 3)

@@ -17,6 +17,7 @@ from pmshrink.data import Design
 from pmshrink.data.tables.columns import label_of
 from pmshrink.data.tables.labels import match_labels
 from pmshrink.data.typical import Typical, Value
+from pmshrink.families import Family
 from pmshrink.results.report.label_keys import PACKAGE
 from pmshrink.results.report.labels import Labels
 
@@ -40,7 +41,29 @@ class Variables:
     """
 
     def __init__(self, design: Design, lookup: Lookup | None = None) -> None:
-        self.design, self._lookup = design, lookup
+        self.design, self.lookup = design, lookup
+        #: The variables that make any strata, and those that a risk reads beside the design's.
+        self.of_strata: set[str] = set()
+        self.of_risks: list[str] = []
+
+    def is_label(self, name: str) -> bool:
+        """Tell whether a user's values of a variable are labels, and not numbers."""
+        return name in self.design.factors or name in self.design.text_variables
+
+    def require_ratio(self, changed: Iterable[str]) -> None:
+        """Refuse to change variables whose effect is not all in the linear predictor."""
+
+    def family_for(self, family: Family, rows: Sequence[Setting], at: Setting) -> Family:
+        """Prepare a family to predict these rows."""
+        return family
+
+    def no_typical(self, names: Sequence[str], instead: str) -> ValueError:
+        """Make the error for variables without typical values, which advises `instead`."""
+        return NoTypicalError(
+            f"This needs typical values of {listed(names, 10)}, which a submodel's file "
+            f"doesn't hold. {f'Give values with {instead}, or select' if instead else 'Select'} "
+            "it again from its fit."
+        )
 
     def name(self, name: Any, option: str, others: Iterable[str] = ()) -> str:
         """Read a variable's name. `others` are further words that the user may have meant."""
@@ -67,7 +90,7 @@ class Variables:
         if not pd.api.types.is_scalar(value) or pd.isna(value):
             raise ValueError(f"{option} must give {name!r} single values, not {value!r}.")
         known = self._known([name]).get(name)
-        if name in self.design.factors or name in self.design.text_variables:
+        if self.is_label(name):
             if known is None:
                 return label_of(value)
             levels, part = list(map(str, known.levels)), self.design.factors.get(name)
@@ -119,7 +142,7 @@ class Variables:
     def typical(self, name: str, instead: str = "") -> Typical:
         """Get a variable's typical values. If it has none, the error advises `instead`."""
         if (found := self._known([name]).get(name)) is None:
-            raise _no_typical([name], instead)
+            raise self.no_typical([name], instead)
         return found
 
     def held(self, names: Iterable[str], given: Setting) -> Setting:
@@ -127,7 +150,7 @@ class Variables:
         names = list(names)
         known = self._known([name for name in names if name not in given])
         if unknown := [name for name in names if name not in given and name not in known]:
-            raise _no_typical(unknown, f"at={{{unknown[0]!r}: ...}}")
+            raise self.no_typical(unknown, f"at={{{unknown[0]!r}: ...}}")
         return {name: given[name] if name in given else known[name].value for name in names}
 
     def terms_of(self, names: Iterable[str]) -> list[int]:
@@ -179,7 +202,7 @@ class Variables:
     def _known(self, names: Sequence[str]) -> dict[str, Typical]:
         design = self.design
         others = [name for name in names if name not in design.factors]
-        stored = self._lookup(others) if self._lookup and others else design.typical or {}
+        stored = self.lookup(others) if self.lookup and others else design.typical or {}
         found = {name: stored[name] for name in others if name in stored}
         for name in design.text_variables.intersection(found):
             expressions = [part.expression for part in design.parts.values()]
@@ -228,11 +251,3 @@ def shown_setting(setting: Setting, labels: Labels) -> str:
 def _as_number(value: Value) -> float:
     """A factor's level may be a number to another term."""
     return float(value == "True") if value in ("True", "False") else float(value)
-
-
-def _no_typical(names: Sequence[str], instead: str) -> NoTypicalError:
-    return NoTypicalError(
-        f"This needs typical values of {listed(names, 10)}, which a submodel's file "
-        f"doesn't hold. {f'Give values with {instead}, or select' if instead else 'Select'} "
-        "it again from its fit."
-    )

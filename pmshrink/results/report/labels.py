@@ -62,6 +62,10 @@ class Labels:
         """Name an outcome's classes for an index. Without labels, numbers stay numbers."""
         return [self.level(outcome, each) if self.given else each for each in classes]
 
+    def predictors(self, outcome: Outcome) -> list[Label]:
+        """Name the classes or causes that have a linear predictor each, for an index."""
+        return self.classes(labelled_column(outcome), outcome.family.axis.labels)
+
     def predicted(self, outcome: Outcome) -> str:
         """Name what a model predicts, such as "Disease = present"."""
         name = self.variable(column := predicted_column(outcome))
@@ -137,6 +141,13 @@ class Labels:
 
 
 NO_LABELS = Labels(None)
+
+
+def labelled_column(outcome: Outcome) -> str:
+    """Give the name of the column that holds an outcome's classes or causes."""
+    if "cause" in outcome.sources:
+        return outcome.sources["cause"].label
+    return predicted_column(outcome) if outcome.family.axis.is_separate else outcome.name
 
 
 def predicted_column(outcome: Outcome) -> str:
