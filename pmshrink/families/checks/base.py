@@ -1,6 +1,6 @@
 """What a check of a family's assumptions is given, and what it finds."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import NamedTuple
 
 from pmshrink._base.arrays import Floats, Ints
@@ -14,6 +14,10 @@ class Terms(NamedTuple):
     X: Floats
     starts: Ints
     names: Sequence[str]
+    #: For each term that reads a single variable, that variable as a formula spells it.
+    variables: Mapping[str, str] = {}
+    #: Those of these terms whose variable is a factor.
+    factors: Collection[str] = ()
 
 
 class Fitted(NamedTuple):
@@ -26,6 +30,8 @@ class Fitted(NamedTuple):
     terms: Terms
     #: The effective number of parameters that were fitted.
     parameters: float
+    #: The predictors' labels, where there are several.
+    labels: Sequence[str | float] = ()
 
 
 class Finding(NamedTuple):

@@ -34,11 +34,16 @@ def inverse_and_rank(information: Floats, observations: float) -> tuple[Floats, 
     return (vectors / np.where(real, values, np.inf)[:, None]) @ vectors.mT, real.sum(axis=1)
 
 
+def offenders(p_values: Floats) -> list[int]:
+    """List the terms that fail, by Bonferroni, from the worst on."""
+    return [at for at in np.argsort(p_values).tolist() if len(p_values) * p_values[at] < _LEVEL]
+
+
 def verdict(label: str, terms: Terms, p_values: Floats, warning: str) -> Finding:
-    """Report the terms that fail, by Bonferroni. `warning` has fields `terms` and `evidence`."""
+    """Report the terms that fail. `warning` has fields `terms` and `evidence`."""
     count = len(terms.names)
     adjusted = count * p_values
-    offending = [terms.names[t] for t in np.argsort(adjusted) if adjusted[t] < _LEVEL]
+    offending = [terms.names[at] for at in offenders(p_values)]
     if not offending:
         return Finding(None, {label: "no term offends"})
     evidence = f"smallest p {adjusted.min():.1g}, adjusted for {counted(count, 'term')}"

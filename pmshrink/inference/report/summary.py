@@ -9,6 +9,7 @@ import pandas as pd
 
 from pmshrink._base.arrays import ALL, Bools, Floats, Ints
 from pmshrink._base.text import listed
+from pmshrink.data.formula.syntax import spelt
 from pmshrink.data.outliers import dominant_value_warning
 from pmshrink.families.checks.base import Finding, Fitted, Terms
 from pmshrink.inference.block_guess import guess_blocks
@@ -208,6 +209,10 @@ def _findings(
     obs, X = obs.take(rows), model.imputed(posterior).X[rows]
     parameters = 1 + np.count_nonzero(~model.problem.penalized) + effective_coefficients
     parameters += sum(guess.parameters for guess in guess_blocks(model.problem))
-    terms = Terms(X, design.starts, [term.name for term in design.terms])
-    fitted = Fitted(obs, means.eta(X, obs)[:, 0], means.named, terms, parameters)
+    single = {term.name: term.variables[0] for term in design.terms if len(term.variables) == 1}
+    variables = {term: spelt(name) for term, name in single.items()}
+    factors = {term for term, name in single.items() if name in design.factors}
+    terms = Terms(X, design.starts, [term.name for term in design.terms], variables, factors)
+    eta, labels = means.eta(X, obs)[:, 0], model.family.axis.labels
+    fitted = Fitted(obs, eta, means.named, terms, parameters, labels)
     return [check(fitted) for check in model.family.checks]

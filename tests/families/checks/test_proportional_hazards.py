@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,6 +11,7 @@ import pmshrink as pms
 from pmshrink.families import Observations
 from pmshrink.families.checks.base import Fitted, Terms
 from pmshrink.families.checks.proportional_hazards import p_values, proportional_hazards
+from pmshrink.families.follow_up import FollowUp
 from tests.censored import cohort, cohort_fit
 
 
@@ -51,14 +54,51 @@ def test_the_summary_names_the_term_whose_curves_cross():
     table["time"] = (rng.exponential(size=400) * np.exp(-0.5 * table.x0)) ** (1 / shape)
     text = " ".join(str(cohort_fit(table).summary()).split())
     assert "1 term in doubt" in text and "The hazard ratio of 'arm' changes over time" in text
+    assert "Write strata(arm) in place of the term" in text
     assert "no term offends" in str(cohort_fit(cohort(400)).summary())
     assert "too few events" in str(cohort_fit(cohort(12)).summary())
 
 
-def test_it_is_r_s_cox_zph_on_pbc(shared):
-    """survival 3.5: cox.zph(coxph(Surv(time, status == 2) ~ log(bili), pbc, ties = "breslow"))"""
-    table = pd.read_csv(shared("data/pbc.csv"))
-    dataset = pms.Model.from_formula("Surv(time, status == 2) ~ log(bili)", table).dataset
-    eta = dataset.X @ PHReg(dataset.obs.followed.exit, dataset.X, dataset.obs.y).fit().params
-    found = p_values(dataset.obs, eta, Terms(dataset.X, np.arange(2), ["log(bili)"]))
-    assert found == pytest.approx(0.862511, rel=1e-4)
+@pytest.mark.parametrize(
+    ("name", "formula", "cause", "slope", "expected"),
+    [
+        ("mgus2", "Surv(time, status) ~ age + strata(sex)", 0, 0.0136017034, 0.09194545),
+        ("mgus2", "Surv(time, status) ~ age + strata(sex)", 1, 0.06474211897, 1.14575e-8),
+        ("channing", "Surv(entry, time, status) ~ sex", 0, 0.3301084624, 0.12729466),
+        (
+            "stanford_heart",
+            "Surv(start, time, status) ~ transplant + strata(surgery)",
+            0,
+            0.1422087297,
+            0.90959536,
+        ),
+    ],
+)
+def test_it_is_r_s_cox_zph_in_each_design(shared, name, formula, cause, slope, expected):
+    """The slopes and p-values are those of cox.zph(coxph(formula, table, ties = "breslow"))."""
+    table, options = pd.read_csv(shared(f"data/{name}.csv")), {"event": 1, "censored": 0}
+    if "entry" in table:
+        table = table[table.time > table.entry].copy()
+    if "id" in table:
+        options["id"] = "id"
+    else:  # large ties would be counted by Efron's rule
+        table["time"] += np.arange(1, len(table) + 1) / (len(table) + 1)
+    dataset = pms.Model.from_formula(formula, table, **options).dataset
+    found = p_values(
+        dataset.obs, slope * dataset.X[:, 0], Terms(dataset.X, np.arange(2), "x"), cause
+    )
+    assert found == pytest.approx(expected, rel=1e-4)
+
+
+def test_a_number_gets_bands_and_the_cause_is_named():
+    table = cohort(400)
+    died, x = (
+        table.died * np.where(table.index % 2, 1, 2),
+        pd.Series(np.random.default_rng(1).normal(size=400)),
+    )
+    x[died == 2] += 3 * table.time[died == 2].rank(pct=True) - 1.5
+    obs = Observations.of(died == 1)
+    obs = replace(obs, follow_up=FollowUp(table.time.values, 1.0 * died.values))
+    terms = Terms(x.values[:, None], np.arange(2), ["log(x)"], {"log(x)": "x"})
+    warning = proportional_hazards(Fitted(obs, np.zeros((400, 2)), {}, terms, 0, "ab")).warning
+    assert "the cause 'b'. Keep 'log(x)' and add strata(x > a, x > b)" in warning
