@@ -92,7 +92,7 @@ print(evaluation.summary())
 
 # %%
 # Risks can be trusted where the points lie on the diagonal, and where each group's predicted curve
-# follows its Kaplan-Meier curve.
+# stays in the band of its Kaplan-Meier curve.
 
 pms.plot_calibration(evaluation)
 plt.show()

@@ -1,5 +1,6 @@
-"""Predicted survival curves: of single rows, or of risk groups beside Kaplan-Meier."""
+"""Survival or incidence curves: of single rows, or of risk groups beside the observed ones."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,27 +11,31 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.options import fraction, whole_number
 from pmshrink._base.text import counted
 from pmshrink.data import as_frame
-from pmshrink.data.imputation.donors import even_sample
+from pmshrink.data.weights import Weights
 from pmshrink.evaluation.calibration import bin_members
 from pmshrink.evaluation.trained_model import training_rows
 from pmshrink.families import Observations
+from pmshrink.families.follow_up import FollowUp
 from pmshrink.fit import Fit
 from pmshrink.plots.arguments import require
-from pmshrink.plots.chart import (
-    COLOURS,
-    GREY,
-    Chart,
-    interval_label,
-    look,
-    require_axes,
-)
+from pmshrink.plots.chart import COLOURS, GREY, Chart, interval_label, look, require_axes
 from pmshrink.plots.names import short_name, short_names
+from pmshrink.plots.risk_groups import (
+    averaged,
+    observed,
+    predicted_cause,
+    standing_for,
+    while_followed,
+)
+from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.labels import LabelMap, Labels
-from pmshrink.results.survival_curves import require_survival
+from pmshrink.results.survival_curves import SurvivalCurves, require_survival, typical_risks
 from pmshrink.submodel import Submodel
 
 _USUAL_GROUPS = 3
-_MOST_AVERAGED = 100  # a larger risk group's curve is averaged over this many of its rows
+_TIMES_SINCE_ENTRY = 41
+# In points: from the x axis down to the numbers at risk, and from one line of them to the next.
+_TABLE_TOP, _TABLE_LINE = 40, 12
 
 
 def plot_survival(
@@ -39,6 +44,7 @@ def plot_survival(
     ax: Axes | None = None,
     *,
     risk_groups: int | None = None,
+    cause: Any = None,
     y: Any = None,
     status: Any = None,
     weights: Any = None,
@@ -47,6 +53,13 @@ def plot_survival(
     labels: LabelMap = None,
 ) -> Axes:
     """Plot survival curves of a few rows, or of risk groups beside their Kaplan-Meier curves.
+
+    With competing risks the curves are of cumulative incidence, beside Aalen-Johansen's. A group's
+    observed curve has a pointwise band, and its numbers at risk below the axis.
+
+    With delayed entry, a row's curve starts at its entry, and groups are drawn on the time since
+    entry. With several rows a person, a row's curve holds its covariates fixed. People then move
+    between the groups, whose curves follow the rows that are at risk at each time.
 
     Parameters
     ----------
@@ -60,10 +73,12 @@ def plot_survival(
         By default, a new figure.
     risk_groups : int, optional
         Split the rows by predicted risk into this many groups of about equal weight.
+    cause : label, optional
+        With competing risks, another cause to draw in place of the event.
     y, status, weights, offset : column name or array, optional
         The outcome, weights and offset of `data`; by default, the columns named at fitting.
     alpha : float
-        The probability outside a row's interval.
+        The probability outside each band.
     labels : mapping, optional
         Readable names, as for :func:`plot_calibration`.
 
@@ -73,7 +88,8 @@ def plot_survival(
     """
     require(result, "plot_survival", Fit, Submodel)
     require_axes(ax)
-    require_survival(result.family, "plot_survival")
+    predictor = result.predictor.of_cause(cause)
+    family = require_survival(predictor.family, "plot_survival")
     alpha, names = fraction("alpha", alpha), Labels(labels)
     count = _USUAL_GROUPS if risk_groups is None else risk_groups
     count = whole_number("risk_groups", count, 1, len(COLOURS))
@@ -84,71 +100,138 @@ def plot_survival(
         if isinstance(result, Submodel) and result.origin is None:
             raise ValueError("This submodel holds no training rows. Pass rows as data.")
         training = training_rows("result", result)
-        chart = _draw_groups(result, training.table, training.obs, count, ax, "Training rows")
+        table, obs, title = training.table, training.obs, "Training rows"
     elif risk_groups is None:
-        chart = _draw_rows(result, as_frame(data), offset, alpha, ax)
+        chart = _draw_rows(predictor, as_frame(data), offset, alpha, ax)
+        return _finished(chart, predictor, names, family.start, False)
     else:
+        table, title = as_frame(data), None
         obs = result.outcome.read(data, **columns, need_y=True, need_weights=True)
-        chart = _draw_groups(result, as_frame(data), obs, count, ax, None)
-        # Past the rows' last time there is no Kaplan-Meier curve to compare with.
-        chart.ax.set_xlim(right=obs.followed.exit[obs.weights > 0].max() or None)
-    chart.ax.set(xlim=(0, None), ylim=(0, 1.02))
-    time = short_name(names.variable(result.outcome.name), 60)
-    return chart.name_axes(time, "Share free of the event")
+    counted_rows = np.flatnonzero(obs.weights > 0)
+    table, obs = table.iloc[counted_rows], obs.take(counted_rows)
+    is_moving = family.has_episodes or obs.people is not None
+    is_since_entry = obs.followed.entry is not None and not is_moving
+    if is_since_entry:
+        obs = replace(obs, follow_up=obs.followed.since_entry())
+    chart = _draw_groups(predictor, table, obs, count, is_moving, alpha, ax)
+    chart.legend(title=title)
+    return _finished(chart, predictor, names, obs.followed.entries.min(), is_since_entry)
+
+
+def _finished(
+    chart: Chart, predictor: Predictor, names: Labels, start: float, is_since_entry: bool
+) -> Axes:
+    outcome, causes = predictor.outcome, predictor.family.axis.labels
+    time = short_name(names.variable(outcome.name), 60)
+    time = f"Time since entry ({time})" if is_since_entry else time
+    chart.ax.set(xlim=(start, None), ylim=(0, None if causes else 1.02))
+    if not causes:
+        return chart.name_axes(time, "Share free of the event")
+    source = outcome.sources.get("cause", outcome.sources.get("status"))
+    status = source.label if source else "status"
+    cause = names.classes(status, causes)[predicted_cause(predictor.family)]
+    what = short_name(f"{names.variable(status)} = {cause}", 30)
+    return chart.name_axes(time, f"Cumulative incidence of {what}")
 
 
 def _draw_rows(
-    result: Fit | Submodel, table: pd.DataFrame, offset: Any, alpha: float, ax: Axes | None
+    predictor: Predictor, table: pd.DataFrame, offset: Any, alpha: float, ax: Axes | None
 ) -> Chart:
     if not 0 < len(table) <= len(COLOURS):
         raise ValueError(
             f"data has {counted(len(table), 'row')}, and 1 to {len(COLOURS)} can be told apart. "
             f"For more, pass risk_groups={_USUAL_GROUPS} to draw them in groups."
         )
-    curves = result.predict_survival(table, offset=offset)
-    bands = result.predict_survival_interval(table, alpha=alpha, offset=offset).to_numpy()
+    competes = predictor.family.axis.is_separate
+    curves = SurvivalCurves(predictor, "plot_survival", table, None, offset, competes)
+    means, bands = curves.means().to_numpy(), curves.intervals(alpha).to_numpy()
     chart, texts = Chart(ax), short_names(table.index)
     for row, band in enumerate(np.split(bands, len(table))):
-        chart.curve(curves.columns, curves.iloc[row], *band.T, label=texts[row], **look(row))
-    chart.legend(title=f"Row, with its {interval_label(alpha)}")
+        times = np.maximum(curves.times, curves.entries[row])
+        chart.curve(times, means[row], *band.T, label=texts[row], **look(row))
+    is_fixed = require_survival(predictor.family, "plot_survival").has_episodes
+    chart.legend(
+        title=f"Row, with its {interval_label(alpha)}" + is_fixed * "\nand fixed covariates"
+    )
     return chart
 
 
 def _draw_groups(
-    result: Fit | Submodel,
+    predictor: Predictor,
     table: pd.DataFrame,
     obs: Observations,
     count: int,
+    is_moving: bool,
+    alpha: float,
     ax: Axes | None,
-    title: str | None,
 ) -> Chart:
-    counted_rows = np.flatnonzero(obs.weights > 0)
-    table, obs = table.iloc[counted_rows], obs.take(counted_rows)
-    offset = obs.offset if result.outcome.has_offset else None
-    scores = result.mean_linear_predictor(table, offset)
-    groups, chart = bin_members(scores, obs.weights, count), Chart(ax)
-    for number, rows in enumerate(groups):
-        some, weights = _standing_for(rows, scores, obs.weights)
-        own = None if offset is None else offset[some]
-        curves = result.predict_survival(table.iloc[some], offset=own)
-        predicted = np.average(curves, axis=0, weights=weights)
-        chart.line(curves.columns, predicted, "--", color=COLOURS[number])
-        sets = obs.take(rows).risk_sets()
-        times = np.r_[0, sets.survival.times, sets.times[-1]]
-        values = np.r_[sets.survival.values, sets.survival.values[-1]]
-        text = f"{_group_name(number, len(groups))}: {counted(len(rows), 'row')}"
-        chart.line(times, values, drawstyle="steps-post", color=COLOURS[number], lw=1.2, label=text)
-    chart.key("Kaplan-Meier", color=GREY, linewidth=1.2)
+    """Draw the risk groups. Unless people move between them, `obs` is on the time since entry."""
+    family = require_survival(predictor.family, "plot_survival")
+    offset = obs.offset if predictor.outcome.has_offset else None
+    scores, competes = typical_risks(predictor, table, offset), family.axis.is_separate
+    groups, last = bin_members(scores, obs.weights, count), obs.followed.exit.max()
+    within = None if family.first_entry is None else np.linspace(0, last, _TIMES_SINCE_ENTRY)
+
+    def predicted(rows: Ints) -> pd.Series:
+        some, weights = (
+            (rows, obs.weights[rows]) if is_moving else standing_for(rows, scores, obs.weights)
+        )
+        new, own = table.iloc[some], None if offset is None else offset[some]
+        if is_moving:
+            relative = np.exp(predictor.at_the_means(new, own))
+            return while_followed(
+                family, predictor.parameters, obs.followed.take(rows), relative, weights
+            )
+        curves = SurvivalCurves(
+            predictor, "plot_survival", new, within, own, within=within is not None
+        )
+        return averaged(curves, weights)
+
+    means = [predicted(rows) for rows in groups]  # first, so that a refusal leaves no figure open
+    chart, at_risk = Chart(ax, 8.2, 4.5 + len(groups) / 6), {}
+    for number, (rows, mean) in enumerate(zip(groups, means, strict=True)):
+        followed, colour = obs.followed.take(rows), COLOURS[number]
+        weights = Weights(obs.weights[rows], predictor.outcome.weight_type)
+        times, risks = observed(followed, weights, predicted_cause(family), alpha)
+        mean, (curve, *band) = (mean, risks) if competes else (1 - mean, 1 - risks)
+        name = _group_name(number, len(groups))
+        chart.line(mean.index, mean.to_numpy(), "--", color=colour)
+        text = f"{name}: {counted(len(rows), 'row')}"
+        chart.line(times, curve, drawstyle="steps-post", color=colour, lw=1.2, label=text)
+        chart.ax.fill_between(times, *band, step="post", color=colour, alpha=0.13, lw=0)
+        at_risk[name] = followed, weights.units
+    estimator = "Aalen-Johansen" if competes else "Kaplan-Meier"
+    chart.key(f"{estimator}, {interval_label(alpha)}", color=GREY, linewidth=1.2)
     chart.key("Predicted", color=GREY, linestyle="--")
-    chart.legend(title=title)
+    # Past the rows' last time there is no observed curve to compare with.
+    chart.ax.set_xlim(obs.followed.entries.min(), last or None)
+    _write_at_risk(chart.ax, at_risk)
     return chart
 
 
-def _standing_for(rows: Ints, scores: Floats, weights: Floats) -> tuple[Ints, Floats]:
-    if len(rows) <= _MOST_AVERAGED:
-        return rows, weights[rows]
-    rows = rows[np.argsort(scores[rows])]
-    return rows[even_sample(weights[rows], _MOST_AVERAGED)], np.ones(_MOST_AVERAGED)
+def _write_at_risk(ax: Axes, groups: dict[str, tuple[FollowUp, Floats]]) -> None:
+    """Write below each tick how many of each group's units are at risk."""
+    first, last = ax.get_xlim()
+    ticks = [tick for tick in ax.get_xticks() if first <= tick <= last]
+    ax.set_xticks(ticks)
+
+    def write(text: str, line: int, time: float | None = None, **style: Any) -> None:
+        ax.annotate(
+            text,
+            (time or 0, 0),
+            (-20 if time is None else 0, -_TABLE_TOP - _TABLE_LINE * line),
+            "axes fraction" if time is None else ("data", "axes fraction"),
+            "offset points",
+            **{"ha": "right" if time is None else "center", "va": "center", "size": "small"}
+            | style,
+        )
+
+    write("At risk", 0, color=GREY)
+    for number, (name, (rows, units)) in enumerate(groups.items()):
+        write(name, number + 1, color=COLOURS[number])
+        for time in ticks:
+            is_in = ((rows.entries < time) | (rows.entries == 0)) & (rows.exit >= time)
+            write(f"{units @ is_in:,.0f}", number + 1, time, color=COLOURS[number])
 
 
 def _group_name(number: int, count: int) -> str:
