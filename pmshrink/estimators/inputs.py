@@ -56,17 +56,25 @@ def read_outcome(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> pd.Se
     return pd.Series(values, table.index, name=getattr(y, "name", None) or "y").infer_objects()
 
 
-def read_times(estimator: BaseEstimator, y: Any, table: pd.DataFrame) -> np.ndarray:
-    """Read `y` as scikit-survival's structured array of status and time."""
+def read_times(
+    estimator: BaseEstimator, y: Any, table: pd.DataFrame, censored: Any
+) -> dict[str, pd.Series]:
+    """Split scikit-survival's structured array into the `y` and the `status` of a `Model`."""
     _require_outcome(estimator, y)
     if not is_structured(y):
         raise ValueError(
             f"{type(estimator).__name__} requires y to be a structured array of a boolean status "
             'and the time, such as numpy.rec.fromarrays([status == 1, time], names="event,time").'
         )
+    if len(y.dtype) != 2 or (y.dtype[0].kind != "b" and censored is None):
+        raise ValueError(
+            "A structured y must have two fields, a boolean status and then the time. Its fields "
+            f"are {y.dtype}. For a status with other values, set the parameters event and censored."
+        )
     check_consistent_length(table, y)
-    _refuse_gaps(y[y.dtype.names[-1]])
-    return np.asarray(y)
+    status, time = (pd.Series(np.asarray(y[x]), table.index, name=x) for x in y.dtype.names)
+    _refuse_gaps(time.mask(status.isna()).to_numpy())
+    return {"y": time, "status": status}
 
 
 def _require_outcome(estimator: BaseEstimator, y: Any) -> None:

@@ -20,6 +20,7 @@ from pmshrink.data.tables.frames import as_series
 from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
+from pmshrink.estimators.follow_up import FollowUpParameters
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
 from pmshrink.selection import Selection, select
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
@@ -27,12 +28,12 @@ from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
 
 
 @dataclass(kw_only=True, eq=False, repr=False)
-class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
+class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
     """Keep the few columns that predict as well as a shrinkage model of all of them.
 
     By default the number comes from :meth:`pmshrink.Selection.suggest_size`, after validation.
-    A factor counts as one column. Unpenalized columns and an offset's are always kept, and don't
-    count.
+    A factor counts as one column. Unpenalized columns and those of `offset`, `entry`, `strata` and
+    `id` are always kept, and don't count.
 
     Parameters
     ----------
@@ -59,6 +60,12 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
     offset : str, optional
         A column of ``X``, or an expression such as ``"log(days)"``, that is added to the linear
         predictor. The column is then no predictor.
+    event, censored : label, optional
+        For a status in ``y`` that isn't boolean: the event, and the value or values that mean
+        censored. Any other value is a cause that competes with the event.
+    entry, strata, id : str or int, optional
+        Columns of ``X``, by name or position, that mean what they do in :class:`pmshrink.Model`.
+        They are then no predictors. ``strata`` may list several.
     prior : Prior, optional
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
@@ -97,7 +104,7 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         The submodel's mean slope for each column of ``X``, with 0 for those left out. A factor of
         three or more levels has its highest level's effect less its lowest's;
         ``submodel_.params`` has every contrast. A multinomial model has a row for each of
-        ``classes_``.
+        ``classes_``, and one with competing risks for each cause, the event first.
     coef_names_ : numpy.ndarray
         Their names.
     intercept_ : float or numpy.ndarray
@@ -140,18 +147,18 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         """
         table = self._training_table(X)
         is_timed = is_structured(y) or self.family == "survival"
-        outcome = (read_times if is_timed else read_outcome)(self, y, table)
-        options = self._search_options(groups)
-        labelled = None if is_timed else self._labelled(outcome)
-        model = self._model(
-            table,
-            labelled.y if labelled else outcome,
-            sample_weight,
-            family=labelled.family if labelled else self.family,
-            event=labelled.event if labelled else None,
-            offset=self.offset,
-            sigma_scale=self.sigma_scale,
-        )
+        own, labelled = self._follow_up_options(table), None
+        if is_timed:
+            own |= read_times(self, y, table, self.censored)
+        elif own:
+            raise ValueError(f"{next(iter(own))} is for a y that holds a status and a time.")
+        else:
+            own["y"] = read_outcome(self, y, table)
+        options, own["family"] = self._search_options(groups), self.family
+        if not is_timed and (labelled := self._labelled(own["y"])):
+            own = {"y": labelled.y, "family": labelled.family, "event": labelled.event}
+        own |= {"offset": self.offset, "sigma_scale": self.sigma_scale}
+        model = self._model(table, sample_weight=sample_weight, **own)
         if groups is not None:
             groups = model.dataset.row_labels(as_series(groups, "groups").array, "groups")
         seed = seed_from(self.random_state)
@@ -160,8 +167,9 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         selection, self.size_ = self._choose(partial(select, fit, groups=groups, **options))
         self.selection_ = selection
         self.submodel_ = submodel = selection.submodel(self.size_)
-        offset = submodel.outcome.sources.get("offset")
-        kept = {*submodel.design.variables, *(offset.variables if offset else ())}
+        # The outcome and the weights are values, so any column that is read beside them is of X.
+        beside = (name for source in fit.outcome.sources.values() for name in source.variables)
+        kept = {*submodel.design.variables, *beside}
         self.support_: Bools = np.array([name in kept for name in feature_names(self)])
         self.intercept_ = self._keep(fit, submodel, labelled)
         return self
@@ -172,7 +180,8 @@ class ProjectionSelector(SelectorMixin, ShrinkageEstimator):
         A data frame with factors stays a data frame, since an array would lose their types.
         """
         check_is_fitted(self)
-        if not self.fit_.design.parts or not nw.dependencies.is_into_dataframe(X):
+        has_labels = self.fit_.design.parts or self.strata is not None or self.id is not None
+        if not has_labels or not nw.dependencies.is_into_dataframe(X):
             return super().transform(X)
         validate_data(self, X, reset=False, skip_check_array=True)
         return _safe_indexing(X, self.get_support(indices=True), axis=1)

@@ -3,6 +3,7 @@ import pickle
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
+from sklearn.base import clone
 from sklearn.model_selection import cross_val_score
 from sklearn.pipeline import make_pipeline
 from sksurv.linear_model import CoxPHSurvivalAnalysis
@@ -11,6 +12,7 @@ from sksurv.util import Surv
 
 import pmshrink as pms
 from tests.censored import QUIET, cohort
+from tests.designs import in_parts, people
 
 pytestmark = pytest.mark.sampling
 
@@ -28,9 +30,42 @@ def test_it_is_the_model_s_fit_under_scikit_survival_s_conventions():
     assert found.score(X, Y) == pytest.approx(expected)
     curves = [curve([1, 5]) for curve in found.predict_survival_function(X[:9])]
     assert_allclose(curves, fit.predict_survival(X[:9], [1, 5]), atol=0.002)
+    curve, times = found.predict_survival_function(X[:1])[0], found.unique_times_
+    assert curve.domain == (0, TABLE.time.max()) and np.isnan(curve(99))
+    assert_array_equal([curve.x, curve(curve.x)], [times, curve.a * curve.y + curve.b])
+    survival = found.predict_survival_function(X, return_array=True)
+    assert_allclose(survival, fit.predict_survival(X, times))
+    assert_allclose(np.exp(-found.predict_cumulative_hazard_function(X, True)), survival)
     loaded = pickle.loads(pickle.dumps(found))
     assert_array_equal(loaded.predict(X), found.predict(X))
     assert str(loaded.fit_.summary()) == str(found.fit_.summary())
+
+
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+def test_all_designs_at_once_pass_through_a_pipeline_and_a_pickle():
+    rows = in_parts(people(150, (1.2, 0), (0, 0)), 2)
+    rows["person"] = "patient " + rows.person.astype(str)
+    X, y = rows[["x0", "x1", "start", "centre", "person"]], rows[["status", "stop"]]
+    y = y.to_records(index=False)
+    design = {"event": "relapse", "censored": "alive", "entry": "start", "strata": "centre"}
+    design |= {"id": "person"}
+    short = {"draws": 50, "chains": 1, "random_state": 1}
+    steps = (
+        pms.ProjectionSelector(size=1, **design, **short),
+        pms.ShrinkageSurvival(**design, **short),
+    )
+    pipeline = clone(make_pipeline(*steps)).fit(X, y)
+    kept, found = pipeline[0].transform(X), pipeline[1]
+    assert list(kept) == ["x0", "start", "centre", "person"]
+    model = pms.Model(kept, rows.stop, status=rows.status, **design)
+    fit = model.fit(draws=50, chains=1, **QUIET)
+    assert_array_equal(found.coef_[:, :1], fit.params.T)
+    pickled = pickle.dumps(pipeline)
+    assert b"patient 1" not in pickled
+    assert_array_equal(pickle.loads(pickled).predict(X), found.predict(kept))
+    curve = found.predict_cumulative_incidence_function(kept[1:2], cause="death")[0]
+    assert curve(rows.start[1]) == 0
+    assert_allclose([curve.y], fit.predict_incidence(kept[1:2], curve.x, cause="death"))
 
 
 def test_it_works_in_cross_validation_and_scikit_survival_s_scorers():
