@@ -15,8 +15,12 @@ from pmshrink.families.follow_up import asked_time
 from pmshrink.families.survival import Survival
 
 _ONE_ROW_EACH = (
-    "Measures by a time need one row a person. Leave it out, or pass new rows as data that each "
-    "have a person's first entry and covariates, and their last exit and status, with within=."
+    "Measures by a time need one row a person. Leave the time out, or pass within= and new data in "
+    "which each person's first row runs on to their first event, or else to their last exit."
+)
+_JOINED = (
+    "A training person whose rows were joined into one passes for new, and makes the scores too "
+    "hopeful."
 )
 
 
@@ -72,7 +76,7 @@ def for_new_rows(
     source = outcome.sources.get("id")
     has_id = source is not None and set(source.variables) <= set(table.columns)
     if has_id or groups is False or not (family.has_episodes and np.ptp(obs.followed.entries)):
-        return family, []
+        return family, [_JOINED] * family.has_episodes
     if family.time is not None:
         include = f"Include the column {source.label!r}, or if" if source else "If"
         raise ValueError(

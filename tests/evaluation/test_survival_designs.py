@@ -147,7 +147,7 @@ def test_refusals():
             {"within": 2},
             "no training row was at risk",
         ),
-        (split, rows, {"within": 1}, "one row a person. Leave it out"),
+        (split, rows, {"within": 1}, "one row a person. Leave the time out"),
         (split, rows.drop(columns="person"), {"within": 1}, "Include the column 'person'"),
         (split, rows, {"groups": np.arange(900) % 2}, "a person's rows into several"),
     ]:
