@@ -3,6 +3,7 @@
 With no arguments it uses scikit-learn's breast cancer data. For your own table:
 
     python examples/demo.py patients.csv disease --event yes --drop id
+    python examples/demo.py cohort.csv years --status outcome --event relapse --censored alive
 """
 
 import argparse
@@ -41,7 +42,9 @@ def parse_arguments(argv: list[str] | None) -> argparse.Namespace:
 
     add = parser.add_argument_group("the model").add_argument
     add("--family", choices=["gaussian", "student_t", "binomial", "poisson", "negative_binomial"])
-    add("--event", help="the outcome's label that counts as 1")
+    add("--event", help="the label of the outcome, or of the status, that counts as 1")
+    add("--status", metavar="COLUMN", help="how follow-up ended, if the outcome is a time")
+    add("--censored", nargs="+", metavar="LABEL", help="statuses that don't compete with the event")
     add("--missing", choices=["raise", "drop", "impute"], default="raise")
     add("--drop", nargs="+", default=[], metavar="COLUMN", help="columns to leave out")
     add("--factors", nargs="+", default=[], metavar="COLUMN", help="columns of category codes")
@@ -154,11 +157,15 @@ def analyse(model: "pms.Model", args: argparse.Namespace) -> None:
     print(small.summary(), end="\n\n")
 
     rows = model.dataset.table.iloc[:: max(1, len(model.dataset.X) // 8)].head(8)
-    shown = small.predict_interval(rows, kind="mean")
-    shown.insert(0, "predicted", small.predict(rows))
+    time = fit.family.horizon  # the median time of the events, if the outcome is a time
+    shown = small.predict_interval(rows, kind="mean", time=time)
+    shown.insert(0, "predicted", small.predict(rows, time=time))
+    if args.status:
+        shown.insert(0, "status", model.dataset.outcome.sources["status"].series(rows))
     shown.insert(0, "observed", rows[model.dataset.outcome.name], allow_duplicates=True)
-    shown["full model"] = fit.predict(rows)
-    print("The submodel's mean outcome for some training rows, with 95% intervals:")
+    shown["full model"] = fit.predict(rows, time=time)
+    what = "mean outcome" if time is None else f"risk by {time:.4g}"
+    print(f"The submodel's {what} for some training rows, with 95% intervals:")
     print(shown.to_string(float_format="{:.4g}".format))
 
 
@@ -178,7 +185,8 @@ def as_flags(message: str) -> str:
     message = message.replace(", or choose a size from the table and call submodel(size)", "")
     message = message.replace("max_size", "--max-size")
     message = message.replace("with event=.", "with --event.")
-    return re.sub(r"\b(family|event|missing)=", r"--\1 ", message)
+    message = message.replace("with censored=.", "with --censored.")
+    return re.sub(r"\b(family|event|censored|missing)=", r"--\1 ", message)
 
 
 def main(argv: list[str] | None = None) -> None:
@@ -188,6 +196,7 @@ def main(argv: list[str] | None = None) -> None:
         model = pms.Model(
             table,
             "malignant" if args.csv is None else args.outcome,
+            status=args.status,
             family=args.family,
             prior=pms.RegularizedHorseshoe(),
             unpenalized=args.unpenalized,
@@ -196,6 +205,7 @@ def main(argv: list[str] | None = None) -> None:
             offset=args.offset,
             trials=args.trials,
             event=args.event,
+            censored=args.censored,
             missing=args.missing,
         )
         if args.check:

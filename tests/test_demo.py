@@ -35,6 +35,16 @@ def check(tmp_path, capsys):
     return run
 
 
+def test_a_status_of_three_values_needs_censored(tmp_path, capsys):
+    table = pd.DataFrame({"years": np.arange(1.5, 61), "end": [0, 1, 2] * 20, "x": [0, 0.5] * 30})
+    table.to_csv(path := tmp_path / "table.csv", index=False)
+    arguments = [str(path), "years", "--status", "end", "--event", "2", "--check"]
+    with pytest.raises(SystemExit, match="--censored '0'"):
+        main(arguments)
+    main([*arguments, "--censored", "0"])
+    assert "(survival, event '2'), mean 0.333333\nTerms: x\n" in capsys.readouterr().out
+
+
 @pytest.mark.parametrize(
     "content",
     [

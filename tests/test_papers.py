@@ -11,7 +11,7 @@ import pytest
 import pmshrink as pms
 
 PAPERS = Path(__file__).parents[1] / "examples" / "papers"
-FILES = {"fit.txt", "selection.txt", "equation.txt", "points.txt", "hazard_ratios.csv"}
+FILES = {"fit.txt", "selection.txt", "equation.txt", "hazard_ratios.csv"}
 FILES |= {"performance.csv", "calculator.py", "calculator.xlsx"}
 PLOTS = ["performance", "stability", "effect", "survival"]
 PLOTS += ["roc", "calibration", "decision_curve", "residuals"]
@@ -30,8 +30,9 @@ def write_paper(shared, tmp_path, monkeypatch):
         )
         monkeypatch.setattr(pms, "save_plot", partial(pms.save_plot, dpi=30))
         names = runpy.run_path(str(PAPERS / f"{name}.py"))
+        points = set() if names["fit"].family.axis.labels else {"points.txt"}
         written = {path.name for path in Path(name).iterdir() if path.stat().st_size}
-        assert written == FILES | {f"plot_{plot}.png" for plot in PLOTS}
+        assert written == FILES | points | {f"plot_{plot}.png" for plot in PLOTS}
         return names, pd.read_csv(f"{name}/performance.csv", index_col=0)
 
     return write
@@ -42,6 +43,7 @@ def write_paper(shared, tmp_path, monkeypatch):
 def test_pbc_finds_bilirubin_and_its_calculator_gives_the_models_risk(write_paper):
     names, performance = write_paper("pbc")
     assert names["selection"].ranking[0] == "log2(bili)"  # the chief term of the Mayo risk score
+    assert list(names["fit"].params) == ["death", "transplant"]
     assert 0.79 < performance.loc["c_index", "estimate"] < 0.87
     patients = names["patients"].dropna().head(10)
     predict = runpy.run_path("pbc/calculator.py")["predict"]
