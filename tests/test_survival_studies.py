@@ -23,7 +23,7 @@ def distance_from_cox(fit):
 
 def test_a_flat_prior_gives_cox_s_coefficients_on_pbc(shared):
     table = pd.read_csv(shared("data/pbc.csv"))
-    model = pms.Model.from_formula(MAYO, table, prior=pms.Flat(), missing="drop")
+    model = pms.Model.from_formula(MAYO, table, prior=pms.Flat(), missing="drop", censored=[0, 1])
     assert distance_from_cox(model.fit(**QUIET)) < 0.2
 
 
@@ -73,3 +73,12 @@ def test_cross_validation_at_a_time_is_near_the_score_on_fresh_rows():
     fresh = pms.evaluate(small, cohort(5000, (0.8, -0.5, 0, 0), 1), time=4).table.drop("elpd")
     assert small.terms == ["x0", "x1"] and found.diff_lower["c_index"] > 0
     assert ((found.estimate - fresh.estimate).abs() < 2.5 * found.se).all()
+
+
+@pytest.mark.filterwarnings("ignore::pmshrink.SamplingWarning")
+@pytest.mark.parametrize("seed", [4, 51])
+def test_brief_intervals_do_not_drag_fixed_rows_from_their_anchors(shared, seed):
+    table = pd.read_csv(shared("data/mgus2.csv")).dropna()
+    formula = "Surv(time, status == 2) ~ age + sex + hgb + mspike"
+    model = pms.Model.from_formula(formula, table, censored=[0, 1])
+    assert distance_from_cox(model.fit(seed=seed, chains=2, draws=100, progress=False)) < 0.7

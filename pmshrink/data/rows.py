@@ -69,8 +69,8 @@ def choose_rows(
         everywhere[live] = flags
         return everywhere
 
-    first, named = ("weights", "trials", "offset"), {*values, *sources}
-    roles = [role for role in first if role in named] + sorted(named - {*first})
+    first, present = ("weights", "trials", "offset"), {*values, *sources}
+    roles = [role for role in first if role in present] + sorted(present - {*first})
     # First, because nothing else in a row of weight 0 may matter.
     if "weights" in roles:
         leave_out(spread(role_numbers("weights", read("weights")) == 0), "of weight 0")

@@ -131,10 +131,8 @@ def _sides(family: Family, cases: Cases) -> list[tuple[tuple[str, ...], Cases, s
         return []
     sides: list[tuple[tuple[str, ...], Floats, str]] = [(("c_index",), cases.obs.y, "events")]
     if family.time is not None:
-        event, free = (
-            known_by(family, cases.obs).event,
-            1.0 * still_followed(cases.obs, family.time),
-        )
+        event = known_by(family, cases.obs).event
+        free = still_followed(cases.obs, family.time).astype(float)
         sides += [(_ON_EVENTS, event, "events by the time"), (_ON_FOLLOWED, free, "rows left then")]
     return [(names, cases.take(np.flatnonzero(counts)), what) for names, counts, what in sides]
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, fields, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import pairwise
 from typing import Any, Self
 
@@ -138,7 +138,9 @@ class Causes(Survival):
 
     def leverage(self, obs: Observations, eta: Floats, named: Named, some: slice) -> Floats:
         """Give the largest leverage for any cause."""
-        return np.max([self.alone.leverage(*each, some) for each in self.each(obs, eta, named)], 0)
+        return reduce(
+            np.maximum, (self.alone.leverage(*x, some) for x in self.each(obs, eta, named))
+        )
 
     def noise_statistic(self, obs: Observations) -> float:
         return float(1 / np.mean(np.reciprocal(self.shares)))

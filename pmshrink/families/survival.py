@@ -96,6 +96,9 @@ class Survival(Family):
     keeps_cuts: bool = False
     #: The horizon, where the user has asked for one.
     time: float | None = None
+    #: The cells' shares of the events, under which a sampler's log baseline averages 0. Under equal
+    #: ones, a cell without events would drag the intercept about.
+    cell_shares: tuple[float, ...] = ()
     #: The earliest entry, or None without delayed entry.
     first_entry: float | None = None
     #: Whether some people have several rows.
@@ -105,8 +108,6 @@ class Survival(Family):
     #: With entry or strata: the cell of each stratum's intervals in turn. An interval without
     #: anyone at risk shares the cell before it, or the stratum's first.
     cells: tuple[int, ...] = ()
-    #: Likewise, the cells' shares of the events, under which a sampler's log baseline averages 0.
-    cell_shares: tuple[float, ...] = ()
     #: Likewise, a stratum, first and last time for each stretch in which someone was at risk.
     stretches: tuple[tuple[int, float, float], ...] = ()
     #: The rows that `for_rows` was given.
@@ -195,9 +196,9 @@ class Survival(Family):
             first_entry=None if rows.entry is None else sets.start,
             has_episodes=rows.person is not None,
         )
-        if rows.entry is None and not self.strata:
-            return found
         cells, shares = cells_in(found.at_risk(obs), obs.weights, cuts, len(self.strata) or 1)
+        if rows.entry is None and not self.strata:
+            return replace(found, cell_shares=shares)
         return replace(found, cells=cells, cell_shares=shares, stretches=stretches_of(rows))
 
     def with_cuts(self, cuts: Any) -> Self:
@@ -212,7 +213,7 @@ class Survival(Family):
                 "cuts must rise from above 0 to below the last follow-up, "
                 f"{self.last_follow_up:.12g}, but they are {cuts!r}. Leave out both ends."
             )
-        return replace(self, cuts=tuple(given.tolist()), keeps_cuts=True)
+        return replace(self, cuts=tuple(given.tolist()), cell_shares=(), keeps_cuts=True)
 
     def at(self, time: Any) -> Self:
         """Set the `horizon`: a time on the model's own scale, or one that is `Within`."""

@@ -154,11 +154,9 @@ class _Builder:
         if model.design.imputations and model.design.variables:
             notes.append("The prediction needs every input: none may be left out.")
         notes += group_notes(model.design, self.exported.design, self.labels)
-        kinds = self.family.classes, self.family.mean_range == (0, 1)
-        others = tuple(notes), baseline, self.columns.checks()
-        return Equation(
-            tuple(predictors), tuple(results), *kinds, *others, risk=risk, cautions=cautions
-        )
+        steps = tuple(predictors), tuple(results), self.family.classes
+        others = self.family.mean_range == (0, 1), tuple(notes), baseline, self.columns.checks()
+        return Equation(*(steps + others), risk=risk, cautions=cautions)
 
     def class_name(self, k: int) -> str:
         return self.labels.level(self.model.outcome.name, self.family.classes[k])

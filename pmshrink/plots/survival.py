@@ -198,7 +198,7 @@ def _draw_groups(
         chart.line(mean.index, mean.to_numpy(), "--", color=colour)
         text = f"{name}: {counted(len(rows), 'row')}"
         chart.line(times, curve, drawstyle="steps-post", color=colour, lw=1.2, label=text)
-        chart.ax.fill_between(times, *band, step="post", color=colour, alpha=0.13, lw=0)
+        chart.ax.fill_between(times, band[0], band[1], step="post", color=colour, alpha=0.13, lw=0)
         at_risk[name] = followed, weights.units
     estimator = "Aalen-Johansen" if competes else "Kaplan-Meier"
     chart.key(f"{estimator}, {interval_label(alpha)}", color=GREY, linewidth=1.2)
@@ -222,8 +222,10 @@ def _write_at_risk(ax: Axes, groups: dict[str, tuple[FollowUp, Floats]]) -> None
             (-20 if time is None else 0, -_TABLE_TOP - _TABLE_LINE * line),
             "axes fraction" if time is None else ("data", "axes fraction"),
             "offset points",
-            **{"ha": "right" if time is None else "center", "va": "center", "size": "small"}
-            | style,
+            ha="right" if time is None else "center",
+            va="center",
+            size="small",
+            **style,
         )
 
     write("At risk", 0, color=GREY)

@@ -59,8 +59,8 @@ def harrells_pairs(family: Family, obs: Observations) -> Pairs:
     assert isinstance(family, Survival)
     is_split = family.has_episodes and family.time is None
     rows, ones = obs.followed if is_split else obs.followed.since_entry(), np.ones(len(obs))
-    pairs = Pairs(obs.y, ones, rows.order(), _NO_PAIR)
-    pairs = pairs._replace(lower_order=np.where(rows.status > 1, np.inf, pairs.order))
+    pairs = Pairs(obs.y, ones, order := rows.order(), _NO_PAIR)
+    pairs = pairs._replace(lower_order=np.where(rows.status > 1, np.inf, order))
     if rows.entry is None:
         return pairs
     yet_to_enter = Pairs(obs.y, -ones, rows.exit, _NO_PAIR, np.nextafter(rows.entry, np.inf))

@@ -50,6 +50,7 @@ def gathered[T](
 ) -> HeldOut:
     """Gather all folds' scores. `what_ran` begins a sentence that ends "in 5 folds"."""
     whole = "" if held_together is None else ", each group kept whole"
+    whole = ", each person kept whole" if whole and held_together is dataset.obs.people else whole
     notes = held_out_notes(dataset, folds) + refit_notes(dataset.weights, results, by_user)
     return HeldOut.of(
         "kfold",

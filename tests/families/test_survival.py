@@ -122,8 +122,10 @@ def spellings():
     yield pms.Model(X, Surv.from_arrays(died, time))
     yield pms.Model(X, time, status=died + 1, event=2)
     yield pms.Model.from_formula(FORMULA, table.astype({"died": "boolean"}))
-    yield pms.Model.from_formula(FORMULA, text, event="dead")
-    yield pms.Model.from_formula("Surv(time, died == 'dead') ~ .", text)
+    yield pms.Model.from_formula(FORMULA, text, event="dead", censored=["alive", "moved"])
+    yield pms.Model.from_formula(
+        "Surv(time, died == 'dead') ~ .", text, censored=["moved", "alive"]
+    )
     yield pms.Model.from_formula("Surv(time=time, event=died > 0) ~ .", table)
     yield pms.Model.from_formula("Surv( `a b`,died )~.", table.rename(columns={"time": "a b"}))
 
@@ -150,12 +152,12 @@ def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
         (
             FORMULA,
             {"died": lambda t: t.died + 1},
-            "'died' has the values 1, 2. Say .* event=\\. The",
+            "'died' has the values 1, 2. Say .* event=\\.$",
         ),
         (
             FORMULA,
             {"died": lambda t: t.index % 3},
-            "'died' has the values 0, 1, 2. Say .* event=\\. The",
+            "'died' has the values 0, 1, 2. Say .* event=, and .* censored=",
         ),
         (FORMULA, {"died": lambda t: t.died.map(["no", "yes"].__getitem__)}, "'no', 'yes'. Say"),
         (FORMULA, {"died": lambda t: t.died.where(t.index > 0)}, r"missing .* 'died' \(1\)"),
@@ -163,11 +165,10 @@ def test_every_spelling_of_the_outcome_gives_the_same_rows_and_no_predictor():
         (FORMULA, {"time": lambda t: t.time.astype(str)}, "'time' should hold numbers"),
         ("Surv(time, died == 3) ~ .", {}, "'time' has no events"),
         ("Surv(died, time) ~ .", {}, "80 values.*The time comes first"),
-        ("Surv(x0, time, died) ~ .", {}, "delayed entry is not supported"),
-        ("Surv(x0, time2=time, event=died) ~ .", {}, "delayed entry is not supported"),
+        ("Surv(x0, time, died) ~ .", {}, "entry 'x0' is below 0"),
+        ("Surv(x0, time2=time, event=died) ~ .", {"x0": 99}, "must come after the entry"),
         ("Surv(time) ~ .", {}, r"must be Surv\(time, status\)"),
         ("Surv(time, died, type='left') ~ .", {}, "censored on the right only"),
-        ("Surv(time, died) ~ x0 + strata(x1)", {}, "Strata.* are not supported"),
         ("Surv(time, died) ~ x0 + died", {}, "'died' is also among the predictors"),
         ("Surv(time, died) ~ x0:log(time)", {}, "'time' is also among the predictors"),
         ("Surv(time, dead) ~ .", {}, "no column 'dead'. Did you mean 'died'"),
@@ -201,7 +202,9 @@ def test_the_summaries_give_events_and_follow_up_and_warn_of_competing_events():
     assert f"Events: {table.died.sum()} " in text and "Intercept" not in text
     assert f"Median follow-up: {times[uncensored <= 0.5][0]:.4g} " in text
     assert "competing" not in text
-    fit = cohort_fit(table.assign(died=np.where(table.died, 2, table.index % 2)), event=2)
+    fit = cohort_fit(
+        table.assign(died=np.where(table.died, 2, table.index % 2)), event=2, censored=[0, 1]
+    )
     selection = pms.select(fit, validate=None, **QUIET)
     new = cohort(50, seed=1).replace({"died": {1: 2}})
     for result in (fit, selection, selection.submodel(1), pms.evaluate(fit, new)):
@@ -212,7 +215,7 @@ def test_the_summaries_give_events_and_follow_up_and_warn_of_competing_events():
 def test_any_condition_on_the_status_warns_of_competing_events(status):
     table = cohort().assign(died=lambda table: np.where(table.died, 2, table.index % 2))
     formula = f"Surv(time, {status}) ~ 1"
-    text = str(fake_fit(pms.Model.from_formula(formula, table)).summary())
+    text = str(fake_fit(pms.Model.from_formula(formula, table, censored=[0, 1])).summary())
     assert "The statuses '0', '1' all count as censored" in text
     simple = fake_fit(pms.Model.from_formula(formula, table[table.died != 1]))
     assert (

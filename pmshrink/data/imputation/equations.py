@@ -101,7 +101,7 @@ class Equations:
                 risks = predictors[np.argsort(-with_outcome[predictors], kind="stable")[:_RISKS]]
                 count_of = 2 * dataset.family.predictors  # each cause has a status and a hazard
                 causes = unscaled[:, :count_of].T.reshape(-1, 2, len(unscaled))
-                own_hazards = [_with_own_hazards(*each, values[:, risks]) for each in causes]
+                own_hazards = [_with_own_hazards(y, own, values[:, risks]) for y, own in causes]
                 of_outcome = np.hstack([*own_hazards, outcome[:, count_of:]])
             own = own[: room // (2 * (of_outcome.shape[1] + len(strongest)))]
             of_groups = _of_groups(gaps.groups, parts, coded, seen, outcome, room)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from scipy.special import chdtrc
 
-from pmshrink._base.arrays import ALL, Floats
+from pmshrink._base.arrays import ALL, Floats, Pick
 from pmshrink._base.text import listed
 from pmshrink.families.checks.base import Finding, Fitted, Terms
 from pmshrink.families.checks.term_tests import by_term, inverse_and_rank, offenders, verdict
@@ -28,7 +28,7 @@ def proportional_hazards(fitted: Fitted) -> Finding:
     if not tested:
         return Finding(None, {label: "too few events to check"})
     adjusted = {cause: len(tested) * own for cause, own in tested.items()}
-    smallest, where = np.min([*adjusted.values()], axis=0), ""
+    smallest, where = np.array([*adjusted.values()], float).min(axis=0), ""
     if fitted.labels:
         causes = [fitted.labels[cause] for cause, own in adjusted.items() if offenders(own)]
         where = f" It does so for the cause {listed(causes)}."
@@ -70,8 +70,8 @@ def p_values(obs: Observations, eta: Floats, terms: Terms, cause: int = 0) -> Fl
     The term's own coefficients count as estimated, and the other terms' as known.
     """
     rows = obs.followed.with_events(obs.followed.status == cause + 1)
-    trend, events = _trend(rows.risk_sets(obs.weights)), obs.weights @ rows.status
-    strata = (
+    trend, events = _trend(rows.risk_sets(obs.weights)), float(obs.weights @ rows.status)
+    strata: list[Pick] = (
         [ALL]
         if rows.stratum is None
         else [np.flatnonzero(rows.stratum == each) for each in np.unique(rows.stratum)]

@@ -60,7 +60,7 @@ class KernelColumns:
         """Copy some of the observations' rows, each times the root of its entry in `weights`."""
         at = positions(len(self.X), rows)
         found: Floats = np.empty((len(at), self.count), dtype)
-        for chunk in chunks(*found.shape, CACHED_CELLS):
+        for chunk in chunks(len(at), self.count, CACHED_CELLS):
             own = as_slice(at[chunk])
             np.multiply(self.read(own), np.sqrt(weights[own, None]), out=found[chunk])
         return found

@@ -1,5 +1,6 @@
 """The collapsed Gibbs sampler. It compiles nothing."""
 
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -96,7 +97,9 @@ def sample(problem: Problem, settings: Settings, options: Options) -> Posterior:
         prior = prior_of(problem, regression)
         modes = starting_modes(problem, settings.chains)
         try:
-            found = anchored(problem, regression, prior, settings, modes) if is_tall else None
+            found = None
+            with suppress(FloatingPointError):  # without its test, an anchoring chain can run away
+                found = anchored(problem, regression, prior, settings, modes) if is_tall else None
             posterior = run(*found) if found else None
             posterior = posterior or run(regression_of(problem) if is_tall else regression)
         except FloatingPointError as error:

@@ -61,4 +61,4 @@ class ByCause(Solver):
         return self._each.searches(root)
 
     def search_weights(self, weights: Floats) -> Floats:
-        return np.kron(weights, self._weights / self._weights.sum())
+        return np.kron(weights, self._weights / self._weights.sum()).astype(float)
