@@ -9,6 +9,7 @@ import resource
 import subprocess
 import tempfile
 from collections.abc import Callable, Iterator
+from copy import deepcopy
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -90,8 +91,9 @@ def ours(cohort: Cohort, X: Floats, job: str, outcome: Any, more: bool) -> tuple
     found = f"fit {fitting:.1f} s, select {selecting:.1f} s, {panel.size} terms, "
     found += f"peak {peak / 1e9:.2f} GB ({peak / (8 * X.size):.2f} tables)"
     if more:
-        new = cohort.markers(len(X), X.dtype.type)
-        rows = {"data": new, **cohort.outcomes(new)[job]}
+        other = deepcopy(cohort)  # so that every job is scored on the same fresh rows
+        new = other.markers(len(X), X.dtype.type)
+        rows = {"data": new, **other.outcomes(new)[job]}
         with tempfile.TemporaryDirectory() as folder:
             for name, call in further_calls(fit, selection, rows, Path(folder)):
                 print(f"{name}: {timed(call)[0]:.1f} s", flush=True)

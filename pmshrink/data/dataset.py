@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -32,7 +33,7 @@ from pmshrink.data.outcome import (
 from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
-from pmshrink.data.scaling import observed_means
+from pmshrink.data.scaling import Scaling, observed_means
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix
 from pmshrink.data.tables.frames import array_width, as_frame, has_index
 from pmshrink.data.tables.labels import label_codes
@@ -83,6 +84,11 @@ class Dataset:
     @property
     def weights(self) -> Weights:
         return Weights(self.obs.weights, self.outcome.weight_type)
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        """The columns' means and SDs in the training rows."""
+        return Scaling.of(self.X, self.obs.mass)
 
     @property
     def is_wide(self) -> bool:

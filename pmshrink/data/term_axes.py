@@ -78,7 +78,7 @@ class TermAxes:
     @classmethod
     def of(cls, dataset: Dataset) -> "TermAxes":
         mass = dataset.obs.mass
-        scaling, share = Scaling.of(dataset.X, mass), mass[mass > 0] / mass.sum()
+        scaling, share = dataset.scaling, mass[mass > 0] / mass.sum()
         return cls(dataset.design, standardized(dataset, scaling), scaling.sd, share)
 
     def effects(self, slopes: Floats) -> Floats:

@@ -162,9 +162,9 @@ class Specification:
         """The rows that set the prior's scales. Means in the gaps would understate a spread."""
         return self.dataset if self.gaps is None else self.gaps.evenly_filled()
 
-    @cached_property
+    @property
     def scaling(self) -> Scaling:
-        return Scaling.of(self.evenly_filled.X, self.dataset.obs.mass)
+        return self.evenly_filled.scaling
 
     @cached_property
     def prior_columns(self) -> PriorColumns:
@@ -207,7 +207,7 @@ class Specification:
         return problem
 
     def __getstate__(self) -> dict[str, Any]:
-        derived = "gaps", "evenly_filled", "scaling", "units", "problem", "pymc_model"
+        derived = "gaps", "evenly_filled", "units", "problem", "pymc_model"
         return {name: value for name, value in vars(self).items() if name not in derived}
 
     def _names(self, columns: Bools) -> list[str]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from pmshrink import _proj
 from pmshrink._base.arrays import ALL, Bools, Floats, Ints, Pick
-from pmshrink.data import Dataset, Scaling
+from pmshrink.data import Dataset
 from pmshrink.data.lazy_columns import Columns, is_large
 from pmshrink.data.term_axes import TermAxes, regression_on, standardized
 from pmshrink.families.survival import Survival
@@ -53,7 +53,7 @@ class TermSpace:
         mass = dataset.obs.mass[self.rows]
         self.share = mass / mass.sum()
         self.offset = np.ascontiguousarray(dataset.obs.offset[self.rows])
-        self.scaling = Scaling.of(dataset.X, dataset.obs.mass)
+        self.scaling = dataset.scaling
         self.starts = self.design.starts
         self.widths = np.diff(self.starts)
         self.parents = self.design.parents_by_term()

@@ -10,6 +10,7 @@ from pmshrink._base.workers import Workers, worker_threads
 from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.references.draws import ReferenceDraws
+from pmshrink.selection.row_sample import EVEN_ROWS, sampled_space
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import Basis, TermSpace
 from pmshrink.selection.submodels import Origin
@@ -37,6 +38,7 @@ def close_stand_ins(run: Run, paths: Sequence[Path]) -> dict[int, list[int]]:
     """List each ranked term's close stand-ins among the paths' terms, closest first."""
     chosen, found = np.array(sorted(set(run.path).union(*paths)), np.intp), {}
     eta = _mean_eta(run.space, run.reference.projecting.draws, run.thinned)
+    run.space.axes.expect(np.array(run.path, np.intp))
     for term in run.path:
         sizes = np.abs(run.space.axes.correlations(term, eta, chosen)) * (chosen != term)
         found[term] = chosen[np.argsort(-sizes, kind="stable")[: np.sum(sizes >= CLOSE)]].tolist()
@@ -55,10 +57,12 @@ class _Exchanges:
 
     def __init__(self, origin: Origin, ranking: Sequence[str], workers: Workers) -> None:
         reference, procedure = origin.reference.projecting, origin.procedure
-        self.space = space = reference.space(procedure.forced)
-        self.path = space.design.find(ranking, "ranking")
+        space = reference.space(procedure.forced)
+        self.path, self.axes = space.design.find(ranking, "ranking"), space.axes
         draws = reference.draws.take(reference.draws.thinned(procedure.max_draws))
         self.eta = _mean_eta(space, draws, np.arange(len(draws)))
+        self.axes.expect(np.array(self.path, np.intp))
+        self.space = space = sampled_space(space, draws, EVEN_ROWS, tuple(self.path)) or space
         as_one = np.zeros(len(draws), np.intp), np.zeros((1, len(draws)))
         self.solver = cluster_targets(space, draws, *as_one, workers).solver(space, workers)
         self._correlations: dict[int, Floats] = {}
@@ -82,7 +86,7 @@ class _Exchanges:
         if any(term in self.space.parents.get(other, ()) for other in rest):
             return np.empty(0, np.intp)
         if term not in self._correlations:
-            self._correlations[term] = self.space.axes.correlations(term, self.eta)
+            self._correlations[term] = self.axes.correlations(term, self.eta)
         related = np.abs(self._correlations[term]) >= RELATED
         related[[term, *rest]] = False
         related[
