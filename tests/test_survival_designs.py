@@ -214,3 +214,8 @@ def test_people_are_held_out_whole():
 def test_a_prediction_of_which_training_says_nothing_is_refused(design, change, when, message):
     with pytest.raises(ValueError, match=message):
         fit_of(design).predict(people(3).assign(**change), **when)
+
+
+def test_a_fold_can_not_hold_out_a_whole_stratum():
+    with pytest.raises(ValueError, match=r"Nobody of the stratum '.' is left in the training rows"):
+        pms.select(fit_of("strata"), groups="centre", **QUIET)

@@ -28,7 +28,7 @@ from pmshrink.families.ties import with_ties
 #: A tested column with more values than this is a measurement, and holds no statuses.
 MOST_STATUSES = 10
 _MOST_STRATA = 50
-_NAMES_PEOPLE = re.compile(r"(.*[_. ])?(id|eid|patient|subject|person|participant)", re.IGNORECASE)
+_NAMES_PEOPLE = re.compile(r".*id|patient|subject|person|participant", re.IGNORECASE)
 # Rows are taken for parts of people where so many more than chance gives go on from the row above.
 _GOING_ON = 0.1
 
@@ -138,6 +138,17 @@ def refuse_hidden_people(rows: FollowUp, table: pd.DataFrame) -> None:
     going_on = np.count_nonzero(rows.entry[1:] == rows.exit[:-1])
     if going_on > 4 + _GOING_ON * len(rows.exit) + 2 * by_chance / len(rows.exit):
         raise ValueError(f"{going_on:,} rows enter just when the row above them leaves. {advice}")
+    # In any order of the rows, a time that just one row leaves at and one enters at is no chance.
+    ends, leaving = np.unique(rows.exit[rows.status == 0], return_counts=True)
+    going_on = len(np.intersect1d(ends[leaving == 1], times[counts == 1]))
+    if going_on > 4 + _GOING_ON * len(rows.exit) + len(ends) * _share_in(
+        rows.exit[rows.status > 0], times
+    ):
+        raise ValueError(f"{going_on:,} rows enter just when another leaves. {advice}")
+
+
+def _share_in(values: Floats, others: Floats) -> float:
+    return float(np.isin(values, others).sum() / max(len(values), 1))
 
 
 def _in_order(column: pd.Series) -> list[str]:

@@ -96,8 +96,9 @@ class Outcome:
                 "times are censored as status=."
             )
         if event is None and censored is not None and "status" in given and "cause" not in given:
-            others = named_statuses(given["status"], censored)[1]
-            event = others[0] if len(others) == 1 and others[0] not in ("1", "True") else None
+            named, others = named_statuses(given["status"], censored)
+            is_usual = (named, others) in [(["0"], ["1"]), (["False"], ["True"])]
+            event = others[0] if len(others) == 1 and not is_usual else None
         y = given.get("status", given["y"])  # the column that may hold labels
         name = str(y.name)
         values = distinct_labels(y)[1]

@@ -78,7 +78,7 @@ class TermAxes:
     @classmethod
     def of(cls, dataset: Dataset) -> "TermAxes":
         mass = dataset.obs.mass
-        scaling, share = Scaling.of(dataset.X, mass), mass[mass > 0] / mass.sum()
+        scaling, share = dataset.scaling, mass[mass > 0] / mass.sum()
         columns = standardized(dataset, scaling, np.flatnonzero(mass))
         return cls(dataset.design, columns, scaling.sd, share)
 

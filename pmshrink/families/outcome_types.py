@@ -302,6 +302,12 @@ class Times(OutcomeType):
                     f"{_FEWEST_EVENTS}. Merge it with another cause, or add it to censored=."
                 )
         counts = np.bincount(rows.strata, obs.weights * (rows.status > 0), len(self.strata_names))
+        if where and len(lost := np.setdiff1d(range(len(self.strata_names)), rows.strata)):
+            raise ValueError(
+                f"Nobody of the stratum {self.strata_names[lost[0]]!r} is left{where}, so its "
+                "baseline hazard is unknown there. Hold out groups that cut across the strata, or "
+                "use a group term such as (1 | centre) in place of strata."
+            )
         if self.strata_names and not where and (few := counts < _FEWEST_IN_STRATUM).any():
             raise ValueError(
                 f"The stratum {listed(np.array(self.strata_names)[few].tolist())} has under "

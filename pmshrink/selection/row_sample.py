@@ -22,6 +22,7 @@ from pmshrink.validation.importance import leverage, typical
 #: A sample has so many rows at even chances. The search that users see has more, as near ties show.
 EVEN_ROWS, EVEN_ROWS_TO_RANK = 3000, 30_000
 _ROWS_A_COEFFICIENT = 50  # further rows, for each effective one
+_ROWS_A_STRATUM = 300
 _LARGEST_SHARE = 0.5  # a larger sample would save too little
 _MEASURED_DRAWS = 24
 # This leaves errors far below the sample's own.
@@ -44,6 +45,9 @@ def sampled_space(
         obs, eta = dataset.obs.for_draws(rows[part]), draws.by_row(some, rows[part])
         leverages[part] += leverage(space.family, obs, eta, draws.named_of(some))
     chances = np.fmin(even_rows * space.share + _ROWS_A_COEFFICIENT * leverages, 1)
+    if dataset.obs.follow_up:  # a small stratum's baseline needs its own rows
+        strata = dataset.obs.follow_up.strata[rows]
+        chances = np.fmax(chances, np.fmin(_ROWS_A_STRATUM / np.bincount(strata)[strata], 1))
     if chances.sum() > most:
         return None
     times = np.zeros(len(dataset.obs))

@@ -37,6 +37,21 @@ def test_other_causes_can_be_censored_or_joined_to_the_event():
     assert (rows_of("Surv(time, code > 0) ~ x0").status == (TABLE.code > 0)).all()
 
 
+def test_the_event_is_the_one_status_that_is_not_censored():
+    assert (rows_of("Surv(time, code) ~ x0", censored=[0, 2]).status == (TABLE.code == 1)).all()
+
+
+def test_strata_are_found_in_any_bracket():
+    assert (rows_of("Surv(time, ill) ~ x0 + (x1 + strata(centre))").strata == TABLE.centre).all()
+
+
+def test_parts_of_people_are_noticed_in_any_order_but_round_ages_are_not():
+    with pytest.raises(ValueError, match="240 rows enter just when another leaves"):
+        rows_of("Surv(start, stop, ill) ~ x0", PARTS.drop(columns="person").sort_values("stop"))
+    ages = TABLE.assign(age_in=np.floor(TABLE.age_in), age_out=np.ceil(TABLE.age_out))
+    assert rows_of("Surv(age_in, age_out, ill) ~ x0", ages).person is None
+
+
 def test_options_give_what_a_formula_does():
     written = rows_of(
         "Surv(start, stop, status) ~ x0 + strata(centre)", PARTS, id="person", **CAUSES

@@ -10,6 +10,8 @@ from scipy.special import expit
 import pmshrink as pms
 from pmshrink._base.arrays import systematic_weights
 from pmshrink.selection import procedure, row_sample
+from tests.designs import model_of, people
+from tests.fakes import fake_fit
 
 ROWS = 9000
 QUICK = {"draws": 50, "chains": 2, "thin": 1, "seed": 1, "progress": False}
@@ -90,3 +92,12 @@ def test_a_systematic_sample_has_its_expected_size_and_all_certain_items(chances
     assert abs(np.count_nonzero(weights) - chances.sum()) <= 0.5 + 1e-9
     assert (weights[chances == 1] == 1).all()
     np.testing.assert_allclose(weights[weights > 0], 1 / chances[weights > 0])
+
+
+def test_a_small_stratum_keeps_all_its_rows():
+    table = people(ROWS).assign(centre=np.arange(ROWS) < 20)
+    fit = fake_fit(model_of("strata", table))
+    reference = fit.as_reference().projecting
+    space = reference.space(())
+    sample = row_sample.sampled_space(space, reference.draws.take(np.zeros(2, int)), 1000)
+    assert np.isin(np.arange(20), sample.rows).all() and len(sample) < ROWS / 4

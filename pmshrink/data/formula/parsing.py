@@ -142,9 +142,11 @@ def _strata_in(node: Any) -> list[str]:
     """Find the arguments of each `strata(...)` that is added to the terms."""
     found: list[str] = []
     while _symbol(node) in ("+", "-") and len(node.args) == 2:
-        if _symbol(node) == "+" and _symbol(node.args[1]) is None:
-            found = strata_parts(_code(node.args[1])) + found
+        if _symbol(node) == "+":
+            found = _strata_in(node.args[1]) + found
         node = node.args[0]
+    if _symbol(node) == "+":  # a sign before the first term
+        return _strata_in(node.args[0]) + found
     return found if _symbol(node) else strata_parts(_code(node)) + found
 
 
