@@ -50,9 +50,12 @@ def test_every_constructor_takes_the_data_options_with_the_same_defaults(constru
     shared = vars(DataOptions())
     taken = data_options(inspect.signature(constructor).parameters)
     defaults = {name: parameter.default for name, parameter in taken.items()}
-    if constructor in (Reference, Reference.from_pymc):  # its draws are of complete rows
-        shared = {n: x for n, x in shared.items() if n not in ("missing", "imputations", "unseen")}
+    if constructor in (Reference, Reference.from_pymc):  # of complete rows, with one baseline
+        lacking = "missing", "imputations", "unseen", "entry", "strata", "id"
+        shared = {name: x for name, x in shared.items() if name not in lacking}
         shared["family"] = inspect.Parameter.empty
+    if constructor == Model.from_formula:  # the formula has these
+        shared = {name: x for name, x in shared.items() if name not in ("entry", "strata")}
     assert defaults == shared
 
 

@@ -75,7 +75,7 @@ def test_a_gap_is_predicted_from_the_rows_other_columns():
         return pd.DataFrame({"a": a, "b": b, "y": 2 * (a - b) + 0.1 * error})
 
     table, new = with_gaps(contrast(600, 0), 0, 0.3, "b"), contrast(2000, 1).assign(b=np.nan)
-    fit = pms.Model.from_formula("y ~ .", table, missing="multiple", imputations=4).fit(**QUIET)
+    fit = pms.Model.from_formula("y ~ .", table, missing="multiple", imputations=8).fit(**QUIET)
     selection = pms.select(fit, folds=2, **QUIET)
     assert selection.suggest_size() == 2
     best = norm(0.2 * new.a, np.sqrt(4 * 0.19 + 0.01))  # of y given a

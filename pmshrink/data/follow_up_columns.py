@@ -135,7 +135,7 @@ def refuse_hidden_people(rows: FollowUp, table: pd.DataFrame) -> None:
             raise ValueError(f"Some values of {name!r} have several rows. {advice}")
     times, counts = np.unique(rows.entry, return_counts=True)
     by_chance = counts[np.searchsorted(times, rows.exit[np.isin(rows.exit, times)])].sum()
-    going_on = np.count_nonzero(rows.entry[1:] == rows.exit[:-1])
+    going_on = int(np.count_nonzero(rows.entry[1:] == rows.exit[:-1]))
     if going_on > 4 + _GOING_ON * len(rows.exit) + 2 * by_chance / len(rows.exit):
         raise ValueError(f"{going_on:,} rows enter just when the row above them leaves. {advice}")
     # In any order of the rows, a time that just one row leaves at and one enters at is no chance.

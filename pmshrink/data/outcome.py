@@ -144,8 +144,8 @@ class Outcome:
             return found
         is_event = found._coded(y, labels or ("0", "1"))
         if is_event.any():  # otherwise `learnt` has the better message
-            chosen, named = with_causes(chosen, given.get("cause", y), is_event, censored)
-            found = replace(found, censored=named)
+            chosen, meant = with_causes(chosen, given.get("cause", y), is_event, censored)
+            found = replace(found, censored=meant)
         kept = {role: x for role, x in sources.items() if role != "cause" or chosen.axis.labels}
         return replace(found, family=with_strata(chosen, given), sources=kept)
 

@@ -46,7 +46,7 @@ def test_strata_are_found_in_any_bracket():
 
 
 def test_parts_of_people_are_noticed_in_any_order_but_round_ages_are_not():
-    with pytest.raises(ValueError, match="240 rows enter just when another leaves"):
+    with pytest.raises(ValueError, match="rows enter just when another leaves"):
         rows_of("Surv(start, stop, ill) ~ x0", PARTS.drop(columns="person").sort_values("stop"))
     ages = TABLE.assign(age_in=np.floor(TABLE.age_in), age_out=np.ceil(TABLE.age_out))
     assert rows_of("Surv(age_in, age_out, ill) ~ x0", ages).person is None

@@ -83,8 +83,8 @@ def test_an_elpd_that_creeps_up_to_the_limit_does_not_set_the_size():
     assert (rule.suggest()[0], rule.suggest(tolerance=4)[0]) == (2, 20)
 
 
-@pytest.mark.parametrize(("slow", "in_doubt"), [(0, False), (-9, True)])
-def test_a_size_that_only_the_elpd_demands_is_in_doubt(slow, in_doubt):
+@pytest.mark.parametrize(("slow", "in_doubt"), [(0, False), (-6, True), (-9, False)])
+def test_a_size_that_only_the_elpd_demands_is_in_doubt_unless_plainly(slow, in_doubt):
     kl, diff = np.r_[0.4, 0.2, np.zeros(19)], np.r_[-40, -20, np.full(10, slow), np.zeros(9)]
     assert rule_of(kl, diff, se=1).is_in_doubt(np.tile(kl, (5, 1))) == in_doubt
 

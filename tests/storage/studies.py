@@ -12,6 +12,8 @@ _POISSON = {"family": "poisson"}
 _GENES = [f"gene{number}" for number in range(50)]
 
 #: By name: the formula, the model's options and the fit's.
+_OTHERS = {"censored": ["a", "b"]}
+_DIED = {"event": "died", **_OTHERS}
 STUDIES = {
     "nuts_counts": (
         "count ~ x + z + g",
@@ -39,7 +41,7 @@ STUDIES = {
         {"unpenalized": ["x", "year"]},
         _GIBBS,
     ),
-    "survival": ("Surv(days, fate) ~ x + z + g", {"event": "died"}, _GIBBS),
+    "survival": ("Surv(days, fate) ~ x + z + g", _DIED, _GIBBS),
     "ordinal": ("grade ~ x + z + g", {"offset": "log(days)"}, _GIBBS),
     "multinomial": ("fate ~ x * g + z", {"family": "multinomial"}, _GIBBS),
     "groups": ("y ~ x + z + (1 | g/h) + (1 | whole)", {}, _GIBBS),
@@ -47,7 +49,7 @@ STUDIES = {
     "student_t": ("y ~ x + z + g", {"family": "student_t"}, _GIBBS),
     "poisson_groups": ("count ~ x + z + (1 | site)", {"offset": "log(days)", **_POISSON}, _GIBBS),
     "binary_groups": ('I(fate == "died") ~ x + I(g == "top") + (1 | site)', {}, _GIBBS),
-    "survival_groups": ('Surv(days, fate == "died") ~ x + z + (1 | site)', {}, _GIBBS),
+    "survival_groups": ('Surv(days, fate == "died") ~ x + z + (1 | site)', _OTHERS, _GIBBS),
     "ordinal_groups": ("grade ~ x + z + (1 | site)", {}, _GIBBS),
     "multinomial_groups": ("fate ~ x + z + (1 | site)", {"family": "multinomial"}, _GIBBS),
     "slopes": ("y ~ x + z + days + (1 + x | site) + (0 + h || g)", {}, _GIBBS | {"tune": 60}),
@@ -56,7 +58,7 @@ STUDIES = {
         {"unpenalized": ["cr(tries, df=3)"]},
         _GIBBS,
     ),
-    "imputed_survival": ("Surv(days, fate) ~ x + gappy", {"event": "died", **_MULTIPLE}, _GIBBS),
+    "imputed_survival": ("Surv(days, fate) ~ x + gappy", _DIED | _MULTIPLE, _GIBBS),
     "imputed_groups": ("I(hits > 2) ~ x + gappy + (1 | site)", _MULTIPLE, _GIBBS),
     "mean_filled": ("count ~ x + gappy + g", {"missing": "impute", **_POISSON}, _GIBBS),
     "wide": ("y ~ x + z + " + " + ".join(_GENES), {}, _GIBBS),
