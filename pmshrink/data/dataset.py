@@ -14,7 +14,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data.design import Design
-from pmshrink.data.follow_up_columns import refuse_hidden_people
+from pmshrink.data.follow_up_columns import refuse_hidden_people, refuse_split_people
 from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.group_terms import named_group_terms
 from pmshrink.data.formula.parsing import Formula, group_effects_of, parse_formula
@@ -319,8 +319,7 @@ class Dataset:
         if groups is None:
             return people
         codes = self.row_labels(groups, "groups")
-        if people is not None and len(set(zip(people, codes, strict=True))) > people.max() + 1:
-            raise ValueError("groups puts a person's rows into several groups. Give each just one.")
+        refuse_split_people(codes, people)
         return codes
 
     def row_labels(self, values: Any, option: str) -> Ints:

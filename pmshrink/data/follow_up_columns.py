@@ -147,6 +147,12 @@ def refuse_hidden_people(rows: FollowUp, table: pd.DataFrame) -> None:
         raise ValueError(f"{going_on:,} rows enter just when another leaves. {advice}")
 
 
+def refuse_split_people(groups: Ints, people: Ints | None) -> None:
+    """Refuse the user's `groups` if they don't keep each person's rows together."""
+    if people is not None and len(set(zip(people, groups, strict=True))) > len(set(people)):
+        raise ValueError("groups puts a person's rows into several groups. Give each just one.")
+
+
 def _share_in(values: Floats, others: Floats) -> float:
     return float(np.isin(values, others).sum() / max(len(values), 1))
 

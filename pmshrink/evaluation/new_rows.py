@@ -10,6 +10,7 @@ import pandas as pd
 from pmshrink._base.arrays import Ints
 from pmshrink._base.text import counted
 from pmshrink.data import Outcome, Weights, as_frame
+from pmshrink.data.follow_up_columns import refuse_split_people
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.tables.frames import has_index
 from pmshrink.data.tables.labels import label_codes
@@ -93,8 +94,7 @@ class NewRows:
         if groups is None or groups is False:
             return None if people is None else _group_codes(pd.Series(people), "id", "people")
         codes = _group_codes(self.evaluated.labels(groups, "groups"), "groups", "groups")
-        if people is not None and len(set(zip(people, codes, strict=True))) > len(set(people)):
-            raise ValueError("groups puts a person's rows into several groups. Give each just one.")
+        refuse_split_people(codes, people)
         return codes
 
     def performance(self, models: Mapping[str, Fit | Submodel], exported: bool) -> Performance:
