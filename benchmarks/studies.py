@@ -1,7 +1,7 @@
 """Real studies, split into the rows that every method is given and those that judge it."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -49,10 +49,10 @@ class Split(NamedTuple):
     new: pd.DataFrame
     new_y: Floats
 
-    def model(self) -> pms.Model:
+    def model(self, **options: Any) -> pms.Model:
         if self.family == "survival":
-            return pms.Model(self.X, self.y[:, 0], status=self.y[:, 1])
-        return pms.Model(self.X, self.y, family=self.family)
+            return pms.Model(self.X, self.y[:, 0], status=self.y[:, 1], **options)
+        return pms.Model(self.X, self.y, family=self.family, **options)
 
     def predicted_by(self, result: pms.Fit | pms.Submodel) -> Floats:
         """The new rows' means or chances; for survival, their log relative hazards."""

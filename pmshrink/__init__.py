@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from pmshrink.estimators.regressor import ShrinkageRegressor
     from pmshrink.estimators.selector import ProjectionSelector
     from pmshrink.estimators.survival import ShrinkageSurvival
-    from pmshrink.evaluation import Evaluation, evaluate
+    from pmshrink.evaluation import Evaluation, compare_blocks, evaluate
     from pmshrink.fit import Fit
     from pmshrink.handover.points_score import PointsScore
     from pmshrink.inference.convergence import SamplingWarning
@@ -45,7 +45,7 @@ _HOMES = {
     "estimators.regressor": ["ShrinkageRegressor"],
     "estimators.selector": ["ProjectionSelector"],
     "estimators.survival": ["ShrinkageSurvival"],
-    "evaluation": ["Evaluation", "evaluate"],
+    "evaluation": ["Evaluation", "compare_blocks", "evaluate"],
     "fit": ["Fit"],
     "handover.points_score": ["PointsScore"],
     "inference.convergence": ["SamplingWarning"],

@@ -46,11 +46,13 @@ include "_kernels/gibbs/moves/visited.pxi"
 include "_kernels/gibbs/moves/held.pxi"
 include "_kernels/gibbs/moves/survey.pxi"
 include "_kernels/gibbs/moves/scan.pxi"
+include "_kernels/gibbs/moves/curves.pxi"
 include "_kernels/gibbs/moves/shares.pxi"
 include "_kernels/gibbs/moves/centred.pxi"
 include "_kernels/gibbs/moves/surrogate.pxi"
 include "_kernels/gibbs/moves/fixed.pxi"
 include "_kernels/gibbs/moves/plain.pxi"
+include "_kernels/gibbs/moves/blocks.pxi"
 include "_kernels/gibbs/moves/columns.pxi"
 include "_kernels/gibbs/moves/rare.pxi"
 include "_kernels/gibbs/moves/groups.pxi"
@@ -104,7 +106,9 @@ cdef class State:
     def place(self, point):
         """Move to a `Point`: see inference/gibbs/chain.py."""
         cdef Predictor one
-        self.prior.scales = Scales(point.tau, 1 / (point.slab * point.slab), point.sigma)
+        cdef Scales* scales = &self.prior.scales
+        scales.tau, scales.slab_precision, scales.sigma = point.tau, 1 / point.slab**2, point.sigma
+        fill(self.prior.blocks, scales.units, point.units)
         fill(self.prior.size, self.prior.local, point.local)
         sds = np.array(point.effect_sds, float).reshape(self.prior.effects.sd_count)
         pairs = np.array(point.effect_correlations, float).reshape(self.prior.effects.pair_count)
@@ -134,7 +138,8 @@ cdef class State:
         local, slab = array_of(self.prior.size, self.prior.local), 1 / sqrt(scales.slab_precision)
         own = array_of(self.prior.data.parameter_count, self.prior.data.parameters)
         groups = np.hstack(effects), sds, pairs
-        return np.hstack(beta), local, scales.tau, slab, scales.sigma, own, *groups
+        units = array_of(self.prior.blocks, scales.units)
+        return np.hstack(beta), local, scales.tau, slab, scales.sigma, own, *groups, units
 
     cdef int advance(self, Move sweep, long sweeps, bint adapts) except -1 nogil:
         for _ in range(sweeps):

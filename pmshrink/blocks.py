@@ -1,7 +1,7 @@
 """The parts of a linear predictor, which is the sum of its blocks, intercept and offset.
 
 Code that needs a block's part loops over a model's blocks, and a model may have none of a kind.
-A `DenseBlock`, in inference/problem.py, is some columns of the design's matrix under one prior.
+A `DenseBlock`, in inference/dense_blocks.py, is some columns of the matrix under one prior.
 """
 
 from abc import ABC, abstractmethod

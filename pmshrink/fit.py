@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.arrays import Floats
 from pmshrink._base.options import Seed, flag, fraction, generator, whole_number
 from pmshrink.data import Dataset
 from pmshrink.data.imputation.conditional import ConditionalModel
@@ -17,6 +18,7 @@ from pmshrink.data.imputation.inputs import Inputs
 from pmshrink.data.typical_rows import typical_in
 from pmshrink.inference.convergence import mixing_of, sampling_trouble
 from pmshrink.inference.problem import Posterior, Settings
+from pmshrink.inference.report.blocks import block_table
 from pmshrink.inference.report.idata import fit_tree
 from pmshrink.inference.report.shrinkage import effective_coefficients, mean_kappa
 from pmshrink.inference.report.signals import find_signals, why_no_signals
@@ -25,7 +27,7 @@ from pmshrink.inference.specification import OWN_OUTCOME, Specification
 from pmshrink.refit import ModelRefitter, reference_of
 from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.effects.variables import Variables
-from pmshrink.results.estimates import Estimates
+from pmshrink.results.estimates import Estimates, NotInModelError
 from pmshrink.results.loo import APPROXIMATE_WARNING, leave_one_out
 from pmshrink.results.report.labels import LabelMap
 from pmshrink.selection import Reference
@@ -78,6 +80,19 @@ class Fit[M: Specification](Estimates):
         it is shrunk to 0, as a constant column's is. A column has one for all classes together.
         """
         return self._kappa.copy()
+
+    @property
+    def blocks(self) -> pd.DataFrame:
+        """What each block of columns does. The curves of ``s()`` are a block too.
+
+        The columns are its number of ``terms``; the posterior median of its ``tau``, on the
+        standardized scale and for competing risks the event's; its ``effective_coefficients``;
+        and its ``variance_share``. That is its part's covariance with the columns' whole linear
+        predictor, over the variance of the whole, so the shares add up to 1.
+        """
+        if not (self.design.column_blocks or self.design.curves):
+            raise NotInModelError("This model has no blocks. Give Model the option blocks=.")
+        return block_table(self.model, self.posterior, self.effective_by_column)
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -191,7 +206,8 @@ class Fit[M: Specification](Estimates):
         pandas.DataFrame
             A row for each member of each set: the set's number ``signal``, the ``term``, the set's
             ``probability``, the member's own as ``share``, and its mean ``effect`` per SD when it
-            is active (NaN for several columns). Unpenalized terms are in no set. For a
+            is active (NaN for several columns). Unpenalized terms are in no set. A smooth is
+            one term, whose effect is NaN if it curves. For a
             multinomial model the effect is on the ``class`` where it is largest.
         """
         level, names = fraction("level", level), self.labels_from(labels)
@@ -284,8 +300,14 @@ class Fit[M: Specification](Estimates):
         return ConditionalModel.of(Inputs.of(self.design), *rows, slopes, blank)
 
     @cached_property
+    def effective_by_column(self) -> Floats:
+        # The effective coefficients of each of the prior's penalized columns.
+        return effective_coefficients(self.model.problem, self.posterior, self.settings.n_jobs)
+
+    @cached_property
     def _description(self) -> Description:
-        return describe(self.model, self.posterior, self, self.method, self._diagnostics)
+        given = self.method, self._diagnostics, self.effective_by_column
+        return describe(self.model, self.posterior, self, *given)
 
     @cached_property
     def _kappa(self) -> pd.Series:
@@ -302,9 +324,7 @@ class Fit[M: Specification](Estimates):
             found["min_ess_tail"] = float(np.fmin.reduce(tail))
         if "diverging" in posterior.stats:
             found["divergences"] = int(posterior.stats["diverging"].sum())
-        found["effective_coefficients"] = effective_coefficients(
-            self.model.problem, posterior, self.settings.n_jobs
-        )
+        found["effective_coefficients"] = float(self.effective_by_column.sum())
         found["trouble"] = sampling_trouble(posterior)
         return found
 

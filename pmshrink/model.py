@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections import ChainMap
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
@@ -77,6 +77,10 @@ class Model(Specification):
         Columns of `X` whose levels each get a baseline hazard of their own.
     id : str or array, optional
         Each row's person, where covariates change and a person has a row for each stretch of time.
+    blocks : mapping, optional
+        Sets of columns that each get a global scale of their own, such as
+        ``{"clinical": ["age", "sex"], "genes": "mrna_*"}``. In a name, ``*`` stands for any text
+        and ``?`` for one character. The remaining columns form the block ``"other"``.
     standardize : bool
         Put the shrinkage prior on columns, and a continuous outcome, of unit SD. If False, it is
         in the user's units. Results are in the user's units either way.
@@ -117,6 +121,7 @@ class Model(Specification):
         entry: str | None = None,
         strata: str | Sequence[str] | None = None,
         id: Any = None,
+        blocks: Mapping[str, Any] | None = None,
         standardize: bool = True,
         missing: str = "raise",
         imputations: int | None = None,
@@ -145,6 +150,7 @@ class Model(Specification):
         event: Any = None,
         censored: Any = None,
         id: Any = None,
+        blocks: Mapping[str, Any] | None = None,
         standardize: bool = True,
         missing: str = "raise",
         imputations: int | None = None,
@@ -158,7 +164,8 @@ class Model(Specification):
             In formulaic's notation. It may use the caller's own functions and constants. A time
             to an event is written ``Surv(time, status)`` or ``Surv(entry, time, status)``, its
             strata ``strata(sex)``, a group's own intercept ``(1 | centre)``, and that with its own
-            slope ``(1 + dose | centre)``.
+            slope ``(1 + dose | centre)``. ``s(age)`` lets `age` curve, and ``s(.)`` lets
+            every numeric column with ten or more values.
         data : data frame
             The table that the formula reads.
         weights, offset, trials, id : array or str, optional

@@ -1,7 +1,7 @@
 """The training rows: checked, coded and ready for a model."""
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, Self
@@ -13,6 +13,7 @@ from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.memory import require_memory
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
+from pmshrink.data.column_blocks import columns_by_block
 from pmshrink.data.design import Design
 from pmshrink.data.follow_up_columns import refuse_hidden_people, refuse_split_people
 from pmshrink.data.formula.expressions import Expression
@@ -36,6 +37,7 @@ from pmshrink.data.parts import with_text
 from pmshrink.data.rounding import without_rounding
 from pmshrink.data.rows import IMPUTING, choose_rows
 from pmshrink.data.scaling import Scaling, observed_means
+from pmshrink.data.smooths import with_suitable_curves
 from pmshrink.data.tables.columns import as_slice, copy_numbers, distinct, gap_matrix, gaps_in
 from pmshrink.data.tables.frames import array_width, as_frame, has_index
 from pmshrink.data.tables.labels import label_codes
@@ -213,7 +215,9 @@ class Dataset:
         obs = obs.reweighted(weights.values)
         outcome = outcome.learnt(obs)
 
-        written = [term for term in parsed.terms if rows.empty.isdisjoint(term)]
+        written = [
+            term for term in with_suitable_curves(parsed, table) if rows.empty.isdisjoint(term)
+        ]
         table = without_rounding(table, written, rows.notes)
         terms, parts = build_terms(written, table, weights.as_counts * obs.trials, rows.notes)
         built = dict(zip(written, terms, strict=True))
@@ -224,6 +228,8 @@ class Dataset:
             rows.notes.append(f"Added {listed(added)} to the terms, for the groups' mean slope.")
         design = Design(tuple(terms), parts, None, options.unseen == "average", array_width(frame))
         design, obs = design.with_blocks(blocks), replace(obs, blocks=blocks)
+        by_block = columns_by_block(options.blocks, parsed.variables, design.variables)
+        design = replace(design, column_blocks=by_block)
         plain = design.plain[0]
         refuse_row_numbers(table, [name for name in plain if name in implied])
         shape = (len(table), int(design.starts[-1]))
@@ -288,6 +294,17 @@ class Dataset:
             if len(gappy):
                 design.fill(X)
         return replace(self, design=design, outcome=outcome, obs=obs, X=X)
+
+    def restricted(self, terms: Sequence[int]) -> Self:
+        """Keep only these terms, and those with group slopes."""
+        terms = sorted({*terms, *self.design.sloped_terms})
+        design, X = self.design.restrict(terms), self.X[:, self.design.columns_of(terms)]
+        held = {*design.plain[0], *self.rest.columns}
+        # A column that only X held may still be a side of a kept term.
+        sides = self.table[[name for name in design.variables if name not in held]]
+        rest = pd.concat([self.rest, sides.copy()], axis=1)
+        names = tuple(name for name in self.names if name in held or name in rest)
+        return replace(self, design=design, X=np.ascontiguousarray(X), names=names, rest=rest)
 
     def without_blocks(self) -> Self:
         """Drop the sparse blocks, as an equation for new levels reads none."""

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache, cached_property
 from itertools import starmap
 from typing import Any, Self
@@ -15,6 +15,7 @@ from pmshrink._base.arrays import Floats, Ints, chunks
 from pmshrink._base.options import one_or_many, suggestion
 from pmshrink._base.text import counted, listed
 from pmshrink.blocks import SparseBlock
+from pmshrink.data.column_blocks import OTHER
 from pmshrink.data.conditions import require_known_values
 from pmshrink.data.formula.syntax import quoted
 from pmshrink.data.parts import Part
@@ -46,6 +47,8 @@ class Design:
     #: Whether means and densities allow for a row's gaps being collinear or multiplied, as draws
     #: always do. Files from before this was so go on predicting as they did.
     joint_gaps: bool = False
+    #: The variables of each of the user's `blocks=`. A restriction keeps every block's name.
+    column_blocks: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
 
     def __repr__(self) -> str:
         return f"Design({listed(term.name for term in self.terms)})"
@@ -70,6 +73,32 @@ class Design:
         if not (columns := {x for block in self.blocks for _, own in block.sloped for x in own}):
             return []
         return [t for t, term in enumerate(self.terms) if columns.intersection(term.columns)]
+
+    @cached_property
+    def curves(self) -> dict[int, int | None]:
+        """By the position of each smooth's curve, that of its straight line if that is here."""
+        found: dict[int, int | None] = {}
+        for t, term in enumerate(self.terms):
+            if term.recipe and self.parts[term.recipe[0][0]].expression.is_curve:
+                parents = self.find(term.parents, "parents")
+                found[t] = max(parents, key=lambda p: len(self.terms[p].parents), default=None)
+        return found
+
+    @cached_property
+    def smooths(self) -> dict[int, int]:
+        """By the position of each smooth's straight line, that of its curve."""
+        return {line: curve for curve, line in self.curves.items() if line is not None}
+
+    @cached_property
+    def block_of_variables(self) -> dict[str, str]:
+        """The name of each variable's block, if the user gave blocks."""
+        return {name: block for block, own in self.column_blocks.items() for name in own}
+
+    @cached_property
+    def block_of_terms(self) -> list[str]:
+        """Each term's block. A term whose variables are in several is in that of the others."""
+        found = ({self.block_of_variables.get(v, OTHER) for v in t.variables} for t in self.terms)
+        return [blocks.pop() if len(blocks) == 1 else OTHER for blocks in found]
 
     @property
     def is_relearnt(self) -> bool:
@@ -101,6 +130,11 @@ class Design:
     def find(self, names: Any, option: str) -> list[int]:
         """Find the positions of the named terms, each once. Errors name `option`."""
         return list(dict.fromkeys(self._position(str(name), option) for name in one_or_many(names)))
+
+    def find_whole(self, names: Any, option: str) -> list[int]:
+        """Do as `find` does, but take `s(x)` for both of its terms, as a formula does."""
+        found = (x for t in self.find(names, option) for x in (self.curves.get(t), t))
+        return [term for term in dict.fromkeys(found) if term is not None]
 
     def parents_by_term(self) -> dict[int, list[int]]:
         """Map each term that has parents to their positions, each after its own parents."""
@@ -134,7 +168,13 @@ class Design:
         typical = self.typical
         if typical is not None:
             typical = {v: typical[v] for t in chosen for v in t.variables if v in typical}
-        return replace(self, terms=tuple(chosen), parts=parts, fills=fills, typical=typical)
+        design = replace(self, terms=tuple(chosen), parts=parts, fills=fills, typical=typical)
+        if not self.column_blocks:
+            return design
+        blocks: dict[str, list[str]] = {name: [] for name in self.column_blocks}
+        for name in design.variables:
+            blocks[self.block_of_variables[name]].append(name)
+        return replace(design, column_blocks={name: tuple(own) for name, own in blocks.items()})
 
     def with_blocks(self, blocks: Sequence[SparseBlock]) -> Self:
         """Take these sparse blocks in place of the design's own, and drop their rows."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from pmshrink._base.options import one_of, one_or_many, whole_number
+from pmshrink.data.column_blocks import check_blocks
 from pmshrink.data.follow_up_columns import strata_roles
 from pmshrink.data.rows import IMPUTING
 from pmshrink.data.weights import checked_weight_type
@@ -27,6 +28,7 @@ class DataOptions:
     entry: str | None = None
     strata: Any = None
     id: Any = None
+    blocks: Mapping[str, Any] | None = None
     missing: str = "raise"
     imputations: int | None = None
     unseen: str = "raise"
@@ -35,6 +37,7 @@ class DataOptions:
         one_of("missing", self.missing, ["raise", "drop", *IMPUTING])
         one_of("unseen", self.unseen, ["raise", "average"])
         checked_weight_type(self.weight_type)
+        check_blocks(self.blocks)
         if self.family is not None:
             family_named(self.family)
         columns = [("entry", self.entry), *(("strata", each) for each in self._strata)]

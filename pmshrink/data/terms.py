@@ -57,11 +57,7 @@ def build_terms(
     terms = []
     for factors in written:
         name = factors[0]
-        if (
-            len(factors) == 1
-            and isinstance(name, str)
-            and (name in typed or _is_plain(frame[name]))
-        ):
+        if len(factors) == 1 and isinstance(name, str) and (name in typed or is_plain(frame[name])):
             terms.append(Term.column(name))
         else:
             terms.append(builder.term(factors))
@@ -71,7 +67,8 @@ def build_terms(
     return terms, builder.parts
 
 
-def _is_plain(column: pd.Series) -> bool:
+def is_plain(column: pd.Series) -> bool:
+    """Tell whether a column is used as the numbers that it holds, and not as a factor."""
     return not is_categorical(column) and holds_numbers(column)
 
 

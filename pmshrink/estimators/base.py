@@ -33,6 +33,7 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
     prior: Prior | None = None
     unpenalized: Any = ()
     unpenalized_scale: float = 5
+    blocks: Mapping[str, Any] | None = None
     weight_type: str | None = None
     standardize: bool = True
     missing: str = "raise"
@@ -86,11 +87,15 @@ class ShrinkageEstimator(CopiedWhole, BaseEstimator):
         if weight_type is None and weights is not None and not np.isin(weights, (0, 1)).all():
             # scikit-learn's weights count as copies, but its splitters keep each row whole.
             weight_type = "likelihood"
+        blocks, names = self.blocks, feature_names(self)
+        if isinstance(blocks, Mapping):
+            blocks = {name: named_columns(own, names, "blocks") for name, own in blocks.items()}
         return Model(
             table,
             y,
             prior=self.prior,
-            unpenalized=named_columns(self.unpenalized, feature_names(self), "unpenalized"),
+            unpenalized=named_columns(self.unpenalized, names, "unpenalized"),
+            blocks=blocks,
             unpenalized_scale=self.unpenalized_scale,
             weights=weights,
             weight_type=weight_type,

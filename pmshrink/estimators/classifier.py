@@ -28,6 +28,8 @@ class ShrinkageClassifier(ClassifierMixin, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
+    blocks : dict, optional
+        As for :class:`pmshrink.Model`. Columns may also be given by position.
     unpenalized_scale, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
     weight_type : str, optional

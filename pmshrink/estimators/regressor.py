@@ -30,6 +30,8 @@ class ShrinkageRegressor(RegressorMixin, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
+    blocks : dict, optional
+        As for :class:`pmshrink.Model`. Columns may also be given by position.
     unpenalized_scale, sigma_scale, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
     weight_type : str, optional

@@ -23,6 +23,7 @@ from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
 from pmshrink.estimators.follow_up import FollowUpParameters
 from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
 from pmshrink.selection import Selection, select
+from pmshrink.selection.costs import Costs
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
 from pmshrink.selection.selecting import DEFAULT_MAX_SIZE
 
@@ -51,7 +52,7 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
     validate : {"auto", "loo", "kfold", None}
         As for :func:`pmshrink.select`. But with ``size`` or ``explained``, which need no
         validation, ``"auto"`` runs it only if ``folds`` or ``groups`` is given.
-    folds, search, clusters, max_draws, exhaustive
+    folds, search, clusters, max_draws, exhaustive, costs
         As for :func:`pmshrink.select`.
     family : str, optional
         One of the :ref:`families <families>`. By default binomial for two classes, ordinal for an
@@ -70,6 +71,8 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
         By default ``RegularizedHorseshoe()``.
     unpenalized : sequence of str or int
         Columns that are not shrunk, by name or position.
+    blocks : dict, optional
+        As for :class:`pmshrink.Model`. Columns may also be given by position.
     unpenalized_scale, sigma_scale, standardize, missing, unseen
         As for :class:`pmshrink.Model`.
     weight_type : str, optional
@@ -123,6 +126,7 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
     clusters: int | str | None = "auto"
     max_draws: int | None = 400
     exhaustive: bool = False
+    costs: Any = None
     family: str | None = None
     offset: str | None = None
     sigma_scale: float = 1
@@ -161,6 +165,7 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
         model = self._model(table, sample_weight=sample_weight, **own)
         if groups is not None:
             groups = model.dataset.row_labels(as_series(groups, "groups").array, "groups")
+        Costs.of(self.costs, model.dataset.design)  # so that a mistake costs no sampling
         seed = seed_from(self.random_state)
         fit = self._sample(model, seed)
         options |= {"seed": seed, "progress": self.progress, "n_jobs": self._workers()}
@@ -231,7 +236,7 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
             raise ValueError("With validate=None nothing suggests a size. Give size or explained.")
         validate = None if self.validate == "auto" and not (suggests or by_folds) else self.validate
         search = search_options(self.max_draws, self.clusters, self.exhaustive, self.search)
-        return search | {"validate": validate, "folds": self.folds}
+        return search | {"validate": validate, "folds": self.folds, "costs": self.costs}
 
     def _choose(self, search: Callable[..., Selection]) -> tuple[Selection, int]:
         """Search a path that is long enough, and choose how many of its columns to keep."""

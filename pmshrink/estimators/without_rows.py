@@ -45,9 +45,8 @@ class FitWithoutRows(Fit):
         Estimates.__init__(self, design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
         self.method, self.settings, self.options = fit.method, fit.settings, fit.options
         self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
-        self._description = describe(
-            fit.model, posterior, fit, fit.method, self._diagnostics, names_rows=False
-        )
+        given = fit.method, self._diagnostics, fit.effective_by_column
+        self._description = describe(fit.model, posterior, fit, *given, names_rows=False)
         # The two large arrays have done their work, in kappa and the diagnostics.
         bare = replace(posterior.parameters, slopes=posterior.parameters.slopes[:, :0])
         self.posterior = replace(posterior, parameters=bare, variances=posterior.variances[..., :0])

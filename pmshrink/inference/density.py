@@ -21,6 +21,7 @@ from pytensor.graph import ancestors, graph_replace, rewrite_graph, vectorize_gr
 
 from pmshrink._base.arrays import Floats, chunks
 from pmshrink.data import BLOCK_EFFECTS
+from pmshrink.inference.dense_blocks import scales_by_name
 from pmshrink.inference.graph import GraphInputs, build_graph, graph_inputs, structure
 from pmshrink.inference.modes import Mode
 from pmshrink.inference.parameterization import Parameterization
@@ -66,7 +67,9 @@ class Program:
         named = {INTERCEPT: added.intercept, **added.named}
         for block in problem.obs.blocks:
             named |= {name: added.of_blocks[name] for name in block.shapes(())}
-        self.named, self.reported = list(named), list(added.prior.reported)
+        self.named, self.shares = list(named), "block" in inputs.lengths
+        #: Whether each of the prior's reported scales is by block.
+        self.reported = {name: x.ndim > 0 for name, x in added.prior.reported.items()}
         outputs = [added.unpenalized, added.prior.coefficients, pt.as_tensor(added.prior.scale)]
         outputs += [*named.values(), *added.prior.reported.values()]
         self._transform = _compile_transform(model.replace_rvs_by_values(outputs), values, data)
@@ -189,7 +192,8 @@ class Density:
         for each in self.problem.obs.blocks:
             shapes |= each.shapes(family.axis.shape)
         named = {name: np.empty((len(flat), *shapes[name])) for name in self.program.named}
-        reported = {name: np.empty(len(flat)) for name in self.program.reported}
+        blocks, by_block = self.problem.shrunk, self.program.reported
+        reported = {x: np.empty((len(flat), *[len(blocks)] * by_block[x])) for x in by_block}
         for chunk in chunks(len(flat), self.size):
             values = [
                 flat[chunk, place.start if self.program.dims[name] is None else place]
@@ -197,12 +201,12 @@ class Density:
             ]
             plain, shrunk, scale, *scalars = self.program.transform(values, self._data)
             slopes[chunk, ~penalized], slopes[chunk, penalized] = plain, shrunk
-            for dense in self.problem.shrunk:
-                scale = scale if scale.ndim == 2 else scale[..., None]
+            for dense in blocks[:1]:
+                scale = scale if scale.ndim == 2 or self.program.shares else scale[..., None]
                 variances[chunk] = dense.prior.variances(scale, shrunk, rng)
             for draws, found in zip([*named.values(), *reported.values()], scalars, strict=True):
                 draws[chunk] = found
-        return slopes, variances, named, reported
+        return slopes, variances, named, scales_by_name(blocks, reported)
 
 
 def _program(problem: Problem, parameterization: Parameterization, inputs: GraphInputs) -> Program:

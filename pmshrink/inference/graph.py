@@ -20,7 +20,7 @@ from pmshrink.inference.block_graph import block_graphs
 from pmshrink.inference.parameterization import Parameterization
 from pmshrink.inference.pilot import condensed, pilot_fit
 from pmshrink.inference.problem import Problem
-from pmshrink.priors.site import PriorVariables, Site
+from pmshrink.priors.site import PriorVariables, Sharing, Site
 
 
 class Guess(NamedTuple):
@@ -85,9 +85,25 @@ class Variables(NamedTuple):
 
 def structure(problem: Problem, parameterization: Parameterization) -> Hashable:
     """Make a key that is equal for problems that have the same graph."""
-    priors = tuple(block.prior.structure for block in problem.shrunk)
+    priors = tuple(block.prior.structure for block in problem.shrunk[:1]), _shares(problem)
     kinds = tuple(graph.structure for graph in block_graphs(problem))
     return type(problem.family), priors, kinds, parameterization.split_tails
+
+
+def _shares(problem: Problem) -> bool:
+    """Tell whether there is more to the prior than one tau, and a local scale a coefficient."""
+    return len(problem.shrunk) > 1 or any(block.curves is not None for block in problem.shrunk)
+
+
+def _sharing(problem: Problem) -> dict[str, Any]:
+    """Give the data of a site's `Sharing`, for one linear predictor after another."""
+    curves, count = problem.curve_of, problem.family.predictors
+    is_first = (curves < 0) | (np.diff(curves, prepend=-1) != 0)
+    return {
+        "block_numbers": np.arange(len(problem.shrunk)),
+        "local_blocks": np.tile(problem.block_of[is_first], count),
+        "local_owners": np.tile(is_first, count).cumsum() - 1,
+    }
 
 
 def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphInputs:
@@ -107,9 +123,8 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         left = graph.guess.information_left(lambda part: matrix[:, part], matrix.shape[1])
         precisions[:] = graph.guess.weights @ matrix**2 * left
         named = graph.guess.named
-    constants: dict[str, float] = {}
-    for block in problem.shrunk:
-        constants |= block.prior.constants(block.size, obs.mass.sum())
+    by_block = [block.prior.constants(block.count, obs.mass.sum()) for block in problem.shrunk]
+    constants: dict[str, Any] = by_block[0] if by_block else {}
     information = precisions[:, shrunk].ravel() * parameterization.centring
     own, order = family.graph_data(obs), np.concatenate([[0], plain, shrunk])
     data: dict[str, Any] = {
@@ -126,6 +141,10 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
     }
     dims = {"unpenalized_sd": "unpenalized_column", "information": "penalized_column"}
     dims |= {name: dim for name, (_, dim) in own.items() if dim}
+    if _shares(problem):
+        constants = {name: [own[name] for own in by_block] for name in constants}
+        data |= _sharing(problem)
+        dims |= {"block_numbers": "block", "local_blocks": "local_scale"}
     if family.axis.is_relative:
         estimates -= estimates.mean(axis=0)
         dims["intercept_mean"] = "class"
@@ -230,11 +249,16 @@ def add_variables(
         )
     named = {p.name: p.add_prior(label(p.name), data) for p in family.parameters}
     if problem.shrunk:
-        (block,) = problem.shrunk  # more would each need their own names and dims
+        sharing = None
+        if _shares(problem):
+            sharing = Sharing(
+                *(pt.cast(data[x], "int64") for x in ("local_blocks", "local_owners"))
+            )
+            constants = {name: pt.as_tensor(value) for name, value in constants.items()}
         noise = pt.sqrt(family.noise_variance(data["noise_statistic"], named))
         dims, split = ("penalized_column",), parameterization.split_tails
-        site = Site(label("beta"), dims, constants, noise, data["information"], split)
-        prior = site.fill(block.prior.add_to)
+        site = Site(label("beta"), dims, constants, noise, data["information"], split, sharing)
+        prior = site.fill(problem.shrunk[0].prior.add_to)
     added = Variables(intercept, unpenalized, prior, named, {})
     for graph in block_graphs(problem):
         added.of_blocks.update(graph.add(data, added.coefficients(), added.by_predictor, label))

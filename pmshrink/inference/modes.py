@@ -11,6 +11,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats
 from pmshrink.families.newton import single_derivatives
+from pmshrink.inference.dense_blocks import DenseBlock
 from pmshrink.inference.pilot import condensed, pilot_fit
 from pmshrink.inference.problem import Posterior, Problem
 
@@ -71,8 +72,11 @@ def _modes(problem: Problem) -> list[Mode]:
     if np.isinf(noise):
         return []
     errors = noise / np.sqrt(obs.mass.sum() * problem.variances)
-    barriers = _cost(problem, errors[:, None], noise)
-    hidden = problem.penalized & (barriers > _BARRIER)
+    hidden = np.zeros(len(errors), bool)
+    for block in problem.shrunk:
+        if block.curves is None:  # a curve's roughest columns are meant to be out of reach
+            barriers = _cost(problem, block, errors[block.columns, None], noise)
+            hidden[block.columns] = barriers > _BARRIER
     if not hidden.any():
         return []
     # Columns in different units come within the prior's reach at different scales.
@@ -98,9 +102,8 @@ def checked(posterior: Posterior, problem: Problem, modes: list[Mode]) -> Poster
     return posterior
 
 
-def _cost(problem: Problem, effects: Floats, noise: float) -> Floats:
-    (block,) = problem.shrunk
-    return block.prior.widening_cost(effects, block.size, float(problem.obs.mass.sum()), noise)
+def _cost(problem: Problem, block: DenseBlock, effects: Floats, noise: float) -> Floats:
+    return block.prior.widening_cost(effects, block.count, float(problem.obs.mass.sum()), noise)
 
 
 def _rival(
@@ -116,9 +119,13 @@ def _rival(
     for used in candidates:
         fit, effects, information = _fitted(problem, used)
         sizes = np.maximum(np.abs(effects), errors)
-        needed = sizes[reached & used] if (reached & used).any() else errors[reached][:1]
-        scale = float(needed.max(initial=0))
-        fit -= float(_cost(problem, needed, noise)) if scale else 0
+        needed = (
+            np.flatnonzero(reached & used) if (reached & used).any() else reached.nonzero()[0][:1]
+        )
+        scale = float(sizes[needed].max(initial=0))
+        for block in problem.shrunk:
+            if len(own := np.intersect1d(needed, block.columns)):
+                fit -= float(_cost(problem, block, sizes[own], noise))
         # Each coefficient pays for the room that its prior gives it, and for being picked.
         room = np.log1p(sizes**2 * information)[used & penalized].sum() / 2
         picking = np.sum(used & penalized) * np.log(penalized.sum()) * (used is not allowed)

@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints
-from pmshrink.data import Dataset, Scaling
+from pmshrink.data import Dataset, Design, Scaling
 from pmshrink.inference.recoding import DEPENDENT, RecodedTerm, Recoder, principal_axes
 
 
@@ -30,12 +30,12 @@ class PriorColumns:
 
     @classmethod
     def per_column(
-        cls, dataset: Dataset, scaling: Scaling, penalized: Bools, standardize: bool
+        cls, dataset: Dataset, scaling: Scaling, penalized: Bools, standardize: bool | Bools
     ) -> Self:
         """Make one prior column of each design column that varies."""
         at = np.flatnonzero(scaling.varies)
         picks = sparse.eye_array(len(penalized), format="csc")[:, at].tocsr()
-        scales = np.where(standardize | ~penalized[at], scaling.inverse_sd[at], 1.0)
+        scales = np.where((standardize | ~penalized)[at], scaling.inverse_sd[at], 1.0)
         names = np.array(dataset.design.column_names, object)[at]
         return cls((picks @ sparse.diags_array(scales)).tocsr(), picks, penalized[at], names)
 
@@ -55,9 +55,14 @@ class PriorColumns:
         """
         design = dataset.design
         recoder = Recoder(dataset, scaling, penalized, proper_prior)
-        recoded = [recoder.recoded(t) for t, term in enumerate(design.terms) if term.recipe]
-        written = cls.per_column(dataset, scaling, penalized, standardize)
-        found = written.replaced_by(recoded, design.plain[1], penalized, standardize)
+        # A shrunk curve's columns stay as they are, as their scales make it smooth.
+        curves = {t for t in design.curves if penalized[design.starts[t]]}
+        built = [t for t, term in enumerate(design.terms) if term.recipe and t not in curves]
+        bent = design.columns_of(sorted(curves))
+        is_scaled = standardize & ~np.isin(np.arange(len(penalized)), bent)
+        written = cls.per_column(dataset, scaling, penalized, is_scaled)
+        recoded, kept = [recoder.recoded(t) for t in built], np.append(design.plain[1], bent)
+        found = written.replaced_by(recoded, kept, penalized, standardize)
         # Nearer the number of rows, columns are collinear by chance, and need their prior. Rows
         # that a fold holds out count here, so that it has the same kind of prior as the fit.
         if found.penalized.all() or not 1 < np.sum(~penalized) <= len(dataset.obs) / 2:
@@ -76,6 +81,11 @@ class PriorColumns:
         owners = self.contrasts[:, self.penalized].astype(bool).astype(float)
         columns = np.flatnonzero(np.diff(owners.indptr))
         return columns, owners[columns]
+
+    def terms(self, design: Design) -> Ints:
+        """Find the position in the design of each prior column's term."""
+        own = self.contrasts.tocsc()
+        return np.searchsorted(design.starts, own.indices[own.indptr[:-1]], "right") - 1
 
     def replaced_by(
         self, recoded: Sequence[RecodedTerm], plain: Ints, penalized: Bools, standardize: bool

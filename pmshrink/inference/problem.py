@@ -9,31 +9,13 @@ import pandas as pd
 from scipy import sparse
 
 from pmshrink._base.arrays import Bools, Floats, Ints, times_matrix
-from pmshrink.blocks import Block
 from pmshrink.data import Scaling
 from pmshrink.data.lazy_columns import Matrix
 from pmshrink.families import Family, Observations
 from pmshrink.families.binomial import Binomial
 from pmshrink.families.causes import Causes
-from pmshrink.priors import Prior
+from pmshrink.inference.dense_blocks import DenseBlock
 from pmshrink.results.draws import ParameterDraws
-
-
-@dataclass(frozen=True, eq=False)
-class DenseBlock(Block):
-    """Columns of a problem's matrix that share a prior and its `tau`. A selection searches them."""
-
-    columns: Ints
-    prior: Prior
-
-    @property
-    def size(self) -> int:
-        return len(self.columns)
-
-
-def dense_blocks(penalized: Bools, prior: Prior) -> tuple[DenseBlock, ...]:
-    """Put all penalized columns in one block. Without any, there is no block and no prior."""
-    return (DenseBlock(np.flatnonzero(penalized), prior),) if penalized.any() else ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +24,7 @@ class Problem:
 
     #: Rows x columns, centred by `obs.mass`, without an intercept column.
     X: Matrix
-    #: The blocks of `X`. Its other columns are unpenalized, and go with the intercept.
+    #: The blocks of `X`, the largest first. Its other columns are unpenalized, and go with the intercept.
     shrunk: tuple[DenseBlock, ...]
     obs: Observations
     family: Family
@@ -65,6 +47,22 @@ class Problem:
             marks[block.columns] = True
         return marks
 
+    @property
+    def block_of(self) -> Ints:
+        """Each penalized column's position in `shrunk`."""
+        found = np.zeros(self.X.shape[1], np.intp)
+        for at, block in enumerate(self.shrunk):
+            found[block.columns] = at
+        return found[self.penalized]
+
+    @property
+    def curve_of(self) -> Ints:
+        """A number for each penalized column's curve, or -1 if it is in none."""
+        found = np.full(self.X.shape[1], -1)
+        for block in self.shrunk:
+            found[block.columns] = -1 if block.curves is None else block.curves
+        return found[self.penalized]
+
     @cached_property
     def variances(self) -> Floats:
         """Each column's variance over the rows."""
@@ -81,9 +79,8 @@ class Problem:
 
     def restricted(self, used: Bools) -> Self:
         """Keep only the `used` columns of `X`."""
-        kept = np.flatnonzero(used)
-        shrunk = [dense_blocks(np.isin(kept, block.columns), block.prior) for block in self.shrunk]
-        return replace(self, X=self.X[:, used], shrunk=sum(shrunk, ()))
+        shrunk = tuple(block.among(used) for block in self.shrunk if used[block.columns].any())
+        return replace(self, X=self.X[:, used], shrunk=shrunk)
 
     def by_predictor(self) -> list["Problem"]:
         """Make a problem for each linear predictor. For classes, it serves only a first guess."""

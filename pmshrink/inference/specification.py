@@ -1,6 +1,6 @@
 """A dataset with its prior, and the way from them to a sampler and back."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
 from functools import cached_property, partial
@@ -19,11 +19,12 @@ from pmshrink.data.imputation.stacking import stacked
 from pmshrink.families import Family
 from pmshrink.families.parameters import rescaled
 from pmshrink.inference.causes import sample_causes
+from pmshrink.inference.dense_blocks import dense_blocks
 from pmshrink.inference.interpolation import refuse_interpolation
 from pmshrink.inference.methods import sampler
 from pmshrink.inference.pooling import sample_imputations
 from pmshrink.inference.prior_columns import PriorColumns
-from pmshrink.inference.problem import Posterior, Problem, Settings, dense_blocks
+from pmshrink.inference.problem import Posterior, Problem, Settings
 from pmshrink.inference.units import Units
 from pmshrink.priors import Prior, RegularizedHorseshoe
 from pmshrink.results.draws import ParameterDraws
@@ -58,8 +59,15 @@ class Specification:
         self.sigma_scale = positive("sigma_scale", sigma_scale)
         self.standardize = flag("standardize", standardize)
         design = dataset.design
+        if design.column_blocks and self.prior.is_proper and not self.prior.takes_blocks:
+            raise ValueError(
+                f"{type(self.prior).__name__} can't give each block a scale of its own. Leave out "
+                "blocks, or use one of pmshrink's priors."
+            )
+        # A line that is named alone keeps its curve shrunk.
+        named = design.find_whole(unpenalized, "unpenalized")
         # The mean of a group slope is to the slopes what the intercept is to the groups' own.
-        terms = list(dict.fromkeys(design.find(unpenalized, "unpenalized") + design.sloped_terms))
+        terms = list(dict.fromkeys(named + design.sloped_terms))
         self.unpenalized = tuple(design.terms[term].name for term in terms)
         self.penalized: Bools = np.ones(len(design.column_names), bool)
         self.penalized[design.columns_of(terms)] = False
@@ -103,6 +111,17 @@ class Specification:
         """Copy the model with other row weights, standardized anew. Weight 0 holds a row out."""
         model = copy(self)
         model.dataset = self.dataset.reweighted(weights)
+        vars(model).pop("prior_columns", None)
+        return model
+
+    def restricted(self, terms: Sequence[int]) -> Self:
+        """Copy the model with only these terms, and those with group slopes."""
+        dataset, model = self.dataset.restricted(terms), copy(self)
+        names = {term.name for term in dataset.design.terms}
+        model.dataset, model.unpenalized = dataset, tuple(x for x in self.unpenalized if x in names)
+        model.penalized = self.penalized[
+            np.isin(self.dataset.design.column_names, dataset.design.column_names)
+        ]
         vars(model).pop("prior_columns", None)
         return model
 
@@ -191,20 +210,22 @@ class Specification:
         if self.family.has_identity_link:
             y = (obs.y - obs.offset - units.shift) / units.outcome
             obs = replace(obs, y=y, offset=np.zeros(len(obs)))
+        columns, design = self.prior_columns, self.dataset.design
+        prior = self.prior.for_family(self.family)
         problem = Problem(
             X=units.scaled_matrix(self.evenly_filled.X, rows),
-            shrunk=dense_blocks(self.prior_columns.penalized, self.prior.for_family(self.family)),
+            shrunk=dense_blocks(columns.penalized, prior, design, columns.terms(design)),
             obs=obs,
             family=self.family,
             intercept_mean=self.family.null_intercept(obs),
             unpenalized_sd=self.unpenalized_scale * spread,
             sigma_scale=self.sigma_scale * spread,
             log_jacobian=-float(obs.weights.sum() * np.log(units.outcome)),
-            contrasts=self.prior_columns.identified,
+            contrasts=columns.identified,
         )
         for block in problem.shrunk:
             own = np.isin(np.arange(problem.X.shape[1]), block.columns)
-            names = self.prior_columns.names[own].tolist()
+            names = columns.names[own].tolist()
             for each in problem.by_predictor() if self.family.axis.is_separate else [problem]:
                 block.prior.check_proper(each.X, own, each.obs, each.family, names)
         return problem

@@ -36,6 +36,8 @@ def user_model(model: Specification) -> pm.Model:
         rename |= {name: f"{name}_standardized" for name in BLOCK_SCALES}
     parameterization = PARAMETERIZATIONS["blended"]
     inputs = graph_inputs(problem, parameterization)
+    if "block" in inputs.lengths:
+        coords["block"] = [block.name for block in problem.shrunk]
     coords |= {dim: np.arange(size) for dim, size in inputs.lengths.items() if dim not in coords}
 
     with pm.Model(coords={k: v for k, v in coords.items() if len(v)}, model=None) as built:

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+import numpy as np
 from matplotlib.axes import Axes
 
 from pmshrink._base.options import one_of
@@ -36,7 +37,12 @@ _HELD_OUT_NAMES = {
 
 
 def plot_performance(
-    result: Selection, ax: Axes | None = None, *, metric: str = "elpd_diff", labels: LabelMap = None
+    result: Selection,
+    ax: Axes | None = None,
+    *,
+    metric: str = "elpd_diff",
+    against: str = "size",
+    labels: LabelMap = None,
 ) -> Axes:
     """Plot each submodel size's held-out performance, beside the reference's.
 
@@ -52,6 +58,8 @@ def plot_performance(
     metric : str
         A column of the selection's `table`, such as ``"auc"`` or ``"rmse"``. By default the elpd
         less the reference's. A column with a standard error is drawn with one either side.
+    against : {"size", "cost"}
+        What lies along the axis. ``"cost"`` is for a selection with ``costs=``.
     labels : mapping, optional
         Readable names, by column or term.
 
@@ -63,8 +71,14 @@ def plot_performance(
     if not (isinstance(metric, str) and metric in _OF_TRAINING_ROWS):
         require_validated(result, "plot_performance")
     table, largest = result.table, result.submodel(len(result.ranking))
-    one_of("metric", metric, table.columns.drop("term"))
-    sizes, values, error = table.index, table[metric], table.get(f"{metric}_se")
+    one_of("metric", metric, table.columns.drop(["term", "block", "cost"], errors="ignore"))
+    if (by_cost := one_of("against", against, ["size", "cost"]) == "cost") and "cost" not in table:
+        raise ValueError('against="cost" needs a selection that was given costs=.')
+    sizes, values, error = (
+        table["cost"] if by_cost else table.index,
+        table[metric],
+        table.get(f"{metric}_se"),
+    )
     terms = Labels(labels, largest.design).terms(result.ranking)
     if metric in _OF_TRAINING_ROWS:
         title, reference = _OF_TRAINING_ROWS[metric]
@@ -85,9 +99,19 @@ def plot_performance(
     with suppress(ValueError):  # no size qualifies
         size = result.suggest_size()
         text = f"Suggested size: {size}"
-        chart.line(size, values[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6, label=text)
+        chart.line(
+            sizes[size], values[size], "o", color=VERMILION, ms=12, mfc="none", mew=1.6, label=text
+        )
     chart.legend("best" if values.iloc[-1] < values[0] else "lower right")
 
+    if by_cost:
+        ax.margins(x=0.06, y=0.08)
+        # The last size in each stretch of the axis that has room for a number.
+        stretches = (sizes - sizes[0]) * width // (2 * _POINTS_A_NAME * (np.ptp(sizes) or 1))
+        for at in stretches.drop_duplicates(keep="last").index:
+            place = sizes[at], values[at]
+            ax.annotate(str(at), place, (7, -11), textcoords="offset points", fontsize="small")
+        return chart.name_axes("Cost (the numbers are sizes)", title)
     margin = max(0.5, 0.02 * len(table))
     ax.set_xlim(-margin, len(table) - 1 + margin)
     if roomy and result.ranking:

@@ -28,6 +28,8 @@ class Prior(ABC):
     is_proper: ClassVar[bool] = True
     #: Whether one coefficient's scale can grow far beyond the others'.
     has_local_scales: ClassVar[bool] = False
+    #: Whether `add_to` follows a site's `sharing`, which gives blocks and curves their own scales.
+    takes_blocks: ClassVar[bool] = False
 
     def build(self, name: str, *, dims: str | Sequence[str], n: float, noise_scale: Any = 1) -> Any:
         """Add coefficients with this prior to the enclosing PyMC model.

@@ -24,6 +24,8 @@ def half_t_cost(size: Floats, df: float) -> Floats:
 class GlobalScalePrior(Prior):
     """A prior whose `tau` is fixed, or half-t."""
 
+    takes_blocks = True
+
     tau: float | None = field(default=None, kw_only=True)
 
     @abstractmethod
@@ -50,16 +52,16 @@ class GlobalScalePrior(Prior):
 
     def _add_tau(self, site: Site) -> Any:
         if self.tau is not None:
-            return site.constants["tau"]
+            return site.by_local(site.constants["tau"])
         scale = site.constants["global_scale"]
         if self.follows_noise:
             scale = site.noise_scale * scale
-        tau = site.half_t("tau_raw", site.constants["global_df"]) * scale
+        tau = site.half_t("tau_raw", site.common("global_df"), site.global_dims) * scale
         if (ceiling := site.constants.get("tau_ceiling")) is not None:
             import pytensor.tensor as pt
 
             tau = ceiling * pt.arcsinh(tau / ceiling)
-        return site.report("tau", tau)
+        return site.by_local(site.report("tau", tau))
 
     def _refuse_together(self, given: list[str]) -> None:
         if len(given) > 1:

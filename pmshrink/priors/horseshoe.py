@@ -96,7 +96,7 @@ class Horseshoe(GlobalScalePrior):
 
     def _add_scale(self, site: Site) -> Any:
         tau = self._add_tau(site)
-        return site.half_t("lambda", site.constants["local_df"], site.dims) * tau
+        return site.half_t("lambda", site.common("local_df"), site.local_dims) * tau
 
 
 @dataclass(frozen=True)
@@ -159,7 +159,7 @@ class RegularizedHorseshoe(Horseshoe):
         import pymc as pm
 
         unbounded = super()._add_scale(site)
-        shape = site.constants["slab_df"] / 2
+        shape = site.common("slab_df") / 2
         variance = pm.InverseGamma(site.label("slab_raw"), shape, shape)
-        slab = site.report("slab", pm.math.sqrt(variance) * site.constants["slab_scale"])
+        slab = site.report("slab", pm.math.sqrt(variance) * site.common("slab_scale"))
         return unbounded / pm.math.sqrt(1 + (unbounded / slab) ** 2)

@@ -29,6 +29,8 @@ class ScaleMixture:
     slab_df: float = 4.0
     #: `R2 ~ Beta(*r2_shapes)`, where `R2 / (1 - R2)` is the sum of `v_j` over `scale^2`.
     r2_shapes: tuple[float, float] = 1.0, 1.0
+    #: Further blocks, each with a `tau` of its own. Only its scale and its ceiling may differ.
+    further: tuple["ScaleMixture", ...] = ()
 
     def under_ceiling(self, half_t: float) -> float:
         """Give the `tau` that this value of the half-t becomes."""

@@ -34,6 +34,8 @@ class R2D2(Prior):
         ``share ~ Dirichlet(concentration)``. Smaller values give R² to fewer columns.
     """
 
+    takes_blocks = True
+
     mean_r2: float = 0.5
     precision: float = 2.0
     concentration: float = 0.5
@@ -68,11 +70,11 @@ class R2D2(Prior):
     def add_to(self, site: Site) -> tuple[Any, Any]:
         import pymc as pm
 
-        constants = site.constants
-        r2 = pm.Beta(site.label("R2"), constants["explained"], constants["unexplained"])
-        site.report("R2", r2)
+        shapes = site.common("explained"), site.common("unexplained")
+        r2 = site.report("R2", pm.Beta(site.label("R2"), *shapes, dims=site.global_dims))
         # Normalized gammas are Dirichlet. They keep one variable per column, and work for one.
-        parts = pm.Gamma(site.label("share_raw"), constants["concentration"], 1.0, dims=site.dims)
-        unit = site.noise_scale * pm.math.sqrt(r2 / (1 - r2) / parts.sum())
-        scale = pm.math.sqrt(parts) * unit
+        shape = site.common("concentration")
+        parts = pm.Gamma(site.label("share_raw"), shape, 1.0, dims=site.local_dims)
+        unit = site.noise_scale * pm.math.sqrt(r2 / (1 - r2) / site.by_block(parts, r2))
+        scale = pm.math.sqrt(parts) * site.by_local(unit)
         return site.scaled(scale), scale

@@ -16,8 +16,16 @@ class PriorVariables(NamedTuple):
     effects: Any
     #: The prior's other free variables. Raising them widens the prior.
     scales: list[Any]
-    #: The sampled scalars that a fit shows.
+    #: The sampled scalars that a fit shows. With blocks, some are vectors.
     reported: dict[str, Any]
+
+
+class Sharing(NamedTuple):
+    """Which coefficients share a global scale, and which a local one. Both are integer tensors."""
+
+    #: Each local scale's block, and each coefficient's local scale.
+    blocks: Any
+    owners: Any
 
 
 @dataclass(frozen=True)
@@ -36,9 +44,36 @@ class Site:
     information: Any = 0.0
     #: Whether to write a half-t as a half-normal times the root of an inverse gamma.
     split_tails: bool = False
+    #: With it the model has the dims "block" and "local_scale", and each constant is by block.
+    sharing: Sharing | None = None
     _reported: dict[str, Any] = field(default_factory=dict, init=False)
     #: The free variable behind each result of `scaled`.
     _effects: dict[Any, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def global_dims(self) -> tuple[str, ...] | None:
+        return None if self.sharing is None else ("block",)
+
+    @property
+    def local_dims(self) -> tuple[str, ...]:
+        return self.dims if self.sharing is None else ("local_scale",)
+
+    def common(self, name: str) -> Any:
+        """Get a constant that is the same for all blocks."""
+        return self.constants[name] if self.sharing is None else self.constants[name][0]
+
+    def by_local(self, of_blocks: Any) -> Any:
+        """Give each local scale its block's value."""
+        return of_blocks if self.sharing is None else of_blocks[self.sharing.blocks]
+
+    def by_block(self, of_locals: Any, like: Any) -> Any:
+        """Sum the local scales' values within each block."""
+        if self.sharing is None:
+            return of_locals.sum()
+        return like.zeros_like()[self.sharing.blocks].inc(of_locals)
+
+    def _by_coefficient(self, of_locals: Any) -> Any:
+        return of_locals if self.sharing is None else of_locals[self.sharing.owners]
 
     def fill(self, add_to: Callable[["Site"], tuple[Any, Any]]) -> PriorVariables:
         """Add a prior's variables to the enclosing model, and say what each of them is."""
@@ -49,18 +84,21 @@ class Site:
         coefficients, scale = add_to(self)
         effects = self._effects.get(coefficients, coefficients if coefficients in free else None)
         scales = [variable for variable in free[first:] if variable is not effects]
-        return PriorVariables(coefficients, scale, effects, scales, self._reported)
+        return PriorVariables(
+            coefficients, self._by_coefficient(scale), effects, scales, self._reported
+        )
 
     def label(self, part: str) -> str:
         return f"{self.name}_{part}"
 
     def report(self, part: str, value: Any) -> Any:
-        """Record a scalar variable as one whose draws a fit shows."""
+        """Record a scalar variable, or one by block, as one whose draws a fit shows."""
         import pymc as pm
 
         label = self.label(part)
         named = value.name == pm.modelcontext(None).name_for(label)
-        self._reported[part] = value if named else pm.Deterministic(label, value)
+        dims = self.global_dims if value.ndim else None
+        self._reported[part] = value if named else pm.Deterministic(label, value, dims=dims)
         return self._reported[part]
 
     def half_t(self, part: str, df: Any, dims: tuple[str, ...] | None = None) -> Any:
@@ -84,6 +122,7 @@ class Site:
         """
         import pymc as pm
 
+        scale = self._by_coefficient(scale)
         width = pm.math.sqrt(1 + self.information * scale**2)
         z = (distribution or pm.Normal)(self.label("z"), 0.0, width, dims=self.dims)
         coefficients = pm.Deterministic(self.name, z * (scale / width), dims=self.dims)

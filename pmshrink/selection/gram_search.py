@@ -4,6 +4,7 @@ import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink._base.workers import Workers
+from pmshrink.selection.costs import Pricing
 from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.space import IN_SPAN, TermSpace
 
@@ -20,18 +21,26 @@ class GramSearch:
     """
 
     def __init__(
-        self, space: TermSpace, eta: Floats, strength: float, centres: Floats | float = 0
+        self,
+        space: TermSpace,
+        eta: Floats,
+        strength: float,
+        centres: Floats | float = 0,
+        pricing: Pricing | None = None,
     ) -> None:
         """Begin at the forced terms. Each row of `eta` is a centred target.
 
         A ridge of this `strength` pulls its effects to `centres`, which is targets x axes.
         """
         self.space, self.basis, self.path = space, space.root, list[int]()
+        self.pricing = pricing
         axes, root = space.axes.values, space.vectors(space.root)
         #: The factor's first `rank` rows are in use.
         self.factor, self.rank = (axes @ (root * space.share).T).T.copy(), len(root)
         rest = eta - eta * space.share @ root.T @ root
         self.covariances = (axes @ (rest * space.share).T).T + strength * centres
+        #: What is left of the objective.
+        self.left = np.sum(rest**2 @ space.share) + strength * np.sum(np.square(centres))
         left = axes.any(axis=1) - np.square(self.factor).sum(axis=0)
         self.variances, self.is_open = left + strength, space.axes.by_term(left > IN_SPAN) > 0
         # Terms of several columns, or with parents, need whole matrices. These go by their width.
@@ -69,16 +78,18 @@ class GramSearch:
         return [parent for parent in self.space.parents.get(term, ()) if self.is_open[parent]]
 
     def drops(self, room: int) -> Floats:
-        """Find each term's drop in the objective per term that enters, or -1 if it can't enter."""
+        """Find each term's drop in the objective for its price, or -1 if it can't enter."""
         squares = np.einsum("ta,ta->a", self.covariances, self.covariances)
         drops = self.space.axes.by_term(squares / self.variances)
         for terms, own, matrices in self.bundles:
             covariances = self.covariances.T[own]
             drops[terms] = (np.linalg.solve(matrices, covariances) * covariances).sum(axis=(1, 2))
-        for term in self.space.parents:
-            count = 1 + len(self._missing_parents(term))
-            drops[term] = drops[term] / count if count <= room else -1
-        return np.where(self.is_open, drops, -1)
+        counts = np.ones(len(drops))
+        counts[list(self.space.parents)] += [
+            len(self._missing_parents(t)) for t in self.space.parents
+        ]
+        drops = self.pricing(self.path).credit(drops, self.left) if self.pricing else drops / counts
+        return np.where(self.is_open & (counts <= room), drops, -1)
 
     def _pivot(self, axis: int) -> None:
         """Take a chosen axis out of all others."""
@@ -89,6 +100,7 @@ class GramSearch:
         if self.rank == len(self.factor):
             self.factor = np.vstack([self.factor, np.empty_like(self.factor)])
         self.factor[self.rank], self.rank = row, self.rank + 1
+        self.left = max(self.left - np.sum(self.covariances[:, axis] ** 2) / sd**2, 0)
         self.covariances -= np.outer(self.covariances[:, axis] / sd, row)
         self.variances -= row**2
         # The axis has nothing left. A variance of 1 keeps its matrices regular, and adds no drop.
@@ -101,7 +113,9 @@ class GramSearch:
 class Shortlist:
     """The terms of a large table that are worth a search under the family's own likelihood."""
 
-    def __init__(self, space: TermSpace, draws: ReferenceDraws, which: Ints) -> None:
+    def __init__(
+        self, space: TermSpace, draws: ReferenceDraws, which: Ints, pricing: Pricing | None = None
+    ) -> None:
         """Aim at the columns' part of some draws' mean linear predictor."""
         eta = draws.mean_eta(which, space.rows) - space.offset[:, None]
         # Every submodel has the blocks' effects, so columns that mimic those are of no use.
@@ -109,7 +123,7 @@ class Shortlist:
             less = {k: -x[which].mean(axis=0, keepdims=True) for k, x in draws.named.items()}
             block.take(space.rows).add_known(eta[None], less)
         self._search = GramSearch(
-            space, ((eta - space.share @ eta) * space.family.stakes**0.5).T, _RIDGE
+            space, ((eta - space.share @ eta) * space.family.stakes**0.5).T, _RIDGE, pricing=pricing
         )
         self._marks = np.zeros(len(space.widths), bool)
 

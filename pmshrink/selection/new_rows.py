@@ -14,6 +14,7 @@ from pmshrink._base.workers import Workers
 from pmshrink.data.tables.columns import as_slice
 from pmshrink.data.term_axes import TermAxes
 from pmshrink.selection.clusters import members_of
+from pmshrink.selection.costs import Pricing
 from pmshrink.selection.gram_search import GramSearch
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
@@ -39,7 +40,13 @@ def mean_effects(space: TermSpace, slopes: Floats, labels: Ints, log_weights: Fl
 
 
 def search_for_new_rows(
-    space: TermSpace, effects: Floats, max_size: int, room: int, workers: Workers, advance: Advance
+    space: TermSpace,
+    effects: Floats,
+    max_size: int,
+    room: int,
+    workers: Workers,
+    advance: Advance,
+    pricing: Pricing | None = None,
 ) -> list[Path]:
     """Find a path for each search of `mean_effects`, and report one unit of progress a search.
 
@@ -47,13 +54,16 @@ def search_for_new_rows(
     wide data nearly always give, would hide how far each row lies from the boundary.
     """
     forced = space.design.columns_of(space.root.terms)
-    centres = _with_copies_pooled(np.concatenate(effects), space.axes, forced)
+    prices = np.repeat(0.0 * space.widths if pricing is None else pricing(()).own, space.widths)
+    centres = _with_copies_pooled(np.concatenate(effects), space.axes, forced, prices)
     shape = len(effects), -1, effects.shape[2]  # each predictor of a cluster is a target of its own
     targets, centres = effects.mT.reshape(shape), centres.mT.reshape(shape)
     strength = space.penalty_strength
 
     def run(search: int) -> Path:
-        found = GramSearch(space, targets[search] @ space.axes.values, strength, centres[search])
+        found = GramSearch(
+            space, targets[search] @ space.axes.values, strength, centres[search], pricing
+        )
         while len(found.path) < max_size and found.step(room):
             workers.stop_if_cancelled()
         advance(1)
@@ -62,8 +72,8 @@ def search_for_new_rows(
     return workers.map(run, range(len(effects)))
 
 
-def _with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats:
-    """Give the effects of near copies to the one that has most, or to the first.
+def _with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints, prices: Floats) -> Floats:
+    """Give the effects of near copies to the cheapest, then to the one with most, or the first.
 
     A posterior spreads a signal over its copies, and the penalty would favour none of them.
     `effects` is targets x axes x predictors.
@@ -81,10 +91,11 @@ def _with_copies_pooled(effects: Floats, axes: TermAxes, forced: Ints) -> Floats
             if len(group) > 1:
                 signs = np.sign(with_all[group])
                 own = effects[..., group]
-                pooled, most = own @ signs, np.square(own).sum(axis=1).argmax(axis=1)
+                pooled, is_cheapest = own @ signs, prices[group] == prices[group].min()
+                most = np.where(is_cheapest, np.square(own).sum(axis=1), -1).argmax(axis=1)
                 leaders, place = np.unique(most, return_inverse=True)
                 alike = values[group[leaders]] * axes.share @ values[group].T
-                heir = (np.abs(alike) >= _COPY).argmax(axis=1)[place]
+                heir = ((np.abs(alike) >= _COPY) & is_cheapest).argmax(axis=1)[place]
                 effects[..., group] = 0
                 effects[np.arange(len(effects)), :, group[heir]] = pooled * signs[heir, None]
     return effects.mT

@@ -11,6 +11,7 @@ from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets, balanced_sample, cluster_labels, cluster_targets
+from pmshrink.selection.costs import Costs, Pricing
 from pmshrink.selection.gram_search import Shortlist
 from pmshrink.selection.new_rows import mean_effects, search_for_new_rows
 from pmshrink.selection.projection import Projected, project_path
@@ -40,6 +41,7 @@ class Search(NamedTuple):
     aim: Aim
     #: For a large table, the terms that are worth a fit.
     shortlist: Shortlist | None
+    pricing: Pricing | None
 
     @property
     def cells(self) -> int:
@@ -68,6 +70,7 @@ class Procedure:
     #: The size of a balanced sample of the thinned draws, to project in place of them all. Such a
     #: run only predicts, so of many rows it also takes a sample.
     max_projected: int | None = None
+    costs: Costs | None = None
 
     def aim(
         self,
@@ -88,14 +91,14 @@ class Procedure:
         self, search: Search, workers: Workers, advance: Advance = lambda amount: None
     ) -> list[Path]:
         """Find each search's path, and report one unit of progress a search."""
-        space, aim, shortlist = search
+        space, aim, shortlist, pricing = search
         size, room = self.max_size, len(space.widths) if self.room is None else self.room
         if isinstance(aim, Targets):
             return forward_search(
-                space, aim, size, self.exhaustive, workers, advance, room, shortlist
+                space, aim, size, self.exhaustive, workers, advance, room, shortlist, pricing
             )
         if self.given is None:
-            return search_for_new_rows(space, aim, size, room, workers, advance)
+            return search_for_new_rows(space, aim, size, room, workers, advance, pricing)
         advance(len(aim))
         return [self.given] * len(aim)
 
@@ -113,10 +116,13 @@ class Procedure:
         on = sample if sample and (is_rough or not self.exhaustive) else space
         labels = cluster_labels(on, draws, self.clusters, rng)
         aim = self.aim(on, draws, labels, np.zeros((1, len(draws))), workers)
-        shortlist = None
+        shortlist, pricing = (
+            None,
+            self.costs and Pricing(self.costs, reference.dataset, self.forced),
+        )
         if on.is_large and isinstance(aim, Targets) and not self.exhaustive:
-            shortlist = Shortlist(on, draws, draws.thinned(self.max_draws))
-        search = Search(on, aim, shortlist)
+            shortlist = Shortlist(on, draws, draws.thinned(self.max_draws), pricing)
+        search = Search(on, aim, shortlist, pricing)
         (path,) = self.paths(search, workers, advance)
         return Run(self, reference, on if is_rough else space, labels, search, path, [])
 

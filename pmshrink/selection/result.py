@@ -1,6 +1,7 @@
 """The result of `select`."""
 
 import warnings
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -9,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
+from pmshrink._base.arrays import Floats
 from pmshrink._base.copying import CopiedWhole
 from pmshrink._base.options import whole_number
 from pmshrink._base.text import counted, listed
@@ -30,6 +32,7 @@ _UNVALIDATED = (
     "Use select(validate='auto'), or choose by KL with suggest_size(explained=0.8)."
 )
 _MOST_NAMED = 20
+_SHAPES = "out", "straight", "curved"
 _AGAINST_REFERENCE = ["elpd_diff", "elpd_diff_se", "held_out_kl", "gain_kept", "gain_kept_se"]
 # Left out of the summary, so that its lines fit a screen.
 _UNPRINTED = ["elpd_se", "held_out_kl", "gain_kept_se"]
@@ -77,7 +80,12 @@ class Selection(CopiedWhole):
         notes: Sequence[str],
         complete: bool,
         stand_ins: Mapping[int, pd.DataFrame] | None = None,
+        *,
+        smooths: Mapping[str, str] | None = None,
+        costs: Floats | None = None,
     ) -> None:
+        #: The name of each smooth's curve by that of its line, and the running cost by size.
+        self.smooths, self.costs = dict(smooths or {}), costs
         self._stand_ins = dict(stand_ins or {})
         self._submodels = tuple(submodels)
         #: The held-out results; `validation` says only which method gave them.
@@ -113,11 +121,16 @@ class Selection(CopiedWhole):
         Validation adds ``elpd``, its difference from the reference ``elpd_diff``, their standard
         errors, and the family's own metrics, such as ``auc`` or ``rmse``. It also adds
         ``held_out_kl``, the KL on held-out rows, and ``gain_kept``, the share of size 0's
-        ``held_out_kl`` that is gone, with its standard error.
+        ``held_out_kl`` that is gone, with its standard error. A model's blocks add each term's
+        ``block``, and ``costs=`` adds the ``cost`` of all the terms so far, with the forced ones.
         """
         kl = np.array([submodel.kl for submodel in self._submodels])
         explained = 1 - kl / kl[0] if kl[0] > 0 else np.ones_like(kl)
         table = pd.DataFrame({"term": [None, *self.ranking], "kl": kl, "explained": explained})
+        if self.design.column_blocks:
+            table.insert(1, "block", [None, *self.design.block_of_terms[len(self.forced) :]])
+        if self.costs is not None:
+            table.insert(table.shape[1] - 2, "cost", self.costs)
         if self.validated is not None:
             table = table.join(self.validated.performance)
         return table.rename_axis("size")
@@ -207,11 +220,29 @@ class Selection(CopiedWhole):
             raise ValueError(f"size is {size}, but the path ends at {len(self._submodels) - 1}.")
         return self._submodels[size]
 
+    def shapes(self, size: int | None = None) -> pd.Series:
+        """Whether a submodel leaves each variable of ``s()`` "out", "straight" or "curved".
+
+        Parameters
+        ----------
+        size : int, optional
+            That of the submodel; by default `suggest_size()`.
+
+        Returns
+        -------
+        pandas.Series
+        """
+        size = _warned(*self.suggestion()) if size is None else size
+        held = {term.name for term in self.submodel(size).design.terms}
+        found = [_SHAPES[len(held.intersection(terms))] for terms in self.smooths.items()]
+        return pd.Series(found, pd.Index(list(self.smooths), name="variable"), str, name="shape")
+
     def stand_ins(self, size: int | None = None, *, labels: LabelMap = None) -> pd.DataFrame:
         """What could be measured instead: for each chosen term, up to eight that could replace it.
 
         A stand-in correlates with its term by 0.8 or more, in either direction; or by 0.5, if it
-        also keeps half of what the term adds to the others. Each exchange is made alone.
+        also keeps half of what the term adds to the others. Each exchange is made alone. A curved
+        variable is one term, ``s(x)``, and its stand-ins may curve too.
 
         Parameters
         ----------
@@ -274,6 +305,7 @@ class Selection(CopiedWhole):
             facts["Suggested size"] = f"{size}; see below" if caveat else str(size)
             if size:
                 facts["Suggested terms"] = ", ".join(names.terms(self.ranking[:size]))
+            facts |= self._panel_facts(size, names)
         except ValueError as error:
             facts["Suggested size"], caveat = "none; see below", str(error)
         if caveat:
@@ -289,6 +321,8 @@ class Selection(CopiedWhole):
             table["gain_kept"] = [
                 Figure(x, f"{x:z.0%}" if x == x else "") for x in table["gain_kept"]
             ]
+        if "cost" in table:
+            table["cost"] = [Figure(x, f"{x:.10g}") for x in table["cost"]]
         table["kl"] = table["kl"].round(6)  # so that rounding error at the full model shows as 0
         return make_summary("Projection predictive selection", facts, [table], notes)
 
@@ -334,6 +368,19 @@ class Selection(CopiedWhole):
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_stand_ins": self.saved_stand_ins}
+
+    def _panel_facts(self, size: int, names: Labels) -> dict[str, str]:
+        """Describe one size for the summary's header: its shapes, its blocks and its cost."""
+        facts, shapes, design = {}, self.shapes(size), self._submodels[size].design
+        for shape in reversed(_SHAPES):
+            if own := names.terms(shapes.index[shapes == shape]):
+                is_long = shape == "out" and len(own) > _MOST_NAMED
+                facts[shape.title()] = f"the other {len(own):,}" if is_long else ", ".join(own)
+        if design.column_blocks:
+            counts = dict.fromkeys(design.column_blocks, 0) | Counter(design.block_of_terms)
+            label = "Terms by block" + ", with the forced" * bool(self.forced)
+            facts[label] = ", ".join(f"{name} {count}" for name, count in counts.items())
+        return facts if self.costs is None else facts | {"Cost": f"{self.costs[size]:.10g}"}
 
     def _known_stand_ins(self, sizes: list[int]) -> dict[int, pd.DataFrame]:
         origin, new = self._submodels[0].origin, [n for n in sizes if n not in self._stand_ins]

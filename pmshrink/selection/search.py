@@ -10,6 +10,7 @@ from pmshrink._base.arrays import chunks
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.selection.clusters import Targets
+from pmshrink.selection.costs import Pricing
 from pmshrink.selection.gram_search import Shortlist
 from pmshrink.selection.solvers.base import ProjectionError
 from pmshrink.selection.space import TermSpace
@@ -28,6 +29,7 @@ def forward_search(
     advance: Advance = lambda amount: None,
     room: int | None = None,
     shortlist: Shortlist | None = None,
+    pricing: Pricing | None = None,
 ) -> list[Path]:
     """Find each search's terms in order of entry, and report one unit of progress a search.
 
@@ -49,7 +51,7 @@ def forward_search(
         kernel, paths = new_kernel(candidates, allowed, weights, max_size, exhaustive, poll), []
         for search in range(count)[searches]:
             try:
-                paths.append(kernel.run(search, room))
+                paths.append(kernel.run(search, room, pricing))
             except _proj.NotConverged as failure:
                 raise ProjectionError.of(*failure.args) from None
             advance(1)

@@ -10,6 +10,7 @@ from pmshrink._base.memory import require_memory
 from pmshrink._base.options import Seed, draw_seed, flag, generator, whole_number, worker_count
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
+from pmshrink.selection.costs import Costs
 from pmshrink.selection.options import ridge_option, search_options
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.references.reference import Reference, reference_from
@@ -28,7 +29,6 @@ from pmshrink.selection.validating.tables import (
     performance,
     pointwise_table,
 )
-from pmshrink.submodel import Submodel
 
 DEFAULT_MAX_SIZE = SEARCH_SIZES[0]
 # Only in a plain search of wide data do several clusters choose terms that predict better.
@@ -49,6 +49,7 @@ def select(
     clusters: int | str | None = "auto",
     max_draws: int | None = 400,
     forced: Any = None,
+    costs: Any = None,
     exhaustive: bool = False,
     folds: Any = None,
     groups: Any = None,
@@ -92,6 +93,10 @@ def select(
     forced : sequence of str, optional
         Terms that every submodel holds; by default the unpenalized ones. A term with a group
         slope is always forced.
+    costs : mapping, optional
+        What each variable, or each of the model's blocks, costs to measure, as in
+        ``{"il6": 5, "mrna": 300}``. The search then ranks by KL removed per cost. Each is paid for
+        once, by its first term, and any that is not named is free.
     exhaustive : bool
         Fit every candidate at each step, not only the three with the best score test. The search
         for new rows is exact without it.
@@ -120,7 +125,8 @@ def select(
     options = _settled(reference, **search_options(max_draws, clusters, exhaustive, search))
     held, asked = forced_terms(reference, forced), ridge_option(ridge)
     room = None if max_size is None else limits[0]
-    procedure = Procedure(held, limits[0], room=room, **options)
+    priced = Costs.of(costs, reference.dataset.design)
+    procedure = Procedure(held, limits[0], room=room, costs=priced, **options)
     # Separate streams, so that the ranking is the same however it is validated.
     for_search, for_validation = generator(draw_seed(rng)).spawn(2)
     plan = ValidationPlan.of(reference, validate, folds, groups, loo_rows, for_validation)
@@ -131,7 +137,7 @@ def select(
         ridge = settled_ridge(asked, run.space, procedure.for_new_rows)
         run = run.continued(replace(procedure, ridge=ridge), workers, advance)
     if plan is None:
-        return Selection(_submodels(run, None), None, search_notes(run), run.complete)
+        return _selection(run, None, None, search_notes(run))
 
     may_raise = asked is None and ridge > 0
     again = max_size is None or may_raise  # a longer search or another ridge may follow
@@ -149,7 +155,9 @@ def select(
     while True:
         run, _, kl, rule = found
         is_short = not run.complete and rule.wants_more_terms
-        if is_short and longer:
+        # Cheap terms that do little can keep a dear one, which is needed, off a short path.
+        may_lack = priced is not None and not run.complete and rule.falls_short
+        if (is_short or may_lack) and longer:
             run = _run_again(run, n_jobs, progress, max_size=longer.pop(0))
         elif kl.by_fold is None or not rule.is_in_doubt(kl.by_fold) or not validator.repeat():
             break
@@ -165,7 +173,7 @@ def select(
         notes += cost_notes(rule, kl, size)
         notes += [_STILL_IMPROVING.format(run.procedure.max_size)] if is_short else []
         notes += absorbed_notes(run, size) if groups is None else []
-    return Selection(_submodels(run, plan.held_together), _tables(*found), notes, run.complete)
+    return _selection(run, plan.held_together, _tables(*found), notes)
 
 
 class _Validated(NamedTuple):
@@ -211,8 +219,13 @@ def _run_again(run: Run, n_jobs: int, progress: bool, **changes: Any) -> Run:
         return run.continued(procedure, workers, advance)
 
 
-def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
-    return [
+def _selection(
+    run: Run, held_together: Ints | None, validation: Validation | None, notes: list[str]
+) -> Selection:
+    terms, pricing = run.space.design.terms, run.search.pricing
+    smooths = {terms[a].name: terms[b].name for a, b in run.space.design.smooths.items()}
+    costs = None if pricing is None else pricing.running(run.path)
+    submodels = [
         as_submodel(
             run.space,
             run.path[:size],
@@ -221,6 +234,7 @@ def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
         )
         for size, projected in enumerate(run.projected)
     ]
+    return Selection(submodels, validation, notes, run.complete, smooths=smooths, costs=costs)
 
 
 def _refuse_oversized(reference: Reference, procedure: Procedure) -> None:

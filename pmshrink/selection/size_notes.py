@@ -33,6 +33,7 @@ def search_notes(run: Run) -> list[str]:
     trouble, procedure = run.reference.trouble, run.procedure
     notes = [f"The reference had sampling trouble. {' '.join(trouble)}"] if trouble else []
     notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
+    notes += ["The terms are ranked by KL removed per cost."] if procedure.costs else []
     if procedure.ridge:
         notes.append(f"The submodels' slopes have a ridge of {significant(procedure.ridge, 2)}.")
     return notes

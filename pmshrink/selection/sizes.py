@@ -83,6 +83,11 @@ class SizeRule:
         return self.gain > TOLERANCE
 
     @property
+    def falls_short(self) -> bool:
+        """Whether the terms help, and yet no size's elpd is near the reference's."""
+        return self.has_evidence and not self.against_reference.qualifies(TOLERANCE).any()
+
+    @property
     def wants_more_terms(self) -> bool:
         """Whether the second half of the path still improves the held-out predictions."""
         found, excess, last = self.against_reference, self._excess, len(self._excess) - 1

@@ -71,24 +71,25 @@ class _Exchanges:
         space, chosen, rows = self.space, self.path[:size], []
         basis, whole = space.root, None
         for step, term in enumerate(chosen):
-            if len(candidates := self._candidates(term, chosen)):
+            # A line and its curve are exchanged together.
+            own = [term, *(t for t in chosen if t == space.design.smooths.get(term))]
+            if len(candidates := self._candidates(own, chosen)):
                 if whole is None:
                     whole = self._fit(space.extended(space.root, chosen))[1]
-                rows += self._exchanges(
-                    term, candidates, space.extended(basis, chosen[step + 1 :]), whole
-                )
+                rest = space.extended(basis, [t for t in chosen[step + 1 :] if t not in own])
+                rows += self._exchanges(own, candidates, rest, whole)
             basis = space.extended(basis, [term])
         return pd.DataFrame(rows, columns=list(_COLUMNS)).astype(_COLUMNS)
 
-    def _candidates(self, term: int, chosen: Sequence[int]) -> Ints:
-        """List the terms most correlated with `term` whose exchange leaves no term an orphan."""
-        rest = {*self.space.root.terms, *chosen} - {term}
+    def _candidates(self, own: list[int], chosen: Sequence[int]) -> Ints:
+        """List the terms most correlated with `own` whose exchange leaves no term an orphan."""
+        term, rest = own[0], {*self.space.root.terms, *chosen}.difference(own)
         if any(term in self.space.parents.get(other, ()) for other in rest):
             return np.empty(0, np.intp)
         if term not in self._correlations:
             self._correlations[term] = self.axes.correlations(term, self.eta)
         related = np.abs(self._correlations[term]) >= RELATED
-        related[[term, *rest]] = False
+        related[[*own, *rest]] = False
         related[
             [t for t, parents in self.space.parents.items() if not rest.issuperset(parents)]
         ] = False
@@ -96,15 +97,18 @@ class _Exchanges:
         sizes = np.abs(self._correlations[term][found]).round(9)
         return found[np.argsort(-sizes, kind="stable")[:_MOST_TRIED]]
 
-    def _exchanges(self, term: int, candidates: Ints, rest: Basis, whole: float) -> list[tuple]:
+    def _exchanges(
+        self, own: list[int], candidates: Ints, rest: Basis, whole: float
+    ) -> list[tuple]:
         space, vectors = self.space, self.space.vectors(rest)
         start, without = self._fit(rest)
         terms, found, drop = space.design.terms, [], without - whole
         for other in candidates.tolist():
-            cost = self._fit(space.extended(rest, [other], vectors), start)[1] - whole
-            correlation = self._correlations[term][other]
+            new = [*dict.fromkeys([other, space.design.smooths.get(other, other)])][: len(own)]
+            cost = self._fit(space.extended(rest, new, vectors), start)[1] - whole
+            correlation = self._correlations[own[0]][other]
             if abs(correlation) >= CLOSE or cost < drop / 2:
-                found.append((terms[term].name, terms[other].name, correlation, cost, drop))
+                found.append((terms[own[-1]].name, terms[new[-1]].name, correlation, cost, drop))
         return found
 
     def _fit(self, basis: Basis, start: Floats | None = None) -> tuple[Floats, float]:

@@ -48,7 +48,7 @@ def project(
     source : Fit or Reference
         The reference model.
     terms : sequence of str
-        The terms to keep, beside the intercept and the forced ones.
+        The terms to keep, beside the intercept and the forced ones. ``s(x)`` brings ``x`` too.
     forced : sequence of str, optional
         By default, the source's unpenalized terms, with their lower-order terms. A term with a
         group slope is always forced.
@@ -65,7 +65,7 @@ def project(
     """
     reference = reference_from(source)
     held = forced_terms(reference, forced)
-    path = tuple(t for t in reference.dataset.design.find(terms, "terms") if t not in held)
+    path = tuple(t for t in reference.dataset.design.find_whole(terms, "terms") if t not in held)
     max_draws, asked = search_options(max_draws)["max_draws"], ridge_option(ridge)
     with worker_threads(worker_count(n_jobs)) as workers:
         space, draws = reference.projecting.space(held), reference.projecting.draws
@@ -93,7 +93,7 @@ def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
         kept += design.find(reference.unpenalized, "unpenalized")
     # Without its parents, an interaction would depend on its columns' origins.
     names = [name for t in kept for name in (*design.terms[t].parents, design.terms[t].name)]
-    given = [] if forced is None else design.find(forced, "forced")
+    given = [] if forced is None else design.find_whole(forced, "forced")
     return tuple(dict.fromkeys([*design.find(names, "forced"), *given]))
 
 

@@ -167,6 +167,7 @@ DESIGN = record(
     typical=unless(None, dict_of(_TYPICAL)),
     imputations=unless(0, PLAIN),
     joint_gaps=unless(False, PLAIN),
+    column_blocks=unless({}, dict_of(TUPLE)),
 )
 OUTCOME = record(
     Outcome,

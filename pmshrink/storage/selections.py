@@ -27,6 +27,7 @@ _VALIDATION = optional(
         close_stand_ins=PLAIN,
     )
 )
+_CANDIDATES = record(dict, smooths=unless({}, PLAIN), costs=unless(None, ARRAY))
 _STAND_INS = dict_of(VALUE, key=int)
 
 
@@ -47,6 +48,7 @@ def write_selection(selection: Selection, writer: Writer) -> Json:
         "notes": list(selection.notes),
         "complete": selection.complete,
         "stand_ins": _STAND_INS.write(selection.saved_stand_ins, writer),
+        **_CANDIDATES.write(selection, writer),
     }
 
 
@@ -57,4 +59,5 @@ def read_selection(stored: Json, reader: Reader) -> Selection:
         raise ValueError("Its submodels don't run through the sizes from 0.")
     validation = _VALIDATION.read(stored["validation"], reader)
     stand_ins = _STAND_INS.read(stored["stand_ins"], reader)
-    return Selection(submodels, validation, stored["notes"], stored["complete"], stand_ins)
+    given = submodels, validation, stored["notes"], stored["complete"], stand_ins
+    return Selection(*given, **_CANDIDATES.read(stored, reader))

@@ -30,7 +30,7 @@ cdef class Record(JointMove):
             raise ValueError("Each column needs a position of its own.")
         self.position, self.rows = self.indices(position), len(draws.lp)
         self.work = self.zeros(self.prior.size)
-        self.tau, self.slab = self.output(draws.tau), self.output(draws.slab)
+        self.tau, self.slab = self.output(draws.tau, (self.prior.blocks,)), self.output(draws.slab)
         self.sigma, self.lp = self.output(draws.sigma), self.output(draws.lp)
         self.intercepts = self.output(draws.intercepts, (self.count,))
         self.slopes = self.output(draws.slopes, (self.count, len(position)))
@@ -51,7 +51,8 @@ cdef class Record(JointMove):
         cdef Scales* scales = &self.prior.scales
         cdef int count = self.prior.data.parameter_count
         cdef double odds
-        self.tau[row], self.sigma[row] = scales.tau, scales.sigma
+        self.sigma[row] = scales.sigma
+        set_multiple(self.prior.blocks, scales.tau, scales.units, self.tau + row * self.prior.blocks)
         if self.prior.kind == CHI:
             odds = self.prior.r2_odds(scales)
             self.tau[row] = odds / (1 + odds)

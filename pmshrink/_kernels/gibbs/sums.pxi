@@ -18,3 +18,9 @@ cdef extern from "_kernels/gibbs/sums.h" nogil:
     int FLOAT_LANES
     # The sum of log(1 + times x), for terms of at least 0
     double sum_log1p(int n, double times, double* x)
+
+
+cdef inline void set_products(int n, double* x, double* y, double* out) noexcept nogil:
+    cdef int i
+    for i in range(n):
+        out[i] = x[i] * y[i]

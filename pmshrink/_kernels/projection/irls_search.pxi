@@ -37,7 +37,6 @@ cdef class IrlsSearch(Search):
     cdef double *fits
     cdef double *trial
     cdef double *leading
-    cdef double kl  # on the basis
     # Views x clusters: the total curvature, and the gradient for each basis vector.
     cdef double *curvatures
     cdef double *gradients
@@ -205,7 +204,7 @@ cdef class IrlsSearch(Search):
         return 0
 
     cdef int enter_best(self) except -1 nogil:
-        """Enter the candidate with the largest drop in KL per term. Ties go to the first."""
+        """Enter the candidate with the largest credit for its drop in KL. Ties go to the first."""
         cdef Py_ssize_t turn, i, term, size, favourite = 0, leader = -1
         cdef double kl, credited, leading_kl = 0, least = INFINITY
         for i in range(self.count):
@@ -221,7 +220,7 @@ cdef class IrlsSearch(Search):
             if not size:
                 continue
             kl = self.fit_trial(size)
-            credited = kl + (self.kl - kl) * (1 - 1. / self.make_bundle(term))
+            credited = kl + (self.kl - kl - self.credit(term, self.make_bundle(term), self.kl - kl))
             if credited < least * (1 - TIE) or (credited * (1 - TIE) <= least and term < leader):
                 leader, least, leading_kl = term, credited, kl
                 self.leading, self.trial = self.trial, self.leading

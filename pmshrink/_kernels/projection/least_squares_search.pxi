@@ -36,9 +36,11 @@ cdef class LeastSquaresSearch(Search):
         """Take the basis vectors from `first` on out of the residuals."""
         cdef Py_ssize_t c, stride = self.work.stride
         cdef double left, unexplained = NO_KL
+        self.kl = 0
         for c in range(self.clusters):
             left = self.take_out(self.residuals + c * stride, first, self.size)
             self.variances[c] = self.work.dispersions[self.search * self.clusters + c] ** 2 + left
+            self.kl += self.weights[self.search, c] * left / self.variances[c] / 2
             unexplained = max(unexplained, min(left / self.variances[c], 1 - NO_KL))
         # The screen takes -log(1 - g) to be g, where g is at most `unexplained`. For a single
         # cluster that changes no order.

@@ -38,10 +38,12 @@ cdef class Search:
     # The search under way.
     cdef Py_ssize_t search, size, length
     cdef Py_ssize_t[::1] path
+    cdef const double[:, ::1] prices  # as in selection/costs.py, or 0 where costs play no part
+    cdef double kl  # what is left of it on the basis
     cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
     cdef double *slopes  # a vector for each view and cluster
     cdef double *scratch  # a vector for each view
-    # The step's candidates in the design's order. A *promise* is an expected drop in KL per term.
+    # The step's candidates in the design's order. A *promise* is an expected drop in KL, as `credit`.
     cdef Py_ssize_t count
     cdef Py_ssize_t[::1] listed
     cdef double[::1] promise
@@ -76,7 +78,7 @@ cdef class Search:
         self.path, self.listed = np.empty((2, columns.terms), np.intp)
         self.bundle = np.empty(len(columns.parents) + 1, np.intp)
         self.is_open, self.kept, self.is_judged = np.empty((3, columns.terms), np.uint8)
-        self.promise = np.empty(columns.terms)
+        self.promise, self.prices = np.empty(columns.terms), np.zeros((3, columns.terms))
         self.block_starts = np.zeros(self.block_capacity + 1, np.intp)
         self.block = work.zeros(self.block_capacity * work.stride)
         cdef Py_ssize_t scored = self.block_capacity * work.predictors
@@ -84,12 +86,20 @@ cdef class Search:
         self.overlap = work.zeros((work.dense_on(self.capacity) + self.clusters) * scored)
         self.least, self.information = work.zeros(widest), work.zeros(widest * widest)
 
-    def run(self, Py_ssize_t search, Py_ssize_t room):
-        """Return one search's terms in order. A term enters only if its parents fit in `room`."""
+    def run(self, Py_ssize_t search, Py_ssize_t room, pricing=None):
+        """Return one search's terms in order. A term enters only if its parents fit in `room`.
+
+        `pricing` takes the path so far, and gives the terms' `Prices`.
+        """
         self.restart(search)
         with nogil:
-            while self.length < self.max_size and self.step(room - self.length):
-                pass
+            while self.length < self.max_size:
+                if pricing is not None:
+                    with gil:
+                        self.prices = np.array(pricing(np.asarray(self.path[:self.length])))
+                        require(self.prices.shape[1] == self.columns.terms, "not one price a term")
+                if not self.step(room - self.length):
+                    break
         return tuple(np.asarray(self.path[:min(self.length, self.max_size)]).tolist())
 
     def first_promises(self, Py_ssize_t search):
@@ -166,11 +176,12 @@ cdef class Search:
                 self.is_open[t] = self.add_columns(t, self.size) > self.size
                 continue
             if starts[t + 1] - starts[t] == 1:
-                self.promise[t] = self.screen.gain[j] / self.screen.information(j, -1)
+                promise = self.screen.gain[j] / self.screen.information(j, -1)
+                self.promise[t] = self.credit(t, 1, promise)
                 self.is_judged[t] = True
                 if self.promise[t] > assured and parent_starts[t] == parent_starts[t + 1]:
                     promise = self.screen.gain[j] / self.screen.information(j, 1)
-                    assured = max(assured, promise / self.doubt(j, promise))
+                    assured = max(assured, self.credit(t, 1, promise / self.doubt(j, promise)))
         self.count = 0
         for t in range(self.columns.terms):
             if not self.is_open[t]:
@@ -188,9 +199,10 @@ cdef class Search:
         return 0
 
     cdef inline bint may_reach(self, Py_ssize_t term, double promise, double drop) noexcept nogil:
-        """Say whether a term with this promise may lower the KL by `drop`."""
+        """Say whether a term with this promise may earn the credit `drop`."""
         cdef Py_ssize_t j = self.columns.starts[term]
-        drop = drop * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
+        promise = self.drop_for(term, promise)
+        drop = self.drop_for(term, drop) * self.margin * (1 - SCREEN_TIE) - NO_PROMISE
         if self.exhaustive or not self.is_judged[term] or not promise < drop:
             return True
         # A drop is at most about twice its promise: the limit as a mean goes to 0 or 1.
@@ -243,6 +255,18 @@ cdef class Search:
         self.bundle[count] = term
         return count + 1
 
+    cdef inline double credit(self, Py_ssize_t term, double terms, double drop) noexcept nogil:
+        """Divide the drop in KL of a bundle of so many `terms` as `Prices.credit` does."""
+        cdef double lucky = min(drop, self.prices[2, term] * self.kl)
+        cdef double earned = (drop - lucky) / max(self.prices[0, term], terms)
+        return earned + lucky / max(self.prices[1, term], terms)
+
+    cdef inline double drop_for(self, Py_ssize_t term, double credit) noexcept nogil:
+        """Invert `credit`, for a term that comes alone."""
+        cdef double rate = max(self.prices[1, term], 1)
+        cdef double lucky = min(credit, self.prices[2, term] * self.kl / rate)
+        return (credit - lucky) * max(self.prices[0, term], 1) + lucky * rate
+
     cdef int score_listed(self) except -1 nogil:
         """Replace the listed candidates' screened promises by those of the score test."""
         cdef Py_ssize_t i, j, at, first = 0, count = 0
@@ -261,7 +285,8 @@ cdef class Search:
                 self.score_block(first, count)
                 first, count, self.block_width = i + 1, 0, 0
         for i in range(self.count):
-            self.promise[i] /= self.make_bundle(self.listed[i])
+            at = self.listed[i]
+            self.promise[i] = self.credit(at, self.make_bundle(at), self.promise[i])
         return 0
 
     cdef Py_ssize_t width_of(self, Py_ssize_t term) noexcept nogil:

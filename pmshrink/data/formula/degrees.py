@@ -12,6 +12,8 @@ def degrees_of(factor: str | Factor) -> Degrees:
     """Find the degrees: {x: 2, z: 1} for `I(x**2 * z)`. Any other factor counts as itself."""
     if isinstance(factor, str) or factor.declared:
         return Counter([factor])
+    if factor.line is not None:  # so that the line is a curve's lower-order term
+        return degrees_of(factor.line) + Counter([factor])
     if not (found := _degrees(factor.expression.tree)):
         return Counter([factor])
     return Counter({factor.expression.variables[at]: power for at, power in found.items()})

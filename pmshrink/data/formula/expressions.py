@@ -97,6 +97,11 @@ class Expression:
         return any(name in BASES for name in self.transforms)
 
     @property
+    def is_curve(self) -> bool:
+        """Whether the expression is the curve of a smooth, `s(...)`."""
+        return self.source.startswith("s(")
+
+    @property
     def is_condition(self) -> bool:
         """Whether the expression is true or false, as `I(x > 0)` is."""
         return isinstance(root := self.tree, Call) and root.function in CONDITIONS

@@ -3,6 +3,7 @@
 formulaic parses the text. The terms are expanded here, in time linear in their number.
 """
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -23,6 +24,8 @@ type _Terms = dict[frozenset[str | Factor], Written]
 
 _INTERCEPT: frozenset[str | Factor] = frozenset()
 _CELLS_PER_TERM = 200  # the Python objects that describe one term, in doubles
+# Python can't parse `s(.)`, so a name stands in for that dot.
+_SMOOTHED_DOT, _DOT = re.compile(r"(?<![\w.])s\(\s*\.(?=\s*[,)])"), "_pmshrink_dot_"
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,8 @@ class Formula:
     groups: GroupTerms
     #: The terms that were written only as group slopes.
     added: tuple[Written, ...] = ()
+    #: The curves that only `s(.)` brought in, which need a column of many different numbers.
+    optional: frozenset[Factor] = frozenset()
 
     def with_groups(self, groups: GroupTerms) -> Self:
         """Add group terms. Each of their slopes is one of the `terms`, which gives its mean."""
@@ -85,7 +90,19 @@ def group_effects_of(text: str, names: Names) -> list[Written]:
     if text.strip() == "1":
         return [()]
     tree = _tree(f"1 + {text}", f"The group term with {names.show(text).strip()!r}", names)
-    return sorted(_Expansion(names, None).terms(tree).values(), key=len)
+    terms = _Expansion(names, None).terms(tree).values()
+    _refuse_curves(terms, "a group term", "Give the groups a slope of the column itself.")
+    return sorted(terms, key=len)
+
+
+def curve_in(term: Written) -> Factor | None:
+    """Give a term's factor if it is a curve, which always stands alone."""
+    return next((f for f in term if isinstance(f, Factor) and f.line is not None), None)
+
+
+def _refuse_curves(terms: Collection[Written], where: str, advice: str) -> None:
+    if curve := next(filter(None, map(curve_in, terms)), None):
+        raise ValueError(f"{curve.expression.label} can't be in {where}. {advice}")
 
 
 @whole_imports()
@@ -97,9 +114,10 @@ def _tree(text: str, subject: str, names: Names) -> Any:
     if advice := syntax_advice(text):
         raise ValueError(f"{subject} can't be read. {names.show(advice)}")
     try:
+        text = _SMOOTHED_DOT.sub(f"s({_DOT}", text)
         return DefaultFormulaParser(include_intercept=False).get_ast(text)
     except (FormulaicError, SyntaxError) as error:
-        reason = names.show(str(error).splitlines()[0])
+        reason = names.show(str(error).splitlines()[0]).replace(_DOT, ".")
         if "`|`" in reason:
             reason = HOW_TO_WRITE
         raise ValueError(f"{subject} can't be read. {reason}") from None
@@ -128,10 +146,11 @@ def _parse(formula: str, names: Names, reserved: Collection[str], with_outcome: 
     variables = {name for part in outcome.values() for name in part.variables}
     grouping = {name for term in groups for name in term.variables}
     expansion = _Expansion(names, {*reserved, *variables, *grouping})
-    terms = [term for term in expansion.terms(sides[-1]).values() if term]
+    terms = expansion.with_one_curve_a_line(expansion.terms(sides[-1]))
     used = {name for term in terms for factor in term for name in variables_of(factor)}
     implied = frozenset(used - expansion.named)
-    parsed = Formula(outcome, sorted(terms, key=len), implied, []).with_groups(groups)
+    optional = frozenset(filter(None, map(curve_in, terms))) - expansion.named_curves
+    parsed = Formula(outcome, sorted(terms, key=len), implied, [], (), optional).with_groups(groups)
     for role, part in outcome.items():
         if role in ("y", "status") and grouping.union(parsed.variables).issuperset(part.variables):
             raise ValueError(f"The outcome {part.label!r} is also among the predictors.")
@@ -186,6 +205,20 @@ class _Expansion:
     def __init__(self, names: Names, reserved: set[str] | None) -> None:
         self.names, self.reserved = names, reserved
         self.named: set[str] = set()
+        self.named_curves: set[Factor] = set()
+
+    def with_one_curve_a_line(self, terms: _Terms) -> list[Written]:
+        """List the terms. A curve goes with its line, and one of `s(.)` yields to a named one."""
+        curves: dict[object, Factor] = {}
+        for curve in filter(None, map(curve_in, terms.values())):
+            other = curves.setdefault(curve.line, curve)
+            if other != curve and self.named_curves >= {curve, other}:
+                labels = " and ".join(each.expression.label for each in (other, curve))
+                raise ValueError(f"{labels} are curves of the same column. Keep one.")
+            if curve in self.named_curves:
+                curves[curve.line] = curve
+        kept = {None, *(curve for line, curve in curves.items() if frozenset([line]) in terms)}
+        return [term for term in terms.values() if term and curve_in(term) in kept]
 
     def terms(self, node: Any) -> _Terms:
         # A long sum is a deep tree: walk down it without recursion.
@@ -200,7 +233,13 @@ class _Expansion:
             terms = self._operand(node)
         for sign, operand in reversed(steps):
             named = self.named.copy() if sign == "-" else self.named
-            for key, term in self.terms(operand).items():
+            found = self.terms(operand)
+            if sign == "-" and (curves := [*filter(None, map(curve_in, found.values()))]):
+                # Taking out s(x) leaves x straight, whatever the curve's knots.
+                lines = {curve.line for curve in curves}
+                found = {k: x for k, x in found.items() if not (len(k) == 1 and k <= lines)}
+                found |= {k: x for k, x in terms.items() if (c := curve_in(x)) and c.line in lines}
+            for key, term in found.items():
                 if sign == "+":
                     terms.setdefault(key, term)
                 elif key == _INTERCEPT and self.reserved is not None:
@@ -217,9 +256,7 @@ class _Expansion:
         if symbol is None:
             return self._token(node)
         if symbol == ".":
-            if self.reserved is None:
-                raise ValueError("A group term can't hold a dot. Name each column with a slope.")
-            return {frozenset([c]): (c,) for c in self.names.columns if c not in self.reserved}
+            return {frozenset([c]): (c,) for c in self._dot()}
         if symbol in ("|", "~"):
             raise ValueError(HOW_TO_WRITE if symbol == "|" else "A formula has only one ~.")
         if any(_strata_in(side) for side in node.args):
@@ -240,6 +277,11 @@ class _Expansion:
             return left | _product({frozenset(outer): outer}, right)
         product = _product(left, right)
         return product if symbol == ":" else _union(left, right, product)
+
+    def _dot(self) -> list[str]:
+        if self.reserved is None:
+            raise ValueError("A group term can't hold a dot. Name each column with a slope.")
+        return [column for column in self.names.columns if column not in self.reserved]
 
     def _power(self, base: _Terms, exponent: Any) -> _Terms:
         text = "" if _symbol(exponent) else self.names.show(exponent.token)
@@ -266,11 +308,15 @@ class _Expansion:
                 f"{token.token} is not a term. Put arithmetic in I(...), and a name with spaces "
                 "or signs in backticks."
             )
-        factor = self.names.factor(_code(token))
-        self.named.update(factor.expression.variables)
-        plain = factor.expression.is_column and not factor.declared
-        term = (factor.expression.variables[0] if plain else factor,)
-        return {frozenset(term): term}
+        if _DOT in (code := _code(token)):
+            hidden = (self.names.hide(quoted(column)) for column in self._dot())
+            factors = [self.names.factor(code.replace(_DOT, each)) for each in hidden]
+        else:
+            factors = [self.names.factor(code)]
+            self.named.update(factors[0].expression.variables)
+            self.named_curves.update(f for f in factors if f.line is not None)
+        sides = (side for f in factors for side in (f.line, f.written) if side is not None)
+        return {frozenset([side]): (side,) for side in sides}
 
 
 def _union(*sets: _Terms) -> _Terms:
@@ -282,6 +328,8 @@ def _union(*sets: _Terms) -> _Terms:
 
 
 def _product(left: _Terms, right: _Terms) -> _Terms:
+    advice = "Write s(x) + x:g for a slope in each level, or cr(x, df=3) * g for a curve in each."
+    _refuse_curves([*left.values(), *right.values()], "an interaction", advice)
     count = len(left) * len(right)
     if count > 100_000:
         job = f"A formula with up to {count:,} interactions"

@@ -4,7 +4,7 @@ import ast
 import re
 
 _FACTOR = "Write C({x}) for a factor."
-_SMOOTH = "Write cr({x}, df=4) or bs({x}, df=4) for a spline. The prior shrinks it."
+_SMOOTH = "Write s({x}) for a curve whose smoothness is learnt."
 _NUMBERS = "Write the column's name alone, and convert it in the table with pandas.to_numeric."
 _TENSOR = "Write cr(a, df=3) * cr(b, df=3) for a smooth surface."
 _FRAILTY = "Write (1 | {x}) for a normal effect of each group on the log hazard."
@@ -12,7 +12,7 @@ _FRAILTY = "Write (1 | {x}) for a normal effect of each group on the log hazard.
 _ADVICE = {
     **dict.fromkeys(["factor", "as.factor", "as.character", "catg"], _FACTOR),
     **dict.fromkeys(["ordered", "as.ordered", "scored"], f"{_FACTOR} Its order plays no part."),
-    **dict.fromkeys(["s", "pspline", "lo", "fp"], _SMOOTH),
+    **dict.fromkeys(["pspline", "lo", "fp"], _SMOOTH),
     **dict.fromkeys(["as.numeric", "as.integer", "as.double", "asis"], _NUMBERS),
     **dict.fromkeys(["strata", "strat"], "Add strata({x}) to the terms, as a term by itself."),
     **dict.fromkeys(["te", "ti", "t2"], _TENSOR),

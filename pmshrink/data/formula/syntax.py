@@ -68,6 +68,14 @@ class Factor:
     declared: bool = False
     levels: tuple[str, ...] | None = None
     reference: str | None = None
+    #: For the curve `s(x)`, its straight line `x`.
+    line: "str | Factor | None" = None
+
+    @property
+    def written(self) -> "str | Factor":
+        """The factor as a term holds it: a plain column by its name alone."""
+        is_plain = self.expression.is_column and not self.declared
+        return self.expression.variables[0] if is_plain else self
 
 
 class Names:
@@ -111,6 +119,8 @@ class Names:
         rewriter = _Rewriter(self, self.show(ast.unparse(node)))
         if isinstance(node, ast.Call) and ast.unparse(node.func) == "C" and node.args:
             return rewriter.declared_factor(node)
+        if isinstance(node, ast.Call) and ast.unparse(node.func) == "s":
+            return rewriter.curve(node)
         return Factor(rewriter.expression(node))
 
     def _stand_in(self, match: re.Match[str]) -> str:
@@ -135,8 +145,8 @@ class _Rewriter:
         self.variables: dict[str, str] = {}
         self.functions: dict[str, Callable[..., Any]] = {}
 
-    def expression(self, node: ast.expr) -> Expression:
-        source = ast.unparse(self._rewrite(node))
+    def expression(self, node: ast.expr, outer: str = "{}") -> Expression:
+        source = outer.format(ast.unparse(self._rewrite(node)))
         if not self.variables:
             raise self._refusal("It uses no column of the table.")
         return Expression(self.label, tuple(self.variables), source, functions=self.functions)
@@ -161,6 +171,14 @@ class _Rewriter:
             raise self._refusal("levels must be a list of labels, and reference one.") from None
         reference = label_of(values["reference"]) if "reference" in values else None
         return Factor(self.expression(call.args[0]), True, levels, reference)
+
+    def curve(self, call: ast.Call) -> Factor:
+        if len(call.args) != 1 or any(keyword.arg != "k" for keyword in call.keywords):
+            raise self._refusal("s takes one column, and k= for its number of knots.")
+        if (line := self.names.factor(ast.unparse(call.args[0]))).declared:
+            raise self._refusal("A factor has no curve. Leave out s(...).")
+        knots = "".join(f", k={ast.unparse(self._rewrite(k.value))}" for k in call.keywords)
+        return Factor(self.expression(call.args[0], f"s({{}}{knots})"), line=line.written)
 
     def _refusal(self, advice: str) -> ValueError:
         return ValueError(f"{self.label} can't be used in a formula. {advice}")
@@ -224,6 +242,8 @@ class _Rewriter:
     def _function(self, call: ast.Call) -> str:
         path = ast.unparse(call.func)
         name = re.sub(r"^(np|numpy)\.", "", path)
+        if name == "s":
+            raise self._refusal("s(...) must be the outermost call, and a term by itself.")
         if name in ROW_WISE or name in STATEFUL:
             return name
         function = self._from_context(path)

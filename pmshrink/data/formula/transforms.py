@@ -19,6 +19,7 @@ from scipy.special import exp10, expit, logit
 from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink._base.options import one_of, positive, whole_number
+from pmshrink.data.formula.curves import curve_columns, curve_heights, curve_knots
 from pmshrink.data.formula.knots import quantile_knots
 from pmshrink.data.formula.tree import Node, Number, Spline, call
 
@@ -207,6 +208,16 @@ def _cubic(
     return _spline(name, x, basis, state["knots"], 3, extrapolation)
 
 
+def s(memory: Memory, x: Node, k: int = 8) -> Spline:
+    """Make the curve that a smooth adds to its straight line, with `k` knots."""
+    state = memory.state
+    if rows := _rows_for_knots(memory, x, None, None):
+        knots = curve_knots(*rows, len(state.get("knots", ())) or whole_number("k", k, 3, 30))
+        state.update(knots=knots, heights=curve_heights(*rows, knots).tolist(), follows_rows=True)
+    basis = partial(curve_columns, state["knots"], state["heights"])
+    return _spline("s", x, basis, state["knots"], 3, "extend")
+
+
 def _spline(
     name: str, x: Node, basis: Callable, knots: list[float], degree: int, extrapolation: str
 ) -> Spline:
@@ -220,7 +231,8 @@ def _spline(
         x = call("min", call("max", x, ends[0]), ends[-1])
     elif extrapolation == "zero":
         inside = call("and", call(">=", x, ends[0]), call("<=", x, ends[-1]))
-    return Spline(x, basis, ends, degree, name == "cr" and extrapolation == "extend", inside)
+    is_natural = name in ("cr", "s")
+    return Spline(x, basis, ends, degree, is_natural and extrapolation == "extend", inside)
 
 
 @whole_imports()
@@ -301,9 +313,10 @@ STATEFUL: dict[str, Callable[..., Node]] = {
     "center": center,
     "cr": partial(_cubic, "cr"),
     "poly": poly,
+    "s": s,
     "scale": scale,
     "standardize": standardize,
 }
-SPLINES = "bs", "cc", "cr"
+SPLINES = "bs", "cc", "cr", "s"
 #: The stateful functions that give the columns of a curve.
 BASES = *SPLINES, "poly"

@@ -20,6 +20,7 @@ from pmshrink.inference.gibbs.groups import Groups
 from pmshrink.inference.gibbs.rare import RareColumns
 from pmshrink.inference.problem import Problem
 
+_ROWS_BESIDE_CURVES = 15
 _NO_ROWS = np.zeros((0, 0))
 # Polya-Gamma variables take time for each trial, and slow a chain where events are rare. A
 # surrogate does neither, but is poor where the linear predictor is uncertain by several units, as
@@ -105,7 +106,10 @@ def with_all_rows(likelihood: Likelihood, problem: Problem) -> Likelihood:
         return likelihood
     columns = _to_be_copied(problem)
     X = np.vstack([columns.read(), -columns.follows]) if problem.levels else columns.read()
-    return _with_rows(likelihood, X)
+    # Most of a curve's columns are held, so they cost less in the rows than in their reduction.
+    return _with_rows(
+        likelihood, X, _ROWS_BESIDE_CURVES if problem.curve_of.max(initial=-1) >= 0 else 1
+    )
 
 
 def _to_be_copied(problem: Problem) -> KernelColumns:

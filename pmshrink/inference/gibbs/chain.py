@@ -30,12 +30,14 @@ class Point(NamedTuple):
     effects: Floats = np.empty(0)
     effect_sds: Floats = np.empty(0)
     effect_correlations: Floats = np.empty(0)
+    #: Each block's tau over the first one's. It multiplies the block's `local` scales.
+    units: Floats = np.ones(1)
 
 
 class Draws(NamedTuple):
     """What chains record. The comments give each array's axes after those of the draws."""
 
-    #: Under R2D2, this is R2.
+    #: Blocks. Under R2D2, this is R2.
     tau: Floats
     slab: Floats
     sigma: Floats
@@ -55,9 +57,10 @@ class Draws(NamedTuple):
     effect_correlations: Floats
 
     @classmethod
-    def empty(cls, regression: Regression, *shape: int) -> Self:
+    def empty(cls, regression: Regression, prior: ScaleMixture, *shape: int) -> Self:
         count, likelihood = len(regression.by_predictor), regression.likelihood
         axes = {
+            "tau": [1 + len(prior.further)],
             "intercepts": [count],
             "slopes": [count, len(regression.position)],
             "variances": [len(regression.column_size)],
@@ -84,7 +87,7 @@ class Chain:
         likelihood = regression.likelihood
         terms = likelihood.groups.terms(len(likelihood.mass), regression.sigma_scale)
         self._regression, self._state = regression, State(regression, prior, terms, rng)
-        self.control = self._state.control
+        self.control, self._prior = self._state.control, prior
         self.moves = Moves(self._state, regression, prior, terms)
 
     @property
@@ -119,7 +122,7 @@ class Chain:
     def record(self, gaps: Floats, draws: Draws) -> None:
         """Fill in `draws`, making as many sweeps before each as `gaps` says."""
         for chunk in chunks(len(gaps), draws.slopes[:1].size, CACHED_CELLS):
-            part = Draws.empty(self._regression, len(gaps[chunk]))
+            part = Draws.empty(self._regression, self._prior, len(gaps[chunk]))
             record = Record(self.moves.joint, self._regression.position, part)
             self._state.record(self._sweep, gaps[chunk], record)
             if self.control.is_interrupted:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import CACHED_CELLS, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, chunks
 from pmshrink._base.progress import progress_bar
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.lazy_columns import LazyColumns
@@ -49,7 +49,7 @@ class Chains:
         modes: Sequence[Mode] = (),
     ) -> None:
         self._settings, self._likelihood = settings, regression.likelihood
-        self._parts, tau = regression.by_predictor, _starting_tau(regression, prior)
+        self._parts, tau = regression.by_predictor, _starting_taus(regression, prior)[0]
         # SFC64 is quicker than NumPy's default, and wide data need thousands of variates a sweep.
         rngs = np.random.Generator(np.random.SFC64(settings.seed)).spawn(settings.chains)
         self.chains = [_started(regression, prior, rng, at % 2 == 0) for at, rng in enumerate(rngs)]
@@ -57,7 +57,7 @@ class Chains:
             _move_to(chain, mode, regression, prior)
         self._follow([first_plan(part, prior, tau) for part in self._parts])
         #: Each array starts with chains x draws.
-        self.draws = Draws.empty(regression, settings.chains, settings.draws)
+        self.draws = Draws.empty(regression, prior, settings.chains, settings.draws)
         #: Sweeps per kept draw, on average.
         self.thin: float = 0
 
@@ -77,6 +77,7 @@ class Chains:
             if is_dispersed:
                 own = chain.point()
                 point = point._replace(beta=own.beta, local=own.local, tau=own.tau, slab=own.slab)
+                point = point._replace(units=own.units)
             chain.place(point)
 
     def warm_up(self, sweeps: int) -> None:
@@ -162,14 +163,27 @@ class Chains:
             yield run_all
 
 
-def _starting_tau(regression: Regression, prior: ScaleMixture, times: float = 1) -> float:
-    """Guess tau: its prior's scale, unless the columns would then explain more than there is."""
+def _starting_taus(
+    regression: Regression, prior: ScaleMixture, times: Floats | float = 1
+) -> Floats:
+    """Guess each tau: its prior's scale, unless the columns would then explain more than there is."""
     if prior.tau is not None:
-        return prior.tau
-    scale = prior.global_scale * (regression.noise_sd if prior.follows_noise else 1)
-    if total_size := regression.column_size.sum():
-        scale = min(scale, regression.noise_sd / np.sqrt(total_size))
-    return prior.under_ceiling(times * scale)
+        return np.array([prior.tau])
+    blocks, taus = (prior, *prior.further), []
+    for at, (own, factor) in enumerate(zip(blocks, np.resize(times, len(blocks)), strict=True)):
+        scale = own.global_scale * (regression.noise_sd if own.follows_noise else 1)
+        if total_size := regression.column_size[regression.block_of == at].sum():
+            scale = min(scale, regression.noise_sd / np.sqrt(total_size))
+        taus.append(own.under_ceiling(factor * scale))
+    return np.array(taus)
+
+
+def _tied(local: Floats, regression: Regression, prior: ScaleMixture) -> Floats:
+    """Give all of a curve's columns the half-t lambda of its first."""
+    if prior.local != "half_t":
+        return local
+    own = np.where(regression.leaders < 0, np.arange(len(regression.leaders)), regression.leaders)
+    return local.reshape(-1, len(own))[:, own].ravel()
 
 
 def _started(
@@ -187,13 +201,19 @@ def _started(
     if is_dense and likelihood.has_sigma and prior.follows_noise and p > regression.mass:
         tau_factor, sigma_factor = tau_factor * _DENSE_TAU, sigma_factor * _DENSE_SIGMA
     local = np.ones(p) if prior.local == "constant" else np.exp(rng.uniform(-2, 2, p))
-    tau = _starting_tau(regression, prior, tau_factor)
+    factors = np.append(tau_factor, np.exp(rng.uniform(-1, 1, len(prior.further))))
+    taus = _starting_taus(regression, prior, factors)
+    tau, units = taus[0], taus / taus[0]
+    local = _tied(
+        local * np.tile(units.take(regression.block_of, mode="clip"), count), regression, prior
+    )
     slab = np.inf if prior.slab_scale is None else prior.slab_scale * slab_factor
     sigma = likelihood.parameters["sigma"] * sigma_factor if likelihood.has_sigma else 1.0
     own = [at * np.exp(rng.uniform(-1, 1)) for at in likelihood.own_parameters.values()]
     point = Point(
         np.zeros(count * regression.free + p), local, tau, slab, sigma, np.hstack([[], *own])
     )
+    point = point._replace(units=units)
     if guess := regression.group_guess:
         sds = guess.sds[likelihood.groups.starts[:-1]]
         spread = rng.normal(size=guess.effects.shape) / np.sqrt(guess.information + guess.sds**-2)
@@ -221,7 +241,7 @@ def _move_to(chain: Chain, mode: Mode, regression: Regression, prior: ScaleMixtu
         if prior.tau is None:
             least = regression.noise_sd / np.sqrt(regression.mass * regression.column_size.sum())
             tau = max(tau, prior.under_ceiling(least))
-        local = np.maximum(local, np.abs(mode.effects) / tau)
+        local = _tied(np.maximum(local, np.abs(mode.effects) / tau), regression, prior)
     else:
-        tau = max(tau, mode.scale)
+        tau = max(tau, mode.scale / point.units.min())
     chain.place(point._replace(local=local, tau=tau, slab=max(point.slab, mode.scale)))

@@ -55,8 +55,10 @@ def unsupported(problem: Problem, options: Options | None = None) -> str | None:
     """Say why this model can't be sampled exactly, or give None. No option changes that."""
     if problem.family.augmentation is None:
         what = f"the {problem.family.name} family"
-    elif _mixture_of(problem) is None:
+    elif (mixture := _mixture_of(problem)) is None:
         what = f"the prior {problem.shrunk[0].prior!r}"
+    elif mixture.local == "chi" and (mixture.further or problem.curve_of.max() >= 0):
+        what = "R2D2 with blocks or curves"
     else:
         return None
     return f'The Gibbs sampler does not cover {what}. Use method="nuts".'
@@ -121,16 +123,22 @@ def prior_of(problem: Problem, regression: Regression) -> ScaleMixture:
         least_sd = np.linalg.svd(factor, compute_uv=False)[-1] / np.sqrt(len(problem.X))
         return replace(prior, tau=_FLAT * regression.noise_sd / least_sd)
     if prior.follows_noise and not problem.family.has_dispersion:
-        scale = prior.global_scale * regression.noise_sd
-        return replace(prior, global_scale=scale, follows_noise=False)
+        first, *further = (
+            replace(own, global_scale=own.global_scale * regression.noise_sd, follows_noise=False)
+            for own in (prior, *prior.further)
+        )
+        return replace(first, further=tuple(further))
     return prior
 
 
 def _mixture_of(problem: Problem) -> ScaleMixture | None:
     if not problem.shrunk:
         return ScaleMixture("constant", tau=1.0)
-    (block,) = problem.shrunk  # the kernel has one tau
-    return block.prior.scale_mixture(block.size, float(problem.obs.mass.sum()))
+    n = float(problem.obs.mass.sum())
+    first, *further = (block.prior.scale_mixture(block.count, n) for block in problem.shrunk)
+    if first is None or first.tau is not None:
+        return first
+    return replace(first, further=tuple(filter(None, further)))
 
 
 def _require_memory(problem: Problem, settings: Settings) -> None:
@@ -165,7 +173,9 @@ def _posterior(
             named[name] = own.reshape(count, *np.shape(at))
     groups = regression.likelihood.groups
     named |= groups.named(flat.effects, flat.effect_sds, flat.effect_correlations)
-    scales = {prior.global_name: draws.tau} if prior.tau is None else {}
+    scales = {}
+    for at, block in enumerate(problem.shrunk if prior.tau is None else ()):
+        scales[prior.global_name + block.ending] = draws.tau[..., at]
     scales |= {} if prior.slab_scale is None else {"slab": draws.slab}
     constant = problem.log_jacobian + problem.obs.weights @ problem.family.log_constant(problem.obs)
     variances = draws.variances

@@ -34,6 +34,8 @@ _ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 3, 1.5, 1, 
 # For each column, the table of candidates has this many more places by score, and by warm-up.
 _BY_SCORE, _BY_FAVOUR = 0.5, 1
 _FIRST_WINDOW = 5
+# A sweep moves all curves, or up to so many, or else this share of them.
+_CURVES_A_SWEEP, _LONGEST_PERIOD = 40, 3
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,14 +62,19 @@ class SweepPlan:
     swaps: int = 0
     local_steps: int = 4
     held_chunks: int = 0
+    block_steps: int = 1
     #: Scans of all columns that follow those.
     scans: int = 0
+    #: Each curve's half-t lambda is moved once in so many sweeps. 0: there is none.
+    curve_period: int = 0
     #: The steps given the coefficients.
     conditional_steps: int = 1
     centred_steps: int = 3
     #: Rounds of moves under the plain likelihood, and the steps in each.
     plain_rounds: int = 1
     plain_anchored_steps: int = 0
+    #: The steps of each further block's tau, after the rounds.
+    plain_block_steps: int = 1
     births: int = 0
     plain_walks: int = 0
     plain_swaps: int = 0
@@ -79,12 +86,12 @@ class SweepPlan:
 
     #: Each column's association with the outcome, whose signs align swapped coefficients.
     scores: Floats = field(default_factory=lambda: np.zeros(0))
-    #: A table of the columns to propose for births and swaps, with each one at least once.
+    #: A table of the columns to propose for births and swaps, with each one outside the curves.
     candidates: Ints = field(default_factory=lambda: np.zeros(0, int))
 
     @cached_property
     def candidate_chances(self) -> Floats:
-        return np.bincount(self.candidates) / len(self.candidates)
+        return np.bincount(self.candidates, minlength=len(self.large_above)) / len(self.candidates)
 
     @property
     def moves_columns(self) -> bool:
@@ -135,9 +142,12 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
     """Plan the moves of a horseshoe."""
     tau, q, plain_q = np.exp(np.array([seen.log_tau, seen.log_q, seen.log_plain_q]) / seen.screens)
     plan = _all_collapsed(regression, np.sqrt(_LARGE / (tau**2 * q * regression.column_size)))
-    data, p = regression.likelihood, len(regression.column_size)
+    data, is_single = regression.likelihood, regression.leaders < 0
+    p, curves = int(is_single.sum()), len(np.unique(regression.leaders[~is_single]))
     plan = replace(
         plan,
+        collapse_above=np.where(is_single, 0, plan.large_above),
+        curve_period=min(-(-curves // _CURVES_A_SWEEP), _LONGEST_PERIOD),
         large_rate=1.0,
         swaps=min(_SWAPS, 1 + p // 8),
         anchored_steps=2,
@@ -147,34 +157,39 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
     if p <= _ALWAYS_VISITED:
         return plan
     plan = replace(plan, usual_tau=tau, tau_power=_TAU_POWER)
-    shares = seen.times_large / seen.sweeps
+    shares = seen.times_large / seen.sweeps * is_single
     # What the prior alone would give a column says nothing in its favour.
-    favour, large = np.maximum(shares.mean(axis=0) - shares.mean(), 0), shares[0].sum()
-    if len(data.X) >= data.X.shape[1] and data.basis is None:
-        return _by_scans(_by_visits(plan, favour, large))
+    favour, large = (
+        np.maximum(shares.mean(axis=0) - shares[:, is_single].mean(), 0),
+        shares[0].sum(),
+    )
+    if len(data.X) >= regression.free + p and data.basis is None:
+        return _by_scans(_by_visits(plan, favour, large, p))
     are_visits_cheap = data.has_sigma and len(data.X) <= _FEW_ROWS
     if are_visits_cheap or plain_q > _COLLINEAR * q or data.basis is not None:
-        return _by_visits(plan, favour, large)
-    return _by_plain_moves(plan, _marginal_scores(regression), favour, large + _MORE_LARGE)
+        return _by_visits(plan, favour, large, p)
+    plan = _by_plain_moves(plan, _marginal_scores(regression), favour, large + _MORE_LARGE)
+    return replace(plan, candidates=plan.candidates[is_single[plan.candidates]])
 
 
 def _all_collapsed(regression: Regression, large_above: Floats) -> SweepPlan:
     rows, p = len(regression.likelihood.X), len(large_above)
     # Classes in wide data are separable, and moves under the plain likelihood then matter most.
-    return SweepPlan(np.zeros(p), large_above, np.ones(p), plain_rounds=3 if p > rows else 1)
+    is_wide = np.sum(regression.leaders < 0) > rows
+    return SweepPlan(np.zeros(p), large_above, np.ones(p), plain_rounds=3 if is_wide else 1)
 
 
-def _by_visits(plan: SweepPlan, favour: Floats, large: float) -> SweepPlan:
-    """Move the local scales with the large coefficients integrated out."""
+def _by_visits(plan: SweepPlan, favour: Floats, large: float, p: int) -> SweepPlan:
+    """Move the local scales of `p` single columns with the large coefficients integrated out."""
     large_rate = _LARGE_VISITS / max(large, _LARGE_VISITS)
     rate = np.minimum(_FAVOUR * favour, large_rate)
     rate *= _FAVOURITE_VISITS / max(rate.sum(), _FAVOURITE_VISITS)
     return replace(
         plan,
         collapse_above=_HELD_BELOW * plan.large_above,
-        small_rate=np.minimum(rate + _RANDOM_VISITS / len(rate), large_rate),
+        small_rate=np.minimum(rate + _RANDOM_VISITS / p, large_rate),
         large_rate=large_rate,
-        held_chunks=min(_CHUNKS, len(rate) // 16),
+        held_chunks=min(_CHUNKS, p // 16),
     )
 
 

@@ -29,6 +29,9 @@ class Regression:
     free_sd: float
     #: The variance of each penalized column.
     column_size: Floats
+    #: Each one's block, and the first penalized column of its curve, or -1 if it is in none.
+    block_of: Ints
+    leaders: Ints
     #: The number of single observations, and the SD of one on the link scale before fitting.
     mass: float
     noise_sd: float
@@ -68,6 +71,8 @@ def regression_of(problem: Problem, has_rows: bool = True) -> Regression:
         free=1 + int(np.sum(~problem.penalized)),
         free_sd=problem.unpenalized_sd,
         column_size=problem.variances[problem.penalized],
+        block_of=problem.block_of,
+        leaders=_leaders(problem.curve_of),
         mass=float(obs.mass.sum()),
         noise_sd=float(
             np.sqrt(family.noise_variance(problem.noise_statistic, likelihood.parameters))
@@ -77,3 +82,8 @@ def regression_of(problem: Problem, has_rows: bool = True) -> Regression:
         smallest_sigma=_SMALLEST_SIGMA * float(likelihood.parameters.get("sigma", 0)),
         group_guess=next(iter(guess_blocks(problem)), None),
     )
+
+
+def _leaders(curves: Ints) -> Ints:
+    _, firsts, inverse = np.unique(curves, return_index=True, return_inverse=True)
+    return np.where(curves < 0, -1, firsts[inverse])

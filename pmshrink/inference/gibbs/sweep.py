@@ -1,6 +1,6 @@
 """Which moves a model gets, and in what order. docs/gibbs.md says what each one is for."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from pmshrink import _gibbs as kernel
 from pmshrink._gibbs import Move
@@ -8,7 +8,7 @@ from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.regression import Regression
 from pmshrink.priors.mixture import ScaleMixture
 
-_SCAN_STEPS = 3
+_SCAN_STEPS, _CURVE_STEPS = 3, 4
 
 
 class Moves:
@@ -27,6 +27,9 @@ class Moves:
         self._control, self._predictors = state.control, state.predictors
         self._regression, self._data = regression, regression.likelihood
         self._prior, self._terms = prior, terms
+        # Without latent variables, the collapsed moves of the intercept and the scales suffice.
+        self._has_latent = self._data.latent_count > 0
+        self._has_latent &= regression.is_softmax or not self._data.fixed
         self._walks: dict[Hashable, kernel.Walk] = {}
         self._marginals = [kernel.Marginal(each) for each in state.predictors]
         # For each grouping, each predictor's usual log-likelihoods of the levels.
@@ -56,6 +59,8 @@ class Moves:
         else:
             moves += self._refresh() + self._effects(0)
         moves += self._effect_scales() + self._plain_round() * plans[0].plain_rounds
+        if self._has_latent:
+            moves += self._block_walks(kernel.PlainBlock, self.joint) * plans[0].plain_block_steps
         return kernel.Sweep(self._control, moves)
 
     def turns(self) -> Move:
@@ -79,16 +84,13 @@ class Moves:
     def _plain_round(self) -> list[Move]:
         """List one round of moves under the plain likelihood."""
         plan = self._plans[0]
-        # Without latent variables, the collapsed moves of the intercept and the scales suffice.
-        has_latent = self._data.latent_count > 0
-        has_latent &= self._regression.is_softmax or not self._data.fixed
         moves = self._family_parameters()
         for k in range(len(self._plans)):
             moves += self._turn(k) + self._columns(k)
-            moves += [self._intercept(k)] if has_latent else []
+            moves += [self._intercept(k)] if self._has_latent else []
         if plan.moves_columns or self._regression.is_softmax:
             moves += self._refresh()
-        moves += self._plain_scales() if has_latent else []
+        moves += self._plain_scales() if self._has_latent else []
         if self._prior.tau is None:
             walk = self._walk("plain anchored tau")
             moves += [kernel.PlainTau(self.joint, walk, True)] * plan.plain_anchored_steps
@@ -115,8 +117,12 @@ class Moves:
         if self._prior.local == "chi" and plan.local_steps:
             moves.append(kernel.JumpShares(predictor, plan.local_steps))
         moves += [kernel.ScanLocalScales(predictor, _SCAN_STEPS) for _ in range(plan.scans)]
+        if plan.curve_period:
+            are_steady = not self._data.latent_count
+            moves.append(kernel.ScanCurves(predictor, _CURVE_STEPS, plan.curve_period, are_steady))
         if surrogate := self.surrogates[k]:
             walks = [self._walk(name, k) for name in ("tau", "anchored tau")]
+            walks += [self._walk((kernel.CollapsedBlock, at)) for at in self._further_blocks]
             return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
         return [kernel.DrawLatent(predictor), *moves] if self._data.latent_count else moves
 
@@ -150,7 +156,15 @@ class Moves:
                 moves.append(kernel.CollapsedTau(marginal, self._walk("anchored tau"), True))
         if self._data.has_sigma and not self._data.fixed:
             moves += [kernel.CollapsedSigma(marginal, self._walk("sigma"))] * plan.sigma_steps
-        return moves
+        return moves + self._block_walks(kernel.CollapsedBlock, marginal) * plan.block_steps
+
+    @property
+    def _further_blocks(self) -> range:
+        return range(1, 1 + len(self._prior.further))
+
+    def _block_walks(self, move: Callable[..., Move], state: object) -> list[Move]:
+        """List a walk for the tau of each block but the first, whose own walks move them all."""
+        return [move(state, self._walk((move, at)), at) for at in self._further_blocks]
 
     def _given_coefficients(self) -> list[Move]:
         """List the moves of the scales that need no likelihood."""
@@ -165,7 +179,8 @@ class Moves:
         if steps and prior.local == "chi":
             moves.append(kernel.DrawTotal(self.joint))
         elif steps and prior.tau is None:
-            moves.append(kernel.CentredTau(self.joint, self._walk("centred tau"), steps))
+            for at in (0, *self._further_blocks):
+                moves.append(kernel.CentredTau(self.joint, self._walk(("centred", at)), steps, at))
         return moves
 
     def _family_parameters(self) -> list[Move]:
@@ -222,7 +237,7 @@ class Moves:
             with_effects.append(kernel.WalkCovariance(self.joint, term, usual, walks))
         return [kernel.MovingEffects(self.joint, moves), *with_effects]
 
-    def _walk(self, name: str, k: int = 0) -> kernel.Walk:
+    def _walk(self, name: Hashable, k: int = 0) -> kernel.Walk:
         """Give the walk of this name, as warm-up has tuned it so far."""
         if (name, k) not in self._walks:
             self._walks[name, k] = kernel.Walk(self._control)

@@ -33,6 +33,10 @@ def model_summary(model: Specification) -> "Summary":
         },
         pd.Index([term.name for term in terms], name="term"),
     )
+    if design.column_blocks:
+        table["block"] = design.block_of_terms[: len(terms)]
+        sizes = (f"{name} {len(own):,}" for name, own in design.column_blocks.items())
+        facts["Variables by block"] = ", ".join(sizes)
     if design.fills is not None:
         table["gaps"] = [int(gap_matrix(rows, t.variables).any(axis=1).sum()) for t in terms]
     notes = [*dataset.notes, *filter(None, [dataset.weights.note, dataset.outcome.note])]

@@ -59,14 +59,14 @@ def mean_kappa(model: Specification, posterior: Posterior) -> pd.Series:
     return pd.Series(means, list(model.dataset.design.column_names), name="kappa")[model.penalized]
 
 
-def effective_coefficients(problem: Problem, posterior: Posterior, n_jobs: int = 1) -> float:
-    """Average over draws the penalized columns' part of the trace of the hat matrix.
+def effective_coefficients(problem: Problem, posterior: Posterior, n_jobs: int = 1) -> Floats:
+    """Average over draws each penalized column's part of the trace of the hat matrix.
 
     The sum of `1 - kappa` is that trace only for uncorrelated columns and equally noisy rows.
     """
     penalized, count = problem.penalized, len(posterior.parameters)
     if not penalized.any() or np.isinf(posterior.variances[0, 0]).all():
-        return float(penalized.sum())
+        return np.ones(penalized.sum())
     side = min(len(problem.X), int(penalized.sum()))
     draws = np.clip(_WORK / (side**2 * (penalized.sum() + 10 * side)), _FEWEST_DRAWS, _MOST_DRAWS)
     some = np.unique(np.linspace(0, count - 1, int(draws)).astype(np.intp))
@@ -79,22 +79,28 @@ def effective_coefficients(problem: Problem, posterior: Posterior, n_jobs: int =
             gram = gram_matrix(read, *shape, workers) + of_levels.T @ of_levels
             taken = np.linalg.lstsq(gram[:free, :free], gram[:free, free:])[0]
             gram = (gram[free:, free:] - gram[free:, :free] @ taken).astype(np.float32)
-            return float(np.mean(workers.map(partial(_trace_from_gram, gram), list(sds))))
+            return np.mean(workers.map(partial(_parts_from_gram, gram), list(sds)), axis=0)
     rows = triangular_factor(partial(columns.weighted, weights=weights, dtype=float), *shape)
     rows = (np.linalg.qr(np.vstack([of_levels, rows]), "r") if len(of_levels) else rows)[
         free:, free:
     ]
-    gains = [np.linalg.eigvalsh(rows * sd**2 @ rows.T).clip(min=0) for sd in sds]
-    return float(np.mean([np.sum(own / (1 + own)) for own in gains]))
+    return np.mean([_parts_from_rows(rows * sd) for sd in sds], axis=0)
 
 
-def _trace_from_gram(gram: Floats, sds: Floats) -> float:
-    """Find the trace by a Cholesky factor, which takes a tenth of the time of eigenvalues."""
+def _parts_from_rows(rows: Floats) -> Floats:
+    """Divide each direction's part of the trace among the columns, which are in prior SDs."""
+    gains, directions = np.linalg.eigh(rows @ rows.T)
+    gains, squares = gains.clip(min=0), np.square(directions.T @ rows)
+    return gains / (1 + gains) / squares.sum(axis=1).clip(min=1e-300) @ squares
+
+
+def _parts_from_gram(gram: Floats, sds: Floats) -> Floats:
+    """Find the same by a Cholesky factor, which takes a tenth of the time of eigenvalues."""
     precision: np.ndarray = gram * np.outer(*[sds.astype(np.float32)] * 2)
     sizes = precision.diagonal().copy()
     np.fill_diagonal(precision, sizes + 1)
     inverse = linalg.lapack.strtri(cholesky_in_place(precision, sizes, np.float32), lower=1)[0]
-    return len(gram) - float(np.square(inverse).sum(dtype=float))
+    return 1 - np.square(inverse).sum(axis=0, dtype=float)
 
 
 def _weighted_columns(

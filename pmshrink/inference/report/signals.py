@@ -31,8 +31,8 @@ def why_no_signals(model: Specification, posterior: Posterior) -> str | None:
     problem = model.problem
     if not problem.shrunk:
         return "Signals are found among the penalized terms, and this model has none."
-    (block,) = problem.shrunk
-    mixture = block.prior.scale_mixture(block.size, problem.obs.mass.sum())
+    block = problem.shrunk[0]
+    mixture = block.prior.scale_mixture(block.count, problem.obs.mass.sum())
     if mixture is None or mixture.local != "half_t":
         return (
             f"{type(block.prior).__name__} gives every term some effect, so it can't say which are "
@@ -50,9 +50,15 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     """Tabulate the sets of correlated terms that hold an effect with probability `level`."""
     axes, design, count = TermAxes.of(model.dataset), model.dataset.design, len(draws)
     active = _activity(model, draws, axes)
-    shares = _times(active) / count
-    free = np.ones(len(shares), bool)
+    free = np.ones(len(active), bool)
     free[design.find(model.unpenalized, "unpenalized")] = False
+    # A smooth is one term, in the place of its line and under the name of its curve.
+    curves = {line: curve for line, curve in design.smooths.items() if free[line]}
+    is_straight = axes.widths == 1
+    for line, curve in curves.items():
+        is_straight[line] = 2 * _times(active[curve]) < count
+        active[line], active[curve], free[curve] = active[line] | active[curve], 0, False
+    shares = _times(active) / count
     eta = (axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0].T @ axes.values).T
 
     def closeness(term: int, others: Ints) -> Floats:
@@ -80,8 +86,14 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
             for term in sorted(members, key=lambda term: -shares[term]):
                 effect = _effect(term, draws, axes, active[term])
                 largest = int(np.abs(effect).argmax())
-                size = effect[largest] if axes.widths[term] == 1 else np.nan
-                row = number, design.terms[term].name, probability, shares[term], size
+                size = effect[largest] if is_straight[term] else np.nan
+                row = (
+                    number,
+                    design.terms[curves.get(term, term)].name,
+                    probability,
+                    shares[term],
+                    size,
+                )
                 rows.append(row + model.family.axis.labels[largest : largest + 1])
     columns = [*_COLUMNS, *model.family.axis.dims]
     return pd.DataFrame(rows, columns=columns).astype(_COLUMNS)

@@ -15,6 +15,7 @@ from pmshrink.families.checks.base import Finding, Fitted, Terms
 from pmshrink.inference.block_guess import guess_blocks
 from pmshrink.inference.convergence import mixing_in
 from pmshrink.inference.problem import Posterior
+from pmshrink.inference.report.blocks import curve_notes, scale_label
 from pmshrink.inference.report.idata import scale_name
 from pmshrink.inference.report.signals import find_signals, signal_notes, why_no_signals
 from pmshrink.inference.specification import Specification
@@ -43,6 +44,7 @@ def describe(
     fit: Estimates,
     method: str,
     diagnostics: dict[str, Any],
+    effective: Floats,
     *,
     names_rows: bool = True,
 ) -> Description:
@@ -61,7 +63,9 @@ def describe(
     signals = []
     if model.dataset.is_wide and not why_no_signals(model, posterior):
         signals = signal_notes(find_signals(model, fit.parameters, 0.95))
-    return Description(facts, [*warnings, *signals, *_notes(model, posterior)])
+    return Description(
+        facts, [*warnings, *signals, *curve_notes(model, effective), *_notes(model, posterior)]
+    )
 
 
 def fit_summary(
@@ -75,7 +79,10 @@ def fit_summary(
 ) -> "Summary":
     """Lay out a fit's summary. It needs no training rows, as the `description` has their part."""
     penalized = pd.Index(fit.design.column_names).isin(kappa.index)
-    shown = _shown_columns(fit, penalized, max_rows)
+    listed_columns = np.arange(len(penalized))
+    if max_rows is not None:  # one column of a curve means nothing alone
+        listed_columns = np.delete(listed_columns, fit.design.columns_of([*fit.design.curves]))
+    shown = _shown_columns(fit, listed_columns, penalized, max_rows)
     tables = []
     columns = ["Intercept", *(fit.design.column_names[at] for at in shown)][fit.reported]
     for title, names, draws in fit.summary_draws(shown, labels):
@@ -83,13 +90,14 @@ def fit_summary(
         if len(kappa):
             tables[-1]["kappa"] = with_decimals(kappa.reindex(columns), 2)
 
-    scalars = posterior.scales | fit.summary_scalars()
+    scalars = {scale_label(name, fit.design): x for name, x in posterior.scales.items()}
+    scalars |= fit.summary_scalars()
     scalars["log density"] = posterior.stats["lp"]
     draws = np.column_stack([values.ravel() for values in scalars.values()])
     tables.append(_parameter_table(posterior, draws, list(scalars), alpha))
     facts, notes = deepcopy(description)
     facts |= outcome_facts(fit.outcome, labels)
-    if len(shown) < len(penalized):
+    if len(shown) < len(listed_columns):
         first = "" if penalized.all() or not penalized.any() else ", unpenalized first"
         notes.append(
             f"Showing the {len(shown):,} largest of {len(penalized):,} coefficients by effect per "
@@ -117,12 +125,12 @@ def prior_label(prior: Any) -> str:
     return f"{type(prior).__name__}({', '.join(options)})"
 
 
-def _shown_columns(fit: Estimates, penalized: Bools, max_rows: int | None) -> Ints:
+def _shown_columns(fit: Estimates, among: Ints, penalized: Bools, max_rows: int | None) -> Ints:
     """Choose a summary's columns: all, or the unpenalized ones and then the largest per SD."""
-    most = len(penalized) if max_rows is None else max(1, max_rows // fit.family.predictors)
-    if len(penalized) <= most:
-        return np.arange(len(penalized))
-    return np.lexsort((-fit.column_sizes, penalized))[:most]
+    most = len(among) if max_rows is None else max(1, max_rows // fit.family.predictors)
+    if len(among) <= most:
+        return among
+    return among[np.lexsort((-fit.column_sizes[among], penalized[among]))[:most]]
 
 
 def data_facts(model: Specification) -> dict[str, str]:
@@ -195,6 +203,9 @@ def _notes(model: Specification, posterior: Posterior) -> list[str]:
     if model.penalized.any():
         notes.append("kappa is 0 for a coefficient that the prior leaves alone, 1 if shrunk to 0.")
     if scales := [scale for scale in posterior.scales if scale_name(model, scale) != scale]:
+        scales = list(
+            dict.fromkeys(scale_label(x, model.dataset.design).partition(" ")[0] for x in scales)
+        )
         verb = "is" if len(scales) == 1 else "are"
         notes.append(f"{' and '.join(scales)} {verb} on the standardized scale.")
     return notes

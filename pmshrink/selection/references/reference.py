@@ -95,7 +95,7 @@ class Reference:
         The draws of each correlation that `formula` has, such as ``"Intercept, dose | site"``.
     unpenalized : sequence of str
         Terms that every submodel holds, unless ``forced`` says otherwise.
-    status, weights, weight_type, offset, trials, event, censored
+    status, weights, weight_type, offset, trials, event, censored, blocks
         As in :class:`pmshrink.Model`, so `weight_type` is needed unless all weights are 1.
         Under sampling weights `w`, fit the model with the weights ``w * sum(w) / sum(w**2)``.
     refit : callable, optional
@@ -138,6 +138,7 @@ class Reference:
         trials: Any = None,
         event: object = None,
         censored: Any = None,
+        blocks: Any = None,
         refit: UserRefit | None = None,
     ) -> None:
         groups = GivenGroups.of(group_effects, group_sd, group_correlation)
@@ -174,6 +175,7 @@ class Reference:
         trials: Any = None,
         event: object = None,
         censored: Any = None,
+        blocks: Any = None,
         refit: UserRefit | None = None,
     ) -> Self:
         """Read the draws from a fitted PyMC model.

@@ -18,6 +18,7 @@ from pmshrink.families import FAMILIES, Observations
 from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess
+from pmshrink.inference.dense_blocks import DenseBlock, dense_blocks
 from pmshrink.inference.gibbs.augmentations import AUGMENTATIONS, with_all_rows, with_fixed_rows
 from pmshrink.inference.gibbs.chain import Chain, Point
 from pmshrink.inference.gibbs.columns import KernelColumns
@@ -26,7 +27,7 @@ from pmshrink.inference.gibbs.live import Live
 from pmshrink.inference.gibbs.plan import SweepPlan
 from pmshrink.inference.gibbs.rare import RareColumns
 from pmshrink.inference.gibbs.regression import regression_of
-from pmshrink.inference.problem import Problem, dense_blocks
+from pmshrink.inference.problem import Problem
 
 SHAPES = {"tall": (12, 5), "wide": (4, 9)}
 INTERCEPT_MEAN, FREE_SD, SIGMA_SCALE = 0.4, 0.8, 0.7
@@ -64,6 +65,9 @@ NO_MOVES = {
     "conditional_steps": 0,
     "centred_steps": 0,
     "plain_rounds": 0,
+    "block_steps": 0,
+    "plain_block_steps": 0,
+    "curve_period": 0,
 }
 
 
@@ -106,6 +110,8 @@ class World:
     rare: bool = False
     #: Whether survival rows enter late, in two strata of which one lacks the first interval.
     is_late: bool = False
+    #: Whether the penalized columns are in three blocks, of which the last has a curve or two.
+    has_blocks: bool = False
 
     def __post_init__(self):
         rng = np.random.default_rng(0)
@@ -115,6 +121,13 @@ class World:
         self.X = self.column_scale * X
         self.penalized = np.arange(columns) != 1
         self.p = columns - 1
+        self.shrunk = dense_blocks(self.penalized, None)
+        if self.has_blocks:
+            first, second, bent = {5: ([0], [4], [2, 3]), 9: ([0, 7], [2, 8], [3, 4, 5, 6])}[
+                columns
+            ]
+            curves = DenseBlock(np.array(bent), None, curves=np.minimum(bent[::-1], 4))
+            self.shrunk = *(DenseBlock(np.array(x), None) for x in (first, second)), curves
         self.offset = rng.normal(size=n) / 2
         self.family = (FAMILIES | LEARNT)[self.family_name]
         self.family = LATE if self.is_late else self.family
@@ -160,6 +173,7 @@ class World:
                 large_rate=0.9,
                 swaps=2,
                 held_chunks=2,
+                curve_period=int(self.has_blocks),
             )
         return replace(plan, **changes)
 
@@ -170,10 +184,14 @@ class World:
             walk = np.cumsum([0, *(LATE.step_scales * rng.standard_t(STEP_DF, 4))])
             named["log_baseline_hazard"] = walk - walk @ LATE.cell_shares
         noise_sd = np.sqrt(self.family.noise_variance(self.template.noise_statistic, named))
-        tau = prior.global_scale * abs(rng.standard_t(prior.global_df))
-        tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
-        if prior.tau_ceiling:
-            tau = prior.tau_ceiling * np.arcsinh(tau / prior.tau_ceiling)
+        taus = []
+        for own in prior, *prior.further:
+            tau = own.global_scale * abs(rng.standard_t(prior.global_df))
+            tau = prior.tau or tau * (noise_sd if prior.follows_noise else 1)
+            taus.append(
+                own.tau_ceiling * np.arcsinh(tau / own.tau_ceiling) if own.tau_ceiling else tau
+            )
+        tau, units = taus[0], np.divide(taus, taus[0])
         slab = np.inf
         if prior.slab_scale:
             slab = prior.slab_scale * np.sqrt(prior.slab_df / rng.chisquare(prior.slab_df))
@@ -187,10 +205,16 @@ class World:
             odds = np.divide(*rng.gamma(prior.r2_shapes))
             tau = np.sqrt(odds / (local @ local)) * prior.global_scale
             tau *= noise_sd if prior.follows_noise else 1
+        if self.has_blocks:
+            leaders, local = self.template.leaders, local.reshape(self.predictors, -1)
+            if prior.local == "half_t":
+                local = np.where(leaders < 0, local, local[:, leaders])
+            local = (local * units[self.template.block_of]).ravel()
         sd = ((slab**-2 + (tau * local) ** -2) ** -0.5).reshape(self.predictors, -1)
         sd = np.concatenate([np.full((self.predictors, 2), FREE_SD), sd], axis=1).ravel()
         own = np.hstack([[], *(named[name] for name in self.own_parameters)])
         point = Point(sd * rng.normal(size=len(sd)), local, tau, slab, named.get("sigma", 1.0), own)
+        point = point._replace(units=units)
         if not self.groups:
             return point
         sds = GROUP_SCALE * np.abs(rng.standard_t(3, len(self.block.terms)))
@@ -240,7 +264,7 @@ class World:
             part = np.linspace(0.02, 0.6, len(y))
             rows = np.tile(np.arange(len(y)), 2)
             X, obs = X[rows], replace(obs.take(rows), weights=np.r_[part, 1 - part])
-        problem = Problem(X, dense_blocks(self.penalized, None), obs, self.family, *constants)
+        problem = Problem(X, self.shrunk, obs, self.family, *constants)
         if self.groups and self.template:  # any guess is right, and making one takes long
             block_guess._known[problem] = (self.template.group_guess,)
         return problem
@@ -291,15 +315,20 @@ class World:
     def features(self, points, outcomes):
         """Functions of the points and outcomes, with a row for each run."""
         fields = map(np.array, zip(*points, strict=True))
-        beta, local, tau, slab, sigma, own, effects, sds, correlations = fields
+        beta, local, tau, slab, sigma, own, effects, sds, correlations, units = fields
         tau, slab, sigma = tau[:, None], slab[:, None], sigma[:, None]
         by_predictor = beta.reshape(len(beta), self.predictors, -1)
         free, beta = (x.reshape(len(beta), -1) for x in np.split(by_predictor, [2], axis=2))
         z = beta * np.sqrt(slab**-2 + (tau * local) ** -2)
         residual = np.array(list(map(self._residual, points, outcomes)))
-        scalars = np.log(np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own), sds]))
+        scalars = np.log(
+            np.hstack([tau, np.minimum(slab, 1e9), sigma, np.abs(own), sds, tau * units[:, 1:]])
+        )
         by_column = [np.log(local), np.log(local) ** 2, 1.0 * (local > 2), z**2, np.log(z**2)]
         by_column.append(np.log(beta**2))
+        if self.has_blocks:
+            plain = np.log(local / np.tile(units[:, self.template.block_of], self.predictors))
+            by_column += [plain, plain**2]
         if self.predictors > 1:  # how a column's coefficients go together
             by_column.append(np.tanh(by_predictor.prod(axis=1)))
             by_column.append(np.log(by_predictor.mean(axis=1) ** 2))

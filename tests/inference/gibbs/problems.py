@@ -5,8 +5,9 @@ from scipy.special import expit
 
 from pmshrink.families import FAMILIES, Observations
 from pmshrink.inference.convergence import ess_and_rhat
+from pmshrink.inference.dense_blocks import dense_blocks
 from pmshrink.inference.gibbs import method as gibbs
-from pmshrink.inference.problem import Problem, Settings, dense_blocks
+from pmshrink.inference.problem import Problem, Settings
 from pmshrink.priors import RegularizedHorseshoe
 
 

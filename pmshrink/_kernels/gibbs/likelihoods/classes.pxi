@@ -135,7 +135,7 @@ cdef class ShiftClasses(JointMove):
                 collapsed += (<Predictor> each).own.is_collapsed(j)
             if self.draws and collapsed == self.count:  # to move a held one would cost a pass
                 self.draw_shift(self.free + j)
-            if self.reflects and large:
+            if self.reflects and large and not self.prior.is_in_curve(j):
                 self.reflect(j)
         for each in self.each[:self.count]:
             (<Predictor> each).update_fit()
@@ -179,7 +179,9 @@ cdef class ShiftClasses(JointMove):
                 self.proposed[k] = local * fabs(1 + shift / beta)
                 if not in_range(self.proposed[k]):
                     return
-                log_ratio += self.prior.log_rescaling(local, beta, self.proposed[k], beta + shift)
+                log_ratio += self.prior.log_rescaling(
+                    j, local, beta, self.proposed[k], beta + shift
+                )
             any_large |= (<Predictor> self.each[k]).own.is_large(j, self.proposed[k])
         if any_large and accepts(self.rng, log_ratio):
             for k in range(self.count):

@@ -50,7 +50,7 @@ cdef class BirthsAndDeaths(ColumnMove):
     cdef inline double birth_ratio(self, int j, double local, int count) noexcept nogil:
         """Give all of a birth's ratio but the likelihood, if it leaves `count` collapsed."""
         cdef double pareto = self.own.collapse_above(j) / (local * local)
-        return self.prior.local_density(local) / (pareto * self.chance[j] * count)
+        return self.prior.local_density(j, local) / (pareto * self.chance[j] * count)
 
     cdef void give_birth(self, int j) noexcept nogil:
         cdef double local = self.own.collapse_above(j) / (1 - uniform(self.rng))
@@ -60,7 +60,7 @@ cdef class BirthsAndDeaths(ColumnMove):
 
     cdef void drop(self, int at) noexcept nogil:
         cdef int j = self.own.collapsed[at], count = self.own.collapsed_count
-        cdef double local = half_t(self.rng, self.prior.local_df)
+        cdef double local = self.prior.draw_local(self.rng, j)
         if local > self.own.collapse_above(j):
             return
         if self.jump(j, local, 1 / self.birth_ratio(j, self.own.local[j], count)):
@@ -70,6 +70,8 @@ cdef class BirthsAndDeaths(ColumnMove):
     cdef bint jump(self, int j, double local, double ratio) noexcept nogil:
         cdef double beta = sqrt(self.prior.variance(local)) * normal(self.rng)
         cdef double change = beta - self.own.beta[j]
+        if self.prior.is_in_curve(j):
+            return False
         if not (in_range(local) and self.accepts_change(log(ratio), j, change, j, 0)):
             return False
         self.own.local[j], self.own.beta[j] = local, beta
@@ -95,8 +97,8 @@ cdef class PlainWalks(ColumnMove):
             j = self.own.collapsed[<int> (uniform(self.rng) * self.own.collapsed_count)]
             change = self.size * self.prior.scales.tau * self.own.large_above(j) * normal(self.rng)
             new = local[j] * fabs(1 + change / beta[j])
-            if new > self.own.collapse_above(j) and in_range(new):
-                log_ratio = self.prior.log_rescaling(local[j], beta[j], new, beta[j] + change)
+            if new > self.own.collapse_above(j) and in_range(new) and not self.prior.is_in_curve(j):
+                log_ratio = self.prior.log_rescaling(j, local[j], beta[j], new, beta[j] + change)
                 if self.accepts_change(log_ratio, j, change, j, 0):
                     local[j], beta[j] = new, beta[j] + change
 
@@ -105,7 +107,8 @@ cdef class PlainWalks(ColumnMove):
 cdef class PlainSwaps(ColumnMove):
     """Exchange a collapsed column's coefficient and lambda with a held candidate's.
 
-    That leaves the prior as it is. The first is drawn in proportion to its coefficient's size.
+    Within a block that leaves the prior as it is. The first is drawn in proportion to its
+    coefficient's size.
     """
 
     cdef double* sign  # of each column's association with the outcome
@@ -140,7 +143,13 @@ cdef class PlainSwaps(ColumnMove):
         cdef double one = self.own.collapse_above(j), other = self.own.collapse_above(k)
         if not local[k] <= min(one, other) <= max(one, other) < local[j]:
             return
-        if self.accepts_change(log(self.chance[j] / self.chance[k]), j, change, k, -sign * change):
+        if self.prior.is_in_curve(j) or self.prior.is_in_curve(k):
+            return
+        cdef double ratio = self.chance[j] / self.chance[k]
+        if self.prior.block_of[j] != self.prior.block_of[k]:
+            ratio *= self.prior.local_density(j, local[k]) / self.prior.local_density(j, local[j])
+            ratio *= self.prior.local_density(k, local[j]) / self.prior.local_density(k, local[k])
+        if self.accepts_change(log(ratio), j, change, k, -sign * change):
             beta[j], beta[k] = sign * beta[k], sign * beta[j]
             local[j], local[k] = local[k], local[j]
             self.own.collapsed[at] = k

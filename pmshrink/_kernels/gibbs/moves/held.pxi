@@ -26,6 +26,10 @@ cdef class RedrawHeld(PredictorMove):
                 start = chunk * p // self.chunks
                 self.redraw(start, (chunk + 1) * p // self.chunks - start)
 
+    @cython.final
+    cdef inline bint stays(self, int j) noexcept nogil:
+        return self.own.is_collapsed(j) or self.prior.is_in_curve(j)
+
     cdef void redraw(self, int start, int count) noexcept nogil:
         cdef Scales scales = self.prior.scales
         cdef int n = self.own.rows.count, i
@@ -37,14 +41,15 @@ cdef class RedrawHeld(PredictorMove):
         fill_half_t(self.rng, self.prior.local_df, count, local)
         fill_normal(self.rng, count, change)
         for i in range(count):
-            if self.own.is_collapsed(start + i) or not (
+            local[i] *= self.prior.unit(start + i)
+            if self.stays(start + i) or not (
                 smallest < local[i] <= self.own.collapse_above(start + i)
             ):
                 local[i] = old[i]
         for i in range(count):  # on its own, this loop is vectorized
             change[i] = sqrt(variance_at(&scales, local[i])) * change[i] - beta[i]
         for i in range(count):
-            if self.own.is_collapsed(start + i):
+            if self.stays(start + i):
                 change[i] = 0
         product(n, count, self.own.column(start), change, self.shift)
         if self.accepts_shift():

@@ -25,12 +25,14 @@ cdef class MoveRareColumns(PredictorMove):
         cdef int at, j
         for at in range(self.count):
             j = self.columns[at]
+            if self.prior.is_in_curve(j):
+                continue
             if uniform(self.rng) < 0.5:
-                local = half_t(self.rng, self.prior.local_df)
+                local = self.prior.draw_local(self.rng, j)
                 self.jump(at, local, sqrt(self.prior.variance(local)) * normal(self.rng), 0)
             else:
                 local, beta, times = self.own.local[j], self.own.beta[j], exp(2 * normal(self.rng))
-                log_ratio = self.prior.log_rescaling(local, beta, times * local, times * beta)
+                log_ratio = self.prior.log_rescaling(j, local, beta, times * local, times * beta)
                 self.jump(at, times * local, times * beta, log_ratio + log(times))
         self.own.update_held_fit()
 

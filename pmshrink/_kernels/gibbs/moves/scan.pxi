@@ -40,9 +40,11 @@ cdef class Residuals(Arrays):
 
     cdef void draw(self, bitgen_t* rng, int j, Evidence seen) noexcept nogil:
         """Draw the j-th coefficient given its lambda."""
-        cdef int at = self.own.rows.first_used[self.own.free + j], n = self.own.rows.count - at
         cdef double variance = 1 / (seen.q + 1 / self.own.variance(j))
-        cdef double beta = variance * seen.b + sqrt(variance) * normal(rng)
+        self.set(j, variance * seen.b + sqrt(variance) * normal(rng))
+
+    cdef void set(self, int j, double beta) noexcept nogil:
+        cdef int at = self.own.rows.first_used[self.own.free + j], n = self.own.rows.count - at
         add_multiple(n, self.own.beta[j] - beta, self.own.column(j) + at, self.values + at)
         self.own.beta[j] = beta
 
@@ -65,30 +67,27 @@ cdef class ScanLocalScales(PredictorMove):
         cdef int p = self.own.penalized, i
         self.residuals.start()
         for i in range(p):
-            self.jump(in_turn(i, p, backwards))
+            if not self.prior.is_in_curve(in_turn(i, p, backwards)):
+                self.jump(in_turn(i, p, backwards))
         self.residuals.finish()
 
     cdef inline double log_importance(
-        self, Evidence seen, double local, double noticed
+        self, int j, Evidence seen, double local, double noticed
     ) noexcept nogil:
         """Give the log of the target's density over the proposal's."""
-        cdef double variance = self.prior.variance(local), spread = 1 + variance * seen.q, over = 1
+        cdef double variance = self.prior.variance(local), spread = 1 + variance * seen.q
         if not in_range(local):
             return -INFINITY
-        if local > noticed:
-            over += noticed / (local * local * self.prior.local_density(local))
+        cdef double over = self.prior.excess(j, local, noticed)
         return (seen.b * seen.b * variance / spread - log(spread * over * over)) / 2
 
     cdef void jump(self, int j) noexcept nogil:
         cdef Evidence seen = self.residuals.evidence(j)
         cdef double noticed = 1 / (self.prior.scales.tau * sqrt(seen.q)), new, new_importance
-        cdef double importance = self.log_importance(seen, self.own.local[j], noticed)
+        cdef double importance = self.log_importance(j, seen, self.own.local[j], noticed)
         for _ in range(self.steps):
-            if uniform(self.rng) < 0.5:
-                new = half_t(self.rng, self.prior.local_df)
-            else:
-                new = noticed / uniform(self.rng)
-            new_importance = self.log_importance(seen, new, noticed)
+            new = self.prior.propose_local(self.rng, j, noticed)
+            new_importance = self.log_importance(j, seen, new, noticed)
             if accepts(self.rng, new_importance - importance):
                 self.own.local[j], importance = new, new_importance
         self.residuals.draw(self.rng, j, seen)

@@ -24,7 +24,7 @@ cdef class ShareMove(PredictorMove):
         for i in range(p - 1, -1, -1):
             self.later[i] = total
             total += local[in_turn(i, p, backwards)] ** 2
-        self.tau_square = self.prior.relative_tau(&self.prior.scales) ** 2
+        self.tau_square = self.prior.relative_tau(&self.prior.scales, 0) ** 2
         for i in range(p):
             j, self.others = in_turn(i, p, backwards), earlier + self.later[i]
             self.move(j)

@@ -58,9 +58,7 @@ cdef class JumpLocalScales(VisitMove):
         if not (in_range(local) and variance * seen.q < self.strongest):
             return -INFINITY
         cdef double weight = self.visits.rate(j, local), spread = 1 + variance * seen.q
-        if self.own.is_large(j, local):
-            threshold = self.own.large_above(j)
-            weight /= 1 + threshold / (local * local * self.prior.local_density(local))
+        weight /= self.prior.excess(j, local, self.own.large_above(j))
         return seen.b * seen.b * variance / (2 * spread) + log(weight / sqrt(spread))
 
     cdef void jump(self, int i, int first) noexcept nogil:
@@ -71,10 +69,7 @@ cdef class JumpLocalScales(VisitMove):
         if importance == -INFINITY:
             return
         for _ in range(self.steps):
-            if uniform(self.rng) < 0.5:
-                new = half_t(self.rng, self.prior.local_df)
-            else:
-                new = self.own.large_above(j) / uniform(self.rng)
+            new = self.prior.propose_local(self.rng, j, self.own.large_above(j))
             new_importance = self.log_importance(j, seen, new)
             if accepts(self.rng, new_importance - importance):
                 local, importance = new, new_importance
@@ -109,7 +104,7 @@ cdef class CollapsedSwap(VisitMove):
             if origin < 0:
                 return 0
             local = self.own.local[self.visits.column[origin]]
-        cdef double small = half_t(self.rng, self.prior.local_df)
+        cdef double small = self.prior.draw_local(self.rng, self.visits.column[origin])
         if self.own.is_large(self.visits.column[origin], small) or not in_range(small):
             return 0
         if not self.prior.variance(local) * self.visits.evidence(origin).q < self.strongest:
@@ -137,9 +132,12 @@ cdef class CollapsedSwap(VisitMove):
         cdef double variance = self.prior.variance(local), beta = self.own.beta[j]
         if not (is_origin or variance * seen.q < self.strongest):
             return -INFINITY
+        cdef double gain = log_gain(seen, variance)
+        if self.prior.blocks > 1:
+            gain += log(self.prior.local_density(j, local))
         if self.own.is_collapsed(j):
-            return log_gain(seen, variance) - log_gain(seen, self.own.variance(j))
-        return log_gain(seen, variance) - beta * (seen.b - seen.q * beta / 2)
+            return gain - log_gain(seen, self.own.variance(j))
+        return gain - beta * (seen.b - seen.q * beta / 2)
 
     cdef int choose_stand_in(self, int origin, double local) noexcept nogil:
         cdef double* weights = self.weights

@@ -149,12 +149,12 @@ cdef class Coefficients(Arrays):
             j = self.collapsed[i]
             old = self.saved_local[i] = self.local[j]
             threshold = self.large_above(j)
-            if old > threshold:
+            if old > threshold and not self.prior.is_in_curve(j):
                 new = self.local[j] = threshold + (old - threshold) / tau_times
                 if not in_range(new):
                     total = -INFINITY
                 else:
-                    ratio = self.prior.local_density(new) / self.prior.local_density(old)
+                    ratio = self.prior.local_density(j, new) / self.prior.local_density(j, old)
                     total += log(ratio / tau_times)
         return total
 

@@ -73,7 +73,7 @@ cdef class Marginal(Arrays):
         self.factor, self.trial = self.new_factor(), self.new_factor()
         self.strongest = STRONGEST if n <= MOST_FACTORED_ROWS else COLUMNS_UP_TO
         self.free_gram = self.zeros(n * n)
-        if self.prior.kind == CONSTANT:
+        if self.prior.kind == CONSTANT and self.prior.blocks == 1:
             self.unit_gram = self.zeros(n * n)
         self.may_be_by_columns = may_be_by_columns and self.unit_gram == NULL
         self.root_weight, self.weighted = self.zeros(n), self.zeros(n * (n + 2))

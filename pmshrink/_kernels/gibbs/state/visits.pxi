@@ -48,6 +48,8 @@ cdef class Visits(Arrays):
         cdef double large_hazard = -log1p(-self.large_rate), left = exponential(rng)
         cdef int count = 0, first, j
         for j in range(self.own.penalized):
+            if self.own.prior.is_in_curve(j):
+                continue
             left -= large_hazard if self.own.is_large(j, local[j]) else more + self.small_hazard[j]
             if left < 0:
                 self.column[count], left = j, exponential(rng)
