@@ -41,6 +41,12 @@ cdef extern from "_kernels/projection/loops.h" nogil:
     ctypedef void (*Derivatives)(
         Py_ssize_t, const float *, const float *, const float *, float *, float *) noexcept nogil
 
+    ctypedef struct Causes:
+        Py_ssize_t count, width
+        double *risks
+        double *baselines
+        double *times
+
     ctypedef struct Batch:
         Py_ssize_t n, stride, size
         Derivatives derivatives
@@ -80,6 +86,7 @@ cdef extern from "_kernels/projection/loops.h" nogil:
         void (*follow_up)(
             const Target *, const double *, const double *, const double *, Py_ssize_t,
             double *) noexcept nogil
+        void (*follow_causes)(const Target *, const Causes *) noexcept nogil
         void (*combine)(
             Py_ssize_t, Py_ssize_t, const double *, Py_ssize_t, const double *, const double *,
             double *) noexcept nogil

@@ -119,7 +119,7 @@ class ShrinkageSurvival(FollowUpParameters, ShrinkageEstimator):
         ``log(-log(1 - risk))``, for the risk within the median time to an event.
         """
         table, family = self._new_table(X), require_survival(self.fit_.family, "predict")
-        if not family.cells and not family.axis.is_separate:
+        if family.is_plain:
             return self.fit_.mean_linear_predictor(table)
         return family.link(typical_risks(self.fit_.predictor, table).clip(min=_TINY))
 

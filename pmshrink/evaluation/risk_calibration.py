@@ -111,7 +111,7 @@ class RiskCalibration(Calibration):
         Cox's regression does that only where all rows' predicted hazards are proportional. Strata,
         entry and competing causes each undo that.
         """
-        is_proportional = not (self.family.cells or self.family.axis.is_separate)
+        is_proportional = self.family.is_plain
         return self._cox_slope() if is_proportional else self._slope_at_the_time()
 
     def _slope_at_the_time(self) -> Statistic:

@@ -122,6 +122,11 @@ class Survival(Family):
         return tuple(map(", ".join, self.strata))
 
     @property
+    def is_plain(self) -> bool:
+        """Whether there is one baseline for all rows, with no entry and no competing cause."""
+        return not self.cells and self.predictors == 1
+
+    @property
     def horizon(self) -> float:
         return self.median_event_time if self.time is None else self.time
 

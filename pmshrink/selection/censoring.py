@@ -9,7 +9,7 @@ from pmshrink.families.survival import Survival
 
 _CELLS = 256  # straight lines between so many points are good to about 1e-6
 # Intervals that the user fixed may reach past a fold's last follow-up, and still need a baseline.
-_LEAST_UNCENSORED = 1e-6
+LEAST_UNCENSORED = 1e-6
 
 
 def uncensored_table(family: Survival, obs: Observations) -> Floats:
@@ -21,7 +21,7 @@ def uncensored_table(family: Survival, obs: Observations) -> Floats:
     """
     curve, ends = obs.risk_sets().uncensored, family.ends
     a, powers = 1 / np.linspace(1e-12, 1, _CELLS + 1), np.arange(1, CENSORING_TERMS + 1)
-    values = curve.values.clip(min=_LEAST_UNCENSORED)
+    values = curve.values.clip(min=LEAST_UNCENSORED)
     drops, first = -np.diff(values), curve._replace(values=values).after(ends[:-1])
     table = np.repeat(first[:, None], len(powers) + len(a), axis=1)
     for j, row in enumerate(table):

@@ -18,7 +18,13 @@ from pmshrink.selection.ridges import STRONGER_RIDGES, settled_ridge
 from pmshrink.selection.size_notes import absorbed_notes, cost_notes, search_notes, warning_notes
 from pmshrink.selection.sizes import SEARCH_SIZES, SizeRule
 from pmshrink.selection.stand_ins import close_stand_ins
-from pmshrink.selection.submodels import Origin, as_submodel, forced_terms, is_for_new_rows
+from pmshrink.selection.submodels import (
+    OnePointFinder,
+    Origin,
+    as_submodel,
+    forced_terms,
+    is_for_new_rows,
+)
 from pmshrink.selection.validating.held_out_kl import HeldOutKl, held_out_kl
 from pmshrink.selection.validating.plan import ValidationPlan, Validator
 from pmshrink.selection.validating.repeated import RepeatedSearch
@@ -212,12 +218,14 @@ def _run_again(run: Run, n_jobs: int, progress: bool, **changes: Any) -> Run:
 
 
 def _submodels(run: Run, held_together: Ints | None) -> list[Submodel]:
+    finder = OnePointFinder(run.reference, run.procedure.forced, run.path)
     return [
         as_submodel(
             run.space,
             run.path[:size],
             projected,
             Origin(run.reference, replace(run.procedure, max_size=size), held_together),
+            finder,
         )
         for size, projected in enumerate(run.projected)
     ]

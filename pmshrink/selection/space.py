@@ -15,7 +15,7 @@ from pmshrink.data.lazy_columns import Columns, is_large
 from pmshrink.data.term_axes import TermAxes, regression_on, standardized
 from pmshrink.families.survival import Survival
 from pmshrink.selection.censoring import uncensored_table
-from pmshrink.selection.exposure import Exposure
+from pmshrink.selection.exposure import exposure_of
 from pmshrink.selection.groups import GroupSpace
 from pmshrink.selection.shrinkage import penalty_strength
 
@@ -115,10 +115,10 @@ class TermSpace:
         return uncensored_table(self.family, self.dataset.obs.take(self.rows))
 
     @cached_property
-    def exposure(self) -> Exposure:
+    def exposure(self) -> Floats:
         """What takes the place of `uncensored` with causes, entry or strata."""
         assert isinstance(self.family, Survival)
-        return Exposure.of(self.family, self.dataset.obs.take(self.rows))
+        return exposure_of(self.family, self.dataset.obs.take(self.rows))
 
     def vectors(self, basis: Basis) -> Floats:
         """Compute a basis's vectors, as vectors x rows. The first is the constant 1."""

@@ -1,12 +1,16 @@
 """From projected draws to the `Submodel` that a user takes away."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from pmshrink._base.arrays import Ints
+import numpy as np
+
+from pmshrink._base.arrays import ALL, Ints, Pick, positions
 from pmshrink._base.options import worker_count
 from pmshrink._base.workers import worker_threads
 from pmshrink.data.typical_rows import with_typical
+from pmshrink.families import Observations
 from pmshrink.results.one_point import OnePoint
 from pmshrink.selection.one_point import one_point_of
 from pmshrink.selection.options import ridge_option, search_options
@@ -14,6 +18,7 @@ from pmshrink.selection.procedure import Procedure
 from pmshrink.selection.projection import Projected, project_path
 from pmshrink.selection.references.reference import Reference, reference_from
 from pmshrink.selection.ridges import settled_ridge
+from pmshrink.selection.row_sample import EVEN_ROWS, sampled_space
 from pmshrink.selection.search import Path
 from pmshrink.selection.space import TermSpace
 from pmshrink.submodel import Submodel
@@ -27,6 +32,37 @@ class Origin:
     procedure: Procedure
     #: A code for each row, where the selection held out whole groups.
     held_together: Ints | None = None
+
+
+@dataclass(eq=False)
+class OnePointFinder:
+    """Finds the equation of any submodel on one path, from the rows that it was projected on."""
+
+    reference: Reference
+    forced: Path
+    path: Path
+
+    def __call__(self, submodel: Submodel) -> OnePoint:
+        dataset, design, (rows, obs) = (
+            self.reference.projecting.dataset,
+            submodel.design,
+            self._rows,
+        )
+        columns = dataset.design.columns_of(
+            dataset.design.find([t.name for t in design.terms], "terms")
+        )
+        X = dataset.X[np.ix_(positions(len(dataset.X), rows), columns)]
+        return one_point_of(design, submodel.outcome, X, obs, submodel.parameters)
+
+    @cached_property
+    def _rows(self) -> tuple[Pick, Observations]:
+        """Of many rows a sample serves, as the equation then lies close to the draws' mean."""
+        projecting = self.reference.projecting
+        if len(projecting.dataset.obs) > EVEN_ROWS:
+            space = projecting.space(self.forced)
+            if sample := sampled_space(space, projecting.draws, EVEN_ROWS, self.path):
+                return sample.rows, sample.dataset.obs.take(sample.rows)
+        return ALL, projecting.dataset.obs
 
 
 def project(
@@ -73,7 +109,8 @@ def project(
         ridge = settled_ridge(asked, space, is_for_new_rows(reference))
         (projected,) = project_path(space, draws, thinned, path, [len(path)], workers, ridge=ridge)
     procedure = Procedure(held, len(path), max_draws, ridge=ridge, given=path)
-    return as_submodel(space, path, projected, Origin(reference, procedure))
+    finder = OnePointFinder(reference, held, path)
+    return as_submodel(space, path, projected, Origin(reference, procedure), finder)
 
 
 def is_for_new_rows(reference: Reference) -> bool:
@@ -97,7 +134,9 @@ def forced_terms(reference: Reference, forced: Any) -> tuple[int, ...]:
     return tuple(dict.fromkeys([*design.find(names, "forced"), *given]))
 
 
-def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Origin) -> Submodel:
+def as_submodel(
+    space: TermSpace, path: Path, projected: Projected, origin: Origin, finder: OnePointFinder
+) -> Submodel:
     design, terms = space.design, [*space.root.terms, *path]
     columns = design.columns_of(terms)
     # A column in the span of earlier ones gets coefficient 0.
@@ -113,13 +152,6 @@ def as_submodel(space: TermSpace, path: Path, projected: Projected, origin: Orig
         forced=tuple(design.terms[t].name for t in space.root.terms),
         gap_model=origin.reference.gap_model(own, parameters.slopes),
         has_intervals=not origin.reference.has_unknown_structure,
-        one_point=_one_point,
+        one_point=finder,
         origin=origin,
     )
-
-
-def _one_point(submodel: Submodel) -> OnePoint:
-    """Match the submodel's predictions on the rows that it was projected on."""
-    rows, design = submodel.origin.reference.projecting.dataset, submodel.design
-    columns = rows.design.columns_of(rows.design.find([t.name for t in design.terms], "terms"))
-    return one_point_of(design, submodel.outcome, rows.X[:, columns], rows.obs, submodel.parameters)

@@ -64,6 +64,9 @@ static double hazards_saturated_loss(const Target *target) {
 static const double EXP_SERIES[] = {1, 1, 1. / 2, 1. / 6, 1. / 24, 1. / 120, 1. / 720, 1. / 5040,
                                     1. / 40320, 1. / 362880, 1. / 3628800, 1. / 39916800};
 
+/* Of (exp(x) - 1) / x. */
+#define MEAN_EXP_SERIES (EXP_SERIES + 1)
+
 /* With an even number of terms, in two chains that the processor overlaps. */
 INLINE vec polynomial(const double *coefficients, const int terms, vec x) {
     vec even = splat(0), odd = splat(0);
@@ -117,4 +120,50 @@ static void follow_up(const Target *target, const double *eta, const double *log
     vec sum = splat(0);
     for (ptrdiff_t i = 0; i < n; i += LANES) sum += AT(target->share, i) * AT(mu, i) * AT(eta, i);
     target->events[count] = saturated - total(sum);
+}
+
+/* One stratum's part of `follow_causes`. Its rows alone begin `alive`. */
+static void follow_stratum(const Target *target, const Causes *causes, ptrdiff_t stratum) {
+    const ptrdiff_t from = target->spans[2 * stratum], to = target->spans[2 * stratum + 1];
+    const ptrdiff_t count = target->intervals, stride = target->stride, cells = count * target->strata;
+    double *alive = target->risk, *at_risk = target->own_risk;
+    for (ptrdiff_t i = from; i < to; i += LANES)
+        AT(alive, i) = choose((bits)(AT(target->stratum, i) == (double)stratum), splat(1), splat(0));
+    for (ptrdiff_t j = 0; j < count; j++) {
+        const double *present = causes->times + 3 * j * stride;
+        const double *followed = present + stride, *reach = followed + stride;
+        const double *baselines = causes->baselines + stratum * count + j;
+        for (ptrdiff_t i = from; i < to; i += LANES) {
+            vec hazard = splat(0);
+            for (ptrdiff_t c = 0; c < causes->count; c++)
+                hazard += baselines[c * cells] * AT(causes->risks, c * stride + i);
+            const vec whole = hazard * AT(present, i), within = hazard * AT(reach, i);
+            vec survives = polynomial(EXP_SERIES, 12, -whole);
+            vec lasts = polynomial(MEAN_EXP_SERIES, 10, -within);
+            if (any((flags)(whole > 0.5))) {
+                survives = vec_exp(-whole);
+                lasts = choose((bits)(within > 0.5), (1 - vec_exp(-within)) / within, lasts);
+            }
+            AT(at_risk, i) = AT(alive, i) * AT(followed, i) * lasts;
+            AT(alive, i) = choose((bits)(AT(alive, i) > 0), at_least(AT(alive, i) * survives, 1e-80),
+                                  splat(0)); /* subnormals are slow */
+        }
+        for (ptrdiff_t c = 0; c < causes->count; c++) {
+            const ptrdiff_t own = c * causes->width;
+            vec events = splat(0);
+            for (ptrdiff_t i = from; i < to; i += LANES) {
+                const vec mu = baselines[c * cells] * AT(causes->risks, c * stride + i) * AT(at_risk, i);
+                AT(target->exposure, own + j * stride + i) += AT(at_risk, i);
+                AT(target->mu, own + i) += mu;
+                events += AT(target->share, i) * mu;
+            }
+            target->events[own + stratum * count + j] = total(events) + NEGLIGIBLE;
+        }
+    }
+}
+
+static void follow_causes(const Target *target, const Causes *causes) {
+    memset(target->mu, 0, causes->count * causes->width * sizeof(double));
+    for (ptrdiff_t stratum = 0; stratum < target->strata; stratum++)
+        follow_stratum(target, causes, stratum);
 }

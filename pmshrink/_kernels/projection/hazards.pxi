@@ -77,6 +77,37 @@ def hazard_targets(Layout layout not None, const double[:, ::1] eta,
     return result
 
 
+def cause_targets(Layout layout not None, const double[:, :, ::1] risks,
+                  const double[:, :, ::1] baselines, const double[:, :, :] times,
+                  const double[::1] share):
+    """Make draws x causes targets under `exposure_of`'s times, and leave their saturated losses 0.
+
+    `risks` is draws x causes x rows, and `baselines` draws x causes x cells.
+    """
+    cdef Py_ssize_t draw, c, i, j, draws = risks.shape[0], count = risks.shape[1]
+    require(baselines.shape[0] == draws and baselines.shape[1] == count > 0
+            and risks.shape[2] == times.shape[2] == layout.rows and times.shape[1] == 3
+            and baselines.shape[2] == layout.cells and times.shape[0] == layout.intervals,
+            "hazards of the wrong shape")
+    result = aligned_empty(draws * count * layout.width, np.float64).reshape(-1, layout.width)
+    cdef Workspace work = Hazards(layout, result, np.zeros(draws * count), share)
+    cdef Causes causes
+    causes.count, causes.width = count, layout.width
+    causes.risks = work.zeros(count * work.stride)
+    causes.times = work.zeros(3 * layout.intervals * work.stride)
+    with nogil:
+        for j in range(3 * layout.intervals):
+            for i in range(work.rows):
+                causes.times[j * work.stride + i] = times[j // 3, j % 3, i]
+        for draw in range(draws):
+            work.aim_at(draw * count)
+            for c in range(count):
+                memcpy(causes.risks + c * work.stride, &risks[draw, c, 0], work.rows * sizeof(double))
+            causes.baselines = <double *>&baselines[draw, 0, 0]
+            loops.follow_causes(&work.target, &causes)
+    return result.reshape(draws, count, layout.width)
+
+
 cdef void write_log_baseline(Workspace work, double *out) noexcept nogil:
     """Write the last fit's log baseline, allowing for a step after its last evaluation."""
     cdef Target *target = &work.target

@@ -58,11 +58,6 @@ cdef class Layout:
         self.extras = slice(self.move_count, self.unknowns_on(0))
         self.coefficients = slice(self.unknowns_on(0), None)
 
-    def exposure_in(self, Py_ssize_t interval):
-        """Find the rows' times at risk in one interval."""
-        cdef Py_ssize_t first = self.exposure_at + interval * self.stride
-        return slice(first, first + self.rows)
-
     def unknowns(self, Py_ssize_t size):
         """Count a fit's unknowns on a basis of `size` vectors."""
         return self.unknowns_on(size)

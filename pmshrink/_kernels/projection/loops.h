@@ -30,11 +30,18 @@ typedef struct {
     double *exposure, *events;
     const double *zeros;
     /* Left by the loss: share * exp(eta); the best hazards; and for each stratum's periods, the fitted
-     * events
-     * times its `period_scale`. As the baseline follows eta, it takes the outer products of those
+     * events times its `period_scale`. As the baseline follows eta, it takes the outer products of those
      * vectors out of the rows' curvature. */
     double *risk, *own_risk, *baseline, *absorbed, *period_scale;
 } Target;
+
+/* One draw's hazards of one or more causes, whose targets lie `width` apart. */
+typedef struct {
+    ptrdiff_t count, width;
+    double *risks;     /* a vector of exp(eta) for each cause */
+    double *baselines; /* causes x strata x intervals: the cumulative hazard over the interval */
+    double *times;     /* for each interval, the three vectors of selection/exposure.py */
+} Causes;
 
 /* As a `loss` writes them, but in single precision, for rows x lanes. `slope` begins as eta. */
 typedef void (*Derivatives)(ptrdiff_t n, const float *shares, const float *mu,
@@ -90,6 +97,8 @@ typedef struct {
      * `cells` + 2 points: see selection/censoring.py. `alive` is scratch space. */
     void (*follow_up)(const Target *, const double *eta, const double *log_baseline,
                       const double *uncensored, ptrdiff_t cells, double *alive);
+    /* The same with entry, strata or several causes, but for the saturated loss. */
+    void (*follow_causes)(const Target *, const Causes *);
     /* eta = offset + coefficients' basis */
     void (*combine)(ptrdiff_t n, ptrdiff_t stride, const double *basis, ptrdiff_t count,
                     const double *coefficients, const double *offset, double *eta);

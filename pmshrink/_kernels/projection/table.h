@@ -27,6 +27,7 @@ static const Loops table = {
     .solve_lower = solve_lower,
     .solve_upper = solve_upper,
     .follow_up = follow_up,
+    .follow_causes = follow_causes,
     .combine = combine,
     .weigh = weigh,
     .dots = dots,

@@ -366,7 +366,7 @@ def _dataset(
     if cuts is not None:
         require_option(dataset.family, "cuts")
     if isinstance(dataset.family, Survival):
-        if dataset.family.cells or dataset.family.axis.is_separate:
+        if not dataset.family.is_plain:
             raise ValueError(
                 "A Reference has one baseline hazard, and so no strata or competing causes. Fit a "
                 "Model for those, or name every status but the event in censored=."

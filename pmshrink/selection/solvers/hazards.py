@@ -3,14 +3,12 @@
 import numpy as np
 
 from pmshrink import _proj
-from pmshrink._base.arrays import Floats, chunks
+from pmshrink._base.arrays import Floats
 from pmshrink.families import Named
 from pmshrink.families.survival import BASELINE, Survival
 from pmshrink.selection.exposure import hazard_targets
 from pmshrink.selection.solvers.base import Solutions, Solver
 from pmshrink.selection.space import TermSpace
-
-_CACHED_CELLS = 2**14
 
 
 class Hazards(Solver):
@@ -25,13 +23,9 @@ class Hazards(Solver):
     @classmethod
     def targets_of(cls, space: TermSpace, eta: Floats, named: Named) -> Floats:
         family, layout = _survival(space), cls.layout_of(space)
-        if family.cells or family.predictors > 1:
-            parts = (
-                (eta[part], {BASELINE: named[BASELINE][part]})
-                for part in chunks(len(eta), eta[0].size, _CACHED_CELLS)
-            )
-            given = layout, family, space.exposure, space.share
-            return np.concatenate([hazard_targets(*given, *x) for x in parts]).reshape(len(eta), -1)
+        if not family.is_plain:
+            found = hazard_targets(layout, family, space.exposure, space.share, eta, named)
+            return found.reshape(len(eta), -1)
         # Taken out of eta, a large level can't reach the kernel's limits.
         levels = (eta.squeeze(-1) @ space.share)[:, None]
         centred = np.ascontiguousarray(eta.squeeze(-1) - levels)

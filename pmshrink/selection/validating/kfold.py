@@ -18,6 +18,7 @@ from pmshrink.selection.projection import Projected
 from pmshrink.selection.references.reference import Refitter
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.repeated import RepeatedSearch, score_run
+from pmshrink.selection.validating.work import has_slow_projections
 from pmshrink.validation.folds import Fold
 from pmshrink.validation.kfold import FoldResult, failing_as, gathered, over_folds
 from pmshrink.validation.scores import Scores
@@ -99,7 +100,8 @@ class KFoldValidator:
         dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
         # With few rows, least squares makes all draws cheap.
         is_iterative = run.space.family.projection != "least_squares"
-        if len(dataset.obs) > MANY_ROWS or (dataset.is_wide and is_iterative):
+        is_slow = has_slow_projections(dataset) or (dataset.is_wide and is_iterative)
+        if is_slow or len(dataset.obs) > MANY_ROWS:
             draws = max(_PROJECTED_CELLS // len(dataset.obs), FEWEST_BALANCED)
             if len(dataset.obs) > _VERY_MANY_ROWS and not dataset.obs.blocks:
                 draws = _DRAWS_FOR_VERY_MANY
