@@ -268,17 +268,15 @@ class Dataset:
         outcome = self.outcome.learnt(obs, " in the training rows")
         trained = tuple(block.trained_on(np.flatnonzero(obs.mass > 0)) for block in obs.blocks)
         design, obs, X = self.design.with_blocks(trained), replace(obs, blocks=trained), self.X
-        if design.parts:
+        if built := design.relearnt_terms:
             table = self.table
             learnt = {
                 number: part.relearn(table, scaled.as_counts * obs.trials)
+                for number, part in design.restrict(built).parts.items()
                 # Where every training row has a gap, the columns are constant whatever is learnt.
                 if obs.mass[~gap_matrix(table, part.expression.variables).any(axis=1)].any()
-                else part
-                for number, part in design.parts.items()
             }
-            design = replace(design, parts=learnt)
-            built = [t for t, term in enumerate(design.terms) if term.recipe]
+            design = replace(design, parts={**design.parts, **learnt})
             columns = design.columns_of(built)
             coded = design.restrict(built).coded(table, X.dtype)
             if not np.array_equal(coded, X[:, as_slice(columns)]):

@@ -101,9 +101,16 @@ class Design:
         return [blocks.pop() if len(blocks) == 1 else OTHER for blocks in found]
 
     @property
+    def relearnt_terms(self) -> list[int]:
+        """The terms whose parts a fold learns again. A plain column's curve has only its fill."""
+        kept = {curve for line, curve in self.smooths.items() if not self.terms[line].recipe}
+        kept = kept if self.fills is None else set()
+        return [t for t, term in enumerate(self.terms) if term.recipe and t not in kept]
+
+    @property
     def is_relearnt(self) -> bool:
         """Whether a fold learns its own levels, knots or fills, and so may copy the columns."""
-        return bool(self.parts) or self.fills is not None
+        return bool(self.relearnt_terms) or self.fills is not None
 
     @property
     def block_variables(self) -> list[str]:

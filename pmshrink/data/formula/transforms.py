@@ -209,11 +209,14 @@ def _cubic(
 
 
 def s(memory: Memory, x: Node, k: int = 8) -> Spline:
-    """Make the curve that a smooth adds to its straight line, with `k` knots."""
+    """Make the curve that a smooth adds to its straight line, with `k` knots.
+
+    A fold keeps the whole table's knots: no outcome placed them, and the penalty sets the shape.
+    """
     state = memory.state
     if rows := _rows_for_knots(memory, x, None, None):
-        knots = curve_knots(*rows, len(state.get("knots", ())) or whole_number("k", k, 3, 30))
-        state.update(knots=knots, heights=curve_heights(*rows, knots).tolist(), follows_rows=True)
+        knots = curve_knots(*rows, whole_number("k", k, 3, 30))
+        state.update(knots=knots, heights=curve_heights(*rows, knots).tolist())
     basis = partial(curve_columns, state["knots"], state["heights"])
     return _spline("s", x, basis, state["knots"], 3, "extend")
 

@@ -33,6 +33,7 @@ _VISITS_BESIDE_SCANS = 0.5  # times the usual number
 _ROUNDS, _BIRTHS, _WALKS, _PLAIN_SWAPS, _PLAIN_CHUNKS, _MORE_LARGE = 3, 1.5, 1, 3, 4, 3
 # For each column, the table of candidates has this many more places by score, and by warm-up.
 _BY_SCORE, _BY_FAVOUR = 0.5, 1
+_PLAIN_BLOCK_STEPS = 4
 _FIRST_WINDOW = 5
 # A sweep moves all curves, or up to so many, or else this share of them.
 _CURVES_A_SWEEP, _LONGEST_PERIOD = 40, 3
@@ -73,8 +74,8 @@ class SweepPlan:
     #: Rounds of moves under the plain likelihood, and the steps in each.
     plain_rounds: int = 1
     plain_anchored_steps: int = 0
-    #: The steps of each further block's tau, after the rounds.
-    plain_block_steps: int = 1
+    #: The steps of each of several blocks' tau, after the rounds.
+    plain_block_steps: int = 0
     births: int = 0
     plain_walks: int = 0
     plain_swaps: int = 0
@@ -148,6 +149,7 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
         plan,
         collapse_above=np.where(is_single, 0, plan.large_above),
         curve_period=min(-(-curves // _CURVES_A_SWEEP), _LONGEST_PERIOD),
+        usual_tau=tau,
         large_rate=1.0,
         swaps=min(_SWAPS, 1 + p // 8),
         anchored_steps=2,
@@ -156,7 +158,7 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
     )
     if p <= _ALWAYS_VISITED:
         return plan
-    plan = replace(plan, usual_tau=tau, tau_power=_TAU_POWER)
+    plan = replace(plan, tau_power=_TAU_POWER)
     shares = seen.times_large / seen.sweeps * is_single
     # What the prior alone would give a column says nothing in its favour.
     favour, large = (
@@ -176,7 +178,11 @@ def _all_collapsed(regression: Regression, large_above: Floats) -> SweepPlan:
     rows, p = len(regression.likelihood.X), len(large_above)
     # Classes in wide data are separable, and moves under the plain likelihood then matter most.
     is_wide = np.sum(regression.leaders < 0) > rows
-    return SweepPlan(np.zeros(p), large_above, np.ones(p), plain_rounds=3 if is_wide else 1)
+    rounds = 3 if is_wide else 1
+    block_steps = rounds if is_wide or regression.is_softmax else 0
+    return SweepPlan(
+        np.zeros(p), large_above, np.ones(p), plain_rounds=rounds, plain_block_steps=block_steps
+    )
 
 
 def _by_visits(plan: SweepPlan, favour: Floats, large: float, p: int) -> SweepPlan:
@@ -189,6 +195,7 @@ def _by_visits(plan: SweepPlan, favour: Floats, large: float, p: int) -> SweepPl
         collapse_above=_HELD_BELOW * plan.large_above,
         small_rate=np.minimum(rate + _RANDOM_VISITS / p, large_rate),
         large_rate=large_rate,
+        block_steps=2,
         held_chunks=min(_CHUNKS, p // 16),
     )
 
@@ -216,6 +223,8 @@ def _by_plain_moves(plan: SweepPlan, scores: Floats, favour: Floats, large: floa
         large_rate=0.0,
         tau_steps=0,
         anchored_steps=0,
+        block_steps=0,
+        plain_block_steps=_PLAIN_BLOCK_STEPS,
         centred_steps=1,
         plain_rounds=_ROUNDS,
         plain_anchored_steps=2,

@@ -27,9 +27,7 @@ class Moves:
         self._control, self._predictors = state.control, state.predictors
         self._regression, self._data = regression, regression.likelihood
         self._prior, self._terms = prior, terms
-        # Without latent variables, the collapsed moves of the intercept and the scales suffice.
-        self._has_latent = self._data.latent_count > 0
-        self._has_latent &= regression.is_softmax or not self._data.fixed
+        self._several_blocks = range(1 + len(prior.further)) if prior.further else ()
         self._walks: dict[Hashable, kernel.Walk] = {}
         self._marginals = [kernel.Marginal(each) for each in state.predictors]
         # For each grouping, each predictor's usual log-likelihoods of the levels.
@@ -59,8 +57,7 @@ class Moves:
         else:
             moves += self._refresh() + self._effects(0)
         moves += self._effect_scales() + self._plain_round() * plans[0].plain_rounds
-        if self._has_latent:
-            moves += self._block_walks(kernel.PlainBlock, self.joint) * plans[0].plain_block_steps
+        moves += self._block_walks(kernel.PlainBlock, self.joint) * plans[0].plain_block_steps
         return kernel.Sweep(self._control, moves)
 
     def turns(self) -> Move:
@@ -84,13 +81,16 @@ class Moves:
     def _plain_round(self) -> list[Move]:
         """List one round of moves under the plain likelihood."""
         plan = self._plans[0]
+        # Without latent variables, the collapsed moves of the intercept and the scales suffice.
+        has_latent = self._data.latent_count > 0
+        has_latent &= self._regression.is_softmax or not self._data.fixed
         moves = self._family_parameters()
         for k in range(len(self._plans)):
             moves += self._turn(k) + self._columns(k)
-            moves += [self._intercept(k)] if self._has_latent else []
+            moves += [self._intercept(k)] if has_latent else []
         if plan.moves_columns or self._regression.is_softmax:
             moves += self._refresh()
-        moves += self._plain_scales() if self._has_latent else []
+        moves += self._plain_scales() if has_latent else []
         if self._prior.tau is None:
             walk = self._walk("plain anchored tau")
             moves += [kernel.PlainTau(self.joint, walk, True)] * plan.plain_anchored_steps
@@ -122,7 +122,7 @@ class Moves:
             moves.append(kernel.ScanCurves(predictor, _CURVE_STEPS, plan.curve_period, are_steady))
         if surrogate := self.surrogates[k]:
             walks = [self._walk(name, k) for name in ("tau", "anchored tau")]
-            walks += [self._walk((kernel.CollapsedBlock, at)) for at in self._further_blocks]
+            walks += [self._walk((kernel.CollapsedBlock, at)) for at in self._several_blocks]
             return [kernel.Corrected(surrogate, moves, walks, self._data.is_corrected)]
         return [kernel.DrawLatent(predictor), *moves] if self._data.latent_count else moves
 
@@ -158,13 +158,9 @@ class Moves:
             moves += [kernel.CollapsedSigma(marginal, self._walk("sigma"))] * plan.sigma_steps
         return moves + self._block_walks(kernel.CollapsedBlock, marginal) * plan.block_steps
 
-    @property
-    def _further_blocks(self) -> range:
-        return range(1, 1 + len(self._prior.further))
-
     def _block_walks(self, move: Callable[..., Move], state: object) -> list[Move]:
-        """List a walk for the tau of each block but the first, whose own walks move them all."""
-        return [move(state, self._walk((move, at)), at) for at in self._further_blocks]
+        """List a walk for the tau of each of several blocks. Other walks move them all at once."""
+        return [move(state, self._walk((move, at)), at) for at in self._several_blocks]
 
     def _given_coefficients(self) -> list[Move]:
         """List the moves of the scales that need no likelihood."""
@@ -179,7 +175,7 @@ class Moves:
         if steps and prior.local == "chi":
             moves.append(kernel.DrawTotal(self.joint))
         elif steps and prior.tau is None:
-            for at in (0, *self._further_blocks):
+            for at in self._several_blocks or [0]:
                 moves.append(kernel.CentredTau(self.joint, self._walk(("centred", at)), steps, at))
         return moves
 

@@ -100,7 +100,7 @@ class KFoldValidator:
         dataset, by_user = run.reference.dataset, self.deals[0].refitter.by_user
         # With few rows, least squares makes all draws cheap.
         is_iterative = run.space.family.projection != "least_squares"
-        is_slow = has_slow_projections(dataset) or (dataset.is_wide and is_iterative)
+        is_slow = is_iterative and (dataset.is_wide or has_slow_projections(dataset))
         if is_slow or len(dataset.obs) > MANY_ROWS:
             draws = max(_PROJECTED_CELLS // len(dataset.obs), FEWEST_BALANCED)
             if len(dataset.obs) > _VERY_MANY_ROWS and not dataset.obs.blocks:

@@ -22,10 +22,11 @@ def folds_fit_at_once(dataset: Dataset) -> bool:
 def has_slow_projections(dataset: Dataset) -> bool:
     """Tell whether each draw takes several times as long to project as the rows would suggest.
 
-    Causes, entry and strata give a baseline two to ten times the cells.
+    Causes, entry and strata give a baseline two to ten times the cells, and a curve is one term of
+    six columns.
     """
     is_slow = isinstance(family := dataset.family, Survival) and not family.is_plain
-    return is_slow and len(dataset.obs) >= _ROWS_IF_SLOW
+    return (is_slow or bool(dataset.design.curves)) and len(dataset.obs) >= _ROWS_IF_SLOW
 
 
 def loo_is_too_slow(run: Run) -> bool:

@@ -175,7 +175,7 @@ class World:
                 held_chunks=2,
                 curve_period=int(self.has_blocks),
             )
-        return replace(plan, **changes)
+        return replace(plan, **{"plain_block_steps": 1} | changes)
 
     def from_prior(self, rng):
         prior, p = self.prior, self.p * self.predictors

@@ -113,11 +113,7 @@ cdef class CentredTau(CentredWalk):
                     self.beta_squares += (<Predictor> each).own.beta[j] ** 2
 
     cdef void stretch(self, Scales* new, double times) noexcept nogil:
-        if self.block:
-            new.units[self.block] *= times
-        else:
-            new.tau *= times
-            multiply(self.prior.blocks - 1, 1 / times, new.units + 1)
+        self.prior.stretch_tau(new, self.block, times)
 
     cdef double log_density(self, Scales* new) noexcept nogil:
         cdef int p = self.local_count, i

@@ -86,6 +86,14 @@ cdef class Prior(Arrays):
     cdef inline double unit(self, int j) noexcept nogil:
         return self.scales.units[self.block_of[j]]
 
+    cdef void stretch_tau(self, Scales* scales, int block, double times) noexcept nogil:
+        """Multiply one block's tau, and no other's."""
+        if block:
+            scales.units[block] *= times
+        else:
+            scales.tau *= times
+            multiply(self.blocks - 1, 1 / times, scales.units + 1)
+
     cdef inline bint is_in_curve(self, int j) noexcept nogil:
         return self.leader[j] >= 0
 
