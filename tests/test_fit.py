@@ -62,7 +62,7 @@ def test_rows_that_are_all_but_certain_add_no_effective_coefficients():
     certain = fit.posterior
     certain.parameters.intercept[:], certain.parameters.slopes[:, 0] = 0, 8
     assert (1 - fit.kappa).sum() > 2.5
-    assert 0.8 < effective_coefficients(fit.model.problem, certain) < 1.1
+    assert 0.8 < effective_coefficients(fit.model.problem, certain).sum() < 1.1
 
 
 def test_kappa_is_0_under_a_flat_prior_and_1_for_a_constant_column():

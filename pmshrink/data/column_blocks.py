@@ -17,7 +17,7 @@ def check_blocks(blocks: Any) -> None:
     """Refuse a `blocks=` that is wrong for any table."""
     if not isinstance(blocks, Mapping | None):
         raise TypeError(f"blocks must be a mapping such as {_EXAMPLE}, not {blocks!r}.")
-    if len(blocks or ()) > MOST_BLOCKS:
+    if blocks and len(blocks) > MOST_BLOCKS:
         raise ValueError(f"blocks has {len(blocks):,} entries, and the limit is {MOST_BLOCKS}.")
     for name in blocks or ():
         if not isinstance(name, str) or not name:

@@ -60,7 +60,12 @@ def compare_blocks(
         lengths = {"draws": fit.settings.draws, "chains": fit.settings.chains}
         return fit.model.restricted(terms).fit(fit.method, **lengths, **shared, **fit.options)
 
-    options = shared | {"time": time, "within": within, "groups": groups, "folds": folds}
+    options: dict[str, Any] = shared | {
+        "time": time,
+        "within": within,
+        "groups": groups,
+        "folds": folds,
+    }
     options |= {"alpha": alpha, "baseline": fitted(base)}
     whole = evaluate(fit, **options).table  # first, as it checks the options
     if len(others) == 1:

@@ -10,7 +10,7 @@ from pmshrink._base.arrays import Bools, Floats, Ints
 from pmshrink.blocks import Block
 from pmshrink.data import Design
 from pmshrink.data.column_blocks import CURVES, OTHER
-from pmshrink.priors import Prior
+from pmshrink.priors import Prior, ScaleMixture
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +33,14 @@ class DenseBlock(Block):
     def count(self) -> int:
         """The number of its local scales, which is the `p` of its prior."""
         return self.size if self.curves is None else len(np.unique(self.curves))
+
+    def constants(self, rows: float) -> dict[str, float]:
+        """Give the numbers of the same prior as `mixture`, for a PyMC model."""
+        return self.prior.constants(self.count, rows * self.size / self.count)
+
+    def mixture(self, rows: float) -> ScaleMixture | None:
+        """Describe its prior for so many rows. A scale is informed by each column that has it."""
+        return self.prior.scale_mixture(self.count, rows * self.size / self.count)
 
     def among(self, used: Bools) -> Self:
         """Give the block in a matrix that has only the `used` columns."""

@@ -123,7 +123,7 @@ def graph_inputs(problem: Problem, parameterization: Parameterization) -> GraphI
         left = graph.guess.information_left(lambda part: matrix[:, part], matrix.shape[1])
         precisions[:] = graph.guess.weights @ matrix**2 * left
         named = graph.guess.named
-    by_block = [block.prior.constants(block.count, obs.mass.sum()) for block in problem.shrunk]
+    by_block = [block.constants(obs.mass.sum()) for block in problem.shrunk]
     constants: dict[str, Any] = by_block[0] if by_block else {}
     information = precisions[:, shrunk].ravel() * parameterization.centring
     own, order = family.graph_data(obs), np.concatenate([[0], plain, shrunk])

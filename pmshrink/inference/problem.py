@@ -24,7 +24,7 @@ class Problem:
 
     #: Rows x columns, centred by `obs.mass`, without an intercept column.
     X: Matrix
-    #: The blocks of `X`, the largest first. Its other columns are unpenalized, and go with the intercept.
+    #: The blocks of `X`, the largest first. Its other columns are unpenalized.
     shrunk: tuple[DenseBlock, ...]
     obs: Observations
     family: Family

@@ -116,10 +116,8 @@ class Procedure:
         on = sample if sample and (is_rough or not self.exhaustive) else space
         labels = cluster_labels(on, draws, self.clusters, rng)
         aim = self.aim(on, draws, labels, np.zeros((1, len(draws))), workers)
-        shortlist, pricing = (
-            None,
-            self.costs and Pricing(self.costs, reference.dataset, self.forced),
-        )
+        pricing = Pricing(self.costs, reference.dataset, self.forced) if self.costs else None
+        shortlist = None
         if on.is_large and isinstance(aim, Targets) and not self.exhaustive:
             shortlist = Shortlist(on, draws, draws.thinned(self.max_draws), pricing)
         search = Search(on, aim, shortlist, pricing)

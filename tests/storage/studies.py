@@ -62,6 +62,16 @@ STUDIES = {
     "imputed_groups": ("I(hits > 2) ~ x + gappy + (1 | site)", _MULTIPLE, _GIBBS),
     "mean_filled": ("count ~ x + gappy + g", {"missing": "impute", **_POISSON}, _GIBBS),
     "wide": ("y ~ x + z + " + " + ".join(_GENES), {}, _GIBBS),
+    "smooths_in_blocks": (
+        "y ~ s(x) + s(year, k=4) + z + g",
+        {"blocks": {"own": ["x", "g"]}},
+        _GIBBS,
+    ),
+    "causes_in_strata": (
+        "Surv(I(0 * days), days, fate) ~ x + z + strata(I(whole > 5))",
+        {"event": "died", "censored": "a"},
+        _GIBBS,
+    ),
     "unstated_period": ("y ~ x + cc(hour, df=3)", {}, _GIBBS),
     "unstated_weights": ("y ~ x + z", {"weights": "copies"}, _GIBBS),
     "labels_alike": ("y ~ x + z + (1 | typed)", {}, _GIBBS),
@@ -69,7 +79,8 @@ STUDIES = {
 }
 _OF_FORMAT_1 = ["nuts_counts", "advi_trials", "whole_weights", "fractional_weights", "terms"]
 #: The first format that has files of each study.
-SINCE = {name: 1 if name in _OF_FORMAT_1 else 2 for name in STUDIES} | {"slopes": 3}
+SINCE = {name: 1 if name in _OF_FORMAT_1 else 2 for name in STUDIES}
+SINCE |= dict.fromkeys(["slopes", "smooths_in_blocks", "causes_in_strata"], 3)
 #: The last format that has files of a study, where later releases refuse its call or read it anew.
 UNTIL = dict.fromkeys(["unstated_period", "unstated_weights", "labels_alike", "imputed_trials"], 2)
 

@@ -43,8 +43,9 @@ cdef class LeastSquaresSearch(Search):
             self.kl += self.weights[self.search, c] * left / self.variances[c] / 2
             unexplained = max(unexplained, min(left / self.variances[c], 1 - NO_KL))
         # The screen takes -log(1 - g) to be g, where g is at most `unexplained`. For a single
-        # cluster that changes no order.
-        self.margin = 1 if self.clusters == 1 else unexplained / -log1p(-unexplained)
+        # cluster without prices that changes no order.
+        cdef bint is_in_order = self.clusters == 1 and not self.is_priced
+        self.margin = 1 if is_in_order else unexplained / -log1p(-unexplained)
 
     cdef int screen_all(self) except -1 nogil:
         cdef Py_ssize_t a, c, n = self.work.n, stride = self.work.stride

@@ -39,6 +39,7 @@ cdef class Search:
     cdef Py_ssize_t search, size, length
     cdef Py_ssize_t[::1] path
     cdef const double[:, ::1] prices  # as in selection/costs.py, or 0 where costs play no part
+    cdef bint is_priced
     cdef double kl  # what is left of it on the basis
     cdef unsigned char[::1] is_open  # a term closes when it enters, or has nothing to add
     cdef double *slopes  # a vector for each view and cluster
@@ -91,10 +92,11 @@ cdef class Search:
 
         `pricing` takes the path so far, and gives the terms' `Prices`.
         """
+        self.is_priced = pricing is not None
         self.restart(search)
         with nogil:
             while self.length < self.max_size:
-                if pricing is not None:
+                if self.is_priced:
                     with gil:
                         self.prices = np.array(pricing(np.asarray(self.path[:self.length])))
                         require(self.prices.shape[1] == self.columns.terms, "not one price a term")

@@ -166,7 +166,7 @@ class Chains:
 def _starting_taus(
     regression: Regression, prior: ScaleMixture, times: Floats | float = 1
 ) -> Floats:
-    """Guess each tau: its prior's scale, unless the columns would then explain more than there is."""
+    """Guess each tau: its prior's scale, unless the columns would then explain too much."""
     if prior.tau is not None:
         return np.array([prior.tau])
     blocks, taus = (prior, *prior.further), []

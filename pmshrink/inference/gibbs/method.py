@@ -135,7 +135,7 @@ def _mixture_of(problem: Problem) -> ScaleMixture | None:
     if not problem.shrunk:
         return ScaleMixture("constant", tau=1.0)
     n = float(problem.obs.mass.sum())
-    first, *further = (block.prior.scale_mixture(block.count, n) for block in problem.shrunk)
+    first, *further = (block.mixture(n) for block in problem.shrunk)
     if first is None or first.tau is not None:
         return first
     return replace(first, further=tuple(filter(None, further)))

@@ -14,6 +14,7 @@ from pmshrink.priors.mixture import ScaleMixture
 # With q a coefficient's precision from the data alone and v its prior variance, a scale counts as
 # large once v q reaches this.
 _LARGE = 0.5
+_LARGE_IN_CURVE = 3  # a curve's held columns are drawn well by its scan
 # With at most this many columns, all are collapsed, and every sweep visits them all.
 _ALWAYS_VISITED = 48
 _TAU_POWER = 0.85
@@ -142,8 +143,9 @@ def revised(plan: SweepPlan, regression: Regression, surveys: Sequence[Survey]) 
 def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
     """Plan the moves of a horseshoe."""
     tau, q, plain_q = np.exp(np.array([seen.log_tau, seen.log_q, seen.log_plain_q]) / seen.screens)
-    plan = _all_collapsed(regression, np.sqrt(_LARGE / (tau**2 * q * regression.column_size)))
     data, is_single = regression.likelihood, regression.leaders < 0
+    least = np.where(is_single, _LARGE, _LARGE_IN_CURVE)
+    plan = _all_collapsed(regression, np.sqrt(least / (tau**2 * q * regression.column_size)))
     p, curves = int(is_single.sum()), len(np.unique(regression.leaders[~is_single]))
     plan = replace(
         plan,
@@ -156,8 +158,8 @@ def plan_from(regression: Regression, seen: Survey) -> SweepPlan:
         # Classes have no collapsed walks.
         plain_anchored_steps=2 * regression.is_softmax,
     )
-    if p <= _ALWAYS_VISITED:
-        return plan
+    if p <= _ALWAYS_VISITED:  # several blocks have walks of their own
+        return replace(plan, tau_steps=1, anchored_steps=1) if regression.block_of.any() else plan
     plan = replace(plan, tau_power=_TAU_POWER)
     shares = seen.times_large / seen.sweeps * is_single
     # What the prior alone would give a column says nothing in its favour.

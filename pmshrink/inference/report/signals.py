@@ -32,7 +32,7 @@ def why_no_signals(model: Specification, posterior: Posterior) -> str | None:
     if not problem.shrunk:
         return "Signals are found among the penalized terms, and this model has none."
     block = problem.shrunk[0]
-    mixture = block.prior.scale_mixture(block.count, problem.obs.mass.sum())
+    mixture = block.mixture(problem.obs.mass.sum())
     if mixture is None or mixture.local != "half_t":
         return (
             f"{type(block.prior).__name__} gives every term some effect, so it can't say which are "

@@ -194,7 +194,7 @@ def test_lp_of_counts_under_r2d2(family):
     regression, y = regression_of(problem), problem.obs.y
     settings = Settings(draws=1, chains=1, seed=1, progress=False, n_jobs=1)
     (chain,) = Chains(regression, prior_of(problem, regression), settings).chains
-    chain.record([20], draws := Draws.empty(regression, 1))
+    chain.record([20], draws := Draws.empty(regression, prior_of(problem, regression), 1))
     point, noise = chain.point(), 1 / problem.obs.mean
     mean = np.exp(problem.intercept_mean + point.beta[0] + problem.X @ point.beta[1:] + offset)
     expected = stats.poisson.logpmf(y, mean) @ weights
@@ -208,7 +208,7 @@ def test_lp_of_counts_under_r2d2(family):
     expected += stats.norm.logpdf(point.beta, 0, np.r_[2, point.tau * point.local]).sum()
     constant = weights @ problem.family.log_constant(problem.obs)
     assert draws.lp[0] + constant == pytest.approx(expected, rel=1e-9)
-    assert draws.tau[0] == pytest.approx(odds / (1 + odds))
+    assert draws.tau[0, 0] == pytest.approx(odds / (1 + odds))
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "student_t"])

@@ -90,7 +90,7 @@ def test_lp_is_the_log_joint_density(sloped):
     chain = Chain(regression := world.regression(y), world.prior, rng)
     chain.follow(world.plan())
     chain.place(world.unrelated)
-    chain.record([5], draws := Draws.empty(regression, 1))
+    chain.record([5], draws := Draws.empty(regression, world.prior, 1))
     point = chain.point()
     eta = world.offset + joint.INTERCEPT_MEAN + world.ordered @ point.beta
     eta += world.effect_columns @ point.effects
