@@ -1,7 +1,7 @@
 """Survival with competing risks, delayed entry, strata and several rows a person.
 
-`python -m benchmarks.designs [cox] [incidence] [weighting] [noise] [splitting] [times]`. The first
-needs R, and the last a quiet machine.
+`python -m benchmarks.designs [cox] [incidence] [weighting] [noise] [splitting] [strata] [times]`.
+The first needs R, and the last a quiet machine.
 """
 
 import sys
@@ -10,6 +10,7 @@ from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
+from scipy.stats import gmean
 
 import pmshrink as pms
 from benchmarks.common import read, timed
@@ -90,24 +91,34 @@ def splitting() -> None:
 
 
 def times() -> None:
+    """Give the geometric mean and the worst of three seeds. Wide data have five strata."""
     for rows, columns in (500, 20), (3000, 50), (150, 1000):
-        slopes = np.r_[0.7, -0.5, 0.4, 0.3, np.zeros(columns - 4)]
-        table, seconds = people(rows, slopes, np.roll(slopes, 2), centres=10), {}
-        for design in "plain", "causes", "entry", "strata":
-            model = model_of(
-                design,
-                table
-                if design != "strata" or rows > 200
-                else table.assign(centre=table.centre % 5),
-            )
-            seconds[design] = timed(lambda x=model: pms.select(x.fit(**QUIET), **QUIET))[0]
-        plain = seconds.pop("plain")
-        ratios = ", ".join(f"{design} {own / plain:.1f}x" for design, own in seconds.items())
-        print(f"{rows} x {columns}: plain {plain:.1f} s, {ratios}", flush=True)
+        slopes, found = np.r_[0.7, -0.5, 0.4, 0.3, np.zeros(columns - 4)], []
+        for seed in range(3):
+            table = people(rows, slopes, np.roll(slopes, 2), seed=seed, centres=min(10, rows // 30))
+            models = {x: model_of(x, table) for x in ("plain", "causes", "entry", "strata")}
+            found.append({x: whole_job(model) for x, model in models.items()})
+        plain = (seconds := pd.DataFrame(found)).pop("plain")
+        ratios = seconds.div(plain, axis=0)
+        shown = (f"{x} {gmean(own):.1f} ({own.max():.1f})" for x, own in ratios.items())
+        print(f"{rows} x {columns}: plain {gmean(plain):.1f} s, {', '.join(shown)}", flush=True)
+
+
+def whole_job(model: pms.Model) -> float:
+    return timed(lambda: pms.select(model.fit(**QUIET), **QUIET))[0]
+
+
+def strata() -> None:
+    """Check that default fits converge, with the baselines of ten strata among their parameters."""
+    for rows in 300, 3000:
+        fits = (model_of("strata", people(rows, seed=x, centres=10)).fit(**QUIET) for x in range(5))
+        found = pd.DataFrame([fit.diagnostics for fit in fits])
+        troubled = found.trouble.map(bool).sum()
+        print(f"{rows} rows: {troubled} of 5 warn, at most {found.thin.max():.1f} sweeps a draw")
 
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore")  # about so few draws
-    CHECKS = {x.__name__: x for x in (cox, incidence, weighting, noise, splitting, times)}
+    CHECKS = {x.__name__: x for x in (cox, incidence, weighting, noise, splitting, strata, times)}
     for name in sys.argv[1:] or CHECKS:
         CHECKS[name]()

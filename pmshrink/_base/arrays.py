@@ -50,3 +50,10 @@ def systematic_weights(chances: Floats) -> Floats:
     """Sample items at even steps along their summed chances. One that is taken gets 1 / its own."""
     is_taken = np.diff(np.floor(0.5 + chances.cumsum()), prepend=0) > 0
     return np.divide(1, chances, out=np.zeros(len(chances)), where=is_taken)
+
+
+def evenly_spaced(count: int, most: int | None) -> Ints:
+    """Choose at most `most` evenly spaced positions among `count`. None chooses all."""
+    if most is None or most >= count:
+        return np.arange(count)
+    return np.linspace(0, count - 1, most).round().astype(np.intp)

@@ -15,10 +15,10 @@ from pmshrink.data.tables.columns import distinct, label_of, numbers_in
 from pmshrink.data.tables.labels import (
     distinct_labels,
     label_codes,
+    labels_in_order,
     match_labels,
+    places_among,
     refuse_twins,
-    rounded_to_levels,
-    tidied,
 )
 from pmshrink.families.causes import Causes
 from pmshrink.families.follow_up import FollowUp
@@ -92,7 +92,7 @@ def with_strata(family: Survival, given: Given) -> Survival:
     for own in columns:
         refuse_twins(str(own.name), distinct_labels(own)[1])
     labels = [_in_order(own) for own in columns]
-    codes = np.column_stack([_places(*each) for each in zip(columns, labels, strict=True)])
+    codes = np.column_stack([places_among(*each) for each in zip(columns, labels, strict=True)])
     if len(found := np.unique(codes, axis=0)) > _MOST_STRATA:
         raise ValueError(
             f"{listed(own.name for own in columns)} would make {len(found):,} strata, and at most "
@@ -159,16 +159,7 @@ def _share_in(values: Floats, others: Floats) -> float:
 
 def _in_order(column: pd.Series) -> list[str]:
     values = distinct_labels(column)[1]
-    are_numbers = all(isinstance(value, int | float | np.number) for value in values)
-    return [
-        *map(label_of, sorted(values, key=float if are_numbers else lambda x: tidied(label_of(x))))
-    ]
-
-
-def _places(column: pd.Series, labels: Any) -> Ints:
-    """Find each row's place among `labels`, or -1."""
-    codes, values = distinct(column)
-    return match_labels(rounded_to_levels([*map(label_of, values)], labels), labels)[codes]
+    return labels_in_order(values, all(isinstance(x, int | float | np.number) for x in values))
 
 
 def _times(time: pd.Series) -> Floats:
@@ -195,7 +186,7 @@ def _causes(
     family: Causes, statuses: pd.Series, is_event: Floats, censored: tuple[str, ...]
 ) -> Floats:
     """Number each row's status as `FollowUp` does."""
-    found = _places(statuses, known := (*censored, *family.causes[1:]))
+    found = places_among(statuses, known := (*censored, *family.causes[1:]))
     if (is_new := (found < 0) & (is_event == 0)).any():
         raise ValueError(
             f"The status {statuses.name!r} holds {listed(_in_order(statuses[is_new]))}, which "
@@ -211,7 +202,7 @@ def _strata(family: Survival, given: Given) -> Ints:
     is_own = np.ones((len(columns[0]), len(family.strata)), bool)
     for column, labels in zip(columns, zip(*family.strata, strict=True), strict=True):
         levels = list(dict.fromkeys(labels))
-        is_own &= _places(column, levels)[:, None] == [*map(levels.index, labels)]
+        is_own &= places_among(column, levels)[:, None] == [*map(levels.index, labels)]
     if (is_new := ~is_own.any(axis=1)).any():
         label = ", ".join(label_of(own[is_new].iloc[0]) for own in columns)
         raise ValueError(

@@ -36,10 +36,10 @@ from pmshrink.data.tables.columns import (
 from pmshrink.data.tables.frames import as_frame, beside, require_same_index
 from pmshrink.data.tables.labels import (
     distinct_labels,
+    labels_in_order,
     match_labels,
+    places_among,
     refuse_twins,
-    rounded_to_levels,
-    tidied,
 )
 from pmshrink.data.tables.screening import look_like_numbers, refuse_dates
 from pmshrink.data.weights import weight_type_of
@@ -284,11 +284,8 @@ class Outcome:
         return replace(self, family=self.family.learnt(obs))
 
     def _coded(self, y: pd.Series, labels: tuple[str, ...]) -> Floats:
-        codes, values = distinct(y)
-        # An outcome has so few labels that 7 digits tell them apart, and a file may hold no more.
-        found = match_labels(rounded_to_levels([*map(label_of, values)], labels), labels)
-        if (found < 0).any():
-            others = [value for value, at in zip(values, found, strict=True) if at < 0]
+        if ((found := places_among(y, labels)) < 0).any():
+            others = distinct(y[found < 0])[1]
             either = " or ".join(map(repr, labels))
             if len(labels) > 2:
                 either = f"one of {listed(labels, 12)}"
@@ -298,7 +295,7 @@ class Outcome:
             )
         if not self.family.classes:
             found = found == len(labels) - 1  # the last label is the event
-        return found[codes].astype(float)
+        return found.astype(float)
 
 
 def is_structured(y: Any) -> bool:
@@ -462,8 +459,7 @@ def _levels(
     family: Family, name: str, values: list[Any], numeric: bool, event: object
 ) -> tuple[str, ...] | None:
     def labels() -> tuple[str, ...]:  # on request, as a measurement has one for every row
-        ordered = sorted(values, key=float if numeric else lambda x: tidied(label_of(x)))
-        return tuple(map(label_of, ordered))
+        return tuple(labels_in_order(values, numeric))
 
     at = None if event is None else int(match_labels([label_of(event)], labels())[0])
     if at == -1 and (len(values) == 2 or "status" in family.outcome_type.options):

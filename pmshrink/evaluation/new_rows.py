@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Ints
+from pmshrink._base.arrays import Ints, evenly_spaced
 from pmshrink._base.text import counted
 from pmshrink.data import Outcome, Weights, as_frame
 from pmshrink.data.follow_up_columns import refuse_split_people
@@ -26,7 +26,6 @@ from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.survival_designs import for_new_rows
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
-from pmshrink.selection.references.draws import evenly_spaced
 from pmshrink.submodel import Submodel
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights

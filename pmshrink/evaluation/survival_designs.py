@@ -92,11 +92,7 @@ def design_notes(family: Family, obs: Observations) -> list[str]:
     notes = []
     if isinstance(family, Causes):
         notes.append("Someone with a competing event counts as never having the event.")
-        if (weight := family.competing_weight) < 1:
-            notes.append(
-                f"The elpd weighs the competing causes' log density by {weight:.2g}, as they "
-                "matter only by moving the event's risk. log_density() does not."
-            )
+        notes += family.score_notes
     if not isinstance(family, Survival) or obs.followed.entry is None:
         return notes
     if family.has_episodes and family.time is None:

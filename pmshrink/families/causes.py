@@ -61,6 +61,15 @@ class Causes(Survival):
         return np.array([1, *[self.competing_weight] * (self.predictors - 1)])
 
     @property
+    def score_notes(self) -> list[str]:
+        """A summary's sentence on how held-out scores weigh the causes, if unequally."""
+        note = (
+            f"The elpd weighs the competing causes' log density by {self.competing_weight:.2g}, as "
+            "they matter only by moving the event's risk. log_density() does not."
+        )
+        return [note] if self.competing_weight < 1 else []
+
+    @property
     def stakes(self) -> Floats:
         return self.cause_weights * np.divide(self.shares, self.shares[0])
 

@@ -7,11 +7,11 @@ import numpy as np
 from scipy.cluster.vq import vq
 from scipy.special import softmax
 
-from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks, positions
+from pmshrink._base.arrays import CHUNK_CELLS, Floats, Ints, chunks, evenly_spaced, positions
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.families.parameters import pooled
-from pmshrink.selection.references.draws import ReferenceDraws, evenly_spaced
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.solvers.base import Solver
 from pmshrink.selection.solvers.table import layout_of, solver_for, targets_of
 from pmshrink.selection.space import TermSpace

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from pmshrink._base.text import listed
+from pmshrink.families.causes import Causes
 from pmshrink.results.report.figures import significant
 from pmshrink.selection.procedure import Run
 from pmshrink.selection.sizes import TOLERANCE, SizeRule, nats
@@ -34,6 +35,8 @@ def search_notes(run: Run) -> list[str]:
     notes = [f"The reference had sampling trouble. {' '.join(trouble)}"] if trouble else []
     notes += [_FOR_NEW_ROWS] if procedure.for_new_rows else []
     notes += ["The terms are ranked by KL removed per cost."] if procedure.costs else []
+    if isinstance(family := run.space.family, Causes):
+        notes += family.score_notes
     if procedure.ridge:
         notes.append(f"The submodels' slopes have a ridge of {significant(procedure.ridge, 2)}.")
     return notes

@@ -179,3 +179,18 @@ def grouped_by(key: Callable[[str], Any], labels: Iterable[str]) -> dict[Any, li
     for label in dict.fromkeys(labels):
         groups[key(label)].append(label)
     return groups
+
+
+def labels_in_order(values: Sequence[Any], are_numbers: bool) -> list[str]:
+    """Sort an outcome's or a stratum's values, and spell them as labels."""
+    ordered = sorted(values, key=float if are_numbers else lambda x: tidied(label_of(x)))
+    return [*map(label_of, ordered)]
+
+
+def places_among(column: pd.Series, labels: Sequence[str]) -> Ints:
+    """Find each row's place among a few labels, or -1.
+
+    They are so few that 7 digits tell them apart, and a file may hold no more.
+    """
+    codes, values = distinct(column)
+    return match_labels(rounded_to_levels([*map(label_of, values)], labels), labels)[codes]

@@ -66,11 +66,10 @@ def anchored(
 ) -> Anchored | None:
     """Give a regression without rows its fixed ones, unless they would seldom be accepted."""
     columns, rng = KernelColumns.of(problem), np.random.default_rng([settings.seed, 1])
-    rare = RareColumns.of(columns, regression.free, problem.obs.mass / regression.noise_sd**2)
-    given, unit = (
-        replace(regression.likelihood, rare=rare),
-        problem.family.outcome_unit(problem.obs),
-    )
+    given, unit = regression.likelihood, problem.family.outcome_unit(problem.obs)
+    if prior.local == "half_t":
+        information = problem.obs.mass / regression.noise_sd**2
+        given = replace(given, rare=RareColumns.of(columns, regression.free, information))
     centres = np.zeros(given.y.shape) if given.centre is None else given.centre
     peaks, least = row_peaks(problem), _least_acceptance(problem)
     anchors = [_Anchor(FixedRows.empty(columns), x, peaks, unit) for x in np.atleast_2d(centres)]

@@ -4,7 +4,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks
+from pmshrink._base.arrays import CACHED_CELLS, Floats, Ints, chunks, evenly_spaced
 from pmshrink.inference.gibbs.columns import KernelColumns
 
 _MOST_COLUMNS = 8  # each costs a sum over the rows in every sweep
@@ -26,7 +26,7 @@ class RareColumns(NamedTuple):
     @classmethod
     def of(cls, columns: KernelColumns, free: int, information: Floats) -> Self:
         """Find the rarest after the first `free` columns. An event's `information` is 1."""
-        some = columns.plain(np.linspace(0, len(information) - 1, _SCREENED_ROWS).astype(np.intp))
+        some = columns.plain(evenly_spaced(len(information), _SCREENED_ROWS))
         common = np.median(some, axis=0)[free:]
         found = np.flatnonzero((some[:, free:] != common).mean(axis=0) < 2 * _LARGEST_SHARE)
         expected = np.zeros(len(found))

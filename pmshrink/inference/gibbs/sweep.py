@@ -45,7 +45,7 @@ class Moves:
         for k, plan in enumerate(plans):
             self._predictors[k].follow(plan)
             moves += self._turn(k) + self._given_latent_variables(k)
-            if (rare := self._data.rare) and len(rare.columns) and self._prior.local == "half_t":
+            if (rare := self._data.rare) and len(rare.columns):
                 moves.append(kernel.MoveRareColumns(self._predictors[k], rare))
             if self._regression.is_softmax:
                 moves += [kernel.UpdateFits(self._alone(k)), *self._effects(k)]

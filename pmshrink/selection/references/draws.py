@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks
+from pmshrink._base.arrays import ALL, Floats, Ints, Pick, chunks, evenly_spaced
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.imputation.conditional import ConditionalModel
 from pmshrink.data.imputation.inputs import Inputs
@@ -175,10 +175,3 @@ class DrawsOverGaps(LinearDraws):
 
     def filled_as(self, blocks: Sequence[SparseBlock]) -> ReferenceDraws:
         return DrawsOverGaps(self.parameters, self.rows._replace(blocks=blocks))
-
-
-def evenly_spaced(count: int, most: int | None) -> Ints:
-    """Choose at most `most` evenly spaced positions among `count`. None chooses all."""
-    if most is None or most >= count:
-        return np.arange(count)
-    return np.linspace(0, count - 1, most).round().astype(np.intp)

@@ -6,14 +6,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, evenly_spaced
 from pmshrink._base.options import suggestion
 from pmshrink._base.text import listed
 from pmshrink.data import Dataset
 from pmshrink.data.tables.columns import label_of
 from pmshrink.families import Family, Named
 from pmshrink.selection.references.classes import are_labels, in_class_order, places_among
-from pmshrink.selection.references.draws import ReferenceDraws, evenly_spaced
+from pmshrink.selection.references.draws import ReferenceDraws
 from pmshrink.selection.references.given_draws import (
     CHECKED_DRAWS,
     DECISIVE,

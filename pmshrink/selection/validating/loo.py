@@ -7,13 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import log_softmax, softmax
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, Ints, chunks, evenly_spaced
 from pmshrink._base.progress import Advance
 from pmshrink._base.workers import Workers
 from pmshrink.families import Named
 from pmshrink.selection.procedure import Procedure, Run
 from pmshrink.selection.projection import Visit, project_prefixes
-from pmshrink.selection.references.draws import evenly_spaced
 from pmshrink.selection.references.reference import Reference
 from pmshrink.selection.search import Path
 from pmshrink.selection.validating.importance import Importance

@@ -15,6 +15,7 @@ from scipy.stats import rankdata, wishart
 from pmshrink.data.groups.block import GroupBlock
 from pmshrink.data.groups.terms import Grouping
 from pmshrink.families import FAMILIES, Observations
+from pmshrink.families.causes import Causes
 from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.survival import STEP_DF, STEP_SCALE, Survival
 from pmshrink.inference import block_guess
@@ -110,6 +111,9 @@ class World:
     rare: bool = False
     #: Whether survival rows enter late, in two strata of which one lacks the first interval.
     is_late: bool = False
+    #: Whether a cause competes with the event, and whether people are split into two rows.
+    has_competing: bool = False
+    in_parts: bool = False
     #: Whether the penalized columns are in three blocks, of which the last has a curve or two.
     has_blocks: bool = False
 
@@ -246,10 +250,14 @@ class World:
         return eta
 
     def _observed(self, y):
-        time = None
+        time, seed = None, y.astype(float).view(np.uint64)
         if self.family_name == "survival":
             y, time = y < self.censoring, np.minimum(y, self.censoring)
         obs = Observations.of(y, offset=self.offset, trials=self.trials, time=time)
+        if self.has_competing:  # its hazard follows a column
+            other = np.random.default_rng(seed).exponential(np.exp(self.X[:, 0]))
+            rows = FollowUp(np.minimum(time, other), np.where(other < time, 2, obs.y))
+            obs = replace(obs, y=1.0 * (rows.status == 1), follow_up=rows)
         if self.is_late:
             strata = np.arange(len(y)) % 2
             entry = np.where(strata, 0.1 + self.censoring / 2, self.censoring / 4)
@@ -264,10 +272,25 @@ class World:
             part = np.linspace(0.02, 0.6, len(y))
             rows = np.tile(np.arange(len(y)), 2)
             X, obs = X[rows], replace(obs.take(rows), weights=np.r_[part, 1 - part])
+        if self.in_parts:
+            X, obs = self._in_parts(obs)
         problem = Problem(X, self.shrunk, obs, self.family, *constants)
+        if self.has_competing:
+            family, means = Causes.of(self.family, ("event", "other")), [INTERCEPT_MEAN, -1]
+            problem = replace(problem, family=family, intercept_mean=means).by_predictor()[0]
         if self.groups and self.template:  # any guess is right, and making one takes long
             block_guess._known[problem] = (self.template.group_guess,)
         return problem
+
+    def _in_parts(self, obs):
+        """Split each row that is still at risk soon after its entry."""
+        rows, cut = obs.followed, obs.followed.entry + 0.15
+        later = np.flatnonzero(rows.exit > cut)
+        people = np.r_[np.arange(len(obs)), later]
+        y = np.r_[obs.y * (rows.exit <= cut), obs.y[later]]
+        times = np.r_[np.minimum(rows.exit, cut), rows.exit[later]], np.r_[rows.entry, cut[later]]
+        parts = FollowUp(times[0], y, times[1], rows.stratum[people], people)
+        return self.X[people], replace(obs.take(people), y=y, follow_up=parts)
 
     def outcome(self, point, rng):
         """None if it has a count that is too large, or a time that is too short."""

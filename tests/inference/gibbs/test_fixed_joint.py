@@ -48,10 +48,19 @@ def test_the_move_of_rare_columns(family, groups):
     assert drift(family, groups=groups, rare=True) < LIMIT
 
 
-@pytest.mark.parametrize("has_fixed_rows", [False, True])
-def test_delayed_entry_in_strata(monkeypatch, has_fixed_rows):
+@pytest.mark.parametrize(
+    "design",
+    [
+        {"is_late": True},
+        {"is_late": True, "has_fixed_rows": True},
+        {"is_late": True, "in_parts": True},
+        {"has_competing": True},
+    ],
+    ids=str,
+)
+def test_entry_in_strata_parts_of_people_and_a_competing_cause(monkeypatch, design):
     monkeypatch.setattr("pmshrink.families.survival._BETWEEN_STRATA", 2.0)  # or few rows would last
-    world = World(REGULARIZED, "survival", "tall", is_late=True, has_fixed_rows=has_fixed_rows)
+    world = World(REGULARIZED, "survival", "tall", **design)
     assert largest_drift(world, [(world.prior, world.plan())], runs=600) < LIMIT
 
 
