@@ -19,7 +19,7 @@ from benchmarks.common import load_survival, read, timed
 from benchmarks.rivals import glmnet, run_r
 from benchmarks.studies import Split, outcome
 from pmshrink._base.arrays import Floats
-from pmshrink.data.smooths import FEWEST_VALUES
+from pmshrink.data.formula.curves import FEWEST_VALUES
 
 QUIET = {"seed": 1, "progress": False}
 FAMILIES = "gaussian", "binomial", "survival"

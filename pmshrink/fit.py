@@ -92,7 +92,7 @@ class Fit[M: Specification](Estimates):
         """
         if not (self.design.column_blocks or self.design.curves):
             raise NotInModelError("This model has no blocks. Give Model the option blocks=.")
-        return block_table(self.model, self.posterior, self.effective_by_column)
+        return self._blocks.copy()
 
     @property
     def diagnostics(self) -> dict[str, Any]:
@@ -308,6 +308,10 @@ class Fit[M: Specification](Estimates):
     def _description(self) -> Description:
         given = self.method, self._diagnostics, self.effective_by_column
         return describe(self.model, self.posterior, self, *given)
+
+    @cached_property
+    def _blocks(self) -> pd.DataFrame:
+        return block_table(self.model, self.posterior, self.effective_by_column)
 
     @cached_property
     def _kappa(self) -> pd.Series:

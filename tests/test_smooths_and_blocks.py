@@ -71,6 +71,20 @@ def test_signals_and_stand_ins_take_a_smooth_as_one_term(fit, selection):
     assert (row.term, row.stand_in) == ("s(a)", "s(near)") and 0 < row.kl_cost < row.kl_drop / 2
 
 
+def test_a_curve_and_a_column_like_it_make_one_signal():
+    rows = table(200)
+    rows = rows.assign(square=rows.a**2 + 0.1 * rows.c, y=rows.y - truth(rows) + rows.a**2)
+    signals = pms.Model.from_formula("y ~ s(a) + b + square", rows).fit(**SHORT).signals()
+    assert signals.signal.nunique() == 1 and set(signals.term) <= {"s(a)", "square"}
+
+
+def test_a_block_with_a_group_slope_must_be_in_the_baseline():
+    rows = table(60).assign(site=np.arange(60) % 5)
+    fit = pms.Model.from_formula("y ~ a + (b | site)", rows, blocks={"own": "a"}).fit(**SHORT)
+    with pytest.raises(ValueError, match="'b' has a group slope"):
+        pms.compare_blocks(fit, "own")
+
+
 def test_projecting_onto_a_smooth_brings_its_line(fit):
     assert pms.project(fit, ["s(a)"]).terms == ["a", "s(a)"]
 
@@ -188,4 +202,7 @@ def test_a_search_for_new_rows_takes_the_cheaper_copy_through_the_selector():
     for dear, cheap in ("p0", "g0"), ("g0", "p0"):
         selector = pms.ProjectionSelector(costs={"*": 1, dear: 2}, **short).fit(X, y)
         assert selector.get_feature_names_out().tolist() == [cheap]
-    assert selector.fit_.blocks.terms.to_dict() == {"clinical": 6, "other": 300}
+    assert pickle.loads(pickle.dumps(selector)).fit_.blocks.terms.to_dict() == {
+        "clinical": 6,
+        "other": 300,
+    }

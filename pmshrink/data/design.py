@@ -17,6 +17,7 @@ from pmshrink._base.text import counted, listed
 from pmshrink.blocks import SparseBlock
 from pmshrink.data.column_blocks import OTHER
 from pmshrink.data.conditions import require_known_values
+from pmshrink.data.formula.expressions import Expression
 from pmshrink.data.formula.syntax import quoted
 from pmshrink.data.parts import Part
 from pmshrink.data.tables.columns import copy_numbers, gaps_in
@@ -77,11 +78,16 @@ class Design:
     @cached_property
     def curves(self) -> dict[int, int | None]:
         """By the position of each smooth's curve, that of its straight line if that is here."""
+
+        def expression(t: int) -> Expression:
+            recipe, name = self.terms[t].recipe, self.terms[t].variables[0]
+            return self.parts[recipe[0][0]].expression if recipe else Expression.column(name)
+
         found: dict[int, int | None] = {}
         for t, term in enumerate(self.terms):
-            if term.recipe and self.parts[term.recipe[0][0]].expression.is_curve:
+            if term.recipe and (own := expression(t)).is_curve:
                 parents = self.find(term.parents, "parents")
-                found[t] = max(parents, key=lambda p: len(self.terms[p].parents), default=None)
+                found[t] = next((p for p in parents if own.is_curve_of(expression(p))), None)
         return found
 
     @cached_property

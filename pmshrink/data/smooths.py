@@ -2,11 +2,9 @@
 
 import pandas as pd
 
+from pmshrink.data.formula.curves import FEWEST_VALUES
 from pmshrink.data.formula.parsing import Formula, Written, curve_in
 from pmshrink.data.terms import is_plain
-
-#: `s(.)` gives a curve to each numeric column with so many different values.
-FEWEST_VALUES = 10
 
 
 def with_suitable_curves(parsed: Formula, table: pd.DataFrame) -> list[Written]:

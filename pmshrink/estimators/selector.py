@@ -1,7 +1,7 @@
 """Projection predictive selection as a step of a pipeline."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Self
@@ -21,7 +21,13 @@ from pmshrink.data.tables.labels import distinct_labels
 from pmshrink.estimators.base import ShrinkageEstimator
 from pmshrink.estimators.classes import CLASS_FAMILIES, Labelled
 from pmshrink.estimators.follow_up import FollowUpParameters
-from pmshrink.estimators.inputs import feature_names, read_outcome, read_times, seed_from
+from pmshrink.estimators.inputs import (
+    feature_names,
+    named_columns,
+    read_outcome,
+    read_times,
+    seed_from,
+)
 from pmshrink.selection import Selection, select
 from pmshrink.selection.costs import Costs
 from pmshrink.selection.options import check_size_options, check_validation_options, search_options
@@ -165,7 +171,10 @@ class ProjectionSelector(SelectorMixin, FollowUpParameters, ShrinkageEstimator):
         model = self._model(table, sample_weight=sample_weight, **own)
         if groups is not None:
             groups = model.dataset.row_labels(as_series(groups, "groups").array, "groups")
-        Costs.of(self.costs, model.dataset.design)  # so that a mistake costs no sampling
+        if isinstance(costs := self.costs, Mapping):
+            names = named_columns(list(costs), feature_names(self), "costs")
+            options["costs"] = costs = dict(zip(names, costs.values(), strict=True))
+        Costs.of(costs, model.dataset.design)  # so that a mistake costs no sampling
         seed = seed_from(self.random_state)
         fit = self._sample(model, seed)
         options |= {"seed": seed, "progress": self.progress, "n_jobs": self._workers()}

@@ -45,6 +45,8 @@ class FitWithoutRows(Fit):
         Estimates.__init__(self, design, fit.outcome, fit.parameters, fit.column_sd.to_numpy())
         self.method, self.settings, self.options = fit.method, fit.settings, fit.options
         self.prior, self._kappa, self._diagnostics = fit.prior, fit.kappa, fit.diagnostics
+        if design.column_blocks:
+            self._blocks = fit.blocks
         given = fit.method, self._diagnostics, fit.effective_by_column
         self._description = describe(fit.model, posterior, fit, *given, names_rows=False)
         # The two large arrays have done their work, in kappa and the diagnostics.

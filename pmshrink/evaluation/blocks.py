@@ -1,5 +1,6 @@
 """`compare_blocks`: what each block of columns adds to a model of some others."""
 
+from copy import copy
 from typing import Any
 
 import pandas as pd
@@ -52,6 +53,15 @@ def compare_blocks(
     base = {one_of("baseline", name, names) for name in one_or_many(baseline)}
     if not base or not (others := [name for name in names if name not in base]):
         raise ValueError("baseline must name at least one block, and leave one to add.")
+    for term in (design.terms[at] for at in design.sloped_terms):
+        if outside := {design.block_of_variables[name] for name in term.variables} - base:
+            raise ValueError(
+                f"{term.name!r} has a group slope, so every model holds it. Add its block, "
+                f"{min(outside)!r}, to the baseline, or move it into the baseline's block."
+            )
+    if not isinstance(getattr(folds, "random_state", 0), int):  # it would shuffle anew each time
+        folds = copy(folds)
+        folds.random_state = seed % 2**32
     shared: dict[str, Any] = {"seed": seed, "progress": progress, "n_jobs": n_jobs}
 
     def fitted(blocks: set[str]) -> Fit:

@@ -66,6 +66,7 @@ def dense_blocks(
             )
     if len(blocks) == 1:
         return (replace(blocks[0], ending=""),)
+    blocks = [replace(x, prior=prior.for_block(x.count, x.name == CURVES)) for x in blocks]
     return tuple(sorted(blocks, key=lambda block: (block.name == CURVES, -block.size)))
 
 

@@ -122,6 +122,7 @@ class Specification:
         model.penalized = self.penalized[
             np.isin(self.dataset.design.column_names, dataset.design.column_names)
         ]
+        model.prior = self.prior.for_block(int(model.penalized.sum()))
         vars(model).pop("prior_columns", None)
         return model
 

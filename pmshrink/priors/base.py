@@ -95,6 +95,10 @@ class Prior(ABC):
         """Settle any setting that depends on the kind of outcome."""
         return self
 
+    def for_block(self, count: int, is_of_curves: bool = False) -> Self:
+        """Adapt any setting that is meant for all the columns to a block of `count`."""
+        return self
+
     def scale_mixture(self, p: int, n: float) -> ScaleMixture | None:
         """Describe the prior as a global-local mixture of normals, if it is one."""
         return None

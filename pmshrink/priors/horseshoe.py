@@ -64,6 +64,12 @@ class Horseshoe(GlobalScalePrior):
                 f"which is {p}, not {self.expected_nonzero:g}."
             )
 
+    def for_block(self, count: int, is_of_curves: bool = False) -> Self:
+        if self.expected_nonzero is None:
+            return self
+        guess = None if is_of_curves else min(self.expected_nonzero, max(count, 1) / 2)
+        return replace(self, expected_nonzero=guess)
+
     def scale_mixture(self, p: int, n: float) -> ScaleMixture:
         nonzero = self.expected_nonzero or min(5, p / 2)
         # Columns can turn constant in a fold of cross-validation, leaving no more than the guess.

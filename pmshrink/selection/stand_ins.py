@@ -73,7 +73,8 @@ class _Exchanges:
         for step, term in enumerate(chosen):
             # A line and its curve are exchanged together.
             own = [term, *(t for t in chosen if t == space.design.smooths.get(term))]
-            if len(candidates := self._candidates(own, chosen)):
+            is_with_line = space.design.curves.get(term) in chosen
+            if not is_with_line and len(candidates := self._candidates(own, chosen)):
                 if whole is None:
                     whole = self._fit(space.extended(space.root, chosen))[1]
                 rest = space.extended(basis, [t for t in chosen[step + 1 :] if t not in own])

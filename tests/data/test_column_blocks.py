@@ -54,6 +54,16 @@ def test_wrong_blocks_are_refused(blocks, message):
         model(blocks)
 
 
+def test_a_guess_at_the_nonzero_columns_suits_each_block():
+    prior = pms.RegularizedHorseshoe(expected_nonzero=4)
+    blocks = model({"c": ["age", "sex"]}, "y ~ . + s(age)", prior=prior).problem.shrunk
+    assert {x.name: x.prior.expected_nonzero for x in blocks} == {
+        "other": 3,
+        "c": 1,
+        "curves": None,
+    }
+
+
 def test_a_restricted_model_is_the_model_of_those_terms():
     whole = model(
         {"c": ["age", "sex"]}, "y ~ s(age) + sex + il6 + age:il6", unpenalized=["sex", "il6"]

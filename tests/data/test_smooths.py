@@ -37,6 +37,7 @@ def curve_of(x, **options):
     [
         ("y ~ s(x) + g", ["x", "s(x)", "g"]),
         ("y ~ x + s(x, k=4)", ["x", "s(x, k=4)"]),
+        ("y ~ s(x) + s(ten) - (s(x) + x) - (s(ten))", ["ten"]),
         ("y ~ s(exp(x))", ["exp(x)", "s(exp(x))"]),
         ("y ~ s(.)", ["x", "s(x)", "dose mg", "s(`dose mg`)", "nine", "ten", "s(ten)", "g"]),
         ("y ~ s( . , k=5) - s(x) - `dose mg` - ten", ["x", "nine", "g"]),
@@ -51,7 +52,7 @@ def test_a_smooth_is_a_line_and_its_curve(formula, terms):
 
 
 def test_a_curves_parent_is_its_line():
-    design = Dataset.from_formula("y ~ g + s(exp(x)) + s(ten) + ten:g", table()).design
+    design = Dataset.from_formula("y ~ g + s(exp(x)) + I(ten / 2) + s(ten) + ten:g", table()).design
     names = [term.name for term in design.terms]
     assert {names[a]: names[b] for a, b in design.smooths.items()} == {
         "exp(x)": "s(exp(x))",
@@ -95,6 +96,12 @@ def test_independent_coefficients_give_the_penalty_on_the_second_derivative(name
     )
     np.testing.assert_allclose(natural(grid)[:, 1:], columns, atol=1e-9)
     np.testing.assert_allclose(np.corrcoef(dataset.X.T), np.eye(7), atol=1e-7)
+
+
+def test_no_knot_follows_one_wild_value():
+    ages = np.append(np.arange(119) % 40 + 30, 9999)
+    (part,) = Dataset.from_formula("y ~ s(x)", table().assign(x=ages)).design.parts.values()
+    assert np.ptp(part.state["s(v0)"]["knots"]) == 69 - 31
 
 
 def test_a_curve_goes_on_straight_beyond_the_data():

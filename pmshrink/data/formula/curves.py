@@ -3,6 +3,7 @@
 Independent normal coefficients on them give the usual penalty on the second derivative.
 """
 
+import math
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,10 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.interrupts import whole_imports
 from pmshrink.data.formula.knots import quantile_knots
 
-# The outer knots leave out this share of the different values at either end. So one wild value
-# doesn't bend the curve, and a saved model holds nobody's extreme.
+#: `s(.)` gives a curve to each numeric column with so many different values.
+FEWEST_VALUES = 10
+# Of that many, the outer knots leave out this share at either end. So one wild value doesn't bend
+# the curve, and a saved model holds nobody's extreme.
 _TAIL = 0.01
 
 
@@ -20,7 +23,8 @@ def curve_knots(x: Floats, copies: Floats, count: int) -> list[float]:
     """Place `count` knots, or one for each value if those are fewer. They follow x's units."""
     if len(values := np.unique(x)) < 3:
         raise ValueError("a curve needs at least three different values. Write the column alone")
-    low, high = np.quantile(values, [_TAIL, 1 - _TAIL]).tolist()
+    left_out = math.ceil(_TAIL * len(values)) if len(values) >= FEWEST_VALUES else 0
+    low, high = values[[left_out, -1 - left_out]].tolist()
     return [low, *quantile_knots(x, copies, min(count, len(values)) - 2, low, high), high]
 
 

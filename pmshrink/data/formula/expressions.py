@@ -139,6 +139,10 @@ class Expression:
         """The text that the expression tests for equality, such as "a" in `g == "a"`."""
         return [x for name, test in self.tests.items() if name in self.text for x in test.equal]
 
+    def is_curve_of(self, line: "Expression") -> bool:
+        starts = f"s({line.source})", f"s({line.source}, k="
+        return self.variables == line.variables and self.source.startswith(starts)
+
     def evaluate(
         self, frame: pd.DataFrame, state: dict[str, Any], weights: Floats | None = None
     ) -> tuple[np.ndarray, Bools]:

@@ -206,6 +206,8 @@ class _Expansion:
         self.names, self.reserved = names, reserved
         self.named: set[str] = set()
         self.named_curves: set[Factor] = set()
+        #: Taking out `s(x)` leaves `x` straight.
+        self.is_subtracting = False
 
     def with_one_curve_a_line(self, terms: _Terms) -> list[Written]:
         """List the terms. A curve goes with its line, and one of `s(.)` yields to a named one."""
@@ -233,11 +235,10 @@ class _Expansion:
             terms = self._operand(node)
         for sign, operand in reversed(steps):
             named = self.named.copy() if sign == "-" else self.named
-            found = self.terms(operand)
-            if sign == "-" and (curves := [*filter(None, map(curve_in, found.values()))]):
-                # Taking out s(x) leaves x straight, whatever the curve's knots.
-                lines = {curve.line for curve in curves}
-                found = {k: x for k, x in found.items() if not (len(k) == 1 and k <= lines)}
+            was_subtracting, self.is_subtracting = self.is_subtracting, sign == "-"
+            found, self.is_subtracting = self.terms(operand), was_subtracting
+            if sign == "-" and (lines := {c.line for x in found.values() if (c := curve_in(x))}):
+                # A curve goes whatever its knots are.
                 found |= {k: x for k, x in terms.items() if (c := curve_in(x)) and c.line in lines}
             for key, term in found.items():
                 if sign == "+":
@@ -314,9 +315,10 @@ class _Expansion:
         else:
             factors = [self.names.factor(code)]
             self.named.update(factors[0].expression.variables)
-            self.named_curves.update(f for f in factors if f.line is not None)
-        sides = (side for f in factors for side in (f.line, f.written) if side is not None)
-        return {frozenset([side]): (side,) for side in sides}
+            if factors[0].line is not None and not self.is_subtracting:
+                self.named_curves.add(factors[0])
+        sides = (x for f in factors for x in (None if self.is_subtracting else f.line, f.written))
+        return {frozenset([side]): (side,) for side in sides if side is not None}
 
 
 def _union(*sets: _Terms) -> _Terms:

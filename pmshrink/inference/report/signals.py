@@ -54,7 +54,8 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     free[design.find(model.unpenalized, "unpenalized")] = False
     # A smooth is one term, in the place of its line and under the name of its curve.
     curves = {line: curve for line, curve in design.smooths.items() if free[line]}
-    is_straight = axes.widths == 1
+    is_straight, bent = axes.widths == 1, np.arange(len(active))
+    bent[list(curves)] = list(curves.values())
     for line, curve in curves.items():
         is_straight[line] = 2 * _times(active[curve]) < count
         active[line], active[curve], free[curve] = active[line] | active[curve], 0, False
@@ -62,7 +63,10 @@ def find_signals(model: Specification, draws: ParameterDraws, level: float) -> p
     eta = (axes.effects(draws.slopes.mean(axis=0, keepdims=True))[0].T @ axes.values).T
 
     def closeness(term: int, others: Ints) -> Floats:
-        return np.abs(axes.correlations(term, eta, others))
+        """Correlate terms. A smooth is as close as the closer of its line and its curve."""
+        sides = [others, bent[others]] if curves else [others]
+        found = (axes.correlations(own, eta, x) for own in {term, bent[term]} for x in sides)
+        return np.abs([*found]).max(axis=0)
 
     rows, number, starts = [], 0, np.sum(shares >= _LEAST_LOOSE_SHARE) + _MOST_SMALL_STARTS
     firsts = np.argsort(-shares, kind="stable")[: min(starts, np.count_nonzero(shares))]
