@@ -130,6 +130,13 @@ def training_rows(role: str, model: Fit | Submodel | Model | Reference) -> Datas
 
 
 def _origin(role: str, submodel: Submodel) -> Origin:
+    if submodel.design.blocks and not submodel.parameters.has_known_groups:
+        raise ValueError(
+            f"The {role} comes from for_new_groups(), which leaves out the training rows, so it "
+            "can't be cross-validated. To score it on new groups, pass their rows as data, or "
+            "evaluate the submodel that it came from with whole groups held out: "
+            f"groups={submodel.sparse_block.variables[0]!r}."
+        )
     if not isinstance(submodel.origin, Origin):
         raise ValueError(
             f"The {role} holds no training rows, as a loaded submodel doesn't, so it can't be "

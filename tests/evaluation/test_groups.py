@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose
 from pandas.testing import assert_frame_equal
 
-from pmshrink import Reference, evaluate, select
+from pmshrink import Reference, evaluate, project, select
 from pmshrink.evaluation.trained_model import score_all_rows
 from tests.evaluation.models import QUIET, fixed, linear_data, ridge_reference
 from tests.fakes import grouped_fit
@@ -126,3 +126,11 @@ def test_errors_for_new_groups_are_those_of_sampling_groups():
     squares = ((found.pointwise.y - found.pointwise.prediction) ** 2).groupby(patient).mean()
     rmse_error = squares.sem() / (2 * np.sqrt(squares.mean()))
     assert 1 <= found.table.se["rmse"] / rmse_error < 1.1
+
+
+@pytest.mark.sampling
+def test_a_copy_for_new_groups_gets_advice_that_works():
+    small = project(grouped_fit("gaussian")[0], ["a"])
+    with pytest.raises(ValueError, match=r"from for_new_groups\(\).*as data.*groups='site'"):
+        evaluate(small.for_new_groups())
+    assert "new groups" in str(evaluate(small, groups="site", folds=2, **QUIET))
