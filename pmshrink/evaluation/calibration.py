@@ -147,11 +147,16 @@ class ClassCalibration:
         self.cases, self.by_class = held_out.cases, {}
         # An offset acts on the grades' score, and not on one grade's log odds.
         binary = model._replace(family=Binomial(), named={}, offset=np.zeros_like(model.offset))
-        for k, label in enumerate(model.family.classes):
-            obs = replace(held_out.obs, y=(held_out.obs.y == k).astype(float))
-            scores = replace(held_out.scores, mean=held_out.scores.mean[..., k])
+        for label, levels in self._events(model.family.classes).items():
+            obs = replace(held_out.obs, y=np.isin(held_out.obs.y, levels).astype(float))
+            scores = replace(held_out.scores, mean=held_out.scores.mean[..., levels].sum(axis=-1))
             own = replace(held_out, family=binary.family, obs=obs, scores=scores)
             self.by_class[label] = Calibration(binary, column, own, left_out)
+
+    @staticmethod
+    def _events(labels: Sequence[Label]) -> dict[Label, list[int]]:
+        """List, under each curve's label, the positions of the levels that count as its event."""
+        return {label: [k] for k, label in enumerate(labels)}
 
     def measures(self) -> dict[str, Statistic]:
         by_class, found = {label: each.measures() for label, each in self.by_class.items()}, {}
@@ -169,6 +174,14 @@ class ClassCalibration:
         """Give the calibration curves of the classes in `labels`, or of every class."""
         curves = {label: self.by_class[label].smooth(alpha) for label in labels or self.by_class}
         return pd.concat(curves, names=["class"])
+
+
+class CumulativeCalibration(ClassCalibration):
+    """The `Calibration` of the probability of each grade or above. The lowest grade has none."""
+
+    @staticmethod
+    def _events(labels: Sequence[Label]) -> dict[Label, list[int]]:
+        return {labels[k]: list(range(k, len(labels))) for k in range(1, len(labels))}
 
 
 def bin_members(ranked: Floats, weights: Floats, bins: int) -> list[Ints]:

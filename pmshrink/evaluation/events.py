@@ -7,10 +7,12 @@ import numpy as np
 from pandas.api.types import is_list_like
 
 from pmshrink._base.arrays import Floats
+from pmshrink._base.options import flag
 from pmshrink._base.text import listed
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.survival_designs import missing_time
 from pmshrink.families import Family, Observations
+from pmshrink.families.predictors import Label
 from pmshrink.families.survival import Survival
 from pmshrink.results.classes import class_position
 from pmshrink.validation.censored import censoring_influence, known_by, observed_risk
@@ -99,6 +101,21 @@ class Event(NamedTuple):
         if (time := self.family.horizon) is None:
             return Statistic.average(self.happened(obs).event, obs.weights)
         return observed_risk(obs, time)
+
+
+def calibrated_levels(family: Family, given: Any, cumulative: bool) -> list[Label]:
+    """Check the options `classes` and `cumulative`, and list the levels that get a curve."""
+    if flag("cumulative", cumulative) and not family.is_ordered:
+        raise ValueError(f"cumulative is for grades, and this model is {family.name}.")
+    if given is None:
+        return list(family.classes[1:] if cumulative else family.classes)
+    places = named_levels(family, given, "classes")
+    if cumulative and 0 in places:
+        raise ValueError(
+            f"Every row is {family.classes[0]!r} or above, so that grade has no cumulative curve. "
+            "Leave it out of classes, or pass cumulative=False."
+        )
+    return [family.classes[at] for at in places]
 
 
 def named_levels(family: Family, given: Any, option: str) -> list[int]:

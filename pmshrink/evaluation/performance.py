@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Self
 
 from pmshrink._base.arrays import Bools, Floats
-from pmshrink.evaluation.calibration import Calibration, ClassCalibration
+from pmshrink.evaluation.calibration import Calibration, ClassCalibration, CumulativeCalibration
 from pmshrink.evaluation.few_rows import units_behind, without_unsound_errors
 from pmshrink.evaluation.model_info import ModelInfo
 from pmshrink.evaluation.risk_calibration import RiskCalibration
@@ -63,8 +63,10 @@ class Performance:
         """Copy this performance, with other scores for the same entries."""
         return replace(self, held_out=replace(self.held_out, scores=scores))
 
-    def calibration(self, model: int) -> Calibration | ClassCalibration:
+    def calibration(self, model: int, cumulative: bool = False) -> Calibration | ClassCalibration:
+        """Judge one model's calibration. With `cumulative`, take each grade with those above it."""
         kind = CALIBRATIONS[self.models[model].family.calibration]
+        kind = CumulativeCalibration if cumulative else kind
         return kind(self.models[model], model, self.held_out, self.left_out)
 
     @cached_property

@@ -11,7 +11,7 @@ from pmshrink._base.text import listed
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.evaluation.by_group import group_table
 from pmshrink.evaluation.calibration import ClassCalibration
-from pmshrink.evaluation.events import Event, named_levels
+from pmshrink.evaluation.events import Event, calibrated_levels
 from pmshrink.evaluation.held_together import are_people
 from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.residuals import Residuals, plottable, residual_event
@@ -136,7 +136,9 @@ class Evaluation:
         """Whether a baseline was scored too."""
         return len(self.performance.models) > 1
 
-    def calibration(self, bins: int | None = None, *, baseline: bool = False) -> pd.DataFrame:
+    def calibration(
+        self, bins: int | None = None, *, cumulative: bool = False, baseline: bool = False
+    ) -> pd.DataFrame:
         """Tabulate the mean outcome against the mean prediction, in bins of about equal weight.
 
         Parameters
@@ -144,6 +146,8 @@ class Evaluation:
         bins : int, optional
             The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
             predictions share one.
+        cumulative : bool
+            For grades: bin the probability of each grade or above, from the second grade up.
         baseline : bool
             Bin the baseline's predictions, not the result's.
 
@@ -155,18 +159,23 @@ class Evaluation:
             evaluation's time, and the observed one is Kaplan-Meier's, or Aalen-Johansen's with
             competing risks. Grades and classes each have their own bins, by ``class`` and ``bin``.
         """
-        calibration = self.performance.calibration(self._model(baseline))
+        calibrated_levels(self.family, None, cumulative)  # refuses a family without grades
+        calibration = self.performance.calibration(self._model(baseline), cumulative)
         if bins is None:
             bins = int(np.clip(calibration.cases.observations // 10, 1, 10))
         return calibration.binned(whole_number("bins", bins), self.alpha)
 
-    def calibration_curve(self, *, classes: Any = None, baseline: bool = False) -> pd.DataFrame:
+    def calibration_curve(
+        self, *, classes: Any = None, cumulative: bool = False, baseline: bool = False
+    ) -> pd.DataFrame:
         """Estimate the mean outcome as a smooth function of the prediction.
 
         Parameters
         ----------
         classes : sequence of labels, optional
             The grades or classes to give curves for; by default all.
+        cumulative : bool
+            For grades: give the curve of each grade or above, from the second grade up.
         baseline : bool
             Give the baseline's curve, not the result's.
 
@@ -178,10 +187,10 @@ class Evaluation:
             by ``class``. There are no rows where the predictions or the outcomes don't vary, or
             where the predictions separate the outcomes perfectly.
         """
-        calibration = self.performance.calibration(self._model(baseline))
+        labels = calibrated_levels(self.family, classes, cumulative)
+        calibration = self.performance.calibration(self._model(baseline), cumulative)
         if classes is None:
             return calibration.smooth(self.alpha)
-        labels = [self.family.classes[at] for at in named_levels(self.family, classes, "classes")]
         assert isinstance(calibration, ClassCalibration)
         return calibration.smooth(self.alpha, labels)
 
@@ -268,11 +277,11 @@ class Evaluation:
     ) -> pd.DataFrame:
         """Tabulate each row's held-out ``prediction`` and ``residual``.
 
-        For a measurement or an event it is the outcome less the prediction, per trial. Counts have
-        Pearson's, and survival has martingale residuals. For grades it is the chance of a lower
-        grade than the observed one less that of a higher, and the prediction is the mean grade,
-        counted from 1. With competing risks it is the event by the evaluation's time, weighted for
-        censoring, less its risk.
+        For a measurement or an event it is the outcome less the prediction, per trial. Counts and
+        gamma outcomes have Pearson's, and survival has martingale residuals. For grades it is the
+        chance of a lower grade than the observed one less that of a higher, and the prediction is
+        the mean grade, counted from 1. With competing risks it is the event by the evaluation's
+        time, weighted for censoring, less its risk.
 
         Parameters
         ----------
@@ -336,6 +345,9 @@ class Evaluation:
                 "small for it, or where it needs whole groups held out."
             )
         return make_summary("Predictive performance", self._facts, tables, notes)
+
+    def __str__(self) -> str:
+        return self.summary().as_text()
 
     def __repr__(self) -> str:
         elpd, se = self._table.loc["elpd", ["estimate", "se"]]

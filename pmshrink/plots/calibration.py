@@ -6,11 +6,13 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from pmshrink._base.arrays import Floats
+from pmshrink._base.arrays import Floats, evenly_spaced
 from pmshrink._base.options import flag, whole_number
-from pmshrink.evaluation.events import named_levels
+from pmshrink.evaluation.events import calibrated_levels
+from pmshrink.evaluation.result import Evaluation
 from pmshrink.families import Family
 from pmshrink.plots.chart import (
+    COLOURS,
     GUIDE,
     WIDE_RANGE,
     Chart,
@@ -33,6 +35,7 @@ def plot_calibration(
     *,
     bins: int | None = None,
     classes: Any = None,
+    cumulative: bool | None = None,
     smooth: bool = True,
     labels: LabelMap = None,
     **options: Any,
@@ -40,7 +43,8 @@ def plot_calibration(
     """Plot the mean outcome against the prediction, in bins of equal weight and as a curve.
 
     A calibrated model's intervals and band cover the diagonal. Any baseline is drawn too. Each
-    grade or class is set against the rest. With more than three curves, the bands are left out.
+    class is set against the rest, and each grade or above against the lower grades. With more than
+    three curves, the bands are left out.
 
     Parameters
     ----------
@@ -52,7 +56,11 @@ def plot_calibration(
         The most bins; by default 10, or one for every 10 observations if that is fewer. Equal
         predictions share one.
     classes : sequence of labels, optional
-        The grades or classes to show; by default the seven commonest.
+        The grades or classes to show; by default the seven commonest, or with `cumulative` up to
+        seven that are evenly spaced.
+    cumulative : bool, optional
+        Show the probability of each grade or above, in place of that grade alone. It is the
+        default for grades, unless `classes` is given.
     smooth : bool
         Draw the curve of `Evaluation.calibration_curve`.
     labels : mapping, optional
@@ -69,21 +77,23 @@ def plot_calibration(
     plotted = Plotted("plot_calibration", result, ax, labels, options)
     family, smooth = plotted.family, flag("smooth", smooth)
     bins = None if bins is None else whole_number("bins", bins)
-    if classes is not None:
-        named_levels(family, classes, "classes")  # refuses a family without levels
-    shown = shown_classes(family, classes, family.classes or [None])
+    if cumulative is None:
+        cumulative = family.is_ordered and classes is None
+    shown, title = _shown_levels(family, classes, cumulative)
     found, count = plotted.evaluation, len(shown) * len(plotted.models)
 
     columns = 1 + count // _LEGEND_ROWS
     chart = Chart(ax, 5.2 + 2.8 * columns * bool(family.classes), 5.0)
     tables, curves, chosen = [], [], shown if family.classes else None
     for model in plotted.models:
-        values, baseline = found.table["baseline" if model else "estimate"], bool(model)
-        binned = by_class(found.calibration(bins, baseline=baseline))
-        own = by_class(found.calibration_curve(classes=chosen, baseline=baseline)) if smooth else {}
+        values = _measures(found, model, cumulative)
+        which = {"cumulative": cumulative, "baseline": bool(model)}
+        binned = by_class(found.calibration(bins, **which))
+        own = by_class(found.calibration_curve(classes=chosen, **which)) if smooth else {}
         for at, level in enumerate(shown):
             style = model_look(model, None if level is None else at)
-            text = _described(plotted.name(model, level), values, level, family)
+            name = "≥ " * cumulative + plotted.name(model, level)
+            text = _described(name, values, level, family)
             tables.append(binned[level].drop(columns="count").to_numpy())
             chart.points(*tables[-1].T, label=text, **style)
             if len(own.get(level, ())):
@@ -93,13 +103,30 @@ def plot_calibration(
 
     limits = _set_scales(chart.ax, np.vstack(tables), [curve for curve, _ in curves], family)
     chart.line(limits, limits, "--", label="Perfect calibration", **GUIDE)
-    title = left_out_title(classes, len(shown), len(family.classes))
     chart.legend(None if family.classes else "upper left", title, ncols=columns)
     predicted, observed = family.mean_labels
     return chart.name_axes(
         f"Predicted {predicted} of {plotted.predicted()}",
         f"Observed {observed} ({interval_label(found.alpha)})",
     )
+
+
+def _shown_levels(family: Family, classes: Any, cumulative: bool) -> tuple[list[Any], str | None]:
+    """Choose the levels that get a curve, and title the legend if the plot left some out."""
+    levels = calibrated_levels(family, classes, cumulative)
+    if cumulative and classes is None:
+        shown = [levels[at] for at in evenly_spaced(len(levels), len(COLOURS))]
+        return shown, f"{len(shown)} of {len(levels)} cutpoints" if shown != levels else None
+    shown = shown_classes(family, classes, family.classes or [None])
+    return shown, left_out_title(classes, len(shown), len(family.classes))
+
+
+def _measures(found: Evaluation, model: int, cumulative: bool) -> pd.Series:
+    """Give a model's measures by name. The evaluation's table has none that are cumulative."""
+    if not cumulative:
+        return found.table["baseline" if model else "estimate"]
+    measures = found.performance.calibration(model, cumulative).measures()
+    return pd.Series({name: each.value for name, each in measures.items()})
 
 
 def _described(name: str, values: pd.Series, level: Any, family: Family) -> str:

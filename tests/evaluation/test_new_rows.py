@@ -330,3 +330,10 @@ def test_a_baseline_of_another_outcome_is_refused(pair):
     ]:
         with pytest.raises(ValueError, match=message):
             evaluate(model, new, baseline=baseline)
+
+
+def test_printing_an_evaluation_shows_every_measure():
+    table = simulated_table("binomial")
+    found = evaluate(fixed("y ~ a", table, [0, 1]), table)
+    assert all(measure in str(found) for measure in found.table.index)
+    assert repr(found).startswith("<Evaluation for 'y'") and "\n" not in repr(found)

@@ -117,7 +117,43 @@ def test_each_class_is_calibrated_as_a_binary_outcome(family):
         assert_allclose(found.pointwise[f"probability[{label}]"], own)
     assert list(found.pointwise.y) == list(new.y)
     assert list(found.pointwise.prediction) == list(chances.idxmax(axis=1))
-    assert legend_texts(pms.plot_calibration(found))[0].startswith(f"{chances.columns[0]}: slope")
+    texts = legend_texts(pms.plot_calibration(found, cumulative=False))
+    assert texts[0].startswith(f"{chances.columns[0]}: slope")
+
+
+def test_grades_are_calibrated_by_cumulative_probabilities():
+    import statsmodels.api as sm
+
+    (fit, table), new = simulated_fit("ordinal"), simulated_table("ordinal", 300, 2)
+    classes = fake_fit(pms.Model.from_formula("y ~ a", table, family="multinomial"))
+    found = pms.evaluate(fit, new, baseline=classes)
+    ax = pms.plot_calibration(found)
+    texts = iter(legend_texts(ax))
+    for model, suffix in (fit, ""), (classes, ", baseline"):
+        binned = found.calibration(cumulative=True, baseline=bool(suffix))
+        assert list(binned.index.unique("class")) == GRADES[1:]
+        for grade in GRADES[1:]:
+            risk, bins = model.predict(new).loc[:, grade:].sum(axis=1), binned.loc[grade]
+            logit = sm.add_constant(np.log(risk / (1 - risk)))
+            slope = sm.Logit(new.y >= grade, logit).fit(disp=0).params.iloc[1]
+            assert next(texts).startswith(f"≥ {grade}{suffix}: slope {slope:.2f}")
+            assert bins.observed @ bins["count"] == pytest.approx((new.y >= grade).sum())
+            assert bins.predicted @ bins["count"] == pytest.approx(risk.sum())
+    curve = found.calibration_curve(classes="severe", cumulative=True, baseline=True)
+    assert_allclose(ax.lines[-2].get_xydata(), curve[["predicted", "observed"]])
+    with pytest.raises(ValueError, match="Every row is 'none' or above"):
+        pms.plot_calibration(found, classes=["none", "mild"], cumulative=True)
+    with pytest.raises(ValueError, match="cumulative is for grades, and this model is multinomial"):
+        pms.evaluate(classes, new).calibration(cumulative=True)
+
+
+def test_the_calibration_of_very_many_grades_spans_them():
+    X, y = np.random.default_rng(0).normal(size=(280, 2)), np.arange(280) % 14
+    fit = fake_fit(pms.Model(X, y, family="ordinal"), draws=20)
+    ax = pms.plot_calibration(fit, data=X + 0.1, y=y, smooth=False)
+    grades = [int(text[2:].split(":")[0]) for text in legend_texts(ax)[:-1]]
+    assert len(grades) == 7 and grades[0] <= 2 and grades[-1] >= 12
+    assert ax.get_legend().get_title().get_text() == "7 of 13 cutpoints"
 
 
 def test_grades_can_be_compared_with_classes():
