@@ -71,7 +71,7 @@ cdef extern from "_kernels/projection/loops.h" nogil:
 
     ctypedef struct Loops:
         const char *name
-        Likelihood normal, logistic, poisson, negative_binomial, hazards, levels
+        Likelihood normal, logistic, poisson, negative_binomial, gamma, hazards, levels
         double (*cut_loss)(
             const Target *, Py_ssize_t, double, const double *, double *, double *, double *,
             double *) noexcept nogil
@@ -146,6 +146,8 @@ cdef Likelihood likelihood_of(str name) except *:
         return loops.poisson
     if name == "negative_binomial":
         return loops.negative_binomial
+    if name == "gamma":
+        return loops.gamma
     if name == "hazards":
         return loops.hazards
     if name in ("grades", "classes"):

@@ -140,6 +140,7 @@ def _with_outcome(table, family, eta, rng):
         "binomial": lambda: rng.binomial(1, 1 / (1 + np.exp(-eta))),
         "poisson": lambda: rng.poisson(np.exp(eta)),
         "negative_binomial": lambda: rng.poisson(np.exp(eta) * rng.gamma(2, 0.5, rows)),
+        "gamma": lambda: 100 * np.exp(eta) * rng.gamma(2, 0.5, rows),
         "ordinal": lambda: pd.cut(
             eta + rng.logistic(size=rows), [-np.inf, -0.5, 0.7, 2, np.inf], labels=GRADES
         ),

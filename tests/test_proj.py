@@ -12,7 +12,7 @@ from pmshrink import _proj
 from pmshrink.selection import groups
 from tests.selection import plain
 
-CASES = {"logistic": "binomial", "poisson": "poisson", "negative_binomial": "negative_binomial"}
+CASES = {"logistic": "binomial"} | {x: x for x in ("poisson", "negative_binomial", "gamma")}
 each_case = pytest.mark.parametrize("case", CASES)
 
 

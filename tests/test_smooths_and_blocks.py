@@ -132,6 +132,7 @@ def test_every_family_finds_the_curve(family):
         "student_t": eta + rng.standard_t(4, len(X)),
         "binomial": rng.binomial(1, expit(1.5 * eta)),
         "survival": rng.exponential(np.exp(-eta)),
+        "gamma": np.exp(eta) * np.random.default_rng(2).gamma(2, 0.5, len(X)),
     }.get(family, rng.poisson(np.exp(eta)))
     if family in ("ordinal", "multinomial"):
         y = np.digitize(1.5 * eta + rng.logistic(size=len(X)), [-1, 1])

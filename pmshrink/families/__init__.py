@@ -3,6 +3,7 @@
 from pmshrink._base.options import one_of
 from pmshrink.families.base import Family
 from pmshrink.families.binomial import Binomial
+from pmshrink.families.gamma import Gamma
 from pmshrink.families.gaussian import Gaussian
 from pmshrink.families.multinomial import Multinomial
 from pmshrink.families.negative_binomial import NegativeBinomial
@@ -13,7 +14,10 @@ from pmshrink.families.poisson import Poisson
 from pmshrink.families.student_t import StudentT
 from pmshrink.families.survival import Survival
 
-_KINDS = Gaussian, Binomial, Poisson, NegativeBinomial, StudentT, Survival, Ordinal, Multinomial
+_KINDS = (
+    *(Gaussian, Binomial, Poisson, NegativeBinomial, StudentT),
+    *(Survival, Ordinal, Multinomial, Gamma),
+)
 FAMILIES: dict[str, Family] = {kind.name: kind() for kind in _KINDS}
 
 __all__ = ["FAMILIES", "Family", "Named", "Observations", "family_named", "scalars_of"]

@@ -8,7 +8,7 @@ from scipy.special import betaln, expit
 from pmshrink._base.arrays import Floats
 from pmshrink.families.observations import Observations
 from pmshrink.families.observed import observe_as
-from pmshrink.families.parameters import Named, Parameter, pooled_harmonic_mean
+from pmshrink.families.parameters import Named, gamma_shape
 from pmshrink.families.poisson import Poisson
 from pmshrink.families.projectors.phi import PhiProjector
 
@@ -16,17 +16,11 @@ from pmshrink.families.projectors.phi import PhiProjector
 _STIRLING_PHI = 1e4
 
 
-def _add_phi(name: str, data: Named) -> Any:
-    import pymc as pm
-
-    return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
-
-
 class NegativeBinomial(Poisson):
     """A Poisson whose rate is multiplied by a gamma variable of mean 1 and shape `phi`."""
 
     name = "negative_binomial"
-    parameters = (Parameter("phi", _add_phi, lambda phi: -np.log(phi) / 2, pooled_harmonic_mean),)
+    parameters = (gamma_shape("phi"),)
     checks = ()
     projector = PhiProjector
     projection = "negative_binomial"

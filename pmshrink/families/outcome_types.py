@@ -7,13 +7,14 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from pmshrink._base.arrays import Bools, Floats, Ints
-from pmshrink._base.text import listed
+from pmshrink._base.text import counted, listed
 from pmshrink.families.follow_up import Within
 from pmshrink.families.observations import Observations
 from pmshrink.families.predictors import Label
 from pmshrink.families.ties import tied_to
 
 _FEWEST_EVENTS, _FEWEST_IN_STRATUM = 5, 3
+_ROUNDING = 1e-12  # of a logarithm
 _MOST_COUNTED = 12  # the most levels that a summary's header lists
 
 
@@ -103,6 +104,27 @@ class Measurements(OutcomeType):
         super().check_training(obs, name, where)
         if np.ptp(obs.y - obs.offset) == 0:
             raise constant_error(name, "its offset plus one number", where)
+
+
+class Amounts(OutcomeType):
+    """Numbers above 0, to whose logarithm the offset adds."""
+
+    name = Measurements.name  # both have a density in the outcome's units
+
+    def check_values(self, obs: Observations, name: str) -> None:
+        refuse_values(obs.y < 0, obs.y, name, 'must be above 0 for family="gamma"')
+        if zeros := int(np.sum(obs.y == 0)):
+            raise ValueError(
+                f'The outcome {name!r} is 0 in {counted(zeros, "row")}, but family="gamma" needs '
+                "values above 0. Use only the rows above 0, and fit whether a row is above 0 with "
+                'family="binomial": the product of the two predictions is the mean. Adding a small '
+                "number would not do, as the results would depend on it."
+            )
+
+    def check_training(self, obs: Observations, name: str, where: str) -> None:
+        super().check_training(obs, name, where)
+        if np.ptp(np.log(obs.y) - obs.offset) < _ROUNDING:
+            raise constant_error(name, "one multiple of exp(offset)", where)
 
 
 class Counts(OutcomeType):

@@ -58,6 +58,17 @@ class Parameter:
         return np.hstack([first, np.diff(draws) * np.diff(end) / np.diff(start)]).cumsum(axis=1)
 
 
+def gamma_shape(name: str) -> Parameter:
+    """Make the shape of a gamma variable of mean 1, whose SD has a half-Normal(1) prior."""
+    return Parameter(name, _add_shape, lambda shape: -np.log(shape) / 2, pooled_harmonic_mean)
+
+
+def _add_shape(name: str, data: Named) -> Any:
+    import pymc as pm
+
+    return pm.Deterministic(name, 1 / pm.HalfNormal(f"{name}_inverse_root", 1.0) ** 2)
+
+
 class InterceptRule:
     """Where a model's overall level is kept. By default it stays in the intercept.
 

@@ -26,6 +26,7 @@ class Known(NamedTuple):
     #: How many grades or classes the tests use.
     levels: int = 0
     is_censored: bool = False
+    is_positive: bool = False
 
 
 class Chances:
@@ -112,6 +113,11 @@ KNOWN = {
         lambda eta, trials, sigma, nu: Frozen(stats.t, nu, eta, sigma),
         {"sigma": 0.8, "nu": 5.0},
         located_as="gaussian",
+    ),
+    "gamma": Known(
+        lambda eta, trials, shape: Frozen(stats.gamma, shape, 0, np.exp(eta) / shape),
+        {"shape": 4.5},
+        is_positive=True,
     ),
     "ordinal": Known(_grades, {"cutpoints": np.array([-0.9, 0.2, 0.7])}, levels=4),
     "multinomial": Known(lambda eta, trials: Chances(softmax(eta, axis=-1)), {}, levels=3),

@@ -52,9 +52,8 @@ def examples(name):
     family = family_of(name)
     if KNOWN[name].is_censored:  # at a larger eta the risk rounds to 1
         return family, observed(name, TIMES, None), ETA[:, None] / 6
-    obs = (
-        Observations.of(COUNTS % family.width) if family.classes else observed(name, COUNTS, TRIALS)
-    )
+    y = COUNTS + 0.01 * KNOWN[name].is_positive
+    obs = Observations.of(y % family.width) if family.classes else observed(name, y, TRIALS)
     return family, obs, np.outer(ETA, [0.5, -0.3, -0.2] if family.axis.labels else [1])
 
 

@@ -83,7 +83,8 @@ class Case(NamedTuple):
             return np.diff(below, prepend=0, append=1)
         if family == "survival":
             return 1 - small.exported().baseline_survival(TIME).item() ** np.exp(eta[:, None])
-        links = {"binomial": expit, "poisson": np.exp, "negative_binomial": np.exp}
+        logs = ["poisson", "negative_binomial", "gamma"]
+        links = {"binomial": expit} | dict.fromkeys(logs, np.exp)
         return links.get(family, np.asarray)(eta[:, None])
 
 

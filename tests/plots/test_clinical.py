@@ -12,7 +12,7 @@ from tests.plots.drawn import legend_texts, marked
 from tests.plots.results import selection_of, small_fit
 
 RISKS = {"binomial": None, "survival": None, "ordinal": "marked", "multinomial": "lung"}
-FAMILIES = [*RISKS, "gaussian", "student_t", "poisson", "negative_binomial"]
+FAMILIES = [*RISKS, "gaussian", "student_t", "poisson", "negative_binomial", "gamma"]
 
 
 @cache

@@ -14,7 +14,7 @@ from tests.fakes import fake_fit, outcome_of, simulated_table
 from tests.plots.drawn import row_names
 
 FAMILIES = ["gaussian", "student_t", "binomial", "poisson", "negative_binomial", "survival"]
-FAMILIES += ["ordinal", "multinomial"]
+FAMILIES += ["ordinal", "multinomial", "gamma"]
 ENDS = ["estimate", "lower", "upper"]
 
 

@@ -18,7 +18,7 @@ from tests.fakes import fake_fit, grouped_fit, outcome_of, simulated_table
 from tests.storage.make_fixtures import folder_of
 
 FAMILIES = ["gaussian", "student_t", "binomial", "poisson", "negative_binomial", "survival"]
-FAMILIES += ["ordinal", "multinomial"]
+FAMILIES += ["ordinal", "multinomial", "gamma"]
 ENDS = ["estimate", "lower", "upper"]
 
 

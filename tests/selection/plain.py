@@ -30,6 +30,8 @@ def log_density(family, y, mu, dispersion, trials=1):
 
 def irls_weights(family, mu, phi):
     """The weight of a residual in the score, and the IRLS weight."""
+    if family == "gamma":
+        return phi / mu, phi * np.ones_like(mu)
     factor = phi / (phi + mu) if family == "negative_binomial" else np.ones_like(mu)
     return factor, factor * mu * (1 - mu if family == "binomial" else 1)
 
@@ -59,6 +61,8 @@ def kl(family, target, mu, mass, dispersion):
         each = rel_entr(target, mu) + rel_entr(1 - target, 1 - mu)
     elif family == "poisson":
         each = rel_entr(target, mu) - target + mu
+    elif family == "gamma":
+        each = dispersion * (target / mu - 1 - np.log(target / mu))
     else:
         each = rel_entr(target, mu) - xlogy(
             target + dispersion, (target + dispersion) / (mu + dispersion)

@@ -69,6 +69,7 @@ MODELS = {
     "binomial": "p(trials=n, successes=hits) ~ x + C(ward)",
     "poisson": "weighted(count, w) ~ x + z + offset(log(time)) + (1|subject)",
     "negativebinomial": "count ~ x + offset(log(time))",
+    "gamma": "time ~ x + z",
     "cumulative": "grade ~ x + site",
     "categorical": "grade ~ x + site + (1|ward)",
 }
@@ -79,7 +80,8 @@ def fitted(family):
     table = table_of()
     if family == "poisson":
         table.loc[table.index[[3, 50]], "z"] = np.nan
-    model = model_of(MODELS[family], table, family=family, dropna=True)
+    link = {"link": "log"} if family == "gamma" else {}
+    model = model_of(MODELS[family], table, family=family, dropna=True, **link)
     if family == "poisson":
         model.set_alias({"x": "dose", "Intercept": "a", "1|subject": "u", "sigma": "tau"})
     if family not in ("gaussian", "t", "poisson", "categorical"):
@@ -132,7 +134,9 @@ def test_the_reference_and_its_full_projection_predict_as_bambi_does(family, tmp
     np.testing.assert_allclose(ours, theirs * rows["n"] if family == "binomial" else theirs, 1e-3)
 
 
-@pytest.mark.parametrize("family", ["gaussian", "bernoulli", "binomial", "negativebinomial"])
+@pytest.mark.parametrize(
+    "family", ["gaussian", "bernoulli", "binomial", "negativebinomial", "gamma"]
+)
 def test_the_likelihood_is_bambis(family):
     model, idata = fitted(family)
     reference = pms.Reference.from_bambi(model, idata)
@@ -348,7 +352,8 @@ HEAVY = {"1|site": bmb.Prior("StudentT", nu=3, mu=0, sigma=bmb.Prior("HalfNormal
 @pytest.mark.parametrize(
     ("formula", "options", "message"),
     [
-        ("time ~ x", {"family": "gamma"}, "gamma family.*gaussian, t"),
+        ("time ~ x", {"family": "wald"}, "wald family.*gaussian, t"),
+        ("time ~ x", {"family": "gamma"}, 'link="log"'),
         ("sick ~ x", {"family": "bernoulli", "link": "probit"}, 'probit.*link="logit"'),
         (bmb.Formula("y ~ x", "sigma ~ z"), {}, "formula for 'sigma'"),
         ("censored(time, status) ~ x", {}, "censored outcome"),

@@ -86,7 +86,7 @@ def test_a_formula_outside_the_known_transforms_is_refused_and_not_run(path, sou
         ('"kind":"Fit"', '"kind":"Model"', "Its kind must be one of"),
         ('"nuts"', '"json"', "Its method must be one of"),
         ('"RegularizedHorseshoe"', '"Prior"', "Its prior must be one of"),
-        ('"gaussian"', '"gamma"', "family must be one of"),
+        ('"gaussian"', '"tweedie"', "family must be one of"),
         ('"settings"', '"other"', "damaged or was altered.*settings"),
         ('"shape":[2,250,2]', '"shape":[2,500,1]', "draws of coefficients have the shape"),
     ],

@@ -3,10 +3,17 @@
 cdef double LOG_2PI = log(2 * M_PI)
 # Scales stay within 1 / RANGE and RANGE, so that no product of their squares overflows.
 cdef double RANGE = 1e60
+# Above this shape, a difference of lgamma loses more digits than Stirling's series does.
+cdef double STIRLING_SHAPE = 1e4
 
 
 cdef inline bint in_range(double scale) noexcept nogil:
     return 1 / RANGE < scale < RANGE
+
+
+cdef inline double log_shape_prior(double shape) noexcept nogil:
+    """Give a shape's density, where 1 / sqrt(shape) ~ half-Normal(1), as in its family."""
+    return -(LOG_2PI + 3 * log(shape) + 1 / shape) / 2 if in_range(shape) else -INFINITY
 
 
 cdef inline double half_t_constant(double df) noexcept nogil:

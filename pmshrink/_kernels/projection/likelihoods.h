@@ -167,3 +167,34 @@ static double poisson_saturated_loss(const Target *target) {
     }
     return total(sum);
 }
+
+/* `dispersion` is the shape. */
+static double gamma_loss(const Target *target, const double *eta, int fisher, double *slope,
+                         double *curvature) {
+    vec sum = splat(0);
+    for (ptrdiff_t i = 0; i < target->n; i += LANES) {
+        vec size = target->dispersion * AT(target->share, i);
+        vec ratio = AT(target->mu, i) * vec_exp(at_most(-AT(eta, i), 700));
+        sum += size * (ratio + AT(eta, i));
+        AT(slope, i) = size * (ratio - 1);
+        AT(curvature, i) = fisher ? size : size * ratio;
+    }
+    return total(sum);
+}
+
+static void gamma_derivatives(ptrdiff_t n, const float *shares, const float *mu,
+                              const float *dispersion, float *slope, float *curvature) {
+    for (ptrdiff_t row = 0, i = 0; row < n; row++, i += FLOAT_LANES) {
+        floats size = shares[row] * FLOATS_AT(dispersion, 0);
+        floats ratio = FLOATS_AT(mu, i) * floats_exp(-FLOATS_AT(slope, i));
+        FLOATS_AT(slope, i) = size * (ratio - 1);
+        FLOATS_AT(curvature, i) = size * ratio;
+    }
+}
+
+static double gamma_saturated_loss(const Target *target) {
+    vec sum = splat(0);
+    for (ptrdiff_t i = 0; i < target->n; i += LANES)
+        sum += AT(target->share, i) * (1 + vec_log(AT(target->mu, i)));
+    return target->dispersion * total(sum);
+}

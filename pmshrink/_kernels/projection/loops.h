@@ -75,7 +75,7 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    Likelihood normal, logistic, poisson, negative_binomial, hazards, levels;
+    Likelihood normal, logistic, poisson, negative_binomial, gamma, hazards, levels;
     /* One cutpoint's part of the loss of grades. It adds to `slope` and `curvature`, writes its
      * `own` curvature, and puts the totals of its slope and its curvature in `sums`. */
     double (*cut_loss)(const Target *, ptrdiff_t cut, double at, const double *eta, double *slope,

@@ -17,6 +17,7 @@ static const Loops table = {
     .poisson = {poisson_loss, poisson_saturated_loss, inverse_log, poisson_derivatives},
     .negative_binomial = {negative_binomial_loss, negative_binomial_saturated_loss, inverse_log,
                           negative_binomial_derivatives},
+    .gamma = {gamma_loss, gamma_saturated_loss, inverse_log, gamma_derivatives},
     .hazards = {hazards_loss, hazards_saturated_loss, NULL, NULL},
     .levels = {NULL, entropy, NULL, NULL},
     .cut_loss = cut_loss,

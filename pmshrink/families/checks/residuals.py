@@ -20,10 +20,12 @@ def normal_residuals(fitted: Fitted) -> Finding:
     kurtosis = _standardized_moment(residuals, obs.weights, 4) - 3
     # Each must be both large and unlikely by chance: either alone raises false alarms.
     if abs(skew) > max(0.8, 3.5 * np.sqrt(6 / count)):
-        example = ", such as its logarithm" if skew > 0 and obs.y.min() > 0 else ""
+        is_amount = skew > 0 and obs.y.min() > 0
+        example = ", such as its logarithm" if is_amount else ""
+        gamma = ' To predict its mean, as for a cost, use family="gamma".' if is_amount else ""
         return Finding(
             f"The residuals are far from normal: their skewness is {skew:.1f}. Fit a transform "
-            f'of the outcome{example}, or use family="student_t" if a few values are wild.'
+            f'of the outcome{example}, or use family="student_t" if a few values are wild.{gamma}'
         )
     if kurtosis > max(2.5, 6 * np.sqrt(24 / count)):
         return Finding(

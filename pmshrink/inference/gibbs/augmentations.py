@@ -261,6 +261,15 @@ def _counts(problem: Problem, **parameters: float) -> Likelihood:
     return _with_surrogate(problem, obs.y, obs.weights, eta, **parameters)
 
 
+def _amounts(problem: Problem) -> Likelihood:
+    """Prepare gamma rows. The shape starts where the noise explains all of their spread."""
+    obs = problem.obs
+    ratios = obs.y * np.exp(-obs.offset - problem.intercept_mean)
+    shape = 1 / float(np.average((ratios - 1) ** 2, weights=obs.weights))
+    eta = _less_effects(problem, np.log(obs.y))
+    return _with_surrogate(problem, obs.y, obs.weights, eta, shape=shape)
+
+
 def _gamma_weights(problem: Problem) -> Likelihood:
     obs = problem.obs
     sigma = problem.family.outcome_unit(obs) or problem.sigma_scale
@@ -300,6 +309,7 @@ AUGMENTATIONS: dict[str, tuple[type[kernel.Augmentation], Callable[[Problem], Li
     "gamma_weights": (kernel.StudentT, _gamma_weights),
     "poisson": (kernel.Poisson, _counts),
     "negative_binomial": (kernel.NegativeBinomial, partial(_counts, phi=1.0)),
+    "gamma": (kernel.Gamma, _amounts),
     "hazards": (kernel.Hazards, _hazards),
     "grades": (kernel.Grades, _grades),
     "classes": (kernel.OneClass, _classes),

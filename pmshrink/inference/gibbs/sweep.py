@@ -185,7 +185,7 @@ class Moves:
         if "nu" in names:
             sigma = [kernel.PlainSigma(predictor, self._walk("sigma"))] if self._data.fixed else []
             return [kernel.PositiveParameter(predictor, self._walk(walks[0])), *sigma]
-        if "phi" in names:
+        if "phi" in names or "shape" in names:
             return [kernel.PositiveParameter(predictor, self._walk(walks[0]))] * 2
         if "cutpoints" in names:
             return [kernel.MoveCutpoints(predictor, [self._walk(name) for name in walks])]

@@ -34,6 +34,7 @@ FAMILIES = {
     "binomial": Match("binomial", "logit", {}),
     "poisson": Match("poisson", "log", {}),
     "negativebinomial": Match("negative_binomial", "log", {"alpha": "phi"}),
+    "gamma": Match("gamma", "log", {"alpha": "shape"}),
     "cumulative": Match("ordinal", "logit", {"threshold": "cutpoints"}),
     "categorical": Match("multinomial", "softmax", {}),
 }

@@ -223,7 +223,7 @@ class Reference:
         ----------
         model : bambi.Model
             Its family is gaussian, t, bernoulli, binomial, poisson, negativebinomial, cumulative
-            or categorical, with the default link.
+            or categorical, with the default link; or gamma, with ``link="log"``.
         idata : xarray.DataTree
             What ``model.fit()`` returned.
         formula : str, optional

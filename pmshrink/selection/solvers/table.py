@@ -16,7 +16,7 @@ from pmshrink.selection.space import TermSpace
 #: By `Family.projection`.
 SOLVERS: dict[str, type[Solver]] = {
     "least_squares": LeastSquares,
-    **dict.fromkeys(["logistic", "poisson", "negative_binomial"], Solver),
+    **dict.fromkeys(["logistic", "poisson", "negative_binomial", "gamma"], Solver),
     "hazards": Hazards,
     "causes": ByCause,
     "grades": Grades,

@@ -132,6 +132,12 @@ def _of_spread_counts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Na
     return ours * np.log(ours / theirs) - (ours + phi) * np.log((ours + phi) / (theirs + phi))
 
 
+def _of_amounts(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
+    """Compute the KL of gammas that both have the reference's median `shape`."""
+    ratio = ours.clip(min=1 / _LARGEST) / theirs.clip(min=1 / _LARGEST)
+    return np.median(named["shape"]) * (ratio - 1 - np.log(ratio))
+
+
 def _of_events(ours: Floats, theirs: Floats, held_out: HeldOut, named: Named) -> Floats:
     both = (ours, theirs), (1 - ours, 1 - theirs)
     return np.add(*(_of_counts(*pair, held_out, named) for pair in both))
@@ -168,6 +174,7 @@ _DIVERGENCES: dict[str, Divergence] = {
     "logistic": _of_events,
     "poisson": _of_counts,
     "negative_binomial": _of_spread_counts,
+    "gamma": _of_amounts,
     "grades": _of_classes,
     "classes": _of_classes,
     "hazards": _of_times,

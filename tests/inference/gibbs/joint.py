@@ -39,6 +39,7 @@ PARAMETER_PRIORS = {
     "sigma": lambda rng: SIGMA_SCALE * abs(rng.standard_t(3)),
     "nu": lambda rng: 1 + rng.gamma(2, 10),
     "phi": lambda rng: rng.normal() ** -2,
+    "shape": lambda rng: rng.normal() ** -2,
     "log_baseline_hazard": lambda rng: centred_walk(STEP_SCALE * rng.standard_t(STEP_DF, 2)),
     "cutpoints": lambda rng: centred_walk(rng.exponential(10) * rng.dirichlet(np.ones(4))),
 }
@@ -146,7 +147,8 @@ class World:
         self.ordered = np.column_stack([np.ones(n), self.X[:, 1], self.X[:, self.penalized]])
         self.block, self.template = self._block() if self.groups else None, None
         self.effect_columns = self.block.matrix.toarray() if self.groups else None
-        self.template = replace(regression_of(self._problem(np.arange(n) % 2.0)), smallest_sigma=0)
+        any_outcome = np.arange(n) % 2.0 + (self.family_name == "gamma")
+        self.template = replace(regression_of(self._problem(any_outcome)), smallest_sigma=0)
         self.own_parameters = self.template.likelihood.own_parameters
         self.unrelated = self.from_prior(rng)
 

@@ -103,7 +103,8 @@ def test_signals_too_strong_for_a_cholesky_factor(shape):
 
 @pytest.mark.parametrize("shape", SHAPES)
 @pytest.mark.parametrize(
-    "family", ["binomial", "poisson", "negative_binomial", "survival", "ordinal", "multinomial"]
+    "family",
+    ["binomial", "poisson", "negative_binomial", "gamma", "survival", "ordinal", "multinomial"],
 )
 def test_fractional_weights(family, shape):
     assert largest_drift(world_of(REGULARIZED, family, shape, split=True)) < LIMIT
@@ -118,7 +119,9 @@ def test_many_trials(trials, shape):
 
 
 @pytest.mark.parametrize("is_corrected", [True, False])
-@pytest.mark.parametrize("family", ["binomial", "poisson", "negative_binomial", "survival"])
+@pytest.mark.parametrize(
+    "family", ["binomial", "poisson", "negative_binomial", "gamma", "survival"]
+)
 def test_a_surrogate_is_exact_only_with_its_correction(family, is_corrected):
     """Well centred, it is too near the likelihood for this test to tell them apart."""
     options = {"trials_scale": 15 if family == "binomial" else 1, "is_corrected": is_corrected}
@@ -227,6 +230,7 @@ def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
         ("centred_steps", "binomial", {"global_scale": 1.0}),
         ("plain_rounds", "binomial", {"global_scale": 0.7}),
         ("plain_rounds", "negative_binomial", {"follows_noise": False}),
+        ("plain_rounds", "gamma", {"follows_noise": False}),
     ],
 )
 def test_a_broken_move_is_caught(move, family, mistake):

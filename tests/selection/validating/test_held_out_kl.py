@@ -60,6 +60,14 @@ def test_censored_times_have_the_kl_of_two_exponentials(ours, theirs, events):
     assert_allclose(found, expected, rtol=1e-6, atol=1e-12)
 
 
+@pytest.mark.parametrize("unit", [1e-15, 1, 1e9])
+def test_amounts_have_the_kl_of_two_gammas_in_any_unit(unit):
+    first, second = (stats.gamma(1.5, scale=mean / 1.5) for mean in (2, 5))
+    expected = quad(lambda y: first.pdf(y) * (first.logpdf(y) - second.logpdf(y)), 0, 100)[0]
+    found = _DIVERGENCES["gamma"](*unit * np.array([[2], [5]]), None, {"shape": [1, 1.5, 9]})
+    assert_allclose(found, expected, rtol=1e-6)
+
+
 @pytest.mark.parametrize("family", ALL_FAMILIES)
 def test_every_family_s_falls_to_0_from_about_the_gain_in_elpd_or_the_training_kl(family):
     fit = simulated_fit(family)[0]

@@ -1,8 +1,5 @@
 # Counts, whose Gaussian rows come from a surrogate.
 
-# Above this phi, a difference of lgamma loses more digits than Stirling's series does.
-cdef double STIRLING_PHI = 1e4
-
 
 cdef class Poisson(Augmentation):
     """A Poisson count whose mean is exposure exp(eta). Only a subclass changes the exposure."""
@@ -50,7 +47,7 @@ cdef class NegativeBinomial(Augmentation):
         for i in range(self.count):
             y = self.y[i]
             if y > 1:
-                if phi < STIRLING_PHI:
+                if phi < STIRLING_SHAPE:
                     term = lgamma(y + phi) - log_gamma - y * log_phi
                 else:
                     term = (y + phi - 0.5) * log1p(y / phi) - y - y / (12 * phi * (y + phi))
@@ -82,9 +79,7 @@ cdef class NegativeBinomial(Augmentation):
         return expand_logistic(mass * self.y[i], mass * phi, exp(eta) / phi)
 
     cdef double log_prior(self) noexcept nogil:
-        """Give the density of phi, where 1 / sqrt(phi) ~ half-Normal(1), as in its family."""
-        cdef double phi = self.parameters[0]
-        return -(LOG_2PI + 3 * log(phi) + 1 / phi) / 2 if in_range(phi) else -INFINITY
+        return log_shape_prior(self.parameters[0])
 
     cdef double relative_noise(self) noexcept nogil:
         return sqrt(1 / self.mean_count + 1 / self.parameters[0])
