@@ -23,6 +23,7 @@ from pmshrink.plots.rows import RowChart, draw_intervals, rows_that_fit, stripe
 from pmshrink.plots.steps import CONTRAST, by_class, effects_per, step_label
 from pmshrink.results.classes import class_option
 from pmshrink.results.effects.contrasts import RowName
+from pmshrink.results.effects.logged import ratio_label
 from pmshrink.results.report.escaping import for_text
 from pmshrink.results.report.labels import LabelMap, Labels
 from pmshrink.selection import Selection
@@ -64,7 +65,7 @@ def plot_coefficients(
         the whole effect of a factor's level, a boolean or any other 0/1 column. Otherwise, that
         of one SD or one unit of every column.
     exponentiate : bool
-        Show odds or rate ratios, on a log scale.
+        Show ratios, as in :meth:`pmshrink.Fit.effects`, on a log scale.
     alpha : float
         The probability outside each interval.
     terms : sequence of str, optional
@@ -135,7 +136,7 @@ def plot_coefficients(
     what = "Effect" if has_contrasts else "Coefficient"
     if exponentiate:
         chart.log_scale("x")
-        what = " or ".join(sorted({str(family.ratio_label) for family in families})).capitalize()
+        what = " or ".join(sorted({str(ratio_label(model.outcome)) for model in models})).capitalize()
     if all(causes):
         what += f" for {' or '.join(short_names(dict.fromkeys(causes), 20))}"
     which = "Largest" if isinstance(results[0], Fit) else "First"

@@ -55,6 +55,7 @@ def plot_effect(
     *,
     by: Any = None,
     at: Any = None,
+    average: Any = False,
     values: Any = None,
     scale: str | None = None,
     time: float | None = None,
@@ -86,6 +87,9 @@ def plot_effect(
     at : mapping, optional
         Values at which to hold other variables. A risk is for the stratum with most events, unless
         this gives another. With delayed entry, it must give the entry.
+    average : bool or data frame
+        Average over the training rows, or over this table's, in place of holding other variables.
+        See :meth:`pmshrink.Fit.contrast`.
     values : sequence, optional
         Where to draw a single variable; by default its levels, or its 1st to 99th percentile.
     scale : {"mean", "ratio", "link"}, optional
@@ -127,7 +131,7 @@ def plot_effect(
         raise ValueError(f"{option} is for one variable, and there are {len(chosen)}. Name one.")
     if not chosen:
         return show_nothing(ax, "No variables beyond the intercept")
-    options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+    options = EffectOptions(at, by, scale, time, within, offset, alpha, against, average)
     panels = [model.effect_tables(cause, names).curves(name, values, options) for name in chosen]
     series = [_series(model, curves, classes, names) for curves in panels]
 
@@ -196,7 +200,7 @@ def _series(model: Fit | Submodel, curves: Curves, classes: Any, names: Labels) 
     found, outcome = [], model.outcome.name
     for (k, label), (s, stratum) in product(enumerate(shown), enumerate(grid.strata)):
         parts = [] if label is None else [names.level(outcome, label)]
-        if parts and scale.name != "mean":
+        if parts and not scale.is_of_means:
             parts[0] += f" against {names.level(outcome, model.family.classes[scale.base])}"
         name = ", ".join(filter(None, [*parts, shown_setting(stratum, names)]))
         own = curves.estimates[0 if label is None else scale.classes.index(label), s]
@@ -230,7 +234,7 @@ def _draw(chart: Chart, curves: Curves, drawn: list[_Series], names: Labels, lim
 
 
 def _draw_rug(ax: Axes, model: Fit | Submodel, variable: str) -> None:
-    if (rows := model.training) is None:
+    if (rows := model.population) is None:
         return
     x = numbers_in(rows.table[variable][rows.obs.mass > 0])
     low, high = ax.dataLim.intervalx
@@ -255,10 +259,12 @@ def _describe(
     level = interval_label(alpha) if model.has_intervals else "no interval"
     held = {name: x for curves in panels for name, x in curves.at.items()}
     notes = [shown_setting(held, names)] if held else []
-    if scale.name != "ratio":
+    if scale.is_average:
+        notes += [] if offset is None else [f"offset {offset:g}"]
+    elif scale.name != "ratio":
         notes += [f"offset {offset or 0:g}"] * outcome.has_offset
         notes += ["an average group"] * bool(model.design.blocks)
-    if scale.name == "mean" and isinstance(model.family, Survival) and model.family.has_episodes:
+    if scale.is_of_means and isinstance(model.family, Survival) and model.family.has_episodes:
         notes.append("covariates held fixed")
     is_single = len(panels) == 1
     write_side = ax.set_ylabel if is_single else ax.figure.supylabel

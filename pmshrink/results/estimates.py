@@ -68,7 +68,8 @@ class Estimates(CopiedWhole, ABC):
 
     def effect_tables(self, cause: Any = None, labels: Labels = NO_LABELS) -> EffectTables:
         outcome = replace(self.outcome, family=with_cause(self.family, cause))
-        return EffectTables(self.variables, outcome, self.parameters, self.has_intervals, labels)
+        parts = self.variables, outcome, self.parameters, self.has_intervals, labels
+        return EffectTables(*parts, self.predictor, lambda: self.population)
 
     @property
     def predictor(self) -> Predictor:
@@ -210,7 +211,8 @@ class Estimates(CopiedWhole, ABC):
             reference level. An interaction's step is the product of its sides' steps.
         exponentiate : bool
             Give odds ratios (events, grades and classes), rate ratios (counts) or hazard ratios
-            (survival). For grades, the odds are those of a higher grade, at any cutpoint.
+            (survival). For grades, the odds are those of a higher grade, at any cutpoint. An
+            outcome such as ``log(cost)`` gets ratios of geometric means.
         alpha : float
             The probability outside each interval.
         against : label, optional
@@ -243,6 +245,7 @@ class Estimates(CopiedWhole, ABC):
         *,
         at: Any = None,
         by: Any = None,
+        average: Any = False,
         scale: str | None = None,
         time: float | None = None,
         within: float | None = None,
@@ -270,6 +273,11 @@ class Estimates(CopiedWhole, ABC):
         by : str or mapping, optional
             Repeat it at each level or quartile of another variable, or at given values, as in
             ``by={"age": [50, 70]}``.
+        average : bool or data frame
+            Make the change in every training row, or in every row of this table, and compare the
+            averages of their predictions. Each row keeps its weight, group, offset, stratum, entry
+            and other values, but for those that `at`, `by` or `offset` set. The default scale is
+            then the mean, and a ratio is that of the two averages, such as a risk ratio.
         scale : {"ratio", "mean", "link"}, optional
             An odds, rate or hazard ratio; a difference in the mean, probability or risk; or one
             in the linear predictor. By default a ratio, if the family has one.
@@ -297,7 +305,7 @@ class Estimates(CopiedWhole, ABC):
             Columns ``estimate`` (the posterior mean; for a ratio, the geometric mean), ``lower``,
             ``upper`` and ``measure``, with a row per comparison, and per class where each has one.
         """
-        options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+        options = EffectOptions(at, by, scale, time, within, offset, alpha, against, average)
         refuse_shadowed(self.variables, options._asdict() | {"cause": cause, "labels": labels})
         tables = self.effect_tables(cause, self.labels_from(labels))
         return self._warned(tables.of_contrasts(changes, variables, options))
@@ -309,6 +317,7 @@ class Estimates(CopiedWhole, ABC):
         *,
         at: Any = None,
         by: Any = None,
+        average: Any = False,
         scale: str | None = None,
         time: float | None = None,
         within: float | None = None,
@@ -326,7 +335,7 @@ class Estimates(CopiedWhole, ABC):
             A column of the table, such as ``"age"``.
         values : sequence, optional
             By default its levels, or about 100 values from its 1st to its 99th percentile.
-        at, by, within, offset, alpha, against, cause, labels : optional
+        at, by, average, within, offset, alpha, against, cause, labels : optional
             As in `contrast`.
         scale : {"mean", "ratio", "link"}, optional
             The mean, probability or risk; an odds, rate or hazard ratio; or the linear predictor.
@@ -341,7 +350,7 @@ class Estimates(CopiedWhole, ABC):
             Columns ``estimate``, ``lower``, ``upper`` and ``measure``. Its index has the class
             where each has a value, then the value of `by`, and last that of `variable`.
         """
-        options = EffectOptions(at, by, scale, time, within, offset, alpha, against)
+        options = EffectOptions(at, by, scale, time, within, offset, alpha, against, average)
         tables = self.effect_tables(cause, self.labels_from(labels))
         return self._warned(tables.of_curves(tables.curves(variable, values, options)))
 
@@ -616,6 +625,11 @@ class Estimates(CopiedWhole, ABC):
     def training(self) -> Dataset | None:
         # The rows that the model was fitted to, if it still holds them.
         ...
+
+    @property
+    def population(self) -> Dataset | None:
+        # The rows of the population that the model predicts for, if it still holds them.
+        return self.training
 
     @cached_property
     def gap_model(self) -> GapModel | None:

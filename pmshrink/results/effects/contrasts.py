@@ -23,7 +23,10 @@ from pmshrink.results.effects.variables import (
 )
 from pmshrink.results.report.labels import Labels
 
-OPTIONS = ("at", "by", "scale", "time", "within", "offset", "alpha", "against", "cause", "labels")
+OPTIONS = (
+    *("at", "by", "average", "scale", "time", "within"),
+    *("offset", "alpha", "against", "cause", "labels"),
+)
 # A row's name says where the variables that it interacts with are held, up to so many.
 _MOST_NAMED = 10
 # A row is repeated at each level of the factors that it interacts with, up to so many times.
@@ -97,19 +100,21 @@ def requested_contrasts(
     keywords: Mapping[str, Any],
     by: Any,
     at: Setting,
+    is_average: bool = False,
 ) -> list[Contrast]:
     """Read the arguments of `contrast`. The draws of the `slopes` say where curves turn."""
+    places_of = _given_places if is_average else _places
     if isinstance(changes, Mapping | None):
         pairs = _pairs(variables, [*(changes or {}).items(), *keywords.items()])
         before, after = ({name: pair[end] for name, pair in pairs.items()} for end in (0, 1))
-        return [Contrast(before, after, where) for where in _places(variables, [*pairs], by, at)]
+        return [Contrast(before, after, where) for where in places_of(variables, [*pairs], by, at)]
     name = variables.name(changes, "contrast")
     if keywords:
         variables.name(next(iter(keywords)), "contrast", OPTIONS)
         raise ValueError(f"To change several variables, give {name!r} two values as well.")
     variables.require_ratio([name])
     levels = variables.typical(name, f"contrast({{{name!r}: (from, to)}})").levels
-    places = _places(variables, [name], by, at)
+    places = places_of(variables, [name], by, at)
     require_few_rows(len(places) * (len(levels) - 1))
     if not (found := usual_contrasts(variables, name, places, slopes)):
         raise ValueError(f"{name!r} hardly varies in the training rows. Give it two values.")
@@ -125,6 +130,12 @@ def _places(variables: Variables, changed: list[str], by: Any, at: Setting) -> l
     if len(held | strata[0]) > _MOST_NAMED:  # a name gives the user's own values first
         held = strata[0] | {name: held[name] for name in at if name in held} | held
     return [held | where for where in strata]
+
+
+def _given_places(variables: Variables, changed: list[str], by: Any, at: Setting) -> list[Setting]:
+    """List the strata of `by`, each with the user's `at`. An average holds nothing else."""
+    held = {name: value for name, value in at.items() if name not in changed}
+    return [held | where for where in variables.strata(by, changed)]
 
 
 def refuse_shadowed(variables: Variables, options: Mapping[str, Any]) -> None:

@@ -1,6 +1,6 @@
 """The scale on which an effect is reported."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 import numpy as np
@@ -17,9 +17,11 @@ from pmshrink.results.classes import (
     contrast_label,
     of_own_cause,
 )
+from pmshrink.results.effects.logged import GEOMETRIC_RATIO
 from pmshrink.results.report.tables import central_intervals
 
 SCALES = ("mean", "ratio", "link")
+LOG_ADVICE = "If the outcome is a logarithm, write that in the formula, as in log(cost) ~ ..."
 
 
 @dataclass(frozen=True)
@@ -33,18 +35,30 @@ class EffectScale:
     base: int = 0
     #: With competing risks, the name of the cause that the family predicts.
     cause: str = ""
+    #: For a logged outcome, the natural log of its base.
+    log_unit: float | None = None
+    #: Whether predictions are averaged over rows. A ratio is then one of two averages.
+    is_average: bool = False
 
     @classmethod
-    def of(cls, family: Family, scale: Any, usual: str, time: Any, against: Any) -> Self:
+    def of(
+        cls,
+        family: Family,
+        scale: Any,
+        usual: str,
+        time: Any,
+        against: Any,
+        log_unit: float | None = None,
+    ) -> Self:
         """Read a user's options. Without a `scale`, take the `usual` one if the family has it."""
         if one_of("scale", scale, [*SCALES, None]) is None:
             needs_time = time is None and family.horizon is not None
             is_ratio = time is None and (usual == "ratio" or needs_time or against is not None)
             scale = "ratio" if is_ratio and family.ratio_label else "mean"
-        if scale == "ratio" and family.ratio_label is None:
+        if scale == "ratio" and family.ratio_label is None and not log_unit:
             raise ValueError(
                 f"A {family.name} model has no ratios: its effects are differences in the "
-                'outcome\'s own units. Use scale="mean".'
+                'outcome\'s own units. Use scale="mean". ' + LOG_ADVICE
             )
         if scale == "mean" or time is not None:
             family = family.at(time)
@@ -54,35 +68,62 @@ class EffectScale:
                 f'{option} is for the risk by then, which is scale="mean", not {scale!r}.'
             )
         if against is None:
-            return cls(scale, family)
+            return cls(scale, family, log_unit=log_unit)
         class_option([family], "against", against)
         if scale == "mean":
             raise ValueError('against is for odds, and scale="mean" gives every class\'s chance.')
         return cls(scale, family, class_position(family, against, "against"))
 
+    @classmethod
+    def averaged(
+        cls, family: Family, scale: Any, time: Any, against: Any, log_unit: float | None
+    ) -> Self:
+        """Read the options for an effect that is averaged over rows, by default on the mean."""
+        scale = one_of("scale", scale, [*SCALES, None]) or "mean"
+        # Odds and hazards don't average, so a ratio compares means, and takes the options of a mean.
+        read_as = "mean" if scale == "ratio" and family.ratio_label else scale
+        if against is not None and read_as == "mean" and family.axis.is_relative:
+            raise ValueError("against is for odds, and average= gives every class's chance.")
+        found = cls.of(family, read_as, "mean", time, against, log_unit)
+        return replace(found, name=scale, is_average=True)
+
+    @property
+    def is_of_means(self) -> bool:
+        """Whether effects are computed from predictions, and not from the linear predictor."""
+        is_ratio_of_means = self.name == "ratio" and self.is_average and not self.log_unit
+        return self.name == "mean" or is_ratio_of_means
+
     @property
     def classes(self) -> list[Label]:
         """The classes that have an effect of their own, if any do."""
-        if self.name == "mean" or self.family.axis.is_separate:
+        if self.is_of_means or self.family.axis.is_separate:
             return list(self.family.classes)
         return [label for at, label in enumerate(self.family.axis.labels) if at != self.base]
 
     @property
     def quantity(self) -> str:
         family, time = self.family, self.family.horizon
+        if self.name == "ratio" and self.log_unit:
+            return GEOMETRIC_RATIO
+        if self.name == "ratio" and self.is_average:
+            return f"ratio of {replace(self, name='mean').quantity}"
         if self.name == "ratio":
             return f"{family.ratio_label}{self.cause and ' for '}{self.cause}"
+        average = "average " * self.is_average
         if self.name == "link":
-            return f"{contrast_label(family)}{self.cause and ' of '}{self.cause}"
+            return f"{average}{contrast_label(family)}{self.cause and ' of '}{self.cause}"
         what = f"cumulative incidence of {self.cause}" if self.cause else family.mean_labels[0]
+        what = "average" if self.is_average and what == "mean" else average + what
         if isinstance(time, Within):
             return f"{what} within {time:g} of entry"
         return what if time is None else f"{what} by time {time:g}"
 
     def draws(self, eta: Floats, named: Named) -> Floats:
         """Put `eta` on this scale, as rows x draws x classes (or 1). A ratio stays a logarithm."""
-        if self.name == "mean":
+        if self.is_of_means:
             return np.atleast_3d(self.family.prediction(eta, named))
+        if self.name == "ratio" and self.log_unit:
+            return eta * self.log_unit
         return against_class(self.family, of_own_cause(self.family, eta), self.base)
 
     def summarized(self, draws: Floats, alpha: float) -> Floats:

@@ -1,7 +1,7 @@
 """The tables of `effects`, `contrast` and `effect_curve`, and the numbers that plots show."""
 
 import warnings
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, NamedTuple
@@ -11,17 +11,21 @@ import pandas as pd
 
 from pmshrink._base.arrays import Floats
 from pmshrink._base.options import flag, fraction
-from pmshrink.data import Outcome
+from pmshrink.data import Dataset, Outcome
 from pmshrink.data.typical import Value
 from pmshrink.families.follow_up import asked_time
 from pmshrink.results.classes import against_class, by_class, cause_position, crossed, of_own_cause
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.effects.averages import Averager
 from pmshrink.results.effects.contrasts import Comparer, RowName, requested_contrasts, shown_place
 from pmshrink.results.effects.follow_up import FollowUpVariables
 from pmshrink.results.effects.grid import Grid
+from pmshrink.results.effects.logged import log_unit, ratio_label
+from pmshrink.results.effects.population import is_averaged
 from pmshrink.results.effects.rows import EffectRows
-from pmshrink.results.effects.scales import EffectScale, exponential
+from pmshrink.results.effects.scales import LOG_ADVICE, EffectScale, exponential
 from pmshrink.results.effects.variables import NoTypicalError, Setting, Variables, shown_value
+from pmshrink.results.predictions import Predictor
 from pmshrink.results.report.label_keys import PACKAGE
 from pmshrink.results.report.labels import NO_LABELS, Labels
 
@@ -43,6 +47,7 @@ class EffectOptions(NamedTuple):
     offset: Any
     alpha: float
     against: Any
+    average: Any = False
 
 
 class Curves(NamedTuple):
@@ -70,6 +75,9 @@ class EffectTables:
     parameters: ParameterDraws
     has_intervals: bool
     labels: Labels
+    #: For averages: what predicts real rows, and the way to the result's own.
+    predictor: Predictor
+    own_rows: Callable[[], Dataset | None]
 
     @property
     def cause(self) -> str:
@@ -107,10 +115,11 @@ class EffectTables:
     ) -> pd.DataFrame:
         """Make the table of `effects`, for these rows and a step in each column of the design."""
         family, labels = self.outcome.family, self.labels
-        if flag("exponentiate", exponentiate) and family.ratio_label is None:
+        if flag("exponentiate", exponentiate) and ratio_label(self.outcome) is None:
             raise ValueError(
                 f"exponentiate=True gives ratios, which a {family.name} model "
-                "doesn't have: its effects are differences in the outcome's own units."
+                "doesn't have: its effects are differences in the outcome's own units. "
+                + LOG_ADVICE
             )
         scale = EffectScale.of(family, "link", "link", None, against)
         steps = rows.column_steps(steps)
@@ -119,7 +128,9 @@ class EffectTables:
         index = pd.Index([str(name) for name in rows.names(labels)])
         index = by_class(labels.classes(self.outcome.name, scale.classes), index, "coefficient")
         steps = rows.arranged(steps, np.array([row.step for row in rows.contrasts]))
-        table = self._table(exponential(found) if exponentiate else found, index)
+        if exponentiate:
+            found = exponential(found * (log_unit(self.outcome) or 1))
+        table = self._table(found, index)
         return table.assign(step=np.tile(steps, len(found)))
 
     def of_contrasts(
@@ -129,7 +140,7 @@ class EffectTables:
         comparer = self._comparer(options, usual_scale="ratio")
         scale, labels = comparer.scale, self.labels
         contrasts = requested_contrasts(
-            comparer.variables, self.slopes, changes, keywords, options.by, comparer.at
+            comparer.variables, self.slopes, changes, keywords, options.by, comparer.at, scale.is_average
         )
         before, after = zip(*(each.rows for each in contrasts), strict=True)
         index = pd.Index([str(each.name(labels)) for each in contrasts], name="contrast")
@@ -139,7 +150,7 @@ class EffectTables:
 
     def of_curves(self, curves: Curves) -> pd.DataFrame:
         """Make the table of `effect_curve`. A risk's measure names its stratum and entry."""
-        labels, of_risks = self.labels, self.all_variables(curves.scale.name == "mean").of_risks
+        labels, of_risks = self.labels, self.all_variables(curves.scale.is_of_means).of_risks
         place = shown_place({name: x for name, x in curves.at.items() if name in of_risks}, labels)
         grid, classes = curves.grid, labels.classes(self.outcome.name, curves.scale.classes)
         axes = [pd.Index(classes, name="class")] if classes else []
@@ -160,22 +171,29 @@ class EffectTables:
             found = comparer.differences([row | reference for row in rows], rows)
         else:
             found = comparer.levels(rows)
-        stated = [name for name in [*at, *known.partners(grid.variable)] if name not in rows[0]]
+        partners = [] if comparer.scale.is_average else known.partners(grid.variable)
+        stated = [name for name in [*at, *partners] if name not in rows[0]]
         found = self._blanked(found).reshape(len(found), len(grid.strata), len(grid.values), 3)
         return Curves(grid, comparer.scale, known.held(stated, at), reference, found)
 
-    def _comparer(self, options: EffectOptions, usual_scale: str) -> Comparer:
-        at, _, scale, time, within, offset, alpha, against = options
-        time = asked_time(time, within)
-        scale = EffectScale.of(self.outcome.family, scale, usual_scale, time, against)
-        scale, known = replace(scale, cause=self.cause), self.all_variables(scale.name == "mean")
+    def _comparer(self, options: EffectOptions, usual_scale: str) -> Comparer | Averager:
+        at, _, scale, time, within, offset, alpha, against, average = options
+        family, time, unit = self.outcome.family, asked_time(time, within), log_unit(self.outcome)
+        if is_averaged(average):
+            scale = EffectScale.averaged(family, scale, time, against, unit)
+        else:
+            scale = EffectScale.of(family, scale, usual_scale, time, against, unit)
+        scale, known = replace(scale, cause=self.cause), self.all_variables(scale.is_of_means)
         if offset is not None:
             if not self.outcome.has_offset:
                 raise ValueError("offset was given, but this model has none.")
             if not isinstance(offset, Real) or not np.isfinite(float(offset)):
                 raise ValueError(f"offset must be one finite number, not {offset!r}.")
-        at, offset, alpha = known.setting(at), float(offset or 0), fraction("alpha", alpha)
-        return Comparer(known, self.parameters, scale, at, offset, alpha)
+        at, alpha = known.setting(at), fraction("alpha", alpha)
+        if scale.is_average:
+            offset = None if offset is None else float(offset)
+            return Averager(known, self.predictor, scale, at, offset, alpha, average, self.own_rows)
+        return Comparer(known, self.parameters, scale, at, float(offset or 0), alpha)
 
     def _table(self, estimates: Floats, index: pd.Index) -> pd.DataFrame:
         values = self._blanked(estimates).reshape(-1, 3)
