@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from pmshrink.results.draws import ParameterDraws
 from pmshrink.results.estimates import NO_INTERVALS, Estimates
 from pmshrink.results.inference_data import data_tree, parameter_coordinates, reported_variables
 from pmshrink.results.one_point import OnePoint
+from pmshrink.results.recalibration.cohort import read_cohort
+from pmshrink.results.recalibration.fitting import recalibrated
+from pmshrink.results.recalibration.record import Recalibration
 from pmshrink.results.report.figures import significant
 from pmshrink.results.report.labels import NO_LABELS, LabelMap, Labels
 from pmshrink.results.report.summary import make_summary
@@ -50,6 +53,13 @@ _PROJECTED = (
 )
 
 
+class Cohort(NamedTuple):
+    """The rows that recalibrated a submodel, and that submodel as it was before."""
+
+    rows: Dataset
+    before: "Submodel"
+
+
 class Submodel(Estimates):
     """A reference model projected onto some terms, draw by draw.
 
@@ -68,7 +78,13 @@ class Submodel(Estimates):
     has_intervals : bool
         False where the reference has structure that no candidate holds, and that was not given as
         group effects. The coefficients' intervals would be too narrow, and are NaN.
+    recalibration : object or None
+        After `recalibrate`: its ``rows`` counts the new rows, and its ``slope`` has the draws of
+        the factor on all slopes, or is None. `kl` is then that of the submodel before.
     """
+
+    recalibration: Recalibration | None = None
+    cohort: Cohort | None = None
 
     def __init__(
         self,
@@ -85,13 +101,14 @@ class Submodel(Estimates):
         has_intervals: bool = True,
         one_point: OnePoint | Callable[["Submodel"], OnePoint] | None = None,
         origin: Any = None,
+        recalibration: Recalibration | None = None,
     ) -> None:
         # The draws are copied, since a view would keep a whole path's array alive.
         super().__init__(design, outcome, parameters.mapped(np.copy), np.array(column_sd, float))
         self.kl, self.ridge = float(kl), float(ridge)
         self.forced = tuple(forced)
         self.origin, self.has_intervals = origin, has_intervals
-        self.gap_model = gap_model
+        self.gap_model, self.recalibration = gap_model, recalibration
         if indicators is not None:
             self.indicators = indicators
         # A function finds the one point on first use, as most of a path's submodels go unused.
@@ -131,6 +148,48 @@ class Submodel(Estimates):
         no_effects = {name: x[:, :0] for name, x in self.parameters.block_effects.items()}
         parameters = replace(self.parameters, named={**self.parameters.named, **no_effects})
         return self._with([block], parameters, replace(self.one_point, for_known_groups=None))
+
+    def recalibrate(
+        self,
+        new: Any,
+        slope: bool = False,
+        *,
+        y: Any = None,
+        status: Any = None,
+        weights: Any = None,
+        weight_type: str | None = None,
+        offset: Any = None,
+        trials: Any = None,
+    ) -> "Submodel":
+        """A submodel on the same variables, whose predictions are at the level of a new cohort.
+
+        The intercept, cutpoints or baseline hazard are refitted on `new`, and so is any dispersion.
+        Its draws hold the uncertainty of that step, beside that of the slopes.
+        :func:`pmshrink.evaluate` refuses to score it on these rows.
+
+        Parameters
+        ----------
+        new : data frame or array
+            Rows with their outcomes. If the model has group effects they must be of one group,
+            such as a new hospital. The result is for that group, and has no group effects.
+        slope : bool
+            Also multiply all slopes by one fitted factor, for predictions that are too extreme or
+            too timid. An offset is not multiplied.
+        y, status, weights, weight_type, offset, trials : optional
+            As in :func:`pmshrink.evaluate`; by default, the columns named at fitting.
+
+        Returns
+        -------
+        Submodel
+        """
+        slope = flag("slope", slope)
+        refuse_group_labels(self.design, self.outcome, "Project onto the other terms.")
+        columns = {"y": y, "status": status, "weights": weights, "offset": offset, "trials": trials}
+        rows = read_cohort(self.design, self.outcome, new, weight_type, columns)
+        found = recalibrated(rows, self.parameters, self.one_point, slope)
+        result = self._with((), found.draws, found.one_point)
+        result.recalibration, result.cohort = found.record, Cohort(rows.without_blocks(), self)
+        return result
 
     def exported(self, known_groups: bool = False) -> "Submodel":
         # The equation as a model of one draw, which predicts and scores as the exports do.
@@ -273,8 +332,8 @@ class Submodel(Estimates):
         ----------
         data : data frame or array, optional
             Rows from which to choose the bands, and on which to measure the cost. Their outcomes
-            play no part in the score. By default the training rows; a loaded submodel has none,
-            and simulates rows from each variable's quartiles.
+            play no part in the score. By default the training rows, or those that recalibrated it.
+            A loaded submodel has none, and simulates rows from each variable's quartiles.
         time : float, optional
             For survival, the time of the risks; by default a round one near the median event's.
         max_points : int, optional
@@ -296,6 +355,8 @@ class Submodel(Estimates):
         exported = self._to_hand_over(known_groups)
         if data is not None:
             rows = PointsRows.given(exported.design, self.outcome, data)
+        elif self.cohort is not None:
+            rows = PointsRows.recalibrating(self.cohort.rows)
         elif self.training is not None:
             filled = self.origin.reference.projecting.dataset
             rows = PointsRows.training(exported.design, self.training, filled)
@@ -334,6 +395,9 @@ class Submodel(Estimates):
             "Draws": str(len(self.parameters)),
             "KL from the reference": significant(self.kl),
         }
+        if self.recalibration:  # it has left the reference on purpose
+            del facts["KL from the reference"]
+            facts["Recalibrated on rows"] = str(self.recalibration.rows)
         facts |= block_facts(self.design)
         if self.ridge:
             facts["Ridge on the slopes"] = significant(self.ridge, 2)
@@ -346,7 +410,10 @@ class Submodel(Estimates):
         ]
         if not self.has_intervals:
             tables = [table[["mean"]] for table in tables]
-        if own := self.summary_scalars():
+        own = self.summary_scalars()
+        if self.recalibration and self.recalibration.slope is not None:
+            own["Factor on the slopes"] = self.recalibration.slope
+        if own:
             tables.append(estimate_table(np.column_stack([*own.values()]), list(own), alpha))
         equation = self._printed(names)
         notes: list[str | None] = [" ".join(line) for line in main_lines(equation, 4)]
@@ -354,7 +421,8 @@ class Submodel(Estimates):
         notes += [*equation.notes, *equation.about_coefficients]
         notes += [_PROJECTED if self.has_intervals else NO_INTERVALS, self.outcome.note]
         shown = [*dict.fromkeys(filter(None, notes))]
-        return make_summary("Projected submodel", facts, tables, shown)
+        title = "Recalibrated submodel" if self.recalibration else "Projected submodel"
+        return make_summary(title, facts, tables, shown)
 
     def __repr__(self) -> str:
         equation = self._printed(NO_LABELS)
@@ -366,9 +434,9 @@ class Submodel(Estimates):
         return self.summary()._repr_html_()
 
     def __getstate__(self) -> dict[str, Any]:
-        # A pickle leaves out the origin, which holds the training rows.
+        # A pickle leaves out the origin and the cohort, which hold rows.
         found = {"indicators": self.indicators, "_one_point": self.one_point_without_rows()}
-        return vars(self) | found | {"origin": None}
+        return vars(self) | found | {"origin": None, "cohort": None}
 
     @property
     def one_point(self) -> OnePoint:
@@ -385,6 +453,10 @@ class Submodel(Estimates):
     def training(self) -> Dataset | None:
         return None if self.origin is None else self.origin.reference.dataset
 
+    @property
+    def population(self) -> Dataset | None:
+        return self.training if self.cohort is None else self.cohort.rows
+
     def _to_hand_over(self, known_groups: bool) -> "Submodel":
         if not known_groups:
             advice = "Pass known_groups=True, or project onto the other terms."
@@ -396,7 +468,11 @@ class Submodel(Estimates):
     ) -> Equation:
         point = self.one_point
         others = self.exported() if exported.design.blocks and not point.flaw else None
-        return equation_of(self, exported, labels, point, others, time)
+        equation = equation_of(self, exported, labels, point, others, time)
+        if self.recalibration is None:
+            return equation
+        note = self.recalibration.note
+        return replace(equation, notes=(note, *equation.notes), cautions=(note, *equation.cautions))
 
     def _printed(self, labels: Labels) -> Equation:
         """Build the equation for new groups, or that of the posterior means if there is none."""

@@ -52,7 +52,8 @@ def evaluate(
     result : Fit, Submodel or Reference
         The model to score. A `Reference` is cross-validated, by LOO unless it has ``refit``.
     data : data frame or array, optional
-        New rows. For a selected submodel, the rows that it was selected on are refused.
+        New rows. For a selected submodel, the rows that it was selected on are refused, and
+        so are any that recalibrated it.
     y, status : column name or array, optional
         The new rows' outcomes: for survival, the time and the status. By default, the columns
         named at fitting.

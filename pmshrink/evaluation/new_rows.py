@@ -9,13 +9,12 @@ import pandas as pd
 
 from pmshrink._base.arrays import Ints, evenly_spaced
 from pmshrink._base.text import counted
-from pmshrink.data import Outcome, Weights, as_frame
+from pmshrink.data import Dataset, Outcome, as_frame
 from pmshrink.data.follow_up_columns import refuse_split_people
 from pmshrink.data.kept_rows import KeptRows
 from pmshrink.data.tables.frames import has_index
 from pmshrink.data.tables.labels import label_codes
 from pmshrink.data.tables.trimming import trimmed_index
-from pmshrink.data.weights import weight_type_of
 from pmshrink.evaluation.baseline import require_same_values
 from pmshrink.evaluation.exported import equation_notes, refuse_gaps
 from pmshrink.evaluation.few_rows import require_followed
@@ -26,6 +25,7 @@ from pmshrink.evaluation.performance import Performance
 from pmshrink.evaluation.survival_designs import for_new_rows
 from pmshrink.families import Family, Observations
 from pmshrink.fit import Fit
+from pmshrink.results.new_weights import new_weights
 from pmshrink.submodel import Submodel
 from pmshrink.validation.held_out import HeldOut
 from pmshrink.validation.scores import Scores, average_over_draws, equal_log_weights
@@ -74,12 +74,7 @@ class NewRows:
         self.evaluated = KeptRows(lambda: own_table, *labels)
         self._were_groups_considered = groups is not None
         self.held_together = self._units(groups, read[0].take(rows).people)
-        source = outcomes[0].sources.get("weights")
-        if source and (weights is None or (isinstance(weights, str) and weights == source.label)):
-            # The column that was named at fitting means what it meant there.
-            weight_type = weight_type or outcomes[0].weight_type
-        given = read[0].weights[rows]
-        self.weights = Weights.of(given, weight_type or weight_type_of(given))
+        self.weights = new_weights(outcomes[0], read[0].weights[rows], weights, weight_type)
         self.obs = [obs.take(rows).reweighted(self.weights.values) for obs in read]
         first, self.notes = for_new_rows(families[0], outcomes[0], table, self.obs[0], groups)
         self.families = [family.timed_like(first) for family in families]
@@ -131,17 +126,18 @@ class NewRows:
 
     def _check_unseen(self, role: str, model: Fit | Submodel, obs: Observations) -> list[str]:
         """Refuse the rows that chose a submodel, and remark on any other training rows."""
+        if isinstance(model, Submodel) and model.recalibration:
+            return self._check_recalibrated(role, model, obs)
         if (training := model.training) is None:
             return [
                 f"The {role} holds no training rows, so it was not checked that these rows are "
                 "new. On the rows that chose a submodel, its scores are too hopeful."
             ]
-        seen = training_rows_among(training, model.design.variables, self.table, obs, self.weights)
-        if not seen:
+        found, are_many = self._seen(training, model, obs)
+        if not found:
             return []
-        found = f"all {seen:,}" if seen == len(obs) else f"about {seen:,} of the {len(obs):,}"
         selected = isinstance(model, Submodel) and model.origin.procedure.given is None
-        if selected and seen >= _SUBSTANTIAL * min(len(obs), 10 * len(training.obs)):
+        if selected and are_many:
             raise ValueError(
                 f"The {role} is a selected submodel, and {found} rows of data are among the "
                 "training rows that chose it, so its scores would be too hopeful. Leave data out "
@@ -151,6 +147,29 @@ class NewRows:
             f"Too hopeful: {found} rows are among the {role}'s training rows. Leave data out to "
             "cross-validate, or pass only new rows."
         ]
+
+    def _check_recalibrated(self, role: str, model: Submodel, obs: Observations) -> list[str]:
+        """Refuse the rows that recalibrated a submodel, and check those that made it before."""
+        if model.cohort is None:
+            return [
+                f"The {role} holds no rows, so it was not checked that these rows are new. On "
+                "those that recalibrated or chose it, its scores are too hopeful."
+            ]
+        found, are_many = self._seen(model.cohort.rows, model, obs)
+        if are_many:
+            raise ValueError(
+                f"{found.capitalize()} rows of data are among those that recalibrated the {role}, "
+                "so it would look calibrated whatever its worth. Pass other rows, such as a part "
+                "of the cohort that was kept from recalibrate()."
+            )
+        notes = [f"Too hopeful: {found} rows are among those that recalibrated the {role}."]
+        return notes * bool(found) + self._check_unseen(role, model.cohort.before, obs)
+
+    def _seen(self, used: Dataset, model: Fit | Submodel, obs: Observations) -> tuple[str, bool]:
+        """Word how many of the rows are among those `used`, if any, and say if that is many."""
+        seen = training_rows_among(used, model.design.variables, self.table, obs, self.weights)
+        found = f"all {seen:,}" if seen == len(obs) else f"about {seen:,} of the {len(obs):,}"
+        return found if seen else "", seen >= _SUBSTANTIAL * min(len(obs), 10 * len(used.obs))
 
 
 def _group_codes(labels: pd.Series, option: str, units: str) -> Ints:

@@ -130,6 +130,11 @@ def training_rows(role: str, model: Fit | Submodel | Model | Reference) -> Datas
 
 
 def _origin(role: str, submodel: Submodel) -> Origin:
+    if submodel.recalibration:
+        raise ValueError(
+            f"The {role} was recalibrated for another population than that of its training rows, "
+            "so those can't cross-validate it. Pass as data further rows of the new population."
+        )
     if not isinstance(submodel.origin, Origin):
         raise ValueError(
             f"The {role} holds no training rows, as a loaded submodel doesn't, so it can't be "

@@ -1,4 +1,4 @@
-"""A `Submodel`'s entry in the manifest. Its `origin`, which holds training rows, is left out."""
+"""A `Submodel`'s entry in the manifest. Its `origin` and `cohort` hold rows, and are left out."""
 
 from pmshrink.blocks import SparseBlock
 from pmshrink.data import Design
@@ -12,7 +12,8 @@ from pmshrink.families import Family
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
 from pmshrink.results.inference_data import parameter_coordinates
 from pmshrink.results.one_point import OnePoint
-from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, record, unless
+from pmshrink.results.recalibration.record import Recalibration
+from pmshrink.storage.codecs import ARRAY, PLAIN, TUPLE, optional, record, unless
 from pmshrink.storage.container import Json, Reader, Writer
 from pmshrink.storage.designs import DESIGN, OUTCOME
 from pmshrink.storage.draws import read_draws, require_shape, write_draws
@@ -34,6 +35,7 @@ _SUBMODEL = record(
     ridge=unless(0.0, PLAIN),
     forced=TUPLE,
     has_intervals=unless(True, PLAIN),
+    recalibration=unless(None, record(Recalibration, rows=PLAIN, slope=optional(ARRAY))),
 )
 
 

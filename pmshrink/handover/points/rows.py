@@ -47,6 +47,16 @@ class PointsRows:
         return cls(table, dataset.obs.take(rows), dataset.outcome.weight_type, True, source)
 
     @classmethod
+    def recalibrating(cls, dataset: Dataset) -> Self:
+        """Take the rows that recalibrated a submodel."""
+        source = (
+            f"the {counted(len(dataset.obs), 'row')} that recalibrated the model, so the accuracy "
+            "in every column is too hopeful: read only the differences"
+        )
+        table = dataset.table[_columns(dataset.design)]
+        return cls(table, dataset.obs, dataset.outcome.weight_type, True, source)
+
+    @classmethod
     def given(
         cls,
         design: Design,

@@ -1,0 +1,1 @@
+"""Refitting a submodel's level, and on request one common slope, to a new cohort."""
