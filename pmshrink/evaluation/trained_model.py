@@ -137,6 +137,11 @@ def _origin(role: str, submodel: Submodel) -> Origin:
             "evaluate the submodel that it came from with whole groups held out: "
             f"groups={submodel.sparse_block.variables[0]!r}."
         )
+    if submodel.recalibration:
+        raise ValueError(
+            f"The {role} was recalibrated for another population than that of its training rows, "
+            "so those can't cross-validate it. Pass as data further rows of the new population."
+        )
     if not isinstance(submodel.origin, Origin):
         raise ValueError(
             f"The {role} holds no training rows, as a loaded submodel doesn't, so it can't be "
