@@ -13,9 +13,9 @@ BYTECODE := --compile-bytecode
 
 .PHONY: demo test test-quick lint docs wheel check-wheel check-floors clean
 
-# make demo ARGS="patients.csv disease --event yes"
+# make demo ARGS="patients.csv disease --event yes --report study.html"
 demo: .venv/installed
-	$(BIN)/python examples/demo.py $(ARGS)
+	$(BIN)/pmshrink $(ARGS)
 
 test: .venv/installed
 	$(PYTEST) $(ARGS)

@@ -1,7 +1,9 @@
 """A short session on the installed wheel that calls into each of its dependencies."""
 
+import subprocess
 import sys
 from importlib.metadata import requires, version
+from pathlib import Path
 
 import arviz
 import numpy as np
@@ -60,4 +62,19 @@ assert imputed.conf_int().loc["d"].min() > 1 and imputed.predict(gappy).notna().
 
 classifier = pms.ShrinkageClassifier(method="gibbs", random_state=1)
 assert classifier.fit(table[["a", "d"]], table.y).score(table[["a", "d"]], table.y) > 0.7
+
+# The installed command, with each of its readers and the report's templates.
+command = [Path(sys.executable).with_name("pmshrink")]
+table.to_csv("table.csv", index=False)
+table.to_excel("table.xlsx", index=False)
+table.to_parquet("table.parquet")
+read = {
+    subprocess.check_output([*start, file, "y", "--check"], text=True)
+    for start, file in [(command, "table.xlsx"), ([sys.executable, "-Im", "pmshrink"], "table.parquet")]
+}
+assert len(read) == 1 and "Rows: 150" in read.pop()
+written = ["--report", "study.html", "--calculator", "study.xlsx", "--save", "study.nc"]
+subprocess.run([*command, "table.csv", "y", *written], check=True, stdout=subprocess.DEVNULL)
+assert "Decision curve" in Path("study.html").read_text("utf-8") and Path("study.xlsx").exists()
+assert pms.load("study.nc").ranking[0] == "d"
 print(f"The wheel works with the {sys.argv[1]} versions of its dependencies.")

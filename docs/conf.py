@@ -30,7 +30,6 @@ sphinx_gallery_conf = {
     "examples_dirs": "../examples",
     "gallery_dirs": "tutorials",
     "filename_pattern": r"\d\d_\w+\.py$",
-    "ignore_pattern": r"demo\.py$",
     "within_subsection_order": "FileNameSortKey",
     "capture_repr": (),  # only what a script prints, so a page shows what a terminal does
     "remove_config_comments": True,

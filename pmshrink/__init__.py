@@ -32,6 +32,7 @@ if TYPE_CHECKING:
     from pmshrink.plots.stability import plot_stability
     from pmshrink.plots.survival import plot_survival
     from pmshrink.priors import R2D2, Flat, Horseshoe, Lasso, RegularizedHorseshoe, Ridge
+    from pmshrink.reporting.writing import report
     from pmshrink.selection import ProjectionError, Reference, Selection, project, select
     from pmshrink.storage import load, save
     from pmshrink.submodel import Submodel
@@ -66,6 +67,7 @@ _HOMES = {
     "plots.stability": ["plot_stability"],
     "plots.survival": ["plot_survival"],
     "priors": ["R2D2", "Flat", "Horseshoe", "Lasso", "RegularizedHorseshoe", "Ridge"],
+    "reporting.writing": ["report"],
     "selection": ["ProjectionError", "Reference", "Selection", "project", "select"],
     "storage": ["load", "save"],
     "submodel": ["Submodel"],

@@ -124,8 +124,11 @@ def given():
 
 
 @pytest.fixture
-def names(given, page):
-    if page.name == "tables.md":
+def names(given, page, tmp_path):
+    if page.name == "README.md":
+        given["patients"].to_csv(tmp_path / "patients.csv", index=False)
+        yield {}
+    elif page.name == "tables.md":
         labelled = given["patients"].replace({"disease": {0: "no", 1: "yes"}})
         ids = {"id": np.arange(len(labelled)) % 7}
         yield given | {"patients": labelled.assign(**ids), "small": pms.project(given["fit"], [])}

@@ -28,7 +28,9 @@ def test_the_example_hands_over_its_submodel(file, tolerance, shared, tmp_path, 
     short = partialmethod(pms.Model.fit, draws=100, chains=2, tune=100, thin=1, n_jobs=1)
     monkeypatch.setattr(pms.Model, "fit", short)
     monkeypatch.chdir(tmp_path)
-    exec(example, names := {"patients": patients})
+    patients.to_csv("patients.csv", index=False)
+    # The report has its own tests, and would cross-validate again.
+    exec(re.sub(r"pms\.report.*", "", example), names := {})
     assert Path("calculator.xlsx").exists()
 
     small = names["small"]

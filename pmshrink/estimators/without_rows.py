@@ -78,7 +78,7 @@ class _ValidationWithoutRows(Validation):
 def selection_without_rows(selection: Selection, index: pd.Index) -> Selection:
     """Copy a selection without its rows' results, or any of their labels (`index`) in its notes."""
     bare = copy(selection)
-    bare.notes = tuple(_without_labels(note, index) for note in selection.notes)
+    bare.notes = tuple(without_row_labels(note, index) for note in selection.notes)
     if selection.validated is not None:
         bare.validated = object.__new__(_ValidationWithoutRows)
         kept = vars(selection.validated).items()
@@ -86,7 +86,8 @@ def selection_without_rows(selection: Selection, index: pd.Index) -> Selection:
     return bare
 
 
-def _without_labels(note: str, index: pd.Index) -> str:
+def without_row_labels(note: str, index: pd.Index, instead: str = "(not named in a pickle)") -> str:
+    """Put `instead` wherever a note names rows by their labels in `index`."""
     if not re.search(r"\b[Rr]ows? ", note):
         return note
     named = {text for label in index if (text := listed([label])) in note}
@@ -94,4 +95,4 @@ def _without_labels(note: str, index: pd.Index) -> str:
         return note
     label = "|".join(map(re.escape, sorted(named, key=len, reverse=True)))
     labels = rf"(?:{label})(?:, (?:{label}))*(?: and [\d,]+ more)?"
-    return re.sub(rf"\b([Rr]ows?) {labels}(?!\w)", r"\1 (not named in a pickle)", note)
+    return re.sub(rf"\b([Rr]ows?) {labels}(?!\w)", rf"\1 {instead}", note)

@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_validate
 
 import pmshrink as pms
 from pmshrink._base.text import listed
-from pmshrink.estimators.without_rows import _without_labels
+from pmshrink.estimators.without_rows import without_row_labels
 from tests.estimators.test_base import ESTIMATORS, each_estimator, study
 
 pytestmark = [
@@ -138,4 +138,4 @@ def test_estimators_come_back_from_other_processes_and_fit_again():
 def test_labels_of_any_type_go_from_a_note_and_its_figures_stay(index):
     form = "Rows {} swamp it: 12 rows have k over 0.7, such as row {}."
     note = form.format(listed(index[[0, 10, 110, 5, 6, 7]]), listed(index[[11]]))
-    assert _without_labels(note, index) == form.format(*["(not named in a pickle)"] * 2)
+    assert without_row_labels(note, index) == form.format(*["(not named in a pickle)"] * 2)

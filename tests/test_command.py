@@ -1,12 +1,15 @@
+import re
 import runpy
-from pathlib import Path
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
 import pytest
 
-DEMO = Path(__file__).resolve().parents[1] / "examples" / "demo.py"
-main = runpy.run_path(str(DEMO))["main"]
+import pmshrink as pms
+from pmshrink.command.main import main
+from pmshrink.families import FAMILIES
 
 CSV = """größe,dose,therapy,ill
 170.5,1,None,yes
@@ -140,9 +143,121 @@ def test_a_whole_run(tmp_path, capsys):
         tmp_path / "table.csv", index=False
     )
     options = ["--method", "gibbs", "--draws", "200", "--chains", "2"]
-    with pytest.raises(SystemExit, match=r"Raise --max-size or leave it out\.$"):
+    with pytest.raises(SystemExit, match=r"Raise --max-size .* with --size\.$"):
         main([str(tmp_path / "table.csv"), "y", *options, "--max-size", "1"])
     main([str(tmp_path / "table.csv"), "y", *options])
     printed = capsys.readouterr().out
     predictions = np.array([line.split() for line in printed.splitlines()[-8:]], float)
     assert np.corrcoef(predictions[:, 1], predictions[:, 2])[0, 1] > 0.8
+
+
+@pytest.fixture
+def clinic(tmp_path, monkeypatch):
+    rng = np.random.default_rng(1)
+    table = pd.DataFrame(rng.normal(size=(80, 2)).round(3), columns=["a", "b"])
+    table["site"] = rng.choice(["north", "south", "east", "west", "hill", "coast"], 80)
+    table["ill"] = np.where(3 * table.a + rng.logistic(size=80) > 0, "yes", "no")
+    monkeypatch.chdir(tmp_path)
+    table.to_csv("clinic.csv", index=False)
+    return table
+
+
+ILL = ["clinic.csv", "ill", "--event", "yes"]
+
+
+def test_help_loads_no_numerical_library():
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "pmshrink", "--help"],
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0 and "--report" in done.stdout
+    assert "argparse" in done.stderr and "numpy" not in done.stderr
+
+
+def test_the_families_are_the_librarys(capsys):
+    main(["--list-families"])
+    assert capsys.readouterr().out.split() == list(FAMILIES)
+    with pytest.raises(SystemExit, match=".*".join(["--family", *FAMILIES, "not 'logit'"])):
+        main(["--family", "logit"])
+
+
+def test_excel_parquet_and_a_formula_give_the_same_table(clinic, capsys):
+    with pd.ExcelWriter("clinic.xlsx") as book:
+        clinic[["a", "b"]].to_excel(book, sheet_name="other", index=False)
+        clinic.to_excel(book, sheet_name="rows", index=False, startrow=2)
+    clinic.set_axis([f"p{at}" for at in range(80)]).to_parquet("clinic.parquet")
+    printed = set()
+    for arguments in (
+        ["clinic.csv", "ill"],
+        ["clinic.xlsx", "ill", "--sheet", "rows", "--skip-rows", "2"],
+        ["clinic.parquet", "ill"],
+        ["clinic.csv", "--formula", "ill ~ ."],
+    ):
+        main([*arguments, "--event", "yes", "--check"])
+        printed.add(capsys.readouterr().out)
+    assert len(printed) == 1 and f"a: {clinic.a.mean():.6g}" in printed.pop()
+
+
+@pytest.mark.parametrize("name", ["broken.xlsx", "broken.parquet"])
+def test_a_file_of_another_format_is_named(clinic, name):
+    clinic.to_csv(name)
+    with pytest.raises(SystemExit, match=f"{name} can't be read as"):
+        main([name, "ill"])
+
+
+def test_grades_take_the_given_order(clinic, capsys):
+    grades = ["west", "north", "south", "east", "hill", "coast"]
+    main(["clinic.csv", "site", "--check", "--grades", *grades])
+    assert f"(ordinal), west ({(clinic.site == 'west').sum()}), north" in capsys.readouterr().out
+    with pytest.raises(SystemExit, match="--grades leaves out 'coast'"):
+        main(["clinic.csv", "site", "--check", "--grades", *grades[:-1]])
+
+
+def test_the_held_out_column_is_no_predictor(clinic, capsys):
+    main([*ILL, "--hold-out", "site", "--check"])
+    assert "Terms: a, b\n" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--report", "study.pdf"], "--report .* must end in .html"),
+        (["--report", "absent/study.html"], "no folder 'absent'"),
+        (["--calculator", "risk.csv"], r"must end in \.xlsx or \.py"),
+        (["--sheet", "rows"], "--sheet does not apply"),
+        (["--time", "5"], "time"),
+        (["--size", "9"], "--size is 9"),
+        (["--costs", "c=3"], "costs names 'c'"),
+        (["--blocks", "genes=mrna_*"], "mrna_"),
+        (["--hold-out", "sight"], "Did you mean 'site'"),
+        (["--method", "hmc"], "--method must be one of"),
+        (["--draws", "many"], "--draws: 'many' is not a whole number"),
+        (["--costs", "a"], "'a' is not of the form"),
+        (["--formula", "ill ~ a"], "name the outcome in it alone"),
+    ],
+)
+def test_bad_options_get_one_line_before_the_fit(clinic, options, message, monkeypatch, capsys):
+    monkeypatch.delattr(pms.Model, "fit")
+    with pytest.raises(SystemExit) as stopped:
+        main([*ILL, *options])
+    said = capsys.readouterr().err.strip() or stopped.value.code
+    assert stopped.value.code and "\n" not in said and re.match(f"Error: .*{message}", said)
+
+
+def test_the_calculator_never_replaces_the_table(clinic):
+    clinic.to_excel("clinic.xlsx", index=False)
+    with pytest.raises(SystemExit, match="would replace the table"):
+        main(["clinic.xlsx", "ill", "--event", "yes", "--calculator", "./clinic.xlsx"])
+
+
+@pytest.mark.sampling
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_written_files_hold_one_model(clinic, tmp_path):
+    written = ["--report", "study.html", "--calculator", "risk.py", "--save", "selection.nc"]
+    main([*ILL, *written, "--drop", "site", "--draws", "100", "--chains", "2", "--jobs", "1"])
+    small = pms.load("selection.nc").submodel()
+    assert small.terms == ["a"]
+    assert small.equation().splitlines()[0] in (tmp_path / "study.html").read_text("utf-8")
+    risk = runpy.run_path("risk.py")["predict"]({"a": clinic.a[0]})
+    assert risk == pytest.approx(small.predict(clinic).iloc[0], abs=0.03)
