@@ -70,7 +70,10 @@ table.to_excel("table.xlsx", index=False)
 table.to_parquet("table.parquet")
 read = {
     subprocess.check_output([*start, file, "y", "--check"], text=True)
-    for start, file in [(command, "table.xlsx"), ([sys.executable, "-Im", "pmshrink"], "table.parquet")]
+    for start, file in [
+        (command, "table.xlsx"),
+        ([sys.executable, "-Im", "pmshrink"], "table.parquet"),
+    ]
 }
 assert len(read) == 1 and "Rows: 150" in read.pop()
 written = ["--report", "study.html", "--calculator", "study.xlsx", "--save", "study.nc"]

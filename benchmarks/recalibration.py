@@ -20,7 +20,7 @@ TIMES = {"binomial": {}, "poisson": {}, "survival": {"time": TIME}}
 
 def cohort(family: str, rows: int, rng: np.random.Generator, moved: float, slope: float):
     """`truth` is each row's expected count of `events`; for survival, by `TIME`."""
-    table = pd.DataFrame(rng.normal(size=(rows, 3)) + [moved / 2, 0, 0], columns=[*"abc"])
+    table = pd.DataFrame(rng.normal([moved / 2, 0, 0], size=(rows, 3)), columns=[*"abc"])
     eta = -1 - moved + slope * (0.8 * table.a - 0.5 * table.b + 0.3 * table.c)
     if family == "survival":
         shape = 1 + 0.3 * moved  # the baseline hazard changes its shape too

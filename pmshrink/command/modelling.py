@@ -13,7 +13,17 @@ from pmshrink.data.tables.columns import label_of
 from pmshrink.model import Model
 
 # The options that go to the model under their own names.
-_PASSED = "family", "weights", "weight_type", "offset", "trials", "event", "censored", "id", "missing"
+_PASSED = (
+    "family",
+    "weights",
+    "weight_type",
+    "offset",
+    "trials",
+    "event",
+    "censored",
+    "id",
+    "missing",
+)
 
 
 def model_of(table: pd.DataFrame, args: Namespace) -> Model:

@@ -136,7 +136,9 @@ def plot_coefficients(
     what = "Effect" if has_contrasts else "Coefficient"
     if exponentiate:
         chart.log_scale("x")
-        what = " or ".join(sorted({str(ratio_label(model.outcome)) for model in models})).capitalize()
+        what = " or ".join(
+            sorted({str(ratio_label(model.outcome)) for model in models})
+        ).capitalize()
     if all(causes):
         what += f" for {' or '.join(short_names(dict.fromkeys(causes), 20))}"
     which = "Largest" if isinstance(results[0], Fit) else "First"

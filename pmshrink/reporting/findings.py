@@ -59,7 +59,10 @@ def selection_parts(study: Study, summary: "Summary") -> list[Part]:
 
 def _cost_of_size(study: Study) -> list[str]:
     size = study.small.size
-    row, model = study.selection.table.loc[size], f"With {counted(size, 'selected term')}, the model"
+    row, model = (
+        study.selection.table.loc[size],
+        f"With {counted(size, 'selected term')}, the model",
+    )
     if study.selection.validation is None:
         return [f"{model} removes {row['explained']:.0%} of the divergence on the training rows."]
     found = [
@@ -90,7 +93,7 @@ def effect_parts(study: Study) -> list[Part]:
         parts.append(
             text(
                 "The intervals are projected from the full model. They are not those of a refit, "
-                "and are not tests. An effect takes in those of correlated terms that were left out."
+                "and are not tests. An effect takes in those of correlated terms left out."
             )
         )
     draw = partial(plot_coefficients, small, exponentiate=is_ratio, labels=labels)

@@ -110,7 +110,8 @@ def _selection(study: Study) -> Iterator[str]:
     if study.is_suggested:
         yield (
             f"The size, {small.size}, was chosen by pmshrink's default rule, from each size's "
-            "held-out divergence from the full model and its expected log predictive density (elpd)."
+            "held-out divergence from the full model and its expected log predictive density "
+            "(elpd)."
         )
     else:
         yield f"The size, {small.size}, was chosen by the analyst."

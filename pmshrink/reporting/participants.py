@@ -46,7 +46,9 @@ def _variables(study: Study) -> pd.DataFrame:
     for name in design.variables:
         values, label = rows[name][~gaps_in(rows[name])], names.variable(name)
         if name in design.factors:
-            for level, count in values.map(label_of).astype(str).value_counts().sort_index().items():
+            for level, count in (
+                values.map(label_of).astype(str).value_counts().sort_index().items()
+            ):
                 share = f"{count:,} ({count / len(values):.0%})"
                 lines.append((f"{label}: {names.level(name, level)}", share))
         # Text that is only tested, as in I(name == "x"), may hold people's names.
@@ -55,7 +57,9 @@ def _variables(study: Study) -> pd.DataFrame:
             if np.isin(x, (0, 1)).all():
                 lines.append((label, f"{x.sum():,.0f} ({x.mean():.0%})"))
             else:
-                lines.append((label, f"{significant(x.mean(), 3)} ({significant(x.std(ddof=1), 3)})"))
+                lines.append(
+                    (label, f"{significant(x.mean(), 3)} ({significant(x.std(ddof=1), 3)})")
+                )
     return pd.DataFrame(lines, columns=["variable", "mean (SD) or rows (%)"]).set_index("variable")
 
 

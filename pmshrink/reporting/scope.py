@@ -5,7 +5,6 @@ import numpy as np
 from pmshrink.data import Dataset
 from pmshrink.evaluation.few_rows import require_followed
 from pmshrink.evaluation.survival_designs import at_asked_time, require_training_time, time_option
-
 from pmshrink.families.survival import Survival
 from pmshrink.handover.equation import round_times
 from pmshrink.handover.groups import refuse_group_labels

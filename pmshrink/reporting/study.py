@@ -49,13 +49,15 @@ def require_own_fit(reference: Reference, fit: object) -> None:
         raise TypeError(f"fit must be a Fit, not {type(fit).__name__}.")
     made = reference.refitter
     if fit is not None and not (
-        isinstance(made, ModelRefitter) and made.model is fit.model and made.settings == fit.settings
+        isinstance(made, ModelRefitter)
+        and made.model is fit.model
+        and made.settings == fit.settings
     ):
         raise ValueError("fit is not the fit that this selection came from. Leave it out.")
 
 
 def fit_behind(reference: Reference, progress: bool) -> Fit | None:
-    """Draw a reference's fit again. A selection keeps the fit's settings and seed, not its draws."""
+    """Draw a reference's fit again. A selection keeps its settings and seed, not its draws."""
     if not isinstance(made := reference.refitter, ModelRefitter):
         return None
     settings = replace(made.settings, progress=progress)

@@ -112,7 +112,9 @@ def test_a_loaded_submodel_recalibrates_and_has_a_sheet_and_points(tmp_path):
     local = pms.load(tmp_path / "small.nc").recalibrate(new)
     assert_allclose(local.draws, small.recalibrate(new).draws)
     local.to_excel(tmp_path / "local.xlsx")
-    cells = [x for row in openpyxl.load_workbook(tmp_path / "local.xlsx").active.values for x in row]
+    cells = [
+        x for row in openpyxl.load_workbook(tmp_path / "local.xlsx").active.values for x in row
+    ]
     assert any("recalibrated" in str(cell) for cell in cells)
     assert "600 rows that recalibrated" in local.points().measured_on
     curve = local.effect_curve("a", [1.0], average=True)
@@ -148,7 +150,9 @@ def test_the_baseline_changes_shape_and_ignores_later_times():
     new = new.assign(y=rng.weibull(0.7, len(new)) * np.exp(-score(small, new) / 0.7), died=1)
     local = small.recalibrate(new)
     for time in small.family.cuts[1::2]:
-        assert local.predict(new, time=time).mean() == pytest.approx((new.y < time).mean(), abs=0.03)
+        assert local.predict(new, time=time).mean() == pytest.approx(
+            (new.y < time).mean(), abs=0.03
+        )
     stopped = small.recalibrate(new.assign(y=new.y.clip(upper=last), died=1 * (new.y <= last)))
     assert_allclose(stopped.baseline_survival(), local.baseline_survival(), rtol=1e-4)
     # The baseline stays that of the average training row.

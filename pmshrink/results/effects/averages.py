@@ -44,7 +44,7 @@ class Averager:
         if self.scale.name == "ratio" and self.scale.is_of_means:
             if not (averages > 0).all():
                 raise ValueError(
-                    f'The {replace(self.scale, name="mean").quantity} is 0, so it has no ratio. '
+                    f"The {replace(self.scale, name='mean').quantity} is 0, so it has no ratio. "
                     'Use scale="mean".'
                 )
             averages = np.log(averages)
@@ -57,7 +57,8 @@ class Averager:
         keys = [tuple((self.at | row)[name] for name in names) for row in rows]
         places = {key: at for at, key in enumerate(dict.fromkeys(keys))}
         settings = [dict(zip(names, key, strict=True)) for key in places]
-        return self._of_settings(self.variables.frame(names, settings, {}))[[*map(places.get, keys)]]
+        found = self._of_settings(self.variables.frame(names, settings, {}))
+        return found[[places[key] for key in keys]]
 
     def _of_settings(self, settings: pd.DataFrame) -> Floats:
         design, outcome, scale = self.predictor.design, self.predictor.outcome, self.scale
@@ -88,7 +89,9 @@ class Averager:
             given, own = table.iloc[rows][read], obs.take(rows)
             for at in range(len(settings)):
                 changed = with_values(given, settings[at : at + 1])
-                moved = eta + np.tensordot(changing.matrix(changed), draws.slopes[:, columns], (1, 1))
+                moved = eta + np.tensordot(
+                    changing.matrix(changed), draws.slopes[:, columns], (1, 1)
+                )
                 if sloped.terms:
                     _move_group_slopes(moved, design, own, given, changed, draws.named)
                 family = self._family_for(changed, own, settings.columns)

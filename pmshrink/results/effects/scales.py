@@ -80,7 +80,7 @@ class EffectScale:
     ) -> Self:
         """Read the options for an effect that is averaged over rows, by default on the mean."""
         scale = one_of("scale", scale, [*SCALES, None]) or "mean"
-        # Odds and hazards don't average, so a ratio compares means, and takes the options of a mean.
+        # Odds and hazards don't average, so a ratio compares means, and takes their options.
         read_as = "mean" if scale == "ratio" and family.ratio_label else scale
         if against is not None and read_as == "mean" and family.axis.is_relative:
             raise ValueError("against is for odds, and average= gives every class's chance.")

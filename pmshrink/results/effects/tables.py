@@ -140,7 +140,13 @@ class EffectTables:
         comparer = self._comparer(options, usual_scale="ratio")
         scale, labels = comparer.scale, self.labels
         contrasts = requested_contrasts(
-            comparer.variables, self.slopes, changes, keywords, options.by, comparer.at, scale.is_average
+            comparer.variables,
+            self.slopes,
+            changes,
+            keywords,
+            options.by,
+            comparer.at,
+            scale.is_average,
         )
         before, after = zip(*(each.rows for each in contrasts), strict=True)
         index = pd.Index([str(each.name(labels)) for each in contrasts], name="contrast")

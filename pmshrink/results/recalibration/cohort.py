@@ -61,7 +61,9 @@ def counted_outcomes(cohort: Dataset) -> Observations:
     if obs.follow_up is None:
         cohort.outcome.require_variation(obs, " in new")
     elif not found.any():
-        raise ValueError("new has no event within the model's follow-up, so its risks can't be set.")
+        raise ValueError(
+            "new has no event within the model's follow-up, so its risks can't be set."
+        )
     return obs
 
 
@@ -72,7 +74,9 @@ def _within_follow_up(family: Family, obs: Observations) -> Observations:
     is_seen = rows.exit <= last
     is_inside = (rows.entries < last) & ((rows.exit > first) | (first == 0))
     entry = None if rows.entry is None else rows.entry.clip(first, last)
-    rows = replace(rows, exit=rows.exit.clip(first, last), status=rows.status * is_seen, entry=entry)
+    rows = replace(
+        rows, exit=rows.exit.clip(first, last), status=rows.status * is_seen, entry=entry
+    )
     return replace(obs, y=obs.y * is_seen, weights=obs.weights * is_inside, follow_up=rows)
 
 

@@ -26,7 +26,9 @@ class Recalibrated(NamedTuple):
     record: Recalibration
 
 
-def recalibrated(cohort: Dataset, draws: ParameterDraws, old: OnePoint, slope: bool) -> Recalibrated:
+def recalibrated(
+    cohort: Dataset, draws: ParameterDraws, old: OnePoint, slope: bool
+) -> Recalibrated:
     """Refit the equation `old` to the cohort, and move the submodel's `draws` to match."""
     family, draws = cohort.family, in_own_group(cohort, draws)
     # An equation for new groups averages over them, and the cohort is a single one.
@@ -110,7 +112,7 @@ def _centring(
     for _ in range(_CENTRING_STEPS):
         gradient = likelihood.gradients(unknowns + move, deviations).mean(axis=0)
         step = gradient @ inverse
-        if (distance := step @ gradient) < _SMALL:
+        if (distance := float(step @ gradient)) < _SMALL:
             return move[linear]
         length, last = length / 2 if distance > last else length, distance
         move[linear] += length * step / max(1, np.abs(step / units).max())

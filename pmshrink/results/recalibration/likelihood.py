@@ -77,7 +77,7 @@ class Likelihood:
         return total
 
     def gradients(self, unknowns: Floats, deviations: Floats) -> Floats:
-        """Differentiate in the `linear` unknowns, with a set of `deviations` added to the slopes."""
+        """Differentiate in the `linear` unknowns, with each set's slopes moved by `deviations`."""
         family, named = self.family, self._named(unknowns, self.point)
         shifts = family.axis.from_free(np.eye(family.axis.free))
         found = np.zeros((len(unknowns), self.linear.stop))
@@ -110,7 +110,9 @@ class Likelihood:
 
     def _linear_predictor(self, unknowns: Floats, rows: slice) -> Floats:
         steeper = (self.slope_factors(unknowns) - 1)[:, None] * self._spread[rows, None]
-        return self._eta[rows, None] + self.family.axis.from_free(unknowns[:, self.levels]) + steeper
+        return (
+            self._eta[rows, None] + self.family.axis.from_free(unknowns[:, self.levels]) + steeper
+        )
 
     def _named(self, unknowns: Floats, others: ParameterDraws) -> Named:
         """Give the family's first parameter under these unknowns, and the rest from `others`."""
