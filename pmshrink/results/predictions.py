@@ -133,28 +133,24 @@ class Predictor:
             mended = replace(self, design=replace(self.design, joint_gaps=True))
             yield from mended.drawn(scale, table, obs, rng, jointly=jointly)
             return
-        shuffler = np.random.default_rng(0)
         for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=jointly):
             batch = obs.take(rows)
             values = scale(eta, batch, rng)
             if len(gappy):
-                if jointly:
-                    order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
-                    shifts = np.take_along_axis(shifts, order[..., None], 1)
                 # The gaps have their own random stream, so they change no other row's outcomes.
                 (own,) = rng.spawn(1)
                 values[gappy] = scale(eta[gappy] + shifts, batch.take(gappy), own)
             yield rows, values
 
     def linear_predictor(
-        self, table: pd.DataFrame, obs: Observations
+        self, table: pd.DataFrame, obs: Observations, *, apart: bool = False
     ) -> Iterator[tuple[slice, Floats]]:
         """Compute the linear predictor for batches of rows, as rows x draws x predictors.
 
         After multiple imputation, the draws vary with what a row's gaps could hold.
         """
         varies = self.design.imputations > 0
-        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=False, vary=varies):
+        for rows, eta, gappy, shifts in self._with_shifts(table, obs, apart=apart, vary=varies):
             eta[gappy] += shifts
             yield rows, eta
 
@@ -163,8 +159,10 @@ class Predictor:
     ) -> Iterator[tuple[slice, Floats, Ints, Floats]]:
         """Give each batch's linear predictor, its rows with gaps, and what those gaps could add.
 
-        All new groups have the same effect in a draw, unless they are wanted `apart`.
+        In a draw, all new groups have the same effect and all rows the same donor, unless they are
+        wanted `apart`.
         """
+        shuffler = np.random.default_rng(0)
         obs, slopes = self.design.read_blocks(table, obs), self.parameters.slopes
         # Coding a table has a cost per call, so its batches are as large as its own size allows.
         for coded in chunks(len(table), 1 + slopes.shape[1]):
@@ -177,6 +175,9 @@ class Predictor:
                 gappy, shifts = np.flatnonzero(has_gaps[part]), eta[:0]
                 if len(gappy) and filled:
                     shifts = filled.shifts(self.parameters, part.start + gappy, apart=apart)
+                    if apart:
+                        order = shuffler.permuted(np.indices(shifts.shape[:2])[1], axis=1)
+                        shifts = np.take_along_axis(shifts, order[..., None], 1)
                 yield rows, eta, gappy, shifts
 
     def _filled(

@@ -74,7 +74,8 @@ def test_rows_keep_their_weights_and_offsets():
 @pytest.mark.parametrize("family", ["binomial", "multinomial"])
 def test_rows_keep_their_groups_intercepts_and_slopes(family):
     fit, table = grouped_fit(family, "(a + b | site)", draws=20)
-    for given, rows in (True, table), (table.assign(site="new"),) * 2:
+    # Each new site has effects of its own, which average out over many.
+    for given, rows in (True, table), (table.assign(site=np.arange(len(table)) % 7 + 0.5),) * 2:
         found = fit.contrast(a=(0, 1), average=given)
         assert_allclose(found[ENDS], difference(fit, rows, {"a": 0}, {"a": 1}))
 

@@ -10,7 +10,7 @@ TABLE = simulated_table("gaussian").assign(cost=lambda x: np.exp(x.y / 10))
 
 def fit_of(outcome):
     model = pms.Model.from_formula(f"{outcome} ~ group", TABLE)
-    return fake_fit(model, draws=2000, tau=np.inf, jitter=0)
+    return fake_fit(model, draws=2000, tau=100, jitter=0)
 
 
 @pytest.mark.parametrize("log", ["log", "np.log", "log2", "log10"])

@@ -85,7 +85,7 @@ class Averager:
         read += design.restrict(design.sloped_terms).variables
         read = [name for name in dict.fromkeys(read) if name in table.columns]
         totals = np.zeros((len(settings), len(draws), len(scale.classes) or 1))
-        for rows, eta in rest.linear_predictor(table, obs):
+        for rows, eta in rest.linear_predictor(table, obs, apart=True):
             given, own = table.iloc[rows][read], obs.take(rows)
             for at in range(len(settings)):
                 changed = with_values(given, settings[at : at + 1])
@@ -122,7 +122,8 @@ def _move_group_slopes(
     sloped = design.restrict(design.sloped_terms)
     before, after = (sloped.valued(obs, sloped.matrix(table)).blocks for table in (given, changed))
     for old, new in zip(before, after, strict=True):
-        replace(new, slope_values=new.values - old.values).add_to(eta.swapaxes(0, 1), named)
+        moved = replace(new, slope_values=new.values - old.values)
+        moved.add_to(eta.swapaxes(0, 1), named, apart=True)
 
 
 def _refuse_gaps(design: Design, table: pd.DataFrame, names: Sequence[str]) -> None:
