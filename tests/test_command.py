@@ -196,7 +196,8 @@ def test_excel_parquet_and_a_formula_give_the_same_table(clinic, capsys):
     ):
         main([*arguments, "--event", "yes", "--check"])
         printed.add(capsys.readouterr().out)
-    assert len(printed) == 1 and f"a: {clinic.a.mean():.6g}" in printed.pop()
+    (same,) = printed
+    assert float(re.search(r"  a: (.+)", same)[1]) == pytest.approx(clinic.a.mean(), abs=1e-6)
 
 
 @pytest.mark.parametrize("name", ["broken.xlsx", "broken.parquet"])

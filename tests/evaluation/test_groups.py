@@ -129,8 +129,10 @@ def test_errors_for_new_groups_are_those_of_sampling_groups():
 
 
 @pytest.mark.sampling
+@pytest.mark.sampling
 def test_a_copy_for_new_groups_gets_advice_that_works():
-    small = project(grouped_fit("gaussian")[0], ["a"])
+    model = grouped_fit("gaussian")[0].model
+    small = project(model.fit("gibbs", draws=50, chains=1, **QUIET), ["a"])
     with pytest.raises(ValueError, match=r"from for_new_groups\(\).*as data.*groups='site'"):
         evaluate(small.for_new_groups())
     assert "new groups" in str(evaluate(small, groups="site", folds=2, **QUIET))
