@@ -80,10 +80,10 @@ def of_families(*families: str) -> dict[str, Callable[[], Study]]:
     return named(listed, *[(name,) for name, own in (TUNING | JUDGING).items() if own in families])
 
 
-def our_times(study: Study, seeds: int, checkout: Path) -> pd.DataFrame:
+def our_times(study: Study, seeds: int) -> pd.DataFrame:
     with tempfile.TemporaryDirectory() as folder:
         pd.to_pickle(study, path := Path(folder, "study.pkl"))
-        printed = python(checkout, "fit_and_select.py", str(path), str(seeds))
+        printed = python("fit_and_select.py", str(path), str(seeds))
     return pd.DataFrame(json.loads(printed))
 
 
@@ -97,11 +97,11 @@ def glmnet_time(study: Study, *_: Any) -> float:
         return float(subprocess.check_output(command, text=True))
 
 
-def logistic_time(study: Study, seeds: int, checkout: Path) -> float:
+def logistic_time(study: Study, seeds: int) -> float:
     """Time the job on the same columns, for the status or for the commonest class."""
     y = study["status"] if "status" in study else study["y"] == pd.Series(study["y"]).mode()[0]
     binary = {"X": study["X"], "y": 1 * y, "family": "binomial"}
-    return our_times(binary, seeds, checkout).total.median()
+    return our_times(binary, seeds).total.median()
 
 
 #: Each suite's rival, and its studies.
@@ -134,10 +134,10 @@ SUITES = {
 }
 
 
-def python(checkout: Path, script: str, *arguments: str, **env: str) -> str:
+def python(script: str, *arguments: str, **env: str) -> str:
     return subprocess.check_output(
         [sys.executable, HERE / "jobs" / script, *arguments],
-        env=os.environ | {"PYTHONPATH": str(checkout)} | env,
+        env=os.environ | {"PYTHONPATH": str(HERE.parent)} | env,
         text=True,
     )
 
@@ -146,9 +146,7 @@ def first_use() -> float:
     """Time the README's example on heart, in a new process with empty caches."""
     with tempfile.TemporaryDirectory() as cache:
         caches = {"PYTENSOR_FLAGS": f"base_compiledir={cache}", "NUMBA_CACHE_DIR": cache}
-        return timed(partial(python, HERE.parent, "readme.py", str(DATA / "heart.csv"), **caches))[
-            0
-        ]
+        return timed(partial(python, "readme.py", str(DATA / "heart.csv"), **caches))[0]
 
 
 def main() -> None:
@@ -156,7 +154,6 @@ def main() -> None:
     parser.add_argument("suite", choices=[*SUITES, "first-use"])
     parser.add_argument("--only", default="", help="a regular expression that picks studies")
     parser.add_argument("--seeds", type=int, default=3)
-    parser.add_argument("--checkout", type=Path, default=HERE.parent, help="the code to time")
     options = parser.parse_args()
     if options.suite == "first-use":
         print(f"{first_use():.1f} s")
@@ -164,7 +161,7 @@ def main() -> None:
     (rival, studies), ratios = SUITES[options.suite], []
     print("| Study | Fit | Select | Slowest seed | Terms | Peak MB | Rival | Ratio |")
     for name in filter(partial(re.search, options.only), studies):
-        given = studies[name](), options.seeds, options.checkout
+        given = studies[name](), options.seeds
         runs, theirs = our_times(*given), rival(*given)
         ours = runs.median()
         ratios.append(ours.total / theirs)
