@@ -152,7 +152,7 @@ class Estimates(CopiedWhole, ABC):
 
     @property
     def dispersion(self) -> pd.Series | None:
-        """Draws of ``sigma`` or ``phi``; None for a family that has neither."""
+        """Draws of ``sigma``, ``phi`` or a gamma's ``shape``; None for a family without any."""
         names = list(self.parameters.single_numbers)
         return self.family_draws[names[0]] if names else None
 
