@@ -3,7 +3,13 @@
 from dataclasses import dataclass, replace
 from typing import Self
 
+import numpy as np
+
+from pmshrink._base.arrays import chunks
+from pmshrink.data import Dataset
 from pmshrink.data.groups.products import Products
+from pmshrink.families.follow_up import Within
+from pmshrink.families.survival import Survival
 from pmshrink.results.draws import ParameterDraws
 
 #: The largest `OnePoint.gap` of an equation that is handed over.
@@ -67,3 +73,21 @@ class OnePoint:
         means = draws.mean()
         named = {name: x for name, x in means.named.items() if name not in means.of_blocks}
         return cls(replace(means, named=named), means if draws.has_known_groups else None)
+
+
+def equation_gap(rows: Dataset, draws: ParameterDraws, point: ParameterDraws) -> float:
+    """Measure `OnePoint.gap`. For survival it is the larger of those at two times."""
+    families = [family := rows.family]
+    if isinstance(family, Survival):
+        longest = family.last_follow_up - family.start
+        families = [family.at(Within(t)) for t in (family.median_event_time, longest) if t]
+    sums = np.zeros((len(families), 2))
+    for part in chunks(len(rows.X), len(draws) * family.width):
+        X, obs = rows.X[part], rows.obs.take(part)
+        etas = [(each.eta(X, obs), each.named) for each in (draws, point)]
+        for at, timed in enumerate(families):
+            exact, found = (
+                timed.for_rows(obs.for_draws()).prediction(*each).mean(axis=1) for each in etas
+            )
+            sums[at] += [np.sum(obs.mass @ x) for x in (np.abs(found - exact), exact)]
+    return float((sums[:, 0] / sums[:, 1]).max())

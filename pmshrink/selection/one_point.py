@@ -10,15 +10,13 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from pmshrink._base.arrays import Floats, Ints, chunks
+from pmshrink._base.arrays import Floats, Ints
 from pmshrink._base.workers import worker_threads
 from pmshrink.data import Dataset, Design, Outcome
 from pmshrink.data.groups.products import Products, design_with, product_values, slope_products
 from pmshrink.families import Observations
-from pmshrink.families.follow_up import Within
-from pmshrink.families.survival import Survival
 from pmshrink.results.draws import INTERCEPT, ParameterDraws
-from pmshrink.results.one_point import OnePoint
+from pmshrink.results.one_point import OnePoint, equation_gap
 from pmshrink.selection.clusters import cluster_targets
 from pmshrink.selection.projection import TOLERANCE
 from pmshrink.selection.references.draws import LinearDraws
@@ -79,26 +77,8 @@ def _for_new_groups(rows: Dataset, draws: ParameterDraws) -> OnePoint:
     return OnePoint(
         replace(point, slopes=point.slopes[:, wide.columns_of([*range(own), *used])]),
         products=tuple(products[t - own] for t in used),
-        gap=_gap(rows, draws, point),
+        gap=equation_gap(rows, draws, point),
     )
-
-
-def _gap(rows: Dataset, draws: ParameterDraws, point: ParameterDraws) -> float:
-    """Measure `OnePoint.gap`. For survival it is the larger of those at two times."""
-    families = [family := rows.family]
-    if isinstance(family, Survival):
-        longest = family.last_follow_up - family.start
-        families = [family.at(Within(t)) for t in (family.median_event_time, longest) if t]
-    sums = np.zeros((len(families), 2))
-    for part in chunks(len(rows.X), len(draws) * family.width):
-        X, obs = rows.X[part], rows.obs.take(part)
-        etas = [(each.eta(X, obs), each.named) for each in (draws, point)]
-        for at, timed in enumerate(families):
-            exact, found = (
-                timed.for_rows(obs.for_draws()).prediction(*each).mean(axis=1) for each in etas
-            )
-            sums[at] += [np.sum(obs.mass @ x) for x in (np.abs(found - exact), exact)]
-    return float((sums[:, 0] / sums[:, 1]).max())
 
 
 def _as_new_groups(

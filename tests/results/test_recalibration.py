@@ -13,6 +13,9 @@ from statsmodels.miscmodels.ordinal_model import OrderedModel
 
 import pmshrink as pms
 from pmshrink.families import FAMILIES
+from pmshrink.results.recalibration.cohort import counted_outcomes
+from pmshrink.results.recalibration.hazards import HazardsLikelihood
+from pmshrink.results.recalibration.likelihood import Likelihood
 from tests.designs import DESIGNS, in_parts, people, rows_for, true_incidence
 from tests.fakes import fake_fit, grouped_fit, grouped_table, simulated_fit, simulated_table
 from tests.handover.cases import made_up
@@ -64,6 +67,24 @@ def test_a_measurement_gets_the_new_cohorts_level_and_noise():
     assert local.dispersion.mean() == pytest.approx(ols.scale**0.5, rel=0.01)
     sd = local.predict_draws(new).mean().std()
     assert sd == pytest.approx((ols.scale / len(new)) ** 0.5, rel=0.02)
+
+
+def test_the_noise_may_be_many_times_the_old_one():
+    small, new = small_of("gaussian"), shifted("gaussian", 100)
+    noise = np.random.default_rng(0).normal(0, 500, len(new))
+    local = small.recalibrate(new.assign(y=small.predict(new) + noise))
+    assert local.dispersion.mean() == pytest.approx(noise.std(ddof=1), rel=0.02)
+
+
+@pytest.mark.parametrize("family", ["gamma", "negative_binomial"])
+def test_uncertainty_does_not_inflate_the_means_under_a_log_link(family):
+    small, new = small_of(family), shifted(family, 25)
+    glm = sm.families.Gamma(sm.families.links.Log())
+    local = small.recalibrate(new)
+    if family == "negative_binomial":
+        glm = sm.families.NegativeBinomial(alpha=1 / local.exported().dispersion.item())
+    means = sm.GLM(new.y, np.ones(len(new)), glm, offset=score(small, new)).fit().fittedvalues
+    assert local.predict(new).mean() == pytest.approx(means.mean(), rel=0.01)
 
 
 def test_cutpoints_are_those_of_an_ordered_model():
@@ -144,6 +165,18 @@ def test_risks_match_the_truth_under_every_survival_design(design):
         assert_allclose(found.groupby(by).mean(), truth.groupby(by).mean(), rtol=0.15)
 
 
+@pytest.mark.parametrize("design", ["entry", "all"])
+def test_the_closed_form_for_hazards_agrees_with_a_search_of_the_familys_density(design):
+    small, new = survival_model(design), rows_for(design, people(60, seed=1))
+    rows = small.recalibrate(new).cohort.rows
+    obs = counted_outcomes(rows)
+    obs = obs.reweighted(obs.weights * np.resize([1, 2.5], len(obs)))
+    given = small.family, obs, rows.X, small.parameters.mean(), True
+    both = HazardsLikelihood(*given).fitted(), Likelihood(*given).fitted()
+    for found, searched in zip(*both, strict=True):
+        assert_allclose(found, searched, rtol=2e-3, atol=2e-3)
+
+
 def test_the_baseline_changes_shape_and_ignores_later_times():
     small, rng = small_of("survival"), np.random.default_rng(0)
     new, last = shifted("survival", 1500), small.family.last_follow_up
@@ -214,6 +247,22 @@ def test_the_cohort_takes_the_place_of_a_group(family):
         assert local.bse["a"] > 1.2 * small.bse["a"]
         own = small.draws["a"] + small.group_effects["a | site"]["s001"]
         assert_allclose(small.recalibrate(new.assign(site="s001")).draws["a"], own)
+
+
+def test_an_equation_that_group_slopes_keep_far_from_predict_is_refused():
+    small = pms.project(grouped_fit("poisson", "(a | site)", draws=40)[0], ["b"], n_jobs=1)
+    new = grouped_table("poisson", 200, sites=1, seed=3).drop(columns="site")
+    close = small.recalibrate(new)
+    assert_allclose(close.exported().predict(new), close.predict(new), rtol=0.1)
+    named = small.parameters.named | {"group_sd": np.full((80, 2), 0.5)}
+    draws = replace(small.parameters, named=named)
+    wide = pms.Submodel(small.design, small.outcome, draws, small.column_sd, kl=0, forced=())
+    local = wide.recalibrate(new)
+    for model in local, local.recalibrate(new):
+        assert model.predict(new).mean() == pytest.approx(new.y.mean(), rel=0.01)
+        assert "Recalibrated" in str(model.summary())
+        with pytest.raises(ValueError, match="slopes differ too much"):
+            model.to_python()
 
 
 def test_evaluate_refuses_the_rows_that_made_it():

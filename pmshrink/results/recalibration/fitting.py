@@ -1,6 +1,7 @@
 """Recalibrating a submodel's equation and its draws. docs/recalibration.md gives the method."""
 
 import zlib
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -9,9 +10,9 @@ from pmshrink._base.arrays import Floats
 from pmshrink._base.normals import even_normals
 from pmshrink.data import Dataset
 from pmshrink.results.draws import ParameterDraws
-from pmshrink.results.one_point import OnePoint
+from pmshrink.results.one_point import OnePoint, equation_gap
 from pmshrink.results.recalibration.cohort import counted_outcomes, in_own_group
-from pmshrink.results.recalibration.laplace import mode_and_precision
+from pmshrink.results.recalibration.hazards import HazardsLikelihood
 from pmshrink.results.recalibration.likelihood import Likelihood
 from pmshrink.results.recalibration.record import Recalibration
 
@@ -34,7 +35,8 @@ def recalibrated(
     # An equation for new groups averages over them, and the cohort is a single one.
     point = None if cohort.design.blocks else old.for_new_groups
     is_simulated, point = old.is_simulated and point is not None, point or draws.mean()
-    likelihood = Likelihood(family, counted_outcomes(cohort), cohort.X, point, slope)
+    kind = Likelihood if cohort.obs.follow_up is None else HazardsLikelihood
+    likelihood = kind(family, counted_outcomes(cohort), cohort.X, point, slope)
     if slope and likelihood.spread <= 1e-10 * family.outcome_unit(likelihood.obs):
         raise ValueError(
             "slope=True needs rows whose predictions differ, but the submodel's terms give every "
@@ -51,9 +53,13 @@ def recalibrated(
     unknowns[:, linear] += _pulls(likelihood, mode, deviations) @ inverse
     if not family.has_identity_link:
         unknowns[:, linear] += _centring(likelihood, unknowns, deviations, inverse, slope)
+    draws = likelihood.applied(unknowns, draws, scale)
+    point, gap = likelihood.applied(mode[None], point, scale), 0.0
+    if (cohort.design.sloped_terms or old.gap) and not family.has_identity_link:
+        gap = equation_gap(replace(cohort, obs=likelihood.obs), draws, point)
     return Recalibrated(
-        likelihood.applied(unknowns, draws, scale),
-        OnePoint(likelihood.applied(mode[None], point, scale), None, is_simulated),
+        draws,
+        OnePoint(point, None, is_simulated, gap=gap),
         Recalibration(len(cohort.obs), likelihood.slope_factors(around) if slope else None),
     )
 
@@ -61,7 +67,7 @@ def recalibrated(
 def _fitted(likelihood: Likelihood, slope: bool) -> tuple[Floats, Floats]:
     """Find the unknowns' mode and precision, or refuse rows that don't pin them down."""
     units, linear = likelihood.units, likelihood.linear
-    if found := mode_and_precision(likelihood.log_posterior, likelihood.start(), units):
+    if found := likelihood.fitted():
         sds = np.sqrt(np.diag(np.linalg.inv(found[1][linear, linear])))
         if (sds < _LARGEST_SD * units[linear]).all():
             return found
@@ -110,7 +116,7 @@ def _centring(
     move, linear = np.zeros(unknowns.shape[1]), likelihood.linear
     units, length, last = likelihood.units[linear], 1.0, np.inf
     for _ in range(_CENTRING_STEPS):
-        gradient = likelihood.gradients(unknowns + move, deviations).mean(axis=0)
+        gradient = likelihood.gradients(unknowns + move, deviations, pooled=True).mean(axis=0)
         step = gradient @ inverse
         if (distance := float(step @ gradient)) < _SMALL:
             return move[linear]

@@ -3,12 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+from scipy.special import logsumexp
 
 from pmshrink._base.arrays import Floats, chunks
 from pmshrink.families import Family, Named, Observations
 from pmshrink.families.newton import NewtonFit
 from pmshrink.families.parameters import Parameter
 from pmshrink.results.draws import ParameterDraws
+from pmshrink.results.recalibration.laplace import mode_and_precision
 
 
 class Likelihood:
@@ -63,27 +65,39 @@ class Likelihood:
                 unknowns[self.levels] = fit.coefficients
         return unknowns
 
+    def fitted(self) -> tuple[Floats, Floats] | None:
+        """Find the unknowns' posterior mode and precision, or None if there is no mode."""
+        return mode_and_precision(self.log_posterior, self.start(), self.units)
+
     def log_posterior(self, unknowns: Floats) -> Floats:
         """Add to the log likelihood a prior on each factor, which is exponential with mean 1.
 
         That is worth one event, and keeps a piece of the baseline or a grade without any finite.
+        A dispersion gets a logistic prior on its log, as it may be many times the old one.
         """
         logs, named = unknowns[:, self.factors], self._named(unknowns, self.point)
-        total = (logs - np.exp(logs)).sum(axis=1)
+        has_vector = any(each.is_vector for each in self._own)
+        total = (logs - (np.exp(logs) if has_vector else 2 * np.logaddexp(0, logs))).sum(axis=1)
         for rows in chunks(len(self.obs), len(unknowns) * self.family.predictors):
             eta = self._linear_predictor(unknowns, rows)
             densities = self.family.log_density(self.obs.for_draws(rows), eta, named)
             total += self.obs.weights[rows] @ densities
         return total
 
-    def gradients(self, unknowns: Floats, deviations: Floats) -> Floats:
-        """Differentiate in the `linear` unknowns, with each set's slopes moved by `deviations`."""
+    def gradients(self, unknowns: Floats, deviations: Floats, pooled: bool = False) -> Floats:
+        """Differentiate in the `linear` unknowns, with each set's slopes moved by `deviations`.
+
+        If `pooled`, a log link's gradients are at the sets' average mean: a gamma's score is not
+        linear in the mean, so its own average would calibrate the means' reciprocals.
+        """
         family, named = self.family, self._named(unknowns, self.point)
         shifts = family.axis.from_free(np.eye(family.axis.free))
         found = np.zeros((len(unknowns), self.linear.stop))
         for rows in chunks(len(self.obs), len(unknowns) * family.predictors):
             eta = self._linear_predictor(unknowns, rows)
             eta += np.tensordot(self._X[rows], deviations, (1, 1))
+            if pooled and family.link_name == "log":
+                eta[:] = logsumexp(eta, axis=1, keepdims=True) - np.log(len(unknowns))
             scores = family.derivatives(self.obs.for_draws(rows), eta, named)[0]
             scores = scores * self.obs.weights[rows, None, None]
             found[:, self.levels] += scores.sum(axis=0) @ shifts.T
