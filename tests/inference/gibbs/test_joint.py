@@ -202,6 +202,14 @@ def test_each_move_alone(move, family):
     assert largest_drift(world, [(world.prior, world.plan(**NO_MOVES | {move: 3}))]) < LIMIT
 
 
+@pytest.mark.parametrize("cuts", [(1e-4, 2e-4), (2 - 2e-4, 2 - 1e-4)])
+def test_neighbouring_intervals_without_events(cuts, monkeypatch):
+    monkeypatch.setitem(joint.LEARNT, "survival", replace(joint.LEARNT["survival"], cuts=cuts))
+    world = world_of(REGULARIZED, "survival", "wide")
+    plan = world.plan(**NO_MOVES | {"plain_rounds": 3})
+    assert largest_drift(world, [(world.prior, plan)]) < LIMIT
+
+
 def test_a_baseline_hazard_s_move_under_another_prior_is_caught(monkeypatch):
     def wider(rng):
         return centred_walk(1.5 * STEP_SCALE * rng.standard_t(3, 2))

@@ -67,11 +67,15 @@ cdef class Hazards(Poisson):
 cdef class MoveBaseline(PredictorMove):
     """Walk on each cell's log hazard alone. The change in their mean goes to the intercept.
 
+    Only the prior's long tail keeps the hazard of a cell without events from 0. So such a cell also
+    takes Cauchy steps, along with its neighbours that have none either.
+
     Further passes cost little beside the sums over rows that they share.
     """
 
     cdef Hazards data
     cdef int passes
+    cdef double drift  # of the cells' mean, so far
     cdef double* expected  # the events in each cell
     cdef double* leaving  # the relative hazards of the rows that leave in it, less those that enter
 
@@ -84,28 +88,48 @@ cdef class MoveBaseline(PredictorMove):
     cdef int run(self, bint backwards) except -1 nogil:
         cdef double* baseline = self.data.parameters
         cdef double* events = self.data.events
-        cdef double step, moved, log_ratio, shift = 0
-        cdef int count = self.data.parameter_count, i, j
+        cdef int count = self.data.parameter_count, j, first, stop
         self.sum_expected()
+        self.drift = 0
         for _ in range(self.passes):
             for j in range(count):
-                step = 2.4 * normal(self.rng) / sqrt(events[j] + 1)
-                log_ratio = events[j] * step - self.expected[j] * expm1(step)
-                for i in range(max(j - 1, 0), min(j + 2, count)):
-                    if i != j:
-                        log_ratio += self.data.log_step(min(i, j), baseline[j] + step - baseline[i])
-                        log_ratio -= self.data.log_step(min(i, j), baseline[j] - baseline[i])
-                moved = step * self.data.level_shares[j]
-                log_ratio += self.prior.log_intercept_ratio(self.own.all[0] + shift, moved)
-                if accepts(self.rng, log_ratio):
-                    baseline[j] += step
-                    self.expected[j] *= exp(step)
-                    shift += moved
+                self.walk(j, j + 1, 2.4 * normal(self.rng) / sqrt(events[j] + 1))
+                if events[j] == 0:
+                    first, stop = j, j + 1
+                    while first > 0 and events[first - 1] == 0:
+                        first -= 1
+                    while stop < count and events[stop] == 0:
+                        stop += 1
+                    self.walk(first, j + 1, 2.4 * normal(self.rng) / normal(self.rng))
+                    self.walk(j, stop, 2.4 * normal(self.rng) / normal(self.rng))
         for j in range(count):
-            baseline[j] -= shift
-        self.predictor.shift_intercept(shift)
+            baseline[j] -= self.drift
+        self.predictor.shift_intercept(self.drift)
         self.data.refresh()
         self.predictor.update_density()
+
+    cdef void walk(self, int first, int stop, double step) noexcept nogil:
+        """Propose one step for all the cells from `first` to before `stop`."""
+        cdef double* baseline = self.data.parameters
+        cdef double gap, log_ratio = 0, moved = 0
+        cdef int j
+        for j in range(first, stop):
+            log_ratio += self.data.events[j] * step - self.expected[j] * expm1(step)
+            moved += step * self.data.level_shares[j]
+        if first > 0:
+            gap = baseline[first] - baseline[first - 1]
+            log_ratio += self.data.log_step(first - 1, gap + step)
+            log_ratio -= self.data.log_step(first - 1, gap)
+        if stop < self.data.parameter_count:
+            gap = baseline[stop - 1] - baseline[stop]
+            log_ratio += self.data.log_step(stop - 1, gap + step)
+            log_ratio -= self.data.log_step(stop - 1, gap)
+        log_ratio += self.prior.log_intercept_ratio(self.own.all[0] + self.drift, moved)
+        if accepts(self.rng, log_ratio):
+            for j in range(first, stop):
+                baseline[j] += step
+                self.expected[j] *= exp(step)
+            self.drift += moved
 
     cdef void sum_expected(self) noexcept nogil:
         cdef int count = self.data.parameter_count, i, j
