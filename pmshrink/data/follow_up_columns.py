@@ -25,7 +25,7 @@ from pmshrink.families.follow_up import FollowUp
 from pmshrink.families.survival import Survival
 from pmshrink.families.ties import with_ties
 
-#: A tested column with more values than this is a measurement, and holds no statuses.
+#: The event and the causes that compete with it.
 MOST_STATUSES = 10
 _MOST_STRATA = 50
 _NAMES_PEOPLE = re.compile(r".*id|patient|subject|person|participant", re.IGNORECASE)
@@ -64,11 +64,13 @@ def with_causes(
     """Let every status but the event's and the `censored` ones compete. Give those too."""
     events, others = _in_order(statuses[is_event > 0]), _in_order(statuses[is_event == 0])
     if censored is None:
-        if 1 < len(others) <= MOST_STATUSES:
+        # Codes repeat. Where most rows have a value of their own, a measurement is being tested.
+        if 1 < len(others) <= max(MOST_STATUSES, np.sum(is_event == 0) / 2):
             raise ValueError(
-                f"Beside the event, the status {statuses.name!r} has the values {listed(others)}. "
-                f"Say which mean censored, as censored={others[0]!r} or a list. The others "
-                "then compete with the event: they end the risk of it, as a death does."
+                f"Beside the event, the status {statuses.name!r} has the values "
+                f"{listed(others, MOST_STATUSES)}. Say which mean censored, as "
+                f"censored={others[0]!r} or a list. The others then compete with the event: they "
+                "end the risk of it, as a death does. If none does, give a status of 0 and 1."
             )
         return family, tuple(others) if len(others) == 1 else ()
     named = named_statuses(statuses, censored)[0]

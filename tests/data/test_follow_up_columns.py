@@ -37,6 +37,12 @@ def test_other_causes_can_be_censored_or_joined_to_the_event():
     assert (rows_of("Surv(time, code > 0) ~ x0").status == (TABLE.code > 0)).all()
 
 
+def test_many_codes_of_causes_are_not_taken_as_censored():
+    detailed = TABLE.assign(code=np.arange(len(TABLE)) % 30)
+    with pytest.raises(ValueError, match="Say which mean censored"):
+        rows_of("Surv(time, code == 3) ~ x0", detailed)
+
+
 def test_the_event_is_the_one_status_that_is_not_censored():
     assert (rows_of("Surv(time, code) ~ x0", censored=[0, 2]).status == (TABLE.code == 1)).all()
 
