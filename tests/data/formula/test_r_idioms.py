@@ -28,8 +28,6 @@ def advice_for(term):
         ("ns(age, knots=c(40, 60))", "cr(age, knots=[40, 60])", 3),
         ("pol(age, 3)", "poly(age, 3)", 3),
         ("lsp(age, 50)", "bs(age, knots=[50], degree=1)", 2),
-        ("s(age)", "cr(age, df=4)", 4),
-        ("pspline(age)", "cr(age, df=4)", 4),
         ("factor(g)", "C(g)", 2),
         ("as.factor(g)", "C(g)", 2),
         ("relevel(factor(g), ref='b')", "C(g, reference='b')", 2),
@@ -38,6 +36,11 @@ def advice_for(term):
 def test_the_advice_can_be_followed_and_has_r_s_number_of_columns(typed, advised, columns):
     assert f"Write {advised}" in advice_for(typed)
     assert Dataset.from_formula(f"y ~ {advised}", TABLE).X.shape[1] == columns
+
+
+def test_a_penalized_spline_is_pointed_to_a_smooth():
+    assert "Write s(age)" in advice_for("pspline(age)")
+    assert len(Dataset.from_formula("y ~ s(age)", TABLE).design.terms) == 2
 
 
 def test_given_knots_get_the_same_restricted_cubic_spline():

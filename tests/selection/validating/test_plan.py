@@ -159,9 +159,10 @@ def test_kfold_spares_a_slow_loo_unless_that_is_asked_for(is_quick, rows, option
     ],
 )
 def test_the_sizes_at_which_loo_is_too_slow(family, rows, columns, expected):
-    dataset = SimpleNamespace(X=np.empty((rows, columns)))
+    dataset = SimpleNamespace(X=np.empty((rows, columns)), family=family_named(family))
+    dataset.design = SimpleNamespace(curves=())
     reference = SimpleNamespace(dataset=dataset, refitter=SimpleNamespace(is_quick=True))
-    run = SimpleNamespace(reference=reference, space=SimpleNamespace(family=family_named(family)))
+    run = SimpleNamespace(reference=reference, space=SimpleNamespace(family=dataset.family))
     assert plan.loo_is_too_slow(run) == expected
 
 
