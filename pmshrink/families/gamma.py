@@ -7,6 +7,7 @@ from scipy.special import gammaln
 
 from pmshrink._base.arrays import Floats
 from pmshrink.families.base import Family
+from pmshrink.families.checks.overdispersion import overdispersed_amounts
 from pmshrink.families.observations import Observations
 from pmshrink.families.observed import observe_as
 from pmshrink.families.outcome_types import Amounts
@@ -23,6 +24,7 @@ class Gamma(Family):
     link_label = "log mean"
     parameters = (gamma_shape("shape"),)
     outcome_type = Amounts()
+    checks = (overdispersed_amounts,)
     mean_range = 0.0, np.inf
     largest_eta = 300.0  # beyond it, a mean's square overflows
     projection = "gamma"

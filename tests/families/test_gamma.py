@@ -10,6 +10,9 @@ from scipy import stats
 from scipy.optimize import minimize_scalar
 
 import pmshrink as pms
+from pmshrink.families import Observations
+from pmshrink.families.checks.base import Fitted
+from pmshrink.families.checks.overdispersion import overdispersed_amounts
 from pmshrink.families.projectors.shape import ShapeProjector
 from tests.fakes import fake_fit, simulated_fit, simulated_table
 
@@ -116,3 +119,14 @@ def test_the_regressor_predicts_means():
     X = table[["a", "b", "c"]]
     found = pms.ShrinkageRegressor(family="gamma", random_state=1).fit(X, table.y).predict(X)
     assert_allclose(found, sm.GLM(table.y, sm.add_constant(X), LOG_GAMMA).fit().mu, rtol=0.2)
+
+
+@pytest.mark.parametrize("is_gamma", [True, False])
+def test_a_tail_longer_than_a_gammas_is_noticed(is_gamma):
+    rng = np.random.default_rng(0)
+    y = rng.gamma(0.7, size=2000) if is_gamma else rng.lognormal(0, 1.2, 2000)
+    obs, shape = Observations.of(y), likeliest_shape(y, y.mean())
+    fitted = Fitted(obs, np.full((len(y), 1), np.log(y.mean())), {"shape": shape}, None, 1)
+    warning = overdispersed_amounts(fitted).warning
+    assert (warning is None) == is_gamma
+    assert is_gamma or f"is {stats.variation(y) ** 2 * shape:.1f} times" in warning

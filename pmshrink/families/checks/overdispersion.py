@@ -1,4 +1,4 @@
-"""Whether counts vary more than a family without a dispersion allows."""
+"""Whether outcomes vary more than their family allows."""
 
 import numpy as np
 from scipy.special import chdtrc, expit
@@ -40,6 +40,21 @@ def overdispersed_events(fitted: Fitted) -> Finding:
         "independent trials allow, so the intervals are too narrow. Leave trials out, and fit "
         'each row\'s share of events with family="gaussian". For rare events, fit the counts '
         'with family="negative_binomial" and the log of the trials as offset.'
+    )
+
+
+def overdispersed_amounts(fitted: Fitted) -> Finding:
+    """Warn of amounts whose variance is above a gamma's, whose shape follows the typical rows."""
+    obs, shape = fitted.obs, fitted.named["shape"]
+    squares = shape * (obs.y * np.exp(-fitted.eta.squeeze(-1)) - 1) ** 2
+    ratio = float(np.average(squares, weights=obs.weights))
+    # A gamma's own kurtosis says how far chance alone moves that ratio.
+    if ratio < max(_LARGE, 1 + 3.5 * np.sqrt((2 + 6 / shape) / obs.weights.sum())):
+        return Finding()
+    return Finding(
+        f"The largest outcomes are extreme: the variance is {ratio:.1f} times a gamma's, so the "
+        f"effects' intervals should be about {np.sqrt(ratio):.1f} times as wide. For effects, fit "
+        'the logarithm of the outcome with family="gaussian". Predicted means stay valid.'
     )
 
 
