@@ -129,6 +129,8 @@ def test_users_text_stays_text_and_rows_stay_unnamed(written):
     ("formula", "options", "asked", "expected"),
     [
         ("visits ~ a + b", {"family": "poisson"}, {}, ["Rate ratios", "no decision curve"]),
+        ("log(years) ~ a + b", {}, {}, ["Ratios of geometric means"]),
+        ("years ~ a + b", {"family": "gamma"}, {}, ["Mean ratios"]),
         ("grade ~ a + b", {}, {}, ["Decision curve for mid or above", "curve for high"]),
         ("grade ~ a + b", {"family": "multinomial"}, {"event": "mid"}, ["against low", "high: a"]),
         (

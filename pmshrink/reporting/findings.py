@@ -1,5 +1,6 @@
 """The sections of results: the selection, the effects, the performance and the equation."""
 
+import re
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
@@ -18,6 +19,7 @@ from pmshrink.plots.stability import plot_stability
 from pmshrink.reporting.methods import in_words
 from pmshrink.reporting.page import Part, figure, rendered, table, text
 from pmshrink.reporting.study import Study
+from pmshrink.results.effects.logged import ratio_label
 from pmshrink.results.report.figures import Figure, significant, to_precision
 from pmshrink.selection.sizes import nats
 
@@ -80,15 +82,16 @@ def effect_parts(study: Study) -> list[Part]:
     small, family, labels = study.small, study.small.family, study.labels
     if not small.design.terms:
         return [text("The chosen model has no terms, so it has no effects.")]
-    is_ratio, parts = family.ratio_label is not None, []
-    what = f"{family.ratio_label or 'effect'}s".capitalize()
+    ratio, parts = ratio_label(small.outcome), []
+    is_ratio, what = ratio is not None, re.sub("ratio|effect", r"\g<0>s", ratio or "effect")
+    what = what.capitalize()
     for cause in family.axis.labels if family.axis.is_separate else [None]:
         found = small.effects(exponentiate=is_ratio, cause=cause, labels=labels)
         whose = "" if cause is None else f" for the cause {cause}"
         if family.axis.is_relative:
             whose = f" against {study.names.level(small.outcome.name, family.classes[0])}"
         caption = f"{what}{whose}, per unit or between the named values, with 95% intervals."
-        parts.append(table(_rounded_effects(found, family.ratio_label), caption))
+        parts.append(table(_rounded_effects(found, ratio), caption))
     if small.has_intervals:
         parts.append(
             text(
@@ -104,17 +107,17 @@ def effect_parts(study: Study) -> list[Part]:
     return parts
 
 
-def _rounded_effects(effects: pd.DataFrame, ratio_label: str | None) -> pd.DataFrame:
+def _rounded_effects(effects: pd.DataFrame, ratio: str | None) -> pd.DataFrame:
     """Round each row to suit its interval, as effects per unit can be of any size."""
 
     def figures(estimate: float, lower: float, upper: float) -> list[Figure]:
-        if ratio_label and not upper < 10 * lower:  # such ends differ in their order of magnitude
+        if ratio and not upper < 10 * lower:  # such ends differ in their order of magnitude
             return [Figure(x, significant(x, 3)) for x in (estimate, lower, upper)]
         return to_precision([estimate, lower, upper], upper - lower)
 
     names = [": ".join(map(str, x)) if isinstance(x, tuple) else str(x) for x in effects.index]
     rows = [figures(*row) for row in effects[["estimate", "lower", "upper"]].to_numpy()]
-    return pd.DataFrame(rows, names, [ratio_label or "effect", "2.5%", "97.5%"])
+    return pd.DataFrame(rows, names, [ratio or "effect", "2.5%", "97.5%"])
 
 
 def _curved_variables(study: Study) -> list[str]:

@@ -113,7 +113,7 @@ class EffectScale:
         if self.name == "link":
             return f"{average}{contrast_label(family)}{self.cause and ' of '}{self.cause}"
         what = f"cumulative incidence of {self.cause}" if self.cause else family.mean_labels[0]
-        what = "average" if self.is_average and what == "mean" else average + what
+        what = average + ("outcome" if self.is_average and what == "mean" else what)
         if isinstance(time, Within):
             return f"{what} within {time:g} of entry"
         return what if time is None else f"{what} by time {time:g}"
