@@ -12,7 +12,7 @@ With no arguments it analyses scikit-learn's breast cancer data. For your own ta
 
     pmshrink patients.csv disease --event yes --drop id --report study.html
     pmshrink cohort.xlsx years --status outcome --event relapse --censored alive --time 5
-    pmshrink trial.parquet --formula "cost ~ s(age) + sex + (1 | centre)" --calculator cost.xlsx
+    pmshrink trial.parquet --formula "pain ~ s(age) + sex + (1 | centre)" --calculator pain.xlsx
 """
 # What a formula says by itself, and how.
 _IN_FORMULA = {

@@ -5,7 +5,7 @@ doubt is left. Under missing="impute" it is one of those in `donors.py`, and und
 missing="multiple" the one in `conditional.py`. Neither reads the new row's outcome.
 
 Each suits only its own fit. Slopes that were fitted beside means expect a mean, and those of
-imputed rows expect the gap's own value. docs/missing.md measures what a swap would cost.
+imputed rows expect the gap's own value. docs/benchmarks.md measures what a swap would cost.
 """
 
 from abc import ABC, abstractmethod
