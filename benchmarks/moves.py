@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 import pmshrink as pms
+from benchmarks import blocks
 from benchmarks.cohort import Cohort
 from benchmarks.common import load, read
 from benchmarks.studies import FAMILIES, real
@@ -70,6 +71,10 @@ def cohort() -> pms.Model:
     return pms.Model(X, **people.outcomes(X)["binomial"])
 
 
+def in_blocks(family: str) -> pms.Model:
+    return blocks.simulated(family, 0, blocks.WEAK, blocks.STRONG).model(blocks=blocks.BLOCKS)
+
+
 ROACHES = partial(written, "roaches", "y ~ roach1 + treatment + senior", offset="log(exposure2)")
 STUDIES = {
     "diabetes": Study(partial(listed, "diabetes")),
@@ -114,6 +119,12 @@ STUDIES = {
     "bdf, nested": Study(partial(written, "bdf", "langPOST ~ ses + (1 | denomina/schoolNR)"), 500),
     "infert": Study(
         partial(written, "infert", "induced ~ age + (1 | parity)", family="multinomial")
+    ),
+    "heart curves": Study(partial(written, "heart", "y ~ s(.)")),
+    "bodyfat curves": Study(partial(written, "bodyfat", "siri ~ s(.)")),
+    "clinical and genes": Study(partial(in_blocks, "binomial"), 500),
+    "bodyfat blocks": Study(
+        partial(written, "bodyfat", "siri ~ .", blocks={"asked": ["age", "weight", "height"]})
     ),
     "cookie, 20 rows": Study(partial(listed, "cookie", 20)),
 }
@@ -169,6 +180,9 @@ CHANGES = {
     "No `JumpShares`": without("bodyfat R2D2; diabetes R2D2; heart R2D2", "JumpShares"),
     "No `ScanLocalScales`": without("cohort; diabetes", "ScanLocalScales"),
     "No `MoveRareColumns`": without("five carriers", "MoveRareColumns"),
+    "No `ScanCurves`": without("heart curves; bodyfat curves", "ScanCurves"),
+    "No `CollapsedBlock`": without("bodyfat blocks", "CollapsedBlock"),
+    "No `PlainBlock`": without("clinical and genes", "PlainBlock"),
     "No `DrawTotal`": without("bodyfat R2D2; diabetes R2D2; heart R2D2; glass R2D2", "DrawTotal"),
     "No `ShiftBetweenTerms`": without("cgd; bdf, nested", "ShiftBetweenTerms"),
     "No `DrawClassMeans`": without("infert", "DrawClassMeans"),
