@@ -188,7 +188,8 @@ class Submodel(Estimates):
         rows = read_cohort(self.design, self.outcome, new, weight_type, columns)
         found = recalibrated(rows, self.parameters, self.one_point, slope)
         result = self._with((), found.draws, found.one_point)
-        result.recalibration, result.cohort = found.record, Cohort(rows.without_blocks(), self)
+        result.recalibration = found.record.after(self.recalibration)
+        result.cohort = Cohort(rows.without_blocks(), self)
         return result
 
     def exported(self, known_groups: bool = False) -> "Submodel":

@@ -304,3 +304,10 @@ def test_an_intercept_alone_has_a_closed_form():
     local = small.recalibrate(pd.DataFrame({"y": [1] * 30 + [0] * 170}))
     assert expit(local.exported_params.item()) == pytest.approx(0.15)
     assert local.bse.item() == pytest.approx((1 / 30 + 1 / 170) ** 0.5, rel=0.01)
+
+
+def test_a_second_recalibration_reports_the_whole_factor_on_the_slopes():
+    small, new = small_of("binomial"), shifted("binomial")
+    twice = small.recalibrate(new.assign(a=2 * new.a), slope=True).recalibrate(new)
+    factor = twice.exported_params["a"] / small.exported_params["a"]
+    assert factor < 0.8 and twice.recalibration.slope.mean() == pytest.approx(factor, rel=0.01)

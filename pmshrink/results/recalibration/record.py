@@ -15,6 +15,12 @@ class Recalibration:
     #: Draws of the factor on all slopes, or None where they were kept as they were.
     slope: Floats | None
 
+    def after(self, earlier: "Recalibration | None") -> "Recalibration":
+        """Count an earlier recalibration's factor in, as the slopes still hold it."""
+        if earlier is None or earlier.slope is None:
+            return self
+        return Recalibration(self.rows, earlier.slope * (1 if self.slope is None else self.slope))
+
     @property
     def note(self) -> str:
         """The sentence that summaries and exports carry."""
