@@ -43,10 +43,13 @@ def calls(family: str, rows: int, folder: Path) -> dict[str, Callable[[], Any]]:
     small = pms.project(fit, [*terms, "x0", "x1"])
     selection = pms.select(fake_fit(model), max_size=6, validate="loo", loo_rows=20, progress=False)
     when = {"time": 1.0} if family == "survival" else {}
-    scores = pms.evaluate(small, table_of(family, rows, 1), baseline=pms.project(fit, "c"), **when)
+    new = table_of(family, rows, 1)
+    scores = pms.evaluate(small, new, baseline=pms.project(fit, "c"), **when)
     event = {"event": EVENTS[family]} if family in EVENTS else {}
     found: dict[str, Callable[[], Any]] = {
         "contrast": lambda: fit.contrast(a=(-1, 1)),
+        "average contrast": lambda: small.contrast(a=(-1, 1), average=True, **when),
+        "recalibrate": lambda: small.recalibrate(new, slope=True),
         "effects": fit.effects,
         "plot_effect": lambda: pms.plot_effect(fit, "a", by="group"),
         "plot_coefficients": lambda: pms.plot_coefficients(fit),
