@@ -113,5 +113,5 @@ class _Exchanges:
         return found
 
     def _fit(self, basis: Basis, start: Floats | None = None) -> tuple[Floats, float]:
-        fit = self.solver.fit(self.space.vectors(basis), start, _TOLERANCE)
+        fit, _ = self.solver.project(self.space.vectors(basis), start, _TOLERANCE)
         return fit.unknowns, float(fit.kl[0])

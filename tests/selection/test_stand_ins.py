@@ -39,7 +39,7 @@ def fit_of(family="gaussian", terms=".", draws=1):
     return fake_fit(model, draws=draws, chains=1, tau=tau)
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "student_t"])
+@pytest.mark.parametrize("family", FAMILIES)
 def test_the_costs_are_those_of_projecting_onto_each_exchange(family):
     fit, table = fit_of(family), table_of(family)
     selection = pms.select(fit, validate=None, **QUIET)
