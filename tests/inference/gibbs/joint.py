@@ -57,7 +57,7 @@ LATE = replace(
     stretches=((0, 0.0, 2.0), (1, 0.25, 2.0)),
 )
 # Leaving out runs by their outcome alone keeps the rest draws from their posteriors.
-LARGEST_COUNT = 1e7
+LARGEST_COUNT, LARGEST_LOG_AMOUNT = 1e7, 30
 NO_MOVES = {
     "tau_steps": 0,
     "sigma_steps": 0,
@@ -295,7 +295,7 @@ class World:
         return self.X[people], replace(obs.take(people), y=y, follow_up=parts)
 
     def outcome(self, point, rng):
-        """None if it has a count that is too large, or a time that is too short."""
+        """None if it has a count that is too large, a time that is too short, or an extreme amount."""
         if (point.effect_sds < 1e-5 * point.sigma).any():  # the kernel's prior ends at LEAST_RATIO
             return None
         with np.errstate(over="ignore"):
@@ -303,6 +303,8 @@ class World:
             family = self.family.for_rows(rows)
             y = family.sample(self._eta(point), self._named(point), self.trials, rng)
         if rows.follow_up and (y - rows.follow_up.entries).min() < 1 / LARGEST_COUNT:
+            return None
+        if self.family_name == "gamma" and np.abs(np.log(y)).max() > LARGEST_LOG_AMOUNT:
             return None
         return None if self.family.outcome_type.name == "counts" and y.max() > LARGEST_COUNT else y
 
