@@ -295,7 +295,7 @@ class World:
         return self.X[people], replace(obs.take(people), y=y, follow_up=parts)
 
     def outcome(self, point, rng):
-        """None if it has a count that is too large, a time that is too short, or an extreme amount."""
+        """None if it has too large a count, too short a time, or an extreme amount."""
         if (point.effect_sds < 1e-5 * point.sigma).any():  # the kernel's prior ends at LEAST_RATIO
             return None
         with np.errstate(over="ignore"):
